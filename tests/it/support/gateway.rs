@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Client, Era, Response, Value, http, json, wait_for, wait_until};
+use super::{Client, Database, Era, Response, Value, http, json, wait_for, wait_until};
 
 pub const PERMIT_ALL: &str = "@id(\"all\") permit (principal, action, resource);";
 
@@ -16,6 +16,10 @@ pub const PERMIT_ALL: &str = "@id(\"all\") permit (principal, action, resource);
 pub struct Project {
     root: tempfile::TempDir,
     env: Vec<(String, String)>,
+    /// Whether its gateway runs on PostgreSQL.
+    uses_postgres: bool,
+    /// Made when the gateway first starts, and from then on named as the config's `store`.
+    database: Option<Database>,
 }
 
 #[derive(Debug)]
@@ -38,7 +42,21 @@ impl Project {
         for folder in ["project", "home"] {
             std::fs::create_dir(root.path().join(folder)).unwrap();
         }
-        Self { root, env: Vec::new() }
+        Self { root, env: Vec::new(), uses_postgres: Database::is_default(), database: None }
+    }
+
+    /// For a test of the SQLite file itself, whichever store the others run on.
+    pub fn on_sqlite(self) -> Self {
+        Self { uses_postgres: false, ..self }
+    }
+
+    /// For a test of PostgreSQL itself, which must be `#[ignore]`d.
+    pub fn on_postgres(self) -> Self {
+        Self { uses_postgres: true, ..self }
+    }
+
+    pub fn database(&self) -> Option<&Database> {
+        self.database.as_ref()
     }
 
     /// Sets a variable for every command. They inherit only `PATH`.
@@ -61,7 +79,9 @@ impl Project {
     pub fn write(&self, relative: &str, text: &str) {
         let (path, draft) = (self.path(relative), self.beside("draft"));
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        std::fs::write(&draft, text).unwrap();
+        let database = self.database.as_ref().filter(|_| relative == "toolgate.yaml" && !names_store(text));
+        let store = database.map(|database| format!("\nstore: {}\n", database.url)).unwrap_or_default();
+        std::fs::write(&draft, format!("{text}{store}")).unwrap();
         std::fs::rename(draft, path).unwrap();
     }
 
@@ -117,7 +137,12 @@ impl Project {
     }
 
     /// Starts `toolgate serve ARGS`, and waits until it is ready.
-    pub fn serve_with(self, args: &[&str]) -> Gateway {
+    pub fn serve_with(mut self, args: &[&str]) -> Gateway {
+        let config = std::fs::read_to_string(self.path("toolgate.yaml")).ok();
+        if let Some(config) = config.filter(|config| self.uses_postgres && !names_store(config)) {
+            self.database = Some(Database::create());
+            self.write("toolgate.yaml", &config);
+        }
         let mut gateway = Gateway {
             project: self,
             args: args.iter().map(|arg| (*arg).to_owned()).collect(),
@@ -129,6 +154,10 @@ impl Project {
         gateway.restart();
         gateway
     }
+}
+
+fn names_store(config: &str) -> bool {
+    config.lines().any(|line| line.starts_with("store:"))
 }
 
 /// A running `toolgate serve`. Its standard error is printed when a test fails.
@@ -160,6 +189,9 @@ impl Gateway {
             self.terminate();
         }
         let mut command = self.command(&["serve"]);
+        if self.database.is_some() && !self.args.iter().any(|arg| arg.starts_with("--linger")) {
+            command.arg("--linger=0s");
+        }
         let mut child = command.args(&self.args).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         self.stderr = Arc::default();
         let (pipe, log) = (child.stderr.take().unwrap(), self.stderr.clone());

@@ -2,12 +2,14 @@
 #![allow(dead_code, unused_imports, reason = "a toolkit, of which each group of tests uses a part")]
 
 mod client;
+mod database;
 mod gateway;
 mod mock;
 
 use std::time::{Duration, Instant};
 
 pub use client::{Client, Response, Stream, http};
+pub use database::Database;
 pub use gateway::{Gateway, Output, PERMIT_ALL, Project};
 pub use mock::{Exchange, Mock, Reply, Seen, Transport, read_tool, text, write_tool};
 pub use serde_json::{Value, json};

@@ -186,7 +186,7 @@ def is_running(process: int) -> bool:
 
 
 if __name__ == "__main__":
-    with Postgres({"max_connections": "300"}) as postgres:
+    with Postgres({"max_connections": "300", "fsync": "off"}) as postgres:
         url = postgres.fresh()
         postgres.sql(f"ALTER ROLE {USER} CREATEDB")
         status = subprocess.run(sys.argv[1:], env=os.environ | {"TOOLGATE_TEST_POSTGRES": url}, check=False).returncode
