@@ -44,10 +44,14 @@ pub(super) struct Guard {
 #[derive(Clone)]
 pub(super) struct Base(pub String);
 
+pub(super) fn public_url(config: &Config) -> anyhow::Result<Option<Url>> {
+    let public = config.admin.url.as_ref().map(|url| anyhow::Ok(Url::parse(&url.resolve()?)?));
+    public.transpose().context("`admin.url` must be a URL")
+}
+
 impl Guard {
     pub fn new(doorman: Arc<Doorman>, config: &Config) -> anyhow::Result<Self> {
-        let public = config.admin.url.as_ref().map(|url| anyhow::Ok(Url::parse(&url.resolve()?)?));
-        let public = public.transpose().context("`admin.url` must be a URL")?;
+        let public = public_url(config)?;
         let scheme = if config.admin.tls.is_some() { "https" } else { "http" };
         Ok(Self { doorman, scheme, public, allowed_hosts: config.allowed_hosts.clone() })
     }

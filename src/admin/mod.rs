@@ -25,6 +25,7 @@ pub use routes::ROUTES;
 pub use sign_in::OneTimeLink;
 pub use token::token;
 
+use crate::config::Config;
 use crate::gate::Gate;
 use crate::telemetry::prometheus;
 use answer::{Answer, Fault};
@@ -42,6 +43,16 @@ pub fn router(token: &str, gate: &Arc<Gate>, link: Option<OneTimeLink>) -> anyho
         .merge(console::routes(gate))
         .route("/metrics", get(metrics));
     Ok(routes.layer(middleware::from_fn_with_state(guard, guard::check)))
+}
+
+/// Fails if the listener would refuse to start with this config.
+pub fn check_settings(config: &Config) -> anyhow::Result<()> {
+    guard::public_url(config)?;
+    sign_in::check_settings(config)?;
+    if config.admin.token.is_some() {
+        token(config, &config.base)?;
+    }
+    Ok(())
 }
 
 async fn metrics() -> impl IntoResponse {

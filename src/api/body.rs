@@ -13,7 +13,7 @@ use http_body_util::BodyExt;
 use tokio::time::timeout;
 
 use super::shares::{Crowded, Place, Room};
-use crate::call::{JsonError, Object, Raw};
+use crate::call::{JsonError, Object, Raw, count_values, deeper_than};
 use crate::config::Limits;
 use crate::mcp::{Message, error};
 use crate::telemetry::metrics;
@@ -22,6 +22,8 @@ const UPLOAD_TIME: Duration = Duration::from_secs(120);
 const DISCARD_TIME: Duration = Duration::from_secs(5);
 /// A refused request with a body up to this size keeps its connection, and an answer counts as sent at once.
 const SMALL_BYTES: u64 = 64 << 10;
+/// A body up to this size has fewer values than any `limits.values`, and they take no room.
+const UNCOUNTED_BYTES: usize = 1024;
 
 #[derive(Clone, Copy)]
 pub enum Protocol {
@@ -109,6 +111,7 @@ impl From<Crowded> for Box<Fault> {
             Room::Requests => ("requests", "requests in flight (`limits.requests`, `limits.connections`)"),
             Room::Streams => ("streams", "open streams (`limits.connections`)"),
             Room::BodyBytes => ("bodies", "bytes of requests in flight (`limits.body`)"),
+            Room::Values => ("values", "JSON values of requests in flight (`limits.values`)"),
         };
         metrics::shed(label);
         let mut fault = Fault::new(status, format!("{who} {what}, so nothing was done; try again"));
@@ -117,18 +120,36 @@ impl From<Crowded> for Box<Fault> {
     }
 }
 
-/// Takes room for the request's body. One of unknown length is read now, and takes its room as it comes.
-pub async fn make_room(request: &mut Request, place: &Place, limits: &Limits) -> Result<(), Box<Fault>> {
+/// Receives the request's body, takes room for its bytes and values, and puts it back in one piece.
+pub async fn receive(request: &mut Request, place: &Place, limits: &Limits) -> Result<(), Box<Fault>> {
     let take = |bytes| Ok(place.take(Room::BodyBytes, bytes, limits)?);
-    match request.body().size_hint().exact().map(usize::try_from) {
-        Some(Ok(0)) => Ok(()),
-        Some(Ok(bytes)) if bytes <= limits.body.0 => take(bytes),
-        Some(_) => Err(too_large(limits)),
-        None => {
-            *request.body_mut() = Box::pin(collect(request.body_mut(), limits, take)).await?.into();
-            Ok(())
+    let whole = match request.body().size_hint().exact().map(usize::try_from) {
+        Some(Ok(0)) => return Ok(()),
+        Some(Ok(bytes)) if bytes <= limits.body.0 => {
+            take(bytes)?;
+            collect(request.body_mut(), limits, |_| Ok(())).await?
         }
+        Some(_) => return Err(too_large(limits)),
+        // One of unknown length takes its room as it comes.
+        None => Box::pin(collect(request.body_mut(), limits, take)).await?,
+    };
+    if whole.len() > UNCOUNTED_BYTES {
+        let values = count_values(&whole, limits.values).ok_or_else(|| {
+            if deeper_than(&whole, limits.depth) {
+                return too_deep(limits);
+            }
+            let message = format!("the body holds more than {} JSON values (`limits.values`)", limits.values);
+            Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+        })?;
+        place.take(Room::Values, values, limits)?;
     }
+    *request.body_mut() = whole.into();
+    Ok(())
+}
+
+/// Whether a body that was received may take long to judge.
+pub fn is_large(request: &Request) -> bool {
+    request.body().size_hint().lower() > SMALL_BYTES
 }
 
 /// Disposes of the body of a refused request, and says whether its connection can be used again.
@@ -143,12 +164,12 @@ pub fn give_up(request: &mut Request) -> bool {
     is_small
 }
 
-/// Reads one JSON value within the limits.
-pub async fn read(mut body: Body, limits: &Limits) -> Result<Raw, Box<Fault>> {
-    let bytes = collect(&mut body, limits, |_| Ok(())).await?;
+/// Parses a body that was received.
+pub async fn read(body: Body, limits: &Limits) -> Result<Raw, Box<Fault>> {
+    let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let text = if bytes.starts_with("\u{feff}".as_bytes()) { bytes.slice('\u{feff}'.len_utf8()..) } else { bytes };
     Raw::parse(text, limits.depth).map_err(|cause| match cause {
-        JsonError::TooDeep(_) => Fault::bad(error::INVALID_REQUEST, format!("the body's {cause} (`limits.depth`)")),
+        JsonError::TooDeep(_) => too_deep(limits),
         _ => Fault::bad(error::PARSE_ERROR, format!("the body is not JSON in UTF-8: {cause}")),
     })
 }
@@ -176,6 +197,10 @@ async fn collect(
     };
     let late = |_| Err(Fault::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive"));
     timeout(UPLOAD_TIME, joined).await.unwrap_or_else(late)
+}
+
+fn too_deep(limits: &Limits) -> Box<Fault> {
+    Fault::bad(error::INVALID_REQUEST, format!("the body's {} (`limits.depth`)", JsonError::TooDeep(limits.depth)))
 }
 
 fn too_large(limits: &Limits) -> Box<Fault> {

@@ -1,4 +1,4 @@
-//! What a request must pass before its body is read: its host, its origin, its credential, and room for it.
+//! What a request must pass before it is handled: its host, its origin, its credential, and room for it.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
@@ -41,14 +42,14 @@ pub async fn guard(State(api): State<Arc<Api>>, mut request: Request, next: Next
     let Some(from) = request.extensions_mut().remove() else {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
-    around(api, from, request, async |_, visitor: Visitor, mut request: Request| {
+    around(api, from, request, |_, visitor: Visitor, mut request: Request| {
         request.extensions_mut().insert(visitor);
-        next.run(request).await
+        next.run(request)
     })
     .await
 }
 
-pub async fn around<Handling: Future<Output = Response>>(
+pub async fn around<Handling: Future<Output = Response> + Send + 'static>(
     api: Arc<Api>,
     from: Arc<Connection>,
     mut request: Request,
@@ -67,7 +68,13 @@ pub async fn around<Handling: Future<Output = Response>>(
                 // A stream would otherwise keep a config that was replaced long ago.
                 drop(config);
                 let place = visitor.place.clone();
-                body::while_sending(handle(State(api), visitor, request).await, place)
+                let threads = body::is_large(&request).then(|| api.large_requests.clone());
+                let handling = handle(State(api), visitor, request);
+                let response = match threads {
+                    Some(threads) => threads.run(handling.boxed()).await,
+                    None => handling.await,
+                };
+                body::while_sending(response, place)
             }
             Err(refusal) => *refusal,
         },
@@ -109,7 +116,7 @@ async fn let_in(
     let place = api.shares.place_for(&caller);
     from.used_by(place.agent);
     let room = match place.take(Room::Requests, 1, &config.limits) {
-        Ok(()) => body::make_room(request, &place, &config.limits).await,
+        Ok(()) => body::receive(request, &place, &config.limits).await,
         Err(crowded) => Err(crowded.into()),
     };
     if let Err(fault) = room {

@@ -80,9 +80,22 @@ pub fn possible(wanted: NonZeroUsize) -> usize {
     wanted.get().min(*BY_DESCRIPTORS)
 }
 
-/// Serves `router` until `stopping` is cancelled and the requests in flight are answered.
-pub async fn listen(listener: impl Into<Listener>, router: Router, stopping: CancellationToken) {
-    accept(listener.into(), Arc::new(router), stopping).await;
+/// Starts serving `router` on a thread of its own, so that no amount of agents' work delays a stop. The future ends
+/// when `stopping` is cancelled and the requests in flight are answered.
+pub fn listen(
+    Listener { tcp, security }: Listener,
+    router: Router,
+    stopping: CancellationToken,
+) -> std::io::Result<impl Future<Output = ()>> {
+    let tcp = tcp.into_std()?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("admin").enable_all().build()?;
+    let handle = runtime.handle().clone();
+    // Connections to servers and to the store may come to live on it, so it ends with the process.
+    std::mem::forget(runtime);
+    let _entered = handle.enter();
+    let listener = Listener { tcp: tokio::net::TcpListener::from_std(tcp)?, security };
+    Ok(handle.spawn(accept(listener, Arc::new(router), stopping)).map(drop))
 }
 
 pub async fn accept(Listener { tcp, security }: Listener, site: Arc<impl Site>, stopping: CancellationToken) {

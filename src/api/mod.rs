@@ -5,6 +5,7 @@ mod body;
 mod connections;
 mod decide;
 mod guard;
+mod large_requests;
 mod listen;
 mod mcp;
 mod metadata;
@@ -29,6 +30,7 @@ use tokio_util::task::TaskTracker;
 use self::body::{Fault, Protocol};
 use self::connections::Connection;
 use self::decide::authzen;
+use self::large_requests::LargeRequests;
 use self::listen::Site;
 pub use self::listen::listen;
 use self::shares::Shares;
@@ -37,6 +39,8 @@ use crate::identity::resource::METADATA_PATH;
 use crate::identity::tls::Listener;
 
 const OPENAPI: &str = include_str!("../../schemas/openapi.json");
+/// The answer to `/readyz` while the files on disk are not the rules in force.
+pub const READY_WITH_OLD_RULES: &str = "ready, but the last reload was refused, so earlier rules are in force\n";
 
 /// What the handlers share.
 struct Api {
@@ -47,6 +51,7 @@ struct Api {
     /// Calls that may outlive their connection.
     tasks: TaskTracker,
     shares: Arc<Shares>,
+    large_requests: LargeRequests,
     mcp: mcp::Shared,
 }
 
@@ -59,6 +64,7 @@ pub async fn serve(listener: impl Into<Listener>, gate: Arc<Gate>, stopping: Can
         stopping: stopping.clone(),
         tasks: TaskTracker::new(),
         shares: Arc::default(),
+        large_requests: LargeRequests::default(),
         mcp: mcp::Shared::default(),
     });
     api.tasks.spawn(mcp::keep_house(api.clone(), api.gate.changes()));
@@ -141,9 +147,12 @@ fn router(api: Arc<Api>) -> Router {
 }
 
 async fn ready(State(api): State<Arc<Api>>) -> (StatusCode, &'static str) {
-    if api.gate.is_ready() && !api.stopping.is_cancelled() {
-        (StatusCode::OK, "ready\n")
-    } else {
+    if !api.gate.is_ready() || api.stopping.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "not ready\n")
+    } else if api.gate.refused_reload().is_some() {
+        // Every replica would refuse the same files, so failing the probe would take them all out of service.
+        (StatusCode::OK, READY_WITH_OLD_RULES)
+    } else {
+        (StatusCode::OK, "ready\n")
     }
 }

@@ -14,6 +14,8 @@ use crate::config::Limits;
 
 /// How many bodies of the largest size may be held at once.
 const LARGEST_BODIES: usize = 32;
+/// How many bodies with the most values may be held at once.
+const LARGEST_TREES: usize = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Room {
@@ -21,6 +23,8 @@ pub enum Room {
     /// Open streams of news, which cost a connection and no work.
     Streams,
     BodyBytes,
+    /// The JSON values in bodies.
+    Values,
 }
 
 impl Room {
@@ -32,6 +36,7 @@ impl Room {
             Self::Requests => requests,
             Self::Streams => connections - requests,
             Self::BodyBytes => limits.body.0.saturating_mul(LARGEST_BODIES),
+            Self::Values => limits.values.saturating_mul(LARGEST_TREES),
         }
     }
 }
@@ -44,7 +49,7 @@ pub enum Crowded {
     Gateway(Room),
 }
 
-type Amounts = [usize; 3];
+type Amounts = [usize; 4];
 
 /// A digest of a name, so that taking room allocates nothing. Two names that collided would only share their room.
 type Holder = u64;

@@ -159,6 +159,7 @@ impl Reader<'_> {
             while self.continues_until(']') {
                 items.push(self.value(depth + 1));
             }
+            items.shrink_to_fit();
             return Json::Array(items);
         }
         if self.eat('{') {
@@ -171,6 +172,7 @@ impl Reader<'_> {
             if let Some(key) = repeated(members.iter().map(|(key, _)| key.as_str())) {
                 self.fault.get_or_insert_with(|| JsonError::DuplicateKey(key.to_owned()));
             }
+            members.shrink_to_fit();
             return Json::Object(members);
         }
         if self.rest.starts_with('"') {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use memchr::memchr2;
+use super::value_count::end_of_string;
 
 /// For each member, the place of its key with the quotes, and of its value.
 pub struct Members<'a> {
@@ -27,14 +27,8 @@ impl<'a> Members<'a> {
     }
 
     fn pass_string(&mut self) -> Option<()> {
-        self.at += 1;
-        loop {
-            self.at += memchr2(b'"', b'\\', self.json.get(self.at..)?)? + 1;
-            if self.json.get(self.at - 1) == Some(&b'"') {
-                return Some(());
-            }
-            self.at += 1;
-        }
+        self.at = end_of_string(self.json, self.at + 1)?;
+        Some(())
     }
 
     fn pass_value(&mut self) -> Option<()> {

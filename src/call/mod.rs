@@ -11,6 +11,7 @@ mod number;
 mod raw;
 pub mod redact;
 pub mod text;
+mod value_count;
 
 use std::sync::Arc;
 
@@ -20,7 +21,8 @@ pub use decision::{Code, Decision, Effect, Foreseen, Mode, Refusal};
 pub use event::{About, Circumstance, Detail, Event, Notice, Opened, Outcome, TraceIds, Who};
 pub use json::Json;
 pub use number::Number;
-pub use raw::{JsonError, Object, Raw};
+pub use raw::{JsonError, Object, Raw, deeper_than};
+pub use value_count::{MAX_RESULT_VALUES, count_values};
 
 /// One proposed call. Its target is read from the params that would be forwarded, so the two cannot disagree.
 #[derive(Debug, Clone)]

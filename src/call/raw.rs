@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use super::members::{Members, unquote};
+use super::{MAX_RESULT_VALUES, count_values};
 
 /// Keys of every modern MCP request that are too long to be kept inline.
 const LONG_KEYS: [&str; 3] = [
@@ -24,6 +25,8 @@ pub enum JsonError {
     Syntax(#[from] serde_json::Error),
     #[error("nesting is deeper than {0} levels")]
     TooDeep(usize),
+    #[error("it holds more than {0} values")]
+    TooManyValues(usize),
     #[error("the key `{}` appears twice", super::text::excerpt(.0))]
     DuplicateKey(String),
     #[error("a string holds half of a surrogate pair")]
@@ -104,7 +107,14 @@ impl Raw {
         Ok(Object(members))
     }
 
+    /// Fails for a server's message that would take too much memory as a tree.
+    pub fn within_result_limit(&self) -> Result<&Self, JsonError> {
+        let fits = self.0.len() < MAX_RESULT_VALUES || count_values(&self.0, MAX_RESULT_VALUES).is_some();
+        if fits { Ok(self) } else { Err(JsonError::TooManyValues(MAX_RESULT_VALUES)) }
+    }
+
     pub fn to_array(&self) -> Result<Vec<Raw>, JsonError> {
+        self.within_result_limit()?;
         let items: Vec<&RawValue> = serde_json::from_slice(&self.0)?;
         Ok(items.into_iter().map(|item| self.part(item)).collect())
     }
@@ -131,7 +141,7 @@ fn kept(key: &str) -> SmolStr {
     LONG_KEYS.into_iter().find(|long| *long == key).map_or_else(|| key.into(), SmolStr::new_static)
 }
 
-fn deeper_than(json: &[u8], max_depth: usize) -> bool {
+pub fn deeper_than(json: &[u8], max_depth: usize) -> bool {
     if memchr::memchr2_iter(b'[', b'{', json).nth(max_depth).is_none() {
         return false;
     }

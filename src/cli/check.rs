@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
+use super::serve::dry_run::{DryRun, dry_run};
 use super::test::output::{Lines, finish};
 use super::{Exit, Format, Options};
 use crate::config::FileError;
@@ -19,12 +20,16 @@ pub struct Args {
     format: Format,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let file = options.config_file();
     anyhow::ensure!(file.exists(), "there is no {}: run `toolgate init`, or give `--config FILE`", file.display());
-    let mut findings = match options.load() {
-        Ok(config) => check(config),
-        Err(error) => vec![Finding::invalid(error.downcast()?)],
+    let (mut findings, unchecked) = match options.load() {
+        Ok(config) => {
+            let DryRun { faults, unchecked } = dry_run(&config)?;
+            let refusals = faults.into_iter().map(|fault| Finding::invalid(FileError::new(&file, fault)));
+            (refusals.chain(check(config)).collect(), unchecked)
+        }
+        Err(error) => (vec![Finding::invalid(error.downcast()?)], Vec::new()),
     };
     let here = std::env::current_dir()?;
     for Finding { fault, .. } in &mut findings {
@@ -34,7 +39,9 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let warnings = findings.len() - errors;
     let ok = errors == 0 && !(args.strict && warnings > 0);
     let report = match args.format {
-        Format::Json => Lines::json(&json!({ "ok": ok, "errors": errors, "warnings": warnings, "findings": findings })),
+        Format::Json => Lines::json(
+            &json!({ "ok": ok, "errors": errors, "warnings": warnings, "findings": findings, "unchecked": unchecked }),
+        ),
         Format::Text => {
             let (mut lines, mut texts) = (Lines::default(), HashMap::new());
             for Finding { severity, fault, .. } in &findings {
@@ -50,6 +57,9 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
                 }
                 fault.help.iter().for_each(|help| lines.add(format!("  help: {help}")));
                 lines.add("");
+            }
+            for cause in &unchecked {
+                lines.add(format!("not checked on this machine: {cause}"));
             }
             lines.add(if findings.is_empty() {
                 "ok: no findings".to_owned()

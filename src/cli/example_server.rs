@@ -20,7 +20,7 @@ pub fn run(args: Args) -> anyhow::Result<Exit> {
                 let listener =
                     TcpListener::bind(&address).await.with_context(|| format!("cannot listen on {address}"))?;
                 eprintln!("listening on http://{}/mcp", listener.local_addr()?);
-                api::listen(listener, example::router(), CancellationToken::new()).await;
+                api::listen(listener.into(), example::router(), CancellationToken::new())?.await;
             }
         }
         Ok(Exit::Fine)

@@ -163,7 +163,7 @@ pub fn main() -> ExitCode {
         Command::Ready(args) => block_on(ready::run(args, &options)),
         Command::Sync(args) => block_on(sync::run(args, &options)),
         Command::Init(args) => block_on(init::run(args, &options)),
-        Command::Check(args) => block_on(check::run(args, &options)),
+        Command::Check(args) => check::run(args, &options),
         Command::Test(args) => block_on(test::run(args, &options)),
         Command::Explain(args) => block_on(explain::run(args, &options)),
         Command::Diff(args) => block_on(diff::run(args, &options)),

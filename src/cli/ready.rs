@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::addresses::{self, Addresses};
 use super::{Exit, Format, Options};
+use crate::api::READY_WITH_OLD_RULES;
 use crate::call::text::{excerpt, visible};
 use crate::config::Period;
 use crate::identity::tls::Side;
@@ -21,6 +22,9 @@ pub struct Args {
     /// Keep asking for this long, such as 30s
     #[arg(long, value_name = "TIME")]
     wait: Option<Period>,
+    /// Exit with 1 also if the gateway has refused its changed files, and serves with earlier rules
+    #[arg(long)]
+    strict: bool,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
@@ -28,19 +32,24 @@ pub struct Args {
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let (state, started) = (state_dir(options)?, Instant::now());
     let wait = args.wait.map(|wait| wait.0).unwrap_or_default();
-    let cause = loop {
-        match ask(&state).await {
-            Err(_) if started.elapsed() < wait => tokio::time::sleep(PAUSE).await,
-            answer => break answer.err().map(|cause| format!("{cause:#}")),
+    let (answer, is_fine) = loop {
+        let answer = ask(&state).await;
+        let is_fine = answer.as_ref().is_ok_and(|text| !(args.strict && text == READY_WITH_OLD_RULES));
+        if is_fine || started.elapsed() >= wait {
+            break (answer.map_err(|cause| format!("{cause:#}")), is_fine);
         }
+        tokio::time::sleep(PAUSE).await;
     };
     let mut out = std::io::stdout();
-    match (args.format, &cause) {
-        (Format::Json, _) => writeln!(out, "{}", json!({ "ready": cause.is_none(), "cause": cause }))?,
-        (Format::Text, None) => writeln!(out, "ready")?,
-        (Format::Text, Some(cause)) => writeln!(out, "not ready: {}", visible(cause))?,
+    match (args.format, &answer) {
+        (Format::Json, Ok(text)) if text == READY_WITH_OLD_RULES => {
+            writeln!(out, "{}", json!({ "ready": true, "cause": null, "reload_refused": true }))?;
+        }
+        (Format::Json, _) => writeln!(out, "{}", json!({ "ready": answer.is_ok(), "cause": answer.as_ref().err() }))?,
+        (Format::Text, Ok(text)) => writeln!(out, "{}", visible(&excerpt(text.trim())))?,
+        (Format::Text, Err(cause)) => writeln!(out, "not ready: {}", visible(cause))?,
     }
-    Ok(if cause.is_none() { Exit::Fine } else { Exit::Found })
+    Ok(if is_fine { Exit::Fine } else { Exit::Found })
 }
 
 /// A gateway that has refused a broken config serves on, so the probe must still find it.
@@ -54,11 +63,12 @@ fn state_dir(options: &Options) -> anyhow::Result<std::path::PathBuf> {
     }
 }
 
-async fn ask(state: &Path) -> anyhow::Result<()> {
+/// What a gateway that is ready says.
+async fn ask(state: &Path) -> anyhow::Result<String> {
     let url = Addresses::read(state)?.listen;
     let client = addresses::client(state, Side::Agents, PATIENCE)?;
     let answer = client.get(format!("{url}/readyz")).send().await.context("the gateway cannot be reached")?;
     let (status, text) = (answer.status(), answer.text().await?);
     ensure!(status.is_success(), "the gateway answered {status}: {}", excerpt(text.trim()));
-    Ok(())
+    Ok(text)
 }

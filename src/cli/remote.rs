@@ -32,6 +32,7 @@ pub async fn request(options: &Options, path: &str, body: Option<Value>) -> anyh
         Ok(store) => {
             let answer = in_process(request, config, &store, &account).await;
             store.close().await;
+            store.ensure_written()?;
             answer?
         }
         Err(error) if error.is::<InUse>() => over_http(request, &config, &account)

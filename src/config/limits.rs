@@ -15,6 +15,9 @@ pub struct Limits {
     /// The deepest nesting of a request's JSON, up to 256.
     #[serde(deserialize_with = "depth")]
     pub depth: usize,
+    /// The most values in a request's JSON, from 1,000. Each takes memory, however short it is.
+    #[serde(deserialize_with = "values")]
+    pub values: usize,
     /// The largest message from a server.
     pub result: Size,
     /// The most requests in flight. One agent gets at most half.
@@ -36,6 +39,7 @@ impl Default for Limits {
         Self {
             body: Size(16 << 20),
             depth: 64,
+            values: 500_000,
             result: Size(64 << 20),
             requests: REQUESTS,
             connections: CONNECTIONS,
@@ -48,4 +52,9 @@ impl Default for Limits {
 fn depth<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     let depth = usize::deserialize(deserializer)?;
     if (4..=256).contains(&depth) { Ok(depth) } else { Err(serde::de::Error::custom("`depth` must be from 4 to 256")) }
+}
+
+fn values<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
+    let values = usize::deserialize(deserializer)?;
+    if values >= 1_000 { Ok(values) } else { Err(serde::de::Error::custom("`values` must be at least 1000")) }
 }

@@ -20,6 +20,7 @@ mod sealed;
 mod secret;
 mod server;
 mod sign_in;
+mod stand_ins;
 mod state;
 mod tool;
 mod value;

@@ -74,6 +74,22 @@ impl Text {
         resolved.collect()
     }
 
+    /// Replaces each variable that is not set by what `value` makes of its name.
+    pub(super) fn fill_unset(&mut self, value: impl Fn(&str) -> String) {
+        for piece in &mut self.0 {
+            if let Piece::Variable(name) = piece
+                && std::env::var(&*name).is_err()
+            {
+                *piece = Piece::Literal(value(name));
+            }
+        }
+    }
+
+    pub(super) fn is_one_variable(&self) -> bool {
+        let mut pieces = self.0.iter().filter(|piece| **piece != Piece::Literal(String::new()));
+        matches!((pieces.next(), pieces.next()), (Some(Piece::Variable(_)), None))
+    }
+
     /// The names of the variables that it reads.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|piece| match piece {

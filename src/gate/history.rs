@@ -8,9 +8,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Gate;
 use crate::call::{Notice, Raw, digest, redact, text};
-use crate::config::{Config, FileError};
+use crate::config::Config;
 use crate::policy::{Rulebook, Sources};
 use crate::store::{Entry, StateChange, Store};
 
@@ -55,18 +54,6 @@ impl History {
         let state = vec![StateChange::Put { space: SPACE, key: KEY.to_owned(), value: Raw::of(&next) }];
         self.store.settle(Entry { notices: vec![notice("rules_loaded", fields)], state, ..Entry::default() });
         *last = next;
-    }
-}
-
-impl Gate {
-    pub fn record_refused_reload(&self, error: &anyhow::Error) {
-        let whole = format!("{error:#}");
-        let first = whole.lines().next().unwrap_or_default();
-        // A config that cannot be read may be quoted with a secret that is not yet known as one.
-        let shown = first.split_once(": ").filter(|_| error.is::<FileError>()).map_or(first, |(place, _)| place);
-        let shown = redact::text(shown);
-        let fields = json!({ "rulebook": self.rulebook().digest(), "error": text::prefix(&shown, MAX_TEXT_BYTES) });
-        self.store.settle(Entry { notices: vec![notice("rules_refused", fields)], ..Entry::default() });
     }
 }
 

@@ -10,6 +10,7 @@ mod link;
 mod lists;
 mod path;
 mod pinning;
+mod refused_reload;
 mod reported;
 mod snapshot;
 mod view;
@@ -28,6 +29,8 @@ use history::History;
 use http::HeaderMap;
 pub use path::Answer;
 pub use pinning::list_tools;
+pub use refused_reload::RefusedReload;
+pub use snapshot::settings_faults;
 use snapshot::{Basis, Snapshot};
 use tokio::sync::{Mutex, broadcast};
 use tokio_util::sync::CancellationToken;
@@ -58,6 +61,7 @@ pub struct Gate {
     turns: Arc<careful::Turns>,
     store: Store,
     history: History,
+    refused_reload: parking_lot::Mutex<Option<RefusedReload>>,
     seals: Seals,
     changes: broadcast::Sender<(Arc<str>, Change)>,
     /// One for each server, which ends it when it is no longer needed.
@@ -88,6 +92,7 @@ impl Gate {
         history.record("start", &snapshot.rulebook, &basis.sources);
         let gate = Arc::new(Self {
             history,
+            refused_reload: parking_lot::Mutex::default(),
             seals: Seals::new(store.clone()),
             snapshot: ArcSwap::from_pointee(snapshot),
             basis: Mutex::new(basis),

@@ -93,8 +93,14 @@ impl Gate {
     }
 
     /// Subscribes to a resource, which is judged as reading it.
-    pub async fn watch(&self, call: Call, session: Option<&Arc<str>>, span: &Span) -> Result<Watch, Answer> {
-        let Pass { cleared, ticket, link } = self.admit(CallId::generate(), call, None, span).await?;
+    pub async fn watch(
+        &self,
+        id: CallId,
+        call: Call,
+        session: Option<&Arc<str>>,
+        span: &Span,
+    ) -> Result<Watch, Answer> {
+        let Pass { cleared, ticket, link } = self.admit(id, call, None, span).await?;
         let outbound = span.outbound(&link.name, link.upstream.address());
         let watched = self.unless_stopped(&ticket, pin!(link.upstream.watch(cleared, session))).await;
         match watched {

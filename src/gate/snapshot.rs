@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 
 use super::link::Link;
 use super::webhook::Receiver;
@@ -62,27 +62,71 @@ impl Basis {
     }
 }
 
+/// Each reason for which a gateway would refuse this config. It needs a runtime, on which it may spawn tasks.
+pub fn settings_faults(config: &Arc<Config>, settings: Settings) -> Vec<anyhow::Error> {
+    Loaded::new(config, None, settings).err().unwrap_or_default()
+}
+
+/// The parts of a snapshot that come from the config alone.
+struct Loaded {
+    credentials: Credentials,
+    webhook: Option<Receiver>,
+    links: Vec<Arc<Link>>,
+}
+
+impl Loaded {
+    /// It goes on after a fault, so that `check` can report them all.
+    fn new(config: &Arc<Config>, before: Option<&Snapshot>, settings: Settings) -> Result<Self, Vec<anyhow::Error>> {
+        let mut faults = Vec::new();
+        let credentials = load_credentials(config, before, settings).map_err(|fault| faults.push(fault));
+        faults.extend(config.operator_tokens().err());
+        faults.extend(config.detection.require_canaries().err());
+        let webhook = config.approvals.webhook.as_ref().map(Receiver::new).transpose();
+        let webhook = webhook.context("approvals.webhook").map_err(|fault| faults.push(fault));
+        let mut links = Vec::new();
+        for (name, server) in config.upstreams() {
+            let kept = before.and_then(|before| before.servers.get(name.as_str())).map(|served| &served.link);
+            let kept = kept.filter(|link| link.serves(server, config)).cloned();
+            match kept.map_or_else(|| Link::new(name.as_str(), server, config), Ok) {
+                Ok(link) => links.push(link),
+                Err(fault) => faults.push(fault.context(format!("servers.{name}"))),
+            }
+        }
+        match (credentials, webhook) {
+            (Ok(credentials), Ok(webhook)) if faults.is_empty() => Ok(Self { credentials, webhook, links }),
+            _ => Err(faults),
+        }
+    }
+}
+
+fn load_credentials(
+    config: &Arc<Config>,
+    before: Option<&Snapshot>,
+    settings: Settings,
+) -> anyhow::Result<Credentials> {
+    let before = before.map(|before| &*before.credentials);
+    let credentials = Credentials::load(config, before)?;
+    if credentials.is_open() {
+        ensure!(
+            !settings.exposed,
+            "with no `agents` and no `issuers` anyone could call, so `listen` must be a loopback address"
+        );
+        ensure!(
+            before.is_none_or(Credentials::is_open),
+            "the config has no `agents` and no `issuers`, and a reload never turns authentication off. If anyone on \
+             this machine should be able to call, restart the gateway"
+        );
+    }
+    Ok(credentials)
+}
+
 impl Snapshot {
     /// A server that is reached as before keeps its connection.
     pub fn build(rulebook: Arc<Rulebook>, before: Option<&Self>, settings: Settings) -> anyhow::Result<Self> {
         let config = rulebook.config();
-        let credentials = Credentials::load(config, before.map(|before| &*before.credentials))?;
-        ensure!(
-            !(settings.exposed && credentials.is_open()),
-            "with no `agents` and no `issuers` anyone could call, so `listen` must be a loopback address"
-        );
-        config.operator_tokens()?;
-        config.detection.require_canaries()?;
-        let webhook = config.approvals.webhook.as_ref().map(Receiver::new).transpose().context("approvals.webhook")?;
-        let mut servers = BTreeMap::new();
-        for (name, server) in config.upstreams() {
-            let kept = before.and_then(|before| before.servers.get(name.as_str())).map(|served| &served.link);
-            let link = match kept.filter(|link| link.serves(server, config)) {
-                Some(link) => link.clone(),
-                None => Link::new(name.as_str(), server, config).with_context(|| format!("servers.{name}"))?,
-            };
-            servers.insert(name.to_string(), Served::new(link, &rulebook));
-        }
+        let Loaded { credentials, webhook, links } = Loaded::new(config, before, settings)
+            .map_err(|faults| faults.into_iter().next().unwrap_or_else(|| anyhow!("the config cannot be loaded")))?;
+        let servers = links.into_iter().map(|link| (link.name.to_string(), Served::new(link, &rulebook))).collect();
         let known =
             before.map(|before| before.rulebook.catalog().idle_settings(before.rulebook.config())).unwrap_or_default();
         for idle in rulebook.catalog().idle_settings(config).iter().filter(|idle| !known.contains(idle)) {

@@ -76,7 +76,12 @@ impl Sources {
         let walks =
             [config.policies_dir(), config.schemas_dir()].into_iter().filter_map(|folder| Walk::of(&folder).ok());
         let named = config.file.clone().into_iter().chain(config.openapi_files()).chain(config.secret_files());
-        walks.flat_map(|walk| walk.files).chain(named).collect()
+        let is_loaded = |file: &PathBuf| {
+            ["cedar", "cedarschema"].iter().any(|extension| has_extension(file, extension))
+                || file.ends_with(ENTITIES_FILE)
+                || file.ends_with(LOCK_FILE)
+        };
+        walks.flat_map(|walk| walk.files).filter(is_loaded).chain(named).collect()
     }
 }
 

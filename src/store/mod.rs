@@ -202,9 +202,12 @@ impl Store {
         self.0.reader.close().await;
         self.0.replica.iter().for_each(|replica| replica.close());
         self.0.queue.close();
-        if tokio::time::timeout(PATIENCE, self.0.queue.ended()).await.is_err() {
-            tracing::error!("the journal's last records did not reach the disk in time");
-        }
+        let _ = tokio::time::timeout(PATIENCE, self.0.queue.ended()).await;
+    }
+
+    /// After `close`, fails if any record did not reach the disk.
+    pub fn ensure_written(&self) -> anyhow::Result<()> {
+        self.0.queue.ensure_written()
     }
 }
 

@@ -51,6 +51,8 @@ pub(super) struct Queue {
     refusing: AtomicBool,
     closed: AtomicBool,
     last_seq: AtomicI64,
+    /// Records that the writer gave up on when it ended.
+    lost: AtomicUsize,
     progress: Notify,
     ended: CancellationToken,
 }
@@ -137,6 +139,18 @@ impl Queue {
 
     pub async fn ended(&self) {
         self.ended.cancelled().await;
+    }
+
+    pub fn give_up(&self, records: usize) {
+        self.lost.store(records, Release);
+    }
+
+    /// Once the queue is closed, fails unless every record in it reached the disk.
+    pub fn ensure_written(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(self.ended.is_cancelled(), "the journal's last records did not reach the disk in time");
+        let lost = self.lost.load(Acquire);
+        anyhow::ensure!(lost == 0, "{lost} records could not be written to the journal, and are lost");
+        Ok(())
     }
 
     pub fn is_healthy(&self) -> bool {

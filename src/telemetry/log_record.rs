@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::SystemTime;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
-use opentelemetry::logs::{AnyValue, LogRecord, Logger, LoggerProvider, Severity};
 use opentelemetry::{InstrumentationScope, SpanId, TraceId};
-use opentelemetry_sdk::logs::{SdkLogRecord, SdkLogger, SdkLoggerProvider};
+use opentelemetry_proto::tonic::common::v1::any_value::Value;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, KeyValue};
+use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber};
 use serde::de::IgnoredAny;
 
 use crate::call::members::{self, Members};
@@ -18,7 +17,6 @@ use crate::store::Record;
 
 /// Every attribute is cut to this, so that no record is too large for a collector and holds up those after it.
 const MAX_ATTRIBUTE_BYTES: usize = 68 << 10;
-const MAX_NAMES: usize = 512;
 
 static SENDS_ARGUMENTS: AtomicBool = AtomicBool::new(false);
 
@@ -30,116 +28,102 @@ pub(super) fn scope() -> InstrumentationScope {
     InstrumentationScope::builder("toolgate").with_version(env!("CARGO_PKG_VERSION")).build()
 }
 
-pub(super) struct Converter {
-    /// Only a logger can make an empty record.
-    logger: SdkLogger,
-    scope: InstrumentationScope,
-    /// Each name after `toolgate.`. The SDK wants event names to be static, and copies no key that is.
-    names: HashMap<String, &'static str>,
+/// A damaged record is sent too, as `toolgate.damaged`.
+pub(super) fn convert(record: &Record) -> LogRecord {
+    let members = members_of(&record.json);
+    let string = |key| members.iter().find(|(name, _)| *name == key).and_then(|(_, value)| unquote(value));
+    let event = string("event").unwrap_or("damaged".into());
+    let event_name = if string("call").is_some() { name(&["tool.", &event].concat()) } else { name(&event) };
+    let is_trouble = matches!(&*event, "denied" | "damaged" | "rules_refused" | "export_skipped")
+        || string("outcome").is_some_and(|outcome| outcome != "ok" && outcome != "repeated")
+        || string("verdict").is_some_and(|verdict| verdict != "match");
+    let (severity, severity_text) =
+        if is_trouble { (SeverityNumber::Warn, "WARN") } else { (SeverityNumber::Info, "INFO") };
+    let mut log = LogRecord {
+        time_unix_nano: string("time").and_then(|time| time.parse().ok()).map_or(0, nanoseconds),
+        observed_time_unix_nano: nanoseconds(Timestamp::now()),
+        severity_number: severity.into(),
+        severity_text: severity_text.to_owned(),
+        body: Some(any(cut(&event_name))),
+        attributes: attributes(record, &members, string("code").as_deref()),
+        event_name,
+        ..LogRecord::default()
+    };
+    if let Some((trace, span)) = string("trace_id").zip(string("span_id"))
+        && let (Ok(trace), Ok(span)) = (TraceId::from_hex(&trace), SpanId::from_hex(&span))
+    {
+        log.trace_id = trace.to_bytes().into();
+        log.span_id = span.to_bytes().into();
+    }
+    log
 }
 
-impl Converter {
-    pub fn new() -> Self {
-        Self {
-            logger: SdkLoggerProvider::builder().build().logger("toolgate"),
-            scope: scope(),
-            names: HashMap::default(),
+fn attributes(record: &Record, members: &[(&str, &str)], code: Option<&str>) -> Vec<KeyValue> {
+    let mut attributes = Vec::with_capacity(members.len() + 2);
+    let mut add =
+        |key, value| attributes.push(KeyValue { key: name(key), value: Some(any(value)), ..KeyValue::default() });
+    add("seq", Value::IntValue(record.link.seq));
+    add("hash", Value::StringValue(digest::to_hex(&record.link.hash)));
+    let sends_arguments = SENDS_ARGUMENTS.load(Relaxed);
+    let quoting_codes = [Code::InvalidArguments, Code::PolicyError].map(Code::as_str);
+    let may_quote_arguments = code.is_some_and(|code| quoting_codes.contains(&code));
+    for (key, json) in members {
+        let value = match *key {
+            "seq" | "time" | "event" | "trace_id" | "span_id" => None,
+            "arguments" | "arguments_sha256" | "precheck" if !sends_arguments => None,
+            "message" if may_quote_arguments && !sends_arguments => None,
+            "arguments" => Some(cut(json)),
+            "causes" => codes(json),
+            _ => attribute(json),
+        };
+        if let Some(value) = value {
+            add(key, value);
         }
     }
+    attributes
+}
 
-    pub fn scope(&self) -> &InstrumentationScope {
-        &self.scope
-    }
+fn name(short: &str) -> String {
+    ["toolgate.", text::prefix(short, 64)].concat()
+}
 
-    /// A damaged record is sent too, as `toolgate.damaged`.
-    pub fn convert(&mut self, record: &Record) -> SdkLogRecord {
-        let members = members_of(&record.json);
-        let string = |key| members.iter().find(|(name, _)| *name == key).and_then(|(_, value)| unquote(value));
-        let mut log = self.logger.create_log_record();
+fn nanoseconds(time: Timestamp) -> u64 {
+    time.as_nanosecond().try_into().unwrap_or(0)
+}
 
-        let event = string("event").unwrap_or("damaged".into());
-        let name = if string("call").is_some() { self.name(&["tool.", &event].concat()) } else { self.name(&event) };
-        log.set_event_name(name);
-        log.set_body(name.into());
-        let is_trouble = matches!(&*event, "denied" | "damaged" | "rules_refused")
-            || string("outcome").is_some_and(|outcome| outcome != "ok" && outcome != "repeated")
-            || string("verdict").is_some_and(|verdict| verdict != "match");
-        let severity = if is_trouble { Severity::Warn } else { Severity::Info };
-        log.set_severity_number(severity);
-        log.set_severity_text(severity.name());
-        log.set_observed_timestamp(SystemTime::now());
-        if let Some(time) = string("time").and_then(|time| time.parse::<Timestamp>().ok()?.try_into().ok()) {
-            log.set_timestamp(time);
-        }
-        if let Some((trace, span)) = string("trace_id").zip(string("span_id"))
-            && let (Ok(trace), Ok(span)) = (TraceId::from_hex(&trace), SpanId::from_hex(&span))
-        {
-            log.set_trace_context(trace, span, None);
-        }
-
-        log.add_attribute("toolgate.seq", record.link.seq);
-        log.add_attribute("toolgate.hash", digest::to_hex(&record.link.hash));
-        let sends_arguments = SENDS_ARGUMENTS.load(Relaxed);
-        let quoting_codes = [Code::InvalidArguments, Code::PolicyError].map(Code::as_str);
-        let may_quote_arguments = string("code").is_some_and(|code| quoting_codes.contains(&&*code));
-        for (key, json) in &members {
-            let value = match *key {
-                "seq" | "time" | "event" | "trace_id" | "span_id" => None,
-                "arguments" | "arguments_sha256" | "precheck" if !sends_arguments => None,
-                "message" if may_quote_arguments && !sends_arguments => None,
-                "arguments" => Some(cut(json)),
-                "causes" => codes(json),
-                _ => attribute(json),
-            };
-            if let Some(value) = value {
-                log.add_attribute(self.name(key), value);
-            }
-        }
-        log
-    }
-
-    fn name(&mut self, short: &str) -> &'static str {
-        if let Some(name) = self.names.get(short) {
-            return name;
-        }
-        if self.names.len() >= MAX_NAMES {
-            return "toolgate.other";
-        }
-        let name: &'static str = format!("toolgate.{}", text::prefix(short, 64)).leak();
-        self.names.insert(short.to_owned(), name);
-        name
-    }
+fn any(value: Value) -> AnyValue {
+    AnyValue { value: Some(value) }
 }
 
 /// Scalars and lists of strings keep their types. Anything else is its JSON text.
-fn attribute(json: &str) -> Option<AnyValue> {
+fn attribute(json: &str) -> Option<Value> {
     let typed = match json.as_bytes().first()? {
         b'n' => return None,
         b'"' => unquote(json).map(|text| cut(&text)),
-        b't' | b'f' => Some((json == "true").into()),
+        b't' | b'f' => Some(Value::BoolValue(json == "true")),
         b'[' => serde_json::from_str(json).ok().map(list),
         b'{' => None,
-        _ => json.parse().map(AnyValue::Int).or_else(|_| json.parse().map(AnyValue::Double)).ok(),
+        _ => json.parse().map(Value::IntValue).or_else(|_| json.parse().map(Value::DoubleValue)).ok(),
     };
     typed.or_else(|| Some(cut(json)))
 }
 
-fn list(texts: Vec<String>) -> AnyValue {
+fn list(texts: Vec<String>) -> Value {
     let mut bytes = 0;
     let fitting = texts.into_iter().take_while(|text| {
         bytes += text.len() + 8;
         bytes <= MAX_ATTRIBUTE_BYTES
     });
-    fitting.collect()
+    Value::ArrayValue(ArrayValue { values: fitting.map(Value::StringValue).map(any).collect() })
 }
 
-fn codes(causes: &str) -> Option<AnyValue> {
+fn codes(causes: &str) -> Option<Value> {
     let causes: Vec<Refusal> = serde_json::from_str(causes).ok()?;
     Some(list(causes.into_iter().map(|cause| cause.code.as_str().to_owned()).collect()))
 }
 
-fn cut(value: &str) -> AnyValue {
-    text::prefix(value, MAX_ATTRIBUTE_BYTES).to_owned().into()
+fn cut(value: &str) -> Value {
+    Value::StringValue(text::prefix(value, MAX_ATTRIBUTE_BYTES).to_owned())
 }
 
 fn unquote(json: &str) -> Option<Cow<'_, str>> {

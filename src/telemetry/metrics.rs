@@ -1,7 +1,7 @@
 //! What is counted and timed. Until telemetry starts, these functions do nothing.
 
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use crate::store::Store;
 const BUCKETS: [f64; 14] = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
 
 static INSTRUMENTS: OnceLock<Instruments> = OnceLock::new();
+static LAST_RELOAD_WAS_REFUSED: AtomicBool = AtomicBool::new(false);
 
 struct Instruments {
     requested: Counter<u64>,
@@ -27,6 +28,7 @@ struct Instruments {
     reloads: Counter<u64>,
     unauthenticated: Counter<u64>,
     shed: Counter<u64>,
+    export_skipped: Counter<u64>,
     server_operations: Histogram<f64>,
     client_operations: Histogram<f64>,
     server_sessions: Histogram<f64>,
@@ -77,6 +79,7 @@ pub fn count(Event { about, detail, .. }: &Event) {
 }
 
 pub fn reloaded(ok: bool) {
+    LAST_RELOAD_WAS_REFUSED.store(!ok, Relaxed);
     if let Some(instruments) = INSTRUMENTS.get() {
         instruments.reloads.add(1, &[reload_outcome(ok)]);
     }
@@ -96,6 +99,12 @@ pub fn unauthenticated() {
 pub fn shed(room: &'static str) {
     if let Some(instruments) = INSTRUMENTS.get() {
         instruments.shed.add(1, &[KeyValue::new("room", room)]);
+    }
+}
+
+pub(super) fn export_skipped(records: u64) {
+    if let Some(instruments) = INSTRUMENTS.get() {
+        instruments.export_skipped.add(records, &[]);
     }
 }
 
@@ -147,6 +156,7 @@ pub(super) fn record_to(provider: &SdkMeterProvider, store: &Store, exported: Op
         reloads: counter("toolgate.reloads", "Reloads of the config and the rules."),
         unauthenticated: counter("toolgate.unauthenticated", "Requests without a valid credential."),
         shed: counter("toolgate.shed", "Requests and connections that were refused for want of room."),
+        export_skipped: counter("toolgate.export.skipped", "Records that the collector refused for good."),
         server_operations: seconds("mcp.server.operation.duration", "From a request's arrival to its answer."),
         client_operations: seconds("mcp.client.operation.duration", "From forwarding a call to the server's answer."),
         server_sessions: seconds("mcp.server.session.duration", "How long clients' sessions lasted."),
@@ -154,7 +164,7 @@ pub(super) fn record_to(provider: &SdkMeterProvider, store: &Store, exported: Op
     });
     // An alert on an increase needs the series to exist before it.
     instruments.unauthenticated.add(0, &[]);
-    for room in ["connections", "requests", "streams", "bodies"] {
+    for room in ["connections", "requests", "streams", "bodies", "values"] {
         instruments.shed.add(0, &[KeyValue::new("room", room)]);
     }
     [true, false].into_iter().for_each(|ok| instruments.reloads.add(0, &[reload_outcome(ok)]));
@@ -162,7 +172,16 @@ pub(super) fn record_to(provider: &SdkMeterProvider, store: &Store, exported: Op
     let is_healthy = |store: &Store| store.is_healthy().into();
     gauge(&meter, store, "toolgate.journal.healthy", "1 while the journal can be written.", is_healthy);
     gauge(&meter, store, "toolgate.journal.seq", "The number of the last record on disk.", Store::last_seq);
+    let is_refused = |_: &Store| LAST_RELOAD_WAS_REFUSED.load(Relaxed).into();
+    gauge(
+        &meter,
+        store,
+        "toolgate.reload.refused",
+        "1 while the files on disk are not the rules in force.",
+        is_refused,
+    );
     if let Some(exported) = exported {
+        instruments.export_skipped.add(0, &[]);
         let backlog = move |store: &Store| (store.last_seq() - exported.load(Relaxed)).max(0);
         gauge(&meter, store, "toolgate.export.backlog", "Records that the collector has not taken yet.", backlog);
     }

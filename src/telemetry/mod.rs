@@ -1,5 +1,6 @@
 //! Logs on standard error, and spans, metrics and the journal's events over OTLP.
 
+mod collector;
 mod events;
 mod labels;
 mod log_record;

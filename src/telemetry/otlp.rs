@@ -1,14 +1,16 @@
 //! Exporters from the standard `OTEL_*` variables.
 //!
-//! The SDK reads the endpoint, headers, timeout and compression. What it leaves out is read here.
+//! For spans and metrics the SDK reads the endpoint, headers, timeout and compression. The rest is read here.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use opentelemetry::{Key, KeyValue};
 use opentelemetry_otlp::tonic_types::transport::{Certificate, ClientTlsConfig, Identity};
 use opentelemetry_otlp::{
-    LogExporter, MetricExporter, Protocol, RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
+    MetricExporter, Protocol, RetryPolicy, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
 };
 use opentelemetry_sdk::Resource;
 use percent_encoding::percent_decode_str;
@@ -27,17 +29,20 @@ pub(super) struct Signal {
     endpoint: Option<String>,
 }
 
-/// The three exporters' builders share their methods, and no trait that has them all.
+/// The exporters' builders share their methods, and no trait that has them all.
 macro_rules! exporter {
-    ($signal:expr, $kind:ty, $retries:expr) => {{
+    ($signal:expr, $kind:ty) => {{
         if $signal.is_grpc() {
-            let mut builder = <$kind>::builder().with_tonic().with_retry_policy($retries);
+            let mut builder = <$kind>::builder().with_tonic().with_retry_policy(RetryPolicy::recommended());
             if let Some(tls) = $signal.grpc_tls()? {
                 builder = builder.with_tls_config(tls);
             }
             Ok(builder.build()?)
         } else {
-            let builder = <$kind>::builder().with_http().with_protocol($signal.protocol).with_retry_policy($retries);
+            let builder = <$kind>::builder()
+                .with_http()
+                .with_protocol($signal.protocol)
+                .with_retry_policy(RetryPolicy::recommended());
             Ok(builder.with_http_client($signal.http_client()?).build()?)
         }
     }};
@@ -85,21 +90,53 @@ impl Signal {
             .map_or(DEFAULT_TIMEOUT, Duration::from_millis)
     }
 
-    /// It does not retry, since its caller does, from the journal.
-    pub fn log_exporter(&self) -> anyhow::Result<LogExporter> {
-        exporter!(self, LogExporter, RetryPolicy::disabled())
+    pub fn is_json(&self) -> bool {
+        self.protocol == Protocol::HttpJson
+    }
+
+    /// Over HTTP, `path` follows an endpoint that all signals share.
+    pub fn url(&self, path: &str) -> anyhow::Result<url::Url> {
+        let default = if self.is_grpc() { "http://localhost:4317" } else { "http://localhost:4318" };
+        let endpoint = self.endpoint.as_deref().unwrap_or(default);
+        let scheme = if self.grpc_tls()?.is_some() { "https" } else { "http" };
+        let endpoint = if endpoint.contains("://") { endpoint.to_owned() } else { format!("{scheme}://{endpoint}") };
+        let mut url = url::Url::parse(&endpoint).context("the endpoint is not a URL")?;
+        if !self.is_grpc() && variable(&format!("OTEL_EXPORTER_OTLP_{}_ENDPOINT", self.name)).is_none() {
+            url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        }
+        Ok(url)
+    }
+
+    /// As in the SDK, an entry that is no valid header is left out.
+    pub fn headers(&self) -> HeaderMap {
+        let list = setting(self.name, "HEADERS").map(|(_, list)| list).unwrap_or_default();
+        let header = |(name, value): (&str, &str)| {
+            let mut value = HeaderValue::from_bytes(&Cow::from(percent_decode_str(value.trim()))).ok()?;
+            value.set_sensitive(true);
+            Some((HeaderName::try_from(name.trim()).ok()?, value))
+        };
+        list.split(',').filter_map(|entry| entry.split_once('=')).filter_map(header).collect()
+    }
+
+    pub fn uses_gzip(&self) -> anyhow::Result<bool> {
+        let Some((variable, value)) = setting(self.name, "COMPRESSION") else { return Ok(false) };
+        match value.to_ascii_lowercase().as_str() {
+            "gzip" => Ok(true),
+            "none" => Ok(false),
+            _ => bail!("{variable} is `{value}`, and must be `gzip` or `none`"),
+        }
     }
 
     pub fn span_exporter(&self) -> anyhow::Result<SpanExporter> {
-        exporter!(self, SpanExporter, RetryPolicy::recommended())
+        exporter!(self, SpanExporter)
     }
 
     pub fn metric_exporter(&self) -> anyhow::Result<MetricExporter> {
-        exporter!(self, MetricExporter, RetryPolicy::recommended())
+        exporter!(self, MetricExporter)
     }
 
     /// Left to itself, the SDK would trust no certificate at all.
-    fn grpc_tls(&self) -> anyhow::Result<Option<ClientTlsConfig>> {
+    pub fn grpc_tls(&self) -> anyhow::Result<Option<ClientTlsConfig>> {
         let is_insecure = setting(self.name, "INSECURE").is_some_and(|(_, value)| value.eq_ignore_ascii_case("true"));
         if !self
             .endpoint
@@ -118,7 +155,7 @@ impl Signal {
         Ok(Some(tls))
     }
 
-    fn http_client(&self) -> anyhow::Result<reqwest::blocking::Client> {
+    pub fn http_client(&self) -> anyhow::Result<reqwest::blocking::Client> {
         // A redirect would take the headers elsewhere, or turn the POST into a GET that seems to succeed.
         let mut client = reqwest::blocking::Client::builder().redirect(reqwest::redirect::Policy::none());
         if let Some(roots) = self.file("CERTIFICATE")? {

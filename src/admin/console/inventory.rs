@@ -35,6 +35,7 @@ pub(super) async fn status(
         "version": env!("CARGO_PKG_VERSION"), "rulebook": rulebook.digest(), "policies": rulebook.rules().len(),
         "mode": config.mode, "other_modes": modes.flatten().filter(|mode| *mode != config.mode).count(),
         "allow_writes": config.allow_writes, "journal_healthy": console.store().is_healthy(),
+        "refused_reload": console.gate.refused_reload(),
         "stops": stops.collect::<Vec<_>>(), "servers": servers.collect::<Vec<_>>(), "now": Timestamp::now(),
     }))
 }

@@ -27,6 +27,7 @@ use crate::config::Config;
 use crate::gate::Gate;
 use crate::identity::bearer;
 use crate::store::Entry;
+pub(super) use oidc::check as check_settings;
 use sessions::Sessions;
 
 const LINK_LASTS: Duration = Duration::from_secs(15 * 60);

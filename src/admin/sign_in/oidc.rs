@@ -64,7 +64,7 @@ pub(super) struct Identity {
 }
 
 /// Finds at the start what would otherwise fail at the first sign-in.
-pub(super) fn check(config: &Config) -> anyhow::Result<()> {
+pub fn check(config: &Config) -> anyhow::Result<()> {
     let Some(settings) = &config.admin.oidc else { return Ok(()) };
     ensure!(settings.roles != Default::default(), "`admin.oidc.roles` gives no role, so nobody could sign in");
     source(settings, config).and_then(|_| credentials(settings)).map(drop).context("admin.oidc")

@@ -15,6 +15,7 @@ mod respond;
 mod rounds;
 mod running;
 mod session;
+mod subscriptions;
 mod tickets;
 
 use std::collections::HashMap;

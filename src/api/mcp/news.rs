@@ -1,28 +1,24 @@
 //! News that belongs to no call: changed lists and updated resources.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{self, join_all};
 use futures_util::{FutureExt, Stream, StreamExt, stream};
-use parking_lot::Mutex;
 use tokio::sync::broadcast::{self, error::RecvError};
 use tokio::time::timeout;
 
 use super::client::{Client, Request, Scope};
-use super::methods::{about, conclude, invalid};
+use super::methods::{conclude, invalid};
 use super::session::Session;
-use super::{Messages, dialect, edit_meta, merge};
-use crate::call::{Call, Object, Raw};
-use crate::executor::Watch;
+use super::subscriptions::{MAX_SUBSCRIPTIONS, Subscriptions, too_many};
+use super::{Messages, dialect, edit_meta};
+use crate::call::{Caller, Object, Raw};
 use crate::mcp::{Change, List, Message, error, meta};
 use crate::telemetry::Span;
 
-const MAX_SUBSCRIPTIONS: usize = 256;
 /// How long one server may hold up the acknowledgement of a listen.
 const SUBSCRIBE_WAIT: Duration = Duration::from_secs(10);
-const SUBSCRIBE: &str = "resources/subscribe";
 const RESOURCES: &str = "resourceSubscriptions";
 
 #[derive(Clone)]
@@ -55,52 +51,24 @@ impl News {
 }
 
 /// What one session or one listen wants to hear of.
+#[derive(Clone)]
 pub struct Interest {
     pub scope: Scope,
     lists: Vec<List>,
-    /// By the URI as the client wrote it.
-    subscriptions: Mutex<HashMap<String, Subscription>>,
-}
-
-struct Subscription {
-    server: String,
-    uri: String,
-    _watch: Watch,
+    subscriptions: Arc<Subscriptions>,
 }
 
 impl Interest {
     pub fn new(scope: Scope, lists: Vec<List>) -> Self {
-        Self { scope, lists, subscriptions: Mutex::default() }
+        Self { scope, lists, subscriptions: Arc::default() }
     }
 
-    /// It is judged as a read of the resource.
-    pub async fn subscribe(&self, client: &Client, asked: String, span: &Span) -> Result<(), Raw> {
-        let (mut params, caller) = (about(&asked), &client.visitor.caller);
-        let server = match &self.scope {
-            Scope::One(server) => server.clone(),
-            Scope::All => merge::route(&client.api, caller, SUBSCRIBE, &mut params).await?,
-        };
-        let uri = params.string("uri").unwrap_or_default();
-        let call = Call::new(caller.clone(), server.clone(), SUBSCRIBE, params);
-        let call = call.map_err(|cause| invalid(&cause.to_string()))?;
-        let watch = client.api.gate.watch(call, client.peer.session.as_ref(), span).await;
-        let watch = watch.map_err(|answer| {
-            let error = match &answer.body {
-                Ok(reply) => reply.clone().err(),
-                Err(refusal) => dialect::refusal(SUBSCRIBE, &answer, refusal).err(),
-            };
-            error.unwrap_or_else(|| error::new(error::INTERNAL_ERROR, "the server did not take the subscription"))
-        })?;
-        let mut subscriptions = self.subscriptions.lock();
-        if subscriptions.len() >= MAX_SUBSCRIPTIONS && !subscriptions.contains_key(&asked) {
-            return Err(too_many());
-        }
-        subscriptions.insert(asked, Subscription { server, uri, _watch: watch });
-        Ok(())
+    pub async fn subscribe(&self, client: &Client, uri: String, span: &Span) -> Result<(), Raw> {
+        self.subscriptions.add(client, &self.scope, uri, span).await
     }
 
     pub fn unsubscribe(&self, uri: &str) {
-        self.subscriptions.lock().remove(uri);
+        self.subscriptions.remove(uri);
     }
 
     /// The notifications that an item means to this client.
@@ -115,47 +83,64 @@ impl Interest {
             }
             // A shared server also tells of what others subscribed to, which this caller may have no right to know.
             Item::From(server, Change::ResourceUpdated(params)) => {
-                let (subscriptions, uri) = (self.subscriptions.lock(), params.string("uri"));
-                let own = subscriptions.iter().filter(|(_, to)| to.server == **server && Some(&to.uri) == uri.as_ref());
-                own.filter_map(|(asked, _)| Some(updated(asked, dialect::redacted(params.clone())?))).collect()
+                let own = params.string("uri").map(|uri| self.subscriptions.uris_of(server, &uri)).unwrap_or_default();
+                own.iter().filter_map(|asked| Some(updated(asked, dialect::redacted(params.clone())?))).collect()
             }
             Item::From(..) => Vec::new(),
             Item::Missed => {
-                let subscriptions = self.subscriptions.lock();
-                self.lists
-                    .iter()
-                    .map(changed)
-                    .chain(subscriptions.keys().map(|uri| updated(uri, Object::new())))
-                    .collect()
+                let uris = self.subscriptions.uris();
+                self.lists.iter().map(changed).chain(uris.iter().map(|uri| updated(uri, Object::new()))).collect()
             }
         }
     }
 
-    /// The notifications for an item, tagged with the listen that they belong to.
-    fn messages(&self, item: &Item, listen: Option<&Raw>) -> impl Stream<Item = Message> + use<> {
-        let tagged = self.notices(item).into_iter().map(|(method, mut params)| {
+    /// The notifications for an item, tagged with the listen that they belong to. A reload is an item too.
+    async fn messages(&self, client: &Client, item: Item, listen: Option<&Raw>) -> Vec<Message> {
+        let is_reload = matches!(item, Item::From(_, Change::List(List::Resources)));
+        if (is_reload || !self.notices(&item).is_empty())
+            && let Some(caller) = current_caller(client).await
+        {
+            self.subscriptions.review(&client.api.gate, &caller).await;
+        }
+        let tagged = self.notices(&item).into_iter().map(|(method, mut params)| {
             if let Some(id) = listen {
                 edit_meta(&mut params, |meta| meta.set(meta::SUBSCRIPTION_ID, id.clone()));
             }
             Message::Notification { method, params }
         });
-        stream::iter(tagged.collect::<Vec<_>>())
+        tagged.collect()
+    }
+
+    fn follow(
+        self,
+        client: Arc<Client>,
+        items: impl Stream<Item = Item> + Send + 'static,
+        listen: Option<Raw>,
+    ) -> Messages {
+        let shared = Arc::new((self, client, listen));
+        let messages = move |item| {
+            let shared = shared.clone();
+            async move {
+                let (interest, client, listen) = &*shared;
+                stream::iter(interest.messages(client, item, listen.as_ref()).await)
+            }
+        };
+        items.then(messages).flatten().boxed()
     }
 }
 
-fn too_many() -> Raw {
-    invalid(&format!("at most {MAX_SUBSCRIPTIONS} resources can be subscribed to at once"))
+/// The client as today's config describes it, unless its credential no longer holds.
+async fn current_caller(client: &Client) -> Option<Arc<Caller>> {
+    let caller = client.api.gate.identify(&client.peer.headers).await.ok()?;
+    (caller.principal() == client.visitor.caller.principal()).then_some(caller)
 }
 
 /// Ends a stream of news when the gateway stops, or when the credential that opened it no longer holds.
-fn while_welcome(client: Client, news: impl Stream<Item = Message> + Send + 'static) -> Messages {
-    let (stopping, client) = (client.api.stopping.clone(), Arc::new(client));
+fn while_welcome(client: Arc<Client>, news: impl Stream<Item = Message> + Send + 'static) -> Messages {
+    let stopping = client.api.stopping.clone();
     let is_welcome = move |_: &Message| {
         let client = client.clone();
-        async move {
-            let caller = client.api.gate.identify(&client.peer.headers).await;
-            caller.is_ok_and(|caller| caller.principal() == client.visitor.caller.principal())
-        }
+        async move { current_caller(&client).await.is_some() }
     };
     news.take_while(is_welcome).take_until(stopping.cancelled_owned()).boxed()
 }
@@ -172,12 +157,11 @@ fn items(reader: impl std::ops::DerefMut<Target = Reader>) -> impl Stream<Item =
 
 /// A legacy session's GET stream.
 pub fn for_session(client: Client, session: Arc<Session>) -> Messages {
-    let (owner, asides) = (session.clone(), session.asides());
-    let news = async move {
-        let reader = session.news.clone().lock_owned().await;
-        items(reader).flat_map(move |item| session.interest.messages(&item, None))
-    };
-    owner.track(None, while_welcome(client, stream::select(news.flatten_stream(), asides)))
+    let client = Arc::new(client);
+    let items = session.news.clone().lock_owned().map(items).flatten_stream();
+    let news = session.interest.clone().follow(client.clone(), items, None);
+    let asides = session.asides();
+    session.track(None, while_welcome(client, stream::select(news, asides)))
 }
 
 /// A modern client's `subscriptions/listen`.
@@ -193,7 +177,13 @@ pub async fn listen(request: Request) -> Messages {
     let first =
         Message::notification("notifications/subscriptions/acknowledged", tag.clone().with("notifications", accepted));
     let last = Message::Response { id: id.clone(), reply: Ok(tag.with("resultType", Raw::of("complete")).into()) };
-    let news = while_welcome(request.client, items(reader).flat_map(move |item| interest.messages(&item, Some(&id))));
+    let nothing_left = if interest.lists.is_empty() {
+        interest.subscriptions.clone().until_all_revoked().boxed()
+    } else {
+        future::pending().boxed()
+    };
+    let client = Arc::new(request.client);
+    let news = while_welcome(client.clone(), interest.follow(client, items(reader), Some(id))).take_until(nothing_left);
     stream::iter([first]).chain(news).chain(stream::iter([last])).boxed()
 }
 
@@ -214,7 +204,8 @@ async fn accept(Request { client, params, .. }: &Request, span: &Span) -> Result
         return Err(too_many());
     }
     join_all(uris.iter().map(|uri| timeout(SUBSCRIBE_WAIT, interest.subscribe(client, uri.clone(), span)))).await;
-    uris.retain(|uri| interest.subscriptions.lock().contains_key(uri));
+    let subscribed = interest.subscriptions.uris();
+    uris.retain(|uri| subscribed.contains(uri));
     if !uris.is_empty() {
         accepted.set(RESOURCES, Raw::of(&uris));
     }

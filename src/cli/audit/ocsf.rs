@@ -55,14 +55,14 @@ fn event(record: &Record, members: Members) -> Option<Value> {
     let (status_id, status) = match (name, text("outcome")) {
         ("denied", _) if is_enforced => (2, "Failure"),
         ("requested" | "denied" | "held", _) | (_, Some("unknown")) => (0, "Unknown"),
-        ("rules_refused", _) => (2, "Failure"),
+        ("rules_refused" | "export_skipped", _) => (2, "Failure"),
         ("verified", _) if text("verdict") == Some("mismatch") => (2, "Failure"),
         ("verified", _) if text("verdict") == Some("unknown") => (0, "Unknown"),
         (_, Some("ok" | "repeated") | None) => (1, "Success"),
         (_, Some(_)) => (2, "Failure"),
     };
     let (severity_id, severity) = match name {
-        "tool_changed" | "stopped" | "rules_refused" => (3, "Medium"),
+        "tool_changed" | "stopped" | "rules_refused" | "export_skipped" => (3, "Medium"),
         "denied" | "held" => (2, "Low"),
         _ => (1, "Informational"),
     };

@@ -1,5 +1,7 @@
 //! `toolgate serve`.
 
+pub mod dry_run;
+mod open_files;
 mod reload;
 mod trial;
 
@@ -75,8 +77,8 @@ impl Args {
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     telemetry::init_logging();
     let mut stop = StopSignals::new()?;
-    let watcher = reload::Watcher::new(args.clone(), options.clone())?;
-    let (config, sources) = args.read(options)?;
+    let mut watcher = reload::Watcher::new(args.clone(), options.clone())?;
+    let (config, sources) = watcher.first_reading().await?;
     let state = config.state_dir()?;
     let store = Store::open(Place::of(&config)?).await?;
     let served = async {
@@ -95,7 +97,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     };
     let served = served.await;
     store.close().await;
-    served.map(|()| Exit::Fine)
+    served.and(store.ensure_written()).map(|()| Exit::Fine)
 }
 
 async fn serve(
@@ -128,7 +130,7 @@ async fn serve(
     let listeners = TaskTracker::new();
     listeners.spawn(gate.attend_approvals(console, stopping.clone()));
     listeners.spawn(api::serve(listener, gate.clone(), stopping.clone()));
-    listeners.spawn(api::listen(admin_listener, admin_router, stopping.clone()));
+    listeners.spawn(api::listen(admin_listener, admin_router, stopping.clone())?);
     listeners.close();
     let ended = tokio::select! {
         failed = attend(&gate, watcher, address, &state) => failed,

@@ -1,76 +1,159 @@
 //! Following the config, policies, entities and pins on disk.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
+use anyhow::anyhow;
+use parking_lot::Mutex;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::spawn_blocking;
 
+use super::open_files::{WriteWatcher, open_for_writing};
 use super::{Args, Options};
 use crate::config::{Admin, Config};
 use crate::gate::Gate;
 use crate::policy::Sources;
-use crate::telemetry::{self, metrics};
+use crate::telemetry;
 
 /// Polling sees a rename, a swapped link and a network file system alike.
 const POLL: Duration = Duration::from_millis(250);
+/// How long a file may stay open for writing before the start fails, or the reload counts as refused.
+const WRITE_TIME: Duration = Duration::from_secs(10);
 
 pub struct Watcher {
     args: Args,
     options: Options,
     hangup: Signal,
+    writes: Arc<Mutex<WriteWatcher>>,
+    /// The files as they were when they were last read.
+    tried: FileVersions,
 }
 
 /// Changes whenever a file does.
-type Stamp = Vec<(PathBuf, Option<(u64, u64, SystemTime, i64)>)>;
+type FileVersions = BTreeMap<PathBuf, Option<(u64, u64, SystemTime, i64)>>;
+
+/// What came of reading the files.
+enum Reading {
+    Whole(Box<anyhow::Result<(Config, Sources)>>),
+    /// A file changed meanwhile.
+    Overtaken,
+    StillOpen(PathBuf),
+}
 
 impl Watcher {
     pub fn new(args: Args, options: Options) -> std::io::Result<Self> {
-        Ok(Self { args, options, hangup: signal(SignalKind::hangup())? })
+        let hangup = signal(SignalKind::hangup())?;
+        Ok(Self { args, options, hangup, writes: Arc::default(), tried: FileVersions::new() })
     }
 
-    /// Reloads once the files have changed and then stood still for one poll, so that a half-written file is not read.
+    /// Reads the files for the start, once nobody is writing them.
+    pub async fn first_reading(&mut self) -> anyhow::Result<(Config, Sources)> {
+        let started = Instant::now();
+        // Which other files there are is known once the config has been read.
+        let mut watched = Arc::new(Config::default());
+        loop {
+            let seen = self.versions(&watched).await?.0;
+            match self.read(&mut watched, &seen).await? {
+                Reading::Whole(read) => return *read,
+                Reading::StillOpen(file) if started.elapsed() > WRITE_TIME => return Err(still_open(&file)),
+                Reading::StillOpen(_) => tokio::time::sleep(POLL).await,
+                Reading::Overtaken => {}
+            }
+        }
+    }
+
+    /// Reloads once the files have changed, stood still for one poll, and been closed.
     pub async fn follow(mut self, gate: &Arc<Gate>) -> anyhow::Result<()> {
-        if gate.config().file.is_none() {
+        let mut watched = gate.config();
+        if watched.file.is_none() {
             // With nothing to reload, a closed terminal ends the gateway.
             self.hangup.recv().await;
             anyhow::bail!("the terminal was closed");
         }
-        // A change during start-up is caught by the first reload, which does nothing if there was none.
-        let (mut tried, mut seen) = (None, stamp(gate.config()).await?);
-        let (mut watched, mut failed) = (gate.config(), false);
+        let mut seen = self.tried.clone();
+        let mut is_asked = false;
+        // Since when a file is open for writing, and whether that was reported.
+        let mut open: Option<(Instant, bool)> = None;
         loop {
-            let is_asked = tokio::time::timeout(POLL, self.hangup.recv()).await.is_ok();
-            let before = std::mem::replace(&mut seen, stamp(watched.clone()).await?);
-            if !is_asked && (before != seen || tried.as_ref() == Some(&seen)) {
+            is_asked |= tokio::time::timeout(POLL, self.hangup.recv()).await.is_ok();
+            let before = std::mem::replace(&mut seen, self.versions(&watched).await?.0);
+            if !is_asked && (before != seen || (self.tried == seen && open.is_none())) {
                 continue;
             }
-            let (args, options) = (self.args.clone(), self.options.clone());
-            let read = spawn_blocking(move || args.read(&options)).await?;
-            if stamp(watched.clone()).await? != seen {
-                continue;
-            }
-            tried = Some(seen.clone());
-            // A config that is refused may name other folders, in which the fault will be mended.
-            watched = read.as_ref().map_or(watched, |(config, _)| Arc::new(config.clone()));
-            match async { apply(gate, read?).await }.await {
-                Ok(false) if !failed => {}
-                Ok(_) => {
-                    failed = false;
-                    metrics::reloaded(true);
-                    tracing::info!("reloaded: the rulebook is {}", gate.rulebook().digest());
+            match self.read(&mut watched, &seen).await? {
+                Reading::Overtaken => {}
+                Reading::StillOpen(file) => {
+                    let (since, is_reported) = open.get_or_insert((Instant::now(), false));
+                    if since.elapsed() > WRITE_TIME && !std::mem::replace(is_reported, true) {
+                        refuse(gate, &still_open(&file));
+                    }
                 }
-                Err(error) => {
-                    failed = true;
-                    metrics::reloaded(false);
-                    gate.record_refused_reload(&error);
-                    tracing::error!("not reloaded, so the last good rules stay: {error:#}");
+                Reading::Whole(read) => {
+                    is_asked = false;
+                    open = None;
+                    match async { apply(gate, (*read)?).await }.await {
+                        Ok(false) if gate.refused_reload().is_none() => {}
+                        Ok(_) => {
+                            gate.record_reload();
+                            tracing::info!("reloaded: the rulebook is {}", gate.rulebook().digest());
+                        }
+                        Err(error) => refuse(gate, &error),
+                    }
                 }
             }
         }
     }
+
+    /// Reads the files, if they stay as `seen`. `watched` becomes the config that was read, even if the gateway refuses
+    /// it, since it may name other folders in which the fault will be mended.
+    async fn read(&mut self, watched: &mut Arc<Config>, seen: &FileVersions) -> anyhow::Result<Reading> {
+        // A file that was closed before it is read, and is the same afterwards, was read whole.
+        let changed: Vec<_> = seen.keys().filter(|file| self.tried.get(*file) != seen.get(*file)).cloned().collect();
+        let open = self.versions(watched).await?.1;
+        let open = spawn_blocking(move || open.or_else(|| open_for_writing(&changed).cloned())).await?;
+        if let Some(file) = open {
+            return Ok(Reading::StillOpen(file));
+        }
+        let (args, options) = (self.args.clone(), self.options.clone());
+        let read = spawn_blocking(move || args.read(&options)).await?;
+        if let Ok((config, _)) = &read {
+            *watched = Arc::new(config.clone());
+        }
+        if self.versions(watched).await?.0 != *seen {
+            return Ok(Reading::Overtaken);
+        }
+        self.tried = seen.clone();
+        Ok(Reading::Whole(Box::new(read)))
+    }
+
+    /// The files that this config names, and one of them that was seen being written and not yet closed.
+    async fn versions(&self, config: &Arc<Config>) -> anyhow::Result<(FileVersions, Option<PathBuf>)> {
+        let (config, writes) = (config.clone(), self.writes.clone());
+        let config_file = self.options.config_file();
+        let look = move || {
+            let files = if config.file.is_some() { Sources::files(&config) } else { vec![config_file] };
+            let open = writes.lock().being_written(&files);
+            (files.into_iter().map(|file| (file.clone(), version_of(&file))).collect(), open)
+        };
+        Ok(spawn_blocking(look).await?)
+    }
+}
+
+fn version_of(file: &Path) -> Option<(u64, u64, SystemTime, i64)> {
+    let facts = file.metadata().ok()?;
+    Some((facts.ino(), facts.len(), facts.modified().ok()?, facts.ctime_nsec()))
+}
+
+fn still_open(file: &Path) -> anyhow::Error {
+    anyhow!("{} is still open for writing, so it may be incomplete", file.display())
+}
+
+fn refuse(gate: &Gate, error: &anyhow::Error) {
+    gate.record_refused_reload(error);
+    tracing::error!("not reloaded, so the last good rules stay: {error:#}");
 }
 
 async fn apply(gate: &Arc<Gate>, (read, sources): (Config, Sources)) -> anyhow::Result<bool> {
@@ -93,15 +176,4 @@ async fn apply(gate: &Arc<Gate>, (read, sources): (Config, Sources)) -> anyhow::
     let changed = gate.reload(config, sources).await?;
     telemetry::configure(&gate.config());
     Ok(changed)
-}
-
-async fn stamp(config: Arc<Config>) -> anyhow::Result<Stamp> {
-    let of_file = |file: PathBuf| {
-        let facts = file
-            .metadata()
-            .ok()
-            .and_then(|facts| Some((facts.ino(), facts.len(), facts.modified().ok()?, facts.ctime_nsec())));
-        (file, facts)
-    };
-    Ok(spawn_blocking(move || Sources::files(&config).into_iter().map(of_file).collect()).await?)
 }

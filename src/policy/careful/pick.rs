@@ -19,8 +19,11 @@ pub struct Content {
 
 impl Content {
     pub fn of(result: &Raw) -> Result<Self, String> {
-        let unclear = |_| "gave JSON that can be read in two ways".to_owned();
-        let result = Json::parse(result).map_err(unclear)?;
+        let parse = |raw: &Raw| {
+            let raw = raw.within_result_limit().map_err(|cause| format!("gave too much JSON: {cause}"))?;
+            Json::parse(raw).map_err(|_| "gave JSON that can be read in two ways".to_owned())
+        };
+        let result = parse(result)?;
         if result.get("resultType").is_some_and(|kind| kind.as_str() != Some("complete")) {
             return Err("asked for input".to_owned());
         }
@@ -30,7 +33,7 @@ impl Content {
         let json = match result.get("structuredContent").filter(|content| **content != Json::Null) {
             Some(content) => content.clone(),
             None => match Raw::parse(text.clone().into(), MAX_DEPTH) {
-                Ok(raw) => Json::parse(&raw).map_err(unclear)?,
+                Ok(raw) => parse(&raw)?,
                 Err(_) => Json::String(text.clone()),
             },
         };

@@ -104,7 +104,11 @@ impl Shaped {
     fn remembered(&self, result: Option<&Raw>) -> Vec<(String, Option<Vec<String>>)> {
         // The agent does not see what an errand reads.
         let wanted = self.action.iter().filter(|_| self.errand.is_none()).flat_map(|action| &action.remember);
-        let result = result.filter(|_| wanted.clone().next().is_some()).map(|result| Json::read(result).0);
+        let result = result.filter(|_| wanted.clone().next().is_some());
+        if result.is_some_and(|result| result.within_result_limit().is_err()) {
+            return wanted.map(|(name, _)| (name.clone(), None)).collect();
+        }
+        let result = result.map(|result| Json::read(result).0);
         let is_success = |result: &&Json| {
             result.get("isError") != Some(&Json::Bool(true))
                 && result.get("resultType").is_none_or(|kind| kind.as_str() == Some("complete"))
@@ -132,7 +136,8 @@ impl Shaped {
                     .unwrap_or_default();
                 for text in texts().take(if values.is_empty() { usize::MAX } else { 0 }) {
                     let Ok(raw) = Raw::parse(text.to_owned().into(), 64) else { continue };
-                    values.extend(selected(selector, &Json::read(&raw).0, MAX_VALUES)?);
+                    let raw = raw.within_result_limit().map_err(|cause| cause.to_string())?;
+                    values.extend(selected(selector, &Json::read(raw).0, MAX_VALUES)?);
                 }
                 values
             }

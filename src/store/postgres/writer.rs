@@ -123,10 +123,7 @@ impl Writer {
             refuse(&error);
             if queue.is_closed() && self.ending_since.get_or_insert_with(Instant::now).elapsed() > LAST_TRIES {
                 let rest = Commit::of(queue.take(None).entries, &self.replica);
-                let lost = commit.parcels.records + rest.parcels.records;
-                if lost > 0 {
-                    tracing::error!("{lost} records could not be written to the journal: {error:#}");
-                }
+                queue.give_up(commit.parcels.records + rest.parcels.records);
                 return false;
             }
             std::thread::sleep(RETRY_AFTER);

@@ -78,8 +78,7 @@ impl Writer {
                     tracing::error!("the journal cannot be written, so calls are refused until it can: {error:#}");
                 }
                 if group.is_last && ending_since.get_or_insert_with(Instant::now).elapsed() > LAST_TRIES {
-                    let lost = self.batch.chain.records().len();
-                    return tracing::error!("{lost} records could not be written to the journal: {error:#}");
+                    return queue.give_up(self.batch.chain.records().len());
                 }
                 std::thread::sleep(RETRY_AFTER);
                 continue;

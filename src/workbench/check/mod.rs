@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Offer, Standing};
 use crate::config::yaml::read_text;
 use crate::config::{Config, FileError};
 use crate::policy::rules::{Rule, at};
@@ -78,7 +78,27 @@ fn of_settings(config: &Config, sources: &Sources) -> Vec<Finding> {
         let message = format!("the operations of {name} are not pinned, so a change to its document would go unseen");
         warning("unpinned", FileError::new(&lock, message).with_help(Some("run `toolgate sync`".to_owned())))
     });
-    unpinned.chain(idle).chain(empty).chain(skipped).chain(unreviewed).collect()
+    let withheld = withheld_operations(config, &catalog).into_iter().map(|message| {
+        error("tool_changed", FileError::new(&lock, message).with_help(Some("run `toolgate sync`".to_owned())))
+    });
+    unpinned.chain(idle).chain(withheld).chain(empty).chain(skipped).chain(unreviewed).collect()
+}
+
+/// A sentence for each operation of an OpenAPI document that the gateway would refuse, since it differs from its pin.
+fn withheld_operations(config: &Config, catalog: &Catalog) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for (name, server) in config.servers.iter().filter(|(_, server)| server.is_sealed()) {
+        let offer = Offer::new(catalog, name.as_str(), server, &server.imported_tools());
+        for (tool, standing) in offer.iter() {
+            let change = match standing {
+                Standing::Pinned(_) => continue,
+                Standing::New => "has no pin".to_owned(),
+                Standing::Changed { differences, .. } => format!("differs from its pin in {}", differences.join(", ")),
+            };
+            sentences.push(format!("`{name}/{}` {change}, so the gateway would refuse its calls", tool.name()));
+        }
+    }
+    sentences
 }
 
 /// Only people and editors read the file. The gateway makes its own schema from the pins.

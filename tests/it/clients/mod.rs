@@ -12,6 +12,7 @@ mod plain_http;
 mod rounds;
 mod sessions;
 mod streams;
+mod subscriptions;
 
 use crate::support::*;
 

@@ -164,3 +164,35 @@ fn an_answer_keeps_its_place_until_it_is_read() {
         wait_until("room", || echo(&gateway, KEY_ONE).status == 200);
     }
 }
+
+/// Arguments of `count` values and a few more.
+fn tiny_values(count: usize) -> Value {
+    json!({ "rows": vec![0; count] })
+}
+
+#[test]
+fn a_body_of_too_many_values_is_refused_on_every_route() {
+    let mock = Mock::http(Era::Modern);
+    let gateway = gateway("", &mock);
+    let body = format!(r#"{{"server":"mock","tool":"echo","arguments":{{"rows":[{}1]}}}}"#, "[[1]],".repeat(170_000));
+    for path in ["/v1/call", "/mcp", "/access/v1/evaluation", "/v1/hook", "/v1/outcome"] {
+        let refused = gateway.post(path, Some(KEY_ONE), body.clone());
+        assert!(refused.status == 413 && refused.text.contains("more than 500000 JSON values"), "{path}: {refused:?}");
+    }
+    let text = json!({ "text": "1,[".repeat(600_000) });
+    assert_eq!(gateway.call_as(KEY_ONE, "mock", "echo", text).status, 200);
+    assert_eq!(gateway.call_as(KEY_ONE, "mock", "echo", tiny_values(100_000)).status, 200);
+}
+
+#[test]
+fn one_agents_values_in_flight_leave_room_for_anothers() {
+    let mock = Mock::http(Era::Modern);
+    let latch = with_slow_tool(&mock);
+    let gateway = gateway("values: 40000", &mock);
+    let greedy = client(&gateway, Era::Modern, KEY_ONE);
+    let slow = json!({ "name": "slow", "arguments": tiny_values(39_900), "_meta": { "progressToken": 7 } });
+    let calls: Vec<_> = (0..6).map(|_| greedy.start("tools/call", slow.clone())).collect();
+    assert_eq!(calls.iter().map(|call| call.status).collect::<Vec<_>>(), [200, 200, 200, 200, 200, 429]);
+    assert_eq!(gateway.call_as(KEY_TWO, "mock", "echo", tiny_values(39_900)).status, 200);
+    latch.open();
+}

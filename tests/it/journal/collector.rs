@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -18,6 +19,10 @@ pub enum Health {
     Silent,
     /// Answers 413 to a body above this size.
     Limited(usize),
+    /// Gives this answer, which ends with its headers, to a body that holds the text.
+    Refusing(&'static str, &'static str),
+    /// Takes a body that holds the text, but says that it dropped one record.
+    Dropping(&'static str),
 }
 
 #[derive(Default)]
@@ -25,6 +30,8 @@ struct State {
     health: Health,
     /// Each request's head, taken or not.
     heads: Vec<String>,
+    /// When each request with log records came.
+    log_requests: Vec<Instant>,
     taken: Vec<Value>,
 }
 
@@ -61,6 +68,10 @@ impl Collector {
 
     pub fn heads(&self) -> String {
         self.state.lock().heads.concat()
+    }
+
+    pub fn log_requests(&self) -> Vec<Instant> {
+        self.state.lock().log_requests.clone()
     }
 
     pub fn everything(&self) -> String {
@@ -109,15 +120,23 @@ fn receive(stream: TcpStream, state: &Mutex<State>) -> Option<()> {
         stream.read_exact(&mut body).ok()?;
         let mut state = state.lock();
         state.heads.push(head);
-        let status = match state.health {
+        let holds = |text: &str| String::from_utf8_lossy(&body).contains(text);
+        if holds("resourceLogs") {
+            state.log_requests.push(Instant::now());
+        }
+        let (status, answer) = match state.health {
             Health::Silent => continue,
-            Health::Down => 503,
-            Health::Limited(bytes) if body.len() > bytes => 413,
-            Health::Up | Health::Limited(_) => 200,
+            Health::Down => ("503 -", "{}"),
+            Health::Limited(bytes) if body.len() > bytes => ("413 -", "{}"),
+            Health::Refusing(status, text) if holds(text) => (status, r#"{"message":"too old"}"#),
+            Health::Dropping(text) if holds(text) => {
+                ("200 -", r#"{"partialSuccess":{"rejectedLogRecords":"1","errorMessage":"too long"}}"#)
+            }
+            _ => ("200 -", "{}"),
         };
-        if status == 200 {
+        if status == "200 -" {
             state.taken.push(serde_json::from_slice(&body).unwrap());
         }
-        write!(stream.get_mut(), "HTTP/1.1 {status} -\r\ncontent-length: 2\r\n\r\n{{}}").ok()?;
+        write!(stream.get_mut(), "HTTP/1.1 {status}\r\ncontent-length: {}\r\n\r\n{answer}", answer.len()).ok()?;
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Barrier};
 use super::*;
 
 fn writing(mock: &Mock) -> Gateway {
-    Gateway::start(&format!("allow_writes: true\n{}", mock.config()), PERMIT_ALL)
+    Project::new(&format!("allow_writes: true\n{}", mock.config()), PERMIT_ALL).on_sqlite().serve()
 }
 
 #[test]
@@ -150,6 +150,20 @@ fn a_disk_that_takes_no_more_refuses_calls_until_it_does() {
         prlimit(pid, Resource::Fsize, Rlimit { current: Some(0), ..usual }).unwrap();
         move || _ = prlimit(pid, Resource::Fsize, usual).unwrap()
     });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_gateway_that_loses_records_at_its_end_says_so_in_its_status() {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+    let mock = Mock::http(Era::Modern);
+    let mut gateway = writing(&mock);
+    let full = Rlimit { current: Some(0), ..getrlimit(Resource::Fsize) };
+    prlimit(Pid::from_raw(gateway.pid() as i32), Resource::Fsize, full).unwrap();
+    assert_eq!(gateway.call("mock", "save", json!({})).json["code"], "journal_unavailable");
+    assert_eq!(gateway.terminate().code(), Some(2));
+    gateway.wait_for_log("records could not be written to the journal");
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod events;
 mod export;
 mod faults;
 mod history;
+mod refused_export;
 mod retention;
 mod rollout;
 mod secrets;

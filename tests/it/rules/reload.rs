@@ -74,3 +74,75 @@ fn shutdown_lets_calls_finish_and_records_them() {
     assert!(gateway.wait().success());
     assert_eq!(gateway.records().last().unwrap()["outcome"], "ok");
 }
+
+const NO_ECHO: &str = r#"forbid (principal, action == Action::"mock/echo", resource);"#;
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_is_not_loaded_while_it_is_open_for_writing() {
+    use std::io::Write;
+
+    let mock = Mock::http(Era::Modern);
+    let project = Project::new(&mock.config(), PERMIT_ALL);
+    project.write("policies/forbids.cedar", NO_ECHO);
+    let gateway = project.serve();
+    let mut file = std::fs::File::create(gateway.path("policies/forbids.cedar")).unwrap();
+    gateway.signal(rustix::process::Signal::HUP);
+    wait_until("the gateway says why it waits", || {
+        assert_eq!(outcome(&gateway, "echo", json!({})), "forbidden");
+        gateway.stderr().contains("forbids.cedar is still open for writing")
+    });
+    file.write_all(NO_ECHO.replace("echo", "save").as_bytes()).unwrap();
+    drop(file);
+    wait_until("the closed file applies", || outcome(&gateway, "echo", json!({})) == "allow");
+    assert_eq!(gateway.run(&["ready", "--strict", "--wait", "60s"]).stdout, "ready\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_gateway_does_not_start_on_a_file_that_is_open_for_writing() {
+    let project = Project::new(&Mock::http(Era::Modern).config(), PERMIT_ALL);
+    let _file = std::fs::File::create(project.path("policies/forbids.cedar")).unwrap();
+    let mut serve = project.command(&["serve"]).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    let mut first_line = String::new();
+    std::io::BufRead::read_line(&mut std::io::BufReader::new(serve.stderr.take().unwrap()), &mut first_line).unwrap();
+    serve.kill().unwrap();
+    serve.wait().unwrap();
+    assert!(first_line.contains("forbids.cedar is still open for writing"), "{first_line}");
+}
+
+#[test]
+fn a_link_or_an_open_file_that_is_no_rule_holds_up_no_reload() {
+    let mock = Mock::http(Era::Modern);
+    let gateway = Gateway::start(&mock.config(), PERMIT_ALL);
+    let _notes = std::fs::File::create(gateway.path("policies/notes.txt")).unwrap();
+    gateway.write("elsewhere.cedar", NO_ECHO);
+    std::fs::hard_link(gateway.path("elsewhere.cedar"), gateway.path("policies/linked.cedar")).unwrap();
+    wait_until("the link applies", || outcome(&gateway, "echo", json!({})) == "forbidden");
+}
+
+#[test]
+fn a_reload_never_turns_authentication_off_and_its_refusal_shows_until_it_is_mended() {
+    let mock = Mock::http(Era::Modern);
+    let whole = format!("{}\nagents: {{ one: {{ key: key-of-agent-one }} }}", mock.config());
+    let gateway = Gateway::start(&whole, PERMIT_ALL);
+    let admin = |path: &str| {
+        let token = std::fs::read_to_string(gateway.beside("state/admin.token")).unwrap();
+        Response::of(http().get(format!("{}{path}", gateway.admin_url)).bearer_auth(token))
+    };
+    gateway.write_config(&mock.config());
+    gateway.wait_for_log("reloaded");
+    assert_eq!(gateway.call("mock", "echo", json!({})).status, 401);
+    let ready = gateway.run(&["ready"]);
+    assert!(ready.code == 0 && ready.stdout.contains("the last reload was refused"), "{ready:?}");
+    assert_eq!(gateway.run(&["ready", "--strict"]).code, 1);
+    assert!(admin("/metrics").text.contains("toolgate_reload_refused 1\n"));
+    let error = admin("/api/status").json["refused_reload"]["error"].to_string();
+    assert!(error.contains("never turns authentication off"), "{error}");
+
+    gateway.write_config(&whole);
+    gateway.wait_for_log("reloaded: the rulebook");
+    assert_eq!(gateway.run(&["ready", "--strict"]).stdout, "ready\n");
+    assert!(admin("/metrics").text.contains("toolgate_reload_refused 0\n"));
+    assert_eq!(admin("/api/status").json["refused_reload"], Value::Null);
+}

@@ -84,3 +84,57 @@ fn idle_settings_a_stale_schema_and_missing_pins_are_found() {
         project.run(&[command]).says(code, &["`new` has no pins", "run `toolgate sync`"]);
     }
 }
+
+#[test]
+fn what_the_gateway_would_refuse_is_an_error_even_where_its_secrets_are_not_set() {
+    let with = |more: &str| format!("{CONFIG}\n{more}");
+    let cases = [
+        (CONFIG.replace("INTERN_KEY", "SUPPORT_KEY"), "have the same key"),
+        (CONFIG.replace("groups: [staff]", "groups: [staff], key_sha256: '${DIGEST}'"), "not both"),
+        (with("  third: { key_sha256: abc }"), "64 hexadecimal digits"),
+        (with("operators: { ann: { token: '${INTERN_KEY}' } }"), "also the key of the agent `intern`"),
+        (with("admin: { token: '${INTERN_KEY}' }"), "admin token"),
+        (with("admin: { url: nowhere }"), "`admin.url` must be a URL"),
+        (with("store: mysql://db/toolgate"), "cannot use `store`"),
+        (with("issuers: [{ issuer: '${A}', audience: a }, { issuer: '${B}', audience: b }]"), "needs a `prefix`"),
+        (with("approvals: { webhook: { url: 'http://chat.invalid', secret: '${SECRET}' } }"), "must be HTTPS"),
+        (CONFIG.replace("resources: { url: Host }", "proxy: 'no proxy'"), "`proxy` is not a URL"),
+        (format!("listen: 0.0.0.0:8420\n{}", CONFIG.split("agents:").next().unwrap()), "must be a loopback address"),
+    ];
+    for (config, cause) in cases {
+        check(&config, REFUNDS).says(1, &["error: toolgate.yaml", cause]);
+    }
+}
+
+#[test]
+fn what_only_the_gateways_machine_has_is_named_and_is_no_finding() {
+    let config = CONFIG.replace("resources: { url: Host }", "ca: /absent/ca.pem, resources: { url: Host }");
+    let config = format!("{config}\nstore: ${{DATABASE_URL}}\ndetection: {{ canaries: {{ bait: '${{BAIT}}' }} }}");
+    let parts = ["not checked on this machine", "ca.pem", "DATABASE_URL", "ok: no findings"];
+    project(&config, REFUNDS, "").run(&["check", "--strict"]).says(0, &parts);
+}
+
+#[test]
+fn check_asks_no_issuer_for_its_keys() {
+    let issuer = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let config =
+        format!("{CONFIG}\nissuers: [{{ issuer: 'http://{}', audience: gate }}]", issuer.local_addr().unwrap());
+    check(&config, REFUNDS).says(0, &["no findings"]);
+    issuer.set_nonblocking(true).unwrap();
+    assert!(issuer.accept().is_err());
+}
+
+#[test]
+fn an_openapi_document_that_was_edited_without_sync_is_an_error() {
+    let document = |summary: &str, more: &str| {
+        let list = format!("/a: {{ get: {{ operationId: list, summary: {summary} }} }}");
+        format!("openapi: 3.0.3\ninfo: {{ title: t, version: '1' }}\npaths:\n  {list}\n  {more}\n")
+    };
+    let http = "url: 'https://api.invalid', openapi: api.yaml, operations: ['*']";
+    let project = Project::new(&format!("servers: {{ api: {{ http: {{ {http} }} }} }}"), crate::support::PERMIT_ALL);
+    project.write("api.yaml", &document("Lists", ""));
+    project.run(&["sync"]).says(0, &[]);
+    project.run(&["check", "--strict"]).says(0, &["no findings"]);
+    project.write("api.yaml", &document("Shows", "/b: { get: { operationId: more } }"));
+    project.run(&["check"]).says(1, &["`api/list` differs from its pin in description", "`api/more` has no pin"]);
+}

@@ -66,7 +66,7 @@ async function fetchStatus() {
 
 function drawFrame() {
   if (!status) return;
-  const { operator, mode, allow_writes, stops, journal_healthy } = status;
+  const { operator, mode, allow_writes, stops, journal_healthy, refused_reload } = status;
   document.title = `${waiting ? `(${waiting}) ` : ""}${shown.section} · toolgate`;
   for (const [name, link] of sections) link.ariaCurrent = name === shown.section ? "page" : null;
   update(count, waiting, () => waiting > 0 && [waiting, h("span", "spoken", " waiting")]);
@@ -81,10 +81,17 @@ function drawFrame() {
     h("a", { href: "#/account" }, h("strong", {}, operator.name), h("small", "soft", operator.role)),
     h("button", { type: "button", click: leave }, "Sign out"),
   ]);
-  update(banners, [stops, journal_healthy, operator], () => [
+  update(banners, [stops, journal_healthy, refused_reload, operator], () => [
     !journal_healthy && note("bad", "The journal cannot be written, so calls are refused."),
+    refused_reload && reloadBanner(refused_reload),
     stops.map(stopBanner),
   ]);
+}
+
+/** @param {NonNullable<Status["refused_reload"]>} reload */
+function reloadBanner({ time, error }) {
+  const headline = h("strong", {}, "A reload was refused, so earlier rules are in force.");
+  return note("bad", h("span", {}, headline, " At ", when(time), ": ", h("bdi", {}, error)));
 }
 
 /** @param {Status["stops"][0]} stop */

@@ -31,6 +31,7 @@ interface Status {
   other_modes: number;
   allow_writes: boolean;
   journal_healthy: boolean;
+  refused_reload: { time: string; error: string } | null;
   stops: { covers: string; scope: Scope; stop: { time: string; by: string; reason: string | null } }[];
   servers: ServerSummary[];
 }

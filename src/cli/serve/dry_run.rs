@@ -1,0 +1,38 @@
+//! Loading a config as `serve` does, without serving, listening or connecting.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use crate::admin;
+use crate::config::{Config, Unset};
+use crate::gate::{self, Settings};
+use crate::store::Place;
+
+#[derive(Default)]
+pub struct DryRun {
+    /// Why any gateway would refuse the config.
+    pub faults: Vec<String>,
+    /// What could not be loaded for want of a variable or a file, which the gateway's machine may have.
+    pub unchecked: Vec<String>,
+}
+
+pub fn dry_run(config: &Config) -> std::io::Result<DryRun> {
+    // Loading spawns tasks, such as the fetching of issuers' keys. This runtime is never driven, so none of them runs.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let _entered = runtime.enter();
+    let config = Arc::new(config.clone().with_stand_ins());
+    let address = config.listen.resolve().ok().and_then(|address| address.parse::<SocketAddr>().ok());
+    let settings = Settings { exposed: address.is_some_and(|address| !address.ip().is_loopback()), announces: false };
+    let mut errors = gate::settings_faults(&config, settings);
+    errors.extend(admin::check_settings(&config).err());
+    if config.store.is_some() {
+        errors.extend(Place::of(&config).err());
+    }
+    let mut outcome = DryRun::default();
+    for error in errors {
+        let depends_on_machine = error.chain().any(|cause| cause.is::<Unset>() || cause.is::<std::io::Error>());
+        let list = if depends_on_machine { &mut outcome.unchecked } else { &mut outcome.faults };
+        list.push(crate::call::redact::text(&format!("{error:#}")).into_owned());
+    }
+    Ok(outcome)
+}
