@@ -8,6 +8,22 @@ declare:
       properties:
         paths: { type: array, items: { type: string } }
         cwd: { type: string }
+        platform: &platform { type: string, enum: [linux, macos] }
+        filter: &filter
+          type: object
+          additionalProperties: false
+          properties:
+            globs: &texts { type: array, items: { type: string } }
+            base: { type: string }
+            ignore_case: { type: boolean }
+            types: *texts
+            include: *texts
+            exclude: *texts
+            exclude_folders: *texts
+            skip_hidden: { type: boolean }
+            ignore_files: { type: boolean }
+            follow_links: { type: boolean }
+            max_depth: { type: integer, minimum: 0 }
         dynamic: { type: boolean, default: false }
   list:
     description: Lists names and sizes, without reading contents.
@@ -24,12 +40,14 @@ declare:
         content: { type: string }
         edit: { type: string }
         cwd: { type: string }
+        platform: *platform
+        filter: *filter
         dynamic: { type: boolean, default: false }
   delete:
     description: Deletes files.
     schema: *on_paths
   shell:
-    description: Runs a command line. The gateway derives every argument but `command`, `cwd`, `home` and `unsandboxed`.
+    description: Runs a command line. The gateway derives every argument but `command`, `cwd`, `home`, `platform` and `unsandboxed`.
     schema:
       type: object
       required: [command]
@@ -37,6 +55,7 @@ declare:
         command: { type: string }
         cwd: { type: string }
         home: { type: string }
+        platform: *platform
         unsandboxed: { type: boolean }
         program: { type: string, default: "?" }
         subcommand: { type: string, default: "" }

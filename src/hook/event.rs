@@ -7,6 +7,7 @@ use super::files::Whereabouts;
 use super::{Harness, tools};
 use crate::call::text::excerpt;
 use crate::call::{Json, Object, Outcome, Raw, digest};
+use crate::policy::shape::Platform;
 
 const MAX_DEPTH: usize = 256;
 /// A larger result is left out of the report, which the gateway might refuse otherwise.
@@ -67,8 +68,9 @@ impl Event {
                     translated.with_context(|| format!("the input of `{}` cannot be judged", excerpt(&tool)))?;
                 // A tool that is not known keeps its own name, which must not pass for one of ours.
                 let own_name = if crate::config::is_built_in(&tool) { format!("other.{tool}") } else { tool.clone() };
-                let (tool, arguments) = translated
-                    .map_or((own_name, given.clone()), |(tool, arguments)| (tool.to_owned(), Raw::of(&arguments)));
+                let (tool, arguments) = translated.map_or((own_name, given.clone()), |(tool, arguments)| {
+                    (tool.to_owned(), Raw::of(&Platform::CURRENT.report(tool, arguments)))
+                });
                 request.with("tool", Raw::of(&tool)).with("arguments", arguments)
             }
         };

@@ -1,6 +1,7 @@
 //! Shaping: finds the pinned tool, checks the arguments and derives the resources.
 
 mod bind;
+mod filter;
 pub mod glob;
 pub mod host;
 mod links;
@@ -8,6 +9,7 @@ mod own_files;
 mod parts;
 pub mod patch;
 pub mod path;
+mod platform;
 mod resource;
 mod select;
 pub mod shell;
@@ -16,10 +18,12 @@ pub(super) mod template;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use filter::Filter;
 pub use host::PRIVATE_ENDINGS;
 pub use host::is_private_address;
 pub use links::Links;
 pub(super) use own_files::OwnFiles;
+pub use platform::Platform;
 pub use resource::{Resource, normal_id};
 pub(super) use select::{nodes, selected};
 

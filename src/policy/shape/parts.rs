@@ -78,7 +78,7 @@ fn of_shell(
     links: Links<'_>,
     recorded: &mut Vec<(String, String)>,
 ) -> Result<Vec<(&'static str, Value)>, String> {
-    let is_derived = |key: &str| !matches!(key, "command" | "cwd" | "home" | "unsandboxed");
+    let is_derived = |key: &str| !matches!(key, "command" | "cwd" | "home" | "platform" | "unsandboxed");
     if let Some((key, _)) = arguments.members().iter().find(|(key, _)| is_derived(key.as_str())) {
         return Err(format!("`{key}` is derived from `command`, and cannot be given"));
     }
