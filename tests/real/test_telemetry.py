@@ -144,6 +144,18 @@ def test_events_outlast_an_outage_and_a_crash(project, note, protocol):
         assert_agree(project, collector, calls=2)
 
 
+@both_protocols
+@pytest.mark.parametrize("how", ["refuses", "drops"])
+def test_export_goes_on_past_a_record_that_the_collector_will_not_have(project, note, protocol, how):
+    collector = Collector(protocol)
+    setattr(collector, how, "toolgate.tool.permitted")
+    with collector.running():
+        read(project.serve(env=collector.environment()), note)
+        wanted = {"toolgate.tool.requested", "toolgate.tool.executed", "toolgate.export_skipped"}
+        wait_for(lambda: wanted <= {log.event_name for log in collector.logs}, "the other records")
+    assert [record["records"] for record in project.journal() if record["event"] == "export_skipped"] == [1]
+
+
 @pytest.mark.parametrize(("command", "shown"), [("export", "exporting: "), ("verify", "verifying: ")])
 def test_audit_shows_progress_on_a_terminal_only(project, note, command, shown):
     gateway = project.serve()

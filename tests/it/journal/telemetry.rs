@@ -108,7 +108,7 @@ fn batches_shrink_to_what_the_collector_takes() {
         gateway.call("mock", "echo", json!({}));
     }
     gateway.terminate();
-    collector.set(Health::Limited(30_000));
+    collector.set(Health::Limited(10_000));
     gateway.restart();
     wait_until("every event", || collector.seqs() == all_seqs(&gateway, 5));
     assert!(gateway.stderr().contains("413") && !collector.heads().contains("/v1/traces"));

@@ -17,7 +17,7 @@ import grpc
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest, ExportLogsServiceResponse
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
@@ -78,6 +78,9 @@ class Collector:
         self.metrics: dict[str, Metric] = {}
         self.resource: dict[str, Any] = {}
         self.headers: dict[str, str] = {}
+        # A request that holds an event of this name is refused whole, or taken without that event.
+        self.refuses: str | None = None
+        self.drops: str | None = None
 
     def environment(self) -> dict[str, str]:
         """The variables that make a gateway send here, without delay."""
@@ -101,24 +104,34 @@ class Collector:
         finally:
             stop()
 
-    def _take(self, signal: str, body: bytes, headers: Iterable[tuple[str, str]]) -> None:
+    def _take(self, signal: str, body: bytes, headers: Iterable[tuple[str, str]]) -> bytes | None:
+        """Gives the answer, or None to refuse the request."""
         self.headers = {name.lower(): value for name, value in headers}
+        answer = ExportLogsServiceResponse()
         if signal == "logs":
             for logs in ExportLogsServiceRequest.FromString(body).resource_logs:
                 self.resource = attributes(logs.resource.attributes)
-                self.logs += [record for scope in logs.scope_logs for record in scope.log_records]
+                records = [record for scope in logs.scope_logs for record in scope.log_records]
+                if any(record.event_name == self.refuses for record in records):
+                    return None
+                kept = [record for record in records if record.event_name != self.drops]
+                self.logs += kept
+                answer.partial_success.rejected_log_records += len(records) - len(kept)
         elif signal == "traces":
             for spans in ExportTraceServiceRequest.FromString(body).resource_spans:
                 self.spans += [span for scope in spans.scope_spans for span in scope.spans]
         else:
             for metrics in ExportMetricsServiceRequest.FromString(body).resource_metrics:
                 self.metrics |= {metric.name: metric for scope in metrics.scope_metrics for metric in scope.metrics}
+        return bytes(answer.SerializeToString())
 
     def _serve_grpc(self) -> Callable[[], object]:
         def service(signal: str) -> Any:
             def export(body: bytes, context: Any) -> bytes:
-                self._take(signal, body, context.invocation_metadata())
-                return b""
+                answer = self._take(signal, body, context.invocation_metadata())
+                if answer is None:
+                    context.abort(grpc.StatusCode.INVALID_ARGUMENT, "too old")
+                return answer or b""
 
             name = f"opentelemetry.proto.collector.{SERVICES[signal]}Service"
             return grpc.method_handlers_generic_handler(name, {"Export": grpc.unary_unary_rpc_method_handler(export)})
@@ -141,10 +154,11 @@ class Collector:
             def do_POST(self) -> None:
                 body = self.rfile.read(int(self.headers["content-length"]))
                 body = gzip.decompress(body) if self.headers["content-encoding"] == "gzip" else body
-                take({f"/v1/{signal}": signal for signal in SERVICES}[self.path], body, self.headers.items())
-                self.send_response_only(200)
-                self.send_header("content-length", "0")
+                answer = take({f"/v1/{signal}": signal for signal in SERVICES}[self.path], body, self.headers.items())
+                self.send_response_only(400 if answer is None else 200)
+                self.send_header("content-length", str(len(answer or b"")))
                 self.end_headers()
+                self.wfile.write(answer or b"")
 
         server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
         self.port = server.server_port
