@@ -123,7 +123,7 @@ async fn read_passkey(
 }
 
 fn person(config: &Config, operator: &Operator) -> Person {
-    Person::new(config, &operator.name, &operator.groups, operator.role)
+    Person { claims: operator.claims.clone(), ..Person::new(config, &operator.name, &operator.groups, operator.role) }
 }
 
 fn parsed(id: &str) -> Result<CallId, Declined> {

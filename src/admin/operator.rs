@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::admit::Act;
+use crate::approval::UserClaims;
 use crate::call::text::{excerpt, prefix};
 use crate::config::{ADMIN, Role};
 
@@ -15,13 +16,16 @@ pub struct Operator {
     pub name: String,
     pub groups: Vec<String>,
     pub role: Role,
+    /// What the identity provider said about them, if they signed in through one.
+    #[serde(skip)]
+    pub claims: Option<UserClaims>,
     #[serde(skip)]
     account: Option<String>,
 }
 
 impl Operator {
     pub(super) fn new(name: String, groups: Vec<String>, role: Role) -> Self {
-        Self { name, groups, role, account: None }
+        Self { name, groups, role, claims: None, account: None }
     }
 
     /// Whoever holds the admin token, or the state folder.

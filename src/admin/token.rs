@@ -20,7 +20,7 @@ pub fn token(config: &Config, state_dir: &Path) -> anyhow::Result<String> {
         None => (stored(&file).with_context(|| format!("cannot use {}", file.display()))?, file.display().to_string()),
     };
     let token = token.trim_start_matches('\u{feff}').trim().to_owned();
-    redact::register([token.clone()]);
+    redact::register_rotating("admin token", token.clone());
     ensure!(!token.is_empty(), "{source} is empty");
     ensure!(token.bytes().all(|byte| byte.is_ascii_graphic()), "{source} must be one word of printable ASCII");
     for (name, agent) in &config.agents {

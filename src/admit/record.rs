@@ -29,7 +29,7 @@ pub enum Ruling {
 
 impl Draft {
     pub fn new(Application { id, call, shaped, rulebook, trace, waited_for, .. }: &Application<'_>) -> Self {
-        let stored = redact::arguments(call.params().get("arguments"));
+        let stored = redact::arguments_without(call.params().get("arguments"), &call.inherited_secrets);
         let name = |name: &str| text::prefix(&redact::text(name), MAX_NAME_BYTES).to_owned();
         let about = About {
             call: *id,
@@ -55,7 +55,11 @@ impl Draft {
             circumstance: circumstance(call, shaped, rulebook),
             redacted: stored.redacted,
             effect: shaped.action.as_ref().map(|_| shaped.effect),
-            links: shaped.links.iter().map(|(from, to)| (clean(from), clean(to))).collect(),
+            links: shaped
+                .links
+                .iter()
+                .map(|(from, to)| (shaped.recordable_path(from), shaped.recordable_path(to)))
+                .collect(),
             continues: call.continues,
             decide_only: call.decide_only,
             who: who(&call.caller, rulebook),

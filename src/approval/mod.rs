@@ -2,6 +2,7 @@
 
 mod signatures;
 mod subject;
+mod user_claims;
 pub mod webauthn;
 mod who;
 
@@ -11,6 +12,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 pub use signatures::Signatures;
 pub use subject::{Subject, binding};
+pub use user_claims::UserClaims;
 pub use who::{Given, Needs, Person};
 
 use crate::call::{CallId, Effect, Opened, Raw, digest, redact};
@@ -30,6 +32,9 @@ pub struct Approval {
     /// The life of the run that it belongs to.
     pub epoch: u64,
     pub chain: Vec<String>,
+    /// What the agent's token said about its user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_claims: Option<UserClaims>,
     pub task: Option<String>,
     /// The tool, and those that a compound call is judged as. The approvers of each must agree.
     pub tools: Vec<String>,

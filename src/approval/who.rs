@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Approval;
+use super::user_claims::{Comparison, UserClaims};
 use super::webauthn::Signed;
 use crate::call::Effect;
 use crate::call::text::fold_case;
@@ -20,6 +21,9 @@ pub struct Person {
     pub role: Role,
     /// Whether the role and groups are those of an entry in `operators`, and so change with it.
     pub listed: bool,
+    /// What the identity provider said about them, if they signed in through one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claims: Option<UserClaims>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -42,7 +46,7 @@ impl Person {
     pub fn new(config: &Config, name: &str, groups: &[String], role: Role) -> Self {
         let entry = config.operators.get(name).filter(|_| name != ADMIN);
         let listed = entry.is_some_and(|entry| entry.role == role && entry.groups == groups);
-        Self { name: name.to_owned(), groups: groups.to_vec(), role, listed }
+        Self { name: name.to_owned(), groups: groups.to_vec(), role, listed, claims: None }
     }
 
     /// The same person as the config now has them. One who was taken out of it is no more than a viewer.
@@ -88,12 +92,31 @@ impl Approval {
                 Some(format!("`{name}` is not among this tool's approvers: {named}"))
             } else if name == ADMIN && (bars_user || rule.count.is_some_and(|count| count.get() > 1)) {
                 Some("it matters who approves this call, and the admin token does not say: sign in by name".to_owned())
-            } else if bars_user && self.subject.user.as_deref().is_some_and(|user| fold_case(user) == fold_case(name)) {
-                Some(format!("the agent acts for `{name}`, so someone else must approve"))
+            } else if bars_user {
+                self.bars_as_own_user(person)
             } else {
                 None
             }
         })
+    }
+
+    fn bars_as_own_user(&self, person: &Person) -> Option<String> {
+        let (user, name) = (self.subject.user.as_deref()?, &person.name);
+        let comparison = match (&self.user_claims, &person.claims) {
+            _ if fold_case(user) == fold_case(name) => Comparison::Same,
+            (Some(of_user), Some(of_person)) => of_user.compare(of_person),
+            (Some(of_user), None) => of_user.compare_name(name),
+            (None, Some(of_person)) => of_person.compare_name(user),
+            (None, None) => Comparison::Different,
+        };
+        match comparison {
+            Comparison::Different => None,
+            Comparison::Same => Some(format!("the agent acts for `{name}`, so someone else must approve")),
+            Comparison::Unknown => Some(format!(
+                "whether `{name}` is the agent's user `{user}` cannot be told, and `not_own_user` needs that: \
+                 both must come with one claim, such as `oid` or `email` (see `admin.oidc.scopes`)"
+            )),
+        }
     }
 
     /// The approvals that count under this config. Signatures are checked again, so a stored one is not taken on trust.

@@ -37,6 +37,8 @@ pub struct Call {
     pub max_wait: Option<std::time::Duration>,
     /// Set for a read that the gateway makes for a write.
     pub errand: Option<Errand>,
+    /// For such a read, the values that the write's records hide.
+    pub inherited_secrets: redact::HiddenValues,
     method: String,
     target: Target,
     params: Object,
@@ -76,6 +78,7 @@ impl Call {
             decide_only: false,
             max_wait: None,
             errand: None,
+            inherited_secrets: redact::HiddenValues::default(),
             method: method.to_owned(),
             target,
             params,
@@ -96,6 +99,7 @@ impl Call {
             decide_only: false,
             max_wait: None,
             errand: None,
+            inherited_secrets: redact::HiddenValues::default(),
             method,
             target,
             params,

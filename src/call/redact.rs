@@ -7,6 +7,7 @@ mod keys;
 mod lines;
 mod literals;
 mod pattern;
+mod placed;
 mod private_key;
 mod secrets;
 mod tokens;
@@ -19,8 +20,8 @@ use detector::Edges;
 pub use findings::{CANARY, Findings};
 pub use formats::kinds;
 pub use lines::Lines;
-pub use secrets::{register, register_detector, register_rotating, register_token};
-use tokens::{Rewrite, Token, Tokens};
+pub use placed::HiddenValues;
+pub use secrets::{InUse, register, register_detector, register_in_use, register_rotating};
 
 use super::{Raw, digest};
 
@@ -29,14 +30,19 @@ pub const MARK: &str = "[redacted]";
 
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 const PREFIX_BYTES: usize = 32 << 10;
-/// How many times JSON may stand in a string of other JSON and still have its keys looked at.
-const MAX_EMBEDDING: u8 = 2;
 /// For a text that may be one of a series. Shorter parts of a secret are too often ordinary words.
 const CHUNK_EDGES: Edges = Edges { start: Some(6), end: Some(6) };
 
-/// The text as it may be recorded or logged: without configured secrets, sub-agents' keys and findings.
+/// The text as it may be recorded or logged: without configured secrets, sub-agents' keys, findings, and values that
+/// their place marks as secret.
 pub fn text(text: &str) -> Cow<'_, str> {
-    secrets::current().from_records.remove_text(text, Edges::default()).map_or(text.into(), Cow::Owned)
+    text_with_edges(text, Edges::default())
+}
+
+/// Known secrets go first, since one that was cut at a space would not be recognised.
+fn text_with_edges(text: &str, edges: Edges) -> Cow<'_, str> {
+    let clean = secrets::current().from_records.remove_text(text, edges).map_or(text.into(), Cow::Owned);
+    placed::remove_from_text(&clean).map_or(clean, Cow::Owned)
 }
 
 /// Whether a name holds a token of a built-in format. Records cannot do without a name, so such a one is refused.
@@ -49,6 +55,12 @@ pub fn holds_token(name: &str) -> bool {
 
 /// A value as it may be recorded or logged. A clean one is not copied.
 pub fn record(value: &Raw) -> Raw {
+    let clean = without_findings(value);
+    placed::remove_from_strings(clean.as_str()).map_or(clean, parse)
+}
+
+/// A value without configured secrets, sub-agents' keys and findings. A clean one is not copied.
+pub fn without_findings(value: &Raw) -> Raw {
     secrets::current().from_records.remove(value).unwrap_or_else(|| value.clone())
 }
 
@@ -60,15 +72,9 @@ pub fn json(value: &Raw) -> Raw {
 
 /// The strings of a value that is one of a series, without the parts of a secret that goes on in another.
 pub fn chunk(value: &Raw) -> Raw {
-    let (hidden, mut rewrite) = (secrets::current(), Rewrite::new(value.as_str()));
-    for (token, place) in Tokens::new(value.as_str()) {
-        if let Token::Text(quoted) = token
-            && let Some(clean) = hidden.from_results.remove_text(&tokens::text_of(quoted), CHUNK_EDGES)
-        {
-            rewrite.replace(place, &clean);
-        }
-    }
-    rewrite.finish().map_or_else(|| value.clone(), parse)
+    let hidden = secrets::current();
+    let remove = |text: &str| hidden.from_results.remove_text(text, CHUNK_EDGES);
+    tokens::map_values(value.as_str(), remove).map_or_else(|| value.clone(), parse)
 }
 
 /// A call's arguments as the journal keeps them.
@@ -83,16 +89,26 @@ pub struct Stored {
 
 /// Removes all that `text` does, and the values under keys such as `password`.
 pub fn whole_arguments(given: &Raw) -> Raw {
-    let by_key = without_secret_members(given.as_str(), MAX_EMBEDDING).map(parse);
-    record(by_key.as_ref().unwrap_or(given))
+    let clean = without_findings(given);
+    placed::remove_from_arguments(clean.as_str()).map_or(clean, |(clean, _)| parse(clean))
 }
 
-/// The same, and cuts what is too long.
+/// The values that `whole_arguments` removes for their place alone.
+pub fn hidden_values(given: &Raw) -> HiddenValues {
+    placed::remove_from_arguments(given.as_str()).map(|(_, hidden)| hidden).unwrap_or_default()
+}
+
+/// Removes all that `whole_arguments` does, and cuts what is too long.
 pub fn arguments(arguments: Option<&Raw>) -> Stored {
+    arguments_without(arguments, &HiddenValues::default())
+}
+
+/// The same, for arguments that were made from those of another call, which hid these values.
+pub fn arguments_without(arguments: Option<&Raw>, inherited: &HiddenValues) -> Stored {
     let Some(given) = arguments else {
         return Stored { arguments: Raw::EMPTY_OBJECT, sha256: None, redacted: false };
     };
-    let clean = whole_arguments(given);
+    let clean = inherited.scrub_json(&whole_arguments(given));
     let redacted = clean != *given;
     if clean.bytes().len() <= MAX_ARGUMENT_BYTES {
         return Stored { arguments: clean.detached(), sha256: None, redacted };
@@ -103,31 +119,6 @@ pub fn arguments(arguments: Option<&Raw>) -> Stored {
 
 fn parse(rewritten: String) -> Raw {
     Raw::parse(rewritten.into(), usize::MAX).unwrap_or_else(|_| Raw::of(MARK))
-}
-
-/// `None` when there is nothing to remove.
-fn without_secret_members(json: &str, embedding: u8) -> Option<String> {
-    let mut rewrite = Rewrite::new(json);
-    let mut tokens = Tokens::new(json);
-    while let Some((token, at)) = tokens.next() {
-        match token {
-            Token::Key(quoted) if keys::is_secret(&tokens::text_of(quoted)) => match tokens.skip_value() {
-                Some((Token::Word, _)) | None => {}
-                Some((_, value)) => rewrite.replace(value, MARK),
-            },
-            Token::Text(quoted) if embedding > 0 && quoted.contains('{') => {
-                let clean_if_json = |inner: &str| {
-                    serde_json::from_str::<serde::de::IgnoredAny>(inner).ok()?;
-                    without_secret_members(inner, embedding - 1)
-                };
-                if let Some(clean) = clean_if_json(&tokens::text_of(quoted)) {
-                    rewrite.replace(at, &clean);
-                }
-            }
-            _ => {}
-        }
-    }
-    rewrite.finish()
 }
 
 #[cfg(test)]

@@ -41,16 +41,13 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
             false => ("signed_out", "There was no sign-in to"),
         }
     } else if let Some(login) = Login::begin(&config, server).await? {
-        writeln!(
-            std::io::stderr(),
-            "Sign in at this address:\n\n{}\n\n\
-             If the browser is on another machine, paste the address that it ends at here.",
-            login.address
-        )?;
+        print_address(&login.address());
         if !args.no_browser {
-            open_browser(&login.address);
+            open_browser(&login.address());
         }
-        let finished = tokio::time::timeout(WAIT, login.finish(user, pasted_address())).await;
+        let mut lines = Lines::new(tokio::io::stdin(), 64 << 10);
+        let pasted = async || pasted_address(&mut lines).await;
+        let finished = tokio::time::timeout(WAIT, login.finish(user, pasted, print_address)).await;
         finished.context("no one signed in within 10 minutes")??;
         ("signed_in", "Signed in to")
     } else {
@@ -67,6 +64,14 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     Ok(Exit::Fine)
 }
 
+fn print_address(address: &Url) {
+    let _ = writeln!(
+        std::io::stderr(),
+        "Sign in at this address:\n\n{address}\n\n\
+         If the browser is on another machine, paste the address that it ends at here."
+    );
+}
+
 /// Failing is harmless, since the address has been printed.
 fn open_browser(address: &Url) {
     let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
@@ -77,15 +82,14 @@ fn open_browser(address: &Url) {
     }
 }
 
-async fn pasted_address() -> Url {
-    let mut lines = Lines::new(tokio::io::stdin(), 64 << 10);
+async fn pasted_address(lines: &mut Lines<tokio::io::Stdin>) -> Url {
     while let Ok(Some(line)) = lines.next().await {
         if let Line::Whole(line) = line
             && let Ok(address) = Url::parse(&String::from_utf8_lossy(&line))
         {
             return address;
         }
-        eprintln!("That is not an address. It starts with http://127.0.0.1.");
+        eprintln!("That is not an address. It starts with http://127.0.0.1 or http://localhost.");
     }
     std::future::pending().await
 }

@@ -7,7 +7,8 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Period, Text};
+use super::value::Unset;
+use super::{Config, Period, Text};
 
 /// An identity provider whose access tokens are accepted.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -16,7 +17,7 @@ pub struct Issuer {
     /// The tokens' `iss`.
     pub issuer: Text,
     /// The tokens' `aud`, or a list of which they must have one.
-    pub audience: Audiences,
+    pub audience: OneOrMany,
     /// Where the signing keys are. By default, where the issuer's discovery document says.
     pub jwks_url: Option<Text>,
     /// A PEM file of further authorities to trust when fetching keys.
@@ -31,11 +32,22 @@ pub struct Issuer {
     /// Claims without which a token is refused.
     #[serde(default)]
     pub required_claims: Vec<String>,
+    /// For each of these claims, the values of which a token must have one.
+    #[serde(default)]
+    pub required_values: BTreeMap<String, OneOrMany>,
     /// Scopes without which a token is refused.
     #[serde(default)]
     pub required_scopes: Vec<String>,
     /// The scopes that clients are told to ask for. By default, `required_scopes`.
     pub scopes: Option<Vec<String>>,
+}
+
+impl Config {
+    /// The entry of `issuers` for a token's `iss`.
+    pub fn issuer_named(&self, name: &str) -> Option<&Issuer> {
+        let is_named = |own: String| own.trim().trim_end_matches('/') == name.trim_end_matches('/');
+        self.issuers.iter().find(|entry| entry.issuer.resolve().is_ok_and(is_named))
+    }
 }
 
 impl Issuer {
@@ -55,7 +67,9 @@ pub struct ClaimNames {
     /// By default `groups`. When this is set, a user's token must have the claim.
     pub groups: Option<String>,
     /// By default `scope` and `scp`.
-    pub scopes: Option<String>,
+    pub scopes: Option<OneOrMany>,
+    /// The claim that is held against `audience` in a token that has no `aud`.
+    pub audience: Option<String>,
     /// By default `act`.
     pub chain: Option<String>,
     /// The claim that names the run.
@@ -66,10 +80,17 @@ pub struct ClaimNames {
     pub versions: BTreeMap<String, String>,
 }
 
+/// One text, or a list of them.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Audiences(pub Vec<Text>);
+pub struct OneOrMany(pub Vec<Text>);
 
-impl<'de> Deserialize<'de> for Audiences {
+impl OneOrMany {
+    pub fn resolve(&self) -> Result<Vec<String>, Unset> {
+        self.0.iter().map(|text| Ok(text.resolve()?.trim().to_owned())).collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for OneOrMany {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct OneOrList;
 
@@ -93,9 +114,9 @@ impl<'de> Deserialize<'de> for Audiences {
     }
 }
 
-impl JsonSchema for Audiences {
+impl JsonSchema for OneOrMany {
     fn schema_name() -> std::borrow::Cow<'static, str> {
-        "Audiences".into()
+        "OneOrMany".into()
     }
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

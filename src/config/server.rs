@@ -10,7 +10,7 @@ use base64::engine::general_purpose::STANDARD;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use connection::{Auth, ForwardedHeader, Grant, Isolation, OAuth, Protocol};
+pub use connection::{Auth, CallbackHost, ForwardedHeader, Grant, Isolation, OAuth, Protocol};
 
 use super::value::from_text;
 use super::{Binding, DeclaredTool, Period, Selector, Text, ToolPattern, ToolSettings};

@@ -67,7 +67,7 @@ impl Pool {
     async fn own_lease(self: &Arc<Self>, caller: &Caller, audience: &Audience) -> Result<Option<Lease>, Fault> {
         let setup = &self.setup;
         let account = match &setup.endpoint {
-            Endpoint::Http(remote) => remote.account_of(caller)?,
+            Endpoint::Http(remote) => remote.account_of(caller).await?,
             Endpoint::Command(_) | Endpoint::Sealed(_) => None,
         };
         let owner = match setup.isolation {

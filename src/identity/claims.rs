@@ -10,7 +10,7 @@ use super::headers;
 use super::oidc::Claims;
 use crate::call::text::excerpt;
 use crate::call::{Caller, Party};
-use crate::config::{Config, Issuer};
+use crate::config::{Config, Issuer, OneOrMany};
 
 /// `appid` is that of Entra ID's v1.0 tokens.
 const CLIENT: [&str; 4] = ["azp", "client_id", "cid", "appid"];
@@ -32,13 +32,20 @@ pub fn caller(claims: &Claims, issuer: &Issuer, config: &Config) -> Result<Calle
     for (part, claim) in &names.versions {
         caller.versions.extend(token.mapped(Some(claim))?.map(|version| (part.clone(), version)));
     }
-    for claim in names.scopes.as_deref().map_or_else(|| vec!["scope", "scp"], |claim| vec![claim]) {
-        let lists = token.list(claim)?.unwrap_or_default();
+    let scope_claims = names.scopes.as_ref().map(OneOrMany::resolve).transpose().map_err(|unset| unset.to_string())?;
+    for claim in scope_claims.unwrap_or_else(|| vec!["scope".to_owned(), "scp".to_owned()]) {
+        let lists = token.list(&claim)?.unwrap_or_default();
         caller.scopes.extend(lists.iter().flat_map(|list| list.split_whitespace()).map(str::to_owned));
     }
     let mut room = MAX_FLAT_BYTES;
     let flat = claims.iter().try_for_each(|(name, value)| flatten(name, value, &mut caller.claims, &mut room));
     flat.ok_or("The token has too many nested claims.")?;
+    for (claim, wanted) in &issuer.required_values {
+        let (wanted, given) = (wanted.resolve().map_err(|unset| unset.to_string())?, caller.claims.get(claim));
+        if !given.is_some_and(|given| wanted.iter().any(|value| given.contains(value))) {
+            return Err(format!("The token's `{claim}` is not one that this gateway accepts."));
+        }
+    }
     Ok(caller)
 }
 

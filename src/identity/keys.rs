@@ -46,7 +46,8 @@ impl Keys {
     /// The bearer's digest, if it is a key. One that is configured by its digest can be redacted only from now on.
     pub fn recognise(&self, bearer: &str) -> Option<[u8; 32]> {
         let key = self.with_digest(&digest::bytes(bearer))?;
-        key.hidden.call_once(|| redact::register([bearer.to_owned()]));
+        key.hidden
+            .call_once(|| redact::register_rotating(&format!("agent {}", key.caller.agent.id), bearer.to_owned()));
         Some(key.digest)
     }
 

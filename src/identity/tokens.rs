@@ -70,7 +70,9 @@ impl Tokens {
         })?;
         // The signature comes first, so that a forged token learns nothing of the config.
         let keys = provider.verify(&token).await?;
-        let expires = token.check(audiences, Timestamp::now()).map_err(Rejection::invalid)?;
+        let expires = token
+            .check(audiences, settings.claims.audience.as_deref(), Timestamp::now())
+            .map_err(Rejection::invalid)?;
         require_bearer_access_token(&token).map_err(Rejection::invalid)?;
         let caller = claims::caller(&token.claims, settings, config).map_err(Rejection::invalid)?;
         if let Some(lacking) = settings.required_scopes.iter().find(|scope| !caller.scopes.contains(*scope)) {
@@ -82,8 +84,12 @@ impl Tokens {
 
 impl Trusted {
     fn new(settings: &Issuer, config: &Config, before: Option<&Tokens>) -> anyhow::Result<Self> {
-        let audiences = settings.audience.0.iter().map(|audience| Ok(audience.resolve()?.trim().to_owned()));
-        let audiences = audiences.collect::<anyhow::Result<Vec<_>>>()?;
+        let audiences = settings.audience.resolve()?;
+        for values in settings.required_values.values().chain(&settings.claims.scopes) {
+            values.resolve()?;
+        }
+        // Every token of the issuer has the same `iss`.
+        ensure!(settings.claims.audience.as_deref() != Some("iss"), "`claims.audience` cannot be `iss`");
         ensure!(!audiences.is_empty() && audiences.iter().all(|audience| !audience.is_empty()), "`audience` is empty");
         ensure!(
             config.issuers.len() == 1 || !settings.prefix.is_empty(),

@@ -6,7 +6,7 @@ use super::{Resource, Rulebook, Shaped, Verdict};
 use crate::call::redact::{self, Findings};
 use crate::call::text::excerpt;
 use crate::call::{Call, Code, Raw, Refusal};
-use crate::catalog::{Action, Kind};
+use crate::catalog::{Action, Kind, quoted};
 use crate::config::is_canary;
 
 /// The label that a finding in an answer adds to its run.
@@ -26,7 +26,11 @@ impl Rulebook {
     /// Scans all of the request that would reach the server.
     pub(super) fn scan_call(&self, call: &Call, shaped: &mut Shaped) {
         let mut findings = Findings::default();
+        findings.hidden.extend(&call.inherited_secrets);
         for (key, value) in call.params().iter() {
+            if matches!(key, "arguments" | "uri") {
+                findings.hidden.extend(&redact::hidden_values(value));
+            }
             match key {
                 // It is the server's own text, which the gateway has kept from being altered.
                 STATE if call.continues.is_some() => continue,
@@ -72,6 +76,7 @@ impl Rulebook {
 
     fn note_findings(&self, server: &str, shaped: &mut Shaped, findings: Findings) {
         if findings.is_empty() {
+            shaped.findings = findings;
             return;
         }
         let is_outward = |part: &Shaped| part.action.as_ref().is_none_or(|action| self.may_send_outside(action));
@@ -94,11 +99,21 @@ impl Rulebook {
 }
 
 impl Shaped {
-    /// One of its resources, as the journal may keep it. A path holds a secret as it was written.
+    /// One of its resources, as the journal may keep it.
     pub fn recordable(&self, resource: &Resource) -> String {
-        let written = resource.to_string();
-        let clean = redact::text(&written);
-        if resource.as_path().is_some() { clean.into_owned() } else { self.findings.scrub(&clean).into_owned() }
+        let id = resource.id();
+        let clean = match resource.type_name() {
+            "Path" => self.recordable_path(id),
+            // A call must not hide what it runs by giving that as a password too.
+            "Server" | "Program" => self.findings.scrub_found(&redact::text(id)).into_owned(),
+            _ => self.findings.scrub(&redact::text(id)).into_owned(),
+        };
+        if clean == id { resource.to_string() } else { format!("{}::{}", resource.type_name(), quoted(&clean)) }
+    }
+
+    /// A path holds a finding as it was written, so its pieces need not be looked for.
+    pub fn recordable_path(&self, path: &str) -> String {
+        self.findings.hidden.scrub(&redact::text(path)).into_owned()
     }
 }
 

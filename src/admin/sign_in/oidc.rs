@@ -16,15 +16,15 @@ use serde_json::Value;
 use subtle::ConstantTimeEq;
 use tokio::sync::{Mutex, OnceCell, Semaphore};
 use url::Url;
-use url::form_urlencoded::byte_serialize;
 
 use super::{Base, Fault, Operator, refused, secret};
 use crate::admit::{AGREED, Ledger};
+use crate::approval::UserClaims;
 use crate::call::text::{excerpt, visible};
 use crate::call::{Raw, digest, redact};
-use crate::config::{ADMIN, Audiences, ClaimNames, Config, Issuer, SignIn, Text};
+use crate::config::{ADMIN, ClaimNames, Config, Issuer, OneOrMany, SignIn, Text};
 use crate::identity::find_claim;
-use crate::identity::oidc::{Claims, Jwt, Provider, Source, same_url};
+use crate::identity::oidc::{Claims, ClientCredentials, Jwt, Provider, Source, same_url};
 
 const FLOW_SECONDS: i64 = 10 * 60;
 const METADATA_LASTS: Duration = Duration::from_secs(5 * 60);
@@ -61,6 +61,8 @@ pub(super) struct Identity {
     name: String,
     groups: Vec<String>,
     roles: Vec<String>,
+    #[serde(default)]
+    claims: UserClaims,
 }
 
 /// Finds at the start what would otherwise fail at the first sign-in.
@@ -112,7 +114,8 @@ impl Client {
         known.provider.verify(&token).await.map_err(|_| refused("The ID token is not signed by the provider."))?;
         let issuer = &known.provider.remote.source.issuer;
         check_token(&token, issuer, &client, &derive(key, "nonce", &back.flow)).map_err(refused)?;
-        let identity = Identity::of(&token.claims, issuer, settings, config).map_err(refused)?;
+        let is_pairwise = texts(known.metadata.get("subject_types_supported")) == ["pairwise"];
+        let identity = Identity::of(&token.claims, issuer, is_pairwise, settings, config).map_err(refused)?;
         if identity.operator(config).is_none() {
             let message = format!("`admin.oidc.roles` gives {} no role.", excerpt(&identity.name));
             return Err(Fault(StatusCode::FORBIDDEN, message));
@@ -129,24 +132,20 @@ impl Client {
         back: &Return,
     ) -> anyhow::Result<String> {
         let (callback, verifier) = (callback(base), derive(key, "verifier", &back.flow));
-        let mut form = vec![
+        let form = [
             ("grant_type", "authorization_code"),
             ("code", back.code.as_str()),
             ("redirect_uri", callback.as_str()),
             ("code_verifier", verifier.as_str()),
         ];
         let methods = texts(metadata.get("token_endpoint_auth_methods_supported"));
-        let takes_basic = methods.is_empty() || methods.iter().any(|method| method == "client_secret_basic");
-        let mut request = provider.remote.post(provider.remote.endpoint(metadata, "token_endpoint")?);
-        let encoded = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
-        match client_secret {
-            Some(client_secret) if takes_basic => {
-                request = request.basic_auth(encoded(client), Some(encoded(client_secret)));
-            }
-            Some(client_secret) => form.extend([("client_id", client), ("client_secret", client_secret)]),
-            None => form.push(("client_id", client)),
-        }
-        let answer = crate::identity::oidc::object_in(request.form(&form).send().await?).await?;
+        let credentials = ClientCredentials {
+            id: client,
+            secret: client_secret,
+            posts_secret: ClientCredentials::must_post(&methods),
+        };
+        let request = provider.remote.post(provider.remote.endpoint(metadata, "token_endpoint")?);
+        let answer = crate::identity::oidc::object_in(credentials.token_request(request, &form).send().await?).await?;
         let text = |name: &str| answer.get(name).and_then(Value::as_str);
         let error = || format!("it answered `{}`", excerpt(text("error").unwrap_or("without an ID token")));
         text("id_token").map(str::to_owned).with_context(error)
@@ -188,7 +187,7 @@ fn derive(key: &[u8; 32], purpose: &str, flow: &str) -> String {
 
 /// OpenID Connect Core, 3.1.3.7.
 fn check_token(token: &Jwt<'_>, issuer: &str, client: &str, nonce: &str) -> Result<(), String> {
-    token.check(&[client.to_owned()], Timestamp::now())?;
+    token.check(&[client.to_owned()], None, Timestamp::now())?;
     let text = |name: &str| token.claims.get(name).and_then(Value::as_str);
     let has_one_audience = texts(token.claims.get("aud")).len() == 1;
     let checks = [
@@ -200,10 +199,15 @@ fn check_token(token: &Jwt<'_>, issuer: &str, client: &str, nonce: &str) -> Resu
 }
 
 impl Identity {
-    /// A person has the name that their agents' tokens give them, or `not_own_user` would not know them.
-    fn of(claims: &Claims, issuer: &str, settings: &SignIn, config: &Config) -> Result<Self, String> {
-        let is_same = |entry: &&Issuer| entry.issuer.resolve().is_ok_and(|other| same_url(other.trim(), issuer));
-        let entry = config.issuers.iter().find(is_same);
+    /// A person has the name that their agents' tokens give them, where the ID token has that claim too.
+    fn of(
+        claims: &Claims,
+        issuer: &str,
+        is_pairwise: bool,
+        settings: &SignIn,
+        config: &Config,
+    ) -> Result<Self, String> {
+        let entry = config.issuer_named(issuer);
         let names = &settings.claims;
         let claim = names.name.as_deref().or_else(|| entry?.claims.user.as_deref()).unwrap_or("sub");
         let name = find_claim(claims, claim).and_then(Value::as_str).filter(|name| !name.is_empty());
@@ -218,12 +222,20 @@ impl Identity {
         }
         let groups = names.groups.as_deref().unwrap_or("groups");
         let roles = texts(find_claim(claims, names.roles.as_deref().unwrap_or(groups)));
-        Ok(Self { issuer: settings.issuer.resolve().ok(), name, groups: texts(find_claim(claims, groups)), roles })
+        Ok(Self {
+            issuer: settings.issuer.resolve().ok(),
+            name,
+            groups: texts(find_claim(claims, groups)),
+            roles,
+            claims: UserClaims::new(config, claim, is_pairwise, |name| find_claim(claims, name)?.as_str()),
+        })
     }
 
     pub fn operator(&self, config: &Config) -> Option<Operator> {
         let settings = config.admin.oidc.as_ref().filter(|settings| settings.issuer.resolve().ok() == self.issuer)?;
-        Some(Operator::new(self.name.clone(), self.groups.clone(), settings.roles.role_of(&self.roles)?))
+        let mut operator = Operator::new(self.name.clone(), self.groups.clone(), settings.roles.role_of(&self.roles)?);
+        operator.claims = Some(self.claims.clone());
+        Some(operator)
     }
 }
 
@@ -239,13 +251,14 @@ fn settings(config: &Config) -> Result<&SignIn, Fault> {
 fn source(settings: &SignIn, config: &Config) -> anyhow::Result<Source> {
     let issuer = Issuer {
         issuer: settings.issuer.clone(),
-        audience: Audiences(Vec::new()),
+        audience: OneOrMany(Vec::new()),
         jwks_url: None,
         ca: settings.ca.clone(),
         refresh: None,
         prefix: String::new(),
         claims: ClaimNames::default(),
         required_claims: Vec::new(),
+        required_values: Default::default(),
         required_scopes: Vec::new(),
         scopes: None,
     };
@@ -303,7 +316,8 @@ mod tests {
         let name = |issuers: &str, changes: Value| {
             let oidc = "admin: { oidc: { issuer: 'https://id.example', client_id: console, roles: { viewer: [x] } } }";
             let config = Config::parse(&format!("{oidc}\nissuers: [{issuers}]"), "toolgate.yaml".as_ref()).unwrap();
-            let identity = Identity::of(&claims(&changes), "https://id.example", settings(&config).ok()?, &config);
+            let identity =
+                Identity::of(&claims(&changes), "https://id.example", false, settings(&config).ok()?, &config);
             identity.ok().map(|identity| identity.name)
         };
         let by_mail = "{ issuer: 'https://id.example/', audience: a, prefix: 'corp:', claims: { user: email } }";

@@ -7,7 +7,7 @@ use parking_lot::MutexGuard;
 use super::{Approvals, Table, close, lapse, row, stands_rejected};
 use crate::admit::Application;
 use crate::admit::record::Ruling;
-use crate::approval::{Approval, Ending, State, Subject, binding};
+use crate::approval::{Approval, Ending, State, Subject, UserClaims, binding};
 use crate::call::{CallId, Code, Decision, Raw, Refusal, redact};
 use crate::policy::{Facts, Run, Verdict};
 use crate::store::Entry;
@@ -203,6 +203,7 @@ impl<'a> Hold<'a> {
             owner: call.caller.own_run(),
             epoch: run.epoch,
             chain: call.caller.delegators(),
+            user_claims: UserClaims::of(&call.caller, rulebook.config()),
             task: call.caller.task.as_deref().map(|task| redact::text(task).into_owned()),
             tools: self.tools(),
             effect: shaped.effect,

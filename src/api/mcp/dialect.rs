@@ -146,8 +146,15 @@ pub fn notice(method: String, params: Object, log_level: Option<&str>) -> Option
 }
 
 /// The gate removes secrets from answers. What a server says besides them passes through here.
+///
+/// Only an answer labels its run, so findings go too, but not from a link that a person is to open.
 pub fn redacted(params: Object) -> Option<Object> {
-    redact::json(&params.into()).to_object().ok()
+    let kept = ["url", meta::PROGRESS_TOKEN].map(|key| Some((key, redact::json(params.get(key)?))));
+    let mut clean = redact::without_findings(&params.into()).to_object().ok()?;
+    for (key, value) in kept.into_iter().flatten() {
+        clean.set(key, value);
+    }
+    Some(clean)
 }
 
 /// A server's error, under a code that a modern client may be sent.

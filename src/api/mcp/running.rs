@@ -9,7 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::call::{Call, CallId, Object, Raw, redact};
+use crate::call::{Call, CallId, Object, Raw};
 use crate::gate::{Answer, Gate};
 use crate::mcp::{Interim, Peer, Reply};
 use crate::telemetry::Span;
@@ -66,8 +66,8 @@ impl Running {
         if self.questions.len() < MAX_QUESTIONS {
             self.asked += 1;
             params.remove("elicitationId");
-            let request = Object::new().with("method", Raw::of(method)).with("params", params);
-            let request = redact::json(&request.into());
+            let Some(params) = super::dialect::redacted(params) else { return };
+            let request = Object::new().with("method", Raw::of(method)).with("params", params).into();
             self.questions.push(Question { key: format!("input-{}", self.asked), request, reply });
         }
     }

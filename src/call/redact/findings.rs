@@ -4,15 +4,21 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use super::HiddenValues;
+
 /// A canary gives this kind, and `canary:NAME`.
 pub const CANARY: &str = "canary";
 
-const PIECE_BYTES: usize = 8;
-const MAX_PIECES: usize = 1 << 16;
+pub(super) const PIECE_BYTES: usize = 8;
+pub(super) const MAX_PIECES: usize = 1 << 16;
 
 /// Empty, it allocates nothing.
 #[derive(Clone, Default, PartialEq)]
-pub struct Findings(Option<Arc<Found>>);
+pub struct Findings {
+    found: Option<Arc<Found>>,
+    /// The values that only their place marks as secret. They have no kind, and matter to `scrub` alone.
+    pub hidden: HiddenValues,
+}
 
 #[derive(Clone, Default, PartialEq)]
 struct Found {
@@ -23,11 +29,11 @@ struct Found {
 
 impl Findings {
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.found.is_none()
     }
 
     pub fn kinds(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().flat_map(|found| &found.kinds).map(String::as_str)
+        self.found.iter().flat_map(|found| &found.kinds).map(String::as_str)
     }
 
     pub fn to_vec(&self) -> Vec<String> {
@@ -40,7 +46,7 @@ impl Findings {
     }
 
     pub(super) fn add(&mut self, kind: &str, secret: &[u8]) {
-        let found = Arc::make_mut(self.0.get_or_insert_default());
+        let found = Arc::make_mut(self.found.get_or_insert_default());
         if !found.kinds.contains(kind) {
             found.kinds.extend([kind].into_iter().chain(canary_name(kind).map(|_| CANARY)).map(str::to_owned));
         }
@@ -51,7 +57,15 @@ impl Findings {
     /// For text that was derived from what was scanned: a host is put in lower case, and a binding may take a part,
     /// after which a secret no longer has its form.
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let Some(found) = &self.0 else { return text.into() };
+        match self.scrub_found(text) {
+            Cow::Borrowed(text) => self.hidden.scrub(text),
+            Cow::Owned(clean) => self.hidden.scrub(&clean).into_owned().into(),
+        }
+    }
+
+    /// The same, but the values that only their place marks stay.
+    pub fn scrub_found<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let Some(found) = &self.found else { return text.into() };
         let places = text.as_bytes().windows(PIECE_BYTES).enumerate();
         let spans = places.filter(|(_, it)| found.pieces.contains(&piece(it))).map(|(at, _)| at..at + PIECE_BYTES);
         super::detector::marked(text, spans.collect()).map_or(text.into(), Cow::Owned)
@@ -62,7 +76,7 @@ pub(super) fn canary_name(kind: &str) -> Option<&str> {
     kind.strip_prefix(CANARY)?.strip_prefix(':')
 }
 
-fn piece(bytes: &[u8]) -> [u8; PIECE_BYTES] {
+pub(super) fn piece(bytes: &[u8]) -> [u8; PIECE_BYTES] {
     bytes.first_chunk().map_or([0; PIECE_BYTES], |piece| piece.map(|byte| byte.to_ascii_lowercase()))
 }
 

@@ -35,7 +35,7 @@ const fn anywhere(kind: &'static str, anchors: &'static [&'static str], pattern:
 
 const AWS_SECRET_KEY: &str = "aws_secret_key";
 
-const FORMATS: [Format; 22] = [
+const FORMATS: [Format; 36] = [
     // The shortest that can be minted has about 270 characters. In JSON, a backslash before it makes a tab of its `t`.
     anywhere("toolgate_key", &["tgs_", "\tgs_"], r"[t\t]gs_(?<secret>[\w-]{200,})"),
     // Without its signature a token opens nothing, and a reader of the record can still see whose it was.
@@ -75,7 +75,7 @@ const FORMATS: [Format; 22] = [
     anywhere(
         "slack_token",
         &["hooks.slack.com"],
-        r"hooks\.slack\.com/services/T[A-Z0-9]{8,12}/B[A-Z0-9]{8,12}/(?<secret>[A-Za-z0-9]{24,})",
+        r"hooks\.slack\.com/(services|workflows|triggers)/([A-Z0-9]{8,20}/){0,3}(?<secret>[A-Za-z0-9]{23,})",
     ),
     word("stripe_key", &["_live_", "k_test_"], "[sr]k_(live|test)_[A-Za-z0-9]{24,}"),
     word("stripe_key", &["whsec_"], "whsec_[A-Za-z0-9+/]{32,}"),
@@ -90,17 +90,61 @@ const FORMATS: [Format; 22] = [
     word("pypi_token", &["pypi-AgE"], r"pypi-AgE[\w-]{60,}"),
     word("vault_token", &["hvs.", "hvb.", "hvr."], r"hv[sbr]\.([A-Za-z0-9]{24}\b|[A-Z][\w-]{60,})"),
     word("sendgrid_key", &["SG."], r"SG\.[\w-]{22}\.[\w-]{43}"),
+    anywhere("atlassian_token", &["ATATT3", "ATCTT3"], r"(?:^|[^\w+/-])(?<secret>AT[AC]TT3[\w=-]{100,})"),
+    anywhere("aws_bedrock_key", &["ABSK"], "(?:^|[^A-Za-z0-9+/])(?<secret>ABSK[A-Za-z0-9+/]{109,}={0,2})"),
+    // The key's start is `bedrock.amazonaws.com` in base64.
+    word(
+        "aws_bedrock_key",
+        &["bedrock-api-key-"],
+        "bedrock-api-key-YmVkcm9jay5hbWF6b25hd3MuY29t[A-Za-z0-9+/]{20,}={0,2}",
+    ),
+    word("databricks_token", &["dapi"], r"dapi[a-f0-9]{32}(-\d)?\b"),
+    word("digitalocean_token", &["dop_v1_", "doo_v1_", "dor_v1_"], "do[por]_v1_[a-f0-9]{64}"),
+    anywhere("entra_client_secret", &["Q~"], r"(?:^|[^\w~.-])(?<secret>[\w~.-]{3}\dQ~[\w~.-]{31,})"),
+    word("grafana_token", &["glsa_"], "glsa_[A-Za-z0-9]{32}_[A-Fa-f0-9]{8}"),
+    word("grafana_token", &["glc_"], "glc_[A-Za-z0-9+/]{32,}={0,2}"),
+    // The links of Power BI's public reports start alike, after `?r=`.
+    anywhere("grafana_token", &["eyJrIjoi"], r"(?:^|[^\w=]|[^r]=|\wr=)(?<secret>eyJrIjoi[A-Za-z0-9]{70,}={0,2})"),
+    word("linear_key", &["lin_api_", "lin_oauth_"], "lin_(api|oauth)_[A-Za-z0-9]{40,}"),
+    word("notion_token", &["ntn_"], "ntn_[A-Za-z0-9]{43,}"),
+    word("notion_token", &["secret_"], r"secret_[A-Za-z0-9]{43}\b"),
+    word("sentry_token", &["sntry"], r"sntry[uai]_[a-f0-9]{64}|sntrys_eyJ[\w+/=]{60,}"),
+    word("shopify_token", &["shpat_", "shpca_", "shppa_", "shpss_"], "shp(at|ca|pa|ss)_[A-Fa-f0-9]{32}"),
 ];
+
+/// The length and the end of each secret that a vendor's manual prints as an example.
+const PUBLISHED_EXAMPLES: &[(usize, &str)] = &[
+    // AWS.
+    (20, "EXAMPLE"),
+    (40, "EXAMPLEKEY"),
+    // GitHub, with each prefix.
+    (40, "c838347Ae178B4a"),
+    // Stripe.
+    (32, "jWDarjtT1zdp7dc"),
+    // The signature of the token that jwt.io opens with.
+    (43, "6yJV_adQssw5c"),
+    // The fixed key of the Azure Storage emulator.
+    (86, "KBHBeksoGMGw"),
+    // Slack's GitHub Action.
+    (31, "4611a5dbadaf"),
+];
+
+/// A search for up to this many anchors is done with vector instructions.
+const ANCHORS_PER_SEARCH: usize = 52;
 
 /// A format's pattern is compiled when its anchor is first met.
 static PATTERNS: [OnceLock<Option<Regex>>; FORMATS.len()] = [const { OnceLock::new() }; FORMATS.len()];
 
-/// All anchors, and the format of each. A leftmost search of so few is done with vector instructions.
-static ANCHORS: LazyLock<(Option<AhoCorasick>, Vec<u32>)> = LazyLock::new(|| {
+/// Searches that together cover all anchors, each with the format of each of its anchors.
+static ANCHORS: LazyLock<Vec<(AhoCorasick, Vec<u64>)>> = LazyLock::new(|| {
     let of_format =
-        |(position, format): (usize, &'static Format)| format.anchors.iter().map(move |it| (it, 1 << position));
-    let (anchors, formats): (Vec<&&str>, _) = FORMATS.iter().enumerate().flat_map(of_format).unzip();
-    (AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(anchors).ok(), formats)
+        |(position, format): (usize, &'static Format)| format.anchors.iter().map(move |it| (*it, 1 << position));
+    let all: Vec<(&str, u64)> = FORMATS.iter().enumerate().flat_map(of_format).collect();
+    let search = |some: &[(&str, u64)]| {
+        let (anchors, formats): (Vec<&str>, Vec<u64>) = some.iter().copied().unzip();
+        Some((AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(anchors).ok()?, formats))
+    };
+    all.chunks(ANCHORS_PER_SEARCH).filter_map(search).collect()
 });
 
 /// The built-in kinds of finding, in order.
@@ -113,7 +157,7 @@ pub fn kinds() -> Vec<&'static str> {
 
 /// A set of formats.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Formats(u32);
+pub(super) struct Formats(u64);
 
 impl Formats {
     pub const NONE: Self = Self(0);
@@ -170,12 +214,15 @@ impl Formats {
         all.filter(move |(position, _)| self.0 & (1 << position) != 0).map(|(_, member)| member)
     }
 
-    fn anchored_in(self, text: &[u8]) -> impl Iterator<Item = u32> {
-        let ((anchors, formats), mut next) = (&*ANCHORS, 0);
-        let met = std::iter::from_fn(move || {
-            let anchor = anchors.as_ref()?.find(Input::new(text).span(next..text.len()))?;
-            next = anchor.start() + 1;
-            formats.get(anchor.pattern().as_usize())
+    fn anchored_in(self, text: &[u8]) -> impl Iterator<Item = u64> {
+        let searches = ANCHORS.iter().filter(move |(_, formats)| formats.iter().any(|format| format & self.0 != 0));
+        let met = searches.flat_map(move |(anchors, formats)| {
+            let mut next = 0;
+            std::iter::from_fn(move || {
+                let anchor = anchors.find(Input::new(text).span(next..text.len()))?;
+                next = anchor.start() + 1;
+                formats.get(anchor.pattern().as_usize())
+            })
         });
         met.map(move |format| format & self.0).filter(|format| *format != 0)
     }
@@ -191,8 +238,9 @@ impl Format {
     }
 }
 
-/// A manual's `xxxx…`, with too little else to hold a secret.
+/// A published example, or a manual's `xxxx…` with too little else to hold a secret.
 fn is_placeholder(secret: &[u8]) -> bool {
     let crosses = secret.iter().filter(|byte| byte.eq_ignore_ascii_case(&b'x')).count();
-    crosses >= 12 && secret.len() - crosses < 16
+    let is_example = |(length, end): &(usize, &str)| secret.len() == *length && secret.ends_with(end.as_bytes());
+    (crosses >= 12 && secret.len() - crosses < 16) || PUBLISHED_EXAMPLES.iter().any(is_example)
 }

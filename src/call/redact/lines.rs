@@ -1,6 +1,6 @@
 //! A program's output, which is logged line by line.
 
-use super::{CHUNK_EDGES, MARK, secrets};
+use super::{CHUNK_EDGES, MARK};
 
 /// More than the largest key has, so that a heading with no end does not blank a log for good.
 const MAX_KEY_LINES: usize = 256;
@@ -30,6 +30,6 @@ impl Lines {
     }
 
     fn clean(line: &str) -> String {
-        secrets::current().from_records.remove_text(line, CHUNK_EDGES).unwrap_or_else(|| line.to_owned())
+        super::text_with_edges(line, CHUNK_EDGES).into_owned()
     }
 }

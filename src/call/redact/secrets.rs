@@ -12,7 +12,10 @@ use super::literals::{Literals, MIN_BYTES};
 
 /// How many secrets are remembered besides those of the latest registration.
 const MAX_EARLIER: usize = 16_384;
-const MAX_TOKENS: usize = 1024;
+/// How many tokens are remembered after their use has ended: of one source, and of all.
+const MAX_RETIRED_OF_SOURCE: usize = 128;
+const MAX_RETIRED: usize = 1024;
+const MAX_EARLIER_CANARIES: usize = 1024;
 const MAX_ROTATIONS: usize = 8;
 const MAX_EARLIER_DETECTORS: usize = 64;
 
@@ -30,7 +33,11 @@ pub(super) struct Hidden {
 #[derive(Default)]
 struct Known {
     configured: Vec<String>,
-    tokens: Vec<String>,
+    /// By the number of their `InUse`.
+    in_use: BTreeMap<u64, Vec<String>>,
+    last_number: u64,
+    /// By source.
+    retired: BTreeMap<String, Vec<String>>,
     rotating: BTreeMap<String, Vec<String>>,
     detector: Option<Detector>,
 }
@@ -41,9 +48,38 @@ pub fn register(secrets: impl IntoIterator<Item = String>) {
     update(|known| remember(&mut known.configured, fresh, MAX_EARLIER));
 }
 
-/// Adds a token that will be replaced by another. However many come, they push no configured secret out.
-pub fn register_token(token: String) {
-    update(|known| remember(&mut known.tokens, vec![token], MAX_TOKENS));
+/// Keeps tokens hidden for as long as it lives. After that they stay hidden until newer ones need the room.
+pub struct InUse {
+    number: u64,
+    source: String,
+}
+
+/// Adds tokens that will be replaced by others. `source` names the account that they belong to.
+#[must_use]
+pub fn register_in_use(source: &str, tokens: impl IntoIterator<Item = String>) -> InUse {
+    let (tokens, mut number) = (Vec::from_iter(tokens), 0);
+    update(|known| {
+        let any_new = tokens.iter().any(|token| known.secrets().all(|secret| secret != token));
+        known.last_number += 1;
+        number = known.last_number;
+        known.in_use.insert(number, tokens.into_iter().filter(|token| token.trim().len() >= MIN_BYTES).collect());
+        any_new
+    });
+    InUse { number, source: source.to_owned() }
+}
+
+impl Drop for InUse {
+    /// Nothing is compiled: what has lost its room stays hidden until the next secret is added.
+    fn drop(&mut self) {
+        let mut known = KNOWN.lock();
+        let tokens = known.in_use.remove(&self.number).unwrap_or_default();
+        remember(known.retired.entry(std::mem::take(&mut self.source)).or_default(), tokens, MAX_RETIRED_OF_SOURCE);
+        let total: usize = known.retired.values().map(Vec::len).sum();
+        for _ in MAX_RETIRED..total {
+            known.retired.values_mut().max_by_key(|tokens| tokens.len()).and_then(Vec::pop);
+        }
+        known.retired.retain(|_, tokens| !tokens.is_empty());
+    }
 }
 
 /// Adds the present value of a credential that the config names. It pushes out only older values of that `source`.
@@ -60,7 +96,7 @@ pub fn register_detector(mut fresh: Detector) {
             patterns.retain(|(_, old)| !fresh.patterns.iter().any(|(_, new)| new.as_str() == old.as_str()));
             canaries.retain(|old| !fresh.canaries.contains(old));
             fresh.patterns.extend(patterns.into_iter().take(MAX_EARLIER_DETECTORS));
-            fresh.canaries.extend(canaries.into_iter().take(MAX_TOKENS));
+            fresh.canaries.extend(canaries.into_iter().take(MAX_EARLIER_CANARIES));
         }
         known.detector = Some(fresh);
         true
@@ -86,9 +122,13 @@ fn remember(list: &mut Vec<String>, fresh: Vec<String>, max_earlier: usize) -> b
 }
 
 impl Known {
+    fn secrets(&self) -> impl Iterator<Item = &String> {
+        let lists = self.in_use.values().chain(self.retired.values()).chain(self.rotating.values());
+        self.configured.iter().chain(lists.flatten())
+    }
+
     fn compile(&self) -> Hidden {
-        let secrets: Vec<_> =
-            self.configured.iter().chain(&self.tokens).chain(self.rotating.values().flatten()).collect();
+        let secrets: Vec<_> = self.secrets().collect();
         let literals = |canaries: &[(String, String)]| {
             let values = canaries.iter().map(|(_, value)| value.as_str()).chain(secrets.iter().map(|it| it.as_str()));
             Literals::new(values.enumerate()).map(Arc::new)

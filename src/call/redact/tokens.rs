@@ -107,6 +107,19 @@ pub(super) fn text_of(written: &str) -> Cow<'_, str> {
     serde_json::Deserializer::from_str(written).deserialize_bytes(Lossy).map_or(written.into(), Cow::Owned)
 }
 
+/// The JSON with each string or number that `change` has a text for replaced, or `None` when there is none.
+pub(super) fn map_values(json: &str, mut change: impl FnMut(&str) -> Option<String>) -> Option<String> {
+    let mut rewrite = Rewrite::new(json);
+    for (token, place) in Tokens::new(json) {
+        if let Token::Text(written) | Token::Number(written) = token
+            && let Some(changed) = change(&text_of(written))
+        {
+            rewrite.replace(place, &changed);
+        }
+    }
+    rewrite.finish()
+}
+
 /// A copy of a text that is made only once something is replaced.
 pub(super) struct Rewrite<'a> {
     original: &'a str,

@@ -56,13 +56,22 @@ pub struct OAuth {
     pub scopes: Vec<String>,
     /// The loopback port that the browser returns to. By default, a free one.
     pub callback_port: u16,
+    /// The host in the address that the browser returns to, as the client was registered with it.
+    pub callback_host: CallbackHost,
+    /// The path in that address. By default `/callback`.
+    pub callback_path: Option<String>,
     /// Whether every call needs its own user's sign-in. The plain sign-in then serves only lists.
     pub per_user: bool,
 }
 
 impl OAuth {
     pub(super) fn check(&self) -> Result<(), &'static str> {
+        let is_path =
+            |path: &str| path.starts_with('/') && path.bytes().all(|b| b.is_ascii_graphic() && !b"?#".contains(&b));
         match self.grant {
+            _ if !self.callback_path.as_deref().is_none_or(is_path) => {
+                Err("`callback_path` must be like `/oauth/callback`")
+            }
             _ if self.client_secret.is_some() && self.client_id.is_none() => Err("`client_secret` needs `client_id`"),
             Grant::ClientCredentials if self.client_secret.is_none() => {
                 Err("`grant: client_credentials` needs `client_id` and `client_secret`")
@@ -86,6 +95,16 @@ pub enum Grant {
     AuthorizationCode,
     /// The gateway signs in by itself.
     ClientCredentials,
+}
+
+/// A name of this machine.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub enum CallbackHost {
+    #[default]
+    #[serde(rename = "127.0.0.1")]
+    Address,
+    #[serde(rename = "localhost")]
+    Localhost,
 }
 
 /// The name of a header that carries neither a caller's credential nor a part of the protocol.

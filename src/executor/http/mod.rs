@@ -12,6 +12,7 @@ use anyhow::Context;
 use bytes::Bytes;
 use http::header::{AUTHORIZATION, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http_body_util::BodyExt;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::{Certificate, Client, Proxy, redirect};
 use url::Url;
@@ -22,7 +23,7 @@ pub use streamable::Streamable;
 
 use self::plain::Plain;
 use super::fault::Fault;
-use super::oauth::Tokens;
+use super::oauth::{AccessToken, Tokens};
 use crate::call::Caller;
 use crate::config::{Config, Server, Text};
 use crate::identity::oidc::is_loopback;
@@ -81,8 +82,9 @@ impl Remote {
     }
 
     /// The user whose own sign-in a call is made with.
-    pub fn account_of(&self, caller: &Caller) -> Result<Option<String>, Fault> {
-        self.tokens.as_ref().map_or(Ok(None), |tokens| tokens.account_of(caller))
+    pub async fn account_of(&self, caller: &Caller) -> Result<Option<String>, Fault> {
+        let Some(tokens) = &self.tokens else { return Ok(None) };
+        Box::pin(tokens.account_of(caller)).await
     }
 }
 
@@ -202,14 +204,25 @@ impl Link {
         let Some(tokens) = &self.remote.tokens else { return Ok(request(headers).send().await?.into()) };
         let account = self.account.as_deref();
         let token = Box::pin(tokens.access(account, None)).await?;
-        let response = request(headers.clone()).bearer_auth(&token).send().await?;
+        let response = request(headers.clone()).bearer_auth(&token.value).send().await?;
         if response.status() != StatusCode::UNAUTHORIZED {
-            return Ok(response.into());
+            return Ok(keeping_redacted(response, token));
         }
         // A challenge says that the request was not taken, so answering it repeats nothing.
-        let token = Box::pin(tokens.access(account, Some(token))).await?;
-        Ok(request(headers).bearer_auth(token).send().await?.into())
+        let token = Box::pin(tokens.access(account, Some(token.value))).await?;
+        let response = request(headers).bearer_auth(&token.value).send().await?;
+        Ok(keeping_redacted(response, token))
     }
+}
+
+/// A stream may outlast many renewals, and still repeat the token that it was opened with.
+fn keeping_redacted(response: reqwest::Response, token: AccessToken) -> Response {
+    Response::from(response).map(|body| {
+        reqwest::Body::wrap(body.map_frame(move |frame| {
+            let _in_use = &token;
+            frame
+        }))
+    })
 }
 
 fn moved_within_origin(url: &Url, response: &Response) -> Option<Url> {

@@ -12,11 +12,11 @@ use super::Tokens;
 use super::token::{TIMEOUT, fetch};
 use crate::config::Text;
 use crate::executor::fault::{quoted, root_cause};
-use crate::identity::oidc::is_loopback;
+use crate::identity::oidc::{is_loopback, same_url};
 
 pub struct Found {
     pub authority: Authority,
-    /// The server's name as a token's audience (RFC 8707).
+    /// The server's name as a token's audience (RFC 8707). It is empty for an issuer that refuses the parameter.
     pub resource: String,
     /// Separated by spaces, and empty for the default.
     pub scope: String,
@@ -71,7 +71,10 @@ pub async fn discover(tokens: &Tokens) -> anyhow::Result<Found> {
         [] => challenge(answer.headers(), "scope").or(protected.scopes_supported.map(|scopes| scopes.join(" "))),
         scopes => Some(scopes.join(" ")),
     };
-    Ok(Found { authority, resource: protected.resource, scope: scope.unwrap_or_default() })
+    // Entra ID's v2.0 endpoints take the audience from the scopes. They refuse `resource` on a page of their own.
+    let is_entra = authority.token_endpoint.ends_with("/oauth2/v2.0/token");
+    let resource = if is_entra { String::new() } else { protected.resource };
+    Ok(Found { authority, resource, scope: scope.unwrap_or_default() })
 }
 
 async fn authority(tokens: &Tokens, issuer: &str) -> anyhow::Result<Authority> {
@@ -83,9 +86,11 @@ async fn authority(tokens: &Tokens, issuer: &str) -> anyhow::Result<Authority> {
         format!("{origin}{path}/.well-known/openid-configuration"),
     ];
     let found: Authority = first_of(tokens, places).await.context("no metadata was found")?;
+    // Entra ID's `common` and `organizations` stand for any tenant.
+    let tenant = path.split('/').nth(1).unwrap_or_default();
     ensure!(
-        found.issuer.trim_end_matches('/') == issuer.trim_end_matches('/'),
-        "its metadata is that of `{}`",
+        same_url(&found.issuer.replace("{tenantid}", tenant), issuer),
+        "its metadata is that of `{}`; if that is the authorization server to use, set `oauth.issuer` to it",
         quoted(&found.issuer)
     );
     let optional = found.authorization_endpoint.iter().chain(&found.registration_endpoint);

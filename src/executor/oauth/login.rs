@@ -1,41 +1,36 @@
 //! A person's sign-in: the authorization code flow with PKCE (RFC 7636), on a loopback redirect (RFC 8252).
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use axum::extract::Query;
+use axum::response::{IntoResponse, Redirect};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use http::StatusCode;
+use http::header::{self, LOCATION};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::net::TcpListener;
-use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::Tokens;
+use super::callback::{Callback, Parameters};
 use super::discovery::{self, Found};
 use super::store::SignIn;
-use super::token::{Client, Token, fetch};
+use super::token::{Client, OAuthError, TIMEOUT, Token, fetch};
 use crate::call::digest;
 use crate::config::{Config, Grant};
 use crate::executor::fault::quoted;
-use crate::executor::http::Remote;
+use crate::executor::http::{Remote, read_body};
+use crate::identity::oidc::USER_AGENT;
 
-type Parameters = HashMap<String, String>;
-
-/// A sign-in that waits for the person to visit `address`.
+/// A sign-in that waits for the person to visit its address.
 pub struct Login {
-    pub address: Url,
     tokens: Arc<Tokens>,
     found: Found,
     client: Client,
-    redirect: String,
+    endpoint: Url,
+    callback: Callback,
     state: String,
     verifier: String,
-    listener: Option<TcpListener>,
 }
 
 impl Login {
@@ -48,8 +43,14 @@ impl Login {
         let mut found = discovery::discover(&tokens).await?;
         let authority = &found.authority;
         let lists = |list: &Option<Vec<String>>, wanted| list.iter().flatten().any(|item| item == wanted);
-        ensure!(lists(&authority.code_challenge_methods_supported, "S256"), "the issuer does not offer PKCE with S256");
+        // Entra ID and Cognito check PKCE without listing it. It is sent in any case.
+        let lists_pkce = authority.code_challenge_methods_supported.is_some();
+        ensure!(
+            !lists_pkce || lists(&authority.code_challenge_methods_supported, "S256"),
+            "the issuer does not offer PKCE with S256"
+        );
         let endpoint = authority.authorization_endpoint.as_ref().context("the issuer has no authorization endpoint")?;
+        let endpoint = Url::parse(endpoint)?;
         // OpenID providers issue a refresh token only when asked in this way.
         if lists(&authority.scopes_supported, "offline_access")
             && tokens.settings.scopes.is_empty()
@@ -59,39 +60,92 @@ impl Login {
             found.scope.push_str(" offline_access");
         }
 
-        let listener = TcpListener::bind(("127.0.0.1", tokens.settings.callback_port)).await;
-        let listener = listener.context("cannot listen on `oauth.callback_port`")?;
-        let redirect = format!("http://{}/callback", listener.local_addr()?);
+        let [state, verifier] = [(); 2].map(|()| URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
+        let callback = Callback::listen(&tokens.settings, &state).await?;
         let client = match tokens.configured_client()? {
             Some((id, secret)) => Client::new(id, secret, None, authority),
-            None => register(&tokens, &found, &redirect).await?,
+            None => register(&tokens, &found, &callback.address).await?,
         };
-        let [state, verifier] = [(); 2].map(|()| URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
-        let challenge = URL_SAFE_NO_PAD.encode(digest::bytes(&verifier));
+        let mut login = Self { tokens, found, client, endpoint, callback, state, verifier };
+        // Such an issuer was not made for MCP, and may refuse `resource` on a page that never leads back here.
+        if !lists_pkce
+            && !login.found.resource.is_empty()
+            && let Some(error) = login.refusal_of_address().await
+        {
+            login.omit_resource_after(&error);
+        }
+        Ok(Some(login))
+    }
+
+    /// Where the person signs in.
+    pub fn address(&self) -> Url {
+        let challenge = URL_SAFE_NO_PAD.encode(digest::bytes(&self.verifier));
         let query = [
             ("response_type", "code"),
-            ("client_id", &client.id),
-            ("redirect_uri", &redirect),
-            ("state", &state),
+            ("client_id", &self.client.id),
+            ("redirect_uri", &self.callback.address),
+            ("state", &self.state),
             ("code_challenge", &challenge),
             ("code_challenge_method", "S256"),
-            ("resource", &found.resource),
-            ("scope", &found.scope),
+            ("resource", &self.found.resource),
+            ("scope", &self.found.scope),
         ];
-        let address = Url::parse_with_params(endpoint, query.iter().filter(|(_, value)| !value.is_empty()))?;
-        Ok(Some(Self { address, tokens, found, client, redirect, state, verifier, listener: Some(listener) }))
+        let mut address = self.endpoint.clone();
+        address.query_pairs_mut().extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()));
+        address
+    }
+
+    /// What the issuer says if it refuses the address before anyone has signed in.
+    async fn refusal_of_address(&self) -> Option<OAuthError> {
+        let request = self.tokens.http.get(self.address()).header(header::USER_AGENT, USER_AGENT).timeout(TIMEOUT);
+        let response = request.send().await.ok()?;
+        if response.status().is_client_error() {
+            let page = read_body(response, 1 << 20).await.ok()?;
+            return Some(OAuthError { code: String::new(), description: String::from_utf8_lossy(&page).into_owned() });
+        }
+        let next = Url::parse(response.headers().get(LOCATION)?.to_str().ok()?).ok()?;
+        error_in(&next.query_pairs().into_owned().collect())
+    }
+
+    /// Says whether the address has changed.
+    fn omit_resource_after(&mut self, error: &OAuthError) -> bool {
+        self.tokens.may_omit_resource(error) && !std::mem::take(&mut self.found.resource).is_empty()
     }
 
     /// Waits for the browser, or for the address that it ended at to be `pasted`, and keeps the tokens for `user`.
-    pub async fn finish(mut self, user: Option<&str>, pasted: impl Future<Output = Url>) -> anyhow::Result<()> {
-        let answer = tokio::select! {
-            answer = callback(self.listener.take(), self.state.clone()) => answer?,
-            address = pasted => address.query_pairs().into_owned().collect(),
+    /// If the person has to start again, the browser is sent on, and `show` is given the new address.
+    pub async fn finish(
+        mut self,
+        user: Option<&str>,
+        mut pasted: impl AsyncFnMut() -> Url,
+        show: impl Fn(&Url),
+    ) -> anyhow::Result<()> {
+        let answer = loop {
+            let (answer, browser): (Parameters, _) = tokio::select! {
+                visit = self.callback.next_visit() => visit.map(|(answer, browser)| (answer, Some(browser)))?,
+                address = pasted() => (address.query_pairs().into_owned().collect(), None),
+            };
+            ensure!(answer.get("state") == Some(&self.state), "that address is not the answer to this sign-in");
+            let starts_again = error_in(&answer).is_some_and(|error| self.omit_resource_after(&error));
+            let page = match starts_again {
+                true => Redirect::to(self.address().as_str()).into_response(),
+                false => "toolgate has the answer. Close this page, and return to the terminal.".into_response(),
+            };
+            if let Some(browser) = browser {
+                let _ = browser.send(page);
+            }
+            if !starts_again {
+                break answer;
+            }
+            show(&self.address());
         };
+        let Self { tokens, mut found, mut client, callback, verifier, .. } = self;
+        let redirect = callback.address.clone();
+        callback.close().await;
+
         let field = |name| answer.get(name).map(String::as_str);
-        ensure!(field("state") == Some(&self.state), "that address is not the answer to this sign-in");
         // RFC 9207: a code from one authorization server is never shown to another.
-        let authority = &self.found.authority;
+        let authority = &found.authority;
         let is_named = authority.authorization_response_iss_parameter_supported == Some(true);
         ensure!(field("iss").map_or(!is_named, |issuer| issuer == authority.issuer), "the answer is another issuer's");
         if let Some(error) = field("error") {
@@ -100,25 +154,30 @@ impl Login {
         let form = [
             ("grant_type", "authorization_code"),
             ("code", field("code").context("the answer holds no code")?),
-            ("redirect_uri", &self.redirect),
-            ("code_verifier", &self.verifier),
-            ("resource", &self.found.resource),
+            ("redirect_uri", &redirect),
+            ("code_verifier", &verifier),
         ];
-        let token = Token::request(&self.tokens.http, &self.client, &form).await?;
+        let may_omit = |error: &OAuthError| tokens.may_omit_resource(error);
+        let token = Token::request_for(&tokens.http, &client, &form, &mut found.resource, may_omit).await?;
         // A configured secret stays where the operator keeps it.
-        if self.tokens.settings.client_id.is_some() {
-            self.client.secret = None;
+        if tokens.settings.client_id.is_some() {
+            client.secret = None;
         }
-        let _lock = self.tokens.store.lock(user).await?;
-        self.tokens.store.write(user, &SignIn { client: self.client, resource: self.found.resource, token })
+        let _lock = tokens.store.lock(user).await?;
+        tokens.store.write(user, &SignIn { client, resource: found.resource, token }).await
     }
+}
+
+fn error_in(answer: &Parameters) -> Option<OAuthError> {
+    let description = answer.get("error_description").cloned().unwrap_or_default();
+    Some(OAuthError { code: answer.get("error")?.clone(), description })
 }
 
 /// Forgets a sign-in, and says whether there was one.
 pub async fn logout(config: &Config, server: &str, user: Option<&str>) -> anyhow::Result<bool> {
     let tokens = tokens_of(config, server)?;
     let _lock = tokens.store.lock(user).await?;
-    tokens.store.remove(user)
+    tokens.store.remove(user).await
 }
 
 fn tokens_of(config: &Config, name: &str) -> anyhow::Result<Arc<Tokens>> {
@@ -157,25 +216,4 @@ async fn register(tokens: &Tokens, found: &Found, redirect: &str) -> anyhow::Res
     let client: Registered = fetch(tokens.http.post(endpoint).json(&metadata)).await.context("registration")?;
     let method = client.token_endpoint_auth_method.as_deref().or(Some(method).filter(|method| *method != "none"));
     Ok(Client::new(client.client_id, client.client_secret, method, authority))
-}
-
-/// Serves until a request carries `state`. Any page can make the browser send others, so those change nothing.
-async fn callback(listener: Option<TcpListener>, state: String) -> anyhow::Result<Parameters> {
-    let (sender, mut answers) = mpsc::channel(1);
-    let answered = CancellationToken::new();
-    let stopping = answered.clone().cancelled_owned();
-    let page = move |Query(answer): Query<Parameters>| async move {
-        if answer.get("state") != Some(&state) {
-            return (StatusCode::BAD_REQUEST, "This is not the sign-in that toolgate is waiting for.");
-        }
-        let _ = sender.try_send(answer);
-        (StatusCode::OK, "toolgate has the answer. Close this page, and return to the terminal.")
-    };
-    let routes = axum::Router::new().route("/callback", axum::routing::get(page));
-    let serving = axum::serve(listener.context("it is not listening")?, routes).with_graceful_shutdown(stopping);
-    let serving = tokio::spawn(serving.into_future());
-    let answer = answers.recv().await.context("the listener stopped")?;
-    answered.cancel();
-    let _ = tokio::time::timeout(std::time::Duration::from_secs(1), serving).await;
-    Ok(answer)
 }

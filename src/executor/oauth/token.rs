@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use http::header::ACCEPT;
+use http::header::{self, ACCEPT};
 use reqwest::RequestBuilder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use super::discovery::Authority;
 use crate::call::redact;
 use crate::executor::fault::{quoted, root_cause};
 use crate::executor::http::read_body;
+use crate::identity::oidc::{ClientCredentials, USER_AGENT};
 
 pub const TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -29,12 +30,61 @@ pub struct Client {
 impl Client {
     /// `method` is the way of authenticating that registration gave it.
     pub fn new(id: String, secret: Option<String>, method: Option<&str>, authority: &Authority) -> Self {
-        secret.iter().cloned().for_each(redact::register_token);
-        let takes = |method| authority.token_endpoint_auth_methods_supported.iter().flatten().any(|its| its == method);
-        let only_post = takes("client_secret_post") && !takes("client_secret_basic");
+        let only_post = ClientCredentials::must_post(
+            authority.token_endpoint_auth_methods_supported.as_deref().unwrap_or_default(),
+        );
         let posts_secret = method.map_or(only_post, |method| method == "client_secret_post");
         let secret = secret.filter(|_| method != Some("none"));
         Self { id, secret, token_endpoint: authority.token_endpoint.clone(), posts_secret }
+    }
+
+    async fn post<T: DeserializeOwned>(&self, http: &reqwest::Client, form: &[(&str, &str)]) -> anyhow::Result<T> {
+        let secret = self.secret.as_deref();
+        let credentials = ClientCredentials { id: &self.id, secret, posts_secret: self.posts_secret };
+        let _in_use = secret.map(|secret| redact::register_in_use(&self.token_endpoint, [secret.to_owned()]));
+        let request = |form: &[(&str, &str)]| credentials.token_request(http.post(&self.token_endpoint), form);
+        let first = fetch(request(form)).await;
+        let blames_client = |error: &OAuthError| {
+            matches!(error.code.as_str(), "invalid_client" | "invalid_request" | "unauthorized_client")
+                && !error.blames_resource()
+        };
+        if secret.is_none() || self.posts_secret || !OAuthError::of(&first).is_some_and(blames_client) {
+            return first;
+        }
+        // Servers that are built on the Python MCP SDK want the id in the form as well as in the header.
+        let second = fetch(request(&[form, &[("client_id", self.id.as_str())]].concat())).await;
+        if OAuthError::of(&second).is_some_and(blames_client) { first } else { second }
+    }
+}
+
+/// An authorization server's refusal (RFC 6749, 4.1.2.1 and 5.2).
+#[derive(Debug, thiserror::Error)]
+#[error("it says {}{}{}", quoted(.code), if .description.is_empty() { "" } else { ", " }, quoted(.description))]
+pub struct OAuthError {
+    pub code: String,
+    pub description: String,
+}
+
+impl OAuthError {
+    pub fn of<T>(result: &anyhow::Result<T>) -> Option<&Self> {
+        result.as_ref().err()?.downcast_ref()
+    }
+
+    /// Whether it refuses the `resource` parameter, or the value that it had.
+    pub fn blames_resource(&self) -> bool {
+        self.code == "invalid_target" || self.mentions(&["resource", "aadsts901002", "aadsts9010010"])
+    }
+
+    /// Whether it refuses that parameter whatever its value.
+    pub fn lacks_resource_support(&self) -> bool {
+        self.mentions(&["resource"])
+            && self.mentions(&["parameter"])
+            && self.mentions(&["not supported", "unsupported"])
+    }
+
+    fn mentions(&self, words: &[&str]) -> bool {
+        let description = self.description.to_ascii_lowercase();
+        words.iter().any(|word| description.contains(word))
     }
 }
 
@@ -48,7 +98,7 @@ pub struct Token {
 
 impl Token {
     /// Empty values in `form` are left out.
-    pub async fn request(http: &reqwest::Client, client: &Client, form: &[(&str, &str)]) -> anyhow::Result<Self> {
+    async fn request(http: &reqwest::Client, client: &Client, form: &[(&str, &str)]) -> anyhow::Result<Self> {
         #[derive(Deserialize)]
         struct Issued {
             access_token: String,
@@ -57,21 +107,30 @@ impl Token {
             expires_in: Option<Value>,
         }
 
-        let mut form: Vec<_> = form.iter().copied().filter(|(_, value)| !value.is_empty()).collect();
-        form.push(("client_id", &client.id));
-        let mut request = http.post(&client.token_endpoint);
-        match &client.secret {
-            Some(secret) if client.posts_secret => form.push(("client_secret", secret)),
-            Some(secret) => request = request.basic_auth(form_encoded(&client.id), Some(form_encoded(secret))),
-            None => {}
-        }
+        let form: Vec<_> = form.iter().copied().filter(|(_, value)| !value.is_empty()).collect();
         let now = jiff::Timestamp::now().as_second();
-        let issued: Issued = fetch(request.form(&form)).await.context("the token endpoint")?;
+        let issued: Issued = client.post(http, &form).await.context("the token endpoint")?;
         let seconds = issued.expires_in.and_then(|seconds| seconds.as_i64().or_else(|| seconds.as_str()?.parse().ok()));
         let lifetime = seconds.filter(|seconds| *seconds > 0);
         let renew_at = lifetime.map(|seconds| now.saturating_add(seconds - (seconds / 10).min(60)));
-        let token = Self { access: issued.access_token, refresh: issued.refresh_token, renew_at };
-        token.secrets().for_each(redact::register_token);
+        Ok(Self { access: issued.access_token, refresh: issued.refresh_token, renew_at })
+    }
+
+    /// Asks for a token for `resource`. If `may_omit` says so of the refusal, it asks once more without, and empties
+    /// `resource`.
+    pub async fn request_for(
+        http: &reqwest::Client,
+        client: &Client,
+        form: &[(&str, &str)],
+        resource: &mut String,
+        may_omit: impl Fn(&OAuthError) -> bool,
+    ) -> anyhow::Result<Self> {
+        let first = Self::request(http, client, &[form, &[("resource", resource.as_str())]].concat()).await;
+        if resource.is_empty() || !OAuthError::of(&first).is_some_and(may_omit) {
+            return first;
+        }
+        let token = Self::request(http, client, form).await?;
+        resource.clear();
         Ok(token)
     }
 
@@ -84,23 +143,17 @@ impl Token {
     }
 }
 
-fn form_encoded(text: &str) -> String {
-    url::form_urlencoded::byte_serialize(text.as_bytes()).collect()
-}
-
 /// Reads a JSON answer. An error never quotes it, beyond OAuth's own error fields, since it may hold a token.
 pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Result<T> {
-    let response = request.header(ACCEPT, "application/json").timeout(TIMEOUT).send().await;
+    let response =
+        request.header(ACCEPT, "application/json").header(header::USER_AGENT, USER_AGENT).timeout(TIMEOUT).send().await;
     let response = response.map_err(|error| anyhow!("it cannot be reached ({})", root_cause(error)))?;
     let status = response.status();
     let body = read_body(response, 1 << 20).await.ok().context("its answer was cut off, or over 1 MB")?;
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
-    let field = |name| body.get(name).and_then(Value::as_str).map(quoted);
-    if let Some(error) = field("error") {
-        anyhow::bail!(
-            "it says {error}{}",
-            field("error_description").map(|why| format!(", {why}")).unwrap_or_default()
-        );
+    let field = |name| body.get(name).and_then(Value::as_str).map(str::to_owned);
+    if let Some(code) = field("error") {
+        return Err(OAuthError { code, description: field("error_description").unwrap_or_default() }.into());
     }
     anyhow::ensure!(status.is_success(), "it answered with HTTP status {status}");
     serde_json::from_value(body).ok().context("its answer is not the JSON that OAuth defines")

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::call::text::excerpt;
 
+const SPIFFE: &str = "spiffe://";
 const MAX_BYTES: usize = 32 << 10;
 /// How far the issuer's clock may be ahead of ours.
 const SKEW_SECONDS: f64 = 60.0;
@@ -47,13 +48,25 @@ impl<'a> Jwt<'a> {
         Ok(Self { header, claims, algorithm, message, signature })
     }
 
+    /// A JWT-SVID need have no `iss`. Its issuer is then its subject's trust domain, as in `spiffe://example.org`.
     pub fn issuer(&self) -> &str {
-        self.claims.get("iss").and_then(Value::as_str).unwrap_or_default()
+        let text = |name: &str| self.claims.get(name)?.as_str();
+        let trust_domain = || {
+            let subject = text("sub")?;
+            subject.get(..SPIFFE.len() + subject.strip_prefix(SPIFFE)?.find('/')?)
+        };
+        text("iss").or_else(trust_domain).unwrap_or_default()
     }
 
     /// Checks that the token is meant for one of `audiences` at this time, and gives its expiry.
-    pub fn check(&self, audiences: &[String], now: Timestamp) -> Result<Timestamp, String> {
-        let named = match self.claims.get("aud") {
+    /// The claim `in_place_of_aud` is read only if there is no `aud`, so a token for another audience never passes.
+    pub fn check(
+        &self,
+        audiences: &[String],
+        in_place_of_aud: Option<&str>,
+        now: Timestamp,
+    ) -> Result<Timestamp, String> {
+        let named = match self.claims.get("aud").or_else(|| self.claims.get(in_place_of_aud?)) {
             Some(Value::Array(many)) => many.as_slice(),
             Some(one) => std::slice::from_ref(one),
             None => &[],

@@ -51,7 +51,8 @@ impl Key {
         let text = |name: &str| published.get(name)?.as_str();
         let number = |name: &str| Some(text(name)?.trim_end_matches('='));
         let operations = published.get("key_ops").and_then(Value::as_array);
-        if text("use").is_some_and(|purpose| purpose != "sig")
+        // A SPIFFE bundle also has keys for certificates, as `x509-svid`.
+        if text("use").is_some_and(|purpose| !matches!(purpose, "sig" | "jwt-svid"))
             || operations.is_some_and(|operations| !operations.iter().any(|operation| operation == "verify"))
         {
             return None;

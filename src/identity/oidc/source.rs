@@ -8,7 +8,7 @@ use reqwest::{Certificate, Client, redirect};
 use serde_json::{Map, Value};
 use url::{Host, Url};
 
-use super::{KeySet, same_url};
+use super::{KeySet, USER_AGENT, same_url};
 use crate::call::text::excerpt;
 use crate::config::{Config, Issuer};
 use crate::identity::read_pem;
@@ -64,7 +64,7 @@ impl Remote {
             if stays && attempt.previous().len() <= 3 { attempt.follow() } else { attempt.stop() }
         });
         let mut http = Client::builder().timeout(TIMEOUT).redirect(redirects).pool_max_idle_per_host(0);
-        http = http.user_agent(concat!("toolgate/", env!("CARGO_PKG_VERSION")));
+        http = http.user_agent(USER_AGENT);
         if is_loopback(source.url()) {
             http = http.no_proxy();
         }

@@ -29,6 +29,7 @@ pub struct Write {
     /// With the defaults that policies saw.
     arguments: Json,
     result: Option<Content>,
+    hidden: redact::HiddenValues,
 }
 
 impl Write {
@@ -37,7 +38,13 @@ impl Write {
         let left_out = action.input.fields.iter().filter(|(name, _)| given.get(name).is_none());
         let defaults = left_out.filter_map(|(name, field)| Some((name.clone(), field.default.clone()?)));
         let arguments = Json::Object(given.members().iter().cloned().chain(defaults).collect());
-        Some(Self { caller: shaped.caller.clone(), action, arguments, result: None })
+        Some(Self {
+            caller: shaped.caller.clone(),
+            action,
+            arguments,
+            result: None,
+            hidden: shaped.findings.hidden.clone(),
+        })
     }
 
     /// Absent when the caller left an argument out. The read then leaves it out too.
@@ -69,6 +76,7 @@ impl Write {
         let ((server, tool), arguments) = (self.action.reader(call), Json::Object(arguments).to_raw());
         let mut read = Call::tool(self.caller.clone(), server.to_owned(), tool.to_owned(), Some(arguments));
         read.errand = Some(errand);
+        read.inherited_secrets = self.hidden.clone();
         Ok(read)
     }
 }
@@ -90,7 +98,8 @@ impl Shaped {
     /// Redacted as arguments are. But a count is no secret, even if its name is `secrets`.
     pub(super) fn stored_precheck(&self) -> Option<Raw> {
         let (values, precheck) = (self.precheck.as_ref()?, self.action.as_ref()?.precheck()?);
-        let mut stored = redact::whole_arguments(&values.to_raw()).to_object().ok()?;
+        let mut stored =
+            self.findings.hidden.scrub_json(&redact::whole_arguments(&values.to_raw())).to_object().ok()?;
         for (name, _) in precheck.values.iter().filter(|(_, wanted)| wanted.value_type == PrecheckType::Count) {
             values.get(name).into_iter().for_each(|count| stored.set(name, count.to_raw()));
         }

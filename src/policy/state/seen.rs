@@ -91,8 +91,11 @@ pub struct Memories {
 
 impl Shaped {
     /// This reads the result, so it is done before the run is locked. `findings` are those of the answer.
-    pub fn memories(&self, result: Option<&Raw>, findings: Findings) -> Memories {
+    pub fn memories(&self, result: Option<&Raw>, mut findings: Findings) -> Memories {
         let values = self.remembered(result);
+        if let Some(result) = result.filter(|_| !values.is_empty()) {
+            findings.hidden = redact::hidden_values(result);
+        }
         let is_secret = |value: &&String| {
             [redact::text(value), findings.scrub(value), self.findings.scrub(value)].iter().any(|clean| clean != *value)
         };

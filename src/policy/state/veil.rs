@@ -13,7 +13,9 @@ const MAX_NAMES: usize = 64;
 pub(super) fn veiled(key: String, findings: &Findings) -> String {
     let differs_at = |clean: &str| key.bytes().zip(clean.bytes()).position(|(ours, theirs)| ours != theirs);
     let secret = [redact::text(&key), findings.scrub(&key)].iter().filter_map(|clean| differs_at(clean)).min();
-    match secret.and_then(|secret| starts(&key).take_while(|start| *start <= secret).last()) {
+    // A secret may begin like its server's name, which stands before the first separator.
+    let start_of = |secret| starts(&key).take_while(|start| *start <= secret).last().or_else(|| starts(&key).next());
+    match secret.and_then(start_of) {
         Some(start) => veil(&key, start),
         None => key,
     }

@@ -187,8 +187,22 @@ impl Entry {
             Some((_, Value::Array(scopes))) => Some(scopes.iter().filter_map(Value::as_str).collect::<Value>()),
             _ => None,
         };
+        let redirect =
+            fields.get(&["redirectUri", "callback_url"]).and_then(|(_, uri)| url::Url::parse(uri.as_str()?).ok());
+        let redirect = redirect.filter(|uri| matches!(uri.host_str(), Some("localhost" | "127.0.0.1")));
         let port = fields.get(&["callbackPort", "callback_port"]).and_then(|(_, port)| port.as_u64());
-        let settings = [("scopes", scopes), ("callback_port", port.filter(|port| *port < 65_536).map(Value::from))];
+        let port = port.filter(|port| *port < 65_536).or_else(|| redirect.as_ref()?.port().map(u64::from));
+        // Claude Code's clients are registered for `localhost`, and Codex's for `127.0.0.1`.
+        let is_localhost = match &redirect {
+            Some(uri) => uri.host_str() == Some("localhost"),
+            None => fields.get(&["callbackPort", "clientId"]).is_some(),
+        };
+        let settings = [
+            ("scopes", scopes),
+            ("callback_port", port.map(Value::from)),
+            ("callback_host", is_localhost.then(|| Value::from("localhost"))),
+            ("callback_path", redirect.filter(|uri| uri.path() != "/callback").map(|uri| Value::from(uri.path()))),
+        ];
         self.oauth = Some(settings.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect());
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod clients;
 mod deciding;
 mod holds;
+mod own_user;
 mod passkeys;
 mod webhook;
 mod who;

@@ -86,14 +86,20 @@ pub struct State {
     pub is_down: bool,
     /// How often the keys were asked for.
     pub fetches: usize,
+    /// What the token endpoint gives for any code.
+    pub id_token: String,
 }
 
 impl Issuer {
     pub fn start() -> Self {
         let (listener, signer) = (TcpListener::bind("127.0.0.1:0").unwrap(), Signer::p256());
         let url = format!("http://{}/realm", listener.local_addr().unwrap());
-        let discovery = json!({ "issuer": url, "jwks_uri": format!("{url}/keys") });
-        let state = State { discovery, keys: vec![signer.jwk("first")], is_down: false, fetches: 0 };
+        let discovery = json!({
+            "issuer": url, "jwks_uri": format!("{url}/keys"),
+            "authorization_endpoint": format!("{url}/authorize"), "token_endpoint": format!("{url}/token"),
+        });
+        let state =
+            State { discovery, keys: vec![signer.jwk("first")], is_down: false, fetches: 0, id_token: String::new() };
         let state = Arc::new(Mutex::new(state));
         let shared = state.clone();
         std::thread::spawn(move || {
@@ -102,6 +108,9 @@ impl Issuer {
                 let head: String = lines.take_while(|line| !line.is_empty()).collect();
                 let (status, body) = shared.lock().answer(head.split(' ').nth(1).unwrap_or_default());
                 let _ = write!(socket, "HTTP/1.1 {status} -\r\nconnection: close\r\n\r\n{body}");
+                // Closing with a form unread would reset the connection.
+                let _ = socket.shutdown(std::net::Shutdown::Write);
+                std::thread::spawn(move || std::io::copy(&mut socket, &mut std::io::sink()));
             }
         });
         Self { url, signer, state }
@@ -140,6 +149,7 @@ impl State {
             _ if self.is_down => (503, Value::Null),
             "/realm/.well-known/openid-configuration" => (200, self.discovery.clone()),
             "/realm/keys" => (200, json!({ "keys": self.keys })),
+            "/realm/token" => (200, json!({ "id_token": self.id_token })),
             _ => (404, Value::Null),
         }
     }

@@ -3,6 +3,7 @@
 mod headers;
 pub mod issuer;
 mod leaks;
+mod recipes;
 mod rotation;
 mod sub_agents;
 mod tls;

@@ -96,3 +96,22 @@ fn a_token_names_no_run_and_no_sub_agent() {
         assert!(refused.status == 400 && refused.text.contains("secret"), "{refused:?}");
     }
 }
+
+#[test]
+fn a_finding_reaches_no_agent_in_a_notification_or_a_question_since_those_label_nothing() {
+    let mock = Mock::http(Era::Legacy).tool(read_tool("tell"), |call| {
+        let (said, token) = (format!("found {}", samples::github()), &call.params()["_meta"]["progressToken"]);
+        call.notify("notifications/progress", json!({ "progressToken": token, "progress": 1, "message": said }));
+        let form = json!({ "message": said, "requestedSchema": { "type": "object", "properties": {} } });
+        call.ask("elicitation/create", form, |_| text("done"))
+    });
+    let gateway = Gateway::start(&mock.config(), PERMIT_ALL);
+    let params = json!({ "name": "tell", "arguments": {}, "_meta": { "progressToken": 1 } });
+    for era in Era::BOTH {
+        let client = Client::new(&gateway.mcp_url("mock"), era).capabilities(json!({ "elicitation": {} })).connect();
+        let mut stream = client.start("tools/call", params.clone());
+        assert_eq!(stream.expect("notifications/progress")["params"]["message"], "found [redacted]");
+        let question = stream.next_text().unwrap();
+        assert!(question.contains("found [redacted]"), "{question}");
+    }
+}

@@ -181,6 +181,18 @@ fn a_credential_that_rotates_pushes_out_only_its_own_old_values() {
 }
 
 #[test]
+fn a_token_stays_hidden_while_it_is_in_use_and_others_take_only_their_share_after_that() {
+    let steady = redact::register_in_use("steady", ["the-steady-token".to_owned()]);
+    drop(redact::register_in_use("quiet", ["the-retired-token".to_owned()]));
+    for turn in 0..12 {
+        let many = (0..100).map(|number| format!("renewed-{turn}-{number}-x"));
+        drop(redact::register_in_use(if turn % 2 == 0 { "steady" } else { "busy" }, many));
+    }
+    assert_eq!(redact::text("the-steady-token the-retired-token renewed-0-0-x"), "[redacted] [redacted] renewed-0-0-x");
+    drop(steady);
+}
+
+#[test]
 fn a_private_key_is_not_logged_line_by_line() {
     let mut lines = redact::Lines::default();
     let shown: Vec<_> = format!("{}\ndone", samples::private_key()).lines().map(|line| lines.next(line)).collect();

@@ -21,6 +21,18 @@ fn a_secret_goes_outside_only_to_a_server_that_lists_its_kind() {
 }
 
 #[test]
+fn every_common_format_is_refused_and_a_published_example_is_not() {
+    let gateway = start(&server(), "", "", PERMIT_ALL);
+    for example in samples::published_examples() {
+        assert_eq!(say(&gateway, "send", &example).outcome(), "allow", "{example}");
+    }
+    for (kind, secret) in samples::all() {
+        assert!(say(&gateway, "send", &secret).text.contains(&format!("(`{kind}`)")), "{kind}");
+    }
+    assert_eq!(say(&gateway, "send", &(github() + "EXAMPLE")).outcome(), "secret_found");
+}
+
+#[test]
 fn no_part_of_a_request_hides_a_finding() {
     let (mock, token) = (server(), github());
     let gateway = start(&mock, "", "", PERMIT_ALL);

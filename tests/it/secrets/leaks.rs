@@ -9,7 +9,7 @@ use crate::journal::collector::{Collector, Health};
 
 /// Ends the gateway, and looks for every eight characters of each secret, in any case, in its state and its log.
 #[track_caller]
-fn assert_nowhere(gateway: &mut Gateway, replies: &str, secrets: &[&str]) {
+pub(super) fn assert_nowhere(gateway: &mut Gateway, replies: &str, secrets: &[&str]) {
     let log = gateway.stderr();
     gateway.terminate();
     let files = std::fs::read_dir(gateway.beside("state")).unwrap().map(|file| file.unwrap().path());

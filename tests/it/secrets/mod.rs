@@ -5,6 +5,7 @@ mod detector;
 mod judging;
 mod leaks;
 mod offline;
+mod placed;
 pub mod samples;
 
 use crate::support::*;

@@ -13,6 +13,21 @@ fn upper(length: usize) -> String {
     noise(length).to_uppercase()
 }
 
+fn hex(length: usize) -> String {
+    noise(length).bytes().map(|byte| format!("{:x}", byte % 16)).collect()
+}
+
+/// What vendors print in their manuals.
+pub fn published_examples() -> [String; 5] {
+    [
+        ["AK", "IAIOSFODNN7", "EXAMPLE"].concat(),
+        ["aws_secret", "_access_key = wJalrXUtnFEMI/K7MDENG/", "bPxRfiCYEXAMPLEKEY"].concat(),
+        ["gh", "o_16C7e42F292c6912E7710", "c838347Ae178B4a"].concat(),
+        ["sk", "_test_4eC39HqLy", "jWDarjtT1zdp7dc"].concat(),
+        ["https://app.powerbi.com/view?r=eyJr", "Ijoi", &noise(120)].concat(),
+    ]
+}
+
 pub fn github() -> String {
     ["gh", "p_", &noise(36)].concat()
 }
@@ -40,9 +55,15 @@ pub fn all() -> Vec<(&'static str, String)> {
     let encoded = |before: &str| STANDARD.encode(format!("{before}{}", private_key())).replace('=', "");
     vec![
         ("anthropic_key", join(&["sk-", "ant-api03-"], 95)),
+        ("atlassian_token", join(&["ATA", "TT3xFfGF0"], 171) + "=0A1B2C3D"),
         ("aws_access_key", aws()),
+        ("aws_bedrock_key", join(&["AB", "SKQmVkcm9ja0FQSUtleS"], 110)),
+        ("aws_bedrock_key", join(&["bedrock-api", "-key-", &STANDARD.encode("bedrock.amazonaws.com")], 900)),
         ("aws_secret_key", join(&["aws_secret", "_access_key = "], 40)),
         ("azure_storage_key", join(&["Account", "Key="], 86) + "=="),
+        ("databricks_token", ["da", "pi", &hex(32)].concat()),
+        ("digitalocean_token", ["do", "p_v1_", &hex(64)].concat()),
+        ("entra_client_secret", join(&["a.b8", "Q~"], 34)),
         ("github_token", github()),
         ("github_token", join(&["github", "_pat_", &noise(22), "_"], 59)),
         ("gitlab_token", join(&["gl", "pat-"], 20)),
@@ -50,8 +71,14 @@ pub fn all() -> Vec<(&'static str, String)> {
         ("google_key", join(&["AI", "za"], 35)),
         ("google_key", join(&["GOC", "SPX-"], 28)),
         ("google_key", join(&["ya", "29."], 120)),
+        ("grafana_token", join(&["gl", "sa_"], 32) + "_" + &hex(8)),
+        ("grafana_token", join(&["gl", "c_eyJv"], 120)),
+        ("grafana_token", join(&["eyJr", "Ijoi"], 80)),
         ("huggingface_token", join(&["h", "f_"], 34)),
         ("jwt", jwt),
+        ("linear_key", join(&["lin", "_api_"], 40)),
+        ("notion_token", join(&["nt", "n_12345678901"], 35)),
+        ("notion_token", join(&["sec", "ret_"], 43)),
         ("npm_token", join(&["np", "m_"], 36)),
         ("openai_key", join(&["sk-", "proj-"], 150)),
         ("openai_key", join(&["sk-", &noise(20), "T3Bl", "bkFJ"], 20)),
@@ -63,6 +90,14 @@ pub fn all() -> Vec<(&'static str, String)> {
         ("private_key", encoded("  ")),
         ("pypi_token", join(&["pypi", "-AgEIcHlwaS5vcmc"], 90)),
         ("sendgrid_key", join(&["S", "G.", &noise(22), "."], 43)),
+        ("sentry_token", ["snt", "ryu_", &hex(64)].concat()),
+        ("sentry_token", join(&["snt", "rys_eyJpYXQiO", &noise(90), "==_"], 43)),
+        ("shopify_token", ["shp", "at_", &hex(32)].concat()),
+        ("slack_token", ["https://hooks.", "slack.com/triggers/T", &upper(10), "/1234567890123/", &hex(32)].concat()),
+        (
+            "slack_token",
+            join(&["https://hooks.", "slack.com/workflows/T", &upper(8), "/A", &upper(10), "/123456789012345678/"], 24),
+        ),
         ("slack_token", join(&["xo", "xb-", "1234567890-1234567890-"], 24)),
         ("slack_token", join(&["https://hooks.", "slack.com/services/T", &upper(8), "/B", &upper(10), "/"], 24)),
         ("stripe_key", join(&["sk", "_live_"], 24)),

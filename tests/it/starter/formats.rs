@@ -98,7 +98,7 @@ fn gemini_has_bare_variables_and_lists_of_servers() {
         "a": {"httpUrl": "http://127.0.0.1:1/$TENANT/mcp", "timeout": 900000, "oauth": {"clientId": "me", "scopes": ["read"]}},
         "b": {"command": "absent", "args": ["$5", "a$"]}, "c": {"command": "absent"}, "D": {"command": "absent"}}}"#;
     let started = start_in(project, ".gemini/settings.json", text);
-    let oauth = json!({ "client_id": "me", "scopes": ["read"] });
+    let oauth = json!({ "client_id": "me", "scopes": ["read"], "callback_host": "localhost" });
     let servers = json!({
         "a": { "url": "http://127.0.0.1:1/${TENANT}/mcp", "auth": "oauth", "oauth": oauth, "timeout": "900s" },
         "b": { "command": "absent", "args": ["$5", "a$"] },

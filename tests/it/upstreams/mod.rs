@@ -7,6 +7,7 @@ mod fidelity;
 mod http;
 mod isolation;
 mod news;
+mod oauth;
 mod sharing;
 
 use std::sync::Arc;
