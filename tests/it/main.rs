@@ -8,6 +8,7 @@
 )]
 
 mod approvals;
+mod bash;
 mod careful;
 mod clients;
 mod commands;

@@ -6,6 +6,7 @@ mod failures;
 mod harnesses;
 mod openapi;
 mod proxy;
+mod syntax;
 
 use std::io::Write;
 use std::process::Stdio;

@@ -1,10 +1,21 @@
 //! What a command line runs and touches, as far as its text tells. Whatever it does not tell is marked as dynamic.
 
+mod arithmetic;
+mod braces;
+mod builtins;
+mod command;
+mod dollar;
+mod expansion;
+mod fields;
 mod known;
+mod lexer;
+mod loops;
 mod operands;
 mod parser;
 mod special;
 mod syntax;
+mod tokens;
+mod variables;
 mod word;
 mod wrappers;
 
@@ -83,16 +94,17 @@ struct Reader<'a> {
     deeds: Deeds,
     depth: usize,
     steps: usize,
+    shell: variables::Shell,
 }
 
 pub fn read(command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<Deeds, String> {
     if command.len() > MAX_COMMAND_BYTES {
         return Err(format!("a command may have at most {MAX_COMMAND_BYTES} bytes"));
     }
-    let mut reader = Reader { home, deeds: Deeds::default(), depth: 0, steps: 0 };
+    let mut reader = Reader { home, deeds: Deeds::default(), depth: 0, steps: 0, shell: variables::Shell::default() };
     reader.script(command, &[cwd.map(str::to_owned)].into());
     if reader.steps > MAX_STEPS {
-        return Err("the command is too intricate to be judged: split it up".to_owned());
+        return Err("the command is too intricate to be judged: split it up, or nest it less deeply".to_owned());
     }
     let has = |wanted: &dyn Fn(&str) -> bool| reader.deeds.programs.iter().any(|program| wanted(&program.name));
     // A link that the command itself makes is not on the disk yet, so where later paths lead cannot be told.
@@ -106,6 +118,11 @@ pub fn read(command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<Deed
     Ok(reader.deeds)
 }
 
+/// Whether the text has the syntax of a Bash script, within the limits on size and nesting.
+pub fn parses(command: &str) -> bool {
+    !parser::parse(command, MAX_STEPS).script.is_cut
+}
+
 impl Reader<'_> {
     /// Counts work, and says whether it may go on.
     fn step(&mut self, work: usize) -> bool {
@@ -115,6 +132,7 @@ impl Reader<'_> {
 
     /// Text that cannot be read may run anything.
     fn unreadable(&mut self, text: &str) {
+        self.shell.is_opaque = true;
         let args = vec![prefix(text, 256).to_owned()];
         self.deeds.programs.insert(Program {
             name: UNKNOWN.to_owned(),
@@ -161,6 +179,15 @@ impl Reader<'_> {
                 (Kind::Pattern, Some(pattern)) => Place::Pattern(pattern),
                 _ => Place::Anywhere,
             };
+            // A name like `"$f.bak"` may match nothing on the disk yet, so to write it is to write the folder that holds it.
+            if let Place::Pattern(pattern) = &place
+                && self.shell.has_derived_name
+                && accesses.contains(&Access::Write)
+            {
+                let folder =
+                    super::glob::folder_of(pattern).map_or(Place::Anywhere, |folder| Place::Path(folder.to_owned()));
+                self.deeds.touched.insert((Access::Write, folder));
+            }
             self.deeds.touched.extend(accesses.iter().map(|access| (*access, place.clone())));
         }
     }
@@ -173,6 +200,9 @@ impl Reader<'_> {
         let switches_off = (name.ends_with("PAGER") || name.ends_with("EDITOR"))
             && matches!(value.and_then(Word::as_plain), Some("" | "cat" | "true"));
         if name.contains('[') || (!switches_off && STEERING.split(' ').any(|steering| matches_stars(steering, name))) {
+            self.unreadable(&format!("{name}="));
+        }
+        if variables::evaluates_its_value(name) && !value.and_then(Word::as_plain).is_some_and(variables::is_number) {
             self.unreadable(&format!("{name}="));
         }
         if let Some(value) = value.filter(|value| value.kind != Kind::Dynamic && value.text.starts_with(['/', '.'])) {

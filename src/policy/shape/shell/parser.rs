@@ -1,32 +1,137 @@
-//! Runs the Bash grammar within a budget. Work is counted, not timed, so a command is always judged alike.
+//! Parses a command as Bash, within a budget. Work is counted, not timed, so a command is always judged alike.
+//!
+//! The grammar is brush-parser's. Its tokenizer and word parser are not used: they differ from Bash on where a
+//! substitution or a here-document ends, recurse and backtrack without a limit, and keep their input in global caches.
+//! So the grammar is given keywords and operators, and for each word a stand-in that indexes [`Script::words`].
 
-use std::cell::Cell;
-use std::ops::ControlFlow;
+use brush_parser::ast::CompoundList;
+use brush_parser::{ParserOptions, parse_tokens};
 
-use tree_sitter::{ParseOptions, ParseState, Parser, Tree};
+use super::lexer::{Lexer, Progress};
+use super::tokens::Tokenizer;
 
-/// The grammar reads a long line again for each of its tokens, so the text is handed out, and paid for, in pieces.
-const PIECE_BYTES: usize = 256;
-const PIECE_STEPS: usize = 4;
-const PROGRESS_STEPS: usize = 10;
+/// How many bytes of text cost one step.
+pub const BYTES_PER_STEP: usize = 64;
 
-/// Gives the tree, unless the work, which it also gives, came to more than `budget`.
-pub fn parse(source: &str, budget: usize) -> (Option<Tree>, usize) {
-    // Beyond ASCII a shell sees only letters, and the grammar would call C's `isdigit` out of its range.
-    let ascii: Vec<u8> = source.bytes().map(|byte| if byte.is_ascii() { byte } else { b'x' }).collect();
-    let work = Cell::new(0);
-    let spend = |steps| {
-        work.set(work.get() + steps);
-        work.get() <= budget
-    };
-    let mut progress =
-        |_: &ParseState| if spend(PROGRESS_STEPS) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
-    let mut piece = |start: usize, _| {
-        ascii.get(start..ascii.len().min(start + PIECE_BYTES)).filter(|_| spend(PIECE_STEPS)).unwrap_or_default()
-    };
-    let mut parser = Parser::new();
-    let options = ParseOptions::new().progress_callback(&mut progress);
-    let language = parser.set_language(&tree_sitter_bash::LANGUAGE.into());
-    let tree = language.ok().and_then(|()| parser.parse_with_options(&mut piece, None, Some(options)));
-    (tree.filter(|_| spend(0)), work.get())
+/// A whole command, or the inside of a substitution.
+#[derive(Default)]
+pub struct Script {
+    /// Bash reads and runs one of these at a time. A compound command makes one line, however many it is written on.
+    pub lines: Vec<CompoundList>,
+    pub words: Vec<SourceWord>,
+    /// Whether the text after the last line could not be parsed.
+    pub is_cut: bool,
+}
+
+/// A word as it is written.
+#[derive(Default)]
+pub struct SourceWord {
+    pub source: String,
+    pub parts: Vec<Part>,
+    /// What stands before the parts, if the word starts with `NAME=` or `NAME+=`.
+    pub target: Option<AssignmentTarget>,
+}
+
+pub struct AssignmentTarget {
+    pub name: String,
+    pub appends: bool,
+}
+
+pub enum Part {
+    /// Text outside quotes, in which braces, `~` and wildcards have a meaning.
+    Bare(String),
+    Quoted(String),
+    Parameter(Parameter),
+    /// `$(…)` or backquotes.
+    Command {
+        script: Script,
+        is_quoted: bool,
+    },
+    /// `<(…)` or `>(…)`.
+    Process(Script),
+    Arithmetic(Vec<Part>),
+    /// The `(…)` of an assignment.
+    Array(Vec<SourceWord>),
+    /// The words of `[[ … ]]`.
+    Condition(Vec<SourceWord>),
+    /// Text that runs nothing, and whose value depends on the shell or its locale.
+    Unknown,
+    /// Text that may run anything.
+    Unreadable,
+}
+
+pub struct Parameter {
+    pub name: String,
+    pub subscript: Option<String>,
+    /// As in `${name:-operand}`. It is empty for a plain reference, and `length` for `${#name}`.
+    pub operator: &'static str,
+    pub operand: Vec<Part>,
+    pub is_braced: bool,
+    pub is_quoted: bool,
+}
+
+pub struct Parsed {
+    pub script: Script,
+    pub steps: usize,
+    /// Whether a plain POSIX shell could find other commands in it.
+    pub needs_bash: bool,
+}
+
+pub fn parse(source: &str, max_steps: usize) -> Parsed {
+    let mut progress = Progress { work: 0, budget: (max_steps + 1) * BYTES_PER_STEP, needs_bash: false };
+    let script = Lexer::new(source, &mut progress, 0).script(false);
+    Parsed { script, steps: progress.work / BYTES_PER_STEP, needs_bash: progress.needs_bash }
+}
+
+impl Lexer<'_> {
+    /// Parses to the end of the text, or past the `)` that ends a substitution.
+    pub fn script(&mut self, is_substitution: bool) -> Script {
+        let mut tokenizer = Tokenizer::new(self, is_substitution);
+        let mut lines = Vec::new();
+        let is_cut = loop {
+            let Some(line) = tokenizer.line() else { break true };
+            if !line.tokens.is_empty() {
+                let Ok(program) = parse_tokens(&line.tokens, &ParserOptions::default()) else { break true };
+                lines.extend(program.complete_commands);
+            }
+            if line.is_last {
+                break false;
+            }
+        };
+        Script { lines, words: tokenizer.words, is_cut }
+    }
+}
+
+impl Script {
+    /// The word that a stand-in in the syntax tree stands for.
+    pub fn word(&self, stand_in: &str) -> Option<&SourceWord> {
+        self.words.get(stand_in.strip_prefix('_')?.trim_end_matches('=').parse::<usize>().ok()?)
+    }
+}
+
+pub fn stand_in(index: usize, is_assignment: bool) -> String {
+    format!("_{index}{}", if is_assignment { "=" } else { "" })
+}
+
+impl SourceWord {
+    pub fn of(source: &str, parts: Vec<Part>) -> Self {
+        Self { source: source.to_owned(), parts, target: None }
+    }
+
+    /// Its text, if it has no quotes and no expansions.
+    pub fn as_bare(&self) -> Option<&str> {
+        match self.parts.as_slice() {
+            [Part::Bare(text)] if self.target.is_none() => Some(text),
+            _ => None,
+        }
+    }
+}
+
+pub fn is_name_char(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || letter == '_'
+}
+
+/// Whether a variable can have this name.
+pub fn is_name(text: &str) -> bool {
+    text.starts_with(|first: char| !first.is_ascii_digit()) && text.chars().all(is_name_char)
 }

@@ -1,0 +1,386 @@
+//! Splits a script into the grammar's tokens. As in Bash, what a word is depends on what came before it.
+
+use brush_parser::{SourceSpan, Token};
+
+use super::lexer::Lexer;
+use super::parser::{BYTES_PER_STEP, Part, SourceWord, is_name, stand_in};
+
+/// The grammar may read a `case` twice, so each level of them doubles its work.
+const MAX_NESTED_CASES: usize = 4;
+/// The grammar recurses on each, and nothing closes one.
+const MAX_COPROCESSES: usize = 4;
+
+/// Longest first.
+const REDIRECTIONS: [&str; 12] = ["<<<", "<<-", "&>>", "<<", ">>", "<&", ">&", "<>", ">|", "&>", "<", ">"];
+const SEPARATORS: [&str; 9] = [";;&", ";;", ";&", "&&", "||", "|&", ";", "&", "|"];
+
+/// What the next word is.
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    /// The first of a pipeline, where `time` is a keyword too.
+    Pipeline,
+    /// The first of a command, which may be a keyword.
+    Command,
+    /// An assignment or the program's name.
+    Prefix,
+    Argument,
+    LoopName,
+    LoopIn,
+    CaseSubject,
+    CaseIn,
+    FirstPattern,
+    Pattern,
+    FunctionName,
+    CoprocessName,
+}
+
+/// A here-document whose text starts after the next newline.
+struct PendingDocument {
+    index: usize,
+    delimiter: String,
+    is_quoted: bool,
+    strips_tabs: bool,
+}
+
+pub struct Line {
+    pub tokens: Vec<Token>,
+    pub is_last: bool,
+}
+
+pub struct Tokenizer<'l, 'a> {
+    lexer: &'l mut Lexer<'a>,
+    pub words: Vec<SourceWord>,
+    tokens: Vec<Token>,
+    position: Position,
+    /// The token that ends each open construct.
+    closers: Vec<&'static str>,
+    documents: Vec<PendingDocument>,
+    /// Whether the last token needs a command after it, even on another line.
+    is_continued: bool,
+    is_substitution: bool,
+    coprocesses: usize,
+    outer_depth: usize,
+    outer_awaits_document: bool,
+    /// All tokens share one, which also tells the grammar that a number touches the redirection after it.
+    span: SourceSpan,
+}
+
+impl<'l, 'a> Tokenizer<'l, 'a> {
+    pub fn new(lexer: &'l mut Lexer<'a>, is_substitution: bool) -> Self {
+        Self {
+            words: Vec::new(),
+            tokens: Vec::new(),
+            position: Position::Pipeline,
+            closers: Vec::new(),
+            documents: Vec::new(),
+            is_continued: false,
+            is_substitution,
+            coprocesses: 0,
+            outer_depth: lexer.depth,
+            outer_awaits_document: lexer.awaits_document,
+            span: SourceSpan::default(),
+            lexer,
+        }
+    }
+
+    /// The tokens up to a newline that ends a command. `None` for a syntax error, or past a limit.
+    pub fn line(&mut self) -> Option<Line> {
+        let is_last = loop {
+            self.lexer.spend(BYTES_PER_STEP / 2)?;
+            self.lexer.set_depth(self.outer_depth + self.closers.len())?;
+            self.lexer.skip_blanks_and_comment();
+            match self.lexer.peek() {
+                None if self.is_substitution => return None,
+                None => {
+                    self.read_documents()?;
+                    break true;
+                }
+                Some(')') if self.is_substitution && self.closers.is_empty() => {
+                    // Shells disagree on where the text of such a here-document is.
+                    if !self.documents.is_empty() {
+                        return None;
+                    }
+                    self.lexer.advance();
+                    break true;
+                }
+                Some('\n') => {
+                    self.newline()?;
+                    if self.closers.is_empty() && !self.is_continued {
+                        break false;
+                    }
+                    self.push_operator("\n");
+                }
+                Some(first) => {
+                    self.is_continued = false;
+                    self.token(first)?;
+                }
+            }
+        };
+        Some(Line { tokens: std::mem::take(&mut self.tokens), is_last })
+    }
+
+    fn token(&mut self, first: char) -> Option<()> {
+        if first == '(' {
+            self.open_parenthesis()
+        } else if first == ')' {
+            self.close_parenthesis()
+        } else if !"<>&;|".contains(first) || self.lexer.is_at("<(") || self.lexer.is_at(">(") {
+            self.word()
+        } else if let Some(operator) = self.lexer.eat_any(&REDIRECTIONS) {
+            self.redirection(operator)
+        } else {
+            let operator = self.lexer.eat_any(&SEPARATORS)?;
+            self.position = match operator {
+                "|" if self.position == Position::Pattern => Position::Pattern,
+                "|" | "|&" => Position::Command,
+                ";;" | ";&" | ";;&" => Position::FirstPattern,
+                _ => Position::Pipeline,
+            };
+            self.is_continued = matches!(operator, "&&" | "||" | "|" | "|&");
+            self.push_operator(operator);
+            Some(())
+        }
+    }
+
+    fn newline(&mut self) -> Option<()> {
+        if self.outer_awaits_document {
+            return None;
+        }
+        self.lexer.advance();
+        let stays = matches!(self.position, Position::LoopIn | Position::CaseIn | Position::FirstPattern);
+        if !stays {
+            self.position = Position::Pipeline;
+        }
+        self.read_documents()
+    }
+
+    fn read_documents(&mut self) -> Option<()> {
+        self.lexer.awaits_document = self.outer_awaits_document;
+        for document in std::mem::take(&mut self.documents) {
+            let text = self.lexer.document_text(&document.delimiter, document.is_quoted, document.strips_tabs)?;
+            let parts = if document.is_quoted { vec![Part::Quoted(text)] } else { self.lexer.document_parts(&text) };
+            self.words.get_mut(document.index)?.parts = parts;
+        }
+        Some(())
+    }
+
+    fn starts_command(&self) -> bool {
+        matches!(self.position, Position::Pipeline | Position::Command | Position::CoprocessName)
+    }
+
+    fn open_parenthesis(&mut self) -> Option<()> {
+        if (self.starts_command() || self.position == Position::LoopName)
+            && let Some(parts) = self.lexer.arithmetic("((")
+        {
+            self.lexer.progress.needs_bash = true;
+            let word = SourceWord::of("((", vec![Part::Arithmetic(parts)]);
+            if self.position == Position::LoopName {
+                self.push_word(word, false);
+                self.position = Position::LoopIn;
+            } else {
+                self.push_test(word);
+            }
+            return Some(());
+        }
+        self.lexer.advance();
+        self.push_operator("(");
+        self.lexer.skip_blanks_and_comment();
+        if self.position == Position::FirstPattern {
+            self.position = Position::Pattern;
+        } else if self.lexer.eat(")") {
+            self.push_operator(")");
+            self.position = Position::Command;
+            self.is_continued = true;
+        } else if self.starts_command() {
+            // Without it, the grammar takes `( (a) )` for arithmetic.
+            self.push_operator("\n");
+            self.closers.push(")");
+            self.position = Position::Pipeline;
+        } else {
+            return None;
+        }
+        Some(())
+    }
+
+    fn close_parenthesis(&mut self) -> Option<()> {
+        self.lexer.advance();
+        if self.position != Position::Pattern {
+            self.closers.pop().filter(|closer| *closer == ")")?;
+            // Without it, the grammar takes the end of `(case … esac)` for a pattern.
+            self.push_operator("\n");
+        }
+        self.push_operator(")");
+        self.position = Position::Pipeline;
+        Some(())
+    }
+
+    fn redirection(&mut self, operator: &'static str) -> Option<()> {
+        self.push_operator(operator);
+        if self.starts_command() {
+            self.position = Position::Prefix;
+        }
+        self.lexer.skip_blanks_and_comment();
+        // Bash ends the word at this dash, so `cat <&-a` reads `a`.
+        let target = if operator.ends_with('&') && self.lexer.eat("-") {
+            SourceWord::of("-", vec![Part::Bare("-".to_owned())])
+        } else {
+            self.lexer.word()?
+        };
+        if matches!(operator, "<<" | "<<-") {
+            return self.await_document(&target, operator == "<<-");
+        }
+        self.push_word(target, false);
+        self.lexer.skip_blanks_and_comment();
+        // To `sh`, `a &>b c` is `a &` and then `c`.
+        if operator.starts_with('&') && self.lexer.peek().is_some_and(|next| !"\n;&|)".contains(next)) {
+            self.lexer.progress.needs_bash = true;
+        }
+        Some(())
+    }
+
+    fn await_document(&mut self, marker: &SourceWord, strips_tabs: bool) -> Option<()> {
+        let mut delimiter = String::new();
+        for part in &marker.parts {
+            let (Part::Bare(text) | Part::Quoted(text)) = part else { return None };
+            delimiter += text;
+        }
+        if marker.target.is_some() || marker.source.contains('$') || delimiter.contains(['\t', '\n']) {
+            return None;
+        }
+        let index = self.words.len();
+        self.documents.push(PendingDocument { index, delimiter, is_quoted: marker.as_bare().is_none(), strips_tabs });
+        self.lexer.awaits_document = true;
+        // The grammar wants the marker, the text, and the marker again.
+        self.push_keyword("EOF");
+        self.push_word(SourceWord::of(&marker.source, Vec::new()), false);
+        self.push_keyword("EOF");
+        Some(())
+    }
+
+    fn word(&mut self) -> Option<()> {
+        let mut word = self.lexer.word()?;
+        let bare = word.as_bare().unwrap_or_default();
+        if matches!(self.lexer.peek(), Some('<' | '>')) {
+            if bare.bytes().all(|byte| byte.is_ascii_digit()) && bare.parse::<i32>().is_ok() {
+                self.push_keyword(bare);
+                return Some(());
+            }
+            // `{name}>file` assigns a variable.
+            if word.source.starts_with('{') && word.source.ends_with('}') {
+                word.parts.push(Part::Unreadable);
+            }
+        }
+        if self.keyword(word.as_bare().unwrap_or_default())? {
+            return Some(());
+        }
+        let may_assign = self.starts_command() || self.position == Position::Prefix;
+        // Here Bash reads on to the matching `]`, and evaluates what is between.
+        let has_subscript = matches!(word.parts.first(), Some(Part::Bare(text))
+            if word.target.is_none() && text.split_once('[').is_some_and(|(name, _)| is_name(name)));
+        if may_assign && has_subscript {
+            word.parts.push(Part::Unreadable);
+        }
+        let is_assignment = may_assign && word.target.is_some();
+        self.push_word(word, is_assignment);
+        self.lexer.skip_blanks_and_comment();
+        self.is_continued = self.position == Position::FunctionName;
+        self.position = match self.position {
+            _ if is_assignment => Position::Prefix,
+            Position::LoopName => Position::LoopIn,
+            Position::CaseSubject => Position::CaseIn,
+            Position::FirstPattern | Position::Pattern => Position::Pattern,
+            Position::FunctionName => Position::Command,
+            Position::CoprocessName if matches!(self.lexer.peek(), Some('{' | '(')) => Position::Command,
+            _ => Position::Argument,
+        };
+        Some(())
+    }
+
+    /// Takes the word as a keyword, if it is one here.
+    fn keyword(&mut self, word: &str) -> Option<bool> {
+        self.position = match (self.position, word) {
+            (Position::LoopIn, "in") => Position::Argument,
+            (Position::LoopIn, "do") => Position::Pipeline,
+            (Position::CaseIn, "in") => Position::FirstPattern,
+            (Position::FirstPattern, "esac") => self.close(word)?,
+            _ if !self.starts_command() => return Some(false),
+            (_, "if") => self.open("fi", Position::Pipeline),
+            (_, "{") => self.open("}", Position::Pipeline),
+            (_, "while" | "until") => self.open("done", Position::Pipeline),
+            (_, "for") => self.open("done", Position::LoopName),
+            (_, "select") => return self.select().map(|()| true),
+            (_, "case") => {
+                let cases = self.closers.iter().filter(|closer| **closer == "esac").count();
+                self.lexer.require_within(cases + 1, MAX_NESTED_CASES)?;
+                self.open("esac", Position::CaseSubject)
+            }
+            (_, "fi" | "}" | "done" | "esac") => self.close(word)?,
+            (_, "then" | "elif" | "else" | "do") => Position::Pipeline,
+            (_, "!") => Position::Command,
+            (_, "function") => Position::FunctionName,
+            (_, "coproc") => {
+                self.coprocesses += 1;
+                self.lexer.require_within(self.coprocesses, MAX_COPROCESSES)?;
+                Position::CoprocessName
+            }
+            (Position::Pipeline, "time") => {
+                self.lexer.skip_blanks_and_comment();
+                // With other options it is read as the program of that name.
+                if !self.lexer.eat("-p ") && self.lexer.is_at("-") {
+                    return Some(false);
+                }
+                Position::Command
+            }
+            (_, "[[") => {
+                let words = self.lexer.condition()?;
+                self.push_test(SourceWord::of(word, vec![Part::Condition(words)]));
+                return Some(true);
+            }
+            (_, "]]" | "in") => return None,
+            _ => return Some(false),
+        };
+        self.push_keyword(word);
+        Some(true)
+    }
+
+    /// The grammar lacks `select`, so it gets a `for` whose variable cannot be read.
+    fn select(&mut self) -> Option<()> {
+        self.position = self.open("done", Position::LoopIn);
+        self.push_keyword("for");
+        self.lexer.skip_blanks_and_comment();
+        let mut name = self.lexer.word()?;
+        name.parts.push(Part::Unreadable);
+        self.push_word(name, false);
+        Some(())
+    }
+
+    fn open(&mut self, closer: &'static str, next: Position) -> Position {
+        self.closers.push(closer);
+        next
+    }
+
+    fn close(&mut self, word: &str) -> Option<Position> {
+        (self.closers.pop()? == word).then_some(Position::Command)
+    }
+
+    /// `[[ … ]]` and `(( … ))` both reach the grammar as a test of one word.
+    fn push_test(&mut self, word: SourceWord) {
+        self.push_keyword("[[");
+        self.push_word(word, false);
+        self.push_keyword("]]");
+        self.position = Position::Command;
+    }
+
+    fn push_word(&mut self, word: SourceWord, is_assignment: bool) {
+        self.tokens.push(Token::Word(stand_in(self.words.len(), is_assignment), self.span.clone()));
+        self.words.push(word);
+    }
+
+    fn push_keyword(&mut self, text: &str) {
+        self.tokens.push(Token::Word(text.to_owned(), self.span.clone()));
+    }
+
+    fn push_operator(&mut self, text: &str) {
+        self.tokens.push(Token::Operator(text.to_owned(), self.span.clone()));
+    }
+}
