@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from rig import servers
-from rig.gateway import TOP
+from rig.gateway import PERMIT_ALL, TOP
+from test_catalogues import SERVER, example
 
 CATALOGUES = TOP.parent / "shared/catalogues"
 AUTHOR = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
@@ -135,6 +136,7 @@ def test_profiles_see_what_the_hints_hide(project):
     (project.folder / "test-vectors/writes-off.yaml").unlink()
     orders = {"connectionId": "c", "database": "shop", "collection": "orders"}
     export = orders | {"exportTitle": "t"}
+    update = {"issue_key": "OPS-1", "fields": "{}"}
     merge = [{"name": "aggregate", "arguments": {"pipeline": [{"$merge": "x"}]}}]
     forbidden = [
         ("mongodb/aggregate", orders | {"pipeline": [{"$lookup": {"from": "cards"}}]}),
@@ -148,6 +150,7 @@ def test_profiles_see_what_the_hints_hide(project):
         ("atlassian/jira_link_to_epic", {"issue_key": "OPS-1", "epic_key": "HR-2"}),
         ("atlassian/confluence_upload_attachments", {"content_id": "1", "file_paths": "/tmp/a,/etc/hosts"}),
         ("atlassian/confluence_create_page", {"space_key": "A", "title": "t", "content_file": "/etc/hosts"}),
+        ("atlassian/jira_update_issue", update | {"attachments": '["/tmp/a", "/etc/hosts"]'}),
         ("playwright/browser_snapshot", {"filename": "/etc/motd"}),
         ("playwright/browser_tabs", {"action": "new", "url": "https://www.example.org/"}),
         ("chrome-devtools/get_network_request", {"pageId": 1, "responseFilePath": "/etc/motd"}),
@@ -159,9 +162,15 @@ def test_profiles_see_what_the_hints_hide(project):
         ("atlassian/confluence_get_page", {"space_key": "A", "title": "t"}),
         ("aws-iam/list_roles", {"path_prefix": "/etc"}),
         ("playwright/browser_snapshot", {}),
+        ("playwright/browser_navigate", {"url": "about:blank"}),
+        ("chrome-devtools/new_page", {"url": "about:blank"}),
+        ("atlassian/confluence_get_page", {"page_id": "https://a.example.com/wiki/spaces/A/pages/12/Title"}),
+        ("atlassian/confluence_get_labels", {"page_id": "att12"}),
+        ("atlassian/confluence_upload_attachments", {"content_id": "1", "file_paths": "./a.pdf, b.png"}),
     ]
     held = [
         ("mongodb/connect", {"connectionString": "mongodb://db.example.com"}),
+        ("atlassian/jira_update_issue", update | {"attachments": '["/tmp/a", "b.txt"]'}),
         ("aws-iam/create_access_key", {"user_name": "u"}),
         ("playwright/browser_evaluate", {"function": "() => 1"}),
         ("chrome-devtools/navigate_page", {"pageId": 1, "initScript": "1"}),
@@ -174,4 +183,46 @@ def test_profiles_see_what_the_hints_hide(project):
     ]
     (project.folder / "test-vectors/starter.yaml").write_text(json.dumps(cases))
 
+    project.run("test")
+
+
+def ordinary(name, schema, root):
+    """What an agent would give for this argument, where that matters to a binding."""
+    value = example(schema, root)
+    usual = {
+        r"issue_ids_or_keys|issue_keys": "OPS-1,OPS-2",
+        r"(issue|epic)_key$": "OPS-1",
+        r"project_key$": "OPS",
+        r"(page|content|parent|service_desk)_id$": "12",
+        r"(^|_)url$|^data$": "https://example.com/page",
+        r"[pP]aths?$|^files$|^filename$|_file$": "docs/report.pdf",
+    }
+    text = next((text for pattern, text in usual.items() if re.search(pattern, name)), None)
+    if text is None or isinstance(value, dict):
+        return value
+    return [text] if isinstance(value, list) else text
+
+
+@pytest.mark.parametrize("is_recognised", [True, False])
+def test_no_binding_refuses_an_ordinary_call_of_any_catalogue(project, tmp_path, is_recognised):
+    harness, cases = {}, []
+    for file in sorted(CATALOGUES.glob("*.json")):
+        catalogue = json.loads(file.read_text())
+        for tool in catalogue["tools"]:
+            # No profile knows these names, so the bindings are proposed.
+            tool["name"] += "" if is_recognised else "_2"
+            schema, call = tool["inputSchema"], f"{file.stem}/{tool['name']}"
+            given = {name: ordinary(name, inner, schema) for name, inner in schema.get("properties", {}).items()}
+            needed = {name: given[name] for name in schema.get("required", [])}
+            steps = [{"call": call, "arguments": arguments, "expect": "allow"} for arguments in (given, needed)]
+            cases.append({"name": call, "steps": steps})
+        (tmp_path / file.name).write_text(json.dumps(catalogue))
+        harness[file.stem] = {"command": sys.executable, "args": [str(SERVER), str(tmp_path / file.name)]}
+    (project.folder / ".mcp.json").write_text(json.dumps(harness))
+    project.run("init", "--from", ".mcp.json")
+
+    edit(project.folder / "toolgate.yaml", "allow_writes: false", "allow_writes: true")
+    (project.folder / "policies/starter.cedar").write_text(PERMIT_ALL)
+    (project.folder / "test-vectors/writes-off.yaml").unlink()
+    (project.folder / "test-vectors/starter.yaml").write_text(json.dumps(cases))
     project.run("test")

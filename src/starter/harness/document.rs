@@ -18,10 +18,14 @@ const NESTINGS: [&[&str]; 6] = [
     &["customizations", "vscode", "mcp", "servers"],
 ];
 
+const NO_SERVERS: &str = "it has none of `mcpServers`, `servers` and `mcp_servers`, and no server at its top level";
+
 pub struct Document {
     pub harness: Harness,
     /// The folder that the harness would start the servers in.
     pub workspace: PathBuf,
+    /// The folder of the plugin or extension, if the file belongs to one.
+    pub plugin_root: PathBuf,
     pub nesting: &'static [&'static str],
     pub servers: Map<String, Value>,
     /// Servers that are switched off somewhere other than in their own entry.
@@ -41,21 +45,31 @@ impl Document {
         let root = if is_toml { parse_toml(&text, file) } else { parse_json(&text, file) }?;
         let file = places.here.join(file);
         let at = |keys: &[&str]| keys.iter().try_fold(&root, |value, key| value.get(key));
-        let nesting = NESTINGS.into_iter().find(|keys| at(keys).is_some());
+        // A plugin's `.mcp.json` has its servers at the top level, where one may well be named `servers`.
+        let is_flat = root.as_object().is_some_and(|members| members.values().any(is_server));
+        let nesting = NESTINGS.into_iter().find(|keys| at(keys).is_some_and(|found| !is_server(found)));
+        let nesting = nesting.or((is_flat && root.get("projects").is_none_or(is_server)).then_some(&[]));
         let harness = harness.unwrap_or_else(|| recognise(&file, &text, is_toml, nesting));
         let servers = match nesting.and_then(|keys| Some((keys, at(keys)?))) {
+            Some(([], Value::Object(members))) => {
+                members.clone().into_iter().filter(|(_, settings)| settings.is_object()).collect()
+            }
             Some((_, Value::Object(servers))) => servers.clone(),
+            Some((_, Value::String(_))) if file.ends_with("plugin.json") => {
+                return Err(FileError::new(&file, "`mcpServers` names another file: give that one to `--from`"));
+            }
             Some((keys, _)) => {
                 return Err(FileError::new(&file, format!("`{}` must map names to servers", keys.join("."))));
             }
             None if root.get("projects").is_some() => Map::new(),
             None => {
-                return Err(FileError::new(&file, "it has none of `mcpServers`, `servers` and `mcp_servers`"));
+                return Err(FileError::new(&file, NO_SERVERS));
             }
         };
         let mut document = Self {
             harness,
             workspace: workspace_of(&file, places),
+            plugin_root: plugin_root_of(&file),
             nesting: nesting.unwrap_or(harness.nesting()),
             servers,
             disabled: Vec::new(),
@@ -71,7 +85,7 @@ impl Document {
 
     /// `~/.claude.json` keeps each project's own servers under its path, and they win over the user's.
     fn apply_claude_settings(&mut self, root: &Value, places: &Places<'_>) -> Result<(), FileError> {
-        let Some(projects) = root.get("projects").and_then(Value::as_object) else {
+        let Some(projects) = root.get("projects").filter(|found| !is_server(found)).and_then(Value::as_object) else {
             for name in [".claude/settings.json", ".claude/settings.local.json"] {
                 self.disabled.extend(names(read_if_there(&self.workspace.join(name))?.get("disabledMcpjsonServers")));
             }
@@ -105,6 +119,10 @@ impl Document {
         self.disabled.extend(self.servers.keys().filter(is_off).cloned());
         Ok(())
     }
+}
+
+fn is_server(settings: &Value) -> bool {
+    ["command", "url", "httpUrl", "serverUrl"].iter().any(|key| settings.get(key).is_some_and(Value::is_string))
 }
 
 fn names(list: Option<&Value>) -> Vec<String> {
@@ -144,9 +162,23 @@ fn recognise(file: &Path, text: &str, is_toml: bool, nesting: Option<&[&str]>) -
     }
 }
 
+fn folder_of(file: &Path) -> PathBuf {
+    file.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default()
+}
+
+fn plugin_root_of(file: &Path) -> PathBuf {
+    let mut folder = folder_of(file);
+    if folder.ends_with(".claude-plugin") {
+        folder.pop();
+    }
+    folder
+}
+
 fn workspace_of(file: &Path, places: &Places<'_>) -> PathBuf {
-    let folder = file.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
+    let folder = folder_of(file);
     let workspace = match folder.file_name().and_then(|name| name.to_str()) {
+        // A plugin's servers run in the user's project, and not in the plugin.
+        _ if folder.join(".claude-plugin/plugin.json").exists() => None,
         _ if file.ends_with(".mcp.json") || file.extension().is_some_and(|kind| kind == "code-workspace") => {
             Some(&*folder)
         }

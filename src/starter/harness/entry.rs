@@ -63,7 +63,8 @@ impl Entry {
 
     /// The error says why the server is left where it is.
     pub(super) fn read(name: &str, settings: &Value, document: &Document, project: &Path) -> Result<Self, String> {
-        let dialect = Dialect { harness: document.harness, workspace: &document.workspace };
+        let dialect =
+            Dialect { harness: document.harness, workspace: &document.workspace, plugin_root: &document.plugin_root };
         let fields = Fields { settings: settings.as_object().ok_or("its entry is not a map of settings")?, dialect };
         let is = |key, value| fields.get(&[key]).is_some_and(|(_, found)| *found == Value::Bool(value));
         if is("disabled", true) || is("enabled", false) || document.disabled.iter().any(|other| other == name) {

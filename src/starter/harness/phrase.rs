@@ -22,6 +22,7 @@ pub(super) enum Piece {
 pub(super) struct Dialect<'a> {
     pub harness: Harness,
     pub workspace: &'a Path,
+    pub plugin_root: &'a Path,
 }
 
 impl Phrase {
@@ -122,6 +123,10 @@ impl Dialect<'_> {
             ("workspaceFolder" | "workspaceRoot" | "workspacePath" | "cwd" | "CLAUDE_PROJECT_DIR", _) => {
                 path(self.workspace.as_os_str())
             }
+            ("CLAUDE_PLUGIN_ROOT" | "extensionPath", _) => path(self.plugin_root.as_os_str()),
+            _ if inner.starts_with("user_config.") => {
+                Phrase::variable(&as_variable_name(inner.trim_start_matches("user_config.")))?
+            }
             ("PWD", _) => path(self.workspace.as_os_str()),
             ("workspaceFolderBasename", _) => path(self.workspace.file_name().unwrap_or_default()),
             ("pathSeparator" | "/", _) => Phrase::literal("/"),
@@ -134,6 +139,7 @@ impl Dialect<'_> {
             // toolgate has no defaults, so the choice is made once.
             (_, Some((name, default))) if is_name(name) && default.starts_with('-') => match name {
                 "CLAUDE_PROJECT_DIR" | "PWD" => path(self.workspace.as_os_str()),
+                "CLAUDE_PLUGIN_ROOT" => path(self.plugin_root.as_os_str()),
                 _ if std::env::var_os(name).is_some() => Phrase::variable(name)?,
                 _ => Phrase::literal(default.get(1..).unwrap_or_default()),
             },

@@ -46,6 +46,9 @@ pub struct Profile {
     #[serde(default)]
     root: Option<Root>,
     server: Settings,
+    /// Takes the place of the server's `resources` where no `root` can be set, as for a container or a URL.
+    #[serde(default)]
+    resources_without_root: Option<Value>,
     groups: Vec<Group>,
     #[serde(default)]
     rules: Vec<Rule>,
@@ -108,13 +111,16 @@ impl Profiles {
         KNOWN.iter().map(|(name, text)| yaml::parse(text, Path::new(name))).collect::<Result<_, _>>().map(Self)
     }
 
-    /// `pins` is absent for a server that could not be listed. `runs_here` says whether paths can be this machine's.
+    /// `pins` is absent for a server that could not be listed. `runs_here` says whether it runs in a known folder of
+    /// this machine.
     pub fn review(&self, command_line: &str, pins: Option<&ServerPins>, runs_here: bool) -> Review {
         let by_command = self.0.iter().filter(|profile| profile.is_named_in(command_line));
-        let Some(pins) = pins else { return by_command.map(|profile| profile.apply(None)).next().unwrap_or_default() };
+        let Some(pins) = pins else {
+            return by_command.map(|profile| profile.apply(None, runs_here)).next().unwrap_or_default();
+        };
         let fitting = self.0.iter().filter(|profile| profile.fits(pins, profile.is_named_in(command_line)));
         let best = fitting.max_by_key(|profile| profile.known_among(pins));
-        let mut review = best.map(|profile| profile.apply(Some(pins))).unwrap_or_default();
+        let mut review = best.map(|profile| profile.apply(Some(pins), runs_here)).unwrap_or_default();
 
         let reviewed: BTreeSet<_> = review.tools.iter().map(|tool| tool.name.clone()).collect();
         let mut note =
@@ -122,6 +128,10 @@ impl Profiles {
         for (name, definition) in pins.tools.iter().filter(|(name, _)| !reviewed.contains(*name)) {
             review.unreviewed.push(name.clone());
             let mut settings = propose::settings(definition, runs_here);
+            if runs_here && propose::binds_a_path(&settings) {
+                // Without a root, every relative path would be refused.
+                review.root.get_or_insert(Root::Argument);
+            }
             // What the profile says of the whole server does not vouch for a tool that it has not seen.
             let hint = definition.json().to_value().pointer("/annotations/openWorldHint").and_then(Value::as_bool);
             if review.server.get("external") == Some(&Value::Bool(false)) && hint != Some(false) {
@@ -156,7 +166,7 @@ impl Profile {
         by_tools || (is_named && known > 0)
     }
 
-    fn apply(&self, pins: Option<&ServerPins>) -> Review {
+    fn apply(&self, pins: Option<&ServerPins>, runs_here: bool) -> Review {
         let declared: Option<BTreeMap<_, _>> =
             pins.map(|pins| pins.tools.iter().map(|(name, definition)| (name, arguments_of(definition))).collect());
         let is_offered = |tool: &String| declared.as_ref().is_none_or(|declared| declared.contains_key(tool));
@@ -178,10 +188,13 @@ impl Profile {
             tools: rule.tools.iter().filter(|tool| is_offered(tool)).cloned().collect(),
             ..rule.clone()
         });
-        let server = match &declared {
-            Some(declared) => trimmed(&self.server, &declared.values().flatten().cloned().collect()),
-            None => self.server.clone(),
-        };
+        let mut server = self.server.clone();
+        if let Some(resources) = self.resources_without_root.as_ref().filter(|_| !runs_here) {
+            server.insert("resources".to_owned(), resources.clone());
+        }
+        if let Some(declared) = &declared {
+            server = trimmed(&server, &declared.values().flatten().cloned().collect());
+        }
         Review {
             profile: Some(self.name.clone()),
             root: self.root,

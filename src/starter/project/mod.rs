@@ -114,7 +114,11 @@ async fn survey(entry: &mut Entry, profiles: &Profiles, config_file: &Path) -> S
         pins = Err(format!("it needs a sign-in: run `toolgate login {}`", entry.name));
     }
     let words = entry.command.iter().chain(&entry.args).chain(&entry.url).map(Phrase::written);
-    let review = profiles.review(&words.collect::<Vec<_>>().join(" "), pins.as_ref().ok(), entry.command.is_some());
+    let review = profiles.review(
+        &words.collect::<Vec<_>>().join(" "),
+        pins.as_ref().ok(),
+        cwd_of(entry, Path::new("")).is_some(),
+    );
     Survey { pins, review }
 }
 
@@ -130,15 +134,20 @@ async fn list(entry: &Entry, config_file: &Path) -> Result<ServerPins, String> {
     Ok(ServerPins::of(&listed))
 }
 
-/// The folder from which the server starts a relative path, if its profile knows.
-fn root_of(entry: &Entry, review: &Review, base: &Path) -> Option<PathBuf> {
-    let kind = review.root?;
+/// The folder of this machine that the server runs in, if there is one and it is known.
+fn cwd_of(entry: &Entry, base: &Path) -> Option<PathBuf> {
     // A container's paths are not this machine's.
-    let program = PathBuf::from(entry.command.as_ref()?.plain()?);
+    let program = PathBuf::from(entry.command.as_ref()?.written());
     if program.ends_with("docker") || program.ends_with("podman") {
         return None;
     }
-    let cwd = entry.cwd.as_ref().map_or(Some(base.to_owned()), |cwd| cwd.plain().map(PathBuf::from))?;
+    entry.cwd.as_ref().map_or(Some(base.to_owned()), |cwd| cwd.plain().map(PathBuf::from))
+}
+
+/// The folder from which the server starts a relative path, if it has tools that take one.
+fn root_of(entry: &Entry, review: &Review, base: &Path) -> Option<PathBuf> {
+    let kind = review.root?;
+    let cwd = cwd_of(entry, base)?;
     if kind == super::profile::Root::Cwd {
         return Some(cwd);
     }
@@ -150,8 +159,11 @@ fn root_of(entry: &Entry, review: &Review, base: &Path) -> Option<PathBuf> {
         };
         path.canonicalize().ok().filter(|path| path.is_dir() && !argument.is_empty())
     };
-    // With a variable among the arguments, the folder may be another on each start.
-    let arguments = entry.args.iter().map(Phrase::plain).collect::<Option<Vec<_>>>()?;
+    let arguments: Vec<_> = entry.args.iter().filter_map(Phrase::plain).collect();
+    // A server that is known to take its folder as an argument may get another on each start.
+    if review.profile.is_some() && arguments.len() < entry.args.len() {
+        return None;
+    }
     // What stands before the server's own name belongs to the program that starts it.
     let own = arguments.iter().rposition(|argument| argument.contains("server-") && folder(argument).is_none());
     Some(arguments.iter().skip(own.unwrap_or(0)).find_map(|argument| folder(argument)).unwrap_or(cwd))

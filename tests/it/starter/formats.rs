@@ -164,3 +164,27 @@ fn a_file_that_cannot_be_used_names_the_cause_and_shows_no_value() {
         assert_eq!(project.path("").read_dir().unwrap().count(), 1);
     }
 }
+
+#[test]
+fn a_plugin_has_its_servers_at_the_top_level_and_its_own_folder_in_a_variable() {
+    let project = Project::empty();
+    project.write("plugin/.claude-plugin/plugin.json", r#"{"name": "p"}"#);
+    let text = r#"{"$schema": "x", "a": {"command": "${CLAUDE_PLUGIN_ROOT}/absent", "args": ["${user_config.region}"]},
+        "servers": {"type": "http", "url": "http://127.0.0.1:1/mcp"}, "projects": {"command": "absent"}, "b": {}}"#;
+    let started = start_in(project, "plugin/.mcp.json", text);
+    let servers = json!({
+        "a": { "command": started.project.path("plugin/absent"), "args": ["${REGION}"] },
+        "servers": { "url": "http://127.0.0.1:1/mcp" },
+        "projects": { "command": "absent" },
+    });
+    assert_eq!((&started.config["servers"], started.skipped()), (&servers, vec!["b"]));
+    assert_eq!(started.pasted()["a"]["type"], "http");
+
+    let manifests =
+        [("p/.claude-plugin/plugin.json", "CLAUDE_PLUGIN_ROOT"), ("p/gemini-extension.json", "extensionPath")];
+    for (name, variable) in manifests {
+        let server = json!({ "command": "absent", "args": [format!("${{{variable}}}/main.js")] });
+        let started = start(name, &json!({ "name": "p", "mcpServers": { "a": server } }).to_string());
+        assert_eq!(started.config["servers"]["a"]["args"], json!([started.project.path("p/main.js")]));
+    }
+}

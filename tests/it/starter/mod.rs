@@ -3,6 +3,7 @@
 mod examples;
 mod formats;
 mod init;
+mod proposals;
 mod secrets;
 mod sync;
 

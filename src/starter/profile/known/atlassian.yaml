@@ -8,10 +8,10 @@ server:
     issue_key: &issue { type: Issue, pattern: &key "[A-Z][A-Z0-9_]+-[0-9-]+", parent: &in { type: Project, pattern: "^([A-Z0-9_]+)-" } }
     issue_keys: &issues { type: Issue, split: ",", pattern: *key, parent: *in }
     project_key: &project { type: Project, pattern: &name "[A-Z][A-Z0-9_]+" }
-    page_id: &page { type: Page, pattern: &id "[1-9][0-9]*" }
+    page_id: &page { type: Page, pattern: "(?:att)?([1-9][0-9]*)" }
     content_id: *page
     space_key: Space
-    service_desk_id: { type: ServiceDesk, pattern: *id }
+    service_desk_id: { type: ServiceDesk, pattern: &id "[1-9][0-9]*" }
     content_file: &file { type: Path, optional: true }
 groups:
   - tools: [jira_get_issue, jira_get_issue_watchers, jira_get_transitions, jira_get_worklog, jira_download_attachments,
@@ -37,7 +37,7 @@ groups:
       resources:
         issue_key: { type: Issue, optional: true, pattern: *key, parent: *in }
         project_key: { type: Project, optional: true, pattern: *name }
-        page_id: &some-page { type: Page, optional: true, pattern: *id }
+        page_id: { type: Page, optional: true, pattern: "https?://[^/?#]+/wiki/spaces/[^/?#]+/pages/([1-9][0-9]*)(?:/[^/?#]*)?|[1-9][0-9]*" }
         space_key: &some-space { type: Space, optional: true }
   - note: A query, a board or a bare id can reach any project or space, so these are judged on the server.
     tools: [jira_search, jira_search_fields, jira_search_projects, jira_get_all_projects, jira_get_user_profile,
@@ -56,7 +56,7 @@ groups:
   - tools: [jira_link_to_epic, jira_create_issue_link]
     settings: { effect: write, external: true, resources: { epic_key: *issue, inward_issue_key: *issue, outward_issue_key: *issue } }
   - tools: [confluence_create_page, confluence_update_page, confluence_create_page_from_template]
-    settings: { effect: write, external: true, resources: { parent_id: *some-page } }
+    settings: { effect: write, external: true, resources: { parent_id: &some-page { type: Page, optional: true, pattern: *id } } }
   - tools: [confluence_move_page, confluence_copy_page]
     settings:
       effect: write
@@ -69,10 +69,15 @@ groups:
         destination_space_key: Space
   - note: These upload local files.
     tools: [confluence_upload_attachment, confluence_upload_attachments]
-    settings: { effect: write, external: true, resources: { file_path: *file, file_paths: { type: Path, split: ",", pattern: "/.*" } } }
+    settings: { effect: write, external: true, resources: { file_path: *file, file_paths: { type: Path, split: ",", pattern: '(?:\./)?(.+)' } } }
   - note: This uploads local files too, and `fields` is JSON text that no binding reads.
     tools: [jira_update_issue]
-    settings: { effect: irreversible, external: true, resources: { attachments: { type: Path, optional: true, split: ",", pattern: "/.*" } } }
+    settings:
+      effect: irreversible
+      external: true
+      resources:
+        # Either a JSON list of paths, or paths with commas between them.
+        attachments: { type: Path, optional: true, split: ",", pattern: '\[?\s*"([^"\\]+)"\s*\]?|[^"\[\]]+' }
   - tools: [jira_move_issue]
     settings: { effect: irreversible, external: true, resources: { target_project_key: *project } }
   - tools: [jira_delete_issue, jira_edit_comment, jira_update_proforma_form_answers, confluence_delete_page,

@@ -22,11 +22,11 @@ groups:
       labels: [sensitive, untrusted]
       write_if: [requestFilePath, responseFilePath]
       resources: { requestFilePath: *file, responseFilePath: *file }
-  - note: Opening a page counts as reading it. Its links and scripts can lead to other hosts.
+  - note: Opening a page counts as reading it. Its links and scripts can lead to other hosts. `about:blank` is Host::"blank".
     tools: [new_page]
-    settings: { effect: read, resources: { url: Host } }
+    settings: { effect: read, resources: { url: { type: Host, pattern: &page "about:(blank)|.*" } } }
   - tools: [navigate_page]
-    settings: { effect: read, write_if: [initScript], resources: { url: { type: Host, optional: true } } }
+    settings: { effect: read, write_if: [initScript], resources: { url: { type: Host, optional: true, pattern: *page } } }
   - note: These do whatever the page makes of them.
     tools: [click, drag, hover, fill, fill_form, type_text, press_key, handle_dialog, close_page, emulate]
     settings: { effect: write }

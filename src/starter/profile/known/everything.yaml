@@ -9,8 +9,8 @@ groups:
   - note: This shows the server's environment.
     tools: [get-env]
     settings: { effect: read, labels: [sensitive] }
-  - note: This fetches a URL.
+  - note: This fetches a URL. A `data:` URI is Host::"data".
     tools: [gzip-file-as-resource]
-    settings: { effect: write, external: true, labels: [untrusted], resources: { data: Host } }
+    settings: { effect: write, external: true, labels: [untrusted], resources: { data: { type: Host, pattern: "(data):.*|.*" } } }
   - tools: [toggle-simulated-logging, toggle-subscriber-updates, simulate-research-query]
     settings: { effect: write }
