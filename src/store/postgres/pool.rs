@@ -11,7 +11,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Client, Config, Error, Row};
 
-use super::Server;
+use super::{Server, pooler};
 
 /// Our statements are all lookups by key, in tables that grow faster than their statistics. The server must notice a
 /// replica whose machine is gone, since that frees its locks.
@@ -42,6 +42,10 @@ impl Pool {
 
     /// The caller bounds the wait.
     pub async fn take(&self) -> anyhow::Result<Connection> {
+        // Before any setting is made, since it would reach a pooler's other clients.
+        let checked =
+            self.server.has_own_sessions.get_or_try_init(|| Box::pin(pooler::ensure_own_sessions(&self.server)));
+        self.server.explain(checked.await)?;
         let taken = self.idle.get().await.map_err(|error| match error {
             PoolError::Backend(error) => error.into(),
             _ => anyhow!("the store is closed"),

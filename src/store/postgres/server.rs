@@ -4,17 +4,20 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
-use percent_encoding::percent_decode_str;
+use tokio::sync::OnceCell;
 use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::tls::{self, Check, Files};
+use super::parameters::Parameters;
+use super::tls::{self, Check};
 
 pub(in crate::store) struct Server {
     pub(super) config: tokio_postgres::Config,
     pub(super) tls: MakeRustlsConnect,
     /// Whether TLS is demanded only because the URL does not say.
     pub(super) has_default_tls: bool,
+    /// Set once it is known that no pooler shares its sessions with other clients.
+    pub(super) has_own_sessions: OnceCell<()>,
 }
 
 impl Server {
@@ -26,33 +29,22 @@ impl Server {
             "it must be a URL such as postgres://USER:PASSWORD@HOST/DATABASE; for SQLite, leave it out"
         );
         ensure!(url.matches('@').count() <= 1, "an `@` in the user or password must be written as %40");
-        let (credentials, rest) = url.split_at(url.find('@').unwrap_or(0));
+        let start = url.find('@').map_or_else(|| url.find("//").unwrap_or(0) + 2, |at| at + 1);
+        let (credentials, rest) = url.split_at(start);
         let (address, query) = rest.split_once('?').unwrap_or((rest, ""));
-
-        // The client library knows neither the modes that verify nor their files.
-        let (mut mode, mut files, mut others) = (None, Files::default(), Vec::new());
-        for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
-            let (name, value) = parameter.split_once('=').unwrap_or((parameter, ""));
-            let value = percent_decode_str(value).decode_utf8_lossy();
-            match name {
-                "sslmode" => mode = Some(value.into_owned()),
-                "sslrootcert" if value == "system" => mode = mode.or(Some("verify-full".into())),
-                "sslrootcert" => files.roots = Some(base.join(&*value)),
-                "sslcert" => files.certificate = Some(base.join(&*value)),
-                "sslkey" => files.key = Some(base.join(&*value)),
-                _ => others.push(parameter),
-            }
-        }
-        let mut config: tokio_postgres::Config = format!("{credentials}{address}?{}", others.join("&")).parse()?;
+        let parameters = Parameters::parse(query, base)?;
+        let mut config: tokio_postgres::Config = format!("{credentials}{}", parameters.after(address)).parse()?;
         ensure!(!config.get_hosts().is_empty(), "it names no host");
 
-        let names_roots = files.roots.is_some() || query.contains("sslrootcert=system");
-        let (ssl_mode, check) = match mode.as_deref() {
+        let settings = &parameters.tls;
+        let mode = parameters.ssl_mode.as_deref().or(parameters.has_system_roots.then_some("verify-full"));
+        let names_roots = settings.roots.is_some() || parameters.has_system_roots;
+        let (ssl_mode, check) = match mode {
             None if is_local(&config) && !names_roots => (SslMode::Prefer, Check::Nothing),
             None | Some("verify-full") => (SslMode::Require, Check::Name),
             Some("disable") => (SslMode::Disable, Check::Nothing),
-            Some("allow" | "prefer") if files.roots.is_some() => (SslMode::Prefer, Check::Authority),
-            Some("require" | "verify-ca") if files.roots.is_some() => (SslMode::Require, Check::Authority),
+            Some("allow" | "prefer") if settings.roots.is_some() => (SslMode::Prefer, Check::Authority),
+            Some("require" | "verify-ca") if settings.roots.is_some() => (SslMode::Require, Check::Authority),
             Some("verify-ca") => bail!("sslmode=verify-ca needs a file in `sslrootcert`; or use verify-full"),
             Some("allow" | "prefer" | "require") if names_roots => {
                 bail!("sslrootcert=system needs sslmode=verify-full")
@@ -63,7 +55,7 @@ impl Server {
         };
         config.ssl_mode(ssl_mode);
         if config.get_application_name().is_none() {
-            config.application_name("toolgate");
+            config.application_name(parameters.fallback_application_name.as_deref().unwrap_or("toolgate"));
         }
         if config.get_hosts().len() > 1 {
             // Otherwise a standby, or a host that is gone, would be the end of the search.
@@ -74,8 +66,9 @@ impl Server {
                 config.connect_timeout(std::time::Duration::from_secs(1));
             }
         }
-        let tls = MakeRustlsConnect::new(tls::client(check, &files)?);
-        Ok(Self { config, tls, has_default_tls: mode.is_none() && ssl_mode == SslMode::Require })
+        let tls = MakeRustlsConnect::new(tls::client(check, settings)?);
+        let has_default_tls = mode.is_none() && ssl_mode == SslMode::Require;
+        Ok(Self { config, tls, has_default_tls, has_own_sessions: OnceCell::new() })
     }
 
     pub fn unusable(&self) -> String {
@@ -92,7 +85,8 @@ impl Server {
         match connected {
             Err(error) if self.has_default_tls && format!("{error:#}").contains("TLS") => Err(error).context(
                 "with no `sslmode` in `store`, the server must show a certificate that can be verified; \
-                 name its authority with `?sslrootcert=FILE`, or on a network that you trust add `?sslmode=disable`",
+                 name its authority with `?sslrootcert=FILE`, or on a network that you trust add `?sslmode=require`, \
+                 which encrypts without verifying, or `?sslmode=disable`",
             ),
             connected => connected,
         }

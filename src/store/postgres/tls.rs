@@ -11,6 +11,7 @@ use tokio_rustls::rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signa
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use tokio_rustls::rustls::server::ParsedCertificate;
+use tokio_rustls::rustls::version::{TLS12, TLS13};
 use tokio_rustls::rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
 };
@@ -26,16 +27,20 @@ pub(super) enum Check {
 }
 
 #[derive(Default)]
-pub(super) struct Files {
+pub(super) struct TlsSettings {
     /// By default the system's.
     pub roots: Option<PathBuf>,
     pub certificate: Option<PathBuf>,
     pub key: Option<PathBuf>,
+    /// Whether the host's name is left out of the handshake.
+    pub omits_name: bool,
+    pub omits_tls12: bool,
+    pub omits_tls13: bool,
 }
 
-pub(super) fn client(check: Check, files: &Files) -> anyhow::Result<ClientConfig> {
+pub(super) fn client(check: Check, settings: &TlsSettings) -> anyhow::Result<ClientConfig> {
     let provider = Arc::new(default_provider());
-    let verifier: Arc<dyn ServerCertVerifier> = match files.roots.as_deref().filter(|_| check != Check::Nothing) {
+    let verifier: Arc<dyn ServerCertVerifier> = match settings.roots.as_deref().filter(|_| check != Check::Nothing) {
         None if check != Check::Nothing => Arc::new(rustls_platform_verifier::Verifier::new(provider.clone())?),
         file => {
             let listed = file.map(certificates).transpose()?.unwrap_or_default();
@@ -44,9 +49,12 @@ pub(super) fn client(check: Check, files: &Files) -> anyhow::Result<ClientConfig
             Arc::new(Verifier { check, listed, roots, algorithms: provider.signature_verification_algorithms })
         }
     };
-    let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+    let versions = [(&TLS13, settings.omits_tls13), (&TLS12, settings.omits_tls12)];
+    let versions: Vec<_> =
+        versions.into_iter().filter(|(_, is_omitted)| !is_omitted).map(|(version, _)| version).collect();
+    let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(&versions)?;
     let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
-    let mut config = match (&files.certificate, &files.key) {
+    let mut config = match (&settings.certificate, &settings.key) {
         (None, None) => builder.with_no_client_auth(),
         (Some(certificate), Some(key)) => {
             let der = PrivateKeyDer::from_pem_slice(read_text(key)?.as_bytes());
@@ -57,6 +65,7 @@ pub(super) fn client(check: Check, files: &Files) -> anyhow::Result<ClientConfig
     };
     // `sslnegotiation=direct` needs it.
     config.alpn_protocols = vec![b"postgresql".to_vec()];
+    config.enable_sni = !settings.omits_name;
     Ok(config)
 }
 
