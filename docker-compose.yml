@@ -9,6 +9,11 @@ x-confined: &confined
   restart: unless-stopped
   logging: { driver: local } # which rotates
 
+x-checked: &checked
+  interval: 10s
+  timeout: 5s
+  start_period: 60s
+
 services:
   gateway:
     <<: *confined
@@ -26,10 +31,13 @@ services:
       - state:/var/lib/toolgate
     ports: ["127.0.0.1:8420:8420", "127.0.0.1:8421:8421"]
     networks: [agents, tools, store, telemetry]
+    healthcheck:
+      <<: *checked
+      test: [CMD, toolgate, ready]
     stop_grace_period: 40s
     depends_on:
       postgres: { condition: service_healthy }
-      notes: { condition: service_started }
+      notes: { condition: service_healthy }
       collector: { condition: service_started }
 
   notes:
@@ -37,7 +45,9 @@ services:
     build: .
     command: [example-server, --listen, "0.0.0.0:8430"]
     init: true
-    healthcheck: { disable: true } # the image's check is for a gateway
+    healthcheck:
+      <<: *checked
+      test: [CMD, toolgate, example-server, --probe, "127.0.0.1:8430"]
     networks: [tools]
 
   postgres:
@@ -62,6 +72,10 @@ services:
     image: otel/opentelemetry-collector:0.120.0
     command: [--config=/etc/collector.yaml]
     volumes: ["./deploy/compose/collector.yaml:/etc/collector.yaml:ro"]
+    healthcheck:
+      <<: *checked
+      # The image holds no other program, so this shows only that the container runs and that its config is sound.
+      test: [CMD, /otelcol, validate, --config=/etc/collector.yaml]
     networks: [telemetry]
 
   jaeger:
@@ -69,6 +83,9 @@ services:
     image: jaegertracing/jaeger:2.21.0
     command: ["--set=receivers.otlp.protocols.grpc.endpoint=0.0.0.0:4317"]
     tmpfs: [/tmp]
+    healthcheck:
+      <<: *checked
+      test: [CMD, wget, --quiet, --spider, "http://127.0.0.1:13133/status"]
     ports: ["127.0.0.1:16686:16686"]
     networks: [viewer, telemetry]
 

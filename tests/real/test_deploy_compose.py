@@ -12,7 +12,7 @@ import httpx2
 import pytest
 
 from rig.collector import Collector, attributes
-from rig.containers import Container
+from rig.containers import Container, instructions
 from rig.gateway import TOP
 from rig.manual import commands
 from rig.postgres import Postgres, program
@@ -51,6 +51,19 @@ def test_no_service_is_open_to_the_network_or_keeps_a_privilege(processes):
     for name in ["notes", "postgres"]:
         shares = {other for other, it in everything.items() if it["networks"].keys() & everything[name]["networks"]}
         assert shares == {name, "gateway"} and "ports" not in everything[name]
+
+
+def test_every_service_has_a_health_check_that_needs_no_shell(processes, own_network):
+    """Before Compose 5.0.2, `up --wait` fails on a check that is disabled."""
+    everything = services(processes)
+    checks = {name: service.get("healthcheck", {}).get("test", [None]) for name, service in everything.items()}
+    assert {check[0] for check in checks.values()} == {"CMD"}
+    assert checks["gateway"][1:] == json.loads(instructions()["HEALTHCHECK"][0].partition(" CMD ")[2])
+
+    notes = container(processes, "notes", everything)
+    assert not notes.is_healthy(checks["notes"][1:])
+    notes.start(everything["notes"]["command"]).expect("listening on")
+    assert notes.is_healthy(checks["notes"][1:])
 
 
 @pytest.mark.parametrize("secret", ["TOOLGATE_KEY", "TOOLGATE_ADMIN_TOKEN"])

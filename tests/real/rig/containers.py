@@ -78,8 +78,9 @@ class Container:
         """As `docker exec`."""
         return self.processes.run(self._entering(command), self.environment, status=status)
 
-    def is_healthy(self) -> bool:
-        check = json.loads(self.image["HEALTHCHECK"][0].partition(" CMD ")[2])
+    def is_healthy(self, check: Sequence[str] = ()) -> bool:
+        """By this command, or else by the image's own."""
+        check = check or json.loads(self.image["HEALTHCHECK"][0].partition(" CMD ")[2])
         return self.run(*check, status=None).returncode == 0
 
     def _entering(self, command: Sequence[str]) -> list[str]:
