@@ -88,11 +88,14 @@ pub struct Refusal {
     /// The approval that the call waits for, or was refused by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<super::CallId>,
+    /// Set when an admitted call is known not to have reached its server, so that its idempotency key is free again.
+    #[serde(skip)]
+    pub never_sent: bool,
 }
 
 impl Refusal {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), retry_after: None, approval: None }
+        Self { code, message: message.into(), retry_after: None, approval: None, never_sent: false }
     }
 
     #[must_use]

@@ -55,7 +55,7 @@ enum Served {
 impl Calls {
     pub fn open(&mut self, id: u64, audience: &Arc<Audience>) -> Result<oneshot::Receiver<Outcome>, Fault> {
         if self.open.len() >= MAX_IN_FLIGHT {
-            return Err(Fault::Failed(format!("has {MAX_IN_FLIGHT} calls in flight already")));
+            return Err(Fault::NotSent(format!("has {MAX_IN_FLIGHT} calls in flight already")));
         }
         if let Some(owner) = &audience.owner {
             self.served = match std::mem::take(&mut self.served) {

@@ -96,7 +96,8 @@ impl Connection {
     }
 
     pub fn close(&self, cause: Fault) {
-        self.cause.get_or_init(|| cause);
+        // Every call in flight is given this cause, and some of them have been sent.
+        self.cause.get_or_init(|| cause.after_sending());
         self.closed.cancel();
     }
 
@@ -130,6 +131,12 @@ impl Connection {
             // Such a call has its own stream, on which it may be answered even after its session is gone.
             if let Transport::Streamable(http) = &self.transport {
                 return http.exchange(self, id, message, request, audience, false).await;
+            }
+            if self.closed.is_cancelled()
+                && self.hello.get().is_some()
+                && let Fault::Closed(cause) = self.cause()
+            {
+                return Err(Fault::NotSent(cause));
             }
             let sent = self.closed.run_until_cancelled(self.send_with(&message, &request.headers)).await;
             drop(message);

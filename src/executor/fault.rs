@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::StatusCode;
 
+use super::decompress::DecodeError;
 use crate::call::{Code, Raw, Refusal, redact, text};
 use crate::config::Period;
 
@@ -12,6 +13,9 @@ use crate::config::Period;
 pub enum Fault {
     #[error("{0}")]
     Failed(String),
+    /// The request is known not to have left the gateway, or its program not to have started.
+    #[error("{0}")]
+    NotSent(String),
     /// The child or the stream ended.
     #[error("{0}")]
     Closed(String),
@@ -33,6 +37,28 @@ impl Fault {
         Self::Failed(cause.into())
     }
 
+    /// A failed exchange with an HTTP server. Connecting includes resolving its name, the proxy's tunnel and TLS.
+    pub fn of_http(while_connecting: bool, cause: &str) -> Self {
+        match while_connecting {
+            true => Self::NotSent(format!("could not be reached ({cause})")),
+            false => Self::Failed(format!("broke off ({cause})")),
+        }
+    }
+
+    /// The same fault, for a call of which an earlier request may have arrived.
+    #[must_use]
+    pub fn after_sending(self) -> Self {
+        match self {
+            Self::NotSent(cause) => Self::Failed(cause),
+            other => other,
+        }
+    }
+
+    /// The refusal of a call. `began_sending` is false if it failed before any attempt to send it.
+    pub fn refusal_of_call(&self, server: &str, began_sending: bool) -> Refusal {
+        Refusal { never_sent: !began_sending || matches!(self, Self::NotSent(_)), ..self.refusal(server) }
+    }
+
     pub fn too_large(limit: usize) -> Self {
         Self::Failed(format!("sent a message larger than {limit} bytes (`limits.result`)"))
     }
@@ -49,8 +75,10 @@ impl Fault {
 
 impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
-        let what = if error.is_connect() { "could not be reached" } else { "broke off" };
-        Self::Failed(format!("{what} ({})", root_cause(error)))
+        match DecodeError::behind(&error) {
+            Some(cause) => Self::Failed(format!("answered, but {cause}")),
+            None => Self::of_http(error.is_connect(), &root_cause(error)),
+        }
     }
 }
 

@@ -7,6 +7,7 @@ mod audience;
 mod calls;
 mod child;
 mod connection;
+mod decompress;
 mod fault;
 mod handshake;
 mod http;
@@ -120,7 +121,7 @@ impl Upstream {
         params.remove("task");
         let request = Request { method: cleared.method(), params, meta, definition: cleared.definition(), headers };
 
-        let mut used = None;
+        let (mut used, mut began_sending) = (None, false);
         let sent = async {
             let slot = self.pool.lease(cleared.caller(), &audience).await?;
             let mut may_repeat = true;
@@ -131,6 +132,7 @@ impl Upstream {
                 let reply = match connection.prepare(&audience, !is_read).await {
                     Ok(()) => {
                         may_repeat &= is_read;
+                        began_sending = true;
                         rounds::run(connection, &request, &audience).await
                     }
                     Err(fault) => Err(fault),
@@ -145,7 +147,7 @@ impl Upstream {
         if let (Err(Fault::Timeout(_)), Some(connection)) = (&reply, used) {
             connection.close_if_hung();
         }
-        reply.map_err(|fault| self.refusal(fault))
+        reply.map_err(|fault| fault.refusal_of_call(&self.setup.name, began_sending))
     }
 
     /// Subscribes to a resource, whose updates then come from `changes`. The inner error is the server's own.

@@ -93,7 +93,7 @@ impl Launcher {
             let spawned = on_spawning_thread(move || start(command).map(|child| Process::new(child, None)));
             spawned.await.map_err(|error| {
                 let culprit = if self.folder.is_dir() { program } else { &self.folder };
-                Fault::Failed(format!("could not be started (`{}`: {error})", culprit.display()))
+                Fault::NotSent(format!("could not be started (`{}`: {error})", culprit.display()))
             })?
         };
         let child = &mut process.child;
@@ -115,7 +115,7 @@ impl Launcher {
 }
 
 fn unavailable(cause: &str) -> Fault {
-    Fault::Failed(format!("could not be started in its sandbox ({cause})"))
+    Fault::NotSent(format!("could not be started in its sandbox ({cause})"))
 }
 
 /// The fault of a sandbox that did not come up, given what bubblewrap printed.

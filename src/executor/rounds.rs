@@ -20,7 +20,8 @@ const MAX_QUESTIONS: usize = 64;
 pub async fn run(connection: &Arc<Connection>, request: &Request<'_>, audience: &Arc<Audience>) -> Outcome {
     let mut continued = None;
     for round in 0..MAX_ROUNDS {
-        let result = match connection.request(continued.as_ref().unwrap_or(request), audience).await? {
+        let outcome = connection.request(continued.as_ref().unwrap_or(request), audience).await;
+        let result = match outcome.map_err(|fault| if round == 0 { fault } else { fault.after_sending() })? {
             Ok(result) => result,
             Err(error) => return relay_error(connection, error, audience),
         };

@@ -6,11 +6,12 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 
 use super::Response;
+use crate::executor::decompress::{DecodeError, decompressed};
 use crate::executor::fault::Fault;
 use crate::mcp::sse;
 
 pub async fn read_body(response: impl Into<Response>, limit: usize) -> Result<Bytes, Fault> {
-    let mut rest = response.into().into_body();
+    let mut rest = decompressed(response.into()).into_body();
     let declared = rest.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
     if declared.is_some_and(|length| length > limit) {
         return Err(Fault::too_large(limit));
@@ -47,7 +48,10 @@ pub async fn next_event(response: &mut Response, parser: &mut sse::Parser) -> Re
         if let Some(event) = parser.next_event().map_err(|sse::TooLarge(limit)| Fault::too_large(limit))? {
             return Ok(Some(event));
         }
-        let Ok(Some(piece)) = next_piece(response.body_mut()).await else { return Ok(None) };
-        parser.push(piece);
+        match next_piece(response.body_mut()).await {
+            Ok(Some(piece)) => parser.push(piece),
+            Err(error) if DecodeError::behind(&error).is_some() => return Err(error.into()),
+            Ok(None) | Err(_) => return Ok(None),
+        }
     }
 }

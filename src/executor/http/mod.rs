@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, LOCATION, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, LOCATION, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
 use hyper_util::client::proxy::matcher::Matcher;
@@ -22,6 +22,7 @@ pub use old_sse::OldSse;
 pub use streamable::Streamable;
 
 use self::plain::Plain;
+use super::decompress::decompressed;
 use super::fault::Fault;
 use super::oauth::{AccessToken, Tokens};
 use crate::call::Caller;
@@ -53,6 +54,8 @@ impl Remote {
 
         let mut headers = HeaderMap::new();
         headers.insert(USER_AGENT, HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))));
+        // Without this header, HTTP lets a server choose any coding.
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         for (header, value) in &server.headers {
             let value = HeaderValue::from_str(value.resolve()?.trim());
             let mut value = value.with_context(|| format!("the header `{header}` holds a control character"))?;
@@ -184,7 +187,7 @@ impl Link {
             }
             (401 | 403, Some(tokens)) => tokens.advice(self.account.as_deref(), response.headers()),
             (401, None) => "it needs credentials in `headers`, or `auth: oauth`".into(),
-            _ => return Ok(response),
+            _ => return Ok(decompressed(response)),
         };
         Err(Fault::Failed(format!("{}; {advice}", Fault::Status(status))))
     }
@@ -203,7 +206,7 @@ impl Link {
         };
         let Some(tokens) = &self.remote.tokens else { return Ok(request(headers).send().await?.into()) };
         let account = self.account.as_deref();
-        let token = Box::pin(tokens.access(account, None)).await?;
+        let token = Box::pin(tokens.access(account, None)).await.map_err(|fault| Fault::NotSent(fault.to_string()))?;
         let response = request(headers.clone()).bearer_auth(&token.value).send().await?;
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(keeping_redacted(response, token));

@@ -48,8 +48,7 @@ impl Plain {
         let mut request = Request::new(Full::new(body.unwrap_or_default()));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, self.uri.clone(), headers);
         let response = self.client.request(request).await.map_err(|error| {
-            let what = if error.is_connect() { "could not be reached" } else { "broke off" };
-            Fault::Failed(format!("{what} ({})", quoted(&anyhow::Error::new(error).root_cause().to_string())))
+            Fault::of_http(error.is_connect(), &quoted(&anyhow::Error::new(error).root_cause().to_string()))
         })?;
         Ok(response.map(reqwest::Body::wrap))
     }

@@ -5,6 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::pin::pin;
 use std::process::ExitStatus;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
 use serde_json::json;
@@ -97,14 +98,15 @@ impl Tool {
 }
 
 impl Run<'_> {
-    /// Dropping the future kills the program and all that it started.
-    pub async fn finish(self, effect: Effect) -> Result<Raw, Fault> {
+    /// Dropping the future kills the program and all that it started. `began_sending` is set before the program starts.
+    pub async fn finish(self, effect: Effect, began_sending: &AtomicBool) -> Result<Raw, Fault> {
         let Self { commands, tool, line } = self;
         let _permit = commands.room.acquire().await;
         let mut variables = Vec::new();
         for (name, credential) in &tool.credentials {
             variables.push((name.clone(), credential.read().await?.into()));
         }
+        began_sending.store(true, Ordering::Relaxed);
         let (mut process, pipes) = commands.launcher.spawn(&tool.program, line.args, variables).await?;
         let (mut stdout, mut stderr) = (Output::new(tool.max_output), Output::new(tool.max_output));
         // To stop a write half-way could do harm.

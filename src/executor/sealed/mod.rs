@@ -6,6 +6,7 @@ mod http;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::json;
 use tokio::sync::Semaphore;
@@ -83,17 +84,25 @@ impl Sealed {
             return Ok(Err(error::new(error::INVALID_PARAMS, &format!("Unknown tool `{}`.", text::excerpt(&name)))));
         };
         // In log-only mode a call arrives here whatever its arguments are, and no server would check them.
-        let invalid =
-            |cause| Refusal::new(Code::InvalidArguments, format!("The arguments cannot be accepted: {cause}."));
+        let invalid = |cause| Refusal {
+            never_sent: true,
+            ..Refusal::new(Code::InvalidArguments, format!("The arguments cannot be accepted: {cause}."))
+        };
         let arguments = checked(tool, cleared.params().get("arguments")).map_err(invalid)?;
+        let began_sending = AtomicBool::new(false);
         let run = async {
             let _permit = self.room.acquire().await;
             Ok(match &self.runner {
                 Runner::Http(api) => {
-                    api.call(api.prepare(&name, &arguments).map_err(invalid)?, meta.string("traceparent")).await
+                    api.call(
+                        api.prepare(&name, &arguments).map_err(invalid)?,
+                        meta.string("traceparent"),
+                        &began_sending,
+                    )
+                    .await
                 }
                 Runner::Command(commands) => {
-                    commands.prepare(&name, &arguments).map_err(invalid)?.finish(cleared.effect()).await
+                    commands.prepare(&name, &arguments).map_err(invalid)?.finish(cleared.effect(), &began_sending).await
                 }
             })
         };
@@ -102,7 +111,7 @@ impl Sealed {
             Some(Err(_)) => Err(Fault::Timeout(setup.timeout)),
             None => Err(Fault::failed("was stopped")),
         };
-        result.map(Ok).map_err(|fault| fault.refusal(&setup.name))
+        result.map(Ok).map_err(|fault| fault.refusal_of_call(&setup.name, began_sending.load(Ordering::Relaxed)))
     }
 }
 

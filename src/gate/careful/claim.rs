@@ -131,6 +131,7 @@ impl Claim {
             // The server has yet to act, and the round that answers it takes the key anew.
             Ok(Ok(result)) if result.to_object().is_ok_and(|it| it.string("resultType").is_some_and(asks)) => None,
             Ok(reply) => Some(Ending::answered(reply)),
+            Err(refusal) if refusal.never_sent => None,
             Err(refusal) => Some(Ending::unanswered(match refusal.code {
                 Code::UpstreamTimeout => Outcome::Timeout,
                 Code::Stopped => Outcome::Cancelled,

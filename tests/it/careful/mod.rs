@@ -3,6 +3,7 @@
 mod offline;
 mod precheck;
 mod repeats;
+mod unsent;
 mod verify;
 
 use std::sync::Arc;

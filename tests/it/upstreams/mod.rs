@@ -2,6 +2,7 @@
 
 mod asking;
 mod children;
+mod compression;
 mod faults;
 mod fidelity;
 mod http;

@@ -6,6 +6,7 @@ mod redirect;
 mod response;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, ensure};
 use base64::Engine;
@@ -78,13 +79,21 @@ impl Api {
         self.routes.request(tool, arguments)
     }
 
-    pub async fn call(&self, request: HttpRequest, trace: Option<String>) -> Result<Raw, Fault> {
+    /// `began_sending` is set before the first request.
+    pub async fn call(
+        &self,
+        request: HttpRequest,
+        trace: Option<String>,
+        began_sending: &AtomicBool,
+    ) -> Result<Raw, Fault> {
         let HttpRequest { mut method, target, mut headers, body } = request;
         let (mut url, mut body) = (self.url_of(target)?, body.map(Bytes::from));
         // The caller may have written it, so it goes only to the operator's origin, and only in its proper form.
         let is_proper = |trace: &String| trace.len() == 55 && trace.bytes().all(|b| b.is_ascii_hexdigit() || b == b'-');
         let trace = trace.filter(is_proper).filter(|_| self.base.is_some()).and_then(|trace| trace.parse().ok());
-        headers.extend(trace.map(|trace: HeaderValue| (HeaderName::from_static("traceparent"), trace)));
+        if let Some(trace) = trace {
+            headers.entry(HeaderName::from_static("traceparent")).or_insert(trace);
+        }
         headers.extend(self.headers.clone());
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json, */*;q=0.8"));
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))));
@@ -93,8 +102,10 @@ impl Api {
             None => None,
         };
         let mut redirects = 0;
+        began_sending.store(true, Ordering::Relaxed);
         loop {
-            let response = self.send(&method, &url, headers.clone(), body.clone(), proof.as_ref()).await?;
+            let response = self.send(&method, &url, headers.clone(), body.clone(), proof.as_ref()).await;
+            let response = response.map_err(|fault| if redirects == 0 { fault } else { fault.after_sending() })?;
             let next = redirect::next(&method, &url, response.status(), response.headers(), self.follows_redirects);
             let Some((next_method, next_url)) = next.filter(|_| redirects < MAX_REDIRECTS) else {
                 return response::result(response, &method, self.limit).await;
@@ -156,7 +167,7 @@ fn base_url(text: &str) -> anyhow::Result<Url> {
 }
 
 fn headers(http: &Http) -> anyhow::Result<HeaderMap> {
-    let mut headers = HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static("gzip"))]);
+    let mut headers = HeaderMap::from_iter([(ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
     for (name, value) in &http.headers {
         let value = hidden(value.resolve()?.trim());
         headers.insert(name.parse::<HeaderName>()?, value.with_context(|| format!("the header `{name}`"))?);

@@ -1,42 +1,37 @@
 //! From an HTTP response to a tool's result.
 
-use std::io::Read;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use flate2::read::{MultiGzDecoder, ZlibDecoder};
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use http::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderName, Method, StatusCode};
+use http_body_util::BodyExt;
 use reqwest::Response;
 use serde_json::{Value, json};
 
 use crate::call::text::essence;
 use crate::call::{Object, Raw, redact};
+use crate::executor::decompress::{DecodeError, decompressed};
 use crate::executor::fault::{Fault, quoted, root_cause};
 
 /// Deeper JSON is given only as text.
 const MAX_DEPTH: usize = 100;
 
 /// The body is read whole before any of it is used, so a secret that is split across chunks is found.
-pub async fn result(mut response: Response, method: &Method, limit: usize) -> Result<Raw, Fault> {
-    let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+pub async fn result(response: Response, method: &Method, limit: usize) -> Result<Raw, Fault> {
+    let (http::response::Parts { status, headers, .. }, mut rest) = decompressed(response.into()).into_parts();
     // The status tells the agent whether a write took place.
     let fault = |cause: String| Fault::Failed(format!("answered with HTTP status {status}, but {cause}"));
     let mut body = Vec::new();
-    while let Some(piece) =
-        response.chunk().await.map_err(|error| fault(format!("broke off ({})", root_cause(error))))?
-    {
+    let broken = |error: reqwest::Error| match DecodeError::behind(&error) {
+        Some(cause) => fault(cause.to_string()),
+        None => fault(format!("broke off ({})", root_cause(error))),
+    };
+    while let Some(frame) = rest.frame().await {
+        let piece = frame.map_err(broken)?.into_data().unwrap_or_default();
         if body.len() + piece.len() > limit {
-            return Err(fault(too_large(limit)));
+            return Err(fault(format!("its response is larger than {limit} bytes (`max_response`)")));
         }
         body.extend_from_slice(&piece);
-    }
-    let codings: Vec<_> =
-        headers.get_all(CONTENT_ENCODING).iter().map(|coding| coding.to_str().unwrap_or("?")).collect();
-    let coding = codings.join(",").trim().to_ascii_lowercase();
-    if !body.is_empty() && !matches!(coding.as_str(), "" | "identity") {
-        let unpacked = tokio::task::spawn_blocking(move || unpack(&coding, &body, limit)).await;
-        body = unpacked.unwrap_or_else(|error| Err(error.to_string())).map_err(fault)?;
     }
     // 303 is how a server says that a write is done, and where to see it.
     let succeeded = status.is_success() || (status == StatusCode::SEE_OTHER && !method.is_safe());
@@ -45,22 +40,6 @@ pub async fn result(mut response: Response, method: &Method, limit: usize) -> Re
     structured.into_iter().for_each(|structured| result.set("structuredContent", structured));
     let meta = json!({ "toolgate/http": { "status": status.as_u16() } });
     Ok(result.with("isError", Raw::of(&!succeeded)).with("_meta", Raw::of(&meta)).into())
-}
-
-fn too_large(limit: usize) -> String {
-    format!("its response is larger than {limit} bytes (`max_response`)")
-}
-
-fn unpack(coding: &str, packed: &[u8], limit: usize) -> Result<Vec<u8>, String> {
-    let decoder: Box<dyn Read> = match coding {
-        "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(packed)),
-        "deflate" => Box::new(ZlibDecoder::new(packed)),
-        _ => return Err("its response is in an encoding that was not asked for".to_owned()),
-    };
-    let mut body = Vec::new();
-    let read = decoder.take((limit as u64).saturating_add(1)).read_to_end(&mut body);
-    read.map_err(|error| format!("its response cannot be decompressed ({error})"))?;
-    if body.len() > limit { Err(too_large(limit)) } else { Ok(body) }
 }
 
 fn content(status: StatusCode, headers: &HeaderMap, body: Vec<u8>) -> Result<(Vec<Value>, Option<Raw>), String> {
