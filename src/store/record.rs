@@ -63,7 +63,10 @@ impl Record {
 
     /// Whether it is about the journal or the rules, and not about calls, tools or controls.
     pub fn is_upkeep(&self) -> bool {
-        matches!(self.event(), Some("journal_read" | "rules_loaded" | "rules_refused" | "checkpoint" | "pruned"))
+        matches!(
+            self.event(),
+            Some("journal_read" | "rules_loaded" | "rules_refused" | "export_skipped" | "checkpoint" | "pruned")
+        )
     }
 
     /// Writes one line: the stored object, with `hash` as its last member. False for a record that is no JSON object.

@@ -153,7 +153,7 @@ def test_export_goes_on_past_a_record_that_the_collector_will_not_have(project, 
         read(project.serve(env=collector.environment()), note)
         wanted = {"toolgate.tool.requested", "toolgate.tool.executed", "toolgate.export_skipped"}
         wait_for(lambda: wanted <= {log.event_name for log in collector.logs}, "the other records")
-    assert [record["records"] for record in project.journal() if record["event"] == "export_skipped"] == [1]
+    assert json.loads(project.run("audit", "export", "--event", "export_skipped").stdout)["records"] == 1
 
 
 @pytest.mark.parametrize(("command", "shown"), [("export", "exporting: "), ("verify", "verifying: ")])

@@ -81,10 +81,12 @@ fn after_a_crash_a_timeout_or_a_cancellation_the_outcome_is_unknown() {
     gateway.run(&["resume"]);
     assert_unknown(&gateway, "cancelled", "cancelled");
 
+    // A replica takes a call for lost only once its time is up.
+    gateway.write_config(&shelf.config("", "").replace("tools:", "timeout: 5s, tools:"));
+    gateway.restart();
     let sending = send(&gateway, "crashed", 2);
     gateway.kill();
     sending.join().unwrap();
-    gateway.write_config(&shelf.config("", "").replace("tools:", "timeout: 3s, tools:"));
     gateway.restart();
     assert_unknown(&gateway, "crashed", "the gateway ended");
     assert_eq!(keyed(&gateway, "bot", "slow").outcome(), "upstream_timeout");
@@ -145,10 +147,8 @@ fn a_stored_answer_is_redacted_and_bounded() {
     assert!(text_of(&keyed(&gateway, "bot", "large").json).contains("succeeded"));
     gateway.terminate();
     assert_eq!(shelf.calls("save"), 2);
-    for file in std::fs::read_dir(gateway.beside("state")).unwrap() {
-        let stored = String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap_or_default()).into_owned();
-        assert!(!stored.contains("fresh-password") && !stored.contains("secret-key-text"));
-    }
+    let stored = gateway.stored_text();
+    assert!(!stored.contains("fresh-password") && !stored.contains("secret-key-text"));
 }
 
 #[test]

@@ -32,8 +32,10 @@ fn it_is_listed_called_and_journalled_like_any_tool() {
         assert_eq!(text_of(&client.call("cli__t", json!({ "script": "echo hello" }))), "hello\n");
     }
     let records = gateway.records_after(2, "executed");
-    let events: Vec<_> = records.iter().filter(|record| record["tool"] == "t").map(|record| &record["event"]).collect();
-    assert_eq!(events[..3], ["requested", "permitted", "executed"]);
+    let call = &records.iter().find(|record| record["tool"] == "t").unwrap()["call"];
+    let events: Vec<_> =
+        records.iter().filter(|record| record["call"] == *call).map(|record| &record["event"]).collect();
+    assert_eq!(events, ["requested", "permitted", "executed"]);
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn it_counts_calls_causes_and_the_inventory() {
     );
     assert!(gateway.run(&["audit", "export", "--event", "journal_read"]).stdout.contains("report --run risky"));
     assert_eq!(gateway.run(&["report", "--since", "1h", "--until", "2h"]).code, 2);
-    assert!(gateway.run(&["report", "--state", "../nowhere"]).stderr.contains("nowhere"));
+    assert!(Project::empty().run(&["report", "--state", "../nowhere"]).stderr.contains("nowhere"));
 }
 
 #[test]

@@ -28,9 +28,7 @@ fn no_kind_of_credential_reaches_the_state_folder_or_the_log() {
         assert_eq!(record_of(&gateway, &answer)["redacted"], true);
     }
     gateway.terminate();
-    let files =
-        std::fs::read_dir(gateway.beside("state")).unwrap().filter_map(|file| std::fs::read(file.unwrap().path()).ok());
-    let kept = String::from_utf8_lossy(&files.flatten().collect::<Vec<_>>()).into_owned() + &gateway.stderr();
+    let kept = gateway.stored_text() + &gateway.stderr();
     assert!(kept.contains("use tgs_[redacted]"));
     assert_eq!([KEY, &*child, &*token].map(|credential| kept.contains(credential)), [false; 3]);
 }

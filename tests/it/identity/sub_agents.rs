@@ -95,11 +95,13 @@ fn a_child_outlasts_a_crash_and_follows_its_parent_s_entry() {
         ("key-of-parent", "another-key", 401),
         ("parent: {", "renamed: {", 401),
         ("names_runs: true", "user: alice", 401),
-        (AGENTS, "", 401),
     ] {
         reload(&gateway, &settings.replace(old, new));
         assert_eq!(echo(&gateway, &child).status, status, "{new}");
     }
+    gateway.write_config(&settings.replace(AGENTS, ""));
+    gateway.restart();
+    assert_eq!(echo(&gateway, &child).status, 401);
 }
 
 #[test]

@@ -9,7 +9,7 @@ const KEY: &str = "../state/checkpoint.pub";
 fn signed() -> (Gateway, String, i64) {
     let (mock, collector) = (Mock::http(Era::Modern), Collector::start(Health::Up));
     let config = format!("journal: {{ checkpoint_every: 1s }}\n{}", mock.config());
-    let mut gateway = collector.project(&config, PERMIT_ALL).serve();
+    let mut gateway = collector.project(&config, PERMIT_ALL).on_sqlite().serve();
     gateway.call("mock", "echo", json!({}));
     let ended = gateway.records_after(1, "executed").pop().unwrap()["seq"].as_i64().unwrap();
     let (statement, through) = wait_for("a checkpoint of the call", || {

@@ -92,7 +92,7 @@ fn the_export_filters() {
 #[test]
 fn the_state_is_private_to_its_user() {
     let mock = Mock::http(Era::Modern);
-    let gateway = Gateway::start(&mock.config(), PERMIT_ALL);
+    let gateway = Project::new(&mock.config(), PERMIT_ALL).on_sqlite().serve();
     for name in ["", "journal.db", "journal.db-wal", "journal.db-shm", "lock", "admin.token"] {
         let mode = gateway.beside("state").join(name).metadata().unwrap().permissions().mode();
         assert_eq!(mode & 0o077, 0, "{name}");

@@ -31,7 +31,7 @@ fn filters_combine_and_an_export_can_go_on() {
 #[test]
 fn following_prints_each_record_once_across_a_restart() {
     let mock = Mock::http(Era::Modern);
-    let mut gateway = Gateway::start(&mock.config(), PERMIT_ALL);
+    let mut gateway = Project::new(&mock.config(), PERMIT_ALL).on_sqlite().serve();
     let mut command = gateway.command(&["audit", "export", "--follow", "--agent", "local"]);
     let mut follower = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let (sender, lines) = std::sync::mpsc::channel();

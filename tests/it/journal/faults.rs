@@ -111,7 +111,7 @@ fn no_read_gets_labelled_data_before_a_parallel_read_has_its_label_on_disk() {
         let mock = Mock::http(Era::Modern).tool(read_tool("stamped"), |_| text("secret"));
         let agents = "agents: { writer: { key: key-of-writer }, reader: { key: key-of-reader } }";
         let config = format!("allow_writes: true\n{agents}\nservers:\n  mock: {{ {}, {tools} }}\n", mock.reach());
-        let gateway = Gateway::start(&config, PERMIT_ALL);
+        let gateway = Project::new(&config, PERMIT_ALL).on_sqlite().serve();
         let url = format!("{}/v1/call", gateway.url);
         let call = |key, tool| http().post(&url).bearer_auth(key).json(&json!({ "server": "mock", "tool": tool }));
         for stamping in ["echo", "save"] {

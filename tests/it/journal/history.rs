@@ -47,7 +47,7 @@ fn a_copy_or_a_read_only_journal_is_read_and_left_as_it_is() {
 #[test]
 fn a_gateway_that_hangs_does_not_keep_a_reader_out() {
     let mock = Mock::http(Era::Modern);
-    let gateway = Gateway::start(&mock.config(), PERMIT_ALL);
+    let gateway = Project::new(&mock.config(), PERMIT_ALL).on_sqlite().serve();
     gateway.signal(Signal::STOP);
     assert_verify(&gateway, &[], 0, "does not answer");
 }

@@ -26,7 +26,7 @@ fn prune(project: &Project, limit: i64) -> anyhow::Result<i64> {
 #[test]
 fn a_gateway_removes_only_whole_old_blocks_and_only_when_told_to() {
     let mock = Mock::http(Era::Modern);
-    let project = Project::new(&mock.config(), PERMIT_ALL);
+    let project = Project::new(&mock.config(), PERMIT_ALL).on_sqlite();
     append_aged(&project, 6000, 48);
     append_aged(&project, 1500, 1);
     let mut gateway = project.serve();
@@ -76,7 +76,7 @@ fn retention_removes_no_sign_of_tampering() {
 
 #[test]
 fn a_removal_that_the_gateway_did_not_sign_is_found() {
-    let project = Project::new("", "");
+    let project = Project::new("", "").on_sqlite();
     append_aged(&project, 1100, 48);
     append_aged(&project, 1100, 0);
     let file = project.beside("state/journal.db");

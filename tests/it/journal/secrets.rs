@@ -3,11 +3,6 @@
 use super::collector::{Collector, Health, attribute};
 use super::*;
 
-fn state_bytes(project: &Project) -> String {
-    let files = std::fs::read_dir(project.beside("state")).unwrap().map(|file| file.unwrap().path());
-    files.map(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned()).collect()
-}
-
 #[test]
 fn no_secret_is_stored_logged_or_exported_at_any_level() {
     let mut strict = read_tool("strict");
@@ -48,7 +43,7 @@ servers:
     wait_until("the events", || collector.logs().len() >= records.len() && collector.spans().len() >= 10);
     gateway.terminate();
     assert!(collector.heads().contains("authorization: Bearer SECRET-otlp"));
-    let places = [("state", state_bytes(&gateway)), ("collector", collector.everything()), ("log", gateway.stderr())];
+    let places = [("state", gateway.stored_text()), ("collector", collector.everything()), ("log", gateway.stderr())];
     for (place, text) in places {
         let leak =
             text.find("SECRET").map(|at| String::from_utf8_lossy(&text.as_bytes()[at.saturating_sub(200)..at + 12]));

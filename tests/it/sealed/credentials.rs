@@ -75,8 +75,7 @@ fn a_token_that_the_api_echoes_is_in_no_reply_log_export_or_stored_file() {
             collector.logs().len() >= records.len() && collector.spans().len() >= 4 * ways.len()
         });
         gateway.terminate();
-        let files = std::fs::read_dir(gateway.beside("state")).unwrap().map(|file| std::fs::read(file.unwrap().path()));
-        let stored = files.map(|bytes| String::from_utf8_lossy(&bytes.unwrap()).into_owned()).collect();
+        let stored = gateway.stored_text();
         let exported = gateway.run(&["audit", "export"]).stdout + &collector.everything();
         for (place, text) in [("replies", replies), ("log", gateway.stderr()), ("exports", exported), ("state", stored)]
         {

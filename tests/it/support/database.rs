@@ -2,6 +2,8 @@
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use futures_util::TryStreamExt;
+use tokio_postgres::{Client, Error};
 use url::Url;
 
 /// It is dropped with this value.
@@ -28,6 +30,19 @@ impl Database {
     pub fn execute(&self, statements: &str) {
         execute(&self.url, statements).unwrap();
     }
+
+    /// The rows of every table, with their bytes as they are stored.
+    pub fn contents(&self) -> Vec<u8> {
+        let dump = async |client: Client| {
+            let mut bytes = Vec::new();
+            for table in client.query("SELECT tablename FROM pg_tables WHERE schemaname = 'toolgate'", &[]).await? {
+                let copy = format!("COPY toolgate.{} TO STDOUT (FORMAT binary)", table.get::<_, &str>(0));
+                bytes.extend(client.copy_out(&copy).await?.try_collect::<Vec<_>>().await?.concat());
+            }
+            Ok(bytes)
+        };
+        with_client(&self.url, dump).unwrap()
+    }
 }
 
 impl Drop for Database {
@@ -41,11 +56,15 @@ fn server_url() -> String {
     std::env::var("TOOLGATE_TEST_POSTGRES").expect("run this test through .ci/postgres")
 }
 
-fn execute(url: &str, statements: &str) -> Result<(), tokio_postgres::Error> {
+fn execute(url: &str, statements: &str) -> Result<(), Error> {
+    with_client(url, async |client| client.batch_execute(statements).await)
+}
+
+fn with_client<T>(url: &str, work: impl AsyncFnOnce(Client) -> Result<T, Error>) -> Result<T, Error> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         let (client, connection) = tokio_postgres::connect(url, tokio_postgres::NoTls).await?;
         tokio::spawn(connection);
-        client.batch_execute(statements).await
+        work(client).await
     })
 }

@@ -116,6 +116,14 @@ impl Project {
         Output { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
     }
 
+    /// All that is in the state folder and the database, as text.
+    pub fn stored_text(&self) -> String {
+        let files = std::fs::read_dir(self.beside("state")).unwrap();
+        let contents = files.map(|file| std::fs::read(file.unwrap().path()).unwrap_or_default());
+        let all: Vec<_> = contents.chain(self.database.as_ref().map(Database::contents)).collect();
+        String::from_utf8_lossy(&all.concat()).into_owned()
+    }
+
     /// What `audit export` prints now.
     pub fn records(&self) -> Vec<Value> {
         let output = self.run(&["audit", "export"]);
