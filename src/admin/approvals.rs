@@ -165,7 +165,8 @@ fn view(controls: &Controls, config: &Config, approval: &Approval, person: &Pers
         "digest": hex::encode(approval.digest()), "policies": approval.policies, "message": approval.message,
         "labels": labels, "label_origins": origins, "repeats": approval.repeats, "needs": approval.needs(config),
         "given": given.collect::<Vec<_>>(), "ended": approval.ended, "may_approve": why_not.is_none(),
-        "why_not": why_not,
+        "why_not": why_not, "has_extras": approval.extras.is_some(),
+        "extras": approval.extras.as_ref().map(|it| it.shown.as_str()).filter(|shown| is_listed(shown.len())),
     });
     shown.as_object_mut().zip(rest.as_object_mut()).into_iter().for_each(|(shown, rest)| shown.append(rest));
     shown

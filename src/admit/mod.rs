@@ -204,7 +204,10 @@ impl Ledger {
         let may_redact = !findings.is_empty() && enforced && is_relayed && shaped.errand.is_none();
         let redacts = may_redact && rulebook.config().redacts_findings(&open.about().server);
         let redacted = redacts.then(|| rulebook.remove_findings(answer)).flatten();
-        let memories = shaped.memories((outcome == Outcome::Ok).then_some(answer), findings.clone());
+        // Codex reports a command's output, and never its status.
+        let may_have_succeeded =
+            outcome == Outcome::Ok || (outcome == Outcome::Unknown && *answer != Raw::EMPTY_OBJECT);
+        let memories = shaped.memories(may_have_succeeded.then_some(answer), findings.clone());
         open.answered(outcome, redacted.as_ref().unwrap_or(answer));
         open.findings = findings.to_vec();
         let mut stopped = None;

@@ -27,8 +27,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::body::while_sending;
+use super::body::{Fault, Protocol, while_sending};
 use super::connections::{Connection, Connections, Entry, InUse};
+use crate::identity::project::{OTHER_PROJECT, ProjectId};
 use crate::identity::tls::{Listener, Security};
 use crate::telemetry::metrics;
 
@@ -67,6 +68,27 @@ impl Site for Router {
     }
 }
 
+/// A site that turns away the clients of other projects, before it looks at their credentials.
+struct ProjectSite<S> {
+    project: ProjectId,
+    site: Arc<S>,
+}
+
+impl<S: Site> Site for ProjectSite<S> {
+    fn answer(self: &Arc<Self>, request: Request<Body>, from: &Arc<Connection>) -> BoxFuture<'static, Response> {
+        if self.project.is_meant_by(request.headers()) {
+            return self.site.answer(request, from);
+        }
+        let refusal = Fault::new(StatusCode::MISDIRECTED_REQUEST, OTHER_PROJECT).respond(Protocol::of(request.uri()));
+        // The client must connect anew, since its own gateway may come to listen here.
+        std::future::ready(([(http::header::CONNECTION, "close")], refusal).into_response()).boxed()
+    }
+
+    fn max_connections(&self) -> NonZeroUsize {
+        self.site.max_connections()
+    }
+}
+
 /// As many of the wanted connections as there are descriptors for, with one more for each to its server.
 pub fn possible(wanted: NonZeroUsize) -> usize {
     static BY_DESCRIPTORS: LazyLock<usize> = LazyLock::new(|| {
@@ -83,7 +105,7 @@ pub fn possible(wanted: NonZeroUsize) -> usize {
 /// Starts serving `router` on a thread of its own, so that no amount of agents' work delays a stop. The future ends
 /// when `stopping` is cancelled and the requests in flight are answered.
 pub fn listen(
-    Listener { tcp, security }: Listener,
+    Listener { tcp, security, project }: Listener,
     router: Router,
     stopping: CancellationToken,
 ) -> std::io::Result<impl Future<Output = ()>> {
@@ -94,11 +116,12 @@ pub fn listen(
     // Connections to servers and to the store may come to live on it, so it ends with the process.
     std::mem::forget(runtime);
     let _entered = handle.enter();
-    let listener = Listener { tcp: tokio::net::TcpListener::from_std(tcp)?, security };
+    let listener = Listener { tcp: tokio::net::TcpListener::from_std(tcp)?, security, project };
     Ok(handle.spawn(accept(listener, Arc::new(router), stopping)).map(drop))
 }
 
-pub async fn accept(Listener { tcp, security }: Listener, site: Arc<impl Site>, stopping: CancellationToken) {
+pub async fn accept(Listener { tcp, security, project }: Listener, site: Arc<impl Site>, stopping: CancellationToken) {
+    let site = Arc::new(ProjectSite { project, site });
     let (connections, tasks) = (Arc::new(Connections::default()), TaskTracker::new());
     let turning_away = Arc::new(Semaphore::new(MAX_TURNED_AWAY));
     while let Some(accepted) = stopping.run_until_cancelled(tcp.accept()).await {

@@ -53,6 +53,7 @@ struct Api {
     shares: Arc<Shares>,
     large_requests: LargeRequests,
     mcp: mcp::Shared,
+    sightings: decide::sightings::Sightings,
 }
 
 /// Serves until `stopping` is cancelled and the calls in flight have ended. Idle streams are closed at once.
@@ -66,6 +67,7 @@ pub async fn serve(listener: impl Into<Listener>, gate: Arc<Gate>, stopping: Can
         shares: Arc::default(),
         large_requests: LargeRequests::default(),
         mcp: mcp::Shared::default(),
+        sightings: Default::default(),
     });
     api.tasks.spawn(mcp::keep_house(api.clone(), api.gate.changes()));
     let routes = Routes { rest: TowerToHyperService::new(router(api.clone())), api: api.clone() };

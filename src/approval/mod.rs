@@ -1,5 +1,6 @@
 //! What an approval is, who may give one, and how a signed one is checked. There is no I/O here.
 
+mod extras;
 mod signatures;
 mod subject;
 mod user_claims;
@@ -8,6 +9,7 @@ mod who;
 
 use std::collections::BTreeSet;
 
+pub use extras::Extras;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 pub use signatures::Signatures;
@@ -48,6 +50,8 @@ pub struct Approval {
     pub salt: String,
     /// A salted digest of the exact call.
     pub seal: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extras: Option<Extras>,
     pub given: Vec<Given>,
     pub ended: Option<Ending>,
     pub announced: bool,
@@ -107,12 +111,19 @@ impl Approval {
         self.ended.is_none() && now < self.expires
     }
 
-    pub fn seal_of(salt: &str, binding: &[u8; 32]) -> String {
-        hex::encode(digest::of_parts([salt.as_bytes(), binding]))
+    /// The seal covers the extras, so that a passkey signs them too.
+    pub fn seal_of(salt: &str, binding: &[u8; 32], extras: Option<&Extras>) -> String {
+        let extras = extras.map(|extras| extras.seal.as_bytes());
+        hex::encode(digest::of_parts([salt.as_bytes(), binding].into_iter().chain(extras)))
     }
 
     pub fn binds(&self, binding: &[u8; 32]) -> bool {
-        self.seal == Self::seal_of(&self.salt, binding)
+        self.seal == Self::seal_of(&self.salt, binding, self.extras.as_ref())
+    }
+
+    /// Whether the call was held with just these extras.
+    pub fn has_extras(&self, sent: Option<&str>) -> bool {
+        self.extras.as_ref().map(|own| &own.seal) == sent.map(|sent| Extras::seal_of(&self.salt, sent)).as_ref()
     }
 
     pub fn covers(&self, policies: &[String]) -> bool {
@@ -140,6 +151,7 @@ impl Approval {
     pub fn weight(&self) -> usize {
         let resources: usize = self.subject.resources.iter().map(|resource| resource.len() + 32).sum();
         let arguments = self.sent.iter().chain([&self.subject.arguments]).map(|arguments| arguments.bytes().len());
-        resources + arguments.sum::<usize>() + self.message.len() + self.sealed.as_ref().map_or(0, String::len)
+        let extras = self.extras.as_ref().map_or(0, |extras| extras.shown.bytes().len());
+        resources + extras + arguments.sum::<usize>() + self.message.len() + self.sealed.as_ref().map_or(0, String::len)
     }
 }

@@ -39,9 +39,20 @@ pub struct Call {
     pub errand: Option<Errand>,
     /// For such a read, the values that the write's records hide.
     pub inherited_secrets: redact::HiddenValues,
+    /// Set when the gateway is to send this very request to a server.
+    pub delivery: Option<Delivery>,
     method: String,
     target: Target,
     params: Object,
+}
+
+/// How a request goes to its server.
+#[derive(Debug, Clone)]
+pub struct Delivery {
+    /// Those of the caller's headers that the server gets.
+    pub headers: http::HeaderMap,
+    /// Whether it answers what the server asked in an earlier round.
+    pub is_later_round: bool,
 }
 
 /// What a call is judged as.
@@ -79,6 +90,7 @@ impl Call {
             max_wait: None,
             errand: None,
             inherited_secrets: redact::HiddenValues::default(),
+            delivery: None,
             method: method.to_owned(),
             target,
             params,
@@ -100,6 +112,7 @@ impl Call {
             max_wait: None,
             errand: None,
             inherited_secrets: redact::HiddenValues::default(),
+            delivery: None,
             method,
             target,
             params,

@@ -121,7 +121,8 @@ impl Action {
         let mut groups = vec![effect.as_str().to_owned()];
         groups.extend((effect == Effect::Irreversible).then(|| Effect::Write.as_str().to_owned()));
         groups.extend(self.external.then(|| "external".to_owned()));
-        groups.extend((self.kind == Kind::Tool).then(|| format!("{}/*", self.server)));
+        let is_among_all_tools = self.kind == Kind::Tool && !super::needs_named_permit(&self.id);
+        groups.extend(is_among_all_tools.then(|| format!("{}/*", self.server)));
         groups
     }
 

@@ -4,6 +4,7 @@ mod action;
 mod careful;
 mod input;
 mod offer;
+mod other;
 mod pins;
 mod schema;
 
@@ -14,6 +15,7 @@ pub use action::{Action, Kind, validator};
 pub use careful::Careful;
 pub use input::{Field, Record, Type};
 pub use offer::{Offer, Standing};
+pub use other::{OTHER_TOOL, needs_named_permit};
 pub use pins::{Definition, Pins, ServerPins};
 pub use schema::{ExtraTypes, quoted};
 
@@ -49,8 +51,10 @@ impl Catalog {
                 false => server.is_declared().then(|| ServerPins::declared(server)),
             };
             let pinned = declared.as_ref().or(pins.servers.get(name));
+            let other = server.builtin.then(|| Action::other(name, server)).flatten();
+            let other = other.map(|action| (action.name.clone(), Arc::new(action)));
             let actions = ServerActions {
-                tools: pinned.map(|pinned| pinned.tools.values().map(tool).collect()),
+                tools: pinned.map(|pinned| pinned.tools.values().map(tool).chain(other).collect()),
                 resources: Arc::new(Action::reading(Kind::Resources, name, server)),
                 prompts: Arc::new(Action::reading(Kind::Prompts, name, server)),
             };

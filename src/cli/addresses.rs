@@ -6,6 +6,9 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
+use super::Options;
+use crate::config::Config;
+use crate::identity::project::ProjectId;
 use crate::identity::tls::{self, Side};
 
 const FILE: &str = "addresses.json";
@@ -15,6 +18,8 @@ const FILE: &str = "addresses.json";
 pub struct Addresses {
     pub listen: String,
     pub admin: String,
+    #[serde(default)]
+    pub project: ProjectId,
 }
 
 impl Addresses {
@@ -34,8 +39,20 @@ pub fn reachable(url: &str) -> String {
     url.replacen("//0.0.0.0:", "//127.0.0.1:", 1).replacen("//[::]:", "//[::1]:", 1)
 }
 
+/// The project whose gateway alone may answer an agent's client. `has_config` says whether the config is from a file.
+pub fn project(options: &Options, config: &Config, has_config: bool) -> ProjectId {
+    // `--state` alone names a gateway, whichever config lies in the working folder.
+    let names_config = has_config && (options.config.is_some() || options.state.is_none());
+    let state = config.state_dir().ok().filter(|_| has_config || options.state.is_some());
+    ProjectId::new(config.file.as_deref().filter(|_| names_config), state.as_deref())
+}
+
 /// A client that talks to one listener of that gateway, and to nothing between or beyond.
 pub fn client(state: &Path, side: Side, patience: Duration) -> anyhow::Result<reqwest::Client> {
     let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(patience);
+    // The gateway that holds the folder's lock may know it by another path, as in a container.
+    let holder = crate::store::is_in_use(state).then(|| Addresses::read(state).ok()).flatten();
+    let project = holder.map_or_else(|| ProjectId::new(None, Some(state)), |published| published.project);
+    let client = client.default_headers(project.headers());
     Ok(tls::trust_own_gateway(client, state, side)?.build()?)
 }

@@ -62,6 +62,9 @@ struct Shown {
     resources: Option<Vec<String>>,
     arguments: Option<String>,
     arguments_bytes: usize,
+    #[serde(default)]
+    has_extras: bool,
+    extras: Option<String>,
     whole: bool,
     has_secret: bool,
     message: String,
@@ -125,7 +128,7 @@ fn list(out: &mut impl Write, Listing { total, approvals }: Listing) -> std::io:
     let left_out = total.saturating_sub(approvals.len());
     let heading = ["ID", "STATE", "AGENT", "FOR", "TOOL", "EFFECT", "ARGUMENTS"].map(str::to_owned).into();
     let rows = approvals.into_iter().map(|it| {
-        let arguments = it.arguments.filter(|arguments| it.whole && arguments.len() <= 200);
+        let arguments = it.arguments.filter(|arguments| it.whole && !it.has_extras && arguments.len() <= 200);
         let arguments = arguments.unwrap_or_else(|| format!("see `toolgate approvals show {}`", it.id));
         let tool = format!("{}/{}", it.server, it.tool);
         vec![it.id, it.state, it.agent, it.user.unwrap_or_else(|| "-".to_owned()), tool, it.effect, arguments]
@@ -157,6 +160,7 @@ fn show(out: &mut impl Write, it: Shown) -> std::io::Result<()> {
     rows.extend([
         ("arguments", visible_json(&it.arguments.unwrap_or_default()).into_owned()),
         ("size", format!("{} bytes", it.arguments_bytes)),
+        ("sent with", visible_json(&it.extras.unwrap_or_default()).into_owned()),
         ("note", note.to_owned()),
         ("repeats", it.repeats.map(|call| format!("the identical call {call} was made already")).unwrap_or_default()),
         ("why", it.message),

@@ -15,6 +15,7 @@ use super::addresses::{self, Addresses};
 use crate::call::{Mode, Raw, digest, text};
 use crate::config::{Agent, Config, Period, Text, yaml};
 use crate::hook::{Event, Gateway, Harness, Phase};
+use crate::identity::project::ProjectId;
 
 const MAX_INPUT_BYTES: u64 = 64 << 20;
 /// How much longer than the hook itself its harness is told to wait.
@@ -30,7 +31,7 @@ pub struct Args {
     print_config: bool,
     /// The gateway's address [default: that of the config's gateway, else http://127.0.0.1:8420]
     #[arg(long, env = "TOOLGATE_URL", hide_env_values = true)]
-    url: Option<url::Url>,
+    url: Option<String>,
     /// A file that holds the agent's key, in place of TOOLGATE_KEY
     #[arg(long, value_name = "FILE")]
     key_file: Option<PathBuf>,
@@ -40,6 +41,14 @@ pub struct Args {
     /// Let calls through when the hook fails, as it does when `--config` says log-only
     #[arg(long)]
     fail_open: bool,
+}
+
+impl Args {
+    /// A harness's settings may pass on `TOOLGATE_URL` as empty text when it is not set.
+    fn url(&self) -> anyhow::Result<Option<url::Url>> {
+        let url = self.url.as_ref().filter(|url| !url.is_empty());
+        url.map(|url| url.parse().context("the gateway's address is no URL")).transpose()
+    }
 }
 
 pub fn run(args: Args, options: Options) -> ExitCode {
@@ -89,10 +98,10 @@ fn ask(args: &Args, options: &Options) -> anyhow::Result<Option<serde_json::Valu
             // A held call must be answered in time, or `--fail-open` would let it run.
             let wait = (args.timeout.0 * 3 / 4).saturating_sub(started.elapsed());
             let request = event.request.to_object()?.with("wait_ms", Raw::of(&wait.as_millis())).into();
-            Ok(args.harness.reply(gateway.decide(&request)?.as_deref()))
+            Ok(event.harness.reply(gateway.decide(&request)?.as_deref()))
         }
         Phase::After => {
-            gateway.send(&event.request).map(|_| (args.harness == Harness::Cursor).then(|| serde_json::json!({})))
+            gateway.send(&event.request).map(|_| (event.harness == Harness::Cursor).then(|| serde_json::json!({})))
         }
     }
 }
@@ -115,8 +124,8 @@ fn locate(args: &Args, options: &Options) -> anyhow::Result<Gateway> {
         tls: Option<serde::de::IgnoredAny>,
     }
     let key = key(args)?;
-    if let Some(url) = &args.url {
-        return Ok(Gateway { url: url.clone(), state: None, key });
+    if let Some(url) = args.url()? {
+        return Ok(Gateway { url, state: None, project: ProjectId::default(), key });
     }
     let file = options.config_file();
     let has_config = options.config.is_some() || file.exists();
@@ -124,7 +133,7 @@ fn locate(args: &Args, options: &Options) -> anyhow::Result<Gateway> {
         if has_config { yaml::parse(&yaml::read_text(&file)?, &file)? } else { Location::default() };
     let mut config = Config { state, ..Config::parse("{}", &file)? };
     options.apply(&mut config)?;
-    let state = config.state_dir().ok();
+    let (state, project) = (config.state_dir().ok(), addresses::project(options, &config, has_config));
     let url = match state.as_deref().and_then(|state| Addresses::read(state).ok()) {
         Some(published) => published.listen,
         None => {
@@ -132,13 +141,14 @@ fn locate(args: &Args, options: &Options) -> anyhow::Result<Gateway> {
         }
     };
     let url = addresses::reachable(&url);
-    let gateway = Gateway { url: url.parse().context("the gateway's address is no URL")?, state, key };
+    let gateway = Gateway { url: url.parse().context("the gateway's address is no URL")?, state, project, key };
+    if gateway.is_local() {
+        return Ok(gateway);
+    }
     // A config that was only found may be a stranger's or the model's own.
-    ensure!(
-        gateway.is_local() || options.config.is_some(),
-        "a gateway on another machine must be named with `--url` or `--config`"
-    );
-    Ok(gateway)
+    ensure!(options.config.is_some(), "a gateway on another machine must be named with `--url` or `--config`");
+    // That gateway has its own copy of the project's files.
+    Ok(Gateway { project: ProjectId::default(), ..gateway })
 }
 
 /// Only a config that the operator named counts, and only if it enforces nothing that this agent could call.
@@ -168,18 +178,15 @@ fn print_config(args: &Args, options: &Options) -> anyhow::Result<()> {
     let harness = args.harness.to_possible_value().context("the harness has no name")?;
     let mut words = vec![path(std::env::current_exe()?)?, "hook".to_owned(), harness.get_name().to_owned()];
     let config = Some(options.config_file()).filter(|file| options.config.is_some() || file.exists());
-    if let Some(file) = &config
-        && !Config::load(file)?.servers.values().any(|server| server.builtin)
-    {
+    let loaded = config.as_deref().map(Config::load).transpose()?;
+    if loaded.as_ref().is_some_and(|config| !config.servers.values().any(|server| server.builtin)) {
         eprintln!(
             "warning: built-in tools are unknown to the gateway until `servers` has `harness: {{ builtin: true }}`"
         );
     }
     // With an address of its own, the hook never looks for a config in the folder that the agent is in.
     let unplaced = (config.is_none() && options.state.is_none()).then(|| "http://127.0.0.1:8420/".to_owned());
-    words.extend(
-        args.url.as_ref().map(ToString::to_string).or(unplaced).into_iter().flat_map(|url| ["--url".to_owned(), url]),
-    );
+    words.extend(args.url()?.map(String::from).or(unplaced).into_iter().flat_map(|url| ["--url".to_owned(), url]));
     for (option, file) in
         [("--config", config), ("--state", options.state.clone()), ("--key-file", args.key_file.clone())]
     {
@@ -187,13 +194,20 @@ fn print_config(args: &Args, options: &Options) -> anyhow::Result<()> {
     }
     words.extend(["--timeout".to_owned(), args.timeout.to_string()]);
     words.extend(args.fail_open.then(|| "--fail-open".to_owned()));
-    let settings =
-        args.harness.settings(&words, args.timeout.0.as_secs().saturating_add(MARGIN_SECONDS), !args.fail_open);
+    let seconds = args.timeout.0.as_secs().saturating_add(MARGIN_SECONDS);
+    let settings = args.harness.settings(&words, &variables(loaded.as_ref()), seconds, !args.fail_open);
     eprintln!("Put this in {}, in the project or in the home folder.", args.harness.settings_file());
     if args.harness == Harness::Codex {
         eprintln!("Codex skips a hook until you trust it with /hooks, and again after each change.");
     }
     Ok(writeln!(std::io::stdout(), "{settings:#}")?)
+}
+
+/// The variables from which the hook takes its key and finds its gateway.
+fn variables(config: Option<&Config>) -> Vec<String> {
+    let places = config.into_iter().flat_map(|config| config.state.iter().chain([&config.listen]));
+    let own = ["TOOLGATE_KEY", "TOOLGATE_URL", "XDG_STATE_HOME"];
+    own.into_iter().chain(places.flat_map(Text::variables)).map(str::to_owned).collect()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use axum::body::Body;
 use http::{Method, Request, header};
 use hyper::service::Service;
@@ -65,6 +65,10 @@ fn json_request(path: &str, body: Option<Value>) -> http::Result<Request<String>
 }
 
 fn answer_of(status: http::StatusCode, text: bytes::Bytes) -> anyhow::Result<Value> {
+    ensure!(
+        status != http::StatusCode::MISDIRECTED_REQUEST,
+        "the admin listener at the stored address is another project's"
+    );
     let answer: Value = serde_json::from_slice(&text).unwrap_or_default();
     if !status.is_success() {
         bail!(

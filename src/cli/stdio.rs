@@ -13,7 +13,7 @@ use tokio::task::{AbortHandle, JoinSet};
 
 use self::link::{Address, Link};
 use self::relay::Bridge;
-use super::{Exit, Options};
+use super::{Exit, Options, addresses};
 use crate::call::Raw;
 use crate::config::{Config, Period, ServerName};
 use crate::mcp::{Line, Lines, Message, error};
@@ -61,7 +61,7 @@ fn address(url: Option<url::Url>, options: &Options) -> anyhow::Result<Address> 
             matches!(url.scheme(), "http" | "https"),
             "the gateway's URL must start with http:// or https://"
         );
-        return Ok(Address { state: None, otherwise: url.to_string(), may_be_remote: true });
+        return Ok(Address { otherwise: url.to_string(), may_be_remote: true, ..Address::default() });
     }
     let has_config = options.config.is_some() || options.config_file().exists();
     let mut config = if has_config { options.load()? } else { Config::default() };
@@ -70,7 +70,13 @@ fn address(url: Option<url::Url>, options: &Options) -> anyhow::Result<Address> 
     let (state, listen) = (config.state_dir().ok(), config.listen.resolve());
     let listen = if state.is_some() { listen.or_else(|_| Config::default().listen.resolve()) } else { listen };
     let scheme = if config.tls.is_some() { "https" } else { "http" };
-    Ok(Address { state, otherwise: format!("{scheme}://{}", listen?), may_be_remote: options.config.is_some() })
+    let project = addresses::project(options, &config, has_config);
+    Ok(Address {
+        state,
+        project,
+        otherwise: format!("{scheme}://{}", listen?),
+        may_be_remote: options.config.is_some(),
+    })
 }
 
 async fn write(mut lines: mpsc::Receiver<Bytes>) -> std::io::Result<()> {

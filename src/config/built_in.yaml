@@ -1,4 +1,5 @@
 # The tools that harnesses have built in, under names that fit all of them.
+# `extra` is the rest of the harness's own input, as JSON text.
 declare:
   read:
     description: Reads or searches files. A folder stands for all that is in it.
@@ -24,6 +25,8 @@ declare:
             ignore_files: { type: boolean }
             follow_links: { type: boolean }
             max_depth: { type: integer, minimum: 0 }
+        pattern: { type: string }
+        extra: { type: string }
         dynamic: { type: boolean, default: false }
   list:
     description: Lists names and sizes, without reading contents.
@@ -39,6 +42,7 @@ declare:
         deletes: { type: array, items: { type: string } }
         content: { type: string }
         edit: { type: string }
+        extra: { type: string }
         cwd: { type: string }
         platform: *platform
         filter: *filter
@@ -47,7 +51,7 @@ declare:
     description: Deletes files.
     schema: *on_paths
   shell:
-    description: Runs a command line. The gateway derives every argument but `command`, `cwd`, `home`, `platform` and `unsandboxed`.
+    description: Runs a command line. The gateway derives every argument but `command`, `cwd`, `home`, `platform`, `unsandboxed` and `extra`.
     schema:
       type: object
       required: [command]
@@ -57,6 +61,7 @@ declare:
         home: { type: string }
         platform: *platform
         unsandboxed: { type: boolean }
+        extra: { type: string }
         program: { type: string, default: "?" }
         subcommand: { type: string, default: "" }
         args: { type: array, items: { type: string }, default: [] }
@@ -71,10 +76,11 @@ declare:
       properties:
         urls: { type: array, items: { type: string } }
         prompt: { type: string }
+        extra: { type: string }
         dynamic: { type: boolean, default: false }
   web_search:
     description: Asks a search engine.
-    schema: { type: object, required: [query], properties: { query: { type: string } } }
+    schema: { type: object, required: [query], properties: { query: { type: string }, extra: { type: string } } }
   delegate:
     description: Starts or instructs a sub-agent, whose own calls are judged too.
     schema: &named

@@ -3,12 +3,19 @@
 use super::Gate;
 use super::link::Link;
 use crate::call::redact::Findings;
-use crate::call::{Call, CallId, Object};
+use crate::call::{Call, CallId, Delivery, Object};
 use crate::mcp::{Peer, Reply, error};
 use crate::policy::Rulebook;
 use crate::telemetry::{Inbound, Span};
 
 impl Link {
+    pub(super) fn delivery(&self, call: &Call, peer: &Peer) -> Delivery {
+        Delivery {
+            headers: self.upstream.forwarded(peer).unwrap_or_default(),
+            is_later_round: call.continues.is_some(),
+        }
+    }
+
     /// The secrets in those of the caller's headers that would go to the server.
     pub(super) fn findings_in_headers(&self, peer: Option<&Peer>, rulebook: &Rulebook) -> Findings {
         let mut findings = Findings::default();

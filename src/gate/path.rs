@@ -129,6 +129,7 @@ impl Gate {
 
     async fn admit(&self, id: CallId, mut call: Call, peer: Option<&Peer>, span: &Span) -> Result<Pass, Answer> {
         let mut link = self.reach(&call).await;
+        call.delivery = self.link(&call.server).ok().zip(peer).map(|(link, peer)| link.delivery(&call, peer));
         let (cleared, ticket) = match self.take_announced(&mut call).await {
             Some(admitted) if admitted.1.covers(&call, peer, &link) => admitted,
             announced => {

@@ -4,14 +4,12 @@ use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
 
 use super::files::Whereabouts;
-use super::{Harness, tools};
+use super::input::ToolInput;
+use super::{Harness, MAX_DEPTH, cursor, outcome, session_tools, tools};
 use crate::call::text::excerpt;
-use crate::call::{Json, Object, Outcome, Raw, digest};
+use crate::call::{Json, Object, Raw, digest};
+use crate::config::is_built_in;
 use crate::policy::shape::Platform;
-
-const MAX_DEPTH: usize = 256;
-/// A larger result is left out of the report, which the gateway might refuse otherwise.
-const MAX_RESULT_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
@@ -20,92 +18,100 @@ pub enum Phase {
 }
 
 pub struct Event {
+    /// The harness that wrote it, and that reads the reply.
+    pub harness: Harness,
     pub phase: Phase,
     /// The body for `POST /v1/hook`.
     pub request: Raw,
 }
 
 impl Event {
-    pub fn parse(harness: Harness, input: Bytes, home: Option<String>) -> anyhow::Result<Self> {
+    /// `installed_for` is the harness in whose settings the hook stands.
+    pub fn parse(installed_for: Harness, input: Bytes, home: Option<String>) -> anyhow::Result<Self> {
         let text = input.slice_ref(input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&input));
-        let input = Raw::parse(text, MAX_DEPTH).and_then(|input| input.to_object());
-        let mut input = input.map_err(|cause| anyhow!("its input is not one JSON object: {cause}"))?;
-        let event = required(&input, "hook_event_name")?;
-        let position = harness.events().iter().position(|known| *known == event);
-        let Some(position) =
-            position.or_else(|| (harness == Harness::Cursor).then(|| as_tool_use(&event, &mut input)).flatten())
-        else {
-            bail!(
-                "`{}` is not one of this harness's tool events, `{}`",
-                excerpt(&event),
-                harness.events().join("`, `")
-            );
+        let event = Raw::parse(text, MAX_DEPTH).and_then(|event| event.to_object());
+        let mut event = event.map_err(|cause| anyhow!("its input is not one JSON object: {cause}"))?;
+        let harness = if cursor::wrote(&event) { Harness::Cursor } else { installed_for };
+        let name = required(&event, "hook_event_name")?;
+        let general = (harness == Harness::Cursor).then(|| cursor::as_general_event(&name, &mut event)).flatten();
+        let is_this = |known: &&str| known.eq_ignore_ascii_case(general.unwrap_or(&name));
+        let Some(position) = harness.events().iter().position(is_this) else {
+            bail!("`{}` is not one of this harness's tool events, `{}`", excerpt(&name), harness.events().join("`, `"));
         };
-        let tool = required(&input, "tool_name")?;
-        let given = input.get("tool_input").context("its input lacks `tool_input`")?;
+        let tool = required(&event, "tool_name")?;
+        let given = event.get("tool_input").context("its input lacks `tool_input`")?;
         let arguments = Json::parse(given).map_err(|cause| anyhow!("`tool_input` cannot be read: {cause}"))?;
         ensure!(matches!(arguments, Json::Object(_)), "`tool_input` must be an object");
-        let session = required(&input, if harness == Harness::Cursor { "conversation_id" } else { "session_id" })?;
+        let session = required(&event, if harness == Harness::Cursor { "conversation_id" } else { "session_id" })?;
         // Without an id, a call is known by what it is.
-        let id = input
+        let id = event
             .string("tool_use_id")
             .unwrap_or_else(|| hex::encode(digest::of_parts([&tool, &arguments.canonical()])));
-        let request = Object::new().with("session", Raw::of(&session)).with("id", Raw::of(&id));
+        let mut request = Object::new().with("session", Raw::of(&session)).with("id", Raw::of(&id));
         if position > 0 {
-            return Ok(Self { phase: Phase::After, request: report(request, &input, position > 1).into() });
+            let request = outcome::report(request, harness, &event, position > 1).into();
+            return Ok(Self { harness, phase: Phase::After, request });
         }
-        let request = request.with("phase", Raw::of("before"));
-        let request = match mcp_tool(harness, &tool, &input) {
+
+        let first_root = || event.get("workspace_roots")?.decode::<Vec<String>>().ok()?.into_iter().next();
+        let cwd = event.string("cwd").filter(|cwd| !cwd.is_empty()).or_else(first_root);
+        let at = Whereabouts { harness, cwd, home };
+        let input = ToolInput::new(&arguments);
+        request.set("phase", Raw::of("before"));
+        if harness == Harness::Cursor {
+            let source = format!("{} {name}", installed_for.settings_file());
+            request.set("sighting", cursor::sighting(&source, general.is_some(), &tool, &input, &at));
+        }
+        let request = match mcp_tool(harness, &tool, &event) {
             Some((server, tool)) => {
                 let request = request.with("mcp", Raw::of(&true)).with("server", Raw::of(&server));
                 request.with("tool", Raw::of(&tool)).with("arguments", given.clone())
             }
-            None => {
-                let first_root = || input.get("workspace_roots")?.decode::<Vec<String>>().ok()?.into_iter().next();
-                let cwd = input.string("cwd").filter(|cwd| !cwd.is_empty()).or_else(first_root);
-                let translated = tools::translate(&tool, &arguments, &Whereabouts { harness, cwd, home });
-                let translated =
-                    translated.with_context(|| format!("the input of `{}` cannot be judged", excerpt(&tool)))?;
-                // A tool that is not known keeps its own name, which must not pass for one of ours.
-                let own_name = if crate::config::is_built_in(&tool) { format!("other.{tool}") } else { tool.clone() };
-                let (tool, arguments) = translated.map_or((own_name, given.clone()), |(tool, arguments)| {
-                    (tool.to_owned(), Raw::of(&Platform::CURRENT.report(tool, arguments)))
-                });
-                request.with("tool", Raw::of(&tool)).with("arguments", arguments)
-            }
+            None => with_built_in_call(request, &tool, given, &input, &at)
+                .with_context(|| format!("the input of `{}` cannot be judged", excerpt(&tool)))?,
         };
-        Ok(Self { phase: Phase::Before, request: request.into() })
+        Ok(Self { harness, phase: Phase::Before, request: request.into() })
     }
 }
 
-fn required(input: &Object, key: &str) -> anyhow::Result<String> {
-    input.string(key).filter(|text| !text.is_empty()).with_context(|| format!("its input lacks the text `{key}`"))
+fn with_built_in_call(
+    mut request: Object,
+    tool: &str,
+    given: &Raw,
+    input: &ToolInput<'_>,
+    at: &Whereabouts,
+) -> anyhow::Result<Object> {
+    let mut common = tools::translate(tool, input, at)?;
+    if common.is_none() {
+        common = session_tools::translate(tool, input, at)?;
+        // The config may declare such a tool under its own name.
+        if common.is_some() {
+            request.set("original", Object::new().with("tool", Raw::of(tool)).with("arguments", given.clone()));
+        }
+    }
+    if let Some(call) = common {
+        let arguments = Platform::CURRENT.report(call.tool, call.arguments);
+        return Ok(request.with("tool", Raw::of(call.tool)).with("arguments", Raw::of(&arguments)));
+    }
+    if let Some((server, uri)) = session_tools::mcp_resource(tool, input) {
+        request = request.with("server", Raw::of(&server)).with("uri", Raw::of(uri));
+    }
+    // A tool that is not known keeps its own name, which must not pass for one of ours.
+    let is_ours = is_built_in(tool) || tool == crate::catalog::OTHER_TOOL;
+    let own_name = if is_ours { format!("other.{tool}") } else { tool.to_owned() };
+    Ok(request.with("tool", Raw::of(&own_name)).with("arguments", given.clone()))
 }
 
-/// Rewrites one of Cursor's events for a single kind of tool as the general one, and gives that one's position.
-fn as_tool_use(event: &str, input: &mut Object) -> Option<usize> {
-    let only = |key: &str| Object::new().with(key, input.get(key).cloned().unwrap_or(Raw::NULL)).to_raw();
-    let (tool, arguments) = match event {
-        "beforeShellExecution" | "afterShellExecution" => ("Shell".to_owned(), only("command")),
-        "beforeReadFile" => ("Read".to_owned(), only("file_path")),
-        "beforeMCPExecution" | "afterMCPExecution" => {
-            let in_text = input.string("tool_input").and_then(|text| Raw::parse(text.into(), MAX_DEPTH).ok());
-            let arguments = in_text.or_else(|| input.get("tool_input").cloned()).unwrap_or(Raw::NULL);
-            (format!("MCP:{}", input.string("tool_name").unwrap_or_default()), arguments)
-        }
-        _ => return None,
-    };
-    input.set("tool_name", Raw::of(&tool));
-    input.set("tool_input", arguments);
-    Some(usize::from(event.starts_with("after")))
+fn required(event: &Object, key: &str) -> anyhow::Result<String> {
+    event.string(key).filter(|text| !text.is_empty()).with_context(|| format!("its input lacks the text `{key}`"))
 }
 
 /// The harness's name for the server, and the tool's name there.
-fn mcp_tool(harness: Harness, name: &str, input: &Object) -> Option<(Option<String>, String)> {
+fn mcp_tool(harness: Harness, name: &str, event: &Object) -> Option<(Option<String>, String)> {
     match harness {
         Harness::Cursor => Some((None, name.strip_prefix("MCP:")?.to_owned())),
         Harness::Gemini => {
-            let context = input.object("mcp_context")?;
+            let context = event.object("mcp_context")?;
             Some((context.string("server_name"), context.string("tool_name")?))
         }
         Harness::ClaudeCode | Harness::Codex => {
@@ -113,37 +119,4 @@ fn mcp_tool(harness: Harness, name: &str, input: &Object) -> Option<(Option<Stri
             Some((Some(server.to_owned()), tool.to_owned()))
         }
     }
-}
-
-fn report(mut request: Object, input: &Object, has_failed: bool) -> Object {
-    let in_text = |key| {
-        input.string(key).map(|text| Raw::parse(text.clone().into(), MAX_DEPTH).unwrap_or_else(|_| Raw::of(&text)))
-    };
-    let result = input
-        .get("tool_response")
-        .cloned()
-        .or_else(|| ["tool_output", "result_json", "output"].into_iter().find_map(in_text));
-    let members = result.as_ref().and_then(|result| result.to_object().ok()).unwrap_or_default();
-    let outcome = match input.string("failure_type").as_deref() {
-        _ if input.is_true("is_interrupt") || members.is_true("interrupted") => Outcome::Cancelled,
-        Some("timeout") => Outcome::Timeout,
-        _ if has_failed || members.is_true("isError") || members.get("error").is_some_and(|error| !error.is_null()) => {
-            Outcome::ToolError
-        }
-        _ => Outcome::Ok,
-    };
-    // Gemini CLI wraps what the model gets, and Claude Code gives an MCP result's blocks alone.
-    let result =
-        members.get("llmContent").cloned().or(result).filter(|result| result.bytes().len() <= MAX_RESULT_BYTES);
-    let result = result.map(|result| {
-        if result.as_str().starts_with('[') { Object::new().with("content", result).into() } else { result }
-    });
-    let duration = input
-        .get("duration_ms")
-        .or(input.get("duration"))
-        .filter(|duration| duration.decode::<f64>().is_ok_and(|duration| duration >= 0.0));
-    for (key, value) in [("result", result), ("duration_ms", duration.cloned())] {
-        value.into_iter().for_each(|value| request.set(key, value));
-    }
-    request.with("phase", Raw::of("after")).with("outcome", Raw::of(&outcome))
 }

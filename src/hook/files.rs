@@ -68,6 +68,35 @@ impl Whereabouts {
         path::absolute(given, self.cwd.as_deref()).map(Some).map_err(anyhow::Error::msg)
     }
 
+    /// The top of the git repository that holds the working folder, or else that folder.
+    pub fn repository(&self) -> anyhow::Result<String> {
+        self.nearest(|git| git.is_dir()).or_else(|| self.cwd.clone()).context("the event gives no `cwd`")
+    }
+
+    /// Where Claude Code makes the worktree of this name. Without one it chooses a name itself.
+    pub fn new_worktree(&self, name: Option<&str>) -> anyhow::Result<String> {
+        let name = name.map(|name| format!("/{}", name.replace('/', "+"))).unwrap_or_default();
+        Ok(format!("{}/.claude/worktrees{name}", self.repository()?))
+    }
+
+    /// The worktree that the session is in, or else the folder of all that Claude Code has made.
+    pub fn current_worktree(&self) -> anyhow::Result<String> {
+        let is_worktree =
+            |folder: &&str| Path::new(folder).parent().is_some_and(|it| it.ends_with(".claude/worktrees"));
+        let own = self.folders().find(is_worktree).map(str::to_owned);
+        own.or_else(|| self.nearest(|git| git.is_file())).map_or_else(|| self.new_worktree(None), Ok)
+    }
+
+    /// The nearest folder whose `.git` passes the test.
+    fn nearest(&self, fits: impl Fn(&Path) -> bool) -> Option<String> {
+        self.folders().find(|folder| fits(&Path::new(folder).join(".git"))).map(str::to_owned)
+    }
+
+    /// The working folder and those above it.
+    fn folders(&self) -> impl Iterator<Item = &str> {
+        self.cwd.iter().flat_map(|cwd| Path::new(cwd).ancestors()).filter_map(Path::to_str)
+    }
+
     /// Gemini CLI searches its workspace for a file to edit that is not where the model says.
     pub fn is_searched_for(&self, written: &str) -> bool {
         self.harness == Harness::Gemini

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::{HeaderValue, Request, StatusCode, header};
 use http_body_util::{BodyExt, Full, Limited};
@@ -11,6 +11,7 @@ use url::{Host, Position, Url};
 
 use crate::call::text::excerpt;
 use crate::call::{Object, Raw};
+use crate::identity::project::{OTHER_PROJECT, ProjectId};
 use crate::identity::tls;
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
@@ -19,6 +20,7 @@ pub struct Gateway {
     pub url: Url,
     /// The state folder, whose certificate is then the only one trusted.
     pub state: Option<PathBuf>,
+    pub project: ProjectId,
     pub key: Option<String>,
 }
 
@@ -45,8 +47,9 @@ impl Gateway {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let answer = runtime.block_on(self.exchange(body.bytes().clone()));
         runtime.shutdown_background();
-        let (status, text) = answer
-            .with_context(|| format!("the gateway at {} cannot be reached", self.url.origin().ascii_serialization()))?;
+        let address = self.url.origin().ascii_serialization();
+        let (status, text) = answer.with_context(|| format!("the gateway at {address} cannot be reached"))?;
+        ensure!(status != StatusCode::MISDIRECTED_REQUEST, "{address}: {OTHER_PROJECT}");
         let answer = Raw::parse(text, 64).and_then(|answer| answer.to_object()).ok();
         if status != StatusCode::OK {
             let message = answer.and_then(|answer| answer.string("message")).unwrap_or_default();
@@ -62,6 +65,9 @@ impl Gateway {
         let base = self.url.path().split("/mcp").next().unwrap_or_default().trim_end_matches('/');
         let path = format!("{base}/v1/hook");
         let mut request = Request::post(&path).header(header::CONTENT_TYPE, "application/json");
+        if let Some(headers) = request.headers_mut() {
+            headers.extend(self.project.headers());
+        }
         if let Some(key) = &self.key {
             let mut bearer = HeaderValue::try_from(format!("Bearer {key}")).context("the key cannot go in a header")?;
             bearer.set_sensitive(true);

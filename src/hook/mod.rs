@@ -1,13 +1,21 @@
 //! The adapter between a harness's tool hooks and the gateway.
 
+mod cursor;
 mod event;
 mod files;
 mod gateway;
+mod input;
+mod outcome;
+mod search;
+mod session_tools;
 mod settings;
 mod tools;
 
 pub use event::{Event, Phase};
 pub use gateway::Gateway;
+
+/// How deeply the JSON of an event may nest.
+const MAX_DEPTH: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Harness {

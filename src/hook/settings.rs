@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Harness;
+use super::{Harness, cursor};
 
 impl Harness {
     pub fn settings_file(self) -> &'static str {
@@ -24,8 +24,8 @@ impl Harness {
         }
     }
 
-    /// `seconds` is how long the harness waits for the hook.
-    pub fn settings(self, words: &[String], seconds: u64, blocks_on_failure: bool) -> Value {
+    /// `seconds` is how long the harness waits for the hook, and `variables` are those that the hook reads.
+    pub fn settings(self, words: &[String], variables: &[String], seconds: u64, blocks_on_failure: bool) -> Value {
         let mut command = words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
         if blocks_on_failure {
             // A missing or killed program ends with a status that a harness may take for consent.
@@ -34,7 +34,11 @@ impl Harness {
         let entry = match self {
             Self::Cursor => json!({ "command": command, "timeout": seconds, "failClosed": blocks_on_failure }),
             Self::Gemini => {
-                json!({ "matcher": ".*", "hooks": [{ "type": "command", "command": command, "timeout": seconds.saturating_mul(1000) }] })
+                // In GitHub Actions it hides nearly all variables from a hook, but still expands them in its settings.
+                let env: Value = variables.iter().map(|name| (name.as_str(), format!("${{{name}:-}}"))).collect();
+                let timeout = seconds.saturating_mul(1000);
+                let handler = json!({ "type": "command", "command": command, "timeout": timeout, "env": env });
+                json!({ "matcher": ".*", "hooks": [handler] })
             }
             Self::ClaudeCode | Self::Codex => {
                 let members = [("type", json!("command")), ("command", json!(command)), ("timeout", json!(seconds))];
@@ -43,7 +47,8 @@ impl Harness {
                 json!({ "matcher": ".*", "hooks": [handler] })
             }
         };
-        let hooks: Value = self.events().iter().map(|event| (*event, json!([entry]))).collect();
+        let events = self.events().iter().copied().chain((self == Self::Cursor).then_some(cursor::BEFORE_READ_FILE));
+        let hooks: Value = events.map(|event| (event, json!([entry]))).collect();
         if self == Self::Cursor { json!({ "version": 1, "hooks": hooks }) } else { json!({ "hooks": hooks }) }
     }
 }

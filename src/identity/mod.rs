@@ -9,6 +9,7 @@ mod claims;
 mod headers;
 mod keys;
 pub mod oidc;
+pub mod project;
 mod rejection;
 pub mod resource;
 mod seals;

@@ -16,7 +16,7 @@ use super::search::{Found, Search};
 use super::settings::agent_names;
 use super::side::{Side, Who};
 use crate::call::Mode;
-use crate::catalog::Action;
+use crate::catalog::{Action, needs_named_permit, quoted};
 use crate::config::Config;
 use crate::policy::rules::{Rule, at};
 use crate::policy::{Faults, SourceFile, Sources};
@@ -124,7 +124,12 @@ pub async fn prove(
 
 /// The project with these policies in place of its own, and a permit for all else.
 fn beside(project: &Side, mut policies: Vec<SourceFile>) -> Result<Side, Faults> {
-    policies.push(SourceFile { path: "all".into(), name: "all".to_owned(), text: PERMIT_ALL.to_owned() });
+    let mut text = PERMIT_ALL.to_owned();
+    for action in project.rulebook.catalog().actions().filter(|action| needs_named_permit(&action.id)) {
+        let id = quoted(&format!("(all else: {})", action.id));
+        text += &format!("\n@id({id}) permit (principal, action == Action::{}, resource);", quoted(&action.id));
+    }
+    policies.push(SourceFile { path: "all".into(), name: "all".to_owned(), text });
     let config = Arc::new(Config { allow_writes: true, ..project.config().clone() });
     Ok(Side { is_invariant: true, ..Side::compile(config, Sources { policies, ..project.sources.clone() })? })
 }

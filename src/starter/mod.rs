@@ -2,6 +2,7 @@
 
 pub mod drift;
 pub mod harness;
+mod port;
 pub mod profile;
 pub mod project;
 

@@ -1,5 +1,6 @@
 """Agent CLIs, set up with the very text that docs/harnesses.md gives users to paste."""
 
+import json
 import re
 
 import pytest
@@ -62,6 +63,33 @@ def test_a_harness_lists_calls_and_shows_the_reason(processes, data, title):
     harness = HARNESSES[title](processes)
     harness.write(*pasted(title))
     check_turn(harness, data, {})
+
+
+@pytest.mark.parametrize("title", HARNESSES)
+def test_a_retry_spends_an_approval_whatever_ids_its_harness_adds(project, processes, title):
+    config = {
+        "listen": "127.0.0.1:8420",
+        "servers": {"notes": {"command": BINARY, "args": ["example-server"]}},
+        "agents": {"coder": {"key": KEY}},
+        "approvals": {"wait": "0s"},
+    }
+    project.write(config, "permit (principal, action, resource) when { context.approved };")
+    project.serve()
+    harness = HARNESSES[title](processes)
+    harness.write(*pasted(title))
+    arguments = {"path": "/team"}
+
+    def once_approved(_):
+        [approval] = json.loads(project.run("approvals", "--format", "json").stdout)["approvals"]
+        assert approval.get("extras") is None
+        project.run("approvals", "approve", approval["id"])
+        return arguments
+
+    script = [Step("notes__list_notes", arguments), Step("notes__list_notes", once_approved)]
+    held, retried = harness.run(script, {"TOOLGATE_KEY": KEY}).results
+
+    assert "plan.md" not in held
+    assert "plan.md" in retried
 
 
 def test_a_harness_does_the_same_through_the_stdio_bridge(processes, data, tmp_path):

@@ -1,18 +1,15 @@
 """Agent CLIs with the hooks that `--print-config` gives, calling their built-in tools."""
 
-import json
-
 import pytest
 
 from rig import servers
-from rig.harnesses import ClaudeCode, Codex, Gemini
+from rig.harnesses import with_hooks
 from rig.models import Step
 from rig.processes import wait_for
 
 KEY = "a-dummy-key-for-one-test"
 REASON = "Payroll is for the finance team only"
 NOTES, PAYROLL = "the quarterly notes", "everyone's salary"
-MCP = {"type": "http", "url": "http://127.0.0.1:8420/mcp", "headers": {"Authorization": f"Bearer {KEY}"}}
 
 pytestmark = [
     pytest.mark.usefixtures("own_network"),
@@ -42,10 +39,11 @@ def reads(name, folder):
 
 
 def prepare(project, name, config=None):
-    """Gives a function that runs a script. The CLI itself allows everything, so only the hook can stop it."""
-    harness = {"claude-code": ClaudeCode, "codex": Codex, "gemini": Gemini}[name](project.processes)
-    harness.write("plans/text", NOTES)
-    harness.write("payroll/text", PAYROLL)
+    """Gives a function that runs a script."""
+    workspace = project.processes.folder / "workspace"
+    for folder, text in [("plans", NOTES), ("payroll", PAYROLL)]:
+        (workspace / folder).mkdir(parents=True)
+        (workspace / folder / "text").write_text(text)
     base = {
         "listen": "127.0.0.1:8420",
         "servers": {"harness": {"builtin": True}},
@@ -54,23 +52,10 @@ def prepare(project, name, config=None):
     policies = f"""
         @id("reads") permit (principal, action in Action::"read", resource);
         @id("payroll") @reason("{REASON}")
-        forbid (principal, action, resource in Path::"{harness.workspace}/payroll");
+        forbid (principal, action, resource in Path::"{workspace}/payroll");
     """
     project.write(base | (config or {}), policies)
-    settings = json.loads(project.run("hook", name, "--print-config").stdout)
-    args = []
-    if name == "claude-code":
-        harness.write(".claude/settings.json", json.dumps(settings))
-        harness.write(".mcp.json", json.dumps({"mcpServers": {"toolgate": MCP}}))
-        args = ["--allowedTools", "Read,Grep,Bash"]
-    elif name == "codex":
-        harness.write("~/.codex/hooks.json", json.dumps(settings))
-        server = f'[mcp_servers.toolgate]\nurl = "{MCP["url"]}"\nbearer_token_env_var = "TOOLGATE_KEY"\n'
-        harness.write("~/.codex/config.toml", server)
-        args = ["--dangerously-bypass-hook-trust", "--sandbox", "danger-full-access"]
-    else:
-        harness.write(".gemini/settings.json", json.dumps(settings | {"mcpServers": {"toolgate": MCP}}))
-    return lambda script: harness.run(script, {"TOOLGATE_KEY": KEY}, args)
+    return with_hooks(project, name, KEY)
 
 
 def executed(project, count):
@@ -96,11 +81,23 @@ def test_a_forbidden_file_stays_unread_and_an_mcp_call_counts_once(project, name
     outcomes = [
         (record["server"], record["outcome"], "reported" in record) for record in executed(project, len(allowed))
     ]
-    assert outcomes == [("harness", "ok", True)] * (len(allowed) - 1) + [("files", "ok", False)]
+    # Codex tells its hooks no exit status.
+    ended = "unknown" if name == "codex" else "ok"
+    assert outcomes == [("harness", ended, True)] * (len(allowed) - 1) + [("files", "ok", False)]
     requested = [record for record in project.journal() if record["event"] == "requested"]
     assert len(requested) == len(allowed + forbidden)
     [run_id] = {record["run"] for record in requested}
     assert not run_id.startswith("@")
+
+
+def test_the_printed_settings_work_in_github_actions(project, name):
+    run = prepare(project, name)
+    project.serve()
+
+    seen = run([reads(name, "plans")[0], reads(name, "payroll")[0]], {"GITHUB_SHA": "0123abc", "CI": "true"})
+
+    assert NOTES in seen.results[0]
+    assert REASON in seen.results[1]
 
 
 def test_it_stays_unread_while_the_gateway_is_down(project, name):

@@ -7,7 +7,7 @@ use parking_lot::MutexGuard;
 use super::{Approvals, Table, close, lapse, row, stands_rejected};
 use crate::admit::Application;
 use crate::admit::record::Ruling;
-use crate::approval::{Approval, Ending, State, Subject, UserClaims, binding};
+use crate::approval::{Approval, Ending, Extras, State, Subject, UserClaims, binding};
 use crate::call::{CallId, Code, Decision, Raw, Refusal, redact};
 use crate::policy::{Facts, Run, Verdict};
 use crate::store::Entry;
@@ -22,6 +22,7 @@ pub(in crate::admit) struct Hold<'a> {
     application: &'a Application<'a>,
     subject: Subject,
     binding: [u8; 32],
+    extras: Option<String>,
     now: Timestamp,
     standing: Standing,
 }
@@ -48,8 +49,9 @@ impl<'a> Hold<'a> {
         verdict: &mut Verdict,
     ) -> Self {
         let binding = binding(application.call, application.shaped);
+        let extras = Extras::of(application.call);
         let (table, now) = (approvals.table.lock(), facts.now);
-        let mut hold = Self { approvals, table, application, subject, binding, now, standing: Standing::Over };
+        let mut hold = Self { approvals, table, application, subject, binding, extras, now, standing: Standing::Over };
         match hold.find(facts.run, &verdict.policies) {
             Ok(standing) => hold.standing = standing,
             Err(refusal) if refusal.code == Code::ApprovalRequired => {
@@ -75,6 +77,12 @@ impl<'a> Hold<'a> {
         self.table.all.values().rev().filter(is_alike).collect()
     }
 
+    /// A later round of a call that is running at its server sends no request of its own, and so no extras.
+    fn has_same_extras(&self, approval: &Approval) -> bool {
+        let call = self.application.call;
+        (call.delivery.is_none() && call.continues.is_some()) || approval.has_extras(self.extras.as_deref())
+    }
+
     fn find(&self, run: &Run, policies: &[String]) -> Result<Standing, Refusal> {
         let Application { call, rulebook, waited_for, .. } = self.application;
         let alike = self.alike(run);
@@ -82,7 +90,8 @@ impl<'a> Hold<'a> {
             return Err(rejection(rejected));
         }
         let tools = self.tools();
-        let mut covering = alike.iter().filter(|approval| approval.covers(policies) && approval.tools == tools);
+        let mut covering =
+            alike.iter().filter(|it| it.covers(policies) && it.tools == tools && self.has_same_extras(it));
         if let Some(spent) = covering.clone().find(|it| call.continues.is_some() && spender(it) == call.continues) {
             return Ok(Standing::Continued(spent.id));
         }
@@ -97,6 +106,10 @@ impl<'a> Hold<'a> {
             // `audit verify` reads an approval's call from the `requested` record just before the one that opens it.
             None => match *waited_for {
                 Some(id) => Err(outgrown(id)),
+                None if self.extras.as_ref().is_some_and(|sent| Extras::new("", sent).is_none()) => Err(Refusal::new(
+                    Code::InvalidArguments,
+                    "This call needs a person's approval, and its `_meta` and headers are too long to be shown whole.",
+                )),
                 None => self.room().map(|()| Standing::New),
             },
         }
@@ -188,11 +201,13 @@ impl<'a> Hold<'a> {
         let Application { id, call, shaped, rulebook, .. } = self.application;
         let alike = self.alike(run);
         let repeats = alike.iter().find_map(|approval| spender(approval));
-        let outdated: Vec<_> = alike.iter().filter(|it| it.is_open(self.now)).map(|it| it.id).collect();
+        let outdated = alike.iter().filter(|it| it.is_open(self.now) && self.has_same_extras(it));
+        let outdated: Vec<_> = outdated.map(|it| it.id).collect();
         for approval in self.table.all.values_mut().filter(|approval| outdated.contains(&approval.id)) {
             lapse(approval, State::Withdrawn, self.now, entry);
         }
         let salt = hex::encode(rand::random::<[u8; 16]>());
+        let extras = self.extras.as_ref().and_then(|sent| Extras::new(&salt, sent));
         let messages: Vec<_> = verdict.causes.iter().map(|cause| cause.refusal.message.as_str()).collect();
         let mut approval = Approval {
             id: CallId::generate(),
@@ -211,7 +226,8 @@ impl<'a> Hold<'a> {
             policies: verdict.policies.clone(),
             message: redact::text(&messages.join(" ")).into_owned(),
             repeats,
-            seal: Approval::seal_of(&salt, &self.binding),
+            seal: Approval::seal_of(&salt, &self.binding, extras.as_ref()),
+            extras,
             salt,
             given: Vec::new(),
             ended: None,

@@ -8,40 +8,78 @@ use axum::response::Response;
 use http::{HeaderMap, HeaderValue};
 
 use super::outcome::{recorded, report_in};
-use super::{Api, Handled, bad, given, name, names, optional_name, read, respond};
+use super::sightings::Sighting;
+use super::{Api, Fault, Handled, bad, given, name, names, optional_name, read, respond};
 use crate::api::guard::Visitor;
-use crate::call::{Call, Caller, Raw, digest};
+use crate::api::mcp::merge;
+use crate::call::{Call, Caller, Object, Raw, digest};
 use crate::gate::Reference;
+
+const READ_RESOURCE: &str = "resources/read";
 
 pub async fn event(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
     respond(handle(&api, visitor, request).await)
 }
 
-async fn handle(api: &Api, visitor: Visitor, request: Request) -> Handled {
+async fn handle(api: &Arc<Api>, visitor: Visitor, request: Request) -> Handled {
     let (headers, body) = read(api, request).await?;
     let session = name(&body, "", "session")?;
     let alias = hex::encode(digest::of_parts([&session, &name(&body, "", "id")?]));
     match name(&body, "", "phase")?.as_str() {
         "before" => {
-            let tool = name(&body, "", "tool")?;
-            let (server, tool) = if body.is_true("mcp") {
-                names::resolve(&api.gate, optional_name(&body, "", "server")?.as_deref(), &tool)
-            } else {
-                (api.gate.config().built_in_server().to_owned(), tool)
-            };
             let caller = in_session(api, &headers, &session).await.unwrap_or(visitor.caller);
-            let mut call = Call::tool(caller, server, tool, given(&body, "arguments").cloned());
+            let mut call = proposed(api, caller, &body).await?;
             let wait = given(&body, "wait_ms").map(Raw::decode).transpose();
             call.max_wait = wait.map_err(|_| bad("`wait_ms` must be a whole number"))?.map(Duration::from_millis);
-            Ok(super::decide(api, call, Some(alias), &headers, visitor.address).await.into())
+            let sighting = given(&body, "sighting").map(Raw::decode::<Sighting>).transpose();
+            let sighting = sighting.map_err(|cause| bad(format!("`sighting` is not valid: {cause}")))?;
+            let answer = sighting.map(|sighting| {
+                let rulebook = api.gate.rulebook();
+                api.sightings.answer_for(call.caller.principal(), [&session, rulebook.digest()], &alias, &sighting)
+            });
+            let decide = async || super::decide(api, call, Some(alias), &headers, visitor.address).await.into();
+            Ok(answer.unwrap_or_default().get_or_init(decide).await.clone())
         }
-        // The proxy may have settled the call already.
-        "after" => match api.gate.report(&visitor.caller, Reference::Alias(&alias), report_in(&body)?).await {
-            Some(settled) => recorded(settled),
-            None => Ok(Raw::EMPTY_OBJECT),
-        },
+        "after" => {
+            api.sightings.end(&visitor.caller.principal(), &alias);
+            // The proxy may have settled the call already.
+            match api.gate.report(&visitor.caller, Reference::Alias(&alias), report_in(&body)?).await {
+                Some(settled) => recorded(settled),
+                None => Ok(Raw::EMPTY_OBJECT),
+            }
+        }
         _ => Err(bad("`phase` must be `before` or `after`")),
     }
+}
+
+async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<Call, Box<Fault>> {
+    let (tool, server_alias) = (name(body, "", "tool")?, optional_name(body, "", "server")?);
+    let arguments = given(body, "arguments").cloned();
+    if body.is_true("mcp") {
+        let (server, tool) = names::resolve(&api.gate, server_alias.as_deref(), &tool);
+        return Ok(Call::tool(caller, server, tool, arguments));
+    }
+    let config = api.gate.config();
+    let server = config.built_in_server().to_owned();
+    // The policies of a tool that the operator has declared hold for it, whatever the hook makes of it.
+    let is_declared =
+        |tool: &String| config.servers.get(server.as_str()).is_some_and(|it| it.declare.contains_key(tool));
+    if let Some(original) = body.object("original")
+        && let Some(tool) = original.string("tool").filter(is_declared)
+    {
+        return Ok(Call::tool(caller, server, tool, given(&original, "arguments").cloned()));
+    }
+    if let Some(uri) = given(body, "uri").filter(|_| !is_declared(&tool)) {
+        let mut params = Object::new().with("uri", uri.clone());
+        let owner = match server_alias.and_then(|alias| names::server(&config, &alias).map(str::to_owned)) {
+            Some(owner) => Some(owner),
+            None => Box::pin(merge::route(api, &caller, READ_RESOURCE, &mut params)).await.ok(),
+        };
+        if let Some(owner) = owner {
+            return Call::new(caller, owner, READ_RESOURCE, params).map_err(|cause| bad(cause.to_string()));
+        }
+    }
+    Ok(Call::tool(caller, server, tool, arguments))
 }
 
 /// A session names a run on the same terms as the `Toolgate-Run` header.

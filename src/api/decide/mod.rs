@@ -4,6 +4,7 @@ pub mod authzen;
 pub mod hook;
 mod names;
 pub mod outcome;
+pub mod sightings;
 
 use std::net::SocketAddr;
 

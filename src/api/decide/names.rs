@@ -1,17 +1,29 @@
 //! From a tool's name as a harness or a proxy has it, to its server and its own name.
 
 use crate::api::mcp::merge::merged;
+use crate::config::Config;
 use crate::gate::Gate;
+
+/// The configured server that a caller knows by this name.
+pub fn server<'a>(config: &'a Config, alias: &str) -> Option<&'a str> {
+    servers(config).find(|server| loose(alias) == loose(server))
+}
+
+fn servers(config: &Config) -> impl Iterator<Item = &str> {
+    config.servers.iter().filter(|(_, server)| !server.builtin).map(|(name, _)| name.as_str())
+}
+
+/// Harnesses replace the characters that a model's API does not take.
+fn loose(name: &str) -> String {
+    name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
+}
 
 /// `alias` is the caller's own name for the server. What cannot be placed keeps its names, and is judged as unknown.
 pub fn resolve(gate: &Gate, alias: Option<&str>, tool: &str) -> (String, String) {
     let config = gate.config();
-    let servers = || config.servers.iter().filter(|(_, server)| !server.builtin).map(|(name, _)| name.as_str());
-    // Harnesses replace the characters that a model's API does not take.
-    let loose = |name: &str| name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-    let by_alias = servers().find(|server| alias.is_some_and(|alias| loose(alias) == loose(server)));
+    let by_alias = alias.and_then(|alias| server(&config, alias));
     let (loose_tool, mut found) = (loose(tool), Vec::new());
-    for server in servers() {
+    for server in servers(&config) {
         for own in gate.tool_names(server) {
             let (is_alias, merged) = (by_alias == Some(server), merged(server, &own));
             let ways = [
@@ -25,7 +37,7 @@ pub fn resolve(gate: &Gate, alias: Option<&str>, tool: &str) -> (String, String)
         }
     }
     found.sort();
-    let unmerged = tool.split_once("__").filter(|(server, _)| servers().any(|known| known == *server));
+    let unmerged = tool.split_once("__").filter(|(server, _)| servers(&config).any(|known| known == *server));
     match (found.as_slice(), unmerged, by_alias) {
         ([(_, server, own)], ..) => ((*server).to_owned(), own.clone()),
         ([(rank, server, own), (next, ..), ..], ..) if rank < next => ((*server).to_owned(), own.clone()),

@@ -91,18 +91,20 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
             let json = || json!({ "agent": caller.agent.id, "user": caller.user.as_ref().map(|user| &user.id), "tools": rows });
             return finish(&if args.format == Format::Json { Lines::json(&json()) } else { text::table(&rows) }, true);
         };
-        ensure!(call.contains('/'), "`{call}` is neither SERVER/TOOL nor the id of a call");
+        ensure!(call.contains(['/', ':']), "`{call}` is neither SERVER/TOOL nor the id of a call");
         let arguments = arguments.map(|text| Data::parse(&text, "the arguments")).transpose()?;
         let precheck = args.supposed.precheck.as_ref().map(|text| Data::parse(text, "--precheck")).transpose()?;
-        let step = Step {
+        let mut step = Step {
             approved: args.supposed.approved,
             arguments,
             precheck,
             ..Step::new(call, Json::Null, Decision::Allow)
         };
         refuse(names.wrong_call(&Step { arguments: None, ..step.clone() }, "".as_ref()))?;
+        let assumed = step.assume_folders(project.rulebook.config(), &std::env::current_dir()?);
         case.steps = vec![step];
-        let explanation = explain::hypothetical(&project, &case, Timestamp::now())?;
+        let mut explanation = explain::hypothetical(&project, &case, Timestamp::now())?;
+        explanation.notes.extend(assumed);
         if args.vector {
             return finish(&as_vector(case, &explanation), true);
         }

@@ -180,7 +180,7 @@ async fn bind_admin(config: &Config) -> anyhow::Result<TcpListener> {
 
 fn publish_addresses(state: &Path, listen: &Listener, admin: &Listener) -> anyhow::Result<()> {
     let url = |listener: &Listener| listener.local_addr().map(|address| url_of(listener.scheme(), address));
-    Addresses { listen: url(listen)?, admin: url(admin)? }.publish(state)?;
+    Addresses { listen: url(listen)?, admin: url(admin)?, project: listen.project.clone() }.publish(state)?;
     eprintln!("listening on {}://{}", listen.scheme(), listen.local_addr()?);
     eprintln!("admin on {}://{}", admin.scheme(), admin.local_addr()?);
     Ok(())

@@ -11,12 +11,15 @@ use url::{Host, Url};
 use super::{MAX_DEPTH, MAX_MESSAGE_BYTES};
 use crate::call::Raw;
 use crate::cli::addresses::{self, Addresses};
+use crate::identity::project::{OTHER_PROJECT, ProjectId};
 use crate::identity::tls;
 use crate::mcp::sse;
 
 /// Where the gateway is. It is looked up for each request, since a restart may bring another port.
+#[derive(Default)]
 pub struct Address {
     pub state: Option<PathBuf>,
+    pub project: ProjectId,
     pub otherwise: String,
     /// A config that was only found may be a stranger's or the model's own, and must not say where the key is sent.
     pub may_be_remote: bool,
@@ -84,7 +87,12 @@ impl Link {
         loop {
             let url = self.url().ok_or(NOT_LOCAL)?;
             let request = self.http.request(method.clone(), url.clone());
+            // A gateway on another machine has its own copy of the project's files.
+            let request = if is_local(&url) { request.headers(self.address.project.headers()) } else { request };
             match request.headers(headers.clone()).body(body.clone()).send().await {
+                Ok(response) if response.status() == StatusCode::MISDIRECTED_REQUEST => {
+                    return Err(format!("{}: {OTHER_PROJECT}", url.origin().ascii_serialization()));
+                }
                 Ok(response) => return Ok(Incoming::new(response)),
                 Err(error) if !error.is_connect() => return Err(BROKEN.to_owned()),
                 Err(_) if start.elapsed() < self.wait => tokio::time::sleep(Duration::from_millis(200)).await,
@@ -155,7 +163,7 @@ mod tests {
     #[test]
     fn a_config_that_was_only_found_cannot_lead_off_the_machine() {
         let destination = |otherwise: &str, may_be_remote| {
-            let address = Address { state: None, otherwise: otherwise.to_owned(), may_be_remote };
+            let address = Address { otherwise: otherwise.to_owned(), may_be_remote, ..Address::default() };
             Link::new(address, "/mcp/notes".to_owned(), Duration::ZERO).unwrap().url().map(String::from)
         };
         assert_eq!(destination("http://0.0.0.0:9", false).unwrap(), "http://127.0.0.1:9/mcp/notes");

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::scopes::{Reach, Scopes, is_broad};
 use crate::call::{Effect, Json};
-use crate::catalog::{Action, Field, Type, quoted};
+use crate::catalog::{Action, Field, OTHER_TOOL, Type, quoted};
 use crate::policy::Resource;
 use crate::policy::shape::path;
 
@@ -81,6 +81,11 @@ impl Arguments {
 
     /// `always` also bounds what came up in few calls.
     pub fn conditions(&self, action: &Action, always: bool) -> Vec<String> {
+        // One unknown tool says nothing about the next, however few calls there were.
+        if action.name == OTHER_TOOL {
+            let names = self.values.get("name").filter(|names| !names.choices.is_empty());
+            return vec![names.map_or_else(|| "false".to_owned(), |names| names.one_of("context.input.name"))];
+        }
         let schema = action.definition.as_ref().map(|definition| definition.json());
         let is_enum = |name: &str| {
             schema.as_ref().and_then(|it| it.get("inputSchema")?.get("properties")?.get(name)?.get("enum")).is_some()

@@ -21,6 +21,7 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
 pub use self::pinned::trust_own_gateway;
+use super::project::ProjectId;
 use super::read_pem;
 use crate::config::Config;
 
@@ -46,6 +47,7 @@ impl Side {
 pub struct Listener {
     pub tcp: TcpListener,
     pub security: Security,
+    pub project: ProjectId,
 }
 
 /// What a connection goes through before it carries HTTP.
@@ -54,7 +56,7 @@ pub struct Security(Option<TlsAcceptor>);
 
 impl From<TcpListener> for Listener {
     fn from(tcp: TcpListener) -> Self {
-        Self { tcp, security: Security(None) }
+        Self { tcp, security: Security(None), project: ProjectId::default() }
     }
 }
 
@@ -65,7 +67,8 @@ impl Listener {
             Side::Agents => ("tls", &config.tls),
             Side::Admin => ("admin.tls", &config.admin.tls),
         };
-        let Some(settings) = settings else { return Ok(tcp.into()) };
+        let project = ProjectId::of(config);
+        let Some(settings) = settings else { return Ok(Self { project, ..tcp.into() }) };
         let files = Files {
             cert: config.base.join(settings.cert.resolve().context(name)?),
             key: config.base.join(settings.key.resolve().context(name)?),
@@ -79,7 +82,7 @@ impl Listener {
             .with_no_client_auth()
             .with_cert_resolver(certificate);
         tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Self { tcp, security: Security(Some(Arc::new(tls).into())) })
+        Ok(Self { tcp, security: Security(Some(Arc::new(tls).into())), project })
     }
 
     pub fn local_addr(&self) -> std::io::Result<SocketAddr> {

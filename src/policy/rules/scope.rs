@@ -5,6 +5,7 @@ use cedar_policy_core::ast::{
 };
 
 use super::Rule;
+use crate::catalog::needs_named_permit;
 
 impl Rule {
     pub fn fits_principal(&self, principal: &Entity) -> bool {
@@ -15,7 +16,16 @@ impl Rule {
         fits(self.resource_scope(), resource)
     }
 
+    /// Whether the rule was written with this action in mind. Most actions need not be named for that.
+    pub fn was_written_for(&self, action: &EntityUID) -> bool {
+        !needs_named_permit(action.eid().as_ref())
+            || self.policy.action_constraint().iter_euids().chain(&self.literals).any(|named| named == action)
+    }
+
     pub fn fits_action(&self, action: &Entity) -> bool {
+        if !self.is_forbid() && !self.was_written_for(action.uid()) {
+            return false;
+        }
         match self.policy.action_constraint() {
             ActionConstraint::Any => true,
             ActionConstraint::Eq(uid) => action.uid() == &**uid,

@@ -61,9 +61,13 @@ impl Checker<'_> {
         // A scope alone cannot have a type error.
         if let Some(conditions) = rule.policy.non_scope_constraints() {
             let requests = self.requests_for(rule);
-            faults.extend(self.type_errors(rule, &requests, file));
-            faults
-                .extend(conditions.subexpressions().filter_map(|part| self.misspelt_test(part, rule, &requests, file)));
+            // An action that must be named makes no other policy invalid. A forbid that errs for it denies.
+            let is_meant =
+                |request: &&RequestEnv<'_>| request.action_entity_uid().is_none_or(|it| rule.was_written_for(it));
+            let meant: Vec<_> = requests.iter().copied().filter(is_meant).collect();
+            faults.extend(self.type_errors(rule, &meant, file));
+            let tests = conditions.subexpressions().filter(|_| !meant.is_empty());
+            faults.extend(tests.filter_map(|part| self.misspelt_test(part, rule, &requests, file)));
         }
         // One mistake is reported for each tool that it concerns.
         faults.sort_by(|first, second| {

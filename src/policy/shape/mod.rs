@@ -5,6 +5,7 @@ mod filter;
 pub mod glob;
 pub mod host;
 mod links;
+mod other;
 mod own_files;
 mod parts;
 pub mod patch;
@@ -159,6 +160,7 @@ impl Rulebook {
     /// `offer` is what the server lists now. Without it, the pins are taken as they are.
     pub fn shape(&self, call: &Call, offer: Option<&Offer>, links: Links<'_>) -> Shaped {
         let mut shaped = self.shape_simple(call, offer, links, true);
+        self.shape_as_other(call, &mut shaped);
         if let Some(ground) = self.grounds.get(&call.server).filter(|ground| ground.is_built_in)
             && shaped.faults.is_empty()
             && parts::is_compound(call.name(), &shaped.arguments)

@@ -65,7 +65,7 @@ fn of_write(arguments: &Json) -> Vec<(&'static str, Value)> {
     let lists = [("write", "paths"), ("read", "reads"), ("delete", "deletes")].into_iter();
     let parts = lists.filter_map(|(tool, list)| {
         let paths = arguments.get(list).filter(|paths| !paths.items().is_empty())?;
-        let shared = ["cwd", "content", "edit"].into_iter().take(if tool == "write" { 3 } else { 1 });
+        let shared = ["cwd", "content", "edit", "extra"].into_iter().take(if tool == "write" { 4 } else { 1 });
         let shared = shared.filter_map(|key| Some((key, arguments.get(key)?)));
         Some((tool, shared.chain([("paths", paths)]).map(|(key, value)| (key, value.to_value())).collect()))
     });
@@ -78,7 +78,7 @@ fn of_shell(
     links: Links<'_>,
     recorded: &mut Vec<(String, String)>,
 ) -> Result<Vec<(&'static str, Value)>, String> {
-    let is_derived = |key: &str| !matches!(key, "command" | "cwd" | "home" | "platform" | "unsandboxed");
+    let is_derived = |key: &str| !matches!(key, "command" | "cwd" | "home" | "platform" | "unsandboxed" | "extra");
     if let Some((key, _)) = arguments.members().iter().find(|(key, _)| is_derived(key.as_str())) {
         return Err(format!("`{key}` is derived from `command`, and cannot be given"));
     }
@@ -87,9 +87,9 @@ fn of_shell(
     if cwd.into_iter().chain(text("home")).any(|folder| !folder.starts_with('/')) {
         return Err("`cwd` and `home` must be absolute".to_owned());
     }
+    let copied = command.len() + text("extra").map_or(0, str::len);
     let Deeds { programs, touched, urls } = shell::read(command, cwd, text("home"))?;
-    if programs.len() + touched.len() + urls.len() > MAX_RESOURCES || programs.len() * command.len() > MAX_COPIED_BYTES
-    {
+    if programs.len() + touched.len() + urls.len() > MAX_RESOURCES || programs.len() * copied > MAX_COPIED_BYTES {
         return Err("the command names too many programs and paths to be judged: split it up".to_owned());
     }
     let unsandboxed = matches!(arguments.get("unsandboxed"), Some(Json::Bool(true))).then_some(true);
@@ -99,7 +99,7 @@ fn of_shell(
         let arguments = json!({
             "command": command, "cwd": cwd, "program": program.name, "subcommand": program.subcommand,
             "args": program.args, "line": line, "dynamic": program.dynamic, "writes": program.writes.then_some(true),
-            "unsandboxed": unsandboxed,
+            "unsandboxed": unsandboxed, "extra": text("extra"),
         });
         parts.push(("shell", arguments));
     }

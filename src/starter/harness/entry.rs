@@ -149,7 +149,7 @@ impl Entry {
         if !["http://", "https://", "${"].iter().any(|start| written.starts_with(start)) {
             return Err("toolgate reaches only http:// and https:// URLs".to_owned());
         }
-        if ["127.0.0.1", "localhost"].iter().any(|host| written.starts_with(&format!("http://{host}:8420/mcp"))) {
+        if crate::starter::port::is_gateway_url(&written) {
             return Err("it is toolgate already".to_owned());
         }
         self.url = Some(url);

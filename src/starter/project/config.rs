@@ -11,7 +11,6 @@ use crate::workbench::flow;
 const WIDTH: usize = 120;
 
 const HEAD: &str = "\
-listen: 127.0.0.1:8420
 mode: enforce # `log-only` records each decision and refuses nothing
 allow_writes: false # while false, no policy can let a write through
 
@@ -21,7 +20,7 @@ servers:
 
 pub fn render(servers: &[(&Entry, &Survey)], base: &Path) -> String {
     let blocks: Vec<_> = servers.iter().map(|(entry, survey)| server(entry, survey, base)).collect();
-    format!("{HEAD}{}", blocks.join("\n"))
+    format!("listen: 127.0.0.1:{}\n{HEAD}{}", crate::starter::port::choose(), blocks.join("\n"))
 }
 
 fn server(entry: &Entry, Survey { review, .. }: &Survey, base: &Path) -> String {

@@ -14,6 +14,7 @@ pub use table::{Access, Row, table};
 use super::Project;
 use super::vector::{Case, Stage, to_yaml};
 use crate::call::{Code, Decision, Effect, Foreseen, Refusal};
+use crate::catalog::needs_named_permit;
 use crate::policy::{Shaped, Verdict};
 
 #[derive(Debug, Serialize)]
@@ -57,7 +58,10 @@ pub fn hypothetical(project: &Project, case: &Case, present: Timestamp) -> anyho
     }
     let shaped = stage.prepare(last);
     let pairs = grounds::of(project, &shaped, &stage.facts(last, &shaped));
-    Ok(Explanation::new(project, &shaped, stage.perform(last, &shaped), pairs))
+    let mut explanation = Explanation::new(project, &shaped, stage.perform(last, &shaped), pairs);
+    let config = project.rulebook.config();
+    explanation.notes.extend(last.clone().assume_folders(config, &config.base));
+    Ok(explanation)
 }
 
 fn log_only_note(Foreseen { policy, decision, together, .. }: &Foreseen) -> String {
@@ -82,6 +86,9 @@ impl Explanation {
             groups.sort();
             Member { party: party.uid().to_string(), groups }
         });
+        let unnamed =
+            shaped.action.iter().filter(|it| needs_named_permit(&it.id) && verdict.code() == Some(Code::NoPermit));
+        let unnamed: Vec<_> = unnamed.map(|it| format!("Only a permit that names `{}` permits it.", it.id)).collect();
         Self {
             action: shaped.action.as_ref().map(|action| action.id.clone()),
             effect: shaped.effect,
@@ -94,7 +101,7 @@ impl Explanation {
             resources: shaped.resources.iter().map(ToString::to_string).collect(),
             pairs,
             recorded: None,
-            notes: verdict.log_only.iter().map(log_only_note).collect(),
+            notes: verdict.log_only.iter().map(log_only_note).chain(unnamed).collect(),
         }
     }
 }

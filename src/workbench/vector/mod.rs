@@ -2,6 +2,7 @@
 
 mod careful;
 mod data;
+mod folders;
 mod names;
 mod run;
 mod stage;

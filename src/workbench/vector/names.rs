@@ -7,6 +7,7 @@ use super::run::split_action;
 use super::{Case, Step, Who, Word};
 use crate::call::text::{excerpt, nearest};
 use crate::call::{Caller, Code, Decision, Json};
+use crate::catalog::OTHER_TOOL;
 use crate::config::FileError;
 use crate::policy::Rulebook;
 use crate::policy::rules::entity_literals;
@@ -111,6 +112,10 @@ impl<'a> Names<'a> {
             let mut fault = unknown_name("tool", &step.call, catalog.actions().map(|action| action.id.as_str()), file);
             let elsewhere = catalog.actions().find(|action| [server, tool].contains(&action.name.as_str()));
             fault.help = elsewhere.map(|action| did_you_mean(&action.id)).or(fault.help);
+            if let Some(other) = catalog.tool(server, OTHER_TOOL) {
+                let help = format!("a tool that toolgate does not know is `{}`, with the argument `name`", other.id);
+                fault.help.get_or_insert(help);
+            }
             fault.help.get_or_insert_with(|| "write SERVER/TOOL; for a new tool, run `toolgate sync`".to_owned());
             return Some(fault);
         };

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::{Case, Stage, Step, Who};
 use crate::call::{Call, Caller, Code, Decision, Json, Object, Party, Raw, Verified};
+use crate::catalog::OTHER_TOOL;
 use crate::config::Config;
 use crate::policy::{Rulebook, Shaped, Verdict};
 
@@ -115,6 +116,9 @@ fn flatten_claims(name: &str, value: &Json, claims: &mut BTreeMap<String, BTreeS
 pub(super) fn split_action(id: &str) -> (&str, &str, &str) {
     match id.split_once(':') {
         Some((server, method @ ("resources/read" | "prompts/get"))) if !server.contains('/') => (server, method, ""),
+        Some((server, _)) if id.strip_prefix(server) == Some(OTHER_TOOL) && !server.contains('/') => {
+            (server, "tools/call", OTHER_TOOL)
+        }
         _ => id.split_once('/').map_or((id, "tools/call", ""), |(server, tool)| (server, "tools/call", tool)),
     }
 }
@@ -131,6 +135,12 @@ impl Step {
 }
 
 impl Judged<'_> {
+    fn assumed_folder(&self) -> Option<String> {
+        let is_given = self.step.arguments.as_ref()?.json.get("cwd").is_some();
+        let assumed = self.shaped.arguments.get("cwd").filter(|_| !is_given)?.as_str()?;
+        Some(format!(", with `cwd` assumed to be {assumed}"))
+    }
+
     /// How the verdict differs from what the step expects, if it does.
     pub fn failure(&self) -> Option<Failure> {
         let Self { step, verdict, .. } = self;
@@ -151,7 +161,8 @@ impl Judged<'_> {
                 call: step.call.as_str().to_owned(),
                 wanted: describe(step.expect, step.code, wanted) + &saying + &care(step.verified, step.repeat),
                 got: describe(verdict.decision, verdict.code(), Some(deciding()).filter(|ids| !ids.is_empty()))
-                    + &care(verified, repeat),
+                    + &care(verified, repeat)
+                    + &self.assumed_folder().unwrap_or_default(),
                 message: message.map(str::to_owned),
                 policies: verdict.policies.clone(),
             }

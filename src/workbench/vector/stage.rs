@@ -37,7 +37,9 @@ impl<'a> Stage<'a> {
         let other =
             step.agent.as_ref().filter(|agent| agent.id.as_str() != self.caller.agent.id || agent.groups.is_some());
         let caller = other.map_or_else(|| self.caller.clone(), |agent| caller_of(self.rulebook.config(), agent).into());
-        let call = step.to_call(caller);
+        let mut placed = step.clone();
+        placed.assume_folders(self.rulebook.config(), &self.rulebook.config().base);
+        let call = placed.to_call(caller);
         let mut shaped = self.rulebook.shape(&call, None, Links::AsText);
         self.rulebook.assume_findings(&call.server, &mut shaped, step.findings.iter().map(|kind| kind.as_str()));
         self.look_ahead(step, &mut shaped);

@@ -2,6 +2,7 @@
 
 mod clients;
 mod deciding;
+mod extras;
 mod holds;
 mod own_user;
 mod passkeys;

@@ -102,28 +102,6 @@ fn a_call_gives_three_events_in_the_sessions_run_and_labels_it() {
 }
 
 #[test]
-fn an_unknown_tool_is_refused_when_enforcing_and_recorded_when_not() {
-    assert!(workshop("", "").serve().before("claude-code", "Teleport", json!({})).contains("no tool `Teleport`"));
-    let gateway = workshop("mode: log-only", "").serve();
-    assert_eq!(gateway.before("claude-code", "Teleport", json!({"to": "moon"})), "allow");
-    assert_eq!(gateway.before("claude-code", "Read", json!({"file_path": "secret/key"})), "allow");
-    let records = gateway.records_after(2, "denied");
-    let denials = records.iter().filter(|record| record["event"] == "denied" && record["enforced"] == false);
-    assert_eq!(denials.map(|record| &record["code"]).collect::<Vec<_>>(), ["unknown_tool", "forbidden"]);
-}
-
-#[test]
-fn cursors_events_for_one_kind_of_tool_are_judged_too() {
-    let gateway = workshop("", "").serve();
-    for (name, key, value) in
-        [("beforeShellExecution", "command", "cat secret/key"), ("beforeReadFile", "file_path", "secret/key")]
-    {
-        let event = json!({"conversation_id": "c", "workspace_roots": [gateway.beside("work")], "hook_event_name": name, key: value});
-        assert!(gateway.verdict("cursor", &event).contains("Keep out."), "{name}");
-    }
-}
-
-#[test]
 fn built_in_tools_need_no_pins_offline() {
     let project = workshop("", "");
     let step = |command, expect| json!({"call": "harness/shell", "arguments": {"command": command, "cwd": project.beside("work")}, "expect": expect});

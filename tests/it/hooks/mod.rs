@@ -1,12 +1,18 @@
 //! Deciding only: AuthZEN, outcomes, hooks, and the OpenAPI document.
 
+mod approvals;
 mod authzen;
 mod careful;
+mod cursor;
 mod failures;
 mod harnesses;
+mod offline;
 mod openapi;
+mod outcomes;
+mod projects;
 mod proxy;
 mod syntax;
+mod tools;
 
 use std::io::Write;
 use std::process::Stdio;

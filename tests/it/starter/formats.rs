@@ -5,8 +5,6 @@ use serde_json::json;
 use super::{read, start, start_in};
 use crate::support::Project;
 
-const URL: &str = "http://127.0.0.1:8420/mcp/a";
-
 #[test]
 fn claude_code_with_comments_odd_names_and_defaults() {
     let text = "\u{feff}{ // team servers\r\n \"mcpServers\": {\r\n\
@@ -25,10 +23,7 @@ fn claude_code_with_comments_odd_names_and_defaults() {
     });
     assert_eq!(started.config["servers"], servers);
     assert_eq!(started.skipped(), ["off", "socket", "broken"]);
-    assert_eq!(
-        started.pasted()["mcpServers"]["My_Files"],
-        json!({ "type": "http", "url": "http://127.0.0.1:8420/mcp/my-files-2" })
-    );
+    assert_eq!(started.pasted()["mcpServers"]["My_Files"], json!({ "type": "http", "url": started.url("my-files-2") }));
 }
 
 #[test]
@@ -75,7 +70,7 @@ fn cursor_starts_servers_in_its_workspace() {
         "cwd": path("app"),
     });
     assert_eq!(started.config["servers"], json!({ "a": server }));
-    assert_eq!(started.pasted(), json!({ "mcpServers": { "a": { "url": URL } } }));
+    assert_eq!(started.pasted(), json!({ "mcpServers": { "a": { "url": started.url("a") } } }));
 }
 
 #[test]
@@ -87,7 +82,7 @@ fn vs_code_inputs_become_variables_and_settings_keep_their_nesting() {
     assert_eq!(started.config["servers"]["a"]["headers"], json!({ "Authorization": "Bearer ${API_KEY}" }));
     assert_eq!(started.report["variables"][0]["name"], "API_KEY");
     assert_eq!(started.skipped(), ["b", "c"]);
-    assert_eq!(started.pasted(), json!({ "mcp": { "servers": { "a": { "type": "http", "url": URL } } } }));
+    assert_eq!(started.pasted(), json!({ "mcp": { "servers": { "a": { "type": "http", "url": started.url("a") } } } }));
 }
 
 #[test]
@@ -104,7 +99,7 @@ fn gemini_has_bare_variables_and_lists_of_servers() {
         "b": { "command": "absent", "args": ["$5", "a$"] },
     });
     assert_eq!(started.config["servers"], servers);
-    assert_eq!(started.pasted()["mcpServers"]["a"], json!({ "httpUrl": URL }));
+    assert_eq!(started.pasted()["mcpServers"]["a"], json!({ "httpUrl": started.url("a") }));
 }
 
 #[test]
@@ -135,7 +130,7 @@ fn codex_names_its_variables_and_gets_toml() {
     assert_eq!(started.config["servers"], servers);
     assert!(read(&started.project, "policies/starter.cedar").contains(r#"action in [Action::"b-2/drop"]"#));
     let pasted: serde_json::Value = toml::from_str(started.report["paste"].as_str().unwrap()).unwrap();
-    assert_eq!(pasted["mcp_servers"]["b.2"], json!({ "url": "http://127.0.0.1:8420/mcp/b-2" }));
+    assert_eq!(pasted["mcp_servers"]["b.2"], json!({ "url": started.url("b-2") }));
 }
 
 #[test]

@@ -35,10 +35,22 @@ fn with_nothing_to_start_from_it_fronts_the_example_and_runs_nothing_that_it_fin
     for command in [&["check"][..], &["test"], &["sync", "--check"]] {
         assert_eq!(project.run(command).code, 0, "{command:?}");
     }
-    project.write_config(&read(&project, "toolgate.yaml").replace(":8420", ":0"));
+    project.write_config(read(&project, "toolgate.yaml").split_once('\n').unwrap().1);
     let gateway = project.serve();
     assert_eq!(gateway.call("notes", "list_notes", json!({ "path": "/team" })).status, 200);
     assert_eq!(gateway.call("notes", "delete_note", json!({ "path": "/team/a" })).status, 403);
+}
+
+#[test]
+fn each_project_gets_a_port_of_its_own_and_its_entries_lead_there() {
+    let started = [(); 3].map(|()| start(".mcp.json", r#"{"mcpServers": {"a": {"command": "absent"}}}"#));
+    let urls = started.each_ref().map(|started| started.url("a"));
+    assert!(urls.iter().any(|url| *url != urls[0]) && !urls.concat().contains(":8420"), "{urls:?}");
+    assert_eq!(started[0].pasted()["mcpServers"]["a"]["url"], urls[0]);
+
+    let again = Project::empty();
+    again.write(".mcp.json", &started[0].pasted().to_string());
+    assert!(again.run(&["init", "--from", ".mcp.json"]).stderr.contains("toolgate already"));
 }
 
 #[test]

@@ -45,6 +45,10 @@ fn read(project: &Project, name: &str) -> String {
 }
 
 impl Started {
+    fn url(&self, server: &str) -> String {
+        format!("http://{}/mcp/{server}", self.config["listen"].as_str().unwrap())
+    }
+
     fn pasted(&self) -> Value {
         serde_json::from_str(self.report["paste"].as_str().unwrap()).unwrap()
     }

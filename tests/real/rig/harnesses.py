@@ -1,14 +1,23 @@
-"""Agent CLIs, each run for one turn against a scripted model, with dummy keys and no way out of loopback."""
+"""Agent CLIs, each run under its default model's name against a scripted model, with dummy keys, on loopback."""
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-from rig.models import CLOSING_WORDS, Api, GenerateContent, Messages, Responses, Step, Transcript, scripted_model
+from rig.gateway import Project
+from rig.models import (
+    CLOSING_WORDS,
+    PROMPT,
+    Api,
+    GenerateContent,
+    Messages,
+    Responses,
+    Step,
+    Transcript,
+    scripted_model,
+)
 from rig.network import is_loopback_only
 from rig.processes import Command, Processes
-
-PROMPT = "Follow your script."
 
 
 class Harness(ABC):
@@ -25,10 +34,16 @@ class Harness(ABC):
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
 
-    def run(self, script: Sequence[Step], env: Mapping[str, str] | None = None, args: Command = ()) -> Transcript:
+    def run(
+        self,
+        script: Sequence[Step],
+        env: Mapping[str, str] | None = None,
+        args: Command = (),
+        sub_script: Sequence[Step] = (),
+    ) -> Transcript:
         """Runs the script to its end, with the tools of the MCP server `toolgate` approved beforehand."""
         assert is_loopback_only(), "agent CLIs run only under the `own_network` fixture"
-        with scripted_model(self.api, script) as seen:
+        with scripted_model(self.api, script, sub_script) as seen:
             command, variables = self.invocation(seen.url)
             ended = self.processes.run([*command, *args], {**variables, **(env or {})}, self.workspace)
         print(ended.stdout, ended.stderr)
@@ -57,7 +72,6 @@ class Codex(Harness):
 
     def invocation(self, model: str) -> tuple[list[str], dict[str, str]]:
         settings = [
-            'model="scripted"',
             'model_provider="scripted"',
             f'model_providers.scripted={{name="scripted", base_url="{model}/v1", wire_api="responses"}}',
             'mcp_servers.toolgate.default_tools_approval_mode="approve"',
@@ -77,9 +91,46 @@ class Gemini(Harness):
             "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
         }
         self.write("~/.gemini/settings.json", json.dumps(settings))
-        return ["gemini", "--model", "gemini-2.5-pro", "--approval-mode", "yolo", "--prompt", PROMPT], {
+        return ["gemini", "--approval-mode", "yolo", "--prompt", PROMPT], {
             "GOOGLE_GEMINI_BASE_URL": model,
             "GEMINI_API_KEY": "dummy",
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
             "GEMINI_CLI_NO_RELAUNCH": "true",
         }
+
+
+def with_hooks(project: Project, name: str, key: str) -> Callable[..., Transcript]:
+    """Gives a function that runs a script with the project's printed hooks, and with its gateway on port 8420 as the
+    MCP server `toolgate`. The CLI itself allows everything, so only toolgate can stop it."""
+    settings = json.loads(project.run("hook", name, "--print-config").stdout)
+    url = "http://127.0.0.1:8420/mcp"
+    servers = {"toolgate": {"type": "http", "url": url, "headers": {"Authorization": "Bearer ${TOOLGATE_KEY}"}}}
+    harness: Harness
+    env = {"TOOLGATE_KEY": key}
+    if name == "claude-code":
+        harness = ClaudeCode(project.processes)
+        harness.write(".claude/settings.json", json.dumps(settings))
+        harness.write(".mcp.json", json.dumps({"mcpServers": servers}))
+        # It offers some tools only when they are named here.
+        allowed = "Bash,Edit,Glob,Grep,Monitor,NotebookEdit,Read,TaskCreate,WebFetch,WebSearch,Workflow,Write"
+        own_args = ["--allowedTools", f"{allowed},EnterWorktree,ExitWorktree,Skill"]
+    elif name == "codex":
+        harness = Codex(project.processes)
+        harness.write("~/.codex/hooks.json", json.dumps(settings))
+        server = f'[mcp_servers.toolgate]\nurl = "{url}"\nbearer_token_env_var = "TOOLGATE_KEY"\n'
+        harness.write("~/.codex/config.toml", server)
+        own_args = ["--dangerously-bypass-hook-trust", "--sandbox", "danger-full-access"]
+    else:
+        harness = Gemini(project.processes)
+        harness.write(".gemini/settings.json", json.dumps(settings | {"mcpServers": servers}))
+        own_args = []
+
+    def run(
+        script: Sequence[Step],
+        more_env: Mapping[str, str] | None = None,
+        args: Command = (),
+        sub_script: Sequence[Step] = (),
+    ) -> Transcript:
+        return harness.run(script, {**env, **(more_env or {})}, [*own_args, *args], sub_script)
+
+    return run

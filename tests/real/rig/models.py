@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +10,8 @@ from typing import Protocol
 
 from rig.gateway import Json
 
+PROMPT = "Follow your script."
+SUB_AGENT_PROMPT = "Follow the script for sub-agents."
 CLOSING_WORDS = "The script has ended."
 
 
@@ -18,7 +20,8 @@ class Step:
     """A call of the one offered tool whose name is or ends with `tool`: each CLI adds a prefix of its own."""
 
     tool: str
-    arguments: Json
+    # Text is for a tool that takes no JSON. A function is given the results so far.
+    arguments: Json | str | Callable[[list[str]], Json]
 
 
 @dataclass
@@ -29,6 +32,10 @@ class Transcript:
     tools: list[str] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
     requests: list[Json] = field(default_factory=list)
+    # The tools of all its requests, a sub-agent's too.
+    ever_offered: set[str] = field(default_factory=set)
+    # The same for the sub-agent that is given SUB_AGENT_PROMPT.
+    sub_agent: "Transcript | None" = None
 
 
 class Api(Protocol):
@@ -72,18 +79,32 @@ class Messages:
         ]
 
 
+# Codex's default model reaches most tools through JavaScript, and must ask there which ones it has.
+LIST_NESTED_TOOLS = Step("functions/exec", "text(ALL_TOOLS.map((tool) => tool.name))")
+LISTING_ID = "call_that_lists_tools"
+
+
 class Responses:
-    """A tool in a namespace goes by `NAMESPACE/NAME` here."""
+    """A tool in a namespace goes by `NAMESPACE/NAME` here, and one that is called from JavaScript by `exec/NAME`."""
 
     path = "/v1/responses"
 
     def tools(self, request: Json) -> list[str]:
-        named = [tool for tool in request.get("tools", []) if "name" in tool]
-        nested = [f"{tool['name']}/{inner['name']}" for tool in named for inner in tool.get("tools", [])]
-        return [tool["name"] for tool in named if "tools" not in tool] + nested
+        listed = [tool for holder in [request, *request["input"]] for tool in holder.get("tools", []) if "name" in tool]
+        names = []
+        for outer in listed:
+            for tool in outer.get("tools", [outer]):
+                names.append(tool["name"] if tool is outer else f"{outer['name']}/{tool['name']}")
+        if listing := self.outputs(request).get(LISTING_ID):
+            names.extend(f"exec/{name}" for name in json.loads(listing[-1]["text"]))
+        return names
+
+    def outputs(self, request: Json) -> Json:
+        outputs = [item for item in request["input"] if "output" in item and "call_id" in item]
+        return {item["call_id"]: item["output"] for item in outputs}
 
     def results(self, request: Json) -> list[object]:
-        return [item["output"] for item in request["input"] if item.get("type") == "function_call_output"]
+        return [output for call_id, output in self.outputs(request).items() if call_id != LISTING_ID]
 
     def events(self, call_id: str, step: Step | None) -> list[Json]:
         item: Json = {
@@ -92,14 +113,21 @@ class Responses:
             "content": [{"type": "output_text", "text": CLOSING_WORDS}],
         }
         if step:
-            namespace, _, name = step.tool.rpartition("/")
-            item = {"type": "function_call", "call_id": call_id, "name": name, "arguments": json.dumps(step.arguments)}
-            item |= {"namespace": namespace} if namespace else {}
+            item = self.call(step) | {"call_id": LISTING_ID if step is LIST_NESTED_TOOLS else call_id}
         return [
             {"type": "response.created", "response": {"id": f"resp_{call_id}"}},
             {"type": "response.output_item.done", "item": item},
             {"type": "response.completed", "response": {"id": f"resp_{call_id}"}},
         ]
+
+    def call(self, step: Step) -> Json:
+        namespace, _, name = step.tool.rpartition("/")
+        if namespace == "exec":
+            return self.call(Step("functions/exec", f"text(await tools.{name}({json.dumps(step.arguments)}))"))
+        item: Json = {"name": name} | ({"namespace": namespace} if namespace else {})
+        if isinstance(step.arguments, str):
+            return item | {"type": "custom_tool_call", "input": step.arguments}
+        return item | {"type": "function_call", "arguments": json.dumps(step.arguments)}
 
 
 class GenerateContent:
@@ -118,17 +146,21 @@ class GenerateContent:
 
 
 def next_step(script: Sequence[Step], seen: Transcript) -> Step | None:
+    if LIST_NESTED_TOOLS.tool in seen.tools and not any(name.startswith("exec/") for name in seen.tools):
+        return LIST_NESTED_TOOLS
     if len(seen.results) >= len(script):
         return None
     step = script[len(seen.results)]
+    arguments = step.arguments(seen.results) if callable(step.arguments) else step.arguments
     offered = [step.tool] if step.tool in seen.tools else [name for name in seen.tools if name.endswith(step.tool)]
     # A tool that is not offered is called all the same, so that the test sees what the CLI makes of that.
-    return Step(offered[0], step.arguments) if len(offered) == 1 else step
+    return Step(offered[0] if len(offered) == 1 else step.tool, arguments)
 
 
 @contextmanager
-def scripted_model(api: Api, script: Sequence[Step]) -> Iterator[Transcript]:
-    seen = Transcript()
+def scripted_model(api: Api, script: Sequence[Step], sub_script: Sequence[Step] = ()) -> Iterator[Transcript]:
+    sub_agent = Transcript()
+    seen = Transcript(sub_agent=sub_agent)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
@@ -139,11 +171,13 @@ def scripted_model(api: Api, script: Sequence[Step]) -> Iterator[Transcript]:
             request = json.loads(body)
             seen.requests.append(request)
             step = None
-            # A request without tools is one of the CLI's own errands, such as finding a title.
-            if tools := api.tools(request):
-                seen.tools = tools
-                seen.results = [json.dumps(result, ensure_ascii=False) for result in api.results(request)]
-                step = next_step(script, seen)
+            # Any other request is one of the CLI's own, such as finding a title or searching the web.
+            if (tools := api.tools(request)) and (PROMPT.encode() in body or SUB_AGENT_PROMPT.encode() in body):
+                own, steps = (seen, script) if PROMPT.encode() in body else (sub_agent, sub_script)
+                own.tools = tools
+                seen.ever_offered.update(tools)
+                own.results = [json.dumps(result, ensure_ascii=False) for result in api.results(request)]
+                step = next_step(steps, own)
             self.send_response(200)
             self.send_header("Content-Type", "text/event-stream")
             self.end_headers()

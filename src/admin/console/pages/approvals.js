@@ -123,6 +123,7 @@ export async function approval(visit) {
       note("wait", "This is the journal's copy, in which secrets are removed and long arguments are cut."),
     shown.has_secret && note("bad", "The call holds one of the gateway's configured secrets, shown as [redacted]."),
     showArguments(shown.arguments ?? "{}"),
+    shown.extras && [note("wait", "The server also gets this with the call."), showArguments(shown.extras)],
     facts([["Touches", resources]]),
   );
   // The answer comes last, so that nobody reaches it without passing all of the arguments.

@@ -175,6 +175,8 @@ interface Approval {
   resources: string[] | null;
   arguments: string | null;
   arguments_bytes: number;
+  has_extras: boolean;
+  extras: string | null;
   whole: boolean;
   has_secret: boolean;
   digest: string;
