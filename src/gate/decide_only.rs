@@ -96,8 +96,8 @@ impl Gate {
         let is_this = |waiting: &Waiting| waiting.announced.as_ref().is_some_and(|(other, _)| *other == digest);
         let Waiting { mut ticket, since, announced, .. } = self.awaited.take(&call.caller, is_this)?;
         Arc::make_mut(&mut call.caller).run.clone_from(&ticket.shaped.caller.run);
-        let snapshot = self.snapshot.load();
-        let now = snapshot.shape(call);
+        let snapshot = self.snapshot.load_full();
+        let now = self.shape(&snapshot, call).await;
         let stands = since.elapsed() < ANNOUNCEMENT
             && Arc::ptr_eq(&ticket.rulebook, &snapshot.rulebook)
             && now.faults == ticket.shaped.faults

@@ -12,6 +12,7 @@ mod path;
 mod pinning;
 mod refused_reload;
 mod reported;
+mod shaping;
 mod snapshot;
 mod view;
 mod webhook;
@@ -30,6 +31,7 @@ use http::HeaderMap;
 pub use path::Answer;
 pub use pinning::list_tools;
 pub use refused_reload::RefusedReload;
+use shaping::DiskThreads;
 pub use snapshot::settings_faults;
 use snapshot::{Basis, Snapshot};
 use tokio::sync::{Mutex, broadcast};
@@ -59,6 +61,7 @@ pub struct Gate {
     ledger: Arc<Ledger>,
     awaited: Arc<Awaited>,
     turns: Arc<careful::Turns>,
+    disk_threads: DiskThreads,
     store: Store,
     history: History,
     refused_reload: parking_lot::Mutex<Option<RefusedReload>>,
@@ -100,6 +103,7 @@ impl Gate {
             store,
             awaited: Awaited::start(),
             turns: Arc::default(),
+            disk_threads: DiskThreads::new(),
             changes: broadcast::channel(1024).0,
             keepers: TaskTracker::new(),
             settings,

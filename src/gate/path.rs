@@ -13,7 +13,7 @@ use crate::call::text::excerpt;
 use crate::call::{Call, CallId, Code, Decision, Outcome, Refusal, Target, redact};
 use crate::executor::Watch;
 use crate::mcp::{Peer, Reply, error, meta};
-use crate::policy::{Links, Rulebook, Shaped};
+use crate::policy::{Rulebook, Shaped};
 use crate::telemetry::Span;
 
 /// How a call ended, for its caller.
@@ -201,7 +201,7 @@ impl Gate {
         let snapshot = self.snapshot.load_full();
         let rulebook = &*snapshot.rulebook;
         let served = snapshot.servers.get(&call.server);
-        let mut shaped = rulebook.shape(call, served.and_then(|served| served.offer.as_deref()), Links::OnDisk);
+        let mut shaped = self.shape(&snapshot, call).await;
         let in_headers = served.map(|served| served.link.findings_in_headers(peer, rulebook));
         if let Some(findings) = in_headers.filter(|findings| !findings.is_empty()) {
             rulebook.assume_findings(&call.server, &mut shaped, findings.kinds());

@@ -8,7 +8,7 @@ use super::path::Ticket;
 use super::snapshot::Snapshot;
 use crate::admit::{Cleared, Handed, Handle, Witness};
 use crate::call::{Call, Caller, Code, Refusal};
-use crate::policy::{Links, Shaped};
+use crate::policy::Shaped;
 
 impl Gate {
     pub(super) async fn hand_over(
@@ -32,8 +32,8 @@ impl Gate {
             let message = "The gateway cannot record outcomes at the moment. Report it again later.";
             return Some(Err(Refusal::new(Code::JournalUnavailable, message)));
         };
-        let (handed, snapshot) = (handed?, self.snapshot.load());
-        let shaped = snapshot.shape(&handed.call);
+        let (handed, snapshot) = (handed?, self.snapshot.load_full());
+        let shaped = self.shape_settled(&snapshot, &handed.call).await;
         Some(Ok(snapshot.ticket(handed, shaped)))
     }
 
@@ -41,19 +41,14 @@ impl Gate {
         let mut handed = self.ledger.take_over(&call.caller, Handle::Announced(digest)).await.ok()??;
         Arc::make_mut(&mut call.caller).run.clone_from(&handed.call.caller.run);
         handed.open.witnessed_by(Witness::Gateway);
-        let snapshot = self.snapshot.load();
-        let (shaped, definition) = (snapshot.shape(call), snapshot.definition(&call.server, call.name()));
+        let snapshot = self.snapshot.load_full();
+        let (shaped, definition) = (self.shape(&snapshot, call).await, snapshot.definition(&call.server, call.name()));
         let cleared = handed.clear((call, &shaped), &snapshot.rulebook, definition, ANNOUNCEMENT)?;
         Some((cleared, snapshot.ticket(handed, shaped)))
     }
 }
 
 impl Snapshot {
-    pub(super) fn shape(&self, call: &Call) -> Shaped {
-        let offer = self.servers.get(&call.server).and_then(|served| served.offer.as_deref());
-        self.rulebook.shape(call, offer, Links::OnDisk)
-    }
-
     fn ticket(&self, Handed { open, decision, code, .. }: Handed, shaped: Shaped) -> Ticket {
         Ticket { call: open.call(), decision, code, open, shaped, rulebook: self.rulebook.clone(), claim: None }
     }

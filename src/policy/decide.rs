@@ -11,6 +11,7 @@ use jiff::Timestamp;
 
 use super::context::{Built, Gap};
 use super::rules::Rule;
+use super::shape::InnerPath;
 use super::{Cause, Resource, Rulebook, Run, Shaped, Verdict};
 use crate::call::text::excerpt;
 use crate::call::{Caller, Code, Decision, Effect, Refusal};
@@ -27,8 +28,10 @@ pub struct Facts<'a> {
 pub struct Pair<'a> {
     pub party: Arc<Entity>,
     pub resource: Arc<Entity>,
-    /// The folder in the call, when the resource is a path below it that a `forbid` names.
+    /// The folder in the call, when the resource is a path that the call reaches through it.
     pub folder: Option<&'a Resource>,
+    /// Set when the path was found in that folder, and not in a rule.
+    pub inner: Option<&'a InnerPath>,
     /// The rules whose scope fits.
     pub rules: Vec<&'a Rule>,
 }
@@ -101,34 +104,35 @@ impl Rulebook {
     fn hearing_with<'a>(&'a self, shaped: &'a Shaped, facts: &Facts<'_>, tried: &[usize]) -> Option<Hearing<'a>> {
         let action = self.directory.action(shaped.action.as_ref()?, shaped.effect)?;
         let parties = self.parties(&shaped.caller);
+        let inner_paths = shaped.inner_paths.iter().filter(|inner| !inner.is_for_log_only || !tried.is_empty());
+        let resources = shaped.resources.iter().map(|resource| (resource, None));
+        let resources = resources.chain(inner_paths.map(|inner| (&inner.path, Some(inner))));
         let resources: Vec<_> =
-            shaped.resources.iter().map(|resource| (resource, self.directory.resource(resource))).collect();
+            resources.map(|(resource, inner)| (resource, self.directory.resource(resource), inner)).collect();
         let mut pairs = Vec::with_capacity(parties.len() * resources.len());
         for party in &parties {
             let shelf = self.index.shelf(action, party);
             let concerns = |rule: &&Rule| rule.fits_principal(party) && rule.fits_action(action);
-            let mut add = |resource: Arc<Entity>, folder| {
+            let mut add = |resource: Arc<Entity>, folder, inner| {
                 let rules = self
                     .rules_at(&shelf.candidates(&resource))
                     .chain(self.log_only.at(tried.iter().copied()))
                     .filter(concerns)
                     .filter(|rule| rule.fits_resource(&resource))
                     .collect();
-                pairs.push(Pair { party: party.clone(), resource, folder, rules });
+                pairs.push(Pair { party: party.clone(), resource, folder, inner, rules });
             };
             let mut judged_below = BTreeSet::new();
-            for (resource, entity) in &resources {
-                add(entity.clone(), None);
-                for (path, forbids) in
-                    resource.as_folder().into_iter().flat_map(|folder| self.index.forbidden_below(folder))
-                {
-                    if self.rules_at(forbids).any(|rule| concerns(&rule)) && judged_below.insert(path) {
-                        add(self.directory.resource(&Resource::path(path.to_owned(), true)), Some(*resource));
-                    }
-                }
-                for (path, rule) in self.log_only.forbidden_below(resource, tried) {
-                    if concerns(&rule) && judged_below.insert(path) {
-                        add(self.directory.resource(&Resource::path(path.to_owned(), true)), Some(*resource));
+            for (resource, entity, inner) in &resources {
+                let folder = inner.map(|inner| &inner.folder);
+                add(entity.clone(), folder, *inner);
+                let enforced = resource.as_folder().into_iter().flat_map(|folder| self.index.named_below(folder));
+                let enforced = enforced.flat_map(|(path, rules)| self.rules_at(rules).map(move |rule| (path, rule)));
+                for (path, rule) in enforced.chain(self.log_only.named_below(resource, tried)) {
+                    if !judged_below.contains(path) && concerns(&rule) {
+                        judged_below.insert(path);
+                        let below = self.directory.resource(&Resource::path(path.to_owned(), true));
+                        add(below, folder.or(Some(*resource)), *inner);
                     }
                 }
             }
@@ -155,12 +159,22 @@ impl Rulebook {
     }
 }
 
+impl Pair<'_> {
+    fn advice(&self) -> &str {
+        self.inner.map_or("", |inner| &inner.advice)
+    }
+}
+
 impl Hearing<'_> {
     /// The permits that allow every pair, or the causes against.
     fn judge(&self, approved: bool) -> Result<Vec<String>, Vec<Cause>> {
         let context = OnceCell::new();
         let (mut permits, mut causes) = (BTreeSet::new(), Vec::new());
         for pair in &self.pairs {
+            // A caller that has no permit for a folder must not learn the names in it.
+            if pair.inner.is_some() && causes.iter().any(|cause: &Cause| cause.refusal.code == Code::NoPermit) {
+                continue;
+            }
             match self.satisfied(pair, approved, &context) {
                 Ok(rules) => match rules.into_iter().partition::<Vec<_>, _>(|rule| rule.is_forbid()) {
                     (forbids, _) if !forbids.is_empty() => causes.push(self.forbidden(pair, &forbids)),
@@ -257,11 +271,12 @@ impl Hearing<'_> {
 
     fn forbidden(&self, pair: &Pair<'_>, forbids: &[&Rule]) -> Cause {
         let message = format!(
-            "{} is forbidden to call {}, by {}.{}",
+            "{} is forbidden to call {}, by {}.{}{}",
             pair.party.uid(),
             self.subject(pair),
             named(forbids),
-            self.reasons(forbids)
+            self.reasons(forbids),
+            pair.advice()
         );
         Cause { refusal: Refusal::new(Code::Forbidden, message), policies: ids(forbids) }
     }
@@ -269,8 +284,13 @@ impl Hearing<'_> {
     /// A permit's `@reason` is given when its scope fits and its conditions do not hold.
     fn unpermitted(&self, pair: &Pair<'_>) -> Cause {
         let near: Vec<_> = pair.rules.iter().copied().filter(|rule| !rule.is_forbid()).take(3).collect();
-        let message =
-            format!("No policy permits {} to call {}.{}", pair.party.uid(), self.subject(pair), self.reasons(&near));
+        let message = format!(
+            "No policy permits {} to call {}.{}{}",
+            pair.party.uid(),
+            self.subject(pair),
+            self.reasons(&near),
+            pair.advice()
+        );
         Cause { refusal: Refusal::new(Code::NoPermit, message), policies: Vec::new() }
     }
 

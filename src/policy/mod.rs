@@ -1,5 +1,6 @@
 //! Shaping and deciding a call. The gateway and the offline commands share all of it.
 
+mod advice;
 pub mod careful;
 mod context;
 mod decide;

@@ -3,10 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Cause, Facts, Rulebook, Shaped, Verdict};
-use crate::call::{Code, Decision, Json};
-
-const UNREADABLE: &str = " What this command touches cannot be told without running it, so it is judged as touching \
-                          everything. Write its programs and paths out in full.";
+use crate::call::{Code, Decision};
 
 impl Rulebook {
     pub(super) fn decide_parts(&self, shaped: &Shaped, facts: Facts<'_>, tried: &[usize]) -> Verdict {
@@ -14,12 +11,10 @@ impl Rulebook {
         let (mut holds, mut permits) = (Vec::new(), BTreeSet::new());
         for part in &shaped.parts {
             let verdict = self.decide_with(part, facts, tried);
-            let is_dynamic = part.arguments.get("dynamic") == Some(&Json::Bool(true));
             let against = if verdict.decision == Decision::Hold { &mut holds } else { &mut denials };
             for mut cause in verdict.causes {
-                if is_dynamic && matches!(cause.refusal.code, Code::Forbidden | Code::NoPermit) {
-                    cause.refusal.message += UNREADABLE;
-                }
+                let advice = self.advice(part, &cause);
+                cause.refusal.message += advice;
                 if !against.contains(&cause) {
                     against.push(cause);
                 }

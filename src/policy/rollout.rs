@@ -24,13 +24,13 @@ impl LogOnly {
         positions.into_iter().filter_map(|position| self.rules.get(position))
     }
 
-    /// Each path below a folder that one of the `tried` forbids names, with that forbid.
-    pub fn forbidden_below<'a>(&'a self, resource: &Resource, tried: &[usize]) -> Vec<(&'a str, &'a Rule)> {
+    /// Each path below a folder that one of the `tried` rules may hold back, with that rule.
+    pub fn named_below<'a>(&'a self, resource: &Resource, tried: &[usize]) -> Vec<(&'a str, &'a Rule)> {
         let folder = resource.as_folder().filter(|_| !tried.is_empty());
-        let below = folder.into_iter().flat_map(|folder| self.index.forbidden_below(folder));
-        let named = below.flat_map(|(path, forbids)| {
-            let forbids = forbids.iter().copied().filter(|position| tried.binary_search(position).is_ok());
-            self.at(forbids).map(move |rule| (path, rule))
+        let below = folder.into_iter().flat_map(|folder| self.index.named_below(folder));
+        let named = below.flat_map(|(path, rules)| {
+            let rules = rules.iter().copied().filter(|position| tried.binary_search(position).is_ok());
+            self.at(rules).map(move |rule| (path, rule))
         });
         named.collect()
     }
@@ -79,11 +79,11 @@ impl Rulebook {
         for part in shaped.judged() {
             let action = part.action.as_ref().and_then(|action| self.directory.action(action, part.effect));
             let Some(action) = action else { continue };
-            for resource in &part.resources {
+            for resource in part.resources.iter().chain(part.inner_paths.iter().map(|inner| &inner.path)) {
                 let entity = self.directory.resource(resource);
                 found.extend(parties.iter().flat_map(|party| index.shelf(action, party).candidates(&entity)));
-                let below = resource.as_folder().into_iter().flat_map(|folder| index.forbidden_below(folder));
-                found.extend(below.flat_map(|(_, forbids)| forbids));
+                let below = resource.as_folder().into_iter().flat_map(|folder| index.named_below(folder));
+                found.extend(below.flat_map(|(_, rules)| rules));
             }
         }
         found.into_iter().collect()

@@ -1,19 +1,20 @@
 //! One version of a project, as the solver compares it.
 
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
-
-use cedar_policy_core::ast::EntityUID;
 
 use crate::call::Caller;
 use crate::catalog::{Action, Kind};
 use crate::config::Config;
-use crate::policy::rules::Rule;
+use crate::policy::rules::{ListedValues, Rule, RulePaths};
 use crate::policy::{Directory, Faults, Rulebook, Sources};
 
 pub struct Side {
     pub(super) rulebook: Rulebook,
     pub(super) sources: Sources,
     pub(super) directory: Directory,
+    /// By the id of a rule.
+    pub(super) named_paths: HashMap<String, BTreeSet<String>>,
     /// Whether its `forbid`s are invariants, which are held against calls but never refuse one themselves.
     pub(super) is_invariant: bool,
 }
@@ -45,7 +46,10 @@ impl Side {
     pub(super) fn compile(config: Arc<Config>, sources: Sources) -> Result<Self, Faults> {
         let rulebook = Rulebook::compile(config, &sources)?;
         let directory = Directory::load(&sources.entities, rulebook.schema(), rulebook.catalog())?;
-        Ok(Self { rulebook, sources, directory, is_invariant: false })
+        let listed = ListedValues::of(&directory);
+        let named_paths =
+            rulebook.rules().iter().map(|rule| (rule.id.clone(), RulePaths::of(rule, &listed).named)).collect();
+        Ok(Self { rulebook, sources, directory, named_paths, is_invariant: false })
     }
 
     pub(super) fn config(&self) -> &Config {
@@ -83,8 +87,8 @@ impl Side {
     }
 
     /// The paths for which a call on a folder above them is judged too, on account of this rule.
-    pub(super) fn paths_forbidden_by<'a>(&'a self, rule: &'a Rule) -> Vec<&'a EntityUID> {
-        rule.forbidden_paths(std::iter::once_with(|| self.directory.referenced_paths()).flatten())
+    pub(super) fn paths_named_by(&self, rule: &Rule) -> impl Iterator<Item = &str> {
+        self.named_paths.get(&rule.id).into_iter().flatten().map(String::as_str)
     }
 
     /// Whether paths in an action's arguments mean the same on both sides.

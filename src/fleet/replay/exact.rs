@@ -10,6 +10,7 @@ use crate::call::text::matches_stars;
 use crate::call::{Circumstance, Code, Effect, Json, Refusal};
 use crate::catalog::Kind;
 use crate::config::{Budget, Selector};
+use crate::policy::shape::UNCHECKED_FOLDER;
 use crate::policy::{Facts, Resource, Rulebook, Run, Shaped};
 use crate::workbench::recorded::Entry;
 
@@ -35,7 +36,7 @@ impl Doubt {
             Self::Defaults => "the rules read a default that the server had changed",
             Self::Seen => "the rules read `context.run.seen`, and its values were not recorded",
             Self::Claims => "the rules read a token's claims, which were not recorded",
-            Self::Disk => "it was refused for a protected path or a link, which may depend on the disk",
+            Self::Disk => "it depends on a protected path, a link or the files in a folder, which are on the disk",
             Self::Spending => "the rules count amounts of earlier calls that were not recorded",
             Self::Precheck => "the rules need a precheck whose values were not recorded",
             Self::History => "the rules read a run whose earlier calls are not at hand",
@@ -155,15 +156,21 @@ fn budgets<'a>(rulebook: &'a Rulebook, shaped: &'a Shaped) -> impl Iterator<Item
     shaped.caller.agents().filter_map(|agent| rulebook.config().agent(&agent.id).budget.as_ref())
 }
 
-/// A refusal that came from looking at the disk, which a replay does not do.
+/// A decision that would need a look at the disk, which a replay does not do.
 pub(super) fn rests_on_disk(shaped: &Shaped, decision: &Entry) -> bool {
-    let is_about_a_link = |message: &str| message.contains("where it leads") || message.contains("it leads to");
+    let is_about_the_disk = |message: &str| {
+        message.contains("where it leads")
+            || message.contains("it leads to")
+            || message.contains(UNCHECKED_FOLDER)
+            || message.contains("steps on the disk")
+    };
     let mut messages = decision.message.iter().chain(decision.causes.iter().map(|Refusal { message, .. }| message));
-    shaped.faults.is_empty()
-        && decision.codes().any(|code| {
-            code == Code::ProtectedPath
-                || (code == Code::InvalidArguments && messages.any(|text| is_about_a_link(text)))
-        })
+    shaped.lacks_folder_contents
+        || shaped.faults.is_empty()
+            && decision.codes().any(|code| {
+                code == Code::ProtectedPath
+                    || (code == Code::InvalidArguments && messages.any(|text| is_about_the_disk(text)))
+            })
 }
 
 /// Why the policies or budgets that apply to this call cannot judge it.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use cedar_policy_core::ast::{ActionConstraint, Entity, EntityUID};
 use foldhash::HashMap;
 
-use super::{Rule, entity_literals};
-use crate::policy::entities::{Directory, is_path};
+use super::{ListedValues, Rule, RulePaths};
+use crate::policy::entities::Directory;
 
 /// An entity that some scope names, or `ANY`.
 type Key = usize;
@@ -19,7 +19,12 @@ type Positions = Vec<usize>;
 pub struct Index {
     keys: HashMap<EntityUID, Key>,
     by_action_and_principal: HashMap<(Key, Key), HashMap<Key, Positions>>,
-    forbids_by_path: BTreeMap<String, Positions>,
+    /// The rules that may hold back each path.
+    by_named_path: BTreeMap<String, Positions>,
+    /// For each rule, what it says about paths.
+    pub paths: Vec<RulePaths>,
+    /// Whether any rule reads an attribute of a path.
+    pub tests_paths: bool,
     /// Whether any rule reads `context.run.repeats`.
     pub counts_repeats: bool,
     pub reads_claims: bool,
@@ -31,22 +36,10 @@ pub struct Shelf<'a> {
     by_resource: Vec<&'a HashMap<Key, Positions>>,
 }
 
-impl Rule {
-    /// The paths for which a call on a folder above them is judged too. Through an attribute, as in
-    /// `resource in principal.off_limits`, a `forbid` may name any of those that `entities.json` refers to.
-    pub fn forbidden_paths<'a>(&'a self, referenced: impl Iterator<Item = &'a EntityUID>) -> Vec<&'a EntityUID> {
-        if !self.is_forbid() {
-            return Vec::new();
-        }
-        let direct = entity_literals(self.policy.condition_ref()).map(|(uid, _)| uid).filter(|uid| is_path(uid));
-        direct.chain((self.reads.hops > 0).then_some(referenced).into_iter().flatten()).collect()
-    }
-}
-
 impl Index {
     pub fn new(rules: &[Rule], directory: &Directory) -> Self {
         let mut index = Self::default();
-        let referenced_paths = directory.referenced_paths();
+        let listed = ListedValues::of(directory);
         for (position, rule) in rules.iter().enumerate() {
             let principal = index.key(rule.principal_scope().get_euid().map(|uid| &**uid));
             let resource = index.key(rule.resource_scope().get_euid().map(|uid| &**uid));
@@ -63,9 +56,12 @@ impl Index {
                     .or_default()
                     .push(position);
             }
-            for path in rule.forbidden_paths(referenced_paths.iter().copied()) {
-                index.forbids_by_path.entry(path.eid().as_ref().to_owned()).or_default().push(position);
+            let paths = RulePaths::of(rule, &listed);
+            for path in &paths.named {
+                index.by_named_path.entry(path.clone()).or_default().push(position);
             }
+            index.tests_paths |= !paths.tests.is_empty();
+            index.paths.push(paths);
             index.reads_claims |= rule.reads.needs(&["claims"]);
             index.counts_repeats |= rule.reads.needs(&["run", "repeats"]);
         }
@@ -91,16 +87,16 @@ impl Index {
         Shelf { index: self, by_resource: pairs.filter_map(|pair| self.by_action_and_principal.get(&pair)).collect() }
     }
 
-    /// The paths below a folder that a `forbid` names, each with those forbids.
-    pub fn forbidden_below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a str, &'a [usize])> + use<'a> {
+    /// The paths below a folder that some rule may hold back, each with those rules.
+    pub fn named_below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a str, &'a [usize])> + use<'a> {
         let inside =
-            if self.forbids_by_path.is_empty() { String::new() } else { format!("{}/", folder.trim_end_matches('/')) };
+            if self.by_named_path.is_empty() { String::new() } else { format!("{}/", folder.trim_end_matches('/')) };
         let from_folder = self
-            .forbids_by_path
+            .by_named_path
             .range::<str, _>((std::ops::Bound::Excluded(inside.as_str()), std::ops::Bound::Unbounded));
         from_folder
             .take_while(move |(path, _)| path.starts_with(&inside))
-            .map(|(path, forbids)| (path.as_str(), forbids.as_slice()))
+            .map(|(path, rules)| (path.as_str(), rules.as_slice()))
     }
 }
 

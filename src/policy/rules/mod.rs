@@ -1,6 +1,7 @@
 //! The policies: parsed, validated and indexed.
 
 mod index;
+mod paths;
 mod reads;
 mod scope;
 mod validate;
@@ -10,6 +11,7 @@ use std::collections::HashMap;
 use cedar_policy_core::ast::{self, AnyId, EntityUID};
 use cedar_policy_core::parser::{Loc, parse_policyset_and_also_return_policy_text};
 pub(super) use index::Index;
+pub use paths::{ListedValues, RulePaths};
 pub use reads::Reads;
 pub(super) use validate::validate;
 

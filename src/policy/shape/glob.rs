@@ -1,6 +1,8 @@
 //! The paths that a shell pattern can stand for.
 
-use super::Links;
+use std::path::Path;
+
+use super::{Disk, Links};
 use crate::call::text::matches_stars;
 
 const WILD: [char; 4] = ['*', '?', '[', '{'];
@@ -44,8 +46,17 @@ impl<'a> Search<'a> {
         let key = format!("{pattern}/");
         let matches = match self.links {
             Links::Recorded(links) => links.iter().filter(|(from, _)| *from == key).map(|(_, to)| to.clone()).collect(),
-            Links::OnDisk if !pattern.contains("**") => self.on_disk(pattern).unwrap_or_else(|| vec!["/".to_owned()]),
-            _ => Vec::new(),
+            Links::OnDisk(disk) if !pattern.contains("**") => {
+                self.on_disk(disk, pattern).unwrap_or_else(|| vec!["/".to_owned()])
+            }
+            // Such a pattern often has too many matches, and then stands for its folder.
+            Links::OnDisk(disk) => {
+                let entries = self.entries;
+                let matches = self.on_disk(disk, pattern).unwrap_or_default();
+                self.entries = entries;
+                matches
+            }
+            Links::AsText => Vec::new(),
         };
         self.recorded.extend(matches.iter().map(|path| (key.clone(), path.clone())));
         if matches.is_empty() {
@@ -54,17 +65,44 @@ impl<'a> Search<'a> {
         matches.into_iter().map(|path| Some(path).filter(|path| path != "/")).collect()
     }
 
+    /// What `**/` stands for in zsh, and in Bash with or without `globstar`.
+    fn with_folders_below(&mut self, disk: &Disk, mut folders: Vec<String>) -> Option<Vec<String>> {
+        let mut pending = folders.clone();
+        while let Some(folder) = pending.pop() {
+            for entry in disk.entries(Path::new(&format!("{folder}/"))).into_iter().flatten() {
+                self.entries += 1;
+                let entry = entry.ok().filter(|_| self.entries <= MAX_ENTRIES)?;
+                let kind = entry.file_type().ok()?;
+                let path = format!("{folder}/{}", entry.file_name().to_str()?);
+                if kind.is_dir() {
+                    pending.push(path.clone());
+                }
+                if kind.is_dir() || kind.is_symlink() {
+                    folders.push(path);
+                }
+            }
+        }
+        Some(folders)
+    }
+
     /// With no match, a shell passes the pattern on as it is.
-    fn on_disk(&mut self, pattern: &str) -> Option<Vec<String>> {
+    fn on_disk(&mut self, disk: &Disk, pattern: &str) -> Option<Vec<String>> {
         let mut found = vec![String::new()];
         for name in pattern.split('/').filter(|name| !name.is_empty()) {
             if !name.contains(WILD) {
                 found.iter_mut().for_each(|path| *path = format!("{path}/{name}"));
                 continue;
             }
+            if name == "**" && !pattern.trim_end_matches('/').ends_with("**") && !pattern.contains('{') {
+                found = self.with_folders_below(disk, found)?;
+                continue;
+            }
+            if name.contains("**") {
+                return None;
+            }
             let stars = widened(name);
             for folder in std::mem::take(&mut found) {
-                for entry in std::fs::read_dir(format!("{folder}/")).into_iter().flatten() {
+                for entry in disk.entries(Path::new(&format!("{folder}/"))).into_iter().flatten() {
                     self.entries += 1;
                     let entry = entry.ok()?.file_name().into_string().ok().filter(|_| self.entries <= MAX_ENTRIES)?;
                     found.extend(matches_stars(&stars, &entry).then(|| format!("{folder}/{entry}")));

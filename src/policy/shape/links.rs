@@ -1,10 +1,10 @@
 //! Where a path really leads.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use unicode_normalization::UnicodeNormalization;
+use super::disk::{Disk, Probe, has_other_forms};
 
 const MAX_LINKS: usize = 40;
 const MAX_NAME_BYTES: usize = 255;
@@ -15,20 +15,34 @@ pub enum Links<'a> {
     /// Offline, a path is what it says.
     AsText,
     /// When serving, the file system is asked.
-    OnDisk,
+    OnDisk(&'a Disk),
     /// What the journal kept of an earlier call.
     Recorded(&'a [(String, String)]),
 }
 
 impl Links<'_> {
+    /// Whether the disk has left a question of this call unanswered.
+    pub(super) fn is_exhausted(self) -> bool {
+        matches!(self, Self::OnDisk(disk) if disk.is_exhausted())
+    }
+
+    /// Whether the call will be shaped again, on a thread that may block.
+    pub(super) fn would_block(self) -> bool {
+        matches!(self, Self::OnDisk(disk) if disk.would_block())
+    }
+
     /// Where an absolute path leads, if that is elsewhere.
     pub fn resolve(self, path: &str) -> Result<Option<String>, String> {
         match self {
             Self::AsText => Ok(None),
             Self::Recorded(links) => Ok(links.iter().find(|(from, _)| from == path).map(|(_, to)| to.clone())),
-            Self::OnDisk if exists_without_links(path) => Ok(None),
-            Self::OnDisk => {
-                let real = on_disk(Path::new(path))
+            Self::OnDisk(disk) => {
+                match disk.probe(path, false) {
+                    Probe::Found => return Ok(None),
+                    Probe::Missing if !has_other_forms(path) => return Ok(None),
+                    _ => {}
+                }
+                let real = on_disk(disk, Path::new(path))
                     .map_err(|error| format!("where it leads cannot be told ({})", error.kind()))?;
                 let real = real.into_os_string().into_string().map_err(|_| "it leads to a name that is not UTF-8")?;
                 Ok((real != path).then_some(real))
@@ -37,23 +51,8 @@ impl Links<'_> {
     }
 }
 
-/// The common case, in one question to the kernel and not one for each folder.
-#[cfg(target_os = "linux")]
-fn exists_without_links(path: &str) -> bool {
-    use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
-    let is_normal = path.split('/').skip(1).all(|name| !matches!(name, "" | "." | ".."));
-    is_normal
-        && !path.starts_with("/proc/")
-        && openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS).is_ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn exists_without_links(_: &str) -> bool {
-    false
-}
-
 /// Unlike `canonicalize`, this follows a link to a file that does not exist yet, as a write would.
-pub(super) fn on_disk(path: &Path) -> std::io::Result<PathBuf> {
+pub(super) fn on_disk(disk: &Disk, path: &Path) -> std::io::Result<PathBuf> {
     let steps = |path: &Path| -> Vec<OsString> {
         let steps = path.components().rev().filter(|step| matches!(step, Component::Normal(_) | Component::ParentDir));
         steps.map(|step| step.as_os_str().to_owned()).collect()
@@ -67,6 +66,7 @@ pub(super) fn on_disk(path: &Path) -> std::io::Result<PathBuf> {
             continue;
         }
         real.push(&name);
+        disk.spend(usize::from(missing == 0))?;
         // These lead to one place for the gateway and to another for the server. They are protected as they stand.
         if real == Path::new("/proc/self") || real == Path::new("/proc/thread-self") {
             return Ok(real);
@@ -95,7 +95,8 @@ pub(super) fn on_disk(path: &Path) -> std::io::Result<PathBuf> {
             }
             Err(error) if error.kind() == ErrorKind::InvalidInput => {}
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                match equivalent_entry(&real, &name) {
+                // The reference filesystem server takes a missing name for an entry in another Unicode form.
+                match disk.equivalent_entry(real.parent().unwrap_or(&real), &name)? {
                     Some(entry) => {
                         real.pop();
                         pending.push(entry);
@@ -109,15 +110,6 @@ pub(super) fn on_disk(path: &Path) -> std::io::Result<PathBuf> {
         }
     }
     Ok(real)
-}
-
-/// The reference filesystem server takes a missing name for an entry that is the same under Unicode normalisation.
-fn equivalent_entry(missing: &Path, name: &OsStr) -> Option<OsString> {
-    // These three are the only ASCII characters that another character normalises to.
-    let wanted: String =
-        name.to_str().filter(|name| !name.is_ascii() || name.contains(['K', ';', '`']))?.nfc().collect();
-    let mut entries = missing.parent()?.read_dir().ok()?.flatten().map(|entry| entry.file_name());
-    entries.find(|entry| entry != name && entry.to_str().is_some_and(|entry| entry.nfc().eq(wanted.chars())))
 }
 
 #[cfg(test)]
@@ -143,18 +135,19 @@ mod tests {
             ("cafe\u{301}/key", "secret/key"),
         ];
         for (path, real) in cases {
-            assert_eq!(on_disk(&top.join(path)).unwrap(), top.join(real), "{path}");
+            assert_eq!(on_disk(&Disk::blocking(), &top.join(path)).unwrap(), top.join(real), "{path}");
         }
-        assert!(on_disk(&top.join("loop")).is_err());
+        assert!(on_disk(&Disk::blocking(), &top.join("loop")).is_err());
 
-        let leads_to =
-            |path: &str| Links::OnDisk.resolve(&format!("{}/{path}", top.display())).unwrap().map(PathBuf::from);
+        let leads_to = |path: &str| {
+            Links::OnDisk(&Disk::blocking()).resolve(&format!("{}/{path}", top.display())).unwrap().map(PathBuf::from)
+        };
         assert_eq!(leads_to("secret/deep"), None);
         for other_spelling in ["relative", "secret/./deep", "secret//deep", "secret/deep/", "secret/deep/../deep"] {
             assert_eq!(leads_to(other_spelling), Some(top.join("secret/deep")), "{other_spelling}");
         }
         let past_a_long_name = top.join("n".repeat(300)).join("../relative");
-        assert_eq!(on_disk(&past_a_long_name).unwrap(), top.join("secret/deep"));
+        assert_eq!(on_disk(&Disk::blocking(), &past_a_long_name).unwrap(), top.join("secret/deep"));
     }
 
     #[test]
@@ -162,7 +155,8 @@ mod tests {
     fn a_thread_of_the_gateway_is_the_gateway() {
         let resolved = std::thread::spawn(|| {
             let thread = std::fs::read_link("/proc/thread-self").unwrap();
-            Links::OnDisk.resolve(&format!("/proc/{}/environ", thread.file_name().unwrap().display()))
+            Links::OnDisk(&Disk::blocking())
+                .resolve(&format!("/proc/{}/environ", thread.file_name().unwrap().display()))
         });
         assert_eq!(resolved.join().unwrap(), Ok(Some("/proc/self".to_owned())));
     }

@@ -1,29 +1,41 @@
 //! Shaping: finds the pinned tool, checks the arguments and derives the resources.
 
 mod bind;
+mod contents;
+mod disk;
+mod expand;
 mod filter;
 pub mod glob;
 pub mod host;
+mod ignore_files;
 mod links;
+pub mod macos;
 mod other;
 mod own_files;
 mod parts;
 pub mod patch;
 pub mod path;
+mod path_classes;
+mod path_test;
 mod platform;
+mod protect;
 mod resource;
 mod select;
 pub mod shell;
 pub(super) mod template;
+mod walk;
 
 use std::path::Path;
 use std::sync::Arc;
 
+pub use contents::{InnerPath, UNCHECKED_FOLDER};
+pub use disk::Disk;
 pub use filter::Filter;
 pub use host::PRIVATE_ENDINGS;
 pub use host::is_private_address;
 pub use links::Links;
 pub(super) use own_files::OwnFiles;
+pub use path_test::{PathTest, TextPattern};
 pub use platform::Platform;
 pub use resource::{Resource, normal_id};
 pub(super) use select::{nodes, selected};
@@ -50,11 +62,15 @@ pub struct Shaped {
     pub resources: Vec<Resource>,
     /// Each path that leads elsewhere through a link, and where it leads.
     pub links: Vec<(String, String)>,
+    /// The files and link targets inside its folders that it is judged for too.
+    pub inner_paths: Vec<InnerPath>,
+    /// Whether it was shaped from a record that may lack files which these rules would look for.
+    pub lacks_folder_contents: bool,
     /// Why the call is denied whatever the policies say.
     pub faults: Vec<Refusal>,
     /// The secrets in any part of the request.
     pub findings: Findings,
-    /// Whether it names toolgate's own files, or is an errand that would write. Log-only mode refuses these too.
+    /// Whether it names toolgate's own files or may do so unseen, or is an errand that would write. Log-only mode refuses these too.
     pub names_own_files: bool,
     /// Whether it continues a multi-round request.
     pub continues: bool,
@@ -69,6 +85,8 @@ pub struct Shaped {
     /// Whether it is to be given an earlier call's outcome.
     pub is_repeat: bool,
     rewritten: bool,
+    /// The bound paths that were not given in their normal form, if the call has a filter.
+    spelled_paths: Vec<String>,
     /// The bytes of the arguments as they were sent.
     pub size: usize,
 }
@@ -169,6 +187,16 @@ impl Rulebook {
         {
             shaped.faults.push(invalid(&cause));
         }
+        if links.is_exhausted() {
+            let cause = format!("looking up their paths takes over {} steps on the disk: name fewer", disk::MAX_STEPS);
+            shaped.faults.insert(0, invalid(&cause));
+            shaped.names_own_files = true;
+        } else if let Some(ground) = self.grounds.get(&call.server) {
+            self.expand_paths(&mut shaped, ground, if ground.is_local { links } else { Links::AsText });
+        }
+        if links.would_block() {
+            return shaped;
+        }
         if let Some(action) = shaped.action.as_ref().filter(|action| !call.caller.was_given(&action.id)) {
             let message = format!("The sub-agent `{}` was not given {}.", call.caller.name(), excerpt(&action.id));
             shaped.faults.push(Refusal::new(Code::NoPermit, message));
@@ -204,6 +232,8 @@ impl Rulebook {
             action: found.as_ref().ok().cloned(),
             resources: Vec::new(),
             links: Vec::new(),
+            inner_paths: Vec::new(),
+            lacks_folder_contents: false,
             faults: found.err().into_iter().collect(),
             findings: Findings::default(),
             names_own_files: false,
@@ -215,6 +245,7 @@ impl Rulebook {
             once: None,
             is_repeat: false,
             rewritten: false,
+            spelled_paths: Vec::new(),
         };
         let Some(ground) = self.grounds.get(&call.server) else { return shaped };
         let links = if ground.is_local { links } else { Links::AsText };
@@ -234,6 +265,9 @@ impl Rulebook {
         {
             shaped.names_own_files = breach.names_own_files;
             shaped.faults.insert(0, Refusal::new(Code::ProtectedPath, breach.message));
+        }
+        if ground.is_built_in && shaped.arguments.get("filter").is_some() {
+            shaped.spelled_paths = bound.paths.iter().filter_map(|(_, spelling)| spelling.clone()).collect();
         }
         shaped.rewritten = bound.rewrite(&mut shaped.arguments);
         if let Some(action) = &shaped.action {

@@ -3,13 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet};
-
 use super::bind::Bound;
 use super::links::on_disk;
+use super::protect::Protect;
 use super::resource::MAX_ID_BYTES;
 use super::select::{self, Place, Step};
-use super::{Ground, Links, Shaped, path};
+use super::{Disk, Ground, Links, Platform, Shaped, macos, path};
 use crate::call::text::{excerpt, prefix};
 use crate::call::{Call, Effect, Json, Target};
 use crate::config::{Config, OwnPath, Secrecy, is_built_in};
@@ -24,7 +23,7 @@ pub struct OwnFiles {
     holders: HashMap<String, Guard>,
     /// The length of the longest path in `own`.
     longest: usize,
-    patterns: GlobSet,
+    protect: Protect,
 }
 
 #[derive(Clone, Copy)]
@@ -38,21 +37,31 @@ pub struct Breach {
     pub names_own_files: bool,
 }
 
+impl Breach {
+    /// The first breach stays, unless a later one names toolgate's own files and it does not.
+    pub(super) fn keep_worst(worst: &mut Option<Self>, next: Option<Self>) {
+        let weight = |breach: &Option<Self>| breach.as_ref().map(|breach| breach.names_own_files);
+        if weight(&next) > weight(worst) {
+            *worst = next;
+        }
+    }
+}
+
+/// How a call touches a path.
+#[derive(Clone, Copy)]
+pub(super) struct PathAccess {
+    pub writes: bool,
+    pub recursive: bool,
+    pub platform: Platform,
+    /// Whether the path is on the gateway's machine.
+    pub is_local: bool,
+    pub is_built_in: bool,
+}
+
 impl OwnFiles {
     pub fn new(config: &Config, sources: &[PathBuf]) -> Result<Self, String> {
-        let patterns = config.protect.iter().map(|pattern| {
-            let anchored =
-                if pattern.as_str().starts_with(['/', '~']) || pattern.as_str().starts_with("**") { "" } else { "**/" };
-            let pattern = format!("{anchored}{}", pattern.as_str());
-            let pattern =
-                pattern.starts_with('~').then(|| path::as_a_program_reads(&pattern, "")).flatten().unwrap_or(pattern);
-            GlobBuilder::new(&pattern).literal_separator(true).case_insensitive(true).build()
-        });
-        let patterns = patterns
-            .collect::<Result<Vec<_>, _>>()
-            .and_then(GlobSet::new)
-            .map_err(|error| format!("protect: {error}"))?;
-        let mut files = Self { own: HashMap::new(), holders: HashMap::new(), longest: 0, patterns };
+        let protect = Protect::new(config).map_err(|error| format!("protect: {error}"))?;
+        let mut files = Self { own: HashMap::new(), holders: HashMap::new(), longest: 0, protect };
         for rules in sources.iter().filter(|_| config.file.is_some()) {
             files.guard(rules, "policies and schemas", false, false);
         }
@@ -68,13 +77,62 @@ impl OwnFiles {
 
     /// Later guards are stricter, and replace earlier ones.
     fn guard(&mut self, file: &Path, what: &'static str, against_reads: bool, holders_too: bool) {
-        let forms = [Some(file.to_owned()), on_disk(file).ok()];
+        let forms = [Some(file.to_owned()), on_disk(&Disk::blocking(), file).ok()];
         for form in forms.iter().filter_map(|form| path::absolute(form.as_ref()?.to_str()?, None).ok()) {
             self.holders.extend(
                 path::ancestors(&form).map(|folder| (folder.to_owned(), Guard { what, against_reads: holders_too })),
             );
             self.own.insert(form, Guard { what, against_reads });
         }
+    }
+
+    /// What it would breach to touch one normal path.
+    pub(super) fn check(&self, path: &str, access: PathAccess) -> Option<Breach> {
+        let mut worst = None;
+        if access.is_local {
+            worst = self.check_own(path, access);
+        }
+        if access.is_local && access.platform == Platform::Macos {
+            for own in self.own.keys() {
+                let holder = path::ancestors(own).next().filter(|_| macos::holds(path, own));
+                let respelled = macos::respell(path, own).or(holder.map(str::to_owned));
+                Breach::keep_worst(&mut worst, respelled.and_then(|path| self.check_own(&path, access)));
+            }
+        }
+        if worst.is_some() || !access.writes || !self.protect.matches(path, access) {
+            return worst;
+        }
+        let message = format!(
+            "`{}` matches a `protect` pattern, such as a harness's settings or git's hooks, and cannot be written.",
+            excerpt(path)
+        );
+        Some(Breach { message, names_own_files: false })
+    }
+
+    fn check_own(&self, path: &str, access: PathAccess) -> Option<Breach> {
+        let stands = |guard: &&Guard| access.writes || guard.against_reads;
+        let verb = if access.writes { "written" } else { "read" };
+        // Cut anywhere, even inside a character, it is still longer than every own path.
+        let start = prefix(path, self.longest + 4);
+        if let Some(Guard { what, .. }) =
+            [start].into_iter().chain(path::ancestors(start)).find_map(|path| self.own.get(path).filter(stands))
+        {
+            let message = format!("`{}` is part of toolgate's own {what}, and cannot be {verb}.", excerpt(path));
+            return Some(Breach { message, names_own_files: true });
+        }
+        let Guard { what, .. } = self.holders.get(path).filter(|guard| access.recursive && stands(guard))?;
+        // The binding of a built-in tool serves every program, so it must stay as it is.
+        let for_operator = match access.is_built_in {
+            true => "",
+            false => {
+                " If this tool does not reach into folders, the operator can bind its argument with `recursive: false`."
+            }
+        };
+        let message = format!(
+            "`{}` holds toolgate's own {what}, so it cannot be {verb} as a whole. Name something inside it.{for_operator}",
+            excerpt(path)
+        );
+        Some(Breach { message, names_own_files: false })
     }
 
     /// The worst that a call to a local server would do to a protected path.
@@ -197,7 +255,7 @@ impl Search<'_> {
 
     /// Checks every place that a server could take this text to mean. It may be of any length, since `./` and `..` shrink.
     fn check_spelling(&mut self, text: &str, recursive: bool) {
-        if self.is_settled() || !self.checked.insert((text.to_owned(), recursive)) {
+        if self.is_settled() || self.links.is_exhausted() || !self.checked.insert((text.to_owned(), recursive)) {
             return;
         }
         self.lookups += 1 + text.matches("/..").count();
@@ -230,34 +288,13 @@ impl Search<'_> {
         if self.is_settled() {
             return;
         }
-        let stands = |guard: &&Guard| self.writes || guard.against_reads;
-        let verb = if self.writes { "written" } else { "read" };
-        // Cut anywhere, even inside a character, it is still longer than every own path.
-        let start = prefix(path, self.files.longest + 4);
-        if let Some(Guard { what, .. }) =
-            [start].into_iter().chain(path::ancestors(start)).find_map(|path| self.files.own.get(path).filter(stands))
-        {
-            let message = format!("`{}` is part of toolgate's own {what}, and cannot be {verb}.", excerpt(path));
-            self.worst = Some(Breach { message, names_own_files: true });
-            return;
-        }
-        let message = match self.files.holders.get(path).filter(|guard| recursive && stands(guard)) {
-            Some(Guard { what, .. }) => format!(
-                "`{}` holds toolgate's own {what}, so it cannot be {verb} as a whole. Name something inside it. \
-                 If this tool does not reach into folders, the operator can bind its argument with `recursive: false`.",
-                excerpt(path)
-            ),
-            // A folder is protected when all that is in it is, or another could be moved into its place.
-            None if self.writes
-                && (self.files.patterns.is_match(path) || self.files.patterns.is_match(format!("{path}/\0"))) =>
-            {
-                format!(
-                    "`{}` matches a `protect` pattern, such as a harness's settings or git's hooks, and cannot be written.",
-                    excerpt(path)
-                )
-            }
-            None => return,
+        let access = PathAccess {
+            writes: self.writes,
+            recursive,
+            platform: Platform::CURRENT,
+            is_local: true,
+            is_built_in: self.ground.is_built_in,
         };
-        self.worst.get_or_insert(Breach { message, names_own_files: false });
+        Breach::keep_worst(&mut self.worst, self.files.check(path, access));
     }
 }

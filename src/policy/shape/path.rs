@@ -1,8 +1,50 @@
 //! Paths as text.
 
+use std::borrow::Cow;
+
 use super::resource::MAX_ID_BYTES;
 
 const MAX_DEPTH: usize = 128;
+
+/// What a policy can read of a `Path`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Attribute {
+    Path,
+    Name,
+    Extension,
+}
+
+impl Attribute {
+    pub const ALL: [Self; 3] = [Self::Path, Self::Name, Self::Extension];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|attribute| attribute.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Path => "path",
+            Self::Name => "name",
+            Self::Extension => "extension",
+        }
+    }
+
+    /// Its value for a path.
+    pub fn of(self, path: &str) -> Cow<'_, str> {
+        let text = self.text_in(path);
+        if self == Self::Extension { text.to_lowercase().into() } else { text.into() }
+    }
+
+    /// The end of a path that its value comes from.
+    pub fn text_in(self, path: &str) -> &str {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        match self {
+            Self::Path => path,
+            Self::Name => name,
+            Self::Extension => name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or_default().1,
+        }
+    }
+}
 
 /// The absolute form, without `.`, `..`, doubled slashes or a slash at the end. `base` stands for `~` too.
 pub fn absolute(path: &str, base: Option<&str>) -> Result<String, String> {
@@ -25,6 +67,19 @@ pub fn absolute(path: &str, base: Option<&str>) -> Result<String, String> {
         return Err(format!("a path may be at most {MAX_DEPTH} folders deep"));
     }
     Ok(normal)
+}
+
+pub fn is_normal(path: &str) -> bool {
+    absolute(path, None).is_ok_and(|normal| normal == path)
+}
+
+pub fn join(folder: &str, name: &str) -> String {
+    [folder.trim_end_matches('/'), "/", name].concat()
+}
+
+/// The rest of a normal path that is below the folder.
+pub fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
+    path.strip_prefix(folder.trim_end_matches('/'))?.strip_prefix('/').filter(|rest| !rest.is_empty())
 }
 
 /// What a server makes of any path from the root, however long or odd, when it does not ask the disk.

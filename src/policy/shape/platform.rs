@@ -1,8 +1,9 @@
-//! The operating system that opens a call's paths, and the spellings that it takes for one path.
+//! The operating system that opens a call's paths.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::macos;
 use crate::call::Json;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +17,14 @@ pub enum Platform {
 impl Platform {
     /// The platform that this program runs on.
     pub const CURRENT: Self = if cfg!(target_os = "macos") { Self::Macos } else { Self::Linux };
+
+    /// Equal for two normal paths that this platform takes for the same.
+    pub(super) fn key(self, path: &str) -> String {
+        match self {
+            Self::Linux => path.to_owned(),
+            Self::Macos => macos::key(path),
+        }
+    }
 
     /// Adds the platform to the arguments of a built-in tool that has paths. The default is left out.
     pub fn report(self, tool: &str, mut arguments: Value) -> Value {

@@ -95,12 +95,10 @@ impl Resource {
     pub fn attributes(&self) -> Vec<(&'static str, Value)> {
         let id = self.id.as_str();
         match &self.kind {
-            Kind::Path { .. } => {
-                let name = id.rsplit('/').next().unwrap_or_default();
-                let extension =
-                    std::path::Path::new(name).extension().and_then(|extension| extension.to_str()).unwrap_or_default();
-                vec![("path", id.into()), ("name", name.into()), ("extension", extension.to_lowercase().into())]
-            }
+            Kind::Path { .. } => path::Attribute::ALL
+                .into_iter()
+                .map(|attribute| (attribute.name(), (*attribute.of(id)).into()))
+                .collect(),
             Kind::Host { scheme, port, private } => {
                 vec![
                     ("name", id.into()),

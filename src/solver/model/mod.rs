@@ -182,21 +182,21 @@ impl Judge<'_> {
         effects.into_iter().filter(|(has_it, _)| !formula::is(has_it, false)).collect()
     }
 
-    /// The paths that a `forbid` names, each there when it is below a folder of the call, and those rules.
+    /// The paths that a rule may hold back, each there when it is below a folder of the call, and those rules.
     fn below<'r>(&'r self, rules: &[&'r Rule], touched: &[Touched]) -> Modelled<Vec<(Own, Vec<&'r Rule>)>> {
         let folders: Vec<_> =
             touched.iter().filter(|touched| touched.is_folder).map(|touched| &touched.entity).collect();
-        let mut forbidden = BTreeMap::<&str, Vec<_>>::new();
+        let mut named = BTreeMap::<&str, Vec<_>>::new();
         for rule in rules.iter().filter(|_| !folders.is_empty()) {
-            for path in self.side.paths_forbidden_by(rule) {
-                forbidden.entry(path.eid().as_ref()).or_default().push(*rule);
+            for path in self.side.paths_named_by(rule) {
+                named.entry(path).or_default().push(*rule);
             }
         }
-        let below = forbidden.into_iter().map(|(path, forbids)| {
+        let below = named.into_iter().map(|(path, naming)| {
             let is_there = value::some(&folders, |folder| {
                 Ok(all([folder.is_there.clone(), is_in_folder(&Expr::val(path), &folder.reference.id)?]))
             })?;
-            Ok((Own { is_there, ..Own::path(path) }, forbids))
+            Ok((Own { is_there, ..Own::path(path) }, naming))
         });
         below.collect()
     }

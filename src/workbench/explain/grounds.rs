@@ -21,7 +21,7 @@ pub struct Ground {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<String>,
     pub resource: String,
-    /// The folder in the call, when the resource is a path below it that a `forbid` names.
+    /// The folder in the call, when the resource is a path that the call reaches through it.
     pub inside: Option<String>,
     pub permitted_by: Vec<Examined>,
     pub forbidden_by: Vec<Examined>,

@@ -1,14 +1,18 @@
 //! Deciding only: AuthZEN, outcomes, hooks, and the OpenAPI document.
 
+mod advice;
 mod approvals;
 mod authzen;
 mod careful;
 mod cursor;
+mod disk;
 mod failures;
+mod folders;
 mod harnesses;
 mod offline;
 mod openapi;
 mod outcomes;
+mod platforms;
 mod projects;
 mod proxy;
 mod syntax;
@@ -98,4 +102,16 @@ fn events(records: &[Value]) -> Vec<&str> {
 
 fn last<'a>(records: &'a [Value], event: &str) -> &'a Value {
     records.iter().rfind(|record| record["event"] == event).unwrap()
+}
+
+/// Asks about a built-in tool as the hook would. Gives `allow`, or the reason.
+fn built_in(gateway: &Gateway, tool: &str, arguments: Value) -> String {
+    let request =
+        json!({"session": "session-1", "id": "call", "phase": "before", "tool": tool, "arguments": arguments});
+    let answer = gateway.post("/v1/hook", Some(KEY), request.to_string()).json;
+    if answer["decision"] == true {
+        "allow".to_owned()
+    } else {
+        answer["context"]["message"].as_str().unwrap().to_owned()
+    }
 }
