@@ -95,7 +95,7 @@ pub fn whole_arguments(given: &Raw) -> Raw {
 
 /// The values that `whole_arguments` removes for their place alone.
 pub fn hidden_values(given: &Raw) -> HiddenValues {
-    placed::remove_from_arguments(given.as_str()).map(|(_, hidden)| hidden).unwrap_or_default()
+    placed::remove_from_arguments(given.as_str()).map(|(clean, values)| values.hidden_in(&clean)).unwrap_or_default()
 }
 
 /// Removes all that `whole_arguments` does, and cuts what is too long.

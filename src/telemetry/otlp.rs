@@ -53,7 +53,11 @@ impl Signal {
     pub fn read(name: &'static str) -> anyhow::Result<Option<Self>> {
         let endpoint = setting(name, "ENDPOINT");
         let headers = setting(name, "HEADERS").map(|(_, headers)| headers).unwrap_or_default();
-        redact::register(secrets(&headers, endpoint.as_ref().map(|(_, url)| url.as_str())));
+        // They are in use until the process ends.
+        std::mem::forget(redact::register_in_use(
+            "collector",
+            secrets(&headers, endpoint.as_ref().map(|(_, url)| url.as_str())),
+        ));
 
         let exporter = format!("OTEL_{name}_EXPORTER");
         let is_on = match variable(&exporter).map(|value| value.to_ascii_lowercase()).as_deref() {

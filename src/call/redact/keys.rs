@@ -62,7 +62,8 @@ pub(super) const ANCHORS: &[&str] = &[
 const MAX_NAME_BYTES: usize = 128;
 
 /// Last words that mark a secret, but would match too much as mere endings, as in `bypass`.
-const LAST_WORDS: &[&str] = &["pass", "pw", "storepass", "keypass", "requirepass", "masterauth", "sshpass"];
+const LAST_WORDS: &[&str] =
+    &["pass", "pw", "passin", "passout", "storepass", "keypass", "requirepass", "masterauth", "sshpass"];
 const POSSIBLE_LAST_WORDS: &[&str] = &["key", "sig", "signature", "auth", "pat", "code"];
 /// Words that may follow a secret's name, as in `API_KEY_PROD`.
 const QUALIFIERS: &[&str] =

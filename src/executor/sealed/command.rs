@@ -103,8 +103,11 @@ impl Run<'_> {
         let Self { commands, tool, line } = self;
         let _permit = commands.room.acquire().await;
         let mut variables = Vec::new();
+        let mut in_use = Vec::new();
         for (name, credential) in &tool.credentials {
-            variables.push((name.clone(), credential.read().await?.into()));
+            let (value, hidden) = credential.read().await?;
+            variables.push((name.clone(), value.into()));
+            in_use.extend(hidden);
         }
         began_sending.store(true, Ordering::Relaxed);
         let (mut process, pipes) = commands.launcher.spawn(&tool.program, line.args, variables).await?;

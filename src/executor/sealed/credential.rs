@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use crate::call::redact::{self, InUse};
 use crate::config::{Config, Secret};
 use crate::executor::fault::Fault;
 
@@ -24,12 +25,19 @@ impl Credential {
     }
 
     /// A file that has gone fails the call: removing it is how a credential is withdrawn.
-    pub async fn read(&self) -> Result<String, Fault> {
+    /// The call keeps the `InUse` until it ends, since the file may change many times meanwhile.
+    pub async fn read(&self) -> Result<(String, Option<InUse>), Fault> {
         if matches!(self.secret, Secret::Value(_)) {
-            return Ok(self.first());
+            return Ok((self.first(), None));
         }
         let (secret, base) = (self.secret.clone(), self.base.clone());
-        let read = tokio::task::spawn_blocking(move || secret.read(&base)).await;
+        let read = tokio::task::spawn_blocking(move || {
+            let value = secret.read(&base)?;
+            let in_use =
+                redact::register_in_use(&secret.file(&base).unwrap_or(base).to_string_lossy(), [value.clone()]);
+            Ok((value, Some(in_use)))
+        })
+        .await;
         read.unwrap_or_else(|error| Err(error.into())).map_err(|error| unusable(&error))
     }
 }

@@ -104,6 +104,33 @@ fn each_carrier_puts_the_credential_in_its_place() {
 }
 
 #[test]
+fn a_credential_stays_redacted_while_its_call_lasts_however_often_its_file_changes() {
+    let released = std::sync::Arc::new(std::sync::Barrier::new(2));
+    let waiting = released.clone();
+    let api = Api::start(move |asked| {
+        let sent = asked.header("authorization").unwrap();
+        if sent.ends_with("the-slow-token") {
+            waiting.wait();
+        }
+        reply(200, "Content-Type: text/plain\r\n", sent)
+    });
+    let project = project(&api, &format!("credential: {{ file: token }}\n{GET}"));
+    project.write("token", "the-slow-token");
+    let gateway = project.serve();
+    let answer = std::thread::scope(|scope| {
+        let slow = scope.spawn(|| result(&gateway, "get", json!({})));
+        wait_until("the slow call", || !api.asked().is_empty());
+        for turn in 0..20 {
+            gateway.write("token", &format!("rotated-token-{turn}"));
+            result(&gateway, "get", json!({}));
+        }
+        released.wait();
+        slow.join().unwrap().to_string()
+    });
+    assert!(answer.contains("Bearer [redacted]"), "{answer}");
+}
+
+#[test]
 fn a_file_is_read_for_each_call_however_it_was_saved() {
     let api = Api::ok();
     let project = project(&api, &format!("credential: {{ file: keys/token }}\n{GET}"));

@@ -32,7 +32,7 @@ fn a_command_loses_its_passwords_and_nothing_else() {
         "command",
         r#"
         psql postgres://app:«PW»@db/shop -c 'select 1'
-        psql "postgresql://app:«pass/w#rd»@db:5432/shop?sslmode=require"
+        psql "postgresql://app:«p@ss/w#rd»@db:5432/shop?sslmode=require"
         redis-cli -u redis://:«swordfish»@cache:6379 ping
         git clone https://«a1b2c3d4e5f6a7b8c9d0»@git.example.com/a/b.git
         curl 'https://api.example.com/v1?user=ann&api_key=«abc»&page=2#top'
@@ -70,6 +70,11 @@ fn a_command_loses_its_passwords_and_nothing_else() {
         echo "DB_PASSWORD=«a;b&c»" >> .env
         printf 'HOST=db\nPASSWORD=«swordfish»\nPORT=1\n' > .env
         cat > .env <<'EOF'⏎HOST=db⏎DB_PASSWORD=«a;b&c(d»⏎EOF⏎TOKEN=«abc»;reboot
+        sqlplus scott/«swordfish»@db && npm config set //registry.example.com/:_authToken «swordfish»
+        echo «swordfish» | docker login --password-stdin; echo TOKEN=«abc» | sh
+        PASSWORD='«(Zq9abc»' SECRET=$'«a\tb»' TOKEN='«it'\''s»' make
+        curl -H "Authorization: Splunk «abc»" -H 'Cookie: a="«bcd»"; b=«cde»' https://a.example
+        kubectl apply -f - <<EOF⏎stringData:⏎  password: «swordfish»⏎EOF
         ./app -dsn 'app:«swordfish»@tcp(db:3306)/shop'
         "#,
     );
@@ -87,6 +92,9 @@ fn no_command_is_hidden_as_a_password() {
         TOKEN=«abc»;reboot
         TOKEN=«abc»&&./evil.sh|sh
         TOKEN= rm -rf x
+        bash <<EOF⏎TOKEN=«abc»;reboot⏎EOF
+        PASSWORD="`rm -rf "x"`" make
+        echo reboot | sh # --password-stdin
         sh -c "TOKEN=«abc»;reboot"
         ssh host "TOKEN=«abc»;rm -rf x"
         grep "PASSWORD=" .env; rm -rf x; echo "done"
@@ -137,6 +145,7 @@ fn a_file_loses_its_passwords_and_nothing_else() {
         spring.datasource.password=«swordfish»⏎//registry.example.com/:_authToken=«abc123»
         Server=db;Uid=app;Pwd=«swordfish»;Database=shop
         machine a.example login ann password «swordfish»
+        db:5432:shop:app:«swordfish»⏎requirepass «swordfish»⏎password: '«it''s»'⏎PASSWORD=«`Zq9»
         ENV API_TOKEN «abc»
         db = connect(user="app", password="«swordfish»")⏎os.environ["API_KEY"] = "«abc»"
         headers = {"Authorization": "Bearer «abc»"}
@@ -153,7 +162,8 @@ fn source_code_and_prose_stay_as_they_are() {
         password = os.environ["DB_PASSWORD"]⏎token = get_token()⏎secret = args.secret⏎token = None
         self.token = token⏎self.password = value⏎password = new_password⏎api_key = cfg.s3.api_key
         connect(user=user, password=password, token=env["T"], secret=load(), max_tokens=5)
-        connect(⏎    password=pw,⏎    token=self.token,⏎)
+        connect(⏎    password=pw,⏎    token=self.token⏎)
+        f(⏎    secret=None):⏎    token = make(request,⏎    password = b""⏎  "token": None}⏎["passwd:shell"]
         def login(password: str, token: Optional[str] = None):⏎    password: str = field()⏎    if token == "abc":
         let token = lexer.next();⏎    token: Token,⏎    password: String,⏎    secret: &'a str,⏎Token::Word => 1,
         const token = await fetchToken();⏎  password: string;⏎  token: process.env.TOKEN,⏎  credentials: 'include',
@@ -197,11 +207,59 @@ fn the_search_takes_linear_time() {
         "-ptoken",
         "token: token ",
         ";pwd=$",
+        "echo a|",
+        "echo \"",
+        "thin:a/",
+        "Authorization: A ",
+        "token='a''",
     ];
     for (piece, key) in pieces.into_iter().flat_map(|piece| [(piece, "command"), (piece, "content")]) {
-        let text = format!("mysql {} last", piece.repeat(40_000));
+        let text = format!("mysql {} | last", piece.repeat(40_000));
         assert!(stored(&json!({ key: text }))[key].as_str().unwrap().ends_with("last"), "{piece}");
     }
+}
+
+#[test]
+fn a_password_in_a_command_refuses_nothing_and_only_its_approver_sees_it() {
+    let policy = format!(
+        "{PERMIT_ALL} forbid (principal, action, resource == Program::\"mysql\") unless {{ context.approved }};
+        forbid (principal, action, resource == Program::\"curl\");"
+    );
+    let config = "allow_writes: true\nservers: { harness: { builtin: true } }";
+    let mut gateway = Project::new(config, &policy).env("TOOLGATE_LOG", "trace").serve();
+    let mut replies = String::new();
+    for (tool, key, text, code) in [
+        ("Bash", "command", format!("PGPASSWORD={PASSWORD} psql postgres://app:{PASSWORD}@db"), 0),
+        (
+            "Bash",
+            "command",
+            format!("curl -H 'Authorization: Bearer {PASSWORD}' https://a.example/?token={PASSWORD}"),
+            2,
+        ),
+        ("Write", "content", format!("HOST=db\nDB_PASSWORD={PASSWORD}\n"), 0),
+        ("Bash", "command", format!("mysql -p{PASSWORD} shop"), 2),
+    ] {
+        let mut input = json!({ key: text });
+        if tool == "Write" {
+            input["file_path"] = json!(gateway.beside("home").join(".env"));
+        }
+        let event = json!({
+            "session_id": "s", "cwd": gateway.beside("home"), "hook_event_name": "PreToolUse",
+            "tool_name": tool, "tool_input": input,
+        });
+        let file = gateway.beside("event");
+        std::fs::write(&file, event.to_string()).unwrap();
+        let output =
+            gateway.command(&["hook", "claude-code"]).stdin(std::fs::File::open(file).unwrap()).output().unwrap();
+        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert_eq!(output.status.code() == Some(0) && !said.contains("deny"), code == 0, "{text}: {said}");
+        replies += &said;
+    }
+    let id = recorded(&gateway, 1, "held", "approval")[0].as_str().unwrap().to_owned();
+    assert!(gateway.run(&["approvals", "show", &id]).stdout.contains(&format!("mysql -p{PASSWORD} shop")));
+    let replay: Value = serde_json::from_str(&gateway.run(&["replay", "--format", "json"]).stdout).unwrap();
+    assert_eq!([&replay["flipped"], &replay["inexact"]], [0, 3], "{replay}");
+    assert_nowhere(&mut gateway, &replies, &[PASSWORD]);
 }
 
 #[test]

@@ -1,10 +1,11 @@
 //! The values that were taken out of a call's arguments, so that nothing derived from them is recorded either.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use foldhash::HashSet;
 
 use crate::call::Raw;
 use crate::call::redact::detector::marked;
@@ -67,7 +68,7 @@ impl std::fmt::Debug for HiddenValues {
 
 /// The values that a walk over the arguments has removed so far.
 #[derive(Default)]
-pub(super) struct Collected {
+pub struct Collected {
     pieces: HashSet<Piece>,
     distinctive: BTreeSet<String>,
 }
@@ -85,7 +86,7 @@ impl Collected {
     }
 
     /// Takes the distinctive values out of the rest of `clean` too.
-    pub fn finish(mut self, mut clean: String) -> (String, HiddenValues) {
+    pub fn remove_repeats(&self, mut clean: String) -> String {
         if !self.distinctive.is_empty()
             && let Ok(values) =
                 AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&self.distinctive)
@@ -93,12 +94,17 @@ impl Collected {
             let remove = |text: &str| marked(text, values.find_iter(text).map(|it| it.range()).collect());
             clean = tokens::map_values(&clean, remove).unwrap_or(clean);
         }
+        clean
+    }
+
+    /// The values, given the arguments as they are recorded.
+    pub fn hidden_in(mut self, clean: &str) -> HiddenValues {
         if !self.pieces.is_empty() {
             each_piece(clean.as_bytes(), |_, _, piece| {
                 self.pieces.remove(&piece);
             });
         }
-        (clean, HiddenValues((!self.pieces.is_empty()).then(|| Arc::new(self.pieces))))
+        HiddenValues((!self.pieces.is_empty()).then(|| Arc::new(self.pieces)))
     }
 }
 

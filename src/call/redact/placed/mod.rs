@@ -11,6 +11,7 @@ use std::ops::Range;
 
 pub use hidden::HiddenValues;
 
+use self::hidden::Collected;
 use self::options::{Credential, Programs};
 use super::MARK;
 use super::detector::marked;
@@ -41,10 +42,10 @@ pub(super) fn remove_from_strings(json: &str) -> Option<String> {
 }
 
 /// The JSON without such values and those under secret keys, and what was taken out of it.
-pub(super) fn remove_from_arguments(json: &str) -> Option<(String, HiddenValues)> {
-    let mut values = hidden::Collected::default();
+pub(super) fn remove_from_arguments(json: &str) -> Option<(String, Collected)> {
+    let mut values = Collected::default();
     let clean = Walk { reads_keys: true, removed: &mut |value| values.add(value) }.json(json, MAX_EMBEDDING)?;
-    Some(values.finish(clean))
+    Some((values.remove_repeats(clean), values))
 }
 
 fn spans(text: &str, syntax: Syntax) -> Vec<Range<usize>> {

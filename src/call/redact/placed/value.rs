@@ -50,6 +50,10 @@ const KEYWORDS: &[&str] = &[
     "lambda",
     "pass",
     "redacted",
+    "if",
+    "option",
+    "options",
+    "flag",
 ];
 
 /// They show that several words are a sentence or an expression.
@@ -98,6 +102,8 @@ pub(super) fn bare_end(text: &[u8], mut at: usize, stops: impl Fn(&[u8]) -> bool
 
 /// What stands inside the quotes that open at `start`, and the end of the closing one.
 pub(super) fn quoted(text: &[u8], start: usize) -> Option<(Range<usize>, usize)> {
+    // As in Bash's `$'…'` and Python's `b"…"`.
+    let start = start + usize::from(matches!(text.get(start..)?, [b'$', b'\'', ..] | [b'b' | b'r', b'"' | b'\'', ..]));
     let quote: &[u8] = match text.get(start..)? {
         [b'"', ..] => b"\"",
         [b'\'', ..] => b"'",
@@ -108,6 +114,9 @@ pub(super) fn quoted(text: &[u8], start: usize) -> Option<(Range<usize>, usize)>
     loop {
         match text.get(at..)? {
             [] => return None,
+            // YAML and SQL double a quote inside a string, and a shell steps out of the string for it.
+            [b'\'', b'\'', next, ..] if quote == b"'" && at > start + 1 && *next != b'\'' => at += 2,
+            [b'\'', b'\\', b'\'', b'\'', ..] if quote == b"'" => at += 4,
             rest if rest.starts_with(quote) => return Some((start + quote.len()..at, at + quote.len())),
             [b'\\', ..] if quote != b"'" => at += 2,
             _ => at += 1,
@@ -117,7 +126,8 @@ pub(super) fn quoted(text: &[u8], start: usize) -> Option<(Range<usize>, usize)>
 
 /// Whether a value that starts so is an expansion, a template or a pattern, or was removed already.
 pub(super) fn starts_reference(rest: &[u8]) -> bool {
-    let starts = ["$(", "${", "`", "{{", "#{", "<%", ".*", ".+", "[^", "(", "|", "\\$", "\\w", "\\S", " ", MARK];
+    let starts =
+        ["$(", "${", "{{", "#{", "<%", ".*", ".+", "[^", "(.", "([", "(?", "(\\", "\\$", "\\w", "\\S", " ", MARK];
     starts.iter().any(|start| rest.starts_with(start.as_bytes()))
 }
 
@@ -125,7 +135,7 @@ pub(super) fn starts_reference(rest: &[u8]) -> bool {
 pub(super) fn literal_part(text: &[u8], span: Range<usize>) -> Option<Range<usize>> {
     let whole = text.get(span.clone()).filter(|whole| !starts_reference(whole))?;
     let has_blank = whole.iter().any(u8::is_ascii_whitespace);
-    let has_backticks = memchr::memchr_iter(b'`', whole).nth(1).is_some();
+    let has_backticks = has_blank || memchr::memchr_iter(b'`', whole).nth(1).is_some();
     let starts_code = |at: &usize| match whole.get(*at..) {
         Some([b'$', b'(' | b'{', ..]) => true,
         Some([b'`', ..]) => has_backticks,
@@ -134,7 +144,7 @@ pub(super) fn literal_part(text: &[u8], span: Range<usize>) -> Option<Range<usiz
         _ => false,
     };
     let value = whole.get(..(0..whole.len()).find(starts_code).unwrap_or(whole.len()))?;
-    let is_literal = value.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
+    let is_literal = (value.iter().any(u8::is_ascii_alphanumeric) || (value.len() > 3 && !value.is_ascii()))
         && !(has_blank && value.len() > MAX_PHRASE_BYTES)
         && !is_any_of(value, KEYWORDS)
         && !is_placeholder(value)
@@ -148,7 +158,11 @@ fn is_placeholder(value: &[u8]) -> bool {
             let is_mixed = name.iter().any(u8::is_ascii_lowercase) && name.iter().any(u8::is_ascii_digit);
             !is_mixed && name.iter().all(|byte| is_name_byte(*byte) || b"$:/@".contains(byte))
         }
-        [b'{', .., b'}'] | [b'<', .., b'>'] | [b'[', .., b']'] | [b'%', .., b'%'] | [b'%', _] => true,
+        [b'{', .., b'}'] | [b'<', .., b'>'] | [b'[', .., b']'] | [b'%', .., b'%'] | [b'%', _] => {
+            ![u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit]
+                .iter()
+                .all(|class| value.iter().any(class))
+        }
         _ => value.len() >= 3 && value.iter().all(|byte| byte.eq_ignore_ascii_case(&b'x')),
     }
 }
@@ -168,17 +182,17 @@ pub(super) fn is_code(name: &[u8], separator: u8, text: &[u8], span: Range<usize
     let end = run_end(text, start, |byte| byte.is_ascii_alphanumeric() || b"_.:!?".contains(&byte));
     let (path, rest) = (text.get(start..end).unwrap_or_default(), text.get(end..).unwrap_or_default());
     if let [b'(' | b'[' | b'<' | b'{', inside @ ..] = rest {
-        return inside.trim_ascii_end().len() <= 1 || inside.iter().take(128).any(|byte| b")]>}\"'".contains(byte));
+        return inside.len() <= 1
+            || inside.ends_with(b",")
+            || inside.iter().take(128).any(|byte| b")]>}\"'".contains(byte));
     }
     let after = text.get(end..span.end).unwrap_or_default();
-    let is_listed = matches!(after, [b',' | b';']);
+    let is_listed = !after.is_empty() && after.iter().all(|byte| b",;:)]}".contains(byte));
     if !after.is_empty() && !is_listed {
         // Words with hyphens or slashes are prose.
         return !is_alone && after.iter().all(|byte| byte.is_ascii_alphabetic() || b"-/.,".contains(byte));
     }
-    let mut segments = path.split(|byte| matches!(byte, b'.' | b':'));
-    let (first, last) = (segments.next().unwrap_or_default(), segments.next_back());
-    if last.is_some_and(|last| keys::kind_of(last).is_some() || is_any_of(first, SETTINGS_OBJECTS)) {
+    if is_setting(path) {
         return true;
     }
     if path.iter().any(u8::is_ascii_digit) {
@@ -186,7 +200,7 @@ pub(super) fn is_code(name: &[u8], separator: u8, text: &[u8], span: Range<usize
     }
     let is_variable = || {
         let has_words = path.contains(&b'_') || path.iter().any(u8::is_ascii_uppercase);
-        last.is_some() || (has_words && keys::kind_of(path).is_some())
+        path.contains(&b'.') || path.contains(&b':') || (has_words && keys::kind_of(path).is_some())
     };
     let repeats_name = name.len().checked_sub(path.len()).and_then(|at| name.get(at..));
     !is_alone
@@ -194,6 +208,13 @@ pub(super) fn is_code(name: &[u8], separator: u8, text: &[u8], span: Range<usize
         || name.starts_with(b"self.")
         || (repeats_name.is_some_and(|end| end.eq_ignore_ascii_case(path)) && (separator == b'=' || name == path))
         || (separator == b'=' && is_variable())
+}
+
+/// Whether a dotted name is where a program keeps a secret, as in `self.token` or `config.db`.
+pub(super) fn is_setting(path: &[u8]) -> bool {
+    let mut segments = path.split(|byte| matches!(byte, b'.' | b':'));
+    let (first, last) = (segments.next().unwrap_or_default(), segments.next_back());
+    last.is_some_and(|last| keys::kind_of(last).is_some() || is_any_of(first, SETTINGS_OBJECTS))
 }
 
 /// The rest of a line, if that is a pass phrase of several words.
@@ -219,8 +240,14 @@ pub(super) fn cookies(text: &[u8], mut at: usize) -> (Vec<Range<usize>>, usize) 
         if name_end == at || text.get(name_end) != Some(&b'=') {
             return (values, at);
         }
-        let end = bare_end(text, name_end + 1, ends_word);
-        values.extend(literal_part(text, name_end + 1..end));
+        let bare = || {
+            let end = bare_end(text, name_end + 1, ends_word);
+            (name_end + 1..end, end)
+        };
+        let starts_with_letter =
+            |(inside, _): &(Range<usize>, usize)| text.get(inside.start).is_some_and(u8::is_ascii_alphanumeric);
+        let (value, end) = quoted(text, name_end + 1).filter(starts_with_letter).unwrap_or_else(bare);
+        values.extend(literal_part(text, value));
         if text.get(end) != Some(&b';') {
             return (values, end);
         }

@@ -97,9 +97,12 @@ impl Api {
         headers.extend(self.headers.clone());
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json, */*;q=0.8"));
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))));
-        let proof = match &self.credential {
-            Some((source, carrier)) => Some(proof(carrier, source.read().await?).map_err(|error| unusable(&error))?),
-            None => None,
+        let (proof, _in_use) = match &self.credential {
+            Some((source, carrier)) => {
+                let (secret, in_use) = source.read().await?;
+                (Some(proof(carrier, secret).map_err(|error| unusable(&error))?), in_use)
+            }
+            None => (None, None),
         };
         let mut redirects = 0;
         began_sending.store(true, Ordering::Relaxed);

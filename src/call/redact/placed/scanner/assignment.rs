@@ -1,5 +1,7 @@
 //! The value in `NAME=VALUE` or `NAME: VALUE`.
 
+use std::ops::Range;
+
 use super::Line;
 use crate::call::redact::keys::NameKind;
 use crate::call::redact::placed::Syntax;
@@ -43,7 +45,7 @@ impl Line<'_> {
             }
             return self.text.get(span.clone()).is_some_and(fits).then(|| self.take(span, end))?;
         }
-        let scheme_end = self.after_scheme(start).filter(|_| kind == NameKind::Authorization);
+        let scheme_end = (kind == NameKind::Authorization).then(|| self.after_scheme(start)).flatten();
         start = scheme_end.unwrap_or(start);
         if kind == NameKind::Cookie
             && let Some(end) = self.take_cookies(start)
@@ -55,7 +57,7 @@ impl Line<'_> {
         if starts_line && kind == NameKind::Secret && matches!(self.rest(start), b"|" | b"|-" | b">" | b">-") {
             self.carried.block_indent = Some(self.first);
         }
-        if start < self.read_up_to || value::starts_reference(self.rest(start)) {
+        if start < self.read_up_to || self.rest(start).starts_with(b"|") || value::starts_reference(self.rest(start)) {
             return None;
         }
         if starts_line
@@ -74,18 +76,22 @@ impl Line<'_> {
         let is_last_of_list =
             whole_end.is_none() && self.text.get(start..end).is_some_and(|it| it.len() > 1 && it.ends_with(b","));
         let span = start..end - usize::from(is_last_of_list);
-        // `f(password=password)` and `token=env["T"]` are code, and `PASSWORD=swordfish` never is.
-        let may_be_code = if is_tight {
-            let is_argument = self.before(end).ends_with(b",")
-                || matches!(self.rest(end).first(), Some(b')' | b'(' | b'"' | b'\''))
-                    && self.rest(end).first() != self.quote.as_ref();
-            let is_expression = self.text.get(span.clone()).is_some_and(|it| it.contains(&b'(') || it.contains(&b'['));
-            (is_argument || is_expression) && !is_in_query && !name.starts_with(b"-") && assignment.has_lower_case()
-        } else {
-            scheme_end.is_none()
-        };
+        let may_be_code =
+            if is_tight { !is_in_query && self.may_be_argument(assignment, &span) } else { scheme_end.is_none() };
         let is_code = may_be_code && value::is_code(name, separator, self.text, span.clone(), whole_end.is_some());
         (!is_code && self.text.get(span.clone()).is_some_and(fits)).then(|| self.take(span, end))?
+    }
+
+    /// `f(password=password)` and `token=env["T"]` may be code, and `PASSWORD=swordfish` never is.
+    fn may_be_argument(&self, assignment: &Assignment<'_>, span: &Range<usize>) -> bool {
+        let given = self.text.get(span.clone()).unwrap_or_default();
+        let next = self.rest(span.end).first().filter(|next| Some(*next) != self.quote.as_ref());
+        let has_punctuation = matches!(next, Some(b',' | b'(' | b')' | b'"' | b'\''))
+            || given.ends_with(b",")
+            || given.iter().any(|byte| b"([)".contains(byte));
+        (has_punctuation || value::is_setting(given))
+            && assignment.has_lower_case()
+            && !assignment.name.starts_with(b"-")
     }
 
     /// The end of a value that may hold punctuation, since it and its name fill a line of a file, a string, or a field
@@ -120,7 +126,13 @@ impl Line<'_> {
     fn after_scheme(&self, start: usize) -> Option<usize> {
         let end = run_end(self.text, start, |byte| byte.is_ascii_alphabetic());
         let next = after_blanks(self.text, end);
-        (next > end && is_any_of(self.text.get(start..end)?, SCHEMES)).then_some(next)
+        let word = self.text.get(start..end).filter(|_| next > end)?;
+        // Any other scheme has a capital, and only the credential after it.
+        let is_other = || {
+            let after = self.rest(bare_end(self.text, next, ends_word));
+            word.first().is_some_and(u8::is_ascii_uppercase) && matches!(after, [] | [b'"' | b'\'' | b'\\', ..])
+        };
+        (is_any_of(word, SCHEMES) || is_other()).then_some(next)
     }
 
     fn take_cookies(&mut self, start: usize) -> Option<usize> {

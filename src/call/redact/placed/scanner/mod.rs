@@ -17,11 +17,16 @@ use super::value::{self, after_blanks, bare_end, ends_word, is_any_of, is_name_b
 use crate::call::redact::keys::{self, NameKind};
 
 /// After these words a name is followed by its value without `=`, as in `aws configure set`, or `ENV` in a Dockerfile.
-const SETTERS: &[&str] = &["set", "setx", "setenv", "ENV"];
+const SETTERS: &[&str] = &["set", "config", "setx", "setenv", "ENV"];
+
+/// What shows a line of `.pgpass`, which is `HOST:PORT:DATABASE:USER:PASSWORD`.
+const PGPASS_PORT: &str = ":5432:";
+/// Options with which a program reads a secret from a pipe.
+const PIPE_READERS: &[&str] = &["--password-stdin", "--with-token", "sudo -S"];
 
 /// A line without any of these holds nothing to remove.
 static ANCHORS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-    let others = ["://", "@tcp(", "@unix(", "bearer", "identified"];
+    let others = ["://", "@tcp(", "@unix(", "bearer", "identified", "thin:", "sqlplus", "sudo -S", PGPASS_PORT];
     let anchors = keys::ANCHORS.iter().copied().chain(options::anchors()).chain(others);
     AhoCorasick::builder().ascii_case_insensitive(true).build(anchors).ok()
 });
@@ -30,7 +35,7 @@ static ANCHORS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
 pub(super) fn find(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
     let anchor_in = |text: &[u8]| ANCHORS.as_ref().map_or(Some(0), |anchors| Some(anchors.find(text)?.start()));
     let (mut all, mut carried, mut start) = (Vec::new(), Carried::default(), 0);
-    let mut file_end: Option<&[u8]> = None;
+    let mut delimiter_ahead: Option<&[u8]> = None;
     if syntax == Syntax::Command && anchor_in(text).is_none() {
         return all;
     }
@@ -41,10 +46,10 @@ pub(super) fn find(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
             rest = text.get(start..).unwrap_or_default();
         }
         let line = rest.get(..memchr(b'\n', rest).unwrap_or(rest.len())).unwrap_or_default();
-        let own_syntax = if file_end.is_some() { Syntax::Data } else { syntax };
-        file_end = match file_end {
+        let own_syntax = if delimiter_ahead.is_some() { Syntax::Data } else { syntax };
+        delimiter_ahead = match delimiter_ahead {
             Some(delimiter) => Some(delimiter).filter(|delimiter| line.trim_ascii() != *delimiter),
-            None => written_file_end(line).filter(|_| syntax == Syntax::Command),
+            None => data_end(line).filter(|_| syntax == Syntax::Command),
         };
         let found = Line::new(line.trim_ascii_end(), own_syntax, &mut carried).scan();
         all.extend(found.into_iter().map(|span| start + span.start..start + span.end));
@@ -53,12 +58,14 @@ pub(super) fn find(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
     all
 }
 
-/// The delimiter of a here-document that the line writes to a file.
-fn written_file_end(line: &[u8]) -> Option<&[u8]> {
+/// The delimiter of a here-document that the line opens, unless a shell may run it.
+fn data_end(line: &[u8]) -> Option<&[u8]> {
     let operator = memmem::find(line, b"<<")?;
     let start = run_end(line, operator + 2, |byte| b"- \"'\\".contains(&byte));
-    let writes = line.split(|byte| !is_name_byte(*byte)).any(|word| is_any_of(word, &["cat", "tee"]));
-    line.get(start..run_end(line, start, is_name_byte)).filter(|delimiter| writes && !delimiter.is_empty())
+    let is_run = line
+        .split(|byte| !is_name_byte(*byte))
+        .any(|word| is_any_of(word, &["sh", "bash", "zsh", "dash", "ssh", "su", "eval"]));
+    line.get(start..run_end(line, start, is_name_byte)).filter(|delimiter| !is_run && !delimiter.is_empty())
 }
 
 /// What one line tells about the next.
@@ -129,6 +136,7 @@ impl<'a> Line<'a> {
         if self.carried.block_indent.is_some() && !self.rest(indent).contains(&b' ') {
             return Vec::from_iter(value::literal_part(self.text, indent..self.text.len()));
         }
+        self.pgpass_entry();
         let mut at = 0;
         loop {
             at = match self.rest(at) {
@@ -197,7 +205,13 @@ impl<'a> Line<'a> {
             [b'=', ..] => (b'=', 1),
             [b':', b' ' | b'\t' | b'"' | b'\'' | b'\\', ..] => (b':', 1),
             // Without a space it is a header, or else a part of an ARN or of `${NAME:-default}`.
-            [b':', ..] if name_quote.is_some() || matches!(self.previous, b"-H" | b"--header") => (b':', 1),
+            [b':', ..] if closed > span.end || self.is_header(name, name_quote.is_some()) => (b':', 1),
+            [b'/', ..] if matches!(self.previous, b"thin" | b"sqlplus") => {
+                // Oracle's `USER/PASSWORD@DATABASE`.
+                let end =
+                    bare_end(self.text, next + 1, |rest| ends_word(rest) || matches!(rest.first(), Some(b'@' | b'/')));
+                return self.rest(end).starts_with(b"@").then(|| self.take(next + 1..end, end))?;
+            }
             [b'>', ..] if next == span.end && self.before(span.start).ends_with(b"<") => {
                 kind().filter(|kind| *kind != NameKind::Possible)?;
                 let end = run_end(self.text, next + 1, |byte| byte != b'<');
@@ -225,6 +239,34 @@ impl<'a> Line<'a> {
         end
     }
 
+    fn is_header(&self, name: &[u8], is_after_quote: bool) -> bool {
+        let has_capital = name.first().is_some_and(u8::is_ascii_uppercase);
+        matches!(self.previous, b"-H" | b"--header")
+            || is_any_of(name, &["authorization", "cookie"])
+            || (name.contains(&b'-') && (is_after_quote || has_capital))
+    }
+
+    /// `echo X | docker login --password-stdin`.
+    fn piped_secret(&mut self, start: usize) -> Option<usize> {
+        let (span, end) = self.word(start);
+        // The word is looked at again if it is no secret.
+        self.read_up_to = start;
+        let reader = self.rest(after_blanks(self.text, end)).strip_prefix(b"|")?;
+        let reader = reader.get(..run_end(reader, 0, |byte| !b";&|#".contains(&byte)))?;
+        let reads_secret = PIPE_READERS.iter().any(|option| memmem::find(reader, option.as_bytes()).is_some());
+        (reads_secret && !self.text.get(span.clone())?.contains(&b' ')).then(|| self.take(span, end))?
+    }
+
+    fn pgpass_entry(&mut self) {
+        let mut fields = self.text.splitn(5, |byte| *byte == b':');
+        if let (Some(b"5432"), Some(password)) = (fields.nth(1), fields.nth(2))
+            && self.syntax == Syntax::Data
+            && !self.text.contains(&b' ')
+        {
+            self.take(self.text.len() - password.len()..self.text.len(), 0);
+        }
+    }
+
     /// `-pX`, `--token X` and `-u USER:PASSWORD`. `--token=X` is an assignment.
     fn option(&mut self, name: Range<usize>) -> Option<usize> {
         // The start of an attached value is enough to tell what the option is.
@@ -247,16 +289,20 @@ impl<'a> Line<'a> {
 
     /// SQL's `PASSWORD 'x'` and `IDENTIFIED BY 'x'`, `Bearer x`, `set NAME x`, and a line of `.netrc`.
     fn after_keyword(&mut self, name: &[u8], start: usize) -> Option<usize> {
+        if name == b"echo" || (name == b"-n" && self.previous == b"echo") {
+            return self.piped_secret(start);
+        }
         let is_bearer = name == b"Bearer";
         let is_sql = name.eq_ignore_ascii_case(b"password")
             || (name.eq_ignore_ascii_case(b"by")
                 && (is_any_of(self.previous, &["identified"]) || self.previous.ends_with(b"_password")));
         let is_netrc =
             name == b"password" && (self.text.starts_with(b"machine ") || self.rest(self.first).starts_with(b"login "));
+        let is_directive = matches!(name, b"requirepass" | b"masterauth" | b"_authToken");
         let is_set = SETTERS.iter().any(|setter| setter.as_bytes() == self.previous)
             && (name.contains(&b'_') || name.contains(&b'.') || !name.iter().any(u8::is_ascii_lowercase))
             && keys::kind_of(name) == Some(NameKind::Secret);
-        if !(is_bearer || is_netrc || is_set || (is_sql && self.rest(start).starts_with(b"'"))) {
+        if !(is_bearer || is_netrc || is_set || is_directive || (is_sql && self.rest(start).starts_with(b"'"))) {
             return None;
         }
         let (span, end) = self.word(start);
@@ -312,8 +358,11 @@ impl<'a> Line<'a> {
         let is_port = url
             .get(user_end + 1..authority_end(user_end))
             .is_none_or(|port| port.iter().all(u8::is_ascii_digit) || port.starts_with(b"$"));
-        let first_at = memchr(b'@', url)?;
-        let end = authority_end(if has_password && !is_port { first_at.max(user_end) } else { 0 });
+        // A web address has `@` in its path too often for the last one to end a password.
+        let is_web = memmem::find(self.previous, b"http").is_some();
+        let before_query = url.get(..memchr(b'?', url).unwrap_or(url.len()))?;
+        let sign = memrchr(b'@', before_query).filter(|_| !is_web).or_else(|| memchr(b'@', url))?;
+        let end = authority_end(if has_password && !is_port { sign.max(user_end) } else { 0 });
         let at = memrchr(b'@', url.get(..end)?)?;
         let colon = if has_password { user_end.min(at) } else { at };
         self.found.extend(value::user_and_password(self.text, start..start + at, start + colon));
