@@ -119,8 +119,8 @@ SAME = {
     "enum": conditions("refund", 'context.input.currency == "EUR"', 'context.input.currency != "USD"'),
     "a folder inside": conditions("read", 'resource in Path::"/a"', 'resource in [Path::"/a", Path::"/a/b"]'),
     "an exception or a forbid": rules(
-        permit("read", 'resource in Path::"/a" && !(resource in Path::"/a/keys")'),
         permit("read", 'resource in Path::"/a"') + forbid("read", 'resource in Path::"/a/keys"'),
+        permit("read", 'resource in Path::"/a" && !(resource in Path::"/a/keys")'),
     ),
     "path attribute": conditions(
         "read", 'resource in Path::"/a"', 'resource.path == "/a" || resource.path like "/a/*"'

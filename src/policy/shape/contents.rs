@@ -167,7 +167,7 @@ impl FolderUse<'_> {
         } else if is_built_in_read {
             format!(
                 " Leave it out, as with `grep --exclude={name}` (`--exclude-dir` for a folder) or the glob `!{name}`. \
-                 Plain `rg` skips hidden and ignored files. Or name only the files and folders that you need."
+                 Plain `rg` skips hidden and ignored files. Or search only the kinds of file or the folders that you need."
             )
         } else {
             " Name only the files and folders inside that you need.".to_owned()

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 
 use super::bind::MAX_RESOURCES;
 use super::contents::{FolderUse, InnerPath};
+use super::filter::Matcher;
 use super::own_files::{Breach, PathAccess};
-use super::{Filter, Ground, Links, PathTest, Platform, Resource, Shaped, ignore_files, invalid, macos, path};
+use super::{Filter, Ground, Links, PathTest, Platform, Resource, Shaped, ignore_files, invalid, macos, path, walk};
 use crate::call::text::excerpt;
 use crate::call::{Code, Effect, Json, Refusal};
 use crate::catalog::Action;
@@ -107,6 +108,7 @@ impl<'a> PathExpansion<'a> {
         }
         if looks_inside {
             for part in parts.iter_mut() {
+                self.protect_key_files(part);
                 self.add_contents(part, false)?;
             }
             if self.rulebook.log_only.index.tests_paths {
@@ -134,6 +136,28 @@ impl<'a> PathExpansion<'a> {
         Breach::keep_worst(&mut self.breach, self.rulebook.own_files.check(path, access));
     }
 
+    /// A folder that holds one of toolgate's keys can be read only with a filter that leaves the key out.
+    fn protect_key_files(&mut self, part: &Shaped) {
+        let (Links::OnDisk(disk), Some(action), Effect::Read) = (self.links, &part.action, part.effect) else { return };
+        let rulebook = self.rulebook;
+        let named = part.resources.iter().filter(|resource| !is_anywhere(part, resource));
+        for folder in named.filter_map(Resource::as_folder) {
+            for file in rulebook.own_files.key_files().iter().filter(|file| path::below(file, folder).is_some()) {
+                let filter = self.filter_of(part, action).unwrap_or_default();
+                let matcher = Matcher::new(&filter, folder, &part.spelled_paths);
+                if walk::opens_file(disk, folder, file, &matcher).unwrap_or(true) {
+                    let message = format!(
+                        "`{}` holds `{}`, one of toolgate's own keys, which cannot be read. \
+                         Leave that file out, or name something else inside the folder.",
+                        excerpt(folder),
+                        excerpt(file)
+                    );
+                    Breach::keep_worst(&mut self.breach, Some(Breach { message, names_own_files: false }));
+                }
+            }
+        }
+    }
+
     fn rules(&self, part: &Shaped, with_log_only: bool) -> Vec<(&'a Rule, &'a RulePaths)> {
         let rulebook = self.rulebook;
         let mut rules = rulebook.rules_on_paths(part, rulebook.rules(), &rulebook.index);
@@ -151,8 +175,7 @@ impl<'a> PathExpansion<'a> {
         if !(self.rulebook.index.tests_paths || follows_links || is_for_log_only) {
             return Ok(());
         }
-        let filter =
-            if is_built_in { given.map(|given| self.given_filter(given, part)) } else { usual_filter(&action) };
+        let filter = self.filter_of(part, &action);
         if filter.as_ref().is_some_and(|filter| filter.max_depth == Some(0)) {
             return Ok(());
         }
@@ -220,15 +243,19 @@ impl<'a> PathExpansion<'a> {
         }
     }
 
-    fn given_filter(&self, given: &Json, part: &Shaped) -> Filter {
-        let mut filter: Filter = given.to_raw().decode().unwrap_or_default();
+    /// `None` stands for every file.
+    fn filter_of(&self, part: &Shaped, action: &Action) -> Option<Filter> {
+        if !(self.ground.is_built_in && is_built_in(&action.name)) {
+            return usual_filter(action);
+        }
+        let mut filter: Filter = part.arguments.get("filter")?.to_raw().decode().ok()?;
         filter.base = filter.base.or_else(|| part.arguments.get("cwd").and_then(Json::as_str).map(str::to_owned));
         // A line such as `!.env` in an ignore file also brings back a hidden file.
         if self.writes_ignore_file && filter.ignore_files {
             filter.ignore_files = false;
             filter.skip_hidden = false;
         }
-        filter
+        Some(filter)
     }
 
     fn add_macos_spellings(&self, part: &mut Shaped) -> Result<(), String> {

@@ -23,6 +23,8 @@ pub struct OwnFiles {
     holders: HashMap<String, Guard>,
     /// The length of the longest path in `own`.
     longest: usize,
+    /// Keys and credentials. The config is not among them, since most searches of its project would open it.
+    key_files: Vec<String>,
     protect: Protect,
 }
 
@@ -61,12 +63,17 @@ pub(super) struct PathAccess {
 impl OwnFiles {
     pub fn new(config: &Config, sources: &[PathBuf]) -> Result<Self, String> {
         let protect = Protect::new(config).map_err(|error| format!("protect: {error}"))?;
-        let mut files = Self { own: HashMap::new(), holders: HashMap::new(), longest: 0, protect };
+        let mut files =
+            Self { own: HashMap::new(), holders: HashMap::new(), longest: 0, key_files: Vec::new(), protect };
         for rules in sources.iter().filter(|_| config.file.is_some()) {
             files.guard(rules, "policies and schemas", false, false);
         }
         for OwnPath { path, what, secrecy } in config.own_paths() {
             files.guard(&path, what, secrecy != Secrecy::Public, secrecy == Secrecy::SecretFolder);
+            if secrecy == Secrecy::SecretFile && config.file.as_ref() != Some(&path) {
+                let real = on_disk(&Disk::blocking(), &path).ok();
+                files.key_files.extend(real.and_then(|real| real.into_os_string().into_string().ok()));
+            }
         }
         for process in ["self", "thread-self", &std::process::id().to_string()] {
             files.own.insert(format!("/proc/{process}"), Guard { what: "process", against_reads: true });
@@ -84,6 +91,11 @@ impl OwnFiles {
             );
             self.own.insert(form, Guard { what, against_reads });
         }
+    }
+
+    /// By their real paths.
+    pub(super) fn key_files(&self) -> &[String] {
+        &self.key_files
     }
 
     /// What it would breach to touch one normal path.

@@ -97,6 +97,24 @@ pub(super) fn walk(
     Ok(())
 }
 
+/// Whether a walk would open one file, which is found without reading any folder. Both paths are real ones.
+pub(super) fn opens_file(disk: &Disk, folder: &str, file: &str, matcher: &Matcher) -> io::Result<bool> {
+    disk.spend(1)?;
+    let mut steps: Vec<_> = path::ancestors(file).take_while(|above| *above != folder).collect();
+    steps.reverse();
+    steps.push(file);
+    if steps.len() > matcher.max_depth || !Path::new(file).exists() {
+        return Ok(false);
+    }
+    for step in steps {
+        let ignore_files = if matcher.obeys_ignore_files { IgnoreFiles::above(disk, Path::new(step))? } else { None };
+        if !matcher.opens(step, step != file, ignore_files.as_deref().map(|files| (files, PathBuf::from(step)))) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 /// `None` for a folder that has gone, or that someone other than the root's owner keeps closed, as `lost+found` is.
 fn entries_of<'a>(
     disk: &'a Disk,

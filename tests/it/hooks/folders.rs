@@ -116,6 +116,27 @@ fn a_search_is_judged_for_the_files_that_its_filter_opens() {
 }
 
 #[test]
+fn each_search_tool_is_judged_for_the_files_that_it_opens() {
+    let project = tree(&format!("{PERMIT_ALL} {NO_ENV}"), &["app/.env", "app/main.rs", ".git/HEAD"]);
+    project.write("../work/.gitignore", ".env\n");
+    let gateway = project.serve();
+    let cases = [
+        ("claude-code", "Grep", json!({"pattern": "KEY", "glob": ".env"}), "no-env"),
+        ("claude-code", "Grep", json!({"pattern": "KEY", "glob": "*.rs app/.e*"}), "no-env"),
+        ("claude-code", "Grep", json!({"pattern": "KEY"}), "allow"),
+        ("cursor", "Grep", json!({"pattern": "KEY", "type": "rust"}), "allow"),
+        ("gemini", "grep_search", json!({"pattern": "KEY"}), "no-env"),
+        ("gemini", "grep_search", json!({"pattern": "KEY", "include_pattern": "*.rs"}), "allow"),
+        ("gemini", "read_many_files", json!({"include": ["app"]}), "no-env"),
+        ("gemini", "read_many_files", json!({"include": ["app/**/*.rs"]}), "allow"),
+    ];
+    for (harness, tool, input, wanted) in cases {
+        let verdict = gateway.before(harness, tool, input.clone());
+        assert!(verdict.contains(wanted), "{tool} {input}: {verdict}");
+    }
+}
+
+#[test]
 fn a_link_in_a_folder_counts_when_the_search_follows_it() {
     let gateway = workshop("", "").serve();
     assert_eq!(search(&gateway, "src", json!({})), "allow");
@@ -149,6 +170,22 @@ fn a_servers_tool_is_judged_for_the_files_in_a_folder_unless_it_only_lists() {
     assert!(
         !is_refused("grep", "docs") && !is_refused("list_directory", "app") && !is_refused("directory_tree", "app")
     );
+}
+
+#[test]
+fn a_search_does_not_open_toolgates_own_keys() {
+    let project = tree(PERMIT_ALL, &["src/main.rs", ".git/HEAD"]);
+    project.write("../work/conf/token", "token-of-the-api");
+    let api = "{ http: { url: 'http://127.0.0.1:9', credential: { file: ../work/conf/token }, tools: { get: { path: /a } } } }";
+    project.write_config(&format!("{CODER}\nservers: {{ harness: {{ builtin: true }}, api: {api} }}"));
+    let gateway = project.serve();
+    for filter in [Value::Null, json!({"ignore_files": true})] {
+        assert!(search(&gateway, ".", filter).contains("toolgate's own keys"));
+    }
+    gateway.write("../work/.gitignore", "conf/\n");
+    for filter in [json!({"ignore_files": true}), json!({"include": ["*.rs"]}), json!({"max_depth": 1})] {
+        assert_eq!(search(&gateway, ".", filter), "allow");
+    }
 }
 
 #[test]
