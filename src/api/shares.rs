@@ -150,7 +150,7 @@ mod tests {
 
     /// Every place that this caller can get.
     fn greedy(shares: &Arc<Shares>, agent: &str, user: Option<&str>) -> Vec<Place> {
-        let party = |id: &str| Party { id: id.to_owned(), groups: Vec::new() };
+        let party = |id: &str| Party::new(id, Vec::new());
         let (caller, limits) = (
             Caller::new(party(agent), user.map(party)),
             Limits { requests: 96.try_into().unwrap(), ..Limits::default() },

@@ -41,6 +41,15 @@ pub struct Party {
     pub id: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub groups: Vec<String>,
+    /// Whether it is the subject of a token that has no claim for groups. It may then be in more than `groups`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_groups_claim: bool,
+}
+
+impl Party {
+    pub fn new(id: impl Into<String>, groups: Vec<String>) -> Self {
+        Self { id: id.into(), groups, no_groups_claim: false }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,7 +74,7 @@ impl Caller {
 
     /// The one caller of a gateway that has no credentials configured.
     pub fn local() -> Self {
-        Self::new(Party { id: "local".to_owned(), groups: Vec::new() }, None)
+        Self::new(Party::new("local", Vec::new()), None)
     }
 
     /// Moves the caller to a run that it names.

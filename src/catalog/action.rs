@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use super::{Careful, Definition, Record};
+use super::{Careful, Catalog, Definition, Record};
 use crate::call::{Effect, Json, text};
 use crate::config::{Binding, CommandTool, Rate, Remember, Routes, Selector, Server};
 
@@ -141,6 +141,13 @@ impl Action {
         let required = self.bindings.iter().filter(|(_, binding)| !binding.optional);
         let unbound = self.bindings.is_empty().then(|| self.unbound_type());
         required.map(|(_, binding)| binding.entity_type.as_str()).chain(unbound).collect()
+    }
+
+    /// Whether its server may take two ids of this type for the same when they differ only in case.
+    pub fn ignores_case_of(&self, type_name: &str) -> bool {
+        let mut bindings = self.bindings.iter().map(|(_, binding)| binding);
+        !Catalog::DERIVED_TYPES.contains(&type_name)
+            && bindings.any(|binding| binding.entity_type.as_str() == type_name && !binding.case_sensitive)
     }
 
     fn unbound_type(&self) -> &'static str {

@@ -80,6 +80,9 @@ pub struct Binding {
     /// For a `Path`: the argument that holds the folder which a relative value starts from.
     #[serde(default)]
     pub relative_to: Option<String>,
+    /// For a type of your own: whether the server tells ids apart that differ only in case.
+    #[serde(default)]
+    pub case_sensitive: bool,
 }
 
 /// An entity made from the same value as its child.
@@ -110,6 +113,9 @@ impl Binding {
         let is_built_in = |entity_type: &EntityType| matches!(entity_type.as_str(), "Path" | "Host");
         if !is_path && (self.relative_to.is_some() || !self.recursive) {
             return Err("`relative_to` and `recursive` go with the type `Path`");
+        }
+        if self.case_sensitive && is_built_in(&self.entity_type) {
+            return Err("`case_sensitive` goes with types of your own");
         }
         match &self.parent {
             Some(parent) if is_built_in(&self.entity_type) || is_built_in(&parent.entity_type) => {
@@ -142,6 +148,7 @@ impl<'de> Deserialize<'de> for Binding {
                     template: None,
                     parent: None,
                     relative_to: None,
+                    case_sensitive: false,
                 })
             }
 

@@ -29,6 +29,9 @@ pub struct Issuer {
     pub prefix: String,
     #[serde(default)]
     pub claims: ClaimNames,
+    /// What it means when a token has no claim for groups.
+    #[serde(default)]
+    pub missing_groups: MissingGroups,
     /// Claims without which a token is refused.
     #[serde(default)]
     pub required_claims: Vec<String>,
@@ -56,6 +59,25 @@ impl Issuer {
     }
 }
 
+/// What it means when a token has no claim for groups.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum MissingGroups {
+    /// The caller may be in any group, so a forbid on a group applies to it.
+    #[default]
+    Unknown,
+    /// A machine is in no group. A user may be in any.
+    NoneForMachines,
+    /// The caller is in no group.
+    None,
+}
+
+impl MissingGroups {
+    pub fn are_unknown(self, is_user: bool) -> bool {
+        self == Self::Unknown || (self == Self::NoneForMachines && is_user)
+    }
+}
+
 /// Which claim says what. A nested claim has a dotted name.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -64,7 +86,7 @@ pub struct ClaimNames {
     pub agent: Option<String>,
     /// By default `sub`.
     pub user: Option<String>,
-    /// By default `groups`. When this is set, a user's token must have the claim.
+    /// By default `groups`. When this is set, a user's token must have the claim, unless `missing_groups` is `none`.
     pub groups: Option<String>,
     /// By default `scope` and `scp`.
     pub scopes: Option<OneOrMany>,

@@ -249,13 +249,13 @@ impl Config {
         let listed = self.agents.get(agent);
         let groups = listed.map(|agent| agent.groups.clone()).unwrap_or_default();
         Caller::new(
-            Party { id: agent.to_owned(), groups },
+            Party::new(agent, groups),
             listed.and_then(|agent| agent.user.as_deref()).map(|user| self.user(user)),
         )
     }
 
     pub fn user(&self, name: &str) -> Party {
-        Party { id: name.to_owned(), groups: self.users.get(name).map(|user| user.groups.clone()).unwrap_or_default() }
+        Party::new(name, self.users.get(name).map(|user| user.groups.clone()).unwrap_or_default())
     }
 
     /// The configured secrets whose variables are set.

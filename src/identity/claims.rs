@@ -73,7 +73,8 @@ impl Token<'_> {
         let chain = chain.iter().map(|name| self.agent(name)).collect::<Result<Vec<_>, _>>()?;
         let mut user = user.map(|user| self.config.user(&self.prefixed(&user)));
         let subject = user.as_mut().unwrap_or(&mut agent);
-        subject.groups.extend(groups.iter().map(|group| self.prefixed(group)));
+        subject.no_groups_claim = groups.is_none();
+        subject.groups.extend(groups.iter().flatten().map(|group| self.prefixed(group)));
         subject.groups.sort_unstable();
         subject.groups.dedup();
         for acting in std::iter::once(&agent).chain(&chain) {
@@ -153,7 +154,8 @@ impl Token<'_> {
         auth0 || entra || keycloak
     }
 
-    fn groups(&self, has_user: bool) -> Result<Vec<&str>, String> {
+    /// Absent when the token does not say.
+    fn groups(&self, has_user: bool) -> Result<Option<Vec<&str>>, String> {
         let mapped = self.issuer.claims.groups.as_deref();
         let claim = mapped.unwrap_or("groups");
         let is_elsewhere = self.claims.get("_claim_names").is_some_and(|names| names.get(claim).is_some())
@@ -164,8 +166,8 @@ impl Token<'_> {
                 .to_owned());
         }
         match self.list(claim)? {
-            None if mapped.is_some() && has_user => Err(lacks(claim)),
-            groups => Ok(groups.unwrap_or_default()),
+            None if mapped.is_some() && has_user && self.issuer.missing_groups.are_unknown(true) => Err(lacks(claim)),
+            groups => Ok(groups),
         }
     }
 

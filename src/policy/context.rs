@@ -7,6 +7,7 @@ use cedar_policy_core::ast::{Context, Entity, EntityUID, ExtensionFunction, Part
 use cedar_policy_core::extensions::Extensions;
 use smol_str::SmolStr;
 
+use super::rules::CALLED_SERVER;
 use super::{Facts, Run, Shaped};
 use crate::call::Json;
 use crate::catalog::{Catalog, Record, Type};
@@ -71,8 +72,9 @@ impl Built {
         Self { members, gaps: builder.gaps, claims }
     }
 
-    pub fn context(&self, approved: bool) -> Context {
+    pub fn context(&self, approved: bool, server: &EntityUID) -> Context {
         let mut members = self.members.clone();
+        members.insert(SmolStr::new_static(CALLED_SERVER), server.clone().into());
         members.insert(SmolStr::new_static("approved"), approved.into());
         Context::Value(Arc::new(members))
     }

@@ -10,11 +10,14 @@ use cedar_policy_core::extensions::Extensions;
 use jiff::Timestamp;
 
 use super::context::{Built, Gap};
-use super::rules::Rule;
+use super::rules::{Rule, entity_literals, tests_against_caller};
 use super::shape::InnerPath;
-use super::{Cause, Resource, Rulebook, Run, Shaped, Verdict};
+use super::{Cause, RequestEntity, Resource, Rulebook, Run, Shaped, Verdict, entity_type};
 use crate::call::text::excerpt;
-use crate::call::{Caller, Code, Decision, Effect, Refusal};
+use crate::call::{Code, Decision, Effect, Refusal};
+
+const UNKNOWN_GROUPS: &str = " The token has no claim that lists its groups, so it may be in any. Get a token that \
+                              lists them, or have an operator set `missing_groups` for its issuer.";
 
 /// What a decision depends on besides the call and the rulebook.
 #[derive(Clone, Copy)]
@@ -26,8 +29,8 @@ pub struct Facts<'a> {
 
 /// One party and one resource. Each pair needs a permit of its own.
 pub struct Pair<'a> {
-    pub party: Arc<Entity>,
-    pub resource: Arc<Entity>,
+    pub party: RequestEntity,
+    pub resource: RequestEntity,
     /// The folder in the call, when the resource is a path that the call reaches through it.
     pub folder: Option<&'a Resource>,
     /// Set when the path was found in that folder, and not in a rule.
@@ -40,7 +43,8 @@ pub struct Pair<'a> {
 pub struct Hearing<'a> {
     rulebook: &'a Rulebook,
     action: &'a Arc<Entity>,
-    parties: Vec<Arc<Entity>>,
+    server: &'a Arc<Entity>,
+    parties: Vec<RequestEntity>,
     pub pairs: Vec<Pair<'a>>,
     built: Built,
     /// Where the run's labels came from, if a rule reads them.
@@ -103,10 +107,12 @@ impl Rulebook {
 
     fn hearing_with<'a>(&'a self, shaped: &'a Shaped, facts: &Facts<'_>, tried: &[usize]) -> Option<Hearing<'a>> {
         let action = self.directory.action(shaped.action.as_ref()?, shaped.effect)?;
+        let server = self.directory.server(&shaped.action.as_ref()?.server)?;
         let parties = self.parties(&shaped.caller);
         let inner_paths = shaped.inner_paths.iter().filter(|inner| !inner.is_for_log_only || !tried.is_empty());
         let resources = shaped.resources.iter().map(|resource| (resource, None));
         let resources = resources.chain(inner_paths.map(|inner| (&inner.path, Some(inner))));
+        let respelled = self.respelled(shaped, !tried.is_empty());
         let resources: Vec<_> =
             resources.map(|(resource, inner)| (resource, self.directory.resource(resource), inner)).collect();
         let mut pairs = Vec::with_capacity(parties.len() * resources.len());
@@ -114,6 +120,7 @@ impl Rulebook {
             let shelf = self.index.shelf(action, party);
             let concerns = |rule: &&Rule| rule.fits_principal(party) && rule.fits_action(action);
             let mut add = |resource: Arc<Entity>, folder, inner| {
+                let resource = RequestEntity { entity: resource, stand_in: Some(server.clone()) };
                 let rules = self
                     .rules_at(&shelf.candidates(&resource))
                     .chain(self.log_only.at(tried.iter().copied()))
@@ -122,6 +129,9 @@ impl Rulebook {
                     .collect();
                 pairs.push(Pair { party: party.clone(), resource, folder, inner, rules });
             };
+            for resource in &respelled {
+                add(self.directory.resource(resource), None, None);
+            }
             let mut judged_below = BTreeSet::new();
             for (resource, entity, inner) in &resources {
                 let folder = inner.map(|inner| &inner.folder);
@@ -143,15 +153,14 @@ impl Rulebook {
         let needs = |path: &[&str]| conditional.iter().any(|rule| rule.reads.needs(path));
         let built = Built::new(self.catalog(), shaped, facts, parties.first()?.uid(), user, needs);
         let labels = if needs(&["run", "labels"]) { facts.run.labels_explained() } else { String::new() };
-        (!pairs.is_empty()).then_some(Hearing { rulebook: self, action, parties, pairs, built, labels })
+        (!pairs.is_empty()).then_some(Hearing { rulebook: self, action, server, parties, pairs, built, labels })
     }
 
-    /// The agent, those that delegated to it, and last its user.
-    pub fn parties(&self, caller: &Caller) -> Vec<Arc<Entity>> {
-        let agents = caller
-            .agents()
-            .map(|agent| self.directory.party("Agent", agent, self.config().agent(&agent.id).owner.as_deref()));
-        agents.chain(caller.user.iter().map(|user| self.directory.party("User", user, None))).collect()
+    /// A call's resources under the other spellings that its server may take them for.
+    pub(super) fn respelled(&self, shaped: &Shaped, with_log_only: bool) -> BTreeSet<Resource> {
+        let Some(action) = &shaped.action else { return BTreeSet::new() };
+        let indexes = [&self.index].into_iter().chain(with_log_only.then_some(&self.log_only.index));
+        indexes.flat_map(|index| shaped.resources.iter().flat_map(|it| index.spellings.respelled(action, it))).collect()
     }
 
     pub(super) fn rules_at<'a>(&'a self, positions: &[usize]) -> impl Iterator<Item = &'a Rule> {
@@ -213,14 +222,14 @@ impl Hearing<'_> {
         if pair.rules.iter().all(|rule| rule.policy.non_scope_constraints().is_none()) {
             return Ok(pair.rules.clone());
         }
-        let context = context.get_or_init(|| self.built.context(approved));
+        let context = context.get_or_init(|| self.context(approved));
         let satisfied = self.evaluating(pair, context, |evaluator| {
             let mut satisfied = Vec::new();
             for rule in &pair.rules {
                 if let Some(gap) = self.built.gaps.iter().find(|gap| rule.reads.depends_on(&gap.path)) {
                     return Err(inexact(rule, gap));
                 }
-                satisfied.extend(evaluator.evaluate(&rule.policy).map_err(|_| broken(rule))?.then_some(*rule));
+                satisfied.extend(rule.holds(evaluator).map_err(|_| broken(rule))?.then_some(*rule));
             }
             Ok(satisfied)
         });
@@ -234,7 +243,8 @@ impl Hearing<'_> {
         context: &Context,
         ask: impl FnOnce(&Evaluator<'_>) -> T,
     ) -> Result<T, String> {
-        let own: Vec<_> = self.parties.iter().chain([self.action, &pair.resource]).chain(&self.built.claims).collect();
+        let own = self.parties.iter().chain([&pair.resource]).flat_map(RequestEntity::entities);
+        let own: Vec<_> = own.chain([self.action]).chain(&self.built.claims).collect();
         let hops = pair.rules.iter().map(|rule| rule.reads.hops).max().unwrap_or(0);
         let entities = self.rulebook.directory.slice(&own, pair.rules.iter().flat_map(|rule| &rule.literals), hops)?;
         let known = |entity: &Entity| EntityUIDEntry::known(entity.uid().clone(), None);
@@ -249,7 +259,7 @@ impl Hearing<'_> {
 
     /// The context that this call's rules see.
     pub fn context(&self, approved: bool) -> Context {
-        self.built.context(approved)
+        self.built.context(approved, self.server.uid())
     }
 
     /// The hold, if a person's approval would turn the denial into an allow.
@@ -296,8 +306,12 @@ impl Hearing<'_> {
 
     fn reasons(&self, rules: &[&Rule]) -> String {
         let reasons = rules.iter().filter_map(|rule| rule.reason.as_ref()).map(|reason| format!(" {reason}"));
+        let has_unknown_groups = self.parties.iter().any(|party| party.stand_in.is_some());
         reasons
             .chain(rules.iter().any(|rule| rule.reads.needs(&["run", "labels"])).then(|| self.labels.clone()))
+            .chain(
+                (has_unknown_groups && rules.iter().any(|rule| bars_a_group(rule))).then(|| UNKNOWN_GROUPS.to_owned()),
+            )
             .collect()
     }
 
@@ -305,6 +319,11 @@ impl Hearing<'_> {
         let inside = pair.folder.map(|folder| format!(", which is inside {folder}")).unwrap_or_default();
         format!("{} on {}{inside}", excerpt(self.action.uid().eid().as_ref()), pair.resource.uid())
     }
+}
+
+fn bars_a_group(rule: &Rule) -> bool {
+    let mut named = tests_against_caller(&rule.policy).into_iter().flat_map(entity_literals);
+    named.any(|(uid, _)| *uid.entity_type() == entity_type("Group"))
 }
 
 fn inexact(rule: &Rule, gap: &Gap) -> Cause {

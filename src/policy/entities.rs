@@ -25,6 +25,7 @@ pub struct Directory {
     references: HashMap<EntityUID, Vec<EntityUID>>,
     /// By action id, for each effect that a call may have.
     actions: foldhash::HashMap<String, Vec<(Effect, Arc<Entity>)>>,
+    servers: foldhash::HashMap<String, Arc<Entity>>,
     parties: Mutex<Parties>,
 }
 
@@ -145,11 +146,30 @@ impl Directory {
         let actions = catalog
             .actions()
             .map(|action| (action.id.clone(), action.effects().map(|effect| action_entity(action, effect)).collect()));
-        Ok(Self { stored, references, actions: actions.collect(), parties: Mutex::default() })
+        let mut directory = Self {
+            stored,
+            references,
+            actions: actions.collect(),
+            servers: Default::default(),
+            parties: Mutex::default(),
+        };
+        let servers = catalog.servers().map(|(name, _)| (name.to_owned(), directory.resource(&Resource::server(name))));
+        directory.servers = servers.collect();
+        Ok(directory)
     }
 
     pub fn stored(&self) -> impl Iterator<Item = &Arc<Entity>> {
         self.stored.values()
+    }
+
+    /// Every entity that the files list, or name as a parent or in a value.
+    pub fn mentioned(&self) -> impl Iterator<Item = &EntityUID> {
+        let parents = self.stored.values().flat_map(|entity| entity.ancestors());
+        self.stored.keys().chain(parents).chain(self.references.values().flatten())
+    }
+
+    pub fn server(&self, name: &str) -> Option<&Arc<Entity>> {
+        self.servers.get(name)
     }
 
     pub fn referenced_paths(&self) -> BTreeSet<&EntityUID> {
@@ -184,7 +204,7 @@ impl Directory {
     }
 
     /// An entity with what a call says about it and what the files say about it.
-    fn merged(
+    pub(super) fn merged(
         &self,
         uid: EntityUID,
         parents: impl Iterator<Item = EntityUID>,

@@ -4,7 +4,7 @@ use cedar_policy_core::ast::Entity;
 
 use super::entities::entity_type;
 use super::rules::Rule;
-use super::{Resource, Rulebook};
+use super::{RequestEntity, Resource, Rulebook};
 use crate::call::Caller;
 use crate::catalog::Action;
 
@@ -18,18 +18,29 @@ impl Rulebook {
         let parties = self.parties(caller);
         let server = Resource::server(&action.server);
         let known = |type_name: &str| {
-            resource.or((type_name == "Server").then_some(&server)).map(|resource| self.directory.resource(resource))
+            resource
+                .or((type_name == "Server").then_some(&server))
+                .map(|resource| self.resource_on(&action.server, resource))
         };
         action.effects().filter_map(|effect| self.directory.action(action, effect)).any(|entity| {
             let is_open = |type_name: &&str| {
-                parties.iter().all(|party| self.is_open(party, entity, type_name, known(type_name).as_deref()))
+                parties
+                    .iter()
+                    .all(|party| self.is_open(party, entity, &action.server, type_name, known(type_name).as_ref()))
             };
             let required = action.required_types();
             if required.is_empty() { action.resource_types().iter().any(is_open) } else { required.iter().all(is_open) }
         })
     }
 
-    fn is_open(&self, party: &Entity, action: &Entity, type_name: &str, known: Option<&Entity>) -> bool {
+    fn is_open(
+        &self,
+        party: &RequestEntity,
+        action: &Entity,
+        server: &str,
+        type_name: &str,
+        known: Option<&RequestEntity>,
+    ) -> bool {
         let shelf = self.index.shelf(action, party);
         let positions = known.map_or_else(|| shelf.all(), |resource| shelf.candidates(resource));
         let rules: Vec<_> =
@@ -44,8 +55,10 @@ impl Rulebook {
         let may_fit = |rule: &Rule| {
             known.map_or_else(|| rule.may_fit_resource_type(&name, can_be_in), |resource| rule.fits_resource(resource))
         };
-        let covers = |rule: &Rule| {
-            known.map_or_else(|| rule.covers_resource_type(&name), |resource| rule.fits_resource(resource))
+        let server = self.directory.server(server);
+        let covers = |rule: &Rule| match known {
+            Some(resource) => rule.fits_resource(resource),
+            None => rule.covers_resource_type(&name) || server.is_some_and(|server| rule.covers_server(&name, server)),
         };
         rules.iter().any(|rule| !rule.is_forbid() && may_fit(rule))
             && !rules.iter().any(|rule| rule.is_forbid() && !rule.has_conditions() && covers(rule))

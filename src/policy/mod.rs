@@ -8,6 +8,7 @@ mod entities;
 mod findings;
 mod listing;
 mod parts;
+mod request_entity;
 mod rollout;
 mod rulebook;
 pub mod rules;
@@ -18,6 +19,7 @@ mod verdict;
 
 pub use decide::{Facts, Hearing, Pair};
 pub use entities::{Directory, entity_type, uid};
+pub use request_entity::{ANY_MEMBER, RequestEntity};
 pub use rulebook::{Faults, Rulebook};
 pub use shape::{Links, Resource, Shaped};
 pub use sources::{LOCK_FILE, SCHEMA_FILE, SourceFile, Sources};

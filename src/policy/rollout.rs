@@ -78,9 +78,10 @@ impl Rulebook {
         let (index, parties, mut found) = (&self.log_only.index, self.parties(&shaped.caller), BTreeSet::new());
         for part in shaped.judged() {
             let action = part.action.as_ref().and_then(|action| self.directory.action(action, part.effect));
-            let Some(action) = action else { continue };
-            for resource in part.resources.iter().chain(part.inner_paths.iter().map(|inner| &inner.path)) {
-                let entity = self.directory.resource(resource);
+            let Some((action, tool)) = action.zip(part.action.as_ref()) else { continue };
+            let inner_paths = part.inner_paths.iter().map(|inner| &inner.path);
+            for resource in part.resources.iter().chain(inner_paths).chain(&self.respelled(part, true)) {
+                let entity = self.resource_on(&tool.server, resource);
                 found.extend(parties.iter().flat_map(|party| index.shelf(action, party).candidates(&entity)));
                 let below = resource.as_folder().into_iter().flat_map(|folder| index.named_below(folder));
                 found.extend(below.flat_map(|(_, rules)| rules));

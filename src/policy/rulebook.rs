@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cedar_policy::{Schema, SchemaFragment};
+use cedar_policy_core::ast::Entity;
 
 use super::entities::Directory;
+use super::request_entity::members_of_every_group;
 use super::rollout::LogOnly;
-use super::rules::{Index, Rule, diagnostic, validate};
+use super::rules::{Index, Rule, Spellings, diagnostic, validate};
 use super::shape::{Ground, OwnFiles};
 use super::{SCHEMA_FILE, Sources};
 use crate::call::digest;
@@ -29,6 +31,8 @@ pub struct Rulebook {
     pub(super) index: Index,
     pub(super) log_only: LogOnly,
     pub(super) directory: Directory,
+    /// One for each issuer.
+    pub(super) members_of_every_group: Vec<Arc<Entity>>,
     pub(super) own_files: OwnFiles,
     pub(super) grounds: BTreeMap<String, Ground>,
 }
@@ -66,6 +70,7 @@ impl Rulebook {
             ))
         });
         let grounds = grounds.collect::<Result<_, FileError>>()?;
+        let members_of_every_group = members_of_every_group(&config, &rules, &directory);
         let (log_only, rules): (Vec<_>, Vec<_>) = rules.into_iter().partition(Rule::is_log_only);
         let leaves_stamps = catalog.actions().any(|action| action.carries_labels);
         Ok(Self {
@@ -81,6 +86,7 @@ impl Rulebook {
             schema_text,
             rules,
             directory,
+            members_of_every_group,
             grounds,
         })
     }
@@ -127,6 +133,10 @@ impl Rulebook {
         let result = edit(&mut self.rules);
         self.index = Index::new(&self.rules, &self.directory);
         result
+    }
+
+    pub fn spellings(&self) -> &Spellings {
+        &self.index.spellings
     }
 
     pub fn detector(&self) -> &Detector {

@@ -68,7 +68,8 @@ pub fn of(new: &Side, action: &Action, old: &Side, before: &Action) -> Vec<Doubt
     if before.verify().is_some_and(|was| action.verify().is_none_or(|now| now.call != was.call)) {
         doubts.push(Doubt { cause: "its `verify` makes another read, or is gone".to_owned(), probes: Vec::new() });
     }
-    doubts.extend(of_counts(new, action, before).map(|cause| Doubt { cause, probes: Vec::new() }));
+    let unmodelled = of_counts(new, action, before).into_iter().chain(new.unmodelled_spelling(action, old));
+    doubts.extend(unmodelled.map(|cause| Doubt { cause, probes: Vec::new() }));
     doubts
 }
 

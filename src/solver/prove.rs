@@ -78,7 +78,10 @@ impl Invariant {
                         break;
                     }
                     Found::Unknown(cause) => proof.unknown.push(format!("{} for {who}: {cause}", action.id)),
-                    Found::Nothing => proof.unknown.extend(unenforced(&search.call, action)),
+                    Found::Nothing => {
+                        proof.unknown.extend(unenforced(&search.call, action));
+                        proof.unknown.extend(project.unmodelled_spelling(action, &guard));
+                    }
                 }
             }
         }

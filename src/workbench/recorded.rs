@@ -128,16 +128,14 @@ impl Entry {
     /// Who made a `requested` call, in the groups that this config gives them.
     pub fn caller(&self, config: &Config) -> Caller {
         let mut caller = self.caller.as_deref().cloned().unwrap_or_else(|| {
-            Caller::new(
-                Party { id: self.agent.clone(), groups: Vec::new() },
-                self.user.as_deref().map(|id| config.user(id)),
-            )
+            Caller::new(Party::new(&self.agent, Vec::new()), self.user.as_deref().map(|id| config.user(id)))
         });
         // Only a token has groups of its own.
         let has_token = self.caller.is_some() && !config.agent(&caller.agent.id).has_key();
         let regroup = |party: &mut Party, listed: &[String]| {
             party.groups.retain(|group| has_token && !listed.contains(group));
             party.groups.extend_from_slice(listed);
+            party.no_groups_claim &= has_token;
         };
         for agent in std::iter::once(&mut caller.agent).chain(&mut caller.chain) {
             regroup(agent, &config.agent(&agent.id).groups);

@@ -257,6 +257,7 @@ fn source(settings: &SignIn, config: &Config) -> anyhow::Result<Source> {
         refresh: None,
         prefix: String::new(),
         claims: ClaimNames::default(),
+        missing_groups: Default::default(),
         required_claims: Vec::new(),
         required_values: Default::default(),
         required_scopes: Vec::new(),

@@ -46,6 +46,9 @@ struct Supposed {
     /// Groups from a token: the user's if there is one, else the agent's
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     groups: Vec<String>,
+    /// Suppose a token that has no claim for groups
+    #[arg(long, conflicts_with = "groups")]
+    no_groups_claim: bool,
     /// The agents that delegated to it, the nearest first
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     chain: Vec<String>,
@@ -120,6 +123,7 @@ impl Supposed {
             agent: self.agent.as_ref().map(Into::into),
             user: self.user.as_ref().map(Into::into),
             groups: Some(self.groups.clone()).filter(|groups| !groups.is_empty()),
+            no_groups_claim: self.no_groups_claim,
             chain: self.chain.iter().map(Into::into).collect(),
             claims: self.claims.as_ref().map(|text| Data::parse(text, "--claims")).transpose()?,
             scopes: self.scopes.iter().cloned().collect(),

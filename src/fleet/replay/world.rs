@@ -246,7 +246,7 @@ impl<'a> World<'a> {
             Some(_) => Caller::owner_of(&entry.run).0,
             None => entry.agent.split('/').next().unwrap_or_default().to_owned(),
         };
-        let party = |id| Party { id, groups: Vec::new() };
+        let party = |id: String| Party::new(id, Vec::new());
         let caller = Caller { run: entry.run.clone(), ..Caller::new(party(agent), entry.user.clone().map(party)) };
         let moment = Moment { now: entry.time, call: None, enforced: false };
         let run = self.gateway.runs.entry(entry.run.clone()).or_default();

@@ -69,11 +69,15 @@ fn case(config: &Config, name: String, sample: &Sample, expect: Decision, code: 
         Who { id: (&party.id).into(), groups: (!groups.is_empty()).then_some(groups) }
     };
     let agent = |party: &Party| who(party, &config.agent(&party.id).groups);
-    let user = caller.user.as_ref().filter(|user| config.agent(&caller.agent.id).user.as_ref() != Some(&user.id));
+    let user = caller
+        .user
+        .as_ref()
+        .filter(|user| user.no_groups_claim || config.agent(&caller.agent.id).user.as_ref() != Some(&user.id));
     Case {
         name: name.into(),
         agent: Some(agent(&caller.agent)),
         user: user.map(|user| who(user, &config.user(&user.id).groups)),
+        no_groups_claim: user.unwrap_or(&caller.agent).no_groups_claim,
         chain: caller.chain.iter().map(agent).collect(),
         steps: vec![Step { code, ..Step::new(&sample.action, sample.arguments.clone(), expect) }],
         ..Case::default()

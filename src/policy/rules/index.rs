@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use cedar_policy_core::ast::{ActionConstraint, Entity, EntityUID};
 use foldhash::HashMap;
 
-use super::{ListedValues, Rule, RulePaths};
+use super::{ListedValues, Rule, RulePaths, Spellings};
+use crate::policy::RequestEntity;
 use crate::policy::entities::Directory;
 
 /// An entity that some scope names, or `ANY`.
@@ -28,6 +29,7 @@ pub struct Index {
     /// Whether any rule reads `context.run.repeats`.
     pub counts_repeats: bool,
     pub reads_claims: bool,
+    pub spellings: Spellings,
 }
 
 /// The rules for one action and one principal, by the resource that they name.
@@ -38,7 +40,7 @@ pub struct Shelf<'a> {
 
 impl Index {
     pub fn new(rules: &[Rule], directory: &Directory) -> Self {
-        let mut index = Self::default();
+        let mut index = Self { spellings: Spellings::new(rules, directory), ..Self::default() };
         let listed = ListedValues::of(directory);
         for (position, rule) in rules.iter().enumerate() {
             let principal = index.key(rule.principal_scope().get_euid().map(|uid| &**uid));
@@ -73,17 +75,17 @@ impl Index {
         uid.map_or(ANY, |uid| *self.keys.entry(uid.clone()).or_insert(next))
     }
 
-    /// The keys under which a rule that fits this entity can stand.
-    fn keys_of<'a>(&'a self, entity: &'a Entity) -> impl Iterator<Item = Key> {
-        let named =
-            std::iter::once(entity.uid()).chain(entity.ancestors()).filter_map(|uid| self.keys.get(uid).copied());
-        named.chain([ANY])
+    /// The keys under which a rule that fits one of these entities can stand.
+    fn keys_of<'a>(&'a self, entities: impl Iterator<Item = &'a Entity>) -> impl Iterator<Item = Key> {
+        let uids = entities.flat_map(|entity| std::iter::once(entity.uid()).chain(entity.ancestors()));
+        uids.filter_map(|uid| self.keys.get(uid).copied()).chain([ANY])
     }
 
-    pub fn shelf(&self, action: &Entity, principal: &Entity) -> Shelf<'_> {
-        let principals: Vec<_> = self.keys_of(principal).collect();
-        let pairs =
-            self.keys_of(action).flat_map(|action| principals.iter().map(move |principal| (action, *principal)));
+    pub fn shelf(&self, action: &Entity, principal: &RequestEntity) -> Shelf<'_> {
+        let principals: Vec<_> = self.keys_of(principal.entities().map(|entity| &**entity)).collect();
+        let pairs = self
+            .keys_of(std::iter::once(action))
+            .flat_map(|action| principals.iter().map(move |principal| (action, *principal)));
         Shelf { index: self, by_resource: pairs.filter_map(|pair| self.by_action_and_principal.get(&pair)).collect() }
     }
 
@@ -102,8 +104,8 @@ impl Index {
 
 impl Shelf<'_> {
     /// A superset of the rules whose scope fits, in the order of the files.
-    pub fn candidates(&self, resource: &Entity) -> Positions {
-        let keys = self.index.keys_of(resource);
+    pub fn candidates(&self, resource: &RequestEntity) -> Positions {
+        let keys = self.index.keys_of(resource.entities().map(|entity| &**entity));
         in_order(keys.flat_map(|key| self.by_resource.iter().filter_map(move |rules| rules.get(&key))))
     }
 

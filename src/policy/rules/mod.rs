@@ -1,19 +1,26 @@
 //! The policies: parsed, validated and indexed.
 
+mod annotations;
 mod index;
 mod paths;
 mod reads;
 mod scope;
+mod spellings;
 mod validate;
+mod widen;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use cedar_policy_core::ast::{self, AnyId, EntityUID};
+use cedar_policy_core::evaluator::{EvaluationError, Evaluator};
 use cedar_policy_core::parser::{Loc, parse_policyset_and_also_return_policy_text};
 pub(super) use index::Index;
 pub use paths::{ListedValues, RulePaths};
 pub use reads::Reads;
+pub use spellings::Spellings;
 pub(super) use validate::validate;
+pub use widen::{CALLED_SERVER, POSSIBLE_GROUPS, tests_against_caller};
 
 use super::SourceFile;
 use crate::call::Mode;
@@ -32,7 +39,10 @@ pub struct Rule {
     /// The position of its file among the policy sources.
     pub file: usize,
     pub line: usize,
+    /// As it was written.
     pub policy: ast::Policy,
+    /// Its conditions as they are judged, in which a test that counts against the caller matches more.
+    pub conditions: Option<Arc<ast::Expr>>,
     pub reads: Reads,
     /// The entities that its conditions name.
     pub literals: Vec<EntityUID>,
@@ -56,11 +66,7 @@ impl Rule {
         }
         let mut first_with_id = HashMap::new();
         for rule in &rules {
-            if let Some(file) = files.get(rule.file).filter(|_| mode(&rule.policy).is_some() && !rule.is_log_only()) {
-                let help = "write `@mode(\"log-only\")`, or leave `@mode` out to enforce the policy".to_owned();
-                let message = format!("policy `{}` has a `@mode` that is not known", rule.id);
-                faults.push(at(file, rule.policy.loc(), message).with_help(Some(help)));
-            }
+            faults.extend(files.get(rule.file).into_iter().flat_map(|file| annotations::faults(&rule.policy, file)));
             let first: &Self = first_with_id.entry(rule.id.as_str()).or_insert(rule);
             if let (false, Some(file), Some(first_file)) =
                 (std::ptr::eq(first, rule), files.get(rule.file), files.get(first.file))
@@ -102,6 +108,7 @@ impl Rule {
                 reason: annotation(&policy, "reason"),
                 file: position,
                 line,
+                conditions: widen::conditions(&policy, scope::is_forbid_on_servers(&policy)),
                 reads: Reads::of(&policy),
                 literals,
                 policy,
@@ -115,11 +122,17 @@ impl Rule {
     }
 
     pub fn is_log_only(&self) -> bool {
-        mode(&self.policy) == Some(Mode::LogOnly.as_str())
+        annotation(&self.policy, "mode").is_some_and(|mode| mode == Mode::LogOnly.as_str())
     }
 
     pub fn has_conditions(&self) -> bool {
         self.policy.non_scope_constraints().is_some()
+    }
+
+    /// Whether its conditions hold. Its scope is not tested.
+    pub fn holds(&self, evaluator: &Evaluator<'_>) -> Result<bool, EvaluationError> {
+        let Some(conditions) = &self.conditions else { return Ok(true) };
+        Ok(evaluator.interpret(conditions, &ast::SlotEnv::new())? == ast::Value::from(true))
     }
 
     /// The policy as it was written.
@@ -132,11 +145,6 @@ impl Rule {
 pub fn annotation(policy: &ast::Policy, key: &str) -> Option<String> {
     let annotation = policy.annotation(&key.parse::<AnyId>().ok()?)?;
     (!annotation.val.is_empty()).then(|| annotation.val.to_string())
-}
-
-/// The value of `@mode`, even if it is empty.
-fn mode(policy: &ast::Policy) -> Option<&str> {
-    Some(policy.annotation(&"mode".parse::<AnyId>().ok()?)?.val.as_str())
 }
 
 pub fn entity_literals(expression: &ast::Expr) -> impl Iterator<Item = (&EntityUID, Option<&Loc>)> {

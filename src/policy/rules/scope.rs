@@ -1,19 +1,45 @@
 //! Whether a rule's scope fits, which needs no arguments and no run.
 
 use cedar_policy_core::ast::{
-    ActionConstraint, Entity, EntityReference, EntityType, EntityUID, PrincipalOrResourceConstraint as Constraint,
+    ActionConstraint, Effect, Entity, EntityReference, EntityType, EntityUID, Expr, Policy,
+    PrincipalOrResourceConstraint as Constraint,
 };
 
-use super::Rule;
+use super::{Rule, widen};
 use crate::catalog::needs_named_permit;
+use crate::policy::{RequestEntity, entity_type};
 
 impl Rule {
-    pub fn fits_principal(&self, principal: &Entity) -> bool {
-        fits(self.principal_scope(), principal)
+    pub fn fits_principal(&self, principal: &RequestEntity) -> bool {
+        let scope = self.principal_scope();
+        let stand_in = principal.stand_in.as_ref().filter(|_| self.is_forbid());
+        fits(scope, principal)
+            || stand_in.is_some_and(|member| fits_through(scope, principal.uid().entity_type(), member))
     }
 
-    pub fn fits_resource(&self, resource: &Entity) -> bool {
+    pub fn fits_resource(&self, resource: &RequestEntity) -> bool {
+        let name = resource.uid().entity_type();
         fits(self.resource_scope(), resource)
+            || resource.stand_in.as_ref().is_some_and(|server| self.covers_server(name, server))
+    }
+
+    /// Whether it is a forbid whose scope fits every resource of this type in calls to this server.
+    pub fn covers_server(&self, name: &EntityType, server: &Entity) -> bool {
+        let scope = self.resource_scope();
+        match scope {
+            _ if !self.is_forbid() => false,
+            Constraint::Is(_) => is_forbid_on_servers(&self.policy),
+            _ => fits(scope, server) || fits_through(scope, name, server),
+        }
+    }
+
+    /// `fits_principal` and `fits_resource` as expressions, for the solver.
+    pub fn scope_tests(&self) -> [Expr; 2] {
+        let resource = match self.resource_scope() {
+            Constraint::Is(_) if is_forbid_on_servers(&self.policy) => Expr::val(true),
+            _ => self.policy.resource_constraint().as_expr(),
+        };
+        [self.policy.principal_constraint().as_expr(), resource].map(|test| widen::bound(&test, self.is_forbid()))
     }
 
     /// Whether the rule was written with this action in mind. Most actions need not be named for that.
@@ -65,6 +91,33 @@ impl Rule {
             Constraint::IsIn(only, EntityReference::EUID(uid)) => **only == *name && is_root(uid),
             _ => false,
         }
+    }
+}
+
+/// Whether a forbid's scope is about servers. `resource is Server` is that only if a condition then says which.
+/// Otherwise it stands for the calls that name no resource.
+pub(super) fn is_forbid_on_servers(policy: &Policy) -> bool {
+    policy.effect() == Effect::Forbid
+        && match policy.template().resource_constraint().as_inner() {
+            Constraint::Is(only) => {
+                is_server(only) && policy.non_scope_constraints().is_some_and(widen::picks_the_resource)
+            }
+            Constraint::IsIn(only, _) => is_server(only),
+            scope => scope.get_euid().is_some_and(|uid| is_server(uid.entity_type())),
+        }
+}
+
+pub(super) fn is_server(name: &EntityType) -> bool {
+    *name == entity_type("Server")
+}
+
+/// Whether an entity of this type is in the scope by way of its stand-in.
+fn fits_through(constraint: &Constraint, name: &EntityType, stand_in: &Entity) -> bool {
+    let is_inside = constraint.get_euid().is_some_and(|uid| is_in(stand_in, uid));
+    match constraint {
+        Constraint::In(_) => is_inside,
+        Constraint::IsIn(only, _) => is_inside && **only == *name,
+        _ => false,
     }
 }
 

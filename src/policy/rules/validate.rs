@@ -3,19 +3,19 @@
 use std::collections::HashMap;
 
 use cedar_policy::Schema;
-use cedar_policy_core::ast::{ActionConstraint, EntityType, EntityUID, Expr, ExprKind, Literal, Var};
+use cedar_policy_core::ast::{ActionConstraint, BinaryOp, EntityType, EntityUID, Expr, ExprKind, Literal, Var};
 use cedar_policy_core::validator::typecheck::{PolicyCheck, Typechecker};
 use cedar_policy_core::validator::types::{RequestEnv, Type};
 use cedar_policy_core::validator::{ValidationError, ValidationMode, Validator, ValidatorSchema};
 use smol_str::SmolStr;
 
 use super::reads::step;
-use super::{Rule, at, diagnostic, entity_literals};
+use super::{Rule, at, diagnostic, entity_literals, tests_against_caller};
 use crate::call::text::nearest;
 use crate::catalog::{Catalog, quoted};
 use crate::config::FileError;
-use crate::policy::SourceFile;
 use crate::policy::shape::normal_id;
+use crate::policy::{SourceFile, entity_type};
 
 pub fn validate(rules: &[Rule], files: &[SourceFile], schema: &Schema, catalog: &Catalog) -> Vec<FileError> {
     let schema = schema.as_ref();
@@ -58,6 +58,8 @@ impl Checker<'_> {
                     .with_help(Some(help)),
             );
         }
+        let against_caller = tests_against_caller(&rule.policy).into_iter().flat_map(Expr::subexpressions);
+        faults.extend(against_caller.filter_map(|test| self.equals_a_group(test, rule, file)));
         // A scope alone cannot have a type error.
         if let Some(conditions) = rule.policy.non_scope_constraints() {
             let requests = self.requests_for(rule);
@@ -75,6 +77,30 @@ impl Checker<'_> {
         });
         faults.dedup_by_key(|fault| (fault.line, fault.column));
         faults
+    }
+
+    /// `action == Action::"write"` or `principal == Group::"…"`, which no call makes true.
+    fn equals_a_group(&self, test: &Expr, rule: &Rule, file: &SourceFile) -> Option<FileError> {
+        let ExprKind::BinaryApp { op: BinaryOp::Eq | BinaryOp::Contains, arg1, arg2 } = test.expr_kind() else {
+            return None;
+        };
+        let (variable, group) = [(arg1, arg2), (arg2, arg1)].into_iter().find_map(|(subject, other)| {
+            let ExprKind::Var(variable) = subject.expr_kind() else { return None };
+            let named =
+                if let ExprKind::Set(items) = other.expr_kind() { items.iter().collect() } else { vec![&**other] };
+            let is_group = |uid: &EntityUID| match variable {
+                Var::Principal => *uid.entity_type() == entity_type("Group"),
+                Var::Action => self.schema.get_action_id(uid).is_some() && !self.requests.contains_key(&Some(uid)),
+                _ => false,
+            };
+            named.into_iter().find_map(|named| match named.expr_kind() {
+                ExprKind::Lit(Literal::EntityUID(uid)) if is_group(uid) => Some((variable, uid)),
+                _ => None,
+            })
+        })?;
+        let message =
+            format!("`{group}` is a group and never a call's {variable}, so policy `{}` does not hold", rule.id);
+        Some(at(file, rule.policy.loc(), message).with_help(Some(format!("write `{variable} in {group}`"))))
     }
 
     /// Cedar's own hint compares the id with its type's name attached, and so prefers the shortest.

@@ -134,9 +134,12 @@ fn caller(who: &side::Who, choice: &Choice) -> Case {
         }
         _ => None,
     });
+    let lacks_claim = |role| choice.flag(&Key::NoGroupsClaim(role)) == Some(true);
     Case {
         agent: party(Role::Agent, "some-agent"),
-        user: party(Role::User, "some-user"),
+        // The user of a machine's own token comes from the config.
+        user: party(Role::User, "some-user").filter(|_| !lacks_claim(Role::Agent)),
+        no_groups_claim: lacks_claim(Role::Agent) || lacks_claim(Role::User),
         chain: Vec::from_iter(party(Role::Delegator, "another-agent")),
         scopes: choice.texts(&Key::Scopes).into_iter().collect(),
         claims: Some(claims.collect::<Vec<_>>())

@@ -9,7 +9,7 @@ use super::entities::{CLAIMS, Own};
 use super::value::{Reference, Symbolic};
 use super::variables::Key;
 use super::{Judge, Modelled};
-use crate::policy::rules::Reads;
+use crate::policy::rules::{CALLED_SERVER, Reads};
 use crate::solver::formula::{any, yes};
 use crate::solver::side::Who;
 
@@ -63,7 +63,13 @@ impl Judge<'_> {
             };
             members.insert(name.into(), (yes(), value));
         }
+        let (name, server) = self.called_server();
+        members.insert(name, (yes(), server));
         Ok((Symbolic::Record(members), any(gaps)))
+    }
+
+    pub(super) fn called_server(&self) -> (SmolStr, Symbolic) {
+        (CALLED_SERVER.into(), Symbolic::Entity(Reference::new("Server", Expr::val(self.action.server.as_str()))))
     }
 
     /// A member that the gateway gains and the model lacks must not pass for an absent one.

@@ -9,7 +9,7 @@ use super::Modelled;
 use super::value::{Reference, Symbolic, some};
 use super::variables::{Key, Variables};
 use crate::policy::shape::path;
-use crate::policy::{Directory, Resource};
+use crate::policy::{ANY_MEMBER, Directory, Resource};
 use crate::solver::formula::{self, all, any, equals_text, no, not, yes};
 
 /// The type of `context.claims`.
@@ -74,6 +74,13 @@ impl<'a> Listed<'a> {
         }
     }
 
+    /// Whether the holder is a group whose name starts so, or has such a group in it.
+    fn holds_group_with_prefix(&self, holder: &Reference, prefix: &str) -> Expr {
+        let nested = self.of_type("Group").filter(|(id, _)| id.starts_with(prefix));
+        let is_one = (holder.type_name == "Group").then(|| formula::starts_with(&holder.id, prefix));
+        any(nested.map(|(_, group)| has_ancestor(group, holder)).chain(is_one))
+    }
+
     fn is_below(&self, reference: &Reference, holder: &Reference) -> Expr {
         any(self.named_by(reference).into_iter().map(|(is_it, entity)| all([is_it, has_ancestor(entity, holder)])))
     }
@@ -90,6 +97,8 @@ impl Store<'_> {
     pub fn is_in(&self, reference: &Reference, holder: &Reference) -> Modelled<Expr> {
         let is_below = if reference.type_name == "Path" {
             if holder.type_name == "Path" { is_in_folder(&reference.id, &holder.id)? } else { no() }
+        } else if reference.type_name == ANY_MEMBER {
+            self.listed.holds_group_with_prefix(holder, formula::text(&reference.id).unwrap_or_default())
         } else {
             let own = self.own_named_by(reference)?;
             let as_own = some(own, |(is_it, own)| Ok(all([is_it, self.is_own_below(own, holder)?])))?;

@@ -50,7 +50,7 @@ impl Mentions {
         self.texts.get(term).into_iter().flatten().map(String::as_str)
     }
 
-    fn patterns(&self, term: &Expr) -> impl Iterator<Item = &Pattern> + use<'_> {
+    pub fn patterns(&self, term: &Expr) -> impl Iterator<Item = &Pattern> + use<'_> {
         self.patterns.get(term).into_iter().flatten()
     }
 }
@@ -200,12 +200,14 @@ impl Judge<'_> {
                 .map(|field| &field.value)
             {
                 Some(Type::String) => {
-                    facts.extend(value.equals(&id).map(|is_id| implies(is_named.clone(), is_id)));
+                    let is_respelled = call.may_be_respelled(bound, &value, mentions);
+                    facts.extend(value.equals(&id).map(|is_id| implies(is_named.clone(), any([is_id, is_respelled]))));
                     let is_empty = value.equals(&Symbolic::Term(Expr::val("")));
                     facts.extend(is_empty.map(|is_empty| implies(is_there, any([is_named, is_empty]))));
                 }
                 Some(Type::Set(item)) if **item == Type::String => {
-                    facts.extend(value.contains(&id).map(|holds_id| implies(is_named, holds_id)));
+                    let is_respelled = call.may_be_respelled(bound, &value, mentions);
+                    facts.extend(value.contains(&id).map(|holds_id| implies(is_named, any([holds_id, is_respelled]))));
                 }
                 _ => {}
             }

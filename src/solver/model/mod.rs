@@ -12,6 +12,7 @@ mod findings;
 mod parties;
 mod precheck;
 mod resources;
+mod spellings;
 mod value;
 mod variables;
 mod wishes;
@@ -156,8 +157,10 @@ impl Judge<'_> {
                 for (path, forbids) in &below {
                     let bare = store(None);
                     let pair = Pair { action, rules: forbids, store: bare, party, resource: path };
-                    let concerns =
-                        value::some(forbids, |rule| self.fits(&pair, rule.policy.principal_constraint().as_expr()))?;
+                    let concerns = value::some(forbids, |rule| {
+                        let [principal, _] = rule.scope_tests();
+                        self.fits(&pair, principal)
+                    })?;
                     resources.push((all([path.is_there.clone(), concerns]), path));
                 }
                 for (is_judged, resource) in resources {
@@ -205,9 +208,8 @@ impl Judge<'_> {
         let (mut permits, mut forbids, mut failures) = (Vec::new(), Vec::new(), Vec::new());
         for rule in pair.rules {
             let cannot = |cause| format!("policy `{}` cannot be modelled: {cause}", rule.id);
-            let scopes = [rule.policy.principal_constraint().as_expr(), rule.policy.resource_constraint().as_expr()];
-            let fits = value::every(scopes, |scope| self.fits(pair, scope)).map_err(cannot)?;
-            let holds = match rule.policy.non_scope_constraints().filter(|_| !formula::is(&fits, false)) {
+            let fits = value::every(rule.scope_tests(), |scope| self.fits(pair, scope)).map_err(cannot)?;
+            let holds = match rule.conditions.as_ref().filter(|_| !formula::is(&fits, false)) {
                 None => yes(),
                 Some(conditions) => {
                     let (context, has_gap) = self.context(&rule.reads, parties, approved).map_err(cannot)?;
@@ -225,7 +227,7 @@ impl Judge<'_> {
     }
 
     fn fits(&self, pair: &Pair<'_>, scope: Expr) -> Modelled<Expr> {
-        Ok(self.evaluate(pair, &value::Symbolic::record([]), &scope)?.0)
+        Ok(self.evaluate(pair, &value::Symbolic::record([self.called_server()]), &scope)?.0)
     }
 
     fn evaluate(&self, pair: &Pair<'_>, context: &value::Symbolic, condition: &Expr) -> Modelled<(Expr, Expr)> {

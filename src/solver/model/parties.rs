@@ -6,7 +6,9 @@ use super::entities::Own;
 use super::value::{Reference, Symbolic};
 use super::variables::{Key, Role};
 use super::{Call, Judge};
-use crate::solver::formula::{self, all, any, equals_text, implies, not, yes};
+use crate::policy::ANY_MEMBER;
+use crate::policy::rules::POSSIBLE_GROUPS;
+use crate::solver::formula::{self, all, any, equals_text, implies, not, starts_with, yes};
 use crate::solver::side::Who;
 
 impl Judge<'_> {
@@ -21,15 +23,29 @@ impl Judge<'_> {
             Who::Token => {
                 let parties = [Role::Agent, Role::Delegator, Role::User].map(|role| {
                     let name = variables.text(Key::Name(role));
+                    let mut party = if role == Role::User { self.user(name.clone()) } else { self.agent(name.clone()) };
+                    party.attributes.extend((role != Role::Delegator).then(|| self.possible_groups(role, &name)));
                     Own {
                         is_there: if role == Role::Agent { yes() } else { variables.flag(Key::Present(role)) },
                         groups: (role != Role::Delegator).then(|| variables.texts(Key::Groups(role))),
-                        ..if role == Role::User { self.user(name) } else { self.agent(name) }
+                        ..party
                     }
                 });
                 parties.into()
             }
         }
+    }
+
+    /// The attribute that a party has when its groups are unknown. No issuer's prefix starts with another's.
+    fn possible_groups(&self, role: Role, name: &Expr) -> (&'static str, Symbolic) {
+        let lacks_claim = self.call.variables.flag(Key::NoGroupsClaim(role));
+        let issuers = self.side.config().issuers.iter();
+        let cases = issuers.filter(|issuer| issuer.missing_groups.are_unknown(role == Role::User)).map(|issuer| {
+            let is_its_own = if issuer.prefix.is_empty() { yes() } else { starts_with(name, &issuer.prefix) };
+            let member = Reference::new(ANY_MEMBER, Expr::val(issuer.prefix.as_str()));
+            (all([lacks_claim.clone(), is_its_own]), Symbolic::Entity(member))
+        });
+        (POSSIBLE_GROUPS, Symbolic::Cases(cases.collect()))
     }
 
     fn agent(&self, id: Expr) -> Own {
@@ -65,7 +81,13 @@ impl Call<'_> {
             .iter()
             .map(|(name, own)| implies(equals_text(&agent, name), all([has_user.clone(), equals_text(&user, own)])));
         let is_in_token = all([has_user.clone(), not(any(bound.iter().map(|(_, own)| equals_text(&user, own))))]);
-        all(acts_for.chain([implies(is_in_token, Expr::is_empty(variables.texts(Key::Groups(Role::Agent))))]))
+        let [of_agent, of_user] = [Role::Agent, Role::User].map(|role| variables.flag(Key::NoGroupsClaim(role)));
+        let has_no_groups = |role| Expr::is_empty(variables.texts(Key::Groups(role)));
+        all(acts_for.chain([
+            implies(is_in_token, all([has_no_groups(Role::Agent), not(of_agent.clone())])),
+            implies(of_agent.clone(), has_no_groups(Role::Agent)),
+            implies(of_user, all([has_user.clone(), has_no_groups(Role::User), not(of_agent)])),
+        ]))
     }
 }
 

@@ -17,6 +17,8 @@ pub enum Key {
     Present(Role),
     /// The groups in a token.
     Groups(Role),
+    /// The token has no claim for groups.
+    NoGroupsClaim(Role),
     Scopes,
     SubAgent,
     HasClaim(String),

@@ -28,7 +28,7 @@ impl Call<'_> {
                 Key::Named(slot) if slot.view == View::Link => weighty.push(not(term)),
                 Key::Named(slot) if self.given(&vec![slot.selector.clone()]) == formula::yes() => weighty.push(term),
                 Key::OldLabels => weighty.push(equal(&term, &self.variables.texts(Key::Run("labels")))),
-                Key::Present(_) | Key::HasClaim(_) => light.push(not(term)),
+                Key::Present(_) | Key::HasClaim(_) | Key::NoGroupsClaim(_) => light.push(not(term)),
                 Key::Name(_) | Key::Run("id") => light.push(not(equals_text(&term, ""))),
                 Key::Run("labels" | "called") | Key::Groups(_) | Key::Scopes | Key::Claim(_) | Key::Keys => {
                     light.extend([only_mentioned(&term), Expr::is_empty(term)]);

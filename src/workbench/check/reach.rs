@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{Entity, EntityUID, PrincipalOrResourceConstraint as Constraint};
+use cedar_policy_core::ast::{EntityUID, PrincipalOrResourceConstraint as Constraint};
 use cedar_policy_core::validator::ValidationMode;
 use cedar_policy_core::validator::typecheck::{PolicyCheck, Typechecker};
 use cedar_policy_core::validator::types::RequestEnv;
@@ -11,8 +11,8 @@ use cedar_policy_core::validator::types::RequestEnv;
 use super::{Finding, Severity, fault_in};
 use crate::call::text::nearest;
 use crate::catalog::Action;
-use crate::policy::rules::{Rule, entity_literals};
-use crate::policy::{Rulebook, Sources, entity_type, uid};
+use crate::policy::rules::{Rule, entity_literals, tests_against_caller};
+use crate::policy::{RequestEntity, Rulebook, Sources, entity_type, uid};
 use crate::workbench::{condition, parties};
 
 pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<Finding> {
@@ -32,7 +32,7 @@ pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<Finding> {
 
 struct Reach<'a> {
     rulebook: &'a Rulebook,
-    parties: Option<Vec<Arc<Entity>>>,
+    parties: Option<Vec<RequestEntity>>,
     /// The servers, the parties, and the groups that those are in.
     existing: HashSet<EntityUID>,
     requests: HashMap<Option<&'a EntityUID>, Vec<RequestEnv<'a>>>,
@@ -80,6 +80,13 @@ impl<'a> Reach<'a> {
         findings.collect()
     }
 
+    fn bars_server_of(&self, rule: &Rule, action: &Action) -> bool {
+        let Some(server) = self.rulebook.directory().server(&action.server) else { return false };
+        let mut named = tests_against_caller(&rule.policy).into_iter().flat_map(entity_literals);
+        named.any(|(uid, _)| server.uid() == uid || server.is_descendant_of(uid))
+            || (*rule.resource_scope() != Constraint::Any && rule.covers_server(server.uid().entity_type(), server))
+    }
+
     fn never(&self, rule: &Rule) -> Option<(Severity, String)> {
         if self.rulebook.catalog().unpinned().next().is_some() {
             return None;
@@ -101,7 +108,9 @@ impl<'a> Reach<'a> {
                 |holder: &_| schema.get_entity_type(holder).is_some_and(|it| it.has_descendant_entity_type(&name));
             rule.may_fit_resource_type(&name, can_be_in)
         };
-        if !actions.iter().any(|(action, _)| action.resource_types().iter().any(fits)) {
+        // Cedar's types do not know that a test against the caller takes a resource for its server too.
+        let bars_a_server = actions.iter().any(|(action, _)| self.bars_server_of(rule, action));
+        if !bars_a_server && !actions.iter().any(|(action, _)| action.resource_types().iter().any(fits)) {
             let scope = rule.policy.resource_constraint();
             return Some((
                 Severity::Error,
@@ -116,7 +125,7 @@ impl<'a> Reach<'a> {
             )
         };
         let mut requests = actions.iter().filter_map(|(_, action)| self.requests.get(&Some(action.uid()))).flatten();
-        if requests.all(is_false) {
+        if !bars_a_server && requests.all(is_false) {
             return Some((Severity::Error, "it is false for every call in its scope".to_owned()));
         }
         if let Some(cause) = rule.policy.non_scope_constraints().and_then(contradiction) {

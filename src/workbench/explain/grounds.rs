@@ -7,7 +7,7 @@ use cedar_policy_core::evaluator::Evaluator;
 use serde::Serialize;
 
 use crate::call::text::excerpt;
-use crate::policy::rules::Rule;
+use crate::policy::rules::{CALLED_SERVER, POSSIBLE_GROUPS, Rule};
 use crate::policy::{Facts, Pair, Shaped};
 use crate::workbench::condition::{self, Shape};
 use crate::workbench::{Cited, Project};
@@ -94,8 +94,8 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
 }
 
 fn examine(rule: &Rule, evaluator: &Evaluator<'_>, project: &Project) -> (Option<bool>, Examined) {
-    let applies = evaluator.evaluate(&rule.policy);
-    let conditions = rule.policy.non_scope_constraints().and_then(|conditions| settle(conditions, evaluator));
+    let applies = rule.holds(evaluator);
+    let conditions = rule.conditions.as_ref().and_then(|conditions| settle(conditions, evaluator));
     let examined = Examined {
         cited: Cited::of(rule, &project.sources),
         reason: rule.reason.clone(),
@@ -136,8 +136,9 @@ fn operands(test: &Expr) -> Vec<&Expr> {
             _ => None,
         })
         .collect();
-    let is_read = |part: &&Expr| {
-        matches!(part.expr_kind(), ExprKind::GetAttr { .. } | ExprKind::Var(Var::Principal | Var::Resource))
+    let is_read = |part: &&Expr| match part.expr_kind() {
+        ExprKind::GetAttr { attr, .. } => ![CALLED_SERVER, POSSIBLE_GROUPS].contains(&attr.as_str()),
+        kind => matches!(kind, ExprKind::Var(Var::Principal | Var::Resource)),
     };
     test.subexpressions()
         .filter(is_read)

@@ -11,7 +11,7 @@ use serde::Serialize;
 use crate::call::{Caller, Effect};
 use crate::catalog::Action;
 use crate::policy::rules::Rule;
-use crate::policy::{Resource, Rulebook, entity_type};
+use crate::policy::{RequestEntity, Resource, Rulebook, entity_type};
 use crate::workbench::condition::{self, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -63,7 +63,7 @@ pub fn table(rulebook: &Rulebook, caller: &Caller) -> Vec<Row> {
 struct Asking<'a> {
     rulebook: &'a Rulebook,
     caller: &'a Caller,
-    parties: &'a [Arc<Entity>],
+    parties: &'a [RequestEntity],
     tool: &'a Action,
     policies: BTreeSet<&'a str>,
 }
@@ -83,7 +83,7 @@ impl Asking<'_> {
         if is_barred { Some(false) } else { agreed(by_type.into_iter().map(|(_, answer)| answer)) }
     }
 
-    fn allows_party(&mut self, party: &Entity, action: &Arc<Entity>, type_name: &str, approved: bool) -> Maybe {
+    fn allows_party(&mut self, party: &RequestEntity, action: &Arc<Entity>, type_name: &str, approved: bool) -> Maybe {
         let (mut permits, mut forbids) = (Vec::new(), Vec::new());
         for rule in self.rulebook.rules().iter().filter(|rule| rule.fits_principal(party) && rule.fits_action(action)) {
             let applies = joined([self.fits(rule, type_name), self.holds(rule, party, action, approved)], false);
@@ -100,7 +100,9 @@ impl Asking<'_> {
         let (name, schema) = (entity_type(type_name), self.rulebook.schema().as_ref());
         let can_be_in =
             |holder: &_| schema.get_entity_type(holder).is_some_and(|it| it.has_descendant_entity_type(&name));
-        if rule.may_fit_resource_type(&name, can_be_in) {
+        if rule.covers_server(&name, &self.server()) {
+            Some(true)
+        } else if rule.may_fit_resource_type(&name, can_be_in) {
             rule.covers_resource_type(&name).then_some(true)
         } else {
             Some(false)
@@ -108,8 +110,8 @@ impl Asking<'_> {
     }
 
     fn holds(&self, rule: &Rule, party: &Entity, action: &Arc<Entity>, approved: bool) -> Maybe {
-        let Some(conditions) = rule.policy.non_scope_constraints() else { return Some(true) };
-        let own: Vec<_> = self.parties.iter().chain([action]).collect();
+        let Some(conditions) = &rule.conditions else { return Some(true) };
+        let own: Vec<_> = self.parties.iter().flat_map(RequestEntity::entities).chain([action]).collect();
         let entities = self.rulebook.directory().slice(&own, rule.literals.iter(), rule.reads.hops).ok()?;
         let user = self.caller.user.as_ref().and(self.parties.last()).map(|user| ("user", user.uid().clone().into()));
         let members = [("approved", approved.into()), ("agent", self.parties.first()?.uid().clone().into())];
@@ -120,8 +122,8 @@ impl Asking<'_> {
         truth(conditions, &Evaluator::new(request, &entities, Extensions::all_available()))
     }
 
-    fn server(&self) -> Arc<Entity> {
-        self.rulebook.directory().resource(&Resource::server(&self.tool.server))
+    fn server(&self) -> RequestEntity {
+        self.rulebook.resource_on(&self.tool.server, &Resource::server(&self.tool.server))
     }
 }
 

@@ -4,16 +4,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use cedar_policy_core::ast::{
-    ActionConstraint, BinaryOp, Entity, Expr, ExprKind, Literal, PrincipalOrResourceConstraint as Constraint,
+    ActionConstraint, BinaryOp, Expr, ExprKind, Literal, PrincipalOrResourceConstraint as Constraint,
 };
 
 use crate::call::Effect;
 use crate::policy::rules::Rule;
-use crate::policy::{Rulebook, SourceFile, entity_type};
+use crate::policy::{RequestEntity, Rulebook, SourceFile, entity_type};
 use crate::workbench::condition::{self, Test};
 
 /// Each change in words, with the rule that it leaves.
-pub fn of(rule: &Rule, rulebook: &Rulebook, parties: Option<&[Arc<Entity>]>) -> Vec<(String, Option<Rule>)> {
+pub fn of(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>) -> Vec<(String, Option<Rule>)> {
     let tests = rule.policy.non_scope_constraints().map(condition::tests).unwrap_or_default();
     let in_tests = tests.iter().flat_map(|test| [fixed(rule, test), shifted(rule, test)]).flatten();
     let loosened = in_scope(rule, rulebook, parties).into_iter().chain(in_tests).filter_map(|(change, text)| {
@@ -27,7 +27,7 @@ pub fn of(rule: &Rule, rulebook: &Rulebook, parties: Option<&[Arc<Entity>]>) -> 
 type Edit = (String, String);
 
 /// Leaves out a widening that no call could reach, since no vector could notice it.
-fn in_scope(rule: &Rule, rulebook: &Rulebook, parties: Option<&[Arc<Entity>]>) -> Vec<Edit> {
+fn in_scope(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>) -> Vec<Edit> {
     let policy = &rule.policy;
     let scope = [
         policy.principal_constraint().to_string(),

@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::suite::Suite;
 use super::{Cited, Project};
 use crate::policy::rules::{Rule, annotation};
-use crate::policy::{Facts, Rulebook, Run};
+use crate::policy::{Facts, RequestEntity, Rulebook, Run};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Mutation {
@@ -58,8 +58,8 @@ struct Asked(HashMap<(EntityUID, crate::call::Effect), (Arc<Entity>, Vec<Questio
 
 struct Question {
     case: usize,
-    party: Arc<Entity>,
-    resource: Arc<Entity>,
+    party: RequestEntity,
+    resource: RequestEntity,
 }
 
 impl Asked {

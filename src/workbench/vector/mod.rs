@@ -44,6 +44,9 @@ pub struct Case {
     /// Groups as a token gives them: the user's if there is one, else the agent's. They add to those in the config.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<String>>,
+    /// Whether the token has no claim for groups. That concerns the case's `user` if it names one, else the agent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_groups_claim: bool,
     /// The agents that delegated to this one, the nearest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub chain: Vec<Who>,

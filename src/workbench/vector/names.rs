@@ -59,7 +59,8 @@ impl<'a> Names<'a> {
     /// What is wrong with who calls, and with the run to start from.
     pub fn caller_faults(&self, case: &Case, file: &Path) -> Vec<FileError> {
         let config = self.rulebook.config();
-        let has_token = case.groups.is_some() || case.claims.is_some() || !case.scopes.is_empty();
+        let has_token =
+            case.groups.is_some() || case.no_groups_claim || case.claims.is_some() || !case.scopes.is_empty();
         let agents = case.agent.iter().chain(&case.chain);
         let mut faults: Vec<_> = agents.filter_map(|agent| self.unknown_agent(agent, has_token, file)).collect();
         let mut add = |message: String| faults.push(case.name.fault(file, message));

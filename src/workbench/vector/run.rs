@@ -74,6 +74,8 @@ impl Case {
         let chain = self.chain.iter().map(|agent| caller_of(config, agent).agent).collect();
         caller = Caller::delegated(caller.agent, user.or(caller.user), chain);
         caller.user.as_mut().unwrap_or(&mut caller.agent).groups.extend(self.groups.iter().flatten().cloned());
+        let subject = caller.user.as_mut().filter(|_| self.user.is_some()).unwrap_or(&mut caller.agent);
+        subject.no_groups_claim = self.no_groups_claim;
         caller.scopes.clone_from(&self.scopes);
         if let Some(claims) = &self.claims {
             flatten_claims("", &claims.json, &mut caller.claims);

@@ -1,5 +1,6 @@
 //! From a request to a caller: tokens, sub-agents, headers and TLS.
 
+mod groups;
 mod headers;
 pub mod issuer;
 mod leaks;

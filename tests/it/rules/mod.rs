@@ -4,6 +4,7 @@ mod keys;
 mod modes;
 mod pins;
 mod reload;
+mod resources;
 mod starting;
 
 use serde_json::{Value, json};

@@ -4,6 +4,7 @@ mod check;
 mod docs;
 mod explain;
 mod mutate;
+mod policies;
 mod schemas;
 mod vectors;
 
