@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use super::{Careful, Catalog, Definition, Record};
-use crate::call::{Effect, Json, text};
-use crate::config::{Binding, CommandTool, Rate, Remember, Routes, Selector, Server};
+use super::{Careful, Definition, Formats, Record};
+use crate::call::{Effect, Json};
+use crate::config::{Binding, CommandTool, Rate, Remember, Routes, SchemaCheck, Selector, Server, SkippedKeyword};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -25,7 +25,10 @@ pub struct Action {
     pub external: bool,
     pub write_if: Vec<String>,
     pub labels: Vec<String>,
+    /// Those of the config, and then those that they imply.
     pub bindings: Vec<(Selector, Binding)>,
+    /// Empty for a tool without bindings.
+    pub formats: Formats,
     pub carries_labels: bool,
     pub remember: Vec<(String, Remember)>,
     pub rate: Option<Rate>,
@@ -33,7 +36,8 @@ pub struct Action {
     pub input: Record,
     pub definition: Option<Definition>,
     template: Option<Template>,
-    validator: OnceLock<Option<jsonschema::Validator>>,
+    schema_check: OnceLock<Option<SchemaCheck>>,
+    skipped_keywords: OnceLock<Vec<SkippedKeyword>>,
 }
 
 /// What a sealed tool's arguments are put into.
@@ -52,6 +56,10 @@ impl Action {
         for (path, argument_type) in &settings.types {
             input.retype(path, *argument_type);
         }
+        let mut bindings: Vec<_> = settings.resources.into_iter().collect();
+        let schema = json.get("inputSchema").filter(|_| !bindings.is_empty());
+        let formats = schema.map(|schema| Formats::of(&schema.to_value())).unwrap_or_default();
+        bindings.extend(formats.implied_bindings(&bindings, &input, &settings.unbound.unwrap_or_default()));
         let hint = |name, value| json.get("annotations").and_then(|hints| hints.get(name)) == Some(&Json::Bool(value));
         let hinted = match (hint("readOnlyHint", true), hint("destructiveHint", false)) {
             (true, _) => Effect::Read,
@@ -67,7 +75,8 @@ impl Action {
             external: settings.external.unwrap_or(!hint("openWorldHint", false)),
             write_if: settings.write_if.unwrap_or_default(),
             labels: settings.labels.unwrap_or_default(),
-            bindings: settings.resources.into_iter().collect(),
+            bindings,
+            formats,
             carries_labels: settings.carries_labels.unwrap_or(false),
             remember: settings.remember.into_iter().collect(),
             rate: settings.rate,
@@ -78,7 +87,8 @@ impl Action {
                 Some(http) => Some(Template::Request(Arc::clone(&http.routes))),
                 None => server.run.get(definition.name()).map(|tool| Template::CommandLine(Box::new(tool.clone()))),
             },
-            validator: OnceLock::new(),
+            schema_check: OnceLock::new(),
+            skipped_keywords: OnceLock::new(),
         }
     }
 
@@ -94,6 +104,7 @@ impl Action {
             write_if: Vec::new(),
             labels: server.labels.clone(),
             bindings: Vec::new(),
+            formats: Formats::default(),
             carries_labels: false,
             remember: Vec::new(),
             rate: None,
@@ -101,7 +112,8 @@ impl Action {
             input: Record { open: true, ..Record::default() },
             definition: None,
             template: None,
-            validator: OnceLock::new(),
+            schema_check: OnceLock::new(),
+            skipped_keywords: OnceLock::new(),
         }
     }
 
@@ -146,8 +158,8 @@ impl Action {
     /// Whether its server may take two ids of this type for the same when they differ only in case.
     pub fn ignores_case_of(&self, type_name: &str) -> bool {
         let mut bindings = self.bindings.iter().map(|(_, binding)| binding);
-        !Catalog::DERIVED_TYPES.contains(&type_name)
-            && bindings.any(|binding| binding.entity_type.as_str() == type_name && !binding.case_sensitive)
+        let is_bound = bindings.any(|binding| binding.entity_type.as_str() == type_name && !binding.case_sensitive);
+        (is_bound && !matches!(type_name, "Path" | "Host")) || (self.kind == Kind::Resources && type_name == "Uri")
     }
 
     fn unbound_type(&self) -> &'static str {
@@ -170,29 +182,23 @@ impl Action {
     /// Holds arguments against the tool's own schema. The message shows no value, since one may be secret.
     pub fn check_arguments(&self, arguments: &Json) -> Result<(), String> {
         self.input.check_keys(arguments)?;
-        let Some(validator) = self.validator.get_or_init(|| self.compile_validator()) else { return Ok(()) };
+        let Some(check) = self.schema_check.get_or_init(|| self.compile_schema()) else { return Ok(()) };
         let mut value = arguments.to_value();
-        if validator.is_valid(&value) {
+        if check.is_valid(&value) {
             return Ok(());
         }
         self.input.drop_optional_nulls(&mut value);
-        validator.validate(&value).map_err(|error| {
-            let subject = match error.instance_path().as_str().trim_start_matches('/') {
-                "" => "the arguments".to_owned(),
-                path => format!("`{}`", text::excerpt(&path.replace('/', "."))),
-            };
-            text::excerpt(&error.masked_with(subject).to_string())
-        })
+        check.validate(&value)
     }
 
-    /// A schema that cannot be compiled, as with a remote `$ref` or a pattern that backtracks, is left to the server.
-    /// A value of the wrong type then has no Cedar form, so a policy that reads it denies.
-    fn compile_validator(&self) -> Option<jsonschema::Validator> {
-        validator(&self.definition.as_ref()?.json().get("inputSchema")?.to_value())
+    /// The parts of its schema that are left to the server. A value of the wrong type there has no Cedar form, so a
+    /// policy that reads it denies.
+    pub fn skipped_keywords(&self) -> &[SkippedKeyword] {
+        // The compiled schema is not kept, since most tools are never called.
+        self.skipped_keywords.get_or_init(|| self.compile_schema().map(|check| check.skipped).unwrap_or_default())
     }
-}
 
-pub fn validator(schema: &serde_json::Value) -> Option<jsonschema::Validator> {
-    let options = jsonschema::options().offline().should_validate_formats(false);
-    options.with_pattern_options(jsonschema::PatternOptions::regex()).build(schema).ok()
+    fn compile_schema(&self) -> Option<SchemaCheck> {
+        Some(SchemaCheck::new(&self.definition.as_ref()?.json().get("inputSchema")?.to_value()))
+    }
 }

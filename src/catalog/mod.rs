@@ -2,6 +2,7 @@
 
 mod action;
 mod careful;
+mod formats;
 mod input;
 mod offer;
 mod other;
@@ -11,8 +12,9 @@ mod schema;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use action::{Action, Kind, validator};
+pub use action::{Action, Kind};
 pub use careful::Careful;
+pub use formats::{Formats, SchemaStep};
 pub use input::{Field, Record, Type};
 pub use offer::{Offer, Standing};
 pub use other::{OTHER_TOOL, needs_named_permit};
@@ -20,7 +22,7 @@ pub use pins::{Definition, Pins, ServerPins};
 pub use schema::{ExtraTypes, quoted};
 
 use crate::call::Raw;
-use crate::call::text::{did_you_mean, matches_stars};
+use crate::call::text::{did_you_mean, excerpt, matches_stars};
 use crate::config::{Config, OPERATION_KEY, Server};
 
 /// Every action that policies can name. It comes from the config and the pins alone.
@@ -88,6 +90,17 @@ impl Catalog {
     /// The servers whose tools are not known yet.
     pub fn unpinned(&self) -> impl Iterator<Item = &str> {
         self.servers().filter(|(_, actions)| actions.tools.is_none()).map(|(name, _)| name)
+    }
+
+    /// A message for each part of a tool's schema that is not enforced.
+    pub fn skipped_keywords(&self) -> Vec<String> {
+        let skipped =
+            self.actions().flat_map(|action| action.skipped_keywords().iter().map(move |skipped| (action, skipped)));
+        let messages = skipped.map(|(action, skipped)| {
+            let outcome = if skipped.pointer.is_empty() { "" } else { ". It is skipped, and the rest is enforced" };
+            format!("in the input schema of {}, {skipped}{outcome}", excerpt(&action.id))
+        });
+        messages.collect()
     }
 
     /// Settings that name a tool or an argument that is not pinned, and so have no effect.
@@ -160,7 +173,11 @@ fn idle_settings(server: &Server, tools: &BTreeMap<String, Arc<Action>>) -> Vec<
             ));
             continue;
         }
-        let bound = settings.resources.keys().filter_map(|selector| selector.argument());
+        let bound = settings
+            .resources
+            .keys()
+            .chain(settings.unbound.iter().flatten())
+            .filter_map(|selector| selector.argument());
         let switches = settings.write_if.iter().flatten().map(String::as_str);
         let typed = settings.types.keys().filter_map(|path| path.split('.').next());
         let owner = format!("no tool that matches `{pattern}`");

@@ -14,6 +14,9 @@ pub struct Args {
     /// The older config, with its own policies and schemas beside it
     #[arg(value_name = "OLD_CONFIG")]
     old: PathBuf,
+    /// The folder of invariants, from the folder of each config
+    #[arg(long, value_name = "DIR", default_value = "invariants")]
+    invariants: PathBuf,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
@@ -48,7 +51,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     options.apply(&mut old)?;
     crate::call::redact::register(old.secrets());
     let (new, old) = (Side::load(options.load()?)?, Side::load(old)?);
-    let diff = solver::diff(&mut solver, &new, &old, counting("comparing")).await?;
+    let diff = solver::diff(&mut solver, &new, &old, &args.invariants, counting("comparing")).await?;
     let out = &mut stdout().lock();
     let written = match args.format {
         Format::Text => diff.write_text(out),

@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::{Exit, Format, Options, replace_file};
 use crate::call::redact;
 use crate::call::text::{visible, visible_json};
+use crate::catalog::Catalog;
 use crate::config::yaml::read_text;
 use crate::config::{Server, ServerName};
 use crate::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, Sources};
@@ -74,6 +75,10 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
             fresh.tools.retain(|tool, _| !vanished.contains(tool));
         }
         *pinned = fresh;
+    }
+
+    for skipped in Catalog::new(&config, &sources.pins).skipped_keywords() {
+        tracing::warn!("{skipped}");
     }
 
     let folder = config.schemas_dir();

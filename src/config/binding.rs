@@ -83,6 +83,39 @@ pub struct Binding {
     /// For a type of your own: whether the server tells ids apart that differ only in case.
     #[serde(default)]
     pub case_sensitive: bool,
+    /// What the value is, in place of the `format` in the tool's schema.
+    #[serde(default)]
+    pub format: Option<ValueFormat>,
+    /// Whether the config does not name the argument, which has the format of one that it binds.
+    #[serde(skip)]
+    pub is_implied: bool,
+}
+
+/// The formats of JSON Schema that say what a call touches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ValueFormat {
+    Email,
+    Uri,
+    /// A URI, or one that is relative to another.
+    UriReference,
+    /// A host's name or address.
+    Hostname,
+    Path,
+}
+
+impl ValueFormat {
+    /// From the value of a schema's `format`.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "email" | "idn-email" | "name-email" => Self::Email,
+            "uri" | "iri" | "url" => Self::Uri,
+            "uri-reference" | "iri-reference" => Self::UriReference,
+            "hostname" | "idn-hostname" | "ipv4" | "ipv6" | "ip" | "ipvanyaddress" => Self::Hostname,
+            "path" | "file-path" | "directory-path" => Self::Path,
+            _ => return None,
+        })
+    }
 }
 
 /// An entity made from the same value as its child.
@@ -108,6 +141,23 @@ fn allow_short_form(schema: &mut schemars::Schema) {
 }
 
 impl Binding {
+    /// Whether it makes the same resources of a value as another binding does.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        *self
+            == Self { optional: self.optional, recursive: self.recursive, is_implied: self.is_implied, ..other.clone() }
+    }
+
+    /// This binding of `selector`, for another argument of the same format.
+    #[must_use]
+    pub fn implied(&self, selector: &Selector) -> Self {
+        let mut binding = Self { optional: true, is_implied: true, ..self.clone() };
+        let own = format!("{{{}}}", selector.as_str());
+        for template in binding.template.iter_mut().chain(binding.parent.iter_mut().flat_map(|it| &mut it.template)) {
+            *template = template.replace(&own, "{value}");
+        }
+        binding
+    }
+
     fn check(&self) -> Result<(), &'static str> {
         let is_path = self.entity_type.as_str() == "Path";
         let is_built_in = |entity_type: &EntityType| matches!(entity_type.as_str(), "Path" | "Host");
@@ -149,6 +199,8 @@ impl<'de> Deserialize<'de> for Binding {
                     parent: None,
                     relative_to: None,
                     case_sensitive: false,
+                    format: None,
+                    is_implied: false,
                 })
             }
 

@@ -78,8 +78,9 @@ impl DeclaredTool {
         if self.schema.get("type").and_then(Value::as_str) != Some("object") {
             return Err(format!("the schema of `{name}` needs `type: object`"));
         }
-        let options = jsonschema::options().offline().with_pattern_options(jsonschema::PatternOptions::regex());
-        options.build(&self.schema).map(drop).map_err(|error| format!("the schema of `{name}` is not valid: {error}"))
+        super::SchemaCheck::whole(&self.schema)
+            .map(drop)
+            .map_err(|cause| format!("the schema of `{name}` is not valid: {cause}"))
     }
 }
 

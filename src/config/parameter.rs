@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::SchemaCheck;
 use crate::call::text::{did_you_mean, excerpt};
 
 const ONE_SCHEMA: &str =
@@ -12,9 +13,8 @@ const PLAIN: &str = "type enum const default title description examples format d
     contentMediaType pattern minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems \
     maxItems minContains maxContains uniqueItems minProperties maxProperties dependentRequired required";
 
-pub fn validator(schema: &Value) -> Result<jsonschema::Validator, String> {
-    let options = jsonschema::options().offline().with_pattern_options(jsonschema::PatternOptions::regex());
-    options.build(schema).map_err(|error| format!("its schema cannot be enforced: {}", excerpt(&error.to_string())))
+pub fn validator(schema: &Value) -> Result<SchemaCheck, String> {
+    SchemaCheck::whole(schema).map_err(|cause| format!("its schema cannot be enforced: {cause}"))
 }
 
 /// For a parameter that is written in the config. `beside` are the further keys that its kind of tool takes.

@@ -23,6 +23,8 @@ pub struct ToolSettings {
     pub labels: Option<Vec<String>>,
     /// The arguments that name what a call touches.
     pub resources: BTreeMap<Selector, Binding>,
+    /// Arguments that stay unbound, although they have the format of a bound one.
+    pub unbound: Option<Vec<Selector>>,
     /// Types for policies, in place of those in the tool's schema. `a.b` names a nested argument.
     pub types: BTreeMap<String, ArgumentType>,
     /// Whether a write leaves its run's labels on what it wrote, for later readers to inherit.
@@ -107,6 +109,7 @@ impl Server {
                 write_if,
                 labels,
                 mut resources,
+                unbound,
                 types,
                 carries_labels,
                 remember,
@@ -124,6 +127,7 @@ impl Server {
             merged.write_if = write_if.or(merged.write_if);
             merged.labels = labels.or(merged.labels);
             merged.resources.extend(resources);
+            merged.unbound = unbound.or(merged.unbound);
             merged.types.extend(types);
             merged.carries_labels = carries_labels.or(merged.carries_labels);
             merged.remember.extend(remember);

@@ -58,7 +58,9 @@ impl Basis {
         for (server, pins) in self.first_seen.iter().filter(|(server, _)| !self.misfits.contains_key(*server)) {
             sources.pins.servers.entry(server.clone()).or_insert_with(|| pins.clone());
         }
-        Ok(Arc::new(tokio::task::spawn_blocking(move || Rulebook::compile(config, &sources)).await??))
+        // Finding these compiles each tool's schema, which `Snapshot::build` must not wait for.
+        let compile = move || Rulebook::compile(config, &sources).inspect(|it| drop(it.catalog().skipped_keywords()));
+        Ok(Arc::new(tokio::task::spawn_blocking(compile).await??))
     }
 }
 
@@ -127,10 +129,12 @@ impl Snapshot {
         let Loaded { credentials, webhook, links } = Loaded::new(config, before, settings)
             .map_err(|faults| faults.into_iter().next().unwrap_or_else(|| anyhow!("the config cannot be loaded")))?;
         let servers = links.into_iter().map(|link| (link.name.to_string(), Served::new(link, &rulebook))).collect();
-        let known =
-            before.map(|before| before.rulebook.catalog().idle_settings(before.rulebook.config())).unwrap_or_default();
-        for idle in rulebook.catalog().idle_settings(config).iter().filter(|idle| !known.contains(idle)) {
-            tracing::warn!("{idle}");
+        let warnings = |rulebook: &Rulebook| {
+            [rulebook.catalog().idle_settings(rulebook.config()), rulebook.catalog().skipped_keywords()].concat()
+        };
+        let known = before.map(|before| warnings(&before.rulebook)).unwrap_or_default();
+        for warning in warnings(&rulebook).iter().filter(|warning| !known.contains(warning)) {
+            tracing::warn!("{warning}");
         }
         Ok(Self { credentials: Arc::new(credentials), rulebook, servers, webhook: webhook.map(Arc::new) })
     }

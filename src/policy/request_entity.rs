@@ -72,7 +72,9 @@ impl Rulebook {
                 && party.id.starts_with(&issuer.prefix)
                 && issuer.missing_groups.are_unknown(type_name == "User")
         });
-        let Some((_, member)) = unknown else { return entity.into() };
+        let Some((_, member)) = unknown.filter(|(_, member)| member.ancestors().next().is_some()) else {
+            return entity.into();
+        };
         let possible = (POSSIBLE_GROUPS.into(), Value::from(member.uid().clone()).into());
         let entity = Entity::new_with_attr_partial_value(
             entity.uid().clone(),

@@ -1,6 +1,7 @@
 //! Whether one version of a project permits anything that an older one did not.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use super::cvc5::Solver;
 use super::doubts;
@@ -15,14 +16,16 @@ use crate::config::FileError;
 use crate::policy::rules::Rule;
 use crate::workbench::vector::Step;
 
-/// `progress` is told how many actions are done, of how many.
+/// `invariants` is the folder of invariants, from each side's config. `progress` is told how many actions are done, of how many.
 pub async fn diff(
     solver: &mut Solver,
     new: &Side,
     old: &Side,
+    invariants: &Path,
     mut progress: impl FnMut(usize, usize),
 ) -> Result<Diff, FileError> {
     let mut findings = settings::compare(new, old)?;
+    findings.extend(super::invariants::compare(solver, new, old, invariants).await?);
     let mut comparison = Comparison {
         new,
         old,

@@ -57,16 +57,20 @@ pub fn of(new: &Side, action: &Action, old: &Side, before: &Action) -> Vec<Doubt
     doubts.extend(
         before.bindings.iter().filter_map(|(selector, binding)| of_binding(new, action, old, selector, binding)),
     );
-    if old.is_local(&action.server) {
+    if !action.formats.keeps(&before.formats) && !action.bindings.is_empty() {
+        let cause = "the `format` of an argument has changed, and with it how a binding reads it".to_owned();
+        doubts.push(Doubt { cause, probes: Vec::new() });
+    }
+    if old.is_local(&action.server) || old.is_declared(&action.server) {
         doubts.extend(of_protection(new, action, old, before));
     }
     // A precheck refuses a call whose read fails, even if no rule looks at its values.
     if before.precheck().is_some() && action.precheck_digest() != before.precheck_digest() {
         doubts.push(Doubt { cause: "its `precheck` has changed or is gone".to_owned(), probes: Vec::new() });
     }
-    // Its read spends a run's calls, and may label it.
-    if before.verify().is_some_and(|was| action.verify().is_none_or(|now| now.call != was.call)) {
-        doubts.push(Doubt { cause: "its `verify` makes another read, or is gone".to_owned(), probes: Vec::new() });
+    // Its read spends a run's calls and may label it, and what it finds is recorded.
+    if before.verify().is_some() && action.verify() != before.verify() {
+        doubts.push(Doubt { cause: "its `verify` has changed or is gone".to_owned(), probes: Vec::new() });
     }
     let unmodelled = of_counts(new, action, before).into_iter().chain(new.unmodelled_spelling(action, old));
     doubts.extend(unmodelled.map(|cause| Doubt { cause, probes: Vec::new() }));
@@ -120,7 +124,7 @@ fn of_binding(new: &Side, action: &Action, old: &Side, selector: &Selector, bind
     let name = selector.as_str();
     let cause = match now {
         None => format!("`{name}` is no longer bound to {}", binding.entity_type.as_str()),
-        Some(now) if *now != (Binding { optional: now.optional, recursive: now.recursive, ..binding.clone() }) => {
+        Some(now) if !now.reads_like(binding) => {
             format!("the binding of `{name}` has changed")
         }
         Some(_) if binding.entity_type.as_str() == "Path" && !new.has_root_of(old, &action.server) => {
@@ -142,9 +146,9 @@ fn of_protection(new: &Side, action: &Action, old: &Side, before: &Action) -> Op
     };
     let lifted: Vec<_> =
         old.config().protect.iter().filter(|pattern| !new.config().protect.contains(pattern)).collect();
-    let (cause, patterns) = if !new.is_local(&action.server) {
+    let (cause, patterns) = if old.is_local(&action.server) && !new.is_local(&action.server) {
         (
-            "its server is no longer `local`, so no path there is protected".to_owned(),
+            "its server is no longer `local`, so fewer paths there are protected".to_owned(),
             old.config().protect.iter().collect(),
         )
     } else if writes_less(action, before) {

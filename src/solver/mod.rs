@@ -1,10 +1,12 @@
 //! Questions about all possible calls: whether a change permits anything new, and whether invariants hold.
 
+mod config_keys;
 mod cvc5;
 mod diff;
 mod doubts;
 mod example;
 mod formula;
+mod invariants;
 mod model;
 mod narrowing;
 mod prove;

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::config::BACKTRACKING_KEYWORD;
+
 const ANNOTATIONS: [&str; 9] =
     ["description", "title", "default", "examples", "format", "$comment", "deprecated", "readOnly", "writeOnly"];
 const FLOORS: [&str; 5] = ["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
@@ -26,7 +28,7 @@ pub fn compare(new: &Value, old: &Value, place: &mut Vec<String>, wider: &mut Ve
             name if CEILINGS.contains(&name) => {
                 number(now, f64::MAX).zip(number(was, f64::MAX)).is_some_and(|(now, was)| now < was)
             }
-            "pattern" | "const" => was.is_none(),
+            "pattern" | BACKTRACKING_KEYWORD | "const" => was.is_none(),
             "enum" => was.is_none() || (now.is_some() && items(now).iter().all(|choice| items(was).contains(choice))),
             "required" => {
                 let dropped = items(was).into_iter().filter(|name| !items(now).contains(name));

@@ -25,8 +25,8 @@ use crate::policy::{Faults, SourceFile, Sources};
 const PERMIT_ALL: &str = "@id(\"(all else)\") permit (principal, action, resource);";
 
 pub struct Invariant {
-    rule: Rule,
-    file: SourceFile,
+    pub(super) rule: Rule,
+    pub(super) file: SourceFile,
 }
 
 impl Invariant {
@@ -50,7 +50,12 @@ impl Invariant {
         if faults.is_empty() { Ok(invariants) } else { Err(Faults(faults)) }
     }
 
-    async fn prove(&self, solver: &mut Solver, project: &Side, step: &mut impl FnMut()) -> Result<Proof, Faults> {
+    pub(super) async fn prove(
+        &self,
+        solver: &mut Solver,
+        project: &Side,
+        step: &mut impl FnMut(),
+    ) -> Result<Proof, Faults> {
         let guard = beside(project, vec![SourceFile { text: self.rule.text().to_owned(), ..self.file.clone() }])?;
         let place = format!("{}:{}", self.file.path.display(), self.rule.line);
         let mut proof = Proof {
@@ -126,7 +131,7 @@ pub async fn prove(
 }
 
 /// The project with these policies in place of its own, and a permit for all else.
-fn beside(project: &Side, mut policies: Vec<SourceFile>) -> Result<Side, Faults> {
+pub(super) fn beside(project: &Side, mut policies: Vec<SourceFile>) -> Result<Side, Faults> {
     let mut text = PERMIT_ALL.to_owned();
     for action in project.rulebook.catalog().actions().filter(|action| needs_named_permit(&action.id)) {
         let id = quoted(&format!("(all else: {})", action.id));

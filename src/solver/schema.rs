@@ -3,23 +3,26 @@
 use serde_json::{Map, Value, json};
 
 use super::model::field_at;
-use crate::call::Number;
-use crate::catalog::{Action, Field, Record, validator};
+use crate::call::{Json, Number};
+use crate::catalog::{Action, Field, Record};
+use crate::config::{SchemaCheck, reference_pointer};
 
 const MAX_DEPTH: usize = 16;
 
 pub struct InputSchema {
     root: Value,
-    /// The types before `types` overrides any. Absent when the gateway cannot compile the schema, and so checks nothing.
+    /// The types before `types` overrides any. Absent when the tool has no schema.
     enforced: Option<Record>,
 }
 
 impl InputSchema {
+    /// The schema as the gateway enforces it, without the keywords that it skips.
     pub fn of(action: &Action) -> Self {
-        let schema = action.definition.as_ref().and_then(|definition| definition.json().get("inputSchema").cloned());
-        let root = schema.as_ref().map_or(Value::Null, crate::call::Json::to_value);
-        let enforced = schema.filter(|_| validator(&root).is_some()).map(|schema| Record::of_input(&schema));
-        Self { root, enforced }
+        let written =
+            action.definition.as_ref().and_then(|definition| Some(definition.json().get("inputSchema")?.to_value()));
+        let root = written.map(|written| SchemaCheck::new(&written).pruned.unwrap_or(written));
+        let enforced = root.as_ref().map(|root| Record::of_input(&Json::from(root)));
+        Self { root: root.unwrap_or_default(), enforced }
     }
 
     pub fn root(&self) -> &Value {
@@ -44,7 +47,7 @@ impl InputSchema {
     }
 
     fn referred<'a>(&'a self, schema: &'a Value) -> &'a Value {
-        let target = |schema: &&'a Value| self.root.pointer(schema.get("$ref")?.as_str()?.strip_prefix('#')?);
+        let target = |schema: &&'a Value| self.root.pointer(&reference_pointer(schema.get("$ref")?.as_str()?)?);
         std::iter::successors(Some(schema), target).take(MAX_DEPTH).last().unwrap_or(schema)
     }
 
@@ -152,7 +155,7 @@ pub fn numbers_near_bounds(schema: &Value) -> Vec<Value> {
 }
 
 fn first_valid(schema: &Value, candidates: Vec<Value>) -> Value {
-    let validator = validator(schema);
-    let is_valid = |value: &&Value| validator.as_ref().is_none_or(|validator| validator.is_valid(value));
+    let check = SchemaCheck::new(schema);
+    let is_valid = |value: &&Value| check.is_valid(value);
     candidates.iter().find(is_valid).or(candidates.first()).cloned().unwrap_or_default()
 }

@@ -1,83 +1,24 @@
-//! Changes to the config that no single decision shows: modes, limits, and every key that is not known to be harmless.
+//! Changes to the config that no single decision shows: keys, the store, modes and limits.
 
-use std::collections::BTreeSet;
-
-use serde_json::Value;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
 
 use super::report::Finding;
 use super::side::{Side, Who};
-use crate::call::Mode;
-use crate::config::{Agent, Budget, FileError, Newcomer, Rate, WarmUp, yaml};
-
-/// Keys that decide nothing, or whose effect is compared elsewhere. `*` is any one name.
-const ACCOUNTED_FOR: &[&str] = &[
-    "admin.listen admin.url admin.tls listen url tls telemetry state store policies schemas",
-    "limits.result limits.requests limits.connections limits.sessions limits.session_idle",
-    "mode allow_writes protect idle user_rate users.*.groups users.*.rate",
-    "agents.*.key agents.*.key_sha256 agents.*.groups agents.*.user agents.*.owner agents.*.mode agents.*.names_runs",
-    "agents.*.rate agents.*.new_runs agents.*.stop_after",
-    "agents.*.warm_up.duration agents.*.warm_up.reads agents.*.warm_up.of",
-    "agents.*.budget.calls agents.*.budget.writes agents.*.budget.duration agents.*.budget.bytes_out",
-    "agents.*.budget.repeats agents.*.budget.sums agents.*.budget.except agents.*.budget.idle",
-    "servers.*.timeout servers.*.start_timeout servers.*.protocol servers.*.max_instances servers.*.idle",
-    "servers.*.mode servers.*.root servers.*.local servers.*.resources servers.*.labels servers.*.external",
-    "servers.*.tools.*.effect servers.*.tools.*.external servers.*.tools.*.write_if servers.*.tools.*.labels",
-    "servers.*.tools.*.resources servers.*.tools.*.types servers.*.tools.*.carries_labels servers.*.tools.*.remember",
-    "servers.*.allow_findings",
-    "servers.*.tools.*.precheck servers.*.tools.*.verify servers.*.tools.*.rate",
-    "servers.*.http.max_response servers.*.http.operations servers.*.http.openapi servers.*.http.tools.*.description",
-];
+use crate::call::{Mode, digest};
+use crate::config::{Agent, Budget, Config, FileError, Newcomer, Rate, Text, WarmUp};
 
 /// Stands for every agent or user that has no entry.
 const UNLISTED: &str = "\0";
 
 pub fn compare(new: &Side, old: &Side) -> Result<Vec<Finding>, FileError> {
-    let mut findings = Vec::new();
-    let mut unaccounted = Vec::new();
-    differences(&written(new)?, &written(old)?, &mut Vec::new(), &mut unaccounted);
-    // The values are not shown, since they may be secret.
-    findings.extend(
-        unaccounted
-            .into_iter()
-            .map(|key| Finding::unknown(key, "it has changed, and what that permits is not modelled")),
-    );
+    let mut findings = super::config_keys::unmodelled_changes(new, old)?;
+    findings.extend(keys(new, old));
+    findings.extend(store(new, old));
     findings.extend(requests(new, old));
     findings.extend(modes(new, old));
     findings.extend(limits(new, old));
     Ok(findings)
-}
-
-/// The config as it is written, so that a key which this file has never heard of is compared too.
-fn written(side: &Side) -> Result<Value, FileError> {
-    side.config().file.as_ref().map_or(Ok(Value::Null), |file| yaml::parse(&yaml::read_text(file)?, file))
-}
-
-fn differences<'a>(new: &'a Value, old: &'a Value, path: &mut Vec<&'a str>, found: &mut Vec<String>) {
-    let is_whole_server = matches!(path.as_slice(), ["servers", _]) && (new.is_null() || old.is_null());
-    if new == old || is_whole_server || is_accounted_for(path) {
-        return;
-    }
-    let is_map = |value: &Value| value.is_object() || value.is_null();
-    if !(is_map(new) && is_map(old)) {
-        return found.push(path.join("."));
-    }
-    let keys: BTreeSet<_> = [new, old].into_iter().filter_map(Value::as_object).flat_map(|map| map.keys()).collect();
-    for key in keys {
-        path.push(key);
-        differences(new.get(key).unwrap_or(&Value::Null), old.get(key).unwrap_or(&Value::Null), path, found);
-        path.pop();
-    }
-}
-
-fn is_accounted_for(path: &[&str]) -> bool {
-    let path = match path.split_first() {
-        Some((&"other_agents", rest)) => [&["agents", UNLISTED], rest].concat(),
-        _ => path.to_vec(),
-    };
-    ACCOUNTED_FOR.iter().flat_map(|line| line.split(' ')).any(|known| {
-        known.split('.').count() == path.len()
-            && known.split('.').zip(&path).all(|(known, key)| known == "*" || known == *key)
-    })
 }
 
 /// The names under which someone can call. A token can name any agent.
@@ -97,6 +38,71 @@ fn agent_key(name: &str) -> String {
 
 fn could_call(side: &Side, agent: &str) -> bool {
     side.callers().iter().any(|who| *who == Who::Token || *who == Who::Listed(agent.to_owned()))
+}
+
+/// A key says which agent its holder is, so one that moves to another agent takes on all that agent's rights.
+fn keys(new: &Side, old: &Side) -> Vec<Finding> {
+    let (ours, theirs, mut findings) = (new.config(), old.config(), Vec::new());
+    let holders: BTreeMap<_, _> = theirs
+        .agents
+        .iter()
+        .flat_map(|(name, agent)| key_identities(agent).into_iter().map(move |key| (key, name)))
+        .collect();
+    for (name, agent) in &ours.agents {
+        let (key, identities) = (format!("agents.{name}.key"), key_identities(agent));
+        let was = theirs.agents.get(name).filter(|was| was.has_key());
+        let before: Vec<_> = identities.iter().filter_map(|identity| holders.get(identity).copied()).collect();
+        match before.iter().find(|holder| **holder != name) {
+            Some(holder) if !before.contains(&name) => {
+                findings.push(Finding::setting(key, format!("it has the key that the agent {holder} had")));
+            }
+            _ if before.is_empty() && was.is_some() && may_hide_a_move(agent, theirs) => {
+                let message = "it cannot be compared with the other agents' old keys while their variables are not set";
+                findings.push(Finding::unknown(key, message));
+            }
+            _ => {}
+        }
+    }
+    let unkeyed = theirs.agents.iter().filter(|(name, was)| was.has_key() && !ours.agent(name).has_key());
+    findings.extend(unkeyed.filter(|_| !ours.issuers.is_empty()).map(|(name, _)| {
+        Finding::setting(format!("agents.{name}.key"), "it is gone, so a token can speak for this agent")
+    }));
+    findings
+}
+
+/// What an agent's key can be recognised by.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum KeyIdentity {
+    Variables(Vec<String>),
+    Sha256(String),
+}
+
+fn key_identities(agent: &Agent) -> Vec<KeyIdentity> {
+    let resolved = |text: &Option<Text>| Some(text.as_ref()?.resolve().ok()?.trim().to_owned());
+    let sha256 = resolved(&agent.key).map(digest::hex).or(resolved(&agent.key_sha256).map(|hex| hex.to_lowercase()));
+    let variables: Vec<_> =
+        agent.key.iter().chain(&agent.key_sha256).flat_map(Text::variables).map(str::to_owned).collect();
+    let variables = (!variables.is_empty()).then_some(KeyIdentity::Variables(variables));
+    variables.into_iter().chain(sha256.map(KeyIdentity::Sha256)).collect()
+}
+
+/// Whether a key that is written out may be one that the old config took from a variable, or the other way round.
+fn may_hide_a_move(agent: &Agent, old: &Config) -> bool {
+    let ours = key_identities(agent);
+    let is_comparable = |theirs: &[KeyIdentity]| {
+        ours.iter().any(|ours| theirs.iter().any(|theirs| discriminant(ours) == discriminant(theirs)))
+    };
+    let theirs = old.agents.values().filter(|was| was.has_key()).map(key_identities);
+    let theirs: Vec<_> = theirs.collect();
+    agent.has_key() && theirs.len() > 1 && !theirs.iter().any(|theirs| is_comparable(theirs))
+}
+
+/// The store holds what was spent and stopped, so another one starts without it.
+fn store(new: &Side, old: &Side) -> Vec<Finding> {
+    let (ours, theirs) = (new.config(), old.config());
+    let message = "it has changed, so stops, spent budgets, labels and the journal may be left behind";
+    let changed = [("store", ours.store != theirs.store), ("state", ours.state != theirs.state)];
+    changed.into_iter().filter(|(_, has_changed)| *has_changed).map(|(key, _)| Finding::setting(key, message)).collect()
 }
 
 /// An OpenAPI document can change what a tool does while the config stays as it is.
@@ -157,7 +163,7 @@ fn limits(new: &Side, old: &Side) -> Vec<Finding> {
         }
     }
     for name in ours.users.keys().chain(theirs.users.keys()).collect::<BTreeSet<_>>() {
-        let own = |config: &crate::config::Config| config.users.get(name).and_then(|user| user.rate);
+        let own = |config: &Config| config.users.get(name).and_then(|user| user.rate);
         if own(ours).or(own(theirs)).is_some()
             && is_faster(own(ours).or(ours.user_rate), own(theirs).or(theirs.user_rate))
         {

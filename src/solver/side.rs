@@ -97,6 +97,11 @@ impl Side {
         root(self) == root(other)
     }
 
+    /// Whether the harness runs its tools. `protect` then holds even where the server is not local.
+    pub(super) fn is_declared(&self, server: &str) -> bool {
+        self.config().servers.get(server).is_some_and(crate::config::Server::is_declared)
+    }
+
     pub(super) fn is_local(&self, server: &str) -> bool {
         self.config().servers.get(server).is_some_and(crate::config::Server::is_local)
     }

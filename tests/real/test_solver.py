@@ -1,5 +1,6 @@
 """`toolgate diff` and `toolgate prove`, with the real cvc5."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -48,6 +49,16 @@ SECRET = ALL + 'forbid (principal, action, resource in Path::"/a/secret");'
 TAINT = ALL + forbid("write", 'context.run.labels.contains("untrusted")')
 TOKENS = {"issuers": [{"issuer": "https://id.example.com", "audience": "gate"}]}
 STARS = permit("search", "resource is Repo && resource has stars && resource.stars > 5")
+NOT_S = 'forbid (principal, action, resource in Server::"s");'
+# They differ only for a token that does not list its groups.
+IN_BOTH = ['when { principal in Group::"a" } unless { principal in Group::"a" }', "when { false }"]
+EMAIL = {"type": "string", "format": "email"}
+BOUND_TO = {"servers.s.tools.send.resources": {"to": "Host"}}
+MAIL = {
+    "policies": permit("send", 'resource in Host::"ours.example"'),
+    "config": BOUND_TO,
+    "tools": [tool("send", "write", {"to": EMAIL}, {"copy": EMAIL})],
+}
 AMOUNT = "context.input.amount"
 HOUR = "context.now.toTime()"
 
@@ -95,6 +106,10 @@ WIDER = {
         {"policies": STARS, "files": entities(repo("a", stars=9))},
     ),
     "token's group": rules(STAFF, STAFF + 'permit (principal in Group::"ops", action, resource);', config=TOKENS),
+    "forbid on a server narrowed": rules(ALL + NOT_S, ALL + "forbid (principal, action, resource is Server);"),
+    "exception for a server dropped": rules(ALL.replace(";", ' unless { resource == Server::"s" };'), ALL),
+    "unknown groups": rules(*(ALL + f"forbid (principal, action, resource) {c};" for c in IN_BOTH), config=TOKENS),
+    "argument left unbound": (MAIL, MAIL | {"config": {**BOUND_TO, "servers.s.tools.send.unbound": ["copy"]}}),
     "scope": conditions(
         "fetch", 'context.scopes.contains("a")', 'context.scopes.containsAny(["a", "b"])', config=TOKENS
     ),
@@ -132,6 +147,7 @@ SAME = {
     "a public address": conditions("fetch", "!resource.private", '!resource.private || resource == Host::"8.8.8.8"'),
     "a group that nobody is in": rules(STAFF, STAFF + 'permit (principal in Group::"ops", action, resource);'),
     "the user still lacks a permit": rules("", 'permit (principal == Agent::"bob", action, resource);'),
+    "a server's tools": rules(ALL + NOT_S, ""),
     "writes are off": rules(READS, ALL, config={"allow_writes": False}),
     "harmless keys": settings({}, {"listen": "127.0.0.1:1", "agents.ann.key": "${OTHER}", "servers.s.timeout": "1m"}),
     "description": ({}, {"tools": refund_schema(**{"inputSchema.properties.amount.description": "In cents"})}),
@@ -192,6 +208,87 @@ def test_a_key_that_is_not_known_to_be_harmless_is_unknown_and_its_value_is_not_
     found = diff(*settings({}, {"servers.s.env.API_TOKEN": "a-secret-value"}))
     assert [finding["subject"] for finding in found["unknown"]] == ["servers.s.env.API_TOKEN"]
     assert "a-secret-value" not in json.dumps(found)
+
+
+def subjects(found):
+    return {kind: [finding["subject"] for finding in found[kind]] for kind in ["widened", "unknown"] if found[kind]}
+
+
+def keys(**by_agent):
+    return {f"agents.{name}": key for name, key in by_agent.items()}
+
+
+A, B = {"key": "key-a"}, {"key": "key-b"}
+B_HASHED = {"key_sha256": hashlib.sha256(b"key-b").hexdigest().upper()}
+SWAPPED = {"widened": ["agents.ann.key", "agents.bob.key"]}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reported"),
+    [
+        ({}, {"agents.ann.key": "${UNSET_B}", "agents.bob.key": "${UNSET_A}"}, SWAPPED),
+        (keys(ann=A, bob=B), keys(ann=B_HASHED, bob=A), SWAPPED),
+        (keys(ann=A, bob=B), keys(ann=B, bob=None), {"widened": ["agents.ann.key"]}),
+        (keys(ann=A, bob=B), keys(ann={"key": "key-c"}, bob=B_HASHED), {}),
+        ({}, {"agents.ann.key": "key-b"}, {"unknown": ["agents.ann.key"]}),
+        (TOKENS, TOKENS | {"agents.ann.key": None}, {"widened": ["agents.ann.key"]}),
+        ({}, {"store": "${UNSET_STORE}"}, {"widened": ["store"]}),
+        ({"state": "a"}, {"state": "b"}, {"widened": ["state"]}),
+        ({"telemetry.arguments": True}, {}, {"unknown": ["telemetry.arguments"]}),
+        ({}, {"journal.keep": "1d"}, {"unknown": ["journal.keep"]}),
+        ({"servers.s.sandbox": {}}, {}, {"unknown": ["servers.s.sandbox"]}),
+    ],
+)
+def test_a_moved_key_another_store_and_what_is_recorded_are_reported(diff, old, new, reported):
+    assert subjects(diff(*settings(old, new, READS))) == reported
+
+
+def test_a_lost_protect_pattern_is_reported_for_a_harness_on_another_machine(diff):
+    remote = {"servers.harness": {"builtin": True, "local": False}}
+    found = diff(*settings(remote | {"protect": ["**/.env"]}, remote | {"protect": []}))
+    assert "harness/write" in [finding["subject"] for finding in found["widened"] + found["unknown"]]
+
+
+def refunds_above(limit, name="cap"):
+    return {"files": {"invariants/a.cedar": f'@id("{name}") ' + forbid("refund", f"{AMOUNT} > {limit}")}}
+
+
+@pytest.mark.parametrize(
+    ("new", "how"),
+    [({}, "deleted"), (refunds_above(500), "weakened"), (refunds_above(5), None), (refunds_above(50, "renamed"), None)],
+)
+def test_an_invariant_that_is_deleted_or_weakened_is_a_widening(diff, new, how):
+    found = diff(refunds_above(50), new)
+    assert subjects(found) == ({"widened": ["invariant cap"]} if how else {})
+    assert all(how in finding["message"] for finding in found["widened"])
+
+
+def test_an_invariant_on_a_server_covers_its_bound_tools(processes, tmp_path):
+    files = {"invariants/a.cedar": NOT_S}
+    for policies, verdict in [(permit("read"), "broken"), (permit("read") + NOT_S, "proved")]:
+        assert report(processes, write(tmp_path / "p", policies, files=files), "prove")[1]["verdict"] == verdict
+
+
+def test_nothing_is_proved_that_an_id_in_another_case_breaks(processes, tmp_path):
+    files = {"invariants/a.cedar": forbid("search", 'resource == Repo::"secret"')}
+    for condition, verdicts in [
+        ('resource == Repo::"SECRET"', ["unknown", "broken"]),
+        ('context.input has repo && context.input.repo like "SEC*"', ["unknown", "broken"]),
+        ('context.input has repo && context.input.repo like "pub*"', ["proved"]),
+    ]:
+        config = write(tmp_path / "p", permit("search", condition), files=files)
+        assert report(processes, config, "prove")[1]["verdict"] in verdicts, condition
+
+
+def test_a_keyword_that_is_skipped_takes_no_other_with_it(processes, tmp_path):
+    files = {"invariants/a.cedar": forbid("refund", 'context.input.currency == "GBP"')}
+    tools = refund_schema(**{"inputSchema.properties.note": {"$ref": "https://example.com/note.json"}})
+    assert report(processes, write(tmp_path / "p", tools=tools, files=files), "prove")[1]["verdict"] == "proved"
+
+
+def test_a_format_that_a_binding_relied_on_is_reported(diff):
+    plain = MAIL | {"tools": [tool("send", "write", {"to": TEXT}, {"copy": EMAIL})]}
+    assert diff(MAIL, plain)["verdict"] != "nothing_new"
 
 
 def test_a_rule_on_a_paths_text_does_not_cover_links(diff):

@@ -40,6 +40,7 @@ COMMON = [
     'resource == Path::"/a/b/c.md"',
     '(resource is Path && resource.extension == "md")',
     'resource in Host::"a.com"',
+    'resource in Server::"s"',
     "(resource is Host && resource.private)",
     "(resource is Repo && resource.stars > 5)",
 ]

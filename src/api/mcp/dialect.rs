@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::conform;
 use crate::call::{Code, Object, Raw, Refusal, redact};
 use crate::gate::Answer;
 use crate::mcp::{List, Listing, Message, Revision, error, meta, text_block};
@@ -107,27 +108,14 @@ fn unlink(result: &mut Object) -> bool {
 }
 
 pub fn listing(is_modern: bool, list: List, Listing { items, rest: mut result }: Listing) -> Raw {
+    result.set(list.key(), Raw::array(items.into_iter().filter_map(|item| conform::item(list, item, is_modern))));
+    conform::keep_if(&mut result, &[meta::KEY], conform::is_object);
     if is_modern {
-        result.set(list.key(), Raw::array(items));
         mark_cacheable(&mut result);
     } else {
-        let items = items.into_iter().map(|item| if list == List::Tools { legacy_tool(item) } else { item });
-        result.set(list.key(), Raw::array(items));
         remove_modern_members(&mut result);
     }
     result.into()
-}
-
-/// A legacy client rejects the whole list for one output schema that is not of an object.
-fn legacy_tool(definition: Raw) -> Raw {
-    let Ok(mut tool) = definition.to_object() else { return definition };
-    match tool.object("outputSchema") {
-        Some(schema) if schema.string("type").as_deref() != Some("object") => {
-            tool.remove("outputSchema");
-            tool.into()
-        }
-        _ => definition,
-    }
 }
 
 /// A server's notification, unless it is a log message below the client's level.

@@ -4,6 +4,7 @@
 //! that ends with its response, and `respond` sends that stream as JSON or as events.
 
 mod client;
+mod conform;
 mod dialect;
 mod elsewhere;
 mod hello;

@@ -127,8 +127,8 @@ impl<'a> Reader<'a> {
     }
 
     fn target_of(&self, reference: &str) -> Option<&'a Json> {
-        let pointer = percent_encoding::percent_decode_str(reference.strip_prefix("#/")?).decode_utf8().ok()?;
-        pointer.split('/').try_fold(self.root, |json, step| match json {
+        let pointer = crate::config::reference_pointer(reference)?;
+        pointer.split('/').skip(1).try_fold(self.root, |json, step| match json {
             Json::Array(items) => items.get(step.parse::<usize>().ok()?),
             _ => json.get(&step.replace("~1", "/").replace("~0", "~")),
         })

@@ -109,6 +109,14 @@ impl Record {
 }
 
 impl Type {
+    /// Whether it may be a text or a list of texts.
+    pub(super) fn may_hold_text(&self) -> bool {
+        match self {
+            Self::Set(item) => item.may_hold_text(),
+            _ => matches!(self, Self::String | Self::Json),
+        }
+    }
+
     fn check_keys(&self, value: &Json) -> Result<(), String> {
         match self {
             Self::Record(record) => record.check_keys(value),

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, PartialValue, Value, ValueKind, Var};
+use cedar_policy_core::ast::{BinaryOp, EntityUID, Expr, ExprKind, Literal, PartialValue, Value, ValueKind, Var};
 
 use super::{Rule, entity_literals};
+use crate::catalog::Catalog;
 use crate::policy::entities::{Directory, entity_type, is_path};
 use crate::policy::shape::path::{self, Attribute};
 use crate::policy::shape::{PathTest, TextPattern};
@@ -49,8 +50,13 @@ impl RulePaths {
         if rule.reads.hops > 0 && (rule.is_forbid() || restricting.subexpressions().any(compares_resource)) {
             named.extend(listed.paths.iter().map(|path| (*path).to_owned()));
         }
-        let may_fit_a_path =
-            || rule.may_fit_resource_type(&entity_type("Path"), |holder| *holder == entity_type("Server"));
+        // A forbid on a server, or on what a server is in, fits the paths of its calls too.
+        let may_hold_a_server =
+            |uid: &EntityUID| !Catalog::DERIVED_TYPES.contains(&uid.entity_type().to_string().as_str());
+        let may_fit_a_path = || {
+            rule.may_fit_resource_type(&entity_type("Path"), |_| false)
+                || (rule.is_forbid() && rule.resource_scope().get_euid().is_some_and(|uid| may_hold_a_server(uid)))
+        };
         let conditions = conditions.filter(|_| may_fit_a_path());
         let tests = conditions.map(|conditions| tests_in(conditions, listed)).unwrap_or_default();
         named.extend(tests.iter().filter_map(named_path));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::widen::tests_against_caller;
 use super::{Rule, entity_literals};
 use crate::call::text::fold_case;
-use crate::catalog::{Action, Catalog};
+use crate::catalog::Action;
 use crate::policy::{Directory, Resource};
 
 /// The ids that a rule holds against the caller, or that `entities.json` has, by type and then by their folded form.
@@ -18,7 +18,7 @@ impl Spellings {
         let mut spellings = Self::default();
         for uid in tests.flat_map(entity_literals).map(|(uid, _)| uid).chain(directory.mentioned()) {
             let (type_name, id) = (uid.entity_type().to_string(), uid.eid().as_ref());
-            if !Catalog::DERIVED_TYPES.contains(&type_name.as_str()) && type_name != "Server" {
+            if !matches!(type_name.as_str(), "Path" | "Host" | "Server") {
                 spellings.0.entry(type_name).or_default().entry(fold_case(id)).or_default().insert(id.to_owned());
             }
         }

@@ -8,8 +8,8 @@ use super::select::{self, Place, Step};
 use super::{Links, Resource, host, path};
 use crate::call::Json;
 use crate::call::text::excerpt;
-use crate::catalog::Action;
-use crate::config::{Binding, Parent, Selector};
+use crate::catalog::{Action, SchemaStep};
+use crate::config::{Binding, Parent, Selector, ValueFormat};
 
 pub const MAX_RESOURCES: usize = 1000;
 /// Each folder above a path is an entity with its own id, so deep paths cost far more than their text.
@@ -77,10 +77,15 @@ pub fn resources(
         }
     }
     let mut binder = Binder { action, arguments: &arguments, root, links, as_spelled, bound };
-    let mut unnamed_types = Vec::new();
+    let (mut named, mut unnamed_types) = (0, Vec::new());
     for (selector, binding) in &action.bindings {
         let before = binder.bound.resources.len();
         binder.bind(selector, binding).map_err(|cause| format!("for `{}`, {cause}", selector.as_str()))?;
+        // What the config does not bind only adds to what is judged, and never takes the server's place.
+        if binding.is_implied {
+            continue;
+        }
+        named = binder.bound.resources.len();
         match (binder.bound.resources.len() > before, binding.optional) {
             (true, _) => {}
             (false, true) => unnamed_types.push(binding.entity_type.as_str()),
@@ -94,9 +99,10 @@ pub fn resources(
         return Err("they name too many deep paths for one call".to_owned());
     }
     // Naming no repository may mean all of them.
-    let is_open_ended =
-        unnamed_types.iter().any(|name| bound.resources.iter().all(|resource| resource.type_name() != *name));
-    if bound.resources.is_empty() || is_open_ended {
+    let is_open_ended = unnamed_types
+        .iter()
+        .any(|name| bound.resources.iter().take(named).all(|resource| resource.type_name() != *name));
+    if named == 0 || is_open_ended {
         bound.resources.push(Resource::server(&action.server));
     }
     if bound.resources.len() > 1 {
@@ -120,7 +126,9 @@ impl Binder<'_> {
         // Only a whole argument can be replaced by the form that was judged.
         let is_whole = binding.split.is_none() && binding.pattern.is_none() && binding.template.is_none();
         let mut count = 0;
-        for (place, text) in select::values(selector, self.arguments, MAX_RESOURCES)? {
+        let find = if binding.is_implied { select::texts } else { select::values };
+        for (place, text) in find(selector, self.arguments, MAX_RESOURCES)? {
+            let format = binding.format.or_else(|| self.format_at(&place));
             let parts: Box<dyn Iterator<Item = &str>> = match &binding.split {
                 Some(separator) => {
                     Box::new(text.split(separator.as_str()).map(str::trim).filter(|part| !part.is_empty()))
@@ -133,16 +141,28 @@ impl Binder<'_> {
                 if count > MAX_RESOURCES {
                     return Err(select::too_many(MAX_RESOURCES));
                 }
+                // A pattern or a type of the user's own would take a list of addresses for one.
+                if format == Some(ValueFormat::Email) && part.matches('@').nth(1).is_some() {
+                    return Err("it must be one mail address".to_owned());
+                }
                 let id = self.id(part, binding)?;
                 let judged = match binding.entity_type.as_str() {
                     "Path" => self.add_path(&id, binding, &place, is_whole)?,
-                    "Host" => self.add_host(&id, is_whole)?,
+                    "Host" => self.add_host(&id, format.filter(|_| id == part), &place, is_whole)?,
                     _ => self.add_own(id, binding).map(|()| None)?,
                 };
                 self.bound.rewrites.extend(judged.map(|judged| (place.clone(), judged)));
             }
         }
         Ok(())
+    }
+
+    fn format_at(&self, place: &Place) -> Option<ValueFormat> {
+        let steps = place.iter().map(|step| match step {
+            Step::Key(key) => SchemaStep::Key(key.clone()),
+            Step::Item(position) => SchemaStep::Item(*position),
+        });
+        self.action.formats.at(&steps.collect::<Vec<_>>())
     }
 
     fn id(&self, value: &str, binding: &Binding) -> Result<String, String> {
@@ -222,8 +242,16 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn add_host(&mut self, text: &str, is_whole: bool) -> Result<Option<String>, String> {
-        let mut address = host::parse(text)?;
+    fn add_host(
+        &mut self,
+        text: &str,
+        format: Option<ValueFormat>,
+        place: &Place,
+        is_whole: bool,
+    ) -> Result<Option<String>, String> {
+        let name =
+            place.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None });
+        let mut address = host::parse_argument(text, format, name.unwrap_or_default())?;
         let respelled = address.respelled.take();
         if respelled.is_some() && !is_whole {
             return Err(format!("write the host as `{}`", excerpt(&address.name)));

@@ -4,6 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use url::{Host, Url};
 
+use crate::config::ValueFormat;
+
 const MAX_NAME_BYTES: usize = 253;
 
 #[derive(Debug)]
@@ -17,10 +19,72 @@ pub struct Address {
     pub respelled: Option<String>,
 }
 
-pub fn parse(text: &str) -> Result<Address, String> {
+/// The host in an argument, which is read as the format that its tool declares for it.
+pub fn parse_argument(text: &str, format: Option<ValueFormat>, argument: &str) -> Result<Address, String> {
+    match format {
+        Some(ValueFormat::Email) => {
+            let address = parse_mail(text).ok().filter(|address| address.scheme == "mailto");
+            address.ok_or_else(|| "it must be one plain mail address".to_owned())
+        }
+        Some(ValueFormat::Uri | ValueFormat::UriReference) => match after_scheme(text) {
+            Some(rest) => parse_url(text, rest),
+            None if text.starts_with("mailto:") => parse_argument(text, Some(ValueFormat::Email), argument),
+            None => Err("it must be a URL with a scheme and a host, such as `https://example.com/`".to_owned()),
+        },
+        Some(ValueFormat::Hostname) => {
+            let name = if text.parse::<Ipv6Addr>().is_ok() { &format!("[{text}]") } else { text };
+            let address = parse(name).ok().filter(|address| address.port == 0 && !text.contains(['/', '?', '#', '@']));
+            address.ok_or_else(|| "it must be a host's name or address, with nothing before or after it".to_owned())
+        }
+        Some(ValueFormat::Path) | None => {
+            let address = parse(text)?;
+            match after_scheme(text) {
+                Some(rest) if is_also_mail(rest, &address.name, names_a_url(argument)) => {
+                    Err("it reads as a URL on one host and as mail to another. In a URL, write `@` as `%40`".to_owned())
+                }
+                None if text.rsplit_once('<').is_some_and(|(name, _)| name.contains(['/', '\\', '?', '#'])) => {
+                    Err("the name before the mail address reads as a URL on another host".to_owned())
+                }
+                _ => Ok(address),
+            }
+        }
+    }
+}
+
+/// Whether a mail program would find an address at another host in a URL. It takes all before an `@` for the mailbox.
+/// Where the argument's name says that it is a URL, only an address that stands apart, as in a list, counts.
+fn is_also_mail(after_scheme: &str, host: &str, is_named_url: bool) -> bool {
+    let mut pieces = after_scheme.split('@');
+    let mut stands_apart = false;
+    let mut before = pieces.next().unwrap_or_default();
+    pieces.any(|after| {
+        stands_apart |= std::mem::replace(&mut before, after).contains([',', ';', ' ', '<', '(', '"']);
+        let domain = after.split(['/', '?', '#', '&', ':']).next().unwrap_or_default();
+        let is_word =
+            !domain.is_empty() && domain.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
+        // As in `/react@18.2.0`, `/@52.5,13.4,12z` and `/@name`.
+        let is_number = domain.starts_with(|first: char| first.is_ascii_digit() || first == '-')
+            && domain.split('.').all(|label| label.starts_with(|first: char| first.is_ascii_digit() || first == '-'));
+        let is_no_domain = (is_number && domain.parse::<Ipv4Addr>().is_err()) || (is_word && !domain.contains('.'));
+        !domain.eq_ignore_ascii_case(host) && (stands_apart || !(is_no_domain || is_named_url))
+    })
+}
+
+fn names_a_url(argument: &str) -> bool {
+    let name = argument.to_ascii_lowercase();
+    let name = name.strip_suffix('s').unwrap_or(&name);
+    ["url", "uri", "href", "link", "endpoint"].iter().any(|word| name.ends_with(word))
+}
+
+fn after_scheme(text: &str) -> Option<&str> {
     let is_scheme = |scheme: &str| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
-    match text.split_once("://") {
-        Some((scheme, rest)) if is_scheme(scheme) => parse_url(text, rest),
+    text.split_once("://").filter(|(scheme, _)| is_scheme(scheme)).map(|(_, rest)| rest)
+}
+
+/// The host in a URL, a mail address or a bare name.
+pub fn parse(text: &str) -> Result<Address, String> {
+    match after_scheme(text) {
+        Some(rest) => parse_url(text, rest),
         _ if text.contains('@') => parse_mail(text),
         _ => {
             let address = parse_url(&format!("bare://{text}"), text)

@@ -50,11 +50,20 @@ pub fn nodes<'a>(selector: &Selector, json: &'a Json, most: usize) -> Result<Vec
 
 /// Each text or number that is named. A list gives its items, and null gives nothing.
 pub fn values(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(Place, String)>, String> {
+    find(selector, arguments, most, false)
+}
+
+/// The same, but a value that is no text is passed over.
+pub fn texts(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(Place, String)>, String> {
+    find(selector, arguments, most, true)
+}
+
+fn find(selector: &Selector, arguments: &Json, most: usize, only_texts: bool) -> Result<Vec<(Place, String)>, String> {
     let places = places(selector, arguments, most)?;
     let (mut found, mut twins, is_one_of_many) = (Vec::new(), Twins::new(), places.len() > 1);
     for mut place in places {
         if let Some(value) = follow(arguments, &place, is_one_of_many, &mut twins)? {
-            collect(value, &mut place, &mut found, most)?;
+            collect(value, &mut place, &mut found, most, only_texts)?;
         }
     }
     Ok(found)
@@ -107,16 +116,23 @@ pub fn at<'a>(json: &'a Json, place: &[Step]) -> Option<&'a Json> {
     })
 }
 
-fn collect(value: &Json, place: &mut Place, found: &mut Vec<(Place, String)>, most: usize) -> Result<(), String> {
+fn collect(
+    value: &Json,
+    place: &mut Place,
+    found: &mut Vec<(Place, String)>,
+    most: usize,
+    only_texts: bool,
+) -> Result<(), String> {
     match value {
         Json::Null => {}
+        Json::Bool(_) | Json::Number(_) | Json::Object(_) if only_texts => {}
         _ if found.len() == most => return Err(too_many(most)),
         Json::String(text) => found.push((place.clone(), text.clone())),
         Json::Number(number) => found.push((place.clone(), number.canonical())),
         Json::Array(items) => {
             for (position, item) in items.iter().enumerate() {
                 place.push(Step::Item(position));
-                collect(item, place, found, most)?;
+                collect(item, place, found, most, only_texts)?;
                 place.pop();
             }
         }

@@ -82,7 +82,7 @@ fn addresses(id: &str, scheme: Option<&str>, port: Option<i64>, text: Option<&st
         let around = text.into_iter().flat_map(|text| [format!("{text}{name}/"), format!("{url}{text}")]);
         let around: Vec<_> = around.collect();
         let usual = if scheme == Some("mailto") { [mail, url] } else { [url, mail] };
-        usual.into_iter().chain([format!("http://{name}{port}/")]).chain(around)
+        usual.into_iter().chain([format!("http://{name}{port}/"), name]).chain(around)
     });
     forms.collect()
 }

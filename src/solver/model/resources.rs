@@ -62,12 +62,13 @@ impl<'a> Judge<'a> {
                 touched.push(Touched { entity: self.entity(bound, &slot, is_there), is_folder });
             }
         }
+        let configured = || bound.iter().filter(|bound| bound.binding.is_none_or(|(_, binding)| !binding.is_implied));
         let names = |type_name: Option<&str>| {
-            let of_type = bound.iter().filter(|bound| type_name.is_none_or(|name| name == bound.type_name));
+            let of_type = configured().filter(|bound| type_name.is_none_or(|name| name == bound.type_name));
             any(of_type.map(|bound| self.call.named(&bound.slot)))
         };
         let is_open_ended =
-            bound.iter().filter(|bound| is_optional(bound)).map(|bound| not(names(Some(bound.type_name))));
+            configured().filter(|bound| is_optional(bound)).map(|bound| not(names(Some(bound.type_name))));
         let server = Own {
             is_there: any(is_open_ended.chain([not(names(None))])),
             ..Own::new(Reference::new("Server", Expr::val(self.action.server.as_str())))
@@ -130,7 +131,7 @@ impl super::Call<'_> {
 /// An optional binding takes empty text for no value, where a required one may still build an id from it.
 fn yields_the_same(older: &Binding, newer: &Binding) -> bool {
     let may_fill_empty = older.optional && !newer.optional && newer.template.is_some();
-    !may_fill_empty && *newer == Binding { optional: newer.optional, recursive: newer.recursive, ..older.clone() }
+    !may_fill_empty && newer.reads_like(older)
 }
 
 fn names_attribute(rule: &Rule, name: &str) -> bool {

@@ -58,6 +58,7 @@ impl Side {
                     [&binding.entity_type].into_iter().chain(binding.parent.iter().map(|it| &it.entity_type));
                 !binding.case_sensitive && types.any(|name| name.as_str() == type_name)
             });
+            let is_bound = is_bound || action.ignores_case_of(&type_name);
             let is_lost = |known: &&str| self.rulebook.spellings().others(&type_name, id).all(|ours| ours != *known);
             let lost = other.rulebook.spellings().others(&type_name, id).find(is_lost).filter(|_| is_bound)?;
             Some(format!("`{uid}` differs only in case from `{lost}`, and the server may take them for the same"))

@@ -72,6 +72,8 @@ fn of_settings(config: &Config, sources: &Sources) -> Vec<Finding> {
     let warning = |kind, fault| Finding { severity: Severity::Warning, kind, fault };
     let skipped = config.skipped_operations().into_iter();
     let skipped = skipped.map(|skipped| warning("skipped_operation", FileError::new(&file, skipped)));
+    let keywords = catalog.skipped_keywords().into_iter();
+    let skipped = skipped.chain(keywords.map(|keyword| warning("skipped_keyword", FileError::new(&lock, keyword))));
     let is_unreviewed = |name: &str| !sources.pins.servers.contains_key(name);
     let imports = config.servers.iter().filter(|(_, server)| server.is_sealed() && server.takes_pins());
     let unreviewed = imports.filter(|(name, _)| is_unreviewed(name.as_str())).map(|(name, _)| {

@@ -1,5 +1,7 @@
 //! The policy model, modes, pins and reloading.
 
+mod addresses;
+mod input_schemas;
 mod keys;
 mod modes;
 mod pins;

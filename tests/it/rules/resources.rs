@@ -133,3 +133,14 @@ fn an_id_in_another_case_does_not_escape_a_forbid() {
         assert_eq!(ids.map(|id| read(&gateway, "mock", id)), outcomes, "{option}");
     }
 }
+
+#[test]
+fn a_uri_in_another_case_does_not_escape_a_forbid() {
+    let mock = files();
+    let policy = format!(r#"{PERMIT_ALL} forbid (principal, action, resource == Uri::"note://team/pay");"#);
+    let gateway = Gateway::start(&mock.config(), &policy);
+    let client = gateway.client(Era::Modern, "mock");
+    let answers =
+        ["note://TEAM/pay", "note://TEAM/rota"].map(|uri| client.request("resources/read", json!({ "uri": uri })));
+    assert_eq!(answers.each_ref().map(code_of), ["forbidden", ""]);
+}

@@ -29,7 +29,7 @@ paths:
     put: { operationId: badRemote, requestBody: { $ref: "https://elsewhere.invalid/a.json" } }
     patch: { operationId: badCircle, requestBody: { content: { "*/*": { schema: { $ref: "#/components/schemas/Self" } } } } }
     get: { operationId: badCookie, parameters: [{ name: c, in: cookie, required: true }] }
-    head: { operationId: badPattern, parameters: [{ name: p, in: query, schema: { pattern: "(?!a)" } }] }
+    head: { operationId: badPattern, parameters: [{ name: p, in: query, schema: { pattern: "(a" } }] }
     trace: { operationId: badTrace }
   /apart: { $ref: apart.yaml }
   /bad/../admin: { get: { operationId: badPath } }
