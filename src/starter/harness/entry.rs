@@ -66,7 +66,7 @@ impl Entry {
         let dialect =
             Dialect { harness: document.harness, workspace: &document.workspace, plugin_root: &document.plugin_root };
         let fields = Fields { settings: settings.as_object().ok_or("its entry is not a map of settings")?, dialect };
-        let is = |key, value| fields.get(&[key]).is_some_and(|(_, found)| *found == Value::Bool(value));
+        let is = |key, value: bool| fields.parsed(key) == Some(value);
         if is("disabled", true) || is("enabled", false) || document.disabled.iter().any(|other| other == name) {
             return Err("it is disabled".to_owned());
         }
@@ -219,7 +219,7 @@ impl Entry {
             ("start_timeout", 60.0, [("startup_timeout_sec", 1.0), ("startup_timeout_ms", 1000.0)]),
         ];
         for (setting, default, keys) in limits {
-            let seconds = keys.iter().find_map(|(key, per_second)| Some(fields.get(&[key])?.1.as_f64()? / per_second));
+            let seconds = keys.iter().find_map(|(key, per_second)| Some(fields.parsed::<f64>(key)? / per_second));
             let seconds = seconds.filter(|seconds| *seconds > default).map(|seconds| seconds.ceil().min(86_400.0));
             self.timeouts.extend(seconds.map(|seconds| (setting, format!("{seconds}s"))));
         }
@@ -280,6 +280,11 @@ impl Fields<'_> {
         keys.iter()
             .filter_map(|key| self.settings.get_key_value(*key))
             .find(|(_, value)| !value.is_null() && *value != "")
+    }
+
+    /// A number or a boolean, with or without quotes around it.
+    fn parsed<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+        scalar(self.get(&[key])?.1)?.trim().to_ascii_lowercase().parse().ok()
     }
 
     fn phrase(&self, keys: &[&str]) -> Result<Option<Phrase>, String> {

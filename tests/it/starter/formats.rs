@@ -183,3 +183,11 @@ fn a_plugin_has_its_servers_at_the_top_level_and_its_own_folder_in_a_variable() 
         assert_eq!(started.config["servers"]["a"]["args"], json!([started.project.path("p/main.js")]));
     }
 }
+
+#[test]
+fn a_number_or_a_boolean_in_quotes_keeps_its_meaning() {
+    let text = r#"{"mcpServers": {"a": {"command": "absent", "timeout": "900000"},
+        "b": {"command": "absent", "disabled": "true"}, "c": {"command": "absent", "enabled": "False"}}}"#;
+    let started = start(".mcp.json", text);
+    assert_eq!(started.config["servers"], json!({ "a": { "command": "absent", "timeout": "900s" } }));
+}
