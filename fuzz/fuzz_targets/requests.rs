@@ -74,8 +74,8 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
     assert_eq!(request.headers["x-note"].to_str().ok().map(str::trim), Some(note.trim()));
     let body = request.body.unwrap_or_default();
     let sent: Value = match tool {
-        "encoded" => form_urlencoded::parse(body.as_bytes()).into_owned().collect(),
-        _ => serde_json::from_str(&body).expect("the body is JSON"),
+        "encoded" => form_urlencoded::parse(&body).into_owned().collect(),
+        _ => serde_json::from_slice(&body).expect("the body is JSON"),
     };
     assert_eq!(sent, json!({"text": text}));
     Ok(())

@@ -182,6 +182,10 @@ impl Action {
     /// Holds arguments against the tool's own schema. The message shows no value, since one may be secret.
     pub fn check_arguments(&self, arguments: &Json) -> Result<(), String> {
         self.input.check_keys(arguments)?;
+        if let Some(Template::Request(routes)) = &self.template {
+            routes
+                .check_keeps_nulls(&self.name, arguments, |copy| _ = self.input.drop_nulls_judged_as_defaults(copy))?;
+        }
         let Some(check) = self.schema_check.get_or_init(|| self.compile_schema()) else { return Ok(()) };
         let mut value = arguments.to_value();
         if check.is_valid(&value) {

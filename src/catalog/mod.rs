@@ -7,6 +7,7 @@ mod input;
 mod offer;
 mod other;
 mod pins;
+mod renames;
 mod schema;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -40,7 +40,7 @@ pub use careful::{Idempotency, Precheck, PrecheckType, PrecheckValue, Source, Ve
 pub use command::{CommandLine, CommandTool};
 pub use declared::{DeclaredTool, is_built_in};
 pub use detection::{Detection, is_canary};
-pub use http::{AddressRange, Carrier, Http, HttpRequest, OPERATION_KEY, Routes, Target};
+pub use http::{AddressRange, Carrier, Http, HttpRequest, OPERATION_KEY, Rename, Routes, Target};
 pub use issuer::*;
 pub use journal::Journal;
 pub use limits::Limits;

@@ -53,11 +53,20 @@ impl Rulebook {
         let (schema, schema_text) = compile_schema(&config, &catalog, sources)?;
         let (rules, mut faults) = Rule::parse_all(&sources.policies);
         faults.extend(validate(&rules, &sources.policies, &schema, &catalog));
+        for file in &sources.policies {
+            let misnamed = catalog.misnamed_in_policy(&config, &file.text);
+            faults.extend(misnamed.into_iter().map(|advice| FileError::new(&file.path, advice)));
+        }
         let directory = Directory::load(&sources.entities, &schema, &catalog).map_err(|fault| faults.push(fault));
         let (Ok(directory), true) = (directory, faults.is_empty()) else { return Err(Faults(faults)) };
 
         let config_fault = |message| FileError::new(config.file.as_deref().unwrap_or(Path::new("config")), message);
-        let careless: Vec<_> = catalog.careless_settings(&config).into_iter().map(config_fault).collect();
+        let careless: Vec<_> = catalog
+            .careless_settings(&config)
+            .into_iter()
+            .chain(catalog.misnamed_in_config(&config))
+            .map(config_fault)
+            .collect();
         if !careless.is_empty() {
             return Err(Faults(careless));
         }

@@ -1,11 +1,11 @@
 """Sealed tools against a real Gitea, from the document that it serves."""
 
+import base64
 import json
 
 import pytest
 
 from rig.gitea import Gitea
-from rig.processes import wait_for
 
 KEY = "the-agents-own-key"
 
@@ -112,17 +112,23 @@ def test_a_rotated_token_is_used_without_a_restart(project, gitea):
     assert status() == 200
 
 
-def test_the_whole_document_loads_but_for_uploads(project, gitea):
+def test_the_whole_document_loads(project, gitea):
     configure(project, gitea, operations=["*"])
     paths = json.loads(gitea.document())["paths"]
     operations = [operation for path in paths.values() for operation in path.values()]
-    uploads = {
-        operation["operationId"]
-        for operation in operations
-        if any(parameter.get("type") == "file" for parameter in operation.get("parameters", []))
-    }
     gateway = project.serve()
     listed = gateway.http.get("/v1/tools", headers={"Authorization": f"Bearer {KEY}"}).json()["tools"]
     assert len(operations) > 400
-    assert {operation["operationId"] for operation in operations} - {tool["name"] for tool in listed} == uploads
-    wait_for(lambda: all(f"`{name}` is skipped" in gateway.process.output() for name in uploads), "the reasons")
+    assert {operation["operationId"] for operation in operations} == {tool["name"] for tool in listed}
+
+
+def test_a_file_is_uploaded_with_its_name_and_bytes(project, gitea):
+    gitea.api.post("/repos/bot/ours/issues", json={"title": "With a file"}).raise_for_status()
+    configure(project, gitea, operations=["issueCreateIssueAttachment"], fixed={"owner": "bot", "repo": "ours"})
+    content = bytes(range(256))
+    file = {"filename": "all bytes.zip", "base64": base64.b64encode(content).decode()}
+    answer = project.serve().call("gitea", "issueCreateIssueAttachment", {"index": 1, "attachment": file}, KEY)
+    assert answer.is_success, answer.text
+    stored = answer.json()["result"]["structuredContent"]
+    assert stored["name"] == "all bytes.zip"
+    assert gitea.api.get(stored["browser_download_url"]).content == content

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::encode::Style;
 use super::operation::{self, Body, Operation, Parameter, Place};
 use super::template::Template;
-use super::{BodyFormat, HttpTool};
+use super::{BodyFormat, HttpTool, multipart};
 use crate::call::Json;
 
 impl HttpTool {
@@ -30,7 +30,8 @@ impl HttpTool {
         }
         let count = |place| parameters.iter().filter(|parameter| parameter.place == place).count();
         let (members, wholes, format) = (count(Place::Body), count(Place::WholeBody), self.body);
-        if wholes > 1 || (members > 0 && (wholes > 0 || format == Some(BodyFormat::Text))) {
+        if wholes > 1 || (members > 0 && (wholes > 0 || matches!(format, Some(BodyFormat::Text | BodyFormat::Binary))))
+        {
             return Err("a body is either one parameter `in: whole_body`, or JSON or a form made of members".to_owned());
         }
         if count(Place::Url) != usize::from(path.is_none()) || (path.is_none() && count(Place::Query) > 0) {
@@ -41,6 +42,8 @@ impl HttpTool {
             let media_type = match format {
                 BodyFormat::Json => "application/json",
                 BodyFormat::Form => "application/x-www-form-urlencoded",
+                BodyFormat::Multipart => multipart::MEDIA_TYPE,
+                BodyFormat::Binary => multipart::BYTES,
                 BodyFormat::Text => "text/plain; charset=utf-8",
             };
             Body { format, media_type: media_type.to_owned(), required: wholes == 0 }
@@ -78,6 +81,14 @@ impl HttpTool {
             parameter.style.0 = Style::Json;
         }
         parameter.required &= default.is_none();
-        Parameter { argument: argument.to_owned(), default, ..parameter }.styled(style.as_ref(), explode.as_ref())
+        let parameter = Parameter { argument: argument.to_owned(), default, ..parameter };
+        let parameter = parameter.styled(style.as_ref(), explode.as_ref())?;
+        Ok(match (place, self.body) {
+            (Place::Body, Some(BodyFormat::Multipart)) => parameter.into_file_if_binary(),
+            (Place::WholeBody, Some(BodyFormat::Binary)) => {
+                Parameter { schema: multipart::file_schema(&parameter.schema, false), ..parameter }
+            }
+            _ => parameter,
+        })
     }
 }

@@ -21,6 +21,27 @@ pub enum Style {
     DeepObject,
     /// The value's JSON text, which OpenAPI asks for with `content`.
     Json,
+    /// A file, or a list of files, in a body.
+    #[serde(skip)]
+    File,
+}
+
+impl Style {
+    /// Its name in the digest of a pin, which must stay the same.
+    pub fn pinned_name(self) -> &'static str {
+        match self {
+            Self::Simple => "Simple",
+            Self::Label => "Label",
+            Self::Matrix => "Matrix",
+            Self::Form => "Form",
+            Self::SpaceDelimited => "SpaceDelimited",
+            Self::PipeDelimited => "PipeDelimited",
+            Self::TabDelimited => "TabDelimited",
+            Self::DeepObject => "DeepObject",
+            Self::Json => "Json",
+            Self::File => "File",
+        }
+    }
 }
 
 pub fn escaped(text: &str) -> String {

@@ -3,6 +3,9 @@
 mod credential;
 mod declared;
 mod encode;
+mod multipart;
+mod names;
+mod null;
 mod openapi;
 mod operation;
 mod request;
@@ -21,6 +24,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 pub use credential::{Carrier, HttpCredential};
+pub use names::Rename;
 pub use request::{HttpRequest, Target};
 pub use routes::{OPERATION_KEY, Routes};
 
@@ -82,7 +86,11 @@ pub enum BodyFormat {
     Json,
     /// `application/x-www-form-urlencoded`.
     Form,
+    /// `multipart/form-data`. A parameter with `format: binary` is a file.
+    Multipart,
     Text,
+    /// The bytes of one file.
+    Binary,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]

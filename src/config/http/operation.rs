@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::encode::Style;
 use super::template::Template;
-use super::{BodyFormat, Slashes};
+use super::{BodyFormat, Slashes, multipart, null};
 use crate::call::text::excerpt;
 use crate::call::{Effect, Json};
 
@@ -34,6 +34,8 @@ pub struct Body {
 pub struct Parameter {
     /// What the agent calls it.
     pub argument: String,
+    /// What the agent would call it, if model APIs accepted that name.
+    pub refused_name: Option<String>,
     /// What the API calls it.
     pub name: String,
     pub place: Place,
@@ -42,6 +44,8 @@ pub struct Parameter {
     /// With `explode`.
     pub style: (Style, bool),
     pub slashes: Option<Slashes>,
+    /// For a file in a form, the media type that the document gives it.
+    pub media_type: Option<String>,
     /// The operator's value. Null leaves the parameter out.
     pub fixed: Option<Json>,
     /// What is sent when the agent gives nothing.
@@ -84,7 +88,9 @@ impl Parameter {
             schema,
             required: required || matches!(place, Place::Path | Place::Url),
             style: if is_pair { (Style::Form, true) } else { (Style::Simple, false) },
+            refused_name: None,
             slashes: None,
+            media_type: None,
             fixed: None,
             default: None,
         }
@@ -107,14 +113,28 @@ impl Parameter {
         Ok(self)
     }
 
+    /// Makes it a file, if its schema is that of one. The body must be multipart or binary.
+    pub fn into_file_if_binary(self) -> Self {
+        if !multipart::is_file(&self.schema) {
+            return self;
+        }
+        let schema = multipart::file_schema(&self.schema, self.place == Place::Body);
+        Self { schema, style: (Style::File, true), ..self }
+    }
+
+    pub fn is_in_body(&self) -> bool {
+        matches!(self.place, Place::Body | Place::WholeBody)
+    }
+
     /// Whether the schema names this type, by itself or as an alternative.
     pub fn may_be(&self, kind: &str) -> bool {
         let names = |schema: &Value| match schema.get("type") {
             Some(Value::Array(kinds)) => kinds.iter().any(|other| other == kind),
             other => other.is_some_and(|other| other == kind),
         };
-        let alternatives = ["anyOf", "oneOf"].into_iter().filter_map(|key| self.schema.get(key)?.as_array());
-        names(&self.schema) || alternatives.flatten().any(names)
+        let schema = null::without_alternative(&self.schema);
+        let alternatives = ["anyOf", "oneOf"].into_iter().filter_map(|key| schema.get(key)?.as_array());
+        names(schema) || alternatives.flatten().any(names)
     }
 
     /// Whether an agent that set it could choose the method, the destination or who it is taken for.

@@ -5,10 +5,11 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use url::Url;
 
 use super::encode::{self, escaped};
+use super::multipart::{self, Multipart};
 use super::operation::{Body, Parameter, Place, overrides_method};
 use super::routes::{Route, Routes};
 use super::template::{Piece, Template, decoded, leaves_its_place};
-use super::{BodyFormat, Slashes};
+use super::{BodyFormat, Slashes, null};
 use crate::call::Json;
 use crate::call::text::{excerpt, fold_case};
 
@@ -17,13 +18,15 @@ const MAX_TARGET_BYTES: usize = 32 << 10;
 /// Outside JSON each value is written with its name, so a short list can come to a very long text.
 const MAX_VALUES: usize = 10_000;
 
+const NOT_NULLABLE: &str = "has null where the API takes none: give a value there, or leave it out";
+
 /// All of a request but the origin, the operator's headers and the credential.
 #[derive(Debug)]
 pub struct HttpRequest {
     pub method: Method,
     pub target: Target,
     pub headers: HeaderMap,
-    pub body: Option<String>,
+    pub body: Option<Vec<u8>>,
 }
 
 #[derive(Debug)]
@@ -41,12 +44,13 @@ impl Routes {
     pub fn request(&self, tool: &str, arguments: &Json) -> Result<HttpRequest, String> {
         let route = self.tools.get(tool).ok_or("the API no longer has this operation")?;
         let operation = &route.operation;
-        let given: Vec<_> = operation.parameters.iter().filter_map(|one| Some((one, one.value(arguments)?))).collect();
-        let at = |place| given.iter().copied().filter(move |(parameter, _)| parameter.place == place);
         let is_json = operation.body.as_ref().is_some_and(|body| body.format == BodyFormat::Json);
-        let in_json = |one: &Parameter| {
-            one.style.0 == encode::Style::Json || (is_json && matches!(one.place, Place::Body | Place::WholeBody))
-        };
+        let in_json = |one: &Parameter| one.style.0 == encode::Style::Json || (is_json && one.is_in_body());
+        let mut given = Vec::new();
+        for parameter in &operation.parameters {
+            given.extend(route.value_of(parameter, arguments, in_json(parameter))?.map(|value| (parameter, value)));
+        }
+        let at = |place| given.iter().copied().filter(move |(parameter, _)| parameter.place == place);
         if given.iter().filter(|(one, _)| !in_json(one)).map(|(_, value)| values_in(value)).sum::<usize>() > MAX_VALUES
         {
             return Err(format!("they have more than {MAX_VALUES} values for the URL, the headers or a form"));
@@ -67,12 +71,36 @@ impl Routes {
         };
         let mut headers = at(Place::Header).map(header).collect::<Result<HeaderMap, _>>()?;
         let mut body = None;
-        if let Some(described) = &operation.body {
-            body = route.body(described, at(Place::WholeBody).next(), at(Place::Body).collect())?;
-            let media_type = HeaderValue::from_str(&described.media_type).ok().filter(|_| body.is_some());
-            headers.extend(media_type.map(|media_type| (CONTENT_TYPE, media_type)));
+        if let Some(described) = &operation.body
+            && let Some((media_type, bytes)) =
+                route.body(described, at(Place::WholeBody).next(), at(Place::Body).collect())?
+        {
+            headers.extend(HeaderValue::from_str(&media_type).ok().map(|media_type| (CONTENT_TYPE, media_type)));
+            body = Some(bytes);
         }
         Ok(HttpRequest { method: operation.method.clone(), target, headers, body })
+    }
+
+    /// Refuses a null in the body that would be left out because policies take it for its default. `drop_nulls`
+    /// removes those from a copy of the arguments.
+    pub fn check_keeps_nulls(
+        &self,
+        tool: &str,
+        arguments: &Json,
+        drop_nulls: impl Fn(&mut Json),
+    ) -> Result<(), String> {
+        let parameters = self.tools.get(tool).into_iter().flat_map(|route| &route.operation.parameters);
+        for parameter in parameters.filter(|one| one.is_in_body() && one.default.is_none()) {
+            let Some(value) = arguments.get(&parameter.argument).filter(|value| holds(value, &is_null)) else {
+                continue;
+            };
+            let mut kept = Json::Object(vec![(parameter.argument.clone(), value.clone())]);
+            drop_nulls(&mut kept);
+            if kept.get(&parameter.argument) != Some(value) {
+                return Err(parameter.fault(NOT_NULLABLE));
+            }
+        }
+        Ok(())
     }
 
     fn check_reaches_no_other(&self, method: &Method, own: &Template, path: &str) -> Result<(), String> {
@@ -88,18 +116,6 @@ impl Routes {
 }
 
 impl Parameter {
-    /// Null is absent, except as a member of a JSON body whose schema has a use for it.
-    fn value<'a>(&'a self, arguments: &'a Json) -> Option<&'a Json> {
-        let is_given = |value: &&Json| **value != Json::Null;
-        if let Some(fixed) = &self.fixed {
-            return Some(fixed).filter(is_given);
-        }
-        match arguments.get(&self.argument) {
-            Some(null @ Json::Null) if self.may_be("null") => (self.place == Place::Body).then_some(null),
-            given => given.filter(is_given).or(self.default.as_ref().filter(is_given)),
-        }
-    }
-
     /// A value of the operator's that cannot be sent would fail every call, and the agent could not mend it.
     pub(super) fn check_fixed(&self) -> Result<(), String> {
         let Some(value) = self.fixed.as_ref().filter(|value| **value != Json::Null) else { return Ok(()) };
@@ -116,6 +132,16 @@ impl Parameter {
     fn fault(&self, cause: impl std::fmt::Display) -> String {
         format!("`{}` {cause}", excerpt(&self.argument))
     }
+}
+
+fn is_null(value: &Json) -> bool {
+    *value == Json::Null
+}
+
+/// Whether the value, or any value inside it, passes the test.
+fn holds(value: &Json, test: &dyn Fn(&Json) -> bool) -> bool {
+    test(value)
+        || value.items().iter().chain(value.members().iter().map(|(_, inner)| inner)).any(|inner| holds(inner, test))
 }
 
 fn values_in(value: &Json) -> usize {
@@ -185,9 +211,49 @@ fn header((parameter, value): Given<'_>) -> Result<(HeaderName, HeaderValue), St
 }
 
 impl Route {
+    /// What is sent for a parameter. In a URL or a header, null means no value. Whatever else the agent gives is either
+    /// sent or refused.
+    fn value_of<'a>(
+        &self,
+        parameter: &'a Parameter,
+        arguments: &'a Json,
+        in_json: bool,
+    ) -> Result<Option<&'a Json>, String> {
+        let is_given = |value: &&Json| !is_null(value);
+        if let Some(fixed) = &parameter.fixed {
+            return Ok(Some(fixed).filter(is_given));
+        }
+        let default = parameter.default.as_ref().filter(is_given);
+        let Some(value) = arguments.get(&parameter.argument) else { return Ok(default) };
+        if is_null(value) {
+            return match (null::is_admitted(&parameter.schema, &self.operation.definitions), parameter.is_in_body()) {
+                (false, _) if default.is_some() => Ok(default),
+                (_, false) => Ok(None),
+                (true, true) if in_json => Ok(Some(value)),
+                (_, true) => Err(parameter.fault(NOT_NULLABLE)),
+            };
+        }
+        let is_multipart = self.operation.body.as_ref().is_some_and(|body| body.format == BodyFormat::Multipart);
+        // There a list has a part for each item, and an object is a part in JSON.
+        let is_in_parts = is_multipart && parameter.place == Place::Body && parameter.style.0 == encode::Style::Form;
+        let is_pair = parameter.place == Place::Query || parameter.is_in_body();
+        if in_json || !is_pair || (is_in_parts && *value != Json::Array(Vec::new())) {
+            return Ok(Some(value));
+        }
+        let is_empty = |value: &Json| *value == Json::Array(Vec::new()) || *value == Json::Object(Vec::new());
+        let is_empty_form = parameter.place == Place::WholeBody && is_empty(value);
+        if holds(value, &is_empty) && !is_empty_form {
+            return Err(parameter.fault("has an empty list or object, which a URL or a form cannot hold: leave it out"));
+        }
+        if parameter.is_in_body() && parameter.style.0 != encode::Style::File && holds(value, &is_null) {
+            return Err(parameter.fault(NOT_NULLABLE));
+        }
+        Ok(Some(value))
+    }
+
     fn pairs<'a>(&self, given: impl Iterator<Item = Given<'a>>) -> Result<String, String> {
         let mut written = Vec::new();
-        for (parameter, value) in given.filter(|(_, value)| **value != Json::Null) {
+        for (parameter, value) in given {
             let pairs = encode::pairs(&parameter.name, value, parameter.style);
             let is_spread = matches!(value, Json::Object(_)) && parameter.style == (encode::Style::Form, true);
             for (key, value) in pairs.map_err(|cause| parameter.fault(cause))? {
@@ -207,7 +273,9 @@ impl Route {
         let is_taken = |key: &String| {
             let is_beside = |other: &Parameter| other.place == owner.place && other.argument != owner.argument;
             let mut beside = self.operation.parameters.iter().filter(|other| is_beside(other));
-            overrides_method(key) || self.reserved.contains(key) || beside.any(|other| fold_case(&other.name) == *key)
+            overrides_method(key)
+                || self.reserved.contains(key)
+                || beside.any(|other| fold_case(other.name.trim_end_matches("[]")) == *key)
         };
         match owner.fixed.is_none() && [stem.replace(['.', ' '], "_"), stem, fold_case(key)].iter().any(is_taken) {
             true => Err(owner.fault(format_args!("cannot have the key `{}`", excerpt(key)))),
@@ -215,24 +283,47 @@ impl Route {
         }
     }
 
-    fn body(&self, body: &Body, whole: Option<Given<'_>>, members: Vec<Given<'_>>) -> Result<Option<String>, String> {
-        let Some((parameter, value)) = whole else {
-            if members.is_empty() && !body.required {
-                return Ok(None);
+    /// The media type and the bytes, if there is a body to send.
+    fn body(
+        &self,
+        body: &Body,
+        whole: Option<Given<'_>>,
+        members: Vec<Given<'_>>,
+    ) -> Result<Option<(String, Vec<u8>)>, String> {
+        if whole.is_none() && members.is_empty() && !body.required {
+            return Ok(None);
+        }
+        if let Some((parameter, value)) = whole.filter(|_| body.format != BodyFormat::Binary) {
+            value.members().iter().try_for_each(|(key, _)| self.check_key(parameter, key))?;
+        }
+        let bytes = match (body.format, whole) {
+            (BodyFormat::Multipart, _) => return parts(whole, &members).map(|parts| Some(parts.finish())),
+            (BodyFormat::Json, Some((_, value))) => value.canonical().into(),
+            (BodyFormat::Json, None) => {
+                let members = members.into_iter().map(|(one, value)| (one.name.clone(), value.clone()));
+                Json::Object(members.collect()).canonical().into()
             }
-            return match body.format {
-                BodyFormat::Json => {
-                    let members = members.into_iter().map(|(one, value)| (one.name.clone(), value.clone()));
-                    Ok(Some(Json::Object(members.collect()).canonical()))
-                }
-                _ => self.pairs(members.into_iter()).map(Some),
-            };
+            (BodyFormat::Text, Some((one, value))) => encode::scalar(value).map_err(|cause| one.fault(cause))?.into(),
+            (BodyFormat::Binary, Some((one, file))) => multipart::content_of(file).map_err(|cause| one.fault(cause))?,
+            (_, Some(whole)) => self.pairs([whole].into_iter())?.into(),
+            (_, None) => self.pairs(members.into_iter())?.into(),
         };
-        value.members().iter().try_for_each(|(key, _)| self.check_key(parameter, key))?;
-        match body.format {
-            BodyFormat::Json => Ok(Some(value.canonical())),
-            BodyFormat::Form => self.pairs([(parameter, value)].into_iter()).map(Some),
-            BodyFormat::Text => encode::scalar(value).map(Some).map_err(|cause| parameter.fault(cause)),
+        Ok(Some((body.media_type.clone(), bytes)))
+    }
+}
+
+fn parts(whole: Option<Given<'_>>, members: &[Given<'_>]) -> Result<Multipart, String> {
+    let mut parts = Multipart::default();
+    if let Some((parameter, value)) = whole {
+        let Json::Object(members) = value else {
+            return Err(parameter.fault("must be an object, with a key for each part"));
+        };
+        for (name, value) in members {
+            parts.add(name, value, (encode::Style::Form, true), None).map_err(|cause| parameter.fault(cause))?;
         }
     }
+    for (one, value) in members {
+        parts.add(&one.name, value, one.style, one.media_type.as_deref()).map_err(|cause| one.fault(cause))?;
+    }
+    Ok(parts)
 }

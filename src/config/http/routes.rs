@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::openapi::Document;
 use super::operation::{Operation, Parameter, Place};
 use super::template::Template;
-use super::{Carrier, Http, HttpTool};
+use super::{Carrier, Http, HttpTool, Rename, Slashes};
 use crate::call::text::{excerpt, fold_case};
 use crate::call::{Json, Raw, digest};
 use crate::config::parameter::validator;
@@ -29,6 +29,7 @@ pub struct Routes {
     pub(super) paths: Vec<(Method, Template)>,
     /// Chosen operations that did not become tools, each with the reason.
     pub skipped: BTreeMap<String, String>,
+    pub renames: Vec<Rename>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -37,6 +38,7 @@ pub(super) struct Route {
     /// In folded case: the keys that the operator has set, and that no object of the agent's may bring in.
     pub reserved: BTreeSet<String>,
     definition: Raw,
+    wire_form: String,
     is_imported: bool,
 }
 
@@ -56,7 +58,7 @@ impl Routes {
     /// The tools that have the same name in `earlier`, and made another request there.
     pub fn changed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a str> {
         let differs = |name: &String, route: &Route| {
-            earlier.tools.get(name).is_some_and(|before| wire_form(&before.operation) != wire_form(&route.operation))
+            earlier.tools.get(name).is_some_and(|before| before.wire_form != route.wire_form)
         };
         self.tools.iter().filter(move |(name, route)| differs(name, route)).map(|(name, _)| name.as_str())
     }
@@ -74,6 +76,7 @@ impl Http {
         let all_chosen = document.map(|document| document.choose(&self.operations, &renamed)).transpose()?;
         let mut bytes = 0;
         for (label, chosen) in all_chosen.into_iter().flatten() {
+            let suggested = super::names::of_operation(&label);
             let made = chosen.and_then(|(name, operation)| match routes.tools.contains_key(&name) {
                 true => Err(format!("another tool is named `{name}`; give it a name under `tools`")),
                 false => Ok((self.route(&name, operation, &HttpTool::default(), true)?, name)),
@@ -81,6 +84,9 @@ impl Http {
             match made {
                 Ok((route, name)) => {
                     bytes += route.definition.bytes().len();
+                    routes
+                        .renames
+                        .extend((suggested != name).then(|| Rename::Tool { from: suggested, to: name.clone() }));
                     routes.tools.insert(name, route);
                 }
                 Err(reason) => drop(routes.skipped.insert(excerpt(&label), reason)),
@@ -95,6 +101,12 @@ impl Http {
             && !routes.tools.is_empty()
         {
             return Err(format!("`fixed` names `{name}`, and no tool has that parameter"));
+        }
+        for (tool, route) in &routes.tools {
+            for parameter in route.operation.parameters.iter().filter(|parameter| parameter.fixed.is_none()) {
+                let rename = |from| Rename::Argument { tool: tool.clone(), from, to: parameter.argument.clone() };
+                routes.renames.extend(parameter.refused_name.clone().map(rename));
+            }
         }
         self.routes = Arc::new(routes);
         Ok(())
@@ -131,9 +143,11 @@ impl Http {
         if let Some(unknown) = tool.fixed.keys().chain(tool.slashes.keys()).find(is_unknown) {
             return Err(format!("it has no parameter `{unknown}`"));
         }
-        routes.paths.extend(operation.path.clone().map(|path| (operation.method.clone(), path)));
         match (self.route(name, operation, tool, tool.operation.is_some()), &tool.operation) {
-            (Ok(route), _) => drop(routes.tools.insert(name.to_owned(), route)),
+            (Ok(route), _) => {
+                routes.paths.extend(route.operation.path.clone().map(|path| (route.operation.method.clone(), path)));
+                routes.tools.insert(name.to_owned(), route);
+            }
             (Err(reason), Some(wanted)) => drop(routes.skipped.insert(excerpt(wanted), reason)),
             (Err(cause), None) => return Err(cause),
         }
@@ -146,10 +160,16 @@ impl Http {
         if let Some(Carrier::Query(key)) = &carrier {
             reserved.insert(fold_case(key));
         }
+        let mut multi_segment = Vec::new();
         for parameter in &mut operation.parameters {
             let fixed = tool.fixed.iter().chain(&self.fixed).find(|(name, _)| parameter.is_called(name));
-            parameter.slashes = tool.slashes.iter().find(|(name, _)| parameter.is_called(name)).map(|(_, how)| *how);
-            parameter.fixed = if self.sets(parameter, carrier.as_ref()) && is_imported {
+            let slashes = tool.slashes.iter().find(|(name, _)| parameter.is_called(name)).map(|(_, how)| *how);
+            if slashes.is_none() && fixed.is_none() && parameter.slashes.is_some() {
+                multi_segment.push(parameter.name.clone());
+            }
+            parameter.slashes = slashes.or(parameter.slashes);
+            let is_replaced = carrier.is_some() && fixed.is_none() && parameter.asks_for_credential();
+            parameter.fixed = if (is_replaced || self.sets(parameter, carrier.as_ref())) && is_imported {
                 Some(Json::Null)
             } else {
                 self.fixed_value(parameter, fixed.map(|(_, value)| value), carrier.as_ref(), is_imported)?
@@ -158,14 +178,19 @@ impl Http {
             reserved.extend(parameter.fixed.is_some().then(|| fold_case(&parameter.name)));
         }
         check_path(&operation)?;
+        if let Some(path) = &mut operation.path {
+            let spans = |one: &&Parameter| one.place == Place::Path && one.slashes == Some(Slashes::Segments);
+            path.set_spanning(|name| operation.parameters.iter().filter(spans).any(|one| one.name == name));
+        }
+        let wire_form = wire_form(&operation, multi_segment);
         let schema = input_schema(&operation);
         validator(&schema)?;
         let description = tool.description.clone().or(operation.description.take()).unwrap_or_else(|| operation.line());
         let mut definition = definition(name, Some(&description), schema, operation.effect());
         if let Some(members) = definition.as_object_mut().filter(|_| is_imported) {
-            members.insert("_meta".to_owned(), json!({ OPERATION_KEY: wire_form(&operation) }));
+            members.insert("_meta".to_owned(), json!({ OPERATION_KEY: wire_form }));
         }
-        Ok(Route { operation, reserved, definition: Raw::of(&definition), is_imported })
+        Ok(Route { operation, reserved, definition: Raw::of(&definition), wire_form, is_imported })
     }
 
     /// Whether `headers` or `credential` gives this parameter its value.
@@ -189,7 +214,10 @@ impl Http {
         let name = excerpt(&parameter.name);
         match fixed {
             _ if self.sets(parameter, carrier) => Err(format!("`{name}` is set by `headers` or `credential` already")),
-            Some(Value::Null) if parameter.required => Err(format!("`{name}` is required, so it cannot be left out")),
+            // A document may require what the server takes from elsewhere, such as a token.
+            Some(Value::Null) if parameter.required && (!is_imported || parameter.place == Place::Path) => {
+                Err(format!("`{name}` is required, so it cannot be left out"))
+            }
             Some(Value::String(text)) if text.contains("${") => {
                 Err(format!("the `fixed` value of `{name}` cannot read the environment"))
             }
@@ -204,7 +232,15 @@ impl Http {
 impl Parameter {
     /// Many servers ignore the case of a key, so `Owner` must not get round a fixed `owner`.
     fn is_called(&self, name: &str) -> bool {
-        self.argument == name || fold_case(&self.name) == fold_case(name)
+        self.argument == name || self.refused_name.as_deref() == Some(name) || fold_case(&self.name) == fold_case(name)
+    }
+
+    /// Whether it is another place for the caller's own token, as in each of Slack's operations.
+    fn asks_for_credential(&self) -> bool {
+        let description = self.schema.get("description").and_then(Value::as_str).unwrap_or_default();
+        self.place != Place::Path
+            && matches!(self.name.as_str(), "token" | "access_token")
+            && fold_case(description).starts_with(&fold_case("authentication token"))
     }
 }
 
@@ -232,14 +268,15 @@ fn input_schema(operation: &Operation) -> Value {
     members.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
 }
 
-/// The method and the path, and a digest of where each parameter goes.
-fn wire_form(operation: &Operation) -> String {
+/// The method and the path, and a digest of where each parameter goes. `multi_segment` are the parameters that the
+/// document, and not the config, lets hold slashes.
+fn wire_form(operation: &Operation, multi_segment: Vec<String>) -> String {
     let place = |parameter: &Parameter| {
         let Parameter { argument, name, place, style, .. } = parameter;
-        json!([argument, name, place.as_str(), format!("{:?}", style.0), style.1]).to_string()
+        json!([argument, name, place.as_str(), style.0.pinned_name(), style.1]).to_string()
     };
     let places: BTreeSet<_> = operation.parameters.iter().map(place).collect();
     let media_type = operation.body.iter().map(|body| body.media_type.clone());
-    let digest = hex::encode(digest::of_parts(places.into_iter().chain(media_type)));
+    let digest = hex::encode(digest::of_parts(places.into_iter().chain(media_type).chain(multi_segment)));
     format!("{} {}", operation.line(), crate::call::text::prefix(&digest, 32))
 }

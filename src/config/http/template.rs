@@ -11,6 +11,8 @@ pub struct Template {
     pub segments: Vec<Vec<Piece>>,
     /// Each segment in lower case, with `*` for its parameters.
     shape: Vec<String>,
+    /// The positions of the segments that may each stand for several, in order.
+    spanning: Vec<usize>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -39,7 +41,7 @@ impl Template {
             shape.push(parts.collect());
             segments.push(pieces);
         }
-        Ok(Self { text: text.to_owned(), segments, shape })
+        Ok(Self { text: text.to_owned(), segments, shape, spanning: Vec::new() })
     }
 
     pub fn parameters(&self) -> impl Iterator<Item = &str> {
@@ -49,12 +51,50 @@ impl Template {
         })
     }
 
+    /// The path in lower case, with `*` for each parameter.
+    pub fn shape(&self) -> String {
+        self.shape.join("/")
+    }
+
+    /// The same, with a plain `*` for each segment that holds several parameters.
+    pub fn shape_with_whole_parameters(&self) -> String {
+        let whole = self.shape.iter().map(|shape| if shape.matches('*').count() > 1 { "*" } else { shape.as_str() });
+        whole.collect::<Vec<_>>().join("/")
+    }
+
+    /// Says which parameters may hold slashes that are sent as they are.
+    pub fn set_spanning(&mut self, spans: impl Fn(&str) -> bool) {
+        let has_one =
+            |pieces: &[Piece]| pieces.iter().any(|piece| matches!(piece, Piece::Parameter(name) if spans(name)));
+        self.spanning = (0..).zip(&self.segments).filter(|(_, pieces)| has_one(pieces)).map(|(at, _)| at).collect();
+    }
+
     /// Whether a router would give `path`, which was made from `own`, to this template: `/users/search` is no
     /// `/users/{name}`. Many routers ignore case.
     pub fn takes_from(&self, own: &Self, path: &[String]) -> bool {
-        self.shape.len() == path.len()
-            && self.shape.iter().zip(path).all(|(shape, segment)| matches_stars(shape, segment))
-            && self.exactness().gt(own.exactness())
+        match own.spanning.first().filter(|_| path.len() > own.shape.len()) {
+            None => self.shape.len() == path.len() && self.matches(path) && self.exactness().gt(own.exactness()),
+            // Once a value has added segments, any template that fits may win. Only one that is vaguer before that
+            // value, or that covers all of `own`, does not: `/branches/{branch}` beside `/branches/{branch}/rename`.
+            Some(&first) => {
+                self.matches(path)
+                    && self.exactness().take(first).ge(own.exactness().take(first))
+                    && !(self.spanning.contains(&first) && self.matches(&own.shape))
+                    && self.shape != own.shape
+            }
+        }
+    }
+
+    fn matches(&self, path: &[String]) -> bool {
+        let fit = |(shape, segment): (&String, &String)| matches_stars(shape, segment);
+        let Some((&first, &last)) = self.spanning.first().zip(self.spanning.last()) else {
+            return self.shape.len() == path.len() && self.shape.iter().zip(path).all(fit);
+        };
+        let mut rest = path.iter().skip(first);
+        path.len() >= self.shape.len()
+            && self.shape.iter().take(first).zip(path).all(fit)
+            && self.shape.iter().skip(last + 1).rev().zip(path.iter().rev()).all(fit)
+            && self.shape.iter().take(last).skip(first).all(|shape| rest.any(|segment| matches_stars(shape, segment)))
     }
 
     fn exactness(&self) -> impl Iterator<Item = usize> {

@@ -7,8 +7,8 @@ use percent_encoding::percent_decode_str;
 
 use super::tls::TlsSettings;
 
-/// These tune what we do not use: GSSAPI, TLS compression, encrypted keys, other encodings and newer protocols. The last
-/// five are not libpq's, and stand in the URLs that hosting providers hand out.
+/// These tune what we do not use: GSSAPI, TLS compression, encrypted keys, other encodings and newer protocols. The
+/// last five are not libpq's, and stand in the URLs that hosting providers hand out.
 const IGNORED: &str = "krbsrvname gsslib gssdelegation sslcompression sslpassword client_encoding max_protocol_version \
     pgbouncer supa connection_limit pool_timeout schema";
 /// To ignore one of these would drop a check that the operator asked for, or a source of settings.
@@ -71,8 +71,8 @@ impl Parameters {
         Ok(all)
     }
 
-    /// What follows the credentials in the client library's URL. `address` is `HOST:PORT,…/DATABASE`. As in libpq, the
-    /// parameters `host` and `port` take the place of those in it.
+    /// What follows the credentials in the client library's URL. `address` is `HOST:PORT,…/DATABASE`. As in libpq,
+    /// the parameters `host` and `port` take the place of those in it.
     pub fn after(&self, address: &str) -> String {
         if self.hosts.is_none() && self.ports.is_none() {
             return format!("{address}?{}", self.others.join("&"));

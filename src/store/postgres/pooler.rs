@@ -15,8 +15,8 @@ const WHICH_SESSION: &str = "SET jit TO DEFAULT; SELECT pg_backend_pid() || ' ' 
 /// pooler that takes the oldest gives one connection two.
 const TURNS: [usize; 8] = [0, 0, 1, 1, 0, 1, 1, 0];
 
-const SHARED: &str = "`store` leads to a connection pooler in transaction or statement mode, such as PgBouncer. toolgate \
-    keeps locks and settings in its sessions, so give it the database's direct address, or a pool with \
+const SHARED: &str = "`store` leads to a connection pooler in transaction or statement mode, such as PgBouncer. \
+    toolgate keeps locks and settings in its sessions, so give it the database's direct address, or a pool with \
     `pool_mode = session`. With Neon, remove `-pooler` from the host; with Supabase, use port 5432 in place of 6543";
 
 /// Fails if the server's sessions are shared with other clients.

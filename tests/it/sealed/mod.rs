@@ -1,11 +1,14 @@
 //! HTTP tools: declared, imported from OpenAPI, and with a URL of the agent's choosing.
 
 mod api;
+mod bodies;
 mod careful;
 mod credentials;
 mod egress;
+mod names;
 mod openapi;
 mod parameters;
+mod segments;
 mod serving;
 
 use api::{Api, reply};
@@ -20,6 +23,13 @@ fn config(http: &str) -> String {
 
 fn project(api: &Api, http: &str) -> Project {
     Project::new(&config(&format!("url: {}/v1\n{}", api.url, http.trim())), PERMIT_ALL)
+}
+
+/// A project that serves every operation of an OpenAPI 3.0 document, given its text after the version.
+fn importing(api: &Api, http: &str, document: &str) -> Project {
+    let project = project(api, &format!("openapi: api.yaml\noperations: ['*']\n{http}"));
+    project.write("api.yaml", &format!("openapi: 3.0.3\n{document}"));
+    project
 }
 
 /// The result of a call that the API answered.

@@ -25,7 +25,7 @@ paths:
   /shops/{shop}/items/export:
     get: { operationId: unchosen, parameters: [{ $ref: "#/components/parameters/shop" }] }
   /bad:
-    post: { operationId: badUpload, requestBody: { content: { multipart/form-data: {} } } }
+    post: { operationId: badUpload, requestBody: { content: { application/xml: {} } } }
     put: { operationId: badRemote, requestBody: { $ref: "https://elsewhere.invalid/a.json" } }
     patch: { operationId: badCircle, requestBody: { content: { "*/*": { schema: { $ref: "#/components/schemas/Self" } } } } }
     get: { operationId: badCookie, parameters: [{ name: c, in: cookie, required: true }] }
@@ -76,11 +76,7 @@ fn chosen_operations_become_typed_tools() {
     assert_eq!(api.last().line, "GET /v1/shops/ours/items/a?fields=x,y&where=%7B%22n%22%3A1%7D");
     assert_eq!(api.last().header("x-trace"), Some("5"));
     // A default of the document's is not sent, since that would overwrite what is stored.
-    result(
-        &gateway,
-        "editItem",
-        json!({ "id": "a", "body_id": 2, "note": null, "price": null, "parts": [{ "price": 1 }] }),
-    );
+    result(&gateway, "editItem", json!({ "id": "a", "body_id": 2, "note": null, "parts": [{ "price": 1 }] }));
     assert_eq!(api.last().body, r#"{"id":2,"note":null,"parts":[{"price":1}],"shop":"ours"}"#);
 
     for wrong in
@@ -103,7 +99,7 @@ fn what_cannot_be_supported_is_skipped_by_name_and_the_rest_load() {
     let gateway = project.serve();
     assert_eq!(names(&gateway), ["editItem"]);
     let reasons = [
-        ("badUpload", "its body is `multipart/form-data`"),
+        ("badUpload", "its body is `application/xml`"),
         ("badRemote", "the `$ref` to `https://elsewhere.invalid/a.json` leaves the file"),
         ("badCircle", "one of its schemas is made of itself"),
         ("badCookie", "it needs `c`, in `cookie`"),
@@ -171,13 +167,19 @@ fn swagger_documents_load_too() {
     let project = project(&api, "openapi: api.json\noperations: ['*']");
     project.write("api.json", &format!("\u{feff}{document:#}").replace('\n', "\r\n"));
     let gateway = project.serve();
-    assert_eq!(names(&gateway), ["find", "form", "make"]);
+    assert_eq!(names(&gateway), ["find", "form", "make", "upload"]);
     result(&gateway, "find", json!({ "csv": [1, 2], "multi": [1, 2], "pipes": [1, 2], "ssv": [1, 2] }));
     assert_eq!(api.last().line, "GET /v1/a?csv=1,2&multi=1&multi=2&pipes=1%7C2&ssv=1%202");
     result(&gateway, "form", json!({ "n": 5 }));
     assert_eq!(api.last().body, "n=5");
     result(&gateway, "make", json!({ "title": "a" }));
     assert_eq!(api.last().body, r#"{"title":"a"}"#);
+    result(&gateway, "upload", json!({ "f": "words" }));
+    assert!(
+        api.last()
+            .body
+            .contains("name=\"f\"; filename=\"f\"\r\nContent-Type: application/octet-stream\r\n\r\nwords\r\n")
+    );
     assert_refused(&gateway, "form", json!({ "n": 6 }), "invalid_arguments", "maximum");
     assert_refused(&gateway, "make", json!({}), "invalid_arguments", "title");
 }
@@ -242,4 +244,15 @@ fn a_read_only_member_stays_out_when_another_part_requires_it() {
     let gateway = many(&api, 1, json!({ "allOf": [stored, { "required": ["id", "name"] }] })).serve();
     result(&gateway, "POST_0", json!({ "name": "a" }));
     assert_refused(&gateway, "POST_0", json!({ "name": "a", "id": 1 }), "invalid_arguments", "`id`");
+}
+
+#[test]
+fn a_limit_or_a_flag_in_quotes_keeps_its_meaning() {
+    let count = json!({ "type": "integer", "minimum": "1", "maximum": null, "nullable": "true" });
+    let api = Api::ok();
+    let gateway = many(&api, 1, json!({ "properties": { "count": count, "id": { "readOnly": "true" } } })).serve();
+    result(&gateway, "POST_0", json!({ "count": null }));
+    assert_eq!(api.last().body, r#"{"count":null}"#);
+    assert_refused(&gateway, "POST_0", json!({ "count": 0 }), "invalid_arguments", "minimum");
+    assert_refused(&gateway, "POST_0", json!({ "id": 1 }), "invalid_arguments", "`id`");
 }

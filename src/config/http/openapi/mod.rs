@@ -10,9 +10,9 @@ use std::path::Path;
 use http::Method;
 use serde_json::Value;
 
-use super::Http;
 use super::operation::{self, Operation};
 use super::template::{Template, decoded};
+use super::{Http, names};
 use crate::call::text::{did_you_mean, excerpt, matches_stars, prefix};
 use crate::config::{FileError, yaml};
 
@@ -97,9 +97,30 @@ impl Document {
         Ok(document)
     }
 
+    /// The method and the path of each operation.
     pub(super) fn paths(&self) -> Vec<(Method, Template)> {
-        let parsed = |entry: &Entry| operation::method(entry.method).ok().zip(Template::parse(&entry.path).ok());
-        self.entries.iter().filter_map(parsed).collect()
+        let parsed = |entry: &Entry| {
+            let (method, mut template) = (operation::method(entry.method).ok()?, Template::parse(&entry.path).ok()?);
+            let item = self.resolved(self.root.get("paths")?.get(&entry.path)?).ok()?;
+            let operation = item.get(entry.method)?;
+            let listed = list_at(item, "parameters").iter().chain(list_at(operation, "parameters"));
+            let described = listed.take(parameters::MAX_PARAMETERS).filter_map(|one| self.resolved(one).ok());
+            let marked = described.filter(|one| parameters::is_multi_segment(one));
+            let spanning: HashSet<_> = marked.filter_map(|one| text_at(one, "name")).collect();
+            template.set_spanning(|name| spanning.contains(name));
+            Some((method, template, text_at(operation, "summary")))
+        };
+        let all: Vec<_> = self.entries.iter().filter_map(parsed).collect();
+        // GitHub lists one operation as both `/compare/{basehead}` and `/compare/{base}...{head}`. If the second
+        // counted as another, every call of the first would be refused.
+        let summarised =
+            all.iter().filter_map(|(method, template, summary)| Some((method, template.shape(), (*summary)?)));
+        let summarised: HashSet<_> = summarised.collect();
+        let distinct = all.iter().filter(|(method, template, summary)| {
+            let plain = template.shape_with_whole_parameters();
+            plain == template.shape() || summary.is_none_or(|summary| !summarised.contains(&(method, plain, summary)))
+        });
+        distinct.map(|(method, template, _)| (method.clone(), template.clone())).collect()
     }
 
     pub(super) fn find(&self, wanted: &str) -> Result<usize, String> {
@@ -137,10 +158,13 @@ impl Document {
         if positions.len() > MAX_CHOSEN {
             return Err(format!("`operations` matches more than {MAX_CHOSEN} operations; choose fewer"));
         }
+        // Chosen or not, so that a name does not pass to another operation when `operations` changes.
+        let suggested: HashSet<_> = self.entries.iter().map(|entry| names::of_operation(&entry.label)).collect();
         // Each is read only when it is asked for, so that the caller can stop.
         Ok(chosen.into_iter().chain(positions.into_iter().filter_map(move |position| {
             let Entry { label, .. } = self.entries.get(position)?;
-            Some((label.clone(), self.operation(position).map(|operation| (tool_name(label), operation))))
+            let name = names::for_tool(&names::of_operation(label), |name| suggested.contains(name));
+            Some((label.clone(), self.operation(position).map(|operation| (name, operation))))
         })))
     }
 
@@ -193,17 +217,11 @@ fn list_at<'a>(object: &'a Value, key: &str) -> &'a [Value] {
     object.get(key).and_then(Value::as_array).map_or(&[], Vec::as_slice)
 }
 
+/// Some generators put quotes around it.
 fn is_set(object: &Value, key: &str) -> bool {
-    object.get(key) == Some(&Value::Bool(true))
+    object.get(key).is_some_and(|flag| *flag == true || *flag == "true")
 }
 
 fn shortened(description: &str) -> String {
     prefix(description, MAX_DESCRIPTION_BYTES).to_owned()
-}
-
-/// `issues/create` gives `issues_create`, and `GET /pets/{id}` gives `GET_pets_id`.
-fn tool_name(label: &str) -> String {
-    let words = label.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '-' | '.'));
-    let name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_");
-    if name.is_empty() { "_".to_owned() } else { prefix(&name, 128).to_owned() }
 }

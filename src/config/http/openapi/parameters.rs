@@ -9,8 +9,9 @@ use super::{Dialect, Document, is_set, list_at, shortened, text_at};
 use crate::call::text::{excerpt, fold_case};
 use crate::config::http::encode::Style;
 use crate::config::http::operation::{Body, Parameter, Place};
+use crate::config::http::{BodyFormat, Slashes, names};
 
-const MAX_PARAMETERS: usize = 1000;
+pub(super) const MAX_PARAMETERS: usize = 1000;
 /// A query repeats a name for each item of a list.
 const MAX_NAME_BYTES: usize = 256;
 
@@ -45,9 +46,12 @@ impl<'a> Reader<'a> {
                 None => all.push((key, described)),
             }
         }
+        let fields = || all.iter().filter(|((_, place), _)| *place == "formData");
+        if fields().next().is_some() {
+            self.swagger_form(operation, fields().any(|(_, field)| text_at(field, "type") == Some("file")));
+        }
         for ((name, place), described) in all {
             let unsupported = |what| Err(format!("it needs `{}`, {what}, which is not supported", excerpt(name)));
-            let is_file = text_at(described, "type") == Some("file");
             match place {
                 "path" => self.add(name, Place::Path, described)?,
                 "query" => self.add(name, Place::Query, described)?,
@@ -55,11 +59,7 @@ impl<'a> Reader<'a> {
                 "header" if ["accept", "content-type", "authorization"].contains(&&*name.to_ascii_lowercase()) => {}
                 "header" => self.add(name, Place::Header, described)?,
                 "body" => self.swagger_body(operation, described)?,
-                "formData" if !is_file => {
-                    self.swagger_form(operation)?;
-                    self.add(name, Place::Body, described)?;
-                }
-                "formData" => return unsupported("an uploaded file".to_owned()),
+                "formData" => self.add(name, Place::Body, described)?,
                 other if is_set(described, "required") => return unsupported(format!("in `{}`", excerpt(other))),
                 _ => {}
             }
@@ -92,6 +92,10 @@ impl<'a> Reader<'a> {
             (_, Some("pipes")) if is_pair => (Style::PipeDelimited, false),
             _ => return Err(format!("the `collectionFormat` of `{}` is not supported there", excerpt(name))),
         };
+        parameter.slashes = is_multi_segment(described).then_some(Slashes::Segments);
+        if place == Place::Body && self.body.as_ref().is_some_and(|body| body.format == BodyFormat::Multipart) {
+            parameter = parameter.into_file_if_binary();
+        }
         self.parameters.push(parameter);
         Ok(())
     }
@@ -111,6 +115,22 @@ impl<'a> Reader<'a> {
                 }
             }
         }
+        // Last, so that each name that can stay does.
+        for parameter in &mut self.parameters {
+            let accepted = names::for_argument(&parameter.argument, |name| taken.contains(&fold_case(name)));
+            if accepted != parameter.argument {
+                if !taken.insert(fold_case(&accepted)) {
+                    return Err(format!("too many of its parameters are named `{accepted}`"));
+                }
+                parameter.refused_name = Some(std::mem::replace(&mut parameter.argument, accepted));
+            }
+        }
         Ok((self.parameters, self.body, self.schemas.finish()?))
     }
+}
+
+/// GitHub's mark for a path parameter that may hold slashes, such as a file's path or a branch.
+pub(super) fn is_multi_segment(described: &Value) -> bool {
+    let mut places = std::iter::once(described).chain(described.get("schema"));
+    text_at(described, "in") == Some("path") && places.any(|place| is_set(place, "x-multi-segment"))
 }

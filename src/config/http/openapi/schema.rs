@@ -8,6 +8,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value, json};
 
 use super::{Dialect, Document, is_set, list_at, shortened, text_at};
+use crate::config::http::null;
 
 const MAX_NODES: usize = 20_000;
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -22,7 +23,9 @@ const MAX_CHAIN: usize = 24;
 
 const COPIED: &str = "enum const default format deprecated pattern minLength maxLength minimum maximum multipleOf \
     minItems maxItems uniqueItems minContains maxContains minProperties maxProperties dependentRequired";
+const LIMITS: &str = "minLength maxLength minimum maximum multipleOf minItems maxItems minProperties maxProperties";
 const ONE_SCHEMA: &str = "items contains additionalProperties unevaluatedProperties propertyNames not if then else";
+const SHAPING: &str = "type properties items enum allOf anyOf oneOf $ref";
 const IN_PLACE_LISTS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
 /// The schemas of one operation.
@@ -38,12 +41,24 @@ pub(super) struct Schemas<'a> {
     pub read_only: HashSet<&'a str>,
     nodes: usize,
     text_bytes: usize,
+    /// Whether a string with a `contentMediaType` is a file, as it is from 3.1 in a body that can hold one.
+    pub reads_files: bool,
 }
 
 impl<'a> Schemas<'a> {
     pub fn new(document: &'a Document) -> Self {
         let (met, weights, read_only) = Default::default();
-        Self { document, open: Vec::new(), met, deferred: Vec::new(), weights, read_only, nodes: 0, text_bytes: 0 }
+        Self {
+            document,
+            open: Vec::new(),
+            met,
+            deferred: Vec::new(),
+            weights,
+            read_only,
+            nodes: 0,
+            text_bytes: 0,
+            reads_files: false,
+        }
     }
 
     pub fn convert(&mut self, schema: &'a Value) -> Result<Value, String> {
@@ -62,6 +77,16 @@ impl<'a> Schemas<'a> {
     }
 
     fn at(&mut self, schema: &'a Value, depth: usize) -> Result<Value, String> {
+        let mut converted = self.without_nullable(schema, depth)?;
+        // `allOf: [{ $ref: … }, { nullable: true }]` is how many authors make a reference nullable.
+        let is_only_a_mark = |part: &&Value| SHAPING.split(' ').all(|key| part.get(key).is_none());
+        if list_at(schema, "allOf").iter().filter(is_only_a_mark).chain([schema]).any(is_nullable) {
+            null::admit(&mut converted);
+        }
+        Ok(converted)
+    }
+
+    fn without_nullable(&mut self, schema: &'a Value, depth: usize) -> Result<Value, String> {
         self.count(depth)?;
         let Some(keywords) = schema.as_object() else {
             return schema.as_bool().map(Value::Bool).ok_or_else(|| "one of its schemas is not an object".to_owned());
@@ -148,6 +173,9 @@ impl<'a> Schemas<'a> {
             let converted = match (key.as_str(), value) {
                 ("description", Value::String(text)) => shortened(text).into(),
                 ("type", _) => value.clone(),
+                // Some generators write null for a limit that is not set, or put quotes around its number.
+                (_, Value::Null) if is_in(LIMITS) => continue,
+                (_, Value::String(text)) if is_in(LIMITS) => text.parse().map_or_else(|_| value.clone(), Value::Number),
                 ("exclusiveMinimum" | "exclusiveMaximum", Value::Number(_)) => value.clone(),
                 ("required", Value::Array(names)) => {
                     let mut seen = HashSet::new();
@@ -189,6 +217,9 @@ impl<'a> Schemas<'a> {
             own.insert(key.clone(), converted);
         }
         modernise(schema, &mut own);
+        if self.reads_files && keywords.contains_key("contentMediaType") && !keywords.contains_key("contentEncoding") {
+            own.entry("format").or_insert("binary".into());
+        }
         self.count(depth).map(|()| own)
     }
 
@@ -209,11 +240,15 @@ fn modernise(source: &Value, own: &mut Map<String, Value>) {
             own.insert(flag.to_owned(), bound);
         }
     }
-    if (is_set(source, "nullable") || is_set(source, "x-nullable"))
-        && let Some(kind @ Value::String(_)) = own.get_mut("type")
-    {
-        *kind = json!([kind.take(), "null"]);
+    // Swagger has no alternatives, so Kubernetes writes a port that is a number or a name so.
+    if text_at(source, "format") == Some("int-or-string") && text_at(source, "type") == Some("string") {
+        own.insert("type".to_owned(), json!(["integer", "string"]));
     }
+}
+
+/// Strictly, these count only beside `type`. Authors mean them beside anything.
+fn is_nullable(schema: &Value) -> bool {
+    is_set(schema, "nullable") || is_set(schema, "x-nullable")
 }
 
 fn name_of(position: usize, reference: &str) -> String {
