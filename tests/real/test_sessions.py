@@ -45,6 +45,7 @@ def claude_code(workspace, uri):
         ),
         Step("Bash", {"command": FAILS}),
         Step("Bash", {"command": IN_BACKGROUND, "run_in_background": True}),
+        Step("Read", lambda results: {"file_path": found(r"(/\S+\.output)", results)}),
         Step("Monitor", {"command": "sleep 60", "description": "Waits", "timeout_ms": 60000}),
         Step("TaskStop", lambda results: {"task_id": found(r"task (\w+)", results)}),
         Step("WebFetch", {"url": "https://docs.invalid/", "prompt": "the title"}),

@@ -47,6 +47,21 @@ fn a_hooks_decision_covers_no_other_call_and_no_second_one() {
 }
 
 #[test]
+fn an_approval_given_to_the_hook_covers_nothing_that_the_request_adds() {
+    let mock = Mock::http(Era::Modern).tool(read_tool("get"), |_| text("done"));
+    let servers = format!("servers:\n  harness: {{ builtin: true }}\n  notes: {{ {} }}", mock.reach());
+    let gateway = workshop(&servers, "forbid (principal, action, resource) unless { context.approved };").serve();
+    let client = Client::new(&gateway.mcp_url("notes"), Era::Modern).key(KEY).connect();
+    for (meta, code) in [(json!({"progressToken": 1}), ""), (json!({"asAdmin": true}), "approval_required")] {
+        let held = gateway.before("claude-code", "mcp__notes__get", json!({}));
+        let id = regex::Regex::new("[0-9A-Z]{26}").unwrap().find(&held).expect(&held).as_str().to_owned();
+        assert_eq!(gateway.run(&["approvals", "approve", &id]).code, 0);
+        assert_eq!(gateway.before("claude-code", "mcp__notes__get", json!({})), "allow");
+        assert_eq!(code_of(&client.request("tools/call", json!({"name": "get", "_meta": meta}))), code);
+    }
+}
+
+#[test]
 fn a_stop_between_hook_and_proxy_wins() {
     let mock = Mock::http(Era::Modern).tool(read_tool("get"), |_| text("done"));
     let gateway = start(&mock);

@@ -44,6 +44,38 @@ fn each_session_tool_is_judged_as_what_it_does() {
 }
 
 #[test]
+fn a_search_is_judged_for_the_files_that_its_harness_would_open() {
+    let forbid = r#"@id("env") forbid (principal, action, resource is Path) when { resource.name == ".env" };"#;
+    let gateway = workshop("", forbid).serve();
+    std::fs::create_dir_all(gateway.beside("work/app/data")).unwrap();
+    std::fs::write(gateway.beside("work/app/data/.env"), "text").unwrap();
+    let grep = |glob: &str| ("claude-code", "Grep", json!({"pattern": "x", "path": "app", "glob": glob}));
+    let gemini = |include: &str| {
+        ("gemini", "grep_search", json!({"pattern": "x", "dir_path": "app", "include_pattern": include}))
+    };
+    let many = |include: &str| ("gemini", "read_many_files", json!({"include": [include]}));
+    let open = [grep("*.{md,rs}"), grep("!.env"), gemini("*.md"), gemini("data/*.md"), many("app/**/*.md")];
+    let closed = [
+        grep("*.md,.env"),
+        grep("!.env .e*"),
+        grep("data/.env"),
+        grep("app/data/*"),
+        // Git's wildcards match slashes, and a folder's name stands for all that is in it.
+        gemini("d*v"),
+        gemini("data"),
+        gemini("!*.md"),
+        many("app/**/.ENV"),
+    ];
+    let outside = vec![gemini("../secret/*")];
+    for (calls, wanted) in [(open.to_vec(), "allow"), (closed.to_vec(), "`env`"), (outside, "Keep out.")] {
+        for (harness, tool, input) in calls {
+            let verdict = gateway.before(harness, tool, input.clone());
+            assert!(verdict.contains(wanted), "{tool} {input}: {verdict}");
+        }
+    }
+}
+
+#[test]
 fn an_unknown_tool_needs_a_permit_that_names_its_action() {
     let broad =
         r#"permit (principal, action in [Action::"harness/*", Action::"irreversible", Action::"external"], resource);"#;
