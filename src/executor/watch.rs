@@ -82,6 +82,9 @@ async fn join(pool: &Arc<Pool>, uri: String, watched: Watched) -> Result<watch::
         None if watches.len() >= MAX_WATCHES => {
             Err(Fault::Failed(format!("has {MAX_WATCHES} resources watched already")))
         }
+        None if has_its_share(&watches, &watched.caller) => {
+            Err(Fault::failed("has as many resources watched for this agent as are left for the others"))
+        }
         None => {
             let interest = watched.standing.subscribe();
             tokio::spawn(keep(lease, uri.clone(), watched.standing.clone()));
@@ -89,6 +92,12 @@ async fn join(pool: &Arc<Pool>, uri: String, watched: Watched) -> Result<watch::
             Ok(interest)
         }
     }
+}
+
+/// Whether an agent has started as many watches as remain free. Alone, it can use half.
+fn has_its_share(watches: &HashMap<String, Watched>, caller: &Caller) -> bool {
+    let own = watches.values().filter(|watched| watched.caller.root().id == caller.root().id).count();
+    own >= MAX_WATCHES.saturating_sub(watches.len())
 }
 
 async fn keep(slot: Lease, uri: String, standing: watch::Sender<Standing>) {

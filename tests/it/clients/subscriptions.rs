@@ -68,3 +68,20 @@ fn a_listen_with_nothing_left_to_hear_of_ends() {
     gateway.wait_for_log("reloaded");
     assert_eq!(listen.next().unwrap()["result"]["resultType"], "complete");
 }
+
+#[test]
+fn one_agents_subscriptions_leave_room_for_anothers() {
+    let mock = Mock::stdio(Era::Legacy);
+    let gateway = Gateway::start(&format!("{KEYS}{}", mock.config()), PERMIT_ALL);
+    let listen = |key, batch: usize| {
+        let uris: Vec<_> = (0..256).map(|number| format!("mock://{batch}/{number}")).collect();
+        let client = Client::new(&gateway.mcp_url("mock"), Era::Modern).key(key);
+        let mut stream =
+            client.start("subscriptions/listen", json!({ "notifications": { "resourceSubscriptions": uris } }));
+        let accepted =
+            stream.next().unwrap()["params"]["notifications"]["resourceSubscriptions"].as_array().map(Vec::len);
+        (accepted, stream)
+    };
+    let _greedy: Vec<_> = (0..4).map(|batch| listen(KEY_ONE, batch)).collect();
+    assert!(listen(KEY_TWO, 4).0.is_some());
+}

@@ -70,6 +70,7 @@ fn a_finding_in_a_result_labels_the_run_and_can_be_removed() {
         let mut gateway = start(&server(), "", settings, &policy);
         read(&gateway, "/plain");
         assert_eq!(say(&gateway, "send", "hello").outcome(), "allow");
+        gateway.records_after(2, "executed");
         assert_eq!(text_of(&read(&gateway, "/token").json), format!("found {shown} here"));
         gateway.kill();
         gateway.restart();

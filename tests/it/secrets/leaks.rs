@@ -12,8 +12,7 @@ use crate::journal::collector::{Collector, Health};
 pub(super) fn assert_nowhere(gateway: &mut Gateway, replies: &str, secrets: &[&str]) {
     let log = gateway.stderr();
     gateway.terminate();
-    let files = std::fs::read_dir(gateway.beside("state")).unwrap().map(|file| file.unwrap().path());
-    let state: String = files.map(|file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned()).collect();
+    let state = gateway.stored_text();
     for (place, text) in [("state", &*state), ("log", &log), ("replies", replies)] {
         let text = text.to_lowercase();
         for piece in secrets.iter().flat_map(|secret| secret.as_bytes().chunks_exact(8)) {
