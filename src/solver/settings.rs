@@ -51,6 +51,9 @@ fn keys(new: &Side, old: &Side) -> Vec<Finding> {
     for (name, agent) in &ours.agents {
         let (key, identities) = (format!("agents.{name}.key"), key_identities(agent));
         let was = theirs.agents.get(name).filter(|was| was.has_key());
+        if was.is_some_and(|was| (&was.key, &was.key_sha256) == (&agent.key, &agent.key_sha256)) {
+            continue;
+        }
         let before: Vec<_> = identities.iter().filter_map(|identity| holders.get(identity).copied()).collect();
         match before.iter().find(|holder| **holder != name) {
             Some(holder) if !before.contains(&name) => {

@@ -230,6 +230,7 @@ SWAPPED = {"widened": ["agents.ann.key", "agents.bob.key"]}
         (keys(ann=A, bob=B), keys(ann=B_HASHED, bob=A), SWAPPED),
         (keys(ann=A, bob=B), keys(ann=B, bob=None), {"widened": ["agents.ann.key"]}),
         (keys(ann=A, bob=B), keys(ann={"key": "key-c"}, bob=B_HASHED), {}),
+        (*[keys(ann={"key": "a-${UNSET_A}"}, bob={"key": "b-${UNSET_A}"})] * 2, {}),
         ({}, {"agents.ann.key": "key-b"}, {"unknown": ["agents.ann.key"]}),
         (TOKENS, TOKENS | {"agents.ann.key": None}, {"widened": ["agents.ann.key"]}),
         ({}, {"store": "${UNSET_STORE}"}, {"widened": ["store"]}),
