@@ -11,8 +11,18 @@ const PIECES: &[&str] = &[
     "k", "/", " ", "'", "\"", "\\", "\n", "\t", "$", "`", "#", ";", "&", "|", "(", ")", "{", "}", "[", "]", "<", ">",
     "*", "=", "!", "~", "-", ",", "é", "$(", "<<", "E",
 ];
-const READERS: &[&str] =
-    &["cat @", "cat < @", "< @ cat", "head -c 1 @", "grep x @", "cp @ a", "cat - @ > a", "wc -l -- @"];
+const READERS: &[&str] = &[
+    "cat @",
+    "cat < @",
+    "< @ cat",
+    "head -c 1 @",
+    "grep x @",
+    "cp @ a",
+    "cat - @ > a",
+    "wc -l -- @",
+    "f=@; cat \"$f\"",
+    "for f in a @; do cat \"$f\"; done",
+];
 /// `@` stands for a command, `%` for a command as one word, and `^` for any word.
 const SETTINGS: &[&str] = &[
     "echo ^; @",
@@ -41,6 +51,16 @@ const SETTINGS: &[&str] = &[
     "env A=^ bash -c %",
     "timeout 5 sh -c %",
     "sh <<< %",
+    "echo $(case ^ in *) @;; esac)",
+    "cat <<END $( @ )\nEND",
+    "cat <<END\n'$( @ )'\nEND",
+    "[[ ^ == $( @ ) ]]",
+    "echo $(( $( @ ) ))",
+    "x=(^ $( @ ))",
+    "time { @; }",
+    "x=%; eval \"$x\"",
+    "x=:; true && x=%; eval \"$x\"",
+    "for x in : %; do sh -c \"$x\"; done",
 ];
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

@@ -110,6 +110,7 @@ fn a_variable_that_may_have_changed_is_unknown() {
         "F=a head $F",
         "F=a; sh -c 'head $F'",
         "F=a; head $F{1,2}",
+        "F='a b'; head $F$",
         "F=a; while true; do head $F; F=b; done",
         "F=a; while true; do head $F; eval F=b; done",
         "F=a; f() { head $F; }",

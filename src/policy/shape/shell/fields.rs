@@ -96,6 +96,8 @@ impl Fields {
     /// `None` if the pieces do not fix them.
     pub fn of(pieces: &[Piece], at: &Folders) -> Option<Self> {
         let mut fields = Self::default();
+        // After a `$` that starts no expansion, Bash may not split the word.
+        let has_dollar = pieces.iter().any(|piece| piece.is_bare('$'));
         for (position, piece) in pieces.iter().enumerate() {
             let (value, is_quoted) = match piece {
                 Piece::Bare(letter) => {
@@ -115,8 +117,8 @@ impl Fields {
             };
             match value {
                 Value::Text(text) if is_quoted => fields.push_quoted(text),
-                Value::Text(text) => fields.push_split(text)?,
-                Value::Array(texts) if is_quoted && !texts.is_empty() => {
+                Value::Text(text) if !has_dollar => fields.push_split(text)?,
+                Value::Array(texts) if is_quoted && !has_dollar && !texts.is_empty() => {
                     for (index, text) in texts.iter().enumerate() {
                         if index > 0 {
                             fields.finish();

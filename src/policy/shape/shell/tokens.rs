@@ -5,8 +5,6 @@ use brush_parser::{SourceSpan, Token};
 use super::lexer::Lexer;
 use super::parser::{BYTES_PER_STEP, Part, SourceWord, is_name, stand_in};
 
-/// The grammar may read a `case` twice, so each level of them doubles its work.
-const MAX_NESTED_CASES: usize = 4;
 /// The grammar recurses on each, and nothing closes one.
 const MAX_COPROCESSES: usize = 4;
 
@@ -86,8 +84,10 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
     /// The tokens up to a newline that ends a command. `None` for a syntax error, or past a limit.
     pub fn line(&mut self) -> Option<Line> {
         let is_last = loop {
-            self.lexer.spend(BYTES_PER_STEP / 2)?;
             self.lexer.set_depth(self.outer_depth + self.closers.len())?;
+            // The grammar may read a `case` twice, so each level of them doubles its work.
+            let cases = self.closers.iter().filter(|closer| **closer == "esac").count();
+            self.lexer.spend(BYTES_PER_STEP << cases.min(16))?;
             self.lexer.skip_blanks_and_comment();
             match self.lexer.peek() {
                 None if self.is_substitution => return None,
@@ -309,11 +309,7 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
             (_, "while" | "until") => self.open("done", Position::Pipeline),
             (_, "for") => self.open("done", Position::LoopName),
             (_, "select") => return self.select().map(|()| true),
-            (_, "case") => {
-                let cases = self.closers.iter().filter(|closer| **closer == "esac").count();
-                self.lexer.require_within(cases + 1, MAX_NESTED_CASES)?;
-                self.open("esac", Position::CaseSubject)
-            }
+            (_, "case") => self.open("esac", Position::CaseSubject),
             (_, "fi" | "}" | "done" | "esac") => self.close(word)?,
             (_, "then" | "elif" | "else" | "do") => Position::Pipeline,
             (_, "!") => Position::Command,
