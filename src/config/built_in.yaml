@@ -27,6 +27,7 @@ declare:
             max_depth: { type: integer, minimum: 0 }
         pattern: { type: string }
         extra: { type: string }
+        recursive: { type: boolean }
         dynamic: { type: boolean, default: false }
   list:
     description: Lists names and sizes, without reading contents.
@@ -43,6 +44,7 @@ declare:
         content: { type: string }
         edit: { type: string }
         extra: { type: string }
+        recursive: { type: boolean }
         cwd: { type: string }
         platform: *platform
         filter: *filter
@@ -65,6 +67,7 @@ declare:
         program: { type: string, default: "?" }
         subcommand: { type: string, default: "" }
         args: { type: array, items: { type: string }, default: [] }
+        options: { type: array, items: { type: string }, default: [] }
         line: { type: string, default: "" }
         dynamic: { type: boolean, default: false }
         writes: { type: boolean }

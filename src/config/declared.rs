@@ -36,11 +36,16 @@ impl Server {
 
     /// Checks what is declared, and adds the built-in tools. The operator's own settings for those win.
     pub(super) fn complete_declared(&mut self) -> Result<(), String> {
+        if !self.builtin && !self.programs.is_empty() {
+            return Err("`programs` describes a harness's shell commands, so it goes with `builtin: true`".to_owned());
+        }
+        super::program::check(&self.programs)?;
         if !self.is_declared() {
             return Ok(());
         }
         let Self { declare, builtin, mode, root, local, resources, labels, external, tools, .. } = self.clone();
-        let rest = Self { allow_findings: self.allow_findings.clone(), ..Self::default() };
+        let rest =
+            Self { allow_findings: self.allow_findings.clone(), programs: self.programs.clone(), ..Self::default() };
         if *self != (Self { declare, builtin, mode, root, local, resources, labels, external, tools, ..rest }) {
             return Err("the harness runs the tools of `declare` and `builtin`, so there is no server to reach: \
                         remove `command`, `url` and their settings"

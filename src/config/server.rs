@@ -68,6 +68,8 @@ pub struct Server {
     pub declare: BTreeMap<String, DeclaredTool>,
     /// Declares the built-in tools of the harnesses that `toolgate hook` serves.
     pub builtin: bool,
+    /// With `builtin`: what further programs and wrappers do with their arguments, by name or by name and subcommand.
+    pub programs: BTreeMap<String, super::DeclaredProgram>,
 
     pub mode: Option<Mode>,
     /// The folder that relative paths in arguments start from. Without it they are refused.

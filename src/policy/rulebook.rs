@@ -10,7 +10,7 @@ use cedar_policy_core::ast::Entity;
 use super::entities::Directory;
 use super::request_entity::members_of_every_group;
 use super::rollout::LogOnly;
-use super::rules::{Index, Rule, Spellings, diagnostic, validate};
+use super::rules::{Index, Rule, Spellings, cover_option_spellings, diagnostic, validate};
 use super::shape::{Ground, OwnFiles};
 use super::{SCHEMA_FILE, Sources};
 use crate::call::digest;
@@ -51,7 +51,7 @@ impl Rulebook {
     pub fn compile(config: Arc<Config>, sources: &Sources) -> Result<Self, Faults> {
         let catalog = Catalog::new(&config, &sources.pins);
         let (schema, schema_text) = compile_schema(&config, &catalog, sources)?;
-        let (rules, mut faults) = Rule::parse_all(&sources.policies);
+        let (mut rules, mut faults) = Rule::parse_all(&sources.policies);
         faults.extend(validate(&rules, &sources.policies, &schema, &catalog));
         for file in &sources.policies {
             let misnamed = catalog.misnamed_in_policy(&config, &file.text);
@@ -80,6 +80,7 @@ impl Rulebook {
         });
         let grounds = grounds.collect::<Result<_, FileError>>()?;
         let members_of_every_group = members_of_every_group(&config, &rules, &directory);
+        cover_option_spellings(&mut rules, &config);
         let (log_only, rules): (Vec<_>, Vec<_>) = rules.into_iter().partition(Rule::is_log_only);
         let leaves_stamps = catalog.actions().any(|action| action.carries_labels);
         Ok(Self {
@@ -140,6 +141,7 @@ impl Rulebook {
     /// Changes the rules in place, without validating them again. `test --mutate` tries its changes so.
     pub fn edit_rules<T>(&mut self, edit: impl FnOnce(&mut Vec<Rule>) -> T) -> T {
         let result = edit(&mut self.rules);
+        cover_option_spellings(&mut self.rules, &self.config);
         self.index = Index::new(&self.rules, &self.directory);
         result
     }

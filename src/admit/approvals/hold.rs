@@ -116,7 +116,7 @@ impl<'a> Hold<'a> {
     }
 
     fn tools(&self) -> Vec<String> {
-        let actions = self.application.shaped.judged().filter_map(|part| part.action.as_ref());
+        let actions = self.application.shaped.named_parts().filter_map(|part| part.action.as_ref());
         let mut tools: Vec<_> = actions.filter_map(|action| Some(action.id.split_once('/')?.1.to_owned())).collect();
         tools.retain(|_| self.application.call.method() == "tools/call");
         tools.sort();

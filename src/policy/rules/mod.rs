@@ -2,6 +2,7 @@
 
 mod annotations;
 mod index;
+mod options;
 mod paths;
 mod reads;
 mod scope;
@@ -19,6 +20,7 @@ pub(super) use index::Index;
 pub use paths::{ListedValues, RulePaths};
 pub use reads::Reads;
 pub use spellings::Spellings;
+pub(super) use options::cover_option_spellings;
 pub(super) use validate::validate;
 pub use widen::{CALLED_SERVER, POSSIBLE_GROUPS, tests_against_caller};
 

@@ -22,6 +22,7 @@ mod protect;
 mod resource;
 mod select;
 pub mod shell;
+mod shell_parts;
 pub(super) mod template;
 mod walk;
 
@@ -356,7 +357,12 @@ fn derive(
             if ground.is_built_in && is_whole && parts::is_compound(&action.name, arguments) {
                 return Ok(bind::Bound::default());
             }
-            bind::resources(action, arguments, ground.root.as_deref(), links, call.decide_only || ground.is_declared)
+            let as_spelled = call.decide_only || ground.is_declared;
+            let mut bound = bind::resources(action, arguments, ground.root.as_deref(), links, as_spelled)?;
+            if ground.is_built_in && crate::config::is_built_in(&action.name) {
+                parts::apply_recursive(arguments, &mut bound.resources);
+            }
+            Ok(bound)
         }
     }
 }

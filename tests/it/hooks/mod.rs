@@ -13,6 +13,7 @@ mod offline;
 mod openapi;
 mod outcomes;
 mod platforms;
+mod programs;
 mod projects;
 mod proxy;
 mod syntax;

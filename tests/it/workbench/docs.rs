@@ -21,6 +21,38 @@ fn every_recipe_in_the_cookbook_passes() {
 }
 
 #[test]
+fn the_rules_that_the_pages_show_do_what_their_names_say() {
+    let config = r#"allow_writes: true
+servers:
+  pay: { declare: { refund: { schema: { type: object, required: [amount], properties: { amount: { type: number } } } } } }
+  git: { declare: { push: { schema: { type: object, properties: { force: { type: boolean } } } } } }
+  files:
+    declare: { read: { schema: { type: object, required: [path], properties: { path: { type: string } } } } }
+    tools: { read: { effect: read, resources: { path: Path } } }
+agents: { support: { key: "${SUPPORT_KEY}" } }"#;
+    let refunds = [("pay/refund", "amount: 50", "allow"), ("pay/refund", "amount: 50.01", "hold")];
+    let pushes = [("git/push", "force: false", "allow"), ("git/push", "force: true", "deny")];
+    let folder = [("files/read", "path: /work/api/a", "allow"), ("files/read", "path: /work/api/../b", "deny")];
+    let keys = [("files/read", "path: /a/keys.md", "allow"), ("files/read", "path: /a/.ssh/id_rsa", "deny")];
+    let shown = |page| blocks(page, "cedar")[0].replace("Group::\"soc\"", "Agent::\"support\"");
+    let rules = [
+        (shown(include_str!("../../../README.md")), refunds),
+        (shown(include_str!("../../../docs/approvals.md")), refunds),
+        (shown(include_str!("../../../docs/policies.md")), pushes),
+        (shown(include_str!("../../../docs/starting.md")), folder),
+        (include_str!("../../../examples/shadow-audit/guardrails.cedar").to_owned(), keys),
+    ];
+    for (rule, calls) in rules {
+        let steps = calls
+            .map(|(call, arguments, expect)| format!("call: {call}, arguments: {{ {arguments} }}, expect: {expect}"));
+        let policies = format!("permit (principal, action, resource);\n{rule}");
+        let project = Project::new(config, &policies);
+        project.write("test-vectors/a.yaml", &case(&[&steps[0], &steps[1]]));
+        project.run(&["test"]).says(0, &["0 failed"]);
+    }
+}
+
+#[test]
 fn the_manuals_commands_and_vectors_pass_on_the_repositorys_own_project() {
     let (page, project) = (include_str!("../../../docs/testing.md"), Project::empty());
     for file in ["toolgate.yaml", "policies/notes.cedar", "schemas/tools.lock.json", "test-vectors/notes.yaml"] {

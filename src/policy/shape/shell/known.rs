@@ -1,175 +1,145 @@
 //! What common programs do with their arguments. Any other program may read and write all that it names.
+//!
+//! The tables of options have the form that [`super::options`] describes.
 
 use super::Access::{self, Delete, List, Read, Write};
+use super::options::is_among;
 
 #[derive(Clone, Copy)]
-pub struct Usage {
+pub struct Usage<'a> {
     /// What it does to each operand.
     pub operands: &'static [Access],
-    /// The same for the last of several, where that is a destination.
-    pub last: Option<&'static [Access]>,
-    /// Short options whose value is no path.
-    pub valued: &'static str,
-    /// Short options whose value is a file that it reads.
-    pub reading: &'static str,
-    /// Short options that take the rest of their word, and nothing else, as the suffix of a backup.
-    pub suffixed: &'static str,
-    /// Short and long options with which it runs programs, or finds paths that the command does not show.
-    pub risky: (&'static str, &'static [&'static str]),
+    /// How many operands come first that are no paths, as the mode of `chmod` does.
+    pub skip: usize,
+    /// Whether the last of several operands is a destination.
+    pub has_destination: bool,
+    pub options: &'a str,
+    /// The options that differ in the BSD program of this name, which macOS has.
+    pub bsd_options: &'static str,
     /// Whether its first operand is a pattern or a script, unless `-e` or `-f` gives that.
     pub has_script: bool,
     /// Whether it works on the current folder when no operand is given.
     pub defaults_here: bool,
+    /// Whether it can reach into a folder that it is given.
+    pub enters_folders: bool,
 }
 
-const READS: Usage = Usage {
+pub const READS: Usage<'static> = Usage {
     operands: &[Read],
-    last: None,
-    valued: "",
-    reading: "",
-    suffixed: "",
-    risky: ("", &[]),
+    skip: 0,
+    has_destination: false,
+    options: "",
+    bsd_options: "",
     has_script: false,
     defaults_here: false,
+    enters_folders: true,
 };
-const LISTS: Usage = Usage { operands: &[List], defaults_here: true, ..READS };
-const WRITES: Usage = Usage { operands: &[Write], ..READS };
+const PRINTS: Usage<'static> = Usage { enters_folders: false, ..READS };
+const TAKES_TEXT: Usage<'static> = Usage { operands: &[], ..READS };
+const LISTS: Usage<'static> = Usage { operands: &[List], defaults_here: true, ..READS };
+const WRITES: Usage<'static> = Usage { operands: &[Write], ..READS };
+const REWRITES: Usage<'static> = Usage { operands: &[Read, Write], ..READS };
 
-pub fn usage(program: &str) -> Option<Usage> {
-    Some(match program {
+const GREP: &str = "e|regexp= f|file=r A|after-context= B|before-context= C|context= m|max-count= d|directories= \
+    D|devices= X= include= exclude= exclude-dir= include-dir= exclude-from=r label= binary-files= group-separator= \
+    color|colour=? r|recursive R|dereference-recursive i|ignore-case v|invert-match n|line-number c|count \
+    l|files-with-matches L|files-without-match o|only-matching q|quiet|silent w|word-regexp x|line-regexp a|text \
+    E|extended-regexp F|fixed-strings P|perl-regexp H|with-filename h|no-filename null z|null-data binary line-buffered";
+const RG: &str = "e|regexp= f|file=r A|after-context= B|before-context= C|context= m|max-count= g|glob= iglob= t|type= \
+    T|type-not= type-add= type-clear= j|threads= M|max-columns= r|replace= E|encoding= d|max-depth|maxdepth= \
+    max-filesize= color= colors= sort= sortr= engine= context-separator= field-context-separator= \
+    field-match-separator= path-separator= dfa-size-limit= regex-size-limit= hyperlink-format= generate= pre-glob= \
+    ignore-file=r !pre= !hostname-bin= .|hidden u|unrestricted no-ignore files L|follow n|line-number i|ignore-case \
+    S|smart-case s|case-sensitive F|fixed-strings l|files-with-matches files-without-match c|count count-matches \
+    o|only-matching q|quiet v|invert-match w|word-regexp x|line-regexp U|multiline multiline-dotall P|pcre2 a|text \
+    H|with-filename heading column json stats trim vimgrep null pretty passthru type-list glob-case-insensitive";
+const AG: &str = "A|after=? B|before=? C|context=? G|file-search-regex= g= m|max-count= ignore= ignore-dir= depth= \
+    p|path-to-ignore=r W|width= !pager= hidden u|unrestricted U|skip-vcs-ignores a|all-types t|all-text i|ignore-case \
+    l|files-with-matches Q|literal w|word-regexp nocolor nogroup";
+const SED: &str = "e|expression= !f|file=r i|in-place=? l|line-length= n|quiet|silent E|r|regexp-extended s|separate \
+    z|null-data u|unbuffered posix sandbox follow-symlinks version help";
+const AWK: &str =
+    "F|field-separator= v|assign= !f|file=r !e|source= !E|exec=r !i|include= !l|load= !d !o !p !D !W= version";
+const JQ: &str = "!f|from-file !L|library-path= arg== argjson== slurpfile==r rawfile==r indent= r|raw-output \
+    c|compact-output s|slurp n|null-input e|exit-status S|sort-keys R|raw-input j|join-output tab args jsonargs";
+const COPY: &str = "!t|target-directory= S|suffix= f|force i n s u v";
+
+/// `name` is without the `g` that GNU programs have on macOS.
+pub fn usage(name: &str) -> Option<Usage<'static>> {
+    Some(match name {
         ":" | "true" | "false" | "echo" | "pwd" | "sleep" | "seq" | "expr" | "tr" | "basename" | "dirname"
         | "which" | "type" | "whoami" | "id" | "uname" | "nproc" | "yes" | "exit" | "return" | "wait" | "break"
-        | "continue" | "shift" => Usage { operands: &[], ..READS },
-        "printf" => Usage { operands: &[], risky: ("v", &[]), ..READS },
-        "cat" | "tac" | "nl" | "rev" | "cmp" | "comm" | "diff" | "od" | "strings" | "base64" | "paste" | "fold"
-        | "column" => READS,
-        "head" | "tail" => Usage { valued: "nc", ..READS },
-        "cut" => Usage { valued: "bcdf", ..READS },
-        "wc" => Usage { risky: ("", &["files0-from"]), ..READS },
-        "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" | "shasum" => Usage { risky: ("c", &["check"]), ..READS },
-        "file" => Usage { risky: ("fCm", &["files-from", "compile", "magic-file"]), ..READS },
-        "date" => Usage { operands: &[], valued: "dI", risky: ("sfr", &["set", "file", "reference"]), ..READS },
+        | "continue" | "shift" => TAKES_TEXT,
+        "printf" => Usage { options: "!v=", ..TAKES_TEXT },
+        "date" => Usage {
+            options: "d|date= I|iso-8601=? rfc-3339= !s|set= f|file=r r|reference=r",
+            bsd_options: "f= v= z= j",
+            ..TAKES_TEXT
+        },
+        "cat" | "tac" | "rev" | "cmp" | "comm" | "strings" | "fold" | "expand" | "zcat" | "cksum" => PRINTS,
+        "nl" => Usage { options: "b|body-numbering= s|number-separator= w|number-width= v= n=", ..PRINTS },
+        "od" => Usage { options: "A|address-radix= t|format= N|read-bytes= j|skip-bytes=", ..PRINTS },
+        "hexdump" => Usage { options: "e|format= f|format-file=r n|length= s|skip=", ..PRINTS },
+        "paste" => Usage { options: "d|delimiters=", ..PRINTS },
+        "column" => Usage { options: "s|separator= c=", ..PRINTS },
+        "base64" => Usage { options: "w|wrap= d|decode", bsd_options: "i|input=r o|output=w b|break=", ..PRINTS },
+        "head" | "tail" => Usage { options: "n|lines= c|bytes=", ..PRINTS },
+        "cut" => Usage { options: "b|bytes= c|characters= d|delimiter= f|fields= output-delimiter=", ..PRINTS },
+        "wc" => Usage { options: "!files0-from=r", ..PRINTS },
+        "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" | "shasum" | "md5" => Usage { options: "!c|check", ..PRINTS },
+        "file" => Usage { options: "!f|files-from=r !C|compile !m|magic-file=r", bsd_options: "!M=r", ..PRINTS },
         "sort" => Usage {
-            valued: "ktS",
-            risky: ("oT", &["output", "compress-program", "files0-from", "temporary-directory"]),
+            options: "k|key= t|field-separator= S|buffer-size= o|output=w T|temporary-directory=w random-source=r \
+                      !compress-program= !files0-from=r",
+            ..PRINTS
+        },
+        "uniq" => Usage { options: "f|skip-fields= s|skip-chars= w|check-chars=", has_destination: true, ..PRINTS },
+        "diff" => Usage {
+            options: "r|recursive x|exclude= X|exclude-from=r from-file=r to-file=r L|label= I|ignore-matching-lines= \
+                      U= C= W|width= unified=? color=? brief",
             ..READS
         },
-        "uniq" => Usage { valued: "fsw", last: Some(&[Write]), ..READS },
-        "jq" => Usage { has_script: true, risky: ("fL", &["from-file", "library-path"]), ..READS },
-        "grep" | "egrep" | "fgrep" => Usage { has_script: true, valued: "eABCmdDX", reading: "f", ..READS },
-        "rg" => Usage {
-            has_script: true,
-            defaults_here: true,
-            valued: "eABCmgtTjMrEd",
-            reading: "f",
-            risky: ("", &["pre", "hostname-bin"]),
-            ..READS
-        },
-        "sed" => {
-            Usage { has_script: true, valued: "e", suffixed: "iI", risky: ("fl", &["file", "expression"]), ..READS }
-        }
-        "awk" | "gawk" | "mawk" => Usage {
-            has_script: true,
-            valued: "Fv",
-            risky: ("feEildopDW", &["file", "source", "exec", "include", "load"]),
-            ..READS
-        },
-        "ls" => LISTS,
-        "du" => Usage { valued: "d", risky: ("X", &["files0-from", "exclude-from"]), ..LISTS },
-        "tree" => Usage { valued: "LIP", risky: ("oR", &["fromfile", "infofile", "hintro", "houtro"]), ..LISTS },
-        "stat" | "realpath" | "readlink" | "df" => Usage { operands: &[List], ..READS },
-        "test" => Usage { operands: &[List], risky: ("v", &[]), ..READS },
-        "touch" | "tee" => WRITES,
-        "mkdir" => Usage { valued: "m", ..WRITES },
+        "jq" => Usage { has_script: true, options: JQ, ..PRINTS },
+        "grep" | "egrep" | "fgrep" => Usage { has_script: true, options: GREP, bsd_options: "context=?", ..READS },
+        "rg" => Usage { has_script: true, defaults_here: true, options: RG, ..READS },
+        "ag" => Usage { has_script: true, defaults_here: true, options: AG, ..READS },
+        "sed" => Usage { has_script: true, options: SED, bsd_options: "in-place=? i|I|in-place= l", ..PRINTS },
+        "awk" | "mawk" => Usage { has_script: true, options: AWK, ..PRINTS },
+        "ls" => Usage { options: "ignore= hide= color=? sort= time-style= R|recursive a|all", ..LISTS },
+        "du" => Usage { options: "d|max-depth= exclude= X|exclude-from=r !files0-from=r", bsd_options: "I=", ..LISTS },
+        "tree" => Usage { options: "L= I= P= o=w !R !fromfile infofile=r hintro=r houtro=r", ..LISTS },
+        "stat" => Usage { operands: &[List], options: "c|format= printf=", bsd_options: "f= t=", ..READS },
+        "realpath" | "readlink" | "df" => Usage { operands: &[List], ..READS },
+        "test" => Usage { operands: &[List], options: "!v", ..READS },
+        "touch" => Usage { options: "d|date= t= r|reference=r", bsd_options: "A=", ..WRITES },
+        "tee" => Usage { options: "a|append", ..WRITES },
+        "truncate" => Usage { options: "s|size= r|reference=r", ..WRITES },
+        "mkdir" => Usage { options: "m|mode= p|parents", ..WRITES },
+        "chmod" | "chown" | "chgrp" => Usage { skip: 1, options: "R|recursive reference=r", ..REWRITES },
         "cp" => Usage {
-            last: Some(&[Write]),
-            risky: ("tsl", &["target-directory", "symbolic-link", "link", "parents"]),
+            has_destination: true,
+            options: "!t|target-directory= S|suffix= !s|symbolic-link !l|link !parents r|R|recursive f|force \
+                      a|archive i n p u v",
+            bsd_options: "S",
             ..READS
         },
-        "mv" | "ln" => {
-            Usage { operands: &[Read, Write], last: Some(&[Write]), risky: ("t", &["target-directory"]), ..READS }
+        "mv" | "ln" => Usage { has_destination: true, options: COPY, ..REWRITES },
+        "rm" | "rmdir" | "unlink" => {
+            Usage { operands: &[Delete], options: "r|R|recursive f|force d|dir v|verbose no-preserve-root", ..READS }
         }
-        "rm" | "rmdir" | "unlink" | "shred" => Usage { operands: &[Delete], ..READS },
+        "shred" => Usage { operands: &[Delete], options: "f|force n|iterations= s|size= random-source=r", ..READS },
         _ => return None,
     })
 }
 
-/// Whether a script of `sed` or `awk` only turns its input into output.
-pub fn is_a_filter(program: &str, script: &str) -> bool {
-    match program {
-        "sed" => script.split(';').all(is_plain_sed_command),
-        "awk" | "gawk" | "mawk" => {
-            let prints_elsewhere =
-                script.find("print").and_then(|print| script.get(print..)).is_some_and(|rest| rest.contains('>'));
-            let reaches_out =
-                ["system", "getline", "ARGV", "SYMTAB", "@", "\\\n"].iter().any(|word| script.contains(word));
-            !(prints_elsewhere || reaches_out || script.replace("||", "").contains('|'))
-        }
-        "jq" => !["import", "include"].iter().any(|word| script.contains(word)),
-        _ => true,
-    }
+/// The usual name of a GNU program that is installed with a `g` before it, as in `gsed`.
+pub fn without_gnu_prefix(name: &str) -> Option<&str> {
+    const PREFIXED: &str = "awk sed grep find tar make cat head tail sort cut wc base64 date stat ls cp mv ln rm xargs \
+        timeout env";
+    name.strip_prefix('g').filter(|name| is_among(name, PREFIXED))
 }
 
-/// `p`, `d`, `q` or a substitution without `w` and `e`, after line numbers and patterns.
-fn is_plain_sed_command(command: &str) -> bool {
-    let mut rest = command.trim();
-    loop {
-        rest = rest.trim_start_matches(|letter: char| letter.is_ascii_digit() || ",$+! ".contains(letter));
-        match rest.strip_prefix('/').map(|pattern| past(pattern, '/')) {
-            Some(Some(after)) => rest = after,
-            Some(None) => return false,
-            None => break,
-        }
-    }
-    let mut letters = rest.chars();
-    match (letters.next(), letters.next()) {
-        (None | Some('p' | 'd' | 'q' | '='), None) => true,
-        (Some('s'), Some(mark)) if mark.is_ascii_punctuation() && mark != '\\' => past(letters.as_str(), mark)
-            .and_then(|replacement| past(replacement, mark))
-            .is_some_and(|flags| flags.chars().all(|flag| flag.is_ascii_digit() || "gpiI".contains(flag))),
-        _ => false,
-    }
-}
-
-/// What follows the next `mark` that is not escaped. Inside brackets, seds disagree on whether it counts.
-fn past(text: &str, mark: char) -> Option<&str> {
-    let (mut letters, mut brackets) = (text.chars(), 0);
-    loop {
-        match letters.next()? {
-            '\n' => return None,
-            '\\' => drop(letters.next()),
-            letter if letter == mark => return (brackets == 0).then_some(letters.as_str()),
-            '[' => brackets += 1,
-            ']' if brackets > 0 => brackets -= 1,
-            _ => {}
-        }
-    }
-}
-
-/// Whether an interpreter is given code on its command line or its input.
-pub fn runs_given_code(program: &str, args: &[&str], has_input: bool) -> bool {
-    let letters = match program.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.') {
-        "python" | "pypy" => "ci",
-        "node" | "nodejs" | "bun" | "deno" => "epi",
-        "perl" | "ruby" | "lua" | "Rscript" | "osascript" => "eE",
-        "php" => "r",
-        _ => return false,
-    };
-    let gives_code = |arg: &&str| match arg.strip_prefix("--") {
-        Some(long) => long.starts_with("eval") || long.starts_with("print"),
-        None => {
-            ["-", "eval", "/dev/stdin"].contains(arg)
-                || (arg.starts_with('-') && arg.contains(|letter| letters.contains(letter)))
-        }
-    };
-    let script = args.iter().position(|arg| {
-        *arg == "-m"
-            || [".py", ".js", ".mjs", ".ts", ".pl", ".rb", ".php"]
-                .iter()
-                .any(|end| arg.ends_with(end) && !arg.starts_with('-'))
-    });
-    args.iter().take(script.unwrap_or(args.len())).any(gives_code)
-        || (script.is_none()
-            && (has_input
-                || args.iter().all(|arg| arg.starts_with('-') && !["--version", "-V", "--help"].contains(arg))))
+/// Whether the BSD program of this name, too, takes options after its operands.
+pub fn takes_options_anywhere(name: &str) -> bool {
+    is_among(name, "grep egrep fgrep rg ag jq sort diff tree base64 file")
 }

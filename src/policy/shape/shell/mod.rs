@@ -4,26 +4,42 @@ mod arithmetic;
 mod braces;
 mod builtins;
 mod command;
+mod declared;
 mod dollar;
+mod download;
 mod expansion;
 mod fields;
+mod find;
+mod git;
+mod git_commands;
+mod interpreters;
 mod known;
 mod lexer;
 mod loops;
 mod operands;
+mod operator;
+mod options;
 mod parser;
+mod reach;
+mod scripts;
+mod search;
 mod special;
 mod syntax;
 mod tokens;
+mod tools;
 mod variables;
 mod word;
 mod wrappers;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+pub use reach::Reach;
 use word::{Kind, Word};
+pub use wrappers::fold_program_name;
 
+use super::Platform;
 use crate::call::text::{matches_stars, prefix};
+use crate::config::DeclaredProgram;
 
 const MAX_COMMAND_BYTES: usize = 256 << 10;
 /// How many programs, words and paths are looked at. Loops and wrappers can visit a word more than once.
@@ -37,6 +53,19 @@ pub struct Deeds {
     pub touched: BTreeSet<(Access, Place)>,
     /// `None` for an address that cannot be read.
     pub urls: BTreeSet<Option<String>>,
+    /// For those in `touched` that are not touched with all below them, how much of them is.
+    pub reaches: BTreeMap<(Access, Place), BTreeSet<Reach>>,
+    /// Folders, each with a file that is read from the top of the git repository that holds the folder.
+    pub read_in_repository: BTreeSet<(String, String)>,
+    /// The subcommand, if it runs one of toolgate's own operator commands.
+    pub operator_command: Option<String>,
+}
+
+/// What is known about the machine whose shell runs the command.
+#[derive(Clone, Copy, Default)]
+pub struct Harness<'a> {
+    pub platform: Platform,
+    pub programs: Option<&'a BTreeMap<String, DeclaredProgram>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,6 +73,8 @@ pub struct Program {
     pub name: String,
     pub subcommand: String,
     pub args: Vec<String>,
+    /// Each option that it is given, under every name that the option has.
+    pub options: BTreeSet<String>,
     pub dynamic: bool,
     /// False only for a program that is known to change nothing.
     pub writes: bool,
@@ -90,6 +121,8 @@ struct Setting<'a> {
 }
 
 struct Reader<'a> {
+    harness: Harness<'a>,
+    has_cwd: bool,
     home: Option<&'a str>,
     deeds: Deeds,
     depth: usize,
@@ -98,10 +131,15 @@ struct Reader<'a> {
 }
 
 pub fn read(command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<Deeds, String> {
+    read_on(Harness::default(), command, cwd, home)
+}
+
+pub fn read_on(harness: Harness<'_>, command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<Deeds, String> {
     if command.len() > MAX_COMMAND_BYTES {
         return Err(format!("a command may have at most {MAX_COMMAND_BYTES} bytes"));
     }
-    let mut reader = Reader { home, deeds: Deeds::default(), depth: 0, steps: 0, shell: variables::Shell::default() };
+    let (deeds, shell) = (Deeds::default(), variables::Shell::default());
+    let mut reader = Reader { harness, has_cwd: cwd.is_some(), home, deeds, depth: 0, steps: 0, shell };
     reader.script(command, &[cwd.map(str::to_owned)].into());
     if reader.steps > MAX_STEPS {
         return Err("the command is too intricate to be judged: split it up, or nest it less deeply".to_owned());
@@ -115,6 +153,8 @@ pub fn read(command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<Deed
         // A line of assignments and redirections alone runs what `:` does.
         reader.deeds.programs.insert(Program { name: ":".to_owned(), ..Program::default() });
     }
+    reader.find_operator_command_in_code(command);
+    reader.settle_reaches();
     Ok(reader.deeds)
 }
 
@@ -196,7 +236,7 @@ impl Reader<'_> {
     fn assign(&mut self, name: &str, value: Option<&Word>, at: &Folders) {
         const STEERING: &str = "PATH path HOME CDPATH cdpath PWD IFS ENV PS4 PROMPT_COMMAND SHELLOPTS GLOBIGNORE ZDOTDIR \
             POSIXLY_CORRECT BASH* LD_* DYLD_* *PAGER *EDITOR GIT_SSH* GIT_CONFIG* GIT_EXTERNAL_DIFF GIT_DIR GIT_WORK_TREE \
-            GIT_EXEC_PATH RIPGREP_CONFIG_PATH NODE_OPTIONS PERL5OPT *_PROXY *_proxy";
+            GIT_EXEC_PATH RIPGREP_CONFIG_PATH GREP_OPTIONS TAR_OPTIONS NODE_OPTIONS PERL5OPT *_PROXY *_proxy";
         let switches_off = (name.ends_with("PAGER") || name.ends_with("EDITOR"))
             && matches!(value.and_then(Word::as_plain), Some("" | "cat" | "true"));
         if name.contains('[') || (!switches_off && STEERING.split(' ').any(|steering| matches_stars(steering, name))) {
@@ -206,10 +246,9 @@ impl Reader<'_> {
             self.unreadable(&format!("{name}="));
         }
         if let Some(value) = value.filter(|value| value.kind != Kind::Dynamic && value.text.starts_with(['/', '.'])) {
-            self.touch(&[Access::Read], value, at);
+            // A program only looks things up in the folders of `PYTHONPATH` and its kin.
+            let reach = name.ends_with("PATH").then_some(Reach::FolderAlone);
+            self.within(reach, |reader| reader.touch(&[Access::Read], value, at));
         }
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -2,199 +2,238 @@
 
 use super::Access::{self, Delete, Read, Write};
 use super::known::{self, Usage};
+use super::options::{GivenOption, OptionOrder, ParsedArgs, Takes, is_among};
+use super::reach::Reach;
 use super::word::{Kind, Word};
-use super::{Program, Reader, Setting};
+use super::{Folders, Program, Reader, Setting, scripts, search};
 use crate::policy::shape::path;
 
-/// A known program's arguments, sorted.
-#[derive(Default)]
-struct Sorted {
-    operands: Vec<Word>,
-    scripts: Vec<Word>,
-    files: Vec<Word>,
-    letters: String,
-    /// Long options without `=`. The word after one may be its value.
-    bare: Vec<String>,
-    is_risky: bool,
-}
-
-/// Common long options that take no value in any program that is known here.
-const SWITCHES: &str =
-    "files hidden no-ignore no-heading line-number ignore-case fixed-strings recursive quiet in-place";
-
 /// Whether a backup's suffix can give it any name or folder.
-fn leads_elsewhere(suffix: &str) -> bool {
-    suffix.contains(['/', '*'])
+fn leads_elsewhere(suffix: &Word) -> bool {
+    suffix.kind != Kind::Plain || !suffix.text.chars().all(|letter| letter.is_alphanumeric() || "._-~".contains(letter))
 }
 
-fn sort(usage: &Usage, args: &[Word]) -> Sorted {
-    let mut sorted = Sorted::default();
-    let mut args = args.iter();
-    let mut is_value_open = false;
-    while let Some(word) = args.next() {
-        // After a long option this word may be its value, whatever it looks like. The next one then stands alone.
-        let may_be_value = std::mem::take(&mut is_value_open);
-        if word.text == "--" {
-            sorted.is_risky |= may_be_value && args.as_slice().iter().any(Word::is_option);
-            sorted.operands.extend(args.by_ref().cloned());
-        } else if !word.is_option() {
-            // A variable or a file's name can turn out to be an option.
-            let may_be_option =
-                word.kind == Kind::Dynamic || (word.kind == Kind::Pattern && word.text.starts_with(['*', '?', '[']));
-            sorted.is_risky |=
-                may_be_option && !usage.risky.1.is_empty() && (word.kind == Kind::Dynamic || word.text.ends_with('*'));
-            sorted.operands.push(word.clone());
-        } else if let Some(long) = word.text.strip_prefix("--") {
-            let (name, value) = long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
-            sorted.is_risky |= usage.risky.1.iter().any(|risky| risky.starts_with(name));
-            sorted.is_risky |= !usage.suffixed.is_empty() && value.is_some_and(leads_elsewhere);
-            let is_filter = ["include", "exclude", "exclude-dir", "glob", "regexp"].contains(&name);
-            sorted.files.extend(
-                value
-                    .filter(|_| !is_filter)
-                    .map(|value| word.part(value))
-                    .filter(|value| value.looks_like_a_path() || name.contains("file")),
-            );
-            sorted.letters.extend(
-                [
-                    ("regexp", 'e'),
-                    ("files", 'f'),
-                    ("recursive", 'r'),
-                    ("directories", 'r'),
-                    ("dereference-recursive", 'r'),
-                    ("in-place", 'i'),
-                ]
-                .iter()
-                .filter(|(full, _)| full.starts_with(name))
-                .map(|(_, letter)| letter),
-            );
-            sorted.bare.extend(value.is_none().then(|| name.to_owned()));
-            is_value_open = value.is_none() && !SWITCHES.split(' ').any(|switch| switch == name);
-        } else {
-            let mut letters = word.text.chars();
-            letters.next();
-            while let Some(letter) = letters.next() {
-                sorted.letters.push(letter);
-                sorted.is_risky |= usage.risky.0.contains(letter);
-                if usage.suffixed.contains(letter) {
-                    sorted.is_risky |= leads_elsewhere(letters.as_str());
-                    break;
-                }
-                if usage.valued.contains(letter) || usage.reading.contains(letter) {
-                    let is_apart = letters.as_str().is_empty() && letter != 'I';
-                    let value = if is_apart { args.next().cloned() } else { Some(word.part(letters.as_str())) };
-                    if may_be_value && is_apart {
-                        sorted.is_risky |= value.as_ref().is_some_and(Word::is_option);
-                        sorted.operands.extend(value.clone().filter(|value| value.kind == Kind::Plain));
-                    }
-                    match letter {
-                        _ if usage.reading.contains(letter) => sorted.files.extend(value),
-                        'e' => sorted.scripts.extend(value),
-                        // What the shell splits into several words leaves the rest as operands.
-                        _ => sorted.operands.extend(value.filter(|value| value.kind != Kind::Plain)),
-                    }
-                    break;
-                }
-            }
-        }
+/// A variable or a file's name can turn out to be an option.
+fn may_be_option(word: &Word) -> bool {
+    match word.kind {
+        Kind::Plain => false,
+        Kind::Pattern => word.text.starts_with(['*', '?', '[']) && word.text.ends_with('*'),
+        Kind::Dynamic => true,
     }
-    sorted
+}
+
+/// Whether a known program, given these arguments, may do more than they show.
+fn is_opaque(name: &str, usage: &Usage<'_>, parsed: &ParsedArgs<'_>, is_bsd: bool) -> bool {
+    let has_unknown_long = || parsed.possible_values > 0;
+    let has_any = |mark| usage.options.contains(mark) || (is_bsd && usage.bsd_options.contains(mark));
+    let has_risky_options = has_any("!") || has_any("=w") || (usage.operands.is_empty() && has_any("=r"));
+    let is_hidden = match name {
+        "printf" => parsed.operands.len() > 1 && parsed.operands.first().is_some_and(|it| it.kind == Kind::Dynamic),
+        "test" => false,
+        _ => has_risky_options && parsed.open_words().any(may_be_option),
+    };
+    parsed.is_opaque
+        || is_hidden
+        || match name {
+            "strings" => parsed.operands.iter().any(|word| word.text.starts_with('@')),
+            "sed" => {
+                let is_late =
+                    |option: &GivenOption<'_>| option.is("expression") && option.is_doubtful && option.position > 0;
+                has_unknown_long()
+                    || parsed.options.iter().any(is_late)
+                    || parsed.values("in-place").any(leads_elsewhere)
+            }
+            "cp" | "mv" | "ln" => parsed.values("suffix").any(leads_elsewhere),
+            "awk" | "mawk" => has_unknown_long(),
+            "jq" => {
+                has_unknown_long() && parsed.operands.iter().any(|word| scripts::files_of(name, &word.text).is_none())
+            }
+            _ => false,
+        }
 }
 
 impl Reader<'_> {
-    pub(super) fn known(&mut self, program: &mut Program, usage: &Usage, args: &[Word], setting: Setting<'_>) {
-        let Sorted { mut operands, mut scripts, files, letters, bare, is_risky } = sort(usage, args);
-        let name = program.name.as_str();
-        let is_script_given = !scripts.is_empty() || (!usage.reading.is_empty() && letters.contains(['e', 'f']));
-        let mut named = operands.len();
-        if usage.has_script && !is_script_given && !operands.is_empty() {
-            scripts.push(operands.remove(0));
-            named -= 1;
-        }
-        // A script may really be a long option's value, or a pattern that the shell turns into files.
-        let may_be_file = |script: &&Word| {
-            script.kind != Kind::Plain
-                || bare.iter().any(|name| name.contains("file") || name.contains("from")) && script.looks_like_a_path()
+    /// `name` is the one that `usage` is listed under.
+    pub(super) fn known(
+        &mut self,
+        program: &mut Program,
+        name: &str,
+        usage: &Usage<'_>,
+        args: &[Word],
+        setting: Setting<'_>,
+    ) {
+        let is_bsd = self.is_macos() && program.name == name;
+        let order = match name {
+            "printf" => OptionOrder::First,
+            "awk" | "mawk" => OptionOrder::Either,
+            _ if is_bsd && !known::takes_options_anywhere(name) => OptionOrder::Either,
+            _ => OptionOrder::Anywhere,
         };
-        let files: Vec<_> = files.iter().chain(scripts.iter().filter(may_be_file)).collect();
-        let is_opaque = is_risky
-            || (name == "strings" && args.iter().any(|word| word.text.starts_with('@')))
-            || (name == "printf" && args.first().is_some_and(|format| format.kind == Kind::Dynamic && args.len() > 1))
-            || (name == "jq" && !bare.is_empty() && operands.iter().any(|word| !known::is_a_filter(name, &word.text)))
-            || scripts.iter().any(|script| !known::is_a_filter(name, &script.text))
-            || (matches!(name, "sed" | "awk" | "gawk" | "mawk")
-                && (scripts.iter().any(|script| script.kind != Kind::Plain)
-                    || bare.iter().any(|name| !["in-place", "quiet"].contains(&name.as_str()))));
-        let accesses = if name == "sed" && letters.contains(['i', 'I']) { &[Read, Write] } else { usage.operands };
-        let searches_here = name.ends_with("grep") && letters.contains(['r', 'R', 'd']);
-        if named <= bare.len()
-            && (searches_here
-                || (usage.defaults_here && !(name == "rg" && setting.reads_pipe && !letters.contains('f'))))
-        {
+        let parsed = ParsedArgs::parse(&[if is_bsd { usage.bsd_options } else { "" }, usage.options], order, args);
+        program.options = parsed.spellings();
+        if is_opaque(name, usage, &parsed, is_bsd) {
+            self.opaque(program);
+        }
+        if usage.operands.is_empty() && usage.options.is_empty() {
+            return;
+        }
+        self.option_files(program, &parsed, setting.at);
+        let mut operands = match usage.has_script {
+            true => self.scripts(program, name, &parsed, setting.at).to_vec(),
+            false => parsed.operands.clone(),
+        };
+        // In `chmod -w FILE` the mode is among the options. A pattern or a variable may be several operands.
+        let is_text = |words: &[Word]| words.iter().all(|word| word.kind == Kind::Plain);
+        if operands.get(..usage.skip).is_some_and(is_text) && !parsed.has("reference") && !parsed.has_unknown() {
+            operands.drain(..usage.skip);
+        }
+        let searches_input = name == "rg" && setting.reads_pipe && !parsed.has("files file");
+        let is_recursive_grep = name.ends_with("grep") && parsed.has("recursive R directories");
+        let possible_values = parsed.possible_values + search::detached_values(name, &parsed);
+        if operands.len() <= possible_values && (is_recursive_grep || (usage.defaults_here && !searches_input)) {
             operands.push(Word::plain("."));
         }
-        let destination = usage.last.filter(|_| operands.len() > 1).zip(operands.last());
-        for operand in operands
-            .iter()
-            .take(operands.len() - usize::from(destination.is_some()))
-            .filter(|operand| operand.text != "-")
-        {
-            self.touch(accesses, operand, setting.at);
+        let accesses = match name {
+            "sed" if parsed.has("i in-place") => &[Read, Write],
+            "rg" if parsed.has("files") => return self.names_only(&operands, setting.at),
+            _ => usage.operands,
+        };
+        program.writes |= accesses.iter().any(|access| matches!(access, Write | Delete));
+        let has_destination = usage.has_destination && operands.len() > 1;
+        let reach = search::reach_of(name, &parsed, setting.at);
+        let sources = operands.iter().take(operands.len() - usize::from(has_destination));
+        for word in sources.chain(&parsed.possible_operands).filter(|word| word.text != "-") {
+            // A pattern also matches folders, which most programs pass over.
+            let passes_over = word.kind == Kind::Pattern && !usage.enters_folders;
+            let reach = if passes_over { Some(Reach::FolderAlone) } else { reach.clone() };
+            self.within(reach, |reader| reader.touch(accesses, word, setting.at));
         }
-        if let Some((access, last)) = destination {
-            // With a long option's value last, the real destination is among the others.
-            let all = if bare.is_empty() && last.kind == Kind::Plain { std::slice::from_ref(last) } else { &operands };
-            all.iter().for_each(|word| self.touch(access, word, setting.at));
-            self.touch(if last.kind == Kind::Plain { &[] } else { accesses }, last, setting.at);
-            self.copies_into(name, &operands, setting);
-        }
-        files.iter().for_each(|file| self.touch(if accesses.is_empty() { &[] } else { &[Read] }, file, setting.at));
-        program.writes =
-            is_opaque || destination.is_some() || accesses.iter().any(|access| matches!(access, Write | Delete));
-        program.dynamic |= is_opaque;
-        if is_opaque {
-            self.touch_anything();
+        if has_destination {
+            program.writes = true;
+            self.destination(name, accesses, &parsed, setting.at);
         }
     }
 
-    /// A destination may be a folder, in which each file keeps its name.
-    fn copies_into(&mut self, program: &str, operands: &[Word], setting: Setting<'_>) {
-        let Some((folder, sources)) = operands.split_last().filter(|_| program != "uniq") else { return };
-        for source in sources.iter().filter(|source| source.kind == Kind::Plain) {
-            let name = source.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-            if name != ".." {
-                self.touch(&[Write], &folder.part(&format!("{}/{name}", folder.text)), setting.at);
+    /// The names in a folder and those below it, without their contents.
+    fn names_only(&mut self, folders: &[Word], at: &Folders) {
+        for folder in folders {
+            self.touch_alone(&[Read], folder, at);
+        }
+    }
+
+    /// Judges the files that options name.
+    pub(super) fn option_files(&mut self, program: &mut Program, parsed: &ParsedArgs<'_>, at: &Folders) {
+        for option in &parsed.options {
+            let Some(value) = option.value.as_ref().filter(|value| value.text != "-") else { continue };
+            match option.takes {
+                Takes::ReadFile => self.touch(&[Read], value, at),
+                Takes::Unknown if value.looks_like_a_path() => self.touch(&[Read], value, at),
+                Takes::WrittenFile => {
+                    program.writes = true;
+                    self.touch(&[Write], value, at);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Judges a program's script or pattern, and gives the operands that are left.
+    fn scripts<'p>(
+        &mut self,
+        program: &mut Program,
+        name: &str,
+        parsed: &'p ParsedArgs<'_>,
+        at: &Folders,
+    ) -> &'p [Word] {
+        let mut operands = parsed.operands.as_slice();
+        let mut scripts: Vec<_> = parsed.values("regexp expression").collect();
+        if !parsed.has("regexp expression file files")
+            && let Some((script, rest)) = operands.split_first()
+        {
+            // The real script may have been taken for an option's value, and the shell turns a pattern into files.
+            if script.kind != Kind::Plain || !parsed.possible_operands.is_empty() {
+                self.touch(&[Read], script, at);
+            }
+            scripts.extend([script].into_iter().chain(&parsed.possible_operands));
+            operands = rest;
+        }
+        let is_code = is_among(name, "sed awk mawk");
+        let text = scripts.iter().map(|script| script.text.as_str()).collect::<Vec<_>>().join("\n");
+        let is_readable = !is_code || scripts.iter().all(|script| script.kind == Kind::Plain);
+        let Some(files) = scripts::files_of(name, &text).filter(|_| is_readable) else {
+            self.opaque(program);
+            return operands;
+        };
+        for (access, file) in files {
+            program.writes |= access == Write;
+            self.touch(&[access], &Word::plain(file), at);
+        }
+        operands
+    }
+
+    fn destination(&mut self, name: &str, accesses: &[Access], parsed: &ParsedArgs<'_>, at: &Folders) {
+        let Some((folder, sources)) = parsed.operands.split_last() else { return };
+        // Into a folder, only the files that are judged below are written. `-T` and `a/.` would merge two folders.
+        let has_name = |source: &Word| source.as_plain().is_some_and(|text| !text.ends_with(['/', '.']));
+        if sources.iter().all(has_name) && !parsed.has_unknown() && parsed.possible_operands.is_empty() {
+            self.write_unless_here(folder, at);
+        } else {
+            self.touch(&[Write], folder, at);
+        }
+        if folder.kind != Kind::Plain {
+            self.touch(accesses, folder, at);
+        }
+        // If the last word is really an option's value, or several words, the destination is among the others.
+        if parsed.possible_values > 0 || folder.kind != Kind::Plain || !parsed.possible_operands.is_empty() {
+            for word in sources.iter().chain(&parsed.possible_operands) {
+                self.touch(&[Write], word, at);
+            }
+        }
+        // A destination may be a folder, in which each file keeps its name.
+        for source in sources.iter().filter(|source| source.kind == Kind::Plain && name != "uniq") {
+            let file = source.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            if file != ".." {
+                self.touch(&[Write], &folder.part(&format!("{}/{file}", folder.text)), at);
             }
             // A link's target starts from the link's own folder.
-            if program == "ln" && !source.text.starts_with('/') {
+            if name == "ln" && !source.text.starts_with('/') {
                 for base in [format!("{}/", folder.text), format!("{}/../", folder.text)] {
-                    self.touch(&[Read, Write], &folder.part(&(base + &source.text)), setting.at);
+                    self.touch(&[Read, Write], &folder.part(&(base + &source.text)), at);
                 }
             }
+        }
+    }
+
+    /// Marks a program that may do anything.
+    pub(super) fn opaque(&mut self, program: &mut Program) {
+        (program.dynamic, program.writes) = (true, true);
+        self.touch_anything();
+    }
+
+    /// Judges the plain names among the arguments of a program that may do anything, for rules on a file's name.
+    pub(super) fn named_files(&mut self, accesses: &[Access], args: &[Word], at: &Folders) {
+        let is_code =
+            |word: &Word| word.text.contains(|letter: char| letter.is_whitespace() || "\\(;'\"".contains(letter));
+        for word in args.iter().filter(|word| !word.is_option() && word.looks_like_a_path() && !is_code(word)) {
+            self.touch(accesses, word, at);
         }
     }
 
     /// Every word may be a file that it reads, and one that looks like a path may be written too.
-    pub(super) fn unknown(&mut self, program: &mut Program, args: &[Word], setting: Setting<'_>) {
+    pub(super) fn unknown(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
         program.writes = true;
-        let texts: Vec<_> = args.iter().map(|word| word.text.as_str()).collect();
-        if known::runs_given_code(&program.name, &texts, setting.has_input) {
-            program.dynamic = true;
-            return self.touch_anything();
-        }
-        if matches!(
-            program.name.as_str(),
-            "ssh" | "scp" | "sftp" | "nc" | "ncat" | "netcat" | "telnet" | "socat" | "dig" | "nslookup" | "ping"
-        ) {
+        if is_among(&program.name, "ssh scp sftp nc ncat netcat telnet socat dig nslookup ping") {
             self.deeds.urls.insert(None);
         }
-        args.iter().for_each(|word| self.any_word(word, &[Read, Write], setting));
+        for word in args {
+            self.any_word(word, &[Read, Write], at);
+        }
     }
 
-    pub(super) fn any_word(&mut self, word: &Word, accesses: &[Access], setting: Setting<'_>) {
+    pub(super) fn any_word(&mut self, word: &Word, accesses: &[Access], at: &Folders) {
         let text = word.text.as_str();
         if word.kind == Kind::Dynamic {
-            return self.touch(accesses, word, setting.at);
+            return self.touch(accesses, word, at);
         }
         let mut values = vec![text];
         if word.is_option() {
@@ -207,24 +246,30 @@ impl Reader<'_> {
                 .chain(after_letters.filter(|value| value.starts_with(['/', '.'])))
                 .collect();
         }
-        // As in `if=FILE`, `--config=FILE` and `name=@FILE`.
-        values.extend(text.split_once('=').filter(|(name, _)| !name.contains("://")).map(|(_, value)| value));
+        // As in `if=FILE`, `--config=FILE` and `--from-file=name=FILE`.
+        let assigned = text.split_once('=').filter(|(name, _)| !name.contains("://")).map(|(_, value)| value);
+        values.extend(assigned);
+        values.extend(assigned.filter(|value| !is_address(value)).and_then(|value| Some(value.rsplit_once('=')?.1)));
         for value in values.into_iter().map(|value| value.trim_start_matches(['@', '<'])) {
-            let is_scheme = |scheme: &str| {
-                !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'+')
-            };
-            let is_url = value.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme));
-            let is_remote =
-                value.split_once(':').is_some_and(|(login, _)| login.contains('@') && !login.contains(['/', ' ']));
             if let Some(file) = path::of_file_uri(value) {
-                self.touch(accesses, &word.part(&file), setting.at);
-            } else if is_url || is_remote {
+                self.touch(accesses, &word.part(&file), at);
+            } else if is_address(value) {
                 self.deeds.urls.insert(Some(value.to_owned()));
             }
-            if !(is_url || is_remote) || value.contains("/../") {
+            // A regular expression, such as `a\.b`, would be refused as a path.
+            let is_regex = value.contains("\\.") && !value.contains('/');
+            if (!is_address(value) || value.contains("/../")) && !is_regex {
                 let value = word.part(value);
-                self.touch(if value.looks_like_a_path() { accesses } else { &[Read] }, &value, setting.at);
+                self.touch(if value.looks_like_a_path() { accesses } else { &[Read] }, &value, at);
             }
         }
     }
+}
+
+/// Whether it is a URL, or has the form `user@host:path`.
+pub(super) fn is_address(text: &str) -> bool {
+    let is_scheme =
+        |scheme: &str| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'+');
+    text.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+        || text.split_once(':').is_some_and(|(login, _)| login.contains('@') && !login.contains(['/', ' ', '{']))
 }

@@ -1,15 +1,116 @@
-use super::*;
+//! What a command is found to run and touch, with no gateway.
+
+use toolgate::policy::shape::Platform;
+use toolgate::policy::shape::shell::{Deeds, Harness, Place, Reach, read, read_on};
 
 /// One line for all that a command does in `/w`: its programs, then `r`, `l`, `w` and `d` for each access, then URLs.
-fn deeds(command: &str) -> String {
-    let Deeds { programs, touched, urls } = read(command, Some("/w"), Some("/h")).unwrap();
+/// A path in brackets is touched without what is below it.
+fn deeds_on(platform: Platform, command: &str) -> String {
+    let harness = Harness { platform, programs: None };
+    let Deeds { programs, touched, urls, reaches, .. } = read_on(harness, command, Some("/w"), Some("/h")).unwrap();
     let programs = programs.iter().map(|program| format!("{}{}", program.name, if program.dynamic { "!" } else { "" }));
-    let touched = touched.iter().map(|(access, place)| {
+    let touched = touched.iter().map(|touched @ (access, place)| {
         let (Place::Path(path) | Place::Pattern(path)) = place else { return format!("{:.1}:?", access.tool()) };
-        format!("{:.1}:{path}", access.tool())
+        let is_alone = reaches.get(touched).is_some_and(|all| all.iter().all(|reach| *reach == Reach::FolderAlone));
+        format!("{:.1}:{}", access.tool(), if is_alone { format!("[{path}]") } else { path.clone() })
     });
     let urls = urls.into_iter().map(|url| url.unwrap_or_else(|| "url:?".to_owned()));
     programs.chain(touched).chain(urls).collect::<Vec<_>>().join(" ")
+}
+
+fn deeds(command: &str) -> String {
+    deeds_on(Platform::Linux, command)
+}
+
+#[track_caller]
+fn assert_read_as(platform: Platform, cases: &[(&str, &str)]) {
+    let found = cases.iter().map(|(command, wanted)| (command, deeds_on(platform, command), wanted));
+    let wrong: Vec<_> = found.filter(|(_, got, wanted)| got != *wanted).collect();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn common_options_and_scripts_are_followed() {
+    let cases = [
+        ("sed -i '3a\\    return x' a", "sed r:/w/a w:/w/a"),
+        ("sed -i '3,4c\\\none; w b\\\ntwo' a", "sed r:/w/a w:/w/a"),
+        ("sed -n '/a/,/b/{/c/!p;q}' a", "sed r:/w/a"),
+        ("sed -E 's#[^/#]*/##; y/ab/cd/' a", "sed r:/w/a"),
+        ("sed ':a;N;$!ba;s/\\n/ /g' a", "sed r:/w/a"),
+        ("sed -e '1r b' -e 's/a/b/w c' a", "sed r:/w/a r:/w/b w:/w/c"),
+        ("sed '1a text\nw c' a", "sed r:/w/a w:/w/c"),
+        ("sed 's/a/b/e' a", "sed! r:/w/a r:? w:?"),
+        ("sed '1e id' a", "sed! r:/w/a r:? w:?"),
+        ("awk '/a|b/ { print $1 }' a", "awk r:/w/a"),
+        ("jq --arg a /b '.includes' a", "jq r:/w/a"),
+        ("sort -o b a", "sort r:/w/a w:/w/b"),
+        ("grep --color=never --include '*.rs' -A3 x a", "grep r:/w/a"),
+        ("chmod +x run", "chmod r:/w/run w:/w/run"),
+        ("dd if=a of=b bs=1M", "dd r:/w/a w:/w/b"),
+        ("curl -s -o /dev/null -w '%{http_code}' --connect-timeout 2 x.org", "curl http://x.org"),
+        ("curl -XPOST --data-urlencode q@a -H @b x.org", "curl r:/w/a r:/w/b http://x.org"),
+        ("curl -fsSLO https://x.org/a.tgz", "curl w:/w/./a.tgz https://x.org/a.tgz"),
+        ("curl -w '%output{a}' x.org", "curl! r:? w:? url:? http://x.org"),
+        ("wget -qO- x.org", "wget http://x.org"),
+        ("timeout --signal=KILL 5 env --chdir=sub cat a", "cat env timeout r:/w/sub/a l:/w/sub"),
+        ("tar -C sub -czf a.tgz b", "tar r:/w/sub/b l:/w/sub w:/w/a.tgz"),
+        ("tar xzf a.tgz", "tar r:/w/a.tgz w:[/w/.]"),
+        ("gh api /repos/a/b --jq .name -F body=@a", "gh r:/w/a"),
+        ("gh pr create --title /a/b --body-file a", "gh r:/w/a"),
+        ("git rebase origin/HEAD", "git w:[/w/.]"),
+        ("git push origin a@b", "git w:[/w/.] url:?"),
+        ("git -c user.name=a commit -qm /a/b", "git w:[/w/.]"),
+        ("git rebase -x make main", "git! r:? w:[/w/.] w:?"),
+        ("python3 -u a.py -c", "python3 r:/w/a.py"),
+        ("node -v", "node"),
+        ("uv run rm -r a", "rm uv d:/w/a"),
+        ("npx eslint@9 .", "npx r:[/w/.] r:/w/eslint@9 w:[/w/.]"),
+    ];
+    assert_read_as(Platform::Linux, &cases);
+}
+
+#[test]
+fn options_and_the_case_of_names_follow_the_platform() {
+    let on_macos = [
+        ("base64 -i a -o /s/k", "base64 r:/w/a w:/s/k"),
+        ("base64 -i/s/k", "base64 r:/s/k"),
+        ("sed -i '' 'r /s/k' a", "sed r:/s/k r:/w/a w:/w/a"),
+        ("sed -i '' '/x/d' a", "sed r:/w/a w:/w/a"),
+        ("sed -I .bak -e p a", "sed r:/w/a w:/w/a"),
+        ("sed -l 'r /s/k' a", "sed r:/s/k r:/w/a"),
+        ("gsed -i p a", "gsed r:/w/a w:/w/a"),
+        ("head a -n /s/k", "head r:/s/k r:/w/a"),
+        ("stat -f /%N a", "stat l:/w/a"),
+        ("grep --context x /s/k", "grep r:/s/k"),
+        ("find -E /s -name a", "find l:/s"),
+        ("tar -cf a @/s/k", "tar r:/s/k w:/w/a"),
+        ("GIT push", "git w:[/w/.] url:?"),
+        ("/BIN/Cat /s/k", "cat r:/s/k"),
+        ("\u{17f}udo ENV RM a", "env rm sudo d:/w/a"),
+        ("CD /s && cat k", "cat cd r:/s/k r:/w/k l:/s"),
+    ];
+    assert_read_as(Platform::Macos, &on_macos);
+    let on_linux =
+        [("base64 -i a", "base64 r:/w/a"), ("sed -i p a", "sed r:/w/a w:/w/a"), ("GIT push", "GIT r:/w/push")];
+    assert_read_as(Platform::Linux, &on_linux);
+    assert!(deeds_on(Platform::Macos, "sed 'r /s/k' a -e p").contains("r:?"));
+}
+
+#[test]
+fn only_the_listing_forms_of_git_commands_are_reads() {
+    let writes = |command: &str| {
+        read(&format!("git {command}"), Some("/w"), None).unwrap().programs.iter().any(|program| program.writes)
+    };
+    let listing = "remote -v;remote get-url origin;branch;branch -avv;branch --show-current;branch --list 'a*';\
+        branch -r --contains main;tag;tag -l 'v*';stash list;stash show -p;worktree list;config user.name;config -l;\
+        config --get remote.origin.url;reflog -5;describe --tags;merge-base a b;rev-list --count a..b;ls-tree HEAD;\
+        symbolic-ref --short HEAD;submodule status;shortlog -sn;for-each-ref;clean -nd;--version";
+    let changing = "remote add a b;remote -v remove a;branch a;branch -v a;branch -D a;branch --list --no-list a;tag v1;\
+        tag -d v1;stash;stash -- list;stash drop;worktree prune;config user.name a;config a.b c --get;\
+        config --unset a.b;reflog expire --all;symbolic-ref HEAD a;diff --output=a;clean -n --no-dry -f;\
+        notes --ref list add";
+    assert_eq!(Vec::from_iter(listing.split(';').filter(|command| writes(command))), [""; 0]);
+    assert_eq!(Vec::from_iter(changing.split(';').filter(|command| !writes(command))), [""; 0]);
 }
 
 #[test]
@@ -31,9 +132,9 @@ fn everyday_commands_are_read_exactly() {
         ("cp a /b", "cp r:/w/a w:/b w:/b/a"),
         ("rm -rf build *.o", "rm d:/w/build d:/w/*.o"),
         ("cat > a <<'END'\n$(rm x) `rm y`\nEND", "cat w:/w/a"),
-        ("git commit -m \"$(cat <<'E'\nFix a/b\nE\n)\"", "cat git!"),
-        ("git -C sub diff HEAD", "git r:/w/sub/HEAD l:/w/sub"),
-        ("cargo test", "cargo r:/w/test"),
+        ("git commit -m \"$(cat <<'E'\nFix a/b\nE\n)\"", "cat git w:[/w/.]"),
+        ("git -C sub diff HEAD", "git r:[/w/sub/.] l:/w/sub"),
+        ("cargo test", "cargo r:[/w/test] w:[/w/.]"),
         ("./build.sh --out=dist/a", "/w/build.sh r:/w/./build.sh r:/w/dist/a w:/w/dist/a"),
         ("curl -sS -d @a example.com/x -o b", "curl r:/w/a w:/w/b http://example.com/x"),
         ("sudo -u x env A=1 timeout 5 /bin/cat a", "cat env sudo timeout r:/w/a"),
@@ -45,12 +146,7 @@ fn everyday_commands_are_read_exactly() {
         ("> a", ": w:/w/a"),
         ("apply_patch <<'E'\n*** Begin Patch\n*** Delete File: a\n*** End Patch\nE", "apply_patch d:/w/a"),
     ];
-    let wrong: Vec<_> = cases
-        .iter()
-        .map(|(command, wanted)| (command, deeds(command), wanted))
-        .filter(|(_, got, wanted)| got != *wanted)
-        .collect();
-    assert!(wrong.is_empty(), "{wrong:#?}");
+    assert_read_as(Platform::Linux, &cases);
 }
 
 /// Each of these reads `/s/k`, so each must show that path, its folder, or that it may read anything.
@@ -163,6 +259,9 @@ fn no_spelling_hides_a_read() {
         "python3 -c 'open(\"/s/k\")'",
         "python3 <<E\nx\nE",
         "perl -pe 1 a",
+        "echo x | perl -f",
+        "echo x | ruby -v -",
+        "node --import data:text/javascript,x a.js",
         "curl file:///s/k",
         "curl -F a=@/s/k x.org",
         "curl -d@/s/k x.org",
@@ -233,7 +332,7 @@ fn size_and_nesting_are_refused_or_marked() {
         many("true && ", 10_000) + "cat a",
         format!("cat {}", many("{a,b}", 200)),
         format!("{}cd a{}", many("while a; do ", 40), many("; done", 40)),
-        many("a", MAX_COMMAND_BYTES + 1),
+        many("a", (256 << 10) + 1),
         format!("cat <<E\n{}\nE", many("x $y ", 45_000)),
         "{\u{10ffff} {1..\u{10ffff}".to_owned() + " $x",
     ];
