@@ -69,7 +69,7 @@ pub fn fill(folder: &Path, calls: u64) -> Result<()> {
                 definition: None,
                 waited_for: None,
             };
-            let admission = ledger.admit(application).await.ok().context("the journal failed")?;
+            let admission = ledger.admit(application, None).await.ok().context("the journal failed")?;
             ensure!(admission.pass.is_ok() == (team != 10), "call {number} got {:?}", admission.verdict);
             if let Ok((_, open)) = admission.pass {
                 ledger

@@ -5,7 +5,6 @@ use axum::extract::{Path, Query, State};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use http::StatusCode;
-use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -54,7 +53,7 @@ async fn list(
     listing: Result<Query<Listing>, QueryRejection>,
 ) -> Answer {
     let Query(Listing { state, limit }) = listing?;
-    let (config, now) = ((controls.config)(), Timestamp::now());
+    let (config, now) = ((controls.config)(), controls.ledger.now());
     let mut found = controls.ledger.approvals(|approval| state == Which::All || approval.is_open(now));
     found.retain(|approval| state == Which::All || approval.state(&config, now) == crate::approval::State::Pending);
     let person = person(&config, &operator);
@@ -146,13 +145,13 @@ fn view(controls: &Controls, config: &Config, approval: &Approval, person: &Pers
     let known = whole.unwrap_or(&subject.arguments);
     let is_listed = |bytes: usize| !in_list || bytes <= MAX_LISTED_BYTES;
     let arguments = is_listed(known.bytes().len()).then(|| redact::json(known));
-    let why_not = Declined::of(approval, config, person).map(|cause| cause.to_string());
+    let why_not = Declined::of(approval, config, person, controls.ledger.now()).map(|cause| cause.to_string());
     let given = approval.counted(config).into_iter();
     let given = given.map(|it| json!({ "by": it.person.name, "time": it.time, "passkey": it.signed.is_some() }));
     let (labels, origins) = run.map(|run| (run.labels.clone(), run.label_origins.clone())).unwrap_or_default();
     let mut shown = json!({
-        "id": approval.id, "state": approval.state(config, Timestamp::now()), "created": approval.created,
-        "expires": approval.expires, "url": controls.ledger.approval_link(approval.id), "call": approval.call,
+        "id": approval.id, "state": approval.state(config, controls.ledger.now()), "created": approval.created,
+        "expires": approval.expiry(), "url": controls.ledger.approval_link(approval.id), "call": approval.call,
         "run": subject.run, "agent": subject.agent, "user": subject.user, "chain": approval.chain,
         "task": approval.task, "server": subject.server, "tool": subject.tool, "effect": approval.effect,
         "external": approval.external,

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use crate::call::{Call, Caller, Effect, Object, Raw};
 use crate::policy::Shaped;
 
-/// What an executor needs in order to act. Only this folder can make one, and it cannot be copied.
+/// What an executor needs in order to act. Only `Ledger::admit` makes one, and it cannot be copied.
 #[derive(Debug)]
 pub struct Cleared {
-    pub(super) caller: Arc<Caller>,
-    pub(super) server: String,
-    pub(super) method: String,
-    pub(super) params: Object,
-    pub(super) effect: Effect,
-    pub(super) definition: Option<Raw>,
+    caller: Arc<Caller>,
+    server: String,
+    method: String,
+    params: Object,
+    effect: Effect,
+    definition: Option<Raw>,
 }
 
 impl Cleared {
@@ -24,16 +24,6 @@ impl Cleared {
         }
         let (server, method) = (call.server.clone(), call.method().to_owned());
         Self { caller: Arc::clone(&call.caller), server, method, params, effect: shaped.effect, definition }
-    }
-
-    /// Takes the rest of the params, such as a progress token, from the request that a hook announced.
-    /// The tool and its arguments stay those that were judged.
-    #[must_use]
-    pub fn sent_as(mut self, request: &Call) -> Self {
-        for (key, value) in request.params().iter().filter(|(key, _)| !matches!(*key, "name" | "arguments")) {
-            self.params.set(key, value.clone());
-        }
-        self
     }
 
     pub fn caller(&self) -> &Caller {

@@ -105,7 +105,7 @@ impl Ledger {
         let slot = self.step(|| vec![Lane::Run(id.to_owned()), Lane::Approvals]).await?;
         let written = self.runs.edit(id, |run| {
             std::mem::take(run).is_open().then(|| {
-                self.approvals.withdraw(id, |mut entry| {
+                self.approvals.withdraw(id, self.now(), |mut entry| {
                     entry.notices.push(act.notice("run_ended", &Object::new().with("run", Raw::of(id)).to_raw()));
                     entry.state.extend(rows::without_run(id));
                     slot.write(Entry { durable: true, ..entry })
@@ -153,13 +153,19 @@ impl Ledger {
         let (epoch, written) = self.runs.with(child, config, |run| {
             let run = run.and_then(|run| self.stops.refusal(child, Effect::Read).map_or(Ok(run), Err))?;
             let enforced = child.agents().any(|agent| config.agent(&agent.id).mode.unwrap_or(config.mode) == Mode::Enforce);
-            let moment = Moment { now: Timestamp::now(), call: None, enforced };
-            let mut deltas = Vec::from_iter(rulebook.wake(child, run, moment.now));
-            if run.sub_agents >= MAX_SUB_AGENTS {
-                return Err(Refusal::new(Code::BudgetExhausted, format!("A run may have at most {MAX_SUB_AGENTS} sub-agents.")));
-            }
+            let moment = Moment { now: self.now(), call: None, enforced };
+            let mut deltas = self.follow_clock(run, moment.now);
+            deltas.extend(rulebook.wake(child, run, moment.now));
             let mut shared = self.shared.lock();
-            if let Some(refusal) = rulebook.open_run(child, run, &mut shared, moment, &mut deltas).filter(|_| enforced) {
+            let refusal = if run.sub_agents >= MAX_SUB_AGENTS {
+                Some(Refusal::new(Code::BudgetExhausted, format!("A run may have at most {MAX_SUB_AGENTS} sub-agents.")))
+            } else {
+                rulebook.open_run(child, run, &mut shared, moment, &mut deltas).filter(|_| enforced)
+            };
+            if let Some(refusal) = refusal {
+                if !deltas.is_empty() {
+                    slot.write(Entry { state: rows::of_step(&child.run, run, deltas).collect(), ..Entry::default() });
+                }
                 return Err(refusal);
             }
             (run.sub_agents, run.last_call) = (run.sub_agents + 1, Some(moment.now));

@@ -1,8 +1,11 @@
 //! The one step that turns a shaped call into one that may run: it decides, advances the run and writes the record.
 
+mod announced;
 mod approvals;
 mod cleared;
+mod clock;
 mod control;
+mod migrate;
 mod open_call;
 mod receipts;
 mod record;
@@ -10,6 +13,7 @@ mod replica;
 mod restore;
 mod rows;
 mod runs;
+mod settle;
 mod slot;
 mod stops;
 mod summary;
@@ -17,6 +21,7 @@ mod sweep;
 
 use std::sync::Arc;
 
+pub use announced::AnnouncedCall;
 use anyhow::Context;
 use approvals::{Approvals, Hold};
 pub use approvals::{Consent, Declined};
@@ -34,7 +39,7 @@ use stops::Stops;
 pub use stops::{Scope, Stop};
 pub use summary::RunSummary;
 
-use crate::call::{Call, CallId, Caller, Code, Decision, Effect, Mode, Outcome, Raw, Refusal, TraceIds};
+use crate::call::{About, Call, CallId, Caller, Code, Decision, Effect, Mode, Raw, Refusal, TraceIds};
 use crate::config::Config;
 use crate::policy::state::{Moment, Shared, Step};
 use crate::policy::{Facts, Rulebook, Shaped, Verdict};
@@ -75,6 +80,13 @@ pub struct Admission {
     pub held: Option<CallId>,
 }
 
+/// Which record opens a call that goes ahead.
+enum Opened {
+    Now(Arc<About>),
+    /// That of the hook which announced it.
+    Earlier(Box<OpenCall>),
+}
+
 impl Ledger {
     pub async fn open(store: Store, config: &Config) -> anyhow::Result<Arc<Self>> {
         let ledger = Arc::new_cyclic(|ledger| Self {
@@ -85,11 +97,13 @@ impl Ledger {
             replica: Replica::of(&store, ledger),
             store,
         });
+        ledger.migrate().await?;
         if ledger.replica.is_some() {
             ledger.follow().await.context("the state that replicas share cannot be read")?;
         } else {
             ledger.load().await?;
         }
+        ledger.watch_clock();
         Ok(ledger)
     }
 
@@ -97,18 +111,28 @@ impl Ledger {
         &self.store
     }
 
-    pub async fn admit(&self, application: Application<'_>) -> Result<Admission, Refusal> {
+    /// `announced` is the hook's call, if a hook has announced this one.
+    pub async fn admit(
+        &self,
+        application: Application<'_>,
+        announced: Option<AnnouncedCall>,
+    ) -> Result<Admission, Refusal> {
         let is_held = application.waited_for.is_some();
-        self.admit_as(application, is_held).await
+        self.admit_as(application, announced, is_held).await
     }
 
     /// A replica locks the approvals only for a call that is known to be held.
-    async fn admit_as(&self, application: Application<'_>, is_held: bool) -> Result<Admission, Refusal> {
+    async fn admit_as(
+        &self,
+        application: Application<'_>,
+        mut announced: Option<AnnouncedCall>,
+        is_held: bool,
+    ) -> Result<Admission, Refusal> {
         let Application { id, call, shaped, rulebook, .. } = application;
         let caller = &*call.caller;
         let enforcing = rulebook.config().mode_for(caller, &call.server) == Mode::Enforce;
         let mut draft = Draft::new(&application);
-        let slot = match self.reserve(|replica| replica.lanes_to_admit(rulebook, shaped, is_held)).await {
+        let slot = match self.reserve(|replica| self.lanes_to_admit(replica, rulebook, shaped, is_held)).await {
             Ok(slot) => slot,
             Err(unavailable) => {
                 return Err(self
@@ -120,8 +144,10 @@ impl Ledger {
 
         let mut held = None;
         let stepped = self.runs.with(caller, rulebook.config(), |run| {
+            // Policies and records go by this machine's clock.
             let moment =
                 Moment { now: Timestamp::now(), call: Some(id), enforced: enforcing || shaped.names_own_files };
+            let now = self.time_at(moment.now);
             let run = run.inspect_err(|_| draft.disown_run(caller));
             let run = run.and_then(|run| self.stops.refusal(caller, shaped.effect).map_or(Ok(run), Err));
             let run = match run {
@@ -135,19 +161,27 @@ impl Ledger {
                     return Some((verdict, None, None));
                 }
             };
-            let rested = rulebook.wake(caller, run, moment.now);
+            let mut changes = self.follow_clock(run, now);
+            changes.extend(rulebook.wake(caller, run, now));
             let facts = Facts { run, now: moment.now, approved: false };
             let mut verdict = rulebook.decide(shaped, facts);
+            verdict.refuse(Vec::from_iter(self.key_refusal(shaped)));
             // Completions come with every key that is pressed, so nobody is asked about them.
             let asks = enforcing && verdict.decision == Decision::Hold && call.method() != "completion/complete";
             if asks && !slot.covers(&Lane::Approvals) {
+                // The second try will not make these changes to the run again.
+                if !changes.is_empty() {
+                    slot.write(Entry { state: rows::of_step(&caller.run, run, changes).collect(), ..Entry::default() });
+                }
                 return None;
             }
             let subject = asks.then(|| draft.subject()).flatten();
             let mut hold =
-                subject.map(|subject| Hold::take(&self.approvals, &application, subject, facts, &mut verdict));
+                subject.map(|subject| Hold::take(&self.approvals, &application, subject, facts, now, &mut verdict));
             let mut shared = self.shared.lock();
-            let step = rulebook.advance(shaped, &mut verdict, run, &mut shared, moment);
+            let counted_at = Moment { now: self.unless_stale(now), ..moment };
+            shared.clock.observe(counted_at.now);
+            let step = rulebook.advance(shaped, &mut verdict, run, &mut shared, counted_at);
 
             let Step { runs, new_labels, deltas, must_last, stops_run } = step;
             let durable = runs && (must_last || shaped.effect != Effect::Read || shaped.is_external());
@@ -159,19 +193,32 @@ impl Ledger {
             if let Ruling::Held(approval, _) = ruling {
                 held = Some(approval);
             }
-            let (about, events) = draft.events(moment, &verdict, new_labels, ruling);
-            entry.events = events;
+            let has_news = !runs || !new_labels.is_empty() || !deltas.is_empty() || !entry.state.is_empty();
+            let recorded = announced.take_if(|first| {
+                !has_news && shaped.findings.is_empty() && first.has_recorded(draft.about(), &verdict, moment.enforced)
+            });
+            let opened = if let Some(first) = recorded {
+                entry.durable = false;
+                Opened::Earlier(Box::new(first.open))
+            } else {
+                let (about, events) = draft.events(moment, &verdict, new_labels, ruling);
+                entry.events = events;
+                Opened::Now(about)
+            };
             let durable = entry.durable;
             if stops_run {
                 self.stop_run(caller, run, &shaped.findings, &mut entry);
             }
-            entry.state.extend(rows::of_step(&caller.run, run, rested.into_iter().chain(deltas)));
+            entry.state.extend(rows::of_step(&caller.run, run, changes.into_iter().chain(deltas)));
             let written = slot.write(entry);
-            Some((verdict, runs.then_some(about), (durable || written.is_tentative()).then_some(written)))
+            Some((verdict, runs.then_some(opened), (durable || written.is_tentative()).then_some(written)))
         });
-        let Some((verdict, about, written)) = stepped else { return Box::pin(self.admit_as(application, true)).await };
+        let Some((verdict, opened, written)) = stepped else {
+            return Box::pin(self.admit_as(application, announced, true)).await;
+        };
+        drop(announced);
 
-        let Some(about) = about else {
+        let Some(opened) = opened else {
             if let Some(written) = written {
                 written.on_disk().await.map_err(journal_unavailable)?;
             }
@@ -181,79 +228,15 @@ impl Ledger {
                 .unwrap_or_else(|| Refusal::new(Code::NoPermit, "No policy permits this call."));
             return Ok(Admission { verdict, pass: Err(refusal), held });
         };
-        let mut open = OpenCall::new(self.store.clone(), about);
+        let mut open = match opened {
+            Opened::Now(about) => OpenCall::new(self.store.clone(), about),
+            Opened::Earlier(open) => *open,
+        };
         if let Some(written) = written {
             open = written.opening(open).await?;
         }
         let cleared = Cleared::new(call, shaped, enforcing, application.definition);
         Ok(Admission { verdict, pass: Ok((cleared, open)), held })
-    }
-
-    /// Records a server's answer and what the run learns from it. The caller may have the answer only after that.
-    /// If findings are to be removed from it, this gives the answer without them.
-    pub async fn settle(
-        &self,
-        mut open: OpenCall,
-        shaped: &Shaped,
-        rulebook: &Rulebook,
-        outcome: Outcome,
-        answer: &Raw,
-    ) -> Result<Option<Raw>, Refusal> {
-        let (findings, enforced, is_relayed) = (rulebook.scan_answer(answer), open.about().enforced, open.is_relayed());
-        // The answer to a precheck or a verification stays in the gateway, which must compare the real values.
-        let may_redact = !findings.is_empty() && enforced && is_relayed && shaped.errand.is_none();
-        let redacts = may_redact && rulebook.config().redacts_findings(&open.about().server);
-        let redacted = redacts.then(|| rulebook.remove_findings(answer)).flatten();
-        // Codex reports a command's output, and never its status.
-        let may_have_succeeded =
-            outcome == Outcome::Ok || (outcome == Outcome::Unknown && *answer != Raw::EMPTY_OBJECT);
-        let memories = shaped.memories(may_have_succeeded.then_some(answer), findings.clone());
-        open.answered(outcome, redacted.as_ref().unwrap_or(answer));
-        open.findings = findings.to_vec();
-        let mut stopped = None;
-        let withheld = |_| {
-            Refusal::new(
-                Code::JournalUnavailable,
-                "The call was made, but the gateway cannot record its answer, and so withholds it.",
-            )
-        };
-        if memories.is_empty() && !self.meets_stamps(shaped, rulebook).await.map_err(withheld)? {
-            open.record();
-            return Ok(redacted);
-        }
-        let slot = self.step(|| Lane::to_settle(shaped)).await.map_err(withheld)?;
-        let written = self.runs.with(&shaped.caller, rulebook.config(), |run| {
-            let moment = Moment { now: Timestamp::now(), call: Some(open.call()), enforced };
-            // A run that was ended meanwhile learns nothing.
-            let run = run.ok().filter(|run| run.is_open())?;
-            let mut shared = self.shared.lock();
-            let step = rulebook.settle(shaped, memories, run, &mut shared, moment);
-            let mut entry = Entry { durable: step.must_last, ..Entry::default() };
-            if step.stops_run {
-                self.stop_run(&shaped.caller, run, &findings, &mut entry);
-                stopped = self.stops.refusal(&shaped.caller, shaped.effect).filter(|_| is_relayed);
-            }
-            let state =
-                if step.must_last { rows::of_step(&shaped.caller.run, run, step.deltas).collect() } else { Vec::new() };
-            entry.state.extend(state);
-            entry.events.extend(open.end(step.new_labels));
-            let written = slot.write(entry);
-            // What it would have learnt may be in memory only from an earlier step of the same commit.
-            (step.must_last || written.is_tentative()).then_some(written)
-        });
-        if let Some(written) = written {
-            written.on_disk().await.map_err(withheld)?;
-        }
-        stopped.map_or(Ok(redacted), Err)
-    }
-
-    /// Whether a write may have left a label on what the call touched, here or on another replica.
-    async fn meets_stamps(&self, shaped: &Shaped, rulebook: &Rulebook) -> Result<bool, Unavailable> {
-        let has_stamps = !self.shared.lock().stamps.is_empty();
-        if self.replica.is_none() || !(has_stamps || rulebook.leaves_stamps()) {
-            return Ok(has_stamps);
-        }
-        Box::pin(self.look(Vec::new, || rulebook.meets_stamps(shaped, &self.shared.lock().stamps))).await
     }
 
     /// Ends when an operator stops calls such as this one.
@@ -268,7 +251,7 @@ impl Admission {
     }
 }
 
-fn journal_unavailable(_: Unavailable) -> Refusal {
+pub fn journal_unavailable(_: Unavailable) -> Refusal {
     Refusal::new(
         Code::JournalUnavailable,
         "The gateway cannot record calls at the moment, so this one was not made. Try again later.",

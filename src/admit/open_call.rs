@@ -57,6 +57,14 @@ impl OpenCall {
         self.about.call
     }
 
+    /// The same call with nothing left to record, for settling it again after the store has failed.
+    #[must_use]
+    pub fn without_record(&self) -> Self {
+        let mut copy = Self::new(self.store.clone(), self.about.clone());
+        (copy.is_recorded, copy.witness) = (true, self.witness);
+        copy
+    }
+
     /// Whether the caller has yet to get the answer, and gets it from the gateway.
     pub(super) fn is_relayed(&self) -> bool {
         self.witness == Witness::Gateway

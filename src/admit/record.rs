@@ -61,10 +61,15 @@ impl Draft {
                 .map(|(from, to)| (shaped.recordable_path(from), shaped.recordable_path(to)))
                 .collect(),
             continues: call.continues,
+            announced: call.is_announced,
             decide_only: call.decide_only,
             who: who(&call.caller, rulebook),
         };
         Self { about, requested, is_new: waited_for.is_none() }
+    }
+
+    pub fn about(&self) -> &About {
+        &self.about
     }
 
     /// The call as it is recorded, for an approval.

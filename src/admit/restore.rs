@@ -19,6 +19,12 @@ impl Ledger {
                 self.absorb(&lane, false, &[Row { space: space.to_owned(), key, value: Some(value) }])?;
             }
         }
+        // The clock may have been set back while no gateway ran.
+        let mut last_call = None;
+        self.runs.for_each(|_, run| last_call = last_call.max(run.last_call));
+        if let Some(last_call) = last_call {
+            self.shared.lock().clock.observe(last_call);
+        }
         Ok(())
     }
 

@@ -1,4 +1,7 @@
 //! The ledger as rows of the store. No part of a key holds a line break, except the last.
+//!
+//! Spaces, keys and the names of the values' fields are stored. A space whose form changes takes a new name with its
+//! version in it, and `migrate` moves the rows of the old one.
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -15,7 +18,9 @@ pub const RUN: &str = "run";
 pub const REPEAT: &str = "repeat";
 pub const SEEN: &str = "seen";
 pub const RECEIPT: &str = "receipt";
-pub const TICK: &str = "tick";
+pub const TICK: &str = "tick.2";
+/// The ticks of toolgate 0.1.0, whose meters are named by English phrases.
+pub const TICK_1: &str = "tick";
 pub const STAMP: &str = "stamp";
 pub const NOVICE: &str = "novice";
 pub const STOP: &str = "stop";
@@ -94,7 +99,7 @@ pub fn lane_of(space: &str, key: &str) -> Option<Lane> {
     Some(match space {
         RUN => Lane::Run(key.to_owned()),
         REPEAT | SEEN | RECEIPT => Lane::Run(first()?),
-        TICK => Lane::Meter(first()?),
+        TICK | TICK_1 => Lane::Meter(first()?),
         NOVICE => Lane::Novice(key.to_owned()),
         STAMP => Lane::Stamps,
         STOP | HOOKED => Lane::Control,

@@ -1,8 +1,6 @@
 //! Every run that is kept, by id.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use jiff::Timestamp;
@@ -11,6 +9,7 @@ use parking_lot::{Mutex, RwLock};
 use crate::call::{Caller, Code, Refusal};
 use crate::config::Config;
 use crate::policy::Run;
+use crate::policy::state::Holdings;
 
 /// How many runs stay unpacked. A run's many small collections take ten times the room of its text.
 const MAX_UNPACKED: usize = 4096;
@@ -45,25 +44,25 @@ pub struct Runs {
     by_id: RwLock<HashMap<String, Cell>>,
     /// In the order in which they were unpacked.
     unpacked: Mutex<VecDeque<Weak<Mutex<Kept>>>>,
-    /// A replica holds only some runs. This is how many the store had, with those that were opened here since.
-    stored: Option<AtomicUsize>,
+    /// How many runs each owner has. For a replica, those that the store had and those that were opened here since.
+    counts: Mutex<Holdings>,
+    /// The memory that each owner's idempotency keys and their answers take.
+    receipt_weights: Mutex<Holdings>,
+    /// A replica has only some of the runs in memory.
+    is_shared: bool,
 }
 
 impl Runs {
     pub fn new(is_shared: bool) -> Self {
-        Self { stored: is_shared.then(AtomicUsize::default), ..Self::default() }
+        Self { is_shared, ..Self::default() }
     }
 
     /// Lends the caller's run under its lock, or says why the caller may not have it.
     pub fn with<T>(&self, caller: &Caller, config: &Config, work: impl FnOnce(Result<&mut Run, Refusal>) -> T) -> T {
         let existing = self.by_id.read().contains_key(&caller.run);
-        // An agent that fills the table with named runs must not lock the others out of their own.
-        let room = if caller.has_named_run() { config.runs.max } else { config.runs.max.saturating_mul(2) };
-        if !existing && self.count() >= room {
-            return work(Err(Refusal::new(
-                Code::RateLimited,
-                "The gateway keeps as many runs as it may, so no new one can start.",
-            )));
+        if !existing && !self.has_room_for(caller, config.runs.max) {
+            let message = "The gateway keeps as many runs as it may for this agent, so no new one can start.";
+            return work(Err(Refusal::new(Code::RateLimited, message)));
         }
         self.edit(&caller.run, |run| match run {
             run if run.is_open() && caller.has_named_run() && run.owner != caller.own_run() => {
@@ -74,12 +73,23 @@ impl Runs {
             }
             run => {
                 let outcome = work(Ok(&mut *run));
-                if let Some(stored) = self.stored.as_ref().filter(|_| !existing && run.is_open()) {
-                    stored.fetch_add(1, Relaxed);
+                if self.is_shared && !existing && run.is_open() {
+                    self.counts.lock().add(&run.owner, 1);
                 }
                 outcome
             }
         })
+    }
+
+    fn has_room_for(&self, caller: &Caller, limit: usize) -> bool {
+        let (counts, owner) = (self.counts.lock(), caller.own_run());
+        // An agent that has its share of named runs can still work in its own.
+        if caller.has_named_run() { counts.has_room(&owner, limit) } else { counts.free_for(&owner, limit) > 0 }
+    }
+
+    /// Whether the owner's receipts, over all its runs, may grow in a pool where one owner alone gets `limit` bytes.
+    pub fn has_room_for_receipts(&self, owner: &str, limit: usize) -> bool {
+        self.receipt_weights.lock().has_room(owner, limit)
     }
 
     /// Lends a run, blank if there is none. It is kept only if it is open afterwards.
@@ -92,7 +102,9 @@ impl Runs {
             let mut kept = cell.lock();
             let was_packed = kept.unpack();
             let Kept::Unpacked(run) = &mut *kept else { continue };
+            let (owner, weight) = (run.owner.clone(), run.receipts.weight());
             let outcome = work(run);
+            self.note_change(&owner, weight, run);
             if !run.is_open() {
                 *kept = Kept::Gone;
                 self.by_id.write().remove(id);
@@ -101,6 +113,21 @@ impl Runs {
                 self.make_room_for(&cell);
             }
             return outcome;
+        }
+    }
+
+    /// Keeps the holdings in step with a run that had this owner and this weight of receipts.
+    fn note_change(&self, owner: &str, weight: usize, run: &Run) {
+        if owner != run.owner && !self.is_shared {
+            let mut counts = self.counts.lock();
+            counts.remove(owner, usize::from(!owner.is_empty()));
+            counts.add(&run.owner, usize::from(run.is_open()));
+        }
+        let new_weight = if run.is_open() { run.receipts.weight() } else { 0 };
+        if weight != new_weight || (weight > 0 && owner != run.owner) {
+            let mut weights = self.receipt_weights.lock();
+            weights.remove(owner, weight);
+            weights.add(&run.owner, new_weight);
         }
     }
 
@@ -117,11 +144,11 @@ impl Runs {
     }
 
     pub fn count(&self) -> usize {
-        self.stored.as_ref().map_or_else(|| self.by_id.read().len(), |stored| stored.load(Relaxed))
+        self.counts.lock().total()
     }
 
-    pub fn set_stored(&self, count: usize) {
-        self.stored.iter().for_each(|stored| stored.store(count, Relaxed));
+    pub fn set_stored(&self, counts: Holdings) {
+        *self.counts.lock() = counts;
     }
 
     /// Visits each run in turn. No lock is held for longer than one visit.

@@ -19,7 +19,7 @@ const AT_ONCE: usize = 64;
 
 impl Ledger {
     pub async fn sweep(self: &Arc<Self>, config: &Arc<Config>) -> Result<(), Unavailable> {
-        let now = Timestamp::now();
+        let now = self.now();
         self.sweep_receipts(now).await?;
         for ids in self.runs_that_are_over(config, now).await?.chunks(AT_ONCE) {
             try_join_all(ids.iter().map(|id| self.forget_run(config, id, now))).await?;

@@ -28,6 +28,9 @@ pub struct Approval {
     pub call: CallId,
     pub created: Timestamp,
     pub expires: Timestamp,
+    /// Takes the place of `expires`, which people sign, once the clock has been set back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub corrected_expiry: Option<Timestamp>,
     pub subject: Subject,
     /// The agent and user whose cap it counts against.
     pub owner: String,
@@ -101,14 +104,18 @@ impl Approval {
     pub fn state(&self, config: &Config, now: Timestamp) -> State {
         match &self.ended {
             Some(ending) => ending.state,
-            None if now >= self.expires => State::Expired,
+            None if now >= self.expiry() => State::Expired,
             None if self.is_agreed(config) => State::Approved,
             None => State::Pending,
         }
     }
 
     pub fn is_open(&self, now: Timestamp) -> bool {
-        self.ended.is_none() && now < self.expires
+        self.ended.is_none() && now < self.expiry()
+    }
+
+    pub fn expiry(&self) -> Timestamp {
+        self.corrected_expiry.unwrap_or(self.expires)
     }
 
     /// The seal covers the extras, so that a passkey signs them too.

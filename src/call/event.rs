@@ -77,6 +77,9 @@ pub enum Detail {
         links: Vec<(String, String)>,
         #[serde(skip_serializing_if = "Option::is_none")]
         continues: Option<CallId>,
+        /// Whether that is a hook's announcement of this call.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        announced: bool,
         /// Whether the caller only asked for a decision, and runs the tool itself.
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         decide_only: bool,

@@ -31,6 +31,8 @@ pub struct Call {
     pub server: String,
     /// The call whose multi-round request this one continues. It is judged again, and spends nothing.
     pub continues: Option<CallId>,
+    /// Whether the call that it continues is a hook's announcement of it.
+    pub is_announced: bool,
     /// Whether the caller runs the tool itself, with the arguments as it spelled them.
     pub decide_only: bool,
     /// How long the caller can wait for a person, if that is less than `approvals.wait`.
@@ -86,6 +88,7 @@ impl Call {
             caller,
             server,
             continues: None,
+            is_announced: false,
             decide_only: false,
             max_wait: None,
             errand: None,
@@ -108,6 +111,7 @@ impl Call {
             caller,
             server,
             continues: None,
+            is_announced: false,
             decide_only: false,
             max_wait: None,
             errand: None,
@@ -179,6 +183,11 @@ pub struct CallId(ulid::Ulid);
 impl CallId {
     pub fn generate() -> Self {
         Self(ulid::Ulid::generate())
+    }
+
+    /// When it was made, to the millisecond.
+    pub fn time(self) -> jiff::Timestamp {
+        self.0.datetime().try_into().unwrap_or_default()
     }
 }
 

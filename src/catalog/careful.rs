@@ -1,6 +1,6 @@
 //! A tool's `precheck`, `verify` and `idempotency`, held against the tools that they name.
 
-use super::{Action, Catalog, Field, Record, Type};
+use super::{Action, Catalog, Field, Record, Type, precheck_form};
 use crate::call::text::{did_you_mean, prefix};
 use crate::call::{Effect, digest};
 use crate::config::{Config, Idempotency, Precheck, PrecheckType, Source, Verify};
@@ -50,8 +50,7 @@ impl Action {
 
     /// Equal for two prechecks that give the same values.
     pub fn precheck_digest(&self) -> Option<String> {
-        let Precheck { call, arguments, values, .. } = self.precheck()?;
-        Some(prefix(&digest::hex(format!("{:?}", (call, arguments, values))), 12).to_owned())
+        Some(prefix(&digest::hex(precheck_form::text_of(self.precheck()?)), 12).to_owned())
     }
 
     pub fn verify(&self) -> Option<&Verify> {

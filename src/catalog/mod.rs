@@ -7,6 +7,7 @@ mod input;
 mod offer;
 mod other;
 mod pins;
+mod precheck_form;
 mod renames;
 mod schema;
 

@@ -26,6 +26,7 @@ mod stand_ins;
 mod state;
 mod tool;
 mod value;
+mod written;
 pub mod yaml;
 
 use std::collections::BTreeMap;
@@ -57,6 +58,7 @@ pub use sign_in::{OperatorClaims, RoleValues, SignIn};
 pub use state::{default_state_dir, state_home};
 pub use tool::{ArgumentType, ToolPattern, ToolSettings};
 pub use value::{Glob, Period, Size, Text, Unset};
+pub use written::WrittenSettings;
 pub use yaml::FileError;
 
 use crate::call::{Caller, Mode, Party};
@@ -114,6 +116,8 @@ pub struct Config {
     /// The absolute folder that relative paths start from.
     #[serde(skip)]
     pub base: PathBuf,
+    #[serde(skip)]
+    pub written: WrittenSettings,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
@@ -187,6 +191,7 @@ impl Default for Config {
             url: None,
             file: None,
             base: PathBuf::new(),
+            written: WrittenSettings::default(),
         }
     }
 }
@@ -204,6 +209,7 @@ impl Config {
         // The folder's links are resolved, but not the file's: a mounted file is a link whose target keeps changing.
         config.base = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         config.file = absolute.file_name().map(|name| config.base.join(name));
+        config.written = WrittenSettings::new(yaml::parse(text, file)?);
         config.load_apis(file)?;
         Ok(config)
     }

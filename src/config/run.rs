@@ -15,7 +15,7 @@ use crate::call::{Json, Raw};
 pub struct Runs {
     /// How long a run is kept after its last call. An agent's own run is kept for as long as it has labels.
     pub keep: Period,
-    /// The most runs that are kept at once. Beyond it, new ones are refused.
+    /// The most runs that one agent and user may have. All together may have twice as many.
     pub max: usize,
     /// How long a caller that runs a tool itself has to report the outcome, which is then `unknown`.
     pub outcome_wait: Period,

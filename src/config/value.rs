@@ -127,14 +127,6 @@ impl FromStr for Text {
 // The text may be a secret.
 impl std::fmt::Debug for Text {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        // `{:+?}` is for telling whether settings have changed. Even a digest of a secret must not be logged.
-        if f.sign_plus() {
-            let digests = self.0.iter().map(|piece| match piece {
-                Piece::Literal(text) => crate::call::digest::hex(text),
-                Piece::Variable(name) => name.clone(),
-            });
-            return f.debug_list().entries(digests).finish();
-        }
         f.write_str("Text(..)")
     }
 }

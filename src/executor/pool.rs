@@ -1,5 +1,6 @@
 //! Which connection a caller gets.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,6 +16,7 @@ use super::shared::Shared;
 use super::slot::Slot;
 use crate::call::Caller;
 use crate::config::Isolation;
+use crate::policy::state::Holdings;
 
 pub struct Pool {
     setup: Arc<Setup>,
@@ -30,6 +32,8 @@ struct Key {
 }
 
 struct Entry {
+    /// The agent and user who first needed it.
+    holder: String,
     slot: Arc<Slot>,
     leases: usize,
     last_used: Instant,
@@ -83,24 +87,33 @@ impl Pool {
         let capabilities = (is_for_session && audience.revision.is_some()).then(|| audience.capabilities.clone());
         let terms = Terms { account: account.clone(), is_private: owner.is_some(), legacy_first, capabilities };
         // An agent has one child, and so one state, in the era of its first call.
-        self.find_or_make(Key { owner, account, legacy_first: legacy_first && setup.is_http() }, terms).map(Some)
+        self.find_or_make(Key { owner, account, legacy_first: legacy_first && setup.is_http() }, caller, terms)
+            .map(Some)
     }
 
-    fn find_or_make(self: &Arc<Self>, key: Key, terms: Terms) -> Result<Lease, Fault> {
+    fn find_or_make(self: &Arc<Self>, key: Key, caller: &Caller, terms: Terms) -> Result<Lease, Fault> {
         let mut own = self.own.lock();
         if !own.contains_key(&key) && own.len() >= self.setup.max_instances {
+            let mut holdings = Holdings::default();
+            for entry in own.values() {
+                holdings.add(&entry.holder, 1);
+            }
             let idle = own.iter().filter(|(_, entry)| entry.leases == 0);
-            let Some(oldest) = idle.min_by_key(|(_, entry)| entry.last_used).map(|(key, _)| key.clone()) else {
+            let oldest = idle.min_by_key(|(_, entry)| (Reverse(holdings.held_by(&entry.holder)), entry.last_used));
+            let Some(oldest) = oldest.map(|(key, _)| key.clone()) else {
                 return Err(Fault::Failed(format!("has all of its {} instances in use (`max_instances`)", own.len())));
             };
-            tracing::warn!("server `{}` is at `max_instances`, so the longest idle one is ended", self.setup.name);
+            tracing::warn!(
+                "server `{}` is at `max_instances`, so the longest idle one is ended of the agent that has most",
+                self.setup.name
+            );
             own.remove(&oldest);
         }
         let entry = own.entry(key.clone()).or_insert_with(|| {
             let slot = Slot::new(&self.setup, terms, false);
             let reaper = Arc::clone(self).reap(key.clone());
             tokio::spawn(slot.ended.clone().run_until_cancelled_owned(reaper));
-            Entry { slot, leases: 0, last_used: Instant::now() }
+            Entry { holder: caller.own_run(), slot, leases: 0, last_used: Instant::now() }
         });
         entry.leases += 1;
         Ok(Lease { slot: Arc::clone(&entry.slot), from: Some((Arc::clone(self), key)) })

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::path::Ticket;
-use crate::admit::Cleared;
 use crate::call::Caller;
+use crate::policy::state::Holdings;
 
 const MAX_FOR_ONE_CALLER: usize = 1000;
 /// The size of all the arguments that are kept, in which every call counts for at least `LEAST_WEIGHT`.
@@ -25,8 +25,8 @@ pub(super) struct Waiting {
     pub size: usize,
     /// What a hook knows the call by.
     pub alias: Option<String>,
-    /// For an MCP call that a hook saw first: its digest, and the proof for when it arrives at the proxy.
-    pub announced: Option<([u8; 32], Cleared)>,
+    /// For an MCP call that a hook saw first: the digest that the proxy knows it by.
+    pub announced: Option<[u8; 32]>,
 }
 
 #[derive(Default)]
@@ -40,11 +40,13 @@ pub(super) struct Awaited {
 struct Table {
     /// By `Caller::principal`, so that nobody finds another's call.
     queues: HashMap<String, Queue>,
-    weight: usize,
+    weights: Holdings,
 }
 
 #[derive(Default)]
 struct Queue {
+    /// The agent and user, whose sub-agents each have a queue.
+    owner: String,
     /// The oldest first.
     calls: VecDeque<Waiting>,
     weight: usize,
@@ -64,21 +66,23 @@ impl Awaited {
         awaited
     }
 
-    /// Past a bound, whoever leaves the most open loses the oldest. So no caller's neglect refuses another's call.
+    /// Past a bound, the agent that leaves the most open loses its oldest. So no caller's neglect costs another a call.
     pub fn add(&self, call: Waiting) {
-        let owner = call.ticket.shaped.caller.principal();
+        let (principal, owner) = (call.ticket.shaped.caller.principal(), call.ticket.shaped.caller.own_run());
         let table = &mut *self.table.lock();
         self.announced.fetch_add(usize::from(call.announced.is_some()), Relaxed);
-        let queue = table.queues.entry(owner.clone()).or_default();
+        let queue = table.queues.entry(principal.clone()).or_insert_with(|| Queue { owner, ..Queue::default() });
         queue.weight += call.weight();
-        table.weight += call.weight();
+        table.weights.add(&queue.owner, call.weight());
         queue.calls.push_back(call);
         if queue.calls.len() > MAX_FOR_ONE_CALLER {
-            self.remove(table, &owner, 0);
+            self.remove(table, &principal, 0);
         }
-        while table.weight > MAX_WEIGHT {
-            let heaviest = table.queues.iter().max_by_key(|(_, queue)| queue.weight).map(|(owner, _)| owner.clone());
-            if heaviest.and_then(|owner| self.remove(table, &owner, 0)).is_none() {
+        while table.weights.total() > MAX_WEIGHT {
+            let heaviest =
+                table.queues.iter().max_by_key(|(_, queue)| (table.weights.held_by(&queue.owner), queue.weight));
+            let heaviest = heaviest.map(|(principal, _)| principal.clone());
+            if heaviest.and_then(|principal| self.remove(table, &principal, 0)).is_none() {
                 break;
             }
         }
@@ -86,10 +90,10 @@ impl Awaited {
 
     /// The newest of this caller's calls that fits.
     pub fn take(&self, caller: &Caller, fits: impl Fn(&Waiting) -> bool) -> Option<Waiting> {
-        let owner = caller.principal();
+        let principal = caller.principal();
         let table = &mut *self.table.lock();
-        let position = table.queues.get(&owner)?.calls.iter().rposition(fits)?;
-        self.remove(table, &owner, position)
+        let position = table.queues.get(&principal)?.calls.iter().rposition(fits)?;
+        self.remove(table, &principal, position)
     }
 
     pub fn has_announced(&self) -> bool {
@@ -98,22 +102,22 @@ impl Awaited {
 
     pub fn give_up(&self, on: impl Fn(&Waiting) -> bool) {
         let table = &mut *self.table.lock();
-        let lost = table.queues.iter().flat_map(|(owner, queue)| {
+        let lost = table.queues.iter().flat_map(|(principal, queue)| {
             let lost = queue.calls.iter().enumerate().rev().filter(|(_, call)| on(call));
-            lost.map(|(position, _)| (owner.clone(), position))
+            lost.map(|(position, _)| (principal.clone(), position))
         });
-        for (owner, position) in lost.collect::<Vec<_>>() {
-            self.remove(table, &owner, position);
+        for (principal, position) in lost.collect::<Vec<_>>() {
+            self.remove(table, &principal, position);
         }
     }
 
-    fn remove(&self, table: &mut Table, owner: &str, position: usize) -> Option<Waiting> {
-        let queue = table.queues.get_mut(owner)?;
+    fn remove(&self, table: &mut Table, principal: &str, position: usize) -> Option<Waiting> {
+        let queue = table.queues.get_mut(principal)?;
         let call = queue.calls.remove(position)?;
         queue.weight -= call.weight();
-        table.weight -= call.weight();
+        table.weights.remove(&queue.owner, call.weight());
         if queue.calls.is_empty() {
-            table.queues.remove(owner);
+            table.queues.remove(principal);
         }
         self.announced.fetch_sub(usize::from(call.announced.is_some()), Relaxed);
         Some(call)

@@ -12,7 +12,7 @@ impl Link {
     pub(super) fn delivery(&self, call: &Call, peer: &Peer) -> Delivery {
         Delivery {
             headers: self.upstream.forwarded(peer).unwrap_or_default(),
-            is_later_round: call.continues.is_some(),
+            is_later_round: call.continues.is_some() && !call.is_announced,
         }
     }
 

@@ -6,13 +6,10 @@ use std::time::{Duration, Instant};
 use super::awaited::Waiting;
 use super::path::Ticket;
 use super::{Answer, Gate};
-use crate::admit::{Cleared, Witness};
+use crate::admit::{AnnouncedCall, Witness};
 use crate::call::{Call, CallId, Caller, Decision, Json, Outcome, Raw, Refusal, Target, digest, redact};
 use crate::policy::state::whole_result;
 use crate::telemetry::Span;
-
-/// How long a hook's decision stands for the proxy. A harness may ask its user between the two.
-pub(super) const ANNOUNCEMENT: Duration = Duration::from_secs(300);
 
 /// How long a held call waits when its caller does not say how long it can.
 const MAX_WAIT: Duration = Duration::from_secs(15);
@@ -25,10 +22,24 @@ pub struct Report {
 }
 
 /// How a report names its call.
-#[derive(Clone, Copy)]
-pub enum Reference<'a> {
+#[derive(Clone)]
+pub enum Reference {
     Call(CallId),
-    Alias(&'a str),
+    Alias(String),
+}
+
+/// The id of the call that a report has settled. `None` means that its caller has no such open call.
+pub type Settled = Option<Result<CallId, Refusal>>;
+
+/// A report that has yet to be settled.
+pub(super) struct PendingReport {
+    pub caller: Arc<Caller>,
+    of: Reference,
+    outcome: Outcome,
+    witness: Witness,
+    pub result: Raw,
+    /// The call, if an earlier try has taken it from the store.
+    ticket: Option<Ticket>,
 }
 
 impl Gate {
@@ -38,8 +49,8 @@ impl Gate {
         call.decide_only = true;
         call.max_wait.get_or_insert(MAX_WAIT);
         let mut link = self.reach(&call).await;
-        let (cleared, mut ticket) = match self.judge(CallId::generate(), &call, &mut link, None, span).await {
-            Ok(admitted) => admitted,
+        let mut ticket = match self.judge(CallId::generate(), &call, None, &mut link, None, span).await {
+            Ok((_, ticket)) => ticket,
             Err(answer) => return answer,
         };
         let body = Ok(Ok(Raw::EMPTY_OBJECT));
@@ -58,59 +69,87 @@ impl Gate {
             since: Instant::now(),
             patience: ticket.rulebook.config().runs.outcome_wait.0,
             size: call.params().size_hint(),
-            announced: announced.map(|digest| (digest, cleared)),
+            announced,
             alias,
             ticket,
         });
         answer
     }
 
-    /// Settles one of this caller's open calls, and gives its id. `None` means that it has no such call.
-    pub async fn report(&self, caller: &Caller, of: Reference<'_>, report: Report) -> Option<Result<CallId, Refusal>> {
-        let is_this = |waiting: &Waiting| match of {
-            Reference::Call(call) => waiting.ticket.call == call,
-            Reference::Alias(alias) => waiting.alias.as_deref() == Some(alias),
-        };
-        let ticket = match self.store.is_shared() {
-            true => Box::pin(self.take_over(caller, of)).await?,
-            false => Ok(self.awaited.take(caller, is_this)?.ticket),
-        };
-        let Ticket { call, mut open, shaped, rulebook, .. } = match ticket {
-            Ok(ticket) => ticket,
-            Err(refusal) => return Some(Err(refusal)),
-        };
+    /// Settles one of this caller's open calls.
+    pub async fn report(self: &Arc<Self>, caller: &Arc<Caller>, of: Reference, report: Report) -> Settled {
         let Report { outcome, result, duration_ms } = report;
-        open.witnessed_by(Witness::Caller { duration_ms, has_result: result.is_some() });
-        let answer = result.map_or(Raw::EMPTY_OBJECT, |result| whole_result(&redact::json(&result)));
-        Some(self.ledger.settle(open, &shaped, &rulebook, outcome, &answer).await.map(|_| call))
+        let witness = Witness::Caller { duration_ms, has_result: result.is_some() };
+        let result = result.map_or(Raw::EMPTY_OBJECT, |result| whole_result(&redact::json(&result)));
+        let mut report = PendingReport { caller: caller.clone(), of, outcome, witness, result, ticket: None };
+        if self.store.is_shared() { self.settle_or_retry(report).await } else { self.settle_report(&mut report).await }
     }
 
-    /// The admission of a call that a hook has announced, so that it counts once.
-    /// If that no longer stands, the call is only moved to the hook's run, to be judged again.
-    pub(super) async fn take_announced(&self, call: &mut Call) -> Option<(Cleared, Ticket)> {
-        if self.ledger.may_be_announced(&call.caller) {
-            let digest = digest_of(call)?;
-            return Box::pin(self.take_over_announced(call, digest)).await;
+    /// After an error it can be called again with the same report.
+    pub(super) async fn settle_report(&self, report: &mut PendingReport) -> Settled {
+        let found = match report.ticket.take() {
+            Some(ticket) => Some(Ok(ticket)),
+            None => self.take_reported(&report.caller, &report.of).await,
+        };
+        let mut ticket = match (found, &report.of) {
+            (Some(Ok(ticket)), _) => ticket,
+            (Some(Err(refusal)), _) => return Some(Err(refusal)),
+            (None, Reference::Call(_)) => return None,
+            // The model has seen the result, even if its call was given up on.
+            (None, Reference::Alias(_)) => {
+                return self.ledger.learn_from(&report.caller, &self.rulebook(), &report.result).await.err().map(Err);
+            }
+        };
+        ticket.open.witnessed_by(report.witness);
+        let for_retry = ticket.open.without_record();
+        let open = std::mem::replace(&mut ticket.open, for_retry);
+        let settled = self.ledger.settle(open, &ticket.shaped, &ticket.rulebook, report.outcome, &report.result).await;
+        let call = report.ticket.insert(ticket).call;
+        Some(settled.map(|_| call))
+    }
+
+    async fn take_reported(&self, caller: &Caller, of: &Reference) -> Option<Result<Ticket, Refusal>> {
+        if self.store.is_shared() {
+            return Box::pin(self.take_over(caller, of)).await;
         }
-        let digest = self.awaited.has_announced().then(|| digest_of(call)).flatten()?;
-        let is_this = |waiting: &Waiting| waiting.announced.as_ref().is_some_and(|(other, _)| *other == digest);
-        let Waiting { mut ticket, since, announced, .. } = self.awaited.take(&call.caller, is_this)?;
-        Arc::make_mut(&mut call.caller).run.clone_from(&ticket.shaped.caller.run);
-        let snapshot = self.snapshot.load_full();
-        let now = self.shape(&snapshot, call).await;
-        let stands = since.elapsed() < ANNOUNCEMENT
-            && Arc::ptr_eq(&ticket.rulebook, &snapshot.rulebook)
-            && now.faults == ticket.shaped.faults
-            && now.findings.kinds().eq(ticket.shaped.findings.kinds())
-            && now.resources.iter().all(|resource| ticket.shaped.resources.contains(resource));
-        ticket.open.witnessed_by(Witness::Gateway);
-        announced.filter(|_| stands).map(|(_, cleared)| (cleared.sent_as(call), ticket))
+        let is_this = |waiting: &Waiting| match of {
+            Reference::Call(call) => waiting.ticket.call == *call,
+            Reference::Alias(alias) => waiting.alias.as_ref() == Some(alias),
+        };
+        Some(Ok(self.awaited.take(caller, is_this)?.ticket))
+    }
+
+    /// Finds the hook's call that announced this one, and makes this one continue it in the hook's run.
+    pub async fn take_announced(&self, call: &mut Call) -> Result<Option<AnnouncedCall>, Answer> {
+        let may_be_announced = self.awaited.has_announced() || self.ledger.may_be_announced(&call.caller);
+        let Some(digest) = may_be_announced.then(|| digest_of(call)).flatten() else { return Ok(None) };
+        let announced = if self.store.is_shared() {
+            let taken = Box::pin(self.take_over_announced(&call.caller, digest)).await;
+            taken.map_err(|refusal| Answer::refused(CallId::generate(), Decision::Deny, refusal))?
+        } else {
+            let waiting = self.awaited.take(&call.caller, |waiting| waiting.announced == Some(digest));
+            waiting.map(|Waiting { ticket, .. }| AnnouncedCall::new(ticket.open, ticket.decision, ticket.code))
+        };
+        if let Some(announced) = &announced {
+            announced.run().clone_into(&mut Arc::make_mut(&mut call.caller).run);
+            (call.continues, call.is_announced) = (Some(announced.call()), true);
+        }
+        Ok(announced)
     }
 }
 
+/// Equal for a hook's call and the request that it announces. The gateway's own reads and later rounds have none.
 fn digest_of(call: &Call) -> Option<[u8; 32]> {
-    let Target::Tool(tool) = call.target() else { return None };
-    let arguments = call.params().get("arguments").filter(|arguments| !arguments.is_null());
-    let arguments = Json::parse(arguments.unwrap_or(&Raw::EMPTY_OBJECT)).ok().filter(|_| call.continues.is_none())?;
-    Some(digest::of_parts([call.server.as_str(), tool, &arguments.canonical()]))
+    if call.continues.is_some() || call.errand.is_some() {
+        return None;
+    }
+    match call.target() {
+        Target::Tool(tool) => {
+            let arguments = call.params().get("arguments").filter(|arguments| !arguments.is_null());
+            let arguments = Json::parse(arguments.unwrap_or(&Raw::EMPTY_OBJECT)).ok()?;
+            Some(digest::of_parts([call.server.as_str(), tool, &arguments.canonical()]))
+        }
+        Target::Resource(uri) if call.method() == "resources/read" => Some(digest::of_parts([&call.server, uri])),
+        _ => None,
+    }
 }

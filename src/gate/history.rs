@@ -1,26 +1,28 @@
 //! Recording each version of the rules, and how it differs from the one before, also across a restart.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::call::{Notice, Raw, digest, redact, text};
-use crate::config::Config;
 use crate::policy::{Rulebook, Sources};
 use crate::store::{Entry, StateChange, Store};
 
 const SPACE: &str = "rules";
 const KEY: &str = "last";
+/// The form of the parts' digests. Version 1 has no number, and agrees with this one only on `TEXT_PARTS`.
+const FORM: u32 = 2;
+const TEXT_PARTS: [&str; 3] = ["policy ", "file ", "tool "];
 /// For each list in one record.
 const MAX_NAMES: usize = 200;
 const MAX_TEXT_BYTES: usize = 1024;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Version {
+    form: Option<u32>,
     rulebook: Option<String>,
     /// A short digest of each part, by a name such as `policy no-pushes`. Records hold only the names.
     parts: BTreeMap<String, String>,
@@ -39,12 +41,15 @@ impl History {
 
     /// Comes before the rulebook is put to work, so that no call's record names one that is not yet known.
     pub fn record(&self, cause: &str, rulebook: &Rulebook, sources: &Sources) {
-        let next = Version { rulebook: Some(rulebook.digest().to_owned()), parts: parts(rulebook, sources) };
+        let next =
+            Version { form: Some(FORM), rulebook: Some(rulebook.digest().to_owned()), parts: parts(rulebook, sources) };
         let mut last = self.last.lock();
         let (before, after) = (&last.parts, &next.parts);
         let added = after.keys().filter(|name| !before.contains_key(*name));
         let removed = before.keys().filter(|name| !after.contains_key(*name));
         let changed = after.keys().filter(|name| before.get(*name).is_some_and(|old| after.get(*name) != Some(old)));
+        let changed =
+            changed.filter(|name| last.form == next.form || TEXT_PARTS.iter().any(|kind| name.starts_with(kind)));
         let fields = json!({
             "cause": cause, "rulebook": next.rulebook, "previous": last.rulebook, "version": env!("CARGO_PKG_VERSION"),
             "mode": rulebook.config().mode, "allow_writes": rulebook.config().allow_writes,
@@ -71,43 +76,41 @@ fn names<'a>(mut all: impl Iterator<Item = &'a String>) -> Vec<String> {
 
 fn parts(rulebook: &Rulebook, sources: &Sources) -> BTreeMap<String, String> {
     let mut parts = BTreeMap::new();
-    let mut add = |kind: &str, name: &str, content: &dyn Debug| {
-        parts.insert(format!("{kind} {name}"), text::prefix(&digest::hex(format!("{content:+?}")), 12).to_owned());
+    let mut add = |kind: &str, name: &str, content: Value| {
+        parts.insert(format!("{kind} {name}"), text::prefix(&digest::hex(content.to_string()), 12).to_owned());
     };
-    rulebook.rules().iter().chain(rulebook.log_only()).for_each(|rule| add("policy", &rule.id, &rule.text()));
-    sources.entities.iter().chain(&sources.schemas).for_each(|file| add("file", &file.name, &file.text));
+    for rule in rulebook.rules().iter().chain(rulebook.log_only()) {
+        add("policy", &rule.id, json!(rule.text()));
+    }
+    for file in sources.entities.iter().chain(&sources.schemas) {
+        add("file", &file.name, json!(file.text));
+    }
     for action in rulebook.catalog().actions() {
-        action.definition.iter().for_each(|pin| add("tool", &action.id, &pin.raw().as_str()));
+        if let Some(pin) = &action.definition {
+            add("tool", &action.id, json!(pin.raw().as_str()));
+        }
     }
     let config = rulebook.config();
-    config.servers.iter().for_each(|(name, server)| add("server", name.as_str(), server));
-    config.agents.iter().for_each(|(name, agent)| add("agent", name, agent));
-    config.users.iter().for_each(|(name, user)| add("user", name, user));
-    config.operators.iter().for_each(|(name, operator)| add("operator", name, operator));
-    add("setting", "approvals", &config.approvals);
-    add("setting", "mode", &config.mode);
-    add("setting", "allow_writes", &config.allow_writes);
-    add("setting", "protect", &config.protect);
-    add("setting", "issuers", &config.issuers);
-    add("setting", "journal", &config.journal);
-    let Config { servers, agents, users, mode, allow_writes, protect, issuers, journal, operators, approvals, .. } =
-        Config::default();
-    add(
-        "other",
-        "settings",
-        &Config {
-            servers,
-            agents,
-            users,
-            mode,
-            allow_writes,
-            protect,
-            issuers,
-            journal,
-            operators,
-            approvals,
-            ..Config::clone(config)
-        },
-    );
+    let mut written = config.written.all();
+    let mut take = |key: &str| written.shift_remove(key).unwrap_or_default();
+    // A gateway that was started without a file has a server that is written nowhere.
+    let servers = take("servers");
+    for name in config.servers.keys() {
+        add("server", name.as_str(), json!(servers.get(name.as_str())));
+    }
+    for (kind, section) in [("agent", "agents"), ("user", "users"), ("operator", "operators")] {
+        for (name, entry) in take(section).as_object().into_iter().flatten() {
+            add(kind, name, entry.clone());
+        }
+    }
+    for setting in ["approvals", "protect", "issuers", "journal"] {
+        add("setting", setting, take(setting));
+    }
+    // The command line can set these two.
+    for (setting, in_force) in [("mode", json!(config.mode)), ("allow_writes", json!(config.allow_writes))] {
+        take(setting);
+        add("setting", setting, in_force);
+    }
+    add("other", "settings", Value::Object(written));
     parts
 }

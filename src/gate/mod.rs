@@ -6,6 +6,7 @@ mod careful;
 mod decide_only;
 mod history;
 mod hold;
+mod late_reports;
 mod link;
 mod lists;
 mod path;
@@ -60,6 +61,7 @@ pub struct Gate {
     basis: Mutex<Basis>,
     ledger: Arc<Ledger>,
     awaited: Arc<Awaited>,
+    late_reports: late_reports::LateReports,
     turns: Arc<careful::Turns>,
     disk_threads: DiskThreads,
     store: Store,
@@ -102,6 +104,7 @@ impl Gate {
             ledger,
             store,
             awaited: Awaited::start(),
+            late_reports: Default::default(),
             turns: Arc::default(),
             disk_threads: DiskThreads::new(),
             changes: broadcast::channel(1024).0,

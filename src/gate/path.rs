@@ -8,7 +8,7 @@ use super::careful::{Claim, Remarks, needs_preparing};
 use super::hold::Wait;
 use super::link::Link;
 use super::lists::misfit;
-use crate::admit::{Admission, Application, Cleared, OpenCall};
+use crate::admit::{Admission, AnnouncedCall, Application, Cleared, OpenCall};
 use crate::call::text::excerpt;
 use crate::call::{Call, CallId, Code, Decision, Outcome, Refusal, Target, redact};
 use crate::executor::Watch;
@@ -46,16 +46,8 @@ pub(super) struct Ticket {
     pub claim: Option<Box<Claim>>,
 }
 
-impl Ticket {
-    /// Whether a hook's decision holds for the request itself. A hook knows no key or header, and its precheck is old.
-    fn covers(&self, call: &Call, peer: Option<&Peer>, link: &Result<Arc<Link>, Refusal>) -> bool {
-        !needs_preparing(call, peer, &self.shaped)
-            && link.iter().all(|link| link.findings_in_headers(peer, &self.rulebook).is_empty())
-    }
-}
-
 impl Answer {
-    fn refused(call: CallId, decision: Decision, refusal: Refusal) -> Self {
+    pub(super) fn refused(call: CallId, decision: Decision, refusal: Refusal) -> Self {
         let refusal = refusal.redacted();
         Self { call, decision, code: Some(refusal.code), body: Err(refusal), remarks: None }
     }
@@ -63,12 +55,23 @@ impl Answer {
 
 impl Gate {
     /// Dropping the future cancels the call, and that is recorded.
-    pub async fn call(&self, call: Call, peer: Peer, span: &Span) -> Answer {
-        self.call_as(CallId::generate(), call, peer, span).await
+    pub async fn call(&self, mut call: Call, peer: Peer, span: &Span) -> Answer {
+        match self.take_announced(&mut call).await {
+            Ok(announced) => self.call_as(CallId::generate(), call, announced, peer, span).await,
+            Err(answer) => answer,
+        }
     }
 
-    pub async fn call_as(&self, id: CallId, call: Call, peer: Peer, span: &Span) -> Answer {
-        let pass = match self.admit(id, call, Some(&peer), span).await {
+    /// The same, for a caller that has asked `take_announced` itself.
+    pub async fn call_as(
+        &self,
+        id: CallId,
+        call: Call,
+        announced: Option<AnnouncedCall>,
+        peer: Peer,
+        span: &Span,
+    ) -> Answer {
+        let pass = match self.admit(id, call, announced, Some(&peer), span).await {
             Ok(pass) => pass,
             Err(answer) => return answer,
         };
@@ -88,7 +91,7 @@ impl Gate {
 
     /// Judges a later round of a request whose first round is still running.
     pub async fn rejudge(&self, call: Call, span: &Span) -> Result<(), Answer> {
-        self.admit(CallId::generate(), call, None, span).await?.ticket.open.close(Outcome::Ok);
+        self.admit(CallId::generate(), call, None, None, span).await?.ticket.open.close(Outcome::Ok);
         Ok(())
     }
 
@@ -100,7 +103,7 @@ impl Gate {
         session: Option<&Arc<str>>,
         span: &Span,
     ) -> Result<Watch, Answer> {
-        let Pass { cleared, ticket, link } = self.admit(id, call, None, span).await?;
+        let Pass { cleared, ticket, link } = self.admit(id, call, None, None, span).await?;
         let outbound = span.outbound(&link.name, link.upstream.address());
         let watched = self.unless_stopped(&ticket, pin!(link.upstream.watch(cleared, session))).await;
         match watched {
@@ -127,17 +130,17 @@ impl Gate {
         }
     }
 
-    async fn admit(&self, id: CallId, mut call: Call, peer: Option<&Peer>, span: &Span) -> Result<Pass, Answer> {
+    async fn admit(
+        &self,
+        id: CallId,
+        mut call: Call,
+        announced: Option<AnnouncedCall>,
+        peer: Option<&Peer>,
+        span: &Span,
+    ) -> Result<Pass, Answer> {
         let mut link = self.reach(&call).await;
         call.delivery = self.link(&call.server).ok().zip(peer).map(|(link, peer)| link.delivery(&call, peer));
-        let (cleared, ticket) = match self.take_announced(&mut call).await {
-            Some(admitted) if admitted.1.covers(&call, peer, &link) => admitted,
-            announced => {
-                // What the hook's call has spent is not spent again.
-                call.continues = announced.map(|(_, ticket)| ticket.call).or(call.continues);
-                self.judge(id, &call, &mut link, peer, span).await?
-            }
-        };
+        let (cleared, ticket) = self.judge(id, &call, announced, &mut link, peer, span).await?;
         if ticket.shaped.is_repeat {
             return Err(self.repeat(ticket));
         }
@@ -164,18 +167,20 @@ impl Gate {
         &self,
         id: CallId,
         call: &Call,
+        mut announced: Option<AnnouncedCall>,
         link: &mut Result<Arc<Link>, Refusal>,
         peer: Option<&Peer>,
         span: &Span,
     ) -> Result<(Cleared, Ticket), Answer> {
+        self.await_late_reports(&call.caller).await.map_err(|refusal| Answer::refused(id, Decision::Deny, refusal))?;
         let (mut wait, mut waited_for) = (Wait::new(self, call, peer), None);
         loop {
             let (Admission { verdict, pass, held }, shaped, rulebook, claim) =
-                self.apply(id, call, peer, link.as_ref().err(), waited_for, span).await?;
+                self.apply(id, (call, announced.take()), peer, link.as_ref().err(), waited_for, span).await?;
             let (decision, code) = (verdict.decision, verdict.code());
             let refusal = match pass {
                 Ok((cleared, open)) => {
-                    return Ok((cleared, Ticket { call: id, decision, code, open, shaped, rulebook, claim }));
+                    return Ok((cleared, Ticket { call: open.call(), decision, code, open, shaped, rulebook, claim }));
                 }
                 Err(refusal) => refusal,
             };
@@ -192,7 +197,7 @@ impl Gate {
     async fn apply(
         &self,
         id: CallId,
-        call: &Call,
+        (call, announced): (&Call, Option<AnnouncedCall>),
         peer: Option<&Peer>,
         unreached: Option<&Refusal>,
         waited_for: Option<CallId>,
@@ -229,7 +234,8 @@ impl Gate {
         let application =
             Application { id, call, shaped: &shaped, rulebook, trace: span.ids(), definition, waited_for };
         let refused = |decision, refusal| Answer::refused(id, decision, refusal);
-        let admission = self.ledger.admit(application).await.map_err(|refusal| refused(Decision::Deny, refusal))?;
+        let admission =
+            self.ledger.admit(application, announced).await.map_err(|refusal| refused(Decision::Deny, refusal))?;
         if self.settings.announces {
             announce(call, &shaped, &admission);
         }

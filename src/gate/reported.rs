@@ -1,55 +1,45 @@
 //! What `decide_only` does with a shared store, where the next word on a call may reach another replica.
 
-use std::sync::Arc;
-
 use super::Gate;
-use super::decide_only::{ANNOUNCEMENT, Reference};
+use super::decide_only::Reference;
 use super::path::Ticket;
-use super::snapshot::Snapshot;
-use crate::admit::{Cleared, Handed, Handle, Witness};
+use crate::admit::{AnnouncedCall, Handed, Handle, journal_unavailable};
 use crate::call::{Call, Caller, Code, Refusal};
-use crate::policy::Shaped;
 
 impl Gate {
     pub(super) async fn hand_over(
         &self,
         call: &Call,
-        Ticket { call: id, decision, code, open, shaped, rulebook, .. }: Ticket,
+        Ticket { call: id, decision, code, open, rulebook, .. }: Ticket,
         alias: Option<&str>,
         announced: Option<[u8; 32]>,
     ) -> Result<(), Refusal> {
         let handles = [Some(Handle::Call(id)), alias.map(Handle::Alias), announced.map(Handle::Announced)];
         let (handles, lasts) = (Vec::from_iter(handles.into_iter().flatten()), rulebook.config().runs.outcome_wait.0);
-        self.ledger.hand_over(open, (call, &shaped), (decision, code), &handles, lasts).await
+        self.ledger.hand_over(open, call, (decision, code), &handles, lasts).await
     }
 
-    pub(super) async fn take_over(&self, caller: &Caller, of: Reference<'_>) -> Option<Result<Ticket, Refusal>> {
+    pub(super) async fn take_over(&self, caller: &Caller, of: &Reference) -> Option<Result<Ticket, Refusal>> {
         let handle = match of {
-            Reference::Call(call) => Handle::Call(call),
+            Reference::Call(call) => Handle::Call(*call),
             Reference::Alias(alias) => Handle::Alias(alias),
         };
         let Ok(handed) = self.ledger.take_over(caller, handle).await else {
             let message = "The gateway cannot record outcomes at the moment. Report it again later.";
             return Some(Err(Refusal::new(Code::JournalUnavailable, message)));
         };
-        let (handed, snapshot) = (handed?, self.snapshot.load_full());
-        let shaped = self.shape_settled(&snapshot, &handed.call).await;
-        Some(Ok(snapshot.ticket(handed, shaped)))
+        let (Handed { open, decision, code, call }, snapshot) = (handed?, self.snapshot.load_full());
+        let (shaped, rulebook) = (self.shape_settled(&snapshot, &call).await, snapshot.rulebook.clone());
+        Some(Ok(Ticket { call: open.call(), decision, code, open, shaped, rulebook, claim: None }))
     }
 
-    pub(super) async fn take_over_announced(&self, call: &mut Call, digest: [u8; 32]) -> Option<(Cleared, Ticket)> {
-        let mut handed = self.ledger.take_over(&call.caller, Handle::Announced(digest)).await.ok()??;
-        Arc::make_mut(&mut call.caller).run.clone_from(&handed.call.caller.run);
-        handed.open.witnessed_by(Witness::Gateway);
-        let snapshot = self.snapshot.load_full();
-        let (shaped, definition) = (self.shape(&snapshot, call).await, snapshot.definition(&call.server, call.name()));
-        let cleared = handed.clear((call, &shaped), &snapshot.rulebook, definition, ANNOUNCEMENT)?;
-        Some((cleared, snapshot.ticket(handed, shaped)))
-    }
-}
-
-impl Snapshot {
-    fn ticket(&self, Handed { open, decision, code, .. }: Handed, shaped: Shaped) -> Ticket {
-        Ticket { call: open.call(), decision, code, open, shaped, rulebook: self.rulebook.clone(), claim: None }
+    /// A call that may have been announced is refused when that cannot be told, or it would leave its hook's run.
+    pub(super) async fn take_over_announced(
+        &self,
+        caller: &Caller,
+        digest: [u8; 32],
+    ) -> Result<Option<AnnouncedCall>, Refusal> {
+        let handed = self.ledger.take_over(caller, Handle::Announced(digest)).await.map_err(journal_unavailable)?;
+        Ok(handed.map(|Handed { open, decision, code, .. }| AnnouncedCall::new(open, decision, code)))
     }
 }

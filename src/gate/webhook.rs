@@ -81,7 +81,7 @@ pub(super) async fn announce_approvals(gate: &Gate) {
     // For each that has failed: the last pause, and when it is next due.
     let mut failed = HashMap::<CallId, (Duration, Instant)>::new();
     loop {
-        let now = Timestamp::now();
+        let now = ledger.now();
         let unsent = ledger.approvals(|approval| !approval.announced && approval.is_open(now));
         failed.retain(|id, _| unsent.iter().any(|approval| approval.id == *id));
         let receiver = gate.snapshot.load().webhook.clone();

@@ -1,6 +1,6 @@
 //! Cedar's `context`, built from values directly: the JSON route would round numbers and give `__entity` a meaning.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use cedar_policy_core::ast::{Context, Entity, EntityUID, ExtensionFunction, PartialValue, Value};
@@ -98,21 +98,18 @@ impl Builder {
     fn run(&mut self, catalog: &Catalog, shaped: &Shaped, facts: &Facts<'_>, needs: &dyn Fn(&str) -> bool) -> Value {
         let run = facts.run;
         let long = |count: u64| Ok(i64::try_from(count).unwrap_or(i64::MAX).into());
-        // A repeat is judged in the run without its own first call.
-        let others = |count: u64| long(count.saturating_sub(u64::from(shaped.is_repeat)));
+        let counts = run.counts_before(shaped);
         let members: [(&str, &dyn Fn() -> Converted); 8] = [
             ("id", &|| Ok(shaped.caller.run.as_str().into())),
-            ("calls", &|| others(run.calls)),
-            ("writes", &|| others(run.writes)),
-            ("bytes_out", &|| {
-                long(run.bytes_out.saturating_sub(if shaped.is_repeat { shaped.bytes_out() } else { 0 }))
-            }),
+            ("calls", &|| long(counts.calls)),
+            ("writes", &|| long(counts.writes)),
+            ("bytes_out", &|| long(counts.bytes_out)),
             ("repeats", &|| {
                 run.repeats_of(shaped).map_or(Err("is unknown, since this run has made too many different calls"), long)
             }),
             ("seconds", &|| long(run.age(facts.now).as_secs())),
-            ("labels", &|| texts(&run.labels)),
-            ("called", &|| texts(&run.called)),
+            ("labels", &|| texts(run.labels_before(shaped))),
+            ("called", &|| texts(run.called_before(shaped))),
         ];
         let needed = members.into_iter().filter(|(name, _)| needs(name));
         let mut members: Vec<_> = needed.filter_map(|(name, value)| self.member(name, |_| value())).collect();
@@ -177,8 +174,8 @@ impl Builder {
     }
 }
 
-fn texts(texts: &BTreeSet<String>) -> Converted {
-    Ok(Value::set(texts.iter().map(|text| text.as_str().into()), None))
+fn texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> Converted {
+    Ok(Value::set(texts.into_iter().map(|text| text.as_str().into()), None))
 }
 
 type Constructor = LazyLock<Option<&'static ExtensionFunction>>;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use cedar_policy::{Schema, SchemaFragment};
 use cedar_policy_core::ast::Entity;
+use serde_json::json;
 
 use super::entities::Directory;
 use super::request_entity::members_of_every_group;
@@ -16,7 +17,10 @@ use super::{SCHEMA_FILE, Sources};
 use crate::call::digest;
 use crate::call::redact::Detector;
 use crate::catalog::{Catalog, ExtraTypes};
-use crate::config::{Agent, Config, FileError};
+use crate::config::{Config, FileError};
+
+/// Names the form of what the digest is made of. It changes whenever that form does.
+const DIGEST_FORM: &str = "toolgate rulebook 2";
 
 /// Valid policies, with the tools, entities and settings that they were checked against.
 pub struct Rulebook {
@@ -204,43 +208,20 @@ fn compile_schema(config: &Config, catalog: &Catalog, sources: &Sources) -> Resu
 }
 
 fn digest_of(config: &Config, catalog: &Catalog, grounds: &BTreeMap<String, Ground>, sources: &Sources) -> String {
-    let files = sources.policies.iter().chain(&sources.entities).chain(&sources.schemas);
-    let actions = catalog.actions().map(|action| {
-        let pin = action.definition.as_ref().map(|definition| definition.raw());
-        format!(
-            "{:?}",
-            (
-                &action.id,
-                action.effect,
-                action.external,
-                &action.write_if,
-                &action.labels,
-                &action.bindings,
-                &action.input,
-                (action.carries_labels, &action.remember, action.rate),
-                pin
-            )
-        )
+    // The command line, the environment and the defaults have a say in these.
+    let in_force = json!({
+        "allow_writes": config.allow_writes,
+        "protect": config.protect.iter().map(|pattern| pattern.as_str()).collect::<Vec<_>>(),
+        "roots": grounds.iter().map(|(server, ground)| (server, ground.settings())).collect::<Vec<_>>(),
     });
-    let without_key = |agent: &Agent| Agent { key: None, key_sha256: None, mode: None, ..agent.clone() };
-    let agents: Vec<_> =
-        config.agents.keys().map(Some).chain([None]).zip(config.all_agents().map(without_key)).collect();
-    let servers: Vec<_> = config
-        .servers
-        .iter()
-        .map(|(name, server)| (server.on_change, grounds.get(name.as_str()).map(Ground::settings)))
-        .collect();
-    let settings = format!(
-        "{:?}",
-        (config.allow_writes, &config.protect, config.idle, agents, &config.users, config.user_rate, servers)
-    );
-    let allowed: Vec<_> = config.servers.values().map(|server| &server.allow_findings).collect();
-    let detection = format!("{:?}", (&config.detection, allowed));
-    let parts =
-        files.flat_map(|file| [file.name.clone(), file.text.clone()]).chain(actions).chain([settings, detection]);
-    let careful = catalog.actions().filter(|action| action.careful.is_some());
-    let parts =
-        parts.chain(careful.map(|action| format!("{:?}", (&action.id, action.precheck(), action.idempotency()))));
+    let mut parts = vec![DIGEST_FORM.to_owned(), json!([config.written.deciding(), in_force]).to_string()];
+    for file in sources.policies.iter().chain(&sources.entities).chain(&sources.schemas) {
+        parts.push(json!(["file", file.name, file.text]).to_string());
+    }
+    for action in catalog.actions() {
+        let pin = action.definition.as_ref().map(|definition| definition.raw().as_str());
+        parts.push(json!(["action", action.id, action.effect, action.external, action.labels, pin]).to_string());
+    }
     hex::encode(digest::of_parts(parts).first_chunk::<16>().copied().unwrap_or_default())
 }
 

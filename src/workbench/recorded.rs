@@ -24,6 +24,7 @@ pub struct Entry {
     pub event: String,
     pub call: Option<CallId>,
     pub continues: Option<CallId>,
+    pub announced: bool,
     pub decide_only: bool,
     pub precheck_of: Option<CallId>,
     pub verify_of: Option<CallId>,
@@ -70,6 +71,7 @@ pub struct Entry {
     pub writes: bool,
     pub resource: Option<String>,
     pub label: Option<String>,
+    pub from: Option<Timestamp>,
 }
 
 impl Entry {
@@ -161,6 +163,7 @@ impl Entry {
         });
         let mut call = other.unwrap_or_else(|| Call::tool(caller, self.server.clone(), self.tool.clone(), arguments));
         (call.continues, call.decide_only) = (self.continues, self.decide_only);
+        call.is_announced = self.announced;
         call.errand = self.precheck_of.map(Errand::Precheck).or(self.verify_of.map(Errand::Verify));
         let mut shaped = rulebook.shape(&call, None, Links::Recorded(&self.links));
         rulebook.assume_findings(&self.server, &mut shaped, self.findings.iter().map(String::as_str));

@@ -5,8 +5,14 @@ import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from rig.processes import wait_for
 from rig.replicas import at_once
+
+NO_PAYMENT_OF_KNOWN_ORDER = """
+    forbid (principal, action == Action::"shop/pay", resource) when { context.run.seen.orders.contains("A-7") };
+"""
 
 
 def test_a_stop_binds_the_next_call_elsewhere_and_ends_those_in_flight(fleet, shop):
@@ -144,3 +150,30 @@ def test_a_rolling_restart_drops_no_call(fleet, shop):
         assert sum((caller.result() for caller in callers), Counter()) == {"allow": shop.count("pay")}
     assert [record["outcome"] for record in fleet.records("executed", len(shop.calls))] == len(shop.calls) * ["ok"]
     fleet.project.run("audit", "verify")
+
+
+@pytest.mark.parametrize("fault", ["outage", "commit"])
+def test_a_run_learns_from_a_result_that_was_reported_while_the_database_failed(fleet, postgres, fault):
+    remember = {"tools": {"find": {"remember": {"orders": {"result": "order"}}}}}
+    fleet.write({}, remember, NO_PAYMENT_OF_KNOWN_ORDER)
+    replica = fleet.add()
+    event = {"session": "session", "id": "1", "mcp": True, "server": "shop", "tool": "find", "arguments": {}}
+    assert replica.post("/v1/hook", event | {"phase": "before"}).json()["decision"]
+
+    if fault == "outage":
+        postgres.stop()
+    else:
+        postgres.sql("ALTER TABLE toolgate.state ADD CONSTRAINT broken CHECK (space <> 'seen')", fleet.store)
+    result = {"order": "A-7", "note": "ghp_" + "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0iL3oR6"}
+    assert replica.post("/v1/hook", event | {"phase": "after", "outcome": "ok", "result": result}).status_code == 503
+    if fault == "outage":
+        postgres.start()
+    else:
+        postgres.sql("ALTER TABLE toolgate.state DROP CONSTRAINT broken", fleet.store)
+
+    def decided():
+        return (outcome := replica.outcome("pay", run="session")) != "journal_unavailable" and outcome
+
+    assert wait_for(decided, "a decision") == "forbidden"
+    assert fleet.add().api("runs/session").json()["labels"] == ["sensitive"]
+    assert [record["tool"] for record in fleet.records("executed", 1)] == ["find"]

@@ -44,14 +44,14 @@ pub enum Declined {
 
 impl Declined {
     /// Why this person cannot approve now, whatever they send.
-    pub fn of(approval: &Approval, config: &Config, person: &Person) -> Option<Self> {
+    pub fn of(approval: &Approval, config: &Config, person: &Person, now: Timestamp) -> Option<Self> {
         let (id, name) = (approval.id, &person.name);
         let counted = || approval.counted(config).into_iter().map(|given| &given.person.name);
-        if let Some(closed) = Self::if_closed(approval, config) {
+        if let Some(closed) = Self::if_closed(approval, config, now) {
             Some(closed)
         } else if let Some(cause) = approval.bars(config, person) {
             Some(Self::Barred(cause))
-        } else if approval.state(config, Timestamp::now()) == State::Approved {
+        } else if approval.state(config, now) == State::Approved {
             Some(Self::Conflict(format!("{id} is approved already, and waits for the agent to send the call again")))
         } else if counted().any(|other| other == name) {
             Some(Self::Conflict(format!("`{name}` has approved {id} already, and it needs another person")))
@@ -69,11 +69,11 @@ impl Declined {
         }
     }
 
-    fn if_closed(approval: &Approval, config: &Config) -> Option<Self> {
+    fn if_closed(approval: &Approval, config: &Config, now: Timestamp) -> Option<Self> {
         let ending = approval.ended.as_ref();
-        let fate = match approval.state(config, Timestamp::now()) {
+        let fate = match approval.state(config, now) {
             State::Pending | State::Approved => return None,
-            State::Expired => format!("expired at {:.0}", approval.expires),
+            State::Expired => format!("expired at {:.0}", approval.expiry()),
             State::Withdrawn => {
                 "was withdrawn: its run was ended, or a further policy came to hold the call".to_owned()
             }
@@ -99,7 +99,7 @@ impl Ledger {
         let slot = self.reserve(|_| vec![Lane::Approvals]).await?;
         let written = {
             let table = &mut *self.approvals.table.lock();
-            let approval = table.approvable(config, id, &person)?;
+            let approval = table.approvable(config, id, &person, self.now())?;
             let (needs, own_digest, tool) = (approval.needs(config), approval.digest(), &approval.subject.tool);
             if digest != hex::encode(own_digest) {
                 return Err(Declined::Conflict(format!("the digest is not that of the call that {id} holds")));
@@ -128,7 +128,7 @@ impl Ledger {
                 None => None,
             };
             let approval = table.all.get_mut(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
-            let (time, operator) = (Timestamp::now(), person.name.clone());
+            let (time, operator) = (self.now(), person.name.clone());
             approval.given.retain(|given| given.person.name != operator);
             approval.given.push(Given { person, time, signed: signed.clone() });
             let complete = approval.state(config, time) == State::Approved;
@@ -148,8 +148,8 @@ impl Ledger {
         let written = {
             let mut table = self.approvals.table.lock();
             let approval = table.all.get_mut(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
-            Declined::if_closed(approval, config).map_or(Ok(()), Err)?;
-            let (now, mut entry) = (Timestamp::now(), Entry { durable: true, ..Entry::default() });
+            Declined::if_closed(approval, config, self.now()).map_or(Ok(()), Err)?;
+            let (now, mut entry) = (self.now(), Entry { durable: true, ..Entry::default() });
             let reason = act.reason.as_deref().map(|reason| redact::text(reason).into_owned());
             let stands_until = Some(now.checked_add(config.approvals.expire.0).unwrap_or(Timestamp::MAX));
             entry.notices.push(notice(&act, "rejected", approval, json!({})));
@@ -163,7 +163,8 @@ impl Ledger {
 
     /// The options with which a browser signs this approval.
     pub async fn approval_challenge(&self, config: &Config, id: CallId, person: &Person) -> Result<Value, Declined> {
-        let challenge = webauthn::challenge(&self.approvals.table.lock().approvable(config, id, person)?.digest());
+        let digest = self.approvals.table.lock().approvable(config, id, person, self.now())?.digest();
+        let challenge = webauthn::challenge(&digest);
         let options = self.site()?.request_options(&challenge, config.passkeys_of(&person.name));
         self.keep_challenge(&person.name, Some(id), challenge).await?;
         Ok(options)
@@ -190,9 +191,9 @@ impl Ledger {
 }
 
 impl Table {
-    fn approvable(&self, config: &Config, id: CallId, person: &Person) -> Result<&Approval, Declined> {
+    fn approvable(&self, config: &Config, id: CallId, person: &Person, now: Timestamp) -> Result<&Approval, Declined> {
         let approval = self.all.get(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
-        Declined::of(approval, config, person).map_or(Ok(approval), Err)
+        Declined::of(approval, config, person, now).map_or(Ok(approval), Err)
     }
 
     fn signed(

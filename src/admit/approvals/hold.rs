@@ -9,6 +9,7 @@ use crate::admit::Application;
 use crate::admit::record::Ruling;
 use crate::approval::{Approval, Ending, Extras, State, Subject, UserClaims, binding};
 use crate::call::{CallId, Code, Decision, Raw, Refusal, redact};
+use crate::policy::state::Holdings;
 use crate::policy::{Facts, Run, Verdict};
 use crate::store::Entry;
 
@@ -46,11 +47,12 @@ impl<'a> Hold<'a> {
         application: &'a Application<'a>,
         subject: Subject,
         facts: Facts<'_>,
+        now: Timestamp,
         verdict: &mut Verdict,
     ) -> Self {
         let binding = binding(application.call, application.shaped);
         let extras = Extras::of(application.call);
-        let (table, now) = (approvals.table.lock(), facts.now);
+        let table = approvals.table.lock();
         let mut hold = Self { approvals, table, application, subject, binding, extras, now, standing: Standing::Over };
         match hold.find(facts.run, &verdict.policies) {
             Ok(standing) => hold.standing = standing,
@@ -95,6 +97,9 @@ impl<'a> Hold<'a> {
         if let Some(spent) = covering.clone().find(|it| call.continues.is_some() && spender(it) == call.continues) {
             return Ok(Standing::Continued(spent.id));
         }
+        if let Some(spent) = self.spent_by_hook(run).filter(|spent| spent.covers(policies) && spent.tools == tools) {
+            return Ok(Standing::Continued(spent.id));
+        }
         // A call that has waited asks no second time, or twins would each be put to a person in turn.
         let awaited = waited_for.and_then(|id| self.table.all.get(&id));
         if let Some(refusal) = awaited.and_then(|awaited| self.missed(awaited)) {
@@ -113,6 +118,19 @@ impl<'a> Hold<'a> {
                 None => self.room().map(|()| Standing::New),
             },
         }
+    }
+
+    /// The approval that the hook spent when it announced this call. A hook is also judged for the other ways in
+    /// which a harness might read a path, so it may have had more resources.
+    fn spent_by_hook(&self, run: &Run) -> Option<&Approval> {
+        let shaped = self.application.shaped;
+        let hook = shaped.announced_as?;
+        self.table.all.values().rev().find(|approval| {
+            spender(approval) == Some(hook)
+                && self.has_same_extras(approval)
+                && (approval.epoch, approval.effect) == (run.epoch, shaped.effect)
+                && self.subject.resources.iter().all(|resource| approval.subject.resources.contains(resource))
+        })
     }
 
     fn tools(&self) -> Vec<String> {
@@ -144,16 +162,23 @@ impl<'a> Hold<'a> {
         let Application { call, rulebook, .. } = self.application;
         let (caps, owner) = (&rulebook.config().approvals, call.caller.own_run());
         let size = call.params().size_hint();
-        let is_full = |most: usize, heaviest: usize, counts: &dyn Fn(&Approval) -> bool| {
+        let held = |counts: &dyn Fn(&Approval) -> bool| {
             let open = self.table.all.values().filter(|approval| approval.is_open(self.now) && counts(approval));
-            let (count, weight) = open.fold((0, size), |(count, weight), open| (count + 1, weight + open.weight()));
-            count >= most || weight > heaviest
+            open.fold((0, size), |(count, weight), open| (count + 1, weight + open.weight()))
         };
-        let full = if is_full(caps.max_per_run, usize::MAX, &|approval| approval.subject.run == self.subject.run) {
+        let (in_run, _) = held(&|approval| approval.subject.run == self.subject.run);
+        let (of_owner, owner_weight) = held(&|approval| approval.owner == owner);
+        let (of_agent, agent_weight) =
+            held(&|approval| Holdings::agent_of(&approval.owner) == Holdings::agent_of(&owner));
+        let (of_all, weight) = held(&|_| true);
+        // Through many users, an agent gets more than one user's cap only while it holds less than is still free.
+        let has_its_share = of_agent >= caps.max_per_agent.max(caps.max_open.saturating_sub(of_all))
+            || agent_weight > MAX_AGENT_WEIGHT.max(MAX_WEIGHT.saturating_sub(weight));
+        let full = if in_run >= caps.max_per_run {
             "this run"
-        } else if is_full(caps.max_per_agent, MAX_AGENT_WEIGHT, &|approval| approval.owner == owner) {
+        } else if of_owner >= caps.max_per_agent || owner_weight > MAX_AGENT_WEIGHT || has_its_share {
             "this agent"
-        } else if is_full(caps.max_open, MAX_WEIGHT, &|_| true) {
+        } else if of_all >= caps.max_open || weight > MAX_WEIGHT {
             "the gateway"
         } else {
             return Ok(());
@@ -214,6 +239,7 @@ impl<'a> Hold<'a> {
             call: *id,
             created: self.now,
             expires: self.now.checked_add(rulebook.config().approvals.expire.0).unwrap_or(Timestamp::MAX),
+            corrected_expiry: None,
             subject: self.subject.clone(),
             owner: call.caller.own_run(),
             epoch: run.epoch,

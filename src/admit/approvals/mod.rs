@@ -86,8 +86,8 @@ impl Approvals {
     }
 
     /// Closes the approvals of a run that has ended, and has their entry written.
-    pub fn withdraw<T>(&self, run: &str, write: impl FnOnce(Entry) -> T) -> T {
-        let (mut table, mut entry, now) = (self.table.lock(), Entry::default(), Timestamp::now());
+    pub fn withdraw<T>(&self, run: &str, now: Timestamp, write: impl FnOnce(Entry) -> T) -> T {
+        let (mut table, mut entry) = (self.table.lock(), Entry::default());
         for approval in table.all.values_mut().filter(|approval| approval.subject.run == run && approval.is_open(now)) {
             lapse(approval, State::Withdrawn, now, &mut entry);
         }
@@ -121,7 +121,7 @@ impl Ledger {
 
     pub fn is_pending(&self, id: CallId, config: &Config) -> bool {
         let table = self.approvals.table.lock();
-        table.all.get(&id).is_some_and(|approval| approval.state(config, Timestamp::now()) == State::Pending)
+        table.all.get(&id).is_some_and(|approval| approval.state(config, self.now()) == State::Pending)
     }
 
     /// Is marked whenever an approval opens, is answered or closes.

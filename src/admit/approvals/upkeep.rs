@@ -7,6 +7,7 @@ use crate::admit::Ledger;
 use crate::admit::replica::Lane;
 use crate::approval::{Approval, State};
 use crate::call::CallId;
+use crate::policy::state::{ClockSteps, is_ahead, moved_back};
 use crate::store::{Entry, StateChange, Unavailable};
 
 /// Closed approvals are kept so that a late answer is told what became of its call.
@@ -20,7 +21,7 @@ impl Ledger {
     /// Whether this gateway is the one to announce the approval, which is then on disk.
     pub async fn claim_announcement(&self, id: CallId) -> bool {
         let Some(own) = self.replica_id() else { return self.store.flush().await.is_ok() };
-        let now = Timestamp::now();
+        let now = self.now();
         let is_free = |approval: &Approval| {
             !approval.announced && approval.announcer.is_none_or(|(replica, until)| replica == own || until <= now)
         };
@@ -53,15 +54,24 @@ impl Ledger {
 
     /// Records the approvals that have expired, and forgets the oldest closed ones.
     pub async fn tidy_approvals(&self) -> Result<(), Unavailable> {
-        let now = Timestamp::now();
-        let has_expired = |approval: &Approval| approval.ended.is_none() && now >= approval.expires;
-        let is_tidy = |table: &Table| !table.all.values().any(has_expired) && table.surplus(now).is_empty();
+        let now = self.now();
+        let has_expired = |approval: &Approval| approval.ended.is_none() && now >= approval.expiry();
+        let is_behind = |approval: &Approval| countdown_start(approval).is_some_and(|start| is_ahead(start, now));
+        let is_tidy = |table: &Table| {
+            !table.all.values().any(|approval| has_expired(approval) || is_behind(approval))
+                && table.surplus(now).is_empty()
+        };
         if is_tidy(&self.approvals.table.lock()) {
             return Ok(());
         }
         let slot = self.step(|| vec![Lane::Approvals]).await?;
         let written = {
             let (mut table, mut entry) = (self.approvals.table.lock(), Entry::default());
+            for approval in table.all.values_mut() {
+                if follow_clock(approval, &mut self.shared.lock().clock, self.now()) {
+                    entry.state.push(row(approval));
+                }
+            }
             for approval in table.all.values_mut().filter(|approval| has_expired(approval)) {
                 lapse(approval, State::Expired, now, &mut entry);
             }
@@ -74,6 +84,29 @@ impl Ledger {
         self.approvals.changed.send_replace(());
         written.in_force().await
     }
+}
+
+/// When the time began to run that an open approval has left, or that a rejection stands for.
+fn countdown_start(approval: &Approval) -> Option<Timestamp> {
+    match &approval.ended {
+        None => approval.expiry().checked_sub(approval.expires.duration_since(approval.created)).ok(),
+        Some(ending) => ending.stands_until.map(|_| ending.time),
+    }
+}
+
+/// Moves the end of that time back with the clock, and says whether it did.
+fn follow_clock(approval: &mut Approval, clock: &mut ClockSteps, now: Timestamp) -> bool {
+    let Some(correction) = countdown_start(approval).and_then(|start| clock.correction(start, now)) else {
+        return false;
+    };
+    match &mut approval.ended {
+        None => approval.corrected_expiry = Some(moved_back(approval.expiry(), correction)),
+        Some(ending) => {
+            ending.time = moved_back(ending.time, correction);
+            ending.stands_until = ending.stands_until.map(|until| moved_back(until, correction));
+        }
+    }
+    true
 }
 
 impl Table {

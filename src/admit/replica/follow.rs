@@ -1,27 +1,36 @@
 //! Learning what other replicas have done, while no call asks.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Lane, Replica};
+use crate::admit::clock::DatabaseTime;
 use crate::admit::{Ledger, rows};
+use crate::policy::Run;
+use crate::policy::state::Holdings;
 use crate::store::Unavailable;
 
 /// A stop, or the answer to an approval, reaches every replica in this time and one round trip.
 pub const POLL: Duration = Duration::from_millis(200);
 const COUNT_RUNS: Duration = Duration::from_secs(5);
+const READ_CLOCK: Duration = Duration::from_secs(1);
+/// Those with fewer runs than these owners hold too little of the pool for their share to matter.
+const COUNTED_OWNERS: usize = 1000;
 
 #[derive(Clone, Copy)]
 enum Topic {
     Stops,
     Approvals,
     RunCount,
+    Clock,
 }
 
 impl Ledger {
     /// Reads each topic once, and then for as long as the ledger lives. None of them holds another up.
     pub(in crate::admit) async fn follow(self: &Arc<Self>) -> Result<(), Unavailable> {
-        for (topic, pause) in [(Topic::Stops, POLL), (Topic::Approvals, POLL), (Topic::RunCount, COUNT_RUNS)] {
+        let topics =
+            [(Topic::Clock, READ_CLOCK), (Topic::Stops, POLL), (Topic::Approvals, POLL), (Topic::RunCount, COUNT_RUNS)];
+        for (topic, pause) in topics {
             self.fetch(topic).await?;
             tokio::spawn(keep_fetching(Arc::downgrade(self), topic, pause));
         }
@@ -38,8 +47,27 @@ impl Ledger {
         match topic {
             Topic::Stops => self.fetch_stops(replica).await,
             Topic::Approvals => self.look(|| vec![Lane::Approvals], || ()).await,
-            Topic::RunCount => replica.lanes.count(rows::RUN).await.map(|count| self.runs.set_stored(count)),
+            Topic::RunCount => self.count_runs(replica).await,
+            Topic::Clock => {
+                let asked = Instant::now();
+                let time = replica.lanes.time().await?;
+                *replica.database_time.lock() = Some(DatabaseTime { time, asked, answered: Instant::now() });
+                Ok(())
+            }
         }
+    }
+
+    async fn count_runs(&self, replica: &Replica) -> Result<(), Unavailable> {
+        // A run's row starts with its owner. Cutting that off costs the database far less than parsing each row.
+        let (total, commonest) = replica.lanes.count_by_start(rows::RUN, r#","epoch":"#, COUNTED_OWNERS).await?;
+        let mut counts = Holdings::default();
+        for (start, count) in commonest {
+            let run = serde_json::from_slice::<Run>(&[&start, b"}".as_slice()].concat()).unwrap_or_default();
+            counts.add(&run.owner, count);
+        }
+        counts.add("", total.saturating_sub(counts.total()));
+        self.runs.set_stored(counts);
+        Ok(())
     }
 
     async fn fetch_stops(&self, replica: &Replica) -> Result<(), Unavailable> {

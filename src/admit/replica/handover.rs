@@ -7,9 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::follow::POLL;
-use crate::admit::{Cleared, Ledger, OpenCall, Witness, journal_unavailable, rows};
+use crate::admit::{Ledger, OpenCall, Witness, journal_unavailable, rows};
 use crate::call::{About, Call, CallId, Caller, Code, Decision, Object, Raw, Refusal, digest, redact};
-use crate::policy::{Rulebook, Shaped};
 use crate::store::{Entry, Note, Unavailable};
 
 const SPACE: &str = "awaited";
@@ -40,7 +39,6 @@ impl Handle<'_> {
 #[derive(Serialize, Deserialize)]
 struct Stored {
     about: Raw,
-    since: Timestamp,
     decision: Decision,
     code: Option<Code>,
     caller: Caller,
@@ -48,9 +46,6 @@ struct Stored {
     method: String,
     /// Without secrets, as in the journal.
     params: Raw,
-    /// Digests of the faults and of each resource that it was judged with.
-    faults: String,
-    resources: Vec<String>,
 }
 
 /// An open call that this replica has taken from the store. Dropping it records its outcome as `unknown`.
@@ -60,12 +55,6 @@ pub struct Handed {
     pub code: Option<Code>,
     /// The call as it was judged, less its secrets.
     pub call: Call,
-    about: Arc<About>,
-    since: Timestamp,
-    faults: String,
-    resources: Vec<String>,
-    /// Whether it was found by its announcement, and has not been cleared yet.
-    is_announced: bool,
 }
 
 impl Ledger {
@@ -73,7 +62,7 @@ impl Ledger {
     pub async fn hand_over(
         &self,
         open: OpenCall,
-        (call, shaped): (&Call, &Shaped),
+        call: &Call,
         (decision, code): (Decision, Option<Code>),
         handles: &[Handle<'_>],
         lasts: Duration,
@@ -83,7 +72,6 @@ impl Ledger {
         params.set("arguments", redact::whole_arguments(call.params().get("arguments").unwrap_or(&Raw::EMPTY_OBJECT)));
         let stored = Stored {
             about: Raw::of(open.about()),
-            since: Timestamp::now(),
             decision,
             code,
             // Claims can be personal, and nothing that follows the decision reads them.
@@ -91,8 +79,6 @@ impl Ledger {
             server: call.server.clone(),
             method: call.method().to_owned(),
             params: redact::record(&params.into()),
-            faults: faults_of(shaped),
-            resources: resources_of(shaped).collect(),
         };
         let owner = call.caller.principal();
         let names = handles.iter().map(|handle| handle.name(&owner)).collect();
@@ -102,10 +88,14 @@ impl Ledger {
             if handles.iter().any(|handle| matches!(handle, Handle::Announced(_))) {
                 self.make_hooks_known(&call.caller).await?;
             }
-            self.store.notes().ok_or(Unavailable)?.put(note).await
+            self.store.notes().ok_or(Unavailable)?.put_and_evict(note).await
         };
         match handed.await.map_err(journal_unavailable) {
-            Ok(()) => {
+            Ok(evicted) => {
+                for note in evicted {
+                    // This records its outcome as `unknown`.
+                    drop(self.read_open_call(&note));
+                }
                 open.leave_open();
                 Ok(())
             }
@@ -120,28 +110,20 @@ impl Ledger {
     pub async fn take_over(&self, caller: &Caller, handle: Handle<'_>) -> Result<Option<Handed>, Unavailable> {
         let notes = self.store.notes().filter(|_| self.store.is_healthy()).ok_or(Unavailable)?;
         let Some(note) = notes.take(SPACE, &handle.name(&caller.principal())).await? else { return Ok(None) };
+        Ok(self.read_open_call(&note))
+    }
+
+    fn read_open_call(&self, note: &[u8]) -> Option<Handed> {
         let read = || -> anyhow::Result<Handed> {
-            let Stored { about, since, decision, code, caller, server, method, params, faults, resources } =
-                serde_json::from_slice(&note)?;
+            let Stored { about, decision, code, caller, server, method, params } = serde_json::from_slice(note)?;
             let params: Object = params.to_object()?;
             let mut call = Call::new(Arc::new(caller), server, &method, params)?;
             call.decide_only = true;
-            let about = Arc::<About>::new(about.decode()?);
-            let mut open = OpenCall::new(self.store.clone(), about.clone());
+            let mut open = OpenCall::new(self.store.clone(), Arc::<About>::new(about.decode()?));
             open.witnessed_by(Witness::Nobody);
-            Ok(Handed {
-                open,
-                decision,
-                code,
-                call,
-                about,
-                since,
-                faults,
-                resources,
-                is_announced: matches!(handle, Handle::Announced(_)),
-            })
+            Ok(Handed { open, decision, code, call })
         };
-        Ok(read().inspect_err(|error| tracing::error!("an open call in the store cannot be read: {error:#}")).ok())
+        read().inspect_err(|error| tracing::error!("an open call in the store cannot be read: {error:#}")).ok()
     }
 
     /// Whether a hook may have announced this caller's call to some replica. Other agents' calls are spared the look.
@@ -164,32 +146,4 @@ impl Ledger {
         }
         Ok(())
     }
-}
-
-impl Handed {
-    /// The proof for the request that was announced, unless that is older than `lasts`, or its rules or its
-    /// resources have changed. `shaped` is the request as it is judged now.
-    pub fn clear(
-        &mut self,
-        (request, shaped): (&Call, &Shaped),
-        rulebook: &Rulebook,
-        definition: Option<Raw>,
-        lasts: Duration,
-    ) -> Option<Cleared> {
-        let stands = std::mem::take(&mut self.is_announced)
-            && Timestamp::now().duration_since(self.since).unsigned_abs() < lasts
-            && self.about.rulebook == rulebook.digest()
-            && (&self.call.server, self.call.target()) == (&request.server, request.target())
-            && self.faults == faults_of(shaped)
-            && resources_of(shaped).all(|resource| self.resources.contains(&resource));
-        stands.then(|| Cleared::new(request, shaped, self.about.enforced, definition))
-    }
-}
-
-fn faults_of(shaped: &Shaped) -> String {
-    digest::hex(Raw::of(&(&shaped.faults, shaped.findings.to_vec())).bytes())
-}
-
-fn resources_of(shaped: &Shaped) -> impl Iterator<Item = String> {
-    shaped.resources.iter().map(|resource| digest::hex(resource.to_string()))
 }

@@ -1,8 +1,9 @@
 //! The parts of the ledger that replicas lock and fetch one by one.
 
+use crate::admit::Ledger;
 use crate::call::Caller;
 use crate::config::Newcomer;
-use crate::policy::state::Meters;
+use crate::policy::state::{Meters, is_ahead};
 use crate::policy::{Rulebook, Shaped};
 
 use super::Replica;
@@ -69,18 +70,25 @@ impl Lane {
     }
 }
 
-impl Replica {
+impl Ledger {
     /// What admitting a call can change.
-    pub fn lanes_to_admit(&self, rulebook: &Rulebook, shaped: &Shaped, is_held: bool) -> Vec<Lane> {
+    pub(in crate::admit) fn lanes_to_admit(
+        &self,
+        replica: &Replica,
+        rulebook: &Rulebook,
+        shaped: &Shaped,
+        is_held: bool,
+    ) -> Vec<Lane> {
         let mut lanes = Lane::to_settle(shaped);
         lanes.extend(Meters::names_for(rulebook, shaped).into_iter().map(Lane::Meter));
         lanes.extend(is_held.then_some(Lane::Approvals));
         for agent in shaped.caller.agents() {
             let warm_up = rulebook.config().agent(&agent.id).warm_up.as_ref();
-            // Once an agent has made its reads its row never changes, so its runs need not take turns.
-            let is_changing = warm_up.is_some_and(|warm_up| {
-                warm_up.of == Newcomer::Agent
-                    && self.copies.lock().stored_reads(&agent.id) < Some(warm_up.reads.unwrap_or(0))
+            // Once an agent has made its reads, only a step of the clock changes its row. So its runs need not take turns.
+            let is_changing = warm_up.filter(|warm_up| warm_up.of == Newcomer::Agent).is_some_and(|warm_up| {
+                let novice = self.shared.lock().novices.get(&agent.id).copied();
+                novice.is_some_and(|novice| is_ahead(novice.since, self.now()))
+                    || replica.copies.lock().stored_reads(&agent.id) < Some(warm_up.reads.unwrap_or(0))
             });
             lanes.extend(is_changing.then(|| Lane::Novice(agent.id.clone())));
         }

@@ -25,6 +25,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 pub use turn::{Commit, Turn};
 
+use super::clock::DatabaseTime;
 use super::{Ledger, Scope, Stop, rows};
 use crate::call::Raw;
 use crate::store::{Entry, Known, Lanes, StateChange, Store, Unavailable};
@@ -45,6 +46,8 @@ pub struct Replica {
     pub(super) unsaved: Mutex<BTreeMap<Scope, Stop>>,
     /// The agents whose hooks announce calls, and since when.
     pub(super) hooked: RwLock<HashMap<String, Timestamp>>,
+    /// Nothing else is locked while this is.
+    pub(super) database_time: Mutex<Option<DatabaseTime>>,
 }
 
 impl Replica {
@@ -58,6 +61,7 @@ impl Replica {
             copies: Mutex::default(),
             unsaved: Mutex::default(),
             hooked: RwLock::default(),
+            database_time: Mutex::default(),
         }))
     }
 

@@ -42,11 +42,10 @@ async fn handle(api: &Arc<Api>, visitor: Visitor, request: Request) -> Handled {
         }
         "after" => {
             api.sightings.end(&visitor.caller.principal(), &alias);
+            let caller = in_session(api, &headers, &session).await.unwrap_or(visitor.caller);
             // The proxy may have settled the call already.
-            match api.gate.report(&visitor.caller, Reference::Alias(&alias), report_in(&body)?).await {
-                Some(settled) => recorded(settled),
-                None => Ok(Raw::EMPTY_OBJECT),
-            }
+            let settled = api.gate.report(&caller, Reference::Alias(alias), report_in(&body)?).await;
+            settled.map_or(Ok(Raw::EMPTY_OBJECT), recorded)
         }
         _ => Err(bad("`phase` must be `before` or `after`")),
     }

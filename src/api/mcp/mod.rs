@@ -36,9 +36,10 @@ use self::respond::{Accept, Delivery};
 use super::Api;
 use super::body::{self, Fault, Protocol};
 use super::guard::Visitor;
-use crate::call::{Object, Raw};
+use crate::call::{Caller, Object, Raw};
 use crate::gate::Gate;
 use crate::mcp::{Change, Message, Revision, error, mirror};
+use crate::policy::state::Holdings;
 
 const MAX_BATCH: usize = 100;
 
@@ -92,17 +93,37 @@ pub async fn keep_house(api: Arc<Api>, mut changes: broadcast::Receiver<(Arc<str
     }
 }
 
-/// Which entry of a full table gives way: the oldest of the principal that holds most, so that no one evicts others.
-fn to_evict<'a, K>(entries: impl Iterator<Item = (K, &'a str, Instant)>) -> Option<K> {
-    let mut holders: HashMap<&str, (usize, Instant, K)> = HashMap::new();
-    for (key, principal, since) in entries {
-        let held = match holders.remove(principal) {
-            Some((count, oldest, its_key)) if oldest <= since => (count + 1, oldest, its_key),
-            other => (other.map_or(0, |(count, ..)| count) + 1, since, key),
-        };
-        holders.insert(principal, held);
+/// Whom a session or a round belongs to.
+pub struct Holder {
+    /// The agent and user, for whom their sub-agents' entries count too.
+    owner: String,
+    principal: String,
+}
+
+impl Holder {
+    fn of(caller: &Caller) -> Self {
+        Self { owner: caller.own_run(), principal: caller.principal() }
     }
-    holders.into_values().max_by_key(|(count, oldest, _)| (*count, std::cmp::Reverse(*oldest))).map(|(.., key)| key)
+}
+
+fn holdings_of<'a>(holders: impl Iterator<Item = &'a Holder>) -> Holdings {
+    let mut holdings = Holdings::default();
+    for holder in holders {
+        holdings.add(&holder.owner, 1);
+    }
+    holdings
+}
+
+/// Which entry of a full table gives way: the oldest of whoever holds most, so that no one evicts others.
+fn to_evict<'a, K>(holdings: &Holdings, entries: impl Iterator<Item = (K, &'a Holder, Instant)> + Clone) -> Option<K> {
+    let mut counts = HashMap::<&str, usize>::new();
+    for (_, holder, _) in entries.clone() {
+        *counts.entry(&holder.principal).or_default() += 1;
+    }
+    let greediest = entries.max_by_key(|(_, holder, since)| {
+        (holdings.held_by(&holder.owner), counts.get(holder.principal.as_str()), std::cmp::Reverse(*since))
+    });
+    greediest.map(|(key, ..)| key)
 }
 
 pub async fn post(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {

@@ -119,7 +119,13 @@ impl Relay {
             Err(error) => return Err(conclude(self.request.id.clone(), Err(error), self.request.span(None))),
         };
         let span = self.request.span(Some(call.target()));
-        let (gate, continues) = (self.request.client.api.gate.clone(), call.continues);
+        let gate = self.request.client.api.gate.clone();
+        // This comes first, so that further rounds continue the hook's call too, in its run.
+        let announced = match gate.take_announced(&mut call).await {
+            Ok(announced) => announced,
+            Err(answer) => return Err(self.finish(answer, span)),
+        };
+        let continues = call.continues;
         // A modern client can be given the link only in an answer, so its wait comes in the next round.
         if self.has_rounds() && waiting.is_none() && self.request.client.peer.opens_links() {
             call.max_wait = Some(std::time::Duration::ZERO);
@@ -157,7 +163,7 @@ impl Relay {
             _ => {
                 let peer = &mut self.request.client.peer;
                 let headers = std::mem::take(&mut peer.headers);
-                Running::start(gate, call, Peer { headers, ..peer.clone() }, span)
+                Running::start(gate, call, announced, Peer { headers, ..peer.clone() }, span)
             }
         };
         self.call = repeatable.map(|call| (call, continues.unwrap_or(running.id)));
@@ -191,9 +197,7 @@ impl Relay {
 
         let (rounds, ledger) = (&client.api.mcp.rounds, client.api.gate.ledger());
         let opened = match ledger.store().notes().zip(ledger.replica_id()) {
-            Some(shared) => {
-                rounds.open_shared(shared, caller.principal(), &state).boxed().await.map_err(|_| no_store())?
-            }
+            Some(shared) => rounds.open_shared(shared, caller, &state).boxed().await.map_err(|_| no_store())?,
             None => rounds.open(&caller.principal(), &state),
         };
         let (round, of_server) = opened.ok_or_else(|| {
@@ -205,10 +209,16 @@ impl Relay {
             params.remove(RESPONSES);
             return Ok((new_call(params)?, None));
         }
+        let in_first_run = |mut call: Call| {
+            if let Some(run) = &round.run {
+                std::sync::Arc::make_mut(&mut call.caller).run.clone_from(run);
+            }
+            call
+        };
         if matches!(round.waiting, Waiting::Approval) {
             // Whatever the user said, this is the call's first round at the server, and counts as one.
             params.remove(RESPONSES);
-            return Ok((new_call(params)?, Some(Waiting::Approval)));
+            return Ok((in_first_run(new_call(params)?), Some(Waiting::Approval)));
         }
         if matches!(round.waiting, Waiting::Visit) {
             let answers = params.remove(RESPONSES).and_then(|answers| answers.to_object().ok()).unwrap_or_default();
@@ -220,7 +230,7 @@ impl Relay {
         if let Some(of_server) = of_server {
             params.set(STATE, of_server);
         }
-        let mut call = new_call(params)?;
+        let mut call = in_first_run(new_call(params)?);
         call.continues = Some(round.first);
         Ok((call, Some(round.waiting)))
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::Holder;
 use super::elsewhere::Place;
 use super::running::Parked;
 use crate::call::{Call, CallId, Json, Object, Raw, digest};
@@ -24,11 +25,13 @@ const MAX_PARKED: usize = 1_000;
 pub struct Rounds(Mutex<HashMap<[u8; 32], Round>>);
 
 pub struct Round {
-    pub principal: String,
+    pub holder: Holder,
     pub request: [u8; 32],
     pub issued: Instant,
     /// The call that the first round was judged as.
     pub first: CallId,
+    /// The run of the first round, which may be that of a hook's session. Tickets of toolgate 0.1.0 have none.
+    pub run: Option<String>,
     pub waiting: Waiting,
 }
 
@@ -49,10 +52,11 @@ pub enum Waiting {
 impl Round {
     pub fn new(call: &Call, first: CallId, waiting: Waiting) -> Self {
         Self {
-            principal: call.caller.principal(),
+            holder: Holder::of(&call.caller),
             request: request_digest(call),
             issued: Instant::now(),
             first,
+            run: Some(call.caller.run.clone()),
             waiting,
         }
     }
@@ -67,7 +71,7 @@ impl Rounds {
     /// Gives the `requestState` for the client.
     pub fn seal(&self, call: &Call, first: CallId, waiting: Waiting, of_server: Option<String>) -> Raw {
         let (round, state) = (Round::new(call, first, waiting), new_state(of_server));
-        self.keep(key_of(&round.principal, &state), round);
+        self.keep(key_of(&round.holder.principal, &state), round);
         Raw::of(&state)
     }
 
@@ -78,8 +82,9 @@ impl Rounds {
             && rounds.values().filter(|round| is_parked(&round.waiting)).count() >= MAX_PARKED;
         if crowded || rounds.len() >= MAX_ROUNDS {
             let candidates = rounds.iter().filter(|(_, round)| !crowded || is_parked(&round.waiting));
+            let holdings = super::holdings_of(candidates.clone().map(|(_, round)| &round.holder));
             let evicted =
-                super::to_evict(candidates.map(|(key, round)| (*key, round.principal.as_str(), round.issued)));
+                super::to_evict(&holdings, candidates.map(|(key, round)| (*key, &round.holder, round.issued)));
             evicted.and_then(|key| rounds.remove(&key));
         }
         rounds.insert(key, Round { issued: Instant::now(), ..round });

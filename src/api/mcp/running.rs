@@ -9,6 +9,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::admit::AnnouncedCall;
 use crate::call::{Call, CallId, Object, Raw};
 use crate::gate::{Answer, Gate};
 use crate::mcp::{Interim, Peer, Reply};
@@ -36,10 +37,10 @@ struct Question {
 }
 
 impl Running {
-    pub fn start(gate: Arc<Gate>, call: Call, mut peer: Peer, span: Span) -> Self {
+    pub fn start(gate: Arc<Gate>, call: Call, announced: Option<AnnouncedCall>, mut peer: Peer, span: Span) -> Self {
         let (id, (sender, interim)) = (CallId::generate(), mpsc::channel(INTERIM_BUFFER));
         peer.interim = Some(sender);
-        let call = async move { (gate.call_as(id, call, peer, &span).await, span) };
+        let call = async move { (gate.call_as(id, call, announced, peer, &span).await, span) };
         Self { id, call: maybe_done(call.boxed()), interim, questions: Vec::new(), asked: 0 }
     }
 

@@ -15,10 +15,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::client::Scope;
 use super::news::{Interest, Reader};
-use super::{Messages, dialect};
+use super::{Holder, Messages, dialect};
 use crate::call::{CallId, Caller, Object, Raw};
 use crate::gate::Gate;
 use crate::mcp::{Message, Reply, Revision, error};
+use crate::policy::state::Holdings;
 use crate::telemetry::metrics;
 
 /// Calls go on when their connection is cut, so connections alone do not bound them.
@@ -30,14 +31,18 @@ const ASIDES_BUFFER: usize = 64;
 pub struct Sessions(RwLock<HashMap<Arc<str>, Arc<Session>>>);
 
 impl Sessions {
-    /// Adds the session, in place of an idle one when there is no room. With none idle, it gives nothing.
+    /// Adds the session, in place of another when there is no room. It gives nothing when none has to give way.
     pub fn open(&self, gate: &Gate, session: Session) -> Option<Arc<Session>> {
         let (session, limit) = (Arc::new(session), gate.config().limits.sessions.get());
         let mut open = self.0.write();
         let mut evicted = None;
         if open.len() >= limit {
-            let idle = open.values().filter_map(|old| Some((&old.id, old.principal.as_str(), old.idle_since()?)));
-            let id = super::to_evict(idle)?.clone();
+            let holdings = super::holdings_of(open.values().map(|old| &old.holder));
+            let candidates = open.values().filter_map(|old| {
+                let since = old.gives_way_to(&session.holder.owner, &holdings, limit)?;
+                Some((&old.id, &old.holder, since))
+            });
+            let id = super::to_evict(&holdings, candidates)?.clone();
             evicted = open.remove(&id);
         }
         open.insert(session.id.clone(), session.clone());
@@ -48,7 +53,7 @@ impl Sessions {
 
     pub fn find(&self, id: &str, caller: &Caller, scope: &Scope) -> Option<Arc<Session>> {
         let session = self.0.read().get(id).cloned()?;
-        (session.interest.scope == *scope && session.principal == caller.principal()).then_some(session)
+        (session.interest.scope == *scope && session.holder.principal == caller.principal()).then_some(session)
     }
 
     /// Passes on what a server said to one session between its calls.
@@ -77,7 +82,7 @@ pub struct Session {
     pub interest: Interest,
     /// Held by the one open GET stream. News waits here while there is none.
     pub news: Arc<tokio::sync::Mutex<Reader>>,
-    principal: String,
+    holder: Holder,
     opened: Instant,
     state: Mutex<State>,
 }
@@ -112,7 +117,7 @@ impl Session {
             capabilities,
             interest,
             news: Arc::new(news.into()),
-            principal: caller.principal(),
+            holder: Holder::of(caller),
             opened: Instant::now(),
             state: Mutex::new(state),
         }
@@ -121,6 +126,18 @@ impl Session {
     pub fn idle_since(&self) -> Option<Instant> {
         let state = self.state.lock();
         state.in_flight.is_empty().then_some(state.last_used)
+    }
+
+    /// When it was last used, if it may be ended to make room for a session of this owner.
+    fn gives_way_to(&self, owner: &str, holdings: &Holdings, limit: usize) -> Option<Instant> {
+        let (ours, theirs) = (holdings.held_by(&self.holder.owner), holdings.held_by(owner));
+        let is_same_agent = Holdings::agent_of(&self.holder.owner) == Holdings::agent_of(owner);
+        let (ours, theirs) = if is_same_agent { (ours.1, theirs.1) } else { (ours.0, theirs.0) };
+        match self.idle_since() {
+            Some(since) => (theirs <= ours.max(limit / 2)).then_some(since),
+            // Otherwise one agent could fill the table with sessions that each keep a stream open.
+            None => (ours > theirs + 1).then_some(self.opened),
+        }
     }
 
     pub fn log_level(&self) -> String {

@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Holder;
 use super::elsewhere::Place;
 use super::rounds::{LIFETIME, Round, Rounds, Waiting, key_of, new_state, of_server_in};
-use crate::call::{Call, CallId, Raw, digest};
+use crate::call::{Call, CallId, Caller, Raw, digest};
 use crate::identity::Cipher;
 use crate::store::{Note, Notes, Unavailable};
 
@@ -15,6 +16,7 @@ const MAX_FOR_ONE_CALLER: usize = 1000;
 struct Stored {
     request: [u8; 32],
     first: CallId,
+    run: Option<String>,
     waiting: Kept,
 }
 
@@ -36,7 +38,7 @@ impl Rounds {
         of_server: Option<String>,
     ) -> Option<(Raw, Note)> {
         let round = Round::new(call, first, waiting);
-        let (owner, request) = (round.principal.clone(), round.request);
+        let (owner, request, run) = (round.holder.principal.clone(), round.request, round.run.clone());
         let waiting = match &round.waiting {
             Waiting::Server => Kept::Server,
             Waiting::Visit => Kept::Visit,
@@ -50,7 +52,7 @@ impl Rounds {
         };
         let state = new_state(of_server);
         let key = key_of(&owner, &state);
-        let value = Cipher::derived(SPACE, key)?.seal_json(&Stored { request, first, waiting })?;
+        let value = Cipher::derived(SPACE, key)?.seal_json(&Stored { request, first, run, waiting })?;
         let note = Note {
             space: SPACE,
             owner,
@@ -66,14 +68,15 @@ impl Rounds {
     pub async fn open_shared(
         &self,
         (notes, replica): (Notes, u64),
-        principal: String,
+        caller: &Caller,
         state: &Raw,
     ) -> Result<Option<(Round, Option<Raw>)>, Unavailable> {
         let Ok(state) = state.decode::<String>() else { return Ok(None) };
-        let key = key_of(&principal, &state);
+        let holder = Holder::of(caller);
+        let key = key_of(&holder.principal, &state);
         let sealed = notes.take(SPACE, &digest::hex(key)).await?;
         let round = sealed.and_then(|sealed| {
-            let Stored { request, first, waiting } = Cipher::derived(SPACE, key)?.open_json(&sealed)?;
+            let Stored { request, first, run, waiting } = Cipher::derived(SPACE, key)?.open_json(&sealed)?;
             let waiting = match waiting {
                 Kept::Server => Waiting::Server,
                 Kept::Visit => Waiting::Visit,
@@ -81,7 +84,7 @@ impl Rounds {
                 Kept::Call(place) if place.replica == replica => self.take(&place.key)?.waiting,
                 Kept::Call(place) => Waiting::Elsewhere(place),
             };
-            Some(Round { principal, request, issued: std::time::Instant::now(), first, waiting })
+            Some(Round { holder, request, issued: std::time::Instant::now(), first, run, waiting })
         });
         Ok(round.map(|round| (round, of_server_in(&state))))
     }

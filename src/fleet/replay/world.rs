@@ -218,6 +218,16 @@ impl<'a> World<'a> {
                 found.iter().for_each(|(label, key)| stamps.set(label, key, None));
             }
             "delegated" => self.delegate(entry),
+            "run_labelled" => {
+                if let Some(run) = self.gateway.runs.get_mut(&entry.run) {
+                    run.label(&entry.labels, || Origin { action: "a reported result".to_owned(), call: None });
+                }
+            }
+            "clock_set_back" => {
+                for time in entry.from.into_iter().chain([entry.time]) {
+                    self.gateway.shared.clock.observe(time);
+                }
+            }
             _ => {}
         }
     }

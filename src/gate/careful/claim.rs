@@ -5,7 +5,6 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -112,7 +111,7 @@ impl Gate {
     async fn ended_receipt(&self, run: &str, key: u128) -> Option<Receipt> {
         loop {
             let receipt = self.ledger.receipt(run, key).await?;
-            if receipt.ending.is_some() || !self.store.is_shared() || receipt.due <= Timestamp::now() {
+            if receipt.ending.is_some() || !self.store.is_shared() || receipt.due <= self.ledger.now() {
                 return Some(receipt);
             }
             sleep(POLL).await;

@@ -17,10 +17,10 @@ use cedar_policy_core::ast::{self, AnyId, EntityUID};
 use cedar_policy_core::evaluator::{EvaluationError, Evaluator};
 use cedar_policy_core::parser::{Loc, parse_policyset_and_also_return_policy_text};
 pub(super) use index::Index;
+pub(super) use options::cover_option_spellings;
 pub use paths::{ListedValues, RulePaths};
 pub use reads::Reads;
 pub use spellings::Spellings;
-pub(super) use options::cover_option_spellings;
 pub(super) use validate::validate;
 pub use widen::{CALLED_SERVER, POSSIBLE_GROUPS, tests_against_caller};
 

@@ -75,6 +75,10 @@ pub struct Shaped {
     pub names_own_files: bool,
     /// Whether it continues a multi-round request.
     pub continues: bool,
+    /// The hook's call that announced it, and that its run has counted in its place.
+    pub announced_as: Option<crate::call::CallId>,
+    /// Whether it asks only for a decision.
+    pub decide_only: bool,
     /// Equal for identical calls. It is made only when something counts them.
     pub fingerprint: Option<u128>,
     /// The simple calls that a built-in tool's call amounts to. Policies judge these in its place.
@@ -239,6 +243,8 @@ impl Rulebook {
             findings: Findings::default(),
             names_own_files: false,
             continues: call.continues.is_some(),
+            announced_as: call.continues.filter(|_| call.is_announced),
+            decide_only: call.decide_only,
             fingerprint: None,
             parts: Vec::new(),
             errand: call.errand,

@@ -6,14 +6,19 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::budget::Spending;
-use super::meters::Metered;
+use super::clock::{elapsed, moved_back};
+use super::meters::{MeterKind, Metered};
 use super::seen::Memories;
-use super::stamps::MAX_STAMPS;
-use super::{Delta, Novice, Origin, Run, Shared, Stamp, veil};
+use super::{Delta, Novice, Origin, Run, Shared};
+use crate::call::redact::Findings;
 use crate::call::{CallId, Caller, Code, Decision, Effect, Mode, Refusal};
 use crate::config::{Budget, Newcomer};
 use crate::policy::findings::SENSITIVE;
 use crate::policy::{Rulebook, Shaped, Verdict};
+
+/// An announced call that arrives after this time, and after a rate's window, counts against that rate again.
+/// Otherwise an agent could save up announcements, and then send all their calls at once.
+const ANNOUNCEMENT_TIME: Duration = Duration::from_secs(300);
 
 /// When a call is admitted, and as what.
 #[derive(Debug, Clone, Copy)]
@@ -57,7 +62,7 @@ impl Rulebook {
 
     pub(super) fn new_runs_rate(&self, caller: &Caller) -> Option<Metered> {
         let rate = self.config().agent(&caller.root().id).new_runs.filter(|_| caller.has_named_run())?;
-        Some(Metered { meter: format!("new runs of the agent {}", caller.root().id), rate })
+        Some(Metered::new(MeterKind::NewRuns, &caller.root().id, rate))
     }
 
     /// Makes a run that is not open yet the caller's. When enforcing, the cap on new runs can refuse that.
@@ -73,7 +78,7 @@ impl Rulebook {
             return None;
         }
         let metered = self.new_runs_rate(caller);
-        let refusal = metered.as_ref().and_then(|metered| shared.meters.refusal(metered, moment.now));
+        let refusal = metered.as_ref().and_then(|metered| shared.rate_refusal(metered, false, moment.now, deltas));
         if refusal.is_none() {
             metered.into_iter().for_each(|metered| shared.meters.tick(metered, moment.now, deltas));
         }
@@ -99,15 +104,19 @@ impl Rulebook {
         let mut step = Step::default();
         let mut refusals = Vec::from_iter(self.open_run(caller, run, shared, moment, &mut step.deltas));
         refusals.extend(self.warm_up(shaped, run, shared, now, &mut step.deltas));
-        let (budgets, rates) =
-            if shaped.continues { Default::default() } else { (self.budgets_of(caller), self.rates_of(shaped)) };
+        // An announced call has been charged, but the limits may not have been enforced then, or may have changed.
+        let is_limited = !shaped.continues || (shaped.announced_as.is_some() && !shaped.is_repeat);
+        let (budgets, mut rates) =
+            if is_limited { (self.budgets_of(caller), self.rates_of(shaped)) } else { Default::default() };
         let mut spending = Spending::of(shaped, &budgets, run, now, self.idle_of(caller));
         refusals.append(&mut spending.refusals);
-        refusals.extend(rates.iter().filter_map(|metered| shared.meters.refusal(metered, now)));
-        if shaped.leaves_stamps() && !run.labels.is_empty() && shared.stamps.len() >= MAX_STAMPS {
-            let message = "The gateway holds as many stamps as it can, so this write could not be labelled. Its operator can clear some.";
-            refusals.push(Refusal::new(Code::BudgetExhausted, message));
-        }
+        rates.retain(|metered| {
+            let counts_for = ANNOUNCEMENT_TIME.max(metered.rate.per.0);
+            let has_ticked = shaped.announced_as.is_some_and(|call| elapsed(call.time(), now) < counts_for);
+            refusals.extend(shared.rate_refusal(metered, has_ticked, now, &mut step.deltas));
+            !has_ticked
+        });
+        refusals.extend(self.stamp_refusal(shaped, &run.labels, &shared.stamps));
         refusals.extend(shaped.once.as_ref().and_then(|once| once.refusal(run, now, &mut step.deltas)));
         verdict.refuse(refusals);
         verdict.scrub(&shaped.findings);
@@ -121,10 +130,13 @@ impl Rulebook {
             step.must_last = !budgets.is_empty();
             shaped.once.iter().for_each(|once| once.claim(shaped, run, moment, &mut step.deltas));
             rates.into_iter().for_each(|metered| shared.meters.tick(metered, now, &mut step.deltas));
-            self.count(shaped, spending, run, shared, now, &mut step.deltas);
+            self.count(shaped, spending, run, shared, moment, &mut step.deltas);
             self.take_labels(shaped, run, shared, moment, &mut step);
-            self.stamp(shaped, &run.labels, shared, moment, &mut step.deltas);
-            step.must_last |= own_labels(shaped).next().is_some() || step.deltas.iter().any(Delta::is_shared);
+            if let Some(call) = moment.call.filter(|_| shaped.decide_only) {
+                run.announced_labels.extend(step.new_labels.iter().map(|label| (label.clone(), call)));
+            }
+            self.stamp(shaped, &run.labels, &mut shared.stamps, moment, &mut step.deltas);
+            step.must_last |= shaped.own_labels().next().is_some() || step.deltas.iter().any(Delta::is_shared);
         } else if verdict.decision == Decision::Deny
             // A run that could not start has nothing to stop, and its id may yet be someone else's.
             && run.is_open()
@@ -159,20 +171,33 @@ impl Rulebook {
         if shaped.leaves_stamps() {
             // A move passes on what landed at its source. It is too late to refuse it for want of room.
             let found: BTreeSet<_> = shared.stamps.labels_on(&self.places_of(shaped)).cloned().collect();
-            self.stamp(shaped, &found, shared, Moment { enforced: false, ..moment }, &mut step.deltas);
+            self.stamp(shaped, &found, &mut shared.stamps, moment, &mut step.deltas);
         }
-        if !memories.findings.is_empty() {
-            let action = shaped.action.as_ref().map_or("an unknown tool", |action| &action.id);
-            step.must_last = true;
-            step.new_labels.extend(run.label([SENSITIVE], || Origin { action: action.to_owned(), call: moment.call }));
-            step.stops_run =
-                moment.enforced && self.config().detection.stop_on_read && memories.findings.canary().is_some();
-        }
+        let action = shaped.action.as_ref().map(|action| action.id.as_str());
+        self.take_findings(&memories.findings, action, run, moment, &mut step);
         let incomplete = run.incomplete.len();
         memories.add_to(run, &mut step.deltas);
         step.must_last |= !step.new_labels.is_empty() || !step.deltas.is_empty() || run.incomplete.len() > incomplete;
         step.must_last |= step.stops_run;
         step
+    }
+
+    /// Labels a run that has been shown secrets by this action.
+    pub fn take_findings(
+        &self,
+        findings: &Findings,
+        action: Option<&str>,
+        run: &mut Run,
+        moment: Moment,
+        step: &mut Step,
+    ) {
+        if findings.is_empty() {
+            return;
+        }
+        let origin = || Origin { action: action.unwrap_or("an unknown tool").to_owned(), call: moment.call };
+        step.must_last = true;
+        step.new_labels.extend(run.label([SENSITIVE], origin));
+        step.stops_run = moment.enforced && self.config().detection.stop_on_read && findings.canary().is_some();
     }
 
     /// Notes when an agent is first seen, whatever becomes of its call, and refuses an early write.
@@ -191,10 +216,7 @@ impl Rulebook {
         let refusals = warming.filter_map(|(agent, warm_up)| {
             let novice = match warm_up.of {
                 Newcomer::Run => run.novice.unwrap_or(Novice::new(now)),
-                Newcomer::Agent => *shared.novices.entry(agent.clone()).or_insert_with(|| {
-                    deltas.push(Delta::Novice { agent: agent.clone(), novice: Novice::new(now) });
-                    Novice::new(now)
-                }),
+                Newcomer::Agent => shared.novice(agent, now, deltas),
             };
             novice.refusal(warm_up, now).filter(|_| shaped.effect != Effect::Read)
         });
@@ -207,17 +229,21 @@ impl Rulebook {
         spending: Spending,
         run: &mut Run,
         shared: &mut Shared,
-        now: Timestamp,
+        moment: Moment,
         deltas: &mut Vec<Delta>,
     ) {
-        run.started.get_or_insert(now);
+        run.started.get_or_insert(moment.now);
         // An errand is paid for, but cannot stand in for a call that rules want the agent itself to have made.
         if shaped.errand.is_some() {
             return spend(shaped, spending, run);
         }
         for action in shaped.judged().filter_map(|part| part.action.as_ref()) {
-            if !run.called.contains(&action.id) {
+            if run.called.contains(&action.id) {
+                run.announced_actions.remove(&action.id);
+            } else {
                 run.called.insert(action.id.clone());
+                let announced = moment.call.filter(|_| shaped.decide_only);
+                run.announced_actions.extend(announced.map(|call| (action.id.clone(), call)));
             }
         }
         if shaped.continues {
@@ -248,46 +274,35 @@ impl Rulebook {
         let places = if shared.stamps.is_empty() { Vec::new() } else { self.places_of(shaped) };
         let stamped = shared.stamps.labels_on(&places).inspect(|_| step.must_last = true);
         let origin = || Origin { action: action.id.clone(), call: moment.call };
-        step.new_labels = run.label(own_labels(shaped).chain(stamped), origin);
+        step.new_labels = run.label(shaped.own_labels().chain(stamped), origin);
     }
+}
 
-    fn stamp(
-        &self,
-        shaped: &Shaped,
-        labels: &BTreeSet<String>,
-        shared: &mut Shared,
-        moment: Moment,
+impl Shared {
+    fn rate_refusal(
+        &mut self,
+        metered: &Metered,
+        has_ticked: bool,
+        now: Timestamp,
         deltas: &mut Vec<Delta>,
-    ) {
-        let stamp = Stamp { time: moment.now, run: shaped.caller.run.clone(), call: moment.call };
-        let places = stamping(shaped).flat_map(|part| self.places_of(part));
-        let keys = places.flat_map(|place| place.in_parent.into_iter().chain([place.key]));
-        let keys: Vec<_> = keys.map(|key| veil::veiled(key, &shaped.findings)).collect();
-        for (label, key) in labels.iter().flat_map(|label| keys.iter().map(move |key| (label, key))) {
-            // Only a call that cannot be refused comes this far without room.
-            if !shared.stamps.has(label, key) && (moment.enforced || shared.stamps.len() < MAX_STAMPS) {
-                shared.stamps.set(label, key, Some(stamp.clone()));
-                deltas.push(Delta::Stamped { label: label.clone(), key: key.clone(), stamp: stamp.clone() });
-            }
+    ) -> Option<Refusal> {
+        self.meters.follow_clock(metered, &mut self.clock, now, deltas);
+        self.meters.refusal(metered, has_ticked, now)
+    }
+
+    /// The agent's warm-up, which starts now if the agent is new.
+    fn novice(&mut self, agent: &str, now: Timestamp, deltas: &mut Vec<Delta>) -> Novice {
+        let known = self.novices.get(agent).copied();
+        let mut novice = known.unwrap_or(Novice::new(now));
+        if let Some(correction) = self.clock.correction(novice.since, now) {
+            novice.since = moved_back(novice.since, correction);
         }
+        if known != Some(novice) {
+            self.novices.insert(agent.to_owned(), novice);
+            deltas.push(Delta::Novice { agent: agent.to_owned(), novice });
+        }
+        novice
     }
-}
-
-impl Shaped {
-    /// Whether it leaves its run's labels on what it writes.
-    pub fn leaves_stamps(&self) -> bool {
-        stamping(self).next().is_some()
-    }
-}
-
-fn own_labels(shaped: &Shaped) -> impl Iterator<Item = &String> {
-    shaped.judged().filter_map(|part| part.action.as_ref()).flat_map(|action| &action.labels)
-}
-
-/// The parts of a call that leave labels on what they write.
-fn stamping(shaped: &Shaped) -> impl Iterator<Item = &Shaped> {
-    let carries = |part: &Shaped| part.action.as_ref().is_some_and(|action| action.carries_labels);
-    shaped.judged().filter(move |part| part.effect != Effect::Read && carries(part))
 }
 
 fn spend(shaped: &Shaped, spending: Spending, run: &mut Run) {

@@ -33,8 +33,13 @@ impl Spending {
                     .get(action)
                     .map_or(0, |times| times.saturating_sub(run.excepted.get(action).copied().unwrap_or(0)))
             };
+            // An announced call has taken its exception already, if it needed one.
+            let has_exception = match (shaped.announced_as, budget.except.get(action)) {
+                (Some(_), Some(times)) => *times >= run.excepted.get(action).copied().unwrap_or(0).max(1),
+                _ => left(action) > 0,
+            };
             match exhausted(budget, shaped, run, now) {
-                Some(_) if left(action) > 0 => spending.is_excepted = true,
+                Some(_) if has_exception => spending.is_excepted = true,
                 Some(what) => {
                     let open: Vec<_> = budget
                         .except
@@ -61,9 +66,10 @@ impl Spending {
     }
 
     fn add(&mut self, name: &str, sum: &Sum, shaped: &Shaped, run: &Run, idle: Option<Duration>) {
-        let spent = run.sums.get(name).copied().unwrap_or(0);
         match amount(sum, shaped) {
             Ok(amount) => {
+                let own = if shaped.announced_as.is_some() { amount } else { 0 };
+                let spent = run.sums.get(name).copied().unwrap_or(0).saturating_sub(own).max(0);
                 // Two agents of a chain may count different arguments under one name.
                 let total = self.sums.entry(name.to_owned()).or_default();
                 *total = spent.saturating_add(amount).max(*total);
@@ -91,21 +97,28 @@ fn amount(sum: &Sum, shaped: &Shaped) -> Result<i64, String> {
 }
 
 fn exhausted(budget: &Budget, shaped: &Shaped, run: &Run, now: Timestamp) -> Option<String> {
-    let calls = budget.calls.filter(|calls| run.calls >= *calls).map(|calls| format!("{calls} calls"));
+    let mut spent = run.counts_before(shaped);
+    if shaped.announced_as.is_some() {
+        // Calls that passed through `except` since then do not take the place that it was given.
+        let excepted: u64 = run.excepted.values().sum();
+        spent.calls = spent.calls.saturating_sub(excepted);
+        spent.writes = spent.writes.saturating_sub(excepted);
+    }
+    let calls = budget.calls.filter(|calls| spent.calls >= *calls).map(|calls| format!("{calls} calls"));
     let duration =
         || budget.duration.filter(|duration| run.age(now) >= duration.0).map(|duration| duration.to_string());
     let writes = || {
         budget
             .writes
-            .filter(|writes| shaped.effect != Effect::Read && run.writes >= *writes)
+            .filter(|writes| shaped.effect != Effect::Read && spent.writes >= *writes)
             .map(|writes| format!("{writes} writes"))
     };
     let bytes = || {
         let exceeded = budget
             .bytes_out
-            .filter(|most| shaped.is_external() && run.bytes_out.saturating_add(shaped.bytes_out()) > most.0 as u64);
+            .filter(|most| shaped.is_external() && spent.bytes_out.saturating_add(shaped.bytes_out()) > most.0 as u64);
         exceeded.map(|most| {
-            format!("{} bytes sent out, of which {} are left", most.0, (most.0 as u64).saturating_sub(run.bytes_out))
+            format!("{} bytes sent out, of which {} are left", most.0, (most.0 as u64).saturating_sub(spent.bytes_out))
         })
     };
     let repeats = || {

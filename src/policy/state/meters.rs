@@ -5,44 +5,75 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::Delta;
-use super::run::elapsed;
+use super::clock::{elapsed, is_ahead, moved_back, wait_left};
+use super::{ClockSteps, Delta};
 use crate::call::{Caller, Code, Refusal};
 use crate::config::{Period, Rate};
 use crate::policy::{Rulebook, Shaped};
 
-/// The ticks of each meter, at most as many as its rate allows.
+/// The ticks of each meter, by its key. It keeps one more than its rate allows, so that it can still tell
+/// whether an announced call, which has ticked already, was beyond the rate.
 #[derive(Debug, Default)]
 pub struct Meters(HashMap<String, BTreeSet<Timestamp>>);
 
+/// What a rate is set on.
+#[derive(Debug, Clone, Copy)]
+pub enum MeterKind {
+    Agent,
+    User,
+    Tool,
+    NewRuns,
+}
+
+impl MeterKind {
+    /// The meter's key. It is stored, so a change to it needs a migration.
+    pub fn key(self, name: &str) -> String {
+        let prefix = match self {
+            Self::Agent => "agent",
+            Self::User => "user",
+            Self::Tool => "tool",
+            Self::NewRuns => "new_runs",
+        };
+        format!("{prefix}:{name}")
+    }
+
+    fn description(self) -> &'static str {
+        match self {
+            Self::Agent => "calls by the agent",
+            Self::User => "calls for the user",
+            Self::Tool => "calls of",
+            Self::NewRuns => "new runs of the agent",
+        }
+    }
+}
+
 /// A rate that a call counts against.
 pub(super) struct Metered {
-    /// It reads as the subject of a sentence, as in `calls of the agent a`.
-    pub meter: String,
+    kind: MeterKind,
+    meter: String,
     pub rate: Rate,
+}
+
+impl Metered {
+    pub fn new(kind: MeterKind, name: &str, rate: Rate) -> Self {
+        Self { kind, meter: kind.key(name), rate }
+    }
 }
 
 impl Rulebook {
     pub(super) fn rates_of(&self, shaped: &Shaped) -> Vec<Metered> {
         let config = self.config();
-        let agents = shaped
-            .caller
-            .agents()
-            .filter_map(|agent| Some((config.agent(&agent.id).rate?, "calls by the agent", &agent.id)));
-        let user = shaped.caller.user.iter().filter_map(|user| {
-            Some((
-                config.users.get(&user.id).and_then(|user| user.rate).or(config.user_rate)?,
-                "calls for the user",
-                &user.id,
-            ))
-        });
-        let actions = shaped.judged().filter_map(|part| part.action.as_ref());
-        let tool = actions.filter_map(|action| Some((action.rate?, "calls of", &action.id)));
-        let mut rates: Vec<_> = agents
-            .chain(user)
-            .chain(tool)
-            .map(|(rate, kind, id)| Metered { meter: format!("{kind} {id}"), rate })
-            .collect();
+        let mut rates = Vec::new();
+        for agent in shaped.caller.agents() {
+            rates.extend(config.agent(&agent.id).rate.map(|rate| Metered::new(MeterKind::Agent, &agent.id, rate)));
+        }
+        if let Some(user) = &shaped.caller.user {
+            let rate = config.users.get(&user.id).and_then(|user| user.rate).or(config.user_rate);
+            rates.extend(rate.map(|rate| Metered::new(MeterKind::User, &user.id, rate)));
+        }
+        for action in shaped.judged().filter_map(|part| part.action.as_ref()) {
+            rates.extend(action.rate.map(|rate| Metered::new(MeterKind::Tool, &action.id, rate)));
+        }
         // An agent can stand in a chain twice.
         rates.sort_by(|first, second| first.meter.cmp(&second.meter));
         rates.dedup_by(|first, second| first.meter == second.meter);
@@ -66,22 +97,46 @@ impl Meters {
         rulebook.new_runs_rate(caller).map(|metered| metered.meter)
     }
 
-    pub(super) fn refusal(&self, Metered { meter, rate }: &Metered, now: Timestamp) -> Option<Refusal> {
+    /// `has_ticked` is true for a call that is among the ticks already.
+    pub(super) fn refusal(&self, metered: &Metered, has_ticked: bool, now: Timestamp) -> Option<Refusal> {
+        let Metered { kind, meter, rate } = metered;
         let ticks = self.0.get(meter)?;
-        let oldest = ticks.iter().nth(ticks.len().checked_sub(rate.count)?)?;
-        let wait = rate.per.0.checked_sub(elapsed(*oldest, now)).filter(|wait| !wait.is_zero())?;
-        let wait = Duration::from_secs(wait.as_secs() + u64::from(wait.subsec_nanos() > 0));
-        let message = format!("The rate of {meter} is limited to {rate}. Retry in {}.", Period(wait));
+        let oldest = ticks.iter().nth(ticks.len().checked_sub(rate.count + usize::from(has_ticked))?)?;
+        let wait = wait_left(*oldest, rate.per.0, now)?;
+        let (_, name) = meter.split_once(':').unwrap_or_default();
+        let message =
+            format!("The rate of {} {name} is limited to {rate}. Retry in {}.", kind.description(), Period(wait));
         Some(Refusal::new(Code::RateLimited, message).retry_after(Some(wait)))
     }
 
-    pub(super) fn tick(&mut self, Metered { meter, rate }: Metered, now: Timestamp, deltas: &mut Vec<Delta>) {
+    /// Moves back the ticks that were taken before the clock was set back.
+    pub(super) fn follow_clock(
+        &mut self,
+        Metered { meter, .. }: &Metered,
+        clock: &mut ClockSteps,
+        now: Timestamp,
+        deltas: &mut Vec<Delta>,
+    ) {
+        let Some(ticks) = self.0.get_mut(meter) else { return };
+        let Some(correction) = ticks.last().and_then(|last| clock.correction(*last, now)) else { return };
+        let ahead: Vec<_> = ticks.iter().rev().copied().take_while(|tick| is_ahead(*tick, now)).collect();
+        for at in &ahead {
+            ticks.remove(at);
+            deltas.push(Delta::Expired { meter: meter.clone(), at: *at });
+        }
+        for at in ahead.into_iter().map(|at| moved_back(at, correction)) {
+            ticks.insert(at);
+            deltas.push(Delta::Ticked { meter: meter.clone(), at });
+        }
+    }
+
+    pub(super) fn tick(&mut self, Metered { meter, rate, .. }: Metered, now: Timestamp, deltas: &mut Vec<Delta>) {
         let ticks = self.0.entry(meter.clone()).or_default();
         let after_last = ticks.last().and_then(|last| last.checked_add(SignedDuration::from_nanos(1)).ok());
         let at = after_last.map_or(now, |after_last| after_last.max(now));
         ticks.insert(at);
         while let Some(oldest) =
-            ticks.first().copied().filter(|oldest| ticks.len() > rate.count || elapsed(*oldest, now) >= rate.per.0)
+            ticks.first().copied().filter(|oldest| ticks.len() > rate.count + 1 || elapsed(*oldest, now) >= rate.per.0)
         {
             ticks.remove(&oldest);
             deltas.push(Delta::Expired { meter: meter.clone(), at: oldest });

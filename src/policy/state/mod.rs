@@ -2,6 +2,8 @@
 
 mod advance;
 mod budget;
+mod clock;
+mod holdings;
 mod meters;
 mod receipts;
 mod rehearsal;
@@ -15,11 +17,13 @@ use std::collections::HashMap;
 
 pub use advance::{Moment, Step};
 pub use budget::BudgetLeft;
+pub use clock::{ClockStep, ClockSteps, is_ahead, moved_back};
+pub use holdings::Holdings;
 use jiff::Timestamp;
-pub use meters::Meters;
+pub use meters::{MeterKind, Meters};
 pub use receipts::{Ending, Receipt, Receipts};
 pub use rehearsal::{Rehearsal, Rehearsed, whole_result};
-pub use run::{Origin, Run};
+pub use run::{Counts, Origin, Run};
 pub use seen::{Memories, Seen};
 pub use stamps::{Stamp, Stamps};
 pub use warm_up::Novice;
@@ -31,6 +35,7 @@ pub struct Shared {
     pub stamps: Stamps,
     /// By agent, for those that warm up once.
     pub novices: HashMap<String, Novice>,
+    pub clock: ClockSteps,
 }
 
 /// A change that the store keeps as a row of its own, so that a call costs the same in a long run as in a short one.

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Delta;
+use super::{Delta, moved_back};
 use crate::call::{CallId, Outcome, Raw, Verification, redact};
 
 /// For one run. Past it the oldest answers go, and never a key: that would let its write act again.
@@ -76,6 +76,20 @@ impl Receipts {
 
     pub fn next_expiry(&self) -> Option<Timestamp> {
         self.by_expiry.first().map(|(expires, _)| *expires)
+    }
+
+    /// About how much memory they take.
+    pub fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub(super) fn move_back(&mut self, correction: SignedDuration) -> Vec<Delta> {
+        let all = self.by_key.clone();
+        let moved = |(key, receipt): (u128, Receipt)| {
+            let (due, expires) = (moved_back(receipt.due, correction), moved_back(receipt.expires, correction));
+            self.set(key, Some(Receipt { due, expires, ..receipt }))
+        };
+        all.into_iter().map(moved).collect()
     }
 
     pub fn set(&mut self, key: u128, receipt: Option<Receipt>) -> Delta {

@@ -46,6 +46,8 @@ impl Rehearsal {
             };
         }
         let run = self.runs.entry(id.clone()).or_default();
+        self.shared.clock.observe(moment.now);
+        run.follow_clock(&mut self.shared.clock, moment.now);
         rulebook.wake(&shaped.caller, run, moment.now);
         let mut verdict = decide(run);
         let moment = Moment { enforced: moment.enforced || shaped.names_own_files, ..moment };

@@ -6,13 +6,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Novice, Receipts, Seen};
-use crate::call::CallId;
+use super::clock::{elapsed, is_ahead, moved_back};
+use super::{ClockSteps, Delta, Novice, Receipts, Seen};
+use crate::call::{CallId, Effect};
 use crate::policy::Shaped;
 
 /// With more different calls than this, a run's `repeats` is unknown, and what reads it denies.
 const MAX_FINGERPRINTS: usize = 100_000;
 
+/// It is stored under the names of its fields, and replicas count runs by the text that precedes `epoch`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Run {
@@ -46,6 +48,12 @@ pub struct Run {
     pub origins: BTreeMap<String, Origin>,
     /// The ids of the actions that it has called, so at most as many as there are pinned tools.
     pub called: BTreeSet<String>,
+    /// The labels that only one call has brought, which a hook may have announced. It is not judged by them on arrival.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub announced_labels: BTreeMap<String, CallId>,
+    /// The same for `called`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub announced_actions: BTreeMap<String, CallId>,
     /// The names in `seen` that lack a value which should be there.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub incomplete: BTreeSet<String>,
@@ -67,6 +75,14 @@ pub struct Origin {
     pub call: Option<CallId>,
 }
 
+/// What a run has spent.
+#[derive(Debug, Clone, Copy)]
+pub struct Counts {
+    pub calls: u64,
+    pub writes: u64,
+    pub bytes_out: u64,
+}
+
 impl Run {
     pub fn is_open(&self) -> bool {
         !self.owner.is_empty()
@@ -80,6 +96,46 @@ impl Run {
         let copy = self.clone();
         (self.seen, self.repeats, self.receipts) = rows;
         copy
+    }
+
+    /// The counts without what stands for this very call: its announcement, and the first call of a repeat.
+    pub fn counts_before(&self, shaped: &Shaped) -> Counts {
+        let own = u64::from(shaped.is_repeat) + u64::from(shaped.announced_as.is_some());
+        Counts {
+            calls: self.calls.saturating_sub(own),
+            writes: self.writes.saturating_sub(if shaped.effect == Effect::Read { 0 } else { own }),
+            bytes_out: self.bytes_out.saturating_sub(own.saturating_mul(shaped.bytes_out())),
+        }
+    }
+
+    /// The labels, without those that only this call's announcement has brought.
+    pub fn labels_before<'a>(&'a self, shaped: &Shaped) -> impl Iterator<Item = &'a String> + use<'a> {
+        without_own(&self.labels, &self.announced_labels, shaped.announced_as)
+    }
+
+    /// The same for `called`.
+    pub fn called_before<'a>(&'a self, shaped: &Shaped) -> impl Iterator<Item = &'a String> + use<'a> {
+        without_own(&self.called, &self.announced_actions, shaped.announced_as)
+    }
+
+    /// Whether its last call was made before the clock was set back.
+    pub fn is_ahead_of(&self, now: Timestamp) -> bool {
+        self.last_call.is_some_and(|last| is_ahead(last, now))
+    }
+
+    /// Moves the run's times back with the clock.
+    pub fn follow_clock(&mut self, clock: &mut ClockSteps, now: Timestamp) -> Vec<Delta> {
+        let Some(correction) = self.last_call.and_then(|last| clock.correction(last, now)) else { return Vec::new() };
+        // A start that is not ahead may be from before a step forward, which this step only undoes.
+        for time in [&mut self.last_call, &mut self.started].into_iter().flatten() {
+            if is_ahead(*time, now) {
+                *time = moved_back(*time, correction);
+            }
+        }
+        if let Some(novice) = &mut self.novice {
+            novice.since = moved_back(novice.since, correction);
+        }
+        self.receipts.move_back(correction)
     }
 
     /// Starts the counts afresh after a pause, and says whether it did. What the run has learnt stays.
@@ -101,7 +157,9 @@ impl Run {
     ) -> Vec<String> {
         let mut added = Vec::new();
         for label in labels {
-            if !self.labels.contains(label.as_ref()) {
+            if self.labels.contains(label.as_ref()) {
+                self.announced_labels.remove(label.as_ref());
+            } else {
                 self.labels.insert(label.as_ref().to_owned());
                 self.origins.insert(label.as_ref().to_owned(), origin());
                 added.push(label.as_ref().to_owned());
@@ -137,7 +195,10 @@ impl Run {
     }
 }
 
-/// Zero when the clock has gone back. It counts whole milliseconds, as the journal does, so that a replay gets the same.
-pub(super) fn elapsed(since: Timestamp, now: Timestamp) -> Duration {
-    Duration::from_millis((now.as_millisecond() - since.as_millisecond()).try_into().unwrap_or(0))
+fn without_own<'a>(
+    all: &'a BTreeSet<String>,
+    announced: &'a BTreeMap<String, CallId>,
+    own: Option<CallId>,
+) -> impl Iterator<Item = &'a String> {
+    all.iter().filter(move |name| own.is_none() || announced.get(*name) != own.as_ref())
 }

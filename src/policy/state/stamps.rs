@@ -1,20 +1,22 @@
 //! Labels that travel with data: a write leaves its run's labels on what it wrote, and a reader inherits them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::veil;
-use crate::call::CallId;
+use super::{Delta, Holdings, Moment, veil};
 use crate::call::redact::MARK;
+use crate::call::{CallId, Code, Effect, Refusal};
 use crate::catalog::{Action, Kind};
 use crate::policy::shape::path;
 use crate::policy::{Resource, Rulebook, Shaped};
 
-/// Beyond this, a write that would need another stamp is refused.
-pub(super) const MAX_STAMPS: usize = 250_000;
+/// How many stamps one agent and user may leave. Beyond its share, a write that would need another is refused.
+const MAX_STAMPS: usize = 250_000;
+/// A stamp counts once more for each of these in its key.
+const KEY_BYTES: usize = 256;
 
 /// By label, then by key. A key is a path on this machine, or `SERVER:` and what is named there.
 #[derive(Debug, Default)]
@@ -22,6 +24,7 @@ pub struct Stamps {
     by_label: BTreeMap<String, BTreeMap<String, Stamp>>,
     /// Whether any key has ever had a secret in it, so that lookups must try the veiled keys too.
     has_veils: bool,
+    holdings: Holdings,
 }
 
 /// The first write that left a label.
@@ -30,6 +33,15 @@ pub struct Stamp {
     pub time: Timestamp,
     pub run: String,
     pub call: Option<CallId>,
+    /// The agent and user whose share it takes. Stamps of toolgate 0.1.0 have none, and count for their run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+}
+
+impl Stamp {
+    fn holder(&self) -> &str {
+        self.owner.as_deref().unwrap_or(&self.run)
+    }
 }
 
 /// Something that a call touches.
@@ -47,6 +59,54 @@ impl Rulebook {
     /// Whether a call inherits a label from what it touches.
     pub fn meets_stamps(&self, shaped: &Shaped, stamps: &Stamps) -> bool {
         !stamps.is_empty() && stamps.labels_on(&self.places_of(shaped)).next().is_some()
+    }
+
+    /// Refuses a write that would need another stamp, once its caller has its share of them.
+    pub(super) fn stamp_refusal(&self, shaped: &Shaped, labels: &BTreeSet<String>, stamps: &Stamps) -> Option<Refusal> {
+        if !shaped.leaves_stamps() || stamps.has_room_for(&shaped.caller.own_run()) {
+            return None;
+        }
+        let (places, keys) = (self.places_of(shaped), self.keys_to_stamp(shaped));
+        let mut labels = labels.iter().chain(shaped.own_labels()).chain(stamps.labels_on(&places));
+        let message = "This agent has left as many stamps as it may, so this write could not be labelled. \
+            The gateway's operator can clear some.";
+        let needs_one = labels.any(|label| keys.iter().any(|key| !stamps.has(label, key)));
+        needs_one.then(|| Refusal::new(Code::BudgetExhausted, message))
+    }
+
+    /// Leaves labels on what a call writes.
+    pub(super) fn stamp(
+        &self,
+        shaped: &Shaped,
+        labels: &BTreeSet<String>,
+        stamps: &mut Stamps,
+        moment: Moment,
+        deltas: &mut Vec<Delta>,
+    ) {
+        if labels.is_empty() || !shaped.leaves_stamps() {
+            return;
+        }
+        let owner = shaped.caller.own_run();
+        // In log-only mode nothing limits these writes, so beyond the share one stamp stands for all on the server.
+        let whole = shaped.action.as_ref().filter(|_| !moment.enforced && !stamps.has_room_for(&owner));
+        let whole = whole.map(|action| format!("{}:", action.server));
+        let stamp = Stamp { time: moment.now, run: shaped.caller.run.clone(), call: moment.call, owner: Some(owner) };
+        let keys = self.keys_to_stamp(shaped);
+        for label in labels {
+            for key in &keys {
+                let wider = whole.as_ref().unwrap_or(key);
+                if !stamps.has(label, key) && !stamps.has(label, wider) {
+                    stamps.set(label, wider, Some(stamp.clone()));
+                    deltas.push(Delta::Stamped { label: label.clone(), key: wider.clone(), stamp: stamp.clone() });
+                }
+            }
+        }
+    }
+
+    fn keys_to_stamp(&self, shaped: &Shaped) -> Vec<String> {
+        let places = shaped.stamping_parts().flat_map(|part| self.places_of(part));
+        let keys = places.flat_map(|place| place.in_parent.into_iter().chain([place.key]));
+        keys.map(|key| veil::veiled(key, &shaped.findings)).collect()
     }
 
     pub(super) fn places_of(&self, shaped: &Shaped) -> Vec<Place> {
@@ -108,6 +168,23 @@ impl Rulebook {
     }
 }
 
+impl Shaped {
+    /// Whether it leaves its run's labels on what it writes.
+    pub fn leaves_stamps(&self) -> bool {
+        self.stamping_parts().next().is_some()
+    }
+
+    /// The labels that its tools add to the run.
+    pub(super) fn own_labels(&self) -> impl Iterator<Item = &String> {
+        self.judged().filter_map(|part| part.action.as_ref()).flat_map(|action| &action.labels)
+    }
+
+    fn stamping_parts(&self) -> impl Iterator<Item = &Self> {
+        let carries = |part: &Self| part.action.as_ref().is_some_and(|action| action.carries_labels);
+        self.judged().filter(move |part| part.effect != Effect::Read && carries(part))
+    }
+}
+
 impl Place {
     /// A path's key shows its folders. Another's does not show its parent, which is its first holder.
     fn veils(&self) -> impl Iterator<Item = String> {
@@ -120,8 +197,8 @@ impl Stamps {
         self.by_label.is_empty()
     }
 
-    pub fn len(&self) -> usize {
-        self.by_label.values().map(BTreeMap::len).sum()
+    pub(super) fn has_room_for(&self, owner: &str) -> bool {
+        self.holdings.has_room(owner, MAX_STAMPS)
     }
 
     /// The labels on these places, on what they hold, and on what holds them.
@@ -151,10 +228,14 @@ impl Stamps {
     pub fn set(&mut self, label: &str, key: &str, stamp: Option<Stamp>) {
         self.has_veils |= key.contains(MARK);
         let stamps = self.by_label.entry(label.to_owned()).or_default();
-        match stamp {
-            Some(stamp) => stamps.insert(key.to_owned(), stamp),
-            None => stamps.remove(key),
-        };
+        let weight = 1 + key.len() / KEY_BYTES;
+        if let Some(old) = stamps.remove(key) {
+            self.holdings.remove(old.holder(), weight);
+        }
+        if let Some(stamp) = stamp {
+            self.holdings.add(stamp.holder(), weight);
+            stamps.insert(key.to_owned(), stamp);
+        }
         if stamps.is_empty() {
             self.by_label.remove(label);
         }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::run::elapsed;
+use super::clock::wait_left;
 use crate::call::{Code, Refusal};
 use crate::config::{Newcomer, Period, WarmUp};
 
@@ -20,11 +20,7 @@ impl Novice {
 
     /// Why it may not write yet.
     pub(super) fn refusal(&self, warm_up: &WarmUp, now: Timestamp) -> Option<Refusal> {
-        let wait = warm_up
-            .duration
-            .and_then(|duration| duration.0.checked_sub(elapsed(self.since, now)))
-            .filter(|wait| !wait.is_zero());
-        let wait = wait.map(|wait| Period::seconds(wait.as_secs() + u64::from(wait.subsec_nanos() > 0)));
+        let wait = warm_up.duration.and_then(|duration| wait_left(self.since, duration.0, now)).map(Period);
         let reads = warm_up.reads.map(|reads| reads.saturating_sub(self.reads)).filter(|reads| *reads > 0);
         let lacking: Vec<_> = wait
             .map(|wait| format!("in {wait}"))

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::{try_join, try_join3};
+use jiff::Timestamp;
 
 use super::commit::{self, Commit, WRITE};
 use super::pool::{Connection, only};
@@ -110,11 +111,35 @@ impl Lanes {
         values.map_err(|error| self.0.unavailable(&error))
     }
 
-    pub async fn count(&self, space: &str) -> Result<usize, Unavailable> {
-        let query = "SELECT count(*) FROM toolgate.state WHERE space = $1 AND value IS NOT NULL";
-        let rows = self.0.database.pool.query(CALL_TIME, query, &[&space]).await;
-        let count = rows.and_then(|rows| Ok(only(rows)?.try_get::<_, i64>(0)? as usize));
-        count.map_err(|error| self.0.unavailable(&error))
+    /// How many rows a space has, and how many values have each of the `limit` commonest starts.
+    /// A value's start is all that precedes the text `end`.
+    pub async fn count_by_start(
+        &self,
+        space: &str,
+        end: &str,
+        limit: usize,
+    ) -> Result<(usize, Vec<(Vec<u8>, usize)>), Unavailable> {
+        let query = "SELECT substring(value FOR greatest(position($2::bytea IN value) - 1, 0)), count(*),
+                (sum(count(*)) OVER ())::bigint
+            FROM toolgate.state WHERE space = $1 AND value IS NOT NULL GROUP BY 1 ORDER BY 2 DESC LIMIT $3";
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let rows = self.0.database.pool.query(CALL_TIME, query, &[&space, &end.as_bytes(), &limit]).await;
+        let counts = rows.and_then(|rows| {
+            let (mut total, mut counts) = (0, Vec::new());
+            for row in rows {
+                counts.push((row.try_get(0)?, row.try_get::<_, i64>(1)? as usize));
+                total = row.try_get::<_, i64>(2)? as usize;
+            }
+            Ok((total, counts))
+        });
+        counts.map_err(|error| self.0.unavailable(&error))
+    }
+
+    /// What the database's clock reads.
+    pub async fn time(&self) -> Result<Timestamp, Unavailable> {
+        let rows = self.0.database.pool.query(CALL_TIME, "SELECT toolgate.microseconds(clock_timestamp())", &[]).await;
+        let time = rows.and_then(|rows| Ok(Timestamp::from_microsecond(only(rows)?.try_get(0)?)?));
+        time.map_err(|error| self.0.unavailable(&error))
     }
 }
 

@@ -28,18 +28,27 @@ impl Notes {
         Self(replica.clone())
     }
 
-    pub async fn put(&self, Note { space, owner, names, value, lasts, most }: Note) -> Result<(), Unavailable> {
+    pub async fn put(&self, note: Note) -> Result<(), Unavailable> {
+        self.put_and_evict(note).await.map(drop)
+    }
+
+    /// Gives the values of the owner's notes that had to go before their time.
+    pub async fn put_and_evict(&self, note: Note) -> Result<Vec<Vec<u8>>, Unavailable> {
+        let Note { space, owner, names, value, lasts, most } = note;
         let put = "WITH oldest AS (
                 DELETE FROM toolgate.notes WHERE id = ANY (ARRAY(
                     SELECT id FROM toolgate.notes WHERE owner = $2
                         AND id + 0 <= (SELECT id FROM toolgate.notes WHERE owner = $2 ORDER BY id + 0 DESC OFFSET $6 LIMIT 1)
                     FOR UPDATE SKIP LOCKED))
+                RETURNING value, until
+            ), added AS (
+                INSERT INTO toolgate.notes (space, owner, names, value, until)
+                VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5))
             )
-            INSERT INTO toolgate.notes (space, owner, names, value, until)
-            VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5))";
+            SELECT value FROM oldest WHERE until > now()";
         let owner = Sha256::digest(format!("{space}\n{owner}")).to_vec();
         let others = i64::try_from(most.saturating_sub(1)).unwrap_or(i64::MAX);
-        self.value(put, &[&space, &owner, &names, &value, &lasts.as_secs_f64(), &others]).await.map(drop)
+        self.values(put, &[&space, &owner, &names, &value, &lasts.as_secs_f64(), &others]).await
     }
 
     /// The newest note with this name, which nobody else then gets.
@@ -62,8 +71,12 @@ impl Notes {
     }
 
     async fn value(&self, statement: &str, values: Values<'_>) -> Result<Option<Vec<u8>>, Unavailable> {
+        Ok(self.values(statement, values).await?.pop())
+    }
+
+    async fn values(&self, statement: &str, values: Values<'_>) -> Result<Vec<Vec<u8>>, Unavailable> {
         let rows = self.0.database.pool.query(CALL_TIME, statement, values).await;
-        let value = rows.and_then(|rows| Ok(rows.first().map(|row| row.try_get(0)).transpose()?));
-        value.map_err(|error| self.0.unavailable(&error))
+        let found = rows.and_then(|rows| rows.iter().map(|row| Ok(row.try_get::<_, Vec<u8>>(0)?)).collect());
+        found.map_err(|error| self.0.unavailable(&error))
     }
 }

@@ -60,7 +60,7 @@ async fn news_tell_of_changes_and_deletions_even_after_those_are_purged() {
     let second = transaction.commit(vec![changing(state)]).await.unwrap()[0].1;
     assert_eq!(news(&lanes, "a", Some(first)).await, (second, false, vec!["a/1=2".into(), "a/x1=gone".into()]));
     assert_eq!(news(&lanes, "a", Some(second)).await, (second, false, vec![]));
-    assert_eq!(lanes.count("s").await.unwrap(), 2);
+    assert_eq!(lanes.count_by_start("s", ",", 1).await.unwrap(), (2, vec![(Vec::new(), 2)]));
     assert_eq!(lanes.page("s", "a/1", 5).await.unwrap(), [("a/2".into(), Raw::of(&1))]);
 
     // Tombstones are aged by moving the clock that the purge reads.

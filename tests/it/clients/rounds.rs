@@ -153,3 +153,21 @@ fn a_legacy_servers_demand_for_a_visit_becomes_a_round() {
     });
     assert_eq!(text_of(&response), "signed in");
 }
+
+#[test]
+fn every_round_of_an_announced_call_is_in_the_hook_s_run_and_under_its_approval() {
+    for server in Era::BOTH {
+        let agents = "agents: { coder: { key: key-of-coder, names_runs: true } }";
+        let policy = format!("{PERMIT_ALL} forbid (principal, action, resource) unless {{ context.approved }};");
+        let gateway = Gateway::start(&format!("{agents}\n{}", with_question(Mock::http(server)).config()), &policy);
+        let event =
+            json!({ "phase": "before", "session": "session", "id": "1", "mcp": true, "server": "mock", "tool": "ask" });
+        let announce = || gateway.post("/v1/hook", Some("key-of-coder"), event.to_string()).json;
+        gateway.run(&["approvals", "approve", announce()["context"]["approval"].as_str().unwrap()]);
+        assert_eq!(announce()["decision"], true);
+
+        let client = able(&gateway, Era::Modern).key("key-of-coder");
+        assert_eq!(text_of(&client.request("tools/call", first_round(&client, json!({})))), ACCEPTED);
+        assert!(gateway.records_after(2, "executed").iter().all(|record| record["run"] == "session"));
+    }
+}

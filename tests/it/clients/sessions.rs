@@ -183,3 +183,28 @@ fn changed_roots_are_told_to_the_sessions_own_child() {
     client.notify("notifications/roots/list_changed", json!({}));
     assert_eq!(mock.wait_for("notifications/roots/list_changed").link, mock.wait_for("tools/call").link);
 }
+
+#[test]
+fn an_agent_that_keeps_every_session_busy_gives_way_to_another() {
+    let config = format!("limits: {{ sessions: 3 }}\n{KEYS}{}", Mock::http(Era::Modern).config());
+    let gateway = Gateway::start(&config, PERMIT_ALL);
+    let new = |key| Client::new(&gateway.mcp_url("mock"), Era::Legacy).key(key);
+    let initialize = |key| new(key).start("initialize", json!({ "protocolVersion": "2025-11-25" })).status;
+    let greedy = [KEY_TWO; 3].map(|key| new(key).connect());
+    let _busy = greedy.each_ref().map(|client| client.listen(&[]));
+    assert_eq!([initialize(KEY_ONE), initialize(KEY_TWO)], [200, 503]);
+    assert_eq!(greedy.each_ref().map(ping), [404, 200, 200]);
+}
+
+#[test]
+fn the_sessions_of_sub_agents_count_for_their_agent() {
+    let config = format!("limits: {{ sessions: 3 }}\n{KEYS}{}", Mock::http(Era::Modern).config());
+    let gateway = Gateway::start(&config, PERMIT_ALL);
+    let connect = |key: &str| Client::new(&gateway.mcp_url("mock"), Era::Legacy).key(key).connect();
+    let modest = connect(KEY_ONE);
+    for number in 0..5 {
+        let child = gateway.post("/v1/agents", Some(KEY_TWO), json!({ "name": format!("child-{number}") }).to_string());
+        connect(child.json["key"].as_str().unwrap());
+    }
+    assert_eq!(ping(&modest), 200);
+}

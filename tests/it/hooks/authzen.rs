@@ -138,7 +138,9 @@ fn open_calls_are_bounded_for_each_caller_and_end_with_the_gateway() {
     assert_eq!(last(&gateway.records_after(1, "executed"), "executed")["agent"], "boss");
     assert_eq!(gateway.send("clerk", "/v1/outcome", json!({"call": kept, "outcome": "ok"})).status, 200);
     gateway.terminate();
-    assert_eq!(gateway.records().iter().filter(|record| record["outcome"] == "unknown").count(), 1001);
+    // In a shared store the others stay open, since another replica may get their reports.
+    let unknown = if gateway.database().is_some() { 1 } else { 1001 };
+    assert_eq!(gateway.records().iter().filter(|record| record["outcome"] == "unknown").count(), unknown);
 }
 
 #[test]

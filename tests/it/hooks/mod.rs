@@ -1,6 +1,7 @@
 //! Deciding only: AuthZEN, outcomes, hooks, and the OpenAPI document.
 
 mod advice;
+mod announced;
 mod approvals;
 mod authzen;
 mod careful;

@@ -3,6 +3,7 @@
 mod admin;
 mod checkpoints;
 pub mod collector;
+mod digests;
 mod events;
 mod export;
 mod faults;

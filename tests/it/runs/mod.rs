@@ -1,7 +1,9 @@
 //! Budgets, labels and stops.
 
 mod budgets;
+mod clock;
 mod labels;
+mod shares;
 mod stops;
 
 use serde_json::{Value, json};

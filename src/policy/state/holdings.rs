@@ -1,0 +1,62 @@
+//! How much of a bounded pool each agent and user holds.
+
+use std::collections::HashMap;
+
+/// The amounts that owners hold. An owner is an agent with its user, named as by `Caller::own_run`, so sub-agents
+/// and named runs count for the agent that made them.
+#[derive(Debug, Default)]
+pub struct Holdings {
+    total: usize,
+    by_agent: HashMap<String, usize>,
+    by_owner: HashMap<String, usize>,
+}
+
+impl Holdings {
+    pub fn add(&mut self, owner: &str, amount: usize) {
+        self.change(owner, |held| held.saturating_add(amount));
+    }
+
+    pub fn remove(&mut self, owner: &str, amount: usize) {
+        self.change(owner, |held| held.saturating_sub(amount));
+    }
+
+    fn change(&mut self, owner: &str, change: impl Fn(usize) -> usize) {
+        self.total = change(self.total);
+        for (amounts, name) in [(&mut self.by_agent, Self::agent_of(owner)), (&mut self.by_owner, owner)] {
+            let (name, held) = amounts.remove_entry(name).unwrap_or_else(|| (name.to_owned(), 0));
+            if change(held) > 0 {
+                amounts.insert(name, change(held));
+            }
+        }
+    }
+
+    pub fn total(&self) -> usize {
+        self.total
+    }
+
+    /// What the owner's agent holds over all its users, and what the owner holds. Whoever ranks highest by this
+    /// loses an entry when a full pool evicts one.
+    pub fn held_by(&self, owner: &str) -> (usize, usize) {
+        let of_agent = self.by_agent.get(Self::agent_of(owner)).copied().unwrap_or(0);
+        (of_agent, self.by_owner.get(owner).copied().unwrap_or(0))
+    }
+
+    /// Whether the owner may take more of a pool in which one owner alone gets `limit`.
+    ///
+    /// The pool has room for twice that, and an owner may take more only while it holds less than is still free.
+    /// So each greedy owner leaves half of what it found.
+    pub fn has_room(&self, owner: &str, limit: usize) -> bool {
+        self.held_by(owner).1 < self.free_for(owner, limit)
+    }
+
+    /// What is free of that pool, less what the owner's agent holds beyond `limit` through its many users.
+    pub fn free_for(&self, owner: &str, limit: usize) -> usize {
+        let excess = self.held_by(owner).0.saturating_sub(limit);
+        limit.saturating_mul(2).saturating_sub(self.total).saturating_sub(excess)
+    }
+
+    /// The part of an owner's name that all users of its agent have in common.
+    pub fn agent_of(owner: &str) -> &str {
+        owner.split_once('/').map_or(owner, |(agent, _)| agent)
+    }
+}
