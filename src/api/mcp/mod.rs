@@ -264,7 +264,9 @@ mod tests {
     #[test]
     fn the_principal_that_holds_most_gives_way() {
         let at = |seconds| Instant::now() + Duration::from_secs(seconds);
-        let entries = [(1, "quiet", at(0)), (2, "busy", at(200)), (3, "busy", at(100)), (4, "busy", at(300))];
-        assert_eq!(to_evict(entries.into_iter()), Some(3));
+        let [quiet, busy] = ["quiet", "busy"].map(|name| Holder { owner: name.to_owned(), principal: name.to_owned() });
+        let entries = [(1, &quiet, at(0)), (2, &busy, at(200)), (3, &busy, at(100)), (4, &busy, at(300))];
+        let holdings = holdings_of(entries.iter().map(|(_, holder, _)| *holder));
+        assert_eq!(to_evict(&holdings, entries.into_iter()), Some(3));
     }
 }

@@ -18,7 +18,7 @@ impl Spellings {
         let mut spellings = Self::default();
         for uid in tests.flat_map(entity_literals).map(|(uid, _)| uid).chain(directory.mentioned()) {
             let (type_name, id) = (uid.entity_type().to_string(), uid.eid().as_ref());
-            if !matches!(type_name.as_str(), "Path" | "Host" | "Server") {
+            if !matches!(type_name.as_str(), "Path" | "Host" | "Program" | "Server") {
                 spellings.0.entry(type_name).or_default().entry(fold_case(id)).or_default().insert(id.to_owned());
             }
         }

@@ -119,7 +119,7 @@ fn an_unknown_tool_is_recorded_under_its_own_name_in_log_only_mode() {
     let told = gateway.run(&["explain", denied["call"].as_str().unwrap()]).stdout;
     assert!(told.contains("Only a permit that names `harness:other`"), "{told}");
 
-    assert_eq!(gateway.run(&["suggest", "--out", "../draft"]).code, 0);
+    assert_eq!(gateway.run(&["suggest", "--out", "../draft", "--min-writes", "1"]).code, 0);
     let draft = std::fs::read_to_string(gateway.beside("draft/policies/suggested.cedar")).unwrap();
     assert!(draft.contains(r#"context.input.name == "Teleport""#), "{draft}");
 }

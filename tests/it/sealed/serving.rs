@@ -141,7 +141,7 @@ fn a_config_that_would_leave_a_gap_is_refused_with_the_cause() {
         ("url: http://a\ntools: { t: { path: /a, parameters: { n: { items: { patern: a } } } } }", "`patern`"),
         ("url: http://a\ntools: { t: { path: /a, parameters: { n: { enum: [a], default: b } } } }", "`default`"),
         ("url: http://a\ntools: { t: { path: '/{repo}', fixed: { repo: acme/api } } }", "`fixed` `repo`"),
-        ("url: http://a\ntools: { t: { path: /a, parameters: { n: { pattern: '(?=a)' } } } }", "cannot be enforced"),
+        ("url: http://a\ntools: { t: { path: /a, parameters: { n: { pattern: '(a' } } } }", "cannot be enforced"),
         ("url: http://a\ntools: { t: { path: /a, parameters: { Host: { in: header } } } }", "not the agent's to set"),
         ("url: http://a\ncredential: { value: a, file: b }\ntools: { t: { path: /a } }", "either `value` or `file`"),
         ("url: http://a\ntools: { t: { parameters: { u: { in: url } } } }", "a server without one"),
