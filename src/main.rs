@@ -1,6 +1,11 @@
+//! The `toolgate` command.
+
+mod cli;
+mod example;
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    toolgate::cli::main()
+    cli::main()
 }

@@ -7,10 +7,12 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
-use toolgate::call::{Call, Decision, Raw};
-use toolgate::catalog::{Pins, ServerPins};
-use toolgate::config::Config;
-use toolgate::policy::{Facts, Links, Rulebook, Run, Shaped, SourceFile, Sources};
+use toolgate_core::call::{Call, Decision};
+use toolgate_core::catalog::{Pins, ServerPins};
+use toolgate_core::config::Config;
+use toolgate_core::json::Raw;
+use toolgate_core::paths::Links;
+use toolgate_core::policy::{Facts, Rulebook, Run, Shaped, SourceFile, Sources};
 
 use crate::{quantile, upstream};
 

@@ -8,11 +8,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use toolgate::admit::{Application, Ledger};
-use toolgate::call::{Call, CallId, Outcome, Raw};
-use toolgate::config::Config;
-use toolgate::policy::{Links, Rulebook};
-use toolgate::store::Store;
+use toolgate_core::call::{Call, CallId, Outcome};
+use toolgate_core::config::Config;
+use toolgate_core::json::Raw;
+use toolgate_core::paths::Links;
+use toolgate_core::policy::Rulebook;
+use toolgate_gateway::ledger::{Application, Ledger};
+use toolgate_store::Store;
 
 use crate::client::{Client, Era};
 use crate::process::Core;

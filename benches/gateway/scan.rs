@@ -13,8 +13,8 @@ use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
-use toolgate::call::Raw;
-use toolgate::call::redact::{Detector, Findings};
+use toolgate_core::json::Raw;
+use toolgate_core::redact::{Detector, Findings};
 
 use crate::client::Client;
 use crate::project::{Project, Transport};

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::{Value, json};
-use toolgate::call::Raw;
-use toolgate::policy::Rulebook;
+use toolgate_core::json::Raw;
+use toolgate_core::policy::Rulebook;
 use toolgate_fuzz::{rulebook, shape, text_of};
 
 const SEPARATORS: [&str; 5] = ["/", ".", ":", "--", "/-/"];

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::Value;
-use toolgate::call::Raw;
-use toolgate::call::redact::{Detector, Findings};
+use toolgate_core::json::Raw;
+use toolgate_core::redact::{Detector, Findings};
 use toolgate_fuzz::text_of;
 
 const CANARY: &str = "planted/Value+0123=é";

@@ -4,7 +4,7 @@
 use std::net::IpAddr;
 
 use libfuzzer_sys::arbitrary::Unstructured;
-use toolgate::policy::shape::host;
+use toolgate_core::policy::shape::host;
 use toolgate_fuzz::text_of;
 
 const STARTS: &[&str] = &["https://", "http://", "postgres://", "file://", "mailto:", "A <", ""];

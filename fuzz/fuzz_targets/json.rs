@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 use serde_json::Value;
-use toolgate::call::text::visible_json;
-use toolgate::call::{Json, JsonError, Number, Raw};
+use toolgate_core::json::{Json, JsonError, Number, Raw};
+use toolgate_core::text::visible_json;
 use toolgate_fuzz::value_of;
 
 const MAX_DEPTH: usize = 12;

@@ -3,9 +3,9 @@
 
 use bytes::Bytes;
 use serde_json::{Value, json};
-use toolgate::call::Raw;
-use toolgate::mcp::{Message, mirror, sse};
+use toolgate_core::json::Raw;
 use toolgate_fuzz::value_of;
+use toolgate_gateway::mcp::{Message, mirror, sse};
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     check(text);

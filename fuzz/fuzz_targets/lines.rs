@@ -8,8 +8,8 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::io::{AsyncRead, ReadBuf};
-use toolgate::mcp::{Line, Lines};
 use toolgate_fuzz::cut;
+use toolgate_gateway::mcp::{Line, Lines};
 
 /// Makes its reader wait before each piece.
 struct Pipe<'a> {

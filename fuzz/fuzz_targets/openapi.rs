@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::{Value, json};
-use toolgate::call::Json;
-use toolgate::catalog::Definition;
-use toolgate::config::Config;
+use toolgate_core::catalog::Definition;
+use toolgate_core::config::Config;
+use toolgate_core::json::Json;
 use toolgate_fuzz::{rulebook, text_of, url_of};
 
 const CONFIG: &str = "servers: { s: { http: { url: 'http://s.invalid/api', openapi: api.json, operations: ['* /*'], \

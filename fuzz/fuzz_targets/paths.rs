@@ -5,8 +5,8 @@ use std::path::{Component, Path, PathBuf};
 
 use libfuzzer_sys::arbitrary::Unstructured;
 use percent_encoding::percent_decode_str;
-use toolgate::policy::Resource;
-use toolgate::policy::shape::path;
+use toolgate_core::paths::path;
+use toolgate_core::policy::Resource;
 use toolgate_fuzz::text_of;
 
 const BASE: &str = "/base/folder";

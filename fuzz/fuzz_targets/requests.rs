@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use percent_encoding::percent_decode_str;
 use serde_json::{Value, json};
-use toolgate::call::Json;
-use toolgate::config::Config;
+use toolgate_core::config::Config;
+use toolgate_core::json::Json;
 use toolgate_fuzz::{text_of, url_of};
 use url::form_urlencoded;
 

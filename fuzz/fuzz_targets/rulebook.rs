@@ -4,9 +4,10 @@
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::{Value, json};
-use toolgate::call::{Decision, Raw};
-use toolgate::catalog::{Definition, quoted};
-use toolgate::policy::{Facts, Run};
+use toolgate_core::call::Decision;
+use toolgate_core::catalog::{Definition, quoted};
+use toolgate_core::json::Raw;
+use toolgate_core::policy::{Facts, Run};
 use toolgate_fuzz::{rulebook, shape, text_of};
 
 const NAMES: &[&str] =

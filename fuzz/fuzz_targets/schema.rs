@@ -3,8 +3,8 @@
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::{Map, Value, json};
-use toolgate::call::Json;
-use toolgate::catalog::{Field, Record, Type};
+use toolgate_core::catalog::{Field, Record, Type};
+use toolgate_core::json::Json;
 use toolgate_fuzz::text_of;
 
 const NAMES: &[&str] = &["a", "b", "type", "$ref", "properties", "/", "~", "~1", "%", "%25", " ", "#", "é"];

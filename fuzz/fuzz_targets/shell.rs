@@ -3,8 +3,8 @@
 #![no_main]
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
-use toolgate::policy::shape::path;
-use toolgate::policy::shape::shell::{self, Access, Place};
+use toolgate_core::paths::path;
+use toolgate_core::shell::{self, Access, Place};
 use toolgate_fuzz::text_of;
 
 const PIECES: &[&str] = &[

@@ -4,8 +4,8 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use toolgate::mcp::sse::Parser;
 use toolgate_fuzz::cut;
+use toolgate_gateway::mcp::sse::Parser;
 
 #[derive(Debug, Default, PartialEq)]
 struct Stream {

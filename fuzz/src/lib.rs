@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::Value;
-use toolgate::call::{Call, Raw};
-use toolgate::catalog::{Pins, ServerPins};
-use toolgate::config::{Config, HttpRequest, Target};
-use toolgate::policy::{Links, Rulebook, Shaped, SourceFile, Sources};
+use toolgate_core::call::Call;
+use toolgate_core::catalog::{Pins, ServerPins};
+use toolgate_core::config::{Config, HttpRequest, Target};
+use toolgate_core::json::Raw;
+use toolgate_core::paths::Links;
+use toolgate_core::policy::{Rulebook, Shaped, SourceFile, Sources};
 use url::Url;
 
 /// Text made mostly of `pieces`, so that what matters to a parser is met early, with any character between them.

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
+use toolgate_core::config::Config;
+use toolgate_gateway::identity::project::ProjectId;
+use toolgate_gateway::identity::tls::{self, Side};
 
 use super::Options;
-use crate::config::Config;
-use crate::identity::project::ProjectId;
-use crate::identity::tls::{self, Side};
 
 const FILE: &str = "addresses.json";
 
@@ -51,7 +51,7 @@ pub fn project(options: &Options, config: &Config, has_config: bool) -> ProjectI
 pub fn client(state: &Path, side: Side, patience: Duration) -> anyhow::Result<reqwest::Client> {
     let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(patience);
     // The gateway that holds the folder's lock may know it by another path, as in a container.
-    let holder = crate::store::is_in_use(state).then(|| Addresses::read(state).ok()).flatten();
+    let holder = toolgate_store::is_in_use(state).then(|| Addresses::read(state).ok()).flatten();
     let project = holder.map_or_else(|| ProjectId::new(None, Some(state)), |published| published.project);
     let client = client.default_headers(project.headers());
     Ok(tls::trust_own_gateway(client, state, side)?.build()?)

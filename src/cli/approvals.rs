@@ -4,10 +4,10 @@ use std::io::Write;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
+use toolgate_core::text::{visible, visible_json};
 
 use super::remote::{escaped, request};
 use super::{Exit, Format, Options, table};
-use crate::call::text::{visible, visible_json};
 
 #[derive(clap::Args)]
 pub struct Args {

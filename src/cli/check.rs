@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use serde_json::json;
+use toolgate_core::config::FileError;
+use toolgate_core::config::yaml::read_text;
+use toolgate_workbench::check::{Finding, Severity, check};
 
 use super::serve::dry_run::{DryRun, dry_run};
 use super::test::output::{Lines, finish};
 use super::{Exit, Format, Options};
-use crate::config::FileError;
-use crate::config::yaml::read_text;
-use crate::workbench::check::{Finding, Severity, check};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -80,7 +80,7 @@ fn quote(lines: &mut Lines, fault: &FileError, text: &str) {
     let line: String = line.replace('\t', " ").chars().skip(skipped).take(200).collect();
     let before: String = line.chars().take((column as usize).saturating_sub(1 + skipped)).collect();
     let length = (fault.length.unwrap_or(1) as usize).min(line.chars().count() - before.chars().count()).max(1);
-    let indent = crate::call::text::visible(&before).chars().count();
+    let indent = toolgate_core::text::visible(&before).chars().count();
     lines.add(format!("{number:>5} | {line}"));
     lines.add(format!("      | {}{}", " ".repeat(indent), "^".repeat(length)));
 }

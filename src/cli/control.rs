@@ -5,11 +5,11 @@ use std::io::Write;
 use clap::Subcommand;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use toolgate_core::text::{visible, visible_json};
+use toolgate_gateway::ledger::{RunSummary, Scope, StampSummary, Stop};
 
 use super::remote::{escaped, request};
 use super::{Exit, Format, Options, table};
-use crate::admit::{RunSummary, Scope, StampSummary, Stop};
-use crate::call::text::{visible, visible_json};
 
 #[derive(clap::Args)]
 pub struct ScopeArgs {

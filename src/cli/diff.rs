@@ -3,11 +3,12 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
+use toolgate_core::config::{Config, Period};
+use toolgate_core::text::visible_json;
+use toolgate_workbench::solver::{self, Change, Side, Solver};
+
 use super::progress::counting;
 use super::{Exit, Options};
-use crate::call::text::visible_json;
-use crate::config::{Config, Period};
-use crate::solver::{self, Change, Side, Solver};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,7 +50,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let mut solver = args.solving.solver().await?;
     let mut old = Config::load(&args.old)?;
     options.apply(&mut old)?;
-    crate::call::redact::register(old.secrets());
+    toolgate_core::redact::register(old.secrets());
     let (new, old) = (Side::load(options.load()?)?, Side::load(old)?);
     let diff = solver::diff(&mut solver, &new, &old, &args.invariants, counting("comparing")).await?;
     let out = &mut stdout().lock();

@@ -1,9 +1,10 @@
 use anyhow::Context;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
+use toolgate_gateway::api;
 
 use super::Exit;
-use crate::{api, example};
+use crate::example;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,13 +3,13 @@
 use std::io::{Write, stdout};
 
 use jiff::Timestamp;
+use toolgate_core::text::visible_json;
+use toolgate_store::Reader;
+use toolgate_workbench::fleet::{Journal, Selection};
 
 use super::Options;
 use super::audit::{record_read, time};
 use super::progress::reading;
-use crate::call::text::visible_json;
-use crate::fleet::{Journal, Selection};
-use crate::store::Reader;
 
 #[derive(clap::Args)]
 pub struct Filter {

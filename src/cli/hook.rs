@@ -9,13 +9,15 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use clap::ValueEnum;
 use serde::Deserialize;
+use toolgate_core::call::Mode;
+use toolgate_core::config::{Agent, Config, Period, Text, yaml};
+use toolgate_core::json::Raw;
+use toolgate_core::{digest, text};
+use toolgate_gateway::hook::{Event, Gateway, Harness, Phase};
+use toolgate_gateway::identity::project::ProjectId;
 
 use super::Options;
 use super::addresses::{self, Addresses};
-use crate::call::{Mode, Raw, digest, text};
-use crate::config::{Agent, Config, Period, Text, yaml};
-use crate::hook::{Event, Gateway, Harness, Phase};
-use crate::identity::project::ProjectId;
 
 const MAX_INPUT_BYTES: u64 = 64 << 20;
 /// How much longer than the hook itself its harness is told to wait.

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use serde::Serialize;
+use toolgate_core::call::Effect;
+use toolgate_core::text::{excerpt, visible, visible_json};
+use toolgate_workbench::starter::drift::has_hidden_characters;
+use toolgate_workbench::starter::harness::{Entry, Harness, Import, Places, Skipped, Variable, find_configs};
+use toolgate_workbench::starter::project::{Project, Survey, ensure_room};
 
 use super::{Exit, Format, Options};
-use crate::call::Effect;
-use crate::call::text::{excerpt, visible, visible_json};
-use crate::starter::drift::has_hidden_characters;
-use crate::starter::harness::{Entry, Harness, Import, Places, Skipped, Variable, find_configs};
-use crate::starter::project::{Project, Survey, ensure_room};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,7 +50,7 @@ struct ServerReport<'a> {
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
-    crate::telemetry::init_logging();
+    toolgate_gateway::telemetry::init_logging();
     let config_file = options.config_file();
     ensure_room(&config_file)?;
     let (here, home) = (std::env::current_dir()?, std::env::home_dir());
@@ -63,7 +63,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     };
     // Servers may start there.
     std::fs::create_dir_all(&project).with_context(|| format!("cannot create {}", project.display()))?;
-    let project = Project::draft(&mut import, &config_file).await?;
+    let project = Project::draft(&mut import, &config_file, super::listing::list_once).await?;
     let config = project.rulebook.config();
     let gateway = format!("http://{}", config.listen.resolve()?);
     let paste =

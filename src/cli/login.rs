@@ -5,12 +5,12 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::Context;
+use toolgate_core::{redact, text};
+use toolgate_gateway::mcp::{Line, Lines};
+use toolgate_gateway::upstream::oauth::{self, Login};
 use url::Url;
 
 use super::{Exit, Format, Options};
-use crate::call::{redact, text};
-use crate::executor::oauth::{self, Login};
-use crate::mcp::{Line, Lines};
 
 #[derive(clap::Args)]
 pub struct Args {

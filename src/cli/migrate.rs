@@ -3,10 +3,10 @@
 use std::io::{Write, stdout};
 
 use anyhow::ensure;
+use toolgate_gateway::ledger::Ledger;
+use toolgate_store::{Imported, Place, Store};
 
 use super::{Exit, Format, Options, progress};
-use crate::admit::Ledger;
-use crate::store::{Imported, Place, Store};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -12,6 +12,7 @@ mod explain;
 mod fleet;
 mod hook;
 mod init;
+mod listing;
 mod login;
 mod migrate;
 mod progress;
@@ -32,10 +33,9 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::{Parser, Subcommand, ValueEnum};
 use tokio::runtime::Builder;
-
-use crate::call::{redact, text};
-use crate::config::Config;
-use crate::store::Place;
+use toolgate_core::config::Config;
+use toolgate_core::{redact, text};
+use toolgate_store::Place;
 
 /// Judges AI agents' tool calls with Cedar policies, and records every decision.
 #[derive(Parser)]
@@ -126,7 +126,7 @@ impl Options {
 
     fn apply(&self, config: &mut Config) -> anyhow::Result<()> {
         if let Some(state) = &self.state {
-            config.state = Some(crate::config::Text::literal(std::path::absolute(state)?.to_string_lossy()));
+            config.state = Some(toolgate_core::config::Text::literal(std::path::absolute(state)?.to_string_lossy()));
         }
         Ok(())
     }

@@ -3,11 +3,12 @@
 use std::io::{Write, stderr, stdout};
 use std::path::PathBuf;
 
+use toolgate_core::text::visible_json;
+use toolgate_workbench::solver::{self, Invariant, Side, Status};
+
 use super::diff::{Solving, conclude};
 use super::progress::counting;
 use super::{Exit, Format, Options};
-use crate::call::text::visible_json;
-use crate::solver::{self, Invariant, Side, Status};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use serde_json::json;
+use toolgate_core::config::Period;
+use toolgate_core::text::{excerpt, visible};
+use toolgate_gateway::api::READY_WITH_OLD_RULES;
+use toolgate_gateway::identity::tls::Side;
 
 use super::addresses::{self, Addresses};
 use super::{Exit, Format, Options};
-use crate::api::READY_WITH_OLD_RULES;
-use crate::call::text::{excerpt, visible};
-use crate::config::Period;
-use crate::identity::tls::Side;
 
 const PATIENCE: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(100);
@@ -58,7 +58,7 @@ fn state_dir(options: &Options) -> anyhow::Result<std::path::PathBuf> {
         Some(state) => Ok(state.clone()),
         None => options
             .load()
-            .or_else(|error| crate::config::Config::locating(&options.config_file()).map_err(|_| error))?
+            .or_else(|error| toolgate_core::config::Config::locating(&options.config_file()).map_err(|_| error))?
             .state_dir(),
     }
 }

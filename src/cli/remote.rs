@@ -9,14 +9,14 @@ use http::{Method, Request, header};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use serde_json::Value;
+use toolgate_console::{self, Controls, Operator};
+use toolgate_core::config::Config;
+use toolgate_gateway::identity::tls::Side;
+use toolgate_gateway::ledger::Ledger;
+use toolgate_store::{InUse, Place, Store, is_in_use};
 
 use super::Options;
 use super::addresses::{self, Addresses};
-use crate::admin::{self, Controls, Operator};
-use crate::admit::Ledger;
-use crate::config::Config;
-use crate::identity::tls::Side;
-use crate::store::{InUse, Place, Store, is_in_use};
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -94,7 +94,7 @@ fn usable_config(options: &Options) -> anyhow::Result<Config> {
                     || config.store.is_some()
                     || config.state_dir().is_ok_and(|state| state.exists())
             });
-            eprintln!("{}", crate::call::text::visible(&format!("warning: {error:#}")));
+            eprintln!("{}", toolgate_core::text::visible(&format!("warning: {error:#}")));
             config.context("the gateway cannot be found: give its state folder with `--state`")?
         }
     };
@@ -112,7 +112,7 @@ async fn in_process(
         Controls { ledger: Ledger::open(store.clone(), &config).await?, config: Arc::new(move || config.clone()) };
     let mut request = request.map(Body::from);
     request.extensions_mut().insert(Operator::with_token(Some(account)));
-    let response = TowerToHyperService::new(admin::control_routes(controls)).call(request).await?;
+    let response = TowerToHyperService::new(toolgate_console::control_routes(controls)).call(request).await?;
     // What holds only in this process's memory is about to end with it.
     store.flush().await.context("the change could not be stored")?;
     Ok((response.status(), axum::body::to_bytes(response.into_body(), usize::MAX).await?))
@@ -127,8 +127,9 @@ async fn over_http(
     let url = format!("{}{}", Addresses::read(&state)?.admin, request.uri());
     let client = addresses::client(&state, Side::Admin, PATIENCE)?;
     let (parts, body) = request.into_parts();
-    let request = client.request(parts.method, url).headers(parts.headers).bearer_auth(admin::token(config, &state)?);
-    let response = request.header(admin::ACCOUNT_HEADER, account.as_bytes()).body(body).send().await?;
+    let request =
+        client.request(parts.method, url).headers(parts.headers).bearer_auth(toolgate_console::token(config, &state)?);
+    let response = request.header(toolgate_console::ACCOUNT_HEADER, account.as_bytes()).body(body).send().await?;
     Ok((response.status(), response.bytes().await?))
 }
 

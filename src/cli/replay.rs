@@ -3,11 +3,12 @@
 use std::io::{Write, stdout};
 use std::sync::Arc;
 
+use toolgate_core::policy::Rulebook;
+use toolgate_workbench::fleet::Example;
+use toolgate_workbench::fleet::replay::{Doubts, Flips, Replay, replay};
+
 use super::fleet::{Filter, print_json, progress};
 use super::{Exit, Format, Options, table};
-use crate::fleet::Example;
-use crate::fleet::replay::{Doubts, Flips, Replay, replay};
-use crate::policy::Rulebook;
 
 const TEXT_ROWS: usize = 100;
 

@@ -4,12 +4,12 @@ use std::io::{BufWriter, Write, stderr, stdout};
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+use toolgate_core::policy::Rulebook;
+use toolgate_core::text::visible;
+use toolgate_workbench::fleet::report::{Report, TABLES, Table, cell_text, report};
 
 use super::fleet::{Filter, print_json, progress};
 use super::{Exit, Options};
-use crate::call::text::visible;
-use crate::fleet::report::{Report, TABLES, Table, cell_text, report};
-use crate::policy::Rulebook;
 
 /// For each table, unless it is asked for by name.
 const TEXT_ROWS: usize = 15;

@@ -10,13 +10,13 @@ use bytes::Bytes;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
+use toolgate_core::config::{Config, Period, ServerName};
+use toolgate_core::json::Raw;
+use toolgate_gateway::mcp::{Line, Lines, Message, error};
 
 use self::link::{Address, Link};
 use self::relay::Bridge;
 use super::{Exit, Options, addresses};
-use crate::call::Raw;
-use crate::config::{Config, Period, ServerName};
-use crate::mcp::{Line, Lines, Message, error};
 
 /// The gateway has the limits that count. These only bound the bridge's own memory.
 const MAX_MESSAGE_BYTES: usize = 256 << 20;
@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
-    crate::telemetry::init_logging();
+    toolgate_gateway::telemetry::init_logging();
     let path = args.server.map_or_else(|| "/mcp".to_owned(), |server| format!("/mcp/{server}"));
     let link = Link::new(address(args.url, options)?, path, args.wait.0)?;
     let (output, lines) = mpsc::channel(16);

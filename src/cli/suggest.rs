@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::json;
+use toolgate_core::call::Decision;
+use toolgate_core::text::visible;
+use toolgate_workbench::fleet::replay::{Replay, replay};
+use toolgate_workbench::fleet::suggest::{Draft, Summary, Wishes, draft};
 
 use super::fleet::{Filter, print_json, progress};
 use super::{Exit, Format, Options};
-use crate::call::Decision;
-use crate::call::text::visible;
-use crate::fleet::replay::{Replay, replay};
-use crate::fleet::suggest::{Draft, Summary, Wishes, draft};
 
 #[derive(clap::Args)]
 pub struct Args {

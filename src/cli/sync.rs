@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use serde::Serialize;
+use toolgate_core::catalog::Catalog;
+use toolgate_core::config::yaml::read_text;
+use toolgate_core::config::{Server, ServerName};
+use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, Sources};
+use toolgate_core::redact;
+use toolgate_core::text::{visible, visible_json};
+use toolgate_workbench::starter::drift::Drift;
 
+use super::listing::list_once;
 use super::{Exit, Format, Options, replace_file};
-use crate::call::redact;
-use crate::call::text::{visible, visible_json};
-use crate::catalog::Catalog;
-use crate::config::yaml::read_text;
-use crate::config::{Server, ServerName};
-use crate::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, Sources};
-use crate::starter::drift::Drift;
-use crate::starter::list_once;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -43,7 +43,7 @@ struct Report {
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
-    crate::telemetry::init_logging();
+    toolgate_gateway::telemetry::init_logging();
     let config = Arc::new(options.load()?);
     if let Some(unknown) = args.servers.iter().find(|name| !config.servers.contains_key(*name)) {
         anyhow::bail!("the config has no server `{unknown}`");

@@ -8,11 +8,11 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header};
 use parking_lot::Mutex;
+use toolgate_core::json::Raw;
+use toolgate_gateway::mcp::{Message, Reply, error, mirror};
 
 use super::notebook::Notebook;
 use super::{MAX_MESSAGE_BYTES, answer, is_modern, parse};
-use crate::call::Raw;
-use crate::mcp::{Message, Reply, error, mirror};
 
 pub fn router() -> Router {
     Router::new()

@@ -6,11 +6,11 @@ mod notebook;
 use bytes::Bytes;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use toolgate_core::json::{Object, Raw};
+use toolgate_gateway::mcp::{Line, Lines, Message, Reply, Revision, error, meta};
 
 pub use self::http::router;
 use self::notebook::Notebook;
-use crate::call::{Object, Raw};
-use crate::mcp::{Line, Lines, Message, Reply, Revision, error, meta};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 256;

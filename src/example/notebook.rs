@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-
-use crate::call::{Object, text};
+use toolgate_core::json::Object;
+use toolgate_core::text;
 
 const MAX_NOTES: usize = 1000;
 const MAX_NOTE_BYTES: usize = 64 << 10;

@@ -173,7 +173,7 @@ def test_every_offered_tool_is_known_and_only_the_forbidden_read_is_refused(proj
     seen = with_hooks(project, name, KEY)(script, args=args, sub_script=sub_script)
 
     offered = {tool for tool in seen.ever_offered if "notes__" not in tool}
-    assert offered - {step.tool for step in script + sub_script} == set(), "map these in src/hook, and call them here"
+    assert offered - {step.tool for step in script + sub_script} == set(), "map these in the hook, and call them here"
     assert "holiday" in seen.sub_agent.results[0]
     assert "no-keys" in seen.sub_agent.results[1]
     assert "a private text" not in str(seen.requests)

@@ -6,12 +6,13 @@ use std::time::Duration;
 use anyhow::ensure;
 use jiff::Timestamp;
 use serde_json::Value;
+use toolgate_core::call::CallId;
+use toolgate_core::text;
+use toolgate_store::{Filter, Query, Reader, Record};
 
 use super::{ocsf, record_read, time};
-use crate::call::{CallId, text};
 use crate::cli::progress::reading;
 use crate::cli::{Exit, Options};
-use crate::store::{Filter, Query, Reader, Record};
 
 const POLL: Duration = Duration::from_millis(200);
 

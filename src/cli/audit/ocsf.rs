@@ -6,9 +6,8 @@ use std::io::Write;
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
-
-use crate::call::text::visible_json;
-use crate::store::Record;
+use toolgate_core::text::visible_json;
+use toolgate_store::Record;
 
 const VERSION: &str = "1.6.0";
 const CLASS: i64 = 6003;

@@ -4,11 +4,11 @@ use std::io::Write;
 use std::time::Duration;
 
 use anyhow::Context;
+use toolgate_console::{Operator, Read};
+use toolgate_core::{redact, text};
+use toolgate_store::{self, InUse};
 
-use crate::admin::{Operator, Read};
-use crate::call::{redact, text};
 use crate::cli::{Options, remote};
-use crate::store::{self, InUse};
 
 /// How long a reader waits for a gateway that hangs.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -29,7 +29,7 @@ pub(super) async fn record_finding(options: &Options, command: &str, found: Opti
 
 async fn record(options: &Options, read: Read) -> anyhow::Result<()> {
     let notice = read.found.is_none().then(|| read.notice(&Operator::with_token(Some(&remote::account()))));
-    match store::append(&options.place()?, notice).await {
+    match toolgate_store::append(&options.place()?, notice).await {
         Err(error) if error.is::<InUse>() => {
             let told = remote::tell_gateway(options, "/api/journal/reads", serde_json::to_value(read)?);
             tokio::time::timeout(PATIENCE, told).await.context("the running gateway does not answer")?.map(drop)

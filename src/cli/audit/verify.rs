@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::json;
+use toolgate_core::approval::Signatures;
+use toolgate_core::text::{excerpt, visible};
+use toolgate_store::{self, PublicKey, Statement, Trust, Verdict};
 
 use super::reads::record_finding;
-use crate::approval::Signatures;
-use crate::call::text::{excerpt, visible};
 use crate::cli::progress::reading;
 use crate::cli::{Exit, Format, Options};
-use crate::store::{self, PublicKey, Statement, Trust, Verdict};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -68,7 +68,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     // The config only says whose passkeys they are, so a journal can be checked without it.
     let config = options.load().ok();
     let mut signatures = Signatures::new(config.as_ref());
-    let verdict = store::verify(&options.place()?, &trust, |record, last| {
+    let verdict = toolgate_store::verify(&options.place()?, &trust, |record, last| {
         let seq = record.link.seq;
         progress.get_or_insert_with(|| reading("verifying", seq - 1..last))(seq);
         signatures.check(&record.json)

@@ -5,15 +5,16 @@ mod text;
 use anyhow::{bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
+use toolgate_core::call::{CallId, Decision};
+use toolgate_core::config::FileError;
+use toolgate_core::json::Json;
+use toolgate_store::Reader;
+use toolgate_workbench::fleet::Journal;
+use toolgate_workbench::vector::{Case, Data, Names, Start, Step};
+use toolgate_workbench::{Project, explain};
 
 use super::test::output::{Lines, finish};
 use super::{Exit, Format, Options};
-use crate::call::{CallId, Decision, Json};
-use crate::config::FileError;
-use crate::fleet::Journal;
-use crate::store::Reader;
-use crate::workbench::vector::{Case, Data, Names, Start, Step};
-use crate::workbench::{Project, explain};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -118,7 +119,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
 
 impl Supposed {
     fn case(&self) -> anyhow::Result<Case> {
-        let run = self.run.as_ref().map(|text| crate::config::yaml::parse::<Start>(text, "--run".as_ref()));
+        let run = self.run.as_ref().map(|text| toolgate_core::config::yaml::parse::<Start>(text, "--run".as_ref()));
         Ok(Case {
             agent: self.agent.as_ref().map(Into::into),
             user: self.user.as_ref().map(Into::into),

@@ -1,8 +1,9 @@
 //! Explanations for a terminal.
 
-use crate::call::{Code, Decision};
+use toolgate_core::call::{Code, Decision};
+use toolgate_workbench::explain::{Access, Examined, Explanation, Recorded, Row};
+
 use crate::cli::test::output::Lines;
-use crate::workbench::explain::{Access, Examined, Explanation, Recorded, Row};
 
 pub fn explanation(explanation: &Explanation) -> Lines {
     let Explanation { action, effect, external, decision, code, policies, .. } = explanation;
@@ -40,7 +41,7 @@ pub fn explanation(explanation: &Explanation) -> Lines {
 fn record(lines: &mut Lines, recorded: &Recorded) {
     let Recorded { call, time, run, server, tool, .. } = recorded;
     lines.add(format!("call {call} at {time}, in run {run}"));
-    let arguments = recorded.arguments.as_ref().map(|arguments| crate::call::text::excerpt(arguments.as_str()));
+    let arguments = recorded.arguments.as_ref().map(|arguments| toolgate_core::text::excerpt(arguments.as_str()));
     lines.add(format!("  {server}/{tool} {}", arguments.unwrap_or_default()));
     let mode = if recorded.enforced { "" } else { ", in log-only mode" };
     let outcome = recorded.outcome.as_ref().map(|outcome| format!("; executed: {outcome}")).unwrap_or_default();

@@ -3,10 +3,9 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use crate::admin;
-use crate::config::{Config, Unset};
-use crate::gate::{self, Settings};
-use crate::store::Place;
+use toolgate_core::config::{Config, Unset};
+use toolgate_gateway::pipeline::{self, Settings};
+use toolgate_store::Place;
 
 #[derive(Default)]
 pub struct DryRun {
@@ -23,8 +22,8 @@ pub fn dry_run(config: &Config) -> std::io::Result<DryRun> {
     let config = Arc::new(config.clone().with_stand_ins());
     let address = config.listen.resolve().ok().and_then(|address| address.parse::<SocketAddr>().ok());
     let settings = Settings { exposed: address.is_some_and(|address| !address.ip().is_loopback()), announces: false };
-    let mut errors = gate::settings_faults(&config, settings);
-    errors.extend(admin::check_settings(&config).err());
+    let mut errors = pipeline::settings_faults(&config, settings);
+    errors.extend(toolgate_console::check_settings(&config).err());
     if config.store.is_some() {
         errors.extend(Place::of(&config).err());
     }
@@ -32,7 +31,7 @@ pub fn dry_run(config: &Config) -> std::io::Result<DryRun> {
     for error in errors {
         let depends_on_machine = error.chain().any(|cause| cause.is::<Unset>() || cause.is::<std::io::Error>());
         let list = if depends_on_machine { &mut outcome.unchecked } else { &mut outcome.faults };
-        list.push(crate::call::redact::text(&format!("{error:#}")).into_owned());
+        list.push(toolgate_core::redact::text(&format!("{error:#}")).into_owned());
     }
     Ok(outcome)
 }

@@ -16,17 +16,18 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use toolgate_core::call::Mode;
+use toolgate_core::config::{Config, Period, Text};
+use toolgate_core::policy::Sources;
+use toolgate_core::redact;
+use toolgate_gateway::api;
+use toolgate_gateway::identity::tls::{Listener, Side};
+use toolgate_gateway::pipeline::{Gate, Settings};
+use toolgate_gateway::telemetry::{self, Telemetry};
+use toolgate_store::{Place, Signer, Store, Upkeep};
 
 use super::addresses::Addresses;
 use super::{Exit, Options};
-use crate::call::{Mode, redact};
-use crate::config::{Config, Period, Text};
-use crate::gate::{Gate, Settings};
-use crate::identity::tls::{Listener, Side};
-use crate::policy::Sources;
-use crate::store::{Place, Signer, Store, Upkeep};
-use crate::telemetry::{self, Telemetry};
-use crate::{admin, api};
 
 /// How long load balancers have to notice that a replica is not ready.
 const LINGER: Duration = Duration::from_secs(5);
@@ -110,7 +111,7 @@ async fn serve(
     let state = config.state_dir()?;
     let listener = Listener::new(bind(&config.listen).await.context("listen")?, Side::Agents, &config)?;
     let admin_listener = Listener::new(bind_admin(&config).await.context("admin.listen")?, Side::Admin, &config)?;
-    let admin_token = admin::token(&config, &state)?;
+    let admin_token = toolgate_console::token(&config, &state)?;
     let address = listener.local_addr()?;
     let is_trial = config.file.is_none();
     let settings =
@@ -118,9 +119,9 @@ async fn serve(
     let gate = Gate::open(config, sources, store.clone(), settings).await?;
     let console = console_url(&gate.config(), &admin_listener)?;
     // A log may be read by others, so only a terminal gets a link that signs in.
-    let link = std::io::stderr().is_terminal().then(admin::OneTimeLink::generate);
+    let link = std::io::stderr().is_terminal().then(toolgate_console::OneTimeLink::generate);
     let invitation = link.as_ref().map(|link| link.url(&console));
-    let admin_router = admin::router(&admin_token, &gate, link)?;
+    let admin_router = toolgate_console::router(&admin_token, &gate, link)?;
     publish_addresses(&state, &listener, &admin_listener)?;
     if let Some(url) = invitation {
         eprintln!("console on {url} (this link signs in once)");

@@ -10,13 +10,13 @@ use anyhow::anyhow;
 use parking_lot::Mutex;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::spawn_blocking;
+use toolgate_core::config::{Admin, Config};
+use toolgate_core::policy::Sources;
+use toolgate_gateway::pipeline::Gate;
+use toolgate_gateway::telemetry;
 
 use super::open_files::{WriteWatcher, open_for_writing};
 use super::{Args, Options};
-use crate::config::{Admin, Config};
-use crate::gate::Gate;
-use crate::policy::Sources;
-use crate::telemetry;
 
 /// Polling sees a rename, a swapped link and a network file system alike.
 const POLL: Duration = Duration::from_millis(250);

@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
-use crate::call::text::visible;
-use crate::call::{Effect, Mode};
-use crate::config::{Config, Server, ServerName, Text, default_state_dir};
-use crate::gate::Gate;
-use crate::policy::{SourceFile, Sources};
+use toolgate_core::call::{Effect, Mode};
+use toolgate_core::config::{Config, Server, ServerName, Text, default_state_dir};
+use toolgate_core::policy::{SourceFile, Sources};
+use toolgate_core::text::visible;
+use toolgate_gateway::pipeline::Gate;
 
 const READS_ONLY: &str = r#"@id("reads-only") permit (principal, action in Action::"read", resource);"#;
 
@@ -75,7 +75,7 @@ pub async fn describe(gate: &Gate, address: SocketAddr, state: &Path) -> anyhow:
         if config.file.is_some() {
             continue;
         }
-        let listed = gate.list(&config.caller("local"), name.as_str(), crate::mcp::List::Tools).await;
+        let listed = gate.list(&config.caller("local"), name.as_str(), toolgate_gateway::mcp::List::Tools).await;
         listed.map_err(|refusal| anyhow::anyhow!(refusal.message))?;
         let rulebook = gate.rulebook();
         let tools = rulebook.catalog().server(name.as_str()).into_iter().flat_map(|server| server.tools());

@@ -6,14 +6,14 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use toolgate_core::json::Raw;
+use toolgate_gateway::identity::project::{OTHER_PROJECT, ProjectId};
+use toolgate_gateway::identity::tls;
+use toolgate_gateway::mcp::sse;
 use url::{Host, Url};
 
 use super::{MAX_DEPTH, MAX_MESSAGE_BYTES};
-use crate::call::Raw;
 use crate::cli::addresses::{self, Addresses};
-use crate::identity::project::{OTHER_PROJECT, ProjectId};
-use crate::identity::tls;
-use crate::mcp::sse;
 
 /// Where the gateway is. It is looked up for each request, since a restart may bring another port.
 #[derive(Default)]

@@ -7,10 +7,10 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
+use toolgate_core::json::{Object, Raw};
+use toolgate_gateway::mcp::{Message, Reply, error, meta, mirror};
 
 use super::link::{BROKEN, Incoming, Link};
-use crate::call::{Object, Raw};
-use crate::mcp::{Message, Reply, error, meta, mirror};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 const LISTS: [&str; 3] = ["tools", "prompts", "resources"];

@@ -8,13 +8,13 @@ use std::path::PathBuf;
 use anyhow::{Context, ensure};
 use output::{Lines, finish};
 use report::Report;
+use toolgate_workbench::Project;
+use toolgate_workbench::mutate::mutate;
+use toolgate_workbench::suite::Suite;
+use toolgate_workbench::vector::FOLDER;
 
 use super::progress::counting;
 use super::{Exit, Options};
-use crate::workbench::Project;
-use crate::workbench::mutate::mutate;
-use crate::workbench::suite::Suite;
-use crate::workbench::vector::FOLDER;
 
 #[derive(clap::Args)]
 pub struct Args {

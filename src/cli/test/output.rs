@@ -2,8 +2,10 @@
 
 use std::io::{Write, stdout};
 
-use crate::call::text::{visible, visible_json};
-use crate::call::{Raw, redact};
+use toolgate_core::json::Raw;
+use toolgate_core::redact;
+use toolgate_core::text::{visible, visible_json};
+
 use crate::cli::Exit;
 
 /// A report. What files and agents wrote stays text in it.

@@ -1,10 +1,10 @@
 //! The results of `toolgate test`, in each format.
 
 use serde::Serialize;
+use toolgate_workbench::mutate::Mutation;
+use toolgate_workbench::suite::{Coverage, Outcome};
 
 use super::output::Lines;
-use crate::workbench::mutate::Mutation;
-use crate::workbench::suite::{Coverage, Outcome};
 
 #[derive(Serialize)]
 pub struct Report {

@@ -4,7 +4,7 @@ use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPa
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as B64;
 use sha2::{Digest, Sha256};
-use toolgate::approval::Signatures;
+use toolgate_core::approval::Signatures;
 
 use super::*;
 

@@ -5,7 +5,7 @@ mod limits;
 mod syntax;
 mod variables;
 
-use toolgate::policy::shape::shell::{self, Access, Deeds, Place};
+use toolgate_core::shell::{self, Access, Deeds, Place};
 
 fn read(command: &str) -> Deeds {
     shell::read(command, Some("/w"), Some("/h")).unwrap_or_else(|error| panic!("{command:?}: {error}"))

@@ -1,6 +1,6 @@
 //! Every route, with every kind of credential.
 
-use toolgate::admin::ROUTES;
+use toolgate_console::ROUTES;
 
 use super::*;
 
@@ -101,7 +101,7 @@ fn another_site_can_link_to_the_console_and_do_nothing_else() {
 #[test]
 fn every_file_of_the_pages_is_in_the_binary() {
     let site = Site::start();
-    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/admin/console/pages")).unwrap() {
+    for file in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/crates/console/pages")).unwrap() {
         let name = file.unwrap().file_name().into_string().unwrap();
         if [".js", ".css", ".svg"].iter().any(|end| name.ends_with(end)) {
             assert_eq!(Response::of(site.request("GET", &format!("/assets/{name}"))).status, 200, "{name}");

@@ -15,8 +15,10 @@ fn it_lists_every_route_and_method_and_says_which_are_open() {
     let paths = document["paths"].as_object().unwrap();
 
     // A router cannot be asked for its routes, so they are read from its source.
-    let source =
-        include_str!("../../../src/api/mod.rs").replace("{{*", "{").replace("}}", "}").replace("&format!(", "");
+    let source = include_str!("../../../crates/gateway/src/api/mod.rs")
+        .replace("{{*", "{")
+        .replace("}}", "}")
+        .replace("&format!(", "");
     let metadata = "/.well-known/oauth-protected-resource";
     let routes = source.split(".route(").skip(1).map(|rest| {
         let path = rest.split(',').next().unwrap().trim().trim_matches(['"', ')']).trim_end_matches('/');

@@ -1,7 +1,7 @@
 //! A harness on another machine, or on macOS.
 
-use toolgate::policy::shape::path::Attribute;
-use toolgate::policy::shape::{PathTest, Platform, TextPattern, macos};
+use toolgate_core::paths::path::Attribute;
+use toolgate_core::paths::{PathTest, Platform, TextPattern, macos};
 
 use super::*;
 

@@ -47,7 +47,7 @@ fn a_chain_that_was_computed_again_does_not_fit_its_checkpoints() {
     let rows: Vec<(i64, String)> = all.query_map([], |row| row.try_into()).unwrap().map(Result::unwrap).collect();
     for (seq, record) in rows {
         let record = record.replace("\"permitted\"", "\"denied\"");
-        hash = toolgate::call::digest::bytes([&hash, record.as_bytes()].concat());
+        hash = toolgate_core::digest::bytes([&hash, record.as_bytes()].concat());
         database.execute("UPDATE journal SET record = ?, hash = ? WHERE seq = ?", (record, hash, seq)).unwrap();
         database.execute("UPDATE head SET hash = ?", [hash]).unwrap();
     }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use toolgate::config::Config;
-use toolgate::policy::Rulebook;
+use toolgate_core::config::Config;
+use toolgate_core::policy::Rulebook;
 
 use super::*;
 

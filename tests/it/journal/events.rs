@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use toolgate::call::digest;
+use toolgate_core::digest;
 
 use super::*;
 

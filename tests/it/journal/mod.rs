@@ -15,8 +15,9 @@ mod secrets;
 mod tampering;
 mod telemetry;
 
-use toolgate::call::{Notice, Object, Raw};
-use toolgate::store::{Entry, Store};
+use toolgate_core::call::Notice;
+use toolgate_core::json::{Object, Raw};
+use toolgate_store::{Entry, Store};
 
 use crate::support::*;
 

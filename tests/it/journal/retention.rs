@@ -1,7 +1,7 @@
 //! Deleting old records.
 
-use toolgate::config::{Journal, Period};
-use toolgate::store::{Signer, Upkeep};
+use toolgate_core::config::{Journal, Period};
+use toolgate_store::{Signer, Upkeep};
 
 use super::*;
 

@@ -80,5 +80,5 @@ fn long_arguments_are_kept_as_a_prefix_and_a_digest() {
     let requested = record(&records, call, "requested");
     let start = requested["arguments"].as_str().unwrap();
     assert!(arguments.to_string().starts_with(start) && (1000..65_536).contains(&start.len()));
-    assert_eq!(requested["arguments_sha256"], toolgate::call::digest::hex(arguments.to_string()));
+    assert_eq!(requested["arguments_sha256"], toolgate_core::digest::hex(arguments.to_string()));
 }

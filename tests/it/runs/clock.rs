@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use toolgate::call::{Call, Code};
-use toolgate::config::Config;
-use toolgate::policy::{Links, Rehearsal, Rulebook};
+use toolgate_core::call::{Call, Code};
+use toolgate_core::config::Config;
+use toolgate_core::paths::Links;
+use toolgate_core::policy::{Rehearsal, Rulebook};
 
 use super::*;
 

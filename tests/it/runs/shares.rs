@@ -1,6 +1,6 @@
 //! One agent cannot use up a pool that others need.
 
-use toolgate::policy::state::Holdings;
+use toolgate_core::policy::state::Holdings;
 
 use super::*;
 

@@ -3,8 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use regex::bytes::Regex;
-use toolgate::call::Raw;
-use toolgate::call::redact::{self, Detector, Findings, MARK};
+use toolgate_core::json::Raw;
+use toolgate_core::redact::{self, Detector, Findings, MARK};
 
 use super::samples::{self, heading, noise};
 use crate::support::json;

@@ -1,7 +1,7 @@
 //! Values that only their place marks as secret.
 
-use toolgate::call::Raw;
-use toolgate::call::redact::{self, MARK};
+use toolgate_core::json::Raw;
+use toolgate_core::redact::{self, MARK};
 
 use super::leaks::assert_nowhere;
 use super::*;

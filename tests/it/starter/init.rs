@@ -123,7 +123,8 @@ fn bindings_are_proposed_from_names_and_formats() {
     mock.tool(reading("render", &["page"], page), |_| text(""));
     let file = json!({ "owner": string, "repo": string, "path": string });
     mock.tool(reading("delete_*", &["owner", "repo"], file), |_| text(""));
-    let server: Value = toolgate::config::yaml::parse(&format!("{{ {} }}", mock.reach()), "mock".as_ref()).unwrap();
+    let server: Value =
+        toolgate_core::config::yaml::parse(&format!("{{ {} }}", mock.reach()), "mock".as_ref()).unwrap();
     let started = start("claude_desktop_config.json", &json!({ "mcpServers": { "s": server } }).to_string());
     let repo =
         json!({ "type": "Repo", "template": "{owner}/{value}", "parent": { "type": "Owner", "pattern": "^([^/]+)/" } });

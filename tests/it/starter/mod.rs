@@ -31,7 +31,7 @@ fn start_in(project: Project, name: &str, text: &str) -> Started {
     let report: Value = serde_json::from_str(&output.stdout).unwrap();
     let files = report["files"].as_array().unwrap().iter().map(|file| read(&project, file.as_str().unwrap()));
     let everything = files.chain([output.stdout, output.stderr]).collect();
-    let config = toolgate::config::yaml::parse(&read(&project, "toolgate.yaml"), "config".as_ref()).unwrap();
+    let config = toolgate_core::config::yaml::parse(&read(&project, "toolgate.yaml"), "config".as_ref()).unwrap();
     Started { project, report, config, everything }
 }
 

@@ -17,7 +17,8 @@ fn serve(mock: Mock, tools: &[(&str, Value, Value)], policy: &str) -> Gateway {
         let tool = json!({ "name": name, "inputSchema": schema, "annotations": { "readOnlyHint": true } });
         mock.tool(tool, |call| text(call.arguments().to_string()));
     }
-    let server: Value = toolgate::config::yaml::parse(&format!("{{ {} }}", mock.reach()), "mock".as_ref()).unwrap();
+    let server: Value =
+        toolgate_core::config::yaml::parse(&format!("{{ {} }}", mock.reach()), "mock".as_ref()).unwrap();
     let project = start("claude_desktop_config.json", &json!({ "mcpServers": { "s": server } }).to_string()).project;
     let config = read(&project, "toolgate.yaml").replace("allow_writes: false", "allow_writes: true");
     project.write_config(&config.lines().filter(|line| !line.starts_with("listen:")).collect::<Vec<_>>().join("\n"));

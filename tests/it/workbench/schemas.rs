@@ -1,7 +1,7 @@
 use std::path::Path;
 
-use toolgate::config::{Config, yaml};
-use toolgate::workbench::vector::Case;
+use toolgate_core::config::{Config, yaml};
+use toolgate_workbench::vector::Case;
 
 use super::*;
 

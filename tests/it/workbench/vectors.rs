@@ -1,5 +1,6 @@
-use toolgate::call::{Decision, Json, Raw};
-use toolgate::workbench::vector::{Case, Step, parse, to_yaml};
+use toolgate_core::call::Decision;
+use toolgate_core::json::{Json, Raw};
+use toolgate_workbench::vector::{Case, Step, parse, to_yaml};
 
 use super::*;
 

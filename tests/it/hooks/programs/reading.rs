@@ -1,7 +1,7 @@
 //! What a command is found to run and touch, with no gateway.
 
-use toolgate::policy::shape::Platform;
-use toolgate::policy::shape::shell::{Deeds, Harness, Place, Reach, read, read_on};
+use toolgate_core::paths::Platform;
+use toolgate_core::shell::{Deeds, Harness, Place, Reach, read, read_on};
 
 /// One line for all that a command does in `/w`: its programs, then `r`, `l`, `w` and `d` for each access, then URLs.
 /// A path in brackets is touched without what is below it.

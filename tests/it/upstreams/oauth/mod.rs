@@ -9,7 +9,7 @@ use std::process::Stdio;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use provider::{Provider, Request};
-use toolgate::call::digest;
+use toolgate_core::digest;
 
 use crate::support::*;
 

@@ -9,7 +9,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use parking_lot::{Mutex, MutexGuard};
-use toolgate::call::digest;
+use toolgate_core::digest;
 use url::Url;
 
 use crate::support::{Value, json, read_tool};

@@ -1,0 +1,190 @@
+//! The routes that show held calls, and take people's answers to them.
+
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use toolgate_core::approval::webauthn::Credential;
+use toolgate_core::approval::{Approval, Person};
+use toolgate_core::call::CallId;
+use toolgate_core::config::Config;
+use toolgate_core::json::Raw;
+use toolgate_core::redact;
+use toolgate_core::text::excerpt;
+use toolgate_gateway::ledger::{Consent, Declined, RunSummary};
+
+use super::answer::{Limit, Reason};
+use super::{Answer, Controls, Fault, Operator};
+
+/// Longer arguments are left out of a list, never cut.
+const MAX_LISTED_BYTES: usize = 2 << 10;
+
+pub fn routes(controls: Controls) -> Router {
+    Router::new()
+        .route("/api/approvals", get(list))
+        .route("/api/approvals/{id}", get(show))
+        .route("/api/approvals/{id}/challenge", post(challenge))
+        .route("/api/approvals/{id}/approve", post(approve))
+        .route("/api/approvals/{id}/reject", post(reject))
+        .route("/api/passkeys/challenge", post(passkey_challenge))
+        .route("/api/passkeys", post(read_passkey))
+        .with_state(controls)
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Listing {
+    state: Which,
+    limit: Limit<2000>,
+}
+
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Which {
+    #[default]
+    Pending,
+    All,
+}
+
+async fn list(
+    State(controls): State<Controls>,
+    Extension(operator): Extension<Operator>,
+    listing: Result<Query<Listing>, QueryRejection>,
+) -> Answer {
+    let Query(Listing { state, limit }) = listing?;
+    let (config, now) = ((controls.config)(), controls.ledger.now());
+    let mut found = controls.ledger.approvals(|approval| state == Which::All || approval.is_open(now));
+    found.retain(|approval| {
+        state == Which::All || approval.state(&config, now) == toolgate_core::approval::State::Pending
+    });
+    let person = person(&config, &operator);
+    let listed = found.iter().take(limit.get());
+    let listed: Vec<_> = listed.map(|approval| view(&controls, &config, approval, &person, Shown::InList)).collect();
+    Ok(Json(json!({ "total": found.len(), "approvals": listed })))
+}
+
+async fn show(
+    State(controls): State<Controls>,
+    Extension(operator): Extension<Operator>,
+    Path(id): Path<String>,
+) -> Answer {
+    let approval = controls.ledger.approval(parsed(&id)?).ok_or(Declined::Unknown(id))?;
+    let config = (controls.config)();
+    let run = controls.ledger.run(&config, &approval.subject.run).await?;
+    Ok(Json(view(&controls, &config, &approval, &person(&config, &operator), Shown::Alone(run.as_ref()))))
+}
+
+async fn challenge(
+    State(controls): State<Controls>,
+    Extension(operator): Extension<Operator>,
+    Path(id): Path<String>,
+) -> Answer {
+    let config = (controls.config)();
+    let options = controls.ledger.approval_challenge(&config, parsed(&id)?, &person(&config, &operator)).await?;
+    Ok(Json(json!({ "publicKey": options })))
+}
+
+async fn approve(
+    State(controls): State<Controls>,
+    Extension(operator): Extension<Operator>,
+    Path(id): Path<String>,
+    consent: Result<Json<Consent>, JsonRejection>,
+) -> Answer {
+    let config = (controls.config)();
+    let by = (person(&config, &operator), operator.act(None));
+    controls.ledger.approve(&config, parsed(&id)?, by, consent?.0).await?;
+    show(State(controls), Extension(operator), Path(id)).await
+}
+
+async fn reject(
+    State(controls): State<Controls>,
+    Extension(operator): Extension<Operator>,
+    Path(id): Path<String>,
+    rejection: Result<Json<Reason>, JsonRejection>,
+) -> Answer {
+    let act = operator.act(rejection?.0.reason.filter(|reason| !reason.trim().is_empty()));
+    controls.ledger.reject(&(controls.config)(), parsed(&id)?, act).await?;
+    show(State(controls), Extension(operator), Path(id)).await
+}
+
+async fn passkey_challenge(State(controls): State<Controls>, Extension(operator): Extension<Operator>) -> Answer {
+    Ok(Json(json!({ "publicKey": controls.ledger.passkey_challenge(&(controls.config)(), &operator.name).await? })))
+}
+
+async fn read_passkey(
+    State(controls): State<Controls>,
+    Extension(operator): Extension<Operator>,
+    credential: Result<Json<Credential>, JsonRejection>,
+) -> Answer {
+    let passkey = controls.ledger.read_passkey(&operator.name, credential?.0).await?;
+    let (name, passkey) = (Raw::of(&operator.name), passkey.as_str());
+    let config = format!("operators:\n  {}:\n    passkeys:\n      - \"{passkey}\"\n", name.as_str());
+    Ok(Json(json!({ "operator": operator.name, "passkey": passkey, "config": config })))
+}
+
+fn person(config: &Config, operator: &Operator) -> Person {
+    Person { claims: operator.claims.clone(), ..Person::new(config, &operator.name, &operator.groups, operator.role) }
+}
+
+fn parsed(id: &str) -> Result<CallId, Declined> {
+    id.parse().map_err(|_| Declined::Unknown(excerpt(id)))
+}
+
+#[derive(Clone, Copy)]
+enum Shown<'a> {
+    InList,
+    /// With its run, if that has not ended.
+    Alone(Option<&'a RunSummary>),
+}
+
+/// A call can hide anything under a key such as `token`, so its approvers see those values. Nobody else does.
+fn view(controls: &Controls, config: &Config, approval: &Approval, person: &Person, how: Shown<'_>) -> Value {
+    let (in_list, run) = if let Shown::Alone(run) = how { (false, run) } else { (true, None) };
+    let subject = &approval.subject;
+    let may_read = !subject.redacted || (!in_list && approval.bars(config, person).is_none());
+    let whole = approval.whole_arguments().filter(|_| may_read);
+    let known = whole.unwrap_or(&subject.arguments);
+    let is_listed = |bytes: usize| !in_list || bytes <= MAX_LISTED_BYTES;
+    let arguments = is_listed(known.bytes().len()).then(|| redact::json(known));
+    let why_not = Declined::of(approval, config, person, controls.ledger.now()).map(|cause| cause.to_string());
+    let given = approval.counted(config).into_iter();
+    let given = given.map(|it| json!({ "by": it.person.name, "time": it.time, "passkey": it.signed.is_some() }));
+    let (labels, origins) = run.map(|run| (run.labels.clone(), run.label_origins.clone())).unwrap_or_default();
+    let mut shown = json!({
+        "id": approval.id, "state": approval.state(config, controls.ledger.now()), "created": approval.created,
+        "expires": approval.expiry(), "url": controls.ledger.approval_link(approval.id), "call": approval.call,
+        "run": subject.run, "agent": subject.agent, "user": subject.user, "chain": approval.chain,
+        "task": approval.task, "server": subject.server, "tool": subject.tool, "effect": approval.effect,
+        "external": approval.external,
+        "resources": is_listed(subject.resources.iter().map(String::len).sum()).then_some(&subject.resources),
+        "arguments": arguments.as_ref().map(Raw::as_str),
+    });
+    let mut rest = json!({
+        "arguments_bytes": known.bytes().len(), "whole": whole.is_some(),
+        "has_secret": arguments.as_ref().is_some_and(|shown| shown != known),
+        "digest": hex::encode(approval.digest()), "policies": approval.policies, "message": approval.message,
+        "labels": labels, "label_origins": origins, "repeats": approval.repeats, "needs": approval.needs(config),
+        "given": given.collect::<Vec<_>>(), "ended": approval.ended, "may_approve": why_not.is_none(),
+        "why_not": why_not, "has_extras": approval.extras.is_some(),
+        "extras": approval.extras.as_ref().map(|it| it.shown.as_str()).filter(|shown| is_listed(shown.len())),
+    });
+    shown.as_object_mut().zip(rest.as_object_mut()).into_iter().for_each(|(shown, rest)| shown.append(rest));
+    shown
+}
+
+impl From<Declined> for Fault {
+    fn from(declined: Declined) -> Self {
+        let status = match declined {
+            Declined::Unknown(_) => StatusCode::NOT_FOUND,
+            Declined::Closed(_) => StatusCode::GONE,
+            Declined::Barred(_) => StatusCode::FORBIDDEN,
+            Declined::Conflict(_) => StatusCode::CONFLICT,
+            Declined::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Declined::Journal(_) => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self(status, declined.to_string())
+    }
+}

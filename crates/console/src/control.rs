@@ -1,0 +1,177 @@
+//! The routes that stop and resume, and that show and clear the state of runs.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, Query, Request, State};
+use axum::middleware::map_request_with_state;
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use http::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use toolgate_core::config::Config;
+use toolgate_gateway::ledger::{Ledger, Scope, Stop};
+use toolgate_store::Unavailable;
+
+use super::answer::{Limit, Reason};
+use super::{Answer, Fault, Operator};
+
+/// What these routes work on: a running gateway's ledger, or one that a command has opened for itself.
+#[derive(Clone)]
+pub struct Controls {
+    pub ledger: Arc<Ledger>,
+    pub config: Arc<dyn Fn() -> Arc<Config> + Send + Sync>,
+}
+
+pub fn routes(controls: Controls) -> Router {
+    Router::new()
+        .route("/api/stops", get(stops))
+        .route("/api/resume", post(resume))
+        .route("/api/runs", get(runs))
+        .route("/api/runs/{run}", get(run))
+        .route("/api/runs/{run}/end", post(end_run))
+        .route("/api/stamps", get(stamps))
+        .route("/api/stamps/clear", post(clear_stamps))
+        .with_state(controls.clone())
+        .merge(super::approvals::routes(controls.clone()))
+        .route_layer(map_request_with_state(controls.clone(), catch_up))
+        // A stop waits for nothing.
+        .route("/api/stop", post(stop).with_state(controls))
+}
+
+async fn catch_up(State(controls): State<Controls>, request: Request) -> Request {
+    controls.ledger.catch_up().await;
+    request
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct StopRequest {
+    agent: Option<String>,
+    run: Option<String>,
+    writes: bool,
+    reason: Option<String>,
+}
+
+impl StopRequest {
+    fn scope(&self) -> Scope {
+        Scope { agent: self.agent.clone(), run: self.run.clone(), writes: self.writes }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Listing {
+    agent: Option<String>,
+    resource: String,
+    limit: Limit<10_000>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ClearRequest {
+    resource: String,
+    label: Option<String>,
+    reason: Option<String>,
+}
+
+#[derive(Serialize)]
+struct InForce {
+    scope: Scope,
+    #[serde(flatten)]
+    stop: Stop,
+}
+
+impl Controls {
+    fn in_force(&self) -> Vec<InForce> {
+        self.ledger.stops().into_iter().map(|(scope, stop)| InForce { scope, stop }).collect()
+    }
+
+    /// A change holds even when this is false, and is recorded once the journal can be written again.
+    async fn is_recorded(&self) -> bool {
+        self.ledger.store().flush().await.is_ok()
+    }
+}
+
+async fn stops(State(controls): State<Controls>) -> Json<Value> {
+    Json(json!({ "stops": controls.in_force() }))
+}
+
+/// A name that nothing has yet is stopped all the same, and `known` tells of a possible typo.
+async fn stop(
+    State(controls): State<Controls>,
+    Extension(operator): Extension<Operator>,
+    Json(request): Json<StopRequest>,
+) -> Json<Value> {
+    let (scope, config, ledger) = (request.scope(), (controls.config)(), &controls.ledger);
+    ledger.stop(scope.clone(), &operator.act(request.reason));
+    let recorded = controls.is_recorded().await;
+    let known = is_known(ledger, &config, &scope).await.ok();
+    Json(json!({ "stopped": scope, "known": known, "recorded": recorded }))
+}
+
+async fn is_known(ledger: &Ledger, config: &Config, scope: &Scope) -> Result<bool, Unavailable> {
+    let mut knows_agent = scope.agent.is_none();
+    let parent = scope.agent.as_deref().and_then(|name| Some(name.split_once('/')?.0));
+    for name in scope.agent.as_deref().into_iter().chain(parent).collect::<Vec<_>>() {
+        knows_agent =
+            knows_agent || config.agents.contains_key(name) || ledger.runs(config, Some(name), 0).await?.0 > 0;
+    }
+    match &scope.run {
+        Some(run) if knows_agent => Ok(ledger.run(config, run).await?.is_some()),
+        _ => Ok(knows_agent),
+    }
+}
+
+async fn resume(
+    State(controls): State<Controls>,
+    Extension(operator): Extension<Operator>,
+    Json(request): Json<StopRequest>,
+) -> Answer {
+    let scope = Some(request.scope()).filter(|scope| *scope != Scope::default());
+    let resumed = controls.ledger.resume(scope.as_ref(), &operator.act(request.reason)).await?;
+    Ok(Json(json!({ "resumed": resumed, "stops": controls.in_force(), "recorded": controls.is_recorded().await })))
+}
+
+async fn runs(State(controls): State<Controls>, Query(listing): Query<Listing>) -> Answer {
+    let (total, runs) =
+        controls.ledger.runs(&(controls.config)(), listing.agent.as_deref(), listing.limit.get()).await?;
+    Ok(Json(json!({ "total": total, "runs": runs, "stops": controls.in_force() })))
+}
+
+async fn run(State(controls): State<Controls>, Path(run): Path<String>) -> Answer {
+    Ok(Json(json!(controls.ledger.run(&(controls.config)(), &run).await?.ok_or_else(|| no_run(&run))?)))
+}
+
+async fn end_run(
+    State(controls): State<Controls>,
+    Extension(operator): Extension<Operator>,
+    Path(run): Path<String>,
+    Json(request): Json<Reason>,
+) -> Answer {
+    if !controls.ledger.end_run(&run, &operator.act(request.reason)).await? {
+        return Err(no_run(&run));
+    }
+    Ok(Json(json!({ "ended": run, "recorded": controls.is_recorded().await })))
+}
+
+async fn stamps(State(controls): State<Controls>, Query(listing): Query<Listing>) -> Json<Value> {
+    let (total, stamps) = controls.ledger.stamps(&listing.resource, listing.limit.get());
+    Json(json!({ "total": total, "stamps": stamps }))
+}
+
+async fn clear_stamps(
+    State(controls): State<Controls>,
+    Extension(operator): Extension<Operator>,
+    Json(request): Json<ClearRequest>,
+) -> Answer {
+    let cleared = controls
+        .ledger
+        .clear_stamps(&request.resource, request.label.as_deref(), &operator.act(request.reason))
+        .await?;
+    Ok(Json(json!({ "cleared": cleared, "recorded": controls.is_recorded().await })))
+}
+
+fn no_run(run: &str) -> Fault {
+    Fault(StatusCode::NOT_FOUND, format!("there is no run `{run}`: `toolgate runs` lists them"))
+}

@@ -1,0 +1,40 @@
+//! Who a request that has passed the guard comes from.
+
+use serde::Serialize;
+use toolgate_core::approval::UserClaims;
+use toolgate_core::config::{ADMIN, Role};
+use toolgate_core::text::{excerpt, prefix};
+use toolgate_gateway::ledger::Act;
+
+/// The account under which a command runs, by its own word.
+pub const ACCOUNT_HEADER: &str = "toolgate-account";
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Operator {
+    /// The name that was proved.
+    pub name: String,
+    pub groups: Vec<String>,
+    pub role: Role,
+    /// What the identity provider said about them, if they signed in through one.
+    #[serde(skip)]
+    pub claims: Option<UserClaims>,
+    #[serde(skip)]
+    account: Option<String>,
+}
+
+impl Operator {
+    pub(super) fn new(name: String, groups: Vec<String>, role: Role) -> Self {
+        Self { name, groups, role, claims: None, account: None }
+    }
+
+    /// Whoever holds the admin token, or the state folder.
+    pub fn with_token(account: Option<&str>) -> Self {
+        Self { account: account.map(excerpt), ..Self::new(ADMIN.to_owned(), Vec::new(), Role::Admin) }
+    }
+
+    pub(super) fn act(&self, reason: Option<String>) -> Act {
+        let by =
+            self.account.as_ref().map_or_else(|| self.name.clone(), |account| format!("{} ({account})", self.name));
+        Act { by, reason: reason.map(|reason| prefix(&reason, 4096).to_owned()) }
+    }
+}

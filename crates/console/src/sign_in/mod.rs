@@ -1,0 +1,210 @@
+//! From a token, a one-time link or an identity provider to an operator.
+
+mod oidc;
+mod sessions;
+mod shared;
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use axum::extract::rejection::JsonRejection;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use http::header::{AUTHORIZATION, SET_COOKIE};
+use http::{HeaderMap, StatusCode};
+pub(super) use oidc::check as check_settings;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use sessions::Sessions;
+use subtle::ConstantTimeEq;
+use tokio::sync::Semaphore;
+use toolgate_core::config::Config;
+use toolgate_core::digest;
+use toolgate_gateway::identity::bearer;
+use toolgate_gateway::pipeline::Gate;
+use toolgate_store::Entry;
+
+use super::guard::Base;
+use super::{ACCOUNT_HEADER, Fault, Operator};
+
+const LINK_LASTS: Duration = Duration::from_secs(15 * 60);
+const MAX_BODY_BYTES: usize = 16 << 10;
+
+/// Signs its first user in as `admin`.
+pub struct OneTimeLink {
+    code: String,
+    made: Instant,
+}
+
+impl OneTimeLink {
+    pub fn generate() -> Self {
+        Self { code: secret(), made: Instant::now() }
+    }
+
+    /// The code is in the fragment, which no browser sends.
+    pub fn url(&self, console: &url::Url) -> String {
+        format!("{}/#/link/{}", console.as_str().trim_end_matches('/'), self.code)
+    }
+}
+
+/// What a session stands on. It is held against the config at each request, so a reload can end or demote one.
+#[derive(Clone, Serialize, Deserialize)]
+enum Proof {
+    Token([u8; 32]),
+    Identity(Arc<oidc::Identity>),
+}
+
+type Tokens = Vec<([u8; 32], String)>;
+
+pub(super) struct Doorman {
+    gate: Arc<Gate>,
+    admin_token: [u8; 32],
+    /// The operators' tokens, and the config that they are from.
+    tokens: Mutex<(Weak<Config>, Tokens)>,
+    link: Mutex<Option<OneTimeLink>>,
+    sessions: Sessions,
+    /// Turns to look into a shared store for someone who is not yet known.
+    lookups: Semaphore,
+    oidc: oidc::Client,
+}
+
+impl Doorman {
+    pub fn new(admin_token: &str, gate: &Arc<Gate>, mut link: Option<OneTimeLink>) -> anyhow::Result<Arc<Self>> {
+        oidc::check(&gate.config())?;
+        if let Some(notes) = gate.ledger().store().notes()
+            && let Some(link) = link.take()
+        {
+            tokio::spawn(Self::share_link(notes, link.code));
+        }
+        Ok(Arc::new(Self {
+            gate: gate.clone(),
+            admin_token: digest::bytes(admin_token),
+            tokens: Mutex::default(),
+            link: Mutex::new(link),
+            sessions: Sessions::default(),
+            lookups: Semaphore::new(1),
+            oidc: oidc::Client::new(gate.ledger().clone()),
+        }))
+    }
+
+    pub fn operator(&self, headers: &HeaderMap) -> Option<Operator> {
+        if !headers.contains_key(AUTHORIZATION) {
+            return self.named_by(&self.sessions.find(headers, Instant::now())?, None);
+        }
+        let account = headers.get(ACCOUNT_HEADER).and_then(|account| std::str::from_utf8(account.as_bytes()).ok());
+        self.named_by(&Proof::Token(digest::bytes(bearer(headers)?)), account)
+    }
+
+    fn named_by(&self, proof: &Proof, account: Option<&str>) -> Option<Operator> {
+        let config = self.gate.config();
+        match proof {
+            Proof::Identity(identity) => identity.operator(&config),
+            Proof::Token(token) if token.ct_eq(&self.admin_token).into() => Some(Operator::with_token(account)),
+            Proof::Token(token) => {
+                let name = self.holder_of(token, &config)?;
+                let entry = config.operators.get(&name)?;
+                Some(Operator::new(name, entry.groups.clone(), entry.role))
+            }
+        }
+    }
+
+    fn holder_of(&self, token: &[u8; 32], config: &Arc<Config>) -> Option<String> {
+        let mut tokens = self.tokens.lock();
+        if !tokens.0.ptr_eq(&Arc::downgrade(config)) {
+            let fresh = config.operator_tokens().unwrap_or_else(|error| {
+                tracing::error!("no operator's token is accepted: {error:#}");
+                Vec::new()
+            });
+            *tokens =
+                (Arc::downgrade(config), fresh.into_iter().map(|(token, name)| (token, name.to_owned())).collect());
+        }
+        tokens.1.iter().find(|(known, _)| known.ct_eq(token).into()).map(|(_, name)| name.clone())
+    }
+
+    async fn spend_link(&self, code: &str) -> Result<Proof, Fault> {
+        let fits = |link: &mut OneTimeLink| link.code.as_bytes().ct_eq(code.as_bytes()).into();
+        let link = self.link.lock().take_if(fits).filter(|link| link.made.elapsed() < LINK_LASTS);
+        let is_good = link.is_some() || self.spend_shared_link(code).await.is_some();
+        is_good
+            .then_some(Proof::Token(self.admin_token))
+            .ok_or_else(|| refused("This link has been used, or has expired. Sign in with a token."))
+    }
+}
+
+pub(super) fn routes(doorman: Arc<Doorman>) -> Router {
+    Router::new()
+        .route("/api/sign-in", get(ways).post(sign_in))
+        .route("/api/sign-in/oidc", post(start_oidc))
+        .route("/api/sign-out", post(sign_out))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
+        .with_state(doorman)
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Offer {
+    Token(String),
+    Link(String),
+    Oidc(oidc::Return),
+}
+
+async fn ways(State(doorman): State<Arc<Doorman>>) -> Json<Value> {
+    Json(json!({ "oidc": doorman.gate.config().admin.oidc.is_some() }))
+}
+
+async fn start_oidc(
+    State(doorman): State<Arc<Doorman>>,
+    Extension(base): Extension<Base>,
+) -> Result<Json<Value>, Fault> {
+    let (url, flow) = doorman.oidc.start(&doorman.gate.config(), &base).await?;
+    Ok(Json(json!({ "url": url.as_str(), "flow": flow })))
+}
+
+async fn sign_in(
+    State(doorman): State<Arc<Doorman>>,
+    Extension(base): Extension<Base>,
+    headers: HeaderMap,
+    offer: Result<Json<Offer>, JsonRejection>,
+) -> Result<Response, Fault> {
+    let (proof, way) = match offer?.0 {
+        Offer::Token(token) => (Proof::Token(digest::bytes(token.trim())), "token"),
+        Offer::Link(code) => (doorman.spend_link(&code).await?, "link"),
+        Offer::Oidc(back) => {
+            (Proof::Identity(Arc::new(doorman.oidc.finish(&doorman.gate.config(), &base, back).await?)), "oidc")
+        }
+    };
+    let operator = doorman.named_by(&proof, None).ok_or_else(|| refused("No operator has this token."))?;
+    // It does not wait for the disk: a full one must not keep anyone from the stop button.
+    let notice = operator.act(None).notice("signed_in", &json!({ "role": operator.role, "with": way }));
+    let store = doorman.gate.ledger().store();
+    if store.is_healthy() {
+        store.settle(Entry { notices: vec![notice], ..Entry::default() });
+    }
+    let (cookie, key, id) = doorman.sessions.open(&operator.name, proof.clone(), Instant::now());
+    doorman.share_session(id, &operator.name, proof).await;
+    let cookie = sessions::set_cookie(Some(&cookie), &headers, &base);
+    Ok(([(SET_COOKIE, cookie)], Json(json!({ "operator": operator, "session": key }))).into_response())
+}
+
+async fn sign_out(
+    State(doorman): State<Arc<Doorman>>,
+    Extension(base): Extension<Base>,
+    headers: HeaderMap,
+) -> Response {
+    if !doorman.end_session(&headers).await {
+        let message = "The store cannot be reached, so the session could not be ended on every replica. Try again.";
+        return Fault(StatusCode::SERVICE_UNAVAILABLE, message.to_owned()).into_response();
+    }
+    ([(SET_COOKIE, sessions::set_cookie(None, &headers, &base))], Json(json!({}))).into_response()
+}
+
+fn refused(message: impl Into<String>) -> Fault {
+    Fault(StatusCode::UNAUTHORIZED, message.into())
+}
+
+fn secret() -> String {
+    hex::encode(rand::random::<[u8; 32]>())
+}

@@ -1,0 +1,335 @@
+//! OpenID Connect's code flow, with PKCE, state and nonce.
+//!
+//! All three derive from a secret that the browser's tab keeps, and a key of the gateway. So the answer works only in
+//! the tab that asked, and sign-ins that are never finished take no memory.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use http::StatusCode;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use subtle::ConstantTimeEq;
+use tokio::sync::{Mutex, OnceCell, Semaphore};
+use toolgate_core::approval::UserClaims;
+use toolgate_core::config::{ADMIN, ClaimNames, Config, Issuer, OneOrMany, SignIn, Text};
+use toolgate_core::json::Raw;
+use toolgate_core::text::{excerpt, visible};
+use toolgate_core::{digest, redact};
+use toolgate_gateway::identity::find_claim;
+use toolgate_gateway::identity::oidc::{Claims, ClientCredentials, Jwt, Provider, Source, same_url};
+use toolgate_gateway::ledger::{AGREED, Ledger};
+use url::Url;
+
+use super::{Base, Fault, Operator, refused, secret};
+
+const FLOW_SECONDS: i64 = 10 * 60;
+const METADATA_LASTS: Duration = Duration::from_secs(5 * 60);
+/// Anyone can make the gateway ask the provider, so only this many do at once.
+const MAX_AT_ONCE: usize = 16;
+const MAX_NAME_BYTES: usize = 256;
+
+pub(super) struct Client {
+    ledger: Arc<Ledger>,
+    key: OnceCell<[u8; 32]>,
+    known: Mutex<Option<Known>>,
+    turns: Semaphore,
+}
+
+#[derive(Clone)]
+struct Known {
+    provider: Arc<Provider>,
+    metadata: Arc<Claims>,
+    fetched: Instant,
+}
+
+/// What the provider sent the browser back with, and the tab's own secret.
+#[derive(Deserialize)]
+pub(super) struct Return {
+    code: String,
+    state: String,
+    flow: String,
+}
+
+/// A person, as the provider described them.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Identity {
+    issuer: Option<String>,
+    name: String,
+    groups: Vec<String>,
+    roles: Vec<String>,
+    #[serde(default)]
+    claims: UserClaims,
+}
+
+/// Finds at the start what would otherwise fail at the first sign-in.
+pub fn check(config: &Config) -> anyhow::Result<()> {
+    let Some(settings) = &config.admin.oidc else { return Ok(()) };
+    ensure!(settings.roles != Default::default(), "`admin.oidc.roles` gives no role, so nobody could sign in");
+    source(settings, config).and_then(|_| credentials(settings)).map(drop).context("admin.oidc")
+}
+
+impl Client {
+    pub fn new(ledger: Arc<Ledger>) -> Self {
+        Self { ledger, key: OnceCell::new(), known: Mutex::default(), turns: Semaphore::new(MAX_AT_ONCE) }
+    }
+
+    /// Where to send the browser, and the secret that it keeps meanwhile.
+    pub async fn start(&self, config: &Config, base: &Base) -> Result<(Url, String), Fault> {
+        let (settings, _turn) = (settings(config)?, self.turns.try_acquire().map_err(busy)?);
+        let Known { provider, metadata, .. } = self.known(settings, config).await.map_err(failed)?;
+        let mut url = provider.remote.endpoint(&metadata, "authorization_endpoint").map_err(failed)?;
+        let key = self.key().await?;
+        let flow = format!("{}.{}", Timestamp::now().as_second(), secret());
+        let scopes = settings.scopes.iter().map(String::as_str).filter(|scope| *scope != "openid");
+        url.query_pairs_mut()
+            .append_pair("response_type", "code")
+            .append_pair("client_id", &credentials(settings).map_err(failed)?.0)
+            .append_pair("redirect_uri", &callback(base))
+            .append_pair("scope", &["openid"].into_iter().chain(scopes).collect::<Vec<_>>().join(" "))
+            .append_pair("state", &derive(key, "state", &flow))
+            .append_pair("nonce", &derive(key, "nonce", &flow))
+            .append_pair("code_challenge", &URL_SAFE_NO_PAD.encode(digest::bytes(derive(key, "verifier", &flow))))
+            .append_pair("code_challenge_method", "S256");
+        Ok((url, flow))
+    }
+
+    pub async fn finish(&self, config: &Config, base: &Base, back: Return) -> Result<Identity, Fault> {
+        let (settings, key) = (settings(config)?, self.key().await?);
+        let started = back.flow.split_once('.').and_then(|(second, _)| second.parse::<i64>().ok());
+        let is_fresh = started.is_some_and(|second| Timestamp::now().as_second().saturating_sub(second) < FLOW_SECONDS);
+        if !(is_fresh && bool::from(derive(key, "state", &back.flow).as_bytes().ct_eq(back.state.as_bytes()))) {
+            return Err(refused("This sign-in was not started in this tab, or took too long. Try again."));
+        }
+        let _turn = self.turns.try_acquire().map_err(busy)?;
+        let known = self.known(settings, config).await.map_err(failed)?;
+        let (client, client_secret) = credentials(settings).map_err(failed)?;
+        let token =
+            Self::redeem(key, &known, (&client, client_secret.as_deref()), base, &back).await.map_err(failed)?;
+        let token =
+            Jwt::parse(&token).map_err(|_| refused("The provider's ID token is not signed with a public key."))?;
+        known.provider.verify(&token).await.map_err(|_| refused("The ID token is not signed by the provider."))?;
+        let issuer = &known.provider.remote.source.issuer;
+        check_token(&token, issuer, &client, &derive(key, "nonce", &back.flow)).map_err(refused)?;
+        let is_pairwise = texts(known.metadata.get("subject_types_supported")) == ["pairwise"];
+        let identity = Identity::of(&token.claims, issuer, is_pairwise, settings, config).map_err(refused)?;
+        if identity.operator(config).is_none() {
+            let message = format!("`admin.oidc.roles` gives {} no role.", excerpt(&identity.name));
+            return Err(Fault(StatusCode::FORBIDDEN, message));
+        }
+        Ok(identity)
+    }
+
+    /// Trades the code for an ID token.
+    async fn redeem(
+        key: &[u8; 32],
+        Known { provider, metadata, .. }: &Known,
+        (client, client_secret): (&str, Option<&str>),
+        base: &Base,
+        back: &Return,
+    ) -> anyhow::Result<String> {
+        let (callback, verifier) = (callback(base), derive(key, "verifier", &back.flow));
+        let form = [
+            ("grant_type", "authorization_code"),
+            ("code", back.code.as_str()),
+            ("redirect_uri", callback.as_str()),
+            ("code_verifier", verifier.as_str()),
+        ];
+        let methods = texts(metadata.get("token_endpoint_auth_methods_supported"));
+        let credentials = ClientCredentials {
+            id: client,
+            secret: client_secret,
+            posts_secret: ClientCredentials::must_post(&methods),
+        };
+        let request = provider.remote.post(provider.remote.endpoint(metadata, "token_endpoint")?);
+        let answer =
+            toolgate_gateway::identity::oidc::object_in(credentials.token_request(request, &form).send().await?)
+                .await?;
+        let text = |name: &str| answer.get(name).and_then(Value::as_str);
+        let error = || format!("it answered `{}`", excerpt(text("error").unwrap_or("without an ID token")));
+        text("id_token").map(str::to_owned).with_context(error)
+    }
+
+    async fn known(&self, settings: &SignIn, config: &Config) -> anyhow::Result<Known> {
+        let source = source(settings, config)?;
+        let mut known = self.known.lock().await;
+        let provider = match known.as_ref().filter(|known| known.provider.remote.source == source) {
+            Some(known) if known.fetched.elapsed() < METADATA_LASTS => return Ok(known.clone()),
+            Some(known) => known.provider.clone(),
+            None => Provider::start(source)?,
+        };
+        let metadata = Arc::new(provider.remote.discover().await?);
+        Ok(known.insert(Known { provider, metadata, fetched: Instant::now() }).clone())
+    }
+
+    /// The browser may come back to another replica, so all have the same.
+    async fn key(&self) -> Result<&[u8; 32], Fault> {
+        let agree = || async {
+            let own: [u8; 32] = rand::random();
+            if self.ledger.replica_id().is_none() {
+                return Ok(own);
+            }
+            let agreed =
+                self.ledger.agree(AGREED, "sign-in", Raw::of(&own)).await.ok().and_then(|key| key.decode().ok());
+            agreed.ok_or_else(|| {
+                Fault(StatusCode::SERVICE_UNAVAILABLE, "The store cannot be reached. Sign in with a token.".to_owned())
+            })
+        };
+        self.key.get_or_try_init(agree).await
+    }
+}
+
+fn derive(key: &[u8; 32], purpose: &str, flow: &str) -> String {
+    let key = aws_lc_rs::hmac::Key::new(aws_lc_rs::hmac::HMAC_SHA256, key);
+    URL_SAFE_NO_PAD.encode(aws_lc_rs::hmac::sign(&key, format!("{purpose} {flow}").as_bytes()))
+}
+
+/// OpenID Connect Core, 3.1.3.7.
+fn check_token(token: &Jwt<'_>, issuer: &str, client: &str, nonce: &str) -> Result<(), String> {
+    token.check(&[client.to_owned()], None, Timestamp::now())?;
+    let text = |name: &str| token.claims.get(name).and_then(Value::as_str);
+    let has_one_audience = texts(token.claims.get("aud")).len() == 1;
+    let checks = [
+        (same_url(token.issuer(), issuer), "is another issuer's"),
+        (text("azp").map_or(has_one_audience, |party| party == client), "was given to another client"),
+        (text("nonce") == Some(nonce), "belongs to another sign-in"),
+    ];
+    checks.into_iter().find(|(holds, _)| !holds).map_or(Ok(()), |(_, fault)| Err(format!("The ID token {fault}.")))
+}
+
+impl Identity {
+    /// A person has the name that their agents' tokens give them, where the ID token has that claim too.
+    fn of(
+        claims: &Claims,
+        issuer: &str,
+        is_pairwise: bool,
+        settings: &SignIn,
+        config: &Config,
+    ) -> Result<Self, String> {
+        let entry = config.issuer_named(issuer);
+        let names = &settings.claims;
+        let claim = names.name.as_deref().or_else(|| entry?.claims.user.as_deref()).unwrap_or("sub");
+        let name = find_claim(claims, claim).and_then(Value::as_str).filter(|name| !name.is_empty());
+        let name = name.ok_or_else(|| format!("The ID token has no `{claim}`."))?;
+        if claim == "email" && !claims.get("email_verified").is_some_and(|it| *it == true || *it == "true") {
+            return Err("The provider has not verified this mail address.".to_owned());
+        }
+        let name = format!("{}{name}", entry.map_or("", |entry| entry.prefix.as_str()));
+        let is_reserved = name == ADMIN || name.starts_with(&format!("{ADMIN} (")) || name == "toolgate";
+        if is_reserved || name.len() > MAX_NAME_BYTES || visible(&name) != name {
+            return Err(format!("`{}` cannot be an operator's name.", excerpt(&name)));
+        }
+        let groups = names.groups.as_deref().unwrap_or("groups");
+        let roles = texts(find_claim(claims, names.roles.as_deref().unwrap_or(groups)));
+        Ok(Self {
+            issuer: settings.issuer.resolve().ok(),
+            name,
+            groups: texts(find_claim(claims, groups)),
+            roles,
+            claims: UserClaims::new(config, claim, is_pairwise, |name| find_claim(claims, name)?.as_str()),
+        })
+    }
+
+    pub fn operator(&self, config: &Config) -> Option<Operator> {
+        let settings = config.admin.oidc.as_ref().filter(|settings| settings.issuer.resolve().ok() == self.issuer)?;
+        let mut operator = Operator::new(self.name.clone(), self.groups.clone(), settings.roles.role_of(&self.roles)?);
+        operator.claims = Some(self.claims.clone());
+        Some(operator)
+    }
+}
+
+fn texts(value: Option<&Value>) -> Vec<String> {
+    let values = value.map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
+    values.unwrap_or_default().iter().filter_map(Value::as_str).map(str::to_owned).collect()
+}
+
+fn settings(config: &Config) -> Result<&SignIn, Fault> {
+    config.admin.oidc.as_ref().ok_or_else(|| Fault(StatusCode::CONFLICT, "`admin.oidc` is not set.".to_owned()))
+}
+
+fn source(settings: &SignIn, config: &Config) -> anyhow::Result<Source> {
+    let issuer = Issuer {
+        issuer: settings.issuer.clone(),
+        audience: OneOrMany(Vec::new()),
+        jwks_url: None,
+        ca: settings.ca.clone(),
+        refresh: None,
+        prefix: String::new(),
+        claims: ClaimNames::default(),
+        missing_groups: Default::default(),
+        required_claims: Vec::new(),
+        required_values: Default::default(),
+        required_scopes: Vec::new(),
+        scopes: None,
+    };
+    Source::new(&issuer, config)
+}
+
+fn credentials(settings: &SignIn) -> anyhow::Result<(String, Option<String>)> {
+    let resolved = |text: &Text| text.resolve().map(|text| text.trim().to_owned());
+    Ok((resolved(&settings.client_id)?, settings.client_secret.as_ref().map(resolved).transpose()?))
+}
+
+fn callback(base: &Base) -> String {
+    format!("{}/callback", base.0)
+}
+
+fn failed(error: anyhow::Error) -> Fault {
+    Fault(
+        StatusCode::BAD_GATEWAY,
+        redact::text(&format!("The identity provider cannot be used: {error:#}")).into_owned(),
+    )
+}
+
+fn busy(_: tokio::sync::TryAcquireError) -> Fault {
+    Fault(StatusCode::TOO_MANY_REQUESTS, "Too many people are signing in. Try again.".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn claims(changes: &Value) -> Claims {
+        let sound = json!({ "iss": "https://id.example", "aud": "console", "exp": 4e9, "nonce": "n", "sub": "ada" });
+        sound.as_object().unwrap().clone().into_iter().chain(changes.as_object().unwrap().clone()).collect()
+    }
+
+    #[test]
+    fn an_id_token_must_be_for_this_client_and_this_sign_in() {
+        let accepts = |changes: &Value| {
+            let [header, body] = [json!({ "alg": "ES256" }), claims(changes).into()];
+            let token = [header, body].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".") + ".x";
+            check_token(&Jwt::parse(&token).unwrap(), "https://id.example", "console", "n").is_ok()
+        };
+        assert!(accepts(&json!({})) && accepts(&json!({ "aud": ["console", "api"], "azp": "console" })));
+        let wrong = json!([
+            { "iss": "https://other.example" }, { "aud": "api" }, { "aud": ["console", "api"] }, { "azp": "agent" },
+            { "exp": 1 }, { "nonce": "other" }, { "nonce": null },
+        ]);
+        wrong.as_array().unwrap().iter().for_each(|changes| assert!(!accepts(changes), "{changes}"));
+    }
+
+    #[test]
+    fn a_person_is_named_as_in_their_agents_tokens_and_never_as_the_admin() {
+        let name = |issuers: &str, changes: Value| {
+            let oidc = "admin: { oidc: { issuer: 'https://id.example', client_id: console, roles: { viewer: [x] } } }";
+            let config = Config::parse(&format!("{oidc}\nissuers: [{issuers}]"), "toolgate.yaml".as_ref()).unwrap();
+            let identity =
+                Identity::of(&claims(&changes), "https://id.example", false, settings(&config).ok()?, &config);
+            identity.ok().map(|identity| identity.name)
+        };
+        let by_mail = "{ issuer: 'https://id.example/', audience: a, prefix: 'corp:', claims: { user: email } }";
+        assert_eq!(name("", json!({})).unwrap(), "ada");
+        assert_eq!(name(by_mail, json!({ "email": "a@b.c", "email_verified": true })).unwrap(), "corp:a@b.c");
+        assert_eq!(name(by_mail, json!({ "email": "a@b.c" })), None);
+        for taken in ["admin", "admin (root)", "ada\u{200b}", ""] {
+            assert_eq!(name("", json!({ "sub": taken })), None, "{taken}");
+        }
+    }
+}

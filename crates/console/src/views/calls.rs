@@ -1,0 +1,198 @@
+//! Calls from the journal, the newest first. One request reads a bounded stretch, and says where to go on.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{self, State};
+use axum::{Extension, Json};
+use http::StatusCode;
+use jiff::Timestamp;
+use regex::{Regex, RegexBuilder};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use toolgate_core::call::{CallId, Code, Outcome};
+use toolgate_core::text::prefix;
+use toolgate_store::{Filter, Query, Record};
+use toolgate_workbench::recorded::Entry;
+
+use super::record::{BLOCK, Ruling, deciding, is_decision};
+use super::{Answer, Console, Fault, Operator, broken};
+
+/// A page is at most one block, and about 512 kB.
+const MAX_PAGES: usize = 8;
+/// The index lets a search by run or agent pass over blocks, but over no more than these.
+const MAX_BLOCKS: i64 = 256;
+const DEFAULT_LIMIT: usize = 50;
+const MAX_LIMIT: usize = 500;
+const MAX_SEARCH_BYTES: usize = 256;
+const PREVIEW_BYTES: usize = 240;
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Search {
+    agent: Option<String>,
+    run: Option<String>,
+    server: Option<String>,
+    tool: Option<String>,
+    decision: Option<Ruling>,
+    q: Option<String>,
+    #[serde(skip_serializing)]
+    before: Option<i64>,
+    #[serde(skip_serializing)]
+    after: Option<i64>,
+    #[serde(skip_serializing)]
+    limit: Option<usize>,
+}
+
+/// What became of a call after it was requested.
+#[derive(Default, Serialize)]
+pub(super) struct Course {
+    /// The record that `decision` is from.
+    decided: Option<i64>,
+    decision: Option<Ruling>,
+    code: Option<Code>,
+    policies: Vec<String>,
+    approval: Option<String>,
+    labels: Vec<String>,
+    outcome: Option<Outcome>,
+    duration_ms: Option<f64>,
+    #[serde(skip)]
+    has_text: bool,
+}
+
+impl Course {
+    /// Takes in a record that is older than those before it.
+    pub fn add(&mut self, entry: &Entry) {
+        if self.decision.is_none() && Ruling::of(entry).is_some() {
+            (self.decided, self.decision) = (Some(entry.seq), Ruling::of(entry));
+            (self.code, self.policies) = (self.code.or(entry.code), deciding(entry));
+        }
+        if entry.outcome.is_some() {
+            (self.outcome, self.duration_ms) = (entry.outcome, entry.duration_ms);
+        }
+        self.approval = self.approval.take().or_else(|| entry.approval.clone());
+        self.labels.extend(entry.labels.iter().cloned());
+    }
+}
+
+pub(super) fn row(requested: &Entry, course: &Course) -> Value {
+    let preview = |text: &str| {
+        let start = prefix(text, PREVIEW_BYTES);
+        format!("{start}{}", if start.len() < text.len() { "…" } else { "" })
+    };
+    let Entry { seq, time, call, run, agent, user, task, server, tool, effect, resources, .. } = requested;
+    json!({
+        "seq": seq, "time": time, "call": call, "run": run, "agent": agent, "user": user, "task": task,
+        "server": server, "tool": tool, "effect": effect, "course": course,
+        "resource": resources.first().map(|resource| preview(resource)), "resources": resources.len(),
+        "preview": requested.arguments.as_ref().map(|arguments| preview(arguments.as_str())),
+    })
+}
+
+struct Gathering<'a> {
+    search: &'a Search,
+    text: Option<Regex>,
+    /// The calls whose `requested` has not been reached.
+    open: HashMap<CallId, Course>,
+    /// A call that waited for a person may be requested twice.
+    done: HashSet<CallId>,
+    calls: Vec<Value>,
+    notices: Vec<Value>,
+    damaged: usize,
+    oldest: Option<Timestamp>,
+}
+
+impl Gathering<'_> {
+    fn take(&mut self, record: &Record) {
+        let is_step = is_decision(record) || matches!(record.event(), Some("requested" | "executed"));
+        if !is_step && self.search.run.is_none() && record.event().is_some() {
+            return;
+        }
+        let Ok(entry) = Entry::of(record) else {
+            self.damaged += usize::from(is_step || record.event().is_none());
+            return;
+        };
+        self.oldest = Some(entry.time);
+        if !is_step {
+            let Entry { seq, time, event, agent, by, reason, approval, .. } = entry;
+            return self.notices.push(json!({
+                "seq": seq, "time": time, "event": event, "agent": agent, "by": by, "reason": reason, "approval": approval,
+            }));
+        }
+        let is = |wanted: &Option<String>, given: &String| wanted.as_ref().is_none_or(|wanted| wanted == given);
+        if !is(&self.search.server, &entry.server) || !is(&self.search.tool, &entry.tool) {
+            return;
+        }
+        let Some(call) = entry.call.filter(|call| !self.done.contains(call)) else { return };
+        let mut course = self.open.remove(&call).unwrap_or_default();
+        course.add(&entry);
+        course.has_text = course.has_text || self.text.as_ref().is_none_or(|text| mentions(&entry, text));
+        if entry.event != "requested" {
+            self.open.insert(call, course);
+            return;
+        }
+        if course.has_text && self.search.decision.is_none_or(|wanted| course.decision == Some(wanted)) {
+            self.calls.push(row(&entry, &course));
+        }
+        self.done.insert(call);
+    }
+}
+
+fn mentions(entry: &Entry, text: &Regex) -> bool {
+    let Entry { call, run, agent, user, task, code, message, outcome, resources, policies, labels, .. } = entry;
+    let optional = [user, task, message].into_iter().flatten();
+    let mut values = [run, agent].into_iter().chain(optional).chain(resources).chain(policies).chain(labels);
+    values.any(|value| text.is_match(value))
+        || code.map(Code::as_str).into_iter().chain(outcome.map(Outcome::as_str)).any(|word| text.is_match(word))
+        || call.is_some_and(|call| text.is_match(&call.to_string()))
+        || text.is_match(&format!("{}/{}", entry.server, entry.tool))
+        || entry.arguments.as_ref().is_some_and(|arguments| text.is_match(arguments.as_str()))
+}
+
+pub(super) async fn list(
+    State(console): State<Arc<Console>>,
+    Extension(operator): Extension<Operator>,
+    search: Result<extract::Query<Search>, QueryRejection>,
+) -> Answer {
+    let search = search?.0;
+    if search.q.as_ref().is_some_and(|text| text.len() > MAX_SEARCH_BYTES) {
+        return Err(Fault(StatusCode::BAD_REQUEST, format!("A search can have at most {MAX_SEARCH_BYTES} bytes.")));
+    }
+    let text = search.q.as_ref().map(|text| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build());
+    let text = text.transpose().map_err(broken)?;
+    let mut asked = json!(search);
+    asked.as_object_mut().into_iter().for_each(|asked| asked.retain(|_, value| !value.is_null()));
+    console.note_read(&operator, format!("calls {asked}")).await;
+
+    let reader = console.store().reader();
+    let stored = reader.extent().await.map_err(broken)?.seqs;
+    let end = search.before.unwrap_or(i64::MAX).min(stored.end);
+    let start = search.after.map_or(0, |after| after.saturating_add(1)).max(stored.start);
+    let floor = start.max(end.saturating_sub(MAX_BLOCKS * BLOCK));
+    let filter = Filter { run: search.run.clone(), agent: search.agent.clone(), ..Filter::default() };
+    let mut query = Query { backwards: true, filter, ..Query::new(floor..end) };
+    let limit = search.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
+    let (open, done, calls, notices) = Default::default();
+    let mut found = Gathering { search: &search, text, open, done, calls, notices, damaged: 0, oldest: None };
+    let mut reached = end;
+    'pages: for _ in 0..MAX_PAGES {
+        let Some(records) = reader.page(&mut query).await.map_err(broken)? else {
+            reached = floor;
+            break;
+        };
+        for record in &records {
+            found.take(record);
+            if found.calls.len() + found.notices.len() >= limit {
+                reached = record.link.seq;
+                break 'pages;
+            }
+        }
+        // A decision is read again with the request before it, or a filter would miss that call.
+        reached = records.last().filter(|last| is_decision(last)).map_or(query.seqs.end, |last| last.link.seq + 1);
+    }
+    Ok(Json(json!({
+        "calls": found.calls, "notices": found.notices, "later": found.open, "damaged": found.damaged,
+        "head": end.saturating_sub(1), "next": (reached > start).then_some(reached), "searched_to": found.oldest,
+    })))
+}

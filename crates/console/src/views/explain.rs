@@ -1,0 +1,167 @@
+//! Why a call got its decision, and what a supposed one would get.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use axum::extract::rejection::JsonRejection;
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
+use http::StatusCode;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use toolgate_core::call::{CallId, Decision};
+use toolgate_core::config::FileError;
+use toolgate_core::json;
+use toolgate_core::text::excerpt;
+use toolgate_store::{Filter, Query, Reader};
+use toolgate_workbench::Project;
+use toolgate_workbench::explain::{self, Explanation, Reach};
+use toolgate_workbench::recorded::Entry;
+use toolgate_workbench::vector::{Case, Data, Names, Start, Step};
+
+use super::calls::{Course, row};
+use super::record::{BLOCK, deciding};
+use super::{Answer, Console, Fault, Operator, broken};
+
+/// How far from where its id points a call's records are looked for. The index passes over nearly all of it.
+const BLOCKS_BEFORE: i64 = 16;
+const BLOCKS_AFTER: i64 = 4096;
+const MAX_PAGES: usize = 8;
+
+pub(super) async fn call(
+    State(console): State<Arc<Console>>,
+    Extension(operator): Extension<Operator>,
+    Path(id): Path<String>,
+) -> Answer {
+    let unknown = || Fault(StatusCode::NOT_FOUND, format!("The journal has no call `{}`.", excerpt(&id)));
+    let call: CallId = id.parse().map_err(|_| unknown())?;
+    console.note_read(&operator, format!("call {call}")).await;
+    let reader = console.store().reader();
+    let records = records_of(call, reader).await.map_err(broken)?;
+    let requested = records.iter().find(|entry| entry.event == "requested").ok_or_else(unknown)?;
+    let mut course = Course::default();
+    records.iter().rev().for_each(|entry| course.add(entry));
+
+    let project = console.project().await.map_err(broken)?;
+    let seqs = requested.seq..records.last().map_or(0, |last| last.seq + 1);
+    let reach = Reach { records: BLOCKS_AFTER * BLOCK, pages: MAX_PAGES };
+    let explanation = explain::journalled_in(&project, reader, call, seqs, Some(reach)).await.map_err(broken)?;
+    let steps = records.iter().map(|Entry { time, event, message, by, outcome, .. }| {
+        json!({ "time": time, "event": event, "message": message, "by": by, "outcome": outcome })
+    });
+    let named: Vec<_> = records.iter().flat_map(deciding).collect();
+    Ok(Json(json!({
+        "call": row(requested, &course), "steps": steps.collect::<Vec<_>>(), "resources": requested.resources,
+        "arguments": requested.arguments.as_ref().map(json::Raw::as_str), "arguments_sha256": requested.arguments_sha256,
+        "policies": texts(&project, &explanation, &named), "explanation": without_arguments(explanation),
+    })))
+}
+
+async fn records_of(call: CallId, reader: &Reader) -> anyhow::Result<Vec<Entry>> {
+    let made = ulid::Ulid::from_string(&call.to_string())?.timestamp_ms();
+    let near = place_of(Timestamp::from_millisecond(made.try_into()?).unwrap_or(Timestamp::MAX), reader).await?;
+    let filter = Filter { call: Some(call.to_string()), ..Filter::default() };
+    let mut query = Query { filter, ..Query::new(near - BLOCKS_BEFORE * BLOCK..near + BLOCKS_AFTER * BLOCK) };
+    let mut found = Vec::new();
+    for _ in 0..MAX_PAGES {
+        let Some(records) = reader.page(&mut query).await? else { break };
+        found.extend(records.iter().flat_map(Entry::of));
+        if found.iter().any(|entry| entry.event == "executed" || (entry.event == "denied" && entry.enforced)) {
+            break;
+        }
+    }
+    Ok(found)
+}
+
+/// A record shortly before this time, found by halving.
+async fn place_of(time: Timestamp, reader: &Reader) -> anyhow::Result<i64> {
+    let Range { mut start, mut end } = reader.extent().await?.seqs;
+    while end - start > BLOCKS_BEFORE * BLOCK {
+        let middle = start.midpoint(end);
+        let page = reader.page(&mut Query { limit: 1, ..Query::new(middle..end) }).await?.unwrap_or_default();
+        let written = page.first().and_then(|record| serde_json::from_slice::<Timed>(&record.json).ok());
+        *if written.is_some_and(|written| written.time < time) { &mut start } else { &mut end } = middle;
+    }
+    Ok(start)
+}
+
+#[derive(Deserialize)]
+struct Timed {
+    time: Timestamp,
+}
+
+/// A browser would round their numbers, so arguments go to it as text.
+fn without_arguments(mut explanation: Explanation) -> Explanation {
+    explanation.recorded.iter_mut().for_each(|recorded| recorded.arguments = None);
+    explanation
+}
+
+/// Each policy that the page names, as it is written.
+fn texts<'a>(project: &'a Project, explanation: &Explanation, more: &[String]) -> BTreeMap<&'a str, Value> {
+    let examined = explanation.pairs.iter().flat_map(|pair| {
+        [&pair.permitted_by, &pair.forbidden_by, &pair.broken, &pair.nearest_permits].into_iter().flatten()
+    });
+    let named: BTreeSet<_> = examined.map(|it| &it.cited.policy).chain(&explanation.policies).chain(more).collect();
+    let rules = project.rulebook.rules().iter().chain(project.rulebook.log_only());
+    let texts = rules.filter(|rule| named.contains(&rule.id)).map(|rule| {
+        let file = project.sources.policies.get(rule.file).map(|file| &file.name);
+        (rule.id.as_str(), json!({ "text": rule.text(), "file": file, "line": rule.line }))
+    });
+    texts.collect()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Supposed {
+    agent: Option<String>,
+    user: Option<String>,
+    groups: Vec<String>,
+    call: String,
+    /// JSON or YAML, as is `run`.
+    arguments: Option<String>,
+    run: Option<String>,
+    approved: bool,
+}
+
+/// Nothing is executed, recorded or spent.
+pub(super) async fn playground(
+    State(console): State<Arc<Console>>,
+    supposed: Result<Json<Supposed>, JsonRejection>,
+) -> Answer {
+    let (supposed, project) = (supposed?.0, console.project().await.map_err(broken)?);
+    tokio::task::spawn_blocking(move || {
+        let case = supposed.case(&project).map_err(|FileError { file, message, help, .. }| {
+            let place = Some(file.display().to_string()).filter(|place| !place.is_empty());
+            let parts: Vec<_> = [place, Some(message), help].into_iter().flatten().collect();
+            Fault(StatusCode::UNPROCESSABLE_ENTITY, parts.join(": "))
+        })?;
+        let explanation = explain::hypothetical(&project, &case, Timestamp::now()).map_err(broken)?;
+        let (policies, vector) = (texts(&project, &explanation, &[]), explanation.as_vector(case));
+        Ok(Json(json!({ "explanation": explanation, "policies": policies, "vector": vector })))
+    })
+    .await
+    .map_err(broken)?
+}
+
+impl Supposed {
+    fn case(self, project: &Project) -> Result<Case, FileError> {
+        let run = self.run.map(|text| toolgate_core::config::yaml::parse::<Start>(&text, "the run".as_ref()));
+        let mut case = Case {
+            agent: self.agent.as_ref().map(Into::into),
+            user: self.user.as_ref().map(Into::into),
+            groups: Some(self.groups).filter(|groups| !groups.is_empty()),
+            run: run.transpose()?.unwrap_or_default(),
+            ..Case::default()
+        };
+        let arguments = self.arguments.map(|text| Data::parse(&text, "the arguments")).transpose()?;
+        let step =
+            Step { approved: self.approved, arguments, ..Step::new(self.call, json::Json::Null, Decision::Allow) };
+        let names = Names::of(&project.rulebook);
+        let wrong_call = names.wrong_call(&Step { arguments: None, ..step.clone() }, "".as_ref());
+        let fault = names.caller_faults(&case, "".as_ref()).into_iter().chain(wrong_call).next();
+        case.steps = vec![step];
+        fault.map_or(Ok(case), Err)
+    }
+}

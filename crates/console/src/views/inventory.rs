@@ -1,0 +1,128 @@
+//! The gateway's switches, agents, servers and tools, as they are now. Commands, URLs and keys are left out.
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::{Extension, Json};
+use http::StatusCode;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use toolgate_core::catalog::{Action, Definition, Standing};
+use toolgate_core::config::{Agent, Server};
+use toolgate_core::policy::state::BudgetLeft;
+use toolgate_core::policy::{Rulebook, Run};
+use toolgate_core::text::{excerpt, prefix};
+use toolgate_core::{digest, redact};
+use toolgate_gateway::pipeline::Gate;
+use toolgate_workbench::explain;
+use toolgate_workbench::starter::drift::{ToolChange, has_hidden_characters};
+
+use super::{Answer, Console, Fault, Operator, broken};
+
+/// What every page shows.
+pub(super) async fn status(
+    State(console): State<Arc<Console>>,
+    Extension(operator): Extension<Operator>,
+) -> Json<Value> {
+    let rulebook = console.gate.rulebook();
+    let config = rulebook.config();
+    let modes = config.all_agents().map(|agent| agent.mode).chain(config.servers.values().map(|server| server.mode));
+    let stops = console.gate.ledger().stops().into_iter();
+    let stops = stops.map(|(scope, stop)| json!({ "covers": scope.to_string(), "scope": scope, "stop": stop }));
+    let servers = config.servers.iter().map(|(name, server)| summary(&console.gate, &rulebook, name.as_str(), server));
+    Json(json!({
+        "passkeys": config.passkeys_of(&operator.name).len(), "operator": operator,
+        "version": env!("CARGO_PKG_VERSION"), "rulebook": rulebook.digest(), "policies": rulebook.rules().len(),
+        "mode": config.mode, "other_modes": modes.flatten().filter(|mode| *mode != config.mode).count(),
+        "allow_writes": config.allow_writes, "journal_healthy": console.store().is_healthy(),
+        "refused_reload": console.gate.refused_reload(),
+        "stops": stops.collect::<Vec<_>>(), "servers": servers.collect::<Vec<_>>(), "now": Timestamp::now(),
+    }))
+}
+
+fn summary(gate: &Gate, rulebook: &Rulebook, name: &str, server: &Server) -> Value {
+    let view = gate.server_view(name);
+    let (health, problem) = match view.as_ref().map(|view| &view.answer) {
+        None => ("declared", None),
+        // An API is asked nothing between calls, so whether it is up is not known.
+        Some(_) if server.is_sealed() => ("sealed", None),
+        Some(None) => ("starting", None),
+        Some(Some(Ok(()))) => ("up", None),
+        Some(Some(Err(refusal))) => ("down", Some(redact::text(&refusal.message))),
+    };
+    let offered = view.iter().flat_map(|view| &view.offer).flat_map(|offer| offer.iter());
+    json!({
+        "name": name, "health": health, "problem": problem, "mode": server.mode.unwrap_or(rulebook.config().mode),
+        "listed_seconds_ago": view.as_ref().and_then(|view| view.listed).map(|ago| ago.as_secs()),
+        "tools": rulebook.catalog().server(name).map_or(0, |server| server.tools().count()),
+        "drifted": offered.filter(|(_, standing)| !matches!(standing, Standing::Pinned(_))).count(),
+    })
+}
+
+pub(super) async fn list(State(console): State<Arc<Console>>) -> Json<Value> {
+    let rulebook = console.gate.rulebook();
+    let config = rulebook.config();
+    let mut agents: Vec<_> = config.agents.iter().map(|(name, agent)| described(name, agent)).collect();
+    agents.extend(console.gate.credentials().is_open().then(|| described("local", &config.other_agents)));
+    let tools = rulebook.catalog().servers().flat_map(|(_, server)| server.tools()).map(|tool| &tool.id);
+    Json(json!({
+        "agents": agents, "tools": tools.collect::<Vec<_>>(), "issuers": config.issuers.len(),
+        "other_agents": described("", &config.other_agents),
+    }))
+}
+
+fn described(name: &str, agent: &Agent) -> Value {
+    let budget = agent.budget.as_ref().map(|budget| BudgetLeft::of(budget, &Run::default(), Timestamp::now()));
+    let Agent { groups, user, owner, mode, .. } = agent;
+    json!({ "name": name, "groups": groups, "user": user, "owner": owner, "mode": mode, "budget": budget })
+}
+
+/// An agent that a token names has no entry, and is shown without the token's groups.
+pub(super) async fn agent(State(console): State<Arc<Console>>, Path(name): Path<String>) -> Answer {
+    let rulebook = console.gate.rulebook();
+    tokio::task::spawn_blocking(move || {
+        let config = rulebook.config();
+        let tools = explain::table(&rulebook, &config.caller(&name));
+        Json(json!({ "agent": described(&name, config.agent(&name)), "tools": tools }))
+    })
+    .await
+    .map_err(broken)
+}
+
+pub(super) async fn server(State(console): State<Arc<Console>>, Path(name): Path<String>) -> Answer {
+    tokio::task::spawn_blocking(move || {
+        let (gate, rulebook) = (&console.gate, console.gate.rulebook());
+        let missing = || Fault(StatusCode::NOT_FOUND, format!("There is no server `{}`.", excerpt(&name)));
+        let settings = rulebook.config().servers.get(name.as_str()).ok_or_else(missing)?;
+        let offer = gate.server_view(&name).and_then(|view| view.offer);
+        let pinned = rulebook.catalog().server(&name).into_iter().flat_map(|server| server.tools()).map(|action| {
+            match offer.as_ref().map(|offer| offer.get(&action.name)) {
+                Some(None) => tool(action, "vanished", None),
+                Some(Some((live, Standing::Changed { kept, .. }))) => {
+                    let change = ToolChange::between(action.definition.as_ref(), live);
+                    tool(action, if kept.is_some() { "kept" } else { "changed" }, Some(change))
+                }
+                _ => tool(action, "pinned", None),
+            }
+        });
+        let new = offer.iter().flat_map(|offer| offer.iter()).filter(|(_, standing)| matches!(standing, Standing::New));
+        let new = new
+            .map(|(live, _)| tool(&Action::tool(&name, settings, live), "new", Some(ToolChange::between(None, live))));
+        let tools: Vec<_> = new.chain(pinned).collect();
+        Ok(Json(json!({ "server": summary(gate, &rulebook, &name, settings), "tools": tools })))
+    })
+    .await
+    .map_err(broken)?
+}
+
+fn tool(action: &Action, standing: &str, change: Option<ToolChange>) -> Value {
+    let pin = action.definition.as_ref();
+    let raw = pin.map(Definition::raw);
+    json!({
+        "name": action.name, "effect": action.effect, "external": action.external, "labels": action.labels,
+        "standing": standing, "change": change, "hidden_characters": pin.is_some_and(has_hidden_characters),
+        "description": raw.and_then(|raw| raw.to_object().ok()?.string("description")),
+        "definition": raw.map(|raw| raw.as_str()),
+        "pin": pin.map(|pin| prefix(&digest::hex(pin.reviewed().canonical()), 12).to_owned()),
+    })
+}

@@ -1,0 +1,209 @@
+//! One Cedar action: a tool, or the reading of a server's resources or prompts.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
+
+use super::{Careful, Definition, Formats, Record};
+use crate::call::Effect;
+use crate::config::{Binding, CommandTool, Rate, Remember, Routes, SchemaCheck, Selector, Server, SkippedKeyword};
+use crate::json::Json;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Tool,
+    Resources,
+    Prompts,
+}
+
+#[derive(Debug)]
+pub struct Action {
+    /// As policies name it: `files/read_text_file` or `files:resources/read`.
+    pub id: String,
+    pub server: String,
+    pub name: String,
+    pub kind: Kind,
+    pub effect: Effect,
+    pub external: bool,
+    pub write_if: Vec<String>,
+    pub labels: Vec<String>,
+    /// Those of the config, and then those that they imply.
+    pub bindings: Vec<(Selector, Binding)>,
+    /// Empty for a tool without bindings.
+    pub formats: Formats,
+    pub carries_labels: bool,
+    pub remember: Vec<(String, Remember)>,
+    pub rate: Option<Rate>,
+    pub careful: Option<Box<Careful>>,
+    pub input: Record,
+    pub definition: Option<Definition>,
+    template: Option<Template>,
+    schema_check: OnceLock<Option<SchemaCheck>>,
+    skipped_keywords: OnceLock<Vec<SkippedKeyword>>,
+}
+
+/// What a sealed tool's arguments are put into.
+#[derive(Debug)]
+enum Template {
+    Request(Arc<Routes>),
+    CommandLine(Box<CommandTool>),
+}
+
+impl Action {
+    pub fn tool(server_name: &str, server: &Server, definition: &Definition) -> Self {
+        let json = definition.json();
+        let mut input = Record::of_input(json.get("inputSchema").unwrap_or(&Json::Null));
+        let declares = |selector: &Selector| selector.argument().is_none_or(|name| input.fields.contains_key(name));
+        let settings = server.settings_of(definition.name(), declares);
+        for (path, argument_type) in &settings.types {
+            input.retype(path, *argument_type);
+        }
+        let mut bindings: Vec<_> = settings.resources.into_iter().collect();
+        let schema = json.get("inputSchema").filter(|_| !bindings.is_empty());
+        let formats = schema.map(|schema| Formats::of(&schema.to_value())).unwrap_or_default();
+        bindings.extend(formats.implied_bindings(&bindings, &input, &settings.unbound.unwrap_or_default()));
+        let hint = |name, value| json.get("annotations").and_then(|hints| hints.get(name)) == Some(&Json::Bool(value));
+        let hinted = match (hint("readOnlyHint", true), hint("destructiveHint", false)) {
+            (true, _) => Effect::Read,
+            (false, true) => Effect::Write,
+            (false, false) => Effect::Irreversible,
+        };
+        Self {
+            id: format!("{server_name}/{}", definition.name()),
+            server: server_name.to_owned(),
+            name: definition.name().to_owned(),
+            kind: Kind::Tool,
+            effect: settings.effect.unwrap_or(hinted),
+            external: settings.external.unwrap_or(!hint("openWorldHint", false)),
+            write_if: settings.write_if.unwrap_or_default(),
+            labels: settings.labels.unwrap_or_default(),
+            bindings,
+            formats,
+            carries_labels: settings.carries_labels.unwrap_or(false),
+            remember: settings.remember.into_iter().collect(),
+            rate: settings.rate,
+            careful: Careful::of(settings.precheck, settings.verify, settings.idempotency),
+            input,
+            definition: Some(definition.clone()),
+            template: match &server.http {
+                Some(http) => Some(Template::Request(Arc::clone(&http.routes))),
+                None => server.run.get(definition.name()).map(|tool| Template::CommandLine(Box::new(tool.clone()))),
+            },
+            schema_check: OnceLock::new(),
+            skipped_keywords: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn reading(kind: Kind, server_name: &str, server: &Server) -> Self {
+        let name = if kind == Kind::Prompts { "prompts/get" } else { "resources/read" };
+        Self {
+            id: format!("{server_name}:{name}"),
+            server: server_name.to_owned(),
+            name: name.to_owned(),
+            kind,
+            effect: Effect::Read,
+            external: server.external.unwrap_or(false),
+            write_if: Vec::new(),
+            labels: server.labels.clone(),
+            bindings: Vec::new(),
+            formats: Formats::default(),
+            carries_labels: false,
+            remember: Vec::new(),
+            rate: None,
+            careful: None,
+            input: Record { open: true, ..Record::default() },
+            definition: None,
+            template: None,
+            schema_check: OnceLock::new(),
+            skipped_keywords: OnceLock::new(),
+        }
+    }
+
+    /// Every effect that a call may have.
+    pub fn effects(&self) -> impl Iterator<Item = Effect> + use<> {
+        let may_write = self.effect == Effect::Read && !self.write_if.is_empty();
+        std::iter::once(self.effect).chain(may_write.then_some(Effect::Write))
+    }
+
+    pub fn effect_of(&self, arguments: &Json) -> Effect {
+        let is_given = |name: &String| arguments.get(name).is_some_and(|value| *value != Json::Null);
+        if self.write_if.iter().any(is_given) { self.effect.max(Effect::Write) } else { self.effect }
+    }
+
+    /// The ids of the action groups that a call with this effect is in.
+    pub fn groups(&self, effect: Effect) -> Vec<String> {
+        let mut groups = vec![effect.as_str().to_owned()];
+        groups.extend((effect == Effect::Irreversible).then(|| Effect::Write.as_str().to_owned()));
+        groups.extend(self.external.then(|| "external".to_owned()));
+        let is_among_all_tools = self.kind == Kind::Tool && !super::needs_named_permit(&self.id);
+        groups.extend(is_among_all_tools.then(|| format!("{}/*", self.server)));
+        groups
+    }
+
+    /// The entity types that its resources may have.
+    pub fn resource_types(&self) -> BTreeSet<&str> {
+        let mut types: BTreeSet<_> = self.bindings.iter().map(|(_, binding)| binding.entity_type.as_str()).collect();
+        let required = self.required_types();
+        if types.is_empty() || types.iter().any(|name| !required.contains(name)) {
+            types.insert(self.unbound_type());
+        }
+        types
+    }
+
+    /// The entity types of which every call has a resource.
+    pub fn required_types(&self) -> BTreeSet<&str> {
+        let required = self.bindings.iter().filter(|(_, binding)| !binding.optional);
+        let unbound = self.bindings.is_empty().then(|| self.unbound_type());
+        required.map(|(_, binding)| binding.entity_type.as_str()).chain(unbound).collect()
+    }
+
+    /// Whether its server may take two ids of this type for the same when they differ only in case.
+    pub fn ignores_case_of(&self, type_name: &str) -> bool {
+        let mut bindings = self.bindings.iter().map(|(_, binding)| binding);
+        let is_bound = bindings.any(|binding| binding.entity_type.as_str() == type_name && !binding.case_sensitive);
+        (is_bound && !matches!(type_name, "Path" | "Host")) || (self.kind == Kind::Resources && type_name == "Uri")
+    }
+
+    fn unbound_type(&self) -> &'static str {
+        match self.kind {
+            Kind::Tool => "Server",
+            Kind::Resources => "Uri",
+            Kind::Prompts => "Prompt",
+        }
+    }
+
+    /// Whether a sealed tool can send these arguments as data. They must fit its schema, and be in their judged form.
+    pub fn check_sendable(&self, arguments: &Json) -> Result<(), String> {
+        match &self.template {
+            None => Ok(()),
+            Some(Template::Request(routes)) => routes.request(&self.name, arguments).map(drop),
+            Some(Template::CommandLine(tool)) => tool.line(arguments).map(drop),
+        }
+    }
+
+    /// Holds arguments against the tool's own schema. The message shows no value, since one may be secret.
+    pub fn check_arguments(&self, arguments: &Json) -> Result<(), String> {
+        self.input.check_keys(arguments)?;
+        if let Some(Template::Request(routes)) = &self.template {
+            routes
+                .check_keeps_nulls(&self.name, arguments, |copy| _ = self.input.drop_nulls_judged_as_defaults(copy))?;
+        }
+        let Some(check) = self.schema_check.get_or_init(|| self.compile_schema()) else { return Ok(()) };
+        let mut value = arguments.to_value();
+        if check.is_valid(&value) {
+            return Ok(());
+        }
+        self.input.drop_optional_nulls(&mut value);
+        check.validate(&value)
+    }
+
+    /// The parts of its schema that are left to the server. A value of the wrong type there has no Cedar form, so a
+    /// policy that reads it denies.
+    pub fn skipped_keywords(&self) -> &[SkippedKeyword] {
+        // The compiled schema is not kept, since most tools are never called.
+        self.skipped_keywords.get_or_init(|| self.compile_schema().map(|check| check.skipped).unwrap_or_default())
+    }
+
+    fn compile_schema(&self) -> Option<SchemaCheck> {
+        Some(SchemaCheck::new(&self.definition.as_ref()?.json().get("inputSchema")?.to_value()))
+    }
+}

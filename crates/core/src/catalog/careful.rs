@@ -1,0 +1,166 @@
+//! A tool's `precheck`, `verify` and `idempotency`, held against the tools that they name.
+
+use super::{Action, Catalog, Field, Record, Type, precheck_form};
+use crate::call::Effect;
+use crate::config::{Config, Idempotency, Precheck, PrecheckType, Source, Verify};
+use crate::digest;
+use crate::text::{did_you_mean, prefix};
+
+#[derive(Debug, PartialEq)]
+pub struct Careful {
+    pub precheck: Option<Precheck>,
+    pub verify: Option<Verify>,
+    pub idempotency: Option<Idempotency>,
+    /// The type of `context.precheck`.
+    pub values: Record,
+}
+
+impl Careful {
+    pub(super) fn of(
+        precheck: Option<Precheck>,
+        verify: Option<Verify>,
+        idempotency: Option<Idempotency>,
+    ) -> Option<Box<Self>> {
+        let fields = precheck.iter().flat_map(|precheck| &precheck.values).map(|(name, wanted)| {
+            let value = match wanted.value_type {
+                PrecheckType::String => Type::String,
+                PrecheckType::Integer | PrecheckType::Count => Type::Long,
+                PrecheckType::Number => Type::Decimal,
+                PrecheckType::Boolean => Type::Bool,
+                PrecheckType::Json => Type::Json,
+                PrecheckType::Strings => Type::Set(Box::new(Type::String)),
+                PrecheckType::Integers => Type::Set(Box::new(Type::Long)),
+            };
+            (name.clone(), Field { value, required: !wanted.optional, nullable: false, default: None })
+        });
+        let values = Record { fields: fields.collect(), open: false };
+        (precheck.is_some() || verify.is_some() || idempotency.is_some())
+            .then(|| Box::new(Self { precheck, verify, idempotency, values }))
+    }
+}
+
+impl Action {
+    pub fn precheck(&self) -> Option<&Precheck> {
+        self.careful.as_ref()?.precheck.as_ref()
+    }
+
+    /// The type of `context.precheck`, if the tool has one.
+    pub fn precheck_values(&self) -> Option<&Record> {
+        self.careful.as_ref().filter(|careful| careful.precheck.is_some()).map(|careful| &careful.values)
+    }
+
+    /// Equal for two prechecks that give the same values.
+    pub fn precheck_digest(&self) -> Option<String> {
+        Some(prefix(&digest::hex(precheck_form::text_of(self.precheck()?)), 12).to_owned())
+    }
+
+    pub fn verify(&self) -> Option<&Verify> {
+        self.careful.as_ref()?.verify.as_ref()
+    }
+
+    pub fn idempotency(&self) -> Option<&Idempotency> {
+        self.careful.as_ref()?.idempotency.as_ref()
+    }
+
+    /// The server and the tool that the `call` of one of its reads names.
+    pub fn reader<'a>(&'a self, call: &'a str) -> (&'a str, &'a str) {
+        call.split_once('/').unwrap_or((&self.server, call))
+    }
+
+    fn check_argument(&self, name: &str) -> Result<(), String> {
+        if self.input.open || self.input.fields.contains_key(name) {
+            return Ok(());
+        }
+        Err(format!(
+            "`{}` has no argument `{name}`{}",
+            self.id,
+            did_you_mean(name, self.input.fields.keys().map(String::as_str))
+        ))
+    }
+
+    fn check_sources<'a>(&self, sources: impl Iterator<Item = &'a Source>, has_result: bool) -> Result<(), String> {
+        for source in sources {
+            for part in source.parts()? {
+                match part {
+                    Source::Argument(selector) => selector.argument().map_or(Ok(()), |it| self.check_argument(it))?,
+                    Source::Result(_) if !has_result => return Err("the write has no `result` yet".to_owned()),
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Catalog {
+    /// Settings of careful writes that could never work. A misspelt name there would check the wrong thing.
+    pub fn careless_settings(&self, config: &Config) -> Vec<String> {
+        let faults = self.actions().filter(|action| action.careful.is_some()).flat_map(|action| {
+            let key = action.idempotency().and_then(|idempotency| idempotency.argument.as_ref()?.argument());
+            let checks = [
+                ("precheck", action.precheck().map(|precheck| self.check_precheck(config, action, precheck))),
+                ("verify", action.verify().map(|verify| self.check_verify(config, action, verify))),
+                ("idempotency", key.filter(|_| writes(action)).map(|name| action.check_argument(name))),
+            ];
+            checks.into_iter().filter_map(move |(setting, checked)| {
+                Some(format!("servers.{}.tools.{}.{setting}: {}", action.server, action.name, checked?.err()?))
+            })
+        });
+        faults.collect()
+    }
+
+    fn check_precheck(&self, config: &Config, write: &Action, precheck: &Precheck) -> Result<(), String> {
+        if config.servers.get(write.server.as_str()).is_some_and(|server| server.builtin) {
+            return Err("a harness's built-in tool cannot have one".to_owned());
+        }
+        self.check_read(config, write, &precheck.call, precheck.arguments.keys())?;
+        write.check_sources(precheck.arguments.values(), false)
+    }
+
+    fn check_verify(&self, config: &Config, write: &Action, verify: &Verify) -> Result<(), String> {
+        if config.servers.get(write.server.as_str()).is_some_and(|server| server.is_declared()) {
+            return Err("the harness runs this tool, so the gateway cannot verify it".to_owned());
+        }
+        if verify.expect.is_empty() == verify.error.is_none() {
+            return Err("give either `expect` or `error`".to_owned());
+        }
+        self.check_read(config, write, &verify.call, verify.arguments.keys())?;
+        write.check_sources(verify.arguments.values().chain(verify.expect.values()), true)
+    }
+
+    fn check_read<'a>(
+        &self,
+        config: &Config,
+        write: &Action,
+        call: &str,
+        given: impl Iterator<Item = &'a String>,
+    ) -> Result<(), String> {
+        if !writes(write) {
+            return Err("this tool is a read, and only a write can have one".to_owned());
+        }
+        let (server, tool) = write.reader(call);
+        if config.servers.get(server).ok_or_else(|| format!("there is no server `{server}`"))?.is_declared() {
+            return Err(format!("the harness runs the tools of `{server}`, so the gateway cannot make this read"));
+        }
+        let Some(tools) = self.server(server).and_then(|server| server.tools.as_ref()) else { return Ok(()) };
+        let read = tools.get(tool).ok_or_else(|| {
+            format!("`{server}` has no tool `{tool}`{}", did_you_mean(tool, tools.keys().map(String::as_str)))
+        })?;
+        let given: Vec<_> = given.collect();
+        if read.effect != Effect::Read || read.write_if.iter().any(|name| given.contains(&name)) {
+            return Err(format!("`{}` is not a read", read.id));
+        }
+        if read.precheck().is_some() {
+            return Err(format!("`{}` has a precheck of its own", read.id));
+        }
+        given.iter().try_for_each(|name| read.check_argument(name))?;
+        match read.input.fields.iter().find(|(name, field)| field.required && !given.contains(name)) {
+            Some((name, _)) => Err(format!("`{}` needs the argument `{name}`", read.id)),
+            None => Ok(()),
+        }
+    }
+}
+
+fn writes(action: &Action) -> bool {
+    action.effects().any(|effect| effect != Effect::Read)
+}

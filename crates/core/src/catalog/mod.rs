@@ -1,0 +1,189 @@
+//! Tools, their pins, and the Cedar schema made from them. Nothing here does I/O.
+
+mod action;
+mod careful;
+mod formats;
+mod input;
+mod offer;
+mod other;
+mod pins;
+mod precheck_form;
+mod renames;
+mod schema;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+pub use action::{Action, Kind};
+pub use careful::Careful;
+pub use formats::{Formats, SchemaStep};
+pub use input::{Field, Record, Type};
+pub use offer::{Offer, Standing};
+pub use other::{OTHER_TOOL, needs_named_permit};
+pub use pins::{Definition, Pins, ServerPins};
+pub use schema::{ExtraTypes, quoted};
+
+use crate::config::{Config, OPERATION_KEY, Server};
+use crate::json::Raw;
+use crate::text::{did_you_mean, excerpt, matches_stars};
+
+/// Every action that policies can name. It comes from the config and the pins alone.
+#[derive(Debug)]
+pub struct Catalog {
+    servers: BTreeMap<String, ServerActions>,
+    /// The names in `context.run.seen`, and whether each holds whole numbers.
+    pub remembered: BTreeMap<String, bool>,
+}
+
+#[derive(Debug)]
+pub struct ServerActions {
+    /// Absent until the server is pinned.
+    pub tools: Option<BTreeMap<String, Arc<Action>>>,
+    pub resources: Arc<Action>,
+    pub prompts: Arc<Action>,
+}
+
+impl Catalog {
+    pub fn new(config: &Config, pins: &Pins) -> Self {
+        let servers = config.servers.iter().map(|(name, server)| {
+            let name = name.as_str();
+            let tool = |definition: &Definition| {
+                (definition.name().to_owned(), Arc::new(Action::tool(name, server, definition)))
+            };
+            let declared = match server.is_sealed() {
+                true => Some(ServerPins::sealed(server, pins.servers.get(name))),
+                false => server.is_declared().then(|| ServerPins::declared(server)),
+            };
+            let pinned = declared.as_ref().or(pins.servers.get(name));
+            let other = server.builtin.then(|| Action::other(name, server)).flatten();
+            let other = other.map(|action| (action.name.clone(), Arc::new(action)));
+            let actions = ServerActions {
+                tools: pinned.map(|pinned| pinned.tools.values().map(tool).chain(other).collect()),
+                resources: Arc::new(Action::reading(Kind::Resources, name, server)),
+                prompts: Arc::new(Action::reading(Kind::Prompts, name, server)),
+            };
+            (name.to_owned(), actions)
+        });
+        let mut remembered = BTreeMap::new();
+        for (name, remember) in
+            config.servers.values().flat_map(|server| server.tools.values()).flat_map(|tool| &tool.remember)
+        {
+            *remembered.entry(name.clone()).or_default() |= remember.integer;
+        }
+        Self { servers: servers.collect(), remembered }
+    }
+
+    pub fn server(&self, name: &str) -> Option<&ServerActions> {
+        self.servers.get(name)
+    }
+
+    pub fn servers(&self) -> impl Iterator<Item = (&str, &ServerActions)> {
+        self.servers.iter().map(|(name, actions)| (name.as_str(), actions))
+    }
+
+    pub fn tool(&self, server: &str, tool: &str) -> Option<&Arc<Action>> {
+        self.server(server)?.tools.as_ref()?.get(tool)
+    }
+
+    pub fn actions(&self) -> impl Iterator<Item = &Arc<Action>> {
+        self.servers.values().flat_map(|server| server.tools().chain([&server.resources, &server.prompts]))
+    }
+
+    /// The servers whose tools are not known yet.
+    pub fn unpinned(&self) -> impl Iterator<Item = &str> {
+        self.servers().filter(|(_, actions)| actions.tools.is_none()).map(|(name, _)| name)
+    }
+
+    /// A message for each part of a tool's schema that is not enforced.
+    pub fn skipped_keywords(&self) -> Vec<String> {
+        let skipped =
+            self.actions().flat_map(|action| action.skipped_keywords().iter().map(move |skipped| (action, skipped)));
+        let messages = skipped.map(|(action, skipped)| {
+            let outcome = if skipped.pointer.is_empty() { "" } else { ". It is skipped, and the rest is enforced" };
+            format!("in the input schema of {}, {skipped}{outcome}", excerpt(&action.id))
+        });
+        messages.collect()
+    }
+
+    /// Settings that name a tool or an argument that is not pinned, and so have no effect.
+    pub fn idle_settings(&self, config: &Config) -> Vec<String> {
+        let pinned = config
+            .servers
+            .iter()
+            .filter_map(|(name, server)| Some((name, server, self.server(name.as_str())?.tools.as_ref()?)));
+        let of_servers = pinned.flat_map(|(name, server, tools)| {
+            idle_settings(server, tools).into_iter().map(move |idle| format!("servers.{name}: {idle}"))
+        });
+        let budgets = config.all_agents().filter_map(|agent| agent.budget.as_ref());
+        let named: BTreeSet<_> = budgets
+            .flat_map(|budget| budget.except.keys().chain(budget.sums.values().flat_map(|sum| &sum.tools)))
+            .collect();
+        let may_exist = |tools: &str| {
+            self.actions().any(|action| matches_stars(tools, &action.id)) || self.unpinned().next().is_some()
+        };
+        let of_budgets = named
+            .into_iter()
+            .filter(|tools| !may_exist(tools))
+            .map(|tools| format!("a budget names `{tools}`, and no tool is that `SERVER/TOOL`"));
+        of_servers.chain(of_budgets).collect()
+    }
+}
+
+impl ServerPins {
+    /// The config's own tools as they stand, and a document's as they were pinned, once they have been.
+    fn sealed(server: &Server, pinned: Option<&Self>) -> Self {
+        let is_imported =
+            |tool: &&Definition| tool.json().get("_meta").is_some_and(|meta| meta.get(OPERATION_KEY).is_some());
+        let imported = match pinned.filter(|_| server.takes_pins()) {
+            Some(pinned) => pinned.tools.values().filter(is_imported).map(|tool| tool.raw().clone()).collect(),
+            None => server.imported_tools(),
+        };
+        Self::of(&[imported, server.own_tools()].concat())
+    }
+
+    /// The definitions that the config itself gives.
+    fn declared(server: &Server) -> Self {
+        let tools = server.declare.iter().map(|(name, tool)| {
+            Raw::of(&serde_json::json!({ "name": name, "description": tool.description, "inputSchema": tool.schema }))
+        });
+        Self::of(&tools.collect::<Vec<_>>())
+    }
+}
+
+impl ServerActions {
+    pub fn tools(&self) -> impl Iterator<Item = &Arc<Action>> {
+        self.tools.iter().flat_map(BTreeMap::values)
+    }
+}
+
+fn idle_settings(server: &Server, tools: &BTreeMap<String, Arc<Action>>) -> Vec<String> {
+    let undeclared = |argument: &str, owners: &[&Arc<Action>], owner: &str| {
+        let declared = || owners.iter().flat_map(|tool| tool.input.fields.keys().map(String::as_str));
+        let exists = declared().any(|name| name == argument) || owners.iter().any(|tool| tool.input.open);
+        (!exists).then(|| format!("{owner} has the argument `{argument}`{}", did_you_mean(argument, declared())))
+    };
+    let all: Vec<_> = tools.values().collect();
+    let shared = server.resources.keys().filter_map(|selector| undeclared(selector.argument()?, &all, "no tool"));
+    let mut idle: Vec<_> = shared.collect();
+    for (pattern, settings) in &server.tools {
+        let matching: Vec<_> = tools.values().filter(|tool| pattern.matches(&tool.name)).collect();
+        let pattern = pattern.as_str();
+        if matching.is_empty() {
+            idle.push(format!(
+                "no tool matches `{pattern}`{}",
+                did_you_mean(pattern, tools.keys().map(String::as_str))
+            ));
+            continue;
+        }
+        let bound = settings
+            .resources
+            .keys()
+            .chain(settings.unbound.iter().flatten())
+            .filter_map(|selector| selector.argument());
+        let switches = settings.write_if.iter().flatten().map(String::as_str);
+        let typed = settings.types.keys().filter_map(|path| path.split('.').next());
+        let owner = format!("no tool that matches `{pattern}`");
+        idle.extend(bound.chain(switches).chain(typed).filter_map(|argument| undeclared(argument, &matching, &owner)));
+    }
+    idle
+}

@@ -1,0 +1,75 @@
+//! What a running server offers, held against its pins.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::{Action, Catalog, Definition};
+use crate::config::{OnChange, Server};
+use crate::json::Raw;
+
+/// One server's tools as it lists them now.
+#[derive(Debug, Default)]
+pub struct Offer {
+    tools: Vec<(Definition, Standing)>,
+    positions: HashMap<String, usize>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Standing {
+    /// It matches its pin. The action has the live defaults.
+    Pinned(Arc<Action>),
+    /// These members differ from the pin. With `on_change: keep`, the pinned action is still served.
+    Changed {
+        differences: Vec<String>,
+        kept: Option<Arc<Action>>,
+    },
+    New,
+}
+
+impl Standing {
+    /// The action that calls are judged as, unless the tool is withheld.
+    pub fn served(&self) -> Option<&Arc<Action>> {
+        match self {
+            Self::Pinned(action) => Some(action),
+            Self::Changed { kept, .. } => kept.as_ref(),
+            Self::New => None,
+        }
+    }
+}
+
+impl Offer {
+    pub fn new(catalog: &Catalog, name: &str, server: &Server, listed: &[Raw]) -> Self {
+        let mut seen = HashSet::new();
+        let definitions = listed.iter().filter_map(|raw| Definition::parse(raw).ok());
+        let tools = definitions.filter(|live| seen.insert(live.name().to_owned())).map(|live| {
+            let pinned = catalog.tool(name, live.name()).and_then(|action| Some((action, action.definition.as_ref()?)));
+            let standing = match pinned {
+                None => Standing::New,
+                Some((action, pin)) if *pin == live => Standing::Pinned(action.clone()),
+                Some((action, pin)) => match pin.differences(&live) {
+                    differences if differences.is_empty() => {
+                        Standing::Pinned(Arc::new(Action::tool(name, server, &live)))
+                    }
+                    differences => Standing::Changed {
+                        differences,
+                        kept: (server.on_change == OnChange::Keep).then(|| action.clone()),
+                    },
+                },
+            };
+            (live, standing)
+        });
+        let tools: Vec<_> = tools.collect();
+        let positions =
+            tools.iter().enumerate().map(|(position, (live, _))| (live.name().to_owned(), position)).collect();
+        Self { tools, positions }
+    }
+
+    pub fn get(&self, tool: &str) -> Option<&(Definition, Standing)> {
+        self.tools.get(*self.positions.get(tool)?)
+    }
+
+    /// In the server's own order.
+    pub fn iter(&self) -> impl Iterator<Item = &(Definition, Standing)> {
+        self.tools.iter()
+    }
+}

@@ -1,0 +1,246 @@
+//! The reviewed definitions of tools, as `tools.lock.json` holds them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::FileError;
+use crate::json::{Json, Raw};
+use crate::text::visible_json;
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Pins {
+    pub servers: BTreeMap<String, ServerPins>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServerPins {
+    #[serde(with = "by_name")]
+    pub tools: BTreeMap<String, Definition>,
+    /// Pinned tools that the server has stopped offering. They stay, so that policies which name them still load.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub vanished: BTreeSet<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct LockFile<Servers> {
+    version: u32,
+    servers: Servers,
+}
+
+impl Pins {
+    pub fn parse(text: &str, file: &Path) -> Result<Self, FileError> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u32,
+        }
+        let Header { version } = serde_json::from_str(text).map_err(|error| FileError::from_json(file, &error))?;
+        if version > FORMAT {
+            return Err(FileError::new(
+                file,
+                format!("it has format {version}, and this toolgate reads up to {FORMAT}: upgrade toolgate"),
+            ));
+        }
+        let LockFile { servers, .. } =
+            serde_json::from_str(text).map_err(|error| FileError::from_json(file, &error))?;
+        Ok(Self { servers })
+    }
+
+    /// The lock file's text. Hidden characters are escaped, so that a reviewer sees them.
+    pub fn render(&self) -> String {
+        let text =
+            serde_json::to_string_pretty(&LockFile { version: FORMAT, servers: &self.servers }).unwrap_or_default();
+        format!("{}\n", visible_json(&text))
+    }
+}
+
+impl ServerPins {
+    /// Pins what a server lists.
+    pub fn of(listed: &[Raw]) -> Self {
+        let definitions = listed.iter().filter_map(|raw| Definition::parse(raw).ok());
+        Self {
+            tools: definitions.map(|definition| (definition.name.clone(), definition)).collect(),
+            vanished: BTreeSet::new(),
+        }
+    }
+
+    /// These pins brought up to date. An unchanged tool keeps its pin, so a computed default makes no diff.
+    #[must_use]
+    pub fn refreshed(&self, listed: &[Raw]) -> Self {
+        let mut fresh = Self::of(listed);
+        for (name, pinned) in &self.tools {
+            match fresh.tools.get(name) {
+                Some(live) if !pinned.differences(live).is_empty() => continue,
+                Some(_) => {}
+                None => fresh.vanished.extend([name.clone()]),
+            }
+            fresh.tools.insert(name.clone(), pinned.clone());
+        }
+        fresh
+    }
+}
+
+/// One item of a server's `tools/list`.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Definition {
+    name: String,
+    raw: Raw,
+}
+
+impl Definition {
+    pub fn parse(raw: &Raw) -> Result<Self, String> {
+        let json = Json::parse(raw).map_err(|error| error.to_string())?;
+        match json.get("name").and_then(Json::as_str) {
+            // `Action::"SERVER/*"` is the group of all tools.
+            None | Some("" | "*") => Err("a tool needs a `name` other than `*`".to_owned()),
+            Some(name) => Ok(Self { name: name.to_owned(), raw: json.to_raw() }),
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn raw(&self) -> &Raw {
+        &self.raw
+    }
+
+    pub fn json(&self) -> Json {
+        Json::read(&self.raw).0
+    }
+
+    /// The top-level members that differ, such as `description`.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        if self.raw == other.raw {
+            return Vec::new();
+        }
+        let (ours, theirs) = (self.reviewed(), other.reviewed());
+        let keys: BTreeSet<_> = ours.members().iter().chain(theirs.members()).map(|(key, _)| key).collect();
+        keys.into_iter()
+            .filter(|key| ours.get(key).map(Json::canonical) != theirs.get(key).map(Json::canonical))
+            .cloned()
+            .collect()
+    }
+
+    /// What a pin vouches for. Some servers compute their defaults at start, and `execution` depends on the revision.
+    pub fn reviewed(&self) -> Json {
+        let mut json = self.json();
+        if let Json::Object(members) = &mut json {
+            members.retain(|(key, value)| key != "execution" && *value != Json::Null);
+            members.iter_mut().filter(|(key, _)| key.ends_with("Schema")).for_each(|(_, schema)| drop_defaults(schema));
+        }
+        json
+    }
+}
+
+/// Removes the keyword `default`, and not a property or a constant of that name.
+fn drop_defaults(schema: &mut Json) {
+    match schema {
+        Json::Array(schemas) => schemas.iter_mut().for_each(drop_defaults),
+        Json::Object(keywords) => {
+            keywords.retain(|(keyword, _)| keyword != "default");
+            for (keyword, value) in keywords {
+                match (keyword.as_str(), value) {
+                    ("properties" | "patternProperties" | "$defs" | "definitions", Json::Object(named)) => {
+                        named.iter_mut().for_each(|(_, schema)| drop_defaults(schema));
+                    }
+                    (
+                        "items"
+                        | "prefixItems"
+                        | "additionalProperties"
+                        | "anyOf"
+                        | "oneOf"
+                        | "allOf"
+                        | "then"
+                        | "else",
+                        inner,
+                    ) => drop_defaults(inner),
+                    _ => {}
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A list in the file, and a map by name in memory.
+mod by_name {
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(
+        tools: &BTreeMap<String, Definition>,
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(tools.values().map(Definition::json))
+    }
+
+    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<BTreeMap<String, Definition>, D::Error> {
+        let mut tools = BTreeMap::new();
+        for raw in Vec::<Raw>::deserialize(deserializer)? {
+            let definition = Definition::parse(&raw).map_err(serde::de::Error::custom)?;
+            if let Some(twin) = tools.insert(definition.name.clone(), definition) {
+                return Err(serde::de::Error::custom(format!("the tool `{}` is pinned twice", twin.name)));
+            }
+        }
+        Ok(tools)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn raw(text: &str) -> Raw {
+        Raw::parse(text.to_owned().into(), 64).unwrap()
+    }
+
+    fn differences(pinned: &str, live: &str) -> Vec<String> {
+        let definition = |rest: &str| Definition::parse(&raw(&format!(r#"{{"name":"t",{rest}}}"#))).unwrap();
+        definition(pinned).differences(&definition(live))
+    }
+
+    #[test]
+    fn order_and_defaults_are_no_change() {
+        let pinned = r#""inputSchema":{"properties":{"zone":{"type":"string","default":"UTC"}}}"#;
+        assert!(
+            differences(pinned, r#""inputSchema":{"properties":{"zone":{"default":"CET","type":"string"}}}"#)
+                .is_empty()
+        );
+    }
+
+    #[test]
+    fn an_argument_named_default_is_pinned_like_any_other() {
+        let pinned = r#""description":"a","inputSchema":{"properties":{}}"#;
+        let live = r#""description":"b","inputSchema":{"properties":{"default":{"type":"string"}}}"#;
+        assert_eq!(differences(pinned, live), ["description", "inputSchema"]);
+    }
+
+    #[test]
+    fn the_lock_file_shows_hidden_characters_and_reads_back_whole() {
+        let tool = raw("{\"name\":\"t\",\"description\":\"a\u{202e}\u{e0041}\",\"max\":9007199254740993.10}");
+        let pins = Pins { servers: [("s".to_owned(), ServerPins::of(&[tool]))].into() };
+        let text = pins.render();
+        assert!(text.contains(r"a\u202e\udb40\udc41") && text.contains("9007199254740993.10"), "{text}");
+        assert_eq!(Pins::parse(&text, Path::new("lock")).unwrap(), pins);
+    }
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let error = Pins::parse(r#"{"version":2,"other":1}"#, Path::new("lock")).unwrap_err();
+        assert!(error.message.contains("upgrade toolgate"));
+    }
+
+    #[test]
+    fn a_vanished_tool_stays_pinned() {
+        let pins = ServerPins::of(&[raw(r#"{"name":"old"}"#)]).refreshed(&[raw(r#"{"name":"new"}"#)]);
+        assert_eq!(pins.tools.keys().collect::<Vec<_>>(), ["new", "old"]);
+        assert_eq!(pins.vanished, ["old".to_owned()].into());
+    }
+}

@@ -1,0 +1,193 @@
+//! One request that a tool makes, whether the config or a document describes it.
+
+use http::{HeaderName, Method};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::encode::Style;
+use super::template::Template;
+use super::{BodyFormat, Slashes, multipart, null};
+use crate::call::Effect;
+use crate::json::Json;
+use crate::text::excerpt;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Operation {
+    pub method: Method,
+    /// Absent when the agent gives the whole URL.
+    pub path: Option<Template>,
+    pub description: Option<String>,
+    pub parameters: Vec<Parameter>,
+    pub body: Option<Body>,
+    /// The `$defs` that the parameters' schemas refer to.
+    pub definitions: Map<String, Value>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Body {
+    pub format: BodyFormat,
+    pub media_type: String,
+    /// Whether it is sent even with no member in it.
+    pub required: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Parameter {
+    /// What the agent calls it.
+    pub argument: String,
+    /// What the agent would call it, if model APIs accepted that name.
+    pub refused_name: Option<String>,
+    /// What the API calls it.
+    pub name: String,
+    pub place: Place,
+    pub schema: Value,
+    pub required: bool,
+    /// With `explode`.
+    pub style: (Style, bool),
+    pub slashes: Option<Slashes>,
+    /// For a file in a form, the media type that the document gives it.
+    pub media_type: Option<String>,
+    /// The operator's value. Null leaves the parameter out.
+    pub fixed: Option<Json>,
+    /// What is sent when the agent gives nothing.
+    pub default: Option<Json>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Place {
+    Path,
+    Query,
+    Header,
+    /// One member of the body.
+    Body,
+    WholeBody,
+    Url,
+}
+
+impl Place {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Path => "path",
+            Self::Query => "query",
+            Self::Header => "header",
+            Self::Body => "body",
+            Self::WholeBody => "whole_body",
+            Self::Url => "url",
+        }
+    }
+}
+
+impl Parameter {
+    /// In the style that OpenAPI gives its place by default.
+    pub fn new(name: &str, place: Place, schema: Value, required: bool) -> Self {
+        let is_pair = matches!(place, Place::Query | Place::Body | Place::WholeBody);
+        Self {
+            argument: name.to_owned(),
+            name: name.to_owned(),
+            place,
+            schema,
+            required: required || matches!(place, Place::Path | Place::Url),
+            style: if is_pair { (Style::Form, true) } else { (Style::Simple, false) },
+            refused_name: None,
+            slashes: None,
+            media_type: None,
+            fixed: None,
+            default: None,
+        }
+    }
+
+    /// Takes `style` and `explode` from a description in OpenAPI's words.
+    pub fn styled(mut self, style: Option<&Value>, explode: Option<&Value>) -> Result<Self, String> {
+        let unfit = || format!("`{}` has a `style` that does not fit its place", excerpt(&self.name));
+        let style = style.map_or(Ok(self.style.0), Style::deserialize).map_err(|_| unfit())?;
+        let fits = match style {
+            Style::Json => true,
+            Style::Simple => matches!(self.place, Place::Path | Place::Header),
+            Style::Label | Style::Matrix => self.place == Place::Path,
+            _ => matches!(self.place, Place::Query | Place::Body),
+        };
+        if !fits && style != self.style.0 {
+            return Err(unfit());
+        }
+        self.style = (style, explode.and_then(Value::as_bool).unwrap_or(style == Style::Form));
+        Ok(self)
+    }
+
+    /// Makes it a file, if its schema is that of one. The body must be multipart or binary.
+    pub fn into_file_if_binary(self) -> Self {
+        if !multipart::is_file(&self.schema) {
+            return self;
+        }
+        let schema = multipart::file_schema(&self.schema, self.place == Place::Body);
+        Self { schema, style: (Style::File, true), ..self }
+    }
+
+    pub fn is_in_body(&self) -> bool {
+        matches!(self.place, Place::Body | Place::WholeBody)
+    }
+
+    /// Whether the schema names this type, by itself or as an alternative.
+    pub fn may_be(&self, kind: &str) -> bool {
+        let names = |schema: &Value| match schema.get("type") {
+            Some(Value::Array(kinds)) => kinds.iter().any(|other| other == kind),
+            other => other.is_some_and(|other| other == kind),
+        };
+        let schema = null::without_alternative(&self.schema);
+        let alternatives = ["anyOf", "oneOf"].into_iter().filter_map(|key| schema.get(key)?.as_array());
+        names(schema) || alternatives.flatten().any(names)
+    }
+
+    /// Whether an agent that set it could choose the method, the destination or who it is taken for.
+    pub fn steers_request(&self) -> bool {
+        match self.place {
+            Place::Header => self.name.parse::<HeaderName>().ok().is_none_or(|name| steers(name.as_str())),
+            Place::Query | Place::Body => overrides_method(&self.name),
+            _ => false,
+        }
+    }
+}
+
+impl Operation {
+    pub fn effect(&self) -> Effect {
+        match self.method {
+            Method::GET | Method::HEAD | Method::OPTIONS => Effect::Read,
+            Method::POST | Method::PUT | Method::PATCH => Effect::Write,
+            _ => Effect::Irreversible,
+        }
+    }
+
+    /// Such as `GET /lights/{id}`.
+    pub fn line(&self) -> String {
+        format!("{} {}", self.method, self.path.as_ref().map_or("URL", |path| &path.text))
+    }
+}
+
+/// `TRACE` is not among them, since it sends the credential back.
+pub fn method(text: &str) -> Result<Method, String> {
+    let known = [Method::GET, Method::HEAD, Method::OPTIONS, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+    let found = known.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(text));
+    found.ok_or_else(|| format!("the method `{}` is not supported", excerpt(text)))
+}
+
+/// Takes a header's name in lower case.
+pub fn frames_message(header: &str) -> bool {
+    const NAMES: &str = "accept-encoding connection content-encoding content-length expect keep-alive te trailer \
+                         transfer-encoding upgrade";
+    NAMES.split(' ').any(|name| name == header)
+}
+
+fn steers(header: &str) -> bool {
+    const NAMES: &str = "authorization content-type cookie forwarded host x-real-ip x-rewrite-url";
+    const STARTS: [&str; 5] = ["proxy-", "x-forwarded-", "x-original-", "x-http-method", "x-method-"];
+    // CGI and its heirs read `_` as `-`.
+    let header = header.replace('_', "-");
+    frames_message(&header)
+        || NAMES.split(' ').any(|name| name == header)
+        || STARTS.iter().any(|start| header.starts_with(start))
+}
+
+/// Rails, Laravel and others take the method from this key of a query or a body.
+pub fn overrides_method(key: &str) -> bool {
+    key.eq_ignore_ascii_case("_method")
+}

@@ -1,0 +1,59 @@
+//! The credential of an HTTP or command tool.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Text;
+use crate::redact;
+
+const MAX_SECRET_BYTES: u64 = 64 << 10;
+
+/// A secret: text, usually `${NAME}`, or `{ file: PATH }`. A file is read again for each call.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "text, or `{ file: PATH }`")]
+pub enum Secret {
+    Value(Text),
+    File { file: Text },
+}
+
+impl Secret {
+    /// The file that holds it, if one does and its name can be told.
+    pub fn file(&self, base: &Path) -> Option<PathBuf> {
+        match self {
+            Self::Value(_) => None,
+            Self::File { file } => Some(base.join(file.resolve().ok()?)),
+        }
+    }
+
+    /// Its value now, without the white space around it. It is redacted from then on, so none is sent before that.
+    pub fn read(&self, base: &Path) -> anyhow::Result<String> {
+        let (text, place) = match self {
+            Self::Value(text) => (text.resolve()?, "the credential".to_owned()),
+            Self::File { file } => {
+                let file = base.join(file.resolve()?);
+                let place = format!("the credential in {}", file.display());
+                (read_small(&file).map_err(|error| error.context(format!("{place} cannot be read")))?, place)
+            }
+        };
+        let secret = text.trim_start_matches('\u{feff}').trim();
+        anyhow::ensure!(!secret.is_empty(), "{place} is empty");
+        anyhow::ensure!(secret.len() >= 4, "{place} is under 4 characters, too short to be removed from results");
+        match self.file(base) {
+            Some(file) => redact::register_rotating(&file.to_string_lossy(), secret.to_owned()),
+            None => redact::register([secret.to_owned()]),
+        }
+        Ok(secret.to_owned())
+    }
+}
+
+fn read_small(file: &Path) -> anyhow::Result<String> {
+    // Opening a pipe would wait for its writer.
+    anyhow::ensure!(file.metadata()?.is_file(), "it is not a plain file");
+    let mut text = String::new();
+    let length = std::fs::File::open(file)?.take(MAX_SECRET_BYTES + 1).read_to_string(&mut text)?;
+    anyhow::ensure!(length as u64 <= MAX_SECRET_BYTES, "it is larger than {MAX_SECRET_BYTES} bytes");
+    Ok(text)
+}

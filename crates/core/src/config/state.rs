@@ -1,0 +1,49 @@
+//! Where a gateway keeps its state.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::{Admin, Config, FileError, Text, yaml};
+use crate::digest;
+use crate::text::prefix;
+
+impl Config {
+    pub fn state_dir(&self) -> anyhow::Result<PathBuf> {
+        match (&self.state, &self.file) {
+            (Some(state), _) => Ok(self.base.join(state.resolve()?)),
+            (None, Some(file)) => default_state_dir(&self.base, file.as_os_str().as_encoded_bytes()),
+            (None, None) => anyhow::bail!("no state folder is set"),
+        }
+    }
+
+    /// Only the keys that say where a gateway's state and admin listener are, from a file that may be broken.
+    pub fn locating(file: &Path) -> Result<Self, FileError> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Location {
+            state: Option<Text>,
+            store: Option<Text>,
+            admin: Admin,
+        }
+        let Location { state, store, admin } = yaml::parse(&yaml::read_text(file)?, file).unwrap_or_default();
+        Ok(Self { state, store, admin, ..Self::parse("{}", file)? })
+    }
+}
+
+/// The user's folder for the state of all toolgate's projects.
+pub fn state_home() -> anyhow::Result<PathBuf> {
+    let from_variable = std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let from_home = || std::env::home_dir().filter(|home| home.is_absolute()).map(|home| home.join(".local/state"));
+    match from_variable.or_else(from_home) {
+        Some(folder) => Ok(folder.join("toolgate")),
+        None => anyhow::bail!("neither XDG_STATE_HOME nor HOME is set, so set `state` in the config"),
+    }
+}
+
+/// A folder named after `project`, and unique to `identity`.
+pub fn default_state_dir(project: &Path, identity: &[u8]) -> anyhow::Result<PathBuf> {
+    let name = project.file_name().unwrap_or_default().to_string_lossy();
+    let unique = digest::hex(identity);
+    Ok(state_home()?.join(format!("{}-{}", prefix(&name, 64), prefix(&unique, 12))))
+}

@@ -1,0 +1,12 @@
+//! JSON that keeps the digits and bytes that it came with.
+
+pub mod members;
+mod number;
+mod raw;
+mod tree;
+mod value_count;
+
+pub use number::Number;
+pub use raw::{JsonError, Object, Raw, deeper_than};
+pub use tree::Json;
+pub use value_count::{MAX_RESULT_VALUES, count_values};

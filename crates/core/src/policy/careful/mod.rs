@@ -1,0 +1,110 @@
+//! Careful writes without the I/O: which reads to make, what their answers mean, and which calls are repeats.
+//!
+//! No message here quotes an answer, since the agent is shown the message and must not be shown the answer.
+
+mod once;
+mod pick;
+mod precheck;
+mod verify;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use once::Once;
+use pick::{Content, pick};
+
+use super::Shaped;
+use super::shape::template;
+use crate::call::{Call, Caller, Care, Effect, Errand};
+use crate::catalog::Action;
+use crate::config::{PrecheckType, Source};
+use crate::json::{Json, Raw};
+use crate::redact;
+
+/// A read's MCP result, or why it has none, as the end of a sentence that starts with the read's name.
+pub type Reading = Result<Raw, String>;
+
+/// A write, as far as its reads are made from it.
+pub struct Write {
+    caller: Arc<Caller>,
+    pub action: Arc<Action>,
+    /// With the defaults that policies saw.
+    arguments: Json,
+    result: Option<Content>,
+    hidden: redact::HiddenValues,
+}
+
+impl Write {
+    fn of(shaped: &Shaped) -> Option<Self> {
+        let (action, given) = (shaped.action.clone()?, &shaped.arguments);
+        let left_out = action.input.fields.iter().filter(|(name, _)| given.get(name).is_none());
+        let defaults = left_out.filter_map(|(name, field)| Some((name.clone(), field.default.clone()?)));
+        let arguments = Json::Object(given.members().iter().cloned().chain(defaults).collect());
+        Some(Self {
+            caller: shaped.caller.clone(),
+            action,
+            arguments,
+            result: None,
+            hidden: shaped.findings.hidden.clone(),
+        })
+    }
+
+    /// Absent when the caller left an argument out. The read then leaves it out too.
+    fn value(&self, source: &Source) -> Result<Option<Json>, String> {
+        match source {
+            Source::Value(value) => Ok(Some(value.into())),
+            Source::Argument(selector) => Ok(pick(selector, &self.arguments)?.filter(|value| *value != Json::Null)),
+            Source::Result(selector) => {
+                let found = self.result.as_ref().and_then(|result| result.pick(selector, false).ok()?);
+                found.map(Some).ok_or_else(|| format!("the write's result lacks `{}`", selector.as_str()))
+            }
+            Source::Template(text) => {
+                let part = |name: &str| match self.value(&Source::named(name)?)? {
+                    Some(Json::String(text)) => Ok(text),
+                    Some(Json::Number(number)) => Ok(number.canonical()),
+                    _ => Err(format!("`{name}` must be given, as text or a number")),
+                };
+                template::fill(text, part).map(|text| Some(Json::String(text)))
+            }
+        }
+    }
+
+    fn read(&self, call: &str, sources: &BTreeMap<String, Source>, errand: Errand) -> Result<Call, String> {
+        let mut arguments = Vec::new();
+        for (name, source) in sources {
+            let value = self.value(source).map_err(|cause| format!("could not be made, since {cause}"))?;
+            arguments.extend(value.map(|value| (name.clone(), value)));
+        }
+        let ((server, tool), arguments) = (self.action.reader(call), Json::Object(arguments).to_raw());
+        let mut read = Call::tool(self.caller.clone(), server.to_owned(), tool.to_owned(), Some(arguments));
+        read.errand = Some(errand);
+        read.inherited_secrets = self.hidden.clone();
+        Ok(read)
+    }
+}
+
+impl Shaped {
+    pub fn is_verified(&self) -> bool {
+        self.effect != Effect::Read && self.action.as_ref().is_some_and(|action| action.verify().is_some())
+    }
+
+    /// What its records add, with every secret taken out.
+    pub fn care(&self) -> Option<Box<Care>> {
+        let repeat_of = self.once.as_ref().and_then(|once| once.repeat_of());
+        let precheck_settings = self.action.as_ref().and_then(|action| action.precheck_digest());
+        (self.errand.is_some() || repeat_of.is_some() || precheck_settings.is_some()).then(|| {
+            Box::new(Care { errand: self.errand, precheck: self.stored_precheck(), precheck_settings, repeat_of })
+        })
+    }
+
+    /// Redacted as arguments are. But a count is no secret, even if its name is `secrets`.
+    pub(super) fn stored_precheck(&self) -> Option<Raw> {
+        let (values, precheck) = (self.precheck.as_ref()?, self.action.as_ref()?.precheck()?);
+        let mut stored =
+            self.findings.hidden.scrub_json(&redact::whole_arguments(&values.to_raw())).to_object().ok()?;
+        for (name, _) in precheck.values.iter().filter(|(_, wanted)| wanted.value_type == PrecheckType::Count) {
+            values.get(name).into_iter().for_each(|count| stored.set(name, count.to_raw()));
+        }
+        Some(stored.into())
+    }
+}

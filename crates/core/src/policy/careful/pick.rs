@@ -1,0 +1,125 @@
+//! Taking values from an answer, such that one of another shape never passes for an empty one.
+
+use crate::config::Selector;
+use crate::json::{Json, Raw};
+use crate::policy::shape::nodes;
+
+const MAX_MATCHES: usize = 100_000;
+const MAX_DEPTH: usize = 64;
+/// The selector of a whole answer.
+const WHOLE: &str = "$";
+
+/// What an MCP result says.
+pub struct Content {
+    /// Its `structuredContent`, or else its text read as JSON, or else that text.
+    json: Json,
+    pub text: String,
+    pub is_error: bool,
+}
+
+impl Content {
+    pub fn of(result: &Raw) -> Result<Self, String> {
+        let parse = |raw: &Raw| {
+            let raw = raw.within_result_limit().map_err(|cause| format!("gave too much JSON: {cause}"))?;
+            Json::parse(raw).map_err(|_| "gave JSON that can be read in two ways".to_owned())
+        };
+        let result = parse(result)?;
+        if result.get("resultType").is_some_and(|kind| kind.as_str() != Some("complete")) {
+            return Err("asked for input".to_owned());
+        }
+        let blocks = result.get("content").map(Json::items).unwrap_or_default();
+        let texts: Vec<_> = blocks.iter().filter_map(|block| block.get("text")?.as_str()).collect();
+        let text = texts.join("\n");
+        let json = match result.get("structuredContent").filter(|content| **content != Json::Null) {
+            Some(content) => content.clone(),
+            None => match Raw::parse(text.clone().into(), MAX_DEPTH) {
+                Ok(raw) => parse(&raw)?,
+                Err(_) => Json::String(text.clone()),
+            },
+        };
+        Ok(Self { json, text, is_error: result.get("isError") == Some(&Json::Bool(true)) })
+    }
+
+    /// Where text is wanted, the whole answer is its text less the line end, even if that reads as a number.
+    pub fn pick(&self, selector: &Selector, wants_text: bool) -> Result<Option<Json>, String> {
+        if wants_text && selector.as_str() == WHOLE && !self.text.is_empty() {
+            return Ok(Some(Json::String(self.text.trim_end_matches(['\r', '\n']).to_owned())));
+        }
+        pick(selector, &self.json)
+    }
+}
+
+/// The value that a selector names. One with a wildcard or a filter gives a list, and nothing if what it searches is
+/// not there, or if an item lacks what is asked of each.
+pub fn pick(selector: &Selector, json: &Json) -> Result<Option<Json>, String> {
+    let find = |text: &str| if text == WHOLE { Ok(vec![json]) } else { nodes(&text.parse()?, json, MAX_MATCHES) };
+    let found = find(selector.as_str())?;
+    let Some((searched, items)) = selector.json_path().and_then(|_| fan(selector.as_str())) else {
+        return Ok(found.first().map(|value| (*value).clone()));
+    };
+    let is_there = matches!(find(searched)?.as_slice(), [Json::Array(_) | Json::Object(_)]);
+    Ok((is_there && find(items)?.len() == found.len()).then(|| Json::Array(found.into_iter().cloned().collect())))
+}
+
+/// A JSONPath up to its first step that may match many values, and up to the end of its last such step.
+fn fan(path: &str) -> Option<(&str, &str)> {
+    let (mut first, mut end, mut step, mut is_many) = (None, 0, 0, false);
+    let (mut depth, mut quote, mut previous) = (0_usize, None, '$');
+    for (at, c) in path.char_indices().chain([(path.len(), '.')]) {
+        match (quote, c) {
+            (Some(_), _) if previous == '\\' => {
+                previous = ' ';
+                continue;
+            }
+            (Some(open), _) if c == open => quote = None,
+            (Some(_), _) => {}
+            (None, '\'' | '"') => quote = Some(c),
+            (None, '.' | '[') if depth == 0 => {
+                if previous == '.' {
+                    is_many = true;
+                } else if std::mem::take(&mut is_many) {
+                    (first, end, step) = (first.or(Some(step)), at, at);
+                } else {
+                    step = at;
+                }
+                depth += usize::from(c == '[');
+            }
+            (None, '[') => depth += 1,
+            (None, ']') => depth = depth.saturating_sub(1),
+            (None, '*' | '?' | ':' | ',') => is_many = true,
+            (None, _) => {}
+        }
+        previous = c;
+    }
+    path.get(..first?).zip(path.get(..end))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_missing_list_is_not_an_empty_one() {
+        let answer = Json::from(&json!({ "none": [], "a*": 1, "refs": [{ "id": 1, "on": true }, { "id": 2 }] }));
+        let cases = [
+            ("none", Some("[]")),
+            ("$.none[*].id", Some("[]")),
+            ("$['a*']", Some("1")),
+            ("$.refs[1].id", Some("2")),
+            ("$.refs[*].id", Some("[1,2]")),
+            ("$..id", Some("[1,2]")),
+            ("$.refs[?@.id > 1].id", Some("[2]")),
+            ("$.refs[?@.id > 2]", Some("[]")),
+            ("$.rfs[*].id", None),
+            ("$.rfs[?@.id > 2]", None),
+            ("$.refs[*].on", None),
+            ("$['a*'][*]", None),
+        ];
+        for (selector, expected) in cases {
+            let found = pick(&selector.parse().unwrap(), &answer).unwrap();
+            assert_eq!(found.map(|found| found.canonical()).as_deref(), expected, "{selector}");
+        }
+    }
+}

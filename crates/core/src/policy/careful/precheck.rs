@@ -1,0 +1,92 @@
+//! From a read's answer to `context.precheck`.
+
+use super::{Content, Reading, Write};
+use crate::call::{Call, CallId, Code, Errand, Refusal};
+use crate::catalog::Type;
+use crate::config::{Precheck, PrecheckType};
+use crate::json::{Json, Raw};
+use crate::policy::Shaped;
+
+/// The values go into the write's records.
+const MAX_VALUES_BYTES: usize = 16 << 10;
+
+impl Shaped {
+    /// Whether its tool has a precheck whose values are not at hand. Such a call is denied.
+    pub fn lacks_precheck(&self) -> bool {
+        self.precheck.is_none() && self.action.as_ref().is_some_and(|action| action.precheck().is_some())
+    }
+
+    /// The read to make before this call is decided. None is made for a call that is refused in any case.
+    pub fn precheck_read(&self, id: CallId) -> Option<Result<Call, String>> {
+        let write = (self.lacks_precheck() && self.faults.is_empty()).then(|| Write::of(self))??;
+        let precheck = write.action.precheck()?;
+        Some(write.read(&precheck.call, &precheck.arguments, Errand::Precheck(id)))
+    }
+
+    pub fn take_precheck(&mut self, reading: Reading) {
+        let Some(precheck) = self.action.as_ref().and_then(|action| action.precheck()) else { return };
+        let values = reading.and_then(|result| values_in(&result, precheck));
+        self.take_precheck_values(values);
+    }
+
+    /// Values that do not fit their types deny the call, as the lack of them does.
+    pub fn take_precheck_values(&mut self, values: Result<Json, String>) {
+        let Some(action) = &self.action else { return };
+        let Some((precheck, types)) = action.precheck().zip(action.precheck_values()) else { return };
+        let checked = values.and_then(|values| {
+            for (name, field) in &types.fields {
+                match values.get(name).filter(|value| **value != Json::Null) {
+                    Some(value) if !fits(&field.value, value) => return Err(misfit(name)),
+                    None if field.required => return Err(format!("gave no value for `{name}`")),
+                    _ => {}
+                }
+            }
+            Ok(values)
+        });
+        match checked {
+            Ok(values) => self.precheck = Some(Box::new(values)),
+            Err(cause) => {
+                let message = format!("This call must be checked first, and the read `{}` {cause}.", precheck.call);
+                self.faults.push(Refusal::new(Code::PrecheckFailed, message));
+            }
+        }
+    }
+}
+
+fn values_in(result: &Raw, precheck: &Precheck) -> Result<Json, String> {
+    let content = Content::of(result)?;
+    if content.is_error {
+        return Err("gave an error".to_owned());
+    }
+    let mut values = Vec::new();
+    for (name, wanted) in &precheck.values {
+        let found =
+            content.pick(&wanted.result, wanted.value_type == PrecheckType::String).map_err(|_| misfit(name))?;
+        let value = match (found, wanted.value_type) {
+            (None | Some(Json::Null), _) => continue,
+            (Some(Json::Array(items)), PrecheckType::Count) => Json::from(&serde_json::Value::from(items.len())),
+            (Some(_), PrecheckType::Count) => return Err(misfit(name)),
+            (Some(value), _) => value,
+        };
+        values.push((name.clone(), value));
+    }
+    let values = Json::Object(values);
+    if values.to_raw().bytes().len() > MAX_VALUES_BYTES {
+        return Err(format!("gave more than {MAX_VALUES_BYTES} bytes of values"));
+    }
+    Ok(values)
+}
+
+fn misfit(name: &str) -> String {
+    format!("gave a value for `{name}` that does not fit its type")
+}
+
+fn fits(expected: &Type, value: &Json) -> bool {
+    match (expected, value) {
+        (Type::Json, _) | (Type::Bool, Json::Bool(_)) | (Type::String, Json::String(_)) => true,
+        (Type::Long, Json::Number(number)) => number.scaled(0).is_some(),
+        (Type::Decimal, Json::Number(number)) => number.scaled(4).is_some(),
+        (Type::Set(item), Json::Array(values)) => values.iter().all(|value| fits(item, value)),
+        _ => false,
+    }
+}

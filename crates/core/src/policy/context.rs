@@ -1,0 +1,221 @@
+//! Cedar's `context`, built from values directly: the JSON route would round numbers and give `__entity` a meaning.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock};
+
+use cedar_policy_core::ast::{Context, Entity, EntityUID, ExtensionFunction, PartialValue, Value};
+use cedar_policy_core::extensions::Extensions;
+use smol_str::SmolStr;
+
+use super::rules::CALLED_SERVER;
+use super::{Facts, Run, Shaped};
+use crate::catalog::{Catalog, Record, Type};
+use crate::json::Json;
+
+/// The most text that `context.keys` may hold. A long key above many others would multiply.
+const MAX_KEYS_BYTES: usize = 1 << 20;
+
+/// The part of the context that some rules need.
+pub struct Built {
+    members: BTreeMap<SmolStr, Value>,
+    pub gaps: Vec<Gap>,
+    /// The entity that `context.claims` names.
+    pub claims: Option<Arc<Entity>>,
+}
+
+/// A place in the context whose value has no exact Cedar form.
+pub struct Gap {
+    pub path: Vec<SmolStr>,
+    pub cause: &'static str,
+}
+
+impl Built {
+    pub fn new(
+        catalog: &Catalog,
+        shaped: &Shaped,
+        facts: &Facts<'_>,
+        agent: &EntityUID,
+        user: Option<&EntityUID>,
+        needs: impl Fn(&[&str]) -> bool,
+    ) -> Self {
+        let mut builder = Builder { path: Vec::new(), gaps: Vec::new() };
+        let mut members = BTreeMap::new();
+        let mut add = |name: &'static str, value: &mut dyn FnMut(&mut Builder) -> Converted| {
+            if needs(&[name]) {
+                members.extend(builder.member(name, value));
+            }
+        };
+        if let Some(action) = &shaped.action {
+            add("input", &mut |builder| {
+                builder.record(&action.input, &shaped.arguments, &|name| needs(&["input", name]))
+            });
+        }
+        if let Some((values, types)) =
+            shaped.precheck.as_ref().and_then(|it| Some((it, shaped.action.as_ref()?.precheck_values()?)))
+        {
+            add("precheck", &mut |builder| builder.record(types, values, &|name| needs(&["precheck", name])));
+        }
+        add("keys", &mut |_| key_paths(&shaped.arguments));
+        add("run", &mut |builder| Ok(builder.run(catalog, shaped, facts, &|name| needs(&["run", name]))));
+        add("now", &mut |_| extension(&DATETIME, &format!("{:.3}", facts.now)));
+        add("agent", &mut |_| Ok(agent.clone().into()));
+        add("scopes", &mut |_| texts(&shaped.caller.scopes));
+        add("findings", &mut |_| Ok(Value::set(shaped.findings.kinds().map(Value::from), None)));
+        add("sub_agent", &mut |_| Ok((!shaped.caller.sub_agents.is_empty()).into()));
+        let claims = needs(&["claims"]).then(|| super::entities::claims(&shaped.caller));
+        if let Some(claims) = &claims {
+            add("claims", &mut |_| Ok(claims.uid().clone().into()));
+        }
+        if let Some(user) = user {
+            add("user", &mut |_| Ok(user.clone().into()));
+        }
+        Self { members, gaps: builder.gaps, claims }
+    }
+
+    pub fn context(&self, approved: bool, server: &EntityUID) -> Context {
+        let mut members = self.members.clone();
+        members.insert(SmolStr::new_static(CALLED_SERVER), server.clone().into());
+        members.insert(SmolStr::new_static("approved"), approved.into());
+        Context::Value(Arc::new(members))
+    }
+}
+
+/// A value, or why there is none.
+type Converted = Result<Value, &'static str>;
+
+struct Builder {
+    path: Vec<SmolStr>,
+    gaps: Vec<Gap>,
+}
+
+impl Builder {
+    fn member(&mut self, name: &str, value: impl FnOnce(&mut Self) -> Converted) -> Option<(SmolStr, Value)> {
+        self.path.push(name.into());
+        let converted = value(self).map_err(|cause| self.gaps.push(Gap { path: self.path.clone(), cause }));
+        self.path.pop().zip(converted.ok())
+    }
+
+    fn run(&mut self, catalog: &Catalog, shaped: &Shaped, facts: &Facts<'_>, needs: &dyn Fn(&str) -> bool) -> Value {
+        let run = facts.run;
+        let long = |count: u64| Ok(i64::try_from(count).unwrap_or(i64::MAX).into());
+        let counts = run.counts_before(shaped);
+        let members: [(&str, &dyn Fn() -> Converted); 8] = [
+            ("id", &|| Ok(shaped.caller.run.as_str().into())),
+            ("calls", &|| long(counts.calls)),
+            ("writes", &|| long(counts.writes)),
+            ("bytes_out", &|| long(counts.bytes_out)),
+            ("repeats", &|| {
+                run.repeats_of(shaped).map_or(Err("is unknown, since this run has made too many different calls"), long)
+            }),
+            ("seconds", &|| long(run.age(facts.now).as_secs())),
+            ("labels", &|| texts(run.labels_before(shaped))),
+            ("called", &|| texts(run.called_before(shaped))),
+        ];
+        let needed = members.into_iter().filter(|(name, _)| needs(name));
+        let mut members: Vec<_> = needed.filter_map(|(name, value)| self.member(name, |_| value())).collect();
+        if needs("seen") {
+            members.extend(self.member("seen", |builder| Ok(builder.seen(catalog, run))));
+        }
+        Value::record(members, None)
+    }
+
+    fn seen(&mut self, catalog: &Catalog, run: &Run) -> Value {
+        let members = catalog.remembered.iter().filter_map(|(name, as_numbers)| {
+            self.member(name, |_| match run.seen.get(name) {
+                _ if run.incomplete.contains(name) => {
+                    Err("is incomplete, since this run has seen more values than it can keep")
+                }
+                Some(seen) => Ok(seen.to_cedar(*as_numbers)),
+                None => Ok(Value::empty_set(None)),
+            })
+        });
+        Value::record(members, None)
+    }
+
+    fn record(&mut self, record: &Record, object: &Json, needs: &dyn Fn(&str) -> bool) -> Converted {
+        let members = record.fields.iter().filter(|(name, _)| needs(name)).filter_map(|(name, field)| {
+            let given = object.get(name);
+            if given == Some(&Json::Null) && field.nullable && field.default.is_some() {
+                return self
+                    .member(name, |_| Err("is null, which the server may take either for its default or for none"));
+            }
+            let value = given.filter(|value| **value != Json::Null).or(field.default.as_ref())?;
+            self.member(name, |builder| builder.value(&field.value, value))
+        });
+        Ok(Value::record(members, None))
+    }
+
+    fn value(&mut self, expected: &Type, json: &Json) -> Converted {
+        match (expected, json) {
+            (Type::Json | Type::Record(Record { open: true, .. }), _) => Ok(json.canonical().into()),
+            (Type::Bool, Json::Bool(value)) => Ok((*value).into()),
+            (Type::String, Json::String(text)) => Ok(text.as_str().into()),
+            (Type::Long, Json::Number(number)) => {
+                number.scaled(0).map(Value::from).ok_or("is not a whole number that fits in 64 bits")
+            }
+            (Type::Decimal, Json::Number(number)) => {
+                let scaled =
+                    number.scaled(4).ok_or("has more than four decimal places, or more than 15 digits before them")?;
+                let (sign, size) = (if scaled < 0 { "-" } else { "" }, scaled.unsigned_abs());
+                extension(&DECIMAL, &format!("{sign}{}.{:04}", size / 10_000, size % 10_000))
+            }
+            (Type::Record(record), Json::Object(_)) => self.record(record, json, &|_| true),
+            (Type::Set(item_type), Json::Array(items)) => {
+                // A policy can only use a set whole, so a gap in one item is a gap of the set.
+                let mut inner = Self { path: Vec::new(), gaps: Vec::new() };
+                let items = items.iter().filter(|item| **item != Json::Null).map(|item| {
+                    let value = inner.value(item_type, item)?;
+                    inner.gaps.first().map_or(Ok(value), |gap| Err(gap.cause))
+                });
+                Ok(Value::set(items.collect::<Result<Vec<_>, _>>()?, None))
+            }
+            _ => Err("is not of the declared type"),
+        }
+    }
+}
+
+fn texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> Converted {
+    Ok(Value::set(texts.into_iter().map(|text| text.as_str().into()), None))
+}
+
+type Constructor = LazyLock<Option<&'static ExtensionFunction>>;
+static DECIMAL: Constructor = LazyLock::new(|| Extensions::all_available().func(&"decimal".parse().ok()?).ok());
+static DATETIME: Constructor = LazyLock::new(|| Extensions::all_available().func(&"datetime".parse().ok()?).ok());
+
+fn extension(constructor: &Constructor, text: &str) -> Converted {
+    match constructor.and_then(|constructor| constructor.call(&[text.into()]).ok()) {
+        Some(PartialValue::Value(value)) => Ok(value),
+        _ => Err("is out of Cedar's range"),
+    }
+}
+
+/// Every key, after the keys above it and a dot. A list adds no step.
+fn key_paths(arguments: &Json) -> Converted {
+    let mut found = KeyPaths { paths: Vec::new(), positions: HashMap::new(), room: MAX_KEYS_BYTES };
+    found.collect(arguments, None).ok_or("holds more than 1 MB of key paths")?;
+    Ok(Value::set(found.paths.into_iter().map(Value::from), None))
+}
+
+struct KeyPaths<'a> {
+    paths: Vec<String>,
+    /// By the parent's position and the key, so that meeting a path again costs only its last key.
+    positions: HashMap<(Option<usize>, &'a str), usize>,
+    room: usize,
+}
+
+impl<'a> KeyPaths<'a> {
+    fn collect(&mut self, json: &'a Json, parent: Option<usize>) -> Option<()> {
+        json.items().iter().try_for_each(|item| self.collect(item, parent))?;
+        for (key, value) in json.members() {
+            let position = *self.positions.entry((parent, key)).or_insert(self.paths.len());
+            if position == self.paths.len() {
+                let above = parent.and_then(|parent| self.paths.get(parent));
+                let path = above.map_or_else(|| key.clone(), |above| format!("{above}.{key}"));
+                self.room = self.room.checked_sub(path.len())?;
+                self.paths.push(path);
+            }
+            self.collect(value, Some(position))?;
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,346 @@
+//! The decision: a pure function of the call, the run, the rulebook and the time.
+
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use cedar_policy_core::ast::{Context, Entity, EntityUIDEntry, Request};
+use cedar_policy_core::evaluator::Evaluator;
+use cedar_policy_core::extensions::Extensions;
+use jiff::Timestamp;
+
+use super::context::{Built, Gap};
+use super::rules::{Rule, entity_literals, tests_against_caller};
+use super::shape::InnerPath;
+use super::{Cause, RequestEntity, Resource, Rulebook, Run, Shaped, Verdict, entity_type};
+use crate::call::{Code, Decision, Effect, Refusal};
+use crate::text::excerpt;
+
+const UNKNOWN_GROUPS: &str = " The token has no claim that lists its groups, so it may be in any. Get a token that \
+                              lists them, or have an operator set `missing_groups` for its issuer.";
+
+/// What a decision depends on besides the call and the rulebook.
+#[derive(Clone, Copy)]
+pub struct Facts<'a> {
+    pub run: &'a Run,
+    pub now: Timestamp,
+    pub approved: bool,
+}
+
+/// One party and one resource. Each pair needs a permit of its own.
+pub struct Pair<'a> {
+    pub party: RequestEntity,
+    pub resource: RequestEntity,
+    /// The folder in the call, when the resource is a path that the call reaches through it.
+    pub folder: Option<&'a Resource>,
+    /// Set when the path was found in that folder, and not in a rule.
+    pub inner: Option<&'a InnerPath>,
+    /// The rules whose scope fits.
+    pub rules: Vec<&'a Rule>,
+}
+
+/// One call's pairs, and all that is needed to put them to Cedar.
+pub struct Hearing<'a> {
+    rulebook: &'a Rulebook,
+    action: &'a Arc<Entity>,
+    server: &'a Arc<Entity>,
+    parties: Vec<RequestEntity>,
+    pub pairs: Vec<Pair<'a>>,
+    built: Built,
+    /// Where the run's labels came from, if a rule reads them.
+    labels: String,
+}
+
+impl Rulebook {
+    pub fn decide(&self, shaped: &Shaped, facts: Facts<'_>) -> Verdict {
+        let verdict = self.decide_with(shaped, facts, &[]);
+        Verdict { log_only: self.foresee(shaped, facts, verdict.decision), ..verdict }
+    }
+
+    /// `tried` are the positions, in order, of log-only rules that count as enforced.
+    pub(super) fn decide_with(&self, shaped: &Shaped, facts: Facts<'_>, tried: &[usize]) -> Verdict {
+        if !shaped.parts.is_empty() {
+            return self.decide_parts(shaped, facts, tried);
+        }
+        let mut causes: Vec<_> = shaped.faults.iter().cloned().map(Cause::from).collect();
+        if shaped.action.is_some() && shaped.effect != Effect::Read && !self.config().allow_writes {
+            let message = "This call would write, and writes are switched off at the gateway. Only its operator can set `allow_writes`.";
+            causes.push(Cause::from(Refusal::new(Code::WritesOff, message)));
+        }
+        if causes.is_empty() && shaped.lacks_precheck() {
+            causes.push(Refusal::new(Code::PrecheckFailed, "This call must be checked first, and was not.").into());
+        }
+        let Some(hearing) = self.hearing_with(shaped, &facts, tried) else {
+            causes.extend(
+                causes.is_empty().then(|| Cause::from(Refusal::new(Code::NoPermit, "No policy permits this call."))),
+            );
+            return Verdict::refused(Decision::Deny, causes);
+        };
+        match hearing.judge(facts.approved) {
+            Ok(permits) if causes.is_empty() => Verdict::allowed(permits),
+            Ok(_) => Verdict::refused(Decision::Deny, causes),
+            Err(mut against) => {
+                let may_hold = causes.is_empty()
+                    && !facts.approved
+                    && against.iter().all(|cause| matches!(cause.refusal.code, Code::Forbidden | Code::NoPermit));
+                if let Some(hold) = may_hold.then(|| hearing.hold(&against)).flatten() {
+                    return match shaped.errand {
+                        // Its first call went ahead, and nothing is left to approve.
+                        _ if shaped.is_repeat => self.decide_with(shaped, Facts { approved: true, ..facts }, tried),
+                        // Nobody is asked about the gateway's own reads.
+                        Some(_) => Verdict::refused(Decision::Deny, against),
+                        None => Verdict::refused(Decision::Hold, vec![hold]),
+                    };
+                }
+                // A rule that reads the missing values is not at fault.
+                against.retain(|cause| cause.refusal.code != Code::PolicyError || !shaped.lacks_precheck());
+                causes.extend(against);
+                Verdict::refused(Decision::Deny, causes)
+            }
+        }
+    }
+
+    /// Absent when the call has no action or no resources that policies could be asked about.
+    pub fn hearing<'a>(&'a self, shaped: &'a Shaped, facts: &Facts<'_>) -> Option<Hearing<'a>> {
+        self.hearing_with(shaped, facts, &[])
+    }
+
+    fn hearing_with<'a>(&'a self, shaped: &'a Shaped, facts: &Facts<'_>, tried: &[usize]) -> Option<Hearing<'a>> {
+        let action = self.directory.action(shaped.action.as_ref()?, shaped.effect)?;
+        let server = self.directory.server(&shaped.action.as_ref()?.server)?;
+        let parties = self.parties(&shaped.caller);
+        let inner_paths = shaped.inner_paths.iter().filter(|inner| !inner.is_for_log_only || !tried.is_empty());
+        let resources = shaped.resources.iter().map(|resource| (resource, None));
+        let resources = resources.chain(inner_paths.map(|inner| (&inner.path, Some(inner))));
+        let respelled = self.respelled(shaped, !tried.is_empty());
+        let resources: Vec<_> =
+            resources.map(|(resource, inner)| (resource, self.directory.resource(resource), inner)).collect();
+        let mut pairs = Vec::with_capacity(parties.len() * resources.len());
+        for party in &parties {
+            let shelf = self.index.shelf(action, party);
+            let concerns = |rule: &&Rule| rule.fits_principal(party) && rule.fits_action(action);
+            let mut add = |resource: Arc<Entity>, folder, inner| {
+                let resource = RequestEntity { entity: resource, stand_in: Some(server.clone()) };
+                let rules = self
+                    .rules_at(&shelf.candidates(&resource))
+                    .chain(self.log_only.at(tried.iter().copied()))
+                    .filter(concerns)
+                    .filter(|rule| rule.fits_resource(&resource))
+                    .collect();
+                pairs.push(Pair { party: party.clone(), resource, folder, inner, rules });
+            };
+            for resource in &respelled {
+                add(self.directory.resource(resource), None, None);
+            }
+            let mut judged_below = BTreeSet::new();
+            for (resource, entity, inner) in &resources {
+                let folder = inner.map(|inner| &inner.folder);
+                add(entity.clone(), folder, *inner);
+                let enforced = resource.as_folder().into_iter().flat_map(|folder| self.index.named_below(folder));
+                let enforced = enforced.flat_map(|(path, rules)| self.rules_at(rules).map(move |rule| (path, rule)));
+                for (path, rule) in enforced.chain(self.log_only.named_below(resource, tried)) {
+                    if !judged_below.contains(path) && concerns(&rule) {
+                        judged_below.insert(path);
+                        let below = self.directory.resource(&Resource::path(path.to_owned(), true));
+                        add(below, folder.or(Some(*resource)), *inner);
+                    }
+                }
+            }
+        }
+        let user = shaped.caller.user.as_ref().and(parties.last()).map(|user| user.uid());
+        let conditional = pairs.iter().flat_map(|pair| &pair.rules);
+        let conditional: Vec<_> = conditional.filter(|rule| rule.policy.non_scope_constraints().is_some()).collect();
+        let needs = |path: &[&str]| conditional.iter().any(|rule| rule.reads.needs(path));
+        let built = Built::new(self.catalog(), shaped, facts, parties.first()?.uid(), user, needs);
+        let labels = if needs(&["run", "labels"]) { facts.run.labels_explained() } else { String::new() };
+        (!pairs.is_empty()).then_some(Hearing { rulebook: self, action, server, parties, pairs, built, labels })
+    }
+
+    /// A call's resources under the other spellings that its server may take them for.
+    pub(super) fn respelled(&self, shaped: &Shaped, with_log_only: bool) -> BTreeSet<Resource> {
+        let Some(action) = &shaped.action else { return BTreeSet::new() };
+        let indexes = [&self.index].into_iter().chain(with_log_only.then_some(&self.log_only.index));
+        indexes.flat_map(|index| shaped.resources.iter().flat_map(|it| index.spellings.respelled(action, it))).collect()
+    }
+
+    pub(super) fn rules_at<'a>(&'a self, positions: &[usize]) -> impl Iterator<Item = &'a Rule> {
+        positions.iter().filter_map(|position| self.rules().get(*position))
+    }
+}
+
+impl Pair<'_> {
+    fn advice(&self) -> &str {
+        self.inner.map_or("", |inner| &inner.advice)
+    }
+}
+
+impl Hearing<'_> {
+    /// The permits that allow every pair, or the causes against.
+    fn judge(&self, approved: bool) -> Result<Vec<String>, Vec<Cause>> {
+        let context = OnceCell::new();
+        let (mut permits, mut causes) = (BTreeSet::new(), Vec::new());
+        for pair in &self.pairs {
+            // A caller that has no permit for a folder must not learn the names in it.
+            if pair.inner.is_some() && causes.iter().any(|cause: &Cause| cause.refusal.code == Code::NoPermit) {
+                continue;
+            }
+            match self.satisfied(pair, approved, &context) {
+                Ok(rules) => match rules.into_iter().partition::<Vec<_>, _>(|rule| rule.is_forbid()) {
+                    (forbids, _) if !forbids.is_empty() => causes.push(self.forbidden(pair, &forbids)),
+                    (_, allowing) if allowing.is_empty() => causes.push(self.unpermitted(pair)),
+                    (_, allowing) => permits.extend(allowing.iter().map(|rule| rule.id.as_str())),
+                },
+                Err(cause) if causes.contains(&cause) => {}
+                Err(cause) => causes.push(cause),
+            }
+        }
+        causes.sort_by_key(|cause| match cause.refusal.code {
+            Code::NoPermit => 2,
+            Code::Forbidden => 1,
+            _ => 0,
+        });
+        if causes.is_empty() { Ok(permits.into_iter().map(str::to_owned).collect()) } else { Err(causes) }
+    }
+
+    /// The rules that Cedar finds true. Cedar's own authorizer would skip one that errs, even a `forbid`.
+    fn satisfied<'r>(
+        &self,
+        pair: &Pair<'r>,
+        approved: bool,
+        context: &OnceCell<Context>,
+    ) -> Result<Vec<&'r Rule>, Cause> {
+        let broken = |rule: &Rule| Cause {
+            // Cedar's message can quote attributes that the agent must not see.
+            refusal: Refusal::new(
+                Code::PolicyError,
+                format!("Policy `{}` could not be evaluated for this call, so the call is denied.", rule.id),
+            ),
+            policies: vec![rule.id.clone()],
+        };
+        let Some(first) = pair.rules.first() else { return Ok(Vec::new()) };
+        // The scopes fit, so where there is no condition there is nothing left to ask.
+        if pair.rules.iter().all(|rule| rule.policy.non_scope_constraints().is_none()) {
+            return Ok(pair.rules.clone());
+        }
+        let context = context.get_or_init(|| self.context(approved));
+        let satisfied = self.evaluating(pair, context, |evaluator| {
+            let mut satisfied = Vec::new();
+            for rule in &pair.rules {
+                if let Some(gap) = self.built.gaps.iter().find(|gap| rule.reads.depends_on(&gap.path)) {
+                    return Err(inexact(rule, gap));
+                }
+                satisfied.extend(rule.holds(evaluator).map_err(|_| broken(rule))?.then_some(*rule));
+            }
+            Ok(satisfied)
+        });
+        satisfied.map_err(|_| broken(first))?
+    }
+
+    /// Lends Cedar's evaluator, set up with what this pair's rules read.
+    pub fn evaluating<T>(
+        &self,
+        pair: &Pair<'_>,
+        context: &Context,
+        ask: impl FnOnce(&Evaluator<'_>) -> T,
+    ) -> Result<T, String> {
+        let own = self.parties.iter().chain([&pair.resource]).flat_map(RequestEntity::entities);
+        let own: Vec<_> = own.chain([self.action]).chain(&self.built.claims).collect();
+        let hops = pair.rules.iter().map(|rule| rule.reads.hops).max().unwrap_or(0);
+        let entities = self.rulebook.directory.slice(&own, pair.rules.iter().flat_map(|rule| &rule.literals), hops)?;
+        let known = |entity: &Entity| EntityUIDEntry::known(entity.uid().clone(), None);
+        let request = Request::new_unchecked(
+            known(&pair.party),
+            known(self.action),
+            known(&pair.resource),
+            Some(context.clone()),
+        );
+        Ok(ask(&Evaluator::new(request, &entities, Extensions::all_available())))
+    }
+
+    /// The context that this call's rules see.
+    pub fn context(&self, approved: bool) -> Context {
+        self.built.context(approved, self.server.uid())
+    }
+
+    /// The hold, if a person's approval would turn the denial into an allow.
+    fn hold(&self, against: &[Cause]) -> Option<Cause> {
+        let rules = self.pairs.iter().flat_map(|pair| &pair.rules);
+        let asking: Vec<_> = rules.filter(|rule| rule.reads.needs(&["approved"])).collect();
+        let permits = (!asking.is_empty()).then(|| self.judge(true).ok())??;
+        let lacks_permit = against.iter().any(|cause| cause.refusal.code == Code::NoPermit);
+        let caused = |rule: &Rule| {
+            against.iter().any(|cause| cause.policies.contains(&rule.id))
+                || (lacks_permit && permits.contains(&rule.id))
+        };
+        let mut causing: Vec<&Rule> = asking.into_iter().copied().filter(|rule| caused(rule)).collect();
+        causing.sort_by_key(|rule| &rule.id);
+        causing.dedup_by_key(|rule| &rule.id);
+        let message = format!("This call needs a person's approval, by {}.{}", named(&causing), self.reasons(&causing));
+        Some(Cause { refusal: Refusal::new(Code::ApprovalRequired, message), policies: ids(&causing) })
+    }
+
+    fn forbidden(&self, pair: &Pair<'_>, forbids: &[&Rule]) -> Cause {
+        let message = format!(
+            "{} is forbidden to call {}, by {}.{}{}",
+            pair.party.uid(),
+            self.subject(pair),
+            named(forbids),
+            self.reasons(forbids),
+            pair.advice()
+        );
+        Cause { refusal: Refusal::new(Code::Forbidden, message), policies: ids(forbids) }
+    }
+
+    /// A permit's `@reason` is given when its scope fits and its conditions do not hold.
+    fn unpermitted(&self, pair: &Pair<'_>) -> Cause {
+        let near: Vec<_> = pair.rules.iter().copied().filter(|rule| !rule.is_forbid()).take(3).collect();
+        let message = format!(
+            "No policy permits {} to call {}.{}{}",
+            pair.party.uid(),
+            self.subject(pair),
+            self.reasons(&near),
+            pair.advice()
+        );
+        Cause { refusal: Refusal::new(Code::NoPermit, message), policies: Vec::new() }
+    }
+
+    fn reasons(&self, rules: &[&Rule]) -> String {
+        let reasons = rules.iter().filter_map(|rule| rule.reason.as_ref()).map(|reason| format!(" {reason}"));
+        let has_unknown_groups = self.parties.iter().any(|party| party.stand_in.is_some());
+        reasons
+            .chain(rules.iter().any(|rule| rule.reads.needs(&["run", "labels"])).then(|| self.labels.clone()))
+            .chain(
+                (has_unknown_groups && rules.iter().any(|rule| bars_a_group(rule))).then(|| UNKNOWN_GROUPS.to_owned()),
+            )
+            .collect()
+    }
+
+    fn subject(&self, pair: &Pair<'_>) -> String {
+        let inside = pair.folder.map(|folder| format!(", which is inside {folder}")).unwrap_or_default();
+        format!("{} on {}{inside}", excerpt(self.action.uid().eid().as_ref()), pair.resource.uid())
+    }
+}
+
+fn bars_a_group(rule: &Rule) -> bool {
+    let mut named = tests_against_caller(&rule.policy).into_iter().flat_map(entity_literals);
+    named.any(|(uid, _)| *uid.entity_type() == entity_type("Group"))
+}
+
+fn inexact(rule: &Rule, gap: &Gap) -> Cause {
+    let path = gap.path.join(".");
+    let (code, name) = match path.strip_prefix("input.") {
+        Some(argument) => (Code::InvalidArguments, format!("the argument `{}`", excerpt(argument))),
+        None if path.starts_with("run.") => (Code::BudgetExhausted, format!("`context.{path}`")),
+        None => (Code::PolicyError, format!("`context.{path}`")),
+    };
+    let message = format!("Policy `{}` cannot judge this call exactly: {name} {}.", rule.id, gap.cause);
+    Cause { refusal: Refusal::new(code, message), policies: vec![rule.id.clone()] }
+}
+
+fn ids(rules: &[&Rule]) -> Vec<String> {
+    rules.iter().map(|rule| rule.id.clone()).collect()
+}
+
+fn named(rules: &[&Rule]) -> String {
+    format!("{} `{}`", if rules.len() == 1 { "policy" } else { "policies" }, ids(rules).join("`, `"))
+}

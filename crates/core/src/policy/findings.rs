@@ -1,0 +1,130 @@
+//! Secrets in a call and in its answer, and what follows from them whatever the policies say.
+
+use std::borrow::Cow;
+
+use super::{Resource, Rulebook, Shaped, Verdict};
+use crate::call::{Call, Code, Refusal};
+use crate::catalog::{Action, Kind, quoted};
+use crate::config::is_canary;
+use crate::json::Raw;
+use crate::redact::{self, Findings};
+use crate::text::excerpt;
+
+/// The label that a finding in an answer adds to its run.
+pub(super) const SENSITIVE: &str = "sensitive";
+
+const STATE: &str = "requestState";
+
+/// A request for input, and its state. That is often a signed token: no model sees it, and its server needs it whole.
+fn apart_from_state(answer: &Raw) -> Option<(Raw, Raw)> {
+    let mut result = answer.to_object().ok()?;
+    result.string("resultType").filter(|kind| kind == "input_required")?;
+    let state = result.remove(STATE)?;
+    Some((result.into(), state))
+}
+
+impl Rulebook {
+    /// Scans all of the request that would reach the server.
+    pub(super) fn scan_call(&self, call: &Call, shaped: &mut Shaped) {
+        let mut findings = Findings::default();
+        findings.hidden.extend(&call.inherited_secrets);
+        for (key, value) in call.params().iter() {
+            if matches!(key, "arguments" | "uri") {
+                findings.hidden.extend(&redact::hidden_values(value));
+            }
+            match key {
+                // It is the server's own text, which the gateway has kept from being altered.
+                STATE if call.continues.is_some() => continue,
+                "name" | "arguments" | "_meta" => {}
+                _ => self.detector().scan_text(key, &mut findings),
+            }
+            self.detector().scan(value, &mut findings);
+        }
+        self.note_findings(&call.server, shaped, findings);
+    }
+
+    /// Judges the call as if it held these kinds too: those that the journal took out, or that a vector names.
+    pub fn assume_findings<'a>(&self, server: &str, shaped: &mut Shaped, kinds: impl IntoIterator<Item = &'a str>) {
+        let mut findings = shaped.findings.clone();
+        self.detector().assume(kinds, &mut findings);
+        self.note_findings(server, shaped, findings);
+    }
+
+    /// Resources and prompts have no hints, and a server may fetch what they name. So only the operator can say no.
+    pub fn may_send_outside(&self, action: &Action) -> bool {
+        let is_unsaid = || self.config().servers.get(action.server.as_str()).is_none_or(|it| it.external.is_none());
+        action.external || (action.kind != Kind::Tool && is_unsaid())
+    }
+
+    pub fn scan_answer(&self, answer: &Raw) -> Findings {
+        let mut findings = Findings::default();
+        self.detector().scan(answer, &mut findings);
+        if !findings.is_empty()
+            && let Some((rest, _)) = apart_from_state(answer)
+        {
+            findings = Findings::default();
+            self.detector().scan(&rest, &mut findings);
+        }
+        findings
+    }
+
+    /// The answer without what `scan_answer` finds, or `None` when that is nothing.
+    pub fn remove_findings(&self, answer: &Raw) -> Option<Raw> {
+        let Some((rest, state)) = apart_from_state(answer) else { return self.detector().remove(answer) };
+        let clean = self.detector().remove(&rest)?;
+        Some(clean.to_object().map_or(clean, |clean| clean.with(STATE, state).into()))
+    }
+
+    fn note_findings(&self, server: &str, shaped: &mut Shaped, findings: Findings) {
+        if findings.is_empty() {
+            shaped.findings = findings;
+            return;
+        }
+        let is_outward = |part: &Shaped| part.action.as_ref().is_none_or(|action| self.may_send_outside(action));
+        let goes_out = is_outward(shaped) || shaped.parts.iter().any(is_outward);
+        let is_refused = |kind: &&str| goes_out && !self.config().allows_finding(server, kind);
+        // A canary is refused in the words of any other secret, so that an agent cannot learn which values are planted.
+        let named: Vec<_> = findings.kinds().filter(|kind| !is_canary(kind)).filter(is_refused).collect();
+        shaped.faults.retain(|fault| fault.code != Code::SecretFound);
+        if !named.is_empty() || findings.canary().is_some() {
+            let kinds = if named.is_empty() { String::new() } else { format!(" (`{}`)", named.join("`, `")) };
+            let message = format!(
+                "This call holds a secret{kinds} that may not be sent to `{}`. Leave it out, and do not encode or split it.",
+                excerpt(server)
+            );
+            shaped.faults.push(Refusal::new(Code::SecretFound, message));
+        }
+        shaped.parts.iter_mut().for_each(|part| part.findings = findings.clone());
+        shaped.findings = findings;
+    }
+}
+
+impl Shaped {
+    /// One of its resources, as the journal may keep it.
+    pub fn recordable(&self, resource: &Resource) -> String {
+        let id = resource.id();
+        let clean = match resource.type_name() {
+            "Path" => self.recordable_path(id),
+            // A call must not hide what it runs by giving that as a password too.
+            "Server" | "Program" => self.findings.scrub_found(&redact::text(id)).into_owned(),
+            _ => self.findings.scrub(&redact::text(id)).into_owned(),
+        };
+        if clean == id { resource.to_string() } else { format!("{}::{}", resource.type_name(), quoted(&clean)) }
+    }
+
+    /// A path holds a finding as it was written, so its pieces need not be looked for.
+    pub fn recordable_path(&self, path: &str) -> String {
+        self.findings.hidden.scrub(&redact::text(path)).into_owned()
+    }
+}
+
+impl Verdict {
+    /// Messages quote resources, in which a secret may have lost the form that it is told by.
+    pub(super) fn scrub(&mut self, findings: &Findings) {
+        for cause in self.causes.iter_mut().filter(|cause| cause.refusal.code != Code::SecretFound) {
+            if let Cow::Owned(clean) = findings.scrub(&cause.refusal.message) {
+                cause.refusal.message = clean;
+            }
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Shaping and deciding a call. The gateway and the offline commands share all of it.
+
+mod advice;
+pub mod careful;
+mod context;
+mod decide;
+mod entities;
+mod findings;
+mod listing;
+mod parts;
+mod request_entity;
+mod rollout;
+mod rulebook;
+pub mod rules;
+pub mod shape;
+mod sources;
+pub mod state;
+mod verdict;
+
+pub use decide::{Facts, Hearing, Pair};
+pub use entities::{Directory, entity_type, uid};
+pub use request_entity::{ANY_MEMBER, RequestEntity};
+pub use rulebook::{Faults, Rulebook};
+pub use shape::{Resource, Shaped};
+pub use sources::{LOCK_FILE, SCHEMA_FILE, SourceFile, Sources};
+pub use state::{Rehearsal, Run};
+pub use verdict::{Cause, Verdict};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,244 @@
+//! Everything that decides, compiled once for each version of the files.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cedar_policy::{Schema, SchemaFragment};
+use cedar_policy_core::ast::Entity;
+use serde_json::json;
+
+use super::entities::Directory;
+use super::request_entity::members_of_every_group;
+use super::rollout::LogOnly;
+use super::rules::{Index, Rule, Spellings, cover_option_spellings, diagnostic, validate};
+use super::shape::{Ground, OwnFiles};
+use super::{SCHEMA_FILE, Sources};
+use crate::catalog::{Catalog, ExtraTypes};
+use crate::config::{Config, FileError};
+use crate::digest;
+use crate::redact::Detector;
+
+/// Names the form of what the digest is made of. It changes whenever that form does.
+const DIGEST_FORM: &str = "toolgate rulebook 2";
+
+/// Valid policies, with the tools, entities and settings that they were checked against.
+pub struct Rulebook {
+    config: Arc<Config>,
+    catalog: Catalog,
+    schema: Schema,
+    schema_text: String,
+    rules: Vec<Rule>,
+    digest: String,
+    detector: Detector,
+    leaves_stamps: bool,
+    pub(super) index: Index,
+    pub(super) log_only: LogOnly,
+    pub(super) directory: Directory,
+    /// One for each issuer.
+    pub(super) members_of_every_group: Vec<Arc<Entity>>,
+    pub(super) own_files: OwnFiles,
+    pub(super) grounds: BTreeMap<String, Ground>,
+}
+
+/// All that is wrong with the files, so that one run shows it all.
+#[derive(Debug, Clone, thiserror::Error)]
+pub struct Faults(pub Vec<FileError>);
+
+impl Rulebook {
+    /// Reads and compiles the files that a config names.
+    pub fn load(config: Arc<Config>) -> Result<Self, Faults> {
+        let sources = Sources::read(&config)?;
+        Self::compile(config, &sources)
+    }
+
+    pub fn compile(config: Arc<Config>, sources: &Sources) -> Result<Self, Faults> {
+        let catalog = Catalog::new(&config, &sources.pins);
+        let (schema, schema_text) = compile_schema(&config, &catalog, sources)?;
+        let (mut rules, mut faults) = Rule::parse_all(&sources.policies);
+        faults.extend(validate(&rules, &sources.policies, &schema, &catalog));
+        for file in &sources.policies {
+            let misnamed = catalog.misnamed_in_policy(&config, &file.text);
+            faults.extend(misnamed.into_iter().map(|advice| FileError::new(&file.path, advice)));
+        }
+        let directory = Directory::load(&sources.entities, &schema, &catalog).map_err(|fault| faults.push(fault));
+        let (Ok(directory), true) = (directory, faults.is_empty()) else { return Err(Faults(faults)) };
+
+        let config_fault = |message| FileError::new(config.file.as_deref().unwrap_or(Path::new("config")), message);
+        let careless: Vec<_> = catalog
+            .careless_settings(&config)
+            .into_iter()
+            .chain(catalog.misnamed_in_config(&config))
+            .map(config_fault)
+            .collect();
+        if !careless.is_empty() {
+            return Err(Faults(careless));
+        }
+        config.check_detection().map_err(config_fault)?;
+        let grounds = config.servers.iter().map(|(name, server)| {
+            Ok((
+                name.to_string(),
+                Ground::of(server, &config.base)
+                    .map_err(|cause| config_fault(format!("servers.{name}.root: {cause}")))?,
+            ))
+        });
+        let grounds = grounds.collect::<Result<_, FileError>>()?;
+        let members_of_every_group = members_of_every_group(&config, &rules, &directory);
+        cover_option_spellings(&mut rules, &config);
+        let (log_only, rules): (Vec<_>, Vec<_>) = rules.into_iter().partition(Rule::is_log_only);
+        let leaves_stamps = catalog.actions().any(|action| action.carries_labels);
+        Ok(Self {
+            log_only: LogOnly::new(log_only, &directory),
+            digest: digest_of(&config, &catalog, &grounds, sources),
+            leaves_stamps,
+            index: Index::new(&rules, &directory),
+            detector: config.detection.detector(),
+            own_files: OwnFiles::new(&config, &sources.locations).map_err(config_fault)?,
+            config,
+            catalog,
+            schema,
+            schema_text,
+            rules,
+            directory,
+            members_of_every_group,
+            grounds,
+        })
+    }
+
+    /// The generated schema, which needs no valid policies.
+    pub fn schema_text_of(config: &Config, sources: &Sources) -> Result<String, FileError> {
+        Ok(compile_schema(config, &Catalog::new(config, &sources.pins), sources)?.1)
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    /// Whether any tool does.
+    pub fn leaves_stamps(&self) -> bool {
+        self.leaves_stamps
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// The generated schema together with the user's own.
+    pub fn schema(&self) -> &Schema {
+        &self.schema
+    }
+
+    /// The generated part of the schema.
+    pub fn schema_text(&self) -> &str {
+        &self.schema_text
+    }
+
+    /// The policies that are enforced.
+    pub fn rules(&self) -> &[Rule] {
+        &self.rules
+    }
+
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    /// Changes the rules in place, without validating them again. `test --mutate` tries its changes so.
+    pub fn edit_rules<T>(&mut self, edit: impl FnOnce(&mut Vec<Rule>) -> T) -> T {
+        let result = edit(&mut self.rules);
+        cover_option_spellings(&mut self.rules, &self.config);
+        self.index = Index::new(&self.rules, &self.directory);
+        result
+    }
+
+    pub fn spellings(&self) -> &Spellings {
+        &self.index.spellings
+    }
+
+    pub fn detector(&self) -> &Detector {
+        &self.detector
+    }
+
+    pub fn reads_claims(&self) -> bool {
+        self.index.reads_claims || self.log_only.index.reads_claims
+    }
+
+    /// Names this version of the policies, entities, pins and settings that decide.
+    pub fn digest(&self) -> &str {
+        &self.digest
+    }
+}
+
+fn compile_schema(config: &Config, catalog: &Catalog, sources: &Sources) -> Result<(Schema, String), FileError> {
+    let mut extra = ExtraTypes { used: Directory::types_in(&sources.entities)?, ..ExtraTypes::default() };
+    // Policies may name the types that a server's bindings give before its tools are known.
+    for server in catalog.unpinned().filter_map(|name| config.servers.get(name)) {
+        for binding in server.resources.values().chain(server.tools.values().flat_map(|tool| tool.resources.values())) {
+            let parent = binding.parent.as_ref().map(|parent| parent.entity_type.as_str().to_owned());
+            extra.used.entry(binding.entity_type.as_str().to_owned()).or_default().extend(parent);
+        }
+    }
+    let mut fragments = Vec::new();
+    for file in &sources.schemas {
+        let (fragment, _) =
+            SchemaFragment::from_cedarschema_str(&file.text).map_err(|error| diagnostic(&error, file))?;
+        let json = fragment.clone().to_json_value().map_err(|error| diagnostic(&error, file))?;
+        let declared = json.pointer("//entityTypes").and_then(|types| types.as_object());
+        extra.declared.extend(declared.into_iter().flat_map(|types| types.keys().cloned()));
+        fragments.push(fragment);
+    }
+    let text = catalog.cedar_schema(&extra);
+    // The generated part can be at fault only through a type that the user's files name.
+    let blamed = sources
+        .schemas
+        .first()
+        .or(sources.entities.first())
+        .map_or(PathBuf::from(SCHEMA_FILE), |file| file.path.clone());
+    fragments.push(SchemaFragment::from_cedarschema_str(&text).map_err(|error| FileError::new(&blamed, error))?.0);
+    let schema = Schema::from_schema_fragments(fragments).map_err(|error| {
+        let source = miette::Diagnostic::labels(&error).and_then(|mut labels| labels.next()).and_then(|label| {
+            let quoted = miette::Diagnostic::source_code(&error)?.read_span(label.inner(), 0, 0).ok()?.data().to_vec();
+            sources
+                .schemas
+                .iter()
+                .find(|file| file.text.as_bytes().get(label.offset()..).is_some_and(|rest| rest.starts_with(&quoted)))
+        });
+        source.map_or_else(|| FileError::new(&blamed, &error), |file| diagnostic(&error, file))
+    })?;
+    Ok((schema, text))
+}
+
+fn digest_of(config: &Config, catalog: &Catalog, grounds: &BTreeMap<String, Ground>, sources: &Sources) -> String {
+    // The command line, the environment and the defaults have a say in these.
+    let in_force = json!({
+        "allow_writes": config.allow_writes,
+        "protect": config.protect.iter().map(|pattern| pattern.as_str()).collect::<Vec<_>>(),
+        "roots": grounds.iter().map(|(server, ground)| (server, ground.settings())).collect::<Vec<_>>(),
+    });
+    let mut parts = vec![DIGEST_FORM.to_owned(), json!([config.written.deciding(), in_force]).to_string()];
+    for file in sources.policies.iter().chain(&sources.entities).chain(&sources.schemas) {
+        parts.push(json!(["file", file.name, file.text]).to_string());
+    }
+    for action in catalog.actions() {
+        let pin = action.definition.as_ref().map(|definition| definition.raw().as_str());
+        parts.push(json!(["action", action.id, action.effect, action.external, action.labels, pin]).to_string());
+    }
+    hex::encode(digest::of_parts(parts).first_chunk::<16>().copied().unwrap_or_default())
+}
+
+impl From<FileError> for Faults {
+    fn from(fault: FileError) -> Self {
+        Self(vec![fault])
+    }
+}
+
+impl std::fmt::Display for Faults {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        const SHOWN: usize = 20;
+        let shown: Vec<_> = self.0.iter().take(SHOWN).map(ToString::to_string).collect();
+        f.write_str(&shown.join("\n"))?;
+        match self.0.len().saturating_sub(SHOWN) {
+            0 => Ok(()),
+            more => write!(f, "\nand {more} more"),
+        }
+    }
+}

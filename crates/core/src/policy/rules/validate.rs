@@ -1,0 +1,208 @@
+//! Cedar's strict validation, and the mistakes that it lets pass although they switch a rule off.
+
+use std::collections::HashMap;
+
+use cedar_policy::Schema;
+use cedar_policy_core::ast::{ActionConstraint, BinaryOp, EntityType, EntityUID, Expr, ExprKind, Literal, Var};
+use cedar_policy_core::validator::typecheck::{PolicyCheck, Typechecker};
+use cedar_policy_core::validator::types::{RequestEnv, Type};
+use cedar_policy_core::validator::{ValidationError, ValidationMode, Validator, ValidatorSchema};
+use smol_str::SmolStr;
+
+use super::reads::step;
+use super::{Rule, at, diagnostic, entity_literals, tests_against_caller};
+use crate::catalog::{Catalog, quoted};
+use crate::config::FileError;
+use crate::policy::shape::normal_id;
+use crate::policy::{SourceFile, entity_type};
+use crate::text::nearest;
+
+pub fn validate(rules: &[Rule], files: &[SourceFile], schema: &Schema, catalog: &Catalog) -> Vec<FileError> {
+    let schema = schema.as_ref();
+    let mut requests = HashMap::<_, Vec<_>>::new();
+    for request in schema.unlinked_request_envs(ValidationMode::Strict) {
+        requests.entry(request.action_entity_uid()).or_default().push(request);
+    }
+    let checker =
+        Checker { schema, requests, unpinned: catalog.unpinned().map(|server| format!("{server}/")).collect() };
+    rules
+        .iter()
+        .flat_map(|rule| files.get(rule.file).map(|file| checker.faults(rule, file)).unwrap_or_default())
+        .collect()
+}
+
+struct Checker<'a> {
+    schema: &'a ValidatorSchema,
+    /// Every kind of request, by action.
+    requests: HashMap<Option<&'a EntityUID>, Vec<RequestEnv<'a>>>,
+    /// How the action ids of servers without pins start.
+    unpinned: Vec<String>,
+}
+
+impl Checker<'_> {
+    fn faults(&self, rule: &Rule, file: &SourceFile) -> Vec<FileError> {
+        let unknown_names = Validator::validate_entity_types_and_literals(self.schema, rule.policy.template());
+        let mut faults: Vec<_> = unknown_names
+            .filter(|error| !self.awaits_pins(error))
+            .map(|error| self.unknown_name(&error, file))
+            .collect();
+        for (uid, place) in entity_literals(rule.policy.condition_ref()) {
+            let name = uid.entity_type().to_string();
+            let help = match normal_id(&name, uid.eid().as_ref()) {
+                Ok(normal) if normal == uid.eid().as_ref() => continue,
+                Ok(normal) => format!("write it as {name}::{}", quoted(&normal)),
+                Err(cause) => cause,
+            };
+            faults.push(
+                at(file, place.or(rule.policy.loc()), format!("no call is ever judged as `{uid}`"))
+                    .with_help(Some(help)),
+            );
+        }
+        let against_caller = tests_against_caller(&rule.policy).into_iter().flat_map(Expr::subexpressions);
+        faults.extend(against_caller.filter_map(|test| self.equals_a_group(test, rule, file)));
+        // A scope alone cannot have a type error.
+        if let Some(conditions) = rule.policy.non_scope_constraints() {
+            let requests = self.requests_for(rule);
+            // An action that must be named makes no other policy invalid. A forbid that errs for it denies.
+            let is_meant =
+                |request: &&RequestEnv<'_>| request.action_entity_uid().is_none_or(|it| rule.was_written_for(it));
+            let meant: Vec<_> = requests.iter().copied().filter(is_meant).collect();
+            faults.extend(self.type_errors(rule, &meant, file));
+            let tests = conditions.subexpressions().filter(|_| !meant.is_empty());
+            faults.extend(tests.filter_map(|part| self.misspelt_test(part, rule, &requests, file)));
+        }
+        // One mistake is reported for each tool that it concerns.
+        faults.sort_by(|first, second| {
+            (first.line, first.column, &first.message).cmp(&(second.line, second.column, &second.message))
+        });
+        faults.dedup_by_key(|fault| (fault.line, fault.column));
+        faults
+    }
+
+    /// `action == Action::"write"` or `principal == Group::"…"`, which no call makes true.
+    fn equals_a_group(&self, test: &Expr, rule: &Rule, file: &SourceFile) -> Option<FileError> {
+        let ExprKind::BinaryApp { op: BinaryOp::Eq | BinaryOp::Contains, arg1, arg2 } = test.expr_kind() else {
+            return None;
+        };
+        let (variable, group) = [(arg1, arg2), (arg2, arg1)].into_iter().find_map(|(subject, other)| {
+            let ExprKind::Var(variable) = subject.expr_kind() else { return None };
+            let named =
+                if let ExprKind::Set(items) = other.expr_kind() { items.iter().collect() } else { vec![&**other] };
+            let is_group = |uid: &EntityUID| match variable {
+                Var::Principal => *uid.entity_type() == entity_type("Group"),
+                Var::Action => self.schema.get_action_id(uid).is_some() && !self.requests.contains_key(&Some(uid)),
+                _ => false,
+            };
+            named.into_iter().find_map(|named| match named.expr_kind() {
+                ExprKind::Lit(Literal::EntityUID(uid)) if is_group(uid) => Some((variable, uid)),
+                _ => None,
+            })
+        })?;
+        let message =
+            format!("`{group}` is a group and never a call's {variable}, so policy `{}` does not hold", rule.id);
+        Some(at(file, rule.policy.loc(), message).with_help(Some(format!("write `{variable} in {group}`"))))
+    }
+
+    /// Cedar's own hint compares the id with its type's name attached, and so prefers the shortest.
+    fn unknown_name(&self, error: &ValidationError, file: &SourceFile) -> FileError {
+        let ValidationError::UnrecognizedActionId(unknown) = error else { return diagnostic(error, file) };
+        let wrong = unknown.actual_action_id.trim_start_matches("Action::").trim_matches('"');
+        let ids = || self.schema.action_ids().map(|action| action.name().eid().as_ref());
+        let without_server = || ids().filter(|id| id.split_once('/').is_some_and(|(_, tool)| tool == wrong)).min();
+        let help = without_server()
+            .or_else(|| nearest(wrong, ids()))
+            .map(|id| format!("did you mean `Action::{}`?", quoted(id)));
+        diagnostic(error, file).with_help(
+            help.or(Some("the actions are in toolgate.cedarschema, which `toolgate sync` writes".to_owned())),
+        )
+    }
+
+    fn awaits_pins(&self, error: &ValidationError) -> bool {
+        let ValidationError::UnrecognizedActionId(unknown) = error else { return false };
+        unknown.actual_action_id.strip_prefix("Action::\"").is_some_and(|id| self.is_unpinned(id))
+    }
+
+    fn is_unpinned(&self, action: &str) -> bool {
+        self.unpinned.iter().any(|server| action.starts_with(server))
+    }
+
+    /// For any other action the scope is false, and Cedar would check nothing.
+    fn requests_for(&self, rule: &Rule) -> Vec<&RequestEnv<'_>> {
+        let scope = rule.policy.action_constraint();
+        if *scope == ActionConstraint::Any {
+            return self.requests.values().flatten().collect();
+        }
+        let members = |uid| {
+            self.schema.get_action_id(uid).into_iter().flat_map(|action| action.descendants().chain([action.name()]))
+        };
+        scope.iter_euids().flat_map(members).filter_map(|action| self.requests.get(&Some(action))).flatten().collect()
+    }
+
+    fn type_errors(&self, rule: &Rule, requests: &[&RequestEnv<'_>], file: &SourceFile) -> Vec<FileError> {
+        let typechecker = Typechecker::new(self.schema, ValidationMode::Strict);
+        let errors = requests.iter().flat_map(|request| {
+            match typechecker.typecheck_by_single_request_env(rule.policy.template(), request) {
+                PolicyCheck::Success(_) => Vec::new(),
+                PolicyCheck::Irrelevant(errors, _) | PolicyCheck::Fail(errors) => errors,
+            }
+        });
+        errors.map(|error| diagnostic(&error, file)).collect()
+    }
+
+    /// `has` on an attribute that nothing in the rule's scope declares.
+    fn misspelt_test(
+        &self,
+        test: &Expr,
+        rule: &Rule,
+        requests: &[&RequestEnv<'_>],
+        file: &SourceFile,
+    ) -> Option<FileError> {
+        let (object, names) = step(test).filter(|_| !matches!(test.expr_kind(), ExprKind::GetAttr { .. }))?;
+        let scope = rule.policy.action_constraint();
+        let spans_servers =
+            *scope == ActionConstraint::Any || scope.iter_euids().any(|uid| !uid.eid().as_ref().contains('/'));
+        if (spans_servers && !self.unpinned.is_empty())
+            || scope.iter_euids().any(|uid| self.is_unpinned(uid.eid().as_ref()))
+        {
+            return None;
+        }
+        let mut objects: Vec<_> = requests.iter().filter_map(|request| self.type_of(object, request)).collect();
+        for name in names {
+            let found: Vec<_> = objects.iter().filter_map(|object| self.attribute(object, name)).collect();
+            if found.is_empty() && !objects.is_empty() {
+                let declared: Vec<_> = objects.iter().map(|object| object.all_attributes(self.schema)).collect();
+                let near = nearest(name, declared.iter().flat_map(|attributes| attributes.keys().map(SmolStr::as_str)));
+                let message = format!(
+                    "for policy `{}`, nothing in its scope has the attribute `{name}`, so this test is always false",
+                    rule.id
+                );
+                return Some(
+                    at(file, test.source_loc().or(rule.policy.loc()), message)
+                        .with_help(near.map(|near| format!("did you mean `{near}`?"))),
+                );
+            }
+            objects = found;
+        }
+        None
+    }
+
+    fn type_of(&self, expression: &Expr, request: &RequestEnv<'_>) -> Option<Type> {
+        match expression.expr_kind() {
+            ExprKind::Var(Var::Context) => Some(request.context_type()),
+            ExprKind::Var(Var::Principal) => Some(request.principal_type()),
+            ExprKind::Var(Var::Resource) => Some(request.resource_type()),
+            ExprKind::Lit(Literal::EntityUID(uid)) => Some(entity_of(uid.entity_type())),
+            ExprKind::GetAttr { expr, attr } => self.attribute(&self.type_of(expr, request)?, attr),
+            _ => None,
+        }
+    }
+
+    fn attribute(&self, object: &Type, name: &str) -> Option<Type> {
+        object.all_attributes(self.schema).get_attr(name).map(|attribute| Type::clone(&attribute.attr_type))
+    }
+}
+
+fn entity_of(name: &EntityType) -> Type {
+    use cedar_policy_core::validator::types::{EntityKind, EntityLUB};
+    Type::Entity(EntityKind::Entity(EntityLUB::single_entity(name.clone())))
+}

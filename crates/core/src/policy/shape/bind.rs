@@ -1,0 +1,284 @@
+//! From bound arguments to resources.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use super::select::{self, Place, Step};
+use super::{Resource, host};
+use crate::catalog::{Action, SchemaStep};
+use crate::config::{Binding, Parent, Selector, ValueFormat};
+use crate::json::Json;
+use crate::paths::path::MAX_ID_BYTES;
+use crate::paths::{Links, path};
+use crate::text::excerpt;
+
+pub const MAX_RESOURCES: usize = 1000;
+/// Each folder above a path is an entity with its own id, so deep paths cost far more than their text.
+const MAX_PARENTS_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Default)]
+pub struct Bound {
+    pub resources: Vec<Resource>,
+    pub links: Vec<(String, String)>,
+    /// The places that are bound to a `Path`, each with its text if that differs from the judged form.
+    pub paths: Vec<(Place, Option<String>)>,
+    rewrites: Vec<(Place, String)>,
+    /// Defaults that were judged in the place of absent arguments.
+    defaults: Vec<(String, Json)>,
+}
+
+impl Bound {
+    pub fn to(resource: Resource) -> Self {
+        Self { resources: vec![resource], ..Self::default() }
+    }
+
+    /// Puts the judged forms into the arguments, and says whether any differed.
+    pub fn rewrite(&mut self, arguments: &mut Json) -> bool {
+        let changed = !self.rewrites.is_empty();
+        for (name, default) in self.defaults.drain(..) {
+            if self.rewrites.iter().any(|(place, _)| place.first() == Some(&Step::Key(name.clone()))) {
+                set(arguments, name, default);
+            }
+        }
+        self.rewrites.drain(..).for_each(|(place, text)| select::replace(arguments, &place, text));
+        changed
+    }
+}
+
+/// URL parsers skip tabs and line breaks, and take `%2e` for a dot.
+fn climbs_in_a_url(id: &str) -> bool {
+    let kept = id.replace(['\t', '\n', '\r'], "");
+    let decoded = percent_encoding::percent_decode_str(kept.trim()).decode_utf8_lossy();
+    decoded.split(['/', '\\', '?', '#']).any(|segment| segment == "..")
+}
+
+fn set(arguments: &mut Json, name: String, value: Json) {
+    if let Json::Object(members) = arguments {
+        members.retain(|(key, _)| *key != name);
+        members.push((name, value));
+    }
+}
+
+/// `as_spelled` says that the tool gets the caller's own arguments, and not the forms that were judged.
+pub fn resources(
+    action: &Action,
+    arguments: &Json,
+    root: Option<&str>,
+    links: Links<'_>,
+    as_spelled: bool,
+) -> Result<Bound, String> {
+    let mut bound = Bound::default();
+    let mut arguments = Cow::Borrowed(arguments);
+    for name in action.bindings.iter().filter_map(|(selector, _)| selector.argument()) {
+        let Some(field) = action.input.fields.get(name) else { continue };
+        let is_left_out = arguments.get(name).is_none_or(|value| *value == Json::Null && !field.nullable);
+        if let Some(default) = field.default.as_ref().filter(|_| is_left_out) {
+            set(arguments.to_mut(), name.to_owned(), default.clone());
+            bound.defaults.push((name.to_owned(), default.clone()));
+        }
+    }
+    let mut binder = Binder { action, arguments: &arguments, root, links, as_spelled, bound };
+    let (mut named, mut unnamed_types) = (0, Vec::new());
+    for (selector, binding) in &action.bindings {
+        let before = binder.bound.resources.len();
+        binder.bind(selector, binding).map_err(|cause| format!("for `{}`, {cause}", selector.as_str()))?;
+        // What the config does not bind only adds to what is judged, and never takes the server's place.
+        if binding.is_implied {
+            continue;
+        }
+        named = binder.bound.resources.len();
+        match (binder.bound.resources.len() > before, binding.optional) {
+            (true, _) => {}
+            (false, true) => unnamed_types.push(binding.entity_type.as_str()),
+            (false, false) => {
+                return Err(format!("`{}` must be given, since it says what the call touches", selector.as_str()));
+            }
+        }
+    }
+    let mut bound = binder.bound;
+    if bound.resources.iter().flat_map(Resource::parents).map(|(_, id)| id.len()).sum::<usize>() > MAX_PARENTS_BYTES {
+        return Err("they name too many deep paths for one call".to_owned());
+    }
+    // Naming no repository may mean all of them.
+    let is_open_ended = unnamed_types
+        .iter()
+        .any(|name| bound.resources.iter().take(named).all(|resource| resource.type_name() != *name));
+    if named == 0 || is_open_ended {
+        bound.resources.push(Resource::server(&action.server));
+    }
+    if bound.resources.len() > 1 {
+        let mut seen = BTreeSet::new();
+        bound.resources.retain(|resource| seen.insert(resource.clone()));
+    }
+    Ok(bound)
+}
+
+struct Binder<'a> {
+    action: &'a Action,
+    arguments: &'a Json,
+    root: Option<&'a str>,
+    links: Links<'a>,
+    as_spelled: bool,
+    bound: Bound,
+}
+
+impl Binder<'_> {
+    fn bind(&mut self, selector: &Selector, binding: &Binding) -> Result<(), String> {
+        // Only a whole argument can be replaced by the form that was judged.
+        let is_whole = binding.split.is_none() && binding.pattern.is_none() && binding.template.is_none();
+        let mut count = 0;
+        let find = if binding.is_implied { select::texts } else { select::values };
+        for (place, text) in find(selector, self.arguments, MAX_RESOURCES)? {
+            let format = binding.format.or_else(|| self.format_at(&place));
+            let parts: Box<dyn Iterator<Item = &str>> = match &binding.split {
+                Some(separator) => {
+                    Box::new(text.split(separator.as_str()).map(str::trim).filter(|part| !part.is_empty()))
+                }
+                // Many servers have "" for "not given".
+                None => Box::new(Some(text.as_str()).filter(|text| !(text.is_empty() && binding.optional)).into_iter()),
+            };
+            for part in parts {
+                count += 1;
+                if count > MAX_RESOURCES {
+                    return Err(select::too_many(MAX_RESOURCES));
+                }
+                // A pattern or a type of the user's own would take a list of addresses for one.
+                if format == Some(ValueFormat::Email) && part.matches('@').nth(1).is_some() {
+                    return Err("it must be one mail address".to_owned());
+                }
+                let id = self.id(part, binding)?;
+                let judged = match binding.entity_type.as_str() {
+                    "Path" => self.add_path(&id, binding, &place, is_whole)?,
+                    "Host" => self.add_host(&id, format.filter(|_| id == part), &place, is_whole)?,
+                    _ => self.add_own(id, binding).map(|()| None)?,
+                };
+                self.bound.rewrites.extend(judged.map(|judged| (place.clone(), judged)));
+            }
+        }
+        Ok(())
+    }
+
+    fn format_at(&self, place: &Place) -> Option<ValueFormat> {
+        let steps = place.iter().map(|step| match step {
+            Step::Key(key) => SchemaStep::Key(key.clone()),
+            Step::Item(position) => SchemaStep::Item(*position),
+        });
+        self.action.formats.at(&steps.collect::<Vec<_>>())
+    }
+
+    fn id(&self, value: &str, binding: &Binding) -> Result<String, String> {
+        let captures = binding.pattern.as_ref().map(|pattern| {
+            pattern.whole.captures(value).ok_or_else(|| format!("it must match `{}`", pattern.as_str()))
+        });
+        self.expand(value, captures.transpose()?.as_ref(), binding.template.as_deref())
+    }
+
+    fn expand(
+        &self,
+        value: &str,
+        captures: Option<&regex::Captures<'_>>,
+        template: Option<&str>,
+    ) -> Result<String, String> {
+        let value =
+            captures.and_then(|captures| captures.get(1).or(captures.get(0))).map_or(value, |found| found.as_str());
+        let Some(template) = template else { return Ok(value.to_owned()) };
+        super::template::fill(template, |name| {
+            let captured = captures.and_then(|captures| captures.name(name)).map(|found| found.as_str().to_owned());
+            let part = captured.or_else(|| self.argument(name)).or_else(|| (name == "value").then(|| value.to_owned()));
+            part.ok_or_else(|| format!("`{name}` must be given too"))
+        })
+    }
+
+    fn argument(&self, name: &str) -> Option<String> {
+        let given = self.arguments.get(name).filter(|value| **value != Json::Null);
+        match given.or_else(|| self.action.input.fields.get(name)?.default.as_ref())? {
+            Json::String(text) => Some(text.clone()),
+            Json::Number(number) => Some(number.canonical()),
+            _ => None,
+        }
+    }
+
+    /// Gives the form to forward, if it differs.
+    fn add_path(
+        &mut self,
+        text: &str,
+        binding: &Binding,
+        place: &Place,
+        is_whole: bool,
+    ) -> Result<Option<String>, String> {
+        let given_folder = binding.relative_to.as_ref().and_then(|name| self.argument(name));
+        let folder = given_folder.as_ref().map(|folder| path::absolute(folder, self.root)).transpose()?;
+        if !is_whole && (path::has_dot_segment(text) || text.starts_with('~')) {
+            return Err("it may hold no `.`, `..` or `~`".to_owned());
+        }
+        let absolute = path::absolute(text, folder.as_deref().or(self.root))?;
+        let real = self.links.resolve(&absolute)?;
+        let differs = absolute != text;
+        self.bound.paths.push((place.clone(), differs.then(|| text.to_owned())));
+        self.bound.resources.push(Resource::path(absolute.clone(), binding.recursive));
+        if let Some(real) = real {
+            self.bound.resources.push(Resource::path(real.clone(), binding.recursive));
+            self.bound.links.push((absolute.clone(), real));
+        }
+        if self.as_spelled {
+            self.add_as_opened(text, given_folder.as_deref(), binding)?;
+        }
+        Ok((differs && is_whole).then_some(absolute))
+    }
+
+    /// The kernel follows a link before it takes the `..` after it, so the caller's spelling can lead elsewhere.
+    fn add_as_opened(&mut self, text: &str, folder: Option<&str>, binding: &Binding) -> Result<(), String> {
+        let steps = [self.root, folder, Some(text)];
+        let start = steps.iter().rposition(|step| step.is_some_and(|step| step.starts_with(['/', '~']))).unwrap_or(0);
+        let spelled = steps.into_iter().skip(start).flatten().collect::<Vec<_>>().join("/");
+        if spelled.starts_with('~') {
+            return Err("what `~` means to the harness cannot be told: give an absolute path".to_owned());
+        }
+        if spelled.split('/').any(|name| name == "..")
+            && let Some(real) = self.links.resolve(&spelled)?
+        {
+            self.bound.resources.push(Resource::path(real.clone(), binding.recursive));
+            self.bound.links.push((spelled, real));
+        }
+        Ok(())
+    }
+
+    fn add_host(
+        &mut self,
+        text: &str,
+        format: Option<ValueFormat>,
+        place: &Place,
+        is_whole: bool,
+    ) -> Result<Option<String>, String> {
+        let name =
+            place.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None });
+        let mut address = host::parse_argument(text, format, name.unwrap_or_default())?;
+        let respelled = address.respelled.take();
+        if respelled.is_some() && !is_whole {
+            return Err(format!("write the host as `{}`", excerpt(&address.name)));
+        }
+        self.bound.resources.push(Resource::host(address));
+        Ok(respelled)
+    }
+
+    fn add_own(&mut self, id: String, binding: &Binding) -> Result<(), String> {
+        // A server that puts the id into a URL would step out of it.
+        if id.is_empty() || id.len() > MAX_ID_BYTES || climbs_in_a_url(&id) {
+            return Err(format!("it must have 1 to {MAX_ID_BYTES} bytes, and no `..` segment"));
+        }
+        let parent = binding.parent.as_ref().map(|parent| self.parent_of(&id, parent)).transpose()?;
+        self.bound.resources.push(Resource::own(binding.entity_type.as_str(), id, parent));
+        Ok(())
+    }
+
+    fn parent_of(&self, id: &str, parent: &Parent) -> Result<(String, String), String> {
+        let type_name = parent.entity_type.as_str();
+        let captures = parent.pattern.as_ref().map(|pattern| {
+            pattern
+                .anywhere
+                .captures(id)
+                .ok_or_else(|| format!("it must name its {type_name}, by matching `{}`", pattern.as_str()))
+        });
+        Ok((type_name.to_owned(), self.expand(id, captures.transpose()?.as_ref(), parent.template.as_deref())?))
+    }
+}

@@ -1,0 +1,204 @@
+//! The files inside a folder that a call on it is judged for, on account of rules on names and of links that it follows.
+
+use std::io::{self, ErrorKind};
+
+use foldhash::HashSet;
+
+use super::Resource;
+use super::bind::MAX_RESOURCES;
+use super::path_classes::{PathClass, PathClasses};
+use crate::paths::disk::MAX_STEPS;
+use crate::paths::filter::Matcher;
+use crate::paths::path::{self, Attribute};
+use crate::paths::walk::{Visitor, walk};
+use crate::paths::{Filter, Links, Platform};
+use crate::policy::rules::{Rule, RulePaths};
+use crate::text::excerpt;
+
+/// The start of the cause for which a folder could not be judged. A replay knows such a refusal by it.
+pub const UNCHECKED_FOLDER: &str = "the files below";
+
+/// A path that a call reaches through a folder that it names.
+#[derive(Debug, Clone, PartialEq)]
+pub struct InnerPath {
+    pub folder: Resource,
+    pub path: Resource,
+    /// What to tell an agent that is refused for it.
+    pub advice: String,
+    /// Whether only log-only rules tell it from the other paths.
+    pub is_for_log_only: bool,
+}
+
+/// One folder of a call, and how the call goes through it.
+pub(super) struct FolderUse<'a> {
+    pub tool: &'a str,
+    pub folder: &'a str,
+    /// The folder whose files it holds, or will hold after a copy.
+    pub source: &'a str,
+    /// The folder as the call wrote it.
+    pub spelled: &'a [String],
+    /// Present for a search or another call that says which files it opens.
+    pub filter: Option<&'a Filter>,
+    /// Whether the call may touch any path at all.
+    pub is_dynamic: bool,
+    pub platform: Platform,
+}
+
+/// What was found in a folder.
+#[derive(Default)]
+pub(super) struct Contents {
+    /// One path of each class.
+    pub files: Vec<String>,
+    /// Where the links lead that leave the folder.
+    pub link_targets: Vec<String>,
+    /// What the journal keeps, so that the call can be judged again without the disk.
+    pub records: Vec<(String, String)>,
+    /// Whether the journal's record was made for other rules, so that files may be missing from it.
+    pub is_incomplete: bool,
+}
+
+struct Collector {
+    classes: PathClasses,
+    seen: HashSet<PathClass>,
+    contents: Contents,
+}
+
+impl FolderUse<'_> {
+    /// `rules` are those whose principal and action fit.
+    pub fn contents(&self, rules: &[(&Rule, &RulePaths)], links: Links<'_>) -> Result<Contents, String> {
+        let overlaps = |rule: &Rule| rule.scope_path().is_none_or(|scope| self.overlaps(scope));
+        let rules: Vec<_> = rules.iter().copied().filter(|(rule, _)| overlaps(rule)).collect();
+        let default = Filter::default();
+        let filter = self.filter.unwrap_or(&default);
+        let has_tests = rules.iter().any(|(_, paths)| !paths.tests.is_empty());
+        if !has_tests && !filter.follow_links {
+            return Ok(Contents::default());
+        }
+        let mut classes = PathClasses::new(&rules, self.platform);
+        // The folder itself is judged already.
+        let seen = [classes.of(self.folder)].into_iter().collect();
+        let mut collector = Collector { classes, seen, contents: Contents::default() };
+        let collected = match links {
+            _ if self.is_dynamic => self.examples(&rules).iter().try_for_each(|path| collector.opens(path)),
+            Links::AsText => self.guess(&rules, filter, &mut collector),
+            Links::Recorded(records) => self.recall(records, &mut collector),
+            Links::OnDisk(disk) => disk.spend(1).and_then(|()| {
+                walk(disk, self.folder, self.source, &Matcher::new(filter, self.folder, self.spelled), &mut collector)?;
+                self.record(&mut collector);
+                Ok(())
+            }),
+        };
+        collected.map_err(|error| self.explain(&error))?;
+        Ok(collector.contents)
+    }
+
+    fn overlaps(&self, scope: &str) -> bool {
+        let (scope, folder) = (self.platform.key(scope), self.platform.key(self.folder));
+        scope == folder || path::below(&scope, &folder).is_some() || path::below(&folder, &scope).is_some()
+    }
+
+    /// A path for each test, as if the folder held one.
+    fn examples(&self, rules: &[(&Rule, &RulePaths)]) -> Vec<String> {
+        let examples = rules.iter().flat_map(|(rule, paths)| {
+            let scope = rule.scope_path().filter(|scope| path::below(scope, self.folder).is_some());
+            paths.tests.iter().filter_map(move |test| test.example_in(scope.unwrap_or(self.folder)))
+        });
+        examples.collect()
+    }
+
+    /// Without a disk, a search that asks for certain names is taken to find them.
+    fn guess(&self, rules: &[(&Rule, &RulePaths)], filter: &Filter, collector: &mut Collector) -> io::Result<()> {
+        let asked = filter.globs.iter().filter(|glob| !glob.starts_with('!')).chain(&filter.include);
+        let names: Vec<_> = asked.map(|glob| Attribute::Name.text_in(glob)).collect();
+        if names.is_empty() && filter.types.is_empty() {
+            return Ok(());
+        }
+        let matcher = Matcher::new(filter, self.folder, self.spelled);
+        let spelled_out = names.iter().filter(|name| !name.contains(['{', '}', '[', '?']) && !name.ends_with('*'));
+        let spelled_out = spelled_out.map(|name| path::join(self.folder, name)).filter(|path| path::is_normal(path));
+        let examples = self.examples(rules).into_iter().filter(|path| matcher.opens(path, false, None));
+        spelled_out.chain(examples).try_for_each(|path| collector.opens(&path))
+    }
+
+    /// No path starts as this key does, so it cannot be taken for a link.
+    fn key(&self) -> String {
+        format!("{}:{}", self.tool, self.folder)
+    }
+
+    fn record(&self, Collector { classes, contents, .. }: &mut Collector) {
+        let targets = contents.link_targets.iter().map(|target| format!("link:{target}"));
+        let values = [format!("rules:{}", classes.digest)].into_iter().chain(contents.files.clone()).chain(targets);
+        contents.records = values.map(|value| (self.key(), value)).collect();
+    }
+
+    fn recall(&self, records: &[(String, String)], collector: &mut Collector) -> io::Result<()> {
+        let key = self.key();
+        let mut digests = Vec::new();
+        for (_, value) in records.iter().filter(|(other, _)| *other == key) {
+            match (value.strip_prefix("rules:"), value.strip_prefix("link:")) {
+                (Some(digest), _) => digests.push(digest),
+                (_, Some(target)) => collector.leaves_for(target)?,
+                _ => collector.opens(value)?,
+            }
+        }
+        let was_folder = !digests.is_empty() || self.filter.is_some();
+        collector.contents.is_incomplete = was_folder && !digests.contains(&collector.classes.digest.as_str());
+        Ok(())
+    }
+
+    fn explain(&self, error: &io::Error) -> String {
+        let cause = match error.kind() {
+            ErrorKind::QuotaExceeded => format!("one call may look at {MAX_STEPS} of them"),
+            ErrorKind::ArgumentListTooLong => format!("over {MAX_RESOURCES} of them would each need a decision"),
+            ErrorKind::FileTooLarge => "an ignore file is too large".to_owned(),
+            kind => kind.to_string(),
+        };
+        format!(
+            "{UNCHECKED_FOLDER} `{}` cannot all be checked against the policies ({cause}): \
+             name a smaller folder, or exclude the folders that you do not need",
+            excerpt(self.folder)
+        )
+    }
+
+    /// How to make the call without a file that is refused.
+    pub fn advice(&self, file: &str, is_built_in_read: bool) -> String {
+        let name = excerpt(Attribute::Name.text_in(file));
+        if self.is_dynamic {
+            String::new()
+        } else if is_built_in_read {
+            format!(
+                " Leave it out, as with `grep --exclude={name}` (`--exclude-dir` for a folder) or the glob `!{name}`. \
+                 Plain `rg` skips hidden and ignored files. Or search only the kinds of file or the folders that you need."
+            )
+        } else {
+            " Name only the files and folders inside that you need.".to_owned()
+        }
+    }
+}
+
+impl Collector {
+    fn check_size(&self) -> io::Result<()> {
+        let count = self.contents.files.len() + self.contents.link_targets.len();
+        if count > MAX_RESOURCES { Err(ErrorKind::ArgumentListTooLong.into()) } else { Ok(()) }
+    }
+}
+
+impl Visitor for Collector {
+    fn wants(&mut self, path: &str) -> bool {
+        !self.seen.contains(&self.classes.of(path))
+    }
+
+    fn opens(&mut self, path: &str) -> io::Result<()> {
+        if self.seen.insert(self.classes.of(path)) {
+            self.contents.files.push(path.to_owned());
+        }
+        self.check_size()
+    }
+
+    fn leaves_for(&mut self, target: &str) -> io::Result<()> {
+        if !self.contents.link_targets.iter().any(|known| known == target) {
+            self.contents.link_targets.push(target.to_owned());
+        }
+        self.check_size()
+    }
+}

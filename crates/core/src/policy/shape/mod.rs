@@ -1,0 +1,368 @@
+//! Shaping: finds the pinned tool, checks the arguments and derives the resources.
+
+mod bind;
+mod contents;
+mod expand;
+pub mod host;
+mod other;
+mod own_files;
+mod parts;
+mod path_classes;
+mod protect;
+mod resource;
+mod select;
+mod shell_parts;
+pub(super) mod template;
+
+use std::path::Path;
+use std::sync::Arc;
+
+pub use contents::{InnerPath, UNCHECKED_FOLDER};
+pub use host::{PRIVATE_ENDINGS, is_private_address};
+pub(super) use own_files::OwnFiles;
+pub use resource::{Resource, normal_id};
+pub(super) use select::{nodes, selected};
+
+use super::Rulebook;
+use super::careful::Once;
+use crate::call::{Call, Caller, Code, Effect, Errand, Refusal, Target};
+use crate::catalog::{Action, Kind, Offer, Standing};
+use crate::config::{Selector, Server};
+use crate::digest;
+use crate::json::{Json, Raw};
+use crate::paths::{Links, path};
+use crate::redact::Findings;
+use crate::text::{excerpt, nearest};
+
+/// A call as policies will see it.
+#[derive(Debug)]
+pub struct Shaped {
+    pub caller: Arc<Caller>,
+    /// Absent for a tool or method that is not known.
+    pub action: Option<Arc<Action>>,
+    /// What is not known counts as irreversible.
+    pub effect: Effect,
+    /// The arguments, with each bound path and address in the form that is judged.
+    pub arguments: Json,
+    /// Empty when the arguments cannot be judged.
+    pub resources: Vec<Resource>,
+    /// Each path that leads elsewhere through a link, and where it leads.
+    pub links: Vec<(String, String)>,
+    /// The files and link targets inside its folders that it is judged for too.
+    pub inner_paths: Vec<InnerPath>,
+    /// Whether it was shaped from a record that may lack files which these rules would look for.
+    pub lacks_folder_contents: bool,
+    /// Why the call is denied whatever the policies say.
+    pub faults: Vec<Refusal>,
+    /// The secrets in any part of the request.
+    pub findings: Findings,
+    /// Whether it names toolgate's own files or may do so unseen, or is an errand that would write. Log-only mode refuses these too.
+    pub names_own_files: bool,
+    /// Whether it continues a multi-round request.
+    pub continues: bool,
+    /// The hook's call that announced it, and that its run has counted in its place.
+    pub announced_as: Option<crate::call::CallId>,
+    /// Whether it asks only for a decision.
+    pub decide_only: bool,
+    /// Equal for identical calls. It is made only when something counts them.
+    pub fingerprint: Option<u128>,
+    /// The simple calls that a built-in tool's call amounts to. Policies judge these in its place.
+    pub parts: Vec<Shaped>,
+    pub errand: Option<Errand>,
+    /// What its precheck found.
+    pub precheck: Option<Box<Json>>,
+    pub once: Option<Box<Once>>,
+    /// Whether it is to be given an earlier call's outcome.
+    pub is_repeat: bool,
+    rewritten: bool,
+    /// The bound paths that were not given in their normal form, if the call has a filter.
+    spelled_paths: Vec<String>,
+    /// The bytes of the arguments as they were sent.
+    pub size: usize,
+}
+
+impl Shaped {
+    /// The arguments to forward when enforcing, if they differ from the caller's.
+    pub fn rewritten_arguments(&self) -> Option<Raw> {
+        self.rewritten.then(|| self.arguments.to_raw())
+    }
+
+    /// The values that a selector names in the arguments, or else in the default of the argument that it reads.
+    pub fn argument_values(&self, selector: &Selector) -> Result<Vec<String>, String> {
+        let left_out = selector.argument().filter(|name| self.arguments.get(name).is_none());
+        let default = left_out
+            .and_then(|name| Some((name.to_owned(), self.action.as_ref()?.input.fields.get(name)?.default.clone()?)));
+        match default {
+            Some(default) => selected(selector, &Json::Object(vec![default]), bind::MAX_RESOURCES),
+            None => selected(selector, &self.arguments, bind::MAX_RESOURCES),
+        }
+    }
+
+    pub fn is_external(&self) -> bool {
+        self.action.as_ref().is_none_or(|action| action.external)
+    }
+
+    /// How many bytes of arguments it sends outside.
+    pub fn bytes_out(&self) -> u64 {
+        if self.is_external() { self.size as u64 } else { 0 }
+    }
+}
+
+/// Where a server's paths are.
+#[derive(Debug)]
+pub struct Ground {
+    root: Option<String>,
+    is_local: bool,
+    /// Whether the harness runs its tools, and whether those are the built-in ones.
+    is_declared: bool,
+    is_built_in: bool,
+    /// The folders from which the server itself might resolve a relative path.
+    likely_bases: Vec<String>,
+}
+
+impl Ground {
+    pub(super) fn of(server: &Server, base: &Path) -> Result<Self, String> {
+        let base = base.to_string_lossy();
+        let root = server
+            .root
+            .as_ref()
+            .map(|root| path::absolute(&root.resolve().map_err(|unset| unset.to_string())?, Some(&base)))
+            .transpose()?;
+        let cwd = server.cwd.as_ref().and_then(|cwd| path::absolute(&cwd.resolve().ok()?, Some(&base)).ok());
+        let base = cwd.unwrap_or_else(|| base.into_owned());
+        let arguments = server.args.iter().filter_map(|argument| argument.resolve().ok());
+        let folders = arguments
+            .map(|argument| match argument.split_once('=') {
+                Some((option, value)) if option.starts_with('-') => value.to_owned(),
+                _ => argument.to_string(),
+            })
+            .filter(|argument| argument.starts_with(['/', '.', '~']) || Path::new(&base).join(argument).is_dir())
+            .filter_map(|folder| path::as_a_program_reads(&folder, &base));
+        let mut likely_bases: Vec<_> = root
+            .iter()
+            .cloned()
+            .chain([base.clone()])
+            .chain(folders.filter_map(|folder| path::absolute(&folder, None).ok()))
+            .collect();
+        likely_bases.sort();
+        likely_bases.dedup();
+        Ok(Self {
+            root,
+            is_local: server.is_local(),
+            is_declared: server.is_declared(),
+            is_built_in: server.builtin,
+            likely_bases,
+        })
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        self.is_local
+    }
+
+    pub(super) fn settings(&self) -> (Option<&str>, bool) {
+        (self.root.as_deref(), self.is_local)
+    }
+}
+
+impl Rulebook {
+    /// `offer` is what the server lists now. Without it, the pins are taken as they are.
+    pub fn shape(&self, call: &Call, offer: Option<&Offer>, links: Links<'_>) -> Shaped {
+        let mut shaped = self.shape_simple(call, offer, links, true);
+        self.shape_as_other(call, &mut shaped);
+        if let Some(ground) = self.grounds.get(&call.server).filter(|ground| ground.is_built_in)
+            && shaped.faults.is_empty()
+            && parts::is_compound(call.name(), &shaped.arguments)
+            && let Err(cause) =
+                self.split(call, &mut shaped, ground, if ground.is_local { links } else { Links::AsText })
+        {
+            shaped.faults.push(invalid(&cause));
+        }
+        if links.is_exhausted() {
+            let cause = format!(
+                "looking up their paths takes over {} steps on the disk: name fewer",
+                crate::paths::disk::MAX_STEPS
+            );
+            shaped.faults.insert(0, invalid(&cause));
+            shaped.names_own_files = true;
+        } else if let Some(ground) = self.grounds.get(&call.server) {
+            self.expand_paths(&mut shaped, ground, if ground.is_local { links } else { Links::AsText });
+        }
+        if links.would_block() {
+            return shaped;
+        }
+        if let Some(action) = shaped.action.as_ref().filter(|action| !call.caller.was_given(&action.id)) {
+            let message = format!("The sub-agent `{}` was not given {}.", call.caller.name(), excerpt(&action.id));
+            shaped.faults.push(Refusal::new(Code::NoPermit, message));
+        }
+        if call.errand.is_some() && shaped.effect != Effect::Read {
+            shaped.faults.push(Refusal::new(Code::Forbidden, "A precheck or a verification may only read."));
+            shaped.names_own_files = true;
+        }
+        self.scan_call(call, &mut shaped);
+        let limits_repeats = call
+            .caller
+            .agents()
+            .any(|agent| self.config().agent(&agent.id).budget.as_ref().is_some_and(|budget| budget.repeats.is_some()));
+        let fingerprint = match limits_repeats || self.index.counts_repeats {
+            true => Some(fingerprint(call, &shaped)),
+            // Counted apart, so that it spends no `repeats` of another agent in the same run.
+            false => self.log_only.index.counts_repeats.then(|| !fingerprint(call, &shaped)),
+        };
+        shaped.fingerprint = fingerprint;
+        shaped.parts.iter_mut().for_each(|part| part.fingerprint = fingerprint);
+        shaped
+    }
+
+    fn shape_simple(&self, call: &Call, offer: Option<&Offer>, links: Links<'_>, guards_own_files: bool) -> Shaped {
+        let given = call.params().get("arguments").filter(|arguments| !arguments.is_null());
+        let (arguments, unreadable) = Json::read(given.unwrap_or(&Raw::EMPTY_OBJECT));
+        let found = self.find(call, offer);
+        let mut shaped = Shaped {
+            caller: call.caller.clone(),
+            effect: found.as_ref().map_or(Effect::Irreversible, |action| action.effect_of(&arguments)),
+            size: given.map_or(0, |arguments| arguments.bytes().len()),
+            arguments,
+            action: found.as_ref().ok().cloned(),
+            resources: Vec::new(),
+            links: Vec::new(),
+            inner_paths: Vec::new(),
+            lacks_folder_contents: false,
+            faults: found.err().into_iter().collect(),
+            findings: Findings::default(),
+            names_own_files: false,
+            continues: call.continues.is_some(),
+            announced_as: call.continues.filter(|_| call.is_announced),
+            decide_only: call.decide_only,
+            fingerprint: None,
+            parts: Vec::new(),
+            errand: call.errand,
+            precheck: None,
+            once: None,
+            is_repeat: false,
+            rewritten: false,
+            spelled_paths: Vec::new(),
+        };
+        let Some(ground) = self.grounds.get(&call.server) else { return shaped };
+        let links = if ground.is_local { links } else { Links::AsText };
+        let mut bound = bind::Bound::default();
+        if let Some(action) = shaped.action.clone() {
+            let derived = unreadable
+                .map_or(Ok(()), |fault| Err(fault.to_string()))
+                .and_then(|()| derive(call, &action, &shaped.arguments, ground, links));
+            match derived {
+                Ok(derived) => bound = derived,
+                Err(cause) => shaped.faults.push(invalid(&cause)),
+            }
+        }
+        if ground.is_local
+            && guards_own_files
+            && let Some(breach) = self.own_files.breach(call, &shaped, &bound, ground, links)
+        {
+            shaped.names_own_files = breach.names_own_files;
+            shaped.faults.insert(0, Refusal::new(Code::ProtectedPath, breach.message));
+        }
+        if ground.is_built_in && shaped.arguments.get("filter").is_some() {
+            shaped.spelled_paths = bound.paths.iter().filter_map(|(_, spelling)| spelling.clone()).collect();
+        }
+        shaped.rewritten = bound.rewrite(&mut shaped.arguments);
+        if let Some(action) = &shaped.action {
+            shaped.rewritten |= action.input.drop_nulls_judged_as_defaults(&mut shaped.arguments);
+            if shaped.faults.is_empty()
+                && let Err(cause) = action.check_sendable(&shaped.arguments)
+            {
+                shaped.faults.push(invalid(&cause));
+            }
+        }
+        (shaped.resources, shaped.links) = (bound.resources, bound.links);
+        shaped
+    }
+
+    fn find(&self, call: &Call, offer: Option<&Offer>) -> Result<Arc<Action>, Refusal> {
+        let unknown = |message: String| Refusal::new(Code::UnknownTool, message);
+        let server = self
+            .catalog()
+            .server(&call.server)
+            .ok_or_else(|| unknown(format!("There is no server `{}`.", excerpt(&call.server))))?;
+        let tool = match call.target() {
+            Target::Tool(tool) => tool,
+            Target::Resource(_) => return Ok(server.resources.clone()),
+            Target::Prompt(_) => return Ok(server.prompts.clone()),
+            Target::Unknown => {
+                return Err(Refusal::new(
+                    Code::Forbidden,
+                    format!("The method `{}` is not one that toolgate can judge.", excerpt(call.method())),
+                ));
+            }
+        };
+        let found = match offer {
+            Some(offer) => offer.get(tool).map(|(_, standing)| standing.served().ok_or(standing)),
+            None => self.catalog().tool(&call.server, tool).map(Ok),
+        };
+        match found {
+            Some(Ok(action)) => Ok(action.clone()),
+            Some(Err(standing)) => {
+                let state = if matches!(standing, Standing::New) {
+                    "is new since the server was reviewed"
+                } else {
+                    "has changed since it was reviewed"
+                };
+                let message = format!(
+                    "The tool `{}` {state}. It is withheld until an operator runs `toolgate sync`.",
+                    excerpt(tool)
+                );
+                Err(Refusal::new(Code::ToolChanged, message))
+            }
+            None => {
+                let listed =
+                    server.tools().filter(|action| action.name != *tool && self.lists(&call.caller, action, None));
+                let hint = nearest(tool, listed.map(|action| action.name.as_str()))
+                    .map(|near| format!(" Did you mean `{}`?", excerpt(near)));
+                Err(unknown(format!(
+                    "The server `{}` has no tool `{}`.{}",
+                    call.server,
+                    excerpt(tool),
+                    hint.unwrap_or_default()
+                )))
+            }
+        }
+    }
+}
+
+fn invalid(cause: &str) -> Refusal {
+    Refusal::new(Code::InvalidArguments, format!("The arguments cannot be accepted: {cause}."))
+}
+
+fn derive(
+    call: &Call,
+    action: &Action,
+    arguments: &Json,
+    ground: &Ground,
+    links: Links<'_>,
+) -> Result<bind::Bound, String> {
+    if !matches!(arguments, Json::Object(_)) {
+        return Err("they must be an object".to_owned());
+    }
+    match (action.kind, call.target()) {
+        (Kind::Resources, Target::Resource(uri)) => Ok(bind::Bound::to(Resource::uri(uri)?)),
+        (Kind::Prompts, Target::Prompt(name)) => Ok(bind::Bound::to(Resource::prompt(name))),
+        _ => {
+            action.check_arguments(arguments)?;
+            let is_whole = action.name != "shell" || arguments.get("program").is_none();
+            if ground.is_built_in && is_whole && parts::is_compound(&action.name, arguments) {
+                return Ok(bind::Bound::default());
+            }
+            let as_spelled = call.decide_only || ground.is_declared;
+            let mut bound = bind::resources(action, arguments, ground.root.as_deref(), links, as_spelled)?;
+            if ground.is_built_in && crate::config::is_built_in(&action.name) {
+                parts::apply_recursive(arguments, &mut bound.resources);
+            }
+            Ok(bound)
+        }
+    }
+}
+
+fn fingerprint(call: &Call, shaped: &Shaped) -> u128 {
+    let (Target::Tool(target) | Target::Resource(target) | Target::Prompt(target)) = call.target() else { return 0 };
+    let digest = digest::of_parts([call.server.as_str(), call.method(), target, &shaped.arguments.canonical()]);
+    u128::from_be_bytes(digest.first_chunk().copied().unwrap_or_default())
+}

@@ -1,0 +1,314 @@
+//! The paths that no policy can open: toolgate's own files, and the settings of harnesses and git.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use super::bind::Bound;
+use super::protect::Protect;
+use super::select::{self, Place, Step};
+use super::{Ground, Shaped};
+use crate::call::{Call, Effect, Target};
+use crate::config::{Config, OwnPath, Secrecy, is_built_in};
+use crate::json::Json;
+use crate::paths::links::on_disk;
+use crate::paths::path::MAX_ID_BYTES;
+use crate::paths::{Disk, Links, Platform, macos, path};
+use crate::text::{excerpt, prefix};
+
+/// How many texts and `..` steps of one call are looked up on disk.
+const MAX_LOOKUPS: usize = 50_000;
+
+pub struct OwnFiles {
+    /// toolgate's files and folders.
+    own: HashMap<String, Guard>,
+    /// The folders that hold them.
+    holders: HashMap<String, Guard>,
+    /// The length of the longest path in `own`.
+    longest: usize,
+    /// Keys and credentials. The config is not among them, since most searches of its project would open it.
+    key_files: Vec<String>,
+    protect: Protect,
+}
+
+#[derive(Clone, Copy)]
+struct Guard {
+    what: &'static str,
+    against_reads: bool,
+}
+
+pub struct Breach {
+    pub message: String,
+    pub names_own_files: bool,
+}
+
+impl Breach {
+    /// The first breach stays, unless a later one names toolgate's own files and it does not.
+    pub(super) fn keep_worst(worst: &mut Option<Self>, next: Option<Self>) {
+        let weight = |breach: &Option<Self>| breach.as_ref().map(|breach| breach.names_own_files);
+        if weight(&next) > weight(worst) {
+            *worst = next;
+        }
+    }
+}
+
+/// How a call touches a path.
+#[derive(Clone, Copy)]
+pub(super) struct PathAccess {
+    pub writes: bool,
+    pub recursive: bool,
+    pub platform: Platform,
+    /// Whether the path is on the gateway's machine.
+    pub is_local: bool,
+    pub is_built_in: bool,
+}
+
+impl OwnFiles {
+    pub fn new(config: &Config, sources: &[PathBuf]) -> Result<Self, String> {
+        let protect = Protect::new(config).map_err(|error| format!("protect: {error}"))?;
+        let mut files =
+            Self { own: HashMap::new(), holders: HashMap::new(), longest: 0, key_files: Vec::new(), protect };
+        for rules in sources.iter().filter(|_| config.file.is_some()) {
+            files.guard(rules, "policies and schemas", false, false);
+        }
+        for OwnPath { path, what, secrecy } in config.own_paths() {
+            files.guard(&path, what, secrecy != Secrecy::Public, secrecy == Secrecy::SecretFolder);
+            if secrecy == Secrecy::SecretFile && config.file.as_ref() != Some(&path) {
+                let real = on_disk(&Disk::blocking(), &path).ok();
+                files.key_files.extend(real.and_then(|real| real.into_os_string().into_string().ok()));
+            }
+        }
+        for process in ["self", "thread-self", &std::process::id().to_string()] {
+            files.own.insert(format!("/proc/{process}"), Guard { what: "process", against_reads: true });
+        }
+        files.longest = files.own.keys().map(String::len).max().unwrap_or(0);
+        Ok(files)
+    }
+
+    /// Later guards are stricter, and replace earlier ones.
+    fn guard(&mut self, file: &Path, what: &'static str, against_reads: bool, holders_too: bool) {
+        let forms = [Some(file.to_owned()), on_disk(&Disk::blocking(), file).ok()];
+        for form in forms.iter().filter_map(|form| path::absolute(form.as_ref()?.to_str()?, None).ok()) {
+            self.holders.extend(
+                path::ancestors(&form).map(|folder| (folder.to_owned(), Guard { what, against_reads: holders_too })),
+            );
+            self.own.insert(form, Guard { what, against_reads });
+        }
+    }
+
+    /// By their real paths.
+    pub(super) fn key_files(&self) -> &[String] {
+        &self.key_files
+    }
+
+    /// What it would breach to touch one normal path.
+    pub(super) fn check(&self, path: &str, access: PathAccess) -> Option<Breach> {
+        let mut worst = None;
+        if access.is_local {
+            worst = self.check_own(path, access);
+        }
+        if access.is_local && access.platform == Platform::Macos {
+            for own in self.own.keys() {
+                let holder = path::ancestors(own).next().filter(|_| macos::holds(path, own));
+                let respelled = macos::respell(path, own).or(holder.map(str::to_owned));
+                Breach::keep_worst(&mut worst, respelled.and_then(|path| self.check_own(&path, access)));
+            }
+        }
+        if worst.is_some() || !access.writes || !self.protect.matches(path, access) {
+            return worst;
+        }
+        let message = format!(
+            "`{}` matches a `protect` pattern, such as a harness's settings or git's hooks, and cannot be written.",
+            excerpt(path)
+        );
+        Some(Breach { message, names_own_files: false })
+    }
+
+    fn check_own(&self, path: &str, access: PathAccess) -> Option<Breach> {
+        let stands = |guard: &&Guard| access.writes || guard.against_reads;
+        let verb = if access.writes { "written" } else { "read" };
+        // Cut anywhere, even inside a character, it is still longer than every own path.
+        let start = prefix(path, self.longest + 4);
+        if let Some(Guard { what, .. }) =
+            [start].into_iter().chain(path::ancestors(start)).find_map(|path| self.own.get(path).filter(stands))
+        {
+            let message = format!("`{}` is part of toolgate's own {what}, and cannot be {verb}.", excerpt(path));
+            return Some(Breach { message, names_own_files: true });
+        }
+        let Guard { what, .. } = self.holders.get(path).filter(|guard| access.recursive && stands(guard))?;
+        // The binding of a built-in tool serves every program, so it must stay as it is.
+        let for_operator = match access.is_built_in {
+            true => "",
+            false => {
+                " If this tool does not reach into folders, the operator can bind its argument with `recursive: false`."
+            }
+        };
+        let message = format!(
+            "`{}` holds toolgate's own {what}, so it cannot be {verb} as a whole. Name something inside it.{for_operator}",
+            excerpt(path)
+        );
+        Some(Breach { message, names_own_files: false })
+    }
+
+    /// The worst that a call to a local server would do to a protected path.
+    pub(super) fn breach(
+        &self,
+        call: &Call,
+        shaped: &Shaped,
+        bound: &Bound,
+        ground: &Ground,
+        links: Links<'_>,
+    ) -> Option<Breach> {
+        let mut search = Search {
+            files: self,
+            writes: shaped.effect != Effect::Read,
+            ground,
+            links,
+            checked: HashSet::new(),
+            lookups: 0,
+            worst: None,
+        };
+        for resource in &bound.resources {
+            resource.as_path().into_iter().for_each(|path| search.check(path, resource.as_folder().is_some()));
+        }
+        // Every path of a built-in tool is bound, here or in its parts.
+        if ground.is_built_in
+            && shaped.faults.is_empty()
+            && shaped.action.as_ref().is_some_and(|action| is_built_in(&action.name))
+        {
+            return search.worst;
+        }
+        // In log-only mode the caller's own spelling is forwarded, and the server may resolve it otherwise.
+        bound
+            .paths
+            .iter()
+            .filter_map(|(_, spelling)| spelling.as_ref())
+            .for_each(|spelling| search.check_spelling(spelling, false));
+        if let Target::Resource(uri) = call.target() {
+            search.check_unbound(uri, Hint::None);
+        }
+        // The folder that relative paths start from is not itself touched.
+        let bindings = shaped.action.iter().filter(|_| ground.is_declared).flat_map(|action| &action.bindings);
+        let bases = bindings.filter_map(|(_, binding)| Some(vec![Step::Key(binding.relative_to.clone()?)]));
+        let bases: Vec<Place> = bases.collect();
+        let bound = bound
+            .paths
+            .iter()
+            .map(|(place, _)| place)
+            .chain(&bases)
+            .filter_map(|place| select::at(&shaped.arguments, place));
+        search.walk(&shaped.arguments, Hint::None, &bound.map(std::ptr::from_ref).collect());
+        search.worst
+    }
+}
+
+struct Search<'a> {
+    files: &'a OwnFiles,
+    writes: bool,
+    ground: &'a Ground,
+    links: Links<'a>,
+    checked: HashSet<(String, bool)>,
+    lookups: usize,
+    worst: Option<Breach>,
+}
+
+/// What a key says about the text under it.
+#[derive(Clone, Copy, PartialEq)]
+enum Hint {
+    None,
+    Path,
+    Revision,
+}
+
+impl Hint {
+    fn of(key: &str) -> Self {
+        const PATH_WORDS: [&str; 9] = ["path", "file", "dir", "folder", "source", "destination", "repo", "cwd", "root"];
+        const REVISION_ENDINGS: [&str; 5] = ["branch", "branch_name", "branchname", "revision", "ref"];
+        let key = key.to_ascii_lowercase();
+        if REVISION_ENDINGS.iter().any(|ending| key.ends_with(ending)) {
+            Self::Revision
+        } else if PATH_WORDS.iter().any(|word| key.contains(word)) {
+            Self::Path
+        } else {
+            Self::None
+        }
+    }
+}
+
+impl Search<'_> {
+    fn walk(&mut self, json: &Json, hint: Hint, bound: &HashSet<*const Json>) {
+        if let Some(text) = json.as_str().filter(|_| !bound.contains(&std::ptr::from_ref(json))) {
+            self.check_unbound(text, hint);
+        }
+        json.items().iter().for_each(|item| self.walk(item, hint, bound));
+        for (key, value) in json.members() {
+            // Some tools take a map from paths to contents.
+            self.check_unbound(key, Hint::None);
+            self.walk(value, Hint::of(key), bound);
+        }
+    }
+
+    /// Text with no binding counts as a path when it starts like one, or is a file's name, or its key says so.
+    fn check_unbound(&mut self, text: &str, hint: Hint) {
+        if let Some(path) = path::of_file_uri(text) {
+            return self.check_spelling(&path, true);
+        }
+        // `origin/HEAD` is a branch here, and no file that makes its folder a repository.
+        let is_revision = hint == Hint::Revision && !text.starts_with(['/', '~', '.']) && text.ends_with("/HEAD");
+        if text.is_empty() || is_revision {
+            return;
+        }
+        // What a `..` cancels does not make the text prose.
+        let kept = text.contains("/..").then(|| path::without_dots(text));
+        let kept = kept.as_deref().unwrap_or(text);
+        let is_rooted = text.starts_with(['/', '~']) && text.len() > 1 && !kept.contains('\n');
+        let is_file_name = text.contains(['/', '.']) && !kept.contains(char::is_whitespace) && !kept.contains("://");
+        if hint == Hint::Path || is_rooted || is_file_name {
+            self.check_spelling(text, hint == Hint::Path || is_rooted);
+        }
+    }
+
+    /// Checks every place that a server could take this text to mean. It may be of any length, since `./` and `..` shrink.
+    fn check_spelling(&mut self, text: &str, recursive: bool) {
+        if self.is_settled() || self.links.is_exhausted() || !self.checked.insert((text.to_owned(), recursive)) {
+            return;
+        }
+        self.lookups += 1 + text.matches("/..").count();
+        if self.lookups > MAX_LOOKUPS {
+            let message = format!(
+                "The arguments hold more than {MAX_LOOKUPS} texts and `..` steps that may be paths, \
+                 which is too many to check against toolgate's own files."
+            );
+            self.worst = Some(Breach { message, names_own_files: true });
+            return;
+        }
+        let is_absolute = text.starts_with('/') || text.starts_with("~/");
+        let bases = self.ground.likely_bases.iter().take(if is_absolute { 1 } else { usize::MAX });
+        for opened in bases.filter_map(|base| path::as_a_program_reads(text, base)) {
+            let normal = path::without_dots(&opened);
+            let spellings = [&normal].into_iter().chain((opened != normal).then_some(&opened));
+            let resolved: Vec<_> =
+                spellings.filter_map(|spelling| self.links.resolve(spelling).ok().flatten()).collect();
+            // No system opens a longer one, so that is a file's content.
+            let paths = [&normal].into_iter().chain(&resolved).filter(|path| path.len() <= MAX_ID_BYTES);
+            paths.for_each(|path| self.check(path, recursive));
+        }
+    }
+
+    fn is_settled(&self) -> bool {
+        self.worst.as_ref().is_some_and(|breach| breach.names_own_files)
+    }
+
+    fn check(&mut self, path: &str, recursive: bool) {
+        if self.is_settled() {
+            return;
+        }
+        let access = PathAccess {
+            writes: self.writes,
+            recursive,
+            platform: Platform::CURRENT,
+            is_local: true,
+            is_built_in: self.ground.is_built_in,
+        };
+        Breach::keep_worst(&mut self.worst, self.files.check(path, access));
+    }
+}

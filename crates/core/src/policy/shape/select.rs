@@ -1,0 +1,153 @@
+//! Finding the values that a binding's selector names.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json_path::PathElement;
+
+use crate::config::Selector;
+use crate::json::Json;
+use crate::paths::path::MAX_ID_BYTES;
+use crate::text::fold_case;
+
+/// An object is searched once for each value that is found in it.
+const MAX_MEMBERS: usize = 10_000;
+
+/// Where a value stands in the arguments.
+pub type Place = Vec<Step>;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Step {
+    Key(String),
+    Item(usize),
+}
+
+fn places(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<Place>, String> {
+    Ok(match selector.json_path() {
+        None => vec![vec![Step::Key(selector.as_str().to_owned())]],
+        Some(path) => {
+            let step = |element: &PathElement<'_>| match element {
+                PathElement::Name(key) if key.len() > MAX_ID_BYTES => {
+                    Err(format!("a key on the way to it may have at most {MAX_ID_BYTES} bytes"))
+                }
+                PathElement::Name(key) => Ok(Step::Key((*key).to_owned())),
+                PathElement::Index(position) => Ok(Step::Item(*position)),
+            };
+            let value = arguments.to_value();
+            let nodes = path.query_located(&value);
+            if nodes.len() > most {
+                return Err(too_many(most));
+            }
+            nodes.locations().map(|location| location.iter().map(step).collect()).collect::<Result<_, String>>()?
+        }
+    })
+}
+
+/// Each value that is named, as it is.
+pub fn nodes<'a>(selector: &Selector, json: &'a Json, most: usize) -> Result<Vec<&'a Json>, String> {
+    let (places, mut twins) = (places(selector, json, most)?, Twins::new());
+    places.iter().filter_map(|place| follow(json, place, places.len() > 1, &mut twins).transpose()).collect()
+}
+
+/// Each text or number that is named. A list gives its items, and null gives nothing.
+pub fn values(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(Place, String)>, String> {
+    find(selector, arguments, most, false)
+}
+
+/// The same, but a value that is no text is passed over.
+pub fn texts(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(Place, String)>, String> {
+    find(selector, arguments, most, true)
+}
+
+fn find(selector: &Selector, arguments: &Json, most: usize, only_texts: bool) -> Result<Vec<(Place, String)>, String> {
+    let places = places(selector, arguments, most)?;
+    let (mut found, mut twins, is_one_of_many) = (Vec::new(), Twins::new(), places.len() > 1);
+    for mut place in places {
+        if let Some(value) = follow(arguments, &place, is_one_of_many, &mut twins)? {
+            collect(value, &mut place, &mut found, most, only_texts)?;
+        }
+    }
+    Ok(found)
+}
+
+/// The same without their places.
+pub fn selected(selector: &Selector, json: &Json, most: usize) -> Result<Vec<String>, String> {
+    Ok(values(selector, json, most)?.into_iter().map(|(_, value)| value).collect())
+}
+
+pub fn too_many(most: usize) -> String {
+    format!("it may have at most {most} values")
+}
+
+/// For each object that was passed, its keys that stand in more than one case, folded.
+type Twins = HashMap<*const Json, HashSet<String>>;
+
+/// Inside an open object no schema says which spelling of a key a server reads, so there may be only one.
+fn follow<'a>(
+    mut json: &'a Json,
+    place: &[Step],
+    is_one_of_many: bool,
+    twins: &mut Twins,
+) -> Result<Option<&'a Json>, String> {
+    for (depth, step) in place.iter().enumerate() {
+        if is_one_of_many && json.members().len() > MAX_MEMBERS {
+            return Err(format!("an object on the way to it may have at most {MAX_MEMBERS} keys"));
+        }
+        if let Step::Key(key) = step
+            && depth > 0
+            && twins.entry(std::ptr::from_ref(json)).or_insert_with(|| twins_in(json)).contains(&fold_case(key))
+        {
+            return Err("it is given again under a key that differs only in case".to_owned());
+        }
+        let Some(next) = at(json, std::slice::from_ref(step)) else { return Ok(None) };
+        json = next;
+    }
+    Ok(Some(json))
+}
+
+fn twins_in(object: &Json) -> HashSet<String> {
+    let mut seen = HashSet::new();
+    object.members().iter().filter_map(|(key, _)| seen.replace(fold_case(key))).collect()
+}
+
+pub fn at<'a>(json: &'a Json, place: &[Step]) -> Option<&'a Json> {
+    place.iter().try_fold(json, |json, step| match step {
+        Step::Item(position) => json.items().get(*position),
+        Step::Key(key) => json.get(key),
+    })
+}
+
+fn collect(
+    value: &Json,
+    place: &mut Place,
+    found: &mut Vec<(Place, String)>,
+    most: usize,
+    only_texts: bool,
+) -> Result<(), String> {
+    match value {
+        Json::Null => {}
+        Json::Bool(_) | Json::Number(_) | Json::Object(_) if only_texts => {}
+        _ if found.len() == most => return Err(too_many(most)),
+        Json::String(text) => found.push((place.clone(), text.clone())),
+        Json::Number(number) => found.push((place.clone(), number.canonical())),
+        Json::Array(items) => {
+            for (position, item) in items.iter().enumerate() {
+                place.push(Step::Item(position));
+                collect(item, place, found, most, only_texts)?;
+                place.pop();
+            }
+        }
+        Json::Bool(_) | Json::Object(_) => return Err("it must be text, a number or a list of them".to_owned()),
+    }
+    Ok(())
+}
+
+pub fn replace(arguments: &mut Json, place: &[Step], text: String) {
+    let target = place.iter().try_fold(arguments, |json, step| match (json, step) {
+        (Json::Array(items), Step::Item(position)) => items.get_mut(*position),
+        (json, Step::Key(key)) => json.get_mut(key),
+        _ => None,
+    });
+    if let Some(target) = target {
+        *target = Json::String(text);
+    }
+}

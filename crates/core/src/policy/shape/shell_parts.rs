@@ -1,0 +1,160 @@
+//! The parts of a shell command: one for each program and address, and one for each way in which it touches paths.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::bind::MAX_RESOURCES;
+use super::{Ground, Shaped};
+use crate::call::{Call, Code, Refusal};
+use crate::json::Json;
+use crate::paths::{Links, Platform, glob, path};
+use crate::policy::{Rulebook, entity_type};
+use crate::shell::{self, Access, Deeds, Harness, Place, Program, Reach, fold_program_name};
+use crate::text::excerpt;
+
+/// Each program's part holds the whole command line, for policies that read it.
+const MAX_COPIED_BYTES: usize = 8 << 20;
+const TOO_MANY: &str = "the command names too many programs and paths to be judged: split it up";
+
+/// A built-in tool's name, with its arguments.
+type Part = (&'static str, Value);
+
+impl Rulebook {
+    /// Also refuses `whole` if it runs one of toolgate's operator commands.
+    pub(super) fn shell_parts(
+        &self,
+        call: &Call,
+        whole: &mut Shaped,
+        ground: &Ground,
+        links: Links<'_>,
+    ) -> Result<Vec<Part>, String> {
+        let arguments = &whole.arguments;
+        let is_derived = |key: &str| !matches!(key, "command" | "cwd" | "home" | "unsandboxed" | "platform" | "extra");
+        if let Some((key, _)) = arguments.members().iter().find(|(key, _)| is_derived(key.as_str())) {
+            return Err(format!("`{key}` is derived from `command`, and cannot be given"));
+        }
+        let text = |key| arguments.get(key).and_then(Json::as_str);
+        let (command, cwd) = (text("command").unwrap_or_default(), text("cwd").or(ground.root.as_deref()));
+        if cwd.into_iter().chain(text("home")).any(|folder| !folder.starts_with('/')) {
+            return Err("`cwd` and `home` must be absolute".to_owned());
+        }
+        let programs = self.config().servers.get(call.server.as_str()).map(|server| &server.programs);
+        let harness = Harness { platform: Platform::of(arguments), programs };
+        let deeds = shell::read_on(harness, command, cwd, text("home"))?;
+        if let Some(name) = &deeds.operator_command {
+            whole.faults.push(operator_refusal(name));
+            whole.names_own_files = true;
+        }
+        let reaches: usize = deeds.reaches.values().map(|reaches| reaches.len().saturating_sub(1)).sum();
+        let paths = deeds.touched.len() + deeds.read_in_repository.len() + reaches;
+        if deeds.programs.len() + paths + deeds.urls.len() > MAX_RESOURCES
+            || deeds.programs.len() * (command.len() + text("extra").map_or(0, str::len)) > MAX_COPIED_BYTES
+        {
+            return Err(TOO_MANY.to_owned());
+        }
+        let unsandboxed = matches!(arguments.get("unsandboxed"), Some(Json::Bool(true))).then_some(true);
+        let spellings = if harness.platform == Platform::Macos { self.program_spellings() } else { BTreeMap::new() };
+        let mut parts = Vec::new();
+        for Program { name, subcommand, args, options, dynamic, writes } in &deeds.programs {
+            let known = (!spellings.is_empty()).then(|| spellings.get(&fold_program_name(name))).flatten();
+            for name in known.map_or_else(|| vec![name.as_str()], |names| names.iter().copied().collect()) {
+                let line = [name].into_iter().chain(args.iter().map(String::as_str)).collect::<Vec<_>>().join(" ");
+                let arguments = json!({
+                    "command": command, "cwd": cwd, "program": name, "subcommand": subcommand, "args": args,
+                    "options": options, "line": line, "dynamic": dynamic, "writes": writes.then_some(true),
+                    "unsandboxed": unsandboxed, "extra": text("extra"),
+                });
+                parts.push(("shell", arguments));
+            }
+        }
+        parts.extend(path_parts(&deeds, links, &mut whole.links));
+        let fetch = |url: &Option<String>| ("fetch", json!({"dynamic": url.is_none(), "urls": Vec::from_iter(url)}));
+        parts.extend(deeds.urls.iter().map(fetch));
+        Ok(parts)
+    }
+
+    /// The programs that policies and entities name, by their names without case.
+    fn program_spellings(&self) -> BTreeMap<String, BTreeSet<&str>> {
+        let program = entity_type("Program");
+        let rules = self.rules().iter().chain(self.log_only());
+        let named =
+            rules.flat_map(|rule| rule.literals.iter().chain(rule.resource_scope().get_euid().map(|uid| &**uid)));
+        let mut spellings = BTreeMap::<_, BTreeSet<_>>::new();
+        for uid in named.chain(self.directory().stored().map(|entity| entity.uid())) {
+            if *uid.entity_type() == program {
+                let name: &str = uid.eid().as_ref();
+                spellings.entry(fold_program_name(name)).or_default().insert(name);
+            }
+        }
+        spellings
+    }
+}
+
+fn operator_refusal(command: &str) -> Refusal {
+    let message = format!(
+        "`toolgate {}` is for toolgate's operators, and no policy lets an agent run it. Ask a person to run it.",
+        excerpt(command)
+    );
+    Refusal::new(Code::Forbidden, message)
+}
+
+/// `recorded` gets what the disk has told, so that the call can be judged again without it.
+fn path_parts(deeds: &Deeds, links: Links<'_>, recorded: &mut Vec<(String, String)>) -> Vec<Part> {
+    let mut in_repository = Vec::new();
+    for (folder, file) in &deeds.read_in_repository {
+        if let Some(top) = repository_above(folder, links, recorded) {
+            let place = if file.contains(['*', '?', '[']) { Place::Pattern } else { Place::Path };
+            in_repository.push((Access::Read, place(format!("{top}/{file}"))));
+        }
+    }
+    let mut groups = BTreeMap::<(Access, bool, Option<&Reach>), BTreeSet<String>>::new();
+    let mut search = glob::Search::new(links, recorded);
+    for touched @ (access, place) in deeds.touched.iter().chain(&in_repository) {
+        let (paths, whole_folder) = match place {
+            Place::Path(path) => (vec![Some(path.clone())], None),
+            Place::Pattern(pattern) => (search.paths(pattern), glob::folder_of(pattern)),
+            Place::Anywhere => (vec![None], None),
+        };
+        for path in paths {
+            // A folder that stands in for a pattern's unknown matches stands for all that is in it.
+            let reaches = deeds.reaches.get(touched).filter(|_| path.is_some() && path.as_deref() != whole_folder);
+            for reach in reaches.map_or_else(|| vec![None], |reaches| reaches.iter().map(Some).collect()) {
+                let group = groups.entry((*access, path.is_none(), reach)).or_default();
+                group.insert(path.clone().unwrap_or_else(|| "/".to_owned()));
+            }
+        }
+    }
+    let parts = groups.into_iter().map(|((access, dynamic, reach), paths)| {
+        let arguments = match reach {
+            None => json!({"paths": paths, "dynamic": dynamic}),
+            Some(Reach::FolderAlone) => json!({"paths": paths, "dynamic": dynamic, "recursive": false}),
+            Some(Reach::Filtered(filter)) => json!({"paths": paths, "dynamic": dynamic, "filter": filter}),
+        };
+        (access.tool(), arguments)
+    });
+    parts.collect()
+}
+
+/// The top folder of the git repository that holds a folder, if that is another.
+fn repository_above(folder: &str, links: Links<'_>, recorded: &mut Vec<(String, String)>) -> Option<String> {
+    // No path starts as this key does, so it cannot be taken for a link.
+    let key = format!("git:{folder}");
+    let recall = |records: &[(String, String)]| records.iter().find(|(from, _)| *from == key).map(|(_, to)| to.clone());
+    let top = match links {
+        Links::AsText => None,
+        Links::Recorded(records) => recall(records),
+        Links::OnDisk(disk) => recall(recorded).or_else(|| {
+            let real = links.resolve(folder).ok()?.unwrap_or_else(|| folder.to_owned());
+            let mut folders = [real.as_str()].into_iter().chain(path::ancestors(&real));
+            let is_top = |folder: &&str| disk.spend(1).is_ok() && Path::new(folder).join(".git").exists();
+            folders.find(is_top).map(str::to_owned)
+        }),
+    };
+    let top = top.filter(|top| top != folder)?;
+    if recall(recorded).is_none() {
+        recorded.push((key, top.clone()));
+    }
+    Some(top)
+}

@@ -1,0 +1,254 @@
+//! What a command line runs and touches, as far as its text tells. Whatever it does not tell is marked as dynamic.
+
+mod arithmetic;
+mod braces;
+mod builtins;
+mod command;
+mod declared;
+mod dollar;
+mod download;
+mod expansion;
+mod fields;
+mod find;
+mod git;
+mod git_commands;
+mod interpreters;
+mod known;
+mod lexer;
+mod loops;
+mod operands;
+mod operator;
+mod options;
+mod parser;
+mod reach;
+mod scripts;
+mod search;
+mod special;
+mod syntax;
+mod tokens;
+mod tools;
+mod variables;
+mod word;
+mod wrappers;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use reach::Reach;
+use word::{Kind, Word};
+pub use wrappers::fold_program_name;
+
+use crate::config::DeclaredProgram;
+use crate::paths::Platform;
+use crate::text::{matches_stars, prefix};
+
+const MAX_COMMAND_BYTES: usize = 256 << 10;
+/// How many programs, words and paths are looked at. Loops and wrappers can visit a word more than once.
+const MAX_STEPS: usize = 50_000;
+/// The program of a command whose name cannot be read.
+const UNKNOWN: &str = "?";
+
+#[derive(Debug, Default)]
+pub struct Deeds {
+    pub programs: BTreeSet<Program>,
+    pub touched: BTreeSet<(Access, Place)>,
+    /// `None` for an address that cannot be read.
+    pub urls: BTreeSet<Option<String>>,
+    /// For those in `touched` that are not touched with all below them, how much of them is.
+    pub reaches: BTreeMap<(Access, Place), BTreeSet<Reach>>,
+    /// Folders, each with a file that is read from the top of the git repository that holds the folder.
+    pub read_in_repository: BTreeSet<(String, String)>,
+    /// The subcommand, if it runs one of toolgate's own operator commands.
+    pub operator_command: Option<String>,
+}
+
+/// What is known about the machine whose shell runs the command.
+#[derive(Clone, Copy, Default)]
+pub struct Harness<'a> {
+    pub platform: Platform,
+    pub programs: Option<&'a BTreeMap<String, DeclaredProgram>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Program {
+    pub name: String,
+    pub subcommand: String,
+    pub args: Vec<String>,
+    /// Each option that it is given, under every name that the option has.
+    pub options: BTreeSet<String>,
+    pub dynamic: bool,
+    /// False only for a program that is known to change nothing.
+    pub writes: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Read,
+    List,
+    Write,
+    Delete,
+}
+
+impl Access {
+    pub fn tool(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::List => "list",
+            Self::Write => "write",
+            Self::Delete => "delete",
+        }
+    }
+}
+
+/// Paths and patterns are absolute, with their `..` left in.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    Path(String),
+    Pattern(String),
+    Anywhere,
+}
+
+/// Every folder that the shell may be in at some point. `None` is one that cannot be told.
+type Folders = BTreeSet<Option<String>>;
+
+/// Where a program starts, and what it is given to read.
+#[derive(Clone, Copy)]
+struct Setting<'a> {
+    at: &'a Folders,
+    has_input: bool,
+    /// Whether its input is certainly a pipe. Without one, `rg` searches the working folder.
+    reads_pipe: bool,
+    here_document: Option<&'a str>,
+}
+
+struct Reader<'a> {
+    harness: Harness<'a>,
+    has_cwd: bool,
+    home: Option<&'a str>,
+    deeds: Deeds,
+    depth: usize,
+    steps: usize,
+    shell: variables::Shell,
+}
+
+pub fn read(command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<Deeds, String> {
+    read_on(Harness::default(), command, cwd, home)
+}
+
+pub fn read_on(harness: Harness<'_>, command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<Deeds, String> {
+    if command.len() > MAX_COMMAND_BYTES {
+        return Err(format!("a command may have at most {MAX_COMMAND_BYTES} bytes"));
+    }
+    let (deeds, shell) = (Deeds::default(), variables::Shell::default());
+    let mut reader = Reader { harness, has_cwd: cwd.is_some(), home, deeds, depth: 0, steps: 0, shell };
+    reader.script(command, &[cwd.map(str::to_owned)].into());
+    if reader.steps > MAX_STEPS {
+        return Err("the command is too intricate to be judged: split it up, or nest it less deeply".to_owned());
+    }
+    let has = |wanted: &dyn Fn(&str) -> bool| reader.deeds.programs.iter().any(|program| wanted(&program.name));
+    // A link that the command itself makes is not on the disk yet, so where later paths lead cannot be told.
+    if has(&|name| name == "ln") && has(&|name| !["ln", "cd", "mkdir", "sudo", "echo"].contains(&name)) {
+        reader.unreadable(command);
+    }
+    if reader.deeds.programs.is_empty() {
+        // A line of assignments and redirections alone runs what `:` does.
+        reader.deeds.programs.insert(Program { name: ":".to_owned(), ..Program::default() });
+    }
+    reader.find_operator_command_in_code(command);
+    reader.settle_reaches();
+    Ok(reader.deeds)
+}
+
+/// Whether the text has the syntax of a Bash script, within the limits on size and nesting.
+pub fn parses(command: &str) -> bool {
+    !parser::parse(command, MAX_STEPS).script.is_cut
+}
+
+impl Reader<'_> {
+    /// Counts work, and says whether it may go on.
+    fn step(&mut self, work: usize) -> bool {
+        self.steps = self.steps.saturating_add(work);
+        self.steps <= MAX_STEPS
+    }
+
+    /// Text that cannot be read may run anything.
+    fn unreadable(&mut self, text: &str) {
+        self.shell.is_opaque = true;
+        let args = vec![prefix(text, 256).to_owned()];
+        self.deeds.programs.insert(Program {
+            name: UNKNOWN.to_owned(),
+            args,
+            dynamic: true,
+            writes: true,
+            ..Program::default()
+        });
+        self.touch_anything();
+    }
+
+    fn touch_anything(&mut self) {
+        self.deeds.touched.extend([(Access::Read, Place::Anywhere), (Access::Write, Place::Anywhere)]);
+    }
+
+    fn touch(&mut self, accesses: &[Access], word: &Word, at: &Folders) {
+        const STREAMS: [&str; 8] =
+            ["", "/dev/null", "/dev/zero", "/dev/urandom", "/dev/tty", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
+        let text = word.text.as_str();
+        let is_descriptor = text.strip_prefix("/dev/fd/").is_some_and(|number| number.parse::<u8>().is_ok());
+        // No file system has a name this long, so it is a message or the like.
+        let is_no_name =
+            word.kind == Kind::Plain && text.split('/').any(|name| name.len() > 255) && !text.contains("..");
+        if STREAMS.contains(&text) || is_descriptor || is_no_name || !self.step(1 + text.len() / 256) {
+            return;
+        }
+        if let Some(address) = text.strip_prefix("/dev/tcp/").or(text.strip_prefix("/dev/udp/")) {
+            self.deeds
+                .urls
+                .insert((word.kind == Kind::Plain).then(|| format!("tcp://{}", address.replacen('/', ":", 1))));
+            // A variable can go on into other arguments, and `..` leads back to files.
+            if word.kind == Kind::Plain && !text.contains("..") {
+                return;
+            }
+        }
+        for folder in at {
+            let path = if text.starts_with('/') {
+                Some(text.to_owned())
+            } else {
+                folder.as_ref().map(|folder| format!("{folder}/{text}"))
+            };
+            let place = match (word.kind, path) {
+                (Kind::Plain, Some(path)) => Place::Path(path),
+                (Kind::Pattern, Some(pattern)) => Place::Pattern(pattern),
+                _ => Place::Anywhere,
+            };
+            // A name like `"$f.bak"` may match nothing on the disk yet, so to write it is to write the folder that holds it.
+            if let Place::Pattern(pattern) = &place
+                && self.shell.has_derived_name
+                && accesses.contains(&Access::Write)
+            {
+                let folder = crate::paths::glob::folder_of(pattern)
+                    .map_or(Place::Anywhere, |folder| Place::Path(folder.to_owned()));
+                self.deeds.touched.insert((Access::Write, folder));
+            }
+            self.deeds.touched.extend(accesses.iter().map(|access| (*access, place.clone())));
+        }
+    }
+
+    /// Some variables decide what later words mean, or what a harmless program runs.
+    fn assign(&mut self, name: &str, value: Option<&Word>, at: &Folders) {
+        const STEERING: &str = "PATH path HOME CDPATH cdpath PWD IFS ENV PS4 PROMPT_COMMAND SHELLOPTS GLOBIGNORE ZDOTDIR \
+            POSIXLY_CORRECT BASH* LD_* DYLD_* *PAGER *EDITOR GIT_SSH* GIT_CONFIG* GIT_EXTERNAL_DIFF GIT_DIR GIT_WORK_TREE \
+            GIT_EXEC_PATH RIPGREP_CONFIG_PATH GREP_OPTIONS TAR_OPTIONS NODE_OPTIONS PERL5OPT *_PROXY *_proxy";
+        let switches_off = (name.ends_with("PAGER") || name.ends_with("EDITOR"))
+            && matches!(value.and_then(Word::as_plain), Some("" | "cat" | "true"));
+        if name.contains('[') || (!switches_off && STEERING.split(' ').any(|steering| matches_stars(steering, name))) {
+            self.unreadable(&format!("{name}="));
+        }
+        if variables::evaluates_its_value(name) && !value.and_then(Word::as_plain).is_some_and(variables::is_number) {
+            self.unreadable(&format!("{name}="));
+        }
+        if let Some(value) = value.filter(|value| value.kind != Kind::Dynamic && value.text.starts_with(['/', '.'])) {
+            // A program only looks things up in the folders of `PYTHONPATH` and its kin.
+            let reach = name.ends_with("PATH").then_some(Reach::FolderAlone);
+            self.within(reach, |reader| reader.touch(&[Access::Read], value, at));
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! JSON bodies in and out, and faults in the caller's own protocol.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::response::Response;
+use bytes::Bytes;
+use futures_util::stream;
+use http::{HeaderValue, StatusCode, Uri, header};
+use http_body_util::BodyExt;
+use tokio::time::timeout;
+use toolgate_core::config::Limits;
+use toolgate_core::json::{JsonError, Object, Raw, count_values, deeper_than};
+
+use super::shares::{Crowded, Place, Room};
+use crate::mcp::{Message, error};
+use crate::telemetry::metrics;
+
+const UPLOAD_TIME: Duration = Duration::from_secs(120);
+const DISCARD_TIME: Duration = Duration::from_secs(5);
+/// A refused request with a body up to this size keeps its connection, and an answer counts as sent at once.
+const SMALL_BYTES: u64 = 64 << 10;
+/// A body up to this size has fewer values than any `limits.values`, and they take no room.
+const UNCOUNTED_BYTES: usize = 1024;
+
+#[derive(Clone, Copy)]
+pub enum Protocol {
+    Mcp,
+    Http,
+}
+
+impl Protocol {
+    pub fn of(uri: &Uri) -> Self {
+        if uri.path().starts_with("/mcp") { Self::Mcp } else { Self::Http }
+    }
+}
+
+/// A request that never became a call.
+pub struct Fault {
+    status: StatusCode,
+    message: String,
+    code: i64,
+    id: Raw,
+    data: Option<Raw>,
+}
+
+impl Fault {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Box<Self> {
+        Box::new(Self { status, message: message.into(), code: error::INVALID_REQUEST, id: Raw::NULL, data: None })
+    }
+
+    /// A 400, with this code for a JSON-RPC caller.
+    pub fn bad(code: i64, message: impl Into<String>) -> Box<Self> {
+        let mut fault = Self::new(StatusCode::BAD_REQUEST, message);
+        fault.code = code;
+        fault
+    }
+
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    pub fn with_id(mut self: Box<Self>, id: Raw) -> Box<Self> {
+        self.id = id;
+        self
+    }
+
+    pub fn with_data(mut self: Box<Self>, data: impl Into<Raw>) -> Box<Self> {
+        self.data = Some(data.into());
+        self
+    }
+
+    pub fn respond(&self, protocol: Protocol) -> Response {
+        let body = match protocol {
+            Protocol::Mcp => self.to_message().encode(),
+            Protocol::Http => {
+                let reason = self.status.canonical_reason().unwrap_or_default();
+                let body = Object::new().with("error", Raw::of(reason)).with("message", Raw::of(&self.message));
+                body.to_raw().bytes().clone()
+            }
+        };
+        let mut response = json(self.status, vec![body]);
+        if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
+            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        // What is left of the body may end the connection. Unless told so, a client would send its next request into it.
+        if matches!(self.status, StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT) {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
+    pub fn to_message(&self) -> Message {
+        let error = match &self.data {
+            Some(data) => error::with_data(self.code, &self.message, data.clone()),
+            None => error::new(self.code, &self.message),
+        };
+        Message::Response { id: self.id.clone(), reply: Err(error) }
+    }
+}
+
+impl From<Crowded> for Box<Fault> {
+    fn from(crowded: Crowded) -> Self {
+        let (status, who, room) = match crowded {
+            Crowded::Caller(room) => (StatusCode::TOO_MANY_REQUESTS, "this caller has its share of", room),
+            Crowded::Gateway(room) => (StatusCode::SERVICE_UNAVAILABLE, "the gateway has no room for more", room),
+        };
+        let (label, what) = match room {
+            Room::Requests => ("requests", "requests in flight (`limits.requests`, `limits.connections`)"),
+            Room::Streams => ("streams", "open streams (`limits.connections`)"),
+            Room::BodyBytes => ("bodies", "bytes of requests in flight (`limits.body`)"),
+            Room::Values => ("values", "JSON values of requests in flight (`limits.values`)"),
+        };
+        metrics::shed(label);
+        let mut fault = Fault::new(status, format!("{who} {what}, so nothing was done; try again"));
+        fault.code = error::INTERNAL_ERROR;
+        fault
+    }
+}
+
+/// Receives the request's body, takes room for its bytes and values, and puts it back in one piece.
+pub async fn receive(request: &mut Request, place: &Place, limits: &Limits) -> Result<(), Box<Fault>> {
+    let take = |bytes| Ok(place.take(Room::BodyBytes, bytes, limits)?);
+    let whole = match request.body().size_hint().exact().map(usize::try_from) {
+        Some(Ok(0)) => return Ok(()),
+        Some(Ok(bytes)) if bytes <= limits.body.0 => {
+            take(bytes)?;
+            collect(request.body_mut(), limits, |_| Ok(())).await?
+        }
+        Some(_) => return Err(too_large(limits)),
+        // One of unknown length takes its room as it comes.
+        None => Box::pin(collect(request.body_mut(), limits, take)).await?,
+    };
+    if whole.len() > UNCOUNTED_BYTES {
+        let values = count_values(&whole, limits.values).ok_or_else(|| {
+            if deeper_than(&whole, limits.depth) {
+                return too_deep(limits);
+            }
+            let message = format!("the body holds more than {} JSON values (`limits.values`)", limits.values);
+            Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+        })?;
+        place.take(Room::Values, values, limits)?;
+    }
+    *request.body_mut() = whole.into();
+    Ok(())
+}
+
+/// Whether a body that was received may take long to judge.
+pub fn is_large(request: &Request) -> bool {
+    request.body().size_hint().lower() > SMALL_BYTES
+}
+
+/// Disposes of the body of a refused request, and says whether its connection can be used again.
+pub fn give_up(request: &mut Request) -> bool {
+    // A client that waits for leave to send has sent nothing.
+    if request.headers().contains_key(header::EXPECT) && request.body().size_hint().exact().is_some() {
+        return false;
+    }
+    let rest = std::mem::take(request.body_mut());
+    let is_small = rest.size_hint().exact().is_some_and(|bytes| bytes <= SMALL_BYTES);
+    discard(rest);
+    is_small
+}
+
+/// Parses a body that was received.
+pub async fn read(body: Body, limits: &Limits) -> Result<Raw, Box<Fault>> {
+    let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    let text = if bytes.starts_with("\u{feff}".as_bytes()) { bytes.slice('\u{feff}'.len_utf8()..) } else { bytes };
+    Raw::parse(text, limits.depth).map_err(|cause| match cause {
+        JsonError::TooDeep(_) => too_deep(limits),
+        _ => Fault::bad(error::PARSE_ERROR, format!("the body is not JSON in UTF-8: {cause}")),
+    })
+}
+
+/// Pieces are joined as they come, since a list of tiny ones would cost many times their size.
+async fn collect(
+    body: &mut Body,
+    limits: &Limits,
+    take_room: impl Fn(usize) -> Result<(), Box<Fault>>,
+) -> Result<Bytes, Box<Fault>> {
+    let joined = async {
+        let mut whole = Vec::new();
+        while !body.is_end_stream()
+            && let Some(frame) = body.frame().await
+        {
+            let cut = |cause| Fault::new(StatusCode::BAD_REQUEST, format!("the body is cut short: {cause}"));
+            let piece = frame.map_err(cut)?.into_data().unwrap_or_default();
+            if whole.len() + piece.len() > limits.body.0 {
+                return Err(too_large(limits));
+            }
+            take_room(piece.len())?;
+            whole.extend_from_slice(&piece);
+        }
+        Ok(whole.into())
+    };
+    let late = |_| Err(Fault::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive"));
+    timeout(UPLOAD_TIME, joined).await.unwrap_or_else(late)
+}
+
+fn too_deep(limits: &Limits) -> Box<Fault> {
+    Fault::bad(error::INVALID_REQUEST, format!("the body's {} (`limits.depth`)", JsonError::TooDeep(limits.depth)))
+}
+
+fn too_large(limits: &Limits) -> Box<Fault> {
+    let message = format!("the body is larger than {} bytes (`limits.body`)", limits.body.0);
+    Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+}
+
+/// Closing a socket with unread data resets it, and the client would lose our answer.
+fn discard(mut rest: Body) {
+    tokio::spawn(timeout(DISCARD_TIME, async move { while let Some(Ok(_)) = rest.frame().await {} }));
+}
+
+/// A response whose body is these pieces, none of them copied.
+pub fn json(status: StatusCode, mut pieces: Vec<Bytes>) -> Response {
+    let length: usize = pieces.iter().map(Bytes::len).sum();
+    // hyper drops a body once it has taken the last piece, however much of that is still to be sent.
+    if let Some(last) = pieces.last_mut().filter(|last| last.len() as u64 > SMALL_BYTES) {
+        let end = last.split_off(last.len() - 1);
+        pieces.push(end);
+    }
+    let mut response = match pieces.len() {
+        0 | 1 => Response::new(Body::from(pieces.pop().unwrap_or_default())),
+        _ => {
+            let mut response =
+                Response::new(Body::from_stream(stream::iter(pieces.into_iter().map(Ok::<_, Infallible>))));
+            response.headers_mut().insert(header::CONTENT_LENGTH, length.into());
+            response
+        }
+    };
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
+    response
+}
+
+/// Keeps `held` until a stream has ended, or a large answer is all but sent.
+pub fn while_sending(response: Response, held: impl Send + 'static) -> Response {
+    if response.body().size_hint().exact().is_some() {
+        return response;
+    }
+    response.map(|body| {
+        Body::new(body.map_frame(move |frame| {
+            let _ = &held;
+            frame
+        }))
+    })
+}

@@ -1,0 +1,186 @@
+//! OpenID AuthZEN 1.0: evaluation, batches and discovery.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::Response;
+use http::{HeaderMap, HeaderName, StatusCode};
+use serde_json::json;
+use toolgate_core::call::{Call, Caller, Code, Decision};
+use toolgate_core::json::{Object, Raw};
+use toolgate_core::redact;
+use toolgate_core::text::excerpt;
+
+use super::{Api, Fault, Handled, bad, given, name, names, optional_name, read, respond};
+use crate::api::guard::Visitor;
+use crate::identity::resource;
+
+const MAX_BATCH: usize = 100;
+const ENTITIES: [&str; 4] = ["subject", "action", "resource", "context"];
+
+pub async fn evaluation(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
+    let handled = async {
+        let (headers, body) = read(&api, request).await?;
+        Ok(evaluate(&api, &visitor, &headers, &body, None).await?.into())
+    };
+    respond(handled.await)
+}
+
+pub async fn evaluations(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
+    respond(batch(&api, &visitor, request).await)
+}
+
+pub async fn configuration(State(api): State<Arc<Api>>, headers: HeaderMap) -> Response {
+    let base = resource::address(&api.gate.config(), &headers, "");
+    let document = base.as_ref().map(|base| base.as_str().trim_end_matches('/')).map(|base| {
+        Raw::of(&json!({
+            "policy_decision_point": base,
+            "access_evaluation_endpoint": format!("{base}/access/v1/evaluation"),
+            "access_evaluations_endpoint": format!("{base}/access/v1/evaluations"),
+        }))
+    });
+    respond(document.ok_or_else(|| bad("the request needs a valid `Host` header")))
+}
+
+pub async fn echo_request_id(request: Request, next: Next) -> Response {
+    const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+    let id = request.headers().get(REQUEST_ID).cloned();
+    let mut response = next.run(request).await;
+    response.headers_mut().extend(id.map(|id| (REQUEST_ID, id)));
+    response
+}
+
+/// Items are decided in order, so each sees what the earlier ones have spent.
+async fn batch(api: &Api, visitor: &Visitor, request: Request) -> Handled {
+    let (headers, body) = read(api, request).await?;
+    let items = given(&body, "evaluations").map(Raw::to_array).transpose();
+    let items = items.map_err(|_| bad("`evaluations` must be an array"))?.unwrap_or_default();
+    let options = object(&body, "", "options")?.unwrap_or_default();
+    let last = match optional_name(&options, "options.", "evaluations_semantic")?.as_deref() {
+        None | Some("execute_all") => None,
+        Some("deny_on_first_deny") => Some(false),
+        Some("permit_on_first_permit") => Some(true),
+        Some(_) => {
+            return Err(bad(
+                "`options.evaluations_semantic` must be `execute_all`, `deny_on_first_deny` or `permit_on_first_permit`",
+            ));
+        }
+    };
+    if items.is_empty() {
+        return Ok(evaluate(api, visitor, &headers, &body, None).await?.into());
+    }
+    // Every item that takes the defaults costs their size again.
+    let defaults: usize = ENTITIES.iter().filter_map(|key| body.get(key)).map(|entity| entity.bytes().len()).sum();
+    if items.len() > MAX_BATCH || items.len() * defaults > api.gate.config().limits.body.0 {
+        let message = format!("a batch may have {MAX_BATCH} items, which with its defaults fit in `limits.body`");
+        return Err(Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+    }
+    let mut answers = Vec::new();
+    for item in items {
+        let answer = async {
+            let mut item = item.to_object().map_err(|cause| bad(format!("an item must be an object: {cause}")))?;
+            for key in ENTITIES {
+                body.get(key)
+                    .filter(|_| given(&item, key).is_none())
+                    .into_iter()
+                    .for_each(|default| item.set(key, default.clone()));
+            }
+            // No item waits, so that a person is asked about all of them at once.
+            evaluate(api, visitor, &headers, &item, Some(Duration::ZERO)).await
+        };
+        let answer = answer.await.unwrap_or_else(|fault| {
+            let error = Raw::of(&json!({ "status": 400, "message": fault.message() }));
+            Object::new().with("decision", Raw::of(&false)).with("context", Object::new().with("error", error))
+        });
+        let is_last = last == Some(answer.is_true("decision"));
+        answers.push(answer.to_raw());
+        if is_last {
+            break;
+        }
+    }
+    Ok(Object::new().with("evaluations", Raw::array(answers)).into())
+}
+
+async fn evaluate(
+    api: &Api,
+    visitor: &Visitor,
+    headers: &HeaderMap,
+    request: &Object,
+    max_wait: Option<Duration>,
+) -> Result<Object, Box<Fault>> {
+    let entity = |key| object(request, "", key)?.ok_or_else(|| bad(format!("`{key}` is missing")));
+    let (subject, action, resource) = (entity("subject")?, entity("action")?, entity("resource")?);
+    let context = object(request, "", "context")?.unwrap_or_default();
+    let mut call = proposed(api, &visitor.caller, &action, &resource, &context)?;
+    call.max_wait = max_wait;
+    let (kind, id) = (name(&subject, "subject.", "type")?, name(&subject, "subject.", "id")?);
+    let agent = optional_name(&context, "context.", "agent")?;
+    let strangers = [(kind.as_str(), Some(id)), ("agent", agent)].into_iter();
+    if let Some(stranger) =
+        strangers.filter_map(|(kind, id)| id.filter(|id| !is_caller(&visitor.caller, kind, id))).next()
+    {
+        let message = format!(
+            "The request is about `{}`, and the credential is that of the agent `{}`. A caller can ask only for itself and its own user.",
+            excerpt(&redact::text(&stranger)),
+            visitor.caller.name()
+        );
+        tracing::warn!("{message}");
+        let context = json!({ "decision": Decision::Deny, "code": Code::Forbidden, "message": message });
+        return Ok(Object::new().with("decision", Raw::of(&false)).with("context", Raw::of(&context)));
+    }
+    Ok(super::decide(api, call, None, headers, visitor.address).await)
+}
+
+/// The credential alone says who is judged. A subject can only agree with it.
+fn is_caller(caller: &Caller, kind: &str, id: &str) -> bool {
+    let is_agent = caller.agent.id == id || caller.name() == id;
+    let is_user = caller.user.as_ref().is_some_and(|user| user.id == id);
+    match kind.to_ascii_lowercase().as_str() {
+        "agent" => is_agent,
+        "user" => is_user,
+        _ => is_agent || is_user,
+    }
+}
+
+fn proposed(
+    api: &Api,
+    caller: &Arc<Caller>,
+    action: &Object,
+    resource: &Object,
+    context: &Object,
+) -> Result<Call, Box<Fault>> {
+    let method = name(action, "action.", "name")?;
+    let (kind, id) = (name(resource, "resource.", "type")?, name(resource, "resource.", "id")?);
+    let properties = object(resource, "resource.", "properties")?.unwrap_or_default();
+    let of_action = object(action, "action.", "properties")?.unwrap_or_default();
+    let mut places = [&properties, &of_action, context].into_iter().filter_map(|place| given(place, "arguments"));
+    let (arguments, None) = (places.next().cloned(), places.next()) else {
+        return Err(bad("`arguments` is given twice; its place is `resource.properties`"));
+    };
+    let server = optional_name(&properties, "resource.properties.", "server")?;
+    let (key, wanted) = match method.as_str() {
+        "resources/read" => ("uri", "resource"),
+        "prompts/get" => ("name", "prompt"),
+        "tools/call" => ("name", "tool"),
+        _ => return Err(bad("`action.name` must be `tools/call`, `resources/read` or `prompts/get`")),
+    };
+    if !kind.eq_ignore_ascii_case(wanted) {
+        return Err(bad(format!("for `{method}`, `resource.type` must be `{wanted}`")));
+    }
+    let (server, id) = match (server, id.split_once('/')) {
+        (Some(server), _) => (server, id),
+        _ if wanted != "tool" => return Err(bad("`resource.properties.server` is missing")),
+        (None, Some((server, tool))) => (server.to_owned(), tool.to_owned()),
+        (None, None) => names::resolve(&api.gate, None, &id),
+    };
+    let mut params = Object::new().with(key, Raw::of(&id));
+    arguments.into_iter().for_each(|arguments| params.set("arguments", arguments));
+    Call::new(caller.clone(), server, &method, params).map_err(|cause| bad(cause.to_string()))
+}
+
+fn object(members: &Object, within: &str, key: &str) -> Result<Option<Object>, Box<Fault>> {
+    let object = given(members, key).map(Raw::to_object).transpose();
+    object.map_err(|cause| bad(format!("`{within}{key}` must be an object: {cause}")))
+}

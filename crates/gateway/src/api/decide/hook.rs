@@ -1,0 +1,92 @@
+//! `POST /v1/hook`: what `toolgate hook` sends. A hook remembers nothing, so the gateway pairs its two calls.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::{Request, State};
+use axum::response::Response;
+use http::{HeaderMap, HeaderValue};
+use toolgate_core::call::{Call, Caller};
+use toolgate_core::digest;
+use toolgate_core::json::{Object, Raw};
+
+use super::outcome::{recorded, report_in};
+use super::sightings::Sighting;
+use super::{Api, Fault, Handled, bad, given, name, names, optional_name, read, respond};
+use crate::api::guard::Visitor;
+use crate::api::mcp::merge;
+use crate::pipeline::Reference;
+
+const READ_RESOURCE: &str = "resources/read";
+
+pub async fn event(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
+    respond(handle(&api, visitor, request).await)
+}
+
+async fn handle(api: &Arc<Api>, visitor: Visitor, request: Request) -> Handled {
+    let (headers, body) = read(api, request).await?;
+    let session = name(&body, "", "session")?;
+    let alias = hex::encode(digest::of_parts([&session, &name(&body, "", "id")?]));
+    match name(&body, "", "phase")?.as_str() {
+        "before" => {
+            let caller = in_session(api, &headers, &session).await.unwrap_or(visitor.caller);
+            let mut call = proposed(api, caller, &body).await?;
+            let wait = given(&body, "wait_ms").map(Raw::decode).transpose();
+            call.max_wait = wait.map_err(|_| bad("`wait_ms` must be a whole number"))?.map(Duration::from_millis);
+            let sighting = given(&body, "sighting").map(Raw::decode::<Sighting>).transpose();
+            let sighting = sighting.map_err(|cause| bad(format!("`sighting` is not valid: {cause}")))?;
+            let answer = sighting.map(|sighting| {
+                let rulebook = api.gate.rulebook();
+                api.sightings.answer_for(call.caller.principal(), [&session, rulebook.digest()], &alias, &sighting)
+            });
+            let decide = async || super::decide(api, call, Some(alias), &headers, visitor.address).await.into();
+            Ok(answer.unwrap_or_default().get_or_init(decide).await.clone())
+        }
+        "after" => {
+            api.sightings.end(&visitor.caller.principal(), &alias);
+            let caller = in_session(api, &headers, &session).await.unwrap_or(visitor.caller);
+            // The proxy may have settled the call already.
+            let settled = api.gate.report(&caller, Reference::Alias(alias), report_in(&body)?).await;
+            settled.map_or(Ok(Raw::EMPTY_OBJECT), recorded)
+        }
+        _ => Err(bad("`phase` must be `before` or `after`")),
+    }
+}
+
+async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<Call, Box<Fault>> {
+    let (tool, server_alias) = (name(body, "", "tool")?, optional_name(body, "", "server")?);
+    let arguments = given(body, "arguments").cloned();
+    if body.is_true("mcp") {
+        let (server, tool) = names::resolve(&api.gate, server_alias.as_deref(), &tool);
+        return Ok(Call::tool(caller, server, tool, arguments));
+    }
+    let config = api.gate.config();
+    let server = config.built_in_server().to_owned();
+    // The policies of a tool that the operator has declared hold for it, whatever the hook makes of it.
+    let is_declared =
+        |tool: &String| config.servers.get(server.as_str()).is_some_and(|it| it.declare.contains_key(tool));
+    if let Some(original) = body.object("original")
+        && let Some(tool) = original.string("tool").filter(is_declared)
+    {
+        return Ok(Call::tool(caller, server, tool, given(&original, "arguments").cloned()));
+    }
+    if let Some(uri) = given(body, "uri").filter(|_| !is_declared(&tool)) {
+        let mut params = Object::new().with("uri", uri.clone());
+        let owner = match server_alias.and_then(|alias| names::server(&config, &alias).map(str::to_owned)) {
+            Some(owner) => Some(owner),
+            None => Box::pin(merge::route(api, &caller, READ_RESOURCE, &mut params)).await.ok(),
+        };
+        if let Some(owner) = owner {
+            return Call::new(caller, owner, READ_RESOURCE, params).map_err(|cause| bad(cause.to_string()));
+        }
+    }
+    Ok(Call::tool(caller, server, tool, arguments))
+}
+
+/// A session names a run on the same terms as the `Toolgate-Run` header.
+async fn in_session(api: &Api, headers: &HeaderMap, session: &str) -> Option<Arc<Caller>> {
+    let run = Caller::default().name_run(session).map_or_else(|_| digest::hex(session), |()| session.to_owned());
+    let mut headers = headers.clone();
+    headers.entry("toolgate-run").or_insert(HeaderValue::try_from(run).ok()?);
+    api.gate.credentials().caller(&headers, api.gate.seals()).await.ok()
+}

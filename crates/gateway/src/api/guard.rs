@@ -1,0 +1,217 @@
+//! What a request must pass before it is handled: its host, its origin, its credential, and room for it.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use futures_util::FutureExt;
+use http::request::Parts;
+use http::uri::Authority;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use toolgate_core::call::Caller;
+use toolgate_core::config::Config;
+use toolgate_core::text;
+use url::{Origin, Url};
+
+use super::Api;
+use super::body::{self, Fault, Protocol};
+use super::connections::Connection;
+use super::shares::{Place, Room};
+use crate::identity::resource;
+
+/// Who sent a request that passed the guard, and from where.
+#[derive(Clone)]
+pub struct Visitor {
+    pub caller: Arc<Caller>,
+    pub address: Option<SocketAddr>,
+    /// Held until the answer is sent and work on the request ends, which may be after its connection has.
+    pub place: Arc<Place>,
+}
+
+impl<S: Sync> FromRequestParts<S> for Visitor {
+    type Rejection = StatusCode;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
+        parts.extensions.remove().ok_or(StatusCode::UNAUTHORIZED)
+    }
+}
+
+/// The guard as a layer of the router.
+pub async fn guard(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Response {
+    let Some(from) = request.extensions_mut().remove() else {
+        return StatusCode::INTERNAL_SERVER_ERROR.into_response();
+    };
+    around(api, from, request, |_, visitor: Visitor, mut request: Request| {
+        request.extensions_mut().insert(visitor);
+        next.run(request)
+    })
+    .await
+}
+
+pub async fn around<Handling: Future<Output = Response> + Send + 'static>(
+    api: Arc<Api>,
+    from: Arc<Connection>,
+    mut request: Request,
+    handle: impl FnOnce(State<Arc<Api>>, Visitor, Request) -> Handling,
+) -> Response {
+    let config = api.gate.config();
+    let page = check_host(&config, api.on_loopback, request.headers()).and_then(|()| check_origin(&config, &request));
+    let page = match page {
+        Ok(page) => page,
+        Err(fault) => return closing(fault.respond(Protocol::of(request.uri()))),
+    };
+    let mut response = match page {
+        Some(_) if request.method() == Method::OPTIONS => preflight(request.headers()),
+        _ => match let_in(&api, &config, &from, &mut request).await {
+            Ok(visitor) => {
+                // A stream would otherwise keep a config that was replaced long ago.
+                drop(config);
+                let place = visitor.place.clone();
+                let threads = body::is_large(&request).then(|| api.large_requests.clone());
+                let handling = handle(State(api), visitor, request);
+                let response = match threads {
+                    Some(threads) => threads.run(handling.boxed()).await,
+                    None => handling.await,
+                };
+                body::while_sending(response, place)
+            }
+            Err(refusal) => *refusal,
+        },
+    };
+    if let Some(origin) = page {
+        let headers = response.headers_mut();
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        headers.insert(
+            header::ACCESS_CONTROL_EXPOSE_HEADERS,
+            HeaderValue::from_static("mcp-session-id, www-authenticate"),
+        );
+        headers.insert(header::VARY, HeaderValue::from_static("origin"));
+    }
+    response
+}
+
+/// The body stays unread, so the connection may end. Unless told so, a client would send its next request into it.
+fn closing(mut response: Response) -> Response {
+    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    response
+}
+
+async fn let_in(
+    api: &Api,
+    config: &Config,
+    from: &Connection,
+    request: &mut Request,
+) -> Result<Visitor, Box<Response>> {
+    let protocol = Protocol::of(request.uri());
+    let caller = api.gate.identify(request.headers()).await.map_err(|rejection| {
+        let mut response = closing(Fault::new(rejection.status, rejection.message).respond(protocol));
+        let (headers, path) = (request.headers(), request.uri().path());
+        let challenge = rejection.challenge.map(|start| resource::challenge(start, config, headers, path));
+        if let Some(challenge) = challenge.and_then(|challenge| HeaderValue::try_from(challenge).ok()) {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        }
+        response
+    })?;
+    let place = api.shares.place_for(&caller);
+    from.used_by(place.agent);
+    let room = match place.take(Room::Requests, 1, &config.limits) {
+        Ok(()) => body::receive(request, &place, &config.limits).await,
+        Err(crowded) => Err(crowded.into()),
+    };
+    if let Err(fault) = room {
+        let keeps_connection = body::give_up(request);
+        let response = fault.respond(protocol);
+        return Err(Box::new(if keeps_connection { response } else { closing(response) }));
+    }
+    Ok(Visitor { caller, address: Some(from.address), place: Arc::new(place) })
+}
+
+/// Stops a page whose own name has been pointed at the gateway's address (DNS rebinding).
+fn check_host(config: &Config, on_loopback: bool, headers: &HeaderMap) -> Result<(), Box<Fault>> {
+    // Such a page has no key, and a gateway on a network is reached under names that it cannot know.
+    if !on_loopback && config.allowed_hosts.is_empty() && !(config.agents.is_empty() && config.issuers.is_empty()) {
+        return Ok(());
+    }
+    let sent = headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let name = sent.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(sent, |(name, _)| name);
+    if matches!(name, "127.0.0.1" | "localhost") {
+        return Ok(());
+    }
+    let is_allowed = |host: Authority| {
+        let is_public = |url: Url| url.host_str().is_some_and(|name| name.eq_ignore_ascii_case(host.host()));
+        is_loopback(host.host())
+            || config.allowed_hosts.iter().any(|allowed| host_matches(allowed, &host))
+            || resource::public_url(config).ok().flatten().is_some_and(is_public)
+    };
+    if !sent.contains('@') && sent.parse().is_ok_and(is_allowed) {
+        return Ok(());
+    }
+    Err(Fault::new(StatusCode::FORBIDDEN, format!("the host `{}` is not in `allowed_hosts`", text::excerpt(sent))))
+}
+
+/// An entry without a port stands for every port, and `*.example.com` for every name below that one.
+fn host_matches(allowed: &str, host: &Authority) -> bool {
+    let allowed = allowed.to_ascii_lowercase();
+    [host.as_str(), host.host()].map(str::to_ascii_lowercase).iter().any(|name| match allowed.strip_prefix('*') {
+        Some(ending) if ending.is_empty() || ending.starts_with('.') => name.ends_with(ending),
+        _ => *name == allowed,
+    })
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+/// Gives the origin if its pages may read our answers.
+fn check_origin(config: &Config, request: &Request) -> Result<Option<HeaderValue>, Box<Fault>> {
+    let Some(sent) = request.headers().get(header::ORIGIN) else { return Ok(None) };
+    let text = sent.to_str().unwrap_or_default();
+    let origin = Url::parse(text).ok().map(|url| url.origin());
+    let is_listed = |allowed: &String| Url::parse(allowed).is_ok_and(|url| Some(url.origin()) == origin);
+    // Browser extensions and desktop shells have schemes whose origins compare as text.
+    if text != "null" && config.allowed_origins.iter().any(|allowed| allowed == text || is_listed(allowed)) {
+        return Ok(Some(sent.clone()));
+    }
+    // Some clients that are no browser send a loopback origin. A page there can send JSON only after a preflight,
+    // which we do not grant, but it can send a form without asking.
+    let is_local = matches!(&origin, Some(Origin::Tuple(_, host, _)) if is_loopback(&host.to_string()));
+    let kind = request.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok()?.split(';').next());
+    let is_json = kind.is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json"));
+    if is_local && (is_json || matches!(*request.method(), Method::GET | Method::DELETE)) {
+        return Ok(None);
+    }
+    Err(Fault::new(StatusCode::FORBIDDEN, format!("the origin `{}` is not in `allowed_origins`", text::excerpt(text))))
+}
+
+fn preflight(asked: &HeaderMap) -> Response {
+    let granted =
+        [(header::ACCESS_CONTROL_ALLOW_METHODS, "GET, POST, DELETE"), (header::ACCESS_CONTROL_MAX_AGE, "600")];
+    let mut response = (StatusCode::NO_CONTENT, granted).into_response();
+    // The `Mcp-Param-*` names differ from tool to tool, so no fixed list would do.
+    if let Some(names) = asked.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
+        response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_HEADERS, names.clone());
+    }
+    response
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_host_is_served_only_on_a_network_with_keys_and_no_list() {
+        let serves = |on_loopback, config: &str| {
+            let config = Config::parse(config, "toolgate.yaml".as_ref()).unwrap();
+            let headers = HeaderMap::from_iter([(header::HOST, HeaderValue::from_static("gate.internal:8420"))]);
+            check_host(&config, on_loopback, &headers).is_ok()
+        };
+        let keys = "agents: { one: { key: key-of-agent-one } }";
+        assert!(serves(false, keys));
+        assert!(!serves(true, keys));
+        assert!(!serves(false, "mode: enforce"));
+        assert!(!serves(false, &format!("{keys}\nallowed_hosts: [other.internal]")));
+    }
+}

@@ -1,0 +1,218 @@
+//! Who is speaking, to which servers, and in which revision.
+
+use std::sync::Arc;
+
+use http::{HeaderMap, StatusCode, Uri};
+use toolgate_core::call::Target;
+use toolgate_core::config::Config;
+use toolgate_core::json::{Object, Raw};
+use toolgate_core::text;
+
+use super::respond::Accept;
+use super::session::Session;
+use crate::api::Api;
+use crate::api::body::Fault;
+use crate::api::guard::Visitor;
+use crate::mcp::{Peer, Revision, error, meta, mirror};
+use crate::telemetry::{Inbound, Span};
+
+const MAX_CAPABILITIES_BYTES: usize = 8 << 10;
+
+/// The servers behind an endpoint.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Scope {
+    One(String),
+    All,
+}
+
+impl Scope {
+    pub fn of(config: &Config, uri: &Uri) -> Result<Self, Box<Fault>> {
+        match uri.path().strip_prefix("/mcp").unwrap_or_default().trim_matches('/') {
+            "" => Ok(Self::All),
+            name if config.has_upstream(name) => Ok(Self::One(name.to_owned())),
+            name => Err(Fault::new(StatusCode::NOT_FOUND, format!("no server is named `{}`", text::excerpt(name)))),
+        }
+    }
+
+    pub fn covers(&self, server: &str) -> bool {
+        match self {
+            Self::One(name) => name == server,
+            Self::All => true,
+        }
+    }
+}
+
+/// The client's end of one HTTP request.
+#[derive(Clone)]
+pub struct Client {
+    pub api: Arc<Api>,
+    pub visitor: Visitor,
+    pub scope: Scope,
+    pub accept: Accept,
+    pub peer: Peer,
+    pub session: Option<Arc<Session>>,
+}
+
+/// A request whose envelope has been checked.
+pub struct Request {
+    pub client: Client,
+    pub id: Raw,
+    pub method: String,
+    pub params: Object,
+    pub meta: Object,
+}
+
+impl Client {
+    pub fn new(api: Arc<Api>, visitor: Visitor, scope: Scope, headers: HeaderMap, accept: Accept) -> Self {
+        Self { api, visitor, scope, accept, peer: Peer { headers, ..Peer::default() }, session: None }
+    }
+
+    pub fn is_modern(&self) -> bool {
+        self.peer.revision.is_some_and(Revision::is_modern)
+    }
+
+    pub fn names_session(&self) -> bool {
+        self.peer.headers.contains_key(mirror::SESSION_ID)
+    }
+
+    /// Settles the era: modern `_meta` needs no session, `initialize` opens one, and all else names one.
+    pub fn request(mut self, id: Raw, method: String, params: Object) -> Result<Request, Box<Fault>> {
+        let checked = meta_of(&params).and_then(|meta| {
+            let is_modern = |version: &str| Revision::parse(version).is_none_or(Revision::is_modern);
+            let in_session = self.names_session();
+            if meta.text(meta::PROTOCOL_VERSION).is_some_and(|version| !in_session || is_modern(&version)) {
+                self.read_envelope(&method, &params, &meta)?;
+            } else if method != "initialize" {
+                if !in_session && (method == "server/discover" || self.version_header().is_some_and(is_modern)) {
+                    return Err(lacks(meta::PROTOCOL_VERSION));
+                }
+                self.join(self.find_session()?);
+            }
+            Ok(meta)
+        });
+        match checked {
+            Ok(meta) => Ok(Request { client: self, id, method, params, meta }),
+            Err(fault) => Err(fault.with_id(id)),
+        }
+    }
+
+    /// An element of a batch, from a client that has joined its session.
+    pub fn batched(self, id: Raw, method: String, params: Object) -> Result<Request, Box<Fault>> {
+        let meta = meta_of(&params).map_err(|fault| fault.with_id(id.clone()))?;
+        Ok(Request { client: self, id, method, params, meta })
+    }
+
+    fn read_envelope(&mut self, method: &str, params: &Object, meta: &Object) -> Result<(), Box<Fault>> {
+        let version = meta.text(meta::PROTOCOL_VERSION).unwrap_or_default();
+        let capabilities = meta.get(meta::CLIENT_CAPABILITIES).ok_or_else(|| lacks(meta::CLIENT_CAPABILITIES))?;
+        if self.version_header() != Some(&*version) {
+            let message = "the MCP-Protocol-Version header is missing, or is not the version in `_meta`";
+            return Err(Fault::bad(error::HEADER_MISMATCH, message));
+        }
+        let revision = Revision::parse(&version).filter(|revision| revision.is_modern());
+        self.peer.revision = Some(revision.ok_or_else(|| unsupported(&version))?);
+        mirror::check(&self.peer.headers, method, params)
+            .map_err(|mismatch| Fault::bad(error::HEADER_MISMATCH, mismatch.to_string()))?;
+        self.peer.capabilities = bridged(capabilities)?;
+        if meta.get(meta::LOG_LEVEL).is_some_and(|level| !level.is_null()) {
+            let level = log_level(meta.string(meta::LOG_LEVEL));
+            self.peer.log_level = Some(level.map_err(|message| Fault::bad(error::INVALID_PARAMS, message))?);
+        }
+        Ok(())
+    }
+
+    /// The session that the headers name. Someone else's is answered like one that has ended.
+    pub fn find_session(&self) -> Result<Arc<Session>, Box<Fault>> {
+        if let Some(version) = self.version_header().filter(|version| Revision::parse(version).is_none()) {
+            let message = format!("the MCP-Protocol-Version `{}` is not supported", text::excerpt(version));
+            return Err(Fault::bad(error::INVALID_REQUEST, message));
+        }
+        let Some(id) = self.peer.headers.get(mirror::SESSION_ID) else {
+            return Err(Fault::bad(
+                error::INVALID_REQUEST,
+                "the Mcp-Session-Id header is missing; send `initialize` first",
+            ));
+        };
+        let session = self.api.mcp.sessions.find(id.to_str().unwrap_or_default(), &self.visitor.caller, &self.scope);
+        session.ok_or_else(|| Fault::new(StatusCode::NOT_FOUND, "the session has ended; send `initialize` again"))
+    }
+
+    pub fn join(&mut self, session: Arc<Session>) {
+        self.peer.revision = Some(session.revision);
+        self.peer.session = Some(session.id.clone());
+        // Without a stream, nothing can be asked of the client or logged to it.
+        if self.accept.events {
+            self.peer.capabilities = session.capabilities.clone();
+            self.peer.log_level = Some(session.log_level());
+        }
+        self.session = Some(session);
+    }
+
+    fn version_header(&self) -> Option<&str> {
+        self.peer.headers.get(mirror::PROTOCOL_VERSION).map(|version| version.to_str().unwrap_or_default())
+    }
+}
+
+impl Request {
+    pub fn opens_session(&self) -> bool {
+        self.client.peer.revision.is_none()
+    }
+
+    pub fn span(&self, target: Option<&Target>) -> Span {
+        let peer = &self.client.peer;
+        Span::inbound(Inbound {
+            method: &self.method,
+            target,
+            request_id: Some(&self.id),
+            revision: Some(peer.revision.unwrap_or_else(|| super::hello::negotiated(&self.params)).as_str()),
+            session: peer.session.as_deref(),
+            meta: Some(&self.meta),
+            headers: Some(&peer.headers),
+            client: self.client.visitor.address,
+        })
+    }
+}
+
+fn meta_of(params: &Object) -> Result<Object, Box<Fault>> {
+    match params.get(meta::KEY).filter(|meta| !meta.is_null()) {
+        None => Ok(Object::new()),
+        Some(meta) => {
+            meta.to_object().map_err(|cause| Fault::bad(error::INVALID_PARAMS, format!("in `_meta`: {cause}")))
+        }
+    }
+}
+
+/// The client's capabilities, less tasks, whose results would pass unjudged.
+pub fn bridged(capabilities: &Raw) -> Result<Object, Box<Fault>> {
+    let small = Some(capabilities).filter(|capabilities| capabilities.bytes().len() <= MAX_CAPABILITIES_BYTES);
+    let Some(mut capabilities) = small.and_then(|capabilities| capabilities.to_object().ok()) else {
+        let message = format!("the client's capabilities must be an object of at most {MAX_CAPABILITIES_BYTES} bytes");
+        return Err(Fault::bad(error::INVALID_PARAMS, message));
+    };
+    capabilities.remove("tasks");
+    match capabilities.object("extensions") {
+        Some(mut extensions) => {
+            extensions.remove("io.modelcontextprotocol/tasks");
+            capabilities.set("extensions", extensions);
+        }
+        None => drop(capabilities.remove("extensions")),
+    }
+    Ok(capabilities)
+}
+
+pub fn log_level(level: Option<String>) -> Result<String, String> {
+    let level = level.filter(|level| meta::severity(level).is_some());
+    level.ok_or_else(|| format!("the log level must be one of {}", meta::LOG_LEVELS.join(", ")))
+}
+
+fn lacks(key: &str) -> Box<Fault> {
+    Fault::bad(error::INVALID_PARAMS, format!("`params._meta` lacks `{key}`"))
+}
+
+fn unsupported(requested: &str) -> Box<Fault> {
+    // A legacy revision is spoken here only after `initialize`, so it is not offered to one who has just tried it.
+    let is_legacy = Revision::parse(requested).is_some();
+    let supported: Vec<_> = Revision::ALL.into_iter().filter(|revision| revision.is_modern() || !is_legacy).collect();
+    let data = Object::new().with("supported", Raw::of(&supported)).with("requested", Raw::of(requested));
+    Fault::bad(error::UNSUPPORTED_VERSION, "the protocol version is not supported").with_data(data)
+}

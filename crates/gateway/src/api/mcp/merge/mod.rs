@@ -1,0 +1,96 @@
+//! All servers behind one endpoint.
+
+mod lookups;
+mod names;
+mod resources;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use toolgate_core::call::Caller;
+use toolgate_core::json::{Object, Raw};
+use toolgate_core::text;
+
+pub use self::lookups::{Age, Lookups, PATIENCE, gather};
+pub use self::names::merged;
+use super::methods::{invalid, not_found};
+use crate::api::Api;
+use crate::mcp::{List, Listing, meta};
+
+/// Where a merged list names the servers that are missing from it.
+const UNAVAILABLE: &str = "toolgate/unavailable";
+
+pub async fn list(api: &Arc<Api>, caller: &Arc<Caller>, list: List) -> Listing {
+    let gathered = gather(api, caller, list, Age::Fresh).await;
+    let items = match list {
+        List::Tools | List::Prompts => {
+            let mut taken = HashSet::new();
+            let renamed = gathered.items().filter_map(|(server, item)| {
+                let name = names::merged(server, &item.string("name")?);
+                taken.insert(name.clone()).then(|| item.with("name", Raw::of(&name)).into())
+            });
+            renamed.collect()
+        }
+        List::Resources | List::ResourceTemplates => resources::merged(&gathered, list),
+    };
+    let mut rest = Object::new();
+    if !gathered.absent.is_empty() {
+        rest.set(meta::KEY, Object::new().with(UNAVAILABLE, Raw::of(&gathered.absent)));
+    }
+    Listing { items, rest }
+}
+
+/// Finds the request's server, and gives its params the name or URI that the server knows.
+pub async fn route(api: &Arc<Api>, caller: &Arc<Caller>, method: &str, params: &mut Object) -> Result<String, Raw> {
+    match method {
+        "tools/call" => route_by(api, caller, List::Tools, params).await,
+        "prompts/get" => route_by(api, caller, List::Prompts, params).await,
+        "resources/read" | "resources/subscribe" => route_by(api, caller, List::Resources, params).await,
+        "completion/complete" => {
+            let mut reference = params.object("ref").ok_or_else(|| invalid("`ref` must be an object"))?;
+            let is_prompt = reference.string("type").as_deref() == Some("ref/prompt");
+            let server =
+                route_by(api, caller, if is_prompt { List::Prompts } else { List::Resources }, &mut reference).await?;
+            params.set("ref", reference);
+            Ok(server)
+        }
+        _ => Err(not_found(method)),
+    }
+}
+
+async fn route_by(api: &Arc<Api>, caller: &Arc<Caller>, list: List, holder: &mut Object) -> Result<String, Raw> {
+    let key = list.item_key();
+    let asked = holder.string(key).ok_or_else(|| invalid(&format!("`{key}` must be a string")))?;
+    let (server, own) = match list {
+        // The gate refuses and records a call to a tool that no server has.
+        List::Tools => find_name(api, caller, list, &asked).await.unwrap_or((String::new(), asked)),
+        List::Prompts => {
+            let found = find_name(api, caller, list, &asked).await;
+            found.ok_or_else(|| invalid(&format!("there is no prompt `{}`", text::excerpt(&asked))))?
+        }
+        List::Resources | List::ResourceTemplates => resources::find(api, caller, &asked).await?,
+    };
+    holder.set(key, Raw::of(&own));
+    Ok(server)
+}
+
+/// The server, and its own name for what is listed as `asked`.
+async fn find_name(api: &Arc<Api>, caller: &Arc<Caller>, list: List, asked: &str) -> Option<(String, String)> {
+    let config = api.gate.config();
+    if names::is_shortened(asked) {
+        for server in
+            config.upstreams().map(|(server, _)| server.as_str()).filter(|server| names::may_be_of(server, asked))
+        {
+            let mut own_names = if list == List::Tools { api.gate.tool_names(server) } else { Vec::new() };
+            if own_names.is_empty() {
+                let items = api.gate.list(caller, server, list).await.unwrap_or_default().items;
+                own_names.extend(items.iter().filter_map(|item| item.to_object().ok()?.string("name")));
+            }
+            if let Some(own) = own_names.into_iter().find(|own| names::merged(server, own) == asked) {
+                return Some((server.to_owned(), own));
+            }
+        }
+    }
+    let (server, own) = asked.split_once(names::SEPARATOR)?;
+    config.has_upstream(server).then(|| (server.to_owned(), own.to_owned()))
+}

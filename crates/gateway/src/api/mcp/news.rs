@@ -1,0 +1,215 @@
+//! News that belongs to no call: changed lists and updated resources.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::{self, join_all};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use tokio::sync::broadcast;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::time::timeout;
+use toolgate_core::call::Caller;
+use toolgate_core::json::{Object, Raw};
+
+use super::client::{Client, Request, Scope};
+use super::methods::{conclude, invalid};
+use super::session::Session;
+use super::subscriptions::{MAX_SUBSCRIPTIONS, Subscriptions, too_many};
+use super::{Messages, dialect, edit_meta};
+use crate::mcp::{Change, List, Message, error, meta};
+use crate::telemetry::Span;
+
+/// How long one server may hold up the acknowledgement of a listen.
+const SUBSCRIBE_WAIT: Duration = Duration::from_secs(10);
+const RESOURCES: &str = "resourceSubscriptions";
+
+#[derive(Clone)]
+pub enum Item {
+    From(Arc<str>, Change),
+    /// The reader fell behind, so anything may have changed.
+    Missed,
+}
+
+pub type Reader = broadcast::Receiver<Item>;
+
+/// One ring for all readers, so a slow one costs no memory.
+pub struct News(broadcast::Sender<Item>);
+
+impl Default for News {
+    fn default() -> Self {
+        Self(broadcast::Sender::new(256))
+    }
+}
+
+impl News {
+    pub fn announce(&self, item: Item) {
+        // Nobody may be listening.
+        let _ = self.0.send(item);
+    }
+
+    pub fn reader(&self) -> Reader {
+        self.0.subscribe()
+    }
+}
+
+/// What one session or one listen wants to hear of.
+#[derive(Clone)]
+pub struct Interest {
+    pub scope: Scope,
+    lists: Vec<List>,
+    subscriptions: Arc<Subscriptions>,
+}
+
+impl Interest {
+    pub fn new(scope: Scope, lists: Vec<List>) -> Self {
+        Self { scope, lists, subscriptions: Arc::default() }
+    }
+
+    pub async fn subscribe(&self, client: &Client, uri: String, span: &Span) -> Result<(), Raw> {
+        self.subscriptions.add(client, &self.scope, uri, span).await
+    }
+
+    pub fn unsubscribe(&self, uri: &str) {
+        self.subscriptions.remove(uri);
+    }
+
+    /// The notifications that an item means to this client.
+    fn notices(&self, item: &Item) -> Vec<(String, Object)> {
+        let changed = |list: &List| (format!("notifications/{}/list_changed", list.key()), Object::new());
+        let updated = |uri: &String, params: Object| {
+            ("notifications/resources/updated".to_owned(), params.with("uri", Raw::of(uri)))
+        };
+        match item {
+            Item::From(server, Change::List(list)) if self.scope.covers(server) && self.lists.contains(list) => {
+                vec![changed(list)]
+            }
+            // A shared server also tells of what others subscribed to, which this caller may have no right to know.
+            Item::From(server, Change::ResourceUpdated(params)) => {
+                let own = params.string("uri").map(|uri| self.subscriptions.uris_of(server, &uri)).unwrap_or_default();
+                own.iter().filter_map(|asked| Some(updated(asked, dialect::redacted(params.clone())?))).collect()
+            }
+            Item::From(..) => Vec::new(),
+            Item::Missed => {
+                let uris = self.subscriptions.uris();
+                self.lists.iter().map(changed).chain(uris.iter().map(|uri| updated(uri, Object::new()))).collect()
+            }
+        }
+    }
+
+    /// The notifications for an item, tagged with the listen that they belong to. A reload is an item too.
+    async fn messages(&self, client: &Client, item: Item, listen: Option<&Raw>) -> Vec<Message> {
+        let is_reload = matches!(item, Item::From(_, Change::List(List::Resources)));
+        if (is_reload || !self.notices(&item).is_empty())
+            && let Some(caller) = current_caller(client).await
+        {
+            self.subscriptions.review(&client.api.gate, &caller).await;
+        }
+        let tagged = self.notices(&item).into_iter().map(|(method, mut params)| {
+            if let Some(id) = listen {
+                edit_meta(&mut params, |meta| meta.set(meta::SUBSCRIPTION_ID, id.clone()));
+            }
+            Message::Notification { method, params }
+        });
+        tagged.collect()
+    }
+
+    fn follow(
+        self,
+        client: Arc<Client>,
+        items: impl Stream<Item = Item> + Send + 'static,
+        listen: Option<Raw>,
+    ) -> Messages {
+        let shared = Arc::new((self, client, listen));
+        let messages = move |item| {
+            let shared = shared.clone();
+            async move {
+                let (interest, client, listen) = &*shared;
+                stream::iter(interest.messages(client, item, listen.as_ref()).await)
+            }
+        };
+        items.then(messages).flatten().boxed()
+    }
+}
+
+/// The client as today's config describes it, unless its credential no longer holds.
+async fn current_caller(client: &Client) -> Option<Arc<Caller>> {
+    let caller = client.api.gate.identify(&client.peer.headers).await.ok()?;
+    (caller.principal() == client.visitor.caller.principal()).then_some(caller)
+}
+
+/// Ends a stream of news when the gateway stops, or when the credential that opened it no longer holds.
+fn while_welcome(client: Arc<Client>, news: impl Stream<Item = Message> + Send + 'static) -> Messages {
+    let stopping = client.api.stopping.clone();
+    let is_welcome = move |_: &Message| {
+        let client = client.clone();
+        async move { current_caller(&client).await.is_some() }
+    };
+    news.take_while(is_welcome).take_until(stopping.cancelled_owned()).boxed()
+}
+
+fn items(reader: impl std::ops::DerefMut<Target = Reader>) -> impl Stream<Item = Item> {
+    stream::unfold(reader, |mut reader| async {
+        match reader.recv().await {
+            Ok(item) => Some((item, reader)),
+            Err(RecvError::Lagged(_)) => Some((Item::Missed, reader)),
+            Err(RecvError::Closed) => None,
+        }
+    })
+}
+
+/// A legacy session's GET stream.
+pub fn for_session(client: Client, session: Arc<Session>) -> Messages {
+    let client = Arc::new(client);
+    let items = session.news.clone().lock_owned().map(items).flatten_stream();
+    let news = session.interest.clone().follow(client.clone(), items, None);
+    let asides = session.asides();
+    session.track(None, while_welcome(client, stream::select(news, asides)))
+}
+
+/// A modern client's `subscriptions/listen`.
+pub async fn listen(request: Request) -> Messages {
+    let (span, reader) = (request.span(None), Box::new(request.client.api.mcp.news.reader()));
+    let (interest, accepted) = match accept(&request, &span).await {
+        Ok(accepted) => accepted,
+        Err(error) => return stream::iter([conclude(request.id, Err(error), span)]).boxed(),
+    };
+    span.end(None);
+    let id = request.id.detached();
+    let tag = Object::new().with(meta::KEY, Object::new().with(meta::SUBSCRIPTION_ID, id.clone()));
+    let first =
+        Message::notification("notifications/subscriptions/acknowledged", tag.clone().with("notifications", accepted));
+    let last = Message::Response { id: id.clone(), reply: Ok(tag.with("resultType", Raw::of("complete")).into()) };
+    let nothing_left = if interest.lists.is_empty() {
+        interest.subscriptions.clone().until_all_revoked().boxed()
+    } else {
+        future::pending().boxed()
+    };
+    let client = Arc::new(request.client);
+    let news = while_welcome(client.clone(), interest.follow(client, items(reader), Some(id))).take_until(nothing_left);
+    stream::iter([first]).chain(news).chain(stream::iter([last])).boxed()
+}
+
+/// Subscribes to what may be had of what is asked for, and says what that is.
+async fn accept(Request { client, params, .. }: &Request, span: &Span) -> Result<(Interest, Object), Raw> {
+    if !client.accept.events {
+        return Err(error::new(error::INVALID_REQUEST, "`Accept` must allow text/event-stream"));
+    }
+    let asked = params.object("notifications").ok_or_else(|| invalid("`notifications` must be an object"))?;
+    let key = |list: &List| format!("{}ListChanged", list.key());
+    let lists = [List::Tools, List::Prompts, List::Resources].into_iter().filter(|list| asked.is_true(&key(list)));
+    let interest = Interest::new(client.scope.clone(), lists.collect());
+    let mut accepted = interest.lists.iter().fold(Object::new(), |all, list| all.with(&key(list), Raw::of(&true)));
+
+    let uris = asked.get(RESOURCES).map_or(Ok(None), Raw::decode::<Option<Vec<String>>>);
+    let mut uris = uris.map_err(|_| invalid("`resourceSubscriptions` must be a list of URIs"))?.unwrap_or_default();
+    if uris.len() > MAX_SUBSCRIPTIONS {
+        return Err(too_many());
+    }
+    join_all(uris.iter().map(|uri| timeout(SUBSCRIBE_WAIT, interest.subscribe(client, uri.clone(), span)))).await;
+    let subscribed = interest.subscriptions.uris();
+    uris.retain(|uri| subscribed.contains(uri));
+    if !uris.is_empty() {
+        accepted.set(RESOURCES, Raw::of(&uris));
+    }
+    Ok((interest, accepted))
+}

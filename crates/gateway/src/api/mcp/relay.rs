@@ -1,0 +1,378 @@
+//! Takes one request through the gate, and carries what the server says meanwhile across the eras.
+
+use std::sync::OnceLock;
+
+use futures_util::stream::{self, FuturesUnordered};
+use futures_util::{FutureExt, StreamExt};
+use tokio::sync::oneshot;
+use toolgate_core::call::{Call, CallId, Target};
+use toolgate_core::json::{Object, Raw};
+use toolgate_store::Note;
+
+use super::client::{Request, Scope};
+use super::elsewhere::{Remote, Word};
+use super::methods::{conclude, invalid};
+use super::rounds::{RESPONSES, STATE, Waiting};
+use super::running::{MAX_QUESTIONS, Running};
+use super::{Messages, dialect, merge};
+use crate::mcp::{Interim, Message, Peer, Reply, Revision, error, meta, mirror};
+use crate::pipeline::Answer;
+use crate::telemetry::Span;
+
+/// The methods that may be answered with `input_required`.
+const MULTI_ROUND: [&str; 3] = ["tools/call", "prompts/get", "resources/read"];
+
+pub fn start(request: Request) -> Messages {
+    let relay = Box::new(Relay { request, stage: Stage::New, call: None, withdrawals: None, ticket: OnceLock::new() });
+    stream::unfold(relay, |mut relay| async { relay.next().await.map(|message| (message, relay)) }).boxed()
+}
+
+struct Relay {
+    request: Request,
+    stage: Stage,
+    /// What a further round must repeat, and the call that it would continue. A legacy client's answer is such a round.
+    call: Option<(Call, CallId)>,
+    /// For each question put to a legacy client, the notice that the server has withdrawn it.
+    withdrawals: Option<FuturesUnordered<oneshot::Receiver<Message>>>,
+    /// What other replicas need in order to go on from the response.
+    ticket: OnceLock<Box<Note>>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "the relay is boxed as a whole")]
+enum Stage {
+    New,
+    Running(Running),
+    Elsewhere(Box<(Remote, Span)>),
+    Answered,
+}
+
+impl Relay {
+    async fn next(&mut self) -> Option<Message> {
+        let message = self.advance().await?;
+        let Some(ticket) = self.ticket.take() else { return Some(message) };
+        match self.request.client.api.gate.ledger().store().notes()?.put(*ticket).boxed().await {
+            Ok(()) => Some(message),
+            Err(_) => Some(Message::Response { id: self.request.id.clone(), reply: Err(no_store()) }),
+        }
+    }
+
+    async fn advance(&mut self) -> Option<Message> {
+        if matches!(self.stage, Stage::New) {
+            self.stage = Stage::Answered;
+            match self.begin().await {
+                Ok(stage) => self.stage = stage,
+                Err(response) => return Some(response),
+            }
+        }
+        if matches!(self.stage, Stage::Elsewhere(_)) {
+            return self.follow_elsewhere().boxed().await;
+        }
+        loop {
+            let Stage::Running(running) = &mut self.stage else { return None };
+            let asked = running.open_questions();
+            if !asked.is_empty() {
+                return self.park(asked);
+            }
+            let message = tokio::select! {
+                biased;
+                Some(withdrawal) = async { self.withdrawals.as_mut()?.next().await } => withdrawal.ok(),
+                interim = running.interim() => match interim {
+                    Some(Interim::Notification { method, params }) => self.pass_on(method, params),
+                    Some(Interim::Request { method, params, reply }) => self.ask(method, params, reply),
+                    None => {
+                        let (answer, span) = self.take_running()?.answer()?;
+                        Some(self.finish(answer, span))
+                    }
+                },
+            };
+            if message.is_some() {
+                return message;
+            }
+        }
+    }
+
+    async fn follow_elsewhere(&mut self) -> Option<Message> {
+        let Stage::Elsewhere(mut away) = std::mem::replace(&mut self.stage, Stage::Answered) else { return None };
+        let reply = loop {
+            match away.0.next().await {
+                Some(Word::Working) => {}
+                Some(Word::Notified { method, params }) => {
+                    if let Some(message) = params.to_object().ok().and_then(|params| self.pass_on(method, params)) {
+                        self.stage = Stage::Elsewhere(away);
+                        return Some(message);
+                    }
+                }
+                Some(Word::Asked(asked)) => {
+                    let waiting = Waiting::Elsewhere(away.0.place.clone());
+                    break self.another_round(Object::new().with("inputRequests", asked), waiting).map(Raw::from);
+                }
+                Some(Word::Answered(answer)) => return Some(self.finish(*answer, away.1)),
+                None => break Err(lost()),
+            }
+        };
+        Some(conclude(self.request.id.clone(), reply, away.1))
+    }
+
+    /// Starts or resumes the call, or gives the response of one that cannot run.
+    async fn begin(&mut self) -> Result<Stage, Message> {
+        let (mut call, waiting) = match self.build().await {
+            Ok(built) => built,
+            Err(error) => return Err(conclude(self.request.id.clone(), Err(error), self.request.span(None))),
+        };
+        let span = self.request.span(Some(call.target()));
+        let gate = self.request.client.api.gate.clone();
+        // This comes first, so that further rounds continue the hook's call too, in its run.
+        let announced = match gate.take_announced(&mut call).await {
+            Ok(announced) => announced,
+            Err(answer) => return Err(self.finish(answer, span)),
+        };
+        let continues = call.continues;
+        // A modern client can be given the link only in an answer, so its wait comes in the next round.
+        if self.has_rounds() && waiting.is_none() && self.request.client.peer.opens_links() {
+            call.max_wait = Some(std::time::Duration::ZERO);
+        }
+        let may_be_asked = self.request.client.session.is_some() && !self.request.client.peer.capabilities.is_empty();
+        let repeatable = (self.has_rounds() || may_be_asked).then(|| call.clone());
+        let running = match waiting {
+            Some(Waiting::Elsewhere(place)) => {
+                let responses = call.params().object(RESPONSES).unwrap_or_default();
+                let resumed = async {
+                    gate.rejudge(call, &span).await?;
+                    let Some(notes) = gate.ledger().store().notes() else { return Ok(None) };
+                    Ok(Remote::resume(notes, place, responses).await)
+                };
+                let resumed: Result<_, Answer> = resumed.boxed().await;
+                self.call = repeatable.zip(continues);
+                return match resumed {
+                    Ok(Some(remote)) => Ok(Stage::Elsewhere(Box::new((remote, span)))),
+                    Ok(None) => Err(conclude(self.request.id.clone(), Err(no_store()), span)),
+                    Err(answer) => Err(self.finish(answer, span)),
+                };
+            }
+            Some(Waiting::Call(parked)) => {
+                let responses = call.params().object(RESPONSES).unwrap_or_default();
+                if let Err(answer) = gate.rejudge(call, &span).await {
+                    return Err(self.finish(answer, span));
+                }
+                let Some(mut running) = parked.resume().await else {
+                    return Err(conclude(self.request.id.clone(), Err(lost()), span));
+                };
+                span.end(None);
+                running.give_answers(&responses);
+                running
+            }
+            _ => {
+                let peer = &mut self.request.client.peer;
+                let headers = std::mem::take(&mut peer.headers);
+                Running::start(gate, call, announced, Peer { headers, ..peer.clone() }, span)
+            }
+        };
+        self.call = repeatable.map(|call| (call, continues.unwrap_or(running.id)));
+        Ok(Stage::Running(running))
+    }
+
+    /// The call as the server would get it, and what waits for it if it is a further round.
+    async fn build(&mut self) -> Result<(Call, Option<Waiting>), Raw> {
+        let has_rounds = self.has_rounds();
+        let Request { client, method, params, .. } = &mut self.request;
+        let (mut params, caller) = (std::mem::take(params), &client.visitor.caller);
+        let server = match &client.scope {
+            Scope::One(server) => server.clone(),
+            Scope::All => merge::route(&client.api, caller, method, &mut params).boxed().await?,
+        };
+        let state = params.remove(STATE).filter(|state| has_rounds && !state.is_null());
+        if !has_rounds {
+            params.remove(RESPONSES);
+        }
+        let new_call =
+            |params| Call::new(caller.clone(), server, method, params).map_err(|cause| invalid(&cause.to_string()));
+        let call = new_call.clone()(params)?;
+        if let Target::Tool(tool) = call.target()
+            && client.is_modern()
+            && let Some(definition) = client.api.gate.definition(&call.server, tool)
+        {
+            mirror::check_arguments(&client.peer.headers, call.params(), &definition)
+                .map_err(|mismatch| error::new(error::HEADER_MISMATCH, &mismatch.to_string()))?;
+        }
+        let Some(state) = state else { return Ok((call, None)) };
+
+        let (rounds, ledger) = (&client.api.mcp.rounds, client.api.gate.ledger());
+        let opened = match ledger.store().notes().zip(ledger.replica_id()) {
+            Some(shared) => rounds.open_shared(shared, caller, &state).boxed().await.map_err(|_| no_store())?,
+            None => rounds.open(&caller.principal(), &state),
+        };
+        let (round, of_server) = opened.ok_or_else(|| {
+            invalid("`requestState` is altered, expired, already used or someone else's; send the request without it")
+        })?;
+        let mut params = call.params().clone();
+        if !round.is_continued_by(&call) {
+            // The answers were given about something else, so this is a new call, and the server asks again.
+            params.remove(RESPONSES);
+            return Ok((new_call(params)?, None));
+        }
+        let in_first_run = |mut call: Call| {
+            if let Some(run) = &round.run {
+                std::sync::Arc::make_mut(&mut call.caller).run.clone_from(run);
+            }
+            call
+        };
+        if matches!(round.waiting, Waiting::Approval) {
+            // Whatever the user said, this is the call's first round at the server, and counts as one.
+            params.remove(RESPONSES);
+            return Ok((in_first_run(new_call(params)?), Some(Waiting::Approval)));
+        }
+        if matches!(round.waiting, Waiting::Visit) {
+            let answers = params.remove(RESPONSES).and_then(|answers| answers.to_object().ok()).unwrap_or_default();
+            let declines = |answer: Object| answer.string("action").as_deref() != Some("accept");
+            if answers.iter().any(|(_, answer)| answer.to_object().is_ok_and(declines)) {
+                return Err(error::new(error::INTERNAL_ERROR, "the server needs a visit to a URL, which was declined"));
+            }
+        }
+        if let Some(of_server) = of_server {
+            params.set(STATE, of_server);
+        }
+        let mut call = in_first_run(new_call(params)?);
+        call.continues = Some(round.first);
+        Ok((call, Some(round.waiting)))
+    }
+
+    fn has_rounds(&self) -> bool {
+        self.request.client.is_modern() && MULTI_ROUND.contains(&self.request.method.as_str())
+    }
+
+    fn take_running(&mut self) -> Option<Running> {
+        match std::mem::replace(&mut self.stage, Stage::Answered) {
+            Stage::Running(running) => Some(running),
+            Stage::New | Stage::Elsewhere(_) | Stage::Answered => None,
+        }
+    }
+
+    /// A resumed call speaks to a later request than the one that began it, with its own token and log level.
+    fn pass_on(&self, method: String, mut params: Object) -> Option<Message> {
+        let Request { client, meta, .. } = &self.request;
+        if method == "notifications/progress" {
+            params.set(meta::PROGRESS_TOKEN, meta.get(meta::PROGRESS_TOKEN)?.clone());
+        }
+        dialect::notice(method, params, client.peer.log_level.as_deref())
+    }
+
+    /// Puts a server's request to a legacy client now, or keeps it for a modern one. Dropping `reply` refuses it.
+    fn ask(&mut self, method: String, params: Object, reply: oneshot::Sender<Reply>) -> Option<Message> {
+        if self.has_rounds()
+            && let Stage::Running(running) = &mut self.stage
+        {
+            running.keep_question(&method, params, reply);
+            return None;
+        }
+        let (client, params) = (&self.request.client, dialect::redacted(params)?);
+        let (gate, call) = (client.api.gate.clone(), self.call.clone()?);
+        let question = client.session.clone().filter(|_| !reply.is_closed())?.ask()?;
+        let (id, (withdraw, withdrawal)) = (question.id.clone(), oneshot::channel());
+        // It has a task of its own, since a stdio server may ask through one call for another that lasts longer.
+        let screen = move |answer: Reply| async move { gate.screen_answer(call, answer).await }.boxed();
+        tokio::spawn(question.attend(screen, reply, withdraw, client.api.stopping.clone()));
+        self.withdrawals.get_or_insert_default().push(withdrawal);
+        Some(Message::Request { id, method, params })
+    }
+
+    fn park(&mut self, asked: Object) -> Option<Message> {
+        let parked = self.take_running()?.park();
+        let result = self.another_round(Object::new().with("inputRequests", asked), Waiting::Call(parked));
+        Some(Message::Response { id: self.request.id.clone(), reply: result.map(Raw::from) })
+    }
+
+    /// Makes the result an `input_required`, under state of our own.
+    fn another_round(&self, result: Object, waiting: Waiting) -> Result<Object, Raw> {
+        let misplaced = || error::new(error::INTERNAL_ERROR, "the server asked for input where none can be given");
+        let (call, first) = self.call.as_ref().filter(|_| self.has_rounds()).ok_or_else(misplaced)?;
+        let (api, of_server) = (&self.request.client.api, result.string(STATE));
+        let state = match api.gate.ledger().replica_id() {
+            Some(replica) => {
+                let sealed = api.mcp.rounds.seal_shared(replica, (call, *first), waiting, of_server);
+                let (state, ticket) = sealed.ok_or_else(no_store)?;
+                self.ticket.get_or_init(|| Box::new(ticket));
+                state
+            }
+            None => api.mcp.rounds.seal(call, *first, waiting, of_server),
+        };
+        Ok(result.with("resultType", Raw::of("input_required")).with(STATE, state))
+    }
+
+    fn finish(&self, answer: Answer, span: Span) -> Message {
+        let Request { client, method, id, .. } = &self.request;
+        let revision = client.peer.revision.unwrap_or(Revision::November2025);
+        if let Some(invitation) = self.invitation(&answer) {
+            return conclude(id.clone(), invitation, span);
+        }
+        let (result, untouched) = match &answer.body {
+            Ok(Ok(result)) => {
+                let unreadable = |_| error::new(error::INTERNAL_ERROR, "the server's result is not a JSON object");
+                (result.to_object().map_err(unreadable), Some(result))
+            }
+            Ok(Err(error)) => return conclude(id.clone(), self.after_error(error.clone()), span),
+            Err(refusal) => (dialect::refusal(method, &answer, refusal), None),
+        };
+        let is_tool_error = result.as_ref().is_ok_and(|result| result.is_true("isError"));
+        let reply = result.and_then(|mut result| match result.string("resultType").as_deref() {
+            None | Some("complete") => {
+                let changed = dialect::adapt(revision, method, &mut result);
+                Ok(untouched.filter(|_| !changed).map_or_else(|| result.into(), Raw::clone))
+            }
+            Some("input_required") => self.another_round(result, Waiting::Server).map(Raw::from),
+            Some(_) => Err(error::new(error::INTERNAL_ERROR, "the server's result is of a type that was not agreed")),
+        });
+        if is_tool_error && reply.is_ok() {
+            span.end(Some("tool_error"));
+            return Message::Response { id: id.clone(), reply };
+        }
+        conclude(id.clone(), reply, span)
+    }
+
+    /// The round that sends the user to the approval of a call that was held without waiting.
+    fn invitation(&self, answer: &Answer) -> Option<Reply> {
+        self.call.as_ref()?.0.max_wait?;
+        let params = self.request.client.api.gate.invitation(answer.body.as_ref().err()?.approval?)?;
+        let request = Object::new().with("method", Raw::of("elicitation/create")).with("params", params);
+        let result = Object::new().with("inputRequests", Object::new().with("approval", request));
+        Some(self.another_round(result, Waiting::Approval).map(Raw::from))
+    }
+
+    fn after_error(&self, error: Raw) -> Reply {
+        let Request { client, method, .. } = &self.request;
+        if !client.is_modern() {
+            return Err(if method == "resources/read" { dialect::legacy_read_error(error) } else { error });
+        }
+        let Some(visits) = visits_in(&error) else { return Err(dialect::modern_error(error)) };
+        if !client.peer.opens_links() {
+            let data = serde_json::json!({ "requiredCapabilities": { "elicitation": { "url": {} } } });
+            return Err(error::with_data(
+                error::MISSING_CAPABILITY,
+                "the server needs a visit to a URL",
+                Raw::of(&data),
+            ));
+        }
+        self.another_round(Object::new().with("inputRequests", visits), Waiting::Visit).map(Raw::from)
+    }
+}
+
+fn lost() -> Raw {
+    error::new(error::INTERNAL_ERROR, "the call that waited for these answers was lost")
+}
+
+fn no_store() -> Raw {
+    error::new(error::INTERNAL_ERROR, "the gateway's store cannot be reached, so the request cannot go on")
+}
+
+/// The URLs that a legacy server's error sends the user to, as `inputRequests`.
+fn visits_in(error: &Raw) -> Option<Object> {
+    error::code_of(error).filter(|code| *code == error::URL_ELICITATION_REQUIRED)?;
+    let elicitations = error.to_object().ok()?.object("data")?.get("elicitations")?.to_array().ok()?;
+    let mut requests = Object::new();
+    for (index, elicitation) in elicitations.iter().take(MAX_QUESTIONS).enumerate() {
+        let mut params = elicitation.to_object().ok()?;
+        params.remove("elicitationId");
+        let request = Object::new().with("method", Raw::of("elicitation/create")).with("params", params);
+        requests.set(&format!("visit-{index}"), request);
+    }
+    (!requests.is_empty()).then_some(requests)
+}

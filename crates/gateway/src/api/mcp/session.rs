@@ -1,0 +1,295 @@
+//! Legacy sessions: whose they are, what is in flight in them, and when they end.
+
+use std::collections::HashMap;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Instant;
+
+use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, AbortHandle, Abortable, Stream};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+use toolgate_core::call::{CallId, Caller};
+use toolgate_core::json::{Object, Raw};
+use toolgate_core::policy::state::Holdings;
+
+use super::client::Scope;
+use super::news::{Interest, Reader};
+use super::{Holder, Messages, dialect};
+use crate::mcp::{Message, Reply, Revision, error};
+use crate::pipeline::Gate;
+use crate::telemetry::metrics;
+
+/// Calls go on when their connection is cut, so connections alone do not bound them.
+const MAX_IN_FLIGHT: usize = 1024;
+const MAX_QUESTIONS: usize = 256;
+const ASIDES_BUFFER: usize = 64;
+
+#[derive(Default)]
+pub struct Sessions(RwLock<HashMap<Arc<str>, Arc<Session>>>);
+
+impl Sessions {
+    /// Adds the session, in place of another when there is no room. It gives nothing when none has to give way.
+    pub fn open(&self, gate: &Gate, session: Session) -> Option<Arc<Session>> {
+        let (session, limit) = (Arc::new(session), gate.config().limits.sessions.get());
+        let mut open = self.0.write();
+        let mut evicted = None;
+        if open.len() >= limit {
+            let holdings = super::holdings_of(open.values().map(|old| &old.holder));
+            let candidates = open.values().filter_map(|old| {
+                let since = old.gives_way_to(&session.holder.owner, &holdings, limit)?;
+                Some((&old.id, &old.holder, since))
+            });
+            let id = super::to_evict(&holdings, candidates)?.clone();
+            evicted = open.remove(&id);
+        }
+        open.insert(session.id.clone(), session.clone());
+        drop(open);
+        evicted.inspect(|evicted| evicted.end(gate));
+        Some(session)
+    }
+
+    pub fn find(&self, id: &str, caller: &Caller, scope: &Scope) -> Option<Arc<Session>> {
+        let session = self.0.read().get(id).cloned()?;
+        (session.interest.scope == *scope && session.holder.principal == caller.principal()).then_some(session)
+    }
+
+    /// Passes on what a server said to one session between its calls.
+    pub fn tell(&self, id: &str, method: String, params: Object) {
+        let Some(session) = self.0.read().get(id).cloned() else { return };
+        if let Some(notice) = dialect::notice(method, params, Some(&session.log_level())) {
+            session.tell(notice);
+        }
+    }
+
+    pub fn end(&self, gate: &Gate, id: &str) {
+        let session = self.0.write().remove(id);
+        session.inspect(|session| session.end(gate));
+    }
+
+    pub fn end_where(&self, gate: &Gate, is_over: impl Fn(&Session) -> bool) {
+        let over: Vec<_> = self.0.read().values().filter(|session| is_over(session)).cloned().collect();
+        over.iter().for_each(|session| self.end(gate, &session.id));
+    }
+}
+
+pub struct Session {
+    pub id: Arc<str>,
+    pub revision: Revision,
+    pub capabilities: Object,
+    pub interest: Interest,
+    /// Held by the one open GET stream. News waits here while there is none.
+    pub news: Arc<tokio::sync::Mutex<Reader>>,
+    holder: Holder,
+    opened: Instant,
+    state: Mutex<State>,
+}
+
+struct State {
+    last_used: Instant,
+    log_level: String,
+    has_ended: bool,
+    /// Requests by their id, and the GET stream without one. A careless client may use an id twice.
+    in_flight: HashMap<u64, (Option<Raw>, AbortHandle)>,
+    serial: u64,
+    /// Servers' requests that the client has yet to answer, by the id that it knows.
+    questions: HashMap<Raw, oneshot::Sender<Reply>>,
+    asides: Option<mpsc::Sender<Message>>,
+}
+
+impl Session {
+    pub fn new(caller: &Caller, revision: Revision, capabilities: Object, interest: Interest, news: Reader) -> Self {
+        let state = State {
+            last_used: Instant::now(),
+            // Until a level is set, a legacy server logs what it likes.
+            log_level: "debug".to_owned(),
+            has_ended: false,
+            in_flight: HashMap::new(),
+            serial: 0,
+            questions: HashMap::new(),
+            asides: None,
+        };
+        Self {
+            id: hex::encode(rand::random::<[u8; 16]>()).into(),
+            revision,
+            capabilities,
+            interest,
+            news: Arc::new(news.into()),
+            holder: Holder::of(caller),
+            opened: Instant::now(),
+            state: Mutex::new(state),
+        }
+    }
+
+    pub fn idle_since(&self) -> Option<Instant> {
+        let state = self.state.lock();
+        state.in_flight.is_empty().then_some(state.last_used)
+    }
+
+    /// When it was last used, if it may be ended to make room for a session of this owner.
+    fn gives_way_to(&self, owner: &str, holdings: &Holdings, limit: usize) -> Option<Instant> {
+        let (ours, theirs) = (holdings.held_by(&self.holder.owner), holdings.held_by(owner));
+        let is_same_agent = Holdings::agent_of(&self.holder.owner) == Holdings::agent_of(owner);
+        let (ours, theirs) = if is_same_agent { (ours.1, theirs.1) } else { (ours.0, theirs.0) };
+        match self.idle_since() {
+            Some(since) => (theirs <= ours.max(limit / 2)).then_some(since),
+            // Otherwise one agent could fill the table with sessions that each keep a stream open.
+            None => (ours > theirs + 1).then_some(self.opened),
+        }
+    }
+
+    pub fn log_level(&self) -> String {
+        self.state.lock().log_level.clone()
+    }
+
+    pub fn set_log_level(&self, level: String) {
+        self.state.lock().log_level = level;
+    }
+
+    /// Lets a cancellation, or the session's end, stop the messages. Without an id they replace the GET stream.
+    pub fn track(self: Arc<Self>, id: Option<Raw>, messages: Messages) -> Messages {
+        let mut state = self.state.lock();
+        if state.has_ended || state.in_flight.len() >= MAX_IN_FLIGHT {
+            let message = format!("the session has ended, or has {MAX_IN_FLIGHT} requests in flight");
+            let reply = Err(error::new(error::INTERNAL_ERROR, &message));
+            return stream::iter(id.map(|id| Message::Response { id, reply })).boxed();
+        }
+        if id.is_none() {
+            state.abort(None);
+        }
+        let (messages, handle) = stream::abortable(messages);
+        state.serial += 1;
+        let serial = state.serial;
+        state.in_flight.insert(serial, (id, handle));
+        drop(state);
+        InFlight { messages, session: self, serial }.boxed()
+    }
+
+    /// Takes what the client sends besides requests. Nothing of it is forwarded as it is.
+    pub fn hear(&self, gate: &Gate, message: Message) {
+        self.state.lock().last_used = Instant::now();
+        match message {
+            Message::Response { id, reply } => self.answer(&id, reply),
+            Message::Notification { method, params } => match (method.as_str(), params.get("requestId")) {
+                ("notifications/cancelled", Some(id)) => self.state.lock().abort(Some(id)),
+                ("notifications/roots/list_changed", _) => gate.roots_changed(&self.id),
+                _ => {}
+            },
+            Message::Request { .. } => {}
+        }
+    }
+
+    /// Makes ready for the answer to a server's request, if there is room.
+    pub fn ask(self: Arc<Self>) -> Option<Question> {
+        // Unique beyond the session, since `toolgate stdio` shows its client several sessions as one.
+        let id = Raw::of(&format!("toolgate-{}", CallId::generate()));
+        let (sender, answer) = oneshot::channel();
+        let mut state = self.state.lock();
+        if state.has_ended || state.questions.len() >= MAX_QUESTIONS {
+            return None;
+        }
+        state.questions.insert(id.clone(), sender);
+        drop(state);
+        Some(Question { id, answer, session: self })
+    }
+
+    pub fn answer(&self, id: &Raw, reply: Reply) {
+        let asker = self.state.lock().questions.remove(id);
+        let _ = asker.map(|asker| asker.send(reply));
+    }
+
+    /// The messages for this session alone that belong to no call, from now on.
+    pub fn asides(&self) -> Messages {
+        let (sender, mut receiver) = mpsc::channel(ASIDES_BUFFER);
+        self.state.lock().asides = Some(sender);
+        stream::poll_fn(move |context| receiver.poll_recv(context)).boxed()
+    }
+
+    /// It is lost if no GET stream is open, or if that is not being read.
+    pub fn tell(&self, message: Message) {
+        let _ = self.state.lock().asides.as_ref().map(|asides| asides.try_send(message));
+    }
+
+    fn end(&self, gate: &Gate) {
+        let mut state = self.state.lock();
+        state.has_ended = true;
+        state.questions.clear();
+        state.in_flight.values().for_each(|(_, handle)| handle.abort());
+        drop(state);
+        gate.end_session(&self.id);
+        metrics::session_ended(metrics::Side::Server, self.opened.elapsed());
+    }
+}
+
+impl State {
+    fn abort(&self, id: Option<&Raw>) {
+        self.in_flight.values().filter(|(other, _)| other.as_ref() == id).for_each(|(_, handle)| handle.abort());
+    }
+}
+
+/// Messages that keep their session from being idle.
+struct InFlight {
+    messages: Abortable<Messages>,
+    session: Arc<Session>,
+    serial: u64,
+}
+
+impl Stream for InFlight {
+    type Item = Message;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Message>> {
+        self.messages.poll_next_unpin(context)
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        let mut state = self.session.state.lock();
+        state.in_flight.remove(&self.serial);
+        state.last_used = Instant::now();
+    }
+}
+
+/// A server's request, put to the client.
+pub struct Question {
+    pub id: Raw,
+    answer: oneshot::Receiver<Reply>,
+    session: Arc<Session>,
+}
+
+impl Question {
+    /// Gives the server what `screen` makes of the client's answer. If the server stops waiting, the client is told:
+    /// through `withdrawals` while the call lasts, and on the GET stream after that.
+    pub async fn attend(
+        mut self,
+        screen: impl FnOnce(Reply) -> BoxFuture<'static, Reply>,
+        mut reply: oneshot::Sender<Reply>,
+        withdrawals: oneshot::Sender<Message>,
+        stopping: CancellationToken,
+    ) {
+        let answer = tokio::select! {
+            answer = &mut self.answer => answer.ok(),
+            () = reply.closed() => None,
+            // The answer would need a new request, and none is taken any more.
+            () = stopping.cancelled() => None,
+        };
+        if let Some(answer) = answer {
+            let _ = reply.send(screen(answer).await);
+            return;
+        }
+        let withdrawal =
+            Message::notification("notifications/cancelled", Object::new().with("requestId", self.id.clone()));
+        if let Err(withdrawal) = withdrawals.send(withdrawal) {
+            self.session.tell(withdrawal);
+        }
+    }
+}
+
+impl Drop for Question {
+    fn drop(&mut self) {
+        self.session.state.lock().questions.remove(&self.id);
+    }
+}

@@ -1,0 +1,134 @@
+//! From a request to a caller.
+//!
+//! A bearer is an agent's key (`keys`), an issuer's token (`tokens`), or a credential that one of those minted for a
+//! sub-agent (`sub_agents`). The request's headers may then name a run, a task and versions (`headers`).
+
+mod cache;
+mod cipher;
+mod claims;
+mod headers;
+mod keys;
+pub mod oidc;
+pub mod project;
+mod rejection;
+pub mod resource;
+mod seals;
+mod sub_agents;
+pub mod tls;
+mod tokens;
+
+use std::sync::Arc;
+
+use http::{HeaderMap, header};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use toolgate_core::call::Caller;
+use toolgate_core::config::Config;
+
+pub use self::cipher::Cipher;
+pub use self::claims::find as find_claim;
+use self::keys::Keys;
+pub use self::rejection::Rejection;
+pub use self::seals::Seals;
+pub use self::sub_agents::{Draft, Wish};
+use self::tokens::Tokens;
+
+/// The credentials that a config accepts.
+pub struct Credentials {
+    config: Arc<Config>,
+    /// Everyone, when neither agents nor issuers are configured.
+    local: Option<Arc<Caller>>,
+    keys: Keys,
+    tokens: Tokens,
+}
+
+/// A caller, and what it proved itself with.
+struct Proven<'a> {
+    caller: Arc<Caller>,
+    root: Root<'a>,
+    expires: Option<Timestamp>,
+}
+
+/// The credential that a caller stands on. A sub-agent's is that of its first parent.
+#[derive(Serialize, Deserialize)]
+enum Root<'a> {
+    Nothing,
+    KeyDigest([u8; 32]),
+    Token(std::borrow::Cow<'a, str>),
+}
+
+impl Credentials {
+    /// An issuer that is reached as `before` keeps the keys that were fetched from it.
+    pub fn load(config: &Arc<Config>, before: Option<&Self>) -> anyhow::Result<Self> {
+        resource::public_url(config)?;
+        let is_open = config.agents.is_empty() && config.issuers.is_empty();
+        Ok(Self {
+            config: config.clone(),
+            local: is_open.then(|| Arc::new(config.caller("local"))),
+            keys: Keys::new(config)?,
+            tokens: Tokens::new(config, before.map(|before| &before.tokens))?,
+        })
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.local.is_some()
+    }
+
+    pub async fn caller(&self, headers: &HeaderMap, seals: &Seals) -> Result<Arc<Caller>, Rejection> {
+        Ok(self.prove(headers, seals).await?.caller)
+    }
+
+    async fn prove<'a>(&self, headers: &'a HeaderMap, seals: &Seals) -> Result<Proven<'a>, Rejection> {
+        let bearer = bearer(headers);
+        let key = bearer.and_then(|bearer| self.keys.recognise(bearer));
+        let root = match (bearer, key) {
+            (_, Some(key)) => Root::KeyDigest(key),
+            (Some(sealed), _) if sealed.starts_with(seals::PREFIX) => {
+                return Box::pin(self.prove_sub_agent(sealed, headers, seals)).await;
+            }
+            _ if self.is_open() => Root::Nothing,
+            (Some(token), _) if !self.config.issuers.is_empty() && token.contains('.') => Root::Token(token.into()),
+            (Some(_), _) if self.config.issuers.is_empty() => return Err(Rejection::invalid("No agent has this key.")),
+            (Some(_), _) => return Err(Rejection::invalid("No agent has this key, and it is not a JWT.")),
+            (None, _) => return Err(self.missing()),
+        };
+        let mut proven = self.stand_on(root).await?;
+        headers::apply(headers, &mut proven.caller, &self.config)?;
+        Ok(proven)
+    }
+
+    async fn stand_on<'a>(&self, root: Root<'a>) -> Result<Proven<'a>, Rejection> {
+        let (caller, expires) = match &root {
+            Root::Nothing => (self.local.clone(), None),
+            Root::KeyDigest(key) => (self.keys.find(key).cloned(), None),
+            Root::Token(token) => {
+                let (caller, expires) = self.tokens.accept(token, &self.config).await?;
+                (Some(caller), Some(expires))
+            }
+        };
+        let caller = caller.ok_or_else(|| Rejection::invalid("The key is no longer accepted."))?;
+        Ok(Proven { caller, root, expires })
+    }
+
+    fn missing(&self) -> Rejection {
+        Rejection::missing(if self.config.issuers.is_empty() {
+            "Send the agent's key as `Authorization: Bearer KEY`."
+        } else {
+            "Send an access token or the agent's key as `Authorization: Bearer …`."
+        })
+    }
+}
+
+/// The token of the one `Authorization` header, whose scheme may be in any case.
+pub fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let mut values = headers.get_all(header::AUTHORIZATION).iter();
+    let value = values.next().filter(|_| values.next().is_none())?;
+    let (scheme, token) = std::str::from_utf8(value.as_bytes()).ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// Without the byte order mark that some editors write, which would hide the first block.
+fn read_pem(file: &std::path::Path) -> anyhow::Result<Vec<u8>> {
+    let pem = anyhow::Context::with_context(std::fs::read(file), || format!("cannot read {}", file.display()))?;
+    Ok(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem).to_vec())
+}

@@ -1,0 +1,152 @@
+//! Where a provider's documents are, and fetching them (OpenID Connect Discovery and RFC 8414).
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, ensure};
+use http_body_util::{BodyExt, Limited};
+use reqwest::{Certificate, Client, redirect};
+use serde_json::{Map, Value};
+use toolgate_core::config::{Config, Issuer};
+use toolgate_core::text::excerpt;
+use url::{Host, Url};
+
+use super::{KeySet, USER_AGENT, same_url};
+use crate::identity::read_pem;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_DOCUMENT_BYTES: usize = 1 << 20;
+const DEFAULT_REFRESH: Duration = Duration::from_secs(5 * 60);
+
+/// All that decides which keys a provider has. While it stays equal, a reload keeps them.
+#[derive(PartialEq)]
+pub struct Source {
+    pub issuer: String,
+    pub refresh: Duration,
+    keys: Place,
+    ca: Option<Vec<u8>>,
+}
+
+#[derive(PartialEq)]
+enum Place {
+    Given(Url),
+    DiscoveredAt(Url),
+}
+
+impl Source {
+    pub fn new(settings: &Issuer, config: &Config) -> anyhow::Result<Self> {
+        let issuer = settings.issuer.resolve()?.trim().to_owned();
+        ensure!(!issuer.is_empty(), "`issuer` is empty");
+        let keys = match &settings.jwks_url {
+            Some(url) => Place::Given(safe_url(url.resolve()?.trim()).context("jwks_url")?),
+            None => Place::DiscoveredAt(safe_url(&issuer).context("issuer")?),
+        };
+        let ca = settings.ca.as_ref().map(|file| read_pem(&config.base.join(file.resolve()?)));
+        let refresh = settings.refresh.map_or(DEFAULT_REFRESH, |period| period.0);
+        ensure!(refresh >= Duration::from_secs(1), "`refresh` must be at least 1s");
+        Ok(Self { issuer, refresh, keys, ca: ca.transpose().context("ca")? })
+    }
+
+    fn url(&self) -> &Url {
+        let (Place::Given(url) | Place::DiscoveredAt(url)) = &self.keys;
+        url
+    }
+}
+
+pub struct Remote {
+    pub source: Source,
+    http: Client,
+}
+
+impl Remote {
+    pub(super) fn new(source: Source) -> anyhow::Result<Self> {
+        let redirects = redirect::Policy::custom(|attempt| {
+            let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+            if stays && attempt.previous().len() <= 3 { attempt.follow() } else { attempt.stop() }
+        });
+        let mut http = Client::builder().timeout(TIMEOUT).redirect(redirects).pool_max_idle_per_host(0);
+        http = http.user_agent(USER_AGENT);
+        if is_loopback(source.url()) {
+            http = http.no_proxy();
+        }
+        if let Some(pem) = &source.ca {
+            let authorities = Certificate::from_pem_bundle(pem).ok().filter(|authorities| !authorities.is_empty());
+            http = http.tls_certs_merge(authorities.context("`ca` holds no PEM certificate")?);
+        } else if source.url().scheme() == "http" {
+            // A machine without a store of certificates can still speak plain HTTP.
+            http = http.tls_certs_only([]);
+        }
+        Ok(Self { source, http: http.build()? })
+    }
+
+    /// The provider's metadata.
+    pub async fn discover(&self) -> anyhow::Result<Map<String, Value>> {
+        let issuer = safe_url(&self.source.issuer)?;
+        let (origin, path) = (issuer.origin().ascii_serialization(), issuer.path().trim_end_matches('/'));
+        let found = match self.get(format!("{origin}{path}/.well-known/openid-configuration").parse()?).await {
+            Ok(found) => found,
+            Err(first) => {
+                let oauth = format!("{origin}/.well-known/oauth-authorization-server{path}").parse()?;
+                self.get(oauth).await.map_err(|_| first.context("its discovery document"))?
+            }
+        };
+        let named = found.get("issuer").and_then(Value::as_str).unwrap_or_default();
+        ensure!(same_url(named, &self.source.issuer), "its discovery document is that of `{}`", excerpt(named));
+        Ok(found)
+    }
+
+    /// An address in the metadata. A provider that is elsewhere cannot point at this machine's services.
+    pub fn endpoint(&self, metadata: &Map<String, Value>, name: &str) -> anyhow::Result<Url> {
+        let url = metadata.get(name).and_then(Value::as_str);
+        let url = safe_url(url.with_context(|| format!("its discovery document has no `{name}`"))?)?;
+        ensure!(!is_loopback(&url) || is_loopback(self.source.url()), "its `{name}` is on this machine");
+        Ok(url)
+    }
+
+    pub(super) async fn keys(&self) -> anyhow::Result<KeySet> {
+        let url = match &self.source.keys {
+            Place::Given(url) => url.clone(),
+            Place::DiscoveredAt(_) => self.endpoint(&self.discover().await?, "jwks_uri")?,
+        };
+        let document = self.get(url).await?;
+        Ok(KeySet::new(document.get("keys").and_then(Value::as_array).context("the answer has no list `keys`")?))
+    }
+
+    async fn get(&self, url: Url) -> anyhow::Result<Map<String, Value>> {
+        // A query may hold a secret.
+        let response = self.http.get(url).send().await.map_err(reqwest::Error::without_url)?;
+        ensure!(response.status().is_success(), "the answer is {}", response.status());
+        object_in(response).await
+    }
+
+    /// A request to one of the provider's endpoints.
+    pub fn post(&self, endpoint: Url) -> reqwest::RequestBuilder {
+        self.http.post(endpoint)
+    }
+}
+
+pub async fn object_in(response: reqwest::Response) -> anyhow::Result<Map<String, Value>> {
+    let body = Limited::new(reqwest::Body::from(response), MAX_DOCUMENT_BYTES).collect().await;
+    let body = body.map_err(|_| anyhow!("the answer is cut short, or larger than {MAX_DOCUMENT_BYTES} bytes"))?;
+    let body = body.to_bytes();
+    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
+        .context("the answer is not a JSON object")
+}
+
+fn safe_url(text: &str) -> anyhow::Result<Url> {
+    let url = Url::parse(text).context("it is not a URL")?;
+    let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url));
+    ensure!(
+        is_safe,
+        "keys are fetched over HTTPS, or HTTP on loopback, and `{}` is neither",
+        excerpt(&url.origin().ascii_serialization())
+    );
+    Ok(url)
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}

@@ -1,0 +1,227 @@
+//! What people say to an approval.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use toolgate_core::approval::webauthn::{self, Credential, Signed, Site};
+use toolgate_core::approval::{Approval, Ending, Given, Person, State};
+use toolgate_core::call::CallId;
+use toolgate_core::config::{Config, Passkey};
+use toolgate_core::json::Raw;
+use toolgate_core::text::excerpt;
+use toolgate_core::{digest, redact};
+use toolgate_store::{Entry, StateChange, Unavailable};
+
+use super::{SIGN_COUNT, Table, close, notice, row};
+use crate::ledger::replica::Lane;
+use crate::ledger::{Act, Ledger};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Consent {
+    /// The digest of the call that the person was shown.
+    digest: String,
+    confirm: Option<String>,
+    assertion: Option<Credential>,
+}
+
+/// Why a person's answer was not taken.
+#[derive(Debug, thiserror::Error)]
+pub enum Declined {
+    #[error("there is no approval `{0}`: `toolgate approvals list` shows those that are open")]
+    Unknown(String),
+    /// It has been spent, rejected or withdrawn, or has expired.
+    #[error("{0}")]
+    Closed(String),
+    #[error("{0}")]
+    Barred(String),
+    /// It cannot be taken as things stand.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Journal(#[from] Unavailable),
+}
+
+impl Declined {
+    /// Why this person cannot approve now, whatever they send.
+    pub fn of(approval: &Approval, config: &Config, person: &Person, now: Timestamp) -> Option<Self> {
+        let (id, name) = (approval.id, &person.name);
+        let counted = || approval.counted(config).into_iter().map(|given| &given.person.name);
+        if let Some(closed) = Self::if_closed(approval, config, now) {
+            Some(closed)
+        } else if let Some(cause) = approval.bars(config, person) {
+            Some(Self::Barred(cause))
+        } else if approval.state(config, now) == State::Approved {
+            Some(Self::Conflict(format!("{id} is approved already, and waits for the agent to send the call again")))
+        } else if counted().any(|other| other == name) {
+            Some(Self::Conflict(format!("`{name}` has approved {id} already, and it needs another person")))
+        } else if approval.needs(config).passkey && config.passkeys_of(name).is_empty() {
+            Some(Self::Barred(format!("this call needs a passkey, and `operators.{name}.passkeys` lists none")))
+        } else if approval.whole_arguments().is_none() {
+            Some(Self::Conflict(
+                "the gateway has restarted, and had not stored these arguments whole: \
+                 the call can be approved once the agent has sent it again. \
+                 Replicas pass such arguments on only if they have the same `admin.token`"
+                    .to_owned(),
+            ))
+        } else {
+            None
+        }
+    }
+
+    fn if_closed(approval: &Approval, config: &Config, now: Timestamp) -> Option<Self> {
+        let ending = approval.ended.as_ref();
+        let fate = match approval.state(config, now) {
+            State::Pending | State::Approved => return None,
+            State::Expired => format!("expired at {:.0}", approval.expiry()),
+            State::Withdrawn => {
+                "was withdrawn: its run was ended, or a further policy came to hold the call".to_owned()
+            }
+            State::Rejected => format!("was rejected by {}", ending?.by.as_deref().unwrap_or_default()),
+            State::Spent => format!("was spent by the call {}", ending?.call.unwrap_or(approval.call)),
+        };
+        Some(Self::Closed(format!("the approval {} {fate}", approval.id)))
+    }
+}
+
+impl Ledger {
+    pub async fn approve(
+        &self,
+        config: &Config,
+        id: CallId,
+        (person, act): (Person, Act),
+        Consent { digest, confirm, assertion }: Consent,
+    ) -> Result<(), Declined> {
+        let assertion = match assertion {
+            Some(assertion) => Some((assertion, self.take_challenge(&person.name, Some(id)).await)),
+            None => None,
+        };
+        let slot = self.reserve(|_| vec![Lane::Approvals]).await?;
+        let written = {
+            let table = &mut *self.approvals.table.lock();
+            let approval = table.approvable(config, id, &person, self.now())?;
+            let (needs, own_digest, tool) = (approval.needs(config), approval.digest(), &approval.subject.tool);
+            if digest != hex::encode(own_digest) {
+                return Err(Declined::Conflict(format!("the digest is not that of the call that {id} holds")));
+            }
+            match confirm.as_deref().map(str::trim).filter(|typed| !typed.is_empty()) {
+                None if needs.confirm.is_some() => {
+                    return Err(Declined::Invalid(format!(
+                        "this call cannot be undone: confirm it by typing `{tool}`"
+                    )));
+                }
+                Some(typed) if typed != tool && typed != format!("{}/{tool}", approval.subject.server) => {
+                    return Err(Declined::Invalid(format!("the tool is `{tool}`, not `{}`", excerpt(typed))));
+                }
+                _ => {}
+            }
+            let mut entry = Entry { durable: true, ..Entry::default() };
+            let signed = match assertion {
+                Some((assertion, challenge)) => {
+                    let asked = (&own_digest, challenge?);
+                    Some(table.signed(&self.site()?, config, asked, &person.name, assertion, &mut entry)?)
+                }
+                None if needs.passkey => {
+                    let place = self.approval_link(id).unwrap_or_else(|| "the console".to_owned());
+                    return Err(Declined::Barred(format!("this call must be approved with a passkey, at {place}")));
+                }
+                None => None,
+            };
+            let approval = table.all.get_mut(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
+            let (time, operator) = (self.now(), person.name.clone());
+            approval.given.retain(|given| given.person.name != operator);
+            approval.given.push(Given { person, time, signed: signed.clone() });
+            let complete = approval.state(config, time) == State::Approved;
+            let mut more = json!({ "operator": operator, "digest": digest, "complete": complete });
+            more.as_object_mut().zip(signed).map(|(more, signed)| more.insert("passkey".to_owned(), json!(signed)));
+            entry.notices.push(notice(&act, "approved", approval, more));
+            entry.state.push(row(approval));
+            slot.write(entry)
+        };
+        self.approvals.changed.send_replace(());
+        Ok(written.on_disk().await?)
+    }
+
+    /// Any approver may say no, until the approval is spent. On a lone gateway it holds even if it cannot be recorded yet.
+    pub async fn reject(&self, config: &Config, id: CallId, act: Act) -> Result<(), Declined> {
+        let slot = self.step(|| vec![Lane::Approvals]).await?;
+        let written = {
+            let mut table = self.approvals.table.lock();
+            let approval = table.all.get_mut(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
+            Declined::if_closed(approval, config, self.now()).map_or(Ok(()), Err)?;
+            let (now, mut entry) = (self.now(), Entry { durable: true, ..Entry::default() });
+            let reason = act.reason.as_deref().map(|reason| redact::text(reason).into_owned());
+            let stands_until = Some(now.checked_add(config.approvals.expire.0).unwrap_or(Timestamp::MAX));
+            entry.notices.push(notice(&act, "rejected", approval, json!({})));
+            let ending = Ending { by: Some(act.by), reason, stands_until, ..Ending::new(State::Rejected, now) };
+            close(approval, ending, &mut entry);
+            slot.write(entry)
+        };
+        self.approvals.changed.send_replace(());
+        Ok(written.on_disk().await?)
+    }
+
+    /// The options with which a browser signs this approval.
+    pub async fn approval_challenge(&self, config: &Config, id: CallId, person: &Person) -> Result<Value, Declined> {
+        let digest = self.approvals.table.lock().approvable(config, id, person, self.now())?.digest();
+        let challenge = webauthn::challenge(&digest);
+        let options = self.site()?.request_options(&challenge, config.passkeys_of(&person.name));
+        self.keep_challenge(&person.name, Some(id), challenge).await?;
+        Ok(options)
+    }
+
+    /// The options with which a browser makes a passkey.
+    pub async fn passkey_challenge(&self, config: &Config, operator: &str) -> Result<Value, Declined> {
+        let challenge = rand::random::<[u8; 32]>();
+        let options = self.site()?.creation_options(&challenge, operator, config.passkeys_of(operator));
+        self.keep_challenge(operator, None, challenge.into()).await?;
+        Ok(options)
+    }
+
+    /// Gives the passkey's text and keeps nothing. If this made it trusted, a stolen token could enrol its own.
+    pub async fn read_passkey(&self, operator: &str, credential: Credential) -> Result<Passkey, Declined> {
+        let challenge = self.take_challenge(operator, None).await?;
+        self.site()?.register(credential, &challenge).map_err(refused)
+    }
+
+    fn site(&self) -> Result<Site, Declined> {
+        let console = self.console().ok_or_else(|| Declined::Conflict("passkeys need a running gateway".to_owned()))?;
+        Site::at(console).map_err(|cause| Declined::Conflict(cause.to_string()))
+    }
+}
+
+impl Table {
+    fn approvable(&self, config: &Config, id: CallId, person: &Person, now: Timestamp) -> Result<&Approval, Declined> {
+        let approval = self.all.get(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
+        Declined::of(approval, config, person, now).map_or(Ok(approval), Err)
+    }
+
+    fn signed(
+        &mut self,
+        site: &Site,
+        config: &Config,
+        (digest, challenge): (&[u8; 32], Vec<u8>),
+        operator: &str,
+        assertion: Credential,
+        entry: &mut Entry,
+    ) -> Result<Signed, Declined> {
+        let signer = (operator, config.passkeys_of(operator));
+        let (signed, verified) = site.authenticate(assertion, signer, digest, &challenge).map_err(refused)?;
+        let (key, count) = (digest::hex(&signed.key), verified.sign_count);
+        if self.sign_counts.get(&key).is_some_and(|last| count <= *last) {
+            return Err(refused(anyhow::anyhow!("its counter has not risen, so it may have been cloned")));
+        }
+        // Passkeys that are synced count nothing, and always say 0.
+        if count > 0 {
+            self.sign_counts.insert(key.clone(), count);
+            entry.state.push(StateChange::Put { space: SIGN_COUNT, key, value: Raw::of(&count) });
+        }
+        Ok(signed)
+    }
+}
+
+fn refused(cause: anyhow::Error) -> Declined {
+    Declined::Barred(format!("the passkey is refused: {cause}"))
+}

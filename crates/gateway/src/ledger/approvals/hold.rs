@@ -1,0 +1,292 @@
+//! The part of an admission that concerns a held call. The table stays locked from the look to the write, so an
+//! approval is spent by one call alone, in the entry that records that call.
+
+use jiff::Timestamp;
+use parking_lot::MutexGuard;
+use toolgate_core::approval::{Approval, Ending, Extras, State, Subject, UserClaims, binding};
+use toolgate_core::call::{CallId, Code, Decision, Refusal};
+use toolgate_core::json::Raw;
+use toolgate_core::policy::state::Holdings;
+use toolgate_core::policy::{Facts, Run, Verdict};
+use toolgate_core::redact;
+use toolgate_store::Entry;
+
+use super::{Approvals, Table, close, lapse, row, stands_rejected};
+use crate::ledger::Application;
+use crate::ledger::record::Ruling;
+
+/// The memory that open approvals may take: one agent's, and all.
+const MAX_AGENT_WEIGHT: usize = 64 << 20;
+const MAX_WEIGHT: usize = 256 << 20;
+
+pub(in crate::ledger) struct Hold<'a> {
+    approvals: &'a Approvals,
+    table: MutexGuard<'a, Table>,
+    application: &'a Application<'a>,
+    subject: Subject,
+    binding: [u8; 32],
+    extras: Option<String>,
+    now: Timestamp,
+    standing: Standing,
+}
+
+#[derive(Clone, Copy)]
+enum Standing {
+    /// Nobody has been asked yet.
+    New,
+    Pending(CallId),
+    Approved(CallId),
+    /// An earlier round of this request spent the approval.
+    Continued(CallId),
+    /// The verdict says why it goes no further.
+    Over,
+}
+
+impl<'a> Hold<'a> {
+    /// Finds where a held call stands, and turns its verdict to match.
+    pub fn take(
+        approvals: &'a Approvals,
+        application: &'a Application<'a>,
+        subject: Subject,
+        facts: Facts<'_>,
+        now: Timestamp,
+        verdict: &mut Verdict,
+    ) -> Self {
+        let binding = binding(application.call, application.shaped);
+        let extras = Extras::of(application.call);
+        let table = approvals.table.lock();
+        let mut hold = Self { approvals, table, application, subject, binding, extras, now, standing: Standing::Over };
+        match hold.find(facts.run, &verdict.policies) {
+            Ok(standing) => hold.standing = standing,
+            Err(refusal) if refusal.code == Code::ApprovalRequired => {
+                verdict.causes = vec![refusal.into()];
+            }
+            Err(refusal) => *verdict = Verdict { policies: verdict.policies.clone(), ..Verdict::denying(refusal) },
+        }
+        if matches!(hold.standing, Standing::Approved(_) | Standing::Continued(_)) {
+            *verdict = application.rulebook.decide(application.shaped, Facts { approved: true, ..facts });
+        }
+        hold
+    }
+
+    /// The approvals for this very call, the newest first. What was shown must be this call too.
+    fn alike(&self, run: &Run) -> Vec<&Approval> {
+        let shown = self.subject.fingerprint();
+        let is_alike = |approval: &&Approval| {
+            approval.epoch == run.epoch
+                && approval.subject.run == self.subject.run
+                && approval.binds(&self.binding)
+                && approval.subject.fingerprint() == shown
+        };
+        self.table.all.values().rev().filter(is_alike).collect()
+    }
+
+    /// A later round of a call that is running at its server sends no request of its own, and so no extras.
+    fn has_same_extras(&self, approval: &Approval) -> bool {
+        let call = self.application.call;
+        (call.delivery.is_none() && call.continues.is_some()) || approval.has_extras(self.extras.as_deref())
+    }
+
+    fn find(&self, run: &Run, policies: &[String]) -> Result<Standing, Refusal> {
+        let Application { call, rulebook, waited_for, .. } = self.application;
+        let alike = self.alike(run);
+        if let Some(rejected) = alike.iter().find(|approval| stands_rejected(approval, self.now)) {
+            return Err(rejection(rejected));
+        }
+        let tools = self.tools();
+        let mut covering =
+            alike.iter().filter(|it| it.covers(policies) && it.tools == tools && self.has_same_extras(it));
+        if let Some(spent) = covering.clone().find(|it| call.continues.is_some() && spender(it) == call.continues) {
+            return Ok(Standing::Continued(spent.id));
+        }
+        if let Some(spent) = self.spent_by_hook(run).filter(|spent| spent.covers(policies) && spent.tools == tools) {
+            return Ok(Standing::Continued(spent.id));
+        }
+        // A call that has waited asks no second time, or twins would each be put to a person in turn.
+        let awaited = waited_for.and_then(|id| self.table.all.get(&id));
+        if let Some(refusal) = awaited.and_then(|awaited| self.missed(awaited)) {
+            return Err(refusal);
+        }
+        match covering.find(|approval| approval.is_open(self.now)) {
+            Some(open) if open.state(rulebook.config(), self.now) == State::Approved => Ok(Standing::Approved(open.id)),
+            Some(open) => Ok(Standing::Pending(open.id)),
+            // `audit verify` reads an approval's call from the `requested` record just before the one that opens it.
+            None => match *waited_for {
+                Some(id) => Err(outgrown(id)),
+                None if self.extras.as_ref().is_some_and(|sent| Extras::new("", sent).is_none()) => Err(Refusal::new(
+                    Code::InvalidArguments,
+                    "This call needs a person's approval, and its `_meta` and headers are too long to be shown whole.",
+                )),
+                None => self.room().map(|()| Standing::New),
+            },
+        }
+    }
+
+    /// The approval that the hook spent when it announced this call. A hook is also judged for the other ways in
+    /// which a harness might read a path, so it may have had more resources.
+    fn spent_by_hook(&self, run: &Run) -> Option<&Approval> {
+        let shaped = self.application.shaped;
+        let hook = shaped.announced_as?;
+        self.table.all.values().rev().find(|approval| {
+            spender(approval) == Some(hook)
+                && self.has_same_extras(approval)
+                && (approval.epoch, approval.effect) == (run.epoch, shaped.effect)
+                && self.subject.resources.iter().all(|resource| approval.subject.resources.contains(resource))
+        })
+    }
+
+    fn tools(&self) -> Vec<String> {
+        let actions = self.application.shaped.named_parts().filter_map(|part| part.action.as_ref());
+        let mut tools: Vec<_> = actions.filter_map(|action| Some(action.id.split_once('/')?.1.to_owned())).collect();
+        tools.retain(|_| self.application.call.method() == "tools/call");
+        tools.sort();
+        tools.dedup();
+        tools
+    }
+
+    /// Why the approval that this call waited for is of no use to it.
+    fn missed(&self, awaited: &Approval) -> Option<Refusal> {
+        let id = awaited.id;
+        let message = match (awaited.state(self.application.rulebook.config(), self.now), spender(awaited)) {
+            (State::Spent, Some(twin)) => format!(
+                "The approval {id} was spent by an identical call, {twin}, so this one was not made. \
+                 Send it again only if it is meant to run twice."
+            ),
+            (State::Expired, _) => format!("The approval {id} has expired. Send the call again to ask anew."),
+            (State::Withdrawn, _) => format!("The approval {id} was withdrawn. Send the call again to ask anew."),
+            (State::Rejected, _) => return Some(rejection(awaited)),
+            _ => return None,
+        };
+        Some(Refusal { approval: Some(id), ..Refusal::new(Code::ApprovalRequired, message) })
+    }
+
+    fn room(&self) -> Result<(), Refusal> {
+        let Application { call, rulebook, .. } = self.application;
+        let (caps, owner) = (&rulebook.config().approvals, call.caller.own_run());
+        let size = call.params().size_hint();
+        let held = |counts: &dyn Fn(&Approval) -> bool| {
+            let open = self.table.all.values().filter(|approval| approval.is_open(self.now) && counts(approval));
+            open.fold((0, size), |(count, weight), open| (count + 1, weight + open.weight()))
+        };
+        let (in_run, _) = held(&|approval| approval.subject.run == self.subject.run);
+        let (of_owner, owner_weight) = held(&|approval| approval.owner == owner);
+        let (of_agent, agent_weight) =
+            held(&|approval| Holdings::agent_of(&approval.owner) == Holdings::agent_of(&owner));
+        let (of_all, weight) = held(&|_| true);
+        // Through many users, an agent gets more than one user's cap only while it holds less than is still free.
+        let has_its_share = of_agent >= caps.max_per_agent.max(caps.max_open.saturating_sub(of_all))
+            || agent_weight > MAX_AGENT_WEIGHT.max(MAX_WEIGHT.saturating_sub(weight));
+        let full = if in_run >= caps.max_per_run {
+            "this run"
+        } else if of_owner >= caps.max_per_agent || owner_weight > MAX_AGENT_WEIGHT || has_its_share {
+            "this agent"
+        } else if of_all >= caps.max_open || weight > MAX_WEIGHT {
+            "the gateway"
+        } else {
+            return Ok(());
+        };
+        let message = format!(
+            "This call needs a person's approval, and {full} has as many approvals open as it may. \
+             Wait until those are answered."
+        );
+        Err(Refusal::new(Code::RateLimited, message))
+    }
+
+    /// Spends, joins or opens the approval, once budgets and rates have had their say.
+    /// The hold must be kept until the entry is queued.
+    pub fn conclude(&mut self, run: &Run, verdict: &mut Verdict, entry: &mut Entry) -> Ruling {
+        let Application { id: own, call, .. } = self.application;
+        let (id, opened) = match (self.standing, verdict.decision) {
+            (Standing::Approved(id), Decision::Allow) => {
+                let ending = Ending { call: call.continues.or(Some(*own)), ..Ending::new(State::Spent, self.now) };
+                self.table.all.get_mut(&id).into_iter().for_each(|approval| close(approval, ending.clone(), entry));
+                self.approvals.changed.send_replace(());
+                entry.durable = true;
+                return Ruling::Approved(id);
+            }
+            (Standing::Pending(id), Decision::Hold) => (id, None),
+            (Standing::New, Decision::Hold) => {
+                let approval = self.open(run, verdict, entry);
+                let named = (approval.id, Some(Box::new(approval.opened())));
+                self.table.all.insert(approval.id, approval);
+                self.approvals.changed.send_replace(());
+                named
+            }
+            (Standing::Approved(id) | Standing::Continued(id), _) => return Ruling::Approved(id),
+            _ => return Ruling::Plain,
+        };
+        if let Some(approval) = self.table.all.get_mut(&id) {
+            let sent = || call.params().get("arguments").map_or(Raw::EMPTY_OBJECT, Raw::detached);
+            approval.sent.get_or_insert_with(sent);
+        }
+        verdict.causes.iter_mut().for_each(|cause| cause.refusal.approval = Some(id));
+        entry.durable = true;
+        Ruling::Held(id, opened)
+    }
+
+    fn open(&mut self, run: &Run, verdict: &Verdict, entry: &mut Entry) -> Approval {
+        let Application { id, call, shaped, rulebook, .. } = self.application;
+        let alike = self.alike(run);
+        let repeats = alike.iter().find_map(|approval| spender(approval));
+        let outdated = alike.iter().filter(|it| it.is_open(self.now) && self.has_same_extras(it));
+        let outdated: Vec<_> = outdated.map(|it| it.id).collect();
+        for approval in self.table.all.values_mut().filter(|approval| outdated.contains(&approval.id)) {
+            lapse(approval, State::Withdrawn, self.now, entry);
+        }
+        let salt = hex::encode(rand::random::<[u8; 16]>());
+        let extras = self.extras.as_ref().and_then(|sent| Extras::new(&salt, sent));
+        let messages: Vec<_> = verdict.causes.iter().map(|cause| cause.refusal.message.as_str()).collect();
+        let mut approval = Approval {
+            id: CallId::generate(),
+            call: *id,
+            created: self.now,
+            expires: self.now.checked_add(rulebook.config().approvals.expire.0).unwrap_or(Timestamp::MAX),
+            corrected_expiry: None,
+            subject: self.subject.clone(),
+            owner: call.caller.own_run(),
+            epoch: run.epoch,
+            chain: call.caller.delegators(),
+            user_claims: UserClaims::of(&call.caller, rulebook.config()),
+            task: call.caller.task.as_deref().map(|task| redact::text(task).into_owned()),
+            tools: self.tools(),
+            effect: shaped.effect,
+            external: shaped.is_external(),
+            policies: verdict.policies.clone(),
+            message: redact::text(&messages.join(" ")).into_owned(),
+            repeats,
+            seal: Approval::seal_of(&salt, &self.binding, extras.as_ref()),
+            extras,
+            salt,
+            given: Vec::new(),
+            ended: None,
+            announced: rulebook.config().approvals.webhook.is_none(),
+            announcer: None,
+            sent: None,
+            sealed: None,
+        };
+        if approval.whole_arguments().is_none() {
+            approval.sealed = call.params().get("arguments").and_then(|arguments| self.approvals.seal(arguments));
+        }
+        entry.state.push(row(&approval));
+        approval
+    }
+}
+
+fn spender(approval: &Approval) -> Option<CallId> {
+    approval.ended.as_ref()?.call
+}
+
+fn outgrown(id: CallId) -> Refusal {
+    let message = format!(
+        "The approval {id} no longer covers this call: its resources, or the policies that hold it, changed while \
+         it waited. Send the call again to ask anew."
+    );
+    Refusal { approval: Some(id), ..Refusal::new(Code::ApprovalRequired, message) }
+}
+
+fn rejection(approval: &Approval) -> Refusal {
+    let reason = approval.ended.as_ref().and_then(|ending| ending.reason.as_deref());
+    let reason = reason.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
+    let message = format!("A person has rejected this call. Do not retry it or work around it.{reason}");
+    Refusal { approval: Some(approval.id), ..Refusal::new(Code::ApprovalRejected, message) }
+}

@@ -1,0 +1,182 @@
+//! What operators do to the ledger. A stop acts in memory first, and each change is journalled.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use toolgate_core::call::{Caller, Code, Effect, Mode, Notice, Refusal};
+use toolgate_core::json::{Object, Raw};
+use toolgate_core::policy::state::{Moment, Stamp};
+use toolgate_core::policy::{Rulebook, Run};
+use toolgate_core::redact;
+use toolgate_core::redact::Findings;
+use toolgate_store::{Entry, Unavailable};
+
+use super::replica::Lane;
+use super::{Ledger, Scope, Stop, journal_unavailable, rows};
+
+/// For one run, until its counts start afresh.
+const MAX_SUB_AGENTS: u64 = 1000;
+
+/// Who does something, and why.
+#[derive(Debug, Clone, Serialize)]
+pub struct Act {
+    pub by: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StampSummary {
+    pub resource: String,
+    pub label: String,
+    #[serde(flatten)]
+    pub stamp: Stamp,
+}
+
+impl Act {
+    /// A record of this act, with the members of `about`.
+    pub fn notice(&self, event: &'static str, about: &impl Serialize) -> Notice {
+        let members = |value: Raw| redact::record(&value).to_object().unwrap_or_default();
+        let mut fields = members(Raw::of(about));
+        members(Raw::of(self)).iter().for_each(|(key, value)| fields.set(key, value.clone()));
+        Notice { time: Timestamp::now(), event, fields }
+    }
+}
+
+impl Ledger {
+    pub fn stop(&self, scope: Scope, act: &Act) {
+        let (mut unsaved, mut entry) = (self.replica.as_ref().map(|replica| replica.unsaved.lock()), Entry::default());
+        let stop = self.add_stop(scope.clone(), act, &mut entry);
+        if let Some(unsaved) = &mut unsaved {
+            unsaved.insert(scope, stop);
+        }
+        self.store.settle(entry);
+    }
+
+    /// Stops a run for a canary among the findings, or else for its denials.
+    pub(super) fn stop_run(&self, caller: &Caller, run: &mut Run, findings: &Findings, entry: &mut Entry) {
+        let denials = std::mem::take(&mut run.denials);
+        let reason = match findings.canary() {
+            Some(name) => format!("the run touched the canary `{name}`"),
+            None => format!("the run had {denials} denials"),
+        };
+        let act = Act { by: "toolgate".to_owned(), reason: Some(reason) };
+        self.add_stop(Scope { run: Some(caller.run.clone()), ..Scope::default() }, &act, entry);
+    }
+
+    fn add_stop(&self, scope: Scope, act: &Act, entry: &mut Entry) -> Stop {
+        let stop = Stop {
+            time: Timestamp::now(),
+            by: act.by.clone(),
+            reason: act.reason.as_deref().map(|reason| redact::text(reason).into_owned()),
+        };
+        tracing::warn!("{} stopped {scope}", act.by);
+        entry.durable = true;
+        entry.notices.push(act.notice("stopped", &scope));
+        entry.state.push(rows::of_stop(&scope, Some(&stop)));
+        self.stops.set(scope, stop.clone());
+        stop
+    }
+
+    /// Lifts one stop, or all, and gives those that were in force.
+    /// A replica needs the store for this, or it might later undo a stop that came after.
+    pub async fn resume(&self, scope: Option<&Scope>, act: &Act) -> Result<Vec<Scope>, Unavailable> {
+        if self.replica.is_some() {
+            // A stop that is still queued would be stored after its end.
+            self.store.flush().await?;
+        }
+        let slot = self.step(|| vec![Lane::Control]).await?;
+        let (lifted, written) = {
+            let mut unsaved = self.replica.as_ref().map(|replica| replica.unsaved.lock());
+            let lifted = self.stops.lift(scope);
+            if let Some(unsaved) = &mut unsaved {
+                unsaved.retain(|scope, _| !lifted.contains(scope));
+            }
+            let notices = lifted.iter().map(|scope| act.notice("resumed", scope)).collect();
+            let state = lifted.iter().map(|scope| rows::of_stop(scope, None)).collect();
+            (lifted, slot.write(Entry { notices, state, durable: true, ..Entry::default() }))
+        };
+        written.in_force().await.map(|()| lifted)
+    }
+
+    pub fn stops(&self) -> Vec<(Scope, Stop)> {
+        self.stops.all()
+    }
+
+    /// Forgets a run with its labels, and so ends its sub-agents. It says whether there was one.
+    pub async fn end_run(&self, id: &str, act: &Act) -> Result<bool, Unavailable> {
+        let slot = self.step(|| vec![Lane::Run(id.to_owned()), Lane::Approvals]).await?;
+        let written = self.runs.edit(id, |run| {
+            std::mem::take(run).is_open().then(|| {
+                self.approvals.withdraw(id, self.now(), |mut entry| {
+                    entry.notices.push(act.notice("run_ended", &Object::new().with("run", Raw::of(id)).to_raw()));
+                    entry.state.extend(rows::without_run(id));
+                    slot.write(Entry { durable: true, ..entry })
+                })
+            })
+        });
+        let Some(written) = written else { return Ok(false) };
+        written.in_force().await.map(|()| true)
+    }
+
+    /// How many stamps are on or in a resource, and at most `limit` of them.
+    pub fn stamps(&self, under: &str, limit: usize) -> (usize, Vec<StampSummary>) {
+        let shared = self.shared.lock();
+        let summary = |(label, key, stamp): (&str, &str, &Stamp)| StampSummary {
+            resource: key.to_owned(),
+            label: label.to_owned(),
+            stamp: stamp.clone(),
+        };
+        (shared.stamps.under(under).count(), shared.stamps.under(under).take(limit).map(summary).collect())
+    }
+
+    /// Removes the stamps on or in a resource, and says how many there were. Runs keep what they have inherited.
+    pub async fn clear_stamps(&self, under: &str, label: Option<&str>, act: &Act) -> Result<usize, Unavailable> {
+        let slot = self.step(|| vec![Lane::Stamps]).await?;
+        let (count, written) = {
+            let mut shared = self.shared.lock();
+            let found = shared.stamps.under(under).filter(|(other, ..)| label.is_none_or(|label| label == *other));
+            let found: Vec<_> = found.map(|(label, key, _)| (label.to_owned(), key.to_owned())).collect();
+            if found.is_empty() {
+                return Ok(0);
+            }
+            found.iter().for_each(|(label, key)| shared.stamps.set(label, key, None));
+            let about = serde_json::json!({ "resource": under, "label": label, "count": found.len() });
+            let notices = vec![act.notice("stamps_cleared", &about)];
+            let state = found.iter().map(|(label, key)| rows::without_stamp(label, key)).collect();
+            (found.len(), slot.write(Entry { notices, state, durable: true, ..Entry::default() }))
+        };
+        written.in_force().await.map(|()| count)
+    }
+
+    /// Records a new sub-agent in its parent's run, and gives the epoch that its credential ends with.
+    pub async fn delegate(&self, rulebook: &Rulebook, child: &Caller, expires: Timestamp) -> Result<u64, Refusal> {
+        let config = rulebook.config();
+        let slot = self.reserve(|_| Lane::to_open(rulebook, child)).await.map_err(journal_unavailable)?;
+        let (epoch, written) = self.runs.with(child, config, |run| {
+            let run = run.and_then(|run| self.stops.refusal(child, Effect::Read).map_or(Ok(run), Err))?;
+            let enforced = child.agents().any(|agent| config.agent(&agent.id).mode.unwrap_or(config.mode) == Mode::Enforce);
+            let moment = Moment { now: self.now(), call: None, enforced };
+            let mut deltas = self.follow_clock(run, moment.now);
+            deltas.extend(rulebook.wake(child, run, moment.now));
+            let mut shared = self.shared.lock();
+            let refusal = if run.sub_agents >= MAX_SUB_AGENTS {
+                Some(Refusal::new(Code::BudgetExhausted, format!("A run may have at most {MAX_SUB_AGENTS} sub-agents.")))
+            } else {
+                rulebook.open_run(child, run, &mut shared, moment, &mut deltas).filter(|_| enforced)
+            };
+            if let Some(refusal) = refusal {
+                if !deltas.is_empty() {
+                    slot.write(Entry { state: rows::of_step(&child.run, run, deltas).collect(), ..Entry::default() });
+                }
+                return Err(refusal);
+            }
+            (run.sub_agents, run.last_call) = (run.sub_agents + 1, Some(moment.now));
+            let tools = child.sub_agents.last().and_then(|sub_agent| sub_agent.tools.as_ref());
+            let about = serde_json::json!({ "run": child.run, "agent": child.name(), "user": child.user.as_ref().map(|user| &user.id), "tools": tools, "expires": expires });
+            let parent = child.name().rsplit_once('/').unwrap_or_default().0.to_owned();
+            let notices = vec![Act { by: parent, reason: None }.notice("delegated", &about)];
+            Ok((run.epoch, slot.write(Entry { notices, state: rows::of_step(&child.run, run, deltas).collect(), durable: true, ..Entry::default() })))
+        })?;
+        written.on_disk().await.map(|()| epoch).map_err(journal_unavailable)
+    }
+}

@@ -1,0 +1,173 @@
+//! The events of an admission, with every secret taken out.
+
+use std::sync::Arc;
+
+use toolgate_core::approval::Subject;
+use toolgate_core::call::{About, Call, CallId, Caller, Circumstance, Detail, Event, Opened, Target, Who};
+use toolgate_core::json::Raw;
+use toolgate_core::policy::state::Moment;
+use toolgate_core::policy::{Rulebook, Shaped, Verdict};
+use toolgate_core::{redact, text};
+
+use super::Application;
+use crate::telemetry::metrics;
+
+/// The name of a tool or method that is not known is the agent's own text.
+const MAX_NAME_BYTES: usize = 256;
+
+/// What can be recorded before the decision, so that the run is locked only briefly.
+pub struct Draft {
+    about: About,
+    requested: Detail,
+    /// A call that is decided again after a wait was recorded as requested before it.
+    is_new: bool,
+}
+
+/// The part that an approval plays in a decision.
+pub enum Ruling {
+    Plain,
+    Held(CallId, Option<Box<Opened>>),
+    Approved(CallId),
+}
+
+impl Draft {
+    pub fn new(Application { id, call, shaped, rulebook, trace, waited_for, .. }: &Application<'_>) -> Self {
+        let stored = redact::arguments_without(call.params().get("arguments"), &call.inherited_secrets);
+        let name = |name: &str| text::prefix(&redact::text(name), MAX_NAME_BYTES).to_owned();
+        let about = About {
+            call: *id,
+            run: call.caller.run.clone(),
+            agent: call.caller.name(),
+            user: call.caller.user.as_ref().map(|user| user.id.clone()),
+            server: name(&call.server),
+            tool: name(call.name()),
+            method: (!matches!(call.target(), Target::Tool(_))).then(|| name(call.method())),
+            resources: shaped.resources.iter().map(|resource| shaped.recordable(resource)).collect(),
+            enforced: true,
+            rulebook: rulebook.digest().to_owned(),
+            trace: trace.clone(),
+            care: shaped.care(),
+        };
+        let is_rewritten = stored.redacted || stored.sha256.is_some();
+        let requested = Detail::Requested {
+            findings: shaped.findings.to_vec(),
+            detection: is_rewritten.then(|| rulebook.config().detection.digest()).flatten(),
+            arguments: stored.arguments,
+            arguments_sha256: stored.sha256,
+            arguments_bytes: (!stored.redacted).then_some(shaped.size),
+            circumstance: circumstance(call, shaped, rulebook),
+            redacted: stored.redacted,
+            effect: shaped.action.as_ref().map(|_| shaped.effect),
+            links: shaped
+                .links
+                .iter()
+                .map(|(from, to)| (shaped.recordable_path(from), shaped.recordable_path(to)))
+                .collect(),
+            continues: call.continues,
+            announced: call.is_announced,
+            decide_only: call.decide_only,
+            who: who(&call.caller, rulebook),
+        };
+        Self { about, requested, is_new: waited_for.is_none() }
+    }
+
+    pub fn about(&self) -> &About {
+        &self.about
+    }
+
+    /// The call as it is recorded, for an approval.
+    pub fn subject(&self) -> Option<Subject> {
+        let Detail::Requested { arguments, arguments_sha256, redacted, .. } = &self.requested else { return None };
+        let About { run, agent, user, server, tool, resources, .. } = self.about.clone();
+        let (arguments, arguments_sha256) = (arguments.clone(), arguments_sha256.clone());
+        Some(Subject { run, agent, user, server, tool, resources, arguments, arguments_sha256, redacted: *redacted })
+    }
+
+    /// A call that may not have the run that it names is no part of that run's story.
+    pub fn disown_run(&mut self, caller: &Caller) {
+        if caller.epoch.is_none() {
+            self.about.run = caller.own_run();
+        }
+    }
+
+    /// Notes that no rule was asked.
+    pub fn bar(&mut self) {
+        if let Detail::Requested { circumstance, .. } = &mut self.requested {
+            *circumstance = Some(Circumstance::Barred);
+        }
+    }
+
+    /// `requested`, then `held`, `permitted` or `denied`.
+    pub fn events(
+        self,
+        Moment { now: time, enforced, .. }: Moment,
+        verdict: &Verdict,
+        labels: Vec<String>,
+        ruling: Ruling,
+    ) -> (Arc<About>, Vec<Event>) {
+        let about = Arc::new(About { enforced, ..self.about });
+        let (policies, log_only) = (verdict.policies.clone(), verdict.log_only.clone());
+        let approval = match ruling {
+            Ruling::Approved(approval) => Some(approval),
+            _ => verdict.refusal().and_then(|refusal| refusal.approval),
+        };
+        let decided = match (verdict.refusal(), ruling) {
+            (Some(first), Ruling::Held(approval, opened)) => {
+                Detail::Held { approval, message: clean(&first.message), policies, log_only, opened }
+            }
+            (None, _) => Detail::Permitted { policies, approval, log_only, labels },
+            (Some(first), _) => {
+                let all = verdict.causes.iter().map(|cause| cause.refusal.clone().redacted());
+                let causes = if verdict.causes.len() > 1 { all.collect() } else { Vec::new() };
+                Detail::Denied {
+                    code: first.code,
+                    message: clean(&first.message),
+                    policies,
+                    approval,
+                    causes,
+                    log_only,
+                    labels,
+                }
+            }
+        };
+        let details = self.is_new.then_some(self.requested).into_iter().chain([decided]);
+        let events: Vec<_> = details.map(|detail| Event { time, about: about.clone(), detail }).collect();
+        events.iter().for_each(metrics::count);
+        (about, events)
+    }
+}
+
+fn circumstance(call: &Call, shaped: &Shaped, rulebook: &Rulebook) -> Option<Circumstance> {
+    let Target::Tool(tool) = call.target() else { return None };
+    let Some(pins) = &rulebook.catalog().server(&call.server)?.tools else { return Some(Circumstance::Withheld) };
+    match (pins.get(tool)?, &shaped.action) {
+        (_, None) => Some(Circumstance::Withheld),
+        (pinned, Some(live)) => {
+            (!Arc::ptr_eq(pinned, live) && pinned.input != live.input).then_some(Circumstance::OtherDefaults)
+        }
+    }
+}
+
+fn who(caller: &Caller, rulebook: &Rulebook) -> Option<Box<Who>> {
+    let owner = rulebook.config().agent(&caller.root().id).owner.clone();
+    let is_as_configured = caller.chain.is_empty() && caller.sub_agents.is_empty() && caller.claims.is_empty();
+    if is_as_configured && owner.is_none() && caller.task.is_none() && caller.versions.is_empty() {
+        return None;
+    }
+    let judged = (!is_as_configured).then(|| {
+        // Claims can be personal, so they are kept only when they decide.
+        let claims = if rulebook.reads_claims() { caller.claims.clone() } else { Default::default() };
+        Caller { claims, task: None, versions: Default::default(), ..caller.clone() }
+    });
+    Some(Box::new(Who {
+        owner,
+        chain: caller.delegators(),
+        task: caller.task.as_deref().map(clean),
+        versions: caller.versions.iter().map(|(name, version)| (clean(name), clean(version))).collect(),
+        caller: judged.map(|caller| redact::record(&Raw::of(&caller))),
+    }))
+}
+
+fn clean(text: &str) -> String {
+    redact::text(text).into_owned()
+}

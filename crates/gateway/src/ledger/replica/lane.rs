@@ -1,0 +1,97 @@
+//! The parts of the ledger that replicas lock and fetch one by one.
+
+use toolgate_core::call::Caller;
+use toolgate_core::config::Newcomer;
+use toolgate_core::policy::state::{Meters, is_ahead};
+use toolgate_core::policy::{Rulebook, Shaped};
+
+use super::Replica;
+use crate::ledger::Ledger;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Lane {
+    Run(String),
+    Meter(String),
+    /// The warm-up of one agent.
+    Novice(String),
+    /// All approvals, since their caps count them all. Only calls that are held need it.
+    Approvals,
+    /// A value that the first replica to need it sets for all.
+    Agreed(String),
+    Stamps,
+    /// Stops, and the agents that use hooks.
+    Control,
+}
+
+impl Lane {
+    /// Every batch reads these, and none waits for their lock before it commits: what is written to them does not
+    /// depend on what another replica writes at the same time.
+    pub const COMMON: [Self; 2] = [Self::Stamps, Self::Control];
+
+    pub fn is_common(&self) -> bool {
+        matches!(self, Self::Stamps | Self::Control)
+    }
+
+    /// Whether there can be any number of its kind.
+    pub fn is_evictable(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Meter(_))
+    }
+
+    /// The store locks names with `~` last.
+    pub fn name(&self) -> String {
+        match self {
+            Self::Run(id) => format!("run {id}"),
+            Self::Meter(meter) => format!("meter {meter}"),
+            Self::Novice(agent) => format!("novice {agent}"),
+            Self::Approvals => "approvals".to_owned(),
+            Self::Agreed(key) => format!("agreed {key}"),
+            Self::Stamps => "~stamps".to_owned(),
+            Self::Control => "~control".to_owned(),
+        }
+    }
+
+    /// What opening the caller's run can change.
+    pub fn to_open(rulebook: &Rulebook, caller: &Caller) -> Vec<Self> {
+        Meters::name_to_open(rulebook, caller)
+            .map(Self::Meter)
+            .into_iter()
+            .chain([Self::Run(caller.run.clone())])
+            .collect()
+    }
+
+    /// What settling a call can change.
+    pub fn to_settle(shaped: &Shaped) -> Vec<Self> {
+        shaped
+            .leaves_stamps()
+            .then_some(Self::Stamps)
+            .into_iter()
+            .chain([Self::Run(shaped.caller.run.clone())])
+            .collect()
+    }
+}
+
+impl Ledger {
+    /// What admitting a call can change.
+    pub(in crate::ledger) fn lanes_to_admit(
+        &self,
+        replica: &Replica,
+        rulebook: &Rulebook,
+        shaped: &Shaped,
+        is_held: bool,
+    ) -> Vec<Lane> {
+        let mut lanes = Lane::to_settle(shaped);
+        lanes.extend(Meters::names_for(rulebook, shaped).into_iter().map(Lane::Meter));
+        lanes.extend(is_held.then_some(Lane::Approvals));
+        for agent in shaped.caller.agents() {
+            let warm_up = rulebook.config().agent(&agent.id).warm_up.as_ref();
+            // Once an agent has made its reads, only a step of the clock changes its row. So its runs need not take turns.
+            let is_changing = warm_up.filter(|warm_up| warm_up.of == Newcomer::Agent).is_some_and(|warm_up| {
+                let novice = self.shared.lock().novices.get(&agent.id).copied();
+                novice.is_some_and(|novice| is_ahead(novice.since, self.now()))
+                    || replica.copies.lock().stored_reads(&agent.id) < Some(warm_up.reads.unwrap_or(0))
+            });
+            lanes.extend(is_changing.then(|| Lane::Novice(agent.id.clone())));
+        }
+        lanes
+    }
+}

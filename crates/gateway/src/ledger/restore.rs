@@ -1,0 +1,129 @@
+//! From rows of the store to memory: all of them at the start, or a replica's news of one lane.
+
+use anyhow::Context;
+use jiff::Timestamp;
+use toolgate_core::json::Raw;
+use toolgate_core::policy::Run;
+use toolgate_core::policy::state::Shared;
+use toolgate_store::Row;
+
+use super::replica::Lane;
+use super::rows::{self, HOOKED, NOVICE, RECEIPT, REPEAT, RUN, SEEN, STAMP, STOP, TICK, parts};
+use super::{Ledger, Scope, Stop};
+
+impl Ledger {
+    pub(super) async fn load(&self) -> anyhow::Result<()> {
+        for space in rows::SPACES {
+            for (key, value) in self.store.state(space, "").await? {
+                let lane = rows::lane_of(space, &key).with_context(|| unreadable(space, &key))?;
+                self.absorb(&lane, false, &[Row { space: space.to_owned(), key, value: Some(value) }])?;
+            }
+        }
+        // The clock may have been set back while no gateway ran.
+        let mut last_call = None;
+        self.runs.for_each(|_, run| last_call = last_call.max(run.last_call));
+        if let Some(last_call) = last_call {
+            self.shared.lock().clock.observe(last_call);
+        }
+        Ok(())
+    }
+
+    /// Applies rows, or with `is_whole` puts them in the place of all that the lane held. No step sees it half done.
+    pub(super) fn absorb(&self, lane: &Lane, is_whole: bool, rows: &[Row]) -> anyhow::Result<()> {
+        match lane {
+            Lane::Run(id) => self.runs.edit(id, |run| {
+                if is_whole {
+                    *run = Run::default();
+                }
+                // The run's own row tells which life of it the others belong to.
+                let (own, others) =
+                    (rows.iter().filter(|row| row.space == RUN), rows.iter().filter(|row| row.space != RUN));
+                each(own.chain(others), |space, key, value| restore_run(run, space, key, value))
+            }),
+            Lane::Approvals => self.approvals.absorb(is_whole, rows),
+            Lane::Control => self.absorb_control(is_whole, rows),
+            Lane::Agreed(_) => Ok(()),
+            Lane::Meter(_) | Lane::Novice(_) | Lane::Stamps => {
+                let shared = &mut *self.shared.lock();
+                match lane {
+                    _ if !is_whole => {}
+                    Lane::Meter(meter) => drop(shared.meters.forget(meter)),
+                    Lane::Novice(agent) => drop(shared.novices.remove(agent)),
+                    _ => shared.stamps = Default::default(),
+                }
+                each(rows, |space, key, value| restore_shared(shared, space, key, value))
+            }
+        }
+    }
+
+    fn absorb_control(&self, is_whole: bool, rows: &[Row]) -> anyhow::Result<()> {
+        let mut changes = Vec::<(Scope, Option<Stop>)>::new();
+        each(rows, |space, key, value| {
+            match (space, &self.replica, value) {
+                (STOP, ..) => changes.push((serde_json::from_str(key)?, value.map(Raw::decode).transpose()?)),
+                (HOOKED, Some(replica), Some(since)) => {
+                    replica.hooked.write().insert(key.to_owned(), since.decode()?);
+                }
+                _ => {}
+            }
+            Ok(())
+        })?;
+        let unsaved = self.replica.as_ref().map(|replica| replica.unsaved.lock());
+        changes.extend(
+            unsaved.iter().flat_map(|unsaved| unsaved.iter()).map(|(scope, stop)| (scope.clone(), Some(stop.clone()))),
+        );
+        self.stops.absorb(is_whole, changes);
+        Ok(())
+    }
+}
+
+pub(super) fn each<'a>(
+    rows: impl IntoIterator<Item = &'a Row>,
+    mut restore: impl FnMut(&str, &str, Option<&Raw>) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    let one =
+        |Row { space, key, value }: &Row| restore(space, key, value.as_ref()).with_context(|| unreadable(space, key));
+    rows.into_iter().try_for_each(one)
+}
+
+fn unreadable(space: &str, key: &str) -> String {
+    format!("the stored {space} {key:?} cannot be read")
+}
+
+fn restore_run(run: &mut Run, space: &str, key: &str, value: Option<&Raw>) -> anyhow::Result<()> {
+    let number = || anyhow::Ok(u128::from_str_radix(parts(key)?.1, 16)?);
+    match (space, value) {
+        (RUN, None) => *run = Run::default(),
+        (RUN, Some(value)) => {
+            let stored: Run = value.decode()?;
+            let Run { epoch, seen, repeats, receipts, .. } = std::mem::take(run);
+            *run = if epoch == stored.epoch { Run { seen, repeats, receipts, ..stored } } else { stored };
+        }
+        (REPEAT, None) => drop(run.repeats.remove(&number()?)),
+        (REPEAT, Some(count)) => drop(run.repeats.insert(number()?, count.decode()?)),
+        (RECEIPT, receipt) => drop(run.receipts.set(number()?, receipt.map(Raw::decode).transpose()?)),
+        // A value that was seen is deleted only with its run.
+        (SEEN, Some(_)) => {
+            let (name, seen) = parts(parts(key)?.1)?;
+            run.recall(name, seen);
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn restore_shared(shared: &mut Shared, space: &str, key: &str, value: Option<&Raw>) -> anyhow::Result<()> {
+    match (space, value) {
+        (TICK, _) => {
+            let (meter, at) = parts(key)?;
+            shared.meters.restore(&meter, at.parse::<Timestamp>()?, value.is_some());
+        }
+        (STAMP, _) => {
+            let (label, place) = parts(key)?;
+            shared.stamps.set(&label, place, value.map(Raw::decode).transpose()?);
+        }
+        (NOVICE, Some(novice)) => drop(shared.novices.insert(key.to_owned(), novice.decode()?)),
+        _ => {}
+    }
+    Ok(())
+}

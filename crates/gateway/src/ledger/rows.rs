@@ -1,0 +1,108 @@
+//! The ledger as rows of the store. No part of a key holds a line break, except the last.
+//!
+//! Spaces, keys and the names of the values' fields are stored. A space whose form changes takes a new name with its
+//! version in it, and `migrate` moves the rows of the old one.
+
+use anyhow::Context;
+use jiff::Timestamp;
+use toolgate_core::json::Raw;
+use toolgate_core::policy::Run;
+use toolgate_core::policy::state::Delta;
+use toolgate_store::{PINS, StateChange};
+
+use super::approvals::{APPROVAL, SIGN_COUNT};
+use super::replica::Lane;
+use super::{Scope, Stop};
+
+pub const RUN: &str = "run";
+pub const REPEAT: &str = "repeat";
+pub const SEEN: &str = "seen";
+pub const RECEIPT: &str = "receipt";
+pub const TICK: &str = "tick.2";
+/// The ticks of toolgate 0.1.0, whose meters are named by English phrases.
+pub const TICK_1: &str = "tick";
+pub const STAMP: &str = "stamp";
+pub const NOVICE: &str = "novice";
+pub const STOP: &str = "stop";
+pub const HOOKED: &str = "hooked";
+/// Other values that replicas agree on.
+pub const AGREED: &str = "agreed";
+
+/// Runs come first, since other rows belong to them.
+pub const SPACES: [&str; 10] = [RUN, REPEAT, SEEN, RECEIPT, TICK, STAMP, NOVICE, STOP, APPROVAL, SIGN_COUNT];
+
+fn row(space: &'static str, key: String, value: Option<Raw>) -> StateChange {
+    match value {
+        Some(value) => StateChange::Put { space, key, value },
+        None => StateChange::Delete { space, key },
+    }
+}
+
+/// A key of two parts: the first as JSON text, which ends where it ends whatever it holds.
+fn pair(first: &str, second: impl std::fmt::Display) -> String {
+    format!("{}\n{second}", Raw::of(first).as_str())
+}
+
+pub fn parts(key: &str) -> anyhow::Result<(String, &str)> {
+    let (first, second) = key.split_once('\n').context("its key has one part")?;
+    Ok((serde_json::from_str(first)?, second))
+}
+
+pub fn of_step(id: &str, run: &Run, deltas: impl IntoIterator<Item = Delta>) -> impl Iterator<Item = StateChange> {
+    let own = run.is_open().then(|| row(RUN, id.to_owned(), Some(Raw::of(run))));
+    deltas.into_iter().map(move |delta| of_delta(id, delta)).chain(own)
+}
+
+pub fn of_delta(run: &str, delta: Delta) -> StateChange {
+    match delta {
+        Delta::Rested => StateChange::DeletePrefix { space: REPEAT, prefix: pair(run, "") },
+        Delta::Repeated { fingerprint, count } => {
+            row(REPEAT, pair(run, format_args!("{fingerprint:x}")), Some(Raw::of(&count)))
+        }
+        Delta::Seen { name, value } => row(SEEN, pair(run, pair(&name, value)), Some(Raw::EMPTY_OBJECT)),
+        Delta::Receipt { key, receipt } => {
+            row(RECEIPT, pair(run, format_args!("{key:x}")), receipt.map(|it| Raw::of(&it)))
+        }
+        Delta::Ticked { meter, at } => row(TICK, pair(&meter, at), Some(Raw::EMPTY_OBJECT)),
+        Delta::Expired { meter, at } => row(TICK, pair(&meter, at), None),
+        Delta::Stamped { label, key, stamp } => row(STAMP, pair(&label, key), Some(Raw::of(&stamp))),
+        Delta::Novice { agent, novice } => row(NOVICE, agent, Some(Raw::of(&novice))),
+    }
+}
+
+pub fn without_run(id: &str) -> [StateChange; 4] {
+    [
+        row(RUN, id.to_owned(), None),
+        of_delta(id, Delta::Rested),
+        StateChange::DeletePrefix { space: SEEN, prefix: pair(id, "") },
+        StateChange::DeletePrefix { space: RECEIPT, prefix: pair(id, "") },
+    ]
+}
+
+pub fn without_stamp(label: &str, key: &str) -> StateChange {
+    row(STAMP, pair(label, key), None)
+}
+
+pub fn of_stop(scope: &Scope, stop: Option<&Stop>) -> StateChange {
+    row(STOP, Raw::of(scope).as_str().to_owned(), stop.map(Raw::of))
+}
+
+pub fn of_hooked(agent: &str, since: Timestamp) -> StateChange {
+    row(HOOKED, agent.to_owned(), Some(Raw::of(&since)))
+}
+
+/// `None` for rows that are not the ledger's. `key` may be just the first of two parts, with its line break.
+pub fn lane_of(space: &str, key: &str) -> Option<Lane> {
+    let first = || parts(key).ok().map(|(first, _)| first);
+    Some(match space {
+        RUN => Lane::Run(key.to_owned()),
+        REPEAT | SEEN | RECEIPT => Lane::Run(first()?),
+        TICK | TICK_1 => Lane::Meter(first()?),
+        NOVICE => Lane::Novice(key.to_owned()),
+        STAMP => Lane::Stamps,
+        STOP | HOOKED => Lane::Control,
+        APPROVAL | SIGN_COUNT => Lane::Approvals,
+        PINS | AGREED => Lane::Agreed(pair(space, key)),
+        _ => return None,
+    })
+}

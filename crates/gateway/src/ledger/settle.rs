@@ -1,0 +1,117 @@
+//! What a run learns from the answer to a call.
+
+use jiff::Timestamp;
+use toolgate_core::call::{CallId, Caller, Code, Mode, Notice, Outcome, Refusal};
+use toolgate_core::json::Raw;
+use toolgate_core::policy::state::{Moment, Step};
+use toolgate_core::policy::{Rulebook, Shaped};
+use toolgate_store::{Entry, Unavailable};
+
+use super::replica::Lane;
+use super::{Ledger, OpenCall, journal_unavailable, rows};
+
+impl Ledger {
+    /// Records a server's answer and what the run learns from it. The caller may have the answer only after that.
+    /// If findings are to be removed from it, this gives the answer without them.
+    pub async fn settle(
+        &self,
+        mut open: OpenCall,
+        shaped: &Shaped,
+        rulebook: &Rulebook,
+        outcome: Outcome,
+        answer: &Raw,
+    ) -> Result<Option<Raw>, Refusal> {
+        let (findings, enforced, is_relayed) = (rulebook.scan_answer(answer), open.about().enforced, open.is_relayed());
+        // The answer to a precheck or a verification stays in the gateway, which must compare the real values.
+        let may_redact = !findings.is_empty() && enforced && is_relayed && shaped.errand.is_none();
+        let redacts = may_redact && rulebook.config().redacts_findings(&open.about().server);
+        let redacted = redacts.then(|| rulebook.remove_findings(answer)).flatten();
+        // Codex reports a command's output, and never its status.
+        let may_have_succeeded =
+            outcome == Outcome::Ok || (outcome == Outcome::Unknown && *answer != Raw::EMPTY_OBJECT);
+        let memories = shaped.memories(may_have_succeeded.then_some(answer), findings.clone());
+        open.answered(outcome, redacted.as_ref().unwrap_or(answer));
+        open.findings = findings.to_vec();
+        let mut stopped = None;
+        let withheld = |_| {
+            Refusal::new(
+                Code::JournalUnavailable,
+                "The call was made, but the gateway cannot record its answer, and so withholds it.",
+            )
+        };
+        if memories.is_empty() && !self.meets_stamps(shaped, rulebook).await.map_err(withheld)? {
+            open.record();
+            return Ok(redacted);
+        }
+        let slot = self.step(|| Lane::to_settle(shaped)).await.map_err(withheld)?;
+        let written = self.runs.with(&shaped.caller, rulebook.config(), |run| {
+            let moment = Moment { now: self.now(), call: Some(open.call()), enforced };
+            // A run that was ended meanwhile learns nothing.
+            let run = run.ok().filter(|run| run.is_open())?;
+            let mut shared = self.shared.lock();
+            let step = rulebook.settle(shaped, memories, run, &mut shared, moment);
+            let mut entry = Entry { durable: step.must_last, ..Entry::default() };
+            if step.stops_run {
+                self.stop_run(&shaped.caller, run, &findings, &mut entry);
+                stopped = self.stops.refusal(&shaped.caller, shaped.effect).filter(|_| is_relayed);
+            }
+            let state =
+                if step.must_last { rows::of_step(&shaped.caller.run, run, step.deltas).collect() } else { Vec::new() };
+            entry.state.extend(state);
+            match open.end(step.new_labels.clone()) {
+                Some(executed) => entry.events.push(executed),
+                None => entry.notices.extend(labelled(&shaped.caller, moment.call, &step.new_labels)),
+            }
+            let written = slot.write(entry);
+            // What it would have learnt may be in memory only from an earlier step of the same commit.
+            (step.must_last || written.is_tentative()).then_some(written)
+        });
+        if let Some(written) = written {
+            written.on_disk().await.map_err(withheld)?;
+        }
+        stopped.map_or(Ok(redacted), Err)
+    }
+
+    /// Whether a write may have left a label on what the call touched, here or on another replica.
+    async fn meets_stamps(&self, shaped: &Shaped, rulebook: &Rulebook) -> Result<bool, Unavailable> {
+        let has_stamps = !self.shared.lock().stamps.is_empty();
+        if self.replica.is_none() || !(has_stamps || rulebook.leaves_stamps()) {
+            return Ok(has_stamps);
+        }
+        Box::pin(self.look(Vec::new, || rulebook.meets_stamps(shaped, &self.shared.lock().stamps))).await
+    }
+
+    /// Labels the caller's run for the secrets in a result whose call is not open, such as one from before a restart.
+    pub async fn learn_from(&self, caller: &Caller, rulebook: &Rulebook, result: &Raw) -> Result<(), Refusal> {
+        let (findings, config) = (rulebook.scan_answer(result), rulebook.config());
+        if findings.is_empty() {
+            return Ok(());
+        }
+        let enforced = config.mode_for(caller, config.built_in_server()) == Mode::Enforce;
+        let slot = self.step(|| vec![Lane::Run(caller.run.clone())]).await.map_err(journal_unavailable)?;
+        let written = self.runs.with(caller, config, |run| {
+            let run = run.ok().filter(|run| run.is_open())?;
+            let (mut step, mut entry) = (Step::default(), Entry { durable: true, ..Entry::default() });
+            rulebook.take_findings(&findings, None, run, Moment { now: self.now(), call: None, enforced }, &mut step);
+            if step.stops_run {
+                self.stop_run(caller, run, &findings, &mut entry);
+            }
+            entry.notices.extend(labelled(caller, None, &step.new_labels));
+            entry.state.extend(rows::of_step(&caller.run, run, []));
+            Some(slot.write(entry))
+        });
+        match written {
+            Some(written) => written.on_disk().await.map_err(journal_unavailable),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The record of labels that no `executed` record carries.
+fn labelled(caller: &Caller, call: Option<CallId>, labels: &[String]) -> Option<Notice> {
+    if labels.is_empty() {
+        return None;
+    }
+    let fields = serde_json::json!({ "run": caller.run, "agent": caller.name(), "labels": labels, "result_of": call });
+    Some(Notice { time: Timestamp::now(), event: "run_labelled", fields: Raw::of(&fields).to_object().ok()? })
+}

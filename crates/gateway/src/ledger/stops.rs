@@ -1,0 +1,113 @@
+//! What operators have stopped.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use toolgate_core::call::{Caller, Code, Effect, Refusal};
+
+/// The calls that fit all that is set. With nothing set, every call.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scope {
+    /// An agent, with all that it has delegated to. A sub-agent is named as `agent/child`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub writes: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stop {
+    pub time: Timestamp,
+    pub by: String,
+    pub reason: Option<String>,
+}
+
+/// Calls in flight watch this, and are woken by each change.
+#[derive(Default)]
+pub struct Stops(watch::Sender<BTreeMap<Scope, Stop>>);
+
+impl Stops {
+    pub fn set(&self, scope: Scope, stop: Stop) {
+        self.0.send_modify(|stops| stops.extend([(scope, stop)]));
+    }
+
+    /// Applies changes in order, to no stops at all if they are the whole.
+    pub fn absorb(&self, is_whole: bool, changes: Vec<(Scope, Option<Stop>)>) {
+        self.0.send_modify(|stops| {
+            if is_whole {
+                stops.clear();
+            }
+            for (scope, stop) in changes {
+                match stop {
+                    Some(stop) => stops.insert(scope, stop),
+                    None => stops.remove(&scope),
+                };
+            }
+        });
+    }
+
+    /// Lifts one stop, or all, and gives those that were in force.
+    pub fn lift(&self, scope: Option<&Scope>) -> Vec<Scope> {
+        let mut lifted = Vec::new();
+        self.0.send_if_modified(|stops| {
+            lifted = match scope {
+                Some(scope) => stops.remove_entry(scope).into_iter().map(|(scope, _)| scope).collect(),
+                None => std::mem::take(stops).into_keys().collect(),
+            };
+            false
+        });
+        lifted
+    }
+
+    pub fn all(&self) -> Vec<(Scope, Stop)> {
+        self.0.borrow().clone().into_iter().collect()
+    }
+
+    pub fn has(&self, scope: &Scope) -> bool {
+        self.0.borrow().contains_key(scope)
+    }
+
+    pub fn refusal(&self, caller: &Caller, effect: Effect) -> Option<Refusal> {
+        refusal(&self.0.borrow(), caller, effect)
+    }
+
+    pub async fn wait(&self, caller: &Caller, effect: Effect) -> Refusal {
+        let mut stops = self.0.subscribe();
+        loop {
+            if let Some(refusal) = refusal(&stops.borrow_and_update(), caller, effect) {
+                return refusal;
+            }
+            // The sender is `self`, so it outlives this.
+            let _ = stops.changed().await;
+        }
+    }
+}
+
+/// The operator's reason is for the journal, and is not told to an agent that may be hostile.
+fn refusal(stops: &BTreeMap<Scope, Stop>, caller: &Caller, effect: Effect) -> Option<Refusal> {
+    if stops.is_empty() {
+        return None;
+    }
+    let agents = caller.delegators().into_iter().chain([caller.name()]).map(Some).chain([None]);
+    let kinds = [(None, false), (Some(&caller.run), false), (None, true), (Some(&caller.run), true)];
+    let mut scopes =
+        agents.flat_map(|agent| kinds.map(|(run, writes)| Scope { agent: agent.clone(), run: run.cloned(), writes }));
+    let scope = scopes.find(|scope| (!scope.writes || effect != Effect::Read) && stops.contains_key(scope))?;
+    Some(Refusal::new(
+        Code::Stopped,
+        format!("The gateway has stopped {scope}. Do not retry: only an operator can resume."),
+    ))
+}
+
+impl std::fmt::Display for Scope {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(if self.writes { "all writes" } else { "all calls" })?;
+        self.agent.iter().try_for_each(|agent| write!(f, " by the agent {agent}"))?;
+        self.run.iter().try_for_each(|run| write!(f, " in the run {run}"))
+    }
+}

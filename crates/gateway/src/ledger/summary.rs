@@ -1,0 +1,117 @@
+//! What operators are shown of runs.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use toolgate_core::call::Caller;
+use toolgate_core::config::Config;
+use toolgate_core::policy::Run;
+use toolgate_core::policy::state::{BudgetLeft, Origin};
+use toolgate_store::Unavailable;
+
+use super::replica::Lane;
+use super::{Ledger, Scope, rows};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunSummary {
+    pub run: String,
+    pub agent: String,
+    pub user: Option<String>,
+    pub task: Option<String>,
+    pub started: Option<Timestamp>,
+    pub last_call: Option<Timestamp>,
+    pub calls: u64,
+    pub writes: u64,
+    pub denials: u64,
+    pub sub_agents: u64,
+    pub labels: BTreeSet<String>,
+    pub label_origins: BTreeMap<String, Origin>,
+    pub budget_left: Option<BudgetLeft>,
+    pub stopped: bool,
+}
+
+impl Ledger {
+    /// A replica's count is a few seconds old.
+    pub fn run_count(&self) -> usize {
+        self.runs.count()
+    }
+
+    /// How many runs fit, and at most `limit` of them, the most recently active first.
+    pub async fn runs(
+        &self,
+        config: &Config,
+        agent: Option<&str>,
+        limit: usize,
+    ) -> Result<(usize, Vec<RunSummary>), Unavailable> {
+        let fits = |owner: &str| agent.is_none_or(|agent| Caller::owner_of(owner).0 == agent);
+        let (mut total, mut latest) = (0, BTreeMap::new());
+        let mut count = |id: &str, last_call: Option<Timestamp>, run: Option<Run>| {
+            total += 1;
+            latest.insert((Reverse(last_call), id.to_owned()), run);
+            if latest.len() > limit {
+                latest.pop_last();
+            }
+        };
+        match &self.replica {
+            None => self.runs.for_each(|id, run| {
+                if fits(run.owner) {
+                    count(id, run.last_call, None);
+                }
+            }),
+            Some(_) if !self.store.is_healthy() => return Err(Unavailable),
+            Some(replica) => {
+                let scanned = replica.scan(rows::RUN, |id, row| {
+                    if let Some(run) = row.decode::<Run>().ok().filter(|run| fits(&run.owner)) {
+                        count(id, run.last_call, Some(run));
+                    }
+                });
+                scanned.await?;
+            }
+        }
+        let found = latest.into_iter().filter_map(|((_, id), run)| Some((run.or_else(|| self.copy_of(&id))?, id)));
+        Ok((total, found.map(|(run, id)| self.summary(config, &id, run)).collect()))
+    }
+
+    pub async fn run(&self, config: &Config, id: &str) -> Result<Option<RunSummary>, Unavailable> {
+        let run = self.look(|| vec![Lane::Run(id.to_owned())], || self.copy_of(id)).await?;
+        Ok(run.map(|run| self.summary(config, id, run)))
+    }
+
+    fn copy_of(&self, id: &str) -> Option<Run> {
+        self.runs.edit(id, |run| run.is_open().then(|| run.without_rows()))
+    }
+
+    fn summary(&self, config: &Config, id: &str, mut run: Run) -> RunSummary {
+        let now = self.now();
+        self.follow_clock(&mut run, now);
+        let (agent, user) = Caller::owner_of(&run.owner);
+        if run.owner == id {
+            run.rest(now, config.idle_of(&agent));
+        }
+        let scope = |agent: Option<&str>, run: Option<&str>| Scope {
+            agent: agent.map(str::to_owned),
+            run: run.map(str::to_owned),
+            writes: false,
+        };
+        let scopes =
+            [scope(None, None), scope(Some(&agent), None), scope(None, Some(id)), scope(Some(&agent), Some(id))];
+        RunSummary {
+            run: id.to_owned(),
+            budget_left: config.agent(&agent).budget.as_ref().map(|budget| BudgetLeft::of(budget, &run, now)),
+            stopped: scopes.iter().any(|scope| self.stops.has(scope)),
+            agent,
+            user,
+            task: run.task,
+            started: run.started,
+            last_call: run.last_call,
+            calls: run.calls,
+            writes: run.writes,
+            denials: run.denials,
+            sub_agents: run.sub_agents,
+            labels: run.labels,
+            label_origins: run.origins,
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! The running gateway: the ways in, the path of a call, and the servers behind it.
+//!
+//! Start reading at [`pipeline`].
+
+pub mod api;
+pub mod hook;
+pub mod identity;
+pub mod ledger;
+pub mod mcp;
+pub mod pipeline;
+pub mod telemetry;
+pub mod upstream;

@@ -1,0 +1,176 @@
+//! A call's hold on its idempotency key, from before its admission until its ending is stored.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use toolgate_core::call::{Call, CallId, Code, Mode, Outcome, Refusal, Verification};
+use toolgate_core::json::Json;
+use toolgate_core::policy::careful::Once;
+use toolgate_core::policy::state::{Ending, Receipt};
+use toolgate_core::policy::{Rulebook, Shaped};
+
+use crate::ledger::Ledger;
+use crate::mcp::{Peer, Reply, meta};
+use crate::pipeline::Gate;
+
+const HEADER: &str = "idempotency-key";
+const META_KEY: &str = "toolgate/idempotency-key";
+/// How long a duplicate waits for the first call to end. Clients commonly give up after 30 or 60 seconds.
+const PATIENCE: Duration = Duration::from_secs(25);
+const POLL: Duration = Duration::from_millis(100);
+
+/// The key beside a call's arguments. An MCP client sends the same headers with every call, so there it is in `_meta`.
+pub(super) fn sent_key(call: &Call, peer: &Peer) -> Option<Json> {
+    if peer.revision.is_none() {
+        let key = String::from_utf8_lossy(peer.headers.get(HEADER)?.as_bytes());
+        let unquoted = key.strip_prefix('"').and_then(|key| key.strip_suffix('"'));
+        return Some(Json::String(unquoted.unwrap_or(&key).to_owned()));
+    }
+    let meta = call.params().get(meta::KEY).filter(|meta| meta.as_str().contains(HEADER))?;
+    Some(Json::read(meta.to_object().ok()?.get(META_KEY)?).0).filter(|key| *key != Json::Null)
+}
+
+/// The keys that calls in flight are using. It only spares duplicates a refusal: the ledger makes them act once.
+#[derive(Default)]
+pub(in crate::pipeline) struct Turns(Mutex<HashMap<u128, CancellationToken>>);
+
+struct Turn {
+    turns: Arc<Turns>,
+    key: u128,
+}
+
+impl Turns {
+    async fn take(self: &Arc<Self>, key: u128) -> Turn {
+        loop {
+            let ended = match self.0.lock().entry(key) {
+                Entry::Occupied(taken) => taken.get().clone(),
+                Entry::Vacant(free) => {
+                    free.insert(CancellationToken::new());
+                    return Turn { turns: self.clone(), key };
+                }
+            };
+            ended.cancelled().await;
+        }
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        let ended = self.turns.0.lock().remove(&self.key);
+        ended.iter().for_each(CancellationToken::cancel);
+    }
+}
+
+/// Dropping it stores what is known by then, so a cancelled call is not taken for one that never ran.
+pub(in crate::pipeline) struct Claim(Option<Held>);
+
+struct Held {
+    ledger: Arc<Ledger>,
+    call: CallId,
+    run: String,
+    key: u128,
+    keep: Duration,
+    /// Absent while nothing can have happened at the server.
+    ending: Option<Ending>,
+    turn: Option<Turn>,
+}
+
+impl Gate {
+    /// Puts what is known of the call's key into `shaped`. There is a claim if the call would be the key's first.
+    pub(super) async fn claim(
+        &self,
+        id: CallId,
+        call: &Call,
+        peer: &Peer,
+        shaped: &mut Shaped,
+        rulebook: &Rulebook,
+    ) -> Option<Box<Claim>> {
+        let mut once =
+            rulebook.once(shaped, sent_key(call, peer)).map_err(|fault| shaped.faults.push(fault)).ok()??;
+        let enforced = rulebook.config().mode_for(&call.caller, &call.server) == Mode::Enforce;
+        let (run, key, keep) = (call.caller.run.clone(), once.key, once.keep);
+        let mut turn = None;
+        if enforced {
+            let waited = timeout(PATIENCE, async { (self.turns.take(key).await, self.ended_receipt(&run, key).await) });
+            let (taken, first) = waited.await.map_err(|_| shaped.faults.push(Once::in_progress())).ok()?;
+            (turn, once.first) = (Some(taken), first);
+        } else {
+            once.first = self.ledger.receipt(&run, key).await;
+        }
+        let is_first = once.first.is_none();
+        shaped.take_once(once, enforced);
+        let held = Held { ledger: self.ledger.clone(), call: id, run, key, keep, ending: None, turn };
+        is_first.then(|| Box::new(Claim(Some(held))))
+    }
+
+    /// No call here has the key. So a receipt without an ending is a crash's, unless another replica may still be at it.
+    async fn ended_receipt(&self, run: &str, key: u128) -> Option<Receipt> {
+        loop {
+            let receipt = self.ledger.receipt(run, key).await?;
+            if receipt.ending.is_some() || !self.store.is_shared() || receipt.due <= self.ledger.now() {
+                return Some(receipt);
+            }
+            sleep(POLL).await;
+        }
+    }
+}
+
+impl Claim {
+    pub(super) fn note_sent(&mut self) {
+        self.set(Some(Ending::unanswered(Outcome::Cancelled)));
+    }
+
+    pub(super) fn note(&mut self, body: &Result<Reply, Refusal>) {
+        let asks = |kind: String| kind == "input_required";
+        self.set(match body {
+            // The server has yet to act, and the round that answers it takes the key anew.
+            Ok(Ok(result)) if result.to_object().is_ok_and(|it| it.string("resultType").is_some_and(asks)) => None,
+            Ok(reply) => Some(Ending::answered(reply)),
+            Err(refusal) if refusal.never_sent => None,
+            Err(refusal) => Some(Ending::unanswered(match refusal.code {
+                Code::UpstreamTimeout => Outcome::Timeout,
+                Code::Stopped => Outcome::Cancelled,
+                _ => Outcome::Failed,
+            })),
+        });
+    }
+
+    pub(super) fn note_verified(&mut self, found: &Verification) {
+        if let Some(ending) = self.0.as_mut().and_then(|held| held.ending.as_mut()) {
+            ending.verification = Some(found.clone());
+        }
+    }
+
+    fn set(&mut self, ending: Option<Ending>) {
+        if let Some(held) = &mut self.0 {
+            held.ending = ending;
+        }
+    }
+
+    pub(super) async fn end(mut self) {
+        if let Some(held) = self.0.take() {
+            // In a task of its own, so that a caller who leaves now loses nothing.
+            let _ = tokio::spawn(held.store()).await;
+        }
+    }
+}
+
+impl Held {
+    async fn store(self) {
+        self.ledger.end_receipt(&self.run, self.key, self.call, self.ending, self.keep).await;
+        drop(self.turn);
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if let (Some(held), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(held.store());
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What the caller of a careful write is told besides the server's answer.
+
+use toolgate_core::call::{CallId, Code, Outcome, Refusal, Verification, Verified};
+use toolgate_core::json::{Object, Raw};
+use toolgate_core::policy::Shaped;
+use toolgate_core::policy::state::Ending;
+
+use crate::mcp::{Reply, meta, text_block};
+use crate::pipeline::Answer;
+
+const REPEATED: &str = "This call repeats an earlier one, so it was not made again.";
+
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
+pub struct Remarks {
+    pub verify: Option<Verification>,
+    pub repeat_of: Option<CallId>,
+}
+
+impl Remarks {
+    /// Adds `verify` and `repeat_of`, each after `prefix`.
+    pub fn add_to(&self, object: &mut Object, prefix: &str) {
+        self.verify.iter().for_each(|verify| object.set(&format!("{prefix}verify"), Raw::of(verify)));
+        self.repeat_of.iter().for_each(|first| object.set(&format!("{prefix}repeat_of"), Raw::of(first)));
+    }
+}
+
+impl Answer {
+    /// A repeat that is refused says so, or its caller would take the first call for one that never ran.
+    pub(in crate::pipeline) fn of_repeat(mut self, shaped: &Shaped) -> Self {
+        let repeat_of = shaped.once.as_ref().filter(|_| shaped.is_repeat).and_then(|once| once.repeat_of());
+        if let (Some(first), Err(refusal)) = (repeat_of, &mut self.body) {
+            refusal.message = format!("{} This call repeats the call {first}, which went ahead.", refusal.message);
+            self.remarks = Some(Box::new(Remarks { verify: None, repeat_of }));
+        }
+        self
+    }
+
+    /// Models do not see `_meta`, so when enforcing, a write that is in doubt says so in its content too.
+    pub(super) fn remark(&mut self, remarks: Remarks, enforced: bool) {
+        if let Ok(Ok(whole)) = &mut self.body
+            && let Ok(mut result) = whole.to_object()
+        {
+            let mut meta = result.object(meta::KEY).unwrap_or_default();
+            remarks.add_to(&mut meta, "toolgate/");
+            result.set(meta::KEY, meta);
+            if let Some(Verification { verdict, message: Some(message), .. }) = &remarks.verify
+                && enforced
+            {
+                let blocks = result.get("content").and_then(|content| content.to_array().ok()).unwrap_or_default();
+                result.set("content", Raw::array(blocks.into_iter().chain([text_block(message)])));
+                if *verdict == Verified::Mismatch {
+                    result.set("isError", Raw::of(&true));
+                }
+            }
+            *whole = result.into();
+        }
+        self.remarks = Some(Box::new(remarks));
+    }
+}
+
+pub(super) fn first_outcome(ending: &Ending) -> Result<Reply, Refusal> {
+    let cause = match (&ending.answer, ending.outcome) {
+        (Some(answer), _) => return Ok(answer.clone()),
+        (None, outcome @ (Outcome::Ok | Outcome::ToolError)) => {
+            let how = if outcome == Outcome::Ok { "succeeded" } else { "gave an error" };
+            let text = format!("{REPEATED} That one {how}, and there was no room to keep its answer.");
+            let result = Object::new().with("content", Raw::array([text_block(&text)]));
+            return Ok(Ok(result.with("isError", Raw::of(&(outcome != Outcome::Ok))).into()));
+        }
+        (None, Outcome::Timeout) => "its server did not answer in time",
+        (None, Outcome::Cancelled) => "it was cancelled on its way",
+        (None, Outcome::Failed) => "no answer came through",
+        (None, _) => "the gateway ended before it was answered",
+    };
+    let message = format!(
+        "{REPEATED} The outcome of that one is unknown, since {cause}. It may have had its effect: \
+         look at the present state, and if it has not, send the call with a new idempotency key."
+    );
+    Err(Refusal::new(Code::OutcomeUnknown, message))
+}

@@ -1,0 +1,242 @@
+//! The gate's hold on one server: its connection, and its tools as last listed.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::broadcast::error::RecvError;
+use tokio::sync::{broadcast, watch};
+use tokio_util::sync::CancellationToken;
+use toolgate_core::call::{Code, Refusal};
+use toolgate_core::config::{Config, Limits, Server};
+
+use super::{Gate, list_tools};
+use crate::mcp::{Change, Hello, List, Listing};
+use crate::upstream::{Surroundings, Upstream};
+
+/// How often the tools are listed again, for servers that do not announce a change.
+const RELIST: Duration = Duration::from_secs(60);
+/// A server that announces a change whenever it is listed would otherwise be listed without end.
+const BREATHER: Duration = Duration::from_millis(20);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LAST_RETRY: Duration = Duration::from_secs(30);
+
+pub struct Link {
+    pub name: Arc<str>,
+    pub upstream: Arc<Upstream>,
+    reached_by: (Server, Limits, Option<Surroundings>),
+    tools: Mutex<Option<Arc<Listing>>>,
+    /// Set once the snapshot reflects `tools`.
+    listed: Mutex<Option<Listed>>,
+    /// Counts the requests for a new listing, and wakes the keeper.
+    asked: watch::Sender<u64>,
+    /// The last request that the keeper has answered, and how that went.
+    answered: watch::Sender<(u64, Result<(), Refusal>)>,
+    /// The last request that was made because the listing is known to be out of date.
+    outdated: AtomicU64,
+    kept: AtomicBool,
+    retired: CancellationToken,
+}
+
+struct Listed {
+    request: u64,
+    /// Tells the connection that the listing came from apart from later ones.
+    hello: Arc<Hello>,
+    at: Instant,
+}
+
+impl Link {
+    pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Arc<Self>> {
+        Ok(Arc::new(Self {
+            name: name.into(),
+            upstream: Upstream::new(name, server, config)?,
+            reached_by: reached_by(server, config),
+            tools: Mutex::new(None),
+            listed: Mutex::new(None),
+            asked: watch::Sender::new(1),
+            answered: watch::Sender::new((0, Ok(()))),
+            outdated: AtomicU64::new(1),
+            kept: AtomicBool::new(false),
+            retired: CancellationToken::new(),
+        }))
+    }
+
+    pub fn serves(&self, server: &Server, config: &Config) -> bool {
+        self.reached_by == reached_by(server, config)
+    }
+
+    pub fn tools(&self) -> Option<Arc<Listing>> {
+        self.tools.lock().clone()
+    }
+
+    pub fn is_older_than(&self, age: Duration) -> bool {
+        self.listed.lock().as_ref().is_none_or(|listed| listed.at.elapsed() > age)
+    }
+
+    /// How the last listing went, and how long ago one last succeeded.
+    pub fn health(&self) -> (Option<Result<(), Refusal>>, Option<Duration>) {
+        let (request, answer) = self.answered.borrow().clone();
+        ((request > 0).then_some(answer), self.listed.lock().as_ref().map(|listed| listed.at.elapsed()))
+    }
+
+    pub async fn first_answer(&self) {
+        // How it went is logged by the keeper.
+        let _ = self.answer_to(1).await;
+    }
+
+    /// Connects, and makes sure that the tools were listed on this connection and since the last announced change.
+    /// A restarted server may be another version, so no call reaches it before its tools are held against their pins.
+    pub async fn ensure_listed(&self) -> Result<(), Refusal> {
+        let hello = self.upstream.hello().await?;
+        let outdated = self.outdated.load(Ordering::Acquire);
+        let is_current = || {
+            self.listed
+                .lock()
+                .as_ref()
+                .is_some_and(|listed| Arc::ptr_eq(&listed.hello, &hello) && listed.request >= outdated)
+        };
+        if self.answered.borrow().0 < outdated {
+            self.answer_to(outdated).await?;
+        }
+        if is_current() { Ok(()) } else { self.relist().await }
+    }
+
+    /// Has the tools listed again. The keeper does the work, so it is shared, and outlives a caller that gives up.
+    pub async fn relist(&self) -> Result<(), Refusal> {
+        self.answer_to(self.ask()).await
+    }
+
+    fn ask(&self) -> u64 {
+        let mut request = 0;
+        self.asked.send_modify(|asked| {
+            *asked += 1;
+            request = *asked;
+        });
+        request
+    }
+
+    async fn answer_to(&self, request: u64) -> Result<(), Refusal> {
+        let mut answers = self.answered.subscribe();
+        let answer = self.retired.run_until_cancelled(answers.wait_for(|(answered, _)| *answered >= request)).await;
+        match answer {
+            Some(Ok(answer)) => answer.1.clone(),
+            _ => Err(Refusal::new(Code::UpstreamFailed, format!("The server `{}` is being shut down.", self.name))),
+        }
+    }
+
+    pub fn retire(&self) {
+        self.retired.cancel();
+    }
+}
+
+/// A link lasts as long as a snapshot or a call holds it, so a server that a reload replaced finishes its calls.
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.retire();
+    }
+}
+
+/// The settings whose change needs a new connection.
+fn reached_by(server: &Server, config: &Config) -> (Server, Limits, Option<Surroundings>) {
+    let Server { mode, root, local, on_change, resources, labels, external, tools, .. } = Server::default();
+    (
+        Server { mode, root, local, on_change, resources, labels, external, tools, ..server.clone() },
+        config.limits.clone(),
+        server.sandbox.as_ref().map(|_| Surroundings::of(config)),
+    )
+}
+
+impl Gate {
+    pub(super) fn keep_new_links(self: &Arc<Self>) {
+        for served in
+            self.snapshot.load().servers.values().filter(|served| !served.link.kept.swap(true, Ordering::AcqRel))
+        {
+            let Link { upstream, retired, asked, .. } = &*served.link;
+            let keeper =
+                Keeper { gate: Arc::downgrade(self), link: Arc::downgrade(&served.link), upstream: upstream.clone() };
+            let (retired, asked, changes) = (retired.clone(), asked.subscribe(), upstream.changes());
+            self.keepers.spawn(async move {
+                retired
+                    .run_until_cancelled(futures_util::future::join(keeper.keep_listed(asked), keeper.relay(changes)))
+                    .await;
+                keeper.upstream.shutdown().await;
+            });
+        }
+    }
+}
+
+/// Works for a link without keeping it alive.
+struct Keeper {
+    gate: Weak<Gate>,
+    link: Weak<Link>,
+    upstream: Arc<Upstream>,
+}
+
+impl Keeper {
+    async fn keep_listed(&self, mut asked: watch::Receiver<u64>) -> Option<()> {
+        let mut retry = None;
+        loop {
+            let request = *asked.borrow_and_update();
+            let listing: Result<_, Refusal> =
+                async { Ok((self.upstream.hello().await?, list_tools(&self.upstream).await?)) }.await;
+            let (gate, link) = (self.gate.upgrade()?, self.link.upgrade()?);
+            let adopted = async {
+                let (hello, tools) = listing?;
+                let is_same = link.tools().is_some_and(|before| before.items == tools.items);
+                let before = link.tools.lock().replace(Arc::new(tools));
+                if !is_same {
+                    gate.adopt_tools(&link).await.inspect_err(|_| *link.tools.lock() = before)?;
+                }
+                Ok::<_, Refusal>((hello, is_same))
+            };
+            let answer = match adopted.await {
+                Ok((hello, is_same)) => {
+                    if retry.take().is_some() {
+                        tracing::info!("the server {} answers again", link.name);
+                    }
+                    let before = link.listed.lock().replace(Listed { request, hello, at: Instant::now() });
+                    let was_announced =
+                        before.is_some_and(|before| before.request < link.outdated.load(Ordering::Acquire));
+                    if !is_same || was_announced {
+                        gate.tell(&link.name, Change::List(List::Tools));
+                    }
+                    Ok(())
+                }
+                Err(refusal) => {
+                    if retry.is_none() {
+                        tracing::warn!("the tools of {} cannot be listed: {}", link.name, refusal.message);
+                    }
+                    retry = Some(retry.map_or(FIRST_RETRY, |last: Duration| LAST_RETRY.min(last * 2)));
+                    Err(refusal)
+                }
+            };
+            link.answered.send_modify(|answered| *answered = (request, answer));
+            drop((gate, link));
+            tokio::time::sleep(BREATHER).await;
+            let _ = tokio::time::timeout(retry.unwrap_or(RELIST), asked.changed()).await;
+        }
+    }
+
+    async fn relay(&self, mut changes: broadcast::Receiver<Change>) -> Option<()> {
+        loop {
+            let change = match changes.recv().await {
+                Ok(change) => change,
+                Err(RecvError::Lagged(_)) => Change::List(List::Tools),
+                Err(RecvError::Closed) => return None,
+            };
+            let (gate, link) = (self.gate.upgrade()?, self.link.upgrade()?);
+            match change {
+                Change::List(List::Tools) => link.outdated.store(link.ask(), Ordering::Release),
+                Change::Connected if link.tools().is_none() => {}
+                Change::Connected => {
+                    link.ask();
+                    [List::Prompts, List::Resources]
+                        .into_iter()
+                        .for_each(|list| gate.tell(&link.name, Change::List(list)));
+                }
+                other => gate.tell(&link.name, other),
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! What a caller is told about a server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use toolgate_core::call::{Caller, Code, Mode, Refusal};
+use toolgate_core::catalog::Standing;
+use toolgate_core::json::{Object, Raw};
+use toolgate_core::policy::Resource;
+use toolgate_core::redact;
+use toolgate_core::text::excerpt;
+
+use super::Gate;
+use super::link::Link;
+use super::snapshot::Snapshot;
+use crate::mcp::{Hello, List, Listing};
+
+/// A listing older than this is renewed when a caller asks, if the server answers within `RELIST_PATIENCE`.
+pub(super) const FRESH: Duration = Duration::from_secs(1);
+const RELIST_PATIENCE: Duration = Duration::from_secs(1);
+
+impl Gate {
+    pub async fn hello(&self, server: &str) -> Result<Arc<Hello>, Refusal> {
+        let hello = self.link(server)?.upstream.hello().await?;
+        Ok(Arc::new(Hello {
+            server_info: hello.server_info.as_ref().map(redact::json),
+            instructions: hello.instructions.as_deref().and_then(|text| redact::json(&Raw::of(text)).decode().ok()),
+            ..Hello::clone(&hello)
+        }))
+    }
+
+    /// When enforcing, only what this caller may be able to use.
+    pub async fn list(&self, caller: &Caller, server: &str, list: List) -> Result<Listing, Refusal> {
+        let link = self.link(server)?;
+        let mut listing = if list == List::Tools { tools_of(&link).await? } else { link.upstream.list(list).await? };
+        listing.rest = redact::json(&listing.rest.to_raw()).to_object().unwrap_or_default();
+        listing.items.iter_mut().for_each(|item| *item = redact::json(item));
+        let snapshot = self.snapshot.load_full();
+        if snapshot.rulebook.config().mode_for(caller, server) == Mode::LogOnly {
+            return Ok(listing);
+        }
+        if list == List::Tools {
+            listing.items = snapshot.listed_tools(caller, server).ok_or_else(|| misfit(server))?;
+            if link.upstream.is_sealed() {
+                listing.items.iter_mut().for_each(|tool| *tool = redact::json(tool));
+            }
+        } else {
+            listing
+                .items
+                .retain(|item| item.to_object().is_ok_and(|item| snapshot.lists_item(caller, server, list, &item)));
+        }
+        Ok(listing)
+    }
+
+    /// A tool as its server lists it, or else as it is pinned.
+    pub fn definition(&self, server: &str, tool: &str) -> Option<Raw> {
+        self.snapshot.load().definition(server, tool)
+    }
+
+    /// The names of a server's tools, pinned or listed, whoever may use them.
+    pub fn tool_names(&self, server: &str) -> Vec<String> {
+        let snapshot = self.snapshot.load();
+        let pinned = snapshot
+            .rulebook
+            .catalog()
+            .server(server)
+            .into_iter()
+            .flat_map(|server| server.tools())
+            .map(|tool| tool.name.as_str());
+        let offer = snapshot.servers.get(server).and_then(|served| served.offer.as_ref());
+        let new =
+            offer.into_iter().flat_map(|offer| offer.iter()).filter(|(_, standing)| matches!(standing, Standing::New));
+        pinned.chain(new.map(|(live, _)| live.name())).map(str::to_owned).collect()
+    }
+
+    pub(super) fn link(&self, server: &str) -> Result<Arc<Link>, Refusal> {
+        let link = self.snapshot.load().servers.get(server).map(|served| served.link.clone());
+        link.ok_or_else(|| Refusal::new(Code::UnknownTool, format!("There is no server `{}`.", excerpt(server))))
+    }
+}
+
+/// A server that is down keeps the tools that it last listed, so that a client's list does not flicker.
+async fn tools_of(link: &Link) -> Result<Listing, Refusal> {
+    match link.tools() {
+        None => link.ensure_listed().await?,
+        Some(_) => link.renew_if_old().await,
+    }
+    Ok(link.tools().as_deref().cloned().unwrap_or_default())
+}
+
+impl Link {
+    pub(super) async fn renew_if_old(&self) {
+        if self.is_older_than(FRESH) {
+            // Failing that, the last listing stands.
+            let _ = tokio::time::timeout(RELIST_PATIENCE, self.relist()).await;
+        }
+    }
+}
+
+pub(super) fn misfit(server: &str) -> Refusal {
+    Refusal::new(
+        Code::PolicyError,
+        format!("The policies do not fit the tools of `{server}`. The gateway's log tells its operator why."),
+    )
+}
+
+impl Snapshot {
+    pub(super) fn definition(&self, server: &str, tool: &str) -> Option<Raw> {
+        let live = self.servers.get(server)?.offer.as_ref().and_then(|offer| offer.get(tool)).map(|(live, _)| live);
+        live.or_else(|| self.rulebook.catalog().tool(server, tool)?.definition.as_ref())
+            .map(|definition| definition.raw().clone())
+    }
+
+    fn listed_tools(&self, caller: &Caller, server: &str) -> Option<Vec<Raw>> {
+        let served = self.servers.get(server)?.offer.as_ref()?.iter().filter_map(|(_, standing)| standing.served());
+        let listed = served.filter(|action| self.rulebook.lists(caller, action, None));
+        Some(listed.filter_map(|action| Some(action.definition.as_ref()?.raw().clone())).collect())
+    }
+
+    fn lists_item(&self, caller: &Caller, server: &str, list: List, item: &Object) -> bool {
+        let (Some(actions), Some(name)) = (self.rulebook.catalog().server(server), item.string(list.item_key())) else {
+            return false;
+        };
+        match list {
+            List::Prompts => self.rulebook.lists(caller, &actions.prompts, Some(&Resource::prompt(&name))),
+            List::Resources => {
+                Resource::uri(&name).is_ok_and(|uri| self.rulebook.lists(caller, &actions.resources, Some(&uri)))
+            }
+            _ => self.rulebook.lists(caller, &actions.resources, None),
+        }
+    }
+}

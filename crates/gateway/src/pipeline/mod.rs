@@ -1,0 +1,216 @@
+//! The one path that every call takes, and the rules and servers that it runs on.
+
+mod awaited;
+mod beside;
+mod careful;
+mod decide_only;
+mod history;
+mod hold;
+mod late_reports;
+mod link;
+mod lists;
+mod path;
+mod pinning;
+mod refused_reload;
+mod reported;
+mod shaping;
+mod snapshot;
+mod view;
+mod webhook;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use awaited::Awaited;
+pub use careful::Remarks;
+pub use decide_only::{Reference, Report};
+use futures_util::future::join_all;
+use history::History;
+use http::HeaderMap;
+pub use path::Answer;
+pub use pinning::list_tools;
+pub use refused_reload::RefusedReload;
+use shaping::DiskThreads;
+pub use snapshot::settings_faults;
+use snapshot::{Basis, Snapshot};
+use tokio::sync::{Mutex, broadcast};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use toolgate_core::call::Caller;
+use toolgate_core::config::Config;
+use toolgate_core::policy::{Rulebook, Sources};
+use toolgate_store::Store;
+pub use view::ServerView;
+
+pub use crate::identity::Rejection;
+use crate::identity::{Credentials, Seals};
+use crate::ledger::Ledger;
+use crate::mcp::Change;
+use crate::telemetry::metrics;
+
+/// How long the servers have to list their tools before the gateway is ready without them.
+const FIRST_ANSWER: Duration = Duration::from_secs(15);
+
+pub struct Gate {
+    /// What calls run on. Each call keeps the one that it started with, so a reload drops none.
+    snapshot: ArcSwap<Snapshot>,
+    /// Held by whoever makes the next snapshot.
+    basis: Mutex<Basis>,
+    ledger: Arc<Ledger>,
+    awaited: Arc<Awaited>,
+    late_reports: late_reports::LateReports,
+    turns: Arc<careful::Turns>,
+    disk_threads: DiskThreads,
+    store: Store,
+    history: History,
+    refused_reload: parking_lot::Mutex<Option<RefusedReload>>,
+    seals: Seals,
+    changes: broadcast::Sender<(Arc<str>, Change)>,
+    /// One for each server, which ends it when it is no longer needed.
+    keepers: TaskTracker,
+    settings: Settings,
+    started: AtomicBool,
+    is_leaving: AtomicBool,
+    /// Ends the waits of held calls.
+    closing: CancellationToken,
+}
+
+/// What stays the same across reloads.
+#[derive(Debug, Clone, Copy)]
+pub struct Settings {
+    /// Whether other machines can connect, which they may only do with credentials.
+    pub exposed: bool,
+    /// Whether each decision is logged.
+    pub announces: bool,
+}
+
+impl Gate {
+    /// Compiles the rules and starts the servers, without waiting for them.
+    pub async fn open(config: Config, sources: Sources, store: Store, settings: Settings) -> anyhow::Result<Arc<Self>> {
+        let basis = Basis::new(config, sources, &store).await?;
+        let snapshot = Snapshot::build(basis.compile().await?, None, settings)?;
+        let ledger = Ledger::open(store.clone(), &basis.config).await?;
+        let history = History::open(&store).await?;
+        history.record("start", &snapshot.rulebook, &basis.sources);
+        let gate = Arc::new(Self {
+            history,
+            refused_reload: parking_lot::Mutex::default(),
+            seals: Seals::new(store.clone()),
+            snapshot: ArcSwap::from_pointee(snapshot),
+            basis: Mutex::new(basis),
+            ledger,
+            store,
+            awaited: Awaited::start(),
+            late_reports: Default::default(),
+            turns: Arc::default(),
+            disk_threads: DiskThreads::new(),
+            changes: broadcast::channel(1024).0,
+            keepers: TaskTracker::new(),
+            settings,
+            started: AtomicBool::new(false),
+            is_leaving: AtomicBool::new(false),
+            closing: CancellationToken::new(),
+        });
+        gate.keep_new_links();
+        Ok(gate)
+    }
+
+    /// Waits a bounded time for every server's tools. It fails when the policies do not fit tools that were first seen.
+    pub async fn await_servers(&self) -> anyhow::Result<()> {
+        let snapshot = self.snapshot.load_full();
+        let answers =
+            snapshot.servers.values().map(|served| tokio::time::timeout(FIRST_ANSWER, served.link.first_answer()));
+        join_all(answers).await;
+        if let Some(faults) = self.basis.lock().await.misfits.values().next() {
+            return Err(faults.clone().into());
+        }
+        self.started.store(true, Ordering::Release);
+        Ok(())
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.started.load(Ordering::Acquire) && self.store.is_healthy() && !self.is_leaving()
+    }
+
+    /// From now on it is not ready, though it still serves.
+    pub fn leave(&self) {
+        self.is_leaving.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.is_leaving.load(Ordering::Relaxed)
+    }
+
+    pub fn config(&self) -> Arc<Config> {
+        self.snapshot.load().rulebook.config().clone()
+    }
+
+    pub fn rulebook(&self) -> Arc<Rulebook> {
+        self.snapshot.load().rulebook.clone()
+    }
+
+    pub fn credentials(&self) -> Arc<Credentials> {
+        self.snapshot.load().credentials.clone()
+    }
+
+    pub fn seals(&self) -> &Seals {
+        &self.seals
+    }
+
+    pub async fn identify(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Rejection> {
+        self.credentials().caller(headers, &self.seals).await.inspect_err(|_| metrics::unauthenticated())
+    }
+
+    pub fn ledger(&self) -> &Arc<Ledger> {
+        &self.ledger
+    }
+
+    /// Records a new sub-agent, and gives the epoch that its credential ends with.
+    pub async fn delegate(
+        &self,
+        child: &Caller,
+        expires: jiff::Timestamp,
+    ) -> Result<u64, toolgate_core::call::Refusal> {
+        self.ledger.delegate(&self.rulebook(), child, expires).await
+    }
+
+    /// Forgets what has been quiet for long, for as long as it is polled.
+    pub async fn keep_tidy(&self) -> anyhow::Result<()> {
+        loop {
+            let config = self.config();
+            let pause = config.runs.keep.0.clamp(Duration::from_secs(1), Duration::from_secs(600));
+            // While the store is away, they stay until the next time.
+            let _ = self.ledger.sweep(&config).await;
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// News for callers, by server. A list may also change through a reload.
+    pub fn changes(&self) -> broadcast::Receiver<(Arc<str>, Change)> {
+        self.changes.subscribe()
+    }
+
+    pub fn end_session(&self, session: &str) {
+        self.snapshot.load().servers.values().for_each(|served| served.link.upstream.end_session(session));
+    }
+
+    pub fn roots_changed(&self, session: &str) {
+        self.snapshot.load().servers.values().for_each(|served| served.link.upstream.roots_changed(session));
+    }
+
+    /// Ends every server.
+    pub async fn shutdown(&self) {
+        let _no_reload = self.basis.lock().await;
+        self.awaited.give_up(|_| true);
+        self.snapshot.load().servers.values().for_each(|served| served.link.retire());
+        self.keepers.close();
+        self.keepers.wait().await;
+    }
+
+    fn tell(&self, server: &Arc<str>, change: Change) {
+        // It fails only when nobody listens.
+        let _ = self.changes.send((server.clone(), change));
+    }
+}

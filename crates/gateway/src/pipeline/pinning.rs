@@ -1,0 +1,129 @@
+//! Holding the tools that a server lists against their pins.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use toolgate_core::call::{Code, Notice, Refusal};
+use toolgate_core::catalog::{Definition, ServerPins, Standing};
+use toolgate_core::json::{Object, Raw};
+use toolgate_core::policy::Faults;
+use toolgate_core::text::excerpt;
+use toolgate_core::{digest, redact};
+use toolgate_store::{Entry, PINS};
+
+use super::Gate;
+use super::link::Link;
+use super::snapshot::{Served, Snapshot};
+use crate::mcp::{List, Listing};
+use crate::upstream::Upstream;
+
+/// A server's tools, without any configured secret that it echoes in them.
+pub async fn list_tools(upstream: &Upstream) -> Result<Listing, Refusal> {
+    let mut listing = upstream.list(List::Tools).await?;
+    // Sealed tools are pinned where no secret is known, so they are compared as they are written.
+    if !upstream.is_sealed() {
+        listing.items.iter_mut().for_each(|tool| *tool = redact::json(tool));
+    }
+    Ok(listing)
+}
+
+impl Gate {
+    /// Makes the snapshot reflect the tools that a server has just listed.
+    pub(super) async fn adopt_tools(&self, link: &Arc<Link>) -> Result<(), Refusal> {
+        let mut basis = self.basis.lock().await;
+        let before = self.snapshot.load_full();
+        let name = &*link.name;
+        let current = before.servers.get(name).filter(|served| Arc::ptr_eq(&served.link, link));
+        let (Some(current), Some(tools)) = (current, link.tools()) else { return Ok(()) };
+        for fault in tools.items.iter().filter_map(|tool| Definition::parse(tool).err()) {
+            tracing::warn!("a tool of {name} is left out: {fault}");
+        }
+        let mut next = Snapshot::clone(&before);
+        let takes_pins = basis.config.servers.get(name).is_some_and(toolgate_core::config::Server::takes_pins);
+        if takes_pins && !basis.sources.pins.servers.contains_key(name) && !basis.first_seen.contains_key(name) {
+            let mut pins = ServerPins::of(&tools.items);
+            if basis.config.file.is_some() {
+                // Another replica may have seen the server first, and with other tools.
+                let agreed = self.ledger.agree(PINS, name, Raw::of(&pins)).await;
+                pins = agreed.ok().and_then(|pins| pins.decode().ok()).ok_or_else(|| {
+                    Refusal::new(
+                        Code::JournalUnavailable,
+                        "The gateway cannot store the server's pins. Try again later.",
+                    )
+                })?;
+                tracing::info!(
+                    "pinned {} tools of {name} as first seen; `toolgate sync` writes them to the lock file",
+                    pins.tools.len()
+                );
+            }
+            basis.first_seen.insert(name.to_owned(), pins);
+            match basis.compile().await.and_then(|rulebook| Snapshot::build(rulebook, Some(&before), self.settings)) {
+                Ok(snapshot) => {
+                    self.history.record("pins", &snapshot.rulebook, &basis.sources);
+                    next = snapshot;
+                }
+                Err(error) => {
+                    if self.started.load(std::sync::atomic::Ordering::Acquire) {
+                        tracing::error!(
+                            "the policies do not fit the tools of {name}, so its calls are refused: {error:#}"
+                        );
+                    }
+                    basis.misfits.insert(name.to_owned(), error.downcast().unwrap_or(Faults(Vec::new())));
+                }
+            }
+        }
+        let served = Served::new(link.clone(), &next.rulebook);
+        self.report_drift(Some(current), &served);
+        next.servers.insert(name.to_owned(), served);
+        self.snapshot.store(Arc::new(next));
+        Ok(())
+    }
+
+    /// Logs and journals each tool that has newly come to differ from its pin.
+    pub(super) fn report_drift(&self, before: Option<&Served>, after: &Served) {
+        let server = &after.link.name;
+        let mut notices = Vec::new();
+        for (live, standing) in after.offer.iter().flat_map(|offer| offer.iter()) {
+            let (change, differences) = match standing {
+                Standing::Pinned(_) => continue,
+                Standing::New => ("new", &[][..]),
+                Standing::Changed { differences, .. } => ("changed", differences.as_slice()),
+            };
+            let earlier = before.and_then(|before| before.offer.as_ref()?.get(live.name()));
+            if earlier.is_some_and(|(earlier, standing)| earlier == live && !matches!(standing, Standing::Pinned(_))) {
+                continue;
+            }
+            let withheld = standing.served().is_none();
+            let parts = if differences.is_empty() {
+                String::new()
+            } else {
+                format!(" in {}", excerpt(&differences.join(", ")))
+            };
+            let effect = if withheld { "withheld when enforcing" } else { "served as pinned" };
+            tracing::warn!(
+                "the tool {server}/{} is {change}{parts}, and is {effect} until `toolgate sync`",
+                excerpt(live.name())
+            );
+            let fields = Object::new()
+                .with("server", Raw::of(server))
+                .with("tool", Raw::of(live.name()))
+                .with("change", Raw::of(change))
+                .with("differences", Raw::of(differences))
+                .with("withheld", Raw::of(&withheld))
+                .with("definition", definition_or_digest(live.raw()));
+            notices.push(Notice { time: Timestamp::now(), event: "tool_changed", fields });
+        }
+        if !notices.is_empty() {
+            self.store.settle(Entry { notices, ..Entry::default() });
+        }
+    }
+}
+
+fn definition_or_digest(definition: &Raw) -> Raw {
+    const MAX_BYTES: usize = 64 << 10;
+    if definition.bytes().len() <= MAX_BYTES {
+        definition.clone()
+    } else {
+        Object::new().with("sha256", Raw::of(&digest::hex(definition.bytes()))).into()
+    }
+}

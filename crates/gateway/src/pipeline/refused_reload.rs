@@ -1,0 +1,48 @@
+//! The last reload, for as long as it stands refused.
+
+use jiff::Timestamp;
+use serde::Serialize;
+use toolgate_core::call::Notice;
+use toolgate_core::config::FileError;
+use toolgate_core::json::{Object, Raw};
+use toolgate_core::{redact, text};
+use toolgate_store::Entry;
+
+use super::Gate;
+use crate::telemetry::metrics;
+
+const MAX_ERROR_BYTES: usize = 1024;
+
+#[derive(Clone, Serialize)]
+pub struct RefusedReload {
+    pub time: Timestamp,
+    /// The first fault.
+    pub error: String,
+}
+
+impl Gate {
+    /// Set while the files on disk are not the rules in force.
+    pub fn refused_reload(&self) -> Option<RefusedReload> {
+        self.refused_reload.lock().clone()
+    }
+
+    pub fn record_reload(&self) {
+        *self.refused_reload.lock() = None;
+        metrics::reloaded(true);
+    }
+
+    pub fn record_refused_reload(&self, error: &anyhow::Error) {
+        let whole = format!("{error:#}");
+        let first = whole.lines().next().unwrap_or_default();
+        // A config that cannot be read may be quoted with a secret that is not yet known as one.
+        let shown = first.split_once(": ").filter(|_| error.is::<FileError>()).map_or(first, |(place, _)| place);
+        let error = text::prefix(&redact::text(shown), MAX_ERROR_BYTES).to_owned();
+        let time = Timestamp::now();
+        let fields = Object::new().with("rulebook", Raw::of(self.rulebook().digest())).with("error", Raw::of(&error));
+        let fields = redact::record(&fields.into()).to_object().unwrap_or_default();
+        let error = fields.string("error").unwrap_or_default();
+        self.store.settle(Entry { notices: vec![Notice { time, event: "rules_refused", fields }], ..Entry::default() });
+        *self.refused_reload.lock() = Some(RefusedReload { time, error });
+        metrics::reloaded(false);
+    }
+}

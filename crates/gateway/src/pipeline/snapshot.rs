@@ -1,0 +1,187 @@
+//! One consistent version of the rules, credentials and servers, and its replacement by the next.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, anyhow, ensure};
+use toolgate_core::catalog::{Offer, ServerPins};
+use toolgate_core::config::Config;
+use toolgate_core::policy::{Faults, Rulebook, Sources};
+use toolgate_store::{PINS, Store};
+
+use super::link::Link;
+use super::webhook::Receiver;
+use super::{Gate, Settings};
+use crate::identity::Credentials;
+use crate::mcp::{Change, List};
+
+#[derive(Clone)]
+pub struct Snapshot {
+    pub rulebook: Arc<Rulebook>,
+    pub credentials: Arc<Credentials>,
+    pub servers: BTreeMap<String, Served>,
+    pub webhook: Option<Arc<Receiver>>,
+}
+
+#[derive(Clone)]
+pub struct Served {
+    pub link: Arc<Link>,
+    /// Absent until the server is pinned and has listed its tools.
+    pub offer: Option<Arc<Offer>>,
+}
+
+/// What the rulebook is compiled from.
+#[derive(Clone)]
+pub struct Basis {
+    pub config: Arc<Config>,
+    pub sources: Arc<Sources>,
+    /// The pins of servers that the lock file lacks.
+    pub first_seen: BTreeMap<String, ServerPins>,
+    /// Servers whose first-seen tools the policies do not fit. They count as unpinned until a reload.
+    pub misfits: BTreeMap<String, Faults>,
+}
+
+impl Basis {
+    pub async fn new(config: Config, sources: Sources, store: &Store) -> anyhow::Result<Self> {
+        let stored = if config.file.is_some() { store.state(PINS, "").await? } else { Vec::new() };
+        let first_seen = stored.into_iter().map(|(server, pins)| {
+            let pins = pins.decode().with_context(|| format!("the stored pins of {server} cannot be read"))?;
+            anyhow::Ok((server, pins))
+        });
+        let first_seen = first_seen.collect::<Result<_, _>>()?;
+        Ok(Self { config: Arc::new(config), sources: Arc::new(sources), first_seen, misfits: BTreeMap::new() })
+    }
+
+    /// Many policies take long to compile, so it happens beside the calls.
+    pub async fn compile(&self) -> anyhow::Result<Arc<Rulebook>> {
+        let (config, mut sources) = (self.config.clone(), Sources::clone(&self.sources));
+        for (server, pins) in self.first_seen.iter().filter(|(server, _)| !self.misfits.contains_key(*server)) {
+            sources.pins.servers.entry(server.clone()).or_insert_with(|| pins.clone());
+        }
+        // Finding these compiles each tool's schema, which `Snapshot::build` must not wait for.
+        let compile = move || Rulebook::compile(config, &sources).inspect(|it| drop(it.catalog().skipped_keywords()));
+        Ok(Arc::new(tokio::task::spawn_blocking(compile).await??))
+    }
+}
+
+/// Each reason for which a gateway would refuse this config. It needs a runtime, on which it may spawn tasks.
+pub fn settings_faults(config: &Arc<Config>, settings: Settings) -> Vec<anyhow::Error> {
+    Loaded::new(config, None, settings).err().unwrap_or_default()
+}
+
+/// The parts of a snapshot that come from the config alone.
+struct Loaded {
+    credentials: Credentials,
+    webhook: Option<Receiver>,
+    links: Vec<Arc<Link>>,
+}
+
+impl Loaded {
+    /// It goes on after a fault, so that `check` can report them all.
+    fn new(config: &Arc<Config>, before: Option<&Snapshot>, settings: Settings) -> Result<Self, Vec<anyhow::Error>> {
+        let mut faults = Vec::new();
+        let credentials = load_credentials(config, before, settings).map_err(|fault| faults.push(fault));
+        faults.extend(config.operator_tokens().err());
+        faults.extend(config.detection.require_canaries().err());
+        let webhook = config.approvals.webhook.as_ref().map(Receiver::new).transpose();
+        let webhook = webhook.context("approvals.webhook").map_err(|fault| faults.push(fault));
+        let mut links = Vec::new();
+        for (name, server) in config.upstreams() {
+            let kept = before.and_then(|before| before.servers.get(name.as_str())).map(|served| &served.link);
+            let kept = kept.filter(|link| link.serves(server, config)).cloned();
+            match kept.map_or_else(|| Link::new(name.as_str(), server, config), Ok) {
+                Ok(link) => links.push(link),
+                Err(fault) => faults.push(fault.context(format!("servers.{name}"))),
+            }
+        }
+        match (credentials, webhook) {
+            (Ok(credentials), Ok(webhook)) if faults.is_empty() => Ok(Self { credentials, webhook, links }),
+            _ => Err(faults),
+        }
+    }
+}
+
+fn load_credentials(
+    config: &Arc<Config>,
+    before: Option<&Snapshot>,
+    settings: Settings,
+) -> anyhow::Result<Credentials> {
+    let before = before.map(|before| &*before.credentials);
+    let credentials = Credentials::load(config, before)?;
+    if credentials.is_open() {
+        ensure!(
+            !settings.exposed,
+            "with no `agents` and no `issuers` anyone could call, so `listen` must be a loopback address"
+        );
+        ensure!(
+            before.is_none_or(Credentials::is_open),
+            "the config has no `agents` and no `issuers`, and a reload never turns authentication off. If anyone on \
+             this machine should be able to call, restart the gateway"
+        );
+    }
+    Ok(credentials)
+}
+
+impl Snapshot {
+    /// A server that is reached as before keeps its connection.
+    pub fn build(rulebook: Arc<Rulebook>, before: Option<&Self>, settings: Settings) -> anyhow::Result<Self> {
+        let config = rulebook.config();
+        let Loaded { credentials, webhook, links } = Loaded::new(config, before, settings)
+            .map_err(|faults| faults.into_iter().next().unwrap_or_else(|| anyhow!("the config cannot be loaded")))?;
+        let servers = links.into_iter().map(|link| (link.name.to_string(), Served::new(link, &rulebook))).collect();
+        let warnings = |rulebook: &Rulebook| {
+            [rulebook.catalog().idle_settings(rulebook.config()), rulebook.catalog().skipped_keywords()].concat()
+        };
+        let known = before.map(|before| warnings(&before.rulebook)).unwrap_or_default();
+        for warning in warnings(&rulebook).iter().filter(|warning| !known.contains(warning)) {
+            tracing::warn!("{warning}");
+        }
+        Ok(Self { credentials: Arc::new(credentials), rulebook, servers, webhook: webhook.map(Arc::new) })
+    }
+}
+
+impl Served {
+    pub fn new(link: Arc<Link>, rulebook: &Rulebook) -> Self {
+        let is_pinned = rulebook.catalog().server(&link.name).is_some_and(|server| server.tools.is_some());
+        let settings = rulebook.config().servers.get(&*link.name).filter(|_| is_pinned);
+        let offer = settings
+            .zip(link.tools())
+            .map(|(settings, tools)| Arc::new(Offer::new(rulebook.catalog(), &link.name, settings, &tools.items)));
+        Self { link, offer }
+    }
+}
+
+impl Gate {
+    /// Puts new files to work, and says whether they differed. On an error the last good ones stay.
+    pub async fn reload(self: &Arc<Self>, config: Config, sources: Sources) -> anyhow::Result<bool> {
+        let mut basis = self.basis.lock().await;
+        if *basis.config == config && *basis.sources == sources {
+            return Ok(false);
+        }
+        let next = Basis {
+            config: Arc::new(config),
+            sources: Arc::new(sources),
+            first_seen: basis.first_seen.clone(),
+            misfits: BTreeMap::new(),
+        };
+        let before = self.snapshot.load_full();
+        let snapshot = Arc::new(Snapshot::build(next.compile().await?, Some(&before), self.settings)?);
+        *basis = next;
+        self.history.record("reload", &snapshot.rulebook, &basis.sources);
+        self.snapshot.store(snapshot.clone());
+        self.keep_new_links();
+        for (name, served) in &snapshot.servers {
+            if let Some(old) = before.servers.get(name).filter(|old| !Arc::ptr_eq(&old.link, &served.link)) {
+                served.link.upstream.inherit(&old.link.upstream);
+            }
+        }
+        let removed = before.servers.iter().filter(|(name, _)| !snapshot.servers.contains_key(*name));
+        for (name, served) in snapshot.servers.iter().chain(removed) {
+            self.report_drift(before.servers.get(name), served);
+            [List::Tools, List::Prompts, List::Resources]
+                .into_iter()
+                .for_each(|list| self.tell(&served.link.name, Change::List(list)));
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,146 @@
+//! Announcing approvals, beside the calls. The table of approvals is the queue, so it is bounded and outlasts a crash.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use aws_lc_rs::hmac;
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use tokio::time::{Instant, timeout};
+use toolgate_core::approval::Approval;
+use toolgate_core::call::CallId;
+use toolgate_core::config::Webhook;
+use toolgate_core::redact;
+use toolgate_core::text::{excerpt, visible_json};
+use url::{Host, Url};
+
+use super::Gate;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_BACKOFF: Duration = Duration::from_secs(300);
+/// Slack refuses a section of more than 3,000 characters.
+const MAX_SECTION_BYTES: usize = 2900;
+
+/// A webhook with its variables read.
+pub struct Receiver {
+    url: Url,
+    key: Option<hmac::Key>,
+    shows_arguments: bool,
+    http: reqwest::Client,
+}
+
+impl Receiver {
+    pub fn new(webhook: &Webhook) -> anyhow::Result<Self> {
+        let url = Url::parse(webhook.url.resolve()?.trim()).context("`url` is not a URL")?;
+        let is_local = match url.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            host => host == Some(Host::Domain("localhost")),
+        };
+        let is_plain = url.scheme() == "http";
+        ensure!(url.scheme() == "https" || (is_plain && is_local), "`url` must be HTTPS, or HTTP on loopback");
+        let key = webhook.secret.as_ref().map(|secret| key_of(secret.resolve()?.trim())).transpose()?;
+        let mut http = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
+        http = if is_local { http.no_proxy() } else { http };
+        http = if is_plain { http.tls_certs_only([]) } else { http };
+        let http = http.user_agent(concat!("toolgate/", env!("CARGO_PKG_VERSION"))).build()?;
+        Ok(Self { url, key, shows_arguments: webhook.arguments, http })
+    }
+
+    /// The headers are those of Standard Webhooks.
+    async fn send(&self, approval: &Approval, link: &str) -> anyhow::Result<()> {
+        let (id, time) = (approval.id.to_string(), Timestamp::now().as_second().to_string());
+        let body = body(approval, link, self.shows_arguments).to_string();
+        let mut request = self.http.post(self.url.clone()).header("content-type", "application/json");
+        if let Some(key) = &self.key {
+            let signature = STANDARD.encode(hmac::sign(key, format!("{id}.{time}.{body}").as_bytes()));
+            request = request.header("webhook-signature", format!("v1,{signature}"));
+        }
+        let request = request.header("webhook-id", id).header("webhook-timestamp", time).body(body);
+        let status = request.send().await.map_err(reqwest::Error::without_url)?.status();
+        ensure!(status.is_success(), "it answered {status}");
+        Ok(())
+    }
+}
+
+fn key_of(secret: &str) -> anyhow::Result<hmac::Key> {
+    let bytes = match secret.strip_prefix("whsec_") {
+        Some(encoded) => STANDARD.decode(encoded).ok().context("`secret` must be base64 after `whsec_`")?,
+        None => secret.into(),
+    };
+    ensure!(!bytes.is_empty(), "`secret` is empty");
+    Ok(hmac::Key::new(hmac::HMAC_SHA256, &bytes))
+}
+
+/// Sends one at a time, the oldest first, and tries each again for as long as it is open.
+pub(super) async fn announce_approvals(gate: &Gate) {
+    let ledger = &gate.ledger;
+    let mut changes = ledger.approval_changes();
+    // For each that has failed: the last pause, and when it is next due.
+    let mut failed = HashMap::<CallId, (Duration, Instant)>::new();
+    loop {
+        let now = ledger.now();
+        let unsent = ledger.approvals(|approval| !approval.announced && approval.is_open(now));
+        failed.retain(|id, _| unsent.iter().any(|approval| approval.id == *id));
+        let receiver = gate.snapshot.load().webhook.clone();
+        if let Some(receiver) = receiver {
+            for approval in unsent.iter().rev() {
+                let (id, earlier) = (approval.id, failed.get(&approval.id).copied());
+                if earlier.is_some_and(|(_, due)| Instant::now() < due) || !ledger.is_pending(id, &gate.config()) {
+                    continue;
+                }
+                // Like the agent, the receiver learns of an approval only once it is on disk.
+                if !ledger.claim_announcement(id).await {
+                    continue;
+                }
+                match receiver.send(approval, &ledger.approval_link(id).unwrap_or_default()).await {
+                    Ok(()) => ledger.mark_announced(id).await,
+                    Err(error) => {
+                        let pause = earlier.map_or(Duration::from_secs(1), |(last, _)| MAX_BACKOFF.min(last * 4));
+                        failed.insert(id, (pause, Instant::now() + pause));
+                        tracing::warn!("the webhook did not take the approval {id}, and is tried again: {error:#}");
+                    }
+                }
+            }
+        }
+        let _ = timeout(Duration::from_secs(1), changes.changed()).await;
+    }
+}
+
+/// Names and arguments stand only in plain text, and the one piece of markup is the link.
+fn body(approval: &Approval, link: &str, shows_arguments: bool) -> Value {
+    let subject = &approval.subject;
+    let user = subject.user.as_deref().map(|user| format!(" for {}", excerpt(user))).unwrap_or_default();
+    let (agent, tool) = (excerpt(&subject.agent), excerpt(&subject.tool));
+    let summary = escaped(&format!("Approval needed: {agent}{user} wants to call {}/{tool}.", subject.server));
+    let plain =
+        |text: &str| json!({ "type": "section", "text": { "type": "plain_text", "text": text, "emoji": false } });
+    let mut blocks = vec![plain(toolgate_core::text::prefix(&summary, MAX_SECTION_BYTES))];
+    let mut details = json!({
+        "id": approval.id, "url": link, "expires": approval.expires, "run": subject.run, "agent": subject.agent,
+        "user": subject.user, "server": subject.server, "tool": subject.tool, "effect": approval.effect,
+        "policies": approval.policies,
+    });
+    if shows_arguments {
+        let arguments = redact::json(&subject.arguments);
+        let shown = escaped(&visible_json(arguments.on_one_line().as_str()));
+        let fits = shown.len() <= MAX_SECTION_BYTES;
+        blocks.push(plain(if fits { &shown } else { "The arguments are too long to show here." }));
+        let arguments = json!(fits.then(|| arguments.as_str()));
+        details.as_object_mut().map(|details| details.insert("arguments".to_owned(), arguments));
+    }
+    let open = format!("<{}|See the call and answer>", escaped(link));
+    blocks.push(json!({ "type": "section", "text": { "type": "mrkdwn", "text": open, "verbatim": true } }));
+    json!({
+        "type": "approval.requested", "text": format!("{summary} {}", escaped(link)), "mrkdwn": false,
+        "unfurl_links": false, "blocks": blocks, "approval": details,
+    })
+}
+
+/// The three characters with which Slack's text makes links and mentions.
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
+}

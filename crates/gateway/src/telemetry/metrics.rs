@@ -1,0 +1,200 @@
+//! What is counted and timed. Until telemetry starts, these functions do nothing.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use opentelemetry::KeyValue;
+use opentelemetry::metrics::{Counter, Histogram, Meter, MeterProvider};
+use opentelemetry_sdk::metrics::SdkMeterProvider;
+use toolgate_core::call::{Detail, Event, Outcome};
+use toolgate_store::Store;
+
+use super::{labels, log_record};
+
+/// From the MCP conventions.
+const BUCKETS: [f64; 14] = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0];
+
+static INSTRUMENTS: OnceLock<Instruments> = OnceLock::new();
+static LAST_RELOAD_WAS_REFUSED: AtomicBool = AtomicBool::new(false);
+
+struct Instruments {
+    requested: Counter<u64>,
+    held: Counter<u64>,
+    permitted: Counter<u64>,
+    denied: Counter<u64>,
+    executed: Counter<u64>,
+    reloads: Counter<u64>,
+    unauthenticated: Counter<u64>,
+    shed: Counter<u64>,
+    export_skipped: Counter<u64>,
+    server_operations: Histogram<f64>,
+    client_operations: Histogram<f64>,
+    server_sessions: Histogram<f64>,
+    client_sessions: Histogram<f64>,
+}
+
+/// Whether the gateway is the server of an exchange, or an upstream's client.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Server,
+    Client,
+}
+
+pub fn count(Event { about, detail, .. }: &Event) {
+    let Some(instruments) = INSTRUMENTS.get() else { return };
+    // A tool has an effect only once it is pinned.
+    if matches!(detail, Detail::Requested { effect: Some(_), .. })
+        && about.method.as_deref().is_none_or(|method| labels::method(method) != labels::OTHER)
+    {
+        labels::learn(&about.server, &about.tool);
+    }
+    labels::with_tool_of(&about.server, &about.tool, |known| {
+        let (counter, usual) = match detail {
+            Detail::Requested { .. } => (&instruments.requested, known.map(|known| &known.requested)),
+            Detail::Permitted { .. } => (&instruments.permitted, known.map(|known| &known.permitted)),
+            Detail::Executed { outcome, .. } => {
+                (&instruments.executed, known.filter(|_| *outcome == Outcome::Ok).map(|known| &known.executed))
+            }
+            Detail::Held { .. } => (&instruments.held, None),
+            Detail::Denied { .. } => (&instruments.denied, None),
+        };
+        let labels = || {
+            let mut labels = match detail {
+                Detail::Denied { code, .. } => {
+                    vec![KeyValue::new("code", code.as_str()), KeyValue::new("enforced", about.enforced)]
+                }
+                Detail::Executed { outcome, .. } => vec![KeyValue::new("outcome", outcome.as_str())],
+                _ => Vec::new(),
+            };
+            labels.extend([KeyValue::new("server", labels::server(known)), KeyValue::new("tool", labels::tool(known))]);
+            labels
+        };
+        match usual {
+            Some(series) => series.get_or_init(|| counter.bind(&labels())).add(1),
+            None => counter.add(1, &labels()),
+        }
+    });
+}
+
+pub fn reloaded(ok: bool) {
+    LAST_RELOAD_WAS_REFUSED.store(!ok, Relaxed);
+    if let Some(instruments) = INSTRUMENTS.get() {
+        instruments.reloads.add(1, &[reload_outcome(ok)]);
+    }
+}
+
+fn reload_outcome(ok: bool) -> KeyValue {
+    KeyValue::new("outcome", if ok { "ok" } else { "failed" })
+}
+
+pub fn unauthenticated() {
+    if let Some(instruments) = INSTRUMENTS.get() {
+        instruments.unauthenticated.add(1, &[]);
+    }
+}
+
+/// `room` names what ran out.
+pub fn shed(room: &'static str) {
+    if let Some(instruments) = INSTRUMENTS.get() {
+        instruments.shed.add(1, &[KeyValue::new("room", room)]);
+    }
+}
+
+pub(super) fn export_skipped(records: u64) {
+    if let Some(instruments) = INSTRUMENTS.get() {
+        instruments.export_skipped.add(records, &[]);
+    }
+}
+
+pub fn session_ended(side: Side, lasted: Duration) {
+    if let Some(Instruments { server_sessions, client_sessions, .. }) = INSTRUMENTS.get() {
+        if side == Side::Server { server_sessions } else { client_sessions }.record(lasted.as_secs_f64(), &[]);
+    }
+}
+
+/// A request that names a tool has the method `tools/call`.
+pub(super) fn operation_ended(
+    side: Side,
+    lasted: Duration,
+    method: &'static str,
+    tool: Option<&str>,
+    error: Option<&str>,
+) {
+    let Some(Instruments { server_operations, client_operations, .. }) = INSTRUMENTS.get() else { return };
+    let histogram = if side == Side::Server { server_operations } else { client_operations };
+    labels::with_tool(tool.unwrap_or_default(), |known| {
+        let labels = || {
+            let error = error.map(|kind| KeyValue::new("error.type", labels::error(kind)));
+            let tool = tool.map(|_| KeyValue::new("gen_ai.tool.name", labels::tool(known)));
+            error.into_iter().chain(tool).chain([KeyValue::new("mcp.method.name", method)]).collect::<Vec<_>>()
+        };
+        match known.filter(|_| tool.is_some() && error.is_none()) {
+            Some(known) => {
+                let series = if side == Side::Server { &known.as_server } else { &known.as_client };
+                series.get_or_init(|| histogram.bind(&labels())).record(lasted.as_secs_f64());
+            }
+            None => histogram.record(lasted.as_secs_f64(), &labels()),
+        }
+    });
+}
+
+/// `exported` is the cursor of the export of events, if that is on.
+pub(super) fn record_to(provider: &SdkMeterProvider, store: &Store, exported: Option<Arc<AtomicI64>>) {
+    let meter = provider.meter_with_scope(log_record::scope());
+    let counter = |name, about| meter.u64_counter(name).with_description(about).build();
+    let seconds = |name, about| {
+        meter.f64_histogram(name).with_description(about).with_unit("s").with_boundaries(BUCKETS.into()).build()
+    };
+    let instruments = INSTRUMENTS.get_or_init(|| Instruments {
+        requested: counter("toolgate.tool.requested", "Calls that were proposed."),
+        held: counter("toolgate.tool.held", "Calls that were held for a person."),
+        permitted: counter("toolgate.tool.permitted", "Calls that the rules allowed."),
+        denied: counter("toolgate.tool.denied", "Calls that the rules refused."),
+        executed: counter("toolgate.tool.executed", "Calls that were forwarded and have ended."),
+        reloads: counter("toolgate.reloads", "Reloads of the config and the rules."),
+        unauthenticated: counter("toolgate.unauthenticated", "Requests without a valid credential."),
+        shed: counter("toolgate.shed", "Requests and connections that were refused for want of room."),
+        export_skipped: counter("toolgate.export.skipped", "Records that the collector refused for good."),
+        server_operations: seconds("mcp.server.operation.duration", "From a request's arrival to its answer."),
+        client_operations: seconds("mcp.client.operation.duration", "From forwarding a call to the server's answer."),
+        server_sessions: seconds("mcp.server.session.duration", "How long clients' sessions lasted."),
+        client_sessions: seconds("mcp.client.session.duration", "How long sessions with servers lasted."),
+    });
+    // An alert on an increase needs the series to exist before it.
+    instruments.unauthenticated.add(0, &[]);
+    for room in ["connections", "requests", "streams", "bodies", "values"] {
+        instruments.shed.add(0, &[KeyValue::new("room", room)]);
+    }
+    [true, false].into_iter().for_each(|ok| instruments.reloads.add(0, &[reload_outcome(ok)]));
+
+    let is_healthy = |store: &Store| store.is_healthy().into();
+    gauge(&meter, store, "toolgate.journal.healthy", "1 while the journal can be written.", is_healthy);
+    gauge(&meter, store, "toolgate.journal.seq", "The number of the last record on disk.", Store::last_seq);
+    let is_refused = |_: &Store| LAST_RELOAD_WAS_REFUSED.load(Relaxed).into();
+    gauge(
+        &meter,
+        store,
+        "toolgate.reload.refused",
+        "1 while the files on disk are not the rules in force.",
+        is_refused,
+    );
+    if let Some(exported) = exported {
+        instruments.export_skipped.add(0, &[]);
+        let backlog = move |store: &Store| (store.last_seq() - exported.load(Relaxed)).max(0);
+        gauge(&meter, store, "toolgate.export.backlog", "Records that the collector has not taken yet.", backlog);
+    }
+}
+
+fn gauge(
+    meter: &Meter,
+    store: &Store,
+    name: &'static str,
+    about: &'static str,
+    read: impl Fn(&Store) -> i64 + Send + Sync + 'static,
+) {
+    let store = store.clone();
+    let gauge = meter.i64_observable_gauge(name).with_description(about);
+    gauge.with_callback(move |observer| observer.observe(read(&store), &[])).build();
+}

@@ -1,0 +1,195 @@
+//! A stdio server: the messages and the log on its pipes.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use regex::bytes::Regex;
+use tokio::io::AsyncWriteExt;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, timeout};
+use tokio_util::sync::CancellationToken;
+use toolgate_core::config::{Config, Server, Text};
+use toolgate_core::{redact, text};
+
+use super::connection::{Connection, Transport};
+use super::fault::{Fault, quoted};
+use super::inbound;
+use super::process::{GRACE, Launcher, Pipes, Process, sandbox_fault};
+use super::setup::Setup;
+use crate::mcp::{Line, Lines};
+
+pub struct Program {
+    launcher: Launcher,
+    path: PathBuf,
+    args: Vec<String>,
+}
+
+impl Program {
+    pub fn new(command: &Text, server: &Server, config: &Config) -> anyhow::Result<Self> {
+        let launcher = Launcher::new(server, config)?;
+        let args = server.args.iter().map(Text::resolve).collect::<Result<_, _>>()?;
+        Ok(Self { path: launcher.program(command)?, args, launcher })
+    }
+
+    /// Starts a child, which lives until it exits or `closed` is cancelled.
+    pub async fn start(
+        &self,
+        setup: &Arc<Setup>,
+        is_private: bool,
+        closed: CancellationToken,
+    ) -> Result<Arc<Connection>, Fault> {
+        let room = if is_private { Arc::clone(&setup.room).acquire_owned().await.ok() } else { None };
+        let (mut child, Pipes { stdin, mut stdout, stderr }) =
+            self.launcher.spawn(&self.path, self.args.clone(), Vec::new()).await?;
+        let (input, lines) = mpsc::channel(16);
+        let connection = Connection::new(setup, Transport::Child(input), is_private, closed);
+        let supervised = Arc::clone(&connection);
+        setup.farewells.spawn(async move {
+            let (tell, last_words) = oneshot::channel();
+            let mut logging = tokio::spawn(log_errors(stderr, supervised.setup.name.clone(), tell));
+            supervise(&supervised, &mut child, stdin, &mut stdout, lines, last_words).await;
+            // An answer that it is still writing must find an open pipe.
+            let draining = tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
+            child.end().await;
+            draining.abort();
+            // A process that left the group may keep the pipe open.
+            if timeout(GRACE, &mut logging).await.is_err() {
+                logging.abort();
+            }
+            drop(room);
+        });
+        Ok(connection)
+    }
+}
+
+/// Moves messages until the child or the connection ends, and then closes the child's input.
+async fn supervise(
+    connection: &Arc<Connection>,
+    child: &mut Process,
+    mut stdin: ChildStdin,
+    stdout: &mut ChildStdout,
+    mut lines: mpsc::Receiver<Bytes>,
+    last_words: oneshot::Receiver<String>,
+) {
+    const MOMENT: Duration = Duration::from_millis(200);
+
+    let mut reading = std::pin::pin!(read_messages(connection, stdout));
+    let writing = async {
+        while let Some(line) = lines.recv().await
+            && stdin.write_all(&line).await.is_ok()
+        {}
+    };
+    let has_read_all = tokio::select! {
+        () = connection.closed.cancelled() => return,
+        () = &mut reading => true,
+        () = writing => false,
+        _ = child.wait() => false,
+    };
+    // Its last answers may still be in the pipe.
+    if !has_read_all {
+        let _ = timeout(MOMENT, reading).await;
+    }
+    connection.close(match timeout(MOMENT, child.wait()).await {
+        Ok(Ok(status)) if child.never_ran(status) => {
+            sandbox_fault(&timeout(GRACE, last_words).await.ok().and_then(Result::ok).unwrap_or_default())
+        }
+        Ok(Ok(status)) => Fault::Closed(format!("ended ({status})")),
+        _ => Fault::Closed("closed its input or output".to_owned()),
+    });
+}
+
+async fn read_messages(connection: &Arc<Connection>, stdout: &mut ChildStdout) {
+    let setup = &connection.setup;
+    let (mut lines, mut log) = (Lines::new(stdout, setup.limit), Throttle::default());
+    while let Ok(Some(line)) = lines.next().await {
+        match line {
+            Line::Whole(line) => match inbound::parse(line.clone()) {
+                Ok(messages) => {
+                    for message in messages {
+                        connection.receive(message, None).await;
+                    }
+                }
+                Err(fault) if is_meant_as_message(&line) => fail_addressee(connection, &line, &line, &fault),
+                // Banners and stray prints are common, and clients pass over them.
+                Err(_) if log.admits(&setup.name) => {
+                    let start = line.get(..16 << 10).unwrap_or(&line);
+                    tracing::warn!("server `{}` printed: {}", setup.name, quoted(&String::from_utf8_lossy(start)));
+                }
+                Err(_) => {}
+            },
+            Line::TooLong(start) => {
+                let Ok(Ok(end)) = timeout(5 * GRACE, lines.skip_rest()).await else {
+                    return connection.close(Fault::too_large(setup.limit));
+                };
+                fail_addressee(connection, &start, end, &Fault::too_large(setup.limit));
+            }
+        }
+        tokio::task::consume_budget().await;
+    }
+}
+
+fn is_meant_as_message(line: &[u8]) -> bool {
+    static START: LazyLock<Option<Regex>> =
+        LazyLock::new(|| Regex::new(r#"^\s*\[?\s*\{\s*"(jsonrpc|id|result)"\s*:"#).ok());
+    START.as_ref().is_some_and(|start| start.is_match(line))
+}
+
+/// Fails the call that an unreadable message answers. SDKs write the id first or last; without one, all calls fail.
+fn fail_addressee(connection: &Connection, start: &[u8], end: &[u8], fault: &Fault) {
+    static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
+        let opening = r#"^\s*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"#;
+        Some([
+            Regex::new(&format!(r#"{opening}(?:"id"\s*:\s*[^,]{{1,64}},\s*)?"method""#)).ok()?,
+            Regex::new(&format!(r#"{opening}"id"\s*:\s*([0-9]+)\s*[,}}]"#)).ok()?,
+            Regex::new(r#""id"\s*:\s*([0-9]+)\s*\}\s*$"#).ok()?,
+        ])
+    });
+    let Some([no_answer, id_first, id_last]) = PATTERNS.as_ref() else { return };
+    if no_answer.is_match(start) {
+        return tracing::debug!("server `{}` {fault}", connection.setup.name);
+    }
+    let digits = id_first.captures(start).or_else(|| id_last.captures(end)).and_then(|found| found.get(1));
+    let id = digits.and_then(|digits| std::str::from_utf8(digits.as_bytes()).ok()?.parse().ok());
+    connection.calls.lock().fail(id, fault);
+}
+
+async fn log_errors(stderr: ChildStderr, server: String, last_words: oneshot::Sender<String>) {
+    let (mut lines, mut log) = (Lines::new(stderr, 64 << 10), Throttle::default());
+    let (mut last, mut redacting) = (String::new(), redact::Lines::default());
+    while let Ok(Some(Line::Whole(line) | Line::TooLong(line))) = lines.next().await {
+        // Secrets go before the line is cut or dropped, since a part of one would not be recognised.
+        let clean = redacting.next(&String::from_utf8_lossy(&line));
+        if log.admits(&server) {
+            last = text::prefix(&clean, 4096).to_owned();
+            tracing::info!("{server}: {last}");
+        }
+        tokio::task::consume_budget().await;
+    }
+    let _ = last_words.send(last);
+}
+
+/// Keeps a child from flooding the log.
+#[derive(Default)]
+struct Throttle {
+    until: Option<Instant>,
+    lines: u64,
+}
+
+impl Throttle {
+    const LINES: u64 = 500;
+    const PERIOD: Duration = Duration::from_secs(10);
+
+    fn admits(&mut self, server: &str) -> bool {
+        if self.until.is_none_or(|until| until <= Instant::now()) {
+            *self = Self { until: Some(Instant::now() + Self::PERIOD), lines: 0 };
+        }
+        self.lines += 1;
+        if self.lines == Self::LINES + 1 {
+            tracing::warn!("server `{server}` prints too much, so some of its lines are left out");
+        }
+        self.lines <= Self::LINES
+    }
+}

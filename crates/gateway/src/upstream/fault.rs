@@ -1,0 +1,100 @@
+//! Why a server gave no answer.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use toolgate_core::call::{Code, Refusal};
+use toolgate_core::config::Period;
+use toolgate_core::json::Raw;
+use toolgate_core::{redact, text};
+
+use super::decompress::DecodeError;
+
+/// Each reads as the end of a sentence that starts with the server's name.
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum Fault {
+    #[error("{0}")]
+    Failed(String),
+    /// The request is known not to have left the gateway, or its program not to have started.
+    #[error("{0}")]
+    NotSent(String),
+    /// The child or the stream ended.
+    #[error("{0}")]
+    Closed(String),
+    /// It answered the handshake, with something other than agreement.
+    #[error("{0}")]
+    Declined(String),
+    #[error("did not answer within {}", Period(*.0))]
+    Timeout(Duration),
+    #[error("answered with HTTP status {0}")]
+    Status(StatusCode),
+    #[error("had forgotten its session, and did not take the call; it can be made again")]
+    SessionLost,
+    #[error("was started again in another era")]
+    Replaced,
+}
+
+impl Fault {
+    pub fn failed(cause: impl Into<String>) -> Self {
+        Self::Failed(cause.into())
+    }
+
+    /// A failed exchange with an HTTP server. Connecting includes resolving its name, the proxy's tunnel and TLS.
+    pub fn of_http(while_connecting: bool, cause: &str) -> Self {
+        match while_connecting {
+            true => Self::NotSent(format!("could not be reached ({cause})")),
+            false => Self::Failed(format!("broke off ({cause})")),
+        }
+    }
+
+    /// The same fault, for a call of which an earlier request may have arrived.
+    #[must_use]
+    pub fn after_sending(self) -> Self {
+        match self {
+            Self::NotSent(cause) => Self::Failed(cause),
+            other => other,
+        }
+    }
+
+    /// The refusal of a call. `began_sending` is false if it failed before any attempt to send it.
+    pub fn refusal_of_call(&self, server: &str, began_sending: bool) -> Refusal {
+        Refusal { never_sent: !began_sending || matches!(self, Self::NotSent(_)), ..self.refusal(server) }
+    }
+
+    pub fn too_large(limit: usize) -> Self {
+        Self::Failed(format!("sent a message larger than {limit} bytes (`limits.result`)"))
+    }
+
+    pub fn broken(cause: impl std::fmt::Display) -> Self {
+        Self::Failed(format!("sent a broken message ({})", quoted(&cause.to_string())))
+    }
+
+    pub fn refusal(&self, server: &str) -> Refusal {
+        let code = if matches!(self, Self::Timeout(_)) { Code::UpstreamTimeout } else { Code::UpstreamFailed };
+        Refusal::new(code, redact::text(&format!("The server `{server}` {self}.")))
+    }
+}
+
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        match DecodeError::behind(&error) {
+            Some(cause) => Self::Failed(format!("answered, but {cause}")),
+            None => Self::of_http(error.is_connect(), &root_cause(error)),
+        }
+    }
+}
+
+/// The innermost cause, which unlike the outer ones holds no URL.
+pub fn root_cause(error: reqwest::Error) -> String {
+    quoted(&anyhow::Error::new(error.without_url()).root_cause().to_string())
+}
+
+/// A server's text, fit for one of our messages. Secrets go first, since a cut one would not be recognised.
+pub fn quoted(said: &str) -> String {
+    text::excerpt(&redact::text(said))
+}
+
+/// The message of a JSON-RPC error.
+pub fn message_of(error: &Raw) -> String {
+    quoted(&error.to_object().ok().and_then(|error| error.string("message")).unwrap_or_default())
+}

@@ -1,0 +1,201 @@
+//! The side that faces servers. A caller's request reaches one only as a `Cleared`.
+//!
+//! An `Upstream` has a `Pool` of `Slot`s, one for each group of callers that may share state. A slot keeps one
+//! `Connection` alive, over a child's pipes or HTTP. A `Sealed` one has none: the gateway runs its tools.
+
+mod audience;
+mod calls;
+mod child;
+mod connection;
+mod decompress;
+mod fault;
+mod handshake;
+mod http;
+mod inbound;
+mod listing;
+pub mod oauth;
+mod pool;
+mod process;
+mod rounds;
+mod sandbox;
+mod sealed;
+mod setup;
+mod shared;
+mod slot;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use sandbox::Surroundings;
+use tokio::sync::broadcast;
+use tokio::time::timeout;
+use toolgate_core::call::{Effect, Refusal};
+use toolgate_core::config::{Config, Server};
+use toolgate_core::json::{Object, Raw};
+pub use watch::Watch;
+
+use self::audience::{Audience, Owner};
+use self::connection::Request;
+use self::fault::Fault;
+use self::pool::Pool;
+use self::sealed::Sealed;
+use self::setup::{Endpoint, Setup};
+use crate::ledger::Cleared;
+use crate::mcp::{Change, Hello, List, Listing, Peer, Reply};
+
+/// The longest that all pages of a list, or a subscription, may take.
+const LIST_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// One configured server. Dropping it ends its children and sessions.
+pub struct Upstream {
+    setup: Arc<Setup>,
+    pool: Arc<Pool>,
+}
+
+impl Upstream {
+    /// Reads the settings. Nothing is started until it is needed.
+    pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Arc<Self>> {
+        let setup = Setup::new(name, server, config).map_err(|error| error.context(format!("server `{name}`")))?;
+        let setup = Arc::new(setup);
+        Ok(Arc::new(Self { pool: Pool::new(&setup), setup }))
+    }
+
+    /// The host and port of an HTTP server.
+    pub fn address(&self) -> Option<(&str, u16)> {
+        match &self.setup.endpoint {
+            Endpoint::Http(remote) => remote.url.host_str().zip(remote.url.port_or_known_default()),
+            Endpoint::Sealed(sealed) => sealed.address(),
+            Endpoint::Command(_) => None,
+        }
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        matches!(self.setup.endpoint, Endpoint::Sealed(_))
+    }
+
+    pub async fn hello(&self) -> Result<Arc<Hello>, Refusal> {
+        if let Endpoint::Sealed(sealed) = &self.setup.endpoint {
+            return Ok(sealed.hello());
+        }
+        let hello = self.pool.shared.common.connection().await.and_then(|connection| connection.hello());
+        hello.map_err(|fault| self.refusal(fault))
+    }
+
+    pub async fn list(&self, list: List) -> Result<Listing, Refusal> {
+        if let Endpoint::Sealed(sealed) = &self.setup.endpoint {
+            return Ok(sealed.list(list));
+        }
+        let listing = async {
+            let limit = self.setup.timeout.min(LIST_TIMEOUT);
+            let attempt = async || {
+                let connection = self.pool.shared.common.connection().await?;
+                timeout(limit, listing::read(&connection, list)).await.unwrap_or(Err(Fault::Timeout(limit)))
+            };
+            match attempt().await {
+                Err(Fault::SessionLost | Fault::Replaced) => attempt().await,
+                listing => listing,
+            }
+        };
+        listing.await.map_err(|fault| self.refusal(fault))
+    }
+
+    /// The caller's headers that would go with its call, if the server takes any.
+    pub fn forwarded(&self, peer: &Peer) -> Option<::http::HeaderMap> {
+        match &self.setup.endpoint {
+            Endpoint::Http(remote) => Some(remote.forwarded(&peer.headers)),
+            Endpoint::Command(_) | Endpoint::Sealed(_) => None,
+        }
+    }
+
+    /// Forwards a call, with `meta` as its `_meta`. Dropping the future cancels it.
+    pub async fn execute(&self, cleared: Cleared, meta: Object, peer: Peer) -> Result<Reply, Refusal> {
+        let headers = match &self.setup.endpoint {
+            Endpoint::Http(remote) => remote.forwarded(&peer.headers),
+            Endpoint::Command(_) => Default::default(),
+            Endpoint::Sealed(sealed) => return Box::pin(sealed.execute(cleared, &meta, &self.setup)).await,
+        };
+        let audience = Arc::new(Audience::new(&self.setup, cleared.caller(), &meta, peer));
+        let mut params = cleared.params().clone();
+        // Tasks are not advertised: their results would arrive where nothing records them.
+        params.remove("task");
+        let request = Request { method: cleared.method(), params, meta, definition: cleared.definition(), headers };
+
+        let (mut used, mut began_sending) = (None, false);
+        let sent = async {
+            let slot = self.pool.lease(cleared.caller(), &audience).await?;
+            let mut may_repeat = true;
+            loop {
+                let connection = used.insert(slot.connection().await?);
+                let is_read = cleared.effect() == Effect::Read;
+                // A write is never sent twice, so a session that the server has forgotten must be found out first.
+                let reply = match connection.prepare(&audience, !is_read).await {
+                    Ok(()) => {
+                        may_repeat &= is_read;
+                        began_sending = true;
+                        rounds::run(connection, &request, &audience).await
+                    }
+                    Err(fault) => Err(fault),
+                };
+                if !(matches!(reply, Err(Fault::SessionLost)) && std::mem::take(&mut may_repeat)) {
+                    return reply;
+                }
+            }
+        };
+        let reply =
+            timeout(self.setup.timeout, std::pin::pin!(sent)).await.unwrap_or(Err(Fault::Timeout(self.setup.timeout)));
+        if let (Err(Fault::Timeout(_)), Some(connection)) = (&reply, used) {
+            connection.close_if_hung();
+        }
+        reply.map_err(|fault| fault.refusal_of_call(&self.setup.name, began_sending))
+    }
+
+    /// Subscribes to a resource, whose updates then come from `changes`. The inner error is the server's own.
+    pub async fn watch(&self, cleared: Cleared, session: Option<&Arc<str>>) -> Result<Result<Watch, Raw>, Refusal> {
+        if let Endpoint::Sealed(_) = &self.setup.endpoint {
+            return Ok(Err(Sealed::only_tools()));
+        }
+        let limit = self.setup.timeout.min(LIST_TIMEOUT);
+        let uri = cleared.params().string("uri").unwrap_or_default();
+        let watch = watch::start(&self.pool, cleared.caller(), session.cloned(), uri);
+        timeout(limit, watch).await.unwrap_or(Err(Fault::Timeout(limit))).map_err(|fault| self.refusal(fault))
+    }
+
+    /// Takes over the subscriptions of the server that this one replaces in a reload.
+    pub fn inherit(&self, replaced: &Self) {
+        watch::inherit(&self.pool, &replaced.pool);
+    }
+
+    pub fn changes(&self) -> broadcast::Receiver<Change> {
+        self.setup.changes.subscribe()
+    }
+
+    /// A server that holds this session's roots is told before the session's next call.
+    pub fn roots_changed(&self, session: &str) {
+        let is_its = |owner: &Owner| owner.session.as_deref() == Some(session);
+        for connection in self.pool.slots().iter().filter_map(|slot| slot.current()) {
+            connection.forget_roots_if(is_its);
+        }
+    }
+
+    pub fn end_session(&self, session: &str) {
+        self.pool.end_session(session);
+    }
+
+    /// Ends every child and session, which takes a few seconds at most.
+    pub async fn shutdown(&self) {
+        self.setup.stopping.cancel();
+        self.setup.farewells.close();
+        self.setup.farewells.wait().await;
+    }
+
+    fn refusal(&self, fault: Fault) -> Refusal {
+        fault.refusal(&self.setup.name)
+    }
+}
+
+impl Drop for Upstream {
+    fn drop(&mut self) {
+        self.setup.stopping.cancel();
+    }
+}

@@ -1,0 +1,167 @@
+//! Finding a server's authorization server (RFC 9728, RFC 8414 and OpenID Connect Discovery).
+
+use anyhow::{Context, anyhow, ensure};
+use http::HeaderMap;
+use http::header::{ACCEPT, WWW_AUTHENTICATE};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
+use toolgate_core::config::Text;
+use url::Url;
+
+use super::Tokens;
+use super::token::{TIMEOUT, fetch};
+use crate::identity::oidc::{is_loopback, same_url};
+use crate::upstream::fault::{quoted, root_cause};
+
+pub struct Found {
+    pub authority: Authority,
+    /// The server's name as a token's audience (RFC 8707). It is empty for an issuer that refuses the parameter.
+    pub resource: String,
+    /// Separated by spaces, and empty for the default.
+    pub scope: String,
+}
+
+/// An authorization server's metadata.
+#[derive(Deserialize)]
+pub struct Authority {
+    pub issuer: String,
+    pub authorization_endpoint: Option<String>,
+    pub token_endpoint: String,
+    pub registration_endpoint: Option<String>,
+    pub scopes_supported: Option<Vec<String>>,
+    pub code_challenge_methods_supported: Option<Vec<String>>,
+    pub token_endpoint_auth_methods_supported: Option<Vec<String>>,
+    pub authorization_response_iss_parameter_supported: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct Protected {
+    resource: String,
+    authorization_servers: Vec<String>,
+    scopes_supported: Option<Vec<String>>,
+}
+
+pub async fn discover(tokens: &Tokens) -> anyhow::Result<Found> {
+    let Tokens { url, http, settings, .. } = tokens;
+    let knock = http.post(url.clone()).headers(tokens.headers.clone()).timeout(TIMEOUT);
+    let knock = knock.header(ACCEPT, "application/json, text/event-stream");
+    let answer = knock.json(&json!({"jsonrpc": "2.0", "id": 0, "method": "ping"})).send().await;
+    let answer = answer.map_err(|error| anyhow!("the server cannot be reached ({})", root_cause(error)))?;
+
+    let origin = url.origin().ascii_serialization();
+    let path = url.path().trim_end_matches('/');
+    let usual = [path, ""].map(|path| format!("{origin}/.well-known/oauth-protected-resource{path}"));
+    let places = challenge(answer.headers(), "resource_metadata").into_iter().chain(usual);
+    // A server of 2025-03-26 has no such document, and is its own authorization server.
+    let protected = first_of(tokens, places).await.unwrap_or_else(|_| Protected {
+        resource: format!("{origin}{path}"),
+        authorization_servers: vec![origin],
+        scopes_supported: None,
+    });
+    // Otherwise a server could have us fetch, and hand it, a token for another.
+    ensure!(covers(&protected.resource, url), "the server claims to be `{}`", quoted(&protected.resource));
+
+    let issuer = match settings.issuer.as_ref().map(Text::resolve).transpose()? {
+        Some(issuer) => issuer,
+        None => protected.authorization_servers.first().context("the server names no authorization server")?.clone(),
+    };
+    let authority = authority(tokens, &issuer).await.with_context(|| format!("issuer `{}`", quoted(&issuer)))?;
+    let scope = match settings.scopes.as_slice() {
+        [] => challenge(answer.headers(), "scope").or(protected.scopes_supported.map(|scopes| scopes.join(" "))),
+        scopes => Some(scopes.join(" ")),
+    };
+    // Entra ID's v2.0 endpoints take the audience from the scopes. They refuse `resource` on a page of their own.
+    let is_entra = authority.token_endpoint.ends_with("/oauth2/v2.0/token");
+    let resource = if is_entra { String::new() } else { protected.resource };
+    Ok(Found { authority, resource, scope: scope.unwrap_or_default() })
+}
+
+async fn authority(tokens: &Tokens, issuer: &str) -> anyhow::Result<Authority> {
+    let url = Url::parse(issuer)?;
+    let (origin, path) = (url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
+    let places = [
+        format!("{origin}/.well-known/oauth-authorization-server{path}"),
+        format!("{origin}/.well-known/openid-configuration{path}"),
+        format!("{origin}{path}/.well-known/openid-configuration"),
+    ];
+    let found: Authority = first_of(tokens, places).await.context("no metadata was found")?;
+    // Entra ID's `common` and `organizations` stand for any tenant.
+    let tenant = path.split('/').nth(1).unwrap_or_default();
+    ensure!(
+        same_url(&found.issuer.replace("{tenantid}", tenant), issuer),
+        "its metadata is that of `{}`; if that is the authorization server to use, set `oauth.issuer` to it",
+        quoted(&found.issuer)
+    );
+    let optional = found.authorization_endpoint.iter().chain(&found.registration_endpoint);
+    for endpoint in optional.chain([&found.token_endpoint]) {
+        checked(tokens, endpoint)?;
+    }
+    Ok(found)
+}
+
+/// The first document that can be read, or the first place's error.
+async fn first_of<T: DeserializeOwned>(tokens: &Tokens, places: impl IntoIterator<Item = String>) -> anyhow::Result<T> {
+    let mut first_error = None;
+    for place in places {
+        match async { fetch(tokens.http.get(checked(tokens, &place)?)).await }.await {
+            Ok(document) => return Ok(document),
+            Err(error) => first_error = first_error.or(Some(error)),
+        }
+    }
+    Err(first_error.unwrap_or_else(|| anyhow!("there is nowhere to look")))
+}
+
+/// An address that a server has named. One that is elsewhere cannot point at this machine's services.
+fn checked(tokens: &Tokens, address: &str) -> anyhow::Result<Url> {
+    let url = Url::parse(address).with_context(|| format!("`{}` is not a URL", quoted(address)))?;
+    require_tls(&url)?;
+    ensure!(!is_loopback(&url) || is_loopback(&tokens.url), "a remote server names an address on this machine");
+    Ok(url)
+}
+
+pub fn require_tls(url: &Url) -> anyhow::Result<()> {
+    let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
+    ensure!(is_safe, "`{}` must use HTTPS, since it is not on loopback", quoted(&url.origin().ascii_serialization()));
+    Ok(())
+}
+
+/// Whether `resource` is the server's URL, or a part of its path.
+fn covers(resource: &str, url: &Url) -> bool {
+    let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
+    Url::parse(resource)
+        .is_ok_and(|resource| resource.origin() == url.origin() && folder(url).starts_with(&folder(&resource)))
+}
+
+/// A parameter of `WWW-Authenticate`.
+pub fn challenge(headers: &HeaderMap, name: &str) -> Option<String> {
+    let parameter = regex::Regex::new(r#"([\w-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]+))"#).ok()?;
+    let challenges = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
+    let mut parameters = challenges.flat_map(|challenge| parameter.captures_iter(challenge));
+    let found = parameters.find(|found| found.get(1).is_some_and(|key| key.as_str().eq_ignore_ascii_case(name)))?;
+    found.get(2).or(found.get(3)).map(|value| value.as_str().replace('\\', ""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_resource_covers_only_its_own_origin_and_path() {
+        let url = Url::parse("https://a.example/team/mcp?x=1").unwrap();
+        for resource in ["https://a.example", "https://a.example/team/", "https://A.example:443/team/mcp"] {
+            assert!(covers(resource, &url), "{resource}");
+        }
+        for resource in ["https://b.example/team/mcp", "http://a.example", "https://a.example/te", "a.example"] {
+            assert!(!covers(resource, &url), "{resource}");
+        }
+    }
+
+    #[test]
+    fn a_parameter_inside_another_s_quotes_is_text() {
+        let value = r#"Bearer error_description="no \"scope=x\", sorry", Scope="read write", realm=r"#;
+        let headers = HeaderMap::from_iter([(WWW_AUTHENTICATE, value.parse().unwrap())]);
+        assert_eq!(challenge(&headers, "scope").as_deref(), Some("read write"));
+        assert_eq!(challenge(&headers, "realm").as_deref(), Some("r"));
+    }
+}

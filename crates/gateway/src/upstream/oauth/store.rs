@@ -1,0 +1,162 @@
+//! Sign-ins on disk, in the user's state directory, for the owner's eyes only.
+
+use std::collections::HashMap;
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use parking_lot::Mutex;
+use rustix::fs::OFlags;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use toolgate_core::redact::{self, InUse};
+use toolgate_core::{config, digest, text};
+use url::Url;
+
+use super::token::{Client, Token};
+
+/// How many threads one server's files may occupy, so that a disk that hangs leaves the others free.
+const MAX_THREADS: usize = 4;
+const MAX_FILE_BYTES: u64 = 4 << 20;
+const LOCK_POLL: Duration = Duration::from_millis(25);
+/// Longer than the requests that one renewal makes.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(90);
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SignIn {
+    pub client: Client,
+    /// The audience that tokens are asked for. It is empty for an issuer that refuses the parameter.
+    pub resource: String,
+    pub token: Token,
+}
+
+/// An access token. It is redacted, with the other secrets of its sign-in, for as long as a copy of this lives.
+#[derive(Clone)]
+pub struct AccessToken {
+    pub value: String,
+    _in_use: Arc<InUse>,
+}
+
+pub struct Store {
+    server: String,
+    /// Part of each file's name, so that a changed `url` is never sent the old one's token.
+    address: String,
+    /// For each account, the token that was last used.
+    current: Mutex<HashMap<Option<String>, AccessToken>>,
+    threads: Arc<Semaphore>,
+}
+
+impl Store {
+    pub fn new(server: &str, url: &Url) -> Self {
+        let threads = Arc::new(Semaphore::new(MAX_THREADS));
+        Self { server: server.to_owned(), address: url.to_string(), current: Mutex::default(), threads }
+    }
+
+    /// The sign-in's access token, which from now on is the account's current one.
+    pub fn access_token(&self, account: Option<&str>, sign_in: &SignIn) -> AccessToken {
+        let (key, value) = (account.map(str::to_owned), sign_in.token.access.clone());
+        if let Some(current) = self.current.lock().get(&key).filter(|current| current.value == value) {
+            return current.clone();
+        }
+        let source = format!("{} {}", self.server, account.unwrap_or_default());
+        let in_use = redact::register_in_use(&source, sign_in.token.secrets().chain(sign_in.client.secret.clone()));
+        let token = AccessToken { value, _in_use: Arc::new(in_use) };
+        let _earlier = self.current.lock().insert(key, token.clone());
+        token
+    }
+
+    pub async fn has(&self, user: &str) -> bool {
+        self.on_disk(Some(user), |path| Ok(path.exists())).await.unwrap_or(false)
+    }
+
+    pub async fn read(&self, account: Option<&str>) -> anyhow::Result<Option<SignIn>> {
+        self.on_disk(account, |path| {
+            // Opening a pipe would wait for its writer.
+            let file = match OpenOptions::new().read(true).custom_flags(NONBLOCK).open(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+                file => file.context("its file cannot be read")?,
+            };
+            let mut text = Vec::new();
+            file.take(MAX_FILE_BYTES).read_to_end(&mut text).context("its file cannot be read")?;
+            serde_json::from_slice(&text).ok().context("its file is damaged").map(Some)
+        })
+        .await
+    }
+
+    /// Replaces the file in one step. The caller holds the lock.
+    pub async fn write(&self, account: Option<&str>, sign_in: &SignIn) -> anyhow::Result<()> {
+        let text = serde_json::to_vec_pretty(sign_in)?;
+        self.on_disk(account, move |path| {
+            let draft = path.with_extension("new");
+            let written = create(&draft).and_then(|mut file| {
+                file.write_all(&text)?;
+                file.sync_all()?;
+                std::fs::rename(&draft, path)
+            });
+            written.with_context(|| format!("cannot write {}", path.display()))
+        })
+        .await
+    }
+
+    /// Says whether there was one.
+    pub async fn remove(&self, account: Option<&str>) -> anyhow::Result<bool> {
+        self.on_disk(account, |path| match std::fs::remove_file(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+            removed => Ok(removed.map(|()| true)?),
+        })
+        .await
+    }
+
+    /// Keeps other processes from changing the sign-in until the result is dropped. No thread waits for it.
+    pub async fn lock(&self, account: Option<&str>) -> anyhow::Result<File> {
+        let deadline = tokio::time::Instant::now() + LOCK_TIMEOUT;
+        loop {
+            let attempt = self.on_disk(account, |path| {
+                let path = path.with_extension("lock");
+                let file = create(&path).with_context(|| format!("cannot write {}", path.display()))?;
+                match file.try_lock() {
+                    Err(TryLockError::WouldBlock) => Ok(None),
+                    locked => locked.map(|()| Some(file)).context("its file cannot be locked"),
+                }
+            });
+            if let Some(file) = attempt.await? {
+                return Ok(file);
+            }
+            ensure!(tokio::time::Instant::now() < deadline, "another process keeps its file locked");
+            tokio::time::sleep(LOCK_POLL).await;
+        }
+    }
+
+    /// Gives the account's file to `work`, away from the runtime's threads.
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        account: Option<&str>,
+        work: impl FnOnce(&Path) -> anyhow::Result<T> + Send + 'static,
+    ) -> anyhow::Result<T> {
+        let path = self.path(account)?;
+        let permit = Arc::clone(&self.threads).acquire_owned().await?;
+        // The permit goes with the work, which outlasts a caller that gives up.
+        let task = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            work(&path)
+        });
+        task.await?
+    }
+
+    fn path(&self, account: Option<&str>) -> anyhow::Result<PathBuf> {
+        let unique = hex::encode(digest::of_parts([self.address.as_str()].into_iter().chain(account)));
+        let name = format!("{}-{}.json", text::prefix(&self.server, 64), text::prefix(&unique, 32));
+        Ok(config::state_home()?.join("oauth").join(name))
+    }
+}
+
+const NONBLOCK: i32 = OFlags::NONBLOCK.bits().cast_signed();
+
+fn create(path: &Path) -> std::io::Result<File> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().unwrap_or(path))?;
+    OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).custom_flags(NONBLOCK).open(path)
+}

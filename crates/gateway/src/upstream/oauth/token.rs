@@ -1,0 +1,160 @@
+//! The token endpoint (RFC 6749).
+
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use http::header::{self, ACCEPT};
+use reqwest::RequestBuilder;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use toolgate_core::redact;
+
+use super::discovery::Authority;
+use crate::identity::oidc::{ClientCredentials, USER_AGENT};
+use crate::upstream::fault::{quoted, root_cause};
+use crate::upstream::http::read_body;
+
+pub const TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The gateway, as one authorization server knows it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Client {
+    pub id: String,
+    pub secret: Option<String>,
+    token_endpoint: String,
+    /// Whether the secret goes in the form, and not in a header.
+    posts_secret: bool,
+}
+
+impl Client {
+    /// `method` is the way of authenticating that registration gave it.
+    pub fn new(id: String, secret: Option<String>, method: Option<&str>, authority: &Authority) -> Self {
+        let only_post = ClientCredentials::must_post(
+            authority.token_endpoint_auth_methods_supported.as_deref().unwrap_or_default(),
+        );
+        let posts_secret = method.map_or(only_post, |method| method == "client_secret_post");
+        let secret = secret.filter(|_| method != Some("none"));
+        Self { id, secret, token_endpoint: authority.token_endpoint.clone(), posts_secret }
+    }
+
+    async fn post<T: DeserializeOwned>(&self, http: &reqwest::Client, form: &[(&str, &str)]) -> anyhow::Result<T> {
+        let secret = self.secret.as_deref();
+        let credentials = ClientCredentials { id: &self.id, secret, posts_secret: self.posts_secret };
+        let _in_use = secret.map(|secret| redact::register_in_use(&self.token_endpoint, [secret.to_owned()]));
+        let request = |form: &[(&str, &str)]| credentials.token_request(http.post(&self.token_endpoint), form);
+        let first = fetch(request(form)).await;
+        let blames_client = |error: &OAuthError| {
+            matches!(error.code.as_str(), "invalid_client" | "invalid_request" | "unauthorized_client")
+                && !error.blames_resource()
+        };
+        if secret.is_none() || self.posts_secret || !OAuthError::of(&first).is_some_and(blames_client) {
+            return first;
+        }
+        // Servers that are built on the Python MCP SDK want the id in the form as well as in the header.
+        let second = fetch(request(&[form, &[("client_id", self.id.as_str())]].concat())).await;
+        if OAuthError::of(&second).is_some_and(blames_client) { first } else { second }
+    }
+}
+
+/// An authorization server's refusal (RFC 6749, 4.1.2.1 and 5.2).
+#[derive(Debug, thiserror::Error)]
+#[error("it says {}{}{}", quoted(.code), if .description.is_empty() { "" } else { ", " }, quoted(.description))]
+pub struct OAuthError {
+    pub code: String,
+    pub description: String,
+}
+
+impl OAuthError {
+    pub fn of<T>(result: &anyhow::Result<T>) -> Option<&Self> {
+        result.as_ref().err()?.downcast_ref()
+    }
+
+    /// Whether it refuses the `resource` parameter, or the value that it had.
+    pub fn blames_resource(&self) -> bool {
+        self.code == "invalid_target" || self.mentions(&["resource", "aadsts901002", "aadsts9010010"])
+    }
+
+    /// Whether it refuses that parameter whatever its value.
+    pub fn lacks_resource_support(&self) -> bool {
+        self.mentions(&["resource"])
+            && self.mentions(&["parameter"])
+            && self.mentions(&["not supported", "unsupported"])
+    }
+
+    fn mentions(&self, words: &[&str]) -> bool {
+        let description = self.description.to_ascii_lowercase();
+        words.iter().any(|word| description.contains(word))
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Token {
+    pub access: String,
+    pub refresh: Option<String>,
+    /// In Unix seconds, a little before it expires.
+    renew_at: Option<i64>,
+}
+
+impl Token {
+    /// Empty values in `form` are left out.
+    async fn request(http: &reqwest::Client, client: &Client, form: &[(&str, &str)]) -> anyhow::Result<Self> {
+        #[derive(Deserialize)]
+        struct Issued {
+            access_token: String,
+            refresh_token: Option<String>,
+            /// Some servers write it as a string.
+            expires_in: Option<Value>,
+        }
+
+        let form: Vec<_> = form.iter().copied().filter(|(_, value)| !value.is_empty()).collect();
+        let now = jiff::Timestamp::now().as_second();
+        let issued: Issued = client.post(http, &form).await.context("the token endpoint")?;
+        let seconds = issued.expires_in.and_then(|seconds| seconds.as_i64().or_else(|| seconds.as_str()?.parse().ok()));
+        let lifetime = seconds.filter(|seconds| *seconds > 0);
+        let renew_at = lifetime.map(|seconds| now.saturating_add(seconds - (seconds / 10).min(60)));
+        Ok(Self { access: issued.access_token, refresh: issued.refresh_token, renew_at })
+    }
+
+    /// Asks for a token for `resource`. If `may_omit` says so of the refusal, it asks once more without, and empties
+    /// `resource`.
+    pub async fn request_for(
+        http: &reqwest::Client,
+        client: &Client,
+        form: &[(&str, &str)],
+        resource: &mut String,
+        may_omit: impl Fn(&OAuthError) -> bool,
+    ) -> anyhow::Result<Self> {
+        let first = Self::request(http, client, &[form, &[("resource", resource.as_str())]].concat()).await;
+        if resource.is_empty() || !OAuthError::of(&first).is_some_and(may_omit) {
+            return first;
+        }
+        let token = Self::request(http, client, form).await?;
+        resource.clear();
+        Ok(token)
+    }
+
+    pub fn serves(&self, rejected: Option<&str>) -> bool {
+        rejected != Some(&self.access) && self.renew_at.is_none_or(|time| jiff::Timestamp::now().as_second() < time)
+    }
+
+    pub fn secrets(&self) -> impl Iterator<Item = String> {
+        [self.access.clone()].into_iter().chain(self.refresh.clone())
+    }
+}
+
+/// Reads a JSON answer. An error never quotes it, beyond OAuth's own error fields, since it may hold a token.
+pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Result<T> {
+    let response =
+        request.header(ACCEPT, "application/json").header(header::USER_AGENT, USER_AGENT).timeout(TIMEOUT).send().await;
+    let response = response.map_err(|error| anyhow!("it cannot be reached ({})", root_cause(error)))?;
+    let status = response.status();
+    let body = read_body(response, 1 << 20).await.ok().context("its answer was cut off, or over 1 MB")?;
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let field = |name| body.get(name).and_then(Value::as_str).map(str::to_owned);
+    if let Some(code) = field("error") {
+        return Err(OAuthError { code, description: field("error_description").unwrap_or_default() }.into());
+    }
+    anyhow::ensure!(status.is_success(), "it answered with HTTP status {status}");
+    serde_json::from_value(body).ok().context("its answer is not the JSON that OAuth defines")
+}

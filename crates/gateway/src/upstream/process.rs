@@ -1,0 +1,211 @@
+//! Starting a server's programs, in its sandbox if it has one, and ending all that they started.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::sync::{Arc, LazyLock, mpsc};
+use std::time::Duration;
+
+use anyhow::Context;
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+use toolgate_core::config::{Config, Server, Text};
+
+use super::fault::{Fault, quoted};
+use super::sandbox::{AUTHORITIES, Launch, Sandbox, Status};
+
+/// What a child inherits, besides proxies and certificate authorities.
+const SYSTEM_VARIABLES: [&str; 11] =
+    ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TMPDIR", "TZ", "LANG", "LC_ALL", "LC_CTYPE"];
+const PROXIES: [&str; 8] =
+    ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"];
+
+/// How long a child has to exit after its input is closed, and again after SIGTERM.
+pub const GRACE: Duration = Duration::from_secs(1);
+
+/// What all programs of one server share.
+pub struct Launcher {
+    base: PathBuf,
+    environment: Vec<(String, OsString)>,
+    folder: PathBuf,
+    sandbox: Option<Arc<Sandbox>>,
+}
+
+pub struct Pipes {
+    pub stdin: ChildStdin,
+    pub stdout: ChildStdout,
+    pub stderr: ChildStderr,
+}
+
+impl Launcher {
+    pub fn new(server: &Server, config: &Config) -> anyhow::Result<Self> {
+        let base = if config.base.as_os_str().is_empty() { std::env::current_dir()? } else { config.base.clone() };
+        let mut names = [SYSTEM_VARIABLES.as_slice(), &AUTHORITIES].concat();
+        // A proxy's address may hold a password.
+        if server.sandbox.as_ref().is_none_or(|sandbox| sandbox.network) {
+            names.extend(PROXIES);
+        }
+        names.retain(|name| *name != "TMPDIR" || server.sandbox.is_none());
+        let inherited = names.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var_os(name)?)));
+        let mut environment: Vec<_> = inherited.collect();
+        for (name, value) in &server.env {
+            environment.push((name.clone(), value.resolve()?.into()));
+        }
+        let folder = base.join(server.cwd.as_ref().map(Text::resolve).transpose()?.unwrap_or_default());
+        let sandbox = server.sandbox.as_ref().map(|settings| Sandbox::new(settings, config).map(Arc::new));
+        Ok(Self { base, environment, folder, sandbox: sandbox.transpose().context("sandbox")? })
+    }
+
+    /// The program that a `command` names: an absolute path, or a name to look for on `PATH`.
+    pub fn program(&self, command: &Text) -> anyhow::Result<PathBuf> {
+        Ok(match command.resolve()? {
+            command if command == "toolgate" => std::env::current_exe()?,
+            command if command.contains('/') => self.base.join(command),
+            command => command.into(),
+        })
+    }
+
+    /// `variables` come on top of the server's.
+    pub async fn spawn(
+        &self,
+        program: &Path,
+        args: Vec<String>,
+        variables: Vec<(String, OsString)>,
+    ) -> Result<(Process, Pipes), Fault> {
+        let environment = [self.environment.clone(), variables].concat();
+        let start = move |mut command: Command| {
+            let piped = Stdio::piped;
+            command.args(args).stdin(piped()).stdout(piped()).stderr(piped()).process_group(0).spawn()
+        };
+        let mut process = if let Some(sandbox) = &self.sandbox {
+            let launch = self.prepare(sandbox, program, environment).await;
+            let launch = launch.map_err(|cause| unavailable(&format!("{cause:#}")))?;
+            let spawned = on_spawning_thread(move || {
+                launch.spawn(start).map(|(child, status)| Process::new(child, Some(status)))
+            });
+            spawned.await.map_err(|error| unavailable(&format!("`bwrap`: {error}")))?
+        } else {
+            let mut command = Command::new(program);
+            command.env_clear().envs(environment).current_dir(&self.folder);
+            let spawned = on_spawning_thread(move || start(command).map(|child| Process::new(child, None)));
+            spawned.await.map_err(|error| {
+                let culprit = if self.folder.is_dir() { program } else { &self.folder };
+                Fault::NotSent(format!("could not be started (`{}`: {error})", culprit.display()))
+            })?
+        };
+        let child = &mut process.child;
+        match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => Ok((process, Pipes { stdin, stdout, stderr })),
+            _ => Err(Fault::failed("was started without pipes")),
+        }
+    }
+
+    async fn prepare(
+        &self,
+        sandbox: &Arc<Sandbox>,
+        program: &Path,
+        environment: Vec<(String, OsString)>,
+    ) -> anyhow::Result<Launch> {
+        let (sandbox, program, folder) = (Arc::clone(sandbox), program.to_owned(), self.folder.clone());
+        tokio::task::spawn_blocking(move || sandbox.prepare(&program, &folder, &environment)).await?
+    }
+}
+
+fn unavailable(cause: &str) -> Fault {
+    Fault::NotSent(format!("could not be started in its sandbox ({cause})"))
+}
+
+/// The fault of a sandbox that did not come up, given what bubblewrap printed.
+pub fn sandbox_fault(printed: &str) -> Fault {
+    let advice = match printed {
+        _ if printed.contains("execvp") => "; the program and its interpreter must be within `read`",
+        _ if printed.contains("Unknown option") => "; bubblewrap 0.8 or later is needed",
+        _ => "",
+    };
+    unavailable(&format!("{}{advice}", quoted(printed.trim())))
+}
+
+/// All children come from one thread that never ends. A sandbox dies with the thread that started it, and what one
+/// child is to inherit must not reach another.
+async fn on_spawning_thread(spawn: impl FnOnce() -> io::Result<Process> + Send + 'static) -> io::Result<Process> {
+    type Job = Box<dyn FnOnce() + Send>;
+    static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+        // What the gateway inherited, such as an open file or socket, would lead out of a sandbox.
+        close_fds::set_fds_cloexec_threadsafe(3, &[]);
+        let (jobs, queue) = mpsc::channel::<Job>();
+        // Without the thread, every job is dropped and so fails.
+        let _ = std::thread::Builder::new().name("spawner".into()).spawn(|| queue.into_iter().for_each(|job| job()));
+        jobs
+    });
+    let (runtime, (answer, answered)) = (tokio::runtime::Handle::current(), oneshot::channel());
+    let _ = JOBS.send(Box::new(move || {
+        let _entered = runtime.enter();
+        if !answer.is_closed() {
+            let _ = answer.send(spawn());
+        }
+    }));
+    answered.await.map_err(|_| io::Error::other("no thread could be made to start it"))?
+}
+
+/// A child and its process group. Dropping it kills whatever is left.
+pub struct Process {
+    child: Child,
+    group: Option<Pid>,
+    sandbox: Option<Status>,
+}
+
+impl Process {
+    fn new(child: Child, sandbox: Option<Status>) -> Self {
+        Self { group: child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child, sandbox }
+    }
+
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
+    }
+
+    /// Whether it was bubblewrap that ended so, before the program ran.
+    pub fn never_ran(&self, status: ExitStatus) -> bool {
+        status.code().is_some() && self.sandbox.as_ref().is_some_and(|sandbox| !sandbox.has_run())
+    }
+
+    /// Gives it time to exit, then to obey SIGTERM.
+    pub async fn end(mut self) {
+        let Some(group) = self.group else { return };
+        let has_exited = timeout(GRACE, self.child.wait()).await.is_ok();
+        // bubblewrap passes no signal on: it dies of it, and takes the sandbox along.
+        let inside = self.sandbox.as_ref().filter(|_| !has_exited).and_then(Status::group);
+        let _ = kill_process_group(inside.unwrap_or(group), Signal::TERM);
+        let all_gone = async {
+            let _ = self.child.wait().await;
+            while test_kill_process_group(group).is_ok() {
+                sleep(Duration::from_millis(20)).await;
+            }
+        };
+        if timeout(GRACE, all_gone).await.is_ok() {
+            // Its number may now be given to another.
+            self.group = None;
+        }
+        self.kill();
+        let _ = timeout(GRACE, self.child.wait()).await;
+    }
+
+    pub fn kill(&mut self) {
+        let Some(group) = self.group.take() else { return };
+        // Just after its start, a sandbox has left bubblewrap's group and is not yet tied to its life.
+        let is_running = self.child.id().is_some();
+        let _ = kill_process_group(group, Signal::KILL);
+        if let Some(inside) = self.sandbox.as_ref().filter(|_| is_running).and_then(Status::group) {
+            let _ = kill_process_group(inside, Signal::KILL);
+        }
+        let _ = self.child.start_kill();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

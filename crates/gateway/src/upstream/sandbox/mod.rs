@@ -1,0 +1,192 @@
+//! Confining a program with bubblewrap. The disk is looked at anew for each start.
+
+mod filter;
+mod launch;
+mod route;
+mod view;
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use rustix::fs::Access as Permission;
+use toolgate_core::config::{self, Config, OwnPath, Secrecy, Text, Unset};
+use toolgate_core::policy::Sources;
+
+pub use self::launch::{Launch, Status};
+use self::route::Route;
+use self::view::{Access, View};
+
+/// What programs need in order to run at all. The rest of `/etc` holds secrets, which root could read.
+const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf \
+    /etc/ld.so.conf.d /etc/passwd /etc/group /etc/nsswitch.conf /etc/hosts /etc/localtime /etc/os-release \
+    /etc/mime.types /etc/ssl/openssl.cnf /etc/crypto-policies";
+const NETWORK: &str = "/etc/resolv.conf /etc/host.conf /etc/gai.conf /etc/services /etc/protocols /etc/ssl/certs \
+    /etc/ssl/cert.pem /etc/ca-certificates /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/cert.pem";
+
+/// Variables that name certificate authorities.
+pub const AUTHORITIES: [&str; 5] =
+    ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
+
+/// `--unshare-all` alone would go on without a user namespace, and root would keep its capabilities.
+const ALWAYS: &str = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent";
+
+pub struct Sandbox {
+    read: Vec<PathBuf>,
+    write: Vec<PathBuf>,
+    hide: Vec<PathBuf>,
+    network: bool,
+    sockets: bool,
+    surroundings: Surroundings,
+}
+
+/// What a sandbox depends on outside its own server's settings.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Surroundings {
+    own: Vec<OwnPath>,
+    /// The folders of policies and schemas, whose links may lead anywhere.
+    rules: [PathBuf; 2],
+    /// What any sandbox names.
+    named: Vec<PathBuf>,
+    /// What any sandbox can write.
+    writable: Vec<PathBuf>,
+}
+
+impl Surroundings {
+    pub fn of(config: &Config) -> Self {
+        let sandboxes = || config.servers.values().filter_map(|server| server.sandbox.as_ref());
+        let located = |path| locate(path, config).ok();
+        let named = sandboxes().flat_map(|sandbox| sandbox.read.iter().chain(&sandbox.write));
+        Self {
+            own: config.own_paths(),
+            rules: [config.policies_dir(), config.schemas_dir()],
+            named: named.filter_map(located).collect(),
+            writable: sandboxes().flat_map(|sandbox| &sandbox.write).filter_map(located).collect(),
+        }
+    }
+}
+
+fn locate(path: &Text, config: &Config) -> Result<PathBuf, Unset> {
+    let path = PathBuf::from(path.resolve()?);
+    match path.strip_prefix("~") {
+        Ok(below) => Ok(std::env::home_dir().ok_or_else(|| Unset("HOME".to_owned()))?.join(below)),
+        Err(_) => Ok(config.base.join(path)),
+    }
+}
+
+impl Sandbox {
+    pub fn new(settings: &config::Sandbox, config: &Config) -> anyhow::Result<Self> {
+        let all = |paths: &[Text]| paths.iter().map(|path| locate(path, config)).collect::<Result<Vec<_>, _>>();
+        // An empty variable would name the config's folder.
+        let mut paths = settings.read.iter().chain(&settings.write).chain(&settings.hide);
+        anyhow::ensure!(!paths.any(|path| path.resolve().is_ok_and(|path| path.is_empty())), "a path is empty");
+        Ok(Self {
+            read: all(&settings.read)?,
+            write: all(&settings.write)?,
+            hide: all(&settings.hide)?,
+            network: settings.network,
+            sockets: settings.sockets,
+            surroundings: Surroundings::of(config),
+        })
+    }
+
+    /// Works out how to run `program` in `folder`. It blocks.
+    pub fn prepare(&self, program: &Path, folder: &Path, environment: &[(String, OsString)]) -> anyhow::Result<Launch> {
+        let filter = filter::compiled(self.sockets).filter(|_| cfg!(target_os = "linux"));
+        let filter = filter.context("a sandbox needs Linux on x86-64 or AArch64")?;
+        let writable: Vec<_> = self.surroundings.writable.iter().map(|path| Route::of(path).end).collect();
+        let variable = |wanted: &str| environment.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| value);
+
+        // bubblewrap runs outside, so it must not be one that a sandbox has left in the way.
+        let bwrap = on_path("bwrap".as_ref(), std::env::var_os("PATH").as_deref())
+            .find(|found| !Route::of(found).touches(&writable))
+            .context("`bwrap` is not on PATH, outside the writable folders; install bubblewrap 0.8 or later")?;
+        let found = on_path(program, variable("PATH").map(OsString::as_os_str)).next();
+        let program = found.with_context(|| format!("the program `{}` was not found", program.display()))?;
+        let folder = folder.canonicalize().with_context(|| format!("`{}`", folder.display()))?;
+
+        let mut view = self.named(&writable)?;
+        let mut needed: Vec<PathBuf> = SYSTEM.split(' ').map(PathBuf::from).collect();
+        if self.network {
+            needed.extend(NETWORK.split(' ').map(PathBuf::from));
+            needed.extend(AUTHORITIES.into_iter().filter_map(variable).map(PathBuf::from));
+        }
+        needed.push(program.clone());
+        // Where a sandbox can write, it could have made a link to anything.
+        let needed = needed.iter().filter(|path| path.is_absolute()).map(|path| Route::of(path));
+        needed.filter(|route| !route.touches(&writable)).for_each(|route| view.offer(route));
+        view.offer_empty(Route::of(&folder));
+        variable("HOME").into_iter().for_each(|home| view.offer_empty(Route::of(home.as_ref())));
+        self.guard(&mut view, &bwrap)?;
+
+        let mut options: Vec<OsString> = ALWAYS.split(' ').map(OsString::from).collect();
+        options.extend(self.network.then(|| "--share-net".into()));
+        options.extend(view.options()?);
+        options.extend(["--chdir".into(), folder.into()]);
+        // As bubblewrap's own variables, `LD_PRELOAD` and its kin would act outside.
+        for (name, value) in environment {
+            options.extend(["--setenv".into(), name.into(), value.clone()]);
+        }
+        Launch::new(bwrap, &options, filter, program)
+    }
+
+    fn named(&self, writable: &[PathBuf]) -> anyhow::Result<View> {
+        let mut view = View::default();
+        // What is named twice is read-only.
+        for (paths, access) in [(&self.write, Access::Write), (&self.read, Access::Read)] {
+            for path in paths {
+                let route = Route::of(path);
+                if let Some(error) = &route.broken {
+                    bail!("`{}`: {error}", path.display());
+                }
+                if let Some(link) = route.link_within(writable) {
+                    bail!("`{}` is a link that a sandbox can change, so name its target", link.display());
+                }
+                view.show(route, access)?;
+            }
+        }
+        Ok(view)
+    }
+
+    fn guard(&self, view: &mut View, bwrap: &Path) -> anyhow::Result<()> {
+        for OwnPath { path, what, secrecy } in &self.surroundings.own {
+            let (mut route, what) = (Route::of(path), format!("toolgate's own {what}"));
+            if *secrecy == Secrecy::SecretFolder && !route.exists() && view.access(&route.end).is_some() {
+                // Only a folder that is there can be covered. Failing that, the one around it is fixed.
+                let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
+                route = Route::of(path);
+            }
+            match secrecy {
+                Secrecy::Public => view.keep_unwritten(&route, &what)?,
+                Secrecy::SecretFile | Secrecy::SecretFolder => view.hide(&route, &what)?,
+            }
+        }
+        for path in &self.hide {
+            view.hide(&Route::of(path), "what `hide` names")?;
+        }
+        if self.write.is_empty() {
+            return Ok(());
+        }
+        for folder in &self.surroundings.rules {
+            for path in Sources::paths_below(folder)? {
+                view.keep_unwritten(&Route::of(&path), "toolgate's own policies and schemas")?;
+            }
+        }
+        for program in std::env::current_exe().into_iter().chain([bwrap.to_owned()]) {
+            view.keep_unwritten(&Route::of(&program), "the programs that toolgate consists of")?;
+        }
+        // Otherwise this sandbox could choose what the next one is shown.
+        self.surroundings.named.iter().for_each(|path| view.pin(&Route::of(path)));
+        Ok(())
+    }
+}
+
+/// The programs of this name, in order. An absolute path stands for itself.
+fn on_path(name: &Path, path: Option<&OsStr>) -> impl Iterator<Item = PathBuf> + use<> {
+    let folders = std::env::split_paths(path.unwrap_or("/usr/bin:/bin".as_ref()));
+    let candidates: Vec<_> = folders.map(|folder| folder.join(name)).collect();
+    candidates
+        .into_iter()
+        .filter(|file| file.is_absolute() && file.is_file() && rustix::fs::access(file, Permission::EXEC_OK).is_ok())
+}

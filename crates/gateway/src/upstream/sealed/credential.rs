@@ -1,0 +1,50 @@
+//! A secret that is read when a call is executed, and hidden from then on.
+
+use std::path::PathBuf;
+
+use toolgate_core::config::{Config, Secret};
+use toolgate_core::redact::{self, InUse};
+
+use crate::upstream::fault::Fault;
+
+pub struct Credential {
+    secret: Secret,
+    base: PathBuf,
+    first: String,
+}
+
+impl Credential {
+    /// Fails if there is no value now, so that the operator hears of it at the start.
+    pub fn new(secret: &Secret, config: &Config) -> anyhow::Result<Self> {
+        let value = secret.read(&config.base)?;
+        Ok(Self { secret: secret.clone(), base: config.base.clone(), first: value })
+    }
+
+    /// Its value at the start.
+    pub fn first(&self) -> String {
+        self.first.clone()
+    }
+
+    /// A file that has gone fails the call: removing it is how a credential is withdrawn.
+    /// The call keeps the `InUse` until it ends, since the file may change many times meanwhile.
+    pub async fn read(&self) -> Result<(String, Option<InUse>), Fault> {
+        if matches!(self.secret, Secret::Value(_)) {
+            return Ok((self.first(), None));
+        }
+        let (secret, base) = (self.secret.clone(), self.base.clone());
+        let read = tokio::task::spawn_blocking(move || {
+            let value = secret.read(&base)?;
+            let in_use =
+                redact::register_in_use(&secret.file(&base).unwrap_or(base).to_string_lossy(), [value.clone()]);
+            Ok((value, Some(in_use)))
+        })
+        .await;
+        read.unwrap_or_else(|error| Err(error.into())).map_err(|error| unusable(&error))
+    }
+}
+
+/// The agent is not told where credentials are kept.
+pub fn unusable(cause: &anyhow::Error) -> Fault {
+    tracing::error!("a call was not made: {cause:#}");
+    Fault::failed("has no usable credential, so nothing was sent. The gateway's log tells its operator why")
+}

@@ -1,0 +1,124 @@
+//! Servers whose tools the config describes, and which the gateway runs itself.
+
+mod command;
+mod credential;
+mod http;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+use toolgate_core::call::{Code, Refusal};
+use toolgate_core::catalog::{Action, Definition};
+use toolgate_core::config::{Config, Server};
+use toolgate_core::json::{Json, Object, Raw};
+use toolgate_core::text;
+
+use super::fault::Fault;
+use super::setup::Setup;
+use crate::ledger::Cleared;
+use crate::mcp::{Hello, List, Listing, Reply, Revision, error};
+
+/// Further calls wait, within their time limit.
+const MAX_IN_FLIGHT: usize = 256;
+
+pub struct Sealed {
+    hello: Arc<Hello>,
+    definitions: Vec<Raw>,
+    tools: HashMap<String, Action>,
+    runner: Runner,
+    room: Semaphore,
+}
+
+enum Runner {
+    Http(http::Api),
+    Command(command::Commands),
+}
+
+impl Sealed {
+    pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
+        let runner = match &server.http {
+            Some(api) => Runner::Http(http::Api::new(name, api, config)?),
+            None => Runner::Command(command::Commands::new(server, config)?),
+        };
+        let definitions = [server.own_tools(), server.imported_tools()].concat();
+        let parsed = definitions.iter().filter_map(|definition| Definition::parse(definition).ok());
+        let tools = parsed.map(|tool| (tool.name().to_owned(), Action::tool(name, server, &tool))).collect();
+        let hello = Hello {
+            revision: Revision::November2025,
+            capabilities: Object::new().with("tools", Raw::of(&json!({ "listChanged": true }))),
+            server_info: Some(Raw::of(&json!({ "name": name, "version": env!("CARGO_PKG_VERSION") }))),
+            instructions: None,
+        };
+        Ok(Self { hello: Arc::new(hello), definitions, tools, runner, room: Semaphore::new(MAX_IN_FLIGHT) })
+    }
+
+    pub fn hello(&self) -> Arc<Hello> {
+        Arc::clone(&self.hello)
+    }
+
+    pub fn list(&self, list: List) -> Listing {
+        Listing { items: if list == List::Tools { self.definitions.clone() } else { Vec::new() }, ..Listing::default() }
+    }
+
+    pub fn address(&self) -> Option<(&str, u16)> {
+        match &self.runner {
+            Runner::Http(api) => api.address(),
+            Runner::Command(_) => None,
+        }
+    }
+
+    /// The error for anything but a tool.
+    pub fn only_tools() -> Raw {
+        error::new(error::METHOD_NOT_FOUND, "This server has only tools.")
+    }
+
+    /// Dropping the future cancels the call.
+    pub async fn execute(&self, cleared: Cleared, meta: &Object, setup: &Setup) -> Result<Reply, Refusal> {
+        if cleared.method() != "tools/call" {
+            return Ok(Err(Self::only_tools()));
+        }
+        let name = cleared.params().string("name").unwrap_or_default();
+        let Some(tool) = self.tools.get(&name) else {
+            return Ok(Err(error::new(error::INVALID_PARAMS, &format!("Unknown tool `{}`.", text::excerpt(&name)))));
+        };
+        // In log-only mode a call arrives here whatever its arguments are, and no server would check them.
+        let invalid = |cause| Refusal {
+            never_sent: true,
+            ..Refusal::new(Code::InvalidArguments, format!("The arguments cannot be accepted: {cause}."))
+        };
+        let arguments = checked(tool, cleared.params().get("arguments")).map_err(invalid)?;
+        let began_sending = AtomicBool::new(false);
+        let run = async {
+            let _permit = self.room.acquire().await;
+            Ok(match &self.runner {
+                Runner::Http(api) => {
+                    api.call(
+                        api.prepare(&name, &arguments).map_err(invalid)?,
+                        meta.string("traceparent"),
+                        &began_sending,
+                    )
+                    .await
+                }
+                Runner::Command(commands) => {
+                    commands.prepare(&name, &arguments).map_err(invalid)?.finish(cleared.effect(), &began_sending).await
+                }
+            })
+        };
+        let result = match setup.stopping.run_until_cancelled(timeout(setup.timeout, run)).await {
+            Some(Ok(result)) => result?,
+            Some(Err(_)) => Err(Fault::Timeout(setup.timeout)),
+            None => Err(Fault::failed("was stopped")),
+        };
+        result.map(Ok).map_err(|fault| fault.refusal_of_call(&setup.name, began_sending.load(Ordering::Relaxed)))
+    }
+}
+
+fn checked(tool: &Action, arguments: Option<&Raw>) -> Result<Json, String> {
+    let given = arguments.filter(|arguments| !arguments.is_null());
+    let arguments = Json::parse(given.unwrap_or(&Raw::EMPTY_OBJECT)).map_err(|error| error.to_string())?;
+    tool.check_arguments(&arguments).map(|()| arguments)
+}

@@ -1,0 +1,80 @@
+//! One server's settings, resolved, and what all its connections share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Semaphore, broadcast};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use toolgate_core::config::{Config, Isolation, Period, Protocol, Server};
+
+use super::child::Program;
+use super::http::Remote;
+use super::sealed::Sealed;
+use crate::mcp::Change;
+
+pub struct Setup {
+    pub name: String,
+    pub endpoint: Endpoint,
+    pub protocol: Protocol,
+    pub isolation: Isolation,
+    pub timeout: Duration,
+    pub start_timeout: Duration,
+    pub idle: Duration,
+    pub max_instances: usize,
+    /// The largest message from the server.
+    pub limit: usize,
+    /// The client capabilities that the config withholds.
+    pub switched_off: Vec<&'static str>,
+    /// One permit for each child of a caller's own, held until its last process is gone.
+    pub room: Arc<Semaphore>,
+    pub changes: broadcast::Sender<Change>,
+    pub stopping: CancellationToken,
+    /// The tasks that end children and sessions. Shutdown waits for them.
+    pub farewells: TaskTracker,
+}
+
+pub enum Endpoint {
+    Command(Program),
+    Http(Arc<Remote>),
+    /// The gateway runs the tools itself, so there is no connection.
+    Sealed(Box<Sealed>),
+}
+
+impl Setup {
+    pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
+        let (endpoint, default_instances) = match &server.command {
+            _ if server.is_sealed() => (Endpoint::Sealed(Box::new(Sealed::new(name, server, config)?)), 1),
+            Some(command) => (Endpoint::Command(Program::new(command, server, config)?), 32),
+            None => (Endpoint::Http(Arc::new(Remote::new(name, server, config)?)), 1024),
+        };
+        let seconds = |period: Option<Period>, default| period.unwrap_or(Period::seconds(default)).0;
+        let max_instances = server.max_instances.map_or(default_instances, |count| count.get().into());
+        let switches = [("sampling", server.sampling), ("elicitation", server.elicitation), ("roots", server.roots)];
+        Ok(Self {
+            name: name.to_owned(),
+            endpoint,
+            protocol: server.protocol,
+            isolation: server.isolation,
+            timeout: seconds(server.timeout, 10 * 60),
+            start_timeout: seconds(server.start_timeout, 60),
+            idle: seconds(server.idle, 15 * 60),
+            max_instances,
+            limit: config.limits.result.0,
+            switched_off: switches.iter().filter(|(_, on)| *on == Some(false)).map(|(name, _)| *name).collect(),
+            room: Arc::new(Semaphore::new(max_instances)),
+            changes: broadcast::channel(256).0,
+            stopping: CancellationToken::new(),
+            farewells: TaskTracker::new(),
+        })
+    }
+
+    pub fn is_http(&self) -> bool {
+        matches!(self.endpoint, Endpoint::Http(_))
+    }
+
+    pub fn announce(&self, change: Change) {
+        // That no one is listening is no fault.
+        let _ = self.changes.send(change);
+    }
+}

@@ -1,0 +1,31 @@
+//! The net effect of several changes of state.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use toolgate_core::json::Raw;
+
+use super::StateChange;
+
+#[derive(Default)]
+pub(super) struct Changes {
+    /// These are applied before `values`.
+    pub deleted_prefixes: BTreeSet<(&'static str, String)>,
+    pub values: BTreeMap<(&'static str, String), Option<Raw>>,
+}
+
+impl Changes {
+    pub fn add(&mut self, change: StateChange) {
+        match change {
+            StateChange::Put { space, key, value } => drop(self.values.insert((space, key), Some(value))),
+            StateChange::Delete { space, key } => drop(self.values.insert((space, key), None)),
+            StateChange::DeletePrefix { space, prefix } => {
+                self.values.retain(|(other, key), _| *other != space || !key.starts_with(&prefix));
+                self.deleted_prefixes.insert((space, prefix));
+            }
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.deleted_prefixes.is_empty() && self.values.is_empty()
+    }
+}

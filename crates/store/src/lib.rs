@@ -1,0 +1,260 @@
+//! The journal, and the state that is committed with it.
+//!
+//! Callers queue entries, and one thread commits them in groups: to a file of its own (`sqlite`), or to a database that
+//! replicas share (`postgres`). All SQL is in those two. Both make the same text (`line`) and hashes (`chain`).
+
+mod chain;
+mod changes;
+mod folder;
+mod line;
+mod place;
+mod postgres;
+mod queue;
+mod reader;
+mod record;
+mod signing;
+mod sqlite;
+mod summary;
+mod upkeep;
+mod verify;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+pub use folder::{InUse, is_in_use};
+use jiff::Timestamp;
+pub use place::Place;
+use postgres::{Chore, Replica};
+pub use postgres::{ExportDuty, Imported, Known, LaneOf, Lanes, News, Note, Notes, Row, Transaction};
+use queue::Queue;
+pub use reader::{Extent, Filter, Query, Reader};
+pub use record::{Link, Record};
+pub use signing::{PublicKey, Signer, Statement};
+use sqlite::Writer;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+use toolgate_core::call::{Event, Notice};
+use toolgate_core::json::Raw;
+pub use upkeep::Upkeep;
+pub use verify::{Fault, Trust, Verdict, verify};
+
+/// The space of stored state that holds the pins of servers which the lock file lacks.
+pub const PINS: &str = "pins";
+/// How long a caller waits on a disk that neither answers nor fails.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What is committed together or not at all.
+#[derive(Debug, Default)]
+pub struct Entry {
+    pub events: Vec<Event>,
+    pub notices: Vec<Notice>,
+    pub state: Vec<StateChange>,
+    /// Commit at once, for a caller that waits on `Written::on_disk`.
+    pub durable: bool,
+    /// Calls that this opens belong to no replica, and are settled as `unknown` only after this time. Not for SQLite.
+    pub open_until: Option<Timestamp>,
+    /// Signs the chain as the writer knows it, which no change to the file can alter.
+    pub checkpoint: Option<Arc<Signer>>,
+    /// Deletes the records up to this one, which ends a block. Only for SQLite.
+    pub removes_through: Option<Link>,
+}
+
+#[derive(Debug, Clone)]
+pub enum StateChange {
+    Put { space: &'static str, key: String, value: Raw },
+    Delete { space: &'static str, key: String },
+    DeletePrefix { space: &'static str, prefix: String },
+}
+
+/// The cause is logged once, and is not for agents to read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the journal cannot be written")]
+pub struct Unavailable;
+
+/// The right to write to a store. Dropping the last clone ends the writer without waiting for it.
+#[derive(Clone)]
+pub struct Store(Arc<Open>);
+
+struct Open {
+    queue: Arc<Queue>,
+    reader: Reader,
+    replica: Option<Arc<Replica>>,
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.queue.close();
+    }
+}
+
+impl Store {
+    /// Takes the folder's lock, and settles as `unknown` the calls that a crash left open.
+    /// The error is an `InUse` when another process holds the lock.
+    pub async fn open(place: impl Into<Place>) -> anyhow::Result<Self> {
+        // A limit on file size must fail the write, as a full disk does, and not end the process.
+        drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
+        let place = place.into();
+        if let Some(server) = &place.server {
+            let (replica, queue) = Replica::join(&place.folder, server).await?;
+            if place.has_file() {
+                let folder = place.folder.display();
+                tracing::warn!(
+                    "the journal and state in {folder} are not used; `toolgate migrate` moves them to an empty `store`"
+                );
+            }
+            let reader = Reader::shared(replica.database.clone());
+            return Ok(Self(Arc::new(Open { queue, reader, replica: Some(replica) })));
+        }
+        let folder = place.folder.clone();
+        let writer = tokio::task::spawn_blocking(move || Writer::open(&folder)).await??;
+        let reader = Reader::untouched(&place).await?;
+        Ok(Self(Arc::new(Open { queue: writer.start()?, reader, replica: None })))
+    }
+
+    /// Whether other replicas may be writing it too.
+    pub fn is_shared(&self) -> bool {
+        self.0.replica.is_some()
+    }
+
+    /// From the first call on, rows that come by the queue get their lanes too.
+    pub fn lanes(&self, lane_of: LaneOf) -> Option<Lanes> {
+        self.0.replica.as_ref().map(|replica| Lanes::new(replica, lane_of))
+    }
+
+    pub fn notes(&self) -> Option<Notes> {
+        self.0.replica.as_ref().map(Notes::new)
+    }
+
+    pub fn export_duty(&self) -> Option<ExportDuty> {
+        self.0.replica.as_ref().map(ExportDuty::new)
+    }
+
+    /// Fills an empty shared store from the SQLite file in its state folder. `progress` gets a record's number and the last.
+    pub async fn import(&self, state_dir: &Path, progress: impl FnMut(i64, i64)) -> anyhow::Result<Imported> {
+        self.0.replica.as_ref().context("the store is not in PostgreSQL")?.import(state_dir, progress).await
+    }
+
+    /// Waits for room in the queue. Fails at once while the journal cannot be written.
+    pub async fn reserve(&self) -> Result<Slot, Unavailable> {
+        let queue = &self.0.queue;
+        if !queue.has_room()? {
+            tokio::time::timeout(PATIENCE, queue.room()).await.map_err(|_| Unavailable)??;
+        }
+        Ok(Slot(queue.clone()))
+    }
+
+    /// Queues an entry whatever the journal's health, for the end of something that was already let in.
+    pub fn settle(&self, entry: Entry) {
+        self.0.queue.push(entry, None);
+    }
+
+    /// Waits until all that was queued before is on disk.
+    pub async fn flush(&self) -> Result<(), Unavailable> {
+        if self.0.queue.is_drained() {
+            return Ok(());
+        }
+        self.reserve().await?.write(Entry { durable: true, ..Entry::default() }).on_disk().await
+    }
+
+    /// Waits until readers see all that was queued before. In a shared store that comes a moment after `flush`.
+    pub async fn catch_up(&self) -> Result<(), Unavailable> {
+        self.flush().await?;
+        match &self.0.replica {
+            Some(replica) => replica.ask(Chore::CatchUp).await.map_err(|error| replica.unavailable(&error)),
+            None => Ok(()),
+        }
+    }
+
+    /// Deletes the records up to `link`, which ends a block, and adds the notice of that.
+    async fn remove_through(&self, link: Link, notice: Notice) -> anyhow::Result<()> {
+        if let Some(replica) = &self.0.replica {
+            return replica.ask(Chore::RemoveThrough(link, notice)).await;
+        }
+        let entry = Entry { notices: vec![notice], removes_through: Some(link), durable: true, ..Entry::default() };
+        Ok(self.reserve().await?.write(entry).on_disk().await?)
+    }
+
+    /// The values whose keys start with `prefix`, in order of key, with every change that was queued before.
+    pub async fn state(&self, space: &str, prefix: &str) -> Result<Vec<(String, Raw)>, Unavailable> {
+        self.flush().await?;
+        self.0.reader.state(space, prefix).await.map_err(|error| {
+            tracing::error!("the store cannot be read: {error:#}");
+            Unavailable
+        })
+    }
+
+    pub fn reader(&self) -> &Reader {
+        &self.0.reader
+    }
+
+    /// The number of the last record on disk.
+    pub fn last_seq(&self) -> i64 {
+        self.0.queue.last_seq()
+    }
+
+    pub fn is_healthy(&self) -> bool {
+        self.0.queue.is_healthy()
+    }
+
+    /// Commits what is queued and gives up the lock, within a bounded time.
+    pub async fn close(&self) {
+        self.0.reader.close().await;
+        self.0.replica.iter().for_each(|replica| replica.close());
+        self.0.queue.close();
+        let _ = tokio::time::timeout(PATIENCE, self.0.queue.ended()).await;
+    }
+
+    /// After `close`, fails if any record did not reach the disk.
+    pub fn ensure_written(&self) -> anyhow::Result<()> {
+        self.0.queue.ensure_written()
+    }
+}
+
+/// Adds one record for a command, and changes nothing else. With no `notice` it only looks for a gateway.
+/// The error is an `InUse` when the gateway that holds the state folder's lock must be asked instead.
+pub async fn append(place: &Place, notice: Option<Notice>) -> anyhow::Result<()> {
+    match &place.server {
+        None => sqlite::append(&place.folder, notice).await,
+        Some(server) if notice.is_some() => postgres::append(server, notice).await,
+        Some(_) if is_in_use(&place.folder) => Err(InUse(place.folder.clone()).into()),
+        Some(_) => Ok(()),
+    }
+}
+
+/// Leave to queue one entry.
+pub struct Slot(Arc<Queue>);
+
+impl Slot {
+    /// Entries are recorded in the order in which this is called.
+    pub fn write(self, entry: Entry) -> Written {
+        let (done, on_disk) = entry.durable.then(oneshot::channel).unzip();
+        self.0.push(entry, done);
+        Written { queue: self.0, on_disk }
+    }
+}
+
+pub struct Written {
+    queue: Arc<Queue>,
+    on_disk: Option<oneshot::Receiver<()>>,
+}
+
+impl Written {
+    /// Waits until the entry is synced. After an error it stays queued, and is recorded when the journal recovers,
+    /// so a call that it opened must still be settled.
+    pub async fn on_disk(self) -> Result<(), Unavailable> {
+        let on_disk = self.on_disk.unwrap_or_else(|| {
+            let (done, on_disk) = oneshot::channel();
+            self.queue.push(Entry { durable: true, ..Entry::default() }, Some(done));
+            on_disk
+        });
+        match tokio::time::timeout(PATIENCE, on_disk).await {
+            Ok(Ok(())) => Ok(()),
+            _ => Err(Unavailable),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

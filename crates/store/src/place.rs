@@ -1,0 +1,50 @@
+//! Where a store is.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context;
+use toolgate_core::config::Config;
+
+use super::postgres::Server;
+
+/// A state folder, and the PostgreSQL server that holds the store if the folder does not.
+#[derive(Clone)]
+pub struct Place {
+    pub folder: PathBuf,
+    pub(super) server: Option<Arc<Server>>,
+}
+
+impl Place {
+    pub fn of(config: &Config) -> anyhow::Result<Self> {
+        let server = config.store.as_ref().map(|url| Server::parse(&url.resolve()?, &config.base).map(Arc::new));
+        Ok(Self { folder: config.state_dir()?, server: server.transpose().context("cannot use `store`")? })
+    }
+
+    /// Whether the folder holds a SQLite journal, in use or not.
+    pub fn has_file(&self) -> bool {
+        self.folder.join(super::sqlite::FILE).exists()
+    }
+
+    pub fn shared(folder: &Path, url: &str) -> anyhow::Result<Self> {
+        Ok(Self { folder: folder.to_owned(), server: Some(Server::parse(url, folder)?.into()) })
+    }
+}
+
+impl From<&Place> for Place {
+    fn from(place: &Place) -> Self {
+        place.clone()
+    }
+}
+
+impl From<&Path> for Place {
+    fn from(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), server: None }
+    }
+}
+
+impl From<&PathBuf> for Place {
+    fn from(folder: &PathBuf) -> Self {
+        folder.as_path().into()
+    }
+}

@@ -1,0 +1,210 @@
+//! State that replicas change in turn, and keep copies of. A lane is a lock and a version over some rows.
+
+use std::sync::Arc;
+
+use futures_util::future::{try_join, try_join3};
+use jiff::Timestamp;
+use toolgate_core::json::Raw;
+
+use super::commit::{self, Commit, WRITE};
+use super::pool::{Connection, only};
+use super::{CALL_TIME, Replica, read};
+use crate::{Entry, Unavailable};
+
+/// A replica that freezes loses its locks.
+pub(super) const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '2s'; SET lock_timeout = '4s';";
+
+const LOCK: &str = "SELECT count(pg_advisory_xact_lock(id)) FROM unnest($1::bigint[]) id";
+/// A server that has restarted may have lost commits, so no version from before counts.
+const NEWS: &str = "
+    SELECT changed.key, changed.value, changed.space, asked.n, lane.version, lane.is_whole
+    FROM unnest($1::bytea[], $2::bigint[]) WITH ORDINALITY AS asked (lane, known, n)
+    CROSS JOIN LATERAL (
+        SELECT version, asked.known NOT BETWEEN floor AND version AS is_whole FROM (
+            SELECT coalesce(max(greatest(version, started)), 0) AS version, coalesce(max(greatest(floor, started)), 0) AS floor
+            FROM toolgate.lanes, toolgate.microseconds(pg_postmaster_start_time()) started WHERE lanes.lane = asked.lane
+        ) stored
+    ) lane
+    LEFT JOIN LATERAL (
+        SELECT space, key, value FROM toolgate.state
+        WHERE state.lane = asked.lane AND (lane.is_whole OR asked.known < lane.version)
+            AND state.version > CASE WHEN lane.is_whole THEN -1 ELSE asked.known END
+            AND (value IS NOT NULL OR NOT lane.is_whole)
+        OFFSET 0
+    ) changed ON true";
+
+/// The lane of a key, or of all keys with a prefix. Rows with none are changed without a lock.
+pub type LaneOf = fn(space: &str, key: &str) -> Option<String>;
+
+/// The version of a lane that the caller has a copy of.
+#[derive(Debug, Clone)]
+pub struct Known {
+    pub lane: String,
+    pub version: Option<i64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Row {
+    pub space: String,
+    pub key: String,
+    /// None when the row was deleted.
+    pub value: Option<Raw>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct News {
+    pub lane: String,
+    /// Zero for a lane that holds nothing.
+    pub version: i64,
+    /// Whether these are all its rows, and not those that changed since the known version.
+    pub is_whole: bool,
+    pub rows: Vec<Row>,
+}
+
+/// At most six of `read` and `begin` are served at once.
+#[derive(Clone)]
+pub struct Lanes(Arc<Replica>);
+
+impl Lanes {
+    pub(crate) fn new(replica: &Arc<Replica>, lane_of: LaneOf) -> Self {
+        replica.lane_of.get_or_init(|| lane_of);
+        Self(replica.clone())
+    }
+
+    /// The news of each lane at one moment, in the order asked. It takes no lock.
+    pub async fn read(&self, lanes: &[Known]) -> Result<Vec<News>, Unavailable> {
+        let (ids, versions) = asked(lanes.iter());
+        let rows = self.0.lanes.query(CALL_TIME, NEWS, &[&ids, &versions]).await;
+        rows.and_then(|rows| news(lanes.iter(), &rows)).map_err(|error| self.0.unavailable(&error))
+    }
+
+    /// Locks the lanes of `lock`, which must be sorted, and then reads the news of both lists.
+    pub async fn begin(&self, lock: &[Known], read: &[Known]) -> Result<(Transaction, Vec<News>), Unavailable> {
+        let (ids, versions) = asked(lock.iter().chain(read));
+        let ticket: i64 = rand::random();
+        let mut locks = vec![ticket];
+        locks.extend(ids.iter().take(lock.len()).map(|id| commit::lock_of(id)));
+        let begun = self.0.lanes.within(CALL_TIME, async {
+            let connection = self.0.lanes.take().await?;
+            let client = connection.client()?;
+            let (locking, reading) = try_join(client.prepare_cached(LOCK), client.prepare_cached(NEWS)).await?;
+            // Each is sent when it is first polled, so these go in order and share a round trip.
+            let (_, _, rows) = try_join3(
+                client.batch_execute("BEGIN"),
+                client.execute(&locking, &[&locks]),
+                client.query(&reading, &[&ids, &versions]),
+            )
+            .await?;
+            Ok((connection, news(lock.iter().chain(read), &rows)?))
+        });
+        let (connection, news) = begun.await.map_err(|error| self.0.unavailable(&error))?;
+        Ok((Transaction { replica: self.0.clone(), connection: Some(connection), ticket, is_in_doubt: false }, news))
+    }
+
+    /// The rows that follow the key `after`, in order of key.
+    pub async fn page(&self, space: &str, after: &str, limit: usize) -> Result<Vec<(String, Raw)>, Unavailable> {
+        let query = "SELECT key, value FROM toolgate.state WHERE space = $1 AND place > $2 AND value IS NOT NULL
+            ORDER BY place LIMIT $3";
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let rows = self.0.database.pool.query(CALL_TIME, query, &[&space, &commit::place(after), &limit]).await;
+        let values = rows.and_then(|rows| rows.iter().map(|row| read::live_value(space, row)).collect());
+        values.map_err(|error| self.0.unavailable(&error))
+    }
+
+    /// How many rows a space has, and how many values have each of the `limit` commonest starts.
+    /// A value's start is all that precedes the text `end`.
+    pub async fn count_by_start(
+        &self,
+        space: &str,
+        end: &str,
+        limit: usize,
+    ) -> Result<(usize, Vec<(Vec<u8>, usize)>), Unavailable> {
+        let query = "SELECT substring(value FOR greatest(position($2::bytea IN value) - 1, 0)), count(*),
+                (sum(count(*)) OVER ())::bigint
+            FROM toolgate.state WHERE space = $1 AND value IS NOT NULL GROUP BY 1 ORDER BY 2 DESC LIMIT $3";
+        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
+        let rows = self.0.database.pool.query(CALL_TIME, query, &[&space, &end.as_bytes(), &limit]).await;
+        let counts = rows.and_then(|rows| {
+            let (mut total, mut counts) = (0, Vec::new());
+            for row in rows {
+                counts.push((row.try_get(0)?, row.try_get::<_, i64>(1)? as usize));
+                total = row.try_get::<_, i64>(2)? as usize;
+            }
+            Ok((total, counts))
+        });
+        counts.map_err(|error| self.0.unavailable(&error))
+    }
+
+    /// What the database's clock reads.
+    pub async fn time(&self) -> Result<Timestamp, Unavailable> {
+        let rows = self.0.database.pool.query(CALL_TIME, "SELECT toolgate.microseconds(clock_timestamp())", &[]).await;
+        let time = rows.and_then(|rows| Ok(Timestamp::from_microsecond(only(rows)?.try_get(0)?)?));
+        time.map_err(|error| self.0.unavailable(&error))
+    }
+}
+
+/// Holds its lanes until it is committed or dropped, and for two seconds at most.
+pub struct Transaction {
+    replica: Arc<Replica>,
+    connection: Option<Connection>,
+    /// A lock of its own, by which others can wait for its end.
+    ticket: i64,
+    is_in_doubt: bool,
+}
+
+impl Transaction {
+    /// Gives the new version of each lane that was written. After an error, all or nothing was stored.
+    /// Lanes that are not yet locked are locked now, so they must sort after those that are.
+    pub async fn commit(mut self, entries: Vec<Entry>) -> Result<Vec<(String, i64)>, Unavailable> {
+        let (commit, replica) = (Commit::of(entries, &self.replica), self.replica.clone());
+        if commit.is_empty() {
+            return Ok(Vec::new());
+        }
+        let connection = self.connection.take().ok_or(Unavailable)?;
+        self.is_in_doubt = true;
+        let committed = replica.lanes.within(CALL_TIME, async {
+            let client = connection.client()?;
+            let (writing, values) = (client.prepare_cached(WRITE).await?, commit.values());
+            let (rows, ()) = try_join(client.query(&writing, &values), client.batch_execute("COMMIT")).await?;
+            Ok(only(rows)?.try_get::<_, i64>(0)?)
+        });
+        let version = committed.await.map_err(|error| replica.unavailable(&error))?;
+        self.is_in_doubt = false;
+        connection.give_back();
+        replica.posted.notify_one();
+        Ok(commit.lanes.into_iter().map(|lane| (lane, version)).collect())
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        if self.is_in_doubt {
+            self.replica.doubts.lock().push(self.ticket);
+        }
+        if let (Some(connection), Ok(runtime)) = (self.connection.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(async move {
+                if let Ok(Ok(())) = tokio::time::timeout(CALL_TIME, connection.run("ROLLBACK")).await {
+                    connection.give_back();
+                }
+            });
+        }
+    }
+}
+
+fn asked<'a>(lanes: impl Iterator<Item = &'a Known>) -> (Vec<Vec<u8>>, Vec<i64>) {
+    lanes.map(|known| (commit::lane_id(&known.lane), known.version.unwrap_or(-1))).unzip()
+}
+
+fn news<'a>(lanes: impl Iterator<Item = &'a Known>, rows: &[tokio_postgres::Row]) -> anyhow::Result<Vec<News>> {
+    let blank = |known: &Known| News { lane: known.lane.clone(), version: 0, is_whole: true, rows: Vec::new() };
+    let mut all: Vec<_> = lanes.map(blank).collect();
+    for row in rows {
+        let Some(news) = all.get_mut(row.try_get::<_, i64>(3)? as usize - 1) else { continue };
+        (news.version, news.is_whole) = (row.try_get(4)?, row.try_get(5)?);
+        if let Some(space) = row.try_get::<_, Option<String>>(2)? {
+            let (key, value) = read::value(&space, row)?;
+            news.rows.push(Row { space, key, value });
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,54 @@
+//! Tests of `context.findings` for a kind that is never found.
+
+use cedar_policy_core::ast::{Expr, ExprKind, Literal, Var};
+use toolgate_core::policy::{Rulebook, Sources};
+use toolgate_core::redact::{self, CANARY};
+use toolgate_core::text::{excerpt, nearest};
+
+use super::{Finding, Severity, fault_in};
+
+pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<Finding> {
+    let mut sought: Vec<&str> = rulebook.detector().kinds().collect();
+    sought.extend((!rulebook.config().detection.canaries.is_empty()).then_some(CANARY));
+    let built_in = redact::kinds();
+    let mut findings = Vec::new();
+    for rule in rulebook.rules().iter().chain(rulebook.log_only()) {
+        let parts = rule.policy.non_scope_constraints().into_iter().flat_map(Expr::subexpressions);
+        for named in parts.flat_map(compared_with_findings) {
+            let ExprKind::Lit(Literal::String(kind)) = named.expr_kind() else { continue };
+            let (severity, cause, near) = match kind.as_str() {
+                kind if sought.contains(&kind) => continue,
+                CANARY => (Severity::Warning, "no canary is planted".to_owned(), None),
+                kind if built_in.contains(&kind) => {
+                    (Severity::Warning, format!("`detection.ignore` leaves out `{kind}`"), None)
+                }
+                kind => {
+                    let near = nearest(kind, sought.iter().copied());
+                    (Severity::Error, format!("`{}` is no kind of secret", excerpt(kind)), near)
+                }
+            };
+            let message = format!("{cause}, so policy `{}` tests for it in vain", rule.id);
+            let fault = fault_in(rule, named.source_loc(), sources, message)
+                .with_help(near.map(|near| format!("did you mean `{near}`?")));
+            findings.push(Finding { severity, kind: "unknown_kind", fault });
+        }
+    }
+    findings
+}
+
+/// The other side of an operator that has `context.findings` on one, item by item if it is a set.
+fn compared_with_findings(test: &Expr) -> &[Expr] {
+    let is_findings = |side: &Expr| {
+        matches!(side.expr_kind(), ExprKind::GetAttr { expr, attr }
+            if attr.as_str() == "findings" && matches!(expr.expr_kind(), ExprKind::Var(Var::Context)))
+    };
+    let other: &Expr = match test.expr_kind() {
+        ExprKind::BinaryApp { arg1, arg2, .. } if is_findings(arg1) => arg2,
+        ExprKind::BinaryApp { arg1, arg2, .. } if is_findings(arg2) => arg1,
+        _ => return &[],
+    };
+    match other.expr_kind() {
+        ExprKind::Set(items) => items.as_slice(),
+        _ => std::slice::from_ref(other),
+    }
+}

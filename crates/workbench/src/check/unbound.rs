@@ -1,0 +1,78 @@
+//! Arguments that name a resource, and are judged as none while those of their siblings are.
+
+use std::collections::BTreeMap;
+
+use toolgate_core::catalog::{Action, Type};
+use toolgate_core::config::FileError;
+use toolgate_core::policy::rules::{Rule, entity_literals};
+use toolgate_core::policy::{Rulebook, Sources, entity_type};
+
+use super::{Finding, Severity, fault_in};
+
+/// The last words of arguments that hold a path.
+const PATH_WORDS: [&str; 8] = ["path", "paths", "dir", "directory", "folder", "source", "destination", "filename"];
+
+pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (_, server) in rulebook.catalog().servers() {
+        let bindings = server.tools().flat_map(|tool| &tool.bindings);
+        let whole = bindings.filter(|(selector, _)| selector.json_path().is_none());
+        let bound: BTreeMap<_, _> =
+            whole.map(|(selector, binding)| (selector.as_str(), binding.entity_type.as_str())).collect();
+        for tool in server.tools() {
+            let Some((argument, type_name)) = unbound_argument(tool, &bound) else { continue };
+            let message =
+                format!("`{}` leaves `{argument}` unbound while other tools of its server bind a {type_name}", tool.id);
+            let (severity, fault) =
+                match rulebook.rules().iter().find(|rule| is_escaped(rule, tool, type_name, rulebook)) {
+                    Some(rule) => {
+                        let fault =
+                            fault_in(rule, None, sources, format!("{message}, so it escapes policy `{}`", rule.id));
+                        (
+                            if tool.bindings.is_empty() || type_name == "Path" {
+                                Severity::Error
+                            } else {
+                                Severity::Warning
+                            },
+                            fault,
+                        )
+                    }
+                    None => (
+                        Severity::Warning,
+                        FileError::new(&rulebook.config().file.clone().unwrap_or_default(), message),
+                    ),
+                };
+            let help = format!(
+                "add `{}: {{ resources: {{ {argument}: {type_name} }} }}` to servers.{}.tools",
+                tool.name, tool.server
+            );
+            findings.push(Finding { severity, kind: "unbound_tool", fault: fault.with_help(Some(help)) });
+        }
+    }
+    findings
+}
+
+fn unbound_argument<'a>(tool: &'a Action, bound: &BTreeMap<&str, &'a str>) -> Option<(&'a str, &'a str)> {
+    let is_bound =
+        |name: &str| tool.bindings.iter().any(|(selector, _)| selector.argument().is_none_or(|it| it == name));
+    let holds_text = |value: &Type| {
+        matches!(value, Type::String) || matches!(value, Type::Set(item) if matches!(**item, Type::String))
+    };
+    let mut free = tool.input.fields.iter().filter(|(name, field)| holds_text(&field.value) && !is_bound(name));
+    free.find_map(|(name, _)| {
+        let last_word = name.rsplit(['_', '-']).next().unwrap_or_default();
+        let is_path = PATH_WORDS.contains(&last_word) || name.ends_with("Path") || name.ends_with("Paths");
+        let by_word = bound.values().find(|type_name| is_path && **type_name == "Path");
+        let type_name = bound.get(name.as_str()).or_else(|| bound.get(name.strip_suffix('s')?)).or(by_word)?;
+        // A tool with bindings of its own has been looked at, so only a second path counts: `destination` beside `source`.
+        let counts = tool.bindings.is_empty() || (is_path && tool.required_types().contains("Path"));
+        counts.then_some((name.as_str(), *type_name))
+    })
+}
+
+/// Whether the rule is about resources of this type, and would be asked about the tool.
+fn is_escaped(rule: &Rule, tool: &Action, type_name: &str, rulebook: &Rulebook) -> bool {
+    let mut actions = tool.effects().filter_map(|effect| rulebook.directory().action(tool, effect));
+    actions.any(|action| rule.fits_action(action))
+        && entity_literals(rule.policy.condition_ref()).any(|(uid, _)| *uid.entity_type() == entity_type(type_name))
+}

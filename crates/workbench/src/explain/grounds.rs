@@ -1,0 +1,193 @@
+//! The rules that bear on each party and resource, and the conditions that made them apply or not.
+
+use std::collections::BTreeMap;
+
+use cedar_policy_core::ast::{Entity, Expr, ExprKind, SlotEnv, Value, Var};
+use cedar_policy_core::evaluator::Evaluator;
+use serde::Serialize;
+use toolgate_core::policy::rules::{CALLED_SERVER, POSSIBLE_GROUPS, Rule};
+use toolgate_core::policy::{Facts, Pair, Shaped};
+use toolgate_core::text::excerpt;
+
+use crate::condition::{self, Shape};
+use crate::{Cited, Project};
+
+const NEAREST: usize = 3;
+
+#[derive(Debug, Serialize)]
+pub struct Ground {
+    pub party: String,
+    /// Set when the call is judged in parts, as a shell command is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<String>,
+    pub resource: String,
+    /// The folder in the call, when the resource is a path that the call reaches through it.
+    pub inside: Option<String>,
+    pub permitted_by: Vec<Examined>,
+    pub forbidden_by: Vec<Examined>,
+    /// Rules that could not be evaluated. Each denies the call.
+    pub broken: Vec<Examined>,
+    /// When no permit applies, those that come closest.
+    pub nearest_permits: Vec<Examined>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Examined {
+    #[serde(flatten)]
+    pub cited: Cited,
+    pub reason: Option<String>,
+    /// The tests that settled whether it applies.
+    pub conditions: Vec<Condition>,
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Condition {
+    pub text: String,
+    pub value: bool,
+    /// The values that it read, by expression.
+    pub reads: BTreeMap<String, String>,
+}
+
+pub(super) fn of(project: &Project, shaped: &Shaped, facts: &Facts<'_>) -> Vec<Ground> {
+    shaped.judged().flat_map(|part| of_part(project, part, facts, !shaped.parts.is_empty())).collect()
+}
+
+fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: bool) -> Vec<Ground> {
+    let rulebook = &project.rulebook;
+    let action = shaped.action.as_ref().and_then(|action| rulebook.directory().action(action, shaped.effect));
+    let Some((action, hearing)) = action.zip(rulebook.hearing(shaped, facts)) else { return Vec::new() };
+    let context = hearing.context(facts.approved);
+    let grounds = hearing.pairs.iter().map(|pair| {
+        let mut ground = Ground {
+            party: pair.party.uid().to_string(),
+            action: shaped.action.as_ref().filter(|_| names_action).map(|action| action.id.clone()),
+            resource: pair.resource.uid().to_string(),
+            inside: pair.folder.map(ToString::to_string),
+            permitted_by: Vec::new(),
+            forbidden_by: Vec::new(),
+            broken: Vec::new(),
+            nearest_permits: Vec::new(),
+        };
+        let examine_all =
+            |evaluator: &Evaluator<'_>| pair.rules.iter().map(|rule| examine(rule, evaluator, project)).collect();
+        let examined: Vec<_> = hearing.evaluating(pair, &context, examine_all).unwrap_or_default();
+        for (rule, (applies, examined)) in pair.rules.iter().zip(examined) {
+            match (applies, rule.is_forbid()) {
+                (None, _) => ground.broken.push(examined),
+                (Some(true), true) => ground.forbidden_by.push(examined),
+                (Some(true), false) => ground.permitted_by.push(examined),
+                (Some(false), false) => ground.nearest_permits.push(examined),
+                (Some(false), true) => {}
+            }
+        }
+        ground.nearest_permits.sort_by_key(|permit| permit.conditions.len());
+        if ground.permitted_by.is_empty() {
+            ground.nearest_permits.extend(out_of_scope(project, pair, action));
+            ground.nearest_permits.truncate(NEAREST);
+        } else {
+            ground.nearest_permits.clear();
+        }
+        ground
+    });
+    grounds.collect()
+}
+
+fn examine(rule: &Rule, evaluator: &Evaluator<'_>, project: &Project) -> (Option<bool>, Examined) {
+    let applies = rule.holds(evaluator);
+    let conditions = rule.conditions.as_ref().and_then(|conditions| settle(conditions, evaluator));
+    let examined = Examined {
+        cited: Cited::of(rule, &project.sources),
+        reason: rule.reason.clone(),
+        conditions: conditions.map(|(_, tests)| tests).unwrap_or_default(),
+        error: applies.as_ref().err().map(|error| excerpt(&error.to_string())),
+    };
+    (applies.ok(), examined)
+}
+
+/// An expression's value, and the tests that it has that value because of.
+fn settle(expression: &Expr, evaluator: &Evaluator<'_>) -> Option<(bool, Vec<Condition>)> {
+    let value_of = |part: &Expr| evaluator.interpret(part, &SlotEnv::new()).ok();
+    match condition::shape(expression) {
+        Shape::Not(inner) => settle(inner, evaluator).map(|(value, tests)| (!value, tests)),
+        Shape::Joined(sides, settling) => {
+            let mut sides: Vec<_> = sides.into_iter().filter_map(|side| settle(side, evaluator)).collect();
+            let value = if sides.iter().any(|(value, _)| *value == settling) { settling } else { !settling };
+            sides.retain(|(side, _)| *side == value);
+            (!sides.is_empty()).then(|| (value, sides.into_iter().flat_map(|(_, tests)| tests).collect()))
+        }
+        Shape::Test => {
+            let value = value_of(expression)? == Value::from(true);
+            let reads = operands(expression).into_iter().filter(|operand| !std::ptr::eq(*operand, expression));
+            let reads = reads.filter_map(|read| Some((operand_text(read), excerpt(&value_of(read)?.to_string()))));
+            Some((value, vec![Condition { text: condition::text(expression), value, reads: reads.collect() }]))
+        }
+    }
+}
+
+/// The whole attribute paths in a test, and `principal` or `resource` where they stand alone.
+fn operands(test: &Expr) -> Vec<&Expr> {
+    let objects: Vec<&Expr> = test
+        .subexpressions()
+        .filter_map(|part| match part.expr_kind() {
+            ExprKind::GetAttr { expr, .. } | ExprKind::HasAttr { expr, .. } | ExprKind::ExtHasAttr { expr, .. } => {
+                Some(&**expr)
+            }
+            _ => None,
+        })
+        .collect();
+    let is_read = |part: &&Expr| match part.expr_kind() {
+        ExprKind::GetAttr { attr, .. } => ![CALLED_SERVER, POSSIBLE_GROUPS].contains(&attr.as_str()),
+        kind => matches!(kind, ExprKind::Var(Var::Principal | Var::Resource)),
+    };
+    test.subexpressions()
+        .filter(is_read)
+        .filter(|part| !objects.iter().any(|object| std::ptr::eq(*object, *part)))
+        .collect()
+}
+
+/// Each step of `a.b.contains(c)` has the place of the whole, so the text cannot be taken from the file.
+fn operand_text(operand: &Expr) -> String {
+    match operand.expr_kind() {
+        ExprKind::GetAttr { expr, attr } => format!("{}.{attr}", operand_text(expr)),
+        _ => operand.to_string(),
+    }
+}
+
+/// The permits whose scope misses in the fewest parts, and among those the one for the closest resource.
+fn out_of_scope(project: &Project, pair: &Pair<'_>, action: &Entity) -> Vec<Examined> {
+    let fits =
+        |rule: &Rule| [rule.fits_principal(&pair.party), rule.fits_action(action), rule.fits_resource(&pair.resource)];
+    let misses = |rule: &Rule| fits(rule).into_iter().filter(|fits| !fits).count();
+    let shared_start = |rule: &Rule| {
+        let named = rule.resource_scope().get_euid().map_or("", |uid| uid.eid().as_ref());
+        named
+            .bytes()
+            .zip(pair.resource.uid().eid().as_ref().bytes())
+            .take_while(|(ours, theirs)| ours == theirs)
+            .count()
+    };
+    let mut permits: Vec<_> =
+        project.rulebook.rules().iter().filter(|rule| !rule.is_forbid() && (1..3).contains(&misses(rule))).collect();
+    permits.sort_by_cached_key(|rule| (misses(rule), !rule.fits_action(action), std::cmp::Reverse(shared_start(rule))));
+    let examined = permits.into_iter().take(NEAREST).map(|rule| {
+        let parts = [
+            (rule.policy.principal_constraint().to_string(), "principal", pair.party.uid()),
+            (rule.policy.action_constraint().to_string(), "action", action.uid()),
+            (rule.policy.resource_constraint().to_string(), "resource", pair.resource.uid()),
+        ];
+        let missed = parts.into_iter().zip(fits(rule)).filter(|(_, fits)| !fits);
+        let conditions = missed.map(|((text, name, uid), value)| Condition {
+            text,
+            value,
+            reads: [(name.to_owned(), uid.to_string())].into(),
+        });
+        Examined {
+            cited: Cited::of(rule, &project.sources),
+            reason: rule.reason.clone(),
+            conditions: conditions.collect(),
+            error: None,
+        }
+    });
+    examined.collect()
+}

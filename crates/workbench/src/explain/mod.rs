@@ -1,0 +1,107 @@
+//! Why a call gets its decision, down to the condition.
+
+mod grounds;
+mod journalled;
+mod table;
+
+use anyhow::Context;
+pub use grounds::{Condition, Examined, Ground};
+use jiff::Timestamp;
+pub use journalled::{Reach, Recorded, journalled, journalled_in};
+use serde::Serialize;
+pub use table::{Access, Row, table};
+use toolgate_core::call::{Code, Decision, Effect, Foreseen, Refusal};
+use toolgate_core::catalog::needs_named_permit;
+use toolgate_core::policy::{Shaped, Verdict};
+
+use super::Project;
+use super::vector::{Case, Stage, to_yaml};
+
+#[derive(Debug, Serialize)]
+pub struct Explanation {
+    /// Absent when there is no such tool.
+    pub action: Option<String>,
+    pub effect: Effect,
+    pub external: bool,
+    pub decision: Decision,
+    pub code: Option<Code>,
+    pub causes: Vec<Refusal>,
+    /// The policies that decide.
+    pub policies: Vec<String>,
+    pub parties: Vec<Member>,
+    pub resources: Vec<String>,
+    /// One for each party and resource.
+    pub pairs: Vec<Ground>,
+    /// For a call in the journal, what the gateway decided at the time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recorded: Option<Recorded>,
+    /// Why this account may differ from what happened.
+    pub notes: Vec<String>,
+}
+
+/// A party, with every group that it is in.
+#[derive(Debug, Serialize)]
+pub struct Member {
+    pub party: String,
+    pub groups: Vec<String>,
+}
+
+/// Explains a case's last step, after the others have been made. Their expectations play no part.
+pub fn hypothetical(project: &Project, case: &Case, present: Timestamp) -> anyhow::Result<Explanation> {
+    let (last, earlier) = case.steps.split_last().context("the case has no steps")?;
+    let mut stage = Stage::new(case, &project.rulebook, present);
+    let repeated =
+        earlier.iter().chain([last]).flat_map(|step| std::iter::repeat_n(step, step.times.map_or(1, u16::from).into()));
+    for step in repeated.clone().take(repeated.count() - 1) {
+        let shaped = stage.prepare(step);
+        stage.perform(step, &shaped);
+    }
+    let shaped = stage.prepare(last);
+    let pairs = grounds::of(project, &shaped, &stage.facts(last, &shaped));
+    let mut explanation = Explanation::new(project, &shaped, stage.perform(last, &shaped), pairs);
+    let config = project.rulebook.config();
+    explanation.notes.extend(last.clone().assume_folders(config, &config.base));
+    Ok(explanation)
+}
+
+fn log_only_note(Foreseen { policy, decision, together, .. }: &Foreseen) -> String {
+    let with = if *together { " with other such policies" } else { "" };
+    format!("Policy `{policy}` is log-only. If it were enforced{with}, the decision would be {decision}.")
+}
+
+impl Explanation {
+    /// The case that this explains, as a test vector that expects this decision.
+    pub fn as_vector(&self, mut case: Case) -> String {
+        for step in &mut case.steps {
+            case.name = format!("{} gets {}", step.call.as_str(), self.decision).into();
+            (step.expect, step.code) = (self.decision, self.code);
+            step.policies = Some(self.policies.iter().map(Into::into).collect()).filter(|ids: &Vec<_>| !ids.is_empty());
+        }
+        to_yaml(&[case])
+    }
+
+    fn new(project: &Project, shaped: &Shaped, verdict: Verdict, pairs: Vec<Ground>) -> Self {
+        let parties = project.rulebook.parties(&shaped.caller).into_iter().map(|party| {
+            let mut groups: Vec<_> = party.ancestors().map(|group| group.eid().as_ref().to_owned()).collect();
+            groups.sort();
+            Member { party: party.uid().to_string(), groups }
+        });
+        let unnamed =
+            shaped.action.iter().filter(|it| needs_named_permit(&it.id) && verdict.code() == Some(Code::NoPermit));
+        let unnamed: Vec<_> = unnamed.map(|it| format!("Only a permit that names `{}` permits it.", it.id)).collect();
+        Self {
+            action: shaped.action.as_ref().map(|action| action.id.clone()),
+            effect: shaped.effect,
+            external: shaped.is_external(),
+            decision: verdict.decision,
+            code: verdict.code(),
+            causes: verdict.causes.into_iter().map(|cause| cause.refusal).collect(),
+            policies: verdict.policies,
+            parties: parties.collect(),
+            resources: shaped.resources.iter().map(ToString::to_string).collect(),
+            pairs,
+            recorded: None,
+            notes: verdict.log_only.iter().map(log_only_note).chain(unnamed).collect(),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! How people answered each kind of held call.
+
+use std::collections::BTreeMap;
+
+use super::tally::{Tally, agent_of, clip};
+use crate::recorded::Entry;
+
+/// Fewer approvals than this show no habit.
+pub(super) const ENOUGH_APPROVALS: u64 = 5;
+const MAX_OPEN: usize = 20_000;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HeldKind {
+    pub agent: String,
+    pub user: Option<String>,
+    pub server: String,
+    pub tool: String,
+    /// The policies that asked for a person.
+    pub policies: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Answers {
+    pub asked: u64,
+    pub approved: u64,
+    pub rejected: u64,
+}
+
+impl Answers {
+    /// A call that nobody answered may have been left on purpose, so it counts against.
+    pub fn is_always_approved(&self) -> bool {
+        self.approved >= ENOUGH_APPROVALS && self.approved >= self.asked && self.rejected == 0
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Approvals {
+    pub kinds: Tally<HeldKind, Answers>,
+    /// By id, those that are not spent yet, and whether each was approved. Ids sort by time.
+    open: BTreeMap<String, (HeldKind, bool)>,
+}
+
+impl Approvals {
+    /// Gives the kind of hold that a person lifted, if this decision spends an approval.
+    pub fn decided(&mut self, request: &Entry, decision: &Entry) -> Option<HeldKind> {
+        let id = decision.approval.as_ref()?;
+        if decision.event == "permitted" {
+            self.answer(id, true);
+            return self.open.remove(id).map(|(kind, _)| kind);
+        }
+        // A retry joins the approval that is open.
+        if decision.event == "held" && !self.open.contains_key(id) {
+            let kind = HeldKind {
+                agent: agent_of(request),
+                user: request.user.as_deref().map(clip),
+                server: clip(&request.server),
+                tool: clip(&request.tool),
+                policies: decision.policies.clone(),
+            };
+            self.kinds.row(kind.clone(), Answers::default)?.asked += 1;
+            if self.open.len() >= MAX_OPEN {
+                self.open.pop_first();
+            }
+            self.open.insert(id.clone(), (kind, false));
+        }
+        None
+    }
+
+    pub fn other(&mut self, entry: &Entry) {
+        match (entry.event.as_str(), &entry.approval) {
+            ("approved", Some(id)) if entry.complete => self.answer(id, true),
+            ("rejected", Some(id)) => {
+                self.answer(id, false);
+                self.open.remove(id);
+            }
+            ("approval_closed", Some(id)) => drop(self.open.remove(id)),
+            _ => {}
+        }
+    }
+
+    /// An approval counts once, and a rejection undoes it.
+    fn answer(&mut self, id: &str, is_yes: bool) {
+        let Some((kind, was_approved)) = self.open.get_mut(id) else { return };
+        let Some(answers) = self.kinds.rows.get_mut(kind) else { return };
+        answers.approved = answers.approved + u64::from(is_yes) - u64::from(std::mem::replace(was_approved, is_yes));
+        answers.rejected += u64::from(!is_yes);
+    }
+}

@@ -1,0 +1,152 @@
+//! The journal as a stream of decisions, each with the call that it is about.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use serde::Serialize;
+use toolgate_core::call::CallId;
+use toolgate_core::config::Config;
+use toolgate_core::policy::Sources;
+use toolgate_store::{PINS, Query, Reader};
+
+use crate::recorded::Entry;
+
+/// The records that were there when it was opened.
+pub struct Journal {
+    reader: Reader,
+    pub seqs: Range<i64>,
+}
+
+/// The calls that a command is about. An agent stands for its sub-agents too.
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Selection {
+    pub agent: Option<String>,
+    pub run: Option<String>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+}
+
+impl Selection {
+    pub(super) fn holds(&self, entry: &Entry) -> bool {
+        let is_or_serves = |agent: &String| {
+            entry.agent.strip_prefix(agent.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        self.agent.as_ref().is_none_or(is_or_serves)
+            && self.run.as_ref().is_none_or(|run| *run == entry.run)
+            && self.since.is_none_or(|since| entry.time >= since)
+            && self.until.is_none_or(|until| entry.time < until)
+    }
+}
+
+pub(super) trait Reading {
+    /// A call that was held may be decided again.
+    fn decided(&mut self, request: &Entry, decision: &Entry);
+    /// An outcome, or a notice.
+    fn other(&mut self, entry: &Entry);
+}
+
+impl Journal {
+    pub async fn open(reader: Reader) -> anyhow::Result<Self> {
+        Ok(Self { seqs: reader.extent().await?.seqs, reader })
+    }
+
+    /// The config's files, with the pins that the gateway took for servers which the lock file lacks.
+    pub async fn sources(&self, config: &Config) -> anyhow::Result<Sources> {
+        let mut sources = Sources::read(config)?;
+        for (server, pins) in self.reader.state(PINS, "").await? {
+            if config.servers.keys().any(|name| name.as_str() == server) {
+                let pins = pins.decode().with_context(|| format!("the stored pins of {server} cannot be read"))?;
+                sources.pins.servers.entry(server).or_insert(pins);
+            }
+        }
+        Ok(sources)
+    }
+
+    /// Shows every record, whatever is selected: a call depends on those before it. `progress` gets the next `seq`.
+    pub(super) async fn read(&self, reading: &mut impl Reading, mut progress: impl FnMut(i64)) -> anyhow::Result<()> {
+        // A call's `requested` is written together with its first decision.
+        let (mut query, mut last, mut held) = (Query::new(self.seqs.clone()), None, InFlight::default());
+        let mut next = self.seqs.start;
+        while let Some(records) = self.reader.page(&mut query).await? {
+            for record in &records {
+                ensure!(
+                    record.link.seq == next,
+                    "record {next} is gone: if retention did not just remove it, run `toolgate audit verify`"
+                );
+                next += 1;
+                let entry = Entry::of(record)?;
+                if entry.event == "requested" {
+                    last = Some(entry);
+                    continue;
+                }
+                let request = entry.decision().and_then(|_| {
+                    last.take_if(|request: &mut Entry| request.call == entry.call).or_else(|| held.remove(&entry))
+                });
+                let Some(request) = request else {
+                    reading.other(&entry);
+                    continue;
+                };
+                reading.decided(&request, &entry);
+                if entry.event == "held" {
+                    held.insert_weighed(request.call, weight(&request), request);
+                }
+            }
+            progress(query.seqs.start);
+        }
+        Ok(())
+    }
+}
+
+fn weight(request: &Entry) -> usize {
+    let arguments = request.arguments.as_ref().map_or(0, |arguments| arguments.bytes().len());
+    let resources: usize = request.resources.iter().map(|resource| resource.len() + 100).sum();
+    // Parsed JSON can be many times the size of its text.
+    1024 + 16 * arguments + resources
+}
+
+/// Calls that await their outcome, or a second decision.
+pub(super) struct InFlight<T> {
+    calls: BTreeMap<CallId, (usize, T)>,
+    bytes: usize,
+}
+
+impl<T> Default for InFlight<T> {
+    fn default() -> Self {
+        Self { calls: BTreeMap::new(), bytes: 0 }
+    }
+}
+
+impl<T> InFlight<T> {
+    const MAX_BYTES: usize = 32 << 20;
+
+    /// Gives back the oldest calls when there is no more room.
+    pub fn insert(&mut self, request: &Entry, value: T) -> Vec<T> {
+        self.insert_weighed(request.call, weight(request), value)
+    }
+
+    fn insert_weighed(&mut self, call: Option<CallId>, bytes: usize, value: T) -> Vec<T> {
+        let Some(call) = call.filter(|call| !self.calls.contains_key(call)) else { return vec![value] };
+        let mut evicted = Vec::new();
+        while self.bytes + bytes > Self::MAX_BYTES
+            && let Some((_, (freed, oldest))) = self.calls.pop_first()
+        {
+            self.bytes -= freed;
+            evicted.push(oldest);
+        }
+        self.bytes += bytes;
+        self.calls.insert(call, (bytes, value));
+        evicted
+    }
+
+    pub fn remove(&mut self, entry: &Entry) -> Option<T> {
+        let (freed, value) = self.calls.remove(&entry.call?)?;
+        self.bytes -= freed;
+        Some(value)
+    }
+
+    pub fn into_values(self) -> impl Iterator<Item = T> {
+        self.calls.into_values().map(|(_, value)| value)
+    }
+}

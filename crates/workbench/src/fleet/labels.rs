@@ -1,0 +1,51 @@
+//! Which runs held `sensitive` and `untrusted`, by their records.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+
+use crate::recorded::Entry;
+
+const MAX_RUNS: usize = 1_500_000;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Held {
+    pub sensitive: bool,
+    pub untrusted: bool,
+}
+
+/// By a keyed hash of the run's id, so that a long id costs no more than a short one.
+#[derive(Default)]
+pub(super) struct RunLabels {
+    runs: HashMap<u64, Held>,
+    keys: RandomState,
+    /// How many labels found no room.
+    pub lost: u64,
+}
+
+impl RunLabels {
+    pub fn of(&self, run: &str) -> Held {
+        self.runs.get(&self.keys.hash_one(run)).copied().unwrap_or_default()
+    }
+
+    pub fn follow(&mut self, entry: &Entry) {
+        if matches!(entry.event.as_str(), "run_ended" | "run_expired") {
+            self.runs.remove(&self.keys.hash_one(entry.run.as_str()));
+        }
+        self.add(&entry.run, &entry.labels);
+    }
+
+    pub fn add(&mut self, run: &str, labels: &[String]) {
+        let [sensitive, untrusted] = ["sensitive", "untrusted"].map(|name| labels.iter().any(|label| label == name));
+        if !sensitive && !untrusted {
+            return;
+        }
+        let key = self.keys.hash_one(run);
+        if self.runs.len() >= MAX_RUNS && !self.runs.contains_key(&key) {
+            self.lost += 1;
+            return;
+        }
+        let held = self.runs.entry(key).or_default();
+        held.sensitive |= sensitive;
+        held.untrusted |= untrusted;
+    }
+}

@@ -1,0 +1,235 @@
+//! Whether the journal holds all that the rules would read of a call.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use smol_str::SmolStr;
+use toolgate_core::call::{Circumstance, Code, Effect, Refusal};
+use toolgate_core::catalog::Kind;
+use toolgate_core::config::{Budget, Selector};
+use toolgate_core::json::Json;
+use toolgate_core::policy::shape::UNCHECKED_FOLDER;
+use toolgate_core::policy::{Facts, Resource, Rulebook, Run, Shaped};
+use toolgate_core::redact::MARK;
+use toolgate_core::text::matches_stars;
+
+use crate::recorded::Entry;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Doubt {
+    Redacted,
+    Cut,
+    Defaults,
+    Seen,
+    Claims,
+    Disk,
+    Spending,
+    History,
+    Precheck,
+}
+
+impl Doubt {
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Redacted => "the rules read an argument that was redacted",
+            Self::Cut => "the rules read arguments that were too large to record",
+            Self::Defaults => "the rules read a default that the server had changed",
+            Self::Seen => "the rules read `context.run.seen`, and its values were not recorded",
+            Self::Claims => "the rules read a token's claims, which were not recorded",
+            Self::Disk => "it depends on a protected path, a link or the files in a folder, which are on the disk",
+            Self::Spending => "the rules count amounts of earlier calls that were not recorded",
+            Self::Precheck => "the rules need a precheck whose values were not recorded",
+            Self::History => "the rules read a run whose earlier calls are not at hand",
+        }
+    }
+}
+
+/// What is not known about a run.
+#[derive(Debug, Default)]
+pub(super) struct Unknown {
+    pub history: bool,
+    pub bytes_out: bool,
+    pub sums: bool,
+    pub seen: BTreeSet<String>,
+}
+
+/// The arguments whose values the journal lacks.
+pub struct Lost {
+    doubt: Doubt,
+    /// Places in Cedar's context. `input` alone stands for all arguments.
+    paths: Vec<Vec<SmolStr>>,
+}
+
+impl Lost {
+    pub fn of(request: &Entry, shaped: &Shaped) -> Self {
+        let input = SmolStr::new_static("input");
+        if request.is_cut() {
+            return Self { doubt: Doubt::Cut, paths: vec![vec![input]] };
+        }
+        let mut paths = Vec::new();
+        if request.redacted {
+            find_marks(&shaped.arguments, &mut vec![input.clone()], &mut paths);
+        }
+        let doubt = if paths.is_empty() { Doubt::Defaults } else { Doubt::Redacted };
+        if request.circumstance == Some(Circumstance::OtherDefaults) {
+            let fields = shaped.action.iter().flat_map(|action| &action.input.fields);
+            let left_out = fields.filter(|(name, _)| shaped.arguments.get(name).is_none_or(|it| *it == Json::Null));
+            paths.extend(left_out.map(|(name, _)| vec![input.clone(), name.into()]));
+        }
+        Self { doubt, paths }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.paths.is_empty()
+    }
+
+    pub fn covers(&self, argument: &str) -> bool {
+        self.paths.iter().any(|path| path.get(1).is_none_or(|name| name == argument))
+    }
+
+    pub fn is_read_by(&self, selector: &Selector) -> bool {
+        selector.argument().map_or(!self.is_empty(), |argument| self.covers(argument))
+    }
+
+    pub fn is_summed(&self, rulebook: &Rulebook, shaped: &Shaped) -> bool {
+        let action = shaped.action.as_ref().map_or("", |action| &action.id);
+        budgets(rulebook, shaped)
+            .flat_map(|budget| budget.sums.values())
+            .any(|sum| sum.tools.iter().any(|tools| matches_stars(tools, action)) && self.is_read_by(&sum.argument))
+    }
+
+    /// Puts what was recorded in the place of what cannot be derived again. Gives a doubt if that may differ.
+    pub fn mend(&self, shaped: &mut Shaped, request: &Entry, decision: &Entry) -> Option<Doubt> {
+        let action = shaped.action.clone()?;
+        if action.kind != Kind::Tool {
+            return request.resources.iter().any(|resource| resource.contains(MARK)).then_some(Doubt::Redacted);
+        }
+        if self.is_empty() {
+            return None;
+        }
+        let is_bound = action.bindings.iter().any(|(selector, binding)| {
+            let templates = binding.template.iter().chain(binding.parent.iter().flat_map(|parent| &parent.template));
+            let named =
+                templates.flat_map(|template| template.split('{').skip(1)).filter_map(|rest| rest.split('}').next());
+            self.is_read_by(selector) || named.chain(binding.relative_to.as_deref()).any(|name| self.covers(name))
+        });
+        // The parts of a shell command or a patch come from its text.
+        let is_bound = is_bound || !shaped.parts.is_empty() || (request.decide_only && request.is_cut());
+        let was_invalid = decision.codes().any(|code| code == Code::InvalidArguments);
+        // What stands in for a value need not fit the tool's schema.
+        let misfits = shaped.faults.iter().any(|fault| fault.code == Code::InvalidArguments);
+        if misfits && !was_invalid {
+            shaped.faults.retain(|fault| fault.code != Code::InvalidArguments);
+            let resource = |(type_name, id): (&str, String)| match type_name {
+                "Server" => Resource::server(&id),
+                "Path" => Resource::path(id, true),
+                _ => Resource::own(type_name, id, None),
+            };
+            shaped.resources = request.entities().map(resource).collect();
+            if action.bindings.is_empty() {
+                shaped.resources = vec![Resource::server(&action.server)];
+            }
+        }
+        let is_switched = request.is_cut() && !action.write_if.is_empty();
+        if is_switched {
+            shaped.effect = request.effect.unwrap_or(shaped.effect);
+        }
+        (is_bound || is_switched || was_invalid || (misfits && !action.bindings.is_empty())).then_some(self.doubt)
+    }
+}
+
+fn find_marks(json: &Json, path: &mut Vec<SmolStr>, found: &mut Vec<Vec<SmolStr>>) {
+    match json {
+        Json::Object(members) if !members.iter().any(|(key, _)| key.contains(MARK)) => {
+            for (key, value) in members {
+                path.push(key.into());
+                find_marks(value, path, found);
+                path.pop();
+            }
+        }
+        other if other.canonical().contains(MARK) => found.push(path.clone()),
+        _ => {}
+    }
+}
+
+fn budgets<'a>(rulebook: &'a Rulebook, shaped: &'a Shaped) -> impl Iterator<Item = &'a Budget> {
+    shaped.caller.agents().filter_map(|agent| rulebook.config().agent(&agent.id).budget.as_ref())
+}
+
+/// A decision that would need a look at the disk, which a replay does not do.
+pub(super) fn rests_on_disk(shaped: &Shaped, decision: &Entry) -> bool {
+    let is_about_the_disk = |message: &str| {
+        message.contains("where it leads")
+            || message.contains("it leads to")
+            || message.contains(UNCHECKED_FOLDER)
+            || message.contains("steps on the disk")
+    };
+    let mut messages = decision.message.iter().chain(decision.causes.iter().map(|Refusal { message, .. }| message));
+    shaped.lacks_folder_contents
+        || shaped.faults.is_empty()
+            && decision.codes().any(|code| {
+                code == Code::ProtectedPath
+                    || (code == Code::InvalidArguments && messages.any(|text| is_about_the_disk(text)))
+            })
+}
+
+/// Why the policies or budgets that apply to this call cannot judge it.
+pub(super) fn doubt(
+    rulebook: &Rulebook,
+    request: &Entry,
+    shaped: &Shaped,
+    lost: &Lost,
+    run: &Unknown,
+) -> Option<Doubt> {
+    let config = rulebook.config();
+    let has_mark = || shaped.caller.claims.values().flatten().any(|value| value.contains(MARK));
+    let lacks_claims = rulebook.reads_claims() && (request.lacks_claims(config) || has_mark());
+    if lost.is_empty() && !lacks_claims && !run.history && !run.bytes_out && !run.sums && run.seen.is_empty() {
+        return None;
+    }
+    let facts = Facts { run: &Run::default(), now: request.time, approved: false };
+    let hearings: Vec<_> = shaped.judged().filter_map(|part| rulebook.hearing(part, &facts)).collect();
+    let rules = || hearings.iter().flat_map(|hearing| &hearing.pairs).flat_map(|pair| &pair.rules);
+    let reads = |path: &[&str]| rules().any(|rule| rule.reads.needs(path));
+    let limits = |is_set: fn(&Budget) -> bool| !shaped.continues && budgets(rulebook, shaped).any(is_set);
+    let limits_bytes = shaped.is_external() && limits(|budget| budget.bytes_out.is_some());
+
+    let is_rewritten = request.redacted || request.is_cut();
+    // What the journal lacks was not held against patterns or canaries that came later.
+    let is_unscanned = || {
+        let may_refuse = shaped.is_external() || !config.detection.canaries.is_empty();
+        let is_refused = shaped.faults.iter().any(|fault| fault.code == Code::SecretFound);
+        config.detection.digest().is_some_and(|digest| Some(digest) != request.detection)
+            && !is_refused
+            && (may_refuse || reads(&["findings"]))
+    };
+    let reads_lost = rules().any(|rule| lost.paths.iter().any(|path| rule.reads.depends_on(path)))
+        || lost.is_summed(rulebook, shaped)
+        || (is_rewritten && is_unscanned())
+        || (is_rewritten && (reads(&["keys"]) || reads(&["run", "repeats"]) || limits(|it| it.repeats.is_some())))
+        || (is_rewritten && request.arguments_bytes.is_none() && limits_bytes);
+    let action = shaped.action.as_ref().map_or("", |action| &action.id);
+    let is_summed = || {
+        let sums = budgets(rulebook, shaped).flat_map(|budget| budget.sums.values());
+        sums.flat_map(|sum| &sum.tools).any(|tools| matches_stars(tools, action))
+    };
+    let has_run_limits = || {
+        let mut agents = shaped.caller.agents().map(|agent| config.agent(&agent.id));
+        agents.any(|agent| {
+            agent.budget.is_some()
+                || agent.stop_after.is_some()
+                || agent.new_runs.is_some()
+                || (agent.warm_up.is_some() && shaped.effect != Effect::Read)
+        })
+    };
+    let doubts = [
+        (reads_lost, lost.doubt),
+        (lacks_claims && reads(&["claims"]), Doubt::Claims),
+        (run.seen.iter().any(|name| reads(&["run", "seen", name])), Doubt::Seen),
+        (run.bytes_out && (limits_bytes || reads(&["run", "bytes_out"])), Doubt::Spending),
+        (run.sums && is_summed(), Doubt::Spending),
+        (run.history && (reads(&["run"]) || has_run_limits()), Doubt::History),
+    ];
+    doubts.into_iter().find_map(|(holds, doubt)| holds.then_some(doubt))
+}

@@ -1,0 +1,67 @@
+//! What the rules on trial make of a recorded precheck: they judge its read too.
+
+use std::collections::BTreeMap;
+
+use toolgate_core::call::{CallId, Code, Decision};
+use toolgate_core::policy::{Facts, Rulebook, Run, Shaped};
+use toolgate_core::redact::MARK;
+
+use super::exact::Doubt;
+use super::world::Finding;
+use crate::recorded::Entry;
+
+/// The most writes that can await their decision at one point of the journal.
+const MAX_UNDECIDED: usize = 65_536;
+
+/// By write, whether its read was allowed, and whether it is now if that can be told.
+#[derive(Default)]
+pub(super) struct Prechecks(BTreeMap<CallId, (bool, Option<bool>)>);
+
+impl Prechecks {
+    pub fn note(&mut self, decision: &Entry, finding: &Finding) {
+        let Some(write) = decision.precheck_of else { return };
+        let was_allowed = decision.decision() == Some(Decision::Allow);
+        let is_allowed = match finding {
+            Finding::Judged(verdict) => Some(verdict.decision == Decision::Allow),
+            Finding::Stands => Some(was_allowed),
+            Finding::Inexact(_) => None,
+        };
+        self.0.insert(write, (was_allowed, is_allowed));
+        if self.0.len() > MAX_UNDECIDED {
+            self.0.pop_first();
+        }
+    }
+
+    /// Fails the precheck of a write whose read is now denied, or says that its values are not at hand.
+    pub fn apply(&mut self, rulebook: &Rulebook, shaped: &mut Shaped, decision: &Entry) -> Option<Doubt> {
+        let read = self.0.remove(&decision.call?);
+        shaped.action.as_ref()?.precheck()?;
+        let has_failed = decision.codes().any(|code| code == Code::PrecheckFailed);
+        let is_exact = match read {
+            // No read is made for a call that is refused in any case.
+            _ if !has_failed && !shaped.faults.is_empty() => true,
+            _ if !decision.has_precheck_of(shaped) => false,
+            Some((_, Some(false))) => {
+                shaped.precheck = None;
+                true
+            }
+            // In log-only mode, a read that was denied was made all the same.
+            Some((false, Some(true))) => {
+                shaped.faults.retain(|fault| fault.code != Code::PrecheckFailed);
+                !shaped.lacks_precheck() && !reads_redacted(rulebook, shaped, decision)
+            }
+            Some((_, None)) => false,
+            _ => has_failed || (!shaped.lacks_precheck() && !reads_redacted(rulebook, shaped, decision)),
+        };
+        (!is_exact).then_some(Doubt::Precheck)
+    }
+}
+
+fn reads_redacted(rulebook: &Rulebook, shaped: &Shaped, decision: &Entry) -> bool {
+    let values = shaped.precheck.iter().flat_map(|values| values.members());
+    values.filter(|(_, value)| value.canonical().contains(MARK)).any(|(name, _)| {
+        let facts = Facts { run: &Run::default(), now: decision.time, approved: false };
+        let pairs = rulebook.hearing(shaped, &facts).into_iter().flat_map(|hearing| hearing.pairs);
+        pairs.flat_map(|pair| pair.rules).any(|rule| rule.reads.needs(&["precheck", name]))
+    })
+}

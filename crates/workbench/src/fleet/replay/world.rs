@@ -1,0 +1,343 @@
+//! The gateway's state, rebuilt record by record under the rules on trial.
+
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, RandomState};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use toolgate_core::call::{Caller, Circumstance, Code, Decision, Effect, Outcome, Party, Refusal};
+use toolgate_core::json::Raw;
+use toolgate_core::policy::state::{Moment, Origin};
+use toolgate_core::policy::{Facts, Rehearsal, Rulebook, Shaped, Verdict};
+use toolgate_core::redact::Findings;
+
+use super::exact::{self, Doubt, Lost, Unknown};
+use super::prechecks::Prechecks;
+use crate::fleet::journal::InFlight;
+use crate::recorded::Entry;
+
+/// When the runs weigh more than this, the longest quiet ones are forgotten.
+const MAX_RUN_BYTES: usize = 96 << 20;
+const RUN_BYTES: usize = 2560;
+const TIDY_AFTER_BYTES: usize = 16 << 20;
+const FORGOTTEN_BITS: usize = 1 << 26;
+
+pub(super) enum Finding {
+    Judged(Verdict),
+    Inexact(Doubt),
+    /// No rule decided it.
+    Stands,
+}
+
+pub(super) struct World<'a> {
+    rulebook: &'a Rulebook,
+    gateway: Rehearsal,
+    notes: HashMap<String, Notes>,
+    in_flight: InFlight<(Shaped, Vec<String>)>,
+    /// The stops in force by the records: agent, run, whether only of writes, and whether the run stopped itself.
+    stops: HashMap<(String, String, bool), bool>,
+    /// Whether a write may have left stamps that are not known, so that the recorded labels count too.
+    lacks_stamps: bool,
+    /// A Bloom filter of the runs that there was no room for. A false match only makes a call inexact.
+    forgotten: (Vec<u8>, RandomState),
+    /// Set when the journal's start has been removed, to the time of its first call.
+    begins: Option<Option<Timestamp>>,
+    /// The runs that are known to have ended since then.
+    ended: HashSet<u64>,
+    grown: usize,
+    prechecks: Prechecks,
+}
+
+#[derive(Default)]
+struct Notes {
+    unknown: Unknown,
+    seen_bytes: usize,
+}
+
+impl<'a> World<'a> {
+    pub fn new(rulebook: &'a Rulebook, lacks_start: bool) -> Self {
+        Self {
+            rulebook,
+            gateway: Rehearsal::default(),
+            notes: HashMap::new(),
+            in_flight: InFlight::default(),
+            stops: HashMap::new(),
+            lacks_stamps: lacks_start,
+            forgotten: Default::default(),
+            begins: lacks_start.then_some(None),
+            ended: HashSet::new(),
+            grown: 0,
+            prechecks: Prechecks::default(),
+        }
+    }
+
+    pub fn judge(&mut self, request: &Entry, decision: &Entry) -> Finding {
+        let (rulebook, run) = (self.rulebook, &request.run);
+        let own_stop = (String::new(), run.clone(), false);
+        let has_stopped_itself = self.stops.get(&own_stop) == Some(&true);
+        if request.circumstance == Some(Circumstance::Barred) || decision.code == Some(Code::Stopped) {
+            // Other rules may not have had the run stop itself.
+            let is_by_rules =
+                has_stopped_itself && decision.code == Some(Code::Stopped) && self.stops.values().all(|own| *own);
+            if !is_by_rules || self.is_of_ended_run(request) {
+                return Finding::Stands;
+            }
+        } else if has_stopped_itself {
+            // A stop is lifted just before that is recorded.
+            self.stops.remove(&own_stop);
+            self.gateway.resume(run);
+        }
+        self.meet(request);
+
+        let mut shaped = decision.prepare(request.shape(rulebook));
+        let lost = Lost::of(request, &shaped);
+        let unknown = &self.notes.entry(run.clone()).or_default().unknown;
+        let is_withheld = request.circumstance == Some(Circumstance::Withheld);
+        let doubt = lost.mend(&mut shaped, request, decision);
+        let doubt = doubt.or(self.prechecks.apply(rulebook, &mut shaped, decision));
+        let doubt = doubt.or_else(|| exact::rests_on_disk(&shaped, decision).then_some(Doubt::Disk));
+        let doubt = doubt.or_else(|| exact::doubt(rulebook, request, &shaped, &lost, unknown));
+        let doubt = doubt.or_else(|| self.lacks_ticks(decision).then_some(Doubt::History));
+        if is_withheld {
+            (shaped.action, shaped.effect) = (None, Effect::Irreversible);
+            (shaped.resources, shaped.parts) = Default::default();
+        }
+
+        let moment = Moment { now: decision.time, call: request.call, enforced: decision.enforced };
+        let (finding, runs) = if is_withheld || doubt.is_some() {
+            // The run goes on as it really did.
+            let refusal = Refusal::new(decision.code.unwrap_or(Code::NoPermit), "");
+            let verdict =
+                Verdict { decision: decision.decision().unwrap_or(Decision::Deny), ..Verdict::denying(refusal) };
+            let moment = Moment { enforced: !decision.went_ahead(), ..moment };
+            shaped.names_own_files = false;
+            let runs = self.gateway.admit_as(rulebook, &shaped, moment, |_| verdict).runs;
+            (doubt.filter(|_| !is_withheld).map_or(Finding::Stands, Finding::Inexact), runs)
+        } else if decision.decision() == Some(Decision::Hold) && decision.enforced {
+            (Finding::Judged(self.hold(&shaped, decision, moment)), false)
+        } else {
+            let rehearsed = self.gateway.admit(rulebook, &shaped, decision.approval.is_some(), moment);
+            (Finding::Judged(rehearsed.verdict), rehearsed.runs)
+        };
+        self.prechecks.note(decision, &finding);
+        if runs {
+            self.go_ahead(request, decision, shaped, &lost);
+        }
+        self.tidy(decision.time);
+        finding
+    }
+
+    /// A held call is decided again once it is approved, so it spends nothing now even if these rules would allow it.
+    /// One that a person rejected counts against its run as a denial.
+    fn hold(&mut self, shaped: &Shaped, decision: &Entry, moment: Moment) -> Verdict {
+        let is_refused = decision.code.is_some_and(|code| code != Code::ApprovalRequired);
+        let (rulebook, mut by_policies) = (self.rulebook, None);
+        let rehearsed = self.gateway.admit_as(rulebook, shaped, moment, |run| {
+            let verdict = rulebook.decide(shaped, Facts { run, now: moment.now, approved: false });
+            let counts_as = match verdict.decision {
+                Decision::Hold if is_refused => Decision::Deny,
+                Decision::Allow => Decision::Hold,
+                other => other,
+            };
+            by_policies = Some(verdict.clone());
+            Verdict { decision: counts_as, ..verdict }
+        });
+        // A budget or a rate may have added a cause.
+        by_policies
+            .filter(|verdict| {
+                is_refused && verdict.decision == Decision::Hold || verdict.causes == rehearsed.verdict.causes
+            })
+            .unwrap_or(rehearsed.verdict)
+    }
+
+    fn go_ahead(&mut self, request: &Entry, decision: &Entry, shaped: Shaped, lost: &Lost) {
+        let notes = self.notes.entry(request.run.clone()).or_default();
+        notes.unknown.bytes_out |= shaped.is_external() && request.redacted;
+        notes.unknown.sums |= lost.is_summed(self.rulebook, &shaped);
+        let mut unrecorded = Vec::new();
+        for action in shaped.judged().filter_map(|part| part.action.as_ref()) {
+            let is_obscure =
+                notes.unknown.history || action.bindings.iter().any(|(selector, _)| lost.is_read_by(selector));
+            self.lacks_stamps |= action.carries_labels && is_obscure;
+            for (name, remember) in &action.remember {
+                let is_recorded = remember.argument.as_ref().is_some_and(|selector| !lost.is_read_by(selector));
+                // Nobody knows whether a call that never ran would have succeeded.
+                unrecorded.extend((!is_recorded || !decision.went_ahead()).then(|| name.clone()));
+                let bytes = if is_recorded { 256 + 2 * shaped.size.min(64 << 10) } else { 0 };
+                notes.seen_bytes += bytes;
+                self.grown += bytes;
+            }
+        }
+        if decision.went_ahead() {
+            self.adopt_labels(decision);
+            for (shaped, _) in self.in_flight.insert(request, (shaped, unrecorded)) {
+                let names = shaped.action.iter().flat_map(|action| &action.remember).map(|(name, _)| name.clone());
+                self.notes
+                    .get_mut(&shaped.caller.run)
+                    .into_iter()
+                    .zip([names])
+                    .for_each(|(notes, names)| notes.unknown.seen.extend(names));
+            }
+        } else {
+            notes.unknown.seen.extend(unrecorded);
+        }
+    }
+
+    fn adopt_labels(&mut self, entry: &Entry) {
+        if let Some(run) = self.gateway.runs.get_mut(&entry.run).filter(|_| self.lacks_stamps) {
+            run.label(&entry.labels, || Origin {
+                action: format!("{}/{}", entry.server, entry.tool),
+                call: entry.call,
+            });
+        }
+    }
+
+    /// Follows an outcome or a notice.
+    pub fn follow(&mut self, entry: &Entry) {
+        let scope = || (entry.agent.clone(), entry.run.clone(), entry.writes);
+        match entry.event.as_str() {
+            "executed" => self.settle(entry),
+            "stopped" => self.stops.extend([(scope(), entry.by.as_deref() == Some("toolgate"))]),
+            "resumed" => {
+                self.stops.remove(&scope());
+                if entry.agent.is_empty() && !entry.writes {
+                    self.gateway.resume(&entry.run);
+                }
+            }
+            "run_ended" | "run_expired" => {
+                self.gateway.runs.remove(&entry.run);
+                self.notes.remove(&entry.run);
+                if self.begins.is_some() && self.ended.len() < 1 << 20 {
+                    self.ended.insert(self.forgotten.1.hash_one(&entry.run));
+                }
+            }
+            "stamps_cleared" => {
+                let stamps = &mut self.gateway.shared.stamps;
+                let found = stamps.under(entry.resource.as_deref().unwrap_or_default());
+                let found = found.filter(|(label, ..)| entry.label.as_deref().is_none_or(|wanted| wanted == *label));
+                let found: Vec<_> = found.map(|(label, key, _)| (label.to_owned(), key.to_owned())).collect();
+                found.iter().for_each(|(label, key)| stamps.set(label, key, None));
+            }
+            "delegated" => self.delegate(entry),
+            "run_labelled" => {
+                if let Some(run) = self.gateway.runs.get_mut(&entry.run) {
+                    run.label(&entry.labels, || Origin { action: "a reported result".to_owned(), call: None });
+                }
+            }
+            "clock_set_back" => {
+                for time in entry.from.into_iter().chain([entry.time]) {
+                    self.gateway.shared.clock.observe(time);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn settle(&mut self, entry: &Entry) {
+        let Some((shaped, unrecorded)) = self.in_flight.remove(entry) else { return };
+        // Without an answer, a run learns nothing.
+        if (entry.result_bytes.is_none() && !entry.reported) || !self.gateway.runs.contains_key(&entry.run) {
+            return;
+        }
+        let result = (entry.outcome == Some(Outcome::Ok) && !entry.input_required).then_some(Raw::EMPTY_OBJECT);
+        let moment = Moment { now: entry.time, call: entry.call, enforced: entry.enforced };
+        let mut findings = Findings::default();
+        self.rulebook.detector().assume(entry.findings.iter().map(String::as_str), &mut findings);
+        self.gateway.settle_with(self.rulebook, &shaped, result.as_ref(), findings, moment);
+        self.adopt_labels(entry);
+        if let Some(notes) = self.notes.get_mut(&entry.run).filter(|_| result.is_some()) {
+            notes.unknown.seen.extend(unrecorded);
+        }
+    }
+
+    /// Making a sub-agent opens its run, or keeps it awake.
+    fn delegate(&mut self, entry: &Entry) {
+        self.meet(entry);
+        let agent = match entry.run.strip_prefix('@') {
+            Some(_) => Caller::owner_of(&entry.run).0,
+            None => entry.agent.split('/').next().unwrap_or_default().to_owned(),
+        };
+        let party = |id: String| Party::new(id, Vec::new());
+        let caller = Caller { run: entry.run.clone(), ..Caller::new(party(agent), entry.user.clone().map(party)) };
+        let moment = Moment { now: entry.time, call: None, enforced: false };
+        let run = self.gateway.runs.entry(entry.run.clone()).or_default();
+        self.rulebook.wake(&caller, run, entry.time);
+        self.rulebook.open_run(&caller, run, &mut self.gateway.shared, moment, &mut Vec::new());
+        run.last_call = Some(entry.time);
+        self.tidy(entry.time);
+    }
+
+    fn is_of_ended_run(&self, request: &Entry) -> bool {
+        request.caller.as_ref().is_some_and(|caller| caller.epoch.is_some())
+            && !self.gateway.runs.contains_key(&request.run)
+    }
+
+    /// Notes a run that is new here, and whether it may have had earlier calls.
+    fn meet(&mut self, entry: &Entry) {
+        self.grown += 64;
+        if self.notes.contains_key(&entry.run) {
+            return;
+        }
+        self.grown += RUN_BYTES;
+        let (bits, keys) = &self.forgotten;
+        let hash = keys.hash_one(&entry.run);
+        let is_forgotten = places(hash).all(|(byte, bit)| bits.get(byte).is_some_and(|byte| byte & bit != 0));
+        let begins = self.begins.as_mut().map(|begins| *begins.get_or_insert(entry.time));
+        let may_be_older = begins.is_some_and(|begins| {
+            let is_kept = entry.run.starts_with('@') || within(begins, entry.time, self.rulebook.config().runs.keep.0);
+            is_kept && !self.ended.contains(&hash)
+        });
+        let unknown = Unknown { history: is_forgotten || may_be_older, ..Unknown::default() };
+        self.notes.insert(entry.run.clone(), Notes { unknown, seen_bytes: 0 });
+    }
+
+    /// Whether a rate refused this call for calls that came before the journal's start.
+    fn lacks_ticks(&self, decision: &Entry) -> bool {
+        self.begins.flatten().is_some_and(|begins| {
+            decision.codes().any(|code| code == Code::RateLimited) && within(begins, decision.time, self.longest_rate())
+        })
+    }
+
+    fn longest_rate(&self) -> Duration {
+        self.rulebook.config().rates().map(|rate| rate.per.0).max().unwrap_or_default()
+    }
+
+    /// It visits every run, so it waits until as much has been added as pays for that.
+    fn tidy(&mut self, now: Timestamp) {
+        if self.grown < TIDY_AFTER_BYTES {
+            return;
+        }
+        self.grown = 0;
+        let longest = self.longest_rate();
+        self.gateway.shared.meters.sweep(now, longest);
+        let weighed = self.notes.iter().map(|(id, notes)| {
+            let run = self.gateway.runs.get(id);
+            let bytes = RUN_BYTES + notes.seen_bytes + run.map_or(0, |run| 64 * run.repeats.len());
+            (std::cmp::Reverse(run.and_then(|run| run.last_call)), bytes, id)
+        });
+        let mut weighed: Vec<_> = weighed.collect();
+        weighed.sort_unstable_by_key(|(last_call, ..)| *last_call);
+        let mut total = 0;
+        let beyond = weighed.into_iter().skip_while(|(_, bytes, _)| {
+            total += bytes;
+            total <= MAX_RUN_BYTES
+        });
+        for id in beyond.map(|(.., id)| id.clone()).collect::<Vec<_>>() {
+            self.notes.remove(&id);
+            self.gateway.runs.remove(&id);
+            let (bits, keys) = &mut self.forgotten;
+            bits.resize(FORGOTTEN_BITS / 8, 0);
+            places(keys.hash_one(&id))
+                .for_each(|(byte, bit)| bits.get_mut(byte).into_iter().for_each(|byte| *byte |= bit));
+        }
+    }
+}
+
+fn places(hash: u64) -> impl Iterator<Item = (usize, u8)> {
+    let bits = [0, 19, 38].into_iter().map(move |shift| (hash >> shift) as usize % FORGOTTEN_BITS);
+    bits.map(|bit| (bit / 8, 1 << (bit % 8)))
+}
+
+fn within(start: Timestamp, now: Timestamp, span: Duration) -> bool {
+    Duration::try_from(now.duration_since(start)).unwrap_or_default() < span
+}

@@ -1,0 +1,101 @@
+//! What the fleet did, what was or would have been denied, and what it never used.
+
+mod chart;
+mod count;
+mod csv;
+mod html;
+mod tables;
+mod trend;
+
+use count::Counter;
+pub use count::Counts;
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
+use toolgate_core::policy::Rulebook;
+
+use super::journal::{Journal, Selection};
+
+/// The names of the tables, in the order in which they are shown.
+pub const TABLES: [&str; 12] = [
+    "causes",
+    "denials",
+    "log_only",
+    "agents",
+    "servers",
+    "tools",
+    "calls",
+    "unused_permits",
+    "unused_tools",
+    "risky_runs",
+    "approvals",
+    "trend",
+];
+
+pub struct Report {
+    pub selection: Selection,
+    pub totals: Counts,
+    pub first: Option<Timestamp>,
+    pub tables: Vec<Table>,
+    /// What was folded away or could not be told.
+    pub notes: Vec<String>,
+    /// The length of one step of the trend, in seconds.
+    step: i64,
+    trend: Vec<(Timestamp, Counts)>,
+    /// By name, the busiest first.
+    agents: Vec<(String, Counts)>,
+}
+
+/// Every format shows the same tables.
+pub struct Table {
+    pub name: &'static str,
+    pub title: &'static str,
+    pub columns: Vec<&'static str>,
+    pub rows: Vec<Vec<Value>>,
+}
+
+/// Without a rulebook, the inventory holds only what the journal shows.
+pub async fn report(
+    journal: &Journal,
+    rulebook: Option<&Rulebook>,
+    selection: &Selection,
+    progress: impl FnMut(i64),
+) -> anyhow::Result<Report> {
+    let mut counter = Counter::new(selection);
+    journal.read(&mut counter, progress).await?;
+    Ok(tables::report(counter, rulebook))
+}
+
+impl Report {
+    pub fn to_json(&self) -> Value {
+        let mut json = json!({ "filter": self.selection, "first": self.first, "totals": self.totals, "trend_step_seconds": self.step, "notes": self.notes });
+        for Table { name, columns, rows, .. } in &self.tables {
+            let object = |row: &Vec<Value>| {
+                columns.iter().map(|name| (*name).to_owned()).zip(row.clone()).collect::<Map<_, _>>()
+            };
+            json.as_object_mut().map(|json| json.insert((*name).to_owned(), rows.iter().map(object).collect()));
+        }
+        json
+    }
+
+    /// Which calls it is about, as one sentence.
+    pub fn heading(&self) -> String {
+        let Selection { agent, run, .. } = &self.selection;
+        let by = agent.as_ref().map(|agent| format!(" by {agent}")).unwrap_or_default();
+        let within = run.as_ref().map(|run| format!(" in the run {run}")).unwrap_or_default();
+        match self.first.zip(self.totals.last_used) {
+            Some((first, last)) => format!("{} calls{by}{within}, from {first:.0} to {last:.0}", self.totals.calls),
+            None => format!("No calls{by}{within}"),
+        }
+    }
+}
+
+/// A cell as plain text, which may still hold hidden characters.
+pub fn cell_text(cell: &Value) -> String {
+    match cell {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        Value::Bool(is_so) => if *is_so { "yes" } else { "no" }.to_owned(),
+        Value::Array(items) => items.iter().map(cell_text).collect::<Vec<_>>().join(", "),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,241 @@
+//! From counts, and from what the config knows, to the report's tables.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+use toolgate_core::call::Effect;
+use toolgate_core::policy::Rulebook;
+
+use super::count::{Agent, Counter, Counts, MAX_USERS, Tool};
+use super::{Report, Table};
+use crate::fleet::approvals::{Answers, HeldKind};
+
+/// Stands for the columns of `Counts`.
+const COUNTS: &str = "";
+
+macro_rules! row {
+    ($($cell:expr),*) => { vec![$(json!($cell)),*] };
+}
+
+pub(super) fn report(mut counter: Counter<'_>, rulebook: Option<&Rulebook>) -> Report {
+    rulebook.into_iter().for_each(|rulebook| add_configured(&mut counter, rulebook));
+    let trend = counter.trend.steps();
+    let agents = busiest(&counter.agents.rows, |agent| agent.counts.calls);
+    let steps = trend.iter().map(|(start, counts)| {
+        row![start, counts.calls, counts.allowed, counts.would_deny, counts.denied, counts.held]
+    });
+    let tables = vec![
+        causes(&counter),
+        denials(&counter),
+        log_only(&counter),
+        table(
+            "agents",
+            "Agents",
+            &["agent", "owner", "users", COUNTS],
+            agents.iter().map(|(name, agent)| {
+                let users = agent.users.iter().take(MAX_USERS).map(String::as_str);
+                let users: Vec<_> = users.chain((agent.users.len() > MAX_USERS).then_some("…")).collect();
+                with(row![name, agent.owner, users], &agent.counts)
+            }),
+        ),
+        servers(&counter, rulebook),
+        table("tools", "Tools", &["server", "tool", "effect", "failed", COUNTS], {
+            let tools = busiest(&counter.tools.rows, |tool| tool.counts.calls).into_iter();
+            tools.map(|((server, tool), Tool { counts, effect, failed })| {
+                with(row![server, tool, effect, failed], counts)
+            })
+        }),
+        table("calls", "Calls by agent and tool", &["agent", "server", "tool", COUNTS], {
+            let calls = busiest(&counter.calls.rows, |counts| counts.calls).into_iter();
+            calls.map(|((agent, (server, tool)), counts)| with(row![agent, server, tool], counts))
+        }),
+        unused_permits(&counter, rulebook),
+        unused_tools(&counter, rulebook),
+        table(
+            "risky_runs",
+            "Runs that held both sensitive and untrusted",
+            &["run", "agent", "user", "since", "calls_after", "writes_after"],
+            {
+                let runs = busiest(&counter.risky_runs.rows, |run| run.counts.writes).into_iter();
+                runs.map(|(id, run)| {
+                    row![id, run.agent, run.user, seconds(Some(run.since)), run.counts.calls, run.counts.writes]
+                })
+            },
+        ),
+        approvals(&counter),
+        table("trend", "Calls over time", &["from", "calls", "allowed", "would_deny", "denied", "held"], steps),
+    ];
+    Report {
+        selection: counter.selection.clone(),
+        totals: counter.totals,
+        first: counter.first,
+        tables,
+        notes: notes(&counter, rulebook),
+        step: counter.trend.step,
+        trend,
+        agents: agents.into_iter().map(|(name, agent)| (name.clone(), agent.counts)).collect(),
+    }
+}
+
+/// An agent that made no call belongs in the inventory too.
+fn add_configured(counter: &mut Counter<'_>, rulebook: &Rulebook) {
+    let selection = counter.selection;
+    for (name, settings) in &rulebook.config().agents {
+        if selection.run.is_none() && selection.agent.as_ref().is_none_or(|agent| agent == name) {
+            counter.agents.rows.entry(name.clone()).or_default();
+        }
+        if let Some(Agent { owner, .. }) = counter.agents.rows.get_mut(name) {
+            *owner = settings.owner.clone().or(owner.take());
+        }
+    }
+}
+
+fn causes(counter: &Counter<'_>) -> Table {
+    let rows = busiest(&counter.causes.rows, |row| row.counts.calls).into_iter().map(|((code, policies), row)| {
+        let Counts { calls, would_deny, denied, held, .. } = row.counts;
+        row![code, policies, calls, would_deny, denied, held, row.example.subject, row.example.call]
+    });
+    let columns = ["cause", "policies", "calls", "would_deny", "denied", "held", "example", "example_call"];
+    table("causes", "Why calls were not allowed", &columns, rows)
+}
+
+fn denials(counter: &Counter<'_>) -> Table {
+    let mut rows = busiest(&counter.denials.rows, |row| row.counts.calls);
+    // In a shadow audit nearly every call lacks a permit, and would bury the few that a policy forbids.
+    rows.sort_by_key(|((.., (_, policies)), _)| policies.is_empty());
+    let rows = rows.into_iter().map(|((agent, (server, tool), (code, policies)), row)| {
+        row![agent, server, tool, code, policies, row.counts.calls, row.example.subject, row.example.call, row.message]
+    });
+    let columns = ["agent", "server", "tool", "cause", "policies", "calls", "example", "example_call", "message"];
+    table("denials", "Calls not allowed, by agent, tool and cause", &columns, rows)
+}
+
+fn log_only(counter: &Counter<'_>) -> Table {
+    let rows = busiest(&counter.log_only, |(calls, _)| *calls).into_iter();
+    let rows =
+        rows.map(|((policy, decision), (calls, example))| row![policy, decision, calls, example.subject, example.call]);
+    table(
+        "log_only",
+        "What log-only policies would have changed",
+        &["policy", "would", "calls", "example", "example_call"],
+        rows,
+    )
+}
+
+fn servers(counter: &Counter<'_>, rulebook: Option<&Rulebook>) -> Table {
+    let configured = rulebook.into_iter().flat_map(|rulebook| rulebook.catalog().servers());
+    let mut servers: BTreeMap<_, _> = configured
+        .map(|(name, actions)| (name, (actions.tools.as_ref().map(BTreeMap::len), 0, Counts::default())))
+        .collect();
+    for ((server, _), tool) in &counter.tools.rows {
+        let (_, used, counts) = servers.entry(server).or_default();
+        *used += u64::from(tool.effect.is_some());
+        counts.add(&tool.counts);
+    }
+    let rows = busiest(&servers, |(.., counts)| counts.calls).into_iter();
+    let rows = rows.map(|(name, (pinned, used, counts))| with(row![name, pinned, used], counts));
+    table("servers", "Servers", &["server", "tools", "tools_used", COUNTS], rows)
+}
+
+fn unused_permits(counter: &Counter<'_>, rulebook: Option<&Rulebook>) -> Table {
+    let rules = rulebook.into_iter().flat_map(Rulebook::rules);
+    let unused = rules.filter(|rule| !rule.is_forbid() && !counter.permits.contains_key(&rule.id));
+    table("unused_permits", "Permits that allowed no call", &["policy"], unused.map(|rule| row![rule.id]))
+}
+
+fn unused_tools(counter: &Counter<'_>, rulebook: Option<&Rulebook>) -> Table {
+    let mut rows = Vec::new();
+    // With calls folded away, a tool that was used could pass for one that was not.
+    if let Some(rulebook) = rulebook.filter(|_| counter.calls.folded == 0) {
+        for agent in counter.agents.rows.keys() {
+            let caller = rulebook.config().caller(agent);
+            for (server, actions) in rulebook.catalog().servers() {
+                let is_used = |tool: &str| {
+                    counter.calls.rows.contains_key(&(agent.clone(), (server.to_owned(), tool.to_owned())))
+                };
+                let unused: Vec<_> = actions
+                    .tools()
+                    .filter(|tool| !is_used(&tool.name) && rulebook.lists(&caller, tool, None))
+                    .collect();
+                let writes = unused.iter().filter(|tool| tool.effect != Effect::Read).count();
+                let names: BTreeSet<_> = unused.iter().map(|tool| &tool.name).collect();
+                rows.extend((!names.is_empty()).then(|| row![agent, server, names.len(), writes, names]));
+            }
+        }
+    }
+    table(
+        "unused_tools",
+        "Tools that an agent may call and never did",
+        &["agent", "server", "unused", "writes", "tools"],
+        rows,
+    )
+}
+
+fn approvals(counter: &Counter<'_>) -> Table {
+    let rows = busiest(&counter.approvals.kinds.rows, |answers| answers.asked).into_iter().map(|(kind, answers)| {
+        let (HeldKind { agent, user, server, tool, policies }, Answers { asked, approved, rejected }) = (kind, answers);
+        row![agent, user, server, tool, policies, asked, approved, rejected, answers.is_always_approved()]
+    });
+    let columns = ["agent", "user", "server", "tool", "policies", "asked", "approved", "rejected", "always_approved"];
+    table("approvals", "Held calls, and how people answered", &columns, rows)
+}
+
+fn notes(counter: &Counter<'_>, rulebook: Option<&Rulebook>) -> Vec<String> {
+    let full = [
+        ("agents", counter.agents.folded),
+        ("tools", counter.tools.folded),
+        ("calls", counter.calls.folded),
+        ("causes", counter.causes.folded),
+        ("denials", counter.denials.folded),
+        ("risky_runs", counter.risky_runs.folded),
+        ("approvals", counter.approvals.kinds.folded),
+    ];
+    let full = full.into_iter().filter(|(_, folded)| *folded > 0);
+    let full = full.map(|(table, folded)| {
+        format!("The table {table} is full, and leaves out {folded} calls. The totals count them.")
+    });
+    let (unknown, lost) = (counter.names.folded, counter.labels.lost);
+    let earned = counter.approvals.kinds.rows.values().filter(|answers| answers.is_always_approved()).count();
+    let others = [
+        (unknown > 0, format!("{unknown} calls to tools that no server offered are folded into (unknown tools).")),
+        (lost > 0, format!("There were too many labelled runs to follow, so risky_runs misses {lost} labels.")),
+        (counter.calls.folded > 0, "With the table calls full, unused tools cannot be told.".to_owned()),
+        (rulebook.is_none(), "No config was read, so idle agents and unused permissions are not listed.".to_owned()),
+        (
+            earned > 0,
+            format!(
+                "Kinds of held call that were always approved: {earned}. `toolgate suggest` drafts what would stop asking."
+            ),
+        ),
+    ];
+    full.chain(others.into_iter().filter_map(|(holds, note)| holds.then_some(note))).collect()
+}
+
+fn table(
+    name: &'static str,
+    title: &'static str,
+    columns: &[&'static str],
+    rows: impl IntoIterator<Item = Vec<Value>>,
+) -> Table {
+    let counts = ["calls", "allowed", "would_deny", "denied", "held", "writes", "last_used"];
+    let columns = columns.iter().flat_map(|column| if *column == COUNTS { counts.to_vec() } else { vec![*column] });
+    Table { name, title, columns: columns.collect(), rows: rows.into_iter().collect() }
+}
+
+fn with(mut row: Vec<Value>, counts: &Counts) -> Vec<Value> {
+    let Counts { calls, allowed, would_deny, denied, held, writes, last_used } = counts;
+    row.extend(row![calls, allowed, would_deny, denied, held, writes, seconds(*last_used)]);
+    row
+}
+
+fn seconds(time: Option<Timestamp>) -> Option<String> {
+    time.map(|time| format!("{time:.0}"))
+}
+
+fn busiest<K, V>(rows: &BTreeMap<K, V>, calls: impl Fn(&V) -> u64) -> Vec<(&K, &V)> {
+    let mut rows: Vec<_> = rows.iter().collect();
+    rows.sort_by_key(|(_, row)| Reverse(calls(row)));
+    rows
+}

@@ -1,0 +1,130 @@
+//! A project drafted from the journal: the narrowest permits that cover what the fleet usually does.
+
+mod arguments;
+mod cedar;
+mod evidence;
+mod grants;
+mod review;
+mod scopes;
+mod settings;
+mod vectors;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use evidence::Evidence;
+pub use evidence::Tallies;
+pub use review::Earned;
+use serde::Serialize;
+use toolgate_core::config::Config;
+use toolgate_core::policy::rules::Rule;
+use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, SourceFile, Sources};
+
+use super::journal::{Journal, Selection};
+use crate::vector::{FOLDER, to_yaml};
+
+const CONFIG_FILE: &str = "toolgate.yaml";
+
+pub struct Wishes<'a> {
+    pub selection: &'a Selection,
+    /// Where the project will stand.
+    pub folder: &'a Path,
+    /// A write that was made less often than this is set apart.
+    pub min_writes: u64,
+}
+
+pub struct Draft {
+    /// Each file's path in the project, and its text.
+    pub files: Vec<(String, String)>,
+    pub rulebook: Rulebook,
+    pub summary: Summary,
+}
+
+#[derive(Serialize)]
+pub struct Summary {
+    #[serde(flatten)]
+    pub tallies: Tallies,
+    pub permits: usize,
+    pub kept_policies: usize,
+    pub vectors: usize,
+    /// How many further permits await review.
+    pub set_apart: usize,
+    /// What the config needs, as sentences.
+    pub needs: Vec<String>,
+    pub earned: Vec<Earned>,
+}
+
+pub async fn draft(
+    journal: &Journal,
+    config: Config,
+    wishes: &Wishes<'_>,
+    progress: impl FnMut(i64),
+) -> anyhow::Result<Draft> {
+    let mut sources = journal.sources(&config).await?;
+    let config = Arc::new(Config { allow_writes: true, ..config });
+    let present = Rulebook::compile(config.clone(), &sources)?;
+    let kept: Vec<_> = present
+        .rules()
+        .iter()
+        .chain(present.log_only())
+        .filter(|rule| rule.is_forbid() || rule.is_log_only() || rule.reads.needs(&["approved"]))
+        .collect();
+    sources.policies = Vec::from_iter((!kept.is_empty()).then(|| policy_file("kept.cedar", kept_text(&kept))));
+    let limits =
+        Rulebook::compile(config.clone(), &sources).context("the policies that are to be kept do not stand alone")?;
+
+    let mut evidence = Evidence::new(&present, &limits, wishes.selection);
+    journal.read(&mut evidence, progress).await?;
+    let findings = evidence.finish();
+    ensure!(findings.tallies.calls > 0, "the journal has no calls to draft from");
+    let mut ids = cedar::Ids::new(&present);
+    let (permits, apart) = grants::permits(&findings, &config, wishes.min_writes);
+    let suggested: String = permits.iter().map(|permit| format!("\n{}", cedar::permit(permit, &mut ids))).collect();
+    sources.policies.push(policy_file("suggested.cedar", format!("{}{suggested}", cedar::HEADING)));
+
+    let writes = permits.iter().any(|permit| permit.writes);
+    let (config_text, mut needs) = settings::adapted(&config, writes)?;
+    needs.extend(review::needs(&findings, &limits));
+    let drafted = Config::parse(&config_text, &wishes.folder.join(CONFIG_FILE))?;
+    let rulebook = Rulebook::compile(Arc::new(drafted), &sources).context("the draft is not valid")?;
+    let cases = vectors::cases(&rulebook, &permits, &apart, &findings.forbidden);
+    let earned = review::earned(&findings, &present, &mut ids);
+    let summary = Summary {
+        permits: permits.len(),
+        kept_policies: kept.len(),
+        vectors: cases.len(),
+        set_apart: apart.len(),
+        tallies: findings.tallies,
+        needs,
+        earned,
+    };
+
+    let mut files =
+        vec![(CONFIG_FILE.to_owned(), config_text), ("REVIEW.md".to_owned(), review::page(&summary, &apart, &mut ids))];
+    files.extend(files_of(&sources, &rulebook));
+    files.extend((!cases.is_empty()).then(|| (format!("{FOLDER}/suggested.yaml"), to_yaml(&cases))));
+    Ok(Draft { files, rulebook, summary })
+}
+
+fn kept_text(rules: &[&Rule]) -> String {
+    let texts = rules.iter().map(|rule| format!("\n{}\n", rule.text()));
+    std::iter::once(
+        "// The forbids, the permits that ask a person, and log-only policies, as they stood before the draft.\n"
+            .to_owned(),
+    )
+    .chain(texts)
+    .collect()
+}
+
+fn policy_file(name: &str, text: String) -> SourceFile {
+    SourceFile { path: Path::new("policies").join(name), name: name.to_owned(), text }
+}
+
+fn files_of(sources: &Sources, rulebook: &Rulebook) -> Vec<(String, String)> {
+    let copy = |folder: &str, file: &SourceFile| (format!("{folder}/{}", file.name), file.text.clone());
+    let policies = sources.policies.iter().chain(&sources.entities).map(|file| copy("policies", file));
+    let generated = [(LOCK_FILE, sources.pins.render()), (SCHEMA_FILE, rulebook.schema_text().to_owned())];
+    let generated = generated.map(|(name, text)| (format!("schemas/{name}"), text));
+    policies.chain(sources.schemas.iter().map(|file| copy("schemas", file))).chain(generated).collect()
+}

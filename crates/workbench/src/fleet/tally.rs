@@ -1,0 +1,86 @@
+//! Tables that cannot outgrow their limit.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use toolgate_core::call::CallId;
+use toolgate_core::text::prefix;
+
+use crate::recorded::Entry;
+
+const MAX_ROWS: usize = 10_000;
+const MAX_TEXT_BYTES: usize = 256;
+
+/// Rows by key. What would need a row beyond the limit is only counted.
+pub(super) struct Tally<K, V> {
+    pub rows: BTreeMap<K, V>,
+    pub folded: u64,
+}
+
+impl<K, V> Default for Tally<K, V> {
+    fn default() -> Self {
+        Self { rows: BTreeMap::new(), folded: 0 }
+    }
+}
+
+impl<K: Ord, V> Tally<K, V> {
+    pub fn row(&mut self, key: K, new: impl FnOnce() -> V) -> Option<&mut V> {
+        if self.rows.len() >= MAX_ROWS && !self.rows.contains_key(&key) {
+            self.folded += 1;
+            return None;
+        }
+        Some(self.rows.entry(key).or_insert_with(new))
+    }
+}
+
+pub(super) fn clip(text: &str) -> String {
+    let start = prefix(text, MAX_TEXT_BYTES);
+    if start.len() < text.len() { format!("{start}…") } else { start.to_owned() }
+}
+
+/// The agent's name without those of its sub-agents, which it chooses itself.
+pub(super) fn agent_of(request: &Entry) -> String {
+    clip(request.caller.as_ref().map_or(&request.agent, |caller| &caller.agent.id))
+}
+
+/// Names tools in tables. Those that no server has share one name once there are many, so they crowd out no others.
+#[derive(Default)]
+pub(super) struct ToolNames {
+    unknown: std::collections::HashSet<(String, String)>,
+    pub folded: u64,
+}
+
+impl ToolNames {
+    const MAX_UNKNOWN: usize = 100;
+
+    /// The server and the tool.
+    pub fn of(&mut self, request: &Entry) -> (String, String) {
+        let name = (clip(&request.server), clip(&request.tool));
+        if request.effect.is_some() || self.unknown.contains(&name) {
+            name
+        } else if self.unknown.len() < Self::MAX_UNKNOWN {
+            self.unknown.insert(name.clone());
+            name
+        } else {
+            self.folded += 1;
+            ("(other)".to_owned(), "(unknown tools)".to_owned())
+        }
+    }
+}
+
+/// One call that stands for a row.
+#[derive(Debug, Clone, Serialize)]
+pub struct Example {
+    pub call: Option<CallId>,
+    /// Its resources, or else its arguments.
+    pub subject: String,
+}
+
+impl Example {
+    pub(super) fn of(request: &Entry) -> Self {
+        let named: Vec<_> =
+            request.entities().filter(|(type_name, _)| *type_name != "Server").map(|(_, id)| id).take(8).collect();
+        let arguments = request.arguments.as_ref().map_or("", |arguments| arguments.as_str());
+        Self { call: request.call, subject: if named.is_empty() { clip(arguments) } else { clip(&named.join(", ")) } }
+    }
+}

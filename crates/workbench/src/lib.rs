@@ -1,0 +1,19 @@
+//! toolgate's offline work: checking, testing, explaining and proving policies, reading the journal, and starting a project.
+//!
+//! It judges calls with the same `shape` and `decide` as the gateway.
+
+pub mod check;
+mod condition;
+pub mod explain;
+pub mod fleet;
+pub mod flow;
+pub mod mutate;
+mod parties;
+mod project;
+pub mod recorded;
+pub mod solver;
+pub mod starter;
+pub mod suite;
+pub mod vector;
+
+pub use project::{Cited, Project};

@@ -1,0 +1,59 @@
+//! A project: its compiled rules, and the files that they came from.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use toolgate_core::config::Config;
+use toolgate_core::policy::rules::Rule;
+use toolgate_core::policy::{Rulebook, Sources};
+
+/// A rulebook, with the files that it was compiled from.
+pub struct Project {
+    pub rulebook: Rulebook,
+    pub sources: Sources,
+}
+
+/// A policy, and where it stands.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Cited {
+    pub policy: String,
+    pub file: String,
+    pub line: usize,
+}
+
+impl Project {
+    /// Refuses a server without pins, since no call to it could be judged.
+    pub fn load(config: Config) -> anyhow::Result<Self> {
+        let sources = Sources::read(&config)?;
+        Self::of(config, sources)
+    }
+
+    pub fn of(config: Config, sources: Sources) -> anyhow::Result<Self> {
+        if let Some(server) = config
+            .upstreams()
+            .filter(|(_, server)| !server.is_sealed())
+            .map(|(name, _)| name)
+            .find(|name| !sources.pins.servers.contains_key(name.as_str()))
+        {
+            anyhow::bail!(unpinned(server.as_str()));
+        }
+        Ok(Self { rulebook: Rulebook::compile(Arc::new(config), &sources)?, sources })
+    }
+}
+
+impl Cited {
+    pub(crate) fn of(rule: &Rule, sources: &Sources) -> Self {
+        let file = sources.policies.get(rule.file).map(|file| file.path.display().to_string());
+        Self { policy: rule.id.clone(), file: file.unwrap_or_default(), line: rule.line }
+    }
+}
+
+impl std::fmt::Display for Cited {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "`{}` ({}:{})", self.policy, self.file, self.line)
+    }
+}
+
+pub(crate) fn unpinned(server: &str) -> String {
+    format!("the server `{server}` has no pins, so its tools are not known: run `toolgate sync`")
+}

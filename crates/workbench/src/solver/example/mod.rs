@@ -1,0 +1,170 @@
+//! From the solver's choice to a test vector, and the check of that vector against the real `shape` and `decide`.
+
+mod arguments;
+mod spelling;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+
+pub use arguments::Arguments;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+use toolgate_core::call::{Code, Decision};
+use toolgate_core::catalog::Type;
+use toolgate_core::json::Json;
+use toolgate_core::policy::{Resource, Verdict};
+
+use super::model::{Call, Choice, Key, Role};
+use super::side::{self, Side};
+use crate::vector::{Case, Start, Step, Who};
+
+/// A call that the present rules let further than the old ones, or than an invariant.
+#[derive(Debug, Clone, Serialize)]
+pub struct Example {
+    pub before: Decision,
+    pub code_before: Option<Code>,
+    pub after: Decision,
+    /// The present policies that allow or hold it.
+    pub policies: Vec<String>,
+    /// It expects what the present rules decide.
+    pub vector: Case,
+}
+
+impl Example {
+    /// If the case shows no such thing, gives the resources that it touched.
+    pub(super) fn confirm(new: &Side, old: Option<&Side>, mut case: Case) -> Result<Self, Vec<Resource>> {
+        let mut touched = Vec::new();
+        for approved in [false, true] {
+            case.steps.last_mut().into_iter().for_each(|step| step.approved = approved);
+            let Some((after, resources)) = last_verdict(new, &case) else { break };
+            touched = resources;
+            let before = old.and_then(|old| last_verdict(old, &case)).map(|(verdict, _)| verdict);
+            let code_before = before.as_ref().and_then(Verdict::code);
+            let before = before.map_or(Decision::Deny, |verdict| verdict.decision);
+            let is_wider = match old.filter(|old| old.is_invariant) {
+                Some(_) => {
+                    let is_by_invariant =
+                        matches!(code_before, Some(Code::Forbidden | Code::ApprovalRequired | Code::PolicyError));
+                    after.decision == Decision::Allow && is_by_invariant
+                }
+                None => reach(after.decision) > reach(before),
+            };
+            if is_wider {
+                case.steps.last_mut().into_iter().for_each(|step| step.expect = after.decision);
+                return Ok(Self { before, code_before, after: after.decision, policies: after.policies, vector: case });
+            }
+        }
+        Err(touched)
+    }
+}
+
+fn reach(decision: Decision) -> u8 {
+    match decision {
+        Decision::Deny => 0,
+        Decision::Hold => 1,
+        Decision::Allow => 2,
+    }
+}
+
+/// The verdict that `toolgate test` gives the last step, and what that step touches.
+fn last_verdict(side: &Side, case: &Case) -> Option<(Verdict, Vec<Resource>)> {
+    case.play(&side.rulebook, Timestamp::now(), |judged| match judged.position + 1 == case.steps.len() {
+        true => ControlFlow::Break((judged.verdict.clone(), judged.shaped.resources.clone())),
+        false => ControlFlow::Continue(()),
+    })
+}
+
+/// Ways to write the solver's choice as a case, the plainest first.
+pub(super) fn cases(call: &Call<'_>, choice: &Choice, labellers: &BTreeMap<String, Step>) -> Vec<Case> {
+    let mut case = caller(call.who, choice);
+    case.now = choice.long(&Key::Instant).and_then(|instant| Timestamp::from_millisecond(instant).ok());
+    case.run = start(choice);
+    if choice.0.contains_key(&Key::OldLabels) {
+        let old: BTreeSet<_> = choice.texts(&Key::OldLabels).into_iter().collect();
+        case.steps =
+            old.symmetric_difference(&case.run.labels).filter_map(|label| labellers.get(label)).cloned().collect();
+        case.steps.dedup();
+        case.run.labels.retain(|label| old.contains(label));
+    }
+    let with_call = |arguments| {
+        let mut case = case.clone();
+        let mut step = Step::new(call.action.id.as_str(), Json::from(&arguments), Decision::Allow);
+        step.findings = choice.texts(&Key::Findings).into_iter().map(Into::into).collect();
+        case.steps
+            .push(Step { precheck_values: call.has_precheck().then(|| precheck_values(call, choice).into()), ..step });
+        case
+    };
+    arguments::candidates(call, choice).into_iter().map(with_call).collect()
+}
+
+/// Those that no rule reads must be there too, or the precheck would fail.
+fn precheck_values(call: &Call<'_>, choice: &Choice) -> Json {
+    let fields = call.precheck_fields().into_iter();
+    let found = fields.filter(|(name, _, view)| choice.flag(&Key::Found((*name).clone(), *view)) != Some(false));
+    let values = found.map(|(name, value_type, view)| {
+        let value = match (choice.0.get(&Key::Precheck(name.clone(), view)), value_type) {
+            (Some(value), _) => arguments::to_json(value, Some(value_type)),
+            (None, Type::Bool) => json!(false),
+            (None, Type::Long | Type::Decimal) => json!(0),
+            (None, Type::Set(_)) => json!([]),
+            (None, _) => json!(""),
+        };
+        (name.clone(), value)
+    });
+    Json::from(&values.collect::<serde_json::Value>())
+}
+
+fn caller(who: &side::Who, choice: &Choice) -> Case {
+    if let side::Who::Listed(agent) = who {
+        return Case::new("", agent.as_str(), Vec::new());
+    }
+    let party = |role, usual: &str| {
+        // The solver's own names are single letters and the like, and any other unused name does as well.
+        let name = choice
+            .text(&Key::Name(role))
+            .filter(|name| name.chars().count() > 1 || name.starts_with(char::is_lowercase));
+        let groups = Some(choice.texts(&Key::Groups(role)));
+        (choice.flag(&Key::Present(role)) != Some(false)).then(|| Who { id: name.unwrap_or(usual).into(), groups })
+    };
+    let claims = choice.0.keys().filter_map(|key| match key {
+        Key::HasClaim(name) if choice.flag(key) == Some(true) => {
+            let values = Some(choice.texts(&Key::Claim(name.clone()))).filter(|values| !values.is_empty());
+            let values = values.unwrap_or_else(|| vec!["other".to_owned()]);
+            Some((name.clone(), Json::Array(values.into_iter().map(Json::String).collect())))
+        }
+        _ => None,
+    });
+    let lacks_claim = |role| choice.flag(&Key::NoGroupsClaim(role)) == Some(true);
+    Case {
+        agent: party(Role::Agent, "some-agent"),
+        // The user of a machine's own token comes from the config.
+        user: party(Role::User, "some-user").filter(|_| !lacks_claim(Role::Agent)),
+        no_groups_claim: lacks_claim(Role::Agent) || lacks_claim(Role::User),
+        chain: Vec::from_iter(party(Role::Delegator, "another-agent")),
+        scopes: choice.texts(&Key::Scopes).into_iter().collect(),
+        claims: Some(claims.collect::<Vec<_>>())
+            .filter(|claims| !claims.is_empty())
+            .map(|claims| Json::Object(claims).into()),
+        ..Case::default()
+    }
+}
+
+fn start(choice: &Choice) -> Start {
+    let count = |name| choice.long(&Key::Run(name)).map_or(0, i64::unsigned_abs);
+    let seen = choice.0.keys().filter_map(|key| match key {
+        Key::Seen(name, _) => Some((name.clone(), choice.texts(key).into_iter().collect::<BTreeSet<_>>())),
+        _ => None,
+    });
+    Start {
+        id: choice.text(&Key::Run("id")).map(str::to_owned),
+        calls: count("calls"),
+        writes: count("writes"),
+        bytes_out: count("bytes_out"),
+        repeats: count("repeats"),
+        seconds: count("seconds"),
+        labels: choice.texts(&Key::Run("labels")).into_iter().collect(),
+        called: choice.texts(&Key::Run("called")).into_iter().collect(),
+        seen: seen.filter(|(_, values)| !values.is_empty()).collect(),
+    }
+}

@@ -1,0 +1,150 @@
+//! Arguments that may yield the resource which the solver chose. They are guesses, and `shape` says which is right.
+
+use toolgate_core::config::{Binding, Pattern};
+
+use crate::solver::model::{Bound, Choice, Key};
+
+/// How many texts are tried against a binding's patterns.
+const MAX_GUESSES: usize = 60_000;
+
+pub struct Spelling {
+    pub value: String,
+    /// Further arguments that a template reads.
+    pub others: Vec<(String, String)>,
+}
+
+/// Whether it is the kind of text that the solver gives where any would do.
+pub fn is_made_up(text: &str) -> bool {
+    text.chars().count() <= 1 && !text.starts_with(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit())
+}
+
+pub fn candidates(bound: &Bound<'_>, choice: &Choice) -> Vec<Spelling> {
+    let attribute = |name| Key::Attribute(bound.slot.clone(), name);
+    let literal = choice.text(&Key::Id(bound.slot.clone())).unwrap_or_default();
+    let id: String = literal.chars().map(|c| if c.is_control() { 'a' } else { c }).collect();
+    let scheme = choice.text(&attribute("scheme")).filter(|scheme| !is_made_up(scheme));
+    let mut ids = match bound.type_name {
+        "Path" => paths(&id, choice.text(&attribute("name")), choice.text(&attribute("extension"))),
+        "Host" => {
+            let text = choice.text(&Key::Argument(vec![bound.slot.selector.clone()], bound.slot.view));
+            addresses(&id, scheme, choice.long(&attribute("port")), text)
+        }
+        "Uri" if id.contains(':') => vec![id.clone(), format!("{id}a")],
+        "Uri" => vec![format!("{}:///{id}", scheme.unwrap_or("file")), format!("note:///{id}"), id],
+        _ if is_made_up(&id) => vec!["a".to_owned(), "1".to_owned(), id],
+        _ => vec![id.clone(), format!("{id}a")],
+    };
+    ids.push(literal.to_owned());
+    let Some((selector, binding)) = bound.binding else {
+        return ids.into_iter().map(|value| Spelling { value, others: Vec::new() }).collect();
+    };
+    let parent = choice.text(&Key::Parent(bound.slot.clone())).filter(|parent| !is_made_up(parent));
+    let mut spellings: Vec<_> =
+        ids.iter().map(|id| untemplate(id, binding.template.as_deref(), selector.as_str())).collect();
+    if let Some((name, parent)) = binding
+        .parent
+        .as_ref()
+        .and_then(|parent| parent.template.as_deref()?.strip_prefix('{')?.strip_suffix('}'))
+        .zip(parent)
+    {
+        let in_parent = ids.iter().take(1).map(|id| untemplate(id, binding.template.as_deref(), selector.as_str()));
+        spellings.extend(in_parent.map(|mut spelling| {
+            spelling.others.push((name.to_owned(), parent.to_owned()));
+            spelling
+        }));
+    }
+    spellings.extend(guesses(binding, literal, parent).into_iter().map(|value| Spelling { value, others: Vec::new() }));
+    spellings
+}
+
+fn paths(id: &str, name: Option<&str>, extension: Option<&str>) -> Vec<String> {
+    let name = name.filter(|name| !is_made_up(name)).map_or("a".to_owned(), |name| name.replace(char::is_control, "a"));
+    let ending = extension
+        .filter(|extension| !is_made_up(extension))
+        .map(|extension| format!(".{extension}"))
+        .unwrap_or_default();
+    let folder = id.trim_end_matches('/');
+    vec![
+        id.to_owned(),
+        format!("{folder}/{name}{ending}"),
+        format!("{folder}/{name}"),
+        format!("{id}{ending}"),
+        format!("{folder}/a{name}"),
+    ]
+}
+
+fn addresses(id: &str, scheme: Option<&str>, port: Option<i64>, text: Option<&str>) -> Vec<String> {
+    let name = id.to_lowercase();
+    let named = (!is_made_up(id)).then(|| if name.contains(':') { format!("[{name}]") } else { name });
+    let names = named.into_iter().chain(["example.net", "intranet.internal"].map(str::to_owned));
+    let port = port.filter(|port| *port > 0).map(|port| format!(":{port}")).unwrap_or_default();
+    let forms = names.flat_map(|name| {
+        let (url, mail) = (format!("{}://{name}{port}/", scheme.unwrap_or("https")), format!("a@{name}"));
+        let around = text.into_iter().flat_map(|text| [format!("{text}{name}/"), format!("{url}{text}")]);
+        let around: Vec<_> = around.collect();
+        let usual = if scheme == Some("mailto") { [mail, url] } else { [url, mail] };
+        usual.into_iter().chain([format!("http://{name}{port}/"), name]).chain(around)
+    });
+    forms.collect()
+}
+
+/// Takes an id apart into the arguments that its template joins.
+fn untemplate(id: &str, template: Option<&str>, argument: &str) -> Spelling {
+    let mut spelling = Spelling { value: id.to_owned(), others: Vec::new() };
+    let mut pieces = template.unwrap_or_default().split('{');
+    let mut rest = pieces.next().and_then(|start| id.strip_prefix(start)).unwrap_or(id);
+    for (name, after) in pieces.filter_map(|piece| piece.split_once('}')) {
+        let (part, next) = rest.split_once(after).filter(|_| !after.is_empty()).unwrap_or((rest, ""));
+        let part = if is_made_up(part) { "a" } else { part }.to_owned();
+        match name == "value" || name == argument {
+            true => spelling.value = part,
+            false => spelling.others.push((name.to_owned(), part)),
+        }
+        rest = next;
+    }
+    spelling
+}
+
+/// The shortest texts that fit a binding's patterns: one with this id, one with this parent, and any.
+fn guesses(binding: &Binding, id: &str, parent: Option<&str>) -> Vec<String> {
+    let of_parent = binding.parent.as_ref().and_then(|parent| parent.pattern.as_ref());
+    let patterns: Vec<&Pattern> = binding.pattern.iter().chain(of_parent).collect();
+    let found = |regex: &regex::Regex, text: &str| {
+        regex.captures(text).and_then(|found| Some(found.get(1).or(found.get(0))?.as_str().to_owned()))
+    };
+    let known = [id].into_iter().filter(|id| !is_made_up(id)).chain(parent);
+    let marks = patterns.iter().flat_map(|pattern| pattern.as_str().matches(['-', '.', '/', ':', '#', '@', '_']));
+    let mut pieces: Vec<_> = ["a", "1", "A"].into_iter().chain(known).chain(marks).collect();
+    pieces.sort_unstable();
+    pieces.dedup();
+    let longer = |texts: &Vec<String>| {
+        Some(
+            texts
+                .iter()
+                .take(MAX_GUESSES)
+                .flat_map(|text| pieces.iter().map(move |piece| format!("{text}{piece}")))
+                .collect(),
+        )
+    };
+    let texts = std::iter::successors(Some(vec![String::new()]), longer).flatten();
+    let mut best = [None, None, None];
+    for text in texts.take(if patterns.is_empty() { 0 } else { MAX_GUESSES }) {
+        let Some(own) = binding.pattern.as_ref().map_or(Some(text.clone()), |pattern| found(&pattern.whole, &text))
+        else {
+            continue;
+        };
+        let above = of_parent.map(|pattern| found(&pattern.anywhere, &own));
+        let fits = [
+            own == id,
+            parent.is_none_or(|parent| above.as_ref().is_some_and(|above| above.as_deref() == Some(parent))),
+            true,
+        ];
+        for (best, _) in best.iter_mut().zip(fits).filter(|(_, fits)| *fits && above != Some(None)) {
+            best.get_or_insert_with(|| text.clone());
+        }
+        if best.iter().skip(1).all(Option::is_some) && (text.len() > id.len() || binding.pattern.is_none()) {
+            break;
+        }
+    }
+    best.into_iter().flatten().collect()
+}

@@ -1,0 +1,209 @@
+//! The entities that a rule sees: the call's own, then those of `entities.json`, and paths. No other exists.
+
+use std::collections::BTreeMap;
+
+use cedar_policy_core::ast::{Entity, Expr, PartialValue};
+use smol_str::{SmolStr, ToSmolStr};
+use toolgate_core::paths::path;
+use toolgate_core::policy::{ANY_MEMBER, Directory, Resource};
+
+use super::Modelled;
+use super::value::{Reference, Symbolic, some};
+use super::variables::{Key, Variables};
+use crate::solver::formula::{self, all, any, equals_text, no, not, yes};
+
+/// The type of `context.claims`.
+pub const CLAIMS: &str = "Claims";
+
+/// An entity that a call brings.
+#[derive(Clone)]
+pub struct Own {
+    pub reference: Reference,
+    pub is_there: Expr,
+    /// Each parent, with whether it is one.
+    pub parents: Vec<(Expr, Reference)>,
+    /// The groups in its token.
+    pub groups: Option<Expr>,
+    pub attributes: Vec<(&'static str, Symbolic)>,
+}
+
+/// `entities.json`, by type and id.
+pub struct Listed<'a>(BTreeMap<SmolStr, BTreeMap<&'a str, &'a Entity>>);
+
+pub struct Store<'a> {
+    pub listed: &'a Listed<'a>,
+    pub own: Vec<&'a Own>,
+    /// Present when the caller has a token, and so claims and a chain of any length.
+    pub token: Option<&'a Variables>,
+}
+
+impl Own {
+    pub fn new(reference: Reference) -> Self {
+        Self { reference, is_there: yes(), parents: Vec::new(), groups: None, attributes: Vec::new() }
+    }
+
+    pub fn path(id: &str) -> Self {
+        let attributes = Resource::path(id.to_owned(), true).attributes();
+        let attributes = attributes.iter().map(|(name, value)| (*name, value.into())).collect();
+        Self { attributes, ..Self::new(Reference::new("Path", Expr::val(id))) }
+    }
+}
+
+impl<'a> Listed<'a> {
+    pub fn new(directory: &'a Directory) -> Self {
+        let mut types = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for entity in directory.stored() {
+            let of_type = types.entry(entity.uid().entity_type().to_smolstr()).or_default();
+            of_type.insert(entity.uid().eid().as_ref(), &**entity);
+        }
+        Self(types)
+    }
+
+    fn of_type(&self, name: &str) -> impl Iterator<Item = (&'a str, &'a Entity)> {
+        self.0.get(name).into_iter().flatten().map(|(id, entity)| (*id, *entity))
+    }
+
+    /// The entities that a reference may name, each with whether it does.
+    fn named_by(&self, reference: &Reference) -> Vec<(Expr, &'a Entity)> {
+        match formula::text(&reference.id) {
+            Some(id) => Vec::from_iter(self.0.get(&reference.type_name).and_then(|ids| Some((yes(), *ids.get(id)?)))),
+            None => self
+                .of_type(&reference.type_name)
+                .map(|(id, entity)| (equals_text(&reference.id, id), entity))
+                .collect(),
+        }
+    }
+
+    /// Whether the holder is a group whose name starts so, or has such a group in it.
+    fn holds_group_with_prefix(&self, holder: &Reference, prefix: &str) -> Expr {
+        let nested = self.of_type("Group").filter(|(id, _)| id.starts_with(prefix));
+        let is_one = (holder.type_name == "Group").then(|| formula::starts_with(&holder.id, prefix));
+        any(nested.map(|(_, group)| has_ancestor(group, holder)).chain(is_one))
+    }
+
+    fn is_below(&self, reference: &Reference, holder: &Reference) -> Expr {
+        any(self.named_by(reference).into_iter().map(|(is_it, entity)| all([is_it, has_ancestor(entity, holder)])))
+    }
+}
+
+fn has_ancestor(entity: &Entity, holder: &Reference) -> Expr {
+    // Sorted, so that both sides give the same formula.
+    let mut ancestors: Vec<_> = entity.ancestors().collect();
+    ancestors.sort();
+    any(ancestors.into_iter().map(|ancestor| Reference::of(ancestor).is(holder)))
+}
+
+impl Store<'_> {
+    pub fn is_in(&self, reference: &Reference, holder: &Reference) -> Modelled<Expr> {
+        let is_below = if reference.type_name == "Path" {
+            if holder.type_name == "Path" { is_in_folder(&reference.id, &holder.id)? } else { no() }
+        } else if reference.type_name == ANY_MEMBER {
+            self.listed.holds_group_with_prefix(holder, formula::text(&reference.id).unwrap_or_default())
+        } else {
+            let own = self.own_named_by(reference)?;
+            let as_own = some(own, |(is_it, own)| Ok(all([is_it, self.is_own_below(own, holder)?])))?;
+            any([as_own, self.listed.is_below(reference, holder)])
+        };
+        Ok(any([reference.is(holder), is_below]))
+    }
+
+    fn own_named_by(&self, reference: &Reference) -> Modelled<Vec<(Expr, &Own)>> {
+        if let Some(own) = self.own.iter().find(|own| own.reference == *reference) {
+            return Ok(vec![(yes(), own)]);
+        }
+        if self.token.is_some() && reference.type_name == "Agent" {
+            return Err("it asks about an agent by name, which may or may not be in a token's chain".to_owned());
+        }
+        let candidates = self.own.iter().map(|own| (all([own.is_there.clone(), own.reference.is(reference)]), *own));
+        Ok(candidates.filter(|(is_it, _)| !formula::is(is_it, false)).collect())
+    }
+
+    fn is_own_below(&self, own: &Own, holder: &Reference) -> Modelled<Expr> {
+        if own.reference.type_name == "Host" && holder.type_name == "Host" {
+            return is_in_domain(&own.reference.id, &holder.id);
+        }
+        let by_parent = own.parents.iter().map(|(is_parent, parent)| {
+            all([is_parent.clone(), any([parent.is(holder), self.listed.is_below(parent, holder)])])
+        });
+        let by_token = own.groups.iter().flat_map(|groups| {
+            let has = |group| Expr::contains(groups.clone(), group);
+            let nested = self.listed.of_type("Group");
+            let nested = nested.map(move |(id, group)| all([has(Expr::val(id)), has_ancestor(group, holder)]));
+            nested.chain((holder.type_name == "Group").then(|| has(holder.id.clone())))
+        });
+        Ok(any(by_parent.chain(by_token)))
+    }
+
+    /// Whether the entity has the attribute, and its value if so.
+    pub fn attribute(&self, reference: &Reference, name: &str) -> Modelled<(Expr, Symbolic)> {
+        let of_own =
+            |own: &Own| own.attributes.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
+        let cases = match (reference.type_name.as_str(), formula::text(&reference.id)) {
+            ("Path", Some(id)) => Vec::from_iter(of_own(&Own::path(id)).map(|value| (yes(), value))),
+            _ => {
+                let is_given =
+                    self.own.iter().any(|own| own.reference.type_name == reference.type_name && of_own(own).is_some());
+                let may_be_given = is_given || (reference.type_name == "Agent" && name == "owner");
+                let mut cases = Vec::new();
+                for (is_it, own) in if may_be_given { self.own_named_by(reference)? } else { Vec::new() } {
+                    let value = Symbolic::Cases(Vec::from_iter(of_own(own).map(|value| (is_it, value))));
+                    cases.extend(value.cases().into_iter().map(|(condition, value)| (condition, value.clone())));
+                }
+                let is_left = not(any(cases.iter().map(|(condition, _)| condition.clone())));
+                let listed = self.listed.named_by(reference).into_iter();
+                cases.extend(
+                    listed.filter_map(|(is_it, entity)| {
+                        Some((all([is_left.clone(), is_it]), stored(entity.get(name)?)?))
+                    }),
+                );
+                cases
+            }
+        };
+        Ok(found(cases))
+    }
+
+    pub fn tag(&self, reference: &Reference, name: &Expr) -> Modelled<(Expr, Symbolic)> {
+        if let Some(variables) = self.token.filter(|_| reference.type_name == CLAIMS) {
+            let name = formula::text(name).ok_or("it reads a claim whose name is not written out")?;
+            let values = Symbolic::Set(variables.texts(Key::Claim(name.to_owned())));
+            return Ok((variables.flag(Key::HasClaim(name.to_owned())), values));
+        }
+        let cases = self.listed.named_by(reference).into_iter().flat_map(|(is_it, entity)| {
+            entity
+                .tags()
+                .filter_map(move |(tag, value)| Some((all([is_it.clone(), equals_text(name, tag)]), stored(value)?)))
+        });
+        Ok(found(cases.collect()))
+    }
+}
+
+fn found(cases: Vec<(Expr, Symbolic)>) -> (Expr, Symbolic) {
+    (any(cases.iter().map(|(is_it, _)| is_it.clone())), Symbolic::Cases(cases))
+}
+
+fn stored(value: &PartialValue) -> Option<Symbolic> {
+    match value {
+        PartialValue::Value(value) => Some(value.into()),
+        PartialValue::Residual(_) => None,
+    }
+}
+
+/// Whether a normal path is below another.
+pub fn is_in_folder(inner: &Expr, outer: &Expr) -> Modelled<Expr> {
+    match (formula::text(inner), formula::text(outer)) {
+        (Some(inner), _) => Ok(any(path::ancestors(inner).map(|folder| equals_text(outer, folder)))),
+        (_, Some("/")) => Ok(not(equals_text(inner, "/"))),
+        (_, Some(folder)) => Ok(formula::starts_with(inner, &format!("{folder}/"))),
+        _ if inner == outer => Ok(no()),
+        _ => Err("it compares two paths of which neither is written out".to_owned()),
+    }
+}
+
+fn is_in_domain(inner: &Expr, outer: &Expr) -> Modelled<Expr> {
+    match formula::text(outer) {
+        Some(address) if address.parse::<std::net::IpAddr>().is_ok() => Ok(no()),
+        Some(domain) => Ok(formula::ends_with(inner, &format!(".{domain}"))),
+        None if inner == outer => Ok(no()),
+        None => Err("it compares two hosts of which neither is written out".to_owned()),
+    }
+}

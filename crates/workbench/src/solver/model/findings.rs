@@ -1,0 +1,49 @@
+//! `context.findings`, and the refusal of a secret that would go outside.
+
+use std::collections::BTreeSet;
+
+use cedar_policy_core::ast::Expr;
+use toolgate_core::catalog::Action;
+use toolgate_core::config::is_canary;
+
+use super::variables::Key;
+use super::{Call, Judge};
+use crate::solver::formula::{any, no};
+use crate::solver::side::Side;
+
+impl Side {
+    /// A call with a canary is always refused, so the model leaves those out.
+    fn sought(&self) -> impl Iterator<Item = &str> {
+        self.rulebook.detector().kinds().filter(|kind| !is_canary(kind))
+    }
+
+    /// The kinds for which a call of this action is refused.
+    pub(in crate::solver) fn refused_findings(&self, action: &Action) -> BTreeSet<&str> {
+        let goes_out = self.rulebook.may_send_outside(action);
+        self.sought().filter(|kind| goes_out && !self.config().allows_finding(&action.server, kind)).collect()
+    }
+}
+
+impl Call<'_> {
+    /// Only what the new side looks for can be written in a vector. `diff` reports a change to `detection` by itself.
+    pub(super) fn facts_of_findings(&self, findings: &Expr) -> Expr {
+        match self.new.sought().collect::<BTreeSet<_>>() {
+            kinds if kinds.is_empty() => Expr::is_empty(findings.clone()),
+            kinds => Expr::contains_all(Expr::set(kinds.into_iter().map(Expr::val)), findings.clone()),
+        }
+    }
+}
+
+impl Judge<'_> {
+    pub(super) fn refuses_a_finding(&self) -> Expr {
+        let (call, own) = (self.call, self.side.refused_findings(self.action));
+        // Otherwise a call without findings stands for every call.
+        let matters = call.rules.iter().any(|rule| rule.reads.needs(&["findings"]))
+            || call.judges().any(|judge| judge.side.refused_findings(judge.action) != own);
+        if !matters {
+            return no();
+        }
+        let findings = call.variables.texts(Key::Findings);
+        any(own.into_iter().map(|kind| Expr::contains(findings.clone(), Expr::val(kind))))
+    }
+}

@@ -1,0 +1,144 @@
+//! What a call touches.
+
+use cedar_policy_core::ast::Expr;
+use toolgate_core::catalog::Kind;
+use toolgate_core::config::{Binding, Selector};
+use toolgate_core::policy::rules::Rule;
+
+use super::Judge;
+use super::entities::Own;
+use super::value::{Reference, Symbolic};
+use super::variables::{Key, Slot, View};
+use crate::solver::formula::{all, any, not, yes};
+
+pub struct Touched {
+    pub entity: Own,
+    /// Whether it is a path that stands for all below it.
+    pub is_folder: bool,
+}
+
+/// A variable resource, for the steps that constrain it and turn it into an argument.
+#[derive(Clone)]
+pub struct Bound<'a> {
+    pub slot: Slot,
+    pub type_name: &'a str,
+    /// Absent for the URI or prompt that is read.
+    pub binding: Option<(&'a Selector, &'a Binding)>,
+}
+
+impl<'a> Judge<'a> {
+    pub(super) fn bound(&self) -> Vec<Bound<'a>> {
+        let target =
+            |type_name| Bound { slot: Slot { selector: String::new(), view: View::Shared }, type_name, binding: None };
+        match self.action.kind {
+            Kind::Resources => return vec![target("Uri")],
+            Kind::Prompts => return vec![target("Prompt")],
+            Kind::Tool => {}
+        }
+        let bound = self.action.bindings.iter().map(|(selector, binding)| {
+            let mut newer = self.call.action.bindings.iter();
+            let is_shared = newer.any(|(other, newer)| other == selector && yields_the_same(binding, newer))
+                && (binding.entity_type.as_str() != "Path"
+                    || self.side.has_root_of(self.call.new, &self.action.server));
+            let slot =
+                Slot { selector: selector.as_str().to_owned(), view: if is_shared { View::Shared } else { View::Old } };
+            Bound { slot, type_name: binding.entity_type.as_str(), binding: Some((selector, binding)) }
+        });
+        bound.collect()
+    }
+
+    /// The resources, and whether a binding refuses the call for want of a value.
+    pub(super) fn resources(&self) -> (Vec<Touched>, Expr) {
+        let bound = self.bound();
+        let is_optional = |bound: &Bound<'_>| bound.binding.is_some_and(|(_, binding)| binding.optional);
+        let mut touched = Vec::new();
+        for bound in &bound {
+            let is_folder = bound.type_name == "Path" && bound.binding.is_some_and(|(_, binding)| binding.recursive);
+            let is_there = self.call.named(&bound.slot);
+            touched.push(Touched { entity: self.entity(bound, &bound.slot, is_there.clone()), is_folder });
+            if self.call.follows_link_in(bound) {
+                let slot = Slot { view: View::Link, ..bound.slot.clone() };
+                let is_there = all([is_there, self.call.named(&slot)]);
+                touched.push(Touched { entity: self.entity(bound, &slot, is_there), is_folder });
+            }
+        }
+        let configured = || bound.iter().filter(|bound| bound.binding.is_none_or(|(_, binding)| !binding.is_implied));
+        let names = |type_name: Option<&str>| {
+            let of_type = configured().filter(|bound| type_name.is_none_or(|name| name == bound.type_name));
+            any(of_type.map(|bound| self.call.named(&bound.slot)))
+        };
+        let is_open_ended =
+            configured().filter(|bound| is_optional(bound)).map(|bound| not(names(Some(bound.type_name))));
+        let server = Own {
+            is_there: any(is_open_ended.chain([not(names(None))])),
+            ..Own::new(Reference::new("Server", Expr::val(self.action.server.as_str())))
+        };
+        touched.push(Touched { entity: server, is_folder: false });
+        let missing = bound.iter().filter(|bound| !is_optional(bound)).map(|bound| not(self.call.named(&bound.slot)));
+        (touched, any(missing))
+    }
+
+    fn entity(&self, bound: &Bound<'_>, slot: &Slot, is_there: Expr) -> Own {
+        let variables = &self.call.variables;
+        let id = variables.text(Key::Id(slot.clone()));
+        let derived = |name, cedar_type| {
+            let is_read = self.call.rules.iter().any(|rule| names_attribute(rule, name));
+            is_read.then(|| (name, variables.of_type(Key::Attribute(slot.clone(), name), cedar_type)))
+        };
+        let attributes = match bound.type_name {
+            "Path" => vec![Some(("path", id.clone())), derived("name", "String"), derived("extension", "String")],
+            "Host" => vec![
+                Some(("name", id.clone())),
+                derived("scheme", "String"),
+                derived("port", "Long"),
+                derived("private", "Bool"),
+            ],
+            "Uri" => vec![Some(("uri", id.clone())), derived("scheme", "String")],
+            "Prompt" => vec![Some(("name", id.clone()))],
+            _ => Vec::new(),
+        };
+        let parent = bound.binding.and_then(|(_, binding)| binding.parent.as_ref()).filter(|_| attributes.is_empty());
+        let parent =
+            parent.map(|parent| Reference::new(parent.entity_type.as_str(), variables.text(Key::Parent(slot.clone()))));
+        Own {
+            is_there,
+            parents: Vec::from_iter(parent.map(|parent| (yes(), parent))),
+            attributes: attributes.into_iter().flatten().map(|(name, term)| (name, Symbolic::Term(term))).collect(),
+            ..Own::new(Reference::new(bound.type_name, id))
+        }
+    }
+}
+
+impl super::Call<'_> {
+    /// Whether a binding yields a resource, in a call that the new side accepts.
+    pub(super) fn named(&self, slot: &Slot) -> Expr {
+        let mut bindings = self.action.bindings.iter();
+        let is_optional = bindings.any(|(selector, binding)| selector.as_str() == slot.selector && binding.optional);
+        if slot.view == View::Shared && !is_optional { yes() } else { self.variables.flag(Key::Named(slot.clone())) }
+    }
+
+    /// Where a link leads is judged too. That is no different from naming it, unless a rule reads the argument's text.
+    pub(super) fn follows_link_in(&self, bound: &Bound<'_>) -> bool {
+        let argument = bound.binding.and_then(|(selector, _)| selector.argument());
+        let path: Vec<_> = ["input"].into_iter().chain(argument).collect();
+        bound.type_name == "Path"
+            && bound.slot.view == View::Shared
+            && self.new.is_local(&self.action.server)
+            && self.rules.iter().any(|rule| rule.reads.needs(&path))
+    }
+}
+
+/// An optional binding takes empty text for no value, where a required one may still build an id from it.
+fn yields_the_same(older: &Binding, newer: &Binding) -> bool {
+    let may_fill_empty = older.optional && !newer.optional && newer.template.is_some();
+    !may_fill_empty && newer.reads_like(older)
+}
+
+fn names_attribute(rule: &Rule, name: &str) -> bool {
+    use cedar_policy_core::ast::ExprKind::{ExtHasAttr, GetAttr, HasAttr};
+    rule.policy.non_scope_constraints().into_iter().flat_map(Expr::subexpressions).any(|part| match part.expr_kind() {
+        GetAttr { attr, .. } | HasAttr { attr, .. } => attr == name,
+        ExtHasAttr { attrs, .. } => attrs.iter().any(|attr| attr == name),
+        _ => false,
+    })
+}

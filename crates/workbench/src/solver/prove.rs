@@ -1,0 +1,155 @@
+//! Whether every call that the rules allow also passes an invariant.
+//!
+//! An invariant is judged as a policy would be, in a rulebook that permits all else.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use cedar_policy_core::ast::ActionConstraint;
+use toolgate_core::call::Mode;
+use toolgate_core::catalog::{Action, needs_named_permit, quoted};
+use toolgate_core::config::Config;
+use toolgate_core::policy::rules::{Rule, at};
+use toolgate_core::policy::{Faults, SourceFile, Sources};
+
+use super::cvc5::Solver;
+use super::formula;
+use super::model::{Call, Drift};
+use super::report::{Proof, Proofs, Status};
+use super::search::{Found, Search};
+use super::settings::agent_names;
+use super::side::{Side, Who};
+
+/// The id cannot be an invariant's own by chance.
+const PERMIT_ALL: &str = "@id(\"(all else)\") permit (principal, action, resource);";
+
+pub struct Invariant {
+    pub(super) rule: Rule,
+    pub(super) file: SourceFile,
+}
+
+impl Invariant {
+    /// The `forbid`s below a folder, validated as policies are.
+    pub fn read_all(project: &Side, folder: &Path) -> Result<Vec<Self>, Faults> {
+        let files = SourceFile::read_all(folder, &["cedar"])?;
+        let together = beside(project, files.clone())?;
+        if let Some((rule, file)) =
+            together.rulebook.log_only().iter().find_map(|rule| Some((rule, files.get(rule.file)?)))
+        {
+            return Err(at(file, rule.policy.loc(), "an invariant is always proved, so it takes no `@mode`").into());
+        }
+        let placed = together
+            .rulebook
+            .rules()
+            .iter()
+            .filter_map(|rule| Some(Self { rule: rule.clone(), file: files.get(rule.file)?.clone() }));
+        let (invariants, permits): (Vec<_>, Vec<_>) = placed.partition(|invariant| invariant.rule.is_forbid());
+        let message = "an invariant is a `forbid`, which says what may never be allowed";
+        let faults: Vec<_> = permits.iter().map(|permit| at(&permit.file, permit.rule.policy.loc(), message)).collect();
+        if faults.is_empty() { Ok(invariants) } else { Err(Faults(faults)) }
+    }
+
+    pub(super) async fn prove(
+        &self,
+        solver: &mut Solver,
+        project: &Side,
+        step: &mut impl FnMut(),
+    ) -> Result<Proof, Faults> {
+        let guard = beside(project, vec![SourceFile { text: self.rule.text().to_owned(), ..self.file.clone() }])?;
+        let place = format!("{}:{}", self.file.path.display(), self.rule.line);
+        let mut proof = Proof {
+            id: self.rule.id.clone(),
+            place,
+            status: Status::Proved,
+            actions: 0,
+            unknown: Vec::new(),
+            counterexample: None,
+        };
+        let (drift, labellers) = (Drift::default(), BTreeMap::new());
+        for action in project.rulebook.catalog().actions() {
+            step();
+            if proof.counterexample.is_some() || !guard.rules_for(action).iter().any(|rule| rule.is_forbid()) {
+                continue;
+            }
+            proof.actions += 1;
+            for who in &project.callers() {
+                let search =
+                    Search { call: Call::new(project, action, who, Some(&guard), &drift), labellers: &labellers };
+                match search.run(solver).await {
+                    Found::Example(mut example) => {
+                        example.vector.name = format!("breaks the invariant {}", proof.id).into();
+                        proof.counterexample = Some(*example);
+                        break;
+                    }
+                    Found::Unknown(cause) => proof.unknown.push(format!("{} for {who}: {cause}", action.id)),
+                    Found::Nothing => {
+                        proof.unknown.extend(unenforced(&search.call, action));
+                        proof.unknown.extend(project.unmodelled_spelling(action, &guard));
+                    }
+                }
+            }
+        }
+        let unpinned = project.rulebook.catalog().unpinned().filter(|server| self.may_concern(server));
+        proof
+            .unknown
+            .extend(unpinned.map(|server| format!("the tools of `{server}` are not pinned: run `toolgate sync`")));
+        let mut seen = std::collections::HashSet::new();
+        proof.unknown.retain(|cause| seen.insert(cause.clone()));
+        proof.status = match (&proof.counterexample, proof.unknown.is_empty()) {
+            (Some(_), _) => Status::Broken,
+            (None, false) => Status::Unknown,
+            (None, true) => Status::Proved,
+        };
+        Ok(proof)
+    }
+
+    fn may_concern(&self, server: &str) -> bool {
+        let scope = self.rule.policy.action_constraint();
+        *scope == ActionConstraint::Any
+            || scope.iter_euids().any(|uid| uid.eid().as_ref().split_once('/').is_none_or(|(own, _)| own == server))
+    }
+}
+
+/// `progress` is told how many pairs of an invariant and an action are done, of how many.
+pub async fn prove(
+    solver: &mut Solver,
+    project: &Side,
+    invariants: &[Invariant],
+    mut progress: impl FnMut(usize, usize),
+) -> Result<Proofs, Faults> {
+    let total = invariants.len() * project.rulebook.catalog().actions().count();
+    let (mut done, mut proofs) = (0, Vec::new());
+    let mut step = || {
+        done += 1;
+        progress(done, total);
+    };
+    for invariant in invariants {
+        proofs.push(invariant.prove(solver, project, &mut step).await?);
+    }
+    Ok(Proofs::new(proofs, solver.asked()))
+}
+
+/// The project with these policies in place of its own, and a permit for all else.
+pub(super) fn beside(project: &Side, mut policies: Vec<SourceFile>) -> Result<Side, Faults> {
+    let mut text = PERMIT_ALL.to_owned();
+    for action in project.rulebook.catalog().actions().filter(|action| needs_named_permit(&action.id)) {
+        let id = quoted(&format!("(all else: {})", action.id));
+        text += &format!("\n@id({id}) permit (principal, action == Action::{}, resource);", quoted(&action.id));
+    }
+    policies.push(SourceFile { path: "all".into(), name: "all".to_owned(), text });
+    let config = Arc::new(Config { allow_writes: true, ..project.config().clone() });
+    Ok(Side { is_invariant: true, ..Side::compile(config, Sources { policies, ..project.sources.clone() })? })
+}
+
+/// In log-only mode a call goes ahead whatever the rules say of it.
+fn unenforced(call: &Call<'_>, action: &Action) -> Option<String> {
+    let names = match call.who {
+        Who::Listed(name) => [name.clone()].into(),
+        Who::Token => agent_names(call.new, call.new),
+    };
+    let is_log_only = names.iter().any(|agent| call.new.config().mode_of(agent, &action.server) == Mode::LogOnly);
+    let may_break = || call.standings(false).ok().is_none_or(|(_, guard)| !formula::is(&guard.allowed, true));
+    (is_log_only && may_break())
+        .then(|| format!("`{}` is log-only for {}, so nothing there is refused", action.server, call.who))
+}

@@ -1,0 +1,209 @@
+//! What `diff` and `prove` found, as data, as text and as Markdown.
+
+use std::io::{self, Write};
+
+use serde::Serialize;
+use toolgate_core::call::Decision;
+use toolgate_core::text::visible;
+
+use super::example::Example;
+use super::side::Who;
+use crate::vector::to_yaml;
+
+#[derive(Debug, Serialize)]
+pub struct Diff {
+    pub verdict: Change,
+    pub widened: Vec<Finding>,
+    pub unknown: Vec<Finding>,
+    pub actions: usize,
+    /// Actions for which nothing that judges them differs.
+    pub unchanged: usize,
+    pub solver_questions: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    NothingNew,
+    Unknown,
+    Widened,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Finding {
+    #[serde(skip)]
+    change: Change,
+    /// An action's id, or a key of the config.
+    pub subject: String,
+    pub message: String,
+    #[serde(flatten)]
+    pub example: Option<Example>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Proofs {
+    pub verdict: Status,
+    pub invariants: Vec<Proof>,
+    pub solver_questions: usize,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Proof {
+    pub id: String,
+    pub place: String,
+    pub status: Status,
+    /// How many actions in its scope were examined.
+    pub actions: usize,
+    pub unknown: Vec<String>,
+    pub counterexample: Option<Example>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Proved,
+    Unknown,
+    Broken,
+}
+
+impl Finding {
+    pub(super) fn unknown(subject: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { change: Change::Unknown, subject: subject.into(), message: message.into(), example: None }
+    }
+
+    pub(super) fn setting(key: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { change: Change::Widened, ..Self::unknown(key, message) }
+    }
+
+    pub(super) fn call(action: &str, who: &Who, mut example: Example, novelty: Option<String>) -> Self {
+        let code = example
+            .code_before
+            .filter(|_| example.before == Decision::Deny)
+            .map(|code| format!(" ({code})"))
+            .unwrap_or_default();
+        let novelty = novelty.map(|novelty| format!("; {novelty}")).unwrap_or_default();
+        let (before, after) = (example.before, example.after);
+        example.vector.name = format!("{action} was {before} and is now {after} for {who}").into();
+        let message = format!("for {who}, {before}{code} is now {after}{}{novelty}", by(&example.policies));
+        Self { change: Change::Widened, subject: action.to_owned(), message, example: Some(example) }
+    }
+}
+
+impl Diff {
+    pub(super) fn new(findings: Vec<Finding>, actions: usize, unchanged: usize, solver_questions: usize) -> Self {
+        let (widened, unknown): (Vec<_>, Vec<_>) =
+            findings.into_iter().partition(|finding| finding.change == Change::Widened);
+        let verdict = widened.first().or(unknown.first()).map_or(Change::NothingNew, |finding| finding.change);
+        Self { verdict, widened, unknown, actions, unchanged, solver_questions }
+    }
+
+    fn headline(&self) -> String {
+        match self.verdict {
+            Change::NothingNew => "Nothing new is permitted".to_owned(),
+            Change::Unknown => format!("Not proved: {} unknown", self.unknown.len()),
+            Change::Widened => {
+                format!("More is permitted: {} widened, {} unknown", self.widened.len(), self.unknown.len())
+            }
+        }
+    }
+
+    fn effort(&self) -> String {
+        format!(
+            "{} actions, of which {} are unchanged; {} questions to the solver",
+            self.actions, self.unchanged, self.solver_questions
+        )
+    }
+
+    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        for finding in self.widened.iter().chain(&self.unknown) {
+            let label = if finding.change == Change::Widened { "widened" } else { "unknown" };
+            writeln!(out, "{label} {}: {}", visible(&finding.subject), visible(&finding.message))?;
+            finding.example.iter().try_for_each(|example| write_vector(out, example))?;
+        }
+        writeln!(out, "{} ({}).", self.headline(), self.effort())
+    }
+
+    pub fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
+        writeln!(out, "### toolgate diff: {}\n", self.headline())?;
+        for (title, findings) in [("Widened", &self.widened), ("Unknown", &self.unknown)] {
+            if !findings.is_empty() {
+                writeln!(out, "| {title} | How |\n|---|---|")?;
+                findings.iter().try_for_each(|finding| {
+                    writeln!(out, "| {} | {} |", cell(&finding.subject), cell(&finding.message))
+                })?;
+                writeln!(out)?;
+            }
+        }
+        let vectors: Vec<_> =
+            self.widened.iter().filter_map(|finding| Some(finding.example.as_ref()?.vector.clone())).collect();
+        if !vectors.is_empty() {
+            let yaml = to_yaml(&vectors);
+            let fence = "`".repeat(longest_backticks(&yaml).max(2) + 1);
+            writeln!(out, "<details><summary>Test vectors</summary>\n\n{fence}yaml")?;
+            yaml.lines().try_for_each(|line| writeln!(out, "{}", visible(line)))?;
+            writeln!(out, "{fence}\n\n</details>\n")?;
+        }
+        writeln!(out, "{}.", self.effort())
+    }
+}
+
+impl Proofs {
+    /// With no invariants nothing has been proved.
+    pub(super) fn new(invariants: Vec<Proof>, solver_questions: usize) -> Self {
+        let verdict = invariants.iter().map(|proof| proof.status).max().unwrap_or(Status::Unknown);
+        Self { verdict, invariants, solver_questions }
+    }
+
+    pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        for Proof { id, place, actions, unknown, counterexample, .. } in &self.invariants {
+            let (id, place) = (visible(id), visible(place));
+            match counterexample {
+                Some(example) => {
+                    writeln!(out, "broken  {id} ({place}): this call is allowed{}", visible(&by(&example.policies)))?;
+                    write_vector(out, example)?;
+                }
+                None if !unknown.is_empty() => {
+                    writeln!(out, "unknown {id} ({place})")?;
+                    unknown.iter().try_for_each(|cause| writeln!(out, "    {}", visible(cause)))?;
+                }
+                None if *actions == 0 => writeln!(out, "proved  {id}: no action is in its scope")?,
+                None => writeln!(
+                    out,
+                    "proved  {id}: for every call of {actions} action{}",
+                    if *actions == 1 { "" } else { "s" }
+                )?,
+            }
+        }
+        let count = |status| self.invariants.iter().filter(|proof| proof.status == status).count();
+        writeln!(
+            out,
+            "{} proved, {} broken, {} unknown.",
+            count(Status::Proved),
+            count(Status::Broken),
+            count(Status::Unknown)
+        )
+    }
+}
+
+fn by(policies: &[String]) -> String {
+    if policies.is_empty() { String::new() } else { format!(" by `{}`", policies.join("`, `")) }
+}
+
+fn write_vector(out: &mut impl Write, example: &Example) -> io::Result<()> {
+    writeln!(out)?;
+    to_yaml(std::slice::from_ref(&example.vector))
+        .lines()
+        .try_for_each(|line| writeln!(out, "    {}", visible(line)))?;
+    writeln!(out)
+}
+
+/// Text in a table. Inside a code span nothing is markup, and no name is a link or a mention.
+fn cell(text: &str) -> String {
+    let text = visible(text).replace('\\', "\\\\").replace('|', "\\|");
+    let fence = "`".repeat(longest_backticks(&text) + 1);
+    format!("{fence} {text} {fence}")
+}
+
+fn longest_backticks(text: &str) -> usize {
+    text.split(|c| c != '`').map(str::len).max().unwrap_or(0)
+}

@@ -1,0 +1,189 @@
+//! The search for a call that the new side lets further than the old one.
+
+use std::collections::BTreeMap;
+
+use cedar_policy_core::ast::Expr;
+use toolgate_core::policy::Resource;
+
+use super::cvc5::{Solver, Values};
+use super::example::{self, Example};
+use super::formula::{self, all, any, equal, equals_text, implies, not};
+use super::model::{Call, Choice, Key, Modelled, View};
+use super::side::Side;
+use crate::vector::Step;
+
+/// How many of the solver's leads may prove false before the answer is "unknown".
+const MAX_ROUNDS: usize = 12;
+
+pub enum Found {
+    Nothing,
+    Example(Box<Example>),
+    Unknown(String),
+}
+
+pub struct Search<'a> {
+    pub call: Call<'a>,
+    /// For each label that only one side adds, a call that shows this.
+    pub labellers: &'a BTreeMap<String, Step>,
+}
+
+impl Search<'_> {
+    pub async fn run(&self, solver: &mut Solver) -> Found {
+        let goals = match self.goals() {
+            Ok(goals) => goals,
+            Err(cause) => return Found::Unknown(cause),
+        };
+        let mut unknown = None;
+        for goal in goals {
+            match self.pursue(solver, goal).await {
+                Ok(Some(example)) => return Found::Example(Box::new(example)),
+                Ok(None) => {}
+                Err(cause) => unknown = unknown.or(Some(cause)),
+            }
+        }
+        let unknown = match unknown {
+            None => self.rule_out_overflow(solver).await.err(),
+            unknown => unknown,
+        };
+        unknown.map_or(Found::Nothing, Found::Unknown)
+    }
+
+    /// The ways to a wider decision: allowed where it was not, allowed once approved where it was not, and held where
+    /// an error denied it.
+    fn goals(&self) -> Modelled<Vec<Expr>> {
+        let (new, old) = self.call.standings(false)?;
+        let mut goals = vec![all([new.allowed, not(old.allowed)])];
+        if self.call.reads_approval() {
+            let (approved, was_approved) = self.call.standings(true)?;
+            goals.push(all([approved.allowed.clone(), not(was_approved.allowed)]));
+            let judges_holds = !self.call.old().is_some_and(|old| old.is_invariant);
+            goals.extend(judges_holds.then(|| all([approved.allowed, not(new.broken), old.broken])));
+        }
+        Ok(goals)
+    }
+
+    async fn pursue(&self, solver: &mut Solver, goal: Expr) -> Modelled<Option<Example>> {
+        if formula::is(&goal, false) {
+            return Ok(None);
+        }
+        let mut known = vec![self.call.facts(&goal), goal.clone()];
+        let wishes = self.call.wishes(&goal);
+        // Set once a lead has been put aside without proof that no real call is like it.
+        let mut doubt = None;
+        for _ in 0..MAX_ROUNDS {
+            let Some(values) = self.satisfy(solver, &known, &[]).await? else { return doubt.map_or(Ok(None), Err) };
+            let choice = self.call.variables.choice(&self.grant(solver, &known, &wishes).await.unwrap_or(values));
+            let mut resources = Vec::new();
+            for case in example::cases(&self.call, &choice, self.labellers) {
+                match Example::confirm(self.call.new, self.call.old(), case) {
+                    Ok(example) => return Ok(Some(example)),
+                    Err(touched) => resources.extend(touched),
+                }
+            }
+            let lessons = self.lessons(&choice, &resources);
+            if lessons.is_empty() {
+                doubt = doubt.or_else(|| Some(why_unconfirmed(&choice)));
+                known.push(self.differs_from(&choice));
+            }
+            known.extend(lessons);
+        }
+        Err(doubt.unwrap_or_else(|| UNCONFIRMED.to_owned()))
+    }
+
+    async fn satisfy(&self, solver: &mut Solver, known: &[Expr], more: &[Expr]) -> Modelled<Option<Values>> {
+        solver.satisfy(self.call.variables.declaration(), all(known.iter().chain(more).cloned())).await
+    }
+
+    /// Values that meet as many wishes as can be met, in their order. Wishes are halved until they fit.
+    async fn grant(&self, solver: &mut Solver, known: &[Expr], wishes: &[Expr]) -> Option<Values> {
+        let (mut known, mut pending, mut best) = (known.to_vec(), vec![wishes], None);
+        while let Some(wishes) = pending.pop() {
+            match self.satisfy(solver, &known, wishes).await {
+                Ok(Some(values)) => {
+                    known.extend_from_slice(wishes);
+                    best = Some(values);
+                }
+                Ok(None) if wishes.len() > 1 => {
+                    let (first, second) = wishes.split_at(wishes.len() / 2);
+                    pending.extend([second, first]);
+                }
+                Ok(None) => {}
+                Err(_) => break,
+            }
+        }
+        best
+    }
+
+    /// Where the solver gave an id other attributes than `shape` does, the true ones.
+    fn lessons(&self, choice: &Choice, resources: &[Resource]) -> Vec<Expr> {
+        let mut lessons = Vec::new();
+        for bound in self.call.bound() {
+            let id_key = Key::Id(bound.slot.clone());
+            let is_it = |resource: &&Resource| {
+                resource.type_name() == bound.type_name && Some(resource.id()) == choice.text(&id_key)
+            };
+            let Some((resource, id)) = resources.iter().find(is_it).zip(self.call.variables.used(&id_key)) else {
+                continue;
+            };
+            // A host's scheme and port come from the URL, and not from its name.
+            for (name, value) in
+                resource.attributes().into_iter().filter(|(name, _)| !matches!(*name, "scheme" | "port"))
+            {
+                let key = Key::Attribute(bound.slot.clone(), name);
+                if let Some(term) = self.call.variables.used(&key).filter(|_| choice.0.get(&key) != Some(&value)) {
+                    lessons.push(implies(equals_text(&id, resource.id()), equal(&term, &value.into())));
+                }
+            }
+        }
+        lessons
+    }
+
+    fn differs_from(&self, choice: &Choice) -> Expr {
+        let telling = self.call.variables.all().into_iter().filter(|(key, _)| {
+            matches!(key, Key::Id(slot) if slot.view != View::Link)
+                || matches!(key, Key::Argument(..) | Key::Given(_) | Key::Named(_))
+        });
+        any(telling.filter_map(|(key, term)| {
+            let value = choice.literal(&key)?;
+            Some(not(equal(&term, &Expr::val(value.clone()))))
+        }))
+    }
+
+    async fn rule_out_overflow(&self, solver: &mut Solver) -> Modelled<()> {
+        let unchecked = self.call.unchecked();
+        if formula::is(&unchecked, true) {
+            return Ok(());
+        }
+        let formula = Expr::and(self.call.facts(&unchecked), unchecked);
+        match solver.may_fail(self.call.variables.declaration(), formula).await? {
+            true => Err("a rule multiplies or shifts values that may overflow".to_owned()),
+            false => Ok(()),
+        }
+    }
+}
+
+const UNCONFIRMED: &str = "the solver cannot rule a difference out, and no call that it proposed shows one";
+
+fn why_unconfirmed(choice: &Choice) -> String {
+    let mut causes = choice.0.keys().filter(|key| choice.flag(key) == Some(true)).filter_map(|key| match key {
+        Key::Named(slot) if slot.view == View::Link => Some(format!(
+            "a call may get through when `{}` is a symbolic link: the rules read its text, and not where it leads",
+            slot.selector
+        )),
+        Key::Overfull(path) => Some(format!("a call may get through when `context.{path}` is too large to be kept")),
+        Key::SubAgent => Some("a sub-agent's call may get through, which no test vector can show".to_owned()),
+        _ => None,
+    });
+    causes.next().unwrap_or_else(|| UNCONFIRMED.to_owned())
+}
+
+/// Some call that a side allows or holds.
+pub async fn any_call(
+    solver: &mut Solver,
+    side: &Side,
+    action: &toolgate_core::catalog::Action,
+    who: &super::side::Who,
+) -> Found {
+    let (drift, labellers) = Default::default();
+    Search { call: Call::new(side, action, who, None, &drift), labellers: &labellers }.run(solver).await
+}

@@ -1,0 +1,244 @@
+//! Changes to the config that no single decision shows: keys, the store, modes and limits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::discriminant;
+
+use toolgate_core::call::Mode;
+use toolgate_core::config::{Agent, Budget, Config, FileError, Newcomer, Rate, Text, WarmUp};
+use toolgate_core::digest;
+
+use super::report::Finding;
+use super::side::{Side, Who};
+
+/// Stands for every agent or user that has no entry.
+const UNLISTED: &str = "\0";
+
+pub fn compare(new: &Side, old: &Side) -> Result<Vec<Finding>, FileError> {
+    let mut findings = super::config_keys::unmodelled_changes(new, old)?;
+    findings.extend(keys(new, old));
+    findings.extend(store(new, old));
+    findings.extend(requests(new, old));
+    findings.extend(modes(new, old));
+    findings.extend(limits(new, old));
+    Ok(findings)
+}
+
+/// The names under which someone can call. A token can name any agent.
+pub fn agent_names(new: &Side, old: &Side) -> BTreeSet<String> {
+    let names = new.callers().into_iter().flat_map(|who| match who {
+        Who::Listed(name) => vec![name],
+        Who::Token => {
+            new.config().agents.keys().chain(old.config().agents.keys()).cloned().chain([UNLISTED.to_owned()]).collect()
+        }
+    });
+    names.collect()
+}
+
+fn agent_key(name: &str) -> String {
+    if name == UNLISTED { "other_agents".to_owned() } else { format!("agents.{name}") }
+}
+
+fn could_call(side: &Side, agent: &str) -> bool {
+    side.callers().iter().any(|who| *who == Who::Token || *who == Who::Listed(agent.to_owned()))
+}
+
+/// A key says which agent its holder is, so one that moves to another agent takes on all that agent's rights.
+fn keys(new: &Side, old: &Side) -> Vec<Finding> {
+    let (ours, theirs, mut findings) = (new.config(), old.config(), Vec::new());
+    let holders: BTreeMap<_, _> = theirs
+        .agents
+        .iter()
+        .flat_map(|(name, agent)| key_identities(agent).into_iter().map(move |key| (key, name)))
+        .collect();
+    for (name, agent) in &ours.agents {
+        let (key, identities) = (format!("agents.{name}.key"), key_identities(agent));
+        let was = theirs.agents.get(name).filter(|was| was.has_key());
+        if was.is_some_and(|was| (&was.key, &was.key_sha256) == (&agent.key, &agent.key_sha256)) {
+            continue;
+        }
+        let before: Vec<_> = identities.iter().filter_map(|identity| holders.get(identity).copied()).collect();
+        match before.iter().find(|holder| **holder != name) {
+            Some(holder) if !before.contains(&name) => {
+                findings.push(Finding::setting(key, format!("it has the key that the agent {holder} had")));
+            }
+            _ if before.is_empty() && was.is_some() && may_hide_a_move(agent, theirs) => {
+                let message = "it cannot be compared with the other agents' old keys while their variables are not set";
+                findings.push(Finding::unknown(key, message));
+            }
+            _ => {}
+        }
+    }
+    let unkeyed = theirs.agents.iter().filter(|(name, was)| was.has_key() && !ours.agent(name).has_key());
+    findings.extend(unkeyed.filter(|_| !ours.issuers.is_empty()).map(|(name, _)| {
+        Finding::setting(format!("agents.{name}.key"), "it is gone, so a token can speak for this agent")
+    }));
+    findings
+}
+
+/// What an agent's key can be recognised by.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum KeyIdentity {
+    Variables(Vec<String>),
+    Sha256(String),
+}
+
+fn key_identities(agent: &Agent) -> Vec<KeyIdentity> {
+    let resolved = |text: &Option<Text>| Some(text.as_ref()?.resolve().ok()?.trim().to_owned());
+    let sha256 = resolved(&agent.key).map(digest::hex).or(resolved(&agent.key_sha256).map(|hex| hex.to_lowercase()));
+    let variables: Vec<_> =
+        agent.key.iter().chain(&agent.key_sha256).flat_map(Text::variables).map(str::to_owned).collect();
+    let variables = (!variables.is_empty()).then_some(KeyIdentity::Variables(variables));
+    variables.into_iter().chain(sha256.map(KeyIdentity::Sha256)).collect()
+}
+
+/// Whether a key that is written out may be one that the old config took from a variable, or the other way round.
+fn may_hide_a_move(agent: &Agent, old: &Config) -> bool {
+    let ours = key_identities(agent);
+    let is_comparable = |theirs: &[KeyIdentity]| {
+        ours.iter().any(|ours| theirs.iter().any(|theirs| discriminant(ours) == discriminant(theirs)))
+    };
+    let theirs = old.agents.values().filter(|was| was.has_key()).map(key_identities);
+    let theirs: Vec<_> = theirs.collect();
+    agent.has_key() && theirs.len() > 1 && !theirs.iter().any(|theirs| is_comparable(theirs))
+}
+
+/// The store holds what was spent and stopped, so another one starts without it.
+fn store(new: &Side, old: &Side) -> Vec<Finding> {
+    let (ours, theirs) = (new.config(), old.config());
+    let message = "it has changed, so stops, spent budgets, labels and the journal may be left behind";
+    let changed = [("store", ours.store != theirs.store), ("state", ours.state != theirs.state)];
+    changed.into_iter().filter(|(_, has_changed)| *has_changed).map(|(key, _)| Finding::setting(key, message)).collect()
+}
+
+/// An OpenAPI document can change what a tool does while the config stays as it is.
+fn requests(new: &Side, old: &Side) -> Vec<Finding> {
+    let changed = new.config().servers.iter().filter_map(|(name, server)| {
+        let (now, was) = (server.http.as_ref()?, old.config().servers.get(name)?.http.as_ref()?);
+        let message = "it makes another request, and what that permits is not modelled";
+        Some(now.routes.changed_since(&was.routes).map(move |tool| Finding::unknown(format!("{name}/{tool}"), message)))
+    });
+    changed.flatten().collect()
+}
+
+fn modes(new: &Side, old: &Side) -> Vec<Finding> {
+    let agents = agent_names(new, old);
+    let loosened = new.config().servers.keys().filter_map(|server| {
+        let was_watched = |agent: &str| {
+            old.config().servers.contains_key(server)
+                && could_call(old, agent)
+                && old.config().mode_of(agent, server.as_str()) == Mode::LogOnly
+        };
+        let freed = agents
+            .iter()
+            .filter(|agent| new.config().mode_of(agent, server.as_str()) == Mode::LogOnly && !was_watched(agent));
+        let freed: Vec<_> = freed.map(|agent| if agent == UNLISTED { "unlisted agents" } else { agent }).collect();
+        let message =
+            format!("it is now log-only for {}, so calls that the rules refuse are forwarded", freed.join(", "));
+        (!freed.is_empty()).then(|| Finding::setting(format!("servers.{server}"), message))
+    });
+    loosened.collect()
+}
+
+fn limits(new: &Side, old: &Side) -> Vec<Finding> {
+    let (ours, theirs) = (new.config(), old.config());
+    let reads_counts =
+        ["calls", "writes", "bytes_out", "repeats", "seconds"].iter().any(|name| new.reads(&["run", name]));
+    let (mut loosened, mut findings) = (Vec::new(), Vec::new());
+    for name in agent_names(new, old).iter().filter(|name| could_call(old, name)) {
+        let (now, was, key) = (ours.agent(name), theirs.agent(name), agent_key(name));
+        loosened.extend(of_agent(now, was).into_iter().map(|setting| format!("{key}.{setting}")));
+        if now.has_key() && !was.has_key() && theirs.agents.contains_key(name) {
+            findings.push(Finding::setting(&key, "it has been given a key"));
+        }
+        let (idle, was_idle) = (ours.idle_of(name), theirs.idle_of(name));
+        if idle < was_idle && (was.budget.is_some() || was.stop_after.is_some() || reads_counts) {
+            findings.push(Finding::setting(&key, "its `idle` is shorter, so its run's counts start afresh sooner"));
+        } else if idle != was_idle && (reads_counts || now.warm_up.is_some()) {
+            findings.push(Finding::unknown(&key, "its `idle` has changed, and with it the counts that rules see"));
+        }
+        if now.user != was.user
+            && (!ours.issuers.is_empty()
+                || theirs.user_rate.is_some()
+                || theirs.users.values().any(|user| user.rate.is_some()))
+        {
+            findings.push(Finding::unknown(
+                format!("{key}.user"),
+                "it has changed, and with it the rates and tokens that apply",
+            ));
+        }
+    }
+    for name in ours.users.keys().chain(theirs.users.keys()).collect::<BTreeSet<_>>() {
+        let own = |config: &Config| config.users.get(name).and_then(|user| user.rate);
+        if own(ours).or(own(theirs)).is_some()
+            && is_faster(own(ours).or(ours.user_rate), own(theirs).or(theirs.user_rate))
+        {
+            loosened.push(format!("users.{name}.rate"));
+        }
+    }
+    loosened.extend(is_faster(ours.user_rate, theirs.user_rate).then(|| "user_rate".to_owned()));
+    let faster = new
+        .rulebook
+        .catalog()
+        .actions()
+        .filter(|action| old.counterpart(action).is_some_and(|before| is_faster(action.rate, before.rate)));
+    loosened.extend(faster.map(|action| format!("servers.{}.tools.{}.rate", action.server, action.name)));
+    findings.extend(loosened.into_iter().map(|key| Finding::setting(key, "it has been loosened or removed")));
+    findings
+}
+
+fn of_agent(now: &Agent, was: &Agent) -> Vec<String> {
+    let (budget, old_budget) = (now.budget.clone().unwrap_or_default(), was.budget.clone().unwrap_or_default());
+    let (warm_up, old_warm_up) = (now.warm_up.clone().unwrap_or_default(), was.warm_up.clone().unwrap_or_default());
+    let is_once = old_warm_up.of == Newcomer::Run && warm_up.of == Newcomer::Agent;
+    let WarmUp { duration, reads, .. } = warm_up;
+    let tests = [
+        // A new run has a fresh budget and no labels.
+        ("names_runs", now.names_runs && !was.names_runs),
+        ("rate", is_faster(now.rate, was.rate)),
+        ("new_runs", is_faster(now.new_runs, was.new_runs)),
+        ("stop_after", is_higher(now.stop_after, was.stop_after)),
+        ("warm_up", duration < old_warm_up.duration || reads < old_warm_up.reads || is_once),
+    ];
+    let plain = tests.into_iter().filter(|(_, is_looser)| *is_looser).map(|(key, _)| key.to_owned());
+    plain.chain(of_budget(&budget, &old_budget).into_iter().map(|key| format!("budget.{key}"))).collect()
+}
+
+fn of_budget(now: &Budget, was: &Budget) -> Vec<String> {
+    let counts = [
+        ("calls", is_higher(now.calls, was.calls)),
+        ("writes", is_higher(now.writes, was.writes)),
+        ("duration", is_higher(now.duration, was.duration)),
+        ("bytes_out", is_higher(now.bytes_out, was.bytes_out)),
+        ("repeats", is_higher(now.repeats, was.repeats)),
+    ];
+    let could_run_out =
+        was.calls.or(was.writes).or(was.repeats).is_some() || was.duration.is_some() || was.bytes_out.is_some();
+    let excepted = now
+        .except
+        .iter()
+        .filter(|(tool, times)| could_run_out && **times > was.except.get(*tool).copied().unwrap_or(0));
+    let sums = was.sums.iter().filter(|(name, old)| {
+        !now.sums.get(*name).is_some_and(|sum| {
+            sum.max <= old.max && sum.argument == old.argument && old.tools.iter().all(|tool| sum.tools.contains(tool))
+        })
+    });
+    let counts = counts.into_iter().filter(|(_, is_looser)| *is_looser).map(|(key, _)| key.to_owned());
+    counts
+        .chain(excepted.map(|(tool, _)| format!("except.{tool}")))
+        .chain(sums.map(|(name, _)| format!("sums.{name}")))
+        .collect()
+}
+
+/// No limit is the highest.
+fn is_higher<T: Ord>(now: Option<T>, was: Option<T>) -> bool {
+    was.is_some_and(|was| now.is_none_or(|now| now > was))
+}
+
+/// Whether the new rate lets more calls into one stretch of the old one than that did.
+fn is_faster(now: Option<Rate>, was: Option<Rate>) -> bool {
+    was.is_some_and(|was| {
+        now.is_none_or(|now| {
+            was.per.0.as_nanos().div_ceil(now.per.0.as_nanos()).saturating_mul(now.count as u128) > was.count as u128
+        })
+    })
+}

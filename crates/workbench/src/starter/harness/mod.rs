@@ -1,0 +1,141 @@
+//! The MCP configs of agent harnesses: reading one, and writing its replacement.
+
+mod document;
+mod entry;
+mod paste;
+mod phrase;
+mod secrets;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use document::Document;
+pub use entry::{Entry, ToolFilter};
+pub use phrase::Phrase;
+pub use secrets::Variable;
+use serde::Serialize;
+use toolgate_core::config::FileError;
+
+/// Each server is started at once to be listed.
+const MAX_SERVERS: usize = 200;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Harness {
+    ClaudeCode,
+    ClaudeDesktop,
+    Cursor,
+    Vscode,
+    Gemini,
+    Codex,
+}
+
+/// The servers of one config, in toolgate's terms.
+pub struct Import {
+    pub harness: Harness,
+    pub entries: Vec<Entry>,
+    pub skipped: Vec<Skipped>,
+    /// What the gateway's environment must hold.
+    pub variables: Vec<Variable>,
+    /// The keys that lead to the servers in the file.
+    nesting: &'static [&'static str],
+}
+
+#[derive(Debug, Serialize)]
+pub struct Skipped {
+    pub name: String,
+    pub reason: String,
+}
+
+/// Where a config's relative paths start.
+pub struct Places<'a> {
+    /// The working directory, which stands for the workspace of a user-wide config.
+    pub here: &'a Path,
+    pub home: Option<&'a Path>,
+    /// The folder of the new toolgate config.
+    pub project: &'a Path,
+}
+
+impl Import {
+    pub fn read(file: &Path, harness: Option<Harness>, places: &Places<'_>) -> Result<Self, FileError> {
+        let document = Document::read(file, harness, places)?;
+        if document.servers.len() > MAX_SERVERS {
+            return Err(FileError::new(file, format!("it has more than {MAX_SERVERS} servers")));
+        }
+        let mut import = Self {
+            harness: document.harness,
+            entries: Vec::new(),
+            skipped: Vec::new(),
+            variables: Vec::new(),
+            nesting: document.nesting,
+        };
+        for (name, settings) in &document.servers {
+            match Entry::read(name, settings, &document, places.project) {
+                Ok(entry) => import.entries.push(entry),
+                Err(reason) => import.skipped.push(Skipped { name: name.clone(), reason }),
+            }
+        }
+        import.skipped.extend(document.elsewhere);
+        if import.entries.is_empty() {
+            let reasons = import.skipped.iter().map(|Skipped { name, reason }| format!("\n  `{name}`: {reason}"));
+            return Err(FileError::new(file, format!("it has no server to import{}", reasons.collect::<String>())));
+        }
+        import.give_unique_names();
+        import.variables = secrets::move_out(&mut import.entries);
+        Ok(import)
+    }
+
+    /// toolgate's own example server, for a start from nothing.
+    pub fn example(harness: Harness) -> Self {
+        Self {
+            harness,
+            entries: vec![Entry::example()],
+            skipped: Vec::new(),
+            variables: Vec::new(),
+            nesting: harness.nesting(),
+        }
+    }
+
+    /// A name that toolgate accepts as it is stays with its server.
+    fn give_unique_names(&mut self) {
+        let (fitting, renamed): (Vec<_>, Vec<_>) =
+            self.entries.iter_mut().partition(|entry| entry.name == entry.original);
+        let mut taken: BTreeSet<_> = fitting.iter().map(|entry| entry.name.clone()).collect();
+        for entry in renamed {
+            let numbered = (2..).map(|number| format!("{}-{number}", entry.name));
+            let free = [entry.name.clone()].into_iter().chain(numbered).find(|name| !taken.contains(name));
+            entry.name = free.unwrap_or_default();
+            taken.insert(entry.name.clone());
+        }
+    }
+}
+
+impl Harness {
+    fn nesting(self) -> &'static [&'static str] {
+        match self {
+            Self::Vscode => &["servers"],
+            Self::Codex => &["mcp_servers"],
+            _ => &["mcpServers"],
+        }
+    }
+}
+
+/// The configs in the usual places that name a server. None of their commands is run.
+pub fn find_configs(places: &Places<'_>) -> Vec<PathBuf> {
+    const SHARED: [&str; 3] = [".cursor/mcp.json", ".gemini/settings.json", ".codex/config.toml"];
+    const IN_WORKSPACE: [&str; 2] = [".mcp.json", ".vscode/mcp.json"];
+    const IN_HOME: [&str; 5] = [
+        ".claude.json",
+        ".config/Claude/claude_desktop_config.json",
+        "Library/Application Support/Claude/claude_desktop_config.json",
+        ".config/Code/User/mcp.json",
+        "Library/Application Support/Code/User/mcp.json",
+    ];
+    let in_workspace = IN_WORKSPACE.iter().chain(&SHARED).map(|name| places.here.join(name));
+    let in_home = IN_HOME.iter().chain(&SHARED).filter_map(|name| Some(places.home?.join(name)));
+    let files: BTreeSet<_> = in_workspace.chain(in_home).collect();
+    files
+        .into_iter()
+        .filter(|file| Document::read(file, None, places).is_ok_and(|found| !found.servers.is_empty()))
+        .collect()
+}

@@ -1,0 +1,7 @@
+//! Starting a project from a harness's MCP config, and keeping its pins up to date.
+
+pub mod drift;
+pub mod harness;
+mod port;
+pub mod profile;
+pub mod project;

@@ -1,0 +1,260 @@
+//! What `init` knows about a server's tools: a profile for a popular server, and proposals for any other.
+
+mod propose;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use toolgate_core::catalog::{Definition, ServerPins};
+use toolgate_core::config::{FileError, Selector, yaml};
+
+macro_rules! known {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("known/", $name, ".yaml")))),*] };
+}
+
+const KNOWN: [(&str, &str); 13] = known![
+    "atlassian",
+    "aws-documentation",
+    "aws-iam",
+    "chrome-devtools",
+    "context7",
+    "everything",
+    "fetch",
+    "filesystem",
+    "git",
+    "memory",
+    "mongodb",
+    "notebook",
+    "playwright"
+];
+
+/// Keys of a server or of a tool, as in the config.
+pub type Settings = Map<String, Value>;
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Profile {
+    pub name: String,
+    /// Parts of a command line or URL that mark the server when its tools cannot be listed.
+    commands: Vec<String>,
+    /// Whether its tools' names are too common to go by alone.
+    #[serde(default)]
+    needs_command: bool,
+    #[serde(default)]
+    root: Option<Root>,
+    server: Settings,
+    /// Takes the place of the server's `resources` where no `root` can be set, as for a container or a URL.
+    #[serde(default)]
+    resources_without_root: Option<Value>,
+    groups: Vec<Group>,
+    #[serde(default)]
+    rules: Vec<Rule>,
+}
+
+/// Where the server starts a relative path from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Root {
+    /// The first folder among its arguments, and otherwise the one that it runs in.
+    Argument,
+    Cwd,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Group {
+    #[serde(default)]
+    note: Option<String>,
+    tools: Vec<String>,
+    settings: Settings,
+}
+
+/// A `forbid` for what settings cannot say.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub id: String,
+    pub reason: String,
+    pub tools: Vec<String>,
+    pub when: String,
+    /// Arguments of the first tool that the rule refuses.
+    pub example: Value,
+}
+
+/// What is written into the config for one server.
+#[derive(Debug, Default)]
+pub struct Review {
+    pub profile: Option<String>,
+    pub root: Option<Root>,
+    pub server: Settings,
+    pub tools: Vec<ToolReview>,
+    pub rules: Vec<Rule>,
+    /// The tools that no profile knows.
+    pub unreviewed: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct ToolReview {
+    pub name: String,
+    /// A comment for this tool and those after it.
+    pub note: Option<String>,
+    pub settings: Settings,
+}
+
+pub struct Profiles(Vec<Profile>);
+
+impl Profiles {
+    pub fn load() -> Result<Self, FileError> {
+        KNOWN.iter().map(|(name, text)| yaml::parse(text, Path::new(name))).collect::<Result<_, _>>().map(Self)
+    }
+
+    /// `pins` is absent for a server that could not be listed. `runs_here` says whether it runs in a known folder of
+    /// this machine.
+    pub fn review(&self, command_line: &str, pins: Option<&ServerPins>, runs_here: bool) -> Review {
+        let by_command = self.0.iter().filter(|profile| profile.is_named_in(command_line));
+        let Some(pins) = pins else {
+            return by_command.map(|profile| profile.apply(None, runs_here)).next().unwrap_or_default();
+        };
+        let fitting = self.0.iter().filter(|profile| profile.fits(pins, profile.is_named_in(command_line)));
+        let best = fitting.max_by_key(|profile| profile.known_among(pins));
+        let mut review = best.map(|profile| profile.apply(Some(pins), runs_here)).unwrap_or_default();
+
+        let reviewed: BTreeSet<_> = review.tools.iter().map(|tool| tool.name.clone()).collect();
+        let mut note =
+            Some("Not reviewed: proposed from the names of tools and arguments. Check each line.".to_owned());
+        for (name, definition) in pins.tools.iter().filter(|(name, _)| !reviewed.contains(*name)) {
+            review.unreviewed.push(name.clone());
+            let mut settings = propose::settings(definition, runs_here);
+            if runs_here && propose::binds_a_path(&settings) {
+                // Without a root, every relative path would be refused.
+                review.root.get_or_insert(Root::Argument);
+            }
+            // What the profile says of the whole server does not vouch for a tool that it has not seen.
+            let hint = definition.json().to_value().pointer("/annotations/openWorldHint").and_then(Value::as_bool);
+            if review.server.get("external") == Some(&Value::Bool(false)) && hint != Some(false) {
+                settings.insert("external".to_owned(), true.into());
+            }
+            if !settings.is_empty() {
+                review.tools.push(ToolReview { name: name.clone(), note: note.take(), settings });
+            }
+        }
+        review
+    }
+}
+
+impl Profile {
+    fn is_named_in(&self, command_line: &str) -> bool {
+        let ends_there = |rest: &str| !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_');
+        self.commands.iter().any(|command| command_line.split(command.as_str()).skip(1).any(ends_there))
+    }
+
+    fn known_among(&self, pins: &ServerPins) -> usize {
+        self.groups.iter().flat_map(|group| &group.tools).filter(|tool| pins.tools.contains_key(*tool)).count()
+    }
+
+    /// Servers can be told to offer only some tools, and newer versions have more. So most of those offered
+    /// must be known, and they must take the arguments that the profile binds.
+    fn fits(&self, pins: &ServerPins, is_named: bool) -> bool {
+        let (known, all) = (self.known_among(pins), self.groups.iter().map(|group| group.tools.len()).sum::<usize>());
+        let declared = pins.tools.values().flat_map(arguments_of).collect();
+        let is_bound =
+            !self.server.contains_key("resources") || trimmed(&self.server, &declared).contains_key("resources");
+        let by_tools = !self.needs_command && known >= all.min(3) && known * 3 >= pins.tools.len() * 2 && is_bound;
+        by_tools || (is_named && known > 0)
+    }
+
+    fn apply(&self, pins: Option<&ServerPins>, runs_here: bool) -> Review {
+        let declared: Option<BTreeMap<_, _>> =
+            pins.map(|pins| pins.tools.iter().map(|(name, definition)| (name, arguments_of(definition))).collect());
+        let is_offered = |tool: &String| declared.as_ref().is_none_or(|declared| declared.contains_key(tool));
+        let mut tools = Vec::new();
+        for group in &self.groups {
+            let mut note = group.note.clone();
+            for name in group.tools.iter().filter(|tool| is_offered(tool)) {
+                let settings = match declared.as_ref().and_then(|declared| declared.get(name)) {
+                    Some(arguments) => trimmed(&group.settings, arguments),
+                    None => group.settings.clone(),
+                };
+                // Only under a glob does a binding wait to see whether the tool has its argument.
+                let needs_glob = declared.is_none() && group.tools.len() > 1 && settings.contains_key("resources");
+                let name = if needs_glob { format!("{{{name}}}") } else { name.clone() };
+                tools.push(ToolReview { name, note: note.take(), settings });
+            }
+        }
+        let rules = self.rules.iter().filter(|rule| rule.tools.iter().any(is_offered)).map(|rule| Rule {
+            tools: rule.tools.iter().filter(|tool| is_offered(tool)).cloned().collect(),
+            ..rule.clone()
+        });
+        let mut server = self.server.clone();
+        if let Some(resources) = self.resources_without_root.as_ref().filter(|_| !runs_here) {
+            server.insert("resources".to_owned(), resources.clone());
+        }
+        if let Some(declared) = &declared {
+            server = trimmed(&server, &declared.values().flatten().cloned().collect());
+        }
+        Review {
+            profile: Some(self.name.clone()),
+            root: self.root,
+            server,
+            tools,
+            rules: rules.collect(),
+            unreviewed: Vec::new(),
+        }
+    }
+}
+
+fn arguments_of(definition: &Definition) -> BTreeSet<String> {
+    let json = definition.json();
+    let properties = json.get("inputSchema").and_then(|schema| schema.get("properties"));
+    properties.into_iter().flat_map(|properties| properties.members()).map(|(name, _)| name.clone()).collect()
+}
+
+/// The settings without those that name an argument which is not declared.
+fn trimmed(settings: &Settings, declared: &BTreeSet<String>) -> Settings {
+    let is_declared = |selector: &str| {
+        selector
+            .parse::<Selector>()
+            .is_ok_and(|selector| selector.argument().is_none_or(|name| declared.contains(name)))
+    };
+    let mut settings = settings.clone();
+    settings.retain(|key, value| match (key.as_str(), value) {
+        ("resources" | "types", Value::Object(by_argument)) => {
+            by_argument.retain(|selector, _| is_declared(selector));
+            !by_argument.is_empty()
+        }
+        ("write_if", Value::Array(names)) => {
+            names.retain(|name| name.as_str().is_some_and(is_declared));
+            !names.is_empty()
+        }
+        _ => true,
+    });
+    settings
+}
+
+#[cfg(test)]
+mod tests {
+    use toolgate_core::config::ToolSettings;
+
+    use super::*;
+
+    #[test]
+    fn every_profile_gives_each_tool_one_effect() {
+        for profile in Profiles::load().unwrap().0 {
+            let mut seen = BTreeSet::new();
+            for group in &profile.groups {
+                let settings: ToolSettings = serde_json::from_value(group.settings.clone().into()).unwrap();
+                assert!(settings.effect.is_some() && group.tools.iter().all(|tool| seen.insert(tool)), "{group:?}");
+            }
+            assert!(profile.rules.iter().flat_map(|rule| &rule.tools).all(|tool| seen.contains(tool)));
+        }
+    }
+
+    #[test]
+    fn a_longer_name_is_another_server() {
+        let profile = |line| Profiles::load().unwrap().review(line, None, true).profile;
+        assert_eq!(profile("uvx mcp-server-git@latest -r .").as_deref(), Some("git"));
+        assert_eq!(profile("npx mcp-server-github"), None);
+    }
+}

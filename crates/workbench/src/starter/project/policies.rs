@@ -1,0 +1,90 @@
+//! The starter policies. They permit broadly, so that each `forbid` that the user adds narrows every server at once.
+
+use std::path::Path;
+
+use toolgate_core::catalog::quoted;
+
+use super::{Survey, root_of};
+use crate::starter::harness::Entry;
+
+pub const READS: &str = "reads";
+
+const GENERAL: &str = r#"// A call needs a permit, and any forbid wins over it. `toolgate test` checks these rules against test-vectors/.
+
+@id("reads")
+permit (principal, action in Action::"read", resource);
+
+// This has no effect until toolgate.yaml says `allow_writes: true`.
+@id("writes")
+permit (principal, action in Action::"write", resource);
+
+@id("irreversible-needs-a-person")
+@reason("This cannot be undone, or its server does not say that it can.")
+forbid (principal, action in Action::"irreversible", resource)
+unless { context.approved };
+"#;
+
+pub fn render(servers: &[(&Entry, &Survey)], base: &Path) -> String {
+    let mut text = GENERAL.to_owned();
+    for (entry, survey) in servers {
+        for rule in &survey.review.rules {
+            text += &format!(
+                "\n@id({})\n@reason({})\nforbid (principal, action in {}, resource)\nwhen {{ {} }};\n",
+                quoted(&format!("{}-{}", entry.name, rule.id)),
+                quoted(&rule.reason),
+                actions(entry, &rule.tools),
+                rule.when.replace('\n', "\n  "),
+            );
+        }
+        text += &hidden_tools(entry, survey);
+    }
+    let root = servers.iter().find_map(|(entry, survey)| root_of(entry, &survey.review, base));
+    let folder = quoted(&root.as_deref().unwrap_or(Path::new("/team")).to_string_lossy());
+    text + &format!(
+        "\n// This rule would keep every tool that takes a path inside one folder.\n//\n\
+         // @id(\"stay-in-the-folder\")\n\
+         // forbid (principal, action, resource is Path)\n\
+         // unless {{ resource in Path::{folder} }};\n"
+    )
+}
+
+/// What the harness kept from its model stays out of reach.
+fn hidden_tools(entry: &Entry, survey: &Survey) -> String {
+    let exists = |tool: &&String| survey.pins.as_ref().ok().is_none_or(|pins| pins.tools.contains_key(*tool));
+    let all = format!("Action::{}", quoted(&format!("{}/*", entry.name)));
+    let (scope, condition) = match &entry.filter.only {
+        Some(only) => {
+            match only.iter().filter(exists).filter(|tool| entry.filter.offers(tool)).cloned().collect::<Vec<_>>() {
+                offered if offered.is_empty() => (all, String::new()),
+                offered => (all, format!("\nunless {{ action in {} }}", actions(entry, &offered))),
+            }
+        }
+        None => (String::new(), String::new()),
+    };
+    // Only a forbid without conditions takes a tool off the lists.
+    let listed = survey.pins.iter().flat_map(|pins| pins.tools.keys());
+    let mut hidden: Vec<_> = listed.filter(|tool| !entry.filter.offers(tool)).cloned().collect();
+    hidden.extend(entry.filter.except.iter().filter(|_| survey.pins.is_err()).cloned());
+    let mut text = String::new();
+    if !hidden.is_empty() {
+        text += &format!(
+            "\n// The harness's config hid these tools.\n@id(\"{}-hidden-tools\")\nforbid (principal, action in {}, resource);\n",
+            entry.name,
+            actions(entry, &hidden)
+        );
+    }
+    if !scope.is_empty() {
+        text += &format!(
+            "\n// The harness's config offered only these, so tools that the server adds later are refused too.\n\
+             @id(\"{}-only-listed-tools\")\nforbid (principal, action in {scope}, resource){condition};\n",
+            entry.name
+        );
+    }
+    text
+}
+
+fn actions(entry: &Entry, tools: &[String]) -> String {
+    let ids: Vec<_> =
+        tools.iter().map(|tool| format!("Action::{}", quoted(&format!("{}/{tool}", entry.name)))).collect();
+    if ids.len() > 2 { format!("[\n  {}\n]", ids.join(",\n  ")) } else { format!("[{}]", ids.join(", ")) }
+}

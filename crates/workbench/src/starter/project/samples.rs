@@ -1,0 +1,40 @@
+//! Plausible arguments for a tool, to start its vectors from.
+
+use serde_json::{Map, Value, json};
+use toolgate_core::catalog::{Action, Record, Type};
+
+/// A value for each required argument. `path` is what those that name a file get.
+pub fn arguments(action: &Action, path: &str) -> Value {
+    let tool = action.definition.as_ref().map(|definition| definition.json().to_value()).unwrap_or_default();
+    let text_for = |name: &str| {
+        let mut bindings = action.bindings.iter().filter(|(selector, _)| selector.argument() == Some(name));
+        match bindings.next().map(|(_, binding)| binding.entity_type.as_str()) {
+            Some("Path") => path,
+            Some("Host") => "https://example.com/",
+            Some("Issue") => "ABC-1",
+            Some("Project") => "ABC",
+            Some("Page") => "1",
+            _ => "example",
+        }
+    };
+    record(&action.input, tool.get("inputSchema").unwrap_or(&Value::Null), &text_for)
+}
+
+fn record<'a>(record: &Record, schema: &Value, text_for: &dyn Fn(&str) -> &'a str) -> Value {
+    let required = record.fields.iter().filter(|(_, field)| field.required).map(|(name, field)| {
+        let schema = schema.get("properties").and_then(|all| all.get(name)).unwrap_or(&Value::Null);
+        (name.clone(), value(&field.value, schema, text_for(name)))
+    });
+    required.collect::<Map<_, _>>().into()
+}
+
+fn value(kind: &Type, schema: &Value, text: &str) -> Value {
+    let suggested = ["/const", "/enum/0", "/minimum"].into_iter().find_map(|place| schema.pointer(place));
+    suggested.cloned().unwrap_or_else(|| match kind {
+        Type::Bool => json!(false),
+        Type::Long | Type::Decimal => json!(1),
+        Type::String | Type::Json => json!(text),
+        Type::Set(item) => json!([value(item, schema.get("items").unwrap_or(&Value::Null), text)]),
+        Type::Record(inner) => record(inner, schema, &|_| text),
+    })
+}

@@ -1,0 +1,202 @@
+//! Test vectors: calls, and the decisions that they should get.
+
+mod careful;
+mod data;
+mod folders;
+mod names;
+mod run;
+mod stage;
+mod word;
+mod yaml;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU16;
+use std::path::Path;
+
+pub use data::Data;
+use jiff::Timestamp;
+pub use names::Names;
+pub use run::{Failure, Judged, run};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+pub(super) use stage::Stage;
+use toolgate_core::call::{Code, Decision, Verified};
+use toolgate_core::config::{FileError, Period};
+use toolgate_core::json::Json;
+pub use word::{Who, Word};
+pub use yaml::to_yaml;
+
+/// The folder of vectors, beside the config.
+pub const FOLDER: &str = "test-vectors";
+
+/// Calls that one caller makes in one run.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Case {
+    /// What the case shows. Reports and filters use it.
+    pub name: Word,
+    /// Who calls. It may be left out when the config has one agent or none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Who>,
+    /// Whom the agent acts for. By default, the agent's `user` in the config.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Who>,
+    /// Groups as a token gives them: the user's if there is one, else the agent's. They add to those in the config.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<String>>,
+    /// Whether the token has no claim for groups. That concerns the case's `user` if it names one, else the agent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_groups_claim: bool,
+    /// The agents that delegated to this one, the nearest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chain: Vec<Who>,
+    /// The token's claims.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claims: Option<Data>,
+    /// The token's scopes.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub scopes: BTreeSet<String>,
+    /// The time of the first step, with its offset: `2027-01-04T08:30:00Z`. By default, the present.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub now: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run: Start,
+    #[schemars(length(min = 1))]
+    pub steps: Vec<Step>,
+}
+
+/// What the run has done before the first step.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Start {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub calls: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub writes: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub bytes_out: u64,
+    /// How often it has made the first step's call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub repeats: u64,
+    /// How long ago it began.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seconds: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeSet<String>,
+    /// The ids of the actions that it has called.
+    #[serde(skip_serializing_if = "is_default")]
+    pub called: BTreeSet<String>,
+    /// The values that it has remembered, by name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seen: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// One call, and what should come of it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Step {
+    /// `SERVER/TOOL`. Or `SERVER:resources/read` with the argument `uri`, or `SERVER:prompts/get` with `name`.
+    pub call: Word,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Data>,
+    /// Kinds of secret that the call is taken to hold, so that a vector need hold no real one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub findings: Vec<Word>,
+    /// Another agent than the case's, which makes this call in its own run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Who>,
+    /// The time that passes before the call.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    pub after: Option<Period>,
+    /// How often the call is made. Each must get the expected decision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub times: Option<NonZeroU16>,
+    /// Whether a person has approved this call.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approved: bool,
+    /// What the tool would answer: an MCP result, its text, or its structured content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<Data>,
+    /// What the read of the tool's `precheck` would answer, in the same forms.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub precheck: Option<Data>,
+    /// In place of that read, `context.precheck` itself.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub precheck_values: Option<Data>,
+    /// What the read of the tool's `verify` would answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Data>,
+    /// The key that is sent beside the arguments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<String>,
+    pub expect: Decision,
+    /// The code that the agent is given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<Code>,
+    /// Exactly the policies that decide, in any order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policies: Option<Vec<Word>>,
+    /// Text that the refusal must contain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// What `verify` must find.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verified: Option<Verified>,
+    /// Whether the call must be given an earlier one's outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<bool>,
+}
+
+impl Case {
+    pub fn new(name: impl Into<Word>, agent: impl Into<Who>, steps: Vec<Step>) -> Self {
+        Self { name: name.into(), agent: Some(agent.into()), steps, ..Self::default() }
+    }
+}
+
+impl Step {
+    pub fn new(call: impl Into<Word>, arguments: Json, expect: Decision) -> Self {
+        Self {
+            call: call.into(),
+            arguments: (arguments != Json::Object(Vec::new())).then(|| arguments.into()),
+            findings: Vec::new(),
+            agent: None,
+            after: None,
+            times: None,
+            approved: false,
+            result: None,
+            precheck: None,
+            precheck_values: None,
+            verify: None,
+            idempotency_key: None,
+            expect,
+            code: None,
+            policies: None,
+            message: None,
+            verified: None,
+            repeat: None,
+        }
+    }
+}
+
+/// Reads a list of cases from YAML or JSON. Only this keeps every digit of a number.
+pub fn parse(text: &str, file: &Path) -> Result<Vec<Case>, FileError> {
+    let mut cases = toolgate_core::config::yaml::parse::<Option<Vec<Case>>>(text, file)?.unwrap_or_default();
+    for case in &mut cases {
+        let of_steps = case.steps.iter_mut().flat_map(|step| {
+            [&mut step.arguments, &mut step.result, &mut step.precheck, &mut step.precheck_values, &mut step.verify]
+        });
+        of_steps.chain([&mut case.claims]).flatten().for_each(|data| data.restore_digits(text));
+    }
+    Ok(cases)
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+fn as_text<S: serde::Serializer>(period: &Option<Period>, serializer: S) -> Result<S::Ok, S::Error> {
+    period.map(|period| period.to_string()).serialize(serializer)
+}

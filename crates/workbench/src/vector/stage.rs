@@ -1,0 +1,100 @@
+//! The world in which a case is played: its clock, its caller and the gateway's own state.
+
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use toolgate_core::call::{Caller, Decision, Verified};
+use toolgate_core::paths::Links;
+use toolgate_core::policy::state::Novice;
+use toolgate_core::policy::{Facts, Rehearsal, Rulebook, Run, Shaped, Verdict};
+
+use super::run::caller_of;
+use super::{Case, Start, Step};
+
+pub struct Stage<'a> {
+    pub(super) rulebook: &'a Rulebook,
+    caller: Arc<Caller>,
+    pub(super) now: Timestamp,
+    pub(super) world: Rehearsal,
+    /// What `verify` found of the last call.
+    pub(super) verified: Option<Verified>,
+    /// The count of repeats that awaits the first call.
+    repeats: u64,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(case: &Case, rulebook: &'a Rulebook, present: Timestamp) -> Self {
+        let (now, caller) = (case.now.unwrap_or(present), Arc::new(case.caller(rulebook.config())));
+        let mut world = Rehearsal::default();
+        if case.run != Start::default() {
+            world.runs.insert(caller.run.clone(), case.run.to_run(&caller, now));
+        }
+        Self { rulebook, caller, now, world, verified: None, repeats: case.run.repeats }
+    }
+
+    /// Lets the step's time pass, and shapes its call.
+    pub fn prepare(&mut self, step: &Step) -> Shaped {
+        self.now = step.after.map_or(self.now, |after| self.now.checked_add(after.0).unwrap_or(self.now));
+        let other =
+            step.agent.as_ref().filter(|agent| agent.id.as_str() != self.caller.agent.id || agent.groups.is_some());
+        let caller = other.map_or_else(|| self.caller.clone(), |agent| caller_of(self.rulebook.config(), agent).into());
+        let mut placed = step.clone();
+        placed.assume_folders(self.rulebook.config(), &self.rulebook.config().base);
+        let call = placed.to_call(caller);
+        let mut shaped = self.rulebook.shape(&call, None, Links::AsText);
+        self.rulebook.assume_findings(&call.server, &mut shaped, step.findings.iter().map(|kind| kind.as_str()));
+        self.look_ahead(step, &mut shaped);
+        let earlier = std::mem::take(&mut self.repeats);
+        if let Some(run) = self.world.runs.get_mut(&shaped.caller.run) {
+            run.repeats.extend(shaped.fingerprint.filter(|_| earlier > 0).map(|fingerprint| (fingerprint, earlier)));
+        }
+        shaped
+    }
+
+    /// What `decide` will see of a prepared call.
+    pub fn facts(&mut self, step: &Step, shaped: &Shaped) -> Facts<'_> {
+        let run = self.world.runs.entry(shaped.caller.run.clone()).or_default();
+        self.rulebook.wake(&shaped.caller, run, self.now);
+        Facts { run, now: self.now, approved: step.approved }
+    }
+
+    pub fn perform(&mut self, step: &Step, shaped: &Shaped) -> Verdict {
+        let result = step.result.as_ref().map(|result| result.json.to_raw());
+        let verdict = self.world.step(
+            self.rulebook,
+            shaped,
+            step.approved,
+            self.now,
+            result.as_ref().filter(|_| !shaped.is_repeat),
+        );
+        let went_ahead = verdict.decision == Decision::Allow;
+        self.verified = went_ahead.then(|| self.look_back(step, shaped, result.as_ref())).flatten();
+        verdict
+    }
+}
+
+impl Start {
+    fn to_run(&self, caller: &Caller, now: Timestamp) -> Run {
+        let age = SignedDuration::from_secs(self.seconds.try_into().unwrap_or(i64::MAX));
+        let started = now.checked_sub(age).unwrap_or(Timestamp::MIN);
+        let mut run = Run {
+            owner: caller.own_run(),
+            novice: Some(Novice { since: started, reads: self.calls.saturating_sub(self.writes) }),
+            started: Some(started),
+            last_call: Some(now),
+            calls: self.calls,
+            writes: self.writes,
+            bytes_out: self.bytes_out,
+            labels: self.labels.clone(),
+            called: self.called.clone(),
+            ..Run::default()
+        };
+        for (name, values) in &self.seen {
+            let seen = run.seen.entry(name.clone()).or_default();
+            for value in values {
+                seen.insert(value);
+            }
+        }
+        run
+    }
+}
