@@ -1,4 +1,4 @@
-# `toolgate serve` fronts the example notebook with this file. docs/config.md lists every key.
+# `toolgate serve` fronts the example notebook with this file. docs/reference/config-keys.md lists every key.
 listen: 127.0.0.1:8420
 mode: enforce
 allow_writes: true

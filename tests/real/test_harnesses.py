@@ -1,4 +1,4 @@
-"""Agent CLIs, set up with the very text that docs/harnesses.md gives users to paste."""
+"""Agent CLIs, set up with the very text that docs/reference/harnesses.md gives users to paste."""
 
 import json
 import re
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("own_network")
 
 def pasted(title):
     """The file's name and text under one heading of the manual."""
-    section = (TOP / "docs/harnesses.md").read_text().split(f"\n## {title}\n")[1].split("\n## ")[0]
+    section = (TOP / "docs/reference/harnesses.md").read_text().split(f"\n## {title}\n")[1].split("\n## ")[0]
     return re.search(r"`([^`\n]+)`:\n\n```\w+\n(.*?)```", section, re.S).groups()
 
 

@@ -76,7 +76,7 @@ def test_from_a_claude_code_config_to_an_agent_kept_in_one_folder(project, proce
     assert code(gateway.call("files", "write_file", {"path": f"{work}/a", "content": ""})) == "writes_off"
     gateway.process.stop()
 
-    rule = re.search(r"```cedar\n(.*?)```", (TOP / "docs/starting.md").read_text(), re.S)[1]
+    rule = re.search(r"```cedar\n(.*?)```", (TOP / "docs/reference/starting.md").read_text(), re.S)[1]
     (project.folder / "policies/folder.cedar").write_text(rule.replace("/work/api", str(work)))
     edit(project.folder / "toolgate.yaml", "allow_writes: false", "allow_writes: true")
     gateway = project.serve()
