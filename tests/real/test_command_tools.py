@@ -1,4 +1,4 @@
-"""Real git as a command tool, set up with the very text of docs/command-tools.md."""
+"""Real git as a command tool, set up with the very text of docs/reference/command-tools.md."""
 
 import re
 
@@ -22,7 +22,7 @@ def repo(processes, tmp_path):
 
 @pytest.mark.parametrize("sandboxed", [True, False])
 def test_the_manuals_git_log(project, repo, sandboxed):
-    config = re.search(r"```yaml\n(.*?)```", (TOP / "docs/command-tools.md").read_text(), re.S)[1]
+    config = re.search(r"```yaml\n(.*?)```", (TOP / "docs/reference/command-tools.md").read_text(), re.S)[1]
     config = config if sandboxed else re.sub(r" *sandbox:.*\n", "", config)
     project.write({})
     ports = f"listen: 127.0.0.1:0\nadmin: {{ listen: 127.0.0.1:0 }}\nstate: {project.state}\n"

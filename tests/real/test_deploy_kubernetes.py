@@ -51,7 +51,7 @@ def test_the_manifests_are_admitted_and_their_pods_serve(processes, own_network,
     env = start_api_server(processes) | {"DATABASE_URL": postgres.fresh()}
     (processes.home / "deploy").symlink_to(TOP / "deploy")
     # An unknown field is an error, and a pod that the `restricted` profile would refuse is a warning.
-    assert processes.run(["sh", "-ec", *commands("deploying.md", "Kubernetes")], env).stderr == ""
+    assert processes.run(["sh", "-ec", *commands("reference/deploying.md", "Kubernetes")], env).stderr == ""
     listing = ["kubectl", "-n", "toolgate", "get", "deployments,services,configmaps,secrets", "-o", "json"]
     items = json.loads(processes.run(listing, env).stdout)["items"]
     objects = {(item["kind"], item["metadata"]["name"]): item for item in items}

@@ -17,7 +17,7 @@ POLICY = '@id("reads") permit (principal, action in Action::"read", resource);'
 def test_each_alert_fires_on_its_fault_and_not_otherwise(processes):
     processes.run(["promtool", "test", "rules", "alerts.test.yaml"], cwd=FOLDER)
     alerts = re.findall(r"- alert: (\w+)", (FOLDER / "alerts.yaml").read_text())
-    for page in [FOLDER / "alerts.test.yaml", TOP / "docs/deploying.md"]:
+    for page in [FOLDER / "alerts.test.yaml", TOP / "docs/reference/deploying.md"]:
         assert set(re.findall(r"Toolgate[A-Z]\w+", page.read_text())) == set(alerts), page
 
 

@@ -1,4 +1,4 @@
-"""`diff` over the tools of real servers. With `-s`, it prints the times in docs/performance.md."""
+"""`diff` over the tools of real servers. With `-s`, it prints the times in docs/reference/performance.md."""
 
 import json
 import time

@@ -4,7 +4,7 @@ use super::*;
 
 /// A gateway with the recipe under this heading. Only the place of the keys is changed, to that of `issuer`.
 fn serve(heading: &str, issuer: &Issuer) -> Gateway {
-    let page = include_str!("../../../docs/identity.md");
+    let page = include_str!("../../../docs/reference/identity.md");
     let recipe = page.split_once(&format!("\n### {heading}\n")).unwrap().1.split_once("```yaml\n").unwrap().1;
     let lines = recipe.split_once("```").unwrap().0.lines().filter(|line| !line.contains("jwks_url:"));
     let recipe = format!("{}\n    jwks_url: {}/keys\n", lines.collect::<Vec<_>>().join("\n"), issuer.url);
