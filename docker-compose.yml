@@ -1,5 +1,5 @@
 # The gateway with PostgreSQL, an example server, an OpenTelemetry Collector and Jaeger.
-# It needs three secrets in .env, and has no defaults for them: see docs/deploying.md.
+# It needs three secrets in .env, and has no defaults for them: see docs/guides/deploy.md.
 name: toolgate
 
 x-confined: &confined

@@ -1,4 +1,5 @@
-# Two replicas on a PostgreSQL of yours, in front of the example server. docs/deploying.md makes the Secret.
+# Two replicas on a PostgreSQL of yours, in front of the example server.
+# docs/reference/deploying.md makes the Secret.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: toolgate

@@ -32,7 +32,7 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 def main() -> int:
     if missing := [program for program in PROGRAMS if not shutil.which(program)]:
-        print(f"not on PATH: {', '.join(missing)}; docs/shadow-audit.md says how to install them", file=sys.stderr)
+        print(f"not on PATH: {', '.join(missing)}; to install, see docs/reference/shadow-audit.md", file=sys.stderr)
         return 2
     top = Path(sys.argv[1] if len(sys.argv) > 1 else tempfile.mkdtemp(prefix="shadow-audit-")).resolve()
     if top.exists() and any(top.iterdir()):

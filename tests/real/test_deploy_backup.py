@@ -25,7 +25,7 @@ def test_a_backup_of_a_live_gateway_restores_its_journal_budgets_and_keys(projec
     path = os.pathsep.join([str(processes.home), str(program("pg_dump").parent), os.environ["PATH"]])
     env = {"PATH": path, "STATE": str(project.state), "BACKUP": str(processes.folder / "backup")}
     env |= {"DATABASE_URL": postgres.fresh()} if postgres else {}
-    back_up, restore = commands("reference/deploying.md", store)
+    back_up, restore = commands("guides/deploy.md", store)
 
     def write(gateway, name):
         return gateway.call("notes", "write_note", {"path": f"/{name}", "text": ""}, KEY).json().get("code")

@@ -23,7 +23,7 @@ def services(processes, with_secrets=True):
     """As Compose reads them, with the secrets that the manual's commands make."""
     (processes.home / ".env").touch()
     if with_secrets:
-        processes.run(["sh", "-ec", commands("reference/deploying.md", "Docker Compose")[0]])
+        processes.run(["sh", "-ec", commands("guides/deploy.md", "Docker Compose")[0]])
     files = ["--file", TOP / "docker-compose.yml", "--env-file", processes.home / ".env"]
     return json.loads(processes.run(["docker-compose", *files, "config", "--format=json"]).stdout)["services"]
 
@@ -96,7 +96,7 @@ def test_the_topology_serves_records_and_exports(processes, own_network):
         wait_for(gateway.is_healthy, "the gateway to be healthy")
 
         # The manual's own call.
-        call = commands("reference/deploying.md", "Docker Compose")[2]
+        call = commands("guides/deploy.md", "Docker Compose")[2]
         assert "Ship the importer" in processes.run(["sh", "-ec", call]).stdout
         agents, admin = (f"http://127.0.0.1:{port['target']}" for port in everything["gateway"]["ports"])
 

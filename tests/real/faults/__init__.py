@@ -1,1 +1,1 @@
-"""Load and seeded faults against real gateways, judged by what the servers saw. docs/development/faults.md is the manual."""
+"""Load and seeded faults against real gateways, judged by what the servers saw. See docs/development/faults.md."""
