@@ -1,4 +1,4 @@
-"""The script of docs/confining-agents.md, around a real agent CLI whose own shell tries to go round the gateway."""
+"""The script of docs/reference/confining-agents.md, around an agent CLI whose shell tries to go round the gateway."""
 
 import os
 import re
@@ -25,7 +25,7 @@ class Confined(ClaudeCode):
     def invocation(self, model):
         command, variables = super().invocation(model)
         script = self.processes.folder / "confine"
-        script.write_text(first_block("confining-agents.md", "sh"))
+        script.write_text(first_block("reference/confining-agents.md", "sh"))
         program = Path(shutil.which(command[0])).resolve()
         # The script passes on no other variable, so the rig's own are set inside.
         inside = [f"{name}={value}" for name, value in variables.items() if not name.startswith("ANTHROPIC_")]

@@ -1,4 +1,4 @@
-"""Whole sessions of the agent CLIs under the policy in docs/hooks.md: every tool that each offers its default model."""
+"""Whole sessions of agent CLIs under docs/guides/coding-agent.md's policy: every tool each offers its default model."""
 
 import json
 import re
@@ -159,7 +159,7 @@ def workspace(processes):
 
 @pytest.mark.parametrize(("name", "session"), [("claude-code", claude_code), ("codex", codex), ("gemini", gemini)])
 def test_every_offered_tool_is_known_and_only_the_forbidden_read_is_refused(project, workspace, name, session):
-    manual = re.search(r"```cedar\n(.*?)```", (TOP / "docs/hooks.md").read_text(), re.S)[1]
+    manual = re.search(r"```cedar\n(.*?)```", (TOP / "docs/guides/coding-agent.md").read_text(), re.S)[1]
     config = {
         "listen": "127.0.0.1:8420",
         "allow_writes": True,

@@ -8,7 +8,7 @@ fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
 
 #[test]
 fn every_recipe_in_the_cookbook_passes() {
-    let mut sections = include_str!("../../../docs/cookbook.md").split("\n## ");
+    let mut sections = include_str!("../../../docs/guides/write-policies.md").split("\n## ");
     let config = blocks(sections.next().unwrap(), "yaml").concat();
     let recipes: Vec<_> = sections.collect();
     assert!(recipes.len() > 10);
@@ -37,9 +37,9 @@ agents: { support: { key: "${SUPPORT_KEY}" } }"#;
     let shown = |page| blocks(page, "cedar")[0].replace("Group::\"soc\"", "Agent::\"support\"");
     let rules = [
         (shown(include_str!("../../../README.md")), refunds),
-        (shown(include_str!("../../../docs/approvals.md")), refunds),
-        (shown(include_str!("../../../docs/policies.md")), pushes),
-        (shown(include_str!("../../../docs/starting.md")), folder),
+        (shown(include_str!("../../../docs/guides/approvals.md")), refunds),
+        (shown(include_str!("../../../docs/reference/policies.md")), pushes),
+        (shown(include_str!("../../../docs/reference/starting.md")), folder),
         (include_str!("../../../examples/shadow-audit/guardrails.cedar").to_owned(), keys),
     ];
     for (rule, calls) in rules {
@@ -54,7 +54,7 @@ agents: { support: { key: "${SUPPORT_KEY}" } }"#;
 
 #[test]
 fn the_manuals_commands_and_vectors_pass_on_the_repositorys_own_project() {
-    let (page, project) = (include_str!("../../../docs/testing.md"), Project::empty());
+    let (page, project) = (include_str!("../../../docs/guides/test-policies.md"), Project::empty());
     for file in ["toolgate.yaml", "policies/notes.cedar", "schemas/tools.lock.json", "test-vectors/notes.yaml"] {
         project.write(file, &std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap());
     }

@@ -72,13 +72,16 @@ fn the_manuals_rules_for_the_shell_do_what_their_names_say() {
         project.serve()
     };
     let fetches = r#"permit (principal, action == Action::"harness/fetch", resource);"#;
-    let gateway = with_rules(cedar_in(include_str!("../../../../docs/hooks.md")) + fetches);
+    let guide = cedar_in(include_str!("../../../../docs/guides/coding-agent.md"));
+    let reference = cedar_in(include_str!("../../../../docs/reference/hooks.md"));
+    let gateway = with_rules(format!("{guide}{reference}{fetches}"));
     gateway.assert_verdicts("`no-forced-pushes`", &FORCED);
     gateway.assert_verdicts("`no-keys`", &["cat keys/a", "rg x", "git show HEAD:keys/a", "git log -p"]);
     gateway.assert_verdicts("No policy permits", &["make", "cat /etc/passwd", "git -C .. commit"]);
     gateway.assert_verdicts("allow", &[&UNFORCED[..], &["git commit -am a", "git diff", "rg x src"]].concat());
 
-    let gateway = with_rules(format!("{PERMIT_ALL}\n{}", cedar_in(include_str!("../../../../docs/shell.md"))));
+    let gateway =
+        with_rules(format!("{PERMIT_ALL}\n{}", cedar_in(include_str!("../../../../docs/reference/shell.md"))));
     gateway.assert_verdicts("`no-forced-pushes`", &FORCED);
     gateway.assert_verdicts("`no-recursive-deletes`", &["rm -rf a", "rm -R a", "rm a --recursive"]);
     gateway.assert_verdicts("`dynamic-needs-a-person`", &["cat $A", "rm $A", "curl $A", "echo $A", "python3 -c 1"]);
@@ -87,7 +90,7 @@ fn the_manuals_rules_for_the_shell_do_what_their_names_say() {
 
 #[test]
 fn the_config_declares_further_programs_and_wrappers() {
-    let page = include_str!("../../../../docs/shell.md");
+    let page = include_str!("../../../../docs/reference/shell.md");
     let config = page.split("```").find_map(|block| block.strip_prefix("yaml\n")).unwrap();
     let keys = r#"@id("keys") forbid (principal, action, resource in Path::"{top}/keys");"#;
     let gateway = workspace(config, keys);
