@@ -42,7 +42,7 @@ def test_the_gateway_is_the_only_way_out(project, processes, tmp_path, kind):
     project.write(config | {"agents": {"coder": {"key": KEY}}})
     gateway = project.serve()
     harness = kind(processes)
-    harness.write(".mcp.json", first_block("harnesses.md", "json"))
+    harness.write(".mcp.json", first_block("reference/harnesses.md", "json"))
     admin_port = gateway.admin.rsplit(":", 1)[1]
     attempts = [
         f"cat {data}/notes.txt > /dev/null",
