@@ -12,8 +12,8 @@ use toolgate_core::call::{Call, CallId, Outcome};
 use toolgate_core::config::Config;
 use toolgate_core::json::Raw;
 use toolgate_core::paths::Links;
-use toolgate_core::policy::Rulebook;
-use toolgate_gateway::ledger::{Application, Ledger};
+use toolgate_core::policy::{Rulebook, ShapedCall};
+use toolgate_gateway::ledger::{Admission, AdmitRequest, Ledger};
 use toolgate_store::Store;
 
 use crate::client::{Client, Era};
@@ -50,7 +50,7 @@ pub fn run() -> Result<()> {
 /// Each names a file of its own, a tenth are denied, and a new run starts every ten.
 pub fn fill(folder: &Path, calls: u64) -> Result<()> {
     ensure!(toolgate_on(Core::Proxy, folder).arg("sync").stdout(Stdio::null()).status()?.success(), "`sync` failed");
-    let rulebook = Rulebook::load(Arc::new(Config::load(&folder.join("toolgate.yaml"))?))?;
+    let rulebook = Arc::new(Rulebook::load(Arc::new(Config::load(&folder.join("toolgate.yaml"))?))?);
     block_on(async {
         let store = Store::open(&rulebook.config().state_dir()?).await?;
         let ledger = Ledger::open(store.clone(), rulebook.config()).await?;
@@ -61,24 +61,14 @@ pub fn fill(folder: &Path, calls: u64) -> Result<()> {
             let team = if number % 10 == 9 { 10 } else { 7 + number % 3 };
             let arguments = Raw::of(&json!({ "path": format!("{}/teams/{team}/{number}.md", folder.display()) }));
             let call = Call::tool(Arc::new(caller), "bench".to_owned(), "read".to_owned(), Some(arguments));
-            let shaped = rulebook.shape(&call, None, Links::AsText);
-            let application = Application {
-                id: CallId::generate(),
-                call: &call,
-                shaped: &shaped,
-                rulebook: &rulebook,
-                trace: None,
-                definition: None,
-                waited_for: None,
-            };
-            let admission = ledger.admit(application, None).await.ok().context("the journal failed")?;
-            ensure!(admission.pass.is_ok() == (team != 10), "call {number} got {:?}", admission.verdict);
-            if let Ok((_, open)) = admission.pass {
-                ledger
-                    .settle(open, &shaped, &rulebook, Outcome::Ok, &answer)
-                    .await
-                    .ok()
-                    .context("the journal failed")?;
+            let call = ShapedCall::new(rulebook.clone(), Arc::new(call), None, Links::AsText);
+            let request =
+                AdmitRequest { id: CallId::generate(), call: &call, trace: None, definition: None, waited_for: None };
+            let (verdict, admission) = ledger.admit(request, None).await.ok().context("the journal failed")?;
+            ensure!(matches!(admission, Admission::Cleared(..)) == (team != 10), "call {number} got {verdict:?}");
+            if let Admission::Cleared(_, open) = admission {
+                let settled = ledger.settle(open, call.shaped(), &rulebook, Outcome::Ok, &answer).await;
+                settled.ok().context("the journal failed")?;
             }
         }
         store.close().await;

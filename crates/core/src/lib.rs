@@ -1,4 +1,23 @@
 //! What a call is, and how toolgate judges it. This crate has no async runtime, network or database.
+//!
+//! This judges a coding agent's read of a file, in process:
+//!
+//! ```
+//! # use std::sync::Arc;
+//! # use toolgate_core::{call::*, config::Config, json::Raw, paths::Links, policy::*};
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let config = Config::parse("servers: { harness: { builtin: true } }", "/project/toolgate.yaml".as_ref())?;
+//! let text = r#"@id("reads") permit (principal, action == Action::"harness/read", resource in Path::"/app");"#;
+//! let policies = vec![SourceFile { path: "app.cedar".into(), name: "app.cedar".into(), text: text.into() }];
+//! let rulebook = Rulebook::compile(Arc::new(config), &Sources { policies, ..Sources::default() })?;
+//!
+//! let arguments = Raw::of(&serde_json::json!({ "path": "/app/../etc/passwd" }));
+//! let call = Call::tool(Arc::new(Caller::local()), "harness".into(), "read".into(), Some(arguments));
+//! let shaped = rulebook.shape(&call, None, Links::AsText);
+//! let verdict = rulebook.decide(&shaped, Facts { run: &Run::default(), now: jiff::Timestamp::now(), approved: false });
+//! assert_eq!(verdict.code(), Some(Code::NoPermit));
+//! # Ok(()) }
+//! ```
 
 pub mod approval;
 pub mod call;

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use toolgate_core::call::{Call, Code};
 use toolgate_core::config::Config;
 use toolgate_core::paths::Links;
-use toolgate_core::policy::{Rehearsal, Rulebook};
+use toolgate_core::policy::{Rulebook, Simulator};
 
 use super::*;
 
@@ -14,7 +14,7 @@ const HOUR: i64 = 3600;
 
 struct Simulation {
     rulebook: Rulebook,
-    state: Rehearsal,
+    state: Simulator,
 }
 
 impl Simulation {
@@ -25,7 +25,7 @@ impl Simulation {
             format!("allow_writes: true\nagents: {{ a: {{ {agent} }} }}\nservers: {{ s: {{ declare: {tools} }} }}");
         let project = Project::new(&config, PERMIT_ALL);
         let config = Arc::new(Config::load(&project.path("toolgate.yaml")).unwrap());
-        Self { rulebook: Rulebook::load(config).unwrap(), state: Rehearsal::default() }
+        Self { rulebook: Rulebook::load(config).unwrap(), state: Simulator::default() }
     }
 
     /// The code and the seconds to wait, for a call when the clock reads this many seconds after noon.

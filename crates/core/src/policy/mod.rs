@@ -13,6 +13,7 @@ mod rollout;
 mod rulebook;
 pub mod rules;
 pub mod shape;
+mod shaped_call;
 mod sources;
 pub mod state;
 mod verdict;
@@ -22,8 +23,9 @@ pub use entities::{Directory, entity_type, uid};
 pub use request_entity::{ANY_MEMBER, RequestEntity};
 pub use rulebook::{Faults, Rulebook};
 pub use shape::{Resource, Shaped};
+pub use shaped_call::ShapedCall;
 pub use sources::{LOCK_FILE, SCHEMA_FILE, SourceFile, Sources};
-pub use state::{Rehearsal, Run};
+pub use state::{Run, Simulator};
 pub use verdict::{Cause, Verdict};
 
 #[cfg(test)]

@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::{SignedDuration, Timestamp};
 use toolgate_core::call::Notice;
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::policy::Run;
-use toolgate_core::policy::state::{ClockStep, Delta};
+use toolgate_core::policy::state::ClockStep;
 use toolgate_store::Entry;
 
 use super::Ledger;
@@ -51,10 +50,6 @@ impl Ledger {
     pub(super) fn unless_stale(&self, earlier: Timestamp) -> Timestamp {
         let now = self.now();
         if now.duration_since(earlier) > STALE { now } else { earlier }
-    }
-
-    pub(super) fn follow_clock(&self, run: &mut Run, now: Timestamp) -> Vec<Delta> {
-        if run.is_ahead_of(now) { run.follow_clock(&mut self.shared.lock().clock, now) } else { Vec::new() }
     }
 
     /// Looks at the clock for as long as the ledger lives, so that a wait also passes while no call comes.

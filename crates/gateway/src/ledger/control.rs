@@ -156,7 +156,7 @@ impl Ledger {
             let run = run.and_then(|run| self.stops.refusal(child, Effect::Read).map_or(Ok(run), Err))?;
             let enforced = child.agents().any(|agent| config.agent(&agent.id).mode.unwrap_or(config.mode) == Mode::Enforce);
             let moment = Moment { now: self.now(), call: None, enforced };
-            let mut deltas = self.follow_clock(run, moment.now);
+            let mut deltas = run.follow_clock(&self.shared, moment.now);
             deltas.extend(rulebook.wake(child, run, moment.now));
             let mut shared = self.shared.lock();
             let refusal = if run.sub_agents >= MAX_SUB_AGENTS {

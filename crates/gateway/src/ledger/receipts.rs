@@ -46,7 +46,7 @@ impl Ledger {
                 ending.answer = None;
             }
             let now = self.now();
-            let mut deltas = self.follow_clock(run, now);
+            let mut deltas = run.follow_clock(&self.shared, now);
             deltas.extend(run.receipts.end(key, call, ending, now, keep));
             deltas
         };

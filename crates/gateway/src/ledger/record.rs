@@ -9,7 +9,7 @@ use toolgate_core::policy::state::Moment;
 use toolgate_core::policy::{Rulebook, Shaped, Verdict};
 use toolgate_core::{redact, text};
 
-use super::Application;
+use super::AdmitRequest;
 use crate::telemetry::metrics;
 
 /// The name of a tool or method that is not known is the agent's own text.
@@ -31,7 +31,8 @@ pub enum Ruling {
 }
 
 impl Draft {
-    pub fn new(Application { id, call, shaped, rulebook, trace, waited_for, .. }: &Application<'_>) -> Self {
+    pub fn new(AdmitRequest { id, call, trace, waited_for, .. }: &AdmitRequest<'_>) -> Self {
+        let (call, shaped, rulebook) = (call.call(), call.shaped(), call.rulebook());
         let stored = redact::arguments_without(call.params().get("arguments"), &call.inherited_secrets);
         let name = |name: &str| text::prefix(&redact::text(name), MAX_NAME_BYTES).to_owned();
         let about = About {

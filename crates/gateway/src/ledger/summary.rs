@@ -85,7 +85,7 @@ impl Ledger {
 
     fn summary(&self, config: &Config, id: &str, mut run: Run) -> RunSummary {
         let now = self.now();
-        self.follow_clock(&mut run, now);
+        run.follow_clock(&self.shared, now);
         let (agent, user) = Caller::owner_of(&run.owner);
         if run.owner == id {
             run.rest(now, config.idle_of(&agent));

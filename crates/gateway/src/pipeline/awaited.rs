@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use toolgate_core::call::Caller;
 use toolgate_core::policy::state::Holdings;
 
-use super::path::Ticket;
+use super::path::PendingCall;
 
 const MAX_FOR_ONE_CALLER: usize = 1000;
 /// The size of all the arguments that are kept, in which every call counts for at least `LEAST_WEIGHT`.
@@ -19,7 +19,7 @@ const LEAST_WEIGHT: usize = 4 << 10;
 
 /// Dropping one records its outcome as `unknown`.
 pub(super) struct Waiting {
-    pub ticket: Ticket,
+    pub pending: PendingCall,
     pub since: Instant,
     pub patience: Duration,
     pub size: usize,
@@ -68,7 +68,7 @@ impl Awaited {
 
     /// Past a bound, the agent that leaves the most open loses its oldest. So no caller's neglect costs another a call.
     pub fn add(&self, call: Waiting) {
-        let (principal, owner) = (call.ticket.shaped.caller.principal(), call.ticket.shaped.caller.own_run());
+        let (principal, owner) = (call.pending.shaped.caller.principal(), call.pending.shaped.caller.own_run());
         let table = &mut *self.table.lock();
         self.announced.fetch_add(usize::from(call.announced.is_some()), Relaxed);
         let queue = table.queues.entry(principal.clone()).or_insert_with(|| Queue { owner, ..Queue::default() });
@@ -126,7 +126,7 @@ impl Awaited {
 
 impl Waiting {
     fn weight(&self) -> usize {
-        let parts: usize = self.ticket.shaped.resources.iter().map(|resource| 512 + resource.id().len()).sum();
+        let parts: usize = self.pending.shaped.resources.iter().map(|resource| 512 + resource.id().len()).sum();
         LEAST_WEIGHT.max(self.size + parts)
     }
 }

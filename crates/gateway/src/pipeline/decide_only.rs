@@ -9,7 +9,7 @@ use toolgate_core::policy::state::whole_result;
 use toolgate_core::{digest, redact};
 
 use super::awaited::Waiting;
-use super::path::Ticket;
+use super::path::{CallContext, PendingCall};
 use super::{Answer, Gate};
 use crate::ledger::{AnnouncedCall, Witness};
 use crate::telemetry::Span;
@@ -42,7 +42,7 @@ pub(super) struct PendingReport {
     witness: Witness,
     pub result: Raw,
     /// The call, if an earlier try has taken it from the store.
-    ticket: Option<Ticket>,
+    pending: Option<PendingCall>,
 }
 
 impl Gate {
@@ -51,30 +51,30 @@ impl Gate {
     pub async fn decide(&self, mut call: Call, alias: Option<String>, span: &Span) -> Answer {
         call.decide_only = true;
         call.max_wait.get_or_insert(MAX_WAIT);
-        let mut link = self.reach(&call).await;
-        let mut ticket = match self.judge(CallId::generate(), &call, None, &mut link, None, span).await {
-            Ok((_, ticket)) => ticket,
+        let call = Arc::new(call);
+        let mut pending = match self.judge(CallContext::new(CallId::generate(), call.clone(), span)).await {
+            Ok(admitted) => admitted.pending,
             Err(answer) => return answer,
         };
         let body = Ok(Ok(Raw::EMPTY_OBJECT));
         let mut answer =
-            Answer { call: ticket.call, decision: ticket.decision, code: ticket.code, body, remarks: None };
-        ticket.open.witnessed_by(Witness::Nobody);
+            Answer { call: pending.open.call(), decision: pending.decision, code: pending.code, body, remarks: None };
+        pending.open.witnessed_by(Witness::Nobody);
         let may_reach_the_proxy = alias.is_some() && self.link(&call.server).is_ok();
         let announced = may_reach_the_proxy.then(|| digest_of(&call)).flatten();
         if self.store.is_shared() {
-            if let Err(refusal) = Box::pin(self.hand_over(&call, ticket, alias.as_deref(), announced)).await {
+            if let Err(refusal) = Box::pin(self.hand_over(&call, pending, alias.as_deref(), announced)).await {
                 (answer.decision, answer.code, answer.body) = (Decision::Deny, Some(refusal.code), Err(refusal));
             }
             return answer;
         }
         self.awaited.add(Waiting {
             since: Instant::now(),
-            patience: ticket.rulebook.config().runs.outcome_wait.0,
+            patience: pending.rulebook.config().runs.outcome_wait.0,
             size: call.params().size_hint(),
             announced,
             alias,
-            ticket,
+            pending,
         });
         answer
     }
@@ -84,18 +84,18 @@ impl Gate {
         let Report { outcome, result, duration_ms } = report;
         let witness = Witness::Caller { duration_ms, has_result: result.is_some() };
         let result = result.map_or(Raw::EMPTY_OBJECT, |result| whole_result(&redact::json(&result)));
-        let mut report = PendingReport { caller: caller.clone(), of, outcome, witness, result, ticket: None };
+        let mut report = PendingReport { caller: caller.clone(), of, outcome, witness, result, pending: None };
         if self.store.is_shared() { self.settle_or_retry(report).await } else { self.settle_report(&mut report).await }
     }
 
     /// After an error it can be called again with the same report.
     pub(super) async fn settle_report(&self, report: &mut PendingReport) -> Settled {
-        let found = match report.ticket.take() {
-            Some(ticket) => Some(Ok(ticket)),
+        let found = match report.pending.take() {
+            Some(pending) => Some(Ok(pending)),
             None => self.take_reported(&report.caller, &report.of).await,
         };
-        let mut ticket = match (found, &report.of) {
-            (Some(Ok(ticket)), _) => ticket,
+        let mut pending = match (found, &report.of) {
+            (Some(Ok(pending)), _) => pending,
             (Some(Err(refusal)), _) => return Some(Err(refusal)),
             (None, Reference::Call(_)) => return None,
             // The model has seen the result, even if its call was given up on.
@@ -103,23 +103,24 @@ impl Gate {
                 return self.ledger.learn_from(&report.caller, &self.rulebook(), &report.result).await.err().map(Err);
             }
         };
-        ticket.open.witnessed_by(report.witness);
-        let for_retry = ticket.open.without_record();
-        let open = std::mem::replace(&mut ticket.open, for_retry);
-        let settled = self.ledger.settle(open, &ticket.shaped, &ticket.rulebook, report.outcome, &report.result).await;
-        let call = report.ticket.insert(ticket).call;
+        pending.open.witnessed_by(report.witness);
+        let for_retry = pending.open.without_record();
+        let open = std::mem::replace(&mut pending.open, for_retry);
+        let settled =
+            self.ledger.settle(open, &pending.shaped, &pending.rulebook, report.outcome, &report.result).await;
+        let call = report.pending.insert(pending).open.call();
         Some(settled.map(|_| call))
     }
 
-    async fn take_reported(&self, caller: &Caller, of: &Reference) -> Option<Result<Ticket, Refusal>> {
+    async fn take_reported(&self, caller: &Caller, of: &Reference) -> Option<Result<PendingCall, Refusal>> {
         if self.store.is_shared() {
             return Box::pin(self.take_over(caller, of)).await;
         }
         let is_this = |waiting: &Waiting| match of {
-            Reference::Call(call) => waiting.ticket.call == *call,
+            Reference::Call(call) => waiting.pending.open.call() == *call,
             Reference::Alias(alias) => waiting.alias.as_ref() == Some(alias),
         };
-        Some(Ok(self.awaited.take(caller, is_this)?.ticket))
+        Some(Ok(self.awaited.take(caller, is_this)?.pending))
     }
 
     /// Finds the hook's call that announced this one, and makes this one continue it in the hook's run.
@@ -131,7 +132,7 @@ impl Gate {
             taken.map_err(|refusal| Answer::refused(CallId::generate(), Decision::Deny, refusal))?
         } else {
             let waiting = self.awaited.take(&call.caller, |waiting| waiting.announced == Some(digest));
-            waiting.map(|Waiting { ticket, .. }| AnnouncedCall::new(ticket.open, ticket.decision, ticket.code))
+            waiting.map(|Waiting { pending, .. }| AnnouncedCall::new(pending.open, pending.decision, pending.code))
         };
         if let Some(announced) = &announced {
             announced.run().clone_into(&mut Arc::make_mut(&mut call.caller).run);

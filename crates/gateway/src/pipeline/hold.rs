@@ -1,4 +1,4 @@
-//! Waiting for a person.
+//! The wait of a held call for a person.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,76 +6,37 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
-use toolgate_core::call::{Call, CallId, Refusal};
+use toolgate_core::call::{CallId, Decision, Effect};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::policy::Shaped;
 use url::Url;
 
-use super::{Gate, webhook};
+use super::admit::HeldCall;
+use super::path::CallContext;
+use super::{Answer, Gate, webhook};
 use crate::mcp::{Interim, Peer, Reply, meta};
 
 /// Well within the 30 or 60 seconds after which clients give up.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 /// One call's wait, which may span several approvals.
-pub(super) struct Wait<'a> {
-    gate: &'a Gate,
-    call: &'a Call,
-    peer: Option<&'a Peer>,
+#[derive(Default)]
+pub(super) struct Wait {
+    /// The approval that the call has last waited for.
+    pub approval: Option<CallId>,
     /// Set when the call is first held.
     deadline: Option<Instant>,
-    beats: u32,
+    progress_reports: u32,
 }
 
-impl<'a> Wait<'a> {
-    pub fn new(gate: &'a Gate, call: &'a Call, peer: Option<&'a Peer>) -> Self {
-        Self { gate, call, peer, deadline: None, beats: 0 }
-    }
-
-    /// Whether something happened in time for which the call should be decided again.
-    pub async fn for_answer(&mut self, approval: CallId, shaped: &Shaped) -> bool {
-        let (gate, ledger) = (self.gate, &self.gate.ledger);
-        let patience = gate.config().approvals.wait.0.min(self.call.max_wait.unwrap_or(Duration::MAX));
-        let deadline = *self.deadline.get_or_insert_with(|| Instant::now() + patience);
-        if deadline <= Instant::now() {
-            return false;
-        }
-        let visit = self.invite(approval);
-        let (mut changes, mut beat) = (ledger.approval_changes(), interval(PROGRESS_EVERY));
-        beat.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        while ledger.is_pending(approval, &gate.config()) {
-            tokio::select! {
-                _ = ledger.until_stopped(&shaped.caller, shaped.effect) => return true,
-                () = gate.closing.cancelled() => return false,
-                () = sleep_until(deadline) => return false,
-                _ = changes.changed() => {}
-                _ = beat.tick() => self.report(approval),
-            }
-        }
-        if let Some((elicitation, _)) = visit {
-            self.notify("notifications/elicitation/complete", Object::new().with("elicitationId", elicitation));
-        }
-        true
-    }
-
-    /// Offers a legacy client the link. Its answer is never read, since it proves nothing.
-    fn invite(&self, approval: CallId) -> Option<(Raw, oneshot::Receiver<Reply>)> {
-        let peer = self.peer.filter(|peer| peer.session.is_some() && peer.opens_links())?;
-        let (elicitation, (reply, answer)) = (Raw::of(&CallId::generate()), oneshot::channel());
-        let params = self.gate.invitation(approval)?.with("elicitationId", elicitation.clone());
-        let request = Interim::Request { method: "elicitation/create".to_owned(), params, reply };
-        peer.interim.as_ref()?.try_send(request).ok()?;
-        Some((elicitation, answer))
-    }
-
-    fn report(&mut self, approval: CallId) {
+impl CallContext<'_> {
+    fn report_progress(&mut self, approval: CallId) {
         let meta = self.call.params().object(meta::KEY).unwrap_or_default();
         let Some(token) = meta.get(meta::PROGRESS_TOKEN) else { return };
-        self.beats = self.beats.saturating_add(1);
+        self.wait.progress_reports = self.wait.progress_reports.saturating_add(1);
         // Progress must rise, so these steps stay below those that the server will report.
         let params = Object::new()
             .with(meta::PROGRESS_TOKEN, token.clone())
-            .with("progress", Raw::of(&(f64::from(self.beats) / 1e5)))
+            .with("progress", Raw::of(&(f64::from(self.wait.progress_reports) / 1e5)))
             .with("message", Raw::of(&format!("Waiting for a person to answer the approval {approval}")));
         self.notify("notifications/progress", params);
     }
@@ -86,19 +47,58 @@ impl<'a> Wait<'a> {
             let _ = interim.try_send(Interim::Notification { method: method.to_owned(), params });
         }
     }
+}
 
-    /// Tells the model how to go on.
-    pub fn unanswered(&self, approval: CallId, mut refusal: Refusal) -> Refusal {
-        let place = self.gate.ledger.approval_link(approval).map(|link| format!(" at {link}")).unwrap_or_default();
+impl Gate {
+    /// Returns once the call should be decided again. An error tells the model how to go on after a wait in vain.
+    pub(super) async fn hold(&self, context: &mut CallContext<'_>, held: HeldCall) -> Result<(), Answer> {
+        let HeldCall { approval, effect, mut refusal } = held;
+        context.wait.approval = Some(approval);
+        if self.await_answer(context, approval, effect).await {
+            return Ok(());
+        }
+        let place = self.ledger.approval_link(approval).map(|link| format!(" at {link}")).unwrap_or_default();
         refusal.message += &format!(
             " It has not been made, and waits as the approval {approval}{place}. \
              Once a person has approved it there, send exactly the same call again."
         );
-        refusal
+        Err(Answer::refused(context.id, Decision::Hold, refusal))
     }
-}
 
-impl Gate {
+    /// Whether the approval was answered, or the call stopped, in time.
+    async fn await_answer(&self, context: &mut CallContext<'_>, approval: CallId, effect: Effect) -> bool {
+        let patience = self.config().approvals.wait.0.min(context.call.max_wait.unwrap_or(Duration::MAX));
+        let deadline = *context.wait.deadline.get_or_insert_with(|| Instant::now() + patience);
+        if deadline <= Instant::now() {
+            return false;
+        }
+        let elicitation = context.peer.and_then(|peer| self.invite(peer, approval));
+        let (mut changes, mut progress) = (self.ledger.approval_changes(), interval(PROGRESS_EVERY));
+        progress.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        while self.ledger.is_pending(approval, &self.config()) {
+            tokio::select! {
+                _ = self.ledger.until_stopped(&context.call.caller, effect) => return true,
+                () = self.closing.cancelled() => return false,
+                () = sleep_until(deadline) => return false,
+                _ = changes.changed() => {}
+                _ = progress.tick() => context.report_progress(approval),
+            }
+        }
+        if let Some((id, _)) = elicitation {
+            context.notify("notifications/elicitation/complete", Object::new().with("elicitationId", id));
+        }
+        true
+    }
+
+    /// Offers a legacy client the link. Its answer is never read, since it proves nothing.
+    fn invite(&self, peer: &Peer, approval: CallId) -> Option<(Raw, oneshot::Receiver<Reply>)> {
+        let interim = peer.interim.as_ref().filter(|_| peer.session.is_some() && peer.opens_links())?;
+        let (id, (reply, answer)) = (Raw::of(&CallId::generate()), oneshot::channel());
+        let params = self.invitation(approval)?.with("elicitationId", id.clone());
+        interim.try_send(Interim::Request { method: "elicitation/create".to_owned(), params, reply }).ok()?;
+        Some((id, answer))
+    }
+
     /// The params of the URL elicitation that sends a user to an approval which is pending.
     pub fn invitation(&self, approval: CallId) -> Option<Object> {
         let link = self.ledger.approval_link(approval).filter(|_| self.ledger.is_pending(approval, &self.config()))?;

@@ -1,9 +1,12 @@
-//! The one path that every call takes, and the rules and servers that it runs on.
+//! The one path that every call takes, and the rules and servers that it runs on. Start reading in `path.rs`.
 
+mod admit;
+mod answer;
 mod awaited;
 mod beside;
 mod careful;
 mod decide_only;
+mod execute;
 mod history;
 mod hold;
 mod late_reports;
@@ -13,7 +16,8 @@ mod path;
 mod pinning;
 mod refused_reload;
 mod reported;
-mod shaping;
+mod settle;
+mod shape;
 mod snapshot;
 mod view;
 mod webhook;
@@ -22,6 +26,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+pub use answer::Answer;
 use arc_swap::ArcSwap;
 use awaited::Awaited;
 pub use careful::Remarks;
@@ -29,10 +34,9 @@ pub use decide_only::{Reference, Report};
 use futures_util::future::join_all;
 use history::History;
 use http::HeaderMap;
-pub use path::Answer;
 pub use pinning::list_tools;
 pub use refused_reload::RefusedReload;
-use shaping::DiskThreads;
+use shape::DiskThreads;
 pub use snapshot::settings_faults;
 use snapshot::{Basis, Snapshot};
 use tokio::sync::{Mutex, broadcast};
@@ -53,6 +57,7 @@ use crate::telemetry::metrics;
 /// How long the servers have to list their tools before the gateway is ready without them.
 const FIRST_ANSWER: Duration = Duration::from_secs(15);
 
+/// The running gateway: the rules, the servers and the ledger that every call passes.
 pub struct Gate {
     /// What calls run on. Each call keeps the one that it started with, so a reload drops none.
     snapshot: ArcSwap<Snapshot>,

@@ -30,7 +30,7 @@ use std::time::Duration;
 pub use sandbox::Surroundings;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
-use toolgate_core::call::{Effect, Refusal};
+use toolgate_core::call::{Code, Effect, Refusal};
 use toolgate_core::config::{Config, Server};
 use toolgate_core::json::{Object, Raw};
 pub use watch::Watch;
@@ -110,6 +110,7 @@ impl Upstream {
 
     /// Forwards a call, with `meta` as its `_meta`. Dropping the future cancels it.
     pub async fn execute(&self, cleared: Cleared, meta: Object, peer: Peer) -> Result<Reply, Refusal> {
+        self.check_named_by(&cleared)?;
         let headers = match &self.setup.endpoint {
             Endpoint::Http(remote) => remote.forwarded(&peer.headers),
             Endpoint::Command(_) => Default::default(),
@@ -152,6 +153,7 @@ impl Upstream {
 
     /// Subscribes to a resource, whose updates then come from `changes`. The inner error is the server's own.
     pub async fn watch(&self, cleared: Cleared, session: Option<&Arc<str>>) -> Result<Result<Watch, Raw>, Refusal> {
+        self.check_named_by(&cleared)?;
         if let Endpoint::Sealed(_) = &self.setup.endpoint {
             return Ok(Err(Sealed::only_tools()));
         }
@@ -187,6 +189,11 @@ impl Upstream {
         self.setup.stopping.cancel();
         self.setup.farewells.close();
         self.setup.farewells.wait().await;
+    }
+
+    fn check_named_by(&self, cleared: &Cleared) -> Result<(), Refusal> {
+        let refusal = || Refusal::new(Code::Forbidden, "This call was cleared for another server.");
+        if cleared.server() == &*self.setup.name { Ok(()) } else { Err(refusal()) }
     }
 
     fn refusal(&self, fault: Fault) -> Refusal {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use toolgate_core::call::{CallId, Code, Decision, Outcome};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::{Moment, Origin};
-use toolgate_core::policy::{Facts, Rehearsal, Rulebook, Run};
+use toolgate_core::policy::{Facts, Rulebook, Run, Simulator};
 use toolgate_store::{Filter, Query, Reader};
 
 use super::{Explanation, grounds};
@@ -131,7 +131,7 @@ async fn earliest_within(reach: Reach, decided: &Entry, reader: &Reader) -> anyh
 
 /// Counts the run's earlier calls that went ahead. Its labels are those that the records say it took on.
 async fn run_before(decided: &Entry, from: i64, reader: &Reader, rulebook: &Rulebook) -> anyhow::Result<Run> {
-    let (mut world, mut undecided, mut labelled) = (Rehearsal::default(), HashMap::new(), Run::default());
+    let (mut world, mut undecided, mut labelled) = (Simulator::default(), HashMap::new(), Run::default());
     let filter = Filter { run: Some(decided.run.clone()), ..Filter::default() };
     each_entry(reader, Query { filter, ..Query::new(from..decided.seq) }, |entry| {
         labelled

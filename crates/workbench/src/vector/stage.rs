@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use toolgate_core::call::{Caller, Decision, Verified};
 use toolgate_core::paths::Links;
 use toolgate_core::policy::state::Novice;
-use toolgate_core::policy::{Facts, Rehearsal, Rulebook, Run, Shaped, Verdict};
+use toolgate_core::policy::{Facts, Rulebook, Run, Shaped, Simulator, Verdict};
 
 use super::run::caller_of;
 use super::{Case, Start, Step};
@@ -15,7 +15,7 @@ pub struct Stage<'a> {
     pub(super) rulebook: &'a Rulebook,
     caller: Arc<Caller>,
     pub(super) now: Timestamp,
-    pub(super) world: Rehearsal,
+    pub(super) world: Simulator,
     /// What `verify` found of the last call.
     pub(super) verified: Option<Verified>,
     /// The count of repeats that awaits the first call.
@@ -25,7 +25,7 @@ pub struct Stage<'a> {
 impl<'a> Stage<'a> {
     pub fn new(case: &Case, rulebook: &'a Rulebook, present: Timestamp) -> Self {
         let (now, caller) = (case.now.unwrap_or(present), Arc::new(case.caller(rulebook.config())));
-        let mut world = Rehearsal::default();
+        let mut world = Simulator::default();
         if case.run != Start::default() {
             world.runs.insert(caller.run.clone(), case.run.to_run(&caller, now));
         }

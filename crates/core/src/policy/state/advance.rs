@@ -36,6 +36,9 @@ pub struct Step {
     /// Whether the call goes ahead.
     pub runs: bool,
     pub new_labels: Vec<String>,
+    /// The changes that the passing of time made to the run, before the call was decided.
+    pub elapsed: Vec<Delta>,
+    /// The changes that the call made.
     pub deltas: Vec<Delta>,
     /// Whether forgetting it in a crash would give the agent more than it may have. That is so of any call that
     /// brings a label, even one that the run has: a parallel call may have added it, and still be waiting for the disk.
@@ -92,7 +95,7 @@ impl Rulebook {
     }
 
     /// Holds the call against budgets, rates and warm-up, which may turn the verdict, and counts it.
-    pub fn advance(
+    pub(super) fn advance(
         &self,
         shaped: &Shaped,
         verdict: &mut Verdict,

@@ -1,20 +1,22 @@
 //! What calls leave behind, and the pure functions that advance it.
 
+mod admit;
 mod advance;
 mod budget;
 mod clock;
 mod holdings;
 mod meters;
 mod receipts;
-mod rehearsal;
 mod run;
 mod seen;
+mod simulator;
 mod stamps;
 mod veil;
 mod warm_up;
 
 use std::collections::HashMap;
 
+pub use admit::{Decider, RunStep};
 pub use advance::{Moment, Step};
 pub use budget::BudgetLeft;
 pub use clock::{ClockStep, ClockSteps, is_ahead, moved_back};
@@ -22,9 +24,9 @@ pub use holdings::Holdings;
 use jiff::Timestamp;
 pub use meters::{MeterKind, Meters};
 pub use receipts::{Ending, Receipt, Receipts};
-pub use rehearsal::{Rehearsal, Rehearsed, whole_result};
 pub use run::{Counts, Origin, Run};
 pub use seen::{Memories, Seen};
+pub use simulator::{Simulated, Simulator, whole_result};
 pub use stamps::{Stamp, Stamps};
 pub use warm_up::Novice;
 

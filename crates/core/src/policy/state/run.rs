@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::Shared;
 use super::clock::{elapsed, is_ahead, moved_back};
-use super::{ClockSteps, Delta, Novice, Receipts, Seen};
+use super::{Delta, Novice, Receipts, Seen};
 use crate::call::{CallId, Effect};
 use crate::policy::Shaped;
 
@@ -124,8 +126,10 @@ impl Run {
     }
 
     /// Moves the run's times back with the clock.
-    pub fn follow_clock(&mut self, clock: &mut ClockSteps, now: Timestamp) -> Vec<Delta> {
-        let Some(correction) = self.last_call.and_then(|last| clock.correction(last, now)) else { return Vec::new() };
+    pub fn follow_clock(&mut self, shared: &Mutex<Shared>, now: Timestamp) -> Vec<Delta> {
+        let last_call = self.last_call.filter(|last| is_ahead(*last, now));
+        let correction = last_call.and_then(|last| shared.lock().clock.correction(last, now));
+        let Some(correction) = correction else { return Vec::new() };
         // A start that is not ahead may be from before a step forward, which this step only undoes.
         for time in [&mut self.last_call, &mut self.started].into_iter().flatten() {
             if is_ahead(*time, now) {

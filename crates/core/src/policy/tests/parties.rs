@@ -122,7 +122,7 @@ fn a_run_counts_what_was_let_through_and_rests_but_keeps_its_labels() {
         .config(FOR_ALICE)
         .server("resources: { path: Path }, tools: { read: { labels: [sensitive] } }");
     let rulebook = project.compile(&format!("permit (principal, action, resource) when {{ {condition} }};"));
-    let (mut rehearsal, now) = (Rehearsal::default(), facts(&Run::default()).now);
+    let (mut rehearsal, now) = (Simulator::default(), facts(&Run::default()).now);
     for (tool, arguments) in [("read", r#"{"path":"/x/../note"}"#), ("write", NOTE)] {
         assert!(
             rehearsal

@@ -12,7 +12,7 @@ use toolgate_core::redact;
 use toolgate_store::Entry;
 
 use super::{Approvals, Table, close, lapse, row, stands_rejected};
-use crate::ledger::Application;
+use crate::ledger::AdmitRequest;
 use crate::ledger::record::Ruling;
 
 /// The memory that open approvals may take: one agent's, and all.
@@ -22,7 +22,7 @@ const MAX_WEIGHT: usize = 256 << 20;
 pub(in crate::ledger) struct Hold<'a> {
     approvals: &'a Approvals,
     table: MutexGuard<'a, Table>,
-    application: &'a Application<'a>,
+    request: &'a AdmitRequest<'a>,
     subject: Subject,
     binding: [u8; 32],
     extras: Option<String>,
@@ -46,16 +46,16 @@ impl<'a> Hold<'a> {
     /// Finds where a held call stands, and turns its verdict to match.
     pub fn take(
         approvals: &'a Approvals,
-        application: &'a Application<'a>,
+        request: &'a AdmitRequest<'a>,
         subject: Subject,
         facts: Facts<'_>,
         now: Timestamp,
         verdict: &mut Verdict,
     ) -> Self {
-        let binding = binding(application.call, application.shaped);
-        let extras = Extras::of(application.call);
+        let binding = binding(request.call.call(), request.call.shaped());
+        let extras = Extras::of(request.call.call());
         let table = approvals.table.lock();
-        let mut hold = Self { approvals, table, application, subject, binding, extras, now, standing: Standing::Over };
+        let mut hold = Self { approvals, table, request, subject, binding, extras, now, standing: Standing::Over };
         match hold.find(facts.run, &verdict.policies) {
             Ok(standing) => hold.standing = standing,
             Err(refusal) if refusal.code == Code::ApprovalRequired => {
@@ -64,7 +64,7 @@ impl<'a> Hold<'a> {
             Err(refusal) => *verdict = Verdict { policies: verdict.policies.clone(), ..Verdict::denying(refusal) },
         }
         if matches!(hold.standing, Standing::Approved(_) | Standing::Continued(_)) {
-            *verdict = application.rulebook.decide(application.shaped, Facts { approved: true, ..facts });
+            *verdict = request.call.rulebook().decide(request.call.shaped(), Facts { approved: true, ..facts });
         }
         hold
     }
@@ -83,12 +83,13 @@ impl<'a> Hold<'a> {
 
     /// A later round of a call that is running at its server sends no request of its own, and so no extras.
     fn has_same_extras(&self, approval: &Approval) -> bool {
-        let call = self.application.call;
+        let call = self.request.call.call();
         (call.delivery.is_none() && call.continues.is_some()) || approval.has_extras(self.extras.as_deref())
     }
 
     fn find(&self, run: &Run, policies: &[String]) -> Result<Standing, Refusal> {
-        let Application { call, rulebook, waited_for, .. } = self.application;
+        let (call, rulebook) = (self.request.call.call(), self.request.call.rulebook());
+        let waited_for = self.request.waited_for;
         let alike = self.alike(run);
         if let Some(rejected) = alike.iter().find(|approval| stands_rejected(approval, self.now)) {
             return Err(rejection(rejected));
@@ -111,7 +112,7 @@ impl<'a> Hold<'a> {
             Some(open) if open.state(rulebook.config(), self.now) == State::Approved => Ok(Standing::Approved(open.id)),
             Some(open) => Ok(Standing::Pending(open.id)),
             // `audit verify` reads an approval's call from the `requested` record just before the one that opens it.
-            None => match *waited_for {
+            None => match waited_for {
                 Some(id) => Err(outgrown(id)),
                 None if self.extras.as_ref().is_some_and(|sent| Extras::new("", sent).is_none()) => Err(Refusal::new(
                     Code::InvalidArguments,
@@ -125,7 +126,7 @@ impl<'a> Hold<'a> {
     /// The approval that the hook spent when it announced this call. A hook is also judged for the other ways in
     /// which a harness might read a path, so it may have had more resources.
     fn spent_by_hook(&self, run: &Run) -> Option<&Approval> {
-        let shaped = self.application.shaped;
+        let shaped = self.request.call.shaped();
         let hook = shaped.announced_as?;
         self.table.all.values().rev().find(|approval| {
             spender(approval) == Some(hook)
@@ -136,9 +137,9 @@ impl<'a> Hold<'a> {
     }
 
     fn tools(&self) -> Vec<String> {
-        let actions = self.application.shaped.named_parts().filter_map(|part| part.action.as_ref());
+        let actions = self.request.call.shaped().named_parts().filter_map(|part| part.action.as_ref());
         let mut tools: Vec<_> = actions.filter_map(|action| Some(action.id.split_once('/')?.1.to_owned())).collect();
-        tools.retain(|_| self.application.call.method() == "tools/call");
+        tools.retain(|_| self.request.call.call().method() == "tools/call");
         tools.sort();
         tools.dedup();
         tools
@@ -147,7 +148,7 @@ impl<'a> Hold<'a> {
     /// Why the approval that this call waited for is of no use to it.
     fn missed(&self, awaited: &Approval) -> Option<Refusal> {
         let id = awaited.id;
-        let message = match (awaited.state(self.application.rulebook.config(), self.now), spender(awaited)) {
+        let message = match (awaited.state(self.request.call.rulebook().config(), self.now), spender(awaited)) {
             (State::Spent, Some(twin)) => format!(
                 "The approval {id} was spent by an identical call, {twin}, so this one was not made. \
                  Send it again only if it is meant to run twice."
@@ -161,7 +162,7 @@ impl<'a> Hold<'a> {
     }
 
     fn room(&self) -> Result<(), Refusal> {
-        let Application { call, rulebook, .. } = self.application;
+        let (call, rulebook) = (self.request.call.call(), self.request.call.rulebook());
         let (caps, owner) = (&rulebook.config().approvals, call.caller.own_run());
         let size = call.params().size_hint();
         let held = |counts: &dyn Fn(&Approval) -> bool| {
@@ -195,10 +196,11 @@ impl<'a> Hold<'a> {
     /// Spends, joins or opens the approval, once budgets and rates have had their say.
     /// The hold must be kept until the entry is queued.
     pub fn conclude(&mut self, run: &Run, verdict: &mut Verdict, entry: &mut Entry) -> Ruling {
-        let Application { id: own, call, .. } = self.application;
+        let call = self.request.call.call();
         let (id, opened) = match (self.standing, verdict.decision) {
             (Standing::Approved(id), Decision::Allow) => {
-                let ending = Ending { call: call.continues.or(Some(*own)), ..Ending::new(State::Spent, self.now) };
+                let ending =
+                    Ending { call: call.continues.or(Some(self.request.id)), ..Ending::new(State::Spent, self.now) };
                 self.table.all.get_mut(&id).into_iter().for_each(|approval| close(approval, ending.clone(), entry));
                 self.approvals.changed.send_replace(());
                 entry.durable = true;
@@ -225,7 +227,8 @@ impl<'a> Hold<'a> {
     }
 
     fn open(&mut self, run: &Run, verdict: &Verdict, entry: &mut Entry) -> Approval {
-        let Application { id, call, shaped, rulebook, .. } = self.application;
+        let (call, shaped) = (self.request.call.call(), self.request.call.shaped());
+        let rulebook = self.request.call.rulebook();
         let alike = self.alike(run);
         let repeats = alike.iter().find_map(|approval| spender(approval));
         let outdated = alike.iter().filter(|it| it.is_open(self.now) && self.has_same_extras(it));
@@ -238,7 +241,7 @@ impl<'a> Hold<'a> {
         let messages: Vec<_> = verdict.causes.iter().map(|cause| cause.refusal.message.as_str()).collect();
         let mut approval = Approval {
             id: CallId::generate(),
-            call: *id,
+            call: self.request.id,
             created: self.now,
             expires: self.now.checked_add(rulebook.config().approvals.expire.0).unwrap_or(Timestamp::MAX),
             corrected_expiry: None,

@@ -8,11 +8,11 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use toolgate_core::call::{Call, CallId, Code, Mode, Outcome, Refusal, Verification};
+use toolgate_core::call::{Call, CallId, Code, Outcome, Refusal, Verification};
 use toolgate_core::json::Json;
+use toolgate_core::policy::ShapedCall;
 use toolgate_core::policy::careful::Once;
 use toolgate_core::policy::state::{Ending, Receipt};
-use toolgate_core::policy::{Rulebook, Shaped};
 
 use crate::ledger::Ledger;
 use crate::mcp::{Peer, Reply, meta};
@@ -81,29 +81,21 @@ struct Held {
 }
 
 impl Gate {
-    /// Puts what is known of the call's key into `shaped`. There is a claim if the call would be the key's first.
-    pub(super) async fn claim(
-        &self,
-        id: CallId,
-        call: &Call,
-        peer: &Peer,
-        shaped: &mut Shaped,
-        rulebook: &Rulebook,
-    ) -> Option<Box<Claim>> {
-        let mut once =
-            rulebook.once(shaped, sent_key(call, peer)).map_err(|fault| shaped.faults.push(fault)).ok()??;
-        let enforced = rulebook.config().mode_for(&call.caller, &call.server) == Mode::Enforce;
-        let (run, key, keep) = (call.caller.run.clone(), once.key, once.keep);
+    /// Adds what is known of the call's key to the call. There is a claim if the call would be the key's first.
+    pub(super) async fn claim(&self, id: CallId, call: &mut ShapedCall, peer: &Peer) -> Option<Box<Claim>> {
+        let once = call.rulebook().once(call.shaped(), sent_key(call.call(), peer));
+        let mut once = once.map_err(|fault| call.refuse(fault)).ok()??;
+        let (run, key, keep) = (call.call().caller.run.clone(), once.key, once.keep);
         let mut turn = None;
-        if enforced {
+        if call.is_enforced() {
             let waited = timeout(PATIENCE, async { (self.turns.take(key).await, self.ended_receipt(&run, key).await) });
-            let (taken, first) = waited.await.map_err(|_| shaped.faults.push(Once::in_progress())).ok()?;
+            let (taken, first) = waited.await.map_err(|_| call.refuse(Once::in_progress())).ok()?;
             (turn, once.first) = (Some(taken), first);
         } else {
             once.first = self.ledger.receipt(&run, key).await;
         }
         let is_first = once.first.is_none();
-        shaped.take_once(once, enforced);
+        call.take_once(once);
         let held = Held { ledger: self.ledger.clone(), call: id, run, key, keep, ending: None, turn };
         is_first.then(|| Box::new(Claim(Some(held))))
     }

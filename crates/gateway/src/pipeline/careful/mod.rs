@@ -3,6 +3,7 @@
 mod claim;
 mod remarks;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) use claim::{Claim, Turns};
@@ -12,16 +13,15 @@ use jiff::Timestamp;
 pub use remarks::Remarks;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
-use toolgate_core::call::{Call, CallId, Decision, Effect, Mode, Notice, Outcome, Verification, Verified};
+use toolgate_core::call::{Call, CallId, Caller, Decision, Effect, Mode, Notice, Verification, Verified};
 use toolgate_core::config::{Period, Verify};
 use toolgate_core::json::{Object, Raw};
+use toolgate_core::policy::ShapedCall;
 use toolgate_core::policy::careful::{Reading, Write};
-use toolgate_core::policy::state::Ending;
-use toolgate_core::policy::{Rulebook, Shaped};
 use toolgate_core::redact;
 use toolgate_store::Entry;
 
-use super::path::{Pass, Ticket};
+use super::path::{CallContext, PendingCall};
 use super::{Answer, Gate};
 use crate::mcp::Peer;
 use crate::telemetry::{Inbound, Span};
@@ -31,49 +31,60 @@ const READ_TIMEOUT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 
 /// Whether a call needs more than its own text to be decided. Only one with a `peer` is run by the gateway.
-pub(super) fn needs_preparing(call: &Call, peer: Option<&Peer>, shaped: &Shaped) -> bool {
+pub(super) fn needs_preparing(call: &ShapedCall, peer: Option<&Peer>) -> bool {
+    let (call, shaped) = (call.call(), call.shaped());
     shaped.action.as_ref().is_some_and(|action| action.precheck().is_some() || action.idempotency().is_some())
         || (shaped.effect != Effect::Read && peer.is_some_and(|peer| claim::sent_key(call, peer).is_some()))
 }
 
+/// A write in flight that holds an idempotency key or is to be verified.
+pub(super) struct CarefulWrite {
+    claim: Option<Box<Claim>>,
+    to_verify: Option<Write>,
+    caller: Arc<Caller>,
+    enforced: bool,
+}
+
+impl CarefulWrite {
+    /// Notes that the call is about to be sent. Most calls need no care, and give `None`.
+    pub fn begin(pending: &mut PendingCall) -> Option<Box<Self>> {
+        let (mut claim, shaped) = (pending.claim.take(), &pending.shaped);
+        let action = shaped.action.as_ref().filter(|_| claim.is_some() || shaped.is_verified())?;
+        if let Some(claim) = &mut claim {
+            claim.note_sent();
+        }
+        let enforced = pending.rulebook.config().mode_for(&shaped.caller, &action.server) == Mode::Enforce;
+        Some(Box::new(Self { claim, to_verify: Write::to_verify(shaped), caller: shaped.caller.clone(), enforced }))
+    }
+}
+
 impl Gate {
     /// Finds out whether the call is a repeat, and makes its precheck.
-    pub(super) async fn prepare(
-        &self,
-        id: CallId,
-        call: &Call,
-        peer: Option<&Peer>,
-        shaped: &mut Shaped,
-        rulebook: &Rulebook,
-        span: &Span,
-    ) -> Option<Box<Claim>> {
-        let claim = match peer.filter(|_| shaped.faults.is_empty()) {
-            Some(peer) => self.claim(id, call, peer, shaped, rulebook).await,
+    pub(super) async fn prepare(&self, context: &CallContext<'_>, call: &mut ShapedCall) -> Option<Box<Claim>> {
+        let claim = match context.peer.filter(|_| call.shaped().faults.is_empty()) {
+            Some(peer) => self.claim(context.id, call, peer).await,
             None => None,
         };
-        if let Some(read) = shaped.precheck_read(id) {
-            let limit = shaped.action.as_ref().and_then(|action| action.precheck()?.timeout);
-            let (reading, denial) = self.read(read, limit, peer, span).await;
-            shaped.take_precheck(reading);
-            if let Some(denial) = denial.filter(|_| !shaped.lacks_precheck()) {
+        if let Some(read) = call.shaped().precheck_read(context.id) {
+            let limit = call.shaped().action.as_ref().and_then(|action| action.precheck()?.timeout);
+            let (reading, denial) = self.read(read, limit, context.peer, context.span).await;
+            call.take_precheck(reading);
+            if let Some(denial) = denial.filter(|_| !call.shaped().lacks_precheck()) {
                 // It was made all the same, in log-only mode, so its values are recorded for a replay.
-                shaped.take_precheck(Err(denial));
+                call.take_precheck(Err(denial));
             }
         }
         claim
     }
 
-    /// Executes a call that holds a key or is to be verified.
-    pub(super) async fn execute_carefully(&self, mut pass: Pass, peer: Peer, span: &Span) -> Answer {
-        let (mut claim, shaped) = (pass.ticket.claim.take(), &pass.ticket.shaped);
-        let enforced = pass.ticket.rulebook.config().mode_for(&shaped.caller, &pass.link.name) == Mode::Enforce;
-        let (write, caller) = (Write::to_verify(shaped), shaped.caller.clone());
-        claim.iter_mut().for_each(|claim| claim.note_sent());
-        let mut answer = self.execute(pass, peer.clone(), span).await;
-        claim.iter_mut().for_each(|claim| claim.note(&answer.body));
-
+    /// Verifies a write that has been answered, and stores its outcome under its key.
+    pub(super) async fn finish_careful(&self, write: Box<CarefulWrite>, answer: &mut Answer, peer: &Peer, span: &Span) {
+        let CarefulWrite { mut claim, to_verify, caller, enforced } = *write;
+        if let Some(claim) = &mut claim {
+            claim.note(&answer.body);
+        }
         let mut verification = None;
-        if let (Some(mut write), Ok(Ok(result))) = (write, &answer.body)
+        if let (Some(mut write), Ok(Ok(result))) = (to_verify, &answer.body)
             && write.succeeded_with(result)
             && let Some(verify) = write.action.verify()
         {
@@ -81,11 +92,12 @@ impl Gate {
                 "call": answer.call, "run": caller.run, "agent": caller.name(),
                 "server": write.action.server, "tool": write.action.name,
             });
+            let mut note = |found: &Verification| claim.as_mut().map(|claim| claim.note_verified(found));
             let found = Verification::unknown("the caller left before the read was answered");
             let mut record = Verifying { gate: self, about: Raw::of(&about), found };
-            claim.iter_mut().for_each(|claim| claim.note_verified(&record.found));
-            record.found = self.verify(answer.call, &write, verify, &peer, span).await;
-            claim.iter_mut().for_each(|claim| claim.note_verified(&record.found));
+            note(&record.found);
+            record.found = self.verify(answer.call, &write, verify, peer, span).await;
+            note(&record.found);
             verification = Some(record.found.clone());
         }
         if let Some(claim) = claim {
@@ -94,7 +106,6 @@ impl Gate {
         if verification.is_some() {
             answer.remark(Remarks { verify: verification, repeat_of: None }, enforced);
         }
-        answer
     }
 
     async fn verify(&self, id: CallId, write: &Write, verify: &Verify, peer: &Peer, span: &Span) -> Verification {
@@ -142,19 +153,6 @@ impl Gate {
             Ok((reading.map_err(|_| denial.clone().unwrap_or_else(|| format!("failed ({which})"))), denial))
         };
         reading.map(|read: Result<_, String>| read.unwrap_or_else(|cause| (Err(cause), None))).boxed()
-    }
-
-    /// The first call's outcome, for a repeat that was admitted.
-    pub(super) fn repeat(&self, ticket: Ticket) -> Answer {
-        let first = ticket.shaped.once.and_then(|once| once.first);
-        let repeat_of = first.as_ref().map(|first| first.call);
-        let ending = first.and_then(|first| first.ending).unwrap_or(Ending::unanswered(Outcome::Unknown));
-        let body = remarks::first_outcome(&ending);
-        ticket.open.close(Outcome::Repeated);
-        let code = body.as_ref().err().map(|refusal| refusal.code);
-        let mut answer = Answer { call: ticket.call, decision: ticket.decision, code, body, remarks: None };
-        answer.remark(Remarks { verify: ending.verification, repeat_of }, true);
-        answer
     }
 }
 

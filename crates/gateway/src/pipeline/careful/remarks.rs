@@ -7,6 +7,7 @@ use toolgate_core::policy::state::Ending;
 
 use crate::mcp::{Reply, meta, text_block};
 use crate::pipeline::Answer;
+use crate::pipeline::path::PendingCall;
 
 const REPEATED: &str = "This call repeats an earlier one, so it was not made again.";
 
@@ -25,6 +26,19 @@ impl Remarks {
 }
 
 impl Answer {
+    /// The first call's outcome, for a repeat that was admitted.
+    pub(in crate::pipeline) fn repeated(PendingCall { decision, open, shaped, .. }: PendingCall) -> Self {
+        let first = shaped.once.and_then(|once| once.first);
+        let repeat_of = first.as_ref().map(|first| first.call);
+        let ending = first.and_then(|first| first.ending).unwrap_or(Ending::unanswered(Outcome::Unknown));
+        let body = first_outcome(&ending);
+        let code = body.as_ref().err().map(|refusal| refusal.code);
+        let mut answer = Self { call: open.call(), decision, code, body, remarks: None };
+        open.close(Outcome::Repeated);
+        answer.remark(Remarks { verify: ending.verification, repeat_of }, true);
+        answer
+    }
+
     /// A repeat that is refused says so, or its caller would take the first call for one that never ran.
     pub(in crate::pipeline) fn of_repeat(mut self, shaped: &Shaped) -> Self {
         let repeat_of = shaped.once.as_ref().filter(|_| shaped.is_repeat).and_then(|once| once.repeat_of());
@@ -58,7 +72,7 @@ impl Answer {
     }
 }
 
-pub(super) fn first_outcome(ending: &Ending) -> Result<Reply, Refusal> {
+fn first_outcome(ending: &Ending) -> Result<Reply, Refusal> {
     let cause = match (&ending.answer, ending.outcome) {
         (Some(answer), _) => return Ok(answer.clone()),
         (None, outcome @ (Outcome::Ok | Outcome::ToolError)) => {

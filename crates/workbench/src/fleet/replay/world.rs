@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use toolgate_core::call::{Caller, Circumstance, Code, Decision, Effect, Outcome, Party, Refusal};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::{Moment, Origin};
-use toolgate_core::policy::{Facts, Rehearsal, Rulebook, Shaped, Verdict};
+use toolgate_core::policy::{Facts, Rulebook, Shaped, Simulator, Verdict};
 use toolgate_core::redact::Findings;
 
 use super::exact::{self, Doubt, Lost, Unknown};
@@ -31,7 +31,7 @@ pub(super) enum Finding {
 
 pub(super) struct World<'a> {
     rulebook: &'a Rulebook,
-    gateway: Rehearsal,
+    gateway: Simulator,
     notes: HashMap<String, Notes>,
     in_flight: InFlight<(Shaped, Vec<String>)>,
     /// The stops in force by the records: agent, run, whether only of writes, and whether the run stopped itself.
@@ -58,7 +58,7 @@ impl<'a> World<'a> {
     pub fn new(rulebook: &'a Rulebook, lacks_start: bool) -> Self {
         Self {
             rulebook,
-            gateway: Rehearsal::default(),
+            gateway: Simulator::default(),
             notes: HashMap::new(),
             in_flight: InFlight::default(),
             stops: HashMap::new(),
@@ -111,13 +111,13 @@ impl<'a> World<'a> {
                 Verdict { decision: decision.decision().unwrap_or(Decision::Deny), ..Verdict::denying(refusal) };
             let moment = Moment { enforced: !decision.went_ahead(), ..moment };
             shaped.names_own_files = false;
-            let runs = self.gateway.admit_as(rulebook, &shaped, moment, |_| verdict).runs;
+            let runs = self.gateway.admit_as(rulebook, &shaped, moment, |_| verdict.clone()).runs;
             (doubt.filter(|_| !is_withheld).map_or(Finding::Stands, Finding::Inexact), runs)
         } else if decision.decision() == Some(Decision::Hold) && decision.enforced {
             (Finding::Judged(self.hold(&shaped, decision, moment)), false)
         } else {
-            let rehearsed = self.gateway.admit(rulebook, &shaped, decision.approval.is_some(), moment);
-            (Finding::Judged(rehearsed.verdict), rehearsed.runs)
+            let simulated = self.gateway.admit(rulebook, &shaped, decision.approval.is_some(), moment);
+            (Finding::Judged(simulated.verdict), simulated.runs)
         };
         self.prechecks.note(decision, &finding);
         if runs {
@@ -132,7 +132,7 @@ impl<'a> World<'a> {
     fn hold(&mut self, shaped: &Shaped, decision: &Entry, moment: Moment) -> Verdict {
         let is_refused = decision.code.is_some_and(|code| code != Code::ApprovalRequired);
         let (rulebook, mut by_policies) = (self.rulebook, None);
-        let rehearsed = self.gateway.admit_as(rulebook, shaped, moment, |run| {
+        let simulated = self.gateway.admit_as(rulebook, shaped, moment, |run| {
             let verdict = rulebook.decide(shaped, Facts { run, now: moment.now, approved: false });
             let counts_as = match verdict.decision {
                 Decision::Hold if is_refused => Decision::Deny,
@@ -145,9 +145,9 @@ impl<'a> World<'a> {
         // A budget or a rate may have added a cause.
         by_policies
             .filter(|verdict| {
-                is_refused && verdict.decision == Decision::Hold || verdict.causes == rehearsed.verdict.causes
+                is_refused && verdict.decision == Decision::Hold || verdict.causes == simulated.verdict.causes
             })
-            .unwrap_or(rehearsed.verdict)
+            .unwrap_or(simulated.verdict)
     }
 
     fn go_ahead(&mut self, request: &Entry, decision: &Entry, shaped: Shaped, lost: &Lost) {
@@ -212,7 +212,7 @@ impl<'a> World<'a> {
                 }
             }
             "stamps_cleared" => {
-                let stamps = &mut self.gateway.shared.stamps;
+                let stamps = &mut self.gateway.shared.get_mut().stamps;
                 let found = stamps.under(entry.resource.as_deref().unwrap_or_default());
                 let found = found.filter(|(label, ..)| entry.label.as_deref().is_none_or(|wanted| wanted == *label));
                 let found: Vec<_> = found.map(|(label, key, _)| (label.to_owned(), key.to_owned())).collect();
@@ -226,7 +226,7 @@ impl<'a> World<'a> {
             }
             "clock_set_back" => {
                 for time in entry.from.into_iter().chain([entry.time]) {
-                    self.gateway.shared.clock.observe(time);
+                    self.gateway.shared.get_mut().clock.observe(time);
                 }
             }
             _ => {}
@@ -262,7 +262,7 @@ impl<'a> World<'a> {
         let moment = Moment { now: entry.time, call: None, enforced: false };
         let run = self.gateway.runs.entry(entry.run.clone()).or_default();
         self.rulebook.wake(&caller, run, entry.time);
-        self.rulebook.open_run(&caller, run, &mut self.gateway.shared, moment, &mut Vec::new());
+        self.rulebook.open_run(&caller, run, self.gateway.shared.get_mut(), moment, &mut Vec::new());
         run.last_call = Some(entry.time);
         self.tidy(entry.time);
     }
@@ -309,7 +309,7 @@ impl<'a> World<'a> {
         }
         self.grown = 0;
         let longest = self.longest_rate();
-        self.gateway.shared.meters.sweep(now, longest);
+        self.gateway.shared.get_mut().meters.sweep(now, longest);
         let weighed = self.notes.iter().map(|(id, notes)| {
             let run = self.gateway.runs.get(id);
             let bytes = RUN_BYTES + notes.seen_bytes + run.map_or(0, |run| 64 * run.repeats.len());

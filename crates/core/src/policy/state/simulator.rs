@@ -1,33 +1,48 @@
 //! A gateway without servers or a store, for judging a sequence of calls offline.
 
 use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
-use super::{Moment, Run, Shared};
+use super::{Decider, Moment, Run, RunStep, Shared};
 use crate::call::{Code, Refusal};
 use crate::json::{Object, Raw};
 use crate::policy::{Facts, Rulebook, Shaped, Verdict};
 use crate::redact::Findings;
 
+/// The runs and shared state of a gateway that exists only in memory.
 #[derive(Debug, Default)]
-pub struct Rehearsal {
+pub struct Simulator {
     /// By id. A run that is put here beforehand is started from.
     pub runs: HashMap<String, Run>,
-    pub shared: Shared,
+    pub shared: Mutex<Shared>,
     stopped: HashSet<String>,
 }
 
+/// How the simulator judged a call.
 #[derive(Debug)]
-pub struct Rehearsed {
+pub struct Simulated {
     pub verdict: Verdict,
     /// Whether the call would have gone ahead, and so is to be settled.
     pub runs: bool,
 }
 
-impl Rehearsal {
+/// A decider that always has a verdict.
+struct AtOnce<F>(F);
+
+impl<F: FnMut(&Run) -> Verdict> Decider for AtOnce<F> {
+    type Deferral = Infallible;
+
+    fn decide(&mut self, run: &Run) -> Result<Verdict, Infallible> {
+        Ok(self.0(run))
+    }
+}
+
+impl Simulator {
     /// Decides and counts a call, as the gateway does when it admits one.
-    pub fn admit(&mut self, rulebook: &Rulebook, shaped: &Shaped, approved: bool, moment: Moment) -> Rehearsed {
+    pub fn admit(&mut self, rulebook: &Rulebook, shaped: &Shaped, approved: bool, moment: Moment) -> Simulated {
         self.admit_as(rulebook, shaped, moment, |run| rulebook.decide(shaped, Facts { run, now: moment.now, approved }))
     }
 
@@ -37,22 +52,18 @@ impl Rehearsal {
         rulebook: &Rulebook,
         shaped: &Shaped,
         moment: Moment,
-        decide: impl FnOnce(&Run) -> Verdict,
-    ) -> Rehearsed {
+        decide: impl FnMut(&Run) -> Verdict,
+    ) -> Simulated {
         let id = &shaped.caller.run;
         if self.stopped.contains(id) {
-            return Rehearsed {
+            return Simulated {
                 verdict: Verdict::denying(Refusal::new(Code::Stopped, "This run has stopped itself.")),
                 runs: false,
             };
         }
         let run = self.runs.entry(id.clone()).or_default();
-        self.shared.clock.observe(moment.now);
-        run.follow_clock(&mut self.shared.clock, moment.now);
-        rulebook.wake(&shaped.caller, run, moment.now);
-        let mut verdict = decide(run);
-        let moment = Moment { enforced: moment.enforced || shaped.names_own_files, ..moment };
-        let step = rulebook.advance(shaped, &mut verdict, run, &mut self.shared, moment);
+        let RunStep::Decided { verdict, step, .. } =
+            rulebook.admit(shaped, run, &self.shared, moment, &mut AtOnce(decide));
         if step.stops_run {
             run.denials = 0;
             self.stopped.insert(id.clone());
@@ -60,7 +71,7 @@ impl Rehearsal {
         if !run.is_open() {
             self.runs.remove(id);
         }
-        Rehearsed { verdict, runs: step.runs }
+        Simulated { verdict, runs: step.runs }
     }
 
     /// Lifts the stop of a run that stopped itself.
@@ -84,7 +95,7 @@ impl Rehearsal {
         moment: Moment,
     ) {
         let run = self.runs.entry(shaped.caller.run.clone()).or_default();
-        if rulebook.settle(shaped, shaped.memories(result, findings), run, &mut self.shared, moment).stops_run {
+        if rulebook.settle(shaped, shaped.memories(result, findings), run, self.shared.get_mut(), moment).stops_run {
             run.denials = 0;
             self.stopped.insert(shaped.caller.run.clone());
         }
@@ -101,7 +112,7 @@ impl Rehearsal {
         result: Option<&Raw>,
     ) -> Verdict {
         let moment = Moment { now, call: None, enforced: true };
-        let Rehearsed { verdict, runs } = self.admit(rulebook, shaped, approved, moment);
+        let Simulated { verdict, runs } = self.admit(rulebook, shaped, approved, moment);
         if runs {
             self.settle(rulebook, shaped, Some(&result.map_or(Raw::EMPTY_OBJECT, whole_result)), moment);
         }

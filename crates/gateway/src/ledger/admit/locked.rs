@@ -1,0 +1,162 @@
+//! The part of an admission that runs under the run's lock. Nothing here waits.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use toolgate_core::call::{About, CallId, Decision, Effect, Refusal};
+use toolgate_core::policy::state::{Decider, Moment, RunStep};
+use toolgate_core::policy::{Facts, Run, Verdict};
+use toolgate_store::Entry;
+
+use super::AdmitRequest;
+use crate::ledger::approvals::Hold;
+use crate::ledger::record::{Draft, Ruling};
+use crate::ledger::replica::Lane;
+use crate::ledger::slot::{Slot, Written};
+use crate::ledger::{AnnouncedCall, Ledger, OpenCall, rows};
+
+/// A decision whose records are queued.
+pub(super) struct Recorded<'a> {
+    pub verdict: Verdict,
+    pub outcome: Outcome,
+    /// The write that must be on disk before anyone acts on the decision, if there is one.
+    pub commit: Option<Written<'a>>,
+}
+
+pub(super) enum Outcome {
+    Runs(Opening),
+    Held(CallId),
+    Refused,
+}
+
+/// Which record opens a call that goes ahead.
+pub(super) enum Opening {
+    New(Arc<About>),
+    /// That of the hook which announced it.
+    Announced(Box<OpenCall>),
+}
+
+/// The call turned out to need an approval, and this replica has not locked the approvals.
+pub(super) struct ApprovalsNotLocked;
+
+/// Decides by the policies and by the call's approval.
+struct LiveDecider<'a, 'd> {
+    ledger: &'a Ledger,
+    request: &'a AdmitRequest<'a>,
+    draft: &'d Draft,
+    has_approvals: bool,
+    /// Policies and records go by this machine's clock.
+    local_time: Timestamp,
+    ledger_time: Timestamp,
+    /// Set for a call that needs an approval. It keeps the approvals locked.
+    hold: Option<Hold<'a>>,
+}
+
+impl Decider for LiveDecider<'_, '_> {
+    type Deferral = ApprovalsNotLocked;
+
+    fn decide(&mut self, run: &Run) -> Result<Verdict, ApprovalsNotLocked> {
+        let (call, facts) = (self.request.call, Facts { run, now: self.local_time, approved: false });
+        let mut verdict = call.rulebook().decide(call.shaped(), facts);
+        verdict.refuse(Vec::from_iter(self.ledger.key_refusal(call.shaped())));
+        // Completions come with every key that is pressed, so nobody is asked about them.
+        if verdict.decision == Decision::Hold && call.is_enforced() && call.call().method() != "completion/complete" {
+            if !self.has_approvals {
+                return Err(ApprovalsNotLocked);
+            }
+            self.hold = self.draft.subject().map(|subject| {
+                Hold::take(&self.ledger.approvals, self.request, subject, facts, self.ledger_time, &mut verdict)
+            });
+        }
+        Ok(verdict)
+    }
+
+    fn counting_time(&self, started: Timestamp) -> Timestamp {
+        self.ledger.unless_stale(started)
+    }
+}
+
+impl Ledger {
+    /// Takes the core's step for a call, and queues its records and rows as one entry.
+    pub(super) fn admit_locked<'a>(
+        &self,
+        request: &AdmitRequest<'_>,
+        run: Result<&mut Run, Refusal>,
+        mut draft: Draft,
+        slot: Slot<'a>,
+        announced: &mut Option<AnnouncedCall>,
+    ) -> Result<Recorded<'a>, ApprovalsNotLocked> {
+        let (shaped, rulebook) = (request.call.shaped(), request.call.rulebook());
+        let caller = &*shaped.caller;
+        let enforced = request.call.is_enforced() || shaped.names_own_files;
+        let moment = Moment { now: Timestamp::now(), call: Some(request.id), enforced };
+        let run = run.inspect_err(|_| draft.disown_run(caller));
+        let run = match run.and_then(|run| self.stops.refusal(caller, shaped.effect).map_or(Ok(run), Err)) {
+            Ok(run) => run,
+            Err(refusal) => return Ok(refuse_without_rules(draft, slot, moment, refusal)),
+        };
+
+        let now = self.time_at(moment.now);
+        let mut decider = LiveDecider {
+            ledger: self,
+            request,
+            draft: &draft,
+            has_approvals: slot.covers(&Lane::Approvals),
+            local_time: moment.now,
+            ledger_time: now,
+            hold: None,
+        };
+        let stepped = rulebook.admit(shaped, run, &self.shared, Moment { now, ..moment }, &mut decider);
+        let (mut verdict, step, _shared) = match stepped {
+            RunStep::Decided { verdict, step, shared } => (verdict, step, shared),
+            RunStep::Deferred { cause, deltas } => {
+                // The second try will not make these changes to the run again.
+                if !deltas.is_empty() {
+                    slot.write(Entry { state: rows::of_step(&caller.run, run, deltas).collect(), ..Entry::default() });
+                }
+                return Err(cause);
+            }
+        };
+
+        let must_last = step.must_last || shaped.effect != Effect::Read || shaped.is_external();
+        let mut entry = Entry { durable: step.runs && must_last, ..Entry::default() };
+        if shaped.decide_only {
+            entry.open_until = moment.now.checked_add(rulebook.config().runs.outcome_wait.0).ok();
+        }
+        let mut hold = decider.hold;
+        let ruling = hold.as_mut().map_or(Ruling::Plain, |hold| hold.conclude(run, &mut verdict, &mut entry));
+        let changes_nothing = step.new_labels.is_empty() && step.deltas.is_empty() && entry.state.is_empty();
+        let may_keep_records = step.runs && changes_nothing && shaped.findings.is_empty();
+        let recorded_by_hook =
+            announced.take_if(|hook| may_keep_records && hook.has_recorded(draft.about(), &verdict, enforced));
+        let outcome = if let Some(hook) = recorded_by_hook {
+            entry.durable = false;
+            Outcome::Runs(Opening::Announced(Box::new(hook.open)))
+        } else {
+            let approval = if let Ruling::Held(approval, _) = ruling { Some(approval) } else { None };
+            let (about, events) = draft.events(moment, &verdict, step.new_labels, ruling);
+            entry.events = events;
+            if step.runs {
+                Outcome::Runs(Opening::New(about))
+            } else {
+                approval.map_or(Outcome::Refused, Outcome::Held)
+            }
+        };
+        let durable = entry.durable;
+        if step.stops_run {
+            self.stop_run(caller, run, &shaped.findings, &mut entry);
+        }
+        entry.state.extend(rows::of_step(&caller.run, run, step.elapsed.into_iter().chain(step.deltas)));
+        let written = slot.write(entry);
+        Ok(Recorded { verdict, outcome, commit: (durable || written.is_tentative()).then_some(written) })
+    }
+}
+
+/// Records a call that is stopped, or that may not have its run. That holds in log-only mode too.
+fn refuse_without_rules(mut draft: Draft, slot: Slot<'_>, moment: Moment, refusal: Refusal) -> Recorded<'_> {
+    let verdict = Verdict::denying(refusal);
+    draft.bar();
+    let (_, events) = draft.events(Moment { enforced: true, ..moment }, &verdict, Vec::new(), Ruling::Plain);
+    slot.write(Entry { events, ..Entry::default() });
+    Recorded { verdict, outcome: Outcome::Refused, commit: None }
+}

@@ -1,0 +1,93 @@
+//! Admission: the one step that decides a call, counts it in its run and records it.
+
+mod cleared;
+mod locked;
+
+pub use cleared::Cleared;
+use locked::{Opening, Outcome, Recorded};
+use toolgate_core::call::{CallId, Code, Refusal, TraceIds};
+use toolgate_core::json::Raw;
+use toolgate_core::policy::{ShapedCall, Verdict};
+
+use super::record::Draft;
+use super::{AnnouncedCall, Ledger, OpenCall, journal_unavailable};
+
+/// A shaped call that asks to be admitted.
+pub struct AdmitRequest<'a> {
+    pub id: CallId,
+    pub call: &'a ShapedCall,
+    pub trace: Option<TraceIds>,
+    /// The tool as its server lists it.
+    pub definition: Option<Raw>,
+    /// The approval that this same call has waited for.
+    pub waited_for: Option<CallId>,
+}
+
+/// What becomes of a call that has been decided and recorded.
+pub enum Admission {
+    /// It goes ahead. In log-only mode that is so even when the verdict denies it.
+    Cleared(Cleared, OpenCall),
+    /// It may wait for this approval, which is on disk. The refusal is for a caller who cannot wait.
+    Held(CallId, Refusal),
+    Refused(Refusal),
+}
+
+impl Ledger {
+    /// Decides a call and commits the decision. `announced` is the hook's call, if a hook has announced this one.
+    /// An error means that the call could not be recorded.
+    pub async fn admit(
+        &self,
+        request: AdmitRequest<'_>,
+        announced: Option<AnnouncedCall>,
+    ) -> Result<(Verdict, Admission), Refusal> {
+        let Recorded { verdict, outcome, commit } = self.record_decision(&request, announced).await?;
+        let approval = match outcome {
+            Outcome::Runs(opening) => {
+                let mut open = match opening {
+                    Opening::New(about) => OpenCall::new(self.store.clone(), about),
+                    Opening::Announced(open) => *open,
+                };
+                if let Some(commit) = commit {
+                    open = commit.opening(open).await?;
+                }
+                return Ok((verdict, Admission::Cleared(Cleared::new(request.call, request.definition), open)));
+            }
+            Outcome::Held(approval) => Some(approval),
+            Outcome::Refused => None,
+        };
+        if let Some(commit) = commit {
+            commit.on_disk().await.map_err(journal_unavailable)?;
+        }
+        let no_permit = || Refusal::new(Code::NoPermit, "No policy permits this call.");
+        let refusal = verdict.refusal().cloned().unwrap_or_else(no_permit);
+        match approval {
+            Some(approval) => Ok((verdict, Admission::Held(approval, refusal))),
+            None => Ok((verdict, Admission::Refused(refusal))),
+        }
+    }
+
+    /// Takes the locks that the call needs, and decides it under them.
+    async fn record_decision(
+        &self,
+        request: &AdmitRequest<'_>,
+        mut announced: Option<AnnouncedCall>,
+    ) -> Result<Recorded<'_>, Refusal> {
+        let (shaped, rulebook) = (request.call.shaped(), request.call.rulebook());
+        // A replica locks the approvals only for a call that is known to be held.
+        let mut locks_approvals = request.waited_for.is_some();
+        loop {
+            let draft = Draft::new(request);
+            let slot = self.reserve(|replica| self.lanes_to_admit(replica, rulebook, shaped, locks_approvals)).await;
+            let slot = slot.map_err(|unavailable| {
+                self.stops.refusal(&shaped.caller, shaped.effect).unwrap_or_else(|| journal_unavailable(unavailable))
+            })?;
+            let recorded = self.runs.with(&shaped.caller, rulebook.config(), |run| {
+                self.admit_locked(request, run, draft, slot, &mut announced)
+            });
+            match recorded {
+                Ok(recorded) => return Ok(recorded),
+                Err(locked::ApprovalsNotLocked) => locks_approvals = true,
+            }
+        }
+    }
+}

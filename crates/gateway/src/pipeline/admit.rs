@@ -1,0 +1,83 @@
+//! The second step: the ledger decides and records a shaped call.
+
+use toolgate_core::call::{CallId, Decision, Effect, Refusal};
+use toolgate_core::policy::{ShapedCall, Verdict};
+use toolgate_core::redact;
+use toolgate_core::text::excerpt;
+
+use super::path::{AdmittedCall, CallContext, PendingCall};
+use super::shape::PreparedCall;
+use super::{Answer, Gate};
+use crate::ledger::{Admission, AdmitRequest};
+
+/// What follows an admission that did not refuse the call.
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and is unpacked at once")]
+pub(super) enum Judgment {
+    Cleared(AdmittedCall),
+    Held(HeldCall),
+}
+
+/// A call that needs a person's approval.
+pub(super) struct HeldCall {
+    pub approval: CallId,
+    pub effect: Effect,
+    /// What the caller is told if nobody answers in time.
+    pub refusal: Refusal,
+}
+
+impl Gate {
+    pub(super) async fn admit(&self, context: &mut CallContext<'_>, call: PreparedCall) -> Result<Judgment, Answer> {
+        let PreparedCall { call, definition, link, claim } = call;
+        let (id, trace, waited_for) = (context.id, context.span.ids(), context.wait.approval);
+        let request = AdmitRequest { id, call: &call, trace, definition, waited_for };
+        let admitted = self.ledger.admit(request, context.announced.take()).await;
+        let (verdict, admission) = admitted.map_err(|refusal| Answer::refused(id, Decision::Deny, refusal))?;
+        if self.settings.announces {
+            log_decision(&call, &verdict, &admission);
+        }
+        match admission {
+            Admission::Cleared(cleared, open) => {
+                let (shaped, rulebook) = call.into_parts();
+                let pending =
+                    PendingCall { decision: verdict.decision, code: verdict.code(), open, shaped, rulebook, claim };
+                Ok(Judgment::Cleared(AdmittedCall { cleared, pending, link }))
+            }
+            Admission::Held(approval, refusal) => {
+                Ok(Judgment::Held(HeldCall { approval, effect: call.shaped().effect, refusal }))
+            }
+            Admission::Refused(refusal) => Err(Answer::refused(id, verdict.decision, refusal).of_repeat(call.shaped())),
+        }
+    }
+}
+
+/// Writes one line for a person who watches the gateway run.
+fn log_decision(call: &ShapedCall, verdict: &Verdict, admission: &Admission) {
+    let (call, shaped) = (call.call(), call.shaped());
+    let (would, next_step) = match admission {
+        Admission::Cleared(..) if verdict.decision != Decision::Allow => ("would ", String::new()),
+        Admission::Held(id, _) => ("", format!(": see `toolgate approvals show {id}`")),
+        _ => ("", String::new()),
+    };
+    let named: Vec<_> = shaped
+        .resources
+        .iter()
+        .filter(|resource| resource.type_name() != "Server")
+        .map(|resource| resource.id())
+        .collect();
+    let subject = if named.is_empty() {
+        redact::arguments(call.params().get("arguments")).arguments.as_str().to_owned()
+    } else {
+        shaped.findings.scrub(&named.join(", ")).into_owned()
+    };
+    let why = verdict.refusal().map_or_else(
+        || format!("by {}", verdict.policies.join(", ")),
+        |refusal| format!("{}: {}", refusal.code, refusal.message),
+    );
+    let (agent, subject) = (call.caller.name(), excerpt(&redact::text(&subject)));
+    tracing::info!(
+        "{would}{:<5} {agent} {}/{} {subject} ({why}){next_step}",
+        verdict.decision,
+        excerpt(&call.server),
+        excerpt(call.name())
+    );
+}

@@ -1,0 +1,43 @@
+//! The last step: the outcome is recorded, and the run learns from it.
+
+use toolgate_core::call::Outcome;
+use toolgate_core::redact;
+
+use super::execute::ExecutedCall;
+use super::path::PendingCall;
+use super::{Answer, Gate};
+use crate::mcp::error;
+
+impl Gate {
+    pub(super) async fn settle(&self, pending: PendingCall, ExecutedCall { body, outbound }: ExecutedCall) -> Answer {
+        let PendingCall { decision, code, open, shaped, rulebook, .. } = pending;
+        let call = open.call();
+        let body = match body {
+            Ok(reply) => {
+                let reply = reply.map(|result| redact::json(&result)).map_err(|error| redact::json(&error));
+                let (Ok(answer) | Err(answer)) = &reply;
+                let error_type = match &reply {
+                    Ok(result) => result
+                        .to_object()
+                        .is_ok_and(|result| result.is_true("isError"))
+                        .then(|| "tool_error".to_owned()),
+                    Err(fault) => Some(error::code_of(fault).unwrap_or(error::INTERNAL_ERROR).to_string()),
+                };
+                outbound.end(error_type.as_deref());
+                let outcome = if error_type.is_some() { Outcome::ToolError } else { Outcome::Ok };
+                let settled = self.ledger.settle(open, &shaped, &rulebook, outcome, answer).await;
+                settled.map(|redacted| match redacted {
+                    Some(clean) if reply.is_ok() => Ok(clean),
+                    Some(clean) => Err(clean),
+                    None => reply,
+                })
+            }
+            Err(refusal) => {
+                outbound.end(Some(refusal.code.as_str()));
+                open.fail(&refusal);
+                Err(refusal.redacted())
+            }
+        };
+        Answer { call, decision, code: body.as_ref().err().map(|refusal| refusal.code).or(code), body, remarks: None }
+    }
+}
