@@ -2,8 +2,8 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/source/target \
-    cargo build --locked --release \
-    && install -D target/release/toolgate /out/toolgate \
+    cargo build --locked --profile dist \
+    && install -D target/dist/toolgate /out/toolgate \
     && mkdir -p /out/lib/toolgate
 
 # glibc and the certificate authorities, with no shell and no package manager.

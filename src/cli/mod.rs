@@ -10,6 +10,7 @@ mod diff;
 mod example_server;
 mod explain;
 mod fleet;
+mod help;
 mod hook;
 mod init;
 mod listing;
@@ -31,7 +32,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use tokio::runtime::Builder;
 use toolgate_core::config::Config;
 use toolgate_core::{redact, text};
@@ -157,7 +158,8 @@ enum Exit {
 
 pub fn main() -> ExitCode {
     allocator::return_at_once();
-    let Cli { options, command } = Cli::parse();
+    let mut matches = help::grouped(Cli::command()).get_matches();
+    let Cli { options, command } = Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit());
     let ended = match command {
         Command::Serve(args) => block_on_all_cores(serve::run(args, &options)),
         Command::Ready(args) => block_on(ready::run(args, &options)),
@@ -197,7 +199,7 @@ pub fn main() -> ExitCode {
 
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "toolgate", &mut script);
+    clap_complete::generate(shell, &mut Cli::command(), "toolgate", &mut script);
     std::io::Write::write_all(&mut std::io::stdout(), &script)?;
     Ok(Exit::Fine)
 }

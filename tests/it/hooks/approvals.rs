@@ -51,7 +51,7 @@ fn only_the_call_that_was_shown_spends_it_whatever_its_description() {
             gateway.verdict(harness, &event)
         };
         let held = verdict(input.clone());
-        let id = regex::Regex::new("[0-9A-Z]{26}").unwrap().find(&held).expect(&held).as_str().to_owned();
+        let id = super::approval_in(&held);
         let shown = gateway.run(&["approvals", "show", &id]).stdout;
         assert!(shown.lines().any(|line| line.starts_with("arguments") && line.contains(seen)), "{tool}: {shown}");
         assert_eq!(gateway.run(&["approvals", "approve", &id]).code, 0);

@@ -117,3 +117,8 @@ fn built_in(gateway: &Gateway, tool: &str, arguments: Value) -> String {
         answer["context"]["message"].as_str().unwrap().to_owned()
     }
 }
+
+/// The id of the approval that a hook's refusal names.
+fn approval_in(refusal: &str) -> String {
+    regex::Regex::new("[0-9A-Z]{26}").unwrap().find(refusal).expect(refusal).as_str().to_owned()
+}

@@ -54,7 +54,7 @@ fn an_approval_given_to_the_hook_covers_nothing_that_the_request_adds() {
     let client = Client::new(&gateway.mcp_url("notes"), Era::Modern).key(KEY).connect();
     for (meta, code) in [(json!({"progressToken": 1}), ""), (json!({"asAdmin": true}), "approval_required")] {
         let held = gateway.before("claude-code", "mcp__notes__get", json!({}));
-        let id = regex::Regex::new("[0-9A-Z]{26}").unwrap().find(&held).expect(&held).as_str().to_owned();
+        let id = super::approval_in(&held);
         assert_eq!(gateway.run(&["approvals", "approve", &id]).code, 0);
         assert_eq!(gateway.before("claude-code", "mcp__notes__get", json!({})), "allow");
         assert_eq!(code_of(&client.request("tools/call", json!({"name": "get", "_meta": meta}))), code);

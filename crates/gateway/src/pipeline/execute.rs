@@ -23,7 +23,6 @@ pub(super) struct ExecutedCall {
 
 impl AdmittedCall {
     /// Answers a call that has nothing to send: it repeats an earlier one, or its server cannot be reached.
-    #[expect(clippy::result_large_err, reason = "the answer is returned at once")]
     pub(super) fn for_upstream(self) -> Result<(Cleared, PendingCall, Arc<Link>), Answer> {
         let Self { cleared, pending, link } = self;
         if pending.shaped.is_repeat {

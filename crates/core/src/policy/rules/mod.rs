@@ -132,7 +132,7 @@ impl Rule {
     }
 
     /// Whether its conditions hold. Its scope is not tested.
-    pub fn holds(&self, evaluator: &Evaluator<'_>) -> Result<bool, EvaluationError> {
+    pub fn holds(&self, evaluator: &Evaluator<'_>) -> Result<bool, Box<EvaluationError>> {
         let Some(conditions) = &self.conditions else { return Ok(true) };
         Ok(evaluator.interpret(conditions, &ast::SlotEnv::new())? == ast::Value::from(true))
     }

@@ -101,7 +101,7 @@ fn object_schema(schema: &Raw, is_modern: bool) -> Option<Raw> {
         mend(schema, "required", |names| mend_list(names, |name| is_text(name).then(|| name.clone())));
         mend(schema, "properties", |properties| {
             mend_object(properties, |properties| {
-                let is_odd = |property: &Raw| !is_object(property) && !(is_modern && is_flag(property));
+                let is_odd = |property: &Raw| !(is_object(property) || (is_modern && is_flag(property)));
                 let odd = properties.iter().filter(|(_, property)| is_odd(property));
                 for (name, takes_nothing) in
                     Vec::from_iter(odd.map(|(name, it)| (name.to_owned(), it.as_str() == "false")))
