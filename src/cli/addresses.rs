@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use toolgate_core::config::Config;
+use toolgate_gateway::http_client::ClientOptions;
 use toolgate_gateway::identity::project::ProjectId;
 use toolgate_gateway::identity::tls::{self, Side};
 
@@ -48,11 +49,10 @@ pub fn project(options: &Options, config: &Config, has_config: bool) -> ProjectI
 }
 
 /// A client that talks to one listener of that gateway, and to nothing between or beyond.
-pub fn client(state: &Path, side: Side, patience: Duration) -> anyhow::Result<reqwest::Client> {
-    let client = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(patience);
+pub fn client(state: &Path, side: Side, timeout: Duration) -> anyhow::Result<reqwest::Client> {
     // The gateway that holds the folder's lock may know it by another path, as in a container.
     let holder = toolgate_store::is_in_use(state).then(|| Addresses::read(state).ok()).flatten();
     let project = holder.map_or_else(|| ProjectId::new(None, Some(state)), |published| published.project);
-    let client = client.default_headers(project.headers());
-    Ok(tls::trust_own_gateway(client, state, side)?.build()?)
+    let roots = tls::trust_own_gateway(state, side)?;
+    ClientOptions { roots, headers: project.headers(), timeout: Some(timeout), ..ClientOptions::default() }.build()
 }

@@ -4,6 +4,7 @@
 
 pub mod api;
 pub mod hook;
+pub mod http_client;
 pub mod identity;
 pub mod ledger;
 pub mod mcp;

@@ -7,10 +7,11 @@ use anyhow::Context;
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use toolgate_core::json::Raw;
+use toolgate_gateway::http_client::{ClientOptions, Route, is_loopback};
 use toolgate_gateway::identity::project::{OTHER_PROJECT, ProjectId};
 use toolgate_gateway::identity::tls;
 use toolgate_gateway::mcp::sse;
-use url::{Host, Url};
+use url::Url;
 
 use super::{MAX_DEPTH, MAX_MESSAGE_BYTES};
 use crate::cli::addresses::{self, Addresses};
@@ -58,27 +59,25 @@ impl Link {
         } else if url.path().ends_with("/mcp") {
             path.replace_range(.."/mcp".len(), "");
         }
-        let mut http = reqwest::Client::builder()
-            .default_headers(headers)
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(5))
+        let mut options = ClientOptions {
+            headers,
+            connect_timeout: Duration::from_secs(5),
             // The gateway writes to every open response more often than this.
-            .read_timeout(Duration::from_secs(90));
-        if is_local(&url) || !address.may_be_remote {
-            http = http.no_proxy();
+            read_timeout: Some(Duration::from_secs(90)),
+            ..ClientOptions::for_url(&url)
+        };
+        if !address.may_be_remote {
+            options.route = Route::Direct;
         }
         if let Some(state) = &address.state {
-            http = tls::trust_own_gateway(http, state, tls::Side::Agents)?;
-        } else if url.scheme() == "http" {
-            // A machine without a store of certificates can still speak plain HTTP.
-            http = http.tls_certs_only([]);
+            options.roots = tls::trust_own_gateway(state, tls::Side::Agents)?;
         }
-        Ok(Self { http: http.build()?, address, path, wait })
+        Ok(Self { http: options.build()?, address, path, wait })
     }
 
     fn url(&self) -> Option<Url> {
         let url = Url::parse(&format!("{}{}", self.address.current(), self.path)).ok()?;
-        (self.address.may_be_remote || is_local(&url)).then_some(url)
+        (self.address.may_be_remote || is_loopback(&url)).then_some(url)
     }
 
     /// Sends a request, waiting for a gateway that is not up. Once sent, it is never sent again.
@@ -88,7 +87,7 @@ impl Link {
             let url = self.url().ok_or(NOT_LOCAL)?;
             let request = self.http.request(method.clone(), url.clone());
             // A gateway on another machine has its own copy of the project's files.
-            let request = if is_local(&url) { request.headers(self.address.project.headers()) } else { request };
+            let request = if is_loopback(&url) { request.headers(self.address.project.headers()) } else { request };
             match request.headers(headers.clone()).body(body.clone()).send().await {
                 Ok(response) if response.status() == StatusCode::MISDIRECTED_REQUEST => {
                     return Err(format!("{}: {OTHER_PROJECT}", url.origin().ascii_serialization()));
@@ -103,14 +102,6 @@ impl Link {
                 }
             }
         }
-    }
-}
-
-fn is_local(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
     }
 }
 

@@ -6,23 +6,24 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use subtle::ConstantTimeEq;
 use tokio::sync::{Mutex, OnceCell, Semaphore};
+use tokio::time::timeout;
 use toolgate_core::approval::UserClaims;
 use toolgate_core::config::{ADMIN, ClaimNames, Config, Issuer, OneOrMany, SignIn, Text};
 use toolgate_core::json::Raw;
+use toolgate_core::redact;
 use toolgate_core::text::{excerpt, visible};
-use toolgate_core::{digest, redact};
 use toolgate_gateway::identity::find_claim;
-use toolgate_gateway::identity::oidc::{Claims, ClientCredentials, Jwt, Provider, Source, same_url};
+use toolgate_gateway::identity::oidc::{Claims, Jwt, Provider, Source, same_url};
 use toolgate_gateway::ledger::{AGREED, Ledger};
+use toolgate_gateway::upstream::oauth::{CodeFlow, OAuthClient, OAuthError};
 use url::Url;
 
 use super::{Base, Fault, Operator, refused, secret};
@@ -31,17 +32,18 @@ const FLOW_SECONDS: i64 = 10 * 60;
 const METADATA_LASTS: Duration = Duration::from_secs(5 * 60);
 /// Anyone can make the gateway ask the provider, so only this many do at once.
 const MAX_AT_ONCE: usize = 16;
+const TOKEN_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_NAME_BYTES: usize = 256;
 
 pub(super) struct Client {
     ledger: Arc<Ledger>,
     key: OnceCell<[u8; 32]>,
-    known: Mutex<Option<Known>>,
+    known: Mutex<Option<DiscoveredProvider>>,
     turns: Semaphore,
 }
 
 #[derive(Clone)]
-struct Known {
+struct DiscoveredProvider {
     provider: Arc<Provider>,
     metadata: Arc<Claims>,
     fetched: Instant,
@@ -81,20 +83,16 @@ impl Client {
     /// Where to send the browser, and the secret that it keeps meanwhile.
     pub async fn start(&self, config: &Config, base: &Base) -> Result<(Url, String), Fault> {
         let (settings, _turn) = (settings(config)?, self.turns.try_acquire().map_err(busy)?);
-        let Known { provider, metadata, .. } = self.known(settings, config).await.map_err(failed)?;
-        let mut url = provider.remote.endpoint(&metadata, "authorization_endpoint").map_err(failed)?;
+        let DiscoveredProvider { provider, metadata, .. } = self.known(settings, config).await.map_err(failed)?;
+        let endpoint = provider.remote.endpoint(&metadata, "authorization_endpoint").map_err(failed)?;
         let key = self.key().await?;
         let flow = format!("{}.{}", Timestamp::now().as_second(), secret());
         let scopes = settings.scopes.iter().map(String::as_str).filter(|scope| *scope != "openid");
-        url.query_pairs_mut()
-            .append_pair("response_type", "code")
-            .append_pair("client_id", &credentials(settings).map_err(failed)?.0)
-            .append_pair("redirect_uri", &callback(base))
-            .append_pair("scope", &["openid"].into_iter().chain(scopes).collect::<Vec<_>>().join(" "))
-            .append_pair("state", &derive(key, "state", &flow))
-            .append_pair("nonce", &derive(key, "nonce", &flow))
-            .append_pair("code_challenge", &URL_SAFE_NO_PAD.encode(digest::bytes(derive(key, "verifier", &flow))))
-            .append_pair("code_challenge_method", "S256");
+        let scope = ["openid"].into_iter().chain(scopes).collect::<Vec<_>>().join(" ");
+        let nonce = derive(key, "nonce", &flow);
+        let (client, _) = credentials(settings).map_err(failed)?;
+        let url =
+            code_flow(key, base, &flow).authorization_url(endpoint, &client, &[("scope", &scope), ("nonce", &nonce)]);
         Ok((url, flow))
     }
 
@@ -102,14 +100,14 @@ impl Client {
         let (settings, key) = (settings(config)?, self.key().await?);
         let started = back.flow.split_once('.').and_then(|(second, _)| second.parse::<i64>().ok());
         let is_fresh = started.is_some_and(|second| Timestamp::now().as_second().saturating_sub(second) < FLOW_SECONDS);
-        if !(is_fresh && bool::from(derive(key, "state", &back.flow).as_bytes().ct_eq(back.state.as_bytes()))) {
+        let flow = code_flow(key, base, &back.flow);
+        if !(is_fresh && flow.has_state(&back.state)) {
             return Err(refused("This sign-in was not started in this tab, or took too long. Try again."));
         }
         let _turn = self.turns.try_acquire().map_err(busy)?;
         let known = self.known(settings, config).await.map_err(failed)?;
         let (client, client_secret) = credentials(settings).map_err(failed)?;
-        let token =
-            Self::redeem(key, &known, (&client, client_secret.as_deref()), base, &back).await.map_err(failed)?;
+        let token = known.id_token(&client, client_secret, &flow.token_form(&back.code)).await.map_err(failed)?;
         let token =
             Jwt::parse(&token).map_err(|_| refused("The provider's ID token is not signed with a public key."))?;
         known.provider.verify(&token).await.map_err(|_| refused("The ID token is not signed by the provider."))?;
@@ -124,37 +122,7 @@ impl Client {
         Ok(identity)
     }
 
-    /// Trades the code for an ID token.
-    async fn redeem(
-        key: &[u8; 32],
-        Known { provider, metadata, .. }: &Known,
-        (client, client_secret): (&str, Option<&str>),
-        base: &Base,
-        back: &Return,
-    ) -> anyhow::Result<String> {
-        let (callback, verifier) = (callback(base), derive(key, "verifier", &back.flow));
-        let form = [
-            ("grant_type", "authorization_code"),
-            ("code", back.code.as_str()),
-            ("redirect_uri", callback.as_str()),
-            ("code_verifier", verifier.as_str()),
-        ];
-        let methods = texts(metadata.get("token_endpoint_auth_methods_supported"));
-        let credentials = ClientCredentials {
-            id: client,
-            secret: client_secret,
-            posts_secret: ClientCredentials::must_post(&methods),
-        };
-        let request = provider.remote.post(provider.remote.endpoint(metadata, "token_endpoint")?);
-        let answer =
-            toolgate_gateway::identity::oidc::object_in(credentials.token_request(request, &form).send().await?)
-                .await?;
-        let text = |name: &str| answer.get(name).and_then(Value::as_str);
-        let error = || format!("it answered `{}`", excerpt(text("error").unwrap_or("without an ID token")));
-        text("id_token").map(str::to_owned).with_context(error)
-    }
-
-    async fn known(&self, settings: &SignIn, config: &Config) -> anyhow::Result<Known> {
+    async fn known(&self, settings: &SignIn, config: &Config) -> anyhow::Result<DiscoveredProvider> {
         let source = source(settings, config)?;
         let mut known = self.known.lock().await;
         let provider = match known.as_ref().filter(|known| known.provider.remote.source == source) {
@@ -163,7 +131,7 @@ impl Client {
             None => Provider::start(source)?,
         };
         let metadata = Arc::new(provider.remote.discover().await?);
-        Ok(known.insert(Known { provider, metadata, fetched: Instant::now() }).clone())
+        Ok(known.insert(DiscoveredProvider { provider, metadata, fetched: Instant::now() }).clone())
     }
 
     /// The browser may come back to another replica, so all have the same.
@@ -180,6 +148,32 @@ impl Client {
             })
         };
         self.key.get_or_try_init(agree).await
+    }
+}
+
+impl DiscoveredProvider {
+    /// Trades the code in `form` for an ID token.
+    async fn id_token(&self, client: &str, secret: Option<String>, form: &[(&str, &str)]) -> anyhow::Result<String> {
+        let remote = &self.provider.remote;
+        let endpoint = remote.endpoint(&self.metadata, "token_endpoint")?;
+        let methods = texts(self.metadata.get("token_endpoint_auth_methods_supported"));
+        let client = OAuthClient::new(client.to_owned(), secret, endpoint.into(), &methods);
+        let answer =
+            timeout(TOKEN_TIMEOUT, client.post::<Value>(&remote.http, form)).await.context("it is too slow")?;
+        // Whoever reads this has not signed in, so the provider's description is left out.
+        if let Some(refusal) = OAuthError::of(&answer) {
+            bail!("it answered `{}`", excerpt(&refusal.code));
+        }
+        answer?.get("id_token").and_then(Value::as_str).map(str::to_owned).context("it answered without an ID token")
+    }
+}
+
+/// The sign-in that a tab's secret stands for.
+fn code_flow(key: &[u8; 32], base: &Base, flow: &str) -> CodeFlow {
+    CodeFlow {
+        redirect_uri: format!("{}/callback", base.0),
+        state: derive(key, "state", flow),
+        verifier: derive(key, "verifier", flow),
     }
 }
 
@@ -272,10 +266,6 @@ fn source(settings: &SignIn, config: &Config) -> anyhow::Result<Source> {
 fn credentials(settings: &SignIn) -> anyhow::Result<(String, Option<String>)> {
     let resolved = |text: &Text| text.resolve().map(|text| text.trim().to_owned());
     Ok((resolved(&settings.client_id)?, settings.client_secret.as_ref().map(resolved).transpose()?))
-}
-
-fn callback(base: &Base) -> String {
-    format!("{}/callback", base.0)
 }
 
 fn failed(error: anyhow::Error) -> Fault {

@@ -235,6 +235,12 @@ pub fn json(status: StatusCode, mut pieces: Vec<Bytes>) -> Response {
     response
 }
 
+/// Tells the client that the connection ends with this response, so that it sends no further request into it.
+pub fn closing(mut response: Response) -> Response {
+    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    response
+}
+
 /// Keeps `held` until a stream has ended, or a large answer is all but sent.
 pub fn while_sending(response: Response, held: impl Send + 'static) -> Response {
     if response.body().size_hint().exact().is_some() {

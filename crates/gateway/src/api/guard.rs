@@ -16,7 +16,7 @@ use toolgate_core::text;
 use url::{Origin, Url};
 
 use super::Api;
-use super::body::{self, Fault, Protocol};
+use super::body::{self, Fault, Protocol, closing};
 use super::connections::Connection;
 use super::shares::{Place, Room};
 use crate::identity::resource;
@@ -38,24 +38,11 @@ impl<S: Sync> FromRequestParts<S> for Visitor {
     }
 }
 
-/// The guard as a layer of the router.
+/// The layer in front of every route that needs a credential. It hands the route a [`Visitor`].
 pub async fn guard(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Response {
-    let Some(from) = request.extensions_mut().remove() else {
+    let Some(from) = request.extensions_mut().remove::<Arc<Connection>>() else {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
-    around(api, from, request, |_, visitor: Visitor, mut request: Request| {
-        request.extensions_mut().insert(visitor);
-        next.run(request)
-    })
-    .await
-}
-
-pub async fn around<Handling: Future<Output = Response> + Send + 'static>(
-    api: Arc<Api>,
-    from: Arc<Connection>,
-    mut request: Request,
-    handle: impl FnOnce(State<Arc<Api>>, Visitor, Request) -> Handling,
-) -> Response {
     let config = api.gate.config();
     let page = check_host(&config, api.on_loopback, request.headers()).and_then(|()| check_origin(&config, &request));
     let page = match page {
@@ -64,16 +51,16 @@ pub async fn around<Handling: Future<Output = Response> + Send + 'static>(
     };
     let mut response = match page {
         Some(_) if request.method() == Method::OPTIONS => preflight(request.headers()),
-        _ => match let_in(&api, &config, &from, &mut request).await {
+        _ => match authenticate_and_reserve(&api, &config, &from, &mut request).await {
             Ok(visitor) => {
                 // A stream would otherwise keep a config that was replaced long ago.
                 drop(config);
                 let place = visitor.place.clone();
-                let threads = body::is_large(&request).then(|| api.large_requests.clone());
-                let handling = handle(State(api), visitor, request);
-                let response = match threads {
-                    Some(threads) => threads.run(handling.boxed()).await,
-                    None => handling.await,
+                request.extensions_mut().insert(visitor);
+                let response = if body::is_large(&request) {
+                    api.large_requests.clone().run(next.run(request).boxed()).await
+                } else {
+                    next.run(request).await
                 };
                 body::while_sending(response, place)
             }
@@ -92,13 +79,7 @@ pub async fn around<Handling: Future<Output = Response> + Send + 'static>(
     response
 }
 
-/// The body stays unread, so the connection may end. Unless told so, a client would send its next request into it.
-fn closing(mut response: Response) -> Response {
-    response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-    response
-}
-
-async fn let_in(
+async fn authenticate_and_reserve(
     api: &Api,
     config: &Config,
     from: &Connection,

@@ -9,11 +9,10 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::Router;
-use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
 use http::{Request, StatusCode};
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -27,10 +26,11 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::body::{Fault, Protocol, while_sending};
-use super::connections::{Connection, Connections, Entry, InUse};
+use super::body::{Fault, Protocol, closing, while_sending};
+use super::connections::{Connections, Entry, InUse};
 use crate::identity::project::{OTHER_PROJECT, ProjectId};
 use crate::identity::tls::{Listener, Security};
+use crate::pipeline::Gate;
 use crate::telemetry::metrics;
 
 /// Longer than clients keep an idle connection, so that ours is never closed just as they reuse it.
@@ -42,7 +42,7 @@ const STALL: Duration = Duration::from_secs(60);
 /// hyper's buffer for a request's head, and for each piece of a body.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 
-const OPERATORS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(255);
+const MAX_ADMIN_CONNECTIONS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(255);
 const MAX_DESCRIPTORS: u64 = 1 << 18;
 /// How many connections are being told at once that there is no room. Any more are just closed.
 const MAX_TURNED_AWAY: usize = 32;
@@ -51,41 +51,55 @@ const NO_ROOM: &str = concat!(
     r#"{"error":"Service Unavailable","message":"every connection is in use (`limits.connections`); try again"}"#
 );
 
-/// What answers a listener's requests.
-pub trait Site: Send + Sync + 'static {
-    fn answer(self: &Arc<Self>, request: Request<Body>, from: &Arc<Connection>) -> BoxFuture<'static, Response>;
-
-    fn max_connections(&self) -> NonZeroUsize;
+/// Whom a listener serves.
+pub enum ListenerRole {
+    Agents(Arc<Gate>),
+    Admin,
 }
 
-impl Site for Router {
-    fn answer(self: &Arc<Self>, request: Request<Body>, _: &Arc<Connection>) -> BoxFuture<'static, Response> {
-        TowerToHyperService::new(Self::clone(self)).call(request).map(|Ok(response)| response).boxed()
-    }
-
+impl ListenerRole {
     fn max_connections(&self) -> NonZeroUsize {
-        OPERATORS
-    }
-}
-
-/// A site that turns away the clients of other projects, before it looks at their credentials.
-struct ProjectSite<S> {
-    project: ProjectId,
-    site: Arc<S>,
-}
-
-impl<S: Site> Site for ProjectSite<S> {
-    fn answer(self: &Arc<Self>, request: Request<Body>, from: &Arc<Connection>) -> BoxFuture<'static, Response> {
-        if self.project.is_meant_by(request.headers()) {
-            return self.site.answer(request, from);
+        match self {
+            Self::Agents(gate) => gate.config().limits.connections,
+            Self::Admin => MAX_ADMIN_CONNECTIONS,
         }
-        let refusal = Fault::new(StatusCode::MISDIRECTED_REQUEST, OTHER_PROJECT).respond(Protocol::of(request.uri()));
-        // The client must connect anew, since its own gateway may come to listen here.
-        std::future::ready(([(http::header::CONNECTION, "close")], refusal).into_response()).boxed()
     }
 
-    fn max_connections(&self) -> NonZeroUsize {
-        self.site.max_connections()
+    fn is_draining(&self) -> bool {
+        matches!(self, Self::Agents(gate) if gate.is_leaving())
+    }
+}
+
+/// What answers a listener's requests.
+struct ListenerService {
+    router: TowerToHyperService<Router>,
+    project: ProjectId,
+    role: ListenerRole,
+}
+
+impl ListenerService {
+    /// Passes a request to the router. A client of another project is turned away before its credential is looked at.
+    fn respond(
+        &self,
+        mut request: Request<Incoming>,
+        in_use: InUse,
+    ) -> impl Future<Output = Result<Response, Infallible>> + use<> {
+        let routed = if self.project.is_meant_by(request.headers()) {
+            request.extensions_mut().insert(in_use.connection().clone());
+            self.router.call(request).left_future()
+        } else {
+            let refusal =
+                Fault::new(StatusCode::MISDIRECTED_REQUEST, OTHER_PROJECT).respond(Protocol::of(request.uri()));
+            // The client must connect anew, since its own gateway may come to listen here.
+            std::future::ready(Ok(closing(refusal))).right_future()
+        };
+        let is_draining = self.role.is_draining();
+        AssertUnwindSafe(routed).catch_unwind().map(move |outcome| {
+            let Ok(Ok(response)) = outcome else { return Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response()) };
+            // A client that kept its connection could send a request on it just as it is closed.
+            let response = if is_draining { closing(response) } else { response };
+            Ok(while_sending(response, in_use))
+        })
     }
 }
 
@@ -117,20 +131,27 @@ pub fn listen(
     std::mem::forget(runtime);
     let _entered = handle.enter();
     let listener = Listener { tcp: tokio::net::TcpListener::from_std(tcp)?, security, project };
-    Ok(handle.spawn(accept(listener, Arc::new(router), stopping)).map(drop))
+    Ok(handle.spawn(accept(listener, router, ListenerRole::Admin, stopping)).map(drop))
 }
 
-pub async fn accept(Listener { tcp, security, project }: Listener, site: Arc<impl Site>, stopping: CancellationToken) {
-    let site = Arc::new(ProjectSite { project, site });
+/// Serves `router` until `stopping` is cancelled and the open connections have ended.
+pub async fn accept(
+    Listener { tcp, security, project }: Listener,
+    router: Router,
+    role: ListenerRole,
+    stopping: CancellationToken,
+) {
+    let service = Arc::new(ListenerService { router: TowerToHyperService::new(router), project, role });
     let (connections, tasks) = (Arc::new(Connections::default()), TaskTracker::new());
     let turning_away = Arc::new(Semaphore::new(MAX_TURNED_AWAY));
     while let Some(accepted) = stopping.run_until_cancelled(tcp.accept()).await {
         match accepted {
-            Ok((socket, address)) => match connections.add(address, possible(site.max_connections())) {
+            Ok((socket, address)) => match connections.add(address, possible(service.role.max_connections())) {
                 Some(entry) => {
                     let connection = entry.connection();
-                    let talk = converse(socket, security.clone(), entry, site.clone(), stopping.child_token());
-                    connection.served_by(tasks.spawn(talk).abort_handle());
+                    let serving =
+                        serve_connection(socket, security.clone(), entry, service.clone(), stopping.child_token());
+                    connection.served_by(tasks.spawn(serving).abort_handle());
                 }
                 None => turn_away(socket, security.clone(), &turning_away),
             },
@@ -161,11 +182,11 @@ fn turn_away(socket: TcpStream, security: Security, turning_away: &Arc<Semaphore
     }));
 }
 
-async fn converse(
+async fn serve_connection(
     socket: TcpStream,
     security: Security,
     entry: Entry,
-    site: Arc<impl Site>,
+    service: Arc<ListenerService>,
     stopping: CancellationToken,
 ) {
     let address = entry.connection().address;
@@ -175,10 +196,7 @@ async fn converse(
         Some(Err(error)) => return tracing::debug!("the TLS handshake with {address} failed: {error}"),
         None => return,
     };
-    let service = service_fn(|request: Request<hyper::body::Incoming>| {
-        let in_use = entry.begin_request();
-        respond(site.answer(request.map(Body::new), in_use.connection()), in_use)
-    });
+    let service = service_fn(|request: Request<Incoming>| service.respond(request, entry.begin_request()));
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(IDLE_CONNECTION).max_buf_size(MAX_BUFFER_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
@@ -200,13 +218,6 @@ async fn converse(
     if let Err(error) = ended {
         tracing::debug!("the connection from {address} ended: {error}");
     }
-}
-
-async fn respond(answer: BoxFuture<'static, Response>, in_use: InUse) -> Result<Response, Infallible> {
-    let Ok(response) = AssertUnwindSafe(answer).catch_unwind().await else {
-        return Ok(StatusCode::INTERNAL_SERVER_ERROR.into_response());
-    };
-    Ok(while_sending(response, in_use))
 }
 
 fn tune(socket: &TcpStream) -> std::io::Result<()> {

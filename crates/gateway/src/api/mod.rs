@@ -12,26 +12,19 @@ mod metadata;
 mod shares;
 mod v1;
 
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Request, State};
-use axum::response::{IntoResponse, Response};
+use axum::extract::State;
 use axum::routing::{get, post};
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use http::{Method, StatusCode, Uri};
-use hyper::service::Service;
-use hyper_util::service::TowerToHyperService;
+use http::{StatusCode, Uri};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::body::{Fault, Protocol};
-use self::connections::Connection;
 use self::decide::authzen;
 use self::large_requests::LargeRequests;
-use self::listen::Site;
+use self::listen::ListenerRole;
 pub use self::listen::listen;
 use self::shares::Shares;
 use crate::identity::resource::METADATA_PATH;
@@ -70,47 +63,10 @@ pub async fn serve(listener: impl Into<Listener>, gate: Arc<Gate>, stopping: Can
         sightings: Default::default(),
     });
     api.tasks.spawn(mcp::keep_house(api.clone(), api.gate.changes()));
-    let routes = Routes { rest: TowerToHyperService::new(router(api.clone())), api: api.clone() };
-    listen::accept(listener, Arc::new(routes), stopping).await;
+    listen::accept(listener, router(api.clone()), ListenerRole::Agents(api.gate.clone()), stopping).await;
     api.tasks.close();
     api.tasks.wait().await;
     api.mcp.close(&api.gate);
-}
-
-struct Routes {
-    api: Arc<Api>,
-    rest: TowerToHyperService<Router>,
-}
-
-impl Routes {
-    /// Calls pass the same guard as the rest, without the router's layers, which would be a tenth of their cost.
-    fn dispatch(&self, mut request: Request, from: &Arc<Connection>) -> BoxFuture<'static, Response> {
-        let (api, path) = (self.api.clone(), request.uri().path());
-        let is_post = request.method() == Method::POST;
-        if is_post && (path == "/mcp" || path.starts_with("/mcp/")) {
-            return guard::around(api, from.clone(), request, mcp::post).boxed();
-        }
-        if is_post && path == "/v1/call" {
-            return guard::around(api, from.clone(), request, v1::call).boxed();
-        }
-        request.extensions_mut().insert(from.clone());
-        self.rest.call(request).map(|Ok(response)| response).boxed()
-    }
-}
-
-impl Site for Routes {
-    fn answer(self: &Arc<Self>, request: Request, from: &Arc<Connection>) -> BoxFuture<'static, Response> {
-        let answer = self.dispatch(request, from);
-        if !self.api.gate.is_leaving() {
-            return answer;
-        }
-        // A client that kept its connection could send a request on it just as it is closed.
-        answer.map(|response| ([(http::header::CONNECTION, "close")], response).into_response()).boxed()
-    }
-
-    fn max_connections(&self) -> NonZeroUsize {
-        self.api.gate.config().limits.connections
-    }
 }
 
 fn router(api: Arc<Api>) -> Router {
@@ -145,6 +101,7 @@ fn router(api: Arc<Api>) -> Router {
                 "there is nothing here; the paths are /mcp, /mcp/SERVER, /v1/call and the others in /openapi.json";
             Fault::new(StatusCode::NOT_FOUND, message).respond(Protocol::of(&uri))
         })
+        // This builds each handler's layers once. Without it, axum would build them for every request.
         .with_state(api)
 }
 

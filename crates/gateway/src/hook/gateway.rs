@@ -1,16 +1,16 @@
-//! One request to the gateway. A hook starts for every tool call, so plain HTTP on loopback sets up no TLS.
+//! One request to the gateway.
 
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
-use http::{HeaderValue, Request, StatusCode, header};
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_util::rt::TokioIo;
+use http::{HeaderValue, StatusCode, header};
+use http_body_util::{BodyExt, Limited};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::text::excerpt;
-use url::{Host, Position, Url};
+use url::Url;
 
+use crate::http_client::{ClientOptions, is_loopback};
 use crate::identity::project::{OTHER_PROJECT, ProjectId};
 use crate::identity::tls;
 
@@ -26,11 +26,7 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn is_local(&self) -> bool {
-        match self.url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        }
+        is_loopback(&self.url)
     }
 
     /// Gives the reason, if the gateway refuses the call.
@@ -63,44 +59,24 @@ impl Gateway {
     async fn exchange(&self, body: Bytes) -> anyhow::Result<(StatusCode, Bytes)> {
         // People also give the URL that they would give an MCP client.
         let base = self.url.path().split("/mcp").next().unwrap_or_default().trim_end_matches('/');
-        let path = format!("{base}/v1/hook");
-        let mut request = Request::post(&path).header(header::CONTENT_TYPE, "application/json");
-        if let Some(headers) = request.headers_mut() {
-            headers.extend(self.project.headers());
-        }
+        let mut url = self.url.clone();
+        url.set_path(&format!("{base}/v1/hook"));
+        url.set_query(None);
+        let mut headers = self.project.headers();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if let Some(key) = &self.key {
             let mut bearer = HeaderValue::try_from(format!("Bearer {key}")).context("the key cannot go in a header")?;
             bearer.set_sensitive(true);
-            request = request.header(header::AUTHORIZATION, bearer);
+            headers.insert(header::AUTHORIZATION, bearer);
         }
-        if self.url.scheme() == "http" && self.is_local() {
-            let stream = tokio::net::TcpStream::connect(&*self.url.socket_addrs(|| None)?).await?;
-            stream.set_nodelay(true)?;
-            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-            tokio::spawn(connection);
-            let request = request.header(header::HOST, &self.url[Position::BeforeHost..Position::AfterPort]);
-            return collect(sender.send_request(request.body(Full::new(body))?).await?).await;
-        }
-        let mut client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none());
-        if self.is_local() {
-            client = client.no_proxy();
-        }
+        let mut options = ClientOptions::for_url(&url);
         if let Some(state) = &self.state {
-            client = tls::trust_own_gateway(client, state, tls::Side::Agents)?;
-        } else if self.url.scheme() == "http" {
-            client = client.tls_certs_only([]);
+            options.roots = tls::trust_own_gateway(state, tls::Side::Agents)?;
         }
-        let request = request.uri(self.url.join(&path)?.as_str()).body(body)?;
-        let response = client.build()?.execute(request.try_into()?).await.map_err(reqwest::Error::without_url)?;
-        collect(http::Response::<reqwest::Body>::from(response)).await
+        let request = options.build()?.post(url).headers(headers).body(body);
+        let response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let status = response.status();
+        let answer = Limited::new(reqwest::Body::from(response), MAX_ANSWER_BYTES).collect().await;
+        Ok((status, answer.map_err(anyhow::Error::from_boxed)?.to_bytes()))
     }
-}
-
-async fn collect<B>(response: http::Response<B>) -> anyhow::Result<(StatusCode, Bytes)>
-where
-    B: hyper::body::Body<Error: Into<Box<dyn std::error::Error + Send + Sync>>>,
-{
-    let (parts, body) = response.into_parts();
-    let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
-    Ok((parts.status, body.to_bytes()))
 }

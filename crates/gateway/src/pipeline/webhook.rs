@@ -15,9 +15,10 @@ use toolgate_core::call::CallId;
 use toolgate_core::config::Webhook;
 use toolgate_core::redact;
 use toolgate_core::text::{excerpt, visible_json};
-use url::{Host, Url};
+use url::Url;
 
 use super::Gate;
+use crate::http_client::{ClientOptions, is_loopback};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
@@ -35,18 +36,10 @@ pub struct Receiver {
 impl Receiver {
     pub fn new(webhook: &Webhook) -> anyhow::Result<Self> {
         let url = Url::parse(webhook.url.resolve()?.trim()).context("`url` is not a URL")?;
-        let is_local = match url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        };
-        let is_plain = url.scheme() == "http";
-        ensure!(url.scheme() == "https" || (is_plain && is_local), "`url` must be HTTPS, or HTTP on loopback");
+        let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url));
+        ensure!(is_safe, "`url` must be HTTPS, or HTTP on loopback");
         let key = webhook.secret.as_ref().map(|secret| key_of(secret.resolve()?.trim())).transpose()?;
-        let mut http = reqwest::Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-        http = if is_local { http.no_proxy() } else { http };
-        http = if is_plain { http.tls_certs_only([]) } else { http };
-        let http = http.user_agent(concat!("toolgate/", env!("CARGO_PKG_VERSION"))).build()?;
+        let http = ClientOptions { timeout: Some(TIMEOUT), ..ClientOptions::for_url(&url) }.build()?;
         Ok(Self { url, key, shows_arguments: webhook.arguments, http })
     }
 

@@ -65,7 +65,7 @@ impl Telemetry {
             span::export_to(tracer.insert(provider.build()));
         }
 
-        let mut meter = SdkMeterProvider::builder().with_resource(resource.clone()).with_reader(prometheus::reader());
+        let mut meter = SdkMeterProvider::builder().with_resource(resource.clone()).with_reader(prometheus::reader()?);
         if let Some(signal) = measures {
             meter = meter.with_periodic_exporter(signal.metric_exporter().context("cannot export metrics")?);
         }

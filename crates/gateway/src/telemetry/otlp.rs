@@ -16,6 +16,8 @@ use opentelemetry_sdk::Resource;
 use percent_encoding::percent_decode_str;
 use toolgate_core::redact;
 
+use crate::http_client::{ClientOptions, Route, TrustRoots};
+
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A shorter header value is a tenant's name or a switch, and hiding it would mangle ordinary text.
 const MIN_SECRET_BYTES: usize = 8;
@@ -159,18 +161,18 @@ impl Signal {
     }
 
     pub fn http_client(&self) -> anyhow::Result<reqwest::blocking::Client> {
-        // A redirect would take the headers elsewhere, or turn the POST into a GET that seems to succeed.
-        let mut client = reqwest::blocking::Client::builder().redirect(reqwest::redirect::Policy::none());
+        // No redirect is followed. It would turn the POST into a GET that seems to succeed.
+        let mut options =
+            ClientOptions { route: Route::EnvironmentProxy, timeout: Some(self.timeout()), ..ClientOptions::default() };
         if let Some(roots) = self.file("CERTIFICATE")? {
-            client = client.tls_certs_only(reqwest::Certificate::from_pem_bundle(&roots)?);
+            options.roots = TrustRoots::Only(reqwest::Certificate::from_pem_bundle(&roots)?);
         } else if !self.endpoint.as_ref().is_some_and(|url| url.starts_with("https://")) {
-            // Plain HTTP must work on a system that has no root certificates.
-            client = client.tls_certs_only([]);
+            options.roots = TrustRoots::Only(Vec::new());
         }
         if let Some((certificate, key)) = self.identity()? {
-            client = client.identity(reqwest::Identity::from_pem(&[certificate, key].join(&b'\n'))?);
+            options.identity = Some(reqwest::Identity::from_pem(&[certificate, key].join(&b'\n'))?);
         }
-        Ok(client.timeout(self.timeout()).build()?)
+        options.build_blocking()
     }
 
     fn identity(&self) -> anyhow::Result<Option<(Vec<u8>, Vec<u8>)>> {

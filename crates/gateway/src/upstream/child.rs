@@ -47,7 +47,7 @@ impl Program {
         let (input, lines) = mpsc::channel(16);
         let connection = Connection::new(setup, Transport::Child(input), is_private, closed);
         let supervised = Arc::clone(&connection);
-        setup.farewells.spawn(async move {
+        setup.shutdown_tasks.spawn(async move {
             let (tell, last_words) = oneshot::channel();
             let mut logging = tokio::spawn(log_errors(stderr, supervised.setup.name.clone(), tell));
             supervise(&supervised, &mut child, stdin, &mut stdout, lines, last_words).await;

@@ -39,14 +39,6 @@ impl Fault {
         Self::Failed(cause.into())
     }
 
-    /// A failed exchange with an HTTP server. Connecting includes resolving its name, the proxy's tunnel and TLS.
-    pub fn of_http(while_connecting: bool, cause: &str) -> Self {
-        match while_connecting {
-            true => Self::NotSent(format!("could not be reached ({cause})")),
-            false => Self::Failed(format!("broke off ({cause})")),
-        }
-    }
-
     /// The same fault, for a call of which an earlier request may have arrived.
     #[must_use]
     pub fn after_sending(self) -> Self {
@@ -79,7 +71,9 @@ impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
         match DecodeError::behind(&error) {
             Some(cause) => Self::Failed(format!("answered, but {cause}")),
-            None => Self::of_http(error.is_connect(), &root_cause(error)),
+            // Connecting includes resolving the name, the proxy's tunnel and TLS.
+            None if error.is_connect() => Self::NotSent(format!("could not be reached ({})", root_cause(error))),
+            None => Self::Failed(format!("broke off ({})", root_cause(error))),
         }
     }
 }

@@ -187,8 +187,8 @@ impl Upstream {
     /// Ends every child and session, which takes a few seconds at most.
     pub async fn shutdown(&self) {
         self.setup.stopping.cancel();
-        self.setup.farewells.close();
-        self.setup.farewells.wait().await;
+        self.setup.shutdown_tasks.close();
+        self.setup.shutdown_tasks.wait().await;
     }
 
     fn check_named_by(&self, cleared: &Cleared) -> Result<(), Refusal> {

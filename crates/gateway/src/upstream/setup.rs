@@ -31,7 +31,7 @@ pub struct Setup {
     pub changes: broadcast::Sender<Change>,
     pub stopping: CancellationToken,
     /// The tasks that end children and sessions. Shutdown waits for them.
-    pub farewells: TaskTracker,
+    pub shutdown_tasks: TaskTracker,
 }
 
 pub enum Endpoint {
@@ -65,7 +65,7 @@ impl Setup {
             room: Arc::new(Semaphore::new(max_instances)),
             changes: broadcast::channel(256).0,
             stopping: CancellationToken::new(),
-            farewells: TaskTracker::new(),
+            shutdown_tasks: TaskTracker::new(),
         })
     }
 

@@ -1,6 +1,5 @@
 //! An OpenID provider's signing keys, kept fresh, and the tokens that they sign.
 
-mod client_auth;
 mod jwt;
 mod key_set;
 mod source;
@@ -12,10 +11,9 @@ use arc_swap::ArcSwap;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep, timeout};
 
-pub use self::client_auth::{ClientCredentials, USER_AGENT};
 pub use self::jwt::{Claims, Jwt, same_url};
 pub use self::key_set::KeySet;
-pub use self::source::{Remote, Source, is_loopback, object_in};
+pub use self::source::{Remote, Source};
 use super::Rejection;
 
 /// Tokens that no known key signed cause one fetch in this time, after a first few.

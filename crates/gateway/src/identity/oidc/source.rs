@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use http_body_util::{BodyExt, Limited};
-use reqwest::{Certificate, Client, redirect};
 use serde_json::{Map, Value};
 use toolgate_core::config::{Config, Issuer};
 use toolgate_core::text::excerpt;
-use url::{Host, Url};
+use url::Url;
 
-use super::{KeySet, USER_AGENT, same_url};
+use super::{KeySet, same_url};
+use crate::http_client::{ClientOptions, Redirects, TrustRoots, is_loopback};
 use crate::identity::read_pem;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
@@ -22,12 +22,12 @@ const DEFAULT_REFRESH: Duration = Duration::from_secs(5 * 60);
 pub struct Source {
     pub issuer: String,
     pub refresh: Duration,
-    keys: Place,
+    keys: KeysLocation,
     ca: Option<Vec<u8>>,
 }
 
 #[derive(PartialEq)]
-enum Place {
+enum KeysLocation {
     Given(Url),
     DiscoveredAt(Url),
 }
@@ -37,8 +37,8 @@ impl Source {
         let issuer = settings.issuer.resolve()?.trim().to_owned();
         ensure!(!issuer.is_empty(), "`issuer` is empty");
         let keys = match &settings.jwks_url {
-            Some(url) => Place::Given(safe_url(url.resolve()?.trim()).context("jwks_url")?),
-            None => Place::DiscoveredAt(safe_url(&issuer).context("issuer")?),
+            Some(url) => KeysLocation::Given(safe_url(url.resolve()?.trim()).context("jwks_url")?),
+            None => KeysLocation::DiscoveredAt(safe_url(&issuer).context("issuer")?),
         };
         let ca = settings.ca.as_ref().map(|file| read_pem(&config.base.join(file.resolve()?)));
         let refresh = settings.refresh.map_or(DEFAULT_REFRESH, |period| period.0);
@@ -47,35 +47,28 @@ impl Source {
     }
 
     fn url(&self) -> &Url {
-        let (Place::Given(url) | Place::DiscoveredAt(url)) = &self.keys;
+        let (KeysLocation::Given(url) | KeysLocation::DiscoveredAt(url)) = &self.keys;
         url
     }
 }
 
 pub struct Remote {
     pub source: Source,
-    http: Client,
+    pub http: reqwest::Client,
 }
 
 impl Remote {
     pub(super) fn new(source: Source) -> anyhow::Result<Self> {
-        let redirects = redirect::Policy::custom(|attempt| {
-            let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
-            if stays && attempt.previous().len() <= 3 { attempt.follow() } else { attempt.stop() }
-        });
-        let mut http = Client::builder().timeout(TIMEOUT).redirect(redirects).pool_max_idle_per_host(0);
-        http = http.user_agent(USER_AGENT);
-        if is_loopback(source.url()) {
-            http = http.no_proxy();
-        }
+        let mut options = ClientOptions {
+            redirects: Redirects::SameOrigin,
+            timeout: Some(TIMEOUT),
+            keep_idle: None,
+            ..ClientOptions::for_url(source.url())
+        };
         if let Some(pem) = &source.ca {
-            let authorities = Certificate::from_pem_bundle(pem).ok().filter(|authorities| !authorities.is_empty());
-            http = http.tls_certs_merge(authorities.context("`ca` holds no PEM certificate")?);
-        } else if source.url().scheme() == "http" {
-            // A machine without a store of certificates can still speak plain HTTP.
-            http = http.tls_certs_only([]);
+            options.roots = TrustRoots::system_and_pem(pem).context("`ca` holds no PEM certificate")?;
         }
-        Ok(Self { source, http: http.build()? })
+        Ok(Self { source, http: options.build()? })
     }
 
     /// The provider's metadata.
@@ -104,8 +97,8 @@ impl Remote {
 
     pub(super) async fn keys(&self) -> anyhow::Result<KeySet> {
         let url = match &self.source.keys {
-            Place::Given(url) => url.clone(),
-            Place::DiscoveredAt(_) => self.endpoint(&self.discover().await?, "jwks_uri")?,
+            KeysLocation::Given(url) => url.clone(),
+            KeysLocation::DiscoveredAt(_) => self.endpoint(&self.discover().await?, "jwks_uri")?,
         };
         let document = self.get(url).await?;
         Ok(KeySet::new(document.get("keys").and_then(Value::as_array).context("the answer has no list `keys`")?))
@@ -115,21 +108,12 @@ impl Remote {
         // A query may hold a secret.
         let response = self.http.get(url).send().await.map_err(reqwest::Error::without_url)?;
         ensure!(response.status().is_success(), "the answer is {}", response.status());
-        object_in(response).await
+        let body = Limited::new(reqwest::Body::from(response), MAX_DOCUMENT_BYTES).collect().await;
+        let body = body.map_err(|_| anyhow!("the answer is cut short, or larger than {MAX_DOCUMENT_BYTES} bytes"))?;
+        let body = body.to_bytes();
+        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
+            .context("the answer is not a JSON object")
     }
-
-    /// A request to one of the provider's endpoints.
-    pub fn post(&self, endpoint: Url) -> reqwest::RequestBuilder {
-        self.http.post(endpoint)
-    }
-}
-
-pub async fn object_in(response: reqwest::Response) -> anyhow::Result<Map<String, Value>> {
-    let body = Limited::new(reqwest::Body::from(response), MAX_DOCUMENT_BYTES).collect().await;
-    let body = body.map_err(|_| anyhow!("the answer is cut short, or larger than {MAX_DOCUMENT_BYTES} bytes"))?;
-    let body = body.to_bytes();
-    serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body))
-        .context("the answer is not a JSON object")
 }
 
 fn safe_url(text: &str) -> anyhow::Result<Url> {
@@ -141,12 +125,4 @@ fn safe_url(text: &str) -> anyhow::Result<Url> {
         excerpt(&url.origin().ascii_serialization())
     );
     Ok(url)
-}
-
-pub fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.to_canonical().is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
-    }
 }

@@ -14,18 +14,15 @@ use tokio_rustls::rustls::version::TLS13;
 use tokio_rustls::rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 
 use super::Side;
+use crate::http_client::TrustRoots;
 
-/// Makes a client trust one listener of the gateway that runs on `state`, and nobody else.
-pub fn trust_own_gateway(
-    client: reqwest::ClientBuilder,
-    state: &Path,
-    side: Side,
-) -> anyhow::Result<reqwest::ClientBuilder> {
+/// The roots of a client that trusts one listener of the gateway that runs on `state`, and nobody else.
+pub fn trust_own_gateway(state: &Path, side: Side) -> anyhow::Result<TrustRoots> {
     let provider = Arc::new(default_provider());
     let pinned = Pinned { file: side.served(state), algorithms: provider.signature_verification_algorithms };
     let tls = ClientConfig::builder_with_provider(provider).with_protocol_versions(&[&TLS13])?;
     let tls = tls.dangerous().with_custom_certificate_verifier(Arc::new(pinned)).with_no_client_auth();
-    Ok(client.tls_backend_preconfigured(tls))
+    Ok(TrustRoots::Custom(Box::new(tls)))
 }
 
 #[derive(Debug)]

@@ -2,35 +2,30 @@
 
 mod body;
 mod old_sse;
-mod plain;
 mod streamable;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Context;
 pub use body::read_body;
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, AUTHORIZATION, LOCATION, USER_AGENT};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
-use hyper_util::client::proxy::matcher::Matcher;
 pub use old_sse::OldSse;
-use reqwest::{Certificate, Client, Proxy, redirect};
+use reqwest::{Client, RequestBuilder};
 pub use streamable::Streamable;
 use toolgate_core::call::Caller;
-use toolgate_core::config::{Config, Server, Text};
+use toolgate_core::config::{Config, Server};
 use url::Url;
 
-use self::plain::Plain;
 use super::decompress::decompressed;
 use super::fault::Fault;
 use super::oauth::{AccessToken, Tokens};
-use crate::identity::oidc::is_loopback;
+use crate::http_client::{ClientOptions, Redirects, TrustRoots};
 
 const JSON: &str = "application/json";
 const EVENT_STREAM: &str = "text/event-stream";
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Room for the headers that every request adds to the operator's.
 const OWN_HEADERS: usize = 8;
 
@@ -38,8 +33,7 @@ type Response = http::Response<reqwest::Body>;
 
 pub struct Remote {
     pub url: Url,
-    pub client: Client,
-    plain: Option<Plain>,
+    client: Client,
     pub headers: HeaderMap,
     forward: Vec<HeaderName>,
     pub tokens: Option<Arc<Tokens>>,
@@ -52,7 +46,6 @@ impl Remote {
         anyhow::ensure!(matches!(url.scheme(), "http" | "https"), "`url` must start with http:// or https://");
 
         let mut headers = HeaderMap::new();
-        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))));
         // Without this header, HTTP lets a server choose any coding.
         headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
         for (header, value) in &server.headers {
@@ -65,10 +58,15 @@ impl Remote {
         let is_set = |name: &HeaderName| server.headers.keys().any(|set| name == set.as_str());
         let forward = server.forward_headers.iter().map(|header| header.name().clone()).filter(|name| !is_set(name));
 
-        let (client, is_direct) = client(&url, server, config)?;
-        let plain = Plain::new(&url).filter(|_| is_direct && server.auth.is_none());
+        let mut options = ClientOptions::for_server(&url, server.proxy.as_ref())?;
+        options.redirects = Redirects::SameOriginAndMethod;
+        if server.auth.is_some() {
+            // The issuer may use TLS even if the server does not.
+            options.roots = TrustRoots::system();
+        }
+        let client = options.with_ca(server.ca.as_ref(), config)?.build()?;
         let tokens = server.auth.map(|_| Tokens::new(name, &server.oauth, &url, &client, &headers)).transpose()?;
-        Ok(Self { url, client, plain, headers, forward: forward.collect(), tokens: tokens.map(Arc::new) })
+        Ok(Self { url, client, headers, forward: forward.collect(), tokens: tokens.map(Arc::new) })
     }
 
     /// The caller's headers that go upstream.
@@ -95,49 +93,6 @@ fn holds_credential(value: &HeaderValue, headers: &HeaderMap) -> bool {
     credential.is_some_and(|credential| String::from_utf8_lossy(value.as_bytes()).contains(credential))
 }
 
-/// The client, and whether it uses no proxy.
-fn client(url: &Url, server: &Server, config: &Config) -> anyhow::Result<(Client, bool)> {
-    let mut builder =
-        Client::builder().connect_timeout(CONNECT_TIMEOUT).retry(reqwest::retry::never()).referer(false).redirect(
-            redirect::Policy::custom(|attempt| {
-                let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
-                let follows = stays && keeps_method(attempt.status()) && attempt.previous().len() <= 5;
-                if follows { attempt.follow() } else { attempt.stop() }
-            }),
-        );
-    let mut is_direct = false;
-    builder = match server.proxy.as_ref().map(Text::resolve).transpose()?.as_deref() {
-        Some(proxy) if proxy != "none" => builder.proxy(Proxy::all(proxy).ok().context("`proxy` is not a URL")?),
-        // Signing in may need a proxy for other addresses than the server's own.
-        None if !is_loopback(url) && (server.auth.is_some() || has_system_proxy(url)) => builder,
-        _ => {
-            is_direct = true;
-            builder.no_proxy()
-        }
-    };
-    if let Some(file) = &server.ca {
-        let file = config.base.join(file.resolve()?);
-        let pem = std::fs::read(&file).with_context(|| format!("cannot read `ca` from {}", file.display()))?;
-        let authorities = Certificate::from_pem_bundle(pem.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&pem));
-        let authorities = authorities.ok().filter(|authorities| !authorities.is_empty());
-        builder = builder
-            .tls_certs_merge(authorities.with_context(|| format!("{} holds no PEM certificate", file.display()))?);
-    } else if is_direct && url.scheme() == "http" && server.auth.is_none() {
-        // No TLS will be spoken, so the system's authorities need not be loaded, or exist.
-        builder = builder.tls_certs_only([]);
-    }
-    Ok((builder.build()?, is_direct))
-}
-
-/// The other redirects turn a POST into a GET.
-fn keeps_method(redirect: StatusCode) -> bool {
-    matches!(redirect.as_u16(), 307 | 308)
-}
-
-fn has_system_proxy(url: &Url) -> bool {
-    url.as_str().parse().map_or(true, |uri| Matcher::from_system().intercept(&uri).is_some())
-}
-
 /// The way to a server, as one account.
 pub struct Link {
     remote: Arc<Remote>,
@@ -161,23 +116,18 @@ impl Link {
         headers
     }
 
-    /// Sends a request, whose headers `headers` makes. Redirects that were not followed, and refused credentials, are faults.
+    /// Sends a request. Redirects that were not followed, and refused credentials, are faults.
     async fn send(
         &self,
         method: Method,
         url: &Url,
-        headers: impl Fn() -> HeaderMap,
+        headers: HeaderMap,
         body: Option<Bytes>,
     ) -> Result<Response, Fault> {
-        let response = match self.remote.plain.as_ref().filter(|_| *url == self.remote.url) {
-            Some(plain) => {
-                let response = plain.send(method.clone(), headers(), body.clone()).await?;
-                match moved_within_origin(url, &response) {
-                    Some(moved) => Box::pin(self.send_fully(method, &moved, headers(), body)).await?,
-                    None => response,
-                }
-            }
-            None => Box::pin(self.send_fully(method, url, headers(), body)).await?,
+        let response = match &self.remote.tokens {
+            // Boxed, so that the future of every other call stays small.
+            Some(tokens) => Box::pin(self.send_with_token(tokens, method, url, headers, body)).await?,
+            None => self.request(method, url, headers, body)?.send().await?.into(),
         };
         let status = response.status();
         let advice = match (status.as_u16(), &self.remote.tokens) {
@@ -191,28 +141,42 @@ impl Link {
         Err(Fault::Failed(format!("{}; {advice}", Fault::Status(status))))
     }
 
-    /// With TLS, proxies, redirects and tokens.
-    async fn send_fully(
+    fn request(
         &self,
         method: Method,
         url: &Url,
         headers: HeaderMap,
         body: Option<Bytes>,
+    ) -> reqwest::Result<RequestBuilder> {
+        let (client, request) = self.remote.client.request(method, url.clone()).build_split();
+        let mut request = request?;
+        // The map is moved in whole, where `RequestBuilder::headers` would insert each header again.
+        let mut from_url = std::mem::replace(request.headers_mut(), headers);
+        if let Some(user_and_password) = from_url.remove(AUTHORIZATION) {
+            request.headers_mut().entry(AUTHORIZATION).or_insert(user_and_password);
+        }
+        *request.body_mut() = body.map(Into::into);
+        Ok(RequestBuilder::from_parts(client, request))
+    }
+
+    async fn send_with_token(
+        &self,
+        tokens: &Arc<Tokens>,
+        method: Method,
+        url: &Url,
+        headers: HeaderMap,
+        body: Option<Bytes>,
     ) -> Result<Response, Fault> {
-        let request = |headers| {
-            let request = self.remote.client.request(method.clone(), url.clone()).headers(headers);
-            if let Some(body) = body.clone() { request.body(body) } else { request }
-        };
-        let Some(tokens) = &self.remote.tokens else { return Ok(request(headers).send().await?.into()) };
         let account = self.account.as_deref();
-        let token = Box::pin(tokens.access(account, None)).await.map_err(|fault| Fault::NotSent(fault.to_string()))?;
-        let response = request(headers.clone()).bearer_auth(&token.value).send().await?;
+        let token = tokens.access(account, None).await.map_err(|fault| Fault::NotSent(fault.to_string()))?;
+        let request = self.request(method.clone(), url, headers.clone(), body.clone())?;
+        let response = request.bearer_auth(&token.value).send().await?;
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(keeping_redacted(response, token));
         }
         // A challenge says that the request was not taken, so answering it repeats nothing.
-        let token = Box::pin(tokens.access(account, Some(token.value))).await?;
-        let response = request(headers).bearer_auth(&token.value).send().await?;
+        let token = tokens.access(account, Some(token.value)).await?;
+        let response = self.request(method, url, headers, body)?.bearer_auth(&token.value).send().await?;
         Ok(keeping_redacted(response, token))
     }
 }
@@ -225,9 +189,4 @@ fn keeping_redacted(response: reqwest::Response, token: AccessToken) -> Response
             frame
         }))
     })
-}
-
-fn moved_within_origin(url: &Url, response: &Response) -> Option<Url> {
-    let location = keeps_method(response.status()).then(|| response.headers().get(LOCATION))??;
-    url.join(location.to_str().ok()?).ok().filter(|moved| moved.origin() == url.origin())
 }

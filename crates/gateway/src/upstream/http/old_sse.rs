@@ -31,7 +31,7 @@ impl OldSse {
     ) -> Result<Arc<Connection>, Fault> {
         let mut headers = link.headers(&HeaderMap::new());
         headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
-        let mut response = link.send(Method::GET, &link.remote.url, || headers.clone(), None).await?;
+        let mut response = link.send(Method::GET, &link.remote.url, headers, None).await?;
         let other_transport = Fault::Status(response.status());
         if !is_event_stream(&response) {
             return Err(other_transport);
@@ -55,7 +55,7 @@ impl OldSse {
     pub async fn post(&self, connection: &Connection, message: &Message, forwarded: &HeaderMap) -> Result<(), Fault> {
         let mut headers = self.link.headers(forwarded);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
-        match self.link.send(Method::POST, &self.endpoint, || headers.clone(), Some(message.encode())).await?.status() {
+        match self.link.send(Method::POST, &self.endpoint, headers, Some(message.encode())).await?.status() {
             StatusCode::NOT_FOUND => {
                 connection.close(Fault::Closed("has forgotten its session".to_owned()));
                 Err(Fault::SessionLost)

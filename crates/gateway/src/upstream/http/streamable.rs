@@ -55,16 +55,12 @@ impl Streamable {
         audience: &Arc<Audience>,
         is_modern: bool,
     ) -> Outcome {
-        let headers = || {
-            let mut headers = self.post_headers(&request.headers);
-            if is_modern {
-                headers.remove(mirror::SESSION_ID);
-                headers
-                    .insert(mirror::PROTOCOL_VERSION, const { HeaderValue::from_static(Revision::July2026.as_str()) });
-                mirror::make(&mut headers, request.method, &request.params, request.definition);
-            }
-            headers
-        };
+        let mut headers = self.post_headers(&request.headers);
+        if is_modern {
+            headers.remove(mirror::SESSION_ID);
+            headers.insert(mirror::PROTOCOL_VERSION, const { HeaderValue::from_static(Revision::July2026.as_str()) });
+            mirror::make(&mut headers, request.method, &request.params, request.definition);
+        }
         let body = message.encode();
         drop(message);
         let response = self.link.send(Method::POST, &self.link.remote.url, headers, Some(body)).await?;
@@ -168,7 +164,7 @@ impl Streamable {
 
     /// Posts a notification or a response.
     pub async fn post(&self, message: &Message) -> Result<(), Fault> {
-        let headers = || self.post_headers(&HeaderMap::new());
+        let headers = self.post_headers(&HeaderMap::new());
         let status =
             self.link.send(Method::POST, &self.link.remote.url, headers, Some(message.encode())).await?.status();
         match status {
@@ -232,13 +228,13 @@ impl Streamable {
             return;
         }
         let connection = Arc::clone(connection);
-        connection.setup.farewells.clone().spawn(async move {
+        connection.setup.shutdown_tasks.clone().spawn(async move {
             connection.closed.cancelled().await;
             if let Transport::Streamable(http) = &connection.transport
                 && !matches!(connection.cause(), Fault::SessionLost)
             {
                 let ending =
-                    http.link.send(Method::DELETE, &http.link.remote.url, || http.headers(&HeaderMap::new()), None);
+                    http.link.send(Method::DELETE, &http.link.remote.url, http.headers(&HeaderMap::new()), None);
                 let _ = timeout(Duration::from_secs(2), ending).await;
             }
         });
@@ -250,7 +246,7 @@ impl Streamable {
         if let Some(id) = last_id.and_then(|id| HeaderValue::from_str(id).ok()) {
             headers.insert("last-event-id", id);
         }
-        self.link.send(Method::GET, &self.link.remote.url, || headers.clone(), None).await
+        self.link.send(Method::GET, &self.link.remote.url, headers, None).await
     }
 
     fn post_headers(&self, forwarded: &HeaderMap) -> HeaderMap {

@@ -10,8 +10,9 @@ use toolgate_core::config::Text;
 use url::Url;
 
 use super::Tokens;
-use super::token::{TIMEOUT, fetch};
-use crate::identity::oidc::{is_loopback, same_url};
+use super::token::{OAuthClient, TIMEOUT, fetch};
+use crate::http_client::is_loopback;
+use crate::identity::oidc::same_url;
 use crate::upstream::fault::{quoted, root_cause};
 
 pub struct Found {
@@ -33,6 +34,16 @@ pub struct Authority {
     pub code_challenge_methods_supported: Option<Vec<String>>,
     pub token_endpoint_auth_methods_supported: Option<Vec<String>>,
     pub authorization_response_iss_parameter_supported: Option<bool>,
+}
+
+impl Authority {
+    /// The gateway as this server's client. `method` is the way of authenticating that registration gave it.
+    pub fn client(&self, id: String, secret: Option<String>, method: Option<&str>) -> OAuthClient {
+        let offered = self.token_endpoint_auth_methods_supported.as_deref().unwrap_or_default();
+        let chosen = method.map(|method| [method.to_owned()]);
+        let methods = chosen.as_ref().map_or(offered, |chosen| chosen.as_slice());
+        OAuthClient::new(id, secret.filter(|_| method != Some("none")), self.token_endpoint.clone(), methods)
+    }
 }
 
 #[derive(Deserialize)]

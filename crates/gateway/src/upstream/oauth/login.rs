@@ -6,19 +6,17 @@ use anyhow::{Context, ensure};
 use axum::response::{IntoResponse, Redirect};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use http::header::{self, LOCATION};
+use http::header::LOCATION;
 use serde::Deserialize;
 use serde_json::json;
 use toolgate_core::config::{Config, Grant};
-use toolgate_core::digest;
 use url::Url;
 
-use super::Tokens;
 use super::callback::{Callback, Parameters};
 use super::discovery::{self, Found};
 use super::store::SignIn;
-use super::token::{Client, OAuthError, TIMEOUT, Token, fetch};
-use crate::identity::oidc::USER_AGENT;
+use super::token::{OAuthClient, OAuthError, TIMEOUT, Token, fetch};
+use super::{CodeFlow, Tokens};
 use crate::upstream::fault::quoted;
 use crate::upstream::http::{Remote, read_body};
 
@@ -26,11 +24,10 @@ use crate::upstream::http::{Remote, read_body};
 pub struct Login {
     tokens: Arc<Tokens>,
     found: Found,
-    client: Client,
+    client: OAuthClient,
     endpoint: Url,
     callback: Callback,
-    state: String,
-    verifier: String,
+    flow: CodeFlow,
 }
 
 impl Login {
@@ -63,10 +60,11 @@ impl Login {
         let [state, verifier] = [(); 2].map(|()| URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
         let callback = Callback::listen(&tokens.settings, &state).await?;
         let client = match tokens.configured_client()? {
-            Some((id, secret)) => Client::new(id, secret, None, authority),
+            Some((id, secret)) => authority.client(id, secret, None),
             None => register(&tokens, &found, &callback.address).await?,
         };
-        let mut login = Self { tokens, found, client, endpoint, callback, state, verifier };
+        let flow = CodeFlow { redirect_uri: callback.address.clone(), state, verifier };
+        let mut login = Self { tokens, found, client, endpoint, callback, flow };
         // Such an issuer was not made for MCP, and may refuse `resource` on a page that never leads back here.
         if !lists_pkce
             && !login.found.resource.is_empty()
@@ -79,25 +77,13 @@ impl Login {
 
     /// Where the person signs in.
     pub fn address(&self) -> Url {
-        let challenge = URL_SAFE_NO_PAD.encode(digest::bytes(&self.verifier));
-        let query = [
-            ("response_type", "code"),
-            ("client_id", &self.client.id),
-            ("redirect_uri", &self.callback.address),
-            ("state", &self.state),
-            ("code_challenge", &challenge),
-            ("code_challenge_method", "S256"),
-            ("resource", &self.found.resource),
-            ("scope", &self.found.scope),
-        ];
-        let mut address = self.endpoint.clone();
-        address.query_pairs_mut().extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()));
-        address
+        let more = [("resource", self.found.resource.as_str()), ("scope", self.found.scope.as_str())];
+        self.flow.authorization_url(self.endpoint.clone(), &self.client.id, &more)
     }
 
     /// What the issuer says if it refuses the address before anyone has signed in.
     async fn refusal_of_address(&self) -> Option<OAuthError> {
-        let request = self.tokens.http.get(self.address()).header(header::USER_AGENT, USER_AGENT).timeout(TIMEOUT);
+        let request = self.tokens.http.get(self.address()).timeout(TIMEOUT);
         let response = request.send().await.ok()?;
         if response.status().is_client_error() {
             let page = read_body(response, 1 << 20).await.ok()?;
@@ -125,7 +111,8 @@ impl Login {
                 visit = self.callback.next_visit() => visit.map(|(answer, browser)| (answer, Some(browser)))?,
                 address = pasted() => (address.query_pairs().into_owned().collect(), None),
             };
-            ensure!(answer.get("state") == Some(&self.state), "that address is not the answer to this sign-in");
+            let is_ours = answer.get("state").is_some_and(|state| self.flow.has_state(state));
+            ensure!(is_ours, "that address is not the answer to this sign-in");
             let starts_again = error_in(&answer).is_some_and(|error| self.omit_resource_after(&error));
             let page = match starts_again {
                 true => Redirect::to(self.address().as_str()).into_response(),
@@ -139,8 +126,7 @@ impl Login {
             }
             show(&self.address());
         };
-        let Self { tokens, mut found, mut client, callback, verifier, .. } = self;
-        let redirect = callback.address.clone();
+        let Self { tokens, mut found, mut client, callback, flow, .. } = self;
         callback.close().await;
 
         let field = |name| answer.get(name).map(String::as_str);
@@ -151,12 +137,7 @@ impl Login {
         if let Some(error) = field("error") {
             anyhow::bail!("the sign-in was refused: {}", quoted(field("error_description").unwrap_or(error)));
         }
-        let form = [
-            ("grant_type", "authorization_code"),
-            ("code", field("code").context("the answer holds no code")?),
-            ("redirect_uri", &redirect),
-            ("code_verifier", &verifier),
-        ];
+        let form = flow.token_form(field("code").context("the answer holds no code")?);
         let may_omit = |error: &OAuthError| tokens.may_omit_resource(error);
         let token = Token::request_for(&tokens.http, &client, &form, &mut found.resource, may_omit).await?;
         // A configured secret stays where the operator keeps it.
@@ -188,7 +169,7 @@ fn tokens_of(config: &Config, name: &str) -> anyhow::Result<Arc<Tokens>> {
 }
 
 /// RFC 7591.
-async fn register(tokens: &Tokens, found: &Found, redirect: &str) -> anyhow::Result<Client> {
+async fn register(tokens: &Tokens, found: &Found, redirect: &str) -> anyhow::Result<OAuthClient> {
     #[derive(Deserialize)]
     struct Registered {
         client_id: String,
@@ -215,5 +196,5 @@ async fn register(tokens: &Tokens, found: &Found, redirect: &str) -> anyhow::Res
     }
     let client: Registered = fetch(tokens.http.post(endpoint).json(&metadata)).await.context("registration")?;
     let method = client.token_endpoint_auth_method.as_deref().or(Some(method).filter(|method| *method != "none"));
-    Ok(Client::new(client.client_id, client.client_secret, method, authority))
+    Ok(authority.client(client.client_id, client.client_secret, method))
 }

@@ -1,6 +1,7 @@
 //! OAuth for hosted servers. Tokens go to the server that they were issued for, and nowhere else.
 
 mod callback;
+mod code_flow;
 mod discovery;
 mod login;
 mod store;
@@ -10,17 +11,19 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Context;
+pub use code_flow::CodeFlow;
 use http::HeaderMap;
 pub use login::{Login, logout};
 use parking_lot::Mutex;
 pub use store::AccessToken;
+pub use token::{OAuthClient, OAuthError};
 use tokio::sync::OwnedMutexGuard;
 use toolgate_core::call::Caller;
 use toolgate_core::config::{Grant, OAuth, Text};
 use url::Url;
 
 use self::store::{SignIn, Store};
-use self::token::{Client, OAuthError, Token};
+use self::token::Token;
 use super::fault::{Fault, quoted};
 
 /// One server's sign-ins.
@@ -150,7 +153,7 @@ impl Tokens {
     async fn sign_in_as_client(&self) -> anyhow::Result<SignIn> {
         let mut found = discovery::discover(self).await?;
         let (id, secret) = self.configured_client()?.context("`oauth.client_id` is not set")?;
-        let client = Client::new(id, secret, None, &found.authority);
+        let client = found.authority.client(id, secret, None);
         let form = [("grant_type", "client_credentials"), ("scope", found.scope.as_str())];
         let may_omit = |error: &OAuthError| self.may_omit_resource(error);
         let token = Token::request_for(&self.http, &client, &form, &mut found.resource, may_omit).await?;

@@ -17,7 +17,7 @@ use toolgate_core::redact::{self, InUse};
 use toolgate_core::{config, digest, text};
 use url::Url;
 
-use super::token::{Client, Token};
+use super::token::{OAuthClient, Token};
 
 /// How many threads one server's files may occupy, so that a disk that hangs leaves the others free.
 const MAX_THREADS: usize = 4;
@@ -28,7 +28,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SignIn {
-    pub client: Client,
+    pub client: OAuthClient,
     /// The audience that tokens are asked for. It is empty for an issuer that refuses the parameter.
     pub resource: String,
     pub token: Token,

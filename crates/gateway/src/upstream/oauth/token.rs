@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use http::header::{self, ACCEPT};
+use http::header::ACCEPT;
 use reqwest::RequestBuilder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use toolgate_core::redact;
+use url::form_urlencoded::byte_serialize;
 
-use super::discovery::Authority;
-use crate::identity::oidc::{ClientCredentials, USER_AGENT};
 use crate::upstream::fault::{quoted, root_cause};
 use crate::upstream::http::read_body;
 
@@ -19,7 +18,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The gateway, as one authorization server knows it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Client {
+pub struct OAuthClient {
     pub id: String,
     pub secret: Option<String>,
     token_endpoint: String,
@@ -27,33 +26,41 @@ pub struct Client {
     posts_secret: bool,
 }
 
-impl Client {
-    /// `method` is the way of authenticating that registration gave it.
-    pub fn new(id: String, secret: Option<String>, method: Option<&str>, authority: &Authority) -> Self {
-        let only_post = ClientCredentials::must_post(
-            authority.token_endpoint_auth_methods_supported.as_deref().unwrap_or_default(),
-        );
-        let posts_secret = method.map_or(only_post, |method| method == "client_secret_post");
-        let secret = secret.filter(|_| method != Some("none"));
-        Self { id, secret, token_endpoint: authority.token_endpoint.clone(), posts_secret }
+impl OAuthClient {
+    /// `methods` are the ways of authenticating that the token endpoint takes. A public client has no `secret`.
+    pub fn new(id: String, secret: Option<String>, token_endpoint: String, methods: &[String]) -> Self {
+        let takes = |wanted| methods.iter().any(|method| method == wanted);
+        let posts_secret = takes("client_secret_post") && !takes("client_secret_basic");
+        Self { id, secret, token_endpoint, posts_secret }
     }
 
-    async fn post<T: DeserializeOwned>(&self, http: &reqwest::Client, form: &[(&str, &str)]) -> anyhow::Result<T> {
-        let secret = self.secret.as_deref();
-        let credentials = ClientCredentials { id: &self.id, secret, posts_secret: self.posts_secret };
-        let _in_use = secret.map(|secret| redact::register_in_use(&self.token_endpoint, [secret.to_owned()]));
-        let request = |form: &[(&str, &str)]| credentials.token_request(http.post(&self.token_endpoint), form);
-        let first = fetch(request(form)).await;
+    /// Sends a form to the token endpoint, and reads the answer. A refusal is an [`OAuthError`].
+    pub async fn post<T: DeserializeOwned>(&self, http: &reqwest::Client, form: &[(&str, &str)]) -> anyhow::Result<T> {
+        let first = fetch(self.request(http, form)).await;
         let blames_client = |error: &OAuthError| {
             matches!(error.code.as_str(), "invalid_client" | "invalid_request" | "unauthorized_client")
                 && !error.blames_resource()
         };
-        if secret.is_none() || self.posts_secret || !OAuthError::of(&first).is_some_and(blames_client) {
+        if self.secret.is_none() || self.posts_secret || !OAuthError::of(&first).is_some_and(blames_client) {
             return first;
         }
         // Servers that are built on the Python MCP SDK want the id in the form as well as in the header.
-        let second = fetch(request(&[form, &[("client_id", self.id.as_str())]].concat())).await;
+        let second = fetch(self.request(http, &[form, &[("client_id", self.id.as_str())]].concat())).await;
         if OAuthError::of(&second).is_some_and(blames_client) { first } else { second }
+    }
+
+    /// The client is named in one place only (RFC 6749, 2.3.1), since Okta and Notion refuse it in two.
+    fn request(&self, http: &reqwest::Client, form: &[(&str, &str)]) -> RequestBuilder {
+        let encoded = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
+        let mut request = http.post(&self.token_endpoint);
+        let mut form = form.to_vec();
+        let id = self.id.as_str();
+        match self.secret.as_deref() {
+            Some(secret) if self.posts_secret => form.extend([("client_id", id), ("client_secret", secret)]),
+            Some(secret) => request = request.basic_auth(encoded(id), Some(encoded(secret))),
+            None => form.push(("client_id", id)),
+        }
+        request.form(&form)
     }
 }
 
@@ -98,7 +105,7 @@ pub struct Token {
 
 impl Token {
     /// Empty values in `form` are left out.
-    async fn request(http: &reqwest::Client, client: &Client, form: &[(&str, &str)]) -> anyhow::Result<Self> {
+    async fn request(http: &reqwest::Client, client: &OAuthClient, form: &[(&str, &str)]) -> anyhow::Result<Self> {
         #[derive(Deserialize)]
         struct Issued {
             access_token: String,
@@ -108,6 +115,7 @@ impl Token {
         }
 
         let form: Vec<_> = form.iter().copied().filter(|(_, value)| !value.is_empty()).collect();
+        let _in_use = client.secret.clone().map(|secret| redact::register_in_use(&client.token_endpoint, [secret]));
         let now = jiff::Timestamp::now().as_second();
         let issued: Issued = client.post(http, &form).await.context("the token endpoint")?;
         let seconds = issued.expires_in.and_then(|seconds| seconds.as_i64().or_else(|| seconds.as_str()?.parse().ok()));
@@ -120,7 +128,7 @@ impl Token {
     /// `resource`.
     pub async fn request_for(
         http: &reqwest::Client,
-        client: &Client,
+        client: &OAuthClient,
         form: &[(&str, &str)],
         resource: &mut String,
         may_omit: impl Fn(&OAuthError) -> bool,
@@ -145,12 +153,12 @@ impl Token {
 
 /// Reads a JSON answer. An error never quotes it, beyond OAuth's own error fields, since it may hold a token.
 pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Result<T> {
-    let response =
-        request.header(ACCEPT, "application/json").header(header::USER_AGENT, USER_AGENT).timeout(TIMEOUT).send().await;
+    let response = request.header(ACCEPT, "application/json").timeout(TIMEOUT).send().await;
     let response = response.map_err(|error| anyhow!("it cannot be reached ({})", root_cause(error)))?;
     let status = response.status();
     let body = read_body(response, 1 << 20).await.ok().context("its answer was cut off, or over 1 MB")?;
-    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let body: Value =
+        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).unwrap_or_default();
     let field = |name| body.get(name).and_then(Value::as_str).map(str::to_owned);
     if let Some(code) = field("error") {
         return Err(OAuthError { code, description: field("error_description").unwrap_or_default() }.into());

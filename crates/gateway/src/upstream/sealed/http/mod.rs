@@ -1,18 +1,18 @@
 //! HTTP tools. The agent's arguments become parameters; the origin, the headers and the credential are added here.
 
-mod client;
 mod egress;
 mod redirect;
 mod response;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
-use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use reqwest::Client;
 use toolgate_core::config::{Carrier, Config, Http, HttpRequest, Routes, Target};
@@ -22,6 +22,7 @@ use url::Url;
 
 use self::egress::Egress;
 use super::credential::{Credential, unusable};
+use crate::http_client::{ClientOptions, Route};
 use crate::upstream::fault::Fault;
 
 const DEFAULT_MAX_RESPONSE: usize = 4 << 20;
@@ -60,7 +61,7 @@ impl Api {
             tracing::warn!("servers.{name}: the operation `{operation}` is skipped: {reason}");
         }
         Ok(Self {
-            client: client::new(base.as_ref(), http, &egress, config)?,
+            client: build_client(base.as_ref(), http, &egress, config)?,
             routes: Arc::clone(&http.routes),
             headers: headers(http)?,
             follows_redirects: http.follow_redirects.unwrap_or(base.is_none()),
@@ -97,7 +98,6 @@ impl Api {
         }
         headers.extend(self.headers.clone());
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json, */*;q=0.8"));
-        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))));
         let (proof, _in_use) = match &self.credential {
             Some((source, carrier)) => {
                 let (secret, in_use) = source.read().await?;
@@ -160,6 +160,20 @@ impl Api {
         let request = self.client.request(method.clone(), url).headers(headers);
         Ok(if let Some(body) = body { request.body(body) } else { request }.send().await?)
     }
+}
+
+fn build_client(base: Option<&Url>, http: &Http, egress: &Egress, config: &Config) -> anyhow::Result<Client> {
+    let options = match base {
+        // Node and Apache close an idle connection after five seconds, and a write should not meet one that is closing.
+        Some(base) => ClientOptions {
+            keep_idle: Some(Duration::from_secs(4)),
+            ..ClientOptions::for_server(base, http.proxy.as_ref())?
+        },
+        None => {
+            ClientOptions { route: Route::Resolver(Arc::new(egress.clone())), keep_idle: None, ..Default::default() }
+        }
+    };
+    options.with_ca(http.ca.as_ref(), config)?.build()
 }
 
 fn base_url(text: &str) -> anyhow::Result<Url> {
