@@ -7,6 +7,7 @@ mod chain;
 mod changes;
 mod folder;
 mod line;
+mod notes;
 mod place;
 mod postgres;
 mod queue;
@@ -25,9 +26,10 @@ use std::time::Duration;
 use anyhow::Context;
 pub use folder::{InUse, is_in_use};
 use jiff::Timestamp;
+pub use notes::{Note, NoteSpace, NoteTable, NoteValue, Notes};
 pub use place::Place;
 use postgres::{Chore, Replica};
-pub use postgres::{ExportDuty, Imported, Known, LaneOf, Lanes, News, Note, Notes, Row, Transaction};
+pub use postgres::{ExportDuty, Imported, Known, LaneOf, Lanes, News, Row, Transaction};
 use queue::Queue;
 pub use reader::{Extent, Filter, Query, Reader};
 pub use record::{Link, Record};
@@ -121,10 +123,6 @@ impl Store {
     /// From the first call on, rows that come by the queue get their lanes too.
     pub fn lanes(&self, lane_of: LaneOf) -> Option<Lanes> {
         self.0.replica.as_ref().map(|replica| Lanes::new(replica, lane_of))
-    }
-
-    pub fn notes(&self) -> Option<Notes> {
-        self.0.replica.as_ref().map(Notes::new)
     }
 
     pub fn export_duty(&self) -> Option<ExportDuty> {

@@ -75,6 +75,15 @@ fn forbid(tool: &str, condition: &str) -> String {
 }
 
 #[test]
+fn an_announcement_waits_in_the_store_that_the_suite_runs_on() {
+    let bench = Bench::start("", "");
+    bench.announce("save", 1);
+    assert_eq!(bench.gateway.beside("state").join("journal.db").exists(), !Database::is_default());
+    assert_eq!(bench.gateway.stored_text().contains("awaited"), Database::is_default());
+    assert_eq!((bench.arrive("save", 1).as_str(), bench.counted()), ("allow", json!(1)));
+}
+
+#[test]
 fn what_was_only_logged_is_refused_once_the_mode_enforces() {
     let cases = [
         ("", forbid("save", ""), "forbidden"),

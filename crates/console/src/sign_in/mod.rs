@@ -2,10 +2,9 @@
 
 mod oidc;
 mod sessions;
-mod shared;
 
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::extract::rejection::JsonRejection;
 use axum::extract::{DefaultBodyLimit, State};
@@ -20,28 +19,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sessions::Sessions;
 use subtle::ConstantTimeEq;
-use tokio::sync::Semaphore;
 use toolgate_core::config::Config;
 use toolgate_core::digest;
 use toolgate_gateway::identity::bearer;
 use toolgate_gateway::pipeline::Gate;
-use toolgate_store::Entry;
+use toolgate_store::{Entry, Note, NoteSpace, Notes};
 
 use super::guard::Base;
 use super::{ACCOUNT_HEADER, Fault, Operator};
 
+const LINKS: NoteSpace = NoteSpace { name: "link", max_per_owner: 256, max_weight: 256 };
 const LINK_LASTS: Duration = Duration::from_secs(15 * 60);
 const MAX_BODY_BYTES: usize = 16 << 10;
 
 /// Signs its first user in as `admin`.
 pub struct OneTimeLink {
     code: String,
-    made: Instant,
 }
 
 impl OneTimeLink {
     pub fn generate() -> Self {
-        Self { code: secret(), made: Instant::now() }
+        Self { code: secret() }
     }
 
     /// The code is in the fragment, which no browser sends.
@@ -64,35 +62,43 @@ pub(super) struct Doorman {
     admin_token: [u8; 32],
     /// The operators' tokens, and the config that they are from.
     tokens: Mutex<(Weak<Config>, Tokens)>,
-    link: Mutex<Option<OneTimeLink>>,
+    /// The one-time links that have not been used.
+    links: Notes,
     sessions: Sessions,
-    /// Turns to look into a shared store for someone who is not yet known.
-    lookups: Semaphore,
     oidc: oidc::Client,
 }
 
 impl Doorman {
-    pub fn new(admin_token: &str, gate: &Arc<Gate>, mut link: Option<OneTimeLink>) -> anyhow::Result<Arc<Self>> {
+    pub fn new(admin_token: &str, gate: &Arc<Gate>, link: Option<OneTimeLink>) -> anyhow::Result<Arc<Self>> {
         oidc::check(&gate.config())?;
-        if let Some(notes) = gate.ledger().store().notes()
-            && let Some(link) = link.take()
-        {
-            tokio::spawn(Self::share_link(notes, link.code));
+        let store = gate.ledger().store();
+        let links: Notes = store.notes(LINKS);
+        if let Some(link) = link {
+            let (links, note) = (links.clone(), Note::new(LINKS.name, digest::hex(link.code), Vec::new(), LINK_LASTS));
+            tokio::spawn(async move {
+                if links.put(note).await.is_err() {
+                    tracing::warn!("the link to the console could not be stored, so sign in with a token");
+                }
+            });
         }
         Ok(Arc::new(Self {
             gate: gate.clone(),
             admin_token: digest::bytes(admin_token),
             tokens: Mutex::default(),
-            link: Mutex::new(link),
-            sessions: Sessions::default(),
-            lookups: Semaphore::new(1),
+            links,
+            sessions: Sessions::new(store),
             oidc: oidc::Client::new(gate.ledger().clone()),
         }))
     }
 
+    /// Learns whether the request's session has begun or ended on another replica.
+    pub async fn refresh_session(&self, headers: &HeaderMap) {
+        self.sessions.refresh(headers).await;
+    }
+
     pub fn operator(&self, headers: &HeaderMap) -> Option<Operator> {
         if !headers.contains_key(AUTHORIZATION) {
-            return self.named_by(&self.sessions.find(headers, Instant::now())?, None);
+            return self.named_by(&self.sessions.find(headers)?, None);
         }
         let account = headers.get(ACCOUNT_HEADER).and_then(|account| std::str::from_utf8(account.as_bytes()).ok());
         self.named_by(&Proof::Token(digest::bytes(bearer(headers)?)), account)
@@ -125,12 +131,11 @@ impl Doorman {
     }
 
     async fn spend_link(&self, code: &str) -> Result<Proof, Fault> {
-        let fits = |link: &mut OneTimeLink| link.code.as_bytes().ct_eq(code.as_bytes()).into();
-        let link = self.link.lock().take_if(fits).filter(|link| link.made.elapsed() < LINK_LASTS);
-        let is_good = link.is_some() || self.spend_shared_link(code).await.is_some();
-        is_good
-            .then_some(Proof::Token(self.admin_token))
-            .ok_or_else(|| refused("This link has been used, or has expired. Sign in with a token."))
+        let _permit = self.sessions.lookups.acquire().await;
+        match self.links.take(&digest::hex(code)).await {
+            Ok(Some(_)) => Ok(Proof::Token(self.admin_token)),
+            _ => Err(refused("This link has been used, or has expired. Sign in with a token.")),
+        }
     }
 }
 
@@ -183,8 +188,7 @@ async fn sign_in(
     if store.is_healthy() {
         store.settle(Entry { notices: vec![notice], ..Entry::default() });
     }
-    let (cookie, key, id) = doorman.sessions.open(&operator.name, proof.clone(), Instant::now());
-    doorman.share_session(id, &operator.name, proof).await;
+    let (cookie, key) = doorman.sessions.open(&operator.name, proof).await;
     let cookie = sessions::set_cookie(Some(&cookie), &headers, &base);
     Ok(([(SET_COOKIE, cookie)], Json(json!({ "operator": operator, "session": key }))).into_response())
 }
@@ -194,7 +198,7 @@ async fn sign_out(
     Extension(base): Extension<Base>,
     headers: HeaderMap,
 ) -> Response {
-    if !doorman.end_session(&headers).await {
+    if !doorman.sessions.close(&headers).await {
         let message = "The store cannot be reached, so the session could not be ended on every replica. Try again.";
         return Fault(StatusCode::SERVICE_UNAVAILABLE, message.to_owned()).into_response();
     }

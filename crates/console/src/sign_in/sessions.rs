@@ -3,89 +3,143 @@
 //! Browsers send a cookie to every port of its host, so a server that an agent starts on `localhost` would receive it.
 //! A session therefore has two secrets: the cookie, which scripts cannot read, and a key that only pages of this very
 //! origin can read, and send in a header. Neither works alone.
+//!
+//! Sessions are notes in the store, each encrypted with its own secrets. While the store is away, a replica goes by the
+//! sessions that it has cached, so that its stop button can be reached.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use http::HeaderMap;
 use http::header::{COOKIE, HOST};
+use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
 use toolgate_core::digest;
+use toolgate_gateway::identity::Cipher;
+use toolgate_store::{Note, NoteSpace, NoteTable, Notes, Store};
 
 use super::{Base, Proof, secret};
 
 const KEY_HEADER: &str = "toolgate-session";
-pub const LASTS: Duration = Duration::from_secs(12 * 60 * 60);
-pub const IDLE: Duration = Duration::from_secs(2 * 60 * 60);
-pub const MAX_FOR_OPERATOR: usize = 16;
-const MAX_SESSIONS: usize = 4096;
+const LASTS: Duration = Duration::from_secs(12 * 60 * 60);
+const IDLE: Duration = Duration::from_secs(2 * 60 * 60);
+const SPACE: NoteSpace = NoteSpace { name: "session", max_per_owner: 16, max_weight: 4096 };
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
-pub struct Sessions(Mutex<HashMap<[u8; 32], Session>>);
-
-struct Session {
-    operator: String,
-    proof: Proof,
-    opened: Instant,
-    used: Instant,
-    /// Whether the store had it, so that it has ended if the store no longer does.
-    is_shared: bool,
+pub(super) struct Sessions {
+    stored: Notes,
+    cache: SessionCache,
+    /// Held for each search of the store. Anyone can make up a cookie or a link, and must not take the database
+    /// connections that calls need.
+    pub lookups: Semaphore,
 }
 
-impl Session {
-    fn is_live(&self, now: Instant) -> bool {
-        now.duration_since(self.opened) < LASTS && now.duration_since(self.used) < IDLE
-    }
+#[derive(Serialize, Deserialize)]
+struct StoredSession {
+    operator: String,
+    proof: Proof,
+    opened: Timestamp,
+}
+
+struct SessionCache(Mutex<NoteTable<CachedSession>>);
+
+#[derive(Clone)]
+struct CachedSession {
+    proof: Proof,
+    ends: Instant,
+    /// Whether the store had it, so that it has ended if the store no longer does.
+    was_stored: bool,
 }
 
 impl Sessions {
-    /// Gives the cookie, the key, and the id that they make together.
-    pub(super) fn open(&self, operator: &str, proof: Proof, now: Instant) -> (String, String, [u8; 32]) {
+    pub fn new(store: &Store) -> Self {
+        Self { stored: store.notes(SPACE), cache: SessionCache::new(), lookups: Semaphore::new(1) }
+    }
+
+    /// Returns the cookie and the key. If the store is away, the session holds only on this replica.
+    pub async fn open(&self, operator: &str, proof: Proof) -> (String, String) {
         let (cookie, key) = (secret(), secret());
         let id = digest::of_parts([&cookie, &key]);
-        self.keep(id, operator, proof, now, now);
-        (cookie, key, id)
+        let session = StoredSession { operator: operator.to_owned(), proof, opened: Timestamp::now() };
+        let was_stored = self.store(id, &session).await.is_some();
+        let now = Instant::now();
+        self.cache.put(id, operator, CachedSession { proof: session.proof, ends: now + LASTS, was_stored }, now);
+        (cookie, key)
     }
 
-    /// At a limit, the session that was used longest ago ends.
-    pub(super) fn keep(&self, id: [u8; 32], operator: &str, proof: Proof, opened: Instant, now: Instant) {
-        let mut sessions = self.0.lock();
-        sessions.retain(|other, session| *other != id && session.is_live(now));
-        let has_most = sessions.values().filter(|session| session.operator == operator).count() >= MAX_FOR_OPERATOR;
-        if has_most || sessions.len() >= MAX_SESSIONS {
-            let candidates = sessions.iter().filter(|(_, session)| !has_most || session.operator == operator);
-            if let Some(stalest) = candidates.min_by_key(|(_, session)| session.used).map(|(id, _)| *id) {
-                sessions.remove(&stalest);
+    async fn store(&self, id: [u8; 32], session: &StoredSession) -> Option<()> {
+        let sealed = Cipher::derived(SPACE.name, id)?.seal_json(session)?;
+        let note = Note::new(&session.operator, digest::hex(id), sealed, IDLE);
+        timeout(STORE_TIMEOUT, self.stored.put(note)).await.ok()?.ok()
+    }
+
+    /// Brings the cache up to date on the request's session, which may have begun or ended on another replica.
+    pub async fn refresh(&self, headers: &HeaderMap) {
+        for id in ids(headers) {
+            let renewed = async {
+                let _permit = self.lookups.acquire().await;
+                self.stored.renew(&digest::hex(id), IDLE).await
+            };
+            let Ok(Ok(sealed)) = timeout(STORE_TIMEOUT, renewed).await else { return };
+            let session = sealed.and_then(|sealed| Cipher::derived(SPACE.name, id)?.open_json(&sealed));
+            let now = Instant::now();
+            if let Some(StoredSession { operator, proof, opened }) = session {
+                let age = Duration::try_from(Timestamp::now().duration_since(opened)).unwrap_or_default();
+                let ends = now + LASTS.saturating_sub(age);
+                self.cache.put(id, &operator, CachedSession { proof, ends, was_stored: true }, now);
+            } else {
+                self.cache.remove_if(id, now, |cached| cached.was_stored);
             }
         }
-        sessions.insert(id, Session { operator: operator.to_owned(), proof, opened, used: now, is_shared: false });
     }
 
-    pub fn mark_shared(&self, id: &[u8; 32]) {
-        self.0.lock().get_mut(id).into_iter().for_each(|session| session.is_shared = true);
+    /// What the request's session stands on, as of the last `refresh`.
+    pub fn find(&self, headers: &HeaderMap) -> Option<Proof> {
+        self.cache.find(headers, Instant::now())
     }
 
-    pub fn end_if_shared(&self, id: &[u8; 32]) {
-        self.0.lock().retain(|other, session| other != id || !session.is_shared);
-    }
-
-    pub(super) fn find(&self, headers: &HeaderMap, now: Instant) -> Option<Proof> {
-        let (ids, mut sessions) = (ids(headers), self.0.lock());
-        let id = ids.iter().find(|id| sessions.contains_key(*id))?;
-        let session = sessions.get_mut(id).filter(|session| session.is_live(now))?;
-        session.used = now;
-        Some(session.proof.clone())
-    }
-
-    pub fn close(&self, headers: &HeaderMap) {
+    /// Ends the request's session, and says whether it has ended on every replica.
+    pub async fn close(&self, headers: &HeaderMap) -> bool {
+        let mut has_ended = true;
         for id in ids(headers) {
-            self.0.lock().remove(&id);
+            has_ended &= matches!(timeout(STORE_TIMEOUT, self.stored.take(&digest::hex(id))).await, Ok(Ok(_)));
+            self.cache.remove_if(id, Instant::now(), |_| true);
+        }
+        has_ended
+    }
+}
+
+impl SessionCache {
+    fn new() -> Self {
+        Self(Mutex::new(NoteTable::new(SPACE)))
+    }
+
+    /// Adds or replaces a session. Its end never moves later, even if the clock is set back.
+    fn put(&self, id: [u8; 32], operator: &str, mut session: CachedSession, now: Instant) {
+        let (name, mut table) = (digest::hex(id), self.0.lock());
+        if let Some(earlier) = table.take(&name, now) {
+            session.ends = session.ends.min(earlier.value.ends);
+        }
+        table.put(Note::new(operator, name, session, IDLE), now);
+    }
+
+    fn find(&self, headers: &HeaderMap, now: Instant) -> Option<Proof> {
+        let session = ids(headers).into_iter().find_map(|id| self.0.lock().renew(&digest::hex(id), IDLE, now))?;
+        (now < session.ends).then_some(session.proof)
+    }
+
+    fn remove_if(&self, id: [u8; 32], now: Instant, has_ended: impl Fn(&CachedSession) -> bool) {
+        let (name, mut table) = (digest::hex(id), self.0.lock());
+        if table.find(&name, now, has_ended).is_some() {
+            table.take(&name, now);
         }
     }
 }
 
 /// A page on another port can add a cookie of the same name, so each is tried.
-pub fn ids(headers: &HeaderMap) -> Vec<[u8; 32]> {
+fn ids(headers: &HeaderMap) -> Vec<[u8; 32]> {
     let Some(key) = headers.get(KEY_HEADER) else { return Vec::new() };
     let start = format!("{}=", cookie_name(headers));
     let cookies = headers.get_all(COOKIE).iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
@@ -110,8 +164,10 @@ pub(super) fn set_cookie(value: Option<&str>, headers: &HeaderMap, base: &Base) 
 mod tests {
     use super::*;
 
-    fn open(sessions: &Sessions, operator: &str, now: Instant) -> HeaderMap {
-        let (cookie, key, _) = sessions.open(operator, Proof::Token([0; 32]), now);
+    fn open(sessions: &SessionCache, operator: &str, now: Instant) -> HeaderMap {
+        let (cookie, key) = (secret(), secret());
+        let session = CachedSession { proof: Proof::Token([0; 32]), ends: now + LASTS, was_stored: false };
+        sessions.put(digest::of_parts([&cookie, &key]), operator, session, now);
         let mut headers = HeaderMap::new();
         headers.insert(COOKIE, format!("toolgate=planted; toolgate={cookie}").parse().unwrap());
         headers.insert(KEY_HEADER, key.parse().unwrap());
@@ -120,7 +176,7 @@ mod tests {
 
     #[test]
     fn a_session_ends_when_idle_and_when_old() {
-        let (sessions, start) = (Sessions::default(), Instant::now());
+        let (sessions, start) = (SessionCache::new(), Instant::now());
         let (idle, busy) = (open(&sessions, "a", start), open(&sessions, "a", start));
         assert!(sessions.find(&idle, start + IDLE).is_none());
         let hours = (1..=13).filter(|hour| sessions.find(&busy, start + Duration::from_secs(hour * 3600)).is_some());
@@ -129,10 +185,10 @@ mod tests {
 
     #[test]
     fn one_operator_cannot_push_another_out() {
-        let (sessions, now) = (Sessions::default(), Instant::now());
+        let (sessions, now) = (SessionCache::new(), Instant::now());
         let other = open(&sessions, "other", now);
-        (0..MAX_SESSIONS).for_each(|_| drop(open(&sessions, "busy", now)));
-        assert_eq!(sessions.0.lock().len(), MAX_FOR_OPERATOR + 1);
+        (0..SPACE.max_weight).for_each(|_| drop(open(&sessions, "busy", now)));
+        assert_eq!(sessions.0.lock().values().count(), SPACE.max_per_owner + 1);
         assert!(sessions.find(&other, now).is_some());
     }
 }

@@ -53,13 +53,13 @@ struct Api {
 pub async fn serve(listener: impl Into<Listener>, gate: Arc<Gate>, stopping: CancellationToken) {
     let listener = listener.into();
     let api = Arc::new(Api {
+        mcp: mcp::Shared::new(&gate),
         gate,
         on_loopback: listener.local_addr().map_or(true, |address| address.ip().to_canonical().is_loopback()),
         stopping: stopping.clone(),
         tasks: TaskTracker::new(),
         shares: Arc::default(),
         large_requests: LargeRequests::default(),
-        mcp: mcp::Shared::default(),
         sightings: Default::default(),
     });
     api.tasks.spawn(mcp::keep_house(api.clone(), api.gate.changes()));

@@ -30,7 +30,6 @@ pub use control::{Act, StampSummary};
 pub use open_call::{OpenCall, Witness};
 use parking_lot::Mutex;
 use replica::Replica;
-pub use replica::{Handed, Handle};
 pub use rows::AGREED;
 use runs::Runs;
 use stops::Stops;
@@ -61,7 +60,7 @@ impl Ledger {
             runs: Runs::new(store.is_shared()),
             shared: Mutex::default(),
             stops: Stops::default(),
-            approvals: Approvals::new(config, store.is_shared()),
+            approvals: Approvals::new(config, &store),
             replica: Replica::of(&store, ledger),
             store,
         });

@@ -40,7 +40,7 @@ pub enum Witness {
 }
 
 impl OpenCall {
-    pub(super) fn new(store: Store, about: Arc<About>) -> Self {
+    pub(crate) fn new(store: Store, about: Arc<About>) -> Self {
         Self {
             store,
             about,
@@ -98,12 +98,12 @@ impl OpenCall {
         (self.outcome, self.answer) = (outcome, Some((answer.bytes().len() as u64, digest::hex(answer.bytes()))));
     }
 
-    pub(super) fn about(&self) -> &About {
+    pub(crate) fn about(&self) -> &About {
         &self.about
     }
 
     /// Passes the duty on to the store, which any replica can take it from.
-    pub(super) fn leave_open(mut self) {
+    pub(crate) fn leave_open(mut self) {
         self.is_recorded = true;
     }
 

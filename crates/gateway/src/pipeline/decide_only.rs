@@ -1,17 +1,16 @@
 //! Calls that the caller runs itself: they are shaped and admitted like any other, and settled on the caller's word.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use toolgate_core::call::{Call, CallId, Caller, Decision, Outcome, Refusal, Target};
+use toolgate_core::call::{Call, CallId, Caller, Code, Decision, Outcome, Refusal, Target};
 use toolgate_core::json::{Json, Raw};
 use toolgate_core::policy::state::whole_result;
 use toolgate_core::{digest, redact};
 
-use super::awaited::Waiting;
 use super::path::{CallContext, PendingCall};
-use super::{Answer, Gate};
-use crate::ledger::{AnnouncedCall, Witness};
+use super::{Answer, Gate, Reference};
+use crate::ledger::{AnnouncedCall, Witness, journal_unavailable};
 use crate::telemetry::Span;
 
 /// How long a held call waits when its caller does not say how long it can.
@@ -22,13 +21,6 @@ pub struct Report {
     pub outcome: Outcome,
     pub result: Option<Raw>,
     pub duration_ms: Option<f64>,
-}
-
-/// How a report names its call.
-#[derive(Clone)]
-pub enum Reference {
-    Call(CallId),
-    Alias(String),
 }
 
 /// The id of the call that a report has settled. `None` means that its caller has no such open call.
@@ -52,30 +44,23 @@ impl Gate {
         call.decide_only = true;
         call.max_wait.get_or_insert(MAX_WAIT);
         let call = Arc::new(call);
-        let mut pending = match self.judge(CallContext::new(CallId::generate(), call.clone(), span)).await {
+        let pending = match self.judge(CallContext::new(CallId::generate(), call.clone(), span)).await {
             Ok(admitted) => admitted.pending,
             Err(answer) => return answer,
         };
         let body = Ok(Ok(Raw::EMPTY_OBJECT));
         let mut answer =
             Answer { call: pending.open.call(), decision: pending.decision, code: pending.code, body, remarks: None };
-        pending.open.witnessed_by(Witness::Nobody);
-        let may_reach_the_proxy = alias.is_some() && self.link(&call.server).is_ok();
-        let announced = may_reach_the_proxy.then(|| digest_of(&call)).flatten();
-        if self.store.is_shared() {
-            if let Err(refusal) = Box::pin(self.hand_over(&call, pending, alias.as_deref(), announced)).await {
-                (answer.decision, answer.code, answer.body) = (Decision::Deny, Some(refusal.code), Err(refusal));
-            }
-            return answer;
+        let mut references = vec![Reference::Call(answer.call)];
+        if let Some(alias) = alias {
+            references.push(Reference::Alias(alias));
+            let may_reach_the_proxy = self.link(&call.server).is_ok();
+            references.extend(may_reach_the_proxy.then(|| digest_of(&call)).flatten().map(Reference::Announced));
         }
-        self.awaited.add(Waiting {
-            since: Instant::now(),
-            patience: pending.rulebook.config().runs.outcome_wait.0,
-            size: call.params().size_hint(),
-            announced,
-            alias,
-            pending,
-        });
+        if let Err(unavailable) = self.keep_unreported(&call, pending, &references).await {
+            let refusal = journal_unavailable(unavailable);
+            (answer.decision, answer.code, answer.body) = (Decision::Deny, Some(refusal.code), Err(refusal));
+        }
         answer
     }
 
@@ -84,22 +69,25 @@ impl Gate {
         let Report { outcome, result, duration_ms } = report;
         let witness = Witness::Caller { duration_ms, has_result: result.is_some() };
         let result = result.map_or(Raw::EMPTY_OBJECT, |result| whole_result(&redact::json(&result)));
-        let mut report = PendingReport { caller: caller.clone(), of, outcome, witness, result, pending: None };
-        if self.store.is_shared() { self.settle_or_retry(report).await } else { self.settle_report(&mut report).await }
+        self.settle_or_retry(PendingReport { caller: caller.clone(), of, outcome, witness, result, pending: None })
+            .await
     }
 
     /// After an error it can be called again with the same report.
     pub(super) async fn settle_report(&self, report: &mut PendingReport) -> Settled {
         let found = match report.pending.take() {
-            Some(pending) => Some(Ok(pending)),
-            None => self.take_reported(&report.caller, &report.of).await,
+            Some(pending) => Ok(Some(pending)),
+            None => self.take_unreported(&report.caller, &report.of).await,
         };
-        let mut pending = match (found, &report.of) {
-            (Some(Ok(pending)), _) => pending,
-            (Some(Err(refusal)), _) => return Some(Err(refusal)),
-            (None, Reference::Call(_)) => return None,
-            // The model has seen the result, even if its call was given up on.
-            (None, Reference::Alias(_)) => {
+        let mut pending = match found {
+            Ok(Some(pending)) => pending,
+            Err(_) => {
+                let message = "The gateway cannot record outcomes at the moment. Report it again later.";
+                return Some(Err(Refusal::new(Code::JournalUnavailable, message)));
+            }
+            Ok(None) if !matches!(report.of, Reference::Alias(_)) => return None,
+            // A hook's model has seen the result, even if its call was given up on.
+            Ok(None) => {
                 return self.ledger.learn_from(&report.caller, &self.rulebook(), &report.result).await.err().map(Err);
             }
         };
@@ -112,28 +100,15 @@ impl Gate {
         Some(settled.map(|_| call))
     }
 
-    async fn take_reported(&self, caller: &Caller, of: &Reference) -> Option<Result<PendingCall, Refusal>> {
-        if self.store.is_shared() {
-            return Box::pin(self.take_over(caller, of)).await;
-        }
-        let is_this = |waiting: &Waiting| match of {
-            Reference::Call(call) => waiting.pending.open.call() == *call,
-            Reference::Alias(alias) => waiting.alias.as_ref() == Some(alias),
-        };
-        Some(Ok(self.awaited.take(caller, is_this)?.pending))
-    }
-
     /// Finds the hook's call that announced this one, and makes this one continue it in the hook's run.
     pub async fn take_announced(&self, call: &mut Call) -> Result<Option<AnnouncedCall>, Answer> {
-        let may_be_announced = self.awaited.has_announced() || self.ledger.may_be_announced(&call.caller);
-        let Some(digest) = may_be_announced.then(|| digest_of(call)).flatten() else { return Ok(None) };
-        let announced = if self.store.is_shared() {
-            let taken = Box::pin(self.take_over_announced(&call.caller, digest)).await;
-            taken.map_err(|refusal| Answer::refused(CallId::generate(), Decision::Deny, refusal))?
-        } else {
-            let waiting = self.awaited.take(&call.caller, |waiting| waiting.announced == Some(digest));
-            waiting.map(|Waiting { pending, .. }| AnnouncedCall::new(pending.open, pending.decision, pending.code))
+        let Some(digest) = self.may_be_announced(&call.caller).then(|| digest_of(call)).flatten() else {
+            return Ok(None);
         };
+        // Without the store the call is refused, or it could escape its hook's run.
+        let announced = Box::pin(self.take_announcement(&call.caller, digest)).await.map_err(|unavailable| {
+            Answer::refused(CallId::generate(), Decision::Deny, journal_unavailable(unavailable))
+        })?;
         if let Some(announced) = &announced {
             announced.run().clone_into(&mut Arc::make_mut(&mut call.caller).run);
             (call.continues, call.is_announced) = (Some(announced.call()), true);

@@ -30,6 +30,10 @@ pub(super) struct LateReports(Mutex<Holdings>);
 impl Gate {
     /// Gives the outcome of the first try. That is made in a task, so a caller who leaves meanwhile loses nothing.
     pub(super) async fn settle_or_retry(self: &Arc<Self>, mut report: PendingReport) -> Settled {
+        // A lone gateway's run learns in memory, even if the disk then fails.
+        if !self.store.is_shared() {
+            return self.settle_report(&mut report).await;
+        }
         let (gate, (first_try, outcome)) = (self.clone(), oneshot::channel());
         tokio::spawn(async move {
             let settled = gate.settle_report(&mut report).await;

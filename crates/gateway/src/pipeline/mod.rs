@@ -2,7 +2,6 @@
 
 mod admit;
 mod answer;
-mod awaited;
 mod beside;
 mod careful;
 mod decide_only;
@@ -15,10 +14,10 @@ mod lists;
 mod path;
 mod pinning;
 mod refused_reload;
-mod reported;
 mod settle;
 mod shape;
 mod snapshot;
+mod unreported;
 mod view;
 mod webhook;
 
@@ -28,9 +27,8 @@ use std::time::Duration;
 
 pub use answer::Answer;
 use arc_swap::ArcSwap;
-use awaited::Awaited;
 pub use careful::Remarks;
-pub use decide_only::{Reference, Report};
+pub use decide_only::Report;
 use futures_util::future::join_all;
 use history::History;
 use http::HeaderMap;
@@ -46,6 +44,8 @@ use toolgate_core::call::Caller;
 use toolgate_core::config::Config;
 use toolgate_core::policy::{Rulebook, Sources};
 use toolgate_store::Store;
+pub use unreported::Reference;
+use unreported::UnreportedCalls;
 pub use view::ServerView;
 
 pub use crate::identity::Rejection;
@@ -64,7 +64,7 @@ pub struct Gate {
     /// Held by whoever makes the next snapshot.
     basis: Mutex<Basis>,
     ledger: Arc<Ledger>,
-    awaited: Arc<Awaited>,
+    unreported: UnreportedCalls,
     late_reports: late_reports::LateReports,
     turns: Arc<careful::Turns>,
     disk_threads: DiskThreads,
@@ -106,8 +106,8 @@ impl Gate {
             snapshot: ArcSwap::from_pointee(snapshot),
             basis: Mutex::new(basis),
             ledger,
+            unreported: UnreportedCalls::new(&store),
             store,
-            awaited: Awaited::start(),
             late_reports: Default::default(),
             turns: Arc::default(),
             disk_threads: DiskThreads::new(),
@@ -208,7 +208,7 @@ impl Gate {
     /// Ends every server.
     pub async fn shutdown(&self) {
         let _no_reload = self.basis.lock().await;
-        self.awaited.give_up(|_| true);
+        self.unreported.shut_down();
         self.snapshot.load().servers.values().for_each(|served| served.link.retire());
         self.keepers.close();
         self.keepers.wait().await;

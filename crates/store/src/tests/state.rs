@@ -125,18 +125,34 @@ async fn the_end_of_a_call_does_not_overtake_a_commit_that_got_no_answer() {
 async fn a_note_is_taken_once_and_gives_way_to_newer_ones() {
     let site = Site::postgres().await;
     let stores = [site.replica(0).await, site.replica(1).await];
-    let [one, other] = stores.each_ref().map(|store| store.notes().unwrap());
+    let [one, other] = stores.each_ref().map(|store| store.notes(NOTE_SPACE));
+    check_notes(&one, &other, &stores[1]).await;
+}
+
+#[tokio::test]
+async fn notes_in_memory_behave_like_those_in_postgres() {
+    let site = Site::sqlite();
+    let store = site.open().await;
+    let notes = store.notes(NOTE_SPACE);
+    check_notes(&notes, &notes, &store).await;
+}
+
+const NOTE_SPACE: NoteSpace = NoteSpace { name: "s", max_per_owner: 2, max_weight: 100 };
+
+async fn check_notes(one: &Notes, other: &Notes, store: &Store) {
     let hour = Duration::from_secs(3600);
-    for (owner, value, lasts) in
-        [("x", 1, hour), ("x", 2, hour), ("x", 3, hour), ("y", 4, hour), ("y", 5, Duration::ZERO)]
+    for (owner, value, lifetime) in
+        [("x", 1_u8, hour), ("x", 2, hour), ("x", 3, hour), ("y", 4, hour), ("y", 5, Duration::ZERO)]
     {
-        let names = vec![owner.to_owned(), value.to_string()];
-        one.put(Note { space: "s", owner: owner.into(), names, value: vec![value], lasts, most: 2 }).await.unwrap();
+        let mut note = Note::new(owner, owner.to_owned(), vec![value], lifetime);
+        note.names.push(value.to_string());
+        one.put(note).await.unwrap();
     }
-    assert_eq!(other.take("other", "x").await, Ok(None));
-    let mut taken = join_all([&one, &other, &one, &other].map(|notes| notes.take("s", "x"))).await;
+    let elsewhere: Notes = store.notes(NoteSpace { name: "other", ..NOTE_SPACE });
+    assert_eq!(elsewhere.take("x").await, Ok(None));
+    let mut taken = join_all([one, other, one, other].map(|notes| notes.take("x"))).await;
     taken.sort_by_key(|taken| taken.clone().unwrap());
     assert_eq!(taken, [Ok(None), Ok(None), Ok(Some(vec![2])), Ok(Some(vec![3]))]);
-    assert_eq!(other.renew("s", "y", Duration::ZERO).await, Ok(Some(vec![4])));
-    assert_eq!(other.take("s", "4").await, Ok(None));
+    assert_eq!(other.renew("y", Duration::ZERO).await, Ok(Some(vec![4])));
+    assert_eq!(other.take("4").await, Ok(None));
 }

@@ -37,13 +37,13 @@ async fn handle(api: &Arc<Api>, visitor: Visitor, request: Request) -> Handled {
             let sighting = sighting.map_err(|cause| bad(format!("`sighting` is not valid: {cause}")))?;
             let answer = sighting.map(|sighting| {
                 let rulebook = api.gate.rulebook();
-                api.sightings.answer_for(call.caller.principal(), [&session, rulebook.digest()], &alias, &sighting)
+                api.sightings.answer_for(&call.caller, [&session, rulebook.digest()], &alias, &sighting)
             });
             let decide = async || super::decide(api, call, Some(alias), &headers, visitor.address).await.into();
             Ok(answer.unwrap_or_default().get_or_init(decide).await.clone())
         }
         "after" => {
-            api.sightings.end(&visitor.caller.principal(), &alias);
+            api.sightings.end(&visitor.caller, &alias);
             let caller = in_session(api, &headers, &session).await.unwrap_or(visitor.caller);
             // The proxy may have settled the call already.
             let settled = api.gate.report(&caller, Reference::Alias(alias), report_in(&body)?).await;

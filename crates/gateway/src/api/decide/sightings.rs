@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
+use toolgate_core::call::Caller;
 use toolgate_core::digest;
 use toolgate_core::json::Raw;
+use toolgate_store::{Note, NoteSpace, NoteTable};
 
 /// The hooks of one call start within moments of each other, but the first may wait for a person.
 const LIFETIME: Duration = Duration::from_secs(30);
-/// Past a bound the oldest is forgotten, and that call is at worst decided and counted twice.
-const MAX_FOR_ONE_CALLER: usize = 64;
-const MAX_CALLS: usize = 4096;
+/// A call that is evicted is at worst decided and counted twice.
+const SPACE: NoteSpace = NoteSpace { name: "sighting", max_per_owner: 64, max_weight: 4096 };
 const MAX_SOURCES: usize = 4;
 
 /// What one hook says of the call that it sees.
@@ -28,52 +29,52 @@ pub struct Sighting {
     follows: bool,
 }
 
-#[derive(Default)]
-pub struct Sightings(Mutex<Vec<SightedCall>>);
+/// The calls that hooks have lately seen. A decision that is under way cannot be stored, so each replica has its own.
+pub struct Sightings(Mutex<NoteTable<SightedCall>>);
 
 struct SightedCall {
-    principal: String,
-    subject: [u8; 32],
     alias: String,
     sources: Vec<[u8; 32]>,
-    since: Instant,
     answer: Arc<OnceCell<Raw>>,
+}
+
+impl Default for Sightings {
+    fn default() -> Self {
+        Self(Mutex::new(NoteTable::new(SPACE)))
+    }
 }
 
 impl Sightings {
     /// Where the call's answer is kept, for whichever of its hooks asks first. `scope` names the session and the rules.
-    pub fn answer_for(&self, principal: String, scope: [&str; 2], alias: &str, seen: &Sighting) -> Arc<OnceCell<Raw>> {
-        let subject = digest::of_parts(scope.into_iter().chain([seen.subject.as_str()]));
+    pub fn answer_for(&self, caller: &Caller, scope: [&str; 2], alias: &str, seen: &Sighting) -> Arc<OnceCell<Raw>> {
+        let [session, rules] = scope;
+        let subject = hex::encode(digest::of_parts([caller.principal().as_str(), session, rules, &seen.subject]));
         let source = digest::of_parts([&seen.source]);
+        let is_same_call = |call: &SightedCall| {
+            (seen.follows || call.alias == alias) && call.sources.len() < MAX_SOURCES && !call.sources.contains(&source)
+        };
         let mut calls = self.0.lock();
-        calls.retain(|call| call.since.elapsed() < LIFETIME);
-        let known = calls.iter_mut().rfind(|call| {
-            call.principal == principal
-                && call.subject == subject
-                && (seen.follows || call.alias == alias)
-                && call.sources.len() < MAX_SOURCES
-                && !call.sources.contains(&source)
-        });
-        if let Some(call) = known {
+        if let Some(call) = calls.find(&subject, Instant::now(), is_same_call) {
             call.sources.push(source);
             return call.answer.clone();
         }
         let answer = Arc::<OnceCell<Raw>>::default();
-        if seen.follows {
-            return answer;
+        if !seen.follows {
+            let call = SightedCall { alias: alias.to_owned(), sources: vec![source], answer: answer.clone() };
+            calls
+                .put(Note::of_caller(caller, vec![subject, alias_name(caller, alias)], call, LIFETIME), Instant::now());
         }
-        let is_own = |call: &SightedCall| call.principal == principal;
-        if calls.len() >= MAX_CALLS || calls.iter().filter(|call| is_own(call)).count() >= MAX_FOR_ONE_CALLER {
-            let oldest = calls.iter().position(is_own).unwrap_or(0);
-            calls.remove(oldest);
-        }
-        let (alias, since) = (alias.to_owned(), Instant::now());
-        calls.push(SightedCall { principal, subject, alias, sources: vec![source], since, answer: answer.clone() });
         answer
     }
 
     /// Forgets a call that has ended.
-    pub fn end(&self, principal: &str, alias: &str) {
-        self.0.lock().retain(|call| call.alias != alias || call.principal != principal);
+    pub fn end(&self, caller: &Caller, alias: &str) {
+        let name = alias_name(caller, alias);
+        let mut calls = self.0.lock();
+        while calls.take(&name, Instant::now()).is_some() {}
     }
+}
+
+fn alias_name(caller: &Caller, alias: &str) -> String {
+    hex::encode(digest::of_parts([caller.principal().as_str(), alias]))
 }

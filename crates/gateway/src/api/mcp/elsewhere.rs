@@ -10,28 +10,20 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::task::TaskTracker;
 use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
-use toolgate_store::{Note, Notes};
+use toolgate_store::{Note, NoteSpace, Notes};
 
-use super::rounds::Waiting;
+use super::rounds::ParkedAddress;
 use crate::api::Api;
 use crate::identity::Cipher;
 use crate::mcp::Interim;
 use crate::pipeline::Answer;
 
-const SPACE: &str = "letter";
+pub const SPACE: NoteSpace = NoteSpace { name: "letter", max_per_owner: 4096, max_weight: 4096 };
 const POLL: Duration = Duration::from_millis(50);
 /// How often the replica that has the call says that it is still there.
 const BEAT: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(10);
 const LASTS: Duration = Duration::from_secs(90);
-const MAX_LETTERS: usize = 4096;
-
-/// Where a call is parked.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Place {
-    pub replica: u64,
-    pub key: [u8; 32],
-}
 
 #[derive(Serialize, Deserialize)]
 struct Answers {
@@ -68,12 +60,9 @@ impl Thread {
 
     async fn send(&mut self, word: &Word) -> Option<()> {
         self.next += 1;
-        self.notes.put(note(self.name("all"), self.name(self.next), self.cipher.seal_json(word)?)).await.ok()
+        let letter = Note::new(&self.name("all"), self.name(self.next), self.cipher.seal_json(word)?, LASTS);
+        self.notes.put(letter).await.ok()
     }
-}
-
-fn note(owner: String, name: String, value: Vec<u8>) -> Note {
-    Note { space: SPACE, owner, names: vec![name], value, lasts: LASTS, most: MAX_LETTERS }
 }
 
 fn mailbox(replica: u64) -> String {
@@ -82,17 +71,17 @@ fn mailbox(replica: u64) -> String {
 
 /// A call that another replica carries on. Dropping it cancels the call.
 pub struct Remote {
-    pub place: Place,
+    pub place: ParkedAddress,
     thread: Thread,
     is_over: bool,
 }
 
 impl Remote {
-    pub async fn resume(notes: Notes, place: Place, responses: Object) -> Option<Self> {
-        let thread = Thread { notes, cipher: Cipher::derived(SPACE, place.key)?, id: rand::random(), next: 0 };
+    pub async fn resume(notes: Notes, place: ParkedAddress, responses: Object) -> Option<Self> {
+        let thread = Thread { notes, cipher: Cipher::derived(SPACE.name, place.key)?, id: rand::random(), next: 0 };
         let answers = thread.cipher.seal_json(&Answers { thread: thread.id, responses: responses.into() })?;
         let letter = [digest::bytes(place.key).as_slice(), &answers].concat();
-        thread.notes.put(note(mailbox(place.replica), mailbox(place.replica), letter)).await.ok()?;
+        thread.notes.put(Note::new(&mailbox(place.replica), mailbox(place.replica), letter, LASTS)).await.ok()?;
         Some(Self { place, thread, is_over: false })
     }
 
@@ -101,7 +90,7 @@ impl Remote {
         self.thread.next += 1;
         let (name, since) = (self.thread.name(self.thread.next), Instant::now());
         while since.elapsed() < SILENCE {
-            if let Ok(Some(sealed)) = self.thread.notes.take(SPACE, &name).await {
+            if let Ok(Some(sealed)) = self.thread.notes.take(&name).await {
                 let word = self.thread.cipher.open_json(&sealed)?;
                 self.is_over = matches!(word, Word::Asked(_) | Word::Answered(_));
                 return Some(word);
@@ -116,20 +105,19 @@ impl Drop for Remote {
     fn drop(&mut self) {
         if let (false, Ok(runtime)) = (self.is_over, tokio::runtime::Handle::try_current()) {
             let (notes, name) = (self.thread.notes.clone(), self.thread.name("cancel"));
-            runtime.spawn(async move { notes.put(note(name.clone(), name, Vec::new())).await });
+            runtime.spawn(async move { notes.put(Note::new(&name, name.clone(), Vec::new(), LASTS)).await });
         }
     }
 }
 
 /// Carries on the calls that are parked here. A replica that is ending does so until the last of them is over.
 pub async fn read_letters(api: Arc<Api>) -> Option<()> {
-    let ledger = api.gate.ledger();
-    let (notes, mailbox, attended) = (ledger.store().notes()?, mailbox(ledger.replica_id()?), TaskTracker::new());
+    let (mailbox, attended) = (mailbox(api.gate.ledger().replica_id()?), TaskTracker::new());
     while !api.stopping.is_cancelled() || !attended.is_empty() || api.mcp.rounds.has_running() {
-        if !api.mcp.rounds.is_empty()
-            && let Ok(Some(letter)) = notes.take(SPACE, &mailbox).await
+        if api.mcp.rounds.has_parked()
+            && let Ok(Some(letter)) = api.mcp.letters.take(&mailbox).await
         {
-            attended.spawn(attend(api.clone(), notes.clone(), letter));
+            attended.spawn(attend(api.clone(), letter));
         } else {
             sleep(2 * POLL).await;
         }
@@ -137,19 +125,20 @@ pub async fn read_letters(api: Arc<Api>) -> Option<()> {
     Some(())
 }
 
-async fn attend(api: Arc<Api>, notes: Notes, letter: Vec<u8>) -> Option<()> {
+async fn attend(api: Arc<Api>, letter: Vec<u8>) -> Option<()> {
     let (address, sealed) = letter.split_first_chunk::<32>()?;
-    let (key, mut round) = api.mcp.rounds.take_where(|key| digest::bytes(key) == *address)?;
-    let cipher = Cipher::derived(SPACE, key)?;
+    let mut note = api.mcp.rounds.unpark(address)?;
+    let (key, parked) = note.value;
+    let cipher = Cipher::derived(SPACE.name, key)?;
     let Answers { thread, responses } = cipher.open_json(sealed)?;
-    let Waiting::Call(parked) = round.waiting else { return None };
-    let (mut thread, mut running) = (Thread { notes, cipher, id: thread, next: 0 }, parked.resume().await?);
+    let mut thread = Thread { notes: api.mcp.letters.clone(), cipher, id: thread, next: 0 };
+    let mut running = parked.resume().await?;
     running.give_answers(&responses.to_object().ok()?);
     loop {
         let asked = running.open_questions();
         if !asked.is_empty() {
-            round.waiting = Waiting::Call(running.park());
-            api.mcp.rounds.keep(key, round);
+            note.value = (key, running.park());
+            api.mcp.rounds.park(note);
             return thread.send(&Word::Asked(asked.into())).await;
         }
         let word = match timeout(BEAT, running.interim()).await {
@@ -168,7 +157,7 @@ async fn attend(api: Arc<Api>, notes: Notes, letter: Vec<u8>) -> Option<()> {
             }
         };
         thread.send(&word).await?;
-        if let Ok(Some(_)) = thread.notes.take(SPACE, &thread.name("cancel")).await {
+        if let Ok(Some(_)) = thread.notes.take(&thread.name("cancel")).await {
             return None;
         }
     }

@@ -17,7 +17,6 @@ mod rounds;
 mod running;
 mod session;
 mod subscriptions;
-mod tickets;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -33,6 +32,7 @@ use tokio::sync::broadcast;
 use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::state::Holdings;
+use toolgate_store::Notes;
 
 use self::client::{Client, Scope};
 use self::respond::{Accept, Delivery};
@@ -48,15 +48,26 @@ const MAX_BATCH: usize = 100;
 type Messages = BoxStream<'static, Message>;
 
 /// What outlives a request.
-#[derive(Default)]
 pub struct Shared {
     sessions: session::Sessions,
     rounds: rounds::Rounds,
+    /// What replicas tell each other about parked calls.
+    letters: Notes,
     lookups: merge::Lookups,
     news: news::News,
 }
 
 impl Shared {
+    pub fn new(gate: &Gate) -> Self {
+        Self {
+            sessions: session::Sessions::default(),
+            rounds: rounds::Rounds::new(gate.ledger()),
+            letters: gate.ledger().store().notes(elsewhere::SPACE),
+            lookups: merge::Lookups::default(),
+            news: news::News::default(),
+        }
+    }
+
     pub fn close(&self, gate: &Gate) {
         self.rounds.clear();
         self.sessions.end_where(gate, |_| true);
@@ -94,7 +105,7 @@ pub async fn keep_house(api: Arc<Api>, mut changes: broadcast::Receiver<(Arc<str
     }
 }
 
-/// Whom a session or a round belongs to.
+/// Whom a session belongs to.
 pub struct Holder {
     /// The agent and user, for whom their sub-agents' entries count too.
     owner: String,

@@ -34,8 +34,8 @@ struct Relay {
     call: Option<(Call, CallId)>,
     /// For each question put to a legacy client, the notice that the server has withdrawn it.
     withdrawals: Option<FuturesUnordered<oneshot::Receiver<Message>>>,
-    /// What other replicas need in order to go on from the response.
-    ticket: OnceLock<Box<Note>>,
+    /// The ticket that must be kept before the client gets the response.
+    ticket: OnceLock<Box<Note<Vec<u8>>>>,
 }
 
 #[expect(clippy::large_enum_variant, reason = "the relay is boxed as a whole")]
@@ -50,7 +50,7 @@ impl Relay {
     async fn next(&mut self) -> Option<Message> {
         let message = self.advance().await?;
         let Some(ticket) = self.ticket.take() else { return Some(message) };
-        match self.request.client.api.gate.ledger().store().notes()?.put(*ticket).boxed().await {
+        match self.request.client.api.mcp.rounds.keep(*ticket).boxed().await {
             Ok(()) => Some(message),
             Err(_) => Some(Message::Response { id: self.request.id.clone(), reply: Err(no_store()) }),
         }
@@ -136,10 +136,10 @@ impl Relay {
         let running = match waiting {
             Some(Waiting::Elsewhere(place)) => {
                 let responses = call.params().object(RESPONSES).unwrap_or_default();
+                let letters = self.request.client.api.mcp.letters.clone();
                 let resumed = async {
                     gate.rejudge(call, &span).await?;
-                    let Some(notes) = gate.ledger().store().notes() else { return Ok(None) };
-                    Ok(Remote::resume(notes, place, responses).await)
+                    Ok(Remote::resume(letters, place, responses).await)
                 };
                 let resumed: Result<_, Answer> = resumed.boxed().await;
                 self.call = repeatable.zip(continues);
@@ -196,11 +196,7 @@ impl Relay {
         }
         let Some(state) = state else { return Ok((call, None)) };
 
-        let (rounds, ledger) = (&client.api.mcp.rounds, client.api.gate.ledger());
-        let opened = match ledger.store().notes().zip(ledger.replica_id()) {
-            Some(shared) => rounds.open_shared(shared, caller, &state).boxed().await.map_err(|_| no_store())?,
-            None => rounds.open(&caller.principal(), &state),
-        };
+        let opened = client.api.mcp.rounds.open(caller, &state).boxed().await.map_err(|_| no_store())?;
         let (round, of_server) = opened.ok_or_else(|| {
             invalid("`requestState` is altered, expired, already used or someone else's; send the request without it")
         })?;
@@ -286,15 +282,8 @@ impl Relay {
         let misplaced = || error::new(error::INTERNAL_ERROR, "the server asked for input where none can be given");
         let (call, first) = self.call.as_ref().filter(|_| self.has_rounds()).ok_or_else(misplaced)?;
         let (api, of_server) = (&self.request.client.api, result.string(STATE));
-        let state = match api.gate.ledger().replica_id() {
-            Some(replica) => {
-                let sealed = api.mcp.rounds.seal_shared(replica, (call, *first), waiting, of_server);
-                let (state, ticket) = sealed.ok_or_else(no_store)?;
-                self.ticket.get_or_init(|| Box::new(ticket));
-                state
-            }
-            None => api.mcp.rounds.seal(call, *first, waiting, of_server),
-        };
+        let (state, ticket) = api.mcp.rounds.seal(call, *first, waiting, of_server).ok_or_else(no_store)?;
+        self.ticket.get_or_init(|| Box::new(ticket));
         Ok(result.with("resultType", Raw::of("input_required")).with(STATE, state))
     }
 

@@ -1,40 +1,47 @@
 //! The state between the rounds of a modern client's multi-round request.
 //!
-//! The client gets a random ticket, followed by the server's own state. What the ticket stands for stays here, with
-//! a digest of the whole text, so the state cannot be forged, altered, used by someone else or used twice.
+//! The client gets a random ticket, followed by the server's own state. What the ticket stands for is kept as a note,
+//! found by and encrypted with a digest of the whole text. So the state cannot be forged, altered, used by someone else
+//! or used twice, and any replica can continue from it.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use toolgate_core::call::{Call, CallId};
+use serde::{Deserialize, Serialize};
+use toolgate_core::call::{Call, CallId, Caller};
 use toolgate_core::digest;
 use toolgate_core::json::{Json, Object, Raw};
+use toolgate_store::{Note, NoteSpace, NoteTable, Notes, Unavailable};
 
-use super::Holder;
-use super::elsewhere::Place;
 use super::running::Parked;
+use crate::identity::Cipher;
+use crate::ledger::Ledger;
 
 pub const STATE: &str = "requestState";
 pub const RESPONSES: &str = "inputResponses";
 
-pub const LIFETIME: Duration = Duration::from_secs(60 * 60);
-const MAX_ROUNDS: usize = 10_000;
+const LIFETIME: Duration = Duration::from_secs(60 * 60);
+const TICKETS: NoteSpace = NoteSpace { name: "round", max_per_owner: 1_000, max_weight: 10_000 };
 /// A parked call holds its request, and keeps a server waiting.
-const MAX_PARKED: usize = 1_000;
+const PARKED: NoteSpace = NoteSpace { name: "parked", max_per_owner: 1_000, max_weight: 1_000 };
 
-#[derive(Default)]
-pub struct Rounds(Mutex<HashMap<[u8; 32], Round>>);
+pub struct Rounds {
+    tickets: Notes,
+    /// The calls that wait in this process, each with its key and named by the digest of that.
+    parked: Mutex<NoteTable<([u8; 32], Parked)>>,
+    /// Zero for a lone gateway.
+    replica: u64,
+}
 
-pub struct Round {
-    pub holder: Holder,
-    pub request: [u8; 32],
-    pub issued: Instant,
+/// What a ticket stands for.
+#[derive(Serialize, Deserialize)]
+pub struct Round<W = Waiting> {
+    request: [u8; 32],
     /// The call that the first round was judged as.
     pub first: CallId,
     /// The run of the first round, which may be that of a hook's session. Tickets of toolgate 0.1.0 have none.
     pub run: Option<String>,
-    pub waiting: Waiting,
+    pub waiting: W,
 }
 
 /// What awaits the client's answers.
@@ -44,25 +51,30 @@ pub enum Waiting {
     /// A legacy server, in the middle of the call.
     Call(Parked),
     /// The same, on another replica.
-    Elsewhere(Place),
+    Elsewhere(ParkedAddress),
     /// A legacy server that refused the call until the user has been to a URL.
     Visit,
     /// Nothing: the call was held and not made, and the user was sent to its approval.
     Approval,
 }
 
-impl Round {
-    pub fn new(call: &Call, first: CallId, waiting: Waiting) -> Self {
-        Self {
-            holder: Holder::of(&call.caller),
-            request: request_digest(call),
-            issued: Instant::now(),
-            first,
-            run: Some(call.caller.run.clone()),
-            waiting,
-        }
-    }
+/// [`Waiting`] as a ticket stores it.
+#[derive(Serialize, Deserialize)]
+enum StoredWaiting {
+    Server,
+    Call(ParkedAddress),
+    Visit,
+    Approval,
+}
 
+/// Where a call is parked.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ParkedAddress {
+    pub replica: u64,
+    pub key: [u8; 32],
+}
+
+impl Round {
     /// Whether the call asks for just what the first round did.
     pub fn is_continued_by(&self, call: &Call) -> bool {
         self.request == request_digest(call)
@@ -70,72 +82,96 @@ impl Round {
 }
 
 impl Rounds {
-    /// Gives the `requestState` for the client.
-    pub fn seal(&self, call: &Call, first: CallId, waiting: Waiting, of_server: Option<String>) -> Raw {
-        let (round, state) = (Round::new(call, first, waiting), new_state(of_server));
-        self.keep(key_of(&round.holder.principal, &state), round);
-        Raw::of(&state)
-    }
-
-    pub fn keep(&self, key: [u8; 32], round: Round) {
-        let mut rounds = self.0.lock();
-        let is_parked = |waiting: &Waiting| matches!(waiting, Waiting::Call(_));
-        let crowded = is_parked(&round.waiting)
-            && rounds.values().filter(|round| is_parked(&round.waiting)).count() >= MAX_PARKED;
-        if crowded || rounds.len() >= MAX_ROUNDS {
-            let candidates = rounds.iter().filter(|(_, round)| !crowded || is_parked(&round.waiting));
-            let holdings = super::holdings_of(candidates.clone().map(|(_, round)| &round.holder));
-            let evicted =
-                super::to_evict(&holdings, candidates.map(|(key, round)| (*key, &round.holder, round.issued)));
-            evicted.and_then(|key| rounds.remove(&key));
+    pub fn new(ledger: &Ledger) -> Self {
+        Self {
+            tickets: ledger.store().notes(TICKETS),
+            parked: Mutex::new(NoteTable::new(PARKED)),
+            replica: ledger.replica_id().unwrap_or_default(),
         }
-        rounds.insert(key, Round { issued: Instant::now(), ..round });
     }
 
-    /// Spends the state, and gives its round and the server's own state.
-    pub fn open(&self, principal: &str, state: &Raw) -> Option<(Round, Option<Raw>)> {
-        let state: String = state.decode().ok()?;
-        Some((self.take(&key_of(principal, &state))?, of_server_in(&state)))
+    /// Returns the `requestState`, and the ticket that must be passed to `keep` before the client gets that.
+    pub fn seal(
+        &self,
+        call: &Call,
+        first: CallId,
+        waiting: Waiting,
+        of_server: Option<String>,
+    ) -> Option<(Raw, Note<Vec<u8>>)> {
+        let waiting = match waiting {
+            Waiting::Server => StoredWaiting::Server,
+            Waiting::Visit => StoredWaiting::Visit,
+            Waiting::Approval => StoredWaiting::Approval,
+            Waiting::Elsewhere(address) => StoredWaiting::Call(address),
+            Waiting::Call(parked) => {
+                let key: [u8; 32] = rand::random();
+                self.park(Note::of_caller(&call.caller, vec![digest::hex(key)], (key, parked), LIFETIME));
+                StoredWaiting::Call(ParkedAddress { replica: self.replica, key })
+            }
+        };
+        let mut state = hex::encode(rand::random::<[u8; 16]>());
+        state.extend(of_server.iter().flat_map(|of_server| [".", of_server]));
+        let key = key_of(&call.caller, &state);
+        let round = Round { request: request_digest(call), first, run: Some(call.caller.run.clone()), waiting };
+        let sealed = Cipher::derived(TICKETS.name, key)?.seal_json(&round)?;
+        Some((Raw::of(&state), Note::of_caller(&call.caller, vec![digest::hex(key)], sealed, LIFETIME)))
     }
 
-    pub fn take(&self, key: &[u8; 32]) -> Option<Round> {
-        self.0.lock().remove(key)
+    pub async fn keep(&self, ticket: Note<Vec<u8>>) -> Result<(), Unavailable> {
+        self.tickets.put(ticket).await
     }
 
-    pub fn take_where(&self, fits: impl Fn(&[u8; 32]) -> bool) -> Option<([u8; 32], Round)> {
-        self.0.lock().extract_if(|key, _| fits(key)).next()
+    /// Spends the state, and returns its round and the server's own state.
+    pub async fn open(&self, caller: &Caller, state: &Raw) -> Result<Option<(Round, Option<Raw>)>, Unavailable> {
+        let Ok(state) = state.decode::<String>() else { return Ok(None) };
+        let key = key_of(caller, &state);
+        let Some(sealed) = self.tickets.take(&digest::hex(key)).await? else { return Ok(None) };
+        let of_server = state.split_once('.').map(|(_, of_server)| Raw::of(of_server));
+        Ok(self.unseal(key, &sealed).map(|round| (round, of_server)))
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.0.lock().is_empty()
+    fn unseal(&self, key: [u8; 32], sealed: &[u8]) -> Option<Round> {
+        let Round { request, first, run, waiting } = Cipher::derived(TICKETS.name, key)?.open_json(sealed)?;
+        let waiting = match waiting {
+            StoredWaiting::Server => Waiting::Server,
+            StoredWaiting::Visit => Waiting::Visit,
+            StoredWaiting::Approval => Waiting::Approval,
+            StoredWaiting::Call(address) if address.replica != self.replica => Waiting::Elsewhere(address),
+            StoredWaiting::Call(address) => Waiting::Call(self.unpark(&digest::bytes(address.key))?.value.1),
+        };
+        Some(Round { request, first, run, waiting })
+    }
+
+    pub fn park(&self, call: Note<([u8; 32], Parked)>) {
+        self.parked.lock().put(call, Instant::now());
+    }
+
+    pub fn unpark(&self, key_digest: &[u8; 32]) -> Option<Note<([u8; 32], Parked)>> {
+        self.parked.lock().take(&hex::encode(key_digest), Instant::now())
+    }
+
+    pub fn has_parked(&self) -> bool {
+        self.parked.lock().values().next().is_some()
     }
 
     /// Whether a server is in the middle of a call that is parked here.
     pub fn has_running(&self) -> bool {
-        self.0.lock().values().any(|round| matches!(&round.waiting, Waiting::Call(parked) if !parked.is_over()))
+        self.parked.lock().values().any(|(_, parked)| !parked.is_over())
     }
 
+    /// Cancels the calls that have been parked for too long.
     pub fn sweep(&self) {
-        self.0.lock().retain(|_, round| round.issued.elapsed() < LIFETIME);
+        self.parked.lock().remove_expired(Instant::now());
     }
 
+    /// Cancels all parked calls.
     pub fn clear(&self) {
-        self.0.lock().clear();
+        self.parked.lock().clear();
     }
 }
 
-pub fn new_state(of_server: Option<String>) -> String {
-    let mut state = hex::encode(rand::random::<[u8; 16]>());
-    state.extend(of_server.iter().flat_map(|of_server| [".", of_server]));
-    state
-}
-
-pub fn of_server_in(state: &str) -> Option<Raw> {
-    state.split_once('.').map(|(_, of_server)| Raw::of(of_server))
-}
-
-pub fn key_of(principal: &str, state: &str) -> [u8; 32] {
-    digest::of_parts([principal, state])
+fn key_of(caller: &Caller, state: &str) -> [u8; 32] {
+    digest::of_parts([caller.principal().as_str(), state])
 }
 
 /// A client may write the same arguments differently when it repeats them.

@@ -1,20 +1,18 @@
 //! The challenges that browsers are given to sign. Each is answered once, to any replica.
 
-use std::time::Instant;
-
 use toolgate_core::approval::webauthn::PATIENCE;
 use toolgate_core::call::CallId;
 use toolgate_core::digest;
-use toolgate_store::Note;
+use toolgate_store::{Note, NoteSpace};
 
 use super::Declined;
 use crate::ledger::Ledger;
 
-const SPACE: &str = "challenge";
-const MAX_CHALLENGES: usize = 4096;
+/// Each challenge is its own owner, so a new one replaces the one before.
+pub(super) const SPACE: NoteSpace = NoteSpace { name: "challenge", max_per_owner: 1, max_weight: 4096 };
 
 impl Ledger {
-    /// It replaces the one before. A new passkey has no `approval`.
+    /// Keeps the challenge for an approval, or with no `approval` the one for a new passkey.
     pub(super) async fn keep_challenge(
         &self,
         operator: &str,
@@ -22,29 +20,13 @@ impl Ledger {
         value: Vec<u8>,
     ) -> Result<(), Declined> {
         let name = name(operator, approval);
-        if let Some(notes) = self.store.notes() {
-            let note = Note { space: SPACE, owner: name.clone(), names: vec![name], value, lasts: PATIENCE, most: 1 };
-            return Ok(notes.put(note).await?);
-        }
-        let mut challenges = self.approvals.challenges.lock();
-        if challenges.len() >= MAX_CHALLENGES {
-            let oldest = challenges.iter().min_by_key(|(_, (_, made))| *made).map(|(key, _)| key.clone());
-            oldest.and_then(|key| challenges.remove(&key));
-        }
-        challenges.insert(name, (value, Instant::now()));
-        Ok(())
+        let note = Note { owner: name.clone(), ..Note::new(operator, name, value, PATIENCE) };
+        Ok(self.approvals.challenges.put(note).await?)
     }
 
     pub(super) async fn take_challenge(&self, operator: &str, approval: Option<CallId>) -> Result<Vec<u8>, Declined> {
-        let name = name(operator, approval);
-        let fresh = match self.store.notes() {
-            Some(notes) => notes.take(SPACE, &name).await?,
-            None => {
-                let taken = self.approvals.challenges.lock().remove(&name);
-                taken.filter(|(_, made)| made.elapsed() < PATIENCE).map(|(challenge, _)| challenge)
-            }
-        };
-        fresh.ok_or_else(|| Declined::Conflict("the challenge is used or has expired: try again".to_owned()))
+        let challenge = self.approvals.challenges.take(&name(operator, approval)).await?;
+        challenge.ok_or_else(|| Declined::Conflict("the challenge is used or has expired: try again".to_owned()))
     }
 }
 

@@ -7,7 +7,6 @@ mod upkeep;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
-use std::time::Instant;
 
 pub use answer::{Consent, Declined};
 use base64::Engine;
@@ -21,7 +20,7 @@ use toolgate_core::approval::{Approval, Ending, State};
 use toolgate_core::call::{CallId, Notice};
 use toolgate_core::config::Config;
 use toolgate_core::json::Raw;
-use toolgate_store::{Entry, Row, StateChange};
+use toolgate_store::{Entry, Notes, Row, StateChange, Store};
 use url::Url;
 
 use super::{Act, Ledger, restore};
@@ -30,15 +29,13 @@ use crate::identity::Cipher;
 pub(super) const APPROVAL: &str = "approval";
 pub(super) const SIGN_COUNT: &str = "sign_count";
 
-#[derive(Default)]
 pub(super) struct Approvals {
     table: Mutex<Table>,
     /// Wakes the calls that wait.
     changed: watch::Sender<()>,
     /// Unset when no gateway runs.
     console: OnceLock<Url>,
-    /// Unused when the store is shared.
-    challenges: Mutex<HashMap<String, (Vec<u8>, Instant)>>,
+    challenges: Notes,
     /// For the arguments that an approver on another replica must see whole. Its key is not in the store.
     cipher: Option<Cipher>,
 }
@@ -51,9 +48,15 @@ struct Table {
 }
 
 impl Approvals {
-    pub fn new(config: &Config, is_shared: bool) -> Self {
-        let token = config.admin.token.as_ref().filter(|_| is_shared).and_then(|token| token.resolve().ok());
-        Self { cipher: token.and_then(|token| Cipher::derived("held arguments", token.trim())), ..Self::default() }
+    pub fn new(config: &Config, store: &Store) -> Self {
+        let token = config.admin.token.as_ref().filter(|_| store.is_shared()).and_then(|token| token.resolve().ok());
+        Self {
+            table: Mutex::default(),
+            changed: watch::Sender::default(),
+            console: OnceLock::new(),
+            challenges: store.notes(challenges::SPACE),
+            cipher: token.and_then(|token| Cipher::derived("held arguments", token.trim())),
+        }
     }
 
     pub fn absorb(&self, is_whole: bool, rows: &[Row]) -> anyhow::Result<()> {

@@ -7,7 +7,7 @@
 mod batch;
 mod copies;
 mod follow;
-mod handover;
+mod hook_users;
 mod lane;
 mod line;
 mod turn;
@@ -17,7 +17,6 @@ use std::sync::Weak;
 use std::time::Duration;
 
 use copies::Copies;
-pub use handover::{Handed, Handle};
 use jiff::Timestamp;
 pub use lane::Lane;
 use line::{Access, Batch, Line, Wish};

@@ -1,0 +1,214 @@
+//! The calls that their callers run themselves, from their admission until their outcome is reported.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use toolgate_core::call::{Call, CallId, Caller, Code, Decision};
+use toolgate_core::json::Raw;
+use toolgate_core::policy::{Rulebook, Shaped};
+use toolgate_core::{digest, redact};
+use toolgate_store::{Note, NoteSpace, NoteValue, Notes, Store, Unavailable};
+
+use super::Gate;
+use super::path::PendingCall;
+use crate::ledger::{AnnouncedCall, OpenCall, Witness, journal_unavailable};
+
+/// A call weighs about as many bytes as it holds, and at least `MIN_WEIGHT`.
+const SPACE: NoteSpace = NoteSpace { name: "awaited", max_per_owner: 1000, max_weight: 128 << 20 };
+const MIN_WEIGHT: usize = 4 << 10;
+
+/// What an unreported call is found by.
+#[derive(Clone)]
+pub enum Reference {
+    Call(CallId),
+    /// A hook's name for it.
+    Alias(String),
+    /// The digest by which the proxy knows a call that a hook saw first.
+    Announced([u8; 32]),
+}
+
+pub(super) struct UnreportedCalls {
+    notes: Notes<UnreportedCall>,
+    /// Each announced call in memory holds a clone, so that they can be counted without a lock.
+    announced: Arc<()>,
+}
+
+/// Dropping it records its outcome as `unknown`.
+struct UnreportedCall {
+    open: OpenCall,
+    decision: Decision,
+    code: Option<Code>,
+    request: CallRequest,
+    /// The call as it was judged. Only memory keeps this, so a call from PostgreSQL is shaped again.
+    judged: Option<(Shaped, Arc<Rulebook>)>,
+    _announced: Option<Arc<()>>,
+}
+
+/// The parts of a call that shaping reads.
+struct CallRequest {
+    caller: Arc<Caller>,
+    server: String,
+    method: String,
+    params: Raw,
+}
+
+/// An unreported call as PostgreSQL stores it.
+#[derive(Serialize, Deserialize)]
+struct StoredCall {
+    about: Raw,
+    decision: Decision,
+    code: Option<Code>,
+    caller: Caller,
+    server: String,
+    method: String,
+    /// Without secrets, as in the journal.
+    params: Raw,
+}
+
+impl UnreportedCalls {
+    pub fn new(store: &Store) -> Self {
+        Self { notes: store.notes(SPACE), announced: Arc::new(()) }
+    }
+
+    /// Records as `unknown` the calls whose reports no other replica can take.
+    pub fn shut_down(&self) {
+        self.notes.shut_down();
+    }
+
+    /// The newest of this caller's calls that has the reference.
+    async fn take(&self, caller: &Caller, reference: &Reference) -> Result<Option<UnreportedCall>, Unavailable> {
+        self.notes.take(&reference.name(&caller.principal())).await
+    }
+}
+
+impl Gate {
+    /// Keeps an admitted call until it is reported, arrives at the proxy, or is overdue. An error has failed the call.
+    pub(super) async fn keep_unreported(
+        &self,
+        call: &Call,
+        pending: PendingCall,
+        references: &[Reference],
+    ) -> Result<(), Unavailable> {
+        let PendingCall { decision, code, mut open, shaped, rulebook, .. } = pending;
+        open.witnessed_by(Witness::Nobody);
+        let is_announced = references.iter().any(|reference| matches!(reference, Reference::Announced(_)));
+        if is_announced && let Err(unavailable) = self.ledger.share_hook_user(&call.caller).await {
+            open.fail(&journal_unavailable(unavailable));
+            return Err(unavailable);
+        }
+        // The arguments are held twice: as they were sent, and as they were judged.
+        let resources: usize = shaped.resources.iter().map(|resource| 512 + resource.id().len()).sum();
+        let weight = MIN_WEIGHT.max(2 * call.params().size_hint() + resources);
+        let lifetime = rulebook.config().runs.outcome_wait.0;
+        let principal = call.caller.principal();
+        let names = references.iter().map(|reference| reference.name(&principal)).collect();
+        let _announced = is_announced.then(|| self.unreported.announced.clone());
+        let value = UnreportedCall {
+            open,
+            decision,
+            code,
+            request: CallRequest::of(call),
+            judged: Some((shaped, rulebook)),
+            _announced,
+        };
+        self.unreported.notes.put(Note { weight, ..Note::of_caller(&call.caller, names, value, lifetime) }).await
+    }
+
+    /// Takes the call that a report names.
+    pub(super) async fn take_unreported(
+        &self,
+        caller: &Caller,
+        reference: &Reference,
+    ) -> Result<Option<PendingCall>, Unavailable> {
+        let Some(found) = self.unreported.take(caller, reference).await? else { return Ok(None) };
+        let UnreportedCall { open, decision, code, request, judged, .. } = found;
+        let (shaped, rulebook) = match judged {
+            Some(judged) => judged,
+            None => {
+                let Some(call) = request.into_call() else { return Ok(None) };
+                let snapshot = self.snapshot.load_full();
+                (self.shape_settled(&snapshot, &Arc::new(call)).await, snapshot.rulebook.clone())
+            }
+        };
+        Ok(Some(PendingCall { decision, code, open, shaped, rulebook, claim: None }))
+    }
+
+    /// Whether a proxied call is worth looking up. While no hook is in use, a lone gateway takes no lock for this.
+    pub(super) fn may_be_announced(&self, caller: &Caller) -> bool {
+        Arc::strong_count(&self.unreported.announced) > 1 || self.ledger.is_shared_hook_user(caller)
+    }
+
+    /// Takes the hook's call that announced the proxied call with this digest.
+    pub(super) async fn take_announcement(
+        &self,
+        caller: &Caller,
+        digest: [u8; 32],
+    ) -> Result<Option<AnnouncedCall>, Unavailable> {
+        let found = self.unreported.take(caller, &Reference::Announced(digest)).await?;
+        Ok(found.map(|found| AnnouncedCall::new(found.open, found.decision, found.code)))
+    }
+}
+
+impl Reference {
+    /// The name of the note. It includes the caller, so that nobody finds another's call.
+    fn name(&self, principal: &str) -> String {
+        let (kind, text) = match self {
+            Self::Call(call) => ("call", call.to_string()),
+            Self::Alias(alias) => ("alias", alias.clone()),
+            Self::Announced(digest) => ("announced", hex::encode(digest)),
+        };
+        hex::encode(digest::of_parts([principal, kind, &text]))
+    }
+}
+
+impl NoteValue for UnreportedCall {
+    fn encode(&self) -> Vec<u8> {
+        let mut params = self.request.params.to_object().unwrap_or_default();
+        params.set("arguments", redact::whole_arguments(params.get("arguments").unwrap_or(&Raw::EMPTY_OBJECT)));
+        let stored = StoredCall {
+            about: Raw::of(self.open.about()),
+            decision: self.decision,
+            code: self.code,
+            // Claims can be personal, and nothing that follows the decision reads them.
+            caller: Caller { claims: Default::default(), ..Caller::clone(&self.request.caller) },
+            server: self.request.server.clone(),
+            method: self.request.method.clone(),
+            params: redact::record(&params.into()),
+        };
+        Raw::of(&stored).bytes().to_vec()
+    }
+
+    fn decode(bytes: Vec<u8>, store: &Store) -> Option<Self> {
+        let read = || -> anyhow::Result<Self> {
+            let StoredCall { about, decision, code, caller, server, method, params } = serde_json::from_slice(&bytes)?;
+            let request = CallRequest { caller: Arc::new(caller), server, method, params };
+            let mut open = OpenCall::new(store.clone(), Arc::new(about.decode()?));
+            open.witnessed_by(Witness::Nobody);
+            Ok(Self { open, decision, code, request, judged: None, _announced: None })
+        };
+        read().inspect_err(|error| tracing::error!("an open call in the store cannot be read: {error:#}")).ok()
+    }
+
+    fn release(self, stored: Result<(), Unavailable>) {
+        match stored {
+            Ok(()) => self.open.leave_open(),
+            Err(unavailable) => self.open.fail(&journal_unavailable(unavailable)),
+        }
+    }
+}
+
+impl CallRequest {
+    /// Copies the parameters, since the originals keep the whole body of their request alive.
+    fn of(call: &Call) -> Self {
+        let mut params = call.params().clone();
+        params.retain(|key| matches!(key, "name" | "uri" | "ref" | "arguments"));
+        let (caller, server) = (call.caller.clone(), call.server.clone());
+        Self { caller, server, method: call.method().to_owned(), params: params.to_raw() }
+    }
+
+    fn into_call(self) -> Option<Call> {
+        let mut call = Call::new(self.caller, self.server, &self.method, self.params.to_object().ok()?).ok()?;
+        call.decide_only = true;
+        Some(call)
+    }
+}
