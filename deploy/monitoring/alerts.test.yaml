@@ -7,8 +7,7 @@ tests:
       - { series: 'up{job="toolgate", instance="a"}', values: 1x30 }
       - { series: 'toolgate_journal_healthy{job="toolgate"}', values: 1x30 }
       - { series: 'toolgate_export_backlog{job="toolgate"}', values: 500x30 }
-      - { series: 'toolgate_reloads_total{job="toolgate", outcome="failed"}', values: 1x30 }
-      - { series: 'toolgate_reloads_total{job="toolgate", outcome="ok"}', values: 0+1x30 }
+      - { series: 'toolgate_reload_refused{job="toolgate"}', values: 1x25 0x5 }
       - { series: 'toolgate_shed_total{job="toolgate", room="requests"}', values: 7x30 }
       - { series: 'toolgate_unauthenticated_total{job="toolgate"}', values: 0+5x30 }
       - { series: 'toolgate_tool_executed_total{job="toolgate", server="s", outcome="ok"}', values: 0+100x30 }
@@ -25,7 +24,7 @@ tests:
       - { series: 'up{job="toolgate", instance="a"}', values: 0x30 }
       - { series: 'toolgate_journal_healthy{job="toolgate"}', values: 0x30 }
       - { series: 'toolgate_export_backlog{job="toolgate"}', values: 0+1000x30 }
-      - { series: 'toolgate_reloads_total{job="toolgate", outcome="failed"}', values: 0x25 1x5 }
+      - { series: 'toolgate_reload_refused{job="toolgate"}', values: 1x30 }
       - { series: 'toolgate_shed_total{job="toolgate", room="requests"}', values: 0+1x30 }
       - { series: 'toolgate_unauthenticated_total{job="toolgate"}', values: 0+100x30 }
       - { series: 'toolgate_tool_executed_total{job="toolgate", server="s", outcome="ok"}', values: 0+100x30 }

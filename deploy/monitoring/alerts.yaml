@@ -26,7 +26,7 @@ groups:
         annotations: { summary: "Events wait in the journal. Check the collector." }
 
       - alert: ToolgateReloadRefused
-        expr: increase(toolgate_reloads_total{outcome="failed"}[15m]) > 0
+        expr: toolgate_reload_refused == 1
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} refused changed rules, and kept its old ones. Run `toolgate check`." }
 

@@ -287,6 +287,14 @@ def test_a_keyword_that_is_skipped_takes_no_other_with_it(processes, tmp_path):
     assert report(processes, write(tmp_path / "p", tools=tools, files=files), "prove")[1]["verdict"] == "proved"
 
 
+def test_a_proof_about_recipients_covers_an_argument_of_the_same_format(processes, tmp_path):
+    outside = forbid("send", 'resource is Host && !(resource in Host::"ours.example")')
+    only_to = permit("send", 'context.input.to == "a@ours.example"')
+    for policies, is_proved in [(MAIL["policies"], True), (only_to, False)]:
+        config = write(tmp_path / "p", **(MAIL | {"policies": policies}), files={"invariants/a.cedar": outside})
+        assert (report(processes, config, "prove")[1]["verdict"] == "proved") == is_proved
+
+
 def test_a_format_that_a_binding_relied_on_is_reported(diff):
     plain = MAIL | {"tools": [tool("send", "write", {"to": TEXT}, {"copy": EMAIL})]}
     assert diff(MAIL, plain)["verdict"] != "nothing_new"

@@ -58,6 +58,22 @@ fn a_stop_ends_its_agents_subscriptions_for_good() {
 }
 
 #[test]
+fn a_stop_of_all_calls_ends_every_subscription() {
+    for era in Era::BOTH {
+        let mock = Mock::stdio(Era::Legacy);
+        let gateway = Gateway::start(&format!("{KEYS}{}", mock.config()), PERMIT_ALL);
+        let (_one, mut stopped) = subscribed(&gateway, era, KEY_ONE, &["mock://secret"]);
+        for command in ["stop", "resume"] {
+            assert_eq!(gateway.run(&[command]).code, 0);
+        }
+        let (_two, mut later) = subscribed(&gateway, era, KEY_TWO, &["mock://doc"]);
+        assert_eq!(heard(&mock, &mut later), ["mock://doc"]);
+        mock.notify("notifications/prompts/list_changed", json!({}));
+        assert_eq!(stopped.next().unwrap()["method"], "notifications/prompts/list_changed");
+    }
+}
+
+#[test]
 fn a_listen_with_nothing_left_to_hear_of_ends() {
     let mock = Mock::stdio(Era::Legacy);
     let gateway = front(&mock);

@@ -229,6 +229,20 @@ fn without_a_disk_a_search_for_a_forbidden_name_is_refused() {
 }
 
 #[test]
+fn on_another_machine_a_search_of_every_file_must_exclude_a_forbidden_name() {
+    let project = tree(&format!("{PERMIT_ALL} {NO_ENV}"), &["a.txt"]);
+    project.write_config(&format!("{CODER}\nservers: {{ harness: {{ builtin: true, local: false }} }}"));
+    let gateway = project.serve();
+    for command in ["grep -r KEY .", "grep -rn --exclude=a.log KEY src"] {
+        let verdict = shell(&gateway, command);
+        assert!(verdict.contains("no-env") && verdict.contains("--exclude=.env"), "{command}: {verdict}");
+    }
+    for command in ["grep -r --exclude=.env KEY .", "rg KEY", "grep KEY a.txt", "cat a.txt", "diff a.txt b.txt"] {
+        assert_eq!(shell(&gateway, command), "allow", "{command}");
+    }
+}
+
+#[test]
 fn an_exception_in_a_permit_holds_back_the_folder_above_it() {
     let exceptions = [
         r#"unless { resource in Path::"/app/keys" }"#,

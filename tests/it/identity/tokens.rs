@@ -197,3 +197,15 @@ fn delegating_to_a_log_only_agent_leaves_a_call_enforced() {
     assert_eq!(echo(&gateway, &issuer.token(json!({}))).status, 200);
     assert_refused(&echo(&gateway, &issuer.token(json!({ "act": { "sub": "planner" } }))), 403, "forbidden");
 }
+
+#[test]
+fn an_agent_that_acts_for_many_users_leaves_room_for_anothers_approvals() {
+    let issuer = Issuer::start();
+    let config = issuer.config("")
+        + "approvals: { wait: 0s, max_per_agent: 1, max_open: 6 }\nagents: { other: { key: key-of-other } }";
+    let gateway = Gateway::start(&config, "permit (principal, action, resource) when { context.approved };");
+    let ask = |user: usize| echo(&gateway, &issuer.token(json!({ "sub": format!("user-{user}") })));
+    assert_eq!([0, 1, 2].map(|user| ask(user).status), [202; 3]);
+    assert_refused(&ask(3), 403, "this agent has as many");
+    assert_eq!(echo(&gateway, "key-of-other").status, 202);
+}

@@ -36,6 +36,20 @@ fn a_record_that_is_refused_for_good_is_skipped_alone_and_journalled() {
 }
 
 #[test]
+fn retention_goes_on_past_a_skipped_record() {
+    let (collector, mock) = (Collector::start(Health::Down), Mock::http(Era::Modern));
+    let mut gateway = collector.project(&mock.config(), ONLY_ECHO).on_sqlite().serve();
+    gateway.call("mock", "save", json!({}));
+    gateway.terminate();
+    append_aged(&gateway, 1100, 0);
+    collector.set(Health::Refusing("400 Bad Request", DENIED));
+    gateway.write_config(&format!("journal: {{ keep: 1s }}\n{}", mock.config()));
+    gateway.restart();
+    assert_eq!(notices(&gateway, 1, "pruned")[0]["through"], 1024);
+    assert!(metrics(&gateway).contains("toolgate_export_skipped_total 1\n"));
+}
+
+#[test]
 fn a_partial_success_is_journalled_and_not_sent_again() {
     let (collector, mock) = (Collector::start(Health::Dropping(DENIED)), Mock::http(Era::Modern));
     let (gateway, seqs, denial) = with_backlog(&collector, &mock);

@@ -100,6 +100,33 @@ fn a_file_is_not_loaded_while_it_is_open_for_writing() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn the_config_the_entities_and_the_pins_are_not_loaded_while_they_are_open_for_writing() {
+    use std::io::Write;
+
+    let check = |name: &str| {
+        let mock = Mock::http(Era::Modern);
+        let project = Project::new(&mock.config(), PERMIT_ALL);
+        project.write("policies/entities.json", "[]");
+        assert_eq!(project.run(&["sync"]).code, 0);
+        let gateway = project.serve();
+        let mut file = std::fs::File::options().append(true).open(gateway.path(name)).unwrap();
+        file.write_all(b"\n").unwrap();
+        gateway.write("policies/forbids.cedar", NO_ECHO);
+        gateway.wait_for_log(&format!("{name} is still open for writing"));
+        assert_eq!(outcome(&gateway, "echo", json!({})), "allow");
+        drop(file);
+        wait_until("the reload", || outcome(&gateway, "echo", json!({})) == "forbidden");
+    };
+    // Each waits ten seconds for the message.
+    std::thread::scope(|scope| {
+        for name in ["toolgate.yaml", "policies/entities.json", "schemas/tools.lock.json"] {
+            scope.spawn(move || check(name));
+        }
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn a_gateway_does_not_start_on_a_file_that_is_open_for_writing() {
     let project = Project::new(&Mock::http(Era::Modern).config(), PERMIT_ALL);
     let _file = std::fs::File::create(project.path("policies/forbids.cedar")).unwrap();

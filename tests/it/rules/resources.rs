@@ -144,3 +144,75 @@ fn a_uri_in_another_case_does_not_escape_a_forbid() {
         ["note://TEAM/pay", "note://TEAM/rota"].map(|uri| client.request("resources/read", json!({ "uri": uri })));
     assert_eq!(answers.each_ref().map(code_of), ["forbidden", ""]);
 }
+
+#[test]
+fn a_rule_against_all_of_a_servers_tools_covers_its_resources_and_prompts() {
+    let mock = files();
+    let all = r#"action in Action::"files/*""#;
+    let forbid = |rest: &str| format!("{PERMIT_ALL} forbid (principal, {rest};");
+    for (policy, on_files, on_other) in [
+        (forbid(&format!("{all}, resource)")), "forbidden", ""),
+        (forbid(&format!("action, resource) when {{ {all} }}")), "forbidden", ""),
+        (format!("permit (principal, action, resource) unless {{ {all} }};"), "no_permit", ""),
+        // These two are about tools.
+        (forbid(&format!(r#"{all}, resource) unless {{ action == Action::"files/echo" }}"#)), "", ""),
+        (forbid(&format!("{all}, resource) when {{ context.input has text }}")), "", ""),
+        // Nothing is permitted through the group.
+        (format!("permit (principal, {all}, resource);"), "no_permit", "no_permit"),
+        (forbid(&format!("action, resource) unless {{ {all} }}")), "forbidden", "forbidden"),
+    ] {
+        let gateway = two_servers(&mock, &policy).serve();
+        for (server, code) in [("files", on_files), ("other", on_other)] {
+            let client = gateway.client(Era::Modern, server);
+            let answers = [
+                client.request("resources/read", json!({ "uri": "note:///a" })),
+                client.request("prompts/get", json!({ "name": "a" })),
+            ];
+            assert_eq!(answers.each_ref().map(code_of), [code; 2], "{policy} on {server}");
+        }
+    }
+}
+
+#[test]
+fn a_rule_against_a_path_covers_its_file_uri() {
+    let mock = files();
+    let forbid = |rest: &str| format!("{PERMIT_ALL} forbid (principal, action, {rest};");
+    let uris =
+        r#"permit (principal, action == Action::"files:resources/read", resource) when { resource.scheme != "x" };"#;
+    for (policy, inside, outside) in [
+        (forbid(r#"resource in Path::"/closed")"#), "forbidden", ""),
+        (forbid(r#"resource is Path) when { resource.name == ".env" }"#), "forbidden", ""),
+        (format!(r#"{uris} forbid (principal, action, resource in Path::"/closed");"#), "forbidden", ""),
+        (r#"permit (principal, action, resource) unless { resource in Path::"/closed" };"#.into(), "no_permit", ""),
+        (r#"permit (principal, action, resource in Path::"/");"#.into(), "no_permit", "no_permit"),
+    ] {
+        let gateway = two_servers(&mock, &policy).serve();
+        let client = gateway.client(Era::Modern, "files");
+        let read = |uri: &str| code_of(&client.request("resources/read", json!({ "uri": uri }))).to_owned();
+        let asked = ["file:///closed/.env", "FILE://localhost//%63losed/.env", "file:///open/a", "note:///closed/.env"];
+        assert_eq!(asked.map(read), [inside, inside, outside, outside], "{policy}");
+    }
+}
+
+#[test]
+fn the_other_end_of_a_move_is_judged_like_the_bound_one() {
+    let policy = r#"permit (principal, action, resource in Path::"/open");"#;
+    for (bound, other, settings, expected) in [
+        ("source", "destination", "", "no_permit"),
+        ("dest", "src", "", "no_permit"),
+        ("path", "newPath", "", "no_permit"),
+        ("source", "destination", "unbound: [destination]", "allow"),
+        ("path", "source", "", "allow"),
+        ("path", "to", "", "allow"),
+    ] {
+        let properties = json!({ bound: { "type": "string" }, other: { "type": "string" } });
+        let mut tool = read_tool("copy");
+        tool["inputSchema"] = json!({ "type": "object", "properties": properties });
+        let mock = Mock::http(Era::Modern).tool(tool, |_| text("copied"));
+        let tools = format!("copy: {{ resources: {{ {bound}: Path }}, {settings} }}");
+        let gateway =
+            Gateway::start(&format!("servers:\n  mock: {{ {}, tools: {{ {tools} }} }}", mock.reach()), policy);
+        let copy = |path: &str| outcome(&gateway, "copy", json!({ bound: "/open/a", other: path }));
+        assert_eq!(["/open/b", "/closed/b"].map(copy), ["allow", expected], "{other} beside {bound}");
+    }
+}

@@ -122,6 +122,17 @@ impl Formats {
                 implied.push((selector, model.implied(model_selector)));
             }
         }
+        for (model_selector, model) in bindings.iter().filter(|(_, it)| it.entity_type.as_str() == "Path") {
+            for (name, field) in &input.fields {
+                let mut selectors = bindings.iter().chain(&implied).map(|(selector, _)| selector).chain(unbound);
+                if is_other_end(model_selector.as_str(), name)
+                    && field.value.may_hold_text()
+                    && !selectors.any(|selector| selector.argument() == Some(name.as_str()))
+                {
+                    implied.extend(name.parse().ok().map(|selector| (selector, model.implied(model_selector))));
+                }
+            }
+        }
         implied
     }
 }
@@ -172,6 +183,21 @@ fn names_recipients(argument: &str) -> bool {
     let name = argument.to_ascii_lowercase().replace(['_', '-'], "");
     let mut rests = RECIPIENTS.iter().filter_map(|start| name.strip_prefix(start));
     rests.any(|rest| ["", "email", "emails", "address", "addresses", "recipients"].contains(&rest))
+}
+
+/// Whether an argument names the other end of a copy or a move, as `destination` does beside `source` or `path`.
+pub fn is_other_end(bound: &str, argument: &str) -> bool {
+    const ENDINGS: [&str; 6] = ["path", "paths", "file", "dir", "directory", "folder"];
+    // An `unclear` word, such as `to` or `old`, names a file only with one of the endings.
+    let is_named = |name: &str, clear: &str, unclear: &str| {
+        let name = name.to_ascii_lowercase().replace(['_', '-'], "");
+        let mut rests = clear.split(' ').chain(unclear.split(' ')).filter_map(|word| name.strip_prefix(word));
+        clear.split(' ').any(|word| word == name) || rests.any(|rest| ENDINGS.contains(&rest))
+    };
+    let is_source = |name| is_named(name, "source sources src", "from old");
+    let is_destination = |name| is_named(name, "destination dest dst", "to new target");
+    ((is_source(bound) || matches!(bound, "path" | "paths")) && is_destination(argument))
+        || (is_destination(bound) && is_source(argument))
 }
 
 /// Two sets of arguments with nothing but a text at the place. They differ wherever the place has a wildcard.

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use action::{Action, Kind};
 pub use careful::Careful;
-pub use formats::{Formats, SchemaStep};
+pub use formats::{Formats, SchemaStep, is_other_end};
 pub use input::{Field, Record, Type};
 pub use offer::{Offer, Standing};
 pub use other::{OTHER_TOOL, needs_named_permit};

@@ -35,6 +35,8 @@ pub struct Pair<'a> {
     pub folder: Option<&'a Resource>,
     /// Set when the path was found in that folder, and not in a rule.
     pub inner: Option<&'a InnerPath>,
+    /// Whether the resource is the path in a `file:` URI. Only the rules that mention paths are asked about it.
+    pub is_path_of_uri: bool,
     /// The rules whose scope fits.
     pub rules: Vec<&'a Rule>,
 }
@@ -119,30 +121,30 @@ impl Rulebook {
         for party in &parties {
             let shelf = self.index.shelf(action, party);
             let concerns = |rule: &&Rule| rule.fits_principal(party) && rule.fits_action(action);
-            let mut add = |resource: Arc<Entity>, folder, inner| {
+            let mut add = |resource: Arc<Entity>, folder, inner, is_path_of_uri: bool| {
                 let resource = RequestEntity { entity: resource, stand_in: Some(server.clone()) };
                 let rules = self
                     .rules_at(&shelf.candidates(&resource))
                     .chain(self.log_only.at(tried.iter().copied()))
                     .filter(concerns)
-                    .filter(|rule| rule.fits_resource(&resource))
+                    .filter(|rule| rule.fits_resource(&resource) && (rule.mentions_paths || !is_path_of_uri))
                     .collect();
-                pairs.push(Pair { party: party.clone(), resource, folder, inner, rules });
+                pairs.push(Pair { party: party.clone(), resource, folder, inner, is_path_of_uri, rules });
             };
             for resource in &respelled {
-                add(self.directory.resource(resource), None, None);
+                add(self.directory.resource(resource), None, None, false);
             }
             let mut judged_below = BTreeSet::new();
             for (resource, entity, inner) in &resources {
                 let folder = inner.map(|inner| &inner.folder);
-                add(entity.clone(), folder, *inner);
+                add(entity.clone(), folder, *inner, shaped.is_path_of_uri(resource));
                 let enforced = resource.as_folder().into_iter().flat_map(|folder| self.index.named_below(folder));
                 let enforced = enforced.flat_map(|(path, rules)| self.rules_at(rules).map(move |rule| (path, rule)));
                 for (path, rule) in enforced.chain(self.log_only.named_below(resource, tried)) {
                     if !judged_below.contains(path) && concerns(&rule) {
                         judged_below.insert(path);
                         let below = self.directory.resource(&Resource::path(path.to_owned(), true));
-                        add(below, folder.or(Some(*resource)), *inner);
+                        add(below, folder.or(Some(*resource)), *inner, false);
                     }
                 }
             }
@@ -179,6 +181,8 @@ impl Hearing<'_> {
     fn judge(&self, approved: bool) -> Result<Vec<String>, Vec<Cause>> {
         let context = OnceCell::new();
         let (mut permits, mut causes) = (BTreeSet::new(), Vec::new());
+        // A URI's permit covers its path, which comes after it, unless that permit says something about paths.
+        let mut path_needs_permit = false;
         for pair in &self.pairs {
             // A caller that has no permit for a folder must not learn the names in it.
             if pair.inner.is_some() && causes.iter().any(|cause: &Cause| cause.refusal.code == Code::NoPermit) {
@@ -187,8 +191,12 @@ impl Hearing<'_> {
             match self.satisfied(pair, approved, &context) {
                 Ok(rules) => match rules.into_iter().partition::<Vec<_>, _>(|rule| rule.is_forbid()) {
                     (forbids, _) if !forbids.is_empty() => causes.push(self.forbidden(pair, &forbids)),
+                    _ if pair.is_path_of_uri && !path_needs_permit => {}
                     (_, allowing) if allowing.is_empty() => causes.push(self.unpermitted(pair)),
-                    (_, allowing) => permits.extend(allowing.iter().map(|rule| rule.id.as_str())),
+                    (_, allowing) => {
+                        path_needs_permit = allowing.iter().all(|rule| rule.mentions_paths);
+                        permits.extend(allowing.iter().map(|rule| rule.id.as_str()));
+                    }
                 },
                 Err(cause) if causes.contains(&cause) => {}
                 Err(cause) => causes.push(cause),

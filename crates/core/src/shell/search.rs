@@ -29,7 +29,8 @@ pub fn reach_of(name: &str, parsed: &ParsedArgs<'_>, at: &Folders) -> Option<Rea
         "rmdir" => Filter::nothing(),
         _ => return None,
     };
-    (filter != Filter::default()).then_some(Reach::Filtered(filter))
+    // Even an empty filter tells a gateway without the disk that `grep -r` names a folder, where `cat` does not.
+    (filter != Filter::default() || name.ends_with("grep")).then_some(Reach::Filtered(filter))
 }
 
 /// How many operands may be the values of options that take a number either in their own word or in the next.

@@ -58,7 +58,7 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
     let action = shaped.action.as_ref().and_then(|action| rulebook.directory().action(action, shaped.effect));
     let Some((action, hearing)) = action.zip(rulebook.hearing(shaped, facts)) else { return Vec::new() };
     let context = hearing.context(facts.approved);
-    let grounds = hearing.pairs.iter().map(|pair| {
+    let grounds = hearing.pairs.iter().filter_map(|pair| {
         let mut ground = Ground {
             party: pair.party.uid().to_string(),
             action: shaped.action.as_ref().filter(|_| names_action).map(|action| action.id.clone()),
@@ -81,6 +81,12 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
                 (Some(false), true) => {}
             }
         }
+        // Such a path needs no permit of its own, so it is shown only where a rule stands in its way.
+        if pair.is_path_of_uri
+            && [&ground.forbidden_by, &ground.broken, &ground.nearest_permits].iter().all(|rules| rules.is_empty())
+        {
+            return None;
+        }
         ground.nearest_permits.sort_by_key(|permit| permit.conditions.len());
         if ground.permitted_by.is_empty() {
             ground.nearest_permits.extend(out_of_scope(project, pair, action));
@@ -88,7 +94,7 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
         } else {
             ground.nearest_permits.clear();
         }
-        ground
+        Some(ground)
     });
     grounds.collect()
 }

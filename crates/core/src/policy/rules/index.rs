@@ -47,7 +47,7 @@ impl Index {
             let resource = index.key(rule.resource_scope().get_euid().map(|uid| &**uid));
             let actions: Vec<_> = match rule.policy.action_constraint() {
                 ActionConstraint::Any => vec![ANY],
-                named => named.iter_euids().map(|uid| index.key(Some(uid))).collect(),
+                named => named.iter_euids().chain(&rule.readings).map(|uid| index.key(Some(uid))).collect(),
             };
             for action in actions {
                 index

@@ -48,6 +48,10 @@ pub struct Rule {
     pub reads: Reads,
     /// The entities that its conditions name.
     pub literals: Vec<EntityUID>,
+    /// The reading of resources and prompts that its scope covers besides the actions that it names.
+    pub readings: Vec<EntityUID>,
+    /// Whether it is also asked about the path in a `file:` URI.
+    pub mentions_paths: bool,
 }
 
 impl Rule {
@@ -105,13 +109,16 @@ impl Rule {
                 .flat_map(entity_literals)
                 .map(|(uid, _)| uid.clone())
                 .collect();
+            let reads = Reads::of(&policy);
             Self {
                 id,
                 reason: annotation(&policy, "reason"),
                 file: position,
                 line,
                 conditions: widen::conditions(&policy, scope::is_forbid_on_servers(&policy)),
-                reads: Reads::of(&policy),
+                readings: scope::forbidden_readings(&policy, &reads),
+                mentions_paths: paths::are_mentioned_in(policy.condition_ref()),
+                reads,
                 literals,
                 policy,
             }

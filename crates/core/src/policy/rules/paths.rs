@@ -39,6 +39,18 @@ impl<'a> ListedValues<'a> {
     }
 }
 
+/// Whether a policy names a `Path`, tests for that type, or reads an attribute that paths have.
+pub(super) fn are_mentioned_in(condition: &Expr) -> bool {
+    condition.subexpressions().any(|part| match part.expr_kind() {
+        ExprKind::Lit(Literal::EntityUID(uid)) => is_path(uid),
+        ExprKind::Is { entity_type: tested, .. } => *tested == entity_type("Path"),
+        ExprKind::GetAttr { expr, attr } => {
+            matches!(expr.expr_kind(), ExprKind::Var(Var::Resource)) && Attribute::named(attr).is_some()
+        }
+        _ => false,
+    })
+}
+
 impl RulePaths {
     pub fn of(rule: &Rule, listed: &ListedValues<'_>) -> Self {
         let conditions = rule.policy.non_scope_constraints();

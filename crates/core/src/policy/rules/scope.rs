@@ -5,9 +5,9 @@ use cedar_policy_core::ast::{
     PrincipalOrResourceConstraint as Constraint,
 };
 
-use super::{Rule, widen};
+use super::{Reads, Rule, entity_literals, widen};
 use crate::catalog::needs_named_permit;
-use crate::policy::{RequestEntity, entity_type};
+use crate::policy::{RequestEntity, entity_type, uid};
 
 impl Rule {
     pub fn fits_principal(&self, principal: &RequestEntity) -> bool {
@@ -55,7 +55,9 @@ impl Rule {
         match self.policy.action_constraint() {
             ActionConstraint::Any => true,
             ActionConstraint::Eq(uid) => action.uid() == &**uid,
-            ActionConstraint::In(uids) => uids.iter().any(|uid| is_in(action, uid)),
+            ActionConstraint::In(uids) => {
+                uids.iter().any(|uid| is_in(action, uid)) || self.readings.contains(action.uid())
+            }
         }
     }
 
@@ -105,6 +107,27 @@ pub(super) fn is_forbid_on_servers(policy: &Policy) -> bool {
             Constraint::IsIn(only, _) => is_server(only),
             scope => scope.get_euid().is_some_and(|uid| is_server(uid.entity_type())),
         }
+}
+
+/// For the group `SERVER/*`, the actions that read that server's resources and prompts.
+pub(super) fn readings_beside(group: &EntityUID) -> Vec<EntityUID> {
+    let Some(server) = group.eid().as_ref().strip_suffix("/*") else { return Vec::new() };
+    ["resources/read", "prompts/get"].map(|method| uid("Action", &format!("{server}:{method}"))).into()
+}
+
+/// The readings that a forbid covers through its scope. One that names a tool or reads arguments is only about tools.
+pub(super) fn forbidden_readings(policy: &Policy, reads: &Reads) -> Vec<EntityUID> {
+    let is_tool = |named: &EntityUID| {
+        let id: &str = named.eid().as_ref();
+        *named.entity_type() == entity_type("Action") && id.contains('/') && !id.contains(['*', ':'])
+    };
+    let mut named = policy.non_scope_constraints().into_iter().flat_map(entity_literals);
+    let is_about_tools =
+        named.any(|(named, _)| is_tool(named)) || reads.needs(&["input"]) || reads.needs(&["precheck"]);
+    if policy.effect() == Effect::Permit || is_about_tools {
+        return Vec::new();
+    }
+    policy.action_constraint().iter_euids().flat_map(readings_beside).collect()
 }
 
 pub(super) fn is_server(name: &EntityType) -> bool {

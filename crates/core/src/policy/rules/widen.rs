@@ -1,14 +1,16 @@
 //! Tests that match more when they count against the caller: in a forbid, and in a permit's `unless`.
 //!
 //! There a resource also stands for its call's server, and a party whose groups are unknown is in every group that its
-//! token could have named. A test that would help the caller is left as it was written, so no policy permits more.
+//! token could have named. `SERVER/*` also holds that server's resources and prompts. A test that would help the caller
+//! is left as it was written, so no policy permits more.
 
 use std::sync::Arc;
 
 use cedar_policy_core::ast::{BinaryOp, Effect, Expr, ExprBuilder, ExprKind, Policy, UnaryOp, Var};
 use cedar_policy_core::expr_builder::ExprBuilder as _;
 
-use super::scope::is_server;
+use super::entity_literals;
+use super::scope::{is_server, readings_beside};
 
 /// The member of the context that holds the call's server. No schema declares it, so no policy can read it.
 pub const CALLED_SERVER: &str = "called server";
@@ -110,7 +112,11 @@ fn wider_test(test: &Expr) -> Option<Expr> {
     match test.expr_kind() {
         ExprKind::BinaryApp { op: In, arg1, arg2 } => match arg1.expr_kind() {
             ExprKind::Var(Var::Resource) => Some(Expr::is_in(server(), Expr::clone(arg2))),
-            ExprKind::Var(Var::Action) => None,
+            ExprKind::Var(Var::Action) => {
+                let readings: Vec<_> = entity_literals(arg2).flat_map(|(group, _)| readings_beside(group)).collect();
+                let is_wider = !readings.is_empty();
+                is_wider.then(|| Expr::is_in(Expr::clone(arg1), Expr::set(readings.into_iter().map(Expr::val))))
+            }
             _ => {
                 let possible = Expr::get_attr(Expr::clone(arg1), POSSIBLE_GROUPS.into());
                 let is_unknown = Expr::has_attr(Expr::clone(arg1), POSSIBLE_GROUPS.into());

@@ -32,6 +32,20 @@ impl Bound {
         Self { resources: vec![resource], ..Self::default() }
     }
 
+    /// An MCP resource. A `file:` URI is followed by its path, and by where that leads.
+    pub fn to_uri(uri: &str, links: Links<'_>) -> Result<Self, String> {
+        let mut bound = Self::to(Resource::uri(uri)?);
+        if let Some(file) = path::of_file_uri(uri) {
+            let file = path::absolute(&file, None)?;
+            bound.resources.push(Resource::path(file.clone(), false));
+            if let Some(real) = links.resolve(&file)? {
+                bound.resources.push(Resource::path(real.clone(), false));
+                bound.links.push((file, real));
+            }
+        }
+        Ok(bound)
+    }
+
     /// Puts the judged forms into the arguments, and says whether any differed.
     pub fn rewrite(&mut self, arguments: &mut Json) -> bool {
         let changed = !self.rewrites.is_empty();

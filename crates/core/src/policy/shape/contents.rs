@@ -42,6 +42,8 @@ pub(super) struct FolderUse<'a> {
     /// Whether the call may touch any path at all.
     pub is_dynamic: bool,
     pub platform: Platform,
+    /// Whether the folder is on another machine.
+    pub is_remote: bool,
 }
 
 /// What was found in a folder.
@@ -106,11 +108,14 @@ impl FolderUse<'_> {
         examples.collect()
     }
 
-    /// Without a disk, a search that asks for certain names is taken to find them.
+    /// Without a disk, a search that asks for certain names is taken to find them. On another machine, so is one that
+    /// goes through every file. Searches that obey ignore files are left alone, since those may hide any name.
     fn guess(&self, rules: &[(&Rule, &RulePaths)], filter: &Filter, collector: &mut Collector) -> io::Result<()> {
         let asked = filter.globs.iter().filter(|glob| !glob.starts_with('!')).chain(&filter.include);
         let names: Vec<_> = asked.map(|glob| Attribute::Name.text_in(glob)).collect();
-        if names.is_empty() && filter.types.is_empty() {
+        let is_full_search =
+            self.tool == "read" && self.filter.is_some_and(|it| !it.ignore_files && it.max_depth.is_none());
+        if names.is_empty() && filter.types.is_empty() && !(self.is_remote && is_full_search) {
             return Ok(());
         }
         let matcher = Matcher::new(filter, self.folder, self.spelled);

@@ -206,6 +206,7 @@ impl<'a> PathExpansion<'a> {
                 spelled: &part.spelled_paths,
                 filter: filter.as_ref(),
                 is_dynamic,
+                is_remote: !self.ground.is_local,
                 platform: self.platform,
             };
             let mut contents = folder_use.contents(rules, self.links)?;

@@ -98,6 +98,11 @@ impl Shaped {
         }
     }
 
+    /// Whether this resource of the call is the path that its `file:` URI leads to.
+    pub fn is_path_of_uri(&self, resource: &Resource) -> bool {
+        resource.as_path().is_some() && self.action.as_ref().is_some_and(|action| action.kind == Kind::Resources)
+    }
+
     pub fn is_external(&self) -> bool {
         self.action.as_ref().is_none_or(|action| action.external)
     }
@@ -343,7 +348,7 @@ fn derive(
         return Err("they must be an object".to_owned());
     }
     match (action.kind, call.target()) {
-        (Kind::Resources, Target::Resource(uri)) => Ok(bind::Bound::to(Resource::uri(uri)?)),
+        (Kind::Resources, Target::Resource(uri)) => bind::Bound::to_uri(uri, links),
         (Kind::Prompts, Target::Prompt(name)) => Ok(bind::Bound::to(Resource::prompt(name))),
         _ => {
             action.check_arguments(arguments)?;

@@ -261,7 +261,7 @@ impl Findings {
                 habit.writes |= part.effect != Effect::Read;
                 habit.span = (habit.span.0.min(time), habit.span.1.max(time));
                 self.bytes += habit.arguments.add(action, &part.arguments, |name| lost.covers(name));
-                for resource in &part.resources {
+                for resource in part.resources.iter().filter(|resource| !part.is_path_of_uri(resource)) {
                     let grown = habit.scopes.add(resource, sample.as_ref());
                     self.bytes += grown.unwrap_or(0);
                     found_room &= grown.is_some();

@@ -2,7 +2,7 @@
 //! is bound only if the binding can read every form of value that its description offers.
 
 use serde_json::{Map, Value, json};
-use toolgate_core::catalog::{Definition, Field, Record, Type};
+use toolgate_core::catalog::{Definition, Field, Record, Type, is_other_end};
 
 use super::Settings;
 
@@ -81,6 +81,7 @@ pub fn settings(definition: &Definition, runs_here: bool) -> Settings {
     let database = ["database", "db", "database_name"].into_iter().find(|name| input.fields.contains_key(*name));
     let mut resources = Map::new();
     let mut outputs = Vec::new();
+    let mut local_files = Vec::new();
     for (name, field) in &input.fields {
         let is_text = matches!(&field.value, Type::String) || field.value == Type::Set(Box::new(Type::String));
         let schema = tool.pointer("/inputSchema/properties").and_then(|all| all.get(name)).unwrap_or(&Value::Null);
@@ -91,6 +92,8 @@ pub fn settings(definition: &Definition, runs_here: bool) -> Settings {
         let words: Vec<_> = words.iter().map(String::as_str).collect();
         let description = Description::of(schema);
         let may_be_path = description.suits_a_path_binding(runs_here);
+        let is_local = may_be_path && is_local_file(&words, &description, &tool, runs_here);
+        local_files.extend(is_local.then_some(name));
         let mut binding = match (format_of(schema), words.as_slice()) {
             (Some("uri" | "url" | "iri" | "email" | "idn-email" | "hostname"), _)
             | (_, [.., "url" | "urls"] | ["host" | "hostname"]) => {
@@ -116,11 +119,7 @@ pub fn settings(definition: &Definition, runs_here: bool) -> Settings {
                 json!({ "type": if *kind == "table" { "Table" } else { "Collection" } })
             }
             _ if Some(name.as_str()) == database => json!({ "type": "Database" }),
-            (_, words)
-                if may_be_path && names_a_file(words) && is_local_file(words, &description, &tool, runs_here) =>
-            {
-                json!({ "type": "Path" })
-            }
+            (_, words) if is_local && names_a_file(words) => json!({ "type": "Path" }),
             _ => continue,
         };
         let is_optional = !field.required || field.nullable;
@@ -146,6 +145,13 @@ pub fn settings(definition: &Definition, runs_here: bool) -> Settings {
         } else if !outputs.is_empty() {
             settings.insert("write_if".to_owned(), outputs.into_iter().map(|(name, _)| name).collect());
         }
+    }
+    // The `destination` of an upload would otherwise be judged like the local file beside it.
+    let paths = || resources.iter().filter(|(_, binding)| binding.get("type").unwrap_or(binding) == "Path");
+    let free = input.fields.keys().filter(|name| !resources.contains_key(*name) && !local_files.contains(name));
+    let unbound: Vec<_> = free.filter(|name| paths().any(|(bound, _)| is_other_end(bound, name))).collect();
+    if !unbound.is_empty() {
+        settings.insert("unbound".to_owned(), json!(unbound));
     }
     if !resources.is_empty() {
         settings.insert("resources".to_owned(), resources.into());

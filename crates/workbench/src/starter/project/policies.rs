@@ -55,7 +55,16 @@ fn hidden_tools(entry: &Entry, survey: &Survey) -> String {
     let (scope, condition) = match &entry.filter.only {
         Some(only) => {
             match only.iter().filter(exists).filter(|tool| entry.filter.offers(tool)).cloned().collect::<Vec<_>>() {
-                offered if offered.is_empty() => (all, String::new()),
+                offered if offered.is_empty() => {
+                    let reading = |method| format!("Action::{}", quoted(&format!("{}:{method}", entry.name)));
+                    (
+                        all,
+                        format!(
+                            "\nunless {{ action in [{}] }}",
+                            ["resources/read", "prompts/get"].map(reading).join(", ")
+                        ),
+                    )
+                }
                 offered => (all, format!("\nunless {{ action in {} }}", actions(entry, &offered))),
             }
         }
