@@ -82,3 +82,10 @@ fn the_core_has_no_runtime_network_or_database() {
     let manifest = std::fs::read_to_string(top().join("crates/core/Cargo.toml")).unwrap();
     assert_eq!(captures(r"(?m)^(tokio|hyper|reqwest|axum|rusqlite|deadpool|toolgate-)", &manifest), [""; 0]);
 }
+
+#[test]
+fn one_module_names_cedars_internals() {
+    let names_them = |file: &PathBuf| std::fs::read_to_string(file).unwrap().contains("cedar_policy_core");
+    let files: Vec<_> = sources(&top().join("crates")).into_iter().filter(names_them).collect();
+    assert_eq!(files, [top().join("crates/core/src/cedar.rs")]);
+}

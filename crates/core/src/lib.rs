@@ -22,11 +22,16 @@
 pub mod approval;
 pub mod call;
 pub mod catalog;
+pub mod cedar;
+pub mod command_line;
 pub mod config;
 pub mod digest;
+pub mod http_tool;
 pub mod json;
+mod openapi;
 pub mod paths;
 pub mod policy;
 pub mod redact;
+pub mod schema_check;
 pub mod shell;
 pub mod text;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use cedar_policy_core::ast::{Expr, ExprKind, UnaryOp};
+use toolgate_core::cedar::{Expr, ExprKind, UnaryOp};
 
 /// A test with no `&&`, `||` or `!` around it.
 pub struct Test<'a> {

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::Context;
-use cedar_policy_core::parser::parse_internal_string;
 use jiff::Timestamp;
 use serde::Deserialize;
 use toolgate_core::call::{
     Call, CallId, Caller, Circumstance, Code, Decision, Effect, Errand, Foreseen, Outcome, Party, Refusal,
 };
+use toolgate_core::cedar::parse_internal_string;
 use toolgate_core::config::Config;
 use toolgate_core::json::{Json, Object, Raw};
 use toolgate_core::paths::Links;

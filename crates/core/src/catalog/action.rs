@@ -5,8 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use super::{Careful, Definition, Formats, Record};
 use crate::call::Effect;
-use crate::config::{Binding, CommandTool, Rate, Remember, Routes, SchemaCheck, Selector, Server, SkippedKeyword};
+use crate::config::{Binding, CommandTool, Rate, Remember, Selector, Server};
+use crate::http_tool::Routes;
 use crate::json::Json;
+use crate::schema_check::{SchemaCheck, SkippedKeyword};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde_json::{Value, json};
 
 use super::Record;
-use crate::config::{Binding, Selector, ValueFormat, reference_pointer};
+use crate::config::{Binding, Selector, ValueFormat};
+use crate::schema_check::reference_pointer;
 
 /// References can make a small schema stand for a huge one. The arguments nearest to the top are read first.
 const MAX_NODES: usize = 20_000;

@@ -23,7 +23,8 @@ pub use other::{OTHER_TOOL, needs_named_permit};
 pub use pins::{Definition, Pins, ServerPins};
 pub use schema::{ExtraTypes, quoted};
 
-use crate::config::{Config, OPERATION_KEY, Server};
+use crate::config::{Config, Server};
+use crate::http_tool::OPERATION_KEY;
 use crate::json::Raw;
 use crate::text::{did_you_mean, excerpt, matches_stars};
 

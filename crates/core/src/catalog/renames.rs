@@ -4,7 +4,8 @@
 use std::collections::BTreeSet;
 
 use super::Catalog;
-use crate::config::{Config, Rename, Selector, Server};
+use crate::config::{Config, Selector, Server};
+use crate::http_tool::Rename;
 use crate::text::matches_stars;
 
 impl Catalog {

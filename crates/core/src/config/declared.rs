@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Config, Server, ServerName, ToolPattern, ToolSettings, yaml};
+use crate::schema_check::SchemaCheck;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -83,7 +84,7 @@ impl DeclaredTool {
         if self.schema.get("type").and_then(Value::as_str) != Some("object") {
             return Err(format!("the schema of `{name}` needs `type: object`"));
         }
-        super::SchemaCheck::whole(&self.schema)
+        SchemaCheck::whole(&self.schema)
             .map(drop)
             .map_err(|cause| format!("the schema of `{name}` is not valid: {cause}"))
     }

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use cedar_policy_core::ast::{Pattern, PatternElem};
-
 use super::path::{self, Attribute};
+use crate::cedar::{Pattern, PatternElem};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PathTest {

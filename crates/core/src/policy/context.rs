@@ -3,13 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
-use cedar_policy_core::ast::{Context, Entity, EntityUID, ExtensionFunction, PartialValue, Value};
-use cedar_policy_core::extensions::Extensions;
 use smol_str::SmolStr;
 
 use super::rules::CALLED_SERVER;
 use super::{Facts, Run, Shaped};
 use crate::catalog::{Catalog, Record, Type};
+use crate::cedar::{Context, Entity, EntityUID, ExtensionFunction, Extensions, PartialValue, Value};
 use crate::json::Json;
 
 /// The most text that `context.keys` may hold. A long key above many others would multiply.

@@ -4,9 +4,6 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{Context, Entity, EntityUIDEntry, Request};
-use cedar_policy_core::evaluator::Evaluator;
-use cedar_policy_core::extensions::Extensions;
 use jiff::Timestamp;
 
 use super::context::{Built, Gap};
@@ -14,6 +11,7 @@ use super::rules::{Rule, entity_literals, tests_against_caller};
 use super::shape::InnerPath;
 use super::{Cause, RequestEntity, Resource, Rulebook, Run, Shaped, Verdict, entity_type};
 use crate::call::{Code, Decision, Effect, Refusal};
+use crate::cedar::{Context, Entity, EntityUIDEntry, Evaluator, Extensions, Request};
 use crate::text::excerpt;
 
 const UNKNOWN_GROUPS: &str = " The token has no claim that lists its groups, so it may be in any. Get a token that \

@@ -5,9 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use cedar_policy::Schema;
-use cedar_policy_core::ast::{Eid, Entity, EntityType, EntityUID, Name, PartialValue, Value};
-use cedar_policy_core::entities::{Entities, NoEntitiesSchema, TCComputation};
-use cedar_policy_core::extensions::Extensions;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
@@ -16,6 +13,10 @@ use super::shape::normal_id;
 use super::{Resource, SourceFile};
 use crate::call::{Effect, Party};
 use crate::catalog::{Action, Catalog};
+use crate::cedar::{
+    Eid, Entities, Entity, EntityType, EntityUID, Extensions, Name, NoEntitiesSchema, PartialValue, TCComputation,
+    Value,
+};
 use crate::config::FileError;
 
 /// The entities that do not change between calls.

@@ -1,12 +1,11 @@
 //! What a caller is shown. Only scopes count, so a list does not change with arguments, the run or the time.
 
-use cedar_policy_core::ast::Entity;
-
 use super::entities::entity_type;
 use super::rules::Rule;
 use super::{RequestEntity, Resource, Rulebook};
 use crate::call::Caller;
 use crate::catalog::Action;
+use crate::cedar::Entity;
 
 impl Rulebook {
     /// Whether each party has a permit whose scope fits, and no forbid without conditions covers every call.

@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{Entity, EntityUID, Value};
-
 use super::rules::{POSSIBLE_GROUPS, Rule, entity_literals};
 use super::{Directory, Resource, Rulebook, entity_type, uid};
 use crate::call::{Caller, Party};
+use crate::cedar::{Entity, EntityUID, Value};
 use crate::config::Config;
 
 /// The type of the entity that stands in for a party whose groups are unknown. Its id is the issuer's prefix.

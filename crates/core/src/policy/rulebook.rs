@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cedar_policy::{Schema, SchemaFragment};
-use cedar_policy_core::ast::Entity;
 use serde_json::json;
 
 use super::entities::Directory;
@@ -15,6 +14,7 @@ use super::rules::{Index, Rule, Spellings, cover_option_spellings, diagnostic, v
 use super::shape::{Ground, OwnFiles};
 use super::{SCHEMA_FILE, Sources};
 use crate::catalog::{Catalog, ExtraTypes};
+use crate::cedar::Entity;
 use crate::config::{Config, FileError};
 use crate::digest;
 use crate::redact::Detector;

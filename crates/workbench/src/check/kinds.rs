@@ -1,6 +1,6 @@
 //! Tests of `context.findings` for a kind that is never found.
 
-use cedar_policy_core::ast::{Expr, ExprKind, Literal, Var};
+use toolgate_core::cedar::{Expr, ExprKind, Literal, Var};
 use toolgate_core::policy::{Rulebook, Sources};
 use toolgate_core::redact::{self, CANARY};
 use toolgate_core::text::{excerpt, nearest};

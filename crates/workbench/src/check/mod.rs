@@ -115,12 +115,7 @@ fn stale_schema(rulebook: &Rulebook) -> Option<Finding> {
 }
 
 /// A fault at one part of a rule, or else at the whole.
-fn fault_in(
-    rule: &Rule,
-    part: Option<&cedar_policy_core::parser::Loc>,
-    sources: &Sources,
-    message: String,
-) -> FileError {
+fn fault_in(rule: &Rule, part: Option<&toolgate_core::cedar::Loc>, sources: &Sources, message: String) -> FileError {
     match sources.policies.get(rule.file) {
         Some(file) => at(file, part.or(rule.policy.loc()), message),
         None => FileError::new("policies".as_ref(), message),

@@ -3,11 +3,10 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{EntityUID, PrincipalOrResourceConstraint as Constraint};
-use cedar_policy_core::validator::ValidationMode;
-use cedar_policy_core::validator::typecheck::{PolicyCheck, Typechecker};
-use cedar_policy_core::validator::types::RequestEnv;
 use toolgate_core::catalog::Action;
+use toolgate_core::cedar::{
+    EntityUID, PolicyCheck, PrincipalOrResourceConstraint as Constraint, RequestEnv, Typechecker, ValidationMode,
+};
 use toolgate_core::policy::rules::{Rule, entity_literals, tests_against_caller};
 use toolgate_core::policy::{RequestEntity, Rulebook, Sources, entity_type, uid};
 use toolgate_core::text::nearest;
@@ -146,8 +145,8 @@ fn named(scope: &Constraint) -> Option<&EntityUID> {
 }
 
 /// Two needed tests that cannot both hold: one and its negation, two values, or bounds with nothing between them.
-fn contradiction(conditions: &cedar_policy_core::ast::Expr) -> Option<String> {
-    use cedar_policy_core::ast::{BinaryOp, ExprKind, Literal, UnaryOp};
+fn contradiction(conditions: &toolgate_core::cedar::Expr) -> Option<String> {
+    use toolgate_core::cedar::{BinaryOp, ExprKind, Literal, UnaryOp};
     let (mut truths, mut values, mut bounds) = (HashMap::new(), HashMap::new(), HashMap::new());
     for test in condition::tests(conditions).into_iter().filter(|test| test.needed) {
         let (plain, wanted) = match test.expression.expr_kind() {

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use cedar_policy_core::ast::{Entity, Expr, ExprKind, SlotEnv, Value, Var};
-use cedar_policy_core::evaluator::Evaluator;
 use serde::Serialize;
+use toolgate_core::cedar::{Entity, Evaluator, Expr, ExprKind, SlotEnv, Value, Var};
 use toolgate_core::policy::rules::{CALLED_SERVER, POSSIBLE_GROUPS, Rule};
 use toolgate_core::policy::{Facts, Pair, Shaped};
 use toolgate_core::text::excerpt;

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{Context, Entity, EntityUIDEntry, Expr, ExprKind, Request, SlotEnv, Value, Var};
-use cedar_policy_core::evaluator::Evaluator;
-use cedar_policy_core::extensions::Extensions;
 use serde::Serialize;
 use toolgate_core::call::{Caller, Effect};
 use toolgate_core::catalog::Action;
+use toolgate_core::cedar::{
+    Context, Entity, EntityUIDEntry, Evaluator, Expr, ExprKind, Extensions, Request, SlotEnv, Value, Var,
+};
 use toolgate_core::policy::rules::Rule;
 use toolgate_core::policy::{RequestEntity, Resource, Rulebook, entity_type};
 

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{
+use toolgate_core::call::Effect;
+use toolgate_core::cedar::{
     ActionConstraint, BinaryOp, Expr, ExprKind, Literal, PrincipalOrResourceConstraint as Constraint,
 };
-use toolgate_core::call::Effect;
 use toolgate_core::policy::rules::Rule;
 use toolgate_core::policy::{RequestEntity, Rulebook, SourceFile, entity_type};
 

@@ -6,8 +6,8 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{Entity, EntityUID};
 use serde::Serialize;
+use toolgate_core::cedar::{Entity, EntityUID};
 use toolgate_core::policy::rules::{Rule, annotation};
 use toolgate_core::policy::{Facts, RequestEntity, Rulebook, Run};
 

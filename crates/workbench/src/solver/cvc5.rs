@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use cedar_policy::{RequestEnv, Schema};
-use cedar_policy_core::ast::{self, Context, Effect, Expr, PolicyID, Value};
 use cedar_policy_symcc::solver::LocalSolver;
 use cedar_policy_symcc::{CedarSymCompiler, CompiledPolicy, CompiledSchema};
 use smol_str::SmolStr;
 use tokio::process::Command;
+use toolgate_core::cedar::{self, Context, Effect, Expr, PolicyID, Value};
 
 use super::formula;
 
@@ -90,7 +90,7 @@ impl Solver {
         let schema = format!("entity E; action a appliesTo {{ principal: E, resource: E, context: {variables} }};");
         let schema = CompiledSchema::new(&Schema::from_cedarschema_str(&schema)?.0)?;
         let request = RequestEnv::new("E".parse()?, r#"Action::"a""#.parse()?, "E".parse()?);
-        let policy = ast::Policy::from_when_clause(Effect::Permit, formula, PolicyID::from_string("formula"), None);
+        let policy = cedar::Policy::from_when_clause(Effect::Permit, formula, PolicyID::from_string("formula"), None);
         let compiled = CompiledPolicy::compile(&policy.into(), &request, &schema)?;
         let mut solver = match self.running.take() {
             Some(solver) => solver,

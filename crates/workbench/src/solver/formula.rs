@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use cedar_policy_core::ast::{Expr, ExprKind, Literal, Pattern, PatternElem, UnaryOp};
+use toolgate_core::cedar::{Expr, ExprKind, Literal, Pattern, PatternElem, UnaryOp};
 
 pub fn yes() -> Expr {
     Expr::val(true)

@@ -1,7 +1,7 @@
 //! Whether a JSON Schema accepts no more than an older one, as far as its text shows.
 
 use serde_json::Value;
-use toolgate_core::config::BACKTRACKING_KEYWORD;
+use toolgate_core::schema_check::BACKTRACKING_KEYWORD;
 
 const ANNOTATIONS: [&str; 9] =
     ["description", "title", "default", "examples", "format", "$comment", "deprecated", "readOnly", "writeOnly"];

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use cedar_policy_core::ast::ActionConstraint;
 use toolgate_core::call::Mode;
 use toolgate_core::catalog::{Action, needs_named_permit, quoted};
+use toolgate_core::cedar::ActionConstraint;
 use toolgate_core::config::Config;
 use toolgate_core::policy::rules::{Rule, at};
 use toolgate_core::policy::{Faults, SourceFile, Sources};

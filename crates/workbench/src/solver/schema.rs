@@ -2,8 +2,8 @@
 
 use serde_json::{Map, Value, json};
 use toolgate_core::catalog::{Action, Field, Record};
-use toolgate_core::config::{SchemaCheck, reference_pointer};
 use toolgate_core::json::{Json, Number};
+use toolgate_core::schema_check::{SchemaCheck, reference_pointer};
 
 use super::model::field_at;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cedar_policy_core::ast::Expr;
+use toolgate_core::cedar::Expr;
 use toolgate_core::policy::Resource;
 
 use super::cvc5::{Solver, Values};

@@ -127,7 +127,7 @@ impl<'a> Reader<'a> {
     }
 
     fn target_of(&self, reference: &str) -> Option<&'a Json> {
-        let pointer = crate::config::reference_pointer(reference)?;
+        let pointer = crate::schema_check::reference_pointer(reference)?;
         pointer.split('/').skip(1).try_fold(self.root, |json, step| match json {
             Json::Array(items) => items.get(step.parse::<usize>().ok()?),
             _ => json.get(&step.replace("~1", "/").replace("~0", "~")),

@@ -1,6 +1,5 @@
 //! Command tools: a fixed program, and a template that the agent's values go into.
 
-mod line;
 mod word;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,12 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-pub use self::line::CommandLine;
-use self::word::Word;
+pub(crate) use self::word::Word;
 use super::sealed::definition;
-use super::{Period, Secret, Size, Text, parameter};
+use super::{Period, Secret, Size, Text};
 use crate::call::Effect;
 use crate::json::Raw;
+use crate::schema_check::parameter;
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, remote = "Self")]
@@ -27,10 +26,10 @@ pub struct CommandTool {
     description: Option<String>,
     /// For each argument a JSON Schema, with `required` and `verbatim` beside its keywords.
     #[serde(default)]
-    parameters: BTreeMap<String, Parameter>,
+    pub(crate) parameters: BTreeMap<String, Parameter>,
     /// What the program reads. By default, nothing.
     #[serde(default)]
-    stdin: Option<Word>,
+    pub(crate) stdin: Option<Word>,
     /// Variables whose values are secret.
     #[serde(default)]
     pub credentials: BTreeMap<String, Secret>,
@@ -48,7 +47,7 @@ pub struct CommandTool {
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(expecting = "an argument is text, a list of texts, or `{ if, then }`. Quote numbers, and what starts with `{`")]
-enum Argument {
+pub(crate) enum Argument {
     Word(Word),
     /// Words that are left out or repeated together.
     Group(Vec<Word>),
@@ -61,14 +60,14 @@ enum Argument {
 }
 
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
-struct Parameter {
+pub(crate) struct Parameter {
     #[serde(default)]
     required: bool,
     /// Lets through a value that looks like an option, where the program is known to take it as data.
     #[serde(default)]
     verbatim: bool,
     #[serde(flatten)]
-    schema: Map<String, Value>,
+    pub(crate) schema: Map<String, Value>,
 }
 
 impl<'de> Deserialize<'de> for CommandTool {
@@ -140,26 +139,26 @@ impl CommandTool {
     }
 
     /// Each with whether it comes before the end of the options.
-    fn placed_args(&self) -> impl Iterator<Item = (&Argument, bool)> {
+    pub(crate) fn placed_args(&self) -> impl Iterator<Item = (&Argument, bool)> {
         let end = self.args.iter().position(|argument| matches!(argument, Argument::Word(word) if word.ends_options()));
         self.args.iter().enumerate().map(move |(index, argument)| (argument, end.is_none_or(|end| index < end)))
     }
 
-    fn lists_in<'a>(&self, words: &'a [Word]) -> BTreeSet<&'a str> {
+    pub(crate) fn lists_in<'a>(&self, words: &'a [Word]) -> BTreeSet<&'a str> {
         let is_list = |name: &&str| self.parameters.get(*name).is_some_and(Parameter::is_list);
         words.iter().flat_map(Word::parameters).filter(is_list).collect()
     }
 }
 
 impl Argument {
-    fn words(&self) -> &[Word] {
+    pub(crate) fn words(&self) -> &[Word] {
         match self {
             Self::Word(word) => std::slice::from_ref(word),
             Self::Group(words) | Self::Conditional { then: words, .. } => words,
         }
     }
 
-    fn condition(&self) -> Option<&str> {
+    pub(crate) fn condition(&self) -> Option<&str> {
         match self {
             Self::Conditional { condition, .. } => Some(condition),
             Self::Word(_) | Self::Group(_) => None,
@@ -186,7 +185,7 @@ impl Parameter {
     }
 
     /// Whether the operator has chosen its values, or vouches for them.
-    fn is_trusted(&self) -> bool {
+    pub(crate) fn is_trusted(&self) -> bool {
         self.verbatim || self.keyword("enum").or(self.keyword("const")).is_some()
     }
 

@@ -4,11 +4,13 @@ use http::Method;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::encode::Style;
-use super::operation::{self, Body, Operation, Parameter, Place};
-use super::template::Template;
-use super::{BodyFormat, HttpTool, multipart};
+use super::HttpTool;
+use crate::http_tool::encode::Style;
+use crate::http_tool::operation::{self, Body, Operation, Parameter, Place};
+use crate::http_tool::template::Template;
+use crate::http_tool::{BodyFormat, multipart};
 use crate::json::Json;
+use crate::schema_check;
 
 impl HttpTool {
     /// `is_fixed` says which of the path's parameters need no description.
@@ -76,7 +78,7 @@ impl HttpTool {
         }
         let default = keys.get("default").map(Json::from);
         let mut parameter = Parameter::new(&name, place, keys.into(), required == Some(true));
-        crate::config::parameter::check(&parameter.schema, "in name style explode")?;
+        schema_check::parameter::check(&parameter.schema, "in name style explode")?;
         if place == Place::Body && self.body == Some(BodyFormat::Form) && parameter.may_be("object") {
             parameter.style.0 = Style::Json;
         }

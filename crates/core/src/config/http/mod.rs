@@ -1,16 +1,9 @@
-//! A plain HTTP API as a server: its settings, and the tools that they come to. Nothing here uses the network.
+//! A plain HTTP API as a server: its settings, and how they become tools.
 
 mod credential;
 mod declared;
-mod encode;
-mod multipart;
-mod names;
-mod null;
-mod openapi;
-mod operation;
-mod request;
+mod document;
 mod routes;
-mod template;
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -20,15 +13,13 @@ use std::sync::Arc;
 
 pub use credential::{Carrier, HttpCredential};
 use ipnet::IpNet;
-pub use names::Rename;
-pub use request::{HttpRequest, Target};
-pub use routes::{OPERATION_KEY, Routes};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::value::from_text;
 use super::{Server, Size, Text};
+use crate::http_tool::{BodyFormat, Routes, Slashes, operation};
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -77,28 +68,6 @@ pub struct HttpTool {
     pub fixed: BTreeMap<String, Value>,
     /// The path parameters that may hold `/`, and how it is sent.
     pub slashes: BTreeMap<String, Slashes>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum BodyFormat {
-    Json,
-    /// `application/x-www-form-urlencoded`.
-    Form,
-    /// `multipart/form-data`. A parameter with `format: binary` is a file.
-    Multipart,
-    Text,
-    /// The bytes of one file.
-    Binary,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Slashes {
-    /// As `%2F`.
-    Encoded,
-    /// As it is, so that the value is several segments.
-    Segments,
 }
 
 /// An IP address, or a range such as `10.1.0.0/16`.

@@ -1,69 +1,23 @@
 //! From operations to tools: what the operator fixes is taken out of the agent's hands.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use http::Method;
 use serde_json::{Map, Value, json};
 
-use super::openapi::Document;
-use super::operation::{Operation, Parameter, Place};
-use super::template::Template;
-use super::{Carrier, Http, HttpTool, Rename, Slashes};
-use crate::config::parameter::validator;
+use super::{Carrier, Http, HttpTool};
 use crate::config::sealed::definition;
 use crate::digest;
+use crate::http_tool::operation::{Operation, Parameter, Place};
+use crate::http_tool::template::Template;
+use crate::http_tool::{OPERATION_KEY, Rename, Route, Routes, Slashes, names};
 use crate::json::{Json, Raw};
+use crate::openapi::Document;
+use crate::schema_check::parameter::validator;
 use crate::text::{excerpt, fold_case};
-
-/// The key in the `_meta` of an imported tool. By it, the tool's pin also vouches for the request that is made.
-pub const OPERATION_KEY: &str = "toolgate/operation";
 
 /// A small document can give many operations the same large schema.
 const MAX_IMPORTED_BYTES: usize = 8 << 20;
-
-/// The tools of one API.
-#[derive(Debug, Default, PartialEq)]
-pub struct Routes {
-    pub(super) tools: BTreeMap<String, Route>,
-    /// Every path that the API is known to have, chosen or not.
-    pub(super) paths: Vec<(Method, Template)>,
-    /// Chosen operations that did not become tools, each with the reason.
-    pub skipped: BTreeMap<String, String>,
-    pub renames: Vec<Rename>,
-}
-
-#[derive(Debug, PartialEq)]
-pub(super) struct Route {
-    pub operation: Operation,
-    /// In folded case: the keys that the operator has set, and that no object of the agent's may bring in.
-    pub reserved: BTreeSet<String>,
-    definition: Raw,
-    wire_form: String,
-    is_imported: bool,
-}
-
-impl Routes {
-    pub fn definitions(&self, imported: bool) -> impl Iterator<Item = Raw> {
-        self.tools.values().filter(move |route| route.is_imported == imported).map(|route| route.definition.clone())
-    }
-
-    /// Each tool whose URL the agent chooses, with the argument that holds it.
-    pub fn url_arguments(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.tools.iter().filter_map(|(name, route)| {
-            let url = route.operation.parameters.iter().find(|parameter| parameter.place == Place::Url)?;
-            url.fixed.is_none().then_some((name.as_str(), url.argument.as_str()))
-        })
-    }
-
-    /// The tools that have the same name in `earlier`, and made another request there.
-    pub fn changed_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = &'a str> {
-        let differs = |name: &String, route: &Route| {
-            earlier.tools.get(name).is_some_and(|before| before.wire_form != route.wire_form)
-        };
-        self.tools.iter().filter(move |(name, route)| differs(name, route)).map(|(name, _)| name.as_str())
-    }
-}
 
 impl Http {
     /// A fault in the config is an error. One in the document only skips its operation.
@@ -77,7 +31,7 @@ impl Http {
         let all_chosen = document.map(|document| document.choose(&self.operations, &renamed)).transpose()?;
         let mut bytes = 0;
         for (label, chosen) in all_chosen.into_iter().flatten() {
-            let suggested = super::names::of_operation(&label);
+            let suggested = names::of_operation(&label);
             let made = chosen.and_then(|(name, operation)| match routes.tools.contains_key(&name) {
                 true => Err(format!("another tool is named `{name}`; give it a name under `tools`")),
                 false => Ok((self.route(&name, operation, &HttpTool::default(), true)?, name)),

@@ -1,10 +1,10 @@
 //! Annotations that were meant to be ours. Cedar takes any, so `@mod("log-only")` would leave a policy enforced.
 
-use cedar_policy_core::ast::Policy;
 use strsim::damerau_levenshtein;
 
 use super::at;
 use crate::call::Mode;
+use crate::cedar::Policy;
 use crate::config::FileError;
 use crate::policy::SourceFile;
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use cedar_policy_core::ast::{ActionConstraint, Entity, EntityUID};
 use foldhash::HashMap;
 
 use super::{ListedValues, Rule, RulePaths, Spellings};
+use crate::cedar::{ActionConstraint, Entity, EntityUID};
 use crate::policy::RequestEntity;
 use crate::policy::entities::Directory;
 

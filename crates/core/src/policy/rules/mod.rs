@@ -13,9 +13,6 @@ mod widen;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{self, AnyId, EntityUID};
-use cedar_policy_core::evaluator::{EvaluationError, Evaluator};
-use cedar_policy_core::parser::{Loc, parse_policyset_and_also_return_policy_text};
 pub(super) use index::Index;
 pub(super) use options::cover_option_spellings;
 pub use paths::{ListedValues, RulePaths};
@@ -26,6 +23,9 @@ pub use widen::{CALLED_SERVER, POSSIBLE_GROUPS, tests_against_caller};
 
 use super::SourceFile;
 use crate::call::Mode;
+use crate::cedar::{
+    self, AnyId, EntityUID, EvaluationError, Evaluator, Loc, parse_policyset_and_also_return_policy_text,
+};
 use crate::config::FileError;
 
 /// Deeper expressions would overflow the stack of the validator.
@@ -42,9 +42,9 @@ pub struct Rule {
     pub file: usize,
     pub line: usize,
     /// As it was written.
-    pub policy: ast::Policy,
+    pub policy: cedar::Policy,
     /// Its conditions as they are judged, in which a test that counts against the caller matches more.
-    pub conditions: Option<Arc<ast::Expr>>,
+    pub conditions: Option<Arc<cedar::Expr>>,
     pub reads: Reads,
     /// The entities that its conditions name.
     pub literals: Vec<EntityUID>,
@@ -89,8 +89,8 @@ impl Rule {
         (rules, faults)
     }
 
-    fn of_file(position: usize, file: &SourceFile, set: &ast::PolicySet) -> Vec<Self> {
-        let start = |policy: &ast::Policy| policy.loc().map_or(0, Loc::start);
+    fn of_file(position: usize, file: &SourceFile, set: &cedar::PolicySet) -> Vec<Self> {
+        let start = |policy: &cedar::Policy| policy.loc().map_or(0, Loc::start);
         let mut policies: Vec<_> = set.policies().collect();
         policies.sort_by_key(|policy| start(policy));
         let line_ends: Vec<_> = file.text.match_indices('\n').map(|(offset, _)| offset).collect();
@@ -102,7 +102,7 @@ impl Rule {
                 if on_line == 1 { format!("{}:{line}", file.name) } else { format!("{}:{line}#{on_line}", file.name) }
             };
             let id = annotation(policy, "id").unwrap_or_else(place);
-            let policy = policy.new_id(ast::PolicyID::from_string(&id));
+            let policy = policy.new_id(cedar::PolicyID::from_string(&id));
             let literals = policy
                 .non_scope_constraints()
                 .into_iter()
@@ -127,7 +127,7 @@ impl Rule {
     }
 
     pub fn is_forbid(&self) -> bool {
-        self.policy.effect() == ast::Effect::Forbid
+        self.policy.effect() == cedar::Effect::Forbid
     }
 
     pub fn is_log_only(&self) -> bool {
@@ -141,7 +141,7 @@ impl Rule {
     /// Whether its conditions hold. Its scope is not tested.
     pub fn holds(&self, evaluator: &Evaluator<'_>) -> Result<bool, Box<EvaluationError>> {
         let Some(conditions) = &self.conditions else { return Ok(true) };
-        Ok(evaluator.interpret(conditions, &ast::SlotEnv::new())? == ast::Value::from(true))
+        Ok(evaluator.interpret(conditions, &cedar::SlotEnv::new())? == cedar::Value::from(true))
     }
 
     /// The policy as it was written.
@@ -151,14 +151,14 @@ impl Rule {
 }
 
 /// The value of `@key("…")`, unless it is empty.
-pub fn annotation(policy: &ast::Policy, key: &str) -> Option<String> {
+pub fn annotation(policy: &cedar::Policy, key: &str) -> Option<String> {
     let annotation = policy.annotation(&key.parse::<AnyId>().ok()?)?;
     (!annotation.val.is_empty()).then(|| annotation.val.to_string())
 }
 
-pub fn entity_literals(expression: &ast::Expr) -> impl Iterator<Item = (&EntityUID, Option<&Loc>)> {
+pub fn entity_literals(expression: &cedar::Expr) -> impl Iterator<Item = (&EntityUID, Option<&Loc>)> {
     expression.subexpressions().filter_map(|part| match part.expr_kind() {
-        ast::ExprKind::Lit(ast::Literal::EntityUID(uid)) => Some((&**uid, part.source_loc().or(uid.loc()))),
+        cedar::ExprKind::Lit(cedar::Literal::EntityUID(uid)) => Some((&**uid, part.source_loc().or(uid.loc()))),
         _ => None,
     })
 }

@@ -5,9 +5,8 @@
 
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{BinaryOp, EntityUID, Expr, ExprKind, Literal, StaticPolicy, Template, UnaryOp, Var};
-
 use super::{Reads, Rule, scope, widen};
+use crate::cedar::{BinaryOp, EntityUID, Expr, ExprKind, Literal, StaticPolicy, Template, UnaryOp, Var};
 use crate::config::Config;
 
 /// Extends the conditions by which the rules are judged. A second call changes nothing.

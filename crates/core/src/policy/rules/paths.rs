@@ -2,10 +2,9 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use cedar_policy_core::ast::{BinaryOp, EntityUID, Expr, ExprKind, Literal, PartialValue, Value, ValueKind, Var};
-
 use super::{Rule, entity_literals};
 use crate::catalog::Catalog;
+use crate::cedar::{BinaryOp, EntityUID, Expr, ExprKind, Literal, PartialValue, Value, ValueKind, Var};
 use crate::paths::path::{self, Attribute};
 use crate::paths::{PathTest, TextPattern};
 use crate::policy::entities::{Directory, entity_type, is_path};

@@ -1,6 +1,6 @@
 //! What a policy reads, so that a call builds only that, and is denied when that has no exact form.
 
-use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Policy, Var};
+use crate::cedar::{BinaryOp, Expr, ExprKind, Policy, Var};
 use smol_str::SmolStr;
 
 #[derive(Debug, Clone, Default)]

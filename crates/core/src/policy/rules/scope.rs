@@ -1,12 +1,11 @@
 //! Whether a rule's scope fits, which needs no arguments and no run.
 
-use cedar_policy_core::ast::{
+use super::{Reads, Rule, entity_literals, widen};
+use crate::catalog::needs_named_permit;
+use crate::cedar::{
     ActionConstraint, Effect, Entity, EntityReference, EntityType, EntityUID, Expr, Policy,
     PrincipalOrResourceConstraint as Constraint,
 };
-
-use super::{Reads, Rule, entity_literals, widen};
-use crate::catalog::needs_named_permit;
 use crate::policy::{RequestEntity, entity_type, uid};
 
 impl Rule {

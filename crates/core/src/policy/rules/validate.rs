@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 
 use cedar_policy::Schema;
-use cedar_policy_core::ast::{ActionConstraint, BinaryOp, EntityType, EntityUID, Expr, ExprKind, Literal, Var};
-use cedar_policy_core::validator::typecheck::{PolicyCheck, Typechecker};
-use cedar_policy_core::validator::types::{RequestEnv, Type};
-use cedar_policy_core::validator::{ValidationError, ValidationMode, Validator, ValidatorSchema};
 use smol_str::SmolStr;
 
 use super::reads::step;
 use super::{Rule, at, diagnostic, entity_literals, tests_against_caller};
 use crate::catalog::{Catalog, quoted};
+use crate::cedar::{
+    ActionConstraint, BinaryOp, EntityType, EntityUID, Expr, ExprKind, Literal, PolicyCheck, RequestEnv, Type,
+    Typechecker, ValidationError, ValidationMode, Validator, ValidatorSchema, Var,
+};
 use crate::config::FileError;
 use crate::policy::shape::normal_id;
 use crate::policy::{SourceFile, entity_type};
@@ -203,6 +203,6 @@ impl Checker<'_> {
 }
 
 fn entity_of(name: &EntityType) -> Type {
-    use cedar_policy_core::validator::types::{EntityKind, EntityLUB};
+    use crate::cedar::{EntityKind, EntityLUB};
     Type::Entity(EntityKind::Entity(EntityLUB::single_entity(name.clone())))
 }

@@ -6,11 +6,9 @@
 
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{BinaryOp, Effect, Expr, ExprBuilder, ExprKind, Policy, UnaryOp, Var};
-use cedar_policy_core::expr_builder::ExprBuilder as _;
-
 use super::entity_literals;
 use super::scope::{is_server, readings_beside};
+use crate::cedar::{BinaryOp, BuildExpr as _, Effect, Expr, ExprBuilder, ExprKind, Policy, UnaryOp, Var};
 
 /// The member of the context that holds the call's server. No schema declares it, so no policy can read it.
 pub const CALLED_SERVER: &str = "called server";

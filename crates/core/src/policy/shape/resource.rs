@@ -1,9 +1,8 @@
 //! What a call touches.
 
-use cedar_policy_core::ast::Value;
-
 use super::host::{self, Address};
 use crate::catalog::quoted;
+use crate::cedar::Value;
 use crate::paths::path;
 
 /// An id goes into every record of its call.

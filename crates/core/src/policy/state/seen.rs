@@ -3,9 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use cedar_policy_core::ast::{Literal, Set, Value, ValueKind};
-
 use super::{Delta, Run};
+use crate::cedar::{Literal, Set, Value, ValueKind};
 use crate::config::Remember;
 use crate::json::{Json, Raw};
 use crate::policy::Shaped;

@@ -1,8 +1,8 @@
 //! Lists in the form that clients insist on. The TypeScript SDK rejects a whole list for one item that is not.
 
 use serde_json::{Value, json};
-use toolgate_core::config::{reference_pointer, subschemas};
 use toolgate_core::json::{Object, Raw};
+use toolgate_core::schema_check::{reference_pointer, subschemas};
 
 use crate::mcp::{List, meta};
 

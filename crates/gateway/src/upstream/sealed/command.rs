@@ -13,7 +13,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use toolgate_core::call::Effect;
-use toolgate_core::config::{CommandLine, CommandTool, Config, Server};
+use toolgate_core::command_line::CommandLine;
+use toolgate_core::config::{CommandTool, Config, Server};
 use toolgate_core::json::{Json, Raw};
 use toolgate_core::{redact, text};
 

@@ -1,8 +1,8 @@
 //! Arguments for the solver's choice. What it left free is filled from the tool's schema.
 
-use cedar_policy_core::ast::{self, Expr, ExprKind, Literal, ValueKind};
 use serde_json::{Value, json};
 use toolgate_core::catalog::{Kind, Record, Type};
+use toolgate_core::cedar::{self, Expr, ExprKind, Literal, ValueKind};
 
 use super::spelling;
 use crate::solver::formula;
@@ -153,7 +153,7 @@ fn place(
     }
 }
 
-pub(super) fn to_json(value: &ast::Value, value_type: Option<&Type>) -> Value {
+pub(super) fn to_json(value: &cedar::Value, value_type: Option<&Type>) -> Value {
     match (value.value_kind(), value_type) {
         (ValueKind::Lit(Literal::Bool(value)), _) => json!(value),
         (ValueKind::Lit(Literal::Long(number)), _) => json!(number),

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use cedar_policy_core::ast::Expr;
 use smol_str::SmolStr;
 use toolgate_core::catalog::{Action, Field, Record, Type, quoted};
+use toolgate_core::cedar::Expr;
 use toolgate_core::json::Json;
 use toolgate_core::policy::rules::Reads;
 

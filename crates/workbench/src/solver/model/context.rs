@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use cedar_policy_core::ast::Expr;
 use smol_str::SmolStr;
+use toolgate_core::cedar::Expr;
 use toolgate_core::policy::rules::{CALLED_SERVER, Reads};
 
 use super::entities::{CLAIMS, Own};

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use cedar_policy_core::ast::{Entity, Expr, PartialValue};
 use smol_str::{SmolStr, ToSmolStr};
+use toolgate_core::cedar::{Entity, Expr, PartialValue};
 use toolgate_core::paths::path;
 use toolgate_core::policy::{ANY_MEMBER, Directory, Resource};
 

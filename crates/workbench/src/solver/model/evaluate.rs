@@ -2,8 +2,8 @@
 
 use std::cell::RefCell;
 
-use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Literal, UnaryOp, Var};
 use smol_str::ToSmolStr;
+use toolgate_core::cedar::{BinaryOp, Expr, ExprKind, Literal, UnaryOp, Var};
 
 use super::Modelled;
 use super::entities::Store;

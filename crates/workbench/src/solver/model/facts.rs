@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use cedar_policy_core::ast::{BinaryOp, Expr, ExprKind, Pattern, PatternElem};
 use toolgate_core::catalog::Type;
+use toolgate_core::cedar::{BinaryOp, Expr, ExprKind, Pattern, PatternElem};
 use toolgate_core::config::Binding;
 use toolgate_core::json::Json;
 use toolgate_core::policy::shape::PRIVATE_ENDINGS;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use cedar_policy_core::ast::Expr;
 use toolgate_core::catalog::Action;
+use toolgate_core::cedar::Expr;
 use toolgate_core::config::is_canary;
 
 use super::variables::Key;

@@ -21,13 +21,13 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use arguments::field_at;
-use cedar_policy_core::ast::{Entity, Expr};
 use entities::{Listed, Own, Store, is_in_folder};
 use evaluate::Evaluator;
 pub use resources::Bound;
 use resources::Touched;
 use toolgate_core::call::Effect;
 use toolgate_core::catalog::Action;
+use toolgate_core::cedar::{Entity, Expr};
 use toolgate_core::policy::rules::Rule;
 use value::Reference;
 pub use variables::{Choice, Key, Role, Variables, View};

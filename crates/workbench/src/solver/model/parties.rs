@@ -1,6 +1,6 @@
 //! The agent, an agent that delegated to it, and its user.
 
-use cedar_policy_core::ast::Expr;
+use toolgate_core::cedar::Expr;
 use toolgate_core::policy::ANY_MEMBER;
 use toolgate_core::policy::rules::POSSIBLE_GROUPS;
 

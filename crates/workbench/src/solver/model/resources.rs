@@ -1,7 +1,7 @@
 //! What a call touches.
 
-use cedar_policy_core::ast::Expr;
 use toolgate_core::catalog::Kind;
+use toolgate_core::cedar::Expr;
 use toolgate_core::config::{Binding, Selector};
 use toolgate_core::policy::rules::Rule;
 
@@ -135,7 +135,7 @@ fn yields_the_same(older: &Binding, newer: &Binding) -> bool {
 }
 
 fn names_attribute(rule: &Rule, name: &str) -> bool {
-    use cedar_policy_core::ast::ExprKind::{ExtHasAttr, GetAttr, HasAttr};
+    use toolgate_core::cedar::ExprKind::{ExtHasAttr, GetAttr, HasAttr};
     rule.policy.non_scope_constraints().into_iter().flat_map(Expr::subexpressions).any(|part| match part.expr_kind() {
         GetAttr { attr, .. } | HasAttr { attr, .. } => attr == name,
         ExtHasAttr { attrs, .. } => attrs.iter().any(|attr| attr == name),

@@ -1,7 +1,7 @@
 //! Ids that differ only in case, under which a resource is judged too. The solver cannot fold case itself.
 
-use cedar_policy_core::ast::{Expr, PatternElem};
 use toolgate_core::catalog::Action;
+use toolgate_core::cedar::{Expr, PatternElem};
 use toolgate_core::policy::rules::entity_literals;
 use toolgate_core::text::fold_case;
 
@@ -41,7 +41,7 @@ fn is_unlike(term: &Expr, id: &str, mentions: &Mentions) -> Expr {
             PatternElem::Char(letter) => formula::characters(&fold_case(&letter.to_string())).collect(),
             PatternElem::Wildcard => vec![PatternElem::Wildcard],
         });
-        !folded.collect::<cedar_policy_core::ast::Pattern>().wildcard_match(&id)
+        !folded.collect::<toolgate_core::cedar::Pattern>().wildcard_match(&id)
     });
     any(texts.chain(patterns.map(|pattern| formula::like(term, pattern.clone()))))
 }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use cedar_policy_core::ast::{EntityUID, Expr, Literal, Value, ValueKind};
 use smol_str::{SmolStr, ToSmolStr};
+use toolgate_core::cedar::{EntityUID, Expr, Literal, Value, ValueKind};
 
 use super::Modelled;
 use crate::solver::formula::{self, all, any, implies, no, yes};

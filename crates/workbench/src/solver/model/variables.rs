@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use cedar_policy_core::ast::{Expr, Literal, Value, ValueKind, Var};
 use smol_str::{SmolStr, format_smolstr};
+use toolgate_core::cedar::{Expr, Literal, Value, ValueKind, Var};
 
 use crate::solver::cvc5::Values;
 

@@ -1,7 +1,7 @@
 //! Preferences among counterexamples. They are dropped where they cannot be met, so they decide nothing.
 
-use cedar_policy_core::ast::Expr;
 use toolgate_core::catalog::Type;
+use toolgate_core::cedar::Expr;
 
 use super::facts::Mentions;
 use super::variables::{Key, View};

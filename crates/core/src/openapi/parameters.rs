@@ -6,9 +6,9 @@ use serde_json::{Map, Value};
 
 use super::schema::Schemas;
 use super::{Dialect, Document, is_set, list_at, shortened, text_at};
-use crate::config::http::encode::Style;
-use crate::config::http::operation::{Body, Parameter, Place};
-use crate::config::http::{BodyFormat, Slashes, names};
+use crate::http_tool::encode::Style;
+use crate::http_tool::operation::{Body, Parameter, Place};
+use crate::http_tool::{BodyFormat, Slashes, names};
 use crate::text::{excerpt, fold_case};
 
 pub(super) const MAX_PARAMETERS: usize = 1000;

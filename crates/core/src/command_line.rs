@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{CommandTool, Parameter, Word};
+use crate::config::command::{CommandTool, Parameter, Word};
 use crate::json::Json;
 
 /// Linux takes no longer word, and by default not much more than this in all.

@@ -1,5 +1,6 @@
 //! Holding a value against a JSON Schema that someone else wrote.
 
+pub(crate) mod parameter;
 mod pattern;
 mod prune;
 

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Map, Value, json};
 
 use super::{Dialect, Document, is_set, list_at, shortened, text_at};
-use crate::config::http::null;
+use crate::http_tool::null;
 
 const MAX_NODES: usize = 20_000;
 const MAX_TEXT_BYTES: usize = 1 << 20;

@@ -7,9 +7,9 @@ use serde_json::{Map, Value, json};
 
 use super::parameters::Reader;
 use super::{is_set, list_at, text_at};
-use crate::config::http::encode::Style;
-use crate::config::http::operation::{Body, Parameter, Place};
-use crate::config::http::{BodyFormat, multipart, null};
+use crate::http_tool::encode::Style;
+use crate::http_tool::operation::{Body, Parameter, Place};
+use crate::http_tool::{BodyFormat, multipart, null};
 use crate::text::{essence, excerpt};
 
 const JSON: &str = "application/json";

@@ -117,7 +117,7 @@ impl Routes {
 
 impl Parameter {
     /// A value of the operator's that cannot be sent would fail every call, and the agent could not mend it.
-    pub(super) fn check_fixed(&self) -> Result<(), String> {
+    pub(crate) fn check_fixed(&self) -> Result<(), String> {
         let Some(value) = self.fixed.as_ref().filter(|value| **value != Json::Null) else { return Ok(()) };
         match self.place {
             Place::Path => in_path(self, value).map(drop).map_err(|cause| self.fault(cause)),

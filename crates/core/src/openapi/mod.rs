@@ -5,18 +5,15 @@ mod parameters;
 mod schema;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::path::Path;
 
 use http::Method;
 use serde_json::Value;
 
-use super::operation::{self, Operation};
-use super::template::{Template, decoded};
-use super::{Http, names};
-use crate::config::{FileError, yaml};
+use crate::http_tool::names;
+use crate::http_tool::operation::{self, Operation};
+use crate::http_tool::template::{Template, decoded};
 use crate::text::{did_you_mean, excerpt, matches_stars, prefix};
 
-const MAX_BYTES: u64 = 64 << 20;
 const MAX_CHOSEN: usize = 2000;
 const MAX_HOPS: usize = 16;
 const MAX_DESCRIPTION_BYTES: usize = 4096;
@@ -50,27 +47,8 @@ struct Entry {
 /// A tool's name with its operation, or why there is none.
 type Chosen = Result<(String, Operation), String>;
 
-impl Http {
-    pub(in crate::config) fn read_document(&self, base: &Path) -> Result<Option<Document>, FileError> {
-        let Some(named) = &self.openapi else { return Ok(None) };
-        if named.to_string_lossy().contains("://") {
-            return Err(FileError::new(named, "`openapi` names a file: save the document beside the config"));
-        }
-        let file = base.join(named);
-        if file.metadata().is_ok_and(|facts| !facts.is_file() || facts.len() > MAX_BYTES) {
-            return Err(FileError::new(&file, "an OpenAPI document must be a plain file of at most 64 MB"));
-        }
-        let text = yaml::read_text(&file)?;
-        let root = match file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-            true => serde_json::from_str(&text).map_err(|error| FileError::from_json(&file, &error))?,
-            false => yaml::parse(&text, &file)?,
-        };
-        Document::new(root).map(Some).map_err(|cause| FileError::new(&file, cause))
-    }
-}
-
 impl Document {
-    fn new(root: Value) -> Result<Self, String> {
+    pub fn new(root: Value) -> Result<Self, String> {
         // In YAML, an unquoted `2.0` is a number.
         let version = |key| root.get(key).map(|version| version.to_string().replace('"', ""));
         let dialect = match (version("openapi"), version("swagger")) {
@@ -98,7 +76,7 @@ impl Document {
     }
 
     /// The method and the path of each operation.
-    pub(super) fn paths(&self) -> Vec<(Method, Template)> {
+    pub fn paths(&self) -> Vec<(Method, Template)> {
         let parsed = |entry: &Entry| {
             let (method, mut template) = (operation::method(entry.method).ok()?, Template::parse(&entry.path).ok()?);
             let item = self.resolved(self.root.get("paths")?.get(&entry.path)?).ok()?;
@@ -123,7 +101,7 @@ impl Document {
         distinct.map(|(method, template, _)| (method.clone(), template.clone())).collect()
     }
 
-    pub(super) fn find(&self, wanted: &str) -> Result<usize, String> {
+    pub fn find(&self, wanted: &str) -> Result<usize, String> {
         match self.index.get(wanted).map(Vec::as_slice) {
             Some([position]) => Ok(*position),
             Some(_) => Err("several operations have this id; choose one as `METHOD /path`".to_owned()),
@@ -136,7 +114,7 @@ impl Document {
 
     /// The operations that are wanted, under their labels. One that is `renamed` is served only under its new name,
     /// since that is where the operator has fixed its parameters.
-    pub(super) fn choose<'a>(
+    pub fn choose<'a>(
         &'a self,
         wanted: &[String],
         renamed: &HashSet<usize>,
@@ -178,7 +156,7 @@ impl Document {
         if found.is_empty() { Err("nothing in the document matches it".to_owned()) } else { Ok(found) }
     }
 
-    pub(super) fn operation(&self, position: usize) -> Result<Operation, String> {
+    pub fn operation(&self, position: usize) -> Result<Operation, String> {
         let lost = "the document does not have it";
         let entry = self.entries.get(position).ok_or(lost)?;
         let item = self.resolved(self.root.get("paths").and_then(|paths| paths.get(&entry.path)).ok_or(lost)?)?;
