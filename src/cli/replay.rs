@@ -46,7 +46,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
 
 fn print(replay: &Replay) -> anyhow::Result<()> {
     let out = &mut stdout().lock();
-    let call = |example: &Example| example.call.map(|call| call.to_string()).unwrap_or_default();
+    let call = |example: &Example| example.call.to_string();
     if !replay.flips.is_empty() {
         let heading = ["CALLS", "FLIP", "AGENT", "TOOL", "NOW BY", "EXAMPLE CALL", "EXAMPLE"].map(str::to_owned);
         let rows = replay.flips.iter().take(TEXT_ROWS).map(|Flips { flip, calls, example }| {

@@ -6,7 +6,7 @@ use axum::{Extension, Json, Router};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use toolgate_core::call::Notice;
+use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::{redact, text};
 use toolgate_store::{Entry, Store, Unavailable};
 
@@ -31,7 +31,7 @@ impl Read {
         let cut = |given: &str| text::prefix(&redact::text(given), MAX_TEXT_BYTES).to_owned();
         let read =
             Self { command: cut(&self.command), detail: cut(&self.detail), found: self.found.as_deref().map(cut) };
-        operator.act(None).notice("journal_read", &read)
+        operator.act(None).notice(EventKind::JournalRead, &read)
     }
 }
 

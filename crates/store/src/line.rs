@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimePrinter;
 use serde::Serialize;
-use toolgate_core::call::{About, CallId, Detail, Event, Notice, Outcome};
+use toolgate_core::call::{About, CallId, Detail, Event, EventKind, Executed, Notice};
 
 use super::record;
 use super::summary::{self, Mention, Name};
@@ -32,11 +32,11 @@ pub(super) enum Mark {
 
 impl Mark {
     fn of(Event { about, detail, .. }: &Event) -> Option<Self> {
-        match detail {
-            Detail::Requested { .. } | Detail::Held { .. } => None,
-            Detail::Denied { .. } if about.enforced => Some(Self::Refuses),
-            Detail::Permitted { .. } | Detail::Denied { .. } => Some(Self::Opens),
-            Detail::Executed { .. } => Some(Self::Ends),
+        match detail.kind() {
+            EventKind::Denied if about.enforced => Some(Self::Refuses),
+            EventKind::Permitted | EventKind::Denied => Some(Self::Opens),
+            EventKind::Executed => Some(Self::Ends),
+            _ => None,
         }
     }
 }
@@ -74,7 +74,7 @@ impl Scribe {
             let known = self.open.remove(&about.call).filter(|shared| Arc::ptr_eq(&shared.about, about));
             let mut shared = known.unwrap_or_else(|| Shared::new(about));
             for event in events {
-                self.begin(event.time, event.detail.name());
+                self.begin(event.time, event.detail.kind());
                 self.json.extend_from_slice(&shared.members);
                 append_members(&mut self.json, &event.detail);
                 self.json.push(b'}');
@@ -97,7 +97,7 @@ impl Scribe {
         take(Line { json: &self.printable(), mention: Mention::of(&self.json) });
     }
 
-    fn begin(&mut self, time: Timestamp, event: &str) {
+    fn begin(&mut self, time: Timestamp, event: EventKind) {
         match self.dated {
             Some((millisecond, length)) if millisecond == time.as_millisecond() => self.json.truncate(length),
             _ => {
@@ -109,7 +109,7 @@ impl Scribe {
                 self.dated = Some((time.as_millisecond(), self.json.len()));
             }
         }
-        self.json.extend_from_slice(event.as_bytes());
+        self.json.extend_from_slice(event.as_str().as_bytes());
         self.json.push(b'"');
     }
 
@@ -125,7 +125,7 @@ pub(super) fn unknown_outcome(seq: i64, opened: &[u8]) -> Option<Event> {
         tracing::error!("record {seq} of the journal is damaged; run `toolgate audit verify`");
         return None;
     };
-    Some(Event { time: Timestamp::now(), about, detail: Detail::ended(Outcome::Unknown) })
+    Some(Event { time: Timestamp::now(), about, detail: Detail::Executed(Executed::default()) })
 }
 
 /// Appends an object's members, each after a comma, without its braces.

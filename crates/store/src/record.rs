@@ -3,9 +3,11 @@
 use std::borrow::Cow;
 use std::io::Write;
 
+use anyhow::Context;
 use jiff::Timestamp;
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
+use toolgate_core::call::{EventKind, JournalRecord};
 use toolgate_core::text;
 
 /// A place in the chain. The default one comes before the first record.
@@ -60,12 +62,20 @@ impl Record {
         std::str::from_utf8(pieces.nth(1)?).ok()
     }
 
+    /// The same as an enum. Neither reads the rest of the record.
+    pub fn kind(&self) -> Option<EventKind> {
+        self.event().map(EventKind::named)
+    }
+
+    pub fn parse(&self) -> anyhow::Result<JournalRecord> {
+        serde_json::from_slice(&self.json)
+            .with_context(|| format!("record {} cannot be read: run `toolgate audit verify`", self.link.seq))
+    }
+
     /// Whether it is about the journal or the rules, and not about calls, tools or controls.
     pub fn is_upkeep(&self) -> bool {
-        matches!(
-            self.event(),
-            Some("journal_read" | "rules_loaded" | "rules_refused" | "export_skipped" | "checkpoint" | "pruned")
-        )
+        use EventKind::{Checkpoint, ExportSkipped, JournalRead, Pruned, RulesLoaded, RulesRefused};
+        matches!(self.kind(), Some(JournalRead | RulesLoaded | RulesRefused | ExportSkipped | Checkpoint | Pruned))
     }
 
     /// Writes one line: the stored object, with `hash` as its last member. False for a record that is no JSON object.

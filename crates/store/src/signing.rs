@@ -15,7 +15,7 @@ use base64::engine::general_purpose::STANDARD;
 use jiff::Timestamp;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{PrivatePkcs8KeyDer, SubjectPublicKeyInfoDer};
-use toolgate_core::call::Notice;
+use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::config::yaml::read_text;
 use toolgate_core::json::{Object, Raw};
 
@@ -25,11 +25,6 @@ const PRIVATE_FILE: &str = "checkpoint.key";
 const PUBLIC_FILE: &str = "checkpoint.pub";
 /// What stands before the key in every Ed25519 SubjectPublicKeyInfo (RFC 8410).
 const SPKI_START: [u8; 12] = [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00];
-
-pub(super) const CHECKPOINT: &str = "checkpoint";
-pub(super) const PRUNED: &str = "pruned";
-/// The record that a replica leaves when the chain has lost or changed what it had seen in it.
-pub(super) const REWOUND: &str = "rewound";
 
 #[derive(Debug)]
 pub struct Signer(Ed25519KeyPair);
@@ -53,8 +48,8 @@ impl Signer {
         Ok(Self(pair))
     }
 
-    /// A record of the kind `CHECKPOINT` or `PRUNED`, about the chain up to `link`.
-    pub(super) fn notice(&self, kind: &'static str, link: Link) -> Notice {
+    /// A record of the kind `checkpoint` or `pruned`, about the chain up to `link`.
+    pub(super) fn notice(&self, kind: EventKind, link: Link) -> Notice {
         let time = Timestamp::now();
         let signed = format!("toolgate-{kind}-1.{}.{}.{}", link.seq, hex::encode(link.hash), time.as_millisecond());
         let signature = self.0.try_sign(signed.as_bytes()).map(hex::encode).unwrap_or_default();
@@ -103,15 +98,17 @@ impl Statement {
     /// Every checkpoint in a text, such as a line of an export or of a collector's log.
     pub fn checkpoints_in(text: &str) -> impl Iterator<Item = Option<Self>> {
         let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && !matches!(letter, '-' | '.'));
-        words.filter(|word| word.starts_with("toolgate-checkpoint-")).map(|word| Self::parse(CHECKPOINT, word))
+        words
+            .filter(|word| word.starts_with("toolgate-checkpoint-"))
+            .map(|word| Self::parse(EventKind::Checkpoint, word))
     }
 
-    pub(super) fn of(record: &Record, kind: &str) -> Option<Self> {
+    pub(super) fn of(record: &Record, kind: EventKind) -> Option<Self> {
         let members: serde_json::Value = serde_json::from_slice(&record.json).ok()?;
         Self::parse(kind, members.get("statement")?.as_str()?)
     }
 
-    fn parse(kind: &str, word: &str) -> Option<Self> {
+    fn parse(kind: EventKind, word: &str) -> Option<Self> {
         let (signed, signature) = word.rsplit_once('.')?;
         let (seq, rest) = signed.strip_prefix(&format!("toolgate-{kind}-1."))?.split_once('.')?;
         let (hash, time) = rest.split_once('.')?;

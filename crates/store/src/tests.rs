@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use toolgate_core::call::{About, CallId, Code, Detail, Outcome};
+use toolgate_core::call::{About, CallId, Code, Decided, DecisionKind, Detail, EventKind, Executed, Outcome};
 use toolgate_core::json::Object;
 
 use super::*;
@@ -98,27 +98,19 @@ fn entry(about: &Arc<About>, detail: Detail) -> Entry {
 }
 
 fn permitted() -> Detail {
-    Detail::Permitted { approval: None, policies: Vec::new(), log_only: Vec::new(), labels: Vec::new() }
+    Detail::Decided(Decided { kind: DecisionKind::Permitted, ..Decided::default() })
 }
 
 fn denied(message: String) -> Detail {
-    Detail::Denied {
-        code: Code::NoPermit,
-        approval: None,
-        message,
-        policies: Vec::new(),
-        causes: Vec::new(),
-        log_only: Vec::new(),
-        labels: Vec::new(),
-    }
+    Detail::Decided(Decided { code: Some(Code::NoPermit), message: Some(message), ..Decided::default() })
 }
 
 fn executed() -> Detail {
-    Detail::ended(Outcome::Ok)
+    Detail::Executed(Executed { outcome: Outcome::Ok, ..Executed::default() })
 }
 
 fn notes(count: usize, time: Timestamp, run: &str) -> Entry {
-    let notice = Notice { time, event: "note", fields: Object::new().with("run", Raw::of(run)) };
+    let notice = Notice { time, event: EventKind::Other, fields: Object::new().with("run", Raw::of(run)) };
     Entry { notices: vec![notice; count], ..Entry::default() }
 }
 

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use jiff::Timestamp;
+use toolgate_core::call::EventKind;
 use toolgate_core::config::{Journal, Period};
 use toolgate_core::json::Raw;
 
 use super::record::Heading;
-use super::signing::PRUNED;
 use super::summary::{self, BLOCK_RECORDS};
 use super::{Entry, Link, Query, Signer, Store};
 
@@ -63,7 +63,7 @@ impl Upkeep {
         let Some(link) = self.last_expired(Timestamp::now().checked_sub(keep.0)?, limit).await? else {
             return Ok(false);
         };
-        let mut notice = self.signer.notice(PRUNED, link);
+        let mut notice = self.signer.notice(EventKind::Pruned, link);
         notice.fields.set("through_hash", Raw::of(&hex::encode(link.hash)));
         notice.fields.set("keep", Raw::of(&keep.to_string()));
         self.store.remove_through(link, notice).await?;

@@ -10,7 +10,7 @@ pub mod flow;
 pub mod mutate;
 mod parties;
 mod project;
-pub mod recorded;
+mod recorded;
 pub mod solver;
 pub mod starter;
 pub mod suite;

@@ -6,6 +6,7 @@ use std::io::Write;
 use jiff::Timestamp;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
+use toolgate_core::call::EventKind;
 use toolgate_core::text::visible_json;
 use toolgate_store::Record;
 
@@ -35,40 +36,43 @@ fn event(record: &Record, members: Members) -> Option<Value> {
     let text = |key: &str| members.get(key).and_then(Value::as_str);
     let texts = |key: &str| members.get(key).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
     let (name, time) = (text("event")?, text("time")?);
+    let kind = EventKind::named(name);
     let is_call = text("call").is_some();
     // Only `requested` knows a call's effect, and no effect tells a create from a delete.
-    let (activity_id, activity, type_name) = match name {
-        "journal_read" => (2, "Read", "Read"),
-        "rules_loaded" => (3, "Update", "Update"),
-        "pruned" => (4, "Delete", "Delete"),
+    let (activity_id, activity, type_name) = match kind {
+        EventKind::JournalRead => (2, "Read", "Read"),
+        EventKind::RulesLoaded => (3, "Update", "Update"),
+        EventKind::Pruned => (4, "Delete", "Delete"),
         _ => (99, name, "Other"),
     };
     let is_enforced = members.get("enforced") != Some(&Value::Bool(false));
-    let control = match name {
-        "permitted" => Some(((1, "Allowed"), (1, "Allowed"))),
-        "denied" | "held" if !is_enforced => Some(((3, "Observed"), (17, "Logged"))),
-        "denied" => Some(((2, "Denied"), (2, "Blocked"))),
-        "held" => Some(((2, "Denied"), (14, "Delayed"))),
+    let control = match kind {
+        EventKind::Permitted => Some(((1, "Allowed"), (1, "Allowed"))),
+        EventKind::Denied | EventKind::Held if !is_enforced => Some(((3, "Observed"), (17, "Logged"))),
+        EventKind::Denied => Some(((2, "Denied"), (2, "Blocked"))),
+        EventKind::Held => Some(((2, "Denied"), (14, "Delayed"))),
         _ => None,
     };
-    let (status_id, status) = match (name, text("outcome")) {
-        ("denied", _) if is_enforced => (2, "Failure"),
-        ("requested" | "denied" | "held", _) | (_, Some("unknown")) => (0, "Unknown"),
-        ("rules_refused" | "export_skipped", _) => (2, "Failure"),
-        ("verified", _) if text("verdict") == Some("mismatch") => (2, "Failure"),
-        ("verified", _) if text("verdict") == Some("unknown") => (0, "Unknown"),
+    let (status_id, status) = match (kind, text("outcome")) {
+        (EventKind::Denied, _) if is_enforced => (2, "Failure"),
+        (EventKind::Requested | EventKind::Denied | EventKind::Held, _) | (_, Some("unknown")) => (0, "Unknown"),
+        (EventKind::RulesRefused | EventKind::ExportSkipped, _) => (2, "Failure"),
+        (EventKind::Verified, _) if text("verdict") == Some("mismatch") => (2, "Failure"),
+        (EventKind::Verified, _) if text("verdict") == Some("unknown") => (0, "Unknown"),
         (_, Some("ok" | "repeated") | None) => (1, "Success"),
         (_, Some(_)) => (2, "Failure"),
     };
-    let (severity_id, severity) = match name {
-        "tool_changed" | "stopped" | "rules_refused" | "export_skipped" => (3, "Medium"),
-        "denied" | "held" => (2, "Low"),
+    let (severity_id, severity) = match kind {
+        EventKind::ToolChanged | EventKind::Stopped | EventKind::RulesRefused | EventKind::ExportSkipped => {
+            (3, "Medium")
+        }
+        EventKind::Denied | EventKind::Held => (2, "Low"),
         _ => (1, "Informational"),
     };
     let source = text("agent").filter(|_| is_call).unwrap_or("toolgate");
     let user = text("by").or(text("user").filter(|_| is_call));
     let resources =
-        texts("resources").map(|uid| json!({ "uid": uid, "type": uid.split_once("::\"").map(|(kind, _)| kind) }));
+        texts("resources").map(|uid| json!({ "uid": uid, "type": uid.split_once("::\"").map(|(name, _)| name) }));
     let policies = texts("policies").map(|id| {
         json!({ "decision": name, "policy": { "uid": id, "name": id, "version": text("rulebook"), "is_applied": is_enforced } })
     });

@@ -15,7 +15,7 @@ mod secrets;
 mod tampering;
 mod telemetry;
 
-use toolgate_core::call::Notice;
+use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::json::{Object, Raw};
 use toolgate_store::{Entry, Store};
 
@@ -65,7 +65,7 @@ fn append_aged(project: &Project, records: u32, hours: i64) {
         let store = Store::open(&project.beside("state")).await.unwrap();
         let time = jiff::Timestamp::now() - jiff::SignedDuration::from_hours(hours);
         let fields = Object::new().with("agent", Raw::of("alice"));
-        let notice = |_| Notice { time, event: "note", fields: fields.clone() };
+        let notice = |_| Notice { time, event: EventKind::Other, fields: fields.clone() };
         store.settle(Entry { notices: (0..records).map(notice).collect(), ..Entry::default() });
         store.close().await;
     });

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use sessions::Sessions;
 use subtle::ConstantTimeEq;
+use toolgate_core::call::EventKind;
 use toolgate_core::config::Config;
 use toolgate_core::digest;
 use toolgate_gateway::identity::bearer;
@@ -183,7 +184,7 @@ async fn sign_in(
     };
     let operator = doorman.named_by(&proof, None).ok_or_else(|| refused("No operator has this token."))?;
     // It does not wait for the disk: a full one must not keep anyone from the stop button.
-    let notice = operator.act(None).notice("signed_in", &json!({ "role": operator.role, "with": way }));
+    let notice = operator.act(None).notice(EventKind::SignedIn, &json!({ "role": operator.role, "with": way }));
     let store = doorman.gate.ledger().store();
     if store.is_healthy() {
         store.settle(Entry { notices: vec![notice], ..Entry::default() });

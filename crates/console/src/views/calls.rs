@@ -11,10 +11,9 @@ use jiff::Timestamp;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use toolgate_core::call::{CallId, Code, Outcome};
+use toolgate_core::call::{About, CallId, CallRecord, Code, EventKind, JournalRecord, Outcome, RequestRecord};
 use toolgate_core::text::prefix;
 use toolgate_store::{Filter, Query, Record};
-use toolgate_workbench::recorded::Entry;
 
 use super::record::{BLOCK, Ruling, deciding, is_decision};
 use super::{Answer, Console, Fault, Operator, broken};
@@ -53,7 +52,7 @@ pub(super) struct Course {
     decision: Option<Ruling>,
     code: Option<Code>,
     policies: Vec<String>,
-    approval: Option<String>,
+    approval: Option<CallId>,
     labels: Vec<String>,
     outcome: Option<Outcome>,
     duration_ms: Option<f64>,
@@ -63,30 +62,37 @@ pub(super) struct Course {
 
 impl Course {
     /// Takes in a record that is older than those before it.
-    pub fn add(&mut self, entry: &Entry) {
-        if self.decision.is_none() && Ruling::of(entry).is_some() {
-            (self.decided, self.decision) = (Some(entry.seq), Ruling::of(entry));
-            (self.code, self.policies) = (self.code.or(entry.code), deciding(entry));
+    pub fn add(&mut self, record: &JournalRecord) {
+        match record {
+            JournalRecord::Requested(_) => {}
+            JournalRecord::Decided(decided) => {
+                if self.decision.is_none() {
+                    (self.decided, self.decision) = (Some(decided.seq), Some(Ruling::of(decided)));
+                    (self.code, self.policies) = (decided.detail.code, deciding(decided));
+                }
+                self.approval = self.approval.or(decided.detail.approval);
+                self.labels.extend_from_slice(&decided.detail.labels);
+            }
+            JournalRecord::Executed(CallRecord { detail, .. }) => {
+                (self.outcome, self.duration_ms) = (Some(detail.outcome), detail.duration_ms);
+                self.labels.extend_from_slice(&detail.labels);
+            }
+            JournalRecord::Notice { notice, .. } => self.labels.extend(notice.member::<Vec<String>>("labels")),
         }
-        if entry.outcome.is_some() {
-            (self.outcome, self.duration_ms) = (entry.outcome, entry.duration_ms);
-        }
-        self.approval = self.approval.take().or_else(|| entry.approval.clone());
-        self.labels.extend(entry.labels.iter().cloned());
     }
 }
 
-pub(super) fn row(requested: &Entry, course: &Course) -> Value {
+pub(super) fn row(RequestRecord { seq, time, about, detail }: &RequestRecord, course: &Course) -> Value {
     let preview = |text: &str| {
         let start = prefix(text, PREVIEW_BYTES);
         format!("{start}{}", if start.len() < text.len() { "…" } else { "" })
     };
-    let Entry { seq, time, call, run, agent, user, task, server, tool, effect, resources, .. } = requested;
+    let About { call, run, agent, user, server, tool, resources, .. } = about;
     json!({
-        "seq": seq, "time": time, "call": call, "run": run, "agent": agent, "user": user, "task": task,
-        "server": server, "tool": tool, "effect": effect, "course": course,
+        "seq": seq, "time": time, "call": call, "run": run, "agent": agent, "user": user, "task": detail.task,
+        "server": server, "tool": tool, "effect": detail.effect, "course": course,
         "resource": resources.first().map(|resource| preview(resource)), "resources": resources.len(),
-        "preview": requested.arguments.as_ref().map(|arguments| preview(arguments.as_str())),
+        "preview": detail.given_arguments().map(|arguments| preview(arguments.as_str())),
     })
 }
 
@@ -105,49 +111,68 @@ struct Gathering<'a> {
 
 impl Gathering<'_> {
     fn take(&mut self, record: &Record) {
-        let is_step = is_decision(record) || matches!(record.event(), Some("requested" | "executed"));
-        if !is_step && self.search.run.is_none() && record.event().is_some() {
+        let kind = record.kind();
+        let is_step = is_decision(record) || matches!(kind, Some(EventKind::Requested | EventKind::Executed));
+        if !is_step && self.search.run.is_none() && kind.is_some() {
             return;
         }
-        let Ok(entry) = Entry::of(record) else {
-            self.damaged += usize::from(is_step || record.event().is_none());
+        let Ok(parsed) = record.parse() else {
+            self.damaged += usize::from(is_step || kind.is_none());
             return;
         };
-        self.oldest = Some(entry.time);
-        if !is_step {
-            let Entry { seq, time, event, agent, by, reason, approval, .. } = entry;
-            return self.notices.push(json!({
-                "seq": seq, "time": time, "event": event, "agent": agent, "by": by, "reason": reason, "approval": approval,
-            }));
-        }
+        let (time, about) = match &parsed {
+            JournalRecord::Requested(CallRecord { time, about, .. })
+            | JournalRecord::Decided(CallRecord { time, about, .. })
+            | JournalRecord::Executed(CallRecord { time, about, .. }) => (time, about),
+            JournalRecord::Notice { seq, notice } => {
+                self.oldest = Some(notice.time);
+                let text = |key| notice.fields.string(key);
+                return self.notices.push(json!({
+                    "seq": seq, "time": notice.time, "event": record.event(), "agent": text("agent").unwrap_or_default(),
+                    "by": text("by"), "reason": text("reason"), "approval": text("approval"),
+                }));
+            }
+        };
+        self.oldest = Some(*time);
+        let About { call, server, tool, .. } = about;
         let is = |wanted: &Option<String>, given: &String| wanted.as_ref().is_none_or(|wanted| wanted == given);
-        if !is(&self.search.server, &entry.server) || !is(&self.search.tool, &entry.tool) {
+        if !is(&self.search.server, server) || !is(&self.search.tool, tool) || self.done.contains(call) {
             return;
         }
-        let Some(call) = entry.call.filter(|call| !self.done.contains(call)) else { return };
-        let mut course = self.open.remove(&call).unwrap_or_default();
-        course.add(&entry);
-        course.has_text = course.has_text || self.text.as_ref().is_none_or(|text| mentions(&entry, text));
-        if entry.event != "requested" {
-            self.open.insert(call, course);
+        let mut course = self.open.remove(call).unwrap_or_default();
+        course.add(&parsed);
+        course.has_text = course.has_text || self.text.as_ref().is_none_or(|text| mentions(about, &parsed, text));
+        let JournalRecord::Requested(request) = &parsed else {
+            self.open.insert(*call, course);
             return;
-        }
+        };
         if course.has_text && self.search.decision.is_none_or(|wanted| course.decision == Some(wanted)) {
-            self.calls.push(row(&entry, &course));
+            self.calls.push(row(request, &course));
         }
-        self.done.insert(call);
+        self.done.insert(*call);
     }
 }
 
-fn mentions(entry: &Entry, text: &Regex) -> bool {
-    let Entry { call, run, agent, user, task, code, message, outcome, resources, policies, labels, .. } = entry;
-    let optional = [user, task, message].into_iter().flatten();
-    let mut values = [run, agent].into_iter().chain(optional).chain(resources).chain(policies).chain(labels);
-    values.any(|value| text.is_match(value))
-        || code.map(Code::as_str).into_iter().chain(outcome.map(Outcome::as_str)).any(|word| text.is_match(word))
-        || call.is_some_and(|call| text.is_match(&call.to_string()))
-        || text.is_match(&format!("{}/{}", entry.server, entry.tool))
-        || entry.arguments.as_ref().is_some_and(|arguments| text.is_match(arguments.as_str()))
+fn mentions(about: &About, record: &JournalRecord, text: &Regex) -> bool {
+    let matches = |value: &String| text.is_match(value);
+    let matches_code = |code: Option<Code>| code.is_some_and(|code| text.is_match(code.as_str()));
+    let is_in_detail = match record {
+        JournalRecord::Requested(CallRecord { detail, .. }) => {
+            detail.task.iter().any(matches) || text.is_match(detail.arguments.as_str())
+        }
+        JournalRecord::Decided(CallRecord { detail, .. }) => {
+            matches_code(detail.code)
+                || detail.message.iter().chain(&detail.policies).chain(&detail.labels).any(matches)
+        }
+        JournalRecord::Executed(CallRecord { detail, .. }) => {
+            matches_code(detail.code) || text.is_match(detail.outcome.as_str()) || detail.labels.iter().any(matches)
+        }
+        JournalRecord::Notice { .. } => false,
+    };
+    is_in_detail
+        || [&about.run, &about.agent].into_iter().chain(&about.user).chain(&about.resources).any(matches)
+        || matches(&about.call.to_string())
+        || matches(&format!("{}/{}", about.server, about.tool))
 }
 
 pub(super) async fn list(

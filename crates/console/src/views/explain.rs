@@ -11,14 +11,13 @@ use http::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolgate_core::call::{CallId, Decision};
+use toolgate_core::call::{CallId, Decision, DecisionKind, EventKind, JournalRecord};
 use toolgate_core::config::FileError;
 use toolgate_core::json;
 use toolgate_core::text::excerpt;
-use toolgate_store::{Filter, Query, Reader};
+use toolgate_store::{Filter, Query, Reader, Record};
 use toolgate_workbench::Project;
 use toolgate_workbench::explain::{self, Explanation, Reach};
-use toolgate_workbench::recorded::Entry;
 use toolgate_workbench::vector::{Case, Data, Names, Start, Step};
 
 use super::calls::{Course, row};
@@ -39,40 +38,64 @@ pub(super) async fn call(
     let call: CallId = id.parse().map_err(|_| unknown())?;
     console.note_read(&operator, format!("call {call}")).await;
     let reader = console.store().reader();
-    let records = records_of(call, reader).await.map_err(broken)?;
-    let requested = records.iter().find(|entry| entry.event == "requested").ok_or_else(unknown)?;
-    let mut course = Course::default();
-    records.iter().rev().for_each(|entry| course.add(entry));
+    let (records, end) = records_of(call, reader).await.map_err(broken)?;
+    let (mut requested, mut course, mut named) = (None, Course::default(), Vec::new());
+    for record in records.iter().rev() {
+        course.add(record);
+        match record {
+            JournalRecord::Requested(request) => requested = Some(request),
+            JournalRecord::Decided(decided) => named.extend(deciding(decided)),
+            _ => {}
+        }
+    }
+    let requested = requested.ok_or_else(unknown)?;
 
     let project = console.project().await.map_err(broken)?;
-    let seqs = requested.seq..records.last().map_or(0, |last| last.seq + 1);
+    let seqs = requested.seq..end;
     let reach = Reach { records: BLOCKS_AFTER * BLOCK, pages: MAX_PAGES };
     let explanation = explain::journalled_in(&project, reader, call, seqs, Some(reach)).await.map_err(broken)?;
-    let steps = records.iter().map(|Entry { time, event, message, by, outcome, .. }| {
-        json!({ "time": time, "event": event, "message": message, "by": by, "outcome": outcome })
-    });
-    let named: Vec<_> = records.iter().flat_map(deciding).collect();
+    let steps: Vec<_> = records.iter().map(step).collect();
     Ok(Json(json!({
-        "call": row(requested, &course), "steps": steps.collect::<Vec<_>>(), "resources": requested.resources,
-        "arguments": requested.arguments.as_ref().map(json::Raw::as_str), "arguments_sha256": requested.arguments_sha256,
+        "call": row(requested, &course), "steps": steps, "resources": requested.about.resources,
+        "arguments": requested.detail.given_arguments().map(json::Raw::as_str),
+        "arguments_sha256": requested.detail.arguments_sha256,
         "policies": texts(&project, &explanation, &named), "explanation": without_arguments(explanation),
     })))
 }
 
-async fn records_of(call: CallId, reader: &Reader) -> anyhow::Result<Vec<Entry>> {
+/// One line of the call's timeline.
+fn step(record: &JournalRecord) -> Value {
+    let (time, event, message, by, outcome) = match record {
+        JournalRecord::Requested(it) => (it.time, EventKind::Requested, None, None, None),
+        JournalRecord::Decided(it) => (it.time, it.detail.kind.into(), it.detail.message.clone(), None, None),
+        JournalRecord::Executed(it) => (it.time, EventKind::Executed, None, None, Some(it.detail.outcome)),
+        JournalRecord::Notice { notice: it, .. } => {
+            (it.time, it.event, it.fields.string("message"), it.fields.string("by"), it.member("outcome"))
+        }
+    };
+    json!({ "time": time, "event": event, "message": message, "by": by, "outcome": outcome })
+}
+
+/// The call's records, and the number after the last of them.
+async fn records_of(call: CallId, reader: &Reader) -> anyhow::Result<(Vec<JournalRecord>, i64)> {
     let made = ulid::Ulid::from_string(&call.to_string())?.timestamp_ms();
     let near = place_of(Timestamp::from_millisecond(made.try_into()?).unwrap_or(Timestamp::MAX), reader).await?;
     let filter = Filter { call: Some(call.to_string()), ..Filter::default() };
     let mut query = Query { filter, ..Query::new(near - BLOCKS_BEFORE * BLOCK..near + BLOCKS_AFTER * BLOCK) };
-    let mut found = Vec::new();
+    let ends_call = |record: &JournalRecord| match record {
+        JournalRecord::Decided(decided) => decided.detail.kind == DecisionKind::Denied && decided.about.enforced,
+        other => matches!(other, JournalRecord::Executed(_)),
+    };
+    let (mut found, mut end) = (Vec::new(), 0);
     for _ in 0..MAX_PAGES {
         let Some(records) = reader.page(&mut query).await? else { break };
-        found.extend(records.iter().flat_map(Entry::of));
-        if found.iter().any(|entry| entry.event == "executed" || (entry.event == "denied" && entry.enforced)) {
+        found.extend(records.iter().flat_map(Record::parse));
+        end = records.last().map_or(end, |last| last.link.seq + 1);
+        if found.iter().any(ends_call) {
             break;
         }
     }
-    Ok(found)
+    Ok((found, end))
 }
 
 /// A record shortly before this time, found by halving.

@@ -17,9 +17,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
-use toolgate_core::call::Code;
+use toolgate_core::call::{About, Code, DecisionRecord, JournalRecord};
 use toolgate_store::{Query, Reader, Record};
-use toolgate_workbench::recorded::Entry;
 
 use super::record::{Ruling, deciding, is_decision};
 use super::{Answer, Console, Operator, broken};
@@ -132,13 +131,18 @@ impl Tally {
     /// False when the records are all more than a day old.
     fn add(&self, records: &[Record]) -> bool {
         let now = minute_of(Timestamp::now());
-        let decisions: Vec<_> = records.iter().filter(|record| is_decision(record)).flat_map(Entry::of).collect();
-        let is_old = |entry: &Entry| minute_of(entry.time) <= now - DAY_MINUTES;
+        let mut decisions = Vec::new();
+        for record in records.iter().filter(|record| is_decision(record)) {
+            if let Ok(JournalRecord::Decided(decided)) = record.parse() {
+                decisions.push(decided);
+            }
+        }
+        let is_old = |entry: &DecisionRecord| minute_of(entry.time) <= now - DAY_MINUTES;
         let goes_on = decisions.is_empty() || !decisions.iter().all(is_old);
         let mut minutes = self.minutes.lock();
         *minutes = minutes.split_off(&(now - DAY_MINUTES));
         for entry in decisions.into_iter().filter(|entry| !is_old(entry)) {
-            let Some(decision) = Ruling::of(&entry) else { continue };
+            let decision = Ruling::of(&entry);
             // A clock that was ahead must not fill the map.
             let Minute { counts, refusals } = minutes.entry(minute_of(entry.time).min(now)).or_default();
             *match decision {
@@ -149,8 +153,8 @@ impl Tally {
             } += 1;
             if matches!(decision, Ruling::WouldDeny | Ruling::Denied) {
                 let policy = deciding(&entry).into_iter().next();
-                let Entry { agent, server, tool, code, .. } = entry;
-                let kind = Kind { decision, agent, server, tool, code, policy };
+                let About { agent, server, tool, .. } = entry.about;
+                let kind = Kind { decision, agent, server, tool, code: entry.detail.code, policy };
                 if refusals.len() < MAX_KINDS || refusals.contains_key(&kind) {
                     *refusals.entry(kind).or_default() += 1;
                 }

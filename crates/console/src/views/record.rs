@@ -1,9 +1,8 @@
 //! What the console makes of a journal record.
 
 use serde::{Deserialize, Serialize};
-use toolgate_core::call::Decision;
+use toolgate_core::call::{Decision, DecisionKind, DecisionRecord, EventKind};
 use toolgate_store::Record;
-use toolgate_workbench::recorded::Entry;
 
 /// Records to a block of the journal's index.
 pub const BLOCK: i64 = 1024;
@@ -19,31 +18,29 @@ pub enum Ruling {
 }
 
 impl Ruling {
-    /// Absent unless the record is a decision.
-    pub fn of(entry: &Entry) -> Option<Self> {
-        Some(match entry.event.as_str() {
-            "permitted" if objectors(entry).next().is_none() => Self::Allowed,
-            "permitted" => Self::WouldDeny,
-            "denied" | "held" if !entry.enforced => Self::WouldDeny,
-            "denied" => Self::Denied,
-            "held" => Self::Held,
-            _ => return None,
-        })
+    pub fn of(decision: &DecisionRecord) -> Self {
+        match decision.detail.kind {
+            DecisionKind::Permitted if objectors(decision).next().is_none() => Self::Allowed,
+            DecisionKind::Held if decision.about.enforced => Self::Held,
+            DecisionKind::Denied if decision.about.enforced => Self::Denied,
+            _ => Self::WouldDeny,
+        }
     }
 }
 
 /// The policies behind the ruling.
-pub fn deciding(entry: &Entry) -> Vec<String> {
-    match (entry.event.as_str(), Ruling::of(entry)) {
-        ("permitted", Some(Ruling::WouldDeny)) => objectors(entry).cloned().collect(),
-        _ => entry.policies.clone(),
+pub fn deciding(decision: &DecisionRecord) -> Vec<String> {
+    match (decision.detail.kind, Ruling::of(decision)) {
+        (DecisionKind::Permitted, Ruling::WouldDeny) => objectors(decision).cloned().collect(),
+        _ => decision.detail.policies.clone(),
     }
 }
 
-fn objectors(entry: &Entry) -> impl Iterator<Item = &String> {
-    entry.log_only.iter().filter(|foreseen| foreseen.decision != Decision::Allow).map(|foreseen| &foreseen.policy)
+fn objectors(decision: &DecisionRecord) -> impl Iterator<Item = &String> {
+    let objecting = decision.detail.log_only.iter().filter(|foreseen| foreseen.decision != Decision::Allow);
+    objecting.map(|foreseen| &foreseen.policy)
 }
 
 pub fn is_decision(record: &Record) -> bool {
-    matches!(record.event(), Some("permitted" | "denied" | "held"))
+    record.kind().is_some_and(EventKind::is_decision)
 }

@@ -9,6 +9,7 @@ use axum::extract::{self, State};
 use futures_util::future::try_join_all;
 use serde::Deserialize;
 use serde_json::json;
+use toolgate_core::call::{EventKind, JournalRecord};
 use toolgate_store::{Filter, Query, Reader};
 
 use super::record::BLOCK;
@@ -24,11 +25,6 @@ const MAX_BLOCKS: i64 = 256;
 #[serde(deny_unknown_fields)]
 pub(super) struct Whose {
     agent: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct InRun {
-    run: String,
 }
 
 pub(super) async fn latest(
@@ -54,9 +50,9 @@ async fn last_in_journal(reader: &Reader, agent: Option<String>) -> anyhow::Resu
     let (mut ids, mut seen) = (Vec::new(), HashSet::new());
     for _ in 0..MAX_PAGES {
         let Some(records) = reader.page(&mut query).await? else { break };
-        for record in records.iter().filter(|record| record.event() == Some("requested")) {
-            let Ok(InRun { run }) = serde_json::from_slice(&record.json) else { continue };
-            ids.extend(seen.insert(run.clone()).then_some(run));
+        for record in records.iter().filter(|record| record.kind() == Some(EventKind::Requested)) {
+            let Ok(JournalRecord::Requested(request)) = record.parse() else { continue };
+            ids.extend(seen.insert(request.about.run.clone()).then_some(request.about.run));
             if ids.len() == LISTED {
                 return Ok(ids);
             }

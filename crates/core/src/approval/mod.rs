@@ -17,7 +17,7 @@ pub use subject::{Subject, binding};
 pub use user_claims::UserClaims;
 pub use who::{Given, Needs, Person};
 
-use crate::call::{CallId, Effect, Opened};
+use crate::call::{CallId, Decided, Effect};
 use crate::config::Config;
 use crate::json::Raw;
 use crate::{digest, redact};
@@ -145,8 +145,10 @@ impl Approval {
         self.subject.digest(self.id, &self.policies, self.expires, &self.seal)
     }
 
-    pub fn opened(&self) -> Opened {
-        Opened { digest: hex::encode(self.digest()), seal: self.seal.clone(), expires: self.expires }
+    /// The members of the `held` record that opens it, from which its digest can be checked.
+    pub fn opened(&self) -> Decided {
+        let digest = Some(hex::encode(self.digest()));
+        Decided { digest, seal: Some(self.seal.clone()), expires: Some(self.expires), ..Decided::default() }
     }
 
     /// After a restart, arguments that the journal would cut or redact are not known until the agent sends them again.

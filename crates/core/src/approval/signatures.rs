@@ -1,14 +1,12 @@
 //! Checking the journal's signed approvals against the calls that it records, with no gateway.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::Subject;
 use super::webauthn::Signed;
-use crate::call::CallId;
+use crate::call::{CallId, Decided, EventKind};
 use crate::config::Config;
 
 /// Far more than a gateway keeps open. The oldest are forgotten first.
@@ -30,18 +28,9 @@ pub struct Signatures<'a> {
 }
 
 #[derive(Deserialize)]
-struct Heading<'a> {
+struct Heading {
     seq: i64,
-    #[serde(borrow)]
-    event: Cow<'a, str>,
-}
-
-#[derive(Deserialize)]
-struct Held {
-    approval: CallId,
-    policies: Vec<String>,
-    seal: Option<String>,
-    expires: Option<Timestamp>,
+    event: EventKind,
 }
 
 #[derive(Deserialize)]
@@ -65,10 +54,10 @@ impl<'a> Signatures<'a> {
             *self = Self { is_pruned: seq > 1, ..Self::new(self.config) };
         }
         self.last_seq = seq;
-        match &*event {
-            "requested" => record.clone_into(&mut self.requested),
-            "held" => drop(self.held(record)),
-            "approved" => return self.approved(record),
+        match event {
+            EventKind::Requested => record.clone_into(&mut self.requested),
+            EventKind::Held => drop(self.held(record)),
+            EventKind::Approved => return self.approved(record),
             _ => {}
         }
         Ok(())
@@ -76,10 +65,10 @@ impl<'a> Signatures<'a> {
 
     /// What cannot be read leaves no digest, which is a fault if it is then approved.
     fn held(&mut self, record: &[u8]) -> Option<()> {
-        let Held { approval, policies, seal, expires } = serde_json::from_slice(record).ok()?;
-        let (seal, expires) = seal.zip(expires)?;
+        let Decided { approval, policies, seal, expires, .. } = serde_json::from_slice(record).ok()?;
+        let approval = approval?;
         let subject: Subject = serde_json::from_slice(&self.requested).ok()?;
-        self.digests.insert(approval, subject.digest(approval, &policies, expires, &seal));
+        self.digests.insert(approval, subject.digest(approval, &policies, expires?, &seal?));
         if self.digests.len() > MAX_OPEN {
             self.digests.pop_first();
         }

@@ -3,9 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::call::{Call, CallId};
+use crate::call::{Call, CallId, raw_call_digest};
 use crate::digest;
-use crate::json::{Json, Raw};
+use crate::json::Raw;
 use crate::policy::Shaped;
 
 /// A call as its `requested` record has it, under the same names, so that the journal alone gives the digest again.
@@ -27,7 +27,7 @@ impl Subject {
     pub fn fingerprint(&self) -> [u8; 32] {
         let Self { run, agent, user, server, tool, resources, arguments, arguments_sha256, .. } = self;
         let named = Raw::of(&(run, agent, user, server, tool, resources, arguments_sha256));
-        digest::of_parts([named.as_str(), &canonical(arguments)])
+        raw_call_digest(&[named.as_str()], &[arguments])
     }
 
     pub fn digest(&self, approval: CallId, policies: &[String], expires: Timestamp, seal: &str) -> [u8; 32] {
@@ -39,13 +39,8 @@ impl Subject {
 /// Equal for two calls exactly when one approval may stand for both: the same caller asks, in the same run, for the
 /// same thing, and it leads to the same resources. The order of keys and the spelling of escapes play no part.
 pub fn binding(call: &Call, shaped: &Shaped) -> [u8; 32] {
-    let param = |key| canonical(call.params().get(key).filter(|value| !value.is_null()).unwrap_or(&Raw::EMPTY_OBJECT));
     let resources: Vec<_> = shaped.resources.iter().map(ToString::to_string).collect();
     let caller = &call.caller;
     let about = (caller.principal(), &caller.run, &call.server, call.method(), shaped.effect, resources, &shaped.links);
-    digest::of_parts([Raw::of(&about).as_str(), &param("name"), &param("uri"), &param("arguments")])
-}
-
-fn canonical(value: &Raw) -> String {
-    Json::parse(value).map_or_else(|_| value.as_str().to_owned(), |value| value.canonical())
+    call.request_digest(&[Raw::of(&about).as_str()])
 }

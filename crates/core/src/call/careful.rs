@@ -5,30 +5,12 @@ use serde::{Deserialize, Serialize};
 
 use super::CallId;
 use super::decision::spelled;
-use crate::json::Raw;
 
 /// A read that the gateway makes on behalf of a write. Its answer never reaches the agent.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Errand {
-    #[serde(rename = "precheck_of")]
     Precheck(CallId),
-    #[serde(rename = "verify_of")]
     Verify(CallId),
-}
-
-/// What the records of such calls add.
-#[derive(Debug, Clone, Serialize)]
-pub struct Care {
-    #[serde(flatten)]
-    pub errand: Option<Errand>,
-    /// The values that policies saw.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub precheck: Option<Raw>,
-    /// A digest of the settings that the precheck was made by.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub precheck_settings: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub repeat_of: Option<CallId>,
 }
 
 spelled!(

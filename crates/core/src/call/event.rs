@@ -1,14 +1,65 @@
-//! What the journal holds and telemetry exports.
+//! The events that the journal holds and telemetry exports.
+//!
+//! These types are both written and read. The order of their fields is that of the stored members.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::{DeserializeOwned, IntoDeserializer, value};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::decision::spelled;
-use super::{CallId, Care, Code, Effect, Foreseen, Refusal};
+use super::{CallId, Code, Effect, Foreseen, Refusal};
 use crate::json::{Object, Raw};
+
+spelled!(
+    /// The `event` member of a record.
+    EventKind {
+        Requested = "requested",
+        Permitted = "permitted",
+        Held = "held",
+        Denied = "denied",
+        Executed = "executed",
+        SettledLate = "settled_late",
+        Verified = "verified",
+        Approved = "approved",
+        Rejected = "rejected",
+        ApprovalClosed = "approval_closed",
+        Stopped = "stopped",
+        Resumed = "resumed",
+        RunEnded = "run_ended",
+        RunExpired = "run_expired",
+        RunLabelled = "run_labelled",
+        Delegated = "delegated",
+        StampsCleared = "stamps_cleared",
+        ClockSetBack = "clock_set_back",
+        ToolChanged = "tool_changed",
+        RulesLoaded = "rules_loaded",
+        RulesRefused = "rules_refused",
+        SignedIn = "signed_in",
+        JournalRead = "journal_read",
+        ExportSkipped = "export_skipped",
+        Checkpoint = "checkpoint",
+        Pruned = "pruned",
+        Rewound = "rewound",
+        Unreadable = "unreadable",
+        /// An event that this version does not know.
+        #[serde(other)]
+        Other = "other",
+    }
+);
+
+impl EventKind {
+    pub fn named(name: &str) -> Self {
+        Self::deserialize(IntoDeserializer::<value::Error>::into_deserializer(name)).unwrap_or(Self::Other)
+    }
+
+    pub fn is_decision(self) -> bool {
+        matches!(self, Self::Permitted | Self::Held | Self::Denied)
+    }
+}
 
 /// One step in the life of a call. Its text is already redacted.
 #[derive(Debug, Clone)]
@@ -24,182 +75,220 @@ pub struct About {
     pub call: CallId,
     pub run: String,
     pub agent: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
     pub server: String,
     /// The tool's name, or the method for anything else.
     pub tool: String,
     /// Absent for `tools/call`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub method: Option<String>,
     pub resources: Vec<String>,
     /// Whether the decision was acted on, or only recorded.
     pub enforced: bool,
     pub rulebook: String,
-    #[serde(default, flatten, skip_serializing_if = "Option::is_none")]
-    pub trace: Option<TraceIds>,
-    #[serde(flatten, skip_deserializing, skip_serializing_if = "Option::is_none")]
-    pub care: Option<Box<Care>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub span_id: Option<String>,
+    /// The write for which the gateway made this read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precheck_of: Option<CallId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify_of: Option<CallId>,
+    /// The precheck's values that policies saw.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precheck: Option<Raw>,
+    /// A digest of the settings that the precheck was made by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precheck_settings: Option<String>,
+    /// The earlier call with the same idempotency key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeat_of: Option<CallId>,
 }
 
 /// The call's span, in lower-case hex.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct TraceIds {
     pub trace_id: String,
     pub span_id: String,
 }
 
-#[derive(Debug, Clone, Serialize)]
-#[serde(untagged)]
+/// What one event adds to `About`.
+#[derive(Debug, Clone)]
 pub enum Detail {
-    Requested {
-        /// The arguments, or a string with their start when `arguments_sha256` is set.
-        arguments: Raw,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        arguments_sha256: Option<String>,
-        /// Their size as they were sent. It is left out if it would give away the length of a secret.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        arguments_bytes: Option<usize>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        circumstance: Option<Circumstance>,
-        /// Whether a secret was taken out of the arguments.
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
-        redacted: bool,
-        /// The kinds of secret that the request held.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        findings: Vec<String>,
-        /// Names the user's patterns and canaries that were looked for, when the arguments are not recorded as sent.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        detection: Option<String>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        effect: Option<Effect>,
-        /// Each path that leads elsewhere through a link, and where it led.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        links: Vec<(String, String)>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        continues: Option<CallId>,
-        /// Whether that is a hook's announcement of this call.
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
-        announced: bool,
-        /// Whether the caller only asked for a decision, and runs the tool itself.
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
-        decide_only: bool,
-        #[serde(flatten)]
-        who: Option<Box<Who>>,
-    },
-    Held {
-        approval: CallId,
-        message: String,
-        policies: Vec<String>,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        log_only: Vec<Foreseen>,
-        /// Absent when the call joins an approval that is open.
-        #[serde(flatten)]
-        opened: Option<Box<Opened>>,
-    },
-    Permitted {
-        policies: Vec<String>,
-        /// The approval under which it was decided.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        approval: Option<CallId>,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        log_only: Vec<Foreseen>,
-        /// The labels that this call added to its run.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        labels: Vec<String>,
-    },
-    Denied {
-        code: Code,
-        message: String,
-        policies: Vec<String>,
-        /// The approval under which it was decided.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        approval: Option<CallId>,
-        /// Every cause, when there is more than one.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        causes: Vec<Refusal>,
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        log_only: Vec<Foreseen>,
-        /// The labels that it added, when it ran all the same.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        labels: Vec<String>,
-    },
-    Executed {
-        outcome: Outcome,
-        /// Whether this is the caller's word, and not what the gateway saw.
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
-        reported: bool,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        duration_ms: Option<f64>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        result_bytes: Option<u64>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        result_sha256: Option<String>,
-        /// Whether the answer asks for another round.
-        #[serde(skip_serializing_if = "std::ops::Not::not")]
-        input_required: bool,
-        /// Set with the outcomes `failed` and `timeout`.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        code: Option<Code>,
-        /// The kinds of secret that the answer held.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        findings: Vec<String>,
-        /// The labels that its run took on when it ended.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        labels: Vec<String>,
-    },
-}
-
-/// The terms of a new approval, from which its digest can be checked.
-#[derive(Debug, Clone, Serialize)]
-pub struct Opened {
-    pub digest: String,
-    pub seal: String,
-    pub expires: Timestamp,
-}
-
-/// What is known about a caller besides its name and its user.
-#[derive(Debug, Clone, Serialize)]
-pub struct Who {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub owner: Option<String>,
-    /// The agents that delegated to it, the nearest first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub chain: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub task: Option<String>,
-    #[serde(skip_serializing_if = "std::collections::BTreeMap::is_empty")]
-    pub versions: std::collections::BTreeMap<String, String>,
-    /// The whole `Caller`, when the config alone does not describe it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub caller: Option<Raw>,
+    Requested(Requested),
+    Decided(Decided),
+    Executed(Executed),
 }
 
 impl Detail {
-    /// An `executed` of which only the outcome is known.
-    pub fn ended(outcome: Outcome) -> Self {
-        Self::Executed {
-            outcome,
-            reported: false,
-            duration_ms: None,
-            result_bytes: None,
-            result_sha256: None,
-            input_required: false,
-            code: None,
-            findings: Vec::new(),
-            labels: Vec::new(),
+    pub fn kind(&self) -> EventKind {
+        match self {
+            Self::Requested(_) => EventKind::Requested,
+            Self::Decided(decided) => decided.kind.into(),
+            Self::Executed(_) => EventKind::Executed,
         }
+    }
+}
+
+impl Serialize for Detail {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        /// A `held` record has its approval first.
+        #[derive(Serialize)]
+        struct Held {
+            approval: Option<CallId>,
+            #[serde(flatten)]
+            rest: Decided,
+        }
+        match self {
+            Self::Requested(requested) => requested.serialize(serializer),
+            Self::Decided(held) if held.kind == DecisionKind::Held => {
+                Held { approval: held.approval, rest: Decided { approval: None, ..held.clone() } }.serialize(serializer)
+            }
+            Self::Decided(decided) => decided.serialize(serializer),
+            Self::Executed(executed) => executed.serialize(serializer),
+        }
+    }
+}
+
+/// The members of `requested`. `C` is a `Caller`: as redacted JSON when it is written, and parsed when it is read.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Requested<C = Raw> {
+    /// The arguments, or a string with their start when `arguments_sha256` is set.
+    pub arguments: Raw,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments_sha256: Option<String>,
+    /// Their size as they were sent. It is left out if it would give away the length of a secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments_bytes: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub circumstance: Option<Circumstance>,
+    /// Whether a secret was taken out of the arguments.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redacted: bool,
+    /// The kinds of secret that the request held.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<String>,
+    /// Names the user's patterns and canaries that were looked for, when the arguments are not recorded as sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detection: Option<String>,
+    /// Absent when the tool was not known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effect: Option<Effect>,
+    /// Each path that leads elsewhere through a link, and where it led.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<(String, String)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub continues: Option<CallId>,
+    /// Whether that is a hook's announcement of this call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub announced: bool,
+    /// Whether the caller only asked for a decision, and runs the tool itself.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub decide_only: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// The agents that delegated to the caller, the nearest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chain: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub versions: BTreeMap<String, String>,
+    /// The whole caller, when the config alone does not describe it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caller: Option<C>,
+}
+
+impl<C> Requested<C> {
+    /// The recorded arguments, unless they were `null`.
+    pub fn given_arguments(&self) -> Option<&Raw> {
+        Some(&self.arguments).filter(|arguments| !arguments.is_null())
     }
 
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Requested { .. } => "requested",
-            Self::Held { .. } => "held",
-            Self::Permitted { .. } => "permitted",
-            Self::Denied { .. } => "denied",
-            Self::Executed { .. } => "executed",
+    /// Whether the arguments were too large to record whole.
+    pub fn is_cut(&self) -> bool {
+        self.arguments_sha256.is_some()
+    }
+}
+
+/// The members of `permitted`, `held` and `denied`.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Decided {
+    /// It is stored as the record's `event`.
+    #[serde(skip)]
+    pub kind: DecisionKind,
+    /// The first cause of a denial.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<Code>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    pub policies: Vec<String>,
+    /// The approval that the call waits for, or under which it was decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<CallId>,
+    /// Every cause of a denial, when there is more than one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<Refusal>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log_only: Vec<Foreseen>,
+    /// The labels that this call added to its run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
+    /// With `seal` and `expires`, the terms of an approval that this call opens.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seal: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Timestamp>,
+}
+
+/// Which of the three events a `Decided` is.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum DecisionKind {
+    Permitted,
+    Held,
+    #[default]
+    Denied,
+}
+
+impl From<DecisionKind> for EventKind {
+    fn from(kind: DecisionKind) -> Self {
+        match kind {
+            DecisionKind::Permitted => Self::Permitted,
+            DecisionKind::Held => Self::Held,
+            DecisionKind::Denied => Self::Denied,
         }
     }
+}
+
+/// The members of `executed`. By default nothing is known of how the call ended.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Executed {
+    pub outcome: Outcome,
+    /// Whether this is the caller's word, and not what the gateway saw.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reported: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration_ms: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_sha256: Option<String>,
+    /// Whether the answer asks for another round.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub input_required: bool,
+    /// Set with the outcomes `failed` and `timeout`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code: Option<Code>,
+    /// The kinds of secret that the answer held.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<String>,
+    /// The labels that its run took on when it ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
 }
 
 spelled!(
@@ -214,22 +303,45 @@ spelled!(
     }
 );
 
-spelled!(Outcome {
-    Ok = "ok",
-    ToolError = "tool_error",
-    Failed = "failed",
-    Timeout = "timeout",
-    Cancelled = "cancelled",
-    /// The gateway ended between forwarding the call and recording its answer, or the caller never reported one.
-    Unknown = "unknown",
-    /// It was given an earlier call's outcome, and did not reach its server.
-    Repeated = "repeated",
-});
+spelled!(
+    /// How an admitted call ended.
+    #[derive(Default)]
+    Outcome {
+        Ok = "ok",
+        ToolError = "tool_error",
+        Failed = "failed",
+        Timeout = "timeout",
+        Cancelled = "cancelled",
+        /// The gateway ended between forwarding the call and recording its answer, or the caller never reported one.
+        #[default]
+        Unknown = "unknown",
+        /// It was given an earlier call's outcome, and did not reach its server.
+        Repeated = "repeated",
+    }
+);
 
-/// A record that is about no one call, such as `tool_changed`.
+impl Outcome {
+    /// The outcome of a call that got a refusal with this code in place of its answer.
+    pub fn of_failure(code: Code) -> Self {
+        match code {
+            Code::UpstreamTimeout => Self::Timeout,
+            Code::Stopped => Self::Cancelled,
+            _ => Self::Failed,
+        }
+    }
+}
+
+/// A record that is no step of a call, such as `tool_changed`. Each event has members of its own.
 #[derive(Debug, Clone)]
 pub struct Notice {
     pub time: Timestamp,
-    pub event: &'static str,
+    pub event: EventKind,
     pub fields: Object,
+}
+
+impl Notice {
+    /// A member's value, or the default if the member is absent or of another type.
+    pub fn member<T: DeserializeOwned + Default>(&self, key: &str) -> T {
+        self.fields.get(key).and_then(|value| value.decode().ok()).unwrap_or_default()
+    }
 }

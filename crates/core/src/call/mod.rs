@@ -4,13 +4,23 @@ mod caller;
 mod careful;
 mod decision;
 mod event;
+mod record;
+mod same_call;
+mod tool_result;
 
 use std::sync::Arc;
 
 pub use caller::{Caller, Party, SubAgent};
-pub use careful::{Care, Errand, Verification, Verified};
+pub use careful::{Errand, Verification, Verified};
 pub use decision::{Code, Decision, Effect, Foreseen, Mode, Refusal};
-pub use event::{About, Circumstance, Detail, Event, Notice, Opened, Outcome, TraceIds, Who};
+pub use event::{
+    About, Circumstance, Decided, DecisionKind, Detail, Event, EventKind, Executed, Notice, Outcome, Requested,
+    TraceIds,
+};
+pub use record::{CallRecord, DecisionRecord, JournalRecord, OutcomeRecord, RequestRecord};
+pub(crate) use same_call::{call_digest, raw_call_digest};
+pub(crate) use tool_result::ToolResult;
+pub use tool_result::{ResultStatus, ResultType, whole_result};
 
 use crate::json::{Object, Raw};
 use crate::redact;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Resource, Rulebook, Shaped, Verdict};
-use crate::call::{Call, Code, Refusal};
+use crate::call::{Call, Code, Refusal, ResultStatus};
 use crate::catalog::{Action, Kind, quoted};
 use crate::config::is_canary;
 use crate::json::Raw;
@@ -17,8 +17,7 @@ const STATE: &str = "requestState";
 
 /// A request for input, and its state. That is often a signed token: no model sees it, and its server needs it whole.
 fn apart_from_state(answer: &Raw) -> Option<(Raw, Raw)> {
-    let mut result = answer.to_object().ok()?;
-    result.string("resultType").filter(|kind| kind == "input_required")?;
+    let mut result = answer.to_object().ok().filter(|result| ResultStatus::of_members(result).asks_for_input())?;
     let state = result.remove(STATE)?;
     Some((result.into(), state))
 }

@@ -65,8 +65,7 @@ fn proposed(caller: Arc<Caller>, body: &Raw) -> Result<Call, Box<Fault>> {
 
 fn error_type(answer: &Answer) -> Option<String> {
     match &answer.body {
-        Ok(Ok(result)) => result.to_object().ok()?.is_true("isError").then(|| "tool_error".to_owned()),
-        Ok(Err(error)) => Some(error::code_of(error).unwrap_or(error::INTERNAL_ERROR).to_string()),
+        Ok(reply) => error::error_type(reply),
         Err(refusal) => Some(refusal.code.to_string()),
     }
 }

@@ -32,7 +32,8 @@ impl AnnouncedCall {
         let first = self.open.about();
         (self.decision, self.code, first.enforced) == (verdict.decision, verdict.code(), enforced)
             && first.rulebook == again.rulebook
-            && again.care.is_none()
+            && again.precheck_settings.is_none()
+            && again.precheck_of.or(again.verify_of).or(again.repeat_of).is_none()
             && again.resources.iter().all(|resource| first.resources.contains(resource))
     }
 }

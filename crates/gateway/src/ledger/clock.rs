@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
-use toolgate_core::call::Notice;
+use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::state::ClockStep;
 use toolgate_store::Entry;
@@ -66,7 +66,7 @@ impl Ledger {
         if let Some(ClockStep { from, to }) = step.filter(|_| step != recorded) {
             tracing::warn!("the clock was set back from {from:.0} to {to:.0}");
             let fields = Object::new().with("from", Raw::of(&from));
-            let notices = vec![Notice { time: to, event: "clock_set_back", fields }];
+            let notices = vec![Notice { time: to, event: EventKind::ClockSetBack, fields }];
             self.store.settle(Entry { notices, ..Entry::default() });
         }
         step

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use toolgate_core::call::{Caller, Code, Effect, Mode, Notice, Refusal};
+use toolgate_core::call::{Caller, Code, Effect, EventKind, Mode, Notice, Refusal};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::state::{Moment, Stamp};
 use toolgate_core::policy::{Rulebook, Run};
@@ -34,7 +34,7 @@ pub struct StampSummary {
 
 impl Act {
     /// A record of this act, with the members of `about`.
-    pub fn notice(&self, event: &'static str, about: &impl Serialize) -> Notice {
+    pub fn notice(&self, event: EventKind, about: &impl Serialize) -> Notice {
         let members = |value: Raw| redact::record(&value).to_object().unwrap_or_default();
         let mut fields = members(Raw::of(about));
         members(Raw::of(self)).iter().for_each(|(key, value)| fields.set(key, value.clone()));
@@ -71,7 +71,7 @@ impl Ledger {
         };
         tracing::warn!("{} stopped {scope}", act.by);
         entry.durable = true;
-        entry.notices.push(act.notice("stopped", &scope));
+        entry.notices.push(act.notice(EventKind::Stopped, &scope));
         entry.state.push(rows::of_stop(&scope, Some(&stop)));
         self.stops.set(scope, stop.clone());
         stop
@@ -91,7 +91,7 @@ impl Ledger {
             if let Some(unsaved) = &mut unsaved {
                 unsaved.retain(|scope, _| !lifted.contains(scope));
             }
-            let notices = lifted.iter().map(|scope| act.notice("resumed", scope)).collect();
+            let notices = lifted.iter().map(|scope| act.notice(EventKind::Resumed, scope)).collect();
             let state = lifted.iter().map(|scope| rows::of_stop(scope, None)).collect();
             (lifted, slot.write(Entry { notices, state, durable: true, ..Entry::default() }))
         };
@@ -108,7 +108,9 @@ impl Ledger {
         let written = self.runs.edit(id, |run| {
             std::mem::take(run).is_open().then(|| {
                 self.approvals.withdraw(id, self.now(), |mut entry| {
-                    entry.notices.push(act.notice("run_ended", &Object::new().with("run", Raw::of(id)).to_raw()));
+                    entry
+                        .notices
+                        .push(act.notice(EventKind::RunEnded, &Object::new().with("run", Raw::of(id)).to_raw()));
                     entry.state.extend(rows::without_run(id));
                     slot.write(Entry { durable: true, ..entry })
                 })
@@ -141,7 +143,7 @@ impl Ledger {
             }
             found.iter().for_each(|(label, key)| shared.stamps.set(label, key, None));
             let about = serde_json::json!({ "resource": under, "label": label, "count": found.len() });
-            let notices = vec![act.notice("stamps_cleared", &about)];
+            let notices = vec![act.notice(EventKind::StampsCleared, &about)];
             let state = found.iter().map(|(label, key)| rows::without_stamp(label, key)).collect();
             (found.len(), slot.write(Entry { notices, state, durable: true, ..Entry::default() }))
         };
@@ -174,7 +176,7 @@ impl Ledger {
             let tools = child.sub_agents.last().and_then(|sub_agent| sub_agent.tools.as_ref());
             let about = serde_json::json!({ "run": child.run, "agent": child.name(), "user": child.user.as_ref().map(|user| &user.id), "tools": tools, "expires": expires });
             let parent = child.name().rsplit_once('/').unwrap_or_default().0.to_owned();
-            let notices = vec![Act { by: parent, reason: None }.notice("delegated", &about)];
+            let notices = vec![Act { by: parent, reason: None }.notice(EventKind::Delegated, &about)];
             Ok((run.epoch, slot.write(Entry { notices, state: rows::of_step(&child.run, run, deltas).collect(), durable: true, ..Entry::default() })))
         })?;
         written.on_disk().await.map(|()| epoch).map_err(journal_unavailable)

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use toolgate_core::call::{About, CallId, Code, Detail, Event, Outcome, Refusal};
+use toolgate_core::call::{About, CallId, Code, Detail, Event, Executed, Outcome, Refusal, ResultStatus};
 use toolgate_core::digest;
-use toolgate_core::json::{Object, Raw};
+use toolgate_core::json::Raw;
 use toolgate_store::{Entry, Store};
 
 use crate::telemetry::metrics;
@@ -84,17 +84,12 @@ impl OpenCall {
 
     pub fn fail(mut self, refusal: &Refusal) {
         self.code = Some(refusal.code);
-        self.close(match refusal.code {
-            Code::UpstreamTimeout => Outcome::Timeout,
-            Code::Stopped => Outcome::Cancelled,
-            _ => Outcome::Failed,
-        });
+        self.close(Outcome::of_failure(refusal.code));
     }
 
     /// `answer` is the result or error as the caller gets it.
     pub(super) fn answered(&mut self, outcome: Outcome, answer: &Raw) {
-        let asks = |result: Object| result.string("resultType").is_some_and(|kind| kind == "input_required");
-        self.input_required = answer.as_str().contains("input_required") && answer.to_object().is_ok_and(asks);
+        self.input_required = answer.as_str().contains("input_required") && ResultStatus::of(answer).asks_for_input();
         (self.outcome, self.answer) = (outcome, Some((answer.bytes().len() as u64, digest::hex(answer.bytes()))));
     }
 
@@ -124,7 +119,7 @@ impl OpenCall {
             Witness::Caller { duration_ms, has_result } => (duration_ms, has_result),
         };
         let (result_bytes, result_sha256) = self.answer.take().filter(|_| has_result).unzip();
-        let detail = Detail::Executed {
+        let detail = Detail::Executed(Executed {
             outcome: self.outcome,
             reported: matches!(self.witness, Witness::Caller { .. }),
             duration_ms,
@@ -134,7 +129,7 @@ impl OpenCall {
             code: self.code,
             findings: std::mem::take(&mut self.findings),
             labels,
-        };
+        });
         let event = Event { time: Timestamp::now(), about: self.about.clone(), detail };
         metrics::count(&event);
         Some(event)

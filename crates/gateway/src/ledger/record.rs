@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use toolgate_core::approval::Subject;
-use toolgate_core::call::{About, Call, CallId, Caller, Circumstance, Detail, Event, Opened, Target, Who};
+use toolgate_core::call::{
+    About, Call, CallId, Caller, Circumstance, Decided, DecisionKind, Detail, Errand, Event, Requested, Target,
+};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::Moment;
 use toolgate_core::policy::{Rulebook, Shaped, Verdict};
@@ -18,7 +20,7 @@ const MAX_NAME_BYTES: usize = 256;
 /// What can be recorded before the decision, so that the run is locked only briefly.
 pub struct Draft {
     about: About,
-    requested: Detail,
+    requested: Requested,
     /// A call that is decided again after a wait was recorded as requested before it.
     is_new: bool,
 }
@@ -26,7 +28,8 @@ pub struct Draft {
 /// The part that an approval plays in a decision.
 pub enum Ruling {
     Plain,
-    Held(CallId, Option<Box<Opened>>),
+    /// With the approval's terms, unless the call joins one that is open.
+    Held(CallId, Option<Box<Decided>>),
     Approved(CallId),
 }
 
@@ -46,11 +49,16 @@ impl Draft {
             resources: shaped.resources.iter().map(|resource| shaped.recordable(resource)).collect(),
             enforced: true,
             rulebook: rulebook.digest().to_owned(),
-            trace: trace.clone(),
-            care: shaped.care(),
+            trace_id: trace.as_ref().map(|trace| trace.trace_id.clone()),
+            span_id: trace.as_ref().map(|trace| trace.span_id.clone()),
+            precheck_of: if let Some(Errand::Precheck(write)) = shaped.errand { Some(write) } else { None },
+            verify_of: if let Some(Errand::Verify(write)) = shaped.errand { Some(write) } else { None },
+            precheck: shaped.stored_precheck(),
+            precheck_settings: shaped.action.as_ref().and_then(|action| action.precheck_digest()),
+            repeat_of: shaped.repeat_of(),
         };
         let is_rewritten = stored.redacted || stored.sha256.is_some();
-        let requested = Detail::Requested {
+        let requested = Requested {
             findings: shaped.findings.to_vec(),
             detection: is_rewritten.then(|| rulebook.config().detection.digest()).flatten(),
             arguments: stored.arguments,
@@ -67,7 +75,11 @@ impl Draft {
             continues: call.continues,
             announced: call.is_announced,
             decide_only: call.decide_only,
-            who: who(&call.caller, rulebook),
+            owner: rulebook.config().agent(&call.caller.root().id).owner.clone(),
+            chain: call.caller.delegators(),
+            task: call.caller.task.as_deref().map(clean),
+            versions: call.caller.versions.iter().map(|(name, version)| (clean(name), clean(version))).collect(),
+            caller: recorded_caller(&call.caller, rulebook),
         };
         Self { about, requested, is_new: waited_for.is_none() }
     }
@@ -77,11 +89,11 @@ impl Draft {
     }
 
     /// The call as it is recorded, for an approval.
-    pub fn subject(&self) -> Option<Subject> {
-        let Detail::Requested { arguments, arguments_sha256, redacted, .. } = &self.requested else { return None };
+    pub fn subject(&self) -> Subject {
+        let Requested { arguments, arguments_sha256, redacted, .. } = &self.requested;
         let About { run, agent, user, server, tool, resources, .. } = self.about.clone();
         let (arguments, arguments_sha256) = (arguments.clone(), arguments_sha256.clone());
-        Some(Subject { run, agent, user, server, tool, resources, arguments, arguments_sha256, redacted: *redacted })
+        Subject { run, agent, user, server, tool, resources, arguments, arguments_sha256, redacted: *redacted }
     }
 
     /// A call that may not have the run that it names is no part of that run's story.
@@ -93,9 +105,7 @@ impl Draft {
 
     /// Notes that no rule was asked.
     pub fn bar(&mut self) {
-        if let Detail::Requested { circumstance, .. } = &mut self.requested {
-            *circumstance = Some(Circumstance::Barred);
-        }
+        self.requested.circumstance = Some(Circumstance::Barred);
     }
 
     /// `requested`, then `held`, `permitted` or `denied`.
@@ -113,25 +123,35 @@ impl Draft {
             _ => verdict.refusal().and_then(|refusal| refusal.approval),
         };
         let decided = match (verdict.refusal(), ruling) {
-            (Some(first), Ruling::Held(approval, opened)) => {
-                Detail::Held { approval, message: clean(&first.message), policies, log_only, opened }
+            (Some(first), Ruling::Held(approval, terms)) => Decided {
+                kind: DecisionKind::Held,
+                approval: Some(approval),
+                message: Some(clean(&first.message)),
+                policies,
+                log_only,
+                ..*terms.unwrap_or_default()
+            },
+            (None, _) => {
+                Decided { kind: DecisionKind::Permitted, policies, approval, log_only, labels, ..Decided::default() }
             }
-            (None, _) => Detail::Permitted { policies, approval, log_only, labels },
             (Some(first), _) => {
                 let all = verdict.causes.iter().map(|cause| cause.refusal.clone().redacted());
                 let causes = if verdict.causes.len() > 1 { all.collect() } else { Vec::new() };
-                Detail::Denied {
-                    code: first.code,
-                    message: clean(&first.message),
+                Decided {
+                    kind: DecisionKind::Denied,
+                    code: Some(first.code),
+                    message: Some(clean(&first.message)),
                     policies,
                     approval,
                     causes,
                     log_only,
                     labels,
+                    ..Decided::default()
                 }
             }
         };
-        let details = self.is_new.then_some(self.requested).into_iter().chain([decided]);
+        let details =
+            self.is_new.then_some(Detail::Requested(self.requested)).into_iter().chain([Detail::Decided(decided)]);
         let events: Vec<_> = details.map(|detail| Event { time, about: about.clone(), detail }).collect();
         events.iter().for_each(metrics::count);
         (about, events)
@@ -149,24 +169,15 @@ fn circumstance(call: &Call, shaped: &Shaped, rulebook: &Rulebook) -> Option<Cir
     }
 }
 
-fn who(caller: &Caller, rulebook: &Rulebook) -> Option<Box<Who>> {
-    let owner = rulebook.config().agent(&caller.root().id).owner.clone();
-    let is_as_configured = caller.chain.is_empty() && caller.sub_agents.is_empty() && caller.claims.is_empty();
-    if is_as_configured && owner.is_none() && caller.task.is_none() && caller.versions.is_empty() {
+/// The caller as it was judged, unless the config alone describes it.
+fn recorded_caller(caller: &Caller, rulebook: &Rulebook) -> Option<Raw> {
+    if caller.chain.is_empty() && caller.sub_agents.is_empty() && caller.claims.is_empty() {
         return None;
     }
-    let judged = (!is_as_configured).then(|| {
-        // Claims can be personal, so they are kept only when they decide.
-        let claims = if rulebook.reads_claims() { caller.claims.clone() } else { Default::default() };
-        Caller { claims, task: None, versions: Default::default(), ..caller.clone() }
-    });
-    Some(Box::new(Who {
-        owner,
-        chain: caller.delegators(),
-        task: caller.task.as_deref().map(clean),
-        versions: caller.versions.iter().map(|(name, version)| (clean(name), clean(version))).collect(),
-        caller: judged.map(|caller| redact::record(&Raw::of(&caller))),
-    }))
+    // Claims can be personal, so they are kept only when they decide.
+    let claims = if rulebook.reads_claims() { caller.claims.clone() } else { Default::default() };
+    let judged = Caller { claims, task: None, versions: Default::default(), ..caller.clone() };
+    Some(redact::record(&Raw::of(&judged)))
 }
 
 fn clean(text: &str) -> String {

@@ -1,7 +1,7 @@
 //! What a run learns from the answer to a call.
 
 use jiff::Timestamp;
-use toolgate_core::call::{CallId, Caller, Code, Mode, Notice, Outcome, Refusal};
+use toolgate_core::call::{CallId, Caller, Code, EventKind, Mode, Notice, Outcome, Refusal};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::{Moment, Step};
 use toolgate_core::policy::{Rulebook, Shaped};
@@ -113,5 +113,5 @@ fn labelled(caller: &Caller, call: Option<CallId>, labels: &[String]) -> Option<
         return None;
     }
     let fields = serde_json::json!({ "run": caller.run, "agent": caller.name(), "labels": labels, "result_of": call });
-    Some(Notice { time: Timestamp::now(), event: "run_labelled", fields: Raw::of(&fields).to_object().ok()? })
+    Some(Notice { time: Timestamp::now(), event: EventKind::RunLabelled, fields: Raw::of(&fields).to_object().ok()? })
 }

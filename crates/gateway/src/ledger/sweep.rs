@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
-use toolgate_core::call::{Caller, Notice};
+use toolgate_core::call::{Caller, EventKind, Notice};
 use toolgate_core::config::Config;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::Run;
@@ -76,7 +76,7 @@ impl Ledger {
             if run.is_open() && is_over(config, id, &Glance::at(run), now) {
                 *run = Run::default();
                 let fields = Object::new().with("run", Raw::of(id));
-                entry.notices.push(Notice { time: now, event: "run_expired", fields });
+                entry.notices.push(Notice { time: now, event: EventKind::RunExpired, fields });
                 entry.state.extend(rows::without_run(id));
             }
             slot.write(entry)

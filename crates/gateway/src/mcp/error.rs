@@ -1,5 +1,6 @@
 //! JSON-RPC error objects.
 
+use toolgate_core::call::ResultStatus;
 use toolgate_core::json::{Object, Raw};
 
 pub const PARSE_ERROR: i64 = -32700;
@@ -30,6 +31,14 @@ pub fn with_data(code: i64, message: &str, data: impl Into<Raw>) -> Raw {
 
 pub fn code_of(error: &Raw) -> Option<i64> {
     error.to_object().ok()?.get("code")?.decode().ok()
+}
+
+/// The `error.type` of a span whose call got this reply. Absent for a success.
+pub fn error_type(reply: &Result<Raw, Raw>) -> Option<String> {
+    match reply {
+        Ok(result) => ResultStatus::of(result).is_error.then(|| "tool_error".to_owned()),
+        Err(error) => Some(code_of(error).unwrap_or(INTERNAL_ERROR).to_string()),
+    }
 }
 
 fn object(code: i64, message: &str) -> Object {

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use toolgate_core::call::{Call, CallId, Caller, Code, Decision, Outcome, Refusal, Target};
-use toolgate_core::json::{Json, Raw};
-use toolgate_core::policy::state::whole_result;
-use toolgate_core::{digest, redact};
+use toolgate_core::call::{Call, CallId, Caller, Code, Decision, Outcome, Refusal, whole_result};
+use toolgate_core::json::Raw;
+use toolgate_core::redact;
 
 use super::path::{CallContext, PendingCall};
 use super::{Answer, Gate, Reference};
@@ -55,7 +54,8 @@ impl Gate {
         if let Some(alias) = alias {
             references.push(Reference::Alias(alias));
             let may_reach_the_proxy = self.link(&call.server).is_ok();
-            references.extend(may_reach_the_proxy.then(|| digest_of(&call)).flatten().map(Reference::Announced));
+            references
+                .extend(may_reach_the_proxy.then(|| call.announcement_digest()).flatten().map(Reference::Announced));
         }
         if let Err(unavailable) = self.keep_unreported(&call, pending, &references).await {
             let refusal = journal_unavailable(unavailable);
@@ -102,7 +102,7 @@ impl Gate {
 
     /// Finds the hook's call that announced this one, and makes this one continue it in the hook's run.
     pub async fn take_announced(&self, call: &mut Call) -> Result<Option<AnnouncedCall>, Answer> {
-        let Some(digest) = self.may_be_announced(&call.caller).then(|| digest_of(call)).flatten() else {
+        let Some(digest) = self.may_be_announced(&call.caller).then(|| call.announcement_digest()).flatten() else {
             return Ok(None);
         };
         // Without the store the call is refused, or it could escape its hook's run.
@@ -114,21 +114,5 @@ impl Gate {
             (call.continues, call.is_announced) = (Some(announced.call()), true);
         }
         Ok(announced)
-    }
-}
-
-/// Equal for a hook's call and the request that it announces. The gateway's own reads and later rounds have none.
-fn digest_of(call: &Call) -> Option<[u8; 32]> {
-    if call.continues.is_some() || call.errand.is_some() {
-        return None;
-    }
-    match call.target() {
-        Target::Tool(tool) => {
-            let arguments = call.params().get("arguments").filter(|arguments| !arguments.is_null());
-            let arguments = Json::parse(arguments.unwrap_or(&Raw::EMPTY_OBJECT)).ok()?;
-            Some(digest::of_parts([call.server.as_str(), tool, &arguments.canonical()]))
-        }
-        Target::Resource(uri) if call.method() == "resources/read" => Some(digest::of_parts([&call.server, uri])),
-        _ => None,
     }
 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use toolgate_core::call::Notice;
+use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::{Rulebook, Sources};
 use toolgate_core::{digest, redact, text};
@@ -58,12 +58,12 @@ impl History {
             "log_only_policies": names(rulebook.log_only().iter().map(|rule| &rule.id)),
         });
         let state = vec![StateChange::Put { space: SPACE, key: KEY.to_owned(), value: Raw::of(&next) }];
-        self.store.settle(Entry { notices: vec![notice("rules_loaded", fields)], state, ..Entry::default() });
+        self.store.settle(Entry { notices: vec![notice(EventKind::RulesLoaded, fields)], state, ..Entry::default() });
         *last = next;
     }
 }
 
-fn notice(event: &'static str, mut fields: serde_json::Value) -> Notice {
+fn notice(event: EventKind, mut fields: serde_json::Value) -> Notice {
     fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
     Notice { time: Timestamp::now(), event, fields: redact::record(&Raw::of(&fields)).to_object().unwrap_or_default() }
 }

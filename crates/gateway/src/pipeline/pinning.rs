@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use toolgate_core::call::{Code, Notice, Refusal};
+use toolgate_core::call::{Code, EventKind, Notice, Refusal};
 use toolgate_core::catalog::{Definition, ServerPins, Standing};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::Faults;
@@ -111,7 +111,7 @@ impl Gate {
                 .with("differences", Raw::of(differences))
                 .with("withheld", Raw::of(&withheld))
                 .with("definition", definition_or_digest(live.raw()));
-            notices.push(Notice { time: Timestamp::now(), event: "tool_changed", fields });
+            notices.push(Notice { time: Timestamp::now(), event: EventKind::ToolChanged, fields });
         }
         if !notices.is_empty() {
             self.store.settle(Entry { notices, ..Entry::default() });

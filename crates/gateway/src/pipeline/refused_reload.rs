@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use serde::Serialize;
-use toolgate_core::call::Notice;
+use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::config::FileError;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::{redact, text};
@@ -41,7 +41,10 @@ impl Gate {
         let fields = Object::new().with("rulebook", Raw::of(self.rulebook().digest())).with("error", Raw::of(&error));
         let fields = redact::record(&fields.into()).to_object().unwrap_or_default();
         let error = fields.string("error").unwrap_or_default();
-        self.store.settle(Entry { notices: vec![Notice { time, event: "rules_refused", fields }], ..Entry::default() });
+        self.store.settle(Entry {
+            notices: vec![Notice { time, event: EventKind::RulesRefused, fields }],
+            ..Entry::default()
+        });
         *self.refused_reload.lock() = Some(RefusedReload { time, error });
         metrics::reloaded(false);
     }

@@ -16,13 +16,7 @@ impl Gate {
             Ok(reply) => {
                 let reply = reply.map(|result| redact::json(&result)).map_err(|error| redact::json(&error));
                 let (Ok(answer) | Err(answer)) = &reply;
-                let error_type = match &reply {
-                    Ok(result) => result
-                        .to_object()
-                        .is_ok_and(|result| result.is_true("isError"))
-                        .then(|| "tool_error".to_owned()),
-                    Err(fault) => Some(error::code_of(fault).unwrap_or(error::INTERNAL_ERROR).to_string()),
-                };
+                let error_type = error::error_type(&reply);
                 outbound.end(error_type.as_deref());
                 let outcome = if error_type.is_some() { Outcome::ToolError } else { Outcome::Ok };
                 let settled = self.ledger.settle(open, &shaped, &rulebook, outcome, answer).await;

@@ -10,7 +10,7 @@ use opentelemetry_sdk::Resource;
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
-use toolgate_core::call::Notice;
+use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::json::{Object, Raw};
 use toolgate_store::{Entry, ExportDuty, Query, Record, StateChange, Store};
 
@@ -25,7 +25,6 @@ const DEFAULT_DELAY: Duration = Duration::from_millis(250);
 const FIRST_BACKOFF: Duration = Duration::from_millis(250);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
-const SKIPPED: &str = "export_skipped";
 
 /// The last record that the collector has taken.
 pub(super) async fn stored_cursor(store: &Store) -> anyhow::Result<i64> {
@@ -220,7 +219,7 @@ impl Worker {
         let Some((first, last)) = batch.first().zip(batch.last()).filter(|_| records > 0) else { return };
         metrics::export_skipped(records);
         // Recording the refusal of our own notices would feed a collector that refuses everything for ever.
-        if batch.iter().all(|record| record.event() == Some(SKIPPED)) {
+        if batch.iter().all(|record| record.kind() == Some(EventKind::ExportSkipped)) {
             return;
         }
         let (first, last) = (first.link.seq, last.link.seq);
@@ -267,6 +266,6 @@ impl Skipped {
             .with("last", Raw::of(&last))
             .with("records", Raw::of(&records))
             .with("cause", Raw::of(&cause));
-        Notice { time: Timestamp::now(), event: SKIPPED, fields }
+        Notice { time: Timestamp::now(), event: EventKind::ExportSkipped, fields }
     }
 }

@@ -10,7 +10,7 @@ use opentelemetry_proto::tonic::common::v1::any_value::Value;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, KeyValue};
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber};
 use serde::de::IgnoredAny;
-use toolgate_core::call::{Code, Refusal};
+use toolgate_core::call::{Code, EventKind, Refusal};
 use toolgate_core::json::members::{self, Members};
 use toolgate_core::{digest, text};
 use toolgate_store::Record;
@@ -32,11 +32,13 @@ pub(super) fn scope() -> InstrumentationScope {
 pub(super) fn convert(record: &Record) -> LogRecord {
     let members = members_of(&record.json);
     let string = |key| members.iter().find(|(name, _)| *name == key).and_then(|(_, value)| unquote(value));
+    let kind = string("event").map(|event| EventKind::named(&event));
     let event = string("event").unwrap_or("damaged".into());
     let event_name = if string("call").is_some() { name(&["tool.", &event].concat()) } else { name(&event) };
-    let is_trouble = matches!(&*event, "denied" | "damaged" | "rules_refused" | "export_skipped")
-        || string("outcome").is_some_and(|outcome| outcome != "ok" && outcome != "repeated")
-        || string("verdict").is_some_and(|verdict| verdict != "match");
+    let is_trouble =
+        matches!(kind, None | Some(EventKind::Denied | EventKind::RulesRefused | EventKind::ExportSkipped))
+            || string("outcome").is_some_and(|outcome| outcome != "ok" && outcome != "repeated")
+            || string("verdict").is_some_and(|verdict| verdict != "match");
     let (severity, severity_text) =
         if is_trouble { (SeverityNumber::Warn, "WARN") } else { (SeverityNumber::Info, "INFO") };
     let mut log = LogRecord {

@@ -8,7 +8,7 @@ use std::time::Duration;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Histogram, Meter, MeterProvider};
 use opentelemetry_sdk::metrics::SdkMeterProvider;
-use toolgate_core::call::{Detail, Event, Outcome};
+use toolgate_core::call::{Decided, DecisionKind, Detail, Event, Executed, Outcome, Requested};
 use toolgate_store::Store;
 
 use super::{labels, log_record};
@@ -45,27 +45,29 @@ pub enum Side {
 pub fn count(Event { about, detail, .. }: &Event) {
     let Some(instruments) = INSTRUMENTS.get() else { return };
     // A tool has an effect only once it is pinned.
-    if matches!(detail, Detail::Requested { effect: Some(_), .. })
+    if matches!(detail, Detail::Requested(Requested { effect: Some(_), .. }))
         && about.method.as_deref().is_none_or(|method| labels::method(method) != labels::OTHER)
     {
         labels::learn(&about.server, &about.tool);
     }
     labels::with_tool_of(&about.server, &about.tool, |known| {
         let (counter, usual) = match detail {
-            Detail::Requested { .. } => (&instruments.requested, known.map(|known| &known.requested)),
-            Detail::Permitted { .. } => (&instruments.permitted, known.map(|known| &known.permitted)),
-            Detail::Executed { outcome, .. } => {
+            Detail::Requested(_) => (&instruments.requested, known.map(|known| &known.requested)),
+            Detail::Decided(Decided { kind: DecisionKind::Permitted, .. }) => {
+                (&instruments.permitted, known.map(|known| &known.permitted))
+            }
+            Detail::Executed(Executed { outcome, .. }) => {
                 (&instruments.executed, known.filter(|_| *outcome == Outcome::Ok).map(|known| &known.executed))
             }
-            Detail::Held { .. } => (&instruments.held, None),
-            Detail::Denied { .. } => (&instruments.denied, None),
+            Detail::Decided(Decided { kind: DecisionKind::Held, .. }) => (&instruments.held, None),
+            Detail::Decided(Decided { kind: DecisionKind::Denied, .. }) => (&instruments.denied, None),
         };
         let labels = || {
             let mut labels = match detail {
-                Detail::Denied { code, .. } => {
+                Detail::Decided(Decided { code: Some(code), .. }) => {
                     vec![KeyValue::new("code", code.as_str()), KeyValue::new("enforced", about.enforced)]
                 }
-                Detail::Executed { outcome, .. } => vec![KeyValue::new("outcome", outcome.as_str())],
+                Detail::Executed(Executed { outcome, .. }) => vec![KeyValue::new("outcome", outcome.as_str())],
                 _ => Vec::new(),
             };
             labels.extend([KeyValue::new("server", labels::server(known)), KeyValue::new("tool", labels::tool(known))]);

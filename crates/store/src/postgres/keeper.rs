@@ -9,13 +9,12 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use toolgate_core::call::Notice;
+use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::json::{Object, Raw};
 
 use super::Replica;
 use super::pool::{Pool, only};
 use super::turn::{TURN_TIME, Turn};
-use crate::signing::REWOUND;
 use crate::{Link, Signer};
 
 /// How long new records wait for company.
@@ -188,7 +187,7 @@ impl Keeper {
             let Link { seq, hash } = self.known;
             tracing::error!("the journal no longer holds record {seq} as it was written: it was restored or changed");
             let fields = Object::new().with("through", Raw::of(&seq)).with("through_hash", Raw::of(&hex::encode(hash)));
-            turn.notice(Notice { time: Timestamp::now(), event: REWOUND, fields });
+            turn.notice(Notice { time: Timestamp::now(), event: EventKind::Rewound, fields });
         }
         Ok(Some(turn))
     }

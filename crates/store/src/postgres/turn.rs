@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
-use toolgate_core::call::{Event, Notice};
+use toolgate_core::call::{Event, EventKind, Notice};
 use toolgate_core::json::{Object, Raw};
 
 use super::format::{self, FORMAT};
@@ -15,7 +15,6 @@ use super::pool::{Connection, Pool, only};
 use super::{Server, read};
 use crate::chain::Chain;
 use crate::line::{self, Line, Mark, Scribe};
-use crate::signing::CHECKPOINT;
 use crate::{Link, Signer, summary};
 
 /// A replica that freezes in its turn loses it.
@@ -191,7 +190,7 @@ impl Turn {
 
     pub fn sign(&mut self, signer: &Signer) {
         if self.signed != self.chain.head.seq {
-            self.notice(signer.notice(CHECKPOINT, self.chain.head));
+            self.notice(signer.notice(EventKind::Checkpoint, self.chain.head));
             self.signed = self.chain.head.seq;
         }
     }
@@ -266,7 +265,7 @@ fn as_late(json: &[u8]) -> Vec<u8> {
 fn damaged_row(id: i64, lines: &[u8]) -> Notice {
     tracing::error!("row {id} of the inbox is damaged, so it is recorded as it is");
     let fields = Object::new().with("bytes", Raw::of(&hex::encode(lines)));
-    Notice { time: Timestamp::now(), event: "unreadable", fields }
+    Notice { time: Timestamp::now(), event: EventKind::Unreadable, fields }
 }
 
 /// For a command: chains what the replicas have left in the inbox, and then the notice.

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
-use toolgate_core::call::CallId;
+use toolgate_core::call::{CallId, EventKind};
 
 use crate::chain::Chain;
 use crate::changes::Changes;
 use crate::line::{Mark, Scribe};
-use crate::signing::CHECKPOINT;
 use crate::{Entry, Link};
 
 /// Writing it twice does no harm.
@@ -60,7 +59,7 @@ impl Batch {
         entry.state.into_iter().for_each(|change| self.changes.add(change));
         self.removes_through = entry.removes_through.or(self.removes_through);
         if let Some(signer) = entry.checkpoint.filter(|_| self.signed != self.chain.head.seq) {
-            self.scribe.notice(signer.notice(CHECKPOINT, self.chain.head), |line| self.chain.add(line));
+            self.scribe.notice(signer.notice(EventKind::Checkpoint, self.chain.head), |line| self.chain.add(line));
             self.signed = self.chain.head.seq;
         }
     }

@@ -1,11 +1,11 @@
 //! What vouches for a chain from outside it: checkpoints, and the record of the removal of its start.
 
 use std::collections::{BTreeMap, BTreeSet};
+use toolgate_core::call::EventKind;
 
 use anyhow::ensure;
 
 use super::{Trust, Verdict, fault};
-use crate::signing::{CHECKPOINT, PRUNED, REWOUND};
 use crate::{Link, PublicKey, Record, Statement};
 
 pub(super) struct Vouchers<'a> {
@@ -35,19 +35,20 @@ impl<'a> Vouchers<'a> {
 
     /// `record` follows `previous` in the chain.
     pub fn check(&mut self, record: &Record, previous: &Link) -> anyhow::Result<()> {
-        match record.event() {
-            Some(CHECKPOINT) => {
-                self.last = Statement::of(record, CHECKPOINT).filter(|statement| statement.link == *previous);
+        match record.kind() {
+            Some(EventKind::Checkpoint) => {
+                self.last =
+                    Statement::of(record, EventKind::Checkpoint).filter(|statement| statement.link == *previous);
                 if self.last.is_none() {
                     return fault(record.link.seq, "is a checkpoint of other records than those before it");
                 }
             }
-            Some(PRUNED) => {
-                let removal = Statement::of(record, PRUNED).filter(|statement| statement.link == self.start);
+            Some(EventKind::Pruned) => {
+                let removal = Statement::of(record, EventKind::Pruned).filter(|statement| statement.link == self.start);
                 self.is_start_recorded |=
                     removal.is_some_and(|removal| self.keys.is_empty() || removal.is_signed_by(self.keys));
             }
-            Some(REWOUND) => self.rewound_at = Some(record.link.seq),
+            Some(EventKind::Rewound) => self.rewound_at = Some(record.link.seq),
             _ => {}
         }
         self.compare(&record.link)

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use toolgate_core::call::{CallId, DecisionKind, DecisionRecord, EventKind, JournalRecord, RequestRecord};
+
 use super::tally::{Tally, agent_of, clip};
-use crate::recorded::Entry;
 
 /// Fewer approvals than this show no habit.
 pub(super) const ENOUGH_APPROVALS: u64 = 5;
@@ -37,50 +38,51 @@ impl Answers {
 pub(super) struct Approvals {
     pub kinds: Tally<HeldKind, Answers>,
     /// By id, those that are not spent yet, and whether each was approved. Ids sort by time.
-    open: BTreeMap<String, (HeldKind, bool)>,
+    open: BTreeMap<CallId, (HeldKind, bool)>,
 }
 
 impl Approvals {
     /// Gives the kind of hold that a person lifted, if this decision spends an approval.
-    pub fn decided(&mut self, request: &Entry, decision: &Entry) -> Option<HeldKind> {
-        let id = decision.approval.as_ref()?;
-        if decision.event == "permitted" {
+    pub fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) -> Option<HeldKind> {
+        let id = decision.detail.approval?;
+        if decision.detail.kind == DecisionKind::Permitted {
             self.answer(id, true);
-            return self.open.remove(id).map(|(kind, _)| kind);
+            return self.open.remove(&id).map(|(kind, _)| kind);
         }
         // A retry joins the approval that is open.
-        if decision.event == "held" && !self.open.contains_key(id) {
+        if decision.detail.kind == DecisionKind::Held && !self.open.contains_key(&id) {
             let kind = HeldKind {
                 agent: agent_of(request),
-                user: request.user.as_deref().map(clip),
-                server: clip(&request.server),
-                tool: clip(&request.tool),
-                policies: decision.policies.clone(),
+                user: request.about.user.as_deref().map(clip),
+                server: clip(&request.about.server),
+                tool: clip(&request.about.tool),
+                policies: decision.detail.policies.clone(),
             };
             self.kinds.row(kind.clone(), Answers::default)?.asked += 1;
             if self.open.len() >= MAX_OPEN {
                 self.open.pop_first();
             }
-            self.open.insert(id.clone(), (kind, false));
+            self.open.insert(id, (kind, false));
         }
         None
     }
 
-    pub fn other(&mut self, entry: &Entry) {
-        match (entry.event.as_str(), &entry.approval) {
-            ("approved", Some(id)) if entry.complete => self.answer(id, true),
-            ("rejected", Some(id)) => {
+    pub fn other(&mut self, record: &JournalRecord) {
+        let JournalRecord::Notice { notice, .. } = record else { return };
+        match (notice.event, notice.member::<Option<CallId>>("approval")) {
+            (EventKind::Approved, Some(id)) if notice.fields.is_true("complete") => self.answer(id, true),
+            (EventKind::Rejected, Some(id)) => {
                 self.answer(id, false);
-                self.open.remove(id);
+                self.open.remove(&id);
             }
-            ("approval_closed", Some(id)) => drop(self.open.remove(id)),
+            (EventKind::ApprovalClosed, Some(id)) => drop(self.open.remove(&id)),
             _ => {}
         }
     }
 
     /// An approval counts once, and a rejection undoes it.
-    fn answer(&mut self, id: &str, is_yes: bool) {
-        let Some((kind, was_approved)) = self.open.get_mut(id) else { return };
+    fn answer(&mut self, id: CallId, is_yes: bool) {
+        let Some((kind, was_approved)) = self.open.get_mut(&id) else { return };
         let Some(answers) = self.kinds.rows.get_mut(kind) else { return };
         answers.approved = answers.approved + u64::from(is_yes) - u64::from(std::mem::replace(was_approved, is_yes));
         answers.rejected += u64::from(!is_yes);

@@ -6,12 +6,10 @@ use std::ops::Range;
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
 use serde::Serialize;
-use toolgate_core::call::CallId;
+use toolgate_core::call::{CallId, CallRecord, DecisionKind, DecisionRecord, JournalRecord, RequestRecord};
 use toolgate_core::config::Config;
 use toolgate_core::policy::Sources;
 use toolgate_store::{PINS, Query, Reader};
-
-use crate::recorded::Entry;
 
 /// The records that were there when it was opened.
 pub struct Journal {
@@ -29,22 +27,22 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub(super) fn holds(&self, entry: &Entry) -> bool {
+    pub(super) fn holds<D>(&self, CallRecord { time, about, .. }: &CallRecord<D>) -> bool {
         let is_or_serves = |agent: &String| {
-            entry.agent.strip_prefix(agent.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            about.agent.strip_prefix(agent.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         self.agent.as_ref().is_none_or(is_or_serves)
-            && self.run.as_ref().is_none_or(|run| *run == entry.run)
-            && self.since.is_none_or(|since| entry.time >= since)
-            && self.until.is_none_or(|until| entry.time < until)
+            && self.run.as_ref().is_none_or(|run| *run == about.run)
+            && self.since.is_none_or(|since| *time >= since)
+            && self.until.is_none_or(|until| *time < until)
     }
 }
 
 pub(super) trait Reading {
     /// A call that was held may be decided again.
-    fn decided(&mut self, request: &Entry, decision: &Entry);
+    fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord);
     /// An outcome, or a notice.
-    fn other(&mut self, entry: &Entry);
+    fn other(&mut self, record: &JournalRecord);
 }
 
 impl Journal {
@@ -76,21 +74,21 @@ impl Journal {
                     "record {next} is gone: if retention did not just remove it, run `toolgate audit verify`"
                 );
                 next += 1;
-                let entry = Entry::of(record)?;
-                if entry.event == "requested" {
-                    last = Some(entry);
-                    continue;
-                }
-                let request = entry.decision().and_then(|_| {
-                    last.take_if(|request: &mut Entry| request.call == entry.call).or_else(|| held.remove(&entry))
-                });
-                let Some(request) = request else {
-                    reading.other(&entry);
-                    continue;
-                };
-                reading.decided(&request, &entry);
-                if entry.event == "held" {
-                    held.insert_weighed(request.call, weight(&request), request);
+                match record.parse()? {
+                    JournalRecord::Requested(request) => last = Some(request),
+                    JournalRecord::Decided(decision) => {
+                        let call = decision.about.call;
+                        let request = last.take_if(|request: &mut RequestRecord| request.about.call == call);
+                        let Some(request) = request.or_else(|| held.remove(call)) else {
+                            reading.other(&JournalRecord::Decided(decision));
+                            continue;
+                        };
+                        reading.decided(&request, &decision);
+                        if decision.detail.kind == DecisionKind::Held {
+                            held.insert_weighed(call, weight(&request), request);
+                        }
+                    }
+                    other => reading.other(&other),
                 }
             }
             progress(query.seqs.start);
@@ -99,11 +97,10 @@ impl Journal {
     }
 }
 
-fn weight(request: &Entry) -> usize {
-    let arguments = request.arguments.as_ref().map_or(0, |arguments| arguments.bytes().len());
-    let resources: usize = request.resources.iter().map(|resource| resource.len() + 100).sum();
+fn weight(request: &RequestRecord) -> usize {
+    let resources: usize = request.about.resources.iter().map(|resource| resource.len() + 100).sum();
     // Parsed JSON can be many times the size of its text.
-    1024 + 16 * arguments + resources
+    1024 + 16 * request.detail.arguments.bytes().len() + resources
 }
 
 /// Calls that await their outcome, or a second decision.
@@ -122,12 +119,14 @@ impl<T> InFlight<T> {
     const MAX_BYTES: usize = 32 << 20;
 
     /// Gives back the oldest calls when there is no more room.
-    pub fn insert(&mut self, request: &Entry, value: T) -> Vec<T> {
-        self.insert_weighed(request.call, weight(request), value)
+    pub fn insert(&mut self, request: &RequestRecord, value: T) -> Vec<T> {
+        self.insert_weighed(request.about.call, weight(request), value)
     }
 
-    fn insert_weighed(&mut self, call: Option<CallId>, bytes: usize, value: T) -> Vec<T> {
-        let Some(call) = call.filter(|call| !self.calls.contains_key(call)) else { return vec![value] };
+    fn insert_weighed(&mut self, call: CallId, bytes: usize, value: T) -> Vec<T> {
+        if self.calls.contains_key(&call) {
+            return vec![value];
+        }
         let mut evicted = Vec::new();
         while self.bytes + bytes > Self::MAX_BYTES
             && let Some((_, (freed, oldest))) = self.calls.pop_first()
@@ -140,8 +139,8 @@ impl<T> InFlight<T> {
         evicted
     }
 
-    pub fn remove(&mut self, entry: &Entry) -> Option<T> {
-        let (freed, value) = self.calls.remove(&entry.call?)?;
+    pub fn remove(&mut self, call: CallId) -> Option<T> {
+        let (freed, value) = self.calls.remove(&call)?;
         self.bytes -= freed;
         Some(value)
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use crate::recorded::Entry;
+use toolgate_core::call::{EventKind, JournalRecord};
 
 const MAX_RUNS: usize = 1_500_000;
 
@@ -27,11 +27,19 @@ impl RunLabels {
         self.runs.get(&self.keys.hash_one(run)).copied().unwrap_or_default()
     }
 
-    pub fn follow(&mut self, entry: &Entry) {
-        if matches!(entry.event.as_str(), "run_ended" | "run_expired") {
-            self.runs.remove(&self.keys.hash_one(entry.run.as_str()));
+    pub fn follow(&mut self, record: &JournalRecord) {
+        match record {
+            JournalRecord::Requested(_) => {}
+            JournalRecord::Decided(decision) => self.add(&decision.about.run, &decision.detail.labels),
+            JournalRecord::Executed(executed) => self.add(&executed.about.run, &executed.detail.labels),
+            JournalRecord::Notice { notice, .. } => {
+                let run: String = notice.member("run");
+                if matches!(notice.event, EventKind::RunEnded | EventKind::RunExpired) {
+                    self.runs.remove(&self.keys.hash_one(run.as_str()));
+                }
+                self.add(&run, &notice.member::<Vec<String>>("labels"));
+            }
         }
-        self.add(&entry.run, &entry.labels);
     }
 
     pub fn add(&mut self, run: &str, labels: &[String]) {

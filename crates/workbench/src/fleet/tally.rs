@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use toolgate_core::call::CallId;
+use toolgate_core::call::{CallId, RequestRecord};
 use toolgate_core::text::prefix;
 
-use crate::recorded::Entry;
+use crate::recorded;
 
 const MAX_ROWS: usize = 10_000;
 const MAX_TEXT_BYTES: usize = 256;
@@ -39,8 +39,8 @@ pub(super) fn clip(text: &str) -> String {
 }
 
 /// The agent's name without those of its sub-agents, which it chooses itself.
-pub(super) fn agent_of(request: &Entry) -> String {
-    clip(request.caller.as_ref().map_or(&request.agent, |caller| &caller.agent.id))
+pub(super) fn agent_of(request: &RequestRecord) -> String {
+    clip(request.detail.caller.as_ref().map_or(&request.about.agent, |caller| &caller.agent.id))
 }
 
 /// Names tools in tables. Those that no server has share one name once there are many, so they crowd out no others.
@@ -54,9 +54,9 @@ impl ToolNames {
     const MAX_UNKNOWN: usize = 100;
 
     /// The server and the tool.
-    pub fn of(&mut self, request: &Entry) -> (String, String) {
-        let name = (clip(&request.server), clip(&request.tool));
-        if request.effect.is_some() || self.unknown.contains(&name) {
+    pub fn of(&mut self, request: &RequestRecord) -> (String, String) {
+        let name = (clip(&request.about.server), clip(&request.about.tool));
+        if request.detail.effect.is_some() || self.unknown.contains(&name) {
             name
         } else if self.unknown.len() < Self::MAX_UNKNOWN {
             self.unknown.insert(name.clone());
@@ -71,16 +71,22 @@ impl ToolNames {
 /// One call that stands for a row.
 #[derive(Debug, Clone, Serialize)]
 pub struct Example {
-    pub call: Option<CallId>,
+    pub call: CallId,
     /// Its resources, or else its arguments.
     pub subject: String,
 }
 
 impl Example {
-    pub(super) fn of(request: &Entry) -> Self {
-        let named: Vec<_> =
-            request.entities().filter(|(type_name, _)| *type_name != "Server").map(|(_, id)| id).take(8).collect();
-        let arguments = request.arguments.as_ref().map_or("", |arguments| arguments.as_str());
-        Self { call: request.call, subject: if named.is_empty() { clip(arguments) } else { clip(&named.join(", ")) } }
+    pub(super) fn of(request: &RequestRecord) -> Self {
+        let named: Vec<_> = recorded::entities(request)
+            .filter(|(type_name, _)| *type_name != "Server")
+            .map(|(_, id)| id)
+            .take(8)
+            .collect();
+        let arguments = request.detail.given_arguments().map_or("", |arguments| arguments.as_str());
+        Self {
+            call: request.about.call,
+            subject: if named.is_empty() { clip(arguments) } else { clip(&named.join(", ")) },
+        }
     }
 }

@@ -1,11 +1,11 @@
 //! The reads and the key of a careful write, as a step supplies them.
 
-use toolgate_core::call::{Call, CallId, Decision, Outcome, Verified};
+use toolgate_core::call::{Call, CallId, Decision, Outcome, Verified, whole_result};
 use toolgate_core::json::{Json, Raw};
 use toolgate_core::paths::Links;
 use toolgate_core::policy::Shaped;
 use toolgate_core::policy::careful::{Reading, Write};
-use toolgate_core::policy::state::{Ending, whole_result};
+use toolgate_core::policy::state::Ending;
 
 use super::{Data, Stage, Step};
 

@@ -15,7 +15,7 @@ use pick::{Content, pick};
 
 use super::Shaped;
 use super::shape::template;
-use crate::call::{Call, Caller, Care, Effect, Errand};
+use crate::call::{Call, CallId, Caller, Effect, Errand};
 use crate::catalog::Action;
 use crate::config::{PrecheckType, Source};
 use crate::json::{Json, Raw};
@@ -88,17 +88,14 @@ impl Shaped {
         self.effect != Effect::Read && self.action.as_ref().is_some_and(|action| action.verify().is_some())
     }
 
-    /// What its records add, with every secret taken out.
-    pub fn care(&self) -> Option<Box<Care>> {
-        let repeat_of = self.once.as_ref().and_then(|once| once.repeat_of());
-        let precheck_settings = self.action.as_ref().and_then(|action| action.precheck_digest());
-        (self.errand.is_some() || repeat_of.is_some() || precheck_settings.is_some()).then(|| {
-            Box::new(Care { errand: self.errand, precheck: self.stored_precheck(), precheck_settings, repeat_of })
-        })
+    /// The earlier call with the same idempotency key.
+    pub fn repeat_of(&self) -> Option<CallId> {
+        self.once.as_ref()?.repeat_of()
     }
 
-    /// Redacted as arguments are. But a count is no secret, even if its name is `secrets`.
-    pub(super) fn stored_precheck(&self) -> Option<Raw> {
+    /// The precheck's values for its records, redacted as arguments are.
+    /// But a count is no secret, even if its name is `secrets`.
+    pub fn stored_precheck(&self) -> Option<Raw> {
         let (values, precheck) = (self.precheck.as_ref()?, self.action.as_ref()?.precheck()?);
         let mut stored =
             self.findings.hidden.scrub_json(&redact::whole_arguments(&values.to_raw())).to_object().ok()?;

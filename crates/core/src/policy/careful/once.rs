@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::pick;
-use crate::call::{CallId, Code, Effect, Refusal};
+use crate::call::{CallId, Code, Effect, Refusal, call_digest};
 use crate::digest;
 use crate::json::Json;
 use crate::policy::state::{Delta, Moment, Receipt};
@@ -48,7 +48,7 @@ impl Rulebook {
         let named = named.transpose().map_err(|_| invalid())?.flatten();
         // Many servers have "" for "not given".
         let named = named.filter(|key| *key != Json::Null && key.as_str() != Some(""));
-        let call = hex::encode(digest::of_parts([&action.id, &shaped.arguments.canonical()]));
+        let call = hex::encode(call_digest(&[&action.id], &[&shaped.arguments]));
         let keep = settings.keep.map_or(KEEP, |keep| keep.0);
         let (space, name, keep) = match (named, sent, settings.window) {
             (Some(key), ..) => (action.id.as_str(), text(key)?, keep),

@@ -1,7 +1,8 @@
 //! Taking values from an answer, such that one of another shape never passes for an empty one.
 
+use crate::call::{ResultType, ToolResult};
 use crate::config::Selector;
-use crate::json::{Json, Raw};
+use crate::json::{Json, JsonError, Raw};
 use crate::policy::shape::nodes;
 
 const MAX_MATCHES: usize = 100_000;
@@ -9,7 +10,7 @@ const MAX_DEPTH: usize = 64;
 /// The selector of a whole answer.
 const WHOLE: &str = "$";
 
-/// What an MCP result says.
+/// A complete result, in the form that selectors are applied to.
 pub struct Content {
     /// Its `structuredContent`, or else its text read as JSON, or else that text.
     json: Json,
@@ -19,25 +20,24 @@ pub struct Content {
 
 impl Content {
     pub fn of(result: &Raw) -> Result<Self, String> {
-        let parse = |raw: &Raw| {
-            let raw = raw.within_result_limit().map_err(|cause| format!("gave too much JSON: {cause}"))?;
-            Json::parse(raw).map_err(|_| "gave JSON that can be read in two ways".to_owned())
-        };
-        let result = parse(result)?;
-        if result.get("resultType").is_some_and(|kind| kind.as_str() != Some("complete")) {
+        let too_large = |cause: JsonError| format!("gave too much JSON: {cause}");
+        let ambiguous = || "gave JSON that can be read in two ways".to_owned();
+        let result = ToolResult::parse(result).map_err(too_large)?;
+        if result.is_ambiguous {
+            return Err(ambiguous());
+        }
+        if result.status.result_type != ResultType::Complete {
             return Err("asked for input".to_owned());
         }
-        let blocks = result.get("content").map(Json::items).unwrap_or_default();
-        let texts: Vec<_> = blocks.iter().filter_map(|block| block.get("text")?.as_str()).collect();
-        let text = texts.join("\n");
-        let json = match result.get("structuredContent").filter(|content| **content != Json::Null) {
+        let text = result.texts().collect::<Vec<_>>().join("\n");
+        let json = match result.structured_content().filter(|content| **content != Json::Null) {
             Some(content) => content.clone(),
             None => match Raw::parse(text.clone().into(), MAX_DEPTH) {
-                Ok(raw) => parse(&raw)?,
+                Ok(raw) => Json::parse(raw.within_result_limit().map_err(too_large)?).map_err(|_| ambiguous())?,
                 Err(_) => Json::String(text.clone()),
             },
         };
-        Ok(Self { json, text, is_error: result.get("isError") == Some(&Json::Bool(true)) })
+        Ok(Self { json, text, is_error: result.status.is_error })
     }
 
     /// Where text is wanted, the whole answer is its text less the line end, even if that reads as a number.

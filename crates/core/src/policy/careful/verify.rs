@@ -1,7 +1,7 @@
 //! Holding a read's answer against what a write should have done.
 
 use super::{Content, Reading, Write};
-use crate::call::{Call, CallId, Errand, Verification};
+use crate::call::{Call, CallId, Errand, ResultStatus, Verification};
 use crate::config::Verify;
 use crate::json::{Json, Raw};
 use crate::policy::Shaped;
@@ -15,8 +15,7 @@ impl Write {
     /// Takes the write's result, and says whether that is a success.
     pub fn succeeded_with(&mut self, result: &Raw) -> bool {
         self.result = Content::of(result).ok();
-        let is_complete = |kind: String| kind == "complete";
-        result.to_object().is_ok_and(|it| !it.is_true("isError") && it.string("resultType").is_none_or(is_complete))
+        ResultStatus::of(result).is_success()
     }
 
     pub fn verify_read(&self, verify: &Verify, id: CallId) -> Result<Call, String> {

@@ -28,7 +28,6 @@ use super::careful::Once;
 use crate::call::{Call, Caller, Code, Effect, Errand, Refusal, Target};
 use crate::catalog::{Action, Kind, Offer, Standing};
 use crate::config::{Selector, Server};
-use crate::digest;
 use crate::json::{Json, Raw};
 use crate::paths::{Links, path};
 use crate::redact::Findings;
@@ -209,9 +208,9 @@ impl Rulebook {
             .agents()
             .any(|agent| self.config().agent(&agent.id).budget.as_ref().is_some_and(|budget| budget.repeats.is_some()));
         let fingerprint = match limits_repeats || self.index.counts_repeats {
-            true => Some(fingerprint(call, &shaped)),
+            true => Some(call.repeat_digest(&shaped.arguments)),
             // Counted apart, so that it spends no `repeats` of another agent in the same run.
-            false => self.log_only.index.counts_repeats.then(|| !fingerprint(call, &shaped)),
+            false => self.log_only.index.counts_repeats.then(|| !call.repeat_digest(&shaped.arguments)),
         };
         shaped.fingerprint = fingerprint;
         shaped.parts.iter_mut().for_each(|part| part.fingerprint = fingerprint);
@@ -364,10 +363,4 @@ fn derive(
             Ok(bound)
         }
     }
-}
-
-fn fingerprint(call: &Call, shaped: &Shaped) -> u128 {
-    let (Target::Tool(target) | Target::Resource(target) | Target::Prompt(target)) = call.target() else { return 0 };
-    let digest = digest::of_parts([call.server.as_str(), call.method(), target, &shaped.arguments.canonical()]);
-    u128::from_be_bytes(digest.first_chunk().copied().unwrap_or_default())
 }

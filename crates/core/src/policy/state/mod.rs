@@ -26,7 +26,7 @@ pub use meters::{MeterKind, Meters};
 pub use receipts::{Ending, Receipt, Receipts};
 pub use run::{Counts, Origin, Run};
 pub use seen::{Memories, Seen};
-pub use simulator::{Simulated, Simulator, whole_result};
+pub use simulator::{Simulated, Simulator};
 pub use stamps::{Stamp, Stamps};
 pub use warm_up::Novice;
 

@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::{Delta, moved_back};
-use crate::call::{CallId, Outcome, Verification};
+use crate::call::{CallId, Outcome, ResultStatus, Verification};
 use crate::json::Raw;
 use crate::redact;
 
@@ -45,7 +45,7 @@ impl Ending {
         let (Ok(whole) | Err(whole)) = reply;
         let stored = redact::arguments(Some(whole));
         let kept = stored.sha256.is_none().then_some(stored.arguments);
-        let is_ok = reply.is_ok() && !whole.to_object().is_ok_and(|result| result.is_true("isError"));
+        let is_ok = reply.is_ok() && !ResultStatus::of(whole).is_error;
         let answer = kept.map(|kept| if reply.is_ok() { Ok(kept) } else { Err(kept) });
         Self { outcome: if is_ok { Outcome::Ok } else { Outcome::ToolError }, answer, verification: None }
     }

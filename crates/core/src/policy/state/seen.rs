@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::{Delta, Run};
+use crate::call::ToolResult;
 use crate::cedar::{Literal, Set, Value, ValueKind};
 use crate::config::Remember;
 use crate::json::{Json, Raw};
@@ -106,44 +107,31 @@ impl Shaped {
     fn remembered(&self, result: Option<&Raw>) -> Vec<(String, Option<Vec<String>>)> {
         // The agent does not see what an errand reads.
         let wanted = self.action.iter().filter(|_| self.errand.is_none()).flat_map(|action| &action.remember);
-        let result = result.filter(|_| wanted.clone().next().is_some());
-        if result.is_some_and(|result| result.within_result_limit().is_err()) {
-            return wanted.map(|(name, _)| (name.clone(), None)).collect();
+        let Some(result) = result.filter(|_| wanted.clone().next().is_some()) else { return Vec::new() };
+        match ToolResult::parse(result) {
+            Ok(result) if !result.status.is_success() => Vec::new(),
+            Ok(result) => wanted.map(|(name, remember)| (name.clone(), self.values(remember, &result).ok())).collect(),
+            Err(_) => wanted.map(|(name, _)| (name.clone(), None)).collect(),
         }
-        let result = result.map(|result| Json::read(result).0);
-        let is_success = |result: &&Json| {
-            result.get("isError") != Some(&Json::Bool(true))
-                && result.get("resultType").is_none_or(|kind| kind.as_str() == Some("complete"))
-        };
-        let Some(result) = result.as_ref().filter(is_success) else { return Vec::new() };
-        wanted.map(|(name, remember)| (name.clone(), self.values(remember, result).ok())).collect()
     }
 
-    fn values(&self, remember: &Remember, result: &Json) -> Result<Vec<String>, String> {
-        let texts = || {
-            result
-                .get("content")
-                .map(Json::items)
-                .unwrap_or_default()
-                .iter()
-                .filter_map(|block| block.get("text")?.as_str())
-        };
+    fn values(&self, remember: &Remember, result: &ToolResult) -> Result<Vec<String>, String> {
         let values = match (&remember.argument, &remember.result) {
             (Some(selector), _) => self.argument_values(selector)?,
             (None, Some(selector)) => {
                 let mut values = result
-                    .get("structuredContent")
+                    .structured_content()
                     .map(|content| selected(selector, content, MAX_VALUES))
                     .transpose()?
                     .unwrap_or_default();
-                for text in texts().take(if values.is_empty() { usize::MAX } else { 0 }) {
+                for text in result.texts().take(if values.is_empty() { usize::MAX } else { 0 }) {
                     let Ok(raw) = Raw::parse(text.to_owned().into(), 64) else { continue };
                     let raw = raw.within_result_limit().map_err(|cause| cause.to_string())?;
                     values.extend(selected(selector, &Json::read(raw).0, MAX_VALUES)?);
                 }
                 values
             }
-            (None, None) => texts().map(str::to_owned).collect(),
+            (None, None) => result.texts().map(str::to_owned).collect(),
         };
         let Some(pattern) = &remember.pattern else { return Ok(values) };
         let matches = values

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::{Decider, Moment, Run, RunStep, Shared};
-use crate::call::{Code, Refusal};
-use crate::json::{Object, Raw};
+use crate::call::{Code, Refusal, whole_result};
+use crate::json::Raw;
 use crate::policy::{Facts, Rulebook, Shaped, Verdict};
 use crate::redact::Findings;
 
@@ -118,18 +118,4 @@ impl Simulator {
         }
         verdict
     }
-}
-
-/// An MCP result, from one that is whole or is just its structured content or its text.
-pub fn whole_result(result: &Raw) -> Raw {
-    let has_blocks = |result: &Object| result.get("content").is_some_and(|content| content.to_array().is_ok());
-    if result
-        .to_object()
-        .is_ok_and(|result| has_blocks(&result) || result.get("structuredContent").or(result.get("isError")).is_some())
-    {
-        return result.clone();
-    }
-    let text = result.decode::<String>().unwrap_or_else(|_| result.as_str().to_owned());
-    let block = Object::new().with("type", Raw::of("text")).with("text", Raw::of(&text));
-    Object::new().with("content", Raw::array([block.into()])).into()
 }

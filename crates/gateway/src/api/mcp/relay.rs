@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::oneshot;
-use toolgate_core::call::{Call, CallId, Target};
+use toolgate_core::call::{Call, CallId, ResultStatus, ResultType, Target};
 use toolgate_core::json::{Object, Raw};
 use toolgate_store::Note;
 
@@ -301,14 +301,16 @@ impl Relay {
             Ok(Err(error)) => return conclude(id.clone(), self.after_error(error.clone()), span),
             Err(refusal) => (dialect::refusal(method, &answer, refusal), None),
         };
-        let is_tool_error = result.as_ref().is_ok_and(|result| result.is_true("isError"));
-        let reply = result.and_then(|mut result| match result.string("resultType").as_deref() {
-            None | Some("complete") => {
+        let is_tool_error = result.as_ref().is_ok_and(|result| ResultStatus::of_members(result).is_error);
+        let reply = result.and_then(|mut result| match ResultStatus::of_members(&result).result_type {
+            ResultType::Complete => {
                 let changed = dialect::adapt(revision, method, &mut result);
                 Ok(untouched.filter(|_| !changed).map_or_else(|| result.into(), Raw::clone))
             }
-            Some("input_required") => self.another_round(result, Waiting::Server).map(Raw::from),
-            Some(_) => Err(error::new(error::INTERNAL_ERROR, "the server's result is of a type that was not agreed")),
+            ResultType::InputRequired => self.another_round(result, Waiting::Server).map(Raw::from),
+            ResultType::Unknown => {
+                Err(error::new(error::INTERNAL_ERROR, "the server's result is of a type that was not agreed"))
+            }
         });
         if is_tool_error && reply.is_ok() {
             span.end(Some("tool_error"));

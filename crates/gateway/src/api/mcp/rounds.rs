@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use toolgate_core::call::{Call, CallId, Caller};
 use toolgate_core::digest;
-use toolgate_core::json::{Json, Object, Raw};
+use toolgate_core::json::Raw;
 use toolgate_store::{Note, NoteSpace, NoteTable, Notes, Unavailable};
 
 use super::running::Parked;
@@ -77,7 +77,7 @@ pub struct ParkedAddress {
 impl Round {
     /// Whether the call asks for just what the first round did.
     pub fn is_continued_by(&self, call: &Call) -> bool {
-        self.request == request_digest(call)
+        self.request == call.request_digest(&[&call.server, call.method()])
     }
 }
 
@@ -112,7 +112,12 @@ impl Rounds {
         let mut state = hex::encode(rand::random::<[u8; 16]>());
         state.extend(of_server.iter().flat_map(|of_server| [".", of_server]));
         let key = key_of(&call.caller, &state);
-        let round = Round { request: request_digest(call), first, run: Some(call.caller.run.clone()), waiting };
+        let round = Round {
+            request: call.request_digest(&[&call.server, call.method()]),
+            first,
+            run: Some(call.caller.run.clone()),
+            waiting,
+        };
         let sealed = Cipher::derived(TICKETS.name, key)?.seal_json(&round)?;
         Some((Raw::of(&state), Note::of_caller(&call.caller, vec![digest::hex(key)], sealed, LIFETIME)))
     }
@@ -172,14 +177,4 @@ impl Rounds {
 
 fn key_of(caller: &Caller, state: &str) -> [u8; 32] {
     digest::of_parts([caller.principal().as_str(), state])
-}
-
-/// A client may write the same arguments differently when it repeats them.
-fn request_digest(call: &Call) -> [u8; 32] {
-    let params: &Object = call.params();
-    let canonical = |key: &str| {
-        let value = params.get(key).filter(|value| !value.is_null()).cloned().unwrap_or(Raw::EMPTY_OBJECT);
-        Json::parse(&value).map_or_else(|_| value.as_str().to_owned(), |value| value.canonical())
-    };
-    digest::of_parts([&call.server, call.method(), &canonical("name"), &canonical("uri"), &canonical("arguments")])
 }

@@ -64,9 +64,8 @@ impl Decider for LiveDecider<'_, '_> {
             if !self.has_approvals {
                 return Err(ApprovalsNotLocked);
             }
-            self.hold = self.draft.subject().map(|subject| {
-                Hold::take(&self.ledger.approvals, self.request, subject, facts, self.ledger_time, &mut verdict)
-            });
+            let (approvals, subject) = (&self.ledger.approvals, self.draft.subject());
+            self.hold = Some(Hold::take(approvals, self.request, subject, facts, self.ledger_time, &mut verdict));
         }
         Ok(verdict)
     }

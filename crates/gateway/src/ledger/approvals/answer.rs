@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use toolgate_core::approval::webauthn::{self, Credential, Signed, Site};
 use toolgate_core::approval::{Approval, Ending, Given, Person, State};
-use toolgate_core::call::CallId;
+use toolgate_core::call::{CallId, EventKind};
 use toolgate_core::config::{Config, Passkey};
 use toolgate_core::json::Raw;
 use toolgate_core::text::excerpt;
@@ -136,7 +136,7 @@ impl Ledger {
             let complete = approval.state(config, time) == State::Approved;
             let mut more = json!({ "operator": operator, "digest": digest, "complete": complete });
             more.as_object_mut().zip(signed).map(|(more, signed)| more.insert("passkey".to_owned(), json!(signed)));
-            entry.notices.push(notice(&act, "approved", approval, more));
+            entry.notices.push(notice(&act, EventKind::Approved, approval, more));
             entry.state.push(row(approval));
             slot.write(entry)
         };
@@ -154,7 +154,7 @@ impl Ledger {
             let (now, mut entry) = (self.now(), Entry { durable: true, ..Entry::default() });
             let reason = act.reason.as_deref().map(|reason| redact::text(reason).into_owned());
             let stands_until = Some(now.checked_add(config.approvals.expire.0).unwrap_or(Timestamp::MAX));
-            entry.notices.push(notice(&act, "rejected", approval, json!({})));
+            entry.notices.push(notice(&act, EventKind::Rejected, approval, json!({})));
             let ending = Ending { by: Some(act.by), reason, stands_until, ..Ending::new(State::Rejected, now) };
             close(approval, ending, &mut entry);
             slot.write(entry)

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
 use toolgate_core::approval::{Approval, Ending, State};
-use toolgate_core::call::{CallId, Notice};
+use toolgate_core::call::{CallId, EventKind, Notice};
 use toolgate_core::config::Config;
 use toolgate_core::json::Raw;
 use toolgate_store::{Entry, Notes, Row, StateChange, Store};
@@ -150,12 +150,12 @@ fn close(approval: &mut Approval, ending: Ending, entry: &mut Entry) {
 /// Closes an approval that nobody has answered or spent.
 fn lapse(approval: &mut Approval, state: State, now: Timestamp, entry: &mut Entry) {
     let act = Act { by: "toolgate".to_owned(), reason: None };
-    entry.notices.push(notice(&act, "approval_closed", approval, json!({ "cause": state })));
+    entry.notices.push(notice(&act, EventKind::ApprovalClosed, approval, json!({ "cause": state })));
     close(approval, Ending::new(state, now), entry);
 }
 
 /// A record about an approval, which a search for its first call, its run or its agent finds.
-fn notice(act: &Act, event: &'static str, approval: &Approval, mut more: serde_json::Value) -> Notice {
+fn notice(act: &Act, event: EventKind, approval: &Approval, mut more: serde_json::Value) -> Notice {
     let subject = &approval.subject;
     let mut about = json!({
         "approval": approval.id, "call": approval.call, "run": subject.run, "agent": subject.agent,

@@ -146,10 +146,10 @@ fn known(asked: &Asked<'_>, fits: impl Fn(&Lane) -> bool) -> Vec<Known> {
 /// The calls that these entries end. They have run whether or not the commit succeeds, but their runs learn nothing.
 fn ends_in(entries: &[Entry]) -> Entry {
     let all = entries.iter().flat_map(|entry| &entry.events);
-    let mut events: Vec<Event> = all.filter(|event| matches!(event.detail, Detail::Executed { .. })).cloned().collect();
+    let mut events: Vec<Event> = all.filter(|event| matches!(event.detail, Detail::Executed(_))).cloned().collect();
     for event in &mut events {
-        if let Detail::Executed { labels, .. } = &mut event.detail {
-            labels.clear();
+        if let Detail::Executed(executed) = &mut event.detail {
+            executed.labels.clear();
         }
     }
     Entry { events, ..Entry::default() }

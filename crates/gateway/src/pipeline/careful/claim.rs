@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use toolgate_core::call::{Call, CallId, Code, Outcome, Refusal, Verification};
+use toolgate_core::call::{Call, CallId, Outcome, Refusal, ResultStatus, Verification};
 use toolgate_core::json::Json;
 use toolgate_core::policy::ShapedCall;
 use toolgate_core::policy::careful::Once;
@@ -118,17 +118,12 @@ impl Claim {
     }
 
     pub(super) fn note(&mut self, body: &Result<Reply, Refusal>) {
-        let asks = |kind: String| kind == "input_required";
         self.set(match body {
             // The server has yet to act, and the round that answers it takes the key anew.
-            Ok(Ok(result)) if result.to_object().is_ok_and(|it| it.string("resultType").is_some_and(asks)) => None,
+            Ok(Ok(result)) if ResultStatus::of(result).asks_for_input() => None,
             Ok(reply) => Some(Ending::answered(reply)),
             Err(refusal) if refusal.never_sent => None,
-            Err(refusal) => Some(Ending::unanswered(match refusal.code {
-                Code::UpstreamTimeout => Outcome::Timeout,
-                Code::Stopped => Outcome::Cancelled,
-                _ => Outcome::Failed,
-            })),
+            Err(refusal) => Some(Ending::unanswered(Outcome::of_failure(refusal.code))),
         });
     }
 

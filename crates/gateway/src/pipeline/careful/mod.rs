@@ -13,7 +13,7 @@ use jiff::Timestamp;
 pub use remarks::Remarks;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
-use toolgate_core::call::{Call, CallId, Caller, Decision, Effect, Mode, Notice, Verification, Verified};
+use toolgate_core::call::{Call, CallId, Caller, Decision, Effect, EventKind, Mode, Notice, Verification, Verified};
 use toolgate_core::config::{Period, Verify};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::ShapedCall;
@@ -174,7 +174,7 @@ impl Drop for Verifying<'_> {
         let members = |value: &Raw| redact::record(value).to_object().unwrap_or_default();
         let mut fields = members(&self.about);
         members(&Raw::of(&self.found)).iter().for_each(|(key, value)| fields.set(key, value.clone()));
-        let notices = vec![Notice { time: Timestamp::now(), event: "verified", fields }];
+        let notices = vec![Notice { time: Timestamp::now(), event: EventKind::Verified, fields }];
         self.gate.store.settle(Entry { notices, ..Entry::default() });
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use smol_str::SmolStr;
-use toolgate_core::call::{Circumstance, Code, Effect, Refusal};
+use toolgate_core::call::{Circumstance, Code, DecisionRecord, Effect, Refusal, RequestRecord};
 use toolgate_core::catalog::Kind;
 use toolgate_core::config::{Budget, Selector};
 use toolgate_core::json::Json;
@@ -13,7 +13,7 @@ use toolgate_core::policy::{Facts, Resource, Rulebook, Run, Shaped};
 use toolgate_core::redact::MARK;
 use toolgate_core::text::matches_stars;
 
-use crate::recorded::Entry;
+use crate::recorded;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -62,17 +62,17 @@ pub struct Lost {
 }
 
 impl Lost {
-    pub fn of(request: &Entry, shaped: &Shaped) -> Self {
+    pub fn of(request: &RequestRecord, shaped: &Shaped) -> Self {
         let input = SmolStr::new_static("input");
-        if request.is_cut() {
+        if request.detail.is_cut() {
             return Self { doubt: Doubt::Cut, paths: vec![vec![input]] };
         }
         let mut paths = Vec::new();
-        if request.redacted {
+        if request.detail.redacted {
             find_marks(&shaped.arguments, &mut vec![input.clone()], &mut paths);
         }
         let doubt = if paths.is_empty() { Doubt::Defaults } else { Doubt::Redacted };
-        if request.circumstance == Some(Circumstance::OtherDefaults) {
+        if request.detail.circumstance == Some(Circumstance::OtherDefaults) {
             let fields = shaped.action.iter().flat_map(|action| &action.input.fields);
             let left_out = fields.filter(|(name, _)| shaped.arguments.get(name).is_none_or(|it| *it == Json::Null));
             paths.extend(left_out.map(|(name, _)| vec![input.clone(), name.into()]));
@@ -100,10 +100,10 @@ impl Lost {
     }
 
     /// Puts what was recorded in the place of what cannot be derived again. Gives a doubt if that may differ.
-    pub fn mend(&self, shaped: &mut Shaped, request: &Entry, decision: &Entry) -> Option<Doubt> {
+    pub fn mend(&self, shaped: &mut Shaped, request: &RequestRecord, decision: &DecisionRecord) -> Option<Doubt> {
         let action = shaped.action.clone()?;
         if action.kind != Kind::Tool {
-            return request.resources.iter().any(|resource| resource.contains(MARK)).then_some(Doubt::Redacted);
+            return request.about.resources.iter().any(|resource| resource.contains(MARK)).then_some(Doubt::Redacted);
         }
         if self.is_empty() {
             return None;
@@ -115,7 +115,7 @@ impl Lost {
             self.is_read_by(selector) || named.chain(binding.relative_to.as_deref()).any(|name| self.covers(name))
         });
         // The parts of a shell command or a patch come from its text.
-        let is_bound = is_bound || !shaped.parts.is_empty() || (request.decide_only && request.is_cut());
+        let is_bound = is_bound || !shaped.parts.is_empty() || (request.detail.decide_only && request.detail.is_cut());
         let was_invalid = decision.codes().any(|code| code == Code::InvalidArguments);
         // What stands in for a value need not fit the tool's schema.
         let misfits = shaped.faults.iter().any(|fault| fault.code == Code::InvalidArguments);
@@ -126,14 +126,14 @@ impl Lost {
                 "Path" => Resource::path(id, true),
                 _ => Resource::own(type_name, id, None),
             };
-            shaped.resources = request.entities().map(resource).collect();
+            shaped.resources = recorded::entities(request).map(resource).collect();
             if action.bindings.is_empty() {
                 shaped.resources = vec![Resource::server(&action.server)];
             }
         }
-        let is_switched = request.is_cut() && !action.write_if.is_empty();
+        let is_switched = request.detail.is_cut() && !action.write_if.is_empty();
         if is_switched {
-            shaped.effect = request.effect.unwrap_or(shaped.effect);
+            shaped.effect = request.detail.effect.unwrap_or(shaped.effect);
         }
         (is_bound || is_switched || was_invalid || (misfits && !action.bindings.is_empty())).then_some(self.doubt)
     }
@@ -158,14 +158,15 @@ fn budgets<'a>(rulebook: &'a Rulebook, shaped: &'a Shaped) -> impl Iterator<Item
 }
 
 /// A decision that would need a look at the disk, which a replay does not do.
-pub(super) fn rests_on_disk(shaped: &Shaped, decision: &Entry) -> bool {
+pub(super) fn rests_on_disk(shaped: &Shaped, decision: &DecisionRecord) -> bool {
     let is_about_the_disk = |message: &str| {
         message.contains("where it leads")
             || message.contains("it leads to")
             || message.contains(UNCHECKED_FOLDER)
             || message.contains("steps on the disk")
     };
-    let mut messages = decision.message.iter().chain(decision.causes.iter().map(|Refusal { message, .. }| message));
+    let mut messages =
+        decision.detail.message.iter().chain(decision.detail.causes.iter().map(|Refusal { message, .. }| message));
     shaped.lacks_folder_contents
         || shaped.faults.is_empty()
             && decision.codes().any(|code| {
@@ -177,14 +178,14 @@ pub(super) fn rests_on_disk(shaped: &Shaped, decision: &Entry) -> bool {
 /// Why the policies or budgets that apply to this call cannot judge it.
 pub(super) fn doubt(
     rulebook: &Rulebook,
-    request: &Entry,
+    request: &RequestRecord,
     shaped: &Shaped,
     lost: &Lost,
     run: &Unknown,
 ) -> Option<Doubt> {
     let config = rulebook.config();
     let has_mark = || shaped.caller.claims.values().flatten().any(|value| value.contains(MARK));
-    let lacks_claims = rulebook.reads_claims() && (request.lacks_claims(config) || has_mark());
+    let lacks_claims = rulebook.reads_claims() && (recorded::lacks_claims(request, config) || has_mark());
     if lost.is_empty() && !lacks_claims && !run.history && !run.bytes_out && !run.sums && run.seen.is_empty() {
         return None;
     }
@@ -195,12 +196,12 @@ pub(super) fn doubt(
     let limits = |is_set: fn(&Budget) -> bool| !shaped.continues && budgets(rulebook, shaped).any(is_set);
     let limits_bytes = shaped.is_external() && limits(|budget| budget.bytes_out.is_some());
 
-    let is_rewritten = request.redacted || request.is_cut();
+    let is_rewritten = request.detail.redacted || request.detail.is_cut();
     // What the journal lacks was not held against patterns or canaries that came later.
     let is_unscanned = || {
         let may_refuse = shaped.is_external() || !config.detection.canaries.is_empty();
         let is_refused = shaped.faults.iter().any(|fault| fault.code == Code::SecretFound);
-        config.detection.digest().is_some_and(|digest| Some(digest) != request.detection)
+        config.detection.digest().is_some_and(|digest| Some(digest) != request.detail.detection)
             && !is_refused
             && (may_refuse || reads(&["findings"]))
     };
@@ -208,7 +209,7 @@ pub(super) fn doubt(
         || lost.is_summed(rulebook, shaped)
         || (is_rewritten && is_unscanned())
         || (is_rewritten && (reads(&["keys"]) || reads(&["run", "repeats"]) || limits(|it| it.repeats.is_some())))
-        || (is_rewritten && request.arguments_bytes.is_none() && limits_bytes);
+        || (is_rewritten && request.detail.arguments_bytes.is_none() && limits_bytes);
     let action = shaped.action.as_ref().map_or("", |action| &action.id);
     let is_summed = || {
         let sums = budgets(rulebook, shaped).flat_map(|budget| budget.sums.values());

@@ -9,13 +9,12 @@ use std::collections::BTreeMap;
 pub use exact::Doubt;
 pub(super) use exact::Lost;
 use serde::Serialize;
-use toolgate_core::call::{Code, Decision};
+use toolgate_core::call::{Code, Decision, DecisionRecord, JournalRecord, RequestRecord};
 use toolgate_core::policy::Rulebook;
 use world::{Finding, World};
 
 use super::journal::{Journal, Reading, Selection};
 use super::tally::{Example, Tally, ToolNames, agent_of};
-use crate::recorded::Entry;
 
 /// Each decision counts in exactly one of `unchanged`, `flipped`, `inexact` and `standing`.
 #[derive(Debug, Default, Serialize)]
@@ -96,9 +95,12 @@ struct Counter<'a> {
 }
 
 impl Reading for Counter<'_> {
-    fn decided(&mut self, request: &Entry, decision: &Entry) {
+    fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) {
         let finding = self.world.judge(request, decision);
-        let Some(was) = decision.decision().filter(|_| self.selection.holds(request)) else { return };
+        if !self.selection.holds(request) {
+            return;
+        }
+        let was = decision.decision();
         self.replay.calls += 1;
         match finding {
             Finding::Stands => self.replay.standing += 1,
@@ -121,7 +123,11 @@ impl Reading for Counter<'_> {
         }
     }
 
-    fn other(&mut self, entry: &Entry) {
-        self.world.follow(entry);
+    fn other(&mut self, record: &JournalRecord) {
+        match record {
+            JournalRecord::Executed(executed) => self.world.settle(executed),
+            JournalRecord::Notice { notice, .. } => self.world.follow(notice),
+            JournalRecord::Requested(_) | JournalRecord::Decided(_) => {}
+        }
     }
 }

@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use toolgate_core::call::{CallId, Code, Decision};
+use toolgate_core::call::{CallId, Code, Decision, DecisionRecord};
 use toolgate_core::policy::{Facts, Rulebook, Run, Shaped};
 use toolgate_core::redact::MARK;
 
 use super::exact::Doubt;
 use super::world::Finding;
-use crate::recorded::Entry;
+use crate::recorded;
 
 /// The most writes that can await their decision at one point of the journal.
 const MAX_UNDECIDED: usize = 65_536;
@@ -18,9 +18,9 @@ const MAX_UNDECIDED: usize = 65_536;
 pub(super) struct Prechecks(BTreeMap<CallId, (bool, Option<bool>)>);
 
 impl Prechecks {
-    pub fn note(&mut self, decision: &Entry, finding: &Finding) {
-        let Some(write) = decision.precheck_of else { return };
-        let was_allowed = decision.decision() == Some(Decision::Allow);
+    pub fn note(&mut self, decision: &DecisionRecord, finding: &Finding) {
+        let Some(write) = decision.about.precheck_of else { return };
+        let was_allowed = decision.decision() == Decision::Allow;
         let is_allowed = match finding {
             Finding::Judged(verdict) => Some(verdict.decision == Decision::Allow),
             Finding::Stands => Some(was_allowed),
@@ -33,14 +33,14 @@ impl Prechecks {
     }
 
     /// Fails the precheck of a write whose read is now denied, or says that its values are not at hand.
-    pub fn apply(&mut self, rulebook: &Rulebook, shaped: &mut Shaped, decision: &Entry) -> Option<Doubt> {
-        let read = self.0.remove(&decision.call?);
+    pub fn apply(&mut self, rulebook: &Rulebook, shaped: &mut Shaped, decision: &DecisionRecord) -> Option<Doubt> {
+        let read = self.0.remove(&decision.about.call);
         shaped.action.as_ref()?.precheck()?;
         let has_failed = decision.codes().any(|code| code == Code::PrecheckFailed);
         let is_exact = match read {
             // No read is made for a call that is refused in any case.
             _ if !has_failed && !shaped.faults.is_empty() => true,
-            _ if !decision.has_precheck_of(shaped) => false,
+            _ if !recorded::has_same_precheck(decision, shaped) => false,
             Some((_, Some(false))) => {
                 shaped.precheck = None;
                 true
@@ -57,7 +57,7 @@ impl Prechecks {
     }
 }
 
-fn reads_redacted(rulebook: &Rulebook, shaped: &Shaped, decision: &Entry) -> bool {
+fn reads_redacted(rulebook: &Rulebook, shaped: &Shaped, decision: &DecisionRecord) -> bool {
     let values = shaped.precheck.iter().flat_map(|values| values.members());
     values.filter(|(_, value)| value.canonical().contains(MARK)).any(|(name, _)| {
         let facts = Facts { run: &Run::default(), now: decision.time, approved: false };

@@ -5,7 +5,10 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use toolgate_core::call::{Caller, Circumstance, Code, Decision, Effect, Outcome, Party, Refusal};
+use toolgate_core::call::{
+    About, Caller, Circumstance, Code, Decision, DecisionRecord, Effect, EventKind, Notice, Outcome, OutcomeRecord,
+    Party, Refusal, RequestRecord,
+};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::{Moment, Origin};
 use toolgate_core::policy::{Facts, Rulebook, Shaped, Simulator, Verdict};
@@ -14,7 +17,7 @@ use toolgate_core::redact::Findings;
 use super::exact::{self, Doubt, Lost, Unknown};
 use super::prechecks::Prechecks;
 use crate::fleet::journal::InFlight;
-use crate::recorded::Entry;
+use crate::recorded;
 
 /// When the runs weigh more than this, the longest quiet ones are forgotten.
 const MAX_RUN_BYTES: usize = 96 << 20;
@@ -71,14 +74,15 @@ impl<'a> World<'a> {
         }
     }
 
-    pub fn judge(&mut self, request: &Entry, decision: &Entry) -> Finding {
-        let (rulebook, run) = (self.rulebook, &request.run);
+    pub fn judge(&mut self, request: &RequestRecord, decision: &DecisionRecord) -> Finding {
+        let (rulebook, run) = (self.rulebook, &request.about.run);
         let own_stop = (String::new(), run.clone(), false);
         let has_stopped_itself = self.stops.get(&own_stop) == Some(&true);
-        if request.circumstance == Some(Circumstance::Barred) || decision.code == Some(Code::Stopped) {
+        if request.detail.circumstance == Some(Circumstance::Barred) || decision.detail.code == Some(Code::Stopped) {
             // Other rules may not have had the run stop itself.
-            let is_by_rules =
-                has_stopped_itself && decision.code == Some(Code::Stopped) && self.stops.values().all(|own| *own);
+            let is_by_rules = has_stopped_itself
+                && decision.detail.code == Some(Code::Stopped)
+                && self.stops.values().all(|own| *own);
             if !is_by_rules || self.is_of_ended_run(request) {
                 return Finding::Stands;
             }
@@ -87,12 +91,12 @@ impl<'a> World<'a> {
             self.stops.remove(&own_stop);
             self.gateway.resume(run);
         }
-        self.meet(request);
+        self.meet(run, request.time);
 
-        let mut shaped = decision.prepare(request.shape(rulebook));
+        let mut shaped = recorded::shape(rulebook, request, decision);
         let lost = Lost::of(request, &shaped);
         let unknown = &self.notes.entry(run.clone()).or_default().unknown;
-        let is_withheld = request.circumstance == Some(Circumstance::Withheld);
+        let is_withheld = request.detail.circumstance == Some(Circumstance::Withheld);
         let doubt = lost.mend(&mut shaped, request, decision);
         let doubt = doubt.or(self.prechecks.apply(rulebook, &mut shaped, decision));
         let doubt = doubt.or_else(|| exact::rests_on_disk(&shaped, decision).then_some(Doubt::Disk));
@@ -103,20 +107,19 @@ impl<'a> World<'a> {
             (shaped.resources, shaped.parts) = Default::default();
         }
 
-        let moment = Moment { now: decision.time, call: request.call, enforced: decision.enforced };
+        let moment = Moment { now: decision.time, call: Some(request.about.call), enforced: decision.about.enforced };
         let (finding, runs) = if is_withheld || doubt.is_some() {
             // The run goes on as it really did.
-            let refusal = Refusal::new(decision.code.unwrap_or(Code::NoPermit), "");
-            let verdict =
-                Verdict { decision: decision.decision().unwrap_or(Decision::Deny), ..Verdict::denying(refusal) };
+            let refusal = Refusal::new(decision.detail.code.unwrap_or(Code::NoPermit), "");
+            let verdict = Verdict { decision: decision.decision(), ..Verdict::denying(refusal) };
             let moment = Moment { enforced: !decision.went_ahead(), ..moment };
             shaped.names_own_files = false;
             let runs = self.gateway.admit_as(rulebook, &shaped, moment, |_| verdict.clone()).runs;
             (doubt.filter(|_| !is_withheld).map_or(Finding::Stands, Finding::Inexact), runs)
-        } else if decision.decision() == Some(Decision::Hold) && decision.enforced {
+        } else if decision.decision() == Decision::Hold && decision.about.enforced {
             (Finding::Judged(self.hold(&shaped, decision, moment)), false)
         } else {
-            let simulated = self.gateway.admit(rulebook, &shaped, decision.approval.is_some(), moment);
+            let simulated = self.gateway.admit(rulebook, &shaped, decision.detail.approval.is_some(), moment);
             (Finding::Judged(simulated.verdict), simulated.runs)
         };
         self.prechecks.note(decision, &finding);
@@ -129,8 +132,8 @@ impl<'a> World<'a> {
 
     /// A held call is decided again once it is approved, so it spends nothing now even if these rules would allow it.
     /// One that a person rejected counts against its run as a denial.
-    fn hold(&mut self, shaped: &Shaped, decision: &Entry, moment: Moment) -> Verdict {
-        let is_refused = decision.code.is_some_and(|code| code != Code::ApprovalRequired);
+    fn hold(&mut self, shaped: &Shaped, decision: &DecisionRecord, moment: Moment) -> Verdict {
+        let is_refused = decision.detail.code.is_some_and(|code| code != Code::ApprovalRequired);
         let (rulebook, mut by_policies) = (self.rulebook, None);
         let simulated = self.gateway.admit_as(rulebook, shaped, moment, |run| {
             let verdict = rulebook.decide(shaped, Facts { run, now: moment.now, approved: false });
@@ -150,9 +153,9 @@ impl<'a> World<'a> {
             .unwrap_or(simulated.verdict)
     }
 
-    fn go_ahead(&mut self, request: &Entry, decision: &Entry, shaped: Shaped, lost: &Lost) {
-        let notes = self.notes.entry(request.run.clone()).or_default();
-        notes.unknown.bytes_out |= shaped.is_external() && request.redacted;
+    fn go_ahead(&mut self, request: &RequestRecord, decision: &DecisionRecord, shaped: Shaped, lost: &Lost) {
+        let notes = self.notes.entry(request.about.run.clone()).or_default();
+        notes.unknown.bytes_out |= shaped.is_external() && request.detail.redacted;
         notes.unknown.sums |= lost.is_summed(self.rulebook, &shaped);
         let mut unrecorded = Vec::new();
         for action in shaped.judged().filter_map(|part| part.action.as_ref()) {
@@ -169,7 +172,7 @@ impl<'a> World<'a> {
             }
         }
         if decision.went_ahead() {
-            self.adopt_labels(decision);
+            self.adopt_labels(&decision.about, &decision.detail.labels);
             for (shaped, _) in self.in_flight.insert(request, (shaped, unrecorded)) {
                 let names = shaped.action.iter().flat_map(|action| &action.remember).map(|(name, _)| name.clone());
                 self.notes
@@ -183,49 +186,52 @@ impl<'a> World<'a> {
         }
     }
 
-    fn adopt_labels(&mut self, entry: &Entry) {
-        if let Some(run) = self.gateway.runs.get_mut(&entry.run).filter(|_| self.lacks_stamps) {
-            run.label(&entry.labels, || Origin {
-                action: format!("{}/{}", entry.server, entry.tool),
-                call: entry.call,
-            });
+    fn adopt_labels(&mut self, about: &About, labels: &[String]) {
+        if let Some(run) = self.gateway.runs.get_mut(&about.run).filter(|_| self.lacks_stamps) {
+            run.label(labels, || recorded::origin(about));
         }
     }
 
-    /// Follows an outcome or a notice.
-    pub fn follow(&mut self, entry: &Entry) {
-        let scope = || (entry.agent.clone(), entry.run.clone(), entry.writes);
-        match entry.event.as_str() {
-            "executed" => self.settle(entry),
-            "stopped" => self.stops.extend([(scope(), entry.by.as_deref() == Some("toolgate"))]),
-            "resumed" => {
-                self.stops.remove(&scope());
-                if entry.agent.is_empty() && !entry.writes {
-                    self.gateway.resume(&entry.run);
-                }
+    /// Applies a notice that changes runs, stops, stamps or the clock.
+    pub fn follow(&mut self, notice: &Notice) {
+        let run: String = notice.member("run");
+        let agent: String = notice.member("agent");
+        let writes = notice.fields.is_true("writes");
+        match notice.event {
+            EventKind::Stopped => {
+                self.stops.insert((agent, run, writes), notice.member::<String>("by") == "toolgate");
             }
-            "run_ended" | "run_expired" => {
-                self.gateway.runs.remove(&entry.run);
-                self.notes.remove(&entry.run);
+            EventKind::Resumed => {
+                if agent.is_empty() && !writes {
+                    self.gateway.resume(&run);
+                }
+                self.stops.remove(&(agent, run, writes));
+            }
+            EventKind::RunEnded | EventKind::RunExpired => {
+                self.gateway.runs.remove(&run);
+                self.notes.remove(&run);
                 if self.begins.is_some() && self.ended.len() < 1 << 20 {
-                    self.ended.insert(self.forgotten.1.hash_one(&entry.run));
+                    self.ended.insert(self.forgotten.1.hash_one(&run));
                 }
             }
-            "stamps_cleared" => {
+            EventKind::StampsCleared => {
+                let resource: String = notice.member("resource");
+                let wanted: Option<String> = notice.member("label");
                 let stamps = &mut self.gateway.shared.get_mut().stamps;
-                let found = stamps.under(entry.resource.as_deref().unwrap_or_default());
-                let found = found.filter(|(label, ..)| entry.label.as_deref().is_none_or(|wanted| wanted == *label));
+                let found =
+                    stamps.under(&resource).filter(|(label, ..)| wanted.as_deref().is_none_or(|it| it == *label));
                 let found: Vec<_> = found.map(|(label, key, _)| (label.to_owned(), key.to_owned())).collect();
                 found.iter().for_each(|(label, key)| stamps.set(label, key, None));
             }
-            "delegated" => self.delegate(entry),
-            "run_labelled" => {
-                if let Some(run) = self.gateway.runs.get_mut(&entry.run) {
-                    run.label(&entry.labels, || Origin { action: "a reported result".to_owned(), call: None });
+            EventKind::Delegated => self.delegate(&run, &agent, notice.member("user"), notice.time),
+            EventKind::RunLabelled => {
+                let labels: Vec<String> = notice.member("labels");
+                if let Some(run) = self.gateway.runs.get_mut(&run) {
+                    run.label(&labels, || Origin { action: "a reported result".to_owned(), call: None });
                 }
             }
-            "clock_set_back" => {
-                for time in entry.from.into_iter().chain([entry.time]) {
+            EventKind::ClockSetBack => {
+                for time in notice.member::<Option<Timestamp>>("from").into_iter().chain([notice.time]) {
                     self.gateway.shared.get_mut().clock.observe(time);
                 }
             }
@@ -233,66 +239,66 @@ impl<'a> World<'a> {
         }
     }
 
-    fn settle(&mut self, entry: &Entry) {
-        let Some((shaped, unrecorded)) = self.in_flight.remove(entry) else { return };
+    pub fn settle(&mut self, OutcomeRecord { time, about, detail, .. }: &OutcomeRecord) {
+        let Some((shaped, unrecorded)) = self.in_flight.remove(about.call) else { return };
         // Without an answer, a run learns nothing.
-        if (entry.result_bytes.is_none() && !entry.reported) || !self.gateway.runs.contains_key(&entry.run) {
+        if (detail.result_bytes.is_none() && !detail.reported) || !self.gateway.runs.contains_key(&about.run) {
             return;
         }
-        let result = (entry.outcome == Some(Outcome::Ok) && !entry.input_required).then_some(Raw::EMPTY_OBJECT);
-        let moment = Moment { now: entry.time, call: entry.call, enforced: entry.enforced };
+        let result = (detail.outcome == Outcome::Ok && !detail.input_required).then_some(Raw::EMPTY_OBJECT);
+        let moment = Moment { now: *time, call: Some(about.call), enforced: about.enforced };
         let mut findings = Findings::default();
-        self.rulebook.detector().assume(entry.findings.iter().map(String::as_str), &mut findings);
+        self.rulebook.detector().assume(detail.findings.iter().map(String::as_str), &mut findings);
         self.gateway.settle_with(self.rulebook, &shaped, result.as_ref(), findings, moment);
-        self.adopt_labels(entry);
-        if let Some(notes) = self.notes.get_mut(&entry.run).filter(|_| result.is_some()) {
+        self.adopt_labels(about, &detail.labels);
+        if let Some(notes) = self.notes.get_mut(&about.run).filter(|_| result.is_some()) {
             notes.unknown.seen.extend(unrecorded);
         }
     }
 
     /// Making a sub-agent opens its run, or keeps it awake.
-    fn delegate(&mut self, entry: &Entry) {
-        self.meet(entry);
-        let agent = match entry.run.strip_prefix('@') {
-            Some(_) => Caller::owner_of(&entry.run).0,
-            None => entry.agent.split('/').next().unwrap_or_default().to_owned(),
+    fn delegate(&mut self, run: &str, sub_agent: &str, user: Option<String>, now: Timestamp) {
+        self.meet(run, now);
+        let agent = match run.strip_prefix('@') {
+            Some(_) => Caller::owner_of(run).0,
+            None => sub_agent.split('/').next().unwrap_or_default().to_owned(),
         };
         let party = |id: String| Party::new(id, Vec::new());
-        let caller = Caller { run: entry.run.clone(), ..Caller::new(party(agent), entry.user.clone().map(party)) };
-        let moment = Moment { now: entry.time, call: None, enforced: false };
-        let run = self.gateway.runs.entry(entry.run.clone()).or_default();
-        self.rulebook.wake(&caller, run, entry.time);
+        let caller = Caller { run: run.to_owned(), ..Caller::new(party(agent), user.map(party)) };
+        let moment = Moment { now, call: None, enforced: false };
+        let run = self.gateway.runs.entry(run.to_owned()).or_default();
+        self.rulebook.wake(&caller, run, now);
         self.rulebook.open_run(&caller, run, self.gateway.shared.get_mut(), moment, &mut Vec::new());
-        run.last_call = Some(entry.time);
-        self.tidy(entry.time);
+        run.last_call = Some(now);
+        self.tidy(now);
     }
 
-    fn is_of_ended_run(&self, request: &Entry) -> bool {
-        request.caller.as_ref().is_some_and(|caller| caller.epoch.is_some())
-            && !self.gateway.runs.contains_key(&request.run)
+    fn is_of_ended_run(&self, request: &RequestRecord) -> bool {
+        request.detail.caller.as_ref().is_some_and(|caller| caller.epoch.is_some())
+            && !self.gateway.runs.contains_key(&request.about.run)
     }
 
     /// Notes a run that is new here, and whether it may have had earlier calls.
-    fn meet(&mut self, entry: &Entry) {
+    fn meet(&mut self, run: &str, now: Timestamp) {
         self.grown += 64;
-        if self.notes.contains_key(&entry.run) {
+        if self.notes.contains_key(run) {
             return;
         }
         self.grown += RUN_BYTES;
         let (bits, keys) = &self.forgotten;
-        let hash = keys.hash_one(&entry.run);
+        let hash = keys.hash_one(run);
         let is_forgotten = places(hash).all(|(byte, bit)| bits.get(byte).is_some_and(|byte| byte & bit != 0));
-        let begins = self.begins.as_mut().map(|begins| *begins.get_or_insert(entry.time));
+        let begins = self.begins.as_mut().map(|begins| *begins.get_or_insert(now));
         let may_be_older = begins.is_some_and(|begins| {
-            let is_kept = entry.run.starts_with('@') || within(begins, entry.time, self.rulebook.config().runs.keep.0);
+            let is_kept = run.starts_with('@') || within(begins, now, self.rulebook.config().runs.keep.0);
             is_kept && !self.ended.contains(&hash)
         });
         let unknown = Unknown { history: is_forgotten || may_be_older, ..Unknown::default() };
-        self.notes.insert(entry.run.clone(), Notes { unknown, seen_bytes: 0 });
+        self.notes.insert(run.to_owned(), Notes { unknown, seen_bytes: 0 });
     }
 
     /// Whether a rate refused this call for calls that came before the journal's start.
-    fn lacks_ticks(&self, decision: &Entry) -> bool {
+    fn lacks_ticks(&self, decision: &DecisionRecord) -> bool {
         self.begins.flatten().is_some_and(|begins| {
             decision.codes().any(|code| code == Code::RateLimited) && within(begins, decision.time, self.longest_rate())
         })

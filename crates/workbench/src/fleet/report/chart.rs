@@ -1,9 +1,10 @@
 //! Stacked bars, drawn with plain elements so that their labels stay readable at any width.
 
 use jiff::{SignedDuration, Timestamp};
+use maud::{Markup, html};
+use toolgate_core::text::visible;
 
 use super::Counts;
-use super::html::escape;
 
 const MAX_BARS: usize = 10;
 
@@ -17,9 +18,8 @@ pub(super) fn parts(counts: &Counts) -> [(&'static str, &'static str, u64); 4] {
     ]
 }
 
-pub(super) fn trend(steps: &[(Timestamp, Counts)], step: i64) -> String {
+pub(super) fn trend(steps: &[(Timestamp, Counts)], step: i64) -> Markup {
     let most = steps.iter().map(|(_, counts)| counts.calls).max().unwrap_or(0);
-    let columns = steps.iter().map(|(start, counts)| stack(&format!("{start:.0}"), counts, most, "height"));
     let pattern = if step >= 86_400 {
         "%Y-%m-%d"
     } else if step >= 60 {
@@ -32,43 +32,45 @@ pub(super) fn trend(steps: &[(Timestamp, Counts)], step: i64) -> String {
     };
     let length =
         if step >= 86_400 { format!("{}d", step / 86_400) } else { format!("{:#}", SignedDuration::from_secs(step)) };
-    format!(
-        "<figure><figcaption>Calls over time <small>each bar is {length}, UTC</small></figcaption>\n\
-         <div class=\"top\">{} calls</div><div class=\"columns\">{}</div>\n\
-         <div class=\"axis\"><span>{}</span><span>{}</span></div></figure>\n",
-        grouped(most),
-        columns.collect::<String>(),
-        time(steps.first()),
-        time(steps.last())
-    )
+    html! {
+        figure {
+            figcaption { "Calls over time " small { "each bar is " (length) ", UTC" } }
+            div.top { (grouped(most)) " calls" }
+            div.columns { @for (start, counts) in steps { (stack(&format!("{start:.0}"), counts, most, "height")) } }
+            div.axis { span { (time(steps.first())) } span { (time(steps.last())) } }
+        }
+    }
 }
 
 /// `rows` come with the busiest first.
-pub(super) fn bars(rows: &[(String, Counts)]) -> String {
+pub(super) fn bars(rows: &[(String, Counts)]) -> Markup {
     let most = rows.first().map_or(0, |(_, counts)| counts.calls);
-    let bars = rows.iter().take(MAX_BARS).filter(|(_, counts)| counts.calls > 0).map(|(name, counts)| {
-        format!(
-            "<span>{}</span><div>{}</div><b>{}</b>\n",
-            escape(name),
-            stack(name, counts, most, "width"),
-            grouped(counts.calls)
-        )
-    });
-    format!(
-        "<figure><figcaption>Busiest agents</figcaption>\n<div class=\"bars\">{}</div></figure>\n",
-        bars.collect::<String>()
-    )
+    html! {
+        figure {
+            figcaption { "Busiest agents" }
+            div.bars {
+                @for (name, counts) in rows.iter().take(MAX_BARS).filter(|(_, counts)| counts.calls > 0) {
+                    span { (visible(name)) } div { (stack(name, counts, most, "width")) } b { (grouped(counts.calls)) }
+                }
+            }
+        }
+    }
 }
 
-fn stack(name: &str, counts: &Counts, most: u64, extent: &str) -> String {
+fn stack(name: &str, counts: &Counts, most: u64, extent: &str) -> Markup {
     let parts = parts(counts).into_iter().filter(|(.., count)| *count > 0);
     let words: String = parts.clone().map(|(_, name, count)| format!(", {count} {name}")).collect();
-    let pieces: String =
-        parts.map(|(class, _, count)| format!("<i class=\"{class}\" style=\"flex-grow:{count}\"></i>")).collect();
-    let (label, share) = (escape(&format!("{name}{words}")), 100.0 * counts.calls as f64 / most.max(1) as f64);
-    format!(
-        "<div class=\"stack\" role=\"img\" aria-label=\"{label}\" title=\"{label}\" style=\"{extent}:{share:.1}%\">{pieces}</div>"
-    )
+    let label = format!("{}{words}", visible(name));
+    html! {
+        div.stack role="img" aria-label=(label) title=(label) style={ (extent) ":" (percent(counts.calls, most)) } {
+            @for (class, _, count) in parts { i class=(class) style={ "flex-grow:" (count) } {} }
+        }
+    }
+}
+
+/// As in 12.5%.
+pub(super) fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
 /// As in 1,234,567.

@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use toolgate_core::call::{Code, Decision, Effect, Outcome};
+use toolgate_core::call::{
+    About, Code, Decision, DecisionKind, DecisionRecord, Effect, JournalRecord, Outcome, RequestRecord,
+};
 
 use super::trend::Trend;
 use crate::fleet::approvals::Approvals;
 use crate::fleet::journal::{Reading, Selection};
 use crate::fleet::labels::{Held, RunLabels};
 use crate::fleet::tally::{Example, Tally, ToolNames, agent_of, clip};
-use crate::recorded::Entry;
 
 pub(super) const MAX_USERS: usize = 10;
 
@@ -30,18 +31,18 @@ pub struct Counts {
 }
 
 impl Counts {
-    fn of(request: &Entry, decision: &Entry) -> Self {
+    fn of(request: &RequestRecord, decision: &DecisionRecord) -> Self {
         let is_first = decision.seq == request.seq + 1;
+        let waits = decision.detail.kind == DecisionKind::Held || decision.detail.code == Some(Code::ApprovalRequired);
         let mut counts = Self { calls: is_first.into(), last_used: Some(request.time), ..Self::default() };
         *match decision.decision() {
-            Some(Decision::Allow) => &mut counts.allowed,
-            _ if !decision.enforced => &mut counts.would_deny,
-            Some(Decision::Hold) if decision.event == "held" || decision.code == Some(Code::ApprovalRequired) => {
-                &mut counts.held
-            }
+            Decision::Allow => &mut counts.allowed,
+            _ if !decision.about.enforced => &mut counts.would_deny,
+            Decision::Hold if waits => &mut counts.held,
             _ => &mut counts.denied,
         } = 1;
-        counts.writes = u64::from(decision.went_ahead() && request.effect.is_some_and(|effect| effect != Effect::Read));
+        counts.writes =
+            u64::from(decision.went_ahead() && request.detail.effect.is_some_and(|effect| effect != Effect::Read));
         counts
     }
 
@@ -135,17 +136,17 @@ impl<'a> Counter<'a> {
         self.labels.of(run) == Held { sensitive: true, untrusted: true }
     }
 
-    fn risky_run(&mut self, entry: &Entry) -> Option<&mut RiskyRun> {
-        let user = entry.user.as_deref().map(clip);
-        let new = || RiskyRun { agent: agent_of(entry), user, since: entry.time, counts: Counts::default() };
-        self.is_risky(&entry.run).then(|| self.risky_runs.row(clip(&entry.run), new))?
+    fn risky_run(&mut self, about: &About, agent: &str, since: Timestamp) -> Option<&mut RiskyRun> {
+        let user = || about.user.as_deref().map(clip);
+        let new = || RiskyRun { agent: agent.to_owned(), user: user(), since, counts: Counts::default() };
+        self.is_risky(&about.run).then(|| self.risky_runs.row(clip(&about.run), new))?
     }
 }
 
 impl Reading for Counter<'_> {
-    fn decided(&mut self, request: &Entry, decision: &Entry) {
-        let was_risky = self.is_risky(&request.run);
-        self.labels.follow(decision);
+    fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) {
+        let was_risky = self.is_risky(&request.about.run);
+        self.labels.add(&decision.about.run, &decision.detail.labels);
         if !self.selection.holds(request) {
             return;
         }
@@ -154,36 +155,40 @@ impl Reading for Counter<'_> {
         self.first = Some(self.first.map_or(request.time, |first| first.min(request.time)));
         self.trend.add(request.time, &counts);
         self.approvals.decided(request, decision);
-        self.risky_run(request).filter(|_| was_risky).into_iter().for_each(|run| run.counts.add(&counts));
+        if let Some(run) = self.risky_run(&request.about, &agent, request.time).filter(|_| was_risky) {
+            run.counts.add(&counts);
+        }
         if let Some(row) = self.agents.row(agent.clone(), Agent::default) {
             row.counts.add(&counts);
             // The recorded owner is that of the first agent in a chain.
-            if request.owner.is_some() && request.caller.as_ref().is_none_or(|caller| caller.chain.is_empty()) {
-                row.owner.clone_from(&request.owner);
+            if request.detail.owner.is_some()
+                && request.detail.caller.as_ref().is_none_or(|caller| caller.chain.is_empty())
+            {
+                row.owner.clone_from(&request.detail.owner);
             }
             let has_room = row.users.len() <= MAX_USERS;
-            row.users.extend(request.user.as_deref().filter(|_| has_room).map(clip));
+            row.users.extend(request.about.user.as_deref().filter(|_| has_room).map(clip));
         }
         if let Some(row) = self.tools.row(tool.clone(), Tool::default) {
             row.counts.add(&counts);
-            row.effect = row.effect.max(request.effect);
+            row.effect = row.effect.max(request.detail.effect);
         }
         self.calls.row((agent.clone(), tool.clone()), Counts::default).into_iter().for_each(|row| row.add(&counts));
-        for foreseen in &decision.log_only {
+        for foreseen in &decision.detail.log_only {
             let row = self.log_only.entry((foreseen.policy.clone(), foreseen.decision));
             row.or_insert_with(|| (0, Example::of(request))).0 += 1;
         }
         if counts.allowed > 0 {
-            decision.policies.iter().for_each(|policy| *self.permits.entry(policy.clone()).or_default() += 1);
+            decision.detail.policies.iter().for_each(|policy| *self.permits.entry(policy.clone()).or_default() += 1);
             return;
         }
         let counts = Counts { calls: 1, ..counts };
-        let message = || clip(decision.message.as_deref().unwrap_or_default());
+        let message = || clip(decision.detail.message.as_deref().unwrap_or_default());
         let new = || Denials { counts: Counts::default(), example: Example::of(request), message: message() };
         let cause = |code: Option<Code>| {
             let is_by_policy =
                 !matches!(code, Some(Code::NoPermit | Code::WritesOff | Code::RateLimited | Code::WarmingUp));
-            (code, if is_by_policy { decision.policies.clone() } else { Vec::new() })
+            (code, if is_by_policy { decision.detail.policies.clone() } else { Vec::new() })
         };
         // Lifting the weightiest cause would only show the next, so each counts.
         let mut codes: Vec<_> = decision.codes().collect();
@@ -193,27 +198,27 @@ impl Reading for Counter<'_> {
         }
         let weightiest = codes.iter().find(|code| **code == Code::Forbidden).or(codes.first()).copied();
         let new = || {
-            let own = decision.causes.iter().find(|cause| Some(cause.code) == weightiest);
+            let own = decision.detail.causes.iter().find(|cause| Some(cause.code) == weightiest);
             Denials { message: own.map_or_else(message, |cause| clip(&cause.message)), ..new() }
         };
         self.denials.row((agent, tool, cause(weightiest)), new).into_iter().for_each(|row| row.counts.add(&counts));
     }
 
-    fn other(&mut self, entry: &Entry) {
-        self.labels.follow(entry);
-        self.approvals.other(entry);
-        if entry.event != "executed" || !self.selection.holds(entry) {
+    fn other(&mut self, record: &JournalRecord) {
+        self.labels.follow(record);
+        self.approvals.other(record);
+        let JournalRecord::Executed(executed) = record else { return };
+        if !self.selection.holds(executed) {
             return;
         }
-        if !entry.labels.is_empty() {
-            self.risky_run(entry);
+        let about = &executed.about;
+        if !executed.detail.labels.is_empty() {
+            self.risky_run(about, &clip(&about.agent), executed.time);
         }
-        if !matches!(entry.outcome, Some(Outcome::Ok | Outcome::Repeated)) {
-            self.tools
-                .rows
-                .get_mut(&(clip(&entry.server), clip(&entry.tool)))
-                .into_iter()
-                .for_each(|tool| tool.failed += 1);
+        if !matches!(executed.detail.outcome, Outcome::Ok | Outcome::Repeated)
+            && let Some(tool) = self.tools.rows.get_mut(&(clip(&about.server), clip(&about.tool)))
+        {
+            tool.failed += 1;
         }
     }
 }

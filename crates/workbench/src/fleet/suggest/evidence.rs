@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use toolgate_core::call::{Caller, Code, Decision, Effect, Outcome};
+use toolgate_core::call::{Caller, Code, Decision, DecisionRecord, Effect, JournalRecord, Outcome, RequestRecord};
 use toolgate_core::catalog::{Action, Kind};
 use toolgate_core::json::Json;
 use toolgate_core::policy::{Facts, Rulebook, Run, Shaped};
@@ -18,7 +18,7 @@ use crate::fleet::approvals::{Approvals, HeldKind};
 use crate::fleet::journal::{InFlight, Reading, Selection};
 use crate::fleet::labels::RunLabels;
 use crate::fleet::replay::Lost;
-use crate::recorded::Entry;
+use crate::recorded;
 
 const MAX_BYTES: usize = 64 << 20;
 const MAX_SAMPLE_BYTES: usize = 1024;
@@ -128,9 +128,15 @@ impl<'a> Evidence<'a> {
     }
 
     /// Gives nothing for a call that is left out.
-    fn standing(&mut self, request: &Entry, decision: &Entry, shaped: &Shaped, lost: &Lost) -> Option<Standing> {
+    fn standing(
+        &mut self,
+        request: &RequestRecord,
+        decision: &DecisionRecord,
+        shaped: &Shaped,
+        lost: &Lost,
+    ) -> Option<Standing> {
         let Findings { tallies, forbidden, loose, .. } = &mut self.findings;
-        let held = self.labels.of(&request.run);
+        let held = self.labels.of(&request.about.run);
         let labels =
             [("sensitive", held.sensitive), ("untrusted", held.untrusted)].into_iter().filter(|(_, is_held)| *is_held);
         let run = Run { labels: labels.map(|(label, _)| label.to_owned()).collect(), ..Run::default() };
@@ -138,7 +144,8 @@ impl<'a> Evidence<'a> {
         let approved = self.limits.decide(shaped, Facts { approved: true, ..facts });
         let asks =
             |id: &String| self.limits.rules().iter().any(|rule| rule.id == *id && rule.reads.needs(&["approved"]));
-        let was_forbidden = decision.codes().any(|code| code == Code::Forbidden) && !decision.policies.iter().all(asks);
+        let was_forbidden =
+            decision.codes().any(|code| code == Code::Forbidden) && !decision.detail.policies.iter().all(asks);
         if was_forbidden || approved.causes.iter().any(|cause| cause.refusal.code == Code::Forbidden) {
             tallies.forbidden += 1;
             if forbidden.len() < MAX_FORBIDDEN_SAMPLES && !forbidden.contains_key(&approved.policies) {
@@ -160,7 +167,7 @@ impl<'a> Evidence<'a> {
         // A plain permit would undo one that asks a person. A forbid that asks still does so beside it.
         let needs_a_person =
             approved.decision == Decision::Allow && self.present.decide(shaped, facts).decision == Decision::Hold;
-        if needs_a_person || (decision.decision() == Some(Decision::Hold) && !decision.went_ahead()) {
+        if needs_a_person || (decision.decision() == Decision::Hold && !decision.went_ahead()) {
             tallies.held += 1;
             return None;
         }
@@ -177,10 +184,10 @@ impl<'a> Evidence<'a> {
 }
 
 impl Reading for Evidence<'_> {
-    fn decided(&mut self, request: &Entry, decision: &Entry) {
+    fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) {
         if self.selection.holds(request) {
             self.findings.tallies.calls += 1;
-            let mut shaped = decision.prepare(request.shape(self.limits));
+            let mut shaped = recorded::shape(self.limits, request, decision);
             // Its read may only have lacked the permit that is being drafted.
             shaped.faults.retain(|fault| fault.code != Code::PrecheckFailed);
             let lost = Lost::of(request, &shaped);
@@ -191,7 +198,7 @@ impl Reading for Evidence<'_> {
             let standing = self.standing(request, decision, &shaped, &lost);
             // The config may have been given its labels since.
             for action in shaped.judged().filter_map(|part| part.action.as_ref()).filter(|_| decision.went_ahead()) {
-                self.labels.add(&request.run, &action.labels);
+                self.labels.add(&request.about.run, &action.labels);
             }
             let ended = match standing.map(|standing| Observed { shaped, lost, time: request.time, standing }) {
                 Some(observed) if decision.went_ahead() => self.in_flight.insert(request, observed),
@@ -199,15 +206,17 @@ impl Reading for Evidence<'_> {
             };
             ended.iter().for_each(|observed| self.findings.count(observed));
         }
-        self.labels.follow(decision);
+        self.labels.add(&decision.about.run, &decision.detail.labels);
     }
 
-    fn other(&mut self, entry: &Entry) {
-        self.labels.follow(entry);
-        self.findings.approvals.other(entry);
-        if let Some(mut observed) = (entry.event == "executed").then(|| self.in_flight.remove(entry)).flatten() {
+    fn other(&mut self, record: &JournalRecord) {
+        self.labels.follow(record);
+        self.findings.approvals.other(record);
+        if let JournalRecord::Executed(executed) = record
+            && let Some(mut observed) = self.in_flight.remove(executed.about.call)
+        {
             // The server's refusal may be all that stopped it.
-            if entry.outcome == Some(Outcome::ToolError) && observed.standing == Standing::Usual {
+            if executed.detail.outcome == Outcome::ToolError && observed.standing == Standing::Usual {
                 observed.standing = Standing::Failed;
             }
             self.findings.count(&observed);
