@@ -84,7 +84,7 @@ pub struct Config {
     pub state: Option<Text>,
     /// The URL of a PostgreSQL database that replicas share. By default, the store is SQLite in `state`.
     pub store: Option<Text>,
-    /// Paths that cannot be written on local servers. Setting this replaces the default patterns.
+    /// Paths that local servers and a harness's tools cannot write. Setting this replaces the default patterns.
     pub protect: Vec<Glob>,
     /// How long an agent's own run goes without calls before its counts start afresh.
     pub idle: Period,

@@ -37,6 +37,8 @@ pub struct Pair<'a> {
     pub is_path_of_uri: bool,
     /// The rules whose scope fits.
     pub rules: Vec<&'a Rule>,
+    /// False for a program's alias, unless a permit makes an exception of it.
+    pub needs_permit: bool,
 }
 
 /// One call's pairs, and all that is needed to put them to Cedar.
@@ -121,13 +123,19 @@ impl Rulebook {
             let concerns = |rule: &&Rule| rule.fits_principal(party) && rule.fits_action(action);
             let mut add = |resource: Arc<Entity>, folder, inner, is_path_of_uri: bool| {
                 let resource = RequestEntity { entity: resource, stand_in: Some(server.clone()) };
-                let rules = self
+                let mut rules: Vec<_> = self
                     .rules_at(&shelf.candidates(&resource))
                     .chain(self.log_only.at(tried.iter().copied()))
                     .filter(concerns)
                     .filter(|rule| rule.fits_resource(&resource) && (rule.mentions_paths || !is_path_of_uri))
                     .collect();
-                pairs.push(Pair { party: party.clone(), resource, folder, inner, is_path_of_uri, rules });
+                let mut needs_permit = true;
+                if !shaped.alias_words.is_empty() {
+                    let bars_it = |rule: &Rule| rule.barred_words().any(|word| shaped.alias_words.contains(&word));
+                    needs_permit = rules.iter().any(|rule| !rule.is_forbid() && bars_it(rule));
+                    rules.retain(|rule| if rule.is_forbid() { bars_it(rule) } else { needs_permit });
+                }
+                pairs.push(Pair { party: party.clone(), resource, folder, inner, is_path_of_uri, rules, needs_permit });
             };
             for resource in &respelled {
                 add(self.directory.resource(resource), None, None, false);
@@ -190,7 +198,7 @@ impl Hearing<'_> {
                 Ok(rules) => match rules.into_iter().partition::<Vec<_>, _>(|rule| rule.is_forbid()) {
                     (forbids, _) if !forbids.is_empty() => causes.push(self.forbidden(pair, &forbids)),
                     _ if pair.is_path_of_uri && !path_needs_permit => {}
-                    (_, allowing) if allowing.is_empty() => causes.push(self.unpermitted(pair)),
+                    (_, allowing) if allowing.is_empty() && pair.needs_permit => causes.push(self.unpermitted(pair)),
                     (_, allowing) => {
                         path_needs_permit = allowing.iter().all(|rule| rule.mentions_paths);
                         permits.extend(allowing.iter().map(|rule| rule.id.as_str()));

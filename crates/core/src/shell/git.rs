@@ -7,7 +7,7 @@ use super::options::{OptionOrder, ParsedArgs, is_among};
 use super::reach::Reach;
 use super::search::is_bare_name;
 use super::word::{Kind, Word};
-use super::{Folders, Program, Reader};
+use super::{Folders, Program, Reader, Setting};
 use crate::paths::{Filter, glob};
 
 const GLOBAL_OPTIONS: &str = "C= c= git-dir= work-tree= namespace= P|no-pager v|version h|help no-optional-locks \
@@ -62,6 +62,7 @@ impl<'a> Pathspecs<'a> {
         // Given two paths, one of them outside the repository, `git diff` compares all that is in them.
         let leaves = |word: &Word| word.text.starts_with('/') || word.text.starts_with("..");
         let opens_ignored = parsed.has("force no-index no-exclude-standard x X")
+            || (command == "stash" && parsed.has("all"))
             || (command == "diff" && parsed.operands.len() == 2 && parsed.operands.iter().any(leaves));
         let exclude_folders = vec![".git".to_owned()];
         let mut filter = Filter { ignore_files: !opens_ignored, exclude_folders, ..Filter::default() };
@@ -82,9 +83,9 @@ impl<'a> Pathspecs<'a> {
 }
 
 impl Reader<'_> {
-    pub(super) fn git(&mut self, program: &mut Program, args: &[Word], start: &Folders) {
+    pub(super) fn git(&mut self, program: &mut Program, args: &[Word], setting: Setting<'_>) {
         let global = ParsedArgs::parse(&[GLOBAL_OPTIONS], OptionOrder::First, args);
-        let at = self.git_folders(program, &global, start);
+        let at = self.git_folders(program, &global, setting.at);
         program.options = global.spellings();
         let Some((command, args)) = global.operands.split_first() else { return program.subcommand.clear() };
         program.subcommand.clone_from(&command.text);
@@ -133,8 +134,22 @@ impl Reader<'_> {
                 self.unknown(program, &words, &at);
             }
         }
+        // These copy every file, or bring ignored ones into the repository, from where `git show` prints them.
+        let copies_all = is_among(name, "stash checkout-index") || (is_among(name, "add stage") && parsed.has("force"));
+        if copies_all && effect.writes() && parsed.has("all") && !paths.is_narrowed {
+            self.pathspec(&[Read], &Word::plain("."), Some(&paths.filter), &at);
+        }
+        if name == "apply" {
+            self.patched_files(args, Some(1), Setting { at: &at, ..setting });
+        }
         if is_among(name, "remote config") && effect.writes() {
             self.addresses(&parsed.operands);
+        }
+        let sets_url = name == "config" && parsed.operands.iter().any(|key| key.text.ends_with("url"));
+        if effect.writes() && (sets_url || is_among(name, "remote submodule")) {
+            for word in &parsed.operands {
+                self.remote_path(word, "22");
+            }
         }
     }
 
@@ -195,7 +210,7 @@ impl Reader<'_> {
             "log" | "rev-list" | "whatchanged" | "reflog" => prints,
             // An object's id may be that of any file.
             "cat-file" => !parsed.has("t s e batch-check") && (parsed.operands.is_empty() || !paths.words.is_empty()),
-            _ => is_among(name, "grep archive fast-export"),
+            _ => is_among(name, "grep archive fast-export format-patch"),
         };
         if prints_all && !paths.is_narrowed {
             self.pathspec(&[Read], &Word::plain("."), Some(&paths.filter), at);
@@ -256,6 +271,10 @@ impl Reader<'_> {
             // It may be a folder as well as a remote's name.
             Some(word) if name == "clone" || word.looks_like_a_path() => self.touch(&[Read], word, at),
             _ => {}
+        }
+        let has_several = name == "clone" || parsed.has("multiple");
+        for word in repository.into_iter().chain(parsed.operands.iter().filter(|_| has_several)) {
+            self.remote_path(word, "22");
         }
         let is_told = repository.is_some_and(|word| is_address(&word.text));
         if !is_told || parsed.has("multiple all") || parsed.possible_values > 0 {

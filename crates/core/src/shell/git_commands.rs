@@ -83,6 +83,7 @@ pub fn options(command: &str) -> [&'static str; 3] {
         "config" => CONFIG,
         "add" | "stage" => "f|force A|all u|update p|patch n|dry-run",
         "checkout" => "b= B= orphan= f|force p|patch t|track=? detach ours theirs",
+        "checkout-index" => "a|all prefix=w !stdin",
         "switch" => "c|create= C|force-create= orphan= f|force|discard-changes t|track=? d|detach",
         "restore" => "s|source= S|staged W|worktree p|patch ours theirs",
         "reset" => "hard soft mixed merge keep p|patch",
@@ -136,6 +137,7 @@ pub fn effect(command: &str, parsed: &ParsedArgs<'_>) -> GitEffect {
         ("reflog", "expire" | "delete" | "drop" | "write") => ChangesRefs,
         ("reflog", _) => PrintsFiles,
         ("stash", _) if parsed.separator == Some(0) => RestoresFiles,
+        ("stash", "list" | "show") if parsed.has("patch") => PrintsFiles,
         ("stash", "list" | "show") | ("worktree", "list") | ("submodule", "" | "status" | "summary") => ListsRefs,
         ("stash", "pop" | "apply" | "drop" | "clear" | "branch" | "save" | "create" | "store") => ChangesRefs,
         ("notes", _) => lists_if(matches!(verb, "" | "list" | "show")),
@@ -157,7 +159,7 @@ pub fn effect(command: &str, parsed: &ParsedArgs<'_>) -> GitEffect {
         ("reset", _) => StoresFiles,
         // With a new branch, an operand is where it starts.
         ("checkout", _) if parsed.has("b B orphan detach track") && parsed.separator.is_none() => ChangesRefs,
-        ("checkout" | "restore" | "stash" | "mv", _) => RestoresFiles,
+        ("checkout" | "checkout-index" | "restore" | "stash" | "mv", _) => RestoresFiles,
         ("clean" | "rm", _) => DeletesFiles,
         _ => Unknown,
     }

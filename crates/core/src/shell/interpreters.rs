@@ -70,6 +70,7 @@ impl Reader<'_> {
             self.any_word(loaded, &[Read], setting.at);
         }
         if let Some(module) = module {
+            self.alias(module.text.trim_end_matches(".__main__"), &operands, setting);
             return match tools::tool(&module.text) {
                 Some(tool) => self.project_tool(program, tool, &operands, setting),
                 None => self.unknown(program, &operands, setting.at),

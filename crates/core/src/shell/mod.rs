@@ -1,5 +1,6 @@
 //! What a command line runs and touches, as far as its text tells. Whatever it does not tell is marked as dynamic.
 
+mod aliases;
 mod arithmetic;
 mod braces;
 mod builtins;
@@ -21,6 +22,7 @@ mod operator;
 mod options;
 mod parser;
 mod reach;
+mod remote;
 mod scripts;
 mod search;
 mod special;
@@ -50,6 +52,8 @@ const UNKNOWN: &str = "?";
 #[derive(Debug, Default)]
 pub struct Deeds {
     pub programs: BTreeSet<Program>,
+    /// The programs that it runs under another name, as `.venv/bin/pip` and `python3 -m pip` run `pip`.
+    pub aliases: BTreeSet<Program>,
     pub touched: BTreeSet<(Access, Place)>,
     /// `None` for an address that cannot be read.
     pub urls: BTreeSet<Option<String>>,
@@ -72,6 +76,8 @@ pub struct Harness<'a> {
 pub struct Program {
     pub name: String,
     pub subcommand: String,
+    /// The words that are the subcommand instead, if an unknown option before them takes a value.
+    pub other_subcommands: BTreeSet<String>,
     pub args: Vec<String>,
     /// Each option that it is given, under every name that the option has.
     pub options: BTreeSet<String>,

@@ -4,9 +4,11 @@ use super::Access::{Read, Write};
 use super::options::{OptionOrder, ParsedArgs, is_among, is_one_word};
 use super::word::{Kind, Word};
 use super::{Folders, Place, Program, Reader};
+use crate::call::CallId;
 
-/// They change the gateway's state or rules, or use or print its admin token.
-const OPERATOR_COMMANDS: &str = "approvals stop resume runs stamps sync login migrate init serve hook";
+/// They change the gateway's state or rules, use or print its admin token, or read its journal.
+const OPERATOR_COMMANDS: &str =
+    "approvals stop resume runs stamps sync login migrate init serve hook audit report suggest replay";
 /// These are toolgate's whatever the program is called.
 const UNMISTAKABLE: [[&str; 2]; 4] =
     [["approvals", "approve"], ["approvals", "reject"], ["runs", "end"], ["stamps", "clear"]];
@@ -30,15 +32,22 @@ fn operator_command(args: &[Word]) -> Option<String> {
     };
     // Only right after the subcommand is an option certainly not some value.
     let next = args.get(leading.count() + 1).map_or("", |word| word.text.as_str());
-    let is_harmless = matches!((command, next), (_, "--help" | "-h") | ("sync", "--check"))
+    let is_harmless = matches!((command, next), (_, "--help" | "-h") | ("sync", "--check") | ("audit", "verify"))
         || (command == "hook" && parsed.has("print-config") && args.iter().all(|word| word.kind == Kind::Plain));
-    (is_among(command, OPERATOR_COMMANDS) && !is_harmless).then(|| command.to_owned())
+    let names_tool = parsed.operands.get(1).and_then(Word::as_plain).is_some_and(|call| call.contains(['/', ':']));
+    let reads_journal =
+        command == "explain" && !names_tool && args.iter().any(|word| word.as_plain().is_none_or(is_call_id));
+    ((is_among(command, OPERATOR_COMMANDS) || reads_journal) && !is_harmless).then(|| command.to_owned())
+}
+
+fn is_call_id(word: &str) -> bool {
+    word.trim_start_matches("--call=").parse::<CallId>().is_ok()
 }
 
 /// The first operator command among words that may start other programs, as those of `docker exec` do.
 fn among(words: &[&str]) -> Option<String> {
     let (mut after_toolgate, mut previous, mut skips_value) = (false, "", false);
-    for &word in words {
+    for (position, &word) in words.iter().enumerate() {
         if std::mem::take(&mut skips_value) {
             continue;
         }
@@ -50,7 +59,8 @@ fn among(words: &[&str]) -> Option<String> {
         if UNMISTAKABLE.contains(&[previous, word]) {
             return Some(previous.to_owned());
         }
-        if after_toolgate && is_among(word, OPERATOR_COMMANDS) {
+        let explains_call = || word == "explain" && words.iter().skip(position).take(8).any(|word| is_call_id(word));
+        if after_toolgate && (is_among(word, OPERATOR_COMMANDS) || explains_call()) {
             return Some(word.to_owned());
         }
         // An image has its tag after the name.

@@ -119,6 +119,35 @@ impl Reader<'_> {
         }
     }
 
+    /// The files that a unified diff in a here-document changes. `default_strip` is the program's `-p` when none is
+    /// given, and `None` leaves only a file's name.
+    pub(super) fn patched_files(&mut self, args: &[Word], default_strip: Option<usize>, setting: Setting<'_>) {
+        let parsed = ParsedArgs::parse(&["p|strip= d= i="], OptionOrder::Anywhere, args);
+        let strip = parsed.values("strip").last().map_or(default_strip, |count| count.text.parse().ok());
+        let mut previous = "";
+        for line in setting.here_document.unwrap_or_default().lines() {
+            let headers = previous.strip_prefix("--- ").zip(line.strip_prefix("+++ "));
+            previous = line;
+            let mut files = Vec::new();
+            for header in headers.into_iter().flat_map(|(old, new)| [old, new]) {
+                let name = header.split('\t').next().unwrap_or_default().trim_end();
+                let file = match strip {
+                    _ if name.starts_with('"') || name == "/dev/null" => Some(name),
+                    Some(count) => name.splitn(count.saturating_add(1), '/').last(),
+                    None => name.rsplit('/').next(),
+                };
+                files.extend(file);
+            }
+            let moves = ["rename from ", "rename to ", "copy from ", "copy to "];
+            files.extend(moves.iter().find_map(|start| line.strip_prefix(start)));
+            for file in files {
+                // A name in quotes has escapes in it.
+                let file = if file.starts_with('"') { Word::dynamic(file) } else { Word::plain(file) };
+                self.touch(&[Read, Write], &file, setting.at);
+            }
+        }
+    }
+
     /// Codex applies a patch that is given to this command, as an argument or as a here-document.
     pub(super) fn apply_patch(&mut self, program: &mut Program, args: &[Word], setting: Setting<'_>) {
         program.writes = true;

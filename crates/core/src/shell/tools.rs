@@ -4,7 +4,7 @@ use super::Access::{Read, Write};
 use super::options::{OptionOrder, ParsedArgs, Takes, is_among};
 use super::reach::Reach;
 use super::word::{Kind, Word};
-use super::{Folders, Program, Reader, Setting};
+use super::{Folders, Program, Reader, Setting, aliases};
 
 #[derive(Clone, Copy, PartialEq)]
 enum ToolKind {
@@ -129,11 +129,16 @@ impl Reader<'_> {
         }
         let verb = words.iter().find(|word| !word.is_option()).map_or("", |word| word.text.as_str());
         if is_moved {
-            verb.clone_into(&mut program.subcommand);
+            let words: Vec<_> = words.iter().copied().cloned().collect();
+            let first = aliases::possible_subcommands(&program.name, &words).first().and_then(|it| words.get(*it));
+            program.subcommand = first.map(|word| word.text.clone()).unwrap_or_default();
         }
         let only_tells = matches!(words.as_slice(), [word] if is_among(&word.text, "--version --help version help"))
             || (is_among(&program.name, "npm pnpm yarn") && is_among(verb, "ls list view info why outdated"))
             || (program.name == "unzip" && words.first().is_some_and(|word| is_among(&word.text, "-l -p -t")));
+        if program.name == "patch" {
+            self.patched_files(args, None, Setting { at: &at, ..setting });
+        }
         match tool.kind {
             _ if only_tells => {}
             ToolKind::Unpacks if is_moved => self.touch(&[Write], &Word::plain("."), &at),
@@ -188,6 +193,11 @@ impl Reader<'_> {
             return self.opaque(program);
         }
         if parsed.has_unknown() {
+            for position in aliases::possible_subcommands("", args) {
+                if let Some([name, args @ ..]) = args.get(position..).filter(|_| self.step(args.len())) {
+                    self.alias(&name.text, args, setting);
+                }
+            }
             return self.unknown(program, args, setting.at);
         }
         self.option_files(program, &parsed, setting.at);
@@ -206,7 +216,7 @@ impl Reader<'_> {
         self.start_from_package(program, &parsed.operands, Setting { at: &at, reads_pipe: false, ..setting });
     }
 
-    /// The context of a build is passed as a build tool's folder is.
+    /// The context of a build is passed as a build tool's folder is. A container can open all that is mounted in it.
     pub(super) fn docker(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
         let builds = args.iter().take(2).any(|word| word.text == "build");
         let (here, others): (Vec<_>, Vec<_>) =
@@ -215,5 +225,18 @@ impl Reader<'_> {
             self.touch_working_folder(Read, at);
         }
         self.unknown(program, &others, at);
+        let parsed = ParsedArgs::parse(&["v|volume= mount="], OptionOrder::Anywhere, args);
+        for mount in parsed.values("volume mount") {
+            // As in `SOURCE:TARGET:ro` and `src=SOURCE,dst=TARGET,readonly`.
+            let mut fields = mount.text.split(',');
+            let last = if mount.text.contains(':') { mount.text.split(':').nth(2) } else { fields.clone().next_back() };
+            let is_read_only = last.is_some_and(|last| is_among(last, "ro ro,z ro,Z readonly readonly=true"));
+            let source = fields.find_map(|field| field.strip_prefix("source=").or(field.strip_prefix("src=")));
+            let source = source.or(mount.text.split_once(':').map(|(source, _)| source));
+            // Any other source is the name of a volume.
+            if let Some(source) = source.filter(|source| source.starts_with(['/', '.'])) {
+                self.touch(if is_read_only { &[Read] } else { &[Read, Write] }, &mount.part(source), at);
+            }
+        }
     }
 }

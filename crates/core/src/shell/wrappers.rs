@@ -3,7 +3,7 @@
 use super::options::{GivenOption, OptionOrder, ParsedArgs, Takes, guessed_spellings, is_among};
 use super::syntax::After;
 use super::word::{Kind, Word};
-use super::{Access, Folders, Program, Reader, Setting, interpreters, known, operator, tools};
+use super::{Access, Folders, Program, Reader, Setting, aliases, interpreters, known, operator, tools};
 use crate::paths::{Platform, path};
 
 /// Only a program in one of these is taken for the one that its name says.
@@ -60,9 +60,15 @@ impl Reader<'_> {
             after.success.insert(None);
             return after;
         };
+        let name = self.program_name(written, setting.at);
+        let positions = aliases::possible_subcommands(&name, args);
+        let subcommands = positions.into_iter().filter_map(|position| args.get(position)).map(|word| word.text.clone());
+        // These have no subcommand, or have one that is found exactly.
+        let is_known = known::usage(&name).is_some() || name == "git";
         let mut program = Program {
-            name: self.program_name(written, setting.at),
-            subcommand: args.iter().find(|word| !word.is_option()).map(|word| word.text.clone()).unwrap_or_default(),
+            name,
+            subcommand: subcommands.clone().next().unwrap_or_default(),
+            other_subcommands: subcommands.skip(1).filter(|_| !is_known).collect(),
             args: args.iter().map(|word| word.text.clone()).collect(),
             dynamic: args.iter().any(|word| word.kind == Kind::Dynamic),
             options: guessed_spellings(args),
@@ -126,6 +132,9 @@ impl Reader<'_> {
                 followed.map(|inner| after = inner).is_some()
             }
         };
+        if program.name.contains('/') {
+            self.alias(&program.name, args, setting);
+        }
         self.depth -= 1;
         if !is_followed {
             self.opaque(&mut program);
@@ -142,7 +151,7 @@ impl Reader<'_> {
             return self.known(program, name, &usage, args, setting);
         }
         match name {
-            "git" => self.git(program, args, setting.at),
+            "git" => self.git(program, args, setting),
             "gh" => self.gh(program, args, setting.at),
             "find" => self.find(program, args, setting),
             "tar" | "bsdtar" => self.tar(program, args, setting.at),
@@ -160,6 +169,7 @@ impl Reader<'_> {
             return self.toolgate(program, args, setting.at);
         }
         self.find_operator_command(args);
+        self.remote_hosts(name, args);
         if name == "cargo" {
             self.cargo_run(args, setting.at);
         }
@@ -194,6 +204,7 @@ impl Reader<'_> {
         let mut started = Program { name: name.to_owned(), ..Program::default() };
         self.depth += 1;
         self.arguments(&mut started, name, args, setting);
+        self.alias(name, args, setting);
         self.depth -= 1;
         runner.dynamic |= started.dynamic;
     }

@@ -93,7 +93,7 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
         } else {
             ground.nearest_permits.clear();
         }
-        Some(ground)
+        (pair.needs_permit || !ground.forbidden_by.is_empty() || !ground.broken.is_empty()).then_some(ground)
     });
     grounds.collect()
 }

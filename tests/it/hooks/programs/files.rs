@@ -91,6 +91,62 @@ fn each_way_to_print_or_load_a_file_reads_it() {
 }
 
 #[test]
+fn a_forbid_on_a_host_holds_without_a_url() {
+    let forbid = r#"@id("host") forbid (principal, action, resource in Host::"bad.example");"#;
+    let gateway = workspace("", &format!("{PERMIT_ALL} {forbid}"));
+    let refused = [
+        "ssh bad.example ls",
+        "ssh -p 2222 -i id me@a.bad.example",
+        "ssh -J me@bad.example:22,b.example c.example",
+        "ssh c.example -o HostName=bad.example ls",
+        "scp -P 2222 a bad.example:",
+        "sftp bad.example",
+        "rsync -av -e ssh src/ bad.example:b",
+        "rsync bad.example::module a",
+        "nc -w 1 bad.example 80",
+        "git push bad.example:a.git main",
+        "git clone --depth 1 git@bad.example:a.git b",
+        "git remote add a bad.example:a.git",
+        "git config remote.origin.url bad.example:a.git",
+        "/opt/tools/bin/curl bad.example",
+    ];
+    gateway.assert_verdicts("`host`", &refused);
+    let ordinary = [
+        "ssh good.example ping bad.example",
+        "scp ./bad.example:a good.example:b",
+        "rsync -a --chown bad.example:a src/ b",
+        "git push origin bad.example:main",
+    ];
+    gateway.assert_verdicts("allow", &ordinary);
+}
+
+#[test]
+fn mounts_patches_and_gits_copies_are_judged_for_their_files() {
+    let gateway = workspace("", NO_KEYS);
+    let refused = [
+        "docker run -v ./keys:/k image",
+        "podman run -itv ./keys/key:/k:ro image",
+        "docker run --mount type=bind,src=./keys,dst=k image",
+        "git apply <<'E'\n--- /dev/null\n+++ b/keys/new\n@@ -0,0 +1 @@\n+a\nE",
+        "git apply <<'E'\ndiff --git a/keys/key b/a\nrename from keys/key\nrename to a\nE",
+        "patch -p0 <<'E'\n--- keys/key\t2020-01-01\n+++ keys/key\t2020-01-02\nE",
+        "git format-patch -3 --stdout",
+        "git checkout-index -a --prefix=out/",
+        "git stash --all",
+        "git add -fA",
+    ];
+    gateway.assert_verdicts("`keys`", &refused);
+    gateway.assert_verdicts("toolgate's own", &["docker run -v .:/x image"]);
+    let ordinary = [
+        "docker run -v ./src:/x -v keys:/k image",
+        "git apply <<'E'\n--- a/src/main.rs\n+++ b/src/main.rs\n@@ -1 +0,0 @@\n--- a/keys/key\nE",
+        "git format-patch -3 --stdout -- src",
+        "git diff && git show && git stash -u && git stash show -p",
+    ];
+    gateway.assert_verdicts("allow", &ordinary);
+}
+
+#[test]
 fn a_path_after_a_revision_starts_from_the_top_of_the_repository() {
     let gateway = workspace("", NO_KEYS);
     gateway.assert_verdicts("`keys`", &["cd src && git show HEAD:keys/key", "git -C src diff -- :/keys"]);

@@ -33,6 +33,10 @@ fn no_policy_lets_an_agent_run_an_operator_command() {
         "ssh gateway 'toolgate resume'",
         "uv run toolgate serve",
         "find . -exec toolgate resume \\;",
+        "toolgate audit export --agent other",
+        "toolgate explain --format json 01ARZ3NDEKTSV4RRFFQ69G5FAV",
+        "toolgate explain \"$ID\"",
+        "docker exec gateway toolgate explain 01ARZ3NDEKTSV4RRFFQ69G5FAV",
     ];
     gateway.assert_verdicts(REFUSED, &refused);
     let ordinary = [
@@ -40,6 +44,8 @@ fn no_policy_lets_an_agent_run_an_operator_command() {
         "toolgate test --filter stop && toolgate sync --check",
         "toolgate explain harness/shell '{command: ls}' --agent stop",
         "toolgate approvals --help",
+        "toolgate audit verify",
+        "toolgate explain --agent coder",
         "toolgate hook codex --print-config",
         "cargo run -- check",
         "cargo run -- migrate",
@@ -63,8 +69,7 @@ fn log_only_mode_refuses_operator_commands_too() {
 /// A new command must be listed here, or among the operators' commands.
 #[test]
 fn every_command_is_either_offline_or_an_operators() {
-    let offline =
-        "ready check test explain diff prove stdio audit report suggest replay example-server completions help";
+    let offline = "ready check test explain diff prove stdio example-server completions help";
     let gateway = workshop("", "").serve();
     let help = gateway.run(&["--help"]).stdout;
     let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());

@@ -84,8 +84,98 @@ fn the_manuals_rules_for_the_shell_do_what_their_names_say() {
         with_rules(format!("{PERMIT_ALL}\n{}", cedar_in(include_str!("../../../../docs/reference/shell.md"))));
     gateway.assert_verdicts("`no-forced-pushes`", &FORCED);
     gateway.assert_verdicts("`no-recursive-deletes`", &["rm -rf a", "rm -R a", "rm a --recursive"]);
+    gateway.assert_verdicts(
+        "`no-recursive-deletes`",
+        &["find a -delete", "git rm -r a", "git clean -fd a", "npx rimraf a"],
+    );
+    gateway.assert_verdicts("`no-forced-pushes`", &["git send-pack --force origin", "/opt/tools/bin/git push -f"]);
     gateway.assert_verdicts("`dynamic-needs-a-person`", &["cat $A", "rm $A", "curl $A", "echo $A", "python3 -c 1"]);
     gateway.assert_verdicts("allow", &[&UNFORCED[..], &["rm a"]].concat());
+}
+
+#[test]
+fn the_manuals_rules_for_paths_do_what_their_names_say() {
+    let project = workshop("", "");
+    let rules = cedar_in(include_str!("../../../../docs/reference/paths.md"));
+    project.write("policies/main.cedar", &rules.replace("/app", &project.beside("project").to_string_lossy()));
+    let gateway = project.serve();
+    gateway.assert_verdicts("`no-env-files`", &["cat .env", "cat src/.env.local", "cat prod.env"]);
+    gateway.assert_verdicts("No policy permits", &["cat keys/a", "cat /etc/passwd"]);
+    gateway.assert_verdicts("allow", &["cat .env.example", "cat src/env.rs"]);
+}
+
+#[test]
+fn a_rule_against_a_subcommand_holds_after_options() {
+    let rules = r#"@id("verbs") forbid (principal, action == Action::"harness/shell", resource)
+        when { ["delete", "rm", "publish"].contains(context.input.subcommand) };
+        @id("get") forbid (principal, action == Action::"harness/shell", resource == Program::"oc")
+        unless { context.input.subcommand == "get" };"#;
+    let gateway = workspace("", rules);
+    let refused = [
+        "kubectl -n prod delete pod x",
+        "kubectl --request-timeout 5s -n prod delete pod x",
+        "kubectl --token -n delete pod x",
+        "docker --context c rm a",
+        "npm --prefix a publish",
+        "npm --prefix a --tag next publish",
+        "npm --prefix=a -w b publish",
+        "cargo +nightly publish",
+        "other --zone a -q delete",
+        "npx other --zone a delete",
+    ];
+    gateway.assert_verdicts("`verbs`", &refused);
+    gateway.assert_verdicts("`get`", &["oc -n get apply"]);
+    let ordinary = [
+        "kubectl -n delete get pods",
+        "npm --silent run publish",
+        "other --zone=a list delete",
+        "grep -n a delete",
+        "oc -n prod get pods",
+        "oc --other get rm-me",
+    ];
+    gateway.assert_verdicts("allow", &ordinary);
+}
+
+#[test]
+fn a_rule_against_a_program_holds_for_its_other_names() {
+    let installs = [
+        ".venv/bin/pip install a",
+        "/home/linuxbrew/.linuxbrew/bin/pip install a",
+        "python3 -m pip install a",
+        ".venv/bin/python -mpip install a",
+        "uv run pip install a",
+        "uv run --other a pip install a",
+        "uv run python -m pip install a",
+        "npx pip@1 install a",
+    ];
+    let forbid = r#"@id("pip") forbid (principal, action == Action::"harness/shell", resource == Program::"pip")
+        when { context.input.subcommand == "install" };"#;
+    let gateway = workspace("", &format!("{PERMIT_ALL} {forbid}"));
+    gateway.assert_verdicts("`pip`", &installs);
+    gateway.assert_verdicts("allow", &["python3 -m pip list", "uv run pytest pip install"]);
+
+    let project = workshop("", "");
+    project
+        .write("policies/main.cedar", r#"permit (principal, action, resource) unless { resource == Program::"pip" };"#);
+    project.serve().assert_verdicts("on Program::\"pip\"", &installs);
+}
+
+#[test]
+fn another_name_of_a_program_neither_gives_nor_needs_a_permit() {
+    let project = workshop("", "");
+    let rules = r#"
+        permit (principal, action, resource) unless { resource is Program };
+        permit (principal, action == Action::"harness/shell", resource)
+        when { [Program::"git", Program::"npx"].contains(resource) };
+        @id("fix") forbid (principal, action == Action::"harness/shell", resource == Program::"eslint")
+        when { context.input.options.contains("--fix") };
+        @id("listed") forbid (principal, action == Action::"harness/shell", resource)
+        unless { context.input.line like "npx *" || context.input.line like "*git *" };"#;
+    project.write("policies/main.cedar", rules);
+    let gateway = project.serve();
+    gateway.assert_verdicts("allow", &["git status", "npx eslint src"]);
+    gateway.assert_verdicts("`fix`", &["npx eslint --fix src"]);
+    gateway.assert_verdicts("No policy permits", &["./git status", "/opt/tools/bin/git status"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Finds the rules that can apply to a request, in a time that does not grow with the others.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use foldhash::HashMap;
 
@@ -30,6 +30,8 @@ pub struct Index {
     pub counts_repeats: bool,
     pub reads_claims: bool,
     pub spellings: Spellings,
+    /// The `barred_words` of all rules.
+    pub barred_words: BTreeSet<String>,
 }
 
 /// The rules for one action and one principal, by the resource that they name.
@@ -64,6 +66,7 @@ impl Index {
             }
             index.tests_paths |= !paths.tests.is_empty();
             index.paths.push(paths);
+            index.barred_words.extend(rule.barred_words());
             index.reads_claims |= rule.reads.needs(&["claims"]);
             index.counts_repeats |= rule.reads.needs(&["run", "repeats"]);
         }

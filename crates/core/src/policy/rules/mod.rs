@@ -144,6 +144,18 @@ impl Rule {
         Ok(evaluator.interpret(conditions, &cedar::SlotEnv::new())? == cedar::Value::from(true))
     }
 
+    /// The ids and texts in its tests that count against the caller, and the first word of each pattern there.
+    pub fn barred_words(&self) -> impl Iterator<Item = String> {
+        let parts = tests_against_caller(&self.policy).into_iter().flat_map(cedar::Expr::subexpressions);
+        let words = parts.filter_map(|part| match part.expr_kind() {
+            cedar::ExprKind::Lit(cedar::Literal::EntityUID(uid)) => Some(uid.eid().as_ref().to_owned()),
+            cedar::ExprKind::Lit(cedar::Literal::String(text)) => Some(text.to_string()),
+            cedar::ExprKind::Like { pattern, .. } => pattern.to_string().split([' ', '*']).next().map(str::to_owned),
+            _ => None,
+        });
+        words.filter(|word| !word.is_empty())
+    }
+
     /// The policy as it was written.
     pub fn text(&self) -> &str {
         self.policy.loc().and_then(Loc::snippet).unwrap_or_default()

@@ -67,6 +67,9 @@ pub struct Shaped {
     pub fingerprint: Option<u128>,
     /// The simple calls that a built-in tool's call amounts to. Policies judge these in its place.
     pub parts: Vec<Shaped>,
+    /// Set for a part that repeats a program under another name or subcommand. Only a rule that holds one of these
+    /// words against the caller can refuse it, and it needs no permit otherwise.
+    pub alias_words: Vec<String>,
     pub errand: Option<Errand>,
     /// What its precheck found.
     pub precheck: Option<Box<Json>>,
@@ -239,6 +242,7 @@ impl Rulebook {
             decide_only: call.decide_only,
             fingerprint: None,
             parts: Vec::new(),
+            alias_words: Vec::new(),
             errand: call.errand,
             precheck: None,
             once: None,

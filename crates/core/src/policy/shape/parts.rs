@@ -10,6 +10,20 @@ use crate::json::{Json, Raw};
 use crate::paths::Links;
 use crate::policy::Rulebook;
 
+/// One of the simple calls, before it is shaped.
+pub(super) struct Part {
+    pub tool: &'static str,
+    pub arguments: Value,
+    /// See [`Shaped::alias_words`].
+    pub alias_words: Vec<String>,
+}
+
+impl Part {
+    pub fn new(tool: &'static str, arguments: Value) -> Self {
+        Self { tool, arguments, alias_words: Vec::new() }
+    }
+}
+
 impl Shaped {
     /// What policies are asked about: its parts, or itself when it has none.
     pub fn judged(&self) -> std::slice::Iter<'_, Self> {
@@ -19,7 +33,7 @@ impl Shaped {
     /// What records and approvals list. That leaves out a command's work in its own `cwd`, which its arguments show.
     pub fn named_parts(&self) -> impl Iterator<Item = &Self> {
         let cwd = self.arguments.get("cwd").and_then(Json::as_str).filter(|_| !self.parts.is_empty());
-        self.judged().filter(move |part| {
+        self.judged().filter(|part| part.alias_words.is_empty()).filter(move |part| {
             let is_alone = part.arguments.get("recursive") == Some(&Json::Bool(false));
             !(is_alone && cwd.is_some() && part.resources.first().map(Resource::id) == cwd && part.path_count() == 1)
         })
@@ -45,10 +59,11 @@ impl Rulebook {
             "write" => of_write(&whole.arguments),
             _ => return Ok(()),
         };
-        for (tool, arguments) in parts {
+        for Part { tool, arguments, alias_words } in parts {
             let touches_anything = arguments.get("dynamic") == Some(&Value::Bool(true));
             let call = Call::tool(call.caller.clone(), call.server.clone(), tool.to_owned(), Some(Raw::of(&arguments)));
             let mut part = self.shape_simple(&call, None, links, !touches_anything);
+            part.alias_words = alias_words;
             whole.effect = whole.effect.max(part.effect);
             whole.names_own_files |= part.names_own_files;
             whole.faults.append(&mut part.faults);
@@ -82,13 +97,13 @@ pub(super) fn apply_recursive(arguments: &Json, resources: &mut [Resource]) {
     }
 }
 
-fn of_write(arguments: &Json) -> Vec<(&'static str, Value)> {
+fn of_write(arguments: &Json) -> Vec<Part> {
     let lists = [("write", "paths"), ("read", "reads"), ("delete", "deletes")].into_iter();
     let parts = lists.filter_map(|(tool, list)| {
         let paths = arguments.get(list).filter(|paths| !paths.items().is_empty())?;
         let shared = ["cwd", "content", "edit", "extra"].into_iter().take(if tool == "write" { 4 } else { 1 });
         let shared = shared.filter_map(|key| Some((key, arguments.get(key)?)));
-        Some((tool, shared.chain([("paths", paths)]).map(|(key, value)| (key, value.to_value())).collect()))
+        Some(Part::new(tool, shared.chain([("paths", paths)]).map(|(key, value)| (key, value.to_value())).collect()))
     });
     parts.collect()
 }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::bind::MAX_RESOURCES;
-use super::{Ground, Shaped};
+use super::parts::Part;
+use super::{Ground, Resource, Shaped};
 use crate::call::{Call, Code, Refusal};
 use crate::json::Json;
 use crate::paths::{Links, Platform, glob, path};
@@ -17,9 +18,6 @@ use crate::text::excerpt;
 /// Each program's part holds the whole command line, for policies that read it.
 const MAX_COPIED_BYTES: usize = 8 << 20;
 const TOO_MANY: &str = "the command names too many programs and paths to be judged: split it up";
-
-/// A built-in tool's name, with its arguments.
-type Part = (&'static str, Value);
 
 impl Rulebook {
     /// Also refuses `whole` if it runs one of toolgate's operator commands.
@@ -49,30 +47,53 @@ impl Rulebook {
         }
         let reaches: usize = deeds.reaches.values().map(|reaches| reaches.len().saturating_sub(1)).sum();
         let paths = deeds.touched.len() + deeds.read_in_repository.len() + reaches;
-        if deeds.programs.len() + paths + deeds.urls.len() > MAX_RESOURCES
-            || deeds.programs.len() * (command.len() + text("extra").map_or(0, str::len)) > MAX_COPIED_BYTES
-        {
-            return Err(TOO_MANY.to_owned());
-        }
+        let copied_bytes = command.len() + text("extra").map_or(0, str::len);
+        let is_too_many = |programs: usize| {
+            programs + paths + deeds.urls.len() > MAX_RESOURCES || programs * copied_bytes > MAX_COPIED_BYTES
+        };
         let unsandboxed = matches!(arguments.get("unsandboxed"), Some(Json::Bool(true))).then_some(true);
         let spellings = if harness.platform == Platform::Macos { self.program_spellings() } else { BTreeMap::new() };
         let mut parts = Vec::new();
-        for Program { name, subcommand, args, options, dynamic, writes } in &deeds.programs {
+        let aliases = deeds.aliases.difference(&deeds.programs).map(|program| (program, true));
+        for (program, is_alias) in deeds.programs.iter().map(|program| (program, false)).chain(aliases) {
+            let Program { name, args, options, dynamic, writes, .. } = program;
             let known = (!spellings.is_empty()).then(|| spellings.get(&fold_program_name(name))).flatten();
             for name in known.map_or_else(|| vec![name.as_str()], |names| names.iter().copied().collect()) {
                 let line = [name].into_iter().chain(args.iter().map(String::as_str)).collect::<Vec<_>>().join(" ");
-                let arguments = json!({
-                    "command": command, "cwd": cwd, "program": name, "subcommand": subcommand, "args": args,
-                    "options": options, "line": line, "dynamic": dynamic, "writes": writes.then_some(true),
-                    "unsandboxed": unsandboxed, "extra": text("extra"),
-                });
-                parts.push(("shell", arguments));
+                for (subcommand, alias_words) in self.judged_subcommands(program, name, is_alias) {
+                    if is_too_many(parts.len() + 1) {
+                        return Err(TOO_MANY.to_owned());
+                    }
+                    let arguments = json!({
+                        "command": command, "cwd": cwd, "program": name, "subcommand": subcommand, "args": args,
+                        "options": options, "line": line, "dynamic": dynamic, "writes": writes.then_some(true),
+                        "unsandboxed": unsandboxed, "extra": text("extra"),
+                    });
+                    parts.push(Part { tool: "shell", arguments, alias_words });
+                }
             }
         }
         parts.extend(path_parts(&deeds, links, &mut whole.links));
-        let fetch = |url: &Option<String>| ("fetch", json!({"dynamic": url.is_none(), "urls": Vec::from_iter(url)}));
+        let fetch =
+            |url: &Option<String>| Part::new("fetch", json!({"dynamic": url.is_none(), "urls": Vec::from_iter(url)}));
         parts.extend(deeds.urls.iter().map(fetch));
         Ok(parts)
+    }
+
+    /// The subcommands that a program is judged with, each with its part's `alias_words`. An alias that no rule is
+    /// against is left out.
+    fn judged_subcommands<'p>(&self, program: &'p Program, name: &str, is_alias: bool) -> Vec<(&'p str, Vec<String>)> {
+        let mut names = Vec::new();
+        if is_alias {
+            let entity = self.directory().resource(&Resource::own("Program", name.to_owned(), None));
+            names.extend(entity.ancestors().map(|group| group.eid().as_ref().to_owned()));
+            names.extend([name.to_owned(), program.subcommand.clone()]);
+        }
+        let is_barred =
+            |word: &String| self.index.barred_words.contains(word) || self.log_only.index.barred_words.contains(word);
+        let others = program.other_subcommands.iter().map(|other| (other.as_str(), vec![other.clone()]));
+        let all = [(program.subcommand.as_str(), names)].into_iter().chain(others);
+        all.filter(|(_, words)| words.is_empty() || words.iter().any(is_barred)).collect()
     }
 
     /// The programs that policies and entities name, by their names without case.
@@ -132,7 +153,7 @@ fn path_parts(deeds: &Deeds, links: Links<'_>, recorded: &mut Vec<(String, Strin
             Some(Reach::FolderAlone) => json!({"paths": paths, "dynamic": dynamic, "recursive": false}),
             Some(Reach::Filtered(filter)) => json!({"paths": paths, "dynamic": dynamic, "filter": filter}),
         };
-        (access.tool(), arguments)
+        Part::new(access.tool(), arguments)
     });
     parts.collect()
 }

@@ -246,7 +246,7 @@ impl Findings {
         let mut found_room = true;
         for (type_name, party) in parties {
             let principal = Principal { type_name, id: party.id.clone() };
-            for part in shaped.judged() {
+            for part in shaped.judged().filter(|part| part.alias_words.is_empty()) {
                 let Some(action) = &part.action else { continue };
                 let key = (standing.clone(), principal.clone(), action.id.clone());
                 // What is set apart must not use up the room of what is usual.
