@@ -36,32 +36,21 @@ pub(super) struct UnreportedCalls {
 /// Dropping it records its outcome as `unknown`.
 struct UnreportedCall {
     open: OpenCall,
-    decision: Decision,
-    code: Option<Code>,
-    request: CallRequest,
+    stored: StoredCall,
     /// The call as it was judged. Only memory keeps this, so a call from PostgreSQL is shaped again.
     judged: Option<(Shaped, Arc<Rulebook>)>,
     _announced: Option<Arc<()>>,
 }
 
-/// The parts of a call that shaping reads.
-struct CallRequest {
-    caller: Arc<Caller>,
-    server: String,
-    method: String,
-    params: Raw,
-}
-
-/// An unreported call as PostgreSQL stores it.
-#[derive(Serialize, Deserialize)]
+/// What any replica needs in order to settle a call.
+#[derive(Clone, Serialize, Deserialize)]
 struct StoredCall {
     about: Raw,
     decision: Decision,
     code: Option<Code>,
-    caller: Caller,
+    caller: Arc<Caller>,
     server: String,
     method: String,
-    /// Without secrets, as in the journal.
     params: Raw,
 }
 
@@ -103,14 +92,13 @@ impl Gate {
         let principal = call.caller.principal();
         let names = references.iter().map(|reference| reference.name(&principal)).collect();
         let _announced = is_announced.then(|| self.unreported.announced.clone());
-        let value = UnreportedCall {
-            open,
-            decision,
-            code,
-            request: CallRequest::of(call),
-            judged: Some((shaped, rulebook)),
-            _announced,
-        };
+        let mut params = call.params().clone();
+        params.retain(|key| matches!(key, "name" | "uri" | "ref" | "arguments"));
+        // This makes a copy. The original would keep the whole body of its request alive.
+        let params = params.to_raw();
+        let (caller, server, method) = (call.caller.clone(), call.server.clone(), call.method().to_owned());
+        let stored = StoredCall { about: Raw::of(open.about()), decision, code, caller, server, method, params };
+        let value = UnreportedCall { open, stored, judged: Some((shaped, rulebook)), _announced };
         self.unreported.notes.put(Note { weight, ..Note::of_caller(&call.caller, names, value, lifetime) }).await
     }
 
@@ -121,16 +109,18 @@ impl Gate {
         reference: &Reference,
     ) -> Result<Option<PendingCall>, Unavailable> {
         let Some(found) = self.unreported.take(caller, reference).await? else { return Ok(None) };
-        let UnreportedCall { open, decision, code, request, judged, .. } = found;
-        let (shaped, rulebook) = match judged {
+        let StoredCall { decision, code, caller, server, method, params, .. } = found.stored;
+        let (shaped, rulebook) = match found.judged {
             Some(judged) => judged,
             None => {
-                let Some(call) = request.into_call() else { return Ok(None) };
+                let params = params.to_object().unwrap_or_default();
+                let Ok(mut call) = Call::new(caller, server, &method, params) else { return Ok(None) };
+                call.decide_only = true;
                 let snapshot = self.snapshot.load_full();
                 (self.shape_settled(&snapshot, &Arc::new(call)).await, snapshot.rulebook.clone())
             }
         };
-        Ok(Some(PendingCall { decision, code, open, shaped, rulebook, claim: None }))
+        Ok(Some(PendingCall { decision, code, open: found.open, shaped, rulebook, claim: None }))
     }
 
     /// Whether a proxied call is worth looking up. While no hook is in use, a lone gateway takes no lock for this.
@@ -145,7 +135,7 @@ impl Gate {
         digest: [u8; 32],
     ) -> Result<Option<AnnouncedCall>, Unavailable> {
         let found = self.unreported.take(caller, &Reference::Announced(digest)).await?;
-        Ok(found.map(|found| AnnouncedCall::new(found.open, found.decision, found.code)))
+        Ok(found.map(|found| AnnouncedCall::new(found.open, found.stored.decision, found.stored.code)))
     }
 }
 
@@ -162,29 +152,22 @@ impl Reference {
 }
 
 impl NoteValue for UnreportedCall {
+    /// Leaves out secrets, as the journal does.
     fn encode(&self) -> Vec<u8> {
-        let mut params = self.request.params.to_object().unwrap_or_default();
+        let mut params = self.stored.params.to_object().unwrap_or_default();
         params.set("arguments", redact::whole_arguments(params.get("arguments").unwrap_or(&Raw::EMPTY_OBJECT)));
-        let stored = StoredCall {
-            about: Raw::of(self.open.about()),
-            decision: self.decision,
-            code: self.code,
-            // Claims can be personal, and nothing that follows the decision reads them.
-            caller: Caller { claims: Default::default(), ..Caller::clone(&self.request.caller) },
-            server: self.request.server.clone(),
-            method: self.request.method.clone(),
-            params: redact::record(&params.into()),
-        };
+        // Claims can be personal, and nothing that follows the decision reads them.
+        let caller = Arc::new(Caller { claims: Default::default(), ..Caller::clone(&self.stored.caller) });
+        let stored = StoredCall { caller, params: redact::record(&params.into()), ..self.stored.clone() };
         Raw::of(&stored).bytes().to_vec()
     }
 
     fn decode(bytes: Vec<u8>, store: &Store) -> Option<Self> {
         let read = || -> anyhow::Result<Self> {
-            let StoredCall { about, decision, code, caller, server, method, params } = serde_json::from_slice(&bytes)?;
-            let request = CallRequest { caller: Arc::new(caller), server, method, params };
-            let mut open = OpenCall::new(store.clone(), Arc::new(about.decode()?));
+            let stored: StoredCall = serde_json::from_slice(&bytes)?;
+            let mut open = OpenCall::new(store.clone(), Arc::new(stored.about.decode()?));
             open.witnessed_by(Witness::Nobody);
-            Ok(Self { open, decision, code, request, judged: None, _announced: None })
+            Ok(Self { open, stored, judged: None, _announced: None })
         };
         read().inspect_err(|error| tracing::error!("an open call in the store cannot be read: {error:#}")).ok()
     }
@@ -194,21 +177,5 @@ impl NoteValue for UnreportedCall {
             Ok(()) => self.open.leave_open(),
             Err(unavailable) => self.open.fail(&journal_unavailable(unavailable)),
         }
-    }
-}
-
-impl CallRequest {
-    /// Copies the parameters, since the originals keep the whole body of their request alive.
-    fn of(call: &Call) -> Self {
-        let mut params = call.params().clone();
-        params.retain(|key| matches!(key, "name" | "uri" | "ref" | "arguments"));
-        let (caller, server) = (call.caller.clone(), call.server.clone());
-        Self { caller, server, method: call.method().to_owned(), params: params.to_raw() }
-    }
-
-    fn into_call(self) -> Option<Call> {
-        let mut call = Call::new(self.caller, self.server, &self.method, self.params.to_object().ok()?).ok()?;
-        call.decide_only = true;
-        Some(call)
     }
 }

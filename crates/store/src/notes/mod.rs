@@ -2,17 +2,16 @@
 //!
 //! A lone gateway keeps it in memory. Replicas keep it in PostgreSQL, since any of them may get the next request.
 
-mod note;
 mod table;
 
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-pub use note::{Note, NoteSpace};
 use parking_lot::Mutex;
 pub use table::NoteTable;
 
-use crate::postgres::{NewNote, Replica};
+use crate::note::{Note, NoteSpace};
+use crate::postgres::Replica;
 use crate::{Store, Unavailable};
 
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -71,10 +70,9 @@ impl<T: NoteValue> Notes<T> {
                 Ok(())
             }
             Backend::Postgres { replica, store, space } => {
-                let Note { names, value, lifetime, owner, .. } = note;
-                let (space, max_per_owner) = (space.name, space.max_per_owner);
-                let row = NewNote { space, max_per_owner, owner, names, value: value.encode(), lifetime };
-                let evicted = replica.put_note(row).await;
+                let Note { names, value, lifetime, owner, account, weight } = note;
+                let encoded = Note { names, value: value.encode(), lifetime, owner, account, weight };
+                let evicted = replica.put_note(*space, encoded).await;
                 let stored = evicted.map(|evicted| {
                     for bytes in evicted {
                         drop(T::decode(bytes, store));

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use toolgate_core::policy::state::Holdings;
 
-use super::{Note, NoteSpace};
+use crate::note::{Note, NoteSpace};
 
 /// A longer lifetime could overflow the clock.
 const MAX_LIFETIME: Duration = Duration::from_secs(100 * 365 * 86_400);

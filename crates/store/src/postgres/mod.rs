@@ -32,7 +32,6 @@ pub use import::Imported;
 pub(super) use keeper::Chore;
 use keeper::Keeper;
 pub use lanes::{Known, LaneOf, Lanes, News, Row, Transaction};
-pub(super) use notes::NewNote;
 use parking_lot::Mutex;
 use pool::Pool;
 pub(super) use read::Database;

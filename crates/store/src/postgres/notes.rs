@@ -7,21 +7,13 @@ use sha2::{Digest, Sha256};
 use super::pool::Values;
 use super::{CALL_TIME, Replica};
 use crate::Unavailable;
-
-/// A note to insert.
-pub(crate) struct NewNote {
-    pub space: &'static str,
-    pub max_per_owner: usize,
-    pub owner: String,
-    pub names: Vec<String>,
-    pub value: Vec<u8>,
-    pub lifetime: Duration,
-}
+use crate::note::{Note, NoteSpace};
 
 impl Replica {
     /// Returns the values of the owner's notes that were evicted before they expired.
-    pub async fn put_note(&self, note: NewNote) -> Result<Vec<Vec<u8>>, Unavailable> {
-        let NewNote { space, max_per_owner, owner, names, value, lifetime } = note;
+    pub async fn put_note(&self, space: NoteSpace, note: Note<Vec<u8>>) -> Result<Vec<Vec<u8>>, Unavailable> {
+        let NoteSpace { name: space, max_per_owner, .. } = space;
+        let Note { owner, names, value, lifetime, .. } = note;
         let put = "WITH oldest AS (
                 DELETE FROM toolgate.notes WHERE id = ANY (ARRAY(
                     SELECT id FROM toolgate.notes WHERE owner = $2
