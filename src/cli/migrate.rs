@@ -4,7 +4,7 @@ use std::io::{Write, stdout};
 
 use anyhow::ensure;
 use toolgate_gateway::ledger::Ledger;
-use toolgate_store::{Imported, Place, Store};
+use toolgate_store::{Imported, Store, StoreLocation};
 
 use super::{Exit, Format, Options, progress};
 
@@ -17,7 +17,7 @@ pub struct Args {
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let config = options.load()?;
     ensure!(config.store.is_some(), "the config has no `store` to move to");
-    let place = Place::of(&config)?;
+    let place = StoreLocation::of(&config)?;
     ensure!(place.has_file(), "there is no journal in {} to move", place.folder.display());
     let store = Store::open(&place).await?;
     let imported = async {

@@ -36,7 +36,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use tokio::runtime::Builder;
 use toolgate_core::config::Config;
 use toolgate_core::{redact, text};
-use toolgate_store::Place;
+use toolgate_store::StoreLocation;
 
 /// Judges AI agents' tool calls with Cedar policies, and records every decision.
 #[derive(Parser)]
@@ -133,12 +133,12 @@ impl Options {
     }
 
     /// With `--state`, a config is needed only to name a `store`, and may be broken otherwise.
-    fn place(&self) -> anyhow::Result<Place> {
-        let Some(state) = &self.state else { return Place::of(&self.load()?) };
+    fn place(&self) -> anyhow::Result<StoreLocation> {
+        let Some(state) = &self.state else { return StoreLocation::of(&self.load()?) };
         let Ok(mut config) = Config::locating(&self.config_file()) else { return Ok(state.into()) };
         self.apply(&mut config)?;
         redact::register(config.secrets());
-        Place::of(&config)
+        StoreLocation::of(&config)
     }
 }
 

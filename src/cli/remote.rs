@@ -13,7 +13,7 @@ use toolgate_console::{self, Controls, Operator};
 use toolgate_core::config::Config;
 use toolgate_gateway::identity::tls::Side;
 use toolgate_gateway::ledger::Ledger;
-use toolgate_store::{InUse, Place, Store, is_in_use};
+use toolgate_store::{InUse, Store, StoreLocation, is_in_use};
 
 use super::Options;
 use super::addresses::{self, Addresses};
@@ -26,8 +26,11 @@ pub async fn request(options: &Options, path: &str, body: Option<Value>) -> anyh
     let state = config.state_dir()?;
     let (request, account) = (json_request(path, body)?, account());
     // Opening the store would first wait a second for the lock, and a stop should not.
-    let opened =
-        if is_in_use(&state) { Err(InUse(state.clone()).into()) } else { Store::open(Place::of(&config)?).await };
+    let opened = if is_in_use(&state) {
+        Err(InUse(state.clone()).into())
+    } else {
+        Store::open(StoreLocation::of(&config)?).await
+    };
     let (status, text) = match opened {
         Ok(store) => {
             let answer = in_process(request, config, &store, &account).await;

@@ -7,9 +7,9 @@ mod chain;
 mod changes;
 mod folder;
 mod line;
+mod location;
 mod note;
 mod notes;
-mod place;
 mod postgres;
 mod queue;
 mod reader;
@@ -27,11 +27,11 @@ use std::time::Duration;
 use anyhow::Context;
 pub use folder::{InUse, is_in_use};
 use jiff::Timestamp;
+pub use location::StoreLocation;
 pub use note::{Note, NoteSpace};
 pub use notes::{NoteTable, NoteValue, Notes};
-pub use place::Place;
-use postgres::{Chore, Replica};
-pub use postgres::{ExportDuty, Imported, Known, LaneOf, Lanes, News, Row, Transaction};
+pub use postgres::{CachedVersion, ExportDuty, Imported, LockKeyOf, Row, RowChanges, SharedRows, Transaction};
+use postgres::{ChainTask, Replica};
 use queue::Queue;
 pub use reader::{Extent, Filter, Query, Reader};
 pub use record::{Link, Record};
@@ -96,14 +96,14 @@ impl Drop for Open {
 impl Store {
     /// Takes the folder's lock, and settles as `unknown` the calls that a crash left open.
     /// The error is an `InUse` when another process holds the lock.
-    pub async fn open(place: impl Into<Place>) -> anyhow::Result<Self> {
+    pub async fn open(location: impl Into<StoreLocation>) -> anyhow::Result<Self> {
         // A limit on file size must fail the write, as a full disk does, and not end the process.
         drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
-        let place = place.into();
-        if let Some(server) = &place.server {
-            let (replica, queue) = Replica::join(&place.folder, server).await?;
-            if place.has_file() {
-                let folder = place.folder.display();
+        let location = location.into();
+        if let Some(server) = &location.server {
+            let (replica, queue) = Replica::join(&location.folder, server).await?;
+            if location.has_file() {
+                let folder = location.folder.display();
                 tracing::warn!(
                     "the journal and state in {folder} are not used; `toolgate migrate` moves them to an empty `store`"
                 );
@@ -111,9 +111,9 @@ impl Store {
             let reader = Reader::shared(replica.database.clone());
             return Ok(Self(Arc::new(Open { queue, reader, replica: Some(replica) })));
         }
-        let folder = place.folder.clone();
+        let folder = location.folder.clone();
         let writer = tokio::task::spawn_blocking(move || Writer::open(&folder)).await??;
-        let reader = Reader::untouched(&place).await?;
+        let reader = Reader::untouched(&location).await?;
         Ok(Self(Arc::new(Open { queue: writer.start()?, reader, replica: None })))
     }
 
@@ -122,9 +122,9 @@ impl Store {
         self.0.replica.is_some()
     }
 
-    /// From the first call on, rows that come by the queue get their lanes too.
-    pub fn lanes(&self, lane_of: LaneOf) -> Option<Lanes> {
-        self.0.replica.as_ref().map(|replica| Lanes::new(replica, lane_of))
+    /// The rows that replicas lock and cache, or `None` for SQLite. From now on, queued rows get lock keys too.
+    pub fn shared_rows(&self, lock_key_of: LockKeyOf) -> Option<SharedRows> {
+        self.0.replica.as_ref().map(|replica| SharedRows::new(replica, lock_key_of))
     }
 
     pub fn export_duty(&self) -> Option<ExportDuty> {
@@ -137,12 +137,12 @@ impl Store {
     }
 
     /// Waits for room in the queue. Fails at once while the journal cannot be written.
-    pub async fn reserve(&self) -> Result<Slot, Unavailable> {
+    pub async fn reserve(&self) -> Result<QueuePermit, Unavailable> {
         let queue = &self.0.queue;
         if !queue.has_room()? {
             tokio::time::timeout(PATIENCE, queue.room()).await.map_err(|_| Unavailable)??;
         }
-        Ok(Slot(queue.clone()))
+        Ok(QueuePermit(queue.clone()))
     }
 
     /// Queues an entry whatever the journal's health, for the end of something that was already let in.
@@ -162,7 +162,7 @@ impl Store {
     pub async fn catch_up(&self) -> Result<(), Unavailable> {
         self.flush().await?;
         match &self.0.replica {
-            Some(replica) => replica.ask(Chore::CatchUp).await.map_err(|error| replica.unavailable(&error)),
+            Some(replica) => replica.ask(ChainTask::CatchUp).await.map_err(|error| replica.unavailable(&error)),
             None => Ok(()),
         }
     }
@@ -170,7 +170,7 @@ impl Store {
     /// Deletes the records up to `link`, which ends a block, and adds the notice of that.
     async fn remove_through(&self, link: Link, notice: Notice) -> anyhow::Result<()> {
         if let Some(replica) = &self.0.replica {
-            return replica.ask(Chore::RemoveThrough(link, notice)).await;
+            return replica.ask(ChainTask::RemoveThrough(link, notice)).await;
         }
         let entry = Entry { notices: vec![notice], removes_through: Some(link), durable: true, ..Entry::default() };
         Ok(self.reserve().await?.write(entry).on_disk().await?)
@@ -214,33 +214,34 @@ impl Store {
 
 /// Adds one record for a command, and changes nothing else. With no `notice` it only looks for a gateway.
 /// The error is an `InUse` when the gateway that holds the state folder's lock must be asked instead.
-pub async fn append(place: &Place, notice: Option<Notice>) -> anyhow::Result<()> {
-    match &place.server {
-        None => sqlite::append(&place.folder, notice).await,
+pub async fn append(location: &StoreLocation, notice: Option<Notice>) -> anyhow::Result<()> {
+    match &location.server {
+        None => sqlite::append(&location.folder, notice).await,
         Some(server) if notice.is_some() => postgres::append(server, notice).await,
-        Some(_) if is_in_use(&place.folder) => Err(InUse(place.folder.clone()).into()),
+        Some(_) if is_in_use(&location.folder) => Err(InUse(location.folder.clone()).into()),
         Some(_) => Ok(()),
     }
 }
 
-/// Leave to queue one entry.
-pub struct Slot(Arc<Queue>);
+/// A reservation of room in the queue for one entry.
+pub struct QueuePermit(Arc<Queue>);
 
-impl Slot {
+impl QueuePermit {
     /// Entries are recorded in the order in which this is called.
-    pub fn write(self, entry: Entry) -> Written {
+    pub fn write(self, entry: Entry) -> QueuedEntry {
         let (done, on_disk) = entry.durable.then(oneshot::channel).unzip();
         self.0.push(entry, done);
-        Written { queue: self.0, on_disk }
+        QueuedEntry { queue: self.0, on_disk }
     }
 }
 
-pub struct Written {
+/// An entry that is queued, and may not be on disk yet.
+pub struct QueuedEntry {
     queue: Arc<Queue>,
     on_disk: Option<oneshot::Receiver<()>>,
 }
 
-impl Written {
+impl QueuedEntry {
     /// Waits until the entry is synced. After an error it stays queued, and is recorded when the journal recovers,
     /// so a call that it opened must still be settled.
     pub async fn on_disk(self) -> Result<(), Unavailable> {

@@ -59,7 +59,7 @@ impl Shared {
 }
 
 #[derive(Default)]
-pub(super) struct Scribe {
+pub(super) struct RecordEncoder {
     json: Vec<u8>,
     /// The millisecond with which `json` begins, and the length of that beginning.
     dated: Option<(i64, usize)>,
@@ -67,7 +67,7 @@ pub(super) struct Scribe {
     open: HashMap<CallId, Shared>,
 }
 
-impl Scribe {
+impl RecordEncoder {
     pub fn events(&mut self, events: &[Event], mut take: impl FnMut(Line, CallId, Option<Mark>)) {
         for events in events.chunk_by(|one, next| Arc::ptr_eq(&one.about, &next.about)) {
             let Some(Event { about, .. }) = events.first() else { continue };

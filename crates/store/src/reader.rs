@@ -11,7 +11,7 @@ use toolgate_core::json::Raw;
 use super::record::Heading;
 use super::sqlite::Database;
 use super::summary::{self, BLOCK_RECORDS, Summary};
-use super::{Link, Place, Record, postgres};
+use super::{Link, Record, StoreLocation, postgres};
 
 /// A page ends with the record that takes it past this size.
 const PAGE_BYTES: usize = 512 << 10;
@@ -89,10 +89,10 @@ impl Filter {
 
 impl Reader {
     /// Records that replicas have committed but not yet chained are chained first, if this role may write.
-    pub async fn open(place: impl Into<Place>) -> anyhow::Result<Self> {
-        let place = place.into();
-        let reader = Self::untouched(&place).await?;
-        if let (Some(server), Source::Postgres(database)) = (&place.server, &reader.0)
+    pub async fn open(location: impl Into<StoreLocation>) -> anyhow::Result<Self> {
+        let location = location.into();
+        let reader = Self::untouched(&location).await?;
+        if let (Some(server), Source::Postgres(database)) = (&location.server, &reader.0)
             && database.has_inbox().await.unwrap_or(false)
         {
             let _ = postgres::append(server, None).await;
@@ -100,11 +100,11 @@ impl Reader {
         Ok(reader)
     }
 
-    pub(super) async fn untouched(place: &Place) -> anyhow::Result<Self> {
-        if let Some(server) = &place.server {
+    pub(super) async fn untouched(location: &StoreLocation) -> anyhow::Result<Self> {
+        if let Some(server) = &location.server {
             return postgres::Database::open_to_read(server).await.map(Self::shared);
         }
-        let folder = place.folder.clone();
+        let folder = location.folder.clone();
         let database = tokio::task::spawn_blocking(move || Database::open_to_read(&folder)).await??;
         Ok(Self(Source::Sqlite(File(Arc::new(Mutex::new(Some(database)))))))
     }

@@ -33,9 +33,9 @@ impl Site {
     }
 
     /// Each replica has a state folder of its own.
-    fn place(&self, replica: u8) -> Place {
+    fn location(&self, replica: u8) -> StoreLocation {
         let folder = self.folder.path().join(replica.to_string());
-        self.url.as_ref().map_or_else(|| (&folder).into(), |url| Place::shared(&folder, url).unwrap())
+        self.url.as_ref().map_or_else(|| (&folder).into(), |url| StoreLocation::shared(&folder, url).unwrap())
     }
 
     async fn open(&self) -> Store {
@@ -43,7 +43,7 @@ impl Site {
     }
 
     async fn replica(&self, number: u8) -> Store {
-        Store::open(self.place(number)).await.unwrap()
+        Store::open(self.location(number)).await.unwrap()
     }
 
     async fn client(&self) -> tokio_postgres::Client {
@@ -55,7 +55,7 @@ impl Site {
         if self.url.is_some() {
             return self.client().await.batch_execute(postgres).await.unwrap();
         }
-        rusqlite::Connection::open(self.place(0).folder.join("journal.db")).unwrap().execute_batch(sqlite).unwrap();
+        rusqlite::Connection::open(self.location(0).folder.join("journal.db")).unwrap().execute_batch(sqlite).unwrap();
     }
 
     async fn fault(&self) -> Option<String> {
@@ -63,17 +63,17 @@ impl Site {
     }
 
     async fn verdict(&self, trust: &Trust) -> Verdict {
-        verify(self.place(0), trust, |_, _| Ok(())).await.unwrap()
+        verify(self.location(0), trust, |_, _| Ok(())).await.unwrap()
     }
 
     /// All replicas have the first one's key.
     fn upkeep(&self, store: &Store) -> Upkeep {
-        Upkeep::new(store.clone(), Signer::open(&self.place(0).folder, None).unwrap(), Default::default())
+        Upkeep::new(store.clone(), Signer::open(&self.location(0).folder, None).unwrap(), Default::default())
     }
 
     fn trust(&self) -> Trust {
         Trust {
-            keys: vec![PublicKey::read(&self.place(0).folder.join("checkpoint.pub")).unwrap()],
+            keys: vec![PublicKey::read(&self.location(0).folder.join("checkpoint.pub")).unwrap()],
             checkpoints: vec![],
         }
     }

@@ -1,13 +1,13 @@
 //! Checking that the journal is as it was written.
 
-mod vouchers;
+mod checkpoints;
 
 use anyhow::ensure;
+use checkpoints::CheckpointVerifier;
 use serde::Serialize;
-use vouchers::Vouchers;
 
 use super::summary::{self, Summary};
-use super::{Link, Place, PublicKey, Query, Reader, Record, Statement, sqlite};
+use super::{Link, PublicKey, Query, Reader, Record, Statement, StoreLocation, sqlite};
 
 const MAX_RESTARTS: u32 = 10;
 
@@ -47,14 +47,14 @@ fn fault(seq: i64, problem: impl Into<String>) -> anyhow::Result<()> {
 /// Checks the records that are there when it begins.
 /// `inspect` is shown each sound one, with the number of the last of all, and may find a problem of its own in it.
 pub async fn verify(
-    place: impl Into<Place>,
+    location: impl Into<StoreLocation>,
     trust: &Trust,
     mut inspect: impl FnMut(&Record, i64) -> Result<(), String>,
 ) -> anyhow::Result<Verdict> {
-    let (place, mut restarts) = (&place.into(), 0..MAX_RESTARTS);
+    let (location, mut restarts) = (&location.into(), 0..MAX_RESTARTS);
     loop {
         let mut verdict = Verdict::default();
-        match walk(place, trust, &mut verdict, &mut inspect).await {
+        match walk(location, trust, &mut verdict, &mut inspect).await {
             Ok(()) => return Ok(verdict),
             Err(error) if sqlite::is_damage(&error) => {
                 let problem = "or one after it lies in a damaged part of the file".into();
@@ -63,7 +63,7 @@ pub async fn verify(
             Err(error) => verdict.fault = Some(error.downcast()?),
         }
         // Retention may have removed the very records that were being read.
-        if Reader::untouched(place).await?.extent().await?.start == verdict.start {
+        if Reader::untouched(location).await?.extent().await?.start == verdict.start {
             return Ok(verdict);
         }
         ensure!(restarts.next().is_some(), "old records are being removed as fast as they are read; try again later");
@@ -71,22 +71,22 @@ pub async fn verify(
 }
 
 async fn walk(
-    place: &Place,
+    location: &StoreLocation,
     trust: &Trust,
     verdict: &mut Verdict,
     inspect: &mut impl FnMut(&Record, i64) -> Result<(), String>,
 ) -> anyhow::Result<()> {
-    let reader = Reader::untouched(place).await?;
+    let reader = Reader::untouched(location).await?;
     let extent = reader.extent().await?;
     (verdict.start, verdict.sound) = (extent.start, extent.start);
-    let mut vouchers = Vouchers::new(trust, extent.start)?;
+    let mut checkpoints = CheckpointVerifier::new(trust, extent.start)?;
     let sound = &mut verdict.sound;
     let mut query = Query::new(extent.seqs.clone());
     let mut block = Summary::default();
     while let Some(records) = reader.page(&mut query).await? {
         for record in records {
             check(&record, sound, &extent.head)?;
-            vouchers.check(&record, sound)?;
+            checkpoints.check(&record, sound)?;
             inspect(&record, extent.head.seq).or_else(|problem| fault(record.link.seq, problem))?;
             *sound = record.link;
             block.add_record(&record.json);
@@ -109,7 +109,7 @@ async fn walk(
     if reader.summary(unsealed).await?.is_some() && summary::block_of(reader.extent().await?.head.seq + 1) == unsealed {
         return fault(summary::first_of(unsealed), "starts a block whose summary was not written by the gateway");
     }
-    vouchers.finish(trust, verdict)
+    checkpoints.finish(trust, verdict)
 }
 
 fn check(record: &Record, previous: &Link, head: &Link) -> anyhow::Result<()> {

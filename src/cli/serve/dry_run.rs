@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use toolgate_core::config::{Config, Unset};
 use toolgate_gateway::pipeline::{self, Settings};
-use toolgate_store::Place;
+use toolgate_store::StoreLocation;
 
 #[derive(Default)]
 pub struct DryRun {
@@ -25,7 +25,7 @@ pub fn dry_run(config: &Config) -> std::io::Result<DryRun> {
     let mut errors = pipeline::settings_faults(&config, settings);
     errors.extend(toolgate_console::check_settings(&config).err());
     if config.store.is_some() {
-        errors.extend(Place::of(&config).err());
+        errors.extend(StoreLocation::of(&config).err());
     }
     let mut outcome = DryRun::default();
     for error in errors {

@@ -24,7 +24,7 @@ use toolgate_gateway::api;
 use toolgate_gateway::identity::tls::{Listener, Side};
 use toolgate_gateway::pipeline::{Gate, Settings};
 use toolgate_gateway::telemetry::{self, Telemetry};
-use toolgate_store::{Place, Signer, Store, Upkeep};
+use toolgate_store::{Signer, Store, StoreLocation, Upkeep};
 
 use super::addresses::Addresses;
 use super::{Exit, Options};
@@ -81,7 +81,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let mut watcher = reload::Watcher::new(args.clone(), options.clone())?;
     let (config, sources) = watcher.first_reading().await?;
     let state = config.state_dir()?;
-    let store = Store::open(Place::of(&config)?).await?;
+    let store = Store::open(StoreLocation::of(&config)?).await?;
     let served = async {
         let key = config.journal.signing_key.as_ref().map(Text::resolve).transpose().context("journal.signing_key")?;
         let signer = Signer::open(&state, key.map(|key| config.base.join(key)).as_deref())?;

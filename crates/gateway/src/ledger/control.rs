@@ -10,7 +10,7 @@ use toolgate_core::redact;
 use toolgate_core::redact::Findings;
 use toolgate_store::{Entry, Unavailable};
 
-use super::replica::Lane;
+use super::replica::LockKey;
 use super::{Ledger, Scope, Stop, journal_unavailable, rows};
 
 /// For one run, until its counts start afresh.
@@ -84,7 +84,7 @@ impl Ledger {
             // A stop that is still queued would be stored after its end.
             self.store.flush().await?;
         }
-        let slot = self.step(|| vec![Lane::Control]).await?;
+        let transaction = self.begin(|| vec![LockKey::Control]).await?;
         let (lifted, written) = {
             let mut unsaved = self.replica.as_ref().map(|replica| replica.unsaved.lock());
             let lifted = self.stops.lift(scope);
@@ -93,7 +93,7 @@ impl Ledger {
             }
             let notices = lifted.iter().map(|scope| act.notice(EventKind::Resumed, scope)).collect();
             let state = lifted.iter().map(|scope| rows::of_stop(scope, None)).collect();
-            (lifted, slot.write(Entry { notices, state, durable: true, ..Entry::default() }))
+            (lifted, transaction.write(Entry { notices, state, durable: true, ..Entry::default() }))
         };
         written.in_force().await.map(|()| lifted)
     }
@@ -104,7 +104,7 @@ impl Ledger {
 
     /// Forgets a run with its labels, and so ends its sub-agents. It says whether there was one.
     pub async fn end_run(&self, id: &str, act: &Act) -> Result<bool, Unavailable> {
-        let slot = self.step(|| vec![Lane::Run(id.to_owned()), Lane::Approvals]).await?;
+        let transaction = self.begin(|| vec![LockKey::Run(id.to_owned()), LockKey::Approvals]).await?;
         let written = self.runs.edit(id, |run| {
             std::mem::take(run).is_open().then(|| {
                 self.approvals.withdraw(id, self.now(), |mut entry| {
@@ -112,7 +112,7 @@ impl Ledger {
                         .notices
                         .push(act.notice(EventKind::RunEnded, &Object::new().with("run", Raw::of(id)).to_raw()));
                     entry.state.extend(rows::without_run(id));
-                    slot.write(Entry { durable: true, ..entry })
+                    transaction.write(Entry { durable: true, ..entry })
                 })
             })
         });
@@ -133,7 +133,7 @@ impl Ledger {
 
     /// Removes the stamps on or in a resource, and says how many there were. Runs keep what they have inherited.
     pub async fn clear_stamps(&self, under: &str, label: Option<&str>, act: &Act) -> Result<usize, Unavailable> {
-        let slot = self.step(|| vec![Lane::Stamps]).await?;
+        let transaction = self.begin(|| vec![LockKey::Stamps]).await?;
         let (count, written) = {
             let mut shared = self.shared.lock();
             let found = shared.stamps.under(under).filter(|(other, ..)| label.is_none_or(|label| label == *other));
@@ -145,7 +145,7 @@ impl Ledger {
             let about = serde_json::json!({ "resource": under, "label": label, "count": found.len() });
             let notices = vec![act.notice(EventKind::StampsCleared, &about)];
             let state = found.iter().map(|(label, key)| rows::without_stamp(label, key)).collect();
-            (found.len(), slot.write(Entry { notices, state, durable: true, ..Entry::default() }))
+            (found.len(), transaction.write(Entry { notices, state, durable: true, ..Entry::default() }))
         };
         written.in_force().await.map(|()| count)
     }
@@ -153,7 +153,8 @@ impl Ledger {
     /// Records a new sub-agent in its parent's run, and gives the epoch that its credential ends with.
     pub async fn delegate(&self, rulebook: &Rulebook, child: &Caller, expires: Timestamp) -> Result<u64, Refusal> {
         let config = rulebook.config();
-        let slot = self.reserve(|_| Lane::to_open(rulebook, child)).await.map_err(journal_unavailable)?;
+        let transaction =
+            self.begin_reserved(|_| LockKey::to_open(rulebook, child)).await.map_err(journal_unavailable)?;
         let (epoch, written) = self.runs.with(child, config, |run| {
             let run = run.and_then(|run| self.stops.refusal(child, Effect::Read).map_or(Ok(run), Err))?;
             let enforced = child.agents().any(|agent| config.agent(&agent.id).mode.unwrap_or(config.mode) == Mode::Enforce);
@@ -168,7 +169,7 @@ impl Ledger {
             };
             if let Some(refusal) = refusal {
                 if !deltas.is_empty() {
-                    slot.write(Entry { state: rows::of_step(&child.run, run, deltas).collect(), ..Entry::default() });
+                    transaction.write(Entry { state: rows::of_step(&child.run, run, deltas).collect(), ..Entry::default() });
                 }
                 return Err(refusal);
             }
@@ -177,7 +178,7 @@ impl Ledger {
             let about = serde_json::json!({ "run": child.run, "agent": child.name(), "user": child.user.as_ref().map(|user| &user.id), "tools": tools, "expires": expires });
             let parent = child.name().rsplit_once('/').unwrap_or_default().0.to_owned();
             let notices = vec![Act { by: parent, reason: None }.notice(EventKind::Delegated, &about)];
-            Ok((run.epoch, slot.write(Entry { notices, state: rows::of_step(&child.run, run, deltas).collect(), durable: true, ..Entry::default() })))
+            Ok((run.epoch, transaction.write(Entry { notices, state: rows::of_step(&child.run, run, deltas).collect(), durable: true, ..Entry::default() })))
         })?;
         written.on_disk().await.map(|()| epoch).map_err(journal_unavailable)
     }

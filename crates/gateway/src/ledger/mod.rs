@@ -14,10 +14,10 @@ mod restore;
 mod rows;
 mod runs;
 mod settle;
-mod slot;
 mod stops;
 mod summary;
 mod sweep;
+mod transaction;
 
 use std::sync::Arc;
 

@@ -8,7 +8,7 @@ use toolgate_core::policy::state::{Delta, Ending, Receipt};
 use toolgate_core::policy::{Run, Shaped};
 use toolgate_store::{Entry, Unavailable};
 
-use super::replica::Lane;
+use super::replica::LockKey;
 use super::{Ledger, rows};
 
 /// The memory for the receipts of one agent and user, over all their runs. Beyond it new answers are not kept.
@@ -26,7 +26,7 @@ impl Ledger {
             let correction = last_call.and_then(|last| self.shared.lock().clock.correction(last, now));
             run.receipts.get(key, now.checked_add(correction.unwrap_or_default()).unwrap_or(now)).cloned()
         };
-        self.look(|| vec![Lane::Run(run.to_owned())], || self.runs.edit(run, find)).await.ok()?
+        self.read_fresh(|| vec![LockKey::Run(run.to_owned())], || self.runs.edit(run, find)).await.ok()?
     }
 
     /// Refuses a write with a new key, once its caller's keys take their share of memory.
@@ -74,13 +74,17 @@ impl Ledger {
         durable: bool,
         change: impl FnOnce(&mut Run) -> Vec<Delta>,
     ) -> Result<(), Unavailable> {
-        let slot = self.step(|| vec![Lane::Run(id.to_owned())]).await?;
+        let transaction = self.begin(|| vec![LockKey::Run(id.to_owned())]).await?;
         let written = self.runs.edit(id, |run| {
             let deltas = change(run);
             if deltas.is_empty() {
                 return None;
             }
-            Some(slot.write(Entry { state: rows::of_step(id, run, deltas).collect(), durable, ..Entry::default() }))
+            Some(transaction.write(Entry {
+                state: rows::of_step(id, run, deltas).collect(),
+                durable,
+                ..Entry::default()
+            }))
         });
         match written {
             Some(written) if durable => written.on_disk().await,

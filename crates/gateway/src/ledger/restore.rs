@@ -1,4 +1,4 @@
-//! From rows of the store to memory: all of them at the start, or a replica's news of one lane.
+//! From rows of the store to memory: all of them at the start, or on a replica the changes under one lock key.
 
 use anyhow::Context;
 use jiff::Timestamp;
@@ -7,7 +7,7 @@ use toolgate_core::policy::Run;
 use toolgate_core::policy::state::Shared;
 use toolgate_store::Row;
 
-use super::replica::Lane;
+use super::replica::LockKey;
 use super::rows::{self, HOOKED, NOVICE, RECEIPT, REPEAT, RUN, SEEN, STAMP, STOP, TICK, parts};
 use super::{Ledger, Scope, Stop};
 
@@ -15,8 +15,8 @@ impl Ledger {
     pub(super) async fn load(&self) -> anyhow::Result<()> {
         for space in rows::SPACES {
             for (key, value) in self.store.state(space, "").await? {
-                let lane = rows::lane_of(space, &key).with_context(|| unreadable(space, &key))?;
-                self.absorb(&lane, false, &[Row { space: space.to_owned(), key, value: Some(value) }])?;
+                let lock_key = rows::lock_key_of(space, &key).with_context(|| unreadable(space, &key))?;
+                self.absorb(&lock_key, false, &[Row { space: space.to_owned(), key, value: Some(value) }])?;
             }
         }
         // The clock may have been set back while no gateway ran.
@@ -28,10 +28,10 @@ impl Ledger {
         Ok(())
     }
 
-    /// Applies rows, or with `is_whole` puts them in the place of all that the lane held. No step sees it half done.
-    pub(super) fn absorb(&self, lane: &Lane, is_whole: bool, rows: &[Row]) -> anyhow::Result<()> {
-        match lane {
-            Lane::Run(id) => self.runs.edit(id, |run| {
+    /// Applies rows, or with `is_whole` replaces all that memory has under the lock key. Nothing sees it half done.
+    pub(super) fn absorb(&self, lock_key: &LockKey, is_whole: bool, rows: &[Row]) -> anyhow::Result<()> {
+        match lock_key {
+            LockKey::Run(id) => self.runs.edit(id, |run| {
                 if is_whole {
                     *run = Run::default();
                 }
@@ -40,15 +40,15 @@ impl Ledger {
                     (rows.iter().filter(|row| row.space == RUN), rows.iter().filter(|row| row.space != RUN));
                 each(own.chain(others), |space, key, value| restore_run(run, space, key, value))
             }),
-            Lane::Approvals => self.approvals.absorb(is_whole, rows),
-            Lane::Control => self.absorb_control(is_whole, rows),
-            Lane::Agreed(_) => Ok(()),
-            Lane::Meter(_) | Lane::Novice(_) | Lane::Stamps => {
+            LockKey::Approvals => self.approvals.absorb(is_whole, rows),
+            LockKey::Control => self.absorb_control(is_whole, rows),
+            LockKey::Agreed(_) => Ok(()),
+            LockKey::Meter(_) | LockKey::WarmUp(_) | LockKey::Stamps => {
                 let shared = &mut *self.shared.lock();
-                match lane {
+                match lock_key {
                     _ if !is_whole => {}
-                    Lane::Meter(meter) => drop(shared.meters.forget(meter)),
-                    Lane::Novice(agent) => drop(shared.novices.remove(agent)),
+                    LockKey::Meter(meter) => drop(shared.meters.forget(meter)),
+                    LockKey::WarmUp(agent) => drop(shared.novices.remove(agent)),
                     _ => shared.stamps = Default::default(),
                 }
                 each(rows, |space, key, value| restore_shared(shared, space, key, value))

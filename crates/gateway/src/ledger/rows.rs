@@ -11,7 +11,7 @@ use toolgate_core::policy::state::Delta;
 use toolgate_store::{PINS, StateChange};
 
 use super::approvals::{APPROVAL, SIGN_COUNT};
-use super::replica::Lane;
+use super::replica::LockKey;
 use super::{Scope, Stop};
 
 pub const RUN: &str = "run";
@@ -92,17 +92,17 @@ pub fn of_hooked(agent: &str, since: Timestamp) -> StateChange {
 }
 
 /// `None` for rows that are not the ledger's. `key` may be just the first of two parts, with its line break.
-pub fn lane_of(space: &str, key: &str) -> Option<Lane> {
+pub fn lock_key_of(space: &str, key: &str) -> Option<LockKey> {
     let first = || parts(key).ok().map(|(first, _)| first);
     Some(match space {
-        RUN => Lane::Run(key.to_owned()),
-        REPEAT | SEEN | RECEIPT => Lane::Run(first()?),
-        TICK | TICK_1 => Lane::Meter(first()?),
-        NOVICE => Lane::Novice(key.to_owned()),
-        STAMP => Lane::Stamps,
-        STOP | HOOKED => Lane::Control,
-        APPROVAL | SIGN_COUNT => Lane::Approvals,
-        PINS | AGREED => Lane::Agreed(pair(space, key)),
+        RUN => LockKey::Run(key.to_owned()),
+        REPEAT | SEEN | RECEIPT => LockKey::Run(first()?),
+        TICK | TICK_1 => LockKey::Meter(first()?),
+        NOVICE => LockKey::WarmUp(key.to_owned()),
+        STAMP => LockKey::Stamps,
+        STOP | HOOKED => LockKey::Control,
+        APPROVAL | SIGN_COUNT => LockKey::Approvals,
+        PINS | AGREED => LockKey::Agreed(pair(space, key)),
         _ => return None,
     })
 }

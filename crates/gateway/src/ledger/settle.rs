@@ -7,7 +7,7 @@ use toolgate_core::policy::state::{Moment, Step};
 use toolgate_core::policy::{Rulebook, Shaped};
 use toolgate_store::{Entry, Unavailable};
 
-use super::replica::Lane;
+use super::replica::LockKey;
 use super::{Ledger, OpenCall, journal_unavailable, rows};
 
 impl Ledger {
@@ -43,7 +43,7 @@ impl Ledger {
             open.record();
             return Ok(redacted);
         }
-        let slot = self.step(|| Lane::to_settle(shaped)).await.map_err(withheld)?;
+        let transaction = self.begin(|| LockKey::to_settle(shaped)).await.map_err(withheld)?;
         let written = self.runs.with(&shaped.caller, rulebook.config(), |run| {
             let moment = Moment { now: self.now(), call: Some(open.call()), enforced };
             // A run that was ended meanwhile learns nothing.
@@ -62,7 +62,7 @@ impl Ledger {
                 Some(executed) => entry.events.push(executed),
                 None => entry.notices.extend(labelled(&shaped.caller, moment.call, &step.new_labels)),
             }
-            let written = slot.write(entry);
+            let written = transaction.write(entry);
             // What it would have learnt may be in memory only from an earlier step of the same commit.
             (step.must_last || written.is_tentative()).then_some(written)
         });
@@ -78,7 +78,7 @@ impl Ledger {
         if self.replica.is_none() || !(has_stamps || rulebook.leaves_stamps()) {
             return Ok(has_stamps);
         }
-        Box::pin(self.look(Vec::new, || rulebook.meets_stamps(shaped, &self.shared.lock().stamps))).await
+        Box::pin(self.read_fresh(Vec::new, || rulebook.meets_stamps(shaped, &self.shared.lock().stamps))).await
     }
 
     /// Labels the caller's run for the secrets in a result whose call is not open, such as one from before a restart.
@@ -88,7 +88,7 @@ impl Ledger {
             return Ok(());
         }
         let enforced = config.mode_for(caller, config.built_in_server()) == Mode::Enforce;
-        let slot = self.step(|| vec![Lane::Run(caller.run.clone())]).await.map_err(journal_unavailable)?;
+        let transaction = self.begin(|| vec![LockKey::Run(caller.run.clone())]).await.map_err(journal_unavailable)?;
         let written = self.runs.with(caller, config, |run| {
             let run = run.ok().filter(|run| run.is_open())?;
             let (mut step, mut entry) = (Step::default(), Entry { durable: true, ..Entry::default() });
@@ -98,7 +98,7 @@ impl Ledger {
             }
             entry.notices.extend(labelled(caller, None, &step.new_labels));
             entry.state.extend(rows::of_step(&caller.run, run, []));
-            Some(slot.write(entry))
+            Some(transaction.write(entry))
         });
         match written {
             Some(written) => written.on_disk().await.map_err(journal_unavailable),

@@ -11,7 +11,7 @@ use toolgate_core::policy::Run;
 use toolgate_core::policy::state::{BudgetLeft, Origin};
 use toolgate_store::Unavailable;
 
-use super::replica::Lane;
+use super::replica::LockKey;
 use super::{Ledger, Scope, rows};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -75,7 +75,7 @@ impl Ledger {
     }
 
     pub async fn run(&self, config: &Config, id: &str) -> Result<Option<RunSummary>, Unavailable> {
-        let run = self.look(|| vec![Lane::Run(id.to_owned())], || self.copy_of(id)).await?;
+        let run = self.read_fresh(|| vec![LockKey::Run(id.to_owned())], || self.copy_of(id)).await?;
         Ok(run.map(|run| self.summary(config, id, run)))
     }
 

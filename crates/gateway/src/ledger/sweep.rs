@@ -11,7 +11,7 @@ use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::Run;
 use toolgate_store::{Entry, Unavailable};
 
-use super::replica::Lane;
+use super::replica::LockKey;
 use super::runs::Glance;
 use super::{Ledger, rows};
 
@@ -28,11 +28,11 @@ impl Ledger {
         }
         let longest = config.rates().map(|rate| rate.per.0).max().unwrap_or_default();
         for meters in self.quiet_meters(longest, now).await?.chunks(AT_ONCE) {
-            let slot = self.step(|| meters.iter().cloned().map(Lane::Meter).collect()).await?;
+            let transaction = self.begin(|| meters.iter().cloned().map(LockKey::Meter).collect()).await?;
             let written = {
                 let mut shared = self.shared.lock();
                 let expired = meters.iter().flat_map(|meter| shared.meters.forget_if_quiet(meter, now, longest));
-                slot.write(Entry {
+                transaction.write(Entry {
                     state: expired.map(|delta| rows::of_delta("", delta)).collect(),
                     ..Entry::default()
                 })
@@ -65,7 +65,7 @@ impl Ledger {
     }
 
     async fn forget_run(&self, config: &Config, id: &str, now: Timestamp) -> Result<(), Unavailable> {
-        let slot = self.step(|| vec![Lane::Run(id.to_owned())]).await?;
+        let transaction = self.begin(|| vec![LockKey::Run(id.to_owned())]).await?;
         let written = self.runs.edit(id, |run| {
             // A replica may not have had the run when it swept receipts.
             let mut expired = Vec::new();
@@ -79,7 +79,7 @@ impl Ledger {
                 entry.notices.push(Notice { time: now, event: EventKind::RunExpired, fields });
                 entry.state.extend(rows::without_run(id));
             }
-            slot.write(entry)
+            transaction.write(entry)
         });
         written.in_force().await
     }

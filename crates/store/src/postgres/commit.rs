@@ -7,10 +7,10 @@ use tokio_postgres::types::ToSql;
 
 use super::Replica;
 use super::format::FORMAT;
-use super::parcel::Parcels;
+use super::inbox::InboxRows;
 use crate::Entry;
 use crate::changes::Changes;
-use crate::line::Scribe;
+use crate::line::RecordEncoder;
 
 pub(super) const WRITE: &str =
     "SELECT toolgate.write($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)";
@@ -26,9 +26,9 @@ pub(super) struct Commit {
     pub is_durable: bool,
     /// Taken in this order.
     pub locks: Vec<i64>,
-    pub lanes: BTreeSet<String>,
-    lane_ids: Vec<Vec<u8>>,
-    pub parcels: Parcels,
+    pub lock_keys: BTreeSet<String>,
+    lock_key_ids: Vec<Vec<u8>>,
+    pub inbox_rows: InboxRows,
     prefix_spaces: Vec<&'static str>,
     prefix_places: Vec<Vec<u8>>,
     prefixes: Vec<Vec<u8>>,
@@ -36,46 +36,47 @@ pub(super) struct Commit {
     places: Vec<Vec<u8>>,
     keys: Vec<Vec<u8>>,
     contents: Vec<Option<Vec<u8>>>,
-    key_lanes: Vec<Option<Vec<u8>>>,
+    row_lock_keys: Vec<Option<Vec<u8>>>,
 }
 
 impl Commit {
     pub fn of(entries: Vec<Entry>, replica: &Replica) -> Self {
         let mut commit = Self { replica: replica.id, ..Self::default() };
-        let (mut scribe, mut changes) = (Scribe::default(), Changes::default());
+        let (mut encoder, mut changes) = (RecordEncoder::default(), Changes::default());
         for Entry { events, notices, state, durable, open_until, .. } in entries {
-            let parcels = &mut commit.parcels;
+            let inbox_rows = &mut commit.inbox_rows;
             if !events.is_empty() || !notices.is_empty() {
-                parcels.start_entry();
+                inbox_rows.start_entry();
             }
-            scribe.events(&events, |line, call, mark| parcels.add(line, mark.map(|mark| (mark, call)), open_until));
-            notices.into_iter().for_each(|notice| scribe.notice(notice, |line| parcels.add(line, None, None)));
+            encoder.events(&events, |line, call, mark| inbox_rows.add(line, mark.map(|mark| (mark, call)), open_until));
+            notices.into_iter().for_each(|notice| encoder.notice(notice, |line| inbox_rows.add(line, None, None)));
             state.into_iter().for_each(|change| changes.add(change));
             commit.is_durable |= durable;
         }
-        let lane_of = |space: &str, key: &str| replica.lane_of.get().and_then(|lane_of| lane_of(space, key));
+        let lock_key_of =
+            |space: &str, key: &str| replica.lock_key_of.get().and_then(|lock_key_of| lock_key_of(space, key));
         for (space, prefix) in changes.deleted_prefixes {
-            commit.lanes.extend(lane_of(space, &prefix));
+            commit.lock_keys.extend(lock_key_of(space, &prefix));
             commit.prefix_spaces.push(space);
             commit.prefix_places.push(indexed(&prefix).to_vec());
             commit.prefixes.push(prefix.into_bytes());
         }
         for ((space, key), value) in changes.values {
-            let lane = lane_of(space, &key);
-            commit.key_lanes.push(lane.as_deref().map(lane_id));
-            commit.lanes.extend(lane);
+            let lock_key = lock_key_of(space, &key);
+            commit.row_lock_keys.push(lock_key.as_deref().map(lock_key_id));
+            commit.lock_keys.extend(lock_key);
             commit.spaces.push(space);
             commit.places.push(place(&key));
             commit.keys.push(key.into_bytes());
             commit.contents.push(value.map(|value| value.bytes().to_vec()));
         }
-        commit.lane_ids = commit.lanes.iter().map(|lane| lane_id(lane)).collect();
-        commit.locks = commit.lane_ids.iter().map(|id| lock_of(id)).collect();
+        commit.lock_key_ids = commit.lock_keys.iter().map(|lock_key| lock_key_id(lock_key)).collect();
+        commit.locks = commit.lock_key_ids.iter().map(|id| lock_of(id)).collect();
         commit
     }
 
     pub fn is_empty(&self) -> bool {
-        self.parcels.rows.is_empty() && self.keys.is_empty() && self.prefixes.is_empty() && self.locks.is_empty()
+        self.inbox_rows.rows.is_empty() && self.keys.is_empty() && self.prefixes.is_empty() && self.locks.is_empty()
     }
 
     pub fn values(&self) -> [&(dyn ToSql + Sync); 15] {
@@ -85,8 +86,8 @@ impl Commit {
             &self.number,
             &self.is_durable,
             &self.locks,
-            &self.lane_ids,
-            &self.parcels.rows,
+            &self.lock_key_ids,
+            &self.inbox_rows.rows,
             &self.prefix_spaces,
             &self.prefix_places,
             &self.prefixes,
@@ -94,18 +95,18 @@ impl Commit {
             &self.places,
             &self.keys,
             &self.contents,
-            &self.key_lanes,
+            &self.row_lock_keys,
         ]
     }
 }
 
-pub(super) fn lane_id(lane: &str) -> Vec<u8> {
-    Sha256::digest(lane).to_vec()
+pub(super) fn lock_key_id(lock_key: &str) -> Vec<u8> {
+    Sha256::digest(lock_key).to_vec()
 }
 
-/// Lanes that share a lock only wait for each other.
-pub(super) fn lock_of(lane_id: &[u8]) -> i64 {
-    i64::from_be_bytes(lane_id.first_chunk().copied().unwrap_or_default())
+/// The advisory lock of a lock key. Two keys with the same lock only wait for each other.
+pub(super) fn lock_of(lock_key_id: &[u8]) -> i64 {
+    i64::from_be_bytes(lock_key_id.first_chunk().copied().unwrap_or_default())
 }
 
 /// The part of a key by which it can be searched for.

@@ -8,9 +8,9 @@ use anyhow::{Context, bail, ensure};
 use serde::Serialize;
 
 use super::Replica;
+use super::chain_transaction::{self, CHAIN_TIMEOUT, ChainTransaction};
 use super::commit::{Commit, WRITE};
 use super::pool::Pool;
-use super::turn::{self, TURN_TIME, Turn};
 use crate::chain::Chain;
 use crate::line::{self, Line};
 use crate::summary::{Mention, Summary};
@@ -32,30 +32,37 @@ impl Replica {
         if let Some(fault) = verify(folder, &Trust::default(), |_, _| Ok(())).await?.fault {
             bail!("the journal in {} is not intact: {fault}", folder.display());
         }
-        let pool = Pool::new(&self.server, Some(self.id), 1, turn::SETTINGS)?;
+        let pool = Pool::new(&self.server, Some(self.id), 1, chain_transaction::SETTINGS)?;
         let file = sqlite::Database::open_to_append(folder)?;
         let (state, open_calls) = (file.all_state()?, file.open_calls()?);
         let reader = Reader::open(folder).await?;
         let extent = reader.extent().await?;
 
-        let mut turn = pool.within(TURN_TIME, Turn::take(&pool, true)).await?.context("the journal has no head")?;
+        let mut transaction = pool
+            .within(CHAIN_TIMEOUT, ChainTransaction::begin(&pool, true))
+            .await?
+            .context("the journal has no head")?;
         let used = "SELECT FROM toolgate.inbox UNION ALL SELECT FROM toolgate.state LIMIT 1";
-        let is_used =
-            turn.chain.head.seq > 0 || !pool.within(TURN_TIME, turn.connection.query(used, &[])).await?.is_empty();
+        let is_used = transaction.chain.head.seq > 0
+            || !pool.within(CHAIN_TIMEOUT, transaction.connection.query(used, &[])).await?.is_empty();
         ensure!(!is_used, "the database already holds a journal, and two cannot be merged; use an empty one");
 
-        (turn.chain, turn.start) = (Chain::resume(extent.start, Summary::default()), extent.start);
+        (transaction.chain, transaction.start) = (Chain::resume(extent.start, Summary::default()), extent.start);
         let mut query = Query::new(extent.seqs);
         while let Some(records) = reader.page(&mut query).await? {
             for record in records {
                 let members = record.json.splitn(2, |byte| *byte == b',').nth(1).unwrap_or_default();
-                turn.chain.add(Line { json: &[b"{", members].concat(), mention: Mention::of(&record.json) });
-                ensure!(turn.chain.head == record.link, "record {} was not written by a gateway", record.link.seq);
+                transaction.chain.add(Line { json: &[b"{", members].concat(), mention: Mention::of(&record.json) });
+                ensure!(
+                    transaction.chain.head == record.link,
+                    "record {} was not written by a gateway",
+                    record.link.seq
+                );
             }
-            pool.within(TURN_TIME, turn.store()).await?;
-            progress(turn.chain.head.seq, extent.head.seq);
+            pool.within(CHAIN_TIMEOUT, transaction.store()).await?;
+            progress(transaction.chain.head.seq, extent.head.seq);
         }
-        turn.settle(open_calls.iter().filter_map(|(seq, opened)| line::unknown_outcome(*seq, opened)).collect());
+        transaction.settle(open_calls.iter().filter_map(|(seq, opened)| line::unknown_outcome(*seq, opened)).collect());
 
         let imported = Imported { records: extent.head.seq - extent.start.seq, state_rows: state.len() };
         // A change names its space by a constant, and this process is about to end.
@@ -66,14 +73,14 @@ impl Replica {
                 Some(StateChange::Put { space: spaces.get(space.as_str())?, key: key.clone(), value: value.clone() })
             });
             let mut commit = Commit::of(vec![Entry { state: puts.collect(), durable: true, ..Entry::default() }], self);
-            // Nobody else uses these lanes yet, and the server has room for few locks.
+            // Nobody else uses these rows yet, and the server has room for few locks.
             commit.locks.clear();
-            pool.within(TURN_TIME, turn.connection.query(WRITE, &commit.values())).await?;
+            pool.within(CHAIN_TIMEOUT, transaction.connection.query(WRITE, &commit.values())).await?;
         }
         let cursor = "UPDATE toolgate.export SET seq = convert_from(value, 'UTF8')::bigint
             FROM toolgate.state WHERE space = 'telemetry' AND key = 'exported'";
-        pool.within(TURN_TIME, turn.connection.query(cursor, &[])).await?;
-        pool.within(TURN_TIME, turn.end()).await?;
+        pool.within(CHAIN_TIMEOUT, transaction.connection.query(cursor, &[])).await?;
+        pool.within(CHAIN_TIMEOUT, transaction.end()).await?;
 
         reader.close().await;
         file.close();

@@ -1,24 +1,24 @@
 //! The store in PostgreSQL, which replicas share.
 //!
-//! A commit (`commit`) changes state and puts its records, not yet chained, in an inbox (`parcel`), so it waits for no
-//! other replica. Commits come from the queue (`writer`) or from a transaction on lanes (`lanes`). In the background
-//! (`keeper`) each replica takes turns (`turn`) at moving the inbox into the chain.
+//! A `commit` changes state and puts its records in an `inbox`, not yet chained, so it waits for no other replica.
+//! Commits come from the queue (`writer`) or from a transaction on `shared_rows`. In the background, each replica's
+//! `chain_worker` moves the inbox into the chain, one `chain_transaction` at a time.
 
+mod chain_transaction;
+mod chain_worker;
 mod commit;
 mod export;
 mod format;
 mod import;
-mod keeper;
-mod lanes;
+mod inbox;
 mod notes;
 mod parameters;
-mod parcel;
 mod pool;
 mod pooler;
 mod read;
 mod server;
+mod shared_rows;
 mod tls;
-mod turn;
 mod writer;
 
 use std::fs;
@@ -27,17 +27,17 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
+pub(super) use chain_transaction::append;
+pub(super) use chain_worker::ChainTask;
+use chain_worker::ChainWorker;
 pub use export::ExportDuty;
 pub use import::Imported;
-pub(super) use keeper::Chore;
-use keeper::Keeper;
-pub use lanes::{Known, LaneOf, Lanes, News, Row, Transaction};
 use parking_lot::Mutex;
 use pool::Pool;
 pub(super) use read::Database;
 pub(super) use server::Server;
+pub use shared_rows::{CachedVersion, LockKeyOf, Row, RowChanges, SharedRows, Transaction};
 use tokio::sync::Notify;
-pub(super) use turn::append;
 
 use super::queue::Queue;
 use super::{Signer, Unavailable, folder};
@@ -52,17 +52,17 @@ pub(super) struct Replica {
     id: i64,
     server: Arc<Server>,
     queue: Arc<Queue>,
-    lane_of: OnceLock<LaneOf>,
-    lanes: Pool,
+    lock_key_of: OnceLock<LockKeyOf>,
+    row_pool: Pool,
     /// For readers and notes.
     pub database: Database,
     /// The locks of transactions whose commit got no answer. The queue's next commit waits for them to end.
-    doubts: Mutex<Vec<i64>>,
-    /// Tells the keeper of new records.
-    posted: Notify,
+    unresolved_commits: Mutex<Vec<i64>>,
+    /// Wakes the chain worker.
+    has_new_records: Notify,
     /// Set while a checkpoint is due.
     signer: Mutex<Option<Arc<Signer>>>,
-    chores: tokio::sync::mpsc::Sender<keeper::Request>,
+    tasks: tokio::sync::mpsc::Sender<chain_worker::TaskRequest>,
 }
 
 impl Replica {
@@ -73,22 +73,23 @@ impl Replica {
         format::prepare(server).await.with_context(|| server.unusable())?;
         let (id, id_file) = (rand::random_range(1..1_i64 << 62), state_dir.join(ID_FILE));
         let earlier = fs::read_to_string(&id_file).ok().and_then(|id| id.parse().ok());
-        let (chores, requests) = tokio::sync::mpsc::channel(16);
+        let (tasks, requests) = tokio::sync::mpsc::channel(16);
         let replica = Arc::new(Self {
             id,
             server: server.clone(),
             queue: Arc::default(),
-            lane_of: OnceLock::new(),
-            lanes: Pool::new(server, Some(id), 6, lanes::SETTINGS)?,
+            lock_key_of: OnceLock::new(),
+            row_pool: Pool::new(server, Some(id), 6, shared_rows::SETTINGS)?,
             database: Database::new(server, Some(id))?,
-            doubts: Mutex::default(),
-            posted: Notify::new(),
+            unresolved_commits: Mutex::default(),
+            has_new_records: Notify::new(),
             signer: Mutex::default(),
-            chores,
+            tasks,
         });
-        let keeper = Keeper::new(replica.clone(), Pool::new(server, Some(id), 1, turn::SETTINGS)?);
-        writer::start(replica.clone(), Pool::new(server, Some(id), 1, "")?, keeper, requests, lock)?;
-        if let Err(error) = replica.ask(Chore::Succeed(earlier)).await {
+        let chain_worker =
+            ChainWorker::new(replica.clone(), Pool::new(server, Some(id), 1, chain_transaction::SETTINGS)?);
+        writer::start(replica.clone(), Pool::new(server, Some(id), 1, "")?, chain_worker, requests, lock)?;
+        if let Err(error) = replica.ask(ChainTask::SettlePredecessor(earlier)).await {
             replica.queue.close();
             return Err(error.context(server.unusable()));
         }
@@ -98,15 +99,15 @@ impl Replica {
         Ok((replica, queue))
     }
 
-    /// Has the keeper chain all that is committed, and then do the chore.
-    pub async fn ask(&self, chore: Chore) -> anyhow::Result<()> {
+    /// Has the chain worker perform a task, and waits for it.
+    pub async fn ask(&self, task: ChainTask) -> anyhow::Result<()> {
         let (done, outcome) = tokio::sync::oneshot::channel();
-        self.chores.send((chore, done)).await.ok().context("the store is closed")?;
+        self.tasks.send((task, done)).await.ok().context("the store is closed")?;
         outcome.await.context("the store is closed")?
     }
 
     pub fn close(&self) {
-        self.lanes.close();
+        self.row_pool.close();
     }
 
     /// An outage is logged once, by the writer.

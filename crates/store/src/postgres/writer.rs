@@ -9,8 +9,8 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::Replica;
+use super::chain_worker::{ChainWorker, TaskRequest};
 use super::commit::{Commit, WRITE};
-use super::keeper::{Keeper, Request};
 use super::pool::Pool;
 use crate::queue::{Group, LAST_TRIES, RETRY_AFTER, Running};
 
@@ -24,15 +24,15 @@ const LOST: Duration = Duration::from_secs(6);
 pub(super) fn start(
     replica: Arc<Replica>,
     pool: Pool,
-    keeper: Keeper,
-    requests: mpsc::Receiver<Request>,
+    chain_worker: ChainWorker,
+    requests: mpsc::Receiver<TaskRequest>,
     lock: File,
 ) -> std::io::Result<()> {
     let runtime = || Builder::new_current_thread().enable_all().build();
     let ending = CancellationToken::new();
     let (ended, end) = (ending.clone(), ending.drop_guard());
-    let keep = move || runtime().map(|runtime| runtime.block_on(keeper.run(requests, ended)));
-    let keeping = std::thread::Builder::new().name("journal-chain".to_owned()).spawn(keep)?;
+    let keep = move || runtime().map(|runtime| runtime.block_on(chain_worker.run(requests, ended)));
+    let chaining = std::thread::Builder::new().name("journal-chain".to_owned()).spawn(keep)?;
     let running = Running(replica.queue.clone());
     std::thread::Builder::new().name("journal".to_owned()).spawn(move || {
         let mut writer = match runtime() {
@@ -41,7 +41,7 @@ pub(super) fn start(
         };
         writer.run();
         drop(end);
-        let _ = keeping.join();
+        let _ = chaining.join();
         drop((writer, lock, running));
     })?;
     Ok(())
@@ -63,7 +63,7 @@ impl Writer {
             let signer = entries.iter_mut().find_map(|entry| entry.checkpoint.take());
             let mut commit = Commit::of(entries, &self.replica);
             // An `executed` must not overtake the record that opened its call.
-            commit.locks.splice(..0, std::mem::take(&mut *self.replica.doubts.lock()));
+            commit.locks.splice(..0, std::mem::take(&mut *self.replica.unresolved_commits.lock()));
             let has_news = !commit.is_empty();
             // One who waits only for what came before needs no answer from the database.
             if has_news || (bytes == 0 && !is_last) {
@@ -76,7 +76,7 @@ impl Writer {
             if has_news || signer.is_some() {
                 let mut due = self.replica.signer.lock();
                 *due = signer.or(due.take());
-                self.replica.posted.notify_one();
+                self.replica.has_new_records.notify_one();
             }
             if !queue.is_healthy() {
                 tracing::info!("the journal can be written again");
@@ -123,7 +123,7 @@ impl Writer {
             refuse(&error);
             if queue.is_closed() && self.ending_since.get_or_insert_with(Instant::now).elapsed() > LAST_TRIES {
                 let rest = Commit::of(queue.take(None).entries, &self.replica);
-                queue.give_up(commit.parcels.records + rest.parcels.records);
+                queue.give_up(commit.inbox_rows.records + rest.inbox_rows.records);
                 return false;
             }
             std::thread::sleep(RETRY_AFTER);

@@ -7,7 +7,7 @@ use toolgate_core::call::{CallId, EventKind};
 
 use crate::chain::Chain;
 use crate::changes::Changes;
-use crate::line::{Mark, Scribe};
+use crate::line::{Mark, RecordEncoder};
 use crate::{Entry, Link};
 
 /// Writing it twice does no harm.
@@ -21,7 +21,7 @@ pub(super) struct Batch {
     pub removes_through: Option<Link>,
     /// Whether a commit of this batch failed, which does not prove that nothing was stored.
     pub was_tried: bool,
-    scribe: Scribe,
+    encoder: RecordEncoder,
     /// The last checkpoint that this process wrote, or where it began.
     signed: i64,
     /// The record that opened each call in flight.
@@ -38,13 +38,13 @@ impl Batch {
             changes: Changes::default(),
             removes_through: None,
             was_tried: false,
-            scribe: Scribe::default(),
+            encoder: RecordEncoder::default(),
             open: HashMap::default(),
         }
     }
 
     pub fn add(&mut self, entry: Entry) {
-        self.scribe.events(&entry.events, |line, call, mark| {
+        self.encoder.events(&entry.events, |line, call, mark| {
             self.chain.add(line);
             let (Some(mark), seq) = (mark, self.chain.head.seq) else { return };
             let earlier = if mark == Mark::Opens {
@@ -55,11 +55,11 @@ impl Batch {
             };
             self.closed.extend(earlier.filter(|seq| !self.opened.remove(seq) || self.was_tried));
         });
-        entry.notices.into_iter().for_each(|notice| self.scribe.notice(notice, |line| self.chain.add(line)));
+        entry.notices.into_iter().for_each(|notice| self.encoder.notice(notice, |line| self.chain.add(line)));
         entry.state.into_iter().for_each(|change| self.changes.add(change));
         self.removes_through = entry.removes_through.or(self.removes_through);
         if let Some(signer) = entry.checkpoint.filter(|_| self.signed != self.chain.head.seq) {
-            self.scribe.notice(signer.notice(EventKind::Checkpoint, self.chain.head), |line| self.chain.add(line));
+            self.encoder.notice(signer.notice(EventKind::Checkpoint, self.chain.head), |line| self.chain.add(line));
             self.signed = self.chain.head.seq;
         }
     }

@@ -203,15 +203,15 @@ async fn tampering_is_found(site: Site) {
 
 async fn a_command_adds_its_record_only_to_a_sound_end(site: Site) {
     let note = || notes(1, Timestamp::now(), "command").notices.pop();
-    let missing = Reader::open(site.place(0)).await.err().unwrap();
+    let missing = Reader::open(site.location(0)).await.err().unwrap();
     assert!(format!("{missing:#}").contains("there is no journal"), "{missing:#}");
     site.open().await.close().await;
     for _ in 0..2 {
-        append(&site.place(0), note()).await.unwrap();
+        append(&site.location(0), note()).await.unwrap();
     }
     assert_eq!(site.verdict(&Trust::default()).await.sound.seq, 2);
     site.sql("DELETE FROM journal WHERE seq = 2", "DELETE FROM toolgate.journal WHERE first = 2").await;
-    assert!(append(&site.place(0), note()).await.unwrap_err().to_string().contains("not as it was written"));
+    assert!(append(&site.location(0), note()).await.unwrap_err().to_string().contains("not as it was written"));
 }
 
 async fn a_newer_format_is_refused_and_left_as_it_is(site: Site) {
@@ -220,9 +220,9 @@ async fn a_newer_format_is_refused_and_left_as_it_is(site: Site) {
     store.close().await;
     site.sql("PRAGMA user_version = 2", "UPDATE toolgate.format SET version = 2").await;
     let errors = [
-        Store::open(site.place(0)).await.err(),
-        Reader::open(site.place(0)).await.err(),
-        append(&site.place(0), notes(1, Timestamp::now(), "r").notices.pop()).await.err(),
+        Store::open(site.location(0)).await.err(),
+        Reader::open(site.location(0)).await.err(),
+        append(&site.location(0), notes(1, Timestamp::now(), "r").notices.pop()).await.err(),
     ];
     for error in errors.map(|error| format!("{:#}", error.unwrap())) {
         assert!(error.contains("a newer toolgate wrote it in format 2"), "{error}");

@@ -77,7 +77,7 @@ async fn no_commit_waits_for_the_chain_and_a_reader_finds_what_was_left() {
     assert_eq!(store.reader().extent().await.unwrap().head.seq, 0);
     store.close().await;
     other.batch_execute("INSERT INTO toolgate.inbox (replica, lines) VALUES (0, 'damaged'); COMMIT").await.unwrap();
-    assert_eq!(Reader::open(site.place(1)).await.unwrap().extent().await.unwrap().head.seq, 4);
+    assert_eq!(Reader::open(site.location(1)).await.unwrap().extent().await.unwrap().head.seq, 4);
     assert_eq!(story(&site.replica(1).await).await, ["unreadable", "r note", "r note", "r note"]);
 }
 
@@ -118,7 +118,7 @@ async fn a_replica_stops_writing_when_a_newer_one_changes_the_format() {
 #[ignore = "needs PostgreSQL"]
 async fn a_pruned_journal_is_imported_with_its_open_calls_and_cursor() {
     let site = Site::postgres().await;
-    let folder = site.place(0).folder;
+    let folder = site.location(0).folder;
     let old = Store::open(&folder).await.unwrap();
     old.settle(notes(2100, Timestamp::UNIX_EPOCH, "r"));
     old.settle(Entry { state: vec![put("telemetry", "exported", 1500)], ..entry(&about("open", true), permitted()) });
@@ -135,7 +135,7 @@ async fn a_pruned_journal_is_imported_with_its_open_calls_and_cursor() {
     assert!(fault.is_none() && (start.seq, matched) == (1024, 1), "{fault:?}");
     assert_eq!(story(&store).await.last().unwrap(), "open executed unknown");
     assert_eq!(store.export_duty().unwrap().exported().await.unwrap(), 1500);
-    assert!(!site.place(0).has_file());
+    assert!(!site.location(0).has_file());
 }
 
 #[tokio::test]
@@ -143,7 +143,7 @@ async fn a_pruned_journal_is_imported_with_its_open_calls_and_cursor() {
 async fn a_schema_of_the_same_name_is_not_taken_over() {
     let site = Site::postgres().await;
     site.sql("", "CREATE SCHEMA toolgate; CREATE TABLE toolgate.orders ()").await;
-    let error = Store::open(site.place(0)).await.err().unwrap();
+    let error = Store::open(site.location(0)).await.err().unwrap();
     assert!(format!("{error:#}").contains("tables that are not toolgate's"), "{error:#}");
     site.sql("", "DROP TABLE toolgate.orders").await;
     site.open().await.close().await;

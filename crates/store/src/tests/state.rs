@@ -1,21 +1,22 @@
-//! Lanes and notes.
+//! Shared rows and notes.
 
 use futures_util::future::join_all;
 
 use super::*;
 
-/// A key's lane is what stands before its slash.
-fn lanes(store: &Store) -> Lanes {
-    store.lanes(|_, key| key.split_once('/').map(|(lane, _)| lane.to_owned())).unwrap()
+/// A row's lock key is what stands before the slash in its key.
+fn shared_rows(store: &Store) -> SharedRows {
+    store.shared_rows(|_, key| key.split_once('/').map(|(lock_key, _)| lock_key.to_owned())).unwrap()
 }
 
-fn known(lane: &str, version: Option<i64>) -> [Known; 1] {
-    [Known { lane: lane.to_owned(), version }]
+fn known(lock_key: &str, version: Option<i64>) -> [CachedVersion; 1] {
+    [CachedVersion { lock_key: lock_key.to_owned(), version }]
 }
 
 /// Its version, whether it is whole, and its rows.
-async fn news(lanes: &Lanes, lane: &str, version: Option<i64>) -> (i64, bool, Vec<String>) {
-    let News { version, is_whole, rows, .. } = lanes.read(&known(lane, version)).await.unwrap().remove(0);
+async fn changes(shared_rows: &SharedRows, lock_key: &str, version: Option<i64>) -> (i64, bool, Vec<String>) {
+    let RowChanges { version, is_whole, rows, .. } =
+        shared_rows.read(&known(lock_key, version)).await.unwrap().remove(0);
     let shown = |row: Row| format!("{}={}", row.key, row.value.as_ref().map_or("gone", Raw::as_str));
     let mut rows: Vec<_> = rows.into_iter().map(shown).collect();
     rows.sort();
@@ -28,10 +29,10 @@ async fn no_change_to_a_lane_is_lost_and_the_chain_has_their_order() {
     let site = Site::postgres().await;
     let stores = [site.replica(0).await, site.replica(1).await];
     let count = async |store: &Store| {
-        let (lanes, mut version, mut value) = (lanes(store), None, 0);
+        let (shared_rows, mut version, mut value) = (shared_rows(store), None, 0);
         for _ in 0..25 {
-            let (transaction, news) = lanes.begin(&known("a", version), &known("b", None)).await.unwrap();
-            value = news[0].rows.first().map_or(value, |row| row.value.as_ref().unwrap().decode().unwrap()) + 1;
+            let (transaction, changes) = shared_rows.begin(&known("a", version), &known("b", None)).await.unwrap();
+            value = changes[0].rows.first().map_or(value, |row| row.value.as_ref().unwrap().decode().unwrap()) + 1;
             let entry = Entry { state: vec![put("s", "a/n", value)], ..notes(1, Timestamp::now(), &value.to_string()) };
             version = Some(transaction.commit(vec![entry]).await.unwrap()[0].1);
         }
@@ -45,23 +46,26 @@ async fn no_change_to_a_lane_is_lost_and_the_chain_has_their_order() {
 async fn news_tell_of_changes_and_deletions_even_after_those_are_purged() {
     let site = Site::postgres().await;
     let store = site.open().await;
-    let lanes = lanes(&store);
-    assert_eq!(news(&lanes, "a", None).await, (0, true, vec![]));
-    assert_eq!(news(&lanes, "a", Some(0)).await, (0, false, vec![]));
+    let shared_rows = shared_rows(&store);
+    assert_eq!(changes(&shared_rows, "a", None).await, (0, true, vec![]));
+    assert_eq!(changes(&shared_rows, "a", Some(0)).await, (0, false, vec![]));
     let keys = ["a/1", "a/2", "a/x1", "b/1", "plain"];
     store.settle(changing(keys.iter().map(|key| put("s", key, 1)).collect()));
     store.flush().await.unwrap();
-    let (first, is_whole, rows) = news(&lanes, "a", Some(0)).await;
+    let (first, is_whole, rows) = changes(&shared_rows, "a", Some(0)).await;
     assert!(is_whole && rows == ["a/1=1", "a/2=1", "a/x1=1"]);
 
-    let (transaction, _) = lanes.begin(&known("a", None), &[]).await.unwrap();
+    let (transaction, _) = shared_rows.begin(&known("a", None), &[]).await.unwrap();
     let gone = |prefix: &str| StateChange::DeletePrefix { space: "s", prefix: prefix.into() };
     let state = vec![put("s", "a/1", 2), gone("a/x"), gone("b/"), gone("plain")];
     let second = transaction.commit(vec![changing(state)]).await.unwrap()[0].1;
-    assert_eq!(news(&lanes, "a", Some(first)).await, (second, false, vec!["a/1=2".into(), "a/x1=gone".into()]));
-    assert_eq!(news(&lanes, "a", Some(second)).await, (second, false, vec![]));
-    assert_eq!(lanes.count_by_start("s", ",", 1).await.unwrap(), (2, vec![(Vec::new(), 2)]));
-    assert_eq!(lanes.page("s", "a/1", 5).await.unwrap(), [("a/2".into(), Raw::of(&1))]);
+    assert_eq!(
+        changes(&shared_rows, "a", Some(first)).await,
+        (second, false, vec!["a/1=2".into(), "a/x1=gone".into()])
+    );
+    assert_eq!(changes(&shared_rows, "a", Some(second)).await, (second, false, vec![]));
+    assert_eq!(shared_rows.count_by_start("s", ",", 1).await.unwrap(), (2, vec![(Vec::new(), 2)]));
+    assert_eq!(shared_rows.page("s", "a/1", 5).await.unwrap(), [("a/2".into(), Raw::of(&1))]);
 
     // Tombstones are aged by moving the clock that the purge reads.
     let later = "CREATE OR REPLACE FUNCTION toolgate.microseconds(timestamptz) RETURNS bigint LANGUAGE sql STABLE AS $$
@@ -69,9 +73,9 @@ async fn news_tell_of_changes_and_deletions_even_after_those_are_purged() {
     site.sql("", later).await;
     let client = site.client().await;
     until("the purge", async || client.query("SELECT FROM toolgate.state", &[]).await.unwrap().len() == 2).await;
-    assert_eq!(news(&lanes, "a", Some(first)).await, (second, true, vec!["a/1=2".into(), "a/2=1".into()]));
-    assert_eq!(news(&lanes, "a", Some(second)).await, (second, false, vec![]));
-    assert_eq!(news(&lanes, "b", Some(first)).await, (0, true, vec![]));
+    assert_eq!(changes(&shared_rows, "a", Some(first)).await, (second, true, vec!["a/1=2".into(), "a/2=1".into()]));
+    assert_eq!(changes(&shared_rows, "a", Some(second)).await, (second, false, vec![]));
+    assert_eq!(changes(&shared_rows, "b", Some(first)).await, (0, true, vec![]));
 }
 
 #[tokio::test]
@@ -79,10 +83,10 @@ async fn news_tell_of_changes_and_deletions_even_after_those_are_purged() {
 async fn a_transaction_that_is_dropped_or_stalls_frees_its_lane() {
     let site = Site::postgres().await;
     let store = site.open().await;
-    let (lanes, lane) = (lanes(&store), known("a", None));
-    drop(lanes.begin(&lane, &[]).await.unwrap());
-    let (stalled, _) = lanes.begin(&lane, &[]).await.unwrap();
-    until("the lane", async || lanes.begin(&lane, &[]).await.is_ok()).await;
+    let (shared_rows, lock_key) = (shared_rows(&store), known("a", None));
+    drop(shared_rows.begin(&lock_key, &[]).await.unwrap());
+    let (stalled, _) = shared_rows.begin(&lock_key, &[]).await.unwrap();
+    until("the lane", async || shared_rows.begin(&lock_key, &[]).await.is_ok()).await;
     assert_eq!(stalled.commit(vec![changing(vec![put("s", "a/n", 1)])]).await, Err(Unavailable));
     assert_eq!(store.state("s", "").await.unwrap(), []);
 }
@@ -92,10 +96,10 @@ async fn a_transaction_that_is_dropped_or_stalls_frees_its_lane() {
 async fn the_end_of_a_call_does_not_overtake_a_commit_that_got_no_answer() {
     let site = Site::postgres().await;
     let (store, other, call) = (site.open().await, site.client().await, about("r", true));
-    let lanes = lanes(&store);
+    let shared_rows = shared_rows(&store);
     store.settle(changing(vec![put("s", "a/n", 0)]));
     store.flush().await.unwrap();
-    let (transaction, _) = lanes.begin(&known("a", None), &[]).await.unwrap();
+    let (transaction, _) = shared_rows.begin(&known("a", None), &[]).await.unwrap();
     other.batch_execute("BEGIN; SELECT FROM toolgate.state FOR UPDATE").await.unwrap();
     let waiting = async |count| {
         other

@@ -138,7 +138,7 @@ async fn attend(api: Arc<Api>, letter: Vec<u8>) -> Option<()> {
         let asked = running.open_questions();
         if !asked.is_empty() {
             note.value = (key, running.park());
-            api.mcp.rounds.park(note);
+            api.mcp.rounds.park_note(note);
             return thread.send(&Word::Asked(asked.into())).await;
         }
         let word = match timeout(BEAT, running.interim()).await {

@@ -12,7 +12,7 @@ use toolgate_store::Note;
 use super::client::{Request, Scope};
 use super::elsewhere::{Remote, Word};
 use super::methods::{conclude, invalid};
-use super::rounds::{RESPONSES, STATE, Waiting};
+use super::rounds::{RESPONSES, Round, STATE, Waiting};
 use super::running::{MAX_QUESTIONS, Running};
 use super::{Messages, dialect, merge};
 use crate::mcp::{Interim, Message, Peer, Reply, Revision, error, meta, mirror};
@@ -103,7 +103,7 @@ impl Relay {
                     }
                 }
                 Some(Word::Asked(asked)) => {
-                    let waiting = Waiting::Elsewhere(away.0.place.clone());
+                    let waiting = Waiting::Call(away.0.place.clone());
                     break self.another_round(Object::new().with("inputRequests", asked), waiting).map(Raw::from);
                 }
                 Some(Word::Answered(answer)) => return Some(self.finish(*answer, away.1)),
@@ -115,7 +115,7 @@ impl Relay {
 
     /// Starts or resumes the call, or gives the response of one that cannot run.
     async fn begin(&mut self) -> Result<Stage, Message> {
-        let (mut call, waiting) = match self.build().await {
+        let (mut call, round) = match self.build().await {
             Ok(built) => built,
             Err(error) => return Err(conclude(self.request.id.clone(), Err(error), self.request.span(None))),
         };
@@ -128,13 +128,13 @@ impl Relay {
         };
         let continues = call.continues;
         // A modern client can be given the link only in an answer, so its wait comes in the next round.
-        if self.has_rounds() && waiting.is_none() && self.request.client.peer.opens_links() {
+        if self.has_rounds() && round.is_none() && self.request.client.peer.opens_links() {
             call.max_wait = Some(std::time::Duration::ZERO);
         }
         let may_be_asked = self.request.client.session.is_some() && !self.request.client.peer.capabilities.is_empty();
         let repeatable = (self.has_rounds() || may_be_asked).then(|| call.clone());
-        let running = match waiting {
-            Some(Waiting::Elsewhere(place)) => {
+        let running = match round {
+            Some(Round { waiting: Waiting::Call(place), parked: None, .. }) => {
                 let responses = call.params().object(RESPONSES).unwrap_or_default();
                 let letters = self.request.client.api.mcp.letters.clone();
                 let resumed = async {
@@ -149,7 +149,7 @@ impl Relay {
                     Err(answer) => Err(self.finish(answer, span)),
                 };
             }
-            Some(Waiting::Call(parked)) => {
+            Some(Round { parked: Some(parked), .. }) => {
                 let responses = call.params().object(RESPONSES).unwrap_or_default();
                 if let Err(answer) = gate.rejudge(call, &span).await {
                     return Err(self.finish(answer, span));
@@ -171,8 +171,8 @@ impl Relay {
         Ok(Stage::Running(running))
     }
 
-    /// The call as the server would get it, and what waits for it if it is a further round.
-    async fn build(&mut self) -> Result<(Call, Option<Waiting>), Raw> {
+    /// The call as the server would get it, and the round that it continues, if any.
+    async fn build(&mut self) -> Result<(Call, Option<Round>), Raw> {
         let has_rounds = self.has_rounds();
         let Request { client, method, params, .. } = &mut self.request;
         let (mut params, caller) = (std::mem::take(params), &client.visitor.caller);
@@ -215,7 +215,7 @@ impl Relay {
         if matches!(round.waiting, Waiting::Approval) {
             // Whatever the user said, this is the call's first round at the server, and counts as one.
             params.remove(RESPONSES);
-            return Ok((in_first_run(new_call(params)?), Some(Waiting::Approval)));
+            return Ok((in_first_run(new_call(params)?), Some(round)));
         }
         if matches!(round.waiting, Waiting::Visit) {
             let answers = params.remove(RESPONSES).and_then(|answers| answers.to_object().ok()).unwrap_or_default();
@@ -229,7 +229,7 @@ impl Relay {
         }
         let mut call = in_first_run(new_call(params)?);
         call.continues = Some(round.first);
-        Ok((call, Some(round.waiting)))
+        Ok((call, Some(round)))
     }
 
     fn has_rounds(&self) -> bool {
@@ -273,7 +273,9 @@ impl Relay {
 
     fn park(&mut self, asked: Object) -> Option<Message> {
         let parked = self.take_running()?.park();
-        let result = self.another_round(Object::new().with("inputRequests", asked), Waiting::Call(parked));
+        let client = &self.request.client;
+        let address = client.api.mcp.rounds.park(&client.visitor.caller, parked);
+        let result = self.another_round(Object::new().with("inputRequests", asked), Waiting::Call(address));
         Some(Message::Response { id: self.request.id.clone(), reply: result.map(Raw::from) })
     }
 

@@ -35,35 +35,28 @@ pub struct Rounds {
 
 /// What a ticket stands for.
 #[derive(Serialize, Deserialize)]
-pub struct Round<W = Waiting> {
+pub struct Round {
     request: [u8; 32],
     /// The call that the first round was judged as.
     pub first: CallId,
     /// The run of the first round, which may be that of a hook's session. Tickets of toolgate 0.1.0 have none.
     pub run: Option<String>,
-    pub waiting: W,
+    pub waiting: Waiting,
+    /// The call that waits, if it is parked in this process.
+    #[serde(skip)]
+    pub parked: Option<Parked>,
 }
 
 /// What awaits the client's answers.
+#[derive(Serialize, Deserialize)]
 pub enum Waiting {
     /// A modern server, which is sent the request again.
     Server,
     /// A legacy server, in the middle of the call.
-    Call(Parked),
-    /// The same, on another replica.
-    Elsewhere(ParkedAddress),
+    Call(ParkedAddress),
     /// A legacy server that refused the call until the user has been to a URL.
     Visit,
     /// Nothing: the call was held and not made, and the user was sent to its approval.
-    Approval,
-}
-
-/// [`Waiting`] as a ticket stores it.
-#[derive(Serialize, Deserialize)]
-enum StoredWaiting {
-    Server,
-    Call(ParkedAddress),
-    Visit,
     Approval,
 }
 
@@ -98,17 +91,6 @@ impl Rounds {
         waiting: Waiting,
         of_server: Option<String>,
     ) -> Option<(Raw, Note<Vec<u8>>)> {
-        let waiting = match waiting {
-            Waiting::Server => StoredWaiting::Server,
-            Waiting::Visit => StoredWaiting::Visit,
-            Waiting::Approval => StoredWaiting::Approval,
-            Waiting::Elsewhere(address) => StoredWaiting::Call(address),
-            Waiting::Call(parked) => {
-                let key: [u8; 32] = rand::random();
-                self.park(Note::of_caller(&call.caller, vec![digest::hex(key)], (key, parked), LIFETIME));
-                StoredWaiting::Call(ParkedAddress { replica: self.replica, key })
-            }
-        };
         let mut state = hex::encode(rand::random::<[u8; 16]>());
         state.extend(of_server.iter().flat_map(|of_server| [".", of_server]));
         let key = key_of(&call.caller, &state);
@@ -117,6 +99,7 @@ impl Rounds {
             first,
             run: Some(call.caller.run.clone()),
             waiting,
+            parked: None,
         };
         let sealed = Cipher::derived(TICKETS.name, key)?.seal_json(&round)?;
         Some((Raw::of(&state), Note::of_caller(&call.caller, vec![digest::hex(key)], sealed, LIFETIME)))
@@ -136,18 +119,22 @@ impl Rounds {
     }
 
     fn unseal(&self, key: [u8; 32], sealed: &[u8]) -> Option<Round> {
-        let Round { request, first, run, waiting } = Cipher::derived(TICKETS.name, key)?.open_json(sealed)?;
-        let waiting = match waiting {
-            StoredWaiting::Server => Waiting::Server,
-            StoredWaiting::Visit => Waiting::Visit,
-            StoredWaiting::Approval => Waiting::Approval,
-            StoredWaiting::Call(address) if address.replica != self.replica => Waiting::Elsewhere(address),
-            StoredWaiting::Call(address) => Waiting::Call(self.unpark(&digest::bytes(address.key))?.value.1),
-        };
-        Some(Round { request, first, run, waiting })
+        let mut round: Round = Cipher::derived(TICKETS.name, key)?.open_json(sealed)?;
+        if let Waiting::Call(address) = &round.waiting
+            && address.replica == self.replica
+        {
+            round.parked = Some(self.unpark(&digest::bytes(address.key))?.value.1);
+        }
+        Some(round)
     }
 
-    pub fn park(&self, call: Note<([u8; 32], Parked)>) {
+    pub fn park(&self, caller: &Caller, call: Parked) -> ParkedAddress {
+        let key: [u8; 32] = rand::random();
+        self.park_note(Note::of_caller(caller, vec![digest::hex(key)], (key, call), LIFETIME));
+        ParkedAddress { replica: self.replica, key }
+    }
+
+    pub fn park_note(&self, call: Note<([u8; 32], Parked)>) {
         self.parked.lock().put(call, Instant::now());
     }
 

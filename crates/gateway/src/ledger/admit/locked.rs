@@ -11,8 +11,8 @@ use toolgate_store::Entry;
 use super::AdmitRequest;
 use crate::ledger::approvals::Hold;
 use crate::ledger::record::{Draft, Ruling};
-use crate::ledger::replica::Lane;
-use crate::ledger::slot::{Slot, Written};
+use crate::ledger::replica::LockKey;
+use crate::ledger::transaction::{LedgerTransaction, PendingCommit};
 use crate::ledger::{AnnouncedCall, Ledger, OpenCall, rows};
 
 /// A decision whose records are queued.
@@ -20,7 +20,7 @@ pub(super) struct Recorded<'a> {
     pub verdict: Verdict,
     pub outcome: Outcome,
     /// The write that must be on disk before anyone acts on the decision, if there is one.
-    pub commit: Option<Written<'a>>,
+    pub commit: Option<PendingCommit<'a>>,
 }
 
 pub(super) enum Outcome {
@@ -82,7 +82,7 @@ impl Ledger {
         request: &AdmitRequest<'_>,
         run: Result<&mut Run, Refusal>,
         mut draft: Draft,
-        slot: Slot<'a>,
+        transaction: LedgerTransaction<'a>,
         announced: &mut Option<AnnouncedCall>,
     ) -> Result<Recorded<'a>, ApprovalsNotLocked> {
         let (shaped, rulebook) = (request.call.shaped(), request.call.rulebook());
@@ -92,7 +92,7 @@ impl Ledger {
         let run = run.inspect_err(|_| draft.disown_run(caller));
         let run = match run.and_then(|run| self.stops.refusal(caller, shaped.effect).map_or(Ok(run), Err)) {
             Ok(run) => run,
-            Err(refusal) => return Ok(refuse_without_rules(draft, slot, moment, refusal)),
+            Err(refusal) => return Ok(refuse_without_rules(draft, transaction, moment, refusal)),
         };
 
         let now = self.time_at(moment.now);
@@ -100,7 +100,7 @@ impl Ledger {
             ledger: self,
             request,
             draft: &draft,
-            has_approvals: slot.covers(&Lane::Approvals),
+            has_approvals: transaction.covers(&LockKey::Approvals),
             local_time: moment.now,
             ledger_time: now,
             hold: None,
@@ -111,7 +111,8 @@ impl Ledger {
             RunStep::Deferred { cause, deltas } => {
                 // The second try will not make these changes to the run again.
                 if !deltas.is_empty() {
-                    slot.write(Entry { state: rows::of_step(&caller.run, run, deltas).collect(), ..Entry::default() });
+                    transaction
+                        .write(Entry { state: rows::of_step(&caller.run, run, deltas).collect(), ..Entry::default() });
                 }
                 return Err(cause);
             }
@@ -146,16 +147,21 @@ impl Ledger {
             self.stop_run(caller, run, &shaped.findings, &mut entry);
         }
         entry.state.extend(rows::of_step(&caller.run, run, step.elapsed.into_iter().chain(step.deltas)));
-        let written = slot.write(entry);
+        let written = transaction.write(entry);
         Ok(Recorded { verdict, outcome, commit: (durable || written.is_tentative()).then_some(written) })
     }
 }
 
 /// Records a call that is stopped, or that may not have its run. That holds in log-only mode too.
-fn refuse_without_rules(mut draft: Draft, slot: Slot<'_>, moment: Moment, refusal: Refusal) -> Recorded<'_> {
+fn refuse_without_rules(
+    mut draft: Draft,
+    transaction: LedgerTransaction<'_>,
+    moment: Moment,
+    refusal: Refusal,
+) -> Recorded<'_> {
     let verdict = Verdict::denying(refusal);
     draft.bar();
     let (_, events) = draft.events(Moment { enforced: true, ..moment }, &verdict, Vec::new(), Ruling::Plain);
-    slot.write(Entry { events, ..Entry::default() });
+    transaction.write(Entry { events, ..Entry::default() });
     Recorded { verdict, outcome: Outcome::Refused, commit: None }
 }

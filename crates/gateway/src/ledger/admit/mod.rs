@@ -77,12 +77,13 @@ impl Ledger {
         let mut locks_approvals = request.waited_for.is_some();
         loop {
             let draft = Draft::new(request);
-            let slot = self.reserve(|replica| self.lanes_to_admit(replica, rulebook, shaped, locks_approvals)).await;
-            let slot = slot.map_err(|unavailable| {
+            let transaction =
+                self.begin_reserved(|replica| self.keys_to_admit(replica, rulebook, shaped, locks_approvals)).await;
+            let transaction = transaction.map_err(|unavailable| {
                 self.stops.refusal(&shaped.caller, shaped.effect).unwrap_or_else(|| journal_unavailable(unavailable))
             })?;
             let recorded = self.runs.with(&shaped.caller, rulebook.config(), |run| {
-                self.admit_locked(request, run, draft, slot, &mut announced)
+                self.admit_locked(request, run, draft, transaction, &mut announced)
             });
             match recorded {
                 Ok(recorded) => return Ok(recorded),

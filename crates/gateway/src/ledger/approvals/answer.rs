@@ -13,7 +13,7 @@ use toolgate_core::{digest, redact};
 use toolgate_store::{Entry, StateChange, Unavailable};
 
 use super::{SIGN_COUNT, Table, close, notice, row};
-use crate::ledger::replica::Lane;
+use crate::ledger::replica::LockKey;
 use crate::ledger::{Act, Ledger};
 
 #[derive(Debug, Deserialize)]
@@ -98,7 +98,7 @@ impl Ledger {
             Some(assertion) => Some((assertion, self.take_challenge(&person.name, Some(id)).await)),
             None => None,
         };
-        let slot = self.reserve(|_| vec![Lane::Approvals]).await?;
+        let transaction = self.begin_reserved(|_| vec![LockKey::Approvals]).await?;
         let written = {
             let table = &mut *self.approvals.table.lock();
             let approval = table.approvable(config, id, &person, self.now())?;
@@ -138,7 +138,7 @@ impl Ledger {
             more.as_object_mut().zip(signed).map(|(more, signed)| more.insert("passkey".to_owned(), json!(signed)));
             entry.notices.push(notice(&act, EventKind::Approved, approval, more));
             entry.state.push(row(approval));
-            slot.write(entry)
+            transaction.write(entry)
         };
         self.approvals.changed.send_replace(());
         Ok(written.on_disk().await?)
@@ -146,7 +146,7 @@ impl Ledger {
 
     /// Any approver may say no, until the approval is spent. On a lone gateway it holds even if it cannot be recorded yet.
     pub async fn reject(&self, config: &Config, id: CallId, act: Act) -> Result<(), Declined> {
-        let slot = self.step(|| vec![Lane::Approvals]).await?;
+        let transaction = self.begin(|| vec![LockKey::Approvals]).await?;
         let written = {
             let mut table = self.approvals.table.lock();
             let approval = table.all.get_mut(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
@@ -157,7 +157,7 @@ impl Ledger {
             entry.notices.push(notice(&act, EventKind::Rejected, approval, json!({})));
             let ending = Ending { by: Some(act.by), reason, stands_until, ..Ending::new(State::Rejected, now) };
             close(approval, ending, &mut entry);
-            slot.write(entry)
+            transaction.write(entry)
         };
         self.approvals.changed.send_replace(());
         Ok(written.on_disk().await?)

@@ -8,7 +8,7 @@ use toolgate_store::{Entry, StateChange, Unavailable};
 
 use super::{APPROVAL, Table, lapse, row, stands_rejected};
 use crate::ledger::Ledger;
-use crate::ledger::replica::Lane;
+use crate::ledger::replica::LockKey;
 
 /// Closed approvals are kept so that a late answer is told what became of its call.
 const KEEP_CLOSED: SignedDuration = SignedDuration::from_hours(24);
@@ -42,12 +42,12 @@ impl Ledger {
     }
 
     async fn amend(&self, id: CallId, change: impl FnOnce(&mut Approval) -> Option<()>) -> Option<()> {
-        let slot = self.step(|| vec![Lane::Approvals]).await.ok()?;
+        let transaction = self.begin(|| vec![LockKey::Approvals]).await.ok()?;
         let written = {
             let mut table = self.approvals.table.lock();
             let approval = table.all.get_mut(&id)?;
             change(approval)?;
-            slot.write(Entry { state: vec![row(approval)], ..Entry::default() })
+            transaction.write(Entry { state: vec![row(approval)], ..Entry::default() })
         };
         written.in_force().await.ok()
     }
@@ -64,7 +64,7 @@ impl Ledger {
         if is_tidy(&self.approvals.table.lock()) {
             return Ok(());
         }
-        let slot = self.step(|| vec![Lane::Approvals]).await?;
+        let transaction = self.begin(|| vec![LockKey::Approvals]).await?;
         let written = {
             let (mut table, mut entry) = (self.approvals.table.lock(), Entry::default());
             for approval in table.all.values_mut() {
@@ -79,7 +79,7 @@ impl Ledger {
                 table.all.remove(&id);
                 entry.state.push(StateChange::Delete { space: APPROVAL, key: id.to_string() });
             }
-            slot.write(entry)
+            transaction.write(entry)
         };
         self.approvals.changed.send_replace(());
         written.in_force().await

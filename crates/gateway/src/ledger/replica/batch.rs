@@ -1,156 +1,163 @@
-//! A batch from start to end: lock, fetch what has changed, take the steps, commit.
+//! A batch while it holds its locks. Each member makes its change in its own task, and all are committed together.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use tokio::sync::oneshot;
-use toolgate_core::call::{Detail, Event};
-use toolgate_store::{Entry, Known, News, Unavailable};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot, watch};
+use tokio::time::{Instant, timeout};
+use toolgate_store::{Entry, Unavailable};
 
-use super::copies::Freshness;
-use super::line::{Access, Batch};
-use super::turn::{Invitation, Sitting};
-use super::{Lane, Replica};
-use crate::ledger::Ledger;
+use super::LockKey;
+use crate::ledger::OpenCall;
 
-const MAX_READS: usize = 4;
+/// A call whose client has stopped reading is not polled. It loses its place after this long, and asks again later.
+const MEMBER_TIMEOUT: Duration = Duration::from_millis(50);
+/// Well below the time after which the database takes a replica for frozen.
+const BATCH_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// The lanes that news were asked of, by name, each with the version that memory had.
-type Asked<'a> = HashMap<String, (&'a Lane, Option<i64>)>;
-
-/// Frees the batch's lanes however it ends.
-struct Running<'a> {
-    ledger: &'a Ledger,
-    replica: &'a Replica,
-    access: Access,
-    sitting: Arc<Sitting>,
-    /// Whether memory may hold changes that the store lacks.
-    is_ahead: bool,
+/// The changes that share one database transaction.
+pub struct Batch {
+    pub keys: HashSet<LockKey>,
+    state: Mutex<BatchState>,
+    /// Told when nobody is left to wait for.
+    emptied: Notify,
+    outcome: watch::Sender<Option<Result<(), Unavailable>>>,
 }
 
-pub async fn run(ledger: Arc<Ledger>, Batch { access, lanes, invites }: Batch) {
-    let Some(replica) = &ledger.replica else { return };
-    let mut running = Running { ledger: &ledger, replica, access, sitting: Sitting::new(lanes), is_ahead: false };
-    let outcome = match access {
-        Access::Read => running.read(invites).await,
-        Access::Write => running.write(invites).await,
-    };
-    if outcome.is_ok() {
-        running.sitting.conclude(outcome);
-    }
+#[derive(Default)]
+struct BatchState {
+    pending_grants: usize,
+    live_guards: usize,
+    is_closed: bool,
+    /// A member panicked half way, so memory holds changes that no entry has.
+    has_panicked: bool,
+    entries: Vec<Entry>,
+    /// Calls that were cancelled before the commit. Their end is recorded after it, when the batch is dropped.
+    abandoned: Vec<OpenCall>,
 }
 
-impl Running<'_> {
-    async fn read(&self, invites: Vec<oneshot::Sender<Invitation>>) -> Result<(), Unavailable> {
-        self.catch_up(self.ask(self.sitting.lanes.iter().chain(&Lane::COMMON))).await?;
-        self.sitting.hold(invites).await.map(drop)
+impl Batch {
+    pub fn new(keys: HashSet<LockKey>) -> Arc<Self> {
+        Arc::new(Self { keys, state: Mutex::default(), emptied: Notify::new(), outcome: watch::Sender::new(None) })
     }
 
-    async fn write(&mut self, invites: Vec<oneshot::Sender<Invitation>>) -> Result<(), Unavailable> {
-        // Those who joined the line before the store failed should not each wait to find that out.
-        if !self.ledger.store.is_healthy() {
-            return Err(Unavailable);
+    /// Sends each member its grant, waits for them, and returns their entries in order.
+    pub async fn collect_entries(
+        self: &Arc<Self>,
+        senders: Vec<oneshot::Sender<BatchGrant>>,
+    ) -> Result<Vec<Entry>, Unavailable> {
+        let (began, mut awaited) = (Instant::now(), senders.len());
+        self.state.lock().pending_grants = awaited;
+        for sender in senders {
+            let _ = sender.send(BatchGrant(self.clone()));
         }
-        let (sitting, common) = (self.sitting.clone(), Lane::COMMON);
-        let asked = self.ask(sitting.lanes.iter().chain(&common));
-        let (locked, read) = (known(&asked, |lane| !lane.is_common()), known(&asked, Lane::is_common));
-        let (transaction, news) = self.replica.lanes.begin(&locked, &read).await?;
-        self.catch_up(self.absorb(asked.clone(), news)?).await?;
-
-        self.is_ahead = true;
-        let entries = sitting.hold(invites).await?;
-        let ends = ends_in(&entries);
-        let versions = transaction.commit(entries).await.inspect_err(|_| self.ledger.store.settle(ends))?;
-        let mut copies = self.replica.copies.lock();
-        for (name, version) in versions {
-            // Others may have written to a common lane in between, so its rows are fetched like anyone's.
-            if let Some((lane, _)) = asked.get(&name).filter(|(lane, _)| !lane.is_common()) {
-                copies.set(lane, version);
+        loop {
+            let _ = timeout(MEMBER_TIMEOUT, self.emptied.notified()).await;
+            let mut state = self.state.lock();
+            let has_stalled = std::mem::replace(&mut awaited, state.pending_grants) == state.pending_grants;
+            state.is_closed |= state.pending_grants == 0 || has_stalled || began.elapsed() > BATCH_TIMEOUT;
+            if state.is_closed && state.live_guards == 0 {
+                return if state.has_panicked { Err(Unavailable) } else { Ok(std::mem::take(&mut state.entries)) };
             }
         }
-        self.is_ahead = false;
-        Ok(())
     }
 
-    fn ask<'a>(&self, lanes: impl Iterator<Item = &'a Lane>) -> Asked<'a> {
-        let mut copies = self.replica.copies.lock();
-        lanes.map(|lane| (lane.name(), (lane, copies.version(lane)))).collect()
+    /// Tells the members how the commit went. Only the first call counts.
+    pub fn set_outcome(&self, outcome: Result<(), Unavailable>) {
+        self.outcome.send_modify(|known| *known = known.or(Some(outcome)));
     }
 
-    async fn catch_up(&self, mut asked: Asked<'_>) -> Result<(), Unavailable> {
-        for _ in 0..MAX_READS {
-            if !asked.is_empty() {
-                let news = self.replica.lanes.read(&known(&asked, |_| true)).await?;
-                asked = self.absorb(asked, news)?;
-            }
+    fn update(&self, change: impl FnOnce(&mut BatchState)) {
+        let mut state = self.state.lock();
+        change(&mut state);
+        if state.live_guards == 0 && (state.pending_grants == 0 || state.is_closed) {
+            self.emptied.notify_one();
         }
-        if asked.is_empty() { Ok(()) } else { Err(Unavailable) }
-    }
-
-    /// Brings memory up to the news, and gives what has to be asked again.
-    fn absorb<'a>(&self, mut asked: Asked<'a>, all: Vec<News>) -> Result<Asked<'a>, Unavailable> {
-        let mut copies = self.replica.copies.lock();
-        for news in all {
-            let Some((lane, since)) = asked.remove(&news.lane) else { continue };
-            match copies.judge(lane, since, &news) {
-                Freshness::Known => {}
-                Freshness::AskAgain => drop(asked.insert(news.lane, (lane, copies.version(lane)))),
-                Freshness::Newer => {
-                    if let Err(error) = self.ledger.absorb(lane, news.is_whole, &news.rows) {
-                        tracing::error!("{error:#}");
-                        copies.spoil(lane);
-                        return Err(Unavailable);
-                    }
-                    copies.set(lane, news.version);
-                }
-            }
-            if let Lane::Novice(agent) = lane
-                && copies.version(lane).is_some()
-                && let Some(novice) = self.ledger.shared.lock().novices.get(agent)
-            {
-                copies.set_stored_reads(agent, novice.reads);
-            }
-        }
-        Ok(asked)
     }
 }
 
-impl Drop for Running<'_> {
+/// Tells a member that its batch has the locks.
+pub struct BatchGrant(Arc<Batch>);
+
+impl BatchGrant {
+    /// `None` when the batch has stopped waiting for this member.
+    pub fn accept(self) -> Option<BatchGuard> {
+        let mut state = self.0.state.lock();
+        state.live_guards += usize::from(!state.is_closed);
+        (!state.is_closed).then(|| BatchGuard(self.0.clone()))
+    }
+}
+
+impl Drop for BatchGrant {
     fn drop(&mut self) {
-        let mut line = self.replica.line.lock();
-        let mut copies = self.replica.copies.lock();
-        if self.is_ahead {
-            // A run can stop itself in any step.
-            self.sitting.lanes.iter().chain([&Lane::Control]).for_each(|lane| copies.spoil(lane));
-        }
-        for lane in copies.evict(|lane| line.is_busy(lane)) {
-            // With no rows there is none that cannot be read.
-            let _ = self.ledger.absorb(&lane, true, &[]);
-        }
-        let next = line.leave(self.access, &self.sitting.lanes);
-        drop((copies, line));
-        self.sitting.conclude(Err(Unavailable));
-        self.replica.start(next);
+        self.0.update(|state| state.pending_grants -= 1);
     }
 }
 
-/// In the order in which all replicas take locks.
-fn known(asked: &Asked<'_>, fits: impl Fn(&Lane) -> bool) -> Vec<Known> {
-    let fitting = asked.iter().filter(|(_, (lane, _))| fits(lane));
-    let mut known: Vec<_> =
-        fitting.map(|(name, (_, version))| Known { lane: name.clone(), version: *version }).collect();
-    known.sort_unstable_by(|one, other| one.lane.cmp(&other.lane));
-    known
+/// A member's hold on the batch. While it lives, memory matches the store. It must not be kept across a wait.
+pub struct BatchGuard(Arc<Batch>);
+
+impl BatchGuard {
+    pub fn has(&self, key: &LockKey) -> bool {
+        self.0.keys.contains(key)
+    }
+
+    pub fn write(self, entry: Entry) -> BatchCommit {
+        self.0.state.lock().entries.push(entry);
+        BatchCommit { batch: self.0.clone(), open: None }
+    }
 }
 
-/// The calls that these entries end. They have run whether or not the commit succeeds, but their runs learn nothing.
-fn ends_in(entries: &[Entry]) -> Entry {
-    let all = entries.iter().flat_map(|entry| &entry.events);
-    let mut events: Vec<Event> = all.filter(|event| matches!(event.detail, Detail::Executed(_))).cloned().collect();
-    for event in &mut events {
-        if let Detail::Executed(executed) = &mut event.detail {
-            executed.labels.clear();
+impl Drop for BatchGuard {
+    fn drop(&mut self) {
+        self.0.update(|state| {
+            state.live_guards -= 1;
+            state.has_panicked |= std::thread::panicking();
+        });
+    }
+}
+
+/// The commit that an entry is part of.
+pub struct BatchCommit {
+    batch: Arc<Batch>,
+    open: Option<OpenCall>,
+}
+
+impl BatchCommit {
+    pub async fn outcome(&self) -> Result<(), Unavailable> {
+        let mut outcome = self.batch.outcome.subscribe();
+        outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| *outcome).unwrap_or(Err(Unavailable))
+    }
+
+    /// Waits with the call that the entry opens, so that a cancelled one is not closed before it is opened.
+    pub async fn opening(mut self, open: OpenCall) -> (Option<OpenCall>, Result<(), Unavailable>) {
+        self.open = Some(open);
+        let outcome = self.outcome().await;
+        (self.open.take(), outcome)
+    }
+}
+
+impl Drop for BatchCommit {
+    fn drop(&mut self) {
+        if let Some(open) = self.open.take() {
+            self.batch.state.lock().abandoned.push(open);
         }
     }
-    Entry { events, ..Entry::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_member_that_is_not_polled_loses_its_place_and_the_rest_go_on() {
+        let batch = Batch::new(HashSet::new());
+        let ((quick, is_quick), (stalled, is_stalled)) = (oneshot::channel(), oneshot::channel());
+        let step = async { drop(BatchGrant::accept(is_quick.await.unwrap()).unwrap().write(Entry::default())) };
+        let (entries, ()) = tokio::join!(batch.collect_entries(vec![quick, stalled]), step);
+        assert_eq!(entries.unwrap().len(), 1);
+        assert!(is_stalled.await.unwrap().accept().is_none());
+    }
 }

@@ -7,7 +7,7 @@ use toolgate_core::policy::Run;
 use toolgate_core::policy::state::Holdings;
 use toolgate_store::Unavailable;
 
-use super::{Lane, Replica};
+use super::{LockKey, Replica};
 use crate::ledger::clock::DatabaseTime;
 use crate::ledger::{Ledger, rows};
 
@@ -40,18 +40,18 @@ impl Ledger {
 
     /// So that an operator sees what was done a moment ago on another replica. Without the store, memory has to do.
     pub async fn catch_up(&self) {
-        let _ = self.look(|| vec![Lane::Approvals], || ()).await;
+        let _ = self.read_fresh(|| vec![LockKey::Approvals], || ()).await;
     }
 
     async fn fetch(&self, topic: Topic) -> Result<(), Unavailable> {
         let Some(replica) = &self.replica else { return Ok(()) };
         match topic {
             Topic::Stops => self.fetch_stops(replica).await,
-            Topic::Approvals => self.look(|| vec![Lane::Approvals], || ()).await,
+            Topic::Approvals => self.read_fresh(|| vec![LockKey::Approvals], || ()).await,
             Topic::RunCount => self.count_runs(replica).await,
             Topic::Clock => {
                 let asked = Instant::now();
-                let time = replica.lanes.time().await?;
+                let time = replica.rows.time().await?;
                 *replica.database_time.lock() = Some(DatabaseTime { time, asked, answered: Instant::now() });
                 Ok(())
             }
@@ -60,7 +60,7 @@ impl Ledger {
 
     async fn count_runs(&self, replica: &Replica) -> Result<(), Unavailable> {
         // A run's row starts with its owner. Cutting that off costs the database far less than parsing each row.
-        let (total, commonest) = replica.lanes.count_by_start(rows::RUN, r#","epoch":"#, COUNTED_OWNERS).await?;
+        let (total, commonest) = replica.rows.count_by_start(rows::RUN, r#","epoch":"#, COUNTED_OWNERS).await?;
         let mut counts = Holdings::default();
         for (start, count) in commonest {
             let run = serde_json::from_slice::<Run>(&[&start, b"}".as_slice()].concat()).unwrap_or_default();
@@ -78,7 +78,7 @@ impl Ledger {
         if is_saved {
             replica.unsaved.lock().retain(|scope, stop| queued.get(scope) != Some(&*stop));
             // They may have hidden what another replica did after them.
-            replica.copies.lock().spoil(&Lane::Control);
+            replica.versions.lock().invalidate(&LockKey::Control);
         }
         Ok(())
     }

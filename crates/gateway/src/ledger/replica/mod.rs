@@ -1,47 +1,48 @@
-//! The ledger as one of several on a shared store, where memory is only a copy.
+//! The ledger as one of several on a shared store, where memory is only a cache.
 //!
-//! A step names its lanes (`lane`) and waits in `line`. A `batch` locks them in the store and fetches what has changed
-//! since the `copies` in memory were made. Each member then takes its `turn`, and all are committed together. So no
-//! decision is ever made twice, and a failed commit only spoils the copies.
+//! A change names the rows that it needs (`lock_key`) and waits in the `lock_queue`, which groups changes into batches.
+//! `run_batch` locks a batch's rows in PostgreSQL, and fetches what has changed since the cached `versions`. Each member
+//! of the `batch` then makes its change, and all are committed together. So no decision is ever made twice, and a failed
+//! commit only invalidates the cache.
 
 mod batch;
-mod copies;
 mod follow;
 mod hook_users;
-mod lane;
-mod line;
-mod turn;
+mod lock_key;
+mod lock_queue;
+mod run_batch;
+mod versions;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Weak;
 use std::time::Duration;
 
-use copies::Copies;
+pub use batch::{BatchCommit, BatchGuard};
 use jiff::Timestamp;
-pub use lane::Lane;
-use line::{Access, Batch, Line, Wish};
+pub use lock_key::LockKey;
+use lock_queue::{Access, BatchPlan, LockQueue, LockRequest};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 use toolgate_core::json::Raw;
-use toolgate_store::{Entry, Known, Lanes, StateChange, Store, Unavailable};
-pub use turn::{Commit, Turn};
+use toolgate_store::{CachedVersion, Entry, SharedRows, StateChange, Store, Unavailable};
+use versions::CachedVersions;
 
 use super::clock::DatabaseTime;
 use super::{Ledger, Scope, Stop, rows};
 
-/// How long a step waits for its turn.
+/// How long a change waits for its locks.
 const PATIENCE: Duration = Duration::from_secs(10);
 const PAGE_ROWS: usize = 2000;
 
-/// Locks are taken in the order of these fields, and before the ledger's own.
+/// What a ledger needs in order to share its store. Locks are taken in the order of these fields, and before the ledger's own.
 pub struct Replica {
     /// Tells this process from the others.
     pub id: u64,
     ledger: Weak<Ledger>,
-    lanes: Lanes,
-    line: Mutex<Line>,
-    copies: Mutex<Copies>,
-    /// What operators have stopped here, until the store is known to have it. No news can undo these.
+    rows: SharedRows,
+    queue: Mutex<LockQueue>,
+    versions: Mutex<CachedVersions>,
+    /// What operators have stopped here, until the store is known to have it. No fetched change can undo these.
     pub(super) unsaved: Mutex<BTreeMap<Scope, Stop>>,
     /// The agents whose hooks announce calls, and since when.
     pub(super) hooked: RwLock<HashMap<String, Timestamp>>,
@@ -55,47 +56,49 @@ impl Replica {
         Some(Box::new(Self {
             id: rand::random(),
             ledger: ledger.clone(),
-            lanes: store.lanes(|space, key| rows::lane_of(space, key).map(|lane| lane.name()))?,
-            line: Mutex::default(),
-            copies: Mutex::default(),
+            rows: store.shared_rows(|space, key| rows::lock_key_of(space, key).map(|lock_key| lock_key.name()))?,
+            queue: Mutex::default(),
+            versions: Mutex::default(),
             unsaved: Mutex::default(),
             hooked: RwLock::default(),
             database_time: Mutex::default(),
         }))
     }
 
-    pub async fn write(&self, lanes: Vec<Lane>) -> Result<Turn, Unavailable> {
-        self.turn(Access::Write, lanes).await
+    pub async fn write(&self, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
+        self.lock(Access::Write, keys).await
     }
 
-    pub async fn read(&self, lanes: Vec<Lane>) -> Result<Turn, Unavailable> {
-        self.turn(Access::Read, lanes).await
+    pub async fn read(&self, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
+        self.lock(Access::Read, keys).await
     }
 
-    async fn turn(&self, access: Access, lanes: Vec<Lane>) -> Result<Turn, Unavailable> {
+    async fn lock(&self, access: Access, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
         loop {
-            let (invite, invitation) = oneshot::channel();
-            let batches = self.line.lock().join(Wish { access, lanes: lanes.clone(), invite });
+            let (sender, receiver) = oneshot::channel();
+            let batches = self.queue.lock().join(LockRequest { access, keys: keys.clone(), sender });
             self.start(batches);
-            let invitation = tokio::time::timeout(PATIENCE, invitation).await.ok().and_then(Result::ok);
-            if let Some(turn) = invitation.ok_or(Unavailable)?.accept() {
-                return Ok(turn);
+            let grant = tokio::time::timeout(PATIENCE, receiver).await.ok().and_then(Result::ok);
+            if let Some(guard) = grant.ok_or(Unavailable)?.accept() {
+                return Ok(guard);
             }
         }
     }
 
-    fn start(&self, batches: Vec<Batch>) {
+    fn start(&self, batches: Vec<BatchPlan>) {
         let (Some(ledger), Ok(runtime)) = (self.ledger.upgrade(), tokio::runtime::Handle::try_current()) else {
             return;
         };
-        batches.into_iter().for_each(|batch| drop(runtime.spawn(batch::run(ledger.clone(), batch))));
+        for batch in batches {
+            runtime.spawn(run_batch::run(ledger.clone(), batch));
+        }
     }
 
     /// Visits every stored row of a space, with no lock and in little memory.
     pub async fn scan(&self, space: &str, mut visit: impl FnMut(&str, &Raw)) -> Result<(), Unavailable> {
         let mut after = String::new();
         loop {
-            let mut page = self.lanes.page(space, &after, PAGE_ROWS).await?;
+            let mut page = self.rows.page(space, &after, PAGE_ROWS).await?;
             page.iter().for_each(|(key, value)| visit(key, value));
             let Some((last, _)) = page.pop() else { return Ok(()) };
             after = last;
@@ -112,9 +115,9 @@ impl Ledger {
             self.store.settle(entry);
             return Ok(own);
         };
-        let lane = rows::lane_of(space, key).ok_or(Unavailable)?.name();
-        let (transaction, news) = replica.lanes.begin(&[Known { lane, version: None }], &[]).await?;
-        let stored = news.into_iter().flat_map(|news| news.rows).find_map(|row| row.value);
+        let lock_key = rows::lock_key_of(space, key).ok_or(Unavailable)?.name();
+        let (transaction, changes) = replica.rows.begin(&[CachedVersion { lock_key, version: None }], &[]).await?;
+        let stored = changes.into_iter().flat_map(|changes| changes.rows).find_map(|row| row.value);
         transaction.commit(Vec::from_iter(stored.is_none().then_some(entry))).await?;
         Ok(stored.unwrap_or(own))
     }

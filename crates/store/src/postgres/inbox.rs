@@ -16,19 +16,20 @@ use crate::line::{Line, Mark};
 use crate::summary::Mention;
 
 /// A row ends with the entry that takes it past this size.
-const PARCEL_BYTES: usize = 256 << 10;
+const ROW_BYTES: usize = 256 << 10;
 const MARKS: [Mark; 3] = [Mark::Opens, Mark::Refuses, Mark::Ends];
 
+/// The rows that one commit adds to the inbox.
 #[derive(Default)]
-pub(super) struct Parcels {
+pub(super) struct InboxRows {
     pub rows: Vec<Vec<u8>>,
     pub records: usize,
 }
 
-impl Parcels {
+impl InboxRows {
     /// Rows of different commits can alternate in the chain, and the records of an entry must stay together.
     pub fn start_entry(&mut self) {
-        if self.rows.last().is_none_or(|row| row.len() >= PARCEL_BYTES) {
+        if self.rows.last().is_none_or(|row| row.len() >= ROW_BYTES) {
             self.rows.push(Vec::with_capacity(16 << 10));
         }
     }
@@ -51,14 +52,15 @@ impl Parcels {
     }
 }
 
-pub(super) struct Item<'a> {
+/// One record that was read from the inbox.
+pub(super) struct InboxRecord<'a> {
     pub line: Line<'a>,
     pub mark: Option<(Mark, &'a [u8])>,
     pub open_until: Option<i64>,
 }
 
 /// None for a row that no replica wrote.
-pub(super) fn unpack(mut row: &[u8]) -> Option<Vec<Item<'_>>> {
+pub(super) fn unpack(mut row: &[u8]) -> Option<Vec<InboxRecord<'_>>> {
     let mut items = Vec::new();
     while !row.is_empty() {
         let length = u32::from_be_bytes(take(&mut row)?) as usize;
@@ -71,7 +73,11 @@ pub(super) fn unpack(mut row: &[u8]) -> Option<Vec<Item<'_>>> {
             open_until = Some(i64::from_be_bytes(take(&mut row)?)).filter(|until| *until != 0);
         }
         let json = row.split_off(..length).filter(|json| memchr::memchr(b'\n', json).is_none())?;
-        items.push(Item { line: Line { json, mention: (has_mention == 1).then_some(mention) }, mark, open_until });
+        items.push(InboxRecord {
+            line: Line { json, mention: (has_mention == 1).then_some(mention) },
+            mark,
+            open_until,
+        });
     }
     Some(items)
 }

@@ -10,12 +10,12 @@ use super::postgres::Server;
 
 /// A state folder, and the PostgreSQL server that holds the store if the folder does not.
 #[derive(Clone)]
-pub struct Place {
+pub struct StoreLocation {
     pub folder: PathBuf,
     pub(super) server: Option<Arc<Server>>,
 }
 
-impl Place {
+impl StoreLocation {
     pub fn of(config: &Config) -> anyhow::Result<Self> {
         let server = config.store.as_ref().map(|url| Server::parse(&url.resolve()?, &config.base).map(Arc::new));
         Ok(Self { folder: config.state_dir()?, server: server.transpose().context("cannot use `store`")? })
@@ -31,19 +31,19 @@ impl Place {
     }
 }
 
-impl From<&Place> for Place {
-    fn from(place: &Place) -> Self {
-        place.clone()
+impl From<&StoreLocation> for StoreLocation {
+    fn from(location: &StoreLocation) -> Self {
+        location.clone()
     }
 }
 
-impl From<&Path> for Place {
+impl From<&Path> for StoreLocation {
     fn from(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), server: None }
     }
 }
 
-impl From<&PathBuf> for Place {
+impl From<&PathBuf> for StoreLocation {
     fn from(folder: &PathBuf) -> Self {
         folder.as_path().into()
     }

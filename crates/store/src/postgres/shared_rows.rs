@@ -1,4 +1,7 @@
-//! State that replicas change in turn, and keep copies of. A lane is a lock and a version over some rows.
+//! The rows of state that replicas lock, change and cache.
+//!
+//! Rows come in groups, such as all those of one run. A lock key names a group, which has one lock and one version.
+//! The SQL schema calls a group a `lane`.
 
 use std::sync::Arc;
 
@@ -16,7 +19,7 @@ pub(super) const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '2s
 
 const LOCK: &str = "SELECT count(pg_advisory_xact_lock(id)) FROM unnest($1::bigint[]) id";
 /// A server that has restarted may have lost commits, so no version from before counts.
-const NEWS: &str = "
+const CHANGES: &str = "
     SELECT changed.key, changed.value, changed.space, asked.n, lane.version, lane.is_whole
     FROM unnest($1::bytea[], $2::bigint[]) WITH ORDINALITY AS asked (lane, known, n)
     CROSS JOIN LATERAL (
@@ -33,13 +36,13 @@ const NEWS: &str = "
         OFFSET 0
     ) changed ON true";
 
-/// The lane of a key, or of all keys with a prefix. Rows with none are changed without a lock.
-pub type LaneOf = fn(space: &str, key: &str) -> Option<String>;
+/// The lock key of a row's key, or of all keys with a prefix. Rows with none are changed without a lock.
+pub type LockKeyOf = fn(space: &str, key: &str) -> Option<String>;
 
-/// The version of a lane that the caller has a copy of.
+/// The version of a group of rows that the caller has cached.
 #[derive(Debug, Clone)]
-pub struct Known {
-    pub lane: String,
+pub struct CachedVersion {
+    pub lock_key: String,
     pub version: Option<i64>,
 }
 
@@ -51,43 +54,48 @@ pub struct Row {
     pub value: Option<Raw>,
 }
 
+/// What has changed in one group of rows since the cached version.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct News {
-    pub lane: String,
-    /// Zero for a lane that holds nothing.
+pub struct RowChanges {
+    pub lock_key: String,
+    /// Zero for a group that has no rows.
     pub version: i64,
     /// Whether these are all its rows, and not those that changed since the known version.
     pub is_whole: bool,
     pub rows: Vec<Row>,
 }
 
-/// At most six of `read` and `begin` are served at once.
+/// Access to the shared rows. At most six calls of `read` and `begin` are served at once.
 #[derive(Clone)]
-pub struct Lanes(Arc<Replica>);
+pub struct SharedRows(Arc<Replica>);
 
-impl Lanes {
-    pub(crate) fn new(replica: &Arc<Replica>, lane_of: LaneOf) -> Self {
-        replica.lane_of.get_or_init(|| lane_of);
+impl SharedRows {
+    pub(crate) fn new(replica: &Arc<Replica>, lock_key_of: LockKeyOf) -> Self {
+        replica.lock_key_of.get_or_init(|| lock_key_of);
         Self(replica.clone())
     }
 
-    /// The news of each lane at one moment, in the order asked. It takes no lock.
-    pub async fn read(&self, lanes: &[Known]) -> Result<Vec<News>, Unavailable> {
-        let (ids, versions) = asked(lanes.iter());
-        let rows = self.0.lanes.query(CALL_TIME, NEWS, &[&ids, &versions]).await;
-        rows.and_then(|rows| news(lanes.iter(), &rows)).map_err(|error| self.0.unavailable(&error))
+    /// The changes to each group as of one moment, in the order asked. It takes no lock.
+    pub async fn read(&self, lock_keys: &[CachedVersion]) -> Result<Vec<RowChanges>, Unavailable> {
+        let (ids, versions) = asked(lock_keys.iter());
+        let rows = self.0.row_pool.query(CALL_TIME, CHANGES, &[&ids, &versions]).await;
+        rows.and_then(|rows| changes(lock_keys.iter(), &rows)).map_err(|error| self.0.unavailable(&error))
     }
 
-    /// Locks the lanes of `lock`, which must be sorted, and then reads the news of both lists.
-    pub async fn begin(&self, lock: &[Known], read: &[Known]) -> Result<(Transaction, Vec<News>), Unavailable> {
+    /// Locks the groups in `lock`, which must be sorted, and then reads the changes to those of both lists.
+    pub async fn begin(
+        &self,
+        lock: &[CachedVersion],
+        read: &[CachedVersion],
+    ) -> Result<(Transaction, Vec<RowChanges>), Unavailable> {
         let (ids, versions) = asked(lock.iter().chain(read));
-        let ticket: i64 = rand::random();
-        let mut locks = vec![ticket];
+        let own_lock: i64 = rand::random();
+        let mut locks = vec![own_lock];
         locks.extend(ids.iter().take(lock.len()).map(|id| commit::lock_of(id)));
-        let begun = self.0.lanes.within(CALL_TIME, async {
-            let connection = self.0.lanes.take().await?;
+        let begun = self.0.row_pool.within(CALL_TIME, async {
+            let connection = self.0.row_pool.take().await?;
             let client = connection.client()?;
-            let (locking, reading) = try_join(client.prepare_cached(LOCK), client.prepare_cached(NEWS)).await?;
+            let (locking, reading) = try_join(client.prepare_cached(LOCK), client.prepare_cached(CHANGES)).await?;
             // Each is sent when it is first polled, so these go in order and share a round trip.
             let (_, _, rows) = try_join3(
                 client.batch_execute("BEGIN"),
@@ -95,10 +103,13 @@ impl Lanes {
                 client.query(&reading, &[&ids, &versions]),
             )
             .await?;
-            Ok((connection, news(lock.iter().chain(read), &rows)?))
+            Ok((connection, changes(lock.iter().chain(read), &rows)?))
         });
-        let (connection, news) = begun.await.map_err(|error| self.0.unavailable(&error))?;
-        Ok((Transaction { replica: self.0.clone(), connection: Some(connection), ticket, is_in_doubt: false }, news))
+        let (connection, changes) = begun.await.map_err(|error| self.0.unavailable(&error))?;
+        Ok((
+            Transaction { replica: self.0.clone(), connection: Some(connection), own_lock, is_unresolved: false },
+            changes,
+        ))
     }
 
     /// The rows that follow the key `after`, in order of key.
@@ -143,43 +154,43 @@ impl Lanes {
     }
 }
 
-/// Holds its lanes until it is committed or dropped, and for two seconds at most.
+/// A transaction on shared rows. It holds its locks until it is committed or dropped, and for two seconds at most.
 pub struct Transaction {
     replica: Arc<Replica>,
     connection: Option<Connection>,
     /// A lock of its own, by which others can wait for its end.
-    ticket: i64,
-    is_in_doubt: bool,
+    own_lock: i64,
+    is_unresolved: bool,
 }
 
 impl Transaction {
-    /// Gives the new version of each lane that was written. After an error, all or nothing was stored.
-    /// Lanes that are not yet locked are locked now, so they must sort after those that are.
+    /// Returns the new version of each group that was written. After an error, all or nothing was stored.
+    /// Groups that are not yet locked are locked now, so their keys must sort after those that are.
     pub async fn commit(mut self, entries: Vec<Entry>) -> Result<Vec<(String, i64)>, Unavailable> {
         let (commit, replica) = (Commit::of(entries, &self.replica), self.replica.clone());
         if commit.is_empty() {
             return Ok(Vec::new());
         }
         let connection = self.connection.take().ok_or(Unavailable)?;
-        self.is_in_doubt = true;
-        let committed = replica.lanes.within(CALL_TIME, async {
+        self.is_unresolved = true;
+        let committed = replica.row_pool.within(CALL_TIME, async {
             let client = connection.client()?;
             let (writing, values) = (client.prepare_cached(WRITE).await?, commit.values());
             let (rows, ()) = try_join(client.query(&writing, &values), client.batch_execute("COMMIT")).await?;
             Ok(only(rows)?.try_get::<_, i64>(0)?)
         });
         let version = committed.await.map_err(|error| replica.unavailable(&error))?;
-        self.is_in_doubt = false;
+        self.is_unresolved = false;
         connection.give_back();
-        replica.posted.notify_one();
-        Ok(commit.lanes.into_iter().map(|lane| (lane, version)).collect())
+        replica.has_new_records.notify_one();
+        Ok(commit.lock_keys.into_iter().map(|lock_key| (lock_key, version)).collect())
     }
 }
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        if self.is_in_doubt {
-            self.replica.doubts.lock().push(self.ticket);
+        if self.is_unresolved {
+            self.replica.unresolved_commits.lock().push(self.own_lock);
         }
         if let (Some(connection), Ok(runtime)) = (self.connection.take(), tokio::runtime::Handle::try_current()) {
             runtime.spawn(async move {
@@ -191,19 +202,27 @@ impl Drop for Transaction {
     }
 }
 
-fn asked<'a>(lanes: impl Iterator<Item = &'a Known>) -> (Vec<Vec<u8>>, Vec<i64>) {
-    lanes.map(|known| (commit::lane_id(&known.lane), known.version.unwrap_or(-1))).unzip()
+fn asked<'a>(lock_keys: impl Iterator<Item = &'a CachedVersion>) -> (Vec<Vec<u8>>, Vec<i64>) {
+    lock_keys.map(|known| (commit::lock_key_id(&known.lock_key), known.version.unwrap_or(-1))).unzip()
 }
 
-fn news<'a>(lanes: impl Iterator<Item = &'a Known>, rows: &[tokio_postgres::Row]) -> anyhow::Result<Vec<News>> {
-    let blank = |known: &Known| News { lane: known.lane.clone(), version: 0, is_whole: true, rows: Vec::new() };
-    let mut all: Vec<_> = lanes.map(blank).collect();
+fn changes<'a>(
+    lock_keys: impl Iterator<Item = &'a CachedVersion>,
+    rows: &[tokio_postgres::Row],
+) -> anyhow::Result<Vec<RowChanges>> {
+    let blank = |known: &CachedVersion| RowChanges {
+        lock_key: known.lock_key.clone(),
+        version: 0,
+        is_whole: true,
+        rows: Vec::new(),
+    };
+    let mut all: Vec<_> = lock_keys.map(blank).collect();
     for row in rows {
-        let Some(news) = all.get_mut(row.try_get::<_, i64>(3)? as usize - 1) else { continue };
-        (news.version, news.is_whole) = (row.try_get(4)?, row.try_get(5)?);
+        let Some(changes) = all.get_mut(row.try_get::<_, i64>(3)? as usize - 1) else { continue };
+        (changes.version, changes.is_whole) = (row.try_get(4)?, row.try_get(5)?);
         if let Some(space) = row.try_get::<_, Option<String>>(2)? {
             let (key, value) = read::value(&space, row)?;
-            news.rows.push(Row { space, key, value });
+            changes.rows.push(Row { space, key, value });
         }
     }
     Ok(all)

@@ -1,4 +1,6 @@
-//! What each replica does for all: chaining the inbox, settling the calls of replicas that are gone, and tidying.
+//! The background work that each replica does for all.
+//!
+//! It chains the inbox, settles the calls of replicas that are gone, and deletes rows that are no longer needed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,14 +15,14 @@ use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::json::{Object, Raw};
 
 use super::Replica;
+use super::chain_transaction::{CHAIN_TIMEOUT, ChainTransaction};
 use super::pool::{Pool, only};
-use super::turn::{TURN_TIME, Turn};
 use crate::{Link, Signer};
 
-/// How long new records wait for company.
-const GATHER: Duration = Duration::from_millis(30);
+/// How long new records wait, so that several are chained together.
+const BATCH_DELAY: Duration = Duration::from_millis(30);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
-const ROLL_CALL_EVERY: Duration = Duration::from_secs(1);
+const CHECK_REPLICAS_EVERY: Duration = Duration::from_secs(1);
 /// A replica that has had no connection for this long is taken for dead.
 const GONE_AFTER: Duration = Duration::from_secs(5);
 /// After an outage, the others get this much more time to come back.
@@ -56,31 +58,32 @@ const TIDYING: [&str; 5] = [
     "DELETE FROM toolgate.replicas WHERE seen < now() - interval '30 days'",
 ];
 
-pub(crate) enum Chore {
+/// Work that the chain worker does on request.
+pub(crate) enum ChainTask {
     CatchUp,
     /// Settles the calls of the process that had this state folder before, which has certainly ended.
-    Succeed(Option<i64>),
+    SettlePredecessor(Option<i64>),
     RemoveThrough(Link, Notice),
 }
 
-pub(super) type Request = (Chore, oneshot::Sender<anyhow::Result<()>>);
+pub(super) type TaskRequest = (ChainTask, oneshot::Sender<anyhow::Result<()>>);
 
-pub(super) struct Keeper {
+pub(super) struct ChainWorker {
     replica: Arc<Replica>,
     pool: Pool,
-    /// The end of the chain after this replica's last turn.
+    /// The end of the chain after this replica's last transaction.
     known: Link,
-    /// Set from the start of the turn that is to sign until one has.
+    /// Set until a transaction has signed the checkpoint that is due.
     signer: Option<Arc<Signer>>,
     /// The replicas with open calls and no connection, and when each is taken for dead.
     absent: HashMap<i64, Instant>,
     failed_at: Option<Instant>,
     is_failing: bool,
-    called_roll: Instant,
+    checked_replicas: Instant,
     tidied: Instant,
 }
 
-impl Keeper {
+impl ChainWorker {
     pub fn new(replica: Arc<Replica>, pool: Pool) -> Self {
         let (known, absent, now) = (Link::default(), HashMap::new(), Instant::now());
         Self {
@@ -91,33 +94,33 @@ impl Keeper {
             absent,
             failed_at: None,
             is_failing: false,
-            called_roll: now,
+            checked_replicas: now,
             tidied: now,
         }
     }
 
-    pub async fn run(mut self, mut requests: mpsc::Receiver<Request>, ending: CancellationToken) {
+    pub async fn run(mut self, mut requests: mpsc::Receiver<TaskRequest>, ending: CancellationToken) {
         let (replica, pool) = (self.replica.clone(), self.pool.clone());
         let mut has_backlog = false;
         loop {
             let due = async {
                 if !has_backlog {
-                    let _ = tokio::time::timeout(LOOK_EVERY, replica.posted.notified()).await;
-                    sleep(GATHER).await;
+                    let _ = tokio::time::timeout(LOOK_EVERY, replica.has_new_records.notified()).await;
+                    sleep(BATCH_DELAY).await;
                 }
             };
             tokio::select! {
                 biased;
                 () = ending.cancelled() => break,
-                Some((chore, done)) = requests.recv() => drop(done.send(pool.within(TURN_TIME, self.perform(chore)).await)),
+                Some((task, done)) = requests.recv() => drop(done.send(pool.within(CHAIN_TIMEOUT, self.perform(task)).await)),
                 () = due => {
-                    let Some(round) = ending.run_until_cancelled(pool.within(TURN_TIME, self.round())).await else { break };
+                    let Some(round) = ending.run_until_cancelled(pool.within(CHAIN_TIMEOUT, self.round())).await else { break };
                     has_backlog = self.note(round);
                 }
             }
         }
         if replica.queue.is_healthy() {
-            let last = pool.within(TURN_TIME / 2, self.perform(Chore::CatchUp)).await;
+            let last = pool.within(CHAIN_TIMEOUT / 2, self.perform(ChainTask::CatchUp)).await;
             self.note(last.map(|()| false));
         }
     }
@@ -141,78 +144,78 @@ impl Keeper {
     /// Says whether more is waiting.
     async fn round(&mut self) -> anyhow::Result<bool> {
         let look = "SELECT seq, (SELECT min(id) FROM toolgate.inbox) IS NOT NULL FROM toolgate.head";
-        let row = only(self.pool.query(TURN_TIME, look, &[]).await?)?;
+        let row = only(self.pool.query(CHAIN_TIMEOUT, look, &[]).await?)?;
         self.replica.queue.reached(row.try_get(0)?);
-        let dead = self.call_roll().await?;
+        let dead = self.find_dead_replicas().await?;
         if self.tidied.elapsed() >= TIDY_EVERY {
             self.tidied = Instant::now();
             for statement in TIDYING {
-                self.pool.query(TURN_TIME, statement, &[]).await?;
+                self.pool.query(CHAIN_TIMEOUT, statement, &[]).await?;
             }
         }
         let must_act = dead.is_some() || self.signer.is_some() || self.replica.signer.lock().is_some();
         if !must_act && !row.try_get::<_, bool>(1)? {
             return Ok(false);
         }
-        let Some(mut turn) = self.begin(must_act).await? else { return Ok(false) };
-        let has_more = turn.take_in().await?.is_some();
+        let Some(mut transaction) = self.begin(must_act).await? else { return Ok(false) };
+        let has_more = transaction.chain_oldest().await?.is_some();
         // The ends of those calls may be in what is left.
         if let Some(dead) = dead.filter(|_| !has_more) {
-            turn.give_up(&dead).await?;
+            transaction.give_up(&dead).await?;
         }
-        self.end(turn).await?;
+        self.end(transaction).await?;
         Ok(has_more)
     }
 
-    async fn perform(&mut self, chore: Chore) -> anyhow::Result<()> {
-        let mut turn = self.begin(true).await?.context("the journal has no head")?;
-        match chore {
-            Chore::CatchUp => turn.take_all_in().await?,
+    async fn perform(&mut self, task: ChainTask) -> anyhow::Result<()> {
+        let mut transaction = self.begin(true).await?.context("the journal has no head")?;
+        match task {
+            ChainTask::CatchUp => transaction.chain_all().await?,
             // A backlog is left to the rounds, so that it cannot keep a replica from starting.
-            Chore::Succeed(earlier) => {
-                if turn.take_in().await?.is_none() {
-                    turn.give_up(earlier.as_slice()).await?;
+            ChainTask::SettlePredecessor(earlier) => {
+                if transaction.chain_oldest().await?.is_none() {
+                    transaction.give_up(earlier.as_slice()).await?;
                 }
             }
-            Chore::RemoveThrough(link, notice) => turn.remove_through(link, notice).await?,
+            ChainTask::RemoveThrough(link, notice) => transaction.remove_through(link, notice).await?,
         }
-        self.end(turn).await
+        self.end(transaction).await
     }
 
     /// No checkpoint follows a change to the part of the chain that this replica has seen, without a record of that.
-    async fn begin(&mut self, waits: bool) -> anyhow::Result<Option<Turn>> {
+    async fn begin(&mut self, waits: bool) -> anyhow::Result<Option<ChainTransaction>> {
         self.signer = self.replica.signer.lock().take().or(self.signer.take());
-        let Some(mut turn) = Turn::take(&self.pool, waits).await? else { return Ok(None) };
-        if !turn.holds(self.known).await? {
+        let Some(mut transaction) = ChainTransaction::begin(&self.pool, waits).await? else { return Ok(None) };
+        if !transaction.holds(self.known).await? {
             let Link { seq, hash } = self.known;
             tracing::error!("the journal no longer holds record {seq} as it was written: it was restored or changed");
             let fields = Object::new().with("through", Raw::of(&seq)).with("through_hash", Raw::of(&hex::encode(hash)));
-            turn.notice(Notice { time: Timestamp::now(), event: EventKind::Rewound, fields });
+            transaction.notice(Notice { time: Timestamp::now(), event: EventKind::Rewound, fields });
         }
-        Ok(Some(turn))
+        Ok(Some(transaction))
     }
 
-    async fn end(&mut self, mut turn: Turn) -> anyhow::Result<()> {
-        self.signer.iter().for_each(|signer| turn.sign(signer));
-        self.known = turn.end().await?;
+    async fn end(&mut self, mut transaction: ChainTransaction) -> anyhow::Result<()> {
+        self.signer.iter().for_each(|signer| transaction.sign(signer));
+        self.known = transaction.end().await?;
         self.signer = None;
         self.replica.queue.reached(self.known.seq);
         Ok(())
     }
 
     /// The replicas that are taken for dead, if any call is to be settled.
-    async fn call_roll(&mut self) -> anyhow::Result<Option<Vec<i64>>> {
-        if self.called_roll.elapsed() < ROLL_CALL_EVERY {
+    async fn find_dead_replicas(&mut self) -> anyhow::Result<Option<Vec<i64>>> {
+        if self.checked_replicas.elapsed() < CHECK_REPLICAS_EVERY {
             return Ok(None);
         }
         let missing = "WITH open AS (SELECT * FROM toolgate.open_calls WHERE given_up IS NULL),
                 owners AS MATERIALIZED (SELECT DISTINCT replica FROM open WHERE until IS NULL)
             SELECT ARRAY(SELECT replica FROM owners WHERE NOT toolgate.is_connected(replica)),
                 EXISTS (SELECT FROM open WHERE until < $1)";
-        let row = only(self.pool.query(TURN_TIME, missing, &[&Timestamp::now().as_millisecond()]).await?)?;
+        let row = only(self.pool.query(CHAIN_TIMEOUT, missing, &[&Timestamp::now().as_millisecond()]).await?)?;
         let (missing, now): (Vec<i64>, _) = (row.try_get(0)?, Instant::now());
         // Only an absence that was watched without a break counts.
-        let was_watched = std::mem::replace(&mut self.called_roll, now).elapsed() < GONE_AFTER;
+        let was_watched = std::mem::replace(&mut self.checked_replicas, now).elapsed() < GONE_AFTER;
         self.absent.retain(|id, _| was_watched && missing.contains(id));
         let from = self.failed_at.map_or(now, |failed_at| now.max(failed_at + RETURN_TIME));
         let is_dead = |id: &i64| *self.absent.entry(*id).or_insert(from + GONE_AFTER) <= now;

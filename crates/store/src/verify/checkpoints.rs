@@ -1,4 +1,4 @@
-//! What vouches for a chain from outside it: checkpoints, and the record of the removal of its start.
+//! Verifying a chain against its signed checkpoints, and against the record of the removal of its start.
 
 use std::collections::{BTreeMap, BTreeSet};
 use toolgate_core::call::EventKind;
@@ -8,7 +8,7 @@ use anyhow::ensure;
 use super::{Trust, Verdict, fault};
 use crate::{Link, PublicKey, Record, Statement};
 
-pub(super) struct Vouchers<'a> {
+pub(super) struct CheckpointVerifier<'a> {
     keys: &'a [PublicKey],
     start: Link,
     is_start_recorded: bool,
@@ -20,17 +20,17 @@ pub(super) struct Vouchers<'a> {
     rewound_at: Option<i64>,
 }
 
-impl<'a> Vouchers<'a> {
+impl<'a> CheckpointVerifier<'a> {
     pub fn new(trust: &'a Trust, start: Link) -> anyhow::Result<Self> {
         let mut awaited = BTreeMap::<_, BTreeSet<_>>::new();
         for link in trust.checkpoints.iter().filter(|link| link.seq >= start.seq) {
             awaited.entry(link.seq).or_default().insert(link.hash);
         }
         let is_start_recorded = start == Link::default();
-        let mut vouchers =
+        let mut checkpoints =
             Self { keys: &trust.keys, start, is_start_recorded, awaited, matched: 0, last: None, rewound_at: None };
-        vouchers.compare(&start)?;
-        Ok(vouchers)
+        checkpoints.compare(&start)?;
+        Ok(checkpoints)
     }
 
     /// `record` follows `previous` in the chain.

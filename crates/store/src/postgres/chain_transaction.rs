@@ -1,4 +1,4 @@
-//! One turn at the end of the chain: a transaction that holds the lock on `head`. No call waits for it.
+//! A transaction that adds to the chain, and holds the lock on `head` meanwhile. No call waits for it.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,16 +10,16 @@ use toolgate_core::call::{Event, EventKind, Notice};
 use toolgate_core::json::{Object, Raw};
 
 use super::format::{self, FORMAT};
-use super::parcel::{self, Item};
+use super::inbox::{self, InboxRecord};
 use super::pool::{Connection, Pool, only};
 use super::{Server, read};
 use crate::chain::Chain;
-use crate::line::{self, Line, Mark, Scribe};
+use crate::line::{self, Line, Mark, RecordEncoder};
 use crate::{Link, Signer, summary};
 
-/// A replica that freezes in its turn loses it.
+/// A replica that freezes loses the lock.
 pub(super) const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s';";
-pub(super) const TURN_TIME: Duration = Duration::from_secs(12);
+pub(super) const CHAIN_TIMEOUT: Duration = Duration::from_secs(12);
 
 /// How much of the inbox is in memory at once.
 const INBOX_BYTES: i64 = 1 << 20;
@@ -27,7 +27,7 @@ const INBOX_BYTES: i64 = 1 << 20;
 const ROW_BYTES: usize = 96 << 10;
 const CALLS_AT_ONCE: i64 = 256;
 
-pub(super) struct Turn {
+pub(super) struct ChainTransaction {
     pub connection: Connection,
     pub chain: Chain,
     pub start: Link,
@@ -36,12 +36,12 @@ pub(super) struct Turn {
     /// Whether the last stored record is the one that `head` names.
     is_sound: bool,
     found_at: i64,
-    scribe: Scribe,
+    encoder: RecordEncoder,
 }
 
-impl Turn {
-    /// None when another has the turn and this one does not wait.
-    pub async fn take(pool: &Pool, waits: bool) -> anyhow::Result<Option<Self>> {
+impl ChainTransaction {
+    /// Locks the head. `None` when another replica has the lock and `waits` is false.
+    pub async fn begin(pool: &Pool, waits: bool) -> anyhow::Result<Option<Self>> {
         let connection = pool.take().await?;
         connection.run(&format!("BEGIN; SELECT toolgate.expect_format({FORMAT})")).await?;
         let lock =
@@ -58,7 +58,7 @@ impl Turn {
         // The head, even if its record is gone, so that the gap stays visible. No stored record is written over.
         let chain = Chain::resume(if last.seq > head.seq { last } else { head }, read::summary(&row, 5)?);
         let (signed, is_sound, found_at) = (row.try_get(4)?, last == head, chain.head.seq);
-        Ok(Some(Self { connection, chain, start, signed, is_sound, found_at, scribe: Scribe::default() }))
+        Ok(Some(Self { connection, chain, start, signed, is_sound, found_at, encoder: RecordEncoder::default() }))
     }
 
     /// Whether the chain still passes through `link`, as far as retention lets that be told.
@@ -68,7 +68,7 @@ impl Turn {
     }
 
     /// Chains the oldest rows of the inbox. It gives the id of the last, or None if that was the last of all.
-    pub async fn take_in(&mut self) -> anyhow::Result<Option<i64>> {
+    pub async fn chain_oldest(&mut self) -> anyhow::Result<Option<i64>> {
         let oldest = "WITH sized AS (
                 SELECT id, sum(octet_length(lines)) OVER (ORDER BY id) - octet_length(lines) < $1::bigint AS fits
                 FROM (SELECT id, lines FROM toolgate.inbox ORDER BY id LIMIT 1024) oldest
@@ -76,33 +76,33 @@ impl Turn {
             SELECT id, replica, lines, (SELECT count(*) < 1024 AND bool_and(fits) FROM sized) FROM taken";
         let mut rows = self.connection.query(oldest, &[&INBOX_BYTES]).await?;
         rows.sort_by_key(|row| row.try_get::<_, i64>(0).unwrap_or_default());
-        let (mut parcels, mut more_after) = (Vec::new(), None);
+        let (mut inbox_rows, mut more_after) = (Vec::new(), None);
         for row in &rows {
             let id: i64 = row.try_get(0)?;
-            match parcel::unpack(row.try_get(2)?) {
-                Some(items) => parcels.push((row.try_get(1)?, items)),
+            match inbox::unpack(row.try_get(2)?) {
+                Some(items) => inbox_rows.push((row.try_get(1)?, items)),
                 None => self.notice(damaged_row(id, row.try_get(2)?)),
             }
             more_after = (!row.try_get::<_, bool>(3)?).then_some(id);
         }
-        self.link(&parcels).await?;
+        self.link(&inbox_rows).await?;
         self.store().await?;
         Ok(more_after)
     }
 
-    /// Chains at least all that was committed before the turn began.
-    pub async fn take_all_in(&mut self) -> anyhow::Result<()> {
+    /// Chains at least all that was committed before the transaction began.
+    pub async fn chain_all(&mut self) -> anyhow::Result<()> {
         let last: Option<i64> = self.connection.one("SELECT max(id) FROM toolgate.inbox", &[]).await?.try_get(0)?;
-        while last.is_some() && self.take_in().await?.is_some_and(|through| Some(through) < last) {}
+        while last.is_some() && self.chain_oldest().await?.is_some_and(|through| Some(through) < last) {}
         Ok(())
     }
 
-    /// Most calls open and end within one turn, and never reach `open_calls`.
-    async fn link(&mut self, parcels: &[(i64, Vec<Item<'_>>)]) -> anyhow::Result<()> {
-        let mut was_given_up = self.forget_ended(parcels).await?;
+    /// Most calls open and end within one transaction, and never reach `open_calls`.
+    async fn link(&mut self, inbox_rows: &[(i64, Vec<InboxRecord<'_>>)]) -> anyhow::Result<()> {
+        let mut was_given_up = self.forget_ended(inbox_rows).await?;
         let mut open = HashMap::new();
-        for (replica, items) in parcels {
-            for Item { line, mark, open_until } in items {
+        for (replica, items) in inbox_rows {
+            for InboxRecord { line, mark, open_until } in items {
                 match *mark {
                     Some((Mark::Ends, call)) if open.remove(call).is_none() => match was_given_up.remove(call) {
                         Some(false) => self.chain.add(*line),
@@ -135,9 +135,9 @@ impl Turn {
     }
 
     /// Deletes the stored calls that these records end, and says of each whether it had been settled as `unknown`.
-    async fn forget_ended(&self, parcels: &[(i64, Vec<Item<'_>>)]) -> anyhow::Result<HashMap<Vec<u8>, bool>> {
+    async fn forget_ended(&self, inbox_rows: &[(i64, Vec<InboxRecord<'_>>)]) -> anyhow::Result<HashMap<Vec<u8>, bool>> {
         let (mut opened, mut ended) = (HashSet::new(), Vec::new());
-        for (mark, call) in parcels.iter().flat_map(|(_, items)| items).filter_map(|item| item.mark) {
+        for (mark, call) in inbox_rows.iter().flat_map(|(_, items)| items).filter_map(|item| item.mark) {
             if mark == Mark::Opens {
                 opened.insert(call);
             } else if !opened.contains(call) {
@@ -181,11 +181,11 @@ impl Turn {
         if !events.is_empty() {
             tracing::warn!("calls that no replica will end, now settled as unknown: {}", events.len());
         }
-        self.scribe.events(&events, |line, _, _| self.chain.add(line));
+        self.encoder.events(&events, |line, _, _| self.chain.add(line));
     }
 
     pub fn notice(&mut self, notice: Notice) {
-        self.scribe.notice(notice, |line| self.chain.add(line));
+        self.encoder.notice(notice, |line| self.chain.add(line));
     }
 
     pub fn sign(&mut self, signer: &Signer) {
@@ -272,13 +272,13 @@ fn damaged_row(id: i64, lines: &[u8]) -> Notice {
 pub(crate) async fn append(server: &Arc<Server>, notice: Option<Notice>) -> anyhow::Result<()> {
     let pool = Pool::new(server, None, 1, SETTINGS)?;
     format::check(&pool).await?;
-    pool.within(TURN_TIME, async {
-        let mut turn = Turn::take(&pool, true).await?.context("the journal has no head")?;
+    pool.within(CHAIN_TIMEOUT, async {
+        let mut transaction = ChainTransaction::begin(&pool, true).await?.context("the journal has no head")?;
         // Writing on would replace the head, which may be evidence.
-        ensure!(turn.is_sound, "the journal's end is not as it was written; run `toolgate audit verify`");
-        turn.take_all_in().await?;
-        notice.into_iter().for_each(|notice| turn.notice(notice));
-        turn.end().await.map(drop)
+        ensure!(transaction.is_sound, "the journal's end is not as it was written; run `toolgate audit verify`");
+        transaction.chain_all().await?;
+        notice.into_iter().for_each(|notice| transaction.notice(notice));
+        transaction.end().await.map(drop)
     })
     .await
 }

@@ -8,12 +8,13 @@ use toolgate_core::policy::{Rulebook, Shaped};
 use super::Replica;
 use crate::ledger::Ledger;
 
+/// Names a group of rows that has one lock and one version.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Lane {
+pub enum LockKey {
     Run(String),
     Meter(String),
     /// The warm-up of one agent.
-    Novice(String),
+    WarmUp(String),
     /// All approvals, since their caps count them all. Only calls that are held need it.
     Approvals,
     /// A value that the first replica to need it sets for all.
@@ -23,7 +24,7 @@ pub enum Lane {
     Control,
 }
 
-impl Lane {
+impl LockKey {
     /// Every batch reads these, and none waits for their lock before it commits: what is written to them does not
     /// depend on what another replica writes at the same time.
     pub const COMMON: [Self; 2] = [Self::Stamps, Self::Control];
@@ -37,12 +38,12 @@ impl Lane {
         matches!(self, Self::Run(_) | Self::Meter(_))
     }
 
-    /// The store locks names with `~` last.
+    /// The name in the store, which must not change. The store locks names that start with `~` last.
     pub fn name(&self) -> String {
         match self {
             Self::Run(id) => format!("run {id}"),
             Self::Meter(meter) => format!("meter {meter}"),
-            Self::Novice(agent) => format!("novice {agent}"),
+            Self::WarmUp(agent) => format!("novice {agent}"),
             Self::Approvals => "approvals".to_owned(),
             Self::Agreed(key) => format!("agreed {key}"),
             Self::Stamps => "~stamps".to_owned(),
@@ -72,26 +73,26 @@ impl Lane {
 
 impl Ledger {
     /// What admitting a call can change.
-    pub(in crate::ledger) fn lanes_to_admit(
+    pub(in crate::ledger) fn keys_to_admit(
         &self,
         replica: &Replica,
         rulebook: &Rulebook,
         shaped: &Shaped,
         is_held: bool,
-    ) -> Vec<Lane> {
-        let mut lanes = Lane::to_settle(shaped);
-        lanes.extend(Meters::names_for(rulebook, shaped).into_iter().map(Lane::Meter));
-        lanes.extend(is_held.then_some(Lane::Approvals));
+    ) -> Vec<LockKey> {
+        let mut keys = LockKey::to_settle(shaped);
+        keys.extend(Meters::names_for(rulebook, shaped).into_iter().map(LockKey::Meter));
+        keys.extend(is_held.then_some(LockKey::Approvals));
         for agent in shaped.caller.agents() {
             let warm_up = rulebook.config().agent(&agent.id).warm_up.as_ref();
-            // Once an agent has made its reads, only a step of the clock changes its row. So its runs need not take turns.
+            // Once an agent has made its reads, only a step of the clock changes its row. So its runs need not wait for each other.
             let is_changing = warm_up.filter(|warm_up| warm_up.of == Newcomer::Agent).is_some_and(|warm_up| {
                 let novice = self.shared.lock().novices.get(&agent.id).copied();
                 novice.is_some_and(|novice| is_ahead(novice.since, self.now()))
-                    || replica.copies.lock().stored_reads(&agent.id) < Some(warm_up.reads.unwrap_or(0))
+                    || replica.versions.lock().stored_reads(&agent.id) < Some(warm_up.reads.unwrap_or(0))
             });
-            lanes.extend(is_changing.then(|| Lane::Novice(agent.id.clone())));
+            keys.extend(is_changing.then(|| LockKey::WarmUp(agent.id.clone())));
         }
-        lanes
+        keys
     }
 }
