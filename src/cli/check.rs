@@ -69,7 +69,7 @@ pub fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
             lines
         }
     };
-    finish(&report, ok)
+    finish(&report, ok, &options.redactor)
 }
 
 /// The line at fault, with the part underlined.

@@ -50,7 +50,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let mut solver = args.solving.solver().await?;
     let mut old = Config::load(&args.old)?;
     options.apply(&mut old)?;
-    toolgate_core::redact::register(old.secrets());
+    options.redactor.register(old.secrets());
     let (new, old) = (Side::load(options.load()?)?, Side::load(old)?);
     let diff = solver::diff(&mut solver, &new, &old, &args.invariants, counting("comparing")).await?;
     let out = &mut stdout().lock();

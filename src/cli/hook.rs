@@ -1,6 +1,7 @@
 //! `toolgate hook`. A harness takes most failures of a hook for consent, so each one here ends as exit 2 with a reason.
 
 use std::io::{Read, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -56,7 +57,7 @@ impl Args {
 pub fn run(args: Args, options: Options) -> ExitCode {
     let ended = if args.print_config { print_config(&args, &options) } else { answer(&args, &options) };
     let Err(error) = ended else { return ExitCode::SUCCESS };
-    let is_open = !args.print_config && std::panic::catch_unwind(|| fails_open(&args, &options)).unwrap_or(false);
+    let is_open = !args.print_config && catch_unwind(AssertUnwindSafe(|| fails_open(&args, &options))).unwrap_or(false);
     let effect = match (args.print_config, is_open) {
         (true, _) => "error",
         (false, true) => "toolgate could not record this call, and lets it through in log-only mode",

@@ -50,7 +50,7 @@ struct ServerReport<'a> {
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
-    toolgate_gateway::telemetry::init_logging();
+    toolgate_gateway::telemetry::init_logging(&options.redactor);
     let config_file = options.config_file();
     ensure_room(&config_file)?;
     let (here, home) = (std::env::current_dir()?, std::env::home_dir());
@@ -58,12 +58,12 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let project = folder.canonicalize().unwrap_or_else(|_| folder.components().collect());
     let places = Places { here: &here, home: home.as_deref(), project: &project };
     let mut import = match &args.from {
-        Some(file) => Import::read(file, args.harness, &places)?,
+        Some(file) => Import::read(file, args.harness, &places, &options.redactor)?,
         None => Import::example(args.harness.unwrap_or(Harness::ClaudeCode)),
     };
     // Servers may start there.
     std::fs::create_dir_all(&project).with_context(|| format!("cannot create {}", project.display()))?;
-    let project = Project::draft(&mut import, &config_file, super::listing::list_once).await?;
+    let project = Project::draft(&mut import, &config_file, &options.redactor, super::listing::list_once).await?;
     let config = project.rulebook.config();
     let gateway = format!("http://{}", config.listen.resolve()?);
     let paste =

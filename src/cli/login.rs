@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::Context;
-use toolgate_core::{redact, text};
+use toolgate_core::text;
 use toolgate_gateway::mcp::{Line, Lines};
 use toolgate_gateway::upstream::oauth::{self, Login};
 use url::Url;
@@ -33,7 +33,6 @@ const WAIT: Duration = Duration::from_secs(10 * 60);
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let config = options.load()?;
-    redact::register(config.secrets());
     let (server, user) = (args.server.as_str(), args.user.as_deref());
     let (status, sentence) = if args.logout {
         match oauth::logout(&config, server, user).await? {

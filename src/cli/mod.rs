@@ -35,7 +35,8 @@ use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use tokio::runtime::Builder;
 use toolgate_core::config::Config;
-use toolgate_core::{redact, text};
+use toolgate_core::redact::Redactor;
+use toolgate_core::text;
 use toolgate_store::StoreLocation;
 
 /// Judges AI agents' tool calls with Cedar policies, and records every decision.
@@ -110,6 +111,9 @@ struct Options {
     /// The state folder, in place of the config's
     #[arg(long, global = true, value_name = "DIR")]
     state: Option<PathBuf>,
+    /// The program's one redactor. Every config that a command uses gets it.
+    #[arg(skip)]
+    redactor: Redactor,
 }
 
 impl Options {
@@ -120,12 +124,12 @@ impl Options {
     fn load(&self) -> anyhow::Result<Config> {
         let mut config = Config::load(&self.config_file())?;
         self.apply(&mut config)?;
-        redact::register(config.secrets());
-        redact::register_detector(config.detection.detector());
+        config.redact_with(&self.redactor);
         Ok(config)
     }
 
     fn apply(&self, config: &mut Config) -> anyhow::Result<()> {
+        config.redactor = self.redactor.clone();
         if let Some(state) = &self.state {
             config.state = Some(toolgate_core::config::Text::literal(std::path::absolute(state)?.to_string_lossy()));
         }
@@ -137,7 +141,7 @@ impl Options {
         let Some(state) = &self.state else { return StoreLocation::of(&self.load()?) };
         let Ok(mut config) = Config::locating(&self.config_file()) else { return Ok(state.into()) };
         self.apply(&mut config)?;
-        redact::register(config.secrets());
+        self.redactor.register(config.secrets());
         StoreLocation::of(&config)
     }
 }
@@ -191,7 +195,7 @@ pub fn main() -> ExitCode {
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             let message = format!("error: {error:#}");
-            redact::text(&message).lines().for_each(|line| eprintln!("{}", text::visible(line)));
+            options.redactor.text(&message).lines().for_each(|line| eprintln!("{}", text::visible(line)));
             ExitCode::from(2)
         }
     }

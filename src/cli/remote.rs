@@ -111,10 +111,11 @@ async fn in_process(
     store: &Store,
     account: &str,
 ) -> anyhow::Result<(http::StatusCode, bytes::Bytes)> {
+    let operator = Operator::with_token(Some(account), &config.redactor);
     let controls =
         Controls { ledger: Ledger::open(store.clone(), &config).await?, config: Arc::new(move || config.clone()) };
     let mut request = request.map(Body::from);
-    request.extensions_mut().insert(Operator::with_token(Some(account)));
+    request.extensions_mut().insert(operator);
     let response = TowerToHyperService::new(toolgate_console::control_routes(controls)).call(request).await?;
     // What holds only in this process's memory is about to end with it.
     store.flush().await.context("the change could not be stored")?;

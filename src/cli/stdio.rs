@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
-    toolgate_gateway::telemetry::init_logging();
+    toolgate_gateway::telemetry::init_logging(&options.redactor);
     let path = args.server.map_or_else(|| "/mcp".to_owned(), |server| format!("/mcp/{server}"));
     let link = Link::new(address(args.url, options)?, path, args.wait.0)?;
     let (output, lines) = mpsc::channel(16);

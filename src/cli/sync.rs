@@ -10,7 +10,6 @@ use toolgate_core::catalog::Catalog;
 use toolgate_core::config::yaml::read_text;
 use toolgate_core::config::{Server, ServerName};
 use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, Sources};
-use toolgate_core::redact;
 use toolgate_core::text::{visible, visible_json};
 use toolgate_workbench::starter::drift::Drift;
 
@@ -43,7 +42,7 @@ struct Report {
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
-    toolgate_gateway::telemetry::init_logging();
+    toolgate_gateway::telemetry::init_logging(&options.redactor);
     let config = Arc::new(options.load()?);
     if let Some(unknown) = args.servers.iter().find(|name| !config.servers.contains_key(*name)) {
         anyhow::bail!("the config has no server `{unknown}`");
@@ -63,7 +62,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
         let listed = match listed {
             Ok(listed) => listed,
             Err(error) => {
-                report.failed.insert(name, redact::text(&format!("{error:#}")).into_owned());
+                report.failed.insert(name, options.redactor.text(&format!("{error:#}")).into_owned());
                 continue;
             }
         };

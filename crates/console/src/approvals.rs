@@ -12,8 +12,6 @@ use toolgate_core::approval::{Approval, Person};
 use toolgate_core::call::CallId;
 use toolgate_core::config::Config;
 use toolgate_core::json::Raw;
-use toolgate_core::redact;
-use toolgate_core::text::excerpt;
 use toolgate_gateway::ledger::{Consent, Declined, RunSummary};
 
 use super::answer::{Limit, Reason};
@@ -71,7 +69,7 @@ async fn show(
     Extension(operator): Extension<Operator>,
     Path(id): Path<String>,
 ) -> Answer {
-    let approval = controls.ledger.approval(parsed(&id)?).ok_or(Declined::Unknown(id))?;
+    let approval = controls.ledger.approval(parsed(&controls, &id)?).ok_or(Declined::Unknown(id))?;
     let config = (controls.config)();
     let run = controls.ledger.run(&config, &approval.subject.run).await?;
     Ok(Json(view(&controls, &config, &approval, &person(&config, &operator), Shown::Alone(run.as_ref()))))
@@ -83,7 +81,8 @@ async fn challenge(
     Path(id): Path<String>,
 ) -> Answer {
     let config = (controls.config)();
-    let options = controls.ledger.approval_challenge(&config, parsed(&id)?, &person(&config, &operator)).await?;
+    let options =
+        controls.ledger.approval_challenge(&config, parsed(&controls, &id)?, &person(&config, &operator)).await?;
     Ok(Json(json!({ "publicKey": options })))
 }
 
@@ -95,7 +94,7 @@ async fn approve(
 ) -> Answer {
     let config = (controls.config)();
     let by = (person(&config, &operator), operator.act(None));
-    controls.ledger.approve(&config, parsed(&id)?, by, consent?.0).await?;
+    controls.ledger.approve(&config, parsed(&controls, &id)?, by, consent?.0).await?;
     show(State(controls), Extension(operator), Path(id)).await
 }
 
@@ -106,7 +105,7 @@ async fn reject(
     rejection: Result<Json<Reason>, JsonRejection>,
 ) -> Answer {
     let act = operator.act(rejection?.0.reason.filter(|reason| !reason.trim().is_empty()));
-    controls.ledger.reject(&(controls.config)(), parsed(&id)?, act).await?;
+    controls.ledger.reject(&(controls.config)(), parsed(&controls, &id)?, act).await?;
     show(State(controls), Extension(operator), Path(id)).await
 }
 
@@ -129,8 +128,8 @@ fn person(config: &Config, operator: &Operator) -> Person {
     Person { claims: operator.claims.clone(), ..Person::new(config, &operator.name, &operator.groups, operator.role) }
 }
 
-fn parsed(id: &str) -> Result<CallId, Declined> {
-    id.parse().map_err(|_| Declined::Unknown(excerpt(id)))
+fn parsed(controls: &Controls, id: &str) -> Result<CallId, Declined> {
+    id.parse().map_err(|_| Declined::Unknown((controls.config)().redactor.excerpt(id)))
 }
 
 #[derive(Clone, Copy)]
@@ -148,7 +147,7 @@ fn view(controls: &Controls, config: &Config, approval: &Approval, person: &Pers
     let whole = approval.whole_arguments().filter(|_| may_read);
     let known = whole.unwrap_or(&subject.arguments);
     let is_listed = |bytes: usize| !in_list || bytes <= MAX_LISTED_BYTES;
-    let arguments = is_listed(known.bytes().len()).then(|| redact::json(known));
+    let arguments = is_listed(known.bytes().len()).then(|| config.redactor.json(known));
     let why_not = Declined::of(approval, config, person, controls.ledger.now()).map(|cause| cause.to_string());
     let given = approval.counted(config).into_iter();
     let given = given.map(|it| json!({ "by": it.person.name, "time": it.time, "passkey": it.signed.is_some() }));

@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use toolgate_core::config::Config;
 use url::{Host, Url};
 
-use super::sign_in::Doorman;
+use super::sign_in::{Base, Doorman};
 use super::{Fault, Operator, routes};
 
 /// No inline code, nothing from elsewhere, no frame around a page, and no way for a script to write markup.
@@ -39,10 +39,6 @@ pub(super) struct Guard {
     allowed_hosts: Vec<String>,
     scheme: &'static str,
 }
-
-/// The address under which the sender of a request reaches this listener, with no final slash.
-#[derive(Clone)]
-pub(super) struct Base(pub String);
 
 pub(super) fn public_url(config: &Config) -> anyhow::Result<Option<Url>> {
     let public = config.admin.url.as_ref().map(|url| anyhow::Ok(Url::parse(&url.resolve()?)?));

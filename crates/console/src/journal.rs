@@ -1,5 +1,7 @@
 //! Recording who reads the journal.
 
+use std::sync::Arc;
+
 use axum::extract::State;
 use axum::routing::post;
 use axum::{Extension, Json, Router};
@@ -7,8 +9,9 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toolgate_core::call::{EventKind, Notice};
-use toolgate_core::{redact, text};
-use toolgate_store::{Entry, Store, Unavailable};
+use toolgate_core::redact::Redactor;
+use toolgate_gateway::pipeline::Gate;
+use toolgate_store::{Entry, Unavailable};
 
 use super::{Fault, Operator};
 
@@ -27,30 +30,30 @@ pub struct Read {
 }
 
 impl Read {
-    pub fn notice(&self, operator: &Operator) -> Notice {
-        let cut = |given: &str| text::prefix(&redact::text(given), MAX_TEXT_BYTES).to_owned();
+    pub fn notice(&self, operator: &Operator, redactor: &Redactor) -> Notice {
+        let cut = |given: &str| redactor.prefix(given, MAX_TEXT_BYTES);
         let read =
             Self { command: cut(&self.command), detail: cut(&self.detail), found: self.found.as_deref().map(cut) };
-        operator.act(None).notice(EventKind::JournalRead, &read)
+        operator.act(None).notice(redactor, EventKind::JournalRead, &read)
     }
 }
 
 /// Returns once the record is on disk.
-pub async fn record_read(store: &Store, operator: &Operator, read: Read) -> Result<(), Unavailable> {
-    let entry = Entry { notices: vec![read.notice(operator)], durable: true, ..Entry::default() };
-    store.reserve().await?.write(entry).on_disk().await
+pub async fn record_read(gate: &Gate, operator: &Operator, read: Read) -> Result<(), Unavailable> {
+    let entry = Entry { notices: vec![read.notice(operator, gate.redactor())], durable: true, ..Entry::default() };
+    gate.ledger().store().reserve().await?.write(entry).on_disk().await
 }
 
-pub(super) fn routes(store: Store) -> Router {
-    Router::new().route("/api/journal/reads", post(note_read)).with_state(store)
+pub(super) fn routes(gate: Arc<Gate>) -> Router {
+    Router::new().route("/api/journal/reads", post(note_read)).with_state(gate)
 }
 
 async fn note_read(
-    State(store): State<Store>,
+    State(gate): State<Arc<Gate>>,
     Extension(operator): Extension<Operator>,
     Json(read): Json<Read>,
 ) -> Result<Json<Value>, Fault> {
-    let recorded = record_read(&store, &operator, read).await;
+    let recorded = record_read(&gate, &operator, read).await;
     recorded.map_err(|error| Fault(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?;
     Ok(Json(json!({ "recorded": true })))
 }

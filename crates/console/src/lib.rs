@@ -36,7 +36,7 @@ pub fn router(token: &str, gate: &Arc<Gate>, link: Option<OneTimeLink>) -> anyho
     let guard = Arc::new(Guard::new(doorman.clone(), &gate.config())?);
     let (ledger, served) = (gate.ledger().clone(), gate.clone());
     let routes = control::routes(Controls { ledger, config: Arc::new(move || served.config()) })
-        .merge(journal::routes(gate.ledger().store().clone()))
+        .merge(journal::routes(gate.clone()))
         .merge(sign_in::routes(doorman))
         .merge(views::routes(gate))
         .route("/metrics", get(metrics));

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use toolgate_core::approval::UserClaims;
 use toolgate_core::config::{ADMIN, Role};
-use toolgate_core::text::{excerpt, prefix};
+use toolgate_core::redact::Redactor;
+use toolgate_core::text::prefix;
 use toolgate_gateway::ledger::Act;
 
 /// The account under which a command runs, by its own word.
@@ -28,8 +29,11 @@ impl Operator {
     }
 
     /// Whoever holds the admin token, or the state folder.
-    pub fn with_token(account: Option<&str>) -> Self {
-        Self { account: account.map(excerpt), ..Self::new(ADMIN.to_owned(), Vec::new(), Role::Admin) }
+    pub fn with_token(account: Option<&str>, redactor: &Redactor) -> Self {
+        Self {
+            account: account.map(|account| redactor.excerpt(account)),
+            ..Self::new(ADMIN.to_owned(), Vec::new(), Role::Admin)
+        }
     }
 
     pub(super) fn act(&self, reason: Option<String>) -> Act {

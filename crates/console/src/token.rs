@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, ensure};
 use toolgate_core::config::{Config, Text};
-use toolgate_core::{digest, redact};
+use toolgate_core::digest;
 
 const FILE: &str = "admin.token";
 
@@ -19,7 +19,7 @@ pub fn token(config: &Config, state_dir: &Path) -> anyhow::Result<String> {
         None => (stored(&file).with_context(|| format!("cannot use {}", file.display()))?, file.display().to_string()),
     };
     let token = token.trim_start_matches('\u{feff}').trim().to_owned();
-    redact::register_rotating("admin token", token.clone());
+    config.redactor.register_rotating("admin token", token.clone());
     ensure!(!token.is_empty(), "{source} is empty");
     ensure!(token.bytes().all(|byte| byte.is_ascii_graphic()), "{source} must be one word of printable ASCII");
     for (name, agent) in &config.agents {

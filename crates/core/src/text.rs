@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::redact::{self, Redactor};
+
 /// Writes controls, bidirectional marks and invisible characters as `\u{…}`, so that the text is one honest line.
 pub fn visible(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_hidden) {
@@ -52,11 +54,23 @@ pub fn prefix(text: &str, bytes: usize) -> &str {
     text.get(..text.floor_char_boundary(bytes)).unwrap_or_default()
 }
 
-/// The text as it may be quoted in a message: visible, and cut after 200 bytes.
+/// The text as it may be quoted in a message: without tokens of the built-in formats, visible, and cut after 200 bytes.
+///
+/// It knows no configured secret. Text that may hold one, such as a caller's or a server's, needs [`Redactor::excerpt`].
 pub fn excerpt(text: &str) -> String {
-    // A secret that is cut, or whose characters are made visible, would not be recognised later.
-    let text = super::redact::text(prefix(text, 8192));
-    let start = prefix(&text, 200);
+    cut(&redact::without_built_in(prefix(text, 8192)))
+}
+
+impl Redactor {
+    /// An [`excerpt`] without any secret. One that was cut, or whose characters were made visible, would not be
+    /// recognised later.
+    pub fn excerpt(&self, text: &str) -> String {
+        cut(&self.text(text))
+    }
+}
+
+fn cut(text: &str) -> String {
+    let start = prefix(text, 200);
     format!("{}{}", visible(start), if start.len() < text.len() { "…" } else { "" })
 }
 
@@ -116,6 +130,14 @@ mod tests {
     #[test]
     fn escapes_and_bidirectional_marks_are_shown() {
         assert_eq!(visible("é\u{1b}[2J\u{202e}\n"), "é\\u{1b}[2J\\u{202e}\\n");
+    }
+
+    #[test]
+    fn a_secret_is_removed_before_it_is_cut_or_made_visible() {
+        let (redactor, padding) = (Redactor::default(), "x".repeat(185));
+        redactor.register(["quite-a-long-\u{200b}secret-value".to_owned()]);
+        let shown = redactor.excerpt(&format!("{padding} quite-a-long-\u{200b}secret-value"));
+        assert_eq!(shown, format!("{padding} [redacted]"));
     }
 
     #[test]

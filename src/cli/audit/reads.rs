@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use toolgate_console::{Operator, Read};
-use toolgate_core::{redact, text};
+use toolgate_core::text;
 use toolgate_store::{self, InUse};
 
 use crate::cli::{Options, remote};
@@ -23,12 +23,15 @@ pub(super) async fn record_finding(options: &Options, command: &str, found: Opti
     let read = Read { command: command.to_owned(), detail: words.join(" "), found };
     if let Err(error) = record(options, read).await {
         let warning = format!("warning: this read is not recorded in the journal: {error:#}");
-        let _ = writeln!(std::io::stderr(), "{}", text::visible(&redact::text(&warning)));
+        let _ = writeln!(std::io::stderr(), "{}", text::visible(&options.redactor.text(&warning)));
     }
 }
 
 async fn record(options: &Options, read: Read) -> anyhow::Result<()> {
-    let notice = read.found.is_none().then(|| read.notice(&Operator::with_token(Some(&remote::account()))));
+    let notice = read
+        .found
+        .is_none()
+        .then(|| read.notice(&Operator::with_token(Some(&remote::account()), &options.redactor), &options.redactor));
     match toolgate_store::append(&options.place()?, notice).await {
         Err(error) if error.is::<InUse>() => {
             let told = remote::tell_gateway(options, "/api/journal/reads", serde_json::to_value(read)?);

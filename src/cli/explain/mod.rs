@@ -93,7 +93,11 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
             let caller = case.caller(project.rulebook.config());
             let rows = explain::table(&project.rulebook, &caller);
             let json = || json!({ "agent": caller.agent.id, "user": caller.user.as_ref().map(|user| &user.id), "tools": rows });
-            return finish(&if args.format == Format::Json { Lines::json(&json()) } else { text::table(&rows) }, true);
+            return finish(
+                &if args.format == Format::Json { Lines::json(&json()) } else { text::table(&rows) },
+                true,
+                &options.redactor,
+            );
         };
         ensure!(call.contains(['/', ':']), "`{call}` is neither SERVER/TOOL nor the id of a call");
         let arguments = arguments.map(|text| Data::parse(&text, "the arguments")).transpose()?;
@@ -110,11 +114,19 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
         let mut explanation = explain::hypothetical(&project, &case, Timestamp::now())?;
         explanation.notes.extend(assumed);
         if args.vector {
-            return finish(&as_vector(case, &explanation), true);
+            return finish(&as_vector(case, &explanation), true, &options.redactor);
         }
         explanation
     };
-    finish(&if args.format == Format::Json { Lines::json(&explanation) } else { text::explanation(&explanation) }, true)
+    finish(
+        &if args.format == Format::Json {
+            Lines::json(&explanation)
+        } else {
+            text::explanation(&explanation, &options.redactor)
+        },
+        true,
+        &options.redactor,
+    )
 }
 
 impl Supposed {

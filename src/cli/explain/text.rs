@@ -1,14 +1,15 @@
 //! Explanations for a terminal.
 
 use toolgate_core::call::{Code, Decision};
+use toolgate_core::redact::Redactor;
 use toolgate_workbench::explain::{Access, Examined, Explanation, Recorded, Row};
 
 use crate::cli::test::output::Lines;
 
-pub fn explanation(explanation: &Explanation) -> Lines {
+pub fn explanation(explanation: &Explanation, redactor: &Redactor) -> Lines {
     let Explanation { action, effect, external, decision, code, policies, .. } = explanation;
     let mut lines = Lines::default();
-    explanation.recorded.iter().for_each(|recorded| record(&mut lines, recorded));
+    explanation.recorded.iter().for_each(|recorded| record(&mut lines, recorded, redactor));
     explanation.notes.iter().for_each(|note| lines.add(format!("note: {note}")));
     let again = if explanation.recorded.is_some() { "judged again: " } else { "" };
     lines.add(format!("{again}{}", verdict(*decision, *code, policies)));
@@ -38,10 +39,10 @@ pub fn explanation(explanation: &Explanation) -> Lines {
     lines
 }
 
-fn record(lines: &mut Lines, recorded: &Recorded) {
+fn record(lines: &mut Lines, recorded: &Recorded, redactor: &Redactor) {
     let Recorded { call, time, run, server, tool, .. } = recorded;
     lines.add(format!("call {call} at {time}, in run {run}"));
-    let arguments = recorded.arguments.as_ref().map(|arguments| toolgate_core::text::excerpt(arguments.as_str()));
+    let arguments = recorded.arguments.as_ref().map(|arguments| redactor.excerpt(arguments.as_str()));
     lines.add(format!("  {server}/{tool} {}", arguments.unwrap_or_default()));
     let mode = if recorded.enforced { "" } else { ", in log-only mode" };
     let outcome = recorded.outcome.as_ref().map(|outcome| format!("; executed: {outcome}")).unwrap_or_default();

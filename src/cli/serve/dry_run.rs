@@ -31,7 +31,7 @@ pub fn dry_run(config: &Config) -> std::io::Result<DryRun> {
     for error in errors {
         let depends_on_machine = error.chain().any(|cause| cause.is::<Unset>() || cause.is::<std::io::Error>());
         let list = if depends_on_machine { &mut outcome.unchecked } else { &mut outcome.faults };
-        list.push(toolgate_core::redact::text(&format!("{error:#}")).into_owned());
+        list.push(config.redactor.text(&format!("{error:#}")).into_owned());
     }
     Ok(outcome)
 }

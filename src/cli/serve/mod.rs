@@ -19,7 +19,6 @@ use tokio_util::task::TaskTracker;
 use toolgate_core::call::Mode;
 use toolgate_core::config::{Config, Period, Text};
 use toolgate_core::policy::Sources;
-use toolgate_core::redact;
 use toolgate_gateway::api;
 use toolgate_gateway::identity::tls::{Listener, Side};
 use toolgate_gateway::pipeline::{Gate, Settings};
@@ -69,14 +68,13 @@ impl Args {
         options.apply(&mut config)?;
         config.listen = self.listen.clone().map_or(config.listen, Text::literal);
         config.mode = if self.log_only { Mode::LogOnly } else { config.mode };
-        redact::register(config.secrets());
-        redact::register_detector(config.detection.detector());
+        config.redact_with(&options.redactor);
         Ok((config, sources))
     }
 }
 
 pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
-    telemetry::init_logging();
+    telemetry::init_logging(&options.redactor);
     let mut stop = StopSignals::new()?;
     let mut watcher = reload::Watcher::new(args.clone(), options.clone())?;
     let (config, sources) = watcher.first_reading().await?;

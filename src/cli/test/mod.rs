@@ -82,12 +82,13 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let report = Report { ok, passed: cases.len() - failed, failed, error, cases, coverage, mutation };
 
     if let Some(file) = &args.junit {
-        std::fs::write(file, report.junit().as_str()).with_context(|| format!("cannot write {}", file.display()))?;
+        std::fs::write(file, report.junit().render(&options.redactor))
+            .with_context(|| format!("cannot write {}", file.display()))?;
     }
     let lines = match args.format {
         Format::Text => report.text(args.verbose),
         Format::Json => Lines::json(&report),
         Format::Junit => report.junit(),
     };
-    finish(&lines, ok)
+    finish(&lines, ok, &options.redactor)
 }

@@ -3,32 +3,37 @@
 use std::io::{Write, stdout};
 
 use toolgate_core::json::Raw;
-use toolgate_core::redact;
+use toolgate_core::redact::Redactor;
 use toolgate_core::text::{visible, visible_json};
 
 use crate::cli::Exit;
 
 /// A report. What files and agents wrote stays text in it.
 #[derive(Default)]
-pub struct Lines(String);
+pub struct Lines {
+    lines: Vec<String>,
+    json: Option<Raw>,
+}
 
 impl Lines {
     pub fn json(value: &impl serde::Serialize) -> Self {
-        Self(format!("{}\n", visible_json(redact::json(&Raw::of(value)).as_str())))
+        Self { lines: Vec::new(), json: Some(Raw::of(value)) }
     }
 
     pub fn add(&mut self, line: impl AsRef<str>) {
-        self.0 += &visible(&redact::text(line.as_ref()));
-        self.0.push('\n');
+        self.lines.push(line.as_ref().to_owned());
     }
 
-    pub fn as_str(&self) -> &str {
-        &self.0
+    pub fn render(&self, redactor: &Redactor) -> String {
+        match &self.json {
+            Some(json) => format!("{}\n", visible_json(redactor.json(json).as_str())),
+            None => self.lines.iter().map(|line| visible(&redactor.text(line)).into_owned() + "\n").collect(),
+        }
     }
 }
 
 /// A closed pipe must not turn a failure into a success.
-pub(in crate::cli) fn finish(report: &Lines, ok: bool) -> anyhow::Result<Exit> {
-    let written = stdout().write_all(report.0.as_bytes());
+pub(in crate::cli) fn finish(report: &Lines, ok: bool, redactor: &Redactor) -> anyhow::Result<Exit> {
+    let written = stdout().write_all(report.render(redactor).as_bytes());
     if ok { Ok(written.map(|()| Exit::Fine)?) } else { Ok(Exit::Found) }
 }

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use regex::bytes::Regex;
 use toolgate_core::json::Raw;
-use toolgate_core::redact::{self, Detector, Findings, MARK};
+use toolgate_core::redact::{self, Detector, Findings, MARK, Redactor};
 
 use super::samples::{self, heading, noise};
 use crate::support::json;
@@ -146,55 +146,62 @@ fn a_known_value_is_removed_in_every_encoding() {
 
 #[test]
 fn a_configured_secret_leaves_no_part_when_it_is_split() {
+    let redactor = Redactor::default();
     let secret = noise(31);
-    redact::register([secret.clone()]);
+    redactor.register([secret.clone()]);
     for (start, end) in (1..secret.len()).map(|at| secret.split_at(at)) {
         let blocks = |one: &str, other: &str| {
             Raw::of(
                 &json!([{ "type": "text", "text": format!("a {one}") }, { "type": "text", "text": format!("{other} b") }]),
             )
         };
-        assert_eq!(redact::json(&blocks(start, end)), blocks(MARK, MARK));
+        assert_eq!(redactor.json(&blocks(start, end)), blocks(MARK, MARK));
         let left = |part: &str, least| if part.len() < least { part.to_owned() } else { MARK.to_owned() };
-        let mut lines = redact::Lines::default();
+        let mut lines = redact::Lines::new(redactor.clone());
         assert_eq!(lines.next(&format!("a {start}")), format!("a {}", left(start, 6)));
         assert_eq!(lines.next(&format!("{end} b")), format!("{} b", left(end, 6)));
-        assert_eq!(redact::chunk(&Raw::of(&[start, end])), Raw::of(&[left(start, 6), left(end, 6)]));
+        assert_eq!(redactor.chunk(&Raw::of(&[start, end])), Raw::of(&[left(start, 6), left(end, 6)]));
     }
 }
 
 #[test]
 fn what_is_removed_at_an_edge_does_not_confirm_a_guess() {
-    redact::register(["known_7-then-what-nobody-knows-3_ending".to_owned()]);
+    let redactor = Redactor::default();
+    redactor.register(["known_7-then-what-nobody-knows-3_ending".to_owned()]);
     for digit in 0..10 {
         let guesses = Raw::of(&[format!("known_{digit}"), format!("{digit}_ending")]);
-        assert_eq!(redact::chunk(&guesses), Raw::of(&[MARK, MARK]));
+        assert_eq!(redactor.chunk(&guesses), Raw::of(&[MARK, MARK]));
     }
 }
 
 #[test]
 fn a_credential_that_rotates_pushes_out_only_its_own_old_values() {
-    redact::register_rotating("steady", "the-steady-credential".to_owned());
-    (0..20).for_each(|turn| redact::register_rotating("busy", format!("rotated-{turn:02}-credential")));
+    let redactor = Redactor::default();
+    redactor.register_rotating("steady", "the-steady-credential".to_owned());
+    (0..20).for_each(|turn| redactor.register_rotating("busy", format!("rotated-{turn:02}-credential")));
     let text = "the-steady-credential rotated-11-credential rotated-12-credential rotated-19-credential";
-    assert_eq!(redact::text(text), "[redacted] rotated-11-credential [redacted] [redacted]");
+    assert_eq!(redactor.text(text), "[redacted] rotated-11-credential [redacted] [redacted]");
 }
 
 #[test]
 fn a_token_stays_hidden_while_it_is_in_use_and_others_take_only_their_share_after_that() {
-    let steady = redact::register_in_use("steady", ["the-steady-token".to_owned()]);
-    drop(redact::register_in_use("quiet", ["the-retired-token".to_owned()]));
+    let redactor = Redactor::default();
+    let steady = redactor.register_in_use("steady", ["the-steady-token".to_owned()]);
+    drop(redactor.register_in_use("quiet", ["the-retired-token".to_owned()]));
     for turn in 0..12 {
         let many = (0..100).map(|number| format!("renewed-{turn}-{number}-x"));
-        drop(redact::register_in_use(if turn % 2 == 0 { "steady" } else { "busy" }, many));
+        drop(redactor.register_in_use(if turn % 2 == 0 { "steady" } else { "busy" }, many));
     }
-    assert_eq!(redact::text("the-steady-token the-retired-token renewed-0-0-x"), "[redacted] [redacted] renewed-0-0-x");
+    assert_eq!(
+        redactor.text("the-steady-token the-retired-token renewed-0-0-x"),
+        "[redacted] [redacted] renewed-0-0-x"
+    );
     drop(steady);
 }
 
 #[test]
 fn a_private_key_is_not_logged_line_by_line() {
-    let mut lines = redact::Lines::default();
+    let mut lines = redact::Lines::new(Redactor::default());
     let shown: Vec<_> = format!("{}\ndone", samples::private_key()).lines().map(|line| lines.next(line)).collect();
     assert_eq!(shown[1..], [MARK, MARK, MARK, heading("END", "RSA PRIVATE").as_str(), "done"]);
 }

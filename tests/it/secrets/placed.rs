@@ -1,7 +1,7 @@
 //! Values that only their place marks as secret.
 
 use toolgate_core::json::Raw;
-use toolgate_core::redact::{self, MARK};
+use toolgate_core::redact::{MARK, Redactor};
 
 use super::leaks::assert_nowhere;
 use super::*;
@@ -9,7 +9,7 @@ use super::*;
 const PASSWORD: &str = "Tr0ub4dor-Zq81x";
 
 fn stored(arguments: &Value) -> Value {
-    serde_json::from_str(redact::whole_arguments(&Raw::of(arguments)).as_str()).unwrap()
+    serde_json::from_str(Redactor::default().whole_arguments(&Raw::of(arguments)).as_str()).unwrap()
 }
 
 /// What stands between `«` and `»` must go, and all else must stay.

@@ -26,7 +26,6 @@ use toolgate_gateway::identity::bearer;
 use toolgate_gateway::pipeline::Gate;
 use toolgate_store::{Entry, Note, NoteSpace, Notes};
 
-use super::guard::Base;
 use super::{ACCOUNT_HEADER, Fault, Operator};
 
 const LINKS: NoteSpace = NoteSpace { name: "link", max_per_owner: 256, max_weight: 256 };
@@ -55,6 +54,10 @@ enum Proof {
     Token([u8; 32]),
     Identity(Arc<oidc::Identity>),
 }
+
+/// The address under which the sender of a request reaches this listener, with no final slash.
+#[derive(Clone)]
+pub(super) struct Base(pub String);
 
 type Tokens = Vec<([u8; 32], String)>;
 
@@ -109,7 +112,9 @@ impl Doorman {
         let config = self.gate.config();
         match proof {
             Proof::Identity(identity) => identity.operator(&config),
-            Proof::Token(token) if token.ct_eq(&self.admin_token).into() => Some(Operator::with_token(account)),
+            Proof::Token(token) if token.ct_eq(&self.admin_token).into() => {
+                Some(Operator::with_token(account, &config.redactor))
+            }
             Proof::Token(token) => {
                 let name = self.holder_of(token, &config)?;
                 let entry = config.operators.get(&name)?;
@@ -184,7 +189,11 @@ async fn sign_in(
     };
     let operator = doorman.named_by(&proof, None).ok_or_else(|| refused("No operator has this token."))?;
     // It does not wait for the disk: a full one must not keep anyone from the stop button.
-    let notice = operator.act(None).notice(EventKind::SignedIn, &json!({ "role": operator.role, "with": way }));
+    let notice = operator.act(None).notice(
+        doorman.gate.redactor(),
+        EventKind::SignedIn,
+        &json!({ "role": operator.role, "with": way }),
+    );
     let store = doorman.gate.ledger().store();
     if store.is_healthy() {
         store.settle(Entry { notices: vec![notice], ..Entry::default() });

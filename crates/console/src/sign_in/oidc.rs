@@ -18,8 +18,8 @@ use tokio::time::timeout;
 use toolgate_core::approval::UserClaims;
 use toolgate_core::config::{ADMIN, ClaimNames, Config, Issuer, OneOrMany, SignIn, Text};
 use toolgate_core::json::Raw;
-use toolgate_core::redact;
-use toolgate_core::text::{excerpt, visible};
+use toolgate_core::redact::Redactor;
+use toolgate_core::text::visible;
 use toolgate_gateway::identity::find_claim;
 use toolgate_gateway::identity::oidc::{Claims, Jwt, Provider, Source, same_url};
 use toolgate_gateway::ledger::{AGREED, Ledger};
@@ -83,6 +83,7 @@ impl Client {
     /// Where to send the browser, and the secret that it keeps meanwhile.
     pub async fn start(&self, config: &Config, base: &Base) -> Result<(Url, String), Fault> {
         let (settings, _turn) = (settings(config)?, self.turns.try_acquire().map_err(busy)?);
+        let failed = |error| failed(error, config);
         let DiscoveredProvider { provider, metadata, .. } = self.known(settings, config).await.map_err(failed)?;
         let endpoint = provider.remote.endpoint(&metadata, "authorization_endpoint").map_err(failed)?;
         let key = self.key().await?;
@@ -105,9 +106,13 @@ impl Client {
             return Err(refused("This sign-in was not started in this tab, or took too long. Try again."));
         }
         let _turn = self.turns.try_acquire().map_err(busy)?;
+        let failed = |error| failed(error, config);
         let known = self.known(settings, config).await.map_err(failed)?;
         let (client, client_secret) = credentials(settings).map_err(failed)?;
-        let token = known.id_token(&client, client_secret, &flow.token_form(&back.code)).await.map_err(failed)?;
+        let token = known
+            .id_token(&client, client_secret, &flow.token_form(&back.code), &config.redactor)
+            .await
+            .map_err(failed)?;
         let token =
             Jwt::parse(&token).map_err(|_| refused("The provider's ID token is not signed with a public key."))?;
         known.provider.verify(&token).await.map_err(|_| refused("The ID token is not signed by the provider."))?;
@@ -116,7 +121,7 @@ impl Client {
         let is_pairwise = texts(known.metadata.get("subject_types_supported")) == ["pairwise"];
         let identity = Identity::of(&token.claims, issuer, is_pairwise, settings, config).map_err(refused)?;
         if identity.operator(config).is_none() {
-            let message = format!("`admin.oidc.roles` gives {} no role.", excerpt(&identity.name));
+            let message = format!("`admin.oidc.roles` gives {} no role.", config.redactor.excerpt(&identity.name));
             return Err(Fault(StatusCode::FORBIDDEN, message));
         }
         Ok(identity)
@@ -153,16 +158,23 @@ impl Client {
 
 impl DiscoveredProvider {
     /// Trades the code in `form` for an ID token.
-    async fn id_token(&self, client: &str, secret: Option<String>, form: &[(&str, &str)]) -> anyhow::Result<String> {
+    async fn id_token(
+        &self,
+        client: &str,
+        secret: Option<String>,
+        form: &[(&str, &str)],
+        redactor: &Redactor,
+    ) -> anyhow::Result<String> {
         let remote = &self.provider.remote;
         let endpoint = remote.endpoint(&self.metadata, "token_endpoint")?;
         let methods = texts(self.metadata.get("token_endpoint_auth_methods_supported"));
         let client = OAuthClient::new(client.to_owned(), secret, endpoint.into(), &methods);
-        let answer =
-            timeout(TOKEN_TIMEOUT, client.post::<Value>(&remote.http, form)).await.context("it is too slow")?;
+        let answer = timeout(TOKEN_TIMEOUT, client.post::<Value>(&remote.http, form, redactor))
+            .await
+            .context("it is too slow")?;
         // Whoever reads this has not signed in, so the provider's description is left out.
         if let Some(refusal) = OAuthError::of(&answer) {
-            bail!("it answered `{}`", excerpt(&refusal.code));
+            bail!("it answered `{}`", redactor.excerpt(&refusal.code));
         }
         answer?.get("id_token").and_then(Value::as_str).map(str::to_owned).context("it answered without an ID token")
     }
@@ -215,7 +227,7 @@ impl Identity {
         let name = format!("{}{name}", entry.map_or("", |entry| entry.prefix.as_str()));
         let is_reserved = name == ADMIN || name.starts_with(&format!("{ADMIN} (")) || name == "toolgate";
         if is_reserved || name.len() > MAX_NAME_BYTES || visible(&name) != name {
-            return Err(format!("`{}` cannot be an operator's name.", excerpt(&name)));
+            return Err(format!("`{}` cannot be an operator's name.", config.redactor.excerpt(&name)));
         }
         let groups = names.groups.as_deref().unwrap_or("groups");
         let roles = texts(find_claim(claims, names.roles.as_deref().unwrap_or(groups)));
@@ -268,10 +280,10 @@ fn credentials(settings: &SignIn) -> anyhow::Result<(String, Option<String>)> {
     Ok((resolved(&settings.client_id)?, settings.client_secret.as_ref().map(resolved).transpose()?))
 }
 
-fn failed(error: anyhow::Error) -> Fault {
+fn failed(error: anyhow::Error, config: &Config) -> Fault {
     Fault(
         StatusCode::BAD_GATEWAY,
-        redact::text(&format!("The identity provider cannot be used: {error:#}")).into_owned(),
+        config.redactor.text(&format!("The identity provider cannot be used: {error:#}")).into_owned(),
     )
 }
 

@@ -16,7 +16,7 @@ use toolgate_core::text::prefix;
 use toolgate_store::{Filter, Query, Record};
 
 use super::record::{BLOCK, Ruling, deciding, is_decision};
-use super::{Answer, Console, Fault, Operator, broken};
+use super::{Answer, Console, Fault, Operator};
 
 /// A page is at most one block, and about 512 kB.
 const MAX_PAGES: usize = 8;
@@ -185,13 +185,13 @@ pub(super) async fn list(
         return Err(Fault(StatusCode::BAD_REQUEST, format!("A search can have at most {MAX_SEARCH_BYTES} bytes.")));
     }
     let text = search.q.as_ref().map(|text| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build());
-    let text = text.transpose().map_err(broken)?;
+    let text = text.transpose().map_err(|error| console.broken(error))?;
     let mut asked = json!(search);
     asked.as_object_mut().into_iter().for_each(|asked| asked.retain(|_, value| !value.is_null()));
     console.note_read(&operator, format!("calls {asked}")).await;
 
     let reader = console.store().reader();
-    let stored = reader.extent().await.map_err(broken)?.seqs;
+    let stored = reader.extent().await.map_err(|error| console.broken(error))?.seqs;
     let end = search.before.unwrap_or(i64::MAX).min(stored.end);
     let start = search.after.map_or(0, |after| after.saturating_add(1)).max(stored.start);
     let floor = start.max(end.saturating_sub(MAX_BLOCKS * BLOCK));
@@ -202,7 +202,7 @@ pub(super) async fn list(
     let mut found = Gathering { search: &search, text, open, done, calls, notices, damaged: 0, oldest: None };
     let mut reached = end;
     'pages: for _ in 0..MAX_PAGES {
-        let Some(records) = reader.page(&mut query).await.map_err(broken)? else {
+        let Some(records) = reader.page(&mut query).await.map_err(|error| console.broken(error))? else {
             reached = floor;
             break;
         };

@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 use toolgate_core::call::{CallId, Decision, DecisionKind, EventKind, JournalRecord};
 use toolgate_core::config::FileError;
 use toolgate_core::json;
-use toolgate_core::text::excerpt;
 use toolgate_store::{Filter, Query, Reader, Record};
 use toolgate_workbench::Project;
 use toolgate_workbench::explain::{self, Explanation, Reach};
@@ -22,7 +21,7 @@ use toolgate_workbench::vector::{Case, Data, Names, Start, Step};
 
 use super::calls::{Course, row};
 use super::record::{BLOCK, deciding};
-use super::{Answer, Console, Fault, Operator, broken};
+use super::{Answer, Console, Fault, Operator};
 
 /// How far from where its id points a call's records are looked for. The index passes over nearly all of it.
 const BLOCKS_BEFORE: i64 = 16;
@@ -34,10 +33,12 @@ pub(super) async fn call(
     Extension(operator): Extension<Operator>,
     Path(id): Path<String>,
 ) -> Answer {
-    let unknown = || Fault(StatusCode::NOT_FOUND, format!("The journal has no call `{}`.", excerpt(&id)));
+    let unknown =
+        || Fault(StatusCode::NOT_FOUND, format!("The journal has no call `{}`.", console.gate.redactor().excerpt(&id)));
     let call: CallId = id.parse().map_err(|_| unknown())?;
     console.note_read(&operator, format!("call {call}")).await;
     let reader = console.store().reader();
+    let broken = |error| console.broken(error);
     let (records, end) = records_of(call, reader).await.map_err(broken)?;
     let (mut requested, mut course, mut named) = (None, Course::default(), Vec::new());
     for record in records.iter().rev() {
@@ -153,19 +154,21 @@ pub(super) async fn playground(
     State(console): State<Arc<Console>>,
     supposed: Result<Json<Supposed>, JsonRejection>,
 ) -> Answer {
-    let (supposed, project) = (supposed?.0, console.project().await.map_err(broken)?);
+    let (supposed, project) = (supposed?.0, console.project().await.map_err(|error| console.broken(error))?);
+    let moved = console.clone();
     tokio::task::spawn_blocking(move || {
         let case = supposed.case(&project).map_err(|FileError { file, message, help, .. }| {
             let place = Some(file.display().to_string()).filter(|place| !place.is_empty());
             let parts: Vec<_> = [place, Some(message), help].into_iter().flatten().collect();
             Fault(StatusCode::UNPROCESSABLE_ENTITY, parts.join(": "))
         })?;
-        let explanation = explain::hypothetical(&project, &case, Timestamp::now()).map_err(broken)?;
+        let explanation =
+            explain::hypothetical(&project, &case, Timestamp::now()).map_err(|error| moved.broken(error))?;
         let (policies, vector) = (texts(&project, &explanation, &[]), explanation.as_vector(case));
         Ok(Json(json!({ "explanation": explanation, "policies": policies, "vector": vector })))
     })
     .await
-    .map_err(broken)?
+    .map_err(|error| console.broken(error))?
 }
 
 impl Supposed {

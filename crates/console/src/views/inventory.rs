@@ -9,15 +9,15 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use toolgate_core::catalog::{Action, Definition, Standing};
 use toolgate_core::config::{Agent, Server};
+use toolgate_core::digest;
 use toolgate_core::policy::state::BudgetLeft;
 use toolgate_core::policy::{Rulebook, Run};
-use toolgate_core::text::{excerpt, prefix};
-use toolgate_core::{digest, redact};
+use toolgate_core::text::prefix;
 use toolgate_gateway::pipeline::Gate;
 use toolgate_workbench::explain;
 use toolgate_workbench::starter::drift::{ToolChange, has_hidden_characters};
 
-use super::{Answer, Console, Fault, Operator, broken};
+use super::{Answer, Console, Fault, Operator};
 
 /// What every page shows.
 pub(super) async fn status(
@@ -48,7 +48,7 @@ fn summary(gate: &Gate, rulebook: &Rulebook, name: &str, server: &Server) -> Val
         Some(_) if server.is_sealed() => ("sealed", None),
         Some(None) => ("starting", None),
         Some(Some(Ok(()))) => ("up", None),
-        Some(Some(Err(refusal))) => ("down", Some(redact::text(&refusal.message))),
+        Some(Some(Err(refusal))) => ("down", Some(gate.redactor().text(&refusal.message))),
     };
     let offered = view.iter().flat_map(|view| &view.offer).flat_map(|offer| offer.iter());
     json!({
@@ -86,13 +86,14 @@ pub(super) async fn agent(State(console): State<Arc<Console>>, Path(name): Path<
         Json(json!({ "agent": described(&name, config.agent(&name)), "tools": tools }))
     })
     .await
-    .map_err(broken)
+    .map_err(|error| console.broken(error))
 }
 
 pub(super) async fn server(State(console): State<Arc<Console>>, Path(name): Path<String>) -> Answer {
+    let (gate, rulebook) = (console.gate.clone(), console.gate.rulebook());
     tokio::task::spawn_blocking(move || {
-        let (gate, rulebook) = (&console.gate, console.gate.rulebook());
-        let missing = || Fault(StatusCode::NOT_FOUND, format!("There is no server `{}`.", excerpt(&name)));
+        let missing =
+            || Fault(StatusCode::NOT_FOUND, format!("There is no server `{}`.", gate.redactor().excerpt(&name)));
         let settings = rulebook.config().servers.get(name.as_str()).ok_or_else(missing)?;
         let offer = gate.server_view(&name).and_then(|view| view.offer);
         let pinned = rulebook.catalog().server(&name).into_iter().flat_map(|server| server.tools()).map(|action| {
@@ -109,10 +110,10 @@ pub(super) async fn server(State(console): State<Arc<Console>>, Path(name): Path
         let new = new
             .map(|(live, _)| tool(&Action::tool(&name, settings, live), "new", Some(ToolChange::between(None, live))));
         let tools: Vec<_> = new.chain(pinned).collect();
-        Ok(Json(json!({ "server": summary(gate, &rulebook, &name, settings), "tools": tools })))
+        Ok(Json(json!({ "server": summary(&gate, &rulebook, &name, settings), "tools": tools })))
     })
     .await
-    .map_err(broken)?
+    .map_err(|error| console.broken(error))?
 }
 
 fn tool(action: &Action, standing: &str, change: Option<ToolChange>) -> Value {

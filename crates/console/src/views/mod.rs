@@ -16,8 +16,8 @@ use axum::Router;
 use axum::routing::{get, post};
 use http::StatusCode;
 use parking_lot::Mutex;
+use toolgate_core::digest;
 use toolgate_core::policy::Rulebook;
-use toolgate_core::{digest, redact};
 use toolgate_gateway::pipeline::Gate;
 use toolgate_store::Store;
 use toolgate_workbench::Project;
@@ -74,7 +74,7 @@ impl Console {
             }
             reads.insert(key, Instant::now());
         }
-        if record_read(self.store(), operator, Read { command: "console".into(), detail, found: None }).await.is_err() {
+        if record_read(&self.gate, operator, Read { command: "console".into(), detail, found: None }).await.is_err() {
             self.reads.lock().remove(&key);
         }
     }
@@ -88,8 +88,8 @@ impl Console {
         let (rulebook, sources) = self.gate.copy_rules().await?;
         Ok(kept.insert((current, Arc::new(Project { rulebook, sources }))).1.clone())
     }
-}
 
-fn broken(error: impl Into<anyhow::Error>) -> Fault {
-    Fault(StatusCode::INTERNAL_SERVER_ERROR, redact::text(&format!("{:#}", error.into())).into_owned())
+    fn broken(&self, error: impl Into<anyhow::Error>) -> Fault {
+        Fault(StatusCode::INTERNAL_SERVER_ERROR, self.gate.redactor().text(&format!("{:#}", error.into())).into_owned())
+    }
 }

@@ -21,7 +21,7 @@ use toolgate_core::call::{About, Code, DecisionRecord, JournalRecord};
 use toolgate_store::{Query, Reader, Record};
 
 use super::record::{Ruling, deciding, is_decision};
-use super::{Answer, Console, Operator, broken};
+use super::{Answer, Console, Operator};
 
 const DAY_MINUTES: i64 = 24 * 60;
 const BARS: i64 = 60;
@@ -178,7 +178,7 @@ pub(super) async fn show(
     // There are as many bars as an hour has minutes, so each is as many minutes wide as the span has hours.
     let width = span?.hours.unwrap_or(1).clamp(1, 24);
     console.note_read(&operator, "overview".to_owned()).await;
-    let complete = console.tally.catch_up(console.store().reader()).await.map_err(broken)?;
+    let complete = console.tally.catch_up(console.store().reader()).await.map_err(|error| console.broken(error))?;
     let first = (minute_of(Timestamp::now()).div_euclid(width) + 1 - BARS) * width;
     let (mut bars, mut total) = (vec![Counts::default(); BARS as usize], Counts::default());
     let minutes = console.tally.minutes.lock();

@@ -13,7 +13,7 @@ use toolgate_core::call::{EventKind, JournalRecord};
 use toolgate_store::{Filter, Query, Reader};
 
 use super::record::BLOCK;
-use super::{Answer, Console, broken};
+use super::{Answer, Console};
 
 const LISTED: usize = 50;
 /// With more runs than this, the end of the journal tells which were active last.
@@ -37,7 +37,7 @@ pub(super) async fn latest(
         let (total, runs) = ledger.runs(&config, agent.as_deref(), LISTED).await?;
         return Ok(Json(json!({ "kept": kept, "whole": total == runs.len(), "runs": runs })));
     }
-    let ids = last_in_journal(console.store().reader(), agent).await.map_err(broken)?;
+    let ids = last_in_journal(console.store().reader(), agent).await.map_err(|error| console.broken(error))?;
     let runs: Vec<_> =
         try_join_all(ids.iter().map(|id| ledger.run(&config, id))).await?.into_iter().flatten().collect();
     Ok(Json(json!({ "kept": kept, "whole": false, "runs": runs })))

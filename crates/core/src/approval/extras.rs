@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::call::Call;
+use crate::digest;
 use crate::json::{Json, Raw};
-use crate::{digest, redact};
+use crate::redact::Redactor;
 
 /// The keys of `_meta`, and the headers, that only name or trace a request. A client changes them when it retries.
 const PER_REQUEST: &[&str] = &[
@@ -70,8 +71,8 @@ impl Extras {
     }
 
     /// `None` when they are too long to be shown whole.
-    pub fn new(salt: &str, sent: &str) -> Option<Self> {
-        let stored = redact::arguments(Some(&Raw::parse(sent.to_owned().into(), usize::MAX).ok()?));
+    pub fn new(salt: &str, sent: &str, redactor: &Redactor) -> Option<Self> {
+        let stored = redactor.arguments(Some(&Raw::parse(sent.to_owned().into(), usize::MAX).ok()?));
         stored.sha256.is_none().then(|| Self { shown: stored.arguments, seal: Self::seal_of(salt, sent) })
     }
 

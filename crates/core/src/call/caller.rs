@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::redact::Redactor;
 use serde::{Deserialize, Serialize};
 
 /// An authenticated agent, whom it acts for, and the run that its calls belong to.
@@ -78,7 +79,7 @@ impl Caller {
     }
 
     /// Moves the caller to a run that it names.
-    pub fn name_run(&mut self, run: &str) -> Result<(), String> {
+    pub fn name_run(&mut self, run: &str, redactor: &Redactor) -> Result<(), String> {
         let is_id = (1..=128).contains(&run.len())
             && run.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._:-".contains(&byte));
         if !is_id {
@@ -88,7 +89,7 @@ impl Caller {
         if matches!(run, "." | "..") {
             return Err("a run's id cannot be `.` or `..`".to_owned());
         }
-        if super::redact::holds_token(run) {
+        if redactor.holds_token(run) {
             return Err("a run's id cannot hold a secret".to_owned());
         }
         run.clone_into(&mut self.run);
@@ -159,8 +160,8 @@ mod tests {
     #[test]
     fn a_named_run_cannot_pass_for_an_own_one_or_a_step_in_a_path() {
         for refused in ["@local", "a/b", "", ".", ".."] {
-            assert!(Caller::local().name_run(refused).is_err(), "{refused}");
+            assert!(Caller::local().name_run(refused, &Redactor::default()).is_err(), "{refused}");
         }
-        assert!(Caller::local().name_run("SOC-0830.a:1").is_ok());
+        assert!(Caller::local().name_run("SOC-0830.a:1", &Redactor::default()).is_ok());
     }
 }

@@ -1,5 +1,6 @@
 //! The words in which a judgement is given.
 
+use crate::redact::Redactor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -104,8 +105,8 @@ impl Refusal {
     }
 
     #[must_use]
-    pub fn redacted(self) -> Self {
-        Self { message: super::redact::text(&self.message).into_owned(), ..self }
+    pub fn redacted(self, redactor: &Redactor) -> Self {
+        Self { message: redactor.text(&self.message).into_owned(), ..self }
     }
 }
 

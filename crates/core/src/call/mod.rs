@@ -23,7 +23,7 @@ pub(crate) use tool_result::ToolResult;
 pub use tool_result::{ResultStatus, ResultType, whole_result};
 
 use crate::json::{Object, Raw};
-use crate::redact;
+use crate::redact::HiddenValues;
 
 /// One proposed call. Its target is read from the params that would be forwarded, so the two cannot disagree.
 #[derive(Debug, Clone)]
@@ -41,7 +41,7 @@ pub struct Call {
     /// Set for a read that the gateway makes for a write.
     pub errand: Option<Errand>,
     /// For such a read, the values that the write's records hide.
-    pub inherited_secrets: redact::HiddenValues,
+    pub inherited_secrets: HiddenValues,
     /// Set when the gateway is to send this very request to a server.
     pub delivery: Option<Delivery>,
     method: String,
@@ -93,7 +93,7 @@ impl Call {
             decide_only: false,
             max_wait: None,
             errand: None,
-            inherited_secrets: redact::HiddenValues::default(),
+            inherited_secrets: HiddenValues::default(),
             delivery: None,
             method: method.to_owned(),
             target,
@@ -116,7 +116,7 @@ impl Call {
             decide_only: false,
             max_wait: None,
             errand: None,
-            inherited_secrets: redact::HiddenValues::default(),
+            inherited_secrets: HiddenValues::default(),
             delivery: None,
             method,
             target,

@@ -8,6 +8,7 @@ use crate::call::Effect;
 use crate::config::{Binding, CommandTool, Rate, Remember, Selector, Server};
 use crate::http_tool::Routes;
 use crate::json::Json;
+use crate::redact::Redactor;
 use crate::schema_check::{SchemaCheck, SkippedKeyword};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -183,8 +184,8 @@ impl Action {
     }
 
     /// Holds arguments against the tool's own schema. The message shows no value, since one may be secret.
-    pub fn check_arguments(&self, arguments: &Json) -> Result<(), String> {
-        self.input.check_keys(arguments)?;
+    pub fn check_arguments(&self, arguments: &Json, redactor: &Redactor) -> Result<(), String> {
+        self.input.check_keys(arguments, redactor)?;
         if let Some(Template::Request(routes)) = &self.template {
             routes
                 .check_keeps_nulls(&self.name, arguments, |copy| _ = self.input.drop_nulls_judged_as_defaults(copy))?;
@@ -195,7 +196,7 @@ impl Action {
             return Ok(());
         }
         self.input.drop_optional_nulls(&mut value);
-        check.validate(&value)
+        check.validate(&value, redactor)
     }
 
     /// The parts of its schema that are left to the server. A value of the wrong type there has no Cedar form, so a

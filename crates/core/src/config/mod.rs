@@ -58,6 +58,7 @@ pub use written::WrittenSettings;
 pub use yaml::FileError;
 
 use crate::call::{Caller, Mode, Party};
+use crate::redact::Redactor;
 
 /// The gateway's configuration. Paths are relative to this file.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -114,6 +115,9 @@ pub struct Config {
     pub base: PathBuf,
     #[serde(skip)]
     pub written: WrittenSettings,
+    /// Whatever runs under this config registers its credentials here, and redacts with it.
+    #[serde(skip)]
+    pub redactor: Redactor,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
@@ -188,6 +192,7 @@ impl Default for Config {
             file: None,
             base: PathBuf::new(),
             written: WrittenSettings::default(),
+            redactor: Redactor::default(),
         }
     }
 }
@@ -262,6 +267,13 @@ impl Config {
 
     pub fn user(&self, name: &str) -> Party {
         Party::new(name, self.users.get(name).map(|user| user.groups.clone()).unwrap_or_default())
+    }
+
+    /// Takes the program's redactor, and has it remove this config's secrets and what `detection` finds.
+    pub fn redact_with(&mut self, redactor: &Redactor) {
+        self.redactor = redactor.clone();
+        redactor.register(self.secrets());
+        redactor.register_detector(self.detection.detector());
     }
 
     /// The configured secrets whose variables are set.

@@ -108,7 +108,9 @@ impl Config {
         });
         let in_connections = connections.flat_map(|connection| connection.configured_secrets());
         // A file's values are kept apart as they are read, so that its rotations push out no other secret.
-        let lasting = |secret: Secret| secret.read(&self.base).ok().filter(|_| matches!(secret, Secret::Value(_)));
+        let lasting = |secret: Secret| {
+            secret.read(&self.base, &self.redactor).ok().filter(|_| matches!(secret, Secret::Value(_)))
+        };
         sources.filter_map(lasting).chain(in_connections).collect()
     }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Text;
-use crate::redact;
+use crate::redact::Redactor;
 
 const MAX_SECRET_BYTES: u64 = 64 << 10;
 
@@ -29,7 +29,7 @@ impl Secret {
     }
 
     /// Its value now, without the white space around it. It is redacted from then on, so none is sent before that.
-    pub fn read(&self, base: &Path) -> anyhow::Result<String> {
+    pub fn read(&self, base: &Path, redactor: &Redactor) -> anyhow::Result<String> {
         let (text, place) = match self {
             Self::Value(text) => (text.resolve()?, "the credential".to_owned()),
             Self::File { file } => {
@@ -42,8 +42,8 @@ impl Secret {
         anyhow::ensure!(!secret.is_empty(), "{place} is empty");
         anyhow::ensure!(secret.len() >= 4, "{place} is under 4 characters, too short to be removed from results");
         match self.file(base) {
-            Some(file) => redact::register_rotating(&file.to_string_lossy(), secret.to_owned()),
-            None => redact::register([secret.to_owned()]),
+            Some(file) => redactor.register_rotating(&file.to_string_lossy(), secret.to_owned()),
+            None => redactor.register([secret.to_owned()]),
         }
         Ok(secret.to_owned())
     }

@@ -278,7 +278,9 @@ impl Route {
                 || beside.any(|other| fold_case(other.name.trim_end_matches("[]")) == *key)
         };
         match owner.fixed.is_none() && [stem.replace(['.', ' '], "_"), stem, fold_case(key)].iter().any(is_taken) {
-            true => Err(owner.fault(format_args!("cannot have the key `{}`", excerpt(key)))),
+            // Only its start is a parameter's name. The rest may be a secret, which must not be cut or escaped.
+            true if excerpt(key) != key => Err(owner.fault("cannot have the key that starts as a parameter does")),
+            true => Err(owner.fault(format_args!("cannot have the key `{key}`"))),
             false => Ok(()),
         }
     }

@@ -27,12 +27,18 @@ pub enum JsonError {
     TooDeep(usize),
     #[error("it holds more than {0} values")]
     TooManyValues(usize),
-    #[error("the key `{}` appears twice", crate::text::excerpt(.0))]
+    #[error("{} appears twice", named(.0))]
     DuplicateKey(String),
     #[error("a string holds half of a surrogate pair")]
     BrokenText,
     #[error("expected an object")]
     NoObject,
+}
+
+/// A key is quoted as it is or not at all, since a secret that is cut or escaped could not be redacted later.
+fn named(key: &str) -> String {
+    let is_plain = key.len() <= 100 && key.escape_debug().eq(key.chars());
+    if is_plain { format!("the key `{key}`") } else { "a key".to_owned() }
 }
 
 /// The text of one valid JSON value. Clones and parts share its buffer.

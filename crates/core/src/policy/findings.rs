@@ -8,7 +8,6 @@ use crate::catalog::{Action, Kind, quoted};
 use crate::config::is_canary;
 use crate::json::Raw;
 use crate::redact::{self, Findings};
-use crate::text::excerpt;
 
 /// The label that a finding in an answer adds to its run.
 pub(super) const SENSITIVE: &str = "sensitive";
@@ -89,7 +88,7 @@ impl Rulebook {
             let kinds = if named.is_empty() { String::new() } else { format!(" (`{}`)", named.join("`, `")) };
             let message = format!(
                 "This call holds a secret{kinds} that may not be sent to `{}`. Leave it out, and do not encode or split it.",
-                excerpt(server)
+                self.redactor().excerpt(server)
             );
             shaped.faults.push(Refusal::new(Code::SecretFound, message));
         }
@@ -105,15 +104,15 @@ impl Shaped {
         let clean = match resource.type_name() {
             "Path" => self.recordable_path(id),
             // A call must not hide what it runs by giving that as a password too.
-            "Server" | "Program" => self.findings.scrub_found(&redact::text(id)).into_owned(),
-            _ => self.findings.scrub(&redact::text(id)).into_owned(),
+            "Server" | "Program" => self.findings.scrub_found(&self.redactor.text(id)).into_owned(),
+            _ => self.findings.scrub(&self.redactor.text(id)).into_owned(),
         };
         if clean == id { resource.to_string() } else { format!("{}::{}", resource.type_name(), quoted(&clean)) }
     }
 
     /// A path holds a finding as it was written, so its pieces need not be looked for.
     pub fn recordable_path(&self, path: &str) -> String {
-        self.findings.hidden.scrub(&redact::text(path)).into_owned()
+        self.findings.hidden.scrub(&self.redactor.text(path)).into_owned()
     }
 }
 

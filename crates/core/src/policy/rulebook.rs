@@ -17,7 +17,7 @@ use crate::catalog::{Catalog, ExtraTypes};
 use crate::cedar::Entity;
 use crate::config::{Config, FileError};
 use crate::digest;
-use crate::redact::Detector;
+use crate::redact::{Detector, Redactor};
 
 /// Names the form of what the digest is made of. It changes whenever that form does.
 const DIGEST_FORM: &str = "toolgate rulebook 2";
@@ -112,6 +112,10 @@ impl Rulebook {
 
     pub fn config(&self) -> &Arc<Config> {
         &self.config
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.config.redactor
     }
 
     /// Whether any tool does.

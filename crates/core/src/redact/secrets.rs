@@ -1,4 +1,4 @@
-//! What the whole process keeps out of its results and records.
+//! The secrets that a `Redactor` knows, and how long it remembers each.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, LazyLock};
@@ -19,8 +19,21 @@ const MAX_EARLIER_CANARIES: usize = 1024;
 const MAX_ROTATIONS: usize = 8;
 const MAX_EARLIER_DETECTORS: usize = 64;
 
-static CURRENT: LazyLock<ArcSwap<Hidden>> = LazyLock::new(|| ArcSwap::from_pointee(Known::default().compile()));
-static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+/// Finds every built-in format.
+pub(super) static BUILT_IN: LazyLock<Detector> = LazyLock::new(|| Known::default().compile().from_records);
+
+/// Removes secrets from what is stored, logged or returned.
+///
+/// It is a handle: a secret that is registered through one clone is removed by all. A program makes one, and gives it
+/// to each config that it loads, so that it lasts through reloads. Handles are equal when one is a clone of the other.
+#[derive(Clone)]
+pub struct Redactor(Arc<Secrets>);
+
+struct Secrets {
+    known: Mutex<Known>,
+    /// Made again whenever a secret is added, so that readers take no lock.
+    compiled: ArcSwap<Hidden>,
+}
 
 pub(super) struct Hidden {
     /// Configured secrets and sub-agents' keys.
@@ -42,36 +55,93 @@ struct Known {
     detector: Option<Detector>,
 }
 
-/// Adds configured secrets. Those that a reload drops stay hidden, since they may still be valid.
-pub fn register(secrets: impl IntoIterator<Item = String>) {
-    let fresh: Vec<String> = secrets.into_iter().collect();
-    update(|known| remember(&mut known.configured, fresh, MAX_EARLIER));
-}
-
 /// Keeps tokens hidden for as long as it lives. After that they stay hidden until newer ones need the room.
 pub struct InUse {
+    redactor: Redactor,
     number: u64,
     source: String,
 }
 
-/// Adds tokens that will be replaced by others. `source` names the account that they belong to.
-#[must_use]
-pub fn register_in_use(source: &str, tokens: impl IntoIterator<Item = String>) -> InUse {
-    let (tokens, mut number) = (Vec::from_iter(tokens), 0);
-    update(|known| {
-        let any_new = tokens.iter().any(|token| known.secrets().all(|secret| secret != token));
-        known.last_number += 1;
-        number = known.last_number;
-        known.in_use.insert(number, tokens.into_iter().filter(|token| token.trim().len() >= MIN_BYTES).collect());
-        any_new
-    });
-    InUse { number, source: source.to_owned() }
+impl Redactor {
+    /// Adds configured secrets. Those that a reload drops stay hidden, since they may still be valid.
+    pub fn register(&self, secrets: impl IntoIterator<Item = String>) {
+        let fresh: Vec<String> = secrets.into_iter().collect();
+        self.update(|known| remember(&mut known.configured, fresh, MAX_EARLIER));
+    }
+
+    /// Adds tokens that will be replaced by others. `source` names the account that they belong to.
+    #[must_use]
+    pub fn register_in_use(&self, source: &str, tokens: impl IntoIterator<Item = String>) -> InUse {
+        let (tokens, mut number) = (Vec::from_iter(tokens), 0);
+        self.update(|known| {
+            let any_new = tokens.iter().any(|token| known.secrets().all(|secret| secret != token));
+            known.last_number += 1;
+            number = known.last_number;
+            known.in_use.insert(number, tokens.into_iter().filter(|token| token.trim().len() >= MIN_BYTES).collect());
+            any_new
+        });
+        InUse { redactor: self.clone(), number, source: source.to_owned() }
+    }
+
+    /// Adds the present value of a credential that the config names. It pushes out only older values of that `source`.
+    pub fn register_rotating(&self, source: &str, secret: String) {
+        self.update(|known| {
+            remember(known.rotating.entry(source.into()).or_default(), vec![secret], MAX_ROTATIONS - 1)
+        });
+    }
+
+    /// Keeps what it finds out of records. What earlier ones looked for stays hidden, since calls may still use them.
+    pub(crate) fn register_detector(&self, mut fresh: Detector) {
+        self.update(|known| {
+            if let Some(earlier) = known.detector.take() {
+                fresh.formats = fresh.formats.with(earlier.formats);
+                let (mut patterns, mut canaries) = (earlier.patterns, earlier.canaries);
+                patterns.retain(|(_, old)| !fresh.patterns.iter().any(|(_, new)| new.as_str() == old.as_str()));
+                canaries.retain(|old| !fresh.canaries.contains(old));
+                fresh.patterns.extend(patterns.into_iter().take(MAX_EARLIER_DETECTORS));
+                fresh.canaries.extend(canaries.into_iter().take(MAX_EARLIER_CANARIES));
+            }
+            known.detector = Some(fresh);
+            true
+        });
+    }
+
+    pub(super) fn current(&self) -> Guard<Arc<Hidden>> {
+        self.0.compiled.load()
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Known) -> bool) {
+        let mut known = self.0.known.lock();
+        if change(&mut known) {
+            self.0.compiled.store(Arc::new(known.compile()));
+        }
+    }
+}
+
+impl Default for Redactor {
+    /// One that knows only the built-in formats.
+    fn default() -> Self {
+        let compiled = ArcSwap::from_pointee(Known::default().compile());
+        Self(Arc::new(Secrets { known: Mutex::default(), compiled }))
+    }
+}
+
+impl PartialEq for Redactor {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl std::fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Redactor")
+    }
 }
 
 impl Drop for InUse {
     /// Nothing is compiled: what has lost its room stays hidden until the next secret is added.
     fn drop(&mut self) {
-        let mut known = KNOWN.lock();
+        let mut known = self.redactor.0.known.lock();
         let tokens = known.in_use.remove(&self.number).unwrap_or_default();
         remember(known.retired.entry(std::mem::take(&mut self.source)).or_default(), tokens, MAX_RETIRED_OF_SOURCE);
         let total: usize = known.retired.values().map(Vec::len).sum();
@@ -79,34 +149,6 @@ impl Drop for InUse {
             known.retired.values_mut().max_by_key(|tokens| tokens.len()).and_then(Vec::pop);
         }
         known.retired.retain(|_, tokens| !tokens.is_empty());
-    }
-}
-
-/// Adds the present value of a credential that the config names. It pushes out only older values of that `source`.
-pub fn register_rotating(source: &str, secret: String) {
-    update(|known| remember(known.rotating.entry(source.to_owned()).or_default(), vec![secret], MAX_ROTATIONS - 1));
-}
-
-/// Keeps what it finds out of records. What earlier ones looked for stays hidden, since calls may still run under them.
-pub fn register_detector(mut fresh: Detector) {
-    update(|known| {
-        if let Some(earlier) = known.detector.take() {
-            fresh.formats = fresh.formats.with(earlier.formats);
-            let (mut patterns, mut canaries) = (earlier.patterns, earlier.canaries);
-            patterns.retain(|(_, old)| !fresh.patterns.iter().any(|(_, new)| new.as_str() == old.as_str()));
-            canaries.retain(|old| !fresh.canaries.contains(old));
-            fresh.patterns.extend(patterns.into_iter().take(MAX_EARLIER_DETECTORS));
-            fresh.canaries.extend(canaries.into_iter().take(MAX_EARLIER_CANARIES));
-        }
-        known.detector = Some(fresh);
-        true
-    });
-}
-
-fn update(change: impl FnOnce(&mut Known) -> bool) {
-    let mut known = KNOWN.lock();
-    if change(&mut known) {
-        CURRENT.store(Arc::new(known.compile()));
     }
 }
 
@@ -141,8 +183,4 @@ impl Known {
         let formats = sought.formats.with(Formats::CREDENTIALS);
         Hidden { from_results, from_records: Detector { formats, literals, ..sought } }
     }
-}
-
-pub(super) fn current() -> Guard<Arc<Hidden>> {
-    CURRENT.load()
 }

@@ -10,6 +10,7 @@ use pattern::{BacktrackingPattern, Budget};
 pub use prune::{SkippedKeyword, reference_pointer, subschemas};
 use serde_json::Value;
 
+use crate::redact::Redactor;
 use crate::text::excerpt;
 
 /// A compiled schema. A keyword that cannot be used is left out alone, and the rest is enforced.
@@ -59,11 +60,13 @@ impl SchemaCheck {
     }
 
     /// The message shows no value, since one may be secret.
-    pub fn validate(&self, value: &Value) -> Result<(), String> {
+    pub fn validate(&self, value: &Value, redactor: &Redactor) -> Result<(), String> {
         let validator =
             self.validator.as_ref().map_err(|cause| format!("the tool's schema cannot be used: {cause}"))?;
         let too_long = "a text is too long or too repetitive to be matched against a pattern in the tool's schema";
-        self.within_budget(value, || validator.validate(value)).ok_or(too_long)?.map_err(|error| describe(&error))
+        self.within_budget(value, || validator.validate(value))
+            .ok_or(too_long)?
+            .map_err(|error| describe(&error, redactor))
     }
 
     /// Absent if a match was given up. Its outcome is then unknown, and below `not` a mismatch would be a pass.
@@ -98,13 +101,15 @@ fn fault_in(schema: &Value, draft: Draft) -> Option<String> {
     options.build(schema).err().map(|error| excerpt(&error.to_string()))
 }
 
-fn describe(error: &ValidationError<'_>) -> String {
+fn describe(error: &ValidationError<'_>, redactor: &Redactor) -> String {
     let subject = match error.instance_path().as_str().trim_start_matches('/') {
         "" => "the arguments".to_owned(),
-        path => format!("`{}`", excerpt(&path.replace('/', "."))),
+        path => format!("`{}`", redactor.excerpt(&path.replace('/', "."))),
     };
     match error.kind() {
-        jsonschema::error::ValidationErrorKind::Custom { message, .. } => excerpt(&format!("{subject} {message}")),
-        _ => excerpt(&error.masked_with(subject).to_string()),
+        jsonschema::error::ValidationErrorKind::Custom { message, .. } => {
+            redactor.excerpt(&format!("{subject} {message}"))
+        }
+        _ => redactor.excerpt(&error.masked_with(subject).to_string()),
     }
 }

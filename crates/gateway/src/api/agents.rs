@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
 use toolgate_core::call::{Code, Refusal};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::text;
+use toolgate_core::redact::Redactor;
 
 use super::Api;
 use super::body::{self, Fault, Protocol};
@@ -19,7 +19,7 @@ pub async fn mint(State(api): State<Arc<Api>>, request: Request) -> Response {
 
 async fn minted(api: &Api, request: Request) -> Result<Response, Box<Fault>> {
     let (parts, body) = request.into_parts();
-    let wish = wish(&body::read(body, &api.gate.config().limits).await?)?;
+    let wish = wish(&body::read(body, &api.gate.config().limits).await?, api.gate.redactor())?;
     let fault = |rejection: Rejection| Fault::new(rejection.status, rejection.message);
     let seals = api.gate.seals();
     let draft = api.gate.credentials().draft(&parts.headers, wish, seals).await.map_err(fault)?;
@@ -36,9 +36,9 @@ async fn minted(api: &Api, request: Request) -> Result<Response, Box<Fault>> {
     Ok(([(header::CACHE_CONTROL, "no-store")], response).into_response())
 }
 
-fn wish(body: &Raw) -> Result<Wish, Box<Fault>> {
+fn wish(body: &Raw, redactor: &Redactor) -> Result<Wish, Box<Fault>> {
     body.to_object().and_then(|_| body.decode()).map_err(|cause| {
-        let cause = text::excerpt(&cause.to_string());
+        let cause = redactor.excerpt(&cause.to_string());
         Fault::new(
             StatusCode::BAD_REQUEST,
             format!("the body must be an object with `name`, `tools` and `ttl`: {cause}"),

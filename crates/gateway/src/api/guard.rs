@@ -12,7 +12,6 @@ use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use toolgate_core::call::Caller;
 use toolgate_core::config::Config;
-use toolgate_core::text;
 use url::{Origin, Url};
 
 use super::Api;
@@ -129,7 +128,10 @@ fn check_host(config: &Config, on_loopback: bool, headers: &HeaderMap) -> Result
     if !sent.contains('@') && sent.parse().is_ok_and(is_allowed) {
         return Ok(());
     }
-    Err(Fault::new(StatusCode::FORBIDDEN, format!("the host `{}` is not in `allowed_hosts`", text::excerpt(sent))))
+    Err(Fault::new(
+        StatusCode::FORBIDDEN,
+        format!("the host `{}` is not in `allowed_hosts`", config.redactor.excerpt(sent)),
+    ))
 }
 
 /// An entry without a port stands for every port, and `*.example.com` for every name below that one.
@@ -164,7 +166,10 @@ fn check_origin(config: &Config, request: &Request) -> Result<Option<HeaderValue
     if is_local && (is_json || matches!(*request.method(), Method::GET | Method::DELETE)) {
         return Ok(None);
     }
-    Err(Fault::new(StatusCode::FORBIDDEN, format!("the origin `{}` is not in `allowed_origins`", text::excerpt(text))))
+    Err(Fault::new(
+        StatusCode::FORBIDDEN,
+        format!("the origin `{}` is not in `allowed_origins`", config.redactor.excerpt(text)),
+    ))
 }
 
 fn preflight(asked: &HeaderMap) -> Response {

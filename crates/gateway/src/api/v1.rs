@@ -8,7 +8,7 @@ use bytes::Bytes;
 use http::StatusCode;
 use toolgate_core::call::{Call, Caller, Code, Decision};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::text;
+use toolgate_core::redact::Redactor;
 
 use super::Api;
 use super::body::{self, Fault, Protocol};
@@ -24,17 +24,20 @@ const MAX_NAME_BYTES: usize = 1024;
 pub async fn call(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let body = body::read(body, &api.gate.config().limits).await;
-    let call = match body.and_then(|body| proposed(visitor.caller, &body)) {
+    let call = match body.and_then(|body| proposed(visitor.caller, &body, api.gate.redactor())) {
         Ok(call) => call,
         Err(fault) => return fault.respond(Protocol::Http),
     };
-    let span = Span::inbound(Inbound {
-        method: call.method(),
-        target: Some(call.target()),
-        headers: Some(&parts.headers),
-        client: visitor.address,
-        ..Inbound::default()
-    });
+    let span = Span::inbound(
+        api.gate.redactor(),
+        Inbound {
+            method: call.method(),
+            target: Some(call.target()),
+            headers: Some(&parts.headers),
+            client: visitor.address,
+            ..Inbound::default()
+        },
+    );
     let answer = api.gate.call(call, Peer { headers: parts.headers, ..Peer::default() }, &span).await;
     span.end(error_type(&answer).as_deref());
     let retry_after = answer.body.as_ref().err().and_then(|refusal| refusal.retry_after);
@@ -45,14 +48,14 @@ pub async fn call(State(api): State<Arc<Api>>, visitor: Visitor, request: Reques
     response
 }
 
-fn proposed(caller: Arc<Caller>, body: &Raw) -> Result<Call, Box<Fault>> {
+fn proposed(caller: Arc<Caller>, body: &Raw, redactor: &Redactor) -> Result<Call, Box<Fault>> {
     let bad = |message: String| Fault::new(StatusCode::BAD_REQUEST, message);
     let members = body.to_object().map_err(|cause| bad(format!("the body must be one JSON object: {cause}")))?;
     // A misspelt `arguments` would otherwise run the tool without them.
     if let Some((key, _)) = members.iter().find(|(key, _)| !MEMBERS.contains(key)) {
         return Err(bad(format!(
             "unknown key `{}`; the keys are `server`, `tool` and `arguments`",
-            text::excerpt(key)
+            redactor.excerpt(key)
         )));
     }
     let name = |key: &str| {

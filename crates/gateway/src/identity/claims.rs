@@ -26,7 +26,7 @@ pub fn caller(claims: &Claims, issuer: &Issuer, config: &Config) -> Result<Calle
     let mut caller = token.parties()?;
     let names = &issuer.claims;
     if let Some(run) = token.mapped(names.run.as_ref())? {
-        caller.name_run(&run).map_err(|cause| format!("The token's run is not valid: {cause}."))?;
+        caller.name_run(&run, &config.redactor).map_err(|cause| format!("The token's run is not valid: {cause}."))?;
     }
     caller.task = token.mapped(names.task.as_ref())?;
     for (part, claim) in &names.versions {

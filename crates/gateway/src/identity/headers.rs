@@ -22,7 +22,7 @@ pub fn apply(headers: &HeaderMap, caller: &mut Arc<Caller>, config: &Config) -> 
     let malformed = |name: &'static str| move |cause| Rejection::malformed(format!("`{name}` is not valid: {cause}."));
     if let Some(run) = one(headers, &RUN).map_err(malformed("Toolgate-Run"))?.filter(|run| *run != caller.run) {
         may_name_runs(caller, config).map_err(Rejection::forbidden)?;
-        Arc::make_mut(caller).name_run(run).map_err(malformed("Toolgate-Run"))?;
+        Arc::make_mut(caller).name_run(run, &config.redactor).map_err(malformed("Toolgate-Run"))?;
     }
     if let Some(task) = one(headers, &TASK).map_err(malformed("Toolgate-Task"))? {
         let task = name(task).map_err(malformed("Toolgate-Task"))?;

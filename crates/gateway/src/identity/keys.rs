@@ -7,7 +7,8 @@ use anyhow::{Context, bail, ensure};
 use subtle::ConstantTimeEq;
 use toolgate_core::call::Caller;
 use toolgate_core::config::{Agent, Config};
-use toolgate_core::{digest, redact};
+use toolgate_core::digest;
+use toolgate_core::redact::Redactor;
 
 /// By the start of the key's digest, which tells someone who times the lookup nothing about a key.
 pub struct Keys(HashMap<[u8; 8], Key>);
@@ -44,10 +45,10 @@ impl Keys {
     }
 
     /// The bearer's digest, if it is a key. One that is configured by its digest can be redacted only from now on.
-    pub fn recognise(&self, bearer: &str) -> Option<[u8; 32]> {
+    pub fn recognise(&self, bearer: &str, redactor: &Redactor) -> Option<[u8; 32]> {
         let key = self.with_digest(&digest::bytes(bearer))?;
         key.hidden
-            .call_once(|| redact::register_rotating(&format!("agent {}", key.caller.agent.id), bearer.to_owned()));
+            .call_once(|| redactor.register_rotating(&format!("agent {}", key.caller.agent.id), bearer.to_owned()));
         Some(key.digest)
     }
 

@@ -80,7 +80,7 @@ impl Credentials {
 
     async fn prove<'a>(&self, headers: &'a HeaderMap, seals: &Seals) -> Result<Proven<'a>, Rejection> {
         let bearer = bearer(headers);
-        let key = bearer.and_then(|bearer| self.keys.recognise(bearer));
+        let key = bearer.and_then(|bearer| self.keys.recognise(bearer, &self.config.redactor));
         let root = match (bearer, key) {
             (_, Some(key)) => Root::KeyDigest(key),
             (Some(sealed), _) if sealed.starts_with(seals::PREFIX) => {

@@ -14,8 +14,7 @@ use serde_json::Value;
 use toolgate_core::call::{Caller, SubAgent};
 use toolgate_core::config::{Config, Period};
 use toolgate_core::json::Raw;
-use toolgate_core::redact;
-use toolgate_core::text::{excerpt, matches_stars};
+use toolgate_core::text::matches_stars;
 
 use super::{Credentials, Proven, Rejection, Root, Seals, headers};
 
@@ -134,7 +133,7 @@ impl Wish {
         if !is_name {
             return Err(Rejection::malformed("`name` has 1 to 64 letters, digits, `.`, `_` or `-`."));
         }
-        if redact::holds_token(&self.name) {
+        if config.redactor.holds_token(&self.name) {
             return Err(Rejection::malformed("`name` cannot hold a secret."));
         }
         if parent.sub_agents.len() >= MAX_DEPTH {
@@ -146,12 +145,14 @@ impl Wish {
         for tool in self.tools.iter().flatten() {
             let server = tool.split_once(['/', ':']).map(|(server, _)| server).or((tool == "*").then_some("*"));
             if !server.is_some_and(|server| config.servers.keys().any(|name| matches_stars(server, name.as_str()))) {
-                let message = format!("`{}` in `tools` is not `SERVER/TOOL` for any server.", excerpt(tool));
+                let message =
+                    format!("`{}` in `tools` is not `SERVER/TOOL` for any server.", config.redactor.excerpt(tool));
                 return Err(Rejection::malformed(message));
             }
             // A pattern that fits another as text, stars and all, fits all that the other does.
             if !parent.was_given(tool) {
-                let message = format!("`{}` is more than this sub-agent was given itself.", excerpt(tool));
+                let message =
+                    format!("`{}` is more than this sub-agent was given itself.", config.redactor.excerpt(tool));
                 return Err(Rejection::forbidden(message));
             }
         }

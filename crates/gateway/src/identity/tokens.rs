@@ -67,7 +67,10 @@ impl Tokens {
         let token = Jwt::parse(token).map_err(Rejection::invalid)?;
         let trusted = self.issuers.iter().find(|trusted| same_url(trusted.name(), token.issuer()));
         let Trusted { settings, audiences, provider } = trusted.ok_or_else(|| {
-            Rejection::invalid(format!("The token's issuer `{}` is not in `issuers`.", excerpt(token.issuer())))
+            Rejection::invalid(format!(
+                "The token's issuer `{}` is not in `issuers`.",
+                config.redactor.excerpt(token.issuer())
+            ))
         })?;
         // The signature comes first, so that a forged token learns nothing of the config.
         let keys = provider.verify(&token).await?;

@@ -6,8 +6,7 @@ use toolgate_core::call::{Caller, Code, Effect, EventKind, Mode, Notice, Refusal
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::state::{Moment, Stamp};
 use toolgate_core::policy::{Rulebook, Run};
-use toolgate_core::redact;
-use toolgate_core::redact::Findings;
+use toolgate_core::redact::{Findings, Redactor};
 use toolgate_store::{Entry, Unavailable};
 
 use super::replica::LockKey;
@@ -34,10 +33,9 @@ pub struct StampSummary {
 
 impl Act {
     /// A record of this act, with the members of `about`.
-    pub fn notice(&self, event: EventKind, about: &impl Serialize) -> Notice {
-        let members = |value: Raw| redact::record(&value).to_object().unwrap_or_default();
-        let mut fields = members(Raw::of(about));
-        members(Raw::of(self)).iter().for_each(|(key, value)| fields.set(key, value.clone()));
+    pub fn notice(&self, redactor: &Redactor, event: EventKind, about: &impl Serialize) -> Notice {
+        let mut fields = redactor.fields(&Raw::of(about));
+        redactor.fields(&Raw::of(self)).iter().for_each(|(key, value)| fields.set(key, value.clone()));
         Notice { time: Timestamp::now(), event, fields }
     }
 }
@@ -67,11 +65,11 @@ impl Ledger {
         let stop = Stop {
             time: Timestamp::now(),
             by: act.by.clone(),
-            reason: act.reason.as_deref().map(|reason| redact::text(reason).into_owned()),
+            reason: act.reason.as_deref().map(|reason| self.redactor.text(reason).into_owned()),
         };
         tracing::warn!("{} stopped {scope}", act.by);
         entry.durable = true;
-        entry.notices.push(act.notice(EventKind::Stopped, &scope));
+        entry.notices.push(act.notice(&self.redactor, EventKind::Stopped, &scope));
         entry.state.push(rows::of_stop(&scope, Some(&stop)));
         self.stops.set(scope, stop.clone());
         stop
@@ -91,7 +89,7 @@ impl Ledger {
             if let Some(unsaved) = &mut unsaved {
                 unsaved.retain(|scope, _| !lifted.contains(scope));
             }
-            let notices = lifted.iter().map(|scope| act.notice(EventKind::Resumed, scope)).collect();
+            let notices = lifted.iter().map(|scope| act.notice(&self.redactor, EventKind::Resumed, scope)).collect();
             let state = lifted.iter().map(|scope| rows::of_stop(scope, None)).collect();
             (lifted, transaction.write(Entry { notices, state, durable: true, ..Entry::default() }))
         };
@@ -107,10 +105,9 @@ impl Ledger {
         let transaction = self.begin(|| vec![LockKey::Run(id.to_owned()), LockKey::Approvals]).await?;
         let written = self.runs.edit(id, |run| {
             std::mem::take(run).is_open().then(|| {
-                self.approvals.withdraw(id, self.now(), |mut entry| {
-                    entry
-                        .notices
-                        .push(act.notice(EventKind::RunEnded, &Object::new().with("run", Raw::of(id)).to_raw()));
+                self.approvals.withdraw(id, self.now(), &self.redactor, |mut entry| {
+                    let about = Object::new().with("run", Raw::of(id)).to_raw();
+                    entry.notices.push(act.notice(&self.redactor, EventKind::RunEnded, &about));
                     entry.state.extend(rows::without_run(id));
                     transaction.write(Entry { durable: true, ..entry })
                 })
@@ -143,7 +140,7 @@ impl Ledger {
             }
             found.iter().for_each(|(label, key)| shared.stamps.set(label, key, None));
             let about = serde_json::json!({ "resource": under, "label": label, "count": found.len() });
-            let notices = vec![act.notice(EventKind::StampsCleared, &about)];
+            let notices = vec![act.notice(&self.redactor, EventKind::StampsCleared, &about)];
             let state = found.iter().map(|(label, key)| rows::without_stamp(label, key)).collect();
             (found.len(), transaction.write(Entry { notices, state, durable: true, ..Entry::default() }))
         };
@@ -177,7 +174,7 @@ impl Ledger {
             let tools = child.sub_agents.last().and_then(|sub_agent| sub_agent.tools.as_ref());
             let about = serde_json::json!({ "run": child.run, "agent": child.name(), "user": child.user.as_ref().map(|user| &user.id), "tools": tools, "expires": expires });
             let parent = child.name().rsplit_once('/').unwrap_or_default().0.to_owned();
-            let notices = vec![Act { by: parent, reason: None }.notice(EventKind::Delegated, &about)];
+            let notices = vec![Act { by: parent, reason: None }.notice(&self.redactor, EventKind::Delegated, &about)];
             Ok((run.epoch, transaction.write(Entry { notices, state: rows::of_step(&child.run, run, deltas).collect(), durable: true, ..Entry::default() })))
         })?;
         written.on_disk().await.map(|()| epoch).map_err(journal_unavailable)

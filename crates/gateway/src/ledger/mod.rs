@@ -38,6 +38,7 @@ pub use summary::RunSummary;
 use toolgate_core::call::{Caller, Code, Effect, Refusal};
 use toolgate_core::config::Config;
 use toolgate_core::policy::state::Shared;
+use toolgate_core::redact::Redactor;
 use toolgate_store::{Store, Unavailable};
 
 /// The runs and what they share, and the journal that they are kept in step with.
@@ -46,6 +47,7 @@ use toolgate_store::{Store, Unavailable};
 /// the stored state have the order in which things happened.
 pub struct Ledger {
     store: Store,
+    redactor: Redactor,
     runs: Runs,
     shared: Mutex<Shared>,
     stops: Stops,
@@ -57,6 +59,7 @@ pub struct Ledger {
 impl Ledger {
     pub async fn open(store: Store, config: &Config) -> anyhow::Result<Arc<Self>> {
         let ledger = Arc::new_cyclic(|ledger| Self {
+            redactor: config.redactor.clone(),
             runs: Runs::new(store.is_shared()),
             shared: Mutex::default(),
             stops: Stops::default(),

@@ -9,7 +9,7 @@ use toolgate_core::call::{
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::Moment;
 use toolgate_core::policy::{Rulebook, Shaped, Verdict};
-use toolgate_core::{redact, text};
+use toolgate_core::redact::Redactor;
 
 use super::AdmitRequest;
 use crate::telemetry::metrics;
@@ -23,6 +23,7 @@ pub struct Draft {
     requested: Requested,
     /// A call that is decided again after a wait was recorded as requested before it.
     is_new: bool,
+    redactor: Redactor,
 }
 
 /// The part that an approval plays in a decision.
@@ -36,8 +37,9 @@ pub enum Ruling {
 impl Draft {
     pub fn new(AdmitRequest { id, call, trace, waited_for, .. }: &AdmitRequest<'_>) -> Self {
         let (call, shaped, rulebook) = (call.call(), call.shaped(), call.rulebook());
-        let stored = redact::arguments_without(call.params().get("arguments"), &call.inherited_secrets);
-        let name = |name: &str| text::prefix(&redact::text(name), MAX_NAME_BYTES).to_owned();
+        let stored = rulebook.redactor().arguments_without(call.params().get("arguments"), &call.inherited_secrets);
+        let name = |name: &str| rulebook.redactor().prefix(name, MAX_NAME_BYTES);
+        let clean = |text: &str| rulebook.redactor().text(text).into_owned();
         let about = About {
             call: *id,
             run: call.caller.run.clone(),
@@ -81,7 +83,7 @@ impl Draft {
             versions: call.caller.versions.iter().map(|(name, version)| (clean(name), clean(version))).collect(),
             caller: recorded_caller(&call.caller, rulebook),
         };
-        Self { about, requested, is_new: waited_for.is_none() }
+        Self { about, requested, is_new: waited_for.is_none(), redactor: rulebook.redactor().clone() }
     }
 
     pub fn about(&self) -> &About {
@@ -126,7 +128,7 @@ impl Draft {
             (Some(first), Ruling::Held(approval, terms)) => Decided {
                 kind: DecisionKind::Held,
                 approval: Some(approval),
-                message: Some(clean(&first.message)),
+                message: Some(self.redactor.text(&first.message).into_owned()),
                 policies,
                 log_only,
                 ..*terms.unwrap_or_default()
@@ -135,12 +137,12 @@ impl Draft {
                 Decided { kind: DecisionKind::Permitted, policies, approval, log_only, labels, ..Decided::default() }
             }
             (Some(first), _) => {
-                let all = verdict.causes.iter().map(|cause| cause.refusal.clone().redacted());
+                let all = verdict.causes.iter().map(|cause| cause.refusal.clone().redacted(&self.redactor));
                 let causes = if verdict.causes.len() > 1 { all.collect() } else { Vec::new() };
                 Decided {
                     kind: DecisionKind::Denied,
                     code: Some(first.code),
-                    message: Some(clean(&first.message)),
+                    message: Some(self.redactor.text(&first.message).into_owned()),
                     policies,
                     approval,
                     causes,
@@ -177,9 +179,5 @@ fn recorded_caller(caller: &Caller, rulebook: &Rulebook) -> Option<Raw> {
     // Claims can be personal, so they are kept only when they decide.
     let claims = if rulebook.reads_claims() { caller.claims.clone() } else { Default::default() };
     let judged = Caller { claims, task: None, versions: Default::default(), ..caller.clone() };
-    Some(redact::record(&Raw::of(&judged)))
-}
-
-fn clean(text: &str) -> String {
-    redact::text(text).into_owned()
+    Some(rulebook.redactor().record(&Raw::of(&judged)))
 }

@@ -2,8 +2,6 @@
 
 use toolgate_core::call::{CallId, Decision, Effect, Refusal};
 use toolgate_core::policy::{ShapedCall, Verdict};
-use toolgate_core::redact;
-use toolgate_core::text::excerpt;
 
 use super::path::{AdmittedCall, CallContext, PendingCall};
 use super::shape::PreparedCall;
@@ -31,7 +29,8 @@ impl Gate {
         let (id, trace, waited_for) = (context.id, context.span.ids(), context.wait.approval);
         let request = AdmitRequest { id, call: &call, trace, definition, waited_for };
         let admitted = self.ledger.admit(request, context.announced.take()).await;
-        let (verdict, admission) = admitted.map_err(|refusal| Answer::refused(id, Decision::Deny, refusal))?;
+        let (verdict, admission) =
+            admitted.map_err(|refusal| Answer::refused(id, Decision::Deny, refusal, &self.redactor))?;
         if self.settings.announces {
             log_decision(&call, &verdict, &admission);
         }
@@ -45,14 +44,16 @@ impl Gate {
             Admission::Held(approval, refusal) => {
                 Ok(Judgment::Held(HeldCall { approval, effect: call.shaped().effect, refusal }))
             }
-            Admission::Refused(refusal) => Err(Answer::refused(id, verdict.decision, refusal).of_repeat(call.shaped())),
+            Admission::Refused(refusal) => {
+                Err(Answer::refused(id, verdict.decision, refusal, &self.redactor).of_repeat(call.shaped()))
+            }
         }
     }
 }
 
 /// Writes one line for a person who watches the gateway run.
 fn log_decision(call: &ShapedCall, verdict: &Verdict, admission: &Admission) {
-    let (call, shaped) = (call.call(), call.shaped());
+    let (call, shaped, redactor) = (call.call(), call.shaped(), call.rulebook().redactor());
     let (would, next_step) = match admission {
         Admission::Cleared(..) if verdict.decision != Decision::Allow => ("would ", String::new()),
         Admission::Held(id, _) => ("", format!(": see `toolgate approvals show {id}`")),
@@ -65,7 +66,7 @@ fn log_decision(call: &ShapedCall, verdict: &Verdict, admission: &Admission) {
         .map(|resource| resource.id())
         .collect();
     let subject = if named.is_empty() {
-        redact::arguments(call.params().get("arguments")).arguments.as_str().to_owned()
+        redactor.arguments(call.params().get("arguments")).arguments.as_str().to_owned()
     } else {
         shaped.findings.scrub(&named.join(", ")).into_owned()
     };
@@ -73,11 +74,11 @@ fn log_decision(call: &ShapedCall, verdict: &Verdict, admission: &Admission) {
         || format!("by {}", verdict.policies.join(", ")),
         |refusal| format!("{}: {}", refusal.code, refusal.message),
     );
-    let (agent, subject) = (call.caller.name(), excerpt(&redact::text(&subject)));
+    let (agent, subject) = (call.caller.name(), redactor.excerpt(&subject));
     tracing::info!(
         "{would}{:<5} {agent} {}/{} {subject} ({why}){next_step}",
         verdict.decision,
-        excerpt(&call.server),
-        excerpt(call.name())
+        redactor.excerpt(&call.server),
+        redactor.excerpt(call.name())
     );
 }

@@ -1,6 +1,7 @@
 //! What the path of a call gives back.
 
 use toolgate_core::call::{CallId, Code, Decision, Refusal};
+use toolgate_core::redact::Redactor;
 
 use super::Remarks;
 use crate::mcp::Reply;
@@ -18,8 +19,8 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub(super) fn refused(call: CallId, decision: Decision, refusal: Refusal) -> Self {
-        let refusal = refusal.redacted();
+    pub(super) fn refused(call: CallId, decision: Decision, refusal: Refusal, redactor: &Redactor) -> Self {
+        let refusal = refusal.redacted(redactor);
         Self { call, decision, code: Some(refusal.code), body: Err(refusal), remarks: None }
     }
 }

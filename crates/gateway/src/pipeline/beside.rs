@@ -45,7 +45,10 @@ impl Gate {
         let mut round = Call::new(call.caller.clone(), call.server.clone(), call.method(), params)
             .map_err(|cause| withheld(&cause.to_string()))?;
         round.continues = Some(first);
-        let span = Span::inbound(Inbound { method: call.method(), target: Some(call.target()), ..Inbound::default() });
+        let span = Span::inbound(
+            &self.redactor,
+            Inbound { method: call.method(), target: Some(call.target()), ..Inbound::default() },
+        );
         let code =
             self.rejudge(round, &span).await.err().map(|refused| refused.code.map_or("denied", |it| it.as_str()));
         span.end(code);

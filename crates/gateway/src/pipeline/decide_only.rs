@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use toolgate_core::call::{Call, CallId, Caller, Code, Decision, Outcome, Refusal, whole_result};
 use toolgate_core::json::Raw;
-use toolgate_core::redact;
 
 use super::path::{CallContext, PendingCall};
 use super::{Answer, Gate, Reference};
@@ -68,7 +67,7 @@ impl Gate {
     pub async fn report(self: &Arc<Self>, caller: &Arc<Caller>, of: Reference, report: Report) -> Settled {
         let Report { outcome, result, duration_ms } = report;
         let witness = Witness::Caller { duration_ms, has_result: result.is_some() };
-        let result = result.map_or(Raw::EMPTY_OBJECT, |result| whole_result(&redact::json(&result)));
+        let result = result.map_or(Raw::EMPTY_OBJECT, |result| whole_result(&self.redactor.json(&result)));
         self.settle_or_retry(PendingReport { caller: caller.clone(), of, outcome, witness, result, pending: None })
             .await
     }
@@ -107,7 +106,7 @@ impl Gate {
         };
         // Without the store the call is refused, or it could escape its hook's run.
         let announced = Box::pin(self.take_announcement(&call.caller, digest)).await.map_err(|unavailable| {
-            Answer::refused(CallId::generate(), Decision::Deny, journal_unavailable(unavailable))
+            Answer::refused(CallId::generate(), Decision::Deny, journal_unavailable(unavailable), &self.redactor)
         })?;
         if let Some(announced) = &announced {
             announced.run().clone_into(&mut Arc::make_mut(&mut call.caller).run);

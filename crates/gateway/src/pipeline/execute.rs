@@ -33,7 +33,7 @@ impl AdmittedCall {
             Err(refusal) => {
                 let call = pending.open.call();
                 pending.open.fail(&refusal);
-                Err(Answer::refused(call, pending.decision, refusal))
+                Err(Answer::refused(call, pending.decision, refusal, pending.rulebook.redactor()))
             }
         }
     }

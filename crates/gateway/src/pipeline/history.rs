@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::{Rulebook, Sources};
-use toolgate_core::{digest, redact, text};
+use toolgate_core::redact::Redactor;
+use toolgate_core::{digest, text};
 use toolgate_store::{Entry, StateChange, Store};
 
 const SPACE: &str = "rules";
@@ -58,14 +59,15 @@ impl History {
             "log_only_policies": names(rulebook.log_only().iter().map(|rule| &rule.id)),
         });
         let state = vec![StateChange::Put { space: SPACE, key: KEY.to_owned(), value: Raw::of(&next) }];
-        self.store.settle(Entry { notices: vec![notice(EventKind::RulesLoaded, fields)], state, ..Entry::default() });
+        let notices = vec![notice(EventKind::RulesLoaded, fields, rulebook.redactor())];
+        self.store.settle(Entry { notices, state, ..Entry::default() });
         *last = next;
     }
 }
 
-fn notice(event: EventKind, mut fields: serde_json::Value) -> Notice {
+fn notice(event: EventKind, mut fields: Value, redactor: &Redactor) -> Notice {
     fields.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    Notice { time: Timestamp::now(), event, fields: redact::record(&Raw::of(&fields)).to_object().unwrap_or_default() }
+    Notice { time: Timestamp::now(), event, fields: redactor.fields(&Raw::of(&fields)) }
 }
 
 fn names<'a>(mut all: impl Iterator<Item = &'a String>) -> Vec<String> {

@@ -62,7 +62,7 @@ impl Gate {
             " It has not been made, and waits as the approval {approval}{place}. \
              Once a person has approved it there, send exactly the same call again."
         );
-        Err(Answer::refused(context.id, Decision::Hold, refusal))
+        Err(Answer::refused(context.id, Decision::Hold, refusal, &self.redactor))
     }
 
     /// Whether the approval was answered, or the call stopped, in time.

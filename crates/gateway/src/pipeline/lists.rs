@@ -7,8 +7,6 @@ use toolgate_core::call::{Caller, Code, Mode, Refusal};
 use toolgate_core::catalog::Standing;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::Resource;
-use toolgate_core::redact;
-use toolgate_core::text::excerpt;
 
 use super::Gate;
 use super::link::Link;
@@ -23,8 +21,8 @@ impl Gate {
     pub async fn hello(&self, server: &str) -> Result<Arc<Hello>, Refusal> {
         let hello = self.link(server)?.upstream.hello().await?;
         Ok(Arc::new(Hello {
-            server_info: hello.server_info.as_ref().map(redact::json),
-            instructions: hello.instructions.as_deref().and_then(|text| redact::json(&Raw::of(text)).decode().ok()),
+            server_info: hello.server_info.as_ref().map(|info| self.redactor.json(info)),
+            instructions: hello.instructions.as_deref().map(|text| self.redactor.result_text(text)),
             ..Hello::clone(&hello)
         }))
     }
@@ -33,8 +31,8 @@ impl Gate {
     pub async fn list(&self, caller: &Caller, server: &str, list: List) -> Result<Listing, Refusal> {
         let link = self.link(server)?;
         let mut listing = if list == List::Tools { tools_of(&link).await? } else { link.upstream.list(list).await? };
-        listing.rest = redact::json(&listing.rest.to_raw()).to_object().unwrap_or_default();
-        listing.items.iter_mut().for_each(|item| *item = redact::json(item));
+        listing.rest = self.redactor.json(&listing.rest.to_raw()).to_object().unwrap_or_default();
+        listing.items.iter_mut().for_each(|item| *item = self.redactor.json(item));
         let snapshot = self.snapshot.load_full();
         if snapshot.rulebook.config().mode_for(caller, server) == Mode::LogOnly {
             return Ok(listing);
@@ -42,7 +40,7 @@ impl Gate {
         if list == List::Tools {
             listing.items = snapshot.listed_tools(caller, server).ok_or_else(|| misfit(server))?;
             if link.upstream.is_sealed() {
-                listing.items.iter_mut().for_each(|tool| *tool = redact::json(tool));
+                listing.items.iter_mut().for_each(|tool| *tool = self.redactor.json(tool));
             }
         } else {
             listing
@@ -75,7 +73,9 @@ impl Gate {
 
     pub(super) fn link(&self, server: &str) -> Result<Arc<Link>, Refusal> {
         let link = self.snapshot.load().servers.get(server).map(|served| served.link.clone());
-        link.ok_or_else(|| Refusal::new(Code::UnknownTool, format!("There is no server `{}`.", excerpt(server))))
+        link.ok_or_else(|| {
+            Refusal::new(Code::UnknownTool, format!("There is no server `{}`.", self.redactor.excerpt(server)))
+        })
     }
 }
 

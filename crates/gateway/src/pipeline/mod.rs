@@ -43,6 +43,7 @@ use tokio_util::task::TaskTracker;
 use toolgate_core::call::Caller;
 use toolgate_core::config::Config;
 use toolgate_core::policy::{Rulebook, Sources};
+use toolgate_core::redact::Redactor;
 use toolgate_store::Store;
 pub use unreported::Reference;
 use unreported::UnreportedCalls;
@@ -69,6 +70,8 @@ pub struct Gate {
     turns: Arc<careful::Turns>,
     disk_threads: DiskThreads,
     store: Store,
+    /// That of the first config, which every later one shares.
+    redactor: Redactor,
     history: History,
     refused_reload: parking_lot::Mutex<Option<RefusedReload>>,
     seals: Seals,
@@ -101,6 +104,7 @@ impl Gate {
         history.record("start", &snapshot.rulebook, &basis.sources);
         let gate = Arc::new(Self {
             history,
+            redactor: basis.config.redactor.clone(),
             refused_reload: parking_lot::Mutex::default(),
             seals: Seals::new(store.clone()),
             snapshot: ArcSwap::from_pointee(snapshot),
@@ -154,6 +158,10 @@ impl Gate {
 
     pub fn rulebook(&self) -> Arc<Rulebook> {
         self.snapshot.load().rulebook.clone()
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.redactor
     }
 
     pub fn credentials(&self) -> Arc<Credentials> {

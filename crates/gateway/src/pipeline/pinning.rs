@@ -5,10 +5,10 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use toolgate_core::call::{Code, EventKind, Notice, Refusal};
 use toolgate_core::catalog::{Definition, ServerPins, Standing};
+use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::Faults;
 use toolgate_core::text::excerpt;
-use toolgate_core::{digest, redact};
 use toolgate_store::{Entry, PINS};
 
 use super::Gate;
@@ -22,7 +22,7 @@ pub async fn list_tools(upstream: &Upstream) -> Result<Listing, Refusal> {
     let mut listing = upstream.list(List::Tools).await?;
     // Sealed tools are pinned where no secret is known, so they are compared as they are written.
     if !upstream.is_sealed() {
-        listing.items.iter_mut().for_each(|tool| *tool = redact::json(tool));
+        listing.items.iter_mut().for_each(|tool| *tool = upstream.redactor().json(tool));
     }
     Ok(listing)
 }

@@ -5,7 +5,6 @@ use serde::Serialize;
 use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::config::FileError;
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::{redact, text};
 use toolgate_store::Entry;
 
 use super::Gate;
@@ -36,10 +35,10 @@ impl Gate {
         let first = whole.lines().next().unwrap_or_default();
         // A config that cannot be read may be quoted with a secret that is not yet known as one.
         let shown = first.split_once(": ").filter(|_| error.is::<FileError>()).map_or(first, |(place, _)| place);
-        let error = text::prefix(&redact::text(shown), MAX_ERROR_BYTES).to_owned();
+        let error = self.redactor.prefix(shown, MAX_ERROR_BYTES);
         let time = Timestamp::now();
         let fields = Object::new().with("rulebook", Raw::of(self.rulebook().digest())).with("error", Raw::of(&error));
-        let fields = redact::record(&fields.into()).to_object().unwrap_or_default();
+        let fields = self.redactor.fields(&fields.into());
         let error = fields.string("error").unwrap_or_default();
         self.store.settle(Entry {
             notices: vec![Notice { time, event: EventKind::RulesRefused, fields }],

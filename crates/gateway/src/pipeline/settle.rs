@@ -1,7 +1,6 @@
 //! The last step: the outcome is recorded, and the run learns from it.
 
 use toolgate_core::call::Outcome;
-use toolgate_core::redact;
 
 use super::execute::ExecutedCall;
 use super::path::PendingCall;
@@ -14,7 +13,7 @@ impl Gate {
         let call = open.call();
         let body = match body {
             Ok(reply) => {
-                let reply = reply.map(|result| redact::json(&result)).map_err(|error| redact::json(&error));
+                let reply = reply.map(|result| self.redactor.json(&result)).map_err(|error| self.redactor.json(&error));
                 let (Ok(answer) | Err(answer)) = &reply;
                 let error_type = error::error_type(&reply);
                 outbound.end(error_type.as_deref());
@@ -29,7 +28,7 @@ impl Gate {
             Err(refusal) => {
                 outbound.end(Some(refusal.code.as_str()));
                 open.fail(&refusal);
-                Err(refusal.redacted())
+                Err(refusal.redacted(&self.redactor))
             }
         };
         Answer { call, decision, code: body.as_ref().err().map(|refusal| refusal.code).or(code), body, remarks: None }

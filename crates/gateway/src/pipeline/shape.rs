@@ -42,7 +42,7 @@ impl Gate {
     pub(super) async fn shape(&self, context: &mut CallContext<'_>) -> Result<PreparedCall, Answer> {
         let link = self.reach(&context.call).await;
         let reported = self.await_late_reports(&context.call.caller).await;
-        reported.map_err(|refusal| Answer::refused(context.id, Decision::Deny, refusal))?;
+        reported.map_err(|refusal| Answer::refused(context.id, Decision::Deny, refusal, &self.redactor))?;
         let snapshot = self.snapshot.load_full();
         let served = snapshot.servers.get(&context.call.server);
         if let Some((served, peer)) = served.zip(context.peer) {

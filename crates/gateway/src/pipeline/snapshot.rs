@@ -153,7 +153,10 @@ impl Served {
 
 impl Gate {
     /// Puts new files to work, and says whether they differed. On an error the last good ones stay.
-    pub async fn reload(self: &Arc<Self>, config: Config, sources: Sources) -> anyhow::Result<bool> {
+    pub async fn reload(self: &Arc<Self>, mut config: Config, sources: Sources) -> anyhow::Result<bool> {
+        if config.redactor != self.redactor {
+            config.redact_with(&self.redactor);
+        }
         let mut basis = self.basis.lock().await;
         if *basis.config == config && *basis.sources == sources {
             return Ok(false);

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use toolgate_core::call::{Call, CallId, Caller, Code, Decision};
+use toolgate_core::digest;
 use toolgate_core::json::Raw;
 use toolgate_core::policy::{Rulebook, Shaped};
-use toolgate_core::{digest, redact};
 use toolgate_store::{Note, NoteSpace, NoteValue, Notes, Store, Unavailable};
 
 use super::Gate;
@@ -155,10 +155,14 @@ impl NoteValue for UnreportedCall {
     /// Leaves out secrets, as the journal does.
     fn encode(&self) -> Vec<u8> {
         let mut params = self.stored.params.to_object().unwrap_or_default();
-        params.set("arguments", redact::whole_arguments(params.get("arguments").unwrap_or(&Raw::EMPTY_OBJECT)));
+        // One that is not judged came from the store, and is redacted already.
+        if let Some((_, rulebook)) = &self.judged {
+            let arguments = rulebook.redactor().whole_arguments(params.get("arguments").unwrap_or(&Raw::EMPTY_OBJECT));
+            params = rulebook.redactor().fields(&params.with("arguments", arguments).into());
+        }
         // Claims can be personal, and nothing that follows the decision reads them.
         let caller = Arc::new(Caller { claims: Default::default(), ..Caller::clone(&self.stored.caller) });
-        let stored = StoredCall { caller, params: redact::record(&params.into()), ..self.stored.clone() };
+        let stored = StoredCall { caller, params: params.into(), ..self.stored.clone() };
         Raw::of(&stored).bytes().to_vec()
     }
 

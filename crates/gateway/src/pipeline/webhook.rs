@@ -13,8 +13,8 @@ use tokio::time::{Instant, timeout};
 use toolgate_core::approval::Approval;
 use toolgate_core::call::CallId;
 use toolgate_core::config::Webhook;
-use toolgate_core::redact;
-use toolgate_core::text::{excerpt, visible_json};
+use toolgate_core::redact::Redactor;
+use toolgate_core::text::visible_json;
 use url::Url;
 
 use super::Gate;
@@ -44,9 +44,9 @@ impl Receiver {
     }
 
     /// The headers are those of Standard Webhooks.
-    async fn send(&self, approval: &Approval, link: &str) -> anyhow::Result<()> {
+    async fn send(&self, approval: &Approval, link: &str, redactor: &Redactor) -> anyhow::Result<()> {
         let (id, time) = (approval.id.to_string(), Timestamp::now().as_second().to_string());
-        let body = body(approval, link, self.shows_arguments).to_string();
+        let body = body(approval, link, self.shows_arguments, redactor).to_string();
         let mut request = self.http.post(self.url.clone()).header("content-type", "application/json");
         if let Some(key) = &self.key {
             let signature = STANDARD.encode(hmac::sign(key, format!("{id}.{time}.{body}").as_bytes()));
@@ -89,7 +89,7 @@ pub(super) async fn announce_approvals(gate: &Gate) {
                 if !ledger.claim_announcement(id).await {
                     continue;
                 }
-                match receiver.send(approval, &ledger.approval_link(id).unwrap_or_default()).await {
+                match receiver.send(approval, &ledger.approval_link(id).unwrap_or_default(), &gate.redactor).await {
                     Ok(()) => ledger.mark_announced(id).await,
                     Err(error) => {
                         let pause = earlier.map_or(Duration::from_secs(1), |(last, _)| MAX_BACKOFF.min(last * 4));
@@ -104,10 +104,10 @@ pub(super) async fn announce_approvals(gate: &Gate) {
 }
 
 /// Names and arguments stand only in plain text, and the one piece of markup is the link.
-fn body(approval: &Approval, link: &str, shows_arguments: bool) -> Value {
+fn body(approval: &Approval, link: &str, shows_arguments: bool, redactor: &Redactor) -> Value {
     let subject = &approval.subject;
-    let user = subject.user.as_deref().map(|user| format!(" for {}", excerpt(user))).unwrap_or_default();
-    let (agent, tool) = (excerpt(&subject.agent), excerpt(&subject.tool));
+    let user = subject.user.as_deref().map(|user| format!(" for {}", redactor.excerpt(user))).unwrap_or_default();
+    let (agent, tool) = (redactor.excerpt(&subject.agent), redactor.excerpt(&subject.tool));
     let summary = escaped(&format!("Approval needed: {agent}{user} wants to call {}/{tool}.", subject.server));
     let plain =
         |text: &str| json!({ "type": "section", "text": { "type": "plain_text", "text": text, "emoji": false } });
@@ -118,7 +118,7 @@ fn body(approval: &Approval, link: &str, shows_arguments: bool) -> Value {
         "policies": approval.policies,
     });
     if shows_arguments {
-        let arguments = redact::json(&subject.arguments);
+        let arguments = redactor.json(&subject.arguments);
         let shown = escaped(&visible_json(arguments.on_one_line().as_str()));
         let fits = shown.len() <= MAX_SECTION_BYTES;
         blocks.push(plain(if fits { &shown } else { "The arguments are too long to show here." }));

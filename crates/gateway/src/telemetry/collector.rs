@@ -22,7 +22,7 @@ use tonic::codec::CompressionEncoding;
 use tonic::metadata::MetadataMap;
 use tonic::transport::Channel;
 use tonic_types::StatusExt;
-use toolgate_core::text::excerpt;
+use toolgate_core::redact::Redactor;
 
 use super::log_record;
 use super::otlp::Signal;
@@ -47,6 +47,7 @@ pub(super) struct Collector {
     transport: Transport,
     headers: HeaderMap,
     resource: Resource,
+    redactor: Redactor,
 }
 
 enum Transport {
@@ -74,7 +75,12 @@ impl Collector {
         let mut headers = signal.headers();
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))));
         let attributes = ResourceAttributesWithSchema::from(resource).attributes.0;
-        Ok(Self { transport, headers, resource: Resource { attributes, ..Resource::default() } })
+        Ok(Self {
+            transport,
+            headers,
+            redactor: signal.redactor.clone(),
+            resource: Resource { attributes, ..Resource::default() },
+        })
     }
 
     /// It blocks, and must be called outside a runtime.
@@ -83,20 +89,25 @@ impl Collector {
         let scope_logs = vec![ScopeLogs { scope, log_records, ..ScopeLogs::default() }];
         let logs = ResourceLogs { resource: Some(self.resource.clone()), scope_logs, ..ResourceLogs::default() };
         let request = ExportLogsServiceRequest { resource_logs: vec![logs] };
-        match &self.transport {
+        let rejected = match &self.transport {
             Transport::Http { client, url, is_json, uses_gzip } => {
                 let post = client.post(url.clone()).headers(self.headers.clone());
                 let post = with_body(post, &request, *is_json, *uses_gzip).map_err(temporary)?;
-                read_http_answer(post.send().map_err(|error| temporary(error.without_url()))?, *is_json)
+                read_http_answer(
+                    post.send().map_err(|error| temporary(error.without_url()))?,
+                    *is_json,
+                    &self.redactor,
+                )?
             }
             Transport::Grpc { client, timeout, runtime } => {
                 let mut request = tonic::Request::new(request);
                 *request.metadata_mut() = MetadataMap::from_headers(self.headers.clone());
                 let answer =
                     runtime.block_on(async { tokio::time::timeout(*timeout, client.clone().export(request)).await });
-                Ok(answer.map_err(temporary)?.map_err(grpc_failure)?.into_inner().into())
+                answer.map_err(temporary)?.map_err(|status| grpc_failure(status, &self.redactor))?.into_inner().into()
             }
-        }
+        };
+        Ok(Rejected { cause: self.redactor.excerpt(&rejected.cause), ..rejected })
     }
 }
 
@@ -116,7 +127,11 @@ fn with_body(
     Ok(post.header(CONTENT_ENCODING, "gzip").body(encoder.finish()?))
 }
 
-fn read_http_answer(response: reqwest::blocking::Response, is_json: bool) -> Result<Rejected, Failure> {
+fn read_http_answer(
+    response: reqwest::blocking::Response,
+    is_json: bool,
+    redactor: &Redactor,
+) -> Result<Rejected, Failure> {
     let status = response.status();
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| delay_of(value.to_str().ok()?));
     let mut body = Vec::new();
@@ -133,7 +148,7 @@ fn read_http_answer(response: reqwest::blocking::Response, is_json: bool) -> Res
     // A collector explains itself in a `Status` message, and a proxy in front of it in text.
     let explained = tonic_types::Status::decode(body.as_slice()).ok().filter(|_| !is_json);
     let message = explained.map_or_else(|| String::from_utf8_lossy(&body).into_owned(), |status| status.message);
-    let cause = format!("{status}: {}", excerpt(message.trim()));
+    let cause = format!("{status}: {}", redactor.excerpt(message.trim()));
     Err(match status.as_u16() {
         429 | 502..=504 => Failure::Temporary { cause, retry_after },
         code => Failure::Permanent { cause, blames_records: matches!(code, 400 | 413 | 422) },
@@ -148,8 +163,8 @@ fn delay_of(header: &str) -> Option<Duration> {
     })
 }
 
-fn grpc_failure(status: tonic::Status) -> Failure {
-    let cause = format!("{:?}: {}", status.code(), excerpt(status.message()));
+fn grpc_failure(status: tonic::Status, redactor: &Redactor) -> Failure {
+    let cause = format!("{:?}: {}", status.code(), redactor.excerpt(status.message()));
     let retry_after = status.get_details_retry_info().and_then(|info| info.retry_delay);
     let is_temporary = match status.code() {
         Code::Cancelled | Code::DeadlineExceeded | Code::Aborted => true,
@@ -172,7 +187,7 @@ pub(super) fn temporary(error: impl Into<anyhow::Error>) -> Failure {
 impl From<ExportLogsServiceResponse> for Rejected {
     fn from(response: ExportLogsServiceResponse) -> Self {
         let partial = response.partial_success.unwrap_or_default();
-        Self { records: partial.rejected_log_records.try_into().unwrap_or(0), cause: excerpt(&partial.error_message) }
+        Self { records: partial.rejected_log_records.try_into().unwrap_or(0), cause: partial.error_message }
     }
 }
 
@@ -195,6 +210,6 @@ impl From<JsonAnswer> for Rejected {
     fn from(JsonAnswer { partial_success: partial }: JsonAnswer) -> Self {
         let count = &partial.rejected_log_records;
         let records = count.as_u64().or_else(|| count.as_str()?.parse().ok()).unwrap_or(0);
-        Self { records, cause: excerpt(&partial.error_message) }
+        Self { records, cause: partial.error_message }
     }
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use toolgate_core::{redact, text};
+use toolgate_core::redact::Redactor;
+use toolgate_core::text;
 use tracing::callsite::Identifier;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Metadata, Subscriber};
@@ -21,7 +22,7 @@ const MAX_LINE_BYTES: usize = 16 << 10;
 const REPEAT_AFTER: Duration = Duration::from_secs(60);
 
 /// Takes the level from `TOOLGATE_LOG`, or else `RUST_LOG`. Only the first call counts.
-pub fn init_logging() {
+pub fn init_logging(redactor: &Redactor) {
     let wanted = variable("TOOLGATE_LOG").or_else(|| variable("RUST_LOG")).unwrap_or_else(|| "info".to_owned());
     let parsed = wanted.parse::<Targets>();
     let mut targets = parsed.as_ref().cloned().unwrap_or_default();
@@ -29,7 +30,8 @@ pub fn init_logging() {
     if targets.default_level().is_none() {
         targets = targets.with_default(LevelFilter::INFO);
     }
-    let subscriber = tracing_subscriber::registry().with(Lines::default()).with(filter_fn(is_shown)).with(targets);
+    let lines = Lines { last_shown: Mutex::default(), redactor: redactor.clone() };
+    let subscriber = tracing_subscriber::registry().with(lines).with(filter_fn(is_shown)).with(targets);
     if tracing::subscriber::set_global_default(subscriber).is_ok()
         && let Err(error) = parsed
     {
@@ -47,8 +49,8 @@ fn is_shown(line: &Metadata) -> bool {
     !line.is_span() && (is_ours(line) || (*line.level() <= Level::WARN && !line.name().starts_with("Export.Failed")))
 }
 
-#[derive(Default)]
 struct Lines {
+    redactor: Redactor,
     last_shown: Mutex<HashMap<Identifier, Instant>>,
 }
 
@@ -66,29 +68,31 @@ impl Lines {
 impl<S: Subscriber> Layer<S> for Lines {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let about = event.metadata();
-        let mut fields = Fields(String::new());
+        let mut fields = Fields { line: String::new(), redactor: &self.redactor };
         if !is_ours(about) {
             if self.is_repeat(about) {
                 return;
             }
-            fields.0 = format!(" {}:", about.target());
+            fields.line = format!(" {}:", about.target());
         }
         event.record(&mut fields);
-        // Cutting first could leave the start of a secret.
-        let clean = redact::text(&fields.0);
-        let shown = text::visible(text::prefix(&clean, MAX_LINE_BYTES));
+        let clean = self.redactor.prefix(&fields.line, MAX_LINE_BYTES);
+        let shown = text::visible(&clean);
         let line = format!("{:.3} {:>5}{shown}\n", Timestamp::now(), about.level());
         let _ = std::io::stderr().write_all(line.as_bytes());
     }
 }
 
-struct Fields(String);
+struct Fields<'a> {
+    line: String,
+    redactor: &'a Redactor,
+}
 
-impl Visit for Fields {
+impl Visit for Fields<'_> {
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
         let _ = match field.name() {
-            "message" => write!(self.0, " {value:?}"),
-            name => write!(self.0, " {name}={value:?}"),
+            "message" => write!(self.line, " {value:?}"),
+            name => write!(self.line, " {name}={value:?}"),
         };
     }
 
@@ -96,7 +100,7 @@ impl Visit for Fields {
         match field.name() {
             "message" => self.record_debug(field, &format_args!("{value}")),
             // Quoting escapes characters, and so would disguise a secret that holds them.
-            _ => self.record_debug(field, &redact::text(value)),
+            _ => self.record_debug(field, &self.redactor.text(value)),
         }
     }
 }

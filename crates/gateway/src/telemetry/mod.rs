@@ -23,6 +23,7 @@ pub use span::{Inbound, Span};
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::oneshot;
 use toolgate_core::config::Config;
+use toolgate_core::redact::Redactor;
 use toolgate_store::Store;
 
 /// How long an ending gateway waits for the collector. Events that miss it are sent after the next start.
@@ -47,12 +48,14 @@ impl Telemetry {
     pub async fn start(config: &Config, store: Store) -> anyhow::Result<Self> {
         configure(config);
         let exported = events::stored_cursor(&store).await?;
+        let redactor = config.redactor.clone();
         // The HTTP exporters block, and must be made outside asynchronous code.
-        tokio::task::spawn_blocking(move || Self::build(store, exported)).await?
+        tokio::task::spawn_blocking(move || Self::build(store, exported, &redactor)).await?
     }
 
-    fn build(store: Store, exported: i64) -> anyhow::Result<Self> {
-        let (logs, traces, measures) = (Signal::read("LOGS")?, Signal::read("TRACES")?, Signal::read("METRICS")?);
+    fn build(store: Store, exported: i64, redactor: &Redactor) -> anyhow::Result<Self> {
+        let read = |name| Signal::read(name, redactor);
+        let (logs, traces, measures) = (read("LOGS")?, read("TRACES")?, read("METRICS")?);
         let background = Background::new(logs.is_some() || traces.is_some() || measures.is_some())?;
         let handle = background.handle();
         let _entered = handle.enter();

@@ -14,7 +14,7 @@ use opentelemetry_otlp::{
 };
 use opentelemetry_sdk::Resource;
 use percent_encoding::percent_decode_str;
-use toolgate_core::redact;
+use toolgate_core::redact::Redactor;
 
 use crate::http_client::{ClientOptions, Route, TrustRoots};
 
@@ -26,6 +26,7 @@ const MIN_SECRET_BYTES: usize = 8;
 pub(super) struct Signal {
     /// As it stands in the variables' names.
     name: &'static str,
+    pub redactor: Redactor,
     protocol: Protocol,
     endpoint: Option<String>,
 }
@@ -51,14 +52,13 @@ macro_rules! exporter {
 
 impl Signal {
     /// `None` when the signal is off, as it is until an endpoint or the exporter is named.
-    pub fn read(name: &'static str) -> anyhow::Result<Option<Self>> {
+    pub fn read(name: &'static str, redactor: &Redactor) -> anyhow::Result<Option<Self>> {
         let endpoint = setting(name, "ENDPOINT");
         let headers = setting(name, "HEADERS").map(|(_, headers)| headers).unwrap_or_default();
         // They are in use until the process ends.
-        std::mem::forget(redact::register_in_use(
-            "collector",
-            secrets(&headers, endpoint.as_ref().map(|(_, url)| url.as_str())),
-        ));
+        std::mem::forget(
+            redactor.register_in_use("collector", secrets(&headers, endpoint.as_ref().map(|(_, url)| url.as_str()))),
+        );
 
         let exporter = format!("OTEL_{name}_EXPORTER");
         let is_on = match variable(&exporter).map(|value| value.to_ascii_lowercase()).as_deref() {
@@ -82,7 +82,7 @@ impl Signal {
                 "{variable} must be an http or https URL"
             );
         }
-        Ok(Some(Self { name, protocol, endpoint: endpoint.map(|(_, url)| url) }))
+        Ok(Some(Self { name, redactor: redactor.clone(), protocol, endpoint: endpoint.map(|(_, url)| url) }))
     }
 
     pub fn is_grpc(&self) -> bool {

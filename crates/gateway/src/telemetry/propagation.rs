@@ -6,7 +6,7 @@ use opentelemetry::propagation::{Extractor, TextMapPropagator};
 use opentelemetry::trace::{SpanContext, TraceContextExt};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::redact;
+use toolgate_core::redact::Redactor;
 
 const PARENT: &str = "traceparent";
 const STATE: &str = "tracestate";
@@ -17,21 +17,21 @@ static BAGGAGE_HEADER: HeaderName = HeaderName::from_static(BAGGAGE);
 /// The size up to which W3C asks that baggage be passed on.
 const MAX_BYTES: usize = 8192;
 
-pub(super) fn from_meta(meta: &Object) -> Option<SpanContext> {
-    Carrier { parent: meta.string(PARENT)?, state: meta.string(STATE) }.context()
+pub(super) fn from_meta(meta: &Object, redactor: &Redactor) -> Option<SpanContext> {
+    Carrier { parent: meta.string(PARENT)?, state: meta.string(STATE) }.context(redactor)
 }
 
-pub(super) fn from_headers(headers: &HeaderMap) -> Option<SpanContext> {
-    Carrier { parent: header(headers, &PARENT_HEADER)?, state: header(headers, &STATE_HEADER) }.context()
+pub(super) fn from_headers(headers: &HeaderMap, redactor: &Redactor) -> Option<SpanContext> {
+    Carrier { parent: header(headers, &PARENT_HEADER)?, state: header(headers, &STATE_HEADER) }.context(redactor)
 }
 
-pub(super) fn baggage(headers: &HeaderMap) -> Option<Raw> {
-    header(headers, &BAGGAGE_HEADER).filter(|baggage| is_clean(baggage)).map(|baggage| Raw::of(&baggage))
+pub(super) fn baggage(headers: &HeaderMap, redactor: &Redactor) -> Option<Raw> {
+    header(headers, &BAGGAGE_HEADER).filter(|baggage| is_clean(baggage, redactor)).map(|baggage| Raw::of(&baggage))
 }
 
 /// These lists go on to servers and to the collector, and no rule judges them.
-fn is_clean(list: &str) -> bool {
-    redact::text(list) == list
+fn is_clean(list: &str, redactor: &Redactor) -> bool {
+    redactor.text(list) == list
 }
 
 /// A list may be spread over several headers.
@@ -63,8 +63,9 @@ struct Carrier {
 }
 
 impl Carrier {
-    fn context(&self) -> Option<SpanContext> {
-        let context = TraceContextPropagator::new().extract_with_context(&Context::new(), self);
+    fn context(mut self, redactor: &Redactor) -> Option<SpanContext> {
+        self.state = self.state.filter(|state| state.len() <= MAX_BYTES && is_clean(state, redactor));
+        let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &self);
         Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
     }
 }
@@ -73,7 +74,7 @@ impl Extractor for Carrier {
     fn get(&self, key: &str) -> Option<&str> {
         let value = match key {
             PARENT => Some(self.parent.as_str()),
-            STATE => self.state.as_deref().filter(|state| state.len() <= MAX_BYTES && is_clean(state)),
+            STATE => self.state.as_deref(),
             _ => None,
         };
         value.filter(|value| value.len() <= MAX_BYTES)

@@ -10,8 +10,9 @@ use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use parking_lot::Mutex;
 use toolgate_core::call::{Target, TraceIds};
+use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::{digest, redact, text};
+use toolgate_core::redact::Redactor;
 use tracing::Dispatch;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::filter::{LevelFilter, Targets};
@@ -70,33 +71,36 @@ struct Operation {
     /// Redacted and cut.
     target: Target,
     baggage: Option<Raw>,
+    redactor: Redactor,
 }
 
 impl Span {
-    pub fn inbound(request: Inbound) -> Self {
+    pub fn inbound(redactor: &Redactor, request: Inbound) -> Self {
         let operation = Arc::new(Operation {
             method: match request.target {
                 Some(Target::Tool(_)) => "tools/call",
                 _ => labels::method(request.method),
             },
             target: match request.target {
-                Some(Target::Tool(name)) => Target::Tool(bounded(name, MAX_NAME_BYTES)),
-                Some(Target::Prompt(name)) => Target::Prompt(bounded(name, MAX_NAME_BYTES)),
-                Some(Target::Resource(uri)) => Target::Resource(bounded(uri, MAX_URI_BYTES)),
+                Some(Target::Tool(name)) => Target::Tool(redactor.prefix(name, MAX_NAME_BYTES)),
+                Some(Target::Prompt(name)) => Target::Prompt(redactor.prefix(name, MAX_NAME_BYTES)),
+                Some(Target::Resource(uri)) => Target::Resource(redactor.prefix(uri, MAX_URI_BYTES)),
                 Some(Target::Unknown) | None => Target::Unknown,
             },
-            baggage: request.headers.and_then(propagation::baggage),
+            baggage: request.headers.and_then(|headers| propagation::baggage(headers, redactor)),
+            redactor: redactor.clone(),
         });
-        let (parent, link) = match (request.meta.and_then(propagation::from_meta), request.headers) {
-            (Some(parent), headers) => (Some(parent), headers.and_then(propagation::from_headers)),
-            (None, headers) => (headers.and_then(propagation::from_headers), None),
+        let from_headers = request.headers.and_then(|headers| propagation::from_headers(headers, redactor));
+        let (parent, link) = match request.meta.and_then(|meta| propagation::from_meta(meta, redactor)) {
+            Some(parent) => (Some(parent), from_headers),
+            None => (from_headers, None),
         };
         Self::start(operation.clone(), Side::Server, parent, |attributes| {
             let span = match (&operation.target, request.revision) {
                 (Target::Tool(name), None) => operation.trace(&format!("execute_tool {name}"), "internal", attributes),
                 _ => operation.trace_mcp("server", attributes),
             };
-            describe_request(&request, attributes);
+            describe_request(&request, attributes, redactor);
             link.into_iter().for_each(|link| span.add_link(link));
             span
         })
@@ -106,7 +110,7 @@ impl Span {
     pub fn outbound(&self, server: &str, address: Option<(&str, u16)>) -> Self {
         Self::start(self.operation.clone(), Side::Client, self.context.clone(), |attributes| {
             let span = self.operation.trace_mcp("client", attributes);
-            attributes.push(KeyValue::new("toolgate.server", bounded(server, MAX_NAME_BYTES)));
+            attributes.push(KeyValue::new("toolgate.server", self.operation.redactor.prefix(server, MAX_NAME_BYTES)));
             attributes.push(KeyValue::new("network.transport", if address.is_some() { "tcp" } else { "pipe" }));
             if let Some((host, port)) = address {
                 attributes.push(KeyValue::new("network.protocol.name", "http"));
@@ -149,7 +153,7 @@ impl Span {
     /// Puts this span's context into a request's `_meta`.
     pub fn inject(&self, meta: &mut Object) {
         // With no span of ours in between, what the caller wrote goes on as it is.
-        let is_callers = SUBSCRIBER.get().is_none() && propagation::from_meta(meta).is_some();
+        let is_callers = SUBSCRIBER.get().is_none() && propagation::from_meta(meta, &self.operation.redactor).is_some();
         if let Some(context) = self.context.as_ref().filter(|_| !is_callers) {
             propagation::inject(meta, context, self.operation.baggage.as_ref());
         }
@@ -165,7 +169,7 @@ impl Span {
             if self.side == Side::Client || !CALLERS_FAULTS.contains(&kind) {
                 span.set_status(Status::error(""));
             }
-            span.set_attribute("error.type", bounded(kind, MAX_NAME_BYTES));
+            span.set_attribute("error.type", self.operation.redactor.prefix(kind, MAX_NAME_BYTES));
         }
         let tool = if let Target::Tool(name) = &self.operation.target { Some(name.as_str()) } else { None };
         metrics::operation_ended(self.side, started.elapsed(), self.operation.method, tool, error_type);
@@ -201,7 +205,7 @@ impl Operation {
     }
 }
 
-fn describe_request(request: &Inbound, attributes: &mut Vec<KeyValue>) {
+fn describe_request(request: &Inbound, attributes: &mut Vec<KeyValue>, redactor: &Redactor) {
     attributes.extend([KeyValue::new("network.transport", "tcp"), KeyValue::new("network.protocol.name", "http")]);
     let id = request.request_id.filter(|id| !id.is_null()).map(|id| id.text().unwrap_or_else(|| id.as_str().into()));
     let is_unknown = !request.method.is_empty() && labels::method(request.method) == labels::OTHER;
@@ -212,14 +216,10 @@ fn describe_request(request: &Inbound, attributes: &mut Vec<KeyValue>) {
         ("toolgate.method", is_unknown.then_some(request.method)),
     ];
     for (key, value) in given {
-        attributes.extend(value.map(|value| KeyValue::new(key, bounded(value, MAX_NAME_BYTES))));
+        attributes.extend(value.map(|value| KeyValue::new(key, redactor.prefix(value, MAX_NAME_BYTES))));
     }
     if let Some(client) = request.client {
         attributes.push(KeyValue::new("client.address", client.ip().to_string()));
         attributes.push(KeyValue::new("client.port", i64::from(client.port())));
     }
-}
-
-fn bounded(given: &str, bytes: usize) -> String {
-    text::prefix(&redact::text(given), bytes).to_owned()
 }

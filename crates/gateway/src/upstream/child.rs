@@ -15,7 +15,7 @@ use toolgate_core::config::{Config, Server, Text};
 use toolgate_core::{redact, text};
 
 use super::connection::{Connection, Transport};
-use super::fault::{Fault, quoted};
+use super::fault::Fault;
 use super::inbound;
 use super::process::{GRACE, Launcher, Pipes, Process, sandbox_fault};
 use super::setup::Setup;
@@ -49,7 +49,7 @@ impl Program {
         let supervised = Arc::clone(&connection);
         setup.shutdown_tasks.spawn(async move {
             let (tell, last_words) = oneshot::channel();
-            let mut logging = tokio::spawn(log_errors(stderr, supervised.setup.name.clone(), tell));
+            let mut logging = tokio::spawn(log_errors(stderr, Arc::clone(&supervised.setup), tell));
             supervise(&supervised, &mut child, stdin, &mut stdout, lines, last_words).await;
             // An answer that it is still writing must find an open pipe.
             let draining = tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
@@ -93,9 +93,10 @@ async fn supervise(
         let _ = timeout(MOMENT, reading).await;
     }
     connection.close(match timeout(MOMENT, child.wait()).await {
-        Ok(Ok(status)) if child.never_ran(status) => {
-            sandbox_fault(&timeout(GRACE, last_words).await.ok().and_then(Result::ok).unwrap_or_default())
-        }
+        Ok(Ok(status)) if child.never_ran(status) => sandbox_fault(
+            &timeout(GRACE, last_words).await.ok().and_then(Result::ok).unwrap_or_default(),
+            &connection.setup.redactor,
+        ),
         Ok(Ok(status)) => Fault::Closed(format!("ended ({status})")),
         _ => Fault::Closed("closed its input or output".to_owned()),
     });
@@ -116,7 +117,11 @@ async fn read_messages(connection: &Arc<Connection>, stdout: &mut ChildStdout) {
                 // Banners and stray prints are common, and clients pass over them.
                 Err(_) if log.admits(&setup.name) => {
                     let start = line.get(..16 << 10).unwrap_or(&line);
-                    tracing::warn!("server `{}` printed: {}", setup.name, quoted(&String::from_utf8_lossy(start)));
+                    tracing::warn!(
+                        "server `{}` printed: {}",
+                        setup.name,
+                        setup.redactor.excerpt(&String::from_utf8_lossy(start))
+                    );
                 }
                 Err(_) => {}
             },
@@ -156,15 +161,15 @@ fn fail_addressee(connection: &Connection, start: &[u8], end: &[u8], fault: &Fau
     connection.calls.lock().fail(id, fault);
 }
 
-async fn log_errors(stderr: ChildStderr, server: String, last_words: oneshot::Sender<String>) {
+async fn log_errors(stderr: ChildStderr, setup: Arc<Setup>, last_words: oneshot::Sender<String>) {
     let (mut lines, mut log) = (Lines::new(stderr, 64 << 10), Throttle::default());
-    let (mut last, mut redacting) = (String::new(), redact::Lines::default());
+    let (mut last, mut redacting) = (String::new(), redact::Lines::new(setup.redactor.clone()));
     while let Ok(Some(Line::Whole(line) | Line::TooLong(line))) = lines.next().await {
         // Secrets go before the line is cut or dropped, since a part of one would not be recognised.
         let clean = redacting.next(&String::from_utf8_lossy(&line));
-        if log.admits(&server) {
+        if log.admits(&setup.name) {
             last = text::prefix(&clean, 4096).to_owned();
-            tracing::info!("{server}: {last}");
+            tracing::info!("{}: {last}", setup.name);
         }
         tokio::task::consume_budget().await;
     }

@@ -6,9 +6,11 @@ use http::StatusCode;
 use toolgate_core::call::{Code, Refusal};
 use toolgate_core::config::Period;
 use toolgate_core::json::Raw;
-use toolgate_core::{redact, text};
+use toolgate_core::redact::Redactor;
+use toolgate_core::text::excerpt;
 
 use super::decompress::DecodeError;
+use super::setup::Setup;
 
 /// Each reads as the end of a sentence that starts with the server's name.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -49,21 +51,22 @@ impl Fault {
     }
 
     /// The refusal of a call. `began_sending` is false if it failed before any attempt to send it.
-    pub fn refusal_of_call(&self, server: &str, began_sending: bool) -> Refusal {
-        Refusal { never_sent: !began_sending || matches!(self, Self::NotSent(_)), ..self.refusal(server) }
+    pub fn refusal_of_call(&self, setup: &Setup, began_sending: bool) -> Refusal {
+        Refusal { never_sent: !began_sending || matches!(self, Self::NotSent(_)), ..self.refusal(setup) }
     }
 
     pub fn too_large(limit: usize) -> Self {
         Self::Failed(format!("sent a message larger than {limit} bytes (`limits.result`)"))
     }
 
+    /// What `cause` quotes of the message must be redacted already, since it is cut here.
     pub fn broken(cause: impl std::fmt::Display) -> Self {
-        Self::Failed(format!("sent a broken message ({})", quoted(&cause.to_string())))
+        Self::Failed(format!("sent a broken message ({})", excerpt(&cause.to_string())))
     }
 
-    pub fn refusal(&self, server: &str) -> Refusal {
+    pub fn refusal(&self, setup: &Setup) -> Refusal {
         let code = if matches!(self, Self::Timeout(_)) { Code::UpstreamTimeout } else { Code::UpstreamFailed };
-        Refusal::new(code, redact::text(&format!("The server `{server}` {self}.")))
+        Refusal::new(code, setup.redactor.text(&format!("The server `{}` {self}.", setup.name)))
     }
 }
 
@@ -80,15 +83,10 @@ impl From<reqwest::Error> for Fault {
 
 /// The innermost cause, which unlike the outer ones holds no URL.
 pub fn root_cause(error: reqwest::Error) -> String {
-    quoted(&anyhow::Error::new(error.without_url()).root_cause().to_string())
-}
-
-/// A server's text, fit for one of our messages. Secrets go first, since a cut one would not be recognised.
-pub fn quoted(said: &str) -> String {
-    text::excerpt(&redact::text(said))
+    excerpt(&anyhow::Error::new(error.without_url()).root_cause().to_string())
 }
 
 /// The message of a JSON-RPC error.
-pub fn message_of(error: &Raw) -> String {
-    quoted(&error.to_object().ok().and_then(|error| error.string("message")).unwrap_or_default())
+pub fn message_of(error: &Raw, redactor: &Redactor) -> String {
+    redactor.excerpt(&error.to_object().ok().and_then(|error| error.string("message")).unwrap_or_default())
 }

@@ -11,7 +11,7 @@ use toolgate_core::json::{Object, Raw};
 
 use super::audience::without_tasks;
 use super::connection::{Connection, Transport, client_info};
-use super::fault::{Fault, message_of, quoted};
+use super::fault::{Fault, message_of};
 use super::http::{Link, OldSse, Streamable};
 use super::setup::{Endpoint, Setup};
 use crate::mcp::{Hello, Message, Revision, meta};
@@ -131,7 +131,10 @@ async fn initialize(connection: &Arc<Connection>, terms: &Terms) -> Result<Hello
     // The revision of the HTTP+SSE transport has no message that the next one lacks.
     let revision = if version == "2024-11-05" { Some(Revision::March2025) } else { Revision::parse(&version) };
     let revision = revision.filter(|revision| !revision.is_modern()).ok_or_else(|| {
-        Fault::Declined(format!("offered MCP revision `{}`, which toolgate cannot initialize", quoted(&version)))
+        Fault::Declined(format!(
+            "offered MCP revision `{}`, which toolgate cannot initialize",
+            connection.setup.redactor.excerpt(&version)
+        ))
     })?;
     if let Transport::Streamable(http) = &connection.transport {
         http.set_version(&version);
@@ -142,7 +145,9 @@ async fn initialize(connection: &Arc<Connection>, terms: &Terms) -> Result<Hello
 async fn agreed(connection: &Arc<Connection>, method: &str, params: Object) -> Result<Object, Fault> {
     match connection.ask(method, params).await? {
         Ok(result) => result.to_object().map_err(|_| Fault::Declined(format!("gave no object for `{method}`"))),
-        Err(error) => Err(Fault::Declined(format!("refused `{method}` ({})", message_of(&error)))),
+        Err(error) => {
+            Err(Fault::Declined(format!("refused `{method}` ({})", message_of(&error, &connection.setup.redactor))))
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use toolgate_core::json::{Object, Raw};
 use super::audience::{Audience, capability_for};
 use super::calls::Unowned;
 use super::connection::Connection;
-use super::fault::{Fault, quoted};
+use super::fault::Fault;
 use crate::mcp::{Change, Interim, List, Message, Reply, error, meta};
 
 /// As deep as any part of the gateway will walk.
@@ -91,7 +91,11 @@ impl Connection {
                 match via.or_else(|| self.calls.lock().call_to_log(self.is_modern()).map(Into::into)) {
                     Some(recipient) => Some(recipient).filter(|to| to.audience.wants_log(&params)),
                     None => {
-                        tracing::debug!("server `{}` logged {}", self.setup.name, quoted(params.to_raw().as_str()));
+                        tracing::debug!(
+                            "server `{}` logged {}",
+                            self.setup.name,
+                            self.setup.redactor.excerpt(params.to_raw().as_str())
+                        );
                         let session = self.calls.lock().only_session();
                         return self.tell_session(session, method, params);
                     }

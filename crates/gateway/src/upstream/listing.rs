@@ -7,7 +7,7 @@ use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
 
 use super::connection::Connection;
-use super::fault::{Fault, message_of, quoted};
+use super::fault::{Fault, message_of};
 use crate::mcp::{List, Listing, error, mirror};
 
 const MAX_PAGES: usize = 1000;
@@ -29,7 +29,13 @@ pub async fn read(connection: &Arc<Connection>, list: List) -> Result<Listing, F
             Ok(page) => page,
             // Many servers that have resources have no templates, nor the method that lists them.
             Err(error) if number == 0 && error::code_of(&error) == Some(error::METHOD_NOT_FOUND) => return Ok(listing),
-            Err(error) => return Err(Fault::Failed(format!("refused `{}` ({})", list.method(), message_of(&error)))),
+            Err(error) => {
+                return Err(Fault::Failed(format!(
+                    "refused `{}` ({})",
+                    list.method(),
+                    message_of(&error, &setup.redactor)
+                )));
+            }
         };
         size += page.bytes().len();
         if size > setup.limit {
@@ -53,7 +59,9 @@ pub async fn read(connection: &Arc<Connection>, list: List) -> Result<Listing, F
             }
             barren = 0;
             match checks_headers.then(|| mirror::fault_in(&item)).flatten() {
-                Some(fault) => tracing::warn!("tool `{}/{}` is left out: {fault}", setup.name, quoted(&name)),
+                Some(fault) => {
+                    tracing::warn!("tool `{}/{}` is left out: {fault}", setup.name, setup.redactor.excerpt(&name))
+                }
                 None => listing.items.push(item),
             }
         }

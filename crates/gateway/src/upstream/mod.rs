@@ -33,6 +33,7 @@ use tokio::time::timeout;
 use toolgate_core::call::{Code, Effect, Refusal};
 use toolgate_core::config::{Config, Server};
 use toolgate_core::json::{Object, Raw};
+use toolgate_core::redact::Redactor;
 pub use watch::Watch;
 
 use self::audience::{Audience, Owner};
@@ -68,6 +69,10 @@ impl Upstream {
             Endpoint::Sealed(sealed) => sealed.address(),
             Endpoint::Command(_) => None,
         }
+    }
+
+    pub fn redactor(&self) -> &Redactor {
+        &self.setup.redactor
     }
 
     pub fn is_sealed(&self) -> bool {
@@ -148,7 +153,7 @@ impl Upstream {
         if let (Err(Fault::Timeout(_)), Some(connection)) = (&reply, used) {
             connection.close_if_hung();
         }
-        reply.map_err(|fault| fault.refusal_of_call(&self.setup.name, began_sending))
+        reply.map_err(|fault| fault.refusal_of_call(&self.setup, began_sending))
     }
 
     /// Subscribes to a resource, whose updates then come from `changes`. The inner error is the server's own.
@@ -197,7 +202,7 @@ impl Upstream {
     }
 
     fn refusal(&self, fault: Fault) -> Refusal {
-        fault.refusal(&self.setup.name)
+        fault.refusal(&self.setup)
     }
 }
 

@@ -13,8 +13,9 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use toolgate_core::config::{Config, Server, Text};
+use toolgate_core::redact::Redactor;
 
-use super::fault::{Fault, quoted};
+use super::fault::Fault;
 use super::sandbox::{AUTHORITIES, Launch, Sandbox, Status};
 
 /// What a child inherits, besides proxies and certificate authorities.
@@ -119,13 +120,13 @@ fn unavailable(cause: &str) -> Fault {
 }
 
 /// The fault of a sandbox that did not come up, given what bubblewrap printed.
-pub fn sandbox_fault(printed: &str) -> Fault {
+pub fn sandbox_fault(printed: &str, redactor: &Redactor) -> Fault {
     let advice = match printed {
         _ if printed.contains("execvp") => "; the program and its interpreter must be within `read`",
         _ if printed.contains("Unknown option") => "; bubblewrap 0.8 or later is needed",
         _ => "",
     };
-    unavailable(&format!("{}{advice}", quoted(printed.trim())))
+    unavailable(&format!("{}{advice}", redactor.excerpt(printed.trim())))
 }
 
 /// All children come from one thread that never ends. A sandbox dies with the thread that started it, and what one

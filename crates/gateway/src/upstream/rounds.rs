@@ -6,11 +6,12 @@ use futures_util::future::try_join_all;
 use tokio::sync::oneshot;
 use toolgate_core::call::CallId;
 use toolgate_core::json::{Object, Raw};
+use toolgate_core::redact::Redactor;
 
 use super::audience::{Audience, capability_for};
 use super::calls::Outcome;
 use super::connection::{Connection, Request};
-use super::fault::{Fault, message_of, quoted};
+use super::fault::{Fault, message_of};
 use super::slot::back_off;
 use crate::mcp::{Interim, error};
 
@@ -33,7 +34,7 @@ pub async fn run(connection: &Arc<Connection>, request: &Request<'_>, audience: 
         if wanted.questions.is_empty() {
             tokio::time::sleep(back_off(round.min(4))).await;
         }
-        let params = Box::pin(wanted.answer(request.params.clone(), audience)).await?;
+        let params = Box::pin(wanted.answer(request.params.clone(), audience, &connection.setup.redactor)).await?;
         continued = Some(Request { params, ..request.clone() });
     }
     Err(Fault::Failed(format!("still wanted input after {MAX_ROUNDS} rounds")))
@@ -54,7 +55,10 @@ fn relay_error(connection: &Connection, error: Raw, audience: &Audience) -> Outc
 
 fn refuse_if_switched_off(connection: &Connection, method: &str) -> Result<(), Fault> {
     match capability_for(method) {
-        None => Err(Fault::Failed(format!("asked the client for `{}`, which MCP does not allow", quoted(method)))),
+        None => Err(Fault::Failed(format!(
+            "asked the client for `{}`, which MCP does not allow",
+            connection.setup.redactor.excerpt(method)
+        ))),
         Some(name) if connection.setup.switched_off.contains(&name) => {
             Err(Fault::Failed(format!("asked for {name}, which is switched off for it")))
         }
@@ -82,7 +86,12 @@ impl InputRequired {
             Some("input_required") if connection.is_modern() => {}
             // Only the two that a modern client would act on: otherwise it is a legacy server's own key.
             Some(other) if !connection.is_modern() && other != "input_required" && other != "task" => return Ok(None),
-            Some(other) => return Err(Fault::broken(format!("the result type `{other}` was not agreed on"))),
+            Some(other) => {
+                return Err(Fault::broken(format!(
+                    "the result type `{}` was not agreed on",
+                    connection.setup.redactor.text(other)
+                )));
+            }
         }
         let requests = result.get("inputRequests").filter(|requests| !requests.is_null()).map(Raw::to_object);
         let mut questions = Vec::new();
@@ -100,14 +109,14 @@ impl InputRequired {
     }
 
     /// The params of the next round.
-    async fn answer(self, mut params: Object, audience: &Audience) -> Result<Object, Fault> {
+    async fn answer(self, mut params: Object, audience: &Audience, redactor: &Redactor) -> Result<Object, Fault> {
         if let Some(Question { method, .. }) =
             self.questions.iter().find(|question| !audience.can_answer(&question.method, &question.params))
         {
             return Err(Fault::Failed(format!("needs {method}, which this client does not support")));
         }
         params.retain(|key| key != "inputResponses" && key != "requestState");
-        let answers = try_join_all(self.questions.into_iter().map(|question| question.ask(audience))).await?;
+        let answers = try_join_all(self.questions.into_iter().map(|question| question.ask(audience, redactor))).await?;
         if !answers.is_empty() {
             let responses = answers.into_iter().fold(Object::new(), |all, (key, answer)| all.with(&key, answer));
             params.set("inputResponses", responses);
@@ -120,7 +129,7 @@ impl InputRequired {
 }
 
 impl Question {
-    async fn ask(self, audience: &Audience) -> Result<(String, Raw), Fault> {
+    async fn ask(self, audience: &Audience, redactor: &Redactor) -> Result<(String, Raw), Fault> {
         let Self { key, method, mut params } = self;
         // The legacy form has an id, and the modern one has none.
         if params.string("mode").as_deref() == Some("url") && params.get("elicitationId").is_none() {
@@ -134,9 +143,10 @@ impl Question {
         }
         match replied.await {
             Ok(Ok(answer)) => Ok((key, answer)),
-            Ok(Err(error)) => {
-                Err(Fault::Failed(format!("needs {method}, which the client refused ({})", message_of(&error))))
-            }
+            Ok(Err(error)) => Err(Fault::Failed(format!(
+                "needs {method}, which the client refused ({})",
+                message_of(&error, redactor)
+            ))),
             Err(_) => Err(Fault::Failed(format!("needs {method}, which the client did not answer"))),
         }
     }

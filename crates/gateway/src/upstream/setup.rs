@@ -7,6 +7,7 @@ use tokio::sync::{Semaphore, broadcast};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_core::config::{Config, Isolation, Period, Protocol, Server};
+use toolgate_core::redact::Redactor;
 
 use super::child::Program;
 use super::http::Remote;
@@ -15,6 +16,7 @@ use crate::mcp::Change;
 
 pub struct Setup {
     pub name: String,
+    pub redactor: Redactor,
     pub endpoint: Endpoint,
     pub protocol: Protocol,
     pub isolation: Isolation,
@@ -53,6 +55,7 @@ impl Setup {
         let switches = [("sampling", server.sampling), ("elicitation", server.elicitation), ("roots", server.roots)];
         Ok(Self {
             name: name.to_owned(),
+            redactor: config.redactor.clone(),
             endpoint,
             protocol: server.protocol,
             isolation: server.isolation,

@@ -6,7 +6,7 @@ use serde::Serialize;
 use toolgate_core::cedar::{Entity, Evaluator, Expr, ExprKind, SlotEnv, Value, Var};
 use toolgate_core::policy::rules::{CALLED_SERVER, POSSIBLE_GROUPS, Rule};
 use toolgate_core::policy::{Facts, Pair, Shaped};
-use toolgate_core::text::excerpt;
+use toolgate_core::redact::Redactor;
 
 use crate::condition::{self, Shape};
 use crate::{Cited, Project};
@@ -100,23 +100,24 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
 
 fn examine(rule: &Rule, evaluator: &Evaluator<'_>, project: &Project) -> (Option<bool>, Examined) {
     let applies = rule.holds(evaluator);
-    let conditions = rule.conditions.as_ref().and_then(|conditions| settle(conditions, evaluator));
+    let conditions =
+        rule.conditions.as_ref().and_then(|conditions| settle(conditions, evaluator, project.rulebook.redactor()));
     let examined = Examined {
         cited: Cited::of(rule, &project.sources),
         reason: rule.reason.clone(),
         conditions: conditions.map(|(_, tests)| tests).unwrap_or_default(),
-        error: applies.as_ref().err().map(|error| excerpt(&error.to_string())),
+        error: applies.as_ref().err().map(|error| project.rulebook.redactor().excerpt(&error.to_string())),
     };
     (applies.ok(), examined)
 }
 
 /// An expression's value, and the tests that it has that value because of.
-fn settle(expression: &Expr, evaluator: &Evaluator<'_>) -> Option<(bool, Vec<Condition>)> {
+fn settle(expression: &Expr, evaluator: &Evaluator<'_>, redactor: &Redactor) -> Option<(bool, Vec<Condition>)> {
     let value_of = |part: &Expr| evaluator.interpret(part, &SlotEnv::new()).ok();
     match condition::shape(expression) {
-        Shape::Not(inner) => settle(inner, evaluator).map(|(value, tests)| (!value, tests)),
+        Shape::Not(inner) => settle(inner, evaluator, redactor).map(|(value, tests)| (!value, tests)),
         Shape::Joined(sides, settling) => {
-            let mut sides: Vec<_> = sides.into_iter().filter_map(|side| settle(side, evaluator)).collect();
+            let mut sides: Vec<_> = sides.into_iter().filter_map(|side| settle(side, evaluator, redactor)).collect();
             let value = if sides.iter().any(|(value, _)| *value == settling) { settling } else { !settling };
             sides.retain(|(side, _)| *side == value);
             (!sides.is_empty()).then(|| (value, sides.into_iter().flat_map(|(_, tests)| tests).collect()))
@@ -124,7 +125,8 @@ fn settle(expression: &Expr, evaluator: &Evaluator<'_>) -> Option<(bool, Vec<Con
         Shape::Test => {
             let value = value_of(expression)? == Value::from(true);
             let reads = operands(expression).into_iter().filter(|operand| !std::ptr::eq(*operand, expression));
-            let reads = reads.filter_map(|read| Some((operand_text(read), excerpt(&value_of(read)?.to_string()))));
+            let reads =
+                reads.filter_map(|read| Some((operand_text(read), redactor.excerpt(&value_of(read)?.to_string()))));
             Some((value, vec![Condition { text: condition::text(expression), value, reads: reads.collect() }]))
         }
     }

@@ -72,7 +72,8 @@ impl<'a> Names<'a> {
         if case.claims.as_ref().is_some_and(|claims| !matches!(claims.json, Json::Object(_))) {
             add("`claims` must be a map".to_owned());
         }
-        if let Some(Err(cause)) = case.run.id.as_ref().map(|id| Caller::local().name_run(id)) {
+        if let Some(Err(cause)) = case.run.id.as_ref().map(|id| Caller::local().name_run(id, self.rulebook.redactor()))
+        {
             add(cause);
         }
         for name in case.run.seen.keys().filter(|name| !self.rulebook.catalog().remembered.contains_key(*name)) {

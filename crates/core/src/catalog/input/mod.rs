@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::config::ArgumentType;
 use crate::json::Json;
+use crate::redact::Redactor;
 use crate::text::{did_you_mean, excerpt, fold_case};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -47,26 +48,26 @@ impl Field {
 
 impl Record {
     /// Refuses keys that a server might act on and a policy would not see.
-    pub(super) fn check_keys(&self, object: &Json) -> Result<(), String> {
+    pub(super) fn check_keys(&self, object: &Json, redactor: &Redactor) -> Result<(), String> {
         for (key, value) in object.members() {
             match self.fields.get(key) {
-                Some(field) => field.value.check_keys(value)?,
-                None => self.check_undeclared(key)?,
+                Some(field) => field.value.check_keys(value, redactor)?,
+                None => self.check_undeclared(key, redactor)?,
             }
         }
         Ok(())
     }
 
-    fn check_undeclared(&self, key: &str) -> Result<(), String> {
+    fn check_undeclared(&self, key: &str, redactor: &Redactor) -> Result<(), String> {
         let folded = fold_case(key);
         if let Some(declared) = self.fields.keys().find(|declared| fold_case(declared) == folded) {
-            return Err(format!("`{}` differs from `{}` only in case", excerpt(key), excerpt(declared)));
+            return Err(format!("`{}` differs from `{}` only in case", redactor.excerpt(key), excerpt(declared)));
         }
         if self.open {
             return Ok(());
         }
         let hint = did_you_mean(key, self.fields.keys().map(String::as_str));
-        Err(format!("the tool does not declare `{}`{hint}", excerpt(key)))
+        Err(format!("the tool does not declare `{}`{hint}", redactor.excerpt(key)))
     }
 
     /// Null counts as absent, and models send it for optional arguments whose schema does not allow it.
@@ -117,10 +118,10 @@ impl Type {
         }
     }
 
-    fn check_keys(&self, value: &Json) -> Result<(), String> {
+    fn check_keys(&self, value: &Json, redactor: &Redactor) -> Result<(), String> {
         match self {
-            Self::Record(record) => record.check_keys(value),
-            Self::Set(item) => value.items().iter().try_for_each(|value| item.check_keys(value)),
+            Self::Record(record) => record.check_keys(value, redactor),
+            Self::Set(item) => value.items().iter().try_for_each(|value| item.check_keys(value, redactor)),
             _ => Ok(()),
         }
     }

@@ -98,7 +98,7 @@ impl Shaped {
     pub fn stored_precheck(&self) -> Option<Raw> {
         let (values, precheck) = (self.precheck.as_ref()?, self.action.as_ref()?.precheck()?);
         let mut stored =
-            self.findings.hidden.scrub_json(&redact::whole_arguments(&values.to_raw())).to_object().ok()?;
+            self.findings.hidden.scrub_json(&self.redactor.whole_arguments(&values.to_raw())).to_object().ok()?;
         for (name, _) in precheck.values.iter().filter(|(_, wanted)| wanted.value_type == PrecheckType::Count) {
             values.get(name).into_iter().for_each(|count| stored.set(name, count.to_raw()));
         }

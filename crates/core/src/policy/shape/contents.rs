@@ -13,7 +13,7 @@ use crate::paths::path::{self, Attribute};
 use crate::paths::walk::{Visitor, walk};
 use crate::paths::{Filter, Links, Platform};
 use crate::policy::rules::{Rule, RulePaths};
-use crate::text::excerpt;
+use crate::redact::Redactor;
 
 /// The start of the cause for which a folder could not be judged. A replay knows such a refusal by it.
 pub const UNCHECKED_FOLDER: &str = "the files below";
@@ -41,6 +41,7 @@ pub(super) struct FolderUse<'a> {
     pub filter: Option<&'a Filter>,
     /// Whether the call may touch any path at all.
     pub is_dynamic: bool,
+    pub redactor: &'a Redactor,
     pub platform: Platform,
     /// Whether the folder is on another machine.
     pub is_remote: bool,
@@ -161,13 +162,13 @@ impl FolderUse<'_> {
         format!(
             "{UNCHECKED_FOLDER} `{}` cannot all be checked against the policies ({cause}): \
              name a smaller folder, or exclude the folders that you do not need",
-            excerpt(self.folder)
+            self.redactor.excerpt(self.folder)
         )
     }
 
     /// How to make the call without a file that is refused.
     pub fn advice(&self, file: &str, is_built_in_read: bool) -> String {
-        let name = excerpt(Attribute::Name.text_in(file));
+        let name = self.redactor.excerpt(Attribute::Name.text_in(file));
         if self.is_dynamic {
             String::new()
         } else if is_built_in_read {

@@ -151,7 +151,7 @@ impl<'a> PathExpansion<'a> {
                     let message = format!(
                         "`{}` holds `{}`, one of toolgate's own keys, which cannot be read. \
                          Leave that file out, or name something else inside the folder.",
-                        excerpt(folder),
+                        part.redactor.excerpt(folder),
                         excerpt(file)
                     );
                     Breach::keep_worst(&mut self.breach, Some(Breach { message, names_own_files: false }));
@@ -207,6 +207,7 @@ impl<'a> PathExpansion<'a> {
                 filter: filter.as_ref(),
                 is_dynamic,
                 is_remote: !self.ground.is_local,
+                redactor: self.rulebook.redactor(),
                 platform: self.platform,
             };
             let mut contents = folder_use.contents(rules, self.links)?;
@@ -273,7 +274,8 @@ impl<'a> PathExpansion<'a> {
         let others = |resource: &Resource| -> Result<Vec<Resource>, String> {
             let Some(path) = resource.as_path() else { return Ok(Vec::new()) };
             let spellings = macos::spellings(path, &named, &tests);
-            let spellings = spellings.map_err(|cause| format!("for `{}`, {cause}", excerpt(path)))?;
+            let spellings =
+                spellings.map_err(|cause| format!("for `{}`, {cause}", self.rulebook.redactor().excerpt(path)))?;
             Ok(spellings.into_iter().map(|path| Resource::path(path, resource.as_folder().is_some())).collect())
         };
         for inner in part.inner_paths.clone() {

@@ -30,7 +30,7 @@ use crate::catalog::{Action, Kind, Offer, Standing};
 use crate::config::{Selector, Server};
 use crate::json::{Json, Raw};
 use crate::paths::{Links, path};
-use crate::redact::Findings;
+use crate::redact::{Findings, Redactor};
 use crate::text::{excerpt, nearest};
 
 /// A call as policies will see it.
@@ -76,6 +76,7 @@ pub struct Shaped {
     pub once: Option<Box<Once>>,
     /// Whether it is to be given an earlier call's outcome.
     pub is_repeat: bool,
+    pub(super) redactor: Redactor,
     rewritten: bool,
     /// The bound paths that were not given in their normal form, if the call has a filter.
     spelled_paths: Vec<String>,
@@ -247,6 +248,7 @@ impl Rulebook {
             precheck: None,
             once: None,
             is_repeat: false,
+            redactor: self.redactor().clone(),
             rewritten: false,
             spelled_paths: Vec::new(),
         };
@@ -256,7 +258,7 @@ impl Rulebook {
         if let Some(action) = shaped.action.clone() {
             let derived = unreadable
                 .map_or(Ok(()), |fault| Err(fault.to_string()))
-                .and_then(|()| derive(call, &action, &shaped.arguments, ground, links));
+                .and_then(|()| derive(call, &action, &shaped.arguments, ground, links, self.redactor()));
             match derived {
                 Ok(derived) => bound = derived,
                 Err(cause) => shaped.faults.push(invalid(&cause)),
@@ -290,7 +292,7 @@ impl Rulebook {
         let server = self
             .catalog()
             .server(&call.server)
-            .ok_or_else(|| unknown(format!("There is no server `{}`.", excerpt(&call.server))))?;
+            .ok_or_else(|| unknown(format!("There is no server `{}`.", self.redactor().excerpt(&call.server))))?;
         let tool = match call.target() {
             Target::Tool(tool) => tool,
             Target::Resource(_) => return Ok(server.resources.clone()),
@@ -298,7 +300,10 @@ impl Rulebook {
             Target::Unknown => {
                 return Err(Refusal::new(
                     Code::Forbidden,
-                    format!("The method `{}` is not one that toolgate can judge.", excerpt(call.method())),
+                    format!(
+                        "The method `{}` is not one that toolgate can judge.",
+                        self.redactor().excerpt(call.method())
+                    ),
                 ));
             }
         };
@@ -316,7 +321,7 @@ impl Rulebook {
                 };
                 let message = format!(
                     "The tool `{}` {state}. It is withheld until an operator runs `toolgate sync`.",
-                    excerpt(tool)
+                    self.redactor().excerpt(tool)
                 );
                 Err(Refusal::new(Code::ToolChanged, message))
             }
@@ -328,7 +333,7 @@ impl Rulebook {
                 Err(unknown(format!(
                     "The server `{}` has no tool `{}`.{}",
                     call.server,
-                    excerpt(tool),
+                    self.redactor().excerpt(tool),
                     hint.unwrap_or_default()
                 )))
             }
@@ -346,6 +351,7 @@ fn derive(
     arguments: &Json,
     ground: &Ground,
     links: Links<'_>,
+    redactor: &Redactor,
 ) -> Result<bind::Bound, String> {
     if !matches!(arguments, Json::Object(_)) {
         return Err("they must be an object".to_owned());
@@ -354,7 +360,7 @@ fn derive(
         (Kind::Resources, Target::Resource(uri)) => bind::Bound::to_uri(uri, links),
         (Kind::Prompts, Target::Prompt(name)) => Ok(bind::Bound::to(Resource::prompt(name))),
         _ => {
-            action.check_arguments(arguments)?;
+            action.check_arguments(arguments, redactor)?;
             let is_whole = action.name != "shell" || arguments.get("program").is_none();
             if ground.is_built_in && is_whole && parts::is_compound(&action.name, arguments) {
                 return Ok(bind::Bound::default());

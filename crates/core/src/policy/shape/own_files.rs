@@ -13,7 +13,8 @@ use crate::json::Json;
 use crate::paths::links::on_disk;
 use crate::paths::path::MAX_ID_BYTES;
 use crate::paths::{Disk, Links, Platform, macos, path};
-use crate::text::{excerpt, prefix};
+use crate::redact::Redactor;
+use crate::text::prefix;
 
 /// How many texts and `..` steps of one call are looked up on disk.
 const MAX_LOOKUPS: usize = 50_000;
@@ -28,6 +29,7 @@ pub struct OwnFiles {
     /// Keys and credentials. The config is not among them, since most searches of its project would open it.
     key_files: Vec<String>,
     protect: Protect,
+    redactor: Redactor,
 }
 
 #[derive(Clone, Copy)]
@@ -65,8 +67,14 @@ pub(super) struct PathAccess {
 impl OwnFiles {
     pub fn new(config: &Config, sources: &[PathBuf]) -> Result<Self, String> {
         let protect = Protect::new(config).map_err(|error| format!("protect: {error}"))?;
-        let mut files =
-            Self { own: HashMap::new(), holders: HashMap::new(), longest: 0, key_files: Vec::new(), protect };
+        let mut files = Self {
+            own: HashMap::new(),
+            holders: HashMap::new(),
+            longest: 0,
+            key_files: Vec::new(),
+            protect,
+            redactor: config.redactor.clone(),
+        };
         for rules in sources.iter().filter(|_| config.file.is_some()) {
             files.guard(rules, "policies and schemas", false, false);
         }
@@ -118,7 +126,7 @@ impl OwnFiles {
         }
         let message = format!(
             "`{}` matches a `protect` pattern, such as a harness's settings or git's hooks, and cannot be written.",
-            excerpt(path)
+            self.redactor.excerpt(path)
         );
         Some(Breach { message, names_own_files: false })
     }
@@ -131,7 +139,8 @@ impl OwnFiles {
         if let Some(Guard { what, .. }) =
             [start].into_iter().chain(path::ancestors(start)).find_map(|path| self.own.get(path).filter(stands))
         {
-            let message = format!("`{}` is part of toolgate's own {what}, and cannot be {verb}.", excerpt(path));
+            let message =
+                format!("`{}` is part of toolgate's own {what}, and cannot be {verb}.", self.redactor.excerpt(path));
             return Some(Breach { message, names_own_files: true });
         }
         let Guard { what, .. } = self.holders.get(path).filter(|guard| access.recursive && stands(guard))?;
@@ -144,7 +153,7 @@ impl OwnFiles {
         };
         let message = format!(
             "`{}` holds toolgate's own {what}, so it cannot be {verb} as a whole. Name something inside it.{for_operator}",
-            excerpt(path)
+            self.redactor.excerpt(path)
         );
         Some(Breach { message, names_own_files: false })
     }

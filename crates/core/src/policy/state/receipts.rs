@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Delta, moved_back};
 use crate::call::{CallId, Outcome, ResultStatus, Verification};
 use crate::json::Raw;
-use crate::redact;
+use crate::redact::Redactor;
 
 /// For one run. Past it the oldest answers go, and never a key: that would let its write act again.
 const MAX_WEIGHT: usize = 16 << 20;
@@ -41,9 +41,9 @@ impl Ending {
     }
 
     /// An answer is kept as arguments are in the journal: without secrets, and only up to a size.
-    pub fn answered(reply: &Result<Raw, Raw>) -> Self {
+    pub fn answered(reply: &Result<Raw, Raw>, redactor: &Redactor) -> Self {
         let (Ok(whole) | Err(whole)) = reply;
-        let stored = redact::arguments(Some(whole));
+        let stored = redactor.arguments(Some(whole));
         let kept = stored.sha256.is_none().then_some(stored.arguments);
         let is_ok = reply.is_ok() && !ResultStatus::of(whole).is_error;
         let answer = kept.map(|kept| if reply.is_ok() { Ok(kept) } else { Err(kept) });

@@ -97,7 +97,9 @@ impl Shaped {
             findings.hidden = redact::hidden_values(result);
         }
         let is_secret = |value: &&String| {
-            [redact::text(value), findings.scrub(value), self.findings.scrub(value)].iter().any(|clean| clean != *value)
+            [self.redactor.text(value), findings.scrub(value), self.findings.scrub(value)]
+                .iter()
+                .any(|clean| clean != *value)
         };
         let unstorable =
             values.iter().flat_map(|(_, values)| values.iter().flatten()).filter(is_secret).cloned().collect();

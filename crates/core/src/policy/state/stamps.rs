@@ -106,7 +106,7 @@ impl Rulebook {
     fn keys_to_stamp(&self, shaped: &Shaped) -> Vec<String> {
         let places = shaped.stamping_parts().flat_map(|part| self.places_of(part));
         let keys = places.flat_map(|place| place.in_parent.into_iter().chain([place.key]));
-        keys.map(|key| veil::veiled(key, &shaped.findings)).collect()
+        keys.map(|key| veil::veiled(key, &shaped.findings, &shaped.redactor)).collect()
     }
 
     pub(super) fn places_of(&self, shaped: &Shaped) -> Vec<Place> {

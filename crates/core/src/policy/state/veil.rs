@@ -3,16 +3,16 @@
 //! A lookup does not ask what is a secret today: it tries the veil of each name in its key. So a stamp is still found
 //! after the pattern that matched has been removed, or the secret rotated.
 
-use crate::redact::{self, Findings, MARK};
+use crate::redact::{Findings, MARK, Redactor};
 use crate::{digest, text};
 
 /// A secret after this many separators is veiled with all that stands between.
 const MAX_NAMES: usize = 64;
 
 /// The key as it may be stored.
-pub(super) fn veiled(key: String, findings: &Findings) -> String {
+pub(super) fn veiled(key: String, findings: &Findings, redactor: &Redactor) -> String {
     let differs_at = |clean: &str| key.bytes().zip(clean.bytes()).position(|(ours, theirs)| ours != theirs);
-    let secret = [redact::text(&key), findings.scrub(&key)].iter().filter_map(|clean| differs_at(clean)).min();
+    let secret = [redactor.text(&key), findings.scrub(&key)].iter().filter_map(|clean| differs_at(clean)).min();
     // A secret may begin like its server's name, which stands before the first separator.
     let start_of = |secret| starts(&key).take_while(|start| *start <= secret).last().or_else(|| starts(&key).next());
     match secret.and_then(start_of) {

@@ -10,8 +10,6 @@ use http::{HeaderMap, HeaderName, StatusCode};
 use serde_json::json;
 use toolgate_core::call::{Call, Caller, Code, Decision};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::redact;
-use toolgate_core::text::excerpt;
 
 use super::{Api, Fault, Handled, bad, given, name, names, optional_name, read, respond};
 use crate::api::guard::Visitor;
@@ -123,7 +121,7 @@ async fn evaluate(
     {
         let message = format!(
             "The request is about `{}`, and the credential is that of the agent `{}`. A caller can ask only for itself and its own user.",
-            excerpt(&redact::text(&stranger)),
+            api.gate.redactor().excerpt(&stranger),
             visitor.caller.name()
         );
         tracing::warn!("{message}");

@@ -85,7 +85,9 @@ async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<
 
 /// A session names a run on the same terms as the `Toolgate-Run` header.
 async fn in_session(api: &Api, headers: &HeaderMap, session: &str) -> Option<Arc<Caller>> {
-    let run = Caller::default().name_run(session).map_or_else(|_| digest::hex(session), |()| session.to_owned());
+    let run = Caller::default()
+        .name_run(session, api.gate.redactor())
+        .map_or_else(|_| digest::hex(session), |()| session.to_owned());
     let mut headers = headers.clone();
     headers.entry("toolgate-run").or_insert(HeaderValue::try_from(run).ok()?);
     api.gate.credentials().caller(&headers, api.gate.seals()).await.ok()

@@ -64,13 +64,16 @@ async fn decide(
     headers: &HeaderMap,
     client: Option<SocketAddr>,
 ) -> Object {
-    let span = Span::inbound(Inbound {
-        method: call.method(),
-        target: Some(call.target()),
-        headers: Some(headers),
-        client,
-        ..Inbound::default()
-    });
+    let span = Span::inbound(
+        api.gate.redactor(),
+        Inbound {
+            method: call.method(),
+            target: Some(call.target()),
+            headers: Some(headers),
+            client,
+            ..Inbound::default()
+        },
+    );
     let Answer { call, decision, code, body, .. } = api.gate.decide(call, alias, &span).await;
     let refusal = body.err();
     span.end(refusal.as_ref().map(|refusal| refusal.code.as_str()));

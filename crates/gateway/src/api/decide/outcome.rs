@@ -7,7 +7,6 @@ use axum::response::Response;
 use http::StatusCode;
 use toolgate_core::call::{CallId, Refusal};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::text::excerpt;
 
 use super::{Api, Fault, bad, given, name, read, respond};
 use crate::api::guard::Visitor;
@@ -19,7 +18,11 @@ pub async fn report(State(api): State<Arc<Api>>, visitor: Visitor, request: Requ
     let handled = async {
         let (_, body) = read(&api, request).await?;
         if let Some((key, _)) = body.iter().find(|(key, _)| !MEMBERS.contains(key)) {
-            return Err(bad(format!("unknown key `{}`; the keys are `{}`", excerpt(key), MEMBERS.join("`, `"))));
+            return Err(bad(format!(
+                "unknown key `{}`; the keys are `{}`",
+                api.gate.redactor().excerpt(key),
+                MEMBERS.join("`, `")
+            )));
         }
         let call: CallId =
             name(&body, "", "call")?.parse().map_err(|_| bad("`call` must be the id from a decision"))?;

@@ -6,7 +6,6 @@ use http::{HeaderMap, StatusCode, Uri};
 use toolgate_core::call::Target;
 use toolgate_core::config::Config;
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::text;
 
 use super::respond::Accept;
 use super::session::Session;
@@ -30,7 +29,10 @@ impl Scope {
         match uri.path().strip_prefix("/mcp").unwrap_or_default().trim_matches('/') {
             "" => Ok(Self::All),
             name if config.has_upstream(name) => Ok(Self::One(name.to_owned())),
-            name => Err(Fault::new(StatusCode::NOT_FOUND, format!("no server is named `{}`", text::excerpt(name)))),
+            name => Err(Fault::new(
+                StatusCode::NOT_FOUND,
+                format!("no server is named `{}`", config.redactor.excerpt(name)),
+            )),
         }
     }
 
@@ -124,7 +126,8 @@ impl Client {
     /// The session that the headers name. Someone else's is answered like one that has ended.
     pub fn find_session(&self) -> Result<Arc<Session>, Box<Fault>> {
         if let Some(version) = self.version_header().filter(|version| Revision::parse(version).is_none()) {
-            let message = format!("the MCP-Protocol-Version `{}` is not supported", text::excerpt(version));
+            let message =
+                format!("the MCP-Protocol-Version `{}` is not supported", self.api.gate.redactor().excerpt(version));
             return Err(Fault::bad(error::INVALID_REQUEST, message));
         }
         let Some(id) = self.peer.headers.get(mirror::SESSION_ID) else {
@@ -160,16 +163,19 @@ impl Request {
 
     pub fn span(&self, target: Option<&Target>) -> Span {
         let peer = &self.client.peer;
-        Span::inbound(Inbound {
-            method: &self.method,
-            target,
-            request_id: Some(&self.id),
-            revision: Some(peer.revision.unwrap_or_else(|| super::hello::negotiated(&self.params)).as_str()),
-            session: peer.session.as_deref(),
-            meta: Some(&self.meta),
-            headers: Some(&peer.headers),
-            client: self.client.visitor.address,
-        })
+        Span::inbound(
+            self.client.api.gate.redactor(),
+            Inbound {
+                method: &self.method,
+                target,
+                request_id: Some(&self.id),
+                revision: Some(peer.revision.unwrap_or_else(|| super::hello::negotiated(&self.params)).as_str()),
+                session: peer.session.as_deref(),
+                meta: Some(&self.meta),
+                headers: Some(&peer.headers),
+                client: self.client.visitor.address,
+            },
+        )
     }
 }
 

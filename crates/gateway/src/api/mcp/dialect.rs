@@ -3,7 +3,7 @@
 use serde_json::json;
 use toolgate_core::call::{Code, Refusal};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::redact;
+use toolgate_core::redact::Redactor;
 
 use super::conform;
 use crate::mcp::{List, Listing, Message, Revision, error, meta, text_block};
@@ -121,14 +121,14 @@ pub fn listing(is_modern: bool, list: List, Listing { items, rest: mut result }:
 }
 
 /// A server's notification, unless it is a log message below the client's level.
-pub fn notice(method: String, params: Object, log_level: Option<&str>) -> Option<Message> {
+pub fn notice(method: String, params: Object, log_level: Option<&str>, redactor: &Redactor) -> Option<Message> {
     if method == "notifications/message" && meta::severity(&params.string("level")?)? < meta::severity(log_level?)? {
         return None;
     }
-    let mut params = redacted(params)?;
+    let mut params = redacted(params, redactor)?;
     // A server may stream a program's output through these, in chunks that end anywhere.
     for key in ["message", "data"] {
-        if let Some(clean) = params.get(key).map(redact::chunk) {
+        if let Some(clean) = params.get(key).map(|chunk| redactor.chunk(chunk)) {
             params.set(key, clean);
         }
     }
@@ -138,9 +138,9 @@ pub fn notice(method: String, params: Object, log_level: Option<&str>) -> Option
 /// The gate removes secrets from answers. What a server says besides them passes through here.
 ///
 /// Only an answer labels its run, so findings go too, but not from a link that a person is to open.
-pub fn redacted(params: Object) -> Option<Object> {
-    let kept = ["url", meta::PROGRESS_TOKEN].map(|key| Some((key, redact::json(params.get(key)?))));
-    let mut clean = redact::without_findings(&params.into()).to_object().ok()?;
+pub fn redacted(params: Object, redactor: &Redactor) -> Option<Object> {
+    let kept = ["url", meta::PROGRESS_TOKEN].map(|key| Some((key, redactor.json(params.get(key)?))));
+    let mut clean = redactor.without_findings(&params.into()).to_object().ok()?;
     for (key, value) in kept.into_iter().flatten() {
         clean.set(key, value);
     }

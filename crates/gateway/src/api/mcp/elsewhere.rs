@@ -144,7 +144,7 @@ async fn attend(api: Arc<Api>, letter: Vec<u8>) -> Option<()> {
         let word = match timeout(BEAT, running.interim()).await {
             Err(_) => Word::Working,
             Ok(Some(Interim::Notification { method, params })) => {
-                Word::Notified { method, params: toolgate_core::redact::json(&params.into()) }
+                Word::Notified { method, params: api.gate.redactor().json(&params.into()) }
             }
             Ok(Some(Interim::Request { method, params, reply })) => {
                 running.keep_question(&method, params, reply);

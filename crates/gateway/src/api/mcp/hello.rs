@@ -8,7 +8,7 @@ use http::StatusCode;
 use serde_json::json;
 use tokio::time::timeout;
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::redact;
+use toolgate_core::redact::Redactor;
 
 use super::client::{self, Request, Scope};
 use super::news::Interest;
@@ -43,7 +43,7 @@ pub async fn initialize(request: &Request) -> Result<(Arc<Session>, Raw), Box<Fa
     // The session must not keep the whole request's buffer alive.
     let capabilities = request.params.get("capabilities").map_or(Raw::EMPTY_OBJECT, Raw::detached);
     // Servers are shown them, and no call holds them to be scanned.
-    let capabilities = client::bridged(&redact::record(&capabilities))?;
+    let capabilities = client::bridged(&client.api.gate.redactor().record(&capabilities))?;
     let greeting = greet(&client.api, &client.scope).await;
 
     let offered = |list: &List| greeting.capabilities.get(list.key()).is_some();
@@ -54,7 +54,7 @@ pub async fn initialize(request: &Request) -> Result<(Arc<Session>, Raw), Box<Fa
     })?;
     let result =
         Object::new().with("protocolVersion", Raw::of(&revision)).with("serverInfo", greeting.server_info.clone());
-    Ok((session, greeting.complete(result)))
+    Ok((session, greeting.complete(result, client.api.gate.redactor())))
 }
 
 pub async fn discover(api: &Api, scope: &Scope) -> Raw {
@@ -63,16 +63,16 @@ pub async fn discover(api: &Api, scope: &Scope) -> Raw {
         .with("supportedVersions", Raw::of(&Revision::ALL))
         .with(meta::KEY, Object::new().with(meta::SERVER_INFO, greeting.server_info.clone()));
     dialect::mark_cacheable(&mut result);
-    greeting.complete(result)
+    greeting.complete(result, api.gate.redactor())
 }
 
 impl Greeting {
-    fn complete(self, mut result: Object) -> Raw {
+    fn complete(self, mut result: Object, redactor: &Redactor) -> Raw {
         result.set("capabilities", self.capabilities);
         if let Some(instructions) = self.instructions {
             result.set("instructions", Raw::of(&instructions));
         }
-        redact::json(&result.into())
+        redactor.json(&result.into())
     }
 }
 

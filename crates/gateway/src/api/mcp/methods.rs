@@ -2,7 +2,7 @@
 
 use futures_util::{FutureExt, StreamExt, stream};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::text;
+use toolgate_core::redact::Redactor;
 
 use super::client::{self, Request, Scope};
 use super::{Messages, dialect, hello, merge, news, relay};
@@ -72,7 +72,7 @@ async fn reply_to(request: &Request, span: &Span) -> Reply {
         }
         ("resources/subscribe", Some(session)) => session.interest.subscribe(client, uri()?, span).await?,
         ("resources/unsubscribe", Some(session)) => session.interest.unsubscribe(&uri()?),
-        _ => return Err(not_found(method)),
+        _ => return Err(not_found(method, client.api.gate.redactor())),
     }
     Ok(Raw::EMPTY_OBJECT)
 }
@@ -95,7 +95,7 @@ async fn answer_list(request: &Request, list: List) -> Reply {
                 && let Some(Ok(hello)) = gate.hello(server).now_or_never()
                 && hello.capabilities.get(capability).is_none()
             {
-                return Err(not_found(list.method()));
+                return Err(not_found(list.method(), gate.redactor()));
             }
             listing
         }
@@ -107,8 +107,8 @@ pub fn invalid(message: &str) -> Raw {
     error::new(error::INVALID_PARAMS, message)
 }
 
-pub fn not_found(method: &str) -> Raw {
-    error::new(error::METHOD_NOT_FOUND, &format!("the method `{}` is not served here", text::excerpt(method)))
+pub fn not_found(method: &str, redactor: &Redactor) -> Raw {
+    error::new(error::METHOD_NOT_FOUND, &format!("the method `{}` is not served here", redactor.excerpt(method)))
 }
 
 /// Params that hold only a URI.

@@ -85,7 +85,7 @@ pub async fn keep_house(api: Arc<Api>, mut changes: broadcast::Receiver<(Arc<str
             change = changes.recv() => {
                 let item = match change {
                     Ok((_, Change::ForSession { session, method, params })) => {
-                        api.mcp.sessions.tell(&session, method, params);
+                        api.mcp.sessions.tell(&session, method, params, api.gate.redactor());
                         continue;
                     }
                     Ok((server, change)) => news::Item::From(server, change),

@@ -10,6 +10,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::time::timeout;
 use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
+use toolgate_core::redact::Redactor;
 
 use super::client::{Client, Request, Scope};
 use super::methods::{conclude, invalid};
@@ -74,7 +75,7 @@ impl Interest {
     }
 
     /// The notifications that an item means to this client.
-    fn notices(&self, item: &Item) -> Vec<(String, Object)> {
+    fn notices(&self, item: &Item, redactor: &Redactor) -> Vec<(String, Object)> {
         let changed = |list: &List| (format!("notifications/{}/list_changed", list.key()), Object::new());
         let updated = |uri: &String, params: Object| {
             ("notifications/resources/updated".to_owned(), params.with("uri", Raw::of(uri)))
@@ -86,7 +87,9 @@ impl Interest {
             // A shared server also tells of what others subscribed to, which this caller may have no right to know.
             Item::From(server, Change::ResourceUpdated(params)) => {
                 let own = params.string("uri").map(|uri| self.subscriptions.uris_of(server, &uri)).unwrap_or_default();
-                own.iter().filter_map(|asked| Some(updated(asked, dialect::redacted(params.clone())?))).collect()
+                own.iter()
+                    .filter_map(|asked| Some(updated(asked, dialect::redacted(params.clone(), redactor)?)))
+                    .collect()
             }
             Item::From(..) => Vec::new(),
             Item::Missed => {
@@ -99,12 +102,12 @@ impl Interest {
     /// The notifications for an item, tagged with the listen that they belong to. A reload is an item too.
     async fn messages(&self, client: &Client, item: Item, listen: Option<&Raw>) -> Vec<Message> {
         let is_reload = matches!(item, Item::From(_, Change::List(List::Resources)));
-        if (is_reload || !self.notices(&item).is_empty())
+        if (is_reload || !self.notices(&item, client.api.gate.redactor()).is_empty())
             && let Some(caller) = current_caller(client).await
         {
             self.subscriptions.review(&client.api.gate, &caller).await;
         }
-        let tagged = self.notices(&item).into_iter().map(|(method, mut params)| {
+        let tagged = self.notices(&item, client.api.gate.redactor()).into_iter().map(|(method, mut params)| {
             if let Some(id) = listen {
                 edit_meta(&mut params, |meta| meta.set(meta::SUBSCRIPTION_ID, id.clone()));
             }

@@ -249,7 +249,7 @@ impl Relay {
         if method == "notifications/progress" {
             params.set(meta::PROGRESS_TOKEN, meta.get(meta::PROGRESS_TOKEN)?.clone());
         }
-        dialect::notice(method, params, client.peer.log_level.as_deref())
+        dialect::notice(method, params, client.peer.log_level.as_deref(), client.api.gate.redactor())
     }
 
     /// Puts a server's request to a legacy client now, or keeps it for a modern one. Dropping `reply` refuses it.
@@ -260,7 +260,8 @@ impl Relay {
             running.keep_question(&method, params, reply);
             return None;
         }
-        let (client, params) = (&self.request.client, dialect::redacted(params)?);
+        let client = &self.request.client;
+        let params = dialect::redacted(params, client.api.gate.redactor())?;
         let (gate, call) = (client.api.gate.clone(), self.call.clone()?);
         let question = client.session.clone().filter(|_| !reply.is_closed())?.ask()?;
         let (id, (withdraw, withdrawal)) = (question.id.clone(), oneshot::channel());

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use toolgate_core::call::{Call, CallId};
 use toolgate_core::json::{Object, Raw};
+use toolgate_core::redact::Redactor;
 
 use crate::ledger::AnnouncedCall;
 use crate::mcp::{Interim, Peer, Reply};
@@ -29,6 +30,7 @@ pub struct Running {
     /// What a legacy server has asked a modern client, which answers in a later request.
     questions: Vec<Question>,
     asked: u64,
+    redactor: Redactor,
 }
 
 struct Question {
@@ -41,8 +43,9 @@ impl Running {
     pub fn start(gate: Arc<Gate>, call: Call, announced: Option<AnnouncedCall>, mut peer: Peer, span: Span) -> Self {
         let (id, (sender, interim)) = (CallId::generate(), mpsc::channel(INTERIM_BUFFER));
         peer.interim = Some(sender);
+        let redactor = gate.redactor().clone();
         let call = async move { (gate.call_as(id, call, announced, peer, &span).await, span) };
-        Self { id, call: maybe_done(call.boxed()), interim, questions: Vec::new(), asked: 0 }
+        Self { id, call: maybe_done(call.boxed()), interim, questions: Vec::new(), asked: 0, redactor }
     }
 
     /// The server's next message, or none when only the answer is left. Cancelling it loses nothing.
@@ -68,7 +71,7 @@ impl Running {
         if self.questions.len() < MAX_QUESTIONS {
             self.asked += 1;
             params.remove("elicitationId");
-            let Some(params) = super::dialect::redacted(params) else { return };
+            let Some(params) = super::dialect::redacted(params, &self.redactor) else { return };
             let request = Object::new().with("method", Raw::of(method)).with("params", params).into();
             self.questions.push(Question { key: format!("input-{}", self.asked), request, reply });
         }

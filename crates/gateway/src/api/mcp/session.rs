@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use toolgate_core::call::{CallId, Caller};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::state::Holdings;
+use toolgate_core::redact::Redactor;
 
 use super::client::Scope;
 use super::news::{Interest, Reader};
@@ -58,9 +59,9 @@ impl Sessions {
     }
 
     /// Passes on what a server said to one session between its calls.
-    pub fn tell(&self, id: &str, method: String, params: Object) {
+    pub fn tell(&self, id: &str, method: String, params: Object, redactor: &Redactor) {
         let Some(session) = self.0.read().get(id).cloned() else { return };
-        if let Some(notice) = dialect::notice(method, params, Some(&session.log_level())) {
+        if let Some(notice) = dialect::notice(method, params, Some(&session.log_level()), redactor) {
             session.tell(notice);
         }
     }

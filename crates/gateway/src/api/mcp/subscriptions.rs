@@ -144,7 +144,10 @@ impl Subscription {
 }
 
 async fn is_allowed(gate: &Gate, call: Call) -> bool {
-    let span = Span::inbound(Inbound { method: SUBSCRIBE, target: Some(call.target()), ..Inbound::default() });
+    let span = Span::inbound(
+        gate.redactor(),
+        Inbound { method: SUBSCRIBE, target: Some(call.target()), ..Inbound::default() },
+    );
     let judged = gate.rejudge(call, &span).await;
     span.end(judged.as_ref().err().and_then(|answer| answer.code).map(|code| code.as_str()));
     judged.is_ok()

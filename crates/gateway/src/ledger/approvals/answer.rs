@@ -7,9 +7,8 @@ use toolgate_core::approval::webauthn::{self, Credential, Signed, Site};
 use toolgate_core::approval::{Approval, Ending, Given, Person, State};
 use toolgate_core::call::{CallId, EventKind};
 use toolgate_core::config::{Config, Passkey};
+use toolgate_core::digest;
 use toolgate_core::json::Raw;
-use toolgate_core::text::excerpt;
-use toolgate_core::{digest, redact};
 use toolgate_store::{Entry, StateChange, Unavailable};
 
 use super::{SIGN_COUNT, Table, close, notice, row};
@@ -113,7 +112,10 @@ impl Ledger {
                     )));
                 }
                 Some(typed) if typed != tool && typed != format!("{}/{tool}", approval.subject.server) => {
-                    return Err(Declined::Invalid(format!("the tool is `{tool}`, not `{}`", excerpt(typed))));
+                    return Err(Declined::Invalid(format!(
+                        "the tool is `{tool}`, not `{}`",
+                        self.redactor.excerpt(typed)
+                    )));
                 }
                 _ => {}
             }
@@ -136,7 +138,7 @@ impl Ledger {
             let complete = approval.state(config, time) == State::Approved;
             let mut more = json!({ "operator": operator, "digest": digest, "complete": complete });
             more.as_object_mut().zip(signed).map(|(more, signed)| more.insert("passkey".to_owned(), json!(signed)));
-            entry.notices.push(notice(&act, EventKind::Approved, approval, more));
+            entry.notices.push(notice(&self.redactor, &act, EventKind::Approved, approval, more));
             entry.state.push(row(approval));
             transaction.write(entry)
         };
@@ -152,9 +154,9 @@ impl Ledger {
             let approval = table.all.get_mut(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
             Declined::if_closed(approval, config, self.now()).map_or(Ok(()), Err)?;
             let (now, mut entry) = (self.now(), Entry { durable: true, ..Entry::default() });
-            let reason = act.reason.as_deref().map(|reason| redact::text(reason).into_owned());
+            let reason = act.reason.as_deref().map(|reason| self.redactor.text(reason).into_owned());
             let stands_until = Some(now.checked_add(config.approvals.expire.0).unwrap_or(Timestamp::MAX));
-            entry.notices.push(notice(&act, EventKind::Rejected, approval, json!({})));
+            entry.notices.push(notice(&self.redactor, &act, EventKind::Rejected, approval, json!({})));
             let ending = Ending { by: Some(act.by), reason, stands_until, ..Ending::new(State::Rejected, now) };
             close(approval, ending, &mut entry);
             transaction.write(entry)

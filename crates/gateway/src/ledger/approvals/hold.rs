@@ -8,7 +8,6 @@ use toolgate_core::call::{CallId, Code, Decision, Refusal};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::Holdings;
 use toolgate_core::policy::{Facts, Run, Verdict};
-use toolgate_core::redact;
 use toolgate_store::Entry;
 
 use super::{Approvals, Table, close, lapse, row, stands_rejected};
@@ -114,10 +113,16 @@ impl<'a> Hold<'a> {
             // `audit verify` reads an approval's call from the `requested` record just before the one that opens it.
             None => match waited_for {
                 Some(id) => Err(outgrown(id)),
-                None if self.extras.as_ref().is_some_and(|sent| Extras::new("", sent).is_none()) => Err(Refusal::new(
-                    Code::InvalidArguments,
-                    "This call needs a person's approval, and its `_meta` and headers are too long to be shown whole.",
-                )),
+                None if self
+                    .extras
+                    .as_ref()
+                    .is_some_and(|sent| Extras::new("", sent, rulebook.redactor()).is_none()) =>
+                {
+                    Err(Refusal::new(
+                        Code::InvalidArguments,
+                        "This call needs a person's approval, and its `_meta` and headers are too long to be shown whole.",
+                    ))
+                }
                 None => self.room().map(|()| Standing::New),
             },
         }
@@ -234,10 +239,10 @@ impl<'a> Hold<'a> {
         let outdated = alike.iter().filter(|it| it.is_open(self.now) && self.has_same_extras(it));
         let outdated: Vec<_> = outdated.map(|it| it.id).collect();
         for approval in self.table.all.values_mut().filter(|approval| outdated.contains(&approval.id)) {
-            lapse(approval, State::Withdrawn, self.now, entry);
+            lapse(approval, State::Withdrawn, self.now, entry, rulebook.redactor());
         }
         let salt = hex::encode(rand::random::<[u8; 16]>());
-        let extras = self.extras.as_ref().and_then(|sent| Extras::new(&salt, sent));
+        let extras = self.extras.as_ref().and_then(|sent| Extras::new(&salt, sent, rulebook.redactor()));
         let messages: Vec<_> = verdict.causes.iter().map(|cause| cause.refusal.message.as_str()).collect();
         let mut approval = Approval {
             id: CallId::generate(),
@@ -250,12 +255,12 @@ impl<'a> Hold<'a> {
             epoch: run.epoch,
             chain: call.caller.delegators(),
             user_claims: UserClaims::of(&call.caller, rulebook.config()),
-            task: call.caller.task.as_deref().map(|task| redact::text(task).into_owned()),
+            task: call.caller.task.as_deref().map(|task| rulebook.redactor().text(task).into_owned()),
             tools: self.tools(),
             effect: shaped.effect,
             external: shaped.is_external(),
             policies: verdict.policies.clone(),
-            message: redact::text(&messages.join(" ")).into_owned(),
+            message: rulebook.redactor().text(&messages.join(" ")).into_owned(),
             repeats,
             seal: Approval::seal_of(&salt, &self.binding, extras.as_ref()),
             extras,

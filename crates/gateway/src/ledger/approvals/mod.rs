@@ -20,6 +20,7 @@ use toolgate_core::approval::{Approval, Ending, State};
 use toolgate_core::call::{CallId, EventKind, Notice};
 use toolgate_core::config::Config;
 use toolgate_core::json::Raw;
+use toolgate_core::redact::Redactor;
 use toolgate_store::{Entry, Notes, Row, StateChange, Store};
 use url::Url;
 
@@ -90,10 +91,10 @@ impl Approvals {
     }
 
     /// Closes the approvals of a run that has ended, and has their entry written.
-    pub fn withdraw<T>(&self, run: &str, now: Timestamp, write: impl FnOnce(Entry) -> T) -> T {
+    pub fn withdraw<T>(&self, run: &str, now: Timestamp, redactor: &Redactor, write: impl FnOnce(Entry) -> T) -> T {
         let (mut table, mut entry) = (self.table.lock(), Entry::default());
         for approval in table.all.values_mut().filter(|approval| approval.subject.run == run && approval.is_open(now)) {
-            lapse(approval, State::Withdrawn, now, &mut entry);
+            lapse(approval, State::Withdrawn, now, &mut entry, redactor);
         }
         self.changed.send_replace(());
         write(entry)
@@ -148,19 +149,25 @@ fn close(approval: &mut Approval, ending: Ending, entry: &mut Entry) {
 }
 
 /// Closes an approval that nobody has answered or spent.
-fn lapse(approval: &mut Approval, state: State, now: Timestamp, entry: &mut Entry) {
+fn lapse(approval: &mut Approval, state: State, now: Timestamp, entry: &mut Entry, redactor: &Redactor) {
     let act = Act { by: "toolgate".to_owned(), reason: None };
-    entry.notices.push(notice(&act, EventKind::ApprovalClosed, approval, json!({ "cause": state })));
+    entry.notices.push(notice(redactor, &act, EventKind::ApprovalClosed, approval, json!({ "cause": state })));
     close(approval, Ending::new(state, now), entry);
 }
 
 /// A record about an approval, which a search for its first call, its run or its agent finds.
-fn notice(act: &Act, event: EventKind, approval: &Approval, mut more: serde_json::Value) -> Notice {
+fn notice(
+    redactor: &Redactor,
+    act: &Act,
+    event: EventKind,
+    approval: &Approval,
+    mut more: serde_json::Value,
+) -> Notice {
     let subject = &approval.subject;
     let mut about = json!({
         "approval": approval.id, "call": approval.call, "run": subject.run, "agent": subject.agent,
         "server": subject.server, "tool": subject.tool,
     });
     about.as_object_mut().zip(more.as_object_mut()).into_iter().for_each(|(about, more)| about.append(more));
-    act.notice(event, &about)
+    act.notice(redactor, event, &about)
 }

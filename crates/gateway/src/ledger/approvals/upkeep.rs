@@ -73,7 +73,7 @@ impl Ledger {
                 }
             }
             for approval in table.all.values_mut().filter(|approval| has_expired(approval)) {
-                lapse(approval, State::Expired, now, &mut entry);
+                lapse(approval, State::Expired, now, &mut entry, &self.redactor);
             }
             for id in table.surplus(now) {
                 table.all.remove(&id);

@@ -13,6 +13,7 @@ use toolgate_core::json::Json;
 use toolgate_core::policy::ShapedCall;
 use toolgate_core::policy::careful::Once;
 use toolgate_core::policy::state::{Ending, Receipt};
+use toolgate_core::redact::Redactor;
 
 use crate::ledger::Ledger;
 use crate::mcp::{Peer, Reply, meta};
@@ -117,11 +118,11 @@ impl Claim {
         self.set(Some(Ending::unanswered(Outcome::Cancelled)));
     }
 
-    pub(super) fn note(&mut self, body: &Result<Reply, Refusal>) {
+    pub(super) fn note(&mut self, body: &Result<Reply, Refusal>, redactor: &Redactor) {
         self.set(match body {
             // The server has yet to act, and the round that answers it takes the key anew.
             Ok(Ok(result)) if ResultStatus::of(result).asks_for_input() => None,
-            Ok(reply) => Some(Ending::answered(reply)),
+            Ok(reply) => Some(Ending::answered(reply, redactor)),
             Err(refusal) if refusal.never_sent => None,
             Err(refusal) => Some(Ending::unanswered(Outcome::of_failure(refusal.code))),
         });

@@ -18,7 +18,6 @@ use toolgate_core::config::{Period, Verify};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::ShapedCall;
 use toolgate_core::policy::careful::{Reading, Write};
-use toolgate_core::redact;
 use toolgate_store::Entry;
 
 use super::path::{CallContext, PendingCall};
@@ -81,7 +80,7 @@ impl Gate {
     pub(super) async fn finish_careful(&self, write: Box<CarefulWrite>, answer: &mut Answer, peer: &Peer, span: &Span) {
         let CarefulWrite { mut claim, to_verify, caller, enforced } = *write;
         if let Some(claim) = &mut claim {
-            claim.note(&answer.body);
+            claim.note(&answer.body, &self.redactor);
         }
         let mut verification = None;
         if let (Some(mut write), Ok(Ok(result))) = (to_verify, &answer.body)
@@ -137,12 +136,10 @@ impl Gate {
         let reading = async move {
             let (read, mut meta) = (read?, Object::new());
             write.inject(&mut meta);
-            let span = Span::inbound(Inbound {
-                method: read.method(),
-                target: Some(read.target()),
-                meta: Some(&meta),
-                ..Inbound::default()
-            });
+            let span = Span::inbound(
+                &self.redactor,
+                Inbound { method: read.method(), target: Some(read.target()), meta: Some(&meta), ..Inbound::default() },
+            );
             let answer = timeout(limit, self.call(read, peer, &span)).await;
             let Answer { call, decision, code, body, .. } =
                 answer.map_err(|_| format!("did not answer within {}", Period(limit)))?;
@@ -171,9 +168,8 @@ struct Verifying<'a> {
 
 impl Drop for Verifying<'_> {
     fn drop(&mut self) {
-        let members = |value: &Raw| redact::record(value).to_object().unwrap_or_default();
-        let mut fields = members(&self.about);
-        members(&Raw::of(&self.found)).iter().for_each(|(key, value)| fields.set(key, value.clone()));
+        let mut fields = self.gate.redactor.fields(&self.about);
+        self.gate.redactor.fields(&Raw::of(&self.found)).iter().for_each(|(key, value)| fields.set(key, value.clone()));
         let notices = vec![Notice { time: Timestamp::now(), event: EventKind::Verified, fields }];
         self.gate.store.settle(Entry { notices, ..Entry::default() });
     }

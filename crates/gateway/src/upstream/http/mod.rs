@@ -65,7 +65,10 @@ impl Remote {
             options.roots = TrustRoots::system();
         }
         let client = options.with_ca(server.ca.as_ref(), config)?.build()?;
-        let tokens = server.auth.map(|_| Tokens::new(name, &server.oauth, &url, &client, &headers)).transpose()?;
+        let tokens = server
+            .auth
+            .map(|_| Tokens::new(name, &server.oauth, &url, &client, &headers, &config.redactor))
+            .transpose()?;
         Ok(Self { url, client, headers, forward: forward.collect(), tokens: tokens.map(Arc::new) })
     }
 

@@ -147,17 +147,19 @@ impl Streamable {
             return Ok(Err(error));
         }
         Err(error.map_or(Fault::Status(status), |error| {
-            Fault::Failed(format!("{} ({})", Fault::Status(status), message_of(&error)))
+            Fault::Failed(format!("{} ({})", Fault::Status(status), message_of(&error, &connection.setup.redactor)))
         }))
     }
 
     /// The specification says 404. Servers that follow the TypeScript SDK's examples say 400, with code -32000.
     fn is_forgotten(&self, status: StatusCode, error: Option<&Raw>) -> bool {
-        let names_session = || error.is_some_and(|error| message_of(error).to_lowercase().contains("session"));
+        let message = error.and_then(|error| error.to_object().ok()?.string("message")).unwrap_or_default();
         self.has_session()
             && match status {
                 StatusCode::NOT_FOUND => error.and_then(error::code_of) != Some(error::METHOD_NOT_FOUND),
-                StatusCode::BAD_REQUEST => error.and_then(error::code_of) == Some(-32000) && names_session(),
+                StatusCode::BAD_REQUEST => {
+                    error.and_then(error::code_of) == Some(-32000) && message.to_lowercase().contains("session")
+                }
                 _ => false,
             }
     }

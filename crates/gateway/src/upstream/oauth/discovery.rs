@@ -7,13 +7,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use toolgate_core::config::Text;
+use toolgate_core::text::excerpt;
 use url::Url;
 
 use super::Tokens;
 use super::token::{OAuthClient, TIMEOUT, fetch};
 use crate::http_client::is_loopback;
 use crate::identity::oidc::same_url;
-use crate::upstream::fault::{quoted, root_cause};
+use crate::upstream::fault::root_cause;
 
 pub struct Found {
     pub authority: Authority,
@@ -71,13 +72,18 @@ pub async fn discover(tokens: &Tokens) -> anyhow::Result<Found> {
         scopes_supported: None,
     });
     // Otherwise a server could have us fetch, and hand it, a token for another.
-    ensure!(covers(&protected.resource, url), "the server claims to be `{}`", quoted(&protected.resource));
+    ensure!(
+        covers(&protected.resource, url),
+        "the server claims to be `{}`",
+        tokens.redactor.excerpt(&protected.resource)
+    );
 
     let issuer = match settings.issuer.as_ref().map(Text::resolve).transpose()? {
         Some(issuer) => issuer,
         None => protected.authorization_servers.first().context("the server names no authorization server")?.clone(),
     };
-    let authority = authority(tokens, &issuer).await.with_context(|| format!("issuer `{}`", quoted(&issuer)))?;
+    let authority =
+        authority(tokens, &issuer).await.with_context(|| format!("issuer `{}`", tokens.redactor.excerpt(&issuer)))?;
     let scope = match settings.scopes.as_slice() {
         [] => challenge(answer.headers(), "scope").or(protected.scopes_supported.map(|scopes| scopes.join(" "))),
         scopes => Some(scopes.join(" ")),
@@ -102,7 +108,7 @@ async fn authority(tokens: &Tokens, issuer: &str) -> anyhow::Result<Authority> {
     ensure!(
         same_url(&found.issuer.replace("{tenantid}", tenant), issuer),
         "its metadata is that of `{}`; if that is the authorization server to use, set `oauth.issuer` to it",
-        quoted(&found.issuer)
+        tokens.redactor.excerpt(&found.issuer)
     );
     let optional = found.authorization_endpoint.iter().chain(&found.registration_endpoint);
     for endpoint in optional.chain([&found.token_endpoint]) {
@@ -115,7 +121,7 @@ async fn authority(tokens: &Tokens, issuer: &str) -> anyhow::Result<Authority> {
 async fn first_of<T: DeserializeOwned>(tokens: &Tokens, places: impl IntoIterator<Item = String>) -> anyhow::Result<T> {
     let mut first_error = None;
     for place in places {
-        match async { fetch(tokens.http.get(checked(tokens, &place)?)).await }.await {
+        match async { fetch(tokens.http.get(checked(tokens, &place)?), &tokens.redactor).await }.await {
             Ok(document) => return Ok(document),
             Err(error) => first_error = first_error.or(Some(error)),
         }
@@ -125,7 +131,7 @@ async fn first_of<T: DeserializeOwned>(tokens: &Tokens, places: impl IntoIterato
 
 /// An address that a server has named. One that is elsewhere cannot point at this machine's services.
 fn checked(tokens: &Tokens, address: &str) -> anyhow::Result<Url> {
-    let url = Url::parse(address).with_context(|| format!("`{}` is not a URL", quoted(address)))?;
+    let url = Url::parse(address).with_context(|| format!("`{}` is not a URL", tokens.redactor.excerpt(address)))?;
     require_tls(&url)?;
     ensure!(!is_loopback(&url) || is_loopback(&tokens.url), "a remote server names an address on this machine");
     Ok(url)
@@ -133,7 +139,7 @@ fn checked(tokens: &Tokens, address: &str) -> anyhow::Result<Url> {
 
 pub fn require_tls(url: &Url) -> anyhow::Result<()> {
     let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
-    ensure!(is_safe, "`{}` must use HTTPS, since it is not on loopback", quoted(&url.origin().ascii_serialization()));
+    ensure!(is_safe, "`{}` must use HTTPS, since it is not on loopback", excerpt(&url.origin().ascii_serialization()));
     Ok(())
 }
 

@@ -10,6 +10,7 @@ use http::header::LOCATION;
 use serde::Deserialize;
 use serde_json::json;
 use toolgate_core::config::{Config, Grant};
+use toolgate_core::redact::Redactor;
 use url::Url;
 
 use super::callback::{Callback, Parameters};
@@ -17,7 +18,6 @@ use super::discovery::{self, Found};
 use super::store::SignIn;
 use super::token::{OAuthClient, OAuthError, TIMEOUT, Token, fetch};
 use super::{CodeFlow, Tokens};
-use crate::upstream::fault::quoted;
 use crate::upstream::http::{Remote, read_body};
 
 /// A sign-in that waits for the person to visit its address.
@@ -87,10 +87,14 @@ impl Login {
         let response = request.send().await.ok()?;
         if response.status().is_client_error() {
             let page = read_body(response, 1 << 20).await.ok()?;
-            return Some(OAuthError { code: String::new(), description: String::from_utf8_lossy(&page).into_owned() });
+            return Some(OAuthError::new(
+                String::new(),
+                String::from_utf8_lossy(&page).into_owned(),
+                &self.tokens.redactor,
+            ));
         }
         let next = Url::parse(response.headers().get(LOCATION)?.to_str().ok()?).ok()?;
-        error_in(&next.query_pairs().into_owned().collect())
+        error_in(&next.query_pairs().into_owned().collect(), &self.tokens.redactor)
     }
 
     /// Says whether the address has changed.
@@ -113,7 +117,8 @@ impl Login {
             };
             let is_ours = answer.get("state").is_some_and(|state| self.flow.has_state(state));
             ensure!(is_ours, "that address is not the answer to this sign-in");
-            let starts_again = error_in(&answer).is_some_and(|error| self.omit_resource_after(&error));
+            let starts_again =
+                error_in(&answer, &self.tokens.redactor).is_some_and(|error| self.omit_resource_after(&error));
             let page = match starts_again {
                 true => Redirect::to(self.address().as_str()).into_response(),
                 false => "toolgate has the answer. Close this page, and return to the terminal.".into_response(),
@@ -135,11 +140,14 @@ impl Login {
         let is_named = authority.authorization_response_iss_parameter_supported == Some(true);
         ensure!(field("iss").map_or(!is_named, |issuer| issuer == authority.issuer), "the answer is another issuer's");
         if let Some(error) = field("error") {
-            anyhow::bail!("the sign-in was refused: {}", quoted(field("error_description").unwrap_or(error)));
+            anyhow::bail!(
+                "the sign-in was refused: {}",
+                tokens.redactor.excerpt(field("error_description").unwrap_or(error))
+            );
         }
         let form = flow.token_form(field("code").context("the answer holds no code")?);
         let may_omit = |error: &OAuthError| tokens.may_omit_resource(error);
-        let token = Token::request_for(&tokens.http, &client, &form, &mut found.resource, may_omit).await?;
+        let token = Token::request_for(&tokens, &client, &form, &mut found.resource, may_omit).await?;
         // A configured secret stays where the operator keeps it.
         if tokens.settings.client_id.is_some() {
             client.secret = None;
@@ -149,9 +157,9 @@ impl Login {
     }
 }
 
-fn error_in(answer: &Parameters) -> Option<OAuthError> {
+fn error_in(answer: &Parameters, redactor: &Redactor) -> Option<OAuthError> {
     let description = answer.get("error_description").cloned().unwrap_or_default();
-    Some(OAuthError { code: answer.get("error")?.clone(), description })
+    Some(OAuthError::new(answer.get("error")?.clone(), description, redactor))
 }
 
 /// Forgets a sign-in, and says whether there was one.
@@ -194,7 +202,8 @@ async fn register(tokens: &Tokens, found: &Found, redirect: &str) -> anyhow::Res
     if let Some(metadata) = metadata.as_object_mut().filter(|_| !found.scope.is_empty()) {
         metadata.insert("scope".to_owned(), found.scope.clone().into());
     }
-    let client: Registered = fetch(tokens.http.post(endpoint).json(&metadata)).await.context("registration")?;
+    let client: Registered =
+        fetch(tokens.http.post(endpoint).json(&metadata), &tokens.redactor).await.context("registration")?;
     let method = client.token_endpoint_auth_method.as_deref().or(Some(method).filter(|method| *method != "none"));
     Ok(authority.client(client.client_id, client.client_secret, method))
 }

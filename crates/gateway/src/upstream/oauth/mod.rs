@@ -20,11 +20,12 @@ pub use token::{OAuthClient, OAuthError};
 use tokio::sync::OwnedMutexGuard;
 use toolgate_core::call::Caller;
 use toolgate_core::config::{Grant, OAuth, Text};
+use toolgate_core::redact::Redactor;
 use url::Url;
 
 use self::store::{SignIn, Store};
 use self::token::Token;
-use super::fault::{Fault, quoted};
+use super::fault::Fault;
 
 /// One server's sign-ins.
 pub struct Tokens {
@@ -34,6 +35,7 @@ pub struct Tokens {
     /// The operator's headers, which only the server itself is sent.
     headers: HeaderMap,
     settings: OAuth,
+    redactor: Redactor,
     store: Store,
     /// The gateway's own sign-in under `grant: client_credentials`, which is kept nowhere else.
     own: Mutex<Option<SignIn>>,
@@ -48,6 +50,7 @@ impl Tokens {
         url: &Url,
         http: &reqwest::Client,
         headers: &HeaderMap,
+        redactor: &Redactor,
     ) -> anyhow::Result<Self> {
         discovery::require_tls(url).context("`auth: oauth`")?;
         let tokens = Self {
@@ -56,7 +59,8 @@ impl Tokens {
             http: http.clone(),
             headers: headers.clone(),
             settings: settings.clone(),
-            store: Store::new(server, url),
+            store: Store::new(server, url, redactor.clone()),
+            redactor: redactor.clone(),
             own: Mutex::default(),
             renewing: Mutex::default(),
         };
@@ -145,7 +149,7 @@ impl Tokens {
         }
         // The grant already says whom its tokens are for.
         let may_omit = |error: &OAuthError| error.blames_resource() || error.code == "invalid_request";
-        let mut token = Token::request_for(&self.http, &client, &form, &mut held.resource, may_omit).await?;
+        let mut token = Token::request_for(self, &client, &form, &mut held.resource, may_omit).await?;
         token.refresh = token.refresh.or(held.token.refresh);
         Ok(SignIn { token, ..held })
     }
@@ -156,7 +160,7 @@ impl Tokens {
         let client = found.authority.client(id, secret, None);
         let form = [("grant_type", "client_credentials"), ("scope", found.scope.as_str())];
         let may_omit = |error: &OAuthError| self.may_omit_resource(error);
-        let token = Token::request_for(&self.http, &client, &form, &mut found.resource, may_omit).await?;
+        let token = Token::request_for(self, &client, &form, &mut found.resource, may_omit).await?;
         Ok(SignIn { client, resource: found.resource, token })
     }
 
@@ -180,13 +184,13 @@ impl Tokens {
             Grant::ClientCredentials => "check the client in `oauth`".to_owned(),
         };
         match discovery::challenge(headers, "scope") {
-            Some(scope) => format!("it wants `{}` in `oauth.scopes`; {then}", quoted(&scope)),
+            Some(scope) => format!("it wants `{}` in `oauth.scopes`; {then}", self.redactor.excerpt(&scope)),
             None => then,
         }
     }
 
     fn command(&self, account: Option<&str>) -> String {
-        let user = account.map(|user| format!(" --user '{}'", quoted(user).replace('\'', r"'\''")));
+        let user = account.map(|user| format!(" --user '{}'", self.redactor.excerpt(user).replace('\'', r"'\''")));
         format!("a person must run `toolgate login {}{}`", self.server, user.unwrap_or_default())
     }
 }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
-use toolgate_core::redact::{self, InUse};
+use toolgate_core::redact::{InUse, Redactor};
 use toolgate_core::{config, digest, text};
 use url::Url;
 
@@ -48,12 +48,13 @@ pub struct Store {
     /// For each account, the token that was last used.
     current: Mutex<HashMap<Option<String>, AccessToken>>,
     threads: Arc<Semaphore>,
+    redactor: Redactor,
 }
 
 impl Store {
-    pub fn new(server: &str, url: &Url) -> Self {
+    pub fn new(server: &str, url: &Url, redactor: Redactor) -> Self {
         let threads = Arc::new(Semaphore::new(MAX_THREADS));
-        Self { server: server.to_owned(), address: url.to_string(), current: Mutex::default(), threads }
+        Self { server: server.to_owned(), address: url.to_string(), current: Mutex::default(), threads, redactor }
     }
 
     /// The sign-in's access token, which from now on is the account's current one.
@@ -63,7 +64,8 @@ impl Store {
             return current.clone();
         }
         let source = format!("{} {}", self.server, account.unwrap_or_default());
-        let in_use = redact::register_in_use(&source, sign_in.token.secrets().chain(sign_in.client.secret.clone()));
+        let in_use =
+            self.redactor.register_in_use(&source, sign_in.token.secrets().chain(sign_in.client.secret.clone()));
         let token = AccessToken { value, _in_use: Arc::new(in_use) };
         let _earlier = self.current.lock().insert(key, token.clone());
         token

@@ -8,10 +8,11 @@ use reqwest::RequestBuilder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use toolgate_core::redact;
+use toolgate_core::redact::Redactor;
 use url::form_urlencoded::byte_serialize;
 
-use crate::upstream::fault::{quoted, root_cause};
+use super::Tokens;
+use crate::upstream::fault::root_cause;
 use crate::upstream::http::read_body;
 
 pub const TIMEOUT: Duration = Duration::from_secs(20);
@@ -35,8 +36,13 @@ impl OAuthClient {
     }
 
     /// Sends a form to the token endpoint, and reads the answer. A refusal is an [`OAuthError`].
-    pub async fn post<T: DeserializeOwned>(&self, http: &reqwest::Client, form: &[(&str, &str)]) -> anyhow::Result<T> {
-        let first = fetch(self.request(http, form)).await;
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        http: &reqwest::Client,
+        form: &[(&str, &str)],
+        redactor: &Redactor,
+    ) -> anyhow::Result<T> {
+        let first = fetch(self.request(http, form), redactor).await;
         let blames_client = |error: &OAuthError| {
             matches!(error.code.as_str(), "invalid_client" | "invalid_request" | "unauthorized_client")
                 && !error.blames_resource()
@@ -45,7 +51,7 @@ impl OAuthClient {
             return first;
         }
         // Servers that are built on the Python MCP SDK want the id in the form as well as in the header.
-        let second = fetch(self.request(http, &[form, &[("client_id", self.id.as_str())]].concat())).await;
+        let second = fetch(self.request(http, &[form, &[("client_id", self.id.as_str())]].concat()), redactor).await;
         if OAuthError::of(&second).is_some_and(blames_client) { first } else { second }
     }
 
@@ -66,13 +72,24 @@ impl OAuthClient {
 
 /// An authorization server's refusal (RFC 6749, 4.1.2.1 and 5.2).
 #[derive(Debug, thiserror::Error)]
-#[error("it says {}{}{}", quoted(.code), if .description.is_empty() { "" } else { ", " }, quoted(.description))]
+#[error("it says {shown}")]
 pub struct OAuthError {
     pub code: String,
-    pub description: String,
+    description: String,
+    /// Both, redacted and cut.
+    shown: String,
 }
 
 impl OAuthError {
+    pub fn new(code: String, description: String, redactor: &Redactor) -> Self {
+        let comma = if description.is_empty() { "" } else { ", " };
+        Self {
+            shown: format!("{}{comma}{}", redactor.excerpt(&code), redactor.excerpt(&description)),
+            code,
+            description,
+        }
+    }
+
     pub fn of<T>(result: &anyhow::Result<T>) -> Option<&Self> {
         result.as_ref().err()?.downcast_ref()
     }
@@ -105,7 +122,7 @@ pub struct Token {
 
 impl Token {
     /// Empty values in `form` are left out.
-    async fn request(http: &reqwest::Client, client: &OAuthClient, form: &[(&str, &str)]) -> anyhow::Result<Self> {
+    async fn request(tokens: &Tokens, client: &OAuthClient, form: &[(&str, &str)]) -> anyhow::Result<Self> {
         #[derive(Deserialize)]
         struct Issued {
             access_token: String,
@@ -115,9 +132,10 @@ impl Token {
         }
 
         let form: Vec<_> = form.iter().copied().filter(|(_, value)| !value.is_empty()).collect();
-        let _in_use = client.secret.clone().map(|secret| redact::register_in_use(&client.token_endpoint, [secret]));
+        let _in_use =
+            client.secret.clone().map(|secret| tokens.redactor.register_in_use(&client.token_endpoint, [secret]));
         let now = jiff::Timestamp::now().as_second();
-        let issued: Issued = client.post(http, &form).await.context("the token endpoint")?;
+        let issued: Issued = client.post(&tokens.http, &form, &tokens.redactor).await.context("the token endpoint")?;
         let seconds = issued.expires_in.and_then(|seconds| seconds.as_i64().or_else(|| seconds.as_str()?.parse().ok()));
         let lifetime = seconds.filter(|seconds| *seconds > 0);
         let renew_at = lifetime.map(|seconds| now.saturating_add(seconds - (seconds / 10).min(60)));
@@ -127,17 +145,17 @@ impl Token {
     /// Asks for a token for `resource`. If `may_omit` says so of the refusal, it asks once more without, and empties
     /// `resource`.
     pub async fn request_for(
-        http: &reqwest::Client,
+        tokens: &Tokens,
         client: &OAuthClient,
         form: &[(&str, &str)],
         resource: &mut String,
         may_omit: impl Fn(&OAuthError) -> bool,
     ) -> anyhow::Result<Self> {
-        let first = Self::request(http, client, &[form, &[("resource", resource.as_str())]].concat()).await;
+        let first = Self::request(tokens, client, &[form, &[("resource", resource.as_str())]].concat()).await;
         if resource.is_empty() || !OAuthError::of(&first).is_some_and(may_omit) {
             return first;
         }
-        let token = Self::request(http, client, form).await?;
+        let token = Self::request(tokens, client, form).await?;
         resource.clear();
         Ok(token)
     }
@@ -152,7 +170,7 @@ impl Token {
 }
 
 /// Reads a JSON answer. An error never quotes it, beyond OAuth's own error fields, since it may hold a token.
-pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Result<T> {
+pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder, redactor: &Redactor) -> anyhow::Result<T> {
     let response = request.header(ACCEPT, "application/json").timeout(TIMEOUT).send().await;
     let response = response.map_err(|error| anyhow!("it cannot be reached ({})", root_cause(error)))?;
     let status = response.status();
@@ -161,7 +179,7 @@ pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder) -> anyhow::Resu
         serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).unwrap_or_default();
     let field = |name| body.get(name).and_then(Value::as_str).map(str::to_owned);
     if let Some(code) = field("error") {
-        return Err(OAuthError { code, description: field("error_description").unwrap_or_default() }.into());
+        return Err(OAuthError::new(code, field("error_description").unwrap_or_default(), redactor).into());
     }
     anyhow::ensure!(status.is_success(), "it answered with HTTP status {status}");
     serde_json::from_value(body).ok().context("its answer is not the JSON that OAuth defines")

@@ -16,7 +16,8 @@ use toolgate_core::call::Effect;
 use toolgate_core::command_line::CommandLine;
 use toolgate_core::config::{CommandTool, Config, Server};
 use toolgate_core::json::{Json, Raw};
-use toolgate_core::{redact, text};
+use toolgate_core::redact::Redactor;
+use toolgate_core::text;
 
 use super::credential::Credential;
 use crate::upstream::fault::Fault;
@@ -40,6 +41,7 @@ struct Tool {
     program: PathBuf,
     credentials: Vec<(String, Credential)>,
     max_output: usize,
+    redactor: Redactor,
 }
 
 /// A call whose arguments have gone into the template.
@@ -74,6 +76,7 @@ impl Tool {
             settings.credentials.iter().map(|(name, secret)| Ok((name.clone(), Credential::new(secret, config)?)));
         Ok(Self {
             settings: settings.clone(),
+            redactor: config.redactor.clone(),
             program: launcher.program(&settings.command)?,
             credentials: credentials.collect::<anyhow::Result<_>>()?,
             max_output: settings.max_output.map_or(DEFAULT_OUTPUT_BYTES, |size| size.0).min(config.limits.result.0),
@@ -86,12 +89,17 @@ impl Tool {
         let is_success = |code: i32| code == 0 || self.settings.success.iter().any(|other| code == i32::from(*other));
         let failure = status.filter(|_| !code.is_some_and(is_success));
         let texts = [
-            (!stdout.bytes.is_empty() || failure.is_none()).then(|| stdout.text()),
+            (!stdout.bytes.is_empty() || failure.is_none()).then(|| stdout.text(&self.redactor)),
             stdout.is_cut().then(|| format!("The output was cut, since it is over {} bytes.", stdout.cap)),
             failure.map(|status| format!("The command failed ({status}).")),
             // A program that was stopped may have been in the middle of a secret.
-            (!stderr.bytes.is_empty() && status.is_some())
-                .then(|| format!("Standard error{}:\n{}", if stderr.is_cut() { ", cut" } else { "" }, stderr.text())),
+            (!stderr.bytes.is_empty() && status.is_some()).then(|| {
+                format!(
+                    "Standard error{}:\n{}",
+                    if stderr.is_cut() { ", cut" } else { "" },
+                    stderr.text(&self.redactor)
+                )
+            }),
         ];
         let content: Vec<_> = texts.into_iter().flatten().map(|text| json!({ "type": "text", "text": text })).collect();
         let signal = status.and_then(|status| status.signal());
@@ -124,7 +132,7 @@ impl Run<'_> {
         };
         match status.transpose().map_err(|error| Fault::Failed(format!("lost sight of its program ({error})")))? {
             Some(status) if process.never_ran(status) => {
-                let fault = sandbox_fault(&String::from_utf8_lossy(&stderr.bytes));
+                let fault = sandbox_fault(&String::from_utf8_lossy(&stderr.bytes), &tool.redactor);
                 tracing::warn!("`{}` {fault}", tool.program.display());
                 Err(fault)
             }
@@ -200,12 +208,12 @@ impl Output {
 
     /// Whole secrets go before the cut is made. To hide whatever looks like the start of one would confirm an
     /// agent's guesses, letter by letter.
-    fn text(&self) -> String {
+    fn text(&self, redactor: &Redactor) -> String {
         let whole = String::from_utf8_lossy(&self.bytes);
         if !self.is_cut() {
             return whole.into_owned();
         }
-        let clean: String = redact::json(&Raw::of(&whole)).decode().unwrap_or_default();
+        let clean = redactor.result_text(&whole);
         let unsure = if self.room() == 0 { MARGIN_BYTES } else { 0 };
         let kept = text::prefix(&clean, self.cap.min(clean.len().saturating_sub(unsure)));
         // Half of a token that is known only by its shape would not be recognised either.

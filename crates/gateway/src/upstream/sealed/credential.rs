@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use toolgate_core::config::{Config, Secret};
-use toolgate_core::redact::{self, InUse};
+use toolgate_core::redact::{InUse, Redactor};
 
 use crate::upstream::fault::Fault;
 
@@ -11,13 +11,14 @@ pub struct Credential {
     secret: Secret,
     base: PathBuf,
     first: String,
+    redactor: Redactor,
 }
 
 impl Credential {
     /// Fails if there is no value now, so that the operator hears of it at the start.
     pub fn new(secret: &Secret, config: &Config) -> anyhow::Result<Self> {
-        let value = secret.read(&config.base)?;
-        Ok(Self { secret: secret.clone(), base: config.base.clone(), first: value })
+        let value = secret.read(&config.base, &config.redactor)?;
+        Ok(Self { secret: secret.clone(), base: config.base.clone(), first: value, redactor: config.redactor.clone() })
     }
 
     /// Its value at the start.
@@ -31,11 +32,11 @@ impl Credential {
         if matches!(self.secret, Secret::Value(_)) {
             return Ok((self.first(), None));
         }
-        let (secret, base) = (self.secret.clone(), self.base.clone());
+        let (secret, base, redactor) = (self.secret.clone(), self.base.clone(), self.redactor.clone());
         let read = tokio::task::spawn_blocking(move || {
-            let value = secret.read(&base)?;
+            let value = secret.read(&base, &redactor)?;
             let in_use =
-                redact::register_in_use(&secret.file(&base).unwrap_or(base).to_string_lossy(), [value.clone()]);
+                redactor.register_in_use(&secret.file(&base).unwrap_or(base).to_string_lossy(), [value.clone()]);
             Ok((value, Some(in_use)))
         })
         .await;

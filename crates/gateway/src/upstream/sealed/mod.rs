@@ -15,7 +15,7 @@ use toolgate_core::call::{Code, Refusal};
 use toolgate_core::catalog::{Action, Definition};
 use toolgate_core::config::{Config, Server};
 use toolgate_core::json::{Json, Object, Raw};
-use toolgate_core::text;
+use toolgate_core::redact::Redactor;
 
 use super::fault::Fault;
 use super::setup::Setup;
@@ -83,14 +83,17 @@ impl Sealed {
         }
         let name = cleared.params().string("name").unwrap_or_default();
         let Some(tool) = self.tools.get(&name) else {
-            return Ok(Err(error::new(error::INVALID_PARAMS, &format!("Unknown tool `{}`.", text::excerpt(&name)))));
+            return Ok(Err(error::new(
+                error::INVALID_PARAMS,
+                &format!("Unknown tool `{}`.", setup.redactor.excerpt(&name)),
+            )));
         };
         // In log-only mode a call arrives here whatever its arguments are, and no server would check them.
         let invalid = |cause| Refusal {
             never_sent: true,
             ..Refusal::new(Code::InvalidArguments, format!("The arguments cannot be accepted: {cause}."))
         };
-        let arguments = checked(tool, cleared.params().get("arguments")).map_err(invalid)?;
+        let arguments = checked(tool, cleared.params().get("arguments"), &setup.redactor).map_err(invalid)?;
         let began_sending = AtomicBool::new(false);
         let run = async {
             let _permit = self.room.acquire().await;
@@ -113,12 +116,12 @@ impl Sealed {
             Some(Err(_)) => Err(Fault::Timeout(setup.timeout)),
             None => Err(Fault::failed("was stopped")),
         };
-        result.map(Ok).map_err(|fault| fault.refusal_of_call(&setup.name, began_sending.load(Ordering::Relaxed)))
+        result.map(Ok).map_err(|fault| fault.refusal_of_call(setup, began_sending.load(Ordering::Relaxed)))
     }
 }
 
-fn checked(tool: &Action, arguments: Option<&Raw>) -> Result<Json, String> {
+fn checked(tool: &Action, arguments: Option<&Raw>, redactor: &Redactor) -> Result<Json, String> {
     let given = arguments.filter(|arguments| !arguments.is_null());
     let arguments = Json::parse(given.unwrap_or(&Raw::EMPTY_OBJECT)).map_err(|error| error.to_string())?;
-    tool.check_arguments(&arguments).map(|()| arguments)
+    tool.check_arguments(&arguments, redactor).map(|()| arguments)
 }

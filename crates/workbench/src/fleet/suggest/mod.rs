@@ -86,7 +86,8 @@ pub async fn draft(
     let writes = permits.iter().any(|permit| permit.writes);
     let (config_text, mut needs) = settings::adapted(&config, writes)?;
     needs.extend(review::needs(&findings, &limits));
-    let drafted = Config::parse(&config_text, &wishes.folder.join(CONFIG_FILE))?;
+    let mut drafted = Config::parse(&config_text, &wishes.folder.join(CONFIG_FILE))?;
+    drafted.redactor = config.redactor.clone();
     let rulebook = Rulebook::compile(Arc::new(drafted), &sources).context("the draft is not valid")?;
     let cases = vectors::cases(&rulebook, &permits, &apart, &findings.forbidden);
     let earned = review::earned(&findings, &present, &mut ids);

@@ -15,6 +15,7 @@ pub use phrase::Phrase;
 pub use secrets::Variable;
 use serde::Serialize;
 use toolgate_core::config::FileError;
+use toolgate_core::redact::Redactor;
 
 /// Each server is started at once to be listed.
 const MAX_SERVERS: usize = 200;
@@ -57,7 +58,12 @@ pub struct Places<'a> {
 }
 
 impl Import {
-    pub fn read(file: &Path, harness: Option<Harness>, places: &Places<'_>) -> Result<Self, FileError> {
+    pub fn read(
+        file: &Path,
+        harness: Option<Harness>,
+        places: &Places<'_>,
+        redactor: &Redactor,
+    ) -> Result<Self, FileError> {
         let document = Document::read(file, harness, places)?;
         if document.servers.len() > MAX_SERVERS {
             return Err(FileError::new(file, format!("it has more than {MAX_SERVERS} servers")));
@@ -81,7 +87,7 @@ impl Import {
             return Err(FileError::new(file, format!("it has no server to import{}", reasons.collect::<String>())));
         }
         import.give_unique_names();
-        import.variables = secrets::move_out(&mut import.entries);
+        import.variables = secrets::move_out(&mut import.entries, redactor);
         Ok(import)
     }
 

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::Serialize;
 use toolgate_core::config::marks_secret;
-use toolgate_core::redact;
+use toolgate_core::redact::Redactor;
 
 use super::phrase::{Piece, as_variable_name};
 use super::{Entry, Phrase};
@@ -32,8 +32,8 @@ struct Slot<'a> {
     phrase: &'a mut Phrase,
 }
 
-/// Also has the secrets removed from all that this process prints or pins.
-pub fn move_out(entries: &mut [Entry]) -> Vec<Variable> {
+/// Also registers the secrets, so that they are removed from all that is printed or pinned.
+pub fn move_out(entries: &mut [Entry], redactor: &Redactor) -> Vec<Variable> {
     let mut variables = Vec::new();
     // A name that the config reads already has a value of its own, which is not known here.
     let mut values = BTreeMap::new();
@@ -71,7 +71,7 @@ pub fn move_out(entries: &mut [Entry]) -> Vec<Variable> {
     }
     // An `envFile` also holds plain settings, which a tool's description may well repeat.
     let secrets = values.into_iter().filter_map(|(name, value)| Some((name, value?)));
-    redact::register(
+    redactor.register(
         secrets.filter(|(name, value)| is_secret_name(name) || !spans(value, false).is_empty()).map(|(_, value)| value),
     );
     variables

@@ -16,7 +16,7 @@ use toolgate_core::catalog::{Pins, ServerPins};
 use toolgate_core::config::{Config, Server};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, SourceFile, Sources};
-use toolgate_core::redact;
+use toolgate_core::redact::Redactor;
 
 use super::harness::{Entry, Import, Phrase};
 use super::profile::{Profiles, Review};
@@ -57,15 +57,22 @@ pub fn ensure_room(config_file: &Path) -> anyhow::Result<()> {
 
 impl Project {
     /// Starts each server once, to list its tools.
-    pub async fn draft(import: &mut Import, config_file: &Path, list_tools: impl ListTools) -> anyhow::Result<Self> {
+    pub async fn draft(
+        import: &mut Import,
+        config_file: &Path,
+        redactor: &Redactor,
+        list_tools: impl ListTools,
+    ) -> anyhow::Result<Self> {
         let profiles = Profiles::load()?;
+        let empty = Config { redactor: redactor.clone(), ..Config::parse("{}", config_file)? };
         let surveys =
-            join_all(import.entries.iter_mut().map(|entry| survey(entry, &profiles, config_file, &list_tools))).await;
+            join_all(import.entries.iter_mut().map(|entry| survey(entry, &profiles, &empty, &list_tools))).await;
         let servers: Vec<_> = import.entries.iter().zip(&surveys).collect();
 
-        let base = Config::parse("{}", config_file)?.base;
+        let base = empty.base;
         let config_text = config::render(&servers, &base);
-        let config = Arc::new(Config::parse(&config_text, config_file).context("the new config would not load")?);
+        let config = Config::parse(&config_text, config_file).context("the new config would not load")?;
+        let config = Arc::new(Config { redactor: empty.redactor, ..config });
         let pinned = servers.iter().filter_map(|(entry, survey)| Some((entry.name.clone(), survey.pins.clone().ok()?)));
         let policy_text = policies::render(&servers, &base);
         let sources = Sources {
@@ -112,8 +119,8 @@ pub trait ListTools: AsyncFn(&str, &Server, &Config) -> anyhow::Result<Vec<Raw>>
 
 impl<F: AsyncFn(&str, &Server, &Config) -> anyhow::Result<Vec<Raw>>> ListTools for F {}
 
-async fn survey(entry: &mut Entry, profiles: &Profiles, config_file: &Path, list_tools: &impl ListTools) -> Survey {
-    let mut pins = list(entry, config_file, list_tools).await;
+async fn survey(entry: &mut Entry, profiles: &Profiles, empty: &Config, list_tools: &impl ListTools) -> Survey {
+    let mut pins = list(entry, empty, list_tools).await;
     // This is how the executor tells of a 401.
     if pins.as_ref().is_err_and(|cause| cause.contains("`auth: oauth`")) && !entry.has_authorization() {
         entry.oauth.get_or_insert_default();
@@ -128,15 +135,15 @@ async fn survey(entry: &mut Entry, profiles: &Profiles, config_file: &Path, list
     Survey { pins, review }
 }
 
-async fn list(entry: &Entry, config_file: &Path, list_tools: &impl ListTools) -> Result<ServerPins, String> {
+async fn list(entry: &Entry, empty: &Config, list_tools: &impl ListTools) -> Result<ServerPins, String> {
     let listing = async {
-        let mut config = Config::parse("{}", config_file)?;
+        let mut config = empty.clone();
         let server: Server = serde_json::from_value(json!(entry.connection(Phrase::revealed)))?;
-        redact::register(server.configured_secrets());
+        empty.redactor.register(server.configured_secrets());
         config.servers.insert(entry.name.parse().map_err(anyhow::Error::msg)?, server.clone());
         list_tools(&entry.name, &server, &config).await
     };
-    let listed = listing.await.map_err(|error| redact::text(&format!("{error:#}")).into_owned())?;
+    let listed = listing.await.map_err(|error| empty.redactor.text(&format!("{error:#}")).into_owned())?;
     Ok(ServerPins::of(&listed))
 }
 

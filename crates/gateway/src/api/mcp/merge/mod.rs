@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::text;
 
 pub use self::lookups::{Age, Lookups, PATIENCE, gather};
 pub use self::names::merged;
@@ -54,7 +53,7 @@ pub async fn route(api: &Arc<Api>, caller: &Arc<Caller>, method: &str, params: &
             params.set("ref", reference);
             Ok(server)
         }
-        _ => Err(not_found(method)),
+        _ => Err(not_found(method, api.gate.redactor())),
     }
 }
 
@@ -66,7 +65,7 @@ async fn route_by(api: &Arc<Api>, caller: &Arc<Caller>, list: List, holder: &mut
         List::Tools => find_name(api, caller, list, &asked).await.unwrap_or((String::new(), asked)),
         List::Prompts => {
             let found = find_name(api, caller, list, &asked).await;
-            found.ok_or_else(|| invalid(&format!("there is no prompt `{}`", text::excerpt(&asked))))?
+            found.ok_or_else(|| invalid(&format!("there is no prompt `{}`", api.gate.redactor().excerpt(&asked))))?
         }
         List::Resources | List::ResourceTemplates => resources::find(api, caller, &asked).await?,
     };

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use toolgate_core::call::Caller;
 use toolgate_core::json::Raw;
-use toolgate_core::text;
 
 use super::lookups::{Age, Gathered, gather};
 use crate::api::Api;
@@ -55,9 +54,12 @@ pub async fn find(api: &Arc<Api>, caller: &Arc<Caller>, uri: &str) -> Result<(St
     let message = match (servers.pop_first(), servers.is_empty()) {
         (Some(server), true) => return Ok((server, uri.to_owned())),
         (Some(_), false) => {
-            format!("several servers may have `{0}`; name one, as in `{QUALIFIED}SERVER/{0}`", text::excerpt(uri))
+            format!(
+                "several servers may have `{0}`; name one, as in `{QUALIFIED}SERVER/{0}`",
+                api.gate.redactor().excerpt(uri)
+            )
         }
-        (None, _) => format!("no server has `{}`", text::excerpt(uri)),
+        (None, _) => format!("no server has `{}`", api.gate.redactor().excerpt(uri)),
     };
     Err(error::with_data(error::INVALID_PARAMS, &message, about(uri)))
 }

@@ -18,7 +18,7 @@ use reqwest::Client;
 use toolgate_core::config::{Carrier, Config, Http};
 use toolgate_core::http_tool::{HttpRequest, Routes, Target};
 use toolgate_core::json::{Json, Raw};
-use toolgate_core::redact;
+use toolgate_core::redact::Redactor;
 use url::Url;
 
 use self::egress::Egress;
@@ -39,6 +39,7 @@ pub struct Api {
     credential: Option<(Credential, Carrier)>,
     follows_redirects: bool,
     limit: usize,
+    redactor: Redactor,
 }
 
 /// A credential as it is sent.
@@ -55,7 +56,7 @@ impl Api {
         if let Some(settings) = &http.credential {
             let carrier = settings.carrier().map_err(anyhow::Error::msg)?;
             let source = Credential::new(&settings.secret().context("`credential` has no source")?, config)?;
-            proof(&carrier, source.first())?;
+            proof(&carrier, source.first(), &config.redactor)?;
             credential = Some((source, carrier));
         }
         for (operation, reason) in &http.routes.skipped {
@@ -67,6 +68,7 @@ impl Api {
             headers: headers(http)?,
             follows_redirects: http.follow_redirects.unwrap_or(base.is_none()),
             limit: http.max_response.map_or(DEFAULT_MAX_RESPONSE, |size| size.0).min(config.limits.result.0),
+            redactor: config.redactor.clone(),
             base,
             egress,
             credential,
@@ -102,7 +104,7 @@ impl Api {
         let (proof, _in_use) = match &self.credential {
             Some((source, carrier)) => {
                 let (secret, in_use) = source.read().await?;
-                (Some(proof(carrier, secret).map_err(|error| unusable(&error))?), in_use)
+                (Some(proof(carrier, secret, &self.redactor).map_err(|error| unusable(&error))?), in_use)
             }
             None => (None, None),
         };
@@ -113,7 +115,7 @@ impl Api {
             let response = response.map_err(|fault| if redirects == 0 { fault } else { fault.after_sending() })?;
             let next = redirect::next(&method, &url, response.status(), response.headers(), self.follows_redirects);
             let Some((next_method, next_url)) = next.filter(|_| redirects < MAX_REDIRECTS) else {
-                return response::result(response, &method, self.limit).await;
+                return response::result(response, &method, self.limit, &self.redactor).await;
             };
             if next_method != method {
                 body = None;
@@ -194,13 +196,13 @@ fn headers(http: &Http) -> anyhow::Result<HeaderMap> {
     Ok(headers)
 }
 
-fn proof(carrier: &Carrier, secret: String) -> anyhow::Result<Proof> {
+fn proof(carrier: &Carrier, secret: String, redactor: &Redactor) -> anyhow::Result<Proof> {
     ensure!(!secret.contains(char::is_control), "the credential has more than one line, or a control character");
     // Redaction derives the encoded forms only of a longer secret.
     let is_short = secret.len() < 8;
     let hide_if_short = |form: String| {
         if is_short {
-            redact::register([form]);
+            redactor.register([form]);
         }
     };
     match carrier {

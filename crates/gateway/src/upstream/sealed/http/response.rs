@@ -8,17 +8,17 @@ use http_body_util::BodyExt;
 use reqwest::Response;
 use serde_json::{Value, json};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::redact;
+use toolgate_core::redact::Redactor;
 use toolgate_core::text::essence;
 
 use crate::upstream::decompress::{DecodeError, decompressed};
-use crate::upstream::fault::{Fault, quoted, root_cause};
+use crate::upstream::fault::{Fault, root_cause};
 
 /// Deeper JSON is given only as text.
 const MAX_DEPTH: usize = 100;
 
 /// The body is read whole before any of it is used, so a secret that is split across chunks is found.
-pub async fn result(response: Response, method: &Method, limit: usize) -> Result<Raw, Fault> {
+pub async fn result(response: Response, method: &Method, limit: usize, redactor: &Redactor) -> Result<Raw, Fault> {
     let (http::response::Parts { status, headers, .. }, mut rest) = decompressed(response.into()).into_parts();
     // The status tells the agent whether a write took place.
     let fault = |cause: String| Fault::Failed(format!("answered with HTTP status {status}, but {cause}"));
@@ -36,31 +36,36 @@ pub async fn result(response: Response, method: &Method, limit: usize) -> Result
     }
     // 303 is how a server says that a write is done, and where to see it.
     let succeeded = status.is_success() || (status == StatusCode::SEE_OTHER && !method.is_safe());
-    let (content, structured) = content(status, &headers, body).map_err(fault)?;
+    let (content, structured) = content(status, &headers, body, redactor).map_err(fault)?;
     let mut result = Object::new().with("content", Raw::of(&content));
     structured.into_iter().for_each(|structured| result.set("structuredContent", structured));
     let meta = json!({ "toolgate/http": { "status": status.as_u16() } });
     Ok(result.with("isError", Raw::of(&!succeeded)).with("_meta", Raw::of(&meta)).into())
 }
 
-fn content(status: StatusCode, headers: &HeaderMap, body: Vec<u8>) -> Result<(Vec<Value>, Option<Raw>), String> {
+fn content(
+    status: StatusCode,
+    headers: &HeaderMap,
+    body: Vec<u8>,
+    redactor: &Redactor,
+) -> Result<(Vec<Value>, Option<Raw>), String> {
     let header = |name: HeaderName| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
     let media_type = header(CONTENT_TYPE).unwrap_or_default();
     // Before its case is changed, after which a secret in it would not be recognised.
-    let media_type = essence(&without_secrets(&media_type));
+    let media_type = essence(&redactor.result_text(&media_type));
     let mut head = format!("HTTP {status}");
     if let Some(location) = header(LOCATION) {
         let fate = if status.is_redirection() { ", which was not followed" } else { "" };
-        head += &format!("\nLocation{fate}: {}", toolgate_core::text::prefix(&without_secrets(&location), 4096));
+        head += &format!("\nLocation{fate}: {}", toolgate_core::text::prefix(&redactor.result_text(&location), 4096));
     }
-    head.extend(header(RETRY_AFTER).map(|after| format!("\nRetry-After: {}", quoted(&after))));
+    head.extend(header(RETRY_AFTER).map(|after| format!("\nRetry-After: {}", redactor.excerpt(&after))));
 
     let is_text = ["text/", "json", "xml", "yaml"].iter().any(|part| media_type.contains(part))
         && !media_type.starts_with("application/vnd.openxml");
     let text = String::from_utf8_lossy(&body);
     if !is_text && (matches!(text, std::borrow::Cow::Owned(_)) || body.contains(&0)) {
         // Cutting a secret out would leave a broken file.
-        if without_secrets(&text) != text {
+        if redactor.result_text(&text) != text {
             return Err("its response is binary and holds a secret, so it is withheld".to_owned());
         }
         return Ok((vec![json!({ "type": "text", "text": head }), binary(&media_type, &body)], None));
@@ -69,7 +74,7 @@ fn content(status: StatusCode, headers: &HeaderMap, body: Vec<u8>) -> Result<(Ve
     let is_json = media_type.ends_with("json") || text.trim_start().starts_with(['{', '[']);
     // As JSON, a secret is found however its characters are escaped.
     let json = is_json.then(|| Raw::parse(text.to_owned().into(), MAX_DEPTH).ok()).flatten();
-    let json = json.map(|json| redact::json(&json));
+    let json = json.map(|json| redactor.json(&json));
     let text = json.as_ref().map_or(text, Raw::as_str);
     let text = match (status.is_success(), text.is_empty()) {
         (_, true) => head,
@@ -91,9 +96,4 @@ fn binary(media_type: &str, body: &[u8]) -> Value {
             json!({ "type": "resource", "resource": { "uri": "toolgate:response", "mimeType": media_type, "blob": data } })
         }
     }
-}
-
-/// As in any result, only configured secrets go: findings are for the gate to see.
-fn without_secrets(text: &str) -> String {
-    redact::json(&Raw::of(text)).decode().unwrap_or_default()
 }
