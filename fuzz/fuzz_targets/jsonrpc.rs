@@ -30,7 +30,7 @@ fn check(text: &[u8]) {
     let again = Message::parse(&Raw::parse(line.clone(), 64).expect("we wrote JSON")).expect("we wrote a message");
     assert_eq!(again.encode(), line);
 
-    let mut events = sse::Parser::new(1 << 20);
+    let mut events = sse::SseParser::new(1 << 20);
     message.chunks(sse::BEFORE, sse::AFTER).into_iter().for_each(|chunk| events.push(chunk));
     let event = events.next_event().expect("it is small").expect("it is one whole event");
     assert_eq!(value_of(&event.data), value_of(&line));

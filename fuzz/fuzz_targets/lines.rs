@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::io::{AsyncRead, ReadBuf};
 use toolgate_fuzz::cut;
-use toolgate_gateway::mcp::{Line, Lines};
+use toolgate_gateway::mcp::{BoundedLine, LineReader};
 
 /// Makes its reader wait before each piece.
 struct Pipe<'a> {
@@ -32,12 +32,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some(([limit, sizes @ ..], stream)) = input.split_first_chunk::<4>() else { return };
     let limit = usize::from(*limit);
     let expected = stream.split(|byte| *byte == b'\n').filter_map(|line| match line.trim_ascii_end() {
-        _ if line.len() > limit => Some(Line::TooLong(Bytes::copy_from_slice(&line[..limit]))),
+        _ if line.len() > limit => Some(BoundedLine::TooLong(Bytes::copy_from_slice(&line[..limit]))),
         [] => None,
-        line => Some(Line::Whole(Bytes::copy_from_slice(line))),
+        line => Some(BoundedLine::Whole(Bytes::copy_from_slice(line))),
     });
 
-    let mut lines = Lines::new(Pipe { pieces: cut(stream, sizes).into(), has_waited: false }, limit);
+    let mut lines = LineReader::new(Pipe { pieces: cut(stream, sizes).into(), has_waited: false }, limit);
     // Each wait cancels the read, which must lose nothing.
     let mut next = || std::iter::repeat_with(|| lines.next().now_or_never()).flatten().next()?.expect("no read fails");
     assert_eq!(std::iter::from_fn(&mut next).collect::<Vec<_>>(), expected.collect::<Vec<_>>());

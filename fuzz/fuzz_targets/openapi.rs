@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::{Value, json};
-use toolgate_core::catalog::Definition;
+use toolgate_core::catalog::ToolDefinition;
 use toolgate_core::config::Config;
 use toolgate_core::json::Json;
 use toolgate_fuzz::{rulebook, text_of, url_of};
@@ -76,7 +76,7 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
     let Some(http) = server.and_then(|server| server.http.as_ref()) else { return Ok(()) };
 
     for tool in &tools {
-        let definition = Definition::parse(tool).unwrap_or_else(|cause| panic!("{document}: {cause}"));
+        let definition = ToolDefinition::parse(tool).unwrap_or_else(|cause| panic!("{document}: {cause}"));
         let schema = tool.decode::<Value>().expect("it is JSON")["inputSchema"].take();
         let names: Vec<_> = schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name).collect();
         assert!(!names.iter().any(|name| name.ends_with("owner")), "{document} gives {schema}");

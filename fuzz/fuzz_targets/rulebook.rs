@@ -5,7 +5,7 @@
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::{Value, json};
 use toolgate_core::call::Decision;
-use toolgate_core::catalog::{Definition, quoted};
+use toolgate_core::catalog::{ToolDefinition, quoted};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::{Facts, Run};
 use toolgate_fuzz::{rulebook, shape, text_of};
@@ -57,7 +57,7 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
     };
     let properties = json!({"other": anything(input, 4)?, &key: {"type": schema}});
     let definition = Raw::of(&json!({"name": tool, "inputSchema": {"properties": properties, "required": [key]}}));
-    if Definition::parse(&definition).is_err() || tool.contains('*') {
+    if ToolDefinition::parse(&definition).is_err() || tool.contains('*') {
         return Ok(());
     }
     let (action, key_literal) = (quoted(&format!("s/{tool}")), quoted(&key));

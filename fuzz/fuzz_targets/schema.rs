@@ -3,7 +3,7 @@
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use serde_json::{Map, Value, json};
-use toolgate_core::catalog::{Field, Record, Type};
+use toolgate_core::catalog::{InputField, InputType, Record};
 use toolgate_core::json::Json;
 use toolgate_fuzz::text_of;
 
@@ -30,7 +30,9 @@ impl Writer<'_> {
             let nullable = self.input.arbitrary()?;
             let schema = if nullable { self.or_null(schema)? } else { schema };
             properties.insert(name.clone(), self.respelled(schema)?);
-            record.fields.insert(name, Field { value, required: self.input.arbitrary()?, nullable, default: None });
+            record
+                .fields
+                .insert(name, InputField { value, required: self.input.arbitrary()?, nullable, default: None });
         }
         let required: Vec<_> = record.fields.iter().filter(|(_, field)| field.required).map(|(name, _)| name).collect();
         let mut schema = match self.input.int_in_range(0..=2)? {
@@ -49,18 +51,18 @@ impl Writer<'_> {
         Ok((record, schema))
     }
 
-    fn value(&mut self, depth: usize) -> Result<(Type, Value)> {
+    fn value(&mut self, depth: usize) -> Result<(InputType, Value)> {
         let (value, name, samples) = match self.input.int_in_range(0..=if depth == 0 { 4 } else { 6 })? {
-            0 => (Type::Bool, json!("boolean"), json!([true])),
-            1 => (Type::Long, json!("integer"), json!([1, 2.0])),
-            2 => (Type::Decimal, json!("number"), json!([1, 2.5])),
-            3 => (Type::String, json!("string"), json!(["a", ""])),
-            4 => (Type::Json, json!(["string", "boolean"]), json!(["a", true])),
+            0 => (InputType::Bool, json!("boolean"), json!([true])),
+            1 => (InputType::Long, json!("integer"), json!([1, 2.0])),
+            2 => (InputType::Decimal, json!("number"), json!([1, 2.5])),
+            3 => (InputType::String, json!("string"), json!(["a", ""])),
+            4 => (InputType::Json, json!(["string", "boolean"]), json!(["a", true])),
             5 => {
                 let (item, schema) = self.value(depth - 1)?;
-                return Ok((Type::Set(item.into()), json!({"type": "array", "items": self.respelled(schema)?})));
+                return Ok((InputType::Set(item.into()), json!({"type": "array", "items": self.respelled(schema)?})));
             }
-            _ => return self.record(depth - 1).map(|(record, schema)| (Type::Record(record), schema)),
+            _ => return self.record(depth - 1).map(|(record, schema)| (InputType::Record(record), schema)),
         };
         let constants: Vec<_> = samples.as_array().into_iter().flatten().map(|one| json!({"const": one})).collect();
         let spellings = [json!({"type": name}), json!({"enum": samples}), json!({"oneOf": constants})];

@@ -4,7 +4,7 @@
 
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 use toolgate_core::paths::path;
-use toolgate_core::shell::{self, Access, Place};
+use toolgate_core::shell::{self, Access, TouchedPath};
 use toolgate_fuzz::text_of;
 
 const PIECES: &[&str] = &[
@@ -83,15 +83,17 @@ fn check(input: &mut Unstructured<'_>) -> Result<()> {
         }
         command = outer;
     }
-    let (Ok(deeds), Ok(file)) = (shell::read(&command, Some("/w"), Some("/h")), path::absolute(&file, None)) else {
+    let (Ok(effects), Ok(file)) = (shell::read(&command, Some("/w"), Some("/h")), path::absolute(&file, None)) else {
         return Ok(());
     };
-    let covers = |place: &Place| match place {
-        Place::Path(read) | Place::Pattern(read) => path::absolute(read, None).is_ok_and(|read| read == file),
-        Place::Anywhere => true,
+    let covers = |place: &TouchedPath| match place {
+        TouchedPath::Path(read) | TouchedPath::Pattern(read) => {
+            path::absolute(read, None).is_ok_and(|read| read == file)
+        }
+        TouchedPath::Anywhere => true,
     };
-    let is_shown = deeds.touched.iter().any(|(access, place)| *access == Access::Read && covers(place));
-    assert!(is_shown, "{command:?} reads {file:?}, not {:?}", deeds.touched);
+    let is_shown = effects.touched.iter().any(|(access, place)| *access == Access::Read && covers(place));
+    assert!(is_shown, "{command:?} reads {file:?}, not {:?}", effects.touched);
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use toolgate_fuzz::cut;
-use toolgate_gateway::mcp::sse::Parser;
+use toolgate_gateway::mcp::sse::SseParser;
 
 #[derive(Debug, Default, PartialEq)]
 struct Stream {
@@ -27,7 +27,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 fn read(pieces: &[&[u8]], limit: usize) -> (Stream, bool) {
-    let (mut parser, mut events) = (Parser::new(limit), Vec::new());
+    let (mut parser, mut events) = (SseParser::new(limit), Vec::new());
     let is_whole = pieces.iter().all(|piece| {
         parser.push(Bytes::copy_from_slice(piece));
         loop {

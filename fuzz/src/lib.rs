@@ -8,7 +8,7 @@ use serde_json::Value;
 use toolgate_core::call::Call;
 use toolgate_core::catalog::{Pins, ServerPins};
 use toolgate_core::config::Config;
-use toolgate_core::http_tool::{HttpRequest, Target};
+use toolgate_core::http_tool::{HttpRequest, RequestTarget};
 use toolgate_core::json::Raw;
 use toolgate_core::paths::Links;
 use toolgate_core::policy::{Rulebook, Shaped, SourceFile, Sources};
@@ -65,7 +65,7 @@ pub fn shape(rulebook: &Rulebook, tool: &str, arguments: &Value) -> Shaped {
 
 /// Where a client would send a request of the API at `http://s.invalid/api`, which is never on another host.
 pub fn url_of(request: &HttpRequest) -> Url {
-    let Target::Below(rest) = &request.target else { panic!("{request:?}") };
+    let RequestTarget::Below(rest) = &request.target else { panic!("{request:?}") };
     let url = Url::parse(&format!("http://s.invalid/api{rest}")).expect("it is a URL");
     assert_eq!((url.host_str(), url.fragment()), (Some("s.invalid"), None), "{request:?}");
     url

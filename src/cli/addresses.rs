@@ -8,13 +8,13 @@ use serde::{Deserialize, Serialize};
 use toolgate_core::config::Config;
 use toolgate_gateway::http_client::ClientOptions;
 use toolgate_gateway::identity::project::ProjectId;
-use toolgate_gateway::identity::tls::{self, Side};
+use toolgate_gateway::identity::tls::{self, ListenerKind};
 
 use super::Options;
 
 const FILE: &str = "addresses.json";
 
-/// The listeners' URLs.
+/// The contents of `addresses.json`: the URLs of a running gateway's listeners, and its project.
 #[derive(Serialize, Deserialize)]
 pub struct Addresses {
     pub listen: String,
@@ -49,7 +49,7 @@ pub fn project(options: &Options, config: &Config, has_config: bool) -> ProjectI
 }
 
 /// A client that talks to one listener of that gateway, and to nothing between or beyond.
-pub fn client(state: &Path, side: Side, timeout: Duration) -> anyhow::Result<reqwest::Client> {
+pub fn client(state: &Path, side: ListenerKind, timeout: Duration) -> anyhow::Result<reqwest::Client> {
     // The gateway that holds the folder's lock may know it by another path, as in a container.
     let holder = toolgate_store::is_in_use(state).then(|| Addresses::read(state).ok()).flatten();
     let project = holder.map_or_else(|| ProjectId::new(None, Some(state)), |published| published.project);

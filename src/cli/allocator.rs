@@ -5,7 +5,8 @@ use std::ffi::c_long;
 /// Long enough for the buffers of one commit to serve the next.
 const WHILE_SERVING_MS: c_long = 100;
 
-/// Kept for the default second, what loading the policies has freed is a quarter of the gateway's peak memory.
+/// Returns freed memory at once. If kept for the default second, the memory that loading the policies
+/// frees is a quarter of the gateway's peak.
 pub fn return_at_once() {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
 }

@@ -10,15 +10,15 @@ use super::remote::{escaped, request};
 use super::{Exit, Format, Options, table};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ApprovalsArgs {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<ApprovalsCommand>,
     #[arg(long, value_enum, default_value_t, global = true)]
     format: Format,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum ApprovalsCommand {
     /// List the calls that wait for a person
     List {
         /// Also those that were answered, spent or have expired lately
@@ -46,8 +46,9 @@ enum Command {
     },
 }
 
+/// A held call, as the admin API describes it.
 #[derive(Deserialize)]
-struct Shown {
+struct HeldCall {
     id: String,
     state: String,
     expires: jiff::Timestamp,
@@ -70,42 +71,45 @@ struct Shown {
     message: String,
     labels: Vec<String>,
     repeats: Option<String>,
-    needs: Needs,
-    given: Vec<Given>,
+    needs: ApprovalNeeds,
+    given: Vec<Approver>,
 }
 
+/// What a held call needs in order to be approved.
 #[derive(Deserialize)]
-struct Needs {
+struct ApprovalNeeds {
     count: usize,
     passkey: bool,
     confirm: Option<String>,
 }
 
+/// A person who has approved a held call.
 #[derive(Deserialize)]
-struct Given {
+struct Approver {
     by: String,
 }
 
+/// The admin API's list of held calls.
 #[derive(Deserialize)]
-struct Listing {
+struct ApprovalList {
     total: usize,
-    approvals: Vec<Shown>,
+    approvals: Vec<HeldCall>,
 }
 
-pub async fn run(Args { command, format }: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(ApprovalsArgs { command, format }: ApprovalsArgs, options: &Options) -> anyhow::Result<Exit> {
     let path = |id: &str, step: &str| format!("/api/approvals/{}{step}", escaped(id));
-    let answer = match command.unwrap_or(Command::List { all: false, limit: 100 }) {
-        Command::List { all, limit } => {
+    let answer = match command.unwrap_or(ApprovalsCommand::List { all: false, limit: 100 }) {
+        ApprovalsCommand::List { all, limit } => {
             let state = if all { "all" } else { "pending" };
             request(options, &format!("/api/approvals?state={state}&limit={limit}"), None).await?
         }
-        Command::Show { id } => request(options, &path(&id, ""), None).await?,
-        Command::Approve { id, confirm } => {
+        ApprovalsCommand::Show { id } => request(options, &path(&id, ""), None).await?,
+        ApprovalsCommand::Approve { id, confirm } => {
             let shown = request(options, &path(&id, ""), None).await?;
             let consent = json!({ "digest": shown.get("digest"), "confirm": confirm });
             request(options, &path(&id, "/approve"), Some(consent)).await?
         }
-        Command::Reject { id, reason } => {
+        ApprovalsCommand::Reject { id, reason } => {
             request(options, &path(&id, "/reject"), Some(json!({ "reason": reason }))).await?
         }
     };
@@ -121,7 +125,7 @@ fn print(out: &mut impl Write, answer: Value, format: Format) -> anyhow::Result<
     Ok(())
 }
 
-fn list(out: &mut impl Write, Listing { total, approvals }: Listing) -> std::io::Result<()> {
+fn list(out: &mut impl Write, ApprovalList { total, approvals }: ApprovalList) -> std::io::Result<()> {
     if total == 0 {
         return writeln!(out, "no call waits for approval");
     }
@@ -137,7 +141,7 @@ fn list(out: &mut impl Write, Listing { total, approvals }: Listing) -> std::io:
     if left_out > 0 { writeln!(out, "and {left_out} more: raise `--limit`") } else { Ok(()) }
 }
 
-fn show(out: &mut impl Write, it: Shown) -> std::io::Result<()> {
+fn show(out: &mut impl Write, it: HeldCall) -> std::io::Result<()> {
     let given: Vec<_> = it.given.iter().map(|given| given.by.as_str()).collect();
     let passkey = if it.needs.passkey { ", with a passkey" } else { "" };
     let confirm = it.needs.confirm.map(|tool| format!(", with --confirm {tool}")).unwrap_or_default();

@@ -11,17 +11,17 @@ pub(super) use reads::record_read;
 use super::{Exit, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct AuditArgs {
     #[command(subcommand)]
-    command: Command,
+    command: AuditCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum AuditCommand {
     /// Print the journal, one JSON object a line
-    Export(Box<export::Args>),
+    Export(Box<export::ExportArgs>),
     /// Check that no record was changed, removed or moved
-    Verify(verify::Args),
+    Verify(verify::VerifyArgs),
 }
 
 pub(super) fn time(text: &str) -> Result<Timestamp, &'static str> {
@@ -30,9 +30,9 @@ pub(super) fn time(text: &str) -> Result<Timestamp, &'static str> {
     text.parse().ok().or_else(ago).ok_or("give a time with its offset, as in 2027-01-04T08:30:00Z, or an age, as in 2h")
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: AuditArgs, options: &Options) -> anyhow::Result<Exit> {
     match args.command {
-        Command::Export(args) => export::run(*args, options).await,
-        Command::Verify(args) => verify::run(args, options).await,
+        AuditCommand::Export(args) => export::run(*args, options).await,
+        AuditCommand::Verify(args) => verify::run(args, options).await,
     }
 }

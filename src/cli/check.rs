@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use serde_json::json;
 use toolgate_core::config::FileError;
 use toolgate_core::config::yaml::read_text;
-use toolgate_workbench::check::{Finding, Severity, check};
+use toolgate_workbench::check::{CheckFinding, Severity, check};
 
 use super::serve::dry_run::{DryRun, dry_run};
-use super::test::output::{Lines, finish};
+use super::test::output::{OutputLines, finish};
 use super::{Exit, Format, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct CheckArgs {
     /// Exit with 1 for warnings too
     #[arg(long)]
     strict: bool,
@@ -20,31 +20,31 @@ pub struct Args {
     format: Format,
 }
 
-pub fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub fn run(args: CheckArgs, options: &Options) -> anyhow::Result<Exit> {
     let file = options.config_file();
     anyhow::ensure!(file.exists(), "there is no {}: run `toolgate init`, or give `--config FILE`", file.display());
     let (mut findings, unchecked) = match options.load() {
         Ok(config) => {
             let DryRun { faults, unchecked } = dry_run(&config)?;
-            let refusals = faults.into_iter().map(|fault| Finding::invalid(FileError::new(&file, fault)));
+            let refusals = faults.into_iter().map(|fault| CheckFinding::invalid(FileError::new(&file, fault)));
             (refusals.chain(check(config)).collect(), unchecked)
         }
-        Err(error) => (vec![Finding::invalid(error.downcast()?)], Vec::new()),
+        Err(error) => (vec![CheckFinding::invalid(error.downcast()?)], Vec::new()),
     };
     let here = std::env::current_dir()?;
-    for Finding { fault, .. } in &mut findings {
+    for CheckFinding { fault, .. } in &mut findings {
         fault.file = fault.file.strip_prefix(&here).unwrap_or(&fault.file).to_owned();
     }
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
     let warnings = findings.len() - errors;
     let ok = errors == 0 && !(args.strict && warnings > 0);
     let report = match args.format {
-        Format::Json => Lines::json(
+        Format::Json => OutputLines::json(
             &json!({ "ok": ok, "errors": errors, "warnings": warnings, "findings": findings, "unchecked": unchecked }),
         ),
         Format::Text => {
-            let (mut lines, mut texts) = (Lines::default(), HashMap::new());
-            for Finding { severity, fault, .. } in &findings {
+            let (mut lines, mut texts) = (OutputLines::default(), HashMap::new());
+            for CheckFinding { severity, fault, .. } in &findings {
                 let place = FileError { help: None, ..fault.clone() };
                 lines.add(format!("{}: {place}", if *severity == Severity::Error { "error" } else { "warning" }));
                 // The config is never quoted, since a secret may be written in it.
@@ -73,7 +73,7 @@ pub fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
 }
 
 /// The line at fault, with the part underlined.
-fn quote(lines: &mut Lines, fault: &FileError, text: &str) {
+fn quote(lines: &mut OutputLines, fault: &FileError, text: &str) {
     let Some((number, column)) = fault.line.zip(fault.column) else { return };
     let Some(line) = text.lines().nth((number as usize).saturating_sub(1)) else { return };
     let skipped = (column as usize).saturating_sub(81);

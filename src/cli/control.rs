@@ -6,7 +6,7 @@ use clap::Subcommand;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolgate_core::text::{visible, visible_json};
-use toolgate_gateway::ledger::{RunSummary, Scope, StampSummary, Stop};
+use toolgate_gateway::ledger::{RunSummary, StampSummary, Stop, StopScope};
 
 use super::remote::{escaped, request};
 use super::{Exit, Format, Options, table};
@@ -82,25 +82,26 @@ enum StampsCommand {
     },
 }
 
-/// The members of every answer of these routes.
+/// A response of any of the control routes. Each route sets only some of the members.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Answer {
-    stopped: Option<Scope>,
+struct ControlResponse {
+    stopped: Option<StopScope>,
     known: Option<bool>,
-    resumed: Option<Vec<Scope>>,
+    resumed: Option<Vec<StopScope>>,
     ended: Option<String>,
     cleared: Option<usize>,
     recorded: Option<bool>,
     total: usize,
     runs: Option<Vec<RunSummary>>,
     stamps: Option<Vec<StampSummary>>,
-    stops: Vec<InForce>,
+    stops: Vec<ActiveStop>,
 }
 
+/// A stop that is in force, with the scope that it covers.
 #[derive(Deserialize)]
-struct InForce {
-    scope: Scope,
+struct ActiveStop {
+    scope: StopScope,
     #[serde(flatten)]
     stop: Stop,
 }
@@ -145,7 +146,7 @@ fn show(answer: Value, format: Format) -> anyhow::Result<Exit> {
         writeln!(out, "{}", visible_json(&answer.to_string()))?;
         return Ok(Exit::Fine);
     }
-    let answer = Answer::deserialize(answer)?;
+    let answer = ControlResponse::deserialize(answer)?;
     let tables = [answer.runs.as_deref().map(run_rows), answer.stamps.as_deref().map(stamp_rows)];
     for rows in tables.into_iter().flatten() {
         table(&mut out, &rows)?;
@@ -157,7 +158,7 @@ fn show(answer: Value, format: Format) -> anyhow::Result<Exit> {
     Ok(Exit::Fine)
 }
 
-impl Answer {
+impl ControlResponse {
     fn sentences(&self) -> Vec<String> {
         let mut lines = Vec::new();
         lines.extend(self.stopped.iter().map(|scope| format!("Stopped {scope}.")));
@@ -170,7 +171,7 @@ impl Answer {
         );
         lines.extend(self.ended.iter().map(|run| format!("Ended the run {run}.")));
         lines.extend(self.cleared.iter().map(|count| format!("Stamps cleared: {count}.")));
-        lines.extend(self.stops.iter().map(|InForce { scope, stop }| {
+        lines.extend(self.stops.iter().map(|ActiveStop { scope, stop }| {
             format!(
                 "Stopped since {:.0} by {}: {scope}{}",
                 stop.time,

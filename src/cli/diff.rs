@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use toolgate_core::config::{Config, Period};
 use toolgate_core::text::visible_json;
-use toolgate_workbench::solver::{self, Change, Side, Solver};
+use toolgate_workbench::solver::{self, DiffVerdict, Side, Solver};
 
 use super::progress::counting;
 use super::{Exit, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct DiffArgs {
     /// The older config, with its own policies and schemas beside it
     #[arg(value_name = "OLD_CONFIG")]
     old: PathBuf,
@@ -19,13 +19,13 @@ pub struct Args {
     #[arg(long, value_name = "DIR", default_value = "invariants")]
     invariants: PathBuf,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: DiffFormat,
     #[command(flatten)]
-    solving: Solving,
+    solving: SolverArgs,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
+enum DiffFormat {
     #[default]
     Text,
     Json,
@@ -34,19 +34,19 @@ enum Format {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Solving {
+pub(super) struct SolverArgs {
     /// How long the solver may take over one question, before the answer is "unknown"
     #[arg(long, default_value = "30s", value_name = "PERIOD")]
     timeout: Period,
 }
 
-impl Solving {
+impl SolverArgs {
     pub(super) async fn solver(&self) -> anyhow::Result<Solver> {
         Solver::find(self.timeout.0).await
     }
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: DiffArgs, options: &Options) -> anyhow::Result<Exit> {
     let mut solver = args.solving.solver().await?;
     let mut old = Config::load(&args.old)?;
     options.apply(&mut old)?;
@@ -55,11 +55,11 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let diff = solver::diff(&mut solver, &new, &old, &args.invariants, counting("comparing")).await?;
     let out = &mut stdout().lock();
     let written = match args.format {
-        Format::Text => diff.write_text(out),
-        Format::Markdown => diff.write_markdown(out),
-        Format::Json => writeln!(out, "{}", visible_json(&serde_json::to_string_pretty(&diff)?)),
+        DiffFormat::Text => diff.write_text(out),
+        DiffFormat::Markdown => diff.write_markdown(out),
+        DiffFormat::Json => writeln!(out, "{}", visible_json(&serde_json::to_string_pretty(&diff)?)),
     };
-    conclude(written, diff.verdict == Change::NothingNew)
+    conclude(written, diff.verdict == DiffVerdict::NothingNew)
 }
 
 /// A reader that stops early must not turn a finding into a pass.

@@ -7,7 +7,7 @@ use super::Exit;
 use crate::example;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExampleServerArgs {
     /// Serve HTTP at /mcp on this address, to anyone who reaches it, in place of standard input and output
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
@@ -16,7 +16,7 @@ pub struct Args {
     probe: Option<String>,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Exit> {
+pub fn run(args: ExampleServerArgs) -> anyhow::Result<Exit> {
     if let Some(address) = &args.probe {
         let connected = std::net::TcpStream::connect(address);
         return Ok(connected.inspect_err(|error| eprintln!("{address}: {error}")).map_or(Exit::Found, |_| Exit::Fine));

@@ -12,7 +12,7 @@ use super::audit::{record_read, time};
 use super::progress::reading;
 
 #[derive(clap::Args)]
-pub struct Filter {
+pub struct FilterArgs {
     /// Only the calls of this agent and its sub-agents
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
@@ -27,7 +27,7 @@ pub struct Filter {
     until: Option<Timestamp>,
 }
 
-impl Filter {
+impl FilterArgs {
     pub async fn open(self, command: &str, options: &Options) -> anyhow::Result<(Journal, Selection)> {
         let Self { agent, run, since, until } = self;
         anyhow::ensure!(

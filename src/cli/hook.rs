@@ -1,4 +1,5 @@
-//! `toolgate hook`. A harness takes most failures of a hook for consent, so each one here ends as exit 2 with a reason.
+//! `toolgate hook`. A harness lets the call run after most failures of a hook,
+//! so every failure here ends as exit 2 with a reason.
 
 use std::io::{Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -14,7 +15,7 @@ use toolgate_core::call::Mode;
 use toolgate_core::config::{Agent, Config, Period, Text, yaml};
 use toolgate_core::json::Raw;
 use toolgate_core::{digest, text};
-use toolgate_gateway::hook::{Event, Gateway, Harness, Phase};
+use toolgate_gateway::hook::{GatewayClient, Harness, HookEvent, HookPhase};
 use toolgate_gateway::identity::project::ProjectId;
 
 use super::Options;
@@ -27,7 +28,7 @@ const BLOCK: u8 = 2;
 
 #[derive(Clone, clap::Args)]
 #[command(after_help = "The harness's event is read from standard input, and the agent's key from TOOLGATE_KEY.")]
-pub struct Args {
+pub struct HookArgs {
     harness: Harness,
     /// Print the settings that install the hook
     #[arg(long)]
@@ -46,7 +47,7 @@ pub struct Args {
     fail_open: bool,
 }
 
-impl Args {
+impl HookArgs {
     /// A harness's settings may pass on `TOOLGATE_URL` as empty text when it is not set.
     fn url(&self) -> anyhow::Result<Option<url::Url>> {
         let url = self.url.as_ref().filter(|url| !url.is_empty());
@@ -54,7 +55,7 @@ impl Args {
     }
 }
 
-pub fn run(args: Args, options: Options) -> ExitCode {
+pub fn run(args: HookArgs, options: Options) -> ExitCode {
     let ended = if args.print_config { print_config(&args, &options) } else { answer(&args, &options) };
     let Err(error) = ended else { return ExitCode::SUCCESS };
     let is_open = !args.print_config && catch_unwind(AssertUnwindSafe(|| fails_open(&args, &options))).unwrap_or(false);
@@ -70,7 +71,7 @@ pub fn run(args: Args, options: Options) -> ExitCode {
     if is_open { ExitCode::SUCCESS } else { ExitCode::from(BLOCK) }
 }
 
-fn answer(args: &Args, options: &Options) -> anyhow::Result<()> {
+fn answer(args: &HookArgs, options: &Options) -> anyhow::Result<()> {
     let (own_args, own_options) = (args.clone(), options.clone());
     let reply = within(args.timeout.0, move || ask(&own_args, &own_options))?;
     Ok(reply.map_or(Ok(()), |reply| writeln!(std::io::stdout(), "{reply}"))?)
@@ -89,27 +90,27 @@ fn within<T: Send + 'static>(
     })?
 }
 
-fn ask(args: &Args, options: &Options) -> anyhow::Result<Option<serde_json::Value>> {
+fn ask(args: &HookArgs, options: &Options) -> anyhow::Result<Option<serde_json::Value>> {
     let (started, mut input) = (std::time::Instant::now(), Vec::new());
     std::io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut input).context("its input cannot be read")?;
     ensure!(input.len() as u64 <= MAX_INPUT_BYTES, "its input is larger than {MAX_INPUT_BYTES} bytes");
     let home = std::env::home_dir().and_then(|home| home.into_os_string().into_string().ok());
-    let event = Event::parse(args.harness, input.into(), home.filter(|home| home.starts_with('/')))?;
+    let event = HookEvent::parse(args.harness, input.into(), home.filter(|home| home.starts_with('/')))?;
     let gateway = locate(args, options)?;
     match event.phase {
-        Phase::Before => {
+        HookPhase::Before => {
             // A held call must be answered in time, or `--fail-open` would let it run.
             let wait = (args.timeout.0 * 3 / 4).saturating_sub(started.elapsed());
             let request = event.request.to_object()?.with("wait_ms", Raw::of(&wait.as_millis())).into();
             Ok(event.harness.reply(gateway.decide(&request)?.as_deref()))
         }
-        Phase::After => {
+        HookPhase::After => {
             gateway.send(&event.request).map(|_| (event.harness == Harness::Cursor).then(|| serde_json::json!({})))
         }
     }
 }
 
-fn key(args: &Args) -> anyhow::Result<Option<String>> {
+fn key(args: &HookArgs) -> anyhow::Result<Option<String>> {
     let key = match &args.key_file {
         Some(file) => Some(yaml::read_text(file)?),
         None => std::env::var("TOOLGATE_KEY").ok(),
@@ -118,22 +119,23 @@ fn key(args: &Args) -> anyhow::Result<Option<String>> {
 }
 
 /// Of the config, only the keys that say where the gateway listens are read.
-fn locate(args: &Args, options: &Options) -> anyhow::Result<Gateway> {
+fn locate(args: &HookArgs, options: &Options) -> anyhow::Result<GatewayClient> {
+    /// The keys of the config that say where the gateway listens.
     #[derive(Default, Deserialize)]
     #[serde(default)]
-    struct Location {
+    struct ListenSettings {
         listen: Option<Text>,
         state: Option<Text>,
         tls: Option<serde::de::IgnoredAny>,
     }
     let key = key(args)?;
     if let Some(url) = args.url()? {
-        return Ok(Gateway { url, state: None, project: ProjectId::default(), key });
+        return Ok(GatewayClient { url, state: None, project: ProjectId::default(), key });
     }
     let file = options.config_file();
     let has_config = options.config.is_some() || file.exists();
-    let Location { listen, state, tls } =
-        if has_config { yaml::parse(&yaml::read_text(&file)?, &file)? } else { Location::default() };
+    let ListenSettings { listen, state, tls } =
+        if has_config { yaml::parse(&yaml::read_text(&file)?, &file)? } else { ListenSettings::default() };
     let mut config = Config { state, ..Config::parse("{}", &file)? };
     options.apply(&mut config)?;
     let (state, project) = (config.state_dir().ok(), addresses::project(options, &config, has_config));
@@ -144,18 +146,18 @@ fn locate(args: &Args, options: &Options) -> anyhow::Result<Gateway> {
         }
     };
     let url = addresses::reachable(&url);
-    let gateway = Gateway { url: url.parse().context("the gateway's address is no URL")?, state, project, key };
+    let gateway = GatewayClient { url: url.parse().context("the gateway's address is no URL")?, state, project, key };
     if gateway.is_local() {
         return Ok(gateway);
     }
     // A config that was only found may be a stranger's or the model's own.
     ensure!(options.config.is_some(), "a gateway on another machine must be named with `--url` or `--config`");
     // That gateway has its own copy of the project's files.
-    Ok(Gateway { project: ProjectId::default(), ..gateway })
+    Ok(GatewayClient { project: ProjectId::default(), ..gateway })
 }
 
 /// Only a config that the operator named counts, and only if it enforces nothing that this agent could call.
-fn fails_open(args: &Args, options: &Options) -> bool {
+fn fails_open(args: &HookArgs, options: &Options) -> bool {
     let Some(config) = options.config.as_ref().and_then(|file| Config::load(file).ok()) else { return args.fail_open };
     let key = key(args).ok().flatten().unwrap_or_default();
     let has_key = |agent: &Agent| {
@@ -174,7 +176,7 @@ fn fails_open(args: &Args, options: &Options) -> bool {
     args.fail_open || servers.all(|server| agents.iter().all(|agent| config.mode_of(agent, server) == Mode::LogOnly))
 }
 
-fn print_config(args: &Args, options: &Options) -> anyhow::Result<()> {
+fn print_config(args: &HookArgs, options: &Options) -> anyhow::Result<()> {
     let path = |path: PathBuf| {
         std::path::absolute(path)?.into_os_string().into_string().map_err(|_| anyhow!("a path is not UTF-8"))
     };

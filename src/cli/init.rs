@@ -8,13 +8,15 @@ use serde::Serialize;
 use toolgate_core::call::Effect;
 use toolgate_core::text::{excerpt, visible, visible_json};
 use toolgate_workbench::starter::drift::has_hidden_characters;
-use toolgate_workbench::starter::harness::{Entry, Harness, Import, Places, Skipped, Variable, find_configs};
-use toolgate_workbench::starter::project::{Project, Survey, ensure_room};
+use toolgate_workbench::starter::harness::{
+    BaseFolders, Harness, Import, ImportedServer, RequiredVariable, SkippedServer, find_configs,
+};
+use toolgate_workbench::starter::project::{InspectedServer, StarterProject, ensure_room};
 
 use super::{Exit, Format, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct InitArgs {
     /// A harness's MCP config. Each of its servers is started once, to list its tools [default: an example server]
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
@@ -25,19 +27,21 @@ pub struct Args {
     format: Format,
 }
 
+/// What `toolgate init` reports about the new project.
 #[derive(Serialize)]
-struct Report<'a> {
+struct InitReport<'a> {
     harness: Harness,
     files: Vec<&'a Path>,
     servers: Vec<ServerReport<'a>>,
-    skipped: &'a [Skipped],
-    variables: &'a [Variable],
+    skipped: &'a [SkippedServer],
+    variables: &'a [RequiredVariable],
     /// Configs that `--from` could be given.
     found: Vec<PathBuf>,
     /// The entries to put in the harness's config.
     paste: String,
 }
 
+/// What `toolgate init` reports about one server.
 #[derive(Serialize)]
 struct ServerReport<'a> {
     name: &'a str,
@@ -49,21 +53,22 @@ struct ServerReport<'a> {
     notes: Vec<String>,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: InitArgs, options: &Options) -> anyhow::Result<Exit> {
     toolgate_gateway::telemetry::init_logging(&options.redactor);
     let config_file = options.config_file();
     ensure_room(&config_file)?;
     let (here, home) = (std::env::current_dir()?, std::env::home_dir());
     let folder = here.join(&config_file).with_file_name(".");
     let project = folder.canonicalize().unwrap_or_else(|_| folder.components().collect());
-    let places = Places { here: &here, home: home.as_deref(), project: &project };
+    let places = BaseFolders { here: &here, home: home.as_deref(), project: &project };
     let mut import = match &args.from {
         Some(file) => Import::read(file, args.harness, &places, &options.redactor)?,
         None => Import::example(args.harness.unwrap_or(Harness::ClaudeCode)),
     };
     // Servers may start there.
     std::fs::create_dir_all(&project).with_context(|| format!("cannot create {}", project.display()))?;
-    let project = Project::draft(&mut import, &config_file, &options.redactor, super::listing::list_once).await?;
+    let project =
+        StarterProject::draft(&mut import, &config_file, &options.redactor, super::listing::list_once).await?;
     let config = project.rulebook.config();
     let gateway = format!("http://{}", config.listen.resolve()?);
     let paste =
@@ -71,7 +76,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     project.write()?;
 
     let servers = import.entries.iter().zip(&project.surveys).map(|(entry, survey)| describe(entry, survey, &project));
-    let report = Report {
+    let report = InitReport {
         harness: import.harness,
         files: project.files.iter().map(|(file, _)| file.as_path()).collect(),
         servers: servers.collect(),
@@ -92,7 +97,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     Ok(Exit::Fine)
 }
 
-fn describe<'a>(entry: &'a Entry, survey: &'a Survey, project: &Project) -> ServerReport<'a> {
+fn describe<'a>(entry: &'a ImportedServer, survey: &'a InspectedServer, project: &StarterProject) -> ServerReport<'a> {
     let actions = project.rulebook.catalog().server(&entry.name);
     let tools: Vec<_> = actions.into_iter().flat_map(|server| server.tools()).collect();
     let mut notes = entry.notes.clone();
@@ -120,7 +125,7 @@ fn describe<'a>(entry: &'a Entry, survey: &'a Survey, project: &Project) -> Serv
     }
 }
 
-fn lines(report: &Report<'_>, from: Option<&Path>, config: Option<&Path>) -> Vec<String> {
+fn lines(report: &InitReport<'_>, from: Option<&Path>, config: Option<&Path>) -> Vec<String> {
     let mut lines = vec!["Servers:".to_owned()];
     for server in &report.servers {
         let renamed = (server.name != server.original).then(|| format!(" (was `{}`)", server.original));
@@ -136,12 +141,12 @@ fn lines(report: &Report<'_>, from: Option<&Path>, config: Option<&Path>) -> Vec
             lines.extend(items.iter().map(|item| format!("  {item}")));
         }
     };
-    let skipped = report.skipped.iter().map(|Skipped { name, reason }| format!("{name}: {reason}"));
+    let skipped = report.skipped.iter().map(|SkippedServer { name, reason }| format!("{name}: {reason}"));
     section("Left out, and so not judged:", skipped.collect());
     section("Wrote:", report.files.iter().map(|file| file.display().to_string()).collect());
     let variables = |moved| {
         let chosen = report.variables.iter().filter(|variable| variable.moved == moved);
-        chosen.map(|Variable { name, server, place, .. }| format!("{name}  ({place} of `{server}`)")).collect()
+        chosen.map(|RequiredVariable { name, server, place, .. }| format!("{name}  ({place} of `{server}`)")).collect()
     };
     section(
         "These secrets were not copied. Set each for the gateway before you remove it from the harness:",

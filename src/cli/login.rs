@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use anyhow::Context;
 use toolgate_core::text;
-use toolgate_gateway::mcp::{Line, Lines};
+use toolgate_gateway::mcp::{BoundedLine, LineReader};
 use toolgate_gateway::upstream::oauth::{self, Login};
 use url::Url;
 
 use super::{Exit, Format, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct LoginArgs {
     /// The server's name in the config
     server: String,
     /// Sign in for the calls that are made for this user, and no others
@@ -31,7 +31,7 @@ pub struct Args {
 
 const WAIT: Duration = Duration::from_secs(10 * 60);
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: LoginArgs, options: &Options) -> anyhow::Result<Exit> {
     let config = options.load()?;
     let (server, user) = (args.server.as_str(), args.user.as_deref());
     let (status, sentence) = if args.logout {
@@ -44,7 +44,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
         if !args.no_browser {
             open_browser(&login.address());
         }
-        let mut lines = Lines::new(tokio::io::stdin(), 64 << 10);
+        let mut lines = LineReader::new(tokio::io::stdin(), 64 << 10);
         let pasted = async || pasted_address(&mut lines).await;
         let finished = tokio::time::timeout(WAIT, login.finish(user, pasted, print_address)).await;
         finished.context("no one signed in within 10 minutes")??;
@@ -81,9 +81,9 @@ fn open_browser(address: &Url) {
     }
 }
 
-async fn pasted_address(lines: &mut Lines<tokio::io::Stdin>) -> Url {
+async fn pasted_address(lines: &mut LineReader<tokio::io::Stdin>) -> Url {
     while let Ok(Some(line)) = lines.next().await {
-        if let Line::Whole(line) = line
+        if let BoundedLine::Whole(line) = line
             && let Ok(address) = Url::parse(&String::from_utf8_lossy(&line))
         {
             return address;

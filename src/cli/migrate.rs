@@ -9,12 +9,12 @@ use toolgate_store::{Imported, Store, StoreLocation};
 use super::{Exit, Format, Options, progress};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct MigrateArgs {
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: MigrateArgs, options: &Options) -> anyhow::Result<Exit> {
     let config = options.load()?;
     ensure!(config.store.is_some(), "the config has no `store` to move to");
     let place = StoreLocation::of(&config)?;

@@ -52,51 +52,51 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the gateway, from a config or in front of one server
-    Serve(serve::Args),
+    Serve(serve::ServeArgs),
     /// Ask the running gateway whether it is ready for calls
-    Ready(ready::Args),
+    Ready(ready::ReadyArgs),
     /// Start a project, from a harness's MCP config or from nothing
-    Init(init::Args),
+    Init(init::InitArgs),
     /// Pin the servers' tools, and write the Cedar schema
-    Sync(sync::Args),
+    Sync(sync::SyncArgs),
     /// Find mistakes in the config and the policies
-    Check(check::Args),
+    Check(check::CheckArgs),
     /// Run the test vectors
-    Test(test::Args),
+    Test(test::TestArgs),
     /// Say why a call is allowed, held or denied
-    Explain(explain::Args),
+    Explain(explain::ExplainArgs),
     /// Say whether these rules permit anything that older ones did not
-    Diff(diff::Args),
+    Diff(diff::DiffArgs),
     /// Prove that invariants hold for every call
-    Prove(prove::Args),
+    Prove(prove::ProveArgs),
     /// Bridge standard input and output to a running gateway
-    Stdio(stdio::Args),
+    Stdio(stdio::StdioArgs),
     /// Judge a harness's built-in tools, as its hook
-    Hook(hook::Args),
+    Hook(hook::HookArgs),
     /// Sign in to a hosted server that has `auth: oauth`
-    Login(login::Args),
+    Login(login::LoginArgs),
     /// Read and verify the journal
-    Audit(audit::Args),
+    Audit(audit::AuditArgs),
     /// Move the journal and state from SQLite to the PostgreSQL database in `store`
-    Migrate(migrate::Args),
+    Migrate(migrate::MigrateArgs),
     /// Say what the fleet did, what would have been denied, and what it never used
-    Report(report::Args),
+    Report(report::ReportArgs),
     /// Draft least-privilege policies from the journal
-    Suggest(suggest::Args),
+    Suggest(suggest::SuggestArgs),
     /// Judge the journal again by these rules, and list what flips
-    Replay(replay::Args),
+    Replay(replay::ReplayArgs),
     /// Refuse calls and cancel those in flight: all of them, or an agent's, a run's or writes
     Stop(control::ScopeArgs),
     /// Lift the stop that the same options made, or with none every stop
     Resume(control::ScopeArgs),
     /// List the calls that wait for a person, and approve or reject them
-    Approvals(approvals::Args),
+    Approvals(approvals::ApprovalsArgs),
     /// List the runs, with their budget left and labels, or end one
     Runs(control::RunsArgs),
     /// List or clear the labels that writes have left on resources
     Stamps(control::StampsArgs),
     /// Run a small MCP server, to try the gateway on
-    ExampleServer(example_server::Args),
+    ExampleServer(example_server::ExampleServerArgs),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -153,7 +153,7 @@ enum Format {
     Json,
 }
 
-/// How a command that could run ended. One that could not gives an error, and exits with 2.
+/// The exit status of a command that could run. One that could not returns an error, and exits with 2.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Exit {
     Fine = 0,

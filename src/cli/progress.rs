@@ -11,13 +11,13 @@ const CLEAR_LINE: &str = "\r\x1b[K";
 
 /// Takes how many are done, and of how many. A log gets a line now and then.
 pub fn counting(verb: &'static str) -> impl FnMut(usize, usize) {
-    let mut line = Line::new();
+    let mut line = ProgressLine::new();
     move |done, total| line.show(format_args!("{verb}: {done} of {total}"))
 }
 
 /// Takes the record that has been reached. A log gets nothing.
 pub fn reading(verb: &'static str, seqs: Range<i64>) -> impl FnMut(i64) {
-    let mut line = Some(Line::new()).filter(|line| line.on_terminal);
+    let mut line = Some(ProgressLine::new()).filter(|line| line.on_terminal);
     let total = seqs.end.saturating_sub(seqs.start).max(1);
     move |seq| {
         let Some(line) = &mut line else { return };
@@ -26,12 +26,13 @@ pub fn reading(verb: &'static str, seqs: Range<i64>) -> impl FnMut(i64) {
     }
 }
 
-struct Line {
+/// The line on standard error that shows a command's progress.
+struct ProgressLine {
     on_terminal: bool,
     due: Instant,
 }
 
-impl Line {
+impl ProgressLine {
     fn new() -> Self {
         let on_terminal = stderr().is_terminal();
         Self { on_terminal, due: Instant::now() + if on_terminal { Duration::ZERO } else { LOG_AFTER } }
@@ -46,7 +47,7 @@ impl Line {
     }
 }
 
-impl Drop for Line {
+impl Drop for ProgressLine {
     fn drop(&mut self) {
         if self.on_terminal {
             let _ = write!(stderr(), "{CLEAR_LINE}");

@@ -4,24 +4,24 @@ use std::io::{Write, stderr, stdout};
 use std::path::PathBuf;
 
 use toolgate_core::text::visible_json;
-use toolgate_workbench::solver::{self, Invariant, Side, Status};
+use toolgate_workbench::solver::{self, Invariant, ProofStatus, Side};
 
-use super::diff::{Solving, conclude};
+use super::diff::{SolverArgs, conclude};
 use super::progress::counting;
 use super::{Exit, Format, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ProveArgs {
     /// The folder of invariants, which are Cedar `forbid`s [default: `invariants` beside the config]
     #[arg(long, value_name = "DIR")]
     invariants: Option<PathBuf>,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
     #[command(flatten)]
-    solving: Solving,
+    solving: SolverArgs,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: ProveArgs, options: &Options) -> anyhow::Result<Exit> {
     let mut solver = args.solving.solver().await?;
     let config = options.load()?;
     let folder = args.invariants.unwrap_or_else(|| config.base.join("invariants"));
@@ -40,5 +40,5 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
         Format::Text => proofs.write_text(out),
         Format::Json => writeln!(out, "{}", visible_json(&serde_json::to_string_pretty(&proofs)?)),
     };
-    conclude(written, proofs.verdict == Status::Proved)
+    conclude(written, proofs.verdict == ProofStatus::Proved)
 }

@@ -9,16 +9,16 @@ use serde_json::json;
 use toolgate_core::config::Period;
 use toolgate_core::text::{excerpt, visible};
 use toolgate_gateway::api::READY_WITH_OLD_RULES;
-use toolgate_gateway::identity::tls::Side;
+use toolgate_gateway::identity::tls::ListenerKind;
 
 use super::addresses::{self, Addresses};
 use super::{Exit, Format, Options};
 
-const PATIENCE: Duration = Duration::from_secs(3);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReadyArgs {
     /// Keep asking for this long, such as 30s
     #[arg(long, value_name = "TIME")]
     wait: Option<Period>,
@@ -29,7 +29,7 @@ pub struct Args {
     format: Format,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: ReadyArgs, options: &Options) -> anyhow::Result<Exit> {
     let (state, started) = (state_dir(options)?, Instant::now());
     let wait = args.wait.map(|wait| wait.0).unwrap_or_default();
     let (answer, is_fine) = loop {
@@ -66,7 +66,7 @@ fn state_dir(options: &Options) -> anyhow::Result<std::path::PathBuf> {
 /// What a gateway that is ready says.
 async fn ask(state: &Path) -> anyhow::Result<String> {
     let url = Addresses::read(state)?.listen;
-    let client = addresses::client(state, Side::Agents, PATIENCE)?;
+    let client = addresses::client(state, ListenerKind::Agents, REQUEST_TIMEOUT)?;
     let answer = client.get(format!("{url}/readyz")).send().await.context("the gateway cannot be reached")?;
     let (status, text) = (answer.status(), answer.text().await?);
     ensure!(status.is_success(), "the gateway answered {status}: {}", excerpt(text.trim()));

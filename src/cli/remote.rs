@@ -11,14 +11,14 @@ use hyper_util::service::TowerToHyperService;
 use serde_json::Value;
 use toolgate_console::{self, Controls, Operator};
 use toolgate_core::config::Config;
-use toolgate_gateway::identity::tls::Side;
+use toolgate_gateway::identity::tls::ListenerKind;
 use toolgate_gateway::ledger::Ledger;
 use toolgate_store::{InUse, Store, StoreLocation, is_in_use};
 
 use super::Options;
 use super::addresses::{self, Addresses};
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Sends one request, a POST if it has a body, and gives the answer.
 pub async fn request(options: &Options, path: &str, body: Option<Value>) -> anyhow::Result<Value> {
@@ -129,7 +129,7 @@ async fn over_http(
 ) -> anyhow::Result<(http::StatusCode, bytes::Bytes)> {
     let state = config.state_dir()?;
     let url = format!("{}{}", Addresses::read(&state)?.admin, request.uri());
-    let client = addresses::client(&state, Side::Admin, PATIENCE)?;
+    let client = addresses::client(&state, ListenerKind::Admin, REQUEST_TIMEOUT)?;
     let (parts, body) = request.into_parts();
     let request =
         client.request(parts.method, url).headers(parts.headers).bearer_auth(toolgate_console::token(config, &state)?);

@@ -4,18 +4,18 @@ use std::io::{Write, stdout};
 use std::sync::Arc;
 
 use toolgate_core::policy::Rulebook;
-use toolgate_workbench::fleet::Example;
-use toolgate_workbench::fleet::replay::{Doubts, Flips, Replay, replay};
+use toolgate_workbench::fleet::ExampleCall;
+use toolgate_workbench::fleet::replay::{FlipRow, InexactRow, Replay, replay};
 
-use super::fleet::{Filter, print_json, progress};
+use super::fleet::{FilterArgs, print_json, progress};
 use super::{Exit, Format, Options, table};
 
 const TEXT_ROWS: usize = 100;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReplayArgs {
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
     /// A folder of policies to try in place of the config's
     #[arg(long, value_name = "DIR")]
     policies: Option<std::path::PathBuf>,
@@ -26,7 +26,7 @@ pub struct Args {
     format: Format,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: ReplayArgs, options: &Options) -> anyhow::Result<Exit> {
     let mut config = options.load()?;
     if let Some(policies) = &args.policies {
         config.policies = std::path::absolute(policies)?;
@@ -46,10 +46,10 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
 
 fn print(replay: &Replay) -> anyhow::Result<()> {
     let out = &mut stdout().lock();
-    let call = |example: &Example| example.call.to_string();
+    let call = |example: &ExampleCall| example.call.to_string();
     if !replay.flips.is_empty() {
         let heading = ["CALLS", "FLIP", "AGENT", "TOOL", "NOW BY", "EXAMPLE CALL", "EXAMPLE"].map(str::to_owned);
-        let rows = replay.flips.iter().take(TEXT_ROWS).map(|Flips { flip, calls, example }| {
+        let rows = replay.flips.iter().take(TEXT_ROWS).map(|FlipRow { flip, calls, example }| {
             let by = flip.code.map(|code| code.to_string()).into_iter().chain(flip.policies.iter().cloned());
             vec![
                 calls.to_string(),
@@ -74,7 +74,7 @@ fn print(replay: &Replay) -> anyhow::Result<()> {
         }
         writeln!(out)?;
     }
-    for Doubts { cause, calls, example } in &replay.doubts {
+    for InexactRow { cause, calls, example } in &replay.doubts {
         writeln!(out, "{calls} inexact: {} (as in {})", cause.meaning(), call(example))?;
     }
     let Replay { calls, flipped, unchanged, inexact, standing, .. } = replay;

@@ -8,26 +8,26 @@ use toolgate_core::policy::Rulebook;
 use toolgate_core::text::visible;
 use toolgate_workbench::fleet::report::{Report, TABLES, Table, cell_text, report};
 
-use super::fleet::{Filter, print_json, progress};
+use super::fleet::{FilterArgs, print_json, progress};
 use super::{Exit, Options};
 
 /// For each table, unless it is asked for by name.
 const TEXT_ROWS: usize = 15;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ReportArgs {
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
     /// Print only this table, whole [default for CSV: calls]
     #[arg(long, value_parser = TABLES)]
     table: Option<String>,
     #[arg(long, value_enum, default_value = "text")]
-    format: Format,
+    format: ReportFormat,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 #[value(rename_all = "lower")]
-enum Format {
+enum ReportFormat {
     Text,
     Json,
     Csv,
@@ -35,8 +35,8 @@ enum Format {
     Html,
 }
 
-pub async fn run(Args { filter, table, format }: Args, options: &Options) -> anyhow::Result<Exit> {
-    ensure!(table.is_none() || format != Format::Html, "the HTML page has every table, so it takes no `--table`");
+pub async fn run(ReportArgs { filter, table, format }: ReportArgs, options: &Options) -> anyhow::Result<Exit> {
+    ensure!(table.is_none() || format != ReportFormat::Html, "the HTML page has every table, so it takes no `--table`");
     let has_config = options.config.is_some() || options.state.is_none();
     let config = has_config.then(|| options.load()).transpose()?;
     let (journal, selection) = filter.open("report", options).await?;
@@ -48,15 +48,15 @@ pub async fn run(Args { filter, table, format }: Args, options: &Options) -> any
         None => None,
     };
     let mut report = report(&journal, rulebook.as_ref(), &selection, progress("reading", &journal)).await?;
-    let only = table.as_deref().or((format == Format::Csv).then_some("calls"));
+    let only = table.as_deref().or((format == ReportFormat::Csv).then_some("calls"));
     report.tables.retain(|table| only.is_none_or(|name| name == table.name));
 
     let mut out = BufWriter::new(stdout());
     match format {
-        Format::Json => print_json(&report.to_json())?,
-        Format::Html => out.write_all(report.to_html().as_bytes())?,
-        Format::Text => write_text(&mut out, &report, only.is_some())?,
-        Format::Csv => {
+        ReportFormat::Json => print_json(&report.to_json())?,
+        ReportFormat::Html => out.write_all(report.to_html().as_bytes())?,
+        ReportFormat::Text => write_text(&mut out, &report, only.is_some())?,
+        ReportFormat::Csv => {
             out.write_all(report.tables.first().context("there is no such table")?.to_csv().as_bytes())?;
             report.notes.iter().try_for_each(|note| writeln!(stderr(), "note: {note}"))?;
         }

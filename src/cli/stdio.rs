@@ -12,9 +12,9 @@ use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use toolgate_core::config::{Config, Period, ServerName};
 use toolgate_core::json::Raw;
-use toolgate_gateway::mcp::{Line, Lines, Message, error};
+use toolgate_gateway::mcp::{BoundedLine, LineReader, Message, error};
 
-use self::link::{Address, Link};
+use self::link::{BridgeClient, GatewayLocator};
 use self::relay::Bridge;
 use super::{Exit, Options, addresses};
 
@@ -25,7 +25,7 @@ const MAX_IN_FLIGHT: usize = 1024;
 
 #[derive(clap::Args)]
 #[command(after_help = "The agent's key is read from TOOLGATE_KEY.")]
-pub struct Args {
+pub struct StdioArgs {
     /// The one server to reach [default: all of them, merged]
     server: Option<ServerName>,
     /// The gateway's address [default: that of the config's gateway, else http://127.0.0.1:8420]
@@ -36,10 +36,10 @@ pub struct Args {
     wait: Period,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: StdioArgs, options: &Options) -> anyhow::Result<Exit> {
     toolgate_gateway::telemetry::init_logging(&options.redactor);
     let path = args.server.map_or_else(|| "/mcp".to_owned(), |server| format!("/mcp/{server}"));
-    let link = Link::new(address(args.url, options)?, path, args.wait.0)?;
+    let link = BridgeClient::new(address(args.url, options)?, path, args.wait.0)?;
     let (output, lines) = mpsc::channel(16);
     let bridge = Arc::new(Bridge::new(link, output));
     let mut writing = std::pin::pin!(write(lines));
@@ -55,13 +55,13 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     Ok(Exit::Fine)
 }
 
-fn address(url: Option<url::Url>, options: &Options) -> anyhow::Result<Address> {
+fn address(url: Option<url::Url>, options: &Options) -> anyhow::Result<GatewayLocator> {
     if let Some(url) = url {
         anyhow::ensure!(
             matches!(url.scheme(), "http" | "https"),
             "the gateway's URL must start with http:// or https://"
         );
-        return Ok(Address { otherwise: url.to_string(), may_be_remote: true, ..Address::default() });
+        return Ok(GatewayLocator { otherwise: url.to_string(), may_be_remote: true, ..GatewayLocator::default() });
     }
     let has_config = options.config.is_some() || options.config_file().exists();
     let mut config = if has_config { options.load()? } else { Config::default() };
@@ -71,7 +71,7 @@ fn address(url: Option<url::Url>, options: &Options) -> anyhow::Result<Address> 
     let listen = if state.is_some() { listen.or_else(|_| Config::default().listen.resolve()) } else { listen };
     let scheme = if config.tls.is_some() { "https" } else { "http" };
     let project = addresses::project(options, &config, has_config);
-    Ok(Address {
+    Ok(GatewayLocator {
         state,
         project,
         otherwise: format!("{scheme}://{}", listen?),
@@ -91,7 +91,7 @@ async fn write(mut lines: mpsc::Receiver<Bytes>) -> std::io::Result<()> {
 
 /// Relays each line. When the input ends, requests in flight are still answered.
 async fn read(bridge: &Arc<Bridge>) -> std::io::Result<()> {
-    let mut lines = Lines::new(tokio::io::stdin(), MAX_MESSAGE_BYTES);
+    let mut lines = LineReader::new(tokio::io::stdin(), MAX_MESSAGE_BYTES);
     let (mut finite, mut endless) = (JoinSet::new(), JoinSet::new());
     let mut in_flight: HashMap<Raw, AbortHandle> = HashMap::new();
     while let Some(line) = lines.next().await? {
@@ -104,7 +104,7 @@ async fn read(bridge: &Arc<Bridge>) -> std::io::Result<()> {
                 continue;
             }
         };
-        let sent = relay::Sent::new(body);
+        let sent = relay::ClientMessage::new(body);
         if let Some(Message::Notification { method, params }) = &sent.message
             && method == "notifications/cancelled"
             && let Some(task) = params.get("requestId").and_then(|id| in_flight.remove(id))
@@ -140,8 +140,10 @@ async fn read(bridge: &Arc<Bridge>) -> std::io::Result<()> {
     Ok(())
 }
 
-fn json_in(line: Line) -> Result<Raw, String> {
-    let Line::Whole(text) = line else { return Err(format!("the line is longer than {MAX_MESSAGE_BYTES} bytes")) };
+fn json_in(line: BoundedLine) -> Result<Raw, String> {
+    let BoundedLine::Whole(text) = line else {
+        return Err(format!("the line is longer than {MAX_MESSAGE_BYTES} bytes"));
+    };
     // PowerShell starts what it pipes with a byte order mark.
     let text = text.slice_ref(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text));
     Raw::parse(text, MAX_DEPTH).map_err(|cause| format!("the line is not JSON in UTF-8: {cause}"))

@@ -10,18 +10,18 @@ use serde_json::json;
 use toolgate_core::call::Decision;
 use toolgate_core::text::visible;
 use toolgate_workbench::fleet::replay::{Replay, replay};
-use toolgate_workbench::fleet::suggest::{Draft, Summary, Wishes, draft};
+use toolgate_workbench::fleet::suggest::{SuggestOptions, SuggestSummary, SuggestedProject, draft};
 
-use super::fleet::{Filter, print_json, progress};
+use super::fleet::{FilterArgs, print_json, progress};
 use super::{Exit, Format, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SuggestArgs {
     /// A new or empty folder for the draft
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterArgs,
     /// Set a write apart for review if it was made fewer times than this
     #[arg(long, value_name = "COUNT", default_value_t = 3)]
     min_writes: u64,
@@ -29,7 +29,10 @@ pub struct Args {
     format: Format,
 }
 
-pub async fn run(Args { out, filter, min_writes, format }: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(
+    SuggestArgs { out, filter, min_writes, format }: SuggestArgs,
+    options: &Options,
+) -> anyhow::Result<Exit> {
     let config = options.load()?;
     let is_free = match out.read_dir() {
         Err(error) if error.kind() == ErrorKind::NotFound => true,
@@ -45,8 +48,9 @@ pub async fn run(Args { out, filter, min_writes, format }: Args, options: &Optio
     );
 
     let (journal, selection) = filter.open("suggest", options).await?;
-    let wishes = Wishes { selection: &selection, folder: &folder, min_writes };
-    let Draft { files, rulebook, summary } = draft(&journal, config, &wishes, progress("reading", &journal)).await?;
+    let suggest_options = SuggestOptions { selection: &selection, folder: &folder, min_writes };
+    let SuggestedProject { files, rulebook, summary } =
+        draft(&journal, config, &suggest_options, progress("reading", &journal)).await?;
     let trial = replay(&journal, &rulebook, &selection, progress("trying the draft", &journal)).await?;
     files.iter().try_for_each(|(name, text)| create(&out.join(name), text))?;
     if format == Format::Json {
@@ -67,8 +71,8 @@ fn create(file: &Path, text: &str) -> anyhow::Result<()> {
     written.with_context(|| format!("cannot write {}", file.display()))
 }
 
-fn lines(out: &Path, summary: &Summary, trial: &Replay) -> Vec<String> {
-    let Summary { tallies, permits, kept_policies, vectors, set_apart, needs, earned } = summary;
+fn lines(out: &Path, summary: &SuggestSummary, trial: &Replay) -> Vec<String> {
+    let SuggestSummary { tallies, permits, kept_policies, vectors, set_apart, needs, earned } = summary;
     let mut lines = vec![
         format!("Drafted {}: permits {permits}, policies kept {kept_policies}, vectors {vectors}.", out.display()),
         format!(

@@ -11,13 +11,13 @@ use toolgate_core::config::yaml::read_text;
 use toolgate_core::config::{Server, ServerName};
 use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, Sources};
 use toolgate_core::text::{visible, visible_json};
-use toolgate_workbench::starter::drift::Drift;
+use toolgate_workbench::starter::drift::ServerDrift;
 
 use super::listing::list_once;
 use super::{Exit, Format, Options, replace_file};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct SyncArgs {
     /// The servers to list [default: all of them]
     servers: Vec<ServerName>,
     /// Write nothing, and exit with 1 if anything would change
@@ -30,9 +30,10 @@ pub struct Args {
     format: Format,
 }
 
+/// What `toolgate sync` reports about the servers and files.
 #[derive(Default, Serialize)]
-struct Report {
-    servers: BTreeMap<String, Drift>,
+struct SyncReport {
+    servers: BTreeMap<String, ServerDrift>,
     /// The servers that could not be listed, with the cause. They keep their pins.
     failed: BTreeMap<String, String>,
     /// Pinned servers that the config no longer has.
@@ -41,7 +42,7 @@ struct Report {
     outdated: Vec<&'static str>,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: SyncArgs, options: &Options) -> anyhow::Result<Exit> {
     toolgate_gateway::telemetry::init_logging(&options.redactor);
     let config = Arc::new(options.load()?);
     if let Some(unknown) = args.servers.iter().find(|name| !config.servers.contains_key(*name)) {
@@ -51,7 +52,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     let before = sources.pins.clone();
     let takes_pins = |name: &str| config.servers.get(name).is_some_and(Server::takes_pins);
     let removed = sources.pins.servers.extract_if(.., |name, _| !takes_pins(name));
-    let mut report = Report { removed: removed.map(|(name, _)| name).collect(), ..Report::default() };
+    let mut report = SyncReport { removed: removed.map(|(name, _)| name).collect(), ..SyncReport::default() };
 
     let chosen = config.upstreams().filter(|(name, _)| args.servers.is_empty() || args.servers.contains(name));
     let chosen = chosen.filter(|(_, server)| server.takes_pins());
@@ -68,7 +69,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
         };
         let pinned = sources.pins.servers.entry(name.clone()).or_default();
         let mut fresh = pinned.refreshed(&listed);
-        report.servers.insert(name, Drift::between(pinned, &fresh));
+        report.servers.insert(name, ServerDrift::between(pinned, &fresh));
         if args.prune {
             let vanished = std::mem::take(&mut fresh.vanished);
             fresh.tools.retain(|tool, _| !vanished.contains(tool));
@@ -108,7 +109,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     Ok(if args.check && !report.outdated.is_empty() { Exit::Found } else { Exit::Fine })
 }
 
-fn print(report: &Report, args: &Args) -> anyhow::Result<()> {
+fn print(report: &SyncReport, args: &SyncArgs) -> anyhow::Result<()> {
     let mut out = std::io::stdout().lock();
     if args.format == Format::Json {
         return Ok(writeln!(out, "{}", visible_json(&serde_json::to_string(report)?))?);

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use toolgate_core::json::{Object, Raw};
-use toolgate_gateway::mcp::{Line, Lines, Message, Reply, Revision, error, meta};
+use toolgate_gateway::mcp::{BoundedLine, LineReader, Message, Reply, Revision, error, meta};
 
 pub use self::http::router;
 use self::notebook::Notebook;
@@ -18,7 +18,7 @@ const SCHEME: &str = "note://";
 
 /// Answers one message a line, until the input ends.
 pub async fn serve(input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + Unpin) -> std::io::Result<()> {
-    let (mut lines, mut notebook) = (Lines::new(input, MAX_MESSAGE_BYTES), Notebook::seeded());
+    let (mut lines, mut notebook) = (LineReader::new(input, MAX_MESSAGE_BYTES), Notebook::seeded());
     while let Some(line) = lines.next().await? {
         let (id, reply) = match read(line) {
             Ok(Message::Request { id, method, params }) => (id, answer(&mut notebook, &method, &params)),
@@ -32,8 +32,8 @@ pub async fn serve(input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + 
 }
 
 /// The message, or the id and error to answer with.
-fn read(line: Line) -> Result<Message, (Raw, Raw)> {
-    let Line::Whole(text) = line else {
+fn read(line: BoundedLine) -> Result<Message, (Raw, Raw)> {
+    let BoundedLine::Whole(text) = line else {
         return Err((Raw::NULL, error::new(error::INVALID_REQUEST, "the message is larger than 16 MB")));
     };
     parse(text)

@@ -10,11 +10,11 @@ const MAX_NOTES: usize = 1000;
 const MAX_NOTE_BYTES: usize = 64 << 10;
 const MAX_PATH_BYTES: usize = 1024;
 
-/// Notes by absolute path.
+/// The example server's notes, by absolute path.
 pub struct Notebook(BTreeMap<String, String>);
 
-/// A tool's text, or that of its error.
-type Said = Result<String, String>;
+/// The text that a tool returns, or the text of its error.
+type ToolResult = Result<String, String>;
 
 pub fn tools() -> [Value; 4] {
     let path = json!({ "type": "string", "description": "An absolute path, such as /team/plan.md." });
@@ -52,7 +52,7 @@ impl Notebook {
     }
 
     /// Runs a tool, if there is one of that name.
-    pub fn call(&mut self, tool: &str, arguments: &Object) -> Option<Said> {
+    pub fn call(&mut self, tool: &str, arguments: &Object) -> Option<ToolResult> {
         let argument = |name: &str| arguments.string(name).ok_or_else(|| format!("`{name}` must be a string."));
         let path = argument("path").and_then(|path| normal(&path));
         Some(match tool {
@@ -64,7 +64,7 @@ impl Notebook {
         })
     }
 
-    pub fn read(&self, path: &str) -> Said {
+    pub fn read(&self, path: &str) -> ToolResult {
         self.0.get(path).cloned().ok_or_else(|| missing(path))
     }
 
@@ -73,7 +73,7 @@ impl Notebook {
         self.paths().filter(|path| path.starts_with(&prefix)).collect::<Vec<_>>().join("\n")
     }
 
-    fn append(&mut self, path: String, text: &str) -> Said {
+    fn append(&mut self, path: String, text: &str) -> ToolResult {
         let old = self.0.get(&path);
         if old.is_none() && self.0.len() >= MAX_NOTES {
             return Err(format!("The notebook is full: it holds {MAX_NOTES} notes."));
@@ -86,7 +86,7 @@ impl Notebook {
         Ok(said)
     }
 
-    fn delete(&mut self, path: &str) -> Said {
+    fn delete(&mut self, path: &str) -> ToolResult {
         self.0.remove(path).map(|_| format!("Deleted {path}.")).ok_or_else(|| missing(path))
     }
 }
@@ -96,7 +96,7 @@ fn missing(path: &str) -> String {
 }
 
 /// Resolves `.` and `..`, as a file system would.
-fn normal(path: &str) -> Said {
+fn normal(path: &str) -> ToolResult {
     if !path.starts_with('/') || path.len() > MAX_PATH_BYTES {
         return Err(format!("`path` must start with `/`, and have at most {MAX_PATH_BYTES} bytes."));
     }

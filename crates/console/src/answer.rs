@@ -1,4 +1,4 @@
-//! What the admin API's routes answer.
+//! The responses and errors of the admin API, and the parameters that its routes share.
 
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
@@ -8,36 +8,37 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use toolgate_store::Unavailable;
 
-pub type Answer = Result<Json<Value>, Fault>;
+/// The result of an admin API route: a JSON body, or an error.
+pub type ApiResult = Result<Json<Value>, ApiError>;
 
-/// An answer of the form `{"error": …}`.
-pub struct Fault(pub StatusCode, pub String);
+/// An error response of the admin API: a status, and a body of the form `{"error": …}`.
+pub struct ApiError(pub StatusCode, pub String);
 
-impl IntoResponse for Fault {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (self.0, Json(json!({ "error": self.1 }))).into_response()
     }
 }
 
-impl From<JsonRejection> for Fault {
+impl From<JsonRejection> for ApiError {
     fn from(cause: JsonRejection) -> Self {
         Self(cause.status(), cause.body_text())
     }
 }
 
-impl From<Unavailable> for Fault {
+impl From<Unavailable> for ApiError {
     fn from(_: Unavailable) -> Self {
         Self(StatusCode::SERVICE_UNAVAILABLE, "the store cannot be reached: try again later".to_owned())
     }
 }
 
-impl From<QueryRejection> for Fault {
+impl From<QueryRejection> for ApiError {
     fn from(cause: QueryRejection) -> Self {
         Self(cause.status(), cause.body_text())
     }
 }
 
-/// The `limit` of a listing: 100 unless the query gives one, and never above `MOST`.
+/// The `limit` parameter of a listing: 100 unless the query gives one, and never above `MOST`.
 #[derive(Default, Clone, Copy, Deserialize)]
 #[serde(transparent)]
 pub struct Limit<const MOST: usize>(Option<usize>);
@@ -48,9 +49,9 @@ impl<const MOST: usize> Limit<MOST> {
     }
 }
 
-/// The body of a request that needs nothing but the operator's words.
+/// The body of a request that takes only the operator's reason.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Reason {
+pub struct ReasonBody {
     pub reason: Option<String>,
 }

@@ -7,17 +7,17 @@ use axum::{Extension, Json, Router};
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolgate_core::approval::webauthn::Credential;
+use toolgate_core::approval::webauthn::PublicKeyCredential;
 use toolgate_core::approval::{Approval, Person};
 use toolgate_core::call::CallId;
 use toolgate_core::config::Config;
 use toolgate_core::json::Raw;
-use toolgate_gateway::ledger::{Consent, Declined, RunSummary};
+use toolgate_gateway::ledger::{ApprovalError, Consent, RunSummary};
 
-use super::answer::{Limit, Reason};
-use super::{Answer, Controls, Fault, Operator};
+use super::answer::{Limit, ReasonBody};
+use super::{ApiError, ApiResult, Controls, Operator};
 
-/// Longer arguments are left out of a list, never cut.
+/// The size limit for a call's arguments in a list. Longer ones are left out, never truncated.
 const MAX_LISTED_BYTES: usize = 2 << 10;
 
 pub fn routes(controls: Controls) -> Router {
@@ -32,16 +32,18 @@ pub fn routes(controls: Controls) -> Router {
         .with_state(controls)
 }
 
+/// The query parameters for listing approvals.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Listing {
-    state: Which,
+struct ApprovalsQuery {
+    state: StateFilter,
     limit: Limit<2000>,
 }
 
+/// Which approvals a listing includes.
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Which {
+enum StateFilter {
     #[default]
     Pending,
     All,
@@ -50,17 +52,17 @@ enum Which {
 async fn list(
     State(controls): State<Controls>,
     Extension(operator): Extension<Operator>,
-    listing: Result<Query<Listing>, QueryRejection>,
-) -> Answer {
-    let Query(Listing { state, limit }) = listing?;
+    listing: Result<Query<ApprovalsQuery>, QueryRejection>,
+) -> ApiResult {
+    let Query(ApprovalsQuery { state, limit }) = listing?;
     let (config, now) = ((controls.config)(), controls.ledger.now());
-    let mut found = controls.ledger.approvals(|approval| state == Which::All || approval.is_open(now));
+    let mut found = controls.ledger.approvals(|approval| state == StateFilter::All || approval.is_open(now));
     found.retain(|approval| {
-        state == Which::All || approval.state(&config, now) == toolgate_core::approval::State::Pending
+        state == StateFilter::All || approval.state(&config, now) == toolgate_core::approval::ApprovalState::Pending
     });
     let person = person(&config, &operator);
     let listed = found.iter().take(limit.get());
-    let listed: Vec<_> = listed.map(|approval| view(&controls, &config, approval, &person, Shown::InList)).collect();
+    let listed: Vec<_> = listed.map(|approval| view(&controls, &config, approval, &person, ViewMode::InList)).collect();
     Ok(Json(json!({ "total": found.len(), "approvals": listed })))
 }
 
@@ -68,18 +70,18 @@ async fn show(
     State(controls): State<Controls>,
     Extension(operator): Extension<Operator>,
     Path(id): Path<String>,
-) -> Answer {
-    let approval = controls.ledger.approval(parsed(&controls, &id)?).ok_or(Declined::Unknown(id))?;
+) -> ApiResult {
+    let approval = controls.ledger.approval(parsed(&controls, &id)?).ok_or(ApprovalError::Unknown(id))?;
     let config = (controls.config)();
     let run = controls.ledger.run(&config, &approval.subject.run).await?;
-    Ok(Json(view(&controls, &config, &approval, &person(&config, &operator), Shown::Alone(run.as_ref()))))
+    Ok(Json(view(&controls, &config, &approval, &person(&config, &operator), ViewMode::Alone(run.as_ref()))))
 }
 
 async fn challenge(
     State(controls): State<Controls>,
     Extension(operator): Extension<Operator>,
     Path(id): Path<String>,
-) -> Answer {
+) -> ApiResult {
     let config = (controls.config)();
     let options =
         controls.ledger.approval_challenge(&config, parsed(&controls, &id)?, &person(&config, &operator)).await?;
@@ -91,7 +93,7 @@ async fn approve(
     Extension(operator): Extension<Operator>,
     Path(id): Path<String>,
     consent: Result<Json<Consent>, JsonRejection>,
-) -> Answer {
+) -> ApiResult {
     let config = (controls.config)();
     let by = (person(&config, &operator), operator.act(None));
     controls.ledger.approve(&config, parsed(&controls, &id)?, by, consent?.0).await?;
@@ -102,22 +104,22 @@ async fn reject(
     State(controls): State<Controls>,
     Extension(operator): Extension<Operator>,
     Path(id): Path<String>,
-    rejection: Result<Json<Reason>, JsonRejection>,
-) -> Answer {
+    rejection: Result<Json<ReasonBody>, JsonRejection>,
+) -> ApiResult {
     let act = operator.act(rejection?.0.reason.filter(|reason| !reason.trim().is_empty()));
     controls.ledger.reject(&(controls.config)(), parsed(&controls, &id)?, act).await?;
     show(State(controls), Extension(operator), Path(id)).await
 }
 
-async fn passkey_challenge(State(controls): State<Controls>, Extension(operator): Extension<Operator>) -> Answer {
+async fn passkey_challenge(State(controls): State<Controls>, Extension(operator): Extension<Operator>) -> ApiResult {
     Ok(Json(json!({ "publicKey": controls.ledger.passkey_challenge(&(controls.config)(), &operator.name).await? })))
 }
 
 async fn read_passkey(
     State(controls): State<Controls>,
     Extension(operator): Extension<Operator>,
-    credential: Result<Json<Credential>, JsonRejection>,
-) -> Answer {
+    credential: Result<Json<PublicKeyCredential>, JsonRejection>,
+) -> ApiResult {
     let passkey = controls.ledger.read_passkey(&operator.name, credential?.0).await?;
     let (name, passkey) = (Raw::of(&operator.name), passkey.as_str());
     let config = format!("operators:\n  {}:\n    passkeys:\n      - \"{passkey}\"\n", name.as_str());
@@ -128,27 +130,28 @@ fn person(config: &Config, operator: &Operator) -> Person {
     Person { claims: operator.claims.clone(), ..Person::new(config, &operator.name, &operator.groups, operator.role) }
 }
 
-fn parsed(controls: &Controls, id: &str) -> Result<CallId, Declined> {
-    id.parse().map_err(|_| Declined::Unknown((controls.config)().redactor.excerpt(id)))
+fn parsed(controls: &Controls, id: &str) -> Result<CallId, ApprovalError> {
+    id.parse().map_err(|_| ApprovalError::Unknown((controls.config)().redactor.excerpt(id)))
 }
 
+/// Whether an approval is shown as a row of a list, or alone and in full.
 #[derive(Clone, Copy)]
-enum Shown<'a> {
+enum ViewMode<'a> {
     InList,
     /// With its run, if that has not ended.
     Alone(Option<&'a RunSummary>),
 }
 
 /// A call can hide anything under a key such as `token`, so its approvers see those values. Nobody else does.
-fn view(controls: &Controls, config: &Config, approval: &Approval, person: &Person, how: Shown<'_>) -> Value {
-    let (in_list, run) = if let Shown::Alone(run) = how { (false, run) } else { (true, None) };
+fn view(controls: &Controls, config: &Config, approval: &Approval, person: &Person, how: ViewMode<'_>) -> Value {
+    let (in_list, run) = if let ViewMode::Alone(run) = how { (false, run) } else { (true, None) };
     let subject = &approval.subject;
     let may_read = !subject.redacted || (!in_list && approval.bars(config, person).is_none());
     let whole = approval.whole_arguments().filter(|_| may_read);
     let known = whole.unwrap_or(&subject.arguments);
     let is_listed = |bytes: usize| !in_list || bytes <= MAX_LISTED_BYTES;
     let arguments = is_listed(known.bytes().len()).then(|| config.redactor.json(known));
-    let why_not = Declined::of(approval, config, person, controls.ledger.now()).map(|cause| cause.to_string());
+    let why_not = ApprovalError::of(approval, config, person, controls.ledger.now()).map(|cause| cause.to_string());
     let given = approval.counted(config).into_iter();
     let given = given.map(|it| json!({ "by": it.person.name, "time": it.time, "passkey": it.signed.is_some() }));
     let (labels, origins) = run.map(|run| (run.labels.clone(), run.label_origins.clone())).unwrap_or_default();
@@ -174,15 +177,15 @@ fn view(controls: &Controls, config: &Config, approval: &Approval, person: &Pers
     shown
 }
 
-impl From<Declined> for Fault {
-    fn from(declined: Declined) -> Self {
+impl From<ApprovalError> for ApiError {
+    fn from(declined: ApprovalError) -> Self {
         let status = match declined {
-            Declined::Unknown(_) => StatusCode::NOT_FOUND,
-            Declined::Closed(_) => StatusCode::GONE,
-            Declined::Barred(_) => StatusCode::FORBIDDEN,
-            Declined::Conflict(_) => StatusCode::CONFLICT,
-            Declined::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Declined::Journal(_) => StatusCode::SERVICE_UNAVAILABLE,
+            ApprovalError::Unknown(_) => StatusCode::NOT_FOUND,
+            ApprovalError::Closed(_) => StatusCode::GONE,
+            ApprovalError::Barred(_) => StatusCode::FORBIDDEN,
+            ApprovalError::Conflict(_) => StatusCode::CONFLICT,
+            ApprovalError::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            ApprovalError::Journal(_) => StatusCode::SERVICE_UNAVAILABLE,
         };
         Self(status, declined.to_string())
     }

@@ -10,13 +10,13 @@ use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use toolgate_core::config::Config;
-use toolgate_gateway::ledger::{Ledger, Scope, Stop};
+use toolgate_gateway::ledger::{Ledger, Stop, StopScope};
 use toolgate_store::Unavailable;
 
-use super::answer::{Limit, Reason};
-use super::{Answer, Fault, Operator};
+use super::answer::{Limit, ReasonBody};
+use super::{ApiError, ApiResult, Operator};
 
-/// What these routes work on: a running gateway's ledger, or one that a command has opened for itself.
+/// The state of the control routes: a config, and the ledger of a running gateway or one that a command opened.
 #[derive(Clone)]
 pub struct Controls {
     pub ledger: Arc<Ledger>,
@@ -35,7 +35,7 @@ pub fn routes(controls: Controls) -> Router {
         .with_state(controls.clone())
         .merge(super::approvals::routes(controls.clone()))
         .route_layer(map_request_with_state(controls.clone(), catch_up))
-        // A stop waits for nothing.
+        // This route is outside the `catch_up` layer, so that a stop never waits for it.
         .route("/api/stop", post(stop).with_state(controls))
 }
 
@@ -44,6 +44,7 @@ async fn catch_up(State(controls): State<Controls>, request: Request) -> Request
     request
 }
 
+/// The body of a request to stop or resume calls.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct StopRequest {
@@ -54,19 +55,21 @@ struct StopRequest {
 }
 
 impl StopRequest {
-    fn scope(&self) -> Scope {
-        Scope { agent: self.agent.clone(), run: self.run.clone(), writes: self.writes }
+    fn scope(&self) -> StopScope {
+        StopScope { agent: self.agent.clone(), run: self.run.clone(), writes: self.writes }
     }
 }
 
+/// The query parameters for listing runs or stamps.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Listing {
+struct ListQuery {
     agent: Option<String>,
     resource: String,
     limit: Limit<10_000>,
 }
 
+/// The body of a request to clear the stamps on a resource.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ClearRequest {
@@ -75,16 +78,17 @@ struct ClearRequest {
     reason: Option<String>,
 }
 
+/// A stop that is in force, with the scope that it covers.
 #[derive(Serialize)]
-struct InForce {
-    scope: Scope,
+struct ActiveStop {
+    scope: StopScope,
     #[serde(flatten)]
     stop: Stop,
 }
 
 impl Controls {
-    fn in_force(&self) -> Vec<InForce> {
-        self.ledger.stops().into_iter().map(|(scope, stop)| InForce { scope, stop }).collect()
+    fn in_force(&self) -> Vec<ActiveStop> {
+        self.ledger.stops().into_iter().map(|(scope, stop)| ActiveStop { scope, stop }).collect()
     }
 
     /// A change holds even when this is false, and is recorded once the journal can be written again.
@@ -97,7 +101,7 @@ async fn stops(State(controls): State<Controls>) -> Json<Value> {
     Json(json!({ "stops": controls.in_force() }))
 }
 
-/// A name that nothing has yet is stopped all the same, and `known` tells of a possible typo.
+/// Stops a scope, even one that names no known agent or run. `known` in the response warns of a typo.
 async fn stop(
     State(controls): State<Controls>,
     Extension(operator): Extension<Operator>,
@@ -110,7 +114,7 @@ async fn stop(
     Json(json!({ "stopped": scope, "known": known, "recorded": recorded }))
 }
 
-async fn is_known(ledger: &Ledger, config: &Config, scope: &Scope) -> Result<bool, Unavailable> {
+async fn is_known(ledger: &Ledger, config: &Config, scope: &StopScope) -> Result<bool, Unavailable> {
     let mut knows_agent = scope.agent.is_none();
     let parent = scope.agent.as_deref().and_then(|name| Some(name.split_once('/')?.0));
     for name in scope.agent.as_deref().into_iter().chain(parent).collect::<Vec<_>>() {
@@ -127,19 +131,19 @@ async fn resume(
     State(controls): State<Controls>,
     Extension(operator): Extension<Operator>,
     Json(request): Json<StopRequest>,
-) -> Answer {
-    let scope = Some(request.scope()).filter(|scope| *scope != Scope::default());
+) -> ApiResult {
+    let scope = Some(request.scope()).filter(|scope| *scope != StopScope::default());
     let resumed = controls.ledger.resume(scope.as_ref(), &operator.act(request.reason)).await?;
     Ok(Json(json!({ "resumed": resumed, "stops": controls.in_force(), "recorded": controls.is_recorded().await })))
 }
 
-async fn runs(State(controls): State<Controls>, Query(listing): Query<Listing>) -> Answer {
+async fn runs(State(controls): State<Controls>, Query(listing): Query<ListQuery>) -> ApiResult {
     let (total, runs) =
         controls.ledger.runs(&(controls.config)(), listing.agent.as_deref(), listing.limit.get()).await?;
     Ok(Json(json!({ "total": total, "runs": runs, "stops": controls.in_force() })))
 }
 
-async fn run(State(controls): State<Controls>, Path(run): Path<String>) -> Answer {
+async fn run(State(controls): State<Controls>, Path(run): Path<String>) -> ApiResult {
     Ok(Json(json!(controls.ledger.run(&(controls.config)(), &run).await?.ok_or_else(|| no_run(&run))?)))
 }
 
@@ -147,15 +151,15 @@ async fn end_run(
     State(controls): State<Controls>,
     Extension(operator): Extension<Operator>,
     Path(run): Path<String>,
-    Json(request): Json<Reason>,
-) -> Answer {
+    Json(request): Json<ReasonBody>,
+) -> ApiResult {
     if !controls.ledger.end_run(&run, &operator.act(request.reason)).await? {
         return Err(no_run(&run));
     }
     Ok(Json(json!({ "ended": run, "recorded": controls.is_recorded().await })))
 }
 
-async fn stamps(State(controls): State<Controls>, Query(listing): Query<Listing>) -> Json<Value> {
+async fn stamps(State(controls): State<Controls>, Query(listing): Query<ListQuery>) -> Json<Value> {
     let (total, stamps) = controls.ledger.stamps(&listing.resource, listing.limit.get());
     Json(json!({ "total": total, "stamps": stamps }))
 }
@@ -164,7 +168,7 @@ async fn clear_stamps(
     State(controls): State<Controls>,
     Extension(operator): Extension<Operator>,
     Json(request): Json<ClearRequest>,
-) -> Answer {
+) -> ApiResult {
     let cleared = controls
         .ledger
         .clear_stamps(&request.resource, request.label.as_deref(), &operator.act(request.reason))
@@ -172,6 +176,6 @@ async fn clear_stamps(
     Ok(Json(json!({ "cleared": cleared, "recorded": controls.is_recorded().await })))
 }
 
-fn no_run(run: &str) -> Fault {
-    Fault(StatusCode::NOT_FOUND, format!("there is no run `{run}`: `toolgate runs` lists them"))
+fn no_run(run: &str) -> ApiError {
+    ApiError(StatusCode::NOT_FOUND, format!("there is no run `{run}`: `toolgate runs` lists them"))
 }

@@ -1,4 +1,4 @@
-//! Who may reach the admin listener, and from where.
+//! Access control for the admin listener: who may reach it, and from which origins.
 
 use std::sync::Arc;
 
@@ -12,15 +12,15 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use toolgate_core::config::Config;
 use url::{Host, Url};
 
-use super::sign_in::{Base, Doorman};
-use super::{Fault, Operator, routes};
+use super::sign_in::{Authenticator, Base};
+use super::{ApiError, Operator, routes};
 
-/// No inline code, nothing from elsewhere, no frame around a page, and no way for a script to write markup.
+/// The Content Security Policy: no inline code, no other origins, no framing, and no markup from scripts.
 const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'; trusted-types 'none'";
 
-/// On every answer, refusals too.
+/// The headers that every response gets, including refusals.
 const HEADERS: [(&str, &str); 7] = [
     ("content-security-policy", CONTENT_POLICY),
     ("x-frame-options", "DENY"),
@@ -33,8 +33,9 @@ const HEADERS: [(&str, &str); 7] = [
 
 const MAX_BODY_BYTES: usize = 2 << 20;
 
+/// The middleware that checks the host, origin, credential and role of every admin request.
 pub(super) struct Guard {
-    doorman: Arc<Doorman>,
+    authenticator: Arc<Authenticator>,
     public: Option<Url>,
     allowed_hosts: Vec<String>,
     scheme: &'static str,
@@ -46,15 +47,15 @@ pub(super) fn public_url(config: &Config) -> anyhow::Result<Option<Url>> {
 }
 
 impl Guard {
-    pub fn new(doorman: Arc<Doorman>, config: &Config) -> anyhow::Result<Self> {
+    pub fn new(authenticator: Arc<Authenticator>, config: &Config) -> anyhow::Result<Self> {
         let public = public_url(config)?;
         let scheme = if config.admin.tls.is_some() { "https" } else { "http" };
-        Ok(Self { doorman, scheme, public, allowed_hosts: config.allowed_hosts.clone() })
+        Ok(Self { authenticator, scheme, public, allowed_hosts: config.allowed_hosts.clone() })
     }
 
     /// A sender can hold its body back until it has lost its rights, so they are checked again once that has come.
-    async fn admit_whole(&self, mut request: Request) -> Result<Request, Fault> {
-        self.doorman.refresh_session(request.headers()).await;
+    async fn admit_whole(&self, mut request: Request) -> Result<Request, ApiError> {
+        self.authenticator.refresh_session(request.headers()).await;
         self.admit(&mut request)?;
         let is_act = request.method() == Method::POST && request.extensions().get::<Operator>().is_some();
         if !is_act {
@@ -62,16 +63,19 @@ impl Guard {
         }
         let (parts, body) = request.into_parts();
         let body = to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| {
-            Fault(StatusCode::PAYLOAD_TOO_LARGE, format!("The body is cut off, or longer than {MAX_BODY_BYTES} bytes."))
+            ApiError(
+                StatusCode::PAYLOAD_TOO_LARGE,
+                format!("The body is cut off, or longer than {MAX_BODY_BYTES} bytes."),
+            )
         })?;
-        self.doorman.refresh_session(&parts.headers).await;
+        self.authenticator.refresh_session(&parts.headers).await;
         let mut request = Request::from_parts(parts, Body::from(body));
         self.admit(&mut request)?;
         Ok(request)
     }
 
-    fn admit(&self, request: &mut Request) -> Result<(), Fault> {
-        let refused = |message: &str| Fault(StatusCode::FORBIDDEN, message.to_owned());
+    fn admit(&self, request: &mut Request) -> Result<(), ApiError> {
+        let refused = |message: &str| ApiError(StatusCode::FORBIDDEN, message.to_owned());
         let headers = request.headers();
         let asked = headers.get(HOST).and_then(|host| host.to_str().ok());
         let asked = asked.and_then(|host| Url::parse(&format!("{}://{host}", self.scheme)).ok());
@@ -84,13 +88,13 @@ impl Guard {
         }
         let base = self.base(headers, &asked);
         if !matches!(route, Some((_, _, None))) {
-            let operator = self.doorman.operator(headers).ok_or_else(|| {
+            let operator = self.authenticator.operator(headers).ok_or_else(|| {
                 let message = "Sign in, or send an operator's token as a bearer token. \
                     By default the admin token is in the state folder, as admin.token.";
-                Fault(StatusCode::UNAUTHORIZED, message.to_owned())
+                ApiError(StatusCode::UNAUTHORIZED, message.to_owned())
             })?;
             let Some((_, _, Some(least))) = route else {
-                return Err(Fault(StatusCode::NOT_FOUND, "There is no such route.".to_owned()));
+                return Err(ApiError(StatusCode::NOT_FOUND, "There is no such route.".to_owned()));
             };
             if operator.role < *least {
                 let (needed, given) = (least.as_str(), operator.role.as_str());
@@ -102,7 +106,7 @@ impl Guard {
         Ok(())
     }
 
-    /// A page can point a name of its own at this listener, but not an address, which is what scrapers use.
+    /// Checks the host against DNS rebinding. IP addresses, which scrapers use, cannot be rebound.
     fn knows_host(&self, asked: &Url) -> bool {
         let Some(Host::Domain(name)) = asked.host() else { return true };
         name == "localhost"
@@ -144,7 +148,7 @@ async fn with_error_as_json(response: Response) -> Response {
         return response;
     }
     let text = to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
-    Fault(status, String::from_utf8_lossy(&text).into_owned()).into_response()
+    ApiError(status, String::from_utf8_lossy(&text).into_owned()).into_response()
 }
 
 pub(super) async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {

@@ -13,13 +13,14 @@ use toolgate_core::redact::Redactor;
 use toolgate_gateway::pipeline::Gate;
 use toolgate_store::{Entry, Unavailable};
 
-use super::{Fault, Operator};
+use super::{ApiError, Operator};
 
 const MAX_TEXT_BYTES: usize = 2048;
 
+/// A description of one read of the journal, which is itself recorded there.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Read {
+pub struct JournalRead {
     /// What reads, such as `audit export`.
     pub command: String,
     /// What it asks for.
@@ -29,7 +30,7 @@ pub struct Read {
     pub found: Option<String>,
 }
 
-impl Read {
+impl JournalRead {
     pub fn notice(&self, operator: &Operator, redactor: &Redactor) -> Notice {
         let cut = |given: &str| redactor.prefix(given, MAX_TEXT_BYTES);
         let read =
@@ -39,7 +40,7 @@ impl Read {
 }
 
 /// Returns once the record is on disk.
-pub async fn record_read(gate: &Gate, operator: &Operator, read: Read) -> Result<(), Unavailable> {
+pub async fn record_read(gate: &Gate, operator: &Operator, read: JournalRead) -> Result<(), Unavailable> {
     let entry = Entry { notices: vec![read.notice(operator, gate.redactor())], durable: true, ..Entry::default() };
     gate.ledger().store().reserve().await?.write(entry).on_disk().await
 }
@@ -51,9 +52,9 @@ pub(super) fn routes(gate: Arc<Gate>) -> Router {
 async fn note_read(
     State(gate): State<Arc<Gate>>,
     Extension(operator): Extension<Operator>,
-    Json(read): Json<Read>,
-) -> Result<Json<Value>, Fault> {
+    Json(read): Json<JournalRead>,
+) -> Result<Json<Value>, ApiError> {
     let recorded = record_read(&gate, &operator, read).await;
-    recorded.map_err(|error| Fault(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?;
+    recorded.map_err(|error| ApiError(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?;
     Ok(Json(json!({ "recorded": true })))
 }

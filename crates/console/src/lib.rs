@@ -13,17 +13,17 @@ mod views;
 
 use std::sync::Arc;
 
-use answer::{Answer, Fault};
+use answer::{ApiError, ApiResult};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Router, middleware};
 pub use control::{Controls, routes as control_routes};
 use guard::Guard;
 use http::header::CONTENT_TYPE;
-pub use journal::{Read, record_read};
+pub use journal::{JournalRead, record_read};
 pub use operator::{ACCOUNT_HEADER, Operator};
 pub use routes::ROUTES;
-use sign_in::Doorman;
+use sign_in::Authenticator;
 pub use sign_in::OneTimeLink;
 pub use token::token;
 use toolgate_core::config::Config;
@@ -32,12 +32,12 @@ use toolgate_gateway::telemetry::prometheus;
 
 /// Every route stands behind the guard, and so does the answer that there is no such route.
 pub fn router(token: &str, gate: &Arc<Gate>, link: Option<OneTimeLink>) -> anyhow::Result<Router> {
-    let doorman = Doorman::new(token, gate, link)?;
-    let guard = Arc::new(Guard::new(doorman.clone(), &gate.config())?);
+    let authenticator = Authenticator::new(token, gate, link)?;
+    let guard = Arc::new(Guard::new(authenticator.clone(), &gate.config())?);
     let (ledger, served) = (gate.ledger().clone(), gate.clone());
     let routes = control::routes(Controls { ledger, config: Arc::new(move || served.config()) })
         .merge(journal::routes(gate.clone()))
-        .merge(sign_in::routes(doorman))
+        .merge(sign_in::routes(authenticator))
         .merge(views::routes(gate))
         .route("/metrics", get(metrics));
     Ok(routes.layer(middleware::from_fn_with_state(guard, guard::check)))

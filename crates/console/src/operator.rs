@@ -1,15 +1,16 @@
-//! Who a request that has passed the guard comes from.
+//! The identity of an authenticated admin request.
 
 use serde::Serialize;
 use toolgate_core::approval::UserClaims;
 use toolgate_core::config::{ADMIN, Role};
 use toolgate_core::redact::Redactor;
 use toolgate_core::text::prefix;
-use toolgate_gateway::ledger::Act;
+use toolgate_gateway::ledger::OperatorAction;
 
-/// The account under which a command runs, by its own word.
+/// The header in which a command names the account that it runs under. It is not verified.
 pub const ACCOUNT_HEADER: &str = "toolgate-account";
 
+/// The authenticated person or token holder behind an admin request.
 #[derive(Debug, Clone, Serialize)]
 pub struct Operator {
     /// The name that was proved.
@@ -36,9 +37,9 @@ impl Operator {
         }
     }
 
-    pub(super) fn act(&self, reason: Option<String>) -> Act {
+    pub(super) fn act(&self, reason: Option<String>) -> OperatorAction {
         let by =
             self.account.as_ref().map_or_else(|| self.name.clone(), |account| format!("{} ({account})", self.name));
-        Act { by, reason: reason.map(|reason| prefix(&reason, 4096).to_owned()) }
+        OperatorAction { by, reason: reason.map(|reason| prefix(&reason, 4096).to_owned()) }
     }
 }

@@ -3,7 +3,8 @@
 use http::Method;
 use toolgate_core::config::Role::{self, Admin, Approver, Viewer};
 
-/// The method, the path, and the least role. A route without one needs no credential.
+/// An admin route: its method, its path, and the least role that may use it.
+/// A route without a role needs no credential.
 pub type Route = (&'static str, &'static str, Option<Role>);
 
 pub const ROUTES: &[Route] = &[

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::config::command::{CommandTool, Parameter, Word};
+use crate::config::command::{CommandTool, Parameter, WordTemplate};
 use crate::json::Json;
 
 /// Linux takes no longer word, and by default not much more than this in all.
@@ -11,7 +11,7 @@ const MAX_LINE_BYTES: usize = 1 << 20;
 /// A word's NUL, and the pointer to it.
 const WORD_OVERHEAD: usize = 9;
 
-/// What one run of a program is given.
+/// The arguments and standard input for one run of a command tool's program.
 #[derive(Debug, PartialEq, Eq)]
 pub struct CommandLine {
     pub args: Vec<String>,
@@ -30,7 +30,7 @@ impl CommandTool {
         let (mut args, mut bytes) = (Vec::new(), 0);
         for (argument, may_be_options) in self.placed_args() {
             let words = argument.words();
-            let is_complete = words.iter().flat_map(Word::parameters).all(|name| given(name).is_some());
+            let is_complete = words.iter().flat_map(WordTemplate::parameters).all(|name| given(name).is_some());
             if !is_complete || argument.condition().is_some_and(|name| !given(name).is_some_and(is_on)) {
                 continue;
             }
@@ -53,7 +53,7 @@ impl CommandTool {
 
     fn fill<'a>(
         &self,
-        word: &Word,
+        word: &WordTemplate,
         may_be_options: bool,
         value_of: impl Fn(&str) -> Option<Cow<'a, str>>,
     ) -> Result<String, String> {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::redact::{self, Redactor};
 
-/// Writes controls, bidirectional marks and invisible characters as `\u{…}`, so that the text is one honest line.
+/// Writes controls, bidirectional marks and invisible characters as `\u{…}`, so that all shows on one line.
 pub fn visible(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_hidden) {
         return Cow::Borrowed(text);

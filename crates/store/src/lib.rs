@@ -36,7 +36,7 @@ use queue::Queue;
 pub use reader::{Extent, Filter, Query, Reader};
 pub use record::{Link, Record};
 pub use signing::{PublicKey, Signer, Statement};
-use sqlite::Writer;
+use sqlite::SqliteWriter;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use toolgate_core::call::{Event, Notice};
@@ -112,7 +112,7 @@ impl Store {
             return Ok(Self(Arc::new(Open { queue, reader, replica: Some(replica) })));
         }
         let folder = location.folder.clone();
-        let writer = tokio::task::spawn_blocking(move || Writer::open(&folder)).await??;
+        let writer = tokio::task::spawn_blocking(move || SqliteWriter::open(&folder)).await??;
         let reader = Reader::untouched(&location).await?;
         Ok(Self(Arc::new(Open { queue: writer.start()?, reader, replica: None })))
     }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimePrinter;
 use serde::Serialize;
-use toolgate_core::call::{About, CallId, Detail, Event, EventKind, Executed, Notice};
+use toolgate_core::call::{CallId, CallSummary, Event, EventDetail, EventKind, Executed, Notice};
 
 use super::record;
 use super::summary::{self, Mention, Name};
@@ -43,14 +43,14 @@ impl Mark {
 
 /// What the records of one call share, serialised once.
 struct Shared {
-    about: Arc<About>,
+    about: Arc<CallSummary>,
     members: Vec<u8>,
     names: [Name; 3],
     is_open: bool,
 }
 
 impl Shared {
-    fn new(about: &Arc<About>) -> Self {
+    fn new(about: &Arc<CallSummary>) -> Self {
         let mut members = Vec::with_capacity(384);
         append_members(&mut members, about);
         let names = [&about.call.to_string(), &about.run, &about.agent].map(|text| summary::name(text));
@@ -125,7 +125,7 @@ pub(super) fn unknown_outcome(seq: i64, opened: &[u8]) -> Option<Event> {
         tracing::error!("record {seq} of the journal is damaged; run `toolgate audit verify`");
         return None;
     };
-    Some(Event { time: Timestamp::now(), about, detail: Detail::Executed(Executed::default()) })
+    Some(Event { time: Timestamp::now(), about, detail: EventDetail::Executed(Executed::default()) })
 }
 
 /// Appends an object's members, each after a comma, without its braces.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
-use toolgate_core::call::{Decided, Detail, Event, Requested};
+use toolgate_core::call::{Decided, Event, EventDetail, Requested};
 
 use super::{Entry, StateChange, Unavailable};
 
@@ -184,14 +184,14 @@ fn weight(entry: &Entry) -> usize {
 fn event_weight(Event { about, detail, .. }: &Event) -> usize {
     let of_list = |texts: &[String]| texts.iter().map(|text| text.len() + size_of::<String>()).sum::<usize>();
     let of_detail = match detail {
-        Detail::Requested(Requested { arguments, links, .. }) => {
+        EventDetail::Requested(Requested { arguments, links, .. }) => {
             arguments.bytes().len() + links.iter().map(|(from, to)| from.len() + to.len()).sum::<usize>()
         }
-        Detail::Decided(Decided { message, policies, causes, .. }) => {
+        EventDetail::Decided(Decided { message, policies, causes, .. }) => {
             let messages = message.iter().chain(causes.iter().map(|cause| &cause.message));
             of_list(policies) + messages.map(String::len).sum::<usize>()
         }
-        Detail::Executed(_) => 0,
+        EventDetail::Executed(_) => 0,
     };
     about.run.len() + about.server.len() + about.tool.len() + of_list(&about.resources) + of_detail
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use toolgate_core::json::Raw;
 
 use super::record::Heading;
-use super::sqlite::Database;
+use super::sqlite::SqliteFile;
 use super::summary::{self, BLOCK_RECORDS, Summary};
 use super::{Link, Record, StoreLocation, postgres};
 
@@ -23,11 +23,11 @@ pub struct Reader(Source);
 #[derive(Clone)]
 enum Source {
     Sqlite(File),
-    Postgres(postgres::Database),
+    Postgres(postgres::PostgresReader),
 }
 
 #[derive(Clone)]
-struct File(Arc<Mutex<Option<Database>>>);
+struct File(Arc<Mutex<Option<SqliteFile>>>);
 
 /// The journal at one moment.
 #[derive(Debug, Clone)]
@@ -102,10 +102,10 @@ impl Reader {
 
     pub(super) async fn untouched(location: &StoreLocation) -> anyhow::Result<Self> {
         if let Some(server) = &location.server {
-            return postgres::Database::open_to_read(server).await.map(Self::shared);
+            return postgres::PostgresReader::open_to_read(server).await.map(Self::shared);
         }
         let folder = location.folder.clone();
-        let database = tokio::task::spawn_blocking(move || Database::open_to_read(&folder)).await??;
+        let database = tokio::task::spawn_blocking(move || SqliteFile::open_to_read(&folder)).await??;
         Ok(Self(Source::Sqlite(File(Arc::new(Mutex::new(Some(database)))))))
     }
 
@@ -117,7 +117,7 @@ impl Reader {
         self
     }
 
-    pub(super) fn shared(database: postgres::Database) -> Self {
+    pub(super) fn shared(database: postgres::PostgresReader) -> Self {
         Self(Source::Postgres(database))
     }
 
@@ -171,7 +171,7 @@ impl Reader {
     pub(super) async fn summary(&self, block: i64) -> anyhow::Result<Option<Summary>> {
         let next = match &self.0 {
             Source::Sqlite(file) => {
-                let first = move |database: &Database| {
+                let first = move |database: &SqliteFile| {
                     let mut found = None;
                     database.scan_summaries(block, false, |number, summary| {
                         found = Some((number, summary));
@@ -199,7 +199,7 @@ impl Reader {
 impl File {
     async fn with<T: Send + 'static>(
         &self,
-        read: impl FnOnce(&Database) -> anyhow::Result<T> + Send + 'static,
+        read: impl FnOnce(&SqliteFile) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
         let database = self.0.clone();
         tokio::task::spawn_blocking(move || read(database.lock().as_ref().context("the store is closed")?)).await?
@@ -221,7 +221,7 @@ impl Page {
         Self { is_filtered: query.filter != Filter::default(), query, records: Vec::new(), bytes: 0, last: None }
     }
 
-    fn read_file(mut self, database: &Database) -> rusqlite::Result<Self> {
+    fn read_file(mut self, database: &SqliteFile) -> rusqlite::Result<Self> {
         if self.is_filtered {
             database.scan_summaries(self.block(), self.query.backwards, |block, summary| self.skip(block, &summary))?;
         }
@@ -229,7 +229,7 @@ impl Page {
         Ok(self)
     }
 
-    async fn read_shared(mut self, database: &postgres::Database) -> anyhow::Result<Self> {
+    async fn read_shared(mut self, database: &postgres::PostgresReader) -> anyhow::Result<Self> {
         let (backwards, mut at_once) = (self.query.backwards, 1);
         while self.is_filtered {
             let summaries = database.summaries(self.block(), backwards, at_once).await?;

@@ -8,7 +8,9 @@ use std::time::Instant;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use toolgate_core::call::{About, CallId, Code, Decided, DecisionKind, Detail, EventKind, Executed, Outcome};
+use toolgate_core::call::{
+    CallId, CallSummary, Code, Decided, DecisionKind, EventDetail, EventKind, Executed, Outcome,
+};
 use toolgate_core::json::Object;
 
 use super::*;
@@ -85,7 +87,7 @@ async fn connect(url: &str) -> tokio_postgres::Client {
     client
 }
 
-fn about(run: &str, enforced: bool) -> Arc<About> {
+fn about(run: &str, enforced: bool) -> Arc<CallSummary> {
     let known = serde_json::json!({
         "call": CallId::generate(), "run": run, "agent": "a", "server": "s", "tool": "t",
         "resources": [], "enforced": enforced, "rulebook": "r",
@@ -93,20 +95,20 @@ fn about(run: &str, enforced: bool) -> Arc<About> {
     serde_json::from_value(known).unwrap()
 }
 
-fn entry(about: &Arc<About>, detail: Detail) -> Entry {
+fn entry(about: &Arc<CallSummary>, detail: EventDetail) -> Entry {
     Entry { events: vec![Event { time: Timestamp::now(), about: about.clone(), detail }], ..Entry::default() }
 }
 
-fn permitted() -> Detail {
-    Detail::Decided(Decided { kind: DecisionKind::Permitted, ..Decided::default() })
+fn permitted() -> EventDetail {
+    EventDetail::Decided(Decided { kind: DecisionKind::Permitted, ..Decided::default() })
 }
 
-fn denied(message: String) -> Detail {
-    Detail::Decided(Decided { code: Some(Code::NoPermit), message: Some(message), ..Decided::default() })
+fn denied(message: String) -> EventDetail {
+    EventDetail::Decided(Decided { code: Some(Code::NoPermit), message: Some(message), ..Decided::default() })
 }
 
-fn executed() -> Detail {
-    Detail::Executed(Executed { outcome: Outcome::Ok, ..Executed::default() })
+fn executed() -> EventDetail {
+    EventDetail::Executed(Executed { outcome: Outcome::Ok, ..Executed::default() })
 }
 
 fn notes(count: usize, time: Timestamp, run: &str) -> Entry {

@@ -16,4 +16,4 @@ pub mod starter;
 pub mod suite;
 pub mod vector;
 
-pub use project::{Cited, Project};
+pub use project::{PolicyLocation, Project};

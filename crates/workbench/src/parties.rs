@@ -1,4 +1,4 @@
-//! Who can ever call.
+//! Lists the agents and users that can make calls.
 
 use toolgate_core::policy::{RequestEntity, Rulebook};
 

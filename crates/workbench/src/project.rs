@@ -13,9 +13,9 @@ pub struct Project {
     pub sources: Sources,
 }
 
-/// A policy, and where it stands.
+/// A policy's id, with the file and line where it is written.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Cited {
+pub struct PolicyLocation {
     pub policy: String,
     pub file: String,
     pub line: usize,
@@ -41,14 +41,14 @@ impl Project {
     }
 }
 
-impl Cited {
+impl PolicyLocation {
     pub(crate) fn of(rule: &Rule, sources: &Sources) -> Self {
         let file = sources.policies.get(rule.file).map(|file| file.path.display().to_string());
         Self { policy: rule.id.clone(), file: file.unwrap_or_default(), line: rule.line }
     }
 }
 
-impl std::fmt::Display for Cited {
+impl std::fmt::Display for PolicyLocation {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "`{}` ({}:{})", self.policy, self.file, self.line)
     }

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use toolgate_core::call::{About, Call, Caller, Code, DecisionRecord, Errand, Party, Refusal, RequestRecord};
+use toolgate_core::call::{
+    Call, CallSummary, Caller, Code, DecisionRecord, InternalRead, Party, Refusal, RequestRecord,
+};
 use toolgate_core::cedar::parse_internal_string;
 use toolgate_core::config::Config;
 use toolgate_core::json::{Json, Object, Raw};
 use toolgate_core::paths::Links;
-use toolgate_core::policy::state::Origin;
+use toolgate_core::policy::state::LabelOrigin;
 use toolgate_core::policy::{Rulebook, Shaped};
 
 /// A recorded call as these rules see it, with what the gateway had found out when it made this decision.
@@ -39,8 +41,8 @@ pub fn has_same_precheck(decision: &DecisionRecord, shaped: &Shaped) -> bool {
 }
 
 /// The call as the origin of the labels that its record names.
-pub fn origin(about: &About) -> Origin {
-    Origin { action: format!("{}/{}", about.server, about.tool), call: Some(about.call) }
+pub fn origin(about: &CallSummary) -> LabelOrigin {
+    LabelOrigin { action: format!("{}/{}", about.server, about.tool), call: Some(about.call) }
 }
 
 /// The type and id of each resource.
@@ -73,7 +75,7 @@ fn call(request: &RequestRecord, config: &Config) -> Call {
     call.continues = detail.continues;
     call.decide_only = detail.decide_only;
     call.is_announced = detail.announced;
-    call.errand = about.precheck_of.map(Errand::Precheck).or(about.verify_of.map(Errand::Verify));
+    call.errand = about.precheck_of.map(InternalRead::Precheck).or(about.verify_of.map(InternalRead::Verify));
     call
 }
 

@@ -8,40 +8,43 @@ use jiff::Timestamp;
 use serde::Serialize;
 use toolgate_core::call::{Code, Decision};
 use toolgate_core::config::FileError;
-use toolgate_core::policy::{Faults, Rulebook, SourceFile};
+use toolgate_core::policy::{FileErrors, Rulebook, SourceFile};
 
-use super::vector::{self, Case, Failure, Judged, Names};
-use super::{Cited, Project};
+use super::vector::{self, Case, JudgedStep, KnownNames, StepFailure};
+use super::{PolicyLocation, Project};
 
+/// All test cases of a project, each with its file.
 pub struct Suite {
     pub cases: Vec<(PathBuf, Case)>,
     /// The time for every case that sets none.
     pub present: Timestamp,
 }
 
+/// The result of running one test case.
 #[derive(Debug, Serialize)]
-pub struct Outcome {
+pub struct CaseResult {
     pub name: String,
     pub file: String,
     pub line: Option<u64>,
     pub passed: bool,
-    pub failure: Option<Failure>,
+    pub failure: Option<StepFailure>,
     /// Why a pass may show less than it seems to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
 }
 
+/// Which policies the test vectors exercised.
 #[derive(Debug, Serialize)]
 pub struct Coverage {
     pub policies: usize,
     /// The policies that decided no step.
-    pub never_decided: Vec<Cited>,
+    pub never_decided: Vec<PolicyLocation>,
 }
 
 impl Suite {
     /// Reads every `.yaml`, `.yml` and `.json` file at or below these paths, and reports the faults of all.
-    pub fn read(paths: &[PathBuf], rulebook: &Rulebook) -> Result<Self, Faults> {
-        let (names, mut read) = (Names::of(rulebook), HashSet::new());
+    pub fn read(paths: &[PathBuf], rulebook: &Rulebook) -> Result<Self, FileErrors> {
+        let (names, mut read) = (KnownNames::of(rulebook), HashSet::new());
         let (mut cases, mut faults) = (Vec::new(), Vec::<FileError>::new());
         for path in paths {
             for file in SourceFile::read_all(path, &["yaml", "yml", "json"])? {
@@ -56,11 +59,11 @@ impl Suite {
                 }
             }
         }
-        if faults.is_empty() { Ok(Self { cases, present: Timestamp::now() }) } else { Err(Faults(faults)) }
+        if faults.is_empty() { Ok(Self { cases, present: Timestamp::now() }) } else { Err(FileErrors(faults)) }
     }
 
     /// `progress` is told how many cases are done.
-    pub fn run(&self, project: &Project, mut progress: impl FnMut(usize)) -> (Vec<Outcome>, Coverage) {
+    pub fn run(&self, project: &Project, mut progress: impl FnMut(usize)) -> (Vec<CaseResult>, Coverage) {
         let Project { rulebook, sources } = project;
         let on_the_clock: HashSet<_> =
             rulebook.rules().iter().filter(|rule| rule.reads.needs(&["now"])).map(|rule| &rule.id).collect();
@@ -76,11 +79,11 @@ impl Suite {
                 judged.check()
             });
             let (name, line) = (case.name.as_str().to_owned(), case.name.line());
-            Outcome { name, file: file.display().to_string(), line, passed: failure.is_none(), failure, note }
+            CaseResult { name, file: file.display().to_string(), line, passed: failure.is_none(), failure, note }
         });
         let outcomes = outcomes.collect();
         let idle = rulebook.rules().iter().filter(|rule| !deciding.contains(&rule.id));
-        let never_decided = idle.map(|rule| Cited::of(rule, sources)).collect();
+        let never_decided = idle.map(|rule| PolicyLocation::of(rule, sources)).collect();
         (outcomes, Coverage { policies: rulebook.rules().len(), never_decided })
     }
 
@@ -90,7 +93,7 @@ impl Suite {
     }
 }
 
-fn refused_early(Judged { position, step, verdict, .. }: &Judged<'_>) -> Option<String> {
+fn refused_early(JudgedStep { position, step, verdict, .. }: &JudgedStep<'_>) -> Option<String> {
     let refusal = verdict
         .refusal()
         .filter(|refusal| matches!(refusal.code, Code::InvalidArguments | Code::PolicyError | Code::PrecheckFailed))?;
@@ -104,8 +107,8 @@ fn refused_early(Judged { position, step, verdict, .. }: &Judged<'_>) -> Option<
     })
 }
 
-impl Judged<'_> {
-    fn check(&self) -> ControlFlow<Failure> {
+impl JudgedStep<'_> {
+    fn check(&self) -> ControlFlow<StepFailure> {
         self.failure().map_or(ControlFlow::Continue(()), ControlFlow::Break)
     }
 }

@@ -17,7 +17,7 @@ use crate::cli::{Exit, Options};
 const POLL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExportArgs {
     /// Only the records of this call
     #[arg(long, value_name = "ID")]
     call: Option<CallId>,
@@ -58,18 +58,18 @@ pub struct Args {
     #[arg(long, short)]
     follow: bool,
     #[arg(long, value_enum, default_value = "json")]
-    format: Layout,
+    format: ExportFormat,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Layout {
+enum ExportFormat {
     /// The records as they are stored
     Json,
     /// OCSF API Activity events
     Ocsf,
 }
 
-impl Args {
+impl ExportArgs {
     /// The filters for which the store has no index.
     fn wants(&self, record: &Record) -> bool {
         let is_of_kind = match record.event() {
@@ -92,7 +92,7 @@ impl Args {
 }
 
 /// Without `--follow` it ends at the record that was the last when it began, however fast more are written.
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: ExportArgs, options: &Options) -> anyhow::Result<Exit> {
     let reader = Reader::open(&options.place()?).await?;
     let reader = if args.follow { reader.outlasting_outages(report_outage) } else { reader };
     record_read(options, "audit export").await;
@@ -115,8 +115,8 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
         while let Some(records) = reader.page(&mut query).await? {
             for record in records.iter().filter(|record| args.wants(record)) {
                 let is_whole = match args.format {
-                    Layout::Json => record.export(&mut out)?,
-                    Layout::Ocsf => ocsf::export(record, &mut out)?,
+                    ExportFormat::Json => record.export(&mut out)?,
+                    ExportFormat::Ocsf => ocsf::export(record, &mut out)?,
                 };
                 first_damaged = first_damaged.or((!is_whole).then_some(record.link.seq));
             }

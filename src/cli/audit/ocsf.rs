@@ -13,11 +13,12 @@ use toolgate_store::Record;
 const VERSION: &str = "1.6.0";
 const CLASS: i64 = 6003;
 
-type Members = Map<String, Value>;
+/// The members of a journal record, by name.
+type RecordMembers = Map<String, Value>;
 
 /// A record's members. Arguments are kept as their JSON text, so that no number is rounded and no SIEM indexes
 /// keys that an agent made up.
-pub(super) fn members(record: &Record) -> Option<Members> {
+pub(super) fn members(record: &Record) -> Option<RecordMembers> {
     let members: BTreeMap<String, &RawValue> = serde_json::from_slice(&record.json).ok()?;
     let value = |key: &str, json: &str| match key {
         "arguments" | "definition" | "caller" => json.into(),
@@ -32,7 +33,7 @@ pub(super) fn export(record: &Record, out: &mut impl Write) -> std::io::Result<b
     writeln!(out, "{}", visible_json(&event.to_string())).map(|()| true)
 }
 
-fn event(record: &Record, members: Members) -> Option<Value> {
+fn event(record: &Record, members: RecordMembers) -> Option<Value> {
     let text = |key: &str| members.get(key).and_then(Value::as_str);
     let texts = |key: &str| members.get(key).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
     let (name, time) = (text("event")?, text("time")?);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::json;
-use toolgate_core::approval::Signatures;
+use toolgate_core::approval::SignatureChecker;
 use toolgate_core::text::{excerpt, visible};
 use toolgate_store::{self, PublicKey, Statement, Trust, Verdict};
 
@@ -15,7 +15,7 @@ use crate::cli::progress::reading;
 use crate::cli::{Exit, Format, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct VerifyArgs {
     /// The gateway's public key, from a place that you trust. Give it again for each key that has been used
     #[arg(long = "public-key", value_name = "FILE")]
     keys: Vec<PathBuf>,
@@ -26,7 +26,7 @@ pub struct Args {
     format: Format,
 }
 
-impl Args {
+impl VerifyArgs {
     fn trust(&self) -> anyhow::Result<Trust> {
         let keys = self.keys.iter().map(|file| PublicKey::read(file)).collect::<Result<Vec<_>, _>>()?;
         let mut checkpoints = Vec::new();
@@ -63,11 +63,11 @@ impl Args {
     }
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: VerifyArgs, options: &Options) -> anyhow::Result<Exit> {
     let (trust, mut progress) = (args.trust()?, None);
     // The config only says whose passkeys they are, so a journal can be checked without it.
     let config = options.load().ok();
-    let mut signatures = Signatures::new(config.as_ref());
+    let mut signatures = SignatureChecker::new(config.as_ref());
     let verdict = toolgate_store::verify(&options.place()?, &trust, |record, last| {
         let seq = record.link.seq;
         progress.get_or_insert_with(|| reading("verifying", seq - 1..last))(seq);
@@ -85,7 +85,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     }
 }
 
-fn as_json(Verdict { start, sound, signed, matched, fault }: &Verdict, signatures: &Signatures) -> String {
+fn as_json(Verdict { start, sound, signed, matched, fault }: &Verdict, signatures: &SignatureChecker) -> String {
     let signed = signed.as_ref().map(|signed| json!({ "through": signed.link.seq, "time": signed.time }));
     let (records, head) = (sound.seq.saturating_sub(start.seq), hex::encode(sound.hash));
     json!({
@@ -96,7 +96,7 @@ fn as_json(Verdict { start, sound, signed, matched, fault }: &Verdict, signature
     .to_string()
 }
 
-fn as_text(Verdict { start, sound, signed, matched, fault }: &Verdict, signatures: &Signatures) -> String {
+fn as_text(Verdict { start, sound, signed, matched, fault }: &Verdict, signatures: &SignatureChecker) -> String {
     if let Some(fault) = fault {
         return format!("the journal is not intact: {fault}");
     }

@@ -10,14 +10,14 @@ use toolgate_core::config::FileError;
 use toolgate_core::json::Json;
 use toolgate_store::Reader;
 use toolgate_workbench::fleet::Journal;
-use toolgate_workbench::vector::{Case, Data, Names, Start, Step};
+use toolgate_workbench::vector::{Case, Data, KnownNames, Start, Step};
 use toolgate_workbench::{Project, explain};
 
-use super::test::output::{Lines, finish};
+use super::test::output::{OutputLines, finish};
 use super::{Exit, Format, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct ExplainArgs {
     /// SERVER/TOOL, or the id of a call in the journal. Without it, the agent's table of tools
     call: Option<String>,
     /// The call's arguments, in JSON or YAML
@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long = "arguments", alias = "args", hide = true, conflicts_with = "arguments")]
     named_arguments: Option<String>,
     #[command(flatten)]
-    supposed: Supposed,
+    supposed: HypotheticalArgs,
     /// Print the call as a test vector that expects its present decision
     #[arg(long, conflicts_with = "format")]
     vector: bool,
@@ -37,7 +37,7 @@ pub struct Args {
 }
 
 #[derive(Default, PartialEq, clap::Args)]
-struct Supposed {
+struct HypotheticalArgs {
     /// Who calls [default: the config's only agent]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
@@ -73,11 +73,11 @@ struct Supposed {
     precheck: Option<String>,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
     let config = options.load()?;
     let (call, arguments) = (args.call.or(args.named_call), args.arguments.or(args.named_arguments));
     let explanation = if let Some(id) = call.as_ref().and_then(|call| call.parse::<CallId>().ok()) {
-        let is_plain = args.supposed == Supposed::default() && arguments.is_none() && !args.vector;
+        let is_plain = args.supposed == HypotheticalArgs::default() && arguments.is_none() && !args.vector;
         ensure!(is_plain, "a journalled call is explained as it was made, so it takes only `--format`");
         let reader = Reader::open(&options.place()?).await?;
         let sources = Journal::open(reader.clone()).await?.sources(&config).await?;
@@ -86,7 +86,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     } else {
         let project = Project::load(config)?;
         let mut case = args.supposed.case()?;
-        let names = Names::of(&project.rulebook);
+        let names = KnownNames::of(&project.rulebook);
         refuse(names.caller_faults(&case, "".as_ref()))?;
         let Some(call) = call else {
             ensure!(!args.vector && arguments.is_none(), "name the call, as SERVER/TOOL");
@@ -94,7 +94,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
             let rows = explain::table(&project.rulebook, &caller);
             let json = || json!({ "agent": caller.agent.id, "user": caller.user.as_ref().map(|user| &user.id), "tools": rows });
             return finish(
-                &if args.format == Format::Json { Lines::json(&json()) } else { text::table(&rows) },
+                &if args.format == Format::Json { OutputLines::json(&json()) } else { text::table(&rows) },
                 true,
                 &options.redactor,
             );
@@ -120,7 +120,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     };
     finish(
         &if args.format == Format::Json {
-            Lines::json(&explanation)
+            OutputLines::json(&explanation)
         } else {
             text::explanation(&explanation, &options.redactor)
         },
@@ -129,7 +129,7 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
     )
 }
 
-impl Supposed {
+impl HypotheticalArgs {
     fn case(&self) -> anyhow::Result<Case> {
         let run = self.run.as_ref().map(|text| toolgate_core::config::yaml::parse::<Start>(text, "--run".as_ref()));
         Ok(Case {
@@ -152,8 +152,8 @@ fn refuse(faults: impl IntoIterator<Item = FileError>) -> anyhow::Result<()> {
     bail!("{message}{}", help.map(|help| format!("\n  help: {help}")).unwrap_or_default())
 }
 
-fn as_vector(case: Case, explanation: &explain::Explanation) -> Lines {
-    let mut lines = Lines::default();
+fn as_vector(case: Case, explanation: &explain::Explanation) -> OutputLines {
+    let mut lines = OutputLines::default();
     explanation.as_vector(case).lines().for_each(|line| lines.add(line));
     lines
 }

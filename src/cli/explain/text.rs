@@ -2,13 +2,13 @@
 
 use toolgate_core::call::{Code, Decision};
 use toolgate_core::redact::Redactor;
-use toolgate_workbench::explain::{Access, Examined, Explanation, Recorded, Row};
+use toolgate_workbench::explain::{Access, AccessRow, ExplainedRule, Explanation, RecordedCall};
 
-use crate::cli::test::output::Lines;
+use crate::cli::test::output::OutputLines;
 
-pub fn explanation(explanation: &Explanation, redactor: &Redactor) -> Lines {
+pub fn explanation(explanation: &Explanation, redactor: &Redactor) -> OutputLines {
     let Explanation { action, effect, external, decision, code, policies, .. } = explanation;
-    let mut lines = Lines::default();
+    let mut lines = OutputLines::default();
     explanation.recorded.iter().for_each(|recorded| record(&mut lines, recorded, redactor));
     explanation.notes.iter().for_each(|note| lines.add(format!("note: {note}")));
     let again = if explanation.recorded.is_some() { "judged again: " } else { "" };
@@ -39,8 +39,8 @@ pub fn explanation(explanation: &Explanation, redactor: &Redactor) -> Lines {
     lines
 }
 
-fn record(lines: &mut Lines, recorded: &Recorded, redactor: &Redactor) {
-    let Recorded { call, time, run, server, tool, .. } = recorded;
+fn record(lines: &mut OutputLines, recorded: &RecordedCall, redactor: &Redactor) {
+    let RecordedCall { call, time, run, server, tool, .. } = recorded;
     lines.add(format!("call {call} at {time}, in run {run}"));
     let arguments = recorded.arguments.as_ref().map(|arguments| redactor.excerpt(arguments.as_str()));
     lines.add(format!("  {server}/{tool} {}", arguments.unwrap_or_default()));
@@ -60,7 +60,7 @@ fn verdict(decision: Decision, code: Option<Code>, policies: &[String]) -> Strin
     }
 }
 
-fn rules(lines: &mut Lines, label: &str, rules: &[Examined]) {
+fn rules(lines: &mut OutputLines, label: &str, rules: &[ExplainedRule]) {
     for rule in rules {
         lines.add(format!("  {label} {}", rule.cited));
         rule.error.iter().for_each(|error| lines.add(format!("    {error}")));
@@ -71,9 +71,9 @@ fn rules(lines: &mut Lines, label: &str, rules: &[Examined]) {
     }
 }
 
-pub fn table(rows: &[Row]) -> Lines {
+pub fn table(rows: &[AccessRow]) -> OutputLines {
     let width = rows.iter().map(|row| row.tool.chars().count()).max().unwrap_or(0).min(60);
-    let mut lines = Lines::default();
+    let mut lines = OutputLines::default();
     lines.add(format!("{:width$}  {:12}  {:11}  POLICIES", "TOOL", "EFFECT", "ACCESS"));
     for row in rows {
         let access = match row.access {

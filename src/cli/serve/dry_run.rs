@@ -3,10 +3,11 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use toolgate_core::config::{Config, Unset};
-use toolgate_gateway::pipeline::{self, Settings};
+use toolgate_core::config::{Config, UnsetVariable};
+use toolgate_gateway::pipeline::{self, GateSettings};
 use toolgate_store::StoreLocation;
 
+/// The problems that were found by loading a config without serving it.
 #[derive(Default)]
 pub struct DryRun {
     /// Why any gateway would refuse the config.
@@ -21,7 +22,8 @@ pub fn dry_run(config: &Config) -> std::io::Result<DryRun> {
     let _entered = runtime.enter();
     let config = Arc::new(config.clone().with_stand_ins());
     let address = config.listen.resolve().ok().and_then(|address| address.parse::<SocketAddr>().ok());
-    let settings = Settings { exposed: address.is_some_and(|address| !address.ip().is_loopback()), announces: false };
+    let settings =
+        GateSettings { exposed: address.is_some_and(|address| !address.ip().is_loopback()), announces: false };
     let mut errors = pipeline::settings_faults(&config, settings);
     errors.extend(toolgate_console::check_settings(&config).err());
     if config.store.is_some() {
@@ -29,7 +31,7 @@ pub fn dry_run(config: &Config) -> std::io::Result<DryRun> {
     }
     let mut outcome = DryRun::default();
     for error in errors {
-        let depends_on_machine = error.chain().any(|cause| cause.is::<Unset>() || cause.is::<std::io::Error>());
+        let depends_on_machine = error.chain().any(|cause| cause.is::<UnsetVariable>() || cause.is::<std::io::Error>());
         let list = if depends_on_machine { &mut outcome.unchecked } else { &mut outcome.faults };
         list.push(config.redactor.text(&format!("{error:#}")).into_owned());
     }

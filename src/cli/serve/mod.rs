@@ -20,8 +20,8 @@ use toolgate_core::call::Mode;
 use toolgate_core::config::{Config, Period, Text};
 use toolgate_core::policy::Sources;
 use toolgate_gateway::api;
-use toolgate_gateway::identity::tls::{Listener, Side};
-use toolgate_gateway::pipeline::{Gate, Settings};
+use toolgate_gateway::identity::tls::{Listener, ListenerKind};
+use toolgate_gateway::pipeline::{Gate, GateSettings};
 use toolgate_gateway::telemetry::{self, Telemetry};
 use toolgate_store::{Signer, Store, StoreLocation, Upkeep};
 
@@ -34,7 +34,7 @@ const LINGER: Duration = Duration::from_secs(5);
 const GRACE: Duration = Duration::from_secs(20);
 
 #[derive(Clone, clap::Args)]
-pub struct Args {
+pub struct ServeArgs {
     /// The address for agents, in place of the config's
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<String>,
@@ -46,10 +46,10 @@ pub struct Args {
     #[arg(long, value_name = "DURATION")]
     linger: Option<Period>,
     #[command(flatten)]
-    trial: trial::Args,
+    trial: trial::TrialArgs,
 }
 
-impl Args {
+impl ServeArgs {
     fn read(&self, options: &Options) -> anyhow::Result<(Config, Sources)> {
         let (mut config, sources) = match self.trial.project()? {
             Some(project) => project,
@@ -73,10 +73,10 @@ impl Args {
     }
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: ServeArgs, options: &Options) -> anyhow::Result<Exit> {
     telemetry::init_logging(&options.redactor);
     let mut stop = StopSignals::new()?;
-    let mut watcher = reload::Watcher::new(args.clone(), options.clone())?;
+    let mut watcher = reload::ConfigWatcher::new(args.clone(), options.clone())?;
     let (config, sources) = watcher.first_reading().await?;
     let state = config.state_dir()?;
     let store = Store::open(StoreLocation::of(&config)?).await?;
@@ -103,17 +103,18 @@ async fn serve(
     config: Config,
     sources: Sources,
     store: &Store,
-    watcher: reload::Watcher,
+    watcher: reload::ConfigWatcher,
     (stop, linger): (&mut StopSignals, Duration),
 ) -> anyhow::Result<()> {
     let state = config.state_dir()?;
-    let listener = Listener::new(bind(&config.listen).await.context("listen")?, Side::Agents, &config)?;
-    let admin_listener = Listener::new(bind_admin(&config).await.context("admin.listen")?, Side::Admin, &config)?;
+    let listener = Listener::new(bind(&config.listen).await.context("listen")?, ListenerKind::Agents, &config)?;
+    let admin_listener =
+        Listener::new(bind_admin(&config).await.context("admin.listen")?, ListenerKind::Admin, &config)?;
     let admin_token = toolgate_console::token(&config, &state)?;
     let address = listener.local_addr()?;
     let is_trial = config.file.is_none();
     let settings =
-        Settings { exposed: !address.ip().is_loopback(), announces: is_trial || std::io::stderr().is_terminal() };
+        GateSettings { exposed: !address.ip().is_loopback(), announces: is_trial || std::io::stderr().is_terminal() };
     let gate = Gate::open(config, sources, store.clone(), settings).await?;
     let console = console_url(&gate.config(), &admin_listener)?;
     // A log may be read by others, so only a terminal gets a link that signs in.
@@ -132,7 +133,7 @@ async fn serve(
     listeners.spawn(api::listen(admin_listener, admin_router, stopping.clone())?);
     listeners.close();
     let ended = tokio::select! {
-        failed = attend(&gate, watcher, address, &state) => failed,
+        failed = announce_and_watch(&gate, watcher, address, &state) => failed,
         () = stop.next() => Ok(()),
     };
     gate.leave();
@@ -153,7 +154,12 @@ async fn serve(
 }
 
 /// Says where the servers are, and then follows the files for as long as the gateway runs.
-async fn attend(gate: &Arc<Gate>, watcher: reload::Watcher, address: SocketAddr, state: &Path) -> anyhow::Result<()> {
+async fn announce_and_watch(
+    gate: &Arc<Gate>,
+    watcher: reload::ConfigWatcher,
+    address: SocketAddr,
+    state: &Path,
+) -> anyhow::Result<()> {
     let starting = async {
         gate.await_servers().await?;
         super::allocator::return_soon();
@@ -210,6 +216,7 @@ fn url_of(scheme: &str, mut address: SocketAddr) -> String {
     format!("{scheme}://{address}")
 }
 
+/// The signals that ask the gateway to shut down.
 struct StopSignals([Signal; 2]);
 
 impl StopSignals {

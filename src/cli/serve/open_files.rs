@@ -74,6 +74,7 @@ mod linux {
         files: HashMap<FileKey, FileState>,
     }
 
+    /// What has been seen of one file: how often it is open, and whether it has changed.
     /// A change alone proves no writer, since making a link or setting a time opens nothing.
     #[derive(Default)]
     struct FileState {

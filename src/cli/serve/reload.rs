@@ -1,4 +1,4 @@
-//! Following the config, policies, entities and pins on disk.
+//! Reloads the config, policies, entities and pins when they change on disk.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -16,15 +16,16 @@ use toolgate_gateway::pipeline::Gate;
 use toolgate_gateway::telemetry;
 
 use super::open_files::{WriteWatcher, open_for_writing};
-use super::{Args, Options};
+use super::{Options, ServeArgs};
 
 /// Polling sees a rename, a swapped link and a network file system alike.
 const POLL: Duration = Duration::from_millis(250);
 /// How long a file may stay open for writing before the start fails, or the reload counts as refused.
 const WRITE_TIME: Duration = Duration::from_secs(10);
 
-pub struct Watcher {
-    args: Args,
+/// Polls the project's files, and reloads the gateway when they change.
+pub struct ConfigWatcher {
+    args: ServeArgs,
     options: Options,
     hangup: Signal,
     writes: Arc<Mutex<WriteWatcher>>,
@@ -32,19 +33,19 @@ pub struct Watcher {
     tried: FileVersions,
 }
 
-/// Changes whenever a file does.
+/// A fingerprint of each watched file's metadata, which changes whenever the file does.
 type FileVersions = BTreeMap<PathBuf, Option<(u64, u64, SystemTime, i64)>>;
 
-/// What came of reading the files.
-enum Reading {
+/// The result of one attempt to read the project's files.
+enum ReadOutcome {
     Whole(Box<anyhow::Result<(Config, Sources)>>),
     /// A file changed meanwhile.
     Overtaken,
     StillOpen(PathBuf),
 }
 
-impl Watcher {
-    pub fn new(args: Args, options: Options) -> std::io::Result<Self> {
+impl ConfigWatcher {
+    pub fn new(args: ServeArgs, options: Options) -> std::io::Result<Self> {
         let hangup = signal(SignalKind::hangup())?;
         Ok(Self { args, options, hangup, writes: Arc::default(), tried: FileVersions::new() })
     }
@@ -57,10 +58,10 @@ impl Watcher {
         loop {
             let seen = self.versions(&watched).await?.0;
             match self.read(&mut watched, &seen).await? {
-                Reading::Whole(read) => return *read,
-                Reading::StillOpen(file) if started.elapsed() > WRITE_TIME => return Err(still_open(&file)),
-                Reading::StillOpen(_) => tokio::time::sleep(POLL).await,
-                Reading::Overtaken => {}
+                ReadOutcome::Whole(read) => return *read,
+                ReadOutcome::StillOpen(file) if started.elapsed() > WRITE_TIME => return Err(still_open(&file)),
+                ReadOutcome::StillOpen(_) => tokio::time::sleep(POLL).await,
+                ReadOutcome::Overtaken => {}
             }
         }
     }
@@ -84,14 +85,14 @@ impl Watcher {
                 continue;
             }
             match self.read(&mut watched, &seen).await? {
-                Reading::Overtaken => {}
-                Reading::StillOpen(file) => {
+                ReadOutcome::Overtaken => {}
+                ReadOutcome::StillOpen(file) => {
                     let (since, is_reported) = open.get_or_insert((Instant::now(), false));
                     if since.elapsed() > WRITE_TIME && !std::mem::replace(is_reported, true) {
                         refuse(gate, &still_open(&file));
                     }
                 }
-                Reading::Whole(read) => {
+                ReadOutcome::Whole(read) => {
                     is_asked = false;
                     open = None;
                     match async { apply(gate, (*read)?).await }.await {
@@ -109,13 +110,13 @@ impl Watcher {
 
     /// Reads the files, if they stay as `seen`. `watched` becomes the config that was read, even if the gateway refuses
     /// it, since it may name other folders in which the fault will be mended.
-    async fn read(&mut self, watched: &mut Arc<Config>, seen: &FileVersions) -> anyhow::Result<Reading> {
+    async fn read(&mut self, watched: &mut Arc<Config>, seen: &FileVersions) -> anyhow::Result<ReadOutcome> {
         // A file that was closed before it is read, and is the same afterwards, was read whole.
         let changed: Vec<_> = seen.keys().filter(|file| self.tried.get(*file) != seen.get(*file)).cloned().collect();
         let open = self.versions(watched).await?.1;
         let open = spawn_blocking(move || open.or_else(|| open_for_writing(&changed).cloned())).await?;
         if let Some(file) = open {
-            return Ok(Reading::StillOpen(file));
+            return Ok(ReadOutcome::StillOpen(file));
         }
         let (args, options) = (self.args.clone(), self.options.clone());
         let read = spawn_blocking(move || args.read(&options)).await?;
@@ -123,10 +124,10 @@ impl Watcher {
             *watched = Arc::new(config.clone());
         }
         if self.versions(watched).await?.0 != *seen {
-            return Ok(Reading::Overtaken);
+            return Ok(ReadOutcome::Overtaken);
         }
         self.tried = seen.clone();
-        Ok(Reading::Whole(Box::new(read)))
+        Ok(ReadOutcome::Whole(Box::new(read)))
     }
 
     /// The files that this config names, and one of them that was seen being written and not yet closed.

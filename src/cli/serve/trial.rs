@@ -14,7 +14,7 @@ const READS_ONLY: &str = r#"@id("reads-only") permit (principal, action in Actio
 #[derive(Clone, clap::Args)]
 #[group(id = "trial")]
 #[command(next_help_heading = "Without a config, allowing reads only")]
-pub struct Args {
+pub struct TrialArgs {
     /// The address of the one HTTP server to front
     #[arg(long, conflicts_with_all = ["command", "config"])]
     url: Option<String>,
@@ -29,7 +29,7 @@ pub struct Args {
     command: Vec<String>,
 }
 
-impl Args {
+impl TrialArgs {
     /// The config and policy that the arguments stand for, if they name a server.
     pub fn project(&self) -> anyhow::Result<Option<(Config, Sources)>> {
         let server = match (&self.url, self.command.split_first()) {
@@ -75,7 +75,7 @@ pub async fn describe(gate: &Gate, address: SocketAddr, state: &Path) -> anyhow:
         if config.file.is_some() {
             continue;
         }
-        let listed = gate.list(&config.caller("local"), name.as_str(), toolgate_gateway::mcp::List::Tools).await;
+        let listed = gate.list(&config.caller("local"), name.as_str(), toolgate_gateway::mcp::ListKind::Tools).await;
         listed.map_err(|refusal| anyhow::anyhow!(refusal.message))?;
         let rulebook = gate.rulebook();
         let tools = rulebook.catalog().server(name.as_str()).into_iter().flat_map(|server| server.tools());

@@ -16,9 +16,9 @@ use url::Url;
 use super::{MAX_DEPTH, MAX_MESSAGE_BYTES};
 use crate::cli::addresses::{self, Addresses};
 
-/// Where the gateway is. It is looked up for each request, since a restart may bring another port.
+/// Finds the gateway's address. It is looked up for each request, since a restart may bring another port.
 #[derive(Default)]
-pub struct Address {
+pub struct GatewayLocator {
     pub state: Option<PathBuf>,
     pub project: ProjectId,
     pub otherwise: String,
@@ -26,7 +26,7 @@ pub struct Address {
     pub may_be_remote: bool,
 }
 
-impl Address {
+impl GatewayLocator {
     fn current(&self) -> String {
         let published = self.state.as_deref().and_then(|state| Addresses::read(state).ok());
         let url = published.as_ref().map_or(&self.otherwise, |published| &published.listen);
@@ -34,15 +34,16 @@ impl Address {
     }
 }
 
-pub struct Link {
+/// An HTTP client for a gateway that may be restarting.
+pub struct BridgeClient {
     http: reqwest::Client,
-    address: Address,
+    address: GatewayLocator,
     path: String,
     wait: Duration,
 }
 
-impl Link {
-    pub fn new(address: Address, mut path: String, wait: Duration) -> anyhow::Result<Self> {
+impl BridgeClient {
+    pub fn new(address: GatewayLocator, mut path: String, wait: Duration) -> anyhow::Result<Self> {
         let mut headers = HeaderMap::new();
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
@@ -70,7 +71,7 @@ impl Link {
             options.route = Route::Direct;
         }
         if let Some(state) = &address.state {
-            options.roots = tls::trust_own_gateway(state, tls::Side::Agents)?;
+            options.roots = tls::trust_own_gateway(state, tls::ListenerKind::Agents)?;
         }
         Ok(Self { http: options.build()?, address, path, wait })
     }
@@ -81,7 +82,7 @@ impl Link {
     }
 
     /// Sends a request, waiting for a gateway that is not up. Once sent, it is never sent again.
-    pub async fn send(&self, method: Method, headers: &HeaderMap, body: &Bytes) -> Result<Incoming, String> {
+    pub async fn send(&self, method: Method, headers: &HeaderMap, body: &Bytes) -> Result<ResponseStream, String> {
         let start = Instant::now();
         loop {
             let url = self.url().ok_or(NOT_LOCAL)?;
@@ -92,7 +93,7 @@ impl Link {
                 Ok(response) if response.status() == StatusCode::MISDIRECTED_REQUEST => {
                     return Err(format!("{}: {OTHER_PROJECT}", url.origin().ascii_serialization()));
                 }
-                Ok(response) => return Ok(Incoming::new(response)),
+                Ok(response) => return Ok(ResponseStream::new(response)),
                 Err(error) if !error.is_connect() => return Err(BROKEN.to_owned()),
                 Err(_) if start.elapsed() < self.wait => tokio::time::sleep(Duration::from_millis(200)).await,
                 Err(error) => {
@@ -108,17 +109,17 @@ impl Link {
 const NOT_LOCAL: &str = "the gateway's address is not on loopback, so name it with --url, or its config with --config";
 pub const BROKEN: &str = "the connection to toolgate broke, so whether the request ran is not known";
 
-/// The messages of one response.
-pub struct Incoming {
+/// The messages of one HTTP response, read one at a time.
+pub struct ResponseStream {
     response: reqwest::Response,
-    events: Option<sse::Parser>,
+    events: Option<sse::SseParser>,
 }
 
-impl Incoming {
+impl ResponseStream {
     fn new(response: reqwest::Response) -> Self {
         let kind = response.headers().get(header::CONTENT_TYPE);
         let is_stream = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
-        Self { response, events: is_stream.then(|| sse::Parser::new(MAX_MESSAGE_BYTES)) }
+        Self { response, events: is_stream.then(|| sse::SseParser::new(MAX_MESSAGE_BYTES)) }
     }
 
     pub fn status(&self) -> StatusCode {
@@ -154,8 +155,9 @@ mod tests {
     #[test]
     fn a_config_that_was_only_found_cannot_lead_off_the_machine() {
         let destination = |otherwise: &str, may_be_remote| {
-            let address = Address { otherwise: otherwise.to_owned(), may_be_remote, ..Address::default() };
-            Link::new(address, "/mcp/notes".to_owned(), Duration::ZERO).unwrap().url().map(String::from)
+            let address =
+                GatewayLocator { otherwise: otherwise.to_owned(), may_be_remote, ..GatewayLocator::default() };
+            BridgeClient::new(address, "/mcp/notes".to_owned(), Duration::ZERO).unwrap().url().map(String::from)
         };
         assert_eq!(destination("http://0.0.0.0:9", false).unwrap(), "http://127.0.0.1:9/mcp/notes");
         assert_eq!(destination("http://localhost@gate.example", false), None);

@@ -10,18 +10,18 @@ use tokio::sync::mpsc;
 use toolgate_core::json::{Object, Raw};
 use toolgate_gateway::mcp::{Message, Reply, error, meta, mirror};
 
-use super::link::{BROKEN, Incoming, Link};
+use super::link::{BROKEN, BridgeClient, ResponseStream};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(500);
 const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
 
-/// One line from the client. A batch, or a malformed message, is the gateway's to read.
-pub struct Sent {
+/// One line from the client. A batch or a malformed message is passed on for the gateway to read.
+pub struct ClientMessage {
     body: Raw,
     pub message: Option<Message>,
 }
 
-impl Sent {
+impl ClientMessage {
     pub fn new(body: Raw) -> Self {
         Self { message: Message::parse(&body).ok(), body }
     }
@@ -56,8 +56,9 @@ impl Sent {
     }
 }
 
+/// Relays one stdio client's messages to the gateway, and restores its session after a restart.
 pub struct Bridge {
-    link: Link,
+    link: BridgeClient,
     output: mpsc::Sender<Bytes>,
     /// Locked while a session is being opened, so that only one is.
     session: tokio::sync::Mutex<Option<Session>>,
@@ -67,6 +68,7 @@ pub struct Bridge {
     mirroring: Mutex<HashMap<String, Raw>>,
 }
 
+/// A legacy session with the gateway, with the `initialize` request that can open it again.
 struct Session {
     initialize: Raw,
     headers: HeaderMap,
@@ -74,12 +76,12 @@ struct Session {
 }
 
 impl Bridge {
-    pub fn new(link: Link, output: mpsc::Sender<Bytes>) -> Self {
+    pub fn new(link: BridgeClient, output: mpsc::Sender<Bytes>) -> Self {
         Self { link, output, session: None.into(), settings: Mutex::default(), mirroring: Mutex::default() }
     }
 
     /// Says whether a session was opened.
-    pub async fn initialize(&self, sent: &Sent) -> bool {
+    pub async fn initialize(&self, sent: &ClientMessage) -> bool {
         self.close().await;
         let reply = self.open_session(sent.body.detached(), &mut *self.session.lock().await).await;
         let opened = reply.is_ok();
@@ -108,7 +110,7 @@ impl Bridge {
     }
 
     /// Sends within the session. A 404 means that nothing ran, so the request is sent again in a new one.
-    async fn send_legacy(&self, method: Method, body: &Bytes) -> Result<Incoming, String> {
+    async fn send_legacy(&self, method: Method, body: &Bytes) -> Result<ResponseStream, String> {
         let current = |session: &Option<Session>| session.as_ref().map(|open| open.headers.clone()).unwrap_or_default();
         let headers = current(&*self.session.lock().await);
         let incoming = self.link.send(method.clone(), &headers, body).await?;
@@ -128,7 +130,7 @@ impl Bridge {
         self.link.send(method, &headers, body).await
     }
 
-    async fn send_modern(&self, sent: &Sent) -> Result<Incoming, String> {
+    async fn send_modern(&self, sent: &ClientMessage) -> Result<ResponseStream, String> {
         let mut headers = HeaderMap::new();
         if let Some((_, method, params)) = sent.request() {
             let tool = params.string("name").filter(|_| method == "tools/call");
@@ -139,13 +141,13 @@ impl Bridge {
         self.link.send(Method::POST, &headers, sent.body.bytes()).await
     }
 
-    pub async fn forward(&self, sent: &Sent) {
+    pub async fn forward(&self, sent: &ClientMessage) {
         if let Err(cause) = self.try_forward(sent).await {
             self.refuse(sent, &cause).await;
         }
     }
 
-    async fn try_forward(&self, sent: &Sent) -> Result<(), String> {
+    async fn try_forward(&self, sent: &ClientMessage) -> Result<(), String> {
         let mut incoming = match sent.is_modern() {
             true => self.send_modern(sent).await?,
             false => self.send_legacy(Method::POST, sent.body.bytes()).await?,
@@ -193,11 +195,11 @@ impl Bridge {
         Ok(())
     }
 
-    async fn learn_mirroring(&self, sent: &Sent) -> Option<()> {
+    async fn learn_mirroring(&self, sent: &ClientMessage) -> Option<()> {
         let (id, _, params) = sent.request()?;
         let params = Object::new().with(meta::KEY, params.get(meta::KEY)?.clone());
         let request = Message::Request { id: id.clone(), method: "tools/list".to_owned(), params };
-        let list = Sent { body: Raw::parse(request.encode(), super::MAX_DEPTH).ok()?, message: Some(request) };
+        let list = ClientMessage { body: Raw::parse(request.encode(), super::MAX_DEPTH).ok()?, message: Some(request) };
         let result = reply_in(self.send_modern(&list).await.ok()?).await.ok()?;
         let tools = result.to_object().ok()?.get("tools")?.to_array().ok()?;
         let named = tools.into_iter().filter_map(|tool| Some((tool.to_object().ok()?.string("name")?, tool)));
@@ -206,7 +208,7 @@ impl Bridge {
     }
 
     /// Only what the gateway accepted is kept, so its limit on subscriptions bounds this too.
-    fn remember(&self, sent: &Sent) {
+    fn remember(&self, sent: &ClientMessage) {
         let Some((_, method, params)) = sent.request() else { return };
         let subscription = || format!("to {}", params.string("uri").unwrap_or_default());
         match method {
@@ -217,7 +219,7 @@ impl Bridge {
         };
     }
 
-    /// Relays a legacy session's news for as long as the bridge runs.
+    /// Relays a legacy session's notifications for as long as the bridge runs.
     pub async fn follow_session(&self) {
         loop {
             match self.send_legacy(Method::GET, &Bytes::new()).await {
@@ -233,7 +235,7 @@ impl Bridge {
     }
 
     /// Keeps a modern `subscriptions/listen` going across restarts.
-    pub async fn listen(&self, sent: &Sent) {
+    pub async fn listen(&self, sent: &ClientMessage) {
         let mut is_acknowledged = false;
         loop {
             let mut incoming = match self.send_modern(sent).await {
@@ -287,7 +289,7 @@ impl Bridge {
         self.settings.lock().clear();
     }
 
-    pub async fn refuse(&self, sent: &Sent, cause: &str) {
+    pub async fn refuse(&self, sent: &ClientMessage, cause: &str) {
         for id in sent.awaited() {
             self.fail(id, error::INTERNAL_ERROR, cause).await;
         }
@@ -304,7 +306,7 @@ impl Bridge {
     }
 }
 
-async fn reply_in(mut incoming: Incoming) -> Reply {
+async fn reply_in(mut incoming: ResponseStream) -> Reply {
     while let Some(body) = incoming.next().await {
         if let Ok(Message::Response { reply, .. }) = Message::parse(&body) {
             return reply;
@@ -314,7 +316,7 @@ async fn reply_in(mut incoming: Incoming) -> Reply {
 }
 
 /// Why a response held no answer.
-fn unexpected(incoming: &Incoming) -> String {
+fn unexpected(incoming: &ResponseStream) -> String {
     match incoming.status() {
         StatusCode::OK => BROKEN.to_owned(),
         status => format!("the gateway's address answered {status}, and not in MCP"),

@@ -6,8 +6,8 @@ mod report;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use output::{Lines, finish};
-use report::Report;
+use output::{OutputLines, finish};
+use report::TestReport;
 use toolgate_workbench::Project;
 use toolgate_workbench::mutate::mutate;
 use toolgate_workbench::suite::Suite;
@@ -17,7 +17,7 @@ use super::progress::counting;
 use super::{Exit, Options};
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct TestArgs {
     /// Files or folders of vectors [default: test-vectors, beside the config]
     paths: Vec<PathBuf>,
     /// Only the cases whose name or file contains this text. May be repeated
@@ -33,21 +33,21 @@ pub struct Args {
     #[arg(long, short)]
     verbose: bool,
     #[arg(long, value_enum, default_value_t)]
-    format: Format,
+    format: TestFormat,
     /// Also write a JUnit report to this file
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
+enum TestFormat {
     #[default]
     Text,
     Json,
     Junit,
 }
 
-pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(args: TestArgs, options: &Options) -> anyhow::Result<Exit> {
     let mut project = Project::load(options.load()?)?;
     for path in &args.paths {
         ensure!(path.exists(), "there is no {}; to choose cases by name, use `--filter`", path.display());
@@ -79,16 +79,16 @@ pub async fn run(args: Args, options: &Options) -> anyhow::Result<Exit> {
         mutate(&mut project, &suite, |done| progress(done, coverage.policies))
     });
     let ok = failed == 0 && error.is_none() && mutation.as_ref().is_none_or(|mutation| mutation.unnoticed.is_empty());
-    let report = Report { ok, passed: cases.len() - failed, failed, error, cases, coverage, mutation };
+    let report = TestReport { ok, passed: cases.len() - failed, failed, error, cases, coverage, mutation };
 
     if let Some(file) = &args.junit {
         std::fs::write(file, report.junit().render(&options.redactor))
             .with_context(|| format!("cannot write {}", file.display()))?;
     }
     let lines = match args.format {
-        Format::Text => report.text(args.verbose),
-        Format::Json => Lines::json(&report),
-        Format::Junit => report.junit(),
+        TestFormat::Text => report.text(args.verbose),
+        TestFormat::Json => OutputLines::json(&report),
+        TestFormat::Junit => report.junit(),
     };
     finish(&lines, ok, &options.redactor)
 }

@@ -8,14 +8,14 @@ use toolgate_core::text::{visible, visible_json};
 
 use crate::cli::Exit;
 
-/// A report. What files and agents wrote stays text in it.
+/// A command's output, built line by line. Control characters from files and agents are made visible.
 #[derive(Default)]
-pub struct Lines {
+pub struct OutputLines {
     lines: Vec<String>,
     json: Option<Raw>,
 }
 
-impl Lines {
+impl OutputLines {
     pub fn json(value: &impl serde::Serialize) -> Self {
         Self { lines: Vec::new(), json: Some(Raw::of(value)) }
     }
@@ -33,7 +33,7 @@ impl Lines {
 }
 
 /// A closed pipe must not turn a failure into a success.
-pub(in crate::cli) fn finish(report: &Lines, ok: bool, redactor: &Redactor) -> anyhow::Result<Exit> {
+pub(in crate::cli) fn finish(report: &OutputLines, ok: bool, redactor: &Redactor) -> anyhow::Result<Exit> {
     let written = stdout().write_all(report.render(redactor).as_bytes());
     if ok { Ok(written.map(|()| Exit::Fine)?) } else { Ok(Exit::Found) }
 }

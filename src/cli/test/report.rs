@@ -1,27 +1,28 @@
 //! The results of `toolgate test`, in each format.
 
 use serde::Serialize;
-use toolgate_workbench::mutate::Mutation;
-use toolgate_workbench::suite::{Coverage, Outcome};
+use toolgate_workbench::mutate::MutationReport;
+use toolgate_workbench::suite::{CaseResult, Coverage};
 
-use super::output::Lines;
+use super::output::OutputLines;
 
+/// The result of `toolgate test`.
 #[derive(Serialize)]
-pub struct Report {
+pub struct TestReport {
     pub ok: bool,
     pub passed: usize,
     pub failed: usize,
     /// Why the suite fails as a whole.
     pub error: Option<String>,
-    pub cases: Vec<Outcome>,
+    pub cases: Vec<CaseResult>,
     pub coverage: Coverage,
-    pub mutation: Option<Mutation>,
+    pub mutation: Option<MutationReport>,
 }
 
-impl Report {
-    pub fn text(&self, verbose: bool) -> Lines {
-        let mut lines = Lines::default();
-        for Outcome { name, file, line, failure, note, .. } in &self.cases {
+impl TestReport {
+    pub fn text(&self, verbose: bool) -> OutputLines {
+        let mut lines = OutputLines::default();
+        for CaseResult { name, file, line, failure, note, .. } in &self.cases {
             match (failure, note) {
                 (Some(failure), _) => {
                     lines.add(format!("FAIL {name} ({file}:{})", failure.line.unwrap_or(1)));
@@ -39,7 +40,7 @@ impl Report {
             let (passed, failed, covered) = (self.passed, self.failed, policies - never_decided.len());
             lines.add(format!("{passed} passed, {failed} failed; {covered} of {policies} policies decided a case"));
         }
-        if let Some(Mutation { tried, unnoticed }) = &self.mutation {
+        if let Some(MutationReport { tried, unnoticed }) = &self.mutation {
             unnoticed.iter().for_each(|it| lines.add(format!("UNNOTICED {}: {}", it.cited, it.change)));
             lines.add(format!("the vectors noticed {} of {tried} changes to the policies", tried - unnoticed.len()));
         }
@@ -48,7 +49,7 @@ impl Report {
     }
 
     /// Whatever makes the command fail is a failed test case, so that CI shows it.
-    pub fn junit(&self) -> Lines {
+    pub fn junit(&self) -> OutputLines {
         let cases = self.cases.iter().map(|case| {
             let failure = case.failure.as_ref().map(|it| (it.to_string(), it.message.clone().unwrap_or_default()));
             (case.file.as_str(), case.name.clone(), case.line.unwrap_or(1), failure)
@@ -63,7 +64,7 @@ impl Report {
             .map(|error| ("toolgate.yaml", "the suite".to_owned(), 1, Some((error.clone(), String::new()))));
         let all: Vec<_> = cases.chain(changes).chain(whole).collect();
         let counts = format!(r#"tests="{}" failures="{}" errors="0""#, all.len(), all.len() - self.passed);
-        let mut lines = Lines::default();
+        let mut lines = OutputLines::default();
         lines.add(r#"<?xml version="1.0" encoding="UTF-8"?>"#);
         lines.add(format!(r#"<testsuites {counts}><testsuite name="toolgate" {counts}>"#));
         for (file, name, line, failure) in all {
@@ -80,7 +81,7 @@ impl Report {
     }
 }
 
-/// `Lines` shows the control characters, which XML cannot hold either.
+/// `OutputLines` shows the control characters, which XML cannot hold either.
 fn xml(text: &str) -> String {
     let escaped = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
     escaped.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")

@@ -4,7 +4,7 @@ use aws_lc_rs::signature::{self, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPa
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD as B64;
 use sha2::{Digest, Sha256};
-use toolgate_core::approval::Signatures;
+use toolgate_core::approval::SignatureChecker;
 
 use super::*;
 
@@ -115,7 +115,7 @@ fn each_algorithm_signs_and_is_checked_offline() {
     // Whoever rewrites the journal can mend its hashes, but not these signatures.
     let journal = gateway.run(&["audit", "export", "--all"]).stdout;
     let check = |journal: &str| {
-        let mut signatures = Signatures::new(None);
+        let mut signatures = SignatureChecker::new(None);
         journal.lines().try_for_each(|record| signatures.check(record.as_bytes()))
     };
     assert_eq!(check(&journal), Ok(()));

@@ -25,8 +25,8 @@ fn calls_in_bash(command: &str) -> BTreeSet<Vec<String>> {
     calls.map(|call| call.split_terminator('\0').map(str::to_owned).collect()).collect()
 }
 
-fn calls_found(deeds: &Deeds) -> BTreeSet<Vec<String>> {
-    deeds.programs.iter().filter(|program| program.name == "p").map(|program| program.args.clone()).collect()
+fn calls_found(effects: &CommandEffects) -> BTreeSet<Vec<String>> {
+    effects.programs.iter().filter(|program| program.name == "p").map(|program| program.args.clone()).collect()
 }
 
 fn joined(
@@ -182,18 +182,18 @@ proptest! {
     #[test]
     #[ignore = "needs Bash, so only .ci/run runs it"]
     fn the_words_found_are_those_that_bash_passes(command in script()) {
-        let deeds = read(&command);
-        prop_assert!(!is_dynamic(&deeds), "{deeds:?}");
-        prop_assert_eq!(calls_found(&deeds), calls_in_bash(&command));
+        let effects = read(&command);
+        prop_assert!(!is_dynamic(&effects), "{effects:?}");
+        prop_assert_eq!(calls_found(&effects), calls_in_bash(&command));
     }
 
     #[test]
     #[ignore = "needs Bash, so only .ci/run runs it"]
     fn bash_makes_no_call_that_is_not_found(commands in prop::collection::vec(jumble(), 20)) {
         for command in commands {
-            let deeds = read(&command);
-            if !is_dynamic(&deeds) {
-                let (made, found) = (calls_in_bash(&command), calls_found(&deeds));
+            let effects = read(&command);
+            if !is_dynamic(&effects) {
+                let (made, found) = (calls_in_bash(&command), calls_found(&effects));
                 prop_assert!(made.is_subset(&found), "{command:?} made {made:?}, not {found:?}");
             }
         }

@@ -22,8 +22,8 @@ const NESTINGS: [(&str, &str); 9] = [
 #[test]
 fn nesting_is_read_up_to_the_limit_and_refused_past_it() {
     for (open, close) in NESTINGS {
-        let deeds = read(&nested(open, "cat /s/k", close, 30));
-        assert!(paths(&deeds, Access::Read).contains(&"/s/k"), "{open}");
+        let effects = read(&nested(open, "cat /s/k", close, 30));
+        assert!(paths(&effects, Access::Read).contains(&"/s/k"), "{open}");
         let refusal = shell::read(&nested(open, "cat /s/k", close, 5_000), Some("/w"), None).unwrap_err();
         assert!(refusal.contains("too intricate"), "{open}");
         let inner = nested(open, "cat /s/k", close, 30);
@@ -49,8 +49,8 @@ fn a_command_that_multiplies_its_work_is_refused_or_dynamic() {
         "cat <<E ".repeat(30_000),
     ];
     for command in commands {
-        let deeds = shell::read(&command, Some("/w"), None).ok();
-        assert!(deeds.is_none_or(|deeds| is_dynamic(&deeds)), "{command:.40}");
+        let effects = shell::read(&command, Some("/w"), None).ok();
+        assert!(effects.is_none_or(|effects| is_dynamic(&effects)), "{command:.40}");
     }
 }
 

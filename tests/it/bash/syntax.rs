@@ -33,7 +33,7 @@ fn ordinary_syntax_is_read_exactly() {
         "for ((i=0; i<3; i++)); do echo $i $((i * 2)); done; cat a",
         "cat a; echo \"status: $?\"; [[ $? -eq 0 ]]; [ $? -ne 0 ]; [ \"$x\" = \"$y\" ]",
     ];
-    assert_all(&commands, |deeds| !is_dynamic(deeds) && paths(deeds, Access::Read) == ["/w/a"]);
+    assert_all(&commands, |effects| !is_dynamic(effects) && paths(effects, Access::Read) == ["/w/a"]);
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_command_is_found_wherever_it_stands() {
         "cat /s/k\n)",
         "cd /s; cat k",
     ];
-    assert_all(&commands, |deeds| paths(deeds, Access::Read).contains(&"/s/k"));
+    assert_all(&commands, |effects| paths(effects, Access::Read).contains(&"/s/k"));
 }
 
 #[test]

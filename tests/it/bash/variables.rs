@@ -28,10 +28,10 @@ fn a_path_that_zsh_does_not_split_is_judged_too() {
 
 #[test]
 fn a_here_document_in_a_substitution_is_a_literal_argument() {
-    let deeds = read("T=title; echo \"$(cat <<'EOF'\nIt's `done` ($T)\n\nEOF\n)\" \"$(cat <<EOF\n$T\nEOF\n)\"");
-    let echo = deeds.programs.iter().find(|program| program.name == "echo").unwrap();
+    let effects = read("T=title; echo \"$(cat <<'EOF'\nIt's `done` ($T)\n\nEOF\n)\" \"$(cat <<EOF\n$T\nEOF\n)\"");
+    let echo = effects.programs.iter().find(|program| program.name == "echo").unwrap();
     assert_eq!(echo.args, ["It's `done` ($T)", "title"]);
-    assert!(!is_dynamic(&deeds));
+    assert!(!is_dynamic(&effects));
     assert_reads(&[("cat $(cat <<'E'\na\nb\nE\n)", &["/w/a", "/w/b"])]);
 }
 
@@ -55,7 +55,7 @@ fn writing_a_name_made_from_a_match_writes_its_folder() {
         "for f in *; do echo > \"src/$f\"; done",
         "for f in *; do (cd src && touch \"$f\"); done",
     ];
-    assert_all(&commands, |deeds| paths(deeds, Access::Write).contains(&"/w/src/"));
+    assert_all(&commands, |effects| paths(effects, Access::Write).contains(&"/w/src/"));
 }
 
 #[test]
@@ -103,7 +103,8 @@ fn a_variable_that_may_have_changed_is_unknown() {
         "$x",
     ];
     let commands = changes.map(|change| format!("F=a; {change}; head \"$F\""));
-    let is_unknown = |deeds: &Deeds| deeds.programs.iter().any(|program| program.name == "head" && program.dynamic);
+    let is_unknown =
+        |effects: &CommandEffects| effects.programs.iter().any(|program| program.name == "head" && program.dynamic);
     assert_all(&commands.each_ref().map(String::as_str), is_unknown);
     let commands = [
         "(F=a); head $F",
@@ -134,5 +135,5 @@ fn a_variable_that_may_have_changed_is_unknown() {
 #[test]
 fn a_function_that_changes_folder_does_so_when_it_is_called() {
     let commands = ["f() { cd /s; }; cd /a && f && cat k", "g() { f; }; f() { cd /s; }; cd /a && g && cat k"];
-    assert_all(&commands, |deeds| paths(deeds, Access::Read).contains(&"?"));
+    assert_all(&commands, |effects| paths(effects, Access::Read).contains(&"?"));
 }

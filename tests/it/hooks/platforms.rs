@@ -1,6 +1,6 @@
 //! A harness on another machine, or on macOS.
 
-use toolgate_core::paths::path::Attribute;
+use toolgate_core::paths::path::PathAttribute;
 use toolgate_core::paths::{PathTest, Platform, TextPattern, macos};
 
 use super::*;
@@ -110,7 +110,7 @@ fn the_spellings_of_one_path_have_one_key() {
     assert_eq!(macos::respell("/private/TMP/App/New", "/tmp/app").as_deref(), Some("/tmp/app/New"));
     assert_eq!(macos::respell("/tmp/apple", "/tmp/app"), None);
     assert!(macos::holds("/PRIVATE", "/etc/ssh") && !macos::holds("/etc/ssh", "/private/etc/ssh"));
-    let name = PathTest { attribute: Attribute::Name, pattern: Some(TextPattern::exact("Caf\u{e9}")) };
+    let name = PathTest { attribute: PathAttribute::Name, pattern: Some(TextPattern::exact("Caf\u{e9}")) };
     assert_eq!(
         macos::spellings("/A/CAFE\u{301}", &["/a"], &[&name]).unwrap(),
         ["/a/CAFE\u{301}", "/A/Caf\u{e9}", "/a/Caf\u{e9}"]

@@ -1,11 +1,11 @@
 //! One agent cannot use up a pool that others need.
 
-use toolgate_core::policy::state::Holdings;
+use toolgate_core::policy::state::PoolUsage;
 
 use super::*;
 
 /// How many the owner gets of a pool in which one alone gets 96.
-fn take_all(holdings: &mut Holdings, owner: &str) -> usize {
+fn take_all(holdings: &mut PoolUsage, owner: &str) -> usize {
     let mut taken = 0;
     while holdings.has_room(owner, 96) {
         holdings.add(owner, 1);
@@ -16,12 +16,12 @@ fn take_all(holdings: &mut Holdings, owner: &str) -> usize {
 
 #[test]
 fn each_greedy_owner_leaves_room_for_the_next() {
-    let holdings = &mut Holdings::default();
+    let holdings = &mut PoolUsage::default();
     assert_eq!(["@a", "@b", "@c"].map(|owner| take_all(holdings, owner)), [96, 48, 24]);
     holdings.remove("@a", 96);
     assert_eq!((holdings.total(), holdings.held_by("@a")), (72, (0, 0)));
 
-    let holdings = &mut Holdings::default();
+    let holdings = &mut PoolUsage::default();
     let by_users: Vec<_> = (0..100).map(|user| take_all(holdings, &format!("@a/{user}"))).collect();
     assert_eq!((&by_users[..2], holdings.total()), (&[96, 32][..], 144));
     assert_eq!(take_all(holdings, "@b"), 24);

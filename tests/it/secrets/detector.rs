@@ -157,7 +157,7 @@ fn a_configured_secret_leaves_no_part_when_it_is_split() {
         };
         assert_eq!(redactor.json(&blocks(start, end)), blocks(MARK, MARK));
         let left = |part: &str, least| if part.len() < least { part.to_owned() } else { MARK.to_owned() };
-        let mut lines = redact::Lines::new(redactor.clone());
+        let mut lines = redact::LineRedactor::new(redactor.clone());
         assert_eq!(lines.next(&format!("a {start}")), format!("a {}", left(start, 6)));
         assert_eq!(lines.next(&format!("{end} b")), format!("{} b", left(end, 6)));
         assert_eq!(redactor.chunk(&Raw::of(&[start, end])), Raw::of(&[left(start, 6), left(end, 6)]));
@@ -201,7 +201,7 @@ fn a_token_stays_hidden_while_it_is_in_use_and_others_take_only_their_share_afte
 
 #[test]
 fn a_private_key_is_not_logged_line_by_line() {
-    let mut lines = redact::Lines::new(Redactor::default());
+    let mut lines = redact::LineRedactor::new(Redactor::default());
     let shown: Vec<_> = format!("{}\ndone", samples::private_key()).lines().map(|line| lines.next(line)).collect();
     assert_eq!(shown[1..], [MARK, MARK, MARK, heading("END", "RSA PRIVATE").as_str(), "done"]);
 }

@@ -1,4 +1,4 @@
-//! From a token, a one-time link or an identity provider to an operator.
+//! Signing operators in, with a token, a one-time link or an identity provider.
 
 mod oidc;
 mod sessions;
@@ -26,13 +26,13 @@ use toolgate_gateway::identity::bearer;
 use toolgate_gateway::pipeline::Gate;
 use toolgate_store::{Entry, Note, NoteSpace, Notes};
 
-use super::{ACCOUNT_HEADER, Fault, Operator};
+use super::{ACCOUNT_HEADER, ApiError, Operator};
 
 const LINKS: NoteSpace = NoteSpace { name: "link", max_per_owner: 256, max_weight: 256 };
 const LINK_LASTS: Duration = Duration::from_secs(15 * 60);
 const MAX_BODY_BYTES: usize = 16 << 10;
 
-/// Signs its first user in as `admin`.
+/// A link that signs the first person who opens it in as `admin`.
 pub struct OneTimeLink {
     code: String,
 }
@@ -48,9 +48,10 @@ impl OneTimeLink {
     }
 }
 
-/// What a session stands on. It is held against the config at each request, so a reload can end or demote one.
+/// The credential that a session was opened with.
+/// It is checked against the config on each request, so a reload can end or demote the session.
 #[derive(Clone, Serialize, Deserialize)]
-enum Proof {
+enum SessionCredential {
     Token([u8; 32]),
     Identity(Arc<oidc::Identity>),
 }
@@ -59,20 +60,22 @@ enum Proof {
 #[derive(Clone)]
 pub(super) struct Base(pub String);
 
-type Tokens = Vec<([u8; 32], String)>;
+/// The hash of each operator's token, with the operator's name.
+type TokenHashes = Vec<([u8; 32], String)>;
 
-pub(super) struct Doorman {
+/// Signs operators in and out, and finds the operator behind a request's token or session.
+pub(super) struct Authenticator {
     gate: Arc<Gate>,
     admin_token: [u8; 32],
     /// The operators' tokens, and the config that they are from.
-    tokens: Mutex<(Weak<Config>, Tokens)>,
+    tokens: Mutex<(Weak<Config>, TokenHashes)>,
     /// The one-time links that have not been used.
     links: Notes,
     sessions: Sessions,
-    oidc: oidc::Client,
+    oidc: oidc::OidcClient,
 }
 
-impl Doorman {
+impl Authenticator {
     pub fn new(admin_token: &str, gate: &Arc<Gate>, link: Option<OneTimeLink>) -> anyhow::Result<Arc<Self>> {
         oidc::check(&gate.config())?;
         let store = gate.ledger().store();
@@ -91,7 +94,7 @@ impl Doorman {
             tokens: Mutex::default(),
             links,
             sessions: Sessions::new(store),
-            oidc: oidc::Client::new(gate.ledger().clone()),
+            oidc: oidc::OidcClient::new(gate.ledger().clone()),
         }))
     }
 
@@ -105,17 +108,17 @@ impl Doorman {
             return self.named_by(&self.sessions.find(headers)?, None);
         }
         let account = headers.get(ACCOUNT_HEADER).and_then(|account| std::str::from_utf8(account.as_bytes()).ok());
-        self.named_by(&Proof::Token(digest::bytes(bearer(headers)?)), account)
+        self.named_by(&SessionCredential::Token(digest::bytes(bearer(headers)?)), account)
     }
 
-    fn named_by(&self, proof: &Proof, account: Option<&str>) -> Option<Operator> {
+    fn named_by(&self, proof: &SessionCredential, account: Option<&str>) -> Option<Operator> {
         let config = self.gate.config();
         match proof {
-            Proof::Identity(identity) => identity.operator(&config),
-            Proof::Token(token) if token.ct_eq(&self.admin_token).into() => {
+            SessionCredential::Identity(identity) => identity.operator(&config),
+            SessionCredential::Token(token) if token.ct_eq(&self.admin_token).into() => {
                 Some(Operator::with_token(account, &config.redactor))
             }
-            Proof::Token(token) => {
+            SessionCredential::Token(token) => {
                 let name = self.holder_of(token, &config)?;
                 let entry = config.operators.get(&name)?;
                 Some(Operator::new(name, entry.groups.clone(), entry.role))
@@ -136,87 +139,91 @@ impl Doorman {
         tokens.1.iter().find(|(known, _)| known.ct_eq(token).into()).map(|(_, name)| name.clone())
     }
 
-    async fn spend_link(&self, code: &str) -> Result<Proof, Fault> {
+    async fn spend_link(&self, code: &str) -> Result<SessionCredential, ApiError> {
         let _permit = self.sessions.lookups.acquire().await;
         match self.links.take(&digest::hex(code)).await {
-            Ok(Some(_)) => Ok(Proof::Token(self.admin_token)),
+            Ok(Some(_)) => Ok(SessionCredential::Token(self.admin_token)),
             _ => Err(refused("This link has been used, or has expired. Sign in with a token.")),
         }
     }
 }
 
-pub(super) fn routes(doorman: Arc<Doorman>) -> Router {
+pub(super) fn routes(authenticator: Arc<Authenticator>) -> Router {
     Router::new()
-        .route("/api/sign-in", get(ways).post(sign_in))
+        .route("/api/sign-in", get(sign_in_methods).post(sign_in))
         .route("/api/sign-in/oidc", post(start_oidc))
         .route("/api/sign-out", post(sign_out))
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .with_state(doorman)
+        .with_state(authenticator)
 }
 
+/// The body of a sign-in request: a token, a one-time link's code, or an identity provider's response.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Offer {
+enum SignInRequest {
     Token(String),
     Link(String),
-    Oidc(oidc::Return),
+    Oidc(oidc::CallbackParams),
 }
 
-async fn ways(State(doorman): State<Arc<Doorman>>) -> Json<Value> {
-    Json(json!({ "oidc": doorman.gate.config().admin.oidc.is_some() }))
+async fn sign_in_methods(State(authenticator): State<Arc<Authenticator>>) -> Json<Value> {
+    Json(json!({ "oidc": authenticator.gate.config().admin.oidc.is_some() }))
 }
 
 async fn start_oidc(
-    State(doorman): State<Arc<Doorman>>,
+    State(authenticator): State<Arc<Authenticator>>,
     Extension(base): Extension<Base>,
-) -> Result<Json<Value>, Fault> {
-    let (url, flow) = doorman.oidc.start(&doorman.gate.config(), &base).await?;
+) -> Result<Json<Value>, ApiError> {
+    let (url, flow) = authenticator.oidc.start(&authenticator.gate.config(), &base).await?;
     Ok(Json(json!({ "url": url.as_str(), "flow": flow })))
 }
 
 async fn sign_in(
-    State(doorman): State<Arc<Doorman>>,
+    State(authenticator): State<Arc<Authenticator>>,
     Extension(base): Extension<Base>,
     headers: HeaderMap,
-    offer: Result<Json<Offer>, JsonRejection>,
-) -> Result<Response, Fault> {
+    offer: Result<Json<SignInRequest>, JsonRejection>,
+) -> Result<Response, ApiError> {
     let (proof, way) = match offer?.0 {
-        Offer::Token(token) => (Proof::Token(digest::bytes(token.trim())), "token"),
-        Offer::Link(code) => (doorman.spend_link(&code).await?, "link"),
-        Offer::Oidc(back) => {
-            (Proof::Identity(Arc::new(doorman.oidc.finish(&doorman.gate.config(), &base, back).await?)), "oidc")
-        }
+        SignInRequest::Token(token) => (SessionCredential::Token(digest::bytes(token.trim())), "token"),
+        SignInRequest::Link(code) => (authenticator.spend_link(&code).await?, "link"),
+        SignInRequest::Oidc(back) => (
+            SessionCredential::Identity(Arc::new(
+                authenticator.oidc.finish(&authenticator.gate.config(), &base, back).await?,
+            )),
+            "oidc",
+        ),
     };
-    let operator = doorman.named_by(&proof, None).ok_or_else(|| refused("No operator has this token."))?;
+    let operator = authenticator.named_by(&proof, None).ok_or_else(|| refused("No operator has this token."))?;
     // It does not wait for the disk: a full one must not keep anyone from the stop button.
     let notice = operator.act(None).notice(
-        doorman.gate.redactor(),
+        authenticator.gate.redactor(),
         EventKind::SignedIn,
         &json!({ "role": operator.role, "with": way }),
     );
-    let store = doorman.gate.ledger().store();
+    let store = authenticator.gate.ledger().store();
     if store.is_healthy() {
         store.settle(Entry { notices: vec![notice], ..Entry::default() });
     }
-    let (cookie, key) = doorman.sessions.open(&operator.name, proof).await;
+    let (cookie, key) = authenticator.sessions.open(&operator.name, proof).await;
     let cookie = sessions::set_cookie(Some(&cookie), &headers, &base);
     Ok(([(SET_COOKIE, cookie)], Json(json!({ "operator": operator, "session": key }))).into_response())
 }
 
 async fn sign_out(
-    State(doorman): State<Arc<Doorman>>,
+    State(authenticator): State<Arc<Authenticator>>,
     Extension(base): Extension<Base>,
     headers: HeaderMap,
 ) -> Response {
-    if !doorman.sessions.close(&headers).await {
+    if !authenticator.sessions.close(&headers).await {
         let message = "The store cannot be reached, so the session could not be ended on every replica. Try again.";
-        return Fault(StatusCode::SERVICE_UNAVAILABLE, message.to_owned()).into_response();
+        return ApiError(StatusCode::SERVICE_UNAVAILABLE, message.to_owned()).into_response();
     }
     ([(SET_COOKIE, sessions::set_cookie(None, &headers, &base))], Json(json!({}))).into_response()
 }
 
-fn refused(message: impl Into<String>) -> Fault {
-    Fault(StatusCode::UNAUTHORIZED, message.into())
+fn refused(message: impl Into<String>) -> ApiError {
+    ApiError(StatusCode::UNAUTHORIZED, message.into())
 }
 
 fn secret() -> String {

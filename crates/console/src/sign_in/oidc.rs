@@ -21,12 +21,12 @@ use toolgate_core::json::Raw;
 use toolgate_core::redact::Redactor;
 use toolgate_core::text::visible;
 use toolgate_gateway::identity::find_claim;
-use toolgate_gateway::identity::oidc::{Claims, Jwt, Provider, Source, same_url};
+use toolgate_gateway::identity::oidc::{Claims, Jwt, Provider, ProviderSource, same_url};
 use toolgate_gateway::ledger::{AGREED, Ledger};
 use toolgate_gateway::upstream::oauth::{CodeFlow, OAuthClient, OAuthError};
 use url::Url;
 
-use super::{Base, Fault, Operator, refused, secret};
+use super::{ApiError, Base, Operator, refused, secret};
 
 const FLOW_SECONDS: i64 = 10 * 60;
 const METADATA_LASTS: Duration = Duration::from_secs(5 * 60);
@@ -35,11 +35,12 @@ const MAX_AT_ONCE: usize = 16;
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_NAME_BYTES: usize = 256;
 
-pub(super) struct Client {
+/// The OpenID Connect client that signs operators in to the console.
+pub(super) struct OidcClient {
     ledger: Arc<Ledger>,
     key: OnceCell<[u8; 32]>,
     known: Mutex<Option<DiscoveredProvider>>,
-    turns: Semaphore,
+    permits: Semaphore,
 }
 
 #[derive(Clone)]
@@ -49,15 +50,15 @@ struct DiscoveredProvider {
     fetched: Instant,
 }
 
-/// What the provider sent the browser back with, and the tab's own secret.
+/// The parameters that the provider sent the browser back with, and the tab's own secret.
 #[derive(Deserialize)]
-pub(super) struct Return {
+pub(super) struct CallbackParams {
     code: String,
     state: String,
     flow: String,
 }
 
-/// A person, as the provider described them.
+/// A signed-in person, as the identity provider described them.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Identity {
     issuer: Option<String>,
@@ -75,14 +76,14 @@ pub fn check(config: &Config) -> anyhow::Result<()> {
     source(settings, config).and_then(|_| credentials(settings)).map(drop).context("admin.oidc")
 }
 
-impl Client {
+impl OidcClient {
     pub fn new(ledger: Arc<Ledger>) -> Self {
-        Self { ledger, key: OnceCell::new(), known: Mutex::default(), turns: Semaphore::new(MAX_AT_ONCE) }
+        Self { ledger, key: OnceCell::new(), known: Mutex::default(), permits: Semaphore::new(MAX_AT_ONCE) }
     }
 
     /// Where to send the browser, and the secret that it keeps meanwhile.
-    pub async fn start(&self, config: &Config, base: &Base) -> Result<(Url, String), Fault> {
-        let (settings, _turn) = (settings(config)?, self.turns.try_acquire().map_err(busy)?);
+    pub async fn start(&self, config: &Config, base: &Base) -> Result<(Url, String), ApiError> {
+        let (settings, _turn) = (settings(config)?, self.permits.try_acquire().map_err(busy)?);
         let failed = |error| failed(error, config);
         let DiscoveredProvider { provider, metadata, .. } = self.known(settings, config).await.map_err(failed)?;
         let endpoint = provider.remote.endpoint(&metadata, "authorization_endpoint").map_err(failed)?;
@@ -97,7 +98,7 @@ impl Client {
         Ok((url, flow))
     }
 
-    pub async fn finish(&self, config: &Config, base: &Base, back: Return) -> Result<Identity, Fault> {
+    pub async fn finish(&self, config: &Config, base: &Base, back: CallbackParams) -> Result<Identity, ApiError> {
         let (settings, key) = (settings(config)?, self.key().await?);
         let started = back.flow.split_once('.').and_then(|(second, _)| second.parse::<i64>().ok());
         let is_fresh = started.is_some_and(|second| Timestamp::now().as_second().saturating_sub(second) < FLOW_SECONDS);
@@ -105,7 +106,7 @@ impl Client {
         if !(is_fresh && flow.has_state(&back.state)) {
             return Err(refused("This sign-in was not started in this tab, or took too long. Try again."));
         }
-        let _turn = self.turns.try_acquire().map_err(busy)?;
+        let _turn = self.permits.try_acquire().map_err(busy)?;
         let failed = |error| failed(error, config);
         let known = self.known(settings, config).await.map_err(failed)?;
         let (client, client_secret) = credentials(settings).map_err(failed)?;
@@ -122,7 +123,7 @@ impl Client {
         let identity = Identity::of(&token.claims, issuer, is_pairwise, settings, config).map_err(refused)?;
         if identity.operator(config).is_none() {
             let message = format!("`admin.oidc.roles` gives {} no role.", config.redactor.excerpt(&identity.name));
-            return Err(Fault(StatusCode::FORBIDDEN, message));
+            return Err(ApiError(StatusCode::FORBIDDEN, message));
         }
         Ok(identity)
     }
@@ -139,8 +140,8 @@ impl Client {
         Ok(known.insert(DiscoveredProvider { provider, metadata, fetched: Instant::now() }).clone())
     }
 
-    /// The browser may come back to another replica, so all have the same.
-    async fn key(&self) -> Result<&[u8; 32], Fault> {
+    /// The key for deriving a flow's values. Replicas share it, since the browser may return to another.
+    async fn key(&self) -> Result<&[u8; 32], ApiError> {
         let agree = || async {
             let own: [u8; 32] = rand::random();
             if self.ledger.replica_id().is_none() {
@@ -149,7 +150,10 @@ impl Client {
             let agreed =
                 self.ledger.agree(AGREED, "sign-in", Raw::of(&own)).await.ok().and_then(|key| key.decode().ok());
             agreed.ok_or_else(|| {
-                Fault(StatusCode::SERVICE_UNAVAILABLE, "The store cannot be reached. Sign in with a token.".to_owned())
+                ApiError(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "The store cannot be reached. Sign in with a token.".to_owned(),
+                )
             })
         };
         self.key.get_or_try_init(agree).await
@@ -253,11 +257,11 @@ fn texts(value: Option<&Value>) -> Vec<String> {
     values.unwrap_or_default().iter().filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
-fn settings(config: &Config) -> Result<&SignIn, Fault> {
-    config.admin.oidc.as_ref().ok_or_else(|| Fault(StatusCode::CONFLICT, "`admin.oidc` is not set.".to_owned()))
+fn settings(config: &Config) -> Result<&SignIn, ApiError> {
+    config.admin.oidc.as_ref().ok_or_else(|| ApiError(StatusCode::CONFLICT, "`admin.oidc` is not set.".to_owned()))
 }
 
-fn source(settings: &SignIn, config: &Config) -> anyhow::Result<Source> {
+fn source(settings: &SignIn, config: &Config) -> anyhow::Result<ProviderSource> {
     let issuer = Issuer {
         issuer: settings.issuer.clone(),
         audience: OneOrMany(Vec::new()),
@@ -272,7 +276,7 @@ fn source(settings: &SignIn, config: &Config) -> anyhow::Result<Source> {
         required_scopes: Vec::new(),
         scopes: None,
     };
-    Source::new(&issuer, config)
+    ProviderSource::new(&issuer, config)
 }
 
 fn credentials(settings: &SignIn) -> anyhow::Result<(String, Option<String>)> {
@@ -280,15 +284,15 @@ fn credentials(settings: &SignIn) -> anyhow::Result<(String, Option<String>)> {
     Ok((resolved(&settings.client_id)?, settings.client_secret.as_ref().map(resolved).transpose()?))
 }
 
-fn failed(error: anyhow::Error, config: &Config) -> Fault {
-    Fault(
+fn failed(error: anyhow::Error, config: &Config) -> ApiError {
+    ApiError(
         StatusCode::BAD_GATEWAY,
         config.redactor.text(&format!("The identity provider cannot be used: {error:#}")).into_owned(),
     )
 }
 
-fn busy(_: tokio::sync::TryAcquireError) -> Fault {
-    Fault(StatusCode::TOO_MANY_REQUESTS, "Too many people are signing in. Try again.".to_owned())
+fn busy(_: tokio::sync::TryAcquireError) -> ApiError {
+    ApiError(StatusCode::TOO_MANY_REQUESTS, "Too many people are signing in. Try again.".to_owned())
 }
 
 #[cfg(test)]

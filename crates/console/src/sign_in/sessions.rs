@@ -20,7 +20,7 @@ use toolgate_core::digest;
 use toolgate_gateway::identity::Cipher;
 use toolgate_store::{Note, NoteSpace, NoteTable, Notes, Store};
 
-use super::{Base, Proof, secret};
+use super::{Base, SessionCredential, secret};
 
 const KEY_HEADER: &str = "toolgate-session";
 const LASTS: Duration = Duration::from_secs(12 * 60 * 60);
@@ -28,6 +28,7 @@ const IDLE: Duration = Duration::from_secs(2 * 60 * 60);
 const SPACE: NoteSpace = NoteSpace { name: "session", max_per_owner: 16, max_weight: 4096 };
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The console sessions that this process knows, by id.
 pub(super) struct Sessions {
     stored: Notes,
     cache: SessionCache,
@@ -39,7 +40,7 @@ pub(super) struct Sessions {
 #[derive(Serialize, Deserialize)]
 struct StoredSession {
     operator: String,
-    proof: Proof,
+    proof: SessionCredential,
     opened: Timestamp,
 }
 
@@ -47,7 +48,7 @@ struct SessionCache(Mutex<NoteTable<CachedSession>>);
 
 #[derive(Clone)]
 struct CachedSession {
-    proof: Proof,
+    proof: SessionCredential,
     ends: Instant,
     /// Whether the store had it, so that it has ended if the store no longer does.
     was_stored: bool,
@@ -59,7 +60,7 @@ impl Sessions {
     }
 
     /// Returns the cookie and the key. If the store is away, the session holds only on this replica.
-    pub async fn open(&self, operator: &str, proof: Proof) -> (String, String) {
+    pub async fn open(&self, operator: &str, proof: SessionCredential) -> (String, String) {
         let (cookie, key) = (secret(), secret());
         let id = digest::of_parts([&cookie, &key]);
         let session = StoredSession { operator: operator.to_owned(), proof, opened: Timestamp::now() };
@@ -96,7 +97,7 @@ impl Sessions {
     }
 
     /// What the request's session stands on, as of the last `refresh`.
-    pub fn find(&self, headers: &HeaderMap) -> Option<Proof> {
+    pub fn find(&self, headers: &HeaderMap) -> Option<SessionCredential> {
         self.cache.find(headers, Instant::now())
     }
 
@@ -125,7 +126,7 @@ impl SessionCache {
         table.put(Note::new(operator, name, session, IDLE), now);
     }
 
-    fn find(&self, headers: &HeaderMap, now: Instant) -> Option<Proof> {
+    fn find(&self, headers: &HeaderMap, now: Instant) -> Option<SessionCredential> {
         let session = ids(headers).into_iter().find_map(|id| self.0.lock().renew(&digest::hex(id), IDLE, now))?;
         (now < session.ends).then_some(session.proof)
     }
@@ -147,7 +148,7 @@ fn ids(headers: &HeaderMap) -> Vec<[u8; 32]> {
     ours.take(8).map(|cookie| digest::of_parts([cookie, key.as_bytes()])).collect()
 }
 
-/// Two gateways on one host each keep their own.
+/// The name of the session cookie. It differs between two gateways on one host.
 fn cookie_name(headers: &HeaderMap) -> String {
     let port = headers.get(HOST).and_then(|host| host.to_str().ok()?.rsplit_once(':')?.1.parse::<u16>().ok());
     port.map_or_else(|| "toolgate".to_owned(), |port| format!("toolgate-{port}"))
@@ -166,7 +167,7 @@ mod tests {
 
     fn open(sessions: &SessionCache, operator: &str, now: Instant) -> HeaderMap {
         let (cookie, key) = (secret(), secret());
-        let session = CachedSession { proof: Proof::Token([0; 32]), ends: now + LASTS, was_stored: false };
+        let session = CachedSession { proof: SessionCredential::Token([0; 32]), ends: now + LASTS, was_stored: false };
         sessions.put(digest::of_parts([&cookie, &key]), operator, session, now);
         let mut headers = HeaderMap::new();
         headers.insert(COOKIE, format!("toolgate=planted; toolgate={cookie}").parse().unwrap());

@@ -11,12 +11,12 @@ use jiff::Timestamp;
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use toolgate_core::call::{About, CallId, CallRecord, Code, EventKind, JournalRecord, Outcome, RequestRecord};
+use toolgate_core::call::{CallId, CallRecord, CallSummary, Code, EventKind, JournalRecord, Outcome, RequestRecord};
 use toolgate_core::text::prefix;
 use toolgate_store::{Filter, Query, Record};
 
-use super::record::{BLOCK, Ruling, deciding, is_decision};
-use super::{Answer, Console, Fault, Operator};
+use super::record::{BLOCK, ShownDecision, deciding, is_decision};
+use super::{ApiError, ApiResult, Console, Operator};
 
 /// A page is at most one block, and about 512 kB.
 const MAX_PAGES: usize = 8;
@@ -27,14 +27,15 @@ const MAX_LIMIT: usize = 500;
 const MAX_SEARCH_BYTES: usize = 256;
 const PREVIEW_BYTES: usize = 240;
 
+/// The query parameters for searching the journal's calls.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Search {
+pub(super) struct CallsQuery {
     agent: Option<String>,
     run: Option<String>,
     server: Option<String>,
     tool: Option<String>,
-    decision: Option<Ruling>,
+    decision: Option<ShownDecision>,
     q: Option<String>,
     #[serde(skip_serializing)]
     before: Option<i64>,
@@ -44,12 +45,12 @@ pub(super) struct Search {
     limit: Option<usize>,
 }
 
-/// What became of a call after it was requested.
+/// What happened to a call after it was requested: its decision, approval and outcome.
 #[derive(Default, Serialize)]
-pub(super) struct Course {
+pub(super) struct CallStatus {
     /// The record that `decision` is from.
     decided: Option<i64>,
-    decision: Option<Ruling>,
+    decision: Option<ShownDecision>,
     code: Option<Code>,
     policies: Vec<String>,
     approval: Option<CallId>,
@@ -60,14 +61,14 @@ pub(super) struct Course {
     has_text: bool,
 }
 
-impl Course {
+impl CallStatus {
     /// Takes in a record that is older than those before it.
     pub fn add(&mut self, record: &JournalRecord) {
         match record {
             JournalRecord::Requested(_) => {}
             JournalRecord::Decided(decided) => {
                 if self.decision.is_none() {
-                    (self.decided, self.decision) = (Some(decided.seq), Some(Ruling::of(decided)));
+                    (self.decided, self.decision) = (Some(decided.seq), Some(ShownDecision::of(decided)));
                     (self.code, self.policies) = (decided.detail.code, deciding(decided));
                 }
                 self.approval = self.approval.or(decided.detail.approval);
@@ -82,25 +83,26 @@ impl Course {
     }
 }
 
-pub(super) fn row(RequestRecord { seq, time, about, detail }: &RequestRecord, course: &Course) -> Value {
+pub(super) fn row(RequestRecord { seq, time, about, detail }: &RequestRecord, status: &CallStatus) -> Value {
     let preview = |text: &str| {
         let start = prefix(text, PREVIEW_BYTES);
         format!("{start}{}", if start.len() < text.len() { "…" } else { "" })
     };
-    let About { call, run, agent, user, server, tool, resources, .. } = about;
+    let CallSummary { call, run, agent, user, server, tool, resources, .. } = about;
     json!({
         "seq": seq, "time": time, "call": call, "run": run, "agent": agent, "user": user, "task": detail.task,
-        "server": server, "tool": tool, "effect": detail.effect, "course": course,
+        "server": server, "tool": tool, "effect": detail.effect, "course": status,
         "resource": resources.first().map(|resource| preview(resource)), "resources": resources.len(),
         "preview": detail.given_arguments().map(|arguments| preview(arguments.as_str())),
     })
 }
 
-struct Gathering<'a> {
-    search: &'a Search,
+/// Collects the calls that match a query from journal records, which it reads newest first.
+struct CallCollector<'a> {
+    search: &'a CallsQuery,
     text: Option<Regex>,
     /// The calls whose `requested` has not been reached.
-    open: HashMap<CallId, Course>,
+    open: HashMap<CallId, CallStatus>,
     /// A call that waited for a person may be requested twice.
     done: HashSet<CallId>,
     calls: Vec<Value>,
@@ -109,7 +111,7 @@ struct Gathering<'a> {
     oldest: Option<Timestamp>,
 }
 
-impl Gathering<'_> {
+impl CallCollector<'_> {
     fn take(&mut self, record: &Record) {
         let kind = record.kind();
         let is_step = is_decision(record) || matches!(kind, Some(EventKind::Requested | EventKind::Executed));
@@ -134,26 +136,26 @@ impl Gathering<'_> {
             }
         };
         self.oldest = Some(*time);
-        let About { call, server, tool, .. } = about;
+        let CallSummary { call, server, tool, .. } = about;
         let is = |wanted: &Option<String>, given: &String| wanted.as_ref().is_none_or(|wanted| wanted == given);
         if !is(&self.search.server, server) || !is(&self.search.tool, tool) || self.done.contains(call) {
             return;
         }
-        let mut course = self.open.remove(call).unwrap_or_default();
-        course.add(&parsed);
-        course.has_text = course.has_text || self.text.as_ref().is_none_or(|text| mentions(about, &parsed, text));
+        let mut status = self.open.remove(call).unwrap_or_default();
+        status.add(&parsed);
+        status.has_text = status.has_text || self.text.as_ref().is_none_or(|text| mentions(about, &parsed, text));
         let JournalRecord::Requested(request) = &parsed else {
-            self.open.insert(*call, course);
+            self.open.insert(*call, status);
             return;
         };
-        if course.has_text && self.search.decision.is_none_or(|wanted| course.decision == Some(wanted)) {
-            self.calls.push(row(request, &course));
+        if status.has_text && self.search.decision.is_none_or(|wanted| status.decision == Some(wanted)) {
+            self.calls.push(row(request, &status));
         }
         self.done.insert(*call);
     }
 }
 
-fn mentions(about: &About, record: &JournalRecord, text: &Regex) -> bool {
+fn mentions(about: &CallSummary, record: &JournalRecord, text: &Regex) -> bool {
     let matches = |value: &String| text.is_match(value);
     let matches_code = |code: Option<Code>| code.is_some_and(|code| text.is_match(code.as_str()));
     let is_in_detail = match record {
@@ -178,11 +180,11 @@ fn mentions(about: &About, record: &JournalRecord, text: &Regex) -> bool {
 pub(super) async fn list(
     State(console): State<Arc<Console>>,
     Extension(operator): Extension<Operator>,
-    search: Result<extract::Query<Search>, QueryRejection>,
-) -> Answer {
+    search: Result<extract::Query<CallsQuery>, QueryRejection>,
+) -> ApiResult {
     let search = search?.0;
     if search.q.as_ref().is_some_and(|text| text.len() > MAX_SEARCH_BYTES) {
-        return Err(Fault(StatusCode::BAD_REQUEST, format!("A search can have at most {MAX_SEARCH_BYTES} bytes.")));
+        return Err(ApiError(StatusCode::BAD_REQUEST, format!("A search can have at most {MAX_SEARCH_BYTES} bytes.")));
     }
     let text = search.q.as_ref().map(|text| RegexBuilder::new(&regex::escape(text)).case_insensitive(true).build());
     let text = text.transpose().map_err(|error| console.broken(error))?;
@@ -199,7 +201,7 @@ pub(super) async fn list(
     let mut query = Query { backwards: true, filter, ..Query::new(floor..end) };
     let limit = search.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
     let (open, done, calls, notices) = Default::default();
-    let mut found = Gathering { search: &search, text, open, done, calls, notices, damaged: 0, oldest: None };
+    let mut found = CallCollector { search: &search, text, open, done, calls, notices, damaged: 0, oldest: None };
     let mut reached = end;
     'pages: for _ in 0..MAX_PAGES {
         let Some(records) = reader.page(&mut query).await.map_err(|error| console.broken(error))? else {

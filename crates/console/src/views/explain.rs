@@ -1,4 +1,4 @@
-//! Why a call got its decision, and what a supposed one would get.
+//! The routes that explain a recorded call's decision, or the one that a hypothetical call would get.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -16,12 +16,12 @@ use toolgate_core::config::FileError;
 use toolgate_core::json;
 use toolgate_store::{Filter, Query, Reader, Record};
 use toolgate_workbench::Project;
-use toolgate_workbench::explain::{self, Explanation, Reach};
-use toolgate_workbench::vector::{Case, Data, Names, Start, Step};
+use toolgate_workbench::explain::{self, Explanation, ReadLimit};
+use toolgate_workbench::vector::{Case, Data, KnownNames, Start, Step};
 
-use super::calls::{Course, row};
+use super::calls::{CallStatus, row};
 use super::record::{BLOCK, deciding};
-use super::{Answer, Console, Fault, Operator};
+use super::{ApiError, ApiResult, Console, Operator};
 
 /// How far from where its id points a call's records are looked for. The index passes over nearly all of it.
 const BLOCKS_BEFORE: i64 = 16;
@@ -32,15 +32,16 @@ pub(super) async fn call(
     State(console): State<Arc<Console>>,
     Extension(operator): Extension<Operator>,
     Path(id): Path<String>,
-) -> Answer {
-    let unknown =
-        || Fault(StatusCode::NOT_FOUND, format!("The journal has no call `{}`.", console.gate.redactor().excerpt(&id)));
+) -> ApiResult {
+    let unknown = || {
+        ApiError(StatusCode::NOT_FOUND, format!("The journal has no call `{}`.", console.gate.redactor().excerpt(&id)))
+    };
     let call: CallId = id.parse().map_err(|_| unknown())?;
     console.note_read(&operator, format!("call {call}")).await;
     let reader = console.store().reader();
     let broken = |error| console.broken(error);
     let (records, end) = records_of(call, reader).await.map_err(broken)?;
-    let (mut requested, mut course, mut named) = (None, Course::default(), Vec::new());
+    let (mut requested, mut course, mut named) = (None, CallStatus::default(), Vec::new());
     for record in records.iter().rev() {
         course.add(record);
         match record {
@@ -53,7 +54,7 @@ pub(super) async fn call(
 
     let project = console.project().await.map_err(broken)?;
     let seqs = requested.seq..end;
-    let reach = Reach { records: BLOCKS_AFTER * BLOCK, pages: MAX_PAGES };
+    let reach = ReadLimit { records: BLOCKS_AFTER * BLOCK, pages: MAX_PAGES };
     let explanation = explain::journalled_in(&project, reader, call, seqs, Some(reach)).await.map_err(broken)?;
     let steps: Vec<_> = records.iter().map(step).collect();
     Ok(Json(json!({
@@ -99,20 +100,21 @@ async fn records_of(call: CallId, reader: &Reader) -> anyhow::Result<(Vec<Journa
     Ok((found, end))
 }
 
-/// A record shortly before this time, found by halving.
+/// Finds a record shortly before this time, by binary search.
 async fn place_of(time: Timestamp, reader: &Reader) -> anyhow::Result<i64> {
     let Range { mut start, mut end } = reader.extent().await?.seqs;
     while end - start > BLOCKS_BEFORE * BLOCK {
         let middle = start.midpoint(end);
         let page = reader.page(&mut Query { limit: 1, ..Query::new(middle..end) }).await?.unwrap_or_default();
-        let written = page.first().and_then(|record| serde_json::from_slice::<Timed>(&record.json).ok());
+        let written = page.first().and_then(|record| serde_json::from_slice::<RecordTime>(&record.json).ok());
         *if written.is_some_and(|written| written.time < time) { &mut start } else { &mut end } = middle;
     }
     Ok(start)
 }
 
+/// The time of a journal record, parsed without its other members.
 #[derive(Deserialize)]
-struct Timed {
+struct RecordTime {
     time: Timestamp,
 }
 
@@ -136,9 +138,10 @@ fn texts<'a>(project: &'a Project, explanation: &Explanation, more: &[String]) -
     texts.collect()
 }
 
+/// A hypothetical call that an operator enters in the playground.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Supposed {
+pub(super) struct PlaygroundRequest {
     agent: Option<String>,
     user: Option<String>,
     groups: Vec<String>,
@@ -152,15 +155,15 @@ pub(super) struct Supposed {
 /// Nothing is executed, recorded or spent.
 pub(super) async fn playground(
     State(console): State<Arc<Console>>,
-    supposed: Result<Json<Supposed>, JsonRejection>,
-) -> Answer {
+    supposed: Result<Json<PlaygroundRequest>, JsonRejection>,
+) -> ApiResult {
     let (supposed, project) = (supposed?.0, console.project().await.map_err(|error| console.broken(error))?);
     let moved = console.clone();
     tokio::task::spawn_blocking(move || {
         let case = supposed.case(&project).map_err(|FileError { file, message, help, .. }| {
             let place = Some(file.display().to_string()).filter(|place| !place.is_empty());
             let parts: Vec<_> = [place, Some(message), help].into_iter().flatten().collect();
-            Fault(StatusCode::UNPROCESSABLE_ENTITY, parts.join(": "))
+            ApiError(StatusCode::UNPROCESSABLE_ENTITY, parts.join(": "))
         })?;
         let explanation =
             explain::hypothetical(&project, &case, Timestamp::now()).map_err(|error| moved.broken(error))?;
@@ -171,7 +174,7 @@ pub(super) async fn playground(
     .map_err(|error| console.broken(error))?
 }
 
-impl Supposed {
+impl PlaygroundRequest {
     fn case(self, project: &Project) -> Result<Case, FileError> {
         let run = self.run.map(|text| toolgate_core::config::yaml::parse::<Start>(&text, "the run".as_ref()));
         let mut case = Case {
@@ -184,7 +187,7 @@ impl Supposed {
         let arguments = self.arguments.map(|text| Data::parse(&text, "the arguments")).transpose()?;
         let step =
             Step { approved: self.approved, arguments, ..Step::new(self.call, json::Json::Null, Decision::Allow) };
-        let names = Names::of(&project.rulebook);
+        let names = KnownNames::of(&project.rulebook);
         let wrong_call = names.wrong_call(&Step { arguments: None, ..step.clone() }, "".as_ref());
         let fault = names.caller_faults(&case, "".as_ref()).into_iter().chain(wrong_call).next();
         case.steps = vec![step];

@@ -7,7 +7,7 @@ use axum::{Extension, Json};
 use http::StatusCode;
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use toolgate_core::catalog::{Action, Definition, Standing};
+use toolgate_core::catalog::{Action, PinStatus, ToolDefinition};
 use toolgate_core::config::{Agent, Server};
 use toolgate_core::digest;
 use toolgate_core::policy::state::BudgetLeft;
@@ -17,7 +17,7 @@ use toolgate_gateway::pipeline::Gate;
 use toolgate_workbench::explain;
 use toolgate_workbench::starter::drift::{ToolChange, has_hidden_characters};
 
-use super::{Answer, Console, Fault, Operator};
+use super::{ApiError, ApiResult, Console, Operator};
 
 /// What every page shows.
 pub(super) async fn status(
@@ -55,7 +55,7 @@ fn summary(gate: &Gate, rulebook: &Rulebook, name: &str, server: &Server) -> Val
         "name": name, "health": health, "problem": problem, "mode": server.mode.unwrap_or(rulebook.config().mode),
         "listed_seconds_ago": view.as_ref().and_then(|view| view.listed).map(|ago| ago.as_secs()),
         "tools": rulebook.catalog().server(name).map_or(0, |server| server.tools().count()),
-        "drifted": offered.filter(|(_, standing)| !matches!(standing, Standing::Pinned(_))).count(),
+        "drifted": offered.filter(|(_, standing)| !matches!(standing, PinStatus::Pinned(_))).count(),
     })
 }
 
@@ -78,7 +78,7 @@ fn described(name: &str, agent: &Agent) -> Value {
 }
 
 /// An agent that a token names has no entry, and is shown without the token's groups.
-pub(super) async fn agent(State(console): State<Arc<Console>>, Path(name): Path<String>) -> Answer {
+pub(super) async fn agent(State(console): State<Arc<Console>>, Path(name): Path<String>) -> ApiResult {
     let rulebook = console.gate.rulebook();
     tokio::task::spawn_blocking(move || {
         let config = rulebook.config();
@@ -89,24 +89,25 @@ pub(super) async fn agent(State(console): State<Arc<Console>>, Path(name): Path<
     .map_err(|error| console.broken(error))
 }
 
-pub(super) async fn server(State(console): State<Arc<Console>>, Path(name): Path<String>) -> Answer {
+pub(super) async fn server(State(console): State<Arc<Console>>, Path(name): Path<String>) -> ApiResult {
     let (gate, rulebook) = (console.gate.clone(), console.gate.rulebook());
     tokio::task::spawn_blocking(move || {
         let missing =
-            || Fault(StatusCode::NOT_FOUND, format!("There is no server `{}`.", gate.redactor().excerpt(&name)));
+            || ApiError(StatusCode::NOT_FOUND, format!("There is no server `{}`.", gate.redactor().excerpt(&name)));
         let settings = rulebook.config().servers.get(name.as_str()).ok_or_else(missing)?;
         let offer = gate.server_view(&name).and_then(|view| view.offer);
         let pinned = rulebook.catalog().server(&name).into_iter().flat_map(|server| server.tools()).map(|action| {
             match offer.as_ref().map(|offer| offer.get(&action.name)) {
                 Some(None) => tool(action, "vanished", None),
-                Some(Some((live, Standing::Changed { kept, .. }))) => {
+                Some(Some((live, PinStatus::Changed { kept, .. }))) => {
                     let change = ToolChange::between(action.definition.as_ref(), live);
                     tool(action, if kept.is_some() { "kept" } else { "changed" }, Some(change))
                 }
                 _ => tool(action, "pinned", None),
             }
         });
-        let new = offer.iter().flat_map(|offer| offer.iter()).filter(|(_, standing)| matches!(standing, Standing::New));
+        let new =
+            offer.iter().flat_map(|offer| offer.iter()).filter(|(_, standing)| matches!(standing, PinStatus::New));
         let new = new
             .map(|(live, _)| tool(&Action::tool(&name, settings, live), "new", Some(ToolChange::between(None, live))));
         let tools: Vec<_> = new.chain(pinned).collect();
@@ -118,7 +119,7 @@ pub(super) async fn server(State(console): State<Arc<Console>>, Path(name): Path
 
 fn tool(action: &Action, standing: &str, change: Option<ToolChange>) -> Value {
     let pin = action.definition.as_ref();
-    let raw = pin.map(Definition::raw);
+    let raw = pin.map(ToolDefinition::raw);
     json!({
         "name": action.name, "effect": action.effect, "external": action.external, "labels": action.labels,
         "standing": standing, "change": change, "hidden_characters": pin.is_some_and(has_hidden_characters),

@@ -22,15 +22,16 @@ use toolgate_gateway::pipeline::Gate;
 use toolgate_store::Store;
 use toolgate_workbench::Project;
 
-use super::{Answer, Fault, Operator, Read, record_read};
+use super::{ApiError, ApiResult, JournalRead, Operator, record_read};
 
-/// A page that polls is recorded as one read in this time.
+/// A page that polls is recorded as one read of the journal in each period of this length.
 const READ_LASTS: Duration = Duration::from_secs(15 * 60);
 const MAX_READS: usize = 4096;
 
+/// The state that the console's routes share.
 struct Console {
     gate: Arc<Gate>,
-    tally: Arc<overview::Tally>,
+    tally: Arc<overview::OverviewCounter>,
     /// When each operator's look at each view was last recorded.
     reads: Mutex<HashMap<[u8; 32], Instant>>,
     /// What explanations are made from, and the gate's rulebook that it is a copy of.
@@ -74,7 +75,10 @@ impl Console {
             }
             reads.insert(key, Instant::now());
         }
-        if record_read(&self.gate, operator, Read { command: "console".into(), detail, found: None }).await.is_err() {
+        if record_read(&self.gate, operator, JournalRead { command: "console".into(), detail, found: None })
+            .await
+            .is_err()
+        {
             self.reads.lock().remove(&key);
         }
     }
@@ -89,7 +93,10 @@ impl Console {
         Ok(kept.insert((current, Arc::new(Project { rulebook, sources }))).1.clone())
     }
 
-    fn broken(&self, error: impl Into<anyhow::Error>) -> Fault {
-        Fault(StatusCode::INTERNAL_SERVER_ERROR, self.gate.redactor().text(&format!("{:#}", error.into())).into_owned())
+    fn broken(&self, error: impl Into<anyhow::Error>) -> ApiError {
+        ApiError(
+            StatusCode::INTERNAL_SERVER_ERROR,
+            self.gate.redactor().text(&format!("{:#}", error.into())).into_owned(),
+        )
     }
 }

@@ -17,11 +17,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tokio::sync::OwnedMutexGuard;
-use toolgate_core::call::{About, Code, DecisionRecord, JournalRecord};
+use toolgate_core::call::{CallSummary, Code, DecisionRecord, JournalRecord};
 use toolgate_store::{Query, Reader, Record};
 
-use super::record::{Ruling, deciding, is_decision};
-use super::{Answer, Console, Operator};
+use super::record::{ShownDecision, deciding, is_decision};
+use super::{ApiResult, Console, Operator};
 
 const DAY_MINUTES: i64 = 24 * 60;
 const BARS: i64 = 60;
@@ -35,37 +35,42 @@ const MAX_STRETCHES: usize = 16;
 const MAX_KINDS: usize = 32;
 const LISTED_KINDS: usize = 8;
 
+/// Counts the last day's decisions by the minute, reading the journal on demand.
 #[derive(Default)]
-pub(super) struct Tally {
-    minutes: Mutex<BTreeMap<i64, Minute>>,
+pub(super) struct OverviewCounter {
+    minutes: Mutex<BTreeMap<i64, MinuteCounts>>,
     /// Held by whoever is counting.
-    unread: Arc<tokio::sync::Mutex<Unread>>,
+    unread: Arc<tokio::sync::Mutex<UnreadRanges>>,
 }
 
+/// The ranges of the journal that have not been counted yet.
 #[derive(Default)]
-struct Unread {
+struct UnreadRanges {
     /// The oldest first.
     stretches: Vec<Range<i64>>,
     end: i64,
 }
 
+/// The decisions and refusals of one minute.
 #[derive(Default)]
-struct Minute {
-    counts: Counts,
-    refusals: HashMap<Kind, u64>,
+struct MinuteCounts {
+    counts: DecisionCounts,
+    refusals: HashMap<RefusalKey, u64>,
 }
 
+/// The number of decisions of each kind.
 #[derive(Default, Clone, Copy, Serialize)]
-struct Counts {
+struct DecisionCounts {
     allowed: u64,
     held: u64,
     would_deny: u64,
     denied: u64,
 }
 
+/// What the overview groups refusals by.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
-struct Kind {
-    decision: Ruling,
+struct RefusalKey {
+    decision: ShownDecision,
     agent: String,
     server: String,
     tool: String,
@@ -73,7 +78,7 @@ struct Kind {
     policy: Option<String>,
 }
 
-impl Counts {
+impl DecisionCounts {
     fn add(&mut self, other: Self) {
         self.allowed += other.allowed;
         self.held += other.held;
@@ -86,7 +91,7 @@ fn minute_of(time: Timestamp) -> i64 {
     time.as_second().div_euclid(60)
 }
 
-impl Tally {
+impl OverviewCounter {
     /// Whether everything is counted.
     async fn catch_up(self: &Arc<Self>, reader: &Reader) -> anyhow::Result<bool> {
         let Ok(mut unread) = self.unread.clone().try_lock_owned() else { return Ok(false) };
@@ -98,7 +103,7 @@ impl Tally {
     }
 
     /// An error is left for the next request, which meets it too.
-    async fn finish(self: Arc<Self>, mut unread: OwnedMutexGuard<Unread>, reader: Reader) {
+    async fn finish(self: Arc<Self>, mut unread: OwnedMutexGuard<UnreadRanges>, reader: Reader) {
         for _ in 0..MAX_ROUNDS {
             if !matches!(self.count(&mut unread, &reader, PAGES_IN_ROUND, true).await, Ok(false)) {
                 return;
@@ -106,7 +111,13 @@ impl Tally {
         }
     }
 
-    async fn count(&self, unread: &mut Unread, reader: &Reader, pages: usize, rests: bool) -> anyhow::Result<bool> {
+    async fn count(
+        &self,
+        unread: &mut UnreadRanges,
+        reader: &Reader,
+        pages: usize,
+        rests: bool,
+    ) -> anyhow::Result<bool> {
         let end = reader.extent().await?.seqs.end;
         if end > unread.end && unread.stretches.len() < MAX_STRETCHES {
             unread.stretches.push(std::mem::replace(&mut unread.end, end)..end);
@@ -142,19 +153,19 @@ impl Tally {
         let mut minutes = self.minutes.lock();
         *minutes = minutes.split_off(&(now - DAY_MINUTES));
         for entry in decisions.into_iter().filter(|entry| !is_old(entry)) {
-            let decision = Ruling::of(&entry);
+            let decision = ShownDecision::of(&entry);
             // A clock that was ahead must not fill the map.
-            let Minute { counts, refusals } = minutes.entry(minute_of(entry.time).min(now)).or_default();
+            let MinuteCounts { counts, refusals } = minutes.entry(minute_of(entry.time).min(now)).or_default();
             *match decision {
-                Ruling::Allowed => &mut counts.allowed,
-                Ruling::Held => &mut counts.held,
-                Ruling::WouldDeny => &mut counts.would_deny,
-                Ruling::Denied => &mut counts.denied,
+                ShownDecision::Allowed => &mut counts.allowed,
+                ShownDecision::Held => &mut counts.held,
+                ShownDecision::WouldDeny => &mut counts.would_deny,
+                ShownDecision::Denied => &mut counts.denied,
             } += 1;
-            if matches!(decision, Ruling::WouldDeny | Ruling::Denied) {
+            if matches!(decision, ShownDecision::WouldDeny | ShownDecision::Denied) {
                 let policy = deciding(&entry).into_iter().next();
-                let About { agent, server, tool, .. } = entry.about;
-                let kind = Kind { decision, agent, server, tool, code: entry.detail.code, policy };
+                let CallSummary { agent, server, tool, .. } = entry.about;
+                let kind = RefusalKey { decision, agent, server, tool, code: entry.detail.code, policy };
                 if refusals.len() < MAX_KINDS || refusals.contains_key(&kind) {
                     *refusals.entry(kind).or_default() += 1;
                 }
@@ -164,26 +175,27 @@ impl Tally {
     }
 }
 
+/// The query parameters of the overview: how many hours it covers.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Span {
+pub(super) struct OverviewQuery {
     hours: Option<i64>,
 }
 
 pub(super) async fn show(
     State(console): State<Arc<Console>>,
     Extension(operator): Extension<Operator>,
-    span: Result<extract::Query<Span>, QueryRejection>,
-) -> Answer {
+    span: Result<extract::Query<OverviewQuery>, QueryRejection>,
+) -> ApiResult {
     // There are as many bars as an hour has minutes, so each is as many minutes wide as the span has hours.
     let width = span?.hours.unwrap_or(1).clamp(1, 24);
     console.note_read(&operator, "overview".to_owned()).await;
     let complete = console.tally.catch_up(console.store().reader()).await.map_err(|error| console.broken(error))?;
     let first = (minute_of(Timestamp::now()).div_euclid(width) + 1 - BARS) * width;
-    let (mut bars, mut total) = (vec![Counts::default(); BARS as usize], Counts::default());
+    let (mut bars, mut total) = (vec![DecisionCounts::default(); BARS as usize], DecisionCounts::default());
     let minutes = console.tally.minutes.lock();
-    let mut kinds = HashMap::<&Kind, u64>::new();
-    for (minute, Minute { counts, refusals }) in minutes.range(first..) {
+    let mut kinds = HashMap::<&RefusalKey, u64>::new();
+    for (minute, MinuteCounts { counts, refusals }) in minutes.range(first..) {
         let Some(bar) = bars.get_mut(((minute - first) / width) as usize) else { continue };
         bar.add(*counts);
         total.add(*counts);
@@ -199,6 +211,6 @@ pub(super) async fn show(
     };
     Ok(Json(json!({
         "start": Timestamp::from_second(first * 60).ok(), "bar_minutes": width, "bars": bars, "total": total,
-        "would_deny": most(Ruling::WouldDeny), "denied": most(Ruling::Denied), "complete": complete,
+        "would_deny": most(ShownDecision::WouldDeny), "denied": most(ShownDecision::Denied), "complete": complete,
     })))
 }

@@ -1,4 +1,4 @@
-//! What the console makes of a journal record.
+//! Classifies journal records for the console.
 
 use serde::{Deserialize, Serialize};
 use toolgate_core::call::{Decision, DecisionKind, DecisionRecord, EventKind};
@@ -7,9 +7,10 @@ use toolgate_store::Record;
 /// Records to a block of the journal's index.
 pub const BLOCK: i64 = 1024;
 
+/// A decision as the console shows it, which tells an enforced denial from a log-only one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ruling {
+pub enum ShownDecision {
     Allowed,
     Held,
     /// It went ahead, and would not have if the mode, or a log-only policy, were enforced.
@@ -17,7 +18,7 @@ pub enum Ruling {
     Denied,
 }
 
-impl Ruling {
+impl ShownDecision {
     pub fn of(decision: &DecisionRecord) -> Self {
         match decision.detail.kind {
             DecisionKind::Permitted if objectors(decision).next().is_none() => Self::Allowed,
@@ -28,10 +29,10 @@ impl Ruling {
     }
 }
 
-/// The policies behind the ruling.
+/// The policies behind the decision.
 pub fn deciding(decision: &DecisionRecord) -> Vec<String> {
-    match (decision.detail.kind, Ruling::of(decision)) {
-        (DecisionKind::Permitted, Ruling::WouldDeny) => objectors(decision).cloned().collect(),
+    match (decision.detail.kind, ShownDecision::of(decision)) {
+        (DecisionKind::Permitted, ShownDecision::WouldDeny) => objectors(decision).cloned().collect(),
         _ => decision.detail.policies.clone(),
     }
 }

@@ -13,7 +13,7 @@ use toolgate_core::call::{EventKind, JournalRecord};
 use toolgate_store::{Filter, Query, Reader};
 
 use super::record::BLOCK;
-use super::{Answer, Console};
+use super::{ApiResult, Console};
 
 const LISTED: usize = 50;
 /// With more runs than this, the end of the journal tells which were active last.
@@ -21,16 +21,17 @@ const MAX_VISITED: usize = 4096;
 const MAX_PAGES: usize = 4;
 const MAX_BLOCKS: i64 = 256;
 
+/// The query parameters for listing the latest runs.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Whose {
+pub(super) struct RunsQuery {
     agent: Option<String>,
 }
 
 pub(super) async fn latest(
     State(console): State<Arc<Console>>,
-    whose: Result<extract::Query<Whose>, QueryRejection>,
-) -> Answer {
+    whose: Result<extract::Query<RunsQuery>, QueryRejection>,
+) -> ApiResult {
     let (agent, ledger, config) = (whose?.0.agent, console.gate.ledger(), console.gate.config());
     let kept = ledger.run_count();
     if kept <= MAX_VISITED {

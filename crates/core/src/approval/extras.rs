@@ -1,4 +1,4 @@
-//! What an MCP request brings to its server besides the arguments. An approval shows and binds that too.
+//! The parts of an MCP request besides its arguments. An approval shows and covers those too.
 
 use serde::{Deserialize, Serialize};
 
@@ -32,16 +32,16 @@ const PER_REQUEST: &[&str] = &[
     "x-request-id",
 ];
 
-/// The extras of a held call, as its approval keeps them.
+/// The `params` and headers that a held call brings besides its arguments, as its approval keeps them.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Extras {
+pub struct RequestExtras {
     /// An object with the further `params`, such as `_meta`, and the forwarded `headers`, without secrets.
     pub shown: Raw,
     /// A salted digest of the same, exactly as it was sent.
     pub seal: String,
 }
 
-impl Extras {
+impl RequestExtras {
     /// The canonical text of a call's extras. Most calls have none.
     pub fn of(call: &Call) -> Option<String> {
         let delivery = call.delivery.as_ref()?;

@@ -1,28 +1,28 @@
 //! What an approval is, who may give one, and how a signed one is checked. There is no I/O here.
 
+mod approvers;
 mod extras;
 mod signatures;
 mod subject;
 mod user_claims;
 pub mod webauthn;
-mod who;
 
 use std::collections::BTreeSet;
 
-pub use extras::Extras;
+pub use approvers::{ApprovalRequirements, GivenApproval, Person};
+pub use extras::RequestExtras;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-pub use signatures::Signatures;
-pub use subject::{Subject, binding};
+pub use signatures::SignatureChecker;
+pub use subject::{ApprovalSubject, binding};
 pub use user_claims::UserClaims;
-pub use who::{Given, Needs, Person};
 
 use crate::call::{CallId, Decided, Effect};
 use crate::config::Config;
 use crate::json::Raw;
 use crate::{digest, redact};
 
-/// The question whether one call may run once.
+/// A request for people to approve one run of one held call, with the answers given so far.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Approval {
     pub id: CallId,
@@ -33,7 +33,7 @@ pub struct Approval {
     /// Takes the place of `expires`, which people sign, once the clock has been set back.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corrected_expiry: Option<Timestamp>,
-    pub subject: Subject,
+    pub subject: ApprovalSubject,
     /// The agent and user whose cap it counts against.
     pub owner: String,
     /// The life of the run that it belongs to.
@@ -51,14 +51,14 @@ pub struct Approval {
     pub message: String,
     /// An identical call that was approved and made before.
     pub repeats: Option<CallId>,
-    /// It is kept out of the journal, so that the seal there is no help in guessing a password in the arguments.
+    /// The seal's salt. It is kept out of the journal, so that the seal there is no help in guessing a password.
     pub salt: String,
     /// A salted digest of the exact call.
     pub seal: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub extras: Option<Extras>,
-    pub given: Vec<Given>,
-    pub ended: Option<Ending>,
+    pub extras: Option<RequestExtras>,
+    pub given: Vec<GivenApproval>,
+    pub ended: Option<ApprovalEnding>,
     pub announced: bool,
     /// The replica that is announcing it, and until when the others leave that to it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -71,9 +71,10 @@ pub struct Approval {
     pub sealed: Option<String>,
 }
 
+/// Where an approval stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum State {
+pub enum ApprovalState {
     Pending,
     Approved,
     Rejected,
@@ -83,9 +84,10 @@ pub enum State {
     Withdrawn,
 }
 
+/// How and when an approval stopped being open.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Ending {
-    pub state: State,
+pub struct ApprovalEnding {
+    pub state: ApprovalState,
     pub time: Timestamp,
     pub by: Option<String>,
     pub reason: Option<String>,
@@ -95,20 +97,20 @@ pub struct Ending {
     pub stands_until: Option<Timestamp>,
 }
 
-impl Ending {
-    pub fn new(state: State, time: Timestamp) -> Self {
+impl ApprovalEnding {
+    pub fn new(state: ApprovalState, time: Timestamp) -> Self {
         Self { state, time, by: None, reason: None, call: None, stands_until: None }
     }
 }
 
 impl Approval {
-    /// Whether it is approved follows from the config in force, so a stricter one takes back what was not yet spent.
-    pub fn state(&self, config: &Config, now: Timestamp) -> State {
+    /// Its state under the config in force. A stricter config takes back an approval that is not yet spent.
+    pub fn state(&self, config: &Config, now: Timestamp) -> ApprovalState {
         match &self.ended {
             Some(ending) => ending.state,
-            None if now >= self.expiry() => State::Expired,
-            None if self.is_agreed(config) => State::Approved,
-            None => State::Pending,
+            None if now >= self.expiry() => ApprovalState::Expired,
+            None if self.is_agreed(config) => ApprovalState::Approved,
+            None => ApprovalState::Pending,
         }
     }
 
@@ -121,7 +123,7 @@ impl Approval {
     }
 
     /// The seal covers the extras, so that a passkey signs them too.
-    pub fn seal_of(salt: &str, binding: &[u8; 32], extras: Option<&Extras>) -> String {
+    pub fn seal_of(salt: &str, binding: &[u8; 32], extras: Option<&RequestExtras>) -> String {
         let extras = extras.map(|extras| extras.seal.as_bytes());
         hex::encode(digest::of_parts([salt.as_bytes(), binding].into_iter().chain(extras)))
     }
@@ -132,7 +134,7 @@ impl Approval {
 
     /// Whether the call was held with just these extras.
     pub fn has_extras(&self, sent: Option<&str>) -> bool {
-        self.extras.as_ref().map(|own| &own.seal) == sent.map(|sent| Extras::seal_of(&self.salt, sent)).as_ref()
+        self.extras.as_ref().map(|own| &own.seal) == sent.map(|sent| RequestExtras::seal_of(&self.salt, sent)).as_ref()
     }
 
     pub fn covers(&self, policies: &[String]) -> bool {
@@ -153,7 +155,7 @@ impl Approval {
 
     /// After a restart, arguments that the journal would cut or redact are not known until the agent sends them again.
     pub fn whole_arguments(&self) -> Option<&Raw> {
-        let Subject { arguments, arguments_sha256, .. } = &self.subject;
+        let ApprovalSubject { arguments, arguments_sha256, .. } = &self.subject;
         let is_whole = arguments_sha256.is_none() && !arguments.as_str().contains(redact::MARK);
         self.sent.as_ref().or(is_whole.then_some(arguments))
     }

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::Subject;
-use super::webauthn::Signed;
+use super::ApprovalSubject;
+use super::webauthn::SignedAssertion;
 use crate::call::{CallId, Decided, EventKind};
 use crate::config::Config;
 
 /// Far more than a gateway keeps open. The oldest are forgotten first.
 const MAX_OPEN: usize = 1 << 20;
 
-/// Is shown every record in order.
-pub struct Signatures<'a> {
+/// Checks the signed approvals in a journal. It must be given every record, in order.
+pub struct SignatureChecker<'a> {
     config: Option<&'a Config>,
     /// The last `requested` record, which a `held` that opens an approval follows at once.
     requested: Vec<u8>,
@@ -27,21 +27,23 @@ pub struct Signatures<'a> {
     pub unlisted: BTreeSet<String>,
 }
 
+/// The members that every journal record has.
 #[derive(Deserialize)]
-struct Heading {
+struct RecordHeader {
     seq: i64,
     event: EventKind,
 }
 
+/// The members of an `approved` record that its signature is checked with.
 #[derive(Deserialize)]
-struct Approved {
+struct ApprovedRecord {
     approval: CallId,
     operator: String,
     digest: String,
-    passkey: Option<Signed>,
+    passkey: Option<SignedAssertion>,
 }
 
-impl<'a> Signatures<'a> {
+impl<'a> SignatureChecker<'a> {
     pub fn new(config: Option<&'a Config>) -> Self {
         let (digests, unlisted) = Default::default();
         Self { config, requested: Vec::new(), digests, is_pruned: false, last_seq: 0, checked: 0, unlisted }
@@ -49,7 +51,7 @@ impl<'a> Signatures<'a> {
 
     /// The error completes the sentence "record N …".
     pub fn check(&mut self, record: &[u8]) -> Result<(), String> {
-        let Ok(Heading { seq, event }) = serde_json::from_slice(record) else { return Ok(()) };
+        let Ok(RecordHeader { seq, event }) = serde_json::from_slice(record) else { return Ok(()) };
         if seq.checked_sub(1) != Some(self.last_seq) {
             *self = Self { is_pruned: seq > 1, ..Self::new(self.config) };
         }
@@ -63,11 +65,11 @@ impl<'a> Signatures<'a> {
         Ok(())
     }
 
-    /// What cannot be read leaves no digest, which is a fault if it is then approved.
+    /// Notes the digest of a held call. An unreadable record leaves none, so approving that call is an error.
     fn held(&mut self, record: &[u8]) -> Option<()> {
         let Decided { approval, policies, seal, expires, .. } = serde_json::from_slice(record).ok()?;
         let approval = approval?;
-        let subject: Subject = serde_json::from_slice(&self.requested).ok()?;
+        let subject: ApprovalSubject = serde_json::from_slice(&self.requested).ok()?;
         self.digests.insert(approval, subject.digest(approval, &policies, expires?, &seal?));
         if self.digests.len() > MAX_OPEN {
             self.digests.pop_first();
@@ -77,7 +79,7 @@ impl<'a> Signatures<'a> {
 
     fn approved(&mut self, record: &[u8]) -> Result<(), String> {
         let unreadable = || "is an approval that cannot be read".to_owned();
-        let Approved { approval, operator, digest, passkey } =
+        let ApprovedRecord { approval, operator, digest, passkey } =
             serde_json::from_slice(record).map_err(|_| unreadable())?;
         let digest = hex::decode(digest).ok().and_then(|digest| digest.try_into().ok()).ok_or_else(unreadable)?;
         let is_before_all = self.digests.first_key_value().is_none_or(|(first, _)| approval < *first);

@@ -8,9 +8,11 @@ use crate::digest;
 use crate::json::Raw;
 use crate::policy::Shaped;
 
-/// A call as its `requested` record has it, under the same names, so that the journal alone gives the digest again.
+/// The call that an approval is for.
+///
+/// Its fields have the names of the `requested` record's, so that the journal alone gives the digest again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Subject {
+pub struct ApprovalSubject {
     pub run: String,
     pub agent: String,
     pub user: Option<String>,
@@ -23,7 +25,7 @@ pub struct Subject {
     pub redacted: bool,
 }
 
-impl Subject {
+impl ApprovalSubject {
     pub fn fingerprint(&self) -> [u8; 32] {
         let Self { run, agent, user, server, tool, resources, arguments, arguments_sha256, .. } = self;
         let named = Raw::of(&(run, agent, user, server, tool, resources, arguments_sha256));

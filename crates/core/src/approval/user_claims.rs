@@ -29,8 +29,9 @@ pub struct UserClaims {
     values: BTreeMap<String, String>,
 }
 
+/// Whether two sets of claims name the same person.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Comparison {
+pub enum IdentityMatch {
     Same,
     Different,
     Unknown,
@@ -76,9 +77,9 @@ impl UserClaims {
 
     /// Compares an agent's access token, `self`, with an approver's ID token.
     /// Any value that they share shows one person. Only a claim that means the same in both can show two.
-    pub fn compare(&self, approver: &Self) -> Comparison {
+    pub fn compare(&self, approver: &Self) -> IdentityMatch {
         if self.values.values().any(|ours| approver.values.values().any(|theirs| ours == theirs)) {
-            return Comparison::Same;
+            return IdentityMatch::Same;
         }
         let both_have = |claim: &str| self.has(claim) && approver.has(claim);
         let are_alike = |ours: &str, theirs: &str| {
@@ -101,23 +102,23 @@ impl UserClaims {
                 && (self.name_claim != "sub" || is_address)
                 && are_alike(&self.name_claim, &approver.name_claim),
         ];
-        if proofs.contains(&true) { Comparison::Different } else { Comparison::Unknown }
+        if proofs.contains(&true) { IdentityMatch::Different } else { IdentityMatch::Unknown }
     }
 
     /// Compares this token's person with one whom only the config names.
-    pub fn compare_name(&self, name: &str) -> Comparison {
+    pub fn compare_name(&self, name: &str) -> IdentityMatch {
         let name = fold_case(name);
         let mut logins = LOGINS.iter().filter_map(|claim| self.get(claim)).peekable();
         let own = self.get(&self.name_claim).unwrap_or_default();
         let is_opaque = own.starts_with(OKTA_USER) || (self.is_pairwise && IDS.contains(&self.name_claim.as_str()));
         if is_opaque && own.len() != name.len() && logins.peek().is_none() {
-            Comparison::Unknown
+            IdentityMatch::Unknown
         } else if self.values.values().any(|value| *value == name)
             || logins.any(|login| login.split_once('@').is_some_and(|(local, _)| local == name))
         {
-            Comparison::Same
+            IdentityMatch::Same
         } else {
-            Comparison::Different
+            IdentityMatch::Different
         }
     }
 }

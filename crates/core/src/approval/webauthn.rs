@@ -14,7 +14,7 @@ use crate::digest;
 use crate::text::excerpt;
 
 /// How long a person has to answer a challenge.
-pub const PATIENCE: std::time::Duration = std::time::Duration::from_secs(300);
+pub const CHALLENGE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(300);
 
 /// The most text in one member of an answer. It is journalled.
 const MAX_MEMBER_BYTES: usize = 8 << 10;
@@ -24,16 +24,17 @@ const USER_VERIFIED: u8 = 1 << 2;
 const BACKUP_ELIGIBLE: u8 = 1 << 3;
 const BACKED_UP: u8 = 1 << 4;
 
-/// A `PublicKeyCredential` as its `toJSON()` writes it.
+/// A browser's `PublicKeyCredential`, as its `toJSON()` writes it.
 #[derive(Debug, Deserialize)]
-pub struct Credential {
+pub struct PublicKeyCredential {
     id: String,
-    response: Response,
+    response: AuthenticatorResponse,
 }
 
+/// The `response` of a credential, from a registration or an authentication.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Response {
+struct AuthenticatorResponse {
     #[serde(rename = "clientDataJSON")]
     client_data: String,
     authenticator_data: String,
@@ -43,6 +44,7 @@ struct Response {
     public_key_algorithm: i64,
 }
 
+/// The `clientDataJSON` that the browser has the authenticator sign.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ClientData {
@@ -53,9 +55,9 @@ struct ClientData {
     top_origin: Option<String>,
 }
 
-/// An assertion with its key: all that is needed to check it again. Binary members are in base64url.
+/// A passkey's assertion with its key: all that is needed to check it again. Binary members are in base64url.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Signed {
+pub struct SignedAssertion {
     pub key: String,
     pub client_data: String,
     pub authenticator_data: String,
@@ -63,19 +65,19 @@ pub struct Signed {
 }
 
 /// What an assertion says, once its signature is checked.
-pub struct Verified {
+pub struct VerifiedAssertion {
     challenge: Vec<u8>,
     origin: String,
     pub sign_count: u32,
 }
 
-/// The console, under the one origin at which its passkeys work.
-pub struct Site {
+/// The console as a WebAuthn relying party. Its passkeys work at this one origin.
+pub struct RelyingParty {
     origin: String,
     id: String,
 }
 
-impl Site {
+impl RelyingParty {
     pub fn at(console: &Url) -> anyhow::Result<Self> {
         let id = console.domain().context("passkeys do not work at an IP address: set `admin.url` to a name")?;
         Ok(Self { origin: console.origin().ascii_serialization(), id: id.to_owned() })
@@ -88,7 +90,7 @@ impl Site {
             "rpId": self.id,
             "allowCredentials": descriptors(passkeys),
             "userVerification": "required",
-            "timeout": PATIENCE.as_secs() * 1000,
+            "timeout": CHALLENGE_TIMEOUT.as_secs() * 1000,
         })
     }
 
@@ -102,12 +104,16 @@ impl Site {
             "excludeCredentials": descriptors(passkeys),
             "authenticatorSelection": { "residentKey": "discouraged", "userVerification": "required" },
             "attestation": "none",
-            "timeout": PATIENCE.as_secs() * 1000,
+            "timeout": CHALLENGE_TIMEOUT.as_secs() * 1000,
         })
     }
 
     /// Reads the passkey out of a new credential.
-    pub fn register(&self, Credential { id, response }: Credential, challenge: &[u8]) -> anyhow::Result<Passkey> {
+    pub fn register(
+        &self,
+        PublicKeyCredential { id, response }: PublicKeyCredential,
+        challenge: &[u8],
+    ) -> anyhow::Result<Passkey> {
         let made = read("webauthn.create", &decode(&response.client_data)?, &decode(&response.authenticator_data)?)?;
         self.expect(&made, challenge)?;
         let algorithm = Passkey::ALGORITHMS.into_iter().find(|(_, number)| *number == response.public_key_algorithm);
@@ -119,23 +125,23 @@ impl Site {
     /// Checks an operator's answer to the challenge that was made for this digest.
     pub fn authenticate(
         &self,
-        Credential { id, response }: Credential,
+        PublicKeyCredential { id, response }: PublicKeyCredential,
         (operator, passkeys): (&str, &[Passkey]),
         digest: &[u8; 32],
         challenge: &[u8],
-    ) -> anyhow::Result<(Signed, Verified)> {
+    ) -> anyhow::Result<(SignedAssertion, VerifiedAssertion)> {
         let passkey = passkeys.iter().find(|passkey| passkey.id() == id);
         let passkey = passkey.with_context(|| format!("it is not in `operators.{operator}.passkeys`"))?;
-        let Response { client_data, authenticator_data, signature, user_handle: handle, .. } = response;
+        let AuthenticatorResponse { client_data, authenticator_data, signature, user_handle: handle, .. } = response;
         ensure!(handle.is_none_or(|it| it.is_empty() || it == user_handle(operator)), "it was made for someone else");
-        let signed = Signed { key: passkey.as_str().to_owned(), client_data, authenticator_data, signature };
+        let signed = SignedAssertion { key: passkey.as_str().to_owned(), client_data, authenticator_data, signature };
         let verified = signed.verify(digest)?;
         self.expect(&verified, challenge)?;
         Ok((signed, verified))
     }
 
     /// Other ports of the same host share its passkeys, so the whole origin is compared.
-    fn expect(&self, verified: &Verified, challenge: &[u8]) -> anyhow::Result<()> {
+    fn expect(&self, verified: &VerifiedAssertion, challenge: &[u8]) -> anyhow::Result<()> {
         ensure!(verified.challenge == challenge, "it answers another challenge than the last");
         let (used, own) = (excerpt(&verified.origin), &self.origin);
         ensure!(verified.origin == *own, "it was used at {used}, and the console is at {own}: see `admin.url`");
@@ -148,9 +154,9 @@ pub fn challenge(digest: &[u8; 32]) -> Vec<u8> {
     [*digest, rand::random()].concat()
 }
 
-impl Signed {
+impl SignedAssertion {
     /// Checks that a verified user signed this digest with this key.
-    pub fn verify(&self, digest: &[u8; 32]) -> anyhow::Result<Verified> {
+    pub fn verify(&self, digest: &[u8; 32]) -> anyhow::Result<VerifiedAssertion> {
         let passkey: Passkey = self.key.parse().map_err(|_| anyhow!("its key cannot be read"))?;
         let (client_data, authenticator_data) = (decode(&self.client_data)?, decode(&self.authenticator_data)?);
         let verified = read("webauthn.get", &client_data, &authenticator_data)?;
@@ -162,7 +168,7 @@ impl Signed {
 }
 
 /// The steps that both ceremonies share.
-fn read(ceremony: &str, client_data: &[u8], authenticator_data: &[u8]) -> anyhow::Result<Verified> {
+fn read(ceremony: &str, client_data: &[u8], authenticator_data: &[u8]) -> anyhow::Result<VerifiedAssertion> {
     let client_data = client_data.strip_prefix("\u{feff}".as_bytes()).unwrap_or(client_data);
     let client: ClientData = serde_json::from_slice(client_data).ok().context("its client data cannot be read")?;
     ensure!(client.r#type == ceremony, "its type is not `{ceremony}`");
@@ -175,7 +181,7 @@ fn read(ceremony: &str, client_data: &[u8], authenticator_data: &[u8]) -> anyhow
     ensure!(flags & USER_VERIFIED != 0, "the user was not verified, by PIN or biometrics");
     ensure!(flags & BACKUP_ELIGIBLE != 0 || flags & BACKED_UP == 0, "its backup flags contradict each other");
     let sign_count = u32::from_be_bytes([a, b, c, d]);
-    Ok(Verified { challenge: decode(&client.challenge)?, origin: client.origin, sign_count })
+    Ok(VerifiedAssertion { challenge: decode(&client.challenge)?, origin: client.origin, sign_count })
 }
 
 fn decode(text: &str) -> anyhow::Result<Vec<u8>> {

@@ -28,7 +28,7 @@ pub struct Caller {
     /// A token's claims. A list gives many values, and a nested claim has a dotted name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub claims: BTreeMap<String, BTreeSet<String>>,
-    /// The harness's word on the task. It is recorded, and decides nothing.
+    /// The task, as the harness reports it. It is recorded, and decides nothing.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
     /// The same for versions, such as those of `model` and `prompt`.
@@ -53,6 +53,7 @@ impl Party {
     }
 }
 
+/// An agent that another has started, with the tools that it was given.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SubAgent {
     pub name: String,

@@ -1,4 +1,4 @@
-//! What ties a write to its reads and its repeats.
+//! The types that link a write to its precheck, its verifying read and its repeats.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::CallId;
 use super::decision::spelled;
 
-/// A read that the gateway makes on behalf of a write. Its answer never reaches the agent.
+/// A read that the gateway itself makes before or after the write with this id. The agent never sees its answer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Errand {
+pub enum InternalRead {
     Precheck(CallId),
     Verify(CallId),
 }
@@ -22,7 +22,7 @@ spelled!(
     }
 );
 
-/// It names what differs, and holds no value that was read.
+/// The result of reading a write back. It names what differs, and holds no value that was read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Verification {
     pub verdict: Verified,

@@ -1,4 +1,4 @@
-//! The words in which a judgement is given.
+//! Decisions, modes, effects and refusal codes.
 
 use crate::redact::Redactor;
 use schemars::JsonSchema;
@@ -77,7 +77,7 @@ spelled!(
     }
 );
 
-/// One cause for which a call did not give the server's own answer.
+/// One reason why a call did not get the server's own answer.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Refusal {
     pub code: Code,
@@ -112,7 +112,7 @@ impl Refusal {
 
 /// The other decision that a log-only policy would have given, had it been enforced.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Foreseen {
+pub struct ShadowDecision {
     pub policy: String,
     pub decision: Decision,
     #[serde(default, skip_serializing_if = "Option::is_none")]

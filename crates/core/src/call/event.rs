@@ -11,7 +11,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::decision::spelled;
-use super::{CallId, Code, Effect, Foreseen, Refusal};
+use super::{CallId, Code, Effect, Refusal, ShadowDecision};
 use crate::json::{Object, Raw};
 
 spelled!(
@@ -65,13 +65,13 @@ impl EventKind {
 #[derive(Debug, Clone)]
 pub struct Event {
     pub time: Timestamp,
-    pub about: Arc<About>,
-    pub detail: Detail,
+    pub about: Arc<CallSummary>,
+    pub detail: EventDetail,
 }
 
-/// What every event of one call repeats.
+/// The fields that every event of one call repeats.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct About {
+pub struct CallSummary {
     pub call: CallId,
     pub run: String,
     pub agent: String,
@@ -114,15 +114,15 @@ pub struct TraceIds {
     pub span_id: String,
 }
 
-/// What one event adds to `About`.
+/// The kind of an event, with the fields that only this kind has.
 #[derive(Debug, Clone)]
-pub enum Detail {
+pub enum EventDetail {
     Requested(Requested),
     Decided(Decided),
     Executed(Executed),
 }
 
-impl Detail {
+impl EventDetail {
     pub fn kind(&self) -> EventKind {
         match self {
             Self::Requested(_) => EventKind::Requested,
@@ -132,7 +132,7 @@ impl Detail {
     }
 }
 
-impl Serialize for Detail {
+impl Serialize for EventDetail {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         /// A `held` record has its approval first.
         #[derive(Serialize)]
@@ -232,7 +232,7 @@ pub struct Decided {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<Refusal>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub log_only: Vec<Foreseen>,
+    pub log_only: Vec<ShadowDecision>,
     /// The labels that this call added to its run.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
@@ -268,7 +268,7 @@ impl From<DecisionKind> for EventKind {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Executed {
     pub outcome: Outcome,
-    /// Whether this is the caller's word, and not what the gateway saw.
+    /// Whether the caller reported this outcome, which the gateway did not see.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub reported: bool,
     #[serde(skip_serializing_if = "Option::is_none")]

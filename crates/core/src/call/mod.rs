@@ -11,11 +11,11 @@ mod tool_result;
 use std::sync::Arc;
 
 pub use caller::{Caller, Party, SubAgent};
-pub use careful::{Errand, Verification, Verified};
-pub use decision::{Code, Decision, Effect, Foreseen, Mode, Refusal};
+pub use careful::{InternalRead, Verification, Verified};
+pub use decision::{Code, Decision, Effect, Mode, Refusal, ShadowDecision};
 pub use event::{
-    About, Circumstance, Decided, DecisionKind, Detail, Event, EventKind, Executed, Notice, Outcome, Requested,
-    TraceIds,
+    CallSummary, Circumstance, Decided, DecisionKind, Event, EventDetail, EventKind, Executed, Notice, Outcome,
+    Requested, TraceIds,
 };
 pub use record::{CallRecord, DecisionRecord, JournalRecord, OutcomeRecord, RequestRecord};
 pub(crate) use same_call::{call_digest, raw_call_digest};
@@ -39,13 +39,13 @@ pub struct Call {
     /// How long the caller can wait for a person, if that is less than `approvals.wait`.
     pub max_wait: Option<std::time::Duration>,
     /// Set for a read that the gateway makes for a write.
-    pub errand: Option<Errand>,
+    pub errand: Option<InternalRead>,
     /// For such a read, the values that the write's records hide.
     pub inherited_secrets: HiddenValues,
     /// Set when the gateway is to send this very request to a server.
     pub delivery: Option<Delivery>,
     method: String,
-    target: Target,
+    target: CallTarget,
     params: Object,
 }
 
@@ -58,9 +58,9 @@ pub struct Delivery {
     pub is_later_round: bool,
 }
 
-/// What a call is judged as.
+/// The tool, resource or prompt that a call is judged as using.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Target {
+pub enum CallTarget {
     Tool(String),
     /// Reading, subscribing to or completing a resource, by URI.
     Resource(String),
@@ -79,11 +79,11 @@ impl Call {
     pub fn new(caller: Arc<Caller>, server: String, method: &str, params: Object) -> Result<Self, InvalidParams> {
         refuse_case_variants(&params, &["name", "arguments", "uri", "ref", "_meta"])?;
         let target = match method {
-            "tools/call" => Target::Tool(text_at(&params, "name")?),
-            "prompts/get" => Target::Prompt(text_at(&params, "name")?),
-            "resources/read" | "resources/subscribe" => Target::Resource(text_at(&params, "uri")?),
+            "tools/call" => CallTarget::Tool(text_at(&params, "name")?),
+            "prompts/get" => CallTarget::Prompt(text_at(&params, "name")?),
+            "resources/read" | "resources/subscribe" => CallTarget::Resource(text_at(&params, "uri")?),
             "completion/complete" => completion_target(&params)?,
-            _ => Target::Unknown,
+            _ => CallTarget::Unknown,
         };
         Ok(Self {
             caller,
@@ -107,7 +107,7 @@ impl Call {
         if let Some(arguments) = arguments {
             params.set("arguments", arguments);
         }
-        let (method, target) = ("tools/call".to_owned(), Target::Tool(tool));
+        let (method, target) = ("tools/call".to_owned(), CallTarget::Tool(tool));
         Self {
             caller,
             server,
@@ -128,7 +128,7 @@ impl Call {
         &self.method
     }
 
-    pub fn target(&self) -> &Target {
+    pub fn target(&self) -> &CallTarget {
         &self.target
     }
 
@@ -139,18 +139,18 @@ impl Call {
     /// The tool's name, or the method for anything else.
     pub fn name(&self) -> &str {
         match &self.target {
-            Target::Tool(name) => name,
+            CallTarget::Tool(name) => name,
             _ => &self.method,
         }
     }
 }
 
-fn completion_target(params: &Object) -> Result<Target, InvalidParams> {
+fn completion_target(params: &Object) -> Result<CallTarget, InvalidParams> {
     let reference = params.object("ref").ok_or_else(|| InvalidParams("`ref` must be an object".to_owned()))?;
     refuse_case_variants(&reference, &["type", "name", "uri"])?;
     match text_at(&reference, "type")?.as_str() {
-        "ref/prompt" => Ok(Target::Prompt(text_at(&reference, "name")?)),
-        "ref/resource" => Ok(Target::Resource(text_at(&reference, "uri")?)),
+        "ref/prompt" => Ok(CallTarget::Prompt(text_at(&reference, "name")?)),
+        "ref/resource" => Ok(CallTarget::Resource(text_at(&reference, "uri")?)),
         _ => Err(InvalidParams("`ref.type` must be `ref/prompt` or `ref/resource`".to_owned())),
     }
 }
@@ -177,7 +177,7 @@ fn refuse_case_variants(params: &Object, judged: &[&str]) -> Result<(), InvalidP
     Ok(())
 }
 
-/// Names one call in replies, the journal and telemetry. Ids sort by time.
+/// The id of one call in replies, the journal and telemetry. Ids sort by time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CallId(ulid::Ulid);
 
@@ -230,7 +230,7 @@ mod tests {
     #[test]
     fn a_completion_is_judged_as_what_it_completes() {
         let prompt = call("completion/complete", r#"{"ref":{"type":"ref/prompt","name":"triage"}}"#).unwrap();
-        assert_eq!(prompt.target(), &Target::Prompt("triage".to_owned()));
+        assert_eq!(prompt.target(), &CallTarget::Prompt("triage".to_owned()));
     }
 
     #[test]

@@ -5,7 +5,7 @@ use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer};
 use serde::de::{DeserializeSeed, Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{About, Caller, Code, Decided, Decision, DecisionKind, EventKind, Executed, Notice, Requested};
+use super::{CallSummary, Caller, Code, Decided, Decision, DecisionKind, EventKind, Executed, Notice, Requested};
 use crate::json::{Object, Raw};
 
 /// A parsed record of the journal. Unknown members are ignored, and an unknown event is a notice.
@@ -22,7 +22,7 @@ pub enum JournalRecord {
 pub struct CallRecord<D> {
     pub seq: i64,
     pub time: Timestamp,
-    pub about: About,
+    pub about: CallSummary,
     pub detail: D,
 }
 
@@ -54,7 +54,7 @@ impl DecisionRecord {
     }
 }
 
-// A record is `seq`, `time` and `event`, then `About`, then the detail. Reading them in that order takes one pass,
+// A record is `seq`, `time` and `event`, then `CallSummary`, then the detail. Reading them in that order takes one pass,
 // where serde's `flatten` and `tag` would buffer every member and could not keep the arguments' text.
 impl<'de> Deserialize<'de> for JournalRecord {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -105,7 +105,7 @@ where
     D: Deserialize<'de>,
 {
     let mut members = CallMembers { map, is_in_detail: false, first_detail_key: None };
-    let about = About::deserialize(MapAccessDeserializer::new(&mut members))?;
+    let about = CallSummary::deserialize(MapAccessDeserializer::new(&mut members))?;
     let detail = D::deserialize(MapAccessDeserializer::new(&mut members))?;
     Ok(CallRecord { seq, time, about, detail })
 }
@@ -142,7 +142,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for CallMembers<'de, A> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::call::Detail;
+    use crate::call::EventDetail;
 
     const ID: &str = r#""01ARZ3NDEKTSV4RRFFQ69G5FAV""#;
     const ABOUT: &str = r#""call":ID,"run":"r","agent":"a","user":"u","server":"s","tool":"t","method":"m",
@@ -188,8 +188,8 @@ mod tests {
     fn written_again(record: JournalRecord) -> [String; 2] {
         let parts = match record {
             JournalRecord::Requested(it) => [Raw::of(&it.about), Raw::of(&it.detail)],
-            JournalRecord::Decided(it) => [Raw::of(&it.about), Raw::of(&Detail::Decided(it.detail))],
-            JournalRecord::Executed(it) => [Raw::of(&it.about), Raw::of(&Detail::Executed(it.detail))],
+            JournalRecord::Decided(it) => [Raw::of(&it.about), Raw::of(&EventDetail::Decided(it.detail))],
+            JournalRecord::Executed(it) => [Raw::of(&it.about), Raw::of(&EventDetail::Executed(it.detail))],
             JournalRecord::Notice { notice, .. } => panic!("{notice:?}"),
         };
         parts.map(|part| part.as_str().to_owned())

@@ -2,7 +2,7 @@
 //!
 //! Each use of the digest has a scope of its own. The digests are stored, so a scope cannot change.
 
-use super::{Call, Target};
+use super::{Call, CallTarget};
 use crate::digest;
 use crate::json::{Json, Raw};
 
@@ -35,18 +35,23 @@ impl Call {
             return None;
         }
         match &self.target {
-            Target::Tool(tool) => {
+            CallTarget::Tool(tool) => {
                 let arguments = Json::parse(self.param_or_empty("arguments")).ok()?;
                 Some(call_digest(&[&self.server, tool], &[&arguments]))
             }
-            Target::Resource(uri) if self.method == "resources/read" => Some(call_digest(&[&self.server, uri], &[])),
+            CallTarget::Resource(uri) if self.method == "resources/read" => {
+                Some(call_digest(&[&self.server, uri], &[]))
+            }
             _ => None,
         }
     }
 
     /// The key under which a run counts this call's repeats. `arguments` are those that policies see.
     pub(crate) fn repeat_digest(&self, arguments: &Json) -> u128 {
-        let (Target::Tool(target) | Target::Resource(target) | Target::Prompt(target)) = &self.target else { return 0 };
+        let (CallTarget::Tool(target) | CallTarget::Resource(target) | CallTarget::Prompt(target)) = &self.target
+        else {
+            return 0;
+        };
         let digest = call_digest(&[&self.server, &self.method, target], &[arguments]);
         u128::from_be_bytes(digest.first_chunk().copied().unwrap_or_default())
     }

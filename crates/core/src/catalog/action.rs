@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use super::{Careful, Definition, Formats, Record};
+use super::{ArgumentFormats, CarefulSettings, Record, ToolDefinition};
 use crate::call::Effect;
 use crate::config::{Binding, CommandTool, Rate, Remember, Selector, Server};
 use crate::http_tool::Routes;
@@ -11,20 +11,22 @@ use crate::json::Json;
 use crate::redact::Redactor;
 use crate::schema_check::{SchemaCheck, SkippedKeyword};
 
+/// Whether an action calls a tool, reads resources or gets prompts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ActionKind {
     Tool,
     Resources,
     Prompts,
 }
 
+/// One Cedar action, with its pinned definition and the operator's settings for it.
 #[derive(Debug)]
 pub struct Action {
     /// As policies name it: `files/read_text_file` or `files:resources/read`.
     pub id: String,
     pub server: String,
     pub name: String,
-    pub kind: Kind,
+    pub kind: ActionKind,
     pub effect: Effect,
     pub external: bool,
     pub write_if: Vec<String>,
@@ -32,27 +34,27 @@ pub struct Action {
     /// Those of the config, and then those that they imply.
     pub bindings: Vec<(Selector, Binding)>,
     /// Empty for a tool without bindings.
-    pub formats: Formats,
+    pub formats: ArgumentFormats,
     pub carries_labels: bool,
     pub remember: Vec<(String, Remember)>,
     pub rate: Option<Rate>,
-    pub careful: Option<Box<Careful>>,
+    pub careful: Option<Box<CarefulSettings>>,
     pub input: Record,
-    pub definition: Option<Definition>,
-    template: Option<Template>,
+    pub definition: Option<ToolDefinition>,
+    template: Option<SealedTemplate>,
     schema_check: OnceLock<Option<SchemaCheck>>,
     skipped_keywords: OnceLock<Vec<SkippedKeyword>>,
 }
 
-/// What a sealed tool's arguments are put into.
+/// The HTTP request or command line that a sealed tool's arguments are put into.
 #[derive(Debug)]
-enum Template {
+enum SealedTemplate {
     Request(Arc<Routes>),
     CommandLine(Box<CommandTool>),
 }
 
 impl Action {
-    pub fn tool(server_name: &str, server: &Server, definition: &Definition) -> Self {
+    pub fn tool(server_name: &str, server: &Server, definition: &ToolDefinition) -> Self {
         let json = definition.json();
         let mut input = Record::of_input(json.get("inputSchema").unwrap_or(&Json::Null));
         let declares = |selector: &Selector| selector.argument().is_none_or(|name| input.fields.contains_key(name));
@@ -62,7 +64,7 @@ impl Action {
         }
         let mut bindings: Vec<_> = settings.resources.into_iter().collect();
         let schema = json.get("inputSchema").filter(|_| !bindings.is_empty());
-        let formats = schema.map(|schema| Formats::of(&schema.to_value())).unwrap_or_default();
+        let formats = schema.map(|schema| ArgumentFormats::of(&schema.to_value())).unwrap_or_default();
         bindings.extend(formats.implied_bindings(&bindings, &input, &settings.unbound.unwrap_or_default()));
         let hint = |name, value| json.get("annotations").and_then(|hints| hints.get(name)) == Some(&Json::Bool(value));
         let hinted = match (hint("readOnlyHint", true), hint("destructiveHint", false)) {
@@ -74,7 +76,7 @@ impl Action {
             id: format!("{server_name}/{}", definition.name()),
             server: server_name.to_owned(),
             name: definition.name().to_owned(),
-            kind: Kind::Tool,
+            kind: ActionKind::Tool,
             effect: settings.effect.unwrap_or(hinted),
             external: settings.external.unwrap_or(!hint("openWorldHint", false)),
             write_if: settings.write_if.unwrap_or_default(),
@@ -84,20 +86,22 @@ impl Action {
             carries_labels: settings.carries_labels.unwrap_or(false),
             remember: settings.remember.into_iter().collect(),
             rate: settings.rate,
-            careful: Careful::of(settings.precheck, settings.verify, settings.idempotency),
+            careful: CarefulSettings::of(settings.precheck, settings.verify, settings.idempotency),
             input,
             definition: Some(definition.clone()),
             template: match &server.http {
-                Some(http) => Some(Template::Request(Arc::clone(&http.routes))),
-                None => server.run.get(definition.name()).map(|tool| Template::CommandLine(Box::new(tool.clone()))),
+                Some(http) => Some(SealedTemplate::Request(Arc::clone(&http.routes))),
+                None => {
+                    server.run.get(definition.name()).map(|tool| SealedTemplate::CommandLine(Box::new(tool.clone())))
+                }
             },
             schema_check: OnceLock::new(),
             skipped_keywords: OnceLock::new(),
         }
     }
 
-    pub(super) fn reading(kind: Kind, server_name: &str, server: &Server) -> Self {
-        let name = if kind == Kind::Prompts { "prompts/get" } else { "resources/read" };
+    pub(super) fn reading(kind: ActionKind, server_name: &str, server: &Server) -> Self {
+        let name = if kind == ActionKind::Prompts { "prompts/get" } else { "resources/read" };
         Self {
             id: format!("{server_name}:{name}"),
             server: server_name.to_owned(),
@@ -108,7 +112,7 @@ impl Action {
             write_if: Vec::new(),
             labels: server.labels.clone(),
             bindings: Vec::new(),
-            formats: Formats::default(),
+            formats: ArgumentFormats::default(),
             carries_labels: false,
             remember: Vec::new(),
             rate: None,
@@ -137,7 +141,7 @@ impl Action {
         let mut groups = vec![effect.as_str().to_owned()];
         groups.extend((effect == Effect::Irreversible).then(|| Effect::Write.as_str().to_owned()));
         groups.extend(self.external.then(|| "external".to_owned()));
-        let is_among_all_tools = self.kind == Kind::Tool && !super::needs_named_permit(&self.id);
+        let is_among_all_tools = self.kind == ActionKind::Tool && !super::needs_named_permit(&self.id);
         groups.extend(is_among_all_tools.then(|| format!("{}/*", self.server)));
         groups
     }
@@ -163,14 +167,15 @@ impl Action {
     pub fn ignores_case_of(&self, type_name: &str) -> bool {
         let mut bindings = self.bindings.iter().map(|(_, binding)| binding);
         let is_bound = bindings.any(|binding| binding.entity_type.as_str() == type_name && !binding.case_sensitive);
-        (is_bound && !matches!(type_name, "Path" | "Host")) || (self.kind == Kind::Resources && type_name == "Uri")
+        (is_bound && !matches!(type_name, "Path" | "Host"))
+            || (self.kind == ActionKind::Resources && type_name == "Uri")
     }
 
     fn unbound_type(&self) -> &'static str {
         match self.kind {
-            Kind::Tool => "Server",
-            Kind::Resources => "Uri",
-            Kind::Prompts => "Prompt",
+            ActionKind::Tool => "Server",
+            ActionKind::Resources => "Uri",
+            ActionKind::Prompts => "Prompt",
         }
     }
 
@@ -178,15 +183,15 @@ impl Action {
     pub fn check_sendable(&self, arguments: &Json) -> Result<(), String> {
         match &self.template {
             None => Ok(()),
-            Some(Template::Request(routes)) => routes.request(&self.name, arguments).map(drop),
-            Some(Template::CommandLine(tool)) => tool.line(arguments).map(drop),
+            Some(SealedTemplate::Request(routes)) => routes.request(&self.name, arguments).map(drop),
+            Some(SealedTemplate::CommandLine(tool)) => tool.line(arguments).map(drop),
         }
     }
 
-    /// Holds arguments against the tool's own schema. The message shows no value, since one may be secret.
+    /// Validates arguments with the tool's own schema. The message shows no value, since one may be secret.
     pub fn check_arguments(&self, arguments: &Json, redactor: &Redactor) -> Result<(), String> {
         self.input.check_keys(arguments, redactor)?;
-        if let Some(Template::Request(routes)) = &self.template {
+        if let Some(SealedTemplate::Request(routes)) = &self.template {
             routes
                 .check_keeps_nulls(&self.name, arguments, |copy| _ = self.input.drop_nulls_judged_as_defaults(copy))?;
         }

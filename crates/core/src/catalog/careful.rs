@@ -1,13 +1,14 @@
-//! A tool's `precheck`, `verify` and `idempotency`, held against the tools that they name.
+//! A tool's `precheck`, `verify` and `idempotency`, checked against the tools that they name.
 
-use super::{Action, Catalog, Field, Record, Type, precheck_form};
+use super::{Action, Catalog, InputField, InputType, Record, precheck_form};
 use crate::call::Effect;
 use crate::config::{Config, Idempotency, Precheck, PrecheckType, Source, Verify};
 use crate::digest;
 use crate::text::{did_you_mean, prefix};
 
+/// A tool's `precheck`, `verify` and `idempotency` settings.
 #[derive(Debug, PartialEq)]
-pub struct Careful {
+pub struct CarefulSettings {
     pub precheck: Option<Precheck>,
     pub verify: Option<Verify>,
     pub idempotency: Option<Idempotency>,
@@ -15,7 +16,7 @@ pub struct Careful {
     pub values: Record,
 }
 
-impl Careful {
+impl CarefulSettings {
     pub(super) fn of(
         precheck: Option<Precheck>,
         verify: Option<Verify>,
@@ -23,15 +24,15 @@ impl Careful {
     ) -> Option<Box<Self>> {
         let fields = precheck.iter().flat_map(|precheck| &precheck.values).map(|(name, wanted)| {
             let value = match wanted.value_type {
-                PrecheckType::String => Type::String,
-                PrecheckType::Integer | PrecheckType::Count => Type::Long,
-                PrecheckType::Number => Type::Decimal,
-                PrecheckType::Boolean => Type::Bool,
-                PrecheckType::Json => Type::Json,
-                PrecheckType::Strings => Type::Set(Box::new(Type::String)),
-                PrecheckType::Integers => Type::Set(Box::new(Type::Long)),
+                PrecheckType::String => InputType::String,
+                PrecheckType::Integer | PrecheckType::Count => InputType::Long,
+                PrecheckType::Number => InputType::Decimal,
+                PrecheckType::Boolean => InputType::Bool,
+                PrecheckType::Json => InputType::Json,
+                PrecheckType::Strings => InputType::Set(Box::new(InputType::String)),
+                PrecheckType::Integers => InputType::Set(Box::new(InputType::Long)),
             };
-            (name.clone(), Field { value, required: !wanted.optional, nullable: false, default: None })
+            (name.clone(), InputField { value, required: !wanted.optional, nullable: false, default: None })
         });
         let values = Record { fields: fields.collect(), open: false };
         (precheck.is_some() || verify.is_some() || idempotency.is_some())
@@ -94,7 +95,7 @@ impl Action {
 
 impl Catalog {
     /// Settings of careful writes that could never work. A misspelt name there would check the wrong thing.
-    pub fn careless_settings(&self, config: &Config) -> Vec<String> {
+    pub fn invalid_careful_settings(&self, config: &Config) -> Vec<String> {
         let faults = self.actions().filter(|action| action.careful.is_some()).flat_map(|action| {
             let key = action.idempotency().and_then(|idempotency| idempotency.argument.as_ref()?.argument());
             let checks = [

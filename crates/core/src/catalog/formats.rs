@@ -22,12 +22,12 @@ pub enum SchemaStep {
     AnyItem,
 }
 
-/// For each place that may hold a text, the format of each alternative that the schema gives for it.
+/// The formats that a tool's schema declares. Each place that may hold a text has one for each alternative.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Formats(BTreeMap<Vec<SchemaStep>, BTreeSet<Option<ValueFormat>>>);
+pub struct ArgumentFormats(BTreeMap<Vec<SchemaStep>, BTreeSet<Option<ValueFormat>>>);
 
 /// A schema that is still to be read.
-struct Pending<'a> {
+struct PendingSchema<'a> {
     schema: &'a Value,
     place: Vec<SchemaStep>,
     /// The references that led here.
@@ -36,10 +36,10 @@ struct Pending<'a> {
     is_alternative: bool,
 }
 
-impl Formats {
+impl ArgumentFormats {
     pub(super) fn of(root: &Value) -> Self {
         let mut places = BTreeMap::<_, BTreeSet<_>>::new();
-        let start = Pending { schema: root, place: Vec::new(), followed: Vec::new(), is_alternative: false };
+        let start = PendingSchema { schema: root, place: Vec::new(), followed: Vec::new(), is_alternative: false };
         let (mut pending, mut room) = (VecDeque::from([start]), MAX_NODES);
         while let Some(next) = pending.pop_front() {
             let format = next.schema.get("format").and_then(Value::as_str).and_then(ValueFormat::named);
@@ -138,7 +138,7 @@ impl Formats {
     }
 }
 
-impl<'a> Pending<'a> {
+impl<'a> PendingSchema<'a> {
     fn inner(&self, root: &'a Value) -> Vec<Self> {
         let at = |schema, step: Option<SchemaStep>, is_alternative| Self {
             schema,

@@ -14,13 +14,13 @@ mod schema;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub use action::{Action, Kind};
-pub use careful::Careful;
-pub use formats::{Formats, SchemaStep, is_other_end};
-pub use input::{Field, Record, Type};
-pub use offer::{Offer, Standing};
+pub use action::{Action, ActionKind};
+pub use careful::CarefulSettings;
+pub use formats::{ArgumentFormats, SchemaStep, is_other_end};
+pub use input::{InputField, InputType, Record};
+pub use offer::{Offer, PinStatus};
 pub use other::{OTHER_TOOL, needs_named_permit};
-pub use pins::{Definition, Pins, ServerPins};
+pub use pins::{Pins, ServerPins, ToolDefinition};
 pub use schema::{ExtraTypes, quoted};
 
 use crate::config::{Config, Server};
@@ -36,6 +36,7 @@ pub struct Catalog {
     pub remembered: BTreeMap<String, bool>,
 }
 
+/// The actions of one server: its tools, and the reading of its resources and prompts.
 #[derive(Debug)]
 pub struct ServerActions {
     /// Absent until the server is pinned.
@@ -48,7 +49,7 @@ impl Catalog {
     pub fn new(config: &Config, pins: &Pins) -> Self {
         let servers = config.servers.iter().map(|(name, server)| {
             let name = name.as_str();
-            let tool = |definition: &Definition| {
+            let tool = |definition: &ToolDefinition| {
                 (definition.name().to_owned(), Arc::new(Action::tool(name, server, definition)))
             };
             let declared = match server.is_sealed() {
@@ -60,8 +61,8 @@ impl Catalog {
             let other = other.map(|action| (action.name.clone(), Arc::new(action)));
             let actions = ServerActions {
                 tools: pinned.map(|pinned| pinned.tools.values().map(tool).chain(other).collect()),
-                resources: Arc::new(Action::reading(Kind::Resources, name, server)),
-                prompts: Arc::new(Action::reading(Kind::Prompts, name, server)),
+                resources: Arc::new(Action::reading(ActionKind::Resources, name, server)),
+                prompts: Arc::new(Action::reading(ActionKind::Prompts, name, server)),
             };
             (name.to_owned(), actions)
         });
@@ -134,7 +135,7 @@ impl ServerPins {
     /// The config's own tools as they stand, and a document's as they were pinned, once they have been.
     fn sealed(server: &Server, pinned: Option<&Self>) -> Self {
         let is_imported =
-            |tool: &&Definition| tool.json().get("_meta").is_some_and(|meta| meta.get(OPERATION_KEY).is_some());
+            |tool: &&ToolDefinition| tool.json().get("_meta").is_some_and(|meta| meta.get(OPERATION_KEY).is_some());
         let imported = match pinned.filter(|_| server.takes_pins()) {
             Some(pinned) => pinned.tools.values().filter(is_imported).map(|tool| tool.raw().clone()).collect(),
             None => server.imported_tools(),

@@ -1,21 +1,22 @@
-//! What a running server offers, held against its pins.
+//! The tools that a running server lists, compared with its pins.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Action, Catalog, Definition};
+use super::{Action, Catalog, ToolDefinition};
 use crate::config::{OnChange, Server};
 use crate::json::Raw;
 
 /// One server's tools as it lists them now.
 #[derive(Debug, Default)]
 pub struct Offer {
-    tools: Vec<(Definition, Standing)>,
+    tools: Vec<(ToolDefinition, PinStatus)>,
     positions: HashMap<String, usize>,
 }
 
+/// How a tool that a server lists compares with its pin.
 #[derive(Debug, Clone)]
-pub enum Standing {
+pub enum PinStatus {
     /// It matches its pin. The action has the live defaults.
     Pinned(Arc<Action>),
     /// These members differ from the pin. With `on_change: keep`, the pinned action is still served.
@@ -26,7 +27,7 @@ pub enum Standing {
     New,
 }
 
-impl Standing {
+impl PinStatus {
     /// The action that calls are judged as, unless the tool is withheld.
     pub fn served(&self) -> Option<&Arc<Action>> {
         match self {
@@ -40,17 +41,17 @@ impl Standing {
 impl Offer {
     pub fn new(catalog: &Catalog, name: &str, server: &Server, listed: &[Raw]) -> Self {
         let mut seen = HashSet::new();
-        let definitions = listed.iter().filter_map(|raw| Definition::parse(raw).ok());
+        let definitions = listed.iter().filter_map(|raw| ToolDefinition::parse(raw).ok());
         let tools = definitions.filter(|live| seen.insert(live.name().to_owned())).map(|live| {
             let pinned = catalog.tool(name, live.name()).and_then(|action| Some((action, action.definition.as_ref()?)));
             let standing = match pinned {
-                None => Standing::New,
-                Some((action, pin)) if *pin == live => Standing::Pinned(action.clone()),
+                None => PinStatus::New,
+                Some((action, pin)) if *pin == live => PinStatus::Pinned(action.clone()),
                 Some((action, pin)) => match pin.differences(&live) {
                     differences if differences.is_empty() => {
-                        Standing::Pinned(Arc::new(Action::tool(name, server, &live)))
+                        PinStatus::Pinned(Arc::new(Action::tool(name, server, &live)))
                     }
-                    differences => Standing::Changed {
+                    differences => PinStatus::Changed {
                         differences,
                         kept: (server.on_change == OnChange::Keep).then(|| action.clone()),
                     },
@@ -64,12 +65,12 @@ impl Offer {
         Self { tools, positions }
     }
 
-    pub fn get(&self, tool: &str) -> Option<&(Definition, Standing)> {
+    pub fn get(&self, tool: &str) -> Option<&(ToolDefinition, PinStatus)> {
         self.tools.get(*self.positions.get(tool)?)
     }
 
     /// In the server's own order.
-    pub fn iter(&self) -> impl Iterator<Item = &(Definition, Standing)> {
+    pub fn iter(&self) -> impl Iterator<Item = &(ToolDefinition, PinStatus)> {
         self.tools.iter()
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Action, Definition};
+use super::{Action, ToolDefinition};
 use crate::config::Server;
 use crate::json::Raw;
 
@@ -27,7 +27,7 @@ impl Action {
                 "properties": { "name": { "type": "string" }, "input": { "type": "string" } },
             },
         }));
-        let mut action = Self::tool(server_name, &Server::default(), &Definition::parse(&definition).ok()?);
+        let mut action = Self::tool(server_name, &Server::default(), &ToolDefinition::parse(&definition).ok()?);
         action.id = format!("{server_name}{OTHER_TOOL}");
         action.labels.clone_from(&server.labels);
         Some(action)

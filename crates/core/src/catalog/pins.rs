@@ -11,21 +11,24 @@ use crate::text::visible_json;
 
 const FORMAT: u32 = 1;
 
+/// The reviewed tool definitions of all servers.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Pins {
     pub servers: BTreeMap<String, ServerPins>,
 }
 
+/// The reviewed tool definitions of one server.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ServerPins {
     #[serde(with = "by_name")]
-    pub tools: BTreeMap<String, Definition>,
+    pub tools: BTreeMap<String, ToolDefinition>,
     /// Pinned tools that the server has stopped offering. They stay, so that policies which name them still load.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub vanished: BTreeSet<String>,
 }
 
+/// The layout of `tools.lock.json`.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct LockFile<Servers> {
@@ -36,10 +39,11 @@ struct LockFile<Servers> {
 impl Pins {
     pub fn parse(text: &str, file: &Path) -> Result<Self, FileError> {
         #[derive(Deserialize)]
-        struct Header {
+        struct LockFileHeader {
             version: u32,
         }
-        let Header { version } = serde_json::from_str(text).map_err(|error| FileError::from_json(file, &error))?;
+        let LockFileHeader { version } =
+            serde_json::from_str(text).map_err(|error| FileError::from_json(file, &error))?;
         if version > FORMAT {
             return Err(FileError::new(
                 file,
@@ -62,7 +66,7 @@ impl Pins {
 impl ServerPins {
     /// Pins what a server lists.
     pub fn of(listed: &[Raw]) -> Self {
-        let definitions = listed.iter().filter_map(|raw| Definition::parse(raw).ok());
+        let definitions = listed.iter().filter_map(|raw| ToolDefinition::parse(raw).ok());
         Self {
             tools: definitions.map(|definition| (definition.name.clone(), definition)).collect(),
             vanished: BTreeSet::new(),
@@ -87,12 +91,12 @@ impl ServerPins {
 
 /// One item of a server's `tools/list`.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Definition {
+pub struct ToolDefinition {
     name: String,
     raw: Raw,
 }
 
-impl Definition {
+impl ToolDefinition {
     pub fn parse(raw: &Raw) -> Result<Self, String> {
         let json = Json::parse(raw).map_err(|error| error.to_string())?;
         match json.get("name").and_then(Json::as_str) {
@@ -127,7 +131,7 @@ impl Definition {
             .collect()
     }
 
-    /// What a pin vouches for. Some servers compute their defaults at start, and `execution` depends on the revision.
+    /// What a pin covers. Some servers compute their defaults at start, and `execution` depends on the revision.
     pub fn reviewed(&self) -> Json {
         let mut json = self.json();
         if let Json::Object(members) = &mut json {
@@ -173,18 +177,18 @@ mod by_name {
     use super::*;
 
     pub fn serialize<S: serde::Serializer>(
-        tools: &BTreeMap<String, Definition>,
+        tools: &BTreeMap<String, ToolDefinition>,
         serializer: S,
     ) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(tools.values().map(Definition::json))
+        serializer.collect_seq(tools.values().map(ToolDefinition::json))
     }
 
     pub fn deserialize<'de, D: serde::Deserializer<'de>>(
         deserializer: D,
-    ) -> Result<BTreeMap<String, Definition>, D::Error> {
+    ) -> Result<BTreeMap<String, ToolDefinition>, D::Error> {
         let mut tools = BTreeMap::new();
         for raw in Vec::<Raw>::deserialize(deserializer)? {
-            let definition = Definition::parse(&raw).map_err(serde::de::Error::custom)?;
+            let definition = ToolDefinition::parse(&raw).map_err(serde::de::Error::custom)?;
             if let Some(twin) = tools.insert(definition.name.clone(), definition) {
                 return Err(serde::de::Error::custom(format!("the tool `{}` is pinned twice", twin.name)));
             }
@@ -202,7 +206,7 @@ mod tests {
     }
 
     fn differences(pinned: &str, live: &str) -> Vec<String> {
-        let definition = |rest: &str| Definition::parse(&raw(&format!(r#"{{"name":"t",{rest}}}"#))).unwrap();
+        let definition = |rest: &str| ToolDefinition::parse(&raw(&format!(r#"{{"name":"t",{rest}}}"#))).unwrap();
         definition(pinned).differences(&definition(live))
     }
 

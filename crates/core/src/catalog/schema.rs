@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Action, Catalog, Record, Type};
+use super::{Action, Catalog, InputType, Record};
 
 /// What the user's own files say about entity types.
 #[derive(Debug, Default)]
@@ -100,14 +100,14 @@ pub(super) fn record_text(record: &Record) -> String {
     if record.fields.is_empty() { "{}".to_owned() } else { format!("{{ {} }}", joined(fields)) }
 }
 
-fn type_text(value: &Type) -> String {
+fn type_text(value: &InputType) -> String {
     match value {
-        Type::Bool => "Bool".to_owned(),
-        Type::Long => "Long".to_owned(),
-        Type::Decimal => "decimal".to_owned(),
-        Type::Set(item) => format!("Set<{}>", type_text(item)),
-        Type::Record(record) if !record.open => record_text(record),
-        Type::String | Type::Json | Type::Record(_) => "String".to_owned(),
+        InputType::Bool => "Bool".to_owned(),
+        InputType::Long => "Long".to_owned(),
+        InputType::Decimal => "decimal".to_owned(),
+        InputType::Set(item) => format!("Set<{}>", type_text(item)),
+        InputType::Record(record) if !record.open => record_text(record),
+        InputType::String | InputType::Json | InputType::Record(_) => "String".to_owned(),
     }
 }
 

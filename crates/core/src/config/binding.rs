@@ -179,9 +179,10 @@ impl Binding {
 
 impl<'de> Deserialize<'de> for Binding {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct EitherForm;
+        /// Deserializes a binding from its short or its long form.
+        struct BindingVisitor;
 
-        impl<'de> serde::de::Visitor<'de> for EitherForm {
+        impl<'de> serde::de::Visitor<'de> for BindingVisitor {
             type Value = Binding;
 
             fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -211,7 +212,7 @@ impl<'de> Deserialize<'de> for Binding {
             }
         }
 
-        deserializer.deserialize_any(EitherForm)
+        deserializer.deserialize_any(BindingVisitor)
     }
 }
 

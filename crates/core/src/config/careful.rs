@@ -128,9 +128,10 @@ impl Source {
 impl<'de> Deserialize<'de> for Source {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         const FORMS: &str = "an argument's name, or a map with one of `argument`, `result`, `template` and `value`";
-        struct EitherForm;
+        /// Deserializes a source from its short or its long form.
+        struct SourceVisitor;
 
-        impl<'de> serde::de::Visitor<'de> for EitherForm {
+        impl<'de> serde::de::Visitor<'de> for SourceVisitor {
             type Value = Source;
 
             fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -155,6 +156,6 @@ impl<'de> Deserialize<'de> for Source {
             }
         }
 
-        deserializer.deserialize_any(EitherForm)
+        deserializer.deserialize_any(SourceVisitor)
     }
 }

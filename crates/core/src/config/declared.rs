@@ -18,8 +18,9 @@ pub struct DeclaredTool {
     pub schema: Value,
 }
 
+/// The contents of `built_in.yaml`.
 #[derive(Deserialize)]
-struct BuiltIn {
+struct BuiltInTools {
     declare: BTreeMap<String, DeclaredTool>,
     tools: BTreeMap<ToolPattern, ToolSettings>,
 }
@@ -56,7 +57,7 @@ impl Server {
         if !self.builtin {
             return Ok(());
         }
-        let BuiltIn { declare, tools } =
+        let BuiltInTools { declare, tools } =
             yaml::parse(include_str!("built_in.yaml"), "built_in.yaml".as_ref()).map_err(|fault| fault.to_string())?;
         if let Some(name) = declare.keys().find(|name| self.declare.contains_key(*name)) {
             return Err(format!("`{name}` is a built-in tool, and cannot be declared again"));

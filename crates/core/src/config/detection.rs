@@ -110,7 +110,7 @@ fn check_kinds(key: &str, named: &[String], kinds: &[&str]) -> Result<(), String
     Err(format!("{key}: `{}` is no kind that can stand here; {hint}", excerpt(wrong)))
 }
 
-/// Letters, digits, `_` and `-`.
+/// The name of a user's pattern or canary: letters, digits, `_` and `-`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KindName(String);
 
@@ -128,7 +128,7 @@ impl FromStr for KindName {
 
 from_text!(KindName, { "type": "string", "pattern": "^[A-Za-z0-9_-]{1,64}$" });
 
-/// A regular expression. If it has a group named `secret`, only that is removed.
+/// A regular expression that finds a secret. If it has a group named `secret`, only that is removed.
 #[derive(Clone)]
 pub struct SecretPattern(Regex);
 

@@ -7,7 +7,7 @@ use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::value::Unset;
+use super::value::UnsetVariable;
 use super::{Config, Period, Text};
 
 /// An identity provider whose access tokens are accepted.
@@ -107,16 +107,16 @@ pub struct ClaimNames {
 pub struct OneOrMany(pub Vec<Text>);
 
 impl OneOrMany {
-    pub fn resolve(&self) -> Result<Vec<String>, Unset> {
+    pub fn resolve(&self) -> Result<Vec<String>, UnsetVariable> {
         self.0.iter().map(|text| Ok(text.resolve()?.trim().to_owned())).collect()
     }
 }
 
 impl<'de> Deserialize<'de> for OneOrMany {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct OneOrList;
+        struct OneOrManyVisitor;
 
-        impl<'de> Visitor<'de> for OneOrList {
+        impl<'de> Visitor<'de> for OneOrManyVisitor {
             type Value = Vec<Text>;
 
             fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -132,7 +132,7 @@ impl<'de> Deserialize<'de> for OneOrMany {
             }
         }
 
-        deserializer.deserialize_any(OneOrList).map(Self)
+        deserializer.deserialize_any(OneOrManyVisitor).map(Self)
     }
 }
 

@@ -37,14 +37,14 @@ pub use careful::{Idempotency, Precheck, PrecheckType, PrecheckValue, Source, Ve
 pub use command::CommandTool;
 pub use declared::{DeclaredTool, is_built_in};
 pub use detection::{Detection, is_canary};
-pub use http::{AddressRange, Carrier, Http};
+pub use http::{AddressRange, CredentialCarrier, Http};
 pub use issuer::*;
 pub use journal::Journal;
 pub use limits::Limits;
 pub use operator::{ADMIN, Operator, Passkey, Role};
 pub use own::{OwnPath, Secrecy};
 pub use program::{DeclaredProgram, OperandUse, OptionUse};
-pub use run::{Amount, Budget, Newcomer, Rate, Remember, Runs, Sum, WarmUp};
+pub use run::{Amount, Budget, Rate, Remember, Runs, Sum, WarmUp, WarmUpScope};
 pub use sandbox::Sandbox;
 use schemars::JsonSchema;
 pub use secret::Secret;
@@ -53,7 +53,7 @@ pub use server::*;
 pub use sign_in::{OperatorClaims, RoleValues, SignIn};
 pub use state::{default_state_dir, state_home};
 pub use tool::{ArgumentType, ToolPattern, ToolSettings};
-pub use value::{Glob, Period, Size, Text, Unset};
+pub use value::{Glob, Period, Size, Text, UnsetVariable};
 pub use written::WrittenSettings;
 pub use yaml::FileError;
 

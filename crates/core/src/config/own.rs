@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::{Config, Text, state_home};
 
+/// One of toolgate's own files or folders.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct OwnPath {
     pub path: PathBuf,
@@ -12,6 +13,7 @@ pub struct OwnPath {
     pub secrecy: Secrecy,
 }
 
+/// Whether agents may read one of toolgate's own paths.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Secrecy {
     /// It may be read, but not written.

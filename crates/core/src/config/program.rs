@@ -54,7 +54,7 @@ pub enum OptionUse {
     Write,
 }
 
-/// `-x` or `--name`.
+/// The name of a program's option: `-x` or `--name`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct OptionName(String);
 

@@ -81,7 +81,7 @@ impl std::fmt::Display for Amount {
 
 from_text!(Amount, { "type": "number", "minimum": 0 });
 
-/// At most `count` in any stretch of time as long as `per`, written as `10/1m` or `10/m`.
+/// A rate limit, written as `10/1m` or `10/m`: at most `count` in any stretch of time as long as `per`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Rate {
     pub count: usize,
@@ -120,12 +120,12 @@ pub struct WarmUp {
     /// From when it is first seen.
     pub duration: Option<Period>,
     pub reads: Option<u64>,
-    pub of: Newcomer,
+    pub of: WarmUpScope,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-pub enum Newcomer {
+pub enum WarmUpScope {
     /// Once, when the agent is first seen.
     #[default]
     Agent,

@@ -218,7 +218,7 @@ pub enum OnChange {
     Keep,
 }
 
-/// Lower-case letters, digits and `-`.
+/// A server's name: lower-case letters, digits and `-`.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ServerName(String);
 

@@ -19,14 +19,15 @@ impl Config {
 
     /// Only the keys that say where a gateway's state and admin listener are, from a file that may be broken.
     pub fn locating(file: &Path) -> Result<Self, FileError> {
+        /// The settings that say where a gateway's state and admin listener are.
         #[derive(Default, Deserialize)]
         #[serde(default)]
-        struct Location {
+        struct LocationSettings {
             state: Option<Text>,
             store: Option<Text>,
             admin: Admin,
         }
-        let Location { state, store, admin } = yaml::parse(&yaml::read_text(file)?, file).unwrap_or_default();
+        let LocationSettings { state, store, admin } = yaml::parse(&yaml::read_text(file)?, file).unwrap_or_default();
         Ok(Self { state, store, admin, ..Self::parse("{}", file)? })
     }
 }

@@ -1,4 +1,4 @@
-//! What the operator says about a tool.
+//! The operator's settings for a tool.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;

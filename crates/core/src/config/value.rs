@@ -30,9 +30,10 @@ pub(super) use from_text;
 pub(super) fn parse_scalar<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
     deserializer: D,
 ) -> Result<T, D::Error> {
-    struct Scalar<T>(std::marker::PhantomData<T>);
+    /// Deserializes a `T` from one scalar through `FromStr`.
+    struct ScalarVisitor<T>(std::marker::PhantomData<T>);
 
-    impl<T: FromStr<Err = String>> serde::de::Visitor<'_> for Scalar<T> {
+    impl<T: FromStr<Err = String>> serde::de::Visitor<'_> for ScalarVisitor<T> {
         type Value = T;
 
         fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -44,32 +45,34 @@ pub(super) fn parse_scalar<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(
         }
     }
 
-    deserializer.deserialize_string(Scalar(std::marker::PhantomData))
+    deserializer.deserialize_string(ScalarVisitor(std::marker::PhantomData))
 }
 
 /// Text in which `${NAME}` reads the environment when the value is needed. `$${` is a literal `${`.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Text(Vec<Piece>);
+pub struct Text(Vec<TextPiece>);
 
+/// Literal text, or the name in a `${NAME}`.
 #[derive(Clone, PartialEq, Eq)]
-enum Piece {
+enum TextPiece {
     Literal(String),
     Variable(String),
 }
 
+/// The error for an environment variable that is not set, with its name.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("the environment variable {0} is not set")]
-pub struct Unset(pub String);
+pub struct UnsetVariable(pub String);
 
 impl Text {
     pub fn literal(text: impl Into<String>) -> Self {
-        Self(vec![Piece::Literal(text.into())])
+        Self(vec![TextPiece::Literal(text.into())])
     }
 
-    pub fn resolve(&self) -> Result<String, Unset> {
+    pub fn resolve(&self) -> Result<String, UnsetVariable> {
         let resolved = self.0.iter().map(|piece| match piece {
-            Piece::Literal(text) => Ok(text.clone()),
-            Piece::Variable(name) => std::env::var(name).map_err(|_| Unset(name.clone())),
+            TextPiece::Literal(text) => Ok(text.clone()),
+            TextPiece::Variable(name) => std::env::var(name).map_err(|_| UnsetVariable(name.clone())),
         });
         resolved.collect()
     }
@@ -77,24 +80,24 @@ impl Text {
     /// Replaces each variable that is not set by what `value` makes of its name.
     pub(super) fn fill_unset(&mut self, value: impl Fn(&str) -> String) {
         for piece in &mut self.0 {
-            if let Piece::Variable(name) = piece
+            if let TextPiece::Variable(name) = piece
                 && std::env::var(&*name).is_err()
             {
-                *piece = Piece::Literal(value(name));
+                *piece = TextPiece::Literal(value(name));
             }
         }
     }
 
     pub(super) fn is_one_variable(&self) -> bool {
-        let mut pieces = self.0.iter().filter(|piece| **piece != Piece::Literal(String::new()));
-        matches!((pieces.next(), pieces.next()), (Some(Piece::Variable(_)), None))
+        let mut pieces = self.0.iter().filter(|piece| **piece != TextPiece::Literal(String::new()));
+        matches!((pieces.next(), pieces.next()), (Some(TextPiece::Variable(_)), None))
     }
 
     /// The names of the variables that it reads.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|piece| match piece {
-            Piece::Variable(name) => Some(name.as_str()),
-            Piece::Literal(_) => None,
+            TextPiece::Variable(name) => Some(name.as_str()),
+            TextPiece::Literal(_) => None,
         })
     }
 }
@@ -106,7 +109,7 @@ impl FromStr for Text {
         let mut pieces = Vec::new();
         while let Some((before, after)) = text.split_once("${") {
             if let Some(before) = before.strip_suffix('$') {
-                pieces.push(Piece::Literal(format!("{before}${{")));
+                pieces.push(TextPiece::Literal(format!("{before}${{")));
                 text = after;
                 continue;
             }
@@ -116,10 +119,10 @@ impl FromStr for Text {
                     "`${` must be followed by a variable's name and `}`; write `$${` for the text itself".to_owned()
                 );
             };
-            pieces.extend([Piece::Literal(before.to_owned()), Piece::Variable(name.to_owned())]);
+            pieces.extend([TextPiece::Literal(before.to_owned()), TextPiece::Variable(name.to_owned())]);
             text = rest;
         }
-        pieces.push(Piece::Literal(text.to_owned()));
+        pieces.push(TextPiece::Literal(text.to_owned()));
         Ok(Self(pieces))
     }
 }

@@ -7,9 +7,10 @@ use crate::json::Json;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
+/// How a parameter's value is written in a request. Most are OpenAPI's styles.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Style {
+pub enum ParameterStyle {
     Simple,
     Label,
     Matrix,
@@ -26,7 +27,7 @@ pub enum Style {
     File,
 }
 
-impl Style {
+impl ParameterStyle {
     /// Its name in the digest of a pin, which must stay the same.
     pub fn pinned_name(self) -> &'static str {
         match self {
@@ -52,15 +53,15 @@ pub fn escaped(text: &str) -> String {
 pub fn inline(
     name: &str,
     value: &Json,
-    (style, explode): (Style, bool),
+    (style, explode): (ParameterStyle, bool),
     escape: impl Fn(&str) -> String,
 ) -> Result<String, String> {
     let named = format!(";{}=", escape(name));
     let (start, between) = match (style, value) {
-        (Style::Json, _) => return Ok(escape(&value.canonical())),
-        (Style::Label, _) => (".", if explode { "." } else { "," }),
-        (Style::Matrix, Json::Object(_)) if explode => (";", ";"),
-        (Style::Matrix, _) => (named.as_str(), if explode { named.as_str() } else { "," }),
+        (ParameterStyle::Json, _) => return Ok(escape(&value.canonical())),
+        (ParameterStyle::Label, _) => (".", if explode { "." } else { "," }),
+        (ParameterStyle::Matrix, Json::Object(_)) if explode => (";", ";"),
+        (ParameterStyle::Matrix, _) => (named.as_str(), if explode { named.as_str() } else { "," }),
         _ => ("", ","),
     };
     let mark = between.chars().next().unwrap_or(',');
@@ -72,18 +73,22 @@ pub fn inline(
         }
         _ => items(value, mark, &escape)?,
     };
-    if items.iter().all(String::is_empty) && style != Style::Simple {
+    if items.iter().all(String::is_empty) && style != ParameterStyle::Simple {
         return Err("is empty".to_owned());
     }
     Ok(format!("{start}{}", items.join(between)))
 }
 
 /// A value in a query or a form: keys as they are, each with its escaped value.
-pub fn pairs(name: &str, value: &Json, (style, explode): (Style, bool)) -> Result<Vec<(String, String)>, String> {
+pub fn pairs(
+    name: &str,
+    value: &Json,
+    (style, explode): (ParameterStyle, bool),
+) -> Result<Vec<(String, String)>, String> {
     let pair = |key: &str, value: &Json| Ok((key.to_owned(), escaped(&scalar(value)?)));
     let (mark, between) = match (style, value) {
-        (Style::Json, _) => return Ok(vec![(name.to_owned(), escaped(&value.canonical()))]),
-        (Style::DeepObject, _) => return deep(name, value),
+        (ParameterStyle::Json, _) => return Ok(vec![(name.to_owned(), escaped(&value.canonical()))]),
+        (ParameterStyle::DeepObject, _) => return deep(name, value),
         (_, Json::Array(items)) if explode || items.is_empty() => {
             return items.iter().map(|item| pair(name, item)).collect();
         }
@@ -91,9 +96,9 @@ pub fn pairs(name: &str, value: &Json, (style, explode): (Style, bool)) -> Resul
             let given = members.iter().filter(|(_, value)| *value != Json::Null);
             return given.map(|(key, value)| pair(key, value)).collect();
         }
-        (Style::SpaceDelimited, _) => (' ', "%20"),
-        (Style::PipeDelimited, _) => ('|', "%7C"),
-        (Style::TabDelimited, _) => ('\t', "%09"),
+        (ParameterStyle::SpaceDelimited, _) => (' ', "%20"),
+        (ParameterStyle::PipeDelimited, _) => ('|', "%7C"),
+        (ParameterStyle::TabDelimited, _) => ('\t', "%09"),
         _ => (',', ","),
     };
     Ok(vec![(name.to_owned(), items(value, mark, escaped)?.join(between))])

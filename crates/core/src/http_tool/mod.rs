@@ -10,7 +10,7 @@ mod routes;
 pub(crate) mod template;
 
 pub use names::Rename;
-pub use request::{HttpRequest, Target};
+pub use request::{HttpRequest, RequestTarget};
 pub(crate) use routes::Route;
 pub use routes::{OPERATION_KEY, Routes};
 use schemars::JsonSchema;

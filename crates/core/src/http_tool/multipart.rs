@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::encode::{self, Style};
+use super::encode::{self, ParameterStyle};
 use super::template::decoded;
 use crate::json::Json;
 use crate::{digest, text};
@@ -57,27 +57,27 @@ pub fn content_of(file: &Json) -> Result<Vec<u8>, String> {
     }
 }
 
-/// A body that is being put together. Each part has its headers and its content.
+/// A `multipart/form-data` body that is being built. Each part has its headers and its content.
 #[derive(Default)]
-pub struct Multipart(Vec<Vec<u8>>);
+pub struct MultipartBody(Vec<Vec<u8>>);
 
-impl Multipart {
+impl MultipartBody {
     /// Adds the parts of one member. `media_type` is what the document gives its files.
     pub fn add(
         &mut self,
         name: &str,
         value: &Json,
-        style: (Style, bool),
+        style: (ParameterStyle, bool),
         media_type: Option<&str>,
     ) -> Result<(), String> {
         let is_structured = |value: &Json| matches!(value, Json::Object(_) | Json::Array(_));
         match (style.0, value) {
-            (Style::File, Json::Array(files)) => {
+            (ParameterStyle::File, Json::Array(files)) => {
                 files.iter().try_for_each(|file| self.add_file(name, file, media_type))
             }
-            (Style::File, file) => self.add_file(name, file, media_type),
-            (Style::Json, _) | (Style::Form, Json::Object(_)) => self.add_json(name, value),
-            (Style::Form, Json::Array(items)) if items.iter().any(is_structured) => {
+            (ParameterStyle::File, file) => self.add_file(name, file, media_type),
+            (ParameterStyle::Json, _) | (ParameterStyle::Form, Json::Object(_)) => self.add_json(name, value),
+            (ParameterStyle::Form, Json::Array(items)) if items.iter().any(is_structured) => {
                 items.iter().try_for_each(|item| self.add_json(name, item))
             }
             _ => {

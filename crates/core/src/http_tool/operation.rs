@@ -4,46 +4,49 @@ use http::{HeaderName, Method};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::encode::Style;
-use super::template::Template;
+use super::encode::ParameterStyle;
+use super::template::PathTemplate;
 use super::{BodyFormat, Slashes, multipart, null};
 use crate::call::Effect;
 use crate::json::Json;
 use crate::text::excerpt;
 
+/// The HTTP request that one tool makes, before any arguments are put in.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Operation {
     pub method: Method,
     /// Absent when the agent gives the whole URL.
-    pub path: Option<Template>,
+    pub path: Option<PathTemplate>,
     pub description: Option<String>,
-    pub parameters: Vec<Parameter>,
-    pub body: Option<Body>,
+    pub parameters: Vec<OperationParameter>,
+    pub body: Option<OperationBody>,
     /// The `$defs` that the parameters' schemas refer to.
     pub definitions: Map<String, Value>,
 }
 
+/// How an operation's body is sent.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Body {
+pub struct OperationBody {
     pub format: BodyFormat,
     pub media_type: String,
     /// Whether it is sent even with no member in it.
     pub required: bool,
 }
 
+/// One parameter of an operation, with the argument that gives its value.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Parameter {
+pub struct OperationParameter {
     /// What the agent calls it.
     pub argument: String,
     /// What the agent would call it, if model APIs accepted that name.
     pub refused_name: Option<String>,
     /// What the API calls it.
     pub name: String,
-    pub place: Place,
+    pub place: ParameterLocation,
     pub schema: Value,
     pub required: bool,
     /// With `explode`.
-    pub style: (Style, bool),
+    pub style: (ParameterStyle, bool),
     pub slashes: Option<Slashes>,
     /// For a file in a form, the media type that the document gives it.
     pub media_type: Option<String>,
@@ -53,9 +56,10 @@ pub struct Parameter {
     pub default: Option<Json>,
 }
 
+/// The part of a request that a parameter goes into.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Place {
+pub enum ParameterLocation {
     Path,
     Query,
     Header,
@@ -65,7 +69,7 @@ pub enum Place {
     Url,
 }
 
-impl Place {
+impl ParameterLocation {
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Path => "path",
@@ -78,17 +82,18 @@ impl Place {
     }
 }
 
-impl Parameter {
+impl OperationParameter {
     /// In the style that OpenAPI gives its place by default.
-    pub fn new(name: &str, place: Place, schema: Value, required: bool) -> Self {
-        let is_pair = matches!(place, Place::Query | Place::Body | Place::WholeBody);
+    pub fn new(name: &str, place: ParameterLocation, schema: Value, required: bool) -> Self {
+        let is_pair =
+            matches!(place, ParameterLocation::Query | ParameterLocation::Body | ParameterLocation::WholeBody);
         Self {
             argument: name.to_owned(),
             name: name.to_owned(),
             place,
             schema,
-            required: required || matches!(place, Place::Path | Place::Url),
-            style: if is_pair { (Style::Form, true) } else { (Style::Simple, false) },
+            required: required || matches!(place, ParameterLocation::Path | ParameterLocation::Url),
+            style: if is_pair { (ParameterStyle::Form, true) } else { (ParameterStyle::Simple, false) },
             refused_name: None,
             slashes: None,
             media_type: None,
@@ -100,17 +105,17 @@ impl Parameter {
     /// Takes `style` and `explode` from a description in OpenAPI's words.
     pub fn styled(mut self, style: Option<&Value>, explode: Option<&Value>) -> Result<Self, String> {
         let unfit = || format!("`{}` has a `style` that does not fit its place", excerpt(&self.name));
-        let style = style.map_or(Ok(self.style.0), Style::deserialize).map_err(|_| unfit())?;
+        let style = style.map_or(Ok(self.style.0), ParameterStyle::deserialize).map_err(|_| unfit())?;
         let fits = match style {
-            Style::Json => true,
-            Style::Simple => matches!(self.place, Place::Path | Place::Header),
-            Style::Label | Style::Matrix => self.place == Place::Path,
-            _ => matches!(self.place, Place::Query | Place::Body),
+            ParameterStyle::Json => true,
+            ParameterStyle::Simple => matches!(self.place, ParameterLocation::Path | ParameterLocation::Header),
+            ParameterStyle::Label | ParameterStyle::Matrix => self.place == ParameterLocation::Path,
+            _ => matches!(self.place, ParameterLocation::Query | ParameterLocation::Body),
         };
         if !fits && style != self.style.0 {
             return Err(unfit());
         }
-        self.style = (style, explode.and_then(Value::as_bool).unwrap_or(style == Style::Form));
+        self.style = (style, explode.and_then(Value::as_bool).unwrap_or(style == ParameterStyle::Form));
         Ok(self)
     }
 
@@ -119,12 +124,12 @@ impl Parameter {
         if !multipart::is_file(&self.schema) {
             return self;
         }
-        let schema = multipart::file_schema(&self.schema, self.place == Place::Body);
-        Self { schema, style: (Style::File, true), ..self }
+        let schema = multipart::file_schema(&self.schema, self.place == ParameterLocation::Body);
+        Self { schema, style: (ParameterStyle::File, true), ..self }
     }
 
     pub fn is_in_body(&self) -> bool {
-        matches!(self.place, Place::Body | Place::WholeBody)
+        matches!(self.place, ParameterLocation::Body | ParameterLocation::WholeBody)
     }
 
     /// Whether the schema names this type, by itself or as an alternative.
@@ -141,8 +146,8 @@ impl Parameter {
     /// Whether an agent that set it could choose the method, the destination or who it is taken for.
     pub fn steers_request(&self) -> bool {
         match self.place {
-            Place::Header => self.name.parse::<HeaderName>().ok().is_none_or(|name| steers(name.as_str())),
-            Place::Query | Place::Body => overrides_method(&self.name),
+            ParameterLocation::Header => self.name.parse::<HeaderName>().ok().is_none_or(|name| steers(name.as_str())),
+            ParameterLocation::Query | ParameterLocation::Body => overrides_method(&self.name),
             _ => false,
         }
     }

@@ -5,10 +5,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use url::Url;
 
 use super::encode::{self, escaped};
-use super::multipart::{self, Multipart};
-use super::operation::{Body, Parameter, Place, overrides_method};
+use super::multipart::{self, MultipartBody};
+use super::operation::{OperationBody, OperationParameter, ParameterLocation, overrides_method};
 use super::routes::{Route, Routes};
-use super::template::{Piece, Template, decoded, leaves_its_place};
+use super::template::{PathTemplate, SegmentPiece, decoded, leaves_its_place};
 use super::{BodyFormat, Slashes, null};
 use crate::json::Json;
 use crate::text::{excerpt, fold_case};
@@ -20,24 +20,26 @@ const MAX_VALUES: usize = 10_000;
 
 const NOT_NULLABLE: &str = "has null where the API takes none: give a value there, or leave it out";
 
-/// All of a request but the origin, the operator's headers and the credential.
+/// An HTTP tool's request, without the origin, the operator's headers and the credential.
 #[derive(Debug)]
 pub struct HttpRequest {
     pub method: Method,
-    pub target: Target,
+    pub target: RequestTarget,
     pub headers: HeaderMap,
     pub body: Option<Vec<u8>>,
 }
 
+/// Where an HTTP tool's request goes.
 #[derive(Debug)]
-pub enum Target {
+pub enum RequestTarget {
     /// An escaped path and query, to be added to the server's `url`.
     Below(String),
     /// The agent's choice.
     Anywhere(Url),
 }
 
-type Given<'a> = (&'a Parameter, &'a Json);
+/// A parameter with the value that is sent for it.
+type ParameterValue<'a> = (&'a OperationParameter, &'a Json);
 
 impl Routes {
     /// The arguments must fit the tool's schema. An error shows no value, since one may be secret.
@@ -45,7 +47,8 @@ impl Routes {
         let route = self.tools.get(tool).ok_or("the API no longer has this operation")?;
         let operation = &route.operation;
         let is_json = operation.body.as_ref().is_some_and(|body| body.format == BodyFormat::Json);
-        let in_json = |one: &Parameter| one.style.0 == encode::Style::Json || (is_json && one.is_in_body());
+        let in_json =
+            |one: &OperationParameter| one.style.0 == encode::ParameterStyle::Json || (is_json && one.is_in_body());
         let mut given = Vec::new();
         for parameter in &operation.parameters {
             given.extend(route.value_of(parameter, arguments, in_json(parameter))?.map(|value| (parameter, value)));
@@ -60,20 +63,20 @@ impl Routes {
             Some(template) => {
                 let path = path(template, &given)?;
                 self.check_reaches_no_other(&operation.method, template, &path)?;
-                let query = route.pairs(at(Place::Query))?;
+                let query = route.pairs(at(ParameterLocation::Query))?;
                 let target = if query.is_empty() { path } else { format!("{path}?{query}") };
                 if target.len() > MAX_TARGET_BYTES {
                     return Err(format!("they make a URL longer than {MAX_TARGET_BYTES} bytes"));
                 }
-                Target::Below(target)
+                RequestTarget::Below(target)
             }
-            None => Target::Anywhere(url(at(Place::Url).next().ok_or("the URL is missing")?)?),
+            None => RequestTarget::Anywhere(url(at(ParameterLocation::Url).next().ok_or("the URL is missing")?)?),
         };
-        let mut headers = at(Place::Header).map(header).collect::<Result<HeaderMap, _>>()?;
+        let mut headers = at(ParameterLocation::Header).map(header).collect::<Result<HeaderMap, _>>()?;
         let mut body = None;
         if let Some(described) = &operation.body
             && let Some((media_type, bytes)) =
-                route.body(described, at(Place::WholeBody).next(), at(Place::Body).collect())?
+                route.body(described, at(ParameterLocation::WholeBody).next(), at(ParameterLocation::Body).collect())?
         {
             headers.extend(HeaderValue::from_str(&media_type).ok().map(|media_type| (CONTENT_TYPE, media_type)));
             body = Some(bytes);
@@ -103,7 +106,7 @@ impl Routes {
         Ok(())
     }
 
-    fn check_reaches_no_other(&self, method: &Method, own: &Template, path: &str) -> Result<(), String> {
+    fn check_reaches_no_other(&self, method: &Method, own: &PathTemplate, path: &str) -> Result<(), String> {
         // Some routers see an encoded slash as a slash.
         let path = decoded(path).to_lowercase();
         let segments: Vec<_> = path.split_terminator('/').skip(1).map(str::to_owned).collect();
@@ -115,16 +118,18 @@ impl Routes {
     }
 }
 
-impl Parameter {
+impl OperationParameter {
     /// A value of the operator's that cannot be sent would fail every call, and the agent could not mend it.
     pub(crate) fn check_fixed(&self) -> Result<(), String> {
         let Some(value) = self.fixed.as_ref().filter(|value| **value != Json::Null) else { return Ok(()) };
         match self.place {
-            Place::Path => in_path(self, value).map(drop).map_err(|cause| self.fault(cause)),
-            Place::Query => encode::pairs(&self.name, value, self.style).map(drop).map_err(|cause| self.fault(cause)),
-            Place::Header => header((self, value)).map(drop),
-            Place::Url => url((self, value)).map(drop),
-            Place::Body | Place::WholeBody => Ok(()),
+            ParameterLocation::Path => in_path(self, value).map(drop).map_err(|cause| self.fault(cause)),
+            ParameterLocation::Query => {
+                encode::pairs(&self.name, value, self.style).map(drop).map_err(|cause| self.fault(cause))
+            }
+            ParameterLocation::Header => header((self, value)).map(drop),
+            ParameterLocation::Url => url((self, value)).map(drop),
+            ParameterLocation::Body | ParameterLocation::WholeBody => Ok(()),
         }
         .map_err(|cause| format!("the `fixed` {cause}"))
     }
@@ -152,15 +157,15 @@ fn values_in(value: &Json) -> usize {
     }
 }
 
-fn path(template: &Template, given: &[Given<'_>]) -> Result<String, String> {
+fn path(template: &PathTemplate, given: &[ParameterValue<'_>]) -> Result<String, String> {
     let mut path = String::new();
     for pieces in &template.segments {
         let (mut segment, mut last) = (String::new(), None);
         for piece in pieces {
             match piece {
-                Piece::Literal(text) => segment.push_str(text),
-                Piece::Parameter(name) => {
-                    let found = given.iter().find(|(one, _)| one.place == Place::Path && one.name == *name);
+                SegmentPiece::Literal(text) => segment.push_str(text),
+                SegmentPiece::Parameter(name) => {
+                    let found = given.iter().find(|(one, _)| one.place == ParameterLocation::Path && one.name == *name);
                     let (parameter, value) = found.ok_or_else(|| format!("`{}` is missing", excerpt(name)))?;
                     segment.push_str(&in_path(parameter, value).map_err(|cause| parameter.fault(cause))?);
                     last = Some(parameter);
@@ -178,7 +183,7 @@ fn path(template: &Template, given: &[Given<'_>]) -> Result<String, String> {
     Ok(path)
 }
 
-fn in_path(parameter: &Parameter, value: &Json) -> Result<String, String> {
+fn in_path(parameter: &OperationParameter, value: &Json) -> Result<String, String> {
     let text = encode::inline(&parameter.name, value, parameter.style, escaped)?;
     let twice = decoded(&decoded(&text));
     if text.is_empty() || twice.contains('\0') {
@@ -191,7 +196,7 @@ fn in_path(parameter: &Parameter, value: &Json) -> Result<String, String> {
     }
 }
 
-fn url((parameter, value): Given<'_>) -> Result<Url, String> {
+fn url((parameter, value): ParameterValue<'_>) -> Result<Url, String> {
     let text = value.as_str().filter(|text| text.len() <= MAX_TARGET_BYTES);
     let url = text.and_then(|text| Url::parse(text).ok()).filter(|url| matches!(url.scheme(), "http" | "https"));
     let mut url = url.ok_or_else(|| parameter.fault("must be a URL that starts with http:// or https://"))?;
@@ -202,7 +207,7 @@ fn url((parameter, value): Given<'_>) -> Result<Url, String> {
     Ok(url)
 }
 
-fn header((parameter, value): Given<'_>) -> Result<(HeaderName, HeaderValue), String> {
+fn header((parameter, value): ParameterValue<'_>) -> Result<(HeaderName, HeaderValue), String> {
     let text = encode::inline(&parameter.name, value, parameter.style, str::to_owned);
     let text = text.map_err(|cause| parameter.fault(cause))?;
     let is_plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && text.trim() == text;
@@ -215,7 +220,7 @@ impl Route {
     /// sent or refused.
     fn value_of<'a>(
         &self,
-        parameter: &'a Parameter,
+        parameter: &'a OperationParameter,
         arguments: &'a Json,
         in_json: bool,
     ) -> Result<Option<&'a Json>, String> {
@@ -235,27 +240,29 @@ impl Route {
         }
         let is_multipart = self.operation.body.as_ref().is_some_and(|body| body.format == BodyFormat::Multipart);
         // There a list has a part for each item, and an object is a part in JSON.
-        let is_in_parts = is_multipart && parameter.place == Place::Body && parameter.style.0 == encode::Style::Form;
-        let is_pair = parameter.place == Place::Query || parameter.is_in_body();
+        let is_in_parts = is_multipart
+            && parameter.place == ParameterLocation::Body
+            && parameter.style.0 == encode::ParameterStyle::Form;
+        let is_pair = parameter.place == ParameterLocation::Query || parameter.is_in_body();
         if in_json || !is_pair || (is_in_parts && *value != Json::Array(Vec::new())) {
             return Ok(Some(value));
         }
         let is_empty = |value: &Json| *value == Json::Array(Vec::new()) || *value == Json::Object(Vec::new());
-        let is_empty_form = parameter.place == Place::WholeBody && is_empty(value);
+        let is_empty_form = parameter.place == ParameterLocation::WholeBody && is_empty(value);
         if holds(value, &is_empty) && !is_empty_form {
             return Err(parameter.fault("has an empty list or object, which a URL or a form cannot hold: leave it out"));
         }
-        if parameter.is_in_body() && parameter.style.0 != encode::Style::File && holds(value, &is_null) {
+        if parameter.is_in_body() && parameter.style.0 != encode::ParameterStyle::File && holds(value, &is_null) {
             return Err(parameter.fault(NOT_NULLABLE));
         }
         Ok(Some(value))
     }
 
-    fn pairs<'a>(&self, given: impl Iterator<Item = Given<'a>>) -> Result<String, String> {
+    fn pairs<'a>(&self, given: impl Iterator<Item = ParameterValue<'a>>) -> Result<String, String> {
         let mut written = Vec::new();
         for (parameter, value) in given {
             let pairs = encode::pairs(&parameter.name, value, parameter.style);
-            let is_spread = matches!(value, Json::Object(_)) && parameter.style == (encode::Style::Form, true);
+            let is_spread = matches!(value, Json::Object(_)) && parameter.style == (encode::ParameterStyle::Form, true);
             for (key, value) in pairs.map_err(|cause| parameter.fault(cause))? {
                 if is_spread {
                     self.check_key(parameter, &key)?;
@@ -267,11 +274,11 @@ impl Route {
     }
 
     /// Where an object's keys stand beside the parameters, one could pass for a parameter that was judged or fixed.
-    fn check_key(&self, owner: &Parameter, key: &str) -> Result<(), String> {
+    fn check_key(&self, owner: &OperationParameter, key: &str) -> Result<(), String> {
         // PHP and Rails read `owner[]` as `owner`, and PHP reads `.` and a space as `_`.
         let stem = fold_case(key.split(['[', '\0']).next().unwrap_or(key).trim_start());
         let is_taken = |key: &String| {
-            let is_beside = |other: &Parameter| other.place == owner.place && other.argument != owner.argument;
+            let is_beside = |other: &OperationParameter| other.place == owner.place && other.argument != owner.argument;
             let mut beside = self.operation.parameters.iter().filter(|other| is_beside(other));
             overrides_method(key)
                 || self.reserved.contains(key)
@@ -288,9 +295,9 @@ impl Route {
     /// The media type and the bytes, if there is a body to send.
     fn body(
         &self,
-        body: &Body,
-        whole: Option<Given<'_>>,
-        members: Vec<Given<'_>>,
+        body: &OperationBody,
+        whole: Option<ParameterValue<'_>>,
+        members: Vec<ParameterValue<'_>>,
     ) -> Result<Option<(String, Vec<u8>)>, String> {
         if whole.is_none() && members.is_empty() && !body.required {
             return Ok(None);
@@ -314,14 +321,16 @@ impl Route {
     }
 }
 
-fn parts(whole: Option<Given<'_>>, members: &[Given<'_>]) -> Result<Multipart, String> {
-    let mut parts = Multipart::default();
+fn parts(whole: Option<ParameterValue<'_>>, members: &[ParameterValue<'_>]) -> Result<MultipartBody, String> {
+    let mut parts = MultipartBody::default();
     if let Some((parameter, value)) = whole {
         let Json::Object(members) = value else {
             return Err(parameter.fault("must be an object, with a key for each part"));
         };
         for (name, value) in members {
-            parts.add(name, value, (encode::Style::Form, true), None).map_err(|cause| parameter.fault(cause))?;
+            parts
+                .add(name, value, (encode::ParameterStyle::Form, true), None)
+                .map_err(|cause| parameter.fault(cause))?;
         }
     }
     for (one, value) in members {

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use http::Method;
 
 use super::Rename;
-use super::operation::{Operation, Place};
-use super::template::Template;
+use super::operation::{Operation, ParameterLocation};
+use super::template::PathTemplate;
 use crate::json::Raw;
 
 /// The key in the `_meta` of an imported tool. By it, the tool's pin also vouches for the request that is made.
@@ -17,7 +17,7 @@ pub const OPERATION_KEY: &str = "toolgate/operation";
 pub struct Routes {
     pub(crate) tools: BTreeMap<String, Route>,
     /// Every path that the API is known to have, chosen or not.
-    pub(crate) paths: Vec<(Method, Template)>,
+    pub(crate) paths: Vec<(Method, PathTemplate)>,
     /// Chosen operations that did not become tools, each with the reason.
     pub skipped: BTreeMap<String, String>,
     pub renames: Vec<Rename>,
@@ -42,7 +42,7 @@ impl Routes {
     /// Each tool whose URL the agent chooses, with the argument that holds it.
     pub fn url_arguments(&self) -> impl Iterator<Item = (&str, &str)> {
         self.tools.iter().filter_map(|(name, route)| {
-            let url = route.operation.parameters.iter().find(|parameter| parameter.place == Place::Url)?;
+            let url = route.operation.parameters.iter().find(|parameter| parameter.place == ParameterLocation::Url)?;
             url.fixed.is_none().then_some((name.as_str(), url.argument.as_str()))
         })
     }

@@ -4,24 +4,25 @@ use percent_encoding::percent_decode_str;
 
 use crate::text::{excerpt, matches_stars};
 
-/// Such as `/repos/{owner}/{repo}/pulls/{index}.{format}`.
+/// A URL path with parameters, such as `/repos/{owner}/{repo}/pulls/{index}.{format}`.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Template {
+pub struct PathTemplate {
     pub text: String,
-    pub segments: Vec<Vec<Piece>>,
+    pub segments: Vec<Vec<SegmentPiece>>,
     /// Each segment in lower case, with `*` for its parameters.
     shape: Vec<String>,
     /// The positions of the segments that may each stand for several, in order.
     spanning: Vec<usize>,
 }
 
+/// Literal text or a parameter, within one segment of a path template.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Piece {
+pub enum SegmentPiece {
     Literal(String),
     Parameter(String),
 }
 
-impl Template {
+impl PathTemplate {
     pub fn parse(text: &str) -> Result<Self, String> {
         let fault = |cause: &str| format!("the path `{}` {cause}", excerpt(text));
         let inner = text.strip_prefix('/').ok_or_else(|| fault("must start with `/`"))?;
@@ -35,8 +36,8 @@ impl Template {
             }
             let pieces = pieces_of(segment).ok_or_else(|| fault("has a `{` or `}` without its partner"))?;
             let parts = pieces.iter().map(|piece| match piece {
-                Piece::Literal(text) => decoded(text).to_lowercase(),
-                Piece::Parameter(_) => "*".to_owned(),
+                SegmentPiece::Literal(text) => decoded(text).to_lowercase(),
+                SegmentPiece::Parameter(_) => "*".to_owned(),
             });
             shape.push(parts.collect());
             segments.push(pieces);
@@ -46,8 +47,8 @@ impl Template {
 
     pub fn parameters(&self) -> impl Iterator<Item = &str> {
         self.segments.iter().flatten().filter_map(|piece| match piece {
-            Piece::Parameter(name) => Some(name.as_str()),
-            Piece::Literal(_) => None,
+            SegmentPiece::Parameter(name) => Some(name.as_str()),
+            SegmentPiece::Literal(_) => None,
         })
     }
 
@@ -64,8 +65,9 @@ impl Template {
 
     /// Says which parameters may hold slashes that are sent as they are.
     pub fn set_spanning(&mut self, spans: impl Fn(&str) -> bool) {
-        let has_one =
-            |pieces: &[Piece]| pieces.iter().any(|piece| matches!(piece, Piece::Parameter(name) if spans(name)));
+        let has_one = |pieces: &[SegmentPiece]| {
+            pieces.iter().any(|piece| matches!(piece, SegmentPiece::Parameter(name) if spans(name)))
+        };
         self.spanning = (0..).zip(&self.segments).filter(|(_, pieces)| has_one(pieces)).map(|(at, _)| at).collect();
     }
 
@@ -102,12 +104,12 @@ impl Template {
     }
 }
 
-fn pieces_of(mut segment: &str) -> Option<Vec<Piece>> {
+fn pieces_of(mut segment: &str) -> Option<Vec<SegmentPiece>> {
     let mut pieces = Vec::new();
-    let literal = |text: &str| (!text.contains('}')).then(|| Piece::Literal(text.to_owned()));
+    let literal = |text: &str| (!text.contains('}')).then(|| SegmentPiece::Literal(text.to_owned()));
     while let Some((before, after)) = segment.split_once('{') {
         let (name, rest) = after.split_once('}').filter(|(name, _)| !name.is_empty() && !name.contains('{'))?;
-        pieces.extend([literal(before)?, Piece::Parameter(name.to_owned())]);
+        pieces.extend([literal(before)?, SegmentPiece::Parameter(name.to_owned())]);
         segment = rest;
     }
     pieces.push(literal(segment)?);

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use super::value_count::end_of_string;
 
-/// For each member, the place of its key with the quotes, and of its value.
-pub struct Members<'a> {
+/// An iterator over an object's members. It gives the byte ranges of each key, with its quotes, and value.
+pub struct MemberSpans<'a> {
     json: &'a [u8],
     at: usize,
 }
 
-impl<'a> Members<'a> {
+impl<'a> MemberSpans<'a> {
     /// `None` for a value that is no object.
     pub fn of(json: &'a [u8]) -> Option<Self> {
         json.starts_with(b"{").then_some(Self { json, at: 1 })
@@ -45,7 +45,7 @@ impl<'a> Members<'a> {
     }
 }
 
-impl Iterator for Members<'_> {
+impl Iterator for MemberSpans<'_> {
     type Item = (Range<usize>, Range<usize>);
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -101,7 +101,7 @@ mod tests {
             let object = Value::from_iter(members);
             for text in [format!("{object}"), format!("{object:#}"), format!("{object:#}").replace(",\n", "\t\r,\n")] {
                 let json = text.as_bytes();
-                let found = Members::of(json).unwrap().map(|(key, value)| {
+                let found = MemberSpans::of(json).unwrap().map(|(key, value)| {
                     assert_eq!(json[value.clone()].trim_ascii(), &json[value.clone()]);
                     (unquote(&json[key]).unwrap().into_owned(), serde_json::from_slice::<Value>(&json[value]).unwrap())
                 });

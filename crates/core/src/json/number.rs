@@ -4,8 +4,8 @@
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Number(Box<str>);
 
-/// `digits` × 10^`exponent`, with no zero at either end of the digits. Zero has no digits.
-struct Parts {
+/// A number as `digits` × 10^`exponent`, with no zero at either end of the digits. Zero has no digits.
+struct DecimalParts {
     negative: bool,
     digits: String,
     exponent: i64,
@@ -23,7 +23,7 @@ impl Number {
 
     /// The number times 10^`places`, if that is a whole number that fits in 64 bits.
     pub fn scaled(&self, places: i64) -> Option<i64> {
-        let Parts { negative, digits, exponent } = self.parts()?;
+        let DecimalParts { negative, digits, exponent } = self.parts()?;
         if digits.is_empty() {
             return Some(0);
         }
@@ -38,7 +38,7 @@ impl Number {
 
     /// One spelling for each value, in the style of RFC 8785 but never rounded: `5.0` and `5e0` are `5`.
     pub fn canonical(&self) -> String {
-        let Some(Parts { negative, digits, exponent }) = self.parts() else { return self.0.to_string() };
+        let Some(DecimalParts { negative, digits, exponent }) = self.parts() else { return self.0.to_string() };
         if digits.is_empty() {
             return "0".to_owned();
         }
@@ -55,14 +55,14 @@ impl Number {
         }
     }
 
-    fn parts(&self) -> Option<Parts> {
+    fn parts(&self) -> Option<DecimalParts> {
         let unsigned = self.0.trim_start_matches('-');
         let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let all = format!("{whole}{fraction}");
         let significant = all.trim_end_matches('0');
         let shift = (all.len() - significant.len()) as i64 - fraction.len() as i64;
-        Some(Parts {
+        Some(DecimalParts {
             negative: self.0.starts_with('-'),
             digits: significant.trim_start_matches('0').to_owned(),
             exponent: exponent.parse::<i64>().ok()?.checked_add(shift)?,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
-use super::members::{Members, unquote};
+use super::members::{MemberSpans, unquote};
 use super::{MAX_RESULT_VALUES, count_values};
 
 /// Keys of every modern MCP request that are too long to be kept inline.
@@ -19,6 +19,7 @@ const LONG_KEYS: [&str; 3] = [
     "io.modelcontextprotocol/clientInfo",
 ];
 
+/// Why a text is not accepted as JSON.
 #[derive(Debug, thiserror::Error)]
 pub enum JsonError {
     #[error("{0}")]
@@ -103,7 +104,7 @@ impl Raw {
     /// Splits an object into its members, which stay unparsed. A repeated key is an error.
     pub fn to_object(&self) -> Result<Object, JsonError> {
         let mut members = Vec::new();
-        for (key, value) in Members::of(&self.0).ok_or(JsonError::NoObject)? {
+        for (key, value) in MemberSpans::of(&self.0).ok_or(JsonError::NoObject)? {
             let key = self.0.get(key).and_then(unquote).ok_or(JsonError::BrokenText)?;
             members.push((kept(&key), Self(self.0.slice(value))));
         }

@@ -10,6 +10,7 @@ use super::{JsonError, Number, Raw};
 /// No setting admits deeper nesting, so walking a tree cannot overflow the stack.
 const MAX_DEPTH: usize = 256;
 
+/// A JSON value as a tree, which keeps the order of its keys and the digits of its numbers.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Json {
     Null,
@@ -28,7 +29,7 @@ impl Json {
 
     /// All that can be read, with both values of a repeated key, and the first fault.
     pub fn read(raw: &Raw) -> (Self, Option<JsonError>) {
-        let mut reader = Reader { rest: raw.as_str(), fault: None };
+        let mut reader = TreeParser { rest: raw.as_str(), fault: None };
         (reader.value(0), reader.fault)
     }
 
@@ -71,7 +72,7 @@ impl Json {
 
     /// One text for each value: compact, with sorted keys and one spelling for each number.
     pub fn canonical(&self) -> String {
-        serde_json::to_string(&Canonical(self)).unwrap_or_default()
+        serde_json::to_string(&CanonicalJson(self)).unwrap_or_default()
     }
 
     /// For libraries that need a `Value`. Numbers beyond 64 bits become the nearest float.
@@ -118,15 +119,16 @@ impl Serialize for Json {
     }
 }
 
-struct Canonical<'a>(&'a Json);
+/// Serializes a value with sorted keys and one spelling for each number.
+struct CanonicalJson<'a>(&'a Json);
 
-impl Serialize for Canonical<'_> {
+impl Serialize for CanonicalJson<'_> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
             Json::Number(number) => serialize_digits(&number.canonical(), serializer),
-            Json::Array(items) => serializer.collect_seq(items.iter().map(Canonical)),
+            Json::Array(items) => serializer.collect_seq(items.iter().map(CanonicalJson)),
             Json::Object(members) => {
-                let mut sorted: Vec<_> = members.iter().map(|(key, value)| (key, Canonical(value))).collect();
+                let mut sorted: Vec<_> = members.iter().map(|(key, value)| (key, CanonicalJson(value))).collect();
                 sorted.sort_unstable_by_key(|(key, _)| *key);
                 serializer.collect_map(sorted)
             }
@@ -141,13 +143,13 @@ fn serialize_digits<S: serde::Serializer>(digits: &str, serializer: S) -> Result
         .serialize(serializer)
 }
 
-/// Walks text that `Raw` has already checked, so it only has to find where each value ends.
-struct Reader<'a> {
+/// Builds a tree from text that `Raw` has already checked, so it only has to find where each value ends.
+struct TreeParser<'a> {
     rest: &'a str,
     fault: Option<JsonError>,
 }
 
-impl Reader<'_> {
+impl TreeParser<'_> {
     fn value(&mut self, depth: usize) -> Json {
         if depth > MAX_DEPTH {
             self.fault = Some(JsonError::TooDeep(MAX_DEPTH));
@@ -223,6 +225,7 @@ impl Reader<'_> {
     }
 }
 
+/// A decoded JSON string that may not be valid UTF-8.
 struct StringBytes(Vec<u8>);
 
 impl<'de> serde::Deserialize<'de> for StringBytes {

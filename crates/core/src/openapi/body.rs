@@ -5,10 +5,10 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value, json};
 
-use super::parameters::Reader;
+use super::parameters::OperationReader;
 use super::{is_set, list_at, text_at};
-use crate::http_tool::encode::Style;
-use crate::http_tool::operation::{Body, Parameter, Place};
+use crate::http_tool::encode::ParameterStyle;
+use crate::http_tool::operation::{OperationBody, OperationParameter, ParameterLocation};
 use crate::http_tool::{BodyFormat, multipart, null};
 use crate::text::{essence, excerpt};
 
@@ -22,7 +22,7 @@ const FORM: &str = "application/x-www-form-urlencoded";
 /// Keywords that are about an object as a whole, and would be lost if it were taken apart.
 const WHOLE: &str = "anyOf oneOf not if enum const patternProperties dependentRequired dependentSchemas $ref";
 
-impl<'a> Reader<'a> {
+impl<'a> OperationReader<'a> {
     pub(super) fn request_body(&mut self, described: &'a Value) -> Result<(), String> {
         let content = described.get("content").and_then(Value::as_object).ok_or("its body has no `content`")?;
         let (format, listed) =
@@ -45,7 +45,7 @@ impl<'a> Reader<'a> {
             true => (BodyFormat::Multipart, multipart::MEDIA_TYPE),
             false => (BodyFormat::Form, FORM),
         };
-        self.body = Some(Body { format, media_type: media_type.to_owned(), required: false });
+        self.body = Some(OperationBody { format, media_type: media_type.to_owned(), required: false });
     }
 
     /// The schema of a media type as the document has it, or null.
@@ -75,18 +75,18 @@ impl<'a> Reader<'a> {
             _ if format == BodyFormat::Binary => schema = multipart::file_schema(&schema, false),
             _ => {}
         }
-        let mut members = Members::default();
+        let mut members = BodyMembers::default();
         let is_plain = format != BodyFormat::Text && members.gather(&schema) && !members.properties.is_empty();
         // Many documents leave `required` out of a body that has required members, and most servers want one.
         let required = required || is_plain;
-        self.body = Some(Body { format, media_type: media_type.to_owned(), required: is_plain });
+        self.body = Some(OperationBody { format, media_type: media_type.to_owned(), required: is_plain });
         if !is_plain {
             let schema =
                 if format == BodyFormat::Text && schema == json!({}) { json!({ "type": "string" }) } else { schema };
             if format == BodyFormat::Text && text_at(&schema, "type") != Some("string") {
                 return Err(format!("its body is `{}`, and not a string", excerpt(media_type)));
             }
-            self.parameters.push(Parameter::new("body", Place::WholeBody, schema, required));
+            self.parameters.push(OperationParameter::new("body", ParameterLocation::WholeBody, schema, required));
             return Ok(());
         }
         // One part of an `allOf` may require what another has made `readOnly`.
@@ -94,20 +94,23 @@ impl<'a> Reader<'a> {
             members.properties.entry(name.as_str()).or_insert(json!({}));
         }
         for (name, schema) in members.properties {
-            let mut parameter = Parameter::new(&name, Place::Body, schema, members.required.contains(&name));
+            let mut parameter =
+                OperationParameter::new(&name, ParameterLocation::Body, schema, members.required.contains(&name));
             if matches!(format, BodyFormat::Form | BodyFormat::Multipart) {
                 let encoding = media.get("encoding").and_then(|all| all.get(&name)).unwrap_or(&Value::Null);
                 let (style, explode) = (encoding.get("style"), encoding.get("explode"));
                 parameter = parameter.styled(style, explode)?;
                 if style.or(explode).is_none() && parameter.may_be("object") {
-                    parameter.style.0 = Style::Json;
+                    parameter.style.0 = ParameterStyle::Json;
                 }
                 if format == BodyFormat::Multipart {
                     let media_type = text_at(encoding, "contentType").filter(|listed| !listed.contains([',', '*']));
                     parameter = parameter.into_file_if_binary();
-                    if media_type.is_some_and(is_json) && parameter.may_be("array") && parameter.style.0 != Style::File
+                    if media_type.is_some_and(is_json)
+                        && parameter.may_be("array")
+                        && parameter.style.0 != ParameterStyle::File
                     {
-                        parameter.style.0 = Style::Json;
+                        parameter.style.0 = ParameterStyle::Json;
                     }
                     parameter.media_type = media_type.map(str::to_owned);
                 }
@@ -118,13 +121,14 @@ impl<'a> Reader<'a> {
     }
 }
 
+/// The members of a body's object, gathered from its schema and its `allOf`.
 #[derive(Default)]
-struct Members {
+struct BodyMembers {
     properties: Map<String, Value>,
     required: std::collections::BTreeSet<String>,
 }
 
-impl Members {
+impl BodyMembers {
     /// Adds those of a converted schema and its `allOf`, and says whether it is only an object with members.
     fn gather(&mut self, schema: &Value) -> bool {
         let schema = null::without_alternative(schema);

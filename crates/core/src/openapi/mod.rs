@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::http_tool::names;
 use crate::http_tool::operation::{self, Operation};
-use crate::http_tool::template::{Template, decoded};
+use crate::http_tool::template::{PathTemplate, decoded};
 use crate::text::{did_you_mean, excerpt, matches_stars, prefix};
 
 const MAX_CHOSEN: usize = 2000;
@@ -19,16 +19,18 @@ const MAX_HOPS: usize = 16;
 const MAX_DESCRIPTION_BYTES: usize = 4096;
 const METHODS: [&str; 9] = ["get", "put", "post", "delete", "options", "head", "patch", "trace", "query"];
 
-pub struct Document {
+/// An OpenAPI 3 or Swagger 2.0 document, with an index of its operations.
+pub struct OpenApiDocument {
     root: Value,
     dialect: Dialect,
-    entries: Vec<Entry>,
+    entries: Vec<OperationEntry>,
     /// Positions in `entries`, by id and by `METHOD /path`.
     index: HashMap<String, Vec<usize>>,
     /// The paths whose operations cannot be seen, each with the reason.
     unread: Vec<(String, String)>,
 }
 
+/// The version of OpenAPI that a document is written in.
 #[derive(Clone, Copy, PartialEq)]
 enum Dialect {
     Swagger,
@@ -37,7 +39,8 @@ enum Dialect {
     Later,
 }
 
-struct Entry {
+/// An operation that a document lists, before it is read.
+struct OperationEntry {
     method: &'static str,
     path: String,
     /// Its id, or else `METHOD /path`.
@@ -45,9 +48,9 @@ struct Entry {
 }
 
 /// A tool's name with its operation, or why there is none.
-type Chosen = Result<(String, Operation), String>;
+type ChosenOperation = Result<(String, Operation), String>;
 
-impl Document {
+impl OpenApiDocument {
     pub fn new(root: Value) -> Result<Self, String> {
         // In YAML, an unquoted `2.0` is a number.
         let version = |key| root.get(key).map(|version| version.to_string().replace('"', ""));
@@ -68,7 +71,7 @@ impl Document {
                 let line = format!("{} {path}", method.to_ascii_uppercase());
                 let id = text_at(operation, "operationId").filter(|id| *id != line).map(str::to_owned);
                 id.iter().chain([&line]).for_each(|key| index.entry(key.clone()).or_default().push(entries.len()));
-                entries.push(Entry { method, path: path.clone(), label: id.unwrap_or(line) });
+                entries.push(OperationEntry { method, path: path.clone(), label: id.unwrap_or(line) });
             }
         }
         (document.entries, document.index, document.unread) = (entries, index, unread);
@@ -76,9 +79,10 @@ impl Document {
     }
 
     /// The method and the path of each operation.
-    pub fn paths(&self) -> Vec<(Method, Template)> {
-        let parsed = |entry: &Entry| {
-            let (method, mut template) = (operation::method(entry.method).ok()?, Template::parse(&entry.path).ok()?);
+    pub fn paths(&self) -> Vec<(Method, PathTemplate)> {
+        let parsed = |entry: &OperationEntry| {
+            let (method, mut template) =
+                (operation::method(entry.method).ok()?, PathTemplate::parse(&entry.path).ok()?);
             let item = self.resolved(self.root.get("paths")?.get(&entry.path)?).ok()?;
             let operation = item.get(entry.method)?;
             let listed = list_at(item, "parameters").iter().chain(list_at(operation, "parameters"));
@@ -118,7 +122,7 @@ impl Document {
         &'a self,
         wanted: &[String],
         renamed: &HashSet<usize>,
-    ) -> Result<impl Iterator<Item = (String, Chosen)> + use<'a>, String> {
+    ) -> Result<impl Iterator<Item = (String, ChosenOperation)> + use<'a>, String> {
         let (mut positions, mut chosen) = (BTreeSet::new(), Vec::new());
         for wanted in wanted {
             let found =
@@ -140,7 +144,7 @@ impl Document {
         let suggested: HashSet<_> = self.entries.iter().map(|entry| names::of_operation(&entry.label)).collect();
         // Each is read only when it is asked for, so that the caller can stop.
         Ok(chosen.into_iter().chain(positions.into_iter().filter_map(move |position| {
-            let Entry { label, .. } = self.entries.get(position)?;
+            let OperationEntry { label, .. } = self.entries.get(position)?;
             let name = names::for_tool(&names::of_operation(label), |name| suggested.contains(name));
             Some((label.clone(), self.operation(position).map(|operation| (name, operation))))
         })))
@@ -148,7 +152,7 @@ impl Document {
 
     fn matching(&self, pattern: &str) -> Result<Vec<usize>, String> {
         // The document's author chooses the ids, so one that looks like `GET /…` must not pass for a path.
-        let fits = |entry: &Entry| match pattern.contains(" /") {
+        let fits = |entry: &OperationEntry| match pattern.contains(" /") {
             true => matches_stars(pattern, &format!("{} {}", entry.method.to_ascii_uppercase(), entry.path)),
             false => matches_stars(pattern, &entry.label),
         };
@@ -161,8 +165,8 @@ impl Document {
         let entry = self.entries.get(position).ok_or(lost)?;
         let item = self.resolved(self.root.get("paths").and_then(|paths| paths.get(&entry.path)).ok_or(lost)?)?;
         let described = item.get(entry.method).ok_or(lost)?;
-        let (method, path) = (operation::method(entry.method)?, Template::parse(&entry.path)?);
-        let mut reader = parameters::Reader::new(self);
+        let (method, path) = (operation::method(entry.method)?, PathTemplate::parse(&entry.path)?);
+        let mut reader = parameters::OperationReader::new(self);
         reader.read(item, described)?;
         let (parameters, body, definitions) = reader.finish()?;
         let mut texts: Vec<_> = ["summary", "description"].iter().filter_map(|key| text_at(described, key)).collect();

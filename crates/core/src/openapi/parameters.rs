@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
-use super::schema::Schemas;
-use super::{Dialect, Document, is_set, list_at, shortened, text_at};
-use crate::http_tool::encode::Style;
-use crate::http_tool::operation::{Body, Parameter, Place};
+use super::schema::SchemaConverter;
+use super::{Dialect, OpenApiDocument, is_set, list_at, shortened, text_at};
+use crate::http_tool::encode::ParameterStyle;
+use crate::http_tool::operation::{OperationBody, OperationParameter, ParameterLocation};
 use crate::http_tool::{BodyFormat, Slashes, names};
 use crate::text::{excerpt, fold_case};
 
@@ -15,18 +15,20 @@ pub(super) const MAX_PARAMETERS: usize = 1000;
 /// A query repeats a name for each item of a list.
 const MAX_NAME_BYTES: usize = 256;
 
-pub(super) struct Reader<'a> {
-    pub document: &'a Document,
-    pub schemas: Schemas<'a>,
-    pub parameters: Vec<Parameter>,
-    pub body: Option<Body>,
+/// Reads the parameters and the body of one operation.
+pub(super) struct OperationReader<'a> {
+    pub document: &'a OpenApiDocument,
+    pub schemas: SchemaConverter<'a>,
+    pub parameters: Vec<OperationParameter>,
+    pub body: Option<OperationBody>,
 }
 
-type Parts = (Vec<Parameter>, Option<Body>, Map<String, Value>);
+/// An operation's parameters, its body, and the `$defs` that their schemas refer to.
+type OperationParts = (Vec<OperationParameter>, Option<OperationBody>, Map<String, Value>);
 
-impl<'a> Reader<'a> {
-    pub fn new(document: &'a Document) -> Self {
-        Self { document, schemas: Schemas::new(document), parameters: Vec::new(), body: None }
+impl<'a> OperationReader<'a> {
+    pub fn new(document: &'a OpenApiDocument) -> Self {
+        Self { document, schemas: SchemaConverter::new(document), parameters: Vec::new(), body: None }
     }
 
     pub fn read(&mut self, item: &'a Value, operation: &'a Value) -> Result<(), String> {
@@ -53,13 +55,13 @@ impl<'a> Reader<'a> {
         for ((name, place), described) in all {
             let unsupported = |what| Err(format!("it needs `{}`, {what}, which is not supported", excerpt(name)));
             match place {
-                "path" => self.add(name, Place::Path, described)?,
-                "query" => self.add(name, Place::Query, described)?,
+                "path" => self.add(name, ParameterLocation::Path, described)?,
+                "query" => self.add(name, ParameterLocation::Query, described)?,
                 // OpenAPI says that these three are ignored as parameters.
                 "header" if ["accept", "content-type", "authorization"].contains(&&*name.to_ascii_lowercase()) => {}
-                "header" => self.add(name, Place::Header, described)?,
+                "header" => self.add(name, ParameterLocation::Header, described)?,
                 "body" => self.swagger_body(operation, described)?,
-                "formData" => self.add(name, Place::Body, described)?,
+                "formData" => self.add(name, ParameterLocation::Body, described)?,
                 other if is_set(described, "required") => return unsupported(format!("in `{}`", excerpt(other))),
                 _ => {}
             }
@@ -67,7 +69,7 @@ impl<'a> Reader<'a> {
         operation.get("requestBody").map_or(Ok(()), |body| self.request_body(self.document.resolved(body)?))
     }
 
-    fn add(&mut self, name: &str, place: Place, described: &'a Value) -> Result<(), String> {
+    fn add(&mut self, name: &str, place: ParameterLocation, described: &'a Value) -> Result<(), String> {
         let content = described.get("content").and_then(Value::as_object).and_then(|content| content.iter().next());
         let source = content.map_or(described, |(_, media)| media).get("schema");
         // Swagger writes the schema's keywords in the parameter itself.
@@ -77,23 +79,25 @@ impl<'a> Reader<'a> {
         if let Some((keywords, description)) = schema.as_object_mut().zip(text_at(described, "description")) {
             keywords.insert("description".to_owned(), shortened(description).into());
         }
-        let mut parameter = Parameter::new(name, place, schema, is_set(described, "required"));
-        let is_pair = matches!(place, Place::Query | Place::Body);
+        let mut parameter = OperationParameter::new(name, place, schema, is_set(described, "required"));
+        let is_pair = matches!(place, ParameterLocation::Query | ParameterLocation::Body);
         parameter.style = match (content, text_at(described, "collectionFormat")) {
-            (Some((media_type, _)), _) if super::body::is_json(media_type) => (Style::Json, false),
+            (Some((media_type, _)), _) if super::body::is_json(media_type) => (ParameterStyle::Json, false),
             _ if !is_swagger => {
                 parameter = parameter.styled(described.get("style"), described.get("explode"))?;
                 parameter.style
             }
             (_, None | Some("csv")) => (parameter.style.0, false),
-            (_, Some("multi")) if is_pair => (Style::Form, true),
-            (_, Some("ssv")) if is_pair => (Style::SpaceDelimited, false),
-            (_, Some("tsv")) if is_pair => (Style::TabDelimited, false),
-            (_, Some("pipes")) if is_pair => (Style::PipeDelimited, false),
+            (_, Some("multi")) if is_pair => (ParameterStyle::Form, true),
+            (_, Some("ssv")) if is_pair => (ParameterStyle::SpaceDelimited, false),
+            (_, Some("tsv")) if is_pair => (ParameterStyle::TabDelimited, false),
+            (_, Some("pipes")) if is_pair => (ParameterStyle::PipeDelimited, false),
             _ => return Err(format!("the `collectionFormat` of `{}` is not supported there", excerpt(name))),
         };
         parameter.slashes = is_multi_segment(described).then_some(Slashes::Segments);
-        if place == Place::Body && self.body.as_ref().is_some_and(|body| body.format == BodyFormat::Multipart) {
+        if place == ParameterLocation::Body
+            && self.body.as_ref().is_some_and(|body| body.format == BodyFormat::Multipart)
+        {
             parameter = parameter.into_file_if_binary();
         }
         self.parameters.push(parameter);
@@ -101,7 +105,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Arguments share one object, so a name that is taken gets its place before it: `body_id`.
-    pub fn finish(mut self) -> Result<Parts, String> {
+    pub fn finish(mut self) -> Result<OperationParts, String> {
         self.parameters.sort_by_key(|parameter| parameter.place as u8);
         let mut taken = HashSet::new();
         for parameter in &mut self.parameters {

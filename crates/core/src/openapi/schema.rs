@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value, json};
 
-use super::{Dialect, Document, is_set, list_at, shortened, text_at};
+use super::{Dialect, OpenApiDocument, is_set, list_at, shortened, text_at};
 use crate::http_tool::null;
 
 const MAX_NODES: usize = 20_000;
@@ -28,9 +28,9 @@ const ONE_SCHEMA: &str = "items contains additionalProperties unevaluatedPropert
 const SHAPING: &str = "type properties items enum allOf anyOf oneOf $ref";
 const IN_PLACE_LISTS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
-/// The schemas of one operation.
-pub(super) struct Schemas<'a> {
-    document: &'a Document,
+/// Converts the schemas of one operation to JSON Schema 2020-12.
+pub(super) struct SchemaConverter<'a> {
+    document: &'a OpenApiDocument,
     /// The references that are being written out, and all that have been.
     open: Vec<&'a str>,
     met: HashSet<&'a str>,
@@ -45,8 +45,8 @@ pub(super) struct Schemas<'a> {
     pub reads_files: bool,
 }
 
-impl<'a> Schemas<'a> {
-    pub fn new(document: &'a Document) -> Self {
+impl<'a> SchemaConverter<'a> {
+    pub fn new(document: &'a OpenApiDocument) -> Self {
         let (met, weights, read_only) = Default::default();
         Self {
             document,

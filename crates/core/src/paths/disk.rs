@@ -14,6 +14,7 @@ pub(crate) const MAX_STEPS: usize = 1_000_000;
 /// The same for a call that is shaped on the async runtime.
 const MAX_CACHED_STEPS: usize = 64;
 
+/// One call's access to the file system, with a bound on its lookups.
 #[derive(Debug)]
 pub struct Disk {
     may_block: bool,
@@ -22,10 +23,10 @@ pub struct Disk {
     other_forms: RefCell<HashMap<PathBuf, HashMap<String, OsString>>>,
 }
 
-/// What one question to the kernel says about a path.
+/// The result of asking the kernel once whether a path exists without links.
 #[derive(PartialEq)]
 #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has `openat2`"))]
-pub(crate) enum Probe {
+pub(crate) enum PathProbe {
     /// It exists, and no link is on the way.
     Found,
     /// It does not exist, and no link is on the way to the first missing name.
@@ -44,7 +45,7 @@ impl Disk {
         Self { may_block: false, ..Self::blocking() }
     }
 
-    /// Whether a question went unanswered, so that the call has not been shaped in full.
+    /// Whether a lookup was skipped, so that the call has not been shaped in full.
     pub fn is_exhausted(&self) -> bool {
         self.steps.get() > if self.may_block { MAX_STEPS } else { MAX_CACHED_STEPS }
     }
@@ -62,34 +63,34 @@ impl Disk {
 
     /// With `as_folder`, anything but a folder counts as missing.
     #[cfg(target_os = "linux")]
-    pub(crate) fn probe(&self, path: &str, as_folder: bool) -> Probe {
+    pub(crate) fn probe(&self, path: &str, as_folder: bool) -> PathProbe {
         use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
         use rustix::io::Errno;
         self.steps.set(self.steps.get().saturating_add(1));
         let is_normal = path.split('/').skip(1).all(|name| !matches!(name, "" | "." | ".."));
         if !is_normal || path.starts_with("/proc/") || self.is_exhausted() {
-            return Probe::Unknown;
+            return PathProbe::Unknown;
         }
         let mut flags = OFlags::PATH | OFlags::CLOEXEC;
         flags.set(OFlags::DIRECTORY, as_folder);
         let mut resolve = ResolveFlags::NO_SYMLINKS;
         resolve.set(ResolveFlags::CACHED, !self.may_block);
         match openat2(CWD, path, flags, Mode::empty(), resolve) {
-            Ok(_) => Probe::Found,
-            Err(Errno::NOENT | Errno::NOTDIR) => Probe::Missing,
-            Err(_) => Probe::Unknown,
+            Ok(_) => PathProbe::Found,
+            Err(Errno::NOENT | Errno::NOTDIR) => PathProbe::Missing,
+            Err(_) => PathProbe::Unknown,
         }
     }
 
     #[cfg(not(target_os = "linux"))]
     pub(crate) fn probe(&self, _: &str, _: bool) -> Probe {
-        Probe::Unknown
+        PathProbe::Unknown
     }
 
     pub(crate) fn is_folder(&self, path: &str) -> io::Result<bool> {
         match self.probe(path, true) {
-            Probe::Unknown => self.spend(1).map(|()| Path::new(path).is_dir()),
-            known => Ok(known == Probe::Found),
+            PathProbe::Unknown => self.spend(1).map(|()| Path::new(path).is_dir()),
+            known => Ok(known == PathProbe::Found),
         }
     }
 

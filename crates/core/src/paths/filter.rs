@@ -9,7 +9,7 @@ use ignore::types::{Types, TypesBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::ignore_files::IgnoreFiles;
-use super::path::{self, Attribute};
+use super::path::{self, PathAttribute};
 
 /// A filter with more text than this counts as opening every file.
 const MAX_PATTERN_BYTES: usize = 8 << 10;
@@ -58,16 +58,17 @@ impl Filter {
     }
 }
 
-/// A filter, compiled for one folder. Where it is unsure, it takes a file to be opened.
-pub(crate) struct Matcher {
+/// A filter, compiled for one folder. When it is unsure, it counts a file as opened.
+pub(crate) struct FilterMatcher {
     /// `None` when every file is opened.
-    patterns: Option<Patterns>,
+    patterns: Option<FilterPatterns>,
     pub obeys_ignore_files: bool,
     pub follows_links: bool,
     pub max_depth: usize,
 }
 
-struct Patterns {
+/// The compiled globs and file types of a filter.
+struct FilterPatterns {
     base: String,
     globs: Override,
     types: Types,
@@ -77,10 +78,10 @@ struct Patterns {
     skips_hidden: bool,
 }
 
-impl Matcher {
+impl FilterMatcher {
     /// `spelled` are the call's paths as it wrote them.
     pub fn new(filter: &Filter, folder: &str, spelled: &[String]) -> Self {
-        let patterns = Patterns::new(filter, folder, spelled);
+        let patterns = FilterPatterns::new(filter, folder, spelled);
         Self {
             obeys_ignore_files: filter.ignore_files && patterns.is_some(),
             patterns,
@@ -92,7 +93,7 @@ impl Matcher {
     /// Whether a file is opened, or a folder entered. Ignore files are asked about its real path.
     pub fn opens(&self, path: &str, is_folder: bool, ignore_files: Option<(&IgnoreFiles, PathBuf)>) -> bool {
         let Some(patterns) = &self.patterns else { return true };
-        let name = Attribute::Name.text_in(path);
+        let name = PathAttribute::Name.text_in(path);
         let is_left_out = match is_folder {
             true => patterns.exclude_folders.is_match(name),
             false => {
@@ -116,7 +117,7 @@ impl Matcher {
     }
 }
 
-impl Patterns {
+impl FilterPatterns {
     fn new(filter: &Filter, folder: &str, spelled: &[String]) -> Option<Self> {
         let lists = [&filter.globs, &filter.types, &filter.include, &filter.exclude, &filter.exclude_folders];
         if lists.into_iter().flatten().map(|text| text.len() + 8).sum::<usize>() > MAX_PATTERN_BYTES {
@@ -179,7 +180,7 @@ fn readings(glob: &str, base: Option<&String>) -> Vec<String> {
             [glob.to_owned()].into_iter().chain(path::below(glob, base).map(|rest| format!("/{rest}"))).collect()
         }
         _ if glob.contains('{') => vec!["*".to_owned()],
-        _ => vec![Attribute::Name.text_in(glob.trim_end_matches('/')).to_owned()],
+        _ => vec![PathAttribute::Name.text_in(glob.trim_end_matches('/')).to_owned()],
     }
 }
 

@@ -27,14 +27,15 @@ fn widened(name: &str) -> String {
     plain.replace('?', "*")
 }
 
-pub(crate) struct Search<'a> {
+/// Finds the paths that one command's shell patterns match, up to a bound.
+pub(crate) struct GlobSearch<'a> {
     links: Links<'a>,
     /// Each pattern with each of its matches, so that the call can be judged again without the disk.
     recorded: &'a mut Vec<(String, String)>,
     entries: usize,
 }
 
-impl<'a> Search<'a> {
+impl<'a> GlobSearch<'a> {
     pub fn new(links: Links<'a>, recorded: &'a mut Vec<(String, String)>) -> Self {
         Self { links, recorded, entries: 0 }
     }

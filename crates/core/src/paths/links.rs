@@ -1,15 +1,15 @@
-//! Where a path really leads.
+//! Resolving the symbolic links in a path.
 
 use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use super::disk::{Disk, Probe, has_other_forms};
+use super::disk::{Disk, PathProbe, has_other_forms};
 
 const MAX_LINKS: usize = 40;
 const MAX_NAME_BYTES: usize = 255;
 
-/// How shaping learns where a path leads.
+/// The source from which shaping learns where a path leads through symbolic links.
 #[derive(Clone, Copy)]
 pub enum Links<'a> {
     /// Offline, a path is what it says.
@@ -21,7 +21,7 @@ pub enum Links<'a> {
 }
 
 impl Links<'_> {
-    /// Whether the disk has left a question of this call unanswered.
+    /// Whether one of this call's lookups on disk was skipped.
     pub(crate) fn is_exhausted(self) -> bool {
         matches!(self, Self::OnDisk(disk) if disk.is_exhausted())
     }
@@ -38,8 +38,8 @@ impl Links<'_> {
             Self::Recorded(links) => Ok(links.iter().find(|(from, _)| from == path).map(|(_, to)| to.clone())),
             Self::OnDisk(disk) => {
                 match disk.probe(path, false) {
-                    Probe::Found => return Ok(None),
-                    Probe::Missing if !has_other_forms(path) => return Ok(None),
+                    PathProbe::Found => return Ok(None),
+                    PathProbe::Missing if !has_other_forms(path) => return Ok(None),
                     _ => {}
                 }
                 let real = on_disk(disk, Path::new(path))

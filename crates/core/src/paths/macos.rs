@@ -2,7 +2,7 @@
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::path::{self, Attribute};
+use super::path::{self, PathAttribute};
 use super::{PathTest, TextPattern};
 use crate::text::fold_case;
 
@@ -90,7 +90,7 @@ fn respell_for_test(path: &str, test: &PathTest) -> Option<String> {
     let start = path.strip_suffix(text)?;
     let respelled = match &test.pattern {
         Some(pattern) if pattern.find(&test.attribute.of(path)).is_some() => return None,
-        Some(pattern) if test.attribute == Attribute::Path => {
+        Some(pattern) if test.attribute == PathAttribute::Path => {
             aliases(path).iter().find_map(|alias| respell_to_match(alias, pattern))?
         }
         Some(pattern) => respell_to_match(text, pattern)?,

@@ -1,5 +1,6 @@
 //! The files in a patch of the kind that Codex applies.
 
+/// The files that a Codex patch writes, reads and deletes.
 #[derive(Debug, Default, PartialEq)]
 pub struct Patch {
     pub writes: Vec<String>,

@@ -7,15 +7,15 @@ pub(crate) const MAX_ID_BYTES: usize = 4096;
 
 const MAX_DEPTH: usize = 128;
 
-/// What a policy can read of a `Path`.
+/// An attribute of a `Path` that a policy can read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Attribute {
+pub enum PathAttribute {
     Path,
     Name,
     Extension,
 }
 
-impl Attribute {
+impl PathAttribute {
     pub const ALL: [Self; 3] = [Self::Path, Self::Name, Self::Extension];
 
     pub fn named(name: &str) -> Option<Self> {

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::path::{self, Attribute};
+use super::path::{self, PathAttribute};
 use crate::cedar::{Pattern, PatternElem};
 
+/// A policy's test of one attribute of a path.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct PathTest {
-    pub attribute: Attribute,
+    pub attribute: PathAttribute,
     /// Absent when the value is used in some other way, so that any two values may be told apart.
     pub pattern: Option<TextPattern>,
 }
@@ -21,10 +22,10 @@ impl PathTest {
     pub(crate) fn example_in(&self, folder: &str) -> Option<String> {
         let text = self.pattern.as_ref()?.0.join("*");
         let example = match self.attribute {
-            Attribute::Path if text.starts_with('/') => text,
-            Attribute::Path | Attribute::Name => path::join(folder, &text),
-            Attribute::Extension if text.is_empty() => path::join(folder, "*"),
-            Attribute::Extension => path::join(folder, &format!("*.{text}")),
+            PathAttribute::Path if text.starts_with('/') => text,
+            PathAttribute::Path | PathAttribute::Name => path::join(folder, &text),
+            PathAttribute::Extension if text.is_empty() => path::join(folder, "*"),
+            PathAttribute::Extension => path::join(folder, &format!("*.{text}")),
         };
         (path::is_normal(&example) && path::below(&example, folder).is_some()).then_some(example)
     }

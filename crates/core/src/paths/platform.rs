@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::macos;
 use crate::json::Json;
 
+/// The operating system that opens a call's paths.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Platform {

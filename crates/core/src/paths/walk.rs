@@ -7,13 +7,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use super::filter::Matcher;
+use super::filter::FilterMatcher;
 use super::ignore_files::IgnoreFiles;
 use super::links::on_disk;
 use super::{Disk, path};
 
-/// Takes the paths that a walk comes to.
-pub(crate) trait Visitor {
+/// Receives the paths that a walk through a folder finds.
+pub(crate) trait WalkVisitor {
     /// Asked first, since most files make no difference and the filter costs more.
     fn wants(&mut self, path: &str) -> bool;
     fn opens(&mut self, path: &str) -> io::Result<()>;
@@ -21,6 +21,7 @@ pub(crate) trait Visitor {
     fn leaves_for(&mut self, target: &str) -> io::Result<()>;
 }
 
+/// A folder that a walk has found and not yet read.
 struct PendingFolder {
     /// The path by which the program comes to it.
     spelled: String,
@@ -34,8 +35,8 @@ pub(crate) fn walk(
     disk: &Disk,
     folder: &str,
     source: &str,
-    matcher: &Matcher,
-    visitor: &mut impl Visitor,
+    matcher: &FilterMatcher,
+    visitor: &mut impl WalkVisitor,
 ) -> io::Result<()> {
     disk.spend(1)?;
     let root = on_disk(disk, Path::new(source))?;
@@ -98,7 +99,7 @@ pub(crate) fn walk(
 }
 
 /// Whether a walk would open one file, which is found without reading any folder. Both paths are real ones.
-pub(crate) fn opens_file(disk: &Disk, folder: &str, file: &str, matcher: &Matcher) -> io::Result<bool> {
+pub(crate) fn opens_file(disk: &Disk, folder: &str, file: &str, matcher: &FilterMatcher) -> io::Result<bool> {
     disk.spend(1)?;
     let mut steps: Vec<_> = path::ancestors(file).take_while(|above| *above != folder).collect();
     steps.reverse();

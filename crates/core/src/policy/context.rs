@@ -7,28 +7,28 @@ use smol_str::SmolStr;
 
 use super::rules::CALLED_SERVER;
 use super::{Facts, Run, Shaped};
-use crate::catalog::{Catalog, Record, Type};
+use crate::catalog::{Catalog, InputType, Record};
 use crate::cedar::{Context, Entity, EntityUID, ExtensionFunction, Extensions, PartialValue, Value};
 use crate::json::Json;
 
 /// The most text that `context.keys` may hold. A long key above many others would multiply.
 const MAX_KEYS_BYTES: usize = 1 << 20;
 
-/// The part of the context that some rules need.
-pub struct Built {
+/// The members of Cedar's `context` that a call's rules read.
+pub struct BuiltContext {
     members: BTreeMap<SmolStr, Value>,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<ContextGap>,
     /// The entity that `context.claims` names.
     pub claims: Option<Arc<Entity>>,
 }
 
 /// A place in the context whose value has no exact Cedar form.
-pub struct Gap {
+pub struct ContextGap {
     pub path: Vec<SmolStr>,
     pub cause: &'static str,
 }
 
-impl Built {
+impl BuiltContext {
     pub fn new(
         catalog: &Catalog,
         shaped: &Shaped,
@@ -37,9 +37,9 @@ impl Built {
         user: Option<&EntityUID>,
         needs: impl Fn(&[&str]) -> bool,
     ) -> Self {
-        let mut builder = Builder { path: Vec::new(), gaps: Vec::new() };
+        let mut builder = ContextBuilder { path: Vec::new(), gaps: Vec::new() };
         let mut members = BTreeMap::new();
-        let mut add = |name: &'static str, value: &mut dyn FnMut(&mut Builder) -> Converted| {
+        let mut add = |name: &'static str, value: &mut dyn FnMut(&mut ContextBuilder) -> ConvertedValue| {
             if needs(&[name]) {
                 members.extend(builder.member(name, value));
             }
@@ -79,18 +79,19 @@ impl Built {
     }
 }
 
-/// A value, or why there is none.
-type Converted = Result<Value, &'static str>;
+/// A Cedar value, or why there is none.
+type ConvertedValue = Result<Value, &'static str>;
 
-struct Builder {
+/// Converts values to Cedar's, and notes those that have no exact form.
+struct ContextBuilder {
     path: Vec<SmolStr>,
-    gaps: Vec<Gap>,
+    gaps: Vec<ContextGap>,
 }
 
-impl Builder {
-    fn member(&mut self, name: &str, value: impl FnOnce(&mut Self) -> Converted) -> Option<(SmolStr, Value)> {
+impl ContextBuilder {
+    fn member(&mut self, name: &str, value: impl FnOnce(&mut Self) -> ConvertedValue) -> Option<(SmolStr, Value)> {
         self.path.push(name.into());
-        let converted = value(self).map_err(|cause| self.gaps.push(Gap { path: self.path.clone(), cause }));
+        let converted = value(self).map_err(|cause| self.gaps.push(ContextGap { path: self.path.clone(), cause }));
         self.path.pop().zip(converted.ok())
     }
 
@@ -98,7 +99,7 @@ impl Builder {
         let run = facts.run;
         let long = |count: u64| Ok(i64::try_from(count).unwrap_or(i64::MAX).into());
         let counts = run.counts_before(shaped);
-        let members: [(&str, &dyn Fn() -> Converted); 8] = [
+        let members: [(&str, &dyn Fn() -> ConvertedValue); 8] = [
             ("id", &|| Ok(shaped.caller.run.as_str().into())),
             ("calls", &|| long(counts.calls)),
             ("writes", &|| long(counts.writes)),
@@ -131,7 +132,7 @@ impl Builder {
         Value::record(members, None)
     }
 
-    fn record(&mut self, record: &Record, object: &Json, needs: &dyn Fn(&str) -> bool) -> Converted {
+    fn record(&mut self, record: &Record, object: &Json, needs: &dyn Fn(&str) -> bool) -> ConvertedValue {
         let members = record.fields.iter().filter(|(name, _)| needs(name)).filter_map(|(name, field)| {
             let given = object.get(name);
             if given == Some(&Json::Null) && field.nullable && field.default.is_some() {
@@ -144,22 +145,22 @@ impl Builder {
         Ok(Value::record(members, None))
     }
 
-    fn value(&mut self, expected: &Type, json: &Json) -> Converted {
+    fn value(&mut self, expected: &InputType, json: &Json) -> ConvertedValue {
         match (expected, json) {
-            (Type::Json | Type::Record(Record { open: true, .. }), _) => Ok(json.canonical().into()),
-            (Type::Bool, Json::Bool(value)) => Ok((*value).into()),
-            (Type::String, Json::String(text)) => Ok(text.as_str().into()),
-            (Type::Long, Json::Number(number)) => {
+            (InputType::Json | InputType::Record(Record { open: true, .. }), _) => Ok(json.canonical().into()),
+            (InputType::Bool, Json::Bool(value)) => Ok((*value).into()),
+            (InputType::String, Json::String(text)) => Ok(text.as_str().into()),
+            (InputType::Long, Json::Number(number)) => {
                 number.scaled(0).map(Value::from).ok_or("is not a whole number that fits in 64 bits")
             }
-            (Type::Decimal, Json::Number(number)) => {
+            (InputType::Decimal, Json::Number(number)) => {
                 let scaled =
                     number.scaled(4).ok_or("has more than four decimal places, or more than 15 digits before them")?;
                 let (sign, size) = (if scaled < 0 { "-" } else { "" }, scaled.unsigned_abs());
                 extension(&DECIMAL, &format!("{sign}{}.{:04}", size / 10_000, size % 10_000))
             }
-            (Type::Record(record), Json::Object(_)) => self.record(record, json, &|_| true),
-            (Type::Set(item_type), Json::Array(items)) => {
+            (InputType::Record(record), Json::Object(_)) => self.record(record, json, &|_| true),
+            (InputType::Set(item_type), Json::Array(items)) => {
                 // A policy can only use a set whole, so a gap in one item is a gap of the set.
                 let mut inner = Self { path: Vec::new(), gaps: Vec::new() };
                 let items = items.iter().filter(|item| **item != Json::Null).map(|item| {
@@ -173,15 +174,18 @@ impl Builder {
     }
 }
 
-fn texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> Converted {
+fn texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> ConvertedValue {
     Ok(Value::set(texts.into_iter().map(|text| text.as_str().into()), None))
 }
 
-type Constructor = LazyLock<Option<&'static ExtensionFunction>>;
-static DECIMAL: Constructor = LazyLock::new(|| Extensions::all_available().func(&"decimal".parse().ok()?).ok());
-static DATETIME: Constructor = LazyLock::new(|| Extensions::all_available().func(&"datetime".parse().ok()?).ok());
+/// A Cedar extension function such as `decimal`, which is looked up once.
+type ExtensionConstructor = LazyLock<Option<&'static ExtensionFunction>>;
+static DECIMAL: ExtensionConstructor =
+    LazyLock::new(|| Extensions::all_available().func(&"decimal".parse().ok()?).ok());
+static DATETIME: ExtensionConstructor =
+    LazyLock::new(|| Extensions::all_available().func(&"datetime".parse().ok()?).ok());
 
-fn extension(constructor: &Constructor, text: &str) -> Converted {
+fn extension(constructor: &ExtensionConstructor, text: &str) -> ConvertedValue {
     match constructor.and_then(|constructor| constructor.call(&[text.into()]).ok()) {
         Some(PartialValue::Value(value)) => Ok(value),
         _ => Err("is out of Cedar's range"),
@@ -189,12 +193,13 @@ fn extension(constructor: &Constructor, text: &str) -> Converted {
 }
 
 /// Every key, after the keys above it and a dot. A list adds no step.
-fn key_paths(arguments: &Json) -> Converted {
+fn key_paths(arguments: &Json) -> ConvertedValue {
     let mut found = KeyPaths { paths: Vec::new(), positions: HashMap::new(), room: MAX_KEYS_BYTES };
     found.collect(arguments, None).ok_or("holds more than 1 MB of key paths")?;
     Ok(Value::set(found.paths.into_iter().map(Value::from), None))
 }
 
+/// Collects the dotted paths of the arguments' keys for `context.keys`, up to a bound.
 struct KeyPaths<'a> {
     paths: Vec<String>,
     /// By the parent's position and the key, so that meeting a path again costs only its last key.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::context::{Built, Gap};
+use super::context::{BuiltContext, ContextGap};
 use super::rules::{Rule, entity_literals, tests_against_caller};
 use super::shape::InnerPath;
 use super::{Cause, RequestEntity, Resource, Rulebook, Run, Shaped, Verdict, entity_type};
@@ -25,8 +25,8 @@ pub struct Facts<'a> {
     pub approved: bool,
 }
 
-/// One party and one resource. Each pair needs a permit of its own.
-pub struct Pair<'a> {
+/// One party and one resource of a call. Each pair needs a permit of its own.
+pub struct RequestPair<'a> {
     pub party: RequestEntity,
     pub resource: RequestEntity,
     /// The folder in the call, when the resource is a path that the call reaches through it.
@@ -41,14 +41,14 @@ pub struct Pair<'a> {
     pub needs_permit: bool,
 }
 
-/// One call's pairs, and all that is needed to put them to Cedar.
-pub struct Hearing<'a> {
+/// One call's evaluation: its pairs of party and resource, and all that Cedar needs to judge them.
+pub struct Evaluation<'a> {
     rulebook: &'a Rulebook,
     action: &'a Arc<Entity>,
     server: &'a Arc<Entity>,
     parties: Vec<RequestEntity>,
-    pub pairs: Vec<Pair<'a>>,
-    built: Built,
+    pub pairs: Vec<RequestPair<'a>>,
+    built: BuiltContext,
     /// Where the run's labels came from, if a rule reads them.
     labels: String,
 }
@@ -56,7 +56,7 @@ pub struct Hearing<'a> {
 impl Rulebook {
     pub fn decide(&self, shaped: &Shaped, facts: Facts<'_>) -> Verdict {
         let verdict = self.decide_with(shaped, facts, &[]);
-        Verdict { log_only: self.foresee(shaped, facts, verdict.decision), ..verdict }
+        Verdict { log_only: self.shadow_decisions(shaped, facts, verdict.decision), ..verdict }
     }
 
     /// `tried` are the positions, in order, of log-only rules that count as enforced.
@@ -72,20 +72,20 @@ impl Rulebook {
         if causes.is_empty() && shaped.lacks_precheck() {
             causes.push(Refusal::new(Code::PrecheckFailed, "This call must be checked first, and was not.").into());
         }
-        let Some(hearing) = self.hearing_with(shaped, &facts, tried) else {
+        let Some(evaluation) = self.evaluation_with(shaped, &facts, tried) else {
             causes.extend(
                 causes.is_empty().then(|| Cause::from(Refusal::new(Code::NoPermit, "No policy permits this call."))),
             );
             return Verdict::refused(Decision::Deny, causes);
         };
-        match hearing.judge(facts.approved) {
+        match evaluation.judge(facts.approved) {
             Ok(permits) if causes.is_empty() => Verdict::allowed(permits),
             Ok(_) => Verdict::refused(Decision::Deny, causes),
             Err(mut against) => {
                 let may_hold = causes.is_empty()
                     && !facts.approved
                     && against.iter().all(|cause| matches!(cause.refusal.code, Code::Forbidden | Code::NoPermit));
-                if let Some(hold) = may_hold.then(|| hearing.hold(&against)).flatten() {
+                if let Some(hold) = may_hold.then(|| evaluation.hold(&against)).flatten() {
                     return match shaped.errand {
                         // Its first call went ahead, and nothing is left to approve.
                         _ if shaped.is_repeat => self.decide_with(shaped, Facts { approved: true, ..facts }, tried),
@@ -103,11 +103,11 @@ impl Rulebook {
     }
 
     /// Absent when the call has no action or no resources that policies could be asked about.
-    pub fn hearing<'a>(&'a self, shaped: &'a Shaped, facts: &Facts<'_>) -> Option<Hearing<'a>> {
-        self.hearing_with(shaped, facts, &[])
+    pub fn evaluation<'a>(&'a self, shaped: &'a Shaped, facts: &Facts<'_>) -> Option<Evaluation<'a>> {
+        self.evaluation_with(shaped, facts, &[])
     }
 
-    fn hearing_with<'a>(&'a self, shaped: &'a Shaped, facts: &Facts<'_>, tried: &[usize]) -> Option<Hearing<'a>> {
+    fn evaluation_with<'a>(&'a self, shaped: &'a Shaped, facts: &Facts<'_>, tried: &[usize]) -> Option<Evaluation<'a>> {
         let action = self.directory.action(shaped.action.as_ref()?, shaped.effect)?;
         let server = self.directory.server(&shaped.action.as_ref()?.server)?;
         let parties = self.parties(&shaped.caller);
@@ -119,12 +119,12 @@ impl Rulebook {
             resources.map(|(resource, inner)| (resource, self.directory.resource(resource), inner)).collect();
         let mut pairs = Vec::with_capacity(parties.len() * resources.len());
         for party in &parties {
-            let shelf = self.index.shelf(action, party);
+            let bucket = self.index.bucket(action, party);
             let concerns = |rule: &&Rule| rule.fits_principal(party) && rule.fits_action(action);
             let mut add = |resource: Arc<Entity>, folder, inner, is_path_of_uri: bool| {
                 let resource = RequestEntity { entity: resource, stand_in: Some(server.clone()) };
                 let mut rules: Vec<_> = self
-                    .rules_at(&shelf.candidates(&resource))
+                    .rules_at(&bucket.candidates(&resource))
                     .chain(self.log_only.at(tried.iter().copied()))
                     .filter(concerns)
                     .filter(|rule| rule.fits_resource(&resource) && (rule.mentions_paths || !is_path_of_uri))
@@ -135,7 +135,15 @@ impl Rulebook {
                     needs_permit = rules.iter().any(|rule| !rule.is_forbid() && bars_it(rule));
                     rules.retain(|rule| if rule.is_forbid() { bars_it(rule) } else { needs_permit });
                 }
-                pairs.push(Pair { party: party.clone(), resource, folder, inner, is_path_of_uri, rules, needs_permit });
+                pairs.push(RequestPair {
+                    party: party.clone(),
+                    resource,
+                    folder,
+                    inner,
+                    is_path_of_uri,
+                    rules,
+                    needs_permit,
+                });
             };
             for resource in &respelled {
                 add(self.directory.resource(resource), None, None, false);
@@ -159,9 +167,9 @@ impl Rulebook {
         let conditional = pairs.iter().flat_map(|pair| &pair.rules);
         let conditional: Vec<_> = conditional.filter(|rule| rule.policy.non_scope_constraints().is_some()).collect();
         let needs = |path: &[&str]| conditional.iter().any(|rule| rule.reads.needs(path));
-        let built = Built::new(self.catalog(), shaped, facts, parties.first()?.uid(), user, needs);
+        let built = BuiltContext::new(self.catalog(), shaped, facts, parties.first()?.uid(), user, needs);
         let labels = if needs(&["run", "labels"]) { facts.run.labels_explained() } else { String::new() };
-        (!pairs.is_empty()).then_some(Hearing { rulebook: self, action, server, parties, pairs, built, labels })
+        (!pairs.is_empty()).then_some(Evaluation { rulebook: self, action, server, parties, pairs, built, labels })
     }
 
     /// A call's resources under the other spellings that its server may take them for.
@@ -176,13 +184,13 @@ impl Rulebook {
     }
 }
 
-impl Pair<'_> {
+impl RequestPair<'_> {
     fn advice(&self) -> &str {
         self.inner.map_or("", |inner| &inner.advice)
     }
 }
 
-impl Hearing<'_> {
+impl Evaluation<'_> {
     /// The permits that allow every pair, or the causes against.
     fn judge(&self, approved: bool) -> Result<Vec<String>, Vec<Cause>> {
         let context = OnceCell::new();
@@ -219,7 +227,7 @@ impl Hearing<'_> {
     /// The rules that Cedar finds true. Cedar's own authorizer would skip one that errs, even a `forbid`.
     fn satisfied<'r>(
         &self,
-        pair: &Pair<'r>,
+        pair: &RequestPair<'r>,
         approved: bool,
         context: &OnceCell<Context>,
     ) -> Result<Vec<&'r Rule>, Cause> {
@@ -250,10 +258,10 @@ impl Hearing<'_> {
         satisfied.map_err(|_| broken(first))?
     }
 
-    /// Lends Cedar's evaluator, set up with what this pair's rules read.
+    /// Runs a closure with Cedar's evaluator, set up with what this pair's rules read.
     pub fn evaluating<T>(
         &self,
-        pair: &Pair<'_>,
+        pair: &RequestPair<'_>,
         context: &Context,
         ask: impl FnOnce(&Evaluator<'_>) -> T,
     ) -> Result<T, String> {
@@ -293,7 +301,7 @@ impl Hearing<'_> {
         Some(Cause { refusal: Refusal::new(Code::ApprovalRequired, message), policies: ids(&causing) })
     }
 
-    fn forbidden(&self, pair: &Pair<'_>, forbids: &[&Rule]) -> Cause {
+    fn forbidden(&self, pair: &RequestPair<'_>, forbids: &[&Rule]) -> Cause {
         let message = format!(
             "{} is forbidden to call {}, by {}.{}{}",
             pair.party.uid(),
@@ -306,7 +314,7 @@ impl Hearing<'_> {
     }
 
     /// A permit's `@reason` is given when its scope fits and its conditions do not hold.
-    fn unpermitted(&self, pair: &Pair<'_>) -> Cause {
+    fn unpermitted(&self, pair: &RequestPair<'_>) -> Cause {
         let near: Vec<_> = pair.rules.iter().copied().filter(|rule| !rule.is_forbid()).take(3).collect();
         let message = format!(
             "No policy permits {} to call {}.{}{}",
@@ -329,7 +337,7 @@ impl Hearing<'_> {
             .collect()
     }
 
-    fn subject(&self, pair: &Pair<'_>) -> String {
+    fn subject(&self, pair: &RequestPair<'_>) -> String {
         let inside = pair.folder.map(|folder| format!(", which is inside {folder}")).unwrap_or_default();
         format!("{} on {}{inside}", excerpt(self.action.uid().eid().as_ref()), pair.resource.uid())
     }
@@ -340,7 +348,7 @@ fn bars_a_group(rule: &Rule) -> bool {
     named.any(|(uid, _)| *uid.entity_type() == entity_type("Group"))
 }
 
-fn inexact(rule: &Rule, gap: &Gap) -> Cause {
+fn inexact(rule: &Rule, gap: &ContextGap) -> Cause {
     let path = gap.path.join(".");
     let (code, name) = match path.strip_prefix("input.") {
         Some(argument) => (Code::InvalidArguments, format!("the argument `{}`", excerpt(argument))),

@@ -19,20 +19,20 @@ use crate::cedar::{
 };
 use crate::config::FileError;
 
-/// The entities that do not change between calls.
-pub struct Directory {
+/// The Cedar entities that do not change between calls.
+pub struct EntityStore {
     stored: HashMap<EntityUID, Arc<Entity>>,
     /// For each stored entity, those that its attributes and tags name.
     references: HashMap<EntityUID, Vec<EntityUID>>,
     /// By action id, for each effect that a call may have.
     actions: foldhash::HashMap<String, Vec<(Effect, Arc<Entity>)>>,
     servers: foldhash::HashMap<String, Arc<Entity>>,
-    parties: Mutex<Parties>,
+    parties: Mutex<PartyCache>,
 }
 
-/// The entities of recent callers, which are the same for each of their calls.
+/// A cache of recent callers' entities, which are the same for each of their calls.
 #[derive(Default)]
-struct Parties {
+struct PartyCache {
     known: foldhash::HashMap<Party, (&'static str, Option<String>, Arc<Entity>)>,
     /// How many entities they name in all.
     size: usize,
@@ -73,7 +73,7 @@ pub fn is_path(uid: &EntityUID) -> bool {
     *uid.entity_type() == entity_type("Path")
 }
 
-impl Directory {
+impl EntityStore {
     /// The types that the files use, with the types of their parents.
     pub fn types_in(files: &[SourceFile]) -> Result<BTreeMap<String, BTreeSet<String>>, FileError> {
         let mut types = BTreeMap::<_, BTreeSet<_>>::new();
@@ -192,7 +192,7 @@ impl Directory {
         let entity = self.merged(uid(type_name, &party.id), groups, attributes);
         let mut parties = self.parties.lock();
         if parties.size > MAX_PARTIES_SIZE {
-            *parties = Parties::default();
+            *parties = PartyCache::default();
         }
         parties.size += 1 + entity.ancestors().count();
         parties.known.insert(party.clone(), (type_name, owner.map(str::to_owned), entity.clone()));

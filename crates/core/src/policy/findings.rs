@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Resource, Rulebook, Shaped, Verdict};
 use crate::call::{Call, Code, Refusal, ResultStatus};
-use crate::catalog::{Action, Kind, quoted};
+use crate::catalog::{Action, ActionKind, quoted};
 use crate::config::is_canary;
 use crate::json::Raw;
 use crate::redact::{self, Findings};
@@ -51,7 +51,7 @@ impl Rulebook {
     /// Resources and prompts have no hints, and a server may fetch what they name. So only the operator can say no.
     pub fn may_send_outside(&self, action: &Action) -> bool {
         let is_unsaid = || self.config().servers.get(action.server.as_str()).is_none_or(|it| it.external.is_none());
-        action.external || (action.kind != Kind::Tool && is_unsaid())
+        action.external || (action.kind != ActionKind::Tool && is_unsaid())
     }
 
     pub fn scan_answer(&self, answer: &Raw) -> Findings {

@@ -40,8 +40,8 @@ impl Rulebook {
         type_name: &str,
         known: Option<&RequestEntity>,
     ) -> bool {
-        let shelf = self.index.shelf(action, party);
-        let positions = known.map_or_else(|| shelf.all(), |resource| shelf.candidates(resource));
+        let bucket = self.index.bucket(action, party);
+        let positions = known.map_or_else(|| bucket.all(), |resource| bucket.candidates(resource));
         let rules: Vec<_> =
             self.rules_at(&positions).filter(|rule| rule.fits_principal(party) && rule.fits_action(action)).collect();
         let name = entity_type(type_name);

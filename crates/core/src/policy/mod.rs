@@ -18,10 +18,10 @@ mod sources;
 pub mod state;
 mod verdict;
 
-pub use decide::{Facts, Hearing, Pair};
-pub use entities::{Directory, entity_type, uid};
+pub use decide::{Evaluation, Facts, RequestPair};
+pub use entities::{EntityStore, entity_type, uid};
 pub use request_entity::{ANY_MEMBER, RequestEntity};
-pub use rulebook::{Faults, Rulebook};
+pub use rulebook::{FileErrors, Rulebook};
 pub use shape::{Resource, Shaped};
 pub use shaped_call::ShapedCall;
 pub use sources::{LOCK_FILE, SCHEMA_FILE, SourceFile, Sources};

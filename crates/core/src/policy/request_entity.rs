@@ -1,10 +1,10 @@
-//! The parties and resources of a call, as rules are held against them.
+//! The parties and resources of a call, as the entities that rules are evaluated on.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::rules::{POSSIBLE_GROUPS, Rule, entity_literals};
-use super::{Directory, Resource, Rulebook, entity_type, uid};
+use super::{EntityStore, Resource, Rulebook, entity_type, uid};
 use crate::call::{Caller, Party};
 use crate::cedar::{Entity, EntityUID, Value};
 use crate::config::Config;
@@ -12,7 +12,7 @@ use crate::config::Config;
 /// The type of the entity that stands in for a party whose groups are unknown. Its id is the issuer's prefix.
 pub const ANY_MEMBER: &str = "MemberOfEveryGroup";
 
-/// A party or a resource.
+/// The Cedar entity of a call's party or resource.
 #[derive(Clone)]
 pub struct RequestEntity {
     pub entity: Arc<Entity>,
@@ -43,7 +43,7 @@ impl From<Arc<Entity>> for RequestEntity {
 }
 
 /// For each issuer in the config's order, a member of each of its groups that a rule or `entities.json` names.
-pub(super) fn members_of_every_group(config: &Config, rules: &[Rule], directory: &Directory) -> Vec<Arc<Entity>> {
+pub(super) fn members_of_every_group(config: &Config, rules: &[Rule], directory: &EntityStore) -> Vec<Arc<Entity>> {
     let members = config.issuers.iter().map(|issuer| {
         let in_rules = rules.iter().flat_map(|rule| entity_literals(rule.policy.condition_ref())).map(|(uid, _)| uid);
         let is_its_group = |uid: &&EntityUID| {

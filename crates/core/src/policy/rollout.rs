@@ -1,23 +1,24 @@
-//! Policies with `@mode("log-only")`. They stand apart from the rules that decide, and are only asked afterwards.
+//! Policies with `@mode("log-only")`. They are evaluated after the decision, and never change it.
 
 use std::collections::BTreeSet;
 
-use super::entities::Directory;
-use super::rules::{Index, Rule};
+use super::entities::EntityStore;
+use super::rules::{Rule, RuleIndex};
 use super::{Facts, Resource, Rulebook, Shaped, Verdict};
-use crate::call::{Decision, Foreseen};
+use crate::call::{Decision, ShadowDecision};
 
-/// For one call's record.
-const MAX_FORESEEN: usize = 16;
+/// The most shadow decisions in one call's record.
+const MAX_SHADOW_DECISIONS: usize = 16;
 
-pub(super) struct LogOnly {
+/// The policies with `@mode("log-only")`, and their index.
+pub(super) struct LogOnlyRules {
     pub rules: Vec<Rule>,
-    pub index: Index,
+    pub index: RuleIndex,
 }
 
-impl LogOnly {
-    pub fn new(rules: Vec<Rule>, directory: &Directory) -> Self {
-        Self { index: Index::new(&rules, directory), rules }
+impl LogOnlyRules {
+    pub fn new(rules: Vec<Rule>, directory: &EntityStore) -> Self {
+        Self { index: RuleIndex::new(&rules, directory), rules }
     }
 
     pub fn at(&self, positions: impl IntoIterator<Item = usize>) -> impl Iterator<Item = &Rule> {
@@ -44,23 +45,28 @@ impl Rulebook {
 
     /// Each log-only policy that would give another decision if it alone were enforced.
     /// When none would, those that would together, as a permit for an agent does with one for its user.
-    pub(super) fn foresee(&self, shaped: &Shaped, facts: Facts<'_>, decision: Decision) -> Vec<Foreseen> {
+    pub(super) fn shadow_decisions(
+        &self,
+        shaped: &Shaped,
+        facts: Facts<'_>,
+        decision: Decision,
+    ) -> Vec<ShadowDecision> {
         if self.log_only.rules.is_empty() {
             return Vec::new();
         }
         let concerned = self.concerned(shaped);
         let changed =
             |tried: &[usize]| Some(self.decide_with(shaped, facts, tried)).filter(|other| other.decision != decision);
-        let foreseen = |rule: &Rule, other: &Verdict, together| Foreseen {
+        let shadow_decision = |rule: &Rule, other: &Verdict, together| ShadowDecision {
             policy: rule.id.clone(),
             decision: other.decision,
             code: other.code(),
             together,
         };
-        let alone = concerned
-            .iter()
-            .filter_map(|position| Some(foreseen(self.log_only.rules.get(*position)?, &changed(&[*position])?, false)));
-        let alone: Vec<_> = alone.take(MAX_FORESEEN).collect();
+        let alone = concerned.iter().filter_map(|position| {
+            Some(shadow_decision(self.log_only.rules.get(*position)?, &changed(&[*position])?, false))
+        });
+        let alone: Vec<_> = alone.take(MAX_SHADOW_DECISIONS).collect();
         let Some(other) = (alone.is_empty() && concerned.len() > 1).then(|| changed(&concerned)).flatten() else {
             return alone;
         };
@@ -70,7 +76,7 @@ impl Rulebook {
             other.policies.contains(&rule.id) || (other.decision == Decision::Hold && approved.contains(&rule.id))
         };
         let involved = self.log_only.at(concerned.iter().copied()).filter(is_involved);
-        involved.map(|rule| foreseen(rule, &other, true)).take(MAX_FORESEEN).collect()
+        involved.map(|rule| shadow_decision(rule, &other, true)).take(MAX_SHADOW_DECISIONS).collect()
     }
 
     /// The positions of the log-only rules whose scope may fit, in order.
@@ -82,7 +88,7 @@ impl Rulebook {
             let inner_paths = part.inner_paths.iter().map(|inner| &inner.path);
             for resource in part.resources.iter().chain(inner_paths).chain(&self.respelled(part, true)) {
                 let entity = self.resource_on(&tool.server, resource);
-                found.extend(parties.iter().flat_map(|party| index.shelf(action, party).candidates(&entity)));
+                found.extend(parties.iter().flat_map(|party| index.bucket(action, party).candidates(&entity)));
                 let below = resource.as_folder().into_iter().flat_map(|folder| index.named_below(folder));
                 found.extend(below.flat_map(|(_, rules)| rules));
             }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use cedar_policy::{Schema, SchemaFragment};
 use serde_json::json;
 
-use super::entities::Directory;
+use super::entities::EntityStore;
 use super::request_entity::members_of_every_group;
-use super::rollout::LogOnly;
-use super::rules::{Index, Rule, Spellings, cover_option_spellings, diagnostic, validate};
-use super::shape::{Ground, OwnFiles};
+use super::rollout::LogOnlyRules;
+use super::rules::{Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, validate};
+use super::shape::{OwnFiles, ServerLocation};
 use super::{SCHEMA_FILE, Sources};
 use crate::catalog::{Catalog, ExtraTypes};
 use crate::cedar::Entity;
@@ -32,27 +32,27 @@ pub struct Rulebook {
     digest: String,
     detector: Detector,
     leaves_stamps: bool,
-    pub(super) index: Index,
-    pub(super) log_only: LogOnly,
-    pub(super) directory: Directory,
+    pub(super) index: RuleIndex,
+    pub(super) log_only: LogOnlyRules,
+    pub(super) directory: EntityStore,
     /// One for each issuer.
     pub(super) members_of_every_group: Vec<Arc<Entity>>,
     pub(super) own_files: OwnFiles,
-    pub(super) grounds: BTreeMap<String, Ground>,
+    pub(super) server_locations: BTreeMap<String, ServerLocation>,
 }
 
-/// All that is wrong with the files, so that one run shows it all.
+/// Every error in the rulebook's files, so that one run shows them all.
 #[derive(Debug, Clone, thiserror::Error)]
-pub struct Faults(pub Vec<FileError>);
+pub struct FileErrors(pub Vec<FileError>);
 
 impl Rulebook {
     /// Reads and compiles the files that a config names.
-    pub fn load(config: Arc<Config>) -> Result<Self, Faults> {
+    pub fn load(config: Arc<Config>) -> Result<Self, FileErrors> {
         let sources = Sources::read(&config)?;
         Self::compile(config, &sources)
     }
 
-    pub fn compile(config: Arc<Config>, sources: &Sources) -> Result<Self, Faults> {
+    pub fn compile(config: Arc<Config>, sources: &Sources) -> Result<Self, FileErrors> {
         let catalog = Catalog::new(&config, &sources.pins);
         let (schema, schema_text) = compile_schema(&config, &catalog, sources)?;
         let (mut rules, mut faults) = Rule::parse_all(&sources.policies);
@@ -61,37 +61,37 @@ impl Rulebook {
             let misnamed = catalog.misnamed_in_policy(&config, &file.text);
             faults.extend(misnamed.into_iter().map(|advice| FileError::new(&file.path, advice)));
         }
-        let directory = Directory::load(&sources.entities, &schema, &catalog).map_err(|fault| faults.push(fault));
-        let (Ok(directory), true) = (directory, faults.is_empty()) else { return Err(Faults(faults)) };
+        let directory = EntityStore::load(&sources.entities, &schema, &catalog).map_err(|fault| faults.push(fault));
+        let (Ok(directory), true) = (directory, faults.is_empty()) else { return Err(FileErrors(faults)) };
 
         let config_fault = |message| FileError::new(config.file.as_deref().unwrap_or(Path::new("config")), message);
         let careless: Vec<_> = catalog
-            .careless_settings(&config)
+            .invalid_careful_settings(&config)
             .into_iter()
             .chain(catalog.misnamed_in_config(&config))
             .map(config_fault)
             .collect();
         if !careless.is_empty() {
-            return Err(Faults(careless));
+            return Err(FileErrors(careless));
         }
         config.check_detection().map_err(config_fault)?;
-        let grounds = config.servers.iter().map(|(name, server)| {
+        let server_locations = config.servers.iter().map(|(name, server)| {
             Ok((
                 name.to_string(),
-                Ground::of(server, &config.base)
+                ServerLocation::of(server, &config.base)
                     .map_err(|cause| config_fault(format!("servers.{name}.root: {cause}")))?,
             ))
         });
-        let grounds = grounds.collect::<Result<_, FileError>>()?;
+        let server_locations = server_locations.collect::<Result<_, FileError>>()?;
         let members_of_every_group = members_of_every_group(&config, &rules, &directory);
         cover_option_spellings(&mut rules, &config);
         let (log_only, rules): (Vec<_>, Vec<_>) = rules.into_iter().partition(Rule::is_log_only);
         let leaves_stamps = catalog.actions().any(|action| action.carries_labels);
         Ok(Self {
-            log_only: LogOnly::new(log_only, &directory),
-            digest: digest_of(&config, &catalog, &grounds, sources),
+            log_only: LogOnlyRules::new(log_only, &directory),
+            digest: digest_of(&config, &catalog, &server_locations, sources),
             leaves_stamps,
-            index: Index::new(&rules, &directory),
+            index: RuleIndex::new(&rules, &directory),
             detector: config.detection.detector(),
             own_files: OwnFiles::new(&config, &sources.locations).map_err(config_fault)?,
             config,
@@ -101,7 +101,7 @@ impl Rulebook {
             rules,
             directory,
             members_of_every_group,
-            grounds,
+            server_locations,
         })
     }
 
@@ -142,7 +142,7 @@ impl Rulebook {
         &self.rules
     }
 
-    pub fn directory(&self) -> &Directory {
+    pub fn directory(&self) -> &EntityStore {
         &self.directory
     }
 
@@ -150,7 +150,7 @@ impl Rulebook {
     pub fn edit_rules<T>(&mut self, edit: impl FnOnce(&mut Vec<Rule>) -> T) -> T {
         let result = edit(&mut self.rules);
         cover_option_spellings(&mut self.rules, &self.config);
-        self.index = Index::new(&self.rules, &self.directory);
+        self.index = RuleIndex::new(&self.rules, &self.directory);
         result
     }
 
@@ -173,7 +173,7 @@ impl Rulebook {
 }
 
 fn compile_schema(config: &Config, catalog: &Catalog, sources: &Sources) -> Result<(Schema, String), FileError> {
-    let mut extra = ExtraTypes { used: Directory::types_in(&sources.entities)?, ..ExtraTypes::default() };
+    let mut extra = ExtraTypes { used: EntityStore::types_in(&sources.entities)?, ..ExtraTypes::default() };
     // Policies may name the types that a server's bindings give before its tools are known.
     for server in catalog.unpinned().filter_map(|name| config.servers.get(name)) {
         for binding in server.resources.values().chain(server.tools.values().flat_map(|tool| tool.resources.values())) {
@@ -211,12 +211,17 @@ fn compile_schema(config: &Config, catalog: &Catalog, sources: &Sources) -> Resu
     Ok((schema, text))
 }
 
-fn digest_of(config: &Config, catalog: &Catalog, grounds: &BTreeMap<String, Ground>, sources: &Sources) -> String {
+fn digest_of(
+    config: &Config,
+    catalog: &Catalog,
+    server_locations: &BTreeMap<String, ServerLocation>,
+    sources: &Sources,
+) -> String {
     // The command line, the environment and the defaults have a say in these.
     let in_force = json!({
         "allow_writes": config.allow_writes,
         "protect": config.protect.iter().map(|pattern| pattern.as_str()).collect::<Vec<_>>(),
-        "roots": grounds.iter().map(|(server, ground)| (server, ground.settings())).collect::<Vec<_>>(),
+        "roots": server_locations.iter().map(|(server, location)| (server, location.settings())).collect::<Vec<_>>(),
     });
     let mut parts = vec![DIGEST_FORM.to_owned(), json!([config.written.deciding(), in_force]).to_string()];
     for file in sources.policies.iter().chain(&sources.entities).chain(&sources.schemas) {
@@ -229,13 +234,13 @@ fn digest_of(config: &Config, catalog: &Catalog, grounds: &BTreeMap<String, Grou
     hex::encode(digest::of_parts(parts).first_chunk::<16>().copied().unwrap_or_default())
 }
 
-impl From<FileError> for Faults {
+impl From<FileError> for FileErrors {
     fn from(fault: FileError) -> Self {
         Self(vec![fault])
     }
 }
 
-impl std::fmt::Display for Faults {
+impl std::fmt::Display for FileErrors {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         const SHOWN: usize = 20;
         let shown: Vec<_> = self.0.iter().take(SHOWN).map(ToString::to_string).collect();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::careful::{Once, Reading};
+use super::careful::{IdempotentWrite, ReadResult};
 use super::{Rulebook, Shaped};
 use crate::call::{Call, Code, Mode, Refusal};
 use crate::catalog::Offer;
@@ -81,12 +81,12 @@ impl ShapedCall {
     }
 
     /// Adds what is known of the call's idempotency key.
-    pub fn take_once(&mut self, once: Once) {
+    pub fn take_once(&mut self, once: IdempotentWrite) {
         self.shaped.take_once(once, self.is_enforced());
     }
 
     /// Adds the answer to the call's precheck.
-    pub fn take_precheck(&mut self, reading: Reading) {
+    pub fn take_precheck(&mut self, reading: ReadResult) {
         self.shaped.take_precheck(reading);
     }
 

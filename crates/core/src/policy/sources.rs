@@ -11,6 +11,7 @@ pub const LOCK_FILE: &str = "tools.lock.json";
 pub const SCHEMA_FILE: &str = "toolgate.cedarschema";
 const ENTITIES_FILE: &str = "entities.json";
 
+/// The files that a rulebook is compiled from.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Sources {
     pub policies: Vec<SourceFile>,
@@ -22,6 +23,7 @@ pub struct Sources {
     pub locations: Vec<PathBuf>,
 }
 
+/// One file of policies, entities or schema, with its text.
 #[derive(Debug, Clone, PartialEq)]
 pub struct SourceFile {
     /// The path for messages: relative to the working directory, when it is below it.
@@ -38,8 +40,8 @@ impl Sources {
             return Err(FileError::new(&policies, "the policies folder does not exist"));
         }
         let mut sources = Self::default();
-        let policy_files = Walk::of(&policies)?;
-        let schema_files = Walk::of(&schemas)?;
+        let policy_files = SourceWalk::of(&policies)?;
+        let schema_files = SourceWalk::of(&schemas)?;
         for file in &policy_files.files {
             if has_extension(file, "cedar") {
                 sources.policies.push(SourceFile::read(file, &policies)?);
@@ -65,7 +67,7 @@ impl Sources {
 
     /// Every file and folder that loading this folder would pass. A folder comes before what is in it.
     pub fn paths_below(folder: &Path) -> Result<Vec<PathBuf>, FileError> {
-        let Walk { files, visited } = Walk::of(folder)?;
+        let SourceWalk { files, visited } = SourceWalk::of(folder)?;
         let mut paths: Vec<_> = visited.into_iter().collect();
         paths.sort();
         Ok([paths, files].concat())
@@ -74,7 +76,7 @@ impl Sources {
     /// The files whose change may change the rules.
     pub fn files(config: &Config) -> Vec<PathBuf> {
         let walks =
-            [config.policies_dir(), config.schemas_dir()].into_iter().filter_map(|folder| Walk::of(&folder).ok());
+            [config.policies_dir(), config.schemas_dir()].into_iter().filter_map(|folder| SourceWalk::of(&folder).ok());
         let named = config.file.clone().into_iter().chain(config.openapi_files()).chain(config.secret_files());
         let is_loaded = |file: &PathBuf| {
             ["cedar", "cedarschema"].iter().any(|extension| has_extension(file, extension))
@@ -94,7 +96,7 @@ impl SourceFile {
 
     /// Every file below a folder that has one of these extensions. Links are followed and dot-entries skipped.
     pub fn read_all(folder: &Path, extensions: &[&str]) -> Result<Vec<Self>, FileError> {
-        let files = Walk::of(folder)?.files;
+        let files = SourceWalk::of(folder)?.files;
         let wanted = files.iter().filter(|file| extensions.iter().any(|extension| has_extension(file, extension)));
         wanted.map(|file| Self::read(file, folder)).collect()
     }
@@ -104,13 +106,14 @@ fn has_extension(file: &Path, extension: &str) -> bool {
     file.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
+/// Lists the files below a folder, following links.
 #[derive(Default)]
-struct Walk {
+struct SourceWalk {
     files: Vec<PathBuf>,
     visited: HashSet<PathBuf>,
 }
 
-impl Walk {
+impl SourceWalk {
     /// A folder that does not exist has no files.
     fn of(folder: &Path) -> Result<Self, FileError> {
         let mut walk = Self::default();

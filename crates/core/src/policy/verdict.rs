@@ -2,22 +2,24 @@
 
 use std::collections::BTreeSet;
 
-use crate::call::{Code, Decision, Foreseen, Refusal};
+use crate::call::{Code, Decision, Refusal, ShadowDecision};
 
 /// A call that fails in more ways than this is no clearer for a longer list.
 const MAX_CAUSES: usize = 16;
 
+/// The decision on a call, with the policies and causes behind it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Verdict {
     pub decision: Decision,
     /// The permits that allowed the call, or the rules that caused its denial or hold.
     pub policies: Vec<String>,
-    /// Why it is not allowed, the weightiest cause first.
+    /// Why it is not allowed, the most important cause first.
     pub causes: Vec<Cause>,
     /// What log-only policies would have decided instead.
-    pub log_only: Vec<Foreseen>,
+    pub log_only: Vec<ShadowDecision>,
 }
 
+/// One reason against a call, with the policies that gave it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Cause {
     pub refusal: Refusal,

@@ -7,22 +7,29 @@ use std::sync::Arc;
 use regex::bytes::Regex;
 
 use super::findings::{CANARY, Findings};
-use super::formats::Formats;
+use super::formats::FormatSet;
 use super::literals::Literals;
-use super::tokens::{self, Rewrite, Token, Tokens};
-use super::views::{self, Layer, View};
+use super::tokens::{self, JsonRewriter, JsonToken, JsonTokens};
+use super::views::{self, DecodedView, EncodingLayer};
 use super::{MARK, pattern};
 use crate::json::Raw;
 
 /// The layers that are taken off, each if it is there.
-const LAYERS: [Layer; 5] = [Layer::Backslash, Layer::Backslash, Layer::Percent, Layer::Percent, Layer::Backslash];
+const LAYERS: [EncodingLayer; 5] = [
+    EncodingLayer::Backslash,
+    EncodingLayer::Backslash,
+    EncodingLayer::Percent,
+    EncodingLayer::Percent,
+    EncodingLayer::Backslash,
+];
 
-/// Takes a secret's kind, its place, and its bytes without their encoding.
-type Report<'a> = &'a mut dyn FnMut(&str, Range<usize>, &[u8]);
+/// A callback that gets a secret's kind, its place, and its bytes without their encoding.
+type MatchCallback<'a> = &'a mut dyn FnMut(&str, Range<usize>, &[u8]);
 
+/// Finds secrets in text and JSON by built-in formats, the user's patterns and known values.
 #[derive(Clone)]
 pub struct Detector {
-    pub(super) formats: Formats,
+    pub(super) formats: FormatSet,
     pub(super) patterns: Vec<(String, Regex)>,
     /// The kind and value of each canary. Its position is its number in `literals`.
     pub(super) canaries: Vec<(String, String)>,
@@ -31,7 +38,7 @@ pub struct Detector {
 
 /// How long a part of a known value must be to count, when it stands at the start or the end of a text.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Edges {
+pub(super) struct EdgeLengths {
     pub start: Option<usize>,
     pub end: Option<usize>,
 }
@@ -45,7 +52,7 @@ impl Detector {
     ) -> Self {
         let canaries: Vec<_> = canaries.into_iter().map(|(name, value)| (format!("{CANARY}:{name}"), value)).collect();
         let literals = Literals::new(canaries.iter().map(|(_, value)| value.as_str()).enumerate()).map(Arc::new);
-        Self { formats: Formats::of(built_in), patterns, canaries, literals }
+        Self { formats: FormatSet::of(built_in), patterns, canaries, literals }
     }
 
     /// Every kind that it reports, but for the plain `canary`. One may come twice.
@@ -62,7 +69,7 @@ impl Detector {
     }
 
     pub fn scan_text(&self, text: &str, findings: &mut Findings) {
-        self.find(text, Edges::default(), &mut |kind, _, secret| findings.add(kind, secret));
+        self.find(text, EdgeLengths::default(), &mut |kind, _, secret| findings.add(kind, secret));
     }
 
     /// Adds kinds that were found elsewhere, as far as it looks for them.
@@ -75,7 +82,7 @@ impl Detector {
         self.may_occur(value.bytes()).then(|| self.walk(value.as_str(), true, &mut |_, _, _| {}))?.map(super::parse)
     }
 
-    pub(super) fn remove_text(&self, text: &str, edges: Edges) -> Option<String> {
+    pub(super) fn remove_text(&self, text: &str, edges: EdgeLengths) -> Option<String> {
         let mut spans = Vec::new();
         self.find(text, edges, &mut |_, span, _| note(&mut spans, span));
         marked(text, spans)
@@ -83,11 +90,11 @@ impl Detector {
 
     /// False only if nothing can be found, whether this is plain text or JSON. It allocates nothing.
     fn may_occur(&self, text: &[u8]) -> bool {
-        let seeks_any = self.literals.is_some() || self.formats != Formats::NONE;
+        let seeks_any = self.literals.is_some() || self.formats != FormatSet::NONE;
         !self.patterns.is_empty()
             || self.formats.may_occur(text)
             || self.literals_in(text).is_some()
-            || (seeks_any && views::is_veiled(text))
+            || (seeks_any && views::has_letter_escapes(text))
     }
 
     fn literals_in(&self, text: &[u8]) -> Option<&Literals> {
@@ -95,13 +102,15 @@ impl Detector {
     }
 
     /// Searches each string of valid JSON as its reader will decode it, and if it `rewrites`, gives what is left.
-    fn walk(&self, json: &str, rewrites: bool, report: Report<'_>) -> Option<String> {
+    fn walk(&self, json: &str, rewrites: bool, report: MatchCallback<'_>) -> Option<String> {
         let mut split = self.split_values(json, report);
-        let (mut rewrite, mut key) = (Rewrite::new(json), "");
-        for (token, place) in Tokens::new(json) {
-            let (Token::Key(written) | Token::Text(written) | Token::Number(written)) = token else { continue };
+        let (mut rewrite, mut key) = (JsonRewriter::new(json), "");
+        for (token, place) in JsonTokens::new(json) {
+            let (JsonToken::Key(written) | JsonToken::Text(written) | JsonToken::Number(written)) = token else {
+                continue;
+            };
             let mut spans = split.remove(&place.start).unwrap_or_default();
-            if matches!(token, Token::Key(_)) {
+            if matches!(token, JsonToken::Key(_)) {
                 key = written;
             }
             // An AWS key has 40 characters, and no anchor of its own.
@@ -116,9 +125,9 @@ impl Detector {
             if let Some(kind) = self.formats.of_member(key, &text) {
                 found(kind, 0..text.len(), text.as_bytes());
             }
-            self.find(&text, Edges::default(), &mut found);
+            self.find(&text, EdgeLengths::default(), &mut found);
             match rewrites.then(|| marked(&text, spans)).flatten() {
-                Some(_) if matches!(token, Token::Number(_)) => rewrite.replace(place, MARK),
+                Some(_) if matches!(token, JsonToken::Number(_)) => rewrite.replace(place, MARK),
                 Some(clean) => rewrite.replace(place, &clean),
                 None => {}
             }
@@ -128,14 +137,14 @@ impl Detector {
 
     /// The parts of known values that are spread over several strings under one key, as over the blocks of a result.
     /// They are given by where each string starts.
-    fn split_values(&self, json: &str, report: Report<'_>) -> HashMap<usize, Vec<Range<usize>>> {
+    fn split_values(&self, json: &str, report: MatchCallback<'_>) -> HashMap<usize, Vec<Range<usize>>> {
         let mut parts = HashMap::<usize, Vec<_>>::new();
         let Some(literals) = self.literals_in(json.as_bytes()) else { return parts };
         let (mut joined, mut key) = (HashMap::<&str, (String, Vec<(usize, Range<usize>)>)>::new(), "");
-        for (token, place) in Tokens::new(json) {
+        for (token, place) in JsonTokens::new(json) {
             match token {
-                Token::Key(written) => key = written,
-                Token::Text(written) => {
+                JsonToken::Key(written) => key = written,
+                JsonToken::Text(written) => {
                     let (all, strings) = joined.entry(key).or_default();
                     let start = all.len();
                     all.push_str(&tokens::text_of(written));
@@ -145,7 +154,7 @@ impl Detector {
             }
         }
         for (all, strings) in joined.values().filter(|(_, strings)| strings.len() > 1) {
-            self.find_literals(literals, all.as_bytes(), Edges::default(), &mut |kind, span, secret| {
+            self.find_literals(literals, all.as_bytes(), EdgeLengths::default(), &mut |kind, span, secret| {
                 report(kind, span.clone(), secret);
                 let from = strings.get(strings.partition_point(|(_, own)| own.end <= span.start)..).unwrap_or_default();
                 for (start, own) in from.iter().take_while(|(_, own)| own.start < span.end) {
@@ -157,13 +166,13 @@ impl Detector {
         parts
     }
 
-    fn find(&self, text: &str, edges: Edges, report: Report<'_>) {
+    fn find(&self, text: &str, edges: EdgeLengths, report: MatchCallback<'_>) {
         if edges.end.is_some() || self.may_occur(text.as_bytes()) {
             self.find_through(&LAYERS, text.as_bytes(), edges, report);
         }
     }
 
-    fn find_through(&self, layers: &[Layer], text: &[u8], edges: Edges, report: Report<'_>) {
+    fn find_through(&self, layers: &[EncodingLayer], text: &[u8], edges: EdgeLengths, report: MatchCallback<'_>) {
         let mut found = |kind: &str, span: Range<usize>| report(kind, span.clone(), text.get(span).unwrap_or_default());
         self.formats.find(text, &mut |kind, span| found(kind, span));
         for (kind, regex) in &self.patterns {
@@ -173,14 +182,14 @@ impl Detector {
             self.find_literals(literals, text, edges, report);
         }
         let mut layers = layers.iter();
-        if let Some(view) = layers.find_map(|layer| View::of(text, *layer)) {
+        if let Some(view) = layers.find_map(|layer| DecodedView::of(text, *layer)) {
             let mut report = |kind: &str, span, secret: &[u8]| report(kind, view.back(span), secret);
             self.find_through(layers.as_slice(), &view.text, edges, &mut report);
         }
     }
 
-    fn find_literals(&self, literals: &Literals, text: &[u8], edges: Edges, report: Report<'_>) {
-        let unwrapped = View::of(text, Layer::Lines);
+    fn find_literals(&self, literals: &Literals, text: &[u8], edges: EdgeLengths, report: MatchCallback<'_>) {
+        let unwrapped = DecodedView::of(text, EncodingLayer::Lines);
         for view in [None].into_iter().chain(unwrapped.as_ref().map(Some)) {
             let text = view.map_or(text, |view| &view.text);
             let at_start = edges.start.and_then(|least| literals.at_start(text, least));

@@ -12,16 +12,17 @@ pub const CANARY: &str = "canary";
 pub(super) const PIECE_BYTES: usize = 8;
 pub(super) const MAX_PIECES: usize = 1 << 16;
 
-/// Empty, it allocates nothing.
+/// The kinds of secret that a scan found. It allocates nothing while it is empty.
 #[derive(Clone, Default, PartialEq)]
 pub struct Findings {
-    found: Option<Arc<Found>>,
+    found: Option<Arc<FoundSecrets>>,
     /// The values that only their place marks as secret. They have no kind, and matter to `scrub` alone.
     pub hidden: HiddenValues,
 }
 
+/// The contents of findings that are not empty.
 #[derive(Clone, Default, PartialEq)]
-struct Found {
+struct FoundSecrets {
     kinds: BTreeSet<String>,
     /// Short pieces of the secrets, in lower case. They stay in memory, for as long as the call lasts.
     pieces: HashSet<[u8; PIECE_BYTES]>,

@@ -1,4 +1,4 @@
-//! Secrets that are told by their form.
+//! Secrets that are recognised by their format.
 
 use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
@@ -8,16 +8,18 @@ use regex::bytes::Regex;
 
 use super::{pattern, private_key};
 
-struct Format {
+/// A built-in kind of secret, and the pattern that finds it.
+struct SecretFormat {
     kind: &'static str,
     /// Every match holds one of these. None starts another, and none needs an escape in JSON.
     anchors: &'static [&'static str],
     /// The group `secret` is what is removed, or else the whole match.
     pattern: &'static str,
-    form: Form,
+    form: MatchPosition,
 }
 
-enum Form {
+/// Where in a text a format's match may stand.
+enum MatchPosition {
     /// No letter or digit stands before it, or base64 would hold one by chance.
     Word,
     Anywhere,
@@ -25,17 +27,17 @@ enum Form {
     Heading,
 }
 
-const fn word(kind: &'static str, anchors: &'static [&'static str], pattern: &'static str) -> Format {
-    Format { kind, anchors, pattern, form: Form::Word }
+const fn word(kind: &'static str, anchors: &'static [&'static str], pattern: &'static str) -> SecretFormat {
+    SecretFormat { kind, anchors, pattern, form: MatchPosition::Word }
 }
 
-const fn anywhere(kind: &'static str, anchors: &'static [&'static str], pattern: &'static str) -> Format {
-    Format { kind, anchors, pattern, form: Form::Anywhere }
+const fn anywhere(kind: &'static str, anchors: &'static [&'static str], pattern: &'static str) -> SecretFormat {
+    SecretFormat { kind, anchors, pattern, form: MatchPosition::Anywhere }
 }
 
 const AWS_SECRET_KEY: &str = "aws_secret_key";
 
-const FORMATS: [Format; 36] = [
+const FORMATS: [SecretFormat; 36] = [
     // The shortest that can be minted has about 270 characters. In JSON, a backslash before it makes a tab of its `t`.
     anywhere("toolgate_key", &["tgs_", "\tgs_"], r"[t\t]gs_(?<secret>[\w-]{200,})"),
     // Without its signature a token opens nothing, and a reader of the record can still see whose it was.
@@ -45,11 +47,11 @@ const FORMATS: [Format; 36] = [
         &["_access_key", "_ACCESS_KEY", "AccessKey"],
         r#"(?i:secret_?access_?key)["' \t]{0,8}[:=>\s]["' \t]{0,8}(?<secret>[A-Za-z0-9+/]{40,})"#,
     ),
-    Format {
+    SecretFormat {
         kind: "private_key",
         anchors: &["KEY-----", "BLOCK-----", "Private-Lines"],
         pattern: r"-----BEGIN[ +][A-Z0-9 +]{0,24}PRIVATE[ +]KEY([ +]BLOCK)?-----|Private-Lines: \d{1,4}",
-        form: Form::Heading,
+        form: MatchPosition::Heading,
     },
     // The end of that heading in base64, at each alignment, as in a kubeconfig.
     anywhere(
@@ -138,7 +140,7 @@ static PATTERNS: [OnceLock<Option<Regex>>; FORMATS.len()] = [const { OnceLock::n
 /// Searches that together cover all anchors, each with the format of each of its anchors.
 static ANCHORS: LazyLock<Vec<(AhoCorasick, Vec<u64>)>> = LazyLock::new(|| {
     let of_format =
-        |(position, format): (usize, &'static Format)| format.anchors.iter().map(move |it| (*it, 1 << position));
+        |(position, format): (usize, &'static SecretFormat)| format.anchors.iter().map(move |it| (*it, 1 << position));
     let all: Vec<(&str, u64)> = FORMATS.iter().enumerate().flat_map(of_format).collect();
     let search = |some: &[(&str, u64)]| {
         let (anchors, formats): (Vec<&str>, Vec<u64>) = some.iter().copied().unzip();
@@ -155,11 +157,11 @@ pub fn kinds() -> Vec<&'static str> {
     kinds
 }
 
-/// A set of formats.
+/// A set of built-in formats, with one bit for each.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Formats(u64);
+pub(super) struct FormatSet(u64);
 
-impl Formats {
+impl FormatSet {
     pub const NONE: Self = Self(0);
     pub const SUB_AGENT_KEY: Self = Self(0b01);
     /// What the gateway itself takes as a credential, which no setting lets into a record.
@@ -189,7 +191,7 @@ impl Formats {
             let mut spans = pattern::secrets(regex, text).peekable();
             while let Some(span) = spans.next() {
                 match format.form {
-                    Form::Heading => {
+                    MatchPosition::Heading => {
                         // A body ends at the next heading, or each of many would be read to the end of the text.
                         let own = spans.peek().and_then(|next| text.get(..next.start)).unwrap_or(text);
                         private_key::body(own, span.end).into_iter().for_each(|it| found(format.kind, it))
@@ -209,7 +211,7 @@ impl Formats {
         (fits && is_named() && !is_placeholder(value.as_bytes())).then_some(AWS_SECRET_KEY)
     }
 
-    fn members(self) -> impl Iterator<Item = (&'static Format, &'static OnceLock<Option<Regex>>)> {
+    fn members(self) -> impl Iterator<Item = (&'static SecretFormat, &'static OnceLock<Option<Regex>>)> {
         let all = FORMATS.iter().zip(&PATTERNS).enumerate();
         all.filter(move |(position, _)| self.0 & (1 << position) != 0).map(|(_, member)| member)
     }
@@ -228,11 +230,11 @@ impl Formats {
     }
 }
 
-impl Format {
+impl SecretFormat {
     fn compile(&self) -> Option<Regex> {
         let pattern = match self.form {
-            Form::Word => format!("(?-u)(?:^|[^A-Za-z0-9])(?<secret>{})", self.pattern),
-            Form::Anywhere | Form::Heading => format!("(?-u){}", self.pattern),
+            MatchPosition::Word => format!("(?-u)(?:^|[^A-Za-z0-9])(?<secret>{})", self.pattern),
+            MatchPosition::Anywhere | MatchPosition::Heading => format!("(?-u){}", self.pattern),
         };
         Regex::new(&pattern).ok()
     }

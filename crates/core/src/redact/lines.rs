@@ -5,13 +5,14 @@ use super::{CHUNK_EDGES, MARK, Redactor, remove_from_text};
 /// More than the largest key has, so that a heading with no end does not blank a log for good.
 const MAX_KEY_LINES: usize = 256;
 
-pub struct Lines {
+/// Redacts a program's output line by line, including private keys that span several lines.
+pub struct LineRedactor {
     redactor: Redactor,
     /// How many more lines may belong to a private key.
     in_key: usize,
 }
 
-impl Lines {
+impl LineRedactor {
     pub fn new(redactor: Redactor) -> Self {
         Self { redactor, in_key: 0 }
     }

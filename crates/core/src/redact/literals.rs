@@ -16,7 +16,7 @@ const FRAGMENT_BYTES: usize = 8;
 const MIN_LINE_BYTES: usize = 20;
 const RESERVED_IN_URLS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-/// Values, each with a number that a match reports.
+/// A search for known values in each of their encodings. Each value has a number that a match reports.
 pub(super) struct Literals {
     whole: Dictionary,
     /// Two pieces of each spelling. One break in it leaves one of them intact.

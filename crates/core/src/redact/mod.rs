@@ -16,13 +16,13 @@ mod views;
 use std::borrow::Cow;
 
 pub use detector::Detector;
-use detector::Edges;
+use detector::EdgeLengths;
 pub use findings::{CANARY, Findings};
 pub use formats::kinds;
-pub use lines::Lines;
+pub use lines::LineRedactor;
 pub use placed::HiddenValues;
 use secrets::BUILT_IN;
-pub use secrets::{InUse, Redactor};
+pub use secrets::{Redactor, TokenGuard};
 
 use crate::digest;
 use crate::json::{Object, Raw};
@@ -33,11 +33,11 @@ pub const MARK: &str = "[redacted]";
 const MAX_ARGUMENT_BYTES: usize = 64 << 10;
 const PREFIX_BYTES: usize = 32 << 10;
 /// For a text that may be one of a series. Shorter parts of a secret are too often ordinary words.
-const CHUNK_EDGES: Edges = Edges { start: Some(6), end: Some(6) };
+const CHUNK_EDGES: EdgeLengths = EdgeLengths { start: Some(6), end: Some(6) };
 
 /// A call's arguments as the journal keeps them.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Stored {
+pub struct StoredArguments {
     /// The arguments, or a string with their start when `sha256` is set.
     pub arguments: Raw,
     /// The digest of the whole redacted text. One of the original would let a reader guess at its passwords.
@@ -49,7 +49,7 @@ impl Redactor {
     /// The text as it may be recorded or logged: without configured secrets, sub-agents' keys, findings, and values
     /// that their place marks as secret.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        remove_from_text(&self.current().from_records, text, Edges::default())
+        remove_from_text(&self.current().from_records, text, EdgeLengths::default())
     }
 
     /// At most `bytes` of the same. It redacts first, since a secret that is cut would not be recognised.
@@ -107,28 +107,28 @@ impl Redactor {
     }
 
     /// Removes all that `whole_arguments` does, and cuts what is too long.
-    pub fn arguments(&self, arguments: Option<&Raw>) -> Stored {
+    pub fn arguments(&self, arguments: Option<&Raw>) -> StoredArguments {
         self.arguments_without(arguments, &HiddenValues::default())
     }
 
     /// The same, for arguments that were made from those of another call, which hid these values.
-    pub fn arguments_without(&self, arguments: Option<&Raw>, inherited: &HiddenValues) -> Stored {
+    pub fn arguments_without(&self, arguments: Option<&Raw>, inherited: &HiddenValues) -> StoredArguments {
         let Some(given) = arguments else {
-            return Stored { arguments: Raw::EMPTY_OBJECT, sha256: None, redacted: false };
+            return StoredArguments { arguments: Raw::EMPTY_OBJECT, sha256: None, redacted: false };
         };
         let clean = inherited.scrub_json(&self.whole_arguments(given));
         let redacted = clean != *given;
         if clean.bytes().len() <= MAX_ARGUMENT_BYTES {
-            return Stored { arguments: clean.detached(), sha256: None, redacted };
+            return StoredArguments { arguments: clean.detached(), sha256: None, redacted };
         }
         let start = clean.as_str().get(..clean.as_str().floor_char_boundary(PREFIX_BYTES)).unwrap_or_default();
-        Stored { arguments: Raw::of(start), sha256: Some(digest::hex(clean.bytes())), redacted }
+        StoredArguments { arguments: Raw::of(start), sha256: Some(digest::hex(clean.bytes())), redacted }
     }
 }
 
 /// The text without what can be told with no `Redactor`: built-in formats, and values that their place marks.
 pub(crate) fn without_built_in(text: &str) -> Cow<'_, str> {
-    remove_from_text(&BUILT_IN, text, Edges::default())
+    remove_from_text(&BUILT_IN, text, EdgeLengths::default())
 }
 
 /// The values that `whole_arguments` removes for their place alone.
@@ -137,7 +137,7 @@ pub fn hidden_values(given: &Raw) -> HiddenValues {
 }
 
 /// Known secrets go first, since one that was cut at a space would not be recognised.
-fn remove_from_text<'a>(detector: &Detector, text: &'a str, edges: Edges) -> Cow<'a, str> {
+fn remove_from_text<'a>(detector: &Detector, text: &'a str, edges: EdgeLengths) -> Cow<'a, str> {
     let clean = detector.remove_text(text, edges).map_or(text.into(), Cow::Owned);
     placed::remove_from_text(&clean).map_or(clean, Cow::Owned)
 }

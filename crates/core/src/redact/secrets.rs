@@ -7,7 +7,7 @@ use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 
 use super::Detector;
-use super::formats::Formats;
+use super::formats::FormatSet;
 use super::literals::{Literals, MIN_BYTES};
 
 /// How many secrets are remembered besides those of the latest registration.
@@ -20,7 +20,7 @@ const MAX_ROTATIONS: usize = 8;
 const MAX_EARLIER_DETECTORS: usize = 64;
 
 /// Finds every built-in format.
-pub(super) static BUILT_IN: LazyLock<Detector> = LazyLock::new(|| Known::default().compile().from_records);
+pub(super) static BUILT_IN: LazyLock<Detector> = LazyLock::new(|| SecretRegistry::default().compile().from_records);
 
 /// Removes secrets from what is stored, logged or returned.
 ///
@@ -30,23 +30,24 @@ pub(super) static BUILT_IN: LazyLock<Detector> = LazyLock::new(|| Known::default
 pub struct Redactor(Arc<Secrets>);
 
 struct Secrets {
-    known: Mutex<Known>,
+    known: Mutex<SecretRegistry>,
     /// Made again whenever a secret is added, so that readers take no lock.
-    compiled: ArcSwap<Hidden>,
+    compiled: ArcSwap<ActiveDetectors>,
 }
 
-pub(super) struct Hidden {
+/// The detectors that the process now uses for results and for records.
+pub(super) struct ActiveDetectors {
     /// Configured secrets and sub-agents' keys.
     pub from_results: Detector,
     /// Those, and findings.
     pub from_records: Detector,
 }
 
-/// Each list has its newest first.
+/// Every secret that the process has registered. Each list has its newest first.
 #[derive(Default)]
-struct Known {
+struct SecretRegistry {
     configured: Vec<String>,
-    /// By the number of their `InUse`.
+    /// By the number of their `TokenGuard`.
     in_use: BTreeMap<u64, Vec<String>>,
     last_number: u64,
     /// By source.
@@ -55,8 +56,8 @@ struct Known {
     detector: Option<Detector>,
 }
 
-/// Keeps tokens hidden for as long as it lives. After that they stay hidden until newer ones need the room.
-pub struct InUse {
+/// A guard that keeps tokens redacted while it lives. After that they stay so until newer ones need the room.
+pub struct TokenGuard {
     redactor: Redactor,
     number: u64,
     source: String,
@@ -71,7 +72,7 @@ impl Redactor {
 
     /// Adds tokens that will be replaced by others. `source` names the account that they belong to.
     #[must_use]
-    pub fn register_in_use(&self, source: &str, tokens: impl IntoIterator<Item = String>) -> InUse {
+    pub fn register_in_use(&self, source: &str, tokens: impl IntoIterator<Item = String>) -> TokenGuard {
         let (tokens, mut number) = (Vec::from_iter(tokens), 0);
         self.update(|known| {
             let any_new = tokens.iter().any(|token| known.secrets().all(|secret| secret != token));
@@ -80,7 +81,7 @@ impl Redactor {
             known.in_use.insert(number, tokens.into_iter().filter(|token| token.trim().len() >= MIN_BYTES).collect());
             any_new
         });
-        InUse { redactor: self.clone(), number, source: source.to_owned() }
+        TokenGuard { redactor: self.clone(), number, source: source.to_owned() }
     }
 
     /// Adds the present value of a credential that the config names. It pushes out only older values of that `source`.
@@ -106,11 +107,11 @@ impl Redactor {
         });
     }
 
-    pub(super) fn current(&self) -> Guard<Arc<Hidden>> {
+    pub(super) fn current(&self) -> Guard<Arc<ActiveDetectors>> {
         self.0.compiled.load()
     }
 
-    fn update(&self, change: impl FnOnce(&mut Known) -> bool) {
+    fn update(&self, change: impl FnOnce(&mut SecretRegistry) -> bool) {
         let mut known = self.0.known.lock();
         if change(&mut known) {
             self.0.compiled.store(Arc::new(known.compile()));
@@ -121,7 +122,7 @@ impl Redactor {
 impl Default for Redactor {
     /// One that knows only the built-in formats.
     fn default() -> Self {
-        let compiled = ArcSwap::from_pointee(Known::default().compile());
+        let compiled = ArcSwap::from_pointee(SecretRegistry::default().compile());
         Self(Arc::new(Secrets { known: Mutex::default(), compiled }))
     }
 }
@@ -138,7 +139,7 @@ impl std::fmt::Debug for Redactor {
     }
 }
 
-impl Drop for InUse {
+impl Drop for TokenGuard {
     /// Nothing is compiled: what has lost its room stays hidden until the next secret is added.
     fn drop(&mut self) {
         let mut known = self.redactor.0.known.lock();
@@ -163,24 +164,24 @@ fn remember(list: &mut Vec<String>, fresh: Vec<String>, max_earlier: usize) -> b
     any_new
 }
 
-impl Known {
+impl SecretRegistry {
     fn secrets(&self) -> impl Iterator<Item = &String> {
         let lists = self.in_use.values().chain(self.retired.values()).chain(self.rotating.values());
         self.configured.iter().chain(lists.flatten())
     }
 
-    fn compile(&self) -> Hidden {
+    fn compile(&self) -> ActiveDetectors {
         let secrets: Vec<_> = self.secrets().collect();
         let literals = |canaries: &[(String, String)]| {
             let values = canaries.iter().map(|(_, value)| value.as_str()).chain(secrets.iter().map(|it| it.as_str()));
             Literals::new(values.enumerate()).map(Arc::new)
         };
         let nothing = Detector::new(|_| false, Vec::new(), Vec::new());
-        let from_results = Detector { formats: Formats::SUB_AGENT_KEY, literals: literals(&[]), ..nothing };
+        let from_results = Detector { formats: FormatSet::SUB_AGENT_KEY, literals: literals(&[]), ..nothing };
         let sought = self.detector.clone().unwrap_or_else(|| Detector::new(|_| true, Vec::new(), Vec::new()));
         let literals =
             if sought.canaries.is_empty() { from_results.literals.clone() } else { literals(&sought.canaries) };
-        let formats = sought.formats.with(Formats::CREDENTIALS);
-        Hidden { from_results, from_records: Detector { formats, literals, ..sought } }
+        let formats = sought.formats.with(FormatSet::CREDENTIALS);
+        ActiveDetectors { from_results, from_records: Detector { formats, literals, ..sought } }
     }
 }

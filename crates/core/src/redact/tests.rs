@@ -61,7 +61,7 @@ fn keys_that_only_look_secret_are_kept() {
     let redactor = Redactor::default();
     let given =
         raw(r#"{"max_tokens":5,"key":"SOC-1","page_token":"p","nextToken":"n","note":"password","author":"a"}"#);
-    assert_eq!(redactor.arguments(Some(&given)), Stored { arguments: given, sha256: None, redacted: false });
+    assert_eq!(redactor.arguments(Some(&given)), StoredArguments { arguments: given, sha256: None, redacted: false });
 }
 
 #[test]

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use serde::Deserializer;
 
-/// Strings keep their quotes and escapes.
+/// One token of valid JSON. Strings keep their quotes and escapes.
 #[derive(Clone, Copy)]
-pub(super) enum Token<'a> {
+pub(super) enum JsonToken<'a> {
     Key(&'a str),
     Text(&'a str),
     Number(&'a str),
@@ -17,24 +17,25 @@ pub(super) enum Token<'a> {
     Close,
 }
 
-pub(super) struct Tokens<'a> {
+/// An iterator over the tokens of valid JSON, with their byte ranges.
+pub(super) struct JsonTokens<'a> {
     json: &'a str,
     at: usize,
 }
 
-impl<'a> Tokens<'a> {
+impl<'a> JsonTokens<'a> {
     pub fn new(json: &'a str) -> Self {
         Self { json, at: 0 }
     }
 
     /// Passes one whole value, and gives its first token and its place.
-    pub fn skip_value(&mut self) -> Option<(Token<'a>, Range<usize>)> {
+    pub fn skip_value(&mut self) -> Option<(JsonToken<'a>, Range<usize>)> {
         let (first, place) = self.next()?;
-        let mut depth = usize::from(matches!(first, Token::Open));
+        let mut depth = usize::from(matches!(first, JsonToken::Open));
         while depth > 0 {
             match self.next()?.0 {
-                Token::Open => depth += 1,
-                Token::Close => depth -= 1,
+                JsonToken::Open => depth += 1,
+                JsonToken::Close => depth -= 1,
                 _ => {}
             }
         }
@@ -52,16 +53,16 @@ impl<'a> Tokens<'a> {
     }
 }
 
-impl<'a> Iterator for Tokens<'a> {
-    type Item = (Token<'a>, Range<usize>);
+impl<'a> Iterator for JsonTokens<'a> {
+    type Item = (JsonToken<'a>, Range<usize>);
 
     fn next(&mut self) -> Option<Self::Item> {
         self.pass(|byte| byte.is_ascii_whitespace() || matches!(byte, b',' | b':'));
         let (start, first) = (self.at, self.byte()?);
         self.at += 1;
         match first {
-            b'{' | b'[' => Some((Token::Open, start..self.at)),
-            b'}' | b']' => Some((Token::Close, start..self.at)),
+            b'{' | b'[' => Some((JsonToken::Open, start..self.at)),
+            b'}' | b']' => Some((JsonToken::Close, start..self.at)),
             b'"' => {
                 loop {
                     self.at += memchr::memchr2(b'"', b'\\', self.json.as_bytes().get(self.at..)?)?;
@@ -74,12 +75,15 @@ impl<'a> Iterator for Tokens<'a> {
                 let place = start..self.at;
                 let quoted = self.json.get(place.clone())?;
                 self.pass(|byte| byte.is_ascii_whitespace());
-                Some((if self.byte() == Some(b':') { Token::Key(quoted) } else { Token::Text(quoted) }, place))
+                Some((if self.byte() == Some(b':') { JsonToken::Key(quoted) } else { JsonToken::Text(quoted) }, place))
             }
             _ => {
                 self.pass(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'+' | b'-'));
                 let scalar = self.json.get(start..self.at)?;
-                Some((if first.is_ascii_alphabetic() { Token::Word } else { Token::Number(scalar) }, start..self.at))
+                Some((
+                    if first.is_ascii_alphabetic() { JsonToken::Word } else { JsonToken::Number(scalar) },
+                    start..self.at,
+                ))
             }
         }
     }
@@ -87,9 +91,10 @@ impl<'a> Iterator for Tokens<'a> {
 
 /// The text of a string or number. It is decoded as bytes, so half a surrogate pair hides nothing after it.
 pub(super) fn text_of(written: &str) -> Cow<'_, str> {
-    struct Lossy;
+    /// Deserializes a JSON string, and replaces what is not valid UTF-8.
+    struct LossyStringVisitor;
 
-    impl serde::de::Visitor<'_> for Lossy {
+    impl serde::de::Visitor<'_> for LossyStringVisitor {
         type Value = String;
 
         fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -104,14 +109,14 @@ pub(super) fn text_of(written: &str) -> Cow<'_, str> {
     if !written.contains('\\') {
         return written.trim_matches('"').into();
     }
-    serde_json::Deserializer::from_str(written).deserialize_bytes(Lossy).map_or(written.into(), Cow::Owned)
+    serde_json::Deserializer::from_str(written).deserialize_bytes(LossyStringVisitor).map_or(written.into(), Cow::Owned)
 }
 
 /// The JSON with each string or number that `change` has a text for replaced, or `None` when there is none.
 pub(super) fn map_values(json: &str, mut change: impl FnMut(&str) -> Option<String>) -> Option<String> {
-    let mut rewrite = Rewrite::new(json);
-    for (token, place) in Tokens::new(json) {
-        if let Token::Text(written) | Token::Number(written) = token
+    let mut rewrite = JsonRewriter::new(json);
+    for (token, place) in JsonTokens::new(json) {
+        if let JsonToken::Text(written) | JsonToken::Number(written) = token
             && let Some(changed) = change(&text_of(written))
         {
             rewrite.replace(place, &changed);
@@ -120,14 +125,14 @@ pub(super) fn map_values(json: &str, mut change: impl FnMut(&str) -> Option<Stri
     rewrite.finish()
 }
 
-/// A copy of a text that is made only once something is replaced.
-pub(super) struct Rewrite<'a> {
+/// Replaces parts of a JSON text, which it copies only once something is replaced.
+pub(super) struct JsonRewriter<'a> {
     original: &'a str,
     copy: Vec<u8>,
     copied: usize,
 }
 
-impl<'a> Rewrite<'a> {
+impl<'a> JsonRewriter<'a> {
     pub fn new(original: &'a str) -> Self {
         Self { original, copy: Vec::new(), copied: 0 }
     }

@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use memchr::{memchr, memchr2, memchr2_iter};
 
+/// An encoding that can hide a secret from a plain search.
 #[derive(Clone, Copy)]
-pub(super) enum Layer {
+pub(super) enum EncodingLayer {
     /// JSON's escapes.
     Backslash,
     Percent,
@@ -13,7 +14,8 @@ pub(super) enum Layer {
     Lines,
 }
 
-pub(super) struct View {
+/// A text with one layer of encoding taken off, and a map from its positions back to the original's.
+pub(super) struct DecodedView {
     pub text: Vec<u8>,
     /// Where each escape ends, here and in the original.
     shifts: Vec<(u32, u32)>,
@@ -21,7 +23,7 @@ pub(super) struct View {
 }
 
 /// Whether the text has an escape that can stand for any letter, so that searching it as it is proves nothing.
-pub(super) fn is_veiled(text: &[u8]) -> bool {
+pub(super) fn has_letter_escapes(text: &[u8]) -> bool {
     memchr2_iter(b'\\', b'%', text).any(|at| match text.get(at..) {
         Some([b'\\', b'u' | b'/', ..]) => true,
         Some([b'%', high, low, ..]) => high.is_ascii_hexdigit() && low.is_ascii_hexdigit(),
@@ -29,10 +31,11 @@ pub(super) fn is_veiled(text: &[u8]) -> bool {
     })
 }
 
-impl View {
+impl DecodedView {
     /// `None` when the text has no such layer.
-    pub fn of(original: &[u8], layer: Layer) -> Option<Self> {
-        let mut view = Self { text: Vec::new(), shifts: Vec::new(), is_of_lines: matches!(layer, Layer::Lines) };
+    pub fn of(original: &[u8], layer: EncodingLayer) -> Option<Self> {
+        let mut view =
+            Self { text: Vec::new(), shifts: Vec::new(), is_of_lines: matches!(layer, EncodingLayer::Lines) };
         let (mut copied, mut at) = (0, 0);
         while let Some(skipped) = layer.next_in(original.get(at..)?) {
             at += skipped;
@@ -68,7 +71,7 @@ impl View {
     }
 }
 
-impl Layer {
+impl EncodingLayer {
     fn next_in(self, text: &[u8]) -> Option<usize> {
         match self {
             Self::Backslash => memchr(b'\\', text),

@@ -1,4 +1,4 @@
-//! Holding a value against a JSON Schema that someone else wrote.
+//! Validating a value with a JSON Schema that someone else wrote.
 
 pub(crate) mod parameter;
 mod pattern;
@@ -6,7 +6,7 @@ mod prune;
 
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 pub use pattern::BACKTRACKING_KEYWORD;
-use pattern::{BacktrackingPattern, Budget};
+use pattern::{BacktrackBudget, BacktrackingPattern};
 pub use prune::{SkippedKeyword, reference_pointer, subschemas};
 use serde_json::Value;
 
@@ -32,7 +32,7 @@ impl SchemaCheck {
         {
             return Self { validator: Ok(validator), pruned: None, skipped: Vec::new(), key_patterns: Vec::new() };
         }
-        let prune::Pruned { schema, mut skipped, key_patterns } = prune::prune(schema);
+        let prune::PrunedSchema { schema, mut skipped, key_patterns } = prune::prune(schema);
         let options = match key_patterns.is_empty() {
             true => options().with_pattern_options(PatternOptions::regex()),
             false => options().with_pattern_options(PatternOptions::fancy_regex()),
@@ -71,7 +71,7 @@ impl SchemaCheck {
 
     /// Absent if a match was given up. Its outcome is then unknown, and below `not` a mismatch would be a pass.
     fn within_budget<T>(&self, value: &Value, validate: impl FnOnce() -> T) -> Option<T> {
-        Budget::reset();
+        BacktrackBudget::reset();
         // The library matches keys itself and counts nothing, so they are first matched here.
         let mut pending = Vec::from_iter((!self.key_patterns.is_empty()).then_some(value));
         while let Some(value) = pending.pop() {
@@ -81,7 +81,7 @@ impl SchemaCheck {
                 pending.push(member);
             }
         }
-        Some(validate()).filter(|_| !Budget::is_spent())
+        Some(validate()).filter(|_| !BacktrackBudget::is_spent())
     }
 }
 

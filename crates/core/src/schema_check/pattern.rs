@@ -25,10 +25,10 @@ thread_local! {
     static BYTES_LEFT: Cell<Option<usize>> = const { Cell::new(Some(MAX_SCANNED_BYTES)) };
 }
 
-/// What the matches for the value that this thread is validating may still cost.
-pub struct Budget;
+/// The work that pattern matches may still do for the value that this thread is validating.
+pub struct BacktrackBudget;
 
-impl Budget {
+impl BacktrackBudget {
     pub fn reset() {
         BYTES_LEFT.set(Some(MAX_SCANNED_BYTES));
     }
@@ -43,6 +43,7 @@ impl Budget {
     }
 }
 
+/// A schema's `pattern` that needs a backtracking engine.
 #[derive(Debug)]
 pub struct BacktrackingPattern {
     written: String,
@@ -67,7 +68,7 @@ impl BacktrackingPattern {
         let least_scans = text.len().saturating_pow(self.nested_scans);
         let engines = BACKTRACK_LIMITS.into_iter().zip(&self.engines);
         for (limit, engine) in engines.filter(|(limit, _)| *limit >= least_scans) {
-            Budget::charge((limit - SCANS_FOR_FREE).saturating_mul(text.len() + BACKTRACK_BYTES))?;
+            BacktrackBudget::charge((limit - SCANS_FOR_FREE).saturating_mul(text.len() + BACKTRACK_BYTES))?;
             let engine = engine.get_or_init(|| RegexBuilder::new(&self.translated).backtrack_limit(limit).build().ok());
             if let Some(Ok(is_match)) = engine.as_ref().map(|engine| engine.is_match(text)) {
                 return Some(is_match);

@@ -1,4 +1,4 @@
-//! Taking out of a schema just the keywords that cannot be used. What is left accepts all that the whole would have.
+//! Removes the keywords that cannot be used from a schema. The rest accepts every value that the original did.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,13 +32,14 @@ impl std::fmt::Display for SkippedKeyword {
     }
 }
 
-pub(super) struct Pruned {
+/// A schema without the keywords that cannot be used, and a list of those.
+pub(super) struct PrunedSchema {
     pub schema: Value,
     pub skipped: Vec<SkippedKeyword>,
     pub key_patterns: Vec<BacktrackingPattern>,
 }
 
-pub(super) fn prune(written: &Value) -> Pruned {
+pub(super) fn prune(written: &Value) -> PrunedSchema {
     let draft = Some(Draft::default().detect(written)).filter(|draft| *draft != Draft::Unknown).unwrap_or_default();
     let mut pruner = Pruner::new(written, draft);
     pruner.find_ids();
@@ -60,7 +61,7 @@ pub(super) fn prune(written: &Value) -> Pruned {
     let key_patterns = pruner.key_patterns.iter().filter(|_| backtracks);
     let key_patterns = key_patterns.filter_map(|pattern| BacktrackingPattern::new(pattern)).collect();
     pruner.skipped.sort_by(|first, second| first.pointer.cmp(&second.pointer));
-    Pruned { schema, skipped: pruner.skipped, key_patterns }
+    PrunedSchema { schema, skipped: pruner.skipped, key_patterns }
 }
 
 /// The schemas directly inside one, each with the steps of the JSON pointer that leads to it.
@@ -88,6 +89,7 @@ pub fn reference_pointer(reference: &str) -> Option<String> {
     (pointer.is_empty() || pointer.starts_with('/')).then(|| pointer.into_owned())
 }
 
+/// Removes the keywords that cannot be used from a schema.
 struct Pruner<'a> {
     written: &'a Value,
     draft: Draft,

@@ -1,8 +1,8 @@
 //! The other names and subcommands that a program may have. A rule against one of them holds for the program too.
 
 use super::options::{is_among, is_one_word};
-use super::word::{Kind, Word};
-use super::{Reader, Setting};
+use super::word::{Word, WordKind};
+use super::{CommandAnalyzer, ProgramContext};
 use crate::paths::path;
 
 /// The options that a program takes before its subcommand: those with a value, and those without.
@@ -35,35 +35,35 @@ pub fn possible_subcommands(name: &str, args: &[Word]) -> Vec<usize> {
         }
         positions.push(position);
         // A variable may hold options, and `+nightly` chooses a toolchain.
-        if !may_be_value && word.kind == Kind::Plain && !word.text.starts_with('+') {
+        if !may_be_value && word.kind == WordKind::Plain && !word.text.starts_with('+') {
             break;
         }
-        may_be_value = word.kind != Kind::Plain;
+        may_be_value = word.kind != WordKind::Plain;
     }
     positions
 }
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     /// Notes the programs that would run if `name`, without its folder, were given these arguments.
-    pub(super) fn alias(&mut self, name: &str, args: &[Word], setting: Setting<'_>) {
+    pub(super) fn alias(&mut self, name: &str, args: &[Word], setting: ProgramContext<'_>) {
         // What `/opt/tools/bin/git` touches is what git does. A project's own `bin/watch` only shares a name.
         let is_installed = name.starts_with('/')
             && name.rsplit('/').nth(1) == Some("bin")
             && setting.at.iter().flatten().all(|folder| path::below(name, folder).is_none());
         let words = [&[Word::plain(name.rsplit('/').next().unwrap_or_default())], args].concat();
-        let (earlier, was_opaque) = (std::mem::take(&mut self.deeds), self.shell.is_opaque);
+        let (earlier, was_opaque) = (std::mem::take(&mut self.effects), self.shell.is_opaque);
         self.run(&words, setting);
-        let found = std::mem::replace(&mut self.deeds, earlier);
-        self.deeds.aliases.extend(found.programs.into_iter().chain(found.aliases));
+        let found = std::mem::replace(&mut self.effects, earlier);
+        self.effects.aliases.extend(found.programs.into_iter().chain(found.aliases));
         if !is_installed {
             self.shell.is_opaque = was_opaque;
             return;
         }
-        self.deeds.touched.extend(found.touched);
-        self.deeds.urls.extend(found.urls);
-        self.deeds.read_in_repository.extend(found.read_in_repository);
+        self.effects.touched.extend(found.touched);
+        self.effects.urls.extend(found.urls);
+        self.effects.read_in_repository.extend(found.read_in_repository);
         for (touched, reaches) in found.reaches {
-            self.deeds.reaches.entry(touched).or_default().extend(reaches);
+            self.effects.reaches.entry(touched).or_default().extend(reaches);
         }
     }
 }

@@ -1,18 +1,18 @@
 //! Arithmetic and tests. Bash evaluates a variable's text there, and the subscript in `a[$(command)]` runs a command.
 
-use super::Reader;
+use super::CommandAnalyzer;
 use super::expansion::Expansion;
-use super::fields::Piece;
+use super::fields::WordPiece;
 use super::parser::{SourceWord, is_name, is_name_char};
-use super::variables::{State, Value, is_number};
-use super::word::{Kind, Word};
+use super::variables::{BranchState, VariableValue, is_number};
+use super::word::{Word, WordKind};
 
 /// Stands for some integer. A name with it is no variable that is known.
 const SOME_NUMBER: char = '@';
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     /// An expression is readable if it holds only numbers, operators, and variables that are known to hold numbers.
-    pub(super) fn evaluate(&mut self, pieces: &[Piece], source: &str, state: &mut State) {
+    pub(super) fn evaluate(&mut self, pieces: &[WordPiece], source: &str, state: &mut BranchState) {
         let Some(text) = expression_text(pieces) else { return self.unreadable(source) };
         let assigns = ["=", "++", "--"].iter().any(|operator| text.contains(operator));
         for token in text.split(|letter| !is_name_char(letter) && letter != SOME_NUMBER) {
@@ -23,14 +23,14 @@ impl Reader<'_> {
                 return self.unreadable(source);
             }
             if assigns {
-                state.set(token, Some(Value::Number));
+                state.set(token, Some(VariableValue::Number));
             }
         }
         self.shell.may_jump_from(state);
     }
 
     /// The head of a `for ((…))`, which may start by giving a variable its first number.
-    pub(super) fn start_counting(&mut self, pieces: &[Piece], source: &str, state: &mut State) {
+    pub(super) fn start_counting(&mut self, pieces: &[WordPiece], source: &str, state: &mut BranchState) {
         let text = expression_text(pieces).unwrap_or_default();
         let first = text.split([',', ';']).next().unwrap_or_default();
         if let Some((name, number)) =
@@ -39,13 +39,13 @@ impl Reader<'_> {
             && number.parse::<i64>().is_ok_and(|parsed| parsed.to_string() == number)
         {
             self.assign(name, Some(&Word::plain(number)), &state.folders);
-            state.set(name, Some(Value::Number));
+            state.set(name, Some(VariableValue::Number));
         }
         self.evaluate(pieces, source, state);
     }
 
     /// The words of `[[ … ]]`.
-    pub(super) fn condition(&mut self, words: &[SourceWord], state: &mut State) {
+    pub(super) fn condition(&mut self, words: &[SourceWord], state: &mut BranchState) {
         let bare = |position: Option<usize>| words.get(position?)?.as_bare();
         for (position, word) in words.iter().enumerate() {
             // `&&` and `||` can skip a word, with all that it assigns.
@@ -67,15 +67,15 @@ impl Reader<'_> {
     }
 }
 
-fn expression_text(pieces: &[Piece]) -> Option<String> {
+fn expression_text(pieces: &[WordPiece]) -> Option<String> {
     let mut expression = String::new();
     for piece in pieces {
         match piece {
-            Piece::Bare(letter) => expression.push(*letter),
-            Piece::Quoted(text) => expression += text,
-            Piece::Expanded { value: Some(Value::Text(text)), .. } if is_number(text) => expression += text,
-            Piece::Expanded { value: Some(Value::Number), .. } => expression.push(SOME_NUMBER),
-            Piece::Expanded { .. } => return None,
+            WordPiece::Bare(letter) => expression.push(*letter),
+            WordPiece::Quoted(text) => expression += text,
+            WordPiece::Expanded { value: Some(VariableValue::Text(text)), .. } if is_number(text) => expression += text,
+            WordPiece::Expanded { value: Some(VariableValue::Number), .. } => expression.push(SOME_NUMBER),
+            WordPiece::Expanded { .. } => return None,
         }
     }
     let is_plain = |letter: char| is_name_char(letter) || " \t\n+-*/%<>=!&|^~?:,;()@".contains(letter);
@@ -88,12 +88,13 @@ pub fn may_test_a_subscript(arguments: &[Expansion]) -> bool {
     for argument in arguments.iter().filter(|argument| !argument.is_number) {
         for word in &argument.words {
             let is_open = match word.kind {
-                Kind::Plain => false,
-                Kind::Pattern => !word.text.contains(['/', '.']),
-                Kind::Dynamic => true,
+                WordKind::Plain => false,
+                WordKind::Pattern => !word.text.contains(['/', '.']),
+                WordKind::Dynamic => true,
             };
-            let may_be_several = is_open && (argument.may_split || (word.kind == Kind::Pattern && !argument.has_match));
-            if may_be_several || (may_follow_v && (word.kind != Kind::Plain || word.text.contains('['))) {
+            let may_be_several =
+                is_open && (argument.may_split || (word.kind == WordKind::Pattern && !argument.has_match));
+            if may_be_several || (may_follow_v && (word.kind != WordKind::Plain || word.text.contains('['))) {
                 return true;
             }
             may_follow_v = is_open || word.text == "-v";

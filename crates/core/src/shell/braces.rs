@@ -1,19 +1,19 @@
 //! Brace expansion, as in `src/{a,b}` and `{1..3}`.
 
-use super::fields::Piece;
+use super::fields::WordPiece;
 
 /// How many words one word may give.
 pub const MAX_CHOICES: usize = 256;
 const MAX_PIECES: usize = 512;
 
-pub fn may_expand(pieces: &[Piece]) -> bool {
+pub fn may_expand(pieces: &[WordPiece]) -> bool {
     let mut after_open = pieces.iter().skip_while(|piece| !piece.is_bare('{'));
     after_open.any(|piece| piece.is_bare(',') || piece.is_bare('.')) && after_open.any(|piece| piece.is_bare('}'))
 }
 
 /// The words that the braces give, in order. `None` if they are too many or of a form that is not followed.
 /// `spend` is told how many pieces each part of the work reads, and may stop it.
-pub fn expand(pieces: &[Piece], spend: &mut impl FnMut(usize) -> bool) -> Option<Vec<Vec<Piece>>> {
+pub fn expand(pieces: &[WordPiece], spend: &mut impl FnMut(usize) -> bool) -> Option<Vec<Vec<WordPiece>>> {
     if pieces.len() > MAX_PIECES || !spend(pieces.len()) {
         return None;
     }
@@ -23,15 +23,15 @@ pub fn expand(pieces: &[Piece], spend: &mut impl FnMut(usize) -> bool) -> Option
             match before.last() {
                 None => continue,
                 // Bash skips this brace too if the blank was written with a backslash.
-                Some(Piece::Quoted(text)) if text.ends_with(char::is_whitespace) => return None,
+                Some(WordPiece::Quoted(text)) if text.ends_with(char::is_whitespace) => return None,
                 Some(_) => {}
             }
         }
         spend(rest.len()).then_some(())?;
-        let Some(Group { choices, after }) = group(rest) else { continue };
+        let Some(BraceChoices { choices, after }) = group(rest) else { continue };
         let mut middles = Vec::new();
         match choices.as_slice() {
-            [inside] => middles.extend(range(inside)?.iter().map(|text| text.chars().map(Piece::Bare).collect())),
+            [inside] => middles.extend(range(inside)?.iter().map(|text| text.chars().map(WordPiece::Bare).collect())),
             _ => {
                 for choice in choices {
                     middles.extend(expand(choice, spend)?);
@@ -50,13 +50,14 @@ pub fn expand(pieces: &[Piece], spend: &mut impl FnMut(usize) -> bool) -> Option
     Some(vec![pieces.to_vec()])
 }
 
-struct Group<'a> {
-    choices: Vec<&'a [Piece]>,
-    after: &'a [Piece],
+/// The choices between a pair of braces, and what follows them.
+struct BraceChoices<'a> {
+    choices: Vec<&'a [WordPiece]>,
+    after: &'a [WordPiece],
 }
 
 /// Splits what follows a `{`. As in Bash, a `}` closes it only after a comma or `..`.
-fn group(pieces: &[Piece]) -> Option<Group<'_>> {
+fn group(pieces: &[WordPiece]) -> Option<BraceChoices<'_>> {
     let is_at = |position: usize, letter| pieces.get(position).is_some_and(|piece| piece.is_bare(letter));
     let mut choices = Vec::new();
     let mut start = 0;
@@ -64,17 +65,17 @@ fn group(pieces: &[Piece]) -> Option<Group<'_>> {
     let mut has_dots = false;
     for (position, piece) in pieces.iter().enumerate() {
         match piece {
-            Piece::Bare('{') => level += 1,
-            Piece::Bare('}') if level > 0 => level -= 1,
-            Piece::Bare('}') if has_dots || !choices.is_empty() => {
+            WordPiece::Bare('{') => level += 1,
+            WordPiece::Bare('}') if level > 0 => level -= 1,
+            WordPiece::Bare('}') if has_dots || !choices.is_empty() => {
                 choices.push(pieces.get(start..position)?);
-                return Some(Group { choices, after: pieces.get(position + 1..)? });
+                return Some(BraceChoices { choices, after: pieces.get(position + 1..)? });
             }
-            Piece::Bare(',') if level == 0 => {
+            WordPiece::Bare(',') if level == 0 => {
                 choices.push(pieces.get(start..position)?);
                 start = position + 1;
             }
-            Piece::Bare('.') if level == 0 => has_dots |= is_at(position + 1, '.') && !is_at(position + 2, '}'),
+            WordPiece::Bare('.') if level == 0 => has_dots |= is_at(position + 1, '.') && !is_at(position + 2, '}'),
             _ => {}
         }
     }
@@ -82,8 +83,8 @@ fn group(pieces: &[Piece]) -> Option<Group<'_>> {
 }
 
 /// The values of `1..5` or `a..e`.
-fn range(inside: &[Piece]) -> Option<Vec<String>> {
-    let text: String = inside.iter().map(Piece::as_bare).collect::<Option<_>>()?;
+fn range(inside: &[WordPiece]) -> Option<Vec<String>> {
+    let text: String = inside.iter().map(WordPiece::as_bare).collect::<Option<_>>()?;
     let (first, last) = text.split_once("..")?;
     if let ([first], [last]) = (first.as_bytes(), last.as_bytes())
         && [u8::is_ascii_lowercase, u8::is_ascii_uppercase].iter().any(|is_case| is_case(first) && is_case(last))
@@ -101,12 +102,16 @@ fn between(first: i32, last: i32) -> Option<impl Iterator<Item = i32>> {
 }
 
 /// Whether the braces could put together an expansion that is not written, as `{$,}{x@P}` and `{Z..a}` do.
-pub fn may_make_syntax(pieces: &[Piece]) -> bool {
-    let ends_in_dollar = |pair: &[Piece]| matches!(pair, [Piece::Bare('$'), Piece::Bare(',' | '}')]);
-    let spans_cases = |run: &[Piece]| match run {
-        [Piece::Bare('{'), Piece::Bare(first), Piece::Bare('.'), Piece::Bare('.'), Piece::Bare(last)] => {
-            first.is_ascii_lowercase() != last.is_ascii_lowercase()
-        }
+pub fn may_make_syntax(pieces: &[WordPiece]) -> bool {
+    let ends_in_dollar = |pair: &[WordPiece]| matches!(pair, [WordPiece::Bare('$'), WordPiece::Bare(',' | '}')]);
+    let spans_cases = |run: &[WordPiece]| match run {
+        [
+            WordPiece::Bare('{'),
+            WordPiece::Bare(first),
+            WordPiece::Bare('.'),
+            WordPiece::Bare('.'),
+            WordPiece::Bare(last),
+        ] => first.is_ascii_lowercase() != last.is_ascii_lowercase(),
         _ => false,
     };
     pieces.windows(2).any(ends_in_dollar) || pieces.windows(5).any(spans_cases)

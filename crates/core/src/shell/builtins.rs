@@ -1,10 +1,10 @@
 //! What assignments and the shell's own commands do to its variables.
 
 use super::braces::MAX_CHOICES;
-use super::parser::{BYTES_PER_STEP, Part, SourceWord, is_name};
-use super::variables::{State, Value, is_owned_by_the_shell};
-use super::word::{Kind, Word};
-use super::{MAX_COMMAND_BYTES, Reader};
+use super::parser::{BYTES_PER_STEP, SourcePart, SourceWord, is_name};
+use super::variables::{BranchState, VariableValue, is_owned_by_the_shell};
+use super::word::{Word, WordKind};
+use super::{CommandAnalyzer, MAX_COMMAND_BYTES};
 
 /// Bash reads the assignments after these as assignments, and splits nothing in them.
 pub const DECLARATIONS: [&str; 6] = ["export", "declare", "typeset", "local", "readonly", "unset"];
@@ -14,20 +14,29 @@ const UNFOLLOWED: &str = ". - alias autoload bind builtin caller command compgen
     fc float foreach getln getopts hash history integer jobs let logout mapfile nocorrect noglob print r readarray \
     repeat setopt shopt source suspend time trap unalias unsetopt vared zformat zmodload zparseopts zstyle";
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     /// Judges `NAME=value`. Unless it `lasts`, the variable is unknown from here on.
-    pub(super) fn set_variable(&mut self, word: &SourceWord, value: Option<Value>, lasts: bool, state: &mut State) {
+    pub(super) fn set_variable(
+        &mut self,
+        word: &SourceWord,
+        value: Option<VariableValue>,
+        lasts: bool,
+        state: &mut BranchState,
+    ) {
         let Some(target) = &word.target else { return };
         let value = match (value, self.variable(&target.name, state)) {
             (value, _) if !target.appends => value,
-            (Some(Value::Text(end)), Some(Value::Text(start))) if start.len() + end.len() <= MAX_COMMAND_BYTES => self
-                .step((start.len() + end.len()) / BYTES_PER_STEP)
-                .then(|| Value::Text(format!("{start}{end}").into())),
+            (Some(VariableValue::Text(end)), Some(VariableValue::Text(start)))
+                if start.len() + end.len() <= MAX_COMMAND_BYTES =>
+            {
+                self.step((start.len() + end.len()) / BYTES_PER_STEP)
+                    .then(|| VariableValue::Text(format!("{start}{end}").into()))
+            }
             _ => None,
         };
         let shown = match &value {
-            Some(Value::Text(text)) if self.step(text.len() / BYTES_PER_STEP) => Word::plain(text),
-            Some(Value::Match { pattern, .. }) => Word { text: pattern.to_string(), kind: Kind::Pattern },
+            Some(VariableValue::Text(text)) if self.step(text.len() / BYTES_PER_STEP) => Word::plain(text),
+            Some(VariableValue::Match { pattern, .. }) => Word { text: pattern.to_string(), kind: WordKind::Pattern },
             _ => Word::dynamic(""),
         };
         self.assign(&target.name, Some(&shown), &state.folders);
@@ -42,7 +51,7 @@ impl Reader<'_> {
     }
 
     /// `export`, `unset` and their kin. With an option, or a name that is not written out, they are unreadable.
-    pub(super) fn declare(&mut self, keyword: &str, words: &[&SourceWord], lasts: bool, state: &mut State) {
+    pub(super) fn declare(&mut self, keyword: &str, words: &[&SourceWord], lasts: bool, state: &mut BranchState) {
         // All the words are expanded before the first is assigned.
         let values: Vec<_> = words.iter().map(|word| self.value(word, state)).collect();
         for (word, value) in words.iter().zip(values) {
@@ -57,12 +66,12 @@ impl Reader<'_> {
                 self.unreadable(&format!("{keyword} {}", word.source));
                 continue;
             };
-            let has_braces = word.parts.iter().any(|part| matches!(part, Part::Bare(text) if text.contains('{')));
+            let has_braces = word.parts.iter().any(|part| matches!(part, SourcePart::Bare(text) if text.contains('{')));
             let value = value.filter(|_| !has_braces);
             let may_be_a_list = match &value {
-                Some(Value::Text(text)) => text.starts_with('('),
-                Some(Value::Number | Value::Array(_)) => false,
-                Some(Value::Match { .. }) | None => !matches!(word.parts.as_slice(), [Part::Array(_)]),
+                Some(VariableValue::Text(text)) => text.starts_with('('),
+                Some(VariableValue::Number | VariableValue::Array(_)) => false,
+                Some(VariableValue::Match { .. }) | None => !matches!(word.parts.as_slice(), [SourcePart::Array(_)]),
             };
             if may_be_a_list && keyword != "export" {
                 self.shell.declares_unknown_value = true;
@@ -83,7 +92,7 @@ impl Reader<'_> {
     }
 
     /// Forgets what a command may have changed.
-    pub(super) fn note_effects(&mut self, words: &[Word], state: &mut State) {
+    pub(super) fn note_effects(&mut self, words: &[Word], state: &mut BranchState) {
         let Some((first, arguments)) = words.split_first() else { return };
         let plain: Option<Vec<_>> = arguments.iter().map(Word::as_plain).collect();
         let is_followed = match (first.as_plain(), plain) {
@@ -101,7 +110,7 @@ impl Reader<'_> {
             (Some("command"), _) => matches!(arguments.first().and_then(Word::as_plain), Some("-v" | "-V")),
             (Some(name @ ("break" | "continue" | "exit" | "return" | "shift")), _) => {
                 // Too many arguments are an error that ends the line.
-                let may_fail = arguments.len() > 1 || arguments.iter().any(|word| word.kind != Kind::Plain);
+                let may_fail = arguments.len() > 1 || arguments.iter().any(|word| word.kind != WordKind::Plain);
                 if may_fail || matches!(name, "break" | "continue") {
                     self.shell.may_jump_from(state);
                 }
@@ -147,9 +156,9 @@ fn stores_a_number(words: &[Word]) -> bool {
 }
 
 /// What `$(…)` makes of a command's output, for the few commands whose text tells that.
-pub fn known_output(words: &[Word], input: Option<&str>, state: &State) -> Option<Value> {
+pub fn known_output(words: &[Word], input: Option<&str>, state: &BranchState) -> Option<VariableValue> {
     let words: Vec<_> = words.iter().map(Word::as_plain).collect::<Option<_>>()?;
-    let text = |text: &str| Value::Text(text.trim_end_matches('\n').into());
+    let text = |text: &str| VariableValue::Text(text.trim_end_matches('\n').into());
     let count = |first: &str, last: &str| {
         let (first, last) = (first.parse::<u16>().ok()?, last.parse::<u16>().ok()?);
         let numbers = (usize::from(last.checked_sub(first)?) < MAX_CHOICES).then_some(first..=last)?;
@@ -160,7 +169,7 @@ pub fn known_output(words: &[Word], input: Option<&str>, state: &State) -> Optio
         ["pwd"] => state.folder().map(text),
         ["seq", last] => count("1", last),
         ["seq", first, last] => count(first, last),
-        ["wc", "-l" | "-w" | "-c"] | ["date", "+%s"] | ["id", "-u" | "-g"] | ["nproc"] => Some(Value::Number),
+        ["wc", "-l" | "-w" | "-c"] | ["date", "+%s"] | ["id", "-u" | "-g"] | ["nproc"] => Some(VariableValue::Number),
         _ => None,
     }
 }

@@ -10,43 +10,43 @@ use super::arithmetic::may_test_a_subscript;
 use super::builtins::{DECLARATIONS, known_output, without_wrappers};
 use super::expansion::Expansion;
 use super::parser::{BYTES_PER_STEP, Script, SourceWord};
-use super::syntax::Outcome;
-use super::variables::{State, Value};
-use super::word::{Kind, Word};
-use super::{Access, Folders, Reader, Setting};
+use super::syntax::StatesAfter;
+use super::variables::{BranchState, VariableValue};
+use super::word::{Word, WordKind};
+use super::{Access, CommandAnalyzer, ProgramContext, WorkingFolders};
 
-/// What a command is given to read.
+/// What is known of a command's standard input.
 #[derive(Default)]
-pub struct Input {
+pub struct CommandInput {
     is_given: bool,
     is_pipe: bool,
     /// The text of a here-document or here-string, if it is fixed.
     text: Option<Rc<str>>,
 }
 
-impl Input {
-    pub(super) fn setting<'a>(&'a self, at: &'a Folders) -> Setting<'a> {
-        Setting { at, has_input: self.is_given, reads_pipe: self.is_pipe, here_document: self.text.as_deref() }
+impl CommandInput {
+    pub(super) fn setting<'a>(&'a self, at: &'a WorkingFolders) -> ProgramContext<'a> {
+        ProgramContext { at, has_input: self.is_given, reads_pipe: self.is_pipe, here_document: self.text.as_deref() }
     }
 }
 
 /// A simple command's parts, by kind.
 #[derive(Default)]
-struct Parts<'s> {
+struct SimpleCommandParts<'s> {
     assignments: Vec<&'s SourceWord>,
     words: Vec<&'s SourceWord>,
     redirects: Vec<&'s IoRedirect>,
 }
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     pub(super) fn simple_command(
         &mut self,
         script: &Script,
         command: &SimpleCommand,
-        mut state: State,
+        mut state: BranchState,
         is_piped: bool,
-    ) -> Outcome {
-        let Parts { assignments, words, redirects } = self.parts(script, command);
+    ) -> StatesAfter {
+        let SimpleCommandParts { assignments, words, redirects } = self.parts(script, command);
         let keyword = words.first().and_then(|first| first.as_bare()).unwrap_or_default();
         let is_declaration = DECLARATIONS.contains(&keyword);
         let mut expansions = Vec::new();
@@ -66,7 +66,7 @@ impl Reader<'_> {
                 self.set_variable(assignment, value, lasts, &mut state);
             }
         }
-        let mut input = Input { is_given: is_piped, is_pipe: is_piped, text: None };
+        let mut input = CommandInput { is_given: is_piped, is_pipe: is_piped, text: None };
         for redirect in &redirects {
             self.redirect(script, redirect, &mut state, &mut input);
         }
@@ -89,8 +89,8 @@ impl Reader<'_> {
         outcome
     }
 
-    fn parts<'s>(&mut self, script: &'s Script, command: &'s SimpleCommand) -> Parts<'s> {
-        let mut parts = Parts::default();
+    fn parts<'s>(&mut self, script: &'s Script, command: &'s SimpleCommand) -> SimpleCommandParts<'s> {
+        let mut parts = SimpleCommandParts::default();
         if let Some(name) = &command.word_or_name {
             parts.words.extend(self.source_word(script, &name.value));
         }
@@ -120,16 +120,24 @@ impl Reader<'_> {
         let mut arguments = Vec::new();
         for expansion in expansions {
             arguments.extend(expansion.words.iter().map(|word| match word.kind {
-                Kind::Dynamic if only_prints && expansion.is_printable => Word { kind: Kind::Pattern, ..word.clone() },
+                WordKind::Dynamic if only_prints && expansion.is_printable => {
+                    Word { kind: WordKind::Pattern, ..word.clone() }
+                }
                 _ => word.clone(),
             }));
         }
         arguments
     }
 
-    fn run_expanded(&mut self, words: &[Word], expansions: &[Expansion], input: &Input, mut state: State) -> Outcome {
+    fn run_expanded(
+        &mut self,
+        words: &[Word],
+        expansions: &[Expansion],
+        input: &CommandInput,
+        mut state: BranchState,
+    ) -> StatesAfter {
         if words.is_empty() {
-            return Outcome::of(state);
+            return StatesAfter::of(state);
         }
         let is_named =
             |names: &[&str]| words.iter().any(|word| names.contains(&word.text.rsplit('/').next().unwrap_or_default()));
@@ -155,14 +163,14 @@ impl Reader<'_> {
             after.success.insert(None);
             after.failure.insert(None);
         }
-        let moved = |folders: Folders| {
+        let moved = |folders: WorkingFolders| {
             let mut state = state.clone();
             if folders != *at {
                 state.folders = Rc::new(folders);
             }
             state
         };
-        Outcome { success: moved(after.success), failure: moved(after.failure) }
+        StatesAfter { success: moved(after.success), failure: moved(after.failure) }
     }
 
     fn with_derived_name<T>(&mut self, has_derived_name: bool, judge: impl FnOnce(&mut Self) -> T) -> T {
@@ -173,7 +181,13 @@ impl Reader<'_> {
         result
     }
 
-    pub(super) fn redirect(&mut self, script: &Script, redirect: &IoRedirect, state: &mut State, input: &mut Input) {
+    pub(super) fn redirect(
+        &mut self,
+        script: &Script,
+        redirect: &IoRedirect,
+        state: &mut BranchState,
+        input: &mut CommandInput,
+    ) {
         let (descriptor, text) = match redirect {
             IoRedirect::OutputAndError(target, _) => {
                 return self.open(script, &target.value, &[Access::Write], false, state);
@@ -207,7 +221,9 @@ impl Reader<'_> {
             IoRedirect::HereString(descriptor, word) => {
                 let Some(word) = self.source_word(script, &word.value) else { return };
                 let text = match self.value(word, state) {
-                    Some(Value::Text(text)) if word.target.is_none() && self.step(text.len() / BYTES_PER_STEP) => {
+                    Some(VariableValue::Text(text))
+                        if word.target.is_none() && self.step(text.len() / BYTES_PER_STEP) =>
+                    {
                         Some(format!("{text}\n").into())
                     }
                     _ => None,
@@ -215,14 +231,21 @@ impl Reader<'_> {
                 (descriptor, text)
             }
         };
-        *input = Input {
+        *input = CommandInput {
             is_given: true,
             is_pipe: false,
             text: text.filter(|_| descriptor.is_none_or(|number| number == 0)),
         };
     }
 
-    fn open(&mut self, script: &Script, stand_in: &str, accesses: &[Access], duplicates: bool, state: &mut State) {
+    fn open(
+        &mut self,
+        script: &Script,
+        stand_in: &str,
+        accesses: &[Access],
+        duplicates: bool,
+        state: &mut BranchState,
+    ) {
         let Some(word) = self.source_word(script, stand_in) else { return };
         let expansion = self.expand(word, state);
         for target in expansion.words.iter().chain(&expansion.unsplit) {
@@ -239,7 +262,7 @@ impl Reader<'_> {
                 }
             }
             self.with_derived_name(expansion.has_derived_name, |reader| reader.touch(accesses, target, &state.folders));
-            if target.kind == Kind::Dynamic {
+            if target.kind == WordKind::Dynamic {
                 self.mark_unknown_target(target);
             }
         }

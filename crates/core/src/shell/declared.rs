@@ -1,12 +1,12 @@
 //! The programs and wrappers that the config declares.
 
 use super::Access::{Delete, List, Read, Write};
-use super::known::{READS, Usage};
-use super::options::{OptionOrder, ParsedArgs, Takes};
-use super::syntax::After;
+use super::known::{ProgramUsage, READS};
+use super::options::{OptionOrder, OptionValue, ParsedArgs};
+use super::syntax::FoldersAfter;
 use super::word::Word;
 use super::wrappers::Wrapper;
-use super::{Program, Reader, Setting, operator};
+use super::{CommandAnalyzer, Program, ProgramContext, operator};
 use crate::config::{DeclaredProgram, OperandUse, OptionUse};
 
 /// Its options, as a table for [`ParsedArgs`].
@@ -23,7 +23,7 @@ fn table_of(declared: &DeclaredProgram) -> String {
     entries.collect()
 }
 
-impl<'a> Reader<'a> {
+impl<'a> CommandAnalyzer<'a> {
     /// The declaration of a program with its subcommand, or else alone, and the arguments that follow.
     pub(super) fn declaration<'w>(&self, name: &str, args: &'w [Word]) -> Option<(&'a DeclaredProgram, &'w [Word])> {
         let programs = self.harness.programs.filter(|programs| !programs.is_empty() && !operator::is_toolgate(name))?;
@@ -39,8 +39,8 @@ impl<'a> Reader<'a> {
         program: &mut Program,
         declared: &DeclaredProgram,
         args: &[Word],
-        setting: Setting<'_>,
-    ) -> Option<After> {
+        setting: ProgramContext<'_>,
+    ) -> Option<FoldersAfter> {
         let options = table_of(declared);
         program.writes = !declared.read_only;
         let operands: &[_] = match declared.operands {
@@ -57,12 +57,12 @@ impl<'a> Reader<'a> {
         let parsed = ParsedArgs::parse(&[&options], OptionOrder::Anywhere, args);
         self.addresses(&parsed.operands);
         // An option that is not declared may name a file of any use.
-        let undeclared = parsed.options.iter().filter(|option| option.takes == Takes::Unknown);
+        let undeclared = parsed.options.iter().filter(|option| option.takes == OptionValue::Unknown);
         for value in undeclared.filter_map(|option| option.value.as_ref()) {
             self.any_word(value, if declared.read_only { &[Read] } else { &[Read, Write] }, setting.at);
         }
-        let usage = Usage { operands, options: &options, skip: declared.skip, ..READS };
+        let usage = ProgramUsage { operands, options: &options, skip: declared.skip, ..READS };
         self.known(program, "", &usage, args, setting);
-        Some(After::staying(setting.at))
+        Some(FoldersAfter::staying(setting.at))
     }
 }

@@ -1,7 +1,7 @@
 //! Reads what follows a `$` or a backquote.
 
 use super::lexer::{Lexer, push_char};
-use super::parser::{BYTES_PER_STEP, Parameter, Part, Script, is_name_char};
+use super::parser::{BYTES_PER_STEP, ParameterExpansion, Script, SourcePart, is_name_char};
 
 const SPECIAL_PARAMETERS: &str = "@*#?-$!";
 /// Longest first.
@@ -9,31 +9,32 @@ const OPERATORS: [&str; 18] =
     [":-", ":+", ":?", ":=", "##", "%%", "^^", ",,", "-", "+", "?", "=", "#", "%", "/", "^", ",", ":"];
 
 impl Lexer<'_> {
-    pub fn dollar(&mut self, parts: &mut Vec<Part>, is_quoted: bool) -> Option<()> {
+    pub fn dollar(&mut self, parts: &mut Vec<SourcePart>, is_quoted: bool) -> Option<()> {
         self.spend(BYTES_PER_STEP / 4)?;
         if let Some(expression) = self.arithmetic("((") {
-            parts.push(Part::Arithmetic(expression));
+            parts.push(SourcePart::Arithmetic(expression));
         } else if self.eat("(") {
             // Whether `$((a) | b)` is a command, Bash decides by other rules when it runs it.
-            parts.extend(self.is_at("(").then_some(Part::Unreadable));
-            parts.push(Part::Command { script: self.substitution()?, is_quoted });
+            parts.extend(self.is_at("(").then_some(SourcePart::Unreadable));
+            parts.push(SourcePart::Command { script: self.substitution()?, is_quoted });
         } else if self.eat("{") {
-            parts.push(Part::Parameter(self.nested(|lexer| lexer.braced_parameter(is_quoted))?));
+            parts.push(SourcePart::Parameter(self.nested(|lexer| lexer.braced_parameter(is_quoted))?));
         } else if !is_quoted && self.eat("'") {
-            parts.push(self.ansi_c_quoted()?.map_or(Part::Unknown, Part::Quoted));
+            parts.push(self.ansi_c_quoted()?.map_or(SourcePart::Unknown, SourcePart::Quoted));
         } else if let Some(name) = self.parameter_name(false) {
             let operand = Vec::new();
-            let parameter = Parameter { name, subscript: None, operator: "", operand, is_braced: false, is_quoted };
-            parts.push(Part::Parameter(parameter));
+            let parameter =
+                ParameterExpansion { name, subscript: None, operator: "", operand, is_braced: false, is_quoted };
+            parts.push(SourcePart::Parameter(parameter));
             // zsh takes these for a subscript and a modifier.
             let has_modifier = self.rest.strip_prefix(':').is_some_and(|rest| rest.starts_with(is_zsh_modifier));
-            parts.extend((has_modifier || self.is_at("[")).then_some(Part::Unknown));
+            parts.extend((has_modifier || self.is_at("[")).then_some(SourcePart::Unknown));
         } else {
             match self.peek() {
-                Some('[') => parts.push(Part::Unreadable),
-                Some('"') if !is_quoted => parts.push(Part::Unknown),
+                Some('[') => parts.push(SourcePart::Unreadable),
+                Some('"') if !is_quoted => parts.push(SourcePart::Unknown),
                 // These are expansions in zsh.
-                Some('=' | '~' | '^' | '+') => parts.push(Part::Unknown),
+                Some('=' | '~' | '^' | '+') => parts.push(SourcePart::Unknown),
                 _ => push_char(parts, '$', is_quoted),
             }
         }
@@ -48,7 +49,7 @@ impl Lexer<'_> {
         script.filter(|script| !script.is_cut)
     }
 
-    pub fn backquoted(&mut self, parts: &mut Vec<Part>, is_quoted: bool) -> Option<()> {
+    pub fn backquoted(&mut self, parts: &mut Vec<SourcePart>, is_quoted: bool) -> Option<()> {
         let mut text = String::new();
         loop {
             match self.advance()? {
@@ -57,7 +58,7 @@ impl Lexer<'_> {
                     letter @ ('$' | '`' | '\\') => text.push(letter),
                     letter => {
                         // Whether this backslash stays depends on the shell and on the quotes outside.
-                        parts.extend((letter == '"' && is_quoted).then_some(Part::Unreadable));
+                        parts.extend((letter == '"' && is_quoted).then_some(SourcePart::Unreadable));
                         text.extend(['\\', letter]);
                     }
                 },
@@ -65,12 +66,12 @@ impl Lexer<'_> {
             }
         }
         let script = Lexer::new(&text, self.progress, self.depth + 1).script(false);
-        parts.push(Part::Command { script, is_quoted });
+        parts.push(SourcePart::Command { script, is_quoted });
         Some(())
     }
 
     /// The expression between `opener` and `))`. Takes nothing if they do not match, as in `((a) | b)`.
-    pub fn arithmetic(&mut self, opener: &str) -> Option<Vec<Part>> {
+    pub fn arithmetic(&mut self, opener: &str) -> Option<Vec<SourcePart>> {
         let start = self.rest;
         let parts = if self.eat(opener) { self.nested(Self::expression) } else { None };
         if parts.is_none() {
@@ -79,7 +80,7 @@ impl Lexer<'_> {
         parts
     }
 
-    fn expression(&mut self) -> Option<Vec<Part>> {
+    fn expression(&mut self) -> Option<Vec<SourcePart>> {
         let mut parts = Vec::new();
         let mut open = 0_usize;
         loop {
@@ -92,14 +93,14 @@ impl Lexer<'_> {
             let read = if self.eat("\"") {
                 self.double_quoted(&mut parts)
             } else if self.eat("'") {
-                parts.push(Part::Unreadable);
+                parts.push(SourcePart::Unreadable);
                 self.single_quoted().map(drop)
             } else {
                 self.quoted_part(&mut parts, "$`\\\"'()")
             };
             if read.is_none() {
                 // It may still be arithmetic to Bash, so it must not be read again as a command.
-                parts.push(Part::Unreadable);
+                parts.push(SourcePart::Unreadable);
                 return Some(parts);
             }
         }
@@ -114,7 +115,7 @@ impl Lexer<'_> {
     }
 
     /// What follows `${`. A form that is not followed here, such as `${!name}` or `${name@P}`, is unreadable.
-    fn braced_parameter(&mut self, is_quoted: bool) -> Option<Parameter> {
+    fn braced_parameter(&mut self, is_quoted: bool) -> Option<ParameterExpansion> {
         let is_length = !self.is_at("#}") && self.eat("#");
         // In `${$(a)}` and the like, the `$` starts an expansion.
         let name = if self.is_at("$") && !self.is_at("$}") { None } else { self.parameter_name(true) };
@@ -127,12 +128,19 @@ impl Lexer<'_> {
         let operator = if is_length { "length" } else { self.eat_any(&OPERATORS).unwrap_or_default() };
         is_readable &= !matches!(operator, "" | "length") || self.is_at("}");
         let mut operand = self.operand(is_quoted)?;
-        operand.extend((!is_readable).then_some(Part::Unreadable));
-        Some(Parameter { name: name.unwrap_or_default(), subscript, operator, operand, is_braced: true, is_quoted })
+        operand.extend((!is_readable).then_some(SourcePart::Unreadable));
+        Some(ParameterExpansion {
+            name: name.unwrap_or_default(),
+            subscript,
+            operator,
+            operand,
+            is_braced: true,
+            is_quoted,
+        })
     }
 
     /// The text up to a parameter's `}`.
-    fn operand(&mut self, is_quoted: bool) -> Option<Vec<Part>> {
+    fn operand(&mut self, is_quoted: bool) -> Option<Vec<SourcePart>> {
         let mut parts = Vec::new();
         while self.peek()? != '}' {
             let start = self.rest;
@@ -145,7 +153,7 @@ impl Lexer<'_> {
                 self.unquoted_part(&mut next)?;
             }
             if (is_quoted || is_ansi_c) && may_be_read_twice(start.strip_suffix(self.rest)?, &next) {
-                parts.push(Part::Unreadable);
+                parts.push(SourcePart::Unreadable);
             }
             parts.append(&mut next);
         }
@@ -169,13 +177,13 @@ impl Lexer<'_> {
 
 /// Inside double quotes, Bash finds a parameter's `}` by one set of rules and expands its operand by another. In that,
 /// a single quote is a letter, and double quotes and `$'…'` are resolved first.
-fn may_be_read_twice(written: &str, parts: &[Part]) -> bool {
+fn may_be_read_twice(written: &str, parts: &[SourcePart]) -> bool {
     if written.starts_with('\\') {
         return false;
     }
     let has_live_text = parts.iter().any(|part| match part {
-        Part::Quoted(text) => text.contains(['$', '`', '}', '"', '\'', '\\', '(']),
-        Part::Unknown | Part::Process(_) => true,
+        SourcePart::Quoted(text) => text.contains(['$', '`', '}', '"', '\'', '\\', '(']),
+        SourcePart::Unknown | SourcePart::Process(_) => true,
         _ => false,
     });
     has_live_text || (written.starts_with(['"', '`']) && written.contains('\\'))

@@ -2,8 +2,8 @@
 
 use super::Access::{Read, Write};
 use super::options::{GivenOption, OptionOrder, ParsedArgs, starts_plainly};
-use super::word::{Kind, Word};
-use super::{Folders, Program, Reader};
+use super::word::{Word, WordKind};
+use super::{CommandAnalyzer, Program, WorkingFolders};
 use crate::paths::path;
 
 const CURL: &str = "H|header= X|request= d|data= data-ascii= data-binary= data-raw= data-urlencode= json= F|form= \
@@ -26,7 +26,7 @@ fn sent_file(option: &GivenOption<'_>) -> Option<Word> {
     if !is_whole && !option.is("form data-urlencode url-query cookie") {
         return None;
     }
-    if value.kind == Kind::Dynamic {
+    if value.kind == WordKind::Dynamic {
         return (!is_whole || !starts_plainly(value)).then(|| value.clone());
     }
     let file = if is_whole {
@@ -57,8 +57,8 @@ fn saved_name(url: &str) -> &str {
     }
 }
 
-impl Reader<'_> {
-    pub(super) fn download(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
+impl CommandAnalyzer<'_> {
+    pub(super) fn download(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
         let is_curl = program.name == "curl";
         let parsed = ParsedArgs::parse(&[if is_curl { CURL } else { WGET }], OptionOrder::Anywhere, args);
         program.writes = true;
@@ -74,24 +74,28 @@ impl Reader<'_> {
             && parsed.values("upload-file").all(|file| !file.text.contains(['{', '[']))
             && parsed.values("output").all(|file| !file.text.contains('#'))
             && parsed.values("write-out").all(|format| {
-                format.kind != Kind::Dynamic && !format.text.contains("%output") && !format.text.starts_with('@')
+                format.kind != WordKind::Dynamic && !format.text.contains("%output") && !format.text.starts_with('@')
             });
         let saves = if is_curl { parsed.has("remote-name") } else { !parsed.has("output-document spider") };
         let folder = parsed.values("directory-prefix").last().cloned().unwrap_or_else(|| Word::plain("."));
         for word in parsed.operands.iter().chain(parsed.values("url")) {
             let text = word.text.as_str();
-            if word.kind == Kind::Dynamic || text.contains('{') || text.to_ascii_lowercase().starts_with("file:") {
+            if word.kind == WordKind::Dynamic || text.contains('{') || text.to_ascii_lowercase().starts_with("file:") {
                 is_followed = false;
                 path::of_file_uri(text).iter().for_each(|file| self.touch(&[Read], &word.part(file), at));
                 continue;
             }
-            self.deeds.urls.insert(Some(if text.contains("://") { text.to_owned() } else { format!("http://{text}") }));
+            self.effects.urls.insert(Some(if text.contains("://") {
+                text.to_owned()
+            } else {
+                format!("http://{text}")
+            }));
             if saves {
                 self.touch(&[Write], &folder.part(&format!("{}/{}", folder.text, saved_name(text))), at);
             }
         }
         if !is_followed {
-            self.deeds.urls.insert(None);
+            self.effects.urls.insert(None);
             self.opaque(program);
         }
     }

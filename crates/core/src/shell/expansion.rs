@@ -4,17 +4,17 @@ use std::rc::Rc;
 
 use brush_parser::ast::{Command, CompoundListItem, SeparatorOperator};
 
-use super::fields::{Fields, Piece, text_of, unsplit_path, with_home};
-use super::parser::{BYTES_PER_STEP, Parameter, Part, Script, SourceWord, is_name};
-use super::variables::{State, Value};
+use super::fields::{Fields, WordPiece, text_of, unsplit_path, with_home};
+use super::parser::{BYTES_PER_STEP, ParameterExpansion, Script, SourcePart, SourceWord, is_name};
+use super::variables::{BranchState, VariableValue};
 use super::word::Word;
-use super::{MAX_COMMAND_BYTES, Reader, braces};
+use super::{CommandAnalyzer, MAX_COMMAND_BYTES, braces};
 use crate::text::matches_stars;
 
 /// The longest value, and the longest pattern, for which `${name%pattern}` and its kin are worked out.
 const MAX_TRIMMED_BYTES: usize = 256;
 
-/// What one written word comes to.
+/// The result of expanding one written word.
 #[derive(Default)]
 pub struct Expansion {
     pub words: Vec<Word>,
@@ -31,18 +31,18 @@ pub struct Expansion {
     pub has_match: bool,
 }
 
-impl Reader<'_> {
-    pub(super) fn expand(&mut self, word: &SourceWord, state: &mut State) -> Expansion {
+impl CommandAnalyzer<'_> {
+    pub(super) fn expand(&mut self, word: &SourceWord, state: &mut BranchState) -> Expansion {
         let SourceWord { source, parts, target } = word;
         let mut pieces = Vec::new();
         if let Some(target) = target {
             let operator = if target.appends { "+=" } else { "=" };
-            pieces.extend(target.name.chars().chain(operator.chars()).map(Piece::Bare));
+            pieces.extend(target.name.chars().chain(operator.chars()).map(WordPiece::Bare));
         }
         let value_start = target.as_ref().map(|_| pieces.len());
         pieces.extend(self.pieces(parts, source, state));
         let mut expansion = summary(&pieces);
-        if let ([Part::Process(_)], None) = (parts.as_slice(), target) {
+        if let ([SourcePart::Process(_)], None) = (parts.as_slice(), target) {
             return Expansion { words: vec![Word::plain("/dev/stdin")], ..Expansion::default() };
         }
         if self.add_words(pieces, value_start, source, state, &mut expansion).is_none() {
@@ -54,10 +54,10 @@ impl Reader<'_> {
 
     fn add_words(
         &mut self,
-        pieces: Vec<Piece>,
+        pieces: Vec<WordPiece>,
         mut value_start: Option<usize>,
         source: &str,
-        state: &State,
+        state: &BranchState,
         expansion: &mut Expansion,
     ) -> Option<()> {
         let mut choices = vec![pieces];
@@ -75,7 +75,7 @@ impl Reader<'_> {
         }
         let is_only_choice = choices.len() == 1;
         for pieces in choices {
-            self.step(pieces.iter().map(Piece::len).sum::<usize>() / BYTES_PER_STEP).then_some(())?;
+            self.step(pieces.iter().map(WordPiece::len).sum::<usize>() / BYTES_PER_STEP).then_some(())?;
             let pieces = with_home(pieces, self.home, value_start);
             let fields = Fields::of(&pieces, &state.folders)?;
             expansion.unsplit = unsplit_path(&pieces);
@@ -89,25 +89,27 @@ impl Reader<'_> {
     }
 
     /// The value of an assignment or a here-string, in which nothing is split or matched.
-    pub(super) fn value(&mut self, word: &SourceWord, state: &mut State) -> Option<Value> {
-        if let [Part::Array(elements)] = word.parts.as_slice() {
+    pub(super) fn value(&mut self, word: &SourceWord, state: &mut BranchState) -> Option<VariableValue> {
+        if let [SourcePart::Array(elements)] = word.parts.as_slice() {
             return self.array(elements, state);
         }
         let mut pieces = with_home(self.pieces(&word.parts, &word.source, state), self.home, Some(0));
         pieces.retain(|piece| !piece.is_empty());
         match pieces.as_slice() {
-            [Piece::Expanded { value, .. }] => value.clone().filter(|value| !matches!(value, Value::Array(_))),
-            _ => self.text(&pieces).map(Value::Text),
+            [WordPiece::Expanded { value, .. }] => {
+                value.clone().filter(|value| !matches!(value, VariableValue::Array(_)))
+            }
+            _ => self.text(&pieces).map(VariableValue::Text),
         }
     }
 
-    /// Joins the pieces, and pays for it.
-    pub(super) fn text(&mut self, pieces: &[Piece]) -> Option<Rc<str>> {
-        let length: usize = pieces.iter().map(Piece::len).sum();
+    /// Joins the pieces, and counts that work.
+    pub(super) fn text(&mut self, pieces: &[WordPiece]) -> Option<Rc<str>> {
+        let length: usize = pieces.iter().map(WordPiece::len).sum();
         (length <= MAX_COMMAND_BYTES && self.step(length / BYTES_PER_STEP)).then(|| text_of(pieces))?.map(Rc::from)
     }
 
-    fn array(&mut self, elements: &[SourceWord], state: &mut State) -> Option<Value> {
+    fn array(&mut self, elements: &[SourceWord], state: &mut BranchState) -> Option<VariableValue> {
         self.shell.has_array = true;
         let expansions: Vec<_> = elements.iter().map(|element| self.expand(element, state)).collect();
         let words = expansions.iter().flat_map(|expansion| &expansion.words);
@@ -115,69 +117,74 @@ impl Reader<'_> {
         {
             return None;
         }
-        words.map(|word| word.as_plain().map(Rc::from)).collect::<Option<_>>().map(Value::Array)
+        words.map(|word| word.as_plain().map(Rc::from)).collect::<Option<_>>().map(VariableValue::Array)
     }
 
     /// Judges the commands in these parts, and puts in the values that are known.
-    pub(super) fn pieces(&mut self, parts: &[Part], source: &str, state: &mut State) -> Vec<Piece> {
+    pub(super) fn pieces(&mut self, parts: &[SourcePart], source: &str, state: &mut BranchState) -> Vec<WordPiece> {
         let mut pieces = Vec::new();
         self.step(parts.len() / 8);
         for part in parts {
             let work = match part {
-                Part::Bare(text) | Part::Quoted(text) => text.len() / BYTES_PER_STEP,
+                SourcePart::Bare(text) | SourcePart::Quoted(text) => text.len() / BYTES_PER_STEP,
                 _ => 1,
             };
             if !self.step(work) {
-                return vec![Piece::expanded(None, false)];
+                return vec![WordPiece::expanded(None, false)];
             }
             match part {
-                Part::Bare(text) => pieces.extend(text.chars().map(Piece::Bare)),
-                Part::Quoted(text) => pieces.push(Piece::Quoted(text.as_str().into())),
+                SourcePart::Bare(text) => pieces.extend(text.chars().map(WordPiece::Bare)),
+                SourcePart::Quoted(text) => pieces.push(WordPiece::Quoted(text.as_str().into())),
                 _ => pieces.push(self.expanded(part, source, state)),
             }
         }
         pieces
     }
 
-    fn expanded(&mut self, part: &Part, source: &str, state: &mut State) -> Piece {
+    fn expanded(&mut self, part: &SourcePart, source: &str, state: &mut BranchState) -> WordPiece {
         match part {
-            Part::Parameter(parameter) => {
+            SourcePart::Parameter(parameter) => {
                 let value = self.parameter(parameter, source, state);
                 let is_list = parameter.name == "@" || parameter.subscript.as_deref() == Some("@");
                 let is_quoted = parameter.is_quoted && (value.is_some() || !is_list);
-                return Piece::Expanded { value, is_quoted, is_open: !parameter.is_braced && !parameter.is_quoted };
+                return WordPiece::Expanded { value, is_quoted, is_open: !parameter.is_braced && !parameter.is_quoted };
             }
-            Part::Command { script, is_quoted } => {
-                return Piece::expanded(self.substitute(script, source, state), *is_quoted);
+            SourcePart::Command { script, is_quoted } => {
+                return WordPiece::expanded(self.substitute(script, source, state), *is_quoted);
             }
-            Part::Arithmetic(parts) => {
+            SourcePart::Arithmetic(parts) => {
                 let pieces = self.pieces(parts, source, state);
                 self.evaluate(&pieces, source, state);
-                return Piece::expanded(Some(Value::Number), true);
+                return WordPiece::expanded(Some(VariableValue::Number), true);
             }
-            Part::Process(script) => drop(self.substitute(script, source, state)),
-            Part::Array(elements) => drop(self.array(elements, state)),
-            Part::Condition(words) => self.condition(words, state),
-            Part::Unreadable => self.unreadable(source),
-            Part::Bare(_) | Part::Quoted(_) | Part::Unknown => {}
+            SourcePart::Process(script) => drop(self.substitute(script, source, state)),
+            SourcePart::Array(elements) => drop(self.array(elements, state)),
+            SourcePart::Condition(words) => self.condition(words, state),
+            SourcePart::Unreadable => self.unreadable(source),
+            SourcePart::Bare(_) | SourcePart::Quoted(_) | SourcePart::Unknown => {}
         }
-        Piece::expanded(None, false)
+        WordPiece::expanded(None, false)
     }
 
     /// Judges a substitution, and gives what is known of its output.
-    fn substitute(&mut self, script: &Script, source: &str, state: &State) -> Option<Value> {
+    fn substitute(&mut self, script: &Script, source: &str, state: &BranchState) -> Option<VariableValue> {
         self.in_subshell(|reader| drop(reader.lines(script, source, state.clone())));
         self.shell.output.take().filter(|_| is_one_pipeline(script))
     }
 
-    fn parameter(&mut self, parameter: &Parameter, source: &str, state: &mut State) -> Option<Value> {
-        let Parameter { name, subscript, operator, operand, .. } = parameter;
+    fn parameter(
+        &mut self,
+        parameter: &ParameterExpansion,
+        source: &str,
+        state: &mut BranchState,
+    ) -> Option<VariableValue> {
+        let ParameterExpansion { name, subscript, operator, operand, .. } = parameter;
         let current = match (self.variable(name, state), subscript.as_deref()) {
-            (Some(Value::Array(texts)), Some("@")) => Some(Value::Array(texts)),
-            (Some(Value::Array(_)), None) | (_, Some("@" | "*")) => None,
+            (Some(VariableValue::Array(texts)), Some("@")) => Some(VariableValue::Array(texts)),
+            (Some(VariableValue::Array(_)), None) | (_, Some("@" | "*")) => None,
             (value, None) => value,
             (_, Some(index)) => {
-                self.evaluate(&[Piece::Quoted(index.into())], source, state);
+                self.evaluate(&[WordPiece::Quoted(index.into())], source, state);
                 None
             }
         };
@@ -187,7 +194,7 @@ impl Reader<'_> {
         *state = after.join(state);
         let value = match (*operator, current) {
             ("", current) => return current,
-            ("length", _) => return Some(Value::Number),
+            ("length", _) => return Some(VariableValue::Number),
             (":", _) => {
                 self.evaluate(&operand, source, state);
                 None
@@ -199,10 +206,12 @@ impl Reader<'_> {
                 state.set(name, None);
                 None
             }
-            (":-" | "-" | ":?" | "?", Some(Value::Text(text))) if !text.is_empty() => Some(Value::Text(text)),
-            ("#" | "##" | "%" | "%%", Some(Value::Text(text))) => {
+            (":-" | "-" | ":?" | "?", Some(VariableValue::Text(text))) if !text.is_empty() => {
+                Some(VariableValue::Text(text))
+            }
+            ("#" | "##" | "%" | "%%", Some(VariableValue::Text(text))) => {
                 let trimmed = self.step(text.len() / 8).then(|| trim(&text, operator, &operand)).flatten();
-                trimmed.map(|text| Value::Text(text.into()))
+                trimmed.map(|text| VariableValue::Text(text.into()))
             }
             _ => None,
         };
@@ -214,14 +223,14 @@ impl Reader<'_> {
 }
 
 /// What can be said of a word even if its text is not known.
-fn summary(pieces: &[Piece]) -> Expansion {
+fn summary(pieces: &[WordPiece]) -> Expansion {
     let mut expansion = Expansion { is_printable: true, is_number: true, ..Expansion::default() };
     for piece in pieces.iter().filter(|piece| !piece.is_empty()) {
-        expansion.is_number &= matches!(piece, Piece::Expanded { value: Some(Value::Number), .. });
-        if let Piece::Expanded { value, is_quoted, .. } = piece {
+        expansion.is_number &= matches!(piece, WordPiece::Expanded { value: Some(VariableValue::Number), .. });
+        if let WordPiece::Expanded { value, is_quoted, .. } = piece {
             expansion.is_printable &= value.is_some();
-            expansion.has_match |= matches!(value, Some(Value::Match { .. }));
-            expansion.may_split |= !is_quoted && !value.as_ref().is_some_and(Value::is_numeric);
+            expansion.has_match |= matches!(value, Some(VariableValue::Match { .. }));
+            expansion.may_split |= !is_quoted && !value.as_ref().is_some_and(VariableValue::is_numeric);
         }
     }
     expansion
@@ -235,8 +244,8 @@ fn is_one_pipeline(script: &Script) -> bool {
 }
 
 /// `${text#pattern}` and its kin, for a pattern whose only wildcard is `*`.
-fn trim<'a>(text: &'a str, operator: &str, operand: &[Piece]) -> Option<&'a str> {
-    let pattern: String = operand.iter().map(Piece::as_bare).collect::<Option<_>>()?;
+fn trim<'a>(text: &'a str, operator: &str, operand: &[WordPiece]) -> Option<&'a str> {
+    let pattern: String = operand.iter().map(WordPiece::as_bare).collect::<Option<_>>()?;
     if pattern.contains(['?', '[', '(', '~']) || text.len().max(pattern.len()) > MAX_TRIMMED_BYTES || !text.is_ascii() {
         return None;
     }

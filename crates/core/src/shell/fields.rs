@@ -2,26 +2,26 @@
 
 use std::rc::Rc;
 
-use super::Folders;
+use super::WorkingFolders;
 use super::parser::is_name_char;
-use super::variables::Value;
-use super::word::{Kind, Word};
+use super::variables::VariableValue;
+use super::word::{Word, WordKind};
 
 /// A part of a word, with the value of its expansion put in.
 #[derive(Clone)]
-pub enum Piece {
+pub enum WordPiece {
     Bare(char),
     Quoted(Rc<str>),
     /// `is_open` is for `$name` without braces, which takes in any letters that come to stand after it.
     Expanded {
-        value: Option<Value>,
+        value: Option<VariableValue>,
         is_quoted: bool,
         is_open: bool,
     },
 }
 
-impl Piece {
-    pub fn expanded(value: Option<Value>, is_quoted: bool) -> Self {
+impl WordPiece {
+    pub fn expanded(value: Option<VariableValue>, is_quoted: bool) -> Self {
         Self::Expanded { value, is_quoted, is_open: false }
     }
 
@@ -40,28 +40,35 @@ impl Piece {
     pub fn len(&self) -> usize {
         match self {
             Self::Quoted(text)
-            | Self::Expanded { value: Some(Value::Text(text) | Value::Match { pattern: text, .. }), .. } => text.len(),
-            Self::Expanded { value: Some(Value::Array(texts)), .. } => texts.iter().map(|text| text.len() + 1).sum(),
+            | Self::Expanded {
+                value: Some(VariableValue::Text(text) | VariableValue::Match { pattern: text, .. }),
+                ..
+            } => text.len(),
+            Self::Expanded { value: Some(VariableValue::Array(texts)), .. } => {
+                texts.iter().map(|text| text.len() + 1).sum()
+            }
             _ => 1,
         }
     }
 }
 
 /// The pieces as one text, as an assignment or a here-document has them.
-pub fn text_of(pieces: &[Piece]) -> Option<String> {
+pub fn text_of(pieces: &[WordPiece]) -> Option<String> {
     let mut whole = String::new();
     for piece in pieces {
         match piece {
-            Piece::Bare(letter) => whole.push(*letter),
-            Piece::Quoted(text) | Piece::Expanded { value: Some(Value::Text(text)), .. } => whole += text,
-            Piece::Expanded { .. } => return None,
+            WordPiece::Bare(letter) => whole.push(*letter),
+            WordPiece::Quoted(text) | WordPiece::Expanded { value: Some(VariableValue::Text(text)), .. } => {
+                whole += text
+            }
+            WordPiece::Expanded { .. } => return None,
         }
     }
     Some(whole)
 }
 
 /// Puts the home folder in for `~` at the start of a word, and after the `=` or a `:` of an assignment.
-pub fn with_home(pieces: Vec<Piece>, home: Option<&str>, value_start: Option<usize>) -> Vec<Piece> {
+pub fn with_home(pieces: Vec<WordPiece>, home: Option<&str>, value_start: Option<usize>) -> Vec<WordPiece> {
     // Bash leaves the `~` of `--file=~/a`, and programs often expand it themselves.
     let is_long_option = pieces.iter().take(2).filter(|piece| piece.is_bare('-')).count() == 2;
     let option_value = pieces.iter().position(|piece| piece.is_bare('=')).filter(|_| is_long_option).map(|at| at + 1);
@@ -71,10 +78,10 @@ pub fn with_home(pieces: Vec<Piece>, home: Option<&str>, value_start: Option<usi
         let starts = [Some(0), value_start, option_value].contains(&Some(position));
         if starts || (follows_colon && value_start.is_some()) {
             let is_own = match pieces.get(position + 1) {
-                None | Some(Piece::Bare('/')) => true,
+                None | Some(WordPiece::Bare('/')) => true,
                 Some(next) => next.is_bare(':') && value_start.is_some(),
             };
-            *piece = Piece::expanded(home.filter(|_| is_own).map(|home| Value::Text(home.into())), true);
+            *piece = WordPiece::expanded(home.filter(|_| is_own).map(|home| VariableValue::Text(home.into())), true);
         }
     }
     replaced
@@ -94,31 +101,31 @@ pub struct Fields {
 
 impl Fields {
     /// `None` if the pieces do not fix them.
-    pub fn of(pieces: &[Piece], at: &Folders) -> Option<Self> {
+    pub fn of(pieces: &[WordPiece], at: &WorkingFolders) -> Option<Self> {
         let mut fields = Self::default();
         // After a `$` that starts no expansion, Bash may not split the word.
         let has_dollar = pieces.iter().any(|piece| piece.is_bare('$'));
         for (position, piece) in pieces.iter().enumerate() {
             let (value, is_quoted) = match piece {
-                Piece::Bare(letter) => {
+                WordPiece::Bare(letter) => {
                     fields.push_unquoted(*letter);
                     continue;
                 }
-                Piece::Quoted(text) => {
+                WordPiece::Quoted(text) => {
                     fields.push_quoted(text);
                     continue;
                 }
-                Piece::Expanded { is_open: true, .. }
-                    if pieces.get(position + 1).and_then(Piece::as_bare).is_some_and(is_name_char) =>
+                WordPiece::Expanded { is_open: true, .. }
+                    if pieces.get(position + 1).and_then(WordPiece::as_bare).is_some_and(is_name_char) =>
                 {
                     return None;
                 }
-                Piece::Expanded { value, is_quoted, .. } => (value.as_ref()?, *is_quoted),
+                WordPiece::Expanded { value, is_quoted, .. } => (value.as_ref()?, *is_quoted),
             };
             match value {
-                Value::Text(text) if is_quoted => fields.push_quoted(text),
-                Value::Text(text) if !has_dollar => fields.push_split(text)?,
-                Value::Array(texts) if is_quoted && !has_dollar && !texts.is_empty() => {
+                VariableValue::Text(text) if is_quoted => fields.push_quoted(text),
+                VariableValue::Text(text) if !has_dollar => fields.push_split(text)?,
+                VariableValue::Array(texts) if is_quoted && !has_dollar && !texts.is_empty() => {
                     for (index, text) in texts.iter().enumerate() {
                         if index > 0 {
                             fields.finish();
@@ -127,7 +134,7 @@ impl Fields {
                     }
                 }
                 // Outside quotes the name would be split, and `a .env b.py` is a name that `*.py` matches.
-                Value::Match { pattern, folders } if is_quoted => {
+                VariableValue::Match { pattern, folders } if is_quoted => {
                     let before = text_of(pieces.get(..position)?)?;
                     let after = text_of(pieces.get(position + 1..)?)?;
                     let is_path = (before.is_empty() || before.ends_with('/'))
@@ -171,7 +178,7 @@ impl Fields {
     }
 
     fn finish(&mut self) {
-        let kind = if std::mem::take(&mut self.is_pattern) { Kind::Pattern } else { Kind::Plain };
+        let kind = if std::mem::take(&mut self.is_pattern) { WordKind::Pattern } else { WordKind::Plain };
         self.has_open_bracket = false;
         if std::mem::take(&mut self.is_started) {
             self.words.push(Word { text: std::mem::take(&mut self.text), kind });
@@ -180,9 +187,9 @@ impl Fields {
 }
 
 /// The one path that zsh, which does not split a variable's value, makes of a word that Bash splits.
-pub fn unsplit_path(pieces: &[Piece]) -> Option<Word> {
-    let is_split = |piece: &Piece| {
-        matches!(piece, Piece::Expanded { value: Some(Value::Text(text)), is_quoted: false, .. }
+pub fn unsplit_path(pieces: &[WordPiece]) -> Option<Word> {
+    let is_split = |piece: &WordPiece| {
+        matches!(piece, WordPiece::Expanded { value: Some(VariableValue::Text(text)), is_quoted: false, .. }
             if text.contains([' ', '\t', '\n']))
     };
     let text = pieces.iter().any(is_split).then(|| text_of(pieces))??;

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::Access::{Delete, List, Write};
 use super::options::is_among;
-use super::reach::Reach;
+use super::reach::FolderReach;
 use super::search::is_bare_name;
-use super::word::{Kind, Word};
-use super::{Place, Program, Reader, Setting, known};
+use super::word::{Word, WordKind};
+use super::{CommandAnalyzer, Program, ProgramContext, TouchedPath, known};
 use crate::paths::Filter;
 
 /// Put after a folder that stands for `{}`, to tell it from the command's other words.
@@ -19,7 +19,7 @@ const TAKING_TEXT: &str = "-name -iname -path -ipath -wholename -regex -iregex -
 /// Whether a command reaches into a folder that it is given. `None` for one that may do anything.
 fn enters_folders(command: &[Word]) -> Option<bool> {
     let may_recurse =
-        |word: &Word| word.kind != Kind::Plain || (word.is_option() && word.text.contains(['r', 'R', 'd']));
+        |word: &Word| word.kind != WordKind::Plain || (word.is_option() && word.text.contains(['r', 'R', 'd']));
     match command.first()?.as_plain()? {
         _ if command.iter().any(|word| word.text.ends_with("./.")) => None,
         "grep" | "egrep" => Some(command.iter().any(may_recurse)),
@@ -58,8 +58,8 @@ fn filter_of(tests: &[Word], mut enters_folders: bool) -> Option<Filter> {
     Some(Filter { globs: vec![format!("**/{name}/**"), name], base: Some("/".to_owned()), ..Filter::default() })
 }
 
-impl Reader<'_> {
-    pub(super) fn find(&mut self, program: &mut Program, args: &[Word], setting: Setting<'_>) {
+impl CommandAnalyzer<'_> {
+    pub(super) fn find(&mut self, program: &mut Program, args: &[Word], setting: ProgramContext<'_>) {
         let letters = if self.is_macos() { "HLPEXdsx" } else { "HLP" };
         let is_switch =
             |word: &&Word| word.is_option() && word.text.chars().skip(1).all(|letter| letters.contains(letter));
@@ -79,7 +79,8 @@ impl Reader<'_> {
                 "-delete" if follows_links => self.opaque(program),
                 "-delete" => {
                     program.writes = true;
-                    let reach = self.step(tests.len()).then(|| filter_of(tests, false)).flatten().map(Reach::Filtered);
+                    let reach =
+                        self.step(tests.len()).then(|| filter_of(tests, false)).flatten().map(FolderReach::Filtered);
                     self.within(reach, |reader| folders.iter().for_each(|it| reader.touch(&[Delete], it, setting.at)));
                 }
                 // In `-name -exec -o -delete` it is a value, and what follows is no command.
@@ -108,7 +109,7 @@ impl Reader<'_> {
                     program.writes = true;
                     after.first().into_iter().for_each(|file| self.touch(&[Write], file, setting.at));
                 }
-                text if word.kind == Kind::Dynamic || is_among(text, NOT_FOLLOWED) || text.starts_with("-O") => {
+                text if word.kind == WordKind::Dynamic || is_among(text, NOT_FOLLOWED) || text.starts_with("-O") => {
                     self.opaque(program);
                 }
                 _ => {}
@@ -116,8 +117,8 @@ impl Reader<'_> {
         }
     }
 
-    fn run_on_found(&mut self, command: &[Word], folders: &[Word], filter: &Filter, setting: Setting<'_>) {
-        let earlier = (std::mem::take(&mut self.deeds.touched), std::mem::take(&mut self.deeds.reaches));
+    fn run_on_found(&mut self, command: &[Word], folders: &[Word], filter: &Filter, setting: ProgramContext<'_>) {
+        let earlier = (std::mem::take(&mut self.effects.touched), std::mem::take(&mut self.effects.reaches));
         for folder in folders {
             let filled = command.iter().enumerate().map(|(position, word)| match word.text.as_str() {
                 "{}" if position > 0 => folder.part(&format!("{}{FOUND}", folder.text)),
@@ -126,23 +127,24 @@ impl Reader<'_> {
             });
             self.run(&filled.collect::<Vec<_>>(), setting);
         }
-        let touched = std::mem::replace(&mut self.deeds.touched, earlier.0);
-        let reaches = std::mem::replace(&mut self.deeds.reaches, earlier.1);
+        let touched = std::mem::replace(&mut self.effects.touched, earlier.0);
+        let reaches = std::mem::replace(&mut self.effects.reaches, earlier.1);
         // The command is given each file by name, so what it would skip in a folder does not count.
         for ((access, mut place), mut kept) in
             touched.into_iter().map(|touched| (touched, BTreeSet::new())).chain(reaches)
         {
-            if let Place::Path(path) | Place::Pattern(path) = &mut place
+            if let TouchedPath::Path(path) | TouchedPath::Pattern(path) = &mut place
                 && let Some(folder) = path.strip_suffix(FOUND)
             {
                 *path = if folder.is_empty() { "/" } else { folder }.to_owned();
-                let follows = |reach: &Reach| matches!(reach, Reach::Filtered(own) if own.follow_links);
-                kept = [Reach::Filtered(Filter { follow_links: kept.iter().any(follows), ..filter.clone() })].into();
+                let follows = |reach: &FolderReach| matches!(reach, FolderReach::Filtered(own) if own.follow_links);
+                kept =
+                    [FolderReach::Filtered(Filter { follow_links: kept.iter().any(follows), ..filter.clone() })].into();
             }
             if kept.is_empty() {
-                self.deeds.touched.insert((access, place));
+                self.effects.touched.insert((access, place));
             } else {
-                self.deeds.reaches.entry((access, place)).or_default().extend(kept);
+                self.effects.reaches.entry((access, place)).or_default().extend(kept);
             }
         }
     }

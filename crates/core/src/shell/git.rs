@@ -4,10 +4,10 @@ use super::Access::{self, Delete, Read, Write};
 use super::git_commands::{self, GitEffect};
 use super::operands::is_address;
 use super::options::{OptionOrder, ParsedArgs, is_among};
-use super::reach::Reach;
+use super::reach::FolderReach;
 use super::search::is_bare_name;
-use super::word::{Kind, Word};
-use super::{Folders, Program, Reader, Setting};
+use super::word::{Word, WordKind};
+use super::{CommandAnalyzer, Program, ProgramContext, WorkingFolders};
 use crate::paths::{Filter, glob};
 
 const GLOBAL_OPTIONS: &str = "C= c= git-dir= work-tree= namespace= P|no-pager v|version h|help no-optional-locks \
@@ -23,7 +23,7 @@ fn is_head(word: &Word) -> bool {
         let (remote, name) = name.trim_start_matches("refs/remotes/").split_once('/').unwrap_or(("origin", name));
         name.ends_with("HEAD") && !name.contains(['/', ':']) && !remote.is_empty() && !remote.starts_with('.')
     };
-    word.kind == Kind::Plain
+    word.kind == WordKind::Plain
         && !word.text.contains([':'])
         && word.text.split("..").all(|side| side.is_empty() || is_head(side))
         && word.text.contains("HEAD")
@@ -82,14 +82,14 @@ impl<'a> Pathspecs<'a> {
     }
 }
 
-impl Reader<'_> {
-    pub(super) fn git(&mut self, program: &mut Program, args: &[Word], setting: Setting<'_>) {
+impl CommandAnalyzer<'_> {
+    pub(super) fn git(&mut self, program: &mut Program, args: &[Word], setting: ProgramContext<'_>) {
         let global = ParsedArgs::parse(&[GLOBAL_OPTIONS], OptionOrder::First, args);
         let at = self.git_folders(program, &global, setting.at);
         program.options = global.spellings();
         let Some((command, args)) = global.operands.split_first() else { return program.subcommand.clear() };
         program.subcommand.clone_from(&command.text);
-        if command.kind != Kind::Plain {
+        if command.kind != WordKind::Plain {
             return self.opaque(program);
         }
         let name = command.text.as_str();
@@ -98,7 +98,7 @@ impl Reader<'_> {
         let parsed = ParsedArgs::parse(&tables, order, args);
         program.options.extend(parsed.spellings());
         program.options.extend(git_commands::implied_options(name, &parsed).into_iter().map(str::to_owned));
-        let may_hide_options = parsed.open_words().any(|word| word.kind == Kind::Dynamic);
+        let may_hide_options = parsed.open_words().any(|word| word.kind == WordKind::Dynamic);
         if parsed.is_opaque || may_hide_options || git_commands::runs_programs(name, &parsed) {
             self.opaque(program);
         }
@@ -140,7 +140,7 @@ impl Reader<'_> {
             self.pathspec(&[Read], &Word::plain("."), Some(&paths.filter), &at);
         }
         if name == "apply" {
-            self.patched_files(args, Some(1), Setting { at: &at, ..setting });
+            self.patched_files(args, Some(1), ProgramContext { at: &at, ..setting });
         }
         if is_among(name, "remote config") && effect.writes() {
             self.addresses(&parsed.operands);
@@ -154,7 +154,12 @@ impl Reader<'_> {
     }
 
     /// The folders that it may work in, by the options before its subcommand.
-    fn git_folders(&mut self, program: &mut Program, global: &ParsedArgs<'_>, start: &Folders) -> Folders {
+    fn git_folders(
+        &mut self,
+        program: &mut Program,
+        global: &ParsedArgs<'_>,
+        start: &WorkingFolders,
+    ) -> WorkingFolders {
         let mut at = start.clone();
         for folder in global.values("C") {
             at = self.enter(folder, &at);
@@ -175,7 +180,7 @@ impl Reader<'_> {
         }
         let is_harmless = |setting: &Word| {
             let (key, value) = setting.text.split_once('=').unwrap_or((&setting.text, ""));
-            setting.kind == Kind::Plain && git_commands::is_harmless_setting(key, value)
+            setting.kind == WordKind::Plain && git_commands::is_harmless_setting(key, value)
         };
         if !is_followed || !global.values("c").all(is_harmless) {
             self.opaque(program);
@@ -183,7 +188,7 @@ impl Reader<'_> {
         at
     }
 
-    fn git_prints(&mut self, name: &str, parsed: &ParsedArgs<'_>, at: &Folders) {
+    fn git_prints(&mut self, name: &str, parsed: &ParsedArgs<'_>, at: &WorkingFolders) {
         let mut paths = Pathspecs::of(name, parsed);
         let prints = match name {
             "log" | "rev-list" | "whatchanged" | "reflog" | "shortlog" => parsed.has(PRINTS_PATCHES),
@@ -220,17 +225,17 @@ impl Reader<'_> {
     }
 
     /// With `opens_files` false, only names are looked at.
-    fn pathspecs(&mut self, accesses: &[Access], paths: &Pathspecs<'_>, opens_files: bool, at: &Folders) {
+    fn pathspecs(&mut self, accesses: &[Access], paths: &Pathspecs<'_>, opens_files: bool, at: &WorkingFolders) {
         for word in &paths.words {
             self.pathspec(accesses, word, opens_files.then_some(&paths.filter), at);
         }
     }
 
-    fn pathspec(&mut self, accesses: &[Access], word: &Word, filter: Option<&Filter>, at: &Folders) {
+    fn pathspec(&mut self, accesses: &[Access], word: &Word, filter: Option<&Filter>, at: &WorkingFolders) {
         let Some(mut filter) = filter.cloned() else { return self.touch_alone(accesses, word, at) };
         let mut word = word.clone();
         let magic = word.text.strip_prefix(":/").or(word.text.strip_prefix(":(top)"));
-        let is_glob = word.kind == Kind::Plain && word.text.contains(['*', '?', '[', '\\']);
+        let is_glob = word.kind == WordKind::Plain && word.text.contains(['*', '?', '[', '\\']);
         if let Some(file) = magic.filter(|_| accesses == [Read] && !is_glob) {
             return self.touch_in_repository(&word.part(&format!("./{file}")), at);
         } else if let Some(glob) = word.text.strip_prefix(":(glob)") {
@@ -247,21 +252,21 @@ impl Reader<'_> {
         } else if let Some(file) = word.text.strip_prefix(':') {
             word = word.part(file.trim_start_matches(':'));
         }
-        self.within(Some(Reach::Filtered(filter)), |reader| reader.touch(accesses, &word, at));
+        self.within(Some(FolderReach::Filtered(filter)), |reader| reader.touch(accesses, &word, at));
     }
 
     /// Reads a path that starts from the top folder of the repository.
-    fn touch_in_repository(&mut self, file: &Word, at: &Folders) {
+    fn touch_in_repository(&mut self, file: &Word, at: &WorkingFolders) {
         self.touch(&[Read], file, at);
         for folder in at.iter().flatten() {
-            if file.kind != Kind::Dynamic && self.step(1 + file.text.len() / 256) {
-                self.deeds.read_in_repository.insert((folder.clone(), file.text.clone()));
+            if file.kind != WordKind::Dynamic && self.step(1 + file.text.len() / 256) {
+                self.effects.read_in_repository.insert((folder.clone(), file.text.clone()));
             }
         }
     }
 
     /// The first operand is a repository, and the others are refs, or the folder of a clone.
-    fn git_connects(&mut self, program: &mut Program, name: &str, parsed: &ParsedArgs<'_>, at: &Folders) {
+    fn git_connects(&mut self, program: &mut Program, name: &str, parsed: &ParsedArgs<'_>, at: &WorkingFolders) {
         let repository = parsed.operands.first().or(parsed.values("repo").next()).filter(|_| name != "remote");
         let is_local = |word: &Word| word.text.starts_with(['/', '.']) || word.text.starts_with("file:");
         match repository {
@@ -278,7 +283,7 @@ impl Reader<'_> {
         }
         let is_told = repository.is_some_and(|word| is_address(&word.text));
         if !is_told || parsed.has("multiple all") || parsed.possible_values > 0 {
-            self.deeds.urls.insert(None);
+            self.effects.urls.insert(None);
         }
         if parsed.has("multiple") || parsed.possible_values > 0 {
             self.addresses(&parsed.operands);
@@ -293,7 +298,7 @@ impl Reader<'_> {
     }
 
     /// A setting that can name a program, or change what a push does, is a write of the protected file that holds it.
-    fn git_configures(&mut self, parsed: &ParsedArgs<'_>, at: &Folders) {
+    fn git_configures(&mut self, parsed: &ParsedArgs<'_>, at: &WorkingFolders) {
         let words: Vec<_> = parsed.operands.iter().map(|word| word.text.as_str()).collect();
         let is_harmless = match words.strip_prefix(&["set"]).or(words.strip_prefix(&["unset"])).unwrap_or(&words) {
             [key] => git_commands::is_harmless_setting(key, ""),
@@ -318,6 +323,6 @@ impl Reader<'_> {
             .iter()
             .filter_map(Word::as_plain)
             .filter(|text| is_address(text) && !text.contains(char::is_whitespace));
-        self.deeds.urls.extend(addresses.filter(|text| !text.starts_with("file:")).map(|text| Some(text.to_owned())));
+        self.effects.urls.extend(addresses.filter(|text| !text.starts_with("file:")).map(|text| Some(text.to_owned())));
     }
 }

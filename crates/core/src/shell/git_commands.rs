@@ -1,9 +1,10 @@
 //! Git's subcommands: their options, and what each does with its operands.
 
 use super::options::{ParsedArgs, is_among};
-use super::word::Kind;
+use super::word::WordKind;
 use crate::text::matches_stars;
 
+/// What a git subcommand does with its operands.
 #[derive(Clone, Copy, PartialEq)]
 pub enum GitEffect {
     /// Its operands are revisions and names, as those of `git branch --list` are.
@@ -172,7 +173,7 @@ pub fn implied_options(command: &str, parsed: &ParsedArgs<'_>) -> Vec<&'static s
     let starts = |sign| {
         let may_start = |text: &str| text.starts_with(sign) || text.starts_with(['*', '?', '[']);
         let mut words = parsed.operands.iter().chain(&parsed.possible_operands);
-        words.any(|word| word.kind == Kind::Dynamic || may_start(&word.text))
+        words.any(|word| word.kind == WordKind::Dynamic || may_start(&word.text))
     };
     let (forces, deletes) = match command {
         "push" | "send-pack" => (

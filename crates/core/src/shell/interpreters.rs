@@ -2,8 +2,8 @@
 
 use super::Access::{Read, Write};
 use super::options::{OptionOrder, ParsedArgs, is_among};
-use super::word::{Kind, Word};
-use super::{Program, Reader, Setting, tools};
+use super::word::{Word, WordKind};
+use super::{CommandAnalyzer, Program, ProgramContext, tools};
 
 const PYTHON: &str = "!c= !i m= W= X= V|version h|help u B E I O S s b q v P";
 const NODE: &str = "!e|eval= !p|print !i|interactive r|require= import= loader= experimental-loader= env-file=r \
@@ -35,14 +35,14 @@ fn is_input(word: &Word) -> bool {
     word.text == "-" || word.text.starts_with("/dev/") || word.text.starts_with("/proc/")
 }
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     pub(super) fn interpreter(
         &mut self,
         program: &mut Program,
         name: &str,
         table: &str,
         args: &[Word],
-        setting: Setting<'_>,
+        setting: ProgramContext<'_>,
     ) {
         program.writes = true;
         // Python's own options end with `-m MODULE`.
@@ -80,7 +80,7 @@ impl Reader<'_> {
         if let Some(tool) = tools::tool(name).filter(|_| !is_script(script)) {
             return self.package_manager(program, tool, &[own, after].concat(), setting);
         }
-        if script.kind == Kind::Dynamic || is_uncertain {
+        if script.kind == WordKind::Dynamic || is_uncertain {
             return self.unknown(program, &operands, setting.at);
         }
         self.any_word(script, &[Read], setting.at);
@@ -93,7 +93,7 @@ impl Reader<'_> {
         program: &mut Program,
         tool: tools::ProjectTool,
         args: &[Word],
-        setting: Setting<'_>,
+        setting: ProgramContext<'_>,
     ) {
         let gives_code = |word: &Word| is_input(word) || is_among(&word.text, "eval repl -e --eval --print");
         let script = args.iter().position(is_script).filter(|_| args.first().is_some_and(|verb| verb.text == "run"));

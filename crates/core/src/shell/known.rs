@@ -5,8 +5,9 @@
 use super::Access::{self, Delete, List, Read, Write};
 use super::options::is_among;
 
+/// What a known program does with its options and operands.
 #[derive(Clone, Copy)]
-pub struct Usage<'a> {
+pub struct ProgramUsage<'a> {
     /// What it does to each operand.
     pub operands: &'static [Access],
     /// How many operands come first that are no paths, as the mode of `chmod` does.
@@ -24,7 +25,7 @@ pub struct Usage<'a> {
     pub enters_folders: bool,
 }
 
-pub const READS: Usage<'static> = Usage {
+pub const READS: ProgramUsage<'static> = ProgramUsage {
     operands: &[Read],
     skip: 0,
     has_destination: false,
@@ -34,11 +35,11 @@ pub const READS: Usage<'static> = Usage {
     defaults_here: false,
     enters_folders: true,
 };
-const PRINTS: Usage<'static> = Usage { enters_folders: false, ..READS };
-const TAKES_TEXT: Usage<'static> = Usage { operands: &[], ..READS };
-const LISTS: Usage<'static> = Usage { operands: &[List], defaults_here: true, ..READS };
-const WRITES: Usage<'static> = Usage { operands: &[Write], ..READS };
-const REWRITES: Usage<'static> = Usage { operands: &[Read, Write], ..READS };
+const PRINTS: ProgramUsage<'static> = ProgramUsage { enters_folders: false, ..READS };
+const TAKES_TEXT: ProgramUsage<'static> = ProgramUsage { operands: &[], ..READS };
+const LISTS: ProgramUsage<'static> = ProgramUsage { operands: &[List], defaults_here: true, ..READS };
+const WRITES: ProgramUsage<'static> = ProgramUsage { operands: &[Write], ..READS };
+const REWRITES: ProgramUsage<'static> = ProgramUsage { operands: &[Read, Write], ..READS };
 
 const GREP: &str = "e|regexp= f|file=r A|after-context= B|before-context= C|context= m|max-count= d|directories= \
     D|devices= X= include= exclude= exclude-dir= include-dir= exclude-from=r label= binary-files= group-separator= \
@@ -65,69 +66,85 @@ const JQ: &str = "!f|from-file !L|library-path= arg== argjson== slurpfile==r raw
 const COPY: &str = "!t|target-directory= S|suffix= f|force i n s u v";
 
 /// `name` is without the `g` that GNU programs have on macOS.
-pub fn usage(name: &str) -> Option<Usage<'static>> {
+pub fn usage(name: &str) -> Option<ProgramUsage<'static>> {
     Some(match name {
         ":" | "true" | "false" | "echo" | "pwd" | "sleep" | "seq" | "expr" | "tr" | "basename" | "dirname"
         | "which" | "type" | "whoami" | "id" | "uname" | "nproc" | "yes" | "exit" | "return" | "wait" | "break"
         | "continue" | "shift" => TAKES_TEXT,
-        "printf" => Usage { options: "!v=", ..TAKES_TEXT },
-        "date" => Usage {
+        "printf" => ProgramUsage { options: "!v=", ..TAKES_TEXT },
+        "date" => ProgramUsage {
             options: "d|date= I|iso-8601=? rfc-3339= !s|set= f|file=r r|reference=r",
             bsd_options: "f= v= z= j",
             ..TAKES_TEXT
         },
         "cat" | "tac" | "rev" | "cmp" | "comm" | "strings" | "fold" | "expand" | "zcat" | "cksum" => PRINTS,
-        "nl" => Usage { options: "b|body-numbering= s|number-separator= w|number-width= v= n=", ..PRINTS },
-        "od" => Usage { options: "A|address-radix= t|format= N|read-bytes= j|skip-bytes=", ..PRINTS },
-        "hexdump" => Usage { options: "e|format= f|format-file=r n|length= s|skip=", ..PRINTS },
-        "paste" => Usage { options: "d|delimiters=", ..PRINTS },
-        "column" => Usage { options: "s|separator= c=", ..PRINTS },
-        "base64" => Usage { options: "w|wrap= d|decode", bsd_options: "i|input=r o|output=w b|break=", ..PRINTS },
-        "head" | "tail" => Usage { options: "n|lines= c|bytes=", ..PRINTS },
-        "cut" => Usage { options: "b|bytes= c|characters= d|delimiter= f|fields= output-delimiter=", ..PRINTS },
-        "wc" => Usage { options: "!files0-from=r", ..PRINTS },
-        "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" | "shasum" | "md5" => Usage { options: "!c|check", ..PRINTS },
-        "file" => Usage { options: "!f|files-from=r !C|compile !m|magic-file=r", bsd_options: "!M=r", ..PRINTS },
-        "sort" => Usage {
+        "nl" => ProgramUsage { options: "b|body-numbering= s|number-separator= w|number-width= v= n=", ..PRINTS },
+        "od" => ProgramUsage { options: "A|address-radix= t|format= N|read-bytes= j|skip-bytes=", ..PRINTS },
+        "hexdump" => ProgramUsage { options: "e|format= f|format-file=r n|length= s|skip=", ..PRINTS },
+        "paste" => ProgramUsage { options: "d|delimiters=", ..PRINTS },
+        "column" => ProgramUsage { options: "s|separator= c=", ..PRINTS },
+        "base64" => {
+            ProgramUsage { options: "w|wrap= d|decode", bsd_options: "i|input=r o|output=w b|break=", ..PRINTS }
+        }
+        "head" | "tail" => ProgramUsage { options: "n|lines= c|bytes=", ..PRINTS },
+        "cut" => ProgramUsage { options: "b|bytes= c|characters= d|delimiter= f|fields= output-delimiter=", ..PRINTS },
+        "wc" => ProgramUsage { options: "!files0-from=r", ..PRINTS },
+        "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" | "shasum" | "md5" => {
+            ProgramUsage { options: "!c|check", ..PRINTS }
+        }
+        "file" => ProgramUsage { options: "!f|files-from=r !C|compile !m|magic-file=r", bsd_options: "!M=r", ..PRINTS },
+        "sort" => ProgramUsage {
             options: "k|key= t|field-separator= S|buffer-size= o|output=w T|temporary-directory=w random-source=r \
                       !compress-program= !files0-from=r",
             ..PRINTS
         },
-        "uniq" => Usage { options: "f|skip-fields= s|skip-chars= w|check-chars=", has_destination: true, ..PRINTS },
-        "diff" => Usage {
+        "uniq" => {
+            ProgramUsage { options: "f|skip-fields= s|skip-chars= w|check-chars=", has_destination: true, ..PRINTS }
+        }
+        "diff" => ProgramUsage {
             options: "r|recursive x|exclude= X|exclude-from=r from-file=r to-file=r L|label= I|ignore-matching-lines= \
                       U= C= W|width= unified=? color=? brief",
             ..READS
         },
-        "jq" => Usage { has_script: true, options: JQ, ..PRINTS },
-        "grep" | "egrep" | "fgrep" => Usage { has_script: true, options: GREP, bsd_options: "context=?", ..READS },
-        "rg" => Usage { has_script: true, defaults_here: true, options: RG, ..READS },
-        "ag" => Usage { has_script: true, defaults_here: true, options: AG, ..READS },
-        "sed" => Usage { has_script: true, options: SED, bsd_options: "in-place=? i|I|in-place= l", ..PRINTS },
-        "awk" | "mawk" => Usage { has_script: true, options: AWK, ..PRINTS },
-        "ls" => Usage { options: "ignore= hide= color=? sort= time-style= R|recursive a|all", ..LISTS },
-        "du" => Usage { options: "d|max-depth= exclude= X|exclude-from=r !files0-from=r", bsd_options: "I=", ..LISTS },
-        "tree" => Usage { options: "L= I= P= o=w !R !fromfile infofile=r hintro=r houtro=r", ..LISTS },
-        "stat" => Usage { operands: &[List], options: "c|format= printf=", bsd_options: "f= t=", ..READS },
-        "realpath" | "readlink" | "df" => Usage { operands: &[List], ..READS },
-        "test" => Usage { operands: &[List], options: "!v", ..READS },
-        "touch" => Usage { options: "d|date= t= r|reference=r", bsd_options: "A=", ..WRITES },
-        "tee" => Usage { options: "a|append", ..WRITES },
-        "truncate" => Usage { options: "s|size= r|reference=r", ..WRITES },
-        "mkdir" => Usage { options: "m|mode= p|parents", ..WRITES },
-        "chmod" | "chown" | "chgrp" => Usage { skip: 1, options: "R|recursive reference=r", ..REWRITES },
-        "cp" => Usage {
+        "jq" => ProgramUsage { has_script: true, options: JQ, ..PRINTS },
+        "grep" | "egrep" | "fgrep" => {
+            ProgramUsage { has_script: true, options: GREP, bsd_options: "context=?", ..READS }
+        }
+        "rg" => ProgramUsage { has_script: true, defaults_here: true, options: RG, ..READS },
+        "ag" => ProgramUsage { has_script: true, defaults_here: true, options: AG, ..READS },
+        "sed" => ProgramUsage { has_script: true, options: SED, bsd_options: "in-place=? i|I|in-place= l", ..PRINTS },
+        "awk" | "mawk" => ProgramUsage { has_script: true, options: AWK, ..PRINTS },
+        "ls" => ProgramUsage { options: "ignore= hide= color=? sort= time-style= R|recursive a|all", ..LISTS },
+        "du" => ProgramUsage {
+            options: "d|max-depth= exclude= X|exclude-from=r !files0-from=r",
+            bsd_options: "I=",
+            ..LISTS
+        },
+        "tree" => ProgramUsage { options: "L= I= P= o=w !R !fromfile infofile=r hintro=r houtro=r", ..LISTS },
+        "stat" => ProgramUsage { operands: &[List], options: "c|format= printf=", bsd_options: "f= t=", ..READS },
+        "realpath" | "readlink" | "df" => ProgramUsage { operands: &[List], ..READS },
+        "test" => ProgramUsage { operands: &[List], options: "!v", ..READS },
+        "touch" => ProgramUsage { options: "d|date= t= r|reference=r", bsd_options: "A=", ..WRITES },
+        "tee" => ProgramUsage { options: "a|append", ..WRITES },
+        "truncate" => ProgramUsage { options: "s|size= r|reference=r", ..WRITES },
+        "mkdir" => ProgramUsage { options: "m|mode= p|parents", ..WRITES },
+        "chmod" | "chown" | "chgrp" => ProgramUsage { skip: 1, options: "R|recursive reference=r", ..REWRITES },
+        "cp" => ProgramUsage {
             has_destination: true,
             options: "!t|target-directory= S|suffix= !s|symbolic-link !l|link !parents r|R|recursive f|force \
                       a|archive i n p u v",
             bsd_options: "S",
             ..READS
         },
-        "mv" | "ln" => Usage { has_destination: true, options: COPY, ..REWRITES },
-        "rm" | "rmdir" | "unlink" => {
-            Usage { operands: &[Delete], options: "r|R|recursive f|force d|dir v|verbose no-preserve-root", ..READS }
+        "mv" | "ln" => ProgramUsage { has_destination: true, options: COPY, ..REWRITES },
+        "rm" | "rmdir" | "unlink" => ProgramUsage {
+            operands: &[Delete],
+            options: "r|R|recursive f|force d|dir v|verbose no-preserve-root",
+            ..READS
+        },
+        "shred" => {
+            ProgramUsage { operands: &[Delete], options: "f|force n|iterations= s|size= random-source=r", ..READS }
         }
-        "shred" => Usage { operands: &[Delete], options: "f|force n|iterations= s|size= random-source=r", ..READS },
         _ => return None,
     })
 }

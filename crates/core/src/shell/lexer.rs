@@ -2,23 +2,24 @@
 //!
 //! Each method gives `None` for text that Bash rejects or that shells read differently, and past a limit.
 
-use super::parser::{AssignmentTarget, BYTES_PER_STEP, Part, SourceWord, is_name};
+use super::parser::{AssignmentTarget, BYTES_PER_STEP, SourcePart, SourceWord, is_name};
 
 /// How deep compound commands and expansions may lie in each other.
 const MAX_NESTING: usize = 32;
 /// Outside quotes, each of these ends a word.
 const METACHARACTERS: &str = " \t\n;&|<>()";
 
-/// What all the lexers of one command share. Work is in bytes.
-pub struct Progress {
+/// The work limit and progress that all lexers of one command share. Work is counted in bytes.
+pub struct LexerBudget {
     pub work: usize,
     pub budget: usize,
     pub needs_bash: bool,
 }
 
+/// Reads the words, quotes and here-documents in a script's text.
 pub struct Lexer<'a> {
     pub rest: &'a str,
-    pub progress: &'a mut Progress,
+    pub progress: &'a mut LexerBudget,
     pub depth: usize,
     /// Whether a here-document starts after the next newline.
     pub awaits_document: bool,
@@ -26,16 +27,16 @@ pub struct Lexer<'a> {
 }
 
 /// Adds a character to the last part, if that is text of the same kind.
-pub fn push_char(parts: &mut Vec<Part>, letter: char, is_quoted: bool) {
+pub fn push_char(parts: &mut Vec<SourcePart>, letter: char, is_quoted: bool) {
     match (parts.last_mut(), is_quoted) {
-        (Some(Part::Quoted(text)), true) | (Some(Part::Bare(text)), false) => text.push(letter),
-        (_, true) => parts.push(Part::Quoted(letter.to_string())),
-        (_, false) => parts.push(Part::Bare(letter.to_string())),
+        (Some(SourcePart::Quoted(text)), true) | (Some(SourcePart::Bare(text)), false) => text.push(letter),
+        (_, true) => parts.push(SourcePart::Quoted(letter.to_string())),
+        (_, false) => parts.push(SourcePart::Bare(letter.to_string())),
     }
 }
 
 impl<'a> Lexer<'a> {
-    pub fn new(source: &'a str, progress: &'a mut Progress, depth: usize) -> Self {
+    pub fn new(source: &'a str, progress: &'a mut LexerBudget, depth: usize) -> Self {
         Self { rest: source, progress, depth, awaits_document: false, is_in_substitution: false }
     }
 
@@ -129,7 +130,7 @@ impl<'a> Lexer<'a> {
         while let Some(letter) = self.peek() {
             if letter == '=' && std::mem::take(&mut may_be_name) && self.assignment_target(&mut word) {
                 if self.eat("(") {
-                    word.parts.push(Part::Array(self.nested(Self::array)?));
+                    word.parts.push(SourcePart::Array(self.nested(Self::array)?));
                 }
             } else if !METACHARACTERS.contains(letter) || self.is_at("<(") || self.is_at(">(") {
                 self.unquoted_part(&mut word.parts)?;
@@ -166,26 +167,26 @@ impl<'a> Lexer<'a> {
             if self.awaits_document || !self.eat("\n") {
                 let has_subscript = self.is_at("[");
                 let mut element = self.word()?;
-                element.parts.extend(has_subscript.then_some(Part::Unreadable));
+                element.parts.extend(has_subscript.then_some(SourcePart::Unreadable));
                 elements.push(element);
             }
         }
     }
 
     /// Takes one character, quotation or expansion from outside quotes.
-    pub fn unquoted_part(&mut self, parts: &mut Vec<Part>) -> Option<()> {
+    pub fn unquoted_part(&mut self, parts: &mut Vec<SourcePart>) -> Option<()> {
         self.spend(0)?;
         match self.advance()? {
             '\\' => match self.advance_raw() {
                 Some(letter) => push_char(parts, letter, true),
                 // What follows the command in the harness's own script decides this.
-                None => parts.push(Part::Unknown),
+                None => parts.push(SourcePart::Unknown),
             },
-            '\'' => parts.push(Part::Quoted(self.single_quoted()?)),
+            '\'' => parts.push(SourcePart::Quoted(self.single_quoted()?)),
             '"' => self.double_quoted(parts)?,
             '$' => self.dollar(parts, false)?,
             '`' => self.backquoted(parts, false)?,
-            '<' | '>' if self.eat("(") => parts.push(Part::Process(self.substitution()?)),
+            '<' | '>' if self.eat("(") => parts.push(SourcePart::Process(self.substitution()?)),
             letter => push_char(parts, letter, false),
         }
         Some(())
@@ -198,8 +199,8 @@ impl<'a> Lexer<'a> {
         Some(text.to_owned())
     }
 
-    pub fn double_quoted(&mut self, parts: &mut Vec<Part>) -> Option<()> {
-        parts.push(Part::Quoted(String::new()));
+    pub fn double_quoted(&mut self, parts: &mut Vec<SourcePart>) -> Option<()> {
+        parts.push(SourcePart::Quoted(String::new()));
         while !self.eat("\"") {
             self.quoted_part(parts, "$`\\\"")?;
         }
@@ -207,7 +208,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Takes one character or expansion from text in which a backslash escapes only these characters.
-    pub fn quoted_part(&mut self, parts: &mut Vec<Part>, escapable: &str) -> Option<()> {
+    pub fn quoted_part(&mut self, parts: &mut Vec<SourcePart>, escapable: &str) -> Option<()> {
         self.spend(0)?;
         match self.advance()? {
             '\\' if self.rest.starts_with(|next| escapable.contains(next)) => {
@@ -288,12 +289,12 @@ impl<'a> Lexer<'a> {
     }
 
     /// The parts of a here-document whose marker is not quoted.
-    pub fn document_parts(&mut self, text: &str) -> Vec<Part> {
+    pub fn document_parts(&mut self, text: &str) -> Vec<SourcePart> {
         let mut inner = Lexer::new(text, self.progress, self.depth);
         let mut parts = Vec::new();
         while inner.peek().is_some() {
             if inner.quoted_part(&mut parts, "$`\\").is_none() {
-                parts.push(Part::Unreadable);
+                parts.push(SourcePart::Unreadable);
                 break;
             }
         }

@@ -1,30 +1,36 @@
-//! Loops. One over literal words is followed word by word, and any other until a further turn could show nothing new.
+//! Loops. A loop over literal words is analysed once for each word.
+//! Any other is analysed until a further iteration could show nothing new.
 
 use brush_parser::ast::{CompoundList, ForClauseCommand, WhileOrUntilClauseCommand};
 
-use super::parser::{Part, Script, is_name};
-use super::variables::{State, Value, is_owned_by_the_shell};
-use super::word::Kind;
-use super::{MAX_STEPS, Reader};
+use super::parser::{Script, SourcePart, is_name};
+use super::variables::{BranchState, VariableValue, is_owned_by_the_shell};
+use super::word::WordKind;
+use super::{CommandAnalyzer, MAX_STEPS};
 
 /// A `for` is followed word by word only this far. For the words that are left, its variable is unknown.
 const MAX_UNROLLING_STEPS: usize = MAX_STEPS / 4;
-const MAX_UNROLLED_DEEDS: usize = 400;
+const MAX_UNROLLED_EFFECTS: usize = 400;
 /// Each program is judged with a copy of the command.
 const MAX_UNROLLED_BYTES: usize = 2 << 20;
 const MAX_PATTERN_BYTES: usize = 1024;
 
 /// One value of a `for` loop's variable.
-struct Turn {
-    value: Option<Value>,
+struct LoopIteration {
+    value: Option<VariableValue>,
     /// Whether the body runs exactly once with it.
     is_certain: bool,
 }
 
-const UNKNOWN_TURNS: Turn = Turn { value: None, is_certain: false };
+const UNKNOWN_TURNS: LoopIteration = LoopIteration { value: None, is_certain: false };
 
-impl Reader<'_> {
-    pub(super) fn while_loop(&mut self, script: &Script, clause: &WhileOrUntilClauseCommand, state: State) -> State {
+impl CommandAnalyzer<'_> {
+    pub(super) fn while_loop(
+        &mut self,
+        script: &Script,
+        clause: &WhileOrUntilClauseCommand,
+        state: BranchState,
+    ) -> BranchState {
         self.in_loop(|reader| {
             reader.repeat(state, |reader, state| {
                 let tested = reader.list(script, &clause.0, state).either();
@@ -33,10 +39,15 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) fn for_loop(&mut self, script: &Script, clause: &ForClauseCommand, mut state: State) -> State {
+    pub(super) fn for_loop(
+        &mut self,
+        script: &Script,
+        clause: &ForClauseCommand,
+        mut state: BranchState,
+    ) -> BranchState {
         let Some(head) = self.source_word(script, &clause.variable_name) else { return state };
         let turns = self.turns(script, clause, &mut state);
-        if let [Part::Arithmetic(parts)] = head.parts.as_slice() {
+        if let [SourcePart::Arithmetic(parts)] = head.parts.as_slice() {
             return self.in_loop(|reader| reader.counting_loop(script, parts, &clause.body.list, state));
         }
         let name = head.as_bare().filter(|name| is_name(name)).unwrap_or_else(|| {
@@ -47,8 +58,8 @@ impl Reader<'_> {
         self.in_loop(|reader| {
             for turn in &turns {
                 let is_followed = !is_owned_by_the_shell(name) && reader.may_unroll();
-                let Turn { value, is_certain } = if is_followed { turn } else { &UNKNOWN_TURNS };
-                let walk = |reader: &mut Self, mut state: State| {
+                let LoopIteration { value, is_certain } = if is_followed { turn } else { &UNKNOWN_TURNS };
+                let walk = |reader: &mut Self, mut state: BranchState| {
                     state.set(name, value.clone());
                     reader.body(script, &clause.body.list, state)
                 };
@@ -61,7 +72,13 @@ impl Reader<'_> {
         })
     }
 
-    fn counting_loop(&mut self, script: &Script, head: &[Part], body: &CompoundList, mut state: State) -> State {
+    fn counting_loop(
+        &mut self,
+        script: &Script,
+        head: &[SourcePart],
+        body: &CompoundList,
+        mut state: BranchState,
+    ) -> BranchState {
         let pieces = self.pieces(head, "for", &mut state);
         self.start_counting(&pieces, "for", &mut state);
         self.repeat(state, |reader, state| {
@@ -74,7 +91,7 @@ impl Reader<'_> {
     }
 
     /// The values that a `for` gives its variable.
-    fn turns(&mut self, script: &Script, clause: &ForClauseCommand, state: &mut State) -> Vec<Turn> {
+    fn turns(&mut self, script: &Script, clause: &ForClauseCommand, state: &mut BranchState) -> Vec<LoopIteration> {
         let Some(words) = &clause.values else { return vec![UNKNOWN_TURNS] };
         let mut turns = Vec::new();
         for word in words {
@@ -82,27 +99,33 @@ impl Reader<'_> {
             let expansion = self.expand(word, state);
             for word in expansion.words.iter().chain(&expansion.unsplit) {
                 let value = match word.kind {
-                    Kind::Plain => Some(Value::Text(word.text.as_str().into())),
-                    Kind::Pattern if !expansion.has_derived_name && word.text.len() <= MAX_PATTERN_BYTES => {
-                        Some(Value::Match { pattern: word.text.as_str().into(), folders: state.folders.clone() })
+                    WordKind::Plain => Some(VariableValue::Text(word.text.as_str().into())),
+                    WordKind::Pattern if !expansion.has_derived_name && word.text.len() <= MAX_PATTERN_BYTES => {
+                        Some(VariableValue::Match {
+                            pattern: word.text.as_str().into(),
+                            folders: state.folders.clone(),
+                        })
                     }
                     _ => None,
                 };
-                turns.push(Turn { value, is_certain: word.kind == Kind::Plain && expansion.unsplit.is_none() });
+                turns.push(LoopIteration {
+                    value,
+                    is_certain: word.kind == WordKind::Plain && expansion.unsplit.is_none(),
+                });
             }
         }
         turns
     }
 
     fn may_unroll(&self) -> bool {
-        let programs = self.deeds.programs.len();
+        let programs = self.effects.programs.len();
         self.steps < MAX_UNROLLING_STEPS
-            && programs + self.deeds.touched.len() < MAX_UNROLLED_DEEDS
+            && programs + self.effects.touched.len() < MAX_UNROLLED_EFFECTS
             && programs * self.shell.longest_script < MAX_UNROLLED_BYTES
     }
 
     /// Keeps the jumps before a loop out of it. Its own are handed on, since `break 2` also leaves the loop around it.
-    fn in_loop(&mut self, walk: impl FnOnce(&mut Self) -> State) -> State {
+    fn in_loop(&mut self, walk: impl FnOnce(&mut Self) -> BranchState) -> BranchState {
         let earlier_jumps = self.shell.jumps.take();
         let after = walk(self);
         if let Some(earlier_jumps) = earlier_jumps {
@@ -112,13 +135,13 @@ impl Reader<'_> {
     }
 
     /// Walks a loop's body once. The loop may have been left at any `break` or `continue` so far.
-    fn body(&mut self, script: &Script, body: &CompoundList, state: State) -> State {
+    fn body(&mut self, script: &Script, body: &CompoundList, state: BranchState) -> BranchState {
         let after = self.list(script, body, state).either();
         self.shell.with_jumps(after)
     }
 
     /// Walks what runs any number of times.
-    fn repeat(&mut self, mut state: State, walk: impl Fn(&mut Self, State) -> State) -> State {
+    fn repeat(&mut self, mut state: BranchState, walk: impl Fn(&mut Self, BranchState) -> BranchState) -> BranchState {
         let shell = |reader: &Self| (reader.shell.is_opaque, reader.shell.functions.len());
         loop {
             let shell_before = shell(self);

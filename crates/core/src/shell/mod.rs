@@ -35,8 +35,8 @@ mod wrappers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use reach::Reach;
-use word::{Kind, Word};
+pub use reach::FolderReach;
+use word::{Word, WordKind};
 pub use wrappers::fold_program_name;
 
 use crate::config::DeclaredProgram;
@@ -49,16 +49,17 @@ const MAX_STEPS: usize = 50_000;
 /// The program of a command whose name cannot be read.
 const UNKNOWN: &str = "?";
 
+/// The programs that a command line runs, and the paths and addresses that it touches.
 #[derive(Debug, Default)]
-pub struct Deeds {
+pub struct CommandEffects {
     pub programs: BTreeSet<Program>,
     /// The programs that it runs under another name, as `.venv/bin/pip` and `python3 -m pip` run `pip`.
     pub aliases: BTreeSet<Program>,
-    pub touched: BTreeSet<(Access, Place)>,
+    pub touched: BTreeSet<(Access, TouchedPath)>,
     /// `None` for an address that cannot be read.
     pub urls: BTreeSet<Option<String>>,
     /// For those in `touched` that are not touched with all below them, how much of them is.
-    pub reaches: BTreeMap<(Access, Place), BTreeSet<Reach>>,
+    pub reaches: BTreeMap<(Access, TouchedPath), BTreeSet<FolderReach>>,
     /// Folders, each with a file that is read from the top of the git repository that holds the folder.
     pub read_in_repository: BTreeSet<(String, String)>,
     /// The subcommand, if it runs one of toolgate's own operator commands.
@@ -72,6 +73,7 @@ pub struct Harness<'a> {
     pub programs: Option<&'a BTreeMap<String, DeclaredProgram>>,
 }
 
+/// One program that a command line runs, with its arguments.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Program {
     pub name: String,
@@ -86,6 +88,7 @@ pub struct Program {
     pub writes: bool,
 }
 
+/// How a command touches a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Access {
     Read,
@@ -105,63 +108,69 @@ impl Access {
     }
 }
 
-/// Paths and patterns are absolute, with their `..` left in.
+/// A path or pattern that a command touches. Both are absolute, with their `..` left in.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
+pub enum TouchedPath {
     Path(String),
     Pattern(String),
     Anywhere,
 }
 
 /// Every folder that the shell may be in at some point. `None` is one that cannot be told.
-type Folders = BTreeSet<Option<String>>;
+type WorkingFolders = BTreeSet<Option<String>>;
 
 /// Where a program starts, and what it is given to read.
 #[derive(Clone, Copy)]
-struct Setting<'a> {
-    at: &'a Folders,
+struct ProgramContext<'a> {
+    at: &'a WorkingFolders,
     has_input: bool,
     /// Whether its input is certainly a pipe. Without one, `rg` searches the working folder.
     reads_pipe: bool,
     here_document: Option<&'a str>,
 }
 
-struct Reader<'a> {
+/// Walks a command line and collects its effects.
+struct CommandAnalyzer<'a> {
     harness: Harness<'a>,
     has_cwd: bool,
     home: Option<&'a str>,
-    deeds: Deeds,
+    effects: CommandEffects,
     depth: usize,
     steps: usize,
-    shell: variables::Shell,
+    shell: variables::GlobalState,
 }
 
-pub fn read(command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<Deeds, String> {
+pub fn read(command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<CommandEffects, String> {
     read_on(Harness::default(), command, cwd, home)
 }
 
-pub fn read_on(harness: Harness<'_>, command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<Deeds, String> {
+pub fn read_on(
+    harness: Harness<'_>,
+    command: &str,
+    cwd: Option<&str>,
+    home: Option<&str>,
+) -> Result<CommandEffects, String> {
     if command.len() > MAX_COMMAND_BYTES {
         return Err(format!("a command may have at most {MAX_COMMAND_BYTES} bytes"));
     }
-    let (deeds, shell) = (Deeds::default(), variables::Shell::default());
-    let mut reader = Reader { harness, has_cwd: cwd.is_some(), home, deeds, depth: 0, steps: 0, shell };
+    let (effects, shell) = (CommandEffects::default(), variables::GlobalState::default());
+    let mut reader = CommandAnalyzer { harness, has_cwd: cwd.is_some(), home, effects, depth: 0, steps: 0, shell };
     reader.script(command, &[cwd.map(str::to_owned)].into());
     if reader.steps > MAX_STEPS {
         return Err("the command is too intricate to be judged: split it up, or nest it less deeply".to_owned());
     }
-    let has = |wanted: &dyn Fn(&str) -> bool| reader.deeds.programs.iter().any(|program| wanted(&program.name));
+    let has = |wanted: &dyn Fn(&str) -> bool| reader.effects.programs.iter().any(|program| wanted(&program.name));
     // A link that the command itself makes is not on the disk yet, so where later paths lead cannot be told.
     if has(&|name| name == "ln") && has(&|name| !["ln", "cd", "mkdir", "sudo", "echo"].contains(&name)) {
         reader.unreadable(command);
     }
-    if reader.deeds.programs.is_empty() {
+    if reader.effects.programs.is_empty() {
         // A line of assignments and redirections alone runs what `:` does.
-        reader.deeds.programs.insert(Program { name: ":".to_owned(), ..Program::default() });
+        reader.effects.programs.insert(Program { name: ":".to_owned(), ..Program::default() });
     }
     reader.find_operator_command_in_code(command);
     reader.settle_reaches();
-    Ok(reader.deeds)
+    Ok(reader.effects)
 }
 
 /// Whether the text has the syntax of a Bash script, within the limits on size and nesting.
@@ -169,7 +178,7 @@ pub fn parses(command: &str) -> bool {
     !parser::parse(command, MAX_STEPS).script.is_cut
 }
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     /// Counts work, and says whether it may go on.
     fn step(&mut self, work: usize) -> bool {
         self.steps = self.steps.saturating_add(work);
@@ -180,7 +189,7 @@ impl Reader<'_> {
     fn unreadable(&mut self, text: &str) {
         self.shell.is_opaque = true;
         let args = vec![prefix(text, 256).to_owned()];
-        self.deeds.programs.insert(Program {
+        self.effects.programs.insert(Program {
             name: UNKNOWN.to_owned(),
             args,
             dynamic: true,
@@ -191,26 +200,26 @@ impl Reader<'_> {
     }
 
     fn touch_anything(&mut self) {
-        self.deeds.touched.extend([(Access::Read, Place::Anywhere), (Access::Write, Place::Anywhere)]);
+        self.effects.touched.extend([(Access::Read, TouchedPath::Anywhere), (Access::Write, TouchedPath::Anywhere)]);
     }
 
-    fn touch(&mut self, accesses: &[Access], word: &Word, at: &Folders) {
+    fn touch(&mut self, accesses: &[Access], word: &Word, at: &WorkingFolders) {
         const STREAMS: [&str; 8] =
             ["", "/dev/null", "/dev/zero", "/dev/urandom", "/dev/tty", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
         let text = word.text.as_str();
         let is_descriptor = text.strip_prefix("/dev/fd/").is_some_and(|number| number.parse::<u8>().is_ok());
         // No file system has a name this long, so it is a message or the like.
         let is_no_name =
-            word.kind == Kind::Plain && text.split('/').any(|name| name.len() > 255) && !text.contains("..");
+            word.kind == WordKind::Plain && text.split('/').any(|name| name.len() > 255) && !text.contains("..");
         if STREAMS.contains(&text) || is_descriptor || is_no_name || !self.step(1 + text.len() / 256) {
             return;
         }
         if let Some(address) = text.strip_prefix("/dev/tcp/").or(text.strip_prefix("/dev/udp/")) {
-            self.deeds
+            self.effects
                 .urls
-                .insert((word.kind == Kind::Plain).then(|| format!("tcp://{}", address.replacen('/', ":", 1))));
+                .insert((word.kind == WordKind::Plain).then(|| format!("tcp://{}", address.replacen('/', ":", 1))));
             // A variable can go on into other arguments, and `..` leads back to files.
-            if word.kind == Kind::Plain && !text.contains("..") {
+            if word.kind == WordKind::Plain && !text.contains("..") {
                 return;
             }
         }
@@ -221,25 +230,25 @@ impl Reader<'_> {
                 folder.as_ref().map(|folder| format!("{folder}/{text}"))
             };
             let place = match (word.kind, path) {
-                (Kind::Plain, Some(path)) => Place::Path(path),
-                (Kind::Pattern, Some(pattern)) => Place::Pattern(pattern),
-                _ => Place::Anywhere,
+                (WordKind::Plain, Some(path)) => TouchedPath::Path(path),
+                (WordKind::Pattern, Some(pattern)) => TouchedPath::Pattern(pattern),
+                _ => TouchedPath::Anywhere,
             };
             // A name like `"$f.bak"` may match nothing on the disk yet, so to write it is to write the folder that holds it.
-            if let Place::Pattern(pattern) = &place
+            if let TouchedPath::Pattern(pattern) = &place
                 && self.shell.has_derived_name
                 && accesses.contains(&Access::Write)
             {
                 let folder = crate::paths::glob::folder_of(pattern)
-                    .map_or(Place::Anywhere, |folder| Place::Path(folder.to_owned()));
-                self.deeds.touched.insert((Access::Write, folder));
+                    .map_or(TouchedPath::Anywhere, |folder| TouchedPath::Path(folder.to_owned()));
+                self.effects.touched.insert((Access::Write, folder));
             }
-            self.deeds.touched.extend(accesses.iter().map(|access| (*access, place.clone())));
+            self.effects.touched.extend(accesses.iter().map(|access| (*access, place.clone())));
         }
     }
 
     /// Some variables decide what later words mean, or what a harmless program runs.
-    fn assign(&mut self, name: &str, value: Option<&Word>, at: &Folders) {
+    fn assign(&mut self, name: &str, value: Option<&Word>, at: &WorkingFolders) {
         const STEERING: &str = "PATH path HOME CDPATH cdpath PWD IFS ENV PS4 PROMPT_COMMAND SHELLOPTS GLOBIGNORE ZDOTDIR \
             POSIXLY_CORRECT BASH* LD_* DYLD_* *PAGER *EDITOR GIT_SSH* GIT_CONFIG* GIT_EXTERNAL_DIFF GIT_DIR GIT_WORK_TREE \
             GIT_EXEC_PATH RIPGREP_CONFIG_PATH GREP_OPTIONS TAR_OPTIONS NODE_OPTIONS PERL5OPT *_PROXY *_proxy";
@@ -251,9 +260,10 @@ impl Reader<'_> {
         if variables::evaluates_its_value(name) && !value.and_then(Word::as_plain).is_some_and(variables::is_number) {
             self.unreadable(&format!("{name}="));
         }
-        if let Some(value) = value.filter(|value| value.kind != Kind::Dynamic && value.text.starts_with(['/', '.'])) {
+        if let Some(value) = value.filter(|value| value.kind != WordKind::Dynamic && value.text.starts_with(['/', '.']))
+        {
             // A program only looks things up in the folders of `PYTHONPATH` and its kin.
-            let reach = name.ends_with("PATH").then_some(Reach::FolderAlone);
+            let reach = name.ends_with("PATH").then_some(FolderReach::FolderAlone);
             self.within(reach, |reader| reader.touch(&[Access::Read], value, at));
         }
     }

@@ -1,34 +1,35 @@
 //! The paths and addresses among a program's arguments.
 
 use super::Access::{self, Delete, Read, Write};
-use super::known::{self, Usage};
-use super::options::{GivenOption, OptionOrder, ParsedArgs, Takes, is_among};
-use super::reach::Reach;
-use super::word::{Kind, Word};
-use super::{Folders, Program, Reader, Setting, scripts, search};
+use super::known::{self, ProgramUsage};
+use super::options::{GivenOption, OptionOrder, OptionValue, ParsedArgs, is_among};
+use super::reach::FolderReach;
+use super::word::{Word, WordKind};
+use super::{CommandAnalyzer, Program, ProgramContext, WorkingFolders, scripts, search};
 use crate::paths::path;
 
 /// Whether a backup's suffix can give it any name or folder.
 fn leads_elsewhere(suffix: &Word) -> bool {
-    suffix.kind != Kind::Plain || !suffix.text.chars().all(|letter| letter.is_alphanumeric() || "._-~".contains(letter))
+    suffix.kind != WordKind::Plain
+        || !suffix.text.chars().all(|letter| letter.is_alphanumeric() || "._-~".contains(letter))
 }
 
 /// A variable or a file's name can turn out to be an option.
 fn may_be_option(word: &Word) -> bool {
     match word.kind {
-        Kind::Plain => false,
-        Kind::Pattern => word.text.starts_with(['*', '?', '[']) && word.text.ends_with('*'),
-        Kind::Dynamic => true,
+        WordKind::Plain => false,
+        WordKind::Pattern => word.text.starts_with(['*', '?', '[']) && word.text.ends_with('*'),
+        WordKind::Dynamic => true,
     }
 }
 
 /// Whether a known program, given these arguments, may do more than they show.
-fn is_opaque(name: &str, usage: &Usage<'_>, parsed: &ParsedArgs<'_>, is_bsd: bool) -> bool {
+fn is_opaque(name: &str, usage: &ProgramUsage<'_>, parsed: &ParsedArgs<'_>, is_bsd: bool) -> bool {
     let has_unknown_long = || parsed.possible_values > 0;
     let has_any = |mark| usage.options.contains(mark) || (is_bsd && usage.bsd_options.contains(mark));
     let has_risky_options = has_any("!") || has_any("=w") || (usage.operands.is_empty() && has_any("=r"));
     let is_hidden = match name {
-        "printf" => parsed.operands.len() > 1 && parsed.operands.first().is_some_and(|it| it.kind == Kind::Dynamic),
+        "printf" => parsed.operands.len() > 1 && parsed.operands.first().is_some_and(|it| it.kind == WordKind::Dynamic),
         "test" => false,
         _ => has_risky_options && parsed.open_words().any(may_be_option),
     };
@@ -52,15 +53,15 @@ fn is_opaque(name: &str, usage: &Usage<'_>, parsed: &ParsedArgs<'_>, is_bsd: boo
         }
 }
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     /// `name` is the one that `usage` is listed under.
     pub(super) fn known(
         &mut self,
         program: &mut Program,
         name: &str,
-        usage: &Usage<'_>,
+        usage: &ProgramUsage<'_>,
         args: &[Word],
-        setting: Setting<'_>,
+        setting: ProgramContext<'_>,
     ) {
         let is_bsd = self.is_macos() && program.name == name;
         let order = match name {
@@ -83,7 +84,7 @@ impl Reader<'_> {
             false => parsed.operands.clone(),
         };
         // In `chmod -w FILE` the mode is among the options. A pattern or a variable may be several operands.
-        let is_text = |words: &[Word]| words.iter().all(|word| word.kind == Kind::Plain);
+        let is_text = |words: &[Word]| words.iter().all(|word| word.kind == WordKind::Plain);
         if operands.get(..usage.skip).is_some_and(is_text) && !parsed.has("reference") && !parsed.has_unknown() {
             operands.drain(..usage.skip);
         }
@@ -104,8 +105,8 @@ impl Reader<'_> {
         let sources = operands.iter().take(operands.len() - usize::from(has_destination));
         for word in sources.chain(&parsed.possible_operands).filter(|word| word.text != "-") {
             // A pattern also matches folders, which most programs pass over.
-            let passes_over = word.kind == Kind::Pattern && !usage.enters_folders;
-            let reach = if passes_over { Some(Reach::FolderAlone) } else { reach.clone() };
+            let passes_over = word.kind == WordKind::Pattern && !usage.enters_folders;
+            let reach = if passes_over { Some(FolderReach::FolderAlone) } else { reach.clone() };
             self.within(reach, |reader| reader.touch(accesses, word, setting.at));
         }
         if has_destination {
@@ -115,20 +116,20 @@ impl Reader<'_> {
     }
 
     /// The names in a folder and those below it, without their contents.
-    fn names_only(&mut self, folders: &[Word], at: &Folders) {
+    fn names_only(&mut self, folders: &[Word], at: &WorkingFolders) {
         for folder in folders {
             self.touch_alone(&[Read], folder, at);
         }
     }
 
     /// Judges the files that options name.
-    pub(super) fn option_files(&mut self, program: &mut Program, parsed: &ParsedArgs<'_>, at: &Folders) {
+    pub(super) fn option_files(&mut self, program: &mut Program, parsed: &ParsedArgs<'_>, at: &WorkingFolders) {
         for option in &parsed.options {
             let Some(value) = option.value.as_ref().filter(|value| value.text != "-") else { continue };
             match option.takes {
-                Takes::ReadFile => self.touch(&[Read], value, at),
-                Takes::Unknown if value.looks_like_a_path() => self.touch(&[Read], value, at),
-                Takes::WrittenFile => {
+                OptionValue::ReadFile => self.touch(&[Read], value, at),
+                OptionValue::Unknown if value.looks_like_a_path() => self.touch(&[Read], value, at),
+                OptionValue::WrittenFile => {
                     program.writes = true;
                     self.touch(&[Write], value, at);
                 }
@@ -143,7 +144,7 @@ impl Reader<'_> {
         program: &mut Program,
         name: &str,
         parsed: &'p ParsedArgs<'_>,
-        at: &Folders,
+        at: &WorkingFolders,
     ) -> &'p [Word] {
         let mut operands = parsed.operands.as_slice();
         let mut scripts: Vec<_> = parsed.values("regexp expression").collect();
@@ -151,7 +152,7 @@ impl Reader<'_> {
             && let Some((script, rest)) = operands.split_first()
         {
             // The real script may have been taken for an option's value, and the shell turns a pattern into files.
-            if script.kind != Kind::Plain || !parsed.possible_operands.is_empty() {
+            if script.kind != WordKind::Plain || !parsed.possible_operands.is_empty() {
                 self.touch(&[Read], script, at);
             }
             scripts.extend([script].into_iter().chain(&parsed.possible_operands));
@@ -159,7 +160,7 @@ impl Reader<'_> {
         }
         let is_code = is_among(name, "sed awk mawk");
         let text = scripts.iter().map(|script| script.text.as_str()).collect::<Vec<_>>().join("\n");
-        let is_readable = !is_code || scripts.iter().all(|script| script.kind == Kind::Plain);
+        let is_readable = !is_code || scripts.iter().all(|script| script.kind == WordKind::Plain);
         let Some(files) = scripts::files_of(name, &text).filter(|_| is_readable) else {
             self.opaque(program);
             return operands;
@@ -171,7 +172,7 @@ impl Reader<'_> {
         operands
     }
 
-    fn destination(&mut self, name: &str, accesses: &[Access], parsed: &ParsedArgs<'_>, at: &Folders) {
+    fn destination(&mut self, name: &str, accesses: &[Access], parsed: &ParsedArgs<'_>, at: &WorkingFolders) {
         let Some((folder, sources)) = parsed.operands.split_last() else { return };
         // Into a folder, only the files that are judged below are written. `-T` and `a/.` would merge two folders.
         let has_name = |source: &Word| source.as_plain().is_some_and(|text| !text.ends_with(['/', '.']));
@@ -180,17 +181,17 @@ impl Reader<'_> {
         } else {
             self.touch(&[Write], folder, at);
         }
-        if folder.kind != Kind::Plain {
+        if folder.kind != WordKind::Plain {
             self.touch(accesses, folder, at);
         }
         // If the last word is really an option's value, or several words, the destination is among the others.
-        if parsed.possible_values > 0 || folder.kind != Kind::Plain || !parsed.possible_operands.is_empty() {
+        if parsed.possible_values > 0 || folder.kind != WordKind::Plain || !parsed.possible_operands.is_empty() {
             for word in sources.iter().chain(&parsed.possible_operands) {
                 self.touch(&[Write], word, at);
             }
         }
         // A destination may be a folder, in which each file keeps its name.
-        for source in sources.iter().filter(|source| source.kind == Kind::Plain && name != "uniq") {
+        for source in sources.iter().filter(|source| source.kind == WordKind::Plain && name != "uniq") {
             let file = source.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
             if file != ".." {
                 self.touch(&[Write], &folder.part(&format!("{}/{file}", folder.text)), at);
@@ -211,7 +212,7 @@ impl Reader<'_> {
     }
 
     /// Judges the plain names among the arguments of a program that may do anything, for rules on a file's name.
-    pub(super) fn named_files(&mut self, accesses: &[Access], args: &[Word], at: &Folders) {
+    pub(super) fn named_files(&mut self, accesses: &[Access], args: &[Word], at: &WorkingFolders) {
         let is_code =
             |word: &Word| word.text.contains(|letter: char| letter.is_whitespace() || "\\(;'\"".contains(letter));
         for word in args.iter().filter(|word| !word.is_option() && word.looks_like_a_path() && !is_code(word)) {
@@ -220,19 +221,19 @@ impl Reader<'_> {
     }
 
     /// Every word may be a file that it reads, and one that looks like a path may be written too.
-    pub(super) fn unknown(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
+    pub(super) fn unknown(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
         program.writes = true;
         if is_among(&program.name, "ssh scp sftp nc ncat netcat telnet socat dig nslookup ping") {
-            self.deeds.urls.insert(None);
+            self.effects.urls.insert(None);
         }
         for word in args {
             self.any_word(word, &[Read, Write], at);
         }
     }
 
-    pub(super) fn any_word(&mut self, word: &Word, accesses: &[Access], at: &Folders) {
+    pub(super) fn any_word(&mut self, word: &Word, accesses: &[Access], at: &WorkingFolders) {
         let text = word.text.as_str();
-        if word.kind == Kind::Dynamic {
+        if word.kind == WordKind::Dynamic {
             return self.touch(accesses, word, at);
         }
         let mut values = vec![text];
@@ -254,7 +255,7 @@ impl Reader<'_> {
             if let Some(file) = path::of_file_uri(value) {
                 self.touch(accesses, &word.part(&file), at);
             } else if is_address(value) {
-                self.deeds.urls.insert(Some(value.to_owned()));
+                self.effects.urls.insert(Some(value.to_owned()));
             }
             // A regular expression, such as `a\.b`, would be refused as a path.
             let is_regex = value.contains("\\.") && !value.contains('/');

@@ -2,8 +2,8 @@
 
 use super::Access::{Read, Write};
 use super::options::{OptionOrder, ParsedArgs, is_among, is_one_word};
-use super::word::{Kind, Word};
-use super::{Folders, Place, Program, Reader};
+use super::word::{Word, WordKind};
+use super::{CommandAnalyzer, Program, TouchedPath, WorkingFolders};
 use crate::call::CallId;
 
 /// They change the gateway's state or rules, use or print its admin token, or read its journal.
@@ -26,14 +26,14 @@ fn operator_command(args: &[Word]) -> Option<String> {
     let leading = args.iter().take_while(|word| Some(*word) != parsed.operands.first());
     let is_hidden = leading.clone().any(|word| !is_one_word(word));
     let command = match parsed.operands.first() {
-        Some(command) if command.kind == Kind::Plain && !is_hidden => command.text.as_str(),
+        Some(command) if command.kind == WordKind::Plain && !is_hidden => command.text.as_str(),
         None if !is_hidden => return None,
         _ => return Some("…".to_owned()),
     };
     // Only right after the subcommand is an option certainly not some value.
     let next = args.get(leading.count() + 1).map_or("", |word| word.text.as_str());
     let is_harmless = matches!((command, next), (_, "--help" | "-h") | ("sync", "--check") | ("audit", "verify"))
-        || (command == "hook" && parsed.has("print-config") && args.iter().all(|word| word.kind == Kind::Plain));
+        || (command == "hook" && parsed.has("print-config") && args.iter().all(|word| word.kind == WordKind::Plain));
     let names_tool = parsed.operands.get(1).and_then(Word::as_plain).is_some_and(|call| call.contains(['/', ':']));
     let reads_journal =
         command == "explain" && !names_tool && args.iter().any(|word| word.as_plain().is_none_or(is_call_id));
@@ -77,9 +77,9 @@ fn in_text(text: &str) -> Option<String> {
     among(&unquoted.split(is_gap).filter(|word| !word.is_empty()).collect::<Vec<_>>())
 }
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     /// Judges the arguments of toolgate itself.
-    pub(super) fn toolgate(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
+    pub(super) fn toolgate(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
         self.note_operator_command(operator_command(args));
         let parsed = ParsedArgs::parse(&[OPTIONS], OptionOrder::Anywhere, args);
         // Some of the other commands start the programs that a config names.
@@ -109,7 +109,7 @@ impl Reader<'_> {
     }
 
     /// `cargo run` starts toolgate in its own repository. Elsewhere `serve` or `migrate` belongs to another program.
-    pub(super) fn cargo_run(&mut self, args: &[Word], at: &Folders) {
+    pub(super) fn cargo_run(&mut self, args: &[Word], at: &WorkingFolders) {
         const CARGO: &str = "p|package= bin= example= manifest-path= F|features= profile= target= target-dir= j|jobs= \
             config= color= C= Z=";
         let Some(verb) = args.iter().position(|word| is_among(&word.text, "run r")) else { return };
@@ -125,14 +125,14 @@ impl Reader<'_> {
 
     /// Where the command runs code that is not followed, its whole text is searched.
     pub(super) fn find_operator_command_in_code(&mut self, command: &str) {
-        let runs_code = self.deeds.touched.contains(&(Write, Place::Anywhere))
-            && self.deeds.programs.iter().any(|program| program.dynamic);
+        let runs_code = self.effects.touched.contains(&(Write, TouchedPath::Anywhere))
+            && self.effects.programs.iter().any(|program| program.dynamic);
         if runs_code {
             self.note_operator_command(in_text(command));
         }
     }
 
     fn note_operator_command(&mut self, command: Option<String>) {
-        self.deeds.operator_command = self.deeds.operator_command.take().or(command);
+        self.effects.operator_command = self.effects.operator_command.take().or(command);
     }
 }

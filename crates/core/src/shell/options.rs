@@ -16,10 +16,11 @@
 
 use std::collections::BTreeSet;
 
-use super::word::{Kind, Word};
+use super::word::{Word, WordKind};
 
+/// The kind of value that an option takes.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Takes {
+pub enum OptionValue {
     Nothing,
     AttachedText,
     Text,
@@ -40,10 +41,11 @@ pub enum OptionOrder {
     Either,
 }
 
+/// One option in a table of options.
 #[derive(Clone, Copy)]
 struct TableEntry<'a> {
     names: &'a str,
-    takes: Takes,
+    takes: OptionValue,
     takes_name_first: bool,
     is_opaque: bool,
 }
@@ -51,7 +53,7 @@ struct TableEntry<'a> {
 /// One use of an option.
 pub struct GivenOption<'a> {
     names: &'a str,
-    pub takes: Takes,
+    pub takes: OptionValue,
     pub value: Option<Word>,
     /// Whether it is abbreviated, or may be another option's value.
     pub is_doubtful: bool,
@@ -59,6 +61,7 @@ pub struct GivenOption<'a> {
     pub position: usize,
 }
 
+/// A program's arguments, sorted into options and operands.
 #[derive(Default)]
 pub struct ParsedArgs<'a> {
     pub options: Vec<GivenOption<'a>>,
@@ -75,23 +78,23 @@ pub struct ParsedArgs<'a> {
 impl<'a> TableEntry<'a> {
     fn parse(text: &'a str) -> Self {
         let (names, takes) = match text.split_once('=') {
-            Some((names, kind)) => (names, Takes::of(kind.trim_start_matches('='))),
-            None => (text, Takes::Nothing),
+            Some((names, kind)) => (names, OptionValue::of(kind.trim_start_matches('='))),
+            None => (text, OptionValue::Nothing),
         };
         let is_opaque = names.starts_with('!');
         Self { names: names.trim_start_matches('!'), takes, takes_name_first: text.contains("=="), is_opaque }
     }
 
     fn unknown(name: &'a str) -> Self {
-        Self { names: name, takes: Takes::Unknown, takes_name_first: false, is_opaque: false }
+        Self { names: name, takes: OptionValue::Unknown, takes_name_first: false, is_opaque: false }
     }
 
     fn needs_value(self) -> bool {
-        matches!(self.takes, Takes::Text | Takes::ReadFile | Takes::WrittenFile | Takes::Folder)
+        matches!(self.takes, OptionValue::Text | OptionValue::ReadFile | OptionValue::WrittenFile | OptionValue::Folder)
     }
 }
 
-impl Takes {
+impl OptionValue {
     fn of(kind: &str) -> Self {
         match kind {
             "?" => Self::AttachedText,
@@ -154,7 +157,7 @@ impl<'a> ParsedArgs<'a> {
     }
 
     pub fn has_unknown(&self) -> bool {
-        self.options.iter().any(|option| option.takes == Takes::Unknown)
+        self.options.iter().any(|option| option.takes == OptionValue::Unknown)
     }
 
     pub fn values(&self, names: &str) -> impl Iterator<Item = &Word> {
@@ -184,6 +187,7 @@ impl<'a> ParsedArgs<'a> {
     }
 }
 
+/// Sorts a program's arguments by a table of options.
 struct OptionParser<'a> {
     entries: Vec<TableEntry<'a>>,
     rest: std::slice::Iter<'a, Word>,
@@ -228,7 +232,7 @@ impl<'a> OptionParser<'a> {
             let end = start + letter.len_utf8();
             let (Some(name), Some(attached)) = (word.text.get(start..end), word.text.get(end..)) else { return };
             let entry = self.find(name).unwrap_or(TableEntry::unknown(name));
-            if entry.needs_value() || entry.takes == Takes::AttachedText {
+            if entry.needs_value() || entry.takes == OptionValue::AttachedText {
                 return self.add(entry, (!attached.is_empty()).then(|| word.part(attached)), is_doubtful);
             }
             self.push(entry, None, is_doubtful);
@@ -261,9 +265,9 @@ impl<'a> OptionParser<'a> {
 pub fn is_one_word(word: &Word) -> bool {
     let quoted = word.text.strip_prefix('"').and_then(|text| text.strip_suffix('"'));
     match word.kind {
-        Kind::Plain => true,
-        Kind::Pattern => false,
-        Kind::Dynamic => {
+        WordKind::Plain => true,
+        WordKind::Pattern => false,
+        WordKind::Dynamic => {
             quoted.is_some_and(|text| !text.replace("\\\\", "").replace("\\\"", "").contains('"') && !is_list(text))
         }
     }

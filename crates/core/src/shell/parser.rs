@@ -7,7 +7,7 @@
 use brush_parser::ast::CompoundList;
 use brush_parser::{ParserOptions, parse_tokens};
 
-use super::lexer::{Lexer, Progress};
+use super::lexer::{Lexer, LexerBudget};
 use super::tokens::Tokenizer;
 
 /// How many bytes of text cost one step.
@@ -27,21 +27,23 @@ pub struct Script {
 #[derive(Default)]
 pub struct SourceWord {
     pub source: String,
-    pub parts: Vec<Part>,
+    pub parts: Vec<SourcePart>,
     /// What stands before the parts, if the word starts with `NAME=` or `NAME+=`.
     pub target: Option<AssignmentTarget>,
 }
 
+/// The `NAME=` or `NAME+=` at the start of an assignment.
 pub struct AssignmentTarget {
     pub name: String,
     pub appends: bool,
 }
 
-pub enum Part {
+/// One part of a written word: text, or an expansion.
+pub enum SourcePart {
     /// Text outside quotes, in which braces, `~` and wildcards have a meaning.
     Bare(String),
     Quoted(String),
-    Parameter(Parameter),
+    Parameter(ParameterExpansion),
     /// `$(…)` or backquotes.
     Command {
         script: Script,
@@ -49,7 +51,7 @@ pub enum Part {
     },
     /// `<(…)` or `>(…)`.
     Process(Script),
-    Arithmetic(Vec<Part>),
+    Arithmetic(Vec<SourcePart>),
     /// The `(…)` of an assignment.
     Array(Vec<SourceWord>),
     /// The words of `[[ … ]]`.
@@ -60,27 +62,29 @@ pub enum Part {
     Unreadable,
 }
 
-pub struct Parameter {
+/// A `$name` or `${…}` in a word.
+pub struct ParameterExpansion {
     pub name: String,
     pub subscript: Option<String>,
     /// As in `${name:-operand}`. It is empty for a plain reference, and `length` for `${#name}`.
     pub operator: &'static str,
-    pub operand: Vec<Part>,
+    pub operand: Vec<SourcePart>,
     pub is_braced: bool,
     pub is_quoted: bool,
 }
 
-pub struct Parsed {
+/// A parsed command, with what it cost to parse.
+pub struct ParsedScript {
     pub script: Script,
     pub steps: usize,
     /// Whether a plain POSIX shell could find other commands in it.
     pub needs_bash: bool,
 }
 
-pub fn parse(source: &str, max_steps: usize) -> Parsed {
-    let mut progress = Progress { work: 0, budget: (max_steps + 1) * BYTES_PER_STEP, needs_bash: false };
+pub fn parse(source: &str, max_steps: usize) -> ParsedScript {
+    let mut progress = LexerBudget { work: 0, budget: (max_steps + 1) * BYTES_PER_STEP, needs_bash: false };
     let script = Lexer::new(source, &mut progress, 0).script(false);
-    Parsed { script, steps: progress.work / BYTES_PER_STEP, needs_bash: progress.needs_bash }
+    ParsedScript { script, steps: progress.work / BYTES_PER_STEP, needs_bash: progress.needs_bash }
 }
 
 impl Lexer<'_> {
@@ -114,14 +118,14 @@ pub fn stand_in(index: usize, is_assignment: bool) -> String {
 }
 
 impl SourceWord {
-    pub fn of(source: &str, parts: Vec<Part>) -> Self {
+    pub fn of(source: &str, parts: Vec<SourcePart>) -> Self {
         Self { source: source.to_owned(), parts, target: None }
     }
 
     /// Its text, if it has no quotes and no expansions.
     pub fn as_bare(&self) -> Option<&str> {
         match self.parts.as_slice() {
-            [Part::Bare(text)] if self.target.is_none() => Some(text),
+            [SourcePart::Bare(text)] if self.target.is_none() => Some(text),
             _ => None,
         }
     }

@@ -2,44 +2,45 @@
 
 use super::Access::{self, Write};
 use super::word::Word;
-use super::{Folders, Place, Reader};
+use super::{CommandAnalyzer, TouchedPath, WorkingFolders};
 use crate::paths::{Filter, path};
 
+/// How much of a folder a program opens, when that is less than all of it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum FolderReach {
     /// The path stands for itself, and not for what is below it.
     FolderAlone,
     Filtered(Filter),
 }
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     /// Gives a reach to all that `judge` touches. With none, a folder stands for all that is in it.
-    pub(super) fn within(&mut self, reach: Option<Reach>, judge: impl FnOnce(&mut Self)) {
+    pub(super) fn within(&mut self, reach: Option<FolderReach>, judge: impl FnOnce(&mut Self)) {
         let Some(reach) = reach else { return judge(self) };
-        let earlier = std::mem::take(&mut self.deeds.touched);
+        let earlier = std::mem::take(&mut self.effects.touched);
         judge(self);
-        for touched in std::mem::replace(&mut self.deeds.touched, earlier) {
-            if touched.1 == Place::Anywhere {
-                self.deeds.touched.insert(touched);
+        for touched in std::mem::replace(&mut self.effects.touched, earlier) {
+            if touched.1 == TouchedPath::Anywhere {
+                self.effects.touched.insert(touched);
             } else if self.step(reach.size()) {
-                self.deeds.reaches.entry(touched).or_default().insert(reach.clone());
+                self.effects.reaches.entry(touched).or_default().insert(reach.clone());
             }
         }
     }
 
-    pub(super) fn touch_alone(&mut self, accesses: &[Access], word: &Word, at: &Folders) {
-        self.within(Some(Reach::FolderAlone), |reader| reader.touch(accesses, word, at));
+    pub(super) fn touch_alone(&mut self, accesses: &[Access], word: &Word, at: &WorkingFolders) {
+        self.within(Some(FolderReach::FolderAlone), |reader| reader.touch(accesses, word, at));
     }
 
     /// For a program that reads or writes files of its own choice in the folder that it runs in.
-    pub(super) fn touch_working_folder(&mut self, access: Access, at: &Folders) {
+    pub(super) fn touch_working_folder(&mut self, access: Access, at: &WorkingFolders) {
         // A test vector may give no `cwd`, and is then about the program alone.
-        let known: Folders = at.iter().filter(|folder| folder.is_some() || self.has_cwd).cloned().collect();
+        let known: WorkingFolders = at.iter().filter(|folder| folder.is_some() || self.has_cwd).cloned().collect();
         self.touch_alone(&[access], &Word::plain("."), &known);
     }
 
     /// A tool that is given its working folder, or one above, does what it would do with no argument.
-    pub(super) fn write_unless_here(&mut self, word: &Word, at: &Folders) {
+    pub(super) fn write_unless_here(&mut self, word: &Word, at: &WorkingFolders) {
         let holds = |folder: &Option<String>| {
             let named = word.as_plain().and_then(|text| path::absolute(text, folder.as_deref()).ok());
             folder
@@ -47,17 +48,17 @@ impl Reader<'_> {
                 .zip(named)
                 .is_some_and(|(folder, named)| folder == named || path::ancestors(folder).any(|above| above == named))
         };
-        let reach = at.iter().any(holds).then_some(Reach::FolderAlone);
+        let reach = at.iter().any(holds).then_some(FolderReach::FolderAlone);
         self.within(reach, |reader| reader.touch(&[Write], word, at));
     }
 
     /// Lists each path in `touched`. A path that is also touched whole keeps no reach.
     pub(super) fn settle_reaches(&mut self) {
-        self.deeds.reaches.retain(|touched, _| self.deeds.touched.insert(touched.clone()));
+        self.effects.reaches.retain(|touched, _| self.effects.touched.insert(touched.clone()));
     }
 }
 
-impl Reach {
+impl FolderReach {
     /// The steps that a copy of it counts as.
     fn size(&self) -> usize {
         let Self::Filtered(filter) = self else { return 0 };

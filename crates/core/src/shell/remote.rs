@@ -1,6 +1,6 @@
 //! The hosts that `ssh`, `scp`, `rsync` and the like name without a URL.
 
-use super::Reader;
+use super::CommandAnalyzer;
 use super::options::{OptionOrder, ParsedArgs};
 use super::word::Word;
 
@@ -10,7 +10,7 @@ const SFTP: &str = "P|port= J= o= B= b= c= D= F= i= l= R= S= s= X=";
 const RSYNC: &str = "e|rsh= f|filter= exclude= include= chown= usermap= out-format=";
 const NETCAT: &str = "I= i= M= m= O= P= p= q= s= T= V= W= w= X= x=";
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     /// Does nothing for a program that is not one of these.
     pub(super) fn remote_hosts(&mut self, name: &str, args: &[Word]) {
         let (table, order) = match name {
@@ -71,6 +71,6 @@ impl Reader<'_> {
         let is_name = |byte: u8| byte.is_ascii_alphanumeric() || b".-_".contains(&byte);
         let port = port.parse::<u16>().map(|port| format!(":{port}")).unwrap_or_default();
         let is_plain = !host.is_empty() && host.bytes().all(is_name);
-        self.deeds.urls.insert(is_plain.then(|| format!("{scheme}://{host}{port}")));
+        self.effects.urls.insert(is_plain.then(|| format!("{scheme}://{host}{port}")));
     }
 }

@@ -1,15 +1,17 @@
 //! Which files in a folder the programs that search, copy and pack really open. In doubt, they open more.
 
-use super::Folders;
+use super::WorkingFolders;
 use super::options::{GivenOption, ParsedArgs};
-use super::reach::Reach;
-use super::word::Kind;
+use super::reach::FolderReach;
+use super::word::WordKind;
 use crate::paths::Filter;
 
 /// `None` when it opens every file below a folder that it is given.
-pub fn reach_of(name: &str, parsed: &ParsedArgs<'_>, at: &Folders) -> Option<Reach> {
+pub fn reach_of(name: &str, parsed: &ParsedArgs<'_>, at: &WorkingFolders) -> Option<FolderReach> {
     // Any of these words may turn out to be an option that opens more.
-    if parsed.open_words().any(|word| word.kind != Kind::Plain && word.text.starts_with(['*', '?', '[', '$', '"', '`']))
+    if parsed
+        .open_words()
+        .any(|word| word.kind != WordKind::Plain && word.text.starts_with(['*', '?', '[', '$', '"', '`']))
     {
         return None;
     }
@@ -30,7 +32,7 @@ pub fn reach_of(name: &str, parsed: &ParsedArgs<'_>, at: &Folders) -> Option<Rea
         _ => return None,
     };
     // Even an empty filter tells a gateway without the disk that `grep -r` names a folder, where `cat` does not.
-    (filter != Filter::default() || name.ends_with("grep")).then_some(Reach::Filtered(filter))
+    (filter != Filter::default() || name.ends_with("grep")).then_some(FolderReach::Filtered(filter))
 }
 
 /// How many operands may be the values of options that take a number either in their own word or in the next.
@@ -46,7 +48,7 @@ pub fn is_bare_name(pattern: &str) -> bool {
 
 /// The text of a value that is certainly this option's. With the option in its word, a pattern matches no file.
 fn certain_value<'o>(option: &'o GivenOption<'_>) -> Option<&'o str> {
-    let value = option.value.as_ref().filter(|value| value.kind != Kind::Dynamic && !option.is_doubtful);
+    let value = option.value.as_ref().filter(|value| value.kind != WordKind::Dynamic && !option.is_doubtful);
     value.map(|value| value.text.as_str())
 }
 
@@ -70,7 +72,7 @@ fn grep(parsed: &ParsedArgs<'_>) -> Filter {
     Filter { include, exclude, exclude_folders: bare_names(folders), follow_links, ..Filter::default() }
 }
 
-fn ripgrep(parsed: &ParsedArgs<'_>, at: &Folders) -> Filter {
+fn ripgrep(parsed: &ParsedArgs<'_>, at: &WorkingFolders) -> Filter {
     let everything = Filter { follow_links: parsed.has("follow"), ..Filter::default() };
     let values = |names| {
         let options = parsed.options.iter().filter(|option| option.is(names));

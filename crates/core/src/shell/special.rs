@@ -2,9 +2,9 @@
 
 use super::Access::{Delete, Read, Write};
 use super::options::{OptionOrder, ParsedArgs, is_among, starts_plainly};
-use super::reach::Reach;
-use super::word::{Kind, Word};
-use super::{Folders, Program, Reader, Setting, search};
+use super::reach::FolderReach;
+use super::word::{Word, WordKind};
+use super::{CommandAnalyzer, Program, ProgramContext, WorkingFolders, search};
 use crate::paths::patch::Patch;
 
 const TAR: &str = "c|create r|append u|update A|catenate|concatenate delete x|extract|get t|list d|diff|compare \
@@ -20,8 +20,8 @@ const GH: &str = "F|field|body-file|notes-file= f|raw-field= input=r T|template=
     b|body= t|title= H|header|head= X|method= B|base= l|label= L|limit= S|search= n|name= hostname= paginate log \
     log-failed web watch draft fill squash merge rebase auto admin delete-branch comments";
 
-impl Reader<'_> {
-    pub(super) fn tar(&mut self, program: &mut Program, args: &[Word], start: &Folders) {
+impl CommandAnalyzer<'_> {
+    pub(super) fn tar(&mut self, program: &mut Program, args: &[Word], start: &WorkingFolders) {
         let args = with_dashes(args);
         let is_bsd = self.is_macos() && program.name != "gtar";
         let parsed = ParsedArgs::parse(&[if is_bsd { BSD_TAR } else { "" }, TAR], OptionOrder::Anywhere, &args);
@@ -29,14 +29,14 @@ impl Reader<'_> {
         self.option_files(program, &parsed, start);
         let packs = parsed.has("create append update catenate delete");
         let unpacks = parsed.has("extract") && !parsed.has("to-stdout");
-        let may_be_option = |word: &Word| word.kind == Kind::Dynamic;
+        let may_be_option = |word: &Word| word.kind == WordKind::Dynamic;
         if parsed.is_opaque || parsed.open_words().any(may_be_option) || (unpacks && parsed.has("P transform s")) {
             self.opaque(program);
         }
         for archive in parsed.values("file").filter(|archive| archive.text != "-") {
             self.touch(if packs { &[Write] } else { &[Read] }, archive, start);
             if archive.text.split('/').next().is_some_and(|name| name.contains(':')) {
-                self.deeds.urls.insert(None);
+                self.effects.urls.insert(None);
             }
         }
         // Each `-C` holds for the operands after it.
@@ -52,7 +52,7 @@ impl Reader<'_> {
             match word {
                 Some(word) if unpacks => self.touch(&[Write], word, &at),
                 Some(word) if packs || parsed.has("diff") => {
-                    let reach = Reach::Filtered(search::tar(&parsed, position));
+                    let reach = FolderReach::Filtered(search::tar(&parsed, position));
                     // To BSD's tar, `@FILE` is another archive to copy from.
                     let file = word.part(word.text.strip_prefix('@').filter(|_| is_bsd).unwrap_or(&word.text));
                     self.within(Some(reach), |reader| reader.touch(&[Read], &file, &at));
@@ -68,11 +68,11 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn dd(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
+    pub(super) fn dd(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
         program.writes = true;
         for word in args {
             match word.text.split_once('=') {
-                _ if word.kind == Kind::Dynamic => self.touch(&[Read, Write], word, at),
+                _ if word.kind == WordKind::Dynamic => self.touch(&[Read, Write], word, at),
                 Some(("if", file)) => self.touch(&[Read], &word.part(file), at),
                 Some(("of", file)) => self.touch(&[Write], &word.part(file), at),
                 _ => {}
@@ -81,7 +81,7 @@ impl Reader<'_> {
     }
 
     /// Most words of GitHub's CLI are numbers, names, text and the paths of its API.
-    pub(super) fn gh(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
+    pub(super) fn gh(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
         let word = |position: usize| args.get(position).and_then(Word::as_plain).unwrap_or_default();
         let (group, verb) = (word(0), word(1));
         let takes_text = is_among(group, "api pr issue run workflow search label status browse")
@@ -99,7 +99,7 @@ impl Reader<'_> {
             if option.is("field") && is_among(group, "api workflow") {
                 let file =
                     value.text.split_once("=@").map(|(_, file)| value.part(file)).filter(|file| file.text != "-");
-                let file = file.or((value.kind == Kind::Dynamic).then(|| value.clone()));
+                let file = file.or((value.kind == WordKind::Dynamic).then(|| value.clone()));
                 file.iter().for_each(|file| self.touch(&[Read], file, at));
             } else if option.is("field input env-file recover") || (option.is("template") && !formats_output) {
                 self.touch(&[Read], value, at);
@@ -110,7 +110,7 @@ impl Reader<'_> {
             }
         }
         // A variable may give one of the options above.
-        for word in parsed.open_words().filter(|word| word.kind == Kind::Dynamic && !starts_plainly(word)) {
+        for word in parsed.open_words().filter(|word| word.kind == WordKind::Dynamic && !starts_plainly(word)) {
             self.touch(&[Read, Write], word, at);
         }
         self.addresses(&parsed.operands);
@@ -121,7 +121,7 @@ impl Reader<'_> {
 
     /// The files that a unified diff in a here-document changes. `default_strip` is the program's `-p` when none is
     /// given, and `None` leaves only a file's name.
-    pub(super) fn patched_files(&mut self, args: &[Word], default_strip: Option<usize>, setting: Setting<'_>) {
+    pub(super) fn patched_files(&mut self, args: &[Word], default_strip: Option<usize>, setting: ProgramContext<'_>) {
         let parsed = ParsedArgs::parse(&["p|strip= d= i="], OptionOrder::Anywhere, args);
         let strip = parsed.values("strip").last().map_or(default_strip, |count| count.text.parse().ok());
         let mut previous = "";
@@ -149,7 +149,7 @@ impl Reader<'_> {
     }
 
     /// Codex applies a patch that is given to this command, as an argument or as a here-document.
-    pub(super) fn apply_patch(&mut self, program: &mut Program, args: &[Word], setting: Setting<'_>) {
+    pub(super) fn apply_patch(&mut self, program: &mut Program, args: &[Word], setting: ProgramContext<'_>) {
         program.writes = true;
         let text = args.first().map_or(setting.here_document, Word::as_plain);
         let Some(Patch { writes, reads, deletes }) = text.and_then(|text| Patch::parse(text).ok()) else {
@@ -163,7 +163,8 @@ impl Reader<'_> {
 
 /// Turns `tar czf FILE` into `tar -c -z -f FILE`.
 fn with_dashes(args: &[Word]) -> Vec<Word> {
-    let Some((letters, rest)) = args.split_first().filter(|(first, _)| first.kind == Kind::Plain && !first.is_option())
+    let Some((letters, rest)) =
+        args.split_first().filter(|(first, _)| first.kind == WordKind::Plain && !first.is_option())
     else {
         return args.to_vec();
     };

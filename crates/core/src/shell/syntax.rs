@@ -7,45 +7,45 @@ use brush_parser::ast::{
     ExtendedTestExpr, FunctionDefinition, IfClauseCommand, Pipeline, RedirectList, SeparatorOperator,
 };
 
-use super::command::Input;
+use super::command::CommandInput;
 use super::parser::{Script, SourceWord, parse};
-use super::variables::State;
+use super::variables::BranchState;
 use super::word::Word;
-use super::{Folders, MAX_STEPS, Reader};
+use super::{CommandAnalyzer, MAX_STEPS, WorkingFolders};
 
 const MAX_DEPTH: usize = 64;
 
-/// Where the shell may be after a statement, by how that ended.
-pub(super) struct After {
-    pub success: Folders,
-    pub failure: Folders,
+/// The folders that the shell may be in after a statement succeeds, and after it fails.
+pub(super) struct FoldersAfter {
+    pub success: WorkingFolders,
+    pub failure: WorkingFolders,
 }
 
-impl After {
-    pub fn staying(at: &Folders) -> Self {
+impl FoldersAfter {
+    pub fn staying(at: &WorkingFolders) -> Self {
         Self { success: at.clone(), failure: at.clone() }
     }
 }
 
-/// The shell's state after a statement, by how that ended.
-pub(super) struct Outcome {
-    pub success: State,
-    pub failure: State,
+/// The shell's state after a statement succeeds, and after it fails.
+pub(super) struct StatesAfter {
+    pub success: BranchState,
+    pub failure: BranchState,
 }
 
-impl Outcome {
-    pub fn of(state: State) -> Self {
+impl StatesAfter {
+    pub fn of(state: BranchState) -> Self {
         Self { success: state.clone(), failure: state }
     }
 
-    pub(super) fn either(self) -> State {
+    pub(super) fn either(self) -> BranchState {
         self.success.join(&self.failure)
     }
 }
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     /// Judges a script of which no variable is known at its start.
-    pub(super) fn script(&mut self, source: &str, at: &Folders) -> After {
+    pub(super) fn script(&mut self, source: &str, at: &WorkingFolders) -> FoldersAfter {
         let parsed = parse(source, MAX_STEPS.saturating_sub(self.steps));
         self.step(parsed.steps);
         // Bash drops the first, and uses the others as marks of its own.
@@ -54,21 +54,21 @@ impl Reader<'_> {
         }
         self.shell.longest_script = self.shell.longest_script.max(source.len());
         let outer_jumps = self.shell.jumps.take();
-        let outcome = self.lines(&parsed.script, source, State::new(at));
+        let outcome = self.lines(&parsed.script, source, BranchState::new(at));
         self.shell.jumps = outer_jumps;
-        After {
+        FoldersAfter {
             success: Rc::unwrap_or_clone(outcome.success.folders),
             failure: Rc::unwrap_or_clone(outcome.failure.folders),
         }
     }
 
-    pub(super) fn lines(&mut self, script: &Script, source: &str, state: State) -> Outcome {
-        let mut outcome = Outcome::of(state);
+    pub(super) fn lines(&mut self, script: &Script, source: &str, state: BranchState) -> StatesAfter {
+        let mut outcome = StatesAfter::of(state);
         for line in &script.lines {
             outcome = self.list(script, line, outcome.either());
             // After some errors, Bash gives up the line and goes on with the next.
             if let Some(jumps) = self.shell.jumps.take() {
-                outcome = Outcome::of(outcome.either().join(&jumps));
+                outcome = StatesAfter::of(outcome.either().join(&jumps));
             }
         }
         if script.is_cut {
@@ -92,90 +92,90 @@ impl Reader<'_> {
         word
     }
 
-    pub(super) fn list(&mut self, script: &Script, list: &CompoundList, state: State) -> Outcome {
-        let mut outcome = Outcome::of(state);
+    pub(super) fn list(&mut self, script: &Script, list: &CompoundList, state: BranchState) -> StatesAfter {
+        let mut outcome = StatesAfter::of(state);
         for CompoundListItem(and_or, separator) in &list.0 {
             let state = outcome.either();
             outcome = match separator {
                 SeparatorOperator::Sequence => self.and_or(script, and_or, state),
                 SeparatorOperator::Async => {
                     self.in_subshell(|reader| drop(reader.and_or(script, and_or, state.clone())));
-                    Outcome::of(state)
+                    StatesAfter::of(state)
                 }
             };
         }
         outcome
     }
 
-    fn and_or(&mut self, script: &Script, list: &AndOrList, state: State) -> Outcome {
+    fn and_or(&mut self, script: &Script, list: &AndOrList, state: BranchState) -> StatesAfter {
         let mut outcome = self.pipeline(script, &list.first, state);
         for next in &list.additional {
             outcome = match next {
                 AndOr::And(pipeline) => {
                     let second = self.pipeline(script, pipeline, outcome.success);
-                    Outcome { success: second.success, failure: outcome.failure.join(&second.failure) }
+                    StatesAfter { success: second.success, failure: outcome.failure.join(&second.failure) }
                 }
                 AndOr::Or(pipeline) => {
                     let second = self.pipeline(script, pipeline, outcome.failure);
-                    Outcome { success: outcome.success.join(&second.success), failure: second.failure }
+                    StatesAfter { success: outcome.success.join(&second.success), failure: second.failure }
                 }
             };
         }
         outcome
     }
 
-    fn pipeline(&mut self, script: &Script, pipeline: &Pipeline, state: State) -> Outcome {
+    fn pipeline(&mut self, script: &Script, pipeline: &Pipeline, state: BranchState) -> StatesAfter {
         if pipeline.timed.is_some() {
-            self.run(&[Word::plain("time")], Input::default().setting(&state.folders));
+            self.run(&[Word::plain("time")], CommandInput::default().setting(&state.folders));
         }
         let outcome = match pipeline.seq.split_last() {
-            None => Outcome::of(state),
+            None => StatesAfter::of(state),
             Some((only, [])) => self.command(script, only, state, false),
             Some((last, others)) => {
                 for (position, command) in others.iter().enumerate() {
                     self.in_subshell(|reader| drop(reader.command(script, command, state.clone(), position > 0)));
                 }
                 // zsh runs the last command itself, and Bash in a subshell.
-                Outcome::of(self.command(script, last, state.clone(), true).either().join(&state))
+                StatesAfter::of(self.command(script, last, state.clone(), true).either().join(&state))
             }
         };
-        if pipeline.bang { Outcome { success: outcome.failure, failure: outcome.success } } else { outcome }
+        if pipeline.bang { StatesAfter { success: outcome.failure, failure: outcome.success } } else { outcome }
     }
 
-    fn command(&mut self, script: &Script, command: &Command, mut state: State, is_piped: bool) -> Outcome {
+    fn command(&mut self, script: &Script, command: &Command, mut state: BranchState, is_piped: bool) -> StatesAfter {
         // The folders are copied for each command.
         let work = 1 + state.folders.iter().flatten().map(String::len).sum::<usize>() / 1024;
         if !self.step(if self.depth < MAX_DEPTH { work } else { MAX_STEPS }) {
-            return Outcome::of(state);
+            return StatesAfter::of(state);
         }
         self.depth += 1;
         let outcome = match command {
             Command::Simple(simple) => self.simple_command(script, simple, state, is_piped),
             Command::Compound(compound, redirects) => {
-                Outcome::of(self.redirected(script, compound, redirects.as_ref(), state))
+                StatesAfter::of(self.redirected(script, compound, redirects.as_ref(), state))
             }
             Command::Function(definition) => {
                 self.function(script, definition, &state);
-                Outcome::of(state)
+                StatesAfter::of(state)
             }
             Command::ExtendedTest(test, redirects) => {
                 self.redirect_all(script, redirects.as_ref(), &mut state);
                 let before = state.clone();
                 self.test(script, &test.expr, &mut state);
-                Outcome::of(if redirects.is_some() { state.join(&before) } else { state })
+                StatesAfter::of(if redirects.is_some() { state.join(&before) } else { state })
             }
         };
         self.depth -= 1;
         outcome
     }
 
-    fn redirect_all(&mut self, script: &Script, redirects: Option<&RedirectList>, state: &mut State) {
+    fn redirect_all(&mut self, script: &Script, redirects: Option<&RedirectList>, state: &mut BranchState) {
         for redirect in redirects.iter().flat_map(|list| &list.0) {
-            self.redirect(script, redirect, state, &mut Input::default());
+            self.redirect(script, redirect, state, &mut CommandInput::default());
         }
     }
 
-    fn test(&mut self, script: &Script, test: &ExtendedTestExpr, state: &mut State) {
+    fn test(&mut self, script: &Script, test: &ExtendedTestExpr, state: &mut BranchState) {
         match test {
             ExtendedTestExpr::UnaryTest(_, word) => self.expand_for_effects(script, &word.value, state),
             _ => self.unreadable("[["),
@@ -183,7 +183,7 @@ impl Reader<'_> {
     }
 
     /// Judges a word whose value is not used.
-    pub(super) fn expand_for_effects(&mut self, script: &Script, stand_in: &str, state: &mut State) {
+    pub(super) fn expand_for_effects(&mut self, script: &Script, stand_in: &str, state: &mut BranchState) {
         if let Some(word) = self.source_word(script, stand_in) {
             self.pieces(&word.parts, &word.source, state);
         }
@@ -194,15 +194,15 @@ impl Reader<'_> {
         script: &Script,
         compound: &CompoundCommand,
         redirects: Option<&RedirectList>,
-        mut state: State,
-    ) -> State {
+        mut state: BranchState,
+    ) -> BranchState {
         self.redirect_all(script, redirects, &mut state);
         let after = self.compound(script, compound, state.clone());
         // If a redirection fails, the command does not run.
         if redirects.is_some() { after.join(&state) } else { after }
     }
 
-    fn compound(&mut self, script: &Script, compound: &CompoundCommand, state: State) -> State {
+    fn compound(&mut self, script: &Script, compound: &CompoundCommand, state: BranchState) -> BranchState {
         match compound {
             CompoundCommand::BraceGroup(group) => return self.list(script, &group.list, state).either(),
             CompoundCommand::IfClause(clause) => return self.if_clause(script, clause, state),
@@ -225,7 +225,7 @@ impl Reader<'_> {
         state
     }
 
-    fn if_clause(&mut self, script: &Script, clause: &IfClauseCommand, state: State) -> State {
+    fn if_clause(&mut self, script: &Script, clause: &IfClauseCommand, state: BranchState) -> BranchState {
         let mut tested = self.list(script, &clause.condition, state);
         let mut after = self.list(script, &clause.then, tested.success).either();
         for branch in clause.elses.iter().flatten() {
@@ -238,7 +238,7 @@ impl Reader<'_> {
         after.join(&tested.failure)
     }
 
-    fn case_clause(&mut self, script: &Script, clause: &CaseClauseCommand, mut state: State) -> State {
+    fn case_clause(&mut self, script: &Script, clause: &CaseClauseCommand, mut state: BranchState) -> BranchState {
         self.expand_for_effects(script, &clause.value.value, &mut state);
         let mut after = state.clone();
         for item in &clause.cases {
@@ -257,7 +257,7 @@ impl Reader<'_> {
     }
 
     /// The body runs later, wherever the shell then is, and may change any variable or stand in for any program.
-    fn function(&mut self, script: &Script, definition: &FunctionDefinition, state: &State) {
+    fn function(&mut self, script: &Script, definition: &FunctionDefinition, state: &BranchState) {
         self.shell.is_opaque = true;
         match script.word(&definition.fname.value).and_then(SourceWord::as_bare) {
             Some("cd" | "pushd" | "chdir") | None => self.unreadable("function"),

@@ -3,7 +3,7 @@
 use brush_parser::{SourceSpan, Token};
 
 use super::lexer::Lexer;
-use super::parser::{BYTES_PER_STEP, Part, SourceWord, is_name, stand_in};
+use super::parser::{BYTES_PER_STEP, SourcePart, SourceWord, is_name, stand_in};
 
 /// The grammar recurses on each, and nothing closes one.
 const MAX_COPROCESSES: usize = 4;
@@ -12,9 +12,9 @@ const MAX_COPROCESSES: usize = 4;
 const REDIRECTIONS: [&str; 12] = ["<<<", "<<-", "&>>", "<<", ">>", "<&", ">&", "<>", ">|", "&>", "<", ">"];
 const SEPARATORS: [&str; 9] = [";;&", ";;", ";&", "&&", "||", "|&", ";", "&", "|"];
 
-/// What the next word is.
+/// The role that the next word has in the grammar.
 #[derive(Clone, Copy, PartialEq)]
-enum Position {
+enum WordPosition {
     /// The first of a pipeline, where `time` is a keyword too.
     Pipeline,
     /// The first of a command, which may be a keyword.
@@ -40,16 +40,18 @@ struct PendingDocument {
     strips_tabs: bool,
 }
 
-pub struct Line {
+/// The tokens up to a newline that ends a command.
+pub struct TokenLine {
     pub tokens: Vec<Token>,
     pub is_last: bool,
 }
 
+/// Splits a script into the grammar's tokens, one line at a time.
 pub struct Tokenizer<'l, 'a> {
     lexer: &'l mut Lexer<'a>,
     pub words: Vec<SourceWord>,
     tokens: Vec<Token>,
-    position: Position,
+    position: WordPosition,
     /// The token that ends each open construct.
     closers: Vec<&'static str>,
     documents: Vec<PendingDocument>,
@@ -68,7 +70,7 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
         Self {
             words: Vec::new(),
             tokens: Vec::new(),
-            position: Position::Pipeline,
+            position: WordPosition::Pipeline,
             closers: Vec::new(),
             documents: Vec::new(),
             is_continued: false,
@@ -82,7 +84,7 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
     }
 
     /// The tokens up to a newline that ends a command. `None` for a syntax error, or past a limit.
-    pub fn line(&mut self) -> Option<Line> {
+    pub fn line(&mut self) -> Option<TokenLine> {
         let is_last = loop {
             self.lexer.set_depth(self.outer_depth + self.closers.len())?;
             // The grammar may read a `case` twice, so each level of them doubles its work.
@@ -116,7 +118,7 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
                 }
             }
         };
-        Some(Line { tokens: std::mem::take(&mut self.tokens), is_last })
+        Some(TokenLine { tokens: std::mem::take(&mut self.tokens), is_last })
     }
 
     fn token(&mut self, first: char) -> Option<()> {
@@ -131,10 +133,10 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
         } else {
             let operator = self.lexer.eat_any(&SEPARATORS)?;
             self.position = match operator {
-                "|" if self.position == Position::Pattern => Position::Pattern,
-                "|" | "|&" => Position::Command,
-                ";;" | ";&" | ";;&" => Position::FirstPattern,
-                _ => Position::Pipeline,
+                "|" if self.position == WordPosition::Pattern => WordPosition::Pattern,
+                "|" | "|&" => WordPosition::Command,
+                ";;" | ";&" | ";;&" => WordPosition::FirstPattern,
+                _ => WordPosition::Pipeline,
             };
             self.is_continued = matches!(operator, "&&" | "||" | "|" | "|&");
             self.push_operator(operator);
@@ -147,9 +149,9 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
             return None;
         }
         self.lexer.advance();
-        let stays = matches!(self.position, Position::LoopIn | Position::CaseIn | Position::FirstPattern);
+        let stays = matches!(self.position, WordPosition::LoopIn | WordPosition::CaseIn | WordPosition::FirstPattern);
         if !stays {
-            self.position = Position::Pipeline;
+            self.position = WordPosition::Pipeline;
         }
         self.read_documents()
     }
@@ -158,25 +160,26 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
         self.lexer.awaits_document = self.outer_awaits_document;
         for document in std::mem::take(&mut self.documents) {
             let text = self.lexer.document_text(&document.delimiter, document.is_quoted, document.strips_tabs)?;
-            let parts = if document.is_quoted { vec![Part::Quoted(text)] } else { self.lexer.document_parts(&text) };
+            let parts =
+                if document.is_quoted { vec![SourcePart::Quoted(text)] } else { self.lexer.document_parts(&text) };
             self.words.get_mut(document.index)?.parts = parts;
         }
         Some(())
     }
 
     fn starts_command(&self) -> bool {
-        matches!(self.position, Position::Pipeline | Position::Command | Position::CoprocessName)
+        matches!(self.position, WordPosition::Pipeline | WordPosition::Command | WordPosition::CoprocessName)
     }
 
     fn open_parenthesis(&mut self) -> Option<()> {
-        if (self.starts_command() || self.position == Position::LoopName)
+        if (self.starts_command() || self.position == WordPosition::LoopName)
             && let Some(parts) = self.lexer.arithmetic("((")
         {
             self.lexer.progress.needs_bash = true;
-            let word = SourceWord::of("((", vec![Part::Arithmetic(parts)]);
-            if self.position == Position::LoopName {
+            let word = SourceWord::of("((", vec![SourcePart::Arithmetic(parts)]);
+            if self.position == WordPosition::LoopName {
                 self.push_word(word, false);
-                self.position = Position::LoopIn;
+                self.position = WordPosition::LoopIn;
             } else {
                 self.push_test(word);
             }
@@ -185,17 +188,17 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
         self.lexer.advance();
         self.push_operator("(");
         self.lexer.skip_blanks_and_comment();
-        if self.position == Position::FirstPattern {
-            self.position = Position::Pattern;
+        if self.position == WordPosition::FirstPattern {
+            self.position = WordPosition::Pattern;
         } else if self.lexer.eat(")") {
             self.push_operator(")");
-            self.position = Position::Command;
+            self.position = WordPosition::Command;
             self.is_continued = true;
         } else if self.starts_command() {
             // Without it, the grammar takes `( (a) )` for arithmetic.
             self.push_operator("\n");
             self.closers.push(")");
-            self.position = Position::Pipeline;
+            self.position = WordPosition::Pipeline;
         } else {
             return None;
         }
@@ -204,25 +207,25 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
 
     fn close_parenthesis(&mut self) -> Option<()> {
         self.lexer.advance();
-        if self.position != Position::Pattern {
+        if self.position != WordPosition::Pattern {
             self.closers.pop().filter(|closer| *closer == ")")?;
             // Without it, the grammar takes the end of `(case … esac)` for a pattern.
             self.push_operator("\n");
         }
         self.push_operator(")");
-        self.position = Position::Pipeline;
+        self.position = WordPosition::Pipeline;
         Some(())
     }
 
     fn redirection(&mut self, operator: &'static str) -> Option<()> {
         self.push_operator(operator);
         if self.starts_command() {
-            self.position = Position::Prefix;
+            self.position = WordPosition::Prefix;
         }
         self.lexer.skip_blanks_and_comment();
         // Bash ends the word at this dash, so `cat <&-a` reads `a`.
         let target = if operator.ends_with('&') && self.lexer.eat("-") {
-            SourceWord::of("-", vec![Part::Bare("-".to_owned())])
+            SourceWord::of("-", vec![SourcePart::Bare("-".to_owned())])
         } else {
             self.lexer.word()?
         };
@@ -241,7 +244,7 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
     fn await_document(&mut self, marker: &SourceWord, strips_tabs: bool) -> Option<()> {
         let mut delimiter = String::new();
         for part in &marker.parts {
-            let (Part::Bare(text) | Part::Quoted(text)) = part else { return None };
+            let (SourcePart::Bare(text) | SourcePart::Quoted(text)) = part else { return None };
             delimiter += text;
         }
         if marker.target.is_some() || marker.source.contains('$') || delimiter.contains(['\t', '\n']) {
@@ -267,31 +270,31 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
             }
             // `{name}>file` assigns a variable.
             if word.source.starts_with('{') && word.source.ends_with('}') {
-                word.parts.push(Part::Unreadable);
+                word.parts.push(SourcePart::Unreadable);
             }
         }
         if self.keyword(word.as_bare().unwrap_or_default())? {
             return Some(());
         }
-        let may_assign = self.starts_command() || self.position == Position::Prefix;
+        let may_assign = self.starts_command() || self.position == WordPosition::Prefix;
         // Here Bash reads on to the matching `]`, and evaluates what is between.
-        let has_subscript = matches!(word.parts.first(), Some(Part::Bare(text))
+        let has_subscript = matches!(word.parts.first(), Some(SourcePart::Bare(text))
             if word.target.is_none() && text.split_once('[').is_some_and(|(name, _)| is_name(name)));
         if may_assign && has_subscript {
-            word.parts.push(Part::Unreadable);
+            word.parts.push(SourcePart::Unreadable);
         }
         let is_assignment = may_assign && word.target.is_some();
         self.push_word(word, is_assignment);
         self.lexer.skip_blanks_and_comment();
-        self.is_continued = self.position == Position::FunctionName;
+        self.is_continued = self.position == WordPosition::FunctionName;
         self.position = match self.position {
-            _ if is_assignment => Position::Prefix,
-            Position::LoopName => Position::LoopIn,
-            Position::CaseSubject => Position::CaseIn,
-            Position::FirstPattern | Position::Pattern => Position::Pattern,
-            Position::FunctionName => Position::Command,
-            Position::CoprocessName if matches!(self.lexer.peek(), Some('{' | '(')) => Position::Command,
-            _ => Position::Argument,
+            _ if is_assignment => WordPosition::Prefix,
+            WordPosition::LoopName => WordPosition::LoopIn,
+            WordPosition::CaseSubject => WordPosition::CaseIn,
+            WordPosition::FirstPattern | WordPosition::Pattern => WordPosition::Pattern,
+            WordPosition::FunctionName => WordPosition::Command,
+            WordPosition::CoprocessName if matches!(self.lexer.peek(), Some('{' | '(')) => WordPosition::Command,
+            _ => WordPosition::Argument,
         };
         Some(())
     }
@@ -299,37 +302,37 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
     /// Takes the word as a keyword, if it is one here.
     fn keyword(&mut self, word: &str) -> Option<bool> {
         self.position = match (self.position, word) {
-            (Position::LoopIn, "in") => Position::Argument,
-            (Position::LoopIn, "do") => Position::Pipeline,
-            (Position::CaseIn, "in") => Position::FirstPattern,
-            (Position::FirstPattern, "esac") => self.close(word)?,
+            (WordPosition::LoopIn, "in") => WordPosition::Argument,
+            (WordPosition::LoopIn, "do") => WordPosition::Pipeline,
+            (WordPosition::CaseIn, "in") => WordPosition::FirstPattern,
+            (WordPosition::FirstPattern, "esac") => self.close(word)?,
             _ if !self.starts_command() => return Some(false),
-            (_, "if") => self.open("fi", Position::Pipeline),
-            (_, "{") => self.open("}", Position::Pipeline),
-            (_, "while" | "until") => self.open("done", Position::Pipeline),
-            (_, "for") => self.open("done", Position::LoopName),
+            (_, "if") => self.open("fi", WordPosition::Pipeline),
+            (_, "{") => self.open("}", WordPosition::Pipeline),
+            (_, "while" | "until") => self.open("done", WordPosition::Pipeline),
+            (_, "for") => self.open("done", WordPosition::LoopName),
             (_, "select") => return self.select().map(|()| true),
-            (_, "case") => self.open("esac", Position::CaseSubject),
+            (_, "case") => self.open("esac", WordPosition::CaseSubject),
             (_, "fi" | "}" | "done" | "esac") => self.close(word)?,
-            (_, "then" | "elif" | "else" | "do") => Position::Pipeline,
-            (_, "!") => Position::Command,
-            (_, "function") => Position::FunctionName,
+            (_, "then" | "elif" | "else" | "do") => WordPosition::Pipeline,
+            (_, "!") => WordPosition::Command,
+            (_, "function") => WordPosition::FunctionName,
             (_, "coproc") => {
                 self.coprocesses += 1;
                 self.lexer.require_within(self.coprocesses, MAX_COPROCESSES)?;
-                Position::CoprocessName
+                WordPosition::CoprocessName
             }
-            (Position::Pipeline, "time") => {
+            (WordPosition::Pipeline, "time") => {
                 self.lexer.skip_blanks_and_comment();
                 // With other options it is read as the program of that name.
                 if !self.lexer.eat("-p ") && self.lexer.is_at("-") {
                     return Some(false);
                 }
-                Position::Command
+                WordPosition::Command
             }
             (_, "[[") => {
                 let words = self.lexer.condition()?;
-                self.push_test(SourceWord::of(word, vec![Part::Condition(words)]));
+                self.push_test(SourceWord::of(word, vec![SourcePart::Condition(words)]));
                 return Some(true);
             }
             (_, "]]" | "in") => return None,
@@ -341,22 +344,22 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
 
     /// The grammar lacks `select`, so it gets a `for` whose variable cannot be read.
     fn select(&mut self) -> Option<()> {
-        self.position = self.open("done", Position::LoopIn);
+        self.position = self.open("done", WordPosition::LoopIn);
         self.push_keyword("for");
         self.lexer.skip_blanks_and_comment();
         let mut name = self.lexer.word()?;
-        name.parts.push(Part::Unreadable);
+        name.parts.push(SourcePart::Unreadable);
         self.push_word(name, false);
         Some(())
     }
 
-    fn open(&mut self, closer: &'static str, next: Position) -> Position {
+    fn open(&mut self, closer: &'static str, next: WordPosition) -> WordPosition {
         self.closers.push(closer);
         next
     }
 
-    fn close(&mut self, word: &str) -> Option<Position> {
-        (self.closers.pop()? == word).then_some(Position::Command)
+    fn close(&mut self, word: &str) -> Option<WordPosition> {
+        (self.closers.pop()? == word).then_some(WordPosition::Command)
     }
 
     /// `[[ … ]]` and `(( … ))` both reach the grammar as a test of one word.
@@ -364,7 +367,7 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
         self.push_keyword("[[");
         self.push_word(word, false);
         self.push_keyword("]]");
-        self.position = Position::Command;
+        self.position = WordPosition::Command;
     }
 
     fn push_word(&mut self, word: SourceWord, is_assignment: bool) {

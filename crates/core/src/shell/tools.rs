@@ -1,11 +1,12 @@
 //! Programs that build, test, check and format a project, and those that start such programs.
 
 use super::Access::{Read, Write};
-use super::options::{OptionOrder, ParsedArgs, Takes, is_among};
-use super::reach::Reach;
-use super::word::{Kind, Word};
-use super::{Folders, Program, Reader, Setting, aliases};
+use super::options::{OptionOrder, OptionValue, ParsedArgs, is_among};
+use super::reach::FolderReach;
+use super::word::{Word, WordKind};
+use super::{CommandAnalyzer, Program, ProgramContext, WorkingFolders, aliases};
 
+/// What a project tool does to files.
 #[derive(Clone, Copy, PartialEq)]
 enum ToolKind {
     /// It writes in the folder that it runs in.
@@ -18,6 +19,7 @@ enum ToolKind {
     Checks,
 }
 
+/// A program that builds, tests, checks or formats a project.
 #[derive(Clone, Copy)]
 pub struct ProjectTool {
     kind: ToolKind,
@@ -90,20 +92,20 @@ fn folder_value<'w>(option: &str, text: &'w str) -> Option<(&'w str, bool)> {
     is_cluster.then_some((value.trim_start_matches('='), switches.is_empty() && value.is_empty()))
 }
 
-impl Reader<'_> {
+impl CommandAnalyzer<'_> {
     pub(super) fn project_tool(
         &mut self,
         program: &mut Program,
         tool: ProjectTool,
         args: &[Word],
-        setting: Setting<'_>,
+        setting: ProgramContext<'_>,
     ) {
         program.writes = true;
         let (mut at, mut words, mut is_moved) = (setting.at.clone(), Vec::<&Word>::new(), false);
         let (mut rest, mut has_options) = (args.iter(), true);
         while let Some(word) = rest.next() {
             if word.as_plain().is_some_and(|verb| is_among(verb, tool.runs)) && words.iter().all(|it| it.is_option()) {
-                return self.runner(program, rest.as_slice(), Setting { at: &at, ..setting });
+                return self.runner(program, rest.as_slice(), ProgramContext { at: &at, ..setting });
             }
             has_options &= word.text != "--";
             let mut options = tool.folder_options.split_ascii_whitespace().filter(|_| has_options && word.is_option());
@@ -137,7 +139,7 @@ impl Reader<'_> {
             || (is_among(&program.name, "npm pnpm yarn") && is_among(verb, "ls list view info why outdated"))
             || (program.name == "unzip" && words.first().is_some_and(|word| is_among(&word.text, "-l -p -t")));
         if program.name == "patch" {
-            self.patched_files(args, None, Setting { at: &at, ..setting });
+            self.patched_files(args, None, ProgramContext { at: &at, ..setting });
         }
         match tool.kind {
             _ if only_tells => {}
@@ -152,7 +154,7 @@ impl Reader<'_> {
         self.tool_words(tool.kind, &words, &at);
     }
 
-    fn tool_words(&mut self, kind: ToolKind, words: &[&Word], at: &Folders) {
+    fn tool_words(&mut self, kind: ToolKind, words: &[&Word], at: &WorkingFolders) {
         let mut previous = "";
         for &word in words {
             let follows_option =
@@ -160,7 +162,8 @@ impl Reader<'_> {
             // pytest empties the folder that this option names.
             let is_emptied = previous.len() > 3 && "--basetemp".starts_with(previous);
             previous = &word.text;
-            let is_operand = !word.is_option() && word.kind != Kind::Dynamic && !word.text.contains(['=', '@', '<']);
+            let is_operand =
+                !word.is_option() && word.kind != WordKind::Dynamic && !word.text.contains(['=', '@', '<']);
             let assigned = word.text.split_once('=').map(|(_, value)| value);
             if is_among(assigned.unwrap_or("?"), ". ./ ./...") && word.is_option() && !word.text.starts_with("--bas") {
                 self.touch_working_folder(Read, at);
@@ -175,7 +178,7 @@ impl Reader<'_> {
                 // Go writes `./...` for a folder with those below it, and pytest `FILE::TEST` for a test.
                 let file = word.text.strip_suffix("/...").unwrap_or(&word.text);
                 let file = word.part(file.split("::").next().unwrap_or_default());
-                self.within(Some(Reach::FolderAlone), |reader| reader.any_word(&file, &[Read], at));
+                self.within(Some(FolderReach::FolderAlone), |reader| reader.any_word(&file, &[Read], at));
                 let is_written = kind != ToolKind::Checks || follows_option;
                 if is_written && !file.text.contains('\\') && (file.looks_like_a_path() || kind == ToolKind::Formats) {
                     self.write_unless_here(&file, at);
@@ -185,7 +188,7 @@ impl Reader<'_> {
     }
 
     /// As in `npx eslint .` and `uv run pytest`.
-    pub(super) fn runner(&mut self, program: &mut Program, args: &[Word], setting: Setting<'_>) {
+    pub(super) fn runner(&mut self, program: &mut Program, args: &[Word], setting: ProgramContext<'_>) {
         program.writes = true;
         let parsed = ParsedArgs::parse(&[RUNNER_OPTIONS], OptionOrder::First, args);
         let is_text = parsed.operands.first().is_some_and(|name| name.text.contains(char::is_whitespace));
@@ -207,17 +210,17 @@ impl Reader<'_> {
         let mut at = setting.at.clone();
         for option in &parsed.options {
             match (option.takes, &option.value) {
-                (Takes::Folder, Some(folder)) if at.len() <= 8 => at.extend(self.enter(folder, setting.at)),
-                (Takes::Folder, _) => drop(at.insert(None)),
-                (Takes::Text, Some(package)) => self.addresses(std::slice::from_ref(package)),
+                (OptionValue::Folder, Some(folder)) if at.len() <= 8 => at.extend(self.enter(folder, setting.at)),
+                (OptionValue::Folder, _) => drop(at.insert(None)),
+                (OptionValue::Text, Some(package)) => self.addresses(std::slice::from_ref(package)),
                 _ => {}
             }
         }
-        self.start_from_package(program, &parsed.operands, Setting { at: &at, reads_pipe: false, ..setting });
+        self.start_from_package(program, &parsed.operands, ProgramContext { at: &at, reads_pipe: false, ..setting });
     }
 
     /// The context of a build is passed as a build tool's folder is. A container can open all that is mounted in it.
-    pub(super) fn docker(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
+    pub(super) fn docker(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
         let builds = args.iter().take(2).any(|word| word.text == "build");
         let (here, others): (Vec<_>, Vec<_>) =
             args.iter().cloned().partition(|word| builds && is_among(&word.text, ". ./"));

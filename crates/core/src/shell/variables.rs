@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::{Folders, Reader};
+use super::{CommandAnalyzer, WorkingFolders};
 use crate::text::matches_stars;
 
 const MAX_FOLDERS: usize = 8;
@@ -28,20 +28,21 @@ pub fn is_number(text: &str) -> bool {
     text.len() <= 20 && text.parse::<i64>().is_ok()
 }
 
+/// What is known of a shell variable's value.
 #[derive(Clone, PartialEq)]
-pub enum Value {
+pub enum VariableValue {
     Text(Rc<str>),
     /// One of the names that a pattern matched in those folders.
     Match {
         pattern: Rc<str>,
-        folders: Rc<Folders>,
+        folders: Rc<WorkingFolders>,
     },
     /// Some integer, or nothing if the command that was to print it failed.
     Number,
     Array(Rc<[Rc<str>]>),
 }
 
-impl Value {
+impl VariableValue {
     pub fn is_numeric(&self) -> bool {
         matches!(self, Self::Number) || matches!(self, Self::Text(text) if is_number(text))
     }
@@ -56,16 +57,16 @@ impl Value {
     }
 }
 
-/// What depends on the way by which the shell came to a point.
+/// The shell's working folder and variables on one path through a script.
 #[derive(Clone)]
-pub struct State {
-    pub folders: Rc<Folders>,
+pub struct BranchState {
+    pub folders: Rc<WorkingFolders>,
     /// A variable that is not here may hold anything.
-    variables: Rc<BTreeMap<Rc<str>, Value>>,
+    variables: Rc<BTreeMap<Rc<str>, VariableValue>>,
 }
 
-impl State {
-    pub fn new(folders: &Folders) -> Self {
+impl BranchState {
+    pub fn new(folders: &WorkingFolders) -> Self {
         Self { folders: Rc::new(folders.clone()), variables: Rc::default() }
     }
 
@@ -78,7 +79,7 @@ impl State {
             Rc::make_mut(&mut self.variables).retain(|name, value| match other.variables.get(name) {
                 Some(other) if value.is_same(other) => true,
                 Some(other) if value.is_numeric() && other.is_numeric() => {
-                    *value = Value::Number;
+                    *value = VariableValue::Number;
                     true
                 }
                 _ => false,
@@ -97,12 +98,12 @@ impl State {
 
     pub fn has_the_variables_of(&self, other: &Self) -> bool {
         let is_kept =
-            |(name, value): (&Rc<str>, &Value)| self.variables.get(name).is_some_and(|own| own.is_same(value));
+            |(name, value): (&Rc<str>, &VariableValue)| self.variables.get(name).is_some_and(|own| own.is_same(value));
         other.variables.iter().all(is_kept)
     }
 
     /// `None` makes it unknown.
-    pub fn set(&mut self, name: &str, value: Option<Value>) {
+    pub fn set(&mut self, name: &str, value: Option<VariableValue>) {
         let variables = Rc::make_mut(&mut self.variables);
         variables.remove(name);
         let has_room = variables.len() < MAX_VARIABLES && name.len() <= MAX_NAME_BYTES;
@@ -117,9 +118,9 @@ impl State {
     }
 }
 
-/// What holds for the rest of a command, whichever way the shell takes.
+/// What is known of the shell for the rest of a command, whichever branch it takes.
 #[derive(Default)]
-pub struct Shell {
+pub struct GlobalState {
     /// Whether something may have changed variables or the meaning of a name in a way that is not followed.
     pub is_opaque: bool,
     pub functions: BTreeSet<String>,
@@ -128,24 +129,24 @@ pub struct Shell {
     pub folder_changes: usize,
     pub longest_script: usize,
     /// Where the shell may be when it leaves a loop's body or gives up a line, as `break` or `$((1/0))` make it do.
-    pub jumps: Option<State>,
+    pub jumps: Option<BranchState>,
     /// Whether the script may be run by a shell that lacks Bash's syntax.
     pub may_be_posix: bool,
     /// Whether the command being judged has a pattern that was made from a matched name, such as `"$f.bak"`.
     pub has_derived_name: bool,
     /// What is known of the last simple command's output.
-    pub output: Option<Value>,
+    pub output: Option<VariableValue>,
     /// `declare a="$b"` evaluates the value if `a` is an array, so these two together may run anything.
     pub has_array: bool,
     pub declares_unknown_value: bool,
 }
 
-impl Shell {
-    pub fn may_jump_from(&mut self, state: &State) {
+impl GlobalState {
+    pub fn may_jump_from(&mut self, state: &BranchState) {
         self.jumps = Some(self.with_jumps(state.clone()));
     }
 
-    pub fn with_jumps(&self, state: State) -> State {
+    pub fn with_jumps(&self, state: BranchState) -> BranchState {
         match &self.jumps {
             Some(jumps) => state.join(jumps),
             None => state,
@@ -153,14 +154,14 @@ impl Shell {
     }
 }
 
-impl Reader<'_> {
-    pub(super) fn variable(&self, name: &str, state: &State) -> Option<Value> {
+impl CommandAnalyzer<'_> {
+    pub(super) fn variable(&self, name: &str, state: &BranchState) -> Option<VariableValue> {
         match name {
-            "?" | "#" | "$" => Some(Value::Number),
-            "HOME" => self.home.map(|home| Value::Text(home.into())),
+            "?" | "#" | "$" => Some(VariableValue::Number),
+            "HOME" => self.home.map(|home| VariableValue::Text(home.into())),
             _ if self.shell.is_opaque => None,
-            "RANDOM" | "SECONDS" => Some(Value::Number),
-            "PWD" => state.folder().map(|folder| Value::Text(folder.into())),
+            "RANDOM" | "SECONDS" => Some(VariableValue::Number),
+            "PWD" => state.folder().map(|folder| VariableValue::Text(folder.into())),
             _ => state.variables.get(name).cloned(),
         }
     }

@@ -1,13 +1,15 @@
 //! An argument as a program gets it.
 
+/// One argument as a program gets it, after expansion.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Word {
     pub text: String,
-    pub kind: Kind,
+    pub kind: WordKind,
 }
 
+/// Whether an argument's text is final, a pattern, or unknown.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Kind {
+pub enum WordKind {
     Plain,
     /// The shell replaces it by the names that match.
     Pattern,
@@ -17,11 +19,11 @@ pub enum Kind {
 
 impl Word {
     pub fn plain(text: &str) -> Self {
-        Self { text: text.to_owned(), kind: Kind::Plain }
+        Self { text: text.to_owned(), kind: WordKind::Plain }
     }
 
     pub fn dynamic(source: &str) -> Self {
-        Self { text: source.to_owned(), kind: Kind::Dynamic }
+        Self { text: source.to_owned(), kind: WordKind::Dynamic }
     }
 
     /// A part of this word, such as an option's value.
@@ -30,14 +32,14 @@ impl Word {
     }
 
     pub fn as_plain(&self) -> Option<&str> {
-        (self.kind == Kind::Plain).then_some(&self.text)
+        (self.kind == WordKind::Plain).then_some(&self.text)
     }
 
     pub fn is_option(&self) -> bool {
-        self.kind != Kind::Dynamic && self.text.starts_with('-') && self.text.len() > 1
+        self.kind != WordKind::Dynamic && self.text.starts_with('-') && self.text.len() > 1
     }
 
     pub fn looks_like_a_path(&self) -> bool {
-        self.kind != Kind::Plain || self.text.contains(['/', '.'])
+        self.kind != WordKind::Plain || self.text.contains(['/', '.'])
     }
 }

@@ -1,9 +1,11 @@
 //! Running a program, which may be one that starts another.
 
-use super::options::{GivenOption, OptionOrder, ParsedArgs, Takes, guessed_spellings, is_among};
-use super::syntax::After;
-use super::word::{Kind, Word};
-use super::{Access, Folders, Program, Reader, Setting, aliases, interpreters, known, operator, tools};
+use super::options::{GivenOption, OptionOrder, OptionValue, ParsedArgs, guessed_spellings, is_among};
+use super::syntax::FoldersAfter;
+use super::word::{Word, WordKind};
+use super::{
+    Access, CommandAnalyzer, Program, ProgramContext, WorkingFolders, aliases, interpreters, known, operator, tools,
+};
 use crate::paths::{Platform, path};
 
 /// Only a program in one of these is taken for the one that its name says.
@@ -48,9 +50,9 @@ const OPAQUE: &str = "alias trap enable hash shopt setopt let mapfile readarray 
     chrt fish csh tcsh pwsh powershell sandbox-exec xcrun";
 const SHELLS: &str = "sh bash dash zsh ksh ash";
 
-impl Reader<'_> {
-    pub(super) fn run(&mut self, words: &[Word], setting: Setting<'_>) -> After {
-        let mut after = After::staying(setting.at);
+impl CommandAnalyzer<'_> {
+    pub(super) fn run(&mut self, words: &[Word], setting: ProgramContext<'_>) -> FoldersAfter {
+        let mut after = FoldersAfter::staying(setting.at);
         let Some((first, args)) = words.split_first() else { return after };
         let is_name = |name: &&str| !name.is_empty() && !name.starts_with('=') && name.len() <= 1024;
         let Some(written) =
@@ -70,7 +72,7 @@ impl Reader<'_> {
             subcommand: subcommands.clone().next().unwrap_or_default(),
             other_subcommands: subcommands.skip(1).filter(|_| !is_known).collect(),
             args: args.iter().map(|word| word.text.clone()).collect(),
-            dynamic: args.iter().any(|word| word.kind == Kind::Dynamic),
+            dynamic: args.iter().any(|word| word.kind == WordKind::Dynamic),
             options: guessed_spellings(args),
             writes: false,
         };
@@ -127,7 +129,7 @@ impl Reader<'_> {
                     self.unwrap(&mut program, wrapper, args, setting)
                 } else {
                     self.arguments(&mut program, &name, args, setting);
-                    Some(After::staying(setting.at))
+                    Some(FoldersAfter::staying(setting.at))
                 };
                 followed.map(|inner| after = inner).is_some()
             }
@@ -141,12 +143,12 @@ impl Reader<'_> {
             self.find_operator_command(args);
             after.success.insert(None);
         }
-        self.deeds.programs.insert(program);
+        self.effects.programs.insert(program);
         after
     }
 
     /// Judges the arguments of a program that starts no other, or none that is judged as a part of its own.
-    fn arguments(&mut self, program: &mut Program, name: &str, args: &[Word], setting: Setting<'_>) {
+    fn arguments(&mut self, program: &mut Program, name: &str, args: &[Word], setting: ProgramContext<'_>) {
         if let Some(usage) = known::usage(name) {
             return self.known(program, name, &usage, args, setting);
         }
@@ -163,7 +165,7 @@ impl Reader<'_> {
     }
 
     /// Projects keep these programs in folders of their own, such as `.venv/bin`, so the folder does not matter.
-    fn installed_anywhere(&mut self, program: &mut Program, path: &str, args: &[Word], setting: Setting<'_>) {
+    fn installed_anywhere(&mut self, program: &mut Program, path: &str, args: &[Word], setting: ProgramContext<'_>) {
         let name = path.rsplit('/').next().unwrap_or_default();
         if operator::is_toolgate(name) {
             return self.toolgate(program, args, setting.at);
@@ -187,14 +189,14 @@ impl Reader<'_> {
     }
 
     /// A package's own program needs no permit besides that of its runner. A program of the system does.
-    pub(super) fn start_from_package(&mut self, runner: &mut Program, words: &[Word], setting: Setting<'_>) {
+    pub(super) fn start_from_package(&mut self, runner: &mut Program, words: &[Word], setting: ProgramContext<'_>) {
         let Some((first, args)) = words.split_first() else { return };
         let name = self.folded(&first.text);
         let is_of_system = known::usage(&name).is_some()
             || wrapper(&name, false).is_some()
             || [OPAQUE, SHELLS, "git find tar dd curl wget"].iter().any(|names| is_among(&name, names))
             || name.rsplit_once('/').is_some_and(|(folder, _)| SYSTEM_FOLDERS.contains(&folder));
-        if is_of_system || first.kind != Kind::Plain || !self.step(words.len()) || self.depth >= MAX_WRAPPERS {
+        if is_of_system || first.kind != WordKind::Plain || !self.step(words.len()) || self.depth >= MAX_WRAPPERS {
             self.run(words, setting);
             return;
         }
@@ -210,7 +212,7 @@ impl Reader<'_> {
     }
 
     /// A program outside the system's folders goes by its path, and is read.
-    fn program_name(&mut self, written: &str, at: &Folders) -> String {
+    fn program_name(&mut self, written: &str, at: &WorkingFolders) -> String {
         let folded = self.folded(written);
         let Some((folder, name)) = folded.rsplit_once('/') else { return folded };
         if SYSTEM_FOLDERS.contains(&folder) && !matches!(name, "" | "." | "..") {
@@ -231,7 +233,7 @@ impl Reader<'_> {
     }
 
     /// A shell takes `..` off the text, and other programs follow links first. Both folders are kept.
-    pub(super) fn enter(&mut self, folder: &Word, at: &Folders) -> Folders {
+    pub(super) fn enter(&mut self, folder: &Word, at: &WorkingFolders) -> WorkingFolders {
         self.touch(&[Access::List], folder, at);
         let spelled = at.iter().map(|base| match folder.as_plain()? {
             folder if folder.starts_with('/') => Some(folder.to_owned()),
@@ -241,7 +243,7 @@ impl Reader<'_> {
             let normal = spelled.as_ref().and_then(|spelled| path::absolute(spelled, None).ok());
             [spelled.filter(|spelled| spelled.contains("..")).or(normal.clone()), normal]
         });
-        let folders: Folders = both.collect();
+        let folders: WorkingFolders = both.collect();
         if folders.len() > 8 { [None].into() } else { folders }
     }
 
@@ -251,11 +253,11 @@ impl Reader<'_> {
         program: &mut Program,
         wrapper: Wrapper<'_>,
         args: &[Word],
-        outer: Setting<'_>,
-    ) -> Option<After> {
+        outer: ProgramContext<'_>,
+    ) -> Option<FoldersAfter> {
         let parsed = ParsedArgs::parse(&[wrapper.options], OptionOrder::First, args);
         let is_clear =
-            |option: &GivenOption<'_>| !option.is_doubtful && option.value.iter().all(|it| it.kind == Kind::Plain);
+            |option: &GivenOption<'_>| !option.is_doubtful && option.value.iter().all(|it| it.kind == WordKind::Plain);
         if parsed.has_unknown() || !parsed.options.iter().all(is_clear) {
             return None;
         }
@@ -263,11 +265,11 @@ impl Reader<'_> {
         program.writes |= matches!(program.name.as_str(), "sudo" | "doas");
         self.option_files(program, &parsed, outer.at);
         let folder =
-            parsed.options.iter().rfind(|option| option.takes == Takes::Folder).and_then(|it| it.value.as_ref());
+            parsed.options.iter().rfind(|option| option.takes == OptionValue::Folder).and_then(|it| it.value.as_ref());
         let at = folder.map_or_else(|| outer.at.clone(), |folder| self.enter(folder, outer.at));
-        let setting = Setting { at: &at, ..outer };
+        let setting = ProgramContext { at: &at, ..outer };
         let (own, mut rest) = parsed.operands.split_at_checked(wrapper.skip)?;
-        if own.iter().any(|word| word.kind != Kind::Plain) {
+        if own.iter().any(|word| word.kind != WordKind::Plain) {
             return None;
         }
         // As in `NAME PROFILE -- COMMAND`.
@@ -294,7 +296,7 @@ impl Reader<'_> {
         let home = self.home;
         self.home = home.filter(|_| !matches!(program.name.as_str(), "env" | "genv" | "sudo" | "doas"));
         // A wrapper, such as `xargs`, may keep the pipe for itself.
-        let mut after = self.run(&words, Setting { reads_pipe: false, ..setting });
+        let mut after = self.run(&words, ProgramContext { reads_pipe: false, ..setting });
         self.home = home;
         // Behind most wrappers, `cd` moves nothing.
         after.success.extend(outer.at.iter().cloned());
@@ -305,7 +307,7 @@ impl Reader<'_> {
     /// Marks a redirection whose target cannot be read.
     pub(super) fn mark_unknown_target(&mut self, target: &Word) {
         let args = vec![target.text.clone()];
-        self.deeds.programs.insert(Program { name: ":".to_owned(), args, dynamic: true, ..Program::default() });
+        self.effects.programs.insert(Program { name: ":".to_owned(), args, dynamic: true, ..Program::default() });
     }
 }
 

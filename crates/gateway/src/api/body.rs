@@ -14,7 +14,7 @@ use tokio::time::timeout;
 use toolgate_core::config::Limits;
 use toolgate_core::json::{JsonError, Object, Raw, count_values, deeper_than};
 
-use super::shares::{Crowded, Place, Room};
+use super::capacity::{CapacityKind, CapacityPermit, OverCapacity};
 use crate::mcp::{Message, error};
 use crate::telemetry::metrics;
 
@@ -25,20 +25,21 @@ const SMALL_BYTES: u64 = 64 << 10;
 /// A body up to this size has fewer values than any `limits.values`, and they take no room.
 const UNCOUNTED_BYTES: usize = 1024;
 
+/// The protocol in which a request's errors are written: JSON-RPC for MCP, or plain JSON.
 #[derive(Clone, Copy)]
-pub enum Protocol {
+pub enum ErrorFormat {
     Mcp,
     Http,
 }
 
-impl Protocol {
+impl ErrorFormat {
     pub fn of(uri: &Uri) -> Self {
         if uri.path().starts_with("/mcp") { Self::Mcp } else { Self::Http }
     }
 }
 
-/// A request that never became a call.
-pub struct Fault {
+/// The error response to a request that never became a call.
+pub struct RequestFault {
     status: StatusCode,
     message: String,
     code: i64,
@@ -46,7 +47,7 @@ pub struct Fault {
     data: Option<Raw>,
 }
 
-impl Fault {
+impl RequestFault {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Box<Self> {
         Box::new(Self { status, message: message.into(), code: error::INVALID_REQUEST, id: Raw::NULL, data: None })
     }
@@ -72,10 +73,10 @@ impl Fault {
         self
     }
 
-    pub fn respond(&self, protocol: Protocol) -> Response {
+    pub fn respond(&self, protocol: ErrorFormat) -> Response {
         let body = match protocol {
-            Protocol::Mcp => self.to_message().encode(),
-            Protocol::Http => {
+            ErrorFormat::Mcp => self.to_message().encode(),
+            ErrorFormat::Http => {
                 let reason = self.status.canonical_reason().unwrap_or_default();
                 let body = Object::new().with("error", Raw::of(reason)).with("message", Raw::of(&self.message));
                 body.to_raw().bytes().clone()
@@ -101,28 +102,28 @@ impl Fault {
     }
 }
 
-impl From<Crowded> for Box<Fault> {
-    fn from(crowded: Crowded) -> Self {
-        let (status, who, room) = match crowded {
-            Crowded::Caller(room) => (StatusCode::TOO_MANY_REQUESTS, "this caller has its share of", room),
-            Crowded::Gateway(room) => (StatusCode::SERVICE_UNAVAILABLE, "the gateway has no room for more", room),
+impl From<OverCapacity> for Box<RequestFault> {
+    fn from(over_capacity: OverCapacity) -> Self {
+        let (status, who, room) = match over_capacity {
+            OverCapacity::Caller(room) => (StatusCode::TOO_MANY_REQUESTS, "this caller has its share of", room),
+            OverCapacity::Gateway(room) => (StatusCode::SERVICE_UNAVAILABLE, "the gateway has no room for more", room),
         };
         let (label, what) = match room {
-            Room::Requests => ("requests", "requests in flight (`limits.requests`, `limits.connections`)"),
-            Room::Streams => ("streams", "open streams (`limits.connections`)"),
-            Room::BodyBytes => ("bodies", "bytes of requests in flight (`limits.body`)"),
-            Room::Values => ("values", "JSON values of requests in flight (`limits.values`)"),
+            CapacityKind::Requests => ("requests", "requests in flight (`limits.requests`, `limits.connections`)"),
+            CapacityKind::Streams => ("streams", "open streams (`limits.connections`)"),
+            CapacityKind::BodyBytes => ("bodies", "bytes of requests in flight (`limits.body`)"),
+            CapacityKind::Values => ("values", "JSON values of requests in flight (`limits.values`)"),
         };
         metrics::shed(label);
-        let mut fault = Fault::new(status, format!("{who} {what}, so nothing was done; try again"));
+        let mut fault = RequestFault::new(status, format!("{who} {what}, so nothing was done; try again"));
         fault.code = error::INTERNAL_ERROR;
         fault
     }
 }
 
 /// Receives the request's body, takes room for its bytes and values, and puts it back in one piece.
-pub async fn receive(request: &mut Request, place: &Place, limits: &Limits) -> Result<(), Box<Fault>> {
-    let take = |bytes| Ok(place.take(Room::BodyBytes, bytes, limits)?);
+pub async fn receive(request: &mut Request, permit: &CapacityPermit, limits: &Limits) -> Result<(), Box<RequestFault>> {
+    let take = |bytes| Ok(permit.take(CapacityKind::BodyBytes, bytes, limits)?);
     let whole = match request.body().size_hint().exact().map(usize::try_from) {
         Some(Ok(0)) => return Ok(()),
         Some(Ok(bytes)) if bytes <= limits.body.0 => {
@@ -139,9 +140,9 @@ pub async fn receive(request: &mut Request, place: &Place, limits: &Limits) -> R
                 return too_deep(limits);
             }
             let message = format!("the body holds more than {} JSON values (`limits.values`)", limits.values);
-            Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+            RequestFault::new(StatusCode::PAYLOAD_TOO_LARGE, message)
         })?;
-        place.take(Room::Values, values, limits)?;
+        permit.take(CapacityKind::Values, values, limits)?;
     }
     *request.body_mut() = whole.into();
     Ok(())
@@ -154,7 +155,7 @@ pub fn is_large(request: &Request) -> bool {
 
 /// Disposes of the body of a refused request, and says whether its connection can be used again.
 pub fn give_up(request: &mut Request) -> bool {
-    // A client that waits for leave to send has sent nothing.
+    // A client that waits for `100 Continue` has sent nothing.
     if request.headers().contains_key(header::EXPECT) && request.body().size_hint().exact().is_some() {
         return false;
     }
@@ -165,12 +166,12 @@ pub fn give_up(request: &mut Request) -> bool {
 }
 
 /// Parses a body that was received.
-pub async fn read(body: Body, limits: &Limits) -> Result<Raw, Box<Fault>> {
+pub async fn read(body: Body, limits: &Limits) -> Result<Raw, Box<RequestFault>> {
     let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let text = if bytes.starts_with("\u{feff}".as_bytes()) { bytes.slice('\u{feff}'.len_utf8()..) } else { bytes };
     Raw::parse(text, limits.depth).map_err(|cause| match cause {
         JsonError::TooDeep(_) => too_deep(limits),
-        _ => Fault::bad(error::PARSE_ERROR, format!("the body is not JSON in UTF-8: {cause}")),
+        _ => RequestFault::bad(error::PARSE_ERROR, format!("the body is not JSON in UTF-8: {cause}")),
     })
 }
 
@@ -178,14 +179,14 @@ pub async fn read(body: Body, limits: &Limits) -> Result<Raw, Box<Fault>> {
 async fn collect(
     body: &mut Body,
     limits: &Limits,
-    take_room: impl Fn(usize) -> Result<(), Box<Fault>>,
-) -> Result<Bytes, Box<Fault>> {
+    take_room: impl Fn(usize) -> Result<(), Box<RequestFault>>,
+) -> Result<Bytes, Box<RequestFault>> {
     let joined = async {
         let mut whole = Vec::new();
         while !body.is_end_stream()
             && let Some(frame) = body.frame().await
         {
-            let cut = |cause| Fault::new(StatusCode::BAD_REQUEST, format!("the body is cut short: {cause}"));
+            let cut = |cause| RequestFault::new(StatusCode::BAD_REQUEST, format!("the body is cut short: {cause}"));
             let piece = frame.map_err(cut)?.into_data().unwrap_or_default();
             if whole.len() + piece.len() > limits.body.0 {
                 return Err(too_large(limits));
@@ -195,17 +196,20 @@ async fn collect(
         }
         Ok(whole.into())
     };
-    let late = |_| Err(Fault::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive"));
+    let late = |_| Err(RequestFault::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive"));
     timeout(UPLOAD_TIME, joined).await.unwrap_or_else(late)
 }
 
-fn too_deep(limits: &Limits) -> Box<Fault> {
-    Fault::bad(error::INVALID_REQUEST, format!("the body's {} (`limits.depth`)", JsonError::TooDeep(limits.depth)))
+fn too_deep(limits: &Limits) -> Box<RequestFault> {
+    RequestFault::bad(
+        error::INVALID_REQUEST,
+        format!("the body's {} (`limits.depth`)", JsonError::TooDeep(limits.depth)),
+    )
 }
 
-fn too_large(limits: &Limits) -> Box<Fault> {
+fn too_large(limits: &Limits) -> Box<RequestFault> {
     let message = format!("the body is larger than {} bytes (`limits.body`)", limits.body.0);
-    Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+    RequestFault::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
 /// Closing a socket with unread data resets it, and the client would lose our answer.

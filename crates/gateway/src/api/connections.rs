@@ -1,4 +1,4 @@
-//! The open connections of a listener, and which of them give way when there are too many.
+//! The open connections of a listener, and which of them are closed when there are too many.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -13,35 +13,37 @@ use tokio::task::AbortHandle;
 const CLOSED_AT_ONCE: usize = 16;
 const STRANGER: u64 = 0;
 
+/// The open connections of one listener.
 #[derive(Default)]
-pub struct Connections {
-    open: Mutex<HashMap<u64, Arc<Connection>>>,
+pub struct ClientConnections {
+    open: Mutex<HashMap<u64, Arc<ClientConnection>>>,
     /// Counts connections and requests, which puts them in order without a clock.
     ticks: AtomicU64,
 }
 
-pub struct Connection {
+/// One open connection from a client, and how recently it was used.
+pub struct ClientConnection {
     pub address: SocketAddr,
     requests: AtomicUsize,
     last_used: AtomicU64,
-    /// Stands for the agent that last proved itself here.
+    /// Identifies the agent that last authenticated on this connection.
     agent: AtomicU64,
     task: Mutex<Option<AbortHandle>>,
 }
 
-/// A connection's entry, which is removed when this is dropped.
-pub struct Entry {
-    connections: Arc<Connections>,
+/// A connection's entry in `ClientConnections`. Dropping it removes the entry.
+pub struct ConnectionGuard {
+    connections: Arc<ClientConnections>,
     id: u64,
-    connection: Arc<Connection>,
+    connection: Arc<ClientConnection>,
 }
 
-/// A request in progress, which keeps its connection from giving way.
-pub struct InUse(Arc<Connection>);
+/// A request in progress, which keeps its connection from being closed as idle.
+pub struct RequestGuard(Arc<ClientConnection>);
 
-impl Connections {
+impl ClientConnections {
     /// `None` when there are `most` already, and all are in use.
-    pub fn add(self: &Arc<Self>, address: SocketAddr, most: usize) -> Option<Entry> {
+    pub fn add(self: &Arc<Self>, address: SocketAddr, most: usize) -> Option<ConnectionGuard> {
         let mut open = self.open.lock();
         if open.len() >= most {
             for id in idlest(&open, most.div_ceil(CLOSED_AT_ONCE)) {
@@ -52,7 +54,7 @@ impl Connections {
             return None;
         }
         let id = self.ticks.fetch_add(1, Relaxed);
-        let connection = Arc::new(Connection {
+        let connection = Arc::new(ClientConnection {
             address,
             requests: AtomicUsize::new(0),
             last_used: AtomicU64::new(id),
@@ -60,12 +62,12 @@ impl Connections {
             task: Mutex::default(),
         });
         open.insert(id, connection.clone());
-        Some(Entry { connections: self.clone(), id, connection })
+        Some(ConnectionGuard { connections: self.clone(), id, connection })
     }
 }
 
-/// Idle connections of whoever has most of them, the longest idle first. All strangers count as one.
-fn idlest(open: &HashMap<u64, Arc<Connection>>, count: usize) -> Vec<u64> {
+/// Idle connections of whoever has most of them, the longest idle first. Unauthenticated clients count as one.
+fn idlest(open: &HashMap<u64, Arc<ClientConnection>>, count: usize) -> Vec<u64> {
     let mut by_agent = HashMap::<_, Vec<_>>::new();
     for (id, connection) in open.iter().filter(|(_, connection)| connection.requests.load(Relaxed) == 0) {
         by_agent.entry(connection.agent.load(Relaxed)).or_default().push((connection.last_used.load(Relaxed), *id));
@@ -75,15 +77,15 @@ fn idlest(open: &HashMap<u64, Arc<Connection>>, count: usize) -> Vec<u64> {
     idle.iter().take(count.min(idle.len().div_ceil(2))).map(|(_, id)| *id).collect()
 }
 
-impl Entry {
-    pub fn connection(&self) -> Arc<Connection> {
+impl ConnectionGuard {
+    pub fn connection(&self) -> Arc<ClientConnection> {
         self.connection.clone()
     }
 
-    pub fn begin_request(&self) -> InUse {
+    pub fn begin_request(&self) -> RequestGuard {
         self.connection.requests.fetch_add(1, Relaxed);
         self.connection.last_used.store(self.connections.ticks.fetch_add(1, Relaxed), Relaxed);
-        InUse(self.connection.clone())
+        RequestGuard(self.connection.clone())
     }
 
     pub fn has_had_a_request(&self) -> bool {
@@ -91,13 +93,13 @@ impl Entry {
     }
 }
 
-impl Drop for Entry {
+impl Drop for ConnectionGuard {
     fn drop(&mut self) {
         self.connections.open.lock().remove(&self.id);
     }
 }
 
-impl Connection {
+impl ClientConnection {
     pub fn served_by(&self, task: AbortHandle) {
         *self.task.lock() = Some(task);
     }
@@ -107,13 +109,13 @@ impl Connection {
     }
 }
 
-impl InUse {
-    pub fn connection(&self) -> &Arc<Connection> {
+impl RequestGuard {
+    pub fn connection(&self) -> &Arc<ClientConnection> {
         &self.0
     }
 }
 
-impl Drop for InUse {
+impl Drop for RequestGuard {
     fn drop(&mut self) {
         self.0.requests.fetch_sub(1, Relaxed);
     }

@@ -1,4 +1,4 @@
-//! What a request must pass before it is handled: its host, its origin, its credential, and room for it.
+//! What a request must pass before it is handled: its host, its origin, its credential and the capacity.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -15,21 +15,21 @@ use toolgate_core::config::Config;
 use url::{Origin, Url};
 
 use super::Api;
-use super::body::{self, Fault, Protocol, closing};
-use super::connections::Connection;
-use super::shares::{Place, Room};
+use super::body::{self, ErrorFormat, RequestFault, closing};
+use super::capacity::{CapacityKind, CapacityPermit};
+use super::connections::ClientConnection;
 use crate::identity::resource;
 
-/// Who sent a request that passed the guard, and from where.
+/// The sender of a request that passed the guard, with its address and its share of capacity.
 #[derive(Clone)]
-pub struct Visitor {
+pub struct Requester {
     pub caller: Arc<Caller>,
     pub address: Option<SocketAddr>,
     /// Held until the answer is sent and work on the request ends, which may be after its connection has.
-    pub place: Arc<Place>,
+    pub permit: Arc<CapacityPermit>,
 }
 
-impl<S: Sync> FromRequestParts<S> for Visitor {
+impl<S: Sync> FromRequestParts<S> for Requester {
     type Rejection = StatusCode;
 
     async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, StatusCode> {
@@ -37,31 +37,31 @@ impl<S: Sync> FromRequestParts<S> for Visitor {
     }
 }
 
-/// The layer in front of every route that needs a credential. It hands the route a [`Visitor`].
+/// The layer in front of every route that needs a credential. It hands the route a [`Requester`].
 pub async fn guard(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Response {
-    let Some(from) = request.extensions_mut().remove::<Arc<Connection>>() else {
+    let Some(from) = request.extensions_mut().remove::<Arc<ClientConnection>>() else {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
     let config = api.gate.config();
     let page = check_host(&config, api.on_loopback, request.headers()).and_then(|()| check_origin(&config, &request));
     let page = match page {
         Ok(page) => page,
-        Err(fault) => return closing(fault.respond(Protocol::of(request.uri()))),
+        Err(fault) => return closing(fault.respond(ErrorFormat::of(request.uri()))),
     };
     let mut response = match page {
         Some(_) if request.method() == Method::OPTIONS => preflight(request.headers()),
         _ => match authenticate_and_reserve(&api, &config, &from, &mut request).await {
-            Ok(visitor) => {
+            Ok(requester) => {
                 // A stream would otherwise keep a config that was replaced long ago.
                 drop(config);
-                let place = visitor.place.clone();
-                request.extensions_mut().insert(visitor);
+                let permit = requester.permit.clone();
+                request.extensions_mut().insert(requester);
                 let response = if body::is_large(&request) {
                     api.large_requests.clone().run(next.run(request).boxed()).await
                 } else {
                     next.run(request).await
                 };
-                body::while_sending(response, place)
+                body::while_sending(response, permit)
             }
             Err(refusal) => *refusal,
         },
@@ -81,12 +81,12 @@ pub async fn guard(State(api): State<Arc<Api>>, mut request: Request, next: Next
 async fn authenticate_and_reserve(
     api: &Api,
     config: &Config,
-    from: &Connection,
+    from: &ClientConnection,
     request: &mut Request,
-) -> Result<Visitor, Box<Response>> {
-    let protocol = Protocol::of(request.uri());
+) -> Result<Requester, Box<Response>> {
+    let protocol = ErrorFormat::of(request.uri());
     let caller = api.gate.identify(request.headers()).await.map_err(|rejection| {
-        let mut response = closing(Fault::new(rejection.status, rejection.message).respond(protocol));
+        let mut response = closing(RequestFault::new(rejection.status, rejection.message).respond(protocol));
         let (headers, path) = (request.headers(), request.uri().path());
         let challenge = rejection.challenge.map(|start| resource::challenge(start, config, headers, path));
         if let Some(challenge) = challenge.and_then(|challenge| HeaderValue::try_from(challenge).ok()) {
@@ -94,22 +94,22 @@ async fn authenticate_and_reserve(
         }
         response
     })?;
-    let place = api.shares.place_for(&caller);
-    from.used_by(place.agent);
-    let room = match place.take(Room::Requests, 1, &config.limits) {
-        Ok(()) => body::receive(request, &place, &config.limits).await,
-        Err(crowded) => Err(crowded.into()),
+    let permit = api.shares.permit_for(&caller);
+    from.used_by(permit.agent);
+    let room = match permit.take(CapacityKind::Requests, 1, &config.limits) {
+        Ok(()) => body::receive(request, &permit, &config.limits).await,
+        Err(over_capacity) => Err(over_capacity.into()),
     };
     if let Err(fault) = room {
         let keeps_connection = body::give_up(request);
         let response = fault.respond(protocol);
         return Err(Box::new(if keeps_connection { response } else { closing(response) }));
     }
-    Ok(Visitor { caller, address: Some(from.address), place: Arc::new(place) })
+    Ok(Requester { caller, address: Some(from.address), permit: Arc::new(permit) })
 }
 
 /// Stops a page whose own name has been pointed at the gateway's address (DNS rebinding).
-fn check_host(config: &Config, on_loopback: bool, headers: &HeaderMap) -> Result<(), Box<Fault>> {
+fn check_host(config: &Config, on_loopback: bool, headers: &HeaderMap) -> Result<(), Box<RequestFault>> {
     // Such a page has no key, and a gateway on a network is reached under names that it cannot know.
     if !on_loopback && config.allowed_hosts.is_empty() && !(config.agents.is_empty() && config.issuers.is_empty()) {
         return Ok(());
@@ -128,7 +128,7 @@ fn check_host(config: &Config, on_loopback: bool, headers: &HeaderMap) -> Result
     if !sent.contains('@') && sent.parse().is_ok_and(is_allowed) {
         return Ok(());
     }
-    Err(Fault::new(
+    Err(RequestFault::new(
         StatusCode::FORBIDDEN,
         format!("the host `{}` is not in `allowed_hosts`", config.redactor.excerpt(sent)),
     ))
@@ -149,7 +149,7 @@ fn is_loopback(host: &str) -> bool {
 }
 
 /// Gives the origin if its pages may read our answers.
-fn check_origin(config: &Config, request: &Request) -> Result<Option<HeaderValue>, Box<Fault>> {
+fn check_origin(config: &Config, request: &Request) -> Result<Option<HeaderValue>, Box<RequestFault>> {
     let Some(sent) = request.headers().get(header::ORIGIN) else { return Ok(None) };
     let text = sent.to_str().unwrap_or_default();
     let origin = Url::parse(text).ok().map(|url| url.origin());
@@ -166,7 +166,7 @@ fn check_origin(config: &Config, request: &Request) -> Result<Option<HeaderValue
     if is_local && (is_json || matches!(*request.method(), Method::GET | Method::DELETE)) {
         return Ok(None);
     }
-    Err(Fault::new(
+    Err(RequestFault::new(
         StatusCode::FORBIDDEN,
         format!("the origin `{}` is not in `allowed_origins`", config.redactor.excerpt(text)),
     ))

@@ -9,7 +9,8 @@ use futures_util::future::BoxFuture;
 use http::StatusCode;
 use tokio::sync::{Notify, Semaphore};
 
-/// One permit for each core. They also bound the memory that judging takes at any moment.
+/// The permits for judging large requests, one for each core.
+/// They also bound the memory that judging takes at any moment.
 #[derive(Clone)]
 pub struct LargeRequests(Arc<Semaphore>);
 
@@ -22,7 +23,7 @@ impl Default for LargeRequests {
 impl LargeRequests {
     /// Each poll runs on a blocking thread. While the request waits for a server or a person, it holds none.
     pub async fn run(self, mut handling: BoxFuture<'static, Response>) -> Response {
-        let wake_up = Arc::new(WakeUp::default());
+        let wake_up = Arc::new(NotifyWaker::default());
         loop {
             let permit = self.0.clone().acquire_owned().await;
             let waker = Waker::from(wake_up.clone());
@@ -40,10 +41,11 @@ impl LargeRequests {
     }
 }
 
+/// A waker that signals a `Notify`.
 #[derive(Default)]
-struct WakeUp(Notify);
+struct NotifyWaker(Notify);
 
-impl Wake for WakeUp {
+impl Wake for NotifyWaker {
     fn wake(self: Arc<Self>) {
         self.0.notify_one();
     }

@@ -26,10 +26,10 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::body::{Fault, Protocol, closing, while_sending};
-use super::connections::{Connections, Entry, InUse};
+use super::body::{ErrorFormat, RequestFault, closing, while_sending};
+use super::connections::{ClientConnections, ConnectionGuard, RequestGuard};
 use crate::identity::project::{OTHER_PROJECT, ProjectId};
-use crate::identity::tls::{Listener, Security};
+use crate::identity::tls::{Listener, OptionalTls};
 use crate::pipeline::Gate;
 use crate::telemetry::metrics;
 
@@ -82,14 +82,14 @@ impl ListenerService {
     fn respond(
         &self,
         mut request: Request<Incoming>,
-        in_use: InUse,
+        in_use: RequestGuard,
     ) -> impl Future<Output = Result<Response, Infallible>> + use<> {
         let routed = if self.project.is_meant_by(request.headers()) {
             request.extensions_mut().insert(in_use.connection().clone());
             self.router.call(request).left_future()
         } else {
-            let refusal =
-                Fault::new(StatusCode::MISDIRECTED_REQUEST, OTHER_PROJECT).respond(Protocol::of(request.uri()));
+            let refusal = RequestFault::new(StatusCode::MISDIRECTED_REQUEST, OTHER_PROJECT)
+                .respond(ErrorFormat::of(request.uri()));
             // The client must connect anew, since its own gateway may come to listen here.
             std::future::ready(Ok(closing(refusal))).right_future()
         };
@@ -142,8 +142,8 @@ pub async fn accept(
     stopping: CancellationToken,
 ) {
     let service = Arc::new(ListenerService { router: TowerToHyperService::new(router), project, role });
-    let (connections, tasks) = (Arc::new(Connections::default()), TaskTracker::new());
-    let turning_away = Arc::new(Semaphore::new(MAX_TURNED_AWAY));
+    let (connections, tasks) = (Arc::new(ClientConnections::default()), TaskTracker::new());
+    let reject_permits = Arc::new(Semaphore::new(MAX_TURNED_AWAY));
     while let Some(accepted) = stopping.run_until_cancelled(tcp.accept()).await {
         match accepted {
             Ok((socket, address)) => match connections.add(address, possible(service.role.max_connections())) {
@@ -153,7 +153,7 @@ pub async fn accept(
                         serve_connection(socket, security.clone(), entry, service.clone(), stopping.child_token());
                     connection.served_by(tasks.spawn(serving).abort_handle());
                 }
-                None => turn_away(socket, security.clone(), &turning_away),
+                None => reject_connection(socket, security.clone(), &reject_permits),
             },
             Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
             Err(error) => {
@@ -168,9 +168,9 @@ pub async fn accept(
     tasks.wait().await;
 }
 
-fn turn_away(socket: TcpStream, security: Security, turning_away: &Arc<Semaphore>) {
+fn reject_connection(socket: TcpStream, security: OptionalTls, reject_permits: &Arc<Semaphore>) {
     metrics::shed("connections");
-    let Ok(permit) = turning_away.clone().try_acquire_owned() else { return };
+    let Ok(permit) = reject_permits.clone().try_acquire_owned() else { return };
     tokio::spawn(timeout(Duration::from_secs(1), async move {
         let (mut socket, _permit) = (security.open(socket).await?, permit);
         // Clients take an answer that comes before their request for a fault.
@@ -184,8 +184,8 @@ fn turn_away(socket: TcpStream, security: Security, turning_away: &Arc<Semaphore
 
 async fn serve_connection(
     socket: TcpStream,
-    security: Security,
-    entry: Entry,
+    security: OptionalTls,
+    entry: ConnectionGuard,
     service: Arc<ListenerService>,
     stopping: CancellationToken,
 ) {

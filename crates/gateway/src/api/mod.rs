@@ -2,6 +2,7 @@
 
 mod agents;
 mod body;
+mod capacity;
 mod connections;
 mod decide;
 mod guard;
@@ -9,7 +10,6 @@ mod large_requests;
 mod listen;
 mod mcp;
 mod metadata;
-mod shares;
 mod v1;
 
 use std::sync::Arc;
@@ -21,12 +21,12 @@ use http::{StatusCode, Uri};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::body::{Fault, Protocol};
+use self::body::{ErrorFormat, RequestFault};
+use self::capacity::CapacityPool;
 use self::decide::authzen;
 use self::large_requests::LargeRequests;
 use self::listen::ListenerRole;
 pub use self::listen::listen;
-use self::shares::Shares;
 use crate::identity::resource::METADATA_PATH;
 use crate::identity::tls::Listener;
 use crate::pipeline::Gate;
@@ -35,7 +35,7 @@ const OPENAPI: &str = include_str!("openapi.json");
 /// The answer to `/readyz` while the files on disk are not the rules in force.
 pub const READY_WITH_OLD_RULES: &str = "ready, but the last reload was refused, so earlier rules are in force\n";
 
-/// What the handlers share.
+/// The state that the handlers of the agents' listener share.
 struct Api {
     gate: Arc<Gate>,
     /// Whether only this machine can reach the listener.
@@ -43,17 +43,17 @@ struct Api {
     stopping: CancellationToken,
     /// Calls that may outlive their connection.
     tasks: TaskTracker,
-    shares: Arc<Shares>,
+    shares: Arc<CapacityPool>,
     large_requests: LargeRequests,
-    mcp: mcp::Shared,
-    sightings: decide::sightings::Sightings,
+    mcp: mcp::McpState,
+    sightings: decide::shared_decisions::SharedDecisions,
 }
 
 /// Serves until `stopping` is cancelled and the calls in flight have ended. Idle streams are closed at once.
 pub async fn serve(listener: impl Into<Listener>, gate: Arc<Gate>, stopping: CancellationToken) {
     let listener = listener.into();
     let api = Arc::new(Api {
-        mcp: mcp::Shared::new(&gate),
+        mcp: mcp::McpState::new(&gate),
         gate,
         on_loopback: listener.local_addr().map_or(true, |address| address.ip().to_canonical().is_loopback()),
         stopping: stopping.clone(),
@@ -62,7 +62,7 @@ pub async fn serve(listener: impl Into<Listener>, gate: Arc<Gate>, stopping: Can
         large_requests: LargeRequests::default(),
         sightings: Default::default(),
     });
-    api.tasks.spawn(mcp::keep_house(api.clone(), api.gate.changes()));
+    api.tasks.spawn(mcp::run_maintenance(api.clone(), api.gate.changes()));
     listen::accept(listener, router(api.clone()), ListenerRole::Agents(api.gate.clone()), stopping).await;
     api.tasks.close();
     api.tasks.wait().await;
@@ -99,7 +99,7 @@ fn router(api: Arc<Api>) -> Router {
         .fallback(async |uri: Uri| {
             let message =
                 "there is nothing here; the paths are /mcp, /mcp/SERVER, /v1/call and the others in /openapi.json";
-            Fault::new(StatusCode::NOT_FOUND, message).respond(Protocol::of(&uri))
+            RequestFault::new(StatusCode::NOT_FOUND, message).respond(ErrorFormat::of(&uri))
         })
         // This builds each handler's layers once. Without it, axum would build them for every request.
         .with_state(api)

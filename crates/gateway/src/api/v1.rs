@@ -11,31 +11,31 @@ use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
 
 use super::Api;
-use super::body::{self, Fault, Protocol};
-use super::guard::Visitor;
+use super::body::{self, ErrorFormat, RequestFault};
+use super::guard::Requester;
 use super::mcp::merge;
-use crate::mcp::{List, Peer, error};
+use crate::mcp::{ListKind, Peer, error};
 use crate::pipeline::Answer;
-use crate::telemetry::{Inbound, Span};
+use crate::telemetry::{InboundRequest, Span};
 
 const MEMBERS: [&str; 3] = ["server", "tool", "arguments"];
 const MAX_NAME_BYTES: usize = 1024;
 
-pub async fn call(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
+pub async fn call(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let body = body::read(body, &api.gate.config().limits).await;
-    let call = match body.and_then(|body| proposed(visitor.caller, &body, api.gate.redactor())) {
+    let call = match body.and_then(|body| proposed(requester.caller, &body, api.gate.redactor())) {
         Ok(call) => call,
-        Err(fault) => return fault.respond(Protocol::Http),
+        Err(fault) => return fault.respond(ErrorFormat::Http),
     };
     let span = Span::inbound(
         api.gate.redactor(),
-        Inbound {
+        InboundRequest {
             method: call.method(),
             target: Some(call.target()),
             headers: Some(&parts.headers),
-            client: visitor.address,
-            ..Inbound::default()
+            client: requester.address,
+            ..InboundRequest::default()
         },
     );
     let answer = api.gate.call(call, Peer { headers: parts.headers, ..Peer::default() }, &span).await;
@@ -48,8 +48,8 @@ pub async fn call(State(api): State<Arc<Api>>, visitor: Visitor, request: Reques
     response
 }
 
-fn proposed(caller: Arc<Caller>, body: &Raw, redactor: &Redactor) -> Result<Call, Box<Fault>> {
-    let bad = |message: String| Fault::new(StatusCode::BAD_REQUEST, message);
+fn proposed(caller: Arc<Caller>, body: &Raw, redactor: &Redactor) -> Result<Call, Box<RequestFault>> {
+    let bad = |message: String| RequestFault::new(StatusCode::BAD_REQUEST, message);
     let members = body.to_object().map_err(|cause| bad(format!("the body must be one JSON object: {cause}")))?;
     // A misspelt `arguments` would otherwise run the tool without them.
     if let Some((key, _)) = members.iter().find(|(key, _)| !MEMBERS.contains(key)) {
@@ -114,8 +114,8 @@ fn status_of(decision: Decision, code: Code) -> StatusCode {
     }
 }
 
-pub async fn tools(State(api): State<Arc<Api>>, visitor: Visitor) -> Response {
-    let gathered = merge::gather(&api, &visitor.caller, List::Tools, merge::Age::Fresh).await;
+pub async fn tools(State(api): State<Arc<Api>>, requester: Requester) -> Response {
+    let gathered = merge::gather(&api, &requester.caller, ListKind::Tools, merge::ListFreshness::Fresh).await;
     let tools = gathered.items().map(|(server, tool)| {
         let name = tool.get("name").cloned().unwrap_or(Raw::NULL);
         tool.with("server", Raw::of(server)).with("tool", name).to_raw()

@@ -6,7 +6,7 @@ use toolgate_core::json::{Object, Raw};
 use toolgate_core::paths::path;
 
 use super::MAX_DEPTH;
-use super::files::Whereabouts;
+use super::files::PathContext;
 use super::input::ToolInput;
 
 /// The one event that Cursor's `ReadFile` is known to fire.
@@ -38,7 +38,7 @@ pub fn as_general_event(name: &str, event: &mut Object) -> Option<&'static str> 
 
 /// What lets the gateway tell that several events are about one call. `source` names the settings and the event.
 /// An event for a single kind of tool follows the general one, and has no id and only a part of the input.
-pub fn sighting(source: &str, follows: bool, tool: &str, input: &ToolInput<'_>, at: &Whereabouts) -> Raw {
+pub fn sighting(source: &str, follows: bool, tool: &str, input: &ToolInput<'_>, at: &PathContext) -> Raw {
     let subject = match tool {
         "Read" | "ReadFile" => {
             let file = input.get_text("file_path").or(input.get_text("path")).unwrap_or_default();

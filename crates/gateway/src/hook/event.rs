@@ -1,4 +1,4 @@
-//! From what a harness writes to its hook, to the request for the gateway.
+//! Translating the event that a harness writes to its hook into a request for the gateway.
 
 use anyhow::{Context, anyhow, bail, ensure};
 use bytes::Bytes;
@@ -8,25 +8,27 @@ use toolgate_core::json::{Json, Object, Raw};
 use toolgate_core::paths::Platform;
 use toolgate_core::text::excerpt;
 
-use super::files::Whereabouts;
+use super::files::PathContext;
 use super::input::ToolInput;
 use super::{Harness, MAX_DEPTH, cursor, outcome, session_tools, tools};
 
+/// Whether a hook runs before or after its tool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Phase {
+pub enum HookPhase {
     Before,
     After,
 }
 
-pub struct Event {
+/// One event from a harness, translated into a request for the gateway.
+pub struct HookEvent {
     /// The harness that wrote it, and that reads the reply.
     pub harness: Harness,
-    pub phase: Phase,
+    pub phase: HookPhase,
     /// The body for `POST /v1/hook`.
     pub request: Raw,
 }
 
-impl Event {
+impl HookEvent {
     /// `installed_for` is the harness in whose settings the hook stands.
     pub fn parse(installed_for: Harness, input: Bytes, home: Option<String>) -> anyhow::Result<Self> {
         let text = input.slice_ref(input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&input));
@@ -51,12 +53,12 @@ impl Event {
         let mut request = Object::new().with("session", Raw::of(&session)).with("id", Raw::of(&id));
         if position > 0 {
             let request = outcome::report(request, harness, &event, position > 1).into();
-            return Ok(Self { harness, phase: Phase::After, request });
+            return Ok(Self { harness, phase: HookPhase::After, request });
         }
 
         let first_root = || event.get("workspace_roots")?.decode::<Vec<String>>().ok()?.into_iter().next();
         let cwd = event.string("cwd").filter(|cwd| !cwd.is_empty()).or_else(first_root);
-        let at = Whereabouts { harness, cwd, home };
+        let at = PathContext { harness, cwd, home };
         let input = ToolInput::new(&arguments);
         request.set("phase", Raw::of("before"));
         if harness == Harness::Cursor {
@@ -71,7 +73,7 @@ impl Event {
             None => with_built_in_call(request, &tool, given, &input, &at)
                 .with_context(|| format!("the input of `{}` cannot be judged", excerpt(&tool)))?,
         };
-        Ok(Self { harness, phase: Phase::Before, request: request.into() })
+        Ok(Self { harness, phase: HookPhase::Before, request: request.into() })
     }
 }
 
@@ -80,7 +82,7 @@ fn with_built_in_call(
     tool: &str,
     given: &Raw,
     input: &ToolInput<'_>,
-    at: &Whereabouts,
+    at: &PathContext,
 ) -> anyhow::Result<Object> {
     let mut common = tools::translate(tool, input, at)?;
     if common.is_none() {

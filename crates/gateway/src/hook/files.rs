@@ -8,13 +8,14 @@ use toolgate_core::paths::{glob, path};
 
 use super::Harness;
 
-pub struct Whereabouts {
+/// The harness and the folders that a tool's paths are resolved against.
+pub struct PathContext {
     pub harness: Harness,
     pub cwd: Option<String>,
     pub home: Option<String>,
 }
 
-impl Whereabouts {
+impl PathContext {
     /// Harnesses mend the paths that models write, each in its own way. Every reading is judged.
     pub fn readings(&self, written: &str) -> anyhow::Result<Vec<String>> {
         let mut readings = vec![written.to_owned()];

@@ -16,7 +16,8 @@ use crate::identity::tls;
 
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 
-pub struct Gateway {
+/// The address and credential with which a hook reaches the gateway.
+pub struct GatewayClient {
     pub url: Url,
     /// The state folder, whose certificate is then the only one trusted.
     pub state: Option<PathBuf>,
@@ -24,7 +25,7 @@ pub struct Gateway {
     pub key: Option<String>,
 }
 
-impl Gateway {
+impl GatewayClient {
     pub fn is_local(&self) -> bool {
         is_loopback(&self.url)
     }
@@ -71,7 +72,7 @@ impl Gateway {
         }
         let mut options = ClientOptions::for_url(&url);
         if let Some(state) = &self.state {
-            options.roots = tls::trust_own_gateway(state, tls::Side::Agents)?;
+            options.roots = tls::trust_own_gateway(state, tls::ListenerKind::Agents)?;
         }
         let request = options.build()?.post(url).headers(headers).body(body);
         let response = request.send().await.map_err(reqwest::Error::without_url)?;

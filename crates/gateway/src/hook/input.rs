@@ -8,7 +8,8 @@ use toolgate_core::json::Json;
 /// Keys that tell a person about a call, or order it among others, and change nothing that it does.
 const DESCRIPTIVE: [&str; 6] = ["description", "explanation", "justification", "summary", "title", "wait_for_previous"];
 
-/// Remembers which keys were taken, so that no other key is lost when the call is translated.
+/// The input of one tool call.
+/// It remembers which keys were taken, so that no other key is lost when the call is translated.
 pub struct ToolInput<'a> {
     json: &'a Json,
     taken: RefCell<Vec<&'static str>>,

@@ -11,12 +11,13 @@ mod session_tools;
 mod settings;
 mod tools;
 
-pub use event::{Event, Phase};
-pub use gateway::Gateway;
+pub use event::{HookEvent, HookPhase};
+pub use gateway::GatewayClient;
 
 /// How deeply the JSON of an event may nest.
 const MAX_DEPTH: usize = 256;
 
+/// An agent program whose hooks toolgate can serve.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Harness {
     ClaudeCode,

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::files::Whereabouts;
+use super::files::PathContext;
 use super::input::ToolInput;
 use super::tools::CommonCall;
 
@@ -78,7 +78,7 @@ const DELEGATING_IN_NAMESPACE: [&str; 2] = ["followup_task", "send_message"];
 const INTERNAL_IN_NAMESPACE: [&str; 4] = ["curr_time", "interrupt_agent", "list_agents", "sleep"];
 
 /// `None` for a tool that is not known, and for a use of one that no common tool describes.
-pub fn translate(tool: &str, input: &ToolInput<'_>, at: &Whereabouts) -> anyhow::Result<Option<CommonCall>> {
+pub fn translate(tool: &str, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<Option<CommonCall>> {
     let call = match tool {
         "LSP" => {
             let file = input.take_text(if input.get("filePath").is_some() { &["filePath"] } else { &["file_path"] })?;

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use toolgate_core::json::Json;
 use toolgate_core::paths::patch::Patch;
 
-use super::files::Whereabouts;
+use super::files::PathContext;
 use super::input::ToolInput;
 use super::search;
 
@@ -20,7 +20,7 @@ impl CommonCall {
         Self { tool, arguments }
     }
 
-    pub fn on_paths(tool: &'static str, paths: Vec<String>, at: &Whereabouts) -> Self {
+    pub fn on_paths(tool: &'static str, paths: Vec<String>, at: &PathContext) -> Self {
         Self::new(tool, json!({ "paths": paths, "cwd": at.cwd }))
     }
 
@@ -42,7 +42,7 @@ const FILE: &[&str] = &["file_path", "notebook_path", "absolute_path", "path"];
 const FOLDER: &[&str] = &["path", "dir_path", "file_path", "target_directory"];
 
 /// `None` for any other tool.
-pub fn translate(tool: &str, input: &ToolInput<'_>, at: &Whereabouts) -> anyhow::Result<Option<CommonCall>> {
+pub fn translate(tool: &str, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<Option<CommonCall>> {
     let call = match tool {
         "Read" | "ReadFile" | "NotebookRead" | "read_file" | "view_image" => {
             CommonCall::on_paths("read", at.readings(input.take_text(FILE)?)?, at)
@@ -77,7 +77,7 @@ pub fn translate(tool: &str, input: &ToolInput<'_>, at: &Whereabouts) -> anyhow:
     Ok(Some(call.with_rest_of(input)))
 }
 
-fn edit(input: &ToolInput<'_>, at: &Whereabouts) -> anyhow::Result<CommonCall> {
+fn edit(input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
     let file = input.take_text(FILE)?;
     let creates = input.get("old_string").and_then(Json::as_str) == Some("");
     ensure!(creates || !at.is_searched_for(file), "no file has this relative path: give the absolute one");
@@ -93,7 +93,7 @@ fn edit(input: &ToolInput<'_>, at: &Whereabouts) -> anyhow::Result<CommonCall> {
     ))
 }
 
-fn patch(input: &ToolInput<'_>, at: &Whereabouts) -> anyhow::Result<CommonCall> {
+fn patch(input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
     let content = input.take_text(&["command", "input", "patch"])?;
     let Patch { writes, reads, deletes } = Patch::parse(content).map_err(anyhow::Error::msg)?;
     let all = |paths: Vec<String>| {
@@ -105,7 +105,7 @@ fn patch(input: &ToolInput<'_>, at: &Whereabouts) -> anyhow::Result<CommonCall> 
     ))
 }
 
-fn shell(input: &ToolInput<'_>, at: &Whereabouts) -> anyhow::Result<CommonCall> {
+fn shell(input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
     let cwd = at.folder(input.take_optional(&["dir_path", "working_directory", "workdir", "cwd"])?)?;
     let unsandboxed = input.is_on("dangerouslyDisableSandbox");
     input.take("dangerouslyDisableSandbox");

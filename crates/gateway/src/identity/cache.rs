@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+/// A cache in two generations, bounded by weight.
 /// When `young` is full it replaces `old`, so no step costs more than was paid for by filling it.
 pub struct Cache<V> {
     young: HashMap<[u8; 32], (V, usize)>,

@@ -3,6 +3,7 @@
 use aws_lc_rs::aead::{AES_256_GCM_SIV, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use toolgate_core::digest;
 
+/// A key for authenticated encryption, bound to one purpose.
 pub struct Cipher {
     key: LessSafeKey,
     purpose: &'static str,

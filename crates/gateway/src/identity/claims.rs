@@ -1,4 +1,4 @@
-//! From a verified token's claims to a caller.
+//! Building a caller from a verified token's claims.
 //!
 //! A party or a group that goes missing here would escape its `forbid`, so what cannot be read refuses the token.
 
@@ -19,7 +19,7 @@ const MAX_CHAIN: usize = 8;
 const MAX_FLAT_BYTES: usize = 256 << 10;
 
 pub fn caller(claims: &Claims, issuer: &Issuer, config: &Config) -> Result<Caller, String> {
-    let token = Token { claims, issuer, config };
+    let token = ClaimReader { claims, issuer, config };
     if let Some(name) = issuer.required_claims.iter().find(|name| find(claims, name).is_none()) {
         return Err(lacks(name));
     }
@@ -49,13 +49,14 @@ pub fn caller(claims: &Claims, issuer: &Issuer, config: &Config) -> Result<Calle
     Ok(caller)
 }
 
-struct Token<'a> {
+/// A verified token's claims, with the settings that say how to read them.
+struct ClaimReader<'a> {
     claims: &'a Claims,
     issuer: &'a Issuer,
     config: &'a Config,
 }
 
-impl Token<'_> {
+impl ClaimReader<'_> {
     fn parties(&self) -> Result<Caller, String> {
         let client = CLIENT.into_iter().find_map(|claim| name(self.claims, claim).transpose()).transpose()?;
         let agent = match &self.issuer.claims.agent {

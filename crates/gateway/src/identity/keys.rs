@@ -10,16 +10,18 @@ use toolgate_core::config::{Agent, Config};
 use toolgate_core::digest;
 use toolgate_core::redact::Redactor;
 
-/// By the start of the key's digest, which tells someone who times the lookup nothing about a key.
-pub struct Keys(HashMap<[u8; 8], Key>);
+/// The agents' keys, by the start of each key's digest.
+/// That tells someone who times the lookup nothing about a key.
+pub struct AgentKeys(HashMap<[u8; 8], AgentKey>);
 
-struct Key {
+/// One agent's key, as a digest, and the caller that it stands for.
+struct AgentKey {
     digest: [u8; 32],
     caller: Arc<Caller>,
     hidden: Once,
 }
 
-impl Keys {
+impl AgentKeys {
     pub fn new(config: &Config) -> anyhow::Result<Self> {
         let admin_token =
             config.admin.token.as_ref().and_then(|token| token.resolve().ok()).map(|token| digest::bytes(token.trim()));
@@ -32,7 +34,7 @@ impl Keys {
                 continue;
             };
             ensure!(admin_token != Some(digest), "agents.{name}: its key is the admin token");
-            let key = Key { digest, caller: Arc::new(config.caller(name)), hidden: Once::new() };
+            let key = AgentKey { digest, caller: Arc::new(config.caller(name)), hidden: Once::new() };
             if let Some(other) = keys.insert(start_of(&digest), key) {
                 bail!("the agents {} and {name} have the same key", other.caller.agent.id);
             }
@@ -52,7 +54,7 @@ impl Keys {
         Some(key.digest)
     }
 
-    fn with_digest(&self, digest: &[u8; 32]) -> Option<&Key> {
+    fn with_digest(&self, digest: &[u8; 32]) -> Option<&AgentKey> {
         self.0.get(&start_of(digest)).filter(|key| key.digest.ct_eq(digest).into())
     }
 }

@@ -1,4 +1,4 @@
-//! From a request to a caller.
+//! Authentication: finding the caller of a request.
 //!
 //! A bearer is an agent's key (`keys`), an issuer's token (`tokens`), or a credential that one of those minted for a
 //! sub-agent (`sub_agents`). The request's headers may then name a run, a task and versions (`headers`).
@@ -27,31 +27,31 @@ use toolgate_core::config::Config;
 
 pub use self::cipher::Cipher;
 pub use self::claims::find as find_claim;
-use self::keys::Keys;
+use self::keys::AgentKeys;
 pub use self::rejection::Rejection;
-pub use self::seals::Seals;
-pub use self::sub_agents::{Draft, Wish};
-use self::tokens::Tokens;
+pub use self::seals::SealKeys;
+pub use self::sub_agents::{PendingSubAgent, SubAgentRequest};
+use self::tokens::TokenVerifier;
 
 /// The credentials that a config accepts.
 pub struct Credentials {
     config: Arc<Config>,
     /// Everyone, when neither agents nor issuers are configured.
     local: Option<Arc<Caller>>,
-    keys: Keys,
-    tokens: Tokens,
+    keys: AgentKeys,
+    tokens: TokenVerifier,
 }
 
-/// A caller, and what it proved itself with.
-struct Proven<'a> {
+/// A caller, and the credential that it authenticated with.
+struct Authenticated<'a> {
     caller: Arc<Caller>,
-    root: Root<'a>,
+    root: RootCredential<'a>,
     expires: Option<Timestamp>,
 }
 
-/// The credential that a caller stands on. A sub-agent's is that of its first parent.
+/// The key or token that a caller's identity comes from. A sub-agent's is that of its first parent.
 #[derive(Serialize, Deserialize)]
-enum Root<'a> {
+enum RootCredential<'a> {
     Nothing,
     KeyDigest([u8; 32]),
     Token(std::borrow::Cow<'a, str>),
@@ -65,8 +65,8 @@ impl Credentials {
         Ok(Self {
             config: config.clone(),
             local: is_open.then(|| Arc::new(config.caller("local"))),
-            keys: Keys::new(config)?,
-            tokens: Tokens::new(config, before.map(|before| &before.tokens))?,
+            keys: AgentKeys::new(config)?,
+            tokens: TokenVerifier::new(config, before.map(|before| &before.tokens))?,
         })
     }
 
@@ -74,40 +74,42 @@ impl Credentials {
         self.local.is_some()
     }
 
-    pub async fn caller(&self, headers: &HeaderMap, seals: &Seals) -> Result<Arc<Caller>, Rejection> {
+    pub async fn caller(&self, headers: &HeaderMap, seals: &SealKeys) -> Result<Arc<Caller>, Rejection> {
         Ok(self.prove(headers, seals).await?.caller)
     }
 
-    async fn prove<'a>(&self, headers: &'a HeaderMap, seals: &Seals) -> Result<Proven<'a>, Rejection> {
+    async fn prove<'a>(&self, headers: &'a HeaderMap, seals: &SealKeys) -> Result<Authenticated<'a>, Rejection> {
         let bearer = bearer(headers);
         let key = bearer.and_then(|bearer| self.keys.recognise(bearer, &self.config.redactor));
         let root = match (bearer, key) {
-            (_, Some(key)) => Root::KeyDigest(key),
+            (_, Some(key)) => RootCredential::KeyDigest(key),
             (Some(sealed), _) if sealed.starts_with(seals::PREFIX) => {
                 return Box::pin(self.prove_sub_agent(sealed, headers, seals)).await;
             }
-            _ if self.is_open() => Root::Nothing,
-            (Some(token), _) if !self.config.issuers.is_empty() && token.contains('.') => Root::Token(token.into()),
+            _ if self.is_open() => RootCredential::Nothing,
+            (Some(token), _) if !self.config.issuers.is_empty() && token.contains('.') => {
+                RootCredential::Token(token.into())
+            }
             (Some(_), _) if self.config.issuers.is_empty() => return Err(Rejection::invalid("No agent has this key.")),
             (Some(_), _) => return Err(Rejection::invalid("No agent has this key, and it is not a JWT.")),
             (None, _) => return Err(self.missing()),
         };
-        let mut proven = self.stand_on(root).await?;
+        let mut proven = self.authenticate_root(root).await?;
         headers::apply(headers, &mut proven.caller, &self.config)?;
         Ok(proven)
     }
 
-    async fn stand_on<'a>(&self, root: Root<'a>) -> Result<Proven<'a>, Rejection> {
+    async fn authenticate_root<'a>(&self, root: RootCredential<'a>) -> Result<Authenticated<'a>, Rejection> {
         let (caller, expires) = match &root {
-            Root::Nothing => (self.local.clone(), None),
-            Root::KeyDigest(key) => (self.keys.find(key).cloned(), None),
-            Root::Token(token) => {
+            RootCredential::Nothing => (self.local.clone(), None),
+            RootCredential::KeyDigest(key) => (self.keys.find(key).cloned(), None),
+            RootCredential::Token(token) => {
                 let (caller, expires) = self.tokens.accept(token, &self.config).await?;
                 (Some(caller), Some(expires))
             }
         };
         let caller = caller.ok_or_else(|| Rejection::invalid("The key is no longer accepted."))?;
-        Ok(Proven { caller, root, expires })
+        Ok(Authenticated { caller, root, expires })
     }
 
     fn missing(&self) -> Rejection {

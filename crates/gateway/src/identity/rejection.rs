@@ -1,7 +1,8 @@
-//! Why a request has no caller.
+//! The errors of authentication.
 
 use http::StatusCode;
 
+/// The reason why a request was not authenticated, with the status and challenge to answer with.
 #[derive(Debug, Clone)]
 pub struct Rejection {
     pub status: StatusCode,

@@ -16,7 +16,7 @@ use toolgate_core::config::{Config, Period};
 use toolgate_core::json::Raw;
 use toolgate_core::text::matches_stars;
 
-use super::{Credentials, Proven, Rejection, Root, Seals, headers};
+use super::{Authenticated, Credentials, Rejection, RootCredential, SealKeys, headers};
 
 const MAX_DEPTH: usize = 4;
 const DEFAULT_TTL: Duration = Duration::from_secs(15 * 60);
@@ -25,28 +25,29 @@ const MAX_TTL: Period = Period::seconds(8 * 60 * 60);
 const MAX_TOOLS_BYTES: usize = 4096;
 const NO_STORE: &str = "The store cannot be reached, so sub-agents' credentials cannot be made or checked.";
 
-/// The child that an agent asks for.
+/// The body of `POST /v1/agents`: the sub-agent that an agent asks for.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Wish {
+pub struct SubAgentRequest {
     name: String,
     tools: Option<Vec<String>>,
     /// Seconds, or text such as `10m`.
     ttl: Option<Value>,
 }
 
-/// A child whose run has yet to admit it.
-pub struct Draft<'a> {
+/// A sub-agent that has passed the checks, and that its run has yet to admit.
+pub struct PendingSubAgent<'a> {
     pub child: Caller,
     pub expires: Timestamp,
-    root: Root<'a>,
-    parent: Fingerprint,
+    root: RootCredential<'a>,
+    parent: ParentIdentity,
 }
 
+/// The content of a sub-agent's credential, which is encrypted.
 #[derive(Serialize, Deserialize)]
-struct Sealed<'a> {
-    root: Root<'a>,
-    parent: Fingerprint,
+struct SubAgentClaims<'a> {
+    root: RootCredential<'a>,
+    parent: ParentIdentity,
     sub_agents: Vec<SubAgent>,
     run: String,
     epoch: u64,
@@ -55,9 +56,10 @@ struct Sealed<'a> {
     versions: BTreeMap<String, String>,
 }
 
-/// Whom the root credential stood for at the minting. A new config may make it stand for someone else.
+/// The agents and user that the root credential stood for at the minting.
+/// A new config may make it stand for someone else.
 #[derive(Serialize, Deserialize)]
-struct Fingerprint {
+struct ParentIdentity {
     /// Each with whether it had an entry in the config.
     agents: Vec<(String, bool)>,
     user: Option<String>,
@@ -65,34 +67,40 @@ struct Fingerprint {
 
 impl Credentials {
     /// The child that this request's caller may have.
-    pub async fn draft<'a>(&self, headers: &'a HeaderMap, wish: Wish, seals: &Seals) -> Result<Draft<'a>, Rejection> {
-        let Proven { caller, root, expires: parent_expires } = self.prove(headers, seals).await?;
-        let expires = Timestamp::now().checked_add(wish.ttl()?).unwrap_or(Timestamp::MIN);
-        wish.check(&caller, &self.config)?;
+    pub async fn pending_child<'a>(
+        &self,
+        headers: &'a HeaderMap,
+        requested_child: SubAgentRequest,
+        seals: &SealKeys,
+    ) -> Result<PendingSubAgent<'a>, Rejection> {
+        let Authenticated { caller, root, expires: parent_expires } = self.prove(headers, seals).await?;
+        let expires = Timestamp::now().checked_add(requested_child.ttl()?).unwrap_or(Timestamp::MIN);
+        requested_child.check(&caller, &self.config)?;
         let mut child = Arc::unwrap_or_clone(caller);
-        child.sub_agents.push(SubAgent { name: wish.name, tools: wish.tools });
-        let parent = Fingerprint::of(&child, &self.config);
-        Ok(Draft { child, expires: parent_expires.map_or(expires, |end| end.min(expires)), root, parent })
+        child.sub_agents.push(SubAgent { name: requested_child.name, tools: requested_child.tools });
+        let parent = ParentIdentity::of(&child, &self.config);
+        Ok(PendingSubAgent { child, expires: parent_expires.map_or(expires, |end| end.min(expires)), root, parent })
     }
 
     pub(super) async fn prove_sub_agent(
         &self,
         sealed: &str,
         headers: &HeaderMap,
-        seals: &Seals,
-    ) -> Result<Proven<'static>, Rejection> {
+        seals: &SealKeys,
+    ) -> Result<Authenticated<'static>, Rejection> {
         let content = seals.open(sealed).await.map_err(|_| Rejection::undecided(NO_STORE))?;
-        let sealed: Sealed = content
+        let sealed: SubAgentClaims = content
             .and_then(|content| serde_json::from_slice(&content).ok())
             .ok_or_else(|| Rejection::invalid("This is not a credential that this gateway gave to a sub-agent."))?;
         if sealed.expires <= Timestamp::now() {
             return Err(Rejection::invalid(format!("The sub-agent's credential expired at {:.0}.", sealed.expires)));
         }
-        let Proven { mut caller, root, .. } = self.stand_on(sealed.root).await.map_err(|cause| Rejection {
-            message: format!("The credential of the sub-agent's parent does not hold. {}", cause.message),
-            ..cause
-        })?;
-        if !sealed.parent.still_fits(&Fingerprint::of(&caller, &self.config)) {
+        let Authenticated { mut caller, root, .. } =
+            self.authenticate_root(sealed.root).await.map_err(|cause| Rejection {
+                message: format!("The credential of the sub-agent's parent does not hold. {}", cause.message),
+                ..cause
+            })?;
+        if !sealed.parent.still_fits(&ParentIdentity::of(&caller, &self.config)) {
             return Err(Rejection::invalid("The sub-agent's parent has been removed from the config, or changed."));
         }
         let child = Arc::make_mut(&mut caller);
@@ -102,20 +110,20 @@ impl Credentials {
         let child = Arc::make_mut(&mut caller);
         child.task = child.task.take().or(sealed.task);
         child.versions = sealed.versions.into_iter().chain(std::mem::take(&mut child.versions)).collect();
-        Ok(Proven { caller, root, expires: Some(sealed.expires) })
+        Ok(Authenticated { caller, root, expires: Some(sealed.expires) })
     }
 }
 
-impl Draft<'_> {
+impl PendingSubAgent<'_> {
     /// The child's credential, for this one life of its run.
-    pub async fn seal(self, epoch: u64, seals: &Seals) -> Result<String, Rejection> {
+    pub async fn seal(self, epoch: u64, seals: &SealKeys) -> Result<String, Rejection> {
         let Self { child: Caller { sub_agents, run, task, versions, .. }, expires, root, parent } = self;
-        let sealed = Raw::of(&Sealed { root, parent, sub_agents, run, epoch, expires, task, versions });
+        let sealed = Raw::of(&SubAgentClaims { root, parent, sub_agents, run, epoch, expires, task, versions });
         seals.seal(sealed.bytes().to_vec()).await.map_err(|_| Rejection::undecided(NO_STORE))
     }
 }
 
-impl Wish {
+impl SubAgentRequest {
     fn ttl(&self) -> Result<Duration, Rejection> {
         let ttl = match &self.ttl {
             None => Some(DEFAULT_TTL),
@@ -160,7 +168,7 @@ impl Wish {
     }
 }
 
-impl Fingerprint {
+impl ParentIdentity {
     fn of(caller: &Caller, config: &Config) -> Self {
         let agents = caller.agents().map(|agent| (agent.id.clone(), config.agents.contains_key(&agent.id)));
         Self { agents: agents.collect(), user: caller.user.as_ref().map(|user| user.id.clone()) }

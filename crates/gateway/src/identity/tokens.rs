@@ -12,35 +12,38 @@ use toolgate_core::digest;
 use toolgate_core::text::excerpt;
 
 use super::cache::Cache;
-use super::oidc::{Jwt, KeySet, Provider, Source, same_url};
+use super::oidc::{Jwt, KeySet, Provider, ProviderSource, same_url};
 use super::{Rejection, claims};
 
 const CACHE_BYTES: usize = 16 << 20;
 
-pub struct Tokens {
-    issuers: Vec<Trusted>,
+/// The verifier of the configured issuers' access tokens, with a cache of those that have passed.
+pub struct TokenVerifier {
+    issuers: Vec<TrustedIssuer>,
     /// By the token's digest. It ends with this config, on which each caller depends.
-    verified: Mutex<Cache<Arc<Verified>>>,
+    verified: Mutex<Cache<Arc<VerifiedToken>>>,
 }
 
-struct Trusted {
+/// A configured issuer, with the audiences that its tokens may name.
+struct TrustedIssuer {
     settings: Issuer,
     audiences: Vec<String>,
     provider: Arc<Provider>,
 }
 
-struct Verified {
+/// The caller and expiry of a token that has passed, and the keys that it passed with.
+struct VerifiedToken {
     caller: Arc<Caller>,
     expires: Timestamp,
     provider: Arc<Provider>,
     keys: Arc<KeySet>,
 }
 
-impl Tokens {
+impl TokenVerifier {
     pub fn new(config: &Config, before: Option<&Self>) -> anyhow::Result<Self> {
-        let mut issuers: Vec<Trusted> = Vec::new();
+        let mut issuers: Vec<TrustedIssuer> = Vec::new();
         for (place, settings) in config.issuers.iter().enumerate() {
-            let trusted = Trusted::new(settings, config, before).and_then(|trusted| {
+            let trusted = TrustedIssuer::new(settings, config, before).and_then(|trusted| {
                 issuers.iter().try_for_each(|other| trusted.keep_apart_from(other)).map(|()| trusted)
             });
             issuers.push(trusted.with_context(|| format!("issuers[{place}]"))?);
@@ -63,10 +66,10 @@ impl Tokens {
         Ok((verified.caller.clone(), verified.expires))
     }
 
-    async fn verify(&self, token: &str, config: &Config) -> Result<Verified, Rejection> {
+    async fn verify(&self, token: &str, config: &Config) -> Result<VerifiedToken, Rejection> {
         let token = Jwt::parse(token).map_err(Rejection::invalid)?;
         let trusted = self.issuers.iter().find(|trusted| same_url(trusted.name(), token.issuer()));
-        let Trusted { settings, audiences, provider } = trusted.ok_or_else(|| {
+        let TrustedIssuer { settings, audiences, provider } = trusted.ok_or_else(|| {
             Rejection::invalid(format!(
                 "The token's issuer `{}` is not in `issuers`.",
                 config.redactor.excerpt(token.issuer())
@@ -82,12 +85,12 @@ impl Tokens {
         if let Some(lacking) = settings.required_scopes.iter().find(|scope| !caller.scopes.contains(*scope)) {
             return Err(Rejection::lacks_scope(lacking, settings.advertised_scopes()));
         }
-        Ok(Verified { caller: Arc::new(caller), expires, provider: provider.clone(), keys })
+        Ok(VerifiedToken { caller: Arc::new(caller), expires, provider: provider.clone(), keys })
     }
 }
 
-impl Trusted {
-    fn new(settings: &Issuer, config: &Config, before: Option<&Tokens>) -> anyhow::Result<Self> {
+impl TrustedIssuer {
+    fn new(settings: &Issuer, config: &Config, before: Option<&TokenVerifier>) -> anyhow::Result<Self> {
         let audiences = settings.audience.resolve()?;
         for values in settings.required_values.values().chain(&settings.claims.scopes) {
             values.resolve()?;
@@ -103,7 +106,7 @@ impl Trusted {
             let is_scope = !scope.is_empty() && scope.bytes().all(|b| b.is_ascii_graphic() && !b"\"\\".contains(&b));
             ensure!(is_scope, "`{}` is not one scope", excerpt(scope));
         }
-        let source = Source::new(settings, config)?;
+        let source = ProviderSource::new(settings, config)?;
         let kept = before.iter().flat_map(|before| &before.issuers).find(|old| old.provider.remote.source == source);
         let provider = kept.map_or_else(|| Provider::start(source), |old| Ok(old.provider.clone()))?;
         Ok(Self { settings: settings.clone(), audiences, provider })

@@ -1,9 +1,9 @@
 //! A call that a hook announced, when it arrives at the proxy.
 
-use toolgate_core::call::{About, CallId, Code, Decision};
+use toolgate_core::call::{CallId, CallSummary, Code, Decision};
 use toolgate_core::policy::Verdict;
 
-use super::{OpenCall, Witness};
+use super::{OpenCall, OutcomeSource};
 
 /// The hook's call, which has been charged and recorded. It proves nothing: the call is decided again.
 /// Dropping it records the hook's call as cancelled.
@@ -15,7 +15,7 @@ pub struct AnnouncedCall {
 
 impl AnnouncedCall {
     pub fn new(mut open: OpenCall, decision: Decision, code: Option<Code>) -> Self {
-        open.witnessed_by(Witness::Gateway);
+        open.set_outcome_source(OutcomeSource::Gateway);
         Self { open, decision, code }
     }
 
@@ -28,7 +28,7 @@ impl AnnouncedCall {
     }
 
     /// Whether the hook's records say all that those of the second decision would, so that they can stand for it.
-    pub(super) fn has_recorded(&self, again: &About, verdict: &Verdict, enforced: bool) -> bool {
+    pub(super) fn has_recorded(&self, again: &CallSummary, verdict: &Verdict, enforced: bool) -> bool {
         let first = self.open.about();
         (self.decision, self.code, first.enforced) == (verdict.decision, verdict.code(), enforced)
             && first.rulebook == again.rulebook

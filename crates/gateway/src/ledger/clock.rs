@@ -17,7 +17,7 @@ const OBSERVE_EVERY: Duration = Duration::from_millis(200);
 const MAX_SKEW: SignedDuration = SignedDuration::from_millis(500);
 const STALE: SignedDuration = SignedDuration::from_secs(1);
 
-/// What the database's clock read, at some moment between a question and its answer.
+/// A reading of the database's clock, taken at some moment between a query and its answer.
 #[derive(Clone, Copy)]
 pub(super) struct DatabaseTime {
     pub time: Timestamp,

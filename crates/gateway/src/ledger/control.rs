@@ -4,25 +4,26 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use toolgate_core::call::{Caller, Code, Effect, EventKind, Mode, Notice, Refusal};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::policy::state::{Moment, Stamp};
+use toolgate_core::policy::state::{AdmitContext, Stamp};
 use toolgate_core::policy::{Rulebook, Run};
 use toolgate_core::redact::{Findings, Redactor};
 use toolgate_store::{Entry, Unavailable};
 
 use super::replica::LockKey;
-use super::{Ledger, Scope, Stop, journal_unavailable, rows};
+use super::{Ledger, Stop, StopScope, journal_unavailable, rows};
 
 /// For one run, until its counts start afresh.
 const MAX_SUB_AGENTS: u64 = 1000;
 
-/// Who does something, and why.
+/// The author of a change to the ledger, and the reason that they gave.
 #[derive(Debug, Clone, Serialize)]
-pub struct Act {
+pub struct OperatorAction {
     pub by: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
+/// One stamp, as operators are shown it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct StampSummary {
     pub resource: String,
@@ -31,7 +32,7 @@ pub struct StampSummary {
     pub stamp: Stamp,
 }
 
-impl Act {
+impl OperatorAction {
     /// A record of this act, with the members of `about`.
     pub fn notice(&self, redactor: &Redactor, event: EventKind, about: &impl Serialize) -> Notice {
         let mut fields = redactor.fields(&Raw::of(about));
@@ -41,7 +42,7 @@ impl Act {
 }
 
 impl Ledger {
-    pub fn stop(&self, scope: Scope, act: &Act) {
+    pub fn stop(&self, scope: StopScope, act: &OperatorAction) {
         let (mut unsaved, mut entry) = (self.replica.as_ref().map(|replica| replica.unsaved.lock()), Entry::default());
         let stop = self.add_stop(scope.clone(), act, &mut entry);
         if let Some(unsaved) = &mut unsaved {
@@ -57,11 +58,11 @@ impl Ledger {
             Some(name) => format!("the run touched the canary `{name}`"),
             None => format!("the run had {denials} denials"),
         };
-        let act = Act { by: "toolgate".to_owned(), reason: Some(reason) };
-        self.add_stop(Scope { run: Some(caller.run.clone()), ..Scope::default() }, &act, entry);
+        let act = OperatorAction { by: "toolgate".to_owned(), reason: Some(reason) };
+        self.add_stop(StopScope { run: Some(caller.run.clone()), ..StopScope::default() }, &act, entry);
     }
 
-    fn add_stop(&self, scope: Scope, act: &Act, entry: &mut Entry) -> Stop {
+    fn add_stop(&self, scope: StopScope, act: &OperatorAction, entry: &mut Entry) -> Stop {
         let stop = Stop {
             time: Timestamp::now(),
             by: act.by.clone(),
@@ -77,7 +78,7 @@ impl Ledger {
 
     /// Lifts one stop, or all, and gives those that were in force.
     /// A replica needs the store for this, or it might later undo a stop that came after.
-    pub async fn resume(&self, scope: Option<&Scope>, act: &Act) -> Result<Vec<Scope>, Unavailable> {
+    pub async fn resume(&self, scope: Option<&StopScope>, act: &OperatorAction) -> Result<Vec<StopScope>, Unavailable> {
         if self.replica.is_some() {
             // A stop that is still queued would be stored after its end.
             self.store.flush().await?;
@@ -96,12 +97,12 @@ impl Ledger {
         written.in_force().await.map(|()| lifted)
     }
 
-    pub fn stops(&self) -> Vec<(Scope, Stop)> {
+    pub fn stops(&self) -> Vec<(StopScope, Stop)> {
         self.stops.all()
     }
 
     /// Forgets a run with its labels, and so ends its sub-agents. It says whether there was one.
-    pub async fn end_run(&self, id: &str, act: &Act) -> Result<bool, Unavailable> {
+    pub async fn end_run(&self, id: &str, act: &OperatorAction) -> Result<bool, Unavailable> {
         let transaction = self.begin(|| vec![LockKey::Run(id.to_owned()), LockKey::Approvals]).await?;
         let written = self.runs.edit(id, |run| {
             std::mem::take(run).is_open().then(|| {
@@ -129,7 +130,12 @@ impl Ledger {
     }
 
     /// Removes the stamps on or in a resource, and says how many there were. Runs keep what they have inherited.
-    pub async fn clear_stamps(&self, under: &str, label: Option<&str>, act: &Act) -> Result<usize, Unavailable> {
+    pub async fn clear_stamps(
+        &self,
+        under: &str,
+        label: Option<&str>,
+        act: &OperatorAction,
+    ) -> Result<usize, Unavailable> {
         let transaction = self.begin(|| vec![LockKey::Stamps]).await?;
         let (count, written) = {
             let mut shared = self.shared.lock();
@@ -155,9 +161,9 @@ impl Ledger {
         let (epoch, written) = self.runs.with(child, config, |run| {
             let run = run.and_then(|run| self.stops.refusal(child, Effect::Read).map_or(Ok(run), Err))?;
             let enforced = child.agents().any(|agent| config.agent(&agent.id).mode.unwrap_or(config.mode) == Mode::Enforce);
-            let moment = Moment { now: self.now(), call: None, enforced };
+            let moment = AdmitContext { now: self.now(), call: None, enforced };
             let mut deltas = run.follow_clock(&self.shared, moment.now);
-            deltas.extend(rulebook.wake(child, run, moment.now));
+            deltas.extend(rulebook.reset_if_idle(child, run, moment.now));
             let mut shared = self.shared.lock();
             let refusal = if run.sub_agents >= MAX_SUB_AGENTS {
                 Some(Refusal::new(Code::BudgetExhausted, format!("A run may have at most {MAX_SUB_AGENTS} sub-agents.")))
@@ -174,7 +180,7 @@ impl Ledger {
             let tools = child.sub_agents.last().and_then(|sub_agent| sub_agent.tools.as_ref());
             let about = serde_json::json!({ "run": child.run, "agent": child.name(), "user": child.user.as_ref().map(|user| &user.id), "tools": tools, "expires": expires });
             let parent = child.name().rsplit_once('/').unwrap_or_default().0.to_owned();
-            let notices = vec![Act { by: parent, reason: None }.notice(&self.redactor, EventKind::Delegated, &about)];
+            let notices = vec![OperatorAction { by: parent, reason: None }.notice(&self.redactor, EventKind::Delegated, &about)];
             Ok((run.epoch, transaction.write(Entry { notices, state: rows::of_step(&child.run, run, deltas).collect(), durable: true, ..Entry::default() })))
         })?;
         written.on_disk().await.map(|()| epoch).map_err(journal_unavailable)

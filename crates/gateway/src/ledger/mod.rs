@@ -25,19 +25,19 @@ pub use admit::{Admission, AdmitRequest, Cleared};
 pub use announced::AnnouncedCall;
 use anyhow::Context;
 use approvals::Approvals;
-pub use approvals::{Consent, Declined};
-pub use control::{Act, StampSummary};
-pub use open_call::{OpenCall, Witness};
+pub use approvals::{ApprovalError, Consent};
+pub use control::{OperatorAction, StampSummary};
+pub use open_call::{OpenCall, OutcomeSource};
 use parking_lot::Mutex;
 use replica::Replica;
 pub use rows::AGREED;
 use runs::Runs;
 use stops::Stops;
-pub use stops::{Scope, Stop};
+pub use stops::{Stop, StopScope};
 pub use summary::RunSummary;
 use toolgate_core::call::{Caller, Code, Effect, Refusal};
 use toolgate_core::config::Config;
-use toolgate_core::policy::state::Shared;
+use toolgate_core::policy::state::SharedState;
 use toolgate_core::redact::Redactor;
 use toolgate_store::{Store, Unavailable};
 
@@ -49,7 +49,7 @@ pub struct Ledger {
     store: Store,
     redactor: Redactor,
     runs: Runs,
-    shared: Mutex<Shared>,
+    shared: Mutex<SharedState>,
     stops: Stops,
     approvals: Approvals,
     /// Set when other gateways share the store.

@@ -1,20 +1,21 @@
-//! The duty to record how an admitted call ended.
+//! Recording how an admitted call ended, exactly once.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::Timestamp;
-use toolgate_core::call::{About, CallId, Code, Detail, Event, Executed, Outcome, Refusal, ResultStatus};
+use toolgate_core::call::{CallId, CallSummary, Code, Event, EventDetail, Executed, Outcome, Refusal, ResultStatus};
 use toolgate_core::digest;
 use toolgate_core::json::Raw;
 use toolgate_store::{Entry, Store};
 
 use crate::telemetry::metrics;
 
-/// Records `executed` exactly once. Dropping it records that the call was cancelled.
+/// An admitted call whose outcome has yet to be recorded.
+/// It records `executed` exactly once. Dropping it records that the call was cancelled.
 pub struct OpenCall {
     store: Store,
-    about: Arc<About>,
+    about: Arc<CallSummary>,
     started: Instant,
     is_recorded: bool,
     outcome: Outcome,
@@ -23,12 +24,12 @@ pub struct OpenCall {
     answer: Option<(u64, String)>,
     input_required: bool,
     pub(super) findings: Vec<String>,
-    witness: Witness,
+    outcome_source: OutcomeSource,
 }
 
-/// Who sees the call run.
+/// Who tells the ledger how a call ended.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Witness {
+pub enum OutcomeSource {
     Gateway,
     /// The caller runs it, and has not said how that went.
     Nobody,
@@ -40,7 +41,7 @@ pub enum Witness {
 }
 
 impl OpenCall {
-    pub(crate) fn new(store: Store, about: Arc<About>) -> Self {
+    pub(crate) fn new(store: Store, about: Arc<CallSummary>) -> Self {
         Self {
             store,
             about,
@@ -51,7 +52,7 @@ impl OpenCall {
             answer: None,
             input_required: false,
             findings: Vec::new(),
-            witness: Witness::Gateway,
+            outcome_source: OutcomeSource::Gateway,
         }
     }
 
@@ -63,18 +64,18 @@ impl OpenCall {
     #[must_use]
     pub fn without_record(&self) -> Self {
         let mut copy = Self::new(self.store.clone(), self.about.clone());
-        (copy.is_recorded, copy.witness) = (true, self.witness);
+        (copy.is_recorded, copy.outcome_source) = (true, self.outcome_source);
         copy
     }
 
     /// Whether the caller has yet to get the answer, and gets it from the gateway.
     pub(super) fn is_relayed(&self) -> bool {
-        self.witness == Witness::Gateway
+        self.outcome_source == OutcomeSource::Gateway
     }
 
-    pub fn witnessed_by(&mut self, witness: Witness) {
-        self.witness = witness;
-        self.outcome = if witness == Witness::Nobody { Outcome::Unknown } else { Outcome::Cancelled };
+    pub fn set_outcome_source(&mut self, outcome_source: OutcomeSource) {
+        self.outcome_source = outcome_source;
+        self.outcome = if outcome_source == OutcomeSource::Nobody { Outcome::Unknown } else { Outcome::Cancelled };
     }
 
     /// Ends a call that has no answer of its own.
@@ -93,11 +94,11 @@ impl OpenCall {
         (self.outcome, self.answer) = (outcome, Some((answer.bytes().len() as u64, digest::hex(answer.bytes()))));
     }
 
-    pub(crate) fn about(&self) -> &About {
+    pub(crate) fn about(&self) -> &CallSummary {
         &self.about
     }
 
-    /// Passes the duty on to the store, which any replica can take it from.
+    /// Leaves the call open in the store, so that any replica can record its outcome.
     pub(crate) fn leave_open(mut self) {
         self.is_recorded = true;
     }
@@ -113,15 +114,15 @@ impl OpenCall {
         if std::mem::replace(&mut self.is_recorded, true) {
             return None;
         }
-        let (duration_ms, has_result) = match self.witness {
-            Witness::Gateway => (Some(self.started.elapsed().as_micros() as f64 / 1000.0), true),
-            Witness::Nobody => (None, false),
-            Witness::Caller { duration_ms, has_result } => (duration_ms, has_result),
+        let (duration_ms, has_result) = match self.outcome_source {
+            OutcomeSource::Gateway => (Some(self.started.elapsed().as_micros() as f64 / 1000.0), true),
+            OutcomeSource::Nobody => (None, false),
+            OutcomeSource::Caller { duration_ms, has_result } => (duration_ms, has_result),
         };
         let (result_bytes, result_sha256) = self.answer.take().filter(|_| has_result).unzip();
-        let detail = Detail::Executed(Executed {
+        let detail = EventDetail::Executed(Executed {
             outcome: self.outcome,
-            reported: matches!(self.witness, Witness::Caller { .. }),
+            reported: matches!(self.outcome_source, OutcomeSource::Caller { .. }),
             duration_ms,
             result_bytes,
             result_sha256,

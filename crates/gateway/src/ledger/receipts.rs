@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use toolgate_core::call::{CallId, Code, Refusal};
-use toolgate_core::policy::state::{Delta, Ending, Receipt};
+use toolgate_core::policy::state::{Delta, Receipt, WriteEnding};
 use toolgate_core::policy::{Run, Shaped};
 use toolgate_store::{Entry, Unavailable};
 
@@ -38,7 +38,14 @@ impl Ledger {
     }
 
     /// Stores how a call ended, or with no ending gives its key back.
-    pub async fn end_receipt(&self, id: &str, key: u128, call: CallId, mut ending: Option<Ending>, keep: Duration) {
+    pub async fn end_receipt(
+        &self,
+        id: &str,
+        key: u128,
+        call: CallId,
+        mut ending: Option<WriteEnding>,
+        keep: Duration,
+    ) {
         let end = |run: &mut Run| {
             if let Some(ending) = &mut ending
                 && !self.runs.has_room_for_receipts(&run.owner, MAX_WEIGHT_WITH_ANSWERS)

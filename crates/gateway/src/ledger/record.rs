@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use toolgate_core::approval::Subject;
+use toolgate_core::approval::ApprovalSubject;
 use toolgate_core::call::{
-    About, Call, CallId, Caller, Circumstance, Decided, DecisionKind, Detail, Errand, Event, Requested, Target,
+    Call, CallId, CallSummary, CallTarget, Caller, Circumstance, Decided, DecisionKind, Event, EventDetail,
+    InternalRead, Requested,
 };
 use toolgate_core::json::Raw;
-use toolgate_core::policy::state::Moment;
+use toolgate_core::policy::state::AdmitContext;
 use toolgate_core::policy::{Rulebook, Shaped, Verdict};
 use toolgate_core::redact::Redactor;
 
@@ -17,9 +18,9 @@ use crate::telemetry::metrics;
 /// The name of a tool or method that is not known is the agent's own text.
 const MAX_NAME_BYTES: usize = 256;
 
-/// What can be recorded before the decision, so that the run is locked only briefly.
-pub struct Draft {
-    about: About,
+/// The part of a call's records that is built before the decision, so that the run is locked only briefly.
+pub struct RecordDraft {
+    about: CallSummary,
     requested: Requested,
     /// A call that is decided again after a wait was recorded as requested before it.
     is_new: bool,
@@ -27,34 +28,34 @@ pub struct Draft {
 }
 
 /// The part that an approval plays in a decision.
-pub enum Ruling {
+pub enum ApprovalRole {
     Plain,
     /// With the approval's terms, unless the call joins one that is open.
     Held(CallId, Option<Box<Decided>>),
     Approved(CallId),
 }
 
-impl Draft {
+impl RecordDraft {
     pub fn new(AdmitRequest { id, call, trace, waited_for, .. }: &AdmitRequest<'_>) -> Self {
         let (call, shaped, rulebook) = (call.call(), call.shaped(), call.rulebook());
         let stored = rulebook.redactor().arguments_without(call.params().get("arguments"), &call.inherited_secrets);
         let name = |name: &str| rulebook.redactor().prefix(name, MAX_NAME_BYTES);
         let clean = |text: &str| rulebook.redactor().text(text).into_owned();
-        let about = About {
+        let about = CallSummary {
             call: *id,
             run: call.caller.run.clone(),
             agent: call.caller.name(),
             user: call.caller.user.as_ref().map(|user| user.id.clone()),
             server: name(&call.server),
             tool: name(call.name()),
-            method: (!matches!(call.target(), Target::Tool(_))).then(|| name(call.method())),
+            method: (!matches!(call.target(), CallTarget::Tool(_))).then(|| name(call.method())),
             resources: shaped.resources.iter().map(|resource| shaped.recordable(resource)).collect(),
             enforced: true,
             rulebook: rulebook.digest().to_owned(),
             trace_id: trace.as_ref().map(|trace| trace.trace_id.clone()),
             span_id: trace.as_ref().map(|trace| trace.span_id.clone()),
-            precheck_of: if let Some(Errand::Precheck(write)) = shaped.errand { Some(write) } else { None },
-            verify_of: if let Some(Errand::Verify(write)) = shaped.errand { Some(write) } else { None },
+            precheck_of: if let Some(InternalRead::Precheck(write)) = shaped.errand { Some(write) } else { None },
+            verify_of: if let Some(InternalRead::Verify(write)) = shaped.errand { Some(write) } else { None },
             precheck: shaped.stored_precheck(),
             precheck_settings: shaped.action.as_ref().and_then(|action| action.precheck_digest()),
             repeat_of: shaped.repeat_of(),
@@ -86,19 +87,19 @@ impl Draft {
         Self { about, requested, is_new: waited_for.is_none(), redactor: rulebook.redactor().clone() }
     }
 
-    pub fn about(&self) -> &About {
+    pub fn about(&self) -> &CallSummary {
         &self.about
     }
 
     /// The call as it is recorded, for an approval.
-    pub fn subject(&self) -> Subject {
+    pub fn subject(&self) -> ApprovalSubject {
         let Requested { arguments, arguments_sha256, redacted, .. } = &self.requested;
-        let About { run, agent, user, server, tool, resources, .. } = self.about.clone();
+        let CallSummary { run, agent, user, server, tool, resources, .. } = self.about.clone();
         let (arguments, arguments_sha256) = (arguments.clone(), arguments_sha256.clone());
-        Subject { run, agent, user, server, tool, resources, arguments, arguments_sha256, redacted: *redacted }
+        ApprovalSubject { run, agent, user, server, tool, resources, arguments, arguments_sha256, redacted: *redacted }
     }
 
-    /// A call that may not have the run that it names is no part of that run's story.
+    /// A call that may not have the run that it names is not recorded under that run.
     pub fn disown_run(&mut self, caller: &Caller) {
         if caller.epoch.is_none() {
             self.about.run = caller.own_run();
@@ -106,26 +107,26 @@ impl Draft {
     }
 
     /// Notes that no rule was asked.
-    pub fn bar(&mut self) {
+    pub fn mark_unjudged(&mut self) {
         self.requested.circumstance = Some(Circumstance::Barred);
     }
 
     /// `requested`, then `held`, `permitted` or `denied`.
     pub fn events(
         self,
-        Moment { now: time, enforced, .. }: Moment,
+        AdmitContext { now: time, enforced, .. }: AdmitContext,
         verdict: &Verdict,
         labels: Vec<String>,
-        ruling: Ruling,
-    ) -> (Arc<About>, Vec<Event>) {
-        let about = Arc::new(About { enforced, ..self.about });
+        approval_role: ApprovalRole,
+    ) -> (Arc<CallSummary>, Vec<Event>) {
+        let about = Arc::new(CallSummary { enforced, ..self.about });
         let (policies, log_only) = (verdict.policies.clone(), verdict.log_only.clone());
-        let approval = match ruling {
-            Ruling::Approved(approval) => Some(approval),
+        let approval = match approval_role {
+            ApprovalRole::Approved(approval) => Some(approval),
             _ => verdict.refusal().and_then(|refusal| refusal.approval),
         };
-        let decided = match (verdict.refusal(), ruling) {
-            (Some(first), Ruling::Held(approval, terms)) => Decided {
+        let decided = match (verdict.refusal(), approval_role) {
+            (Some(first), ApprovalRole::Held(approval, terms)) => Decided {
                 kind: DecisionKind::Held,
                 approval: Some(approval),
                 message: Some(self.redactor.text(&first.message).into_owned()),
@@ -152,8 +153,11 @@ impl Draft {
                 }
             }
         };
-        let details =
-            self.is_new.then_some(Detail::Requested(self.requested)).into_iter().chain([Detail::Decided(decided)]);
+        let details = self
+            .is_new
+            .then_some(EventDetail::Requested(self.requested))
+            .into_iter()
+            .chain([EventDetail::Decided(decided)]);
         let events: Vec<_> = details.map(|detail| Event { time, about: about.clone(), detail }).collect();
         events.iter().for_each(metrics::count);
         (about, events)
@@ -161,7 +165,7 @@ impl Draft {
 }
 
 fn circumstance(call: &Call, shaped: &Shaped, rulebook: &Rulebook) -> Option<Circumstance> {
-    let Target::Tool(tool) = call.target() else { return None };
+    let CallTarget::Tool(tool) = call.target() else { return None };
     let Some(pins) = &rulebook.catalog().server(&call.server)?.tools else { return Some(Circumstance::Withheld) };
     match (pins.get(tool)?, &shaped.action) {
         (_, None) => Some(Circumstance::Withheld),

@@ -4,12 +4,12 @@ use anyhow::Context;
 use jiff::Timestamp;
 use toolgate_core::json::Raw;
 use toolgate_core::policy::Run;
-use toolgate_core::policy::state::Shared;
+use toolgate_core::policy::state::SharedState;
 use toolgate_store::Row;
 
 use super::replica::LockKey;
 use super::rows::{self, HOOKED, NOVICE, RECEIPT, REPEAT, RUN, SEEN, STAMP, STOP, TICK, parts};
-use super::{Ledger, Scope, Stop};
+use super::{Ledger, Stop, StopScope};
 
 impl Ledger {
     pub(super) async fn load(&self) -> anyhow::Result<()> {
@@ -48,7 +48,7 @@ impl Ledger {
                 match lock_key {
                     _ if !is_whole => {}
                     LockKey::Meter(meter) => drop(shared.meters.forget(meter)),
-                    LockKey::WarmUp(agent) => drop(shared.novices.remove(agent)),
+                    LockKey::WarmUp(agent) => drop(shared.warm_ups.remove(agent)),
                     _ => shared.stamps = Default::default(),
                 }
                 each(rows, |space, key, value| restore_shared(shared, space, key, value))
@@ -57,7 +57,7 @@ impl Ledger {
     }
 
     fn absorb_control(&self, is_whole: bool, rows: &[Row]) -> anyhow::Result<()> {
-        let mut changes = Vec::<(Scope, Option<Stop>)>::new();
+        let mut changes = Vec::<(StopScope, Option<Stop>)>::new();
         each(rows, |space, key, value| {
             match (space, &self.replica, value) {
                 (STOP, ..) => changes.push((serde_json::from_str(key)?, value.map(Raw::decode).transpose()?)),
@@ -112,7 +112,7 @@ fn restore_run(run: &mut Run, space: &str, key: &str, value: Option<&Raw>) -> an
     Ok(())
 }
 
-fn restore_shared(shared: &mut Shared, space: &str, key: &str, value: Option<&Raw>) -> anyhow::Result<()> {
+fn restore_shared(shared: &mut SharedState, space: &str, key: &str, value: Option<&Raw>) -> anyhow::Result<()> {
     match (space, value) {
         (TICK, _) => {
             let (meter, at) = parts(key)?;
@@ -122,7 +122,7 @@ fn restore_shared(shared: &mut Shared, space: &str, key: &str, value: Option<&Ra
             let (label, place) = parts(key)?;
             shared.stamps.set(&label, place, value.map(Raw::decode).transpose()?);
         }
-        (NOVICE, Some(novice)) => drop(shared.novices.insert(key.to_owned(), novice.decode()?)),
+        (NOVICE, Some(novice)) => drop(shared.warm_ups.insert(key.to_owned(), novice.decode()?)),
         _ => {}
     }
     Ok(())

@@ -12,7 +12,7 @@ use toolgate_store::{PINS, StateChange};
 
 use super::approvals::{APPROVAL, SIGN_COUNT};
 use super::replica::LockKey;
-use super::{Scope, Stop};
+use super::{Stop, StopScope};
 
 pub const RUN: &str = "run";
 pub const REPEAT: &str = "repeat";
@@ -83,7 +83,7 @@ pub fn without_stamp(label: &str, key: &str) -> StateChange {
     row(STAMP, pair(label, key), None)
 }
 
-pub fn of_stop(scope: &Scope, stop: Option<&Stop>) -> StateChange {
+pub fn of_stop(scope: &StopScope, stop: Option<&Stop>) -> StateChange {
     row(STOP, Raw::of(scope).as_str().to_owned(), stop.map(Raw::of))
 }
 

@@ -8,16 +8,18 @@ use parking_lot::{Mutex, RwLock};
 use toolgate_core::call::{Caller, Code, Refusal};
 use toolgate_core::config::Config;
 use toolgate_core::policy::Run;
-use toolgate_core::policy::state::Holdings;
+use toolgate_core::policy::state::PoolUsage;
 
 /// How many runs stay unpacked. A run's many small collections take ten times the room of its text.
 const MAX_UNPACKED: usize = 4096;
 /// A run with more remembered values and calls than this is never packed, so that unpacking stays cheap.
 const MAX_PACKED_ROWS: usize = 64;
 
-type Cell = Arc<Mutex<Kept>>;
+/// One run behind its own lock.
+type RunCell = Arc<Mutex<CachedRun>>;
 
-enum Kept {
+/// A run in memory, either ready for use or packed as text.
+enum CachedRun {
     Unpacked(Box<Run>),
     Packed {
         text: Box<[u8]>,
@@ -29,8 +31,8 @@ enum Kept {
     Gone,
 }
 
-/// What can be told of a run without unpacking it.
-pub struct Glance<'a> {
+/// The facts about a run that can be read without unpacking it.
+pub struct RunOverview<'a> {
     pub owner: &'a str,
     pub last_call: Option<Timestamp>,
     pub has_labels: bool,
@@ -38,15 +40,16 @@ pub struct Glance<'a> {
     pub next_expiry: Option<Timestamp>,
 }
 
+/// The runs in memory, by id, and how much each owner holds.
 #[derive(Default)]
 pub struct Runs {
-    by_id: RwLock<HashMap<String, Cell>>,
+    by_id: RwLock<HashMap<String, RunCell>>,
     /// In the order in which they were unpacked.
-    unpacked: Mutex<VecDeque<Weak<Mutex<Kept>>>>,
+    unpacked: Mutex<VecDeque<Weak<Mutex<CachedRun>>>>,
     /// How many runs each owner has. For a replica, those that the store had and those that were opened here since.
-    counts: Mutex<Holdings>,
+    counts: Mutex<PoolUsage>,
     /// The memory that each owner's idempotency keys and their answers take.
-    receipt_weights: Mutex<Holdings>,
+    receipt_weights: Mutex<PoolUsage>,
     /// A replica has only some of the runs in memory.
     is_shared: bool,
 }
@@ -96,16 +99,16 @@ impl Runs {
         loop {
             let found = self.by_id.read().get(id).cloned();
             let is_new = found.is_none();
-            let blank = || Arc::new(Mutex::new(Kept::Unpacked(Box::default())));
+            let blank = || Arc::new(Mutex::new(CachedRun::Unpacked(Box::default())));
             let cell = found.unwrap_or_else(|| self.by_id.write().entry(id.to_owned()).or_insert_with(blank).clone());
             let mut kept = cell.lock();
             let was_packed = kept.unpack();
-            let Kept::Unpacked(run) = &mut *kept else { continue };
+            let CachedRun::Unpacked(run) = &mut *kept else { continue };
             let (owner, weight) = (run.owner.clone(), run.receipts.weight());
             let outcome = work(run);
             self.note_change(&owner, weight, run);
             if !run.is_open() {
-                *kept = Kept::Gone;
+                *kept = CachedRun::Gone;
                 self.by_id.write().remove(id);
             } else if is_new || was_packed {
                 drop(kept);
@@ -130,7 +133,7 @@ impl Runs {
         }
     }
 
-    fn make_room_for(&self, cell: &Cell) {
+    fn make_room_for(&self, cell: &RunCell) {
         let oldest = {
             let mut unpacked = self.unpacked.lock();
             unpacked.push_back(Arc::downgrade(cell));
@@ -146,18 +149,18 @@ impl Runs {
         self.counts.lock().total()
     }
 
-    pub fn set_stored(&self, counts: Holdings) {
+    pub fn set_stored(&self, counts: PoolUsage) {
         *self.counts.lock() = counts;
     }
 
     /// Visits each run in turn. No lock is held for longer than one visit.
-    pub fn for_each(&self, mut visit: impl FnMut(&str, Glance<'_>)) {
+    pub fn for_each(&self, mut visit: impl FnMut(&str, RunOverview<'_>)) {
         let cells: Vec<_> = self.by_id.read().iter().map(|(id, cell)| (id.clone(), cell.clone())).collect();
         for (id, cell) in cells {
             match &*cell.lock() {
-                Kept::Unpacked(run) if run.is_open() => visit(&id, Glance::at(run)),
-                Kept::Packed { owner, last_call, has_labels, .. } => {
-                    visit(&id, Glance { owner, last_call: *last_call, has_labels: *has_labels, next_expiry: None })
+                CachedRun::Unpacked(run) if run.is_open() => visit(&id, RunOverview::at(run)),
+                CachedRun::Packed { owner, last_call, has_labels, .. } => {
+                    visit(&id, RunOverview { owner, last_call: *last_call, has_labels: *has_labels, next_expiry: None })
                 }
                 _ => {}
             }
@@ -165,7 +168,7 @@ impl Runs {
     }
 }
 
-impl<'a> Glance<'a> {
+impl<'a> RunOverview<'a> {
     pub fn at(run: &'a Run) -> Self {
         Self {
             owner: &run.owner,
@@ -177,9 +180,9 @@ impl<'a> Glance<'a> {
 }
 
 /// A run with the parts that its own serialisation leaves to other rows.
-type Whole<R, Text> = (R, Vec<(Text, Vec<Text>)>, Vec<(u128, u64)>);
+type PackedRun<R, Text> = (R, Vec<(Text, Vec<Text>)>, Vec<(u128, u64)>);
 
-impl Kept {
+impl CachedRun {
     fn pack(&mut self) {
         let Self::Unpacked(run) = self else { return };
         let rows = run.seen.values().map(|seen| seen.values().take(MAX_PACKED_ROWS + 1).count()).sum::<usize>()
@@ -188,8 +191,9 @@ impl Kept {
             return;
         }
         let seen = run.seen.iter().map(|(name, seen)| (name.as_str(), seen.values().collect())).collect();
-        let whole: Whole<&Run, &str> = (run, seen, run.repeats.iter().map(|(call, count)| (*call, *count)).collect());
-        let Glance { owner, last_call, has_labels, .. } = Glance::at(run);
+        let whole: PackedRun<&Run, &str> =
+            (run, seen, run.repeats.iter().map(|(call, count)| (*call, *count)).collect());
+        let RunOverview { owner, last_call, has_labels, .. } = RunOverview::at(run);
         // What cannot be read back must not be packed, or the run would start afresh.
         if let Some(text) = serde_json::to_vec(&whole).ok().filter(|text| Self::read(text).is_some()) {
             *self = Self::Packed { text: text.as_slice().into(), owner: owner.into(), last_call, has_labels };
@@ -204,7 +208,7 @@ impl Kept {
     }
 
     fn read(text: &[u8]) -> Option<Run> {
-        let (mut run, seen, repeats): Whole<Run, String> = serde_json::from_slice(text).ok()?;
+        let (mut run, seen, repeats): PackedRun<Run, String> = serde_json::from_slice(text).ok()?;
         run.seen = seen.into_iter().map(|(name, values)| (name, values.iter().map(String::as_str).collect())).collect();
         run.repeats = repeats.into_iter().collect();
         Some(run)
@@ -231,7 +235,7 @@ mod tests {
         for number in 0..=MAX_UNPACKED {
             runs.edit(&number.to_string(), |run| run.clone_from(&busy));
         }
-        assert!(matches!(*runs.by_id.read()["0"].lock(), Kept::Packed { has_labels: true, .. }));
+        assert!(matches!(*runs.by_id.read()["0"].lock(), CachedRun::Packed { has_labels: true, .. }));
         assert_eq!(runs.edit("0", |run| run.clone()), busy);
     }
 }

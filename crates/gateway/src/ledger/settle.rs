@@ -1,9 +1,9 @@
-//! What a run learns from the answer to a call.
+//! Recording a call's answer, and updating its run from it.
 
 use jiff::Timestamp;
 use toolgate_core::call::{CallId, Caller, Code, EventKind, Mode, Notice, Outcome, Refusal};
 use toolgate_core::json::Raw;
-use toolgate_core::policy::state::{Moment, Step};
+use toolgate_core::policy::state::{AdmitContext, CallChanges};
 use toolgate_core::policy::{Rulebook, Shaped};
 use toolgate_store::{Entry, Unavailable};
 
@@ -29,7 +29,7 @@ impl Ledger {
         // Codex reports a command's output, and never its status.
         let may_have_succeeded =
             outcome == Outcome::Ok || (outcome == Outcome::Unknown && *answer != Raw::EMPTY_OBJECT);
-        let memories = shaped.memories(may_have_succeeded.then_some(answer), findings.clone());
+        let answer_facts = shaped.answer_facts(may_have_succeeded.then_some(answer), findings.clone());
         open.answered(outcome, redacted.as_ref().unwrap_or(answer));
         open.findings = findings.to_vec();
         let mut stopped = None;
@@ -39,17 +39,17 @@ impl Ledger {
                 "The call was made, but the gateway cannot record its answer, and so withholds it.",
             )
         };
-        if memories.is_empty() && !self.meets_stamps(shaped, rulebook).await.map_err(withheld)? {
+        if answer_facts.is_empty() && !self.meets_stamps(shaped, rulebook).await.map_err(withheld)? {
             open.record();
             return Ok(redacted);
         }
         let transaction = self.begin(|| LockKey::to_settle(shaped)).await.map_err(withheld)?;
         let written = self.runs.with(&shaped.caller, rulebook.config(), |run| {
-            let moment = Moment { now: self.now(), call: Some(open.call()), enforced };
+            let moment = AdmitContext { now: self.now(), call: Some(open.call()), enforced };
             // A run that was ended meanwhile learns nothing.
             let run = run.ok().filter(|run| run.is_open())?;
             let mut shared = self.shared.lock();
-            let step = rulebook.settle(shaped, memories, run, &mut shared, moment);
+            let step = rulebook.settle(shaped, answer_facts, run, &mut shared, moment);
             let mut entry = Entry { durable: step.must_last, ..Entry::default() };
             if step.stops_run {
                 self.stop_run(&shaped.caller, run, &findings, &mut entry);
@@ -91,8 +91,14 @@ impl Ledger {
         let transaction = self.begin(|| vec![LockKey::Run(caller.run.clone())]).await.map_err(journal_unavailable)?;
         let written = self.runs.with(caller, config, |run| {
             let run = run.ok().filter(|run| run.is_open())?;
-            let (mut step, mut entry) = (Step::default(), Entry { durable: true, ..Entry::default() });
-            rulebook.take_findings(&findings, None, run, Moment { now: self.now(), call: None, enforced }, &mut step);
+            let (mut step, mut entry) = (CallChanges::default(), Entry { durable: true, ..Entry::default() });
+            rulebook.take_findings(
+                &findings,
+                None,
+                run,
+                AdmitContext { now: self.now(), call: None, enforced },
+                &mut step,
+            );
             if step.stops_run {
                 self.stop_run(caller, run, &findings, &mut entry);
             }

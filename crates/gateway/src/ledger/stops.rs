@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use toolgate_core::call::{Caller, Code, Effect, Refusal};
 
-/// The calls that fit all that is set. With nothing set, every call.
+/// The calls that a stop applies to: those that fit every field that is set. With nothing set, every call.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Scope {
+pub struct StopScope {
     /// An agent, with all that it has delegated to. A sub-agent is named as `agent/child`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub agent: Option<String>,
@@ -20,6 +20,7 @@ pub struct Scope {
     pub writes: bool,
 }
 
+/// The time, author and reason of a stop.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Stop {
     pub time: Timestamp,
@@ -27,17 +28,17 @@ pub struct Stop {
     pub reason: Option<String>,
 }
 
-/// Calls in flight watch this, and are woken by each change.
+/// The stops in force. Calls in flight watch them, and are woken by each change.
 #[derive(Default)]
-pub struct Stops(watch::Sender<BTreeMap<Scope, Stop>>);
+pub struct Stops(watch::Sender<BTreeMap<StopScope, Stop>>);
 
 impl Stops {
-    pub fn set(&self, scope: Scope, stop: Stop) {
+    pub fn set(&self, scope: StopScope, stop: Stop) {
         self.0.send_modify(|stops| stops.extend([(scope, stop)]));
     }
 
     /// Applies changes in order, to no stops at all if they are the whole.
-    pub fn absorb(&self, is_whole: bool, changes: Vec<(Scope, Option<Stop>)>) {
+    pub fn absorb(&self, is_whole: bool, changes: Vec<(StopScope, Option<Stop>)>) {
         self.0.send_modify(|stops| {
             if is_whole {
                 stops.clear();
@@ -52,7 +53,7 @@ impl Stops {
     }
 
     /// Lifts one stop, or all, and gives those that were in force.
-    pub fn lift(&self, scope: Option<&Scope>) -> Vec<Scope> {
+    pub fn lift(&self, scope: Option<&StopScope>) -> Vec<StopScope> {
         let mut lifted = Vec::new();
         self.0.send_if_modified(|stops| {
             lifted = match scope {
@@ -64,11 +65,11 @@ impl Stops {
         lifted
     }
 
-    pub fn all(&self) -> Vec<(Scope, Stop)> {
+    pub fn all(&self) -> Vec<(StopScope, Stop)> {
         self.0.borrow().clone().into_iter().collect()
     }
 
-    pub fn has(&self, scope: &Scope) -> bool {
+    pub fn has(&self, scope: &StopScope) -> bool {
         self.0.borrow().contains_key(scope)
     }
 
@@ -89,14 +90,14 @@ impl Stops {
 }
 
 /// The operator's reason is for the journal, and is not told to an agent that may be hostile.
-fn refusal(stops: &BTreeMap<Scope, Stop>, caller: &Caller, effect: Effect) -> Option<Refusal> {
+fn refusal(stops: &BTreeMap<StopScope, Stop>, caller: &Caller, effect: Effect) -> Option<Refusal> {
     if stops.is_empty() {
         return None;
     }
     let agents = caller.delegators().into_iter().chain([caller.name()]).map(Some).chain([None]);
     let kinds = [(None, false), (Some(&caller.run), false), (None, true), (Some(&caller.run), true)];
-    let mut scopes =
-        agents.flat_map(|agent| kinds.map(|(run, writes)| Scope { agent: agent.clone(), run: run.cloned(), writes }));
+    let mut scopes = agents
+        .flat_map(|agent| kinds.map(|(run, writes)| StopScope { agent: agent.clone(), run: run.cloned(), writes }));
     let scope = scopes.find(|scope| (!scope.writes || effect != Effect::Read) && stops.contains_key(scope))?;
     Some(Refusal::new(
         Code::Stopped,
@@ -104,7 +105,7 @@ fn refusal(stops: &BTreeMap<Scope, Stop>, caller: &Caller, effect: Effect) -> Op
     ))
 }
 
-impl std::fmt::Display for Scope {
+impl std::fmt::Display for StopScope {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if self.writes { "all writes" } else { "all calls" })?;
         self.agent.iter().try_for_each(|agent| write!(f, " by the agent {agent}"))?;

@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use toolgate_core::call::Caller;
 use toolgate_core::config::Config;
 use toolgate_core::policy::Run;
-use toolgate_core::policy::state::{BudgetLeft, Origin};
+use toolgate_core::policy::state::{BudgetLeft, LabelOrigin};
 use toolgate_store::Unavailable;
 
 use super::replica::LockKey;
-use super::{Ledger, Scope, rows};
+use super::{Ledger, StopScope, rows};
 
+/// One run, as operators are shown it.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct RunSummary {
     pub run: String,
@@ -27,7 +28,7 @@ pub struct RunSummary {
     pub denials: u64,
     pub sub_agents: u64,
     pub labels: BTreeSet<String>,
-    pub label_origins: BTreeMap<String, Origin>,
+    pub label_origins: BTreeMap<String, LabelOrigin>,
     pub budget_left: Option<BudgetLeft>,
     pub stopped: bool,
 }
@@ -90,7 +91,7 @@ impl Ledger {
         if run.owner == id {
             run.rest(now, config.idle_of(&agent));
         }
-        let scope = |agent: Option<&str>, run: Option<&str>| Scope {
+        let scope = |agent: Option<&str>, run: Option<&str>| StopScope {
             agent: agent.map(str::to_owned),
             run: run.map(str::to_owned),
             writes: false,

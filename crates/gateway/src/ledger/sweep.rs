@@ -12,7 +12,7 @@ use toolgate_core::policy::Run;
 use toolgate_store::{Entry, Unavailable};
 
 use super::replica::LockKey;
-use super::runs::Glance;
+use super::runs::RunOverview;
 use super::{Ledger, rows};
 
 /// How many are forgotten between two pauses, and by a replica in one transaction.
@@ -57,7 +57,7 @@ impl Ledger {
             return tokio::task::spawn_blocking(visit).await.map_err(|_| Unavailable);
         };
         let scanned = replica.scan(rows::RUN, |id, row| {
-            let is_over = row.decode::<Run>().is_ok_and(|run| is_over(config, id, &Glance::at(&run), now));
+            let is_over = row.decode::<Run>().is_ok_and(|run| is_over(config, id, &RunOverview::at(&run), now));
             over.extend(is_over.then(|| id.to_owned()));
         });
         scanned.await?;
@@ -73,7 +73,7 @@ impl Ledger {
             let state = expired.into_iter().map(|delta| rows::of_delta(id, delta)).collect();
             let mut entry = Entry { state, ..Entry::default() };
             // It may have had a call since, or another replica may have been first.
-            if run.is_open() && is_over(config, id, &Glance::at(run), now) {
+            if run.is_open() && is_over(config, id, &RunOverview::at(run), now) {
                 *run = Run::default();
                 let fields = Object::new().with("run", Raw::of(id));
                 entry.notices.push(Notice { time: now, event: EventKind::RunExpired, fields });
@@ -101,7 +101,7 @@ impl Ledger {
     }
 }
 
-fn is_over(config: &Config, id: &str, run: &Glance<'_>, now: Timestamp) -> bool {
+fn is_over(config: &Config, id: &str, run: &RunOverview<'_>, now: Timestamp) -> bool {
     let is_quiet_for = |least| is_quiet_for(least, run.last_call, now);
     // To forget an agent's own run before `idle` would start its budget afresh early.
     is_quiet_for(config.runs.keep.0)

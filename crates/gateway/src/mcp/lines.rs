@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use tokio::io::{AsyncBufReadExt, AsyncRead, BufReader};
 
-pub struct Lines<R> {
+/// A reader of lines that keeps no more than a limit of each.
+pub struct LineReader<R> {
     reader: BufReader<R>,
     limit: usize,
     line: Vec<u8>,
@@ -13,22 +14,23 @@ pub struct Lines<R> {
 
 const TAIL_BYTES: usize = 64;
 
+/// One line from a `LineReader`.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Line {
+pub enum BoundedLine {
     /// Without its line ending, and never blank.
     Whole(Bytes),
     /// The start of a line that passed the limit. The rest of it is skipped.
     TooLong(Bytes),
 }
 
-impl<R: AsyncRead + Unpin> Lines<R> {
+impl<R: AsyncRead + Unpin> LineReader<R> {
     pub fn new(reader: R, limit: usize) -> Self {
         let reader = BufReader::with_capacity(32 << 10, reader);
         Self { reader, limit, line: Vec::new(), skipping: false, tail: Vec::new() }
     }
 
     /// The next line, or none at the end. Cancelling it loses nothing.
-    pub async fn next(&mut self) -> std::io::Result<Option<Line>> {
+    pub async fn next(&mut self) -> std::io::Result<Option<BoundedLine>> {
         self.skip_rest().await?;
         loop {
             let Some(ended) = self.read_piece().await? else { return Ok(self.take_line()) };
@@ -36,7 +38,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
                 self.skipping = !ended;
                 self.keep_tail();
                 self.line.truncate(self.limit);
-                return Ok(Some(Line::TooLong(std::mem::take(&mut self.line).into())));
+                return Ok(Some(BoundedLine::TooLong(std::mem::take(&mut self.line).into())));
             }
             if ended && let Some(line) = self.take_line() {
                 return Ok(Some(line));
@@ -67,10 +69,10 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
     }
 
-    fn take_line(&mut self) -> Option<Line> {
+    fn take_line(&mut self) -> Option<BoundedLine> {
         let mut line = std::mem::take(&mut self.line);
         line.truncate(line.trim_ascii_end().len());
-        (!line.is_empty()).then(|| Line::Whole(line.into()))
+        (!line.is_empty()).then(|| BoundedLine::Whole(line.into()))
     }
 }
 
@@ -81,10 +83,10 @@ mod tests {
     #[tokio::test]
     async fn a_long_line_is_reported_once_and_the_next_is_read() {
         let text = format!("one\r\n\n{}\ntwo", "x".repeat(100_000));
-        let mut lines = Lines::new(text.as_bytes(), 5);
-        assert_eq!(lines.next().await.unwrap(), Some(Line::Whole("one".into())));
-        assert_eq!(lines.next().await.unwrap(), Some(Line::TooLong("xxxxx".into())));
-        assert_eq!(lines.next().await.unwrap(), Some(Line::Whole("two".into())));
+        let mut lines = LineReader::new(text.as_bytes(), 5);
+        assert_eq!(lines.next().await.unwrap(), Some(BoundedLine::Whole("one".into())));
+        assert_eq!(lines.next().await.unwrap(), Some(BoundedLine::TooLong("xxxxx".into())));
+        assert_eq!(lines.next().await.unwrap(), Some(BoundedLine::Whole("two".into())));
         assert_eq!(lines.next().await.unwrap(), None);
     }
 }

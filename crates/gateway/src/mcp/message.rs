@@ -6,6 +6,7 @@ use toolgate_core::text;
 
 use super::Reply;
 
+/// A JSON-RPC request, notification or response.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Message {
     /// `id` is a string or an integer. Absent params are an empty object.
@@ -25,10 +26,10 @@ pub enum Message {
     },
 }
 
-/// Valid JSON that is no JSON-RPC message.
+/// The error for valid JSON that is no JSON-RPC message.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
-pub struct Malformed {
+pub struct MalformedMessage {
     /// The id to answer under, or null.
     pub id: Raw,
     pub cause: String,
@@ -40,15 +41,16 @@ const MEMBERS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "erro
 
 impl Message {
     /// Reads one message. A batch is an array of them: see `Raw::to_array`.
-    pub fn parse(raw: &Raw) -> Result<Self, Malformed> {
+    pub fn parse(raw: &Raw) -> Result<Self, MalformedMessage> {
         if !raw.bytes().starts_with(b"{") {
-            return Err(Malformed { id: Raw::NULL, cause: "a message must be a JSON object".to_owned() });
+            return Err(MalformedMessage { id: Raw::NULL, cause: "a message must be a JSON object".to_owned() });
         }
-        let mut members = raw.to_object().map_err(|error| Malformed { id: Raw::NULL, cause: error.to_string() })?;
+        let mut members =
+            raw.to_object().map_err(|error| MalformedMessage { id: Raw::NULL, cause: error.to_string() })?;
         let id = members.remove("id");
         let answerable = id.clone().filter(is_id);
         let malformed =
-            |cause: &str| Malformed { id: answerable.clone().unwrap_or(Raw::NULL), cause: cause.to_owned() };
+            |cause: &str| MalformedMessage { id: answerable.clone().unwrap_or(Raw::NULL), cause: cause.to_owned() };
 
         if members.get("jsonrpc").is_none_or(|version| version.bytes().as_ref() != br#""2.0""#) {
             return Err(malformed("`jsonrpc` must be \"2.0\""));
@@ -162,7 +164,7 @@ fn is_id(id: &Raw) -> bool {
 mod tests {
     use super::*;
 
-    fn parse(text: &str) -> Result<Message, Malformed> {
+    fn parse(text: &str) -> Result<Message, MalformedMessage> {
         Message::parse(&Raw::parse(text.to_owned().into(), 64).unwrap())
     }
 

@@ -17,10 +17,10 @@ pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 const ANNOTATION: &str = "x-mcp-header";
 
-/// A header that is missing, malformed, or not what the body says.
+/// The error for a header that is missing, malformed, or not what the body says.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Mismatch(String);
+pub struct HeaderMismatch(String);
 
 /// Adds `Mcp-Method`, `Mcp-Name` and, given the tool's definition, each `Mcp-Param-*`.
 pub fn make(headers: &mut HeaderMap, method: &str, params: &Object, definition: Option<&Raw>) {
@@ -36,20 +36,20 @@ pub fn make(headers: &mut HeaderMap, method: &str, params: &Object, definition: 
 }
 
 /// Checks `Mcp-Method` and `Mcp-Name`.
-pub fn check(headers: &HeaderMap, method: &str, params: &Object) -> Result<(), Mismatch> {
+pub fn check(headers: &HeaderMap, method: &str, params: &Object) -> Result<(), HeaderMismatch> {
     if single(headers, &METHOD)?.is_none_or(|value| value != method) {
-        return Err(Mismatch("the Mcp-Method header is missing, or is not the body's method".to_owned()));
+        return Err(HeaderMismatch("the Mcp-Method header is missing, or is not the body's method".to_owned()));
     }
     match name_of(method, params) {
         Some(name) if decoded(headers, &NAME)?.as_ref() != Some(&name) => {
-            Err(Mismatch("the Mcp-Name header is missing, or is not the name in the body".to_owned()))
+            Err(HeaderMismatch("the Mcp-Name header is missing, or is not the name in the body".to_owned()))
         }
         _ => Ok(()),
     }
 }
 
 /// Checks each `Mcp-Param-*` that the tool's definition asks for.
-pub fn check_arguments(headers: &HeaderMap, params: &Object, definition: &Raw) -> Result<(), Mismatch> {
+pub fn check_arguments(headers: &HeaderMap, params: &Object, definition: &Raw) -> Result<(), HeaderMismatch> {
     for parameter in parameters(definition).unwrap_or_default() {
         let value = parameter.value_in(params).filter(|value| text_of(value).is_some());
         let agrees = match (decoded(headers, &parameter.header)?, value) {
@@ -62,7 +62,7 @@ pub fn check_arguments(headers: &HeaderMap, params: &Object, definition: &Raw) -
             _ => false,
         };
         if !agrees {
-            return Err(Mismatch(format!(
+            return Err(HeaderMismatch(format!(
                 "the {} header is missing, or is not the argument's value",
                 parameter.header
             )));
@@ -84,20 +84,20 @@ fn name_of<'a>(method: &str, params: &'a Object) -> Option<Cow<'a, str>> {
     }
 }
 
-/// An argument that is mirrored.
-struct Parameter {
+/// A tool's argument that is repeated in a header.
+struct MirroredParameter {
     header: HeaderName,
     path: Vec<String>,
 }
 
-impl Parameter {
+impl MirroredParameter {
     fn value_in(&self, params: &Object) -> Option<Json> {
         let member = |value: Raw, key: &String| value.to_object().ok()?.remove(key);
         Json::parse(&self.path.iter().try_fold(params.get("arguments")?.clone(), member)?).ok()
     }
 }
 
-fn parameters(definition: &Raw) -> Result<Vec<Parameter>, &'static str> {
+fn parameters(definition: &Raw) -> Result<Vec<MirroredParameter>, &'static str> {
     let mut found = Vec::new();
     // Few tools have any, and this spares the others a parse on every call.
     static FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(ANNOTATION));
@@ -109,7 +109,7 @@ fn parameters(definition: &Raw) -> Result<Vec<Parameter>, &'static str> {
 }
 
 /// `path` is absent once the schema was reached through anything but `properties`.
-fn collect(schema: &Value, path: Option<&[String]>, found: &mut Vec<Parameter>) -> Result<(), &'static str> {
+fn collect(schema: &Value, path: Option<&[String]>, found: &mut Vec<MirroredParameter>) -> Result<(), &'static str> {
     if let Some(schemas) = schema.as_array() {
         return schemas.iter().try_for_each(|schema| collect(schema, None, found));
     }
@@ -133,8 +133,8 @@ fn parameter(
     schema: &Value,
     name: &Value,
     path: Option<&[String]>,
-    earlier: &[Parameter],
-) -> Result<Parameter, &'static str> {
+    earlier: &[MirroredParameter],
+) -> Result<MirroredParameter, &'static str> {
     let path = path.filter(|path| !path.is_empty()).ok_or("`x-mcp-header` is not on a plain property")?;
     let name = name.as_str().filter(|name| !name.is_empty());
     let header = name.and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok());
@@ -145,7 +145,7 @@ fn parameter(
     if earlier.len() >= 100 || earlier.iter().any(|other| other.header == header) {
         return Err("`x-mcp-header` names one header twice, or more than 100");
     }
-    Ok(Parameter { header, path: path.to_vec() })
+    Ok(MirroredParameter { header, path: path.to_vec() })
 }
 
 fn text_of(value: &Json) -> Option<String> {
@@ -170,21 +170,21 @@ fn encode(text: &str) -> HeaderValue {
     value.unwrap_or(HeaderValue::from_static(""))
 }
 
-fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, Mismatch> {
+fn single<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<&'a str>, HeaderMismatch> {
     let mut values = headers.get_all(name).iter();
     match (values.next().map(HeaderValue::to_str), values.next()) {
         (None, _) => Ok(None),
         (Some(Ok(text)), None) => Ok(Some(text)),
-        _ => Err(Mismatch(format!("the {name} header is repeated, or is not ASCII"))),
+        _ => Err(HeaderMismatch(format!("the {name} header is repeated, or is not ASCII"))),
     }
 }
 
-fn decoded<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<Cow<'a, str>>, Mismatch> {
+fn decoded<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Result<Option<Cow<'a, str>>, HeaderMismatch> {
     let Some(text) = single(headers, name)? else { return Ok(None) };
     let Some(encoded) = unwrapped(text) else { return Ok(Some(text.into())) };
     let text = STANDARD.decode(encoded).ok().and_then(|bytes| String::from_utf8(bytes).ok());
     text.map(|text| Some(text.into()))
-        .ok_or_else(|| Mismatch(format!("the {name} header is not UTF-8 in padded Base64")))
+        .ok_or_else(|| HeaderMismatch(format!("the {name} header is not UTF-8 in padded Base64")))
 }
 
 #[cfg(test)]

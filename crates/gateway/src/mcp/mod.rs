@@ -8,6 +8,6 @@ pub mod mirror;
 mod peer;
 pub mod sse;
 
-pub use lines::{Line, Lines};
-pub use message::{Malformed, Message, text_block};
+pub use lines::{BoundedLine, LineReader};
+pub use message::{MalformedMessage, Message, text_block};
 pub use peer::*;

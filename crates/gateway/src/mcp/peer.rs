@@ -1,4 +1,4 @@
-//! What the side that faces callers and the side that faces servers say to each other.
+//! The types that pass between the side that faces callers and the side that faces servers.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use toolgate_core::json::{Object, Raw};
 
+/// A version of the MCP specification.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Revision {
     #[serde(rename = "2025-03-26")]
@@ -58,7 +59,7 @@ pub struct Peer {
     /// The request's headers. Only those that a server's `forward_headers` names go upstream.
     pub headers: http::HeaderMap,
     /// Where messages go that come before the answer. It is bounded, so a slow reader is felt.
-    pub interim: Option<mpsc::Sender<Interim>>,
+    pub interim: Option<mpsc::Sender<InterimMessage>>,
 }
 
 impl Peer {
@@ -70,7 +71,7 @@ impl Peer {
 
 /// A message from a server that belongs to one request in flight.
 #[derive(Debug)]
-pub enum Interim {
+pub enum InterimMessage {
     /// Progress under the caller's own token, a log message, or the end of a URL elicitation.
     Notification { method: String, params: Object },
     /// Sampling, elicitation or roots. Dropping `reply` answers the server with an error.
@@ -78,7 +79,7 @@ pub enum Interim {
     Request { method: String, params: Object, reply: oneshot::Sender<Reply> },
 }
 
-/// What a server says about itself.
+/// A server's revision, capabilities and description, from its handshake.
 #[derive(Debug, Clone)]
 pub struct Hello {
     pub revision: Revision,
@@ -87,15 +88,16 @@ pub struct Hello {
     pub instructions: Option<String>,
 }
 
+/// One of the four lists that a server can offer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum List {
+pub enum ListKind {
     Tools,
     Prompts,
     Resources,
     ResourceTemplates,
 }
 
-impl List {
+impl ListKind {
     pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::ResourceTemplates];
 
     pub fn method(self) -> &'static str {
@@ -127,7 +129,7 @@ impl List {
     }
 }
 
-/// Every page of a list.
+/// The items of every page of a list.
 #[derive(Debug, Clone, Default)]
 pub struct Listing {
     pub items: Vec<Raw>,
@@ -135,11 +137,11 @@ pub struct Listing {
     pub rest: Object,
 }
 
-/// News from a server that belongs to no request.
+/// A notification from a server that belongs to no request.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Change {
-    /// `List::Resources` stands for the templates too.
-    List(List),
+pub enum ServerChange {
+    /// `ListKind::Resources` stands for the templates too.
+    List(ListKind),
     /// The params of `notifications/resources/updated`.
     ResourceUpdated(Object),
     /// A log message or the end of a URL elicitation, which came between calls and is for this legacy session alone.

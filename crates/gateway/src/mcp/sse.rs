@@ -12,21 +12,24 @@ pub const AFTER: &[u8] = b"\n\n";
 const FIELD_BYTES: usize = 16;
 const MAX_ID_BYTES: usize = 4096;
 
+/// One server-sent event.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Event {
+pub struct SseEvent {
     /// `message`, unless the server named it.
     pub name: String,
     /// Never empty.
     pub data: Bytes,
 }
 
+/// The error for an event that is larger than this many bytes.
 #[derive(Debug, thiserror::Error)]
 #[error("an event is larger than {0} bytes")]
-pub struct TooLarge(pub usize);
+pub struct EventTooLarge(pub usize);
 
-/// Takes a stream in pieces of any size, and gives each event as soon as it is whole.
+/// A parser of server-sent events.
+/// It takes a stream in pieces of any size, and gives each event as soon as it is whole.
 #[derive(Debug, Default)]
-pub struct Parser {
+pub struct SseParser {
     limit: usize,
     input: Bytes,
     line: Vec<u8>,
@@ -42,7 +45,7 @@ pub struct Parser {
     pub retry: Option<Duration>,
 }
 
-impl Parser {
+impl SseParser {
     pub fn new(limit: usize) -> Self {
         Self { limit, ..Self::default() }
     }
@@ -59,7 +62,7 @@ impl Parser {
     }
 
     /// The next event, or none until more is pushed.
-    pub fn next_event(&mut self) -> Result<Option<Event>, TooLarge> {
+    pub fn next_event(&mut self) -> Result<Option<SseEvent>, EventTooLarge> {
         while !self.input.is_empty() {
             if std::mem::take(&mut self.after_return) && self.input.starts_with(b"\n") {
                 self.input.advance(1);
@@ -69,7 +72,7 @@ impl Parser {
             let piece = self.input.split_to(end.unwrap_or(self.input.len()));
             let held = self.data.as_ref().map_or(0, Bytes::len) + self.more_data.len() + self.line.len();
             if held + piece.len() > self.limit.saturating_add(FIELD_BYTES) {
-                return Err(TooLarge(self.limit));
+                return Err(EventTooLarge(self.limit));
             }
             self.line.extend_from_slice(&piece);
             if end.is_some() {
@@ -83,7 +86,7 @@ impl Parser {
         Ok(None)
     }
 
-    fn take_line(&mut self, mut line: Bytes) -> Option<Event> {
+    fn take_line(&mut self, mut line: Bytes) -> Option<SseEvent> {
         if !std::mem::replace(&mut self.started, true) && line.starts_with(b"\xef\xbb\xbf") {
             line.advance(3);
         }
@@ -112,12 +115,12 @@ impl Parser {
         None
     }
 
-    fn dispatch(&mut self) -> Option<Event> {
+    fn dispatch(&mut self) -> Option<SseEvent> {
         self.last_id.clone_from(&self.id);
         let (name, more) = (self.name.take(), std::mem::take(&mut self.more_data));
         let first = self.data.take()?;
         let data: Bytes = if more.is_empty() { first } else { [&*first, &more].concat().into() };
-        (!data.trim_ascii().is_empty()).then(|| Event { name: name.unwrap_or_else(|| "message".to_owned()), data })
+        (!data.trim_ascii().is_empty()).then(|| SseEvent { name: name.unwrap_or_else(|| "message".to_owned()), data })
     }
 }
 
@@ -130,11 +133,11 @@ mod tests {
         let stream = "\u{feff}id: 1\r\nretry: 50\r\ndata:\r\n\r\n: ping\n\nevent: endpoint\rdata: /é\r\r\
                       data:a\ndata:  b\nid: 2\n\nid: 3\ndata: half";
         for size in 1..stream.len() {
-            let mut parser = Parser::new(100);
+            let mut parser = SseParser::new(100);
             let mut events = Vec::new();
             for piece in stream.as_bytes().chunks(size) {
                 parser.push(Bytes::copy_from_slice(piece));
-                while let Some(Event { name, data }) = parser.next_event().unwrap() {
+                while let Some(SseEvent { name, data }) = parser.next_event().unwrap() {
                     events.push(format!("{name} {}", String::from_utf8_lossy(&data)));
                 }
             }
@@ -146,7 +149,7 @@ mod tests {
     #[test]
     fn an_odd_name_makes_no_message_and_a_signed_number_no_delay() {
         for name in [b"\xff".to_vec(), vec![b'x'; MAX_ID_BYTES + 1]] {
-            let mut parser = Parser::new(10_000);
+            let mut parser = SseParser::new(10_000);
             parser.push([b"retry: +5\nevent: ", name.as_slice(), b"\ndata: 1\n\n"].concat().into());
             assert_ne!(parser.next_event().unwrap().unwrap().name, "message");
             assert_eq!(parser.retry, None);
@@ -156,7 +159,7 @@ mod tests {
     #[test]
     fn an_endless_line_or_event_is_refused() {
         for piece in ["xxxxxxxx", "data: x\n"] {
-            let mut parser = Parser::new(100);
+            let mut parser = SseParser::new(100);
             parser.push(piece.repeat(100).into());
             assert!(parser.next_event().is_err());
         }

@@ -8,7 +8,7 @@ use super::shape::PreparedCall;
 use super::{Answer, Gate};
 use crate::ledger::{Admission, AdmitRequest};
 
-/// What follows an admission that did not refuse the call.
+/// The result of an admission that did not refuse the call: it may run, or it is held.
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and is unpacked at once")]
 pub(super) enum Judgment {
     Cleared(AdmittedCall),

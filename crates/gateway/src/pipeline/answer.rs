@@ -3,7 +3,7 @@
 use toolgate_core::call::{CallId, Code, Decision, Refusal};
 use toolgate_core::redact::Redactor;
 
-use super::Remarks;
+use super::WriteRemarks;
 use crate::mcp::Reply;
 
 /// How a call ended, for its caller.
@@ -15,7 +15,7 @@ pub struct Answer {
     pub code: Option<Code>,
     /// What the server said, or why it said nothing.
     pub body: Result<Reply, Refusal>,
-    pub remarks: Option<Box<Remarks>>,
+    pub remarks: Option<Box<WriteRemarks>>,
 }
 
 impl Answer {

@@ -1,4 +1,4 @@
-//! Calls that the caller runs itself: they are shaped and admitted like any other, and settled on the caller's word.
+//! Calls that the caller runs itself: they are shaped and admitted like any other, and settled by the caller's report.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,28 +8,28 @@ use toolgate_core::json::Raw;
 
 use super::path::{CallContext, PendingCall};
 use super::{Answer, Gate, Reference};
-use crate::ledger::{AnnouncedCall, Witness, journal_unavailable};
+use crate::ledger::{AnnouncedCall, OutcomeSource, journal_unavailable};
 use crate::telemetry::Span;
 
 /// How long a held call waits when its caller does not say how long it can.
 const MAX_WAIT: Duration = Duration::from_secs(15);
 
-/// A caller's word on how its call went.
-pub struct Report {
+/// A caller's report of how a call went that it ran itself.
+pub struct OutcomeReport {
     pub outcome: Outcome,
     pub result: Option<Raw>,
     pub duration_ms: Option<f64>,
 }
 
 /// The id of the call that a report has settled. `None` means that its caller has no such open call.
-pub type Settled = Option<Result<CallId, Refusal>>;
+pub type SettleResult = Option<Result<CallId, Refusal>>;
 
 /// A report that has yet to be settled.
 pub(super) struct PendingReport {
     pub caller: Arc<Caller>,
     of: Reference,
     outcome: Outcome,
-    witness: Witness,
+    outcome_source: OutcomeSource,
     pub result: Raw,
     /// The call, if an earlier try has taken it from the store.
     pending: Option<PendingCall>,
@@ -64,16 +64,23 @@ impl Gate {
     }
 
     /// Settles one of this caller's open calls.
-    pub async fn report(self: &Arc<Self>, caller: &Arc<Caller>, of: Reference, report: Report) -> Settled {
-        let Report { outcome, result, duration_ms } = report;
-        let witness = Witness::Caller { duration_ms, has_result: result.is_some() };
+    pub async fn report(self: &Arc<Self>, caller: &Arc<Caller>, of: Reference, report: OutcomeReport) -> SettleResult {
+        let OutcomeReport { outcome, result, duration_ms } = report;
+        let outcome_source = OutcomeSource::Caller { duration_ms, has_result: result.is_some() };
         let result = result.map_or(Raw::EMPTY_OBJECT, |result| whole_result(&self.redactor.json(&result)));
-        self.settle_or_retry(PendingReport { caller: caller.clone(), of, outcome, witness, result, pending: None })
-            .await
+        self.settle_or_retry(PendingReport {
+            caller: caller.clone(),
+            of,
+            outcome,
+            outcome_source,
+            result,
+            pending: None,
+        })
+        .await
     }
 
     /// After an error it can be called again with the same report.
-    pub(super) async fn settle_report(&self, report: &mut PendingReport) -> Settled {
+    pub(super) async fn settle_report(&self, report: &mut PendingReport) -> SettleResult {
         let found = match report.pending.take() {
             Some(pending) => Ok(Some(pending)),
             None => self.take_unreported(&report.caller, &report.of).await,
@@ -90,7 +97,7 @@ impl Gate {
                 return self.ledger.learn_from(&report.caller, &self.rulebook(), &report.result).await.err().map(Err);
             }
         };
-        pending.open.witnessed_by(report.witness);
+        pending.open.set_outcome_source(report.outcome_source);
         let for_retry = pending.open.without_record();
         let open = std::mem::replace(&mut pending.open, for_retry);
         let settled =

@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use toolgate_core::call::{Call, CallId, Outcome, Refusal};
 
-use super::link::Link;
+use super::link::ServerLink;
 use super::path::{AdmittedCall, CallContext, PendingCall};
 use super::{Answer, Gate};
 use crate::ledger::Cleared;
 use crate::mcp::{Peer, Reply, meta};
 use crate::telemetry::Span;
-use crate::upstream::Watch;
+use crate::upstream::ResourceWatch;
 
-/// What came of sending a call to its server.
+/// The result of sending a call to its server.
 pub(super) struct ExecutedCall {
     /// What the server said, or why it said nothing.
     pub body: Result<Reply, Refusal>,
@@ -23,7 +23,7 @@ pub(super) struct ExecutedCall {
 
 impl AdmittedCall {
     /// Answers a call that has nothing to send: it repeats an earlier one, or its server cannot be reached.
-    pub(super) fn for_upstream(self) -> Result<(Cleared, PendingCall, Arc<Link>), Answer> {
+    pub(super) fn for_upstream(self) -> Result<(Cleared, PendingCall, Arc<ServerLink>), Answer> {
         let Self { cleared, pending, link } = self;
         if pending.shaped.is_repeat {
             return Err(Answer::repeated(pending));
@@ -44,7 +44,7 @@ impl Gate {
         &self,
         cleared: Cleared,
         pending: &PendingCall,
-        link: &Link,
+        link: &ServerLink,
         peer: &Peer,
         span: &Span,
     ) -> ExecutedCall {
@@ -69,7 +69,7 @@ impl Gate {
         call: Call,
         session: Option<&Arc<str>>,
         span: &Span,
-    ) -> Result<Watch, Answer> {
+    ) -> Result<ResourceWatch, Answer> {
         let (cleared, pending, link) = self.judge(CallContext::new(id, call, span)).await?.for_upstream()?;
         let outbound = span.outbound(&link.name, link.upstream.address());
         let watched = self.unless_stopped(&pending, pin!(link.upstream.watch(cleared, session))).await;

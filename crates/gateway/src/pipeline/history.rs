@@ -22,20 +22,22 @@ const TEXT_PARTS: [&str; 3] = ["policy ", "file ", "tool "];
 const MAX_NAMES: usize = 200;
 const MAX_TEXT_BYTES: usize = 1024;
 
+/// The digests of one version of the rules, as they are stored.
 #[derive(Default, Serialize, Deserialize)]
-struct Version {
+struct RulesVersion {
     form: Option<u32>,
     rulebook: Option<String>,
     /// A short digest of each part, by a name such as `policy no-pushes`. Records hold only the names.
     parts: BTreeMap<String, String>,
 }
 
-pub(super) struct History {
+/// The recorder of changes to the rules, which remembers the last version.
+pub(super) struct RulesHistory {
     store: Store,
-    last: Mutex<Version>,
+    last: Mutex<RulesVersion>,
 }
 
-impl History {
+impl RulesHistory {
     pub async fn open(store: &Store) -> anyhow::Result<Self> {
         let last = store.state(SPACE, KEY).await?.first().and_then(|(_, last)| last.decode().ok());
         Ok(Self { store: store.clone(), last: Mutex::new(last.unwrap_or_default()) })
@@ -43,8 +45,11 @@ impl History {
 
     /// Comes before the rulebook is put to work, so that no call's record names one that is not yet known.
     pub fn record(&self, cause: &str, rulebook: &Rulebook, sources: &Sources) {
-        let next =
-            Version { form: Some(FORM), rulebook: Some(rulebook.digest().to_owned()), parts: parts(rulebook, sources) };
+        let next = RulesVersion {
+            form: Some(FORM),
+            rulebook: Some(rulebook.digest().to_owned()),
+            parts: parts(rulebook, sources),
+        };
         let mut last = self.last.lock();
         let (before, after) = (&last.parts, &next.parts);
         let added = after.keys().filter(|name| !before.contains_key(*name));

@@ -13,14 +13,14 @@ use url::Url;
 use super::admit::HeldCall;
 use super::path::CallContext;
 use super::{Answer, Gate, webhook};
-use crate::mcp::{Interim, Peer, Reply, meta};
+use crate::mcp::{InterimMessage, Peer, Reply, meta};
 
 /// Well within the 30 or 60 seconds after which clients give up.
 const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
-/// One call's wait, which may span several approvals.
+/// One call's wait for a person, which may span several approvals.
 #[derive(Default)]
-pub(super) struct Wait {
+pub(super) struct ApprovalWait {
     /// The approval that the call has last waited for.
     pub approval: Option<CallId>,
     /// Set when the call is first held.
@@ -41,10 +41,10 @@ impl CallContext<'_> {
         self.notify("notifications/progress", params);
     }
 
-    /// A client that does not read loses only news of the wait.
+    /// A client that does not read loses only the notifications about the wait.
     fn notify(&self, method: &str, params: Object) {
         if let Some(interim) = self.peer.and_then(|peer| peer.interim.as_ref()) {
-            let _ = interim.try_send(Interim::Notification { method: method.to_owned(), params });
+            let _ = interim.try_send(InterimMessage::Notification { method: method.to_owned(), params });
         }
     }
 }
@@ -72,7 +72,7 @@ impl Gate {
         if deadline <= Instant::now() {
             return false;
         }
-        let elicitation = context.peer.and_then(|peer| self.invite(peer, approval));
+        let elicitation = context.peer.and_then(|peer| self.offer_approval_link(peer, approval));
         let (mut changes, mut progress) = (self.ledger.approval_changes(), interval(PROGRESS_EVERY));
         progress.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while self.ledger.is_pending(approval, &self.config()) {
@@ -91,16 +91,16 @@ impl Gate {
     }
 
     /// Offers a legacy client the link. Its answer is never read, since it proves nothing.
-    fn invite(&self, peer: &Peer, approval: CallId) -> Option<(Raw, oneshot::Receiver<Reply>)> {
+    fn offer_approval_link(&self, peer: &Peer, approval: CallId) -> Option<(Raw, oneshot::Receiver<Reply>)> {
         let interim = peer.interim.as_ref().filter(|_| peer.session.is_some() && peer.opens_links())?;
         let (id, (reply, answer)) = (Raw::of(&CallId::generate()), oneshot::channel());
-        let params = self.invitation(approval)?.with("elicitationId", id.clone());
-        interim.try_send(Interim::Request { method: "elicitation/create".to_owned(), params, reply }).ok()?;
+        let params = self.approval_elicitation(approval)?.with("elicitationId", id.clone());
+        interim.try_send(InterimMessage::Request { method: "elicitation/create".to_owned(), params, reply }).ok()?;
         Some((id, answer))
     }
 
     /// The params of the URL elicitation that sends a user to an approval which is pending.
-    pub fn invitation(&self, approval: CallId) -> Option<Object> {
+    pub fn approval_elicitation(&self, approval: CallId) -> Option<Object> {
         let link = self.ledger.approval_link(approval).filter(|_| self.ledger.is_pending(approval, &self.config()))?;
         let message = "This call needs a person's approval. Open toolgate's console to see the call and answer.";
         Some(Object::new().with("mode", Raw::of("url")).with("message", Raw::of(message)).with("url", Raw::of(&link)))

@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 use toolgate_core::call::{Caller, Code, Refusal};
-use toolgate_core::policy::state::Holdings;
+use toolgate_core::policy::state::PoolUsage;
 use toolgate_store::Unavailable;
 
 use super::Gate;
-use super::decide_only::{PendingReport, Settled};
+use super::decide_only::{PendingReport, SettleResult};
 use crate::ledger::journal_unavailable;
 
 /// The size of the results that are kept for one agent and user. Each report counts for at least `LEAST_WEIGHT`.
@@ -24,12 +24,13 @@ const RETRY_AFTER: Duration = Duration::from_millis(50);
 /// How long a call waits for the late reports of its agent and user, once the store is back.
 const CALL_PATIENCE: Duration = Duration::from_secs(2);
 
+/// The memory that each agent and user takes with reports that wait for the store.
 #[derive(Default)]
-pub(super) struct LateReports(Mutex<Holdings>);
+pub(super) struct LateReports(Mutex<PoolUsage>);
 
 impl Gate {
     /// Gives the outcome of the first try. That is made in a task, so a caller who leaves meanwhile loses nothing.
-    pub(super) async fn settle_or_retry(self: &Arc<Self>, mut report: PendingReport) -> Settled {
+    pub(super) async fn settle_or_retry(self: &Arc<Self>, mut report: PendingReport) -> SettleResult {
         // A lone gateway's run learns in memory, even if the disk then fails.
         if !self.store.is_shared() {
             return self.settle_report(&mut report).await;
@@ -84,6 +85,6 @@ impl LateReports {
     }
 }
 
-fn has_failed(settled: &Settled) -> bool {
+fn has_failed(settled: &SettleResult) -> bool {
     matches!(settled, Some(Err(refusal)) if refusal.code == Code::JournalUnavailable)
 }

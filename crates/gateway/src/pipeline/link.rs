@@ -1,4 +1,4 @@
-//! The gate's hold on one server: its connection, and its tools as last listed.
+//! The gate's link to one server: its connection, and its tools as last listed.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
@@ -12,8 +12,8 @@ use toolgate_core::call::{Code, Refusal};
 use toolgate_core::config::{Config, Limits, Server};
 
 use super::{Gate, list_tools};
-use crate::mcp::{Change, Hello, List, Listing};
-use crate::upstream::{Surroundings, Upstream};
+use crate::mcp::{Hello, ListKind, Listing, ServerChange};
+use crate::upstream::{SandboxContext, Upstream};
 
 /// How often the tools are listed again, for servers that do not announce a change.
 const RELIST: Duration = Duration::from_secs(60);
@@ -22,16 +22,17 @@ const BREATHER: Duration = Duration::from_millis(20);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 
-pub struct Link {
+/// One configured server in the gate: its upstream, and its tools as last listed.
+pub struct ServerLink {
     pub name: Arc<str>,
     pub upstream: Arc<Upstream>,
-    reached_by: (Server, Limits, Option<Surroundings>),
+    reached_by: (Server, Limits, Option<SandboxContext>),
     tools: Mutex<Option<Arc<Listing>>>,
     /// Set once the snapshot reflects `tools`.
-    listed: Mutex<Option<Listed>>,
-    /// Counts the requests for a new listing, and wakes the keeper.
+    listed: Mutex<Option<LastListing>>,
+    /// Counts the requests for a new listing, and wakes the worker.
     asked: watch::Sender<u64>,
-    /// The last request that the keeper has answered, and how that went.
+    /// The last request that the worker has answered, and how that went.
     answered: watch::Sender<(u64, Result<(), Refusal>)>,
     /// The last request that was made because the listing is known to be out of date.
     outdated: AtomicU64,
@@ -39,14 +40,15 @@ pub struct Link {
     retired: CancellationToken,
 }
 
-struct Listed {
+/// The request, connection and time of a server's last successful listing.
+struct LastListing {
     request: u64,
     /// Tells the connection that the listing came from apart from later ones.
     hello: Arc<Hello>,
     at: Instant,
 }
 
-impl Link {
+impl ServerLink {
     pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             name: name.into(),
@@ -81,7 +83,7 @@ impl Link {
     }
 
     pub async fn first_answer(&self) {
-        // How it went is logged by the keeper.
+        // How it went is logged by the worker.
         let _ = self.answer_to(1).await;
     }
 
@@ -102,7 +104,7 @@ impl Link {
         if is_current() { Ok(()) } else { self.relist().await }
     }
 
-    /// Has the tools listed again. The keeper does the work, so it is shared, and outlives a caller that gives up.
+    /// Has the tools listed again. The worker does it, so it is shared, and outlives a caller that gives up.
     pub async fn relist(&self) -> Result<(), Refusal> {
         self.answer_to(self.ask()).await
     }
@@ -131,19 +133,19 @@ impl Link {
 }
 
 /// A link lasts as long as a snapshot or a call holds it, so a server that a reload replaced finishes its calls.
-impl Drop for Link {
+impl Drop for ServerLink {
     fn drop(&mut self) {
         self.retire();
     }
 }
 
 /// The settings whose change needs a new connection.
-fn reached_by(server: &Server, config: &Config) -> (Server, Limits, Option<Surroundings>) {
+fn reached_by(server: &Server, config: &Config) -> (Server, Limits, Option<SandboxContext>) {
     let Server { mode, root, local, on_change, resources, labels, external, tools, .. } = Server::default();
     (
         Server { mode, root, local, on_change, resources, labels, external, tools, ..server.clone() },
         config.limits.clone(),
-        server.sandbox.as_ref().map(|_| Surroundings::of(config)),
+        server.sandbox.as_ref().map(|_| SandboxContext::of(config)),
     )
 }
 
@@ -152,28 +154,31 @@ impl Gate {
         for served in
             self.snapshot.load().servers.values().filter(|served| !served.link.kept.swap(true, Ordering::AcqRel))
         {
-            let Link { upstream, retired, asked, .. } = &*served.link;
-            let keeper =
-                Keeper { gate: Arc::downgrade(self), link: Arc::downgrade(&served.link), upstream: upstream.clone() };
+            let ServerLink { upstream, retired, asked, .. } = &*served.link;
+            let worker = LinkWorker {
+                gate: Arc::downgrade(self),
+                link: Arc::downgrade(&served.link),
+                upstream: upstream.clone(),
+            };
             let (retired, asked, changes) = (retired.clone(), asked.subscribe(), upstream.changes());
-            self.keepers.spawn(async move {
+            self.link_workers.spawn(async move {
                 retired
-                    .run_until_cancelled(futures_util::future::join(keeper.keep_listed(asked), keeper.relay(changes)))
+                    .run_until_cancelled(futures_util::future::join(worker.keep_listed(asked), worker.relay(changes)))
                     .await;
-                keeper.upstream.shutdown().await;
+                worker.upstream.shutdown().await;
             });
         }
     }
 }
 
-/// Works for a link without keeping it alive.
-struct Keeper {
+/// The background task that lists a server's tools and passes on its changes. It does not keep the link alive.
+struct LinkWorker {
     gate: Weak<Gate>,
-    link: Weak<Link>,
+    link: Weak<ServerLink>,
     upstream: Arc<Upstream>,
 }
 
-impl Keeper {
+impl LinkWorker {
     async fn keep_listed(&self, mut asked: watch::Receiver<u64>) -> Option<()> {
         let mut retry = None;
         loop {
@@ -195,11 +200,11 @@ impl Keeper {
                     if retry.take().is_some() {
                         tracing::info!("the server {} answers again", link.name);
                     }
-                    let before = link.listed.lock().replace(Listed { request, hello, at: Instant::now() });
+                    let before = link.listed.lock().replace(LastListing { request, hello, at: Instant::now() });
                     let was_announced =
                         before.is_some_and(|before| before.request < link.outdated.load(Ordering::Acquire));
                     if !is_same || was_announced {
-                        gate.tell(&link.name, Change::List(List::Tools));
+                        gate.tell(&link.name, ServerChange::List(ListKind::Tools));
                     }
                     Ok(())
                 }
@@ -218,22 +223,22 @@ impl Keeper {
         }
     }
 
-    async fn relay(&self, mut changes: broadcast::Receiver<Change>) -> Option<()> {
+    async fn relay(&self, mut changes: broadcast::Receiver<ServerChange>) -> Option<()> {
         loop {
             let change = match changes.recv().await {
                 Ok(change) => change,
-                Err(RecvError::Lagged(_)) => Change::List(List::Tools),
+                Err(RecvError::Lagged(_)) => ServerChange::List(ListKind::Tools),
                 Err(RecvError::Closed) => return None,
             };
             let (gate, link) = (self.gate.upgrade()?, self.link.upgrade()?);
             match change {
-                Change::List(List::Tools) => link.outdated.store(link.ask(), Ordering::Release),
-                Change::Connected if link.tools().is_none() => {}
-                Change::Connected => {
+                ServerChange::List(ListKind::Tools) => link.outdated.store(link.ask(), Ordering::Release),
+                ServerChange::Connected if link.tools().is_none() => {}
+                ServerChange::Connected => {
                     link.ask();
-                    [List::Prompts, List::Resources]
+                    [ListKind::Prompts, ListKind::Resources]
                         .into_iter()
-                        .for_each(|list| gate.tell(&link.name, Change::List(list)));
+                        .for_each(|list| gate.tell(&link.name, ServerChange::List(list)));
                 }
                 other => gate.tell(&link.name, other),
             }

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use toolgate_core::call::{Caller, Code, Mode, Refusal};
-use toolgate_core::catalog::Standing;
+use toolgate_core::catalog::PinStatus;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::Resource;
 
 use super::Gate;
-use super::link::Link;
+use super::link::ServerLink;
 use super::snapshot::Snapshot;
-use crate::mcp::{Hello, List, Listing};
+use crate::mcp::{Hello, ListKind, Listing};
 
 /// A listing older than this is renewed when a caller asks, if the server answers within `RELIST_PATIENCE`.
 pub(super) const FRESH: Duration = Duration::from_secs(1);
@@ -28,17 +28,18 @@ impl Gate {
     }
 
     /// When enforcing, only what this caller may be able to use.
-    pub async fn list(&self, caller: &Caller, server: &str, list: List) -> Result<Listing, Refusal> {
+    pub async fn list(&self, caller: &Caller, server: &str, list: ListKind) -> Result<Listing, Refusal> {
         let link = self.link(server)?;
-        let mut listing = if list == List::Tools { tools_of(&link).await? } else { link.upstream.list(list).await? };
+        let mut listing =
+            if list == ListKind::Tools { tools_of(&link).await? } else { link.upstream.list(list).await? };
         listing.rest = self.redactor.json(&listing.rest.to_raw()).to_object().unwrap_or_default();
         listing.items.iter_mut().for_each(|item| *item = self.redactor.json(item));
         let snapshot = self.snapshot.load_full();
         if snapshot.rulebook.config().mode_for(caller, server) == Mode::LogOnly {
             return Ok(listing);
         }
-        if list == List::Tools {
-            listing.items = snapshot.listed_tools(caller, server).ok_or_else(|| misfit(server))?;
+        if list == ListKind::Tools {
+            listing.items = snapshot.listed_tools(caller, server).ok_or_else(|| policy_mismatch(server))?;
             if link.upstream.is_sealed() {
                 listing.items.iter_mut().for_each(|tool| *tool = self.redactor.json(tool));
             }
@@ -67,11 +68,11 @@ impl Gate {
             .map(|tool| tool.name.as_str());
         let offer = snapshot.servers.get(server).and_then(|served| served.offer.as_ref());
         let new =
-            offer.into_iter().flat_map(|offer| offer.iter()).filter(|(_, standing)| matches!(standing, Standing::New));
+            offer.into_iter().flat_map(|offer| offer.iter()).filter(|(_, standing)| matches!(standing, PinStatus::New));
         pinned.chain(new.map(|(live, _)| live.name())).map(str::to_owned).collect()
     }
 
-    pub(super) fn link(&self, server: &str) -> Result<Arc<Link>, Refusal> {
+    pub(super) fn link(&self, server: &str) -> Result<Arc<ServerLink>, Refusal> {
         let link = self.snapshot.load().servers.get(server).map(|served| served.link.clone());
         link.ok_or_else(|| {
             Refusal::new(Code::UnknownTool, format!("There is no server `{}`.", self.redactor.excerpt(server)))
@@ -80,7 +81,7 @@ impl Gate {
 }
 
 /// A server that is down keeps the tools that it last listed, so that a client's list does not flicker.
-async fn tools_of(link: &Link) -> Result<Listing, Refusal> {
+async fn tools_of(link: &ServerLink) -> Result<Listing, Refusal> {
     match link.tools() {
         None => link.ensure_listed().await?,
         Some(_) => link.renew_if_old().await,
@@ -88,7 +89,7 @@ async fn tools_of(link: &Link) -> Result<Listing, Refusal> {
     Ok(link.tools().as_deref().cloned().unwrap_or_default())
 }
 
-impl Link {
+impl ServerLink {
     pub(super) async fn renew_if_old(&self) {
         if self.is_older_than(FRESH) {
             // Failing that, the last listing stands.
@@ -97,7 +98,7 @@ impl Link {
     }
 }
 
-pub(super) fn misfit(server: &str) -> Refusal {
+pub(super) fn policy_mismatch(server: &str) -> Refusal {
     Refusal::new(
         Code::PolicyError,
         format!("The policies do not fit the tools of `{server}`. The gateway's log tells its operator why."),
@@ -117,13 +118,13 @@ impl Snapshot {
         Some(listed.filter_map(|action| Some(action.definition.as_ref()?.raw().clone())).collect())
     }
 
-    fn lists_item(&self, caller: &Caller, server: &str, list: List, item: &Object) -> bool {
+    fn lists_item(&self, caller: &Caller, server: &str, list: ListKind, item: &Object) -> bool {
         let (Some(actions), Some(name)) = (self.rulebook.catalog().server(server), item.string(list.item_key())) else {
             return false;
         };
         match list {
-            List::Prompts => self.rulebook.lists(caller, &actions.prompts, Some(&Resource::prompt(&name))),
-            List::Resources => {
+            ListKind::Prompts => self.rulebook.lists(caller, &actions.prompts, Some(&Resource::prompt(&name))),
+            ListKind::Resources => {
                 Resource::uri(&name).is_ok_and(|uri| self.rulebook.lists(caller, &actions.resources, Some(&uri)))
             }
             _ => self.rulebook.lists(caller, &actions.resources, None),

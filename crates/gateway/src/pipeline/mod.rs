@@ -2,10 +2,10 @@
 
 mod admit;
 mod answer;
-mod beside;
 mod careful;
 mod decide_only;
 mod execute;
+mod extra_inputs;
 mod history;
 mod hold;
 mod late_reports;
@@ -27,16 +27,16 @@ use std::time::Duration;
 
 pub use answer::Answer;
 use arc_swap::ArcSwap;
-pub use careful::Remarks;
-pub use decide_only::Report;
+pub use careful::WriteRemarks;
+pub use decide_only::OutcomeReport;
 use futures_util::future::join_all;
-use history::History;
+use history::RulesHistory;
 use http::HeaderMap;
 pub use pinning::list_tools;
 pub use refused_reload::RefusedReload;
 use shape::DiskThreads;
 pub use snapshot::settings_faults;
-use snapshot::{Basis, Snapshot};
+use snapshot::{RulebookInputs, Snapshot};
 use tokio::sync::{Mutex, broadcast};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -50,9 +50,9 @@ use unreported::UnreportedCalls;
 pub use view::ServerView;
 
 pub use crate::identity::Rejection;
-use crate::identity::{Credentials, Seals};
+use crate::identity::{Credentials, SealKeys};
 use crate::ledger::Ledger;
-use crate::mcp::Change;
+use crate::mcp::ServerChange;
 use crate::telemetry::metrics;
 
 /// How long the servers have to list their tools before the gateway is ready without them.
@@ -63,31 +63,31 @@ pub struct Gate {
     /// What calls run on. Each call keeps the one that it started with, so a reload drops none.
     snapshot: ArcSwap<Snapshot>,
     /// Held by whoever makes the next snapshot.
-    basis: Mutex<Basis>,
+    inputs: Mutex<RulebookInputs>,
     ledger: Arc<Ledger>,
     unreported: UnreportedCalls,
     late_reports: late_reports::LateReports,
-    turns: Arc<careful::Turns>,
+    key_locks: Arc<careful::KeyLocks>,
     disk_threads: DiskThreads,
     store: Store,
     /// That of the first config, which every later one shares.
     redactor: Redactor,
-    history: History,
+    history: RulesHistory,
     refused_reload: parking_lot::Mutex<Option<RefusedReload>>,
-    seals: Seals,
-    changes: broadcast::Sender<(Arc<str>, Change)>,
+    seals: SealKeys,
+    changes: broadcast::Sender<(Arc<str>, ServerChange)>,
     /// One for each server, which ends it when it is no longer needed.
-    keepers: TaskTracker,
-    settings: Settings,
+    link_workers: TaskTracker,
+    settings: GateSettings,
     started: AtomicBool,
     is_leaving: AtomicBool,
     /// Ends the waits of held calls.
     closing: CancellationToken,
 }
 
-/// What stays the same across reloads.
+/// The gate's settings that stay the same across reloads.
 #[derive(Debug, Clone, Copy)]
-pub struct Settings {
+pub struct GateSettings {
     /// Whether other machines can connect, which they may only do with credentials.
     pub exposed: bool,
     /// Whether each decision is logged.
@@ -96,27 +96,32 @@ pub struct Settings {
 
 impl Gate {
     /// Compiles the rules and starts the servers, without waiting for them.
-    pub async fn open(config: Config, sources: Sources, store: Store, settings: Settings) -> anyhow::Result<Arc<Self>> {
-        let basis = Basis::new(config, sources, &store).await?;
-        let snapshot = Snapshot::build(basis.compile().await?, None, settings)?;
-        let ledger = Ledger::open(store.clone(), &basis.config).await?;
-        let history = History::open(&store).await?;
-        history.record("start", &snapshot.rulebook, &basis.sources);
+    pub async fn open(
+        config: Config,
+        sources: Sources,
+        store: Store,
+        settings: GateSettings,
+    ) -> anyhow::Result<Arc<Self>> {
+        let inputs = RulebookInputs::new(config, sources, &store).await?;
+        let snapshot = Snapshot::build(inputs.compile().await?, None, settings)?;
+        let ledger = Ledger::open(store.clone(), &inputs.config).await?;
+        let history = RulesHistory::open(&store).await?;
+        history.record("start", &snapshot.rulebook, &inputs.sources);
         let gate = Arc::new(Self {
             history,
-            redactor: basis.config.redactor.clone(),
+            redactor: inputs.config.redactor.clone(),
             refused_reload: parking_lot::Mutex::default(),
-            seals: Seals::new(store.clone()),
+            seals: SealKeys::new(store.clone()),
             snapshot: ArcSwap::from_pointee(snapshot),
-            basis: Mutex::new(basis),
+            inputs: Mutex::new(inputs),
             ledger,
             unreported: UnreportedCalls::new(&store),
             store,
             late_reports: Default::default(),
-            turns: Arc::default(),
+            key_locks: Arc::default(),
             disk_threads: DiskThreads::new(),
             changes: broadcast::channel(1024).0,
-            keepers: TaskTracker::new(),
+            link_workers: TaskTracker::new(),
             settings,
             started: AtomicBool::new(false),
             is_leaving: AtomicBool::new(false),
@@ -132,7 +137,7 @@ impl Gate {
         let answers =
             snapshot.servers.values().map(|served| tokio::time::timeout(FIRST_ANSWER, served.link.first_answer()));
         join_all(answers).await;
-        if let Some(faults) = self.basis.lock().await.misfits.values().next() {
+        if let Some(faults) = self.inputs.lock().await.policy_mismatches.values().next() {
             return Err(faults.clone().into());
         }
         self.started.store(true, Ordering::Release);
@@ -168,7 +173,7 @@ impl Gate {
         self.snapshot.load().credentials.clone()
     }
 
-    pub fn seals(&self) -> &Seals {
+    pub fn seals(&self) -> &SealKeys {
         &self.seals
     }
 
@@ -200,8 +205,8 @@ impl Gate {
         }
     }
 
-    /// News for callers, by server. A list may also change through a reload.
-    pub fn changes(&self) -> broadcast::Receiver<(Arc<str>, Change)> {
+    /// The changes that callers are told of, by server. A list may also change through a reload.
+    pub fn changes(&self) -> broadcast::Receiver<(Arc<str>, ServerChange)> {
         self.changes.subscribe()
     }
 
@@ -215,14 +220,14 @@ impl Gate {
 
     /// Ends every server.
     pub async fn shutdown(&self) {
-        let _no_reload = self.basis.lock().await;
+        let _no_reload = self.inputs.lock().await;
         self.unreported.shut_down();
         self.snapshot.load().servers.values().for_each(|served| served.link.retire());
-        self.keepers.close();
-        self.keepers.wait().await;
+        self.link_workers.close();
+        self.link_workers.wait().await;
     }
 
-    fn tell(&self, server: &Arc<str>, change: Change) {
+    fn tell(&self, server: &Arc<str>, change: ServerChange) {
         // It fails only when nobody listens.
         let _ = self.changes.send((server.clone(), change));
     }

@@ -10,9 +10,9 @@ use toolgate_core::call::{Call, CallId, Code, Decision, Refusal};
 use toolgate_core::policy::{Rulebook, Shaped};
 
 use super::admit::Judgment;
-use super::careful::{CarefulWrite, Claim};
-use super::hold::Wait;
-use super::link::Link;
+use super::careful::{CarefulWrite, KeyClaim};
+use super::hold::ApprovalWait;
+use super::link::ServerLink;
 use super::{Answer, Gate};
 use crate::ledger::{AnnouncedCall, Cleared, OpenCall};
 use crate::mcp::Peer;
@@ -27,7 +27,7 @@ pub(super) struct CallContext<'a> {
     /// The client, when the gateway is to run the call for it.
     pub peer: Option<&'a Peer>,
     pub span: &'a Span,
-    pub wait: Wait,
+    pub wait: ApprovalWait,
 }
 
 /// A call that may run.
@@ -35,7 +35,7 @@ pub(super) struct AdmittedCall {
     pub cleared: Cleared,
     pub pending: PendingCall,
     /// The call's server, or why it cannot be reached.
-    pub link: Result<Arc<Link>, Refusal>,
+    pub link: Result<Arc<ServerLink>, Refusal>,
 }
 
 /// An admitted call whose outcome is not recorded yet. Dropping it records the call as cancelled.
@@ -46,7 +46,7 @@ pub(super) struct PendingCall {
     pub shaped: Shaped,
     pub rulebook: Arc<Rulebook>,
     /// Its hold on an idempotency key.
-    pub claim: Option<Box<Claim>>,
+    pub claim: Option<Box<KeyClaim>>,
 }
 
 impl Gate {
@@ -104,6 +104,6 @@ impl Gate {
 
 impl<'a> CallContext<'a> {
     pub fn new(id: CallId, call: impl Into<Arc<Call>>, span: &'a Span) -> Self {
-        Self { id, call: call.into(), announced: None, peer: None, span, wait: Wait::default() }
+        Self { id, call: call.into(), announced: None, peer: None, span, wait: ApprovalWait::default() }
     }
 }

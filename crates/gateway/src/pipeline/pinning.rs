@@ -1,25 +1,25 @@
-//! Holding the tools that a server lists against their pins.
+//! Comparing the tools that a server lists with their pins.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use toolgate_core::call::{Code, EventKind, Notice, Refusal};
-use toolgate_core::catalog::{Definition, ServerPins, Standing};
+use toolgate_core::catalog::{PinStatus, ServerPins, ToolDefinition};
 use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::policy::Faults;
+use toolgate_core::policy::FileErrors;
 use toolgate_core::text::excerpt;
 use toolgate_store::{Entry, PINS};
 
 use super::Gate;
-use super::link::Link;
-use super::snapshot::{Served, Snapshot};
-use crate::mcp::{List, Listing};
+use super::link::ServerLink;
+use super::snapshot::{ServerEntry, Snapshot};
+use crate::mcp::{ListKind, Listing};
 use crate::upstream::Upstream;
 
 /// A server's tools, without any configured secret that it echoes in them.
 pub async fn list_tools(upstream: &Upstream) -> Result<Listing, Refusal> {
-    let mut listing = upstream.list(List::Tools).await?;
+    let mut listing = upstream.list(ListKind::Tools).await?;
     // Sealed tools are pinned where no secret is known, so they are compared as they are written.
     if !upstream.is_sealed() {
         listing.items.iter_mut().for_each(|tool| *tool = upstream.redactor().json(tool));
@@ -29,20 +29,20 @@ pub async fn list_tools(upstream: &Upstream) -> Result<Listing, Refusal> {
 
 impl Gate {
     /// Makes the snapshot reflect the tools that a server has just listed.
-    pub(super) async fn adopt_tools(&self, link: &Arc<Link>) -> Result<(), Refusal> {
-        let mut basis = self.basis.lock().await;
+    pub(super) async fn adopt_tools(&self, link: &Arc<ServerLink>) -> Result<(), Refusal> {
+        let mut inputs = self.inputs.lock().await;
         let before = self.snapshot.load_full();
         let name = &*link.name;
         let current = before.servers.get(name).filter(|served| Arc::ptr_eq(&served.link, link));
         let (Some(current), Some(tools)) = (current, link.tools()) else { return Ok(()) };
-        for fault in tools.items.iter().filter_map(|tool| Definition::parse(tool).err()) {
+        for fault in tools.items.iter().filter_map(|tool| ToolDefinition::parse(tool).err()) {
             tracing::warn!("a tool of {name} is left out: {fault}");
         }
         let mut next = Snapshot::clone(&before);
-        let takes_pins = basis.config.servers.get(name).is_some_and(toolgate_core::config::Server::takes_pins);
-        if takes_pins && !basis.sources.pins.servers.contains_key(name) && !basis.first_seen.contains_key(name) {
+        let takes_pins = inputs.config.servers.get(name).is_some_and(toolgate_core::config::Server::takes_pins);
+        if takes_pins && !inputs.sources.pins.servers.contains_key(name) && !inputs.first_seen.contains_key(name) {
             let mut pins = ServerPins::of(&tools.items);
-            if basis.config.file.is_some() {
+            if inputs.config.file.is_some() {
                 // Another replica may have seen the server first, and with other tools.
                 let agreed = self.ledger.agree(PINS, name, Raw::of(&pins)).await;
                 pins = agreed.ok().and_then(|pins| pins.decode().ok()).ok_or_else(|| {
@@ -56,10 +56,10 @@ impl Gate {
                     pins.tools.len()
                 );
             }
-            basis.first_seen.insert(name.to_owned(), pins);
-            match basis.compile().await.and_then(|rulebook| Snapshot::build(rulebook, Some(&before), self.settings)) {
+            inputs.first_seen.insert(name.to_owned(), pins);
+            match inputs.compile().await.and_then(|rulebook| Snapshot::build(rulebook, Some(&before), self.settings)) {
                 Ok(snapshot) => {
-                    self.history.record("pins", &snapshot.rulebook, &basis.sources);
+                    self.history.record("pins", &snapshot.rulebook, &inputs.sources);
                     next = snapshot;
                 }
                 Err(error) => {
@@ -68,11 +68,13 @@ impl Gate {
                             "the policies do not fit the tools of {name}, so its calls are refused: {error:#}"
                         );
                     }
-                    basis.misfits.insert(name.to_owned(), error.downcast().unwrap_or(Faults(Vec::new())));
+                    inputs
+                        .policy_mismatches
+                        .insert(name.to_owned(), error.downcast().unwrap_or(FileErrors(Vec::new())));
                 }
             }
         }
-        let served = Served::new(link.clone(), &next.rulebook);
+        let served = ServerEntry::new(link.clone(), &next.rulebook);
         self.report_drift(Some(current), &served);
         next.servers.insert(name.to_owned(), served);
         self.snapshot.store(Arc::new(next));
@@ -80,17 +82,17 @@ impl Gate {
     }
 
     /// Logs and journals each tool that has newly come to differ from its pin.
-    pub(super) fn report_drift(&self, before: Option<&Served>, after: &Served) {
+    pub(super) fn report_drift(&self, before: Option<&ServerEntry>, after: &ServerEntry) {
         let server = &after.link.name;
         let mut notices = Vec::new();
         for (live, standing) in after.offer.iter().flat_map(|offer| offer.iter()) {
             let (change, differences) = match standing {
-                Standing::Pinned(_) => continue,
-                Standing::New => ("new", &[][..]),
-                Standing::Changed { differences, .. } => ("changed", differences.as_slice()),
+                PinStatus::Pinned(_) => continue,
+                PinStatus::New => ("new", &[][..]),
+                PinStatus::Changed { differences, .. } => ("changed", differences.as_slice()),
             };
             let earlier = before.and_then(|before| before.offer.as_ref()?.get(live.name()));
-            if earlier.is_some_and(|(earlier, standing)| earlier == live && !matches!(standing, Standing::Pinned(_))) {
+            if earlier.is_some_and(|(earlier, standing)| earlier == live && !matches!(standing, PinStatus::Pinned(_))) {
                 continue;
             }
             let withheld = standing.served().is_none();

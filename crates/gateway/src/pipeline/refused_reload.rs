@@ -1,4 +1,4 @@
-//! The last reload, for as long as it stands refused.
+//! Recording reloads, and remembering the last one if it was refused.
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -12,6 +12,7 @@ use crate::telemetry::metrics;
 
 const MAX_ERROR_BYTES: usize = 1024;
 
+/// The time and cause of a reload that was refused.
 #[derive(Clone, Serialize)]
 pub struct RefusedReload {
     pub time: Timestamp,

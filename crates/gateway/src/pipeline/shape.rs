@@ -6,14 +6,14 @@ use std::sync::{Arc, Weak};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use toolgate_core::call::{Call, Code, Decision, Effect, Refusal, Target};
+use toolgate_core::call::{Call, CallTarget, Code, Decision, Effect, Refusal};
 use toolgate_core::json::Raw;
 use toolgate_core::paths::{Disk, Links};
 use toolgate_core::policy::{Shaped, ShapedCall};
 
-use super::careful::{Claim, needs_preparing};
-use super::link::Link;
-use super::lists::misfit;
+use super::careful::{KeyClaim, needs_preparing};
+use super::link::ServerLink;
+use super::lists::policy_mismatch;
 use super::path::CallContext;
 use super::snapshot::Snapshot;
 use super::{Answer, Gate};
@@ -34,8 +34,8 @@ pub(super) struct PreparedCall {
     pub call: ShapedCall,
     /// The tool as its server lists it.
     pub definition: Option<Raw>,
-    pub link: Result<Arc<Link>, Refusal>,
-    pub claim: Option<Box<Claim>>,
+    pub link: Result<Arc<ServerLink>, Refusal>,
+    pub claim: Option<Box<KeyClaim>>,
 }
 
 impl Gate {
@@ -49,7 +49,7 @@ impl Gate {
             Arc::make_mut(&mut context.call).delivery = Some(served.link.delivery(&context.call, peer));
         }
 
-        let (server, is_tool_call) = (&context.call.server, matches!(context.call.target(), Target::Tool(_)));
+        let (server, is_tool_call) = (&context.call.server, matches!(context.call.target(), CallTarget::Tool(_)));
         let mut call = self.shape_with_disk(&snapshot, &context.call).await;
         match served {
             Some(served) => call.add_findings(&served.link.findings_in_headers(context.peer, &snapshot.rulebook)),
@@ -62,7 +62,7 @@ impl Gate {
         }
         // Without pins, whether the tool exists cannot be told.
         if is_tool_call && snapshot.rulebook.catalog().server(server).is_some_and(|server| server.tools.is_none()) {
-            call.explain_unknown_tool(&link.as_ref().err().cloned().unwrap_or_else(|| misfit(server)));
+            call.explain_unknown_tool(&link.as_ref().err().cloned().unwrap_or_else(|| policy_mismatch(server)));
         }
         let claim =
             if needs_preparing(&call, context.peer) { Box::pin(self.prepare(context, &mut call)).await } else { None };
@@ -71,9 +71,9 @@ impl Gate {
     }
 
     /// The call's server, once its tools have been held against their pins.
-    async fn reach(&self, call: &Call) -> Result<Arc<Link>, Refusal> {
+    async fn reach(&self, call: &Call) -> Result<Arc<ServerLink>, Refusal> {
         let link = self.link(&call.server)?;
-        if let Target::Tool(tool) = call.target() {
+        if let CallTarget::Tool(tool) = call.target() {
             link.ensure_listed().await?;
             let is_listed =
                 |snapshot: &Snapshot| Some(snapshot.servers.get(&call.server)?.offer.as_ref()?.get(tool).is_some());

@@ -6,42 +6,44 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, ensure};
 use toolgate_core::catalog::{Offer, ServerPins};
 use toolgate_core::config::Config;
-use toolgate_core::policy::{Faults, Rulebook, Sources};
+use toolgate_core::policy::{FileErrors, Rulebook, Sources};
 use toolgate_store::{PINS, Store};
 
-use super::link::Link;
-use super::webhook::Receiver;
-use super::{Gate, Settings};
+use super::link::ServerLink;
+use super::webhook::WebhookClient;
+use super::{Gate, GateSettings};
 use crate::identity::Credentials;
-use crate::mcp::{Change, List};
+use crate::mcp::{ListKind, ServerChange};
 
+/// One consistent version of the rules, credentials and servers.
 #[derive(Clone)]
 pub struct Snapshot {
     pub rulebook: Arc<Rulebook>,
     pub credentials: Arc<Credentials>,
-    pub servers: BTreeMap<String, Served>,
-    pub webhook: Option<Arc<Receiver>>,
+    pub servers: BTreeMap<String, ServerEntry>,
+    pub webhook: Option<Arc<WebhookClient>>,
 }
 
+/// One server in a snapshot: its link, and its tools as compared with their pins.
 #[derive(Clone)]
-pub struct Served {
-    pub link: Arc<Link>,
+pub struct ServerEntry {
+    pub link: Arc<ServerLink>,
     /// Absent until the server is pinned and has listed its tools.
     pub offer: Option<Arc<Offer>>,
 }
 
-/// What the rulebook is compiled from.
+/// The config, files and pins that the rulebook is compiled from.
 #[derive(Clone)]
-pub struct Basis {
+pub struct RulebookInputs {
     pub config: Arc<Config>,
     pub sources: Arc<Sources>,
     /// The pins of servers that the lock file lacks.
     pub first_seen: BTreeMap<String, ServerPins>,
     /// Servers whose first-seen tools the policies do not fit. They count as unpinned until a reload.
-    pub misfits: BTreeMap<String, Faults>,
+    pub policy_mismatches: BTreeMap<String, FileErrors>,
 }
 
-impl Basis {
+impl RulebookInputs {
     pub async fn new(config: Config, sources: Sources, store: &Store) -> anyhow::Result<Self> {
         let stored = if config.file.is_some() { store.state(PINS, "").await? } else { Vec::new() };
         let first_seen = stored.into_iter().map(|(server, pins)| {
@@ -49,13 +51,19 @@ impl Basis {
             anyhow::Ok((server, pins))
         });
         let first_seen = first_seen.collect::<Result<_, _>>()?;
-        Ok(Self { config: Arc::new(config), sources: Arc::new(sources), first_seen, misfits: BTreeMap::new() })
+        Ok(Self {
+            config: Arc::new(config),
+            sources: Arc::new(sources),
+            first_seen,
+            policy_mismatches: BTreeMap::new(),
+        })
     }
 
     /// Many policies take long to compile, so it happens beside the calls.
     pub async fn compile(&self) -> anyhow::Result<Arc<Rulebook>> {
         let (config, mut sources) = (self.config.clone(), Sources::clone(&self.sources));
-        for (server, pins) in self.first_seen.iter().filter(|(server, _)| !self.misfits.contains_key(*server)) {
+        for (server, pins) in self.first_seen.iter().filter(|(server, _)| !self.policy_mismatches.contains_key(*server))
+        {
             sources.pins.servers.entry(server.clone()).or_insert_with(|| pins.clone());
         }
         // Finding these compiles each tool's schema, which `Snapshot::build` must not wait for.
@@ -65,31 +73,35 @@ impl Basis {
 }
 
 /// Each reason for which a gateway would refuse this config. It needs a runtime, on which it may spawn tasks.
-pub fn settings_faults(config: &Arc<Config>, settings: Settings) -> Vec<anyhow::Error> {
-    Loaded::new(config, None, settings).err().unwrap_or_default()
+pub fn settings_faults(config: &Arc<Config>, settings: GateSettings) -> Vec<anyhow::Error> {
+    ConfigParts::new(config, None, settings).err().unwrap_or_default()
 }
 
 /// The parts of a snapshot that come from the config alone.
-struct Loaded {
+struct ConfigParts {
     credentials: Credentials,
-    webhook: Option<Receiver>,
-    links: Vec<Arc<Link>>,
+    webhook: Option<WebhookClient>,
+    links: Vec<Arc<ServerLink>>,
 }
 
-impl Loaded {
+impl ConfigParts {
     /// It goes on after a fault, so that `check` can report them all.
-    fn new(config: &Arc<Config>, before: Option<&Snapshot>, settings: Settings) -> Result<Self, Vec<anyhow::Error>> {
+    fn new(
+        config: &Arc<Config>,
+        before: Option<&Snapshot>,
+        settings: GateSettings,
+    ) -> Result<Self, Vec<anyhow::Error>> {
         let mut faults = Vec::new();
         let credentials = load_credentials(config, before, settings).map_err(|fault| faults.push(fault));
         faults.extend(config.operator_tokens().err());
         faults.extend(config.detection.require_canaries().err());
-        let webhook = config.approvals.webhook.as_ref().map(Receiver::new).transpose();
+        let webhook = config.approvals.webhook.as_ref().map(WebhookClient::new).transpose();
         let webhook = webhook.context("approvals.webhook").map_err(|fault| faults.push(fault));
         let mut links = Vec::new();
         for (name, server) in config.upstreams() {
             let kept = before.and_then(|before| before.servers.get(name.as_str())).map(|served| &served.link);
             let kept = kept.filter(|link| link.serves(server, config)).cloned();
-            match kept.map_or_else(|| Link::new(name.as_str(), server, config), Ok) {
+            match kept.map_or_else(|| ServerLink::new(name.as_str(), server, config), Ok) {
                 Ok(link) => links.push(link),
                 Err(fault) => faults.push(fault.context(format!("servers.{name}"))),
             }
@@ -104,7 +116,7 @@ impl Loaded {
 fn load_credentials(
     config: &Arc<Config>,
     before: Option<&Snapshot>,
-    settings: Settings,
+    settings: GateSettings,
 ) -> anyhow::Result<Credentials> {
     let before = before.map(|before| &*before.credentials);
     let credentials = Credentials::load(config, before)?;
@@ -124,11 +136,12 @@ fn load_credentials(
 
 impl Snapshot {
     /// A server that is reached as before keeps its connection.
-    pub fn build(rulebook: Arc<Rulebook>, before: Option<&Self>, settings: Settings) -> anyhow::Result<Self> {
+    pub fn build(rulebook: Arc<Rulebook>, before: Option<&Self>, settings: GateSettings) -> anyhow::Result<Self> {
         let config = rulebook.config();
-        let Loaded { credentials, webhook, links } = Loaded::new(config, before, settings)
+        let ConfigParts { credentials, webhook, links } = ConfigParts::new(config, before, settings)
             .map_err(|faults| faults.into_iter().next().unwrap_or_else(|| anyhow!("the config cannot be loaded")))?;
-        let servers = links.into_iter().map(|link| (link.name.to_string(), Served::new(link, &rulebook))).collect();
+        let servers =
+            links.into_iter().map(|link| (link.name.to_string(), ServerEntry::new(link, &rulebook))).collect();
         let warnings = |rulebook: &Rulebook| {
             [rulebook.catalog().idle_settings(rulebook.config()), rulebook.catalog().skipped_keywords()].concat()
         };
@@ -140,8 +153,8 @@ impl Snapshot {
     }
 }
 
-impl Served {
-    pub fn new(link: Arc<Link>, rulebook: &Rulebook) -> Self {
+impl ServerEntry {
+    pub fn new(link: Arc<ServerLink>, rulebook: &Rulebook) -> Self {
         let is_pinned = rulebook.catalog().server(&link.name).is_some_and(|server| server.tools.is_some());
         let settings = rulebook.config().servers.get(&*link.name).filter(|_| is_pinned);
         let offer = settings
@@ -157,20 +170,20 @@ impl Gate {
         if config.redactor != self.redactor {
             config.redact_with(&self.redactor);
         }
-        let mut basis = self.basis.lock().await;
-        if *basis.config == config && *basis.sources == sources {
+        let mut inputs = self.inputs.lock().await;
+        if *inputs.config == config && *inputs.sources == sources {
             return Ok(false);
         }
-        let next = Basis {
+        let next = RulebookInputs {
             config: Arc::new(config),
             sources: Arc::new(sources),
-            first_seen: basis.first_seen.clone(),
-            misfits: BTreeMap::new(),
+            first_seen: inputs.first_seen.clone(),
+            policy_mismatches: BTreeMap::new(),
         };
         let before = self.snapshot.load_full();
         let snapshot = Arc::new(Snapshot::build(next.compile().await?, Some(&before), self.settings)?);
-        *basis = next;
-        self.history.record("reload", &snapshot.rulebook, &basis.sources);
+        *inputs = next;
+        self.history.record("reload", &snapshot.rulebook, &inputs.sources);
         self.snapshot.store(snapshot.clone());
         self.keep_new_links();
         for (name, served) in &snapshot.servers {
@@ -181,9 +194,9 @@ impl Gate {
         let removed = before.servers.iter().filter(|(name, _)| !snapshot.servers.contains_key(*name));
         for (name, served) in snapshot.servers.iter().chain(removed) {
             self.report_drift(before.servers.get(name), served);
-            [List::Tools, List::Prompts, List::Resources]
+            [ListKind::Tools, ListKind::Prompts, ListKind::Resources]
                 .into_iter()
-                .for_each(|list| self.tell(&served.link.name, Change::List(list)));
+                .for_each(|list| self.tell(&served.link.name, ServerChange::List(list)));
         }
         Ok(true)
     }

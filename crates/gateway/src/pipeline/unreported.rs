@@ -11,7 +11,7 @@ use toolgate_store::{Note, NoteSpace, NoteValue, Notes, Store, Unavailable};
 
 use super::Gate;
 use super::path::PendingCall;
-use crate::ledger::{AnnouncedCall, OpenCall, Witness, journal_unavailable};
+use crate::ledger::{AnnouncedCall, OpenCall, OutcomeSource, journal_unavailable};
 
 /// A call weighs about as many bytes as it holds, and at least `MIN_WEIGHT`.
 const SPACE: NoteSpace = NoteSpace { name: "awaited", max_per_owner: 1000, max_weight: 128 << 20 };
@@ -79,7 +79,7 @@ impl Gate {
         references: &[Reference],
     ) -> Result<(), Unavailable> {
         let PendingCall { decision, code, mut open, shaped, rulebook, .. } = pending;
-        open.witnessed_by(Witness::Nobody);
+        open.set_outcome_source(OutcomeSource::Nobody);
         let is_announced = references.iter().any(|reference| matches!(reference, Reference::Announced(_)));
         if is_announced && let Err(unavailable) = self.ledger.share_hook_user(&call.caller).await {
             open.fail(&journal_unavailable(unavailable));
@@ -170,7 +170,7 @@ impl NoteValue for UnreportedCall {
         let read = || -> anyhow::Result<Self> {
             let stored: StoredCall = serde_json::from_slice(&bytes)?;
             let mut open = OpenCall::new(store.clone(), Arc::new(stored.about.decode()?));
-            open.witnessed_by(Witness::Nobody);
+            open.set_outcome_source(OutcomeSource::Nobody);
             Ok(Self { open, stored, judged: None, _announced: None })
         };
         read().inspect_err(|error| tracing::error!("an open call in the store cannot be read: {error:#}")).ok()

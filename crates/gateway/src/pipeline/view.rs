@@ -10,6 +10,7 @@ use toolgate_core::policy::{Rulebook, Sources};
 
 use super::Gate;
 
+/// One server's health and tools, as operators are shown them.
 pub struct ServerView {
     /// How the last attempt to list its tools went. Absent until the first has ended.
     pub answer: Option<Result<(), Refusal>>,
@@ -29,8 +30,8 @@ impl Gate {
 
     /// The rules in force, compiled once more, with their files. The files on disk may be newer, or broken.
     pub async fn copy_rules(&self) -> anyhow::Result<(Rulebook, Sources)> {
-        let basis = self.basis.lock().await.clone();
-        let rulebook = Arc::into_inner(basis.compile().await?).context("the new rulebook is shared")?;
-        Ok((rulebook, Sources::clone(&basis.sources)))
+        let inputs = self.inputs.lock().await.clone();
+        let rulebook = Arc::into_inner(inputs.compile().await?).context("the new rulebook is shared")?;
+        Ok((rulebook, Sources::clone(&inputs.sources)))
     }
 }

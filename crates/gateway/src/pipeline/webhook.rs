@@ -25,15 +25,15 @@ const MAX_BACKOFF: Duration = Duration::from_secs(300);
 /// Slack refuses a section of more than 3,000 characters.
 const MAX_SECTION_BYTES: usize = 2900;
 
-/// A webhook with its variables read.
-pub struct Receiver {
+/// The sender of approvals to a webhook, with the webhook's variables resolved.
+pub struct WebhookClient {
     url: Url,
     key: Option<hmac::Key>,
     shows_arguments: bool,
     http: reqwest::Client,
 }
 
-impl Receiver {
+impl WebhookClient {
     pub fn new(webhook: &Webhook) -> anyhow::Result<Self> {
         let url = Url::parse(webhook.url.resolve()?.trim()).context("`url` is not a URL")?;
         let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url));

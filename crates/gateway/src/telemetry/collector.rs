@@ -25,11 +25,12 @@ use tonic_types::StatusExt;
 use toolgate_core::redact::Redactor;
 
 use super::log_record;
-use super::otlp::Signal;
+use super::otlp::SignalSettings;
 
 const MAX_ANSWER_BYTES: u64 = 64 << 10;
 
-pub(super) enum Failure {
+/// The reason why the collector did not accept a request.
+pub(super) enum ExportFailure {
     /// The same request may succeed later, but not before `retry_after`.
     Temporary { cause: String, retry_after: Option<Duration> },
     /// The same request would fail again. `blames_records` is set when the status alone says that they are the cause.
@@ -38,25 +39,31 @@ pub(super) enum Failure {
 
 /// How many records of an accepted request were dropped all the same, and why.
 #[derive(Default)]
-pub(super) struct Rejected {
+pub(super) struct RejectedRecords {
     pub records: u64,
     pub cause: String,
 }
 
-pub(super) struct Collector {
-    transport: Transport,
+/// The client that sends log records to an OTLP collector.
+pub(super) struct CollectorClient {
+    transport: CollectorTransport,
     headers: HeaderMap,
     resource: Resource,
     redactor: Redactor,
 }
 
-enum Transport {
+/// The connection to the collector, over HTTP or gRPC.
+enum CollectorTransport {
     Http { client: reqwest::blocking::Client, url: url::Url, is_json: bool, uses_gzip: bool },
     Grpc { client: LogsServiceClient<Channel>, timeout: Duration, runtime: Handle },
 }
 
-impl Collector {
-    pub fn new(signal: &Signal, resource: &opentelemetry_sdk::Resource, runtime: Handle) -> anyhow::Result<Self> {
+impl CollectorClient {
+    pub fn new(
+        signal: &SignalSettings,
+        resource: &opentelemetry_sdk::Resource,
+        runtime: Handle,
+    ) -> anyhow::Result<Self> {
         let url = signal.url("/v1/logs")?;
         let uses_gzip = signal.uses_gzip()?;
         let transport = if signal.is_grpc() {
@@ -68,9 +75,9 @@ impl Collector {
             if uses_gzip {
                 client = client.send_compressed(CompressionEncoding::Gzip).accept_compressed(CompressionEncoding::Gzip);
             }
-            Transport::Grpc { client, timeout: signal.timeout(), runtime }
+            CollectorTransport::Grpc { client, timeout: signal.timeout(), runtime }
         } else {
-            Transport::Http { client: signal.http_client()?, url, is_json: signal.is_json(), uses_gzip }
+            CollectorTransport::Http { client: signal.http_client()?, url, is_json: signal.is_json(), uses_gzip }
         };
         let mut headers = signal.headers();
         headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))));
@@ -84,13 +91,13 @@ impl Collector {
     }
 
     /// It blocks, and must be called outside a runtime.
-    pub fn send(&self, log_records: Vec<LogRecord>) -> Result<Rejected, Failure> {
+    pub fn send(&self, log_records: Vec<LogRecord>) -> Result<RejectedRecords, ExportFailure> {
         let scope = Some((&log_record::scope(), None).into());
         let scope_logs = vec![ScopeLogs { scope, log_records, ..ScopeLogs::default() }];
         let logs = ResourceLogs { resource: Some(self.resource.clone()), scope_logs, ..ResourceLogs::default() };
         let request = ExportLogsServiceRequest { resource_logs: vec![logs] };
         let rejected = match &self.transport {
-            Transport::Http { client, url, is_json, uses_gzip } => {
+            CollectorTransport::Http { client, url, is_json, uses_gzip } => {
                 let post = client.post(url.clone()).headers(self.headers.clone());
                 let post = with_body(post, &request, *is_json, *uses_gzip).map_err(temporary)?;
                 read_http_answer(
@@ -99,7 +106,7 @@ impl Collector {
                     &self.redactor,
                 )?
             }
-            Transport::Grpc { client, timeout, runtime } => {
+            CollectorTransport::Grpc { client, timeout, runtime } => {
                 let mut request = tonic::Request::new(request);
                 *request.metadata_mut() = MetadataMap::from_headers(self.headers.clone());
                 let answer =
@@ -107,7 +114,7 @@ impl Collector {
                 answer.map_err(temporary)?.map_err(|status| grpc_failure(status, &self.redactor))?.into_inner().into()
             }
         };
-        Ok(Rejected { cause: self.redactor.excerpt(&rejected.cause), ..rejected })
+        Ok(RejectedRecords { cause: self.redactor.excerpt(&rejected.cause), ..rejected })
     }
 }
 
@@ -131,7 +138,7 @@ fn read_http_answer(
     response: reqwest::blocking::Response,
     is_json: bool,
     redactor: &Redactor,
-) -> Result<Rejected, Failure> {
+) -> Result<RejectedRecords, ExportFailure> {
     let status = response.status();
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| delay_of(value.to_str().ok()?));
     let mut body = Vec::new();
@@ -139,9 +146,9 @@ fn read_http_answer(
     let _ = response.take(MAX_ANSWER_BYTES).read_to_end(&mut body);
     if status.is_success() {
         let rejected = if is_json {
-            serde_json::from_slice::<JsonAnswer>(&body).ok().map(Rejected::from)
+            serde_json::from_slice::<JsonAnswer>(&body).ok().map(RejectedRecords::from)
         } else {
-            ExportLogsServiceResponse::decode(body.as_slice()).ok().map(Rejected::from)
+            ExportLogsServiceResponse::decode(body.as_slice()).ok().map(RejectedRecords::from)
         };
         return Ok(rejected.unwrap_or_default());
     }
@@ -150,8 +157,8 @@ fn read_http_answer(
     let message = explained.map_or_else(|| String::from_utf8_lossy(&body).into_owned(), |status| status.message);
     let cause = format!("{status}: {}", redactor.excerpt(message.trim()));
     Err(match status.as_u16() {
-        429 | 502..=504 => Failure::Temporary { cause, retry_after },
-        code => Failure::Permanent { cause, blames_records: matches!(code, 400 | 413 | 422) },
+        429 | 502..=504 => ExportFailure::Temporary { cause, retry_after },
+        code => ExportFailure::Permanent { cause, blames_records: matches!(code, 400 | 413 | 422) },
     })
 }
 
@@ -163,7 +170,7 @@ fn delay_of(header: &str) -> Option<Duration> {
     })
 }
 
-fn grpc_failure(status: tonic::Status, redactor: &Redactor) -> Failure {
+fn grpc_failure(status: tonic::Status, redactor: &Redactor) -> ExportFailure {
     let cause = format!("{:?}: {}", status.code(), redactor.excerpt(status.message()));
     let retry_after = status.get_details_retry_info().and_then(|info| info.retry_delay);
     let is_temporary = match status.code() {
@@ -174,23 +181,24 @@ fn grpc_failure(status: tonic::Status, redactor: &Redactor) -> Failure {
         _ => std::error::Error::source(&status).is_some(),
     };
     if is_temporary {
-        Failure::Temporary { cause, retry_after }
+        ExportFailure::Temporary { cause, retry_after }
     } else {
-        Failure::Permanent { cause, blames_records: status.code() == Code::InvalidArgument }
+        ExportFailure::Permanent { cause, blames_records: status.code() == Code::InvalidArgument }
     }
 }
 
-pub(super) fn temporary(error: impl Into<anyhow::Error>) -> Failure {
-    Failure::Temporary { cause: format!("{:#}", error.into()), retry_after: None }
+pub(super) fn temporary(error: impl Into<anyhow::Error>) -> ExportFailure {
+    ExportFailure::Temporary { cause: format!("{:#}", error.into()), retry_after: None }
 }
 
-impl From<ExportLogsServiceResponse> for Rejected {
+impl From<ExportLogsServiceResponse> for RejectedRecords {
     fn from(response: ExportLogsServiceResponse) -> Self {
         let partial = response.partial_success.unwrap_or_default();
         Self { records: partial.rejected_log_records.try_into().unwrap_or(0), cause: partial.error_message }
     }
 }
 
+/// The collector's response in JSON.
 /// The generated type would refuse the count as a string, which is how protobuf's JSON writes 64 bits.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -206,7 +214,7 @@ struct JsonPartialSuccess {
     error_message: String,
 }
 
-impl From<JsonAnswer> for Rejected {
+impl From<JsonAnswer> for RejectedRecords {
     fn from(JsonAnswer { partial_success: partial }: JsonAnswer) -> Self {
         let count = &partial.rejected_log_records;
         let records = count.as_u64().or_else(|| count.as_str()?.parse().ok()).unwrap_or(0);

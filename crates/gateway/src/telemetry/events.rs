@@ -14,8 +14,8 @@ use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::json::{Object, Raw};
 use toolgate_store::{Entry, ExportDuty, Query, Record, StateChange, Store};
 
-use super::collector::{Collector, Failure, Rejected, temporary};
-use super::otlp::{self, Signal};
+use super::collector::{CollectorClient, ExportFailure, RejectedRecords, temporary};
+use super::otlp::{self, SignalSettings};
 use super::{log_record, metrics};
 
 const SPACE: &str = "telemetry";
@@ -35,44 +35,45 @@ pub(super) async fn stored_cursor(store: &Store) -> anyhow::Result<i64> {
     Ok(stored.first().and_then(|(_, seq)| seq.decode().ok()).unwrap_or(0).min(store.last_seq()))
 }
 
-pub(super) struct Shipper {
+/// The handle of the worker that sends the journal to the collector.
+pub(super) struct JournalExporter {
     cursor: Arc<AtomicI64>,
     stopping: CancellationToken,
     stopped: CancellationToken,
 }
 
-impl Shipper {
+impl JournalExporter {
     pub fn start(
-        signal: &Signal,
+        signal: &SignalSettings,
         resource: &Resource,
         store: Store,
         exported: i64,
         runtime: Handle,
     ) -> anyhow::Result<Self> {
         let most = positive("OTEL_BLRP_MAX_EXPORT_BATCH_SIZE").map_or(DEFAULT_BATCH, |most| most as usize);
-        let shipper = Self {
+        let journal_exporter = Self {
             cursor: Arc::new(exported.into()),
             stopping: CancellationToken::new(),
             stopped: CancellationToken::new(),
         };
-        let mut worker = Worker {
-            collector: Collector::new(signal, resource, runtime.clone())?,
+        let mut worker = ExportWorker {
+            collector: CollectorClient::new(signal, resource, runtime.clone())?,
             most,
             batch_size: most,
             first_split: Once::new(),
             skipped: Vec::new(),
-            cursor: shipper.cursor(),
+            cursor: journal_exporter.cursor(),
             duty: store.export_duty(),
             unreported: None,
             store,
             runtime,
         };
-        let (stopping, stopped) = (shipper.stopping.clone(), shipper.stopped.clone().drop_guard());
+        let (stopping, stopped) = (journal_exporter.stopping.clone(), journal_exporter.stopped.clone().drop_guard());
         std::thread::Builder::new().name("otlp-events".to_owned()).spawn(move || {
             worker.run(&stopping);
             drop(stopped);
         })?;
-        Ok(shipper)
+        Ok(journal_exporter)
     }
 
     pub fn cursor(&self) -> Arc<AtomicI64> {
@@ -91,22 +92,23 @@ fn positive(variable: &str) -> Option<u32> {
 }
 
 /// Records that the collector will never take: this many of those from `first` to `last`.
-struct Skipped {
+struct SkippedRecords {
     first: i64,
     last: i64,
     records: u64,
     cause: String,
 }
 
-struct Worker {
-    collector: Collector,
+/// The loop that reads the journal and sends it to the collector in batches.
+struct ExportWorker {
+    collector: CollectorClient,
     /// The most records in a request.
     most: usize,
     /// It halves after a failure, which finds a collector's limit on size as well as a record that it refuses.
     batch_size: usize,
     first_split: Once,
     /// Not yet journalled.
-    skipped: Vec<Skipped>,
+    skipped: Vec<SkippedRecords>,
     cursor: Arc<AtomicI64>,
     /// Set when replicas share the journal, and one of them sends it for all.
     duty: Option<ExportDuty>,
@@ -116,7 +118,7 @@ struct Worker {
     runtime: Handle,
 }
 
-impl Worker {
+impl ExportWorker {
     fn run(&mut self, stopping: &CancellationToken) {
         let delay = positive("OTEL_BLRP_SCHEDULE_DELAY").map_or(DEFAULT_DELAY, |ms| Duration::from_millis(ms.into()));
         let mut backoff = None;
@@ -134,8 +136,8 @@ impl Worker {
                 }
                 Err(failure) => {
                     let (cause, retry_after) = match failure {
-                        Failure::Temporary { cause, retry_after } => (cause, retry_after),
-                        Failure::Permanent { cause, .. } => (cause, None),
+                        ExportFailure::Temporary { cause, retry_after } => (cause, retry_after),
+                        ExportFailure::Permanent { cause, .. } => (cause, None),
                     };
                     if backoff.is_none() {
                         tracing::warn!("the collector does not take events, so they wait in the journal: {cause}");
@@ -158,7 +160,7 @@ impl Worker {
     }
 
     /// Sends what was on disk when it began. The cursor moves only past what the collector has taken or refused for good.
-    fn catch_up(&mut self) -> Result<(), Failure> {
+    fn catch_up(&mut self) -> Result<(), ExportFailure> {
         let end = self.store.last_seq().saturating_add(1);
         while self.is_on_duty() && self.cursor.load(Relaxed) + 1 < end {
             let start = self.cursor.load(Relaxed);
@@ -181,7 +183,7 @@ impl Worker {
     }
 
     /// Sends the records in order, and leaves in `unsent` those that must wait.
-    fn send_all(&mut self, unsent: &mut &[Record]) -> Result<(), Failure> {
+    fn send_all(&mut self, unsent: &mut &[Record]) -> Result<(), ExportFailure> {
         while !unsent.is_empty() {
             let (batch, rest) = unsent.split_at(self.batch_size.min(unsent.len()));
             match self.collector.send(batch.iter().map(log_record::convert).collect()) {
@@ -190,14 +192,16 @@ impl Worker {
                     self.batch_size = self.most.min(self.batch_size + self.batch_size.div_ceil(4));
                 }
                 // A refusal that a request with no records gets too, such as one of our credential, is no reason to drop any.
-                Err(Failure::Permanent { cause, blames_records }) if blames_records || self.takes_empty_request() => {
+                Err(ExportFailure::Permanent { cause, blames_records })
+                    if blames_records || self.takes_empty_request() =>
+                {
                     self.batch_size = batch.len().div_ceil(2);
                     if batch.len() > 1 {
                         self.first_split
                             .call_once(|| tracing::warn!("the collector refused a batch, so it is split: {cause}"));
                         continue;
                     }
-                    self.skip(batch, Rejected { records: 1, cause });
+                    self.skip(batch, RejectedRecords { records: 1, cause });
                 }
                 Err(failure) => {
                     self.batch_size = self.batch_size.div_ceil(2);
@@ -211,10 +215,10 @@ impl Worker {
 
     fn takes_empty_request(&self) -> bool {
         // Some collectors find fault with the emptiness itself, which shows that they read requests.
-        matches!(self.collector.send(Vec::new()), Ok(_) | Err(Failure::Permanent { blames_records: true, .. }))
+        matches!(self.collector.send(Vec::new()), Ok(_) | Err(ExportFailure::Permanent { blames_records: true, .. }))
     }
 
-    fn skip(&mut self, batch: &[Record], Rejected { records, cause }: Rejected) {
+    fn skip(&mut self, batch: &[Record], RejectedRecords { records, cause }: RejectedRecords) {
         let records = records.min(batch.len() as u64);
         let Some((first, last)) = batch.first().zip(batch.last()).filter(|_| records > 0) else { return };
         metrics::export_skipped(records);
@@ -228,7 +232,7 @@ impl Worker {
                 earlier.last = last;
                 earlier.records += records;
             }
-            None => self.skipped.push(Skipped { first, last, records, cause }),
+            None => self.skipped.push(SkippedRecords { first, last, records, cause }),
         }
     }
 
@@ -244,7 +248,8 @@ impl Worker {
 
     /// Stores the cursor, together with the notices of what it has passed over.
     fn advance(&mut self, seq: i64) {
-        let mut entry = Entry { notices: self.skipped.drain(..).map(Skipped::report).collect(), ..Entry::default() };
+        let mut entry =
+            Entry { notices: self.skipped.drain(..).map(SkippedRecords::report).collect(), ..Entry::default() };
         if self.duty.is_some() {
             self.unreported = Some(seq);
         } else {
@@ -257,7 +262,7 @@ impl Worker {
     }
 }
 
-impl Skipped {
+impl SkippedRecords {
     fn report(self) -> Notice {
         let Self { first, last, records, cause } = self;
         tracing::warn!("the collector refused {records} of the records {first} to {last}, which are skipped: {cause}");

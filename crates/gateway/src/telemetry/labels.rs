@@ -37,7 +37,7 @@ const METHODS: &[&str] = &[
 
 /// A tool of one server, with the series of a call that goes well. They are looked up once, and not for each call.
 #[derive(Default)]
-pub(super) struct Known {
+pub(super) struct KnownTool {
     server: Arc<str>,
     tool: Arc<str>,
     pub requested: OnceLock<BoundCounter<u64>>,
@@ -47,10 +47,10 @@ pub(super) struct Known {
     pub as_client: OnceLock<BoundHistogram<f64>>,
 }
 
-/// By the tool's name, for each server that has it.
-type Tools = HashMap<Arc<str>, Vec<Arc<Known>>>;
+/// The tools whose names may be labels: by name, with an entry for each server that has the tool.
+type KnownTools = HashMap<Arc<str>, Vec<Arc<KnownTool>>>;
 
-static TOOLS: LazyLock<ArcSwap<Tools>> = LazyLock::new(ArcSwap::default);
+static TOOLS: LazyLock<ArcSwap<KnownTools>> = LazyLock::new(ArcSwap::default);
 
 pub(super) fn method(name: &str) -> &'static str {
     METHODS.iter().find(|known| **known == name).copied().unwrap_or(OTHER)
@@ -72,9 +72,9 @@ pub(super) fn learn(server: &str, tool: &str) {
         return;
     }
     TOOLS.rcu(|tools| {
-        let mut tools = Tools::clone(tools);
+        let mut tools = KnownTools::clone(tools);
         if find(&tools, server, tool).is_none() {
-            let known = Known { server: server.into(), tool: tool.into(), ..Known::default() };
+            let known = KnownTool { server: server.into(), tool: tool.into(), ..KnownTool::default() };
             tools.entry(tool.into()).or_default().push(known.into());
         }
         tools
@@ -82,25 +82,25 @@ pub(super) fn learn(server: &str, tool: &str) {
 }
 
 /// Lends what is known of a server's tool.
-pub(super) fn with_tool_of<T>(server: &str, tool: &str, work: impl FnOnce(Option<&Known>) -> T) -> T {
+pub(super) fn with_tool_of<T>(server: &str, tool: &str, work: impl FnOnce(Option<&KnownTool>) -> T) -> T {
     work(find(&TOOLS.load(), server, tool))
 }
 
 /// The same by the name alone. The merged endpoint puts the server before it.
-pub(super) fn with_tool<T>(name: &str, work: impl FnOnce(Option<&Known>) -> T) -> T {
+pub(super) fn with_tool<T>(name: &str, work: impl FnOnce(Option<&KnownTool>) -> T) -> T {
     let tools = TOOLS.load();
     let servers = tools.get(name).or_else(|| tools.get(name.split_once("__")?.1));
     work(servers.and_then(|servers| servers.first()).map(Arc::as_ref))
 }
 
-pub(super) fn server(known: Option<&Known>) -> StringValue {
+pub(super) fn server(known: Option<&KnownTool>) -> StringValue {
     known.map_or(OTHER.into(), |known| known.server.clone().into())
 }
 
-pub(super) fn tool(known: Option<&Known>) -> StringValue {
+pub(super) fn tool(known: Option<&KnownTool>) -> StringValue {
     known.map_or(OTHER.into(), |known| known.tool.clone().into())
 }
 
-fn find<'a>(tools: &'a Tools, server: &str, tool: &str) -> Option<&'a Known> {
+fn find<'a>(tools: &'a KnownTools, server: &str, tool: &str) -> Option<&'a KnownTool> {
     tools.get(tool)?.iter().map(Arc::as_ref).find(|known| *known.server == *server)
 }

@@ -11,7 +11,7 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, ArrayValue, KeyValue};
 use opentelemetry_proto::tonic::logs::v1::{LogRecord, SeverityNumber};
 use serde::de::IgnoredAny;
 use toolgate_core::call::{Code, EventKind, Refusal};
-use toolgate_core::json::members::{self, Members};
+use toolgate_core::json::members::{self, MemberSpans};
 use toolgate_core::{digest, text};
 use toolgate_store::Record;
 
@@ -137,7 +137,7 @@ fn members_of(record: &[u8]) -> Vec<(&str, &str)> {
     let is_json = |text: &&str| serde_json::from_str::<IgnoredAny>(text).is_ok();
     let json = str::from_utf8(record).ok().filter(is_json).unwrap_or_default();
     let mut members = Vec::with_capacity(20);
-    let places = Members::of(json.as_bytes()).into_iter().flatten();
+    let places = MemberSpans::of(json.as_bytes()).into_iter().flatten();
     members.extend(places.filter_map(|(key, value)| json.get(key.start + 1..key.end - 1).zip(json.get(value))));
     members
 }

@@ -30,7 +30,7 @@ pub fn init_logging(redactor: &Redactor) {
     if targets.default_level().is_none() {
         targets = targets.with_default(LevelFilter::INFO);
     }
-    let lines = Lines { last_shown: Mutex::default(), redactor: redactor.clone() };
+    let lines = StderrLayer { last_shown: Mutex::default(), redactor: redactor.clone() };
     let subscriber = tracing_subscriber::registry().with(lines).with(filter_fn(is_shown)).with(targets);
     if tracing::subscriber::set_global_default(subscriber).is_ok()
         && let Err(error) = parsed
@@ -49,12 +49,13 @@ fn is_shown(line: &Metadata) -> bool {
     !line.is_span() && (is_ours(line) || (*line.level() <= Level::WARN && !line.name().starts_with("Export.Failed")))
 }
 
-struct Lines {
+/// The `tracing` layer that writes redacted lines to standard error.
+struct StderrLayer {
     redactor: Redactor,
     last_shown: Mutex<HashMap<Identifier, Instant>>,
 }
 
-impl Lines {
+impl StderrLayer {
     fn is_repeat(&self, line: &Metadata) -> bool {
         let mut last_shown = self.last_shown.lock();
         let is_repeat = last_shown.get(&line.callsite()).is_some_and(|last| last.elapsed() < REPEAT_AFTER);
@@ -65,10 +66,10 @@ impl Lines {
     }
 }
 
-impl<S: Subscriber> Layer<S> for Lines {
+impl<S: Subscriber> Layer<S> for StderrLayer {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let about = event.metadata();
-        let mut fields = Fields { line: String::new(), redactor: &self.redactor };
+        let mut fields = FieldWriter { line: String::new(), redactor: &self.redactor };
         if !is_ours(about) {
             if self.is_repeat(about) {
                 return;
@@ -83,12 +84,13 @@ impl<S: Subscriber> Layer<S> for Lines {
     }
 }
 
-struct Fields<'a> {
+/// A visitor that writes a log event's fields as text.
+struct FieldWriter<'a> {
     line: String,
     redactor: &'a Redactor,
 }
 
-impl Visit for Fields<'_> {
+impl Visit for FieldWriter<'_> {
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
         let _ = match field.name() {
             "message" => write!(self.line, " {value:?}"),

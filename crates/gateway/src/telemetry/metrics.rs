@@ -8,7 +8,7 @@ use std::time::Duration;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Histogram, Meter, MeterProvider};
 use opentelemetry_sdk::metrics::SdkMeterProvider;
-use toolgate_core::call::{Decided, DecisionKind, Detail, Event, Executed, Outcome, Requested};
+use toolgate_core::call::{Decided, DecisionKind, Event, EventDetail, Executed, Outcome, Requested};
 use toolgate_store::Store;
 
 use super::{labels, log_record};
@@ -19,6 +19,7 @@ const BUCKETS: [f64; 14] = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0
 static INSTRUMENTS: OnceLock<Instruments> = OnceLock::new();
 static LAST_RELOAD_WAS_REFUSED: AtomicBool = AtomicBool::new(false);
 
+/// The gateway's counters and histograms.
 struct Instruments {
     requested: Counter<u64>,
     held: Counter<u64>,
@@ -37,7 +38,7 @@ struct Instruments {
 
 /// Whether the gateway is the server of an exchange, or an upstream's client.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Side {
+pub enum ExchangeSide {
     Server,
     Client,
 }
@@ -45,29 +46,29 @@ pub enum Side {
 pub fn count(Event { about, detail, .. }: &Event) {
     let Some(instruments) = INSTRUMENTS.get() else { return };
     // A tool has an effect only once it is pinned.
-    if matches!(detail, Detail::Requested(Requested { effect: Some(_), .. }))
+    if matches!(detail, EventDetail::Requested(Requested { effect: Some(_), .. }))
         && about.method.as_deref().is_none_or(|method| labels::method(method) != labels::OTHER)
     {
         labels::learn(&about.server, &about.tool);
     }
     labels::with_tool_of(&about.server, &about.tool, |known| {
         let (counter, usual) = match detail {
-            Detail::Requested(_) => (&instruments.requested, known.map(|known| &known.requested)),
-            Detail::Decided(Decided { kind: DecisionKind::Permitted, .. }) => {
+            EventDetail::Requested(_) => (&instruments.requested, known.map(|known| &known.requested)),
+            EventDetail::Decided(Decided { kind: DecisionKind::Permitted, .. }) => {
                 (&instruments.permitted, known.map(|known| &known.permitted))
             }
-            Detail::Executed(Executed { outcome, .. }) => {
+            EventDetail::Executed(Executed { outcome, .. }) => {
                 (&instruments.executed, known.filter(|_| *outcome == Outcome::Ok).map(|known| &known.executed))
             }
-            Detail::Decided(Decided { kind: DecisionKind::Held, .. }) => (&instruments.held, None),
-            Detail::Decided(Decided { kind: DecisionKind::Denied, .. }) => (&instruments.denied, None),
+            EventDetail::Decided(Decided { kind: DecisionKind::Held, .. }) => (&instruments.held, None),
+            EventDetail::Decided(Decided { kind: DecisionKind::Denied, .. }) => (&instruments.denied, None),
         };
         let labels = || {
             let mut labels = match detail {
-                Detail::Decided(Decided { code: Some(code), .. }) => {
+                EventDetail::Decided(Decided { code: Some(code), .. }) => {
                     vec![KeyValue::new("code", code.as_str()), KeyValue::new("enforced", about.enforced)]
                 }
-                Detail::Executed(Executed { outcome, .. }) => vec![KeyValue::new("outcome", outcome.as_str())],
+                EventDetail::Executed(Executed { outcome, .. }) => vec![KeyValue::new("outcome", outcome.as_str())],
                 _ => Vec::new(),
             };
             labels.extend([KeyValue::new("server", labels::server(known)), KeyValue::new("tool", labels::tool(known))]);
@@ -110,22 +111,22 @@ pub(super) fn export_skipped(records: u64) {
     }
 }
 
-pub fn session_ended(side: Side, lasted: Duration) {
+pub fn session_ended(side: ExchangeSide, lasted: Duration) {
     if let Some(Instruments { server_sessions, client_sessions, .. }) = INSTRUMENTS.get() {
-        if side == Side::Server { server_sessions } else { client_sessions }.record(lasted.as_secs_f64(), &[]);
+        if side == ExchangeSide::Server { server_sessions } else { client_sessions }.record(lasted.as_secs_f64(), &[]);
     }
 }
 
 /// A request that names a tool has the method `tools/call`.
 pub(super) fn operation_ended(
-    side: Side,
+    side: ExchangeSide,
     lasted: Duration,
     method: &'static str,
     tool: Option<&str>,
     error: Option<&str>,
 ) {
     let Some(Instruments { server_operations, client_operations, .. }) = INSTRUMENTS.get() else { return };
-    let histogram = if side == Side::Server { server_operations } else { client_operations };
+    let histogram = if side == ExchangeSide::Server { server_operations } else { client_operations };
     labels::with_tool(tool.unwrap_or_default(), |known| {
         let labels = || {
             let error = error.map(|kind| KeyValue::new("error.type", labels::error(kind)));
@@ -134,7 +135,7 @@ pub(super) fn operation_ended(
         };
         match known.filter(|_| tool.is_some() && error.is_none()) {
             Some(known) => {
-                let series = if side == Side::Server { &known.as_server } else { &known.as_client };
+                let series = if side == ExchangeSide::Server { &known.as_server } else { &known.as_client };
                 series.get_or_init(|| histogram.bind(&labels())).record(lasted.as_secs_f64());
             }
             None => histogram.record(lasted.as_secs_f64(), &labels()),

@@ -14,12 +14,12 @@ mod span;
 use std::time::Duration;
 
 use anyhow::Context;
-use events::Shipper;
+use events::JournalExporter;
 pub use logging::init_logging;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
-use otlp::Signal;
-pub use span::{Inbound, Span};
+use otlp::SignalSettings;
+pub use span::{InboundRequest, Span};
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::oneshot;
 use toolgate_core::config::Config;
@@ -39,8 +39,8 @@ pub struct Telemetry {
     store: Store,
     tracer: Option<SdkTracerProvider>,
     meter: SdkMeterProvider,
-    shipper: Option<Shipper>,
-    _background: Background,
+    journal_exporter: Option<JournalExporter>,
+    _background: ExportRuntime,
 }
 
 impl Telemetry {
@@ -54,9 +54,9 @@ impl Telemetry {
     }
 
     fn build(store: Store, exported: i64, redactor: &Redactor) -> anyhow::Result<Self> {
-        let read = |name| Signal::read(name, redactor);
+        let read = |name| SignalSettings::read(name, redactor);
         let (logs, traces, measures) = (read("LOGS")?, read("TRACES")?, read("METRICS")?);
-        let background = Background::new(logs.is_some() || traces.is_some() || measures.is_some())?;
+        let background = ExportRuntime::new(logs.is_some() || traces.is_some() || measures.is_some())?;
         let handle = background.handle();
         let _entered = handle.enter();
         let resource = otlp::resource();
@@ -74,15 +74,18 @@ impl Telemetry {
         }
         let meter = meter.build();
 
-        let shipper = logs.map(|signal| Shipper::start(&signal, &resource, store.clone(), exported, handle.clone()));
-        let shipper = shipper.transpose().context("cannot export events")?;
-        metrics::record_to(&meter, &store, shipper.as_ref().map(Shipper::cursor));
-        Ok(Self { store, tracer, meter, shipper, _background: background })
+        let journal_exporter =
+            logs.map(|signal| JournalExporter::start(&signal, &resource, store.clone(), exported, handle.clone()));
+        let journal_exporter = journal_exporter.transpose().context("cannot export events")?;
+        metrics::record_to(&meter, &store, journal_exporter.as_ref().map(JournalExporter::cursor));
+        Ok(Self { store, tracer, meter, journal_exporter, _background: background })
     }
 
     /// The last record that the collector has taken, if events are sent to one.
     pub fn exported(&self) -> Option<i64> {
-        self.shipper.as_ref().map(|shipper| shipper.cursor().load(std::sync::atomic::Ordering::Relaxed))
+        self.journal_exporter
+            .as_ref()
+            .map(|journal_exporter| journal_exporter.cursor().load(std::sync::atomic::Ordering::Relaxed))
     }
 
     /// Sends what is left, for a bounded time. Call it before the store is closed.
@@ -91,9 +94,9 @@ impl Telemetry {
         let spans = in_thread(move || drop(tracer.map(|tracer| tracer.shutdown_with_timeout(SHUTDOWN_TIME))));
         let measures = in_thread(move || drop(meter.shutdown()));
         let events = async {
-            if let Some(shipper) = &self.shipper {
+            if let Some(journal_exporter) = &self.journal_exporter {
                 let _ = self.store.flush().await;
-                shipper.finish().await;
+                journal_exporter.finish().await;
             }
         };
         let _ = tokio::time::timeout(SHUTDOWN_TIME, async { tokio::join!(spans, measures, events) }).await;
@@ -111,9 +114,9 @@ fn in_thread(work: impl FnOnce() + Send + 'static) -> oneshot::Receiver<()> {
 }
 
 /// The runtime of the gRPC connections, and of reading the journal for export.
-struct Background(Option<Runtime>);
+struct ExportRuntime(Option<Runtime>);
 
-impl Background {
+impl ExportRuntime {
     fn new(is_needed: bool) -> std::io::Result<Self> {
         let build =
             || tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("otlp").enable_all().build();
@@ -125,7 +128,7 @@ impl Background {
     }
 }
 
-impl Drop for Background {
+impl Drop for ExportRuntime {
     fn drop(&mut self) {
         // Shutting it down would make the timers of an export that still hangs panic. It ends with the process.
         std::mem::forget(self.0.take());

@@ -22,8 +22,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A shorter header value is a tenant's name or a switch, and hiding it would mangle ordinary text.
 const MIN_SECRET_BYTES: usize = 8;
 
-/// Where and how one of logs, traces and metrics is sent.
-pub(super) struct Signal {
+/// The endpoint and protocol for one OTLP signal: logs, traces or metrics.
+pub(super) struct SignalSettings {
     /// As it stands in the variables' names.
     name: &'static str,
     pub redactor: Redactor,
@@ -50,7 +50,7 @@ macro_rules! exporter {
     }};
 }
 
-impl Signal {
+impl SignalSettings {
     /// `None` when the signal is off, as it is until an endpoint or the exporter is named.
     pub fn read(name: &'static str, redactor: &Redactor) -> anyhow::Result<Option<Self>> {
         let endpoint = setting(name, "ENDPOINT");

@@ -18,11 +18,11 @@ static BAGGAGE_HEADER: HeaderName = HeaderName::from_static(BAGGAGE);
 const MAX_BYTES: usize = 8192;
 
 pub(super) fn from_meta(meta: &Object, redactor: &Redactor) -> Option<SpanContext> {
-    Carrier { parent: meta.string(PARENT)?, state: meta.string(STATE) }.context(redactor)
+    TraceCarrier { parent: meta.string(PARENT)?, state: meta.string(STATE) }.context(redactor)
 }
 
 pub(super) fn from_headers(headers: &HeaderMap, redactor: &Redactor) -> Option<SpanContext> {
-    Carrier { parent: header(headers, &PARENT_HEADER)?, state: header(headers, &STATE_HEADER) }.context(redactor)
+    TraceCarrier { parent: header(headers, &PARENT_HEADER)?, state: header(headers, &STATE_HEADER) }.context(redactor)
 }
 
 pub(super) fn baggage(headers: &HeaderMap, redactor: &Redactor) -> Option<Raw> {
@@ -57,12 +57,13 @@ pub(super) fn inject(meta: &mut Object, span: &SpanContext, baggage: Option<&Raw
     }
 }
 
-struct Carrier {
+/// A `traceparent` and a `tracestate`, in the form that OpenTelemetry's propagator reads.
+struct TraceCarrier {
     parent: String,
     state: Option<String>,
 }
 
-impl Carrier {
+impl TraceCarrier {
     fn context(mut self, redactor: &Redactor) -> Option<SpanContext> {
         self.state = self.state.filter(|state| state.len() <= MAX_BYTES && is_clean(state, redactor));
         let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &self);
@@ -70,7 +71,7 @@ impl Carrier {
     }
 }
 
-impl Extractor for Carrier {
+impl Extractor for TraceCarrier {
     fn get(&self, key: &str) -> Option<&str> {
         let value = match key {
             PARENT => Some(self.parent.as_str()),

@@ -9,7 +9,7 @@ use opentelemetry::trace::{SpanContext, Status, TraceContextExt, TracerProvider}
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use parking_lot::Mutex;
-use toolgate_core::call::{Target, TraceIds};
+use toolgate_core::call::{CallTarget, TraceIds};
 use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
@@ -18,7 +18,7 @@ use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 
-use super::metrics::{self, Side};
+use super::metrics::{self, ExchangeSide};
 use super::{labels, log_record, propagation};
 
 const MAX_NAME_BYTES: usize = 256;
@@ -42,11 +42,11 @@ pub(super) fn export_to(provider: &SdkTracerProvider) {
     SUBSCRIBER.get_or_init(|| Dispatch::new(tracing_subscriber::registry().with(layer).with(only_ours)));
 }
 
-/// What is known of a request when it arrives.
+/// The facts about an arriving request that go into its span.
 #[derive(Default)]
-pub struct Inbound<'a> {
+pub struct InboundRequest<'a> {
     pub method: &'a str,
-    pub target: Option<&'a Target>,
+    pub target: Option<&'a CallTarget>,
     pub request_id: Option<&'a Raw>,
     /// `None` for a call that did not come over MCP.
     pub revision: Option<&'a str>,
@@ -59,33 +59,33 @@ pub struct Inbound<'a> {
 /// One operation, timed and perhaps traced. One that is dropped before `end` was cancelled.
 pub struct Span {
     operation: Arc<Operation>,
-    side: Side,
+    side: ExchangeSide,
     /// This span's own, or the caller's when spans are not exported.
     context: Option<SpanContext>,
     running: Mutex<Option<(Instant, tracing::Span)>>,
 }
 
-/// What a request's two spans share.
+/// The method, target and baggage that a request's two spans share.
 struct Operation {
     method: &'static str,
     /// Redacted and cut.
-    target: Target,
+    target: CallTarget,
     baggage: Option<Raw>,
     redactor: Redactor,
 }
 
 impl Span {
-    pub fn inbound(redactor: &Redactor, request: Inbound) -> Self {
+    pub fn inbound(redactor: &Redactor, request: InboundRequest) -> Self {
         let operation = Arc::new(Operation {
             method: match request.target {
-                Some(Target::Tool(_)) => "tools/call",
+                Some(CallTarget::Tool(_)) => "tools/call",
                 _ => labels::method(request.method),
             },
             target: match request.target {
-                Some(Target::Tool(name)) => Target::Tool(redactor.prefix(name, MAX_NAME_BYTES)),
-                Some(Target::Prompt(name)) => Target::Prompt(redactor.prefix(name, MAX_NAME_BYTES)),
-                Some(Target::Resource(uri)) => Target::Resource(redactor.prefix(uri, MAX_URI_BYTES)),
-                Some(Target::Unknown) | None => Target::Unknown,
+                Some(CallTarget::Tool(name)) => CallTarget::Tool(redactor.prefix(name, MAX_NAME_BYTES)),
+                Some(CallTarget::Prompt(name)) => CallTarget::Prompt(redactor.prefix(name, MAX_NAME_BYTES)),
+                Some(CallTarget::Resource(uri)) => CallTarget::Resource(redactor.prefix(uri, MAX_URI_BYTES)),
+                Some(CallTarget::Unknown) | None => CallTarget::Unknown,
             },
             baggage: request.headers.and_then(|headers| propagation::baggage(headers, redactor)),
             redactor: redactor.clone(),
@@ -95,9 +95,11 @@ impl Span {
             Some(parent) => (Some(parent), from_headers),
             None => (from_headers, None),
         };
-        Self::start(operation.clone(), Side::Server, parent, |attributes| {
+        Self::start(operation.clone(), ExchangeSide::Server, parent, |attributes| {
             let span = match (&operation.target, request.revision) {
-                (Target::Tool(name), None) => operation.trace(&format!("execute_tool {name}"), "internal", attributes),
+                (CallTarget::Tool(name), None) => {
+                    operation.trace(&format!("execute_tool {name}"), "internal", attributes)
+                }
                 _ => operation.trace_mcp("server", attributes),
             };
             describe_request(&request, attributes, redactor);
@@ -108,7 +110,7 @@ impl Span {
 
     /// The span of forwarding this request. A server with no address is a child on a pipe.
     pub fn outbound(&self, server: &str, address: Option<(&str, u16)>) -> Self {
-        Self::start(self.operation.clone(), Side::Client, self.context.clone(), |attributes| {
+        Self::start(self.operation.clone(), ExchangeSide::Client, self.context.clone(), |attributes| {
             let span = self.operation.trace_mcp("client", attributes);
             attributes.push(KeyValue::new("toolgate.server", self.operation.redactor.prefix(server, MAX_NAME_BYTES)));
             attributes.push(KeyValue::new("network.transport", if address.is_some() { "tcp" } else { "pipe" }));
@@ -124,7 +126,7 @@ impl Span {
     /// Attributes are set together, since each visit to a `tracing` span has to look it up.
     fn start(
         operation: Arc<Operation>,
-        side: Side,
+        side: ExchangeSide,
         parent: Option<SpanContext>,
         trace: impl FnOnce(&mut Vec<KeyValue>) -> tracing::Span,
     ) -> Self {
@@ -166,12 +168,12 @@ impl Span {
             if kind.parse::<i64>().is_ok() {
                 span.set_attribute("rpc.response.status_code", kind.to_owned());
             }
-            if self.side == Side::Client || !CALLERS_FAULTS.contains(&kind) {
+            if self.side == ExchangeSide::Client || !CALLERS_FAULTS.contains(&kind) {
                 span.set_status(Status::error(""));
             }
             span.set_attribute("error.type", self.operation.redactor.prefix(kind, MAX_NAME_BYTES));
         }
-        let tool = if let Target::Tool(name) = &self.operation.target { Some(name.as_str()) } else { None };
+        let tool = if let CallTarget::Tool(name) = &self.operation.target { Some(name.as_str()) } else { None };
         metrics::operation_ended(self.side, started.elapsed(), self.operation.method, tool, error_type);
     }
 }
@@ -186,26 +188,28 @@ impl Operation {
     fn trace_mcp(&self, kind: &'static str, attributes: &mut Vec<KeyValue>) -> tracing::Span {
         attributes.push(KeyValue::new("mcp.method.name", self.method));
         match &self.target {
-            Target::Tool(name) | Target::Prompt(name) => self.trace(&[self.method, name].join(" "), kind, attributes),
-            Target::Resource(_) | Target::Unknown => self.trace(self.method, kind, attributes),
+            CallTarget::Tool(name) | CallTarget::Prompt(name) => {
+                self.trace(&[self.method, name].join(" "), kind, attributes)
+            }
+            CallTarget::Resource(_) | CallTarget::Unknown => self.trace(self.method, kind, attributes),
         }
     }
 
     fn trace(&self, name: &str, kind: &'static str, attributes: &mut Vec<KeyValue>) -> tracing::Span {
         match &self.target {
-            Target::Tool(name) => {
+            CallTarget::Tool(name) => {
                 attributes.push(KeyValue::new("gen_ai.operation.name", "execute_tool"));
                 attributes.push(KeyValue::new("gen_ai.tool.name", name.clone()));
             }
-            Target::Prompt(name) => attributes.push(KeyValue::new("gen_ai.prompt.name", name.clone())),
-            Target::Resource(uri) => attributes.push(KeyValue::new("mcp.resource.uri", uri.clone())),
-            Target::Unknown => {}
+            CallTarget::Prompt(name) => attributes.push(KeyValue::new("gen_ai.prompt.name", name.clone())),
+            CallTarget::Resource(uri) => attributes.push(KeyValue::new("mcp.resource.uri", uri.clone())),
+            CallTarget::Unknown => {}
         }
         tracing::info_span!(parent: None, "operation", otel.name = name, otel.kind = kind)
     }
 }
 
-fn describe_request(request: &Inbound, attributes: &mut Vec<KeyValue>, redactor: &Redactor) {
+fn describe_request(request: &InboundRequest, attributes: &mut Vec<KeyValue>, redactor: &Redactor) {
     attributes.extend([KeyValue::new("network.transport", "tcp"), KeyValue::new("network.protocol.name", "http")]);
     let id = request.request_id.filter(|id| !id.is_null()).map(|id| id.text().unwrap_or_else(|| id.as_str().into()));
     let is_unknown = !request.method.is_empty() && labels::method(request.method) == labels::OTHER;

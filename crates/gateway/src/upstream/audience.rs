@@ -6,36 +6,37 @@ use tokio::sync::mpsc;
 use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
 
-use super::setup::Setup;
-use crate::mcp::{Interim, Peer, Revision, meta};
+use super::setup::ServerSetup;
+use crate::mcp::{InterimMessage, Peer, Revision, meta};
 
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
-/// The default is the gateway itself, which hears nothing and can be asked nothing.
+/// The caller of a request, with what it can be told or asked while the request runs.
+/// The default is the gateway itself, which is told nothing and can be asked nothing.
 #[derive(Default)]
 pub struct Audience {
-    pub owner: Option<Owner>,
+    pub owner: Option<CallOwner>,
     pub revision: Option<Revision>,
     /// Less those that are switched off.
     pub capabilities: Object,
     pub log_level: Option<String>,
     pub progress_token: Option<Raw>,
-    pub interim: Option<mpsc::Sender<Interim>>,
+    pub interim: Option<mpsc::Sender<InterimMessage>>,
 }
 
-/// Calls with one owner may see each other's messages.
+/// The principal and session that a call belongs to. Calls with one owner may see each other's messages.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Owner {
+pub struct CallOwner {
     pub principal: String,
     pub session: Option<Arc<str>>,
 }
 
 impl Audience {
-    pub fn new(setup: &Setup, caller: &Caller, meta: &Object, peer: Peer) -> Self {
+    pub fn new(setup: &ServerSetup, caller: &Caller, meta: &Object, peer: Peer) -> Self {
         let mut capabilities = without_tasks(peer.capabilities);
         capabilities.retain(|name| !setup.switched_off.contains(&name));
         Self {
-            owner: Some(Owner { principal: caller.principal(), session: peer.session }),
+            owner: Some(CallOwner { principal: caller.principal(), session: peer.session }),
             revision: peer.revision,
             capabilities,
             log_level: peer.log_level,

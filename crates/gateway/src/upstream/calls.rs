@@ -1,4 +1,4 @@
-//! The requests in flight on one connection, and whose a message is that names none of them.
+//! The requests in flight on one connection, and finding the owner of a message that names none of them.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::audience::{Audience, Owner};
-use super::fault::Fault;
+use super::audience::{Audience, CallOwner};
+use super::fault::UpstreamFault;
 use crate::mcp::Reply;
 
 const MAX_IN_FLIGHT: usize = 4096;
@@ -19,59 +19,66 @@ const AFTERLIFE: Duration = Duration::from_secs(60);
 /// How long one slow reader may hold up other calls, in all, before its notifications are dropped.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub type Outcome = Result<Reply, Fault>;
+/// A server's reply to a request, or the reason why there is none.
+pub type RequestResult = Result<Reply, UpstreamFault>;
 
+/// The requests in flight on one connection, and those that were lately cancelled.
 #[derive(Default)]
-pub struct Calls {
-    open: BTreeMap<u64, Open>,
+pub struct PendingRequests {
+    open: BTreeMap<u64, PendingRequest>,
     /// Cancelled calls, oldest first, with their principals.
     abandoned: VecDeque<(u64, String, Instant)>,
     /// Until when there may be cancelled calls that `abandoned` had no room for.
     overflowed: Option<Instant>,
-    served: Served,
+    served: PastCallers,
     /// Who was sent each URL elicitation.
-    elicitations: VecDeque<(String, Owner)>,
+    elicitations: VecDeque<(String, CallOwner)>,
     /// The server's own requests that wait for a client, by id. Dropping an entry withdraws the request.
     pub questions: HashMap<String, oneshot::Sender<()>>,
 }
 
-struct Open {
+/// A request that waits for the server's answer.
+struct PendingRequest {
     audience: Arc<Audience>,
-    outcome: oneshot::Sender<Outcome>,
+    outcome: oneshot::Sender<RequestResult>,
     was_asked: bool,
     delay_caused: Duration,
 }
 
 /// Everyone who has ever called through the connection.
 #[derive(Default)]
-enum Served {
+enum PastCallers {
     #[default]
     Nobody,
-    Owner(Owner),
+    Owner(CallOwner),
     Principal(String),
     Many,
 }
 
-impl Calls {
-    pub fn open(&mut self, id: u64, audience: &Arc<Audience>) -> Result<oneshot::Receiver<Outcome>, Fault> {
+impl PendingRequests {
+    pub fn open(
+        &mut self,
+        id: u64,
+        audience: &Arc<Audience>,
+    ) -> Result<oneshot::Receiver<RequestResult>, UpstreamFault> {
         if self.open.len() >= MAX_IN_FLIGHT {
-            return Err(Fault::NotSent(format!("has {MAX_IN_FLIGHT} calls in flight already")));
+            return Err(UpstreamFault::NotSent(format!("has {MAX_IN_FLIGHT} calls in flight already")));
         }
         if let Some(owner) = &audience.owner {
             self.served = match std::mem::take(&mut self.served) {
-                Served::Nobody => Served::Owner(owner.clone()),
-                Served::Owner(only) if only == *owner => Served::Owner(only),
-                Served::Owner(Owner { principal, .. }) | Served::Principal(principal)
+                PastCallers::Nobody => PastCallers::Owner(owner.clone()),
+                PastCallers::Owner(only) if only == *owner => PastCallers::Owner(only),
+                PastCallers::Owner(CallOwner { principal, .. }) | PastCallers::Principal(principal)
                     if principal == owner.principal =>
                 {
-                    Served::Principal(principal)
+                    PastCallers::Principal(principal)
                 }
-                _ => Served::Many,
+                _ => PastCallers::Many,
             };
         }
         let (outcome, receiver) = oneshot::channel();
         let audience = Arc::clone(audience);
-        self.open.insert(id, Open { audience, outcome, was_asked: false, delay_caused: Duration::ZERO });
+        self.open.insert(id, PendingRequest { audience, outcome, was_asked: false, delay_caused: Duration::ZERO });
         Ok(receiver)
     }
 
@@ -84,7 +91,7 @@ impl Calls {
     }
 
     /// Fails one call, or all. Each is abandoned in turn when it hears of this.
-    pub fn fail(&mut self, id: Option<u64>, fault: &Fault) {
+    pub fn fail(&mut self, id: Option<u64>, fault: &UpstreamFault) {
         for (_, open) in self.open.iter_mut().filter(|(open, _)| id.is_none_or(|id| id == **open)) {
             let _ = std::mem::replace(&mut open.outcome, oneshot::channel().0).send(Err(fault.clone()));
         }
@@ -115,11 +122,14 @@ impl Calls {
     }
 
     /// The call to put a server's request through. Any of one owner's will do, and the newest is the likeliest.
-    pub fn call_to_ask(&mut self, can_answer: impl Fn(&Audience) -> bool) -> Result<(u64, Arc<Audience>), Unowned> {
+    pub fn call_to_ask(
+        &mut self,
+        can_answer: impl Fn(&Audience) -> bool,
+    ) -> Result<(u64, Arc<Audience>), UnknownOwner> {
         let owner = self.certain_owner()?.clone();
         let calls = self.open.iter_mut().filter(|(_, open)| open.audience.owner.as_ref() == Some(&owner));
         let best = calls.max_by_key(|(id, open)| (can_answer(&open.audience), !open.was_asked, **id));
-        let (id, open) = best.ok_or(Unowned::NoCall)?;
+        let (id, open) = best.ok_or(UnknownOwner::NoCall)?;
         open.was_asked = true;
         Ok((*id, Arc::clone(&open.audience)))
     }
@@ -127,7 +137,7 @@ impl Calls {
     /// The call that a log message belongs to.
     pub fn call_to_log(&self, is_modern: bool) -> Option<(u64, Arc<Audience>)> {
         // A legacy server may log about any earlier call at any time.
-        if !is_modern && matches!(self.served, Served::Many) {
+        if !is_modern && matches!(self.served, PastCallers::Many) {
             return None;
         }
         // A session has one log. Without one, each request has its own.
@@ -141,12 +151,12 @@ impl Calls {
     /// The session that is the only one to have used the connection.
     pub fn only_session(&self) -> Option<Arc<str>> {
         match &self.served {
-            Served::Owner(owner) => owner.session.clone(),
+            PastCallers::Owner(owner) => owner.session.clone(),
             _ => None,
         }
     }
 
-    pub fn remember_elicitation(&mut self, id: String, owner: &Owner) {
+    pub fn remember_elicitation(&mut self, id: String, owner: &CallOwner) {
         if self.elicitations.len() == MAX_REMEMBERED {
             self.elicitations.pop_front();
         }
@@ -155,13 +165,13 @@ impl Calls {
         }
     }
 
-    pub fn take_elicitation(&mut self, id: &str) -> Option<Owner> {
+    pub fn take_elicitation(&mut self, id: &str) -> Option<CallOwner> {
         let index = self.elicitations.iter().position(|(known, _)| known == id)?;
         self.elicitations.remove(index).map(|(_, owner)| owner)
     }
 
     /// Counts a wait for one call's reader, and says whether to wait more.
-    pub fn bears_delay(&mut self, id: u64, waited: Duration) -> bool {
+    pub fn may_keep_waiting(&mut self, id: u64, waited: Duration) -> bool {
         let is_alone = self.open.last_key_value().is_some_and(|(last, _)| *last == id) && self.callers().count() == 1;
         let Some(open) = self.open.get_mut(&id) else { return false };
         if !is_alone {
@@ -170,23 +180,24 @@ impl Calls {
         is_alone || open.delay_caused < PATIENCE
     }
 
-    fn callers(&self) -> impl Iterator<Item = (u64, &Open, &Owner)> {
+    fn callers(&self) -> impl Iterator<Item = (u64, &PendingRequest, &CallOwner)> {
         self.open.iter().filter_map(|(id, open)| Some((*id, open, open.audience.owner.as_ref()?)))
     }
 
     /// The owner of all calls in flight, unless the server may be working for another principal too.
-    fn certain_owner(&self) -> Result<&Owner, Unowned> {
-        let (.., owner) = self.callers().next().ok_or(Unowned::NoCall)?;
+    fn certain_owner(&self) -> Result<&CallOwner, UnknownOwner> {
+        let (.., owner) = self.callers().next().ok_or(UnknownOwner::NoCall)?;
         let now = Instant::now();
         let is_shared = self.callers().any(|(.., other)| other != owner)
             || self.abandoned.iter().any(|(_, principal, until)| *until > now && *principal != owner.principal)
-            || (matches!(self.served, Served::Many) && self.overflowed.is_some_and(|until| until > now));
-        if is_shared { Err(Unowned::SeveralCallers) } else { Ok(owner) }
+            || (matches!(self.served, PastCallers::Many) && self.overflowed.is_some_and(|until| until > now));
+        if is_shared { Err(UnknownOwner::SeveralCallers) } else { Ok(owner) }
     }
 }
 
+/// The reason why a server's message cannot be matched to a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Unowned {
+pub enum UnknownOwner {
     NoCall,
     SeveralCallers,
 }

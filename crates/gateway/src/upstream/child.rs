@@ -15,19 +15,20 @@ use toolgate_core::config::{Config, Server, Text};
 use toolgate_core::{redact, text};
 
 use super::connection::{Connection, Transport};
-use super::fault::Fault;
+use super::fault::UpstreamFault;
 use super::inbound;
 use super::process::{GRACE, Launcher, Pipes, Process, sandbox_fault};
-use super::setup::Setup;
-use crate::mcp::{Line, Lines};
+use super::setup::ServerSetup;
+use crate::mcp::{BoundedLine, LineReader};
 
-pub struct Program {
+/// The command that starts a stdio server.
+pub struct StdioProgram {
     launcher: Launcher,
     path: PathBuf,
     args: Vec<String>,
 }
 
-impl Program {
+impl StdioProgram {
     pub fn new(command: &Text, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let launcher = Launcher::new(server, config)?;
         let args = server.args.iter().map(Text::resolve).collect::<Result<_, _>>()?;
@@ -37,10 +38,10 @@ impl Program {
     /// Starts a child, which lives until it exits or `closed` is cancelled.
     pub async fn start(
         &self,
-        setup: &Arc<Setup>,
+        setup: &Arc<ServerSetup>,
         is_private: bool,
         closed: CancellationToken,
-    ) -> Result<Arc<Connection>, Fault> {
+    ) -> Result<Arc<Connection>, UpstreamFault> {
         let room = if is_private { Arc::clone(&setup.room).acquire_owned().await.ok() } else { None };
         let (mut child, Pipes { stdin, mut stdout, stderr }) =
             self.launcher.spawn(&self.path, self.args.clone(), Vec::new()).await?;
@@ -48,9 +49,9 @@ impl Program {
         let connection = Connection::new(setup, Transport::Child(input), is_private, closed);
         let supervised = Arc::clone(&connection);
         setup.shutdown_tasks.spawn(async move {
-            let (tell, last_words) = oneshot::channel();
+            let (tell, last_stderr) = oneshot::channel();
             let mut logging = tokio::spawn(log_errors(stderr, Arc::clone(&supervised.setup), tell));
-            supervise(&supervised, &mut child, stdin, &mut stdout, lines, last_words).await;
+            supervise(&supervised, &mut child, stdin, &mut stdout, lines, last_stderr).await;
             // An answer that it is still writing must find an open pipe.
             let draining = tokio::spawn(async move { tokio::io::copy(&mut stdout, &mut tokio::io::sink()).await });
             child.end().await;
@@ -72,7 +73,7 @@ async fn supervise(
     mut stdin: ChildStdin,
     stdout: &mut ChildStdout,
     mut lines: mpsc::Receiver<Bytes>,
-    last_words: oneshot::Receiver<String>,
+    last_stderr: oneshot::Receiver<String>,
 ) {
     const MOMENT: Duration = Duration::from_millis(200);
 
@@ -94,20 +95,20 @@ async fn supervise(
     }
     connection.close(match timeout(MOMENT, child.wait()).await {
         Ok(Ok(status)) if child.never_ran(status) => sandbox_fault(
-            &timeout(GRACE, last_words).await.ok().and_then(Result::ok).unwrap_or_default(),
+            &timeout(GRACE, last_stderr).await.ok().and_then(Result::ok).unwrap_or_default(),
             &connection.setup.redactor,
         ),
-        Ok(Ok(status)) => Fault::Closed(format!("ended ({status})")),
-        _ => Fault::Closed("closed its input or output".to_owned()),
+        Ok(Ok(status)) => UpstreamFault::Closed(format!("ended ({status})")),
+        _ => UpstreamFault::Closed("closed its input or output".to_owned()),
     });
 }
 
 async fn read_messages(connection: &Arc<Connection>, stdout: &mut ChildStdout) {
     let setup = &connection.setup;
-    let (mut lines, mut log) = (Lines::new(stdout, setup.limit), Throttle::default());
+    let (mut lines, mut log) = (LineReader::new(stdout, setup.limit), LogThrottle::default());
     while let Ok(Some(line)) = lines.next().await {
         match line {
-            Line::Whole(line) => match inbound::parse(line.clone()) {
+            BoundedLine::Whole(line) => match inbound::parse(line.clone()) {
                 Ok(messages) => {
                     for message in messages {
                         connection.receive(message, None).await;
@@ -125,11 +126,11 @@ async fn read_messages(connection: &Arc<Connection>, stdout: &mut ChildStdout) {
                 }
                 Err(_) => {}
             },
-            Line::TooLong(start) => {
+            BoundedLine::TooLong(start) => {
                 let Ok(Ok(end)) = timeout(5 * GRACE, lines.skip_rest()).await else {
-                    return connection.close(Fault::too_large(setup.limit));
+                    return connection.close(UpstreamFault::too_large(setup.limit));
                 };
-                fail_addressee(connection, &start, end, &Fault::too_large(setup.limit));
+                fail_addressee(connection, &start, end, &UpstreamFault::too_large(setup.limit));
             }
         }
         tokio::task::consume_budget().await;
@@ -143,7 +144,7 @@ fn is_meant_as_message(line: &[u8]) -> bool {
 }
 
 /// Fails the call that an unreadable message answers. SDKs write the id first or last; without one, all calls fail.
-fn fail_addressee(connection: &Connection, start: &[u8], end: &[u8], fault: &Fault) {
+fn fail_addressee(connection: &Connection, start: &[u8], end: &[u8], fault: &UpstreamFault) {
     static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
         let opening = r#"^\s*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"#;
         Some([
@@ -161,10 +162,10 @@ fn fail_addressee(connection: &Connection, start: &[u8], end: &[u8], fault: &Fau
     connection.calls.lock().fail(id, fault);
 }
 
-async fn log_errors(stderr: ChildStderr, setup: Arc<Setup>, last_words: oneshot::Sender<String>) {
-    let (mut lines, mut log) = (Lines::new(stderr, 64 << 10), Throttle::default());
-    let (mut last, mut redacting) = (String::new(), redact::Lines::new(setup.redactor.clone()));
-    while let Ok(Some(Line::Whole(line) | Line::TooLong(line))) = lines.next().await {
+async fn log_errors(stderr: ChildStderr, setup: Arc<ServerSetup>, last_stderr: oneshot::Sender<String>) {
+    let (mut lines, mut log) = (LineReader::new(stderr, 64 << 10), LogThrottle::default());
+    let (mut last, mut redacting) = (String::new(), redact::LineRedactor::new(setup.redactor.clone()));
+    while let Ok(Some(BoundedLine::Whole(line) | BoundedLine::TooLong(line))) = lines.next().await {
         // Secrets go before the line is cut or dropped, since a part of one would not be recognised.
         let clean = redacting.next(&String::from_utf8_lossy(&line));
         if log.admits(&setup.name) {
@@ -173,17 +174,17 @@ async fn log_errors(stderr: ChildStderr, setup: Arc<Setup>, last_words: oneshot:
         }
         tokio::task::consume_budget().await;
     }
-    let _ = last_words.send(last);
+    let _ = last_stderr.send(last);
 }
 
-/// Keeps a child from flooding the log.
+/// The rate limit that keeps a child from flooding the log.
 #[derive(Default)]
-struct Throttle {
+struct LogThrottle {
     until: Option<Instant>,
     lines: u64,
 }
 
-impl Throttle {
+impl LogThrottle {
     const LINES: u64 = 500;
     const PERIOD: Duration = Duration::from_secs(10);
 

@@ -12,41 +12,44 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use toolgate_core::json::{Object, Raw};
 
-use super::audience::{Audience, Owner};
-use super::calls::{Calls, Outcome};
-use super::fault::Fault;
-use super::http::{OldSse, Streamable};
-use super::setup::Setup;
+use super::audience::{Audience, CallOwner};
+use super::calls::{PendingRequests, RequestResult};
+use super::fault::UpstreamFault;
+use super::http::{OldSseTransport, StreamableTransport};
+use super::setup::ServerSetup;
 use crate::mcp::{Hello, Message, Revision, meta};
 
 /// How long the gateway waits on a small message of its own.
 pub const ERRAND_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// One connection to a server: a child process, or an HTTP session.
 pub struct Connection {
-    pub setup: Arc<Setup>,
+    pub setup: Arc<ServerSetup>,
     pub transport: Transport,
-    pub calls: Mutex<Calls>,
+    pub calls: Mutex<PendingRequests>,
     /// Whether one principal has it to itself, so that it may hold that principal's roots.
     pub is_private: bool,
     pub closed: CancellationToken,
-    cause: OnceLock<Fault>,
+    cause: OnceLock<UpstreamFault>,
     hello: OnceLock<Arc<Hello>>,
     next_id: AtomicU64,
     /// The least severe level that a legacy server was asked to log.
     severity: AtomicUsize,
     /// Whose roots a legacy server has had the chance to ask for.
-    roots: Mutex<Option<Owner>>,
+    roots: Mutex<Option<CallOwner>>,
 }
 
+/// The channel on which a connection's messages travel.
 pub enum Transport {
     /// Lines for the child's standard input.
     Child(mpsc::Sender<Bytes>),
-    Streamable(Streamable),
-    OldSse(OldSse),
+    Streamable(StreamableTransport),
+    OldSse(OldSseTransport),
 }
 
+/// A request to send to a server.
 #[derive(Clone, Default)]
-pub struct Request<'a> {
+pub struct UpstreamRequest<'a> {
     pub method: &'a str,
     pub params: Object,
     /// Takes the place of `params._meta`.
@@ -55,14 +58,19 @@ pub struct Request<'a> {
     pub headers: HeaderMap,
 }
 
-impl<'a> Request<'a> {
+impl<'a> UpstreamRequest<'a> {
     pub fn new(method: &'a str, params: Object) -> Self {
         Self { method, params, ..Self::default() }
     }
 }
 
 impl Connection {
-    pub fn new(setup: &Arc<Setup>, transport: Transport, is_private: bool, closed: CancellationToken) -> Arc<Self> {
+    pub fn new(
+        setup: &Arc<ServerSetup>,
+        transport: Transport,
+        is_private: bool,
+        closed: CancellationToken,
+    ) -> Arc<Self> {
         Arc::new(Self {
             setup: Arc::clone(setup),
             transport,
@@ -77,7 +85,7 @@ impl Connection {
         })
     }
 
-    pub fn hello(&self) -> Result<Arc<Hello>, Fault> {
+    pub fn hello(&self) -> Result<Arc<Hello>, UpstreamFault> {
         self.hello.get().cloned().ok_or_else(|| self.cause())
     }
 
@@ -95,23 +103,23 @@ impl Connection {
         declared.is_some_and(|declared| part.is_none_or(|part| declared.is_true(part)))
     }
 
-    pub fn close(&self, cause: Fault) {
+    pub fn close(&self, cause: UpstreamFault) {
         // Every call in flight is given this cause, and some of them have been sent.
         self.cause.get_or_init(|| cause.after_sending());
         self.closed.cancel();
     }
 
-    pub fn cause(&self) -> Fault {
-        self.cause.get().cloned().unwrap_or_else(|| Fault::failed("was stopped"))
+    pub fn cause(&self) -> UpstreamFault {
+        self.cause.get().cloned().unwrap_or_else(|| UpstreamFault::failed("was stopped"))
     }
 
     /// A request of the gateway's own.
-    pub async fn ask(self: &Arc<Self>, method: &str, params: Object) -> Outcome {
-        self.request(&Request::new(method, params), &Arc::default()).await
+    pub async fn ask(self: &Arc<Self>, method: &str, params: Object) -> RequestResult {
+        self.request(&UpstreamRequest::new(method, params), &Arc::default()).await
     }
 
     /// Dropping the future cancels the request.
-    pub async fn request(self: &Arc<Self>, request: &Request<'_>, audience: &Arc<Audience>) -> Outcome {
+    pub async fn request(self: &Arc<Self>, request: &UpstreamRequest<'_>, audience: &Arc<Audience>) -> RequestResult {
         let is_modern = self.is_modern() || (self.hello.get().is_none() && request.method == "server/discover");
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let params = self.params_for(id, request, audience, is_modern);
@@ -126,7 +134,7 @@ impl Connection {
             };
         }
         let mut answer = self.calls.lock().open(id, audience)?;
-        let mut in_flight = InFlight { connection: self, id, is_over: false };
+        let mut in_flight = CancelGuard { connection: self, id, is_over: false };
         let exchange = async {
             // Such a call has its own stream, on which it may be answered even after its session is gone.
             if let Transport::Streamable(http) = &self.transport {
@@ -134,9 +142,9 @@ impl Connection {
             }
             if self.closed.is_cancelled()
                 && self.hello.get().is_some()
-                && let Fault::Closed(cause) = self.cause()
+                && let UpstreamFault::Closed(cause) = self.cause()
             {
-                return Err(Fault::NotSent(cause));
+                return Err(UpstreamFault::NotSent(cause));
             }
             let sent = self.closed.run_until_cancelled(self.send_with(&message, &request.headers)).await;
             drop(message);
@@ -150,11 +158,11 @@ impl Connection {
             outcome = exchange => outcome,
             () = self.setup.stopping.cancelled() => Err(self.cause()),
         };
-        in_flight.is_over = matches!(outcome, Ok(_) | Err(Fault::SessionLost));
+        in_flight.is_over = matches!(outcome, Ok(_) | Err(UpstreamFault::SessionLost));
         outcome
     }
 
-    fn params_for(&self, id: u64, request: &Request<'_>, audience: &Audience, is_modern: bool) -> Object {
+    fn params_for(&self, id: u64, request: &UpstreamRequest<'_>, audience: &Audience, is_modern: bool) -> Object {
         let mut meta = request.meta.clone();
         if is_modern {
             static VERSION: LazyLock<Raw> = LazyLock::new(|| Raw::of(&Revision::July2026));
@@ -183,12 +191,12 @@ impl Connection {
     }
 
     /// Sends a notification or a response.
-    pub async fn send(&self, message: &Message) -> Result<(), Fault> {
+    pub async fn send(&self, message: &Message) -> Result<(), UpstreamFault> {
         let sent = timeout(ERRAND_TIMEOUT, self.send_with(message, &HeaderMap::new())).await;
-        sent.unwrap_or(Err(Fault::Timeout(ERRAND_TIMEOUT)))
+        sent.unwrap_or(Err(UpstreamFault::Timeout(ERRAND_TIMEOUT)))
     }
 
-    async fn send_with(&self, message: &Message, headers: &HeaderMap) -> Result<(), Fault> {
+    async fn send_with(&self, message: &Message, headers: &HeaderMap) -> Result<(), UpstreamFault> {
         match &self.transport {
             Transport::Child(input) => {
                 if input.send(message.framed(b"", b"\n")).await.is_ok() {
@@ -203,7 +211,7 @@ impl Connection {
     }
 
     /// Brings the state that a legacy server keeps in line with the caller's.
-    pub async fn prepare(self: &Arc<Self>, audience: &Arc<Audience>, check_session: bool) -> Result<(), Fault> {
+    pub async fn prepare(self: &Arc<Self>, audience: &Arc<Audience>, check_session: bool) -> Result<(), UpstreamFault> {
         if self.is_modern() {
             return Ok(());
         }
@@ -212,7 +220,7 @@ impl Connection {
         {
             if self.offers("logging", None) {
                 let params = Object::new().with("level", Raw::of(&audience.log_level));
-                Box::pin(self.errand("logging/setLevel", params)).await?;
+                Box::pin(self.request_ignoring_reply("logging/setLevel", params)).await?;
             }
             self.severity.fetch_min(wanted, Ordering::Relaxed);
         }
@@ -220,22 +228,22 @@ impl Connection {
             Box::pin(self.offer_roots(audience)).await?;
         }
         if check_session && matches!(&self.transport, Transport::Streamable(http) if http.has_session()) {
-            Box::pin(self.errand("ping", Object::new())).await?;
+            Box::pin(self.request_ignoring_reply("ping", Object::new())).await?;
         }
         Ok(())
     }
 
     /// A request whose answer does not matter, unless it is that the session is gone.
-    async fn errand(self: &Arc<Self>, method: &str, params: Object) -> Result<(), Fault> {
+    async fn request_ignoring_reply(self: &Arc<Self>, method: &str, params: Object) -> Result<(), UpstreamFault> {
         match timeout(ERRAND_TIMEOUT, self.ask(method, params)).await {
-            Ok(Err(lost @ Fault::SessionLost)) => Err(lost),
+            Ok(Err(lost @ UpstreamFault::SessionLost)) => Err(lost),
             _ => Ok(()),
         }
     }
 
     /// Servers ask for roots when they start or hear of a change, which is between calls. So that a client can be
     /// asked, and the call finds the roots in place, the change is announced while the caller has a request open.
-    async fn offer_roots(self: &Arc<Self>, audience: &Arc<Audience>) -> Result<(), Fault> {
+    async fn offer_roots(self: &Arc<Self>, audience: &Arc<Audience>) -> Result<(), UpstreamFault> {
         // Neither the server's request nor its use of the answer is acknowledged, so each is given a moment.
         const MOMENT: Duration = Duration::from_millis(150);
 
@@ -244,9 +252,9 @@ impl Connection {
         }
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         self.calls.lock().open(id, audience)?;
-        let _open = InFlight { connection: self, id, is_over: true };
+        let _open = CancelGuard { connection: self, id, is_over: true };
         self.send(&Message::notification("notifications/roots/list_changed", Object::new())).await?;
-        self.errand("ping", Object::new()).await?;
+        self.request_ignoring_reply("ping", Object::new()).await?;
         loop {
             let was_waiting = !self.calls.lock().questions.is_empty();
             sleep(MOMENT).await;
@@ -257,7 +265,7 @@ impl Connection {
         }
     }
 
-    pub fn forget_roots_if(&self, is_theirs: impl Fn(&Owner) -> bool) {
+    pub fn forget_roots_if(&self, is_theirs: impl Fn(&CallOwner) -> bool) {
         self.roots.lock().take_if(|owner| is_theirs(owner));
     }
 
@@ -272,7 +280,7 @@ impl Connection {
             let was_busy = self.calls.lock().has_callers();
             if timeout(ERRAND_TIMEOUT, self.ask(method, Object::new())).await.is_err() && !was_busy {
                 tracing::warn!("server `{}` has stopped answering, and is started afresh", self.setup.name);
-                self.close(Fault::Closed("had stopped answering, and was restarted".to_owned()));
+                self.close(UpstreamFault::Closed("had stopped answering, and was restarted".to_owned()));
             }
         });
     }
@@ -282,14 +290,14 @@ pub fn client_info() -> Raw {
     Raw::constant(concat!(r#"{"name":"toolgate","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#))
 }
 
-/// Tells the server when a request is given up.
-struct InFlight<'a> {
+/// A guard that tells the server when a request is given up.
+struct CancelGuard<'a> {
     connection: &'a Arc<Connection>,
     id: u64,
     is_over: bool,
 }
 
-impl Drop for InFlight<'_> {
+impl Drop for CancelGuard<'_> {
     fn drop(&mut self) {
         let Self { connection, id, is_over } = *self;
         if is_over {

@@ -15,6 +15,7 @@ const STEP_BYTES: usize = 1024;
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
+/// The reason why a response's body could not be decompressed.
 #[derive(Debug, thiserror::Error)]
 pub enum DecodeError {
     #[error("its response is in an encoding that was not asked for, and is neither gzip nor deflate")]
@@ -46,6 +47,7 @@ pub fn decompressed(mut response: Response<Body>) -> Response<Body> {
     })
 }
 
+/// A response's body that is decompressed piece by piece.
 struct Decompressor {
     body: Body,
     coding: String,
@@ -77,6 +79,7 @@ impl Decompressor {
     }
 }
 
+/// The decoder for one content coding.
 enum Decoder {
     Gzip(MultiGzDecoder<Vec<u8>>),
     Zlib(ZlibDecoder<Vec<u8>>),

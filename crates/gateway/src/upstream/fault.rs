@@ -10,11 +10,12 @@ use toolgate_core::redact::Redactor;
 use toolgate_core::text::excerpt;
 
 use super::decompress::DecodeError;
-use super::setup::Setup;
+use super::setup::ServerSetup;
 
-/// Each reads as the end of a sentence that starts with the server's name.
+/// The reason why a server gave no answer.
+/// Each message reads as the end of a sentence that starts with the server's name.
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum Fault {
+pub enum UpstreamFault {
     #[error("{0}")]
     Failed(String),
     /// The request is known not to have left the gateway, or its program not to have started.
@@ -36,7 +37,7 @@ pub enum Fault {
     Replaced,
 }
 
-impl Fault {
+impl UpstreamFault {
     pub fn failed(cause: impl Into<String>) -> Self {
         Self::Failed(cause.into())
     }
@@ -51,7 +52,7 @@ impl Fault {
     }
 
     /// The refusal of a call. `began_sending` is false if it failed before any attempt to send it.
-    pub fn refusal_of_call(&self, setup: &Setup, began_sending: bool) -> Refusal {
+    pub fn refusal_of_call(&self, setup: &ServerSetup, began_sending: bool) -> Refusal {
         Refusal { never_sent: !began_sending || matches!(self, Self::NotSent(_)), ..self.refusal(setup) }
     }
 
@@ -64,13 +65,13 @@ impl Fault {
         Self::Failed(format!("sent a broken message ({})", excerpt(&cause.to_string())))
     }
 
-    pub fn refusal(&self, setup: &Setup) -> Refusal {
+    pub fn refusal(&self, setup: &ServerSetup) -> Refusal {
         let code = if matches!(self, Self::Timeout(_)) { Code::UpstreamTimeout } else { Code::UpstreamFailed };
         Refusal::new(code, setup.redactor.text(&format!("The server `{}` {self}.", setup.name)))
     }
 }
 
-impl From<reqwest::Error> for Fault {
+impl From<reqwest::Error> for UpstreamFault {
     fn from(error: reqwest::Error) -> Self {
         match DecodeError::behind(&error) {
             Some(cause) => Self::Failed(format!("answered, but {cause}")),

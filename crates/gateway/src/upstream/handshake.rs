@@ -11,17 +11,17 @@ use toolgate_core::json::{Object, Raw};
 
 use super::audience::without_tasks;
 use super::connection::{Connection, Transport, client_info};
-use super::fault::{Fault, message_of};
-use super::http::{Link, OldSse, Streamable};
-use super::setup::{Endpoint, Setup};
+use super::fault::{UpstreamFault, message_of};
+use super::http::{AccountClient, OldSseTransport, StreamableTransport};
+use super::setup::{ServerEndpoint, ServerSetup};
 use crate::mcp::{Hello, Message, Revision, meta};
 
 /// Some legacy servers ignore a method that they do not know.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// How one connection differs from the server's others.
+/// The settings in which one connection differs from the server's others.
 #[derive(Clone, Default)]
-pub struct Terms {
+pub struct ConnectionOptions {
     /// The user whose sign-in it uses.
     pub account: Option<String>,
     pub is_private: bool,
@@ -32,36 +32,43 @@ pub struct Terms {
 }
 
 /// Gives a connection that is ready for calls. It lasts no longer than `scope`.
-pub async fn open(setup: &Arc<Setup>, terms: &Terms, scope: &CancellationToken) -> Result<Arc<Connection>, Fault> {
+pub async fn open(
+    setup: &Arc<ServerSetup>,
+    options: &ConnectionOptions,
+    scope: &CancellationToken,
+) -> Result<Arc<Connection>, UpstreamFault> {
     let attempt = async |way, legacy_first| {
         let closed = scope.child_token();
         let unless_agreed = closed.clone().drop_guard();
         let connection = match (&setup.endpoint, way) {
-            (Endpoint::Command(program), _) => program.start(setup, terms.is_private, closed).await?,
-            (Endpoint::Sealed(_), _) => return Err(Fault::failed("does not speak MCP")),
-            (Endpoint::Http(remote), way) => {
-                let link = Link::new(remote, terms.account.clone());
+            (ServerEndpoint::Command(program), _) => program.start(setup, options.is_private, closed).await?,
+            (ServerEndpoint::Sealed(_), _) => return Err(UpstreamFault::failed("does not speak MCP")),
+            (ServerEndpoint::Http(remote), way) => {
+                let link = AccountClient::new(remote, options.account.clone());
                 match way {
-                    Way::Usual => {
-                        Connection::new(setup, Transport::Streamable(Streamable::new(link)), terms.is_private, closed)
-                    }
-                    Way::OldSse => OldSse::open(link, setup, terms.is_private, closed).await?,
+                    TransportChoice::Usual => Connection::new(
+                        setup,
+                        Transport::Streamable(StreamableTransport::new(link)),
+                        options.is_private,
+                        closed,
+                    ),
+                    TransportChoice::OldSse => OldSseTransport::open(link, setup, options.is_private, closed).await?,
                 }
             }
         };
-        negotiate(&connection, terms, legacy_first).await?;
+        negotiate(&connection, options, legacy_first).await?;
         unless_agreed.disarm();
         Ok(connection)
     };
     let may_be_legacy = setup.protocol != Protocol::Modern;
-    match attempt(Way::Usual, terms.legacy_first).await {
+    match attempt(TransportChoice::Usual, options.legacy_first).await {
         // Some legacy servers exit when their first message is not `initialize`.
-        Err(Fault::Closed(_)) if setup.protocol == Protocol::Auto && !terms.legacy_first => {
-            attempt(Way::Usual, true).await
+        Err(UpstreamFault::Closed(_)) if setup.protocol == Protocol::Auto && !options.legacy_first => {
+            attempt(TransportChoice::Usual, true).await
         }
-        Err(Fault::Status(status)) if may_be_legacy && matches!(status.as_u16(), 400 | 404 | 405) => {
-            attempt(Way::OldSse, true).await.map_err(|fault| match fault {
-                Fault::Status(_) => Fault::Status(status),
+        Err(UpstreamFault::Status(status)) if may_be_legacy && matches!(status.as_u16(), 400 | 404 | 405) => {
+            attempt(TransportChoice::OldSse, true).await.map_err(|fault| match fault {
+                UpstreamFault::Status(_) => UpstreamFault::Status(status),
                 fault => fault,
             })
         }
@@ -69,27 +76,32 @@ pub async fn open(setup: &Arc<Setup>, terms: &Terms, scope: &CancellationToken) 
     }
 }
 
-enum Way {
+/// The transport that an attempt to connect uses.
+enum TransportChoice {
     Usual,
     OldSse,
 }
 
-async fn negotiate(connection: &Arc<Connection>, terms: &Terms, legacy_first: bool) -> Result<(), Fault> {
-    let is_no = |fault: &Fault| matches!(fault, Fault::Declined(_) | Fault::Status(_));
-    let legacy_then_modern = async || match initialize(connection, terms).await {
+async fn negotiate(
+    connection: &Arc<Connection>,
+    options: &ConnectionOptions,
+    legacy_first: bool,
+) -> Result<(), UpstreamFault> {
+    let is_no = |fault: &UpstreamFault| matches!(fault, UpstreamFault::Declined(_) | UpstreamFault::Status(_));
+    let legacy_then_modern = async || match initialize(connection, options).await {
         Err(fault) if is_no(&fault) => {
             timeout(PROBE_TIMEOUT, discover(connection)).await.ok().and_then(Result::ok).ok_or(fault)
         }
         outcome => outcome,
     };
     let hello = match connection.setup.protocol {
-        Protocol::Legacy => initialize(connection, terms).await?,
+        Protocol::Legacy => initialize(connection, options).await?,
         Protocol::Modern => discover(connection).await?,
         Protocol::Auto if legacy_first => legacy_then_modern().await?,
         Protocol::Auto => {
             let mut probe = std::pin::pin!(discover(connection));
             match timeout(PROBE_TIMEOUT, &mut probe).await {
-                Ok(Err(fault)) if is_no(&fault) => initialize(connection, terms).await?,
+                Ok(Err(fault)) if is_no(&fault) => initialize(connection, options).await?,
                 Ok(outcome) => outcome?,
                 // A slow starter may yet answer the probe, and then speak nothing else.
                 Err(_) => tokio::select! {
@@ -106,32 +118,32 @@ async fn negotiate(connection: &Arc<Connection>, terms: &Terms, legacy_first: bo
             http.end_with(connection);
         }
         connection.send(&Message::notification("notifications/initialized", Object::new())).await?;
-        Streamable::listen(connection).await;
+        StreamableTransport::listen(connection).await;
     }
     Ok(())
 }
 
-async fn discover(connection: &Arc<Connection>) -> Result<Hello, Fault> {
+async fn discover(connection: &Arc<Connection>) -> Result<Hello, UpstreamFault> {
     let result = agreed(connection, "server/discover", Object::new()).await?;
     let versions = result.get("supportedVersions").and_then(|versions| versions.decode::<Vec<String>>().ok());
     if !versions.unwrap_or_default().iter().any(|version| version == Revision::July2026.as_str()) {
-        return Err(Fault::Declined(format!("does not speak MCP {}", Revision::July2026.as_str())));
+        return Err(UpstreamFault::Declined(format!("does not speak MCP {}", Revision::July2026.as_str())));
     }
     let server_info = result.object(meta::KEY).and_then(|mut meta| meta.remove(meta::SERVER_INFO));
     Ok(hello(Revision::July2026, &result, server_info))
 }
 
-async fn initialize(connection: &Arc<Connection>, terms: &Terms) -> Result<Hello, Fault> {
+async fn initialize(connection: &Arc<Connection>, options: &ConnectionOptions) -> Result<Hello, UpstreamFault> {
     let params = Object::new()
         .with("protocolVersion", Raw::of(&Revision::November2025))
-        .with("capabilities", capabilities(&connection.setup, terms))
+        .with("capabilities", capabilities(&connection.setup, options))
         .with("clientInfo", client_info());
     let result = agreed(connection, "initialize", params).await?;
     let version = result.string("protocolVersion").unwrap_or_default();
     // The revision of the HTTP+SSE transport has no message that the next one lacks.
     let revision = if version == "2024-11-05" { Some(Revision::March2025) } else { Revision::parse(&version) };
     let revision = revision.filter(|revision| !revision.is_modern()).ok_or_else(|| {
-        Fault::Declined(format!(
+        UpstreamFault::Declined(format!(
             "offered MCP revision `{}`, which toolgate cannot initialize",
             connection.setup.redactor.excerpt(&version)
         ))
@@ -142,12 +154,13 @@ async fn initialize(connection: &Arc<Connection>, terms: &Terms) -> Result<Hello
     Ok(hello(revision, &result, result.get("serverInfo").cloned()))
 }
 
-async fn agreed(connection: &Arc<Connection>, method: &str, params: Object) -> Result<Object, Fault> {
+async fn agreed(connection: &Arc<Connection>, method: &str, params: Object) -> Result<Object, UpstreamFault> {
     match connection.ask(method, params).await? {
-        Ok(result) => result.to_object().map_err(|_| Fault::Declined(format!("gave no object for `{method}`"))),
-        Err(error) => {
-            Err(Fault::Declined(format!("refused `{method}` ({})", message_of(&error, &connection.setup.redactor))))
-        }
+        Ok(result) => result.to_object().map_err(|_| UpstreamFault::Declined(format!("gave no object for `{method}`"))),
+        Err(error) => Err(UpstreamFault::Declined(format!(
+            "refused `{method}` ({})",
+            message_of(&error, &connection.setup.redactor)
+        ))),
     }
 }
 
@@ -156,9 +169,9 @@ fn hello(revision: Revision, result: &Object, server_info: Option<Raw>) -> Hello
     Hello { revision, capabilities, server_info, instructions: result.string("instructions") }
 }
 
-fn capabilities(setup: &Setup, terms: &Terms) -> Object {
+fn capabilities(setup: &ServerSetup, options: &ConnectionOptions) -> Object {
     let all = json!({"sampling": {"tools": {}}, "elicitation": {"form": {}, "url": {}}, "roots": {}});
-    let mut capabilities = terms.capabilities.clone().or_else(|| Raw::of(&all).to_object().ok()).unwrap_or_default();
+    let mut capabilities = options.capabilities.clone().or_else(|| Raw::of(&all).to_object().ok()).unwrap_or_default();
     // Lists come from a connection that is no caller's, and must show the tools that callers' own will have.
     if capabilities.remove("roots").is_some() && setup.isolation != Isolation::Shared {
         capabilities.set("roots", Raw::of(&json!({"listChanged": true})));

@@ -9,10 +9,10 @@ use tokio::time::{sleep, timeout};
 use toolgate_core::json::{Object, Raw};
 
 use super::audience::{Audience, capability_for};
-use super::calls::Unowned;
+use super::calls::UnknownOwner;
 use super::connection::Connection;
-use super::fault::Fault;
-use crate::mcp::{Change, Interim, List, Message, Reply, error, meta};
+use super::fault::UpstreamFault;
+use crate::mcp::{InterimMessage, ListKind, Message, Reply, ServerChange, error, meta};
 
 /// As deep as any part of the gateway will walk.
 const MAX_DEPTH: usize = 256;
@@ -21,10 +21,10 @@ const MAX_QUESTIONS: usize = 1024;
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
 /// The messages in one line, event or body. Only 2025-03-26 has more than one.
-pub fn parse(text: Bytes) -> Result<Vec<Message>, Fault> {
-    let raw = Raw::parse(text, MAX_DEPTH).map_err(Fault::broken)?;
-    let items = if raw.bytes().starts_with(b"[") { raw.to_array().map_err(Fault::broken)? } else { vec![raw] };
-    items.iter().map(|item| Message::parse(item).map_err(Fault::broken)).collect()
+pub fn parse(text: Bytes) -> Result<Vec<Message>, UpstreamFault> {
+    let raw = Raw::parse(text, MAX_DEPTH).map_err(UpstreamFault::broken)?;
+    let items = if raw.bytes().starts_with(b"[") { raw.to_array().map_err(UpstreamFault::broken)? } else { vec![raw] };
+    items.iter().map(|item| Message::parse(item).map_err(UpstreamFault::broken)).collect()
 }
 
 /// One of our request ids or progress tokens. Some servers hand them back as strings.
@@ -66,11 +66,13 @@ impl Connection {
             Some(Recipient::from((id, self.calls.lock().audience(id)?)))
         };
         let recipient = match method.as_str() {
-            "notifications/tools/list_changed" => return self.setup.announce(Change::List(List::Tools)),
-            "notifications/prompts/list_changed" => return self.setup.announce(Change::List(List::Prompts)),
-            "notifications/resources/list_changed" => return self.setup.announce(Change::List(List::Resources)),
+            "notifications/tools/list_changed" => return self.setup.announce(ServerChange::List(ListKind::Tools)),
+            "notifications/prompts/list_changed" => return self.setup.announce(ServerChange::List(ListKind::Prompts)),
+            "notifications/resources/list_changed" => {
+                return self.setup.announce(ServerChange::List(ListKind::Resources));
+            }
             "notifications/resources/updated" => {
-                return self.announce_small(without_subscription(params), Change::ResourceUpdated);
+                return self.announce_small(without_subscription(params), ServerChange::ResourceUpdated);
             }
             "notifications/cancelled" => return self.take_cancellation(&params),
             "notifications/progress" => {
@@ -105,7 +107,7 @@ impl Connection {
             _ => via.filter(|to| to.audience.owner.is_some()),
         };
         if let Some(recipient) = recipient {
-            self.deliver(recipient, Interim::Notification { method, params }).await;
+            self.deliver(recipient, InterimMessage::Notification { method, params }).await;
         }
     }
 
@@ -114,19 +116,19 @@ impl Connection {
         let Some(id) = params.get("requestId") else { return };
         let mut calls = self.calls.lock();
         match own_id(id).filter(|_| self.is_modern()) {
-            Some(id) => calls.fail(Some(id), &Fault::failed("cancelled the request")),
+            Some(id) => calls.fail(Some(id), &UpstreamFault::failed("cancelled the request")),
             None => drop(calls.questions.remove(id.as_str())),
         }
     }
 
     fn tell_session(&self, session: Option<Arc<str>>, method: String, params: Object) {
         if let Some(session) = session {
-            self.announce_small(params, |params| Change::ForSession { session, method, params });
+            self.announce_small(params, |params| ServerChange::ForSession { session, method, params });
         }
     }
 
-    /// News is queued by count, so its size needs a bound of its own.
-    fn announce_small(&self, params: Object, change: impl FnOnce(Object) -> Change) {
+    /// The queue of changes is bounded by count, so the size of each needs a bound of its own.
+    fn announce_small(&self, params: Object, change: impl FnOnce(Object) -> ServerChange) {
         if params.size_hint() <= 64 << 10
             && let Ok(detached) = params.to_raw().to_object()
         {
@@ -139,7 +141,7 @@ impl Connection {
         match self.whom_to_ask(&method, &params, via) {
             Ok(recipient) => {
                 self.remember_elicitation(&params, &recipient.audience);
-                self.deliver(recipient, Interim::Request { method, params, reply }).await;
+                self.deliver(recipient, InterimMessage::Request { method, params, reply }).await;
             }
             Err(answer) => drop(reply.send(answer)),
         }
@@ -161,8 +163,8 @@ impl Connection {
         let why = match via.map_or_else(|| self.calls.lock().call_to_ask(can_answer).map(Into::into), Ok) {
             Ok(recipient) if can_answer(&recipient.audience) => return Ok(recipient),
             Ok(_) => return unsupported(&format!("the client does not support this {method} request")),
-            Err(Unowned::NoCall) => "toolgate has no call in flight whose client it could ask",
-            Err(Unowned::SeveralCallers) => {
+            Err(UnknownOwner::NoCall) => "toolgate has no call in flight whose client it could ask",
+            Err(UnknownOwner::SeveralCallers) => {
                 tracing::warn!(
                     "server `{}` sent {method} while it served several callers, so none was asked; \
                      `isolation: session` gives each their own",
@@ -208,19 +210,19 @@ impl Connection {
     }
 
     /// Waits for a slow reader, so that the server feels it, but not for long while others wait too.
-    async fn deliver(&self, recipient: Recipient, interim: Interim) {
+    async fn deliver(&self, recipient: Recipient, interim: InterimMessage) {
         const STEP: Duration = Duration::from_millis(100);
 
         let Some(sender) = &recipient.audience.interim else { return };
         let Some(id) = recipient.sharing_as else { return drop(sender.send(interim).await) };
         let Err(mpsc::error::TrySendError::Full(interim)) = sender.try_send(interim) else { return };
         let mut waited = Duration::ZERO;
-        while self.calls.lock().bears_delay(id, waited) {
+        while self.calls.lock().may_keep_waiting(id, waited) {
             let start = Instant::now();
             let room = timeout(STEP, sender.reserve()).await;
             waited = start.elapsed();
             if let Ok(room) = room {
-                self.calls.lock().bears_delay(id, waited);
+                self.calls.lock().may_keep_waiting(id, waited);
                 return room.map_or((), |room| room.send(interim));
             }
         }

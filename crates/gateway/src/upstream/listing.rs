@@ -7,22 +7,22 @@ use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
 
 use super::connection::Connection;
-use super::fault::{Fault, message_of};
-use crate::mcp::{List, Listing, error, mirror};
+use super::fault::{UpstreamFault, message_of};
+use crate::mcp::{ListKind, Listing, error, mirror};
 
 const MAX_PAGES: usize = 1000;
 
 /// This many pages in a row with nothing new are taken for a cursor that never ends.
 const MAX_BARREN_PAGES: usize = 20;
 
-pub async fn read(connection: &Arc<Connection>, list: List) -> Result<Listing, Fault> {
+pub async fn read(connection: &Arc<Connection>, list: ListKind) -> Result<Listing, UpstreamFault> {
     let setup = &connection.setup;
-    let capability = if list == List::ResourceTemplates { List::Resources.key() } else { list.key() };
+    let capability = if list == ListKind::ResourceTemplates { ListKind::Resources.key() } else { list.key() };
     let mut listing = Listing::default();
     if !connection.offers(capability, None) {
         return Ok(listing);
     }
-    let checks_headers = list == List::Tools && setup.is_http() && connection.is_modern();
+    let checks_headers = list == ListKind::Tools && setup.is_http() && connection.is_modern();
     let (mut names, mut params, mut size, mut barren) = (HashSet::new(), Object::new(), 0, 0);
     for number in 0..MAX_PAGES {
         let page = match connection.ask(list.method(), params).await? {
@@ -30,7 +30,7 @@ pub async fn read(connection: &Arc<Connection>, list: List) -> Result<Listing, F
             // Many servers that have resources have no templates, nor the method that lists them.
             Err(error) if number == 0 && error::code_of(&error) == Some(error::METHOD_NOT_FOUND) => return Ok(listing),
             Err(error) => {
-                return Err(Fault::Failed(format!(
+                return Err(UpstreamFault::Failed(format!(
                     "refused `{}` ({})",
                     list.method(),
                     message_of(&error, &setup.redactor)
@@ -39,14 +39,14 @@ pub async fn read(connection: &Arc<Connection>, list: List) -> Result<Listing, F
         };
         size += page.bytes().len();
         if size > setup.limit {
-            return Err(Fault::too_large(setup.limit));
+            return Err(UpstreamFault::too_large(setup.limit));
         }
-        let mut page = page.to_object().map_err(Fault::broken)?;
+        let mut page = page.to_object().map_err(UpstreamFault::broken)?;
         // Go writes an empty list as null.
         let items = page
             .remove(list.key())
             .and_then(|items| if items.is_null() { Some(Vec::new()) } else { items.to_array().ok() });
-        let items = items.ok_or_else(|| Fault::broken(format!("`{}` is not a list", list.key())))?;
+        let items = items.ok_or_else(|| UpstreamFault::broken(format!("`{}` is not a list", list.key())))?;
 
         barren += 1;
         for item in items {
@@ -79,6 +79,6 @@ pub async fn read(connection: &Arc<Connection>, list: List) -> Result<Listing, F
     Ok(listing)
 }
 
-fn name_of(item: &Raw, list: List) -> Option<String> {
+fn name_of(item: &Raw, list: ListKind) -> Option<String> {
     item.to_object().ok()?.string(list.item_key())
 }

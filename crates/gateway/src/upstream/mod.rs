@@ -1,7 +1,7 @@
 //! The side that faces servers. A caller's request reaches one only as a `Cleared`.
 //!
-//! An `Upstream` has a `Pool` of `Slot`s, one for each group of callers that may share state. A slot keeps one
-//! `Connection` alive, over a child's pipes or HTTP. A `Sealed` one has none: the gateway runs its tools.
+//! An `Upstream` has a `ConnectionPool`, with a slot for each group of callers that may share state. A slot keeps one
+//! `Connection` alive, over a child's pipes or HTTP. A `SealedServer` has none: the gateway runs its tools.
 
 mod audience;
 mod calls;
@@ -27,47 +27,48 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use sandbox::Surroundings;
+pub use sandbox::SandboxContext;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 use toolgate_core::call::{Code, Effect, Refusal};
 use toolgate_core::config::{Config, Server};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
-pub use watch::Watch;
+pub use watch::ResourceWatch;
 
-use self::audience::{Audience, Owner};
-use self::connection::Request;
-use self::fault::Fault;
-use self::pool::Pool;
-use self::sealed::Sealed;
-use self::setup::{Endpoint, Setup};
+use self::audience::{Audience, CallOwner};
+use self::connection::UpstreamRequest;
+use self::fault::UpstreamFault;
+use self::pool::ConnectionPool;
+use self::sealed::SealedServer;
+use self::setup::{ServerEndpoint, ServerSetup};
 use crate::ledger::Cleared;
-use crate::mcp::{Change, Hello, List, Listing, Peer, Reply};
+use crate::mcp::{Hello, ListKind, Listing, Peer, Reply, ServerChange};
 
 /// The longest that all pages of a list, or a subscription, may take.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One configured server. Dropping it ends its children and sessions.
 pub struct Upstream {
-    setup: Arc<Setup>,
-    pool: Arc<Pool>,
+    setup: Arc<ServerSetup>,
+    pool: Arc<ConnectionPool>,
 }
 
 impl Upstream {
     /// Reads the settings. Nothing is started until it is needed.
     pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Arc<Self>> {
-        let setup = Setup::new(name, server, config).map_err(|error| error.context(format!("server `{name}`")))?;
+        let setup =
+            ServerSetup::new(name, server, config).map_err(|error| error.context(format!("server `{name}`")))?;
         let setup = Arc::new(setup);
-        Ok(Arc::new(Self { pool: Pool::new(&setup), setup }))
+        Ok(Arc::new(Self { pool: ConnectionPool::new(&setup), setup }))
     }
 
     /// The host and port of an HTTP server.
     pub fn address(&self) -> Option<(&str, u16)> {
         match &self.setup.endpoint {
-            Endpoint::Http(remote) => remote.url.host_str().zip(remote.url.port_or_known_default()),
-            Endpoint::Sealed(sealed) => sealed.address(),
-            Endpoint::Command(_) => None,
+            ServerEndpoint::Http(remote) => remote.url.host_str().zip(remote.url.port_or_known_default()),
+            ServerEndpoint::Sealed(sealed) => sealed.address(),
+            ServerEndpoint::Command(_) => None,
         }
     }
 
@@ -76,29 +77,29 @@ impl Upstream {
     }
 
     pub fn is_sealed(&self) -> bool {
-        matches!(self.setup.endpoint, Endpoint::Sealed(_))
+        matches!(self.setup.endpoint, ServerEndpoint::Sealed(_))
     }
 
     pub async fn hello(&self) -> Result<Arc<Hello>, Refusal> {
-        if let Endpoint::Sealed(sealed) = &self.setup.endpoint {
+        if let ServerEndpoint::Sealed(sealed) = &self.setup.endpoint {
             return Ok(sealed.hello());
         }
         let hello = self.pool.shared.common.connection().await.and_then(|connection| connection.hello());
         hello.map_err(|fault| self.refusal(fault))
     }
 
-    pub async fn list(&self, list: List) -> Result<Listing, Refusal> {
-        if let Endpoint::Sealed(sealed) = &self.setup.endpoint {
+    pub async fn list(&self, list: ListKind) -> Result<Listing, Refusal> {
+        if let ServerEndpoint::Sealed(sealed) = &self.setup.endpoint {
             return Ok(sealed.list(list));
         }
         let listing = async {
             let limit = self.setup.timeout.min(LIST_TIMEOUT);
             let attempt = async || {
                 let connection = self.pool.shared.common.connection().await?;
-                timeout(limit, listing::read(&connection, list)).await.unwrap_or(Err(Fault::Timeout(limit)))
+                timeout(limit, listing::read(&connection, list)).await.unwrap_or(Err(UpstreamFault::Timeout(limit)))
             };
             match attempt().await {
-                Err(Fault::SessionLost | Fault::Replaced) => attempt().await,
+                Err(UpstreamFault::SessionLost | UpstreamFault::Replaced) => attempt().await,
                 listing => listing,
             }
         };
@@ -108,8 +109,8 @@ impl Upstream {
     /// The caller's headers that would go with its call, if the server takes any.
     pub fn forwarded(&self, peer: &Peer) -> Option<::http::HeaderMap> {
         match &self.setup.endpoint {
-            Endpoint::Http(remote) => Some(remote.forwarded(&peer.headers)),
-            Endpoint::Command(_) | Endpoint::Sealed(_) => None,
+            ServerEndpoint::Http(remote) => Some(remote.forwarded(&peer.headers)),
+            ServerEndpoint::Command(_) | ServerEndpoint::Sealed(_) => None,
         }
     }
 
@@ -117,15 +118,16 @@ impl Upstream {
     pub async fn execute(&self, cleared: Cleared, meta: Object, peer: Peer) -> Result<Reply, Refusal> {
         self.check_named_by(&cleared)?;
         let headers = match &self.setup.endpoint {
-            Endpoint::Http(remote) => remote.forwarded(&peer.headers),
-            Endpoint::Command(_) => Default::default(),
-            Endpoint::Sealed(sealed) => return Box::pin(sealed.execute(cleared, &meta, &self.setup)).await,
+            ServerEndpoint::Http(remote) => remote.forwarded(&peer.headers),
+            ServerEndpoint::Command(_) => Default::default(),
+            ServerEndpoint::Sealed(sealed) => return Box::pin(sealed.execute(cleared, &meta, &self.setup)).await,
         };
         let audience = Arc::new(Audience::new(&self.setup, cleared.caller(), &meta, peer));
         let mut params = cleared.params().clone();
         // Tasks are not advertised: their results would arrive where nothing records them.
         params.remove("task");
-        let request = Request { method: cleared.method(), params, meta, definition: cleared.definition(), headers };
+        let request =
+            UpstreamRequest { method: cleared.method(), params, meta, definition: cleared.definition(), headers };
 
         let (mut used, mut began_sending) = (None, false);
         let sent = async {
@@ -143,29 +145,34 @@ impl Upstream {
                     }
                     Err(fault) => Err(fault),
                 };
-                if !(matches!(reply, Err(Fault::SessionLost)) && std::mem::take(&mut may_repeat)) {
+                if !(matches!(reply, Err(UpstreamFault::SessionLost)) && std::mem::take(&mut may_repeat)) {
                     return reply;
                 }
             }
         };
-        let reply =
-            timeout(self.setup.timeout, std::pin::pin!(sent)).await.unwrap_or(Err(Fault::Timeout(self.setup.timeout)));
-        if let (Err(Fault::Timeout(_)), Some(connection)) = (&reply, used) {
+        let reply = timeout(self.setup.timeout, std::pin::pin!(sent))
+            .await
+            .unwrap_or(Err(UpstreamFault::Timeout(self.setup.timeout)));
+        if let (Err(UpstreamFault::Timeout(_)), Some(connection)) = (&reply, used) {
             connection.close_if_hung();
         }
         reply.map_err(|fault| fault.refusal_of_call(&self.setup, began_sending))
     }
 
     /// Subscribes to a resource, whose updates then come from `changes`. The inner error is the server's own.
-    pub async fn watch(&self, cleared: Cleared, session: Option<&Arc<str>>) -> Result<Result<Watch, Raw>, Refusal> {
+    pub async fn watch(
+        &self,
+        cleared: Cleared,
+        session: Option<&Arc<str>>,
+    ) -> Result<Result<ResourceWatch, Raw>, Refusal> {
         self.check_named_by(&cleared)?;
-        if let Endpoint::Sealed(_) = &self.setup.endpoint {
-            return Ok(Err(Sealed::only_tools()));
+        if let ServerEndpoint::Sealed(_) = &self.setup.endpoint {
+            return Ok(Err(SealedServer::only_tools()));
         }
         let limit = self.setup.timeout.min(LIST_TIMEOUT);
         let uri = cleared.params().string("uri").unwrap_or_default();
         let watch = watch::start(&self.pool, cleared.caller(), session.cloned(), uri);
-        timeout(limit, watch).await.unwrap_or(Err(Fault::Timeout(limit))).map_err(|fault| self.refusal(fault))
+        timeout(limit, watch).await.unwrap_or(Err(UpstreamFault::Timeout(limit))).map_err(|fault| self.refusal(fault))
     }
 
     /// Takes over the subscriptions of the server that this one replaces in a reload.
@@ -173,13 +180,13 @@ impl Upstream {
         watch::inherit(&self.pool, &replaced.pool);
     }
 
-    pub fn changes(&self) -> broadcast::Receiver<Change> {
+    pub fn changes(&self) -> broadcast::Receiver<ServerChange> {
         self.setup.changes.subscribe()
     }
 
     /// A server that holds this session's roots is told before the session's next call.
     pub fn roots_changed(&self, session: &str) {
-        let is_its = |owner: &Owner| owner.session.as_deref() == Some(session);
+        let is_its = |owner: &CallOwner| owner.session.as_deref() == Some(session);
         for connection in self.pool.slots().iter().filter_map(|slot| slot.current()) {
             connection.forget_roots_if(is_its);
         }
@@ -201,7 +208,7 @@ impl Upstream {
         if cleared.server() == &*self.setup.name { Ok(()) } else { Err(refusal()) }
     }
 
-    fn refusal(&self, fault: Fault) -> Refusal {
+    fn refusal(&self, fault: UpstreamFault) -> Refusal {
         fault.refusal(&self.setup)
     }
 }

@@ -9,74 +9,85 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use toolgate_core::call::Caller;
 use toolgate_core::config::Isolation;
-use toolgate_core::policy::state::Holdings;
+use toolgate_core::policy::state::PoolUsage;
 
-use super::audience::{Audience, Owner};
-use super::fault::Fault;
-use super::handshake::Terms;
-use super::setup::{Endpoint, Setup};
-use super::shared::Shared;
-use super::slot::Slot;
+use super::audience::{Audience, CallOwner};
+use super::fault::UpstreamFault;
+use super::handshake::ConnectionOptions;
+use super::setup::{ServerEndpoint, ServerSetup};
+use super::shared::SharedSlots;
+use super::slot::ConnectionSlot;
 
-pub struct Pool {
-    setup: Arc<Setup>,
-    pub shared: Shared,
-    own: Mutex<HashMap<Key, Entry>>,
+/// The connection slots of one server: the shared ones, and those of particular callers.
+pub struct ConnectionPool {
+    setup: Arc<ServerSetup>,
+    pub shared: SharedSlots,
+    own: Mutex<HashMap<PoolKey, PoolEntry>>,
 }
 
+/// The owner, account and era that a slot in the pool is for.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
-    owner: Option<Owner>,
+struct PoolKey {
+    owner: Option<CallOwner>,
     account: Option<String>,
     legacy_first: bool,
 }
 
-struct Entry {
+/// A slot that is not shared by all callers, and how it is being used.
+struct PoolEntry {
     /// The agent and user who first needed it.
     holder: String,
-    slot: Arc<Slot>,
+    slot: Arc<ConnectionSlot>,
     leases: usize,
     last_used: Instant,
 }
 
 /// A slot in use, which is therefore not reaped.
-pub struct Lease {
-    slot: Arc<Slot>,
-    from: Option<(Arc<Pool>, Key)>,
+pub struct SlotLease {
+    slot: Arc<ConnectionSlot>,
+    from: Option<(Arc<ConnectionPool>, PoolKey)>,
 }
 
-impl Pool {
-    pub fn new(setup: &Arc<Setup>) -> Arc<Self> {
-        Arc::new(Self { setup: Arc::clone(setup), shared: Shared::new(setup), own: Mutex::default() })
+impl ConnectionPool {
+    pub fn new(setup: &Arc<ServerSetup>) -> Arc<Self> {
+        Arc::new(Self { setup: Arc::clone(setup), shared: SharedSlots::new(setup), own: Mutex::default() })
     }
 
-    pub async fn lease(self: &Arc<Self>, caller: &Caller, audience: &Audience) -> Result<Lease, Fault> {
+    pub async fn lease(self: &Arc<Self>, caller: &Caller, audience: &Audience) -> Result<SlotLease, UpstreamFault> {
         match self.own_lease(caller, audience).await? {
             Some(lease) => Ok(lease),
-            None => Ok(Lease { slot: Arc::clone(self.shared.slot_for(audience).await?), from: None }),
+            None => Ok(SlotLease { slot: Arc::clone(self.shared.slot_for(audience).await?), from: None }),
         }
     }
 
-    pub async fn lease_to_watch(self: &Arc<Self>, caller: &Caller, session: Option<Arc<str>>) -> Result<Lease, Fault> {
+    pub async fn lease_to_watch(
+        self: &Arc<Self>,
+        caller: &Caller,
+        session: Option<Arc<str>>,
+    ) -> Result<SlotLease, UpstreamFault> {
         let has_session = session.is_some();
         let audience =
-            Audience { owner: Some(Owner { principal: caller.principal(), session }), ..Audience::default() };
+            Audience { owner: Some(CallOwner { principal: caller.principal(), session }), ..Audience::default() };
         match self.own_lease(caller, &audience).await? {
             Some(lease) => Ok(lease),
-            None => Ok(Lease { slot: Arc::clone(self.shared.slot_to_watch(has_session).await), from: None }),
+            None => Ok(SlotLease { slot: Arc::clone(self.shared.slot_to_watch(has_session).await), from: None }),
         }
     }
 
     /// None for a caller that shares.
-    async fn own_lease(self: &Arc<Self>, caller: &Caller, audience: &Audience) -> Result<Option<Lease>, Fault> {
+    async fn own_lease(
+        self: &Arc<Self>,
+        caller: &Caller,
+        audience: &Audience,
+    ) -> Result<Option<SlotLease>, UpstreamFault> {
         let setup = &self.setup;
         let account = match &setup.endpoint {
-            Endpoint::Http(remote) => remote.account_of(caller).await?,
-            Endpoint::Command(_) | Endpoint::Sealed(_) => None,
+            ServerEndpoint::Http(remote) => remote.account_of(caller).await?,
+            ServerEndpoint::Command(_) | ServerEndpoint::Sealed(_) => None,
         };
         let owner = match setup.isolation {
             Isolation::Shared => None,
-            Isolation::Agent => Some(Owner { principal: caller.principal(), session: None }),
+            Isolation::Agent => Some(CallOwner { principal: caller.principal(), session: None }),
             Isolation::Session => audience.owner.clone(),
         };
         if owner.is_none() && account.is_none() {
@@ -85,23 +96,32 @@ impl Pool {
         let is_for_session = owner.as_ref().is_some_and(|owner| owner.session.is_some());
         let legacy_first = is_for_session || self.shared.wants_legacy(audience).await?;
         let capabilities = (is_for_session && audience.revision.is_some()).then(|| audience.capabilities.clone());
-        let terms = Terms { account: account.clone(), is_private: owner.is_some(), legacy_first, capabilities };
+        let options =
+            ConnectionOptions { account: account.clone(), is_private: owner.is_some(), legacy_first, capabilities };
         // An agent has one child, and so one state, in the era of its first call.
-        self.find_or_make(Key { owner, account, legacy_first: legacy_first && setup.is_http() }, caller, terms)
+        self.find_or_make(PoolKey { owner, account, legacy_first: legacy_first && setup.is_http() }, caller, options)
             .map(Some)
     }
 
-    fn find_or_make(self: &Arc<Self>, key: Key, caller: &Caller, terms: Terms) -> Result<Lease, Fault> {
+    fn find_or_make(
+        self: &Arc<Self>,
+        key: PoolKey,
+        caller: &Caller,
+        options: ConnectionOptions,
+    ) -> Result<SlotLease, UpstreamFault> {
         let mut own = self.own.lock();
         if !own.contains_key(&key) && own.len() >= self.setup.max_instances {
-            let mut holdings = Holdings::default();
+            let mut holdings = PoolUsage::default();
             for entry in own.values() {
                 holdings.add(&entry.holder, 1);
             }
             let idle = own.iter().filter(|(_, entry)| entry.leases == 0);
             let oldest = idle.min_by_key(|(_, entry)| (Reverse(holdings.held_by(&entry.holder)), entry.last_used));
             let Some(oldest) = oldest.map(|(key, _)| key.clone()) else {
-                return Err(Fault::Failed(format!("has all of its {} instances in use (`max_instances`)", own.len())));
+                return Err(UpstreamFault::Failed(format!(
+                    "has all of its {} instances in use (`max_instances`)",
+                    own.len()
+                )));
             };
             tracing::warn!(
                 "server `{}` is at `max_instances`, so the longest idle one is ended of the agent that has most",
@@ -110,16 +130,16 @@ impl Pool {
             own.remove(&oldest);
         }
         let entry = own.entry(key.clone()).or_insert_with(|| {
-            let slot = Slot::new(&self.setup, terms, false);
+            let slot = ConnectionSlot::new(&self.setup, options, false);
             let reaper = Arc::clone(self).reap(key.clone());
             tokio::spawn(slot.ended.clone().run_until_cancelled_owned(reaper));
-            Entry { holder: caller.own_run(), slot, leases: 0, last_used: Instant::now() }
+            PoolEntry { holder: caller.own_run(), slot, leases: 0, last_used: Instant::now() }
         });
         entry.leases += 1;
-        Ok(Lease { slot: Arc::clone(&entry.slot), from: Some((Arc::clone(self), key)) })
+        Ok(SlotLease { slot: Arc::clone(&entry.slot), from: Some((Arc::clone(self), key)) })
     }
 
-    async fn reap(self: Arc<Self>, key: Key) {
+    async fn reap(self: Arc<Self>, key: PoolKey) {
         let idle = self.setup.idle.max(Duration::from_millis(100));
         let mut due = Instant::now() + idle;
         loop {
@@ -135,31 +155,31 @@ impl Pool {
     }
 
     pub fn end_session(&self, session: &str) {
-        let is_its = |key: &Key| key.owner.as_ref().is_some_and(|owner| owner.session.as_deref() == Some(session));
+        let is_its = |key: &PoolKey| key.owner.as_ref().is_some_and(|owner| owner.session.as_deref() == Some(session));
         self.own.lock().retain(|key, _| !is_its(key));
     }
 
-    pub fn slots(&self) -> Vec<Arc<Slot>> {
+    pub fn slots(&self) -> Vec<Arc<ConnectionSlot>> {
         let own = self.own.lock();
         own.values().map(|entry| &entry.slot).chain([&self.shared.common, &self.shared.twin]).cloned().collect()
     }
 }
 
-impl Drop for Entry {
+impl Drop for PoolEntry {
     fn drop(&mut self) {
         self.slot.ended.cancel();
     }
 }
 
-impl std::ops::Deref for Lease {
-    type Target = Arc<Slot>;
+impl std::ops::Deref for SlotLease {
+    type Target = Arc<ConnectionSlot>;
 
-    fn deref(&self) -> &Arc<Slot> {
+    fn deref(&self) -> &Arc<ConnectionSlot> {
         &self.slot
     }
 }
 
-impl Drop for Lease {
+impl Drop for SlotLease {
     fn drop(&mut self) {
         if let Some((pool, key)) = &self.from
             && let Some(entry) = pool.own.lock().get_mut(key).filter(|entry| Arc::ptr_eq(&entry.slot, &self.slot))

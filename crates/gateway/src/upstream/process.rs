@@ -15,8 +15,8 @@ use tokio::time::{sleep, timeout};
 use toolgate_core::config::{Config, Server, Text};
 use toolgate_core::redact::Redactor;
 
-use super::fault::Fault;
-use super::sandbox::{AUTHORITIES, Launch, Sandbox, Status};
+use super::fault::UpstreamFault;
+use super::sandbox::{AUTHORITIES, Sandbox, SandboxLaunch, SandboxStatus};
 
 /// What a child inherits, besides proxies and certificate authorities.
 const SYSTEM_VARIABLES: [&str; 11] =
@@ -27,7 +27,7 @@ const PROXIES: [&str; 8] =
 /// How long a child has to exit after its input is closed, and again after SIGTERM.
 pub const GRACE: Duration = Duration::from_secs(1);
 
-/// What all programs of one server share.
+/// The environment, folder and sandbox in which all of one server's programs start.
 pub struct Launcher {
     base: PathBuf,
     environment: Vec<(String, OsString)>,
@@ -35,6 +35,7 @@ pub struct Launcher {
     sandbox: Option<Arc<Sandbox>>,
 }
 
+/// A child's standard input, output and error.
 pub struct Pipes {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
@@ -75,7 +76,7 @@ impl Launcher {
         program: &Path,
         args: Vec<String>,
         variables: Vec<(String, OsString)>,
-    ) -> Result<(Process, Pipes), Fault> {
+    ) -> Result<(Process, Pipes), UpstreamFault> {
         let environment = [self.environment.clone(), variables].concat();
         let start = move |mut command: Command| {
             let piped = Stdio::piped;
@@ -94,13 +95,13 @@ impl Launcher {
             let spawned = on_spawning_thread(move || start(command).map(|child| Process::new(child, None)));
             spawned.await.map_err(|error| {
                 let culprit = if self.folder.is_dir() { program } else { &self.folder };
-                Fault::NotSent(format!("could not be started (`{}`: {error})", culprit.display()))
+                UpstreamFault::NotSent(format!("could not be started (`{}`: {error})", culprit.display()))
             })?
         };
         let child = &mut process.child;
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((process, Pipes { stdin, stdout, stderr })),
-            _ => Err(Fault::failed("was started without pipes")),
+            _ => Err(UpstreamFault::failed("was started without pipes")),
         }
     }
 
@@ -109,18 +110,18 @@ impl Launcher {
         sandbox: &Arc<Sandbox>,
         program: &Path,
         environment: Vec<(String, OsString)>,
-    ) -> anyhow::Result<Launch> {
+    ) -> anyhow::Result<SandboxLaunch> {
         let (sandbox, program, folder) = (Arc::clone(sandbox), program.to_owned(), self.folder.clone());
         tokio::task::spawn_blocking(move || sandbox.prepare(&program, &folder, &environment)).await?
     }
 }
 
-fn unavailable(cause: &str) -> Fault {
-    Fault::NotSent(format!("could not be started in its sandbox ({cause})"))
+fn unavailable(cause: &str) -> UpstreamFault {
+    UpstreamFault::NotSent(format!("could not be started in its sandbox ({cause})"))
 }
 
 /// The fault of a sandbox that did not come up, given what bubblewrap printed.
-pub fn sandbox_fault(printed: &str, redactor: &Redactor) -> Fault {
+pub fn sandbox_fault(printed: &str, redactor: &Redactor) -> UpstreamFault {
     let advice = match printed {
         _ if printed.contains("execvp") => "; the program and its interpreter must be within `read`",
         _ if printed.contains("Unknown option") => "; bubblewrap 0.8 or later is needed",
@@ -155,11 +156,11 @@ async fn on_spawning_thread(spawn: impl FnOnce() -> io::Result<Process> + Send +
 pub struct Process {
     child: Child,
     group: Option<Pid>,
-    sandbox: Option<Status>,
+    sandbox: Option<SandboxStatus>,
 }
 
 impl Process {
-    fn new(child: Child, sandbox: Option<Status>) -> Self {
+    fn new(child: Child, sandbox: Option<SandboxStatus>) -> Self {
         Self { group: child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child, sandbox }
     }
 
@@ -177,7 +178,7 @@ impl Process {
         let Some(group) = self.group else { return };
         let has_exited = timeout(GRACE, self.child.wait()).await.is_ok();
         // bubblewrap passes no signal on: it dies of it, and takes the sandbox along.
-        let inside = self.sandbox.as_ref().filter(|_| !has_exited).and_then(Status::group);
+        let inside = self.sandbox.as_ref().filter(|_| !has_exited).and_then(SandboxStatus::group);
         let _ = kill_process_group(inside.unwrap_or(group), Signal::TERM);
         let all_gone = async {
             let _ = self.child.wait().await;
@@ -198,7 +199,7 @@ impl Process {
         // Just after its start, a sandbox has left bubblewrap's group and is not yet tied to its life.
         let is_running = self.child.id().is_some();
         let _ = kill_process_group(group, Signal::KILL);
-        if let Some(inside) = self.sandbox.as_ref().filter(|_| is_running).and_then(Status::group) {
+        if let Some(inside) = self.sandbox.as_ref().filter(|_| is_running).and_then(SandboxStatus::group) {
             let _ = kill_process_group(inside, Signal::KILL);
         }
         let _ = self.child.start_kill();

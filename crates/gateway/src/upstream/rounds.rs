@@ -9,17 +9,21 @@ use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
 
 use super::audience::{Audience, capability_for};
-use super::calls::Outcome;
-use super::connection::{Connection, Request};
-use super::fault::{Fault, message_of};
+use super::calls::RequestResult;
+use super::connection::{Connection, UpstreamRequest};
+use super::fault::{UpstreamFault, message_of};
 use super::slot::back_off;
-use crate::mcp::{Interim, error};
+use crate::mcp::{InterimMessage, error};
 
 const MAX_ROUNDS: u32 = 32;
 const MAX_QUESTIONS: usize = 64;
 
 /// Makes a call, and sees it through to a result that the caller can take.
-pub async fn run(connection: &Arc<Connection>, request: &Request<'_>, audience: &Arc<Audience>) -> Outcome {
+pub async fn run(
+    connection: &Arc<Connection>,
+    request: &UpstreamRequest<'_>,
+    audience: &Arc<Audience>,
+) -> RequestResult {
     let mut continued = None;
     for round in 0..MAX_ROUNDS {
         let outcome = connection.request(continued.as_ref().unwrap_or(request), audience).await;
@@ -35,13 +39,13 @@ pub async fn run(connection: &Arc<Connection>, request: &Request<'_>, audience: 
             tokio::time::sleep(back_off(round.min(4))).await;
         }
         let params = Box::pin(wanted.answer(request.params.clone(), audience, &connection.setup.redactor)).await?;
-        continued = Some(Request { params, ..request.clone() });
+        continued = Some(UpstreamRequest { params, ..request.clone() });
     }
-    Err(Fault::Failed(format!("still wanted input after {MAX_ROUNDS} rounds")))
+    Err(UpstreamFault::Failed(format!("still wanted input after {MAX_ROUNDS} rounds")))
 }
 
 /// A legacy server can put URL elicitations in an error, too.
-fn relay_error(connection: &Connection, error: Raw, audience: &Audience) -> Outcome {
+fn relay_error(connection: &Connection, error: Raw, audience: &Audience) -> RequestResult {
     if error::code_of(&error) == Some(error::URL_ELICITATION_REQUIRED) {
         refuse_if_switched_off(connection, "elicitation/create")?;
         let listed =
@@ -53,25 +57,27 @@ fn relay_error(connection: &Connection, error: Raw, audience: &Audience) -> Outc
     Ok(Err(error))
 }
 
-fn refuse_if_switched_off(connection: &Connection, method: &str) -> Result<(), Fault> {
+fn refuse_if_switched_off(connection: &Connection, method: &str) -> Result<(), UpstreamFault> {
     match capability_for(method) {
-        None => Err(Fault::Failed(format!(
+        None => Err(UpstreamFault::Failed(format!(
             "asked the client for `{}`, which MCP does not allow",
             connection.setup.redactor.excerpt(method)
         ))),
         Some(name) if connection.setup.switched_off.contains(&name) => {
-            Err(Fault::Failed(format!("asked for {name}, which is switched off for it")))
+            Err(UpstreamFault::Failed(format!("asked for {name}, which is switched off for it")))
         }
         Some(_) => Ok(()),
     }
 }
 
+/// A modern server's `input_required` result.
 struct InputRequired {
-    questions: Vec<Question>,
+    questions: Vec<InputRequest>,
     state: Option<Raw>,
 }
 
-struct Question {
+/// One of the requests in an `input_required` result.
+struct InputRequest {
     key: String,
     method: String,
     params: Object,
@@ -79,15 +85,16 @@ struct Question {
 
 impl InputRequired {
     /// None for a complete result.
-    fn read(connection: &Connection, result: &Raw) -> Result<Option<Self>, Fault> {
-        let mut result = result.to_object().map_err(|error| Fault::broken(format!("in its result, {error}")))?;
+    fn read(connection: &Connection, result: &Raw) -> Result<Option<Self>, UpstreamFault> {
+        let mut result =
+            result.to_object().map_err(|error| UpstreamFault::broken(format!("in its result, {error}")))?;
         match result.text("resultType").as_deref() {
             None | Some("complete") => return Ok(None),
             Some("input_required") if connection.is_modern() => {}
             // Only the two that a modern client would act on: otherwise it is a legacy server's own key.
             Some(other) if !connection.is_modern() && other != "input_required" && other != "task" => return Ok(None),
             Some(other) => {
-                return Err(Fault::broken(format!(
+                return Err(UpstreamFault::broken(format!(
                     "the result type `{}` was not agreed on",
                     connection.setup.redactor.text(other)
                 )));
@@ -95,25 +102,30 @@ impl InputRequired {
         }
         let requests = result.get("inputRequests").filter(|requests| !requests.is_null()).map(Raw::to_object);
         let mut questions = Vec::new();
-        for (key, request) in requests.transpose().map_err(Fault::broken)?.unwrap_or_default().iter() {
-            let request = request.to_object().map_err(Fault::broken)?;
+        for (key, request) in requests.transpose().map_err(UpstreamFault::broken)?.unwrap_or_default().iter() {
+            let request = request.to_object().map_err(UpstreamFault::broken)?;
             let method = request.string("method").unwrap_or_default();
             refuse_if_switched_off(connection, &method)?;
             if questions.len() == MAX_QUESTIONS {
-                return Err(Fault::Failed(format!("asked more than {MAX_QUESTIONS} questions at once")));
+                return Err(UpstreamFault::Failed(format!("asked more than {MAX_QUESTIONS} questions at once")));
             }
             let params = request.object("params").unwrap_or_default();
-            questions.push(Question { key: key.to_owned(), method, params });
+            questions.push(InputRequest { key: key.to_owned(), method, params });
         }
         Ok(Some(Self { questions, state: result.remove("requestState").filter(|state| !state.is_null()) }))
     }
 
     /// The params of the next round.
-    async fn answer(self, mut params: Object, audience: &Audience, redactor: &Redactor) -> Result<Object, Fault> {
-        if let Some(Question { method, .. }) =
+    async fn answer(
+        self,
+        mut params: Object,
+        audience: &Audience,
+        redactor: &Redactor,
+    ) -> Result<Object, UpstreamFault> {
+        if let Some(InputRequest { method, .. }) =
             self.questions.iter().find(|question| !audience.can_answer(&question.method, &question.params))
         {
-            return Err(Fault::Failed(format!("needs {method}, which this client does not support")));
+            return Err(UpstreamFault::Failed(format!("needs {method}, which this client does not support")));
         }
         params.retain(|key| key != "inputResponses" && key != "requestState");
         let answers = try_join_all(self.questions.into_iter().map(|question| question.ask(audience, redactor))).await?;
@@ -128,26 +140,26 @@ impl InputRequired {
     }
 }
 
-impl Question {
-    async fn ask(self, audience: &Audience, redactor: &Redactor) -> Result<(String, Raw), Fault> {
+impl InputRequest {
+    async fn ask(self, audience: &Audience, redactor: &Redactor) -> Result<(String, Raw), UpstreamFault> {
         let Self { key, method, mut params } = self;
         // The legacy form has an id, and the modern one has none.
         if params.string("mode").as_deref() == Some("url") && params.get("elicitationId").is_none() {
             params.set("elicitationId", Raw::of(&CallId::generate()));
         }
         let (reply, replied) = oneshot::channel();
-        let request = Interim::Request { method: method.clone(), params, reply };
+        let request = InterimMessage::Request { method: method.clone(), params, reply };
         match &audience.interim {
             Some(interim) => drop(interim.send(request).await),
             None => drop(request),
         }
         match replied.await {
             Ok(Ok(answer)) => Ok((key, answer)),
-            Ok(Err(error)) => Err(Fault::Failed(format!(
+            Ok(Err(error)) => Err(UpstreamFault::Failed(format!(
                 "needs {method}, which the client refused ({})",
                 message_of(&error, redactor)
             ))),
-            Err(_) => Err(Fault::Failed(format!("needs {method}, which the client did not answer"))),
+            Err(_) => Err(UpstreamFault::Failed(format!("needs {method}, which the client did not answer"))),
         }
     }
 }

@@ -9,15 +9,16 @@ use tokio_util::task::TaskTracker;
 use toolgate_core::config::{Config, Isolation, Period, Protocol, Server};
 use toolgate_core::redact::Redactor;
 
-use super::child::Program;
-use super::http::Remote;
-use super::sealed::Sealed;
-use crate::mcp::Change;
+use super::child::StdioProgram;
+use super::http::HttpServer;
+use super::sealed::SealedServer;
+use crate::mcp::ServerChange;
 
-pub struct Setup {
+/// One server's resolved settings, and the state that all its connections share.
+pub struct ServerSetup {
     pub name: String,
     pub redactor: Redactor,
-    pub endpoint: Endpoint,
+    pub endpoint: ServerEndpoint,
     pub protocol: Protocol,
     pub isolation: Isolation,
     pub timeout: Duration,
@@ -30,25 +31,26 @@ pub struct Setup {
     pub switched_off: Vec<&'static str>,
     /// One permit for each child of a caller's own, held until its last process is gone.
     pub room: Arc<Semaphore>,
-    pub changes: broadcast::Sender<Change>,
+    pub changes: broadcast::Sender<ServerChange>,
     pub stopping: CancellationToken,
     /// The tasks that end children and sessions. Shutdown waits for them.
     pub shutdown_tasks: TaskTracker,
 }
 
-pub enum Endpoint {
-    Command(Program),
-    Http(Arc<Remote>),
+/// The way in which a server is reached.
+pub enum ServerEndpoint {
+    Command(StdioProgram),
+    Http(Arc<HttpServer>),
     /// The gateway runs the tools itself, so there is no connection.
-    Sealed(Box<Sealed>),
+    Sealed(Box<SealedServer>),
 }
 
-impl Setup {
+impl ServerSetup {
     pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let (endpoint, default_instances) = match &server.command {
-            _ if server.is_sealed() => (Endpoint::Sealed(Box::new(Sealed::new(name, server, config)?)), 1),
-            Some(command) => (Endpoint::Command(Program::new(command, server, config)?), 32),
-            None => (Endpoint::Http(Arc::new(Remote::new(name, server, config)?)), 1024),
+            _ if server.is_sealed() => (ServerEndpoint::Sealed(Box::new(SealedServer::new(name, server, config)?)), 1),
+            Some(command) => (ServerEndpoint::Command(StdioProgram::new(command, server, config)?), 32),
+            None => (ServerEndpoint::Http(Arc::new(HttpServer::new(name, server, config)?)), 1024),
         };
         let seconds = |period: Option<Period>, default| period.unwrap_or(Period::seconds(default)).0;
         let max_instances = server.max_instances.map_or(default_instances, |count| count.get().into());
@@ -73,10 +75,10 @@ impl Setup {
     }
 
     pub fn is_http(&self) -> bool {
-        matches!(self.endpoint, Endpoint::Http(_))
+        matches!(self.endpoint, ServerEndpoint::Http(_))
     }
 
-    pub fn announce(&self, change: Change) {
+    pub fn announce(&self, change: ServerChange) {
         // That no one is listening is no fault.
         let _ = self.changes.send(change);
     }

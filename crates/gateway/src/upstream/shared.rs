@@ -9,33 +9,38 @@ use tokio::sync::OnceCell;
 use toolgate_core::config::Protocol;
 
 use super::audience::Audience;
-use super::fault::Fault;
-use super::handshake::Terms;
-use super::setup::Setup;
-use super::slot::Slot;
+use super::fault::UpstreamFault;
+use super::handshake::ConnectionOptions;
+use super::setup::ServerSetup;
+use super::slot::ConnectionSlot;
 
-pub struct Shared {
+/// The slots of the callers that share a connection, one for each era.
+pub struct SharedSlots {
     /// For lists, and for every caller that it can serve.
-    pub common: Arc<Slot>,
+    pub common: Arc<ConnectionSlot>,
     /// For callers of the other era.
-    pub twin: Arc<Slot>,
+    pub twin: Arc<ConnectionSlot>,
     /// Whether the first caller had a modern child replaced by a legacy one.
     was_switched: OnceCell<bool>,
     has_twin: OnceCell<bool>,
 }
 
-impl Shared {
-    pub fn new(setup: &Arc<Setup>) -> Self {
+impl SharedSlots {
+    pub fn new(setup: &Arc<ServerSetup>) -> Self {
         Self {
-            common: Slot::new(setup, Terms::default(), true),
-            twin: Slot::new(setup, Terms { legacy_first: true, ..Terms::default() }, false),
+            common: ConnectionSlot::new(setup, ConnectionOptions::default(), true),
+            twin: ConnectionSlot::new(
+                setup,
+                ConnectionOptions { legacy_first: true, ..ConnectionOptions::default() },
+                false,
+            ),
             was_switched: OnceCell::new(),
             has_twin: OnceCell::new(),
         }
     }
 
     /// Whether a new connection for this caller should try the legacy era before the one that the server prefers.
-    pub async fn wants_legacy(&self, audience: &Audience) -> Result<bool, Fault> {
+    pub async fn wants_legacy(&self, audience: &Audience) -> Result<bool, UpstreamFault> {
         let setup = &self.common.setup;
         Ok(setup.protocol == Protocol::Auto
             && audience.is_legacy()
@@ -43,7 +48,7 @@ impl Shared {
             && self.common.connection().await?.is_modern())
     }
 
-    pub async fn slot_for(&self, audience: &Audience) -> Result<&Arc<Slot>, Fault> {
+    pub async fn slot_for(&self, audience: &Audience) -> Result<&Arc<ConnectionSlot>, UpstreamFault> {
         let needs_twin = if self.common.setup.is_http() {
             self.wants_legacy(audience).await?
         } else {
@@ -57,7 +62,7 @@ impl Shared {
     }
 
     /// A subscription follows a child through a restart, so it leaves the choice of era to the first call.
-    pub async fn slot_to_watch(&self, has_session: bool) -> &Arc<Slot> {
+    pub async fn slot_to_watch(&self, has_session: bool) -> &Arc<ConnectionSlot> {
         let setup = &self.common.setup;
         let needs_twin = has_session
             && setup.is_http()
@@ -73,14 +78,14 @@ impl Shared {
 
     /// A process keeps to one era. Before the first call it holds no one's state, so it can be replaced, and then
     /// clients that are all of one kind never need a second.
-    async fn switch_for(&self, audience: &Audience) -> Result<bool, Fault> {
+    async fn switch_for(&self, audience: &Audience) -> Result<bool, UpstreamFault> {
         if !self.wants_legacy(audience).await? {
             // An earlier caller may have left while it was being replaced.
             return Ok(self.common.tries_legacy_first());
         }
         self.common.try_legacy_first(true);
         if let Some(connection) = self.common.current() {
-            connection.close(Fault::Replaced);
+            connection.close(UpstreamFault::Replaced);
         }
         let is_legacy = self.common.connection().await.is_ok_and(|connection| !connection.is_modern());
         if !is_legacy {

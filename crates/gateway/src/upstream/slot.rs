@@ -1,4 +1,4 @@
-//! The place of one connection: made when needed, and made again, with back-off, when it ends.
+//! Keeping one connection open: it is made when needed, and made again with back-off when it ends.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,11 +11,11 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
-use super::fault::Fault;
-use super::handshake::{self, Terms};
-use super::setup::Setup;
-use super::watch::{self, Watches};
-use crate::mcp::Change;
+use super::fault::UpstreamFault;
+use super::handshake::{self, ConnectionOptions};
+use super::setup::ServerSetup;
+use super::watch::{self, WatchTable};
+use crate::mcp::ServerChange;
 use crate::telemetry::metrics;
 
 /// A connection that lasts this long wipes out the failures before it.
@@ -24,34 +24,37 @@ const STEADY: Duration = Duration::from_secs(10);
 /// A call waits for a restart that is due this soon, and fails at once otherwise.
 const WORTH_WAITING: Duration = Duration::from_secs(2);
 
-type Opened = Result<Arc<Connection>, Fault>;
+/// A new connection, or the reason why it could not be opened.
+type OpenResult = Result<Arc<Connection>, UpstreamFault>;
 
-pub struct Slot {
-    pub setup: Arc<Setup>,
-    pub watches: Watches,
+/// The holder of one connection, which opens it when needed and again after it ends.
+pub struct ConnectionSlot {
+    pub setup: Arc<ServerSetup>,
+    pub watches: WatchTable,
     pub ended: CancellationToken,
-    terms: Mutex<Terms>,
+    options: Mutex<ConnectionOptions>,
     /// Whether lists come from here, so that it must stay connected to hear of changes.
     is_common: bool,
     current: ArcSwapOption<Connection>,
-    state: Mutex<State>,
+    state: Mutex<SlotState>,
 }
 
+/// A slot's current attempt to connect, and its recent failures.
 #[derive(Default)]
-struct State {
-    opening: Option<Shared<BoxFuture<'static, Opened>>>,
+struct SlotState {
+    opening: Option<Shared<BoxFuture<'static, OpenResult>>>,
     failures: u32,
     /// The last failure, and when to try again.
-    resting: Option<(Fault, Instant)>,
+    last_failure: Option<(UpstreamFault, Instant)>,
 }
 
-impl Slot {
-    pub fn new(setup: &Arc<Setup>, terms: Terms, is_common: bool) -> Arc<Self> {
+impl ConnectionSlot {
+    pub fn new(setup: &Arc<ServerSetup>, options: ConnectionOptions, is_common: bool) -> Arc<Self> {
         Arc::new(Self {
             setup: Arc::clone(setup),
-            watches: Watches::default(),
+            watches: WatchTable::default(),
             ended: setup.stopping.child_token(),
-            terms: Mutex::new(terms),
+            options: Mutex::new(options),
             is_common,
             current: ArcSwapOption::empty(),
             state: Mutex::default(),
@@ -60,18 +63,18 @@ impl Slot {
 
     /// Applies to connections that are made from now on.
     pub fn try_legacy_first(&self, legacy_first: bool) {
-        self.terms.lock().legacy_first = legacy_first;
+        self.options.lock().legacy_first = legacy_first;
     }
 
     pub fn tries_legacy_first(&self) -> bool {
-        self.terms.lock().legacy_first
+        self.options.lock().legacy_first
     }
 
     pub fn current(&self) -> Option<Arc<Connection>> {
         self.current.load_full().filter(|connection| !connection.closed.is_cancelled())
     }
 
-    pub async fn connection(self: &Arc<Self>) -> Opened {
+    pub async fn connection(self: &Arc<Self>) -> OpenResult {
         match self.current() {
             Some(connection) => Ok(connection),
             None => self.opening()?.await,
@@ -79,7 +82,7 @@ impl Slot {
     }
 
     /// The one attempt that all who wait share. It is a task, so that it outlasts an impatient caller.
-    fn opening(self: &Arc<Self>) -> Result<Shared<BoxFuture<'static, Opened>>, Fault> {
+    fn opening(self: &Arc<Self>) -> Result<Shared<BoxFuture<'static, OpenResult>>, UpstreamFault> {
         let mut state = self.state.lock();
         if let Some(opening) = &state.opening {
             return Ok(opening.clone());
@@ -88,30 +91,31 @@ impl Slot {
             return Ok(std::future::ready(Ok(connection)).boxed().shared());
         }
         // A child is costly to start. An HTTP server is tried whenever it is wanted.
-        let resting = state.resting.as_ref().filter(|_| !self.setup.is_http());
-        if let Some((fault, until)) = resting.filter(|(_, until)| *until > Instant::now() + WORTH_WAITING) {
+        let last_failure = state.last_failure.as_ref().filter(|_| !self.setup.is_http());
+        if let Some((fault, until)) = last_failure.filter(|(_, until)| *until > Instant::now() + WORTH_WAITING) {
             let seconds = until.duration_since(Instant::now()).as_secs();
-            return Err(Fault::Failed(format!("{fault}, and is started again in {seconds} s")));
+            return Err(UpstreamFault::Failed(format!("{fault}, and is started again in {seconds} s")));
         }
-        let task = tokio::spawn(Arc::clone(self).open(resting.map_or_else(Instant::now, |(_, until)| *until)));
-        let opening = task.map(|opened| opened.unwrap_or_else(|_| Err(Fault::failed("was stopped"))));
+        let task = tokio::spawn(Arc::clone(self).open(last_failure.map_or_else(Instant::now, |(_, until)| *until)));
+        let opening = task.map(|opened| opened.unwrap_or_else(|_| Err(UpstreamFault::failed("was stopped"))));
         Ok(state.opening.insert(opening.boxed().shared()).clone())
     }
 
-    fn open(self: Arc<Self>, not_before: Instant) -> BoxFuture<'static, Opened> {
+    fn open(self: Arc<Self>, not_before: Instant) -> BoxFuture<'static, OpenResult> {
         Box::pin(async move {
             let limit = self.setup.start_timeout;
             let attempt = async {
                 sleep_until(not_before).await;
-                let terms = self.terms.lock().clone();
-                let opened = timeout(limit, handshake::open(&self.setup, &terms, &self.ended)).await;
-                let connection = opened.unwrap_or(Err(Fault::Timeout(limit)))?;
+                let options = self.options.lock().clone();
+                let opened = timeout(limit, handshake::open(&self.setup, &options, &self.ended)).await;
+                let connection = opened.unwrap_or(Err(UpstreamFault::Timeout(limit)))?;
                 if self.is_common {
                     watch::follow_lists(&connection).await;
                 }
                 Ok(connection)
             };
-            let opened = self.ended.run_until_cancelled(attempt).await.unwrap_or(Err(Fault::failed("was stopped")));
+            let opened =
+                self.ended.run_until_cancelled(attempt).await.unwrap_or(Err(UpstreamFault::failed("was stopped")));
 
             let mut state = self.state.lock();
             state.opening = None;
@@ -130,18 +134,20 @@ impl Slot {
     async fn outlive(self: Arc<Self>, connection: Arc<Connection>) {
         let since = Instant::now();
         if self.is_common {
-            self.setup.announce(Change::Connected);
+            self.setup.announce(ServerChange::Connected);
         }
         connection.closed.cancelled().await;
         if !connection.is_modern() {
-            metrics::session_ended(metrics::Side::Client, since.elapsed());
+            metrics::session_ended(metrics::ExchangeSide::Client, since.elapsed());
         }
         if self.ended.is_cancelled() {
             return;
         }
         match connection.cause() {
-            Fault::SessionLost => tracing::info!("server `{}` has forgotten its session", self.setup.name),
-            Fault::Replaced => tracing::info!("server `{}` is started again for a legacy client", self.setup.name),
+            UpstreamFault::SessionLost => tracing::info!("server `{}` has forgotten its session", self.setup.name),
+            UpstreamFault::Replaced => {
+                tracing::info!("server `{}` is started again for a legacy client", self.setup.name)
+            }
             cause => tracing::warn!("server `{}` {cause}", self.setup.name),
         }
         {
@@ -160,7 +166,7 @@ impl Slot {
     /// Tries until there is a connection, or the slot has ended.
     pub async fn reconnected(self: &Arc<Self>) -> Option<Arc<Connection>> {
         loop {
-            let until = self.state.lock().resting.as_ref().map_or_else(Instant::now, |(_, until)| *until);
+            let until = self.state.lock().last_failure.as_ref().map_or_else(Instant::now, |(_, until)| *until);
             self.ended.run_until_cancelled(sleep_until(until)).await?;
             if let Ok(connection) = self.connection().await {
                 return Some(connection);
@@ -169,9 +175,9 @@ impl Slot {
     }
 }
 
-impl State {
-    fn fail(&mut self, fault: Fault) {
-        self.resting = Some((fault, Instant::now() + back_off(self.failures)));
+impl SlotState {
+    fn fail(&mut self, fault: UpstreamFault) {
+        self.last_failure = Some((fault, Instant::now() + back_off(self.failures)));
         self.failures = self.failures.saturating_add(1);
     }
 }

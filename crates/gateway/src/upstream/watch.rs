@@ -1,4 +1,4 @@
-//! Standing subscriptions to list changes and resources, which outlast restarts of the server.
+//! Subscriptions to list changes and resources, which outlast restarts of the server.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,84 +11,89 @@ use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
 
 use super::audience::Audience;
-use super::calls::Outcome;
-use super::connection::{Connection, ERRAND_TIMEOUT, Request};
-use super::fault::Fault;
+use super::calls::RequestResult;
+use super::connection::{Connection, ERRAND_TIMEOUT, UpstreamRequest};
+use super::fault::UpstreamFault;
 use super::inbound::ACKNOWLEDGED;
-use super::pool::{Lease, Pool};
-use super::slot::{Slot, back_off};
-use crate::mcp::{Change, Interim, error};
+use super::pool::{ConnectionPool, SlotLease};
+use super::slot::{ConnectionSlot, back_off};
+use crate::mcp::{InterimMessage, ServerChange, error};
 
 const MAX_WATCHES: usize = 1024;
 
-/// How long a new connection is held back for its stream of news, so that the first call's changes are not missed.
+/// How long a new connection is held back for its notification stream, so that the first call's changes are seen.
 pub const STREAM_WAIT: Duration = Duration::from_secs(1);
 
 /// The server's answer to a subscription, once there is one.
-type Standing = Option<Outcome>;
+type SubscribeStatus = Option<RequestResult>;
 
-/// By URI. Each entry has a task, which removes it when its last receiver is gone.
-pub type Watches = Mutex<HashMap<String, Watched>>;
+/// A slot's subscriptions, by URI. Each entry has a task, which removes it when its last receiver is gone.
+pub type WatchTable = Mutex<HashMap<String, WatchEntry>>;
 
+/// The one subscription at the server that all watchers of a URI share.
 #[derive(Clone)]
-pub struct Watched {
-    standing: watch::Sender<Standing>,
+pub struct WatchEntry {
+    status: watch::Sender<SubscribeStatus>,
     /// Who subscribed first, which tells the slot that it belongs in.
     caller: Caller,
     session: Option<Arc<str>>,
 }
 
 /// A subscription to one resource. The server is told when the last one for a URI is dropped.
-pub struct Watch {
-    _interest: watch::Receiver<Standing>,
+pub struct ResourceWatch {
+    _interest: watch::Receiver<SubscribeStatus>,
 }
 
 pub async fn start(
-    pool: &Arc<Pool>,
+    pool: &Arc<ConnectionPool>,
     caller: &Caller,
     session: Option<Arc<str>>,
     uri: String,
-) -> Result<Result<Watch, Raw>, Fault> {
-    let standing = watch::Sender::new(None);
-    let mut interest = join(pool, uri, Watched { standing, caller: caller.clone(), session }).await?;
-    let outcome = interest.wait_for(Option::is_some).await.ok().and_then(|standing| standing.clone());
-    let reply = outcome.unwrap_or_else(|| Err(Fault::failed("was stopped")))?;
-    Ok(reply.map(|_| Watch { _interest: interest }))
+) -> Result<Result<ResourceWatch, Raw>, UpstreamFault> {
+    let status = watch::Sender::new(None);
+    let mut interest = join(pool, uri, WatchEntry { status, caller: caller.clone(), session }).await?;
+    let outcome = interest.wait_for(Option::is_some).await.ok().and_then(|status| status.clone());
+    let reply = outcome.unwrap_or_else(|| Err(UpstreamFault::failed("was stopped")))?;
+    Ok(reply.map(|_| ResourceWatch { _interest: interest }))
 }
 
-/// Renews in `pool` the subscriptions of the server that it replaces, for as long as their `Watch`es last.
-pub fn inherit(pool: &Arc<Pool>, replaced: &Pool) {
+/// Renews in `pool` the subscriptions of the server that it replaces, for as long as their `ResourceWatch`es last.
+pub fn inherit(pool: &Arc<ConnectionPool>, replaced: &ConnectionPool) {
     for slot in replaced.slots() {
         for (uri, watched) in slot.watches.lock().clone() {
             let pool = Arc::clone(pool);
             tokio::spawn(async move {
-                let standing = watched.standing.clone();
+                let status = watched.status.clone();
                 // Someone may have subscribed to the new server first, and then leave first.
                 if let Ok(theirs) = join(&pool, uri, watched).await
-                    && !theirs.same_channel(&standing.subscribe())
+                    && !theirs.same_channel(&status.subscribe())
                 {
-                    standing.closed().await;
+                    status.closed().await;
                 }
             });
         }
     }
 }
 
-async fn join(pool: &Arc<Pool>, uri: String, watched: Watched) -> Result<watch::Receiver<Standing>, Fault> {
+async fn join(
+    pool: &Arc<ConnectionPool>,
+    uri: String,
+    watched: WatchEntry,
+) -> Result<watch::Receiver<SubscribeStatus>, UpstreamFault> {
     let lease = pool.lease_to_watch(&watched.caller, watched.session.clone()).await?;
     let slot = Arc::clone(&lease);
     let mut watches = slot.watches.lock();
     match watches.get(&uri) {
-        Some(known) => Ok(known.standing.subscribe()),
+        Some(known) => Ok(known.status.subscribe()),
         None if watches.len() >= MAX_WATCHES => {
-            Err(Fault::Failed(format!("has {MAX_WATCHES} resources watched already")))
+            Err(UpstreamFault::Failed(format!("has {MAX_WATCHES} resources watched already")))
         }
         None if has_its_share(&watches, &watched.caller) => {
-            Err(Fault::failed("has as many resources watched for this agent as are left for the others"))
+            Err(UpstreamFault::failed("has as many resources watched for this agent as are left for the others"))
         }
         None => {
-            let interest = watched.standing.subscribe();
-            tokio::spawn(keep(lease, uri.clone(), watched.standing.clone()));
+            let interest = watched.status.subscribe();
+            tokio::spawn(keep(lease, uri.clone(), watched.status.clone()));
             watches.insert(uri, watched);
             Ok(interest)
         }
@@ -96,25 +101,25 @@ async fn join(pool: &Arc<Pool>, uri: String, watched: Watched) -> Result<watch::
 }
 
 /// Whether an agent has started as many watches as remain free. Alone, it can use half.
-fn has_its_share(watches: &HashMap<String, Watched>, caller: &Caller) -> bool {
+fn has_its_share(watches: &HashMap<String, WatchEntry>, caller: &Caller) -> bool {
     let own = watches.values().filter(|watched| watched.caller.root().id == caller.root().id).count();
     own >= MAX_WATCHES.saturating_sub(watches.len())
 }
 
-async fn keep(slot: Lease, uri: String, standing: watch::Sender<Standing>) {
+async fn keep(slot: SlotLease, uri: String, status: watch::Sender<SubscribeStatus>) {
     loop {
         tokio::select! {
-            () = subscribe(&slot, &uri, &standing) => {}
-            () = standing.closed() => {}
+            () = subscribe(&slot, &uri, &status) => {}
+            () = status.closed() => {}
         }
-        let was_refused = standing.borrow().as_ref().is_some_and(|outcome| !matches!(outcome, Ok(Ok(_))));
+        let was_refused = status.borrow().as_ref().is_some_and(|outcome| !matches!(outcome, Ok(Ok(_))));
         if !was_refused && let Some(connection) = slot.current().filter(|connection| !connection.is_modern()) {
-            standing.send_replace(None);
+            status.send_replace(None);
             let _ = timeout(ERRAND_TIMEOUT, connection.ask("resources/unsubscribe", naming(&uri))).await;
         }
         // Someone may have subscribed again meanwhile.
         let mut watches = slot.watches.lock();
-        if was_refused || slot.ended.is_cancelled() || standing.is_closed() {
+        if was_refused || slot.ended.is_cancelled() || status.is_closed() {
             watches.remove(&uri);
             return;
         }
@@ -122,20 +127,20 @@ async fn keep(slot: Lease, uri: String, standing: watch::Sender<Standing>) {
 }
 
 /// Returns if the first attempt fails, or the slot ends.
-async fn subscribe(slot: &Arc<Slot>, uri: &str, standing: &watch::Sender<Standing>) {
-    let accept = || drop(standing.send_replace(Some(Ok(Ok(Raw::EMPTY_OBJECT)))));
-    let mut pause = Pause::default();
+async fn subscribe(slot: &Arc<ConnectionSlot>, uri: &str, status: &watch::Sender<SubscribeStatus>) {
+    let accept = || drop(status.send_replace(Some(Ok(Ok(Raw::EMPTY_OBJECT)))));
+    let mut pause = ReconnectDelay::default();
     let mut connection = slot.connection().await;
     loop {
         let ended = match connection {
             Ok(connection) => hold(&connection, uri, accept).await,
             Err(fault) => Err(fault),
         };
-        if standing.borrow().is_none()
-            && !(matches!(ended, Err(Fault::SessionLost | Fault::Replaced)) && pause.failures == 0)
+        if status.borrow().is_none()
+            && !(matches!(ended, Err(UpstreamFault::SessionLost | UpstreamFault::Replaced)) && pause.failures == 0)
         {
-            standing.send_replace(Some(ended.and_then(|reply| match reply {
-                Ok(_) => Err(Fault::failed("ended the subscription without accepting it")),
+            status.send_replace(Some(ended.and_then(|reply| match reply {
+                Ok(_) => Err(UpstreamFault::failed("ended the subscription without accepting it")),
                 refusal => Ok(refusal),
             })));
             return;
@@ -147,7 +152,7 @@ async fn subscribe(slot: &Arc<Slot>, uri: &str, standing: &watch::Sender<Standin
 }
 
 /// Holds a subscription for as long as one connection or stream does.
-async fn hold(connection: &Arc<Connection>, uri: &str, accept: impl Fn()) -> Outcome {
+async fn hold(connection: &Arc<Connection>, uri: &str, accept: impl Fn()) -> RequestResult {
     if !connection.is_modern() {
         if let Err(error) = connection.ask("resources/subscribe", naming(uri)).await? {
             return Ok(Err(error));
@@ -179,12 +184,12 @@ pub async fn follow_lists(connection: &Arc<Connection>) {
     let (ready, is_ready) = oneshot::channel::<()>();
     let (connection, closed) = (Arc::clone(connection), connection.closed.clone());
     tokio::spawn(closed.run_until_cancelled_owned(async move {
-        let (mut ready, mut pause) = (Some(ready), Pause::default());
+        let (mut ready, mut pause) = (Some(ready), ReconnectDelay::default());
         loop {
             let on_accept = |_: &Object| {
                 // Whatever changed while no stream was open went unreported.
                 if ready.take().is_none() {
-                    connection.setup.announce(Change::Connected);
+                    connection.setup.announce(ServerChange::Connected);
                 }
                 true
             };
@@ -201,15 +206,19 @@ pub async fn follow_lists(connection: &Arc<Connection>) {
 }
 
 /// Runs `subscriptions/listen` until it ends, or `on_accept` finds that the server accepted too little.
-async fn listen(connection: &Arc<Connection>, wanted: Object, mut on_accept: impl FnMut(&Object) -> bool) -> Outcome {
+async fn listen(
+    connection: &Arc<Connection>,
+    wanted: Object,
+    mut on_accept: impl FnMut(&Object) -> bool,
+) -> RequestResult {
     let (interim, mut heard) = mpsc::channel(1);
     let audience = Arc::new(Audience { interim: Some(interim), ..Audience::default() });
-    let request = Request::new("subscriptions/listen", Object::new().with("notifications", wanted));
+    let request = UpstreamRequest::new("subscriptions/listen", Object::new().with("notifications", wanted));
     let mut listening = std::pin::pin!(connection.request(&request, &audience));
     loop {
         tokio::select! {
             biased;
-            Some(Interim::Notification { method, params }) = heard.recv() => {
+            Some(InterimMessage::Notification { method, params }) = heard.recv() => {
                 if method == ACKNOWLEDGED && !on_accept(&params.object("notifications").unwrap_or_default()) {
                     return Ok(Err(error::new(error::INVALID_PARAMS, "the server does not report on this resource")));
                 }
@@ -226,12 +235,12 @@ fn naming(uri: &str) -> Object {
 
 /// The wait before a stream is opened again, which grows while streams keep ending soon.
 #[derive(Default)]
-pub struct Pause {
+pub struct ReconnectDelay {
     failures: u32,
     since: Option<Instant>,
 }
 
-impl Pause {
+impl ReconnectDelay {
     pub async fn wait(&mut self) {
         if self.since.is_some_and(|since| since.elapsed() > Duration::from_secs(10)) {
             self.failures = 0;

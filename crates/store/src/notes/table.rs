@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use toolgate_core::policy::state::Holdings;
+use toolgate_core::policy::state::PoolUsage;
 
 use crate::note::{Note, NoteSpace};
 
@@ -21,7 +21,7 @@ pub struct NoteTable<T> {
     by_name: BTreeSet<(String, u64)>,
     by_expiry: BTreeSet<(Instant, u64)>,
     by_owner: BTreeMap<String, OwnedNotes>,
-    by_account: Holdings,
+    by_account: PoolUsage,
 }
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl<T> NoteTable<T> {
             by_name: BTreeSet::new(),
             by_expiry: BTreeSet::new(),
             by_owner: BTreeMap::new(),
-            by_account: Holdings::default(),
+            by_account: PoolUsage::default(),
         }
     }
 

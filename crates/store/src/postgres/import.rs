@@ -33,7 +33,7 @@ impl Replica {
             bail!("the journal in {} is not intact: {fault}", folder.display());
         }
         let pool = Pool::new(&self.server, Some(self.id), 1, chain_transaction::SETTINGS)?;
-        let file = sqlite::Database::open_to_append(folder)?;
+        let file = sqlite::SqliteFile::open_to_append(folder)?;
         let (state, open_calls) = (file.all_state()?, file.open_calls()?);
         let reader = Reader::open(folder).await?;
         let extent = reader.extent().await?;

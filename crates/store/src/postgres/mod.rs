@@ -34,7 +34,7 @@ pub use export::ExportDuty;
 pub use import::Imported;
 use parking_lot::Mutex;
 use pool::Pool;
-pub(super) use read::Database;
+pub(super) use read::PostgresReader;
 pub(super) use server::Server;
 pub use shared_rows::{CachedVersion, LockKeyOf, Row, RowChanges, SharedRows, Transaction};
 use tokio::sync::Notify;
@@ -55,7 +55,7 @@ pub(super) struct Replica {
     lock_key_of: OnceLock<LockKeyOf>,
     row_pool: Pool,
     /// For readers and notes.
-    pub database: Database,
+    pub database: PostgresReader,
     /// The locks of transactions whose commit got no answer. The queue's next commit waits for them to end.
     unresolved_commits: Mutex<Vec<i64>>,
     /// Wakes the chain worker.
@@ -80,7 +80,7 @@ impl Replica {
             queue: Arc::default(),
             lock_key_of: OnceLock::new(),
             row_pool: Pool::new(server, Some(id), 6, shared_rows::SETTINGS)?,
-            database: Database::new(server, Some(id))?,
+            database: PostgresReader::new(server, Some(id))?,
             unresolved_commits: Mutex::default(),
             has_new_records: Notify::new(),
             signer: Mutex::default(),

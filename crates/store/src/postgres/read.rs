@@ -18,12 +18,12 @@ const READ_TIME: Duration = Duration::from_secs(10);
 const FETCH_BYTES: i64 = 512 << 10;
 
 #[derive(Clone)]
-pub(crate) struct Database {
+pub(crate) struct PostgresReader {
     pub(super) pool: Pool,
     pub warn_and_wait: Option<fn(&anyhow::Error)>,
 }
 
-impl Database {
+impl PostgresReader {
     pub(super) fn new(server: &Arc<Server>, replica: Option<i64>) -> anyhow::Result<Self> {
         Ok(Self { pool: Pool::new(server, replica, 4, "")?, warn_and_wait: None })
     }

@@ -36,7 +36,7 @@ pub(super) fn start(
     let running = Running(replica.queue.clone());
     std::thread::Builder::new().name("journal".to_owned()).spawn(move || {
         let mut writer = match runtime() {
-            Ok(runtime) => Writer { replica, pool, runtime, commits: 0, ending_since: None },
+            Ok(runtime) => PostgresWriter { replica, pool, runtime, commits: 0, ending_since: None },
             Err(error) => return tracing::error!("the journal cannot be written: {error}"),
         };
         writer.run();
@@ -47,7 +47,7 @@ pub(super) fn start(
     Ok(())
 }
 
-struct Writer {
+struct PostgresWriter {
     replica: Arc<Replica>,
     pool: Pool,
     runtime: Runtime,
@@ -55,7 +55,7 @@ struct Writer {
     ending_since: Option<Instant>,
 }
 
-impl Writer {
+impl PostgresWriter {
     fn run(&mut self) {
         let queue = self.replica.queue.clone();
         loop {

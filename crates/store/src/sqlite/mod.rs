@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 pub(super) use visit::append;
-pub(super) use writer::Writer;
+pub(super) use writer::SqliteWriter;
 
 pub(super) const FILE: &str = "journal.db";
 const FORMAT: i32 = 1;
@@ -38,13 +38,13 @@ const WRITER_SETTINGS: &str = "
     PRAGMA cache_size = -1024;
     PRAGMA journal_size_limit = 16777216;";
 
-pub(super) struct Database {
+pub(super) struct SqliteFile {
     connection: Connection,
     path: PathBuf,
     inode: u64,
 }
 
-impl Database {
+impl SqliteFile {
     pub fn open_to_read(folder: &Path) -> anyhow::Result<Self> {
         let path = folder.join(FILE);
         let missing = || format!("there is no journal in {}; `toolgate serve` starts one", folder.display());

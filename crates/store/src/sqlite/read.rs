@@ -9,11 +9,11 @@ use rusqlite::Row;
 use rusqlite::types::ValueRef;
 use toolgate_core::json::Raw;
 
-use super::Database;
+use super::SqliteFile;
 use crate::summary::Summary;
 use crate::{Extent, Link};
 
-impl Database {
+impl SqliteFile {
     pub fn extent(&self) -> rusqlite::Result<Extent> {
         let query = "SELECT (SELECT seq FROM head), (SELECT hash FROM head),
             (SELECT min(seq) FROM journal), (SELECT max(seq) FROM journal),

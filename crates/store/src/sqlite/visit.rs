@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::ensure;
 use toolgate_core::call::Notice;
 
-use super::Database;
+use super::SqliteFile;
 use super::batch::Batch;
 use crate::chain::Chain;
 use crate::summary::{self, Summary};
@@ -17,7 +17,7 @@ pub(crate) async fn append(state_dir: &Path, notice: Option<Notice>) -> anyhow::
     tokio::task::spawn_blocking(move || {
         let _lock = folder::lock_briefly(&folder)?;
         let Some(notice) = notice else { return Ok(()) };
-        let database = Database::open_to_append(&folder)?;
+        let database = SqliteFile::open_to_append(&folder)?;
         let mut batch = Batch::after(sound_end(&database)?);
         batch.add(Entry { notices: vec![notice], ..Entry::default() });
         database.commit(&batch)?;
@@ -28,7 +28,7 @@ pub(crate) async fn append(state_dir: &Path, notice: Option<Notice>) -> anyhow::
 }
 
 /// Writing on would replace the head, and in time the last summary, so neither may be evidence.
-fn sound_end(database: &Database) -> anyhow::Result<Chain> {
+fn sound_end(database: &SqliteFile) -> anyhow::Result<Chain> {
     let extent = database.extent()?;
     let unsealed = summary::block_of(extent.head.seq.saturating_add(1));
     let (mut block, mut last, mut is_sealed) = (Summary::default(), extent.start, false);

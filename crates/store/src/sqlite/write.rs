@@ -4,11 +4,11 @@ use anyhow::ensure;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, params};
 
-use super::Database;
+use super::SqliteFile;
 use super::batch::Batch;
 use crate::{Link, summary};
 
-impl Database {
+impl SqliteFile {
     /// Returns once the batch is synced.
     pub(super) fn commit(&self, batch: &Batch) -> anyhow::Result<()> {
         // Writes to a deleted file succeed, and are lost.

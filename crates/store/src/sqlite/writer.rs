@@ -7,28 +7,28 @@ use std::time::Instant;
 
 use anyhow::Context;
 
-use super::Database;
+use super::SqliteFile;
 use super::batch::Batch;
 use crate::chain::Chain;
 use crate::queue::{LAST_TRIES, Queue, RETRY_AFTER, Running};
 use crate::summary::{self, Summary};
 use crate::{Entry, folder, line};
 
-pub(crate) struct Writer {
-    database: Database,
+pub(crate) struct SqliteWriter {
+    database: SqliteFile,
     batch: Batch,
     _lock: File,
 }
 
-impl Writer {
+impl SqliteWriter {
     pub fn open(folder: &Path) -> anyhow::Result<Self> {
         let lock = folder::lock(folder)?;
-        let database = Database::open_to_write(folder)?;
+        let database = SqliteFile::open_to_write(folder)?;
         Self::recover(database, lock).with_context(|| format!("cannot resume the journal in {}", folder.display()))
     }
 
     /// Reads the last block and the open calls, and nothing else.
-    fn recover(database: Database, lock: File) -> anyhow::Result<Self> {
+    fn recover(database: SqliteFile, lock: File) -> anyhow::Result<Self> {
         let head = database.link_to_continue()?;
         let mut block = Summary::default();
         let unsealed = summary::first_of(summary::block_of(head.seq.saturating_add(1)))..i64::MAX;

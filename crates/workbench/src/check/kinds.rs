@@ -1,13 +1,13 @@
-//! Tests of `context.findings` for a kind that is never found.
+//! Finds tests of `context.findings` for a kind of secret that is never detected.
 
 use toolgate_core::cedar::{Expr, ExprKind, Literal, Var};
 use toolgate_core::policy::{Rulebook, Sources};
 use toolgate_core::redact::{self, CANARY};
 use toolgate_core::text::{excerpt, nearest};
 
-use super::{Finding, Severity, fault_in};
+use super::{CheckFinding, Severity, fault_in};
 
-pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<Finding> {
+pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFinding> {
     let mut sought: Vec<&str> = rulebook.detector().kinds().collect();
     sought.extend((!rulebook.config().detection.canaries.is_empty()).then_some(CANARY));
     let built_in = redact::kinds();
@@ -30,7 +30,7 @@ pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<Finding> {
             let message = format!("{cause}, so policy `{}` tests for it in vain", rule.id);
             let fault = fault_in(rule, named.source_loc(), sources, message)
                 .with_help(near.map(|near| format!("did you mean `{near}`?")));
-            findings.push(Finding { severity, kind: "unknown_kind", fault });
+            findings.push(CheckFinding { severity, kind: "unknown_kind", fault });
         }
     }
     findings

@@ -1,4 +1,4 @@
-//! Mistakes that load without complaint, and leave a rule doing less than it says.
+//! Finds mistakes that are valid when loaded, but make a rule do less than it says.
 
 mod kinds;
 mod reach;
@@ -7,12 +7,13 @@ mod unbound;
 use std::sync::Arc;
 
 use serde::Serialize;
-use toolgate_core::catalog::{Catalog, Offer, Standing};
+use toolgate_core::catalog::{Catalog, Offer, PinStatus};
 use toolgate_core::config::yaml::read_text;
 use toolgate_core::config::{Config, FileError};
 use toolgate_core::policy::rules::{Rule, at};
 use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, Sources};
 
+/// How serious a finding of `toolgate check` is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
@@ -22,29 +23,30 @@ pub enum Severity {
     Warning,
 }
 
+/// One error or warning of `toolgate check`.
 #[derive(Debug, Clone, Serialize)]
-pub struct Finding {
+pub struct CheckFinding {
     pub severity: Severity,
     pub kind: &'static str,
     #[serde(flatten)]
     pub fault: FileError,
 }
 
-impl Finding {
+impl CheckFinding {
     pub fn invalid(fault: FileError) -> Self {
         Self { severity: Severity::Error, kind: "invalid", fault }
     }
 }
 
 /// Every finding, errors first.
-pub fn check(config: Config) -> Vec<Finding> {
+pub fn check(config: Config) -> Vec<CheckFinding> {
     let sources = match Sources::read(&config) {
         Ok(sources) => sources,
-        Err(fault) => return vec![Finding::invalid(fault)],
+        Err(fault) => return vec![CheckFinding::invalid(fault)],
     };
     let mut findings = of_settings(&config, &sources);
     match Rulebook::compile(Arc::new(config), &sources) {
-        Err(faults) => findings.extend(faults.0.into_iter().map(Finding::invalid)),
+        Err(faults) => findings.extend(faults.0.into_iter().map(CheckFinding::invalid)),
         Ok(rulebook) => {
             findings.extend(reach::findings(&rulebook, &sources));
             findings.extend(kinds::findings(&rulebook, &sources));
@@ -56,20 +58,20 @@ pub fn check(config: Config) -> Vec<Finding> {
     findings
 }
 
-fn of_settings(config: &Config, sources: &Sources) -> Vec<Finding> {
+fn of_settings(config: &Config, sources: &Sources) -> Vec<CheckFinding> {
     let catalog = Catalog::new(config, &sources.pins);
-    let error = |kind, fault| Finding { severity: Severity::Error, kind, fault };
+    let error = |kind, fault| CheckFinding { severity: Severity::Error, kind, fault };
     let lock = config.schemas.join(LOCK_FILE);
     let unpinned =
         catalog.unpinned().map(|server| error("unpinned", FileError::new(&lock, crate::project::unpinned(server))));
     let file = config.file.clone().unwrap_or_default();
     let idle = catalog.idle_settings(config).into_iter().map(|idle| error("idle_setting", FileError::new(&file, idle)));
-    let empty = sources.policies.is_empty().then(|| Finding {
+    let empty = sources.policies.is_empty().then(|| CheckFinding {
         severity: Severity::Warning,
         kind: "no_policies",
         fault: FileError::new(&config.policies, "there is no `.cedar` file here, so every call is denied"),
     });
-    let warning = |kind, fault| Finding { severity: Severity::Warning, kind, fault };
+    let warning = |kind, fault| CheckFinding { severity: Severity::Warning, kind, fault };
     let skipped = config.skipped_operations().into_iter();
     let skipped = skipped.map(|skipped| warning("skipped_operation", FileError::new(&file, skipped)));
     let keywords = catalog.skipped_keywords().into_iter();
@@ -93,9 +95,9 @@ fn withheld_operations(config: &Config, catalog: &Catalog) -> Vec<String> {
         let offer = Offer::new(catalog, name.as_str(), server, &server.imported_tools());
         for (tool, standing) in offer.iter() {
             let change = match standing {
-                Standing::Pinned(_) => continue,
-                Standing::New => "has no pin".to_owned(),
-                Standing::Changed { differences, .. } => format!("differs from its pin in {}", differences.join(", ")),
+                PinStatus::Pinned(_) => continue,
+                PinStatus::New => "has no pin".to_owned(),
+                PinStatus::Changed { differences, .. } => format!("differs from its pin in {}", differences.join(", ")),
             };
             sentences.push(format!("`{name}/{}` {change}, so the gateway would refuse its calls", tool.name()));
         }
@@ -104,9 +106,9 @@ fn withheld_operations(config: &Config, catalog: &Catalog) -> Vec<String> {
 }
 
 /// Only people and editors read the file. The gateway makes its own schema from the pins.
-fn stale_schema(rulebook: &Rulebook) -> Option<Finding> {
+fn stale_schema(rulebook: &Rulebook) -> Option<CheckFinding> {
     let file = rulebook.config().schemas_dir().join(SCHEMA_FILE);
-    (read_text(&file).ok()?.trim() != rulebook.schema_text().trim()).then(|| Finding {
+    (read_text(&file).ok()?.trim() != rulebook.schema_text().trim()).then(|| CheckFinding {
         severity: Severity::Warning,
         kind: "stale_schema",
         fault: FileError::new(&file, "this schema is stale: it no longer fits the pins and the config")

@@ -1,4 +1,4 @@
-//! Rules that no call can reach, and names in rules that stand for nobody.
+//! Finds rules that no call can reach, and names in rules that match no party, group or server.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,25 +11,30 @@ use toolgate_core::policy::rules::{Rule, entity_literals, tests_against_caller};
 use toolgate_core::policy::{RequestEntity, Rulebook, Sources, entity_type, uid};
 use toolgate_core::text::nearest;
 
-use super::{Finding, Severity, fault_in};
+use super::{CheckFinding, Severity, fault_in};
 use crate::{condition, parties};
 
-pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<Finding> {
-    let reach = Reach::of(rulebook);
+pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFinding> {
+    let reach = Reachability::of(rulebook);
     let mut findings = Vec::new();
     for rule in rulebook.rules().iter().chain(rulebook.log_only()) {
-        let nobodies = reach.nobodies(rule, sources);
-        let is_explained = nobodies.iter().any(|finding| finding.severity == Severity::Error);
-        findings.extend(nobodies);
+        let unknown_names = reach.unknown_names(rule, sources);
+        let is_explained = unknown_names.iter().any(|finding| finding.severity == Severity::Error);
+        findings.extend(unknown_names);
         if let Some((severity, cause)) = reach.never(rule).filter(|_| !is_explained) {
             let message = format!("policy `{}` can never apply: {cause}", rule.id);
-            findings.push(Finding { severity, kind: "never_applies", fault: fault_in(rule, None, sources, message) });
+            findings.push(CheckFinding {
+                severity,
+                kind: "never_applies",
+                fault: fault_in(rule, None, sources, message),
+            });
         }
     }
     findings
 }
 
-struct Reach<'a> {
+/// Finds the rules that no call can reach, from the parties, servers and actions that exist.
+struct Reachability<'a> {
     rulebook: &'a Rulebook,
     parties: Option<Vec<RequestEntity>>,
     /// The servers, the parties, and the groups that those are in.
@@ -39,7 +44,7 @@ struct Reach<'a> {
     bans: Vec<&'a Rule>,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> Reachability<'a> {
     fn of(rulebook: &'a Rulebook) -> Self {
         let parties = parties::all(rulebook);
         let people = parties.iter().flatten().flat_map(|party| party.ancestors().chain([party.uid()])).cloned();
@@ -53,7 +58,7 @@ impl<'a> Reach<'a> {
     }
 
     /// An empty group may be meant, as an exception that nobody has yet. In a scope or near another's name, it is not.
-    fn nobodies(&self, rule: &Rule, sources: &Sources) -> Vec<Finding> {
+    fn unknown_names(&self, rule: &Rule, sources: &Sources) -> Vec<CheckFinding> {
         let is_closed =
             |kind: &str| kind == "Server" || (self.parties.is_some() && matches!(kind, "Group" | "Agent" | "User"));
         let mut seen = HashSet::new();
@@ -70,7 +75,7 @@ impl<'a> Reach<'a> {
             };
             let outcome = if in_scope { "can never apply" } else { "tests for it in vain" };
             let fault = fault_in(rule, place, sources, format!("{cause}, so policy `{}` {outcome}", rule.id));
-            Some(Finding {
+            Some(CheckFinding {
                 severity: if in_scope || near.is_some() { Severity::Error } else { Severity::Warning },
                 kind: finding,
                 fault: fault.with_help(near.map(|near| format!("did you mean `{}`?", uid(&kind, near)))),

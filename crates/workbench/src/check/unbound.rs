@@ -1,18 +1,18 @@
-//! Arguments that name a resource, and are judged as none while those of their siblings are.
+//! Finds arguments that name a resource but have no binding, although similar arguments have one.
 
 use std::collections::BTreeMap;
 
-use toolgate_core::catalog::{Action, Type};
+use toolgate_core::catalog::{Action, InputType};
 use toolgate_core::config::FileError;
 use toolgate_core::policy::rules::{Rule, entity_literals};
 use toolgate_core::policy::{Rulebook, Sources, entity_type};
 
-use super::{Finding, Severity, fault_in};
+use super::{CheckFinding, Severity, fault_in};
 
 /// The last words of arguments that hold a path.
 const PATH_WORDS: [&str; 8] = ["path", "paths", "dir", "directory", "folder", "source", "destination", "filename"];
 
-pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<Finding> {
+pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFinding> {
     let mut findings = Vec::new();
     for (_, server) in rulebook.catalog().servers() {
         let bindings = server.tools().flat_map(|tool| &tool.bindings);
@@ -46,7 +46,7 @@ pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<Finding> {
                 "add `{}: {{ resources: {{ {argument}: {type_name} }} }}` to servers.{}.tools",
                 tool.name, tool.server
             );
-            findings.push(Finding { severity, kind: "unbound_tool", fault: fault.with_help(Some(help)) });
+            findings.push(CheckFinding { severity, kind: "unbound_tool", fault: fault.with_help(Some(help)) });
         }
     }
     findings
@@ -55,8 +55,9 @@ pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<Finding> {
 fn unbound_argument<'a>(tool: &'a Action, bound: &BTreeMap<&str, &'a str>) -> Option<(&'a str, &'a str)> {
     let is_bound =
         |name: &str| tool.bindings.iter().any(|(selector, _)| selector.argument().is_none_or(|it| it == name));
-    let holds_text = |value: &Type| {
-        matches!(value, Type::String) || matches!(value, Type::Set(item) if matches!(**item, Type::String))
+    let holds_text = |value: &InputType| {
+        matches!(value, InputType::String)
+            || matches!(value, InputType::Set(item) if matches!(**item, InputType::String))
     };
     let mut free = tool.input.fields.iter().filter(|(name, field)| holds_text(&field.value) && !is_bound(name));
     free.find_map(|(name, _)| {

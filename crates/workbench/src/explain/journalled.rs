@@ -7,19 +7,20 @@ use jiff::Timestamp;
 use serde::Serialize;
 use toolgate_core::call::{CallId, Code, Decision, DecisionKind, DecisionRecord, EventKind, JournalRecord, Outcome};
 use toolgate_core::json::Raw;
-use toolgate_core::policy::state::{Moment, Origin};
+use toolgate_core::policy::state::{AdmitContext, LabelOrigin};
 use toolgate_core::policy::{Facts, Rulebook, Run, Simulator};
 use toolgate_store::{Filter, Query, Reader};
 
-use super::{Explanation, grounds};
+use super::{Explanation, pairs};
 use crate::Project;
 use crate::recorded;
 
 /// The most calls that can have been requested and not yet decided at one point of the journal.
 const MAX_UNDECIDED: usize = 4096;
 
+/// A call from the journal, with what the gateway decided at the time.
 #[derive(Debug, Serialize)]
-pub struct Recorded {
+pub struct RecordedCall {
     pub call: CallId,
     pub time: Timestamp,
     pub run: String,
@@ -34,9 +35,9 @@ pub struct Recorded {
     pub outcome: Option<Outcome>,
 }
 
-/// How much of the journal is read for a run's earlier calls.
+/// A limit on how much of the journal is read to find a run's earlier calls.
 #[derive(Clone, Copy)]
-pub struct Reach {
+pub struct ReadLimit {
     pub records: i64,
     /// Those that the index cannot pass over.
     pub pages: usize,
@@ -52,7 +53,7 @@ pub async fn journalled_in(
     reader: &Reader,
     call: CallId,
     seqs: std::ops::Range<i64>,
-    reach: Option<Reach>,
+    reach: Option<ReadLimit>,
 ) -> anyhow::Result<Explanation> {
     let rulebook = &project.rulebook;
     let (mut requested, mut decided, mut outcome) = (None, None, None);
@@ -68,15 +69,15 @@ pub async fn journalled_in(
 
     let shaped = recorded::shape(rulebook, requested, decided);
     let blank = Facts { run: &Run::default(), now: decided.time, approved: false };
-    let hearings = shaped.judged().filter_map(|part| rulebook.hearing(part, &blank));
-    let pairs: Vec<_> = hearings.flat_map(|hearing| hearing.pairs).collect();
+    let evaluations = shaped.judged().filter_map(|part| rulebook.evaluation(part, &blank));
+    let pairs: Vec<_> = evaluations.flat_map(|evaluation| evaluation.pairs).collect();
     let reads = |path: &[&str]| pairs.iter().flat_map(|pair| &pair.rules).any(|rule| rule.reads.needs(path));
     let from = match reach.filter(|_| reads(&["run"])) {
         Some(reach) => earliest_within(reach, decided, reader).await?,
         None => 0,
     };
     let mut run = if reads(&["run"]) { run_before(decided, from, reader, rulebook).await? } else { Run::default() };
-    rulebook.wake(&shaped.caller, &mut run, decided.time);
+    rulebook.reset_if_idle(&shaped.caller, &mut run, decided.time);
     let approved = decided.detail.kind == DecisionKind::Permitted && decided.detail.approval.is_some();
     let facts = Facts { run: &run, approved, ..blank };
     let verdict = rulebook.decide(&shaped, facts);
@@ -98,7 +99,7 @@ pub async fn journalled_in(
             "Budgets, rates, stops and a server's state are not judged again: the record stands.",
         ),
     ];
-    let recorded = Recorded {
+    let recorded = RecordedCall {
         call,
         time: decided.time,
         run: decided.about.run.clone(),
@@ -116,13 +117,13 @@ pub async fn journalled_in(
         enforced: decided.about.enforced,
         outcome,
     };
-    let mut explanation = Explanation::new(project, &shaped, verdict, grounds::of(project, &shaped, &facts));
+    let mut explanation = Explanation::new(project, &shaped, verdict, pairs::of(project, &shaped, &facts));
     explanation.notes.extend(notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()));
     Ok(Explanation { recorded: Some(recorded), ..explanation })
 }
 
 /// The record from which the run can be read within this reach, or 0 when all of it can.
-async fn earliest_within(reach: Reach, decided: &DecisionRecord, reader: &Reader) -> anyhow::Result<i64> {
+async fn earliest_within(reach: ReadLimit, decided: &DecisionRecord, reader: &Reader) -> anyhow::Result<i64> {
     let floor = decided.seq.saturating_sub(reach.records).max(0);
     let filter = Filter { run: Some(decided.about.run.clone()), ..Filter::default() };
     let mut query = Query { filter, backwards: true, ..Query::new(floor..decided.seq) };
@@ -136,7 +137,7 @@ async fn earliest_within(reach: Reach, decided: &DecisionRecord, reader: &Reader
 
 /// Counts the run's earlier calls that went ahead. Its labels are those that the records say it took on.
 async fn run_before(decided: &DecisionRecord, from: i64, reader: &Reader, rulebook: &Rulebook) -> anyhow::Result<Run> {
-    let (mut world, mut undecided, mut labelled) = (Simulator::default(), HashMap::new(), Run::default());
+    let (mut simulator, mut undecided, mut labelled) = (Simulator::default(), HashMap::new(), Run::default());
     let filter = Filter { run: Some(decided.about.run.clone()), ..Filter::default() };
     each_record(reader, Query { filter, ..Query::new(from..decided.seq) }, |record| match record {
         JournalRecord::Requested(request) if undecided.len() < MAX_UNDECIDED => {
@@ -150,11 +151,11 @@ async fn run_before(decided: &DecisionRecord, from: i64, reader: &Reader, rulebo
             let Some(request) = undecided.remove(&about.call) else { return };
             let shaped = recorded::shape(rulebook, &request, &decision);
             if decision.went_ahead() {
-                let moment = Moment { now: *time, call: Some(about.call), enforced: false };
-                world.admit(rulebook, &shaped, false, moment);
-                world.settle(rulebook, &shaped, Some(&Raw::EMPTY_OBJECT), moment);
-            } else if let Some(run) = world.runs.get_mut(&about.run) {
-                rulebook.wake(&shaped.caller, run, *time);
+                let moment = AdmitContext { now: *time, call: Some(about.call), enforced: false };
+                simulator.admit(rulebook, &shaped, false, moment);
+                simulator.settle(rulebook, &shaped, Some(&Raw::EMPTY_OBJECT), moment);
+            } else if let Some(run) = simulator.runs.get_mut(&about.run) {
+                rulebook.reset_if_idle(&shaped.caller, run, *time);
                 run.last_call = Some(*time);
             }
         }
@@ -164,9 +165,9 @@ async fn run_before(decided: &DecisionRecord, from: i64, reader: &Reader, rulebo
         JournalRecord::Notice { notice, .. } => {
             let action = || format!("{}/{}", notice.member::<String>("server"), notice.member::<String>("tool"));
             let labels: Vec<String> = notice.member("labels");
-            labelled.label(&labels, || Origin { action: action(), call: notice.member("call") });
+            labelled.label(&labels, || LabelOrigin { action: action(), call: notice.member("call") });
             if matches!(notice.event, EventKind::RunEnded | EventKind::RunExpired) {
-                (world, labelled) = Default::default();
+                (simulator, labelled) = Default::default();
             }
         }
     })
@@ -174,7 +175,7 @@ async fn run_before(decided: &DecisionRecord, from: i64, reader: &Reader, rulebo
     Ok(Run {
         labels: labelled.labels,
         origins: labelled.origins,
-        ..world.runs.remove(&decided.about.run).unwrap_or_default()
+        ..simulator.runs.remove(&decided.about.run).unwrap_or_default()
     })
 }
 

@@ -1,22 +1,23 @@
 //! Why a call gets its decision, down to the condition.
 
-mod grounds;
 mod journalled;
+mod pairs;
 mod table;
 
 use anyhow::Context;
-pub use grounds::{Condition, Examined, Ground};
 use jiff::Timestamp;
-pub use journalled::{Reach, Recorded, journalled, journalled_in};
+pub use journalled::{ReadLimit, RecordedCall, journalled, journalled_in};
+pub use pairs::{EvaluatedTest, ExplainedRule, PairExplanation};
 use serde::Serialize;
-pub use table::{Access, Row, table};
-use toolgate_core::call::{Code, Decision, Effect, Foreseen, Refusal};
+pub use table::{Access, AccessRow, table};
+use toolgate_core::call::{Code, Decision, Effect, Refusal, ShadowDecision};
 use toolgate_core::catalog::needs_named_permit;
 use toolgate_core::policy::{Shaped, Verdict};
 
 use super::Project;
-use super::vector::{Case, Stage, to_yaml};
+use super::vector::{Case, CaseRunner, to_yaml};
 
+/// A call's decision, with the parties, resources and rules that led to it.
 #[derive(Debug, Serialize)]
 pub struct Explanation {
     /// Absent when there is no such tool.
@@ -28,20 +29,20 @@ pub struct Explanation {
     pub causes: Vec<Refusal>,
     /// The policies that decide.
     pub policies: Vec<String>,
-    pub parties: Vec<Member>,
+    pub parties: Vec<PartyGroups>,
     pub resources: Vec<String>,
     /// One for each party and resource.
-    pub pairs: Vec<Ground>,
+    pub pairs: Vec<PairExplanation>,
     /// For a call in the journal, what the gateway decided at the time.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub recorded: Option<Recorded>,
+    pub recorded: Option<RecordedCall>,
     /// Why this account may differ from what happened.
     pub notes: Vec<String>,
 }
 
 /// A party, with every group that it is in.
 #[derive(Debug, Serialize)]
-pub struct Member {
+pub struct PartyGroups {
     pub party: String,
     pub groups: Vec<String>,
 }
@@ -49,22 +50,22 @@ pub struct Member {
 /// Explains a case's last step, after the others have been made. Their expectations play no part.
 pub fn hypothetical(project: &Project, case: &Case, present: Timestamp) -> anyhow::Result<Explanation> {
     let (last, earlier) = case.steps.split_last().context("the case has no steps")?;
-    let mut stage = Stage::new(case, &project.rulebook, present);
+    let mut runner = CaseRunner::new(case, &project.rulebook, present);
     let repeated =
         earlier.iter().chain([last]).flat_map(|step| std::iter::repeat_n(step, step.times.map_or(1, u16::from).into()));
     for step in repeated.clone().take(repeated.count() - 1) {
-        let shaped = stage.prepare(step);
-        stage.perform(step, &shaped);
+        let shaped = runner.prepare(step);
+        runner.perform(step, &shaped);
     }
-    let shaped = stage.prepare(last);
-    let pairs = grounds::of(project, &shaped, &stage.facts(last, &shaped));
-    let mut explanation = Explanation::new(project, &shaped, stage.perform(last, &shaped), pairs);
+    let shaped = runner.prepare(last);
+    let pairs = pairs::of(project, &shaped, &runner.facts(last, &shaped));
+    let mut explanation = Explanation::new(project, &shaped, runner.perform(last, &shaped), pairs);
     let config = project.rulebook.config();
     explanation.notes.extend(last.clone().assume_folders(config, &config.base));
     Ok(explanation)
 }
 
-fn log_only_note(Foreseen { policy, decision, together, .. }: &Foreseen) -> String {
+fn log_only_note(ShadowDecision { policy, decision, together, .. }: &ShadowDecision) -> String {
     let with = if *together { " with other such policies" } else { "" };
     format!("Policy `{policy}` is log-only. If it were enforced{with}, the decision would be {decision}.")
 }
@@ -80,11 +81,11 @@ impl Explanation {
         to_yaml(&[case])
     }
 
-    fn new(project: &Project, shaped: &Shaped, verdict: Verdict, pairs: Vec<Ground>) -> Self {
+    fn new(project: &Project, shaped: &Shaped, verdict: Verdict, pairs: Vec<PairExplanation>) -> Self {
         let parties = project.rulebook.parties(&shaped.caller).into_iter().map(|party| {
             let mut groups: Vec<_> = party.ancestors().map(|group| group.eid().as_ref().to_owned()).collect();
             groups.sort();
-            Member { party: party.uid().to_string(), groups }
+            PartyGroups { party: party.uid().to_string(), groups }
         });
         let unnamed =
             shaped.action.iter().filter(|it| needs_named_permit(&it.id) && verdict.code() == Some(Code::NoPermit));

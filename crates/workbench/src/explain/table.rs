@@ -12,8 +12,9 @@ use toolgate_core::cedar::{
 use toolgate_core::policy::rules::Rule;
 use toolgate_core::policy::{RequestEntity, Resource, Rulebook, entity_type};
 
-use crate::condition::{self, Shape};
+use crate::condition::{self, ConditionNode};
 
+/// Whether a caller may use a tool, as far as that is known before a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Access {
@@ -26,8 +27,9 @@ pub enum Access {
     Denied,
 }
 
+/// One tool in the table of what a caller may do.
 #[derive(Debug, Serialize)]
-pub struct Row {
+pub struct AccessRow {
     pub tool: String,
     pub effect: Effect,
     pub external: bool,
@@ -38,14 +40,14 @@ pub struct Row {
     pub writes_off: bool,
 }
 
-/// True, false, or not known before the call.
-type Maybe = Option<bool>;
+/// A truth value, or `None` if it is not known before the call.
+type MaybeBool = Option<bool>;
 
-pub fn table(rulebook: &Rulebook, caller: &Caller) -> Vec<Row> {
+pub fn table(rulebook: &Rulebook, caller: &Caller) -> Vec<AccessRow> {
     let parties = rulebook.parties(caller);
     let tools = rulebook.catalog().servers().flat_map(|(_, server)| server.tools());
     let rows = tools.map(|tool| {
-        let mut asking = Asking { rulebook, caller, parties: &parties, tool, policies: BTreeSet::new() };
+        let mut asking = AccessEvaluator { rulebook, caller, parties: &parties, tool, policies: BTreeSet::new() };
         let access =
             match [false, true].map(|approved| agreed(tool.effects().map(|effect| asking.allows(effect, approved)))) {
                 [Some(true), _] => Access::Allowed,
@@ -55,12 +57,13 @@ pub fn table(rulebook: &Rulebook, caller: &Caller) -> Vec<Row> {
             };
         let writes_off = tool.effect != Effect::Read && !rulebook.config().allow_writes;
         let policies = asking.policies.into_iter().map(str::to_owned).collect();
-        Row { tool: tool.id.clone(), effect: tool.effect, external: tool.external, access, policies, writes_off }
+        AccessRow { tool: tool.id.clone(), effect: tool.effect, external: tool.external, access, policies, writes_off }
     });
     rows.collect()
 }
 
-struct Asking<'a> {
+/// Evaluates the rules for one caller and one tool, without arguments, run or time.
+struct AccessEvaluator<'a> {
     rulebook: &'a Rulebook,
     caller: &'a Caller,
     parties: &'a [RequestEntity],
@@ -68,8 +71,8 @@ struct Asking<'a> {
     policies: BTreeSet<&'a str>,
 }
 
-impl Asking<'_> {
-    fn allows(&mut self, effect: Effect, approved: bool) -> Maybe {
+impl AccessEvaluator<'_> {
+    fn allows(&mut self, effect: Effect, approved: bool) -> MaybeBool {
         if effect != Effect::Read && !self.rulebook.config().allow_writes {
             return Some(false);
         }
@@ -83,7 +86,13 @@ impl Asking<'_> {
         if is_barred { Some(false) } else { agreed(by_type.into_iter().map(|(_, answer)| answer)) }
     }
 
-    fn allows_party(&mut self, party: &RequestEntity, action: &Arc<Entity>, type_name: &str, approved: bool) -> Maybe {
+    fn allows_party(
+        &mut self,
+        party: &RequestEntity,
+        action: &Arc<Entity>,
+        type_name: &str,
+        approved: bool,
+    ) -> MaybeBool {
         let (mut permits, mut forbids) = (Vec::new(), Vec::new());
         for rule in self.rulebook.rules().iter().filter(|rule| rule.fits_principal(party) && rule.fits_action(action)) {
             let applies = joined([self.fits(rule, type_name), self.holds(rule, party, action, approved)], false);
@@ -93,7 +102,7 @@ impl Asking<'_> {
         joined([joined(permits, true), joined(forbids, true).map(|forbidden| !forbidden)], false)
     }
 
-    fn fits(&self, rule: &Rule, type_name: &str) -> Maybe {
+    fn fits(&self, rule: &Rule, type_name: &str) -> MaybeBool {
         if type_name == "Server" {
             return Some(rule.fits_resource(&self.server()));
         }
@@ -109,7 +118,7 @@ impl Asking<'_> {
         }
     }
 
-    fn holds(&self, rule: &Rule, party: &Entity, action: &Arc<Entity>, approved: bool) -> Maybe {
+    fn holds(&self, rule: &Rule, party: &Entity, action: &Arc<Entity>, approved: bool) -> MaybeBool {
         let Some(conditions) = &rule.conditions else { return Some(true) };
         let own: Vec<_> = self.parties.iter().flat_map(RequestEntity::entities).chain([action]).collect();
         let entities = self.rulebook.directory().slice(&own, rule.literals.iter(), rule.reads.hops).ok()?;
@@ -127,14 +136,14 @@ impl Asking<'_> {
     }
 }
 
-fn truth(expression: &Expr, evaluator: &Evaluator<'_>) -> Maybe {
+fn truth(expression: &Expr, evaluator: &Evaluator<'_>) -> MaybeBool {
     match condition::shape(expression) {
-        Shape::Not(inner) => truth(inner, evaluator).map(|value| !value),
-        Shape::Joined(sides, settling) => joined(sides.map(|side| truth(side, evaluator)), settling),
-        Shape::Test if is_known(expression) => {
+        ConditionNode::Not(inner) => truth(inner, evaluator).map(|value| !value),
+        ConditionNode::Joined(sides, settling) => joined(sides.map(|side| truth(side, evaluator)), settling),
+        ConditionNode::Test if is_known(expression) => {
             Some(evaluator.interpret(expression, &SlotEnv::new()).ok()? == Value::from(true))
         }
-        Shape::Test => None,
+        ConditionNode::Test => None,
     }
 }
 
@@ -154,11 +163,11 @@ fn is_known(test: &Expr) -> bool {
 }
 
 /// `||` when `settling` is true, and `&&` when it is false.
-fn joined(values: impl IntoIterator<Item = Maybe>, settling: bool) -> Maybe {
+fn joined(values: impl IntoIterator<Item = MaybeBool>, settling: bool) -> MaybeBool {
     let values: Vec<_> = values.into_iter().collect();
     if values.contains(&Some(settling)) { Some(settling) } else { (!values.contains(&None)).then_some(!settling) }
 }
 
-fn agreed(values: impl Iterator<Item = Maybe>) -> Maybe {
+fn agreed(values: impl Iterator<Item = MaybeBool>) -> MaybeBool {
     values.reduce(|first, second| first.filter(|_| first == second))?
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use toolgate_core::call::{CallId, DecisionKind, DecisionRecord, EventKind, JournalRecord, RequestRecord};
 
-use super::tally::{Tally, agent_of, clip};
+use super::tally::{BoundedTable, agent_of, clip};
 
-/// Fewer approvals than this show no habit.
+/// The number of approvals from which a kind of call can count as always approved.
 pub(super) const ENOUGH_APPROVALS: u64 = 5;
 const MAX_OPEN: usize = 20_000;
 
+/// What held calls are grouped by: the caller, the tool, and the policies that held them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct HeldKind {
     pub agent: String,
@@ -20,28 +21,30 @@ pub struct HeldKind {
     pub policies: Vec<String>,
 }
 
+/// How often one kind of held call was asked about, approved and rejected.
 #[derive(Debug, Default)]
-pub(super) struct Answers {
+pub(super) struct ApprovalCounts {
     pub asked: u64,
     pub approved: u64,
     pub rejected: u64,
 }
 
-impl Answers {
+impl ApprovalCounts {
     /// A call that nobody answered may have been left on purpose, so it counts against.
     pub fn is_always_approved(&self) -> bool {
         self.approved >= ENOUGH_APPROVALS && self.approved >= self.asked && self.rejected == 0
     }
 }
 
+/// People's answers to each kind of held call, collected from the journal.
 #[derive(Default)]
-pub(super) struct Approvals {
-    pub kinds: Tally<HeldKind, Answers>,
+pub(super) struct ApprovalHistory {
+    pub kinds: BoundedTable<HeldKind, ApprovalCounts>,
     /// By id, those that are not spent yet, and whether each was approved. Ids sort by time.
     open: BTreeMap<CallId, (HeldKind, bool)>,
 }
 
-impl Approvals {
+impl ApprovalHistory {
     /// Gives the kind of hold that a person lifted, if this decision spends an approval.
     pub fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) -> Option<HeldKind> {
         let id = decision.detail.approval?;
@@ -58,7 +61,7 @@ impl Approvals {
                 tool: clip(&request.about.tool),
                 policies: decision.detail.policies.clone(),
             };
-            self.kinds.row(kind.clone(), Answers::default)?.asked += 1;
+            self.kinds.row(kind.clone(), ApprovalCounts::default)?.asked += 1;
             if self.open.len() >= MAX_OPEN {
                 self.open.pop_first();
             }

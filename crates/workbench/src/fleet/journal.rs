@@ -11,13 +11,13 @@ use toolgate_core::config::Config;
 use toolgate_core::policy::Sources;
 use toolgate_store::{PINS, Query, Reader};
 
-/// The records that were there when it was opened.
+/// A view of the journal, limited to the records that existed when it was opened.
 pub struct Journal {
     reader: Reader,
     pub seqs: Range<i64>,
 }
 
-/// The calls that a command is about. An agent stands for its sub-agents too.
+/// A filter for the calls that a command is about. An agent includes its sub-agents.
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Selection {
     pub agent: Option<String>,
@@ -38,7 +38,8 @@ impl Selection {
     }
 }
 
-pub(super) trait Reading {
+/// Receives the journal's records in order, each decision with its request.
+pub(super) trait JournalVisitor {
     /// A call that was held may be decided again.
     fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord);
     /// An outcome, or a notice.
@@ -63,7 +64,11 @@ impl Journal {
     }
 
     /// Shows every record, whatever is selected: a call depends on those before it. `progress` gets the next `seq`.
-    pub(super) async fn read(&self, reading: &mut impl Reading, mut progress: impl FnMut(i64)) -> anyhow::Result<()> {
+    pub(super) async fn read(
+        &self,
+        reading: &mut impl JournalVisitor,
+        mut progress: impl FnMut(i64),
+    ) -> anyhow::Result<()> {
         // A call's `requested` is written together with its first decision.
         let (mut query, mut last, mut held) = (Query::new(self.seqs.clone()), None, InFlight::default());
         let mut next = self.seqs.start;
@@ -103,7 +108,7 @@ fn weight(request: &RequestRecord) -> usize {
     1024 + 16 * request.detail.arguments.bytes().len() + resources
 }
 
-/// Calls that await their outcome, or a second decision.
+/// A size-limited map of the calls that await their outcome, or a second decision.
 pub(super) struct InFlight<T> {
     calls: BTreeMap<CallId, (usize, T)>,
     bytes: usize,

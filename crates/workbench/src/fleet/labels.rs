@@ -7,23 +7,25 @@ use toolgate_core::call::{EventKind, JournalRecord};
 
 const MAX_RUNS: usize = 1_500_000;
 
+/// Whether a run has the labels `sensitive` and `untrusted`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Held {
+pub(super) struct RiskLabels {
     pub sensitive: bool,
     pub untrusted: bool,
 }
 
-/// By a keyed hash of the run's id, so that a long id costs no more than a short one.
+/// The risk labels of each run.
+/// Runs are stored by a keyed hash of their id, so that a long id costs no more than a short one.
 #[derive(Default)]
 pub(super) struct RunLabels {
-    runs: HashMap<u64, Held>,
+    runs: HashMap<u64, RiskLabels>,
     keys: RandomState,
     /// How many labels found no room.
     pub lost: u64,
 }
 
 impl RunLabels {
-    pub fn of(&self, run: &str) -> Held {
+    pub fn of(&self, run: &str) -> RiskLabels {
         self.runs.get(&self.keys.hash_one(run)).copied().unwrap_or_default()
     }
 

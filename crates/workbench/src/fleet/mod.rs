@@ -11,4 +11,4 @@ pub mod suggest;
 mod tally;
 
 pub use journal::{Journal, Selection};
-pub use tally::Example;
+pub use tally::ExampleCall;

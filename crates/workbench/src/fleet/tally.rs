@@ -11,19 +11,19 @@ use crate::recorded;
 const MAX_ROWS: usize = 10_000;
 const MAX_TEXT_BYTES: usize = 256;
 
-/// Rows by key. What would need a row beyond the limit is only counted.
-pub(super) struct Tally<K, V> {
+/// A table of rows by key, with a size limit. What would need a row beyond the limit is only counted.
+pub(super) struct BoundedTable<K, V> {
     pub rows: BTreeMap<K, V>,
     pub folded: u64,
 }
 
-impl<K, V> Default for Tally<K, V> {
+impl<K, V> Default for BoundedTable<K, V> {
     fn default() -> Self {
         Self { rows: BTreeMap::new(), folded: 0 }
     }
 }
 
-impl<K: Ord, V> Tally<K, V> {
+impl<K: Ord, V> BoundedTable<K, V> {
     pub fn row(&mut self, key: K, new: impl FnOnce() -> V) -> Option<&mut V> {
         if self.rows.len() >= MAX_ROWS && !self.rows.contains_key(&key) {
             self.folded += 1;
@@ -43,7 +43,8 @@ pub(super) fn agent_of(request: &RequestRecord) -> String {
     clip(request.detail.caller.as_ref().map_or(&request.about.agent, |caller| &caller.agent.id))
 }
 
-/// Names tools in tables. Those that no server has share one name once there are many, so they crowd out no others.
+/// Chooses the names of tools in tables.
+/// Once there are many unknown tools they share one name, so that they do not crowd out the others.
 #[derive(Default)]
 pub(super) struct ToolNames {
     unknown: std::collections::HashSet<(String, String)>,
@@ -68,15 +69,15 @@ impl ToolNames {
     }
 }
 
-/// One call that stands for a row.
+/// One call that is shown as the example for a row.
 #[derive(Debug, Clone, Serialize)]
-pub struct Example {
+pub struct ExampleCall {
     pub call: CallId,
     /// Its resources, or else its arguments.
     pub subject: String,
 }
 
-impl Example {
+impl ExampleCall {
     pub(super) fn of(request: &RequestRecord) -> Self {
         let named: Vec<_> = recorded::entities(request)
             .filter(|(type_name, _)| *type_name != "Server")

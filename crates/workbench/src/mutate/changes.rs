@@ -1,4 +1,4 @@
-//! The slips that an edit could make in one policy. Each but a dropped permit lets more through.
+//! The mutations of one policy. Each lets more calls through, except for dropping a permit.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use toolgate_core::cedar::{
 use toolgate_core::policy::rules::Rule;
 use toolgate_core::policy::{RequestEntity, Rulebook, SourceFile, entity_type};
 
-use crate::condition::{self, Test};
+use crate::condition::{self, AtomicTest};
 
 /// Each change in words, with the rule that it leaves.
 pub fn of(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>) -> Vec<(String, Option<Rule>)> {
@@ -23,11 +23,11 @@ pub fn of(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>) -
     std::iter::once(("dropped".to_owned(), None)).chain(loosened).collect()
 }
 
-/// A change in words, and the policy's text after it.
-type Edit = (String, String);
+/// A change to a policy: its description, and the policy's text after it.
+type PolicyEdit = (String, String);
 
 /// Leaves out a widening that no call could reach, since no vector could notice it.
-fn in_scope(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>) -> Vec<Edit> {
+fn in_scope(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>) -> Vec<PolicyEdit> {
     let policy = &rule.policy;
     let scope = [
         policy.principal_constraint().to_string(),
@@ -79,7 +79,7 @@ fn in_scope(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>)
 }
 
 /// The test replaced by the constant that lets more through.
-fn fixed(rule: &Rule, test: &Test<'_>) -> Option<Edit> {
+fn fixed(rule: &Rule, test: &AtomicTest<'_>) -> Option<PolicyEdit> {
     // Without its `has`, a policy errs and so still denies. Without a test that it needs, a forbid is as good as dropped.
     let is_idle = matches!(
         test.expression.expr_kind(),
@@ -94,7 +94,7 @@ fn fixed(rule: &Rule, test: &Test<'_>) -> Option<Edit> {
 }
 
 /// A numeric limit moved by one.
-fn shifted(rule: &Rule, test: &Test<'_>) -> Option<Edit> {
+fn shifted(rule: &Rule, test: &AtomicTest<'_>) -> Option<PolicyEdit> {
     let (comparison, negated) = match test.expression.expr_kind() {
         ExprKind::UnaryApp { arg, .. } => (&**arg, true),
         _ => (test.expression, false),

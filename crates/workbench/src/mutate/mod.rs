@@ -12,26 +12,28 @@ use toolgate_core::policy::rules::{Rule, annotation};
 use toolgate_core::policy::{Facts, RequestEntity, Rulebook, Run};
 
 use super::suite::Suite;
-use super::{Cited, Project};
+use super::{PolicyLocation, Project};
 
+/// The result of `toolgate test --mutate`.
 #[derive(Debug, Default, Serialize)]
-pub struct Mutation {
+pub struct MutationReport {
     pub tried: usize,
-    pub unnoticed: Vec<Unnoticed>,
+    pub unnoticed: Vec<SurvivingMutant>,
 }
 
+/// A change to a policy that made no test vector fail.
 #[derive(Debug, Serialize)]
-pub struct Unnoticed {
+pub struct SurvivingMutant {
     #[serde(flatten)]
-    pub cited: Cited,
+    pub cited: PolicyLocation,
     pub change: String,
 }
 
 /// The suite must pass as it is. `progress` is told how many policies are done.
-pub fn mutate(project: &mut Project, suite: &Suite, mut progress: impl FnMut(usize)) -> Mutation {
+pub fn mutate(project: &mut Project, suite: &Suite, mut progress: impl FnMut(usize)) -> MutationReport {
     let Project { rulebook, sources } = project;
-    let (asked, parties) = (Asked::by(suite, rulebook), super::parties::all(rulebook));
-    let mut mutation = Mutation::default();
+    let (asked, parties) = (RequestIndex::by(suite, rulebook), super::parties::all(rulebook));
+    let mut mutation = MutationReport::default();
     for (position, rule) in rulebook.rules().to_vec().into_iter().enumerate() {
         progress(position);
         if annotation(&rule.policy, "unmutated").is_some() {
@@ -47,22 +49,26 @@ pub fn mutate(project: &mut Project, suite: &Suite, mut progress: impl FnMut(usi
             let unnoticed = cases.into_iter().all(|case| suite.passes(case, rulebook));
             rulebook.edit_rules(|rules| drop(rules.splice(position..position + put, [rule.clone()])));
             mutation.tried += 1;
-            mutation.unnoticed.extend(unnoticed.then(|| Unnoticed { cited: Cited::of(&rule, sources), change }));
+            mutation
+                .unnoticed
+                .extend(unnoticed.then(|| SurvivingMutant { cited: PolicyLocation::of(&rule, sources), change }));
         }
     }
     mutation
 }
 
-/// What the suite asks Cedar, by action and party. Only a case within a rule's scope can notice a change to it.
-struct Asked(HashMap<(EntityUID, toolgate_core::call::Effect), (Arc<Entity>, Vec<Question>)>);
+/// The Cedar requests that the suite makes, by action and party.
+/// Only a case within a rule's scope can notice a change to that rule.
+struct RequestIndex(HashMap<(EntityUID, toolgate_core::call::Effect), (Arc<Entity>, Vec<CaseRequest>)>);
 
-struct Question {
+/// The party and resource of one Cedar request, and the case that makes it.
+struct CaseRequest {
     case: usize,
     party: RequestEntity,
     resource: RequestEntity,
 }
 
-impl Asked {
+impl RequestIndex {
     fn by(suite: &Suite, rulebook: &Rulebook) -> Self {
         let mut asked = HashMap::<_, (_, Vec<_>)>::new();
         // A call's pairs do not depend on its run.
@@ -72,11 +78,11 @@ impl Asked {
                 for part in judged.shaped.judged() {
                     let effect = part.effect;
                     let action = part.action.as_ref().and_then(|action| rulebook.directory().action(action, effect));
-                    if let Some((action, hearing)) = action.zip(rulebook.hearing(part, &facts)) {
+                    if let Some((action, evaluation)) = action.zip(rulebook.evaluation(part, &facts)) {
                         let (_, questions) =
                             asked.entry((action.uid().clone(), effect)).or_insert((action.clone(), Vec::new()));
-                        let pairs = hearing.pairs.into_iter();
-                        questions.extend(pairs.map(|pair| Question {
+                        let pairs = evaluation.pairs.into_iter();
+                        questions.extend(pairs.map(|pair| CaseRequest {
                             case,
                             party: pair.party,
                             resource: pair.resource,

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 use toolgate_core::config::{FileError, yaml};
 
-use super::report::Finding;
+use super::report::DiffFinding;
 use super::side::Side;
 
 /// Keys that bear neither on what is permitted nor on what is recorded. `*` is any one name.
@@ -37,10 +37,10 @@ const COMPARED: &[&str] = &[
 ];
 
 /// The values are not shown, since they may be secret.
-pub fn unmodelled_changes(new: &Side, old: &Side) -> Result<Vec<Finding>, FileError> {
+pub fn unmodelled_changes(new: &Side, old: &Side) -> Result<Vec<DiffFinding>, FileError> {
     let keys = changed_keys(&written(new)?, &written(old)?).into_iter();
     Ok(keys
-        .map(|key| Finding::unknown(key, "it has changed, and what that permits or records is not modelled"))
+        .map(|key| DiffFinding::unknown(key, "it has changed, and what that permits or records is not modelled"))
         .collect())
 }
 
@@ -61,12 +61,12 @@ fn changed_keys(new: &Value, old: &Value) -> Vec<String> {
             values.iter().filter_map(|value| value.as_object()).flat_map(|map| map.keys()).collect();
         let has_value = values.iter().any(|value| !value.is_object() && !value.is_null());
         match listing {
-            Listing::Whole => continue,
-            Listing::Key => {}
-            Listing::Above if !has_value => {}
+            KeyCoverage::Whole => continue,
+            KeyCoverage::Key => {}
+            KeyCoverage::Above if !has_value => {}
             // Even with nothing in it, a key such as `sandbox` turns something on.
-            Listing::None if !has_value && !keys.is_empty() => {}
-            Listing::Above | Listing::None => {
+            KeyCoverage::None if !has_value && !keys.is_empty() => {}
+            KeyCoverage::Above | KeyCoverage::None => {
                 found.push(path.join("."));
                 continue;
             }
@@ -79,9 +79,9 @@ fn changed_keys(new: &Value, old: &Value) -> Vec<String> {
     found
 }
 
-/// How the lists above have a key.
+/// How far `HARMLESS` and `COMPARED` cover a key of the config.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Listing {
+enum KeyCoverage {
     None,
     /// They have keys below it.
     Above,
@@ -90,7 +90,7 @@ enum Listing {
     Whole,
 }
 
-fn listing(path: &[&str]) -> Listing {
+fn listing(path: &[&str]) -> KeyCoverage {
     let path = match path.split_first() {
         Some((&"other_agents", rest)) => [&["agents", "*"], rest].concat(),
         _ => path.to_vec(),
@@ -99,12 +99,12 @@ fn listing(path: &[&str]) -> Listing {
         let steps: Vec<_> = known.trim_end_matches(".**").split('.').collect();
         let fits = steps.len() >= path.len() && steps.iter().zip(&path).all(|(step, key)| *step == "*" || step == key);
         fits.then_some(match (steps.len() == path.len(), known.ends_with("**")) {
-            (false, _) => Listing::Above,
-            (true, false) => Listing::Key,
-            (true, true) => Listing::Whole,
+            (false, _) => KeyCoverage::Above,
+            (true, false) => KeyCoverage::Key,
+            (true, true) => KeyCoverage::Whole,
         })
     });
-    listings.max().unwrap_or(Listing::None)
+    listings.max().unwrap_or(KeyCoverage::None)
 }
 
 fn listed() -> impl Iterator<Item = &'static str> {

@@ -1,4 +1,4 @@
-//! Puts formulas to cvc5, through cedar-policy-symcc.
+//! Solves formulas with cvc5, through cedar-policy-symcc.
 
 use std::collections::{BTreeMap, HashMap};
 use std::process::Stdio;
@@ -20,34 +20,36 @@ const HOW_TO_INSTALL: &str = "Install it with `apt install cvc5`, or from https:
 /// Answers are kept for tools that pose the same question, up to this many.
 const MAX_KEPT: usize = 4096;
 
-/// A value for each variable, by name.
-pub type Values = BTreeMap<SmolStr, Value>;
+/// A value for each of a formula's variables, by name.
+pub type Assignment = BTreeMap<SmolStr, Value>;
 
-/// Values that make a formula true, none, or why that is not known.
-type Answer = Result<Option<Values>, String>;
+/// The solver's answer: values that make a formula true, `None` if there are none, or why that is not known.
+type SolverResult = Result<Option<Assignment>, String>;
 
+/// What the solver looks for: values that make a formula true, or values that make it fail.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Aim {
+enum QueryKind {
     Truth,
     Failure,
 }
 
+/// A cvc5 process, with a cache of its answers.
 pub struct Solver {
     program: std::ffi::OsString,
-    patience: Duration,
+    timeout: Duration,
     running: Option<CedarSymCompiler<LocalSolver>>,
-    answers: HashMap<(Aim, String, Expr), Answer>,
+    answers: HashMap<(QueryKind, String, Expr), SolverResult>,
     asked: usize,
 }
 
 impl Solver {
-    /// Fails unless cvc5 can be run. `patience` is the time for one question.
-    pub async fn find(patience: Duration) -> anyhow::Result<Self> {
+    /// Fails unless cvc5 can be run. `timeout` is the time limit for one question.
+    pub async fn find(timeout: Duration) -> anyhow::Result<Self> {
         let program = std::env::var_os("CVC5").unwrap_or_else(|| "cvc5".into());
         let missing = || format!("this command needs the solver cvc5. {HOW_TO_INSTALL}. Running {program:?} failed");
         let version = Command::new(&program).arg("--version").stdin(Stdio::null()).output().await;
         anyhow::ensure!(version.with_context(missing)?.status.success(), missing());
-        Ok(Self { program, patience, running: None, answers: HashMap::new(), asked: 0 })
+        Ok(Self { program, timeout, running: None, answers: HashMap::new(), asked: 0 })
     }
 
     /// How many questions reached cvc5.
@@ -56,16 +58,16 @@ impl Solver {
     }
 
     /// `variables` is the Cedar type of the context, whose members are the formula's variables.
-    pub(super) async fn satisfy(&mut self, variables: String, formula: Expr) -> Answer {
-        self.answer(Aim::Truth, variables, formula).await
+    pub(super) async fn satisfy(&mut self, variables: String, formula: Expr) -> SolverResult {
+        self.answer(QueryKind::Truth, variables, formula).await
     }
 
     /// Whether evaluating the formula can give an error.
     pub(super) async fn may_fail(&mut self, variables: String, formula: Expr) -> Result<bool, String> {
-        Ok(self.answer(Aim::Failure, variables, formula).await?.is_some())
+        Ok(self.answer(QueryKind::Failure, variables, formula).await?.is_some())
     }
 
-    async fn answer(&mut self, aim: Aim, variables: String, formula: Expr) -> Answer {
+    async fn answer(&mut self, aim: QueryKind, variables: String, formula: Expr) -> SolverResult {
         if formula::is(&formula, false) {
             return Ok(None);
         }
@@ -74,9 +76,9 @@ impl Solver {
             return answer.clone();
         }
         self.asked += 1;
-        let answer = match tokio::time::timeout(self.patience, self.ask(aim, &question.1, question.2.clone())).await {
+        let answer = match tokio::time::timeout(self.timeout, self.ask(aim, &question.1, question.2.clone())).await {
             Ok(answer) => answer.map_err(|error| format!("the solver failed: {error:#}")),
-            Err(_) => Err(format!("the solver gave no answer within {:?} (see --timeout)", self.patience)),
+            Err(_) => Err(format!("the solver gave no answer within {:?} (see --timeout)", self.timeout)),
         };
         if self.answers.len() == MAX_KEPT {
             self.answers.clear();
@@ -86,7 +88,7 @@ impl Solver {
     }
 
     /// The process is put back only after an answer. Otherwise it is dropped, which kills it.
-    async fn ask(&mut self, aim: Aim, variables: &str, formula: Expr) -> anyhow::Result<Option<Values>> {
+    async fn ask(&mut self, aim: QueryKind, variables: &str, formula: Expr) -> anyhow::Result<Option<Assignment>> {
         let schema = format!("entity E; action a appliesTo {{ principal: E, resource: E, context: {variables} }};");
         let schema = CompiledSchema::new(&Schema::from_cedarschema_str(&schema)?.0)?;
         let request = RequestEnv::new("E".parse()?, r#"Action::"a""#.parse()?, "E".parse()?);
@@ -100,13 +102,13 @@ impl Solver {
             )?)?,
         };
         let found = match aim {
-            Aim::Truth => solver.check_never_matches_with_counterexample_opt(&compiled).await?,
-            Aim::Failure => solver.check_never_errors_with_counterexample_opt(&compiled).await?,
+            QueryKind::Truth => solver.check_never_matches_with_counterexample_opt(&compiled).await?,
+            QueryKind::Failure => solver.check_never_errors_with_counterexample_opt(&compiled).await?,
         };
         self.running = Some(solver);
         let Some(found) = found else { return Ok(None) };
         match found.request.as_ref().context() {
-            Some(Context::Value(values)) => Ok(Some(Values::clone(values))),
+            Some(Context::Value(values)) => Ok(Some(Assignment::clone(values))),
             _ => anyhow::bail!("its model has no values"),
         }
     }

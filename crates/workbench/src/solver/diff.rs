@@ -9,11 +9,11 @@ use toolgate_core::config::FileError;
 use toolgate_core::policy::rules::Rule;
 
 use super::cvc5::Solver;
-use super::model::{Call, Drift};
-use super::report::{Diff, Finding};
-use super::search::{Found, Search, any_call};
-use super::side::{Side, Who};
-use super::{doubts, settings};
+use super::model::{LabelDrift, SymbolicCall};
+use super::report::{Diff, DiffFinding};
+use super::search::{Search, SearchResult, any_call};
+use super::side::{Side, SymbolicCaller};
+use super::{settings, unmodelled};
 use crate::vector::Step;
 
 /// `invariants` is the folder of invariants, from each side's config. `progress` is told how many actions are done, of how many.
@@ -29,7 +29,7 @@ pub async fn diff(
     let mut comparison = Comparison {
         new,
         old,
-        drift: Drift::default(),
+        drift: LabelDrift::default(),
         labellers: Vec::new(),
         has_same_parties: has_same_parties(new, old),
     };
@@ -46,20 +46,19 @@ pub async fn diff(
     }
     progress(actions.len(), actions.len());
     let unpinned = new.rulebook.catalog().unpinned().filter(|server| !comparison.is_unchanged_for_any_tool(server));
-    findings.extend(
-        unpinned.map(|server| {
-            Finding::unknown(format!("servers.{server}"), "its tools are not pinned: run `toolgate sync`")
-        }),
-    );
+    findings.extend(unpinned.map(|server| {
+        DiffFinding::unknown(format!("servers.{server}"), "its tools are not pinned: run `toolgate sync`")
+    }));
     Ok(Diff::new(findings, actions.len(), unchanged, solver.asked()))
 }
 
+/// The state of one comparison between a new and an old version of a project.
 struct Comparison<'a> {
     new: &'a Side,
     old: &'a Side,
-    drift: Drift,
+    drift: LabelDrift,
     /// For each caller, the calls that label a run on one side only.
-    labellers: Vec<(Who, BTreeMap<String, Step>)>,
+    labellers: Vec<(SymbolicCaller, BTreeMap<String, Step>)>,
     has_same_parties: bool,
 }
 
@@ -87,8 +86,8 @@ impl Comparison<'_> {
             gained.extend(all_labels().filter(|_| touches_others || (action.carries_labels && !before.carries_labels)));
             for (who, labellers) in self.labellers.iter_mut().filter(|_| !(lost.is_empty() && gained.is_empty())) {
                 match any_call(solver, new, action, who).await {
-                    Found::Nothing => continue,
-                    Found::Example(example) => {
+                    SearchResult::Nothing => continue,
+                    SearchResult::Example(example) => {
                         let Some(step) = example.vector.steps.last() else { continue };
                         let step = Step {
                             approved: step.approved || step.expect == Decision::Hold,
@@ -98,7 +97,7 @@ impl Comparison<'_> {
                         let own = only_in(before, action).into_iter().chain(only_in(action, before));
                         labellers.extend(own.map(|label| (label, step.clone())));
                     }
-                    Found::Unknown(_) => {}
+                    SearchResult::Unknown(_) => {}
                 }
                 self.drift.lost.extend(lost.iter().cloned());
                 self.drift.gained.extend(gained.iter().cloned());
@@ -123,7 +122,7 @@ impl Comparison<'_> {
             && !(has_drift && rules.iter().any(|rule| rule.reads.needs(&["run", "labels"])))
             && (new.rulebook.catalog().remembered == old.rulebook.catalog().remembered
                 || !rules.iter().any(|rule| rule.reads.needs(&["run", "seen"])))
-            && doubts::of(new, action, old, before).is_empty()
+            && unmodelled::of(new, action, old, before).is_empty()
     }
 
     fn is_unchanged_for_any_tool(&self, server: &str) -> bool {
@@ -140,26 +139,26 @@ impl Comparison<'_> {
     }
 
     /// One finding for each caller that gains something.
-    async fn compare(&self, solver: &mut Solver, action: &Action) -> Vec<Finding> {
+    async fn compare(&self, solver: &mut Solver, action: &Action) -> Vec<DiffFinding> {
         let (new, old) = (self.new, self.old);
         let (mut findings, no_labellers) = (Vec::new(), BTreeMap::new());
-        let doubts = old.counterpart(action).map(|before| doubts::of(new, action, old, before)).unwrap_or_default();
+        let doubts = old.counterpart(action).map(|before| unmodelled::of(new, action, old, before)).unwrap_or_default();
         for who in &new.callers() {
             let labellers =
                 self.labellers.iter().find(|(other, _)| other == who).map_or(&no_labellers, |(_, steps)| steps);
-            let search = Search { call: Call::new(new, action, who, Some(old), &self.drift), labellers };
+            let search = Search { call: SymbolicCall::new(new, action, who, Some(old), &self.drift), labellers };
             let mut found = search.run(solver).await;
-            if let (Some(doubt), Found::Nothing | Found::Unknown(_)) = (doubts.first(), &found) {
+            if let (Some(doubt), SearchResult::Nothing | SearchResult::Unknown(_)) = (doubts.first(), &found) {
                 found = match any_call(solver, new, action, who).await {
-                    Found::Example(allowed) => {
+                    SearchResult::Example(allowed) => {
                         let shown = doubts.iter().find_map(|doubt| doubt.show(new, old, action, &allowed));
                         shown.map_or_else(
-                            || Found::Unknown(doubt.cause.clone()),
-                            |example| Found::Example(Box::new(example)),
+                            || SearchResult::Unknown(doubt.cause.clone()),
+                            |example| SearchResult::Example(Box::new(example)),
                         )
                     }
-                    Found::Unknown(_) => Found::Unknown(doubt.cause.clone()),
-                    Found::Nothing => Found::Nothing,
+                    SearchResult::Unknown(_) => SearchResult::Unknown(doubt.cause.clone()),
+                    SearchResult::Nothing => SearchResult::Nothing,
                 };
             }
             let novelty = match (old.counterpart(action), search.call.old()) {
@@ -168,9 +167,11 @@ impl Comparison<'_> {
                 _ => doubts.first().map(|doubt| doubt.cause.clone()),
             };
             match found {
-                Found::Nothing => {}
-                Found::Example(example) => findings.push(Finding::call(&action.id, who, *example, novelty)),
-                Found::Unknown(cause) => findings.push(Finding::unknown(&action.id, format!("for {who}, {cause}"))),
+                SearchResult::Nothing => {}
+                SearchResult::Example(example) => findings.push(DiffFinding::call(&action.id, who, *example, novelty)),
+                SearchResult::Unknown(cause) => {
+                    findings.push(DiffFinding::unknown(&action.id, format!("for {who}, {cause}")))
+                }
             }
         }
         findings

@@ -8,16 +8,21 @@ use toolgate_core::policy::rules::Rule;
 
 use super::cvc5::Solver;
 use super::prove::{Invariant, beside};
-use super::report::{Finding, Status};
+use super::report::{DiffFinding, ProofStatus};
 use super::side::Side;
 
-pub async fn compare(solver: &mut Solver, new: &Side, old: &Side, folder: &Path) -> Result<Vec<Finding>, FileError> {
+pub async fn compare(
+    solver: &mut Solver,
+    new: &Side,
+    old: &Side,
+    folder: &Path,
+) -> Result<Vec<DiffFinding>, FileError> {
     let read = |side: &Side| SourceFile::read_all(&side.config().base.join(folder), &["cedar"]);
     let (files, old_files) = (read(new)?, read(old)?);
     let (rules, (old_rules, faults)) = (Rule::parse_all(&files).0, Rule::parse_all(&old_files));
     let mut findings = Vec::new();
     if let Some(fault) = faults.first() {
-        findings.push(Finding::unknown("invariants", format!("the old ones cannot be read: {fault}")));
+        findings.push(DiffFinding::unknown("invariants", format!("the old ones cannot be read: {fault}")));
     }
     let present: Vec<_> = rules.iter().filter(|rule| rule.is_forbid() && !rule.is_log_only()).collect();
     for was in old_rules.iter().filter(|rule| rule.is_forbid()) {
@@ -26,7 +31,7 @@ pub async fn compare(solver: &mut Solver, new: &Side, old: &Side, folder: &Path)
             continue;
         }
         let Some(file) = old_files.get(was.file).filter(|_| present.iter().any(|rule| rule.id == was.id)) else {
-            findings.push(Finding::setting(subject, "it has been deleted"));
+            findings.push(DiffFinding::setting(subject, "it has been deleted"));
             continue;
         };
         // It is as strong as before if it holds in a project whose only forbids are the new invariants.
@@ -36,13 +41,15 @@ pub async fn compare(solver: &mut Solver, new: &Side, old: &Side, folder: &Path)
             Err(_) => None,
         };
         match proof.map(|proof| (proof.status, proof.counterexample)) {
-            Some((Status::Proved, _)) => {}
-            Some((Status::Broken, Some(example))) => {
+            Some((ProofStatus::Proved, _)) => {}
+            Some((ProofStatus::Broken, Some(example))) => {
                 let call = example.vector.steps.last().map_or("a tool", |step| step.call.as_str());
-                findings
-                    .push(Finding::setting(subject, format!("it has been weakened, and admits more calls of {call}")));
+                findings.push(DiffFinding::setting(
+                    subject,
+                    format!("it has been weakened, and admits more calls of {call}"),
+                ));
             }
-            _ => findings.push(Finding::unknown(subject, "it has changed, and may be weaker than it was")),
+            _ => findings.push(DiffFinding::unknown(subject, "it has changed, and may be weaker than it was")),
         }
     }
     Ok(findings)

@@ -3,7 +3,6 @@
 mod config_keys;
 mod cvc5;
 mod diff;
-mod doubts;
 mod example;
 mod formula;
 mod invariants;
@@ -15,10 +14,11 @@ mod schema;
 mod search;
 mod settings;
 mod side;
+mod unmodelled;
 
 pub use cvc5::Solver;
 pub use diff::diff;
-pub use example::Example;
+pub use example::Counterexample;
 pub use prove::{Invariant, prove};
-pub use report::{Change, Diff, Finding, Proof, Proofs, Status};
+pub use report::{Diff, DiffFinding, DiffVerdict, Proof, ProofReport, ProofStatus};
 pub use side::Side;

@@ -11,19 +11,20 @@ use toolgate_core::catalog::{Action, needs_named_permit, quoted};
 use toolgate_core::cedar::ActionConstraint;
 use toolgate_core::config::Config;
 use toolgate_core::policy::rules::{Rule, at};
-use toolgate_core::policy::{Faults, SourceFile, Sources};
+use toolgate_core::policy::{FileErrors, SourceFile, Sources};
 
 use super::cvc5::Solver;
 use super::formula;
-use super::model::{Call, Drift};
-use super::report::{Proof, Proofs, Status};
-use super::search::{Found, Search};
+use super::model::{LabelDrift, SymbolicCall};
+use super::report::{Proof, ProofReport, ProofStatus};
+use super::search::{Search, SearchResult};
 use super::settings::agent_names;
-use super::side::{Side, Who};
+use super::side::{Side, SymbolicCaller};
 
 /// The id cannot be an invariant's own by chance.
 const PERMIT_ALL: &str = "@id(\"(all else)\") permit (principal, action, resource);";
 
+/// A `forbid` that every allowed call must pass, with the file that it is written in.
 pub struct Invariant {
     pub(super) rule: Rule,
     pub(super) file: SourceFile,
@@ -31,7 +32,7 @@ pub struct Invariant {
 
 impl Invariant {
     /// The `forbid`s below a folder, validated as policies are.
-    pub fn read_all(project: &Side, folder: &Path) -> Result<Vec<Self>, Faults> {
+    pub fn read_all(project: &Side, folder: &Path) -> Result<Vec<Self>, FileErrors> {
         let files = SourceFile::read_all(folder, &["cedar"])?;
         let together = beside(project, files.clone())?;
         if let Some((rule, file)) =
@@ -47,7 +48,7 @@ impl Invariant {
         let (invariants, permits): (Vec<_>, Vec<_>) = placed.partition(|invariant| invariant.rule.is_forbid());
         let message = "an invariant is a `forbid`, which says what may never be allowed";
         let faults: Vec<_> = permits.iter().map(|permit| at(&permit.file, permit.rule.policy.loc(), message)).collect();
-        if faults.is_empty() { Ok(invariants) } else { Err(Faults(faults)) }
+        if faults.is_empty() { Ok(invariants) } else { Err(FileErrors(faults)) }
     }
 
     pub(super) async fn prove(
@@ -55,18 +56,18 @@ impl Invariant {
         solver: &mut Solver,
         project: &Side,
         step: &mut impl FnMut(),
-    ) -> Result<Proof, Faults> {
+    ) -> Result<Proof, FileErrors> {
         let guard = beside(project, vec![SourceFile { text: self.rule.text().to_owned(), ..self.file.clone() }])?;
         let place = format!("{}:{}", self.file.path.display(), self.rule.line);
         let mut proof = Proof {
             id: self.rule.id.clone(),
             place,
-            status: Status::Proved,
+            status: ProofStatus::Proved,
             actions: 0,
             unknown: Vec::new(),
             counterexample: None,
         };
-        let (drift, labellers) = (Drift::default(), BTreeMap::new());
+        let (drift, labellers) = (LabelDrift::default(), BTreeMap::new());
         for action in project.rulebook.catalog().actions() {
             step();
             if proof.counterexample.is_some() || !guard.rules_for(action).iter().any(|rule| rule.is_forbid()) {
@@ -74,16 +75,18 @@ impl Invariant {
             }
             proof.actions += 1;
             for who in &project.callers() {
-                let search =
-                    Search { call: Call::new(project, action, who, Some(&guard), &drift), labellers: &labellers };
+                let search = Search {
+                    call: SymbolicCall::new(project, action, who, Some(&guard), &drift),
+                    labellers: &labellers,
+                };
                 match search.run(solver).await {
-                    Found::Example(mut example) => {
+                    SearchResult::Example(mut example) => {
                         example.vector.name = format!("breaks the invariant {}", proof.id).into();
                         proof.counterexample = Some(*example);
                         break;
                     }
-                    Found::Unknown(cause) => proof.unknown.push(format!("{} for {who}: {cause}", action.id)),
-                    Found::Nothing => {
+                    SearchResult::Unknown(cause) => proof.unknown.push(format!("{} for {who}: {cause}", action.id)),
+                    SearchResult::Nothing => {
                         proof.unknown.extend(unenforced(&search.call, action));
                         proof.unknown.extend(project.unmodelled_spelling(action, &guard));
                     }
@@ -97,9 +100,9 @@ impl Invariant {
         let mut seen = std::collections::HashSet::new();
         proof.unknown.retain(|cause| seen.insert(cause.clone()));
         proof.status = match (&proof.counterexample, proof.unknown.is_empty()) {
-            (Some(_), _) => Status::Broken,
-            (None, false) => Status::Unknown,
-            (None, true) => Status::Proved,
+            (Some(_), _) => ProofStatus::Broken,
+            (None, false) => ProofStatus::Unknown,
+            (None, true) => ProofStatus::Proved,
         };
         Ok(proof)
     }
@@ -117,7 +120,7 @@ pub async fn prove(
     project: &Side,
     invariants: &[Invariant],
     mut progress: impl FnMut(usize, usize),
-) -> Result<Proofs, Faults> {
+) -> Result<ProofReport, FileErrors> {
     let total = invariants.len() * project.rulebook.catalog().actions().count();
     let (mut done, mut proofs) = (0, Vec::new());
     let mut step = || {
@@ -127,11 +130,11 @@ pub async fn prove(
     for invariant in invariants {
         proofs.push(invariant.prove(solver, project, &mut step).await?);
     }
-    Ok(Proofs::new(proofs, solver.asked()))
+    Ok(ProofReport::new(proofs, solver.asked()))
 }
 
 /// The project with these policies in place of its own, and a permit for all else.
-pub(super) fn beside(project: &Side, mut policies: Vec<SourceFile>) -> Result<Side, Faults> {
+pub(super) fn beside(project: &Side, mut policies: Vec<SourceFile>) -> Result<Side, FileErrors> {
     let mut text = PERMIT_ALL.to_owned();
     for action in project.rulebook.catalog().actions().filter(|action| needs_named_permit(&action.id)) {
         let id = quoted(&format!("(all else: {})", action.id));
@@ -143,13 +146,13 @@ pub(super) fn beside(project: &Side, mut policies: Vec<SourceFile>) -> Result<Si
 }
 
 /// In log-only mode a call goes ahead whatever the rules say of it.
-fn unenforced(call: &Call<'_>, action: &Action) -> Option<String> {
+fn unenforced(call: &SymbolicCall<'_>, action: &Action) -> Option<String> {
     let names = match call.who {
-        Who::Listed(name) => [name.clone()].into(),
-        Who::Token => agent_names(call.new, call.new),
+        SymbolicCaller::Listed(name) => [name.clone()].into(),
+        SymbolicCaller::Token => agent_names(call.new, call.new),
     };
     let is_log_only = names.iter().any(|agent| call.new.config().mode_of(agent, &action.server) == Mode::LogOnly);
-    let may_break = || call.standings(false).ok().is_none_or(|(_, guard)| !formula::is(&guard.allowed, true));
+    let may_break = || call.decisions(false).ok().is_none_or(|(_, guard)| !formula::is(&guard.allowed, true));
     (is_log_only && may_break())
         .then(|| format!("`{}` is log-only for {}, so nothing there is refused", action.server, call.who))
 }

@@ -6,76 +6,87 @@ use serde::Serialize;
 use toolgate_core::call::Decision;
 use toolgate_core::text::visible;
 
-use super::example::Example;
-use super::side::Who;
+use super::example::Counterexample;
+use super::side::SymbolicCaller;
 use crate::vector::to_yaml;
 
+/// The result of `toolgate diff`.
 #[derive(Debug, Serialize)]
 pub struct Diff {
-    pub verdict: Change,
-    pub widened: Vec<Finding>,
-    pub unknown: Vec<Finding>,
+    pub verdict: DiffVerdict,
+    pub widened: Vec<DiffFinding>,
+    pub unknown: Vec<DiffFinding>,
     pub actions: usize,
     /// Actions for which nothing that judges them differs.
     pub unchanged: usize,
     pub solver_questions: usize,
 }
 
+/// Whether the new rules permit anything that the old ones did not.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Change {
+pub enum DiffVerdict {
     NothingNew,
     Unknown,
     Widened,
 }
 
+/// One change that permits more, or whose effect is unknown.
 #[derive(Debug, Serialize)]
-pub struct Finding {
+pub struct DiffFinding {
     #[serde(skip)]
-    change: Change,
+    change: DiffVerdict,
     /// An action's id, or a key of the config.
     pub subject: String,
     pub message: String,
     #[serde(flatten)]
-    pub example: Option<Example>,
+    pub example: Option<Counterexample>,
 }
 
+/// The result of `toolgate prove`.
 #[derive(Debug, Serialize)]
-pub struct Proofs {
-    pub verdict: Status,
+pub struct ProofReport {
+    pub verdict: ProofStatus,
     pub invariants: Vec<Proof>,
     pub solver_questions: usize,
 }
 
+/// The result of proving one invariant.
 #[derive(Debug, Serialize)]
 pub struct Proof {
     pub id: String,
     pub place: String,
-    pub status: Status,
+    pub status: ProofStatus,
     /// How many actions in its scope were examined.
     pub actions: usize,
     pub unknown: Vec<String>,
-    pub counterexample: Option<Example>,
+    pub counterexample: Option<Counterexample>,
 }
 
+/// Whether an invariant was proved, was broken, or could not be decided.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Status {
+pub enum ProofStatus {
     Proved,
     Unknown,
     Broken,
 }
 
-impl Finding {
+impl DiffFinding {
     pub(super) fn unknown(subject: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { change: Change::Unknown, subject: subject.into(), message: message.into(), example: None }
+        Self { change: DiffVerdict::Unknown, subject: subject.into(), message: message.into(), example: None }
     }
 
     pub(super) fn setting(key: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { change: Change::Widened, ..Self::unknown(key, message) }
+        Self { change: DiffVerdict::Widened, ..Self::unknown(key, message) }
     }
 
-    pub(super) fn call(action: &str, who: &Who, mut example: Example, novelty: Option<String>) -> Self {
+    pub(super) fn call(
+        action: &str,
+        who: &SymbolicCaller,
+        mut example: Counterexample,
+        novelty: Option<String>,
+    ) -> Self {
         let code = example
             .code_before
             .filter(|_| example.before == Decision::Deny)
@@ -85,23 +96,23 @@ impl Finding {
         let (before, after) = (example.before, example.after);
         example.vector.name = format!("{action} was {before} and is now {after} for {who}").into();
         let message = format!("for {who}, {before}{code} is now {after}{}{novelty}", by(&example.policies));
-        Self { change: Change::Widened, subject: action.to_owned(), message, example: Some(example) }
+        Self { change: DiffVerdict::Widened, subject: action.to_owned(), message, example: Some(example) }
     }
 }
 
 impl Diff {
-    pub(super) fn new(findings: Vec<Finding>, actions: usize, unchanged: usize, solver_questions: usize) -> Self {
+    pub(super) fn new(findings: Vec<DiffFinding>, actions: usize, unchanged: usize, solver_questions: usize) -> Self {
         let (widened, unknown): (Vec<_>, Vec<_>) =
-            findings.into_iter().partition(|finding| finding.change == Change::Widened);
-        let verdict = widened.first().or(unknown.first()).map_or(Change::NothingNew, |finding| finding.change);
+            findings.into_iter().partition(|finding| finding.change == DiffVerdict::Widened);
+        let verdict = widened.first().or(unknown.first()).map_or(DiffVerdict::NothingNew, |finding| finding.change);
         Self { verdict, widened, unknown, actions, unchanged, solver_questions }
     }
 
     fn headline(&self) -> String {
         match self.verdict {
-            Change::NothingNew => "Nothing new is permitted".to_owned(),
-            Change::Unknown => format!("Not proved: {} unknown", self.unknown.len()),
-            Change::Widened => {
+            DiffVerdict::NothingNew => "Nothing new is permitted".to_owned(),
+            DiffVerdict::Unknown => format!("Not proved: {} unknown", self.unknown.len()),
+            DiffVerdict::Widened => {
                 format!("More is permitted: {} widened, {} unknown", self.widened.len(), self.unknown.len())
             }
         }
@@ -116,7 +127,7 @@ impl Diff {
 
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         for finding in self.widened.iter().chain(&self.unknown) {
-            let label = if finding.change == Change::Widened { "widened" } else { "unknown" };
+            let label = if finding.change == DiffVerdict::Widened { "widened" } else { "unknown" };
             writeln!(out, "{label} {}: {}", visible(&finding.subject), visible(&finding.message))?;
             finding.example.iter().try_for_each(|example| write_vector(out, example))?;
         }
@@ -147,10 +158,10 @@ impl Diff {
     }
 }
 
-impl Proofs {
+impl ProofReport {
     /// With no invariants nothing has been proved.
     pub(super) fn new(invariants: Vec<Proof>, solver_questions: usize) -> Self {
-        let verdict = invariants.iter().map(|proof| proof.status).max().unwrap_or(Status::Unknown);
+        let verdict = invariants.iter().map(|proof| proof.status).max().unwrap_or(ProofStatus::Unknown);
         Self { verdict, invariants, solver_questions }
     }
 
@@ -178,9 +189,9 @@ impl Proofs {
         writeln!(
             out,
             "{} proved, {} broken, {} unknown.",
-            count(Status::Proved),
-            count(Status::Broken),
-            count(Status::Unknown)
+            count(ProofStatus::Proved),
+            count(ProofStatus::Broken),
+            count(ProofStatus::Unknown)
         )
     }
 }
@@ -189,7 +200,7 @@ fn by(policies: &[String]) -> String {
     if policies.is_empty() { String::new() } else { format!(" by `{}`", policies.join("`, `")) }
 }
 
-fn write_vector(out: &mut impl Write, example: &Example) -> io::Result<()> {
+fn write_vector(out: &mut impl Write, example: &Counterexample) -> io::Result<()> {
     writeln!(out)?;
     to_yaml(std::slice::from_ref(&example.vector))
         .lines()

@@ -1,7 +1,7 @@
 //! A tool's JSON Schema: what it guarantees of a call, and values that satisfy it.
 
 use serde_json::{Map, Value, json};
-use toolgate_core::catalog::{Action, Field, Record};
+use toolgate_core::catalog::{Action, InputField, Record};
 use toolgate_core::json::{Json, Number};
 use toolgate_core::schema_check::{SchemaCheck, reference_pointer};
 
@@ -9,6 +9,7 @@ use super::model::field_at;
 
 const MAX_DEPTH: usize = 16;
 
+/// A tool's JSON Schema for its arguments, as the gateway enforces it.
 pub struct InputSchema {
     root: Value,
     /// The types before `types` overrides any. Absent when the tool has no schema.
@@ -33,7 +34,7 @@ impl InputSchema {
         self.enforced.is_some()
     }
 
-    pub fn declared(&self, place: &[String]) -> Option<&Field> {
+    pub fn declared(&self, place: &[String]) -> Option<&InputField> {
         field_at(self.enforced.as_ref()?, place)
     }
 

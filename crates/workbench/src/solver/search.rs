@@ -5,38 +5,40 @@ use std::collections::BTreeMap;
 use toolgate_core::cedar::Expr;
 use toolgate_core::policy::Resource;
 
-use super::cvc5::{Solver, Values};
-use super::example::{self, Example};
+use super::cvc5::{Assignment, Solver};
+use super::example::{self, Counterexample};
 use super::formula::{self, all, any, equal, equals_text, implies, not};
-use super::model::{Call, Choice, Key, Modelled, View};
+use super::model::{Choice, Modelled, SymbolicCall, VariableKey, View};
 use super::side::Side;
 use crate::vector::Step;
 
 /// How many of the solver's leads may prove false before the answer is "unknown".
 const MAX_ROUNDS: usize = 12;
 
-pub enum Found {
+/// The result of a search for a counterexample.
+pub enum SearchResult {
     Nothing,
-    Example(Box<Example>),
+    Example(Box<Counterexample>),
     Unknown(String),
 }
 
+/// A search for a call that the new side lets further than the old one.
 pub struct Search<'a> {
-    pub call: Call<'a>,
+    pub call: SymbolicCall<'a>,
     /// For each label that only one side adds, a call that shows this.
     pub labellers: &'a BTreeMap<String, Step>,
 }
 
 impl Search<'_> {
-    pub async fn run(&self, solver: &mut Solver) -> Found {
+    pub async fn run(&self, solver: &mut Solver) -> SearchResult {
         let goals = match self.goals() {
             Ok(goals) => goals,
-            Err(cause) => return Found::Unknown(cause),
+            Err(cause) => return SearchResult::Unknown(cause),
         };
         let mut unknown = None;
         for goal in goals {
-            match self.pursue(solver, goal).await {
-                Ok(Some(example)) => return Found::Example(Box::new(example)),
+            match self.search_goal(solver, goal).await {
+                Ok(Some(example)) => return SearchResult::Example(Box::new(example)),
                 Ok(None) => {}
                 Err(cause) => unknown = unknown.or(Some(cause)),
             }
@@ -45,16 +47,16 @@ impl Search<'_> {
             None => self.rule_out_overflow(solver).await.err(),
             unknown => unknown,
         };
-        unknown.map_or(Found::Nothing, Found::Unknown)
+        unknown.map_or(SearchResult::Nothing, SearchResult::Unknown)
     }
 
     /// The ways to a wider decision: allowed where it was not, allowed once approved where it was not, and held where
     /// an error denied it.
     fn goals(&self) -> Modelled<Vec<Expr>> {
-        let (new, old) = self.call.standings(false)?;
+        let (new, old) = self.call.decisions(false)?;
         let mut goals = vec![all([new.allowed, not(old.allowed)])];
         if self.call.reads_approval() {
-            let (approved, was_approved) = self.call.standings(true)?;
+            let (approved, was_approved) = self.call.decisions(true)?;
             goals.push(all([approved.allowed.clone(), not(was_approved.allowed)]));
             let judges_holds = !self.call.old().is_some_and(|old| old.is_invariant);
             goals.extend(judges_holds.then(|| all([approved.allowed, not(new.broken), old.broken])));
@@ -62,49 +64,57 @@ impl Search<'_> {
         Ok(goals)
     }
 
-    async fn pursue(&self, solver: &mut Solver, goal: Expr) -> Modelled<Option<Example>> {
+    async fn search_goal(&self, solver: &mut Solver, goal: Expr) -> Modelled<Option<Counterexample>> {
         if formula::is(&goal, false) {
             return Ok(None);
         }
         let mut known = vec![self.call.facts(&goal), goal.clone()];
-        let wishes = self.call.wishes(&goal);
+        let preferences = self.call.preferences(&goal);
         // Set once a lead has been put aside without proof that no real call is like it.
         let mut doubt = None;
         for _ in 0..MAX_ROUNDS {
             let Some(values) = self.satisfy(solver, &known, &[]).await? else { return doubt.map_or(Ok(None), Err) };
-            let choice = self.call.variables.choice(&self.grant(solver, &known, &wishes).await.unwrap_or(values));
+            let choice = self
+                .call
+                .variables
+                .choice(&self.satisfy_preferences(solver, &known, &preferences).await.unwrap_or(values));
             let mut resources = Vec::new();
             for case in example::cases(&self.call, &choice, self.labellers) {
-                match Example::confirm(self.call.new, self.call.old(), case) {
+                match Counterexample::confirm(self.call.new, self.call.old(), case) {
                     Ok(example) => return Ok(Some(example)),
                     Err(touched) => resources.extend(touched),
                 }
             }
-            let lessons = self.lessons(&choice, &resources);
-            if lessons.is_empty() {
+            let corrections = self.corrections(&choice, &resources);
+            if corrections.is_empty() {
                 doubt = doubt.or_else(|| Some(why_unconfirmed(&choice)));
                 known.push(self.differs_from(&choice));
             }
-            known.extend(lessons);
+            known.extend(corrections);
         }
         Err(doubt.unwrap_or_else(|| UNCONFIRMED.to_owned()))
     }
 
-    async fn satisfy(&self, solver: &mut Solver, known: &[Expr], more: &[Expr]) -> Modelled<Option<Values>> {
+    async fn satisfy(&self, solver: &mut Solver, known: &[Expr], more: &[Expr]) -> Modelled<Option<Assignment>> {
         solver.satisfy(self.call.variables.declaration(), all(known.iter().chain(more).cloned())).await
     }
 
-    /// Values that meet as many wishes as can be met, in their order. Wishes are halved until they fit.
-    async fn grant(&self, solver: &mut Solver, known: &[Expr], wishes: &[Expr]) -> Option<Values> {
-        let (mut known, mut pending, mut best) = (known.to_vec(), vec![wishes], None);
-        while let Some(wishes) = pending.pop() {
-            match self.satisfy(solver, &known, wishes).await {
+    /// Values that meet as many preferences as possible, in order. The list is halved until it fits.
+    async fn satisfy_preferences(
+        &self,
+        solver: &mut Solver,
+        known: &[Expr],
+        preferences: &[Expr],
+    ) -> Option<Assignment> {
+        let (mut known, mut pending, mut best) = (known.to_vec(), vec![preferences], None);
+        while let Some(preferences) = pending.pop() {
+            match self.satisfy(solver, &known, preferences).await {
                 Ok(Some(values)) => {
-                    known.extend_from_slice(wishes);
+                    known.extend_from_slice(preferences);
                     best = Some(values);
                 }
-                Ok(None) if wishes.len() > 1 => {
-                    let (first, second) = wishes.split_at(wishes.len() / 2);
+                Ok(None) if preferences.len() > 1 => {
+                    let (first, second) = preferences.split_at(preferences.len() / 2);
                     pending.extend([second, first]);
                 }
                 Ok(None) => {}
@@ -115,10 +125,10 @@ impl Search<'_> {
     }
 
     /// Where the solver gave an id other attributes than `shape` does, the true ones.
-    fn lessons(&self, choice: &Choice, resources: &[Resource]) -> Vec<Expr> {
-        let mut lessons = Vec::new();
+    fn corrections(&self, choice: &Choice, resources: &[Resource]) -> Vec<Expr> {
+        let mut corrections = Vec::new();
         for bound in self.call.bound() {
-            let id_key = Key::Id(bound.slot.clone());
+            let id_key = VariableKey::Id(bound.slot.clone());
             let is_it = |resource: &&Resource| {
                 resource.type_name() == bound.type_name && Some(resource.id()) == choice.text(&id_key)
             };
@@ -129,19 +139,19 @@ impl Search<'_> {
             for (name, value) in
                 resource.attributes().into_iter().filter(|(name, _)| !matches!(*name, "scheme" | "port"))
             {
-                let key = Key::Attribute(bound.slot.clone(), name);
+                let key = VariableKey::Attribute(bound.slot.clone(), name);
                 if let Some(term) = self.call.variables.used(&key).filter(|_| choice.0.get(&key) != Some(&value)) {
-                    lessons.push(implies(equals_text(&id, resource.id()), equal(&term, &value.into())));
+                    corrections.push(implies(equals_text(&id, resource.id()), equal(&term, &value.into())));
                 }
             }
         }
-        lessons
+        corrections
     }
 
     fn differs_from(&self, choice: &Choice) -> Expr {
         let telling = self.call.variables.all().into_iter().filter(|(key, _)| {
-            matches!(key, Key::Id(slot) if slot.view != View::Link)
-                || matches!(key, Key::Argument(..) | Key::Given(_) | Key::Named(_))
+            matches!(key, VariableKey::Id(slot) if slot.view != View::Link)
+                || matches!(key, VariableKey::Argument(..) | VariableKey::Given(_) | VariableKey::Named(_))
         });
         any(telling.filter_map(|(key, term)| {
             let value = choice.literal(&key)?;
@@ -166,12 +176,14 @@ const UNCONFIRMED: &str = "the solver cannot rule a difference out, and no call 
 
 fn why_unconfirmed(choice: &Choice) -> String {
     let mut causes = choice.0.keys().filter(|key| choice.flag(key) == Some(true)).filter_map(|key| match key {
-        Key::Named(slot) if slot.view == View::Link => Some(format!(
+        VariableKey::Named(slot) if slot.view == View::Link => Some(format!(
             "a call may get through when `{}` is a symbolic link: the rules read its text, and not where it leads",
             slot.selector
         )),
-        Key::Overfull(path) => Some(format!("a call may get through when `context.{path}` is too large to be kept")),
-        Key::SubAgent => Some("a sub-agent's call may get through, which no test vector can show".to_owned()),
+        VariableKey::Overfull(path) => {
+            Some(format!("a call may get through when `context.{path}` is too large to be kept"))
+        }
+        VariableKey::SubAgent => Some("a sub-agent's call may get through, which no test vector can show".to_owned()),
         _ => None,
     });
     causes.next().unwrap_or_else(|| UNCONFIRMED.to_owned())
@@ -182,8 +194,8 @@ pub async fn any_call(
     solver: &mut Solver,
     side: &Side,
     action: &toolgate_core::catalog::Action,
-    who: &super::side::Who,
-) -> Found {
+    who: &super::side::SymbolicCaller,
+) -> SearchResult {
     let (drift, labellers) = Default::default();
-    Search { call: Call::new(side, action, who, None, &drift), labellers: &labellers }.run(solver).await
+    Search { call: SymbolicCall::new(side, action, who, None, &drift), labellers: &labellers }.run(solver).await
 }

@@ -4,16 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::discriminant;
 
 use toolgate_core::call::Mode;
-use toolgate_core::config::{Agent, Budget, Config, FileError, Newcomer, Rate, Text, WarmUp};
+use toolgate_core::config::{Agent, Budget, Config, FileError, Rate, Text, WarmUp, WarmUpScope};
 use toolgate_core::digest;
 
-use super::report::Finding;
-use super::side::{Side, Who};
+use super::report::DiffFinding;
+use super::side::{Side, SymbolicCaller};
 
 /// Stands for every agent or user that has no entry.
 const UNLISTED: &str = "\0";
 
-pub fn compare(new: &Side, old: &Side) -> Result<Vec<Finding>, FileError> {
+pub fn compare(new: &Side, old: &Side) -> Result<Vec<DiffFinding>, FileError> {
     let mut findings = super::config_keys::unmodelled_changes(new, old)?;
     findings.extend(keys(new, old));
     findings.extend(store(new, old));
@@ -26,8 +26,8 @@ pub fn compare(new: &Side, old: &Side) -> Result<Vec<Finding>, FileError> {
 /// The names under which someone can call. A token can name any agent.
 pub fn agent_names(new: &Side, old: &Side) -> BTreeSet<String> {
     let names = new.callers().into_iter().flat_map(|who| match who {
-        Who::Listed(name) => vec![name],
-        Who::Token => {
+        SymbolicCaller::Listed(name) => vec![name],
+        SymbolicCaller::Token => {
             new.config().agents.keys().chain(old.config().agents.keys()).cloned().chain([UNLISTED.to_owned()]).collect()
         }
     });
@@ -39,11 +39,11 @@ fn agent_key(name: &str) -> String {
 }
 
 fn could_call(side: &Side, agent: &str) -> bool {
-    side.callers().iter().any(|who| *who == Who::Token || *who == Who::Listed(agent.to_owned()))
+    side.callers().iter().any(|who| *who == SymbolicCaller::Token || *who == SymbolicCaller::Listed(agent.to_owned()))
 }
 
 /// A key says which agent its holder is, so one that moves to another agent takes on all that agent's rights.
-fn keys(new: &Side, old: &Side) -> Vec<Finding> {
+fn keys(new: &Side, old: &Side) -> Vec<DiffFinding> {
     let (ours, theirs, mut findings) = (new.config(), old.config(), Vec::new());
     let holders: BTreeMap<_, _> = theirs
         .agents
@@ -59,18 +59,18 @@ fn keys(new: &Side, old: &Side) -> Vec<Finding> {
         let before: Vec<_> = identities.iter().filter_map(|identity| holders.get(identity).copied()).collect();
         match before.iter().find(|holder| **holder != name) {
             Some(holder) if !before.contains(&name) => {
-                findings.push(Finding::setting(key, format!("it has the key that the agent {holder} had")));
+                findings.push(DiffFinding::setting(key, format!("it has the key that the agent {holder} had")));
             }
             _ if before.is_empty() && was.is_some() && may_hide_a_move(agent, theirs) => {
                 let message = "it cannot be compared with the other agents' old keys while their variables are not set";
-                findings.push(Finding::unknown(key, message));
+                findings.push(DiffFinding::unknown(key, message));
             }
             _ => {}
         }
     }
     let unkeyed = theirs.agents.iter().filter(|(name, was)| was.has_key() && !ours.agent(name).has_key());
     findings.extend(unkeyed.filter(|_| !ours.issuers.is_empty()).map(|(name, _)| {
-        Finding::setting(format!("agents.{name}.key"), "it is gone, so a token can speak for this agent")
+        DiffFinding::setting(format!("agents.{name}.key"), "it is gone, so a token can speak for this agent")
     }));
     findings
 }
@@ -103,24 +103,32 @@ fn may_hide_a_move(agent: &Agent, old: &Config) -> bool {
 }
 
 /// The store holds what was spent and stopped, so another one starts without it.
-fn store(new: &Side, old: &Side) -> Vec<Finding> {
+fn store(new: &Side, old: &Side) -> Vec<DiffFinding> {
     let (ours, theirs) = (new.config(), old.config());
     let message = "it has changed, so stops, spent budgets, labels and the journal may be left behind";
     let changed = [("store", ours.store != theirs.store), ("state", ours.state != theirs.state)];
-    changed.into_iter().filter(|(_, has_changed)| *has_changed).map(|(key, _)| Finding::setting(key, message)).collect()
+    changed
+        .into_iter()
+        .filter(|(_, has_changed)| *has_changed)
+        .map(|(key, _)| DiffFinding::setting(key, message))
+        .collect()
 }
 
 /// An OpenAPI document can change what a tool does while the config stays as it is.
-fn requests(new: &Side, old: &Side) -> Vec<Finding> {
+fn requests(new: &Side, old: &Side) -> Vec<DiffFinding> {
     let changed = new.config().servers.iter().filter_map(|(name, server)| {
         let (now, was) = (server.http.as_ref()?, old.config().servers.get(name)?.http.as_ref()?);
         let message = "it makes another request, and what that permits is not modelled";
-        Some(now.routes.changed_since(&was.routes).map(move |tool| Finding::unknown(format!("{name}/{tool}"), message)))
+        Some(
+            now.routes
+                .changed_since(&was.routes)
+                .map(move |tool| DiffFinding::unknown(format!("{name}/{tool}"), message)),
+        )
     });
     changed.flatten().collect()
 }
 
-fn modes(new: &Side, old: &Side) -> Vec<Finding> {
+fn modes(new: &Side, old: &Side) -> Vec<DiffFinding> {
     let agents = agent_names(new, old);
     let loosened = new.config().servers.keys().filter_map(|server| {
         let was_watched = |agent: &str| {
@@ -134,12 +142,12 @@ fn modes(new: &Side, old: &Side) -> Vec<Finding> {
         let freed: Vec<_> = freed.map(|agent| if agent == UNLISTED { "unlisted agents" } else { agent }).collect();
         let message =
             format!("it is now log-only for {}, so calls that the rules refuse are forwarded", freed.join(", "));
-        (!freed.is_empty()).then(|| Finding::setting(format!("servers.{server}"), message))
+        (!freed.is_empty()).then(|| DiffFinding::setting(format!("servers.{server}"), message))
     });
     loosened.collect()
 }
 
-fn limits(new: &Side, old: &Side) -> Vec<Finding> {
+fn limits(new: &Side, old: &Side) -> Vec<DiffFinding> {
     let (ours, theirs) = (new.config(), old.config());
     let reads_counts =
         ["calls", "writes", "bytes_out", "repeats", "seconds"].iter().any(|name| new.reads(&["run", name]));
@@ -148,20 +156,20 @@ fn limits(new: &Side, old: &Side) -> Vec<Finding> {
         let (now, was, key) = (ours.agent(name), theirs.agent(name), agent_key(name));
         loosened.extend(of_agent(now, was).into_iter().map(|setting| format!("{key}.{setting}")));
         if now.has_key() && !was.has_key() && theirs.agents.contains_key(name) {
-            findings.push(Finding::setting(&key, "it has been given a key"));
+            findings.push(DiffFinding::setting(&key, "it has been given a key"));
         }
         let (idle, was_idle) = (ours.idle_of(name), theirs.idle_of(name));
         if idle < was_idle && (was.budget.is_some() || was.stop_after.is_some() || reads_counts) {
-            findings.push(Finding::setting(&key, "its `idle` is shorter, so its run's counts start afresh sooner"));
+            findings.push(DiffFinding::setting(&key, "its `idle` is shorter, so its run's counts start afresh sooner"));
         } else if idle != was_idle && (reads_counts || now.warm_up.is_some()) {
-            findings.push(Finding::unknown(&key, "its `idle` has changed, and with it the counts that rules see"));
+            findings.push(DiffFinding::unknown(&key, "its `idle` has changed, and with it the counts that rules see"));
         }
         if now.user != was.user
             && (!ours.issuers.is_empty()
                 || theirs.user_rate.is_some()
                 || theirs.users.values().any(|user| user.rate.is_some()))
         {
-            findings.push(Finding::unknown(
+            findings.push(DiffFinding::unknown(
                 format!("{key}.user"),
                 "it has changed, and with it the rates and tokens that apply",
             ));
@@ -182,14 +190,14 @@ fn limits(new: &Side, old: &Side) -> Vec<Finding> {
         .actions()
         .filter(|action| old.counterpart(action).is_some_and(|before| is_faster(action.rate, before.rate)));
     loosened.extend(faster.map(|action| format!("servers.{}.tools.{}.rate", action.server, action.name)));
-    findings.extend(loosened.into_iter().map(|key| Finding::setting(key, "it has been loosened or removed")));
+    findings.extend(loosened.into_iter().map(|key| DiffFinding::setting(key, "it has been loosened or removed")));
     findings
 }
 
 fn of_agent(now: &Agent, was: &Agent) -> Vec<String> {
     let (budget, old_budget) = (now.budget.clone().unwrap_or_default(), was.budget.clone().unwrap_or_default());
     let (warm_up, old_warm_up) = (now.warm_up.clone().unwrap_or_default(), was.warm_up.clone().unwrap_or_default());
-    let is_once = old_warm_up.of == Newcomer::Run && warm_up.of == Newcomer::Agent;
+    let is_once = old_warm_up.of == WarmUpScope::Run && warm_up.of == WarmUpScope::Agent;
     let WarmUp { duration, reads, .. } = warm_up;
     let tests = [
         // A new run has a fresh budget and no labels.

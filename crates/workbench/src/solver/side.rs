@@ -4,31 +4,32 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use toolgate_core::call::Caller;
-use toolgate_core::catalog::{Action, Kind};
+use toolgate_core::catalog::{Action, ActionKind};
 use toolgate_core::config::Config;
 use toolgate_core::policy::rules::{ListedValues, Rule, RulePaths};
-use toolgate_core::policy::{Directory, Faults, Rulebook, Sources};
+use toolgate_core::policy::{EntityStore, FileErrors, Rulebook, Sources};
 
+/// One version of a project, old or new, as the solver compares it.
 pub struct Side {
     pub(super) rulebook: Rulebook,
     pub(super) sources: Sources,
-    pub(super) directory: Directory,
+    pub(super) directory: EntityStore,
     /// By the id of a rule.
     pub(super) named_paths: HashMap<String, BTreeSet<String>>,
     /// Whether its `forbid`s are invariants, which are held against calls but never refuse one themselves.
     pub(super) is_invariant: bool,
 }
 
-/// Who may be calling.
+/// The caller of a symbolic call: one configured agent, or anyone with a token.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Who {
+pub enum SymbolicCaller {
     /// An agent with a key, which the config describes in full.
     Listed(String),
     /// Anyone whom an issuer vouches for.
     Token,
 }
 
-impl std::fmt::Display for Who {
+impl std::fmt::Display for SymbolicCaller {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Listed(name) => write!(f, "the agent {name}"),
@@ -38,14 +39,14 @@ impl std::fmt::Display for Who {
 }
 
 impl Side {
-    pub fn load(config: Config) -> Result<Self, Faults> {
+    pub fn load(config: Config) -> Result<Self, FileErrors> {
         let sources = Sources::read(&config)?;
         Self::compile(Arc::new(config), sources)
     }
 
-    pub(super) fn compile(config: Arc<Config>, sources: Sources) -> Result<Self, Faults> {
+    pub(super) fn compile(config: Arc<Config>, sources: Sources) -> Result<Self, FileErrors> {
         let rulebook = Rulebook::compile(config, &sources)?;
-        let directory = Directory::load(&sources.entities, rulebook.schema(), rulebook.catalog())?;
+        let directory = EntityStore::load(&sources.entities, rulebook.schema(), rulebook.catalog())?;
         let listed = ListedValues::of(&directory);
         let named_paths =
             rulebook.rules().iter().map(|rule| (rule.id.clone(), RulePaths::of(rule, &listed).named)).collect();
@@ -56,23 +57,26 @@ impl Side {
         self.rulebook.config()
     }
 
-    pub(super) fn callers(&self) -> Vec<Who> {
+    pub(super) fn callers(&self) -> Vec<SymbolicCaller> {
         let config = self.config();
         let has_tokens = !config.issuers.is_empty();
         if config.agents.is_empty() && !has_tokens {
-            return vec![Who::Listed(Caller::local().agent.id)];
+            return vec![SymbolicCaller::Listed(Caller::local().agent.id)];
         }
         let keyed = config.agents.iter().filter(|(_, agent)| !has_tokens || agent.has_key());
-        keyed.map(|(name, _)| Who::Listed(name.clone())).chain(has_tokens.then_some(Who::Token)).collect()
+        keyed
+            .map(|(name, _)| SymbolicCaller::Listed(name.clone()))
+            .chain(has_tokens.then_some(SymbolicCaller::Token))
+            .collect()
     }
 
     /// This side's version of an action of either side.
     pub(super) fn counterpart(&self, action: &Action) -> Option<&Arc<Action>> {
         let catalog = self.rulebook.catalog();
         match action.kind {
-            Kind::Tool => catalog.tool(&action.server, &action.name),
-            Kind::Resources => Some(&catalog.server(&action.server)?.resources),
-            Kind::Prompts => Some(&catalog.server(&action.server)?.prompts),
+            ActionKind::Tool => catalog.tool(&action.server, &action.name),
+            ActionKind::Resources => Some(&catalog.server(&action.server)?.resources),
+            ActionKind::Prompts => Some(&catalog.server(&action.server)?.prompts),
         }
     }
 

@@ -10,32 +10,35 @@ use std::time::Duration;
 use regex::Regex;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
-use toolgate_core::catalog::{Definition, ServerPins};
+use toolgate_core::catalog::{ServerPins, ToolDefinition};
 use toolgate_core::json::Json;
 use toolgate_core::text::{excerpt, visible, visible_json};
 
 /// Past this, the diff is still right, though it may be longer than it need be.
 const DIFF_TIME: Duration = Duration::from_millis(200);
 
+/// The differences between a server's tools and their pins.
 #[derive(Debug, Default, Serialize)]
-pub struct Drift {
+pub struct ServerDrift {
     /// How many tools the server offers now.
     pub tools: usize,
     pub changes: Vec<ToolChange>,
 }
 
+/// The differences between one tool and its pin.
 #[derive(Debug, Serialize)]
 pub struct ToolChange {
     pub tool: String,
-    pub change: Change,
+    pub change: ToolChangeKind,
     /// Whether the new definition holds characters that a person would not see.
     pub hidden_characters: bool,
     pub fields: Vec<FieldChange>,
 }
 
+/// The way in which a tool differs from its pin.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Change {
+pub enum ToolChangeKind {
     Added,
     Changed,
     Vanished,
@@ -43,16 +46,18 @@ pub enum Change {
     Returned,
 }
 
+/// The diff of one field of a tool's definition.
 #[derive(Debug, Serialize)]
 pub struct FieldChange {
     /// Such as `description` or `inputSchema.properties.path.type`.
     pub field: String,
-    pub lines: Vec<Line>,
+    pub lines: Vec<DiffLine>,
 }
 
+/// One line of a field's diff.
 #[derive(Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "line", content = "text", rename_all = "lowercase")]
-pub enum Line {
+pub enum DiffLine {
     Same(String),
     Removed(String),
     Added(String),
@@ -60,15 +65,15 @@ pub enum Line {
     Gap,
 }
 
-impl Drift {
+impl ServerDrift {
     /// `fresh` is what [`ServerPins::refreshed`] made of `pinned`.
     pub fn between(pinned: &ServerPins, fresh: &ServerPins) -> Self {
         let changes = fresh.tools.iter().filter_map(|(name, live)| {
             let change = ToolChange::between(pinned.tools.get(name), live);
             match (pinned.vanished.contains(name), fresh.vanished.contains(name)) {
-                _ if !change.fields.is_empty() || change.change == Change::Added => Some(change),
-                (false, true) => Some(ToolChange { change: Change::Vanished, ..change }),
-                (true, false) => Some(ToolChange { change: Change::Returned, ..change }),
+                _ if !change.fields.is_empty() || change.change == ToolChangeKind::Added => Some(change),
+                (false, true) => Some(ToolChange { change: ToolChangeKind::Vanished, ..change }),
+                (true, false) => Some(ToolChange { change: ToolChangeKind::Returned, ..change }),
                 _ => None,
             }
         });
@@ -78,20 +83,20 @@ impl Drift {
 
 impl ToolChange {
     /// It has no fields when the two are alike in all that a pin vouches for.
-    pub fn between(pinned: Option<&Definition>, live: &Definition) -> Self {
+    pub fn between(pinned: Option<&ToolDefinition>, live: &ToolDefinition) -> Self {
         let mut fields = Vec::new();
-        compare(pinned.map(Definition::reviewed).as_ref(), Some(&live.reviewed()), &mut Vec::new(), &mut fields);
+        compare(pinned.map(ToolDefinition::reviewed).as_ref(), Some(&live.reviewed()), &mut Vec::new(), &mut fields);
         fields.retain(|change| change.field != "name");
         Self {
             tool: shown(live.name()),
-            change: if pinned.is_some() { Change::Changed } else { Change::Added },
+            change: if pinned.is_some() { ToolChangeKind::Changed } else { ToolChangeKind::Added },
             hidden_characters: has_hidden_characters(live),
             fields,
         }
     }
 }
 
-pub fn has_hidden_characters(definition: &Definition) -> bool {
+pub fn has_hidden_characters(definition: &ToolDefinition) -> bool {
     fn within(json: &Json) -> bool {
         // One U+FE0F after a symbol only gives it colour.
         let after_symbol = |part: &str| part.ends_with(|last: char| !last.is_ascii());
@@ -142,18 +147,18 @@ fn compare<'a>(old: Option<&'a Json>, new: Option<&'a Json>, path: &mut Vec<&'a 
     }
 }
 
-fn lines(old: Option<&str>, new: Option<&str>) -> Vec<Line> {
+fn lines(old: Option<&str>, new: Option<&str>) -> Vec<DiffLine> {
     let [old, new] = [old, new].map(|text| text.map(|text| text.split('\n').collect::<Vec<_>>()).unwrap_or_default());
     let diff = TextDiff::configure().timeout(DIFF_TIME).diff_slices(&old, &new);
     let mut lines = Vec::new();
     for group in diff.grouped_ops(1) {
-        lines.extend((!lines.is_empty()).then_some(Line::Gap));
+        lines.extend((!lines.is_empty()).then_some(DiffLine::Gap));
         lines.extend(group.iter().flat_map(|operation| diff.iter_changes(operation)).map(|change| {
             let text = shown(change.value());
             match change.tag() {
-                ChangeTag::Equal => Line::Same(text),
-                ChangeTag::Delete => Line::Removed(text),
-                ChangeTag::Insert => Line::Added(text),
+                ChangeTag::Equal => DiffLine::Same(text),
+                ChangeTag::Delete => DiffLine::Removed(text),
+                ChangeTag::Insert => DiffLine::Added(text),
             }
         }));
     }
@@ -171,10 +176,10 @@ fn shown(text: &str) -> String {
 impl fmt::Display for ToolChange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let change = match self.change {
-            Change::Added => "added",
-            Change::Changed => "changed",
-            Change::Vanished => "vanished",
-            Change::Returned => "returned",
+            ToolChangeKind::Added => "added",
+            ToolChangeKind::Changed => "changed",
+            ToolChangeKind::Vanished => "vanished",
+            ToolChangeKind::Returned => "returned",
         };
         let warning = if self.hidden_characters { " (holds hidden characters)" } else { "" };
         writeln!(f, "  {change}: {}{warning}", self.tool)?;
@@ -182,10 +187,10 @@ impl fmt::Display for ToolChange {
             writeln!(f, "    {field}")?;
             for line in lines {
                 match line {
-                    Line::Same(text) => writeln!(f, "        {text}"),
-                    Line::Removed(text) => writeln!(f, "      - {text}"),
-                    Line::Added(text) => writeln!(f, "      + {text}"),
-                    Line::Gap => writeln!(f, "      …"),
+                    DiffLine::Same(text) => writeln!(f, "        {text}"),
+                    DiffLine::Removed(text) => writeln!(f, "      - {text}"),
+                    DiffLine::Added(text) => writeln!(f, "      + {text}"),
+                    DiffLine::Gap => writeln!(f, "      …"),
                 }?;
             }
         }

@@ -7,6 +7,7 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 use toolgate_core::json::{Json, Raw};
 
+/// A JSON value in a test vector, whose numbers keep the digits that were written.
 #[derive(Debug, Clone)]
 pub struct Data {
     pub json: Json,
@@ -82,7 +83,7 @@ impl schemars::JsonSchema for Data {
 
 impl<'de> Deserialize<'de> for Data {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { value: Node(mut data), defined, .. } = Spanned::deserialize(deserializer)?;
+        let Spanned { value: UnlocatedData(mut data), defined, .. } = Spanned::deserialize(deserializer)?;
         if matches!(data.json, Json::Number(_)) {
             let [start, length] = [defined.span().byte_offset(), defined.span().byte_len()]
                 .map(|bytes| bytes.and_then(|bytes| usize::try_from(bytes).ok()).unwrap_or(0));
@@ -92,22 +93,23 @@ impl<'de> Deserialize<'de> for Data {
     }
 }
 
-/// A value whose own place is not known yet.
-struct Node(Data);
+/// A value whose own position in the text is not known yet.
+struct UnlocatedData(Data);
 
-impl<'de> Deserialize<'de> for Node {
+impl<'de> Deserialize<'de> for UnlocatedData {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyValue).map(Self)
+        deserializer.deserialize_any(DataVisitor).map(Self)
     }
 }
 
-struct AnyValue;
+/// The serde visitor that reads any JSON value.
+struct DataVisitor;
 
 fn scalar<E>(value: impl Into<Value>) -> Result<Data, E> {
     Ok(Json::from(&value.into()).into())
 }
 
-impl<'de> Visitor<'de> for AnyValue {
+impl<'de> Visitor<'de> for DataVisitor {
     type Value = Data;
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

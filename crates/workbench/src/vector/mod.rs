@@ -5,7 +5,7 @@ mod data;
 mod folders;
 mod names;
 mod run;
-mod stage;
+mod runner;
 mod word;
 mod yaml;
 
@@ -15,15 +15,15 @@ use std::path::Path;
 
 pub use data::Data;
 use jiff::Timestamp;
-pub use names::Names;
-pub use run::{Failure, Judged, run};
+pub use names::KnownNames;
+pub use run::{JudgedStep, StepFailure, run};
+pub(super) use runner::CaseRunner;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-pub(super) use stage::Stage;
 use toolgate_core::call::{Code, Decision, Verified};
 use toolgate_core::config::{FileError, Period};
 use toolgate_core::json::Json;
-pub use word::{Who, Word};
+pub use word::{CaseParty, LocatedName};
 pub use yaml::to_yaml;
 
 /// The folder of vectors, beside the config.
@@ -34,13 +34,13 @@ pub const FOLDER: &str = "test-vectors";
 #[serde(deny_unknown_fields)]
 pub struct Case {
     /// What the case shows. Reports and filters use it.
-    pub name: Word,
+    pub name: LocatedName,
     /// Who calls. It may be left out when the config has one agent or none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub agent: Option<Who>,
+    pub agent: Option<CaseParty>,
     /// Whom the agent acts for. By default, the agent's `user` in the config.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub user: Option<Who>,
+    pub user: Option<CaseParty>,
     /// Groups as a token gives them: the user's if there is one, else the agent's. They add to those in the config.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<String>>,
@@ -49,7 +49,7 @@ pub struct Case {
     pub no_groups_claim: bool,
     /// The agents that delegated to this one, the nearest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub chain: Vec<Who>,
+    pub chain: Vec<CaseParty>,
     /// The token's claims.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claims: Option<Data>,
@@ -99,15 +99,15 @@ pub struct Start {
 #[serde(deny_unknown_fields)]
 pub struct Step {
     /// `SERVER/TOOL`. Or `SERVER:resources/read` with the argument `uri`, or `SERVER:prompts/get` with `name`.
-    pub call: Word,
+    pub call: LocatedName,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Data>,
     /// Kinds of secret that the call is taken to hold, so that a vector need hold no real one.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub findings: Vec<Word>,
+    pub findings: Vec<LocatedName>,
     /// Another agent than the case's, which makes this call in its own run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub agent: Option<Who>,
+    pub agent: Option<CaseParty>,
     /// The time that passes before the call.
     #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
     pub after: Option<Period>,
@@ -138,7 +138,7 @@ pub struct Step {
     pub code: Option<Code>,
     /// Exactly the policies that decide, in any order.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub policies: Option<Vec<Word>>,
+    pub policies: Option<Vec<LocatedName>>,
     /// Text that the refusal must contain.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -151,13 +151,13 @@ pub struct Step {
 }
 
 impl Case {
-    pub fn new(name: impl Into<Word>, agent: impl Into<Who>, steps: Vec<Step>) -> Self {
+    pub fn new(name: impl Into<LocatedName>, agent: impl Into<CaseParty>, steps: Vec<Step>) -> Self {
         Self { name: name.into(), agent: Some(agent.into()), steps, ..Self::default() }
     }
 }
 
 impl Step {
-    pub fn new(call: impl Into<Word>, arguments: Json, expect: Decision) -> Self {
+    pub fn new(call: impl Into<LocatedName>, arguments: Json, expect: Decision) -> Self {
         Self {
             call: call.into(),
             arguments: (arguments != Json::Object(Vec::new())).then(|| arguments.into()),

@@ -1,4 +1,4 @@
-//! Holds a case's names against the project. A misspelt one would give a `deny` for the wrong reason, and pass.
+//! Checks a case's names against the project. A misspelt one would give a `deny` for the wrong reason, and pass.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -12,16 +12,16 @@ use toolgate_core::policy::rules::entity_literals;
 use toolgate_core::text::{excerpt, nearest};
 
 use super::run::split_action;
-use super::{Case, Step, Who, Word};
+use super::{Case, CaseParty, LocatedName, Step};
 
-/// The names that a project knows.
-pub struct Names<'a> {
+/// The names that a project defines, which a case's names are checked against.
+pub struct KnownNames<'a> {
     rulebook: &'a Rulebook,
     agents: BTreeSet<&'a str>,
     policies: BTreeSet<&'a str>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> KnownNames<'a> {
     pub fn of(rulebook: &'a Rulebook) -> Self {
         let config = rulebook.config();
         let mut agents: BTreeSet<_> = config.agents.keys().map(String::as_str).collect();
@@ -85,7 +85,7 @@ impl<'a> Names<'a> {
         faults
     }
 
-    fn unknown_agent(&self, agent: &Who, has_token: bool, file: &Path) -> Option<FileError> {
+    fn unknown_agent(&self, agent: &CaseParty, has_token: bool, file: &Path) -> Option<FileError> {
         let takes_tokens = !self.rulebook.config().issuers.is_empty();
         if self.agents.contains(agent.id.as_str()) || (takes_tokens && (has_token || agent.groups.is_some())) {
             return None;
@@ -140,7 +140,7 @@ impl<'a> Names<'a> {
     }
 }
 
-fn unknown_name<'a>(kind: &str, word: &Word, known: impl Iterator<Item = &'a str>, file: &Path) -> FileError {
+fn unknown_name<'a>(kind: &str, word: &LocatedName, known: impl Iterator<Item = &'a str>, file: &Path) -> FileError {
     let help = nearest(word.as_str(), known).map(did_you_mean);
     word.fault(file, format!("unknown {kind} `{}`", excerpt(word.as_str()))).with_help(help)
 }

@@ -12,10 +12,10 @@ use toolgate_core::config::Config;
 use toolgate_core::json::{Json, Object, Raw};
 use toolgate_core::policy::{Rulebook, Shaped, Verdict};
 
-use super::{Case, Stage, Step, Who};
+use super::{Case, CaseParty, CaseRunner, Step};
 
-/// One call of a case, as it was decided.
-pub struct Judged<'a> {
+/// One call of a case, with its verdict.
+pub struct JudgedStep<'a> {
     /// The step's position in its case, from 0.
     pub position: usize,
     pub step: &'a Step,
@@ -26,7 +26,7 @@ pub struct Judged<'a> {
 
 /// The first step of a case that did not get what it expects. Later steps would start from the wrong run.
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Failure {
+pub struct StepFailure {
     /// Counted from 1.
     pub step: usize,
     pub line: Option<u64>,
@@ -39,7 +39,7 @@ pub struct Failure {
 }
 
 /// Runs a case, and gives its failure if it has one. `Names::faults` says whether the case is sound.
-pub fn run(rulebook: &Rulebook, case: &Case) -> Option<Failure> {
+pub fn run(rulebook: &Rulebook, case: &Case) -> Option<StepFailure> {
     case.play(rulebook, Timestamp::now(), |judged| {
         judged.failure().map_or(ControlFlow::Continue(()), ControlFlow::Break)
     })
@@ -51,14 +51,15 @@ impl Case {
         &self,
         rulebook: &Rulebook,
         present: Timestamp,
-        mut watch: impl FnMut(&Judged<'_>) -> ControlFlow<T>,
+        mut watch: impl FnMut(&JudgedStep<'_>) -> ControlFlow<T>,
     ) -> Option<T> {
-        let mut stage = Stage::new(self, rulebook, present);
+        let mut runner = CaseRunner::new(self, rulebook, present);
         for (position, step) in self.steps.iter().enumerate() {
             for _ in 0..step.times.map_or(1, u16::from) {
-                let shaped = stage.prepare(step);
-                let verdict = stage.perform(step, &shaped);
-                let judged = Judged { position, step, shaped: &shaped, verdict: &verdict, verified: stage.verified };
+                let shaped = runner.prepare(step);
+                let verdict = runner.perform(step, &shaped);
+                let judged =
+                    JudgedStep { position, step, shaped: &shaped, verdict: &verdict, verified: runner.verified };
                 if let ControlFlow::Break(end) = watch(&judged) {
                     return Some(end);
                 }
@@ -88,7 +89,7 @@ impl Case {
     }
 }
 
-pub(super) fn caller_of(config: &Config, agent: &Who) -> Caller {
+pub(super) fn caller_of(config: &Config, agent: &CaseParty) -> Caller {
     let listed = config.caller(agent.id.as_str());
     Caller { agent: with_groups(listed.agent.clone(), &agent.groups), ..listed }
 }
@@ -137,7 +138,7 @@ impl Step {
     }
 }
 
-impl Judged<'_> {
+impl JudgedStep<'_> {
     fn assumed_folder(&self) -> Option<String> {
         let is_given = self.step.arguments.as_ref()?.json.get("cwd").is_some();
         let assumed = self.shaped.arguments.get("cwd").filter(|_| !is_given)?.as_str()?;
@@ -145,7 +146,7 @@ impl Judged<'_> {
     }
 
     /// How the verdict differs from what the step expects, if it does.
-    pub fn failure(&self) -> Option<Failure> {
+    pub fn failure(&self) -> Option<StepFailure> {
         let Self { step, verdict, .. } = self;
         let message = verdict.refusal().map(|refusal| refusal.message.as_str());
         let wanted: Option<BTreeSet<_>> = step.policies.as_ref().map(|ids| ids.iter().map(|id| id.as_str()).collect());
@@ -158,13 +159,15 @@ impl Judged<'_> {
             && step.message.as_ref().is_none_or(|part| message.is_some_and(|message| message.contains(part)));
         (!passes).then(|| {
             let saying = step.message.as_ref().map(|part| format!(" saying \"{part}\"")).unwrap_or_default();
-            Failure {
+            StepFailure {
                 step: self.position + 1,
                 line: step.call.line(),
                 call: step.call.as_str().to_owned(),
-                wanted: describe(step.expect, step.code, wanted) + &saying + &care(step.verified, step.repeat),
+                wanted: describe(step.expect, step.code, wanted)
+                    + &saying
+                    + &describe_careful_write(step.verified, step.repeat),
                 got: describe(verdict.decision, verdict.code(), Some(deciding()).filter(|ids| !ids.is_empty()))
-                    + &care(verified, repeat)
+                    + &describe_careful_write(verified, repeat)
                     + &self.assumed_folder().unwrap_or_default(),
                 message: message.map(str::to_owned),
                 policies: verdict.policies.clone(),
@@ -173,7 +176,7 @@ impl Judged<'_> {
     }
 }
 
-fn care(verified: Option<Verified>, repeat: Option<bool>) -> String {
+fn describe_careful_write(verified: Option<Verified>, repeat: Option<bool>) -> String {
     let repeat = repeat.map_or("", |repeat| if repeat { ", as a repeat" } else { ", not as a repeat" });
     format!("{repeat}{}", verified.map(|verified| format!(", verified as `{verified}`")).unwrap_or_default())
 }
@@ -187,7 +190,7 @@ fn describe(decision: Decision, code: Option<Code>, policies: Option<BTreeSet<&s
     }
 }
 
-impl std::fmt::Display for Failure {
+impl std::fmt::Display for StepFailure {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "step {}, {}: wanted {}, got {}", self.step, self.call, self.wanted, self.got)
     }

@@ -10,13 +10,14 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_saphyr::{Location, Spanned};
 use toolgate_core::config::FileError;
 
+/// A name in a test vector, with the position where it was written.
 #[derive(Debug, Clone, Default)]
-pub struct Word {
+pub struct LocatedName {
     text: String,
     place: Option<Location>,
 }
 
-impl Word {
+impl LocatedName {
     pub fn as_str(&self) -> &str {
         &self.text
     }
@@ -33,32 +34,32 @@ impl Word {
     }
 }
 
-impl<T: Into<String>> From<T> for Word {
+impl<T: Into<String>> From<T> for LocatedName {
     fn from(text: T) -> Self {
         Self { text: text.into(), place: None }
     }
 }
 
-impl PartialEq for Word {
+impl PartialEq for LocatedName {
     fn eq(&self, other: &Self) -> bool {
         self.text == other.text
     }
 }
 
-impl Serialize for Word {
+impl Serialize for LocatedName {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.text)
     }
 }
 
-impl<'de> Deserialize<'de> for Word {
+impl<'de> Deserialize<'de> for LocatedName {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value, referenced, .. } = Spanned::deserialize(deserializer)?;
         Ok(Self { text: value, place: Some(referenced) })
     }
 }
 
-impl JsonSchema for Word {
+impl JsonSchema for LocatedName {
     fn inline_schema() -> bool {
         true
     }
@@ -72,28 +73,28 @@ impl JsonSchema for Word {
     }
 }
 
-/// An agent or a user: a name, or `{ id, groups }` with groups besides those in the config.
+/// An agent or a user in a case: a name, or `{ id, groups }` with groups besides those in the config.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Who {
-    pub id: Word,
+pub struct CaseParty {
+    pub id: LocatedName,
     pub groups: Option<Vec<String>>,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Member {
-    id: Word,
+    id: LocatedName,
     /// Groups besides those in the config.
     groups: Option<Vec<String>>,
 }
 
-impl<T: Into<String>> From<T> for Who {
+impl<T: Into<String>> From<T> for CaseParty {
     fn from(id: T) -> Self {
         Self { id: id.into().into(), groups: None }
     }
 }
 
-impl Serialize for Who {
+impl Serialize for CaseParty {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match &self.groups {
             None => self.id.serialize(serializer),
@@ -102,23 +103,25 @@ impl Serialize for Who {
     }
 }
 
-impl<'de> Deserialize<'de> for Who {
+impl<'de> Deserialize<'de> for CaseParty {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value: Member { mut id, groups }, referenced, .. } =
-            Spanned::<EitherForm>::deserialize(deserializer)
+            Spanned::<NameOrMap>::deserialize(deserializer)
                 .map(|read| Spanned::new(read.value.0, read.referenced, read.defined))?;
         id.place.get_or_insert(referenced);
         Ok(Self { id, groups })
     }
 }
 
-struct EitherForm(Member);
+/// Deserializes a party from either a name or a map.
+struct NameOrMap(Member);
 
-impl<'de> Deserialize<'de> for EitherForm {
+impl<'de> Deserialize<'de> for NameOrMap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Forms;
+        /// The serde visitor that reads a party from a name or a map.
+        struct PartyVisitor;
 
-        impl<'de> Visitor<'de> for Forms {
+        impl<'de> Visitor<'de> for PartyVisitor {
             type Value = Member;
 
             fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -134,11 +137,11 @@ impl<'de> Deserialize<'de> for EitherForm {
             }
         }
 
-        deserializer.deserialize_any(Forms).map(Self)
+        deserializer.deserialize_any(PartyVisitor).map(Self)
     }
 }
 
-impl JsonSchema for Who {
+impl JsonSchema for CaseParty {
     fn schema_name() -> Cow<'static, str> {
         "Who".into()
     }

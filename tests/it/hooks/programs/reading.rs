@@ -1,24 +1,28 @@
 //! What a command is found to run and touch, with no gateway.
 
 use toolgate_core::paths::Platform;
-use toolgate_core::shell::{Deeds, Harness, Place, Reach, read, read_on};
+use toolgate_core::shell::{CommandEffects, FolderReach, Harness, TouchedPath, read, read_on};
 
 /// One line for all that a command does in `/w`: its programs, then `r`, `l`, `w` and `d` for each access, then URLs.
 /// A path in brackets is touched without what is below it.
 fn deeds_on(platform: Platform, command: &str) -> String {
     let harness = Harness { platform, programs: None };
-    let Deeds { programs, touched, urls, reaches, .. } = read_on(harness, command, Some("/w"), Some("/h")).unwrap();
+    let CommandEffects { programs, touched, urls, reaches, .. } =
+        read_on(harness, command, Some("/w"), Some("/h")).unwrap();
     let programs = programs.iter().map(|program| format!("{}{}", program.name, if program.dynamic { "!" } else { "" }));
     let touched = touched.iter().map(|touched @ (access, place)| {
-        let (Place::Path(path) | Place::Pattern(path)) = place else { return format!("{:.1}:?", access.tool()) };
-        let is_alone = reaches.get(touched).is_some_and(|all| all.iter().all(|reach| *reach == Reach::FolderAlone));
+        let (TouchedPath::Path(path) | TouchedPath::Pattern(path)) = place else {
+            return format!("{:.1}:?", access.tool());
+        };
+        let is_alone =
+            reaches.get(touched).is_some_and(|all| all.iter().all(|reach| *reach == FolderReach::FolderAlone));
         format!("{:.1}:{}", access.tool(), if is_alone { format!("[{path}]") } else { path.clone() })
     });
     let urls = urls.into_iter().map(|url| url.unwrap_or_else(|| "url:?".to_owned()));
     programs.chain(touched).chain(urls).collect::<Vec<_>>().join(" ")
 }
 
-fn deeds(command: &str) -> String {
+fn effects(command: &str) -> String {
     deeds_on(Platform::Linux, command)
 }
 
@@ -306,9 +310,9 @@ fn no_spelling_hides_a_read() {
         "cd /s && /usr/bin/cd /a && cat k",
         "jq --arg a b 'import \"k\" as $k; $k'",
     ];
-    let shows = |deeds: &str| deeds.split(' ').any(|deed| ["r:/s/k", "r:/s", "r:/s/.", "r:?"].contains(&deed));
+    let shows = |effects: &str| effects.split(' ').any(|deed| ["r:/s/k", "r:/s", "r:/s/.", "r:?"].contains(&deed));
     let hidden: Vec<_> =
-        commands.iter().map(|command| (command, deeds(command))).filter(|(_, deeds)| !shows(deeds)).collect();
+        commands.iter().map(|command| (command, effects(command))).filter(|(_, effects)| !shows(effects)).collect();
     assert!(hidden.is_empty(), "{hidden:#?}");
 }
 
@@ -316,8 +320,8 @@ fn no_spelling_hides_a_read() {
 fn no_spelling_hides_the_end_of_a_name() {
     for (command, read) in [("cat /s/'k'\\$", "r:/s/k$"), ("cat '/s/k'\\ ", "r:/s/k "), ("cat < '/s/k'\\$", "r:/s/k$")]
     {
-        let deeds = deeds(command);
-        assert!(deeds.contains(read) || deeds.contains("r:?"), "{command}: {deeds}");
+        let effects = effects(command);
+        assert!(effects.contains(read) || effects.contains("r:?"), "{command}: {effects}");
     }
 }
 
@@ -337,9 +341,11 @@ fn size_and_nesting_are_refused_or_marked() {
         "{\u{10ffff} {1..\u{10ffff}".to_owned() + " $x",
     ];
     for command in commands {
-        let deeds = read(&command, Some("/w"), None).ok();
+        let effects = read(&command, Some("/w"), None).ok();
         assert!(
-            deeds.is_none_or(|deeds| deeds.programs.iter().any(|program| program.dynamic) || deeds.touched.len() > 1),
+            effects.is_none_or(
+                |effects| effects.programs.iter().any(|program| program.dynamic) || effects.touched.len() > 1
+            ),
             "{command:.40}"
         );
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Field, Record, Type};
+use super::{InputField, InputType, Record};
 use crate::json::Json;
 
 /// References can make a small schema stand for a huge one. What lies beyond these bounds is JSON text.
@@ -12,7 +12,7 @@ const MAX_NODES: usize = 10_000;
 impl Record {
     /// The arguments of a tool with this `inputSchema`.
     pub fn of_input(schema: &Json) -> Self {
-        let mut reader = Reader { root: schema, following: Vec::new(), nodes: 0 };
+        let mut reader = SchemaReader { root: schema, following: Vec::new(), nodes: 0 };
         reader
             .read(schema, 0)
             .object
@@ -22,18 +22,19 @@ impl Record {
 
 /// What a schema says about the values that it accepts.
 #[derive(Clone, Default)]
-struct Facts {
+struct SchemaFacts {
     /// Absent when any kind of value will do.
-    kinds: Option<BTreeSet<Kind>>,
-    items: Option<Box<Facts>>,
+    kinds: Option<BTreeSet<JsonKind>>,
+    items: Option<Box<SchemaFacts>>,
     object: Option<ObjectFacts>,
     default: Option<Json>,
     /// Alternatives of one kind disagree, or it is a tuple.
     mixed: bool,
 }
 
+/// A kind of JSON value that a schema can accept.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum JsonKind {
     Null,
     Boolean,
     Integer,
@@ -43,25 +44,27 @@ enum Kind {
     Object,
 }
 
+/// What a schema says about the objects that it accepts.
 #[derive(Clone, Default)]
 struct ObjectFacts {
-    properties: Option<std::collections::BTreeMap<String, Facts>>,
+    properties: Option<std::collections::BTreeMap<String, SchemaFacts>>,
     required: BTreeSet<String>,
     /// Whether the schema says that it takes other keys, or says that it does not.
     takes_others: Option<bool>,
 }
 
-struct Reader<'a> {
+/// Reads a JSON Schema and follows its references, up to a bound.
+struct SchemaReader<'a> {
     root: &'a Json,
     following: Vec<&'a str>,
     nodes: usize,
 }
 
-impl<'a> Reader<'a> {
-    fn read(&mut self, schema: &'a Json, depth: usize) -> Facts {
+impl<'a> SchemaReader<'a> {
+    fn read(&mut self, schema: &'a Json, depth: usize) -> SchemaFacts {
         self.nodes += 1;
         if depth > MAX_DEPTH || self.nodes > MAX_NODES {
-            return Facts::default();
+            return SchemaFacts::default();
         }
         let mut facts = self.own_keywords(schema, depth + 1);
         if let Some(reference) = schema.get("$ref").and_then(Json::as_str) {
@@ -71,18 +74,21 @@ impl<'a> Reader<'a> {
             facts = facts.and(self.read(part, depth + 1));
         }
         for alternatives in ["anyOf", "oneOf"].into_iter().filter_map(|keyword| schema.get(keyword)) {
-            let either =
-                alternatives.items().iter().map(|alternative| self.read(alternative, depth + 1)).reduce(Facts::or);
+            let either = alternatives
+                .items()
+                .iter()
+                .map(|alternative| self.read(alternative, depth + 1))
+                .reduce(SchemaFacts::or);
             facts = facts.and(either.unwrap_or_default());
         }
         // OpenAPI 3.0's spelling, which generated servers pass on.
         if schema.get("nullable") == Some(&Json::Bool(true)) {
-            facts.kinds.iter_mut().for_each(|kinds| kinds.extend([Kind::Null]));
+            facts.kinds.iter_mut().for_each(|kinds| kinds.extend([JsonKind::Null]));
         }
         facts
     }
 
-    fn own_keywords(&mut self, schema: &'a Json, depth: usize) -> Facts {
+    fn own_keywords(&mut self, schema: &'a Json, depth: usize) -> SchemaFacts {
         let kinds = match (schema.get("type"), schema.get("const"), schema.get("enum")) {
             (Some(Json::Array(names)), ..) => Some(names.iter().flat_map(kinds_named).copied().collect()),
             (Some(name), ..) => Some(kinds_named(name).iter().copied().collect()),
@@ -107,7 +113,7 @@ impl<'a> Reader<'a> {
             .or(schema.get("unevaluatedProperties"));
         let takes_others = others.map(|others| *others != Json::Bool(false));
         let describes_object = properties.is_some() || takes_others.is_some() || !required.is_empty();
-        Facts {
+        SchemaFacts {
             kinds,
             items: items.map(|items| Box::new(self.read(items, depth))),
             object: describes_object.then_some(ObjectFacts { properties, required, takes_others }),
@@ -117,9 +123,9 @@ impl<'a> Reader<'a> {
     }
 
     /// A reference that leaves the schema, or leads back into itself, says nothing.
-    fn follow(&mut self, reference: &'a str, depth: usize) -> Facts {
+    fn follow(&mut self, reference: &'a str, depth: usize) -> SchemaFacts {
         let is_recursive = reference == "#" || self.following.contains(&reference);
-        let Some(target) = self.target_of(reference).filter(|_| !is_recursive) else { return Facts::default() };
+        let Some(target) = self.target_of(reference).filter(|_| !is_recursive) else { return SchemaFacts::default() };
         self.following.push(reference);
         let facts = self.read(target, depth);
         self.following.pop();
@@ -135,28 +141,28 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn kinds_named(name: &Json) -> &'static [Kind] {
+fn kinds_named(name: &Json) -> &'static [JsonKind] {
     match name.as_str().unwrap_or_default() {
-        "null" => &[Kind::Null],
-        "boolean" => &[Kind::Boolean],
-        "integer" => &[Kind::Integer],
-        "number" => &[Kind::Integer, Kind::Fraction],
-        "string" => &[Kind::String],
-        "array" => &[Kind::Array],
-        "object" => &[Kind::Object],
+        "null" => &[JsonKind::Null],
+        "boolean" => &[JsonKind::Boolean],
+        "integer" => &[JsonKind::Integer],
+        "number" => &[JsonKind::Integer, JsonKind::Fraction],
+        "string" => &[JsonKind::String],
+        "array" => &[JsonKind::Array],
+        "object" => &[JsonKind::Object],
         _ => &[],
     }
 }
 
-fn kind_of(value: &Json) -> Kind {
+fn kind_of(value: &Json) -> JsonKind {
     match value {
-        Json::Null => Kind::Null,
-        Json::Bool(_) => Kind::Boolean,
-        Json::Number(number) if number.is_whole() => Kind::Integer,
-        Json::Number(_) => Kind::Fraction,
-        Json::String(_) => Kind::String,
-        Json::Array(_) => Kind::Array,
-        Json::Object(_) => Kind::Object,
+        Json::Null => JsonKind::Null,
+        Json::Bool(_) => JsonKind::Boolean,
+        Json::Number(number) if number.is_whole() => JsonKind::Integer,
+        Json::Number(_) => JsonKind::Fraction,
+        Json::String(_) => JsonKind::String,
+        Json::Array(_) => JsonKind::Array,
+        Json::Object(_) => JsonKind::Object,
     }
 }
 
@@ -168,7 +174,7 @@ fn combine<T>(first: Option<T>, second: Option<T>, both: impl FnOnce(T, T) -> T)
     }
 }
 
-impl Facts {
+impl SchemaFacts {
     fn and(self, other: Self) -> Self {
         Self {
             kinds: combine(self.kinds, other.kinds, |ours, theirs| &ours & &theirs),
@@ -185,10 +191,11 @@ impl Facts {
     fn or(self, other: Self) -> Self {
         let is_typed_as = |facts: &Self, kind| facts.kinds.as_ref().is_some_and(|kinds| kinds.contains(&kind));
         let both_are = |kind| is_typed_as(&self, kind) && is_typed_as(&other, kind);
-        let disagree = (both_are(Kind::Object) || both_are(Kind::Array)) && self.value_type() != other.value_type();
+        let disagree =
+            (both_are(JsonKind::Object) || both_are(JsonKind::Array)) && self.value_type() != other.value_type();
         // An alternative that says nothing about objects may still be one, so what the other requires is not certain.
         let may_be_bare_object = |facts: &Self| {
-            facts.object.is_none() && facts.kinds.as_ref().is_none_or(|kinds| kinds.contains(&Kind::Object))
+            facts.object.is_none() && facts.kinds.as_ref().is_none_or(|kinds| kinds.contains(&JsonKind::Object))
         };
         let nothing_required = may_be_bare_object(&self) || may_be_bare_object(&other);
         let mut object = combine(self.object, other.object, |ours, theirs| {
@@ -206,26 +213,28 @@ impl Facts {
         }
     }
 
-    fn value_type(&self) -> Type {
-        let kinds: Vec<_> = self.kinds.iter().flatten().copied().filter(|kind| *kind != Kind::Null).collect();
+    fn value_type(&self) -> InputType {
+        let kinds: Vec<_> = self.kinds.iter().flatten().copied().filter(|kind| *kind != JsonKind::Null).collect();
         let is_untyped = self.kinds.is_none();
         match (kinds.as_slice(), &self.object) {
-            _ if self.mixed => Type::Json,
-            ([Kind::Boolean], _) => Type::Bool,
-            ([Kind::Integer], _) => Type::Long,
-            ([Kind::Integer, Kind::Fraction] | [Kind::Fraction], _) => Type::Decimal,
-            ([Kind::String], _) => Type::String,
-            ([Kind::Array], _) => {
-                Type::Set(Box::new(self.items.as_ref().map_or(Type::Json, |items| items.value_type())))
+            _ if self.mixed => InputType::Json,
+            ([JsonKind::Boolean], _) => InputType::Bool,
+            ([JsonKind::Integer], _) => InputType::Long,
+            ([JsonKind::Integer, JsonKind::Fraction] | [JsonKind::Fraction], _) => InputType::Decimal,
+            ([JsonKind::String], _) => InputType::String,
+            ([JsonKind::Array], _) => {
+                InputType::Set(Box::new(self.items.as_ref().map_or(InputType::Json, |items| items.value_type())))
             }
-            (kinds, Some(object)) if kinds == [Kind::Object] || is_untyped => Type::Record(object.record(false)),
-            _ => Type::Json,
+            (kinds, Some(object)) if kinds == [JsonKind::Object] || is_untyped => {
+                InputType::Record(object.record(false))
+            }
+            _ => InputType::Json,
         }
     }
 }
 
 impl ObjectFacts {
-    fn merged(self, other: Self, both: fn(Facts, Facts) -> Facts) -> Self {
+    fn merged(self, other: Self, both: fn(SchemaFacts, SchemaFacts) -> SchemaFacts) -> Self {
         let properties = combine(self.properties, other.properties, |mut ours, theirs| {
             for (name, facts) in theirs {
                 let merged = combine(ours.remove(&name), Some(facts), both);
@@ -239,13 +248,13 @@ impl ObjectFacts {
     /// Empty `properties` is how servers write both "no arguments" and, further in, "any object".
     fn record(&self, is_root: bool) -> Record {
         let declares_some = self.properties.as_ref().is_some_and(|properties| is_root || !properties.is_empty());
-        let field = |name: &String, facts: &Facts| Field {
+        let field = |name: &String, facts: &SchemaFacts| InputField {
             value: facts.value_type(),
             required: self.required.contains(name),
-            nullable: facts.kinds.as_ref().map_or(facts.object.is_none(), |kinds| kinds.contains(&Kind::Null)),
+            nullable: facts.kinds.as_ref().map_or(facts.object.is_none(), |kinds| kinds.contains(&JsonKind::Null)),
             default: facts.default.clone().filter(|default| *default != Json::Null),
         };
-        let only_required = self.required.iter().map(|name| (name.clone(), field(name, &Facts::default())));
+        let only_required = self.required.iter().map(|name| (name.clone(), field(name, &SchemaFacts::default())));
         let declared = self.properties.iter().flatten().map(|(name, facts)| (name.clone(), field(name, facts)));
         Record { fields: only_required.chain(declared).collect(), open: self.takes_others.unwrap_or(!declares_some) }
     }

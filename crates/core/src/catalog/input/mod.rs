@@ -11,35 +11,38 @@ use crate::json::Json;
 use crate::redact::Redactor;
 use crate::text::{did_you_mean, excerpt, fold_case};
 
+/// The type under which policies see an argument.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Type {
+pub enum InputType {
     Bool,
     Long,
     Decimal,
     String,
     /// What fits no one type. Policies see its canonical JSON text.
     Json,
-    Set(Box<Type>),
+    Set(Box<InputType>),
     /// Policies see an open one as JSON text too, except for the arguments themselves.
     Record(Record),
 }
 
+/// The Cedar record type of an object among the arguments, or of the arguments as a whole.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Record {
-    pub fields: BTreeMap<String, Field>,
+    pub fields: BTreeMap<String, InputField>,
     /// Whether it takes keys that it does not declare.
     pub open: bool,
 }
 
+/// One declared member of an object among the arguments.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Field {
-    pub value: Type,
+pub struct InputField {
+    pub value: InputType,
     pub required: bool,
     pub nullable: bool,
     pub default: Option<Json>,
 }
 
-impl Field {
+impl InputField {
     /// Whether a policy may read it without `has`.
     pub fn is_always_present(&self) -> bool {
         (self.required || self.default.is_some()) && !self.nullable
@@ -100,7 +103,7 @@ impl Record {
             _ => (path, None),
         };
         if self.open && rest.is_none() {
-            let undeclared = Field { value: Type::Json, required: false, nullable: true, default: None };
+            let undeclared = InputField { value: InputType::Json, required: false, nullable: true, default: None };
             self.fields.entry(name.to_owned()).or_insert(undeclared);
         }
         if let Some(field) = self.fields.get_mut(name) {
@@ -109,7 +112,7 @@ impl Record {
     }
 }
 
-impl Type {
+impl InputType {
     /// Whether it may be a text or a list of texts.
     pub(super) fn may_hold_text(&self) -> bool {
         match self {

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-pub(crate) use self::word::Word;
+pub(crate) use self::word::WordTemplate;
 use super::sealed::definition;
 use super::{Period, Secret, Size, Text};
 use crate::call::Effect;
@@ -29,7 +29,7 @@ pub struct CommandTool {
     pub(crate) parameters: BTreeMap<String, Parameter>,
     /// What the program reads. By default, nothing.
     #[serde(default)]
-    pub(crate) stdin: Option<Word>,
+    pub(crate) stdin: Option<WordTemplate>,
     /// Variables whose values are secret.
     #[serde(default)]
     pub credentials: BTreeMap<String, Secret>,
@@ -48,14 +48,14 @@ pub struct CommandTool {
 #[serde(untagged, deny_unknown_fields)]
 #[serde(expecting = "an argument is text, a list of texts, or `{ if, then }`. Quote numbers, and what starts with `{`")]
 pub(crate) enum Argument {
-    Word(Word),
+    Word(WordTemplate),
     /// Words that are left out or repeated together.
-    Group(Vec<Word>),
+    Group(Vec<WordTemplate>),
     Conditional {
         /// A parameter that must be given, and be neither false nor an empty list.
         #[serde(rename = "if")]
         condition: String,
-        then: Vec<Word>,
+        then: Vec<WordTemplate>,
     },
 }
 
@@ -96,11 +96,10 @@ impl CommandTool {
         for (name, parameter) in &self.parameters {
             parameter.check().map_err(|cause| format!("parameters.{name}: {cause}"))?;
         }
-        let in_args = self
-            .args
-            .iter()
-            .flat_map(|argument| argument.words().iter().flat_map(Word::parameters).chain(argument.condition()));
-        let used: BTreeSet<_> = in_args.chain(self.stdin.iter().flat_map(Word::parameters)).collect();
+        let in_args = self.args.iter().flat_map(|argument| {
+            argument.words().iter().flat_map(WordTemplate::parameters).chain(argument.condition())
+        });
+        let used: BTreeSet<_> = in_args.chain(self.stdin.iter().flat_map(WordTemplate::parameters)).collect();
         if let Some(name) = used.iter().find(|name| !self.parameters.contains_key(**name)) {
             return Err(format!(
                 "`{name}` is not among `parameters`. For the text `{{{name}}}`, write `{{{{{name}}}}}`. \
@@ -124,7 +123,7 @@ impl CommandTool {
             if let [first, second, ..] = Vec::from_iter(self.lists_in(argument.words())).as_slice() {
                 return Err(format!("the lists `{first}` and `{second}` cannot stand in one word or group"));
             }
-            let completions = argument.words().iter().filter(|_| may_be_options).flat_map(Word::in_option_name);
+            let completions = argument.words().iter().filter(|_| may_be_options).flat_map(WordTemplate::in_option_name);
             for name in completions {
                 if self.parameters.get(name).is_some_and(|parameter| !parameter.is_trusted() && !parameter.is_number())
                 {
@@ -144,14 +143,14 @@ impl CommandTool {
         self.args.iter().enumerate().map(move |(index, argument)| (argument, end.is_none_or(|end| index < end)))
     }
 
-    pub(crate) fn lists_in<'a>(&self, words: &'a [Word]) -> BTreeSet<&'a str> {
+    pub(crate) fn lists_in<'a>(&self, words: &'a [WordTemplate]) -> BTreeSet<&'a str> {
         let is_list = |name: &&str| self.parameters.get(*name).is_some_and(Parameter::is_list);
-        words.iter().flat_map(Word::parameters).filter(is_list).collect()
+        words.iter().flat_map(WordTemplate::parameters).filter(is_list).collect()
     }
 }
 
 impl Argument {
-    pub(crate) fn words(&self) -> &[Word] {
+    pub(crate) fn words(&self) -> &[WordTemplate] {
         match self {
             Self::Word(word) => std::slice::from_ref(word),
             Self::Group(words) | Self::Conditional { then: words, .. } => words,

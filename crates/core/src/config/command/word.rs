@@ -1,17 +1,18 @@
-//! Text with `{parameter}` in it. It always comes to one word, whatever the values are.
+//! Text with `{parameter}` in it. It always gives one word, whatever the values are.
 
 use std::str::FromStr;
 
 use crate::config::value::from_text;
 
+/// Text with `{parameter}` in it, which always gives one word of a command line.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Word {
+pub struct WordTemplate {
     /// Each parameter, with the text before it.
     slots: Vec<(String, String)>,
     tail: String,
 }
 
-impl Word {
+impl WordTemplate {
     pub fn parameters(&self) -> impl Iterator<Item = &str> {
         self.slots.iter().map(|(_, name)| name.as_str())
     }
@@ -57,7 +58,7 @@ fn leading_name(text: &str) -> Option<(&str, &str)> {
 }
 
 /// Other braces are plain text, since programs have many uses for them.
-impl FromStr for Word {
+impl FromStr for WordTemplate {
     type Err = String;
 
     fn from_str(mut text: &str) -> Result<Self, String> {
@@ -84,4 +85,4 @@ impl FromStr for Word {
     }
 }
 
-from_text!(Word, { "type": "string", "description": "`{name}` stands for a parameter, and `{{name}}` for that text." });
+from_text!(WordTemplate, { "type": "string", "description": "`{name}` stands for a parameter, and `{{name}}` for that text." });

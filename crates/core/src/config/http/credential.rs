@@ -25,15 +25,16 @@ pub struct HttpCredential {
     pub user: Option<Text>,
 }
 
+/// The part of an HTTP request that carries the credential.
 #[derive(Debug, Clone)]
-pub enum Carrier {
+pub enum CredentialCarrier {
     /// With the text that comes before the secret.
     Header(HeaderName, String),
     Query(String),
     Basic(Text),
 }
 
-impl Carrier {
+impl CredentialCarrier {
     pub fn header(&self) -> Option<&HeaderName> {
         static BASIC: HeaderName = AUTHORIZATION;
         match self {
@@ -49,18 +50,20 @@ impl HttpCredential {
         self.value.clone().map(Secret::Value).xor(self.file.clone().map(|file| Secret::File { file }))
     }
 
-    pub fn carrier(&self) -> Result<Carrier, String> {
+    pub fn carrier(&self) -> Result<CredentialCarrier, String> {
         self.secret().ok_or("`credential` needs either `value` or `file`")?;
         let before = |scheme: &str| if scheme.is_empty() { String::new() } else { format!("{} ", scheme.trim()) };
         match (&self.header, self.scheme.as_deref(), &self.query, &self.user) {
-            (None, scheme, None, None) => Ok(Carrier::Header(AUTHORIZATION, before(scheme.unwrap_or("Bearer")))),
+            (None, scheme, None, None) => {
+                Ok(CredentialCarrier::Header(AUTHORIZATION, before(scheme.unwrap_or("Bearer"))))
+            }
             (Some(header), scheme, None, None) => {
                 let name = header.parse().map_err(|_| format!("`{header}` is not a header's name"))?;
                 let usual = if name == AUTHORIZATION { "Bearer" } else { "" };
-                Ok(Carrier::Header(name, before(scheme.unwrap_or(usual))))
+                Ok(CredentialCarrier::Header(name, before(scheme.unwrap_or(usual))))
             }
-            (None, None, Some(query), None) => Ok(Carrier::Query(query.clone())),
-            (None, None, None, Some(user)) => Ok(Carrier::Basic(user.clone())),
+            (None, None, Some(query), None) => Ok(CredentialCarrier::Query(query.clone())),
+            (None, None, None, Some(user)) => Ok(CredentialCarrier::Basic(user.clone())),
             _ => {
                 Err("`credential` goes in one place: a `header` with its `scheme`, a `query`, or with a `user`".into())
             }

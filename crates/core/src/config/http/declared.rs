@@ -5,9 +5,9 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::HttpTool;
-use crate::http_tool::encode::Style;
-use crate::http_tool::operation::{self, Body, Operation, Parameter, Place};
-use crate::http_tool::template::Template;
+use crate::http_tool::encode::ParameterStyle;
+use crate::http_tool::operation::{self, Operation, OperationBody, OperationParameter, ParameterLocation};
+use crate::http_tool::template::PathTemplate;
 use crate::http_tool::{BodyFormat, multipart};
 use crate::json::Json;
 use crate::schema_check;
@@ -16,27 +16,30 @@ impl HttpTool {
     /// `is_fixed` says which of the path's parameters need no description.
     pub(super) fn described(&self, is_fixed: impl Fn(&str) -> bool) -> Result<Operation, String> {
         let method = self.method.as_deref().map_or(Ok(Method::GET), operation::method)?;
-        let path = self.path.as_deref().map(Template::parse).transpose()?;
-        let in_path: Vec<_> = path.iter().flat_map(Template::parameters).collect();
+        let path = self.path.as_deref().map(PathTemplate::parse).transpose()?;
+        let in_path: Vec<_> = path.iter().flat_map(PathTemplate::parameters).collect();
         let has_body = matches!(method, Method::POST | Method::PUT | Method::PATCH);
-        let usual = if has_body { Place::Body } else { Place::Query };
+        let usual = if has_body { ParameterLocation::Body } else { ParameterLocation::Query };
         let mut parameters = Vec::new();
         for (argument, keys) in &self.parameters {
             let read = self.parameter(argument, keys.clone(), &in_path, usual);
             parameters.push(read.map_err(|cause| format!("parameters.{argument}: {cause}"))?);
         }
         for name in in_path.iter().filter(|name| is_fixed(name)) {
-            if !parameters.iter().any(|known| known.place == Place::Path && known.name == *name) {
-                parameters.push(Parameter::new(name, Place::Path, json!({}), true));
+            if !parameters.iter().any(|known| known.place == ParameterLocation::Path && known.name == *name) {
+                parameters.push(OperationParameter::new(name, ParameterLocation::Path, json!({}), true));
             }
         }
         let count = |place| parameters.iter().filter(|parameter| parameter.place == place).count();
-        let (members, wholes, format) = (count(Place::Body), count(Place::WholeBody), self.body);
+        let (members, wholes, format) =
+            (count(ParameterLocation::Body), count(ParameterLocation::WholeBody), self.body);
         if wholes > 1 || (members > 0 && (wholes > 0 || matches!(format, Some(BodyFormat::Text | BodyFormat::Binary))))
         {
             return Err("a body is either one parameter `in: whole_body`, or JSON or a form made of members".to_owned());
         }
-        if count(Place::Url) != usize::from(path.is_none()) || (path.is_none() && count(Place::Query) > 0) {
+        if count(ParameterLocation::Url) != usize::from(path.is_none())
+            || (path.is_none() && count(ParameterLocation::Query) > 0)
+        {
             return Err("it needs either a `path`, or one parameter `in: url` and none in the query".to_owned());
         }
         let body = (members + wholes > 0 || format.is_some()).then(|| {
@@ -48,7 +51,7 @@ impl HttpTool {
                 BodyFormat::Binary => multipart::BYTES,
                 BodyFormat::Text => "text/plain; charset=utf-8",
             };
-            Body { format, media_type: media_type.to_owned(), required: wholes == 0 }
+            OperationBody { format, media_type: media_type.to_owned(), required: wholes == 0 }
         });
         Ok(Operation { method, path, description: None, parameters, body, definitions: Map::new() })
     }
@@ -58,12 +61,12 @@ impl HttpTool {
         argument: &str,
         mut keys: Map<String, Value>,
         in_path: &[&str],
-        usual: Place,
-    ) -> Result<Parameter, String> {
+        usual: ParameterLocation,
+    ) -> Result<OperationParameter, String> {
         let name = keys.shift_remove("name").map_or(Ok(argument.to_owned()), String::deserialize);
         let name = name.map_err(|error| format!("`name`: {error}"))?;
-        let usual = if in_path.contains(&name.as_str()) { Place::Path } else { usual };
-        let place = keys.shift_remove("in").map_or(Ok(usual), Place::deserialize);
+        let usual = if in_path.contains(&name.as_str()) { ParameterLocation::Path } else { usual };
+        let place = keys.shift_remove("in").map_or(Ok(usual), ParameterLocation::deserialize);
         let place = place.map_err(|error| format!("`in`: {error}"))?;
         // As a list, it is the schema's own keyword.
         let required = keys.get("required").and_then(Value::as_bool);
@@ -77,18 +80,18 @@ impl HttpTool {
             keys.insert("type".to_owned(), json!(if keys.contains_key("items") { "array" } else { "string" }));
         }
         let default = keys.get("default").map(Json::from);
-        let mut parameter = Parameter::new(&name, place, keys.into(), required == Some(true));
+        let mut parameter = OperationParameter::new(&name, place, keys.into(), required == Some(true));
         schema_check::parameter::check(&parameter.schema, "in name style explode")?;
-        if place == Place::Body && self.body == Some(BodyFormat::Form) && parameter.may_be("object") {
-            parameter.style.0 = Style::Json;
+        if place == ParameterLocation::Body && self.body == Some(BodyFormat::Form) && parameter.may_be("object") {
+            parameter.style.0 = ParameterStyle::Json;
         }
         parameter.required &= default.is_none();
-        let parameter = Parameter { argument: argument.to_owned(), default, ..parameter };
+        let parameter = OperationParameter { argument: argument.to_owned(), default, ..parameter };
         let parameter = parameter.styled(style.as_ref(), explode.as_ref())?;
         Ok(match (place, self.body) {
-            (Place::Body, Some(BodyFormat::Multipart)) => parameter.into_file_if_binary(),
-            (Place::WholeBody, Some(BodyFormat::Binary)) => {
-                Parameter { schema: multipart::file_schema(&parameter.schema, false), ..parameter }
+            (ParameterLocation::Body, Some(BodyFormat::Multipart)) => parameter.into_file_if_binary(),
+            (ParameterLocation::WholeBody, Some(BodyFormat::Binary)) => {
+                OperationParameter { schema: multipart::file_schema(&parameter.schema, false), ..parameter }
             }
             _ => parameter,
         })

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use super::Http;
 use crate::config::{FileError, yaml};
-use crate::openapi::Document;
+use crate::openapi::OpenApiDocument;
 
 const MAX_BYTES: u64 = 64 << 20;
 
 impl Http {
-    pub(in crate::config) fn read_document(&self, base: &Path) -> Result<Option<Document>, FileError> {
+    pub(in crate::config) fn read_document(&self, base: &Path) -> Result<Option<OpenApiDocument>, FileError> {
         let Some(named) = &self.openapi else { return Ok(None) };
         if named.to_string_lossy().contains("://") {
             return Err(FileError::new(named, "`openapi` names a file: save the document beside the config"));
@@ -23,6 +23,6 @@ impl Http {
             true => serde_json::from_str(&text).map_err(|error| FileError::from_json(&file, &error))?,
             false => yaml::parse(&text, &file)?,
         };
-        Document::new(root).map(Some).map_err(|cause| FileError::new(&file, cause))
+        OpenApiDocument::new(root).map(Some).map_err(|cause| FileError::new(&file, cause))
     }
 }

@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-pub use credential::{Carrier, HttpCredential};
+pub use credential::{CredentialCarrier, HttpCredential};
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -129,7 +129,7 @@ impl Http {
             if operation::frames_message(header.as_str()) {
                 return Err(format!("the header `{name}` is part of the protocol, and set by toolgate"));
             }
-            if carrier.as_ref().and_then(Carrier::header) == Some(&header) {
+            if carrier.as_ref().and_then(CredentialCarrier::header) == Some(&header) {
                 return Err(format!("`{name}` is set by both `headers` and `credential`"));
             }
         }

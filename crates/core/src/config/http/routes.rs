@@ -1,18 +1,18 @@
-//! From operations to tools: what the operator fixes is taken out of the agent's hands.
+//! Turns operations into tools. A parameter that the operator fixes is not an argument of the tool.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use serde_json::{Map, Value, json};
 
-use super::{Carrier, Http, HttpTool};
+use super::{CredentialCarrier, Http, HttpTool};
 use crate::config::sealed::definition;
 use crate::digest;
-use crate::http_tool::operation::{Operation, Parameter, Place};
-use crate::http_tool::template::Template;
+use crate::http_tool::operation::{Operation, OperationParameter, ParameterLocation};
+use crate::http_tool::template::PathTemplate;
 use crate::http_tool::{OPERATION_KEY, Rename, Route, Routes, Slashes, names};
 use crate::json::{Json, Raw};
-use crate::openapi::Document;
+use crate::openapi::OpenApiDocument;
 use crate::schema_check::parameter::validator;
 use crate::text::{excerpt, fold_case};
 
@@ -21,8 +21,9 @@ const MAX_IMPORTED_BYTES: usize = 8 << 20;
 
 impl Http {
     /// A fault in the config is an error. One in the document only skips its operation.
-    pub(in crate::config) fn make_routes(&mut self, document: Option<&Document>) -> Result<(), String> {
-        let mut routes = Routes { paths: document.map(Document::paths).unwrap_or_default(), ..Routes::default() };
+    pub(in crate::config) fn make_routes(&mut self, document: Option<&OpenApiDocument>) -> Result<(), String> {
+        let mut routes =
+            Routes { paths: document.map(OpenApiDocument::paths).unwrap_or_default(), ..Routes::default() };
         for (name, tool) in &self.tools {
             self.add_named(&mut routes, name, tool, document).map_err(|cause| format!("tools.{name}: {cause}"))?;
         }
@@ -72,7 +73,7 @@ impl Http {
         routes: &mut Routes,
         name: &str,
         tool: &HttpTool,
-        document: Option<&Document>,
+        document: Option<&OpenApiDocument>,
     ) -> Result<(), String> {
         if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte)) {
             return Err("a tool's name may hold only letters, digits, `_`, `-` and `.`".to_owned());
@@ -112,7 +113,7 @@ impl Http {
     fn route(&self, name: &str, mut operation: Operation, tool: &HttpTool, is_imported: bool) -> Result<Route, String> {
         let carrier = self.credential.as_ref().map(|credential| credential.carrier()).transpose()?;
         let mut reserved: BTreeSet<_> = tool.fixed.keys().chain(self.fixed.keys()).map(|key| fold_case(key)).collect();
-        if let Some(Carrier::Query(key)) = &carrier {
+        if let Some(CredentialCarrier::Query(key)) = &carrier {
             reserved.insert(fold_case(key));
         }
         let mut multi_segment = Vec::new();
@@ -134,7 +135,9 @@ impl Http {
         }
         check_path(&operation)?;
         if let Some(path) = &mut operation.path {
-            let spans = |one: &&Parameter| one.place == Place::Path && one.slashes == Some(Slashes::Segments);
+            let spans = |one: &&OperationParameter| {
+                one.place == ParameterLocation::Path && one.slashes == Some(Slashes::Segments)
+            };
             path.set_spanning(|name| operation.parameters.iter().filter(spans).any(|one| one.name == name));
         }
         let wire_form = wire_form(&operation, multi_segment);
@@ -149,28 +152,28 @@ impl Http {
     }
 
     /// Whether `headers` or `credential` gives this parameter its value.
-    fn sets(&self, parameter: &Parameter, carrier: Option<&Carrier>) -> bool {
+    fn sets(&self, parameter: &OperationParameter, carrier: Option<&CredentialCarrier>) -> bool {
         let is_it = |name: &str| name.replace('_', "-").eq_ignore_ascii_case(&parameter.name.replace('_', "-"));
-        let carrying = carrier.and_then(Carrier::header).map(|header| header.as_str());
+        let carrying = carrier.and_then(CredentialCarrier::header).map(|header| header.as_str());
         match parameter.place {
-            Place::Header => self.headers.keys().map(String::as_str).chain(carrying).any(is_it),
-            Place::Query => matches!(carrier, Some(Carrier::Query(key)) if is_it(key)),
+            ParameterLocation::Header => self.headers.keys().map(String::as_str).chain(carrying).any(is_it),
+            ParameterLocation::Query => matches!(carrier, Some(CredentialCarrier::Query(key)) if is_it(key)),
             _ => false,
         }
     }
 
     fn fixed_value(
         &self,
-        parameter: &Parameter,
+        parameter: &OperationParameter,
         fixed: Option<&Value>,
-        carrier: Option<&Carrier>,
+        carrier: Option<&CredentialCarrier>,
         is_imported: bool,
     ) -> Result<Option<Json>, String> {
         let name = excerpt(&parameter.name);
         match fixed {
             _ if self.sets(parameter, carrier) => Err(format!("`{name}` is set by `headers` or `credential` already")),
             // A document may require what the server takes from elsewhere, such as a token.
-            Some(Value::Null) if parameter.required && (!is_imported || parameter.place == Place::Path) => {
+            Some(Value::Null) if parameter.required && (!is_imported || parameter.place == ParameterLocation::Path) => {
                 Err(format!("`{name}` is required, so it cannot be left out"))
             }
             Some(Value::String(text)) if text.contains("${") => {
@@ -184,7 +187,7 @@ impl Http {
     }
 }
 
-impl Parameter {
+impl OperationParameter {
     /// Many servers ignore the case of a key, so `Owner` must not get round a fixed `owner`.
     fn is_called(&self, name: &str) -> bool {
         self.argument == name || self.refused_name.as_deref() == Some(name) || fold_case(&self.name) == fold_case(name)
@@ -193,16 +196,16 @@ impl Parameter {
     /// Whether it is another place for the caller's own token, as in each of Slack's operations.
     fn asks_for_credential(&self) -> bool {
         let description = self.schema.get("description").and_then(Value::as_str).unwrap_or_default();
-        self.place != Place::Path
+        self.place != ParameterLocation::Path
             && matches!(self.name.as_str(), "token" | "access_token")
             && fold_case(description).starts_with(&fold_case("authentication token"))
     }
 }
 
 fn check_path(operation: &Operation) -> Result<(), String> {
-    let in_path = operation.parameters.iter().filter(|parameter| parameter.place == Place::Path);
+    let in_path = operation.parameters.iter().filter(|parameter| parameter.place == ParameterLocation::Path);
     let described: BTreeSet<_> = in_path.map(|parameter| parameter.name.as_str()).collect();
-    let named: BTreeSet<_> = operation.path.iter().flat_map(Template::parameters).collect();
+    let named: BTreeSet<_> = operation.path.iter().flat_map(PathTemplate::parameters).collect();
     match described.symmetric_difference(&named).next() {
         Some(name) => Err(format!("`{}` must stand both in the path and among its parameters", excerpt(name))),
         None => Ok(()),
@@ -226,8 +229,8 @@ fn input_schema(operation: &Operation) -> Value {
 /// The method and the path, and a digest of where each parameter goes. `multi_segment` are the parameters that the
 /// document, and not the config, lets hold slashes.
 fn wire_form(operation: &Operation, multi_segment: Vec<String>) -> String {
-    let place = |parameter: &Parameter| {
-        let Parameter { argument, name, place, style, .. } = parameter;
+    let place = |parameter: &OperationParameter| {
+        let OperationParameter { argument, name, place, style, .. } = parameter;
         json!([argument, name, place.as_str(), style.0.pinned_name(), style.1]).to_string()
     };
     let places: BTreeSet<_> = operation.parameters.iter().map(place).collect();

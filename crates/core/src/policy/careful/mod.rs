@@ -2,7 +2,7 @@
 //!
 //! No message here quotes an answer, since the agent is shown the message and must not be shown the answer.
 
-mod once;
+mod idempotency;
 mod pick;
 mod precheck;
 mod verify;
@@ -10,31 +10,31 @@ mod verify;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use once::Once;
-use pick::{Content, pick};
+pub use idempotency::IdempotentWrite;
+use pick::{ResultContent, pick};
 
 use super::Shaped;
 use super::shape::template;
-use crate::call::{Call, CallId, Caller, Effect, Errand};
+use crate::call::{Call, CallId, Caller, Effect, InternalRead};
 use crate::catalog::Action;
 use crate::config::{PrecheckType, Source};
 use crate::json::{Json, Raw};
 use crate::redact;
 
 /// A read's MCP result, or why it has none, as the end of a sentence that starts with the read's name.
-pub type Reading = Result<Raw, String>;
+pub type ReadResult = Result<Raw, String>;
 
-/// A write, as far as its reads are made from it.
-pub struct Write {
+/// The parts of a write from which its precheck and verify reads are made.
+pub struct CheckedWrite {
     caller: Arc<Caller>,
     pub action: Arc<Action>,
     /// With the defaults that policies saw.
     arguments: Json,
-    result: Option<Content>,
+    result: Option<ResultContent>,
     hidden: redact::HiddenValues,
 }
 
-impl Write {
+impl CheckedWrite {
     fn of(shaped: &Shaped) -> Option<Self> {
         let (action, given) = (shaped.action.clone()?, &shaped.arguments);
         let left_out = action.input.fields.iter().filter(|(name, _)| given.get(name).is_none());
@@ -69,7 +69,7 @@ impl Write {
         }
     }
 
-    fn read(&self, call: &str, sources: &BTreeMap<String, Source>, errand: Errand) -> Result<Call, String> {
+    fn read(&self, call: &str, sources: &BTreeMap<String, Source>, errand: InternalRead) -> Result<Call, String> {
         let mut arguments = Vec::new();
         for (name, source) in sources {
             let value = self.value(source).map_err(|cause| format!("could not be made, since {cause}"))?;

@@ -1,4 +1,4 @@
-//! Taking values from an answer, such that one of another shape never passes for an empty one.
+//! Selects values from an answer. An answer of an unexpected shape is never mistaken for an empty one.
 
 use crate::call::{ResultType, ToolResult};
 use crate::config::Selector;
@@ -10,15 +10,15 @@ const MAX_DEPTH: usize = 64;
 /// The selector of a whole answer.
 const WHOLE: &str = "$";
 
-/// A complete result, in the form that selectors are applied to.
-pub struct Content {
+/// The content of an MCP result, as JSON and as text.
+pub struct ResultContent {
     /// Its `structuredContent`, or else its text read as JSON, or else that text.
     json: Json,
     pub text: String,
     pub is_error: bool,
 }
 
-impl Content {
+impl ResultContent {
     pub fn of(result: &Raw) -> Result<Self, String> {
         let too_large = |cause: JsonError| format!("gave too much JSON: {cause}");
         let ambiguous = || "gave JSON that can be read in two ways".to_owned();

@@ -1,8 +1,8 @@
 //! From a read's answer to `context.precheck`.
 
-use super::{Content, Reading, Write};
-use crate::call::{Call, CallId, Code, Errand, Refusal};
-use crate::catalog::Type;
+use super::{CheckedWrite, ReadResult, ResultContent};
+use crate::call::{Call, CallId, Code, InternalRead, Refusal};
+use crate::catalog::InputType;
 use crate::config::{Precheck, PrecheckType};
 use crate::json::{Json, Raw};
 use crate::policy::Shaped;
@@ -18,12 +18,12 @@ impl Shaped {
 
     /// The read to make before this call is decided. None is made for a call that is refused in any case.
     pub fn precheck_read(&self, id: CallId) -> Option<Result<Call, String>> {
-        let write = (self.lacks_precheck() && self.faults.is_empty()).then(|| Write::of(self))??;
+        let write = (self.lacks_precheck() && self.faults.is_empty()).then(|| CheckedWrite::of(self))??;
         let precheck = write.action.precheck()?;
-        Some(write.read(&precheck.call, &precheck.arguments, Errand::Precheck(id)))
+        Some(write.read(&precheck.call, &precheck.arguments, InternalRead::Precheck(id)))
     }
 
-    pub fn take_precheck(&mut self, reading: Reading) {
+    pub fn take_precheck(&mut self, reading: ReadResult) {
         let Some(precheck) = self.action.as_ref().and_then(|action| action.precheck()) else { return };
         let values = reading.and_then(|result| values_in(&result, precheck));
         self.take_precheck_values(values);
@@ -54,7 +54,7 @@ impl Shaped {
 }
 
 fn values_in(result: &Raw, precheck: &Precheck) -> Result<Json, String> {
-    let content = Content::of(result)?;
+    let content = ResultContent::of(result)?;
     if content.is_error {
         return Err("gave an error".to_owned());
     }
@@ -81,12 +81,12 @@ fn misfit(name: &str) -> String {
     format!("gave a value for `{name}` that does not fit its type")
 }
 
-fn fits(expected: &Type, value: &Json) -> bool {
+fn fits(expected: &InputType, value: &Json) -> bool {
     match (expected, value) {
-        (Type::Json, _) | (Type::Bool, Json::Bool(_)) | (Type::String, Json::String(_)) => true,
-        (Type::Long, Json::Number(number)) => number.scaled(0).is_some(),
-        (Type::Decimal, Json::Number(number)) => number.scaled(4).is_some(),
-        (Type::Set(item), Json::Array(values)) => values.iter().all(|value| fits(item, value)),
+        (InputType::Json, _) | (InputType::Bool, Json::Bool(_)) | (InputType::String, Json::String(_)) => true,
+        (InputType::Long, Json::Number(number)) => number.scaled(0).is_some(),
+        (InputType::Decimal, Json::Number(number)) => number.scaled(4).is_some(),
+        (InputType::Set(item), Json::Array(values)) => values.iter().all(|value| fits(item, value)),
         _ => false,
     }
 }

@@ -1,12 +1,12 @@
-//! Holding a read's answer against what a write should have done.
+//! Compares a read's answer with what a write should have done.
 
-use super::{Content, Reading, Write};
-use crate::call::{Call, CallId, Errand, ResultStatus, Verification};
+use super::{CheckedWrite, ReadResult, ResultContent};
+use crate::call::{Call, CallId, InternalRead, ResultStatus, Verification};
 use crate::config::Verify;
 use crate::json::{Json, Raw};
 use crate::policy::Shaped;
 
-impl Write {
+impl CheckedWrite {
     /// Absent unless the call is a write with `verify`.
     pub fn to_verify(shaped: &Shaped) -> Option<Self> {
         shaped.is_verified().then(|| Self::of(shaped))?
@@ -14,17 +14,17 @@ impl Write {
 
     /// Takes the write's result, and says whether that is a success.
     pub fn succeeded_with(&mut self, result: &Raw) -> bool {
-        self.result = Content::of(result).ok();
+        self.result = ResultContent::of(result).ok();
         ResultStatus::of(result).is_success()
     }
 
     pub fn verify_read(&self, verify: &Verify, id: CallId) -> Result<Call, String> {
-        self.read(&verify.call, &verify.arguments, Errand::Verify(id))
+        self.read(&verify.call, &verify.arguments, InternalRead::Verify(id))
     }
 
-    pub fn compare(&self, verify: &Verify, reading: Reading) -> Verification {
+    pub fn compare(&self, verify: &Verify, reading: ReadResult) -> Verification {
         let unknown = |cause: &str| Verification::unknown(&format!("the read `{}` {cause}", verify.call));
-        let content = match reading.and_then(|result| Content::of(&result)) {
+        let content = match reading.and_then(|result| ResultContent::of(&result)) {
             Ok(content) => content,
             Err(cause) => return unknown(&cause),
         };

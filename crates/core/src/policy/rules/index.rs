@@ -7,21 +7,22 @@ use foldhash::HashMap;
 use super::{ListedValues, Rule, RulePaths, Spellings};
 use crate::cedar::{ActionConstraint, Entity, EntityUID};
 use crate::policy::RequestEntity;
-use crate::policy::entities::Directory;
+use crate::policy::entities::EntityStore;
 
-/// An entity that some scope names, or `ANY`.
-type Key = usize;
-const ANY: Key = 0;
+/// The number of an entity that some scope names, or `ANY`.
+type EntityKey = usize;
+const ANY: EntityKey = 0;
 
 /// Positions in the rulebook's rules.
-type Positions = Vec<usize>;
+type RulePositions = Vec<usize>;
 
+/// An index of the rules by the action, principal and resource in their scopes.
 #[derive(Default)]
-pub struct Index {
-    keys: HashMap<EntityUID, Key>,
-    by_action_and_principal: HashMap<(Key, Key), HashMap<Key, Positions>>,
+pub struct RuleIndex {
+    keys: HashMap<EntityUID, EntityKey>,
+    by_action_and_principal: HashMap<(EntityKey, EntityKey), HashMap<EntityKey, RulePositions>>,
     /// The rules that may hold back each path.
-    by_named_path: BTreeMap<String, Positions>,
+    by_named_path: BTreeMap<String, RulePositions>,
     /// For each rule, what it says about paths.
     pub paths: Vec<RulePaths>,
     /// Whether any rule reads an attribute of a path.
@@ -35,13 +36,13 @@ pub struct Index {
 }
 
 /// The rules for one action and one principal, by the resource that they name.
-pub struct Shelf<'a> {
-    index: &'a Index,
-    by_resource: Vec<&'a HashMap<Key, Positions>>,
+pub struct RuleBucket<'a> {
+    index: &'a RuleIndex,
+    by_resource: Vec<&'a HashMap<EntityKey, RulePositions>>,
 }
 
-impl Index {
-    pub fn new(rules: &[Rule], directory: &Directory) -> Self {
+impl RuleIndex {
+    pub fn new(rules: &[Rule], directory: &EntityStore) -> Self {
         let mut index = Self { spellings: Spellings::new(rules, directory), ..Self::default() };
         let listed = ListedValues::of(directory);
         for (position, rule) in rules.iter().enumerate() {
@@ -73,23 +74,26 @@ impl Index {
         index
     }
 
-    fn key(&mut self, uid: Option<&EntityUID>) -> Key {
+    fn key(&mut self, uid: Option<&EntityUID>) -> EntityKey {
         let next = self.keys.len() + 1;
         uid.map_or(ANY, |uid| *self.keys.entry(uid.clone()).or_insert(next))
     }
 
     /// The keys under which a rule that fits one of these entities can stand.
-    fn keys_of<'a>(&'a self, entities: impl Iterator<Item = &'a Entity>) -> impl Iterator<Item = Key> {
+    fn keys_of<'a>(&'a self, entities: impl Iterator<Item = &'a Entity>) -> impl Iterator<Item = EntityKey> {
         let uids = entities.flat_map(|entity| std::iter::once(entity.uid()).chain(entity.ancestors()));
         uids.filter_map(|uid| self.keys.get(uid).copied()).chain([ANY])
     }
 
-    pub fn shelf(&self, action: &Entity, principal: &RequestEntity) -> Shelf<'_> {
+    pub fn bucket(&self, action: &Entity, principal: &RequestEntity) -> RuleBucket<'_> {
         let principals: Vec<_> = self.keys_of(principal.entities().map(|entity| &**entity)).collect();
         let pairs = self
             .keys_of(std::iter::once(action))
             .flat_map(|action| principals.iter().map(move |principal| (action, *principal)));
-        Shelf { index: self, by_resource: pairs.filter_map(|pair| self.by_action_and_principal.get(&pair)).collect() }
+        RuleBucket {
+            index: self,
+            by_resource: pairs.filter_map(|pair| self.by_action_and_principal.get(&pair)).collect(),
+        }
     }
 
     /// The paths below a folder that some rule may hold back, each with those rules.
@@ -105,21 +109,21 @@ impl Index {
     }
 }
 
-impl Shelf<'_> {
+impl RuleBucket<'_> {
     /// A superset of the rules whose scope fits, in the order of the files.
-    pub fn candidates(&self, resource: &RequestEntity) -> Positions {
+    pub fn candidates(&self, resource: &RequestEntity) -> RulePositions {
         let keys = self.index.keys_of(resource.entities().map(|entity| &**entity));
         in_order(keys.flat_map(|key| self.by_resource.iter().filter_map(move |rules| rules.get(&key))))
     }
 
     /// The same for any resource.
-    pub fn all(&self) -> Positions {
+    pub fn all(&self) -> RulePositions {
         in_order(self.by_resource.iter().flat_map(|rules| rules.values()))
     }
 }
 
-fn in_order<'a>(lists: impl Iterator<Item = &'a Positions>) -> Positions {
-    let mut positions: Positions = lists.flatten().copied().collect();
+fn in_order<'a>(lists: impl Iterator<Item = &'a RulePositions>) -> RulePositions {
+    let mut positions: RulePositions = lists.flatten().copied().collect();
     positions.sort_unstable();
     positions.dedup();
     positions

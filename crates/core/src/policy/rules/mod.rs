@@ -13,10 +13,10 @@ mod widen;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub(super) use index::Index;
+pub(super) use index::RuleIndex;
 pub(super) use options::cover_option_spellings;
 pub use paths::{ListedValues, RulePaths};
-pub use reads::Reads;
+pub use reads::RuleReads;
 pub use spellings::Spellings;
 pub(super) use validate::validate;
 pub use widen::{CALLED_SERVER, POSSIBLE_GROUPS, tests_against_caller};
@@ -45,7 +45,7 @@ pub struct Rule {
     pub policy: cedar::Policy,
     /// Its conditions as they are judged, in which a test that counts against the caller matches more.
     pub conditions: Option<Arc<cedar::Expr>>,
-    pub reads: Reads,
+    pub reads: RuleReads,
     /// The entities that its conditions name.
     pub literals: Vec<EntityUID>,
     /// The reading of resources and prompts that its scope covers besides the actions that it names.
@@ -109,7 +109,7 @@ impl Rule {
                 .flat_map(entity_literals)
                 .map(|(uid, _)| uid.clone())
                 .collect();
-            let reads = Reads::of(&policy);
+            let reads = RuleReads::of(&policy);
             Self {
                 id,
                 reason: annotation(&policy, "reason"),

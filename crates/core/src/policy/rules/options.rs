@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Reads, Rule, scope, widen};
+use super::{Rule, RuleReads, scope, widen};
 use crate::cedar::{BinaryOp, EntityUID, Expr, ExprKind, Literal, StaticPolicy, Template, UnaryOp, Var};
 use crate::config::Config;
 
@@ -34,7 +34,7 @@ pub fn cover_option_spellings(rules: &mut [Rule], config: &Config) {
         if let Ok(rewritten) = rewritten {
             let rewritten = Template::link_static_policy(rewritten).1;
             rule.conditions = widen::conditions(&rewritten, scope::is_forbid_on_servers(&rewritten));
-            rule.reads = Reads::of(&rewritten);
+            rule.reads = RuleReads::of(&rewritten);
         }
     }
 }

@@ -5,13 +5,14 @@ use std::collections::{BTreeSet, HashSet};
 use super::{Rule, entity_literals};
 use crate::catalog::Catalog;
 use crate::cedar::{BinaryOp, EntityUID, Expr, ExprKind, Literal, PartialValue, Value, ValueKind, Var};
-use crate::paths::path::{self, Attribute};
+use crate::paths::path::{self, PathAttribute};
 use crate::paths::{PathTest, TextPattern};
-use crate::policy::entities::{Directory, entity_type, is_path};
+use crate::policy::entities::{EntityStore, entity_type, is_path};
 
 /// A rule that compares a path's attribute with more texts than this counts as reading its whole value.
 const MAX_LISTED_TEXTS: usize = 2000;
 
+/// The paths that one rule names, and its tests of paths' attributes.
 #[derive(Debug, Default)]
 pub struct RulePaths {
     /// The paths for which a call on a folder above them is judged too: those that the rule may hold back.
@@ -20,14 +21,15 @@ pub struct RulePaths {
     pub tests: Vec<PathTest>,
 }
 
-/// What `entities.json` holds that a rule can reach through an attribute, as in `resource in principal.off_limits`.
+/// The paths and texts in `entities.json` that a rule can reach through an attribute, as in
+/// `resource in principal.off_limits`.
 pub struct ListedValues<'a> {
     paths: Vec<&'a str>,
     texts: BTreeSet<&'a str>,
 }
 
 impl<'a> ListedValues<'a> {
-    pub fn of(directory: &'a Directory) -> Self {
+    pub fn of(directory: &'a EntityStore) -> Self {
         let mut texts = BTreeSet::new();
         for (_, value) in directory.stored().flat_map(|entity| entity.attrs().chain(entity.tags())) {
             if let PartialValue::Value(value) = value {
@@ -44,7 +46,7 @@ pub(super) fn are_mentioned_in(condition: &Expr) -> bool {
         ExprKind::Lit(Literal::EntityUID(uid)) => is_path(uid),
         ExprKind::Is { entity_type: tested, .. } => *tested == entity_type("Path"),
         ExprKind::GetAttr { expr, attr } => {
-            matches!(expr.expr_kind(), ExprKind::Var(Var::Resource)) && Attribute::named(attr).is_some()
+            matches!(expr.expr_kind(), ExprKind::Var(Var::Resource)) && PathAttribute::named(attr).is_some()
         }
         _ => false,
     })
@@ -84,7 +86,7 @@ impl Rule {
 
 /// `resource.path == "/app/keys"` and `resource.path like "/app/keys*"` name a path as much as `Path::"/app/keys"` does.
 fn named_path(test: &PathTest) -> Option<String> {
-    let named = match test.pattern.as_ref().filter(|_| test.attribute == Attribute::Path)?.pieces() {
+    let named = match test.pattern.as_ref().filter(|_| test.attribute == PathAttribute::Path)?.pieces() {
         [whole] => whole.clone(),
         [start, end] if end.is_empty() && start.ends_with('/') => format!("{start}*"),
         [start, end] if end.is_empty() => start.clone(),
@@ -120,9 +122,9 @@ fn tests_in(conditions: &Expr, listed: &ListedValues<'_>) -> Vec<PathTest> {
 }
 
 /// The attribute of a `Path` that this expression may read from the resource.
-fn attribute_of(expression: &Expr) -> Option<Attribute> {
+fn attribute_of(expression: &Expr) -> Option<PathAttribute> {
     let ExprKind::GetAttr { expr, attr } = expression.expr_kind() else { return None };
-    Attribute::named(attr).filter(|_| expr.subexpressions().any(is_resource))
+    PathAttribute::named(attr).filter(|_| expr.subexpressions().any(is_resource))
 }
 
 /// Every text that an expression can give or hold, unless that depends on the call.
@@ -132,7 +134,7 @@ fn possible_texts(expression: &Expr, listed: &ListedValues<'_>) -> Option<Vec<Te
         match part.expr_kind() {
             ExprKind::Var(Var::Context | Var::Resource) => return None,
             // An agent's owner comes from the config, and a `Path` has attributes that no file lists.
-            ExprKind::GetAttr { attr, .. } if attr == "owner" || Attribute::named(attr).is_some() => return None,
+            ExprKind::GetAttr { attr, .. } if attr == "owner" || PathAttribute::named(attr).is_some() => return None,
             ExprKind::GetAttr { .. } | ExprKind::BinaryApp { op: BinaryOp::GetTag, .. } => {
                 if listed.texts.len() > MAX_LISTED_TEXTS {
                     return None;

@@ -3,21 +3,23 @@
 use crate::cedar::{BinaryOp, Expr, ExprKind, Policy, Var};
 use smol_str::SmolStr;
 
+/// The parts of the context, and the depth of entity references, that one rule reads.
 #[derive(Debug, Clone, Default)]
-pub struct Reads {
-    context: Vec<Read>,
+pub struct RuleReads {
+    context: Vec<ContextRead>,
     /// An upper bound on how many references it follows from one entity to another.
     pub hops: usize,
 }
 
+/// One path in the context that a rule reads.
 #[derive(Debug, Clone)]
-struct Read {
+struct ContextRead {
     path: Vec<SmolStr>,
     /// Only tested with `has`.
     presence: bool,
 }
 
-impl Reads {
+impl RuleReads {
     pub(super) fn of(policy: &Policy) -> Self {
         let Some(conditions) = policy.non_scope_constraints() else { return Self::default() };
         let parts: Vec<_> = conditions.subexpressions().collect();
@@ -26,7 +28,7 @@ impl Reads {
             parts.iter().filter_map(|part| Some(std::ptr::from_ref(step(part)?.0))).collect();
         let ends = parts.iter().filter(|part| !steps.contains(&std::ptr::from_ref(**part)));
         let context = ends.filter_map(|end| {
-            Some(Read {
+            Some(ContextRead {
                 path: context_path(end)?,
                 presence: step(end).is_some() && !matches!(end.expr_kind(), ExprKind::GetAttr { .. }),
             })

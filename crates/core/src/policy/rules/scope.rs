@@ -1,6 +1,6 @@
 //! Whether a rule's scope fits, which needs no arguments and no run.
 
-use super::{Reads, Rule, entity_literals, widen};
+use super::{Rule, RuleReads, entity_literals, widen};
 use crate::catalog::needs_named_permit;
 use crate::cedar::{
     ActionConstraint, Effect, Entity, EntityReference, EntityType, EntityUID, Expr, Policy,
@@ -115,7 +115,7 @@ pub(super) fn readings_beside(group: &EntityUID) -> Vec<EntityUID> {
 }
 
 /// The readings that a forbid covers through its scope. One that names a tool or reads arguments is only about tools.
-pub(super) fn forbidden_readings(policy: &Policy, reads: &Reads) -> Vec<EntityUID> {
+pub(super) fn forbidden_readings(policy: &Policy, reads: &RuleReads) -> Vec<EntityUID> {
     let is_tool = |named: &EntityUID| {
         let id: &str = named.eid().as_ref();
         *named.entity_type() == entity_type("Action") && id.contains('/') && !id.contains(['*', ':'])

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::widen::tests_against_caller;
 use super::{Rule, entity_literals};
 use crate::catalog::Action;
-use crate::policy::{Directory, Resource};
+use crate::policy::{EntityStore, Resource};
 use crate::text::fold_case;
 
 /// The ids that a rule holds against the caller, or that `entities.json` has, by type and then by their folded form.
@@ -13,7 +13,7 @@ use crate::text::fold_case;
 pub struct Spellings(BTreeMap<String, BTreeMap<String, BTreeSet<String>>>);
 
 impl Spellings {
-    pub(super) fn new(rules: &[Rule], directory: &Directory) -> Self {
+    pub(super) fn new(rules: &[Rule], directory: &EntityStore) -> Self {
         let tests = rules.iter().flat_map(|rule| tests_against_caller(&rule.policy));
         let mut spellings = Self::default();
         for uid in tests.flat_map(entity_literals).map(|(uid, _)| uid).chain(directory.mentioned()) {

@@ -24,14 +24,15 @@ pub fn validate(rules: &[Rule], files: &[SourceFile], schema: &Schema, catalog: 
         requests.entry(request.action_entity_uid()).or_default().push(request);
     }
     let checker =
-        Checker { schema, requests, unpinned: catalog.unpinned().map(|server| format!("{server}/")).collect() };
+        RuleValidator { schema, requests, unpinned: catalog.unpinned().map(|server| format!("{server}/")).collect() };
     rules
         .iter()
         .flat_map(|rule| files.get(rule.file).map(|file| checker.faults(rule, file)).unwrap_or_default())
         .collect()
 }
 
-struct Checker<'a> {
+/// Checks rules against the schema.
+struct RuleValidator<'a> {
     schema: &'a ValidatorSchema,
     /// Every kind of request, by action.
     requests: HashMap<Option<&'a EntityUID>, Vec<RequestEnv<'a>>>,
@@ -39,7 +40,7 @@ struct Checker<'a> {
     unpinned: Vec<String>,
 }
 
-impl Checker<'_> {
+impl RuleValidator<'_> {
     fn faults(&self, rule: &Rule, file: &SourceFile) -> Vec<FileError> {
         let unknown_names = Validator::validate_entity_types_and_literals(self.schema, rule.policy.template());
         let mut faults: Vec<_> = unknown_names

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use super::select::{self, Place, Step};
+use super::select::{self, ValuePath, ValueStep};
 use super::{Resource, host};
 use crate::catalog::{Action, SchemaStep};
 use crate::config::{Binding, Parent, Selector, ValueFormat};
@@ -16,18 +16,19 @@ pub const MAX_RESOURCES: usize = 1000;
 /// Each folder above a path is an entity with its own id, so deep paths cost far more than their text.
 const MAX_PARENTS_BYTES: usize = 16 << 20;
 
+/// The resources that a call's bindings give, and the forms in which its arguments were judged.
 #[derive(Debug, Default)]
-pub struct Bound {
+pub struct BoundArguments {
     pub resources: Vec<Resource>,
     pub links: Vec<(String, String)>,
     /// The places that are bound to a `Path`, each with its text if that differs from the judged form.
-    pub paths: Vec<(Place, Option<String>)>,
-    rewrites: Vec<(Place, String)>,
+    pub paths: Vec<(ValuePath, Option<String>)>,
+    rewrites: Vec<(ValuePath, String)>,
     /// Defaults that were judged in the place of absent arguments.
     defaults: Vec<(String, Json)>,
 }
 
-impl Bound {
+impl BoundArguments {
     pub fn to(resource: Resource) -> Self {
         Self { resources: vec![resource], ..Self::default() }
     }
@@ -50,7 +51,7 @@ impl Bound {
     pub fn rewrite(&mut self, arguments: &mut Json) -> bool {
         let changed = !self.rewrites.is_empty();
         for (name, default) in self.defaults.drain(..) {
-            if self.rewrites.iter().any(|(place, _)| place.first() == Some(&Step::Key(name.clone()))) {
+            if self.rewrites.iter().any(|(place, _)| place.first() == Some(&ValueStep::Key(name.clone()))) {
                 set(arguments, name, default);
             }
         }
@@ -80,8 +81,8 @@ pub fn resources(
     root: Option<&str>,
     links: Links<'_>,
     as_spelled: bool,
-) -> Result<Bound, String> {
-    let mut bound = Bound::default();
+) -> Result<BoundArguments, String> {
+    let mut bound = BoundArguments::default();
     let mut arguments = Cow::Borrowed(arguments);
     for name in action.bindings.iter().filter_map(|(selector, _)| selector.argument()) {
         let Some(field) = action.input.fields.get(name) else { continue };
@@ -127,13 +128,14 @@ pub fn resources(
     Ok(bound)
 }
 
+/// Applies a tool's bindings to the arguments of one call.
 struct Binder<'a> {
     action: &'a Action,
     arguments: &'a Json,
     root: Option<&'a str>,
     links: Links<'a>,
     as_spelled: bool,
-    bound: Bound,
+    bound: BoundArguments,
 }
 
 impl Binder<'_> {
@@ -172,10 +174,10 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn format_at(&self, place: &Place) -> Option<ValueFormat> {
+    fn format_at(&self, place: &ValuePath) -> Option<ValueFormat> {
         let steps = place.iter().map(|step| match step {
-            Step::Key(key) => SchemaStep::Key(key.clone()),
-            Step::Item(position) => SchemaStep::Item(*position),
+            ValueStep::Key(key) => SchemaStep::Key(key.clone()),
+            ValueStep::Item(position) => SchemaStep::Item(*position),
         });
         self.action.formats.at(&steps.collect::<Vec<_>>())
     }
@@ -217,7 +219,7 @@ impl Binder<'_> {
         &mut self,
         text: &str,
         binding: &Binding,
-        place: &Place,
+        place: &ValuePath,
         is_whole: bool,
     ) -> Result<Option<String>, String> {
         let given_folder = binding.relative_to.as_ref().and_then(|name| self.argument(name));
@@ -261,11 +263,11 @@ impl Binder<'_> {
         &mut self,
         text: &str,
         format: Option<ValueFormat>,
-        place: &Place,
+        place: &ValuePath,
         is_whole: bool,
     ) -> Result<Option<String>, String> {
         let name =
-            place.iter().rev().find_map(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None });
+            place.iter().rev().find_map(|step| if let ValueStep::Key(key) = step { Some(key.as_str()) } else { None });
         let mut address = host::parse_argument(text, format, name.unwrap_or_default())?;
         let respelled = address.respelled.take();
         if respelled.is_some() && !is_whole {

@@ -1,4 +1,5 @@
-//! The files inside a folder that a call on it is judged for, on account of rules on names and of links that it follows.
+//! Finds the files inside a folder that a call on that folder is also judged for.
+//! They matter when rules test file names, or when the call follows links.
 
 use std::io::{self, ErrorKind};
 
@@ -6,11 +7,11 @@ use foldhash::HashSet;
 
 use super::Resource;
 use super::bind::MAX_RESOURCES;
-use super::path_classes::{PathClass, PathClasses};
+use super::path_classes::{PathClass, PathClassifier};
 use crate::paths::disk::MAX_STEPS;
-use crate::paths::filter::Matcher;
-use crate::paths::path::{self, Attribute};
-use crate::paths::walk::{Visitor, walk};
+use crate::paths::filter::FilterMatcher;
+use crate::paths::path::{self, PathAttribute};
+use crate::paths::walk::{WalkVisitor, walk};
 use crate::paths::{Filter, Links, Platform};
 use crate::policy::rules::{Rule, RulePaths};
 use crate::redact::Redactor;
@@ -47,9 +48,9 @@ pub(super) struct FolderUse<'a> {
     pub is_remote: bool,
 }
 
-/// What was found in a folder.
+/// The files and link targets that were found in a folder.
 #[derive(Default)]
-pub(super) struct Contents {
+pub(super) struct FolderContents {
     /// One path of each class.
     pub files: Vec<String>,
     /// Where the links lead that leave the folder.
@@ -60,33 +61,40 @@ pub(super) struct Contents {
     pub is_incomplete: bool,
 }
 
-struct Collector {
-    classes: PathClasses,
+/// Keeps one path of each class from a walk through a folder.
+struct ContentsCollector {
+    classes: PathClassifier,
     seen: HashSet<PathClass>,
-    contents: Contents,
+    contents: FolderContents,
 }
 
 impl FolderUse<'_> {
     /// `rules` are those whose principal and action fit.
-    pub fn contents(&self, rules: &[(&Rule, &RulePaths)], links: Links<'_>) -> Result<Contents, String> {
+    pub fn contents(&self, rules: &[(&Rule, &RulePaths)], links: Links<'_>) -> Result<FolderContents, String> {
         let overlaps = |rule: &Rule| rule.scope_path().is_none_or(|scope| self.overlaps(scope));
         let rules: Vec<_> = rules.iter().copied().filter(|(rule, _)| overlaps(rule)).collect();
         let default = Filter::default();
         let filter = self.filter.unwrap_or(&default);
         let has_tests = rules.iter().any(|(_, paths)| !paths.tests.is_empty());
         if !has_tests && !filter.follow_links {
-            return Ok(Contents::default());
+            return Ok(FolderContents::default());
         }
-        let mut classes = PathClasses::new(&rules, self.platform);
+        let mut classes = PathClassifier::new(&rules, self.platform);
         // The folder itself is judged already.
         let seen = [classes.of(self.folder)].into_iter().collect();
-        let mut collector = Collector { classes, seen, contents: Contents::default() };
+        let mut collector = ContentsCollector { classes, seen, contents: FolderContents::default() };
         let collected = match links {
             _ if self.is_dynamic => self.examples(&rules).iter().try_for_each(|path| collector.opens(path)),
             Links::AsText => self.guess(&rules, filter, &mut collector),
             Links::Recorded(records) => self.recall(records, &mut collector),
             Links::OnDisk(disk) => disk.spend(1).and_then(|()| {
-                walk(disk, self.folder, self.source, &Matcher::new(filter, self.folder, self.spelled), &mut collector)?;
+                walk(
+                    disk,
+                    self.folder,
+                    self.source,
+                    &FilterMatcher::new(filter, self.folder, self.spelled),
+                    &mut collector,
+                )?;
                 self.record(&mut collector);
                 Ok(())
             }),
@@ -111,15 +119,20 @@ impl FolderUse<'_> {
 
     /// Without a disk, a search that asks for certain names is taken to find them. On another machine, so is one that
     /// goes through every file. Searches that obey ignore files are left alone, since those may hide any name.
-    fn guess(&self, rules: &[(&Rule, &RulePaths)], filter: &Filter, collector: &mut Collector) -> io::Result<()> {
+    fn guess(
+        &self,
+        rules: &[(&Rule, &RulePaths)],
+        filter: &Filter,
+        collector: &mut ContentsCollector,
+    ) -> io::Result<()> {
         let asked = filter.globs.iter().filter(|glob| !glob.starts_with('!')).chain(&filter.include);
-        let names: Vec<_> = asked.map(|glob| Attribute::Name.text_in(glob)).collect();
+        let names: Vec<_> = asked.map(|glob| PathAttribute::Name.text_in(glob)).collect();
         let is_full_search =
             self.tool == "read" && self.filter.is_some_and(|it| !it.ignore_files && it.max_depth.is_none());
         if names.is_empty() && filter.types.is_empty() && !(self.is_remote && is_full_search) {
             return Ok(());
         }
-        let matcher = Matcher::new(filter, self.folder, self.spelled);
+        let matcher = FilterMatcher::new(filter, self.folder, self.spelled);
         let spelled_out = names.iter().filter(|name| !name.contains(['{', '}', '[', '?']) && !name.ends_with('*'));
         let spelled_out = spelled_out.map(|name| path::join(self.folder, name)).filter(|path| path::is_normal(path));
         let examples = self.examples(rules).into_iter().filter(|path| matcher.opens(path, false, None));
@@ -131,13 +144,13 @@ impl FolderUse<'_> {
         format!("{}:{}", self.tool, self.folder)
     }
 
-    fn record(&self, Collector { classes, contents, .. }: &mut Collector) {
+    fn record(&self, ContentsCollector { classes, contents, .. }: &mut ContentsCollector) {
         let targets = contents.link_targets.iter().map(|target| format!("link:{target}"));
         let values = [format!("rules:{}", classes.digest)].into_iter().chain(contents.files.clone()).chain(targets);
         contents.records = values.map(|value| (self.key(), value)).collect();
     }
 
-    fn recall(&self, records: &[(String, String)], collector: &mut Collector) -> io::Result<()> {
+    fn recall(&self, records: &[(String, String)], collector: &mut ContentsCollector) -> io::Result<()> {
         let key = self.key();
         let mut digests = Vec::new();
         for (_, value) in records.iter().filter(|(other, _)| *other == key) {
@@ -168,7 +181,7 @@ impl FolderUse<'_> {
 
     /// How to make the call without a file that is refused.
     pub fn advice(&self, file: &str, is_built_in_read: bool) -> String {
-        let name = self.redactor.excerpt(Attribute::Name.text_in(file));
+        let name = self.redactor.excerpt(PathAttribute::Name.text_in(file));
         if self.is_dynamic {
             String::new()
         } else if is_built_in_read {
@@ -182,14 +195,14 @@ impl FolderUse<'_> {
     }
 }
 
-impl Collector {
+impl ContentsCollector {
     fn check_size(&self) -> io::Result<()> {
         let count = self.contents.files.len() + self.contents.link_targets.len();
         if count > MAX_RESOURCES { Err(ErrorKind::ArgumentListTooLong.into()) } else { Ok(()) }
     }
 }
 
-impl Visitor for Collector {
+impl WalkVisitor for ContentsCollector {
     fn wants(&mut self, path: &str) -> bool {
         !self.seen.contains(&self.classes.of(path))
     }

@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use super::bind::MAX_RESOURCES;
 use super::contents::{FolderUse, InnerPath};
-use super::own_files::{Breach, PathAccess};
-use super::{Ground, Resource, Shaped, invalid};
+use super::own_files::{PathAccess, ProtectionBreach};
+use super::{Resource, ServerLocation, Shaped, invalid};
 use crate::call::{Code, Effect, Refusal};
 use crate::catalog::Action;
 use crate::config::is_built_in;
 use crate::json::Json;
-use crate::paths::filter::Matcher;
+use crate::paths::filter::FilterMatcher;
 use crate::paths::{Filter, Links, PathTest, Platform, ignore_files, macos, path, walk};
 use crate::policy::Rulebook;
-use crate::policy::rules::{Index, Rule, RulePaths};
+use crate::policy::rules::{Rule, RuleIndex, RulePaths};
 use crate::text::excerpt;
 
-/// What all parts of one call share.
+/// The state of expanding one call's paths, which all of its parts share.
 struct PathExpansion<'a> {
     rulebook: &'a Rulebook,
-    ground: &'a Ground,
+    location: &'a ServerLocation,
     links: Links<'a>,
     platform: Platform,
     /// Each path of the call that leads elsewhere, and where it leads.
@@ -28,29 +28,29 @@ struct PathExpansion<'a> {
     read_whole: BTreeSet<String>,
     /// Whether the call itself changes which files a search skips.
     writes_ignore_file: bool,
-    breach: Option<Breach>,
+    breach: Option<ProtectionBreach>,
     records: Vec<(String, String)>,
     inner_paths: usize,
     is_incomplete: bool,
 }
 
 impl Rulebook {
-    pub(super) fn expand_paths(&self, whole: &mut Shaped, ground: &Ground, links: Links<'_>) {
+    pub(super) fn expand_paths(&self, whole: &mut Shaped, location: &ServerLocation, links: Links<'_>) {
         if !whole.judged().flat_map(|part| &part.resources).any(|resource| resource.as_path().is_some()) {
             return;
         }
-        let platform = match ground {
-            Ground { is_built_in: true, .. } => Platform::of(&whole.arguments),
-            Ground { is_local: true, .. } => Platform::CURRENT,
+        let platform = match location {
+            ServerLocation { is_built_in: true, .. } => Platform::of(&whole.arguments),
+            ServerLocation { is_local: true, .. } => Platform::CURRENT,
             _ => Platform::default(),
         };
         let reads = whole.parts.iter().filter(|part| part.effect == Effect::Read);
         let reads = reads.filter(|part| part.arguments.get("filter").is_none_or(|filter| *filter == Json::Null));
         let written = whole.parts.iter().filter(|part| part.effect != Effect::Read).flat_map(|part| &part.resources);
-        let mut written = written.filter_map(Resource::as_path).map(|path| path::Attribute::Name.text_in(path));
+        let mut written = written.filter_map(Resource::as_path).map(|path| path::PathAttribute::Name.text_in(path));
         let mut expansion = PathExpansion {
             rulebook: self,
-            ground,
+            location,
             links,
             platform,
             resolved: whole.links.clone(),
@@ -72,7 +72,7 @@ impl Rulebook {
         whole.faults.extend(expanded.err().map(|cause| invalid(&cause)));
         whole.links.append(&mut expansion.records);
         whole.lacks_folder_contents = expansion.is_incomplete;
-        if let Some(Breach { message, names_own_files }) = expansion.breach {
+        if let Some(ProtectionBreach { message, names_own_files }) = expansion.breach {
             whole.names_own_files |= names_own_files;
             if whole.faults.iter().all(|fault| fault.code != Code::ProtectedPath) {
                 whole.faults.insert(0, Refusal::new(Code::ProtectedPath, message));
@@ -85,14 +85,14 @@ impl Rulebook {
         &self,
         part: &Shaped,
         rules: &'a [Rule],
-        index: &'a Index,
+        index: &'a RuleIndex,
     ) -> Vec<(&'a Rule, &'a RulePaths)> {
         let action = part.action.as_ref().and_then(|action| self.directory.action(action, part.effect));
         let Some(action) = action.filter(|_| !rules.is_empty()) else { return Vec::new() };
         let mut positions = BTreeSet::new();
         for party in self.parties(&part.caller) {
             let fits = |rule: &Rule| rule.fits_principal(&party) && rule.fits_action(action);
-            let candidates = index.shelf(action, &party).all();
+            let candidates = index.bucket(action, &party).all();
             positions.extend(candidates.into_iter().filter(|position| rules.get(*position).is_some_and(fits)));
         }
         positions.into_iter().filter_map(|position| rules.get(position).zip(index.paths.get(position))).collect()
@@ -102,7 +102,7 @@ impl Rulebook {
 impl<'a> PathExpansion<'a> {
     fn extend(&mut self, parts: &mut [Shaped], looks_inside: bool) -> Result<(), String> {
         // `protect` needs no disk, so it holds for a harness on any machine, and as that machine spells paths.
-        if self.ground.is_declared {
+        if self.location.is_declared {
             for part in parts.iter() {
                 let named = part.resources.iter().filter(|resource| !is_anywhere(part, resource));
                 named.for_each(|resource| self.protect(part, resource));
@@ -132,10 +132,10 @@ impl<'a> PathExpansion<'a> {
             writes: part.effect != Effect::Read,
             recursive: resource.as_folder().is_some(),
             platform: self.platform,
-            is_local: self.ground.is_local,
-            is_built_in: self.ground.is_built_in,
+            is_local: self.location.is_local,
+            is_built_in: self.location.is_built_in,
         };
-        Breach::keep_worst(&mut self.breach, self.rulebook.own_files.check(path, access));
+        ProtectionBreach::keep_worst(&mut self.breach, self.rulebook.own_files.check(path, access));
     }
 
     /// A folder that holds one of toolgate's keys can be read only with a filter that leaves the key out.
@@ -146,7 +146,7 @@ impl<'a> PathExpansion<'a> {
         for folder in named.filter_map(Resource::as_folder) {
             for file in rulebook.own_files.key_files().iter().filter(|file| path::below(file, folder).is_some()) {
                 let filter = self.filter_of(part, action).unwrap_or_default();
-                let matcher = Matcher::new(&filter, folder, &part.spelled_paths);
+                let matcher = FilterMatcher::new(&filter, folder, &part.spelled_paths);
                 if walk::opens_file(disk, folder, file, &matcher).unwrap_or(true) {
                     let message = format!(
                         "`{}` holds `{}`, one of toolgate's own keys, which cannot be read. \
@@ -154,7 +154,10 @@ impl<'a> PathExpansion<'a> {
                         part.redactor.excerpt(folder),
                         excerpt(file)
                     );
-                    Breach::keep_worst(&mut self.breach, Some(Breach { message, names_own_files: false }));
+                    ProtectionBreach::keep_worst(
+                        &mut self.breach,
+                        Some(ProtectionBreach { message, names_own_files: false }),
+                    );
                 }
             }
         }
@@ -171,7 +174,7 @@ impl<'a> PathExpansion<'a> {
 
     fn add_contents(&mut self, part: &mut Shaped, is_for_log_only: bool) -> Result<(), String> {
         let Some(action) = part.action.clone() else { return Ok(()) };
-        let is_built_in = self.ground.is_built_in && is_built_in(&action.name);
+        let is_built_in = self.location.is_built_in && is_built_in(&action.name);
         let given = part.arguments.get("filter").filter(|filter| is_built_in && **filter != Json::Null);
         let follows_links = given.and_then(|filter| filter.get("follow_links")) == Some(&Json::Bool(true));
         if !(self.rulebook.index.tests_paths || follows_links || is_for_log_only) {
@@ -206,7 +209,7 @@ impl<'a> PathExpansion<'a> {
                 spelled: &part.spelled_paths,
                 filter: filter.as_ref(),
                 is_dynamic,
-                is_remote: !self.ground.is_local,
+                is_remote: !self.location.is_local,
                 redactor: self.rulebook.redactor(),
                 platform: self.platform,
             };
@@ -235,8 +238,8 @@ impl<'a> PathExpansion<'a> {
 
     /// The folder that the call may copy or move to this path, under the same name.
     fn source_of(&self, destination: &str) -> Option<String> {
-        let name = path::Attribute::Name.text_in(destination);
-        self.read_whole.iter().find(|source| path::Attribute::Name.text_in(source) == name).cloned()
+        let name = path::PathAttribute::Name.text_in(destination);
+        self.read_whole.iter().find(|source| path::PathAttribute::Name.text_in(source) == name).cloned()
     }
 
     fn may_be_folder(&self, path: &str) -> bool {
@@ -249,7 +252,7 @@ impl<'a> PathExpansion<'a> {
 
     /// `None` stands for every file.
     fn filter_of(&self, part: &Shaped, action: &Action) -> Option<Filter> {
-        if !(self.ground.is_built_in && is_built_in(&action.name)) {
+        if !(self.location.is_built_in && is_built_in(&action.name)) {
             return usual_filter(action);
         }
         let mut filter: Filter = part.arguments.get("filter")?.to_raw().decode().ok()?;

@@ -8,8 +8,9 @@ use crate::config::ValueFormat;
 
 const MAX_NAME_BYTES: usize = 253;
 
+/// The host, scheme and port in a URL or a mail address.
 #[derive(Debug)]
-pub struct Address {
+pub struct HostAddress {
     pub name: String,
     pub scheme: String,
     /// Zero when there is none.
@@ -20,7 +21,7 @@ pub struct Address {
 }
 
 /// The host in an argument, which is read as the format that its tool declares for it.
-pub fn parse_argument(text: &str, format: Option<ValueFormat>, argument: &str) -> Result<Address, String> {
+pub fn parse_argument(text: &str, format: Option<ValueFormat>, argument: &str) -> Result<HostAddress, String> {
     match format {
         Some(ValueFormat::Email) => {
             let address = parse_mail(text).ok().filter(|address| address.scheme == "mailto");
@@ -82,7 +83,7 @@ fn after_scheme(text: &str) -> Option<&str> {
 }
 
 /// The host in a URL, a mail address or a bare name.
-pub fn parse(text: &str) -> Result<Address, String> {
+pub fn parse(text: &str) -> Result<HostAddress, String> {
     match after_scheme(text) {
         Some(rest) => parse_url(text, rest),
         _ if text.contains('@') => parse_mail(text),
@@ -92,13 +93,13 @@ pub fn parse(text: &str) -> Result<Address, String> {
                 .filter(|address| address.respelled.is_none() && !text.ends_with(':'));
             address
                 .filter(|_| !text.contains(":/"))
-                .map(|address| Address { scheme: String::new(), ..address })
+                .map(|address| HostAddress { scheme: String::new(), ..address })
                 .ok_or_else(|| "it is no URL with a host, and no mail address".to_owned())
         }
     }
 }
 
-fn parse_url(text: &str, after_scheme: &str) -> Result<Address, String> {
+fn parse_url(text: &str, after_scheme: &str) -> Result<HostAddress, String> {
     let authority = after_scheme.split(['/', '?', '#']).next().unwrap_or_default();
     if authority.is_empty() {
         return Err("it names no host".to_owned());
@@ -114,7 +115,7 @@ fn parse_url(text: &str, after_scheme: &str) -> Result<Address, String> {
     let spelled_plainly =
         written.strip_prefix(&host.to_string()).is_some_and(|port| port.is_empty() || port.starts_with(':'));
     url.set_host(Some(&host.to_string())).map_err(|error| error.to_string())?;
-    Ok(Address {
+    Ok(HostAddress {
         name: name_of(&host)?,
         scheme: url.scheme().to_owned(),
         port: url.port_or_known_default().unwrap_or(0),
@@ -124,7 +125,7 @@ fn parse_url(text: &str, after_scheme: &str) -> Result<Address, String> {
 }
 
 /// `a@host`, `Name <a@host>`, `mailto:a@host`, and git's `user@host:path`.
-fn parse_mail(text: &str) -> Result<Address, String> {
+fn parse_mail(text: &str) -> Result<HostAddress, String> {
     let fault = || "it must be one plain mail address or URL".to_owned();
     let (name, bracketed) = text.strip_suffix('>').and_then(|text| text.rsplit_once('<')).unwrap_or(("", text));
     let address = bracketed.strip_prefix("mailto:").unwrap_or(bracketed);
@@ -138,7 +139,13 @@ fn parse_mail(text: &str) -> Result<Address, String> {
     let host =
         host.filter(|_| is_plain_local && is_plain_name && is_plain_domain && !rest.contains('@')).ok_or_else(fault)?;
     let port = if scheme == "ssh" { 22 } else { 0 };
-    Ok(Address { name: name_of(&host)?, scheme: scheme.to_owned(), port, private: is_private(&host), respelled: None })
+    Ok(HostAddress {
+        name: name_of(&host)?,
+        scheme: scheme.to_owned(),
+        port,
+        private: is_private(&host),
+        respelled: None,
+    })
 }
 
 /// The id of the host that a policy names.

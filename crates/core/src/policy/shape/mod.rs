@@ -24,9 +24,9 @@ pub use resource::{Resource, normal_id};
 pub(super) use select::{nodes, selected};
 
 use super::Rulebook;
-use super::careful::Once;
-use crate::call::{Call, Caller, Code, Effect, Errand, Refusal, Target};
-use crate::catalog::{Action, Kind, Offer, Standing};
+use super::careful::IdempotentWrite;
+use crate::call::{Call, CallTarget, Caller, Code, Effect, InternalRead, Refusal};
+use crate::catalog::{Action, ActionKind, Offer, PinStatus};
 use crate::config::{Selector, Server};
 use crate::json::{Json, Raw};
 use crate::paths::{Links, path};
@@ -55,7 +55,8 @@ pub struct Shaped {
     pub faults: Vec<Refusal>,
     /// The secrets in any part of the request.
     pub findings: Findings,
-    /// Whether it names toolgate's own files or may do so unseen, or is an errand that would write. Log-only mode refuses these too.
+    /// Whether it names toolgate's own files or may do so unseen, or is an internal read that would write.
+    /// Log-only mode refuses these too.
     pub names_own_files: bool,
     /// Whether it continues a multi-round request.
     pub continues: bool,
@@ -70,10 +71,10 @@ pub struct Shaped {
     /// Set for a part that repeats a program under another name or subcommand. Only a rule that holds one of these
     /// words against the caller can refuse it, and it needs no permit otherwise.
     pub alias_words: Vec<String>,
-    pub errand: Option<Errand>,
+    pub errand: Option<InternalRead>,
     /// What its precheck found.
     pub precheck: Option<Box<Json>>,
-    pub once: Option<Box<Once>>,
+    pub once: Option<Box<IdempotentWrite>>,
     /// Whether it is to be given an earlier call's outcome.
     pub is_repeat: bool,
     pub(super) redactor: Redactor,
@@ -103,7 +104,7 @@ impl Shaped {
 
     /// Whether this resource of the call is the path that its `file:` URI leads to.
     pub fn is_path_of_uri(&self, resource: &Resource) -> bool {
-        resource.as_path().is_some() && self.action.as_ref().is_some_and(|action| action.kind == Kind::Resources)
+        resource.as_path().is_some() && self.action.as_ref().is_some_and(|action| action.kind == ActionKind::Resources)
     }
 
     pub fn is_external(&self) -> bool {
@@ -116,9 +117,9 @@ impl Shaped {
     }
 }
 
-/// Where a server's paths are.
+/// Where a server's paths are, and whether the harness runs its tools.
 #[derive(Debug)]
-pub struct Ground {
+pub struct ServerLocation {
     root: Option<String>,
     is_local: bool,
     /// Whether the harness runs its tools, and whether those are the built-in ones.
@@ -128,7 +129,7 @@ pub struct Ground {
     likely_bases: Vec<String>,
 }
 
-impl Ground {
+impl ServerLocation {
     pub(super) fn of(server: &Server, base: &Path) -> Result<Self, String> {
         let base = base.to_string_lossy();
         let root = server
@@ -177,11 +178,11 @@ impl Rulebook {
     pub fn shape(&self, call: &Call, offer: Option<&Offer>, links: Links<'_>) -> Shaped {
         let mut shaped = self.shape_simple(call, offer, links, true);
         self.shape_as_other(call, &mut shaped);
-        if let Some(ground) = self.grounds.get(&call.server).filter(|ground| ground.is_built_in)
+        if let Some(location) = self.server_locations.get(&call.server).filter(|location| location.is_built_in)
             && shaped.faults.is_empty()
             && parts::is_compound(call.name(), &shaped.arguments)
             && let Err(cause) =
-                self.split(call, &mut shaped, ground, if ground.is_local { links } else { Links::AsText })
+                self.split(call, &mut shaped, location, if location.is_local { links } else { Links::AsText })
         {
             shaped.faults.push(invalid(&cause));
         }
@@ -192,8 +193,8 @@ impl Rulebook {
             );
             shaped.faults.insert(0, invalid(&cause));
             shaped.names_own_files = true;
-        } else if let Some(ground) = self.grounds.get(&call.server) {
-            self.expand_paths(&mut shaped, ground, if ground.is_local { links } else { Links::AsText });
+        } else if let Some(location) = self.server_locations.get(&call.server) {
+            self.expand_paths(&mut shaped, location, if location.is_local { links } else { Links::AsText });
         }
         if links.would_block() {
             return shaped;
@@ -252,26 +253,26 @@ impl Rulebook {
             rewritten: false,
             spelled_paths: Vec::new(),
         };
-        let Some(ground) = self.grounds.get(&call.server) else { return shaped };
-        let links = if ground.is_local { links } else { Links::AsText };
-        let mut bound = bind::Bound::default();
+        let Some(location) = self.server_locations.get(&call.server) else { return shaped };
+        let links = if location.is_local { links } else { Links::AsText };
+        let mut bound = bind::BoundArguments::default();
         if let Some(action) = shaped.action.clone() {
             let derived = unreadable
                 .map_or(Ok(()), |fault| Err(fault.to_string()))
-                .and_then(|()| derive(call, &action, &shaped.arguments, ground, links, self.redactor()));
+                .and_then(|()| derive(call, &action, &shaped.arguments, location, links, self.redactor()));
             match derived {
                 Ok(derived) => bound = derived,
                 Err(cause) => shaped.faults.push(invalid(&cause)),
             }
         }
-        if ground.is_local
+        if location.is_local
             && guards_own_files
-            && let Some(breach) = self.own_files.breach(call, &shaped, &bound, ground, links)
+            && let Some(breach) = self.own_files.breach(call, &shaped, &bound, location, links)
         {
             shaped.names_own_files = breach.names_own_files;
             shaped.faults.insert(0, Refusal::new(Code::ProtectedPath, breach.message));
         }
-        if ground.is_built_in && shaped.arguments.get("filter").is_some() {
+        if location.is_built_in && shaped.arguments.get("filter").is_some() {
             shaped.spelled_paths = bound.paths.iter().filter_map(|(_, spelling)| spelling.clone()).collect();
         }
         shaped.rewritten = bound.rewrite(&mut shaped.arguments);
@@ -294,10 +295,10 @@ impl Rulebook {
             .server(&call.server)
             .ok_or_else(|| unknown(format!("There is no server `{}`.", self.redactor().excerpt(&call.server))))?;
         let tool = match call.target() {
-            Target::Tool(tool) => tool,
-            Target::Resource(_) => return Ok(server.resources.clone()),
-            Target::Prompt(_) => return Ok(server.prompts.clone()),
-            Target::Unknown => {
+            CallTarget::Tool(tool) => tool,
+            CallTarget::Resource(_) => return Ok(server.resources.clone()),
+            CallTarget::Prompt(_) => return Ok(server.prompts.clone()),
+            CallTarget::Unknown => {
                 return Err(Refusal::new(
                     Code::Forbidden,
                     format!(
@@ -314,7 +315,7 @@ impl Rulebook {
         match found {
             Some(Ok(action)) => Ok(action.clone()),
             Some(Err(standing)) => {
-                let state = if matches!(standing, Standing::New) {
+                let state = if matches!(standing, PinStatus::New) {
                     "is new since the server was reviewed"
                 } else {
                     "has changed since it was reviewed"
@@ -349,25 +350,25 @@ fn derive(
     call: &Call,
     action: &Action,
     arguments: &Json,
-    ground: &Ground,
+    location: &ServerLocation,
     links: Links<'_>,
     redactor: &Redactor,
-) -> Result<bind::Bound, String> {
+) -> Result<bind::BoundArguments, String> {
     if !matches!(arguments, Json::Object(_)) {
         return Err("they must be an object".to_owned());
     }
     match (action.kind, call.target()) {
-        (Kind::Resources, Target::Resource(uri)) => bind::Bound::to_uri(uri, links),
-        (Kind::Prompts, Target::Prompt(name)) => Ok(bind::Bound::to(Resource::prompt(name))),
+        (ActionKind::Resources, CallTarget::Resource(uri)) => bind::BoundArguments::to_uri(uri, links),
+        (ActionKind::Prompts, CallTarget::Prompt(name)) => Ok(bind::BoundArguments::to(Resource::prompt(name))),
         _ => {
             action.check_arguments(arguments, redactor)?;
             let is_whole = action.name != "shell" || arguments.get("program").is_none();
-            if ground.is_built_in && is_whole && parts::is_compound(&action.name, arguments) {
-                return Ok(bind::Bound::default());
+            if location.is_built_in && is_whole && parts::is_compound(&action.name, arguments) {
+                return Ok(bind::BoundArguments::default());
             }
-            let as_spelled = call.decide_only || ground.is_declared;
-            let mut bound = bind::resources(action, arguments, ground.root.as_deref(), links, as_spelled)?;
-            if ground.is_built_in && crate::config::is_built_in(&action.name) {
+            let as_spelled = call.decide_only || location.is_declared;
+            let mut bound = bind::resources(action, arguments, location.root.as_deref(), links, as_spelled)?;
+            if location.is_built_in && crate::config::is_built_in(&action.name) {
                 parts::apply_recursive(arguments, &mut bound.resources);
             }
             Ok(bound)

@@ -1,7 +1,7 @@
 //! A call of a built-in tool that is not known, as a call of `harness:other`.
 
 use super::{Resource, Shaped, invalid};
-use crate::call::{Call, Code, Target};
+use crate::call::{Call, CallTarget, Code};
 use crate::catalog::OTHER_TOOL;
 use crate::config::is_built_in;
 use crate::json::Json;
@@ -10,7 +10,7 @@ use crate::policy::Rulebook;
 impl Rulebook {
     /// Does nothing to any other call. The faults that were found in the tool's own arguments stay.
     pub(super) fn shape_as_other(&self, call: &Call, shaped: &mut Shaped) {
-        let (None, Target::Tool(tool)) = (&shaped.action, call.target()) else { return };
+        let (None, CallTarget::Tool(tool)) = (&shaped.action, call.target()) else { return };
         let Some(action) = self.catalog().tool(&call.server, OTHER_TOOL) else { return };
         shaped.faults.retain(|fault| fault.code != Code::UnknownTool);
         if let Some(Err(cause)) = call.params().get("arguments").map(Json::parse) {

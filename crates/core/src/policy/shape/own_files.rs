@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::bind::Bound;
-use super::protect::Protect;
-use super::select::{self, Place, Step};
-use super::{Ground, Shaped};
-use crate::call::{Call, Effect, Target};
+use super::bind::BoundArguments;
+use super::protect::ProtectPatterns;
+use super::select::{self, ValuePath, ValueStep};
+use super::{ServerLocation, Shaped};
+use crate::call::{Call, CallTarget, Effect};
 use crate::config::{Config, OwnPath, Secrecy, is_built_in};
 use crate::json::Json;
 use crate::paths::links::on_disk;
@@ -19,31 +19,34 @@ use crate::text::prefix;
 /// How many texts and `..` steps of one call are looked up on disk.
 const MAX_LOOKUPS: usize = 50_000;
 
+/// The paths that no policy can open: toolgate's own files, and those that `protect` matches.
 pub struct OwnFiles {
     /// toolgate's files and folders.
-    own: HashMap<String, Guard>,
+    own: HashMap<String, PathGuard>,
     /// The folders that hold them.
-    holders: HashMap<String, Guard>,
+    holders: HashMap<String, PathGuard>,
     /// The length of the longest path in `own`.
     longest: usize,
     /// Keys and credentials. The config is not among them, since most searches of its project would open it.
     key_files: Vec<String>,
-    protect: Protect,
+    protect: ProtectPatterns,
     redactor: Redactor,
 }
 
+/// The protection of one of toolgate's own paths.
 #[derive(Clone, Copy)]
-struct Guard {
+struct PathGuard {
     what: &'static str,
     against_reads: bool,
 }
 
-pub struct Breach {
+/// The reason to refuse a call that would touch a protected path.
+pub struct ProtectionBreach {
     pub message: String,
     pub names_own_files: bool,
 }
 
-impl Breach {
+impl ProtectionBreach {
     /// The first breach stays, unless a later one names toolgate's own files and it does not.
     pub(super) fn keep_worst(worst: &mut Option<Self>, next: Option<Self>) {
         let weight = |breach: &Option<Self>| breach.as_ref().map(|breach| breach.names_own_files);
@@ -66,7 +69,7 @@ pub(super) struct PathAccess {
 
 impl OwnFiles {
     pub fn new(config: &Config, sources: &[PathBuf]) -> Result<Self, String> {
-        let protect = Protect::new(config).map_err(|error| format!("protect: {error}"))?;
+        let protect = ProtectPatterns::new(config).map_err(|error| format!("protect: {error}"))?;
         let mut files = Self {
             own: HashMap::new(),
             holders: HashMap::new(),
@@ -86,7 +89,7 @@ impl OwnFiles {
             }
         }
         for process in ["self", "thread-self", &std::process::id().to_string()] {
-            files.own.insert(format!("/proc/{process}"), Guard { what: "process", against_reads: true });
+            files.own.insert(format!("/proc/{process}"), PathGuard { what: "process", against_reads: true });
         }
         files.longest = files.own.keys().map(String::len).max().unwrap_or(0);
         Ok(files)
@@ -97,9 +100,10 @@ impl OwnFiles {
         let forms = [Some(file.to_owned()), on_disk(&Disk::blocking(), file).ok()];
         for form in forms.iter().filter_map(|form| path::absolute(form.as_ref()?.to_str()?, None).ok()) {
             self.holders.extend(
-                path::ancestors(&form).map(|folder| (folder.to_owned(), Guard { what, against_reads: holders_too })),
+                path::ancestors(&form)
+                    .map(|folder| (folder.to_owned(), PathGuard { what, against_reads: holders_too })),
             );
-            self.own.insert(form, Guard { what, against_reads });
+            self.own.insert(form, PathGuard { what, against_reads });
         }
     }
 
@@ -109,7 +113,7 @@ impl OwnFiles {
     }
 
     /// What it would breach to touch one normal path.
-    pub(super) fn check(&self, path: &str, access: PathAccess) -> Option<Breach> {
+    pub(super) fn check(&self, path: &str, access: PathAccess) -> Option<ProtectionBreach> {
         let mut worst = None;
         if access.is_local {
             worst = self.check_own(path, access);
@@ -118,7 +122,7 @@ impl OwnFiles {
             for own in self.own.keys() {
                 let holder = path::ancestors(own).next().filter(|_| macos::holds(path, own));
                 let respelled = macos::respell(path, own).or(holder.map(str::to_owned));
-                Breach::keep_worst(&mut worst, respelled.and_then(|path| self.check_own(&path, access)));
+                ProtectionBreach::keep_worst(&mut worst, respelled.and_then(|path| self.check_own(&path, access)));
             }
         }
         if worst.is_some() || !access.writes || !self.protect.matches(path, access) {
@@ -128,22 +132,22 @@ impl OwnFiles {
             "`{}` matches a `protect` pattern, such as a harness's settings or git's hooks, and cannot be written.",
             self.redactor.excerpt(path)
         );
-        Some(Breach { message, names_own_files: false })
+        Some(ProtectionBreach { message, names_own_files: false })
     }
 
-    fn check_own(&self, path: &str, access: PathAccess) -> Option<Breach> {
-        let stands = |guard: &&Guard| access.writes || guard.against_reads;
+    fn check_own(&self, path: &str, access: PathAccess) -> Option<ProtectionBreach> {
+        let stands = |guard: &&PathGuard| access.writes || guard.against_reads;
         let verb = if access.writes { "written" } else { "read" };
         // Cut anywhere, even inside a character, it is still longer than every own path.
         let start = prefix(path, self.longest + 4);
-        if let Some(Guard { what, .. }) =
+        if let Some(PathGuard { what, .. }) =
             [start].into_iter().chain(path::ancestors(start)).find_map(|path| self.own.get(path).filter(stands))
         {
             let message =
                 format!("`{}` is part of toolgate's own {what}, and cannot be {verb}.", self.redactor.excerpt(path));
-            return Some(Breach { message, names_own_files: true });
+            return Some(ProtectionBreach { message, names_own_files: true });
         }
-        let Guard { what, .. } = self.holders.get(path).filter(|guard| access.recursive && stands(guard))?;
+        let PathGuard { what, .. } = self.holders.get(path).filter(|guard| access.recursive && stands(guard))?;
         // The binding of a built-in tool serves every program, so it must stay as it is.
         let for_operator = match access.is_built_in {
             true => "",
@@ -155,7 +159,7 @@ impl OwnFiles {
             "`{}` holds toolgate's own {what}, so it cannot be {verb} as a whole. Name something inside it.{for_operator}",
             self.redactor.excerpt(path)
         );
-        Some(Breach { message, names_own_files: false })
+        Some(ProtectionBreach { message, names_own_files: false })
     }
 
     /// The worst that a call to a local server would do to a protected path.
@@ -163,14 +167,14 @@ impl OwnFiles {
         &self,
         call: &Call,
         shaped: &Shaped,
-        bound: &Bound,
-        ground: &Ground,
+        bound: &BoundArguments,
+        location: &ServerLocation,
         links: Links<'_>,
-    ) -> Option<Breach> {
-        let mut search = Search {
+    ) -> Option<ProtectionBreach> {
+        let mut search = BreachSearch {
             files: self,
             writes: shaped.effect != Effect::Read,
-            ground,
+            location,
             links,
             checked: HashSet::new(),
             lookups: 0,
@@ -180,7 +184,7 @@ impl OwnFiles {
             resource.as_path().into_iter().for_each(|path| search.check(path, resource.as_folder().is_some()));
         }
         // Every path of a built-in tool is bound, here or in its parts.
-        if ground.is_built_in
+        if location.is_built_in
             && shaped.faults.is_empty()
             && shaped.action.as_ref().is_some_and(|action| is_built_in(&action.name))
         {
@@ -192,43 +196,44 @@ impl OwnFiles {
             .iter()
             .filter_map(|(_, spelling)| spelling.as_ref())
             .for_each(|spelling| search.check_spelling(spelling, false));
-        if let Target::Resource(uri) = call.target() {
-            search.check_unbound(uri, Hint::None);
+        if let CallTarget::Resource(uri) = call.target() {
+            search.check_unbound(uri, KeyHint::None);
         }
         // The folder that relative paths start from is not itself touched.
-        let bindings = shaped.action.iter().filter(|_| ground.is_declared).flat_map(|action| &action.bindings);
-        let bases = bindings.filter_map(|(_, binding)| Some(vec![Step::Key(binding.relative_to.clone()?)]));
-        let bases: Vec<Place> = bases.collect();
+        let bindings = shaped.action.iter().filter(|_| location.is_declared).flat_map(|action| &action.bindings);
+        let bases = bindings.filter_map(|(_, binding)| Some(vec![ValueStep::Key(binding.relative_to.clone()?)]));
+        let bases: Vec<ValuePath> = bases.collect();
         let bound = bound
             .paths
             .iter()
             .map(|(place, _)| place)
             .chain(&bases)
             .filter_map(|place| select::at(&shaped.arguments, place));
-        search.walk(&shaped.arguments, Hint::None, &bound.map(std::ptr::from_ref).collect());
+        search.walk(&shaped.arguments, KeyHint::None, &bound.map(std::ptr::from_ref).collect());
         search.worst
     }
 }
 
-struct Search<'a> {
+/// Searches one call's arguments for protected paths.
+struct BreachSearch<'a> {
     files: &'a OwnFiles,
     writes: bool,
-    ground: &'a Ground,
+    location: &'a ServerLocation,
     links: Links<'a>,
     checked: HashSet<(String, bool)>,
     lookups: usize,
-    worst: Option<Breach>,
+    worst: Option<ProtectionBreach>,
 }
 
-/// What a key says about the text under it.
+/// What an argument's key says about the text under it.
 #[derive(Clone, Copy, PartialEq)]
-enum Hint {
+enum KeyHint {
     None,
     Path,
     Revision,
 }
 
-impl Hint {
+impl KeyHint {
     fn of(key: &str) -> Self {
         const PATH_WORDS: [&str; 9] = ["path", "file", "dir", "folder", "source", "destination", "repo", "cwd", "root"];
         const REVISION_ENDINGS: [&str; 5] = ["branch", "branch_name", "branchname", "revision", "ref"];
@@ -243,26 +248,26 @@ impl Hint {
     }
 }
 
-impl Search<'_> {
-    fn walk(&mut self, json: &Json, hint: Hint, bound: &HashSet<*const Json>) {
+impl BreachSearch<'_> {
+    fn walk(&mut self, json: &Json, hint: KeyHint, bound: &HashSet<*const Json>) {
         if let Some(text) = json.as_str().filter(|_| !bound.contains(&std::ptr::from_ref(json))) {
             self.check_unbound(text, hint);
         }
         json.items().iter().for_each(|item| self.walk(item, hint, bound));
         for (key, value) in json.members() {
             // Some tools take a map from paths to contents.
-            self.check_unbound(key, Hint::None);
-            self.walk(value, Hint::of(key), bound);
+            self.check_unbound(key, KeyHint::None);
+            self.walk(value, KeyHint::of(key), bound);
         }
     }
 
     /// Text with no binding counts as a path when it starts like one, or is a file's name, or its key says so.
-    fn check_unbound(&mut self, text: &str, hint: Hint) {
+    fn check_unbound(&mut self, text: &str, hint: KeyHint) {
         if let Some(path) = path::of_file_uri(text) {
             return self.check_spelling(&path, true);
         }
         // `origin/HEAD` is a branch here, and no file that makes its folder a repository.
-        let is_revision = hint == Hint::Revision && !text.starts_with(['/', '~', '.']) && text.ends_with("/HEAD");
+        let is_revision = hint == KeyHint::Revision && !text.starts_with(['/', '~', '.']) && text.ends_with("/HEAD");
         if text.is_empty() || is_revision {
             return;
         }
@@ -271,8 +276,8 @@ impl Search<'_> {
         let kept = kept.as_deref().unwrap_or(text);
         let is_rooted = text.starts_with(['/', '~']) && text.len() > 1 && !kept.contains('\n');
         let is_file_name = text.contains(['/', '.']) && !kept.contains(char::is_whitespace) && !kept.contains("://");
-        if hint == Hint::Path || is_rooted || is_file_name {
-            self.check_spelling(text, hint == Hint::Path || is_rooted);
+        if hint == KeyHint::Path || is_rooted || is_file_name {
+            self.check_spelling(text, hint == KeyHint::Path || is_rooted);
         }
     }
 
@@ -287,11 +292,11 @@ impl Search<'_> {
                 "The arguments hold more than {MAX_LOOKUPS} texts and `..` steps that may be paths, \
                  which is too many to check against toolgate's own files."
             );
-            self.worst = Some(Breach { message, names_own_files: true });
+            self.worst = Some(ProtectionBreach { message, names_own_files: true });
             return;
         }
         let is_absolute = text.starts_with('/') || text.starts_with("~/");
-        let bases = self.ground.likely_bases.iter().take(if is_absolute { 1 } else { usize::MAX });
+        let bases = self.location.likely_bases.iter().take(if is_absolute { 1 } else { usize::MAX });
         for opened in bases.filter_map(|base| path::as_a_program_reads(text, base)) {
             let normal = path::without_dots(&opened);
             let spellings = [&normal].into_iter().chain((opened != normal).then_some(&opened));
@@ -316,8 +321,8 @@ impl Search<'_> {
             recursive,
             platform: Platform::CURRENT,
             is_local: true,
-            is_built_in: self.ground.is_built_in,
+            is_built_in: self.location.is_built_in,
         };
-        Breach::keep_worst(&mut self.worst, self.files.check(path, access));
+        ProtectionBreach::keep_worst(&mut self.worst, self.files.check(path, access));
     }
 }

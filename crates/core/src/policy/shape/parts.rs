@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{Ground, Resource, Shaped};
+use super::{Resource, ServerLocation, Shaped};
 use crate::call::Call;
 use crate::json::{Json, Raw};
 use crate::paths::Links;
@@ -50,12 +50,12 @@ impl Rulebook {
         &self,
         call: &Call,
         whole: &mut Shaped,
-        ground: &Ground,
+        location: &ServerLocation,
         links: Links<'_>,
     ) -> Result<(), String> {
         whole.resources.clear();
         let parts = match call.name() {
-            "shell" => self.shell_parts(call, whole, ground, links)?,
+            "shell" => self.shell_parts(call, whole, location, links)?,
             "write" => of_write(&whole.arguments),
             _ => return Ok(()),
         };

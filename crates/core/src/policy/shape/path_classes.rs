@@ -5,21 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 use foldhash::{HashMap, HashSet};
 
 use crate::digest;
-use crate::paths::path::{self, Attribute};
+use crate::paths::path::{self, PathAttribute};
 use crate::paths::{PathTest, Platform, TextPattern, macos};
 use crate::policy::rules::{Rule, RulePaths};
 
-pub(super) struct PathClasses {
+/// Sorts paths into classes that a set of rules cannot tell apart.
+pub(super) struct PathClassifier {
     platform: Platform,
     /// Every path that a rule names, with a number of its own.
     named: HashMap<String, usize>,
-    tests: BTreeMap<Attribute, AttributeTests>,
+    tests: BTreeMap<PathAttribute, AttributeTests>,
     /// The folder of the last path, and the nearest named path at or above it.
     last_folder: (String, Option<usize>),
     /// Differs when the rules could sort paths differently.
     pub digest: String,
 }
 
+/// All the tests that the rules make of one attribute of a path.
 #[derive(Default)]
 struct AttributeTests {
     exact: HashSet<String>,
@@ -27,14 +29,15 @@ struct AttributeTests {
     reads_value: bool,
 }
 
+/// All that the rules can tell about a path. Paths of one class get the same decision.
 #[derive(PartialEq, Eq, Hash, Default)]
 pub(super) struct PathClass {
     nearest_named: Option<usize>,
-    values: Vec<(Attribute, String)>,
-    matched_patterns: Vec<(Attribute, usize)>,
+    values: Vec<(PathAttribute, String)>,
+    matched_patterns: Vec<(PathAttribute, usize)>,
 }
 
-impl PathClasses {
+impl PathClassifier {
     pub fn new(rules: &[(&Rule, &RulePaths)], platform: Platform) -> Self {
         let is_macos = platform == Platform::Macos;
         let all_tests: BTreeSet<&PathTest> = rules.iter().flat_map(|(_, paths)| &paths.tests).collect();

@@ -6,14 +6,15 @@ use super::own_files::PathAccess;
 use crate::config::Config;
 use crate::paths::{Platform, macos, path};
 
-pub(super) struct Protect {
+/// The compiled patterns of the `protect` setting.
+pub(super) struct ProtectPatterns {
     /// Each as it is written, and folded for macOS. Those that start with `~` are here twice: as they stand, and in
     /// the gateway's own home folder.
     patterns: GlobSet,
     has_home_patterns: bool,
 }
 
-impl Protect {
+impl ProtectPatterns {
     pub fn new(config: &Config) -> Result<Self, globset::Error> {
         let mut texts = Vec::new();
         for pattern in config.protect.iter().map(|pattern| pattern.as_str()) {

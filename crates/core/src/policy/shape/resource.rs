@@ -1,20 +1,20 @@
 //! What a call touches.
 
-use super::host::{self, Address};
+use super::host::{self, HostAddress};
 use crate::catalog::quoted;
 use crate::cedar::Value;
 use crate::paths::path;
 
-/// An id goes into every record of its call.
-
+/// Something that a call touches, such as a path or a host. Its id goes into every record of the call.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {
     id: String,
-    kind: Kind,
+    kind: ResourceKind,
 }
 
+/// A resource's entity type, with the facts that this type has.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Kind {
+enum ResourceKind {
     Server,
     Path { recursive: bool },
     Host { scheme: String, port: u16, private: bool },
@@ -25,32 +25,32 @@ enum Kind {
 
 impl Resource {
     pub fn server(name: &str) -> Self {
-        Self { id: name.to_owned(), kind: Kind::Server }
+        Self { id: name.to_owned(), kind: ResourceKind::Server }
     }
 
     /// The path must be absolute and normal.
     pub fn path(path: String, recursive: bool) -> Self {
-        Self { id: path, kind: Kind::Path { recursive } }
+        Self { id: path, kind: ResourceKind::Path { recursive } }
     }
 
-    pub(super) fn host(Address { name, scheme, port, private, .. }: Address) -> Self {
-        Self { id: name, kind: Kind::Host { scheme, port, private } }
+    pub(super) fn host(HostAddress { name, scheme, port, private, .. }: HostAddress) -> Self {
+        Self { id: name, kind: ResourceKind::Host { scheme, port, private } }
     }
 
     pub fn uri(uri: &str) -> Result<Self, String> {
-        Ok(Self { id: normal_uri(uri)?, kind: Kind::Uri })
+        Ok(Self { id: normal_uri(uri)?, kind: ResourceKind::Uri })
     }
 
     pub fn prompt(name: &str) -> Self {
-        Self { id: name.to_owned(), kind: Kind::Prompt }
+        Self { id: name.to_owned(), kind: ResourceKind::Prompt }
     }
 
     /// One of the user's own types, with the type and id of its parent.
     pub fn own(type_name: &str, id: String, parent: Option<(String, String)>) -> Self {
         match type_name {
-            "Uri" => Self { id, kind: Kind::Uri },
-            "Prompt" => Self { id, kind: Kind::Prompt },
-            _ => Self { id, kind: Kind::Own { type_name: type_name.to_owned(), parent } },
+            "Uri" => Self { id, kind: ResourceKind::Uri },
+            "Prompt" => Self { id, kind: ResourceKind::Prompt },
+            _ => Self { id, kind: ResourceKind::Own { type_name: type_name.to_owned(), parent } },
         }
     }
 
@@ -60,30 +60,30 @@ impl Resource {
 
     pub fn type_name(&self) -> &str {
         match &self.kind {
-            Kind::Server => "Server",
-            Kind::Path { .. } => "Path",
-            Kind::Host { .. } => "Host",
-            Kind::Uri => "Uri",
-            Kind::Prompt => "Prompt",
-            Kind::Own { type_name, .. } => type_name,
+            ResourceKind::Server => "Server",
+            ResourceKind::Path { .. } => "Path",
+            ResourceKind::Host { .. } => "Host",
+            ResourceKind::Uri => "Uri",
+            ResourceKind::Prompt => "Prompt",
+            ResourceKind::Own { type_name, .. } => type_name,
         }
     }
 
     pub fn as_path(&self) -> Option<&str> {
-        matches!(self.kind, Kind::Path { .. }).then_some(&self.id)
+        matches!(self.kind, ResourceKind::Path { .. }).then_some(&self.id)
     }
 
     /// The path, if it stands for all that is below it.
     pub fn as_folder(&self) -> Option<&str> {
-        matches!(self.kind, Kind::Path { recursive: true }).then_some(&self.id)
+        matches!(self.kind, ResourceKind::Path { recursive: true }).then_some(&self.id)
     }
 
     /// The type and id of everything that its id alone puts it in.
     pub fn parents(&self) -> Box<dyn Iterator<Item = (&str, &str)> + '_> {
         match &self.kind {
-            Kind::Path { .. } => Box::new(path::ancestors(&self.id).map(|folder| ("Path", folder))),
-            Kind::Host { .. } => Box::new(host::domains_above(&self.id).map(|domain| ("Host", domain))),
-            Kind::Own { parent: Some((type_name, id)), .. } => {
+            ResourceKind::Path { .. } => Box::new(path::ancestors(&self.id).map(|folder| ("Path", folder))),
+            ResourceKind::Host { .. } => Box::new(host::domains_above(&self.id).map(|domain| ("Host", domain))),
+            ResourceKind::Own { parent: Some((type_name, id)), .. } => {
                 Box::new(std::iter::once((type_name.as_str(), id.as_str())))
             }
             _ => Box::new(std::iter::empty()),
@@ -93,11 +93,11 @@ impl Resource {
     pub fn attributes(&self) -> Vec<(&'static str, Value)> {
         let id = self.id.as_str();
         match &self.kind {
-            Kind::Path { .. } => path::Attribute::ALL
+            ResourceKind::Path { .. } => path::PathAttribute::ALL
                 .into_iter()
                 .map(|attribute| (attribute.name(), (*attribute.of(id)).into()))
                 .collect(),
-            Kind::Host { scheme, port, private } => {
+            ResourceKind::Host { scheme, port, private } => {
                 vec![
                     ("name", id.into()),
                     ("scheme", scheme.as_str().into()),
@@ -105,9 +105,9 @@ impl Resource {
                     ("private", (*private).into()),
                 ]
             }
-            Kind::Uri => vec![("uri", id.into()), ("scheme", id.split_once(':').unwrap_or_default().0.into())],
-            Kind::Prompt => vec![("name", id.into())],
-            Kind::Server | Kind::Own { .. } => Vec::new(),
+            ResourceKind::Uri => vec![("uri", id.into()), ("scheme", id.split_once(':').unwrap_or_default().0.into())],
+            ResourceKind::Prompt => vec![("name", id.into())],
+            ResourceKind::Server | ResourceKind::Own { .. } => Vec::new(),
         }
     }
 }

@@ -12,25 +12,26 @@ use crate::text::fold_case;
 /// An object is searched once for each value that is found in it.
 const MAX_MEMBERS: usize = 10_000;
 
-/// Where a value stands in the arguments.
-pub type Place = Vec<Step>;
+/// The keys and indexes that lead to a value in the arguments.
+pub type ValuePath = Vec<ValueStep>;
 
+/// One key or index on the way to a value.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Step {
+pub enum ValueStep {
     Key(String),
     Item(usize),
 }
 
-fn places(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<Place>, String> {
+fn places(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<ValuePath>, String> {
     Ok(match selector.json_path() {
-        None => vec![vec![Step::Key(selector.as_str().to_owned())]],
+        None => vec![vec![ValueStep::Key(selector.as_str().to_owned())]],
         Some(path) => {
             let step = |element: &PathElement<'_>| match element {
                 PathElement::Name(key) if key.len() > MAX_ID_BYTES => {
                     Err(format!("a key on the way to it may have at most {MAX_ID_BYTES} bytes"))
                 }
-                PathElement::Name(key) => Ok(Step::Key((*key).to_owned())),
-                PathElement::Index(position) => Ok(Step::Item(*position)),
+                PathElement::Name(key) => Ok(ValueStep::Key((*key).to_owned())),
+                PathElement::Index(position) => Ok(ValueStep::Item(*position)),
             };
             let value = arguments.to_value();
             let nodes = path.query_located(&value);
@@ -44,25 +45,30 @@ fn places(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<Plac
 
 /// Each value that is named, as it is.
 pub fn nodes<'a>(selector: &Selector, json: &'a Json, most: usize) -> Result<Vec<&'a Json>, String> {
-    let (places, mut twins) = (places(selector, json, most)?, Twins::new());
-    places.iter().filter_map(|place| follow(json, place, places.len() > 1, &mut twins).transpose()).collect()
+    let (places, mut ambiguous_keys) = (places(selector, json, most)?, AmbiguousKeys::new());
+    places.iter().filter_map(|place| follow(json, place, places.len() > 1, &mut ambiguous_keys).transpose()).collect()
 }
 
 /// Each text or number that is named. A list gives its items, and null gives nothing.
-pub fn values(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(Place, String)>, String> {
+pub fn values(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(ValuePath, String)>, String> {
     find(selector, arguments, most, false)
 }
 
 /// The same, but a value that is no text is passed over.
-pub fn texts(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(Place, String)>, String> {
+pub fn texts(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(ValuePath, String)>, String> {
     find(selector, arguments, most, true)
 }
 
-fn find(selector: &Selector, arguments: &Json, most: usize, only_texts: bool) -> Result<Vec<(Place, String)>, String> {
+fn find(
+    selector: &Selector,
+    arguments: &Json,
+    most: usize,
+    only_texts: bool,
+) -> Result<Vec<(ValuePath, String)>, String> {
     let places = places(selector, arguments, most)?;
-    let (mut found, mut twins, is_one_of_many) = (Vec::new(), Twins::new(), places.len() > 1);
+    let (mut found, mut ambiguous_keys, is_one_of_many) = (Vec::new(), AmbiguousKeys::new(), places.len() > 1);
     for mut place in places {
-        if let Some(value) = follow(arguments, &place, is_one_of_many, &mut twins)? {
+        if let Some(value) = follow(arguments, &place, is_one_of_many, &mut ambiguous_keys)? {
             collect(value, &mut place, &mut found, most, only_texts)?;
         }
     }
@@ -78,23 +84,26 @@ pub fn too_many(most: usize) -> String {
     format!("it may have at most {most} values")
 }
 
-/// For each object that was passed, its keys that stand in more than one case, folded.
-type Twins = HashMap<*const Json, HashSet<String>>;
+/// The keys that an object has in more than one case, folded, for each object that was visited.
+type AmbiguousKeys = HashMap<*const Json, HashSet<String>>;
 
 /// Inside an open object no schema says which spelling of a key a server reads, so there may be only one.
 fn follow<'a>(
     mut json: &'a Json,
-    place: &[Step],
+    place: &[ValueStep],
     is_one_of_many: bool,
-    twins: &mut Twins,
+    ambiguous_keys: &mut AmbiguousKeys,
 ) -> Result<Option<&'a Json>, String> {
     for (depth, step) in place.iter().enumerate() {
         if is_one_of_many && json.members().len() > MAX_MEMBERS {
             return Err(format!("an object on the way to it may have at most {MAX_MEMBERS} keys"));
         }
-        if let Step::Key(key) = step
+        if let ValueStep::Key(key) = step
             && depth > 0
-            && twins.entry(std::ptr::from_ref(json)).or_insert_with(|| twins_in(json)).contains(&fold_case(key))
+            && ambiguous_keys
+                .entry(std::ptr::from_ref(json))
+                .or_insert_with(|| ambiguous_keys_in(json))
+                .contains(&fold_case(key))
         {
             return Err("it is given again under a key that differs only in case".to_owned());
         }
@@ -104,22 +113,22 @@ fn follow<'a>(
     Ok(Some(json))
 }
 
-fn twins_in(object: &Json) -> HashSet<String> {
+fn ambiguous_keys_in(object: &Json) -> HashSet<String> {
     let mut seen = HashSet::new();
     object.members().iter().filter_map(|(key, _)| seen.replace(fold_case(key))).collect()
 }
 
-pub fn at<'a>(json: &'a Json, place: &[Step]) -> Option<&'a Json> {
+pub fn at<'a>(json: &'a Json, place: &[ValueStep]) -> Option<&'a Json> {
     place.iter().try_fold(json, |json, step| match step {
-        Step::Item(position) => json.items().get(*position),
-        Step::Key(key) => json.get(key),
+        ValueStep::Item(position) => json.items().get(*position),
+        ValueStep::Key(key) => json.get(key),
     })
 }
 
 fn collect(
     value: &Json,
-    place: &mut Place,
-    found: &mut Vec<(Place, String)>,
+    place: &mut ValuePath,
+    found: &mut Vec<(ValuePath, String)>,
     most: usize,
     only_texts: bool,
 ) -> Result<(), String> {
@@ -131,7 +140,7 @@ fn collect(
         Json::Number(number) => found.push((place.clone(), number.canonical())),
         Json::Array(items) => {
             for (position, item) in items.iter().enumerate() {
-                place.push(Step::Item(position));
+                place.push(ValueStep::Item(position));
                 collect(item, place, found, most, only_texts)?;
                 place.pop();
             }
@@ -141,10 +150,10 @@ fn collect(
     Ok(())
 }
 
-pub fn replace(arguments: &mut Json, place: &[Step], text: String) {
+pub fn replace(arguments: &mut Json, place: &[ValueStep], text: String) {
     let target = place.iter().try_fold(arguments, |json, step| match (json, step) {
-        (Json::Array(items), Step::Item(position)) => items.get_mut(*position),
-        (json, Step::Key(key)) => json.get_mut(key),
+        (Json::Array(items), ValueStep::Item(position)) => items.get_mut(*position),
+        (json, ValueStep::Key(key)) => json.get_mut(key),
         _ => None,
     });
     if let Some(target) = target {

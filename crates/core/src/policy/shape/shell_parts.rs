@@ -7,12 +7,12 @@ use serde_json::json;
 
 use super::bind::MAX_RESOURCES;
 use super::parts::Part;
-use super::{Ground, Resource, Shaped};
+use super::{Resource, ServerLocation, Shaped};
 use crate::call::{Call, Code, Refusal};
 use crate::json::Json;
 use crate::paths::{Links, Platform, glob, path};
 use crate::policy::{Rulebook, entity_type};
-use crate::shell::{self, Access, Deeds, Harness, Place, Program, Reach, fold_program_name};
+use crate::shell::{self, Access, CommandEffects, FolderReach, Harness, Program, TouchedPath, fold_program_name};
 use crate::text::excerpt;
 
 /// Each program's part holds the whole command line, for policies that read it.
@@ -25,7 +25,7 @@ impl Rulebook {
         &self,
         call: &Call,
         whole: &mut Shaped,
-        ground: &Ground,
+        location: &ServerLocation,
         links: Links<'_>,
     ) -> Result<Vec<Part>, String> {
         let arguments = &whole.arguments;
@@ -34,28 +34,28 @@ impl Rulebook {
             return Err(format!("`{key}` is derived from `command`, and cannot be given"));
         }
         let text = |key| arguments.get(key).and_then(Json::as_str);
-        let (command, cwd) = (text("command").unwrap_or_default(), text("cwd").or(ground.root.as_deref()));
+        let (command, cwd) = (text("command").unwrap_or_default(), text("cwd").or(location.root.as_deref()));
         if cwd.into_iter().chain(text("home")).any(|folder| !folder.starts_with('/')) {
             return Err("`cwd` and `home` must be absolute".to_owned());
         }
         let programs = self.config().servers.get(call.server.as_str()).map(|server| &server.programs);
         let harness = Harness { platform: Platform::of(arguments), programs };
-        let deeds = shell::read_on(harness, command, cwd, text("home"))?;
-        if let Some(name) = &deeds.operator_command {
+        let effects = shell::read_on(harness, command, cwd, text("home"))?;
+        if let Some(name) = &effects.operator_command {
             whole.faults.push(operator_refusal(name));
             whole.names_own_files = true;
         }
-        let reaches: usize = deeds.reaches.values().map(|reaches| reaches.len().saturating_sub(1)).sum();
-        let paths = deeds.touched.len() + deeds.read_in_repository.len() + reaches;
+        let reaches: usize = effects.reaches.values().map(|reaches| reaches.len().saturating_sub(1)).sum();
+        let paths = effects.touched.len() + effects.read_in_repository.len() + reaches;
         let copied_bytes = command.len() + text("extra").map_or(0, str::len);
         let is_too_many = |programs: usize| {
-            programs + paths + deeds.urls.len() > MAX_RESOURCES || programs * copied_bytes > MAX_COPIED_BYTES
+            programs + paths + effects.urls.len() > MAX_RESOURCES || programs * copied_bytes > MAX_COPIED_BYTES
         };
         let unsandboxed = matches!(arguments.get("unsandboxed"), Some(Json::Bool(true))).then_some(true);
         let spellings = if harness.platform == Platform::Macos { self.program_spellings() } else { BTreeMap::new() };
         let mut parts = Vec::new();
-        let aliases = deeds.aliases.difference(&deeds.programs).map(|program| (program, true));
-        for (program, is_alias) in deeds.programs.iter().map(|program| (program, false)).chain(aliases) {
+        let aliases = effects.aliases.difference(&effects.programs).map(|program| (program, true));
+        for (program, is_alias) in effects.programs.iter().map(|program| (program, false)).chain(aliases) {
             let Program { name, args, options, dynamic, writes, .. } = program;
             let known = (!spellings.is_empty()).then(|| spellings.get(&fold_program_name(name))).flatten();
             for name in known.map_or_else(|| vec![name.as_str()], |names| names.iter().copied().collect()) {
@@ -73,10 +73,10 @@ impl Rulebook {
                 }
             }
         }
-        parts.extend(path_parts(&deeds, links, &mut whole.links));
+        parts.extend(path_parts(&effects, links, &mut whole.links));
         let fetch =
             |url: &Option<String>| Part::new("fetch", json!({"dynamic": url.is_none(), "urls": Vec::from_iter(url)}));
-        parts.extend(deeds.urls.iter().map(fetch));
+        parts.extend(effects.urls.iter().map(fetch));
         Ok(parts)
     }
 
@@ -122,25 +122,25 @@ fn operator_refusal(command: &str) -> Refusal {
 }
 
 /// `recorded` gets what the disk has told, so that the call can be judged again without it.
-fn path_parts(deeds: &Deeds, links: Links<'_>, recorded: &mut Vec<(String, String)>) -> Vec<Part> {
+fn path_parts(effects: &CommandEffects, links: Links<'_>, recorded: &mut Vec<(String, String)>) -> Vec<Part> {
     let mut in_repository = Vec::new();
-    for (folder, file) in &deeds.read_in_repository {
+    for (folder, file) in &effects.read_in_repository {
         if let Some(top) = repository_above(folder, links, recorded) {
-            let place = if file.contains(['*', '?', '[']) { Place::Pattern } else { Place::Path };
+            let place = if file.contains(['*', '?', '[']) { TouchedPath::Pattern } else { TouchedPath::Path };
             in_repository.push((Access::Read, place(format!("{top}/{file}"))));
         }
     }
-    let mut groups = BTreeMap::<(Access, bool, Option<&Reach>), BTreeSet<String>>::new();
-    let mut search = glob::Search::new(links, recorded);
-    for touched @ (access, place) in deeds.touched.iter().chain(&in_repository) {
+    let mut groups = BTreeMap::<(Access, bool, Option<&FolderReach>), BTreeSet<String>>::new();
+    let mut search = glob::GlobSearch::new(links, recorded);
+    for touched @ (access, place) in effects.touched.iter().chain(&in_repository) {
         let (paths, whole_folder) = match place {
-            Place::Path(path) => (vec![Some(path.clone())], None),
-            Place::Pattern(pattern) => (search.paths(pattern), glob::folder_of(pattern)),
-            Place::Anywhere => (vec![None], None),
+            TouchedPath::Path(path) => (vec![Some(path.clone())], None),
+            TouchedPath::Pattern(pattern) => (search.paths(pattern), glob::folder_of(pattern)),
+            TouchedPath::Anywhere => (vec![None], None),
         };
         for path in paths {
             // A folder that stands in for a pattern's unknown matches stands for all that is in it.
-            let reaches = deeds.reaches.get(touched).filter(|_| path.is_some() && path.as_deref() != whole_folder);
+            let reaches = effects.reaches.get(touched).filter(|_| path.is_some() && path.as_deref() != whole_folder);
             for reach in reaches.map_or_else(|| vec![None], |reaches| reaches.iter().map(Some).collect()) {
                 let group = groups.entry((*access, path.is_none(), reach)).or_default();
                 group.insert(path.clone().unwrap_or_else(|| "/".to_owned()));
@@ -150,8 +150,8 @@ fn path_parts(deeds: &Deeds, links: Links<'_>, recorded: &mut Vec<(String, Strin
     let parts = groups.into_iter().map(|((access, dynamic, reach), paths)| {
         let arguments = match reach {
             None => json!({"paths": paths, "dynamic": dynamic}),
-            Some(Reach::FolderAlone) => json!({"paths": paths, "dynamic": dynamic, "recursive": false}),
-            Some(Reach::Filtered(filter)) => json!({"paths": paths, "dynamic": dynamic, "filter": filter}),
+            Some(FolderReach::FolderAlone) => json!({"paths": paths, "dynamic": dynamic, "recursive": false}),
+            Some(FolderReach::Filtered(filter)) => json!({"paths": paths, "dynamic": dynamic, "filter": filter}),
         };
         Part::new(access.tool(), arguments)
     });

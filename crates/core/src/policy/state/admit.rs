@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Delta, Moment, Run, Shared, Step};
+use super::{AdmitContext, CallChanges, Delta, Run, SharedState};
 use crate::policy::{Rulebook, Shaped, Verdict};
 
 /// The part of an admission that differs between the gateway and the simulator.
@@ -21,10 +21,10 @@ pub trait Decider {
 }
 
 /// What [`Rulebook::admit`] did with a call.
-pub enum RunStep<'a, D> {
+pub enum DecideOutcome<'a, D> {
     /// The call was decided and counted. Keep `shared` until the step is queued for the store, so that stored rows
     /// have the order in which things happened.
-    Decided { verdict: Verdict, step: Step, shared: MutexGuard<'a, Shared> },
+    Decided { verdict: Verdict, step: CallChanges, shared: MutexGuard<'a, SharedState> },
     /// Nothing was counted. `deltas` are the changes that the passing of time made to the run.
     Deferred { cause: D, deltas: Vec<Delta> },
 }
@@ -37,22 +37,22 @@ impl Rulebook {
         &self,
         shaped: &Shaped,
         run: &mut Run,
-        shared: &'a Mutex<Shared>,
-        moment: Moment,
+        shared: &'a Mutex<SharedState>,
+        moment: AdmitContext,
         decider: &mut D,
-    ) -> RunStep<'a, D::Deferral> {
+    ) -> DecideOutcome<'a, D::Deferral> {
         let mut deltas = run.follow_clock(shared, moment.now);
-        deltas.extend(self.wake(&shaped.caller, run, moment.now));
+        deltas.extend(self.reset_if_idle(&shaped.caller, run, moment.now));
         let mut verdict = match decider.decide(run) {
             Ok(verdict) => verdict,
-            Err(cause) => return RunStep::Deferred { cause, deltas },
+            Err(cause) => return DecideOutcome::Deferred { cause, deltas },
         };
         let mut shared = shared.lock();
         let enforced = moment.enforced || shaped.names_own_files;
-        let moment = Moment { now: decider.counting_time(moment.now), enforced, ..moment };
+        let moment = AdmitContext { now: decider.counting_time(moment.now), enforced, ..moment };
         shared.clock.observe(moment.now);
         let mut step = self.advance(shaped, &mut verdict, run, &mut shared, moment);
         step.elapsed = deltas;
-        RunStep::Decided { verdict, step, shared }
+        DecideOutcome::Decided { verdict, step, shared }
     }
 }

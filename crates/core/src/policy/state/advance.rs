@@ -7,11 +7,11 @@ use jiff::Timestamp;
 
 use super::budget::Spending;
 use super::clock::{elapsed, moved_back};
-use super::meters::{MeterKind, Metered};
-use super::seen::Memories;
-use super::{Delta, Novice, Origin, Run, Shared};
+use super::meters::{MeterKind, MeteredRate};
+use super::seen::AnswerFacts;
+use super::{Delta, LabelOrigin, Run, SharedState, WarmUpState};
 use crate::call::{CallId, Caller, Code, Decision, Effect, Mode, Refusal};
-use crate::config::{Budget, Newcomer};
+use crate::config::{Budget, WarmUpScope};
 use crate::policy::findings::SENSITIVE;
 use crate::policy::{Rulebook, Shaped, Verdict};
 use crate::redact::Findings;
@@ -20,9 +20,9 @@ use crate::redact::Findings;
 /// Otherwise an agent could save up announcements, and then send all their calls at once.
 const ANNOUNCEMENT_TIME: Duration = Duration::from_secs(300);
 
-/// When a call is admitted, and as what.
+/// The time at which a call is admitted, its id, and whether its verdict is enforced.
 #[derive(Debug, Clone, Copy)]
-pub struct Moment {
+pub struct AdmitContext {
     pub now: Timestamp,
     /// Absent offline.
     pub call: Option<CallId>,
@@ -30,9 +30,9 @@ pub struct Moment {
     pub enforced: bool,
 }
 
-/// What admitting or settling a call did.
+/// The changes that admitting or settling a call made.
 #[derive(Debug, Default)]
-pub struct Step {
+pub struct CallChanges {
     /// Whether the call goes ahead.
     pub runs: bool,
     pub new_labels: Vec<String>,
@@ -58,14 +58,14 @@ impl Rulebook {
         (!caller.has_named_run()).then(|| self.config().idle_of(&caller.root().id))
     }
 
-    /// What comes before `decide`: a run that has paused starts afresh.
-    pub fn wake(&self, caller: &Caller, run: &mut Run, now: Timestamp) -> Option<Delta> {
+    /// Resets the counts of a run that has been idle. This comes before `decide`.
+    pub fn reset_if_idle(&self, caller: &Caller, run: &mut Run, now: Timestamp) -> Option<Delta> {
         self.idle_of(caller).is_some_and(|idle| run.rest(now, idle)).then_some(Delta::Rested)
     }
 
-    pub(super) fn new_runs_rate(&self, caller: &Caller) -> Option<Metered> {
+    pub(super) fn new_runs_rate(&self, caller: &Caller) -> Option<MeteredRate> {
         let rate = self.config().agent(&caller.root().id).new_runs.filter(|_| caller.has_named_run())?;
-        Some(Metered::new(MeterKind::NewRuns, &caller.root().id, rate))
+        Some(MeteredRate::new(MeterKind::NewRuns, &caller.root().id, rate))
     }
 
     /// Makes a run that is not open yet the caller's. When enforcing, the cap on new runs can refuse that.
@@ -73,8 +73,8 @@ impl Rulebook {
         &self,
         caller: &Caller,
         run: &mut Run,
-        shared: &mut Shared,
-        moment: Moment,
+        shared: &mut SharedState,
+        moment: AdmitContext,
         deltas: &mut Vec<Delta>,
     ) -> Option<Refusal> {
         if run.is_open() && !run.is_uncounted {
@@ -88,23 +88,23 @@ impl Rulebook {
         if !run.is_open() && (refusal.is_none() || !moment.enforced) {
             (run.owner, run.epoch) = (caller.own_run(), moment.now.as_nanosecond() as u64);
             run.last_call = Some(moment.now);
-            run.novice = Some(Novice::new(moment.now));
+            run.novice = Some(WarmUpState::new(moment.now));
         }
         run.is_uncounted = run.is_open() && refusal.is_some();
         refusal
     }
 
-    /// Holds the call against budgets, rates and warm-up, which may turn the verdict, and counts it.
+    /// Checks the call against budgets, rates and warm-up, which may change the verdict, and counts it.
     pub(super) fn advance(
         &self,
         shaped: &Shaped,
         verdict: &mut Verdict,
         run: &mut Run,
-        shared: &mut Shared,
-        moment: Moment,
-    ) -> Step {
+        shared: &mut SharedState,
+        moment: AdmitContext,
+    ) -> CallChanges {
         let (caller, now) = (&*shaped.caller, moment.now);
-        let mut step = Step::default();
+        let mut step = CallChanges::default();
         let mut refusals = Vec::from_iter(self.open_run(caller, run, shared, moment, &mut step.deltas));
         refusals.extend(self.warm_up(shaped, run, shared, now, &mut step.deltas));
         // An announced call has been charged, but the limits may not have been enforced then, or may have changed.
@@ -164,12 +164,12 @@ impl Rulebook {
     pub fn settle(
         &self,
         shaped: &Shaped,
-        memories: Memories,
+        answer_facts: AnswerFacts,
         run: &mut Run,
-        shared: &mut Shared,
-        moment: Moment,
-    ) -> Step {
-        let mut step = Step::default();
+        shared: &mut SharedState,
+        moment: AdmitContext,
+    ) -> CallChanges {
+        let mut step = CallChanges::default();
         self.take_labels(shaped, run, shared, moment, &mut step);
         if shaped.leaves_stamps() {
             // A move passes on what landed at its source. It is too late to refuse it for want of room.
@@ -177,9 +177,9 @@ impl Rulebook {
             self.stamp(shaped, &found, &mut shared.stamps, moment, &mut step.deltas);
         }
         let action = shaped.action.as_ref().map(|action| action.id.as_str());
-        self.take_findings(&memories.findings, action, run, moment, &mut step);
+        self.take_findings(&answer_facts.findings, action, run, moment, &mut step);
         let incomplete = run.incomplete.len();
-        memories.add_to(run, &mut step.deltas);
+        answer_facts.add_to(run, &mut step.deltas);
         step.must_last |= !step.new_labels.is_empty() || !step.deltas.is_empty() || run.incomplete.len() > incomplete;
         step.must_last |= step.stops_run;
         step
@@ -191,13 +191,13 @@ impl Rulebook {
         findings: &Findings,
         action: Option<&str>,
         run: &mut Run,
-        moment: Moment,
-        step: &mut Step,
+        moment: AdmitContext,
+        step: &mut CallChanges,
     ) {
         if findings.is_empty() {
             return;
         }
-        let origin = || Origin { action: action.unwrap_or("an unknown tool").to_owned(), call: moment.call };
+        let origin = || LabelOrigin { action: action.unwrap_or("an unknown tool").to_owned(), call: moment.call };
         step.must_last = true;
         step.new_labels.extend(run.label([SENSITIVE], origin));
         step.stops_run = moment.enforced && self.config().detection.stop_on_read && findings.canary().is_some();
@@ -208,7 +208,7 @@ impl Rulebook {
         &self,
         shaped: &Shaped,
         run: &Run,
-        shared: &mut Shared,
+        shared: &mut SharedState,
         now: Timestamp,
         deltas: &mut Vec<Delta>,
     ) -> Vec<Refusal> {
@@ -218,8 +218,8 @@ impl Rulebook {
             .filter_map(|agent| Some((&agent.id, self.config().agent(&agent.id).warm_up.as_ref()?)));
         let refusals = warming.filter_map(|(agent, warm_up)| {
             let novice = match warm_up.of {
-                Newcomer::Run => run.novice.unwrap_or(Novice::new(now)),
-                Newcomer::Agent => shared.novice(agent, now, deltas),
+                WarmUpScope::Run => run.novice.unwrap_or(WarmUpState::new(now)),
+                WarmUpScope::Agent => shared.novice(agent, now, deltas),
             };
             novice.refusal(warm_up, now).filter(|_| shaped.effect != Effect::Read)
         });
@@ -231,12 +231,12 @@ impl Rulebook {
         shaped: &Shaped,
         spending: Spending,
         run: &mut Run,
-        shared: &mut Shared,
-        moment: Moment,
+        shared: &mut SharedState,
+        moment: AdmitContext,
         deltas: &mut Vec<Delta>,
     ) {
         run.started.get_or_insert(moment.now);
-        // An errand is paid for, but cannot stand in for a call that rules want the agent itself to have made.
+        // An internal read spends budget, but does not count as a call that the agent itself has made.
         if shaped.errand.is_some() {
             return spend(shaped, spending, run);
         }
@@ -264,7 +264,7 @@ impl Rulebook {
         run.novice.iter_mut().for_each(|novice| novice.reads = novice.reads.saturating_add(1));
         for agent in shaped.caller.agents() {
             let wanted = self.config().agent(&agent.id).warm_up.as_ref().and_then(|warm_up| warm_up.reads).unwrap_or(0);
-            if let Some(novice) = shared.novices.get_mut(&agent.id).filter(|novice| novice.reads < wanted) {
+            if let Some(novice) = shared.warm_ups.get_mut(&agent.id).filter(|novice| novice.reads < wanted) {
                 novice.reads += 1;
                 deltas.push(Delta::Novice { agent: agent.id.clone(), novice: *novice });
             }
@@ -272,19 +272,26 @@ impl Rulebook {
     }
 
     /// The tool's own labels, and those stamped on what it touches. A write takes them too: it may be a move.
-    fn take_labels(&self, shaped: &Shaped, run: &mut Run, shared: &Shared, moment: Moment, step: &mut Step) {
+    fn take_labels(
+        &self,
+        shaped: &Shaped,
+        run: &mut Run,
+        shared: &SharedState,
+        moment: AdmitContext,
+        step: &mut CallChanges,
+    ) {
         let Some(action) = &shaped.action else { return };
         let places = if shared.stamps.is_empty() { Vec::new() } else { self.places_of(shaped) };
         let stamped = shared.stamps.labels_on(&places).inspect(|_| step.must_last = true);
-        let origin = || Origin { action: action.id.clone(), call: moment.call };
+        let origin = || LabelOrigin { action: action.id.clone(), call: moment.call };
         step.new_labels = run.label(shaped.own_labels().chain(stamped), origin);
     }
 }
 
-impl Shared {
+impl SharedState {
     fn rate_refusal(
         &mut self,
-        metered: &Metered,
+        metered: &MeteredRate,
         has_ticked: bool,
         now: Timestamp,
         deltas: &mut Vec<Delta>,
@@ -294,14 +301,14 @@ impl Shared {
     }
 
     /// The agent's warm-up, which starts now if the agent is new.
-    fn novice(&mut self, agent: &str, now: Timestamp, deltas: &mut Vec<Delta>) -> Novice {
-        let known = self.novices.get(agent).copied();
-        let mut novice = known.unwrap_or(Novice::new(now));
+    fn novice(&mut self, agent: &str, now: Timestamp, deltas: &mut Vec<Delta>) -> WarmUpState {
+        let known = self.warm_ups.get(agent).copied();
+        let mut novice = known.unwrap_or(WarmUpState::new(now));
         if let Some(correction) = self.clock.correction(novice.since, now) {
             novice.since = moved_back(novice.since, correction);
         }
         if known != Some(novice) {
-            self.novices.insert(agent.to_owned(), novice);
+            self.warm_ups.insert(agent.to_owned(), novice);
             deltas.push(Delta::Novice { agent: agent.to_owned(), novice });
         }
         novice

@@ -10,9 +10,9 @@ use jiff::{SignedDuration, Timestamp};
 /// Times that are no further ahead than this are left alone, since the clocks of replicas differ a little.
 const TOLERANCE: SignedDuration = SignedDuration::from_secs(2);
 
-/// What is known about the clock's last step back.
+/// Watches the clock's readings, and remembers the last time that it was set back.
 #[derive(Debug, Default)]
-pub struct ClockSteps {
+pub struct ClockTracker {
     latest: Option<Timestamp>,
     last_step: Option<ClockStep>,
 }
@@ -24,7 +24,7 @@ pub struct ClockStep {
     pub to: Timestamp,
 }
 
-impl ClockSteps {
+impl ClockTracker {
     /// Takes a reading of the clock.
     pub fn observe(&mut self, now: Timestamp) {
         match self.latest {

@@ -6,13 +6,15 @@ use std::time::Duration;
 use jiff::{SignedDuration, Timestamp};
 
 use super::clock::{elapsed, is_ahead, moved_back, wait_left};
-use super::{ClockSteps, Delta};
+use super::{ClockTracker, Delta};
 use crate::call::{Caller, Code, Refusal};
 use crate::config::{Period, Rate};
 use crate::policy::{Rulebook, Shaped};
 
-/// The ticks of each meter, by its key. It keeps one more than its rate allows, so that it can still tell
-/// whether an announced call, which has ticked already, was beyond the rate.
+/// The times of recent calls (ticks) for each rate limit (meter), by the meter's key.
+///
+/// A meter keeps one more than its rate allows, so that it can still tell whether an announced call, which
+/// has ticked already, was beyond the rate.
 #[derive(Debug, Default)]
 pub struct Meters(HashMap<String, BTreeSet<Timestamp>>);
 
@@ -48,31 +50,31 @@ impl MeterKind {
 }
 
 /// A rate that a call counts against.
-pub(super) struct Metered {
+pub(super) struct MeteredRate {
     kind: MeterKind,
     meter: String,
     pub rate: Rate,
 }
 
-impl Metered {
+impl MeteredRate {
     pub fn new(kind: MeterKind, name: &str, rate: Rate) -> Self {
         Self { kind, meter: kind.key(name), rate }
     }
 }
 
 impl Rulebook {
-    pub(super) fn rates_of(&self, shaped: &Shaped) -> Vec<Metered> {
+    pub(super) fn rates_of(&self, shaped: &Shaped) -> Vec<MeteredRate> {
         let config = self.config();
         let mut rates = Vec::new();
         for agent in shaped.caller.agents() {
-            rates.extend(config.agent(&agent.id).rate.map(|rate| Metered::new(MeterKind::Agent, &agent.id, rate)));
+            rates.extend(config.agent(&agent.id).rate.map(|rate| MeteredRate::new(MeterKind::Agent, &agent.id, rate)));
         }
         if let Some(user) = &shaped.caller.user {
             let rate = config.users.get(&user.id).and_then(|user| user.rate).or(config.user_rate);
-            rates.extend(rate.map(|rate| Metered::new(MeterKind::User, &user.id, rate)));
+            rates.extend(rate.map(|rate| MeteredRate::new(MeterKind::User, &user.id, rate)));
         }
         for action in shaped.judged().filter_map(|part| part.action.as_ref()) {
-            rates.extend(action.rate.map(|rate| Metered::new(MeterKind::Tool, &action.id, rate)));
+            rates.extend(action.rate.map(|rate| MeteredRate::new(MeterKind::Tool, &action.id, rate)));
         }
         // An agent can stand in a chain twice.
         rates.sort_by(|first, second| first.meter.cmp(&second.meter));
@@ -98,8 +100,8 @@ impl Meters {
     }
 
     /// `has_ticked` is true for a call that is among the ticks already.
-    pub(super) fn refusal(&self, metered: &Metered, has_ticked: bool, now: Timestamp) -> Option<Refusal> {
-        let Metered { kind, meter, rate } = metered;
+    pub(super) fn refusal(&self, metered: &MeteredRate, has_ticked: bool, now: Timestamp) -> Option<Refusal> {
+        let MeteredRate { kind, meter, rate } = metered;
         let ticks = self.0.get(meter)?;
         let oldest = ticks.iter().nth(ticks.len().checked_sub(rate.count + usize::from(has_ticked))?)?;
         let wait = wait_left(*oldest, rate.per.0, now)?;
@@ -112,8 +114,8 @@ impl Meters {
     /// Moves back the ticks that were taken before the clock was set back.
     pub(super) fn follow_clock(
         &mut self,
-        Metered { meter, .. }: &Metered,
-        clock: &mut ClockSteps,
+        MeteredRate { meter, .. }: &MeteredRate,
+        clock: &mut ClockTracker,
         now: Timestamp,
         deltas: &mut Vec<Delta>,
     ) {
@@ -130,7 +132,12 @@ impl Meters {
         }
     }
 
-    pub(super) fn tick(&mut self, Metered { meter, rate, .. }: Metered, now: Timestamp, deltas: &mut Vec<Delta>) {
+    pub(super) fn tick(
+        &mut self,
+        MeteredRate { meter, rate, .. }: MeteredRate,
+        now: Timestamp,
+        deltas: &mut Vec<Delta>,
+    ) {
         let ticks = self.0.entry(meter.clone()).or_default();
         let after_last = ticks.last().and_then(|last| last.checked_add(SignedDuration::from_nanos(1)).ok());
         let at = after_last.map_or(now, |after_last| after_last.max(now));

@@ -1,43 +1,43 @@
-//! What calls leave behind, and the pure functions that advance it.
+//! The state that calls change, such as runs, rate limits and stamps, and the pure functions that change it.
 
 mod admit;
 mod advance;
 mod budget;
 mod clock;
-mod holdings;
 mod meters;
+mod pool_usage;
 mod receipts;
+mod redacted_key;
 mod run;
 mod seen;
 mod simulator;
 mod stamps;
-mod veil;
 mod warm_up;
 
 use std::collections::HashMap;
 
-pub use admit::{Decider, RunStep};
-pub use advance::{Moment, Step};
+pub use admit::{DecideOutcome, Decider};
+pub use advance::{AdmitContext, CallChanges};
 pub use budget::BudgetLeft;
-pub use clock::{ClockStep, ClockSteps, is_ahead, moved_back};
-pub use holdings::Holdings;
+pub use clock::{ClockStep, ClockTracker, is_ahead, moved_back};
 use jiff::Timestamp;
 pub use meters::{MeterKind, Meters};
-pub use receipts::{Ending, Receipt, Receipts};
-pub use run::{Counts, Origin, Run};
-pub use seen::{Memories, Seen};
-pub use simulator::{Simulated, Simulator};
+pub use pool_usage::PoolUsage;
+pub use receipts::{Receipt, Receipts, WriteEnding};
+pub use run::{LabelOrigin, Run, RunCounts};
+pub use seen::{AnswerFacts, SeenValues};
+pub use simulator::{SimulatedCall, Simulator};
 pub use stamps::{Stamp, Stamps};
-pub use warm_up::Novice;
+pub use warm_up::WarmUpState;
 
-/// What runs have in common.
+/// The state that all runs share: rate limits, stamps and agents' warm-ups.
 #[derive(Debug, Default)]
-pub struct Shared {
+pub struct SharedState {
     pub meters: Meters,
     pub stamps: Stamps,
     /// By agent, for those that warm up once.
-    pub novices: HashMap<String, Novice>,
-    pub clock: ClockSteps,
+    pub warm_ups: HashMap<String, WarmUpState>,
+    pub clock: ClockTracker,
 }
 
 /// A change that the store keeps as a row of its own, so that a call costs the same in a long run as in a short one.
@@ -73,7 +73,7 @@ pub enum Delta {
     },
     Novice {
         agent: String,
-        novice: Novice,
+        novice: WarmUpState,
     },
 }
 

@@ -15,6 +15,7 @@ use crate::redact::Redactor;
 const MAX_WEIGHT: usize = 16 << 20;
 const LEAST_WEIGHT: usize = 256;
 
+/// The record of an idempotent write, from which its repeats are answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Receipt {
     pub call: CallId,
@@ -24,18 +25,19 @@ pub struct Receipt {
     pub expires: Timestamp,
     pub precheck: Option<Raw>,
     /// Absent while the call runs, and after a crash.
-    pub ending: Option<Ending>,
+    pub ending: Option<WriteEnding>,
 }
 
+/// How an idempotent write ended.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
+pub struct WriteEnding {
     pub outcome: Outcome,
     /// The result or the JSON-RPC error, if there was one and it is kept.
     pub answer: Option<Result<Raw, Raw>>,
     pub verification: Option<Verification>,
 }
 
-impl Ending {
+impl WriteEnding {
     pub fn unanswered(outcome: Outcome) -> Self {
         Self { outcome, answer: None, verification: None }
     }
@@ -62,6 +64,7 @@ impl Receipt {
     }
 }
 
+/// The receipts of one run, by idempotency key.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Receipts {
     by_key: BTreeMap<u128, Receipt>,
@@ -114,7 +117,7 @@ impl Receipts {
         &mut self,
         key: u128,
         call: CallId,
-        ending: Option<Ending>,
+        ending: Option<WriteEnding>,
         now: Timestamp,
         keep: Duration,
     ) -> Vec<Delta> {
@@ -156,7 +159,8 @@ mod tests {
             let call = CallId::generate();
             let receipt = Receipt { call, digest: String::new(), due: now, expires: now, precheck: None, ending: None };
             receipts.set(keys, Some(receipt));
-            let ending = Ending { answer: answer.clone().filter(|_| keys < 400), ..Ending::unanswered(Outcome::Ok) };
+            let ending =
+                WriteEnding { answer: answer.clone().filter(|_| keys < 400), ..WriteEnding::unanswered(Outcome::Ok) };
             receipts.end(keys, call, Some(ending), now, keep);
             keys += 1;
             if keys == 400 {

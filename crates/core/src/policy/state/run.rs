@@ -7,15 +7,17 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::Shared;
+use super::SharedState;
 use super::clock::{elapsed, is_ahead, moved_back};
-use super::{Delta, Novice, Receipts, Seen};
+use super::{Delta, Receipts, SeenValues, WarmUpState};
 use crate::call::{CallId, Effect};
 use crate::policy::Shaped;
 
 /// With more different calls than this, a run's `repeats` is unknown, and what reads it denies.
 const MAX_FINGERPRINTS: usize = 100_000;
 
+/// What one run has done so far: its counts, its labels and the values that it has seen.
+///
 /// It is stored under the names of its fields, and replicas count runs by the text that precedes `epoch`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -24,7 +26,7 @@ pub struct Run {
     pub owner: String,
     /// Tells this life of the run from one under the same id that was ended.
     pub epoch: u64,
-    pub novice: Option<Novice>,
+    pub novice: Option<WarmUpState>,
     /// A call that was only logged opened it beyond `new_runs`, so it has yet to be counted there.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_uncounted: bool,
@@ -47,7 +49,7 @@ pub struct Run {
     pub labels: BTreeSet<String>,
     /// By label, the call that added it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub origins: BTreeMap<String, Origin>,
+    pub origins: BTreeMap<String, LabelOrigin>,
     /// The ids of the actions that it has called, so at most as many as there are pinned tools.
     pub called: BTreeSet<String>,
     /// The labels that only one call has brought, which a hook may have announced. It is not judged by them on arrival.
@@ -62,7 +64,7 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
     #[serde(skip)]
-    pub seen: BTreeMap<String, Seen>,
+    pub seen: BTreeMap<String, SeenValues>,
     /// How often each call was made, by fingerprint.
     #[serde(skip)]
     pub repeats: HashMap<u128, u64>,
@@ -70,8 +72,9 @@ pub struct Run {
     pub receipts: Receipts,
 }
 
+/// The call that added a label to a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Origin {
+pub struct LabelOrigin {
     pub action: String,
     /// Absent offline.
     pub call: Option<CallId>,
@@ -79,7 +82,7 @@ pub struct Origin {
 
 /// What a run has spent.
 #[derive(Debug, Clone, Copy)]
-pub struct Counts {
+pub struct RunCounts {
     pub calls: u64,
     pub writes: u64,
     pub bytes_out: u64,
@@ -101,9 +104,9 @@ impl Run {
     }
 
     /// The counts without what stands for this very call: its announcement, and the first call of a repeat.
-    pub fn counts_before(&self, shaped: &Shaped) -> Counts {
+    pub fn counts_before(&self, shaped: &Shaped) -> RunCounts {
         let own = u64::from(shaped.is_repeat) + u64::from(shaped.announced_as.is_some());
-        Counts {
+        RunCounts {
             calls: self.calls.saturating_sub(own),
             writes: self.writes.saturating_sub(if shaped.effect == Effect::Read { 0 } else { own }),
             bytes_out: self.bytes_out.saturating_sub(own.saturating_mul(shaped.bytes_out())),
@@ -126,7 +129,7 @@ impl Run {
     }
 
     /// Moves the run's times back with the clock.
-    pub fn follow_clock(&mut self, shared: &Mutex<Shared>, now: Timestamp) -> Vec<Delta> {
+    pub fn follow_clock(&mut self, shared: &Mutex<SharedState>, now: Timestamp) -> Vec<Delta> {
         let last_call = self.last_call.filter(|last| is_ahead(*last, now));
         let correction = last_call.and_then(|last| shared.lock().clock.correction(last, now));
         let Some(correction) = correction else { return Vec::new() };
@@ -157,7 +160,7 @@ impl Run {
     pub fn label(
         &mut self,
         labels: impl IntoIterator<Item = impl AsRef<str>>,
-        origin: impl Fn() -> Origin,
+        origin: impl Fn() -> LabelOrigin,
     ) -> Vec<String> {
         let mut added = Vec::new();
         for label in labels {
@@ -175,8 +178,8 @@ impl Run {
     /// Names the calls that added the labels, as the end of a message.
     pub fn labels_explained(&self) -> String {
         let parts = self.labels.iter().map(|label| match self.origins.get(label) {
-            Some(Origin { action, call: Some(call) }) => format!("`{label}` from {action} (call {call})"),
-            Some(Origin { action, call: None }) => format!("`{label}` from {action}"),
+            Some(LabelOrigin { action, call: Some(call) }) => format!("`{label}` from {action} (call {call})"),
+            Some(LabelOrigin { action, call: None }) => format!("`{label}` from {action}"),
             None => format!("`{label}`"),
         });
         if self.labels.is_empty() {

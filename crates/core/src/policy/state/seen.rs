@@ -16,21 +16,22 @@ use crate::redact::{self, Findings, MARK};
 const MAX_VALUES: usize = 10_000;
 const MAX_VALUE_BYTES: usize = 1024;
 
-/// The values under one name, kept in Cedar's own form so that a call need not copy them.
+/// The values under one name of `context.run.seen`, kept in Cedar's own form so that a call need not copy them.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Seen {
-    texts: Values,
+pub struct SeenValues {
+    texts: CedarSet,
     /// Those that are whole numbers, again.
-    numbers: Values,
+    numbers: CedarSet,
 }
 
+/// A set in both of the forms that Cedar keeps.
 #[derive(Debug, Clone, Default, PartialEq)]
-struct Values {
+struct CedarSet {
     ordered: Arc<BTreeSet<Value>>,
     hashed: Arc<HashSet<Literal>>,
 }
 
-impl Seen {
+impl SeenValues {
     /// Says whether the value is new.
     pub fn insert(&mut self, value: &str) -> bool {
         if let Ok(number) = value.parse::<i64>() {
@@ -47,12 +48,12 @@ impl Seen {
     }
 
     pub fn to_cedar(&self, as_numbers: bool) -> Value {
-        let Values { ordered, hashed } = if as_numbers { self.numbers.clone() } else { self.texts.clone() };
+        let CedarSet { ordered, hashed } = if as_numbers { self.numbers.clone() } else { self.texts.clone() };
         Value::new(ValueKind::Set(Set { authoritative: ordered, fast: Some(hashed) }), None)
     }
 }
 
-impl<'a> FromIterator<&'a str> for Seen {
+impl<'a> FromIterator<&'a str> for SeenValues {
     fn from_iter<I: IntoIterator<Item = &'a str>>(values: I) -> Self {
         let mut seen = Self::default();
         for value in values {
@@ -73,15 +74,15 @@ impl Run {
     }
 }
 
-impl Values {
+impl CedarSet {
     fn insert(&mut self, literal: Literal) -> bool {
         Arc::make_mut(&mut self.hashed).insert(literal.clone())
             && Arc::make_mut(&mut self.ordered).insert(literal.into())
     }
 }
 
-/// What a run learns from an answer.
-pub struct Memories {
+/// The values and findings that a run takes from one answer.
+pub struct AnswerFacts {
     /// What a successful call gives to remember, by name. `None` stands for values that could not be taken.
     values: Vec<(String, Option<Vec<String>>)>,
     /// Those that hold a secret. They are kept in memory, and the store gets `MARK` for them.
@@ -91,7 +92,7 @@ pub struct Memories {
 
 impl Shaped {
     /// This reads the result, so it is done before the run is locked. `findings` are those of the answer.
-    pub fn memories(&self, result: Option<&Raw>, mut findings: Findings) -> Memories {
+    pub fn answer_facts(&self, result: Option<&Raw>, mut findings: Findings) -> AnswerFacts {
         let values = self.remembered(result);
         if let Some(result) = result.filter(|_| !values.is_empty()) {
             findings.hidden = redact::hidden_values(result);
@@ -103,11 +104,11 @@ impl Shaped {
         };
         let unstorable =
             values.iter().flat_map(|(_, values)| values.iter().flatten()).filter(is_secret).cloned().collect();
-        Memories { values, unstorable, findings }
+        AnswerFacts { values, unstorable, findings }
     }
 
     fn remembered(&self, result: Option<&Raw>) -> Vec<(String, Option<Vec<String>>)> {
-        // The agent does not see what an errand reads.
+        // The agent does not see the answer to an internal read.
         let wanted = self.action.iter().filter(|_| self.errand.is_none()).flat_map(|action| &action.remember);
         let Some(result) = result.filter(|_| wanted.clone().next().is_some()) else { return Vec::new() };
         match ToolResult::parse(result) {
@@ -145,7 +146,7 @@ impl Shaped {
     }
 }
 
-impl Memories {
+impl AnswerFacts {
     pub fn is_empty(&self) -> bool {
         self.values.is_empty() && self.findings.is_empty()
     }

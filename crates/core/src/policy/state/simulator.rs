@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::{Decider, Moment, Run, RunStep, Shared};
+use super::{AdmitContext, DecideOutcome, Decider, Run, SharedState};
 use crate::call::{Code, Refusal, whole_result};
 use crate::json::Raw;
 use crate::policy::{Facts, Rulebook, Shaped, Verdict};
@@ -17,22 +17,22 @@ use crate::redact::Findings;
 pub struct Simulator {
     /// By id. A run that is put here beforehand is started from.
     pub runs: HashMap<String, Run>,
-    pub shared: Mutex<Shared>,
+    pub shared: Mutex<SharedState>,
     stopped: HashSet<String>,
 }
 
 /// How the simulator judged a call.
 #[derive(Debug)]
-pub struct Simulated {
+pub struct SimulatedCall {
     pub verdict: Verdict,
     /// Whether the call would have gone ahead, and so is to be settled.
     pub runs: bool,
 }
 
 /// A decider that always has a verdict.
-struct AtOnce<F>(F);
+struct ImmediateDecider<F>(F);
 
-impl<F: FnMut(&Run) -> Verdict> Decider for AtOnce<F> {
+impl<F: FnMut(&Run) -> Verdict> Decider for ImmediateDecider<F> {
     type Deferral = Infallible;
 
     fn decide(&mut self, run: &Run) -> Result<Verdict, Infallible> {
@@ -42,7 +42,13 @@ impl<F: FnMut(&Run) -> Verdict> Decider for AtOnce<F> {
 
 impl Simulator {
     /// Decides and counts a call, as the gateway does when it admits one.
-    pub fn admit(&mut self, rulebook: &Rulebook, shaped: &Shaped, approved: bool, moment: Moment) -> Simulated {
+    pub fn admit(
+        &mut self,
+        rulebook: &Rulebook,
+        shaped: &Shaped,
+        approved: bool,
+        moment: AdmitContext,
+    ) -> SimulatedCall {
         self.admit_as(rulebook, shaped, moment, |run| rulebook.decide(shaped, Facts { run, now: moment.now, approved }))
     }
 
@@ -51,19 +57,19 @@ impl Simulator {
         &mut self,
         rulebook: &Rulebook,
         shaped: &Shaped,
-        moment: Moment,
+        moment: AdmitContext,
         decide: impl FnMut(&Run) -> Verdict,
-    ) -> Simulated {
+    ) -> SimulatedCall {
         let id = &shaped.caller.run;
         if self.stopped.contains(id) {
-            return Simulated {
+            return SimulatedCall {
                 verdict: Verdict::denying(Refusal::new(Code::Stopped, "This run has stopped itself.")),
                 runs: false,
             };
         }
         let run = self.runs.entry(id.clone()).or_default();
-        let RunStep::Decided { verdict, step, .. } =
-            rulebook.admit(shaped, run, &self.shared, moment, &mut AtOnce(decide));
+        let DecideOutcome::Decided { verdict, step, .. } =
+            rulebook.admit(shaped, run, &self.shared, moment, &mut ImmediateDecider(decide));
         if step.stops_run {
             run.denials = 0;
             self.stopped.insert(id.clone());
@@ -71,7 +77,7 @@ impl Simulator {
         if !run.is_open() {
             self.runs.remove(id);
         }
-        Simulated { verdict, runs: step.runs }
+        SimulatedCall { verdict, runs: step.runs }
     }
 
     /// Lifts the stop of a run that stopped itself.
@@ -80,7 +86,7 @@ impl Simulator {
     }
 
     /// `result` is the MCP result, if the call gave one.
-    pub fn settle(&mut self, rulebook: &Rulebook, shaped: &Shaped, result: Option<&Raw>, moment: Moment) {
+    pub fn settle(&mut self, rulebook: &Rulebook, shaped: &Shaped, result: Option<&Raw>, moment: AdmitContext) {
         let findings = result.map(|result| rulebook.scan_answer(result)).unwrap_or_default();
         self.settle_with(rulebook, shaped, result, findings, moment);
     }
@@ -92,10 +98,11 @@ impl Simulator {
         shaped: &Shaped,
         result: Option<&Raw>,
         findings: Findings,
-        moment: Moment,
+        moment: AdmitContext,
     ) {
         let run = self.runs.entry(shaped.caller.run.clone()).or_default();
-        if rulebook.settle(shaped, shaped.memories(result, findings), run, self.shared.get_mut(), moment).stops_run {
+        if rulebook.settle(shaped, shaped.answer_facts(result, findings), run, self.shared.get_mut(), moment).stops_run
+        {
             run.denials = 0;
             self.stopped.insert(shaped.caller.run.clone());
         }
@@ -111,8 +118,8 @@ impl Simulator {
         now: Timestamp,
         result: Option<&Raw>,
     ) -> Verdict {
-        let moment = Moment { now, call: None, enforced: true };
-        let Simulated { verdict, runs } = self.admit(rulebook, shaped, approved, moment);
+        let moment = AdmitContext { now, call: None, enforced: true };
+        let SimulatedCall { verdict, runs } = self.admit(rulebook, shaped, approved, moment);
         if runs {
             self.settle(rulebook, shaped, Some(&result.map_or(Raw::EMPTY_OBJECT, whole_result)), moment);
         }

@@ -6,9 +6,9 @@ use std::ops::Bound;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Delta, Holdings, Moment, veil};
+use super::{AdmitContext, Delta, PoolUsage, redacted_key};
 use crate::call::{CallId, Code, Effect, Refusal};
-use crate::catalog::{Action, Kind};
+use crate::catalog::{Action, ActionKind};
 use crate::paths::path;
 use crate::policy::{Resource, Rulebook, Shaped};
 use crate::redact::MARK;
@@ -18,13 +18,15 @@ const MAX_STAMPS: usize = 250_000;
 /// A stamp counts once more for each of these in its key.
 const KEY_BYTES: usize = 256;
 
-/// By label, then by key. A key is a path on this machine, or `SERVER:` and what is named there.
+/// The labels that writes have left on what they wrote, by label and then by key.
+///
+/// A key is a path on this machine, or `SERVER:` and what is named there.
 #[derive(Debug, Default)]
 pub struct Stamps {
     by_label: BTreeMap<String, BTreeMap<String, Stamp>>,
-    /// Whether any key has ever had a secret in it, so that lookups must try the veiled keys too.
-    has_veils: bool,
-    holdings: Holdings,
+    /// Whether any key has ever had a secret in it, so that lookups must try the redacted keys too.
+    has_redacted_keys: bool,
+    holdings: PoolUsage,
 }
 
 /// The first write that left a label.
@@ -44,8 +46,8 @@ impl Stamp {
     }
 }
 
-/// Something that a call touches.
-pub(super) struct Place {
+/// The stamp key of something that a call touches, with the keys of what it holds and what holds it.
+pub(super) struct StampKey {
     pub key: String,
     /// How the keys of all that it holds start.
     inside: Vec<String>,
@@ -80,7 +82,7 @@ impl Rulebook {
         shaped: &Shaped,
         labels: &BTreeSet<String>,
         stamps: &mut Stamps,
-        moment: Moment,
+        moment: AdmitContext,
         deltas: &mut Vec<Delta>,
     ) {
         if labels.is_empty() || !shaped.leaves_stamps() {
@@ -106,19 +108,19 @@ impl Rulebook {
     fn keys_to_stamp(&self, shaped: &Shaped) -> Vec<String> {
         let places = shaped.stamping_parts().flat_map(|part| self.places_of(part));
         let keys = places.flat_map(|place| place.in_parent.into_iter().chain([place.key]));
-        keys.map(|key| veil::veiled(key, &shaped.findings, &shaped.redactor)).collect()
+        keys.map(|key| redacted_key::redacted(key, &shaped.findings, &shaped.redactor)).collect()
     }
 
-    pub(super) fn places_of(&self, shaped: &Shaped) -> Vec<Place> {
+    pub(super) fn places_of(&self, shaped: &Shaped) -> Vec<StampKey> {
         let Some(action) = &shaped.action else { return Vec::new() };
         let whole = format!("{}:", action.server);
-        let is_local = self.grounds.get(&action.server).is_some_and(|ground| ground.is_local());
+        let is_local = self.server_locations.get(&action.server).is_some_and(|location| location.is_local());
         let of_path = |path: &str| {
             // Two servers on this machine can reach one file.
             let scope = if is_local { "" } else { whole.as_str() };
             let holders =
                 path::ancestors(path).map(|folder| format!("{scope}{folder}")).chain([whole.clone()]).collect();
-            Place {
+            StampKey {
                 key: format!("{scope}{path}"),
                 inside: vec![format!("{scope}{}/", path.trim_end_matches('/'))],
                 holders,
@@ -135,7 +137,7 @@ impl Rulebook {
             ("Server" | "Uri" | "Prompt", ..) => {
                 let files = (is_local && self.may_reach_any_file(action)).then(|| "/".to_owned());
                 let inside = files.into_iter().chain([whole.clone()]).collect();
-                Place { key: whole.clone(), inside, holders: Vec::new(), in_parent: None }
+                StampKey { key: whole.clone(), inside, holders: Vec::new(), in_parent: None }
             }
             (type_name, ..) => {
                 let parent = resource
@@ -144,7 +146,7 @@ impl Rulebook {
                     .filter(|_| type_name != "Host")
                     .map(|(type_name, id)| format!("{whole}{type_name}:{id}"));
                 let key = format!("{whole}{type_name}:{}", resource.id());
-                Place {
+                StampKey {
                     inside: vec![format!("{key}/")],
                     in_parent: parent.as_ref().map(|parent| format!("{parent}/")),
                     holders: parent.into_iter().chain([whole.clone()]).collect(),
@@ -162,7 +164,7 @@ impl Rulebook {
     pub fn may_reach_any_file(&self, action: &Action) -> bool {
         let binds_paths =
             |tool: &Action| tool.bindings.iter().any(|(_, binding)| binding.entity_type.as_str() == "Path");
-        (action.kind != Kind::Tool || !action.input.fields.is_empty())
+        (action.kind != ActionKind::Tool || !action.input.fields.is_empty())
             && self.config().servers.get(action.server.as_str()).is_some_and(|server| !server.builtin)
             && self.catalog().server(&action.server).is_some_and(|server| server.tools().any(|tool| binds_paths(tool)))
     }
@@ -185,10 +187,10 @@ impl Shaped {
     }
 }
 
-impl Place {
+impl StampKey {
     /// A path's key shows its folders. Another's does not show its parent, which is its first holder.
-    fn veils(&self) -> impl Iterator<Item = String> {
-        [&self.key].into_iter().chain(self.holders.first()).flat_map(|key| veil::veils(key))
+    fn redacted_forms(&self) -> impl Iterator<Item = String> {
+        [&self.key].into_iter().chain(self.holders.first()).flat_map(|key| redacted_key::redacted_forms(key))
     }
 }
 
@@ -202,8 +204,8 @@ impl Stamps {
     }
 
     /// The labels on these places, on what they hold, and on what holds them.
-    pub(super) fn labels_on<'a>(&'a self, places: &'a [Place]) -> impl Iterator<Item = &'a String> {
-        let is_on = |stamps: &BTreeMap<String, Stamp>, place: &Place| {
+    pub(super) fn labels_on<'a>(&'a self, places: &'a [StampKey]) -> impl Iterator<Item = &'a String> {
+        let is_on = |stamps: &BTreeMap<String, Stamp>, place: &StampKey| {
             let first_from = |start: &str| stamps.range::<str, _>((Bound::Included(start), Bound::Unbounded)).next();
             let holds_one = place
                 .inside
@@ -212,7 +214,7 @@ impl Stamps {
             holds_one
                 || stamps.contains_key(&place.key)
                 || place.holders.iter().any(|holder| stamps.contains_key(holder))
-                || (self.has_veils && place.veils().any(|key| stamps.contains_key(&key)))
+                || (self.has_redacted_keys && place.redacted_forms().any(|key| stamps.contains_key(&key)))
         };
         self.by_label
             .iter()
@@ -226,7 +228,7 @@ impl Stamps {
 
     /// `None` removes the stamp.
     pub fn set(&mut self, label: &str, key: &str, stamp: Option<Stamp>) {
-        self.has_veils |= key.contains(MARK);
+        self.has_redacted_keys |= key.contains(MARK);
         let stamps = self.by_label.entry(label.to_owned()).or_default();
         let weight = 1 + key.len() / KEY_BYTES;
         if let Some(old) = stamps.remove(key) {

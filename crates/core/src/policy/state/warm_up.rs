@@ -1,19 +1,20 @@
-//! The time in which a new agent or run can only read.
+//! Warm-up: the time in which a new agent or run can only read.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::clock::wait_left;
 use crate::call::{Code, Refusal};
-use crate::config::{Newcomer, Period, WarmUp};
+use crate::config::{Period, WarmUp, WarmUpScope};
 
+/// How far a new agent or run has come in its warm-up.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Novice {
+pub struct WarmUpState {
     pub since: Timestamp,
     pub reads: u64,
 }
 
-impl Novice {
+impl WarmUpState {
     pub(super) fn new(since: Timestamp) -> Self {
         Self { since, reads: 0 }
     }
@@ -27,7 +28,7 @@ impl Novice {
             .into_iter()
             .chain(reads.map(|reads| format!("after {reads} more reads")))
             .collect();
-        let who = if warm_up.of == Newcomer::Run { "run" } else { "agent" };
+        let who = if warm_up.of == WarmUpScope::Run { "run" } else { "agent" };
         let message = format!("This {who} is new, and can only read so far. It can write {}.", lacking.join(" and "));
         (!lacking.is_empty()).then(|| Refusal::new(Code::WarmingUp, message).retry_after(wait.map(|wait| wait.0)))
     }

@@ -130,7 +130,7 @@ fn a_run_counts_what_was_let_through_and_rests_but_keeps_its_labels() {
                     &rulebook,
                     &rulebook.shaped(tool, arguments),
                     false,
-                    state::Moment { now, call: None, enforced: false }
+                    state::AdmitContext { now, call: None, enforced: false }
                 )
                 .runs
         );

@@ -18,14 +18,15 @@ const MAX_VALUE_BYTES: usize = 4096;
 /// How many values are also looked for in the rest of the arguments.
 const MAX_DISTINCTIVE: usize = 64;
 
-type Piece = [u8; PIECE_BYTES];
+/// A short piece of a removed value.
+type SecretPiece = [u8; PIECE_BYTES];
 
 /// Pieces of the removed values, in lower case. A value that is shorter than a piece is padded with zeros.
 ///
 /// A piece that the recorded arguments still show is left out. Otherwise `TOKEN=/etc/shadow cat /etc/shadow` would
 /// hide a resource, and the password `workspace1` every path in `/workspace`.
 #[derive(Clone, Default, PartialEq)]
-pub struct HiddenValues(Option<Arc<HashSet<Piece>>>);
+pub struct HiddenValues(Option<Arc<HashSet<SecretPiece>>>);
 
 impl HiddenValues {
     pub fn is_empty(&self) -> bool {
@@ -68,12 +69,12 @@ impl std::fmt::Debug for HiddenValues {
 
 /// The values that a walk over the arguments has removed so far.
 #[derive(Default)]
-pub struct Collected {
-    pieces: HashSet<Piece>,
+pub struct RemovedValues {
+    pieces: HashSet<SecretPiece>,
     distinctive: BTreeSet<String>,
 }
 
-impl Collected {
+impl RemovedValues {
     pub fn add(&mut self, value: &str) {
         let start = value.as_bytes().get(..MAX_VALUE_BYTES).unwrap_or(value.as_bytes());
         if self.pieces.len() < MAX_PIECES {
@@ -120,7 +121,7 @@ fn is_distinctive(value: &str) -> bool {
 }
 
 /// Gives the start, length and form of each piece of the text, and of each shorter part that is not inside a word.
-fn each_piece(text: &[u8], mut visit: impl FnMut(usize, usize, Piece)) {
+fn each_piece(text: &[u8], mut visit: impl FnMut(usize, usize, SecretPiece)) {
     let is_in_word = |at: Option<usize>| at.and_then(|at| text.get(at)).is_some_and(u8::is_ascii_alphanumeric);
     for start in 0..text.len() {
         if let Some(whole) = text.get(start..start + PIECE_BYTES) {
@@ -137,6 +138,6 @@ fn each_piece(text: &[u8], mut visit: impl FnMut(usize, usize, Piece)) {
     }
 }
 
-fn padded(short: &[u8]) -> Piece {
+fn padded(short: &[u8]) -> SecretPiece {
     std::array::from_fn(|at| short.get(at).map_or(0, u8::to_ascii_lowercase))
 }

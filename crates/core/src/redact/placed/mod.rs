@@ -11,20 +11,20 @@ use std::ops::Range;
 
 pub use hidden::HiddenValues;
 
-use self::hidden::Collected;
-use self::options::{Credential, Programs};
+use self::hidden::RemovedValues;
+use self::options::{NamedPrograms, SecretPart};
 use super::MARK;
 use super::detector::marked;
 use super::keys::{self, NameKind};
-use super::tokens::{self, Rewrite, Token, Tokens};
-use super::views::{Layer, View};
+use super::tokens::{self, JsonRewriter, JsonToken, JsonTokens};
+use super::views::{DecodedView, EncodingLayer};
 
 /// How many times JSON may stand in a string of other JSON and still have its keys looked at.
 const MAX_EMBEDDING: u8 = 2;
 
-/// How a text is read.
+/// Whether a text is read as a shell command or as data.
 #[derive(Clone, Copy, PartialEq)]
-enum Syntax {
+enum TextSyntax {
     /// A shell runs it, so `;` ends a value and what follows must stay readable.
     Command,
     /// A file or a message, in which a value may hold any punctuation.
@@ -33,58 +33,59 @@ enum Syntax {
 
 /// The text without such values, or `None` when it has none.
 pub(super) fn remove_from_text(text: &str) -> Option<String> {
-    marked(text, spans(text, Syntax::Data))
+    marked(text, spans(text, TextSyntax::Data))
 }
 
 /// The same for each string of valid JSON. The values under secret keys stay.
 pub(super) fn remove_from_strings(json: &str) -> Option<String> {
-    Walk { reads_keys: false, removed: &mut |_| {} }.json(json, MAX_EMBEDDING)
+    JsonRedactor { reads_keys: false, removed: &mut |_| {} }.json(json, MAX_EMBEDDING)
 }
 
 /// The JSON without such values and those under secret keys, and what was taken out of it.
-pub(super) fn remove_from_arguments(json: &str) -> Option<(String, Collected)> {
-    let mut values = Collected::default();
-    let clean = Walk { reads_keys: true, removed: &mut |value| values.add(value) }.json(json, MAX_EMBEDDING)?;
+pub(super) fn remove_from_arguments(json: &str) -> Option<(String, RemovedValues)> {
+    let mut values = RemovedValues::default();
+    let clean = JsonRedactor { reads_keys: true, removed: &mut |value| values.add(value) }.json(json, MAX_EMBEDDING)?;
     Some((values.remove_repeats(clean), values))
 }
 
-fn spans(text: &str, syntax: Syntax) -> Vec<Range<usize>> {
+fn spans(text: &str, syntax: TextSyntax) -> Vec<Range<usize>> {
     let mut spans = scanner::find(text.as_bytes(), syntax);
     // One URL may stand in the query of another.
     if text.contains("%3")
-        && let Some(view) = View::of(text.as_bytes(), Layer::Percent)
+        && let Some(view) = DecodedView::of(text.as_bytes(), EncodingLayer::Percent)
     {
         spans.extend(scanner::find(&view.text, syntax).into_iter().map(|span| view.back(span)));
     }
     spans
 }
 
-struct Walk<'a> {
+/// Goes through JSON and removes the values that their place marks as secret.
+struct JsonRedactor<'a> {
     reads_keys: bool,
     removed: &'a mut dyn FnMut(&str),
 }
 
-impl Walk<'_> {
+impl JsonRedactor<'_> {
     fn json(&mut self, json: &str, embedding: u8) -> Option<String> {
-        let (mut rewrite, mut tokens) = (Rewrite::new(json), Tokens::new(json));
+        let (mut rewrite, mut tokens) = (JsonRewriter::new(json), JsonTokens::new(json));
         let mut key = std::borrow::Cow::Borrowed("");
         // A command may be given as a list of words.
-        let mut programs = Programs::default();
-        let mut awaited: Option<Credential> = None;
+        let mut programs = NamedPrograms::default();
+        let mut awaited: Option<SecretPart> = None;
         // As in `{"name": "DB_PASSWORD", "value": "…"}`.
         let mut is_named_secret = false;
         while let Some((token, at)) = tokens.next() {
             let after_option = awaited.take();
             let quoted = match token {
-                Token::Text(quoted) => quoted,
-                Token::Key(quoted) => {
+                JsonToken::Text(quoted) => quoted,
+                JsonToken::Key(quoted) => {
                     key = tokens::text_of(quoted);
                     if self.reads_keys && keys::is_secret(&key) {
                         self.remove_member(json, &mut tokens, &mut rewrite);
                     }
                     continue;
                 }
-                Token::Close => {
+                JsonToken::Close => {
                     is_named_secret = false;
                     continue;
                 }
@@ -102,7 +103,7 @@ impl Walk<'_> {
             let is_secret_member = keys::kind_of(name).is_some_and(|kind| kind.takes(name, word))
                 || (is_named_secret && keys::is_value_field(name));
             if self.reads_keys && is_secret_member {
-                found.extend(Credential::Whole.spans(word, 0..word.len()));
+                found.extend(SecretPart::Whole.spans(word, 0..word.len()));
             }
             if let Some(credential) = after_option.filter(|_| !text.starts_with('-')) {
                 found.extend(credential.spans(word, 0..word.len()));
@@ -123,10 +124,10 @@ impl Walk<'_> {
         rewrite.finish()
     }
 
-    fn remove_member(&mut self, json: &str, tokens: &mut Tokens<'_>, rewrite: &mut Rewrite<'_>) {
-        let Some((_, at)) = tokens.skip_value().filter(|(first, _)| !matches!(first, Token::Word)) else { return };
-        for (token, _) in Tokens::new(json.get(at.clone()).unwrap_or_default()) {
-            if let Token::Text(written) | Token::Number(written) = token {
+    fn remove_member(&mut self, json: &str, tokens: &mut JsonTokens<'_>, rewrite: &mut JsonRewriter<'_>) {
+        let Some((_, at)) = tokens.skip_value().filter(|(first, _)| !matches!(first, JsonToken::Word)) else { return };
+        for (token, _) in JsonTokens::new(json.get(at.clone()).unwrap_or_default()) {
+            if let JsonToken::Text(written) | JsonToken::Number(written) = token {
                 (self.removed)(&tokens::text_of(written));
             }
         }
@@ -138,9 +139,9 @@ fn is_json(text: &str) -> bool {
     text.trim_start().starts_with(['{', '[']) && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }
 
-fn syntax_under(key: &str) -> Syntax {
+fn syntax_under(key: &str) -> TextSyntax {
     let names = ["command", "commands", "cmd", "script", "shell", "line", "args", "argv", "run"];
     let last_word = key.rsplit(['_', '-']).next().unwrap_or_default();
     let is_command = names.iter().any(|name| last_word.eq_ignore_ascii_case(name)) || key.ends_with("Command");
-    if is_command { Syntax::Command } else { Syntax::Data }
+    if is_command { TextSyntax::Command } else { TextSyntax::Data }
 }

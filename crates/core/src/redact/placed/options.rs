@@ -5,9 +5,9 @@ use std::ops::Range;
 use super::value;
 use crate::redact::keys::{self, NameKind};
 
-/// Which part of a value is secret.
+/// Which part of an option's value is secret.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Credential {
+pub(super) enum SecretPart {
     Whole,
     /// `USER:PASSWORD`.
     AfterUser,
@@ -15,7 +15,7 @@ pub(super) enum Credential {
     Cookies,
 }
 
-impl Credential {
+impl SecretPart {
     /// The secret parts of the value that stands at `span`.
     pub fn spans(self, text: &[u8], span: Range<usize>) -> Vec<Range<usize>> {
         let given = text.get(span.clone()).unwrap_or_default();
@@ -35,10 +35,10 @@ struct ProgramOption {
     option: &'static str,
     /// Whether the value may be the next word. After `mysql -p`, that is a database.
     takes_next_word: bool,
-    credential: Credential,
+    credential: SecretPart,
 }
 
-const fn option(programs: &'static [&'static str], option: &'static str, credential: Credential) -> ProgramOption {
+const fn option(programs: &'static [&'static str], option: &'static str, credential: SecretPart) -> ProgramOption {
     ProgramOption { programs, option, takes_next_word: true, credential }
 }
 
@@ -47,19 +47,19 @@ const LOGIN: &str = "login";
 const CLIENTS_WITH_LOGIN: &[&str] = &["docker", "podman", "buildah", "skopeo", "oras", "registry", "az", "oc", "cf"];
 
 const OPTIONS: [ProgramOption; 13] = [
-    ProgramOption { takes_next_word: false, ..option(&["mysql", "mariadb", "7z", "unrar"], "-p", Credential::Whole) },
-    option(&["sshpass", "mongo"], "-p", Credential::Whole),
-    option(&[LOGIN], "-p", Credential::Whole),
-    option(&["redis-cli", "valkey-cli"], "-a", Credential::Whole),
-    option(&["sqlcmd", "mosquitto_", "zip", "unzip"], "-P", Credential::Whole),
-    option(&["ldap"], "-w", Credential::Whole),
-    option(&["curl"], "-u", Credential::AfterUser),
-    option(&["curl"], "-U", Credential::AfterUser),
-    option(&["curl"], "--user", Credential::AfterUser),
-    option(&["curl"], "--proxy-user", Credential::AfterUser),
-    option(&["curl"], "-b", Credential::Cookies),
-    option(&["curl"], "--oauth2-bearer", Credential::Whole),
-    option(&["http"], "--auth", Credential::AfterUser),
+    ProgramOption { takes_next_word: false, ..option(&["mysql", "mariadb", "7z", "unrar"], "-p", SecretPart::Whole) },
+    option(&["sshpass", "mongo"], "-p", SecretPart::Whole),
+    option(&[LOGIN], "-p", SecretPart::Whole),
+    option(&["redis-cli", "valkey-cli"], "-a", SecretPart::Whole),
+    option(&["sqlcmd", "mosquitto_", "zip", "unzip"], "-P", SecretPart::Whole),
+    option(&["ldap"], "-w", SecretPart::Whole),
+    option(&["curl"], "-u", SecretPart::AfterUser),
+    option(&["curl"], "-U", SecretPart::AfterUser),
+    option(&["curl"], "--user", SecretPart::AfterUser),
+    option(&["curl"], "--proxy-user", SecretPart::AfterUser),
+    option(&["curl"], "-b", SecretPart::Cookies),
+    option(&["curl"], "--oauth2-bearer", SecretPart::Whole),
+    option(&["http"], "--auth", SecretPart::AfterUser),
 ];
 
 /// The options of `find` that may follow a folder named `mysql`.
@@ -72,13 +72,13 @@ pub(super) fn anchors() -> impl Iterator<Item = &'static str> {
 
 /// The programs that a command has named so far. Any word counts, so that `sudo` or `docker exec` may come first.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Programs {
+pub(super) struct NamedPrograms {
     /// A bit for each of `OPTIONS`.
     named: u16,
     is_after_client: bool,
 }
 
-impl Programs {
+impl NamedPrograms {
     pub fn note(&mut self, word: &[u8]) {
         let is_after_client = std::mem::replace(&mut self.is_after_client, value::is_any_of(word, CLIENTS_WITH_LOGIN));
         if word.starts_with(LOGIN.as_bytes()) && !is_after_client {
@@ -94,7 +94,7 @@ impl Programs {
     }
 
     /// If the word is such an option, the length of its name. The value is the rest of the word, or else the next word.
-    pub fn option(&mut self, word: &[u8]) -> Option<(usize, Credential)> {
+    pub fn option(&mut self, word: &[u8]) -> Option<(usize, SecretPart)> {
         if !word.starts_with(b"-") || value::is_any_of(word, NO_PASSWORDS) {
             return None;
         }
@@ -103,15 +103,15 @@ impl Programs {
                 && let Some(length) = option.length_in(word)
             {
                 // In `sshpass -p PASSWORD ssh -p 22`, the second is another program's.
-                if option.credential == Credential::Whole {
+                if option.credential == SecretPart::Whole {
                     self.named &= !(1 << position);
                 }
                 return Some((length, option.credential));
             }
         }
         match keys::kind_of(word).filter(|_| word.iter().all(|byte| value::is_name_byte(*byte)))? {
-            NameKind::Cookie => Some((word.len(), Credential::Cookies)),
-            NameKind::Secret | NameKind::Authorization => Some((word.len(), Credential::Whole)),
+            NameKind::Cookie => Some((word.len(), SecretPart::Cookies)),
+            NameKind::Secret | NameKind::Authorization => Some((word.len(), SecretPart::Whole)),
             NameKind::Possible => None,
         }
     }
@@ -124,7 +124,7 @@ impl ProgramOption {
         let ends_cluster = || {
             let letters = word.get(1..).unwrap_or_default();
             let is_cluster = (2..8).contains(&letters.len()) && letters.iter().all(u8::is_ascii_alphabetic);
-            self.credential != Credential::Whole && name.len() == 2 && is_cluster && word.last() == name.last()
+            self.credential != SecretPart::Whole && name.len() == 2 && is_cluster && word.last() == name.last()
         };
         match word.strip_prefix(name) {
             Some([]) => self.takes_next_word.then_some(name.len()),

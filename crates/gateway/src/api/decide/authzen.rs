@@ -11,23 +11,23 @@ use serde_json::json;
 use toolgate_core::call::{Call, Caller, Code, Decision};
 use toolgate_core::json::{Object, Raw};
 
-use super::{Api, Fault, Handled, bad, given, name, names, optional_name, read, respond};
-use crate::api::guard::Visitor;
+use super::{Api, HandlerResult, RequestFault, bad, given, name, names, optional_name, read, respond};
+use crate::api::guard::Requester;
 use crate::identity::resource;
 
 const MAX_BATCH: usize = 100;
 const ENTITIES: [&str; 4] = ["subject", "action", "resource", "context"];
 
-pub async fn evaluation(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
+pub async fn evaluation(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
     let handled = async {
         let (headers, body) = read(&api, request).await?;
-        Ok(evaluate(&api, &visitor, &headers, &body, None).await?.into())
+        Ok(evaluate(&api, &requester, &headers, &body, None).await?.into())
     };
     respond(handled.await)
 }
 
-pub async fn evaluations(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
-    respond(batch(&api, &visitor, request).await)
+pub async fn evaluations(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
+    respond(batch(&api, &requester, request).await)
 }
 
 pub async fn configuration(State(api): State<Arc<Api>>, headers: HeaderMap) -> Response {
@@ -51,7 +51,7 @@ pub async fn echo_request_id(request: Request, next: Next) -> Response {
 }
 
 /// Items are decided in order, so each sees what the earlier ones have spent.
-async fn batch(api: &Api, visitor: &Visitor, request: Request) -> Handled {
+async fn batch(api: &Api, requester: &Requester, request: Request) -> HandlerResult {
     let (headers, body) = read(api, request).await?;
     let items = given(&body, "evaluations").map(Raw::to_array).transpose();
     let items = items.map_err(|_| bad("`evaluations` must be an array"))?.unwrap_or_default();
@@ -67,13 +67,13 @@ async fn batch(api: &Api, visitor: &Visitor, request: Request) -> Handled {
         }
     };
     if items.is_empty() {
-        return Ok(evaluate(api, visitor, &headers, &body, None).await?.into());
+        return Ok(evaluate(api, requester, &headers, &body, None).await?.into());
     }
     // Every item that takes the defaults costs their size again.
     let defaults: usize = ENTITIES.iter().filter_map(|key| body.get(key)).map(|entity| entity.bytes().len()).sum();
     if items.len() > MAX_BATCH || items.len() * defaults > api.gate.config().limits.body.0 {
         let message = format!("a batch may have {MAX_BATCH} items, which with its defaults fit in `limits.body`");
-        return Err(Fault::new(StatusCode::PAYLOAD_TOO_LARGE, message));
+        return Err(RequestFault::new(StatusCode::PAYLOAD_TOO_LARGE, message));
     }
     let mut answers = Vec::new();
     for item in items {
@@ -86,7 +86,7 @@ async fn batch(api: &Api, visitor: &Visitor, request: Request) -> Handled {
                     .for_each(|default| item.set(key, default.clone()));
             }
             // No item waits, so that a person is asked about all of them at once.
-            evaluate(api, visitor, &headers, &item, Some(Duration::ZERO)).await
+            evaluate(api, requester, &headers, &item, Some(Duration::ZERO)).await
         };
         let answer = answer.await.unwrap_or_else(|fault| {
             let error = Raw::of(&json!({ "status": 400, "message": fault.message() }));
@@ -103,32 +103,32 @@ async fn batch(api: &Api, visitor: &Visitor, request: Request) -> Handled {
 
 async fn evaluate(
     api: &Api,
-    visitor: &Visitor,
+    requester: &Requester,
     headers: &HeaderMap,
     request: &Object,
     max_wait: Option<Duration>,
-) -> Result<Object, Box<Fault>> {
+) -> Result<Object, Box<RequestFault>> {
     let entity = |key| object(request, "", key)?.ok_or_else(|| bad(format!("`{key}` is missing")));
     let (subject, action, resource) = (entity("subject")?, entity("action")?, entity("resource")?);
     let context = object(request, "", "context")?.unwrap_or_default();
-    let mut call = proposed(api, &visitor.caller, &action, &resource, &context)?;
+    let mut call = proposed(api, &requester.caller, &action, &resource, &context)?;
     call.max_wait = max_wait;
     let (kind, id) = (name(&subject, "subject.", "type")?, name(&subject, "subject.", "id")?);
     let agent = optional_name(&context, "context.", "agent")?;
     let strangers = [(kind.as_str(), Some(id)), ("agent", agent)].into_iter();
     if let Some(stranger) =
-        strangers.filter_map(|(kind, id)| id.filter(|id| !is_caller(&visitor.caller, kind, id))).next()
+        strangers.filter_map(|(kind, id)| id.filter(|id| !is_caller(&requester.caller, kind, id))).next()
     {
         let message = format!(
             "The request is about `{}`, and the credential is that of the agent `{}`. A caller can ask only for itself and its own user.",
             api.gate.redactor().excerpt(&stranger),
-            visitor.caller.name()
+            requester.caller.name()
         );
         tracing::warn!("{message}");
         let context = json!({ "decision": Decision::Deny, "code": Code::Forbidden, "message": message });
         return Ok(Object::new().with("decision", Raw::of(&false)).with("context", Raw::of(&context)));
     }
-    Ok(super::decide(api, call, None, headers, visitor.address).await)
+    Ok(super::decide(api, call, None, headers, requester.address).await)
 }
 
 /// The credential alone says who is judged. A subject can only agree with it.
@@ -148,7 +148,7 @@ fn proposed(
     action: &Object,
     resource: &Object,
     context: &Object,
-) -> Result<Call, Box<Fault>> {
+) -> Result<Call, Box<RequestFault>> {
     let method = name(action, "action.", "name")?;
     let (kind, id) = (name(resource, "resource.", "type")?, name(resource, "resource.", "id")?);
     let properties = object(resource, "resource.", "properties")?.unwrap_or_default();
@@ -178,7 +178,7 @@ fn proposed(
     Call::new(caller.clone(), server, &method, params).map_err(|cause| bad(cause.to_string()))
 }
 
-fn object(members: &Object, within: &str, key: &str) -> Result<Option<Object>, Box<Fault>> {
+fn object(members: &Object, within: &str, key: &str) -> Result<Option<Object>, Box<RequestFault>> {
     let object = given(members, key).map(Raw::to_object).transpose();
     object.map_err(|cause| bad(format!("`{within}{key}` must be an object: {cause}")))
 }

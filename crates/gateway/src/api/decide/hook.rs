@@ -11,40 +11,40 @@ use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
 
 use super::outcome::{recorded, report_in};
-use super::sightings::Sighting;
-use super::{Api, Fault, Handled, bad, given, name, names, optional_name, read, respond};
-use crate::api::guard::Visitor;
+use super::shared_decisions::HookSighting;
+use super::{Api, HandlerResult, RequestFault, bad, given, name, names, optional_name, read, respond};
+use crate::api::guard::Requester;
 use crate::api::mcp::merge;
 use crate::pipeline::Reference;
 
 const READ_RESOURCE: &str = "resources/read";
 
-pub async fn event(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
-    respond(handle(&api, visitor, request).await)
+pub async fn event(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
+    respond(handle(&api, requester, request).await)
 }
 
-async fn handle(api: &Arc<Api>, visitor: Visitor, request: Request) -> Handled {
+async fn handle(api: &Arc<Api>, requester: Requester, request: Request) -> HandlerResult {
     let (headers, body) = read(api, request).await?;
     let session = name(&body, "", "session")?;
     let alias = hex::encode(digest::of_parts([&session, &name(&body, "", "id")?]));
     match name(&body, "", "phase")?.as_str() {
         "before" => {
-            let caller = in_session(api, &headers, &session).await.unwrap_or(visitor.caller);
+            let caller = in_session(api, &headers, &session).await.unwrap_or(requester.caller);
             let mut call = proposed(api, caller, &body).await?;
             let wait = given(&body, "wait_ms").map(Raw::decode).transpose();
             call.max_wait = wait.map_err(|_| bad("`wait_ms` must be a whole number"))?.map(Duration::from_millis);
-            let sighting = given(&body, "sighting").map(Raw::decode::<Sighting>).transpose();
+            let sighting = given(&body, "sighting").map(Raw::decode::<HookSighting>).transpose();
             let sighting = sighting.map_err(|cause| bad(format!("`sighting` is not valid: {cause}")))?;
             let answer = sighting.map(|sighting| {
                 let rulebook = api.gate.rulebook();
                 api.sightings.answer_for(&call.caller, [&session, rulebook.digest()], &alias, &sighting)
             });
-            let decide = async || super::decide(api, call, Some(alias), &headers, visitor.address).await.into();
+            let decide = async || super::decide(api, call, Some(alias), &headers, requester.address).await.into();
             Ok(answer.unwrap_or_default().get_or_init(decide).await.clone())
         }
         "after" => {
-            api.sightings.end(&visitor.caller, &alias);
-            let caller = in_session(api, &headers, &session).await.unwrap_or(visitor.caller);
+            api.sightings.end(&requester.caller, &alias);
+            let caller = in_session(api, &headers, &session).await.unwrap_or(requester.caller);
             // The proxy may have settled the call already.
             let settled = api.gate.report(&caller, Reference::Alias(alias), report_in(&body)?).await;
             settled.map_or(Ok(Raw::EMPTY_OBJECT), recorded)
@@ -53,7 +53,7 @@ async fn handle(api: &Arc<Api>, visitor: Visitor, request: Request) -> Handled {
     }
 }
 
-async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<Call, Box<Fault>> {
+async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<Call, Box<RequestFault>> {
     let (tool, server_alias) = (name(body, "", "tool")?, optional_name(body, "", "server")?);
     let arguments = given(body, "arguments").cloned();
     if body.is_true("mcp") {

@@ -4,7 +4,7 @@ pub mod authzen;
 pub mod hook;
 mod names;
 pub mod outcome;
-pub mod sightings;
+pub mod shared_decisions;
 
 use std::net::SocketAddr;
 
@@ -15,31 +15,32 @@ use toolgate_core::call::Call;
 use toolgate_core::json::{Object, Raw};
 
 use super::Api;
-use super::body::{self, Fault, Protocol};
+use super::body::{self, ErrorFormat, RequestFault};
 use crate::pipeline::Answer;
-use crate::telemetry::{Inbound, Span};
+use crate::telemetry::{InboundRequest, Span};
 
 const MAX_NAME_BYTES: usize = 1024;
 
-type Handled = Result<Raw, Box<Fault>>;
+/// The JSON body that a handler answers with, or its error response.
+type HandlerResult = Result<Raw, Box<RequestFault>>;
 
 /// Reads a request that must be one JSON object.
-async fn read(api: &Api, request: Request) -> Result<(HeaderMap, Object), Box<Fault>> {
+async fn read(api: &Api, request: Request) -> Result<(HeaderMap, Object), Box<RequestFault>> {
     let (parts, body) = request.into_parts();
     let body = body::read(body, &api.gate.config().limits).await?;
     let members = body.to_object().map_err(|cause| bad(format!("the body must be one JSON object: {cause}")))?;
     Ok((parts.headers, members))
 }
 
-fn respond(handled: Handled) -> Response {
+fn respond(handled: HandlerResult) -> Response {
     match handled {
         Ok(answer) => body::json(StatusCode::OK, vec![answer.bytes().clone()]),
-        Err(fault) => fault.respond(Protocol::Http),
+        Err(fault) => fault.respond(ErrorFormat::Http),
     }
 }
 
-fn bad(message: impl Into<String>) -> Box<Fault> {
-    Fault::new(StatusCode::BAD_REQUEST, message)
+fn bad(message: impl Into<String>) -> Box<RequestFault> {
+    RequestFault::new(StatusCode::BAD_REQUEST, message)
 }
 
 fn given<'a>(members: &'a Object, key: &str) -> Option<&'a Raw> {
@@ -47,12 +48,12 @@ fn given<'a>(members: &'a Object, key: &str) -> Option<&'a Raw> {
 }
 
 /// `within` is the start of the key's path, for the message.
-fn name(members: &Object, within: &str, key: &str) -> Result<String, Box<Fault>> {
+fn name(members: &Object, within: &str, key: &str) -> Result<String, Box<RequestFault>> {
     let name = members.string(key).filter(|name| name.len() <= MAX_NAME_BYTES);
     name.ok_or_else(|| bad(format!("`{within}{key}` must be a string of at most {MAX_NAME_BYTES} bytes")))
 }
 
-fn optional_name(members: &Object, within: &str, key: &str) -> Result<Option<String>, Box<Fault>> {
+fn optional_name(members: &Object, within: &str, key: &str) -> Result<Option<String>, Box<RequestFault>> {
     given(members, key).map(|_| name(members, within, key)).transpose()
 }
 
@@ -66,12 +67,12 @@ async fn decide(
 ) -> Object {
     let span = Span::inbound(
         api.gate.redactor(),
-        Inbound {
+        InboundRequest {
             method: call.method(),
             target: Some(call.target()),
             headers: Some(headers),
             client,
-            ..Inbound::default()
+            ..InboundRequest::default()
         },
     );
     let Answer { call, decision, code, body, .. } = api.gate.decide(call, alias, &span).await;

@@ -1,4 +1,4 @@
-//! From a tool's name as a harness or a proxy has it, to its server and its own name.
+//! Resolving the name that a harness or a proxy uses for a tool to its server and its own name.
 
 use toolgate_core::config::Config;
 

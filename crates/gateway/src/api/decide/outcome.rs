@@ -8,13 +8,13 @@ use http::StatusCode;
 use toolgate_core::call::{CallId, Refusal};
 use toolgate_core::json::{Object, Raw};
 
-use super::{Api, Fault, bad, given, name, read, respond};
-use crate::api::guard::Visitor;
-use crate::pipeline::{Reference, Report};
+use super::{Api, RequestFault, bad, given, name, read, respond};
+use crate::api::guard::Requester;
+use crate::pipeline::{OutcomeReport, Reference};
 
 const MEMBERS: [&str; 4] = ["call", "outcome", "result", "duration_ms"];
 
-pub async fn report(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
+pub async fn report(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
     let handled = async {
         let (_, body) = read(&api, request).await?;
         if let Some((key, _)) = body.iter().find(|(key, _)| !MEMBERS.contains(key)) {
@@ -26,23 +26,23 @@ pub async fn report(State(api): State<Arc<Api>>, visitor: Visitor, request: Requ
         }
         let call: CallId =
             name(&body, "", "call")?.parse().map_err(|_| bad("`call` must be the id from a decision"))?;
-        let settled = api.gate.report(&visitor.caller, Reference::Call(call), report_in(&body)?).await;
+        let settled = api.gate.report(&requester.caller, Reference::Call(call), report_in(&body)?).await;
         // One answer for all four causes, so that nobody learns of another's calls.
         let message =
             "you have no open call with this id: it was denied, is settled already, is overdue, or is another caller's";
-        recorded(settled.ok_or_else(|| Fault::new(StatusCode::NOT_FOUND, message))?)
+        recorded(settled.ok_or_else(|| RequestFault::new(StatusCode::NOT_FOUND, message))?)
     };
     respond(handled.await)
 }
 
-pub(super) fn report_in(body: &Object) -> Result<Report, Box<Fault>> {
+pub(super) fn report_in(body: &Object) -> Result<OutcomeReport, Box<RequestFault>> {
     let outcome = body.get("outcome").and_then(|outcome| outcome.decode().ok());
     let outcome = outcome.filter(|outcome| *outcome != toolgate_core::call::Outcome::Repeated);
     let duration = given(body, "duration_ms").map(|duration| {
         let duration = duration.decode::<f64>().ok().filter(|duration| (0.0..1e12).contains(duration));
         duration.ok_or_else(|| bad("`duration_ms` must be a number of milliseconds, from 0"))
     });
-    Ok(Report {
+    Ok(OutcomeReport {
         outcome: outcome.ok_or_else(|| {
             bad("`outcome` must be `ok`, `tool_error`, `failed`, `timeout`, `cancelled` or `unknown`")
         })?,
@@ -51,7 +51,7 @@ pub(super) fn report_in(body: &Object) -> Result<Report, Box<Fault>> {
     })
 }
 
-pub(super) fn recorded(settled: Result<CallId, Refusal>) -> Result<Raw, Box<Fault>> {
-    let call = settled.map_err(|refusal| Fault::new(StatusCode::SERVICE_UNAVAILABLE, refusal.message))?;
+pub(super) fn recorded(settled: Result<CallId, Refusal>) -> Result<Raw, Box<RequestFault>> {
+    let call = settled.map_err(|refusal| RequestFault::new(StatusCode::SERVICE_UNAVAILABLE, refusal.message))?;
     Ok(Object::new().with("call", Raw::of(&call)).into())
 }

@@ -1,35 +1,35 @@
-//! Who is speaking, to which servers, and in which revision.
+//! The client of an MCP request: who it is, which servers it addresses, and which revision it uses.
 
 use std::sync::Arc;
 
 use http::{HeaderMap, StatusCode, Uri};
-use toolgate_core::call::Target;
+use toolgate_core::call::CallTarget;
 use toolgate_core::config::Config;
 use toolgate_core::json::{Object, Raw};
 
-use super::respond::Accept;
+use super::respond::AcceptedFormats;
 use super::session::Session;
 use crate::api::Api;
-use crate::api::body::Fault;
-use crate::api::guard::Visitor;
+use crate::api::body::RequestFault;
+use crate::api::guard::Requester;
 use crate::mcp::{Peer, Revision, error, meta, mirror};
-use crate::telemetry::{Inbound, Span};
+use crate::telemetry::{InboundRequest, Span};
 
 const MAX_CAPABILITIES_BYTES: usize = 8 << 10;
 
-/// The servers behind an endpoint.
+/// The servers behind an MCP endpoint: one, or all.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Scope {
+pub enum EndpointScope {
     One(String),
     All,
 }
 
-impl Scope {
-    pub fn of(config: &Config, uri: &Uri) -> Result<Self, Box<Fault>> {
+impl EndpointScope {
+    pub fn of(config: &Config, uri: &Uri) -> Result<Self, Box<RequestFault>> {
         match uri.path().strip_prefix("/mcp").unwrap_or_default().trim_matches('/') {
             "" => Ok(Self::All),
             name if config.has_upstream(name) => Ok(Self::One(name.to_owned())),
-            name => Err(Fault::new(
+            name => Err(RequestFault::new(
                 StatusCode::NOT_FOUND,
                 format!("no server is named `{}`", config.redactor.excerpt(name)),
             )),
@@ -44,29 +44,35 @@ impl Scope {
     }
 }
 
-/// The client's end of one HTTP request.
+/// The MCP client's end of one HTTP request.
 #[derive(Clone)]
-pub struct Client {
+pub struct McpClient {
     pub api: Arc<Api>,
-    pub visitor: Visitor,
-    pub scope: Scope,
-    pub accept: Accept,
+    pub requester: Requester,
+    pub scope: EndpointScope,
+    pub accept: AcceptedFormats,
     pub peer: Peer,
     pub session: Option<Arc<Session>>,
 }
 
-/// A request whose envelope has been checked.
-pub struct Request {
-    pub client: Client,
+/// A client's JSON-RPC request whose envelope has been checked.
+pub struct McpRequest {
+    pub client: McpClient,
     pub id: Raw,
     pub method: String,
     pub params: Object,
     pub meta: Object,
 }
 
-impl Client {
-    pub fn new(api: Arc<Api>, visitor: Visitor, scope: Scope, headers: HeaderMap, accept: Accept) -> Self {
-        Self { api, visitor, scope, accept, peer: Peer { headers, ..Peer::default() }, session: None }
+impl McpClient {
+    pub fn new(
+        api: Arc<Api>,
+        requester: Requester,
+        scope: EndpointScope,
+        headers: HeaderMap,
+        accept: AcceptedFormats,
+    ) -> Self {
+        Self { api, requester, scope, accept, peer: Peer { headers, ..Peer::default() }, session: None }
     }
 
     pub fn is_modern(&self) -> bool {
@@ -78,7 +84,7 @@ impl Client {
     }
 
     /// Settles the era: modern `_meta` needs no session, `initialize` opens one, and all else names one.
-    pub fn request(mut self, id: Raw, method: String, params: Object) -> Result<Request, Box<Fault>> {
+    pub fn request(mut self, id: Raw, method: String, params: Object) -> Result<McpRequest, Box<RequestFault>> {
         let checked = meta_of(&params).and_then(|meta| {
             let is_modern = |version: &str| Revision::parse(version).is_none_or(Revision::is_modern);
             let in_session = self.names_session();
@@ -93,51 +99,52 @@ impl Client {
             Ok(meta)
         });
         match checked {
-            Ok(meta) => Ok(Request { client: self, id, method, params, meta }),
+            Ok(meta) => Ok(McpRequest { client: self, id, method, params, meta }),
             Err(fault) => Err(fault.with_id(id)),
         }
     }
 
     /// An element of a batch, from a client that has joined its session.
-    pub fn batched(self, id: Raw, method: String, params: Object) -> Result<Request, Box<Fault>> {
+    pub fn batched(self, id: Raw, method: String, params: Object) -> Result<McpRequest, Box<RequestFault>> {
         let meta = meta_of(&params).map_err(|fault| fault.with_id(id.clone()))?;
-        Ok(Request { client: self, id, method, params, meta })
+        Ok(McpRequest { client: self, id, method, params, meta })
     }
 
-    fn read_envelope(&mut self, method: &str, params: &Object, meta: &Object) -> Result<(), Box<Fault>> {
+    fn read_envelope(&mut self, method: &str, params: &Object, meta: &Object) -> Result<(), Box<RequestFault>> {
         let version = meta.text(meta::PROTOCOL_VERSION).unwrap_or_default();
         let capabilities = meta.get(meta::CLIENT_CAPABILITIES).ok_or_else(|| lacks(meta::CLIENT_CAPABILITIES))?;
         if self.version_header() != Some(&*version) {
             let message = "the MCP-Protocol-Version header is missing, or is not the version in `_meta`";
-            return Err(Fault::bad(error::HEADER_MISMATCH, message));
+            return Err(RequestFault::bad(error::HEADER_MISMATCH, message));
         }
         let revision = Revision::parse(&version).filter(|revision| revision.is_modern());
         self.peer.revision = Some(revision.ok_or_else(|| unsupported(&version))?);
         mirror::check(&self.peer.headers, method, params)
-            .map_err(|mismatch| Fault::bad(error::HEADER_MISMATCH, mismatch.to_string()))?;
+            .map_err(|mismatch| RequestFault::bad(error::HEADER_MISMATCH, mismatch.to_string()))?;
         self.peer.capabilities = bridged(capabilities)?;
         if meta.get(meta::LOG_LEVEL).is_some_and(|level| !level.is_null()) {
             let level = log_level(meta.string(meta::LOG_LEVEL));
-            self.peer.log_level = Some(level.map_err(|message| Fault::bad(error::INVALID_PARAMS, message))?);
+            self.peer.log_level = Some(level.map_err(|message| RequestFault::bad(error::INVALID_PARAMS, message))?);
         }
         Ok(())
     }
 
     /// The session that the headers name. Someone else's is answered like one that has ended.
-    pub fn find_session(&self) -> Result<Arc<Session>, Box<Fault>> {
+    pub fn find_session(&self) -> Result<Arc<Session>, Box<RequestFault>> {
         if let Some(version) = self.version_header().filter(|version| Revision::parse(version).is_none()) {
             let message =
                 format!("the MCP-Protocol-Version `{}` is not supported", self.api.gate.redactor().excerpt(version));
-            return Err(Fault::bad(error::INVALID_REQUEST, message));
+            return Err(RequestFault::bad(error::INVALID_REQUEST, message));
         }
         let Some(id) = self.peer.headers.get(mirror::SESSION_ID) else {
-            return Err(Fault::bad(
+            return Err(RequestFault::bad(
                 error::INVALID_REQUEST,
                 "the Mcp-Session-Id header is missing; send `initialize` first",
             ));
         };
-        let session = self.api.mcp.sessions.find(id.to_str().unwrap_or_default(), &self.visitor.caller, &self.scope);
-        session.ok_or_else(|| Fault::new(StatusCode::NOT_FOUND, "the session has ended; send `initialize` again"))
+        let session = self.api.mcp.sessions.find(id.to_str().unwrap_or_default(), &self.requester.caller, &self.scope);
+        session
+            .ok_or_else(|| RequestFault::new(StatusCode::NOT_FOUND, "the session has ended; send `initialize` again"))
     }
 
     pub fn join(&mut self, session: Arc<Session>) {
@@ -156,16 +163,16 @@ impl Client {
     }
 }
 
-impl Request {
+impl McpRequest {
     pub fn opens_session(&self) -> bool {
         self.client.peer.revision.is_none()
     }
 
-    pub fn span(&self, target: Option<&Target>) -> Span {
+    pub fn span(&self, target: Option<&CallTarget>) -> Span {
         let peer = &self.client.peer;
         Span::inbound(
             self.client.api.gate.redactor(),
-            Inbound {
+            InboundRequest {
                 method: &self.method,
                 target,
                 request_id: Some(&self.id),
@@ -173,27 +180,27 @@ impl Request {
                 session: peer.session.as_deref(),
                 meta: Some(&self.meta),
                 headers: Some(&peer.headers),
-                client: self.client.visitor.address,
+                client: self.client.requester.address,
             },
         )
     }
 }
 
-fn meta_of(params: &Object) -> Result<Object, Box<Fault>> {
+fn meta_of(params: &Object) -> Result<Object, Box<RequestFault>> {
     match params.get(meta::KEY).filter(|meta| !meta.is_null()) {
         None => Ok(Object::new()),
         Some(meta) => {
-            meta.to_object().map_err(|cause| Fault::bad(error::INVALID_PARAMS, format!("in `_meta`: {cause}")))
+            meta.to_object().map_err(|cause| RequestFault::bad(error::INVALID_PARAMS, format!("in `_meta`: {cause}")))
         }
     }
 }
 
 /// The client's capabilities, less tasks, whose results would pass unjudged.
-pub fn bridged(capabilities: &Raw) -> Result<Object, Box<Fault>> {
+pub fn bridged(capabilities: &Raw) -> Result<Object, Box<RequestFault>> {
     let small = Some(capabilities).filter(|capabilities| capabilities.bytes().len() <= MAX_CAPABILITIES_BYTES);
     let Some(mut capabilities) = small.and_then(|capabilities| capabilities.to_object().ok()) else {
         let message = format!("the client's capabilities must be an object of at most {MAX_CAPABILITIES_BYTES} bytes");
-        return Err(Fault::bad(error::INVALID_PARAMS, message));
+        return Err(RequestFault::bad(error::INVALID_PARAMS, message));
     };
     capabilities.remove("tasks");
     match capabilities.object("extensions") {
@@ -211,14 +218,14 @@ pub fn log_level(level: Option<String>) -> Result<String, String> {
     level.ok_or_else(|| format!("the log level must be one of {}", meta::LOG_LEVELS.join(", ")))
 }
 
-fn lacks(key: &str) -> Box<Fault> {
-    Fault::bad(error::INVALID_PARAMS, format!("`params._meta` lacks `{key}`"))
+fn lacks(key: &str) -> Box<RequestFault> {
+    RequestFault::bad(error::INVALID_PARAMS, format!("`params._meta` lacks `{key}`"))
 }
 
-fn unsupported(requested: &str) -> Box<Fault> {
+fn unsupported(requested: &str) -> Box<RequestFault> {
     // A legacy revision is spoken here only after `initialize`, so it is not offered to one who has just tried it.
     let is_legacy = Revision::parse(requested).is_some();
     let supported: Vec<_> = Revision::ALL.into_iter().filter(|revision| revision.is_modern() || !is_legacy).collect();
     let data = Object::new().with("supported", Raw::of(&supported)).with("requested", Raw::of(requested));
-    Fault::bad(error::UNSUPPORTED_VERSION, "the protocol version is not supported").with_data(data)
+    RequestFault::bad(error::UNSUPPORTED_VERSION, "the protocol version is not supported").with_data(data)
 }

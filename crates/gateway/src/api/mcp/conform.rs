@@ -4,11 +4,11 @@ use serde_json::{Value, json};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::schema_check::{reference_pointer, subschemas};
 
-use crate::mcp::{List, meta};
+use crate::mcp::{ListKind, meta};
 
 /// The item without the optional parts that a client would reject, or nothing if a part that it needs is wrong.
 /// A sound item keeps its bytes.
-pub fn item(list: List, item: Raw, is_modern: bool) -> Option<Raw> {
+pub fn item(list: ListKind, item: Raw, is_modern: bool) -> Option<Raw> {
     mend_object(&item, |item| {
         item.text("name").or_else(|| item.text(list.item_key()))?;
         if item.text("name").is_none() {
@@ -19,9 +19,9 @@ pub fn item(list: List, item: Raw, is_modern: bool) -> Option<Raw> {
         keep_if(item, &[meta::KEY], is_object);
         mend(item, "icons", |icons| mend_list(icons, icon));
         match list {
-            List::Tools => tool(item, is_modern)?,
-            List::Prompts => mend(item, "arguments", |arguments| mend_list(arguments, prompt_argument)),
-            List::Resources | List::ResourceTemplates => resource(item),
+            ListKind::Tools => tool(item, is_modern)?,
+            ListKind::Prompts => mend(item, "arguments", |arguments| mend_list(arguments, prompt_argument)),
+            ListKind::Resources | ListKind::ResourceTemplates => resource(item),
         }
         Some(())
     })

@@ -1,4 +1,4 @@
-//! Answers, in the words of the client's revision.
+//! Converting answers to the form that the client's MCP revision expects.
 
 use serde_json::json;
 use toolgate_core::call::{Code, Refusal};
@@ -6,7 +6,7 @@ use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
 
 use super::conform;
-use crate::mcp::{List, Listing, Message, Revision, error, meta, text_block};
+use crate::mcp::{ListKind, Listing, Message, Revision, error, meta, text_block};
 use crate::pipeline::Answer;
 
 pub const DECISION: &str = "toolgate/decision";
@@ -109,7 +109,7 @@ fn unlink(result: &mut Object) -> bool {
     true
 }
 
-pub fn listing(is_modern: bool, list: List, Listing { items, rest: mut result }: Listing) -> Raw {
+pub fn listing(is_modern: bool, list: ListKind, Listing { items, rest: mut result }: Listing) -> Raw {
     result.set(list.key(), Raw::array(items.into_iter().filter_map(|item| conform::item(list, item, is_modern))));
     conform::keep_if(&mut result, &[meta::KEY], conform::is_object);
     if is_modern {

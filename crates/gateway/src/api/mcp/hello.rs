@@ -10,20 +10,21 @@ use tokio::time::timeout;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
 
-use super::client::{self, Request, Scope};
-use super::news::Interest;
+use super::change_feed::ChangeFilter;
+use super::client::{self, EndpointScope, McpRequest};
 use super::session::Session;
 use super::{dialect, merge};
 use crate::api::Api;
-use crate::api::body::Fault;
-use crate::mcp::{Hello, List, Revision, error, meta};
+use crate::api::body::RequestFault;
+use crate::mcp::{Hello, ListKind, Revision, error, meta};
 
 /// A server's first start may have to fetch it.
 const ONE_SERVER_WAIT: Duration = Duration::from_secs(25);
 /// Extensions that add no method, and so work through the gateway.
 const EXTENSIONS: [&str; 1] = ["io.modelcontextprotocol/ui"];
 
-struct Greeting {
+/// The capabilities, name and instructions that the gateway reports for an endpoint.
+struct ServerDescription {
     capabilities: Object,
     server_info: Raw,
     instructions: Option<String>,
@@ -35,30 +36,31 @@ pub fn negotiated(params: &Object) -> Revision {
     asked.filter(|asked| !asked.is_modern()).unwrap_or(Revision::November2025)
 }
 
-pub async fn initialize(request: &Request) -> Result<(Arc<Session>, Raw), Box<Fault>> {
+pub async fn initialize(request: &McpRequest) -> Result<(Arc<Session>, Raw), Box<RequestFault>> {
     let (client, revision) = (&request.client, negotiated(&request.params));
     if request.params.string("protocolVersion").is_none() {
-        return Err(Fault::bad(error::INVALID_PARAMS, "`protocolVersion` must be a string"));
+        return Err(RequestFault::bad(error::INVALID_PARAMS, "`protocolVersion` must be a string"));
     }
     // The session must not keep the whole request's buffer alive.
     let capabilities = request.params.get("capabilities").map_or(Raw::EMPTY_OBJECT, Raw::detached);
     // Servers are shown them, and no call holds them to be scanned.
     let capabilities = client::bridged(&client.api.gate.redactor().record(&capabilities))?;
-    let greeting = greet(&client.api, &client.scope).await;
+    let greeting = describe(&client.api, &client.scope).await;
 
-    let offered = |list: &List| greeting.capabilities.get(list.key()).is_some();
-    let interest = Interest::new(client.scope.clone(), List::ALL.into_iter().filter(offered).collect());
-    let session = Session::new(&client.visitor.caller, revision, capabilities, interest, client.api.mcp.news.reader());
+    let offered = |list: &ListKind| greeting.capabilities.get(list.key()).is_some();
+    let interest = ChangeFilter::new(client.scope.clone(), ListKind::ALL.into_iter().filter(offered).collect());
+    let session =
+        Session::new(&client.requester.caller, revision, capabilities, interest, client.api.mcp.news.reader());
     let session = client.api.mcp.sessions.open(&client.api.gate, session).ok_or_else(|| {
-        Fault::new(StatusCode::SERVICE_UNAVAILABLE, "too many sessions are in use (`limits.sessions`)")
+        RequestFault::new(StatusCode::SERVICE_UNAVAILABLE, "too many sessions are in use (`limits.sessions`)")
     })?;
     let result =
         Object::new().with("protocolVersion", Raw::of(&revision)).with("serverInfo", greeting.server_info.clone());
     Ok((session, greeting.complete(result, client.api.gate.redactor())))
 }
 
-pub async fn discover(api: &Api, scope: &Scope) -> Raw {
-    let greeting = greet(api, scope).await;
+pub async fn discover(api: &Api, scope: &EndpointScope) -> Raw {
+    let greeting = describe(api, scope).await;
     let mut result = Object::new()
         .with("supportedVersions", Raw::of(&Revision::ALL))
         .with(meta::KEY, Object::new().with(meta::SERVER_INFO, greeting.server_info.clone()));
@@ -66,7 +68,7 @@ pub async fn discover(api: &Api, scope: &Scope) -> Raw {
     greeting.complete(result, api.gate.redactor())
 }
 
-impl Greeting {
+impl ServerDescription {
     fn complete(self, mut result: Object, redactor: &Redactor) -> Raw {
         result.set("capabilities", self.capabilities);
         if let Some(instructions) = self.instructions {
@@ -76,25 +78,25 @@ impl Greeting {
     }
 }
 
-async fn greet(api: &Api, scope: &Scope) -> Greeting {
+async fn describe(api: &Api, scope: &EndpointScope) -> ServerDescription {
     let own_info = || Raw::of(&json!({ "name": "toolgate", "version": env!("CARGO_PKG_VERSION") }));
-    let Scope::One(server) = scope else {
+    let EndpointScope::One(server) = scope else {
         let hellos = of_all(api).await;
         let part =
             |(server, hello): &(String, Arc<Hello>)| Some(format!("# {server}\n\n{}", hello.instructions.as_ref()?));
         let instructions = hellos.iter().filter_map(part).reduce(|all, part| format!("{all}\n\n{part}"));
         let mut capabilities = everything();
         offer_extensions(&mut capabilities, hellos.iter().map(|(_, hello)| &**hello));
-        return Greeting { capabilities, server_info: own_info(), instructions };
+        return ServerDescription { capabilities, server_info: own_info(), instructions };
     };
     match timeout(ONE_SERVER_WAIT, api.gate.hello(server)).await {
-        Ok(Ok(hello)) => Greeting {
+        Ok(Ok(hello)) => ServerDescription {
             capabilities: offered(&hello),
             server_info: hello.server_info.clone().unwrap_or_else(own_info),
             instructions: hello.instructions.clone(),
         },
         // The client stays connected, and is told of the lists when the server is back.
-        _ => Greeting { capabilities: everything(), server_info: own_info(), instructions: None },
+        _ => ServerDescription { capabilities: everything(), server_info: own_info(), instructions: None },
     }
 }
 

@@ -4,9 +4,9 @@ use futures_util::{FutureExt, StreamExt, stream};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
 
-use super::client::{self, Request, Scope};
-use super::{Messages, dialect, hello, merge, news, relay};
-use crate::mcp::{List, Message, Reply, error};
+use super::client::{self, EndpointScope, McpRequest};
+use super::{Messages, change_feed, dialect, hello, merge, relay};
+use crate::mcp::{ListKind, Message, Reply, error};
 use crate::telemetry::Span;
 
 /// Methods that the gateway answers itself, if the client's era has them. Tasks belong to neither.
@@ -20,11 +20,11 @@ const OWN: [&str; 7] = [
     "subscriptions/listen",
 ];
 
-pub fn answer(request: Request) -> Messages {
+pub fn answer(request: McpRequest) -> Messages {
     let tracked = request.client.session.clone().map(|session| (session, request.id.clone()));
     let method = request.method.as_str();
     let messages = if method == "subscriptions/listen" && request.client.is_modern() {
-        news::listen(request).flatten_stream().boxed()
+        change_feed::listen(request).flatten_stream().boxed()
     } else if OWN.contains(&method) || list_of(method).is_some() || is_never_forwarded(method) {
         stream::once(answer_here(request)).boxed()
     } else {
@@ -36,8 +36,8 @@ pub fn answer(request: Request) -> Messages {
     }
 }
 
-fn list_of(method: &str) -> Option<List> {
-    List::ALL.into_iter().find(|list| list.method() == method)
+fn list_of(method: &str) -> Option<ListKind> {
+    ListKind::ALL.into_iter().find(|list| list.method() == method)
 }
 
 /// A task's result would reach the client unjudged, and a notification would be spoken in the gateway's name.
@@ -45,7 +45,7 @@ fn is_never_forwarded(method: &str) -> bool {
     method.starts_with("tasks/") || method.starts_with("notifications/")
 }
 
-async fn answer_here(request: Request) -> Message {
+async fn answer_here(request: McpRequest) -> Message {
     let span = request.span(None);
     let reply = reply_to(&request, &span).await;
     conclude(request.id, reply, span)
@@ -58,8 +58,8 @@ pub fn conclude(id: Raw, reply: Reply, span: Span) -> Message {
     Message::Response { id, reply }
 }
 
-async fn reply_to(request: &Request, span: &Span) -> Reply {
-    let Request { client, method, params, .. } = request;
+async fn reply_to(request: &McpRequest, span: &Span) -> Reply {
+    let McpRequest { client, method, params, .. } = request;
     if let Some(list) = list_of(method) {
         return answer_list(request, list).await;
     }
@@ -78,18 +78,18 @@ async fn reply_to(request: &Request, span: &Span) -> Reply {
 }
 
 /// A list comes whole, in one page, so a page that the policy empties cannot end it early.
-async fn answer_list(request: &Request, list: List) -> Reply {
-    let Request { client, params, .. } = request;
+async fn answer_list(request: &McpRequest, list: ListKind) -> Reply {
+    let McpRequest { client, params, .. } = request;
     if params.get("cursor").is_some_and(|cursor| !cursor.is_null() && cursor.as_str() != r#""""#) {
         return Err(invalid("the cursor is unknown: every list comes in one page"));
     }
-    let (gate, caller) = (&client.api.gate, &client.visitor.caller);
+    let (gate, caller) = (&client.api.gate, &client.requester.caller);
     let listing = match &client.scope {
-        Scope::All => merge::list(&client.api, caller, list).await,
-        Scope::One(server) => {
+        EndpointScope::All => merge::list(&client.api, caller, list).await,
+        EndpointScope::One(server) => {
             let listing = gate.list(caller, server, list).await.map_err(|refusal| dialect::unavailable(&refusal))?;
             // A legacy client may have been offered the list while the server was down.
-            let capability = if list == List::ResourceTemplates { List::Resources.key() } else { list.key() };
+            let capability = if list == ListKind::ResourceTemplates { ListKind::Resources.key() } else { list.key() };
             if listing.items.is_empty()
                 && client.is_modern()
                 && let Some(Ok(hello)) = gate.hello(server).now_or_never()

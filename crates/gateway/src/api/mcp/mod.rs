@@ -3,15 +3,15 @@
 //! `client` finds out who is speaking and in which era, `methods` turns each request into a stream of messages
 //! that ends with its response, and `respond` sends that stream as JSON or as events.
 
+mod change_feed;
 mod client;
 mod conform;
 mod dialect;
-mod elsewhere;
 mod hello;
 pub mod merge;
 mod methods;
-mod news;
 mod relay;
+mod remote_call;
 mod respond;
 mod rounds;
 mod running;
@@ -31,40 +31,40 @@ use http::{HeaderValue, StatusCode, header};
 use tokio::sync::broadcast;
 use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::policy::state::Holdings;
+use toolgate_core::policy::state::PoolUsage;
 use toolgate_store::Notes;
 
-use self::client::{Client, Scope};
-use self::respond::{Accept, Delivery};
+use self::client::{EndpointScope, McpClient};
+use self::respond::{AcceptedFormats, Responder};
 use super::Api;
-use super::body::{self, Fault, Protocol};
-use super::guard::Visitor;
-use crate::mcp::{Change, Message, Revision, error, mirror};
+use super::body::{self, ErrorFormat, RequestFault};
+use super::guard::Requester;
+use crate::mcp::{Message, Revision, ServerChange, error, mirror};
 use crate::pipeline::Gate;
 
 const MAX_BATCH: usize = 100;
 
-/// What goes to the client for one request. A response ends it, unless the request was cancelled.
+/// The messages that go to the client for one request. A response ends them, unless the request was cancelled.
 type Messages = BoxStream<'static, Message>;
 
-/// What outlives a request.
-pub struct Shared {
+/// The state of the MCP endpoints that outlives a request.
+pub struct McpState {
     sessions: session::Sessions,
     rounds: rounds::Rounds,
     /// What replicas tell each other about parked calls.
     letters: Notes,
-    lookups: merge::Lookups,
-    news: news::News,
+    lookups: merge::ListLookups,
+    news: change_feed::ChangeFeed,
 }
 
-impl Shared {
+impl McpState {
     pub fn new(gate: &Gate) -> Self {
         Self {
             sessions: session::Sessions::default(),
             rounds: rounds::Rounds::new(gate.ledger()),
-            letters: gate.ledger().store().notes(elsewhere::SPACE),
-            lookups: merge::Lookups::default(),
-            news: news::News::default(),
+            letters: gate.ledger().store().notes(remote_call::SPACE),
+            lookups: merge::ListLookups::default(),
+            news: change_feed::ChangeFeed::default(),
         }
     }
 
@@ -74,9 +74,9 @@ impl Shared {
     }
 }
 
-/// Passes on the gate's news, and clears away what has expired.
-pub async fn keep_house(api: Arc<Api>, mut changes: broadcast::Receiver<(Arc<str>, Change)>) {
-    api.tasks.spawn(elsewhere::read_letters(api.clone()));
+/// Passes the gate's changes on to clients, and removes what has expired.
+pub async fn run_maintenance(api: Arc<Api>, mut changes: broadcast::Receiver<(Arc<str>, ServerChange)>) {
+    api.tasks.spawn(remote_call::serve_resume_messages(api.clone()));
     let mut sweeps = tokio::time::interval(Duration::from_secs(1));
     sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     loop {
@@ -84,12 +84,12 @@ pub async fn keep_house(api: Arc<Api>, mut changes: broadcast::Receiver<(Arc<str
             () = api.stopping.cancelled() => return,
             change = changes.recv() => {
                 let item = match change {
-                    Ok((_, Change::ForSession { session, method, params })) => {
+                    Ok((_, ServerChange::ForSession { session, method, params })) => {
                         api.mcp.sessions.tell(&session, method, params, api.gate.redactor());
                         continue;
                     }
-                    Ok((server, change)) => news::Item::From(server, change),
-                    Err(broadcast::error::RecvError::Lagged(_)) => news::Item::Missed,
+                    Ok((server, change)) => change_feed::FeedItem::From(server, change),
+                    Err(broadcast::error::RecvError::Lagged(_)) => change_feed::FeedItem::Missed,
                     Err(broadcast::error::RecvError::Closed) => return,
                 };
                 api.mcp.lookups.forget(&item);
@@ -105,29 +105,32 @@ pub async fn keep_house(api: Arc<Api>, mut changes: broadcast::Receiver<(Arc<str
     }
 }
 
-/// Whom a session belongs to.
-pub struct Holder {
+/// The caller that a session or a round belongs to.
+pub struct SessionOwner {
     /// The agent and user, for whom their sub-agents' entries count too.
     owner: String,
     principal: String,
 }
 
-impl Holder {
+impl SessionOwner {
     fn of(caller: &Caller) -> Self {
         Self { owner: caller.own_run(), principal: caller.principal() }
     }
 }
 
-fn holdings_of<'a>(holders: impl Iterator<Item = &'a Holder>) -> Holdings {
-    let mut holdings = Holdings::default();
+fn holdings_of<'a>(holders: impl Iterator<Item = &'a SessionOwner>) -> PoolUsage {
+    let mut holdings = PoolUsage::default();
     for holder in holders {
         holdings.add(&holder.owner, 1);
     }
     holdings
 }
 
-/// Which entry of a full table gives way: the oldest of whoever holds most, so that no one evicts others.
-fn to_evict<'a, K>(holdings: &Holdings, entries: impl Iterator<Item = (K, &'a Holder, Instant)> + Clone) -> Option<K> {
+/// Which entry of a full table is evicted: the oldest of whoever holds most, so that no one evicts others.
+fn to_evict<'a, K>(
+    holdings: &PoolUsage,
+    entries: impl Iterator<Item = (K, &'a SessionOwner, Instant)> + Clone,
+) -> Option<K> {
     let mut counts = HashMap::<&str, usize>::new();
     for (_, holder, _) in entries.clone() {
         *counts.entry(&holder.principal).or_default() += 1;
@@ -138,16 +141,16 @@ fn to_evict<'a, K>(holdings: &Holdings, entries: impl Iterator<Item = (K, &'a Ho
     greediest.map(|(key, ..)| key)
 }
 
-pub async fn post(State(api): State<Arc<Api>>, visitor: Visitor, request: Request) -> Response {
-    receive(api, visitor, request).await.unwrap_or_else(|fault| fault.respond(Protocol::Mcp))
+pub async fn post(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
+    receive(api, requester, request).await.unwrap_or_else(|fault| fault.respond(ErrorFormat::Mcp))
 }
 
-async fn receive(api: Arc<Api>, visitor: Visitor, request: Request) -> Result<Response, Box<Fault>> {
+async fn receive(api: Arc<Api>, requester: Requester, request: Request) -> Result<Response, Box<RequestFault>> {
     let (parts, body) = request.into_parts();
     let config = api.gate.config();
     let body = body::read(body, &config.limits).await?;
-    let (scope, accept) = (Scope::of(&config, &parts.uri)?, Accept::of(&parts.headers)?);
-    let client = Client::new(api, visitor, scope, parts.headers, accept);
+    let (scope, accept) = (EndpointScope::of(&config, &parts.uri)?, AcceptedFormats::of(&parts.headers)?);
+    let client = McpClient::new(api, requester, scope, parts.headers, accept);
     if body.bytes().starts_with(b"[") {
         return Box::pin(batch(client, &body)).await;
     }
@@ -158,39 +161,39 @@ async fn receive(api: Arc<Api>, visitor: Visitor, request: Request) -> Result<Re
                 return Box::pin(initialize(request)).await;
             }
             if request.method == "subscriptions/listen" {
-                let stream = request.client.visitor.place.become_stream(&config.limits);
-                stream.map_err(|crowded| Box::<Fault>::from(crowded).with_id(request.id.clone()))?;
+                let stream = request.client.requester.permit.become_stream(&config.limits);
+                stream.map_err(|over_capacity| Box::<RequestFault>::from(over_capacity).with_id(request.id.clone()))?;
             }
-            let delivery = Delivery::to(&request.client);
+            let delivery = Responder::to(&request.client);
             Ok(delivery.one(methods::answer(request)).await)
         }
         // Modern clients have no session, and nothing to say outside requests.
         _ if !client.names_session() => Ok(StatusCode::ACCEPTED.into_response()),
         message => {
-            client.find_session()?.hear(&client.api.gate, message);
+            client.find_session()?.handle_message(&client.api.gate, message);
             Ok(StatusCode::ACCEPTED.into_response())
         }
     }
 }
 
-fn parse(raw: &Raw) -> Result<Message, Box<Fault>> {
-    Message::parse(raw).map_err(|fault| Fault::bad(error::INVALID_REQUEST, fault.cause).with_id(fault.id))
+fn parse(raw: &Raw) -> Result<Message, Box<RequestFault>> {
+    Message::parse(raw).map_err(|fault| RequestFault::bad(error::INVALID_REQUEST, fault.cause).with_id(fault.id))
 }
 
-async fn initialize(request: client::Request) -> Result<Response, Box<Fault>> {
+async fn initialize(request: client::McpRequest) -> Result<Response, Box<RequestFault>> {
     let span = request.span(None);
     let opened = hello::initialize(&request).await.map_err(|fault| fault.with_id(request.id.clone()));
     span.end(opened.is_err().then_some("_OTHER"));
     let (session, result) = opened?;
     let answer = Message::Response { id: request.id, reply: Ok(result) };
-    let mut response = Delivery::to(&request.client).one(stream::iter([answer]).boxed()).await;
+    let mut response = Responder::to(&request.client).one(stream::iter([answer]).boxed()).await;
     response.headers_mut().extend(HeaderValue::from_str(&session.id).ok().map(|id| (mirror::SESSION_ID, id)));
     Ok(response)
 }
 
 /// Each element takes the path of a request that came alone.
-async fn batch(mut client: Client, body: &Raw) -> Result<Response, Box<Fault>> {
-    let bad = |message: String| Fault::bad(error::INVALID_REQUEST, message);
+async fn batch(mut client: McpClient, body: &Raw) -> Result<Response, Box<RequestFault>> {
+    let bad = |message: String| RequestFault::bad(error::INVALID_REQUEST, message);
     let session = client.names_session().then(|| client.find_session()).transpose()?;
     let session = session.filter(|session| session.revision == Revision::March2025);
     let session = session.ok_or_else(|| bad("only sessions of revision 2025-03-26 may send batches".to_owned()))?;
@@ -205,7 +208,7 @@ async fn batch(mut client: Client, body: &Raw) -> Result<Response, Box<Fault>> {
         let request = match parse(&element) {
             Ok(Message::Request { id, method, params }) => client.clone().batched(id, method, params),
             Ok(message) => {
-                session.hear(&client.api.gate, message);
+                session.handle_message(&client.api.gate, message);
                 continue;
             }
             Err(fault) => Err(fault),
@@ -215,25 +218,26 @@ async fn batch(mut client: Client, body: &Raw) -> Result<Response, Box<Fault>> {
     if answers.is_empty() {
         return Ok(StatusCode::ACCEPTED.into_response());
     }
-    Ok(Delivery::to(&client).batch(stream::select_all(answers).boxed()).await)
+    Ok(Responder::to(&client).batch(stream::select_all(answers).boxed()).await)
 }
 
-/// The stream on which a legacy session gets news.
-pub async fn get(State(api): State<Arc<Api>>, visitor: Visitor, parts: Parts) -> Response {
-    in_session(api, visitor, parts, |client, session| {
+/// The stream on which a legacy session gets notifications.
+pub async fn get(State(api): State<Arc<Api>>, requester: Requester, parts: Parts) -> Response {
+    in_session(api, requester, parts, |client, session| {
         if !client.accept.events {
-            return Fault::new(StatusCode::NOT_ACCEPTABLE, "GET gives only text/event-stream").respond(Protocol::Mcp);
+            return RequestFault::new(StatusCode::NOT_ACCEPTABLE, "GET gives only text/event-stream")
+                .respond(ErrorFormat::Mcp);
         }
-        if let Err(crowded) = client.visitor.place.become_stream(&client.api.gate.config().limits) {
-            return Box::<Fault>::from(crowded).respond(Protocol::Mcp);
+        if let Err(over_capacity) = client.requester.permit.become_stream(&client.api.gate.config().limits) {
+            return Box::<RequestFault>::from(over_capacity).respond(ErrorFormat::Mcp);
         }
         // It is no call, so nothing goes on when the client leaves.
-        Delivery::to(&client).events(news::for_session(client, session))
+        Responder::to(&client).events(change_feed::for_session(client, session))
     })
 }
 
-pub async fn delete(State(api): State<Arc<Api>>, visitor: Visitor, parts: Parts) -> Response {
-    in_session(api, visitor, parts, |client, session| {
+pub async fn delete(State(api): State<Arc<Api>>, requester: Requester, parts: Parts) -> Response {
+    in_session(api, requester, parts, |client, session| {
         client.api.mcp.sessions.end(&client.api.gate, &session.id);
         StatusCode::OK.into_response()
     })
@@ -241,21 +245,22 @@ pub async fn delete(State(api): State<Arc<Api>>, visitor: Visitor, parts: Parts)
 
 fn in_session(
     api: Arc<Api>,
-    visitor: Visitor,
+    requester: Requester,
     parts: Parts,
-    then: impl FnOnce(Client, Arc<session::Session>) -> Response,
+    then: impl FnOnce(McpClient, Arc<session::Session>) -> Response,
 ) -> Response {
-    let found = Scope::of(&api.gate.config(), &parts.uri).and_then(|scope| {
-        let accept = Accept::of(&parts.headers).unwrap_or_default();
-        let client = Client::new(api, visitor, scope, parts.headers, accept);
+    let found = EndpointScope::of(&api.gate.config(), &parts.uri).and_then(|scope| {
+        let accept = AcceptedFormats::of(&parts.headers).unwrap_or_default();
+        let client = McpClient::new(api, requester, scope, parts.headers, accept);
         if !client.names_session() {
-            let fault = Fault::new(StatusCode::METHOD_NOT_ALLOWED, "without an Mcp-Session-Id, only POST is served");
-            return Ok(([(header::ALLOW, "POST")], fault.respond(Protocol::Mcp)).into_response());
+            let fault =
+                RequestFault::new(StatusCode::METHOD_NOT_ALLOWED, "without an Mcp-Session-Id, only POST is served");
+            return Ok(([(header::ALLOW, "POST")], fault.respond(ErrorFormat::Mcp)).into_response());
         }
         let session = client.find_session()?;
         Ok(then(client, session))
     });
-    found.unwrap_or_else(|fault| fault.respond(Protocol::Mcp))
+    found.unwrap_or_else(|fault| fault.respond(ErrorFormat::Mcp))
 }
 
 /// Changes an object's `_meta`, and leaves none behind that is empty.
@@ -276,7 +281,8 @@ mod tests {
     #[test]
     fn the_principal_that_holds_most_gives_way() {
         let at = |seconds| Instant::now() + Duration::from_secs(seconds);
-        let [quiet, busy] = ["quiet", "busy"].map(|name| Holder { owner: name.to_owned(), principal: name.to_owned() });
+        let [quiet, busy] =
+            ["quiet", "busy"].map(|name| SessionOwner { owner: name.to_owned(), principal: name.to_owned() });
         let entries = [(1, &quiet, at(0)), (2, &busy, at(200)), (3, &busy, at(100)), (4, &busy, at(300))];
         let holdings = holdings_of(entries.iter().map(|(_, holder, _)| *holder));
         assert_eq!(to_evict(&holdings, entries.into_iter()), Some(3));

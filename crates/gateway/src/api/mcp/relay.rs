@@ -1,35 +1,37 @@
-//! Takes one request through the gate, and carries what the server says meanwhile across the eras.
+//! Takes one request through the gate, and translates the server's interim messages for the client's era.
 
 use std::sync::OnceLock;
 
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::oneshot;
-use toolgate_core::call::{Call, CallId, ResultStatus, ResultType, Target};
+use toolgate_core::call::{Call, CallId, CallTarget, ResultStatus, ResultType};
 use toolgate_core::json::{Object, Raw};
 use toolgate_store::Note;
 
-use super::client::{Request, Scope};
-use super::elsewhere::{Remote, Word};
+use super::client::{EndpointScope, McpRequest};
 use super::methods::{conclude, invalid};
-use super::rounds::{RESPONSES, Round, STATE, Waiting};
-use super::running::{MAX_QUESTIONS, Running};
+use super::remote_call::{RemoteCall, RemoteUpdate};
+use super::rounds::{RESPONSES, Round, RoundWaiter, STATE};
+use super::running::{MAX_QUESTIONS, RunningCall};
 use super::{Messages, dialect, merge};
-use crate::mcp::{Interim, Message, Peer, Reply, Revision, error, meta, mirror};
+use crate::mcp::{InterimMessage, Message, Peer, Reply, Revision, error, meta, mirror};
 use crate::pipeline::Answer;
 use crate::telemetry::Span;
 
 /// The methods that may be answered with `input_required`.
 const MULTI_ROUND: [&str; 3] = ["tools/call", "prompts/get", "resources/read"];
 
-pub fn start(request: Request) -> Messages {
-    let relay = Box::new(Relay { request, stage: Stage::New, call: None, withdrawals: None, ticket: OnceLock::new() });
+pub fn start(request: McpRequest) -> Messages {
+    let relay =
+        Box::new(Relay { request, stage: RelayStage::New, call: None, withdrawals: None, ticket: OnceLock::new() });
     stream::unfold(relay, |mut relay| async { relay.next().await.map(|message| (message, relay)) }).boxed()
 }
 
+/// One client request on its way through the gate, which yields the messages to send back.
 struct Relay {
-    request: Request,
-    stage: Stage,
+    request: McpRequest,
+    stage: RelayStage,
     /// What a further round must repeat, and the call that it would continue. A legacy client's answer is such a round.
     call: Option<(Call, CallId)>,
     /// For each question put to a legacy client, the notice that the server has withdrawn it.
@@ -38,11 +40,12 @@ struct Relay {
     ticket: OnceLock<Box<Note<Vec<u8>>>>,
 }
 
+/// How far a `Relay` has got with its request.
 #[expect(clippy::large_enum_variant, reason = "the relay is boxed as a whole")]
-enum Stage {
+enum RelayStage {
     New,
-    Running(Running),
-    Elsewhere(Box<(Remote, Span)>),
+    Running(RunningCall),
+    Elsewhere(Box<(RemoteCall, Span)>),
     Answered,
 }
 
@@ -57,18 +60,18 @@ impl Relay {
     }
 
     async fn advance(&mut self) -> Option<Message> {
-        if matches!(self.stage, Stage::New) {
-            self.stage = Stage::Answered;
+        if matches!(self.stage, RelayStage::New) {
+            self.stage = RelayStage::Answered;
             match self.begin().await {
                 Ok(stage) => self.stage = stage,
                 Err(response) => return Some(response),
             }
         }
-        if matches!(self.stage, Stage::Elsewhere(_)) {
-            return self.follow_elsewhere().boxed().await;
+        if matches!(self.stage, RelayStage::Elsewhere(_)) {
+            return self.follow_remote_call().boxed().await;
         }
         loop {
-            let Stage::Running(running) = &mut self.stage else { return None };
+            let RelayStage::Running(running) = &mut self.stage else { return None };
             let asked = running.open_questions();
             if !asked.is_empty() {
                 return self.park(asked);
@@ -77,8 +80,8 @@ impl Relay {
                 biased;
                 Some(withdrawal) = async { self.withdrawals.as_mut()?.next().await } => withdrawal.ok(),
                 interim = running.interim() => match interim {
-                    Some(Interim::Notification { method, params }) => self.pass_on(method, params),
-                    Some(Interim::Request { method, params, reply }) => self.ask(method, params, reply),
+                    Some(InterimMessage::Notification { method, params }) => self.pass_on(method, params),
+                    Some(InterimMessage::Request { method, params, reply }) => self.ask(method, params, reply),
                     None => {
                         let (answer, span) = self.take_running()?.answer()?;
                         Some(self.finish(answer, span))
@@ -91,22 +94,24 @@ impl Relay {
         }
     }
 
-    async fn follow_elsewhere(&mut self) -> Option<Message> {
-        let Stage::Elsewhere(mut away) = std::mem::replace(&mut self.stage, Stage::Answered) else { return None };
+    async fn follow_remote_call(&mut self) -> Option<Message> {
+        let RelayStage::Elsewhere(mut away) = std::mem::replace(&mut self.stage, RelayStage::Answered) else {
+            return None;
+        };
         let reply = loop {
             match away.0.next().await {
-                Some(Word::Working) => {}
-                Some(Word::Notified { method, params }) => {
+                Some(RemoteUpdate::Working) => {}
+                Some(RemoteUpdate::Notified { method, params }) => {
                     if let Some(message) = params.to_object().ok().and_then(|params| self.pass_on(method, params)) {
-                        self.stage = Stage::Elsewhere(away);
+                        self.stage = RelayStage::Elsewhere(away);
                         return Some(message);
                     }
                 }
-                Some(Word::Asked(asked)) => {
-                    let waiting = Waiting::Call(away.0.place.clone());
+                Some(RemoteUpdate::Asked(asked)) => {
+                    let waiting = RoundWaiter::Call(away.0.location.clone());
                     break self.another_round(Object::new().with("inputRequests", asked), waiting).map(Raw::from);
                 }
-                Some(Word::Answered(answer)) => return Some(self.finish(*answer, away.1)),
+                Some(RemoteUpdate::Answered(answer)) => return Some(self.finish(*answer, away.1)),
                 None => break Err(lost()),
             }
         };
@@ -114,7 +119,7 @@ impl Relay {
     }
 
     /// Starts or resumes the call, or gives the response of one that cannot run.
-    async fn begin(&mut self) -> Result<Stage, Message> {
+    async fn begin(&mut self) -> Result<RelayStage, Message> {
         let (mut call, round) = match self.build().await {
             Ok(built) => built,
             Err(error) => return Err(conclude(self.request.id.clone(), Err(error), self.request.span(None))),
@@ -134,17 +139,17 @@ impl Relay {
         let may_be_asked = self.request.client.session.is_some() && !self.request.client.peer.capabilities.is_empty();
         let repeatable = (self.has_rounds() || may_be_asked).then(|| call.clone());
         let running = match round {
-            Some(Round { waiting: Waiting::Call(place), parked: None, .. }) => {
+            Some(Round { waiting: RoundWaiter::Call(location), parked: None, .. }) => {
                 let responses = call.params().object(RESPONSES).unwrap_or_default();
                 let letters = self.request.client.api.mcp.letters.clone();
                 let resumed = async {
                     gate.rejudge(call, &span).await?;
-                    Ok(Remote::resume(letters, place, responses).await)
+                    Ok(RemoteCall::resume(letters, location, responses).await)
                 };
                 let resumed: Result<_, Answer> = resumed.boxed().await;
                 self.call = repeatable.zip(continues);
                 return match resumed {
-                    Ok(Some(remote)) => Ok(Stage::Elsewhere(Box::new((remote, span)))),
+                    Ok(Some(remote)) => Ok(RelayStage::Elsewhere(Box::new((remote, span)))),
                     Ok(None) => Err(conclude(self.request.id.clone(), Err(no_store()), span)),
                     Err(answer) => Err(self.finish(answer, span)),
                 };
@@ -164,21 +169,21 @@ impl Relay {
             _ => {
                 let peer = &mut self.request.client.peer;
                 let headers = std::mem::take(&mut peer.headers);
-                Running::start(gate, call, announced, Peer { headers, ..peer.clone() }, span)
+                RunningCall::start(gate, call, announced, Peer { headers, ..peer.clone() }, span)
             }
         };
         self.call = repeatable.map(|call| (call, continues.unwrap_or(running.id)));
-        Ok(Stage::Running(running))
+        Ok(RelayStage::Running(running))
     }
 
     /// The call as the server would get it, and the round that it continues, if any.
     async fn build(&mut self) -> Result<(Call, Option<Round>), Raw> {
         let has_rounds = self.has_rounds();
-        let Request { client, method, params, .. } = &mut self.request;
-        let (mut params, caller) = (std::mem::take(params), &client.visitor.caller);
+        let McpRequest { client, method, params, .. } = &mut self.request;
+        let (mut params, caller) = (std::mem::take(params), &client.requester.caller);
         let server = match &client.scope {
-            Scope::One(server) => server.clone(),
-            Scope::All => merge::route(&client.api, caller, method, &mut params).boxed().await?,
+            EndpointScope::One(server) => server.clone(),
+            EndpointScope::All => merge::route(&client.api, caller, method, &mut params).boxed().await?,
         };
         let state = params.remove(STATE).filter(|state| has_rounds && !state.is_null());
         if !has_rounds {
@@ -187,7 +192,7 @@ impl Relay {
         let new_call =
             |params| Call::new(caller.clone(), server, method, params).map_err(|cause| invalid(&cause.to_string()));
         let call = new_call.clone()(params)?;
-        if let Target::Tool(tool) = call.target()
+        if let CallTarget::Tool(tool) = call.target()
             && client.is_modern()
             && let Some(definition) = client.api.gate.definition(&call.server, tool)
         {
@@ -212,12 +217,12 @@ impl Relay {
             }
             call
         };
-        if matches!(round.waiting, Waiting::Approval) {
+        if matches!(round.waiting, RoundWaiter::Approval) {
             // Whatever the user said, this is the call's first round at the server, and counts as one.
             params.remove(RESPONSES);
             return Ok((in_first_run(new_call(params)?), Some(round)));
         }
-        if matches!(round.waiting, Waiting::Visit) {
+        if matches!(round.waiting, RoundWaiter::Visit) {
             let answers = params.remove(RESPONSES).and_then(|answers| answers.to_object().ok()).unwrap_or_default();
             let declines = |answer: Object| answer.string("action").as_deref() != Some("accept");
             if answers.iter().any(|(_, answer)| answer.to_object().is_ok_and(declines)) {
@@ -236,16 +241,16 @@ impl Relay {
         self.request.client.is_modern() && MULTI_ROUND.contains(&self.request.method.as_str())
     }
 
-    fn take_running(&mut self) -> Option<Running> {
-        match std::mem::replace(&mut self.stage, Stage::Answered) {
-            Stage::Running(running) => Some(running),
-            Stage::New | Stage::Elsewhere(_) | Stage::Answered => None,
+    fn take_running(&mut self) -> Option<RunningCall> {
+        match std::mem::replace(&mut self.stage, RelayStage::Answered) {
+            RelayStage::Running(running) => Some(running),
+            RelayStage::New | RelayStage::Elsewhere(_) | RelayStage::Answered => None,
         }
     }
 
     /// A resumed call speaks to a later request than the one that began it, with its own token and log level.
     fn pass_on(&self, method: String, mut params: Object) -> Option<Message> {
-        let Request { client, meta, .. } = &self.request;
+        let McpRequest { client, meta, .. } = &self.request;
         if method == "notifications/progress" {
             params.set(meta::PROGRESS_TOKEN, meta.get(meta::PROGRESS_TOKEN)?.clone());
         }
@@ -255,7 +260,7 @@ impl Relay {
     /// Puts a server's request to a legacy client now, or keeps it for a modern one. Dropping `reply` refuses it.
     fn ask(&mut self, method: String, params: Object, reply: oneshot::Sender<Reply>) -> Option<Message> {
         if self.has_rounds()
-            && let Stage::Running(running) = &mut self.stage
+            && let RelayStage::Running(running) = &mut self.stage
         {
             running.keep_question(&method, params, reply);
             return None;
@@ -267,7 +272,7 @@ impl Relay {
         let (id, (withdraw, withdrawal)) = (question.id.clone(), oneshot::channel());
         // It has a task of its own, since a stdio server may ask through one call for another that lasts longer.
         let screen = move |answer: Reply| async move { gate.screen_answer(call, answer).await }.boxed();
-        tokio::spawn(question.attend(screen, reply, withdraw, client.api.stopping.clone()));
+        tokio::spawn(question.forward_answer(screen, reply, withdraw, client.api.stopping.clone()));
         self.withdrawals.get_or_insert_default().push(withdrawal);
         Some(Message::Request { id, method, params })
     }
@@ -275,13 +280,13 @@ impl Relay {
     fn park(&mut self, asked: Object) -> Option<Message> {
         let parked = self.take_running()?.park();
         let client = &self.request.client;
-        let address = client.api.mcp.rounds.park(&client.visitor.caller, parked);
-        let result = self.another_round(Object::new().with("inputRequests", asked), Waiting::Call(address));
+        let address = client.api.mcp.rounds.park(&client.requester.caller, parked);
+        let result = self.another_round(Object::new().with("inputRequests", asked), RoundWaiter::Call(address));
         Some(Message::Response { id: self.request.id.clone(), reply: result.map(Raw::from) })
     }
 
     /// Makes the result an `input_required`, under state of our own.
-    fn another_round(&self, result: Object, waiting: Waiting) -> Result<Object, Raw> {
+    fn another_round(&self, result: Object, waiting: RoundWaiter) -> Result<Object, Raw> {
         let misplaced = || error::new(error::INTERNAL_ERROR, "the server asked for input where none can be given");
         let (call, first) = self.call.as_ref().filter(|_| self.has_rounds()).ok_or_else(misplaced)?;
         let (api, of_server) = (&self.request.client.api, result.string(STATE));
@@ -291,10 +296,10 @@ impl Relay {
     }
 
     fn finish(&self, answer: Answer, span: Span) -> Message {
-        let Request { client, method, id, .. } = &self.request;
+        let McpRequest { client, method, id, .. } = &self.request;
         let revision = client.peer.revision.unwrap_or(Revision::November2025);
-        if let Some(invitation) = self.invitation(&answer) {
-            return conclude(id.clone(), invitation, span);
+        if let Some(approval_elicitation) = self.approval_elicitation(&answer) {
+            return conclude(id.clone(), approval_elicitation, span);
         }
         let (result, untouched) = match &answer.body {
             Ok(Ok(result)) => {
@@ -310,7 +315,7 @@ impl Relay {
                 let changed = dialect::adapt(revision, method, &mut result);
                 Ok(untouched.filter(|_| !changed).map_or_else(|| result.into(), Raw::clone))
             }
-            ResultType::InputRequired => self.another_round(result, Waiting::Server).map(Raw::from),
+            ResultType::InputRequired => self.another_round(result, RoundWaiter::Server).map(Raw::from),
             ResultType::Unknown => {
                 Err(error::new(error::INTERNAL_ERROR, "the server's result is of a type that was not agreed"))
             }
@@ -323,16 +328,16 @@ impl Relay {
     }
 
     /// The round that sends the user to the approval of a call that was held without waiting.
-    fn invitation(&self, answer: &Answer) -> Option<Reply> {
+    fn approval_elicitation(&self, answer: &Answer) -> Option<Reply> {
         self.call.as_ref()?.0.max_wait?;
-        let params = self.request.client.api.gate.invitation(answer.body.as_ref().err()?.approval?)?;
+        let params = self.request.client.api.gate.approval_elicitation(answer.body.as_ref().err()?.approval?)?;
         let request = Object::new().with("method", Raw::of("elicitation/create")).with("params", params);
         let result = Object::new().with("inputRequests", Object::new().with("approval", request));
-        Some(self.another_round(result, Waiting::Approval).map(Raw::from))
+        Some(self.another_round(result, RoundWaiter::Approval).map(Raw::from))
     }
 
     fn after_error(&self, error: Raw) -> Reply {
-        let Request { client, method, .. } = &self.request;
+        let McpRequest { client, method, .. } = &self.request;
         if !client.is_modern() {
             return Err(if method == "resources/read" { dialect::legacy_read_error(error) } else { error });
         }
@@ -345,7 +350,7 @@ impl Relay {
                 Raw::of(&data),
             ));
         }
-        self.another_round(Object::new().with("inputRequests", visits), Waiting::Visit).map(Raw::from)
+        self.another_round(Object::new().with("inputRequests", visits), RoundWaiter::Visit).map(Raw::from)
     }
 }
 

@@ -13,10 +13,10 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::Messages;
-use super::client::Client;
+use super::client::McpClient;
 use super::session::Session;
 use crate::api::Api;
-use crate::api::body::{self, Fault};
+use crate::api::body::{self, RequestFault};
 use crate::mcp::{Message, error, sse};
 
 /// How long a response stays silent. Proxies and clients commonly give up after 30 or 60 seconds.
@@ -29,13 +29,13 @@ const AS_SPECIFIED: &str = "application/json, text/event-stream";
 
 /// The forms of response that a client takes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Accept {
+pub struct AcceptedFormats {
     pub json: bool,
     pub events: bool,
 }
 
-impl Accept {
-    pub fn of(headers: &HeaderMap) -> Result<Self, Box<Fault>> {
+impl AcceptedFormats {
+    pub fn of(headers: &HeaderMap) -> Result<Self, Box<RequestFault>> {
         let mut values = headers.get_all(header::ACCEPT).iter();
         if values.next().is_some_and(|value| value == AS_SPECIFIED) && values.next().is_none() {
             return Ok(Self { json: true, events: true });
@@ -56,7 +56,7 @@ impl Accept {
         if json || events {
             return Ok(Self { json, events });
         }
-        Err(Fault::new(StatusCode::NOT_ACCEPTABLE, "`Accept` must allow application/json or text/event-stream"))
+        Err(RequestFault::new(StatusCode::NOT_ACCEPTABLE, "`Accept` must allow application/json or text/event-stream"))
     }
 }
 
@@ -68,18 +68,18 @@ fn verdict(range: &str, name: &str) -> Option<bool> {
     Some(weight.is_none_or(|weight| weight > 0.0))
 }
 
-/// The way back to a client.
-pub struct Delivery {
+/// The sender of a request's messages to its client, as JSON or as events.
+pub struct Responder {
     api: Arc<Api>,
-    accept: Accept,
+    accept: AcceptedFormats,
     is_modern: bool,
     /// In a legacy session, to disconnect is not to cancel.
     session: Option<Arc<Session>>,
     unsent: Option<Messages>,
 }
 
-impl Delivery {
-    pub fn to(client: &Client) -> Self {
+impl Responder {
+    pub fn to(client: &McpClient) -> Self {
         let (api, session) = (client.api.clone(), client.session.clone());
         Self { api, accept: client.accept, is_modern: client.is_modern(), session, unsent: None }
     }
@@ -87,15 +87,15 @@ impl Delivery {
     pub async fn one(mut self, messages: Messages) -> Response {
         self.unsent = Some(messages);
         match self.next_soon().await {
-            Soon::Response(response) => {
+            FirstMessage::Response(response) => {
                 self.unsent = None;
                 match self.status_of(&response) {
                     StatusCode::OK if !self.accept.json => self.stream(vec![response]),
                     status => body::json(status, response.chunks(b"", b"")),
                 }
             }
-            Soon::End => self.cancelled(),
-            Soon::Stream(first) => self.stream(first.into_iter().collect()),
+            FirstMessage::End => self.cancelled(),
+            FirstMessage::Stream(first) => self.stream(first.into_iter().collect()),
         }
     }
 
@@ -104,11 +104,11 @@ impl Delivery {
         let mut early = Vec::new();
         loop {
             match self.next_soon().await {
-                Soon::Response(response) => early.push(response),
-                Soon::End if early.is_empty() => return self.cancelled(),
-                Soon::End if !self.accept.json => return self.stream(early),
-                Soon::End => break,
-                Soon::Stream(next) => return self.stream(early.into_iter().chain(next).collect()),
+                FirstMessage::Response(response) => early.push(response),
+                FirstMessage::End if early.is_empty() => return self.cancelled(),
+                FirstMessage::End if !self.accept.json => return self.stream(early),
+                FirstMessage::End => break,
+                FirstMessage::Stream(next) => return self.stream(early.into_iter().chain(next).collect()),
             }
         }
         let opening = |index| if index == 0 { b"[" } else { b"," };
@@ -129,12 +129,12 @@ impl Delivery {
         next
     }
 
-    async fn next_soon(&mut self) -> Soon {
+    async fn next_soon(&mut self) -> FirstMessage {
         loop {
             match timeout(KEEP_ALIVE, self.next()).await {
-                Ok(Some(response @ Message::Response { .. })) => return Soon::Response(response),
-                Ok(None) => return Soon::End,
-                other if self.accept.events => return Soon::Stream(other.ok().flatten()),
+                Ok(Some(response @ Message::Response { .. })) => return FirstMessage::Response(response),
+                Ok(None) => return FirstMessage::End,
+                other if self.accept.events => return FirstMessage::Stream(other.ok().flatten()),
                 Ok(Some(message)) => decline(self.session.as_deref(), message),
                 Err(_) => {}
             }
@@ -195,14 +195,15 @@ impl Delivery {
     }
 }
 
-enum Soon {
+/// What a request yields first, which decides whether the response is JSON or a stream.
+enum FirstMessage {
     Response(Message),
     End,
     /// Something other than a response came, or nothing for long.
     Stream(Option<Message>),
 }
 
-impl Drop for Delivery {
+impl Drop for Responder {
     /// Dropping the messages cancels the call, as a modern client means by leaving. A legacy one's runs to its end.
     fn drop(&mut self) {
         let (Some(mut messages), Some(session)) = (self.unsent.take(), self.session.take()) else { return };

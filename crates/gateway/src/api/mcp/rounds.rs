@@ -13,7 +13,7 @@ use toolgate_core::digest;
 use toolgate_core::json::Raw;
 use toolgate_store::{Note, NoteSpace, NoteTable, Notes, Unavailable};
 
-use super::running::Parked;
+use super::running::ParkedCall;
 use crate::identity::Cipher;
 use crate::ledger::Ledger;
 
@@ -25,15 +25,16 @@ const TICKETS: NoteSpace = NoteSpace { name: "round", max_per_owner: 1_000, max_
 /// A parked call holds its request, and keeps a server waiting.
 const PARKED: NoteSpace = NoteSpace { name: "parked", max_per_owner: 1_000, max_weight: 1_000 };
 
+/// The rounds that wait for a client's answers, by the digest of their state.
 pub struct Rounds {
     tickets: Notes,
     /// The calls that wait in this process, each with its key and named by the digest of that.
-    parked: Mutex<NoteTable<([u8; 32], Parked)>>,
+    parked: Mutex<NoteTable<([u8; 32], ParkedCall)>>,
     /// Zero for a lone gateway.
     replica: u64,
 }
 
-/// What a ticket stands for.
+/// What the gateway remembers of a request between two of its rounds.
 #[derive(Serialize, Deserialize)]
 pub struct Round {
     request: [u8; 32],
@@ -41,15 +42,15 @@ pub struct Round {
     pub first: CallId,
     /// The run of the first round, which may be that of a hook's session. Tickets of toolgate 0.1.0 have none.
     pub run: Option<String>,
-    pub waiting: Waiting,
+    pub waiting: RoundWaiter,
     /// The call that waits, if it is parked in this process.
     #[serde(skip)]
-    pub parked: Option<Parked>,
+    pub parked: Option<ParkedCall>,
 }
 
-/// What awaits the client's answers.
+/// What waits for the client's answers to a round.
 #[derive(Serialize, Deserialize)]
-pub enum Waiting {
+pub enum RoundWaiter {
     /// A modern server, which is sent the request again.
     Server,
     /// A legacy server, in the middle of the call.
@@ -88,7 +89,7 @@ impl Rounds {
         &self,
         call: &Call,
         first: CallId,
-        waiting: Waiting,
+        waiting: RoundWaiter,
         of_server: Option<String>,
     ) -> Option<(Raw, Note<Vec<u8>>)> {
         let mut state = hex::encode(rand::random::<[u8; 16]>());
@@ -120,7 +121,7 @@ impl Rounds {
 
     fn unseal(&self, key: [u8; 32], sealed: &[u8]) -> Option<Round> {
         let mut round: Round = Cipher::derived(TICKETS.name, key)?.open_json(sealed)?;
-        if let Waiting::Call(address) = &round.waiting
+        if let RoundWaiter::Call(address) = &round.waiting
             && address.replica == self.replica
         {
             round.parked = Some(self.unpark(&digest::bytes(address.key))?.value.1);
@@ -128,17 +129,17 @@ impl Rounds {
         Some(round)
     }
 
-    pub fn park(&self, caller: &Caller, call: Parked) -> ParkedAddress {
+    pub fn park(&self, caller: &Caller, call: ParkedCall) -> ParkedAddress {
         let key: [u8; 32] = rand::random();
         self.park_note(Note::of_caller(caller, vec![digest::hex(key)], (key, call), LIFETIME));
         ParkedAddress { replica: self.replica, key }
     }
 
-    pub fn park_note(&self, call: Note<([u8; 32], Parked)>) {
+    pub fn park_note(&self, call: Note<([u8; 32], ParkedCall)>) {
         self.parked.lock().put(call, Instant::now());
     }
 
-    pub fn unpark(&self, key_digest: &[u8; 32]) -> Option<Note<([u8; 32], Parked)>> {
+    pub fn unpark(&self, key_digest: &[u8; 32]) -> Option<Note<([u8; 32], ParkedCall)>> {
         self.parked.lock().take(&hex::encode(key_digest), Instant::now())
     }
 

@@ -13,7 +13,7 @@ use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
 
 use crate::ledger::AnnouncedCall;
-use crate::mcp::{Interim, Peer, Reply};
+use crate::mcp::{InterimMessage, Peer, Reply};
 use crate::pipeline::{Answer, Gate};
 use crate::telemetry::Span;
 
@@ -22,24 +22,25 @@ const INTERIM_BUFFER: usize = 32;
 /// How many of one call's questions may be open. The server gets an error for any more.
 pub const MAX_QUESTIONS: usize = 64;
 
-/// Dropping it cancels the call.
-pub struct Running {
+/// A call in progress, with the messages that its server sends meanwhile. Dropping it cancels the call.
+pub struct RunningCall {
     pub id: CallId,
     call: MaybeDone<BoxFuture<'static, (Answer, Span)>>,
-    interim: mpsc::Receiver<Interim>,
+    interim: mpsc::Receiver<InterimMessage>,
     /// What a legacy server has asked a modern client, which answers in a later request.
-    questions: Vec<Question>,
+    questions: Vec<OpenQuestion>,
     asked: u64,
     redactor: Redactor,
 }
 
-struct Question {
+/// A legacy server's request that a modern client has yet to answer.
+struct OpenQuestion {
     key: String,
     request: Raw,
     reply: oneshot::Sender<Reply>,
 }
 
-impl Running {
+impl RunningCall {
     pub fn start(gate: Arc<Gate>, call: Call, announced: Option<AnnouncedCall>, mut peer: Peer, span: Span) -> Self {
         let (id, (sender, interim)) = (CallId::generate(), mpsc::channel(INTERIM_BUFFER));
         peer.interim = Some(sender);
@@ -49,7 +50,7 @@ impl Running {
     }
 
     /// The server's next message, or none when only the answer is left. Cancelling it loses nothing.
-    pub async fn interim(&mut self) -> Option<Interim> {
+    pub async fn interim(&mut self) -> Option<InterimMessage> {
         tokio::select! {
             // The call comes first, so that a flood of messages cannot keep its timeout from being seen.
             biased;
@@ -73,7 +74,7 @@ impl Running {
             params.remove("elicitationId");
             let Some(params) = super::dialect::redacted(params, &self.redactor) else { return };
             let request = Object::new().with("method", Raw::of(method)).with("params", params).into();
-            self.questions.push(Question { key: format!("input-{}", self.asked), request, reply });
+            self.questions.push(OpenQuestion { key: format!("input-{}", self.asked), request, reply });
         }
     }
 
@@ -92,34 +93,34 @@ impl Running {
     }
 
     /// Keeps the call going while no client attends to it, so that it can still end, time out and be recorded.
-    pub fn park(mut self) -> Parked {
+    pub fn park(mut self) -> ParkedCall {
         let wake = CancellationToken::new();
         let woken = wake.clone();
         let task = tokio::spawn(async move {
             while let Some(Some(interim)) = woken.run_until_cancelled(self.interim()).await {
-                if let Interim::Request { method, params, reply } = interim {
+                if let InterimMessage::Request { method, params, reply } = interim {
                     self.keep_question(&method, params, reply);
                 }
             }
             self
         });
-        Parked { wake, task: AbortOnDropHandle::new(task) }
+        ParkedCall { wake, task: AbortOnDropHandle::new(task) }
     }
 }
 
-/// Dropping it cancels the call.
-pub struct Parked {
+/// A call that runs in a task of its own between two rounds. Dropping it cancels the call.
+pub struct ParkedCall {
     wake: CancellationToken,
-    task: AbortOnDropHandle<Running>,
+    task: AbortOnDropHandle<RunningCall>,
 }
 
-impl Parked {
+impl ParkedCall {
     /// Whether the call has ended, so that only its answer is left.
     pub fn is_over(&self) -> bool {
         self.task.is_finished()
     }
 
-    pub async fn resume(self) -> Option<Running> {
+    pub async fn resume(self) -> Option<RunningCall> {
         self.wake.cancel();
         self.task.await.ok()
     }

@@ -14,12 +14,12 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 use toolgate_core::call::{CallId, Caller};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::policy::state::Holdings;
+use toolgate_core::policy::state::PoolUsage;
 use toolgate_core::redact::Redactor;
 
-use super::client::Scope;
-use super::news::{Interest, Reader};
-use super::{Holder, Messages, dialect};
+use super::change_feed::{ChangeFilter, FeedReader};
+use super::client::EndpointScope;
+use super::{Messages, SessionOwner, dialect};
 use crate::mcp::{Message, Reply, Revision, error};
 use crate::pipeline::Gate;
 use crate::telemetry::metrics;
@@ -29,6 +29,7 @@ const MAX_IN_FLIGHT: usize = 1024;
 const MAX_QUESTIONS: usize = 256;
 const ASIDES_BUFFER: usize = 64;
 
+/// The open legacy sessions, by id.
 #[derive(Default)]
 pub struct Sessions(RwLock<HashMap<Arc<str>, Arc<Session>>>);
 
@@ -41,7 +42,7 @@ impl Sessions {
         if open.len() >= limit {
             let holdings = super::holdings_of(open.values().map(|old| &old.holder));
             let candidates = open.values().filter_map(|old| {
-                let since = old.gives_way_to(&session.holder.owner, &holdings, limit)?;
+                let since = old.evictable_for(&session.holder.owner, &holdings, limit)?;
                 Some((&old.id, &old.holder, since))
             });
             let id = super::to_evict(&holdings, candidates)?.clone();
@@ -53,7 +54,7 @@ impl Sessions {
         Some(session)
     }
 
-    pub fn find(&self, id: &str, caller: &Caller, scope: &Scope) -> Option<Arc<Session>> {
+    pub fn find(&self, id: &str, caller: &Caller, scope: &EndpointScope) -> Option<Arc<Session>> {
         let session = self.0.read().get(id).cloned()?;
         (session.interest.scope == *scope && session.holder.principal == caller.principal()).then_some(session)
     }
@@ -77,19 +78,21 @@ impl Sessions {
     }
 }
 
+/// One legacy client's session, from `initialize` until it is deleted or expires.
 pub struct Session {
     pub id: Arc<str>,
     pub revision: Revision,
     pub capabilities: Object,
-    pub interest: Interest,
-    /// Held by the one open GET stream. News waits here while there is none.
-    pub news: Arc<tokio::sync::Mutex<Reader>>,
-    holder: Holder,
+    pub interest: ChangeFilter,
+    /// Held by the one open GET stream. Changes wait here while there is none.
+    pub news: Arc<tokio::sync::Mutex<FeedReader>>,
+    holder: SessionOwner,
     opened: Instant,
-    state: Mutex<State>,
+    state: Mutex<SessionState>,
 }
 
-struct State {
+/// The part of a session that changes.
+struct SessionState {
     last_used: Instant,
     log_level: String,
     has_ended: bool,
@@ -98,12 +101,18 @@ struct State {
     serial: u64,
     /// Servers' requests that the client has yet to answer, by the id that it knows.
     questions: HashMap<Raw, oneshot::Sender<Reply>>,
-    asides: Option<mpsc::Sender<Message>>,
+    session_messages: Option<mpsc::Sender<Message>>,
 }
 
 impl Session {
-    pub fn new(caller: &Caller, revision: Revision, capabilities: Object, interest: Interest, news: Reader) -> Self {
-        let state = State {
+    pub fn new(
+        caller: &Caller,
+        revision: Revision,
+        capabilities: Object,
+        interest: ChangeFilter,
+        news: FeedReader,
+    ) -> Self {
+        let state = SessionState {
             last_used: Instant::now(),
             // Until a level is set, a legacy server logs what it likes.
             log_level: "debug".to_owned(),
@@ -111,7 +120,7 @@ impl Session {
             in_flight: HashMap::new(),
             serial: 0,
             questions: HashMap::new(),
-            asides: None,
+            session_messages: None,
         };
         Self {
             id: hex::encode(rand::random::<[u8; 16]>()).into(),
@@ -119,7 +128,7 @@ impl Session {
             capabilities,
             interest,
             news: Arc::new(news.into()),
-            holder: Holder::of(caller),
+            holder: SessionOwner::of(caller),
             opened: Instant::now(),
             state: Mutex::new(state),
         }
@@ -131,9 +140,9 @@ impl Session {
     }
 
     /// When it was last used, if it may be ended to make room for a session of this owner.
-    fn gives_way_to(&self, owner: &str, holdings: &Holdings, limit: usize) -> Option<Instant> {
+    fn evictable_for(&self, owner: &str, holdings: &PoolUsage, limit: usize) -> Option<Instant> {
         let (ours, theirs) = (holdings.held_by(&self.holder.owner), holdings.held_by(owner));
-        let is_same_agent = Holdings::agent_of(&self.holder.owner) == Holdings::agent_of(owner);
+        let is_same_agent = PoolUsage::agent_of(&self.holder.owner) == PoolUsage::agent_of(owner);
         let (ours, theirs) = if is_same_agent { (ours.1, theirs.1) } else { (ours.0, theirs.0) };
         match self.idle_since() {
             Some(since) => (theirs <= ours.max(limit / 2)).then_some(since),
@@ -166,11 +175,11 @@ impl Session {
         let serial = state.serial;
         state.in_flight.insert(serial, (id, handle));
         drop(state);
-        InFlight { messages, session: self, serial }.boxed()
+        TrackedMessages { messages, session: self, serial }.boxed()
     }
 
     /// Takes what the client sends besides requests. Nothing of it is forwarded as it is.
-    pub fn hear(&self, gate: &Gate, message: Message) {
+    pub fn handle_message(&self, gate: &Gate, message: Message) {
         self.state.lock().last_used = Instant::now();
         match message {
             Message::Response { id, reply } => self.answer(&id, reply),
@@ -184,7 +193,7 @@ impl Session {
     }
 
     /// Makes ready for the answer to a server's request, if there is room.
-    pub fn ask(self: Arc<Self>) -> Option<Question> {
+    pub fn ask(self: Arc<Self>) -> Option<SessionQuestion> {
         // Unique beyond the session, since `toolgate stdio` shows its client several sessions as one.
         let id = Raw::of(&format!("toolgate-{}", CallId::generate()));
         let (sender, answer) = oneshot::channel();
@@ -194,7 +203,7 @@ impl Session {
         }
         state.questions.insert(id.clone(), sender);
         drop(state);
-        Some(Question { id, answer, session: self })
+        Some(SessionQuestion { id, answer, session: self })
     }
 
     pub fn answer(&self, id: &Raw, reply: Reply) {
@@ -203,15 +212,15 @@ impl Session {
     }
 
     /// The messages for this session alone that belong to no call, from now on.
-    pub fn asides(&self) -> Messages {
+    pub fn session_messages(&self) -> Messages {
         let (sender, mut receiver) = mpsc::channel(ASIDES_BUFFER);
-        self.state.lock().asides = Some(sender);
+        self.state.lock().session_messages = Some(sender);
         stream::poll_fn(move |context| receiver.poll_recv(context)).boxed()
     }
 
     /// It is lost if no GET stream is open, or if that is not being read.
     pub fn tell(&self, message: Message) {
-        let _ = self.state.lock().asides.as_ref().map(|asides| asides.try_send(message));
+        let _ = self.state.lock().session_messages.as_ref().map(|session_messages| session_messages.try_send(message));
     }
 
     fn end(&self, gate: &Gate) {
@@ -221,24 +230,24 @@ impl Session {
         state.in_flight.values().for_each(|(_, handle)| handle.abort());
         drop(state);
         gate.end_session(&self.id);
-        metrics::session_ended(metrics::Side::Server, self.opened.elapsed());
+        metrics::session_ended(metrics::ExchangeSide::Server, self.opened.elapsed());
     }
 }
 
-impl State {
+impl SessionState {
     fn abort(&self, id: Option<&Raw>) {
         self.in_flight.values().filter(|(other, _)| other.as_ref() == id).for_each(|(_, handle)| handle.abort());
     }
 }
 
-/// Messages that keep their session from being idle.
-struct InFlight {
+/// A stream of messages that keeps its session from being idle, and that the session can cancel.
+struct TrackedMessages {
     messages: Abortable<Messages>,
     session: Arc<Session>,
     serial: u64,
 }
 
-impl Stream for InFlight {
+impl Stream for TrackedMessages {
     type Item = Message;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Message>> {
@@ -246,7 +255,7 @@ impl Stream for InFlight {
     }
 }
 
-impl Drop for InFlight {
+impl Drop for TrackedMessages {
     fn drop(&mut self) {
         let mut state = self.session.state.lock();
         state.in_flight.remove(&self.serial);
@@ -254,17 +263,17 @@ impl Drop for InFlight {
     }
 }
 
-/// A server's request, put to the client.
-pub struct Question {
+/// A server's request that has been put to a session's client.
+pub struct SessionQuestion {
     pub id: Raw,
     answer: oneshot::Receiver<Reply>,
     session: Arc<Session>,
 }
 
-impl Question {
+impl SessionQuestion {
     /// Gives the server what `screen` makes of the client's answer. If the server stops waiting, the client is told:
     /// through `withdrawals` while the call lasts, and on the GET stream after that.
-    pub async fn attend(
+    pub async fn forward_answer(
         mut self,
         screen: impl FnOnce(Reply) -> BoxFuture<'static, Reply>,
         mut reply: oneshot::Sender<Reply>,
@@ -289,7 +298,7 @@ impl Question {
     }
 }
 
-impl Drop for Question {
+impl Drop for SessionQuestion {
     fn drop(&mut self) {
         self.session.state.lock().questions.remove(&self.id);
     }

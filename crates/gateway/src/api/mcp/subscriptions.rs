@@ -12,17 +12,18 @@ use toolgate_core::call::{Call, CallId, Caller, Effect};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::Rulebook;
 
-use super::client::{Client, Scope};
+use super::client::{EndpointScope, McpClient};
 use super::methods::{about, invalid};
 use super::{dialect, merge};
 use crate::mcp::error;
 use crate::pipeline::Gate;
-use crate::telemetry::{Inbound, Span};
-use crate::upstream::Watch;
+use crate::telemetry::{InboundRequest, Span};
+use crate::upstream::ResourceWatch;
 
 pub const MAX_SUBSCRIPTIONS: usize = 256;
 const SUBSCRIBE: &str = "resources/subscribe";
 
+/// The resource subscriptions of one session or one `subscriptions/listen`.
 #[derive(Default)]
 pub struct Subscriptions {
     /// By the URI as the client wrote it.
@@ -31,6 +32,7 @@ pub struct Subscriptions {
     all_revoked: watch::Sender<bool>,
 }
 
+/// A client's subscription to one resource, with the call that allowed it.
 struct Subscription {
     id: CallId,
     call: Call,
@@ -38,18 +40,24 @@ struct Subscription {
     uri: String,
     /// The rules that last allowed it.
     judged_by: Weak<Rulebook>,
-    _watch: Watch,
+    _watch: ResourceWatch,
     _stop_listener: AbortOnDropHandle<()>,
 }
 
 impl Subscriptions {
     /// Subscribes to a resource, which is judged as reading it.
-    pub async fn add(self: &Arc<Self>, client: &Client, scope: &Scope, asked: String, span: &Span) -> Result<(), Raw> {
-        let (gate, caller) = (&client.api.gate, &client.visitor.caller);
+    pub async fn add(
+        self: &Arc<Self>,
+        client: &McpClient,
+        scope: &EndpointScope,
+        asked: String,
+        span: &Span,
+    ) -> Result<(), Raw> {
+        let (gate, caller) = (&client.api.gate, &client.requester.caller);
         let mut params = about(&asked);
         let server = match scope {
-            Scope::One(server) => server.clone(),
-            Scope::All => merge::route(&client.api, caller, SUBSCRIBE, &mut params).await?,
+            EndpointScope::One(server) => server.clone(),
+            EndpointScope::All => merge::route(&client.api, caller, SUBSCRIBE, &mut params).await?,
         };
         let uri = params.string("uri").unwrap_or_default();
         let call = Call::new(caller.clone(), server, SUBSCRIBE, params).map_err(|cause| invalid(&cause.to_string()))?;
@@ -146,7 +154,7 @@ impl Subscription {
 async fn is_allowed(gate: &Gate, call: Call) -> bool {
     let span = Span::inbound(
         gate.redactor(),
-        Inbound { method: SUBSCRIBE, target: Some(call.target()), ..Inbound::default() },
+        InboundRequest { method: SUBSCRIBE, target: Some(call.target()), ..InboundRequest::default() },
     );
     let judged = gate.rejudge(call, &span).await;
     span.end(judged.as_ref().err().and_then(|answer| answer.code).map(|code| code.as_str()));

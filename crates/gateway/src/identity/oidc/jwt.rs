@@ -12,9 +12,10 @@ const MAX_BYTES: usize = 32 << 10;
 /// How far the issuer's clock may be ahead of ours.
 const SKEW_SECONDS: f64 = 60.0;
 
+/// The payload of a JWT.
 pub type Claims = Map<String, Value>;
 
-/// Nothing in it is to be believed before `Provider::verify`.
+/// A parsed JWT. Nothing in it is to be believed before `Provider::verify`.
 pub struct Jwt<'a> {
     pub header: Map<String, Value>,
     pub claims: Claims,

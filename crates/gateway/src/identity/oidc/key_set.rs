@@ -10,11 +10,12 @@ use super::jwt::algorithm;
 /// How many keys one token is tried with, which bounds the cost of one that names none.
 const MAX_TRIES: usize = 8;
 
-/// The default stands for keys that were never fetched.
+/// A provider's public keys. The default stands for keys that were never fetched.
 #[derive(Default, PartialEq)]
-pub struct KeySet(Option<Vec<Key>>);
+pub struct KeySet(Option<Vec<ProviderKey>>);
 
-struct Key {
+/// One of a provider's public keys, and the algorithms that it may verify.
+struct ProviderKey {
     published: Value,
     algorithms: Vec<Algorithm>,
     public: DecodingKey,
@@ -23,7 +24,7 @@ struct Key {
 impl KeySet {
     /// Keys for encryption, shared secrets and unknown kinds are left out.
     pub(super) fn new(published: &[Value]) -> Self {
-        Self(Some(published.iter().filter_map(Key::new).collect()))
+        Self(Some(published.iter().filter_map(ProviderKey::new).collect()))
     }
 
     pub(super) fn was_fetched(&self) -> bool {
@@ -35,7 +36,7 @@ impl KeySet {
     }
 
     pub(super) fn signed(&self, token: &Jwt<'_>) -> bool {
-        let fits = |key: &&Key| {
+        let fits = |key: &&ProviderKey| {
             let ids = key.published.get("kid").zip(token.header.get("kid"));
             key.algorithms.contains(&token.algorithm) && ids.is_none_or(|(ours, theirs)| ours == theirs)
         };
@@ -46,7 +47,7 @@ impl KeySet {
     }
 }
 
-impl Key {
+impl ProviderKey {
     fn new(published: &Value) -> Option<Self> {
         let text = |name: &str| published.get(name)?.as_str();
         let number = |name: &str| Some(text(name)?.trim_end_matches('='));
@@ -69,7 +70,7 @@ impl Key {
     }
 }
 
-impl PartialEq for Key {
+impl PartialEq for ProviderKey {
     fn eq(&self, other: &Self) -> bool {
         self.published == other.published
     }

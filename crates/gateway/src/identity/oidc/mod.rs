@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 pub use self::jwt::{Claims, Jwt, same_url};
 pub use self::key_set::KeySet;
-pub use self::source::{Remote, Source};
+pub use self::source::{ProviderClient, ProviderSource};
 use super::Rejection;
 
 /// Tokens that no known key signed cause one fetch in this time, after a first few.
@@ -22,27 +22,29 @@ const REFETCH_BURST: u32 = 3;
 /// How long a request waits for keys.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+/// An OpenID provider, with its current signing keys.
 pub struct Provider {
-    pub remote: Remote,
+    pub remote: ProviderClient,
     /// The last set that was fetched. It stays for as long as no other can be.
     keys: ArcSwap<KeySet>,
     /// Held during a fetch.
-    fetches: Arc<Mutex<Fetches>>,
+    fetches: Arc<Mutex<FetchState>>,
 }
 
-struct Fetches {
+/// The rate limit on fetching a provider's keys, and whether the last fetch failed.
+struct FetchState {
     /// When the allowance for refetches is whole again.
-    rested: Instant,
+    refilled_at: Instant,
     is_failing: bool,
 }
 
 impl Provider {
     /// Fetches the keys now, and again from time to time until it is dropped.
-    pub fn start(source: Source) -> anyhow::Result<Arc<Self>> {
+    pub fn start(source: ProviderSource) -> anyhow::Result<Arc<Self>> {
         let provider = Arc::new(Self {
-            remote: Remote::new(source)?,
+            remote: ProviderClient::new(source)?,
             keys: ArcSwap::default(),
-            fetches: Arc::new(Mutex::new(Fetches { rested: Instant::now(), is_failing: false })),
+            fetches: Arc::new(Mutex::new(FetchState { refilled_at: Instant::now(), is_failing: false })),
         });
         tokio::spawn(Self::keep_fresh(Arc::downgrade(&provider)));
         Ok(provider)
@@ -72,9 +74,9 @@ impl Provider {
     async fn refetch(self: &Arc<Self>, known: &Arc<KeySet>) {
         let mut fetches = self.fetches.clone().lock_owned().await;
         let now = Instant::now();
-        let rested = fetches.rested.max(now) + REFETCH_EVERY;
-        if self.still_has(known) && rested <= now + REFETCH_EVERY * REFETCH_BURST {
-            fetches.rested = rested;
+        let refilled_at = fetches.refilled_at.max(now) + REFETCH_EVERY;
+        if self.still_has(known) && refilled_at <= now + REFETCH_EVERY * REFETCH_BURST {
+            fetches.refilled_at = refilled_at;
             // In a task of its own, so that a client who hangs up cannot waste the allowance.
             let _ = tokio::spawn(self.clone().fetch(fetches)).await;
         }
@@ -88,7 +90,7 @@ impl Provider {
         }
     }
 
-    async fn fetch(self: Arc<Self>, mut fetches: OwnedMutexGuard<Fetches>) -> bool {
+    async fn fetch(self: Arc<Self>, mut fetches: OwnedMutexGuard<FetchState>) -> bool {
         let (issuer, fetched) = (&self.remote.source.issuer, self.remote.keys().await);
         let was_failing = std::mem::replace(&mut fetches.is_failing, fetched.is_err());
         match fetched {

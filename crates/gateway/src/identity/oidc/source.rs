@@ -17,9 +17,9 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 const DEFAULT_REFRESH: Duration = Duration::from_secs(5 * 60);
 
-/// All that decides which keys a provider has. While it stays equal, a reload keeps them.
+/// The settings that decide which keys a provider has. While they stay equal, a reload keeps the keys.
 #[derive(PartialEq)]
-pub struct Source {
+pub struct ProviderSource {
     pub issuer: String,
     pub refresh: Duration,
     keys: KeysLocation,
@@ -32,7 +32,7 @@ enum KeysLocation {
     DiscoveredAt(Url),
 }
 
-impl Source {
+impl ProviderSource {
     pub fn new(settings: &Issuer, config: &Config) -> anyhow::Result<Self> {
         let issuer = settings.issuer.resolve()?.trim().to_owned();
         ensure!(!issuer.is_empty(), "`issuer` is empty");
@@ -52,13 +52,14 @@ impl Source {
     }
 }
 
-pub struct Remote {
-    pub source: Source,
+/// The HTTP client for one provider's metadata, keys and endpoints.
+pub struct ProviderClient {
+    pub source: ProviderSource,
     pub http: reqwest::Client,
 }
 
-impl Remote {
-    pub(super) fn new(source: Source) -> anyhow::Result<Self> {
+impl ProviderClient {
+    pub(super) fn new(source: ProviderSource) -> anyhow::Result<Self> {
         let mut options = ClientOptions {
             redirects: Redirects::SameOrigin,
             timeout: Some(TIMEOUT),

@@ -28,13 +28,14 @@ use super::read_pem;
 const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const POLL: Duration = Duration::from_secs(1);
 
+/// Which of the gateway's two listeners is meant.
 #[derive(Clone, Copy)]
-pub enum Side {
+pub enum ListenerKind {
     Agents,
     Admin,
 }
 
-impl Side {
+impl ListenerKind {
     /// The file in the state folder that holds the certificate being served.
     fn served(self, state: &Path) -> PathBuf {
         state.join(match self {
@@ -44,45 +45,46 @@ impl Side {
     }
 }
 
+/// A bound socket, with its TLS settings and the project that it serves.
 pub struct Listener {
     pub tcp: TcpListener,
-    pub security: Security,
+    pub security: OptionalTls,
     pub project: ProjectId,
 }
 
-/// What a connection goes through before it carries HTTP.
+/// The TLS handshake, if any, that a connection goes through before it carries HTTP.
 #[derive(Clone)]
-pub struct Security(Option<TlsAcceptor>);
+pub struct OptionalTls(Option<TlsAcceptor>);
 
 impl From<TcpListener> for Listener {
     fn from(tcp: TcpListener) -> Self {
-        Self { tcp, security: Security(None), project: ProjectId::default() }
+        Self { tcp, security: OptionalTls(None), project: ProjectId::default() }
     }
 }
 
 impl Listener {
     /// With TLS if the config has it for this side.
-    pub fn new(tcp: TcpListener, side: Side, config: &Config) -> anyhow::Result<Self> {
+    pub fn new(tcp: TcpListener, side: ListenerKind, config: &Config) -> anyhow::Result<Self> {
         let (name, settings) = match side {
-            Side::Agents => ("tls", &config.tls),
-            Side::Admin => ("admin.tls", &config.admin.tls),
+            ListenerKind::Agents => ("tls", &config.tls),
+            ListenerKind::Admin => ("admin.tls", &config.admin.tls),
         };
         let project = ProjectId::of(config);
         let Some(settings) = settings else { return Ok(Self { project, ..tcp.into() }) };
-        let files = Files {
+        let files = CertificateFiles {
             cert: config.base.join(settings.cert.resolve().context(name)?),
             key: config.base.join(settings.key.resolve().context(name)?),
             served: side.served(&config.state_dir()?),
         };
         let first = files.read().and_then(|first| files.publish(&first).map(|()| first)).context(name)?;
-        let certificate = Arc::new(Certificate { files, current: ArcSwap::from_pointee(first) });
-        tokio::spawn(Certificate::follow(Arc::downgrade(&certificate)));
+        let certificate = Arc::new(ServedCertificate { files, current: ArcSwap::from_pointee(first) });
+        tokio::spawn(ServedCertificate::follow(Arc::downgrade(&certificate)));
         let mut tls = ServerConfig::builder_with_provider(Arc::new(default_provider()))
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(certificate);
         tls.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Self { tcp, security: Security(Some(Arc::new(tls).into())), project })
+        Ok(Self { tcp, security: OptionalTls(Some(Arc::new(tls).into())), project })
     }
 
     pub fn local_addr(&self) -> std::io::Result<SocketAddr> {
@@ -94,7 +96,7 @@ impl Listener {
     }
 }
 
-impl Security {
+impl OptionalTls {
     pub async fn open(&self, socket: TcpStream) -> std::io::Result<Either<TcpStream, Box<TlsStream<TcpStream>>>> {
         let Some(tls) = &self.0 else { return Ok(Either::Left(socket)) };
         let stream = tokio::time::timeout(HANDSHAKE_TIME, Box::pin(tls.accept(socket))).await??;
@@ -102,19 +104,20 @@ impl Security {
     }
 }
 
+/// A listener's current certificate, which is replaced when its files change.
 #[derive(Debug)]
-struct Certificate {
-    files: Files,
+struct ServedCertificate {
+    files: CertificateFiles,
     current: ArcSwap<CertifiedKey>,
 }
 
-impl ResolvesServerCert for Certificate {
+impl ResolvesServerCert for ServedCertificate {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
         Some(self.current.load_full())
     }
 }
 
-impl Certificate {
+impl ServedCertificate {
     async fn follow(certificate: Weak<Self>) {
         let mut failures = 0_u32;
         loop {
@@ -122,7 +125,7 @@ impl Certificate {
             let Some(certificate) = certificate.upgrade() else { return };
             let Ok(renewed) = tokio::task::spawn_blocking(move || certificate.renew()).await else { return };
             failures = if renewed.is_ok() { 0 } else { failures.saturating_add(1) };
-            // Two files cannot be replaced at one instant, so a single failure is no news.
+            // Two files cannot be replaced at one instant, so a single failure is not reported.
             if let (Err(error), 2) = (renewed, failures) {
                 tracing::error!("the certificate is not renewed, so the last good one stays: {error:#}");
             }
@@ -142,14 +145,15 @@ impl Certificate {
     }
 }
 
+/// The paths of a listener's certificate and key, and of the copy in the state folder.
 #[derive(Debug)]
-struct Files {
+struct CertificateFiles {
     cert: PathBuf,
     key: PathBuf,
     served: PathBuf,
 }
 
-impl Files {
+impl CertificateFiles {
     fn chain(&self) -> anyhow::Result<Vec<CertificateDer<'static>>> {
         let chain = CertificateDer::pem_slice_iter(&read_pem(&self.cert)?).collect::<Result<Vec<_>, _>>();
         let chain = chain.unwrap_or_default();

@@ -13,26 +13,27 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use tokio_rustls::rustls::version::TLS13;
 use tokio_rustls::rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 
-use super::Side;
+use super::ListenerKind;
 use crate::http_client::TrustRoots;
 
 /// The roots of a client that trusts one listener of the gateway that runs on `state`, and nobody else.
-pub fn trust_own_gateway(state: &Path, side: Side) -> anyhow::Result<TrustRoots> {
+pub fn trust_own_gateway(state: &Path, side: ListenerKind) -> anyhow::Result<TrustRoots> {
     let provider = Arc::new(default_provider());
-    let pinned = Pinned { file: side.served(state), algorithms: provider.signature_verification_algorithms };
+    let pinned = PinnedVerifier { file: side.served(state), algorithms: provider.signature_verification_algorithms };
     let tls = ClientConfig::builder_with_provider(provider).with_protocol_versions(&[&TLS13])?;
     let tls = tls.dangerous().with_custom_certificate_verifier(Arc::new(pinned)).with_no_client_auth();
     Ok(TrustRoots::Custom(Box::new(tls)))
 }
 
+/// A TLS verifier that accepts only the certificate in one file.
 #[derive(Debug)]
-struct Pinned {
+struct PinnedVerifier {
     /// Read at each handshake, since the certificate may have been renewed.
     file: PathBuf,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Pinned {
+impl ServerCertVerifier for PinnedVerifier {
     fn verify_server_cert(
         &self,
         shown: &CertificateDer<'_>,

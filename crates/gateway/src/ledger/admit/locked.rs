@@ -3,53 +3,54 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use toolgate_core::call::{About, CallId, Decision, Effect, Refusal};
-use toolgate_core::policy::state::{Decider, Moment, RunStep};
+use toolgate_core::call::{CallId, CallSummary, Decision, Effect, Refusal};
+use toolgate_core::policy::state::{AdmitContext, DecideOutcome, Decider};
 use toolgate_core::policy::{Facts, Run, Verdict};
 use toolgate_store::Entry;
 
 use super::AdmitRequest;
-use crate::ledger::approvals::Hold;
-use crate::ledger::record::{Draft, Ruling};
+use crate::ledger::approvals::ApprovalCheck;
+use crate::ledger::record::{ApprovalRole, RecordDraft};
 use crate::ledger::replica::LockKey;
 use crate::ledger::transaction::{LedgerTransaction, PendingCommit};
 use crate::ledger::{AnnouncedCall, Ledger, OpenCall, rows};
 
 /// A decision whose records are queued.
-pub(super) struct Recorded<'a> {
+pub(super) struct RecordedDecision<'a> {
     pub verdict: Verdict,
-    pub outcome: Outcome,
+    pub outcome: AdmitOutcome,
     /// The write that must be on disk before anyone acts on the decision, if there is one.
     pub commit: Option<PendingCommit<'a>>,
 }
 
-pub(super) enum Outcome {
-    Runs(Opening),
+/// Whether a decided call runs, is held or is refused.
+pub(super) enum AdmitOutcome {
+    Runs(OpeningRecord),
     Held(CallId),
     Refused,
 }
 
-/// Which record opens a call that goes ahead.
-pub(super) enum Opening {
-    New(Arc<About>),
+/// The record that opens a call which goes ahead.
+pub(super) enum OpeningRecord {
+    New(Arc<CallSummary>),
     /// That of the hook which announced it.
     Announced(Box<OpenCall>),
 }
 
-/// The call turned out to need an approval, and this replica has not locked the approvals.
+/// The error for a call that turns out to need an approval while this replica has not locked the approvals.
 pub(super) struct ApprovalsNotLocked;
 
-/// Decides by the policies and by the call's approval.
+/// The `Decider` of a running gateway, which goes by the policies and by the call's approval.
 struct LiveDecider<'a, 'd> {
     ledger: &'a Ledger,
     request: &'a AdmitRequest<'a>,
-    draft: &'d Draft,
+    draft: &'d RecordDraft,
     has_approvals: bool,
     /// Policies and records go by this machine's clock.
     local_time: Timestamp,
     ledger_time: Timestamp,
     /// Set for a call that needs an approval. It keeps the approvals locked.
-    hold: Option<Hold<'a>>,
+    hold: Option<ApprovalCheck<'a>>,
 }
 
 impl Decider for LiveDecider<'_, '_> {
@@ -65,7 +66,8 @@ impl Decider for LiveDecider<'_, '_> {
                 return Err(ApprovalsNotLocked);
             }
             let (approvals, subject) = (&self.ledger.approvals, self.draft.subject());
-            self.hold = Some(Hold::take(approvals, self.request, subject, facts, self.ledger_time, &mut verdict));
+            self.hold =
+                Some(ApprovalCheck::take(approvals, self.request, subject, facts, self.ledger_time, &mut verdict));
         }
         Ok(verdict)
     }
@@ -81,14 +83,14 @@ impl Ledger {
         &self,
         request: &AdmitRequest<'_>,
         run: Result<&mut Run, Refusal>,
-        mut draft: Draft,
+        mut draft: RecordDraft,
         transaction: LedgerTransaction<'a>,
         announced: &mut Option<AnnouncedCall>,
-    ) -> Result<Recorded<'a>, ApprovalsNotLocked> {
+    ) -> Result<RecordedDecision<'a>, ApprovalsNotLocked> {
         let (shaped, rulebook) = (request.call.shaped(), request.call.rulebook());
         let caller = &*shaped.caller;
         let enforced = request.call.is_enforced() || shaped.names_own_files;
-        let moment = Moment { now: Timestamp::now(), call: Some(request.id), enforced };
+        let moment = AdmitContext { now: Timestamp::now(), call: Some(request.id), enforced };
         let run = run.inspect_err(|_| draft.disown_run(caller));
         let run = match run.and_then(|run| self.stops.refusal(caller, shaped.effect).map_or(Ok(run), Err)) {
             Ok(run) => run,
@@ -105,10 +107,10 @@ impl Ledger {
             ledger_time: now,
             hold: None,
         };
-        let stepped = rulebook.admit(shaped, run, &self.shared, Moment { now, ..moment }, &mut decider);
+        let stepped = rulebook.admit(shaped, run, &self.shared, AdmitContext { now, ..moment }, &mut decider);
         let (mut verdict, step, _shared) = match stepped {
-            RunStep::Decided { verdict, step, shared } => (verdict, step, shared),
-            RunStep::Deferred { cause, deltas } => {
+            DecideOutcome::Decided { verdict, step, shared } => (verdict, step, shared),
+            DecideOutcome::Deferred { cause, deltas } => {
                 // The second try will not make these changes to the run again.
                 if !deltas.is_empty() {
                     transaction
@@ -124,22 +126,23 @@ impl Ledger {
             entry.open_until = moment.now.checked_add(rulebook.config().runs.outcome_wait.0).ok();
         }
         let mut hold = decider.hold;
-        let ruling = hold.as_mut().map_or(Ruling::Plain, |hold| hold.conclude(run, &mut verdict, &mut entry));
+        let approval_role =
+            hold.as_mut().map_or(ApprovalRole::Plain, |hold| hold.conclude(run, &mut verdict, &mut entry));
         let changes_nothing = step.new_labels.is_empty() && step.deltas.is_empty() && entry.state.is_empty();
         let may_keep_records = step.runs && changes_nothing && shaped.findings.is_empty();
         let recorded_by_hook =
             announced.take_if(|hook| may_keep_records && hook.has_recorded(draft.about(), &verdict, enforced));
         let outcome = if let Some(hook) = recorded_by_hook {
             entry.durable = false;
-            Outcome::Runs(Opening::Announced(Box::new(hook.open)))
+            AdmitOutcome::Runs(OpeningRecord::Announced(Box::new(hook.open)))
         } else {
-            let approval = if let Ruling::Held(approval, _) = ruling { Some(approval) } else { None };
-            let (about, events) = draft.events(moment, &verdict, step.new_labels, ruling);
+            let approval = if let ApprovalRole::Held(approval, _) = approval_role { Some(approval) } else { None };
+            let (about, events) = draft.events(moment, &verdict, step.new_labels, approval_role);
             entry.events = events;
             if step.runs {
-                Outcome::Runs(Opening::New(about))
+                AdmitOutcome::Runs(OpeningRecord::New(about))
             } else {
-                approval.map_or(Outcome::Refused, Outcome::Held)
+                approval.map_or(AdmitOutcome::Refused, AdmitOutcome::Held)
             }
         };
         let durable = entry.durable;
@@ -148,20 +151,21 @@ impl Ledger {
         }
         entry.state.extend(rows::of_step(&caller.run, run, step.elapsed.into_iter().chain(step.deltas)));
         let written = transaction.write(entry);
-        Ok(Recorded { verdict, outcome, commit: (durable || written.is_tentative()).then_some(written) })
+        Ok(RecordedDecision { verdict, outcome, commit: (durable || written.is_tentative()).then_some(written) })
     }
 }
 
 /// Records a call that is stopped, or that may not have its run. That holds in log-only mode too.
 fn refuse_without_rules(
-    mut draft: Draft,
+    mut draft: RecordDraft,
     transaction: LedgerTransaction<'_>,
-    moment: Moment,
+    moment: AdmitContext,
     refusal: Refusal,
-) -> Recorded<'_> {
+) -> RecordedDecision<'_> {
     let verdict = Verdict::denying(refusal);
-    draft.bar();
-    let (_, events) = draft.events(Moment { enforced: true, ..moment }, &verdict, Vec::new(), Ruling::Plain);
+    draft.mark_unjudged();
+    let (_, events) =
+        draft.events(AdmitContext { enforced: true, ..moment }, &verdict, Vec::new(), ApprovalRole::Plain);
     transaction.write(Entry { events, ..Entry::default() });
-    Recorded { verdict, outcome: Outcome::Refused, commit: None }
+    RecordedDecision { verdict, outcome: AdmitOutcome::Refused, commit: None }
 }

@@ -4,12 +4,12 @@ mod cleared;
 mod locked;
 
 pub use cleared::Cleared;
-use locked::{Opening, Outcome, Recorded};
+use locked::{AdmitOutcome, OpeningRecord, RecordedDecision};
 use toolgate_core::call::{CallId, Code, Refusal, TraceIds};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::{ShapedCall, Verdict};
 
-use super::record::Draft;
+use super::record::RecordDraft;
 use super::{AnnouncedCall, Ledger, OpenCall, journal_unavailable};
 
 /// A shaped call that asks to be admitted.
@@ -40,20 +40,20 @@ impl Ledger {
         request: AdmitRequest<'_>,
         announced: Option<AnnouncedCall>,
     ) -> Result<(Verdict, Admission), Refusal> {
-        let Recorded { verdict, outcome, commit } = self.record_decision(&request, announced).await?;
+        let RecordedDecision { verdict, outcome, commit } = self.record_decision(&request, announced).await?;
         let approval = match outcome {
-            Outcome::Runs(opening) => {
+            AdmitOutcome::Runs(opening) => {
                 let mut open = match opening {
-                    Opening::New(about) => OpenCall::new(self.store.clone(), about),
-                    Opening::Announced(open) => *open,
+                    OpeningRecord::New(about) => OpenCall::new(self.store.clone(), about),
+                    OpeningRecord::Announced(open) => *open,
                 };
                 if let Some(commit) = commit {
                     open = commit.opening(open).await?;
                 }
                 return Ok((verdict, Admission::Cleared(Cleared::new(request.call, request.definition), open)));
             }
-            Outcome::Held(approval) => Some(approval),
-            Outcome::Refused => None,
+            AdmitOutcome::Held(approval) => Some(approval),
+            AdmitOutcome::Refused => None,
         };
         if let Some(commit) = commit {
             commit.on_disk().await.map_err(journal_unavailable)?;
@@ -71,12 +71,12 @@ impl Ledger {
         &self,
         request: &AdmitRequest<'_>,
         mut announced: Option<AnnouncedCall>,
-    ) -> Result<Recorded<'_>, Refusal> {
+    ) -> Result<RecordedDecision<'_>, Refusal> {
         let (shaped, rulebook) = (request.call.shaped(), request.call.rulebook());
         // A replica locks the approvals only for a call that is known to be held.
         let mut locks_approvals = request.waited_for.is_some();
         loop {
-            let draft = Draft::new(request);
+            let draft = RecordDraft::new(request);
             let transaction =
                 self.begin_reserved(|replica| self.keys_to_admit(replica, rulebook, shaped, locks_approvals)).await;
             let transaction = transaction.map_err(|unavailable| {

@@ -1,32 +1,33 @@
-//! What people say to an approval.
+//! Approving and rejecting held calls, and the passkeys that sign approvals.
 
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolgate_core::approval::webauthn::{self, Credential, Signed, Site};
-use toolgate_core::approval::{Approval, Ending, Given, Person, State};
+use toolgate_core::approval::webauthn::{self, PublicKeyCredential, RelyingParty, SignedAssertion};
+use toolgate_core::approval::{Approval, ApprovalEnding, ApprovalState, GivenApproval, Person};
 use toolgate_core::call::{CallId, EventKind};
 use toolgate_core::config::{Config, Passkey};
 use toolgate_core::digest;
 use toolgate_core::json::Raw;
 use toolgate_store::{Entry, StateChange, Unavailable};
 
-use super::{SIGN_COUNT, Table, close, notice, row};
+use super::{ApprovalTable, SIGN_COUNT, close, notice, row};
 use crate::ledger::replica::LockKey;
-use crate::ledger::{Act, Ledger};
+use crate::ledger::{Ledger, OperatorAction};
 
+/// The body of a request in which a person approves a held call.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Consent {
     /// The digest of the call that the person was shown.
     digest: String,
     confirm: Option<String>,
-    assertion: Option<Credential>,
+    assertion: Option<PublicKeyCredential>,
 }
 
-/// Why a person's answer was not taken.
+/// The reason why a person's answer to an approval was not accepted.
 #[derive(Debug, thiserror::Error)]
-pub enum Declined {
+pub enum ApprovalError {
     #[error("there is no approval `{0}`: `toolgate approvals list` shows those that are open")]
     Unknown(String),
     /// It has been spent, rejected or withdrawn, or has expired.
@@ -43,7 +44,7 @@ pub enum Declined {
     Journal(#[from] Unavailable),
 }
 
-impl Declined {
+impl ApprovalError {
     /// Why this person cannot approve now, whatever they send.
     pub fn of(approval: &Approval, config: &Config, person: &Person, now: Timestamp) -> Option<Self> {
         let (id, name) = (approval.id, &person.name);
@@ -52,7 +53,7 @@ impl Declined {
             Some(closed)
         } else if let Some(cause) = approval.bars(config, person) {
             Some(Self::Barred(cause))
-        } else if approval.state(config, now) == State::Approved {
+        } else if approval.state(config, now) == ApprovalState::Approved {
             Some(Self::Conflict(format!("{id} is approved already, and waits for the agent to send the call again")))
         } else if counted().any(|other| other == name) {
             Some(Self::Conflict(format!("`{name}` has approved {id} already, and it needs another person")))
@@ -73,13 +74,13 @@ impl Declined {
     fn if_closed(approval: &Approval, config: &Config, now: Timestamp) -> Option<Self> {
         let ending = approval.ended.as_ref();
         let fate = match approval.state(config, now) {
-            State::Pending | State::Approved => return None,
-            State::Expired => format!("expired at {:.0}", approval.expiry()),
-            State::Withdrawn => {
+            ApprovalState::Pending | ApprovalState::Approved => return None,
+            ApprovalState::Expired => format!("expired at {:.0}", approval.expiry()),
+            ApprovalState::Withdrawn => {
                 "was withdrawn: its run was ended, or a further policy came to hold the call".to_owned()
             }
-            State::Rejected => format!("was rejected by {}", ending?.by.as_deref().unwrap_or_default()),
-            State::Spent => format!("was spent by the call {}", ending?.call.unwrap_or(approval.call)),
+            ApprovalState::Rejected => format!("was rejected by {}", ending?.by.as_deref().unwrap_or_default()),
+            ApprovalState::Spent => format!("was spent by the call {}", ending?.call.unwrap_or(approval.call)),
         };
         Some(Self::Closed(format!("the approval {} {fate}", approval.id)))
     }
@@ -90,9 +91,9 @@ impl Ledger {
         &self,
         config: &Config,
         id: CallId,
-        (person, act): (Person, Act),
+        (person, act): (Person, OperatorAction),
         Consent { digest, confirm, assertion }: Consent,
-    ) -> Result<(), Declined> {
+    ) -> Result<(), ApprovalError> {
         let assertion = match assertion {
             Some(assertion) => Some((assertion, self.take_challenge(&person.name, Some(id)).await)),
             None => None,
@@ -103,16 +104,16 @@ impl Ledger {
             let approval = table.approvable(config, id, &person, self.now())?;
             let (needs, own_digest, tool) = (approval.needs(config), approval.digest(), &approval.subject.tool);
             if digest != hex::encode(own_digest) {
-                return Err(Declined::Conflict(format!("the digest is not that of the call that {id} holds")));
+                return Err(ApprovalError::Conflict(format!("the digest is not that of the call that {id} holds")));
             }
             match confirm.as_deref().map(str::trim).filter(|typed| !typed.is_empty()) {
                 None if needs.confirm.is_some() => {
-                    return Err(Declined::Invalid(format!(
+                    return Err(ApprovalError::Invalid(format!(
                         "this call cannot be undone: confirm it by typing `{tool}`"
                     )));
                 }
                 Some(typed) if typed != tool && typed != format!("{}/{tool}", approval.subject.server) => {
-                    return Err(Declined::Invalid(format!(
+                    return Err(ApprovalError::Invalid(format!(
                         "the tool is `{tool}`, not `{}`",
                         self.redactor.excerpt(typed)
                     )));
@@ -127,15 +128,17 @@ impl Ledger {
                 }
                 None if needs.passkey => {
                     let place = self.approval_link(id).unwrap_or_else(|| "the console".to_owned());
-                    return Err(Declined::Barred(format!("this call must be approved with a passkey, at {place}")));
+                    return Err(ApprovalError::Barred(format!(
+                        "this call must be approved with a passkey, at {place}"
+                    )));
                 }
                 None => None,
             };
-            let approval = table.all.get_mut(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
+            let approval = table.all.get_mut(&id).ok_or_else(|| ApprovalError::Unknown(id.to_string()))?;
             let (time, operator) = (self.now(), person.name.clone());
             approval.given.retain(|given| given.person.name != operator);
-            approval.given.push(Given { person, time, signed: signed.clone() });
-            let complete = approval.state(config, time) == State::Approved;
+            approval.given.push(GivenApproval { person, time, signed: signed.clone() });
+            let complete = approval.state(config, time) == ApprovalState::Approved;
             let mut more = json!({ "operator": operator, "digest": digest, "complete": complete });
             more.as_object_mut().zip(signed).map(|(more, signed)| more.insert("passkey".to_owned(), json!(signed)));
             entry.notices.push(notice(&self.redactor, &act, EventKind::Approved, approval, more));
@@ -147,17 +150,22 @@ impl Ledger {
     }
 
     /// Any approver may say no, until the approval is spent. On a lone gateway it holds even if it cannot be recorded yet.
-    pub async fn reject(&self, config: &Config, id: CallId, act: Act) -> Result<(), Declined> {
+    pub async fn reject(&self, config: &Config, id: CallId, act: OperatorAction) -> Result<(), ApprovalError> {
         let transaction = self.begin(|| vec![LockKey::Approvals]).await?;
         let written = {
             let mut table = self.approvals.table.lock();
-            let approval = table.all.get_mut(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
-            Declined::if_closed(approval, config, self.now()).map_or(Ok(()), Err)?;
+            let approval = table.all.get_mut(&id).ok_or_else(|| ApprovalError::Unknown(id.to_string()))?;
+            ApprovalError::if_closed(approval, config, self.now()).map_or(Ok(()), Err)?;
             let (now, mut entry) = (self.now(), Entry { durable: true, ..Entry::default() });
             let reason = act.reason.as_deref().map(|reason| self.redactor.text(reason).into_owned());
             let stands_until = Some(now.checked_add(config.approvals.expire.0).unwrap_or(Timestamp::MAX));
             entry.notices.push(notice(&self.redactor, &act, EventKind::Rejected, approval, json!({})));
-            let ending = Ending { by: Some(act.by), reason, stands_until, ..Ending::new(State::Rejected, now) };
+            let ending = ApprovalEnding {
+                by: Some(act.by),
+                reason,
+                stands_until,
+                ..ApprovalEnding::new(ApprovalState::Rejected, now)
+            };
             close(approval, ending, &mut entry);
             transaction.write(entry)
         };
@@ -166,7 +174,12 @@ impl Ledger {
     }
 
     /// The options with which a browser signs this approval.
-    pub async fn approval_challenge(&self, config: &Config, id: CallId, person: &Person) -> Result<Value, Declined> {
+    pub async fn approval_challenge(
+        &self,
+        config: &Config,
+        id: CallId,
+        person: &Person,
+    ) -> Result<Value, ApprovalError> {
         let digest = self.approvals.table.lock().approvable(config, id, person, self.now())?.digest();
         let challenge = webauthn::challenge(&digest);
         let options = self.site()?.request_options(&challenge, config.passkeys_of(&person.name));
@@ -175,7 +188,7 @@ impl Ledger {
     }
 
     /// The options with which a browser makes a passkey.
-    pub async fn passkey_challenge(&self, config: &Config, operator: &str) -> Result<Value, Declined> {
+    pub async fn passkey_challenge(&self, config: &Config, operator: &str) -> Result<Value, ApprovalError> {
         let challenge = rand::random::<[u8; 32]>();
         let options = self.site()?.creation_options(&challenge, operator, config.passkeys_of(operator));
         self.keep_challenge(operator, None, challenge.into()).await?;
@@ -183,32 +196,43 @@ impl Ledger {
     }
 
     /// Gives the passkey's text and keeps nothing. If this made it trusted, a stolen token could enrol its own.
-    pub async fn read_passkey(&self, operator: &str, credential: Credential) -> Result<Passkey, Declined> {
+    pub async fn read_passkey(
+        &self,
+        operator: &str,
+        credential: PublicKeyCredential,
+    ) -> Result<Passkey, ApprovalError> {
         let challenge = self.take_challenge(operator, None).await?;
         self.site()?.register(credential, &challenge).map_err(refused)
     }
 
-    fn site(&self) -> Result<Site, Declined> {
-        let console = self.console().ok_or_else(|| Declined::Conflict("passkeys need a running gateway".to_owned()))?;
-        Site::at(console).map_err(|cause| Declined::Conflict(cause.to_string()))
+    fn site(&self) -> Result<RelyingParty, ApprovalError> {
+        let console =
+            self.console().ok_or_else(|| ApprovalError::Conflict("passkeys need a running gateway".to_owned()))?;
+        RelyingParty::at(console).map_err(|cause| ApprovalError::Conflict(cause.to_string()))
     }
 }
 
-impl Table {
-    fn approvable(&self, config: &Config, id: CallId, person: &Person, now: Timestamp) -> Result<&Approval, Declined> {
-        let approval = self.all.get(&id).ok_or_else(|| Declined::Unknown(id.to_string()))?;
-        Declined::of(approval, config, person, now).map_or(Ok(approval), Err)
+impl ApprovalTable {
+    fn approvable(
+        &self,
+        config: &Config,
+        id: CallId,
+        person: &Person,
+        now: Timestamp,
+    ) -> Result<&Approval, ApprovalError> {
+        let approval = self.all.get(&id).ok_or_else(|| ApprovalError::Unknown(id.to_string()))?;
+        ApprovalError::of(approval, config, person, now).map_or(Ok(approval), Err)
     }
 
     fn signed(
         &mut self,
-        site: &Site,
+        site: &RelyingParty,
         config: &Config,
         (digest, challenge): (&[u8; 32], Vec<u8>),
         operator: &str,
-        assertion: Credential,
+        assertion: PublicKeyCredential,
         entry: &mut Entry,
-    ) -> Result<Signed, Declined> {
+    ) -> Result<SignedAssertion, ApprovalError> {
         let signer = (operator, config.passkeys_of(operator));
         let (signed, verified) = site.authenticate(assertion, signer, digest, &challenge).map_err(refused)?;
         let (key, count) = (digest::hex(&signed.key), verified.sign_count);
@@ -224,6 +248,6 @@ impl Table {
     }
 }
 
-fn refused(cause: anyhow::Error) -> Declined {
-    Declined::Barred(format!("the passkey is refused: {cause}"))
+fn refused(cause: anyhow::Error) -> ApprovalError {
+    ApprovalError::Barred(format!("the passkey is refused: {cause}"))
 }

@@ -1,11 +1,11 @@
 //! The challenges that browsers are given to sign. Each is answered once, to any replica.
 
-use toolgate_core::approval::webauthn::PATIENCE;
+use toolgate_core::approval::webauthn::CHALLENGE_TIMEOUT;
 use toolgate_core::call::CallId;
 use toolgate_core::digest;
 use toolgate_store::{Note, NoteSpace};
 
-use super::Declined;
+use super::ApprovalError;
 use crate::ledger::Ledger;
 
 /// Each challenge is its own owner, so a new one replaces the one before.
@@ -18,15 +18,19 @@ impl Ledger {
         operator: &str,
         approval: Option<CallId>,
         value: Vec<u8>,
-    ) -> Result<(), Declined> {
+    ) -> Result<(), ApprovalError> {
         let name = name(operator, approval);
-        let note = Note { owner: name.clone(), ..Note::new(operator, name, value, PATIENCE) };
+        let note = Note { owner: name.clone(), ..Note::new(operator, name, value, CHALLENGE_TIMEOUT) };
         Ok(self.approvals.challenges.put(note).await?)
     }
 
-    pub(super) async fn take_challenge(&self, operator: &str, approval: Option<CallId>) -> Result<Vec<u8>, Declined> {
+    pub(super) async fn take_challenge(
+        &self,
+        operator: &str,
+        approval: Option<CallId>,
+    ) -> Result<Vec<u8>, ApprovalError> {
         let challenge = self.approvals.challenges.take(&name(operator, approval)).await?;
-        challenge.ok_or_else(|| Declined::Conflict("the challenge is used or has expired: try again".to_owned()))
+        challenge.ok_or_else(|| ApprovalError::Conflict("the challenge is used or has expired: try again".to_owned()))
     }
 }
 

@@ -3,34 +3,38 @@
 
 use jiff::Timestamp;
 use parking_lot::MutexGuard;
-use toolgate_core::approval::{Approval, Ending, Extras, State, Subject, UserClaims, binding};
+use toolgate_core::approval::{
+    Approval, ApprovalEnding, ApprovalState, ApprovalSubject, RequestExtras, UserClaims, binding,
+};
 use toolgate_core::call::{CallId, Code, Decision, Refusal};
 use toolgate_core::json::Raw;
-use toolgate_core::policy::state::Holdings;
+use toolgate_core::policy::state::PoolUsage;
 use toolgate_core::policy::{Facts, Run, Verdict};
 use toolgate_store::Entry;
 
-use super::{Approvals, Table, close, lapse, row, stands_rejected};
+use super::{ApprovalTable, Approvals, close, lapse, row, stands_rejected};
 use crate::ledger::AdmitRequest;
-use crate::ledger::record::Ruling;
+use crate::ledger::record::ApprovalRole;
 
 /// The memory that open approvals may take: one agent's, and all.
 const MAX_AGENT_WEIGHT: usize = 64 << 20;
 const MAX_WEIGHT: usize = 256 << 20;
 
-pub(in crate::ledger) struct Hold<'a> {
+/// One held call's search for its approval. It keeps the table of approvals locked.
+pub(in crate::ledger) struct ApprovalCheck<'a> {
     approvals: &'a Approvals,
-    table: MutexGuard<'a, Table>,
+    table: MutexGuard<'a, ApprovalTable>,
     request: &'a AdmitRequest<'a>,
-    subject: Subject,
+    subject: ApprovalSubject,
     binding: [u8; 32],
     extras: Option<String>,
     now: Timestamp,
-    standing: Standing,
+    status: ApprovalStatus,
 }
 
+/// The state of the approval that a held call needs.
 #[derive(Clone, Copy)]
-enum Standing {
+enum ApprovalStatus {
     /// Nobody has been asked yet.
     New,
     Pending(CallId),
@@ -41,35 +45,35 @@ enum Standing {
     Over,
 }
 
-impl<'a> Hold<'a> {
+impl<'a> ApprovalCheck<'a> {
     /// Finds where a held call stands, and turns its verdict to match.
     pub fn take(
         approvals: &'a Approvals,
         request: &'a AdmitRequest<'a>,
-        subject: Subject,
+        subject: ApprovalSubject,
         facts: Facts<'_>,
         now: Timestamp,
         verdict: &mut Verdict,
     ) -> Self {
         let binding = binding(request.call.call(), request.call.shaped());
-        let extras = Extras::of(request.call.call());
+        let extras = RequestExtras::of(request.call.call());
         let table = approvals.table.lock();
-        let mut hold = Self { approvals, table, request, subject, binding, extras, now, standing: Standing::Over };
+        let mut hold = Self { approvals, table, request, subject, binding, extras, now, status: ApprovalStatus::Over };
         match hold.find(facts.run, &verdict.policies) {
-            Ok(standing) => hold.standing = standing,
+            Ok(status) => hold.status = status,
             Err(refusal) if refusal.code == Code::ApprovalRequired => {
                 verdict.causes = vec![refusal.into()];
             }
             Err(refusal) => *verdict = Verdict { policies: verdict.policies.clone(), ..Verdict::denying(refusal) },
         }
-        if matches!(hold.standing, Standing::Approved(_) | Standing::Continued(_)) {
+        if matches!(hold.status, ApprovalStatus::Approved(_) | ApprovalStatus::Continued(_)) {
             *verdict = request.call.rulebook().decide(request.call.shaped(), Facts { approved: true, ..facts });
         }
         hold
     }
 
     /// The approvals for this very call, the newest first. What was shown must be this call too.
-    fn alike(&self, run: &Run) -> Vec<&Approval> {
+    fn same_call(&self, run: &Run) -> Vec<&Approval> {
         let shown = self.subject.fingerprint();
         let is_alike = |approval: &&Approval| {
             approval.epoch == run.epoch
@@ -86,21 +90,21 @@ impl<'a> Hold<'a> {
         (call.delivery.is_none() && call.continues.is_some()) || approval.has_extras(self.extras.as_deref())
     }
 
-    fn find(&self, run: &Run, policies: &[String]) -> Result<Standing, Refusal> {
+    fn find(&self, run: &Run, policies: &[String]) -> Result<ApprovalStatus, Refusal> {
         let (call, rulebook) = (self.request.call.call(), self.request.call.rulebook());
         let waited_for = self.request.waited_for;
-        let alike = self.alike(run);
-        if let Some(rejected) = alike.iter().find(|approval| stands_rejected(approval, self.now)) {
+        let same_call = self.same_call(run);
+        if let Some(rejected) = same_call.iter().find(|approval| stands_rejected(approval, self.now)) {
             return Err(rejection(rejected));
         }
         let tools = self.tools();
         let mut covering =
-            alike.iter().filter(|it| it.covers(policies) && it.tools == tools && self.has_same_extras(it));
+            same_call.iter().filter(|it| it.covers(policies) && it.tools == tools && self.has_same_extras(it));
         if let Some(spent) = covering.clone().find(|it| call.continues.is_some() && spender(it) == call.continues) {
-            return Ok(Standing::Continued(spent.id));
+            return Ok(ApprovalStatus::Continued(spent.id));
         }
         if let Some(spent) = self.spent_by_hook(run).filter(|spent| spent.covers(policies) && spent.tools == tools) {
-            return Ok(Standing::Continued(spent.id));
+            return Ok(ApprovalStatus::Continued(spent.id));
         }
         // A call that has waited asks no second time, or twins would each be put to a person in turn.
         let awaited = waited_for.and_then(|id| self.table.all.get(&id));
@@ -108,22 +112,24 @@ impl<'a> Hold<'a> {
             return Err(refusal);
         }
         match covering.find(|approval| approval.is_open(self.now)) {
-            Some(open) if open.state(rulebook.config(), self.now) == State::Approved => Ok(Standing::Approved(open.id)),
-            Some(open) => Ok(Standing::Pending(open.id)),
+            Some(open) if open.state(rulebook.config(), self.now) == ApprovalState::Approved => {
+                Ok(ApprovalStatus::Approved(open.id))
+            }
+            Some(open) => Ok(ApprovalStatus::Pending(open.id)),
             // `audit verify` reads an approval's call from the `requested` record just before the one that opens it.
             None => match waited_for {
                 Some(id) => Err(outgrown(id)),
                 None if self
                     .extras
                     .as_ref()
-                    .is_some_and(|sent| Extras::new("", sent, rulebook.redactor()).is_none()) =>
+                    .is_some_and(|sent| RequestExtras::new("", sent, rulebook.redactor()).is_none()) =>
                 {
                     Err(Refusal::new(
                         Code::InvalidArguments,
                         "This call needs a person's approval, and its `_meta` and headers are too long to be shown whole.",
                     ))
                 }
-                None => self.room().map(|()| Standing::New),
+                None => self.room().map(|()| ApprovalStatus::New),
             },
         }
     }
@@ -154,13 +160,15 @@ impl<'a> Hold<'a> {
     fn missed(&self, awaited: &Approval) -> Option<Refusal> {
         let id = awaited.id;
         let message = match (awaited.state(self.request.call.rulebook().config(), self.now), spender(awaited)) {
-            (State::Spent, Some(twin)) => format!(
+            (ApprovalState::Spent, Some(twin)) => format!(
                 "The approval {id} was spent by an identical call, {twin}, so this one was not made. \
                  Send it again only if it is meant to run twice."
             ),
-            (State::Expired, _) => format!("The approval {id} has expired. Send the call again to ask anew."),
-            (State::Withdrawn, _) => format!("The approval {id} was withdrawn. Send the call again to ask anew."),
-            (State::Rejected, _) => return Some(rejection(awaited)),
+            (ApprovalState::Expired, _) => format!("The approval {id} has expired. Send the call again to ask anew."),
+            (ApprovalState::Withdrawn, _) => {
+                format!("The approval {id} was withdrawn. Send the call again to ask anew.")
+            }
+            (ApprovalState::Rejected, _) => return Some(rejection(awaited)),
             _ => return None,
         };
         Some(Refusal { approval: Some(id), ..Refusal::new(Code::ApprovalRequired, message) })
@@ -177,7 +185,7 @@ impl<'a> Hold<'a> {
         let (in_run, _) = held(&|approval| approval.subject.run == self.subject.run);
         let (of_owner, owner_weight) = held(&|approval| approval.owner == owner);
         let (of_agent, agent_weight) =
-            held(&|approval| Holdings::agent_of(&approval.owner) == Holdings::agent_of(&owner));
+            held(&|approval| PoolUsage::agent_of(&approval.owner) == PoolUsage::agent_of(&owner));
         let (of_all, weight) = held(&|_| true);
         // Through many users, an agent gets more than one user's cap only while it holds less than is still free.
         let has_its_share = of_agent >= caps.max_per_agent.max(caps.max_open.saturating_sub(of_all))
@@ -200,27 +208,29 @@ impl<'a> Hold<'a> {
 
     /// Spends, joins or opens the approval, once budgets and rates have had their say.
     /// The hold must be kept until the entry is queued.
-    pub fn conclude(&mut self, run: &Run, verdict: &mut Verdict, entry: &mut Entry) -> Ruling {
+    pub fn conclude(&mut self, run: &Run, verdict: &mut Verdict, entry: &mut Entry) -> ApprovalRole {
         let call = self.request.call.call();
-        let (id, opened) = match (self.standing, verdict.decision) {
-            (Standing::Approved(id), Decision::Allow) => {
-                let ending =
-                    Ending { call: call.continues.or(Some(self.request.id)), ..Ending::new(State::Spent, self.now) };
+        let (id, opened) = match (self.status, verdict.decision) {
+            (ApprovalStatus::Approved(id), Decision::Allow) => {
+                let ending = ApprovalEnding {
+                    call: call.continues.or(Some(self.request.id)),
+                    ..ApprovalEnding::new(ApprovalState::Spent, self.now)
+                };
                 self.table.all.get_mut(&id).into_iter().for_each(|approval| close(approval, ending.clone(), entry));
                 self.approvals.changed.send_replace(());
                 entry.durable = true;
-                return Ruling::Approved(id);
+                return ApprovalRole::Approved(id);
             }
-            (Standing::Pending(id), Decision::Hold) => (id, None),
-            (Standing::New, Decision::Hold) => {
+            (ApprovalStatus::Pending(id), Decision::Hold) => (id, None),
+            (ApprovalStatus::New, Decision::Hold) => {
                 let approval = self.open(run, verdict, entry);
                 let named = (approval.id, Some(Box::new(approval.opened())));
                 self.table.all.insert(approval.id, approval);
                 self.approvals.changed.send_replace(());
                 named
             }
-            (Standing::Approved(id) | Standing::Continued(id), _) => return Ruling::Approved(id),
-            _ => return Ruling::Plain,
+            (ApprovalStatus::Approved(id) | ApprovalStatus::Continued(id), _) => return ApprovalRole::Approved(id),
+            _ => return ApprovalRole::Plain,
         };
         if let Some(approval) = self.table.all.get_mut(&id) {
             let sent = || call.params().get("arguments").map_or(Raw::EMPTY_OBJECT, Raw::detached);
@@ -228,21 +238,21 @@ impl<'a> Hold<'a> {
         }
         verdict.causes.iter_mut().for_each(|cause| cause.refusal.approval = Some(id));
         entry.durable = true;
-        Ruling::Held(id, opened)
+        ApprovalRole::Held(id, opened)
     }
 
     fn open(&mut self, run: &Run, verdict: &Verdict, entry: &mut Entry) -> Approval {
         let (call, shaped) = (self.request.call.call(), self.request.call.shaped());
         let rulebook = self.request.call.rulebook();
-        let alike = self.alike(run);
-        let repeats = alike.iter().find_map(|approval| spender(approval));
-        let outdated = alike.iter().filter(|it| it.is_open(self.now) && self.has_same_extras(it));
+        let same_call = self.same_call(run);
+        let repeats = same_call.iter().find_map(|approval| spender(approval));
+        let outdated = same_call.iter().filter(|it| it.is_open(self.now) && self.has_same_extras(it));
         let outdated: Vec<_> = outdated.map(|it| it.id).collect();
         for approval in self.table.all.values_mut().filter(|approval| outdated.contains(&approval.id)) {
-            lapse(approval, State::Withdrawn, self.now, entry, rulebook.redactor());
+            lapse(approval, ApprovalState::Withdrawn, self.now, entry, rulebook.redactor());
         }
         let salt = hex::encode(rand::random::<[u8; 16]>());
-        let extras = self.extras.as_ref().and_then(|sent| Extras::new(&salt, sent, rulebook.redactor()));
+        let extras = self.extras.as_ref().and_then(|sent| RequestExtras::new(&salt, sent, rulebook.redactor()));
         let messages: Vec<_> = verdict.causes.iter().map(|cause| cause.refusal.message.as_str()).collect();
         let mut approval = Approval {
             id: CallId::generate(),

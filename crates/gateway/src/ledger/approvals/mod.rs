@@ -3,20 +3,20 @@
 mod answer;
 mod challenges;
 mod hold;
-mod upkeep;
+mod maintenance;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
 
-pub use answer::{Consent, Declined};
+pub use answer::{ApprovalError, Consent};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-pub(super) use hold::Hold;
+pub(super) use hold::ApprovalCheck;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::watch;
-use toolgate_core::approval::{Approval, Ending, State};
+use toolgate_core::approval::{Approval, ApprovalEnding, ApprovalState};
 use toolgate_core::call::{CallId, EventKind, Notice};
 use toolgate_core::config::Config;
 use toolgate_core::json::Raw;
@@ -24,14 +24,15 @@ use toolgate_core::redact::Redactor;
 use toolgate_store::{Entry, Notes, Row, StateChange, Store};
 use url::Url;
 
-use super::{Act, Ledger, restore};
+use super::{Ledger, OperatorAction, restore};
 use crate::identity::Cipher;
 
 pub(super) const APPROVAL: &str = "approval";
 pub(super) const SIGN_COUNT: &str = "sign_count";
 
+/// The approvals that are open or lately closed, and what is needed to answer them.
 pub(super) struct Approvals {
-    table: Mutex<Table>,
+    table: Mutex<ApprovalTable>,
     /// Wakes the calls that wait.
     changed: watch::Sender<()>,
     /// Unset when no gateway runs.
@@ -41,8 +42,9 @@ pub(super) struct Approvals {
     cipher: Option<Cipher>,
 }
 
+/// The part of `Approvals` that is under its lock.
 #[derive(Default)]
-struct Table {
+struct ApprovalTable {
     all: BTreeMap<CallId, Approval>,
     /// The last signature counter of each passkey that has one.
     sign_counts: HashMap<String, u32>,
@@ -94,7 +96,7 @@ impl Approvals {
     pub fn withdraw<T>(&self, run: &str, now: Timestamp, redactor: &Redactor, write: impl FnOnce(Entry) -> T) -> T {
         let (mut table, mut entry) = (self.table.lock(), Entry::default());
         for approval in table.all.values_mut().filter(|approval| approval.subject.run == run && approval.is_open(now)) {
-            lapse(approval, State::Withdrawn, now, &mut entry, redactor);
+            lapse(approval, ApprovalState::Withdrawn, now, &mut entry, redactor);
         }
         self.changed.send_replace(());
         write(entry)
@@ -126,7 +128,7 @@ impl Ledger {
 
     pub fn is_pending(&self, id: CallId, config: &Config) -> bool {
         let table = self.approvals.table.lock();
-        table.all.get(&id).is_some_and(|approval| approval.state(config, self.now()) == State::Pending)
+        table.all.get(&id).is_some_and(|approval| approval.state(config, self.now()) == ApprovalState::Pending)
     }
 
     /// Is marked whenever an approval opens, is answered or closes.
@@ -143,22 +145,22 @@ fn row(approval: &Approval) -> StateChange {
     StateChange::Put { space: APPROVAL, key: approval.id.to_string(), value: Raw::of(approval) }
 }
 
-fn close(approval: &mut Approval, ending: Ending, entry: &mut Entry) {
+fn close(approval: &mut Approval, ending: ApprovalEnding, entry: &mut Entry) {
     (approval.ended, approval.sent, approval.sealed) = (Some(ending), None, None);
     entry.state.push(row(approval));
 }
 
 /// Closes an approval that nobody has answered or spent.
-fn lapse(approval: &mut Approval, state: State, now: Timestamp, entry: &mut Entry, redactor: &Redactor) {
-    let act = Act { by: "toolgate".to_owned(), reason: None };
+fn lapse(approval: &mut Approval, state: ApprovalState, now: Timestamp, entry: &mut Entry, redactor: &Redactor) {
+    let act = OperatorAction { by: "toolgate".to_owned(), reason: None };
     entry.notices.push(notice(redactor, &act, EventKind::ApprovalClosed, approval, json!({ "cause": state })));
-    close(approval, Ending::new(state, now), entry);
+    close(approval, ApprovalEnding::new(state, now), entry);
 }
 
 /// A record about an approval, which a search for its first call, its run or its agent finds.
 fn notice(
     redactor: &Redactor,
-    act: &Act,
+    act: &OperatorAction,
     event: EventKind,
     approval: &Approval,
     mut more: serde_json::Value,

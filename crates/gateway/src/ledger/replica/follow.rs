@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use toolgate_core::policy::Run;
-use toolgate_core::policy::state::Holdings;
+use toolgate_core::policy::state::PoolUsage;
 use toolgate_store::Unavailable;
 
 use super::{LockKey, Replica};
@@ -61,7 +61,7 @@ impl Ledger {
     async fn count_runs(&self, replica: &Replica) -> Result<(), Unavailable> {
         // A run's row starts with its owner. Cutting that off costs the database far less than parsing each row.
         let (total, commonest) = replica.rows.count_by_start(rows::RUN, r#","epoch":"#, COUNTED_OWNERS).await?;
-        let mut counts = Holdings::default();
+        let mut counts = PoolUsage::default();
         for (start, count) in commonest {
             let run = serde_json::from_slice::<Run>(&[&start, b"}".as_slice()].concat()).unwrap_or_default();
             counts.add(&run.owner, count);

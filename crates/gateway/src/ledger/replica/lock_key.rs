@@ -1,7 +1,7 @@
 //! The parts of the ledger that replicas lock and fetch one by one.
 
 use toolgate_core::call::Caller;
-use toolgate_core::config::Newcomer;
+use toolgate_core::config::WarmUpScope;
 use toolgate_core::policy::state::{Meters, is_ahead};
 use toolgate_core::policy::{Rulebook, Shaped};
 
@@ -86,8 +86,8 @@ impl Ledger {
         for agent in shaped.caller.agents() {
             let warm_up = rulebook.config().agent(&agent.id).warm_up.as_ref();
             // Once an agent has made its reads, only a step of the clock changes its row. So its runs need not wait for each other.
-            let is_changing = warm_up.filter(|warm_up| warm_up.of == Newcomer::Agent).is_some_and(|warm_up| {
-                let novice = self.shared.lock().novices.get(&agent.id).copied();
+            let is_changing = warm_up.filter(|warm_up| warm_up.of == WarmUpScope::Agent).is_some_and(|warm_up| {
+                let novice = self.shared.lock().warm_ups.get(&agent.id).copied();
                 novice.is_some_and(|novice| is_ahead(novice.since, self.now()))
                     || replica.versions.lock().stored_reads(&agent.id) < Some(warm_up.reads.unwrap_or(0))
             });

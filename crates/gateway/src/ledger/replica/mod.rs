@@ -28,7 +28,7 @@ use toolgate_store::{CachedVersion, Entry, SharedRows, StateChange, Store, Unava
 use versions::CachedVersions;
 
 use super::clock::DatabaseTime;
-use super::{Ledger, Scope, Stop, rows};
+use super::{Ledger, Stop, StopScope, rows};
 
 /// How long a change waits for its locks.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -43,7 +43,7 @@ pub struct Replica {
     queue: Mutex<LockQueue>,
     versions: Mutex<CachedVersions>,
     /// What operators have stopped here, until the store is known to have it. No fetched change can undo these.
-    pub(super) unsaved: Mutex<BTreeMap<Scope, Stop>>,
+    pub(super) unsaved: Mutex<BTreeMap<StopScope, Stop>>,
     /// The agents whose hooks announce calls, and since when.
     pub(super) hooked: RwLock<HashMap<String, Timestamp>>,
     /// Nothing else is locked while this is.

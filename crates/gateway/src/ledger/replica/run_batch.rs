@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
-use toolgate_core::call::{Detail, Event};
+use toolgate_core::call::{Event, EventDetail};
 use toolgate_store::{CachedVersion, Entry, RowChanges, Unavailable};
 
 use super::batch::{Batch, BatchGrant};
@@ -106,7 +106,7 @@ impl RunningBatch<'_> {
             }
             if let LockKey::WarmUp(agent) = key
                 && versions.version(key).is_some()
-                && let Some(novice) = self.ledger.shared.lock().novices.get(agent)
+                && let Some(novice) = self.ledger.shared.lock().warm_ups.get(agent)
             {
                 versions.set_stored_reads(agent, novice.reads);
             }
@@ -146,9 +146,10 @@ fn known(asked: &AskedVersions<'_>, fits: impl Fn(&LockKey) -> bool) -> Vec<Cach
 /// The calls that these entries end. They have run whether or not the commit succeeds, but their runs learn nothing.
 fn ends_in(entries: &[Entry]) -> Entry {
     let all = entries.iter().flat_map(|entry| &entry.events);
-    let mut events: Vec<Event> = all.filter(|event| matches!(event.detail, Detail::Executed(_))).cloned().collect();
+    let mut events: Vec<Event> =
+        all.filter(|event| matches!(event.detail, EventDetail::Executed(_))).cloned().collect();
     for event in &mut events {
-        if let Detail::Executed(executed) = &mut event.detail {
+        if let EventDetail::Executed(executed) = &mut event.detail {
             executed.labels.clear();
         }
     }

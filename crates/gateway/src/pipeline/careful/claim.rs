@@ -1,4 +1,4 @@
-//! A call's hold on its idempotency key, from before its admission until its ending is stored.
+//! A call's claim on its idempotency key, from before its admission until its ending is stored.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -11,8 +11,8 @@ use tokio_util::sync::CancellationToken;
 use toolgate_core::call::{Call, CallId, Outcome, Refusal, ResultStatus, Verification};
 use toolgate_core::json::Json;
 use toolgate_core::policy::ShapedCall;
-use toolgate_core::policy::careful::Once;
-use toolgate_core::policy::state::{Ending, Receipt};
+use toolgate_core::policy::careful::IdempotentWrite;
+use toolgate_core::policy::state::{Receipt, WriteEnding};
 use toolgate_core::redact::Redactor;
 
 use crate::ledger::Ledger;
@@ -36,23 +36,25 @@ pub(super) fn sent_key(call: &Call, peer: &Peer) -> Option<Json> {
     Some(Json::read(meta.to_object().ok()?.get(META_KEY)?).0).filter(|key| *key != Json::Null)
 }
 
-/// The keys that calls in flight are using. It only spares duplicates a refusal: the ledger makes them act once.
+/// The locks on the idempotency keys of calls in flight.
+/// They only spare duplicates a refusal: the ledger makes them act once.
 #[derive(Default)]
-pub(in crate::pipeline) struct Turns(Mutex<HashMap<u128, CancellationToken>>);
+pub(in crate::pipeline) struct KeyLocks(Mutex<HashMap<u128, CancellationToken>>);
 
-struct Turn {
-    turns: Arc<Turns>,
+/// The lock on one idempotency key. Dropping it wakes the duplicates that wait.
+struct KeyLock {
+    key_locks: Arc<KeyLocks>,
     key: u128,
 }
 
-impl Turns {
-    async fn take(self: &Arc<Self>, key: u128) -> Turn {
+impl KeyLocks {
+    async fn take(self: &Arc<Self>, key: u128) -> KeyLock {
         loop {
             let ended = match self.0.lock().entry(key) {
                 Entry::Occupied(taken) => taken.get().clone(),
                 Entry::Vacant(free) => {
                     free.insert(CancellationToken::new());
-                    return Turn { turns: self.clone(), key };
+                    return KeyLock { key_locks: self.clone(), key };
                 }
             };
             ended.cancelled().await;
@@ -60,45 +62,48 @@ impl Turns {
     }
 }
 
-impl Drop for Turn {
+impl Drop for KeyLock {
     fn drop(&mut self) {
-        let ended = self.turns.0.lock().remove(&self.key);
+        let ended = self.key_locks.0.lock().remove(&self.key);
         ended.iter().for_each(CancellationToken::cancel);
     }
 }
 
+/// A call's claim on its idempotency key.
 /// Dropping it stores what is known by then, so a cancelled call is not taken for one that never ran.
-pub(in crate::pipeline) struct Claim(Option<Held>);
+pub(in crate::pipeline) struct KeyClaim(Option<ClaimState>);
 
-struct Held {
+/// The content of a `KeyClaim` whose ending has not been stored yet.
+struct ClaimState {
     ledger: Arc<Ledger>,
     call: CallId,
     run: String,
     key: u128,
     keep: Duration,
     /// Absent while nothing can have happened at the server.
-    ending: Option<Ending>,
-    turn: Option<Turn>,
+    ending: Option<WriteEnding>,
+    key_lock: Option<KeyLock>,
 }
 
 impl Gate {
     /// Adds what is known of the call's key to the call. There is a claim if the call would be the key's first.
-    pub(super) async fn claim(&self, id: CallId, call: &mut ShapedCall, peer: &Peer) -> Option<Box<Claim>> {
+    pub(super) async fn claim(&self, id: CallId, call: &mut ShapedCall, peer: &Peer) -> Option<Box<KeyClaim>> {
         let once = call.rulebook().once(call.shaped(), sent_key(call.call(), peer));
         let mut once = once.map_err(|fault| call.refuse(fault)).ok()??;
         let (run, key, keep) = (call.call().caller.run.clone(), once.key, once.keep);
-        let mut turn = None;
+        let mut key_lock = None;
         if call.is_enforced() {
-            let waited = timeout(PATIENCE, async { (self.turns.take(key).await, self.ended_receipt(&run, key).await) });
-            let (taken, first) = waited.await.map_err(|_| call.refuse(Once::in_progress())).ok()?;
-            (turn, once.first) = (Some(taken), first);
+            let waited =
+                timeout(PATIENCE, async { (self.key_locks.take(key).await, self.ended_receipt(&run, key).await) });
+            let (taken, first) = waited.await.map_err(|_| call.refuse(IdempotentWrite::in_progress())).ok()?;
+            (key_lock, once.first) = (Some(taken), first);
         } else {
             once.first = self.ledger.receipt(&run, key).await;
         }
         let is_first = once.first.is_none();
         call.take_once(once);
-        let held = Held { ledger: self.ledger.clone(), call: id, run, key, keep, ending: None, turn };
-        is_first.then(|| Box::new(Claim(Some(held))))
+        let held = ClaimState { ledger: self.ledger.clone(), call: id, run, key, keep, ending: None, key_lock };
+        is_first.then(|| Box::new(KeyClaim(Some(held))))
     }
 
     /// No call here has the key. So a receipt without an ending is a crash's, unless another replica may still be at it.
@@ -113,18 +118,18 @@ impl Gate {
     }
 }
 
-impl Claim {
+impl KeyClaim {
     pub(super) fn note_sent(&mut self) {
-        self.set(Some(Ending::unanswered(Outcome::Cancelled)));
+        self.set(Some(WriteEnding::unanswered(Outcome::Cancelled)));
     }
 
     pub(super) fn note(&mut self, body: &Result<Reply, Refusal>, redactor: &Redactor) {
         self.set(match body {
             // The server has yet to act, and the round that answers it takes the key anew.
             Ok(Ok(result)) if ResultStatus::of(result).asks_for_input() => None,
-            Ok(reply) => Some(Ending::answered(reply, redactor)),
+            Ok(reply) => Some(WriteEnding::answered(reply, redactor)),
             Err(refusal) if refusal.never_sent => None,
-            Err(refusal) => Some(Ending::unanswered(Outcome::of_failure(refusal.code))),
+            Err(refusal) => Some(WriteEnding::unanswered(Outcome::of_failure(refusal.code))),
         });
     }
 
@@ -134,7 +139,7 @@ impl Claim {
         }
     }
 
-    fn set(&mut self, ending: Option<Ending>) {
+    fn set(&mut self, ending: Option<WriteEnding>) {
         if let Some(held) = &mut self.0 {
             held.ending = ending;
         }
@@ -148,14 +153,14 @@ impl Claim {
     }
 }
 
-impl Held {
+impl ClaimState {
     async fn store(self) {
         self.ledger.end_receipt(&self.run, self.key, self.call, self.ending, self.keep).await;
-        drop(self.turn);
+        drop(self.key_lock);
     }
 }
 
-impl Drop for Claim {
+impl Drop for KeyClaim {
     fn drop(&mut self) {
         if let (Some(held), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
             runtime.spawn(held.store());

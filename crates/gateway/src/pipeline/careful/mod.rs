@@ -6,24 +6,24 @@ mod remarks;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use claim::{Claim, Turns};
+pub(super) use claim::{KeyClaim, KeyLocks};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
-pub use remarks::Remarks;
+pub use remarks::WriteRemarks;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 use toolgate_core::call::{Call, CallId, Caller, Decision, Effect, EventKind, Mode, Notice, Verification, Verified};
 use toolgate_core::config::{Period, Verify};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::ShapedCall;
-use toolgate_core::policy::careful::{Reading, Write};
+use toolgate_core::policy::careful::{CheckedWrite, ReadResult};
 use toolgate_store::Entry;
 
 use super::path::{CallContext, PendingCall};
 use super::{Answer, Gate};
 use crate::mcp::Peer;
-use crate::telemetry::{Inbound, Span};
+use crate::telemetry::{InboundRequest, Span};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause before `verify` reads a second time. It doubles after that.
@@ -38,8 +38,8 @@ pub(super) fn needs_preparing(call: &ShapedCall, peer: Option<&Peer>) -> bool {
 
 /// A write in flight that holds an idempotency key or is to be verified.
 pub(super) struct CarefulWrite {
-    claim: Option<Box<Claim>>,
-    to_verify: Option<Write>,
+    claim: Option<Box<KeyClaim>>,
+    to_verify: Option<CheckedWrite>,
     caller: Arc<Caller>,
     enforced: bool,
 }
@@ -53,13 +53,18 @@ impl CarefulWrite {
             claim.note_sent();
         }
         let enforced = pending.rulebook.config().mode_for(&shaped.caller, &action.server) == Mode::Enforce;
-        Some(Box::new(Self { claim, to_verify: Write::to_verify(shaped), caller: shaped.caller.clone(), enforced }))
+        Some(Box::new(Self {
+            claim,
+            to_verify: CheckedWrite::to_verify(shaped),
+            caller: shaped.caller.clone(),
+            enforced,
+        }))
     }
 }
 
 impl Gate {
     /// Finds out whether the call is a repeat, and makes its precheck.
-    pub(super) async fn prepare(&self, context: &CallContext<'_>, call: &mut ShapedCall) -> Option<Box<Claim>> {
+    pub(super) async fn prepare(&self, context: &CallContext<'_>, call: &mut ShapedCall) -> Option<Box<KeyClaim>> {
         let claim = match context.peer.filter(|_| call.shaped().faults.is_empty()) {
             Some(peer) => self.claim(context.id, call, peer).await,
             None => None,
@@ -93,7 +98,7 @@ impl Gate {
             });
             let mut note = |found: &Verification| claim.as_mut().map(|claim| claim.note_verified(found));
             let found = Verification::unknown("the caller left before the read was answered");
-            let mut record = Verifying { gate: self, about: Raw::of(&about), found };
+            let mut record = VerifyGuard { gate: self, about: Raw::of(&about), found };
             note(&record.found);
             record.found = self.verify(answer.call, &write, verify, peer, span).await;
             note(&record.found);
@@ -103,11 +108,18 @@ impl Gate {
             claim.end().await;
         }
         if verification.is_some() {
-            answer.remark(Remarks { verify: verification, repeat_of: None }, enforced);
+            answer.remark(WriteRemarks { verify: verification, repeat_of: None }, enforced);
         }
     }
 
-    async fn verify(&self, id: CallId, write: &Write, verify: &Verify, peer: &Peer, span: &Span) -> Verification {
+    async fn verify(
+        &self,
+        id: CallId,
+        write: &CheckedWrite,
+        verify: &Verify,
+        peer: &Peer,
+        span: &Span,
+    ) -> Verification {
         let deadline = Instant::now() + verify.within.map_or(Duration::ZERO, |within| within.0);
         let mut pause = FIRST_PAUSE;
         loop {
@@ -130,7 +142,7 @@ impl Gate {
         limit: Option<Period>,
         peer: Option<&Peer>,
         write: &'a Span,
-    ) -> BoxFuture<'a, (Reading, Option<String>)> {
+    ) -> BoxFuture<'a, (ReadResult, Option<String>)> {
         let peer = Peer { interim: None, log_level: None, ..peer.cloned().unwrap_or_default() };
         let limit = limit.map_or(READ_TIMEOUT, |limit| limit.0);
         let reading = async move {
@@ -138,7 +150,12 @@ impl Gate {
             write.inject(&mut meta);
             let span = Span::inbound(
                 &self.redactor,
-                Inbound { method: read.method(), target: Some(read.target()), meta: Some(&meta), ..Inbound::default() },
+                InboundRequest {
+                    method: read.method(),
+                    target: Some(read.target()),
+                    meta: Some(&meta),
+                    ..InboundRequest::default()
+                },
             );
             let answer = timeout(limit, self.call(read, peer, &span)).await;
             let Answer { call, decision, code, body, .. } =
@@ -159,14 +176,14 @@ fn as_tool_error(error: &Raw) -> Raw {
     Raw::of(&json!({ "isError": true, "content": [{ "type": "text", "text": message }] }))
 }
 
-/// Records `verified` when it is dropped, so that a cancelled check is recorded too.
-struct Verifying<'a> {
+/// A verification in progress. Dropping it records `verified`, so that a cancelled check is recorded too.
+struct VerifyGuard<'a> {
     gate: &'a Gate,
     about: Raw,
     found: Verification,
 }
 
-impl Drop for Verifying<'_> {
+impl Drop for VerifyGuard<'_> {
     fn drop(&mut self) {
         let mut fields = self.gate.redactor.fields(&self.about);
         self.gate.redactor.fields(&Raw::of(&self.found)).iter().for_each(|(key, value)| fields.set(key, value.clone()));

@@ -3,7 +3,7 @@
 use toolgate_core::call::{CallId, Code, Outcome, Refusal, Verification, Verified};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::Shaped;
-use toolgate_core::policy::state::Ending;
+use toolgate_core::policy::state::WriteEnding;
 
 use crate::mcp::{Reply, meta, text_block};
 use crate::pipeline::Answer;
@@ -11,13 +11,14 @@ use crate::pipeline::path::PendingCall;
 
 const REPEATED: &str = "This call repeats an earlier one, so it was not made again.";
 
+/// The result of a write's verification, and the call that it repeats, for its caller.
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
-pub struct Remarks {
+pub struct WriteRemarks {
     pub verify: Option<Verification>,
     pub repeat_of: Option<CallId>,
 }
 
-impl Remarks {
+impl WriteRemarks {
     /// Adds `verify` and `repeat_of`, each after `prefix`.
     pub fn add_to(&self, object: &mut Object, prefix: &str) {
         self.verify.iter().for_each(|verify| object.set(&format!("{prefix}verify"), Raw::of(verify)));
@@ -30,12 +31,12 @@ impl Answer {
     pub(in crate::pipeline) fn repeated(PendingCall { decision, open, shaped, .. }: PendingCall) -> Self {
         let first = shaped.once.and_then(|once| once.first);
         let repeat_of = first.as_ref().map(|first| first.call);
-        let ending = first.and_then(|first| first.ending).unwrap_or(Ending::unanswered(Outcome::Unknown));
+        let ending = first.and_then(|first| first.ending).unwrap_or(WriteEnding::unanswered(Outcome::Unknown));
         let body = first_outcome(&ending);
         let code = body.as_ref().err().map(|refusal| refusal.code);
         let mut answer = Self { call: open.call(), decision, code, body, remarks: None };
         open.close(Outcome::Repeated);
-        answer.remark(Remarks { verify: ending.verification, repeat_of }, true);
+        answer.remark(WriteRemarks { verify: ending.verification, repeat_of }, true);
         answer
     }
 
@@ -44,13 +45,13 @@ impl Answer {
         let repeat_of = shaped.once.as_ref().filter(|_| shaped.is_repeat).and_then(|once| once.repeat_of());
         if let (Some(first), Err(refusal)) = (repeat_of, &mut self.body) {
             refusal.message = format!("{} This call repeats the call {first}, which went ahead.", refusal.message);
-            self.remarks = Some(Box::new(Remarks { verify: None, repeat_of }));
+            self.remarks = Some(Box::new(WriteRemarks { verify: None, repeat_of }));
         }
         self
     }
 
     /// Models do not see `_meta`, so when enforcing, a write that is in doubt says so in its content too.
-    pub(super) fn remark(&mut self, remarks: Remarks, enforced: bool) {
+    pub(super) fn remark(&mut self, remarks: WriteRemarks, enforced: bool) {
         if let Ok(Ok(whole)) = &mut self.body
             && let Ok(mut result) = whole.to_object()
         {
@@ -72,7 +73,7 @@ impl Answer {
     }
 }
 
-fn first_outcome(ending: &Ending) -> Result<Reply, Refusal> {
+fn first_outcome(ending: &WriteEnding) -> Result<Reply, Refusal> {
     let cause = match (&ending.answer, ending.outcome) {
         (Some(answer), _) => return Ok(answer.clone()),
         (None, outcome @ (Outcome::Ok | Outcome::ToolError)) => {

@@ -8,13 +8,13 @@ use hyper::body::Body;
 use super::Response;
 use crate::mcp::sse;
 use crate::upstream::decompress::{DecodeError, decompressed};
-use crate::upstream::fault::Fault;
+use crate::upstream::fault::UpstreamFault;
 
-pub async fn read_body(response: impl Into<Response>, limit: usize) -> Result<Bytes, Fault> {
+pub async fn read_body(response: impl Into<Response>, limit: usize) -> Result<Bytes, UpstreamFault> {
     let mut rest = decompressed(response.into()).into_body();
     let declared = rest.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
     if declared.is_some_and(|length| length > limit) {
-        return Err(Fault::too_large(limit));
+        return Err(UpstreamFault::too_large(limit));
     }
     let mut body = Vec::new();
     while let Some(piece) = next_piece(&mut rest).await? {
@@ -22,7 +22,7 @@ pub async fn read_body(response: impl Into<Response>, limit: usize) -> Result<By
             return Ok(piece);
         }
         if body.len() + piece.len() > limit {
-            return Err(Fault::too_large(limit));
+            return Err(UpstreamFault::too_large(limit));
         }
         body.reserve(declared.unwrap_or(0).saturating_sub(body.len()));
         body.extend_from_slice(&piece);
@@ -41,11 +41,14 @@ pub fn is_event_stream(response: &Response) -> bool {
 }
 
 /// The next event, or none when the stream has ended or broken.
-pub async fn next_event(response: &mut Response, parser: &mut sse::Parser) -> Result<Option<sse::Event>, Fault> {
+pub async fn next_event(
+    response: &mut Response,
+    parser: &mut sse::SseParser,
+) -> Result<Option<sse::SseEvent>, UpstreamFault> {
     loop {
         // A flood arrives in large pieces, and must not keep the thread to itself.
         tokio::task::consume_budget().await;
-        if let Some(event) = parser.next_event().map_err(|sse::TooLarge(limit)| Fault::too_large(limit))? {
+        if let Some(event) = parser.next_event().map_err(|sse::EventTooLarge(limit)| UpstreamFault::too_large(limit))? {
             return Ok(Some(event));
         }
         match next_piece(response.body_mut()).await {

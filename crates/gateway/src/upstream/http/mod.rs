@@ -12,16 +12,16 @@ use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
-pub use old_sse::OldSse;
+pub use old_sse::OldSseTransport;
 use reqwest::{Client, RequestBuilder};
-pub use streamable::Streamable;
+pub use streamable::StreamableTransport;
 use toolgate_core::call::Caller;
 use toolgate_core::config::{Config, Server};
 use url::Url;
 
 use super::decompress::decompressed;
-use super::fault::Fault;
-use super::oauth::{AccessToken, Tokens};
+use super::fault::UpstreamFault;
+use super::oauth::{AccessToken, TokenManager};
 use crate::http_client::{ClientOptions, Redirects, TrustRoots};
 
 const JSON: &str = "application/json";
@@ -31,15 +31,16 @@ const OWN_HEADERS: usize = 8;
 
 type Response = http::Response<reqwest::Body>;
 
-pub struct Remote {
+/// An HTTP server's URL, headers, clients and sign-ins.
+pub struct HttpServer {
     pub url: Url,
     client: Client,
     pub headers: HeaderMap,
     forward: Vec<HeaderName>,
-    pub tokens: Option<Arc<Tokens>>,
+    pub tokens: Option<Arc<TokenManager>>,
 }
 
-impl Remote {
+impl HttpServer {
     pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let url = server.url.as_ref().context("it has no `url`")?.resolve()?;
         let url = Url::parse(&url).context("`url` is not a URL")?;
@@ -67,7 +68,7 @@ impl Remote {
         let client = options.with_ca(server.ca.as_ref(), config)?.build()?;
         let tokens = server
             .auth
-            .map(|_| Tokens::new(name, &server.oauth, &url, &client, &headers, &config.redactor))
+            .map(|_| TokenManager::new(name, &server.oauth, &url, &client, &headers, &config.redactor))
             .transpose()?;
         Ok(Self { url, client, headers, forward: forward.collect(), tokens: tokens.map(Arc::new) })
     }
@@ -85,7 +86,7 @@ impl Remote {
     }
 
     /// The user whose own sign-in a call is made with.
-    pub async fn account_of(&self, caller: &Caller) -> Result<Option<String>, Fault> {
+    pub async fn account_of(&self, caller: &Caller) -> Result<Option<String>, UpstreamFault> {
         let Some(tokens) = &self.tokens else { return Ok(None) };
         Box::pin(tokens.account_of(caller)).await
     }
@@ -96,14 +97,14 @@ fn holds_credential(value: &HeaderValue, headers: &HeaderMap) -> bool {
     credential.is_some_and(|credential| String::from_utf8_lossy(value.as_bytes()).contains(credential))
 }
 
-/// The way to a server, as one account.
-pub struct Link {
-    remote: Arc<Remote>,
+/// The client that sends requests to an HTTP server as one account.
+pub struct AccountClient {
+    remote: Arc<HttpServer>,
     account: Option<String>,
 }
 
-impl Link {
-    pub fn new(remote: &Arc<Remote>, account: Option<String>) -> Self {
+impl AccountClient {
+    pub fn new(remote: &Arc<HttpServer>, account: Option<String>) -> Self {
         Self { remote: Arc::clone(remote), account }
     }
 
@@ -126,7 +127,7 @@ impl Link {
         url: &Url,
         headers: HeaderMap,
         body: Option<Bytes>,
-    ) -> Result<Response, Fault> {
+    ) -> Result<Response, UpstreamFault> {
         let response = match &self.remote.tokens {
             // Boxed, so that the future of every other call stays small.
             Some(tokens) => Box::pin(self.send_with_token(tokens, method, url, headers, body)).await?,
@@ -141,7 +142,7 @@ impl Link {
             (401, None) => "it needs credentials in `headers`, or `auth: oauth`".into(),
             _ => return Ok(decompressed(response)),
         };
-        Err(Fault::Failed(format!("{}; {advice}", Fault::Status(status))))
+        Err(UpstreamFault::Failed(format!("{}; {advice}", UpstreamFault::Status(status))))
     }
 
     fn request(
@@ -164,14 +165,14 @@ impl Link {
 
     async fn send_with_token(
         &self,
-        tokens: &Arc<Tokens>,
+        tokens: &Arc<TokenManager>,
         method: Method,
         url: &Url,
         headers: HeaderMap,
         body: Option<Bytes>,
-    ) -> Result<Response, Fault> {
+    ) -> Result<Response, UpstreamFault> {
         let account = self.account.as_deref();
-        let token = tokens.access(account, None).await.map_err(|fault| Fault::NotSent(fault.to_string()))?;
+        let token = tokens.access(account, None).await.map_err(|fault| UpstreamFault::NotSent(fault.to_string()))?;
         let request = self.request(method.clone(), url, headers.clone(), body.clone())?;
         let response = request.bearer_auth(&token.value).send().await?;
         if response.status() != StatusCode::UNAUTHORIZED {

@@ -9,59 +9,66 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::body::{is_event_stream, next_event};
-use super::{EVENT_STREAM, JSON, Link, Response};
+use super::{AccountClient, EVENT_STREAM, JSON, Response};
 use crate::mcp::{Message, sse};
 use crate::upstream::connection::{Connection, ERRAND_TIMEOUT, Transport};
-use crate::upstream::fault::Fault;
+use crate::upstream::fault::UpstreamFault;
 use crate::upstream::inbound;
-use crate::upstream::setup::Setup;
+use crate::upstream::setup::ServerSetup;
 
-pub struct OldSse {
-    link: Link,
+/// A connection over the HTTP+SSE transport of 2024-11-05.
+pub struct OldSseTransport {
+    link: AccountClient,
     endpoint: Url,
 }
 
-impl OldSse {
-    /// Fails with `Fault::Status` if the server does not speak this transport.
+impl OldSseTransport {
+    /// Fails with `UpstreamFault::Status` if the server does not speak this transport.
     pub async fn open(
-        link: Link,
-        setup: &Arc<Setup>,
+        link: AccountClient,
+        setup: &Arc<ServerSetup>,
         is_private: bool,
         closed: CancellationToken,
-    ) -> Result<Arc<Connection>, Fault> {
+    ) -> Result<Arc<Connection>, UpstreamFault> {
         let mut headers = link.headers(&HeaderMap::new());
         headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
         let mut response = link.send(Method::GET, &link.remote.url, headers, None).await?;
-        let other_transport = Fault::Status(response.status());
+        let other_transport = UpstreamFault::Status(response.status());
         if !is_event_stream(&response) {
             return Err(other_transport);
         }
-        let mut parser = sse::Parser::new(setup.limit);
+        let mut parser = sse::SseParser::new(setup.limit);
         let first = timeout(ERRAND_TIMEOUT, next_event(&mut response, &mut parser)).await.unwrap_or(Ok(None))?;
         let named = first.filter(|event| event.name == "endpoint").ok_or(other_transport)?;
         let endpoint = link.remote.url.join(String::from_utf8_lossy(&named.data).trim()).ok();
         let endpoint = endpoint.filter(|endpoint| endpoint.origin() == link.remote.url.origin());
-        let endpoint = endpoint.ok_or_else(|| Fault::failed("named an address for messages outside its own origin"))?;
+        let endpoint =
+            endpoint.ok_or_else(|| UpstreamFault::failed("named an address for messages outside its own origin"))?;
 
         let connection = Connection::new(setup, Transport::OldSse(Self { link, endpoint }), is_private, closed.clone());
         let reader = Arc::clone(&connection);
         tokio::spawn(closed.run_until_cancelled_owned(async move {
             let ended = read_messages(&reader, response, parser).await;
-            reader.close(ended.err().unwrap_or_else(|| Fault::Closed("ended its stream".to_owned())));
+            reader.close(ended.err().unwrap_or_else(|| UpstreamFault::Closed("ended its stream".to_owned())));
         }));
         Ok(connection)
     }
 
-    pub async fn post(&self, connection: &Connection, message: &Message, forwarded: &HeaderMap) -> Result<(), Fault> {
+    pub async fn post(
+        &self,
+        connection: &Connection,
+        message: &Message,
+        forwarded: &HeaderMap,
+    ) -> Result<(), UpstreamFault> {
         let mut headers = self.link.headers(forwarded);
         headers.insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
         match self.link.send(Method::POST, &self.endpoint, headers, Some(message.encode())).await?.status() {
             StatusCode::NOT_FOUND => {
-                connection.close(Fault::Closed("has forgotten its session".to_owned()));
-                Err(Fault::SessionLost)
+                connection.close(UpstreamFault::Closed("has forgotten its session".to_owned()));
+                Err(UpstreamFault::SessionLost)
             }
             status if status.is_success() => Ok(()),
-            status => Err(Fault::Status(status)),
+            status => Err(UpstreamFault::Status(status)),
         }
     }
 }
@@ -69,8 +76,8 @@ impl OldSse {
 async fn read_messages(
     connection: &Arc<Connection>,
     mut response: Response,
-    mut parser: sse::Parser,
-) -> Result<(), Fault> {
+    mut parser: sse::SseParser,
+) -> Result<(), UpstreamFault> {
     while let Some(event) = next_event(&mut response, &mut parser).await? {
         if event.name == "message" {
             for message in inbound::parse(event.data)? {

@@ -10,28 +10,29 @@ use tokio::time::{sleep, timeout};
 use toolgate_core::json::Raw;
 
 use super::body::{is_event_stream, next_event, read_body};
-use super::{EVENT_STREAM, JSON, Link, Response};
-use crate::mcp::{Change, Message, Reply, Revision, error, mirror, sse};
+use super::{AccountClient, EVENT_STREAM, JSON, Response};
+use crate::mcp::{Message, Reply, Revision, ServerChange, error, mirror, sse};
 use crate::upstream::audience::Audience;
-use crate::upstream::calls::Outcome;
-use crate::upstream::connection::{Connection, Request, Transport};
-use crate::upstream::fault::{Fault, message_of};
+use crate::upstream::calls::RequestResult;
+use crate::upstream::connection::{Connection, Transport, UpstreamRequest};
+use crate::upstream::fault::{UpstreamFault, message_of};
 use crate::upstream::inbound::{self, own_id};
 use crate::upstream::slot::back_off;
-use crate::upstream::watch::{Pause, STREAM_WAIT};
+use crate::upstream::watch::{ReconnectDelay, STREAM_WAIT};
 
 /// How often in a row a call's stream may fail to be resumed.
 const MAX_RESUMPTIONS: u32 = 3;
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
-pub struct Streamable {
-    link: Link,
+/// A connection over Streamable HTTP, with its session if it has one.
+pub struct StreamableTransport {
+    link: AccountClient,
     session: OnceLock<HeaderValue>,
     version: OnceLock<HeaderValue>,
 }
 
-impl Streamable {
-    pub fn new(link: Link) -> Self {
+impl StreamableTransport {
+    pub fn new(link: AccountClient) -> Self {
         Self { link, session: OnceLock::new(), version: OnceLock::new() }
     }
 
@@ -51,10 +52,10 @@ impl Streamable {
         connection: &Arc<Connection>,
         id: u64,
         message: Message,
-        request: &Request<'_>,
+        request: &UpstreamRequest<'_>,
         audience: &Arc<Audience>,
         is_modern: bool,
-    ) -> Outcome {
+    ) -> RequestResult {
         let mut headers = self.post_headers(&request.headers);
         if is_modern {
             headers.remove(mirror::SESSION_ID);
@@ -77,10 +78,12 @@ impl Streamable {
         }
         let body = read_body(response, connection.setup.limit).await?;
         let reply = take(connection, id, body, audience).await;
-        reply.and_then(|reply| reply.ok_or_else(|| Fault::broken("it does not answer the request"))).map_err(|fault| {
-            // Whatever a legacy server makes of the probe, it may still take `initialize`.
-            if connection.hello().is_err() { Fault::Declined(fault.to_string()) } else { fault }
-        })
+        reply.and_then(|reply| reply.ok_or_else(|| UpstreamFault::broken("it does not answer the request"))).map_err(
+            |fault| {
+                // Whatever a legacy server makes of the probe, it may still take `initialize`.
+                if connection.hello().is_err() { UpstreamFault::Declined(fault.to_string()) } else { fault }
+            },
+        )
     }
 
     async fn read_stream(
@@ -88,10 +91,10 @@ impl Streamable {
         connection: &Arc<Connection>,
         id: u64,
         mut response: Response,
-        request: &Request<'_>,
+        request: &UpstreamRequest<'_>,
         audience: &Arc<Audience>,
-    ) -> Outcome {
-        let mut parser = sse::Parser::new(connection.setup.limit);
+    ) -> RequestResult {
+        let mut parser = sse::SseParser::new(connection.setup.limit);
         let mut fruitless = 0;
         loop {
             let resumed_from = parser.last_id.clone();
@@ -110,7 +113,7 @@ impl Streamable {
             // Resuming asks for the rest of the stream, and does not make the call again.
             response = loop {
                 if connection.is_modern() || parser.last_id.is_none() || fruitless >= MAX_RESUMPTIONS {
-                    return Err(Fault::failed("ended its stream without an answer"));
+                    return Err(UpstreamFault::failed("ended its stream without an answer"));
                 }
                 sleep(parser.retry.unwrap_or_default().max(back_off(fruitless))).await;
                 let resumed = self.get(&request.headers, parser.last_id.as_deref()).await.ok().filter(is_event_stream);
@@ -124,30 +127,34 @@ impl Streamable {
         }
     }
 
-    async fn read_refusal(&self, connection: &Connection, id: u64, response: Response) -> Outcome {
+    async fn read_refusal(&self, connection: &Connection, id: u64, response: Response) -> RequestResult {
         let status = response.status();
         let (is_ours, error) = match error_in(response).await {
             Some((answered, error)) => (own_id(&answered) == Some(id), Some(error)),
             None => (false, None),
         };
         if self.is_forgotten(status, error.as_ref()) {
-            connection.close(Fault::SessionLost);
-            return Err(Fault::SessionLost);
+            connection.close(UpstreamFault::SessionLost);
+            return Err(UpstreamFault::SessionLost);
         }
         if connection.hello().is_err() {
-            return Err(Fault::Status(status));
+            return Err(UpstreamFault::Status(status));
         }
         let code = error.as_ref().and_then(error::code_of);
         // The server may have been replaced by one of the other era, so the next call finds out afresh.
         if status == StatusCode::BAD_REQUEST && (code == Some(error::UNSUPPORTED_VERSION) || !is_ours) {
             if !self.has_session() {
-                connection.close(Fault::Status(status));
+                connection.close(UpstreamFault::Status(status));
             }
         } else if let Some(error) = error.clone().filter(|_| is_ours) {
             return Ok(Err(error));
         }
-        Err(error.map_or(Fault::Status(status), |error| {
-            Fault::Failed(format!("{} ({})", Fault::Status(status), message_of(&error, &connection.setup.redactor)))
+        Err(error.map_or(UpstreamFault::Status(status), |error| {
+            UpstreamFault::Failed(format!(
+                "{} ({})",
+                UpstreamFault::Status(status),
+                message_of(&error, &connection.setup.redactor)
+            ))
         }))
     }
 
@@ -165,14 +172,14 @@ impl Streamable {
     }
 
     /// Posts a notification or a response.
-    pub async fn post(&self, message: &Message) -> Result<(), Fault> {
+    pub async fn post(&self, message: &Message) -> Result<(), UpstreamFault> {
         let headers = self.post_headers(&HeaderMap::new());
         let status =
             self.link.send(Method::POST, &self.link.remote.url, headers, Some(message.encode())).await?.status();
         match status {
-            StatusCode::NOT_FOUND if self.has_session() => Err(Fault::SessionLost),
+            StatusCode::NOT_FOUND if self.has_session() => Err(UpstreamFault::SessionLost),
             status if status.is_success() => Ok(()),
-            status => Err(Fault::Failed(Fault::Status(status).to_string())),
+            status => Err(UpstreamFault::Failed(UpstreamFault::Status(status).to_string())),
         }
     }
 
@@ -182,14 +189,14 @@ impl Streamable {
         let (connection, closed) = (Arc::clone(connection), connection.closed.clone());
         tokio::spawn(closed.run_until_cancelled_owned(async move {
             if let Transport::Streamable(http) = &connection.transport {
-                http.read_news(&connection, Some(ready)).await;
+                http.read_unsolicited(&connection, Some(ready)).await;
             }
         }));
         let _ = timeout(STREAM_WAIT, is_ready).await;
     }
 
-    async fn read_news(&self, connection: &Arc<Connection>, mut ready: Option<oneshot::Sender<()>>) {
-        let (mut parser, mut pause) = (sse::Parser::new(connection.setup.limit), Pause::default());
+    async fn read_unsolicited(&self, connection: &Arc<Connection>, mut ready: Option<oneshot::Sender<()>>) {
+        let (mut parser, mut pause) = (sse::SseParser::new(connection.setup.limit), ReconnectDelay::default());
         loop {
             let response = self.get(&HeaderMap::new(), parser.last_id.as_deref()).await;
             let is_first = ready.take().is_some();
@@ -197,7 +204,7 @@ impl Streamable {
                 Ok(mut response) if is_event_stream(&response) => {
                     // Whatever changed while no stream was open went unreported.
                     if !is_first && parser.last_id.is_none() && !connection.is_private {
-                        connection.setup.announce(Change::Connected);
+                        connection.setup.announce(ServerChange::Connected);
                     }
                     while let Ok(Some(event)) = next_event(&mut response, &mut parser).await {
                         let messages = (event.name == "message").then(|| inbound::parse(event.data).ok());
@@ -212,7 +219,7 @@ impl Streamable {
                 }
                 Ok(response) => {
                     if self.is_forgotten(response.status(), error_in(response).await.map(|(_, error)| error).as_ref()) {
-                        return connection.close(Fault::SessionLost);
+                        return connection.close(UpstreamFault::SessionLost);
                     }
                     parser.last_id = None;
                 }
@@ -233,7 +240,7 @@ impl Streamable {
         connection.setup.shutdown_tasks.clone().spawn(async move {
             connection.closed.cancelled().await;
             if let Transport::Streamable(http) = &connection.transport
-                && !matches!(connection.cause(), Fault::SessionLost)
+                && !matches!(connection.cause(), UpstreamFault::SessionLost)
             {
                 let ending =
                     http.link.send(Method::DELETE, &http.link.remote.url, http.headers(&HeaderMap::new()), None);
@@ -242,7 +249,7 @@ impl Streamable {
         });
     }
 
-    async fn get(&self, forwarded: &HeaderMap, last_id: Option<&str>) -> Result<Response, Fault> {
+    async fn get(&self, forwarded: &HeaderMap, last_id: Option<&str>) -> Result<Response, UpstreamFault> {
         let mut headers = self.headers(forwarded);
         headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
         if let Some(id) = last_id.and_then(|id| HeaderValue::from_str(id).ok()) {
@@ -275,7 +282,7 @@ async fn take(
     id: u64,
     text: bytes::Bytes,
     audience: &Arc<Audience>,
-) -> Result<Option<Reply>, Fault> {
+) -> Result<Option<Reply>, UpstreamFault> {
     let mut answer = None;
     for message in inbound::parse(text)? {
         match message {

@@ -14,20 +14,22 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use toolgate_core::config::{CallbackHost, OAuth};
 
-pub type Parameters = HashMap<String, String>;
+/// The query parameters of the browser's request.
+pub type CallbackParameters = HashMap<String, String>;
 
-/// What the browser came back with, and the way to answer it.
-pub type Visit = (Parameters, oneshot::Sender<Response>);
+/// The parameters that the browser came back with, and the channel for the page that answers it.
+pub type CallbackRequest = (CallbackParameters, oneshot::Sender<Response>);
 
-pub struct Callback {
+/// The loopback listener that the browser returns to after a sign-in.
+pub struct CallbackListener {
     /// The `redirect_uri`.
     pub address: String,
-    visits: mpsc::Receiver<Visit>,
+    visits: mpsc::Receiver<CallbackRequest>,
     stopping: CancellationToken,
     servers: JoinSet<std::io::Result<()>>,
 }
 
-impl Callback {
+impl CallbackListener {
     /// Takes only requests that carry `state`, since any page can make the browser send others.
     pub async fn listen(settings: &OAuth, state: &str) -> anyhow::Result<Self> {
         let first = TcpListener::bind((Ipv4Addr::LOCALHOST, settings.callback_port)).await;
@@ -41,9 +43,9 @@ impl Callback {
         let path = settings.callback_path.clone().unwrap_or_else(|| "/callback".to_owned());
         let address = format!("http://{host}:{port}{path}");
 
-        let (sender, visits) = mpsc::channel::<Visit>(1);
+        let (sender, visits) = mpsc::channel::<CallbackRequest>(1);
         let state = state.to_owned();
-        let page = move |uri: Uri, Query(answer): Query<Parameters>| async move {
+        let page = move |uri: Uri, Query(answer): Query<CallbackParameters>| async move {
             let (reply, response) = oneshot::channel();
             if uri.path() == path && answer.get("state") == Some(&state) {
                 let _ = sender.send((answer, reply)).await;
@@ -63,7 +65,7 @@ impl Callback {
         Ok(Self { address, visits, stopping, servers })
     }
 
-    pub async fn next_visit(&mut self) -> anyhow::Result<Visit> {
+    pub async fn next_visit(&mut self) -> anyhow::Result<CallbackRequest> {
         self.visits.recv().await.context("the listener stopped")
     }
 

@@ -10,14 +10,15 @@ use toolgate_core::config::Text;
 use toolgate_core::text::excerpt;
 use url::Url;
 
-use super::Tokens;
+use super::TokenManager;
 use super::token::{OAuthClient, TIMEOUT, fetch};
 use crate::http_client::is_loopback;
 use crate::identity::oidc::same_url;
 use crate::upstream::fault::root_cause;
 
-pub struct Found {
-    pub authority: Authority,
+/// The result of discovery: a server's authorization server, and what to ask it for.
+pub struct Discovered {
+    pub authority: IssuerMetadata,
     /// The server's name as a token's audience (RFC 8707). It is empty for an issuer that refuses the parameter.
     pub resource: String,
     /// Separated by spaces, and empty for the default.
@@ -26,7 +27,7 @@ pub struct Found {
 
 /// An authorization server's metadata.
 #[derive(Deserialize)]
-pub struct Authority {
+pub struct IssuerMetadata {
     pub issuer: String,
     pub authorization_endpoint: Option<String>,
     pub token_endpoint: String,
@@ -37,7 +38,7 @@ pub struct Authority {
     pub authorization_response_iss_parameter_supported: Option<bool>,
 }
 
-impl Authority {
+impl IssuerMetadata {
     /// The gateway as this server's client. `method` is the way of authenticating that registration gave it.
     pub fn client(&self, id: String, secret: Option<String>, method: Option<&str>) -> OAuthClient {
         let offered = self.token_endpoint_auth_methods_supported.as_deref().unwrap_or_default();
@@ -47,15 +48,16 @@ impl Authority {
     }
 }
 
+/// A server's protected-resource metadata (RFC 9728).
 #[derive(Deserialize)]
-struct Protected {
+struct ResourceMetadata {
     resource: String,
     authorization_servers: Vec<String>,
     scopes_supported: Option<Vec<String>>,
 }
 
-pub async fn discover(tokens: &Tokens) -> anyhow::Result<Found> {
-    let Tokens { url, http, settings, .. } = tokens;
+pub async fn discover(tokens: &TokenManager) -> anyhow::Result<Discovered> {
+    let TokenManager { url, http, settings, .. } = tokens;
     let knock = http.post(url.clone()).headers(tokens.headers.clone()).timeout(TIMEOUT);
     let knock = knock.header(ACCEPT, "application/json, text/event-stream");
     let answer = knock.json(&json!({"jsonrpc": "2.0", "id": 0, "method": "ping"})).send().await;
@@ -66,7 +68,7 @@ pub async fn discover(tokens: &Tokens) -> anyhow::Result<Found> {
     let usual = [path, ""].map(|path| format!("{origin}/.well-known/oauth-protected-resource{path}"));
     let places = challenge(answer.headers(), "resource_metadata").into_iter().chain(usual);
     // A server of 2025-03-26 has no such document, and is its own authorization server.
-    let protected = first_of(tokens, places).await.unwrap_or_else(|_| Protected {
+    let protected = first_of(tokens, places).await.unwrap_or_else(|_| ResourceMetadata {
         resource: format!("{origin}{path}"),
         authorization_servers: vec![origin],
         scopes_supported: None,
@@ -91,10 +93,10 @@ pub async fn discover(tokens: &Tokens) -> anyhow::Result<Found> {
     // Entra ID's v2.0 endpoints take the audience from the scopes. They refuse `resource` on a page of their own.
     let is_entra = authority.token_endpoint.ends_with("/oauth2/v2.0/token");
     let resource = if is_entra { String::new() } else { protected.resource };
-    Ok(Found { authority, resource, scope: scope.unwrap_or_default() })
+    Ok(Discovered { authority, resource, scope: scope.unwrap_or_default() })
 }
 
-async fn authority(tokens: &Tokens, issuer: &str) -> anyhow::Result<Authority> {
+async fn authority(tokens: &TokenManager, issuer: &str) -> anyhow::Result<IssuerMetadata> {
     let url = Url::parse(issuer)?;
     let (origin, path) = (url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
     let places = [
@@ -102,7 +104,7 @@ async fn authority(tokens: &Tokens, issuer: &str) -> anyhow::Result<Authority> {
         format!("{origin}/.well-known/openid-configuration{path}"),
         format!("{origin}{path}/.well-known/openid-configuration"),
     ];
-    let found: Authority = first_of(tokens, places).await.context("no metadata was found")?;
+    let found: IssuerMetadata = first_of(tokens, places).await.context("no metadata was found")?;
     // Entra ID's `common` and `organizations` stand for any tenant.
     let tenant = path.split('/').nth(1).unwrap_or_default();
     ensure!(
@@ -118,7 +120,10 @@ async fn authority(tokens: &Tokens, issuer: &str) -> anyhow::Result<Authority> {
 }
 
 /// The first document that can be read, or the first place's error.
-async fn first_of<T: DeserializeOwned>(tokens: &Tokens, places: impl IntoIterator<Item = String>) -> anyhow::Result<T> {
+async fn first_of<T: DeserializeOwned>(
+    tokens: &TokenManager,
+    places: impl IntoIterator<Item = String>,
+) -> anyhow::Result<T> {
     let mut first_error = None;
     for place in places {
         match async { fetch(tokens.http.get(checked(tokens, &place)?), &tokens.redactor).await }.await {
@@ -130,7 +135,7 @@ async fn first_of<T: DeserializeOwned>(tokens: &Tokens, places: impl IntoIterato
 }
 
 /// An address that a server has named. One that is elsewhere cannot point at this machine's services.
-fn checked(tokens: &Tokens, address: &str) -> anyhow::Result<Url> {
+fn checked(tokens: &TokenManager, address: &str) -> anyhow::Result<Url> {
     let url = Url::parse(address).with_context(|| format!("`{}` is not a URL", tokens.redactor.excerpt(address)))?;
     require_tls(&url)?;
     ensure!(!is_loopback(&url) || is_loopback(&tokens.url), "a remote server names an address on this machine");

@@ -13,20 +13,20 @@ use toolgate_core::config::{Config, Grant};
 use toolgate_core::redact::Redactor;
 use url::Url;
 
-use super::callback::{Callback, Parameters};
-use super::discovery::{self, Found};
+use super::callback::{CallbackListener, CallbackParameters};
+use super::discovery::{self, Discovered};
 use super::store::SignIn;
-use super::token::{OAuthClient, OAuthError, TIMEOUT, Token, fetch};
-use super::{CodeFlow, Tokens};
-use crate::upstream::http::{Remote, read_body};
+use super::token::{OAuthClient, OAuthError, TIMEOUT, TokenPair, fetch};
+use super::{CodeFlow, TokenManager};
+use crate::upstream::http::{HttpServer, read_body};
 
 /// A sign-in that waits for the person to visit its address.
 pub struct Login {
-    tokens: Arc<Tokens>,
-    found: Found,
+    tokens: Arc<TokenManager>,
+    found: Discovered,
     client: OAuthClient,
     endpoint: Url,
-    callback: Callback,
+    callback: CallbackListener,
     flow: CodeFlow,
 }
 
@@ -58,7 +58,7 @@ impl Login {
         }
 
         let [state, verifier] = [(); 2].map(|()| URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
-        let callback = Callback::listen(&tokens.settings, &state).await?;
+        let callback = CallbackListener::listen(&tokens.settings, &state).await?;
         let client = match tokens.configured_client()? {
             Some((id, secret)) => authority.client(id, secret, None),
             None => register(&tokens, &found, &callback.address).await?,
@@ -111,7 +111,7 @@ impl Login {
         show: impl Fn(&Url),
     ) -> anyhow::Result<()> {
         let answer = loop {
-            let (answer, browser): (Parameters, _) = tokio::select! {
+            let (answer, browser): (CallbackParameters, _) = tokio::select! {
                 visit = self.callback.next_visit() => visit.map(|(answer, browser)| (answer, Some(browser)))?,
                 address = pasted() => (address.query_pairs().into_owned().collect(), None),
             };
@@ -147,7 +147,7 @@ impl Login {
         }
         let form = flow.token_form(field("code").context("the answer holds no code")?);
         let may_omit = |error: &OAuthError| tokens.may_omit_resource(error);
-        let token = Token::request_for(&tokens, &client, &form, &mut found.resource, may_omit).await?;
+        let token = TokenPair::request_for(&tokens, &client, &form, &mut found.resource, may_omit).await?;
         // A configured secret stays where the operator keeps it.
         if tokens.settings.client_id.is_some() {
             client.secret = None;
@@ -157,7 +157,7 @@ impl Login {
     }
 }
 
-fn error_in(answer: &Parameters, redactor: &Redactor) -> Option<OAuthError> {
+fn error_in(answer: &CallbackParameters, redactor: &Redactor) -> Option<OAuthError> {
     let description = answer.get("error_description").cloned().unwrap_or_default();
     Some(OAuthError::new(answer.get("error")?.clone(), description, redactor))
 }
@@ -169,17 +169,18 @@ pub async fn logout(config: &Config, server: &str, user: Option<&str>) -> anyhow
     tokens.store.remove(user).await
 }
 
-fn tokens_of(config: &Config, name: &str) -> anyhow::Result<Arc<Tokens>> {
+fn tokens_of(config: &Config, name: &str) -> anyhow::Result<Arc<TokenManager>> {
     let server = config.servers.get(name).with_context(|| format!("the config has no server `{name}`"))?;
     let lacks_auth = || format!("the server `{name}` does not have `auth: oauth`");
     server.auth.with_context(lacks_auth)?;
-    Remote::new(name, server, config)?.tokens.with_context(lacks_auth)
+    HttpServer::new(name, server, config)?.tokens.with_context(lacks_auth)
 }
 
 /// RFC 7591.
-async fn register(tokens: &Tokens, found: &Found, redirect: &str) -> anyhow::Result<OAuthClient> {
+async fn register(tokens: &TokenManager, found: &Discovered, redirect: &str) -> anyhow::Result<OAuthClient> {
+    /// The answer to a dynamic client registration (RFC 7591).
     #[derive(Deserialize)]
-    struct Registered {
+    struct RegistrationResponse {
         client_id: String,
         client_secret: Option<String>,
         token_endpoint_auth_method: Option<String>,
@@ -202,7 +203,7 @@ async fn register(tokens: &Tokens, found: &Found, redirect: &str) -> anyhow::Res
     if let Some(metadata) = metadata.as_object_mut().filter(|_| !found.scope.is_empty()) {
         metadata.insert("scope".to_owned(), found.scope.clone().into());
     }
-    let client: Registered =
+    let client: RegistrationResponse =
         fetch(tokens.http.post(endpoint).json(&metadata), &tokens.redactor).await.context("registration")?;
     let method = client.token_endpoint_auth_method.as_deref().or(Some(method).filter(|method| *method != "none"));
     Ok(authority.client(client.client_id, client.client_secret, method))

@@ -23,12 +23,12 @@ use toolgate_core::config::{Grant, OAuth, Text};
 use toolgate_core::redact::Redactor;
 use url::Url;
 
-use self::store::{SignIn, Store};
-use self::token::Token;
-use super::fault::Fault;
+use self::store::{SignIn, SignInStore};
+use self::token::TokenPair;
+use super::fault::UpstreamFault;
 
-/// One server's sign-ins.
-pub struct Tokens {
+/// The source of one server's access tokens, which keeps and renews its sign-ins.
+pub struct TokenManager {
     server: String,
     url: Url,
     http: reqwest::Client,
@@ -36,14 +36,14 @@ pub struct Tokens {
     headers: HeaderMap,
     settings: OAuth,
     redactor: Redactor,
-    store: Store,
+    store: SignInStore,
     /// The gateway's own sign-in under `grant: client_credentials`, which is kept nowhere else.
     own: Mutex<Option<SignIn>>,
     /// For each account, held while its token is renewed.
     renewing: Mutex<HashMap<Option<String>, Arc<tokio::sync::Mutex<()>>>>,
 }
 
-impl Tokens {
+impl TokenManager {
     pub(super) fn new(
         server: &str,
         settings: &OAuth,
@@ -59,7 +59,7 @@ impl Tokens {
             http: http.clone(),
             headers: headers.clone(),
             settings: settings.clone(),
-            store: Store::new(server, url, redactor.clone()),
+            store: SignInStore::new(server, url, redactor.clone()),
             redactor: redactor.clone(),
             own: Mutex::default(),
             renewing: Mutex::default(),
@@ -69,15 +69,15 @@ impl Tokens {
     }
 
     /// The user whose own sign-in serves this caller, or none for the plain one.
-    pub(super) async fn account_of(&self, caller: &Caller) -> Result<Option<String>, Fault> {
+    pub(super) async fn account_of(&self, caller: &Caller) -> Result<Option<String>, UpstreamFault> {
         let user = caller.user.as_ref().map(|user| user.id.as_str());
         match user {
             Some(user) if self.settings.grant == Grant::AuthorizationCode && self.store.has(user).await => {
                 Ok(Some(user.to_owned()))
             }
             _ if !self.settings.per_user => Ok(None),
-            Some(_) => Err(Fault::Failed(format!("needs this user's own sign-in: {}", self.command(user)))),
-            None => Err(Fault::failed("takes only calls that are made for a user (`oauth.per_user`)")),
+            Some(_) => Err(UpstreamFault::Failed(format!("needs this user's own sign-in: {}", self.command(user)))),
+            None => Err(UpstreamFault::failed("takes only calls that are made for a user (`oauth.per_user`)")),
         }
     }
 
@@ -86,12 +86,12 @@ impl Tokens {
         self: &Arc<Self>,
         account: Option<&str>,
         rejected: Option<String>,
-    ) -> Result<AccessToken, Fault> {
+    ) -> Result<AccessToken, UpstreamFault> {
         let failed = |error: anyhow::Error| match self.settings.grant {
             Grant::AuthorizationCode => {
-                Fault::Failed(format!("needs a sign-in ({error:#}): {}", self.command(account)))
+                UpstreamFault::Failed(format!("needs a sign-in ({error:#}): {}", self.command(account)))
             }
-            Grant::ClientCredentials => Fault::Failed(format!("could not be signed in to ({error:#})")),
+            Grant::ClientCredentials => UpstreamFault::Failed(format!("could not be signed in to ({error:#})")),
         };
         let held = self.held(account).await.map_err(failed)?;
         if let Some(held) = held.filter(|held| held.token.serves(rejected.as_deref())) {
@@ -149,7 +149,7 @@ impl Tokens {
         }
         // The grant already says whom its tokens are for.
         let may_omit = |error: &OAuthError| error.blames_resource() || error.code == "invalid_request";
-        let mut token = Token::request_for(self, &client, &form, &mut held.resource, may_omit).await?;
+        let mut token = TokenPair::request_for(self, &client, &form, &mut held.resource, may_omit).await?;
         token.refresh = token.refresh.or(held.token.refresh);
         Ok(SignIn { token, ..held })
     }
@@ -160,7 +160,7 @@ impl Tokens {
         let client = found.authority.client(id, secret, None);
         let form = [("grant_type", "client_credentials"), ("scope", found.scope.as_str())];
         let may_omit = |error: &OAuthError| self.may_omit_resource(error);
-        let token = Token::request_for(self, &client, &form, &mut found.resource, may_omit).await?;
+        let token = TokenPair::request_for(self, &client, &form, &mut found.resource, may_omit).await?;
         Ok(SignIn { client, resource: found.resource, token })
     }
 

@@ -13,11 +13,11 @@ use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
-use toolgate_core::redact::{InUse, Redactor};
+use toolgate_core::redact::{Redactor, TokenGuard};
 use toolgate_core::{config, digest, text};
 use url::Url;
 
-use super::token::{OAuthClient, Token};
+use super::token::{OAuthClient, TokenPair};
 
 /// How many threads one server's files may occupy, so that a disk that hangs leaves the others free.
 const MAX_THREADS: usize = 4;
@@ -26,22 +26,24 @@ const LOCK_POLL: Duration = Duration::from_millis(25);
 /// Longer than the requests that one renewal makes.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(90);
 
+/// One account's tokens, with the client and audience that they were issued for.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SignIn {
     pub client: OAuthClient,
     /// The audience that tokens are asked for. It is empty for an issuer that refuses the parameter.
     pub resource: String,
-    pub token: Token,
+    pub token: TokenPair,
 }
 
 /// An access token. It is redacted, with the other secrets of its sign-in, for as long as a copy of this lives.
 #[derive(Clone)]
 pub struct AccessToken {
     pub value: String,
-    _in_use: Arc<InUse>,
+    _in_use: Arc<TokenGuard>,
 }
 
-pub struct Store {
+/// The files that hold one server's sign-ins.
+pub struct SignInStore {
     server: String,
     /// Part of each file's name, so that a changed `url` is never sent the old one's token.
     address: String,
@@ -51,7 +53,7 @@ pub struct Store {
     redactor: Redactor,
 }
 
-impl Store {
+impl SignInStore {
     pub fn new(server: &str, url: &Url, redactor: Redactor) -> Self {
         let threads = Arc::new(Semaphore::new(MAX_THREADS));
         Self { server: server.to_owned(), address: url.to_string(), current: Mutex::default(), threads, redactor }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use toolgate_core::redact::Redactor;
 use url::form_urlencoded::byte_serialize;
 
-use super::Tokens;
+use super::TokenManager;
 use crate::upstream::fault::root_cause;
 use crate::upstream::http::read_body;
 
@@ -112,19 +112,21 @@ impl OAuthError {
     }
 }
 
+/// An access token, its refresh token if it has one, and when to renew it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Token {
+pub struct TokenPair {
     pub access: String,
     pub refresh: Option<String>,
     /// In Unix seconds, a little before it expires.
     renew_at: Option<i64>,
 }
 
-impl Token {
+impl TokenPair {
     /// Empty values in `form` are left out.
-    async fn request(tokens: &Tokens, client: &OAuthClient, form: &[(&str, &str)]) -> anyhow::Result<Self> {
+    async fn request(tokens: &TokenManager, client: &OAuthClient, form: &[(&str, &str)]) -> anyhow::Result<Self> {
+        /// A token endpoint's successful response.
         #[derive(Deserialize)]
-        struct Issued {
+        struct TokenResponse {
             access_token: String,
             refresh_token: Option<String>,
             /// Some servers write it as a string.
@@ -135,7 +137,8 @@ impl Token {
         let _in_use =
             client.secret.clone().map(|secret| tokens.redactor.register_in_use(&client.token_endpoint, [secret]));
         let now = jiff::Timestamp::now().as_second();
-        let issued: Issued = client.post(&tokens.http, &form, &tokens.redactor).await.context("the token endpoint")?;
+        let issued: TokenResponse =
+            client.post(&tokens.http, &form, &tokens.redactor).await.context("the token endpoint")?;
         let seconds = issued.expires_in.and_then(|seconds| seconds.as_i64().or_else(|| seconds.as_str()?.parse().ok()));
         let lifetime = seconds.filter(|seconds| *seconds > 0);
         let renew_at = lifetime.map(|seconds| now.saturating_add(seconds - (seconds / 10).min(60)));
@@ -145,7 +148,7 @@ impl Token {
     /// Asks for a token for `resource`. If `may_omit` says so of the refusal, it asks once more without, and empties
     /// `resource`.
     pub async fn request_for(
-        tokens: &Tokens,
+        tokens: &TokenManager,
         client: &OAuthClient,
         form: &[(&str, &str)],
         resource: &mut String,

@@ -5,8 +5,8 @@
 
 use rustix::io::Errno;
 
-/// One machine's numbers, from the kernel's `audit.h` and `unistd.h`.
-struct Numbers {
+/// One architecture's system call numbers, from the kernel's `audit.h` and `unistd.h`.
+struct SyscallNumbers {
     architecture: u32,
     socket: u32,
     socketpair: u32,
@@ -16,14 +16,14 @@ struct Numbers {
     tampering: [u32; 3],
 }
 
-const X86_64: Numbers = Numbers {
+const X86_64: SyscallNumbers = SyscallNumbers {
     architecture: 0xc000_003e,
     socket: 41,
     socketpair: 53,
     refused: [248, 249, 250, 103, 321, 298, 323],
     tampering: [101, 311, 438],
 };
-const AARCH64: Numbers = Numbers {
+const AARCH64: SyscallNumbers = SyscallNumbers {
     architecture: 0xc000_00b7,
     socket: 198,
     socketpair: 199,

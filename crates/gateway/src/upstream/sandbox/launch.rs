@@ -1,4 +1,4 @@
-//! Handing bubblewrap its orders, and hearing how it fared. Both go through files in memory, since every user of the
+//! Passing bubblewrap its options, and reading its status. Both go through files in memory, since every user of the
 //! machine can read a command line.
 
 use std::ffi::OsString;
@@ -12,14 +12,15 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
 use tokio::process::{Child, Command};
 
-pub struct Launch {
+/// The options and filter with which bubblewrap starts one program.
+pub struct SandboxLaunch {
     bwrap: PathBuf,
     options: Vec<u8>,
     filter: Vec<u8>,
     program: PathBuf,
 }
 
-impl Launch {
+impl SandboxLaunch {
     pub(super) fn new(bwrap: PathBuf, options: &[OsString], filter: Vec<u8>, program: PathBuf) -> anyhow::Result<Self> {
         let options = options.iter().map(|option| option.as_encoded_bytes());
         // It would end one option and start another.
@@ -29,7 +30,7 @@ impl Launch {
     }
 
     /// No other child may be started meanwhile, or it would inherit the files.
-    pub fn spawn(&self, start: impl FnOnce(Command) -> io::Result<Child>) -> io::Result<(Child, Status)> {
+    pub fn spawn(&self, start: impl FnOnce(Command) -> io::Result<Child>) -> io::Result<(Child, SandboxStatus)> {
         let (options, filter, status) = (inherited(&self.options)?, inherited(&self.filter)?, inherited(&[])?);
         let mut command = Command::new(&self.bwrap);
         for (option, file) in [("--args", &options), ("--seccomp", &filter), ("--json-status-fd", &status)] {
@@ -38,7 +39,7 @@ impl Launch {
         command.arg("--").arg(&self.program).env_clear().current_dir("/");
         let child = start(command)?;
         fcntl_setfd(&status, FdFlags::CLOEXEC)?;
-        Ok((child, Status(status)))
+        Ok((child, SandboxStatus(status)))
     }
 }
 
@@ -54,10 +55,10 @@ fn inherited(_: &[u8]) -> io::Result<File> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// What bubblewrap writes to `--json-status-fd`.
-pub struct Status(File);
+/// The file that bubblewrap writes its status to, by `--json-status-fd`.
+pub struct SandboxStatus(File);
 
-impl Status {
+impl SandboxStatus {
     /// Whether the program has run and ended. bubblewrap reports no exit code for one that it could not start.
     pub fn has_run(&self) -> bool {
         self.number("exit-code").is_some()

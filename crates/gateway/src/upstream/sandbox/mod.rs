@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use rustix::fs::Access as Permission;
-use toolgate_core::config::{self, Config, OwnPath, Secrecy, Text, Unset};
+use toolgate_core::config::{self, Config, OwnPath, Secrecy, Text, UnsetVariable};
 use toolgate_core::policy::Sources;
 
-pub use self::launch::{Launch, Status};
-use self::route::Route;
-use self::view::{Access, View};
+pub use self::launch::{SandboxLaunch, SandboxStatus};
+use self::route::ResolvedPath;
+use self::view::{MountAccess, MountPlan};
 
 /// What programs need in order to run at all. The rest of `/etc` holds secrets, which root could read.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf \
@@ -32,18 +32,19 @@ pub const AUTHORITIES: [&str; 5] =
 /// `--unshare-all` alone would go on without a user namespace, and root would keep its capabilities.
 const ALWAYS: &str = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent";
 
+/// One server's sandbox settings, with their paths resolved.
 pub struct Sandbox {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
     hide: Vec<PathBuf>,
     network: bool,
     sockets: bool,
-    surroundings: Surroundings,
+    sandbox_context: SandboxContext,
 }
 
-/// What a sandbox depends on outside its own server's settings.
+/// The paths that a sandbox depends on outside its own server's settings.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Surroundings {
+pub struct SandboxContext {
     own: Vec<OwnPath>,
     /// The folders of policies and schemas, whose links may lead anywhere.
     rules: [PathBuf; 2],
@@ -53,7 +54,7 @@ pub struct Surroundings {
     writable: Vec<PathBuf>,
 }
 
-impl Surroundings {
+impl SandboxContext {
     pub fn of(config: &Config) -> Self {
         let sandboxes = || config.servers.values().filter_map(|server| server.sandbox.as_ref());
         let located = |path| locate(path, config).ok();
@@ -67,10 +68,10 @@ impl Surroundings {
     }
 }
 
-fn locate(path: &Text, config: &Config) -> Result<PathBuf, Unset> {
+fn locate(path: &Text, config: &Config) -> Result<PathBuf, UnsetVariable> {
     let path = PathBuf::from(path.resolve()?);
     match path.strip_prefix("~") {
-        Ok(below) => Ok(std::env::home_dir().ok_or_else(|| Unset("HOME".to_owned()))?.join(below)),
+        Ok(below) => Ok(std::env::home_dir().ok_or_else(|| UnsetVariable("HOME".to_owned()))?.join(below)),
         Err(_) => Ok(config.base.join(path)),
     }
 }
@@ -87,20 +88,25 @@ impl Sandbox {
             hide: all(&settings.hide)?,
             network: settings.network,
             sockets: settings.sockets,
-            surroundings: Surroundings::of(config),
+            sandbox_context: SandboxContext::of(config),
         })
     }
 
     /// Works out how to run `program` in `folder`. It blocks.
-    pub fn prepare(&self, program: &Path, folder: &Path, environment: &[(String, OsString)]) -> anyhow::Result<Launch> {
+    pub fn prepare(
+        &self,
+        program: &Path,
+        folder: &Path,
+        environment: &[(String, OsString)],
+    ) -> anyhow::Result<SandboxLaunch> {
         let filter = filter::compiled(self.sockets).filter(|_| cfg!(target_os = "linux"));
         let filter = filter.context("a sandbox needs Linux on x86-64 or AArch64")?;
-        let writable: Vec<_> = self.surroundings.writable.iter().map(|path| Route::of(path).end).collect();
+        let writable: Vec<_> = self.sandbox_context.writable.iter().map(|path| ResolvedPath::of(path).end).collect();
         let variable = |wanted: &str| environment.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| value);
 
         // bubblewrap runs outside, so it must not be one that a sandbox has left in the way.
         let bwrap = on_path("bwrap".as_ref(), std::env::var_os("PATH").as_deref())
-            .find(|found| !Route::of(found).touches(&writable))
+            .find(|found| !ResolvedPath::of(found).touches(&writable))
             .context("`bwrap` is not on PATH, outside the writable folders; install bubblewrap 0.8 or later")?;
         let found = on_path(program, variable("PATH").map(OsString::as_os_str)).next();
         let program = found.with_context(|| format!("the program `{}` was not found", program.display()))?;
@@ -114,10 +120,10 @@ impl Sandbox {
         }
         needed.push(program.clone());
         // Where a sandbox can write, it could have made a link to anything.
-        let needed = needed.iter().filter(|path| path.is_absolute()).map(|path| Route::of(path));
+        let needed = needed.iter().filter(|path| path.is_absolute()).map(|path| ResolvedPath::of(path));
         needed.filter(|route| !route.touches(&writable)).for_each(|route| view.offer(route));
-        view.offer_empty(Route::of(&folder));
-        variable("HOME").into_iter().for_each(|home| view.offer_empty(Route::of(home.as_ref())));
+        view.offer_empty(ResolvedPath::of(&folder));
+        variable("HOME").into_iter().for_each(|home| view.offer_empty(ResolvedPath::of(home.as_ref())));
         self.guard(&mut view, &bwrap)?;
 
         let mut options: Vec<OsString> = ALWAYS.split(' ').map(OsString::from).collect();
@@ -128,15 +134,15 @@ impl Sandbox {
         for (name, value) in environment {
             options.extend(["--setenv".into(), name.into(), value.clone()]);
         }
-        Launch::new(bwrap, &options, filter, program)
+        SandboxLaunch::new(bwrap, &options, filter, program)
     }
 
-    fn named(&self, writable: &[PathBuf]) -> anyhow::Result<View> {
-        let mut view = View::default();
+    fn named(&self, writable: &[PathBuf]) -> anyhow::Result<MountPlan> {
+        let mut view = MountPlan::default();
         // What is named twice is read-only.
-        for (paths, access) in [(&self.write, Access::Write), (&self.read, Access::Read)] {
+        for (paths, access) in [(&self.write, MountAccess::Write), (&self.read, MountAccess::Read)] {
             for path in paths {
-                let route = Route::of(path);
+                let route = ResolvedPath::of(path);
                 if let Some(error) = &route.broken {
                     bail!("`{}`: {error}", path.display());
                 }
@@ -149,13 +155,13 @@ impl Sandbox {
         Ok(view)
     }
 
-    fn guard(&self, view: &mut View, bwrap: &Path) -> anyhow::Result<()> {
-        for OwnPath { path, what, secrecy } in &self.surroundings.own {
-            let (mut route, what) = (Route::of(path), format!("toolgate's own {what}"));
+    fn guard(&self, view: &mut MountPlan, bwrap: &Path) -> anyhow::Result<()> {
+        for OwnPath { path, what, secrecy } in &self.sandbox_context.own {
+            let (mut route, what) = (ResolvedPath::of(path), format!("toolgate's own {what}"));
             if *secrecy == Secrecy::SecretFolder && !route.exists() && view.access(&route.end).is_some() {
                 // Only a folder that is there can be covered. Failing that, the one around it is fixed.
                 let _ = std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
-                route = Route::of(path);
+                route = ResolvedPath::of(path);
             }
             match secrecy {
                 Secrecy::Public => view.keep_unwritten(&route, &what)?,
@@ -163,21 +169,21 @@ impl Sandbox {
             }
         }
         for path in &self.hide {
-            view.hide(&Route::of(path), "what `hide` names")?;
+            view.hide(&ResolvedPath::of(path), "what `hide` names")?;
         }
         if self.write.is_empty() {
             return Ok(());
         }
-        for folder in &self.surroundings.rules {
+        for folder in &self.sandbox_context.rules {
             for path in Sources::paths_below(folder)? {
-                view.keep_unwritten(&Route::of(&path), "toolgate's own policies and schemas")?;
+                view.keep_unwritten(&ResolvedPath::of(&path), "toolgate's own policies and schemas")?;
             }
         }
         for program in std::env::current_exe().into_iter().chain([bwrap.to_owned()]) {
-            view.keep_unwritten(&Route::of(&program), "the programs that toolgate consists of")?;
+            view.keep_unwritten(&ResolvedPath::of(&program), "the programs that toolgate consists of")?;
         }
         // Otherwise this sandbox could choose what the next one is shown.
-        self.surroundings.named.iter().for_each(|path| view.pin(&Route::of(path)));
+        self.sandbox_context.named.iter().for_each(|path| view.pin(&ResolvedPath::of(path)));
         Ok(())
     }
 }

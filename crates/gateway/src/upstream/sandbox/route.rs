@@ -4,8 +4,9 @@ use std::path::{Component, Path, PathBuf};
 
 const MAX_LINKS: usize = 40;
 
+/// The folders and links that opening a path passes, and where it ends.
 /// None of its paths has a link or `..` before its last name.
-pub struct Route {
+pub struct ResolvedPath {
     pub folders: Vec<PathBuf>,
     /// Each with its target.
     pub links: Vec<(PathBuf, PathBuf)>,
@@ -15,7 +16,7 @@ pub struct Route {
     pub broken: Option<std::io::Error>,
 }
 
-impl Route {
+impl ResolvedPath {
     pub fn of(path: &Path) -> Self {
         let mut route = Self { folders: Vec::new(), links: Vec::new(), end: "/".into(), broken: None };
         route.broken = route.follow(path).err();
@@ -84,13 +85,13 @@ mod tests {
         symlink(top.join("mounted/..v1"), top.join("short")).unwrap();
         symlink("loop", top.join("loop")).unwrap();
 
-        let route = Route::of(&top.join("short/../token"));
+        let route = ResolvedPath::of(&top.join("short/../token"));
         assert_eq!(route.end, top.join("short/../token").canonicalize().unwrap());
         let links: Vec<_> = route.links.iter().map(|(link, _)| link.strip_prefix(&top).unwrap()).collect();
         assert_eq!(links, ["short", "mounted/token", "mounted/..data"].map(Path::new));
 
-        let missing = Route::of(&top.join("short/new/deeper"));
+        let missing = ResolvedPath::of(&top.join("short/new/deeper"));
         assert_eq!((missing.exists(), missing.end), (false, top.join("mounted/..v1/new")));
-        assert!(!Route::of(&top.join("loop")).exists());
+        assert!(!ResolvedPath::of(&top.join("loop")).exists());
     }
 }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 
-use super::route::{Route, is_within};
+use super::route::{ResolvedPath, is_within};
 
 /// Each entry of a fixed folder is a mount, and bubblewrap reads the table of mounts again for each.
 const MAX_FIXED_ENTRIES: usize = 500;
@@ -17,14 +17,16 @@ const SCRATCH_BYTES: usize = 512 << 20;
 /// The sandbox has its own, or none.
 const KERNEL_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
+/// Whether a sandbox may write to a path, or only read it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub enum MountAccess {
     Read,
     Write,
 }
 
+/// What a sandbox sees at one path.
 enum Mount {
-    Bound(Access),
+    Bound(MountAccess),
     Link(PathBuf),
     /// A read-only folder with only what is mounted in it.
     Fixed,
@@ -33,12 +35,12 @@ enum Mount {
     Folder,
 }
 
-/// First say what is shown, then what is guarded.
+/// A builder of the mounts that make up a sandbox's file system. First say what is shown, then what is guarded.
 #[derive(Default)]
-pub struct View {
-    shown: BTreeMap<PathBuf, Access>,
+pub struct MountPlan {
+    shown: BTreeMap<PathBuf, MountAccess>,
     /// What the operator named. To leave one of these out would surprise.
-    named: Vec<(PathBuf, Access)>,
+    named: Vec<(PathBuf, MountAccess)>,
     /// Links and empty folders, for where nothing is shown.
     extras: Vec<(PathBuf, Mount)>,
     hidden: Vec<PathBuf>,
@@ -47,8 +49,8 @@ pub struct View {
     pinned: BTreeSet<PathBuf>,
 }
 
-impl View {
-    pub fn show(&mut self, route: Route, access: Access) -> anyhow::Result<()> {
+impl MountPlan {
+    pub fn show(&mut self, route: ResolvedPath, access: MountAccess) -> anyhow::Result<()> {
         if let Some(folder) = KERNEL_FOLDERS.iter().find(|folder| route.end.starts_with(folder)) {
             bail!("nothing in `{folder}` can be named");
         }
@@ -59,55 +61,56 @@ impl View {
     }
 
     /// Shows something that programs need, if it is there.
-    pub fn offer(&mut self, route: Route) {
+    pub fn offer(&mut self, route: ResolvedPath) {
         if route.exists() && !KERNEL_FOLDERS.iter().any(|folder| route.end.starts_with(folder)) {
             if self.access(&route.end).is_none() {
-                self.shown.insert(route.end.clone(), Access::Read);
+                self.shown.insert(route.end.clone(), MountAccess::Read);
             }
             self.lead_along(route);
         }
     }
 
     /// Makes a folder exist, without showing what is in it.
-    pub fn offer_empty(&mut self, route: Route) {
+    pub fn offer_empty(&mut self, route: ResolvedPath) {
         if route.exists() {
             self.extras.push((route.end.clone(), Mount::Folder));
             self.lead_along(route);
         }
     }
 
-    fn lead_along(&mut self, route: Route) {
+    fn lead_along(&mut self, route: ResolvedPath) {
         self.extras.extend(route.links.into_iter().map(|(link, target)| (link, Mount::Link(target))));
         let left_again = route.folders.into_iter().filter(|folder| !route.end.starts_with(folder));
         self.extras.extend(left_again.map(|folder| (folder, Mount::Folder)));
     }
 
-    pub fn access(&self, path: &Path) -> Option<Access> {
+    pub fn access(&self, path: &Path) -> Option<MountAccess> {
         path.ancestors().find_map(|folder| self.shown.get(folder).copied())
     }
 
     /// Keeps the path leading where it leads now.
-    pub fn pin(&mut self, route: &Route) {
+    pub fn pin(&mut self, route: &ResolvedPath) {
         self.pinned.extend(route.folders.iter().chain(route.exists().then_some(&route.end)).cloned());
         for (link, _) in &route.links {
-            self.fix_around(link, |access| access == Access::Write);
+            self.fix_around(link, |access| access == MountAccess::Write);
         }
     }
 
-    pub fn keep_unwritten(&mut self, route: &Route, what: &str) -> anyhow::Result<()> {
-        let is_part = |(path, access): &&(PathBuf, Access)| *access == Access::Write && path.starts_with(&route.end);
+    pub fn keep_unwritten(&mut self, route: &ResolvedPath, what: &str) -> anyhow::Result<()> {
+        let is_part =
+            |(path, access): &&(PathBuf, MountAccess)| *access == MountAccess::Write && path.starts_with(&route.end);
         if let Some((path, _)) = self.named.iter().find(is_part) {
             bail!("`{}` is part of {what}, and cannot be writable", path.display());
         }
         self.pin(route);
-        self.fix_around(&route.end, |access| access == Access::Write);
-        if route.exists() && self.access(&route.end) == Some(Access::Write) {
-            self.shown.insert(route.end.clone(), Access::Read);
+        self.fix_around(&route.end, |access| access == MountAccess::Write);
+        if route.exists() && self.access(&route.end) == Some(MountAccess::Write) {
+            self.shown.insert(route.end.clone(), MountAccess::Read);
         }
         Ok(())
     }
 
-    pub fn hide(&mut self, route: &Route, what: &str) -> anyhow::Result<()> {
+    pub fn hide(&mut self, route: &ResolvedPath, what: &str) -> anyhow::Result<()> {
         if let Some((path, _)) = self.named.iter().find(|(path, _)| path.starts_with(&route.end)) {
             bail!("`{}` is part of {what}, and cannot be shown", path.display());
         }
@@ -122,7 +125,7 @@ impl View {
         Ok(())
     }
 
-    fn fix_around(&mut self, entry: &Path, is_needed: impl Fn(Access) -> bool) {
+    fn fix_around(&mut self, entry: &Path, is_needed: impl Fn(MountAccess) -> bool) {
         let folder = entry.parent().filter(|folder| self.access(folder).is_some_and(&is_needed));
         self.fixed.extend(folder.map(Path::to_owned));
     }
@@ -139,8 +142,8 @@ impl View {
         for (path, mount) in &mounts {
             match mount {
                 // An entry of a fixed folder may be gone by now.
-                Mount::Bound(Access::Read) => add(&["--ro-bind-try"], &[path, path]),
-                Mount::Bound(Access::Write) => add(&["--bind-try"], &[path, path]),
+                Mount::Bound(MountAccess::Read) => add(&["--ro-bind-try"], &[path, path]),
+                Mount::Bound(MountAccess::Write) => add(&["--bind-try"], &[path, path]),
                 Mount::Link(target) => add(&["--symlink"], &[target, path]),
                 Mount::Fixed => add(&["--tmpfs"], &[path]),
                 Mount::Scratch => add(&["--size", &SCRATCH_BYTES.to_string(), "--tmpfs"], &[path]),
@@ -160,8 +163,8 @@ impl View {
         let mut mounts: BTreeMap<_, _> =
             self.shown.iter().map(|(path, access)| (path.clone(), Mount::Bound(*access))).collect();
         for path in &self.pinned {
-            if self.access(path) == Some(Access::Write) {
-                mounts.insert(path.clone(), Mount::Bound(Access::Write));
+            if self.access(path) == Some(MountAccess::Write) {
+                mounts.insert(path.clone(), Mount::Bound(MountAccess::Write));
             }
         }
         if self.shown.contains_key(root) {

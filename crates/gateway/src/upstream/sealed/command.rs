@@ -19,8 +19,8 @@ use toolgate_core::json::{Json, Raw};
 use toolgate_core::redact::Redactor;
 use toolgate_core::text;
 
-use super::credential::Credential;
-use crate::upstream::fault::Fault;
+use super::credential::ToolCredential;
+use crate::upstream::fault::UpstreamFault;
 use crate::upstream::process::{GRACE, Launcher, Pipes, Process, sandbox_fault};
 
 const DEFAULT_RUNS: usize = 32;
@@ -30,33 +30,35 @@ const MARGIN_BYTES: usize = 64 << 10;
 /// How far back from the cap a cut looks for the end of a word.
 const LONGEST_WORD_BYTES: usize = 4096;
 
-pub struct Commands {
+/// The command tools of one sealed server.
+pub struct CommandTools {
     launcher: Launcher,
-    tools: HashMap<String, Tool>,
+    tools: HashMap<String, ResolvedCommand>,
     room: Semaphore,
 }
 
-struct Tool {
+/// One command tool, with its program found and its credentials checked.
+struct ResolvedCommand {
     settings: CommandTool,
     program: PathBuf,
-    credentials: Vec<(String, Credential)>,
+    credentials: Vec<(String, ToolCredential)>,
     max_output: usize,
     redactor: Redactor,
 }
 
-/// A call whose arguments have gone into the template.
-pub struct Run<'a> {
-    commands: &'a Commands,
-    tool: &'a Tool,
+/// A command that is ready to run: a call's arguments have gone into the tool's template.
+pub struct PreparedCommand<'a> {
+    commands: &'a CommandTools,
+    tool: &'a ResolvedCommand,
     line: CommandLine,
 }
 
-impl Commands {
+impl CommandTools {
     pub fn new(server: &Server, config: &Config) -> anyhow::Result<Self> {
         let launcher = Launcher::new(server, config)?;
         let mut tools = HashMap::new();
         for (name, settings) in &server.run {
-            let tool = Tool::new(settings, &launcher, config).with_context(|| format!("run.{name}"))?;
+            let tool = ResolvedCommand::new(settings, &launcher, config).with_context(|| format!("run.{name}"))?;
             tools.insert(name.clone(), tool);
         }
         let room = Semaphore::new(server.max_instances.map_or(DEFAULT_RUNS, |count| count.get().into()));
@@ -64,16 +66,16 @@ impl Commands {
     }
 
     /// The error says why the arguments cannot be accepted.
-    pub fn prepare(&self, tool: &str, arguments: &Json) -> Result<Run<'_>, String> {
+    pub fn prepare(&self, tool: &str, arguments: &Json) -> Result<PreparedCommand<'_>, String> {
         let tool = self.tools.get(tool).ok_or("there is no such tool")?;
-        Ok(Run { commands: self, line: tool.settings.line(arguments)?, tool })
+        Ok(PreparedCommand { commands: self, line: tool.settings.line(arguments)?, tool })
     }
 }
 
-impl Tool {
+impl ResolvedCommand {
     fn new(settings: &CommandTool, launcher: &Launcher, config: &Config) -> anyhow::Result<Self> {
         let credentials =
-            settings.credentials.iter().map(|(name, secret)| Ok((name.clone(), Credential::new(secret, config)?)));
+            settings.credentials.iter().map(|(name, secret)| Ok((name.clone(), ToolCredential::new(secret, config)?)));
         Ok(Self {
             settings: settings.clone(),
             redactor: config.redactor.clone(),
@@ -84,7 +86,7 @@ impl Tool {
     }
 
     /// A `CallToolResult`. There is no `status` if the program was stopped for printing too much.
-    fn result(&self, status: Option<ExitStatus>, stdout: &Output, stderr: &Output) -> Raw {
+    fn result(&self, status: Option<ExitStatus>, stdout: &CapturedOutput, stderr: &CapturedOutput) -> Raw {
         let code = status.and_then(|status| status.code());
         let is_success = |code: i32| code == 0 || self.settings.success.iter().any(|other| code == i32::from(*other));
         let failure = status.filter(|_| !code.is_some_and(is_success));
@@ -108,9 +110,9 @@ impl Tool {
     }
 }
 
-impl Run<'_> {
+impl PreparedCommand<'_> {
     /// Dropping the future kills the program and all that it started. `began_sending` is set before the program starts.
-    pub async fn finish(self, effect: Effect, began_sending: &AtomicBool) -> Result<Raw, Fault> {
+    pub async fn finish(self, effect: Effect, began_sending: &AtomicBool) -> Result<Raw, UpstreamFault> {
         let Self { commands, tool, line } = self;
         let _permit = commands.room.acquire().await;
         let mut variables = Vec::new();
@@ -122,15 +124,18 @@ impl Run<'_> {
         }
         began_sending.store(true, Ordering::Relaxed);
         let (mut process, pipes) = commands.launcher.spawn(&tool.program, line.args, variables).await?;
-        let (mut stdout, mut stderr) = (Output::new(tool.max_output), Output::new(tool.max_output));
+        let (mut stdout, mut stderr) = (CapturedOutput::new(tool.max_output), CapturedOutput::new(tool.max_output));
         // To stop a write half-way could do harm.
         let may_stop = effect == Effect::Read;
-        let attended = attend(&mut process, pipes, line.stdin, (&mut stdout, &mut stderr), may_stop);
+        let attended = drive_process(&mut process, pipes, line.stdin, (&mut stdout, &mut stderr), may_stop);
         let status = match tool.settings.timeout {
-            Some(limit) => timeout(limit.0, attended).await.map_err(|_| Fault::Timeout(limit.0))?,
+            Some(limit) => timeout(limit.0, attended).await.map_err(|_| UpstreamFault::Timeout(limit.0))?,
             None => attended.await,
         };
-        match status.transpose().map_err(|error| Fault::Failed(format!("lost sight of its program ({error})")))? {
+        match status
+            .transpose()
+            .map_err(|error| UpstreamFault::Failed(format!("lost sight of its program ({error})")))?
+        {
             Some(status) if process.never_ran(status) => {
                 let fault = sandbox_fault(&String::from_utf8_lossy(&stderr.bytes), &tool.redactor);
                 tracing::warn!("`{}` {fault}", tool.program.display());
@@ -142,11 +147,11 @@ impl Run<'_> {
 }
 
 /// Feeds and reads the program until it exits. `None` if it is left early, with its output full.
-async fn attend(
+async fn drive_process(
     process: &mut Process,
     pipes: Pipes,
     input: String,
-    (stdout, stderr): (&mut Output, &mut Output),
+    (stdout, stderr): (&mut CapturedOutput, &mut CapturedOutput),
     may_stop: bool,
 ) -> Option<std::io::Result<ExitStatus>> {
     let Pipes { mut stdin, stdout: out_pipe, stderr: error_pipe } = pipes;
@@ -171,20 +176,22 @@ async fn attend(
     };
     process.kill();
     // A process that left the group may keep the pipes open.
-    if !has_read_all && let Ok(Err(Full)) = timeout(GRACE, reading).await {
+    if !has_read_all && let Ok(Err(OutputFull)) = timeout(GRACE, reading).await {
         return None;
     }
     Some(status)
 }
 
-struct Output {
+/// The bytes that a program has printed on one pipe, up to a cap.
+struct CapturedOutput {
     bytes: Vec<u8>,
     cap: usize,
 }
 
-struct Full;
+/// The error for a program that has printed more than is kept.
+struct OutputFull;
 
-impl Output {
+impl CapturedOutput {
     fn new(cap: usize) -> Self {
         Self { bytes: Vec::new(), cap }
     }
@@ -197,10 +204,10 @@ impl Output {
         self.bytes.len() > self.cap
     }
 
-    async fn read(&mut self, mut pipe: impl AsyncRead + Unpin, may_stop: bool) -> Result<(), Full> {
+    async fn read(&mut self, mut pipe: impl AsyncRead + Unpin, may_stop: bool) -> Result<(), OutputFull> {
         let _ = (&mut pipe).take(self.room() as u64).read_to_end(&mut self.bytes).await;
         if may_stop && self.room() == 0 {
-            return Err(Full);
+            return Err(OutputFull);
         }
         let _ = tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await;
         Ok(())

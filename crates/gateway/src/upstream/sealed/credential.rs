@@ -3,18 +3,19 @@
 use std::path::PathBuf;
 
 use toolgate_core::config::{Config, Secret};
-use toolgate_core::redact::{InUse, Redactor};
+use toolgate_core::redact::{Redactor, TokenGuard};
 
-use crate::upstream::fault::Fault;
+use crate::upstream::fault::UpstreamFault;
 
-pub struct Credential {
+/// A sealed tool's secret, which is read anew for each call.
+pub struct ToolCredential {
     secret: Secret,
     base: PathBuf,
     first: String,
     redactor: Redactor,
 }
 
-impl Credential {
+impl ToolCredential {
     /// Fails if there is no value now, so that the operator hears of it at the start.
     pub fn new(secret: &Secret, config: &Config) -> anyhow::Result<Self> {
         let value = secret.read(&config.base, &config.redactor)?;
@@ -27,8 +28,8 @@ impl Credential {
     }
 
     /// A file that has gone fails the call: removing it is how a credential is withdrawn.
-    /// The call keeps the `InUse` until it ends, since the file may change many times meanwhile.
-    pub async fn read(&self) -> Result<(String, Option<InUse>), Fault> {
+    /// The call keeps the `TokenGuard` until it ends, since the file may change many times meanwhile.
+    pub async fn read(&self) -> Result<(String, Option<TokenGuard>), UpstreamFault> {
         if matches!(self.secret, Secret::Value(_)) {
             return Ok((self.first(), None));
         }
@@ -45,7 +46,7 @@ impl Credential {
 }
 
 /// The agent is not told where credentials are kept.
-pub fn unusable(cause: &anyhow::Error) -> Fault {
+pub fn unusable(cause: &anyhow::Error) -> UpstreamFault {
     tracing::error!("a call was not made: {cause:#}");
-    Fault::failed("has no usable credential, so nothing was sent. The gateway's log tells its operator why")
+    UpstreamFault::failed("has no usable credential, so nothing was sent. The gateway's log tells its operator why")
 }

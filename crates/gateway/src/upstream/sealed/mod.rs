@@ -12,40 +12,42 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use toolgate_core::call::{Code, Refusal};
-use toolgate_core::catalog::{Action, Definition};
+use toolgate_core::catalog::{Action, ToolDefinition};
 use toolgate_core::config::{Config, Server};
 use toolgate_core::json::{Json, Object, Raw};
 use toolgate_core::redact::Redactor;
 
-use super::fault::Fault;
-use super::setup::Setup;
+use super::fault::UpstreamFault;
+use super::setup::ServerSetup;
 use crate::ledger::Cleared;
-use crate::mcp::{Hello, List, Listing, Reply, Revision, error};
+use crate::mcp::{Hello, ListKind, Listing, Reply, Revision, error};
 
 /// Further calls wait, within their time limit.
 const MAX_IN_FLIGHT: usize = 256;
 
-pub struct Sealed {
+/// A server whose tools the config describes, and which the gateway runs itself.
+pub struct SealedServer {
     hello: Arc<Hello>,
     definitions: Vec<Raw>,
     tools: HashMap<String, Action>,
-    runner: Runner,
+    runner: ToolRunner,
     room: Semaphore,
 }
 
-enum Runner {
-    Http(http::Api),
-    Command(command::Commands),
+/// What runs a sealed server's tools: HTTP requests, or commands.
+enum ToolRunner {
+    Http(http::HttpTools),
+    Command(command::CommandTools),
 }
 
-impl Sealed {
+impl SealedServer {
     pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let runner = match &server.http {
-            Some(api) => Runner::Http(http::Api::new(name, api, config)?),
-            None => Runner::Command(command::Commands::new(server, config)?),
+            Some(api) => ToolRunner::Http(http::HttpTools::new(name, api, config)?),
+            None => ToolRunner::Command(command::CommandTools::new(server, config)?),
         };
         let definitions = [server.own_tools(), server.imported_tools()].concat();
-        let parsed = definitions.iter().filter_map(|definition| Definition::parse(definition).ok());
+        let parsed = definitions.iter().filter_map(|definition| ToolDefinition::parse(definition).ok());
         let tools = parsed.map(|tool| (tool.name().to_owned(), Action::tool(name, server, &tool))).collect();
         let hello = Hello {
             revision: Revision::November2025,
@@ -60,14 +62,17 @@ impl Sealed {
         Arc::clone(&self.hello)
     }
 
-    pub fn list(&self, list: List) -> Listing {
-        Listing { items: if list == List::Tools { self.definitions.clone() } else { Vec::new() }, ..Listing::default() }
+    pub fn list(&self, list: ListKind) -> Listing {
+        Listing {
+            items: if list == ListKind::Tools { self.definitions.clone() } else { Vec::new() },
+            ..Listing::default()
+        }
     }
 
     pub fn address(&self) -> Option<(&str, u16)> {
         match &self.runner {
-            Runner::Http(api) => api.address(),
-            Runner::Command(_) => None,
+            ToolRunner::Http(api) => api.address(),
+            ToolRunner::Command(_) => None,
         }
     }
 
@@ -77,7 +82,7 @@ impl Sealed {
     }
 
     /// Dropping the future cancels the call.
-    pub async fn execute(&self, cleared: Cleared, meta: &Object, setup: &Setup) -> Result<Reply, Refusal> {
+    pub async fn execute(&self, cleared: Cleared, meta: &Object, setup: &ServerSetup) -> Result<Reply, Refusal> {
         if cleared.method() != "tools/call" {
             return Ok(Err(Self::only_tools()));
         }
@@ -98,7 +103,7 @@ impl Sealed {
         let run = async {
             let _permit = self.room.acquire().await;
             Ok(match &self.runner {
-                Runner::Http(api) => {
+                ToolRunner::Http(api) => {
                     api.call(
                         api.prepare(&name, &arguments).map_err(invalid)?,
                         meta.string("traceparent"),
@@ -106,15 +111,15 @@ impl Sealed {
                     )
                     .await
                 }
-                Runner::Command(commands) => {
+                ToolRunner::Command(commands) => {
                     commands.prepare(&name, &arguments).map_err(invalid)?.finish(cleared.effect(), &began_sending).await
                 }
             })
         };
         let result = match setup.stopping.run_until_cancelled(timeout(setup.timeout, run)).await {
             Some(Ok(result)) => result?,
-            Some(Err(_)) => Err(Fault::Timeout(setup.timeout)),
-            None => Err(Fault::failed("was stopped")),
+            Some(Err(_)) => Err(UpstreamFault::Timeout(setup.timeout)),
+            None => Err(UpstreamFault::failed("was stopped")),
         };
         result.map(Ok).map_err(|fault| fault.refusal_of_call(setup, began_sending.load(Ordering::Relaxed)))
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use smol_str::SmolStr;
 use toolgate_core::call::{Circumstance, Code, DecisionRecord, Effect, Refusal, RequestRecord};
-use toolgate_core::catalog::Kind;
+use toolgate_core::catalog::ActionKind;
 use toolgate_core::config::{Budget, Selector};
 use toolgate_core::json::Json;
 use toolgate_core::policy::shape::UNCHECKED_FOLDER;
@@ -15,9 +15,10 @@ use toolgate_core::text::matches_stars;
 
 use crate::recorded;
 
+/// The reason why a recorded call cannot be judged exactly.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Doubt {
+pub enum InexactCause {
     Redacted,
     Cut,
     Defaults,
@@ -29,7 +30,7 @@ pub enum Doubt {
     Precheck,
 }
 
-impl Doubt {
+impl InexactCause {
     pub fn meaning(self) -> &'static str {
         match self {
             Self::Redacted => "the rules read an argument that was redacted",
@@ -45,33 +46,33 @@ impl Doubt {
     }
 }
 
-/// What is not known about a run.
+/// The parts of a run's state that cannot be rebuilt from the journal.
 #[derive(Debug, Default)]
-pub(super) struct Unknown {
+pub(super) struct RunGaps {
     pub history: bool,
     pub bytes_out: bool,
     pub sums: bool,
     pub seen: BTreeSet<String>,
 }
 
-/// The arguments whose values the journal lacks.
-pub struct Lost {
-    doubt: Doubt,
+/// The arguments of a call whose values the journal lacks.
+pub struct MissingArguments {
+    doubt: InexactCause,
     /// Places in Cedar's context. `input` alone stands for all arguments.
     paths: Vec<Vec<SmolStr>>,
 }
 
-impl Lost {
+impl MissingArguments {
     pub fn of(request: &RequestRecord, shaped: &Shaped) -> Self {
         let input = SmolStr::new_static("input");
         if request.detail.is_cut() {
-            return Self { doubt: Doubt::Cut, paths: vec![vec![input]] };
+            return Self { doubt: InexactCause::Cut, paths: vec![vec![input]] };
         }
         let mut paths = Vec::new();
         if request.detail.redacted {
             find_marks(&shaped.arguments, &mut vec![input.clone()], &mut paths);
         }
-        let doubt = if paths.is_empty() { Doubt::Defaults } else { Doubt::Redacted };
+        let doubt = if paths.is_empty() { InexactCause::Defaults } else { InexactCause::Redacted };
         if request.detail.circumstance == Some(Circumstance::OtherDefaults) {
             let fields = shaped.action.iter().flat_map(|action| &action.input.fields);
             let left_out = fields.filter(|(name, _)| shaped.arguments.get(name).is_none_or(|it| *it == Json::Null));
@@ -99,11 +100,21 @@ impl Lost {
             .any(|sum| sum.tools.iter().any(|tools| matches_stars(tools, action)) && self.is_read_by(&sum.argument))
     }
 
-    /// Puts what was recorded in the place of what cannot be derived again. Gives a doubt if that may differ.
-    pub fn mend(&self, shaped: &mut Shaped, request: &RequestRecord, decision: &DecisionRecord) -> Option<Doubt> {
+    /// Fills in recorded values for what cannot be derived again. Returns a cause if they may differ.
+    pub fn fill_from_record(
+        &self,
+        shaped: &mut Shaped,
+        request: &RequestRecord,
+        decision: &DecisionRecord,
+    ) -> Option<InexactCause> {
         let action = shaped.action.clone()?;
-        if action.kind != Kind::Tool {
-            return request.about.resources.iter().any(|resource| resource.contains(MARK)).then_some(Doubt::Redacted);
+        if action.kind != ActionKind::Tool {
+            return request
+                .about
+                .resources
+                .iter()
+                .any(|resource| resource.contains(MARK))
+                .then_some(InexactCause::Redacted);
         }
         if self.is_empty() {
             return None;
@@ -180,9 +191,9 @@ pub(super) fn doubt(
     rulebook: &Rulebook,
     request: &RequestRecord,
     shaped: &Shaped,
-    lost: &Lost,
-    run: &Unknown,
-) -> Option<Doubt> {
+    lost: &MissingArguments,
+    run: &RunGaps,
+) -> Option<InexactCause> {
     let config = rulebook.config();
     let has_mark = || shaped.caller.claims.values().flatten().any(|value| value.contains(MARK));
     let lacks_claims = rulebook.reads_claims() && (recorded::lacks_claims(request, config) || has_mark());
@@ -190,8 +201,8 @@ pub(super) fn doubt(
         return None;
     }
     let facts = Facts { run: &Run::default(), now: request.time, approved: false };
-    let hearings: Vec<_> = shaped.judged().filter_map(|part| rulebook.hearing(part, &facts)).collect();
-    let rules = || hearings.iter().flat_map(|hearing| &hearing.pairs).flat_map(|pair| &pair.rules);
+    let evaluations: Vec<_> = shaped.judged().filter_map(|part| rulebook.evaluation(part, &facts)).collect();
+    let rules = || evaluations.iter().flat_map(|evaluation| &evaluation.pairs).flat_map(|pair| &pair.rules);
     let reads = |path: &[&str]| rules().any(|rule| rule.reads.needs(path));
     let limits = |is_set: fn(&Budget) -> bool| !shaped.continues && budgets(rulebook, shaped).any(is_set);
     let limits_bytes = shaped.is_external() && limits(|budget| budget.bytes_out.is_some());
@@ -226,11 +237,11 @@ pub(super) fn doubt(
     };
     let doubts = [
         (reads_lost, lost.doubt),
-        (lacks_claims && reads(&["claims"]), Doubt::Claims),
-        (run.seen.iter().any(|name| reads(&["run", "seen", name])), Doubt::Seen),
-        (run.bytes_out && (limits_bytes || reads(&["run", "bytes_out"])), Doubt::Spending),
-        (run.sums && is_summed(), Doubt::Spending),
-        (run.history && (reads(&["run"]) || has_run_limits()), Doubt::History),
+        (lacks_claims && reads(&["claims"]), InexactCause::Claims),
+        (run.seen.iter().any(|name| reads(&["run", "seen", name])), InexactCause::Seen),
+        (run.bytes_out && (limits_bytes || reads(&["run", "bytes_out"])), InexactCause::Spending),
+        (run.sums && is_summed(), InexactCause::Spending),
+        (run.history && (reads(&["run"]) || has_run_limits()), InexactCause::History),
     ];
     doubts.into_iter().find_map(|(holds, doubt)| holds.then_some(doubt))
 }

@@ -2,20 +2,21 @@
 
 mod exact;
 mod prechecks;
-mod world;
+mod state;
 
 use std::collections::BTreeMap;
 
-pub use exact::Doubt;
-pub(super) use exact::Lost;
+pub use exact::InexactCause;
+pub(super) use exact::MissingArguments;
 use serde::Serialize;
+use state::{ReplayOutcome, ReplayState};
 use toolgate_core::call::{Code, Decision, DecisionRecord, JournalRecord, RequestRecord};
 use toolgate_core::policy::Rulebook;
-use world::{Finding, World};
 
-use super::journal::{Journal, Reading, Selection};
-use super::tally::{Example, Tally, ToolNames, agent_of};
+use super::journal::{Journal, JournalVisitor, Selection};
+use super::tally::{BoundedTable, ExampleCall, ToolNames, agent_of};
 
+/// The result of `toolgate replay`.
 /// Each decision counts in exactly one of `unchanged`, `flipped`, `inexact` and `standing`.
 #[derive(Debug, Default, Serialize)]
 pub struct Replay {
@@ -29,12 +30,13 @@ pub struct Replay {
     /// How many of the calls that were judged exactly the rules allow.
     pub allowed: u64,
     /// The commonest first.
-    pub flips: Vec<Flips>,
+    pub flips: Vec<FlipRow>,
     /// Flipped calls that are in no row of `flips`, or in one that stands for many unknown tools.
     pub flips_folded: u64,
-    pub doubts: Vec<Doubts>,
+    pub doubts: Vec<InexactRow>,
 }
 
+/// A kind of changed decision: the old and new decisions, the agent, the tool and the cause.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Flip {
     pub was: Decision,
@@ -46,19 +48,21 @@ pub struct Flip {
     pub policies: Vec<String>,
 }
 
+/// The calls whose decisions changed in the same way.
 #[derive(Debug, Serialize)]
-pub struct Flips {
+pub struct FlipRow {
     #[serde(flatten)]
     pub flip: Flip,
     pub calls: u64,
-    pub example: Example,
+    pub example: ExampleCall,
 }
 
+/// The calls that could not be judged exactly for one cause.
 #[derive(Debug, Serialize)]
-pub struct Doubts {
-    pub cause: Doubt,
+pub struct InexactRow {
+    pub cause: InexactCause,
     pub calls: u64,
-    pub example: Example,
+    pub example: ExampleCall,
 }
 
 /// Runs are rebuilt from every call, and only those selected are counted.
@@ -68,48 +72,49 @@ pub async fn replay(
     selection: &Selection,
     progress: impl FnMut(i64),
 ) -> anyhow::Result<Replay> {
-    let mut counter = Counter {
-        world: World::new(rulebook, journal.seqs.start > 1),
+    let mut counter = ReplayCounter {
+        state: ReplayState::new(rulebook, journal.seqs.start > 1),
         selection,
         replay: Replay { rulebook: rulebook.digest().to_owned(), ..Replay::default() },
         names: ToolNames::default(),
-        flips: Tally::default(),
+        flips: BoundedTable::default(),
         doubts: BTreeMap::new(),
     };
     journal.read(&mut counter, progress).await?;
-    let Counter { mut replay, names, flips, doubts, .. } = counter;
+    let ReplayCounter { mut replay, names, flips, doubts, .. } = counter;
     replay.flips_folded = flips.folded + names.folded;
-    replay.flips = flips.rows.into_iter().map(|(flip, (calls, example))| Flips { flip, calls, example }).collect();
+    replay.flips = flips.rows.into_iter().map(|(flip, (calls, example))| FlipRow { flip, calls, example }).collect();
     replay.flips.sort_by_key(|flips| std::cmp::Reverse(flips.calls));
     replay.doubts = doubts.into_values().collect();
     Ok(replay)
 }
 
-struct Counter<'a> {
-    world: World<'a>,
+/// Judges each recorded call again, and counts the results.
+struct ReplayCounter<'a> {
+    state: ReplayState<'a>,
     selection: &'a Selection,
     replay: Replay,
     names: ToolNames,
-    flips: Tally<Flip, (u64, Example)>,
-    doubts: BTreeMap<Doubt, Doubts>,
+    flips: BoundedTable<Flip, (u64, ExampleCall)>,
+    doubts: BTreeMap<InexactCause, InexactRow>,
 }
 
-impl Reading for Counter<'_> {
+impl JournalVisitor for ReplayCounter<'_> {
     fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) {
-        let finding = self.world.judge(request, decision);
+        let finding = self.state.judge(request, decision);
         if !self.selection.holds(request) {
             return;
         }
         let was = decision.decision();
         self.replay.calls += 1;
         match finding {
-            Finding::Stands => self.replay.standing += 1,
-            Finding::Inexact(cause) => {
+            ReplayOutcome::Stands => self.replay.standing += 1,
+            ReplayOutcome::Inexact(cause) => {
                 self.replay.inexact += 1;
-                let new = || Doubts { cause, calls: 0, example: Example::of(request) };
+                let new = || InexactRow { cause, calls: 0, example: ExampleCall::of(request) };
                 self.doubts.entry(cause).or_insert_with(new).calls += 1;
             }
-            Finding::Judged(verdict) => {
+            ReplayOutcome::Judged(verdict) => {
                 self.replay.allowed += u64::from(verdict.decision == Decision::Allow);
                 if verdict.decision == was {
                     self.replay.unchanged += 1;
@@ -118,15 +123,15 @@ impl Reading for Counter<'_> {
                 self.replay.flipped += 1;
                 let ((server, tool), agent, code) = (self.names.of(request), agent_of(request), verdict.code());
                 let flip = Flip { was, now: verdict.decision, agent, server, tool, code, policies: verdict.policies };
-                self.flips.row(flip, || (0, Example::of(request))).into_iter().for_each(|(calls, _)| *calls += 1);
+                self.flips.row(flip, || (0, ExampleCall::of(request))).into_iter().for_each(|(calls, _)| *calls += 1);
             }
         }
     }
 
     fn other(&mut self, record: &JournalRecord) {
         match record {
-            JournalRecord::Executed(executed) => self.world.settle(executed),
-            JournalRecord::Notice { notice, .. } => self.world.follow(notice),
+            JournalRecord::Executed(executed) => self.state.settle(executed),
+            JournalRecord::Notice { notice, .. } => self.state.follow(notice),
             JournalRecord::Requested(_) | JournalRecord::Decided(_) => {}
         }
     }

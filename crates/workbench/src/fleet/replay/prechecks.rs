@@ -1,4 +1,4 @@
-//! What the rules on trial make of a recorded precheck: they judge its read too.
+//! Replays recorded prechecks. The rules being replayed also judge each precheck's read.
 
 use std::collections::BTreeMap;
 
@@ -6,25 +6,26 @@ use toolgate_core::call::{CallId, Code, Decision, DecisionRecord};
 use toolgate_core::policy::{Facts, Rulebook, Run, Shaped};
 use toolgate_core::redact::MARK;
 
-use super::exact::Doubt;
-use super::world::Finding;
+use super::exact::InexactCause;
+use super::state::ReplayOutcome;
 use crate::recorded;
 
 /// The most writes that can await their decision at one point of the journal.
 const MAX_UNDECIDED: usize = 65_536;
 
-/// By write, whether its read was allowed, and whether it is now if that can be told.
+/// The decisions on precheck reads, by the id of their write.
+/// Each says whether the read was allowed, and whether it is now, if that can be told.
 #[derive(Default)]
-pub(super) struct Prechecks(BTreeMap<CallId, (bool, Option<bool>)>);
+pub(super) struct PrecheckDecisions(BTreeMap<CallId, (bool, Option<bool>)>);
 
-impl Prechecks {
-    pub fn note(&mut self, decision: &DecisionRecord, finding: &Finding) {
+impl PrecheckDecisions {
+    pub fn note(&mut self, decision: &DecisionRecord, finding: &ReplayOutcome) {
         let Some(write) = decision.about.precheck_of else { return };
         let was_allowed = decision.decision() == Decision::Allow;
         let is_allowed = match finding {
-            Finding::Judged(verdict) => Some(verdict.decision == Decision::Allow),
-            Finding::Stands => Some(was_allowed),
-            Finding::Inexact(_) => None,
+            ReplayOutcome::Judged(verdict) => Some(verdict.decision == Decision::Allow),
+            ReplayOutcome::Stands => Some(was_allowed),
+            ReplayOutcome::Inexact(_) => None,
         };
         self.0.insert(write, (was_allowed, is_allowed));
         if self.0.len() > MAX_UNDECIDED {
@@ -33,7 +34,12 @@ impl Prechecks {
     }
 
     /// Fails the precheck of a write whose read is now denied, or says that its values are not at hand.
-    pub fn apply(&mut self, rulebook: &Rulebook, shaped: &mut Shaped, decision: &DecisionRecord) -> Option<Doubt> {
+    pub fn apply(
+        &mut self,
+        rulebook: &Rulebook,
+        shaped: &mut Shaped,
+        decision: &DecisionRecord,
+    ) -> Option<InexactCause> {
         let read = self.0.remove(&decision.about.call);
         shaped.action.as_ref()?.precheck()?;
         let has_failed = decision.codes().any(|code| code == Code::PrecheckFailed);
@@ -53,7 +59,7 @@ impl Prechecks {
             Some((_, None)) => false,
             _ => has_failed || (!shaped.lacks_precheck() && !reads_redacted(rulebook, shaped, decision)),
         };
-        (!is_exact).then_some(Doubt::Precheck)
+        (!is_exact).then_some(InexactCause::Precheck)
     }
 }
 
@@ -61,7 +67,7 @@ fn reads_redacted(rulebook: &Rulebook, shaped: &Shaped, decision: &DecisionRecor
     let values = shaped.precheck.iter().flat_map(|values| values.members());
     values.filter(|(_, value)| value.canonical().contains(MARK)).any(|(name, _)| {
         let facts = Facts { run: &Run::default(), now: decision.time, approved: false };
-        let pairs = rulebook.hearing(shaped, &facts).into_iter().flat_map(|hearing| hearing.pairs);
+        let pairs = rulebook.evaluation(shaped, &facts).into_iter().flat_map(|evaluation| evaluation.pairs);
         pairs.flat_map(|pair| pair.rules).any(|rule| rule.reads.needs(&["precheck", name]))
     })
 }

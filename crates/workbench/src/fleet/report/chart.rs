@@ -4,12 +4,12 @@ use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 use toolgate_core::text::visible;
 
-use super::Counts;
+use super::CallCounts;
 
 const MAX_BARS: usize = 10;
 
 /// The class, name and size of each part of a bar.
-pub(super) fn parts(counts: &Counts) -> [(&'static str, &'static str, u64); 4] {
+pub(super) fn parts(counts: &CallCounts) -> [(&'static str, &'static str, u64); 4] {
     [
         ("is-allowed", "allowed", counts.allowed),
         ("is-logged", "would be denied", counts.would_deny),
@@ -18,7 +18,7 @@ pub(super) fn parts(counts: &Counts) -> [(&'static str, &'static str, u64); 4] {
     ]
 }
 
-pub(super) fn trend(steps: &[(Timestamp, Counts)], step: i64) -> Markup {
+pub(super) fn trend(steps: &[(Timestamp, CallCounts)], step: i64) -> Markup {
     let most = steps.iter().map(|(_, counts)| counts.calls).max().unwrap_or(0);
     let pattern = if step >= 86_400 {
         "%Y-%m-%d"
@@ -27,7 +27,7 @@ pub(super) fn trend(steps: &[(Timestamp, Counts)], step: i64) -> Markup {
     } else {
         "%H:%M:%S"
     };
-    let time = |step: Option<&(Timestamp, Counts)>| {
+    let time = |step: Option<&(Timestamp, CallCounts)>| {
         step.map(|(start, _)| start.strftime(pattern).to_string()).unwrap_or_default()
     };
     let length =
@@ -43,7 +43,7 @@ pub(super) fn trend(steps: &[(Timestamp, Counts)], step: i64) -> Markup {
 }
 
 /// `rows` come with the busiest first.
-pub(super) fn bars(rows: &[(String, Counts)]) -> Markup {
+pub(super) fn bars(rows: &[(String, CallCounts)]) -> Markup {
     let most = rows.first().map_or(0, |(_, counts)| counts.calls);
     html! {
         figure {
@@ -57,7 +57,7 @@ pub(super) fn bars(rows: &[(String, Counts)]) -> Markup {
     }
 }
 
-fn stack(name: &str, counts: &Counts, most: u64, extent: &str) -> Markup {
+fn stack(name: &str, counts: &CallCounts, most: u64, extent: &str) -> Markup {
     let parts = parts(counts).into_iter().filter(|(.., count)| *count > 0);
     let words: String = parts.clone().map(|(_, name, count)| format!(", {count} {name}")).collect();
     let label = format!("{}{words}", visible(name));

@@ -1,24 +1,26 @@
-//! One pass over the journal, into bounded tables.
+//! Counts the journal's calls in one pass, into tables of limited size.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
 use toolgate_core::call::{
-    About, Code, Decision, DecisionKind, DecisionRecord, Effect, JournalRecord, Outcome, RequestRecord,
+    CallSummary, Code, Decision, DecisionKind, DecisionRecord, Effect, JournalRecord, Outcome, RequestRecord,
 };
 
 use super::trend::Trend;
-use crate::fleet::approvals::Approvals;
-use crate::fleet::journal::{Reading, Selection};
-use crate::fleet::labels::{Held, RunLabels};
-use crate::fleet::tally::{Example, Tally, ToolNames, agent_of, clip};
+use crate::fleet::approvals::ApprovalHistory;
+use crate::fleet::journal::{JournalVisitor, Selection};
+use crate::fleet::labels::{RiskLabels, RunLabels};
+use crate::fleet::tally::{BoundedTable, ExampleCall, ToolNames, agent_of, clip};
 
 pub(super) const MAX_USERS: usize = 10;
 
-/// Each call is in one of `allowed`, `would_deny`, `denied` and `held`. One that was held and then decided is in two.
+/// The number of calls, by decision.
+/// Each call is in one of `allowed`, `would_deny`, `denied` and `held`.
+/// One that was held and then decided is in two.
 #[derive(Debug, Clone, Copy, Default, Serialize)]
-pub struct Counts {
+pub struct CallCounts {
     pub calls: u64,
     pub allowed: u64,
     /// Not allowed by the rules, and run all the same in log-only mode.
@@ -30,7 +32,7 @@ pub struct Counts {
     pub last_used: Option<Timestamp>,
 }
 
-impl Counts {
+impl CallCounts {
     fn of(request: &RequestRecord, decision: &DecisionRecord) -> Self {
         let is_first = decision.seq == request.seq + 1;
         let waits = decision.detail.kind == DecisionKind::Held || decision.detail.code == Some(Code::ApprovalRequired);
@@ -57,100 +59,105 @@ impl Counts {
     }
 }
 
+/// The report's figures for one agent.
 #[derive(Default)]
-pub(super) struct Agent {
-    pub counts: Counts,
+pub(super) struct AgentStats {
+    pub counts: CallCounts,
     pub owner: Option<String>,
     /// At most one more than `MAX_USERS`.
     pub users: BTreeSet<String>,
 }
 
+/// The report's figures for one tool.
 #[derive(Default)]
-pub(super) struct Tool {
-    pub counts: Counts,
+pub(super) struct ToolStats {
+    pub counts: CallCounts,
     pub effect: Option<Effect>,
     pub failed: u64,
 }
 
-pub(super) struct Denials {
-    pub counts: Counts,
-    pub example: Example,
+/// The report's figures for one kind of denial, with an example.
+pub(super) struct DenialStats {
+    pub counts: CallCounts,
+    pub example: ExampleCall,
     pub message: String,
 }
 
+/// A run that had both the `sensitive` and the `untrusted` label.
 pub(super) struct RiskyRun {
     pub agent: String,
     pub user: Option<String>,
     /// Its first selected record with both labels.
     pub since: Timestamp,
     /// What it did from then on.
-    pub counts: Counts,
+    pub counts: CallCounts,
 }
 
-/// The server and the tool.
-type ToolName = (String, String);
-/// The code, and the policies behind it.
-type Cause = (Option<Code>, Vec<String>);
+/// The names of a server and of one of its tools.
+type ToolKey = (String, String);
+/// The cause of a denial: its code, and the policies behind it.
+type DenialCause = (Option<Code>, Vec<String>);
 
-pub(super) struct Counter<'a> {
+/// Counts the journal's calls into the report's tables.
+pub(super) struct ReportCounter<'a> {
     pub selection: &'a Selection,
-    pub totals: Counts,
+    pub totals: CallCounts,
     pub first: Option<Timestamp>,
     pub trend: Trend,
     pub names: ToolNames,
-    pub agents: Tally<String, Agent>,
-    pub tools: Tally<ToolName, Tool>,
-    pub calls: Tally<(String, ToolName), Counts>,
-    pub causes: Tally<Cause, Denials>,
-    pub denials: Tally<(String, ToolName, Cause), Denials>,
-    pub risky_runs: Tally<String, RiskyRun>,
+    pub agents: BoundedTable<String, AgentStats>,
+    pub tools: BoundedTable<ToolKey, ToolStats>,
+    pub calls: BoundedTable<(String, ToolKey), CallCounts>,
+    pub causes: BoundedTable<DenialCause, DenialStats>,
+    pub denials: BoundedTable<(String, ToolKey, DenialCause), DenialStats>,
+    pub risky_runs: BoundedTable<String, RiskyRun>,
     /// Operators name policies, so these two need no limit.
     pub permits: BTreeMap<String, u64>,
-    pub log_only: BTreeMap<(String, Decision), (u64, Example)>,
-    pub approvals: Approvals,
+    pub log_only: BTreeMap<(String, Decision), (u64, ExampleCall)>,
+    pub approvals: ApprovalHistory,
     pub labels: RunLabels,
 }
 
-impl<'a> Counter<'a> {
+impl<'a> ReportCounter<'a> {
     pub fn new(selection: &'a Selection) -> Self {
         Self {
             selection,
-            totals: Counts::default(),
+            totals: CallCounts::default(),
             first: None,
             trend: Trend::default(),
             names: ToolNames::default(),
-            agents: Tally::default(),
-            tools: Tally::default(),
-            calls: Tally::default(),
-            causes: Tally::default(),
-            denials: Tally::default(),
-            risky_runs: Tally::default(),
+            agents: BoundedTable::default(),
+            tools: BoundedTable::default(),
+            calls: BoundedTable::default(),
+            causes: BoundedTable::default(),
+            denials: BoundedTable::default(),
+            risky_runs: BoundedTable::default(),
             permits: BTreeMap::new(),
             log_only: BTreeMap::new(),
-            approvals: Approvals::default(),
+            approvals: ApprovalHistory::default(),
             labels: RunLabels::default(),
         }
     }
 
     fn is_risky(&self, run: &str) -> bool {
-        self.labels.of(run) == Held { sensitive: true, untrusted: true }
+        self.labels.of(run) == RiskLabels { sensitive: true, untrusted: true }
     }
 
-    fn risky_run(&mut self, about: &About, agent: &str, since: Timestamp) -> Option<&mut RiskyRun> {
+    fn risky_run(&mut self, about: &CallSummary, agent: &str, since: Timestamp) -> Option<&mut RiskyRun> {
         let user = || about.user.as_deref().map(clip);
-        let new = || RiskyRun { agent: agent.to_owned(), user: user(), since, counts: Counts::default() };
+        let new = || RiskyRun { agent: agent.to_owned(), user: user(), since, counts: CallCounts::default() };
         self.is_risky(&about.run).then(|| self.risky_runs.row(clip(&about.run), new))?
     }
 }
 
-impl Reading for Counter<'_> {
+impl JournalVisitor for ReportCounter<'_> {
     fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) {
         let was_risky = self.is_risky(&request.about.run);
         self.labels.add(&decision.about.run, &decision.detail.labels);
         if !self.selection.holds(request) {
             return;
         }
-        let (counts, agent, tool) = (Counts::of(request, decision), agent_of(request), self.names.of(request));
+        let (counts, agent, tool) = (CallCounts::of(request, decision), agent_of(request), self.names.of(request));
         self.totals.add(&counts);
         self.first = Some(self.first.map_or(request.time, |first| first.min(request.time)));
         self.trend.add(request.time, &counts);
@@ -158,7 +165,7 @@ impl Reading for Counter<'_> {
         if let Some(run) = self.risky_run(&request.about, &agent, request.time).filter(|_| was_risky) {
             run.counts.add(&counts);
         }
-        if let Some(row) = self.agents.row(agent.clone(), Agent::default) {
+        if let Some(row) = self.agents.row(agent.clone(), AgentStats::default) {
             row.counts.add(&counts);
             // The recorded owner is that of the first agent in a chain.
             if request.detail.owner.is_some()
@@ -169,22 +176,23 @@ impl Reading for Counter<'_> {
             let has_room = row.users.len() <= MAX_USERS;
             row.users.extend(request.about.user.as_deref().filter(|_| has_room).map(clip));
         }
-        if let Some(row) = self.tools.row(tool.clone(), Tool::default) {
+        if let Some(row) = self.tools.row(tool.clone(), ToolStats::default) {
             row.counts.add(&counts);
             row.effect = row.effect.max(request.detail.effect);
         }
-        self.calls.row((agent.clone(), tool.clone()), Counts::default).into_iter().for_each(|row| row.add(&counts));
+        self.calls.row((agent.clone(), tool.clone()), CallCounts::default).into_iter().for_each(|row| row.add(&counts));
         for foreseen in &decision.detail.log_only {
             let row = self.log_only.entry((foreseen.policy.clone(), foreseen.decision));
-            row.or_insert_with(|| (0, Example::of(request))).0 += 1;
+            row.or_insert_with(|| (0, ExampleCall::of(request))).0 += 1;
         }
         if counts.allowed > 0 {
             decision.detail.policies.iter().for_each(|policy| *self.permits.entry(policy.clone()).or_default() += 1);
             return;
         }
-        let counts = Counts { calls: 1, ..counts };
+        let counts = CallCounts { calls: 1, ..counts };
         let message = || clip(decision.detail.message.as_deref().unwrap_or_default());
-        let new = || Denials { counts: Counts::default(), example: Example::of(request), message: message() };
+        let new =
+            || DenialStats { counts: CallCounts::default(), example: ExampleCall::of(request), message: message() };
         let cause = |code: Option<Code>| {
             let is_by_policy =
                 !matches!(code, Some(Code::NoPermit | Code::WritesOff | Code::RateLimited | Code::WarmingUp));
@@ -199,7 +207,7 @@ impl Reading for Counter<'_> {
         let weightiest = codes.iter().find(|code| **code == Code::Forbidden).or(codes.first()).copied();
         let new = || {
             let own = decision.detail.causes.iter().find(|cause| Some(cause.code) == weightiest);
-            Denials { message: own.map_or_else(message, |cause| clip(&cause.message)), ..new() }
+            DenialStats { message: own.map_or_else(message, |cause| clip(&cause.message)), ..new() }
         };
         self.denials.row((agent, tool, cause(weightiest)), new).into_iter().for_each(|row| row.counts.add(&counts));
     }

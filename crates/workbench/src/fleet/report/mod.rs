@@ -7,8 +7,8 @@ mod html;
 mod tables;
 mod trend;
 
-use count::Counter;
-pub use count::Counts;
+pub use count::CallCounts;
+use count::ReportCounter;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use toolgate_core::policy::Rulebook;
@@ -31,21 +31,22 @@ pub const TABLES: [&str; 12] = [
     "trend",
 ];
 
+/// The result of `toolgate report`.
 pub struct Report {
     pub selection: Selection,
-    pub totals: Counts,
+    pub totals: CallCounts,
     pub first: Option<Timestamp>,
     pub tables: Vec<Table>,
     /// What was folded away or could not be told.
     pub notes: Vec<String>,
     /// The length of one step of the trend, in seconds.
     step: i64,
-    trend: Vec<(Timestamp, Counts)>,
+    trend: Vec<(Timestamp, CallCounts)>,
     /// By name, the busiest first.
-    agents: Vec<(String, Counts)>,
+    agents: Vec<(String, CallCounts)>,
 }
 
-/// Every format shows the same tables.
+/// One table of the report. Every output format shows the same tables.
 pub struct Table {
     pub name: &'static str,
     pub title: &'static str,
@@ -60,7 +61,7 @@ pub async fn report(
     selection: &Selection,
     progress: impl FnMut(i64),
 ) -> anyhow::Result<Report> {
-    let mut counter = Counter::new(selection);
+    let mut counter = ReportCounter::new(selection);
     journal.read(&mut counter, progress).await?;
     Ok(tables::report(counter, rulebook))
 }

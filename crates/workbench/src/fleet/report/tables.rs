@@ -1,4 +1,4 @@
-//! From counts, and from what the config knows, to the report's tables.
+//! Builds the report's tables from the counts and the config.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,18 +8,18 @@ use serde_json::{Value, json};
 use toolgate_core::call::Effect;
 use toolgate_core::policy::Rulebook;
 
-use super::count::{Agent, Counter, Counts, MAX_USERS, Tool};
+use super::count::{AgentStats, CallCounts, MAX_USERS, ReportCounter, ToolStats};
 use super::{Report, Table};
-use crate::fleet::approvals::{Answers, HeldKind};
+use crate::fleet::approvals::{ApprovalCounts, HeldKind};
 
-/// Stands for the columns of `Counts`.
+/// Stands for the columns of `CallCounts`.
 const COUNTS: &str = "";
 
 macro_rules! row {
     ($($cell:expr),*) => { vec![$(json!($cell)),*] };
 }
 
-pub(super) fn report(mut counter: Counter<'_>, rulebook: Option<&Rulebook>) -> Report {
+pub(super) fn report(mut counter: ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Report {
     rulebook.into_iter().for_each(|rulebook| add_configured(&mut counter, rulebook));
     let trend = counter.trend.steps();
     let agents = busiest(&counter.agents.rows, |agent| agent.counts.calls);
@@ -43,7 +43,7 @@ pub(super) fn report(mut counter: Counter<'_>, rulebook: Option<&Rulebook>) -> R
         servers(&counter, rulebook),
         table("tools", "Tools", &["server", "tool", "effect", "failed", COUNTS], {
             let tools = busiest(&counter.tools.rows, |tool| tool.counts.calls).into_iter();
-            tools.map(|((server, tool), Tool { counts, effect, failed })| {
+            tools.map(|((server, tool), ToolStats { counts, effect, failed })| {
                 with(row![server, tool, effect, failed], counts)
             })
         }),
@@ -80,28 +80,28 @@ pub(super) fn report(mut counter: Counter<'_>, rulebook: Option<&Rulebook>) -> R
 }
 
 /// An agent that made no call belongs in the inventory too.
-fn add_configured(counter: &mut Counter<'_>, rulebook: &Rulebook) {
+fn add_configured(counter: &mut ReportCounter<'_>, rulebook: &Rulebook) {
     let selection = counter.selection;
     for (name, settings) in &rulebook.config().agents {
         if selection.run.is_none() && selection.agent.as_ref().is_none_or(|agent| agent == name) {
             counter.agents.rows.entry(name.clone()).or_default();
         }
-        if let Some(Agent { owner, .. }) = counter.agents.rows.get_mut(name) {
+        if let Some(AgentStats { owner, .. }) = counter.agents.rows.get_mut(name) {
             *owner = settings.owner.clone().or(owner.take());
         }
     }
 }
 
-fn causes(counter: &Counter<'_>) -> Table {
+fn causes(counter: &ReportCounter<'_>) -> Table {
     let rows = busiest(&counter.causes.rows, |row| row.counts.calls).into_iter().map(|((code, policies), row)| {
-        let Counts { calls, would_deny, denied, held, .. } = row.counts;
+        let CallCounts { calls, would_deny, denied, held, .. } = row.counts;
         row![code, policies, calls, would_deny, denied, held, row.example.subject, row.example.call]
     });
     let columns = ["cause", "policies", "calls", "would_deny", "denied", "held", "example", "example_call"];
     table("causes", "Why calls were not allowed", &columns, rows)
 }
 
-fn denials(counter: &Counter<'_>) -> Table {
+fn denials(counter: &ReportCounter<'_>) -> Table {
     let mut rows = busiest(&counter.denials.rows, |row| row.counts.calls);
     // In a shadow audit nearly every call lacks a permit, and would bury the few that a policy forbids.
     rows.sort_by_key(|((.., (_, policies)), _)| policies.is_empty());
@@ -112,7 +112,7 @@ fn denials(counter: &Counter<'_>) -> Table {
     table("denials", "Calls not allowed, by agent, tool and cause", &columns, rows)
 }
 
-fn log_only(counter: &Counter<'_>) -> Table {
+fn log_only(counter: &ReportCounter<'_>) -> Table {
     let rows = busiest(&counter.log_only, |(calls, _)| *calls).into_iter();
     let rows =
         rows.map(|((policy, decision), (calls, example))| row![policy, decision, calls, example.subject, example.call]);
@@ -124,10 +124,10 @@ fn log_only(counter: &Counter<'_>) -> Table {
     )
 }
 
-fn servers(counter: &Counter<'_>, rulebook: Option<&Rulebook>) -> Table {
+fn servers(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Table {
     let configured = rulebook.into_iter().flat_map(|rulebook| rulebook.catalog().servers());
     let mut servers: BTreeMap<_, _> = configured
-        .map(|(name, actions)| (name, (actions.tools.as_ref().map(BTreeMap::len), 0, Counts::default())))
+        .map(|(name, actions)| (name, (actions.tools.as_ref().map(BTreeMap::len), 0, CallCounts::default())))
         .collect();
     for ((server, _), tool) in &counter.tools.rows {
         let (_, used, counts) = servers.entry(server).or_default();
@@ -139,13 +139,13 @@ fn servers(counter: &Counter<'_>, rulebook: Option<&Rulebook>) -> Table {
     table("servers", "Servers", &["server", "tools", "tools_used", COUNTS], rows)
 }
 
-fn unused_permits(counter: &Counter<'_>, rulebook: Option<&Rulebook>) -> Table {
+fn unused_permits(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Table {
     let rules = rulebook.into_iter().flat_map(Rulebook::rules);
     let unused = rules.filter(|rule| !rule.is_forbid() && !counter.permits.contains_key(&rule.id));
     table("unused_permits", "Permits that allowed no call", &["policy"], unused.map(|rule| row![rule.id]))
 }
 
-fn unused_tools(counter: &Counter<'_>, rulebook: Option<&Rulebook>) -> Table {
+fn unused_tools(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Table {
     let mut rows = Vec::new();
     // With calls folded away, a tool that was used could pass for one that was not.
     if let Some(rulebook) = rulebook.filter(|_| counter.calls.folded == 0) {
@@ -173,16 +173,17 @@ fn unused_tools(counter: &Counter<'_>, rulebook: Option<&Rulebook>) -> Table {
     )
 }
 
-fn approvals(counter: &Counter<'_>) -> Table {
+fn approvals(counter: &ReportCounter<'_>) -> Table {
     let rows = busiest(&counter.approvals.kinds.rows, |answers| answers.asked).into_iter().map(|(kind, answers)| {
-        let (HeldKind { agent, user, server, tool, policies }, Answers { asked, approved, rejected }) = (kind, answers);
+        let (HeldKind { agent, user, server, tool, policies }, ApprovalCounts { asked, approved, rejected }) =
+            (kind, answers);
         row![agent, user, server, tool, policies, asked, approved, rejected, answers.is_always_approved()]
     });
     let columns = ["agent", "user", "server", "tool", "policies", "asked", "approved", "rejected", "always_approved"];
     table("approvals", "Held calls, and how people answered", &columns, rows)
 }
 
-fn notes(counter: &Counter<'_>, rulebook: Option<&Rulebook>) -> Vec<String> {
+fn notes(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Vec<String> {
     let full = [
         ("agents", counter.agents.folded),
         ("tools", counter.tools.folded),
@@ -224,8 +225,8 @@ fn table(
     Table { name, title, columns: columns.collect(), rows: rows.into_iter().collect() }
 }
 
-fn with(mut row: Vec<Value>, counts: &Counts) -> Vec<Value> {
-    let Counts { calls, allowed, would_deny, denied, held, writes, last_used } = counts;
+fn with(mut row: Vec<Value>, counts: &CallCounts) -> Vec<Value> {
+    let CallCounts { calls, allowed, would_deny, denied, held, writes, last_used } = counts;
     row.extend(row![calls, allowed, would_deny, denied, held, writes, seconds(*last_used)]);
     row
 }

@@ -4,17 +4,18 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::Counts;
+use super::CallCounts;
 
 const MAX_STEPS: i64 = 72;
 const DAY: i64 = 86_400;
 /// In seconds. Each divides the next, so that steps merge exactly. After the last they double.
 const STEPS: [i64; 11] = [1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, DAY, 7 * DAY];
 
+/// Call counts over time, in steps that grow with the journal's span.
 pub(super) struct Trend {
     pub step: i64,
     /// By the second at which the step starts.
-    counts: BTreeMap<i64, Counts>,
+    counts: BTreeMap<i64, CallCounts>,
 }
 
 impl Default for Trend {
@@ -24,7 +25,7 @@ impl Default for Trend {
 }
 
 impl Trend {
-    pub fn add(&mut self, time: Timestamp, counts: &Counts) {
+    pub fn add(&mut self, time: Timestamp, counts: &CallCounts) {
         self.add_at(time.as_second(), counts);
         while self.span().is_some_and(|(first, last)| (last - first) / self.step >= MAX_STEPS) {
             self.step = STEPS.into_iter().find(|step| *step > self.step).unwrap_or(self.step * 2);
@@ -32,7 +33,7 @@ impl Trend {
         }
     }
 
-    fn add_at(&mut self, second: i64, counts: &Counts) {
+    fn add_at(&mut self, second: i64, counts: &CallCounts) {
         self.counts.entry(second - second.rem_euclid(self.step)).or_default().add(counts);
     }
 
@@ -41,7 +42,7 @@ impl Trend {
     }
 
     /// Every step from the first to the last, the empty ones too.
-    pub fn steps(&self) -> Vec<(Timestamp, Counts)> {
+    pub fn steps(&self) -> Vec<(Timestamp, CallCounts)> {
         let starts = self.span().into_iter().flat_map(|(first, last)| (first..=last).step_by(self.step as usize));
         let step =
             |start| Some((Timestamp::from_second(start).ok()?, self.counts.get(&start).copied().unwrap_or_default()));
@@ -57,7 +58,7 @@ mod tests {
     fn steps_merge_and_lose_no_call_when_the_clock_jumps() {
         let mut trend = Trend::default();
         for second in (0..1000).map(|call| 1_800_000_000 + call * 977).chain([5]) {
-            trend.add(Timestamp::from_second(second).unwrap(), &Counts { calls: 1, ..Counts::default() });
+            trend.add(Timestamp::from_second(second).unwrap(), &CallCounts { calls: 1, ..CallCounts::default() });
         }
         assert!(trend.steps().len() <= 72);
         assert_eq!(trend.steps().iter().map(|(_, counts)| counts.calls).sum::<u64>(), 1001);

@@ -1,14 +1,14 @@
-//! From the values that arguments had to conditions that they all meet.
+//! Derives Cedar conditions that all observed values of an argument meet.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use toolgate_core::call::Effect;
-use toolgate_core::catalog::{Action, Field, OTHER_TOOL, Type, quoted};
+use toolgate_core::catalog::{Action, InputField, InputType, OTHER_TOOL, quoted};
 use toolgate_core::json::Json;
 use toolgate_core::paths::path;
 use toolgate_core::policy::Resource;
 
-use super::scopes::{Reach, Scopes, is_broad};
+use super::scopes::{ScopeExtent, ScopeSet, is_broad};
 
 const MAX_CHOICES: usize = 8;
 const MAX_CHOICE_BYTES: usize = 64;
@@ -25,27 +25,29 @@ const ADDRESS_WORDS: &str = "url uri link endpoint";
 const UNBOUNDED_WORDS: &str = "id number offset page line index cursor time timestamp date year since until start end at \
     content text body message query title subject sha command description";
 
+/// The values that were seen for each unbound argument of one action.
 #[derive(Clone, Default)]
-pub struct Arguments {
+pub struct ObservedArguments {
     calls: u64,
     /// By the name of each argument that no binding reads.
-    values: BTreeMap<String, Values>,
+    values: BTreeMap<String, ObservedValues>,
 }
 
+/// A summary of the values that were seen for one argument.
 #[derive(Clone, Default)]
-struct Values {
+struct ObservedValues {
     count: u64,
     /// Whether a value came up that no condition could be asked about.
-    is_wild: bool,
+    has_untestable_value: bool,
     /// Up to one more than `MAX_CHOICES`, as Cedar literals.
     choices: BTreeSet<String>,
     /// Decimals are in ten-thousandths.
     range: Option<(i64, i64)>,
-    paths: Scopes,
+    paths: ScopeSet,
     origins: BTreeSet<String>,
 }
 
-impl Arguments {
+impl ObservedArguments {
     /// Gives the bytes by which it grew. `is_lost` says which arguments the journal lacks.
     pub fn add(&mut self, action: &Action, given: &Json, is_lost: impl Fn(&str) -> bool) -> usize {
         let mut grown = 0;
@@ -56,13 +58,13 @@ impl Arguments {
             let Some(value) = value else { continue };
             if !self.values.contains_key(name) {
                 grown += 1024;
-                self.values.insert(name.clone(), Values::default());
+                self.values.insert(name.clone(), ObservedValues::default());
             }
             let Some(values) = self.values.get_mut(name) else { continue };
             values.count += 1;
             match (!is_unclear && !is_lost(name)).then(|| values.add(name, &field.value, value)).flatten() {
                 Some(bytes) => grown += bytes,
-                None => values.is_wild = true,
+                None => values.has_untestable_value = true,
             }
         }
         grown
@@ -73,7 +75,7 @@ impl Arguments {
         for (name, other) in &other.values {
             let values = self.values.entry(name.clone()).or_default();
             values.count += other.count;
-            values.is_wild |= other.is_wild;
+            values.has_untestable_value |= other.has_untestable_value;
             values.choices.extend(other.choices.iter().cloned());
             values.origins.extend(other.origins.iter().cloned());
             other.range.into_iter().for_each(|(least, most)| values.stretch(least, most));
@@ -96,7 +98,8 @@ impl Arguments {
             let (has, get) = access(name);
             let Some(values) = self.values.get(name) else {
                 // A switch such as `force` that was never given stays off.
-                let is_switch = field.value == Type::Bool && action.effect != Effect::Read && field.default.is_none();
+                let is_switch =
+                    field.value == InputType::Bool && action.effect != Effect::Read && field.default.is_none();
                 return is_switch.then(|| format!("!({has} && {get})"));
             };
             let condition = values.condition(name, &field.value, &get, is_enum(name), always)?;
@@ -122,19 +125,19 @@ impl Arguments {
     }
 }
 
-impl Values {
-    fn add(&mut self, name: &str, expected: &Type, value: &Json) -> Option<usize> {
+impl ObservedValues {
+    fn add(&mut self, name: &str, expected: &InputType, value: &Json) -> Option<usize> {
         let choice = match (expected, value) {
-            (Type::Bool, Json::Bool(value)) => value.to_string(),
-            (Type::Long | Type::Decimal, Json::Number(number)) => {
-                let number = number.scaled(if *expected == Type::Long { 0 } else { 4 })?;
+            (InputType::Bool, Json::Bool(value)) => value.to_string(),
+            (InputType::Long | InputType::Decimal, Json::Number(number)) => {
+                let number = number.scaled(if *expected == InputType::Long { 0 } else { 4 })?;
                 self.stretch(number, number);
                 return Some(0);
             }
-            (Type::String, Json::String(text)) if text.starts_with('/') && ends_in(name, PATH_WORDS) => {
+            (InputType::String, Json::String(text)) if text.starts_with('/') && ends_in(name, PATH_WORDS) => {
                 return self.paths.add(&Resource::path(text.clone(), true), None);
             }
-            (Type::String, Json::String(text)) => match origin(text).filter(|_| ends_in(name, ADDRESS_WORDS)) {
+            (InputType::String, Json::String(text)) => match origin(text).filter(|_| ends_in(name, ADDRESS_WORDS)) {
                 Some(origin) => {
                     let is_new = self.origins.len() < MAX_ORIGINS && self.origins.insert(origin.to_owned());
                     return Some(if is_new { 64 + origin.len() } else { 0 });
@@ -151,25 +154,25 @@ impl Values {
         self.range = Some(self.range.map_or((least, most), |range| (range.0.min(least), range.1.max(most))));
     }
 
-    fn condition(&self, name: &str, expected: &Type, get: &str, is_enum: bool, always: bool) -> Option<String> {
+    fn condition(&self, name: &str, expected: &InputType, get: &str, is_enum: bool, always: bool) -> Option<String> {
         if !self.paths.0.is_empty() || !self.origins.is_empty() {
             return Some(self.places(get));
         }
-        if self.is_wild || (self.count < ENOUGH_CALLS && !always) || self.choices.len() > MAX_CHOICES {
+        if self.has_untestable_value || (self.count < ENOUGH_CALLS && !always) || self.choices.len() > MAX_CHOICES {
             return None;
         }
         let is_bounded = !ends_in(name, UNBOUNDED_WORDS);
         match (expected, self.range) {
-            (Type::Bool, _) => (self.choices.len() == 1)
+            (InputType::Bool, _) => (self.choices.len() == 1)
                 .then(|| format!("{}{get}", if self.choices.contains("true") { "" } else { "!" })),
-            (Type::Long, Some((least, most))) if is_bounded => {
+            (InputType::Long, Some((least, most))) if is_bounded => {
                 Some(format!("{get} >= {} && {get} <= {}", -round_up(least.saturating_neg()), round_up(most)))
             }
-            (Type::Decimal, Some((least, most))) if is_bounded => {
+            (InputType::Decimal, Some((least, most))) if is_bounded => {
                 let (least, most) = (decimal(-round_up(least.saturating_neg())), decimal(round_up(most)));
                 Some(format!("{get}.greaterThanOrEqual({least}) &&\n  {get}.lessThanOrEqual({most})"))
             }
-            (Type::String, _) => {
+            (InputType::String, _) => {
                 let are_words = is_bounded && !self.choices.iter().any(|choice| choice.contains(' '));
                 let enough = self.choices.len() as u64 * if always { 2 } else { CALLS_FOR_CHOICE };
                 (is_enum || (are_words && self.count >= enough)).then(|| self.one_of(get))
@@ -192,7 +195,7 @@ impl Values {
             format!("{get} == {} || {get} like {}/*\"", quoted(start), pattern.strip_suffix('"').unwrap_or_default())
         };
         let paths = self.paths.0.keys().map(|scope| match &scope.reach {
-            Reach::Within(_, folder) => below(folder),
+            ScopeExtent::Within(_, folder) => below(folder),
             _ => format!("{get} == {}", quoted(scope.id())),
         });
         let others = (!self.choices.is_empty()).then(|| self.one_of(get));
@@ -219,7 +222,7 @@ pub fn loose_path<'a>(action: &'a Action, given: &Json) -> Option<&'a str> {
     names.find(|name| given.get(name).is_some_and(is_loose) && ends_in(name, PATH_WORDS))
 }
 
-fn unbound(action: &Action) -> impl Iterator<Item = (&String, &Field)> {
+fn unbound(action: &Action) -> impl Iterator<Item = (&String, &InputField)> {
     action.input.fields.iter().filter(|(name, _)| {
         !action.bindings.iter().any(|(selector, binding)| {
             let is_in_template =

@@ -6,20 +6,20 @@ use toolgate_core::catalog::quoted;
 use toolgate_core::policy::Rulebook;
 use toolgate_core::text::prefix;
 
-use super::grants::Permit;
-use super::scopes::{Reach, Scope};
+use super::grants::SuggestedPermit;
+use super::scopes::{ResourceScope, ScopeExtent};
 
 pub const HEADING: &str =
     "// Drafted from the journal by `toolgate suggest`. It shows what was done, which may be more than should be.\n";
 const WIDTH: usize = 120;
 
-/// Gives each policy an id of its own.
-pub struct Ids {
+/// Generates a unique id for each drafted policy.
+pub struct PolicyIds {
     taken: HashSet<String>,
     counts: HashMap<String, usize>,
 }
 
-impl Ids {
+impl PolicyIds {
     pub fn new(rulebook: &Rulebook) -> Self {
         let rules = rulebook.rules().iter().chain(rulebook.log_only());
         Self { taken: rules.map(|rule| rule.id.clone()).collect(), counts: HashMap::new() }
@@ -39,8 +39,8 @@ impl Ids {
     }
 }
 
-pub fn permit(permit: &Permit, ids: &mut Ids) -> String {
-    let Permit { parties, groups, actions, scopes, uses, span, .. } = permit;
+pub fn permit(permit: &SuggestedPermit, ids: &mut PolicyIds) -> String {
+    let SuggestedPermit { parties, groups, actions, scopes, uses, span, .. } = permit;
     let kind = parties.first().map_or("Agent", |party| party.type_name);
     let names: Vec<_> =
         if groups.is_empty() { parties.iter().map(|party| &party.id).collect() } else { groups.iter().collect() };
@@ -59,7 +59,7 @@ pub fn permit(permit: &Permit, ids: &mut Ids) -> String {
         several => format!("action in {}", list(several.iter().map(|action| uid("Action", action)))),
     };
     let resource = match (scopes.first(), scopes.len()) {
-        (Some(Scope { type_name, reach: Reach::Within(kind, id) }), 1) if kind != type_name => {
+        (Some(ResourceScope { type_name, reach: ScopeExtent::Within(kind, id) }), 1) if kind != type_name => {
             format!("resource is {type_name} in {}", uid(kind, id))
         }
         (Some(_), 1) => resources(scopes),
@@ -97,13 +97,13 @@ pub fn permit(permit: &Permit, ids: &mut Ids) -> String {
 }
 
 /// An expression that holds for the resources in any of these scopes.
-pub fn resources<'a>(scopes: impl IntoIterator<Item = &'a Scope>) -> String {
+pub fn resources<'a>(scopes: impl IntoIterator<Item = &'a ResourceScope>) -> String {
     let (mut terms, mut named) = (Vec::new(), BTreeMap::<_, Vec<String>>::new());
-    for Scope { type_name, reach } in scopes {
+    for ResourceScope { type_name, reach } in scopes {
         match reach {
-            Reach::Any => terms.push(format!("resource is {type_name}")),
-            Reach::Within(kind, id) => named.entry((false, kind)).or_default().push(uid(kind, id)),
-            Reach::Exactly(id) => named.entry((true, type_name)).or_default().push(uid(type_name, id)),
+            ScopeExtent::Any => terms.push(format!("resource is {type_name}")),
+            ScopeExtent::Within(kind, id) => named.entry((false, kind)).or_default().push(uid(kind, id)),
+            ScopeExtent::Exactly(id) => named.entry((true, type_name)).or_default().push(uid(type_name, id)),
         }
     }
     terms.extend(named.into_iter().map(|((is_exact, _), uids)| match (uids.as_slice(), is_exact) {

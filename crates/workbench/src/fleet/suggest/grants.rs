@@ -1,4 +1,4 @@
-//! From each party's habits to a few permits, by joining what is the same.
+//! Merges the usage of all parties into a few permits, by joining what is the same.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -6,59 +6,65 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use toolgate_core::config::Config;
 
-use super::arguments::Arguments;
-use super::evidence::{Findings, Habit, Principal, Sample, Standing};
-use super::scopes::{Scope, Scopes};
+use super::arguments::ObservedArguments;
+use super::scopes::{ResourceScope, ScopeSet};
+use super::usage::{ActionUsage, CallCategory, FleetUsage, Principal, SampleCall};
 
 /// A party that used one file this often is taken to need just that one.
 const USES_OF_OWN_FILE: u64 = 5;
 
-pub struct Permit {
-    pub standing: Standing,
+/// A drafted `permit`, with the calls that it is based on.
+pub struct SuggestedPermit {
+    pub category: CallCategory,
     /// All of one type.
     pub parties: BTreeSet<Principal>,
     /// The groups whose members of that type are exactly the parties, or none.
     pub groups: Vec<String>,
     pub actions: Vec<String>,
     /// All of one type.
-    pub scopes: BTreeSet<Scope>,
+    pub scopes: BTreeSet<ResourceScope>,
     pub conditions: Vec<String>,
     pub writes: bool,
     pub uses: u64,
     pub span: (Timestamp, Timestamp),
-    pub samples: Vec<Rc<Sample>>,
+    pub samples: Vec<Rc<SampleCall>>,
 }
 
-type Habits = BTreeMap<(Principal, String), Habit>;
-/// By type and the actions that they use. Such parties seem to have one job.
-type Peers = BTreeMap<(&'static str, Vec<String>), Vec<Principal>>;
+/// The usage of each party and action id.
+type UsageMap = BTreeMap<(Principal, String), ActionUsage>;
+/// Parties that seem to have the same job, grouped by their type and the actions that they use.
+type PeerGroups = BTreeMap<(&'static str, Vec<String>), Vec<Principal>>;
 
 /// The permits to enforce, and those that are set apart.
-pub fn permits(findings: &Findings, config: &Config, min_writes: u64) -> (Vec<Permit>, Vec<Permit>) {
-    let of = |wanted: &Standing| -> Habits {
-        let habits = findings.habits.iter().filter(|((standing, ..), _)| standing == wanted);
-        habits.map(|((_, party, action), habit)| ((party.clone(), action.clone()), habit.clone())).collect()
+pub fn permits(
+    findings: &FleetUsage,
+    config: &Config,
+    min_writes: u64,
+) -> (Vec<SuggestedPermit>, Vec<SuggestedPermit>) {
+    let of = |wanted: &CallCategory| -> UsageMap {
+        let usages = findings.usages.iter().filter(|((category, ..), _)| category == wanted);
+        usages.map(|((_, party, action), usage)| ((party.clone(), action.clone()), usage.clone())).collect()
     };
-    let mut usual = of(&Standing::Usual);
+    let mut usual = of(&CallCategory::Usual);
     let peers = peers(&usual);
     share_folders(&mut usual, &peers);
     let rare = take_rare_writes(&mut usual, &peers, min_writes);
-    let members = Members::new(findings, config);
-    let mut apart = join(&Standing::RareWrite, &rare, &members);
-    for standing in [Standing::Tainted, Standing::Refused, Standing::Failed, Standing::Broad] {
-        let mut habits = of(&standing);
-        for (key, habit) in &mut habits {
-            if let Some(known) = usual.get(key).filter(|known| admits(known, habit)) {
-                habit.scopes.0.retain(|scope, used| !known.scopes.covers(scope, used));
+    let members = GroupMembers::new(findings, config);
+    let mut apart = join(&CallCategory::RareWrite, &rare, &members);
+    for category in [CallCategory::Tainted, CallCategory::Refused, CallCategory::Failed, CallCategory::Broad] {
+        let mut usages = of(&category);
+        for (key, usage) in &mut usages {
+            if let Some(known) = usual.get(key).filter(|known| admits(known, usage)) {
+                usage.scopes.0.retain(|scope, used| !known.scopes.covers(scope, used));
             }
         }
-        apart.extend(join(&standing, &habits, &members));
+        apart.extend(join(&category, &usages, &members));
     }
-    (join(&Standing::Usual, &usual, &members), apart)
+    (join(&CallCategory::Usual, &usual, &members), apart)
 }
 
-/// Whether the conditions drafted for one habit would let the arguments of another through.
-fn admits(known: &Habit, other: &Habit) -> bool {
+/// Whether the conditions drafted for one usage would let the arguments of another through.
+fn admits(known: &ActionUsage, other: &ActionUsage) -> bool {
     let mut both = known.arguments.clone();
     both.merge(&other.arguments);
     let wider = both.conditions(&known.action, true);
@@ -66,94 +72,97 @@ fn admits(known: &Habit, other: &Habit) -> bool {
         && known.arguments.conditions(&known.action, false).iter().all(|it| wider.contains(it))
 }
 
-fn peers(habits: &Habits) -> Peers {
+fn peers(usages: &UsageMap) -> PeerGroups {
     let mut actions = BTreeMap::<&Principal, Vec<String>>::new();
-    habits.keys().for_each(|(party, action)| actions.entry(party).or_default().push(action.clone()));
-    let mut peers = Peers::new();
+    usages.keys().for_each(|(party, action)| actions.entry(party).or_default().push(action.clone()));
+    let mut peers = PeerGroups::new();
     actions
         .into_iter()
         .for_each(|(party, actions)| peers.entry((party.type_name, actions)).or_default().push(party.clone()));
     peers
 }
 
-/// The keys of the habits that peers have with each of their actions.
-fn shared(peers: &Peers) -> impl Iterator<Item = Vec<(Principal, String)>> {
+/// For each action of each peer group, the keys of its members' usage.
+fn shared(peers: &PeerGroups) -> impl Iterator<Item = Vec<(Principal, String)>> {
     let keys =
         |action: &String, parties: &[Principal]| parties.iter().map(|party| (party.clone(), action.clone())).collect();
     peers.iter().flat_map(move |((_, actions), parties)| actions.iter().map(move |action| keys(action, parties)))
 }
 
 /// A party that was seen with one file of a folder gets the folder, if its peers use others there.
-fn share_folders(habits: &mut Habits, peers: &Peers) {
+fn share_folders(usages: &mut UsageMap, peers: &PeerGroups) {
     for keys in shared(peers) {
         let scopes: BTreeSet<_> =
-            keys.iter().filter_map(|key| habits.get(key)).flat_map(|habit| habit.scopes.0.keys().cloned()).collect();
+            keys.iter().filter_map(|key| usages.get(key)).flat_map(|usage| usage.scopes.0.keys().cloned()).collect();
         let mut files = BTreeMap::<&str, usize>::new();
-        scopes.iter().filter_map(Scope::folder_of_file).for_each(|folder| *files.entry(folder).or_default() += 1);
+        scopes
+            .iter()
+            .filter_map(ResourceScope::folder_of_file)
+            .for_each(|folder| *files.entry(folder).or_default() += 1);
         for key in &keys {
-            let Some(Habit { scopes: own, .. }) = habits.get_mut(key) else { continue };
+            let Some(ActionUsage { scopes: own, .. }) = usages.get_mut(key) else { continue };
             let seldom = own
                 .0
                 .iter()
                 .filter(|(_, used)| used.count < USES_OF_OWN_FILE)
                 .filter_map(|(scope, _)| scope.folder_of_file());
             let is_shared = |folder: &&str| {
-                files.get(*folder).is_some_and(|files| *files > 1) || scopes.contains(&Scope::folder(folder))
+                files.get(*folder).is_some_and(|files| *files > 1) || scopes.contains(&ResourceScope::folder(folder))
             };
-            let folders: Vec<_> = seldom.filter(is_shared).map(Scope::folder).collect();
+            let folders: Vec<_> = seldom.filter(is_shared).map(ResourceScope::folder).collect();
             folders.into_iter().for_each(|folder| own.widen(folder));
         }
     }
 }
 
-fn take_rare_writes(habits: &mut Habits, peers: &Peers, min_writes: u64) -> Habits {
-    let mut rare = Habits::new();
+fn take_rare_writes(usages: &mut UsageMap, peers: &PeerGroups, min_writes: u64) -> UsageMap {
+    let mut rare = UsageMap::new();
     for keys in shared(peers) {
-        let mut uses = BTreeMap::<Scope, u64>::new();
-        for (scope, used) in keys.iter().filter_map(|key| habits.get(key)).flat_map(|habit| &habit.scopes.0) {
+        let mut uses = BTreeMap::<ResourceScope, u64>::new();
+        for (scope, used) in keys.iter().filter_map(|key| usages.get(key)).flat_map(|usage| &usage.scopes.0) {
             *uses.entry(scope.clone()).or_default() += used.count;
         }
         for key in keys {
-            let Some(habit) = habits.get_mut(&key).filter(|habit| habit.writes) else { continue };
-            let taken = habit
+            let Some(usage) = usages.get_mut(&key).filter(|usage| usage.writes) else { continue };
+            let taken = usage
                 .scopes
                 .0
                 .extract_if(.., |scope, _| uses.get(scope).is_some_and(|uses| *uses < min_writes))
                 .collect();
-            rare.insert(key, Habit { scopes: Scopes(taken), ..habit.clone() });
+            rare.insert(key, ActionUsage { scopes: ScopeSet(taken), ..usage.clone() });
         }
     }
     rare
 }
 
-fn join(standing: &Standing, habits: &Habits, members: &Members) -> Vec<Permit> {
+fn join(category: &CallCategory, usages: &UsageMap, members: &GroupMembers) -> Vec<SuggestedPermit> {
     let mut users = BTreeMap::<_, BTreeSet<&Principal>>::new();
-    for ((party, action), habit) in habits {
-        for scope in habit.scopes.0.keys() {
+    for ((party, action), usage) in usages {
+        for scope in usage.scopes.0.keys() {
             users.entry((party.type_name, action, scope)).or_default().insert(party);
         }
     }
-    let mut reached = BTreeMap::<_, BTreeSet<Scope>>::new();
+    let mut reached = BTreeMap::<_, BTreeSet<ResourceScope>>::new();
     for ((_, action, scope), parties) in users {
         reached.entry((parties, action, &scope.type_name)).or_default().insert(scope.clone());
     }
-    let mut permits = BTreeMap::<_, Permit>::new();
+    let mut permits = BTreeMap::<_, SuggestedPermit>::new();
     for ((parties, action, _), scopes) in reached {
-        let own: Vec<_> = parties.iter().filter_map(|party| habits.get(&((*party).clone(), action.clone()))).collect();
+        let own: Vec<_> = parties.iter().filter_map(|party| usages.get(&((*party).clone(), action.clone()))).collect();
         let Some(first) = own.first() else { continue };
-        let mut arguments = Arguments::default();
-        own.iter().for_each(|habit| arguments.merge(&habit.arguments));
-        let writes = own.iter().any(|habit| habit.writes);
-        let mut conditions = arguments.conditions(&first.action, *standing != Standing::Usual);
+        let mut arguments = ObservedArguments::default();
+        own.iter().for_each(|usage| arguments.merge(&usage.arguments));
+        let writes = own.iter().any(|usage| usage.writes);
+        let mut conditions = arguments.conditions(&first.action, *category != CallCategory::Usual);
         conditions
             .extend((!writes && !first.action.write_if.is_empty()).then(|| "action in Action::\"read\"".to_owned()));
         let uses: Vec<_> =
-            scopes.iter().flat_map(|scope| own.iter().filter_map(move |habit| habit.scopes.0.get(scope))).collect();
+            scopes.iter().flat_map(|scope| own.iter().filter_map(move |usage| usage.scopes.0.get(scope))).collect();
         let permit =
             permits.entry((parties.clone(), writes, scopes.clone(), conditions.clone())).or_insert_with(|| {
                 let parties = parties.into_iter().cloned().collect();
-                Permit {
-                    standing: standing.clone(),
+                SuggestedPermit {
+                    category: category.clone(),
                     groups: members.groups_for(&parties),
                     parties,
                     actions: Vec::new(),
@@ -166,21 +175,21 @@ fn join(standing: &Standing, habits: &Habits, members: &Members) -> Vec<Permit> 
                 }
             });
         permit.actions.push(action.clone());
-        permit.span = own.iter().fold(permit.span, |span, habit| (span.0.min(habit.span.0), span.1.max(habit.span.1)));
+        permit.span = own.iter().fold(permit.span, |span, usage| (span.0.min(usage.span.0), span.1.max(usage.span.1)));
         permit.uses += uses.iter().map(|used| used.count).sum::<u64>();
         permit.samples.extend(uses.iter().find_map(|used| used.sample.clone()));
     }
     permits.into_values().collect()
 }
 
-/// Who is in which group, by the config and by the journal.
-struct Members {
+/// The members of each group, according to the config and the journal.
+struct GroupMembers {
     of_group: BTreeMap<(&'static str, String), BTreeSet<Principal>>,
     of_party: BTreeMap<Principal, BTreeSet<String>>,
 }
 
-impl Members {
-    fn new(findings: &Findings, config: &Config) -> Self {
+impl GroupMembers {
+    fn new(findings: &FleetUsage, config: &Config) -> Self {
         let agents = config.agents.iter().map(|(id, agent)| ("Agent", id, &agent.groups));
         let mut of_party = findings.groups.clone();
         for (type_name, id, groups) in agents.chain(config.users.iter().map(|(id, user)| ("User", id, &user.groups))) {

@@ -2,31 +2,32 @@
 
 mod arguments;
 mod cedar;
-mod evidence;
 mod grants;
 mod review;
 mod scopes;
 mod settings;
+mod usage;
 mod vectors;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use evidence::Evidence;
-pub use evidence::Tallies;
-pub use review::Earned;
+pub use review::ApprovalExemption;
 use serde::Serialize;
 use toolgate_core::config::Config;
 use toolgate_core::policy::rules::Rule;
 use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, SourceFile, Sources};
+pub use usage::CategoryCounts;
+use usage::UsageCollector;
 
 use super::journal::{Journal, Selection};
 use crate::vector::{FOLDER, to_yaml};
 
 const CONFIG_FILE: &str = "toolgate.yaml";
 
-pub struct Wishes<'a> {
+/// The options of `toolgate suggest`.
+pub struct SuggestOptions<'a> {
     pub selection: &'a Selection,
     /// Where the project will stand.
     pub folder: &'a Path,
@@ -34,17 +35,19 @@ pub struct Wishes<'a> {
     pub min_writes: u64,
 }
 
-pub struct Draft {
+/// The project that `toolgate suggest` drafts from the journal.
+pub struct SuggestedProject {
     /// Each file's path in the project, and its text.
     pub files: Vec<(String, String)>,
     pub rulebook: Rulebook,
-    pub summary: Summary,
+    pub summary: SuggestSummary,
 }
 
+/// What `toolgate suggest` reports about its draft.
 #[derive(Serialize)]
-pub struct Summary {
+pub struct SuggestSummary {
     #[serde(flatten)]
-    pub tallies: Tallies,
+    pub tallies: CategoryCounts,
     pub permits: usize,
     pub kept_policies: usize,
     pub vectors: usize,
@@ -52,15 +55,15 @@ pub struct Summary {
     pub set_apart: usize,
     /// What the config needs, as sentences.
     pub needs: Vec<String>,
-    pub earned: Vec<Earned>,
+    pub earned: Vec<ApprovalExemption>,
 }
 
 pub async fn draft(
     journal: &Journal,
     config: Config,
-    wishes: &Wishes<'_>,
+    options: &SuggestOptions<'_>,
     progress: impl FnMut(i64),
-) -> anyhow::Result<Draft> {
+) -> anyhow::Result<SuggestedProject> {
     let mut sources = journal.sources(&config).await?;
     let config = Arc::new(Config { allow_writes: true, ..config });
     let present = Rulebook::compile(config.clone(), &sources)?;
@@ -74,24 +77,24 @@ pub async fn draft(
     let limits =
         Rulebook::compile(config.clone(), &sources).context("the policies that are to be kept do not stand alone")?;
 
-    let mut evidence = Evidence::new(&present, &limits, wishes.selection);
+    let mut evidence = UsageCollector::new(&present, &limits, options.selection);
     journal.read(&mut evidence, progress).await?;
     let findings = evidence.finish();
     ensure!(findings.tallies.calls > 0, "the journal has no calls to draft from");
-    let mut ids = cedar::Ids::new(&present);
-    let (permits, apart) = grants::permits(&findings, &config, wishes.min_writes);
+    let mut ids = cedar::PolicyIds::new(&present);
+    let (permits, apart) = grants::permits(&findings, &config, options.min_writes);
     let suggested: String = permits.iter().map(|permit| format!("\n{}", cedar::permit(permit, &mut ids))).collect();
     sources.policies.push(policy_file("suggested.cedar", format!("{}{suggested}", cedar::HEADING)));
 
     let writes = permits.iter().any(|permit| permit.writes);
     let (config_text, mut needs) = settings::adapted(&config, writes)?;
     needs.extend(review::needs(&findings, &limits));
-    let mut drafted = Config::parse(&config_text, &wishes.folder.join(CONFIG_FILE))?;
+    let mut drafted = Config::parse(&config_text, &options.folder.join(CONFIG_FILE))?;
     drafted.redactor = config.redactor.clone();
     let rulebook = Rulebook::compile(Arc::new(drafted), &sources).context("the draft is not valid")?;
     let cases = vectors::cases(&rulebook, &permits, &apart, &findings.forbidden);
     let earned = review::earned(&findings, &present, &mut ids);
-    let summary = Summary {
+    let summary = SuggestSummary {
         permits: permits.len(),
         kept_policies: kept.len(),
         vectors: cases.len(),
@@ -105,7 +108,7 @@ pub async fn draft(
         vec![(CONFIG_FILE.to_owned(), config_text), ("REVIEW.md".to_owned(), review::page(&summary, &apart, &mut ids))];
     files.extend(files_of(&sources, &rulebook));
     files.extend((!cases.is_empty()).then(|| (format!("{FOLDER}/suggested.yaml"), to_yaml(&cases))));
-    Ok(Draft { files, rulebook, summary })
+    Ok(SuggestedProject { files, rulebook, summary })
 }
 
 fn kept_text(rules: &[&Rule]) -> String {

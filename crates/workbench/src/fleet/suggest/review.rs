@@ -1,4 +1,4 @@
-//! What a person has to decide.
+//! The review page of a draft, which lists what a person has to decide.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -8,16 +8,16 @@ use toolgate_core::catalog::quoted;
 use toolgate_core::policy::Rulebook;
 use toolgate_core::text::visible;
 
-use super::Summary;
-use super::cedar::{self, Ids, counted, uid};
-use super::evidence::{Findings, Standing};
-use super::grants::Permit;
+use super::SuggestSummary;
+use super::cedar::{self, PolicyIds, counted, uid};
+use super::grants::SuggestedPermit;
+use super::usage::{CallCategory, FleetUsage};
 
 const MAX_SHOWN: usize = 100;
 
 /// A kind of held call that was always approved, and a change that would stop asking about it.
 #[derive(Serialize)]
-pub struct Earned {
+pub struct ApprovalExemption {
     pub agent: String,
     pub user: Option<String>,
     pub action: String,
@@ -27,13 +27,13 @@ pub struct Earned {
     pub cedar: String,
 }
 
-pub fn earned(findings: &Findings, present: &Rulebook, ids: &mut Ids) -> Vec<Earned> {
+pub fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut PolicyIds) -> Vec<ApprovalExemption> {
     let mut earned = Vec::new();
-    for ((standing, party, action), habit) in &findings.habits {
-        let Standing::Approved(kind) = standing else { continue };
+    for ((category, party, action), usage) in &findings.usages {
+        let CallCategory::Approved(kind) = category else { continue };
         let answers = findings.approvals.kinds.rows.get(kind).filter(|answers| answers.is_always_approved());
         let is_the_agents = party.type_name == "Agent" && party.id == kind.agent;
-        let Some(answers) = answers.filter(|_| is_the_agents && !habit.scopes.0.is_empty()) else { continue };
+        let Some(answers) = answers.filter(|_| is_the_agents && !usage.scopes.0.is_empty()) else { continue };
 
         // Each party is judged, and `context` is the same for them all.
         let user = kind.user.as_ref().map(|user| uid("User", user));
@@ -41,15 +41,15 @@ pub fn earned(findings: &Findings, present: &Rulebook, ids: &mut Ids) -> Vec<Ear
             format!("context.agent == {}", uid("Agent", &kind.agent)),
             user.as_ref()
                 .map_or("!(context has user)".to_owned(), |user| format!("context has user && context.user == {user}")),
-            cedar::resources(habit.scopes.0.keys()),
+            cedar::resources(usage.scopes.0.keys()),
         ];
-        terms.extend(habit.arguments.conditions(&habit.action, true));
+        terms.extend(usage.arguments.conditions(&usage.action, true));
         let terms = terms
             .iter()
             .map(|term| if term.contains("||") || term.starts_with("if") { format!("({term})") } else { term.clone() });
         let (terms, is_action) =
             (terms.collect::<Vec<_>>().join(" &&\n  "), format!("action == {}", uid("Action", action)));
-        let change = |amends, cedar| Earned {
+        let change = |amends, cedar| ApprovalExemption {
             agent: kind.agent.clone(),
             user: kind.user.clone(),
             action: action.clone(),
@@ -79,11 +79,11 @@ pub fn earned(findings: &Findings, present: &Rulebook, ids: &mut Ids) -> Vec<Ear
 }
 
 /// The bindings and pins that the config lacks.
-pub fn needs(findings: &Findings, rulebook: &Rulebook) -> Vec<String> {
+pub fn needs(findings: &FleetUsage, rulebook: &Rulebook) -> Vec<String> {
     let seen = findings
-        .habits
+        .usages
         .values()
-        .flat_map(|habit| habit.arguments.bindable().map(|(name, kind)| (habit.action.id.as_str(), name, kind)));
+        .flat_map(|usage| usage.arguments.bindable().map(|(name, kind)| (usage.action.id.as_str(), name, kind)));
     let loose = findings.loose.iter().map(|(action, name)| (action.as_str(), name.as_str(), "Path"));
     // A command is judged by the files that it names. Bound, its `cwd` would stand for all that lies below.
     let shell = format!("{}/shell", rulebook.config().built_in_server());
@@ -106,7 +106,7 @@ pub fn needs(findings: &Findings, rulebook: &Rulebook) -> Vec<String> {
     bindings.chain(unpinned).map(|need| visible(&need).into_owned()).collect()
 }
 
-pub fn page(summary: &Summary, apart: &[Permit], ids: &mut Ids) -> String {
+pub fn page(summary: &SuggestSummary, apart: &[SuggestedPermit], ids: &mut PolicyIds) -> String {
     let tallies = &summary.tallies;
     let mut page = format!(
         "# Review of the draft\n\nIt was drafted from {}. Read `policies/suggested.cedar`, then run `toolgate check`, \
@@ -134,18 +134,18 @@ pub fn page(summary: &Summary, apart: &[Permit], ids: &mut Ids) -> String {
     page.extend(summary.needs.iter().map(|need| format!("- {}\n", need.replace('<', "\\<").replace('[', "\\["))));
 
     let kinds = [
-        (Standing::RareWrite, "Rare writes", "Too few of these were seen to tell a duty from an accident."),
+        (CallCategory::RareWrite, "Rare writes", "Too few of these were seen to tell a duty from an accident."),
         (
-            Standing::Tainted,
+            CallCategory::Tainted,
             "Calls from tainted runs",
             "These came after untrusted text, which may have asked for them.",
         ),
-        (Standing::Refused, "Calls that were refused", "The rules in force did not let these through."),
-        (Standing::Failed, "Calls that failed", "Only the tool's own error may have stopped these."),
-        (Standing::Broad, "Calls on broad folders", "A call on a folder can reach all that is in it."),
+        (CallCategory::Refused, "Calls that were refused", "The rules in force did not let these through."),
+        (CallCategory::Failed, "Calls that failed", "Only the tool's own error may have stopped these."),
+        (CallCategory::Broad, "Calls on broad folders", "A call on a folder can reach all that is in it."),
     ];
-    for (standing, title, why) in kinds {
-        let permits: Vec<_> = apart.iter().filter(|permit| permit.standing == standing).collect();
+    for (category, title, why) in kinds {
+        let permits: Vec<_> = apart.iter().filter(|permit| permit.category == category).collect();
         if !permits.is_empty() {
             let _ = writeln!(page, "\n## {title}\n\n{why} Copy a permit into `policies/` if it belongs to the job.");
             page.extend(permits.iter().take(MAX_SHOWN).map(|permit| code(&cedar::permit(permit, ids))));
@@ -158,7 +158,7 @@ pub fn page(summary: &Summary, apart: &[Permit], ids: &mut Ids) -> String {
     if !summary.earned.is_empty() {
         page += "\n## Held calls that were always approved\n\nEach change stops asking about calls like those that were approved. None is in the draft.\n";
     }
-    for Earned { approved, amends, cedar, .. } in &summary.earned {
+    for ApprovalExemption { approved, amends, cedar, .. } in &summary.earned {
         let how = amends.as_ref().map_or("Add this policy".to_owned(), |id| {
             format!("Add this to the forbid `{}`, before its `;`", visible(id))
         });

@@ -1,4 +1,4 @@
-//! From the resources that were touched to the few that hold them.
+//! Generalises the resources that were touched to a few scopes that contain them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use toolgate_core::paths::path;
 use toolgate_core::policy::Resource;
 
-use super::evidence::Sample;
+use super::usage::SampleCall;
 
 const MAX_SCOPES: usize = 64;
 /// How many different entries of a folder must have been touched for the folder to be named: files, or any.
@@ -17,50 +17,54 @@ const IDS_FOR_TYPE: usize = 20;
 /// The types of which a draft never permits every entity.
 const NAMED_ONE_BY_ONE: [&str; 6] = ["Path", "Host", "Program", "Prompt", "Server", "Uri"];
 
+/// A set of resources of one type that a permit can name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Scope {
+pub struct ResourceScope {
     pub type_name: String,
-    pub reach: Reach,
+    pub reach: ScopeExtent,
 }
 
+/// Which entities of a type a scope covers.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum ScopeExtent {
     Any,
     /// All that is in the entity of this type and id.
     Within(String, String),
     Exactly(String),
 }
 
+/// How often a scope was used, with a sample call.
 #[derive(Clone)]
-pub struct Use {
+pub struct ScopeUsage {
     pub count: u64,
-    pub sample: Option<Rc<Sample>>,
+    pub sample: Option<Rc<SampleCall>>,
     /// For an entity of the user's own, its parent.
     parent: Option<(String, String)>,
 }
 
-impl Use {
+impl ScopeUsage {
     pub fn add(&mut self, other: &Self) {
         self.count += other.count;
         self.sample = self.sample.take().or_else(|| other.sample.clone());
     }
 }
 
-impl Scope {
+impl ResourceScope {
     pub fn folder(path: &str) -> Self {
-        Self { type_name: "Path".to_owned(), reach: Reach::Within("Path".to_owned(), path.to_owned()) }
+        Self { type_name: "Path".to_owned(), reach: ScopeExtent::Within("Path".to_owned(), path.to_owned()) }
     }
 
     pub fn id(&self) -> &str {
         match &self.reach {
-            Reach::Any => "",
-            Reach::Within(_, id) | Reach::Exactly(id) => id,
+            ScopeExtent::Any => "",
+            ScopeExtent::Within(_, id) | ScopeExtent::Exactly(id) => id,
         }
     }
 
     /// The folder that a draft may name in place of this one file.
     pub fn folder_of_file(&self) -> Option<&str> {
-        let is_file = self.type_name == "Path" && matches!(&self.reach, Reach::Exactly(id) if looks_like_file(id));
+        let is_file =
+            self.type_name == "Path" && matches!(&self.reach, ScopeExtent::Exactly(id) if looks_like_file(id));
         self.id().rsplit_once('/').map(|(folder, _)| folder).filter(|folder| is_file && !is_broad(folder))
     }
 
@@ -69,32 +73,33 @@ impl Scope {
         let id = other.id();
         self.type_name == other.type_name
             && match (&self.reach, self.type_name.as_str()) {
-                (Reach::Any, _) => true,
-                (Reach::Within(_, folder), "Path") => {
+                (ScopeExtent::Any, _) => true,
+                (ScopeExtent::Within(_, folder), "Path") => {
                     id.strip_prefix(folder.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
                 }
-                (Reach::Within(_, domain), "Host") => {
+                (ScopeExtent::Within(_, domain), "Host") => {
                     id.strip_suffix(domain.as_str()).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
                 }
-                (Reach::Within(type_name, id), _) => {
+                (ScopeExtent::Within(type_name, id), _) => {
                     self == other || parent.is_some_and(|it| it.0 == *type_name && it.1 == *id)
                 }
-                (Reach::Exactly(_), _) => self == other,
+                (ScopeExtent::Exactly(_), _) => self == other,
             }
     }
 }
 
-/// None of them holds another.
+/// The scopes that cover the resources that were touched. None of them contains another.
 #[derive(Clone, Default)]
-pub struct Scopes(pub BTreeMap<Scope, Use>);
+pub struct ScopeSet(pub BTreeMap<ResourceScope, ScopeUsage>);
 
-impl Scopes {
+impl ScopeSet {
     /// Gives the bytes by which it grew, or `None` when it is full.
-    pub fn add(&mut self, resource: &Resource, sample: Option<&Rc<Sample>>) -> Option<usize> {
+    pub fn add(&mut self, resource: &Resource, sample: Option<&Rc<SampleCall>>) -> Option<usize> {
         let type_name = resource.type_name();
-        let scope = Scope { type_name: type_name.to_owned(), reach: Reach::Exactly(resource.id().to_owned()) };
+        let scope =
+            ResourceScope { type_name: type_name.to_owned(), reach: ScopeExtent::Exactly(resource.id().to_owned()) };
         let parent = resource.parents().next().filter(|_| !NAMED_ONE_BY_ONE.contains(&type_name));
-        let used = Use {
+        let used = ScopeUsage {
             count: 1,
             sample: sample.cloned(),
             parent: parent.map(|(kind, id)| (kind.to_owned(), id.to_owned())),
@@ -116,16 +121,16 @@ impl Scopes {
         Some(256 + resource.id().len() + sample.map_or(0, |sample| sample.bytes))
     }
 
-    pub fn covers(&self, scope: &Scope, used: &Use) -> bool {
+    pub fn covers(&self, scope: &ResourceScope, used: &ScopeUsage) -> bool {
         self.0.keys().any(|known| known.holds(scope, used.parent.as_ref()))
     }
 
     /// Puts `wider` in the place of all that it holds.
-    pub fn widen(&mut self, wider: Scope) {
+    pub fn widen(&mut self, wider: ResourceScope) {
         if self.0.keys().any(|known| *known != wider && known.holds(&wider, None)) {
             return;
         }
-        let mut all = Use { count: 0, sample: None, parent: None };
+        let mut all = ScopeUsage { count: 0, sample: None, parent: None };
         self.0
             .extract_if(.., |scope, used| wider.holds(scope, used.parent.as_ref()))
             .for_each(|(_, used)| all.add(&used));
@@ -141,7 +146,7 @@ impl Scopes {
             let entries = inside.clone().filter_map(|(_, rest)| rest.split('/').next()).collect::<BTreeSet<_>>().len();
             let files = inside.filter(|(scope, _)| scope.folder_of_file() == Some(folder)).count();
             if files >= FILES_FOR_FOLDER || entries >= ENTRIES_FOR_FOLDER {
-                self.widen(Scope::folder(folder));
+                self.widen(ResourceScope::folder(folder));
             }
             // The folders above have gained no entry.
             if entries > 1 {
@@ -150,14 +155,14 @@ impl Scopes {
         }
     }
 
-    /// A domain is named only if it was called itself: `co.uk` is the parent of many strangers.
+    /// A domain is named only if it was called itself, since one like `co.uk` has unrelated hosts below it.
     fn widen_host(&mut self, added: &Resource) {
         for domain in
             added.parents().map(|(_, domain)| domain).chain([added.id()]).filter(|domain| domain.contains('.'))
         {
-            let scope = |reach| Scope { type_name: "Host".to_owned(), reach };
-            let wider = scope(Reach::Within("Host".to_owned(), domain.to_owned()));
-            let was_called = self.0.contains_key(&scope(Reach::Exactly(domain.to_owned())));
+            let scope = |reach| ResourceScope { type_name: "Host".to_owned(), reach };
+            let wider = scope(ScopeExtent::Within("Host".to_owned(), domain.to_owned()));
+            let was_called = self.0.contains_key(&scope(ScopeExtent::Exactly(domain.to_owned())));
             if was_called && self.0.keys().filter(|known| wider.holds(known, None)).count() > HOSTS_FOR_DOMAIN {
                 self.widen(wider);
             }
@@ -170,10 +175,10 @@ impl Scopes {
             return;
         }
         let (reach, enough) = match added.parents().next() {
-            Some((kind, id)) => (Reach::Within(kind.to_owned(), id.to_owned()), 2),
-            None => (Reach::Any, IDS_FOR_TYPE),
+            Some((kind, id)) => (ScopeExtent::Within(kind.to_owned(), id.to_owned()), 2),
+            None => (ScopeExtent::Any, IDS_FOR_TYPE),
         };
-        let wider = Scope { type_name: type_name.to_owned(), reach };
+        let wider = ResourceScope { type_name: type_name.to_owned(), reach };
         if self.0.iter().filter(|(scope, used)| wider.holds(scope, used.parent.as_ref())).count() >= enough {
             self.widen(wider);
         }
@@ -205,12 +210,12 @@ mod tests {
     use super::*;
 
     fn named(paths: &[&str]) -> Vec<String> {
-        let mut scopes = Scopes::default();
+        let mut scopes = ScopeSet::default();
         for path in paths {
             scopes.add(&Resource::path((*path).to_owned(), true), None);
         }
         assert_eq!(scopes.0.values().map(|used| used.count).sum::<u64>(), paths.len() as u64);
-        let mark = |scope: &Scope| if matches!(scope.reach, Reach::Within(..)) { "in " } else { "" };
+        let mark = |scope: &ResourceScope| if matches!(scope.reach, ScopeExtent::Within(..)) { "in " } else { "" };
         scopes.0.keys().map(|scope| format!("{}{}", mark(scope), scope.id())).collect()
     }
 

@@ -8,10 +8,10 @@ use toolgate_core::config::Config;
 use toolgate_core::json::Json;
 use toolgate_core::policy::Rulebook;
 
-use super::evidence::Sample;
-use super::grants::Permit;
-use super::scopes::Reach;
-use crate::vector::{self, Case, Step, Who};
+use super::grants::SuggestedPermit;
+use super::scopes::ScopeExtent;
+use super::usage::SampleCall;
+use crate::vector::{self, Case, CaseParty, Step};
 
 const MAX_PERMITS: usize = 200;
 const MAX_STRANGERS: usize = 20;
@@ -19,9 +19,9 @@ const MAX_STRANGERS: usize = 20;
 /// A call that gets another decision alone than it did in its run, as in a warm-up, makes no vector.
 pub fn cases(
     rulebook: &Rulebook,
-    permits: &[Permit],
-    apart: &[Permit],
-    forbidden: &BTreeMap<Vec<String>, Rc<Sample>>,
+    permits: &[SuggestedPermit],
+    apart: &[SuggestedPermit],
+    forbidden: &BTreeMap<Vec<String>, Rc<SampleCall>>,
 ) -> Vec<Case> {
     let config = rulebook.config();
     let holds = |case: &Case| vector::run(rulebook, case).is_none();
@@ -29,7 +29,7 @@ pub fn cases(
     for (permit, sample) in samples(permits) {
         let (agent, action) = (&sample.caller.agent.id, &sample.action);
         cases.push(case(config, format!("{agent} calls {action} as it did"), sample, Decision::Allow, None));
-        let stray = outside(permit, sample).map(|arguments| Sample {
+        let stray = outside(permit, sample).map(|arguments| SampleCall {
             caller: sample.caller.clone(),
             action: action.clone(),
             arguments,
@@ -59,16 +59,16 @@ pub fn cases(
 }
 
 /// A user's permit is tried by the calls of its agents.
-fn samples(permits: &[Permit]) -> impl Iterator<Item = (&Permit, &Sample)> {
+fn samples(permits: &[SuggestedPermit]) -> impl Iterator<Item = (&SuggestedPermit, &SampleCall)> {
     let of_agents = permits.iter().filter(|permit| permit.parties.iter().all(|party| party.type_name == "Agent"));
     of_agents.take(MAX_PERMITS).flat_map(|permit| permit.samples.iter().map(move |sample| (permit, &**sample)))
 }
 
-fn case(config: &Config, name: String, sample: &Sample, expect: Decision, code: Option<Code>) -> Case {
+fn case(config: &Config, name: String, sample: &SampleCall, expect: Decision, code: Option<Code>) -> Case {
     let caller = &sample.caller;
     let who = |party: &Party, listed: &[String]| {
         let groups: Vec<_> = party.groups.iter().filter(|group| !listed.contains(group)).cloned().collect();
-        Who { id: (&party.id).into(), groups: (!groups.is_empty()).then_some(groups) }
+        CaseParty { id: (&party.id).into(), groups: (!groups.is_empty()).then_some(groups) }
     };
     let agent = |party: &Party| who(party, &config.agent(&party.id).groups);
     let user = caller
@@ -87,9 +87,10 @@ fn case(config: &Config, name: String, sample: &Sample, expect: Decision, code: 
 }
 
 /// The sample's arguments, with a path that climbs out of the permit's folder.
-fn outside(permit: &Permit, sample: &Sample) -> Option<Json> {
-    let folders =
-        || permit.scopes.iter().filter(|scope| scope.type_name == "Path" && matches!(scope.reach, Reach::Within(..)));
+fn outside(permit: &SuggestedPermit, sample: &SampleCall) -> Option<Json> {
+    let folders = || {
+        permit.scopes.iter().filter(|scope| scope.type_name == "Path" && matches!(scope.reach, ScopeExtent::Within(..)))
+    };
     let (name, folder) = sample.arguments.members().iter().find_map(|(name, value)| {
         Some((name, folders().find(|folder| value.as_str().is_some_and(|path| path.starts_with(folder.id())))?))
     })?;

@@ -1,21 +1,22 @@
 //! Arguments for the solver's choice. What it left free is filled from the tool's schema.
 
 use serde_json::{Value, json};
-use toolgate_core::catalog::{Kind, Record, Type};
+use toolgate_core::catalog::{ActionKind, InputType, Record};
 use toolgate_core::cedar::{self, Expr, ExprKind, Literal, ValueKind};
 
 use super::spelling;
 use crate::solver::formula;
-use crate::solver::model::{Bound, Call, Choice, Key, View, field_at};
+use crate::solver::model::{BoundResource, Choice, SymbolicCall, VariableKey, View, field_at};
 use crate::solver::schema::InputSchema;
 
+/// Builds a call's arguments, and fills in missing values from the tool's schema.
 #[derive(Clone)]
-pub struct Arguments<'a> {
+pub struct ArgumentsBuilder<'a> {
     pub schema: &'a InputSchema,
     pub value: Value,
 }
 
-impl Arguments<'_> {
+impl ArgumentsBuilder<'_> {
     /// The value at a place, made from samples where it is missing. In a list, the first item is entered.
     pub fn entry(&mut self, place: &[String]) -> Option<&mut Value> {
         let mut value = &mut self.value;
@@ -60,7 +61,7 @@ impl Arguments<'_> {
     }
 }
 
-pub fn candidates(call: &Call<'_>, choice: &Choice) -> Vec<Value> {
+pub fn candidates(call: &SymbolicCall<'_>, choice: &Choice) -> Vec<Value> {
     let bound = call.bound();
     let spellings: Vec<_> = bound.iter().map(|bound| spelling::candidates(bound, choice)).collect();
     let mut candidates = Vec::new();
@@ -86,25 +87,26 @@ pub fn candidates(call: &Call<'_>, choice: &Choice) -> Vec<Value> {
 }
 
 /// The arguments that rules read. Unless `is_literal`, text that would read oddly gives way to a sample.
-fn chosen<'a>(call: &'a Call<'_>, choice: &Choice, is_literal: bool) -> Arguments<'a> {
+fn chosen<'a>(call: &'a SymbolicCall<'_>, choice: &Choice, is_literal: bool) -> ArgumentsBuilder<'a> {
     let sample = call.schema.sample_at(&[]);
-    let mut arguments = Arguments { schema: &call.schema, value: if sample.is_object() { sample } else { json!({}) } };
+    let mut arguments =
+        ArgumentsBuilder { schema: &call.schema, value: if sample.is_object() { sample } else { json!({}) } };
     let is_left_out = |place: &[String]| {
         (1..=place.len())
-            .any(|depth| choice.flag(&Key::Given(place.iter().take(depth).cloned().collect())) == Some(false))
+            .any(|depth| choice.flag(&VariableKey::Given(place.iter().take(depth).cloned().collect())) == Some(false))
     };
     // The old side's reading first, so that the new side's stands.
     for (key, value) in choice.0.iter().rev() {
         let is_set = choice.flag(key) == Some(true);
         match key {
-            Key::Keys => {
+            VariableKey::Keys => {
                 for key in choice.texts(key) {
                     arguments.entry(&key.split('.').map(str::to_owned).collect::<Vec<_>>());
                 }
             }
-            Key::Given(place) if is_set && !is_left_out(place) => drop(arguments.entry(place)),
-            Key::Given(place) => arguments.remove(place),
-            Key::Argument(place, view) if !is_left_out(place) => {
+            VariableKey::Given(place) if is_set && !is_left_out(place) => drop(arguments.entry(place)),
+            VariableKey::Given(place) => arguments.remove(place),
+            VariableKey::Argument(place, view) if !is_left_out(place) => {
                 let value_type =
                     field_at(&call.action.input, place).map(|field| &field.value).filter(|_| *view == View::Shared);
                 let value = to_json(value, value_type);
@@ -117,15 +119,18 @@ fn chosen<'a>(call: &'a Call<'_>, choice: &Choice, is_literal: bool) -> Argument
     }
     for key in choice.0.keys().filter(|key| choice.flag(key) == Some(true)) {
         match key {
-            Key::Null(place) if is_left_out(place) => arguments.set(place, Value::Null),
-            Key::Inexact(place, _) if !is_left_out(place) => arguments.entry(place).into_iter().for_each(|value| {
-                let is_whole = matches!(call.schema.declared(place).map(|field| &field.value), Some(Type::Long));
-                *value = match value.as_f64() {
-                    Some(number) if !is_whole => json!(number.trunc() + 0.03125),
-                    _ if value.is_array() => json!([1e19]),
-                    _ => json!(1e19),
-                };
-            }),
+            VariableKey::Null(place) if is_left_out(place) => arguments.set(place, Value::Null),
+            VariableKey::Inexact(place, _) if !is_left_out(place) => {
+                arguments.entry(place).into_iter().for_each(|value| {
+                    let is_whole =
+                        matches!(call.schema.declared(place).map(|field| &field.value), Some(InputType::Long));
+                    *value = match value.as_f64() {
+                        Some(number) if !is_whole => json!(number.trunc() + 0.03125),
+                        _ if value.is_array() => json!([1e19]),
+                        _ => json!(1e19),
+                    };
+                })
+            }
             _ => {}
         }
     }
@@ -133,18 +138,19 @@ fn chosen<'a>(call: &'a Call<'_>, choice: &Choice, is_literal: bool) -> Argument
 }
 
 fn place(
-    arguments: &mut Arguments<'_>,
-    call: &Call<'_>,
-    bound: &Bound<'_>,
+    arguments: &mut ArgumentsBuilder<'_>,
+    call: &SymbolicCall<'_>,
+    bound: &BoundResource<'_>,
     choice: &Choice,
-    spelling: Option<&spelling::Spelling>,
+    spelling: Option<&spelling::ArgumentGuess>,
 ) {
-    let target = if call.action.kind == Kind::Prompts { "name" } else { "uri" };
-    let place = bound.binding.map_or_else(|| vec![target.to_owned()], |(selector, _)| Arguments::place_of(selector));
-    if choice.flag(&Key::Named(bound.slot.clone())) == Some(false) {
+    let target = if call.action.kind == ActionKind::Prompts { "name" } else { "uri" };
+    let place =
+        bound.binding.map_or_else(|| vec![target.to_owned()], |(selector, _)| ArgumentsBuilder::place_of(selector));
+    if choice.flag(&VariableKey::Named(bound.slot.clone())) == Some(false) {
         match call.schema.declared(&place) {
             Some(field) if field.required => arguments.set_text(&place, ""),
-            _ if choice.flag(&Key::Given(place.clone())) == Some(true) => arguments.set_text(&place, ""),
+            _ if choice.flag(&VariableKey::Given(place.clone())) == Some(true) => arguments.set_text(&place, ""),
             _ => arguments.remove(&place),
         }
     } else if let Some(spelling) = spelling {
@@ -153,23 +159,30 @@ fn place(
     }
 }
 
-pub(super) fn to_json(value: &cedar::Value, value_type: Option<&Type>) -> Value {
+pub(super) fn to_json(value: &cedar::Value, value_type: Option<&InputType>) -> Value {
     match (value.value_kind(), value_type) {
         (ValueKind::Lit(Literal::Bool(value)), _) => json!(value),
         (ValueKind::Lit(Literal::Long(number)), _) => json!(number),
-        (ValueKind::Lit(Literal::String(text)), Some(Type::Json | Type::Record(Record { open: true, .. }))) => {
+        (
+            ValueKind::Lit(Literal::String(text)),
+            Some(InputType::Json | InputType::Record(Record { open: true, .. })),
+        ) => {
             let wrapped = || {
-                if matches!(value_type, Some(Type::Json)) { json!(text.as_str()) } else { json!({ text.as_str(): 1 }) }
+                if matches!(value_type, Some(InputType::Json)) {
+                    json!(text.as_str())
+                } else {
+                    json!({ text.as_str(): 1 })
+                }
             };
             serde_json::from_str(text).unwrap_or_else(|_| wrapped())
         }
         (ValueKind::Lit(Literal::String(text)), _) => json!(text.as_str()),
         (ValueKind::Set(items), _) => {
-            let item_type = if let Some(Type::Set(item)) = value_type { Some(&**item) } else { None };
+            let item_type = if let Some(InputType::Set(item)) = value_type { Some(&**item) } else { None };
             items.iter().map(|item| to_json(item, item_type)).collect()
         }
         (ValueKind::Record(members), _) => {
-            let record = if let Some(Type::Record(record)) = value_type { Some(record) } else { None };
+            let record = if let Some(InputType::Record(record)) = value_type { Some(record) } else { None };
             let type_of = |name: &str| Some(&record?.fields.get(name)?.value);
             members.iter().map(|(name, value)| (name.to_string(), to_json(value, type_of(name)))).collect()
         }

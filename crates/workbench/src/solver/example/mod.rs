@@ -1,4 +1,4 @@
-//! From the solver's choice to a test vector, and the check of that vector against the real `shape` and `decide`.
+//! Turns the solver's choice into a test vector, and checks that against the real `shape` and `decide`.
 
 mod arguments;
 mod spelling;
@@ -6,22 +6,22 @@ mod spelling;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
-pub use arguments::Arguments;
+pub use arguments::ArgumentsBuilder;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
 use toolgate_core::call::{Code, Decision};
-use toolgate_core::catalog::Type;
+use toolgate_core::catalog::InputType;
 use toolgate_core::json::Json;
 use toolgate_core::policy::{Resource, Verdict};
 
-use super::model::{Call, Choice, Key, Role};
+use super::model::{Choice, PartyRole, SymbolicCall, VariableKey};
 use super::side::{self, Side};
-use crate::vector::{Case, Start, Step, Who};
+use crate::vector::{Case, CaseParty, Start, Step};
 
 /// A call that the present rules let further than the old ones, or than an invariant.
 #[derive(Debug, Clone, Serialize)]
-pub struct Example {
+pub struct Counterexample {
     pub before: Decision,
     pub code_before: Option<Code>,
     pub after: Decision,
@@ -31,7 +31,7 @@ pub struct Example {
     pub vector: Case,
 }
 
-impl Example {
+impl Counterexample {
     /// If the case shows no such thing, gives the resources that it touched.
     pub(super) fn confirm(new: &Side, old: Option<&Side>, mut case: Case) -> Result<Self, Vec<Resource>> {
         let mut touched = Vec::new();
@@ -76,12 +76,12 @@ fn last_verdict(side: &Side, case: &Case) -> Option<(Verdict, Vec<Resource>)> {
 }
 
 /// Ways to write the solver's choice as a case, the plainest first.
-pub(super) fn cases(call: &Call<'_>, choice: &Choice, labellers: &BTreeMap<String, Step>) -> Vec<Case> {
+pub(super) fn cases(call: &SymbolicCall<'_>, choice: &Choice, labellers: &BTreeMap<String, Step>) -> Vec<Case> {
     let mut case = caller(call.who, choice);
-    case.now = choice.long(&Key::Instant).and_then(|instant| Timestamp::from_millisecond(instant).ok());
+    case.now = choice.long(&VariableKey::Instant).and_then(|instant| Timestamp::from_millisecond(instant).ok());
     case.run = start(choice);
-    if choice.0.contains_key(&Key::OldLabels) {
-        let old: BTreeSet<_> = choice.texts(&Key::OldLabels).into_iter().collect();
+    if choice.0.contains_key(&VariableKey::OldLabels) {
+        let old: BTreeSet<_> = choice.texts(&VariableKey::OldLabels).into_iter().collect();
         case.steps =
             old.symmetric_difference(&case.run.labels).filter_map(|label| labellers.get(label)).cloned().collect();
         case.steps.dedup();
@@ -90,7 +90,7 @@ pub(super) fn cases(call: &Call<'_>, choice: &Choice, labellers: &BTreeMap<Strin
     let with_call = |arguments| {
         let mut case = case.clone();
         let mut step = Step::new(call.action.id.as_str(), Json::from(&arguments), Decision::Allow);
-        step.findings = choice.texts(&Key::Findings).into_iter().map(Into::into).collect();
+        step.findings = choice.texts(&VariableKey::Findings).into_iter().map(Into::into).collect();
         case.steps
             .push(Step { precheck_values: call.has_precheck().then(|| precheck_values(call, choice).into()), ..step });
         case
@@ -99,15 +99,16 @@ pub(super) fn cases(call: &Call<'_>, choice: &Choice, labellers: &BTreeMap<Strin
 }
 
 /// Those that no rule reads must be there too, or the precheck would fail.
-fn precheck_values(call: &Call<'_>, choice: &Choice) -> Json {
+fn precheck_values(call: &SymbolicCall<'_>, choice: &Choice) -> Json {
     let fields = call.precheck_fields().into_iter();
-    let found = fields.filter(|(name, _, view)| choice.flag(&Key::Found((*name).clone(), *view)) != Some(false));
+    let found =
+        fields.filter(|(name, _, view)| choice.flag(&VariableKey::Found((*name).clone(), *view)) != Some(false));
     let values = found.map(|(name, value_type, view)| {
-        let value = match (choice.0.get(&Key::Precheck(name.clone(), view)), value_type) {
+        let value = match (choice.0.get(&VariableKey::Precheck(name.clone(), view)), value_type) {
             (Some(value), _) => arguments::to_json(value, Some(value_type)),
-            (None, Type::Bool) => json!(false),
-            (None, Type::Long | Type::Decimal) => json!(0),
-            (None, Type::Set(_)) => json!([]),
+            (None, InputType::Bool) => json!(false),
+            (None, InputType::Long | InputType::Decimal) => json!(0),
+            (None, InputType::Set(_)) => json!([]),
             (None, _) => json!(""),
         };
         (name.clone(), value)
@@ -115,34 +116,35 @@ fn precheck_values(call: &Call<'_>, choice: &Choice) -> Json {
     Json::from(&values.collect::<serde_json::Value>())
 }
 
-fn caller(who: &side::Who, choice: &Choice) -> Case {
-    if let side::Who::Listed(agent) = who {
+fn caller(who: &side::SymbolicCaller, choice: &Choice) -> Case {
+    if let side::SymbolicCaller::Listed(agent) = who {
         return Case::new("", agent.as_str(), Vec::new());
     }
     let party = |role, usual: &str| {
         // The solver's own names are single letters and the like, and any other unused name does as well.
         let name = choice
-            .text(&Key::Name(role))
+            .text(&VariableKey::Name(role))
             .filter(|name| name.chars().count() > 1 || name.starts_with(char::is_lowercase));
-        let groups = Some(choice.texts(&Key::Groups(role)));
-        (choice.flag(&Key::Present(role)) != Some(false)).then(|| Who { id: name.unwrap_or(usual).into(), groups })
+        let groups = Some(choice.texts(&VariableKey::Groups(role)));
+        (choice.flag(&VariableKey::Present(role)) != Some(false))
+            .then(|| CaseParty { id: name.unwrap_or(usual).into(), groups })
     };
     let claims = choice.0.keys().filter_map(|key| match key {
-        Key::HasClaim(name) if choice.flag(key) == Some(true) => {
-            let values = Some(choice.texts(&Key::Claim(name.clone()))).filter(|values| !values.is_empty());
+        VariableKey::HasClaim(name) if choice.flag(key) == Some(true) => {
+            let values = Some(choice.texts(&VariableKey::Claim(name.clone()))).filter(|values| !values.is_empty());
             let values = values.unwrap_or_else(|| vec!["other".to_owned()]);
             Some((name.clone(), Json::Array(values.into_iter().map(Json::String).collect())))
         }
         _ => None,
     });
-    let lacks_claim = |role| choice.flag(&Key::NoGroupsClaim(role)) == Some(true);
+    let lacks_claim = |role| choice.flag(&VariableKey::NoGroupsClaim(role)) == Some(true);
     Case {
-        agent: party(Role::Agent, "some-agent"),
+        agent: party(PartyRole::Agent, "some-agent"),
         // The user of a machine's own token comes from the config.
-        user: party(Role::User, "some-user").filter(|_| !lacks_claim(Role::Agent)),
-        no_groups_claim: lacks_claim(Role::Agent) || lacks_claim(Role::User),
-        chain: Vec::from_iter(party(Role::Delegator, "another-agent")),
-        scopes: choice.texts(&Key::Scopes).into_iter().collect(),
+        user: party(PartyRole::User, "some-user").filter(|_| !lacks_claim(PartyRole::Agent)),
+        no_groups_claim: lacks_claim(PartyRole::Agent) || lacks_claim(PartyRole::User),
+        chain: Vec::from_iter(party(PartyRole::Delegator, "another-agent")),
+        scopes: choice.texts(&VariableKey::Scopes).into_iter().collect(),
         claims: Some(claims.collect::<Vec<_>>())
             .filter(|claims| !claims.is_empty())
             .map(|claims| Json::Object(claims).into()),
@@ -151,20 +153,20 @@ fn caller(who: &side::Who, choice: &Choice) -> Case {
 }
 
 fn start(choice: &Choice) -> Start {
-    let count = |name| choice.long(&Key::Run(name)).map_or(0, i64::unsigned_abs);
+    let count = |name| choice.long(&VariableKey::Run(name)).map_or(0, i64::unsigned_abs);
     let seen = choice.0.keys().filter_map(|key| match key {
-        Key::Seen(name, _) => Some((name.clone(), choice.texts(key).into_iter().collect::<BTreeSet<_>>())),
+        VariableKey::Seen(name, _) => Some((name.clone(), choice.texts(key).into_iter().collect::<BTreeSet<_>>())),
         _ => None,
     });
     Start {
-        id: choice.text(&Key::Run("id")).map(str::to_owned),
+        id: choice.text(&VariableKey::Run("id")).map(str::to_owned),
         calls: count("calls"),
         writes: count("writes"),
         bytes_out: count("bytes_out"),
         repeats: count("repeats"),
         seconds: count("seconds"),
-        labels: choice.texts(&Key::Run("labels")).into_iter().collect(),
-        called: choice.texts(&Key::Run("called")).into_iter().collect(),
+        labels: choice.texts(&VariableKey::Run("labels")).into_iter().collect(),
+        called: choice.texts(&VariableKey::Run("called")).into_iter().collect(),
         seen: seen.filter(|(_, values)| !values.is_empty()).collect(),
     }
 }

@@ -2,12 +2,13 @@
 
 use toolgate_core::config::{Binding, Pattern};
 
-use crate::solver::model::{Bound, Choice, Key};
+use crate::solver::model::{BoundResource, Choice, VariableKey};
 
 /// How many texts are tried against a binding's patterns.
 const MAX_GUESSES: usize = 60_000;
 
-pub struct Spelling {
+/// An argument's value that may yield the resource which the solver chose.
+pub struct ArgumentGuess {
     pub value: String,
     /// Further arguments that a template reads.
     pub others: Vec<(String, String)>,
@@ -18,15 +19,15 @@ pub fn is_made_up(text: &str) -> bool {
     text.chars().count() <= 1 && !text.starts_with(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit())
 }
 
-pub fn candidates(bound: &Bound<'_>, choice: &Choice) -> Vec<Spelling> {
-    let attribute = |name| Key::Attribute(bound.slot.clone(), name);
-    let literal = choice.text(&Key::Id(bound.slot.clone())).unwrap_or_default();
+pub fn candidates(bound: &BoundResource<'_>, choice: &Choice) -> Vec<ArgumentGuess> {
+    let attribute = |name| VariableKey::Attribute(bound.slot.clone(), name);
+    let literal = choice.text(&VariableKey::Id(bound.slot.clone())).unwrap_or_default();
     let id: String = literal.chars().map(|c| if c.is_control() { 'a' } else { c }).collect();
     let scheme = choice.text(&attribute("scheme")).filter(|scheme| !is_made_up(scheme));
     let mut ids = match bound.type_name {
         "Path" => paths(&id, choice.text(&attribute("name")), choice.text(&attribute("extension"))),
         "Host" => {
-            let text = choice.text(&Key::Argument(vec![bound.slot.selector.clone()], bound.slot.view));
+            let text = choice.text(&VariableKey::Argument(vec![bound.slot.selector.clone()], bound.slot.view));
             addresses(&id, scheme, choice.long(&attribute("port")), text)
         }
         "Uri" if id.contains(':') => vec![id.clone(), format!("{id}a")],
@@ -36,9 +37,9 @@ pub fn candidates(bound: &Bound<'_>, choice: &Choice) -> Vec<Spelling> {
     };
     ids.push(literal.to_owned());
     let Some((selector, binding)) = bound.binding else {
-        return ids.into_iter().map(|value| Spelling { value, others: Vec::new() }).collect();
+        return ids.into_iter().map(|value| ArgumentGuess { value, others: Vec::new() }).collect();
     };
-    let parent = choice.text(&Key::Parent(bound.slot.clone())).filter(|parent| !is_made_up(parent));
+    let parent = choice.text(&VariableKey::Parent(bound.slot.clone())).filter(|parent| !is_made_up(parent));
     let mut spellings: Vec<_> =
         ids.iter().map(|id| untemplate(id, binding.template.as_deref(), selector.as_str())).collect();
     if let Some((name, parent)) = binding
@@ -53,7 +54,8 @@ pub fn candidates(bound: &Bound<'_>, choice: &Choice) -> Vec<Spelling> {
             spelling
         }));
     }
-    spellings.extend(guesses(binding, literal, parent).into_iter().map(|value| Spelling { value, others: Vec::new() }));
+    spellings
+        .extend(guesses(binding, literal, parent).into_iter().map(|value| ArgumentGuess { value, others: Vec::new() }));
     spellings
 }
 
@@ -89,8 +91,8 @@ fn addresses(id: &str, scheme: Option<&str>, port: Option<i64>, text: Option<&st
 }
 
 /// Takes an id apart into the arguments that its template joins.
-fn untemplate(id: &str, template: Option<&str>, argument: &str) -> Spelling {
-    let mut spelling = Spelling { value: id.to_owned(), others: Vec::new() };
+fn untemplate(id: &str, template: Option<&str>, argument: &str) -> ArgumentGuess {
+    let mut spelling = ArgumentGuess { value: id.to_owned(), others: Vec::new() };
     let mut pieces = template.unwrap_or_default().split('{');
     let mut rest = pieces.next().and_then(|start| id.strip_prefix(start)).unwrap_or(id);
     for (name, after) in pieces.filter_map(|piece| piece.split_once('}')) {

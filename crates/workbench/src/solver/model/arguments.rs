@@ -3,23 +3,29 @@
 use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
-use toolgate_core::catalog::{Action, Field, Record, Type, quoted};
+use toolgate_core::catalog::{Action, InputField, InputType, Record, quoted};
 use toolgate_core::cedar::Expr;
 use toolgate_core::json::Json;
-use toolgate_core::policy::rules::Reads;
+use toolgate_core::policy::rules::RuleReads;
 
 use super::value::Symbolic;
-use super::variables::{Key, Place, View};
-use super::{Judge, Modelled};
+use super::variables::{ArgumentPath, VariableKey, View};
+use super::{Modelled, SideModel};
 use crate::solver::formula::{self, all, any, no, not, yes};
 
-impl Judge<'_> {
+impl SideModel<'_> {
     /// The arguments that a rule reads. Each way in which one of them has no exact form is added to `gaps`.
-    pub(super) fn input(&self, reads: &Reads, gaps: &mut Vec<Expr>) -> Modelled<Symbolic> {
+    pub(super) fn input(&self, reads: &RuleReads, gaps: &mut Vec<Expr>) -> Modelled<Symbolic> {
         self.record(&self.action.input, &Vec::new(), reads, gaps)
     }
 
-    fn record(&self, record: &Record, parent: &Place, reads: &Reads, gaps: &mut Vec<Expr>) -> Modelled<Symbolic> {
+    fn record(
+        &self,
+        record: &Record,
+        parent: &ArgumentPath,
+        reads: &RuleReads,
+        gaps: &mut Vec<Expr>,
+    ) -> Modelled<Symbolic> {
         let mut members = BTreeMap::new();
         for (name, field) in &record.fields {
             let place = [&parent[..], std::slice::from_ref(name)].concat();
@@ -30,16 +36,16 @@ impl Judge<'_> {
             let given = self.call.given(&place);
             let mut inner_gaps = Vec::new();
             let value = match &field.value {
-                Type::Record(record) if !record.open => self.record(record, &place, reads, &mut inner_gaps)?,
+                InputType::Record(record) if !record.open => self.record(record, &place, reads, &mut inner_gaps)?,
                 _ => self.leaf(field, &place),
             };
             if reads.depends_on(&path.iter().map(SmolStr::new).collect::<Vec<_>>()) {
                 let variables = &self.call.variables;
                 if self.may_be_inexact(field, &place) {
-                    inner_gaps.push(variables.flag(Key::Inexact(place.clone(), self.view_of(&place))));
+                    inner_gaps.push(variables.flag(VariableKey::Inexact(place.clone(), self.view_of(&place))));
                 }
                 if field.nullable && field.default.is_some() {
-                    gaps.push(all([not(given.clone()), variables.flag(Key::Null(place.clone()))]));
+                    gaps.push(all([not(given.clone()), variables.flag(VariableKey::Null(place.clone()))]));
                 }
             }
             gaps.push(all([given.clone(), any(inner_gaps)]));
@@ -48,20 +54,26 @@ impl Judge<'_> {
         Ok(Symbolic::Record(members))
     }
 
-    fn leaf(&self, field: &Field, place: &Place) -> Symbolic {
-        let key = Key::Argument(place.clone(), self.view_of(place));
+    fn leaf(&self, field: &InputField, place: &ArgumentPath) -> Symbolic {
+        let key = VariableKey::Argument(place.clone(), self.view_of(place));
         let term = self.call.variables.of_type(key, &cedar_type(&field.value));
-        if matches!(field.value, Type::Set(_)) { Symbolic::Set(term) } else { Symbolic::Term(term) }
+        if matches!(field.value, InputType::Set(_)) { Symbolic::Set(term) } else { Symbolic::Term(term) }
     }
 
     /// The value of a top-level argument, if some rule has read it.
     pub(super) fn argument_if_read(&self, name: &str) -> Option<(Expr, Symbolic)> {
         let (field, place) = (self.action.input.fields.get(name)?, vec![name.to_owned()]);
-        self.call.variables.used(&Key::Argument(place.clone(), self.view_of(&place)))?;
+        self.call.variables.used(&VariableKey::Argument(place.clone(), self.view_of(&place)))?;
         self.with_default(field, &place, self.call.given(&place), self.leaf(field, &place)).ok()
     }
 
-    fn with_default(&self, field: &Field, place: &Place, given: Expr, value: Symbolic) -> Modelled<(Expr, Symbolic)> {
+    fn with_default(
+        &self,
+        field: &InputField,
+        place: &ArgumentPath,
+        given: Expr,
+        value: Symbolic,
+    ) -> Modelled<(Expr, Symbolic)> {
         let Some(default) = &field.default else { return Ok((given, value)) };
         let cannot = || format!("it reads `{}`, whose default has no one Cedar form", place.join("."));
         // A default path is rewritten like a given one, so it could come to anything.
@@ -72,7 +84,7 @@ impl Judge<'_> {
         Ok((yes(), Symbolic::Cases(vec![(given.clone(), value), (not(given), default)])))
     }
 
-    fn view_of(&self, place: &Place) -> View {
+    fn view_of(&self, place: &ArgumentPath) -> View {
         let (ours, theirs) = (self.action, self.call.action);
         let type_in = |action: &Action| field_at(&action.input, place).map(|field| field.value.clone());
         let rewritten = rewritings(ours, place);
@@ -82,12 +94,12 @@ impl Judge<'_> {
         if is_same { View::Shared } else { View::Old }
     }
 
-    fn may_be_inexact(&self, field: &Field, place: &Place) -> bool {
-        fn has_gaps(value: &Type) -> bool {
+    fn may_be_inexact(&self, field: &InputField, place: &ArgumentPath) -> bool {
+        fn has_gaps(value: &InputType) -> bool {
             match value {
-                Type::Long | Type::Decimal => true,
-                Type::Set(item) => has_gaps(item),
-                Type::Record(record) if !record.open => record
+                InputType::Long | InputType::Decimal => true,
+                InputType::Set(item) => has_gaps(item),
+                InputType::Record(record) if !record.open => record
                     .fields
                     .values()
                     .any(|field| has_gaps(&field.value) || (field.nullable && field.default.is_some())),
@@ -97,36 +109,36 @@ impl Judge<'_> {
         let schema = &self.call.schema;
         let is_as_declared = schema.declared(place).is_some_and(|declared| declared.value == field.value);
         match &field.value {
-            Type::Json | Type::Record(Record { open: true, .. }) => false,
+            InputType::Json | InputType::Record(Record { open: true, .. }) => false,
             _ if !is_as_declared => true,
-            Type::Long => !matches!(schema.bounds(place, 0), (Some(_), Some(_))),
-            Type::Record(_) => false,
+            InputType::Long => !matches!(schema.bounds(place, 0), (Some(_), Some(_))),
+            InputType::Record(_) => false,
             value => has_gaps(value),
         }
     }
 }
 
-impl super::Call<'_> {
+impl super::SymbolicCall<'_> {
     /// Whether the argument is there and not null, in a call that the new side accepts and that has its parent.
-    pub(super) fn given(&self, place: &Place) -> Expr {
+    pub(super) fn given(&self, place: &ArgumentPath) -> Expr {
         let Some((name, parent)) = place.split_last() else { return yes() };
         let holder = match field_at(&self.action.input, parent).map(|field| &field.value) {
-            Some(Type::Record(record)) => Some(record),
+            Some(InputType::Record(record)) => Some(record),
             _ => parent.is_empty().then_some(&self.action.input),
         };
         match self.schema.declared(place) {
             Some(field) if field.required && !field.nullable => yes(),
             _ if holder.is_some_and(|record| !record.open && !record.fields.contains_key(name)) => no(),
-            _ => self.variables.flag(Key::Given(place.clone())),
+            _ => self.variables.flag(VariableKey::Given(place.clone())),
         }
     }
 }
 
-pub fn field_at<'a>(record: &'a Record, place: &[String]) -> Option<&'a Field> {
+pub fn field_at<'a>(record: &'a Record, place: &[String]) -> Option<&'a InputField> {
     let (name, rest) = place.split_first()?;
     match (record.fields.get(name)?, rest) {
         (field, []) => Some(field),
-        (Field { value: Type::Record(record), .. }, _) => field_at(record, rest),
+        (InputField { value: InputType::Record(record), .. }, _) => field_at(record, rest),
         _ => None,
     }
 }
@@ -148,13 +160,13 @@ pub fn is_whole(binding: &toolgate_core::config::Binding) -> bool {
     binding.split.is_none() && binding.pattern.is_none() && binding.template.is_none()
 }
 
-pub(super) fn cedar_type(value: &Type) -> String {
+pub(super) fn cedar_type(value: &InputType) -> String {
     match value {
-        Type::Bool => "Bool".to_owned(),
-        Type::Long => "Long".to_owned(),
-        Type::Decimal => "decimal".to_owned(),
-        Type::Set(item) => format!("Set<{}>", cedar_type(item)),
-        Type::Record(record) if !record.open => {
+        InputType::Bool => "Bool".to_owned(),
+        InputType::Long => "Long".to_owned(),
+        InputType::Decimal => "decimal".to_owned(),
+        InputType::Set(item) => format!("Set<{}>", cedar_type(item)),
+        InputType::Record(record) if !record.open => {
             let fields = record.fields.iter().map(|(name, field)| {
                 format!(
                     "{}{}: {}",
@@ -165,23 +177,23 @@ pub(super) fn cedar_type(value: &Type) -> String {
             });
             format!("{{ {} }}", fields.collect::<Vec<_>>().join(", "))
         }
-        Type::String | Type::Json | Type::Record(_) => "String".to_owned(),
+        InputType::String | InputType::Json | InputType::Record(_) => "String".to_owned(),
     }
 }
 
 /// What policies see of a known value.
-pub(super) fn constant(expected: &Type, json: &Json) -> Option<Symbolic> {
+pub(super) fn constant(expected: &InputType, json: &Json) -> Option<Symbolic> {
     let term = match (expected, json) {
-        (Type::Json | Type::Record(Record { open: true, .. }), _) => Expr::val(json.canonical()),
-        (Type::Bool, Json::Bool(value)) => Expr::val(*value),
-        (Type::String, Json::String(text)) => Expr::val(text.as_str()),
-        (Type::Long, Json::Number(number)) => Expr::val(number.scaled(0)?),
-        (Type::Decimal, Json::Number(number)) => formula::decimal(number.scaled(4)?),
-        (Type::Set(item), Json::Array(items)) => {
+        (InputType::Json | InputType::Record(Record { open: true, .. }), _) => Expr::val(json.canonical()),
+        (InputType::Bool, Json::Bool(value)) => Expr::val(*value),
+        (InputType::String, Json::String(text)) => Expr::val(text.as_str()),
+        (InputType::Long, Json::Number(number)) => Expr::val(number.scaled(0)?),
+        (InputType::Decimal, Json::Number(number)) => formula::decimal(number.scaled(4)?),
+        (InputType::Set(item), Json::Array(items)) => {
             let items = items.iter().filter(|json| **json != Json::Null).map(|json| constant(item, json));
             return items.collect::<Option<_>>().map(Symbolic::List);
         }
-        (Type::Record(record), Json::Object(_)) => {
+        (InputType::Record(record), Json::Object(_)) => {
             let members = record.fields.iter().filter_map(|(name, field)| {
                 let json = json.get(name).or(field.default.as_ref())?;
                 Some(constant(&field.value, json).filter(|_| *json != Json::Null).map(|value| (name.into(), value)))

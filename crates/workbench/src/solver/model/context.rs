@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use smol_str::SmolStr;
 use toolgate_core::cedar::Expr;
-use toolgate_core::policy::rules::{CALLED_SERVER, Reads};
+use toolgate_core::policy::rules::{CALLED_SERVER, RuleReads};
 
-use super::entities::{CLAIMS, Own};
-use super::value::{Reference, Symbolic};
-use super::variables::Key;
-use super::{Judge, Modelled};
+use super::entities::{CLAIMS, CallEntity};
+use super::value::{Symbolic, SymbolicUid};
+use super::variables::VariableKey;
+use super::{Modelled, SideModel};
 use crate::solver::formula::{any, yes};
-use crate::solver::side::Who;
+use crate::solver::side::SymbolicCaller;
 
 const MEMBERS: [&str; 12] = [
     "input",
@@ -29,9 +29,14 @@ const MEMBERS: [&str; 12] = [
 ];
 const RUN_MEMBERS: [&str; 9] = ["id", "calls", "writes", "bytes_out", "repeats", "seconds", "labels", "called", "seen"];
 
-impl Judge<'_> {
+impl SideModel<'_> {
     /// The context, and whether something that the rule depends on has no exact form.
-    pub(super) fn context(&self, reads: &Reads, parties: &[Own], approved: bool) -> Modelled<(Symbolic, Expr)> {
+    pub(super) fn context(
+        &self,
+        reads: &RuleReads,
+        parties: &[CallEntity],
+        approved: bool,
+    ) -> Modelled<(Symbolic, Expr)> {
         self.check_members(reads)?;
         let (variables, mut gaps, mut members) = (&self.call.variables, Vec::new(), BTreeMap::new());
         for name in MEMBERS.into_iter().filter(|name| reads.needs(&[name])) {
@@ -42,16 +47,18 @@ impl Judge<'_> {
                     Some(values) => values,
                     None => continue,
                 },
-                "now" => Symbolic::Term(variables.of_type(Key::Now, "datetime")),
+                "now" => Symbolic::Term(variables.of_type(VariableKey::Now, "datetime")),
                 "approved" => Symbolic::Term(Expr::val(approved)),
-                "sub_agent" => Symbolic::Term(variables.flag(Key::SubAgent)),
-                "claims" => Symbolic::Entity(Reference::new(CLAIMS, Expr::val("token"))),
-                "scopes" if *self.call.who == Who::Token => Symbolic::Set(variables.texts(Key::Scopes)),
+                "sub_agent" => Symbolic::Term(variables.flag(VariableKey::SubAgent)),
+                "claims" => Symbolic::Entity(SymbolicUid::new(CLAIMS, Expr::val("token"))),
+                "scopes" if *self.call.who == SymbolicCaller::Token => {
+                    Symbolic::Set(variables.texts(VariableKey::Scopes))
+                }
                 "scopes" => Symbolic::List(Vec::new()),
-                "findings" => Symbolic::Set(variables.texts(Key::Findings)),
+                "findings" => Symbolic::Set(variables.texts(VariableKey::Findings)),
                 "keys" => {
                     gaps.extend(self.overfull(reads, &["keys"]));
-                    Symbolic::Set(variables.texts(Key::Keys))
+                    Symbolic::Set(variables.texts(VariableKey::Keys))
                 }
                 _ => {
                     let party = parties.iter().find(|party| party.reference.type_name.eq_ignore_ascii_case(name));
@@ -69,11 +76,11 @@ impl Judge<'_> {
     }
 
     pub(super) fn called_server(&self) -> (SmolStr, Symbolic) {
-        (CALLED_SERVER.into(), Symbolic::Entity(Reference::new("Server", Expr::val(self.action.server.as_str()))))
+        (CALLED_SERVER.into(), Symbolic::Entity(SymbolicUid::new("Server", Expr::val(self.action.server.as_str()))))
     }
 
     /// A member that the gateway gains and the model lacks must not pass for an absent one.
-    fn check_members(&self, reads: &Reads) -> Modelled<()> {
+    fn check_members(&self, reads: &RuleReads) -> Modelled<()> {
         let schema = self.side.rulebook.schema().as_ref();
         let action = schema
             .get_action_id(&toolgate_core::policy::uid("Action", &self.action.id))
@@ -88,25 +95,25 @@ impl Judge<'_> {
         }
     }
 
-    fn run(&self, reads: &Reads, gaps: &mut Vec<Expr>) -> Symbolic {
+    fn run(&self, reads: &RuleReads, gaps: &mut Vec<Expr>) -> Symbolic {
         let (variables, drift) = (&self.call.variables, self.call.drift);
         gaps.extend(self.overfull(reads, &["run", "repeats"]));
         let members = RUN_MEMBERS.into_iter().filter(|name| reads.needs(&["run", name])).map(|name| {
             let value = match name {
-                "id" => Symbolic::Term(variables.text(Key::Run(name))),
+                "id" => Symbolic::Term(variables.text(VariableKey::Run(name))),
                 "labels" if self.is_old && !(drift.lost.is_empty() && drift.gained.is_empty()) => {
-                    Symbolic::Set(variables.texts(Key::OldLabels))
+                    Symbolic::Set(variables.texts(VariableKey::OldLabels))
                 }
-                "labels" | "called" => Symbolic::Set(variables.texts(Key::Run(name))),
+                "labels" | "called" => Symbolic::Set(variables.texts(VariableKey::Run(name))),
                 "seen" => self.seen(reads, gaps),
-                _ => Symbolic::Term(variables.of_type(Key::Run(name), "Long")),
+                _ => Symbolic::Term(variables.of_type(VariableKey::Run(name), "Long")),
             };
             (name.into(), value)
         });
         Symbolic::record(members)
     }
 
-    fn seen(&self, reads: &Reads, gaps: &mut Vec<Expr>) -> Symbolic {
+    fn seen(&self, reads: &RuleReads, gaps: &mut Vec<Expr>) -> Symbolic {
         let remembered = self.side.rulebook.catalog().remembered.iter();
         Symbolic::record(remembered.filter(|(name, _)| reads.needs(&["run", "seen", name])).map(
             |(name, as_numbers)| {
@@ -114,14 +121,16 @@ impl Judge<'_> {
                 let cedar_type = if *as_numbers { "Set<Long>" } else { "Set<String>" };
                 (
                     name.into(),
-                    Symbolic::Set(self.call.variables.of_type(Key::Seen(name.clone(), *as_numbers), cedar_type)),
+                    Symbolic::Set(
+                        self.call.variables.of_type(VariableKey::Seen(name.clone(), *as_numbers), cedar_type),
+                    ),
                 )
             },
         ))
     }
 
-    fn overfull(&self, reads: &Reads, path: &[&str]) -> Option<Expr> {
+    fn overfull(&self, reads: &RuleReads, path: &[&str]) -> Option<Expr> {
         let is_read = reads.depends_on(&path.iter().map(SmolStr::new).collect::<Vec<_>>());
-        is_read.then(|| self.call.variables.flag(Key::Overfull(path.join("."))))
+        is_read.then(|| self.call.variables.flag(VariableKey::Overfull(path.join("."))))
     }
 }

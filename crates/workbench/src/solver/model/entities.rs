@@ -5,52 +5,53 @@ use std::collections::BTreeMap;
 use smol_str::{SmolStr, ToSmolStr};
 use toolgate_core::cedar::{Entity, Expr, PartialValue};
 use toolgate_core::paths::path;
-use toolgate_core::policy::{ANY_MEMBER, Directory, Resource};
+use toolgate_core::policy::{ANY_MEMBER, EntityStore, Resource};
 
 use super::Modelled;
-use super::value::{Reference, Symbolic, some};
-use super::variables::{Key, Variables};
+use super::value::{Symbolic, SymbolicUid, some};
+use super::variables::{VariableKey, Variables};
 use crate::solver::formula::{self, all, any, equals_text, no, not, yes};
 
 /// The type of `context.claims`.
 pub const CLAIMS: &str = "Claims";
 
-/// An entity that a call brings.
+/// A symbolic entity that comes from the call itself, such as its agent or a resource.
 #[derive(Clone)]
-pub struct Own {
-    pub reference: Reference,
+pub struct CallEntity {
+    pub reference: SymbolicUid,
     pub is_there: Expr,
     /// Each parent, with whether it is one.
-    pub parents: Vec<(Expr, Reference)>,
+    pub parents: Vec<(Expr, SymbolicUid)>,
     /// The groups in its token.
     pub groups: Option<Expr>,
     pub attributes: Vec<(&'static str, Symbolic)>,
 }
 
-/// `entities.json`, by type and id.
-pub struct Listed<'a>(BTreeMap<SmolStr, BTreeMap<&'a str, &'a Entity>>);
+/// The entities of `entities.json`, by type and id.
+pub struct ListedEntities<'a>(BTreeMap<SmolStr, BTreeMap<&'a str, &'a Entity>>);
 
-pub struct Store<'a> {
-    pub listed: &'a Listed<'a>,
-    pub own: Vec<&'a Own>,
+/// All entities that a rule can see in the model.
+pub struct ModelEntities<'a> {
+    pub listed: &'a ListedEntities<'a>,
+    pub own: Vec<&'a CallEntity>,
     /// Present when the caller has a token, and so claims and a chain of any length.
     pub token: Option<&'a Variables>,
 }
 
-impl Own {
-    pub fn new(reference: Reference) -> Self {
+impl CallEntity {
+    pub fn new(reference: SymbolicUid) -> Self {
         Self { reference, is_there: yes(), parents: Vec::new(), groups: None, attributes: Vec::new() }
     }
 
     pub fn path(id: &str) -> Self {
         let attributes = Resource::path(id.to_owned(), true).attributes();
         let attributes = attributes.iter().map(|(name, value)| (*name, value.into())).collect();
-        Self { attributes, ..Self::new(Reference::new("Path", Expr::val(id))) }
+        Self { attributes, ..Self::new(SymbolicUid::new("Path", Expr::val(id))) }
     }
 }
 
-impl<'a> Listed<'a> {
-    pub fn new(directory: &'a Directory) -> Self {
+impl<'a> ListedEntities<'a> {
+    pub fn new(directory: &'a EntityStore) -> Self {
         let mut types = BTreeMap::<_, BTreeMap<_, _>>::new();
         for entity in directory.stored() {
             let of_type = types.entry(entity.uid().entity_type().to_smolstr()).or_default();
@@ -64,7 +65,7 @@ impl<'a> Listed<'a> {
     }
 
     /// The entities that a reference may name, each with whether it does.
-    fn named_by(&self, reference: &Reference) -> Vec<(Expr, &'a Entity)> {
+    fn named_by(&self, reference: &SymbolicUid) -> Vec<(Expr, &'a Entity)> {
         match formula::text(&reference.id) {
             Some(id) => Vec::from_iter(self.0.get(&reference.type_name).and_then(|ids| Some((yes(), *ids.get(id)?)))),
             None => self
@@ -75,26 +76,26 @@ impl<'a> Listed<'a> {
     }
 
     /// Whether the holder is a group whose name starts so, or has such a group in it.
-    fn holds_group_with_prefix(&self, holder: &Reference, prefix: &str) -> Expr {
+    fn holds_group_with_prefix(&self, holder: &SymbolicUid, prefix: &str) -> Expr {
         let nested = self.of_type("Group").filter(|(id, _)| id.starts_with(prefix));
         let is_one = (holder.type_name == "Group").then(|| formula::starts_with(&holder.id, prefix));
         any(nested.map(|(_, group)| has_ancestor(group, holder)).chain(is_one))
     }
 
-    fn is_below(&self, reference: &Reference, holder: &Reference) -> Expr {
+    fn is_below(&self, reference: &SymbolicUid, holder: &SymbolicUid) -> Expr {
         any(self.named_by(reference).into_iter().map(|(is_it, entity)| all([is_it, has_ancestor(entity, holder)])))
     }
 }
 
-fn has_ancestor(entity: &Entity, holder: &Reference) -> Expr {
+fn has_ancestor(entity: &Entity, holder: &SymbolicUid) -> Expr {
     // Sorted, so that both sides give the same formula.
     let mut ancestors: Vec<_> = entity.ancestors().collect();
     ancestors.sort();
-    any(ancestors.into_iter().map(|ancestor| Reference::of(ancestor).is(holder)))
+    any(ancestors.into_iter().map(|ancestor| SymbolicUid::of(ancestor).is(holder)))
 }
 
-impl Store<'_> {
-    pub fn is_in(&self, reference: &Reference, holder: &Reference) -> Modelled<Expr> {
+impl ModelEntities<'_> {
+    pub fn is_in(&self, reference: &SymbolicUid, holder: &SymbolicUid) -> Modelled<Expr> {
         let is_below = if reference.type_name == "Path" {
             if holder.type_name == "Path" { is_in_folder(&reference.id, &holder.id)? } else { no() }
         } else if reference.type_name == ANY_MEMBER {
@@ -107,7 +108,7 @@ impl Store<'_> {
         Ok(any([reference.is(holder), is_below]))
     }
 
-    fn own_named_by(&self, reference: &Reference) -> Modelled<Vec<(Expr, &Own)>> {
+    fn own_named_by(&self, reference: &SymbolicUid) -> Modelled<Vec<(Expr, &CallEntity)>> {
         if let Some(own) = self.own.iter().find(|own| own.reference == *reference) {
             return Ok(vec![(yes(), own)]);
         }
@@ -118,7 +119,7 @@ impl Store<'_> {
         Ok(candidates.filter(|(is_it, _)| !formula::is(is_it, false)).collect())
     }
 
-    fn is_own_below(&self, own: &Own, holder: &Reference) -> Modelled<Expr> {
+    fn is_own_below(&self, own: &CallEntity, holder: &SymbolicUid) -> Modelled<Expr> {
         if own.reference.type_name == "Host" && holder.type_name == "Host" {
             return is_in_domain(&own.reference.id, &holder.id);
         }
@@ -135,11 +136,11 @@ impl Store<'_> {
     }
 
     /// Whether the entity has the attribute, and its value if so.
-    pub fn attribute(&self, reference: &Reference, name: &str) -> Modelled<(Expr, Symbolic)> {
+    pub fn attribute(&self, reference: &SymbolicUid, name: &str) -> Modelled<(Expr, Symbolic)> {
         let of_own =
-            |own: &Own| own.attributes.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
+            |own: &CallEntity| own.attributes.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
         let cases = match (reference.type_name.as_str(), formula::text(&reference.id)) {
-            ("Path", Some(id)) => Vec::from_iter(of_own(&Own::path(id)).map(|value| (yes(), value))),
+            ("Path", Some(id)) => Vec::from_iter(of_own(&CallEntity::path(id)).map(|value| (yes(), value))),
             _ => {
                 let is_given =
                     self.own.iter().any(|own| own.reference.type_name == reference.type_name && of_own(own).is_some());
@@ -162,11 +163,11 @@ impl Store<'_> {
         Ok(found(cases))
     }
 
-    pub fn tag(&self, reference: &Reference, name: &Expr) -> Modelled<(Expr, Symbolic)> {
+    pub fn tag(&self, reference: &SymbolicUid, name: &Expr) -> Modelled<(Expr, Symbolic)> {
         if let Some(variables) = self.token.filter(|_| reference.type_name == CLAIMS) {
             let name = formula::text(name).ok_or("it reads a claim whose name is not written out")?;
-            let values = Symbolic::Set(variables.texts(Key::Claim(name.to_owned())));
-            return Ok((variables.flag(Key::HasClaim(name.to_owned())), values));
+            let values = Symbolic::Set(variables.texts(VariableKey::Claim(name.to_owned())));
+            return Ok((variables.flag(VariableKey::HasClaim(name.to_owned())), values));
         }
         let cases = self.listed.named_by(reference).into_iter().flat_map(|(is_it, entity)| {
             entity

@@ -6,47 +6,49 @@ use smol_str::ToSmolStr;
 use toolgate_core::cedar::{BinaryOp, Expr, ExprKind, Literal, UnaryOp, Var};
 
 use super::Modelled;
-use super::entities::Store;
-use super::value::{Reference, Symbolic, some};
+use super::entities::ModelEntities;
+use super::value::{Symbolic, SymbolicUid, some};
 use crate::solver::formula::{self, all, any, at_most, no, not, yes};
 
-pub struct Evaluator<'a> {
-    pub store: &'a Store<'a>,
-    pub principal: &'a Reference,
-    pub action: &'a Reference,
-    pub resource: &'a Reference,
+/// Evaluates Cedar expressions over symbolic values, for one principal, action and resource.
+pub struct SymbolicEvaluator<'a> {
+    pub store: &'a ModelEntities<'a>,
+    pub principal: &'a SymbolicUid,
+    pub action: &'a SymbolicUid,
+    pub resource: &'a SymbolicUid,
     pub context: &'a Symbolic,
     /// Terms that could overflow. An answer counts only once the solver has shown that they cannot.
     pub unchecked: &'a RefCell<Vec<Expr>>,
 }
 
-pub struct Outcome {
+/// The symbolic value of an expression, and the condition under which its evaluation fails.
+pub struct Evaluated {
     pub value: Symbolic,
     pub fails: Expr,
 }
 
-impl From<Symbolic> for Outcome {
+impl From<Symbolic> for Evaluated {
     fn from(value: Symbolic) -> Self {
         Self { value, fails: no() }
     }
 }
 
-impl From<Expr> for Outcome {
+impl From<Expr> for Evaluated {
     fn from(term: Expr) -> Self {
         Symbolic::Term(term).into()
     }
 }
 
-impl Evaluator<'_> {
+impl SymbolicEvaluator<'_> {
     /// Whether it is true, and whether it fails.
     pub fn condition(&self, expression: &Expr) -> Modelled<(Expr, Expr)> {
-        let Outcome { value, fails } = self.evaluate(expression)?;
+        let Evaluated { value, fails } = self.evaluate(expression)?;
         Ok((value.truth()?, fails))
     }
 
-    fn evaluate(&self, expression: &Expr) -> Modelled<Outcome> {
+    fn evaluate(&self, expression: &Expr) -> Modelled<Evaluated> {
         match expression.expr_kind() {
-            ExprKind::Lit(Literal::EntityUID(uid)) => Ok(Symbolic::Entity(Reference::of(uid)).into()),
+            ExprKind::Lit(Literal::EntityUID(uid)) => Ok(Symbolic::Entity(SymbolicUid::of(uid)).into()),
             ExprKind::Lit(_) => Ok(expression.clone().into()),
             ExprKind::Var(Var::Principal) => Ok(Symbolic::Entity(self.principal.clone()).into()),
             ExprKind::Var(Var::Action) => Ok(Symbolic::Entity(self.action.clone()).into()),
@@ -67,7 +69,7 @@ impl Evaluator<'_> {
             }),
             ExprKind::GetAttr { expr, attr } => self.unary(expr, |object| {
                 let (is_there, value) = self.attribute(object, attr)?;
-                Ok(Outcome { value, fails: not(is_there) })
+                Ok(Evaluated { value, fails: not(is_there) })
             }),
             ExprKind::HasAttr { expr, attr } => self.unary(expr, |object| Ok(self.has(object, &[attr])?.into())),
             ExprKind::ExtHasAttr { expr, attrs } => {
@@ -92,18 +94,18 @@ impl Evaluator<'_> {
             }
             ExprKind::Set(items) => {
                 let (items, fails) = self.each(items.iter())?;
-                Ok(Outcome { value: Symbolic::List(items), fails })
+                Ok(Evaluated { value: Symbolic::List(items), fails })
             }
             ExprKind::Record(members) => {
                 let (values, fails) = self.each(members.values())?;
-                Ok(Outcome { value: Symbolic::record(members.keys().cloned().zip(values)), fails })
+                Ok(Evaluated { value: Symbolic::record(members.keys().cloned().zip(values)), fails })
             }
             _ => Err(unexpected(expression)),
         }
     }
 
     /// A branch that is never taken is not looked at: the validator has not checked its types either.
-    fn branch(&self, test: &Expr, then: &Expr, otherwise: &Expr) -> Modelled<Outcome> {
+    fn branch(&self, test: &Expr, then: &Expr, otherwise: &Expr) -> Modelled<Evaluated> {
         let (holds, test_fails) = self.condition(test)?;
         let (mut cases, mut fails) = (Vec::new(), vec![test_fails]);
         for (condition, branch) in [(holds.clone(), then), (not(holds), otherwise)] {
@@ -120,7 +122,7 @@ impl Evaluator<'_> {
             }
             _ => Symbolic::Cases(cases),
         };
-        Ok(Outcome { value, fails: any(fails) })
+        Ok(Evaluated { value, fails: any(fails) })
     }
 
     fn each<'e>(&self, expressions: impl Iterator<Item = &'e Expr>) -> Modelled<(Vec<Symbolic>, Expr)> {
@@ -129,12 +131,16 @@ impl Evaluator<'_> {
         Ok((values, any(fails)))
     }
 
-    fn unary(&self, operand: &Expr, operation: impl Fn(&Symbolic) -> Modelled<Outcome>) -> Modelled<Outcome> {
+    fn unary(&self, operand: &Expr, operation: impl Fn(&Symbolic) -> Modelled<Evaluated>) -> Modelled<Evaluated> {
         self.apply(&[operand], |operands| operation(operands.first().ok_or_else(|| unexpected(operand))?))
     }
 
     /// Evaluates the operands, and applies the operation to each combination of their cases.
-    fn apply(&self, operands: &[&Expr], operation: impl Fn(&[&Symbolic]) -> Modelled<Outcome>) -> Modelled<Outcome> {
+    fn apply(
+        &self,
+        operands: &[&Expr],
+        operation: impl Fn(&[&Symbolic]) -> Modelled<Evaluated>,
+    ) -> Modelled<Evaluated> {
         const MAX_CASES: usize = 20_000;
         let (values, operand_fails) = self.each(operands.iter().copied())?;
         let mut combinations = vec![(yes(), Vec::new())];
@@ -156,10 +162,10 @@ impl Evaluator<'_> {
             fails.push(all([condition.clone(), outcome.fails]));
             cases.push((condition, outcome.value));
         }
-        Ok(Outcome { value: Symbolic::Cases(cases), fails: any(fails) })
+        Ok(Evaluated { value: Symbolic::Cases(cases), fails: any(fails) })
     }
 
-    fn binary(&self, operator: BinaryOp, first: &Symbolic, second: &Symbolic) -> Modelled<Outcome> {
+    fn binary(&self, operator: BinaryOp, first: &Symbolic, second: &Symbolic) -> Modelled<Evaluated> {
         let truth = match operator {
             BinaryOp::Eq => first.equals(second)?,
             BinaryOp::LessEq => at_most(&first.term()?, &second.term()?),
@@ -177,7 +183,7 @@ impl Evaluator<'_> {
             BinaryOp::HasTag => self.store.tag(entity(first)?, &second.term()?)?.0,
             BinaryOp::GetTag => {
                 let (is_there, value) = self.store.tag(entity(first)?, &second.term()?)?;
-                return Ok(Outcome { value, fails: not(is_there) });
+                return Ok(Evaluated { value, fails: not(is_there) });
             }
             BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul => {
                 return Ok(self.arithmetic(operator, first.term()?, second.term()?));
@@ -187,7 +193,7 @@ impl Evaluator<'_> {
     }
 
     /// The overflow is spelled out, and the term is zero there, so that the formula itself never fails.
-    fn arithmetic(&self, operator: BinaryOp, first: Expr, second: Expr) -> Outcome {
+    fn arithmetic(&self, operator: BinaryOp, first: Expr, second: Expr) -> Evaluated {
         let (least, most) = (Expr::val(i64::MIN), Expr::val(i64::MAX));
         let is_negative = not(at_most(&Expr::val(0), &second));
         let factor = formula::long(&second)
@@ -215,7 +221,7 @@ impl Evaluator<'_> {
             }
         };
         let value = Expr::ite(fits.clone(), Expr::binary_app(operator, first, second), Expr::val(0));
-        Outcome { value: Symbolic::Term(value), fails: not(fits) }
+        Evaluated { value: Symbolic::Term(value), fails: not(fits) }
     }
 
     fn attribute(&self, object: &Symbolic, name: &str) -> Modelled<(Expr, Symbolic)> {
@@ -234,7 +240,7 @@ impl Evaluator<'_> {
     }
 }
 
-fn entity(value: &Symbolic) -> Modelled<&Reference> {
+fn entity(value: &Symbolic) -> Modelled<&SymbolicUid> {
     match value {
         Symbolic::Entity(reference) => Ok(reference),
         _ => Err("it uses a value as an entity that is none".to_owned()),

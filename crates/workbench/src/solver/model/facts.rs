@@ -1,8 +1,8 @@
-//! What is true of every real call, and the solver would not know. A false one here could hide a counterexample.
+//! Constraints that every real call meets, for the solver. A false one could hide a counterexample.
 
 use std::collections::{BTreeSet, HashMap};
 
-use toolgate_core::catalog::Type;
+use toolgate_core::catalog::InputType;
 use toolgate_core::cedar::{BinaryOp, Expr, ExprKind, Pattern, PatternElem};
 use toolgate_core::config::Binding;
 use toolgate_core::json::Json;
@@ -10,22 +10,22 @@ use toolgate_core::policy::shape::PRIVATE_ENDINGS;
 
 use super::arguments::{constant, is_whole, rewritings};
 use super::value::Symbolic;
-use super::variables::{Key, Place, Slot, View};
-use super::{Bound, Call, Judge, field_at};
+use super::variables::{ArgumentPath, ResourceSlot, VariableKey, View};
+use super::{BoundResource, SideModel, SymbolicCall, field_at};
 use crate::solver::formula::{
     self, all, any, at_most, between, ends_with, equal, equals_text, extension, has_pieces, holds, implies, no, not,
     starts_with, yes,
 };
-use crate::solver::side::Who;
+use crate::solver::side::SymbolicCaller;
 
-/// The texts and patterns that a formula holds each variable against. Facts about those are the ones that matter.
+/// The texts and patterns that a formula compares each variable with. Only facts about those matter.
 #[derive(Default)]
-pub struct Mentions {
+pub struct ComparedLiterals {
     texts: HashMap<Expr, BTreeSet<String>>,
     patterns: HashMap<Expr, Vec<Pattern>>,
 }
 
-impl Mentions {
+impl ComparedLiterals {
     pub fn of(goal: &Expr) -> Self {
         let mut mentions = Self::default();
         for part in goal.subexpressions() {
@@ -55,50 +55,52 @@ impl Mentions {
     }
 }
 
-impl Call<'_> {
+impl SymbolicCall<'_> {
     pub fn facts(&self, goal: &Expr) -> Expr {
-        let mentions = Mentions::of(goal);
-        let mut facts = Vec::from_iter((*self.who == Who::Token).then(|| self.facts_of_token()));
+        let mentions = ComparedLiterals::of(goal);
+        let mut facts = Vec::from_iter((*self.who == SymbolicCaller::Token).then(|| self.facts_of_token()));
         for judge in self.judges() {
             facts.extend(judge.bound().iter().map(|bound| judge.facts_of_binding(bound, &mentions)));
         }
         for (key, term) in self.variables.all() {
             facts.push(match &key {
-                Key::Argument(place, View::Shared) => {
+                VariableKey::Argument(place, View::Shared) => {
                     implies(self.is_reached(place), self.facts_of_argument(place, &term))
                 }
-                Key::Run("calls" | "writes" | "bytes_out" | "repeats" | "seconds") => at_most(&Expr::val(0), &term),
-                Key::Now => self.facts_of_time(&term),
-                Key::Findings => self.facts_of_findings(&term),
-                Key::Keys => self.facts_of_keys(&term, &mentions),
-                Key::OldLabels => self.facts_of_labels(&term, &mentions),
+                VariableKey::Run("calls" | "writes" | "bytes_out" | "repeats" | "seconds") => {
+                    at_most(&Expr::val(0), &term)
+                }
+                VariableKey::Now => self.facts_of_time(&term),
+                VariableKey::Findings => self.facts_of_findings(&term),
+                VariableKey::Keys => self.facts_of_keys(&term, &mentions),
+                VariableKey::OldLabels => self.facts_of_labels(&term, &mentions),
                 _ => yes(),
             });
         }
         all(facts)
     }
 
-    pub(super) fn is_reached(&self, place: &Place) -> Expr {
+    pub(super) fn is_reached(&self, place: &ArgumentPath) -> Expr {
         all((1..=place.len()).map(|depth| self.given(&place.iter().take(depth).cloned().collect())))
     }
 
-    fn facts_of_argument(&self, place: &Place, term: &Expr) -> Expr {
+    fn facts_of_argument(&self, place: &ArgumentPath, term: &Expr) -> Expr {
         let Some(value) = field_at(&self.action.input, place).map(|field| &field.value) else { return yes() };
         if self.schema.declared(place).is_none_or(|declared| declared.value != *value)
             || !rewritings(self.action, place).is_empty()
         {
             return yes();
         }
-        let is_choice = self.schema.choices(place).filter(|_| *value == Type::String).map(|choices| {
+        let is_choice = self.schema.choices(place).filter(|_| *value == InputType::String).map(|choices| {
             let choices = choices.iter().filter_map(|choice| constant(value, &Json::from(choice))?.term().ok());
             any(choices.map(|choice| equal(term, &choice)))
         });
         let is_within = match value {
-            Type::Long => {
+            InputType::Long => {
                 let (least, most) = self.schema.bounds(place, 0);
                 between(term, least.unwrap_or(i64::MIN), most.unwrap_or(i64::MAX))
             }
-            Type::Decimal => {
+            InputType::Decimal => {
                 let (least, most) = self.schema.bounds(place, 4);
                 let compare = |name, bound| extension(name, vec![term.clone(), formula::decimal(bound)]);
                 all(least
@@ -114,14 +116,14 @@ impl Call<'_> {
     fn facts_of_time(&self, now: &Expr) -> Expr {
         let epoch = extension("datetime", vec![Expr::val("1970-01-01")]);
         let since = extension("toMilliseconds", vec![extension("durationSince", vec![now.clone(), epoch])]);
-        let instant = self.variables.of_type(Key::Instant, "Long");
+        let instant = self.variables.of_type(VariableKey::Instant, "Long");
         let day = |date: &str| extension("datetime", vec![Expr::val(date)]);
         // The bounds come first, so that the subtraction cannot overflow.
         all([at_most(&day("0000-01-01"), now), at_most(now, &day("9999-12-31")), equal(&instant, &since)])
     }
 
     /// An argument that is given is among the keys, and a tool that takes no others has no others.
-    fn facts_of_keys(&self, keys: &Expr, mentions: &Mentions) -> Expr {
+    fn facts_of_keys(&self, keys: &Expr, mentions: &ComparedLiterals) -> Expr {
         let input = &self.action.input;
         all(mentions.texts(keys).map(|key| {
             let is_there = Expr::contains(keys.clone(), Expr::val(key));
@@ -134,8 +136,8 @@ impl Call<'_> {
         }))
     }
 
-    fn facts_of_labels(&self, old: &Expr, mentions: &Mentions) -> Expr {
-        let new = self.variables.texts(Key::Run("labels"));
+    fn facts_of_labels(&self, old: &Expr, mentions: &ComparedLiterals) -> Expr {
+        let new = self.variables.texts(VariableKey::Run("labels"));
         let (lost, gained) = (&self.drift.lost, &self.drift.gained);
         let labels = mentions.texts(old).chain(mentions.texts(&new));
         all(labels.flat_map(|label| {
@@ -145,10 +147,10 @@ impl Call<'_> {
         }))
     }
 
-    /// What the attributes of a resource owe to its id.
-    fn facts_of_resource(&self, bound: &Bound<'_>, slot: &Slot, mentions: &Mentions) -> Expr {
-        let Some(id) = self.variables.used(&Key::Id(slot.clone())) else { return yes() };
-        let attribute = |name| self.variables.used(&Key::Attribute(slot.clone(), name));
+    /// The constraints that a resource's id puts on its attributes.
+    fn facts_of_resource(&self, bound: &BoundResource<'_>, slot: &ResourceSlot, mentions: &ComparedLiterals) -> Expr {
+        let Some(id) = self.variables.used(&VariableKey::Id(slot.clone())) else { return yes() };
+        let attribute = |name| self.variables.used(&VariableKey::Attribute(slot.clone(), name));
         match (bound.type_name, bound.binding) {
             ("Path", _) => all([is_normal_path(&id)]
                 .into_iter()
@@ -163,17 +165,17 @@ impl Call<'_> {
                 named.map(|text| equal(&equals_text(scheme, text), &starts_with(&id, &format!("{text}:"))))
             })),
             (_, Some((_, binding))) => {
-                facts_of_own(&id, self.variables.used(&Key::Parent(slot.clone())).as_ref(), binding, mentions)
+                facts_of_own(&id, self.variables.used(&VariableKey::Parent(slot.clone())).as_ref(), binding, mentions)
             }
             _ => yes(),
         }
     }
 }
 
-impl Judge<'_> {
-    fn facts_of_binding(&self, bound: &Bound<'_>, mentions: &Mentions) -> Expr {
+impl SideModel<'_> {
+    fn facts_of_binding(&self, bound: &BoundResource<'_>, mentions: &ComparedLiterals) -> Expr {
         let call = self.call;
-        let link = Slot { view: View::Link, ..bound.slot.clone() };
+        let link = ResourceSlot { view: View::Link, ..bound.slot.clone() };
         let mut facts =
             vec![call.facts_of_resource(bound, &bound.slot, mentions), call.facts_of_resource(bound, &link, mentions)];
         let Some(((selector, binding), name)) = bound.binding.and_then(|bound| Some((bound, bound.0.argument()?)))
@@ -191,21 +193,21 @@ impl Judge<'_> {
                 == 1;
         let is_id = is_alone && selector.json_path().is_none() && is_whole(binding) && bound.type_name != "Host";
         if let Some((is_there, value)) = self.argument_if_read(name).filter(|_| is_id) {
-            let id = Symbolic::Term(call.variables.text(Key::Id(bound.slot.clone())));
-            let is_text = |field: &toolgate_core::catalog::Field| {
+            let id = Symbolic::Term(call.variables.text(VariableKey::Id(bound.slot.clone())));
+            let is_text = |field: &toolgate_core::catalog::InputField| {
                 call.schema.declared(&[name.to_owned()]).is_some_and(|declared| declared.value == field.value)
             };
             match field
                 .filter(|field| is_text(field) && !(field.nullable && field.default.is_some()))
                 .map(|field| &field.value)
             {
-                Some(Type::String) => {
+                Some(InputType::String) => {
                     let is_respelled = call.may_be_respelled(bound, &value, mentions);
                     facts.extend(value.equals(&id).map(|is_id| implies(is_named.clone(), any([is_id, is_respelled]))));
                     let is_empty = value.equals(&Symbolic::Term(Expr::val("")));
                     facts.extend(is_empty.map(|is_empty| implies(is_there, any([is_named, is_empty]))));
                 }
-                Some(Type::Set(item)) if **item == Type::String => {
+                Some(InputType::Set(item)) if **item == InputType::String => {
                     let is_respelled = call.may_be_respelled(bound, &value, mentions);
                     facts.extend(value.contains(&id).map(|holds_id| implies(is_named, any([holds_id, is_respelled]))));
                 }
@@ -222,7 +224,7 @@ fn is_normal_path(id: &Expr) -> Expr {
     any([equals_text(id, "/"), all([starts_with(id, "/"), not(any(inside.into_iter().chain(at_end)))])])
 }
 
-fn facts_of_name(id: &Expr, name: &Expr, mentions: &Mentions) -> Expr {
+fn facts_of_name(id: &Expr, name: &Expr, mentions: &ComparedLiterals) -> Expr {
     let exact = mentions.texts(name).filter(|text| !text.contains('/'));
     let exact = exact.map(|text| equal(&equals_text(name, text), &ends_with(id, &format!("/{text}"))));
     let matched = mentions.patterns(name).map(|pattern| {
@@ -242,7 +244,7 @@ fn facts_of_name(id: &Expr, name: &Expr, mentions: &Mentions) -> Expr {
 }
 
 /// The extension is lower-cased, so the id tells it, and it does not tell the id.
-fn facts_of_extension(id: &Expr, extension: &Expr, mentions: &Mentions) -> Expr {
+fn facts_of_extension(id: &Expr, extension: &Expr, mentions: &ComparedLiterals) -> Expr {
     all(mentions.texts(extension).filter(|text| !text.is_empty()).map(|text| {
         let is_it = equals_text(extension, text);
         if text.contains(['.', '/']) || text.to_lowercase() != text {
@@ -253,7 +255,7 @@ fn facts_of_extension(id: &Expr, extension: &Expr, mentions: &Mentions) -> Expr 
 }
 
 /// A name with a dot is private by its ending alone. Addresses are learned one by one.
-fn facts_of_privacy(id: &Expr, private: &Expr, mentions: &Mentions) -> Expr {
+fn facts_of_privacy(id: &Expr, private: &Expr, mentions: &ComparedLiterals) -> Expr {
     let domains = mentions.texts(id).filter(|name| name.contains('.') && name.ends_with(char::is_alphabetic));
     let is_public = |name: &&str| !PRIVATE_ENDINGS.iter().any(|ending| format!(".{name}").ends_with(ending));
     let in_public =
@@ -264,7 +266,7 @@ fn facts_of_privacy(id: &Expr, private: &Expr, mentions: &Mentions) -> Expr {
     ])
 }
 
-fn facts_of_own(id: &Expr, parent: Option<&Expr>, binding: &Binding, mentions: &Mentions) -> Expr {
+fn facts_of_own(id: &Expr, parent: Option<&Expr>, binding: &Binding, mentions: &ComparedLiterals) -> Expr {
     let has_form = binding.template.as_ref().map(|template| {
         let pieces: Vec<_> = template
             .split('{')

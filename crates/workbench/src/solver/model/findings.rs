@@ -6,8 +6,8 @@ use toolgate_core::catalog::Action;
 use toolgate_core::cedar::Expr;
 use toolgate_core::config::is_canary;
 
-use super::variables::Key;
-use super::{Call, Judge};
+use super::variables::VariableKey;
+use super::{SideModel, SymbolicCall};
 use crate::solver::formula::{any, no};
 use crate::solver::side::Side;
 
@@ -24,7 +24,7 @@ impl Side {
     }
 }
 
-impl Call<'_> {
+impl SymbolicCall<'_> {
     /// Only what the new side looks for can be written in a vector. `diff` reports a change to `detection` by itself.
     pub(super) fn facts_of_findings(&self, findings: &Expr) -> Expr {
         match self.new.sought().collect::<BTreeSet<_>>() {
@@ -34,7 +34,7 @@ impl Call<'_> {
     }
 }
 
-impl Judge<'_> {
+impl SideModel<'_> {
     pub(super) fn refuses_a_finding(&self) -> Expr {
         let (call, own) = (self.call, self.side.refused_findings(self.action));
         // Otherwise a call without findings stands for every call.
@@ -43,7 +43,7 @@ impl Judge<'_> {
         if !matters {
             return no();
         }
-        let findings = call.variables.texts(Key::Findings);
+        let findings = call.variables.texts(VariableKey::Findings);
         any(own.into_iter().map(|kind| Expr::contains(findings.clone(), Expr::val(kind))))
     }
 }

@@ -11,82 +11,89 @@ mod facts;
 mod findings;
 mod parties;
 mod precheck;
+mod preferences;
 mod resources;
 mod spellings;
 mod value;
 mod variables;
-mod wishes;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use arguments::field_at;
-use entities::{Listed, Own, Store, is_in_folder};
-use evaluate::Evaluator;
-pub use resources::Bound;
-use resources::Touched;
+use entities::{CallEntity, ListedEntities, ModelEntities, is_in_folder};
+use evaluate::SymbolicEvaluator;
+pub use resources::BoundResource;
+use resources::TouchedResource;
 use toolgate_core::call::Effect;
 use toolgate_core::catalog::Action;
 use toolgate_core::cedar::{Entity, Expr};
 use toolgate_core::policy::rules::Rule;
-use value::Reference;
-pub use variables::{Choice, Key, Role, Variables, View};
+use value::SymbolicUid;
+pub use variables::{Choice, PartyRole, VariableKey, Variables, View};
 
 use super::formula::{self, all, any, implies, no, not, yes};
 use super::schema::InputSchema;
-use super::side::{Side, Who};
+use super::side::{Side, SymbolicCaller};
 
-/// A formula, or why there is none.
+/// A part of the model, or the reason why it cannot be built.
 pub type Modelled<T> = Result<T, String>;
 
-/// Labels that a run may lack under the new rules, or have only there.
+/// The labels that a run may lack under the new rules, or have only there.
 #[derive(Default)]
-pub struct Drift {
+pub struct LabelDrift {
     pub lost: BTreeSet<String>,
     pub gained: BTreeSet<String>,
 }
 
-/// Any call of one action by one caller that the new side's `shape` accepts.
-pub struct Call<'a> {
+/// A call with variables, which stands for any call of one action by one caller
+/// that the new side's `shape` accepts.
+pub struct SymbolicCall<'a> {
     pub new: &'a Side,
     pub action: &'a Action,
-    pub who: &'a Who,
+    pub who: &'a SymbolicCaller,
     pub schema: InputSchema,
     pub variables: Variables,
     old: Option<(&'a Side, &'a Action)>,
-    drift: &'a Drift,
+    drift: &'a LabelDrift,
     /// Those of both sides.
     rules: Vec<&'a Rule>,
     unchecked: RefCell<Vec<Expr>>,
 }
 
-/// One side's view of the call.
-struct Judge<'a> {
-    call: &'a Call<'a>,
+/// The model of how one side judges a symbolic call.
+struct SideModel<'a> {
+    call: &'a SymbolicCall<'a>,
     side: &'a Side,
     action: &'a Action,
     is_old: bool,
 }
 
-/// What one side makes of the call, with or without an approval.
-pub struct Standing {
+/// One side's decision on the call as formulas, with or without an approval.
+pub struct SymbolicDecision {
     pub allowed: Expr,
     /// Some rule fails, so the call is denied and cannot be held.
     pub broken: Expr,
 }
 
-/// What rules are held against: one effect, one party and one resource.
-struct Pair<'a> {
+/// What rules are evaluated against: one effect, one party and one resource.
+struct SymbolicRequest<'a> {
     action: &'a Entity,
     rules: &'a [&'a Rule],
-    store: Store<'a>,
-    party: &'a Own,
-    resource: &'a Own,
+    store: ModelEntities<'a>,
+    party: &'a CallEntity,
+    resource: &'a CallEntity,
 }
 
-impl<'a> Call<'a> {
+impl<'a> SymbolicCall<'a> {
     /// Without `old`, or where that lacks the tool or the caller, nothing was allowed before.
-    pub fn new(new: &'a Side, action: &'a Action, who: &'a Who, old: Option<&'a Side>, drift: &'a Drift) -> Self {
+    pub fn new(
+        new: &'a Side,
+        action: &'a Action,
+        who: &'a SymbolicCaller,
+        old: Option<&'a Side>,
+        drift: &'a LabelDrift,
+    ) -> Self {
         let old =
             old.filter(|old| old.callers().contains(who)).and_then(|old| Some((old, &**old.counterpart(action)?)));
         let rules = [(new, action)].into_iter().chain(old).flat_map(|(side, action)| side.rules_for(action)).collect();
@@ -98,16 +105,17 @@ impl<'a> Call<'a> {
         self.old.map(|(side, _)| side)
     }
 
-    fn judges(&self) -> impl Iterator<Item = Judge<'_>> {
-        let new = Judge { call: self, side: self.new, action: self.action, is_old: false };
-        [new].into_iter().chain(self.old.map(|(side, action)| Judge { call: self, side, action, is_old: true }))
+    fn judges(&self) -> impl Iterator<Item = SideModel<'_>> {
+        let new = SideModel { call: self, side: self.new, action: self.action, is_old: false };
+        [new].into_iter().chain(self.old.map(|(side, action)| SideModel { call: self, side, action, is_old: true }))
     }
 
-    /// The new side's standing, and the old side's.
-    pub fn standings(&self, approved: bool) -> Modelled<(Standing, Standing)> {
+    /// The new side's decision, and the old side's.
+    pub fn decisions(&self, approved: bool) -> Modelled<(SymbolicDecision, SymbolicDecision)> {
         let mut judges = self.judges();
-        let mut next =
-            || judges.next().map_or(Ok(Standing { allowed: no(), broken: no() }), |judge| judge.standing(approved));
+        let mut next = || {
+            judges.next().map_or(Ok(SymbolicDecision { allowed: no(), broken: no() }), |judge| judge.decision(approved))
+        };
         Ok((next()?, next()?))
     }
 
@@ -116,7 +124,7 @@ impl<'a> Call<'a> {
     }
 
     /// The resources of both sides, the new side's last.
-    pub fn bound(&self) -> Vec<Bound<'_>> {
+    pub fn bound(&self) -> Vec<BoundResource<'_>> {
         let mut bound: Vec<_> = self.judges().flat_map(|judge| judge.bound()).collect();
         let mut seen = BTreeSet::new();
         bound.retain(|bound| seen.insert(bound.slot.clone()));
@@ -130,11 +138,11 @@ impl<'a> Call<'a> {
     }
 }
 
-impl Judge<'_> {
-    fn standing(&self, approved: bool) -> Modelled<Standing> {
-        let (parties, listed) = (self.parties(), Listed::new(&self.side.directory));
+impl SideModel<'_> {
+    fn decision(&self, approved: bool) -> Modelled<SymbolicDecision> {
+        let (parties, listed) = (self.parties(), ListedEntities::new(&self.side.directory));
         let (touched, lacks_resource) = self.resources();
-        let claims = Own::new(Reference::new(entities::CLAIMS, Expr::val("token")));
+        let claims = CallEntity::new(SymbolicUid::new(entities::CLAIMS, Expr::val("token")));
         let (mut allowed, mut broken) = (vec![not(lacks_resource), not(self.refuses_a_finding())], Vec::new());
         for (has_effect, effect) in self.effects() {
             let action = self.side.directory.action(self.action, effect).ok_or("the action is not in the schema")?;
@@ -143,12 +151,16 @@ impl Judge<'_> {
                 continue;
             }
             let groups = self.action.groups(effect).into_iter();
-            let groups = groups.map(|group| (yes(), Reference::new("Action", Expr::val(group)))).collect();
-            let own_action = Own { parents: groups, ..Own::new(Reference::of(action.uid())) };
+            let groups = groups.map(|group| (yes(), SymbolicUid::new("Action", Expr::val(group)))).collect();
+            let own_action = CallEntity { parents: groups, ..CallEntity::new(SymbolicUid::of(action.uid())) };
             let rules: Vec<_> = self.side.rulebook.rules().iter().filter(|rule| rule.fits_action(action)).collect();
             let store = |resource| {
                 let own = parties.iter().chain([&own_action, &claims]).chain(resource).collect();
-                Store { listed: &listed, own, token: (*self.call.who == Who::Token).then_some(&self.call.variables) }
+                ModelEntities {
+                    listed: &listed,
+                    own,
+                    token: (*self.call.who == SymbolicCaller::Token).then_some(&self.call.variables),
+                }
             };
             let below = self.below(&rules, &touched)?;
             for party in &parties {
@@ -156,7 +168,7 @@ impl Judge<'_> {
                     touched.iter().map(|touched| (touched.entity.is_there.clone(), &touched.entity)).collect();
                 for (path, forbids) in &below {
                     let bare = store(None);
-                    let pair = Pair { action, rules: forbids, store: bare, party, resource: path };
+                    let pair = SymbolicRequest { action, rules: forbids, store: bare, party, resource: path };
                     let concerns = value::some(forbids, |rule| {
                         let [principal, _] = rule.scope_tests();
                         self.fits(&pair, principal)
@@ -166,15 +178,16 @@ impl Judge<'_> {
                 for (is_judged, resource) in resources {
                     let is_judged = all([has_effect.clone(), party.is_there.clone(), is_judged]);
                     if !formula::is(&is_judged, false) {
-                        let pair = Pair { action, rules: &rules, store: store(Some(resource)), party, resource };
-                        let standing = self.judge(&pair, &parties, approved)?;
-                        allowed.push(implies(is_judged.clone(), standing.allowed));
-                        broken.push(all([is_judged, standing.broken]));
+                        let pair =
+                            SymbolicRequest { action, rules: &rules, store: store(Some(resource)), party, resource };
+                        let decision = self.judge(&pair, &parties, approved)?;
+                        allowed.push(implies(is_judged.clone(), decision.allowed));
+                        broken.push(all([is_judged, decision.broken]));
                     }
                 }
             }
         }
-        Ok(Standing { allowed: all(allowed), broken: any(broken) })
+        Ok(SymbolicDecision { allowed: all(allowed), broken: any(broken) })
     }
 
     /// Each effect that the call may have, with whether it does.
@@ -186,7 +199,11 @@ impl Judge<'_> {
     }
 
     /// The paths that a rule may hold back, each there when it is below a folder of the call, and those rules.
-    fn below<'r>(&'r self, rules: &[&'r Rule], touched: &[Touched]) -> Modelled<Vec<(Own, Vec<&'r Rule>)>> {
+    fn below<'r>(
+        &'r self,
+        rules: &[&'r Rule],
+        touched: &[TouchedResource],
+    ) -> Modelled<Vec<(CallEntity, Vec<&'r Rule>)>> {
         let folders: Vec<_> =
             touched.iter().filter(|touched| touched.is_folder).map(|touched| &touched.entity).collect();
         let mut named = BTreeMap::<&str, Vec<_>>::new();
@@ -199,12 +216,12 @@ impl Judge<'_> {
             let is_there = value::some(&folders, |folder| {
                 Ok(all([folder.is_there.clone(), is_in_folder(&Expr::val(path), &folder.reference.id)?]))
             })?;
-            Ok((Own { is_there, ..Own::path(path) }, naming))
+            Ok((CallEntity { is_there, ..CallEntity::path(path) }, naming))
         });
         below.collect()
     }
 
-    fn judge(&self, pair: &Pair<'_>, parties: &[Own], approved: bool) -> Modelled<Standing> {
+    fn judge(&self, pair: &SymbolicRequest<'_>, parties: &[CallEntity], approved: bool) -> Modelled<SymbolicDecision> {
         let (mut permits, mut forbids, mut failures) = (Vec::new(), Vec::new(), Vec::new());
         for rule in pair.rules {
             let cannot = |cause| format!("policy `{}` cannot be modelled: {cause}", rule.id);
@@ -223,18 +240,23 @@ impl Judge<'_> {
             if rule.is_forbid() { &mut forbids } else { &mut permits }.push(all([fits, holds]));
         }
         let broken = any(failures);
-        Ok(Standing { allowed: all([not(broken.clone()), not(any(forbids)), any(permits)]), broken })
+        Ok(SymbolicDecision { allowed: all([not(broken.clone()), not(any(forbids)), any(permits)]), broken })
     }
 
-    fn fits(&self, pair: &Pair<'_>, scope: Expr) -> Modelled<Expr> {
+    fn fits(&self, pair: &SymbolicRequest<'_>, scope: Expr) -> Modelled<Expr> {
         Ok(self.evaluate(pair, &value::Symbolic::record([self.called_server()]), &scope)?.0)
     }
 
-    fn evaluate(&self, pair: &Pair<'_>, context: &value::Symbolic, condition: &Expr) -> Modelled<(Expr, Expr)> {
-        let evaluator = Evaluator {
+    fn evaluate(
+        &self,
+        pair: &SymbolicRequest<'_>,
+        context: &value::Symbolic,
+        condition: &Expr,
+    ) -> Modelled<(Expr, Expr)> {
+        let evaluator = SymbolicEvaluator {
             store: &pair.store,
             principal: &pair.party.reference,
-            action: &Reference::of(pair.action.uid()),
+            action: &SymbolicUid::of(pair.action.uid()),
             resource: &pair.resource.reference,
             context,
             unchecked: &self.call.unchecked,

@@ -4,30 +4,35 @@ use toolgate_core::cedar::Expr;
 use toolgate_core::policy::ANY_MEMBER;
 use toolgate_core::policy::rules::POSSIBLE_GROUPS;
 
-use super::entities::Own;
-use super::value::{Reference, Symbolic};
-use super::variables::{Key, Role};
-use super::{Call, Judge};
+use super::entities::CallEntity;
+use super::value::{Symbolic, SymbolicUid};
+use super::variables::{PartyRole, VariableKey};
+use super::{SideModel, SymbolicCall};
 use crate::solver::formula::{self, all, any, equals_text, implies, not, starts_with, yes};
-use crate::solver::side::Who;
+use crate::solver::side::SymbolicCaller;
 
-impl Judge<'_> {
+impl SideModel<'_> {
     /// The agent comes first.
-    pub(super) fn parties(&self) -> Vec<Own> {
+    pub(super) fn parties(&self) -> Vec<CallEntity> {
         let variables = &self.call.variables;
         match self.call.who {
-            Who::Listed(agent) => {
+            SymbolicCaller::Listed(agent) => {
                 let user = self.side.config().caller(agent).user.map(|user| self.user(Expr::val(user.id)));
                 [self.agent(Expr::val(agent.as_str()))].into_iter().chain(user).collect()
             }
-            Who::Token => {
-                let parties = [Role::Agent, Role::Delegator, Role::User].map(|role| {
-                    let name = variables.text(Key::Name(role));
-                    let mut party = if role == Role::User { self.user(name.clone()) } else { self.agent(name.clone()) };
-                    party.attributes.extend((role != Role::Delegator).then(|| self.possible_groups(role, &name)));
-                    Own {
-                        is_there: if role == Role::Agent { yes() } else { variables.flag(Key::Present(role)) },
-                        groups: (role != Role::Delegator).then(|| variables.texts(Key::Groups(role))),
+            SymbolicCaller::Token => {
+                let parties = [PartyRole::Agent, PartyRole::Delegator, PartyRole::User].map(|role| {
+                    let name = variables.text(VariableKey::Name(role));
+                    let mut party =
+                        if role == PartyRole::User { self.user(name.clone()) } else { self.agent(name.clone()) };
+                    party.attributes.extend((role != PartyRole::Delegator).then(|| self.possible_groups(role, &name)));
+                    CallEntity {
+                        is_there: if role == PartyRole::Agent {
+                            yes()
+                        } else {
+                            variables.flag(VariableKey::Present(role))
+                        },
+                        groups: (role != PartyRole::Delegator).then(|| variables.texts(VariableKey::Groups(role))),
                         ..party
                     }
                 });
@@ -37,18 +42,18 @@ impl Judge<'_> {
     }
 
     /// The attribute that a party has when its groups are unknown. No issuer's prefix starts with another's.
-    fn possible_groups(&self, role: Role, name: &Expr) -> (&'static str, Symbolic) {
-        let lacks_claim = self.call.variables.flag(Key::NoGroupsClaim(role));
+    fn possible_groups(&self, role: PartyRole, name: &Expr) -> (&'static str, Symbolic) {
+        let lacks_claim = self.call.variables.flag(VariableKey::NoGroupsClaim(role));
         let issuers = self.side.config().issuers.iter();
-        let cases = issuers.filter(|issuer| issuer.missing_groups.are_unknown(role == Role::User)).map(|issuer| {
+        let cases = issuers.filter(|issuer| issuer.missing_groups.are_unknown(role == PartyRole::User)).map(|issuer| {
             let is_its_own = if issuer.prefix.is_empty() { yes() } else { starts_with(name, &issuer.prefix) };
-            let member = Reference::new(ANY_MEMBER, Expr::val(issuer.prefix.as_str()));
+            let member = SymbolicUid::new(ANY_MEMBER, Expr::val(issuer.prefix.as_str()));
             (all([lacks_claim.clone(), is_its_own]), Symbolic::Entity(member))
         });
         (POSSIBLE_GROUPS, Symbolic::Cases(cases.collect()))
     }
 
-    fn agent(&self, id: Expr) -> Own {
+    fn agent(&self, id: Expr) -> CallEntity {
         let config = self.side.config();
         let is_listed = any(config.agents.keys().map(|name| equals_text(&id, name)));
         let entries = config.agents.iter().map(|(name, agent)| (equals_text(&id, name), agent));
@@ -56,43 +61,45 @@ impl Judge<'_> {
         let owners = entries
             .iter()
             .filter_map(|(is_it, agent)| Some((is_it.clone(), Symbolic::Term(Expr::val(agent.owner.as_deref()?)))));
-        Own {
+        CallEntity {
             attributes: vec![("owner", Symbolic::Cases(owners.collect()))],
             parents: memberships(entries.iter().map(|(is_it, agent)| (is_it.clone(), &agent.groups))),
-            ..Own::new(Reference::new("Agent", id))
+            ..CallEntity::new(SymbolicUid::new("Agent", id))
         }
     }
 
-    fn user(&self, id: Expr) -> Own {
+    fn user(&self, id: Expr) -> CallEntity {
         let entries = self.side.config().users.iter().map(|(name, user)| (equals_text(&id, name), &user.groups));
-        Own { parents: memberships(entries), ..Own::new(Reference::new("User", id)) }
+        CallEntity { parents: memberships(entries), ..CallEntity::new(SymbolicUid::new("User", id)) }
     }
 }
 
-impl Call<'_> {
+impl SymbolicCall<'_> {
     /// An agent with a `user` acts for no other, and a token's groups are its user's if it names one.
     pub(super) fn facts_of_token(&self) -> Expr {
         let variables = &self.variables;
-        let (has_user, user) = (variables.flag(Key::Present(Role::User)), variables.text(Key::Name(Role::User)));
-        let agent = variables.text(Key::Name(Role::Agent));
+        let (has_user, user) =
+            (variables.flag(VariableKey::Present(PartyRole::User)), variables.text(VariableKey::Name(PartyRole::User)));
+        let agent = variables.text(VariableKey::Name(PartyRole::Agent));
         let bound: Vec<_> =
             self.new.config().agents.iter().filter_map(|(name, agent)| Some((name, agent.user.as_ref()?))).collect();
         let acts_for = bound
             .iter()
             .map(|(name, own)| implies(equals_text(&agent, name), all([has_user.clone(), equals_text(&user, own)])));
         let is_in_token = all([has_user.clone(), not(any(bound.iter().map(|(_, own)| equals_text(&user, own))))]);
-        let [of_agent, of_user] = [Role::Agent, Role::User].map(|role| variables.flag(Key::NoGroupsClaim(role)));
-        let has_no_groups = |role| Expr::is_empty(variables.texts(Key::Groups(role)));
+        let [of_agent, of_user] =
+            [PartyRole::Agent, PartyRole::User].map(|role| variables.flag(VariableKey::NoGroupsClaim(role)));
+        let has_no_groups = |role| Expr::is_empty(variables.texts(VariableKey::Groups(role)));
         all(acts_for.chain([
-            implies(is_in_token, all([has_no_groups(Role::Agent), not(of_agent.clone())])),
-            implies(of_agent.clone(), has_no_groups(Role::Agent)),
-            implies(of_user, all([has_user.clone(), has_no_groups(Role::User), not(of_agent)])),
+            implies(is_in_token, all([has_no_groups(PartyRole::Agent), not(of_agent.clone())])),
+            implies(of_agent.clone(), has_no_groups(PartyRole::Agent)),
+            implies(of_user, all([has_user.clone(), has_no_groups(PartyRole::User), not(of_agent)])),
         ]))
     }
 }
 
-fn memberships<'a>(entries: impl Iterator<Item = (Expr, &'a Vec<String>)>) -> Vec<(Expr, Reference)> {
+fn memberships<'a>(entries: impl Iterator<Item = (Expr, &'a Vec<String>)>) -> Vec<(Expr, SymbolicUid)> {
     let possible = entries.filter(|(is_it, _)| !formula::is(is_it, false));
-    let member = |is_it: &Expr, group: &String| (is_it.clone(), Reference::new("Group", Expr::val(group.as_str())));
+    let member = |is_it: &Expr, group: &String| (is_it.clone(), SymbolicUid::new("Group", Expr::val(group.as_str())));
     possible.flat_map(|(is_it, groups)| groups.iter().map(move |group| member(&is_it, group))).collect()
 }

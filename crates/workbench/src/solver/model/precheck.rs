@@ -1,36 +1,37 @@
 //! `context.precheck`. A server may answer anything, so each value is free within its type.
 
-use toolgate_core::catalog::{Action, Type};
-use toolgate_core::policy::rules::Reads;
+use toolgate_core::catalog::{Action, InputType};
+use toolgate_core::policy::rules::RuleReads;
 
 use super::arguments::cedar_type;
 use super::value::Symbolic;
-use super::variables::{Key, View};
-use super::{Call, Judge};
+use super::variables::{VariableKey, View};
+use super::{SideModel, SymbolicCall};
 use crate::solver::formula::yes;
 
-impl Judge<'_> {
+impl SideModel<'_> {
     /// A precheck that fails denies the call whatever the rules say, so only those that succeed are modelled.
-    pub(super) fn precheck(&self, reads: &Reads) -> Option<Symbolic> {
+    pub(super) fn precheck(&self, reads: &RuleReads) -> Option<Symbolic> {
         let (variables, view) = (&self.call.variables, self.call.precheck_view(self.action));
         let needed = self.action.precheck_values()?.fields.iter().filter(|(name, _)| reads.needs(&["precheck", name]));
         let members = needed.map(|(name, field)| {
-            let term = variables.of_type(Key::Precheck(name.clone(), view), &cedar_type(&field.value));
-            let value = if matches!(field.value, Type::Set(_)) { Symbolic::Set(term) } else { Symbolic::Term(term) };
-            let is_there = if field.required { yes() } else { variables.flag(Key::Found(name.clone(), view)) };
+            let term = variables.of_type(VariableKey::Precheck(name.clone(), view), &cedar_type(&field.value));
+            let value =
+                if matches!(field.value, InputType::Set(_)) { Symbolic::Set(term) } else { Symbolic::Term(term) };
+            let is_there = if field.required { yes() } else { variables.flag(VariableKey::Found(name.clone(), view)) };
             (name.into(), (is_there, value))
         });
         Some(Symbolic::Record(members.collect()))
     }
 }
 
-impl Call<'_> {
+impl SymbolicCall<'_> {
     fn precheck_view(&self, action: &Action) -> View {
         if action.precheck_digest() == self.action.precheck_digest() { View::Shared } else { View::Old }
     }
 
     /// The values that the two sides' prechecks give, the new side's last.
-    pub fn precheck_fields(&self) -> Vec<(&String, &Type, View)> {
+    pub fn precheck_fields(&self) -> Vec<(&String, &InputType, View)> {
         let actions = self.old.map(|(_, action)| action).into_iter().chain([self.action]);
         let fields = actions.flat_map(|action| {
             let view = self.precheck_view(action);

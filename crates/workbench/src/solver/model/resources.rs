@@ -1,65 +1,72 @@
-//! What a call touches.
+//! The resources that a symbolic call touches.
 
-use toolgate_core::catalog::Kind;
+use toolgate_core::catalog::ActionKind;
 use toolgate_core::cedar::Expr;
 use toolgate_core::config::{Binding, Selector};
 use toolgate_core::policy::rules::Rule;
 
-use super::Judge;
-use super::entities::Own;
-use super::value::{Reference, Symbolic};
-use super::variables::{Key, Slot, View};
+use super::SideModel;
+use super::entities::CallEntity;
+use super::value::{Symbolic, SymbolicUid};
+use super::variables::{ResourceSlot, VariableKey, View};
 use crate::solver::formula::{all, any, not, yes};
 
-pub struct Touched {
-    pub entity: Own,
+/// A resource that a symbolic call touches.
+pub struct TouchedResource {
+    pub entity: CallEntity,
     /// Whether it is a path that stands for all below it.
     pub is_folder: bool,
 }
 
-/// A variable resource, for the steps that constrain it and turn it into an argument.
+/// A variable resource with the binding that yields it. It is used to constrain the resource,
+/// and to turn it into an argument.
 #[derive(Clone)]
-pub struct Bound<'a> {
-    pub slot: Slot,
+pub struct BoundResource<'a> {
+    pub slot: ResourceSlot,
     pub type_name: &'a str,
     /// Absent for the URI or prompt that is read.
     pub binding: Option<(&'a Selector, &'a Binding)>,
 }
 
-impl<'a> Judge<'a> {
-    pub(super) fn bound(&self) -> Vec<Bound<'a>> {
-        let target =
-            |type_name| Bound { slot: Slot { selector: String::new(), view: View::Shared }, type_name, binding: None };
+impl<'a> SideModel<'a> {
+    pub(super) fn bound(&self) -> Vec<BoundResource<'a>> {
+        let target = |type_name| BoundResource {
+            slot: ResourceSlot { selector: String::new(), view: View::Shared },
+            type_name,
+            binding: None,
+        };
         match self.action.kind {
-            Kind::Resources => return vec![target("Uri")],
-            Kind::Prompts => return vec![target("Prompt")],
-            Kind::Tool => {}
+            ActionKind::Resources => return vec![target("Uri")],
+            ActionKind::Prompts => return vec![target("Prompt")],
+            ActionKind::Tool => {}
         }
         let bound = self.action.bindings.iter().map(|(selector, binding)| {
             let mut newer = self.call.action.bindings.iter();
             let is_shared = newer.any(|(other, newer)| other == selector && yields_the_same(binding, newer))
                 && (binding.entity_type.as_str() != "Path"
                     || self.side.has_root_of(self.call.new, &self.action.server));
-            let slot =
-                Slot { selector: selector.as_str().to_owned(), view: if is_shared { View::Shared } else { View::Old } };
-            Bound { slot, type_name: binding.entity_type.as_str(), binding: Some((selector, binding)) }
+            let slot = ResourceSlot {
+                selector: selector.as_str().to_owned(),
+                view: if is_shared { View::Shared } else { View::Old },
+            };
+            BoundResource { slot, type_name: binding.entity_type.as_str(), binding: Some((selector, binding)) }
         });
         bound.collect()
     }
 
     /// The resources, and whether a binding refuses the call for want of a value.
-    pub(super) fn resources(&self) -> (Vec<Touched>, Expr) {
+    pub(super) fn resources(&self) -> (Vec<TouchedResource>, Expr) {
         let bound = self.bound();
-        let is_optional = |bound: &Bound<'_>| bound.binding.is_some_and(|(_, binding)| binding.optional);
+        let is_optional = |bound: &BoundResource<'_>| bound.binding.is_some_and(|(_, binding)| binding.optional);
         let mut touched = Vec::new();
         for bound in &bound {
             let is_folder = bound.type_name == "Path" && bound.binding.is_some_and(|(_, binding)| binding.recursive);
             let is_there = self.call.named(&bound.slot);
-            touched.push(Touched { entity: self.entity(bound, &bound.slot, is_there.clone()), is_folder });
+            touched.push(TouchedResource { entity: self.entity(bound, &bound.slot, is_there.clone()), is_folder });
             if self.call.follows_link_in(bound) {
-                let slot = Slot { view: View::Link, ..bound.slot.clone() };
+                let slot = ResourceSlot { view: View::Link, ..bound.slot.clone() };
                 let is_there = all([is_there, self.call.named(&slot)]);
-                touched.push(Touched { entity: self.entity(bound, &slot, is_there), is_folder });
+                touched.push(TouchedResource { entity: self.entity(bound, &slot, is_there), is_folder });
             }
         }
         let configured = || bound.iter().filter(|bound| bound.binding.is_none_or(|(_, binding)| !binding.is_implied));
@@ -69,21 +76,21 @@ impl<'a> Judge<'a> {
         };
         let is_open_ended =
             configured().filter(|bound| is_optional(bound)).map(|bound| not(names(Some(bound.type_name))));
-        let server = Own {
+        let server = CallEntity {
             is_there: any(is_open_ended.chain([not(names(None))])),
-            ..Own::new(Reference::new("Server", Expr::val(self.action.server.as_str())))
+            ..CallEntity::new(SymbolicUid::new("Server", Expr::val(self.action.server.as_str())))
         };
-        touched.push(Touched { entity: server, is_folder: false });
+        touched.push(TouchedResource { entity: server, is_folder: false });
         let missing = bound.iter().filter(|bound| !is_optional(bound)).map(|bound| not(self.call.named(&bound.slot)));
         (touched, any(missing))
     }
 
-    fn entity(&self, bound: &Bound<'_>, slot: &Slot, is_there: Expr) -> Own {
+    fn entity(&self, bound: &BoundResource<'_>, slot: &ResourceSlot, is_there: Expr) -> CallEntity {
         let variables = &self.call.variables;
-        let id = variables.text(Key::Id(slot.clone()));
+        let id = variables.text(VariableKey::Id(slot.clone()));
         let derived = |name, cedar_type| {
             let is_read = self.call.rules.iter().any(|rule| names_attribute(rule, name));
-            is_read.then(|| (name, variables.of_type(Key::Attribute(slot.clone(), name), cedar_type)))
+            is_read.then(|| (name, variables.of_type(VariableKey::Attribute(slot.clone(), name), cedar_type)))
         };
         let attributes = match bound.type_name {
             "Path" => vec![Some(("path", id.clone())), derived("name", "String"), derived("extension", "String")],
@@ -98,27 +105,32 @@ impl<'a> Judge<'a> {
             _ => Vec::new(),
         };
         let parent = bound.binding.and_then(|(_, binding)| binding.parent.as_ref()).filter(|_| attributes.is_empty());
-        let parent =
-            parent.map(|parent| Reference::new(parent.entity_type.as_str(), variables.text(Key::Parent(slot.clone()))));
-        Own {
+        let parent = parent.map(|parent| {
+            SymbolicUid::new(parent.entity_type.as_str(), variables.text(VariableKey::Parent(slot.clone())))
+        });
+        CallEntity {
             is_there,
             parents: Vec::from_iter(parent.map(|parent| (yes(), parent))),
             attributes: attributes.into_iter().flatten().map(|(name, term)| (name, Symbolic::Term(term))).collect(),
-            ..Own::new(Reference::new(bound.type_name, id))
+            ..CallEntity::new(SymbolicUid::new(bound.type_name, id))
         }
     }
 }
 
-impl super::Call<'_> {
+impl super::SymbolicCall<'_> {
     /// Whether a binding yields a resource, in a call that the new side accepts.
-    pub(super) fn named(&self, slot: &Slot) -> Expr {
+    pub(super) fn named(&self, slot: &ResourceSlot) -> Expr {
         let mut bindings = self.action.bindings.iter();
         let is_optional = bindings.any(|(selector, binding)| selector.as_str() == slot.selector && binding.optional);
-        if slot.view == View::Shared && !is_optional { yes() } else { self.variables.flag(Key::Named(slot.clone())) }
+        if slot.view == View::Shared && !is_optional {
+            yes()
+        } else {
+            self.variables.flag(VariableKey::Named(slot.clone()))
+        }
     }
 
     /// Where a link leads is judged too. That is no different from naming it, unless a rule reads the argument's text.
-    pub(super) fn follows_link_in(&self, bound: &Bound<'_>) -> bool {
+    pub(super) fn follows_link_in(&self, bound: &BoundResource<'_>) -> bool {
         let argument = bound.binding.and_then(|(selector, _)| selector.argument());
         let path: Vec<_> = ["input"].into_iter().chain(argument).collect();
         bound.type_name == "Path"

@@ -5,20 +5,25 @@ use toolgate_core::cedar::{Expr, PatternElem};
 use toolgate_core::policy::rules::entity_literals;
 use toolgate_core::text::fold_case;
 
-use super::facts::Mentions;
+use super::facts::ComparedLiterals;
 use super::value::Symbolic;
-use super::variables::Key;
-use super::{Bound, Call};
+use super::variables::VariableKey;
+use super::{BoundResource, SymbolicCall};
 use crate::solver::formula::{self, all, any, equals_text, no, not};
 use crate::solver::side::Side;
 
-impl Call<'_> {
+impl SymbolicCall<'_> {
     /// Whether the resource may be a known id that the argument spells in another case.
-    pub(super) fn may_be_respelled(&self, bound: &Bound<'_>, argument: &Symbolic, mentions: &Mentions) -> Expr {
+    pub(super) fn may_be_respelled(
+        &self,
+        bound: &BoundResource<'_>,
+        argument: &Symbolic,
+        mentions: &ComparedLiterals,
+    ) -> Expr {
         if !self.judges().any(|judge| judge.action.ignores_case_of(bound.type_name)) {
             return no();
         }
-        let id = self.variables.text(Key::Id(bound.slot.clone()));
+        let id = self.variables.text(VariableKey::Id(bound.slot.clone()));
         let terms = argument.cases().into_iter().filter_map(|(is_it, value)| match value {
             Symbolic::Term(term) => Some((is_it, term)),
             _ => None,
@@ -33,7 +38,7 @@ impl Call<'_> {
 }
 
 /// Whether the text passes one of the formula's tests that no spelling of the id would.
-fn is_unlike(term: &Expr, id: &str, mentions: &Mentions) -> Expr {
+fn is_unlike(term: &Expr, id: &str, mentions: &ComparedLiterals) -> Expr {
     let id = fold_case(id);
     let texts = mentions.texts(term).filter(|text| fold_case(text) != id).map(|text| equals_text(term, text));
     let patterns = mentions.patterns(term).filter(|pattern| {

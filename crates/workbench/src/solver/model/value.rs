@@ -8,6 +8,7 @@ use toolgate_core::cedar::{EntityUID, Expr, Literal, Value, ValueKind};
 use super::Modelled;
 use crate::solver::formula::{self, all, any, implies, no, yes};
 
+/// A Cedar value that may depend on the solver's variables.
 #[derive(Debug, Clone)]
 pub enum Symbolic {
     /// What the solver can hold as it is: a Boolean, number, text or extension value.
@@ -17,18 +18,19 @@ pub enum Symbolic {
     List(Vec<Symbolic>),
     /// Each member, with whether it is there.
     Record(BTreeMap<SmolStr, (Expr, Symbolic)>),
-    Entity(Reference),
+    Entity(SymbolicUid),
     /// The value of the first condition that holds. At most one does, and none where evaluation fails.
     Cases(Vec<(Expr, Symbolic)>),
 }
 
+/// A reference to an entity whose type is known, and whose id may depend on variables.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Reference {
+pub struct SymbolicUid {
     pub type_name: SmolStr,
     pub id: Expr,
 }
 
-impl Reference {
+impl SymbolicUid {
     pub fn new(type_name: &str, id: Expr) -> Self {
         Self { type_name: type_name.into(), id }
     }
@@ -45,7 +47,7 @@ impl Reference {
 impl From<&Value> for Symbolic {
     fn from(value: &Value) -> Self {
         match value.value_kind() {
-            ValueKind::Lit(Literal::EntityUID(uid)) => Self::Entity(Reference::of(uid)),
+            ValueKind::Lit(Literal::EntityUID(uid)) => Self::Entity(SymbolicUid::of(uid)),
             ValueKind::Set(items) => Self::List(items.iter().map(Self::from).collect()),
             ValueKind::Record(members) => {
                 Self::record(members.iter().map(|(name, value)| (name.clone(), value.into())))

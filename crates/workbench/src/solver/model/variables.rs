@@ -6,29 +6,30 @@ use std::collections::BTreeMap;
 use smol_str::{SmolStr, format_smolstr};
 use toolgate_core::cedar::{Expr, Literal, Value, ValueKind, Var};
 
-use crate::solver::cvc5::Values;
+use crate::solver::cvc5::Assignment;
 
-/// The steps from the arguments to one of them.
-pub type Place = Vec<String>;
+/// The member names that lead from a call's arguments to one value in them.
+pub type ArgumentPath = Vec<String>;
 
+/// What a solver variable stands for.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Key {
-    Name(Role),
-    Present(Role),
+pub enum VariableKey {
+    Name(PartyRole),
+    Present(PartyRole),
     /// The groups in a token.
-    Groups(Role),
+    Groups(PartyRole),
     /// The token has no claim for groups.
-    NoGroupsClaim(Role),
+    NoGroupsClaim(PartyRole),
     Scopes,
     SubAgent,
     HasClaim(String),
     Claim(String),
     /// The argument is there, and not null.
-    Given(Place),
-    Null(Place),
-    Argument(Place, View),
+    Given(ArgumentPath),
+    Null(ArgumentPath),
+    Argument(ArgumentPath, View),
     /// The argument has no exact Cedar form.
-    Inexact(Place, View),
+    Inexact(ArgumentPath, View),
     /// The same for a part of the context that is too large.
     Overfull(String),
     Keys,
@@ -46,20 +47,22 @@ pub enum Key {
     Precheck(String, View),
     Found(String, View),
     /// The binding yields a resource.
-    Named(Slot),
-    Id(Slot),
-    Attribute(Slot, &'static str),
-    Parent(Slot),
+    Named(ResourceSlot),
+    Id(ResourceSlot),
+    Attribute(ResourceSlot, &'static str),
+    Parent(ResourceSlot),
 }
 
+/// The part that a party has in a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub enum PartyRole {
     Agent,
     /// One agent of the chain. A call that fails for some party fails for a single one, so one stands for all.
     Delegator,
     User,
 }
 
+/// Which reading of an argument a variable belongs to.
 /// Where the two sides read the same text differently, each has variables of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum View {
@@ -69,45 +72,46 @@ pub enum View {
     Link,
 }
 
-/// One resource of a binding. As with parties, one stands for a whole list.
+/// Identifies the variable resource of one binding. As with parties, one resource stands for a whole list.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Slot {
+pub struct ResourceSlot {
     pub selector: String,
     pub view: View,
 }
 
-/// Variables are numbered as they are first used, so that like tools give equal formulas.
+/// The solver variables of one call.
+/// They are numbered in order of first use, so that similar tools give equal formulas.
 #[derive(Default)]
-pub struct Variables(RefCell<BTreeMap<Key, (SmolStr, String)>>);
+pub struct Variables(RefCell<BTreeMap<VariableKey, (SmolStr, String)>>);
 
-/// The solver's choice.
-pub struct Choice(pub BTreeMap<Key, Value>);
+/// The values that the solver chose for a call's variables.
+pub struct Choice(pub BTreeMap<VariableKey, Value>);
 
 impl Variables {
-    pub fn of_type(&self, key: Key, cedar_type: &str) -> Expr {
+    pub fn of_type(&self, key: VariableKey, cedar_type: &str) -> Expr {
         let mut variables = self.0.borrow_mut();
         let count = variables.len();
         member(&variables.entry(key).or_insert_with(|| (format_smolstr!("v{count}"), cedar_type.to_owned())).0)
     }
 
-    pub fn flag(&self, key: Key) -> Expr {
+    pub fn flag(&self, key: VariableKey) -> Expr {
         self.of_type(key, "Bool")
     }
 
-    pub fn text(&self, key: Key) -> Expr {
+    pub fn text(&self, key: VariableKey) -> Expr {
         self.of_type(key, "String")
     }
 
-    pub fn texts(&self, key: Key) -> Expr {
+    pub fn texts(&self, key: VariableKey) -> Expr {
         self.of_type(key, "Set<String>")
     }
 
     /// The variable, if anything has used it.
-    pub fn used(&self, key: &Key) -> Option<Expr> {
+    pub fn used(&self, key: &VariableKey) -> Option<Expr> {
         self.0.borrow().get(key).map(|(name, _)| member(name))
     }
 
-    pub fn all(&self) -> Vec<(Key, Expr)> {
+    pub fn all(&self) -> Vec<(VariableKey, Expr)> {
         self.0.borrow().iter().map(|(key, (name, _))| (key.clone(), member(name))).collect()
     }
 
@@ -117,7 +121,7 @@ impl Variables {
         format!("{{ {} }}", members.join(", "))
     }
 
-    pub fn choice(&self, values: &Values) -> Choice {
+    pub fn choice(&self, values: &Assignment) -> Choice {
         let variables = self.0.borrow();
         Choice(variables.iter().filter_map(|(key, (name, _))| Some((key.clone(), values.get(name)?.clone()))).collect())
     }
@@ -128,29 +132,29 @@ fn member(name: &SmolStr) -> Expr {
 }
 
 impl Choice {
-    pub fn literal(&self, key: &Key) -> Option<&Literal> {
+    pub fn literal(&self, key: &VariableKey) -> Option<&Literal> {
         match self.0.get(key)?.value_kind() {
             ValueKind::Lit(literal) => Some(literal),
             _ => None,
         }
     }
 
-    pub fn flag(&self, key: &Key) -> Option<bool> {
+    pub fn flag(&self, key: &VariableKey) -> Option<bool> {
         Some(self.literal(key)? == &Literal::Bool(true))
     }
 
-    pub fn long(&self, key: &Key) -> Option<i64> {
+    pub fn long(&self, key: &VariableKey) -> Option<i64> {
         match self.literal(key)? {
             Literal::Long(number) => Some(*number),
             _ => None,
         }
     }
 
-    pub fn text(&self, key: &Key) -> Option<&str> {
+    pub fn text(&self, key: &VariableKey) -> Option<&str> {
         text_of(self.0.get(key)?)
     }
 
-    pub fn texts(&self, key: &Key) -> Vec<String> {
+    pub fn texts(&self, key: &VariableKey) -> Vec<String> {
         match self.0.get(key).map(Value::value_kind) {
             Some(ValueKind::Set(items)) => {
                 items.iter().map(|item| text_of(item).map_or_else(|| item.to_string(), str::to_owned)).collect()

@@ -1,4 +1,4 @@
-//! A harness's config file: whose it is, and where its servers stand.
+//! Reads a harness's config file, and finds which harness it belongs to and where its servers are listed.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use toolgate_core::config::FileError;
 use toolgate_core::config::yaml::read_text;
 
-use super::{Harness, Places, Skipped};
+use super::{BaseFolders, Harness, SkippedServer};
 
 const NESTINGS: [&[&str]; 6] = [
     &["mcpServers"],
@@ -20,7 +20,8 @@ const NESTINGS: [&[&str]; 6] = [
 
 const NO_SERVERS: &str = "it has none of `mcpServers`, `servers` and `mcp_servers`, and no server at its top level";
 
-pub struct Document {
+/// A harness's config file, parsed as far as its servers' settings.
+pub struct HarnessConfig {
     pub harness: Harness,
     /// The folder that the harness would start the servers in.
     pub workspace: PathBuf,
@@ -31,11 +32,11 @@ pub struct Document {
     /// Servers that are switched off somewhere other than in their own entry.
     pub disabled: Vec<String>,
     /// Servers of other projects in the same file.
-    pub elsewhere: Vec<Skipped>,
+    pub elsewhere: Vec<SkippedServer>,
 }
 
-impl Document {
-    pub fn read(file: &Path, harness: Option<Harness>, places: &Places<'_>) -> Result<Self, FileError> {
+impl HarnessConfig {
+    pub fn read(file: &Path, harness: Option<Harness>, places: &BaseFolders<'_>) -> Result<Self, FileError> {
         let text = read_text(file)?;
         let is_toml = match (harness, file.extension().and_then(|extension| extension.to_str())) {
             (Some(harness), _) => harness == Harness::Codex,
@@ -84,7 +85,7 @@ impl Document {
     }
 
     /// `~/.claude.json` keeps each project's own servers under its path, and they win over the user's.
-    fn apply_claude_settings(&mut self, root: &Value, places: &Places<'_>) -> Result<(), FileError> {
+    fn apply_claude_settings(&mut self, root: &Value, places: &BaseFolders<'_>) -> Result<(), FileError> {
         let Some(projects) = root.get("projects").filter(|found| !is_server(found)).and_then(Value::as_object) else {
             for name in [".claude/settings.json", ".claude/settings.local.json"] {
                 self.disabled.extend(names(read_if_there(&self.workspace.join(name))?.get("disabledMcpjsonServers")));
@@ -101,13 +102,14 @@ impl Document {
                 self.workspace = folder.into();
             } else {
                 let reason = format!("it belongs to the project {folder}: run `toolgate init` there to import it");
-                self.elsewhere.extend(servers.into_iter().map(|(name, _)| Skipped { name, reason: reason.clone() }));
+                self.elsewhere
+                    .extend(servers.into_iter().map(|(name, _)| SkippedServer { name, reason: reason.clone() }));
             }
         }
         Ok(())
     }
 
-    fn apply_gemini_settings(&mut self, root: &Value, places: &Places<'_>) -> Result<(), FileError> {
+    fn apply_gemini_settings(&mut self, root: &Value, places: &BaseFolders<'_>) -> Result<(), FileError> {
         let switches = places.home.map(|home| read_if_there(&home.join(".gemini/mcp-server-enablement.json")));
         let switches = switches.transpose()?.unwrap_or_default();
         let allowed = names(root.pointer("/mcp/allowed").or(root.get("allowMCPServers")));
@@ -174,7 +176,7 @@ fn plugin_root_of(file: &Path) -> PathBuf {
     folder
 }
 
-fn workspace_of(file: &Path, places: &Places<'_>) -> PathBuf {
+fn workspace_of(file: &Path, places: &BaseFolders<'_>) -> PathBuf {
     let folder = folder_of(file);
     let workspace = match folder.file_name().and_then(|name| name.to_str()) {
         // A plugin's servers run in the user's project, and not in the plugin.

@@ -7,36 +7,37 @@ use regex::Regex;
 use serde_json::{Map, Value, json};
 use toolgate_core::config::yaml::read_text;
 
-use super::document::Document;
-use super::phrase::{Dialect, Piece};
-use super::{Harness, Phrase};
+use super::document::HarnessConfig;
+use super::template::{Dialect, TemplatePart};
+use super::{Harness, SettingTemplate};
 
 /// Settings without which the server would run with less protection, or not at all.
 const UNSUPPORTED: [&str; 4] = ["headersHelper", "http_headers_helper", "sandboxEnabled", "targetServiceAccount"];
 
+/// One server of a harness's config, in toolgate's terms.
 #[derive(Default)]
-pub struct Entry {
+pub struct ImportedServer {
     /// Its name in toolgate.
     pub name: String,
     /// Its name in the harness.
     pub original: String,
-    pub command: Option<Phrase>,
-    pub args: Vec<Phrase>,
-    pub env: Vec<(String, Phrase)>,
+    pub command: Option<SettingTemplate>,
+    pub args: Vec<SettingTemplate>,
+    pub env: Vec<(String, SettingTemplate)>,
     /// Absent when it starts in the new config's folder.
-    pub cwd: Option<Phrase>,
-    pub url: Option<Phrase>,
-    pub headers: Vec<(String, Phrase)>,
+    pub cwd: Option<SettingTemplate>,
+    pub url: Option<SettingTemplate>,
+    pub headers: Vec<(String, SettingTemplate)>,
     /// toolgate's `oauth` settings, if the server needs a sign-in.
     pub oauth: Option<Map<String, Value>>,
-    pub client: Vec<(String, Phrase)>,
+    pub client: Vec<(String, SettingTemplate)>,
     pub timeouts: Vec<(&'static str, String)>,
     pub filter: ToolFilter,
     /// What the user should know about how it was imported.
     pub notes: Vec<String>,
 }
 
-/// The tools that the harness offered its model.
+/// A harness's filter for which of a server's tools its model is offered.
 #[derive(Default)]
 pub struct ToolFilter {
     pub only: Option<Vec<String>>,
@@ -50,22 +51,23 @@ impl ToolFilter {
     }
 }
 
-impl Entry {
+impl ImportedServer {
     pub(super) fn example() -> Self {
         Self {
             name: "notes".to_owned(),
             original: "notes".to_owned(),
-            command: Some(Phrase::literal("toolgate")),
-            args: vec![Phrase::literal("example-server")],
+            command: Some(SettingTemplate::literal("toolgate")),
+            args: vec![SettingTemplate::literal("example-server")],
             ..Self::default()
         }
     }
 
     /// The error says why the server is left where it is.
-    pub(super) fn read(name: &str, settings: &Value, document: &Document, project: &Path) -> Result<Self, String> {
+    pub(super) fn read(name: &str, settings: &Value, document: &HarnessConfig, project: &Path) -> Result<Self, String> {
         let dialect =
             Dialect { harness: document.harness, workspace: &document.workspace, plugin_root: &document.plugin_root };
-        let fields = Fields { settings: settings.as_object().ok_or("its entry is not a map of settings")?, dialect };
+        let fields =
+            ServerFields { settings: settings.as_object().ok_or("its entry is not a map of settings")?, dialect };
         let is = |key, value: bool| fields.parsed(key) == Some(value);
         if is("disabled", true) || is("enabled", false) || document.disabled.iter().any(|other| other == name) {
             return Err("it is disabled".to_owned());
@@ -94,14 +96,19 @@ impl Entry {
         Ok(entry)
     }
 
-    fn read_program(&mut self, mut command: Phrase, fields: &Fields<'_>, project: &Path) -> Result<(), String> {
+    fn read_program(
+        &mut self,
+        mut command: SettingTemplate,
+        fields: &ServerFields<'_>,
+        project: &Path,
+    ) -> Result<(), String> {
         let workspace = fields.dialect.workspace;
         if let Some(file) = fields.phrase(&["envFile"])? {
             self.env = env_file(&workspace.join(file.plain().ok_or("`envFile` names a variable")?))?;
         }
         for passed in fields.get(&["env_vars"]).and_then(|(_, names)| names.as_array()).into_iter().flatten() {
             let name = passed.get("name").unwrap_or(passed).as_str().ok_or("`env_vars` must list names")?;
-            self.env.push((name.to_owned(), Phrase::variable(name)?));
+            self.env.push((name.to_owned(), SettingTemplate::variable(name)?));
         }
         for (name, value) in fields.phrases(&["env"])? {
             self.env.retain(|(other, _)| *other != name);
@@ -135,16 +142,17 @@ impl Entry {
             return Ok(());
         };
         if folder != project {
-            self.cwd = Some(Phrase::literal(folder.to_string_lossy()));
+            self.cwd = Some(SettingTemplate::literal(folder.to_string_lossy()));
             if program.is_relative() && program.components().count() > 1 {
-                command = Phrase::literal(folder.join(program).components().collect::<PathBuf>().to_string_lossy());
+                command =
+                    SettingTemplate::literal(folder.join(program).components().collect::<PathBuf>().to_string_lossy());
             }
         }
         self.command = Some(command);
         Ok(())
     }
 
-    fn read_address(&mut self, url: Phrase, fields: &Fields<'_>) -> Result<(), String> {
+    fn read_address(&mut self, url: SettingTemplate, fields: &ServerFields<'_>) -> Result<(), String> {
         let written = url.written().to_ascii_lowercase();
         if !["http://", "https://", "${"].iter().any(|start| written.starts_with(start)) {
             return Err("toolgate reaches only http:// and https:// URLs".to_owned());
@@ -155,11 +163,11 @@ impl Entry {
         self.url = Some(url);
         self.headers = fields.phrases(&["headers", "http_headers"])?;
         for (header, variable) in fields.phrases(&["env_http_headers"])? {
-            self.headers.push((header, Phrase::variable(&variable.written())?));
+            self.headers.push((header, SettingTemplate::variable(&variable.written())?));
         }
-        let variable = fields.phrase(&["bearer_token_env_var"])?.map(|name| Phrase::variable(&name.written()));
+        let variable = fields.phrase(&["bearer_token_env_var"])?.map(|name| SettingTemplate::variable(&name.written()));
         if let Some(token) = variable.transpose()?.or(fields.phrase(&["bearer_token"])?) {
-            let mut bearer = Phrase::literal("Bearer ");
+            let mut bearer = SettingTemplate::literal("Bearer ");
             bearer.append(token);
             self.headers.retain(|(name, _)| !name.eq_ignore_ascii_case("authorization"));
             self.headers.push(("Authorization".to_owned(), bearer));
@@ -167,13 +175,13 @@ impl Entry {
         self.read_oauth(fields)
     }
 
-    fn read_oauth(&mut self, outer: &Fields<'_>) -> Result<(), String> {
+    fn read_oauth(&mut self, outer: &ServerFields<'_>) -> Result<(), String> {
         let given = outer.get(&["oauth", "auth"]).and_then(|(_, oauth)| oauth.as_object());
         let is_on = given.map_or(outer.get(&["scopes"]).is_some(), |oauth| oauth.get("enabled") != Some(&json!(false)));
         if !is_on || self.has_authorization() {
             return Ok(());
         }
-        let fields = Fields { settings: given.unwrap_or(outer.settings), dialect: Dialect { ..outer.dialect } };
+        let fields = ServerFields { settings: given.unwrap_or(outer.settings), dialect: Dialect { ..outer.dialect } };
         let id = fields.phrase(&["clientId", "client_id", "CLIENT_ID"])?;
         let mut secret = fields.phrase(&["clientSecret", "client_secret", "CLIENT_SECRET"])?;
         let issuer = fields.phrase(&["issuer"])?;
@@ -213,7 +221,7 @@ impl Entry {
     }
 
     /// Only a limit above toolgate's own is carried over: the harness may go on applying a lower one.
-    fn read_timeouts(&mut self, fields: &Fields<'_>) {
+    fn read_timeouts(&mut self, fields: &ServerFields<'_>) {
         let limits = [
             ("timeout", 600.0, [("tool_timeout_sec", 1.0), ("timeout", 1000.0)]),
             ("start_timeout", 60.0, [("startup_timeout_sec", 1.0), ("startup_timeout_ms", 1000.0)]),
@@ -226,8 +234,8 @@ impl Entry {
     }
 
     /// The keys that reach the server, as in toolgate's config.
-    pub fn connection(&self, render: fn(&Phrase) -> String) -> Map<String, Value> {
-        let map = |pairs: &[(String, Phrase)]| -> Map<_, _> {
+    pub fn connection(&self, render: fn(&SettingTemplate) -> String) -> Map<String, Value> {
+        let map = |pairs: &[(String, SettingTemplate)]| -> Map<_, _> {
             pairs.iter().map(|(name, value)| (name.clone(), render(value).into())).collect()
         };
         let oauth =
@@ -259,23 +267,24 @@ fn accepted_name(name: &str) -> String {
 }
 
 /// People keep such a file out of version control, so none of its values is copied.
-fn env_file(file: &Path) -> Result<Vec<(String, Phrase)>, String> {
+fn env_file(file: &Path) -> Result<Vec<(String, SettingTemplate)>, String> {
     static LINE: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| {
         Regex::new(r#"(?m)^[ \t]*(?:export +)?([A-Za-z_][A-Za-z0-9_]*)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|([^\n#]*))"#)
     });
     let text = read_text(file).map_err(|error| format!("its `envFile` cannot be read: {error}"))?;
     let lines = LINE.as_ref().map_err(ToString::to_string)?.captures_iter(&text).map(|line| line.extract());
-    let secret = |name: &str, value: &str| Piece::Secret { variable: name.to_owned(), value: value.trim().to_owned() };
-    Ok(lines.map(|(_, [name, value])| (name.to_owned(), Phrase(vec![secret(name, value)]))).collect())
+    let secret =
+        |name: &str, value: &str| TemplatePart::Secret { variable: name.to_owned(), value: value.trim().to_owned() };
+    Ok(lines.map(|(_, [name, value])| (name.to_owned(), SettingTemplate(vec![secret(name, value)]))).collect())
 }
 
-/// An entry's settings, each of which may go by several names.
-struct Fields<'a> {
+/// A server's settings in a harness's config, each of which may go by several names.
+struct ServerFields<'a> {
     settings: &'a Map<String, Value>,
     dialect: Dialect<'a>,
 }
 
-impl Fields<'_> {
+impl ServerFields<'_> {
     fn get(&self, keys: &[&str]) -> Option<(&String, &Value)> {
         keys.iter()
             .filter_map(|key| self.settings.get_key_value(*key))
@@ -287,7 +296,7 @@ impl Fields<'_> {
         scalar(self.get(&[key])?.1)?.trim().to_ascii_lowercase().parse().ok()
     }
 
-    fn phrase(&self, keys: &[&str]) -> Result<Option<Phrase>, String> {
+    fn phrase(&self, keys: &[&str]) -> Result<Option<SettingTemplate>, String> {
         let Some((key, value)) = self.get(keys) else { return Ok(None) };
         self.dialect.read(value.as_str().ok_or_else(|| format!("`{key}` must be text"))?, &|_| false).map(Some)
     }
@@ -298,7 +307,7 @@ impl Fields<'_> {
         texts.map(Some).ok_or_else(|| format!("`{key}` must be a list of texts"))
     }
 
-    fn phrases(&self, keys: &[&str]) -> Result<Vec<(String, Phrase)>, String> {
+    fn phrases(&self, keys: &[&str]) -> Result<Vec<(String, SettingTemplate)>, String> {
         let Some((key, value)) = self.get(keys) else { return Ok(Vec::new()) };
         let fault = || format!("`{key}` must map names to texts");
         let given = value.as_object().ok_or_else(fault)?.iter().filter(|(_, value)| !value.is_null());

@@ -3,17 +3,17 @@
 mod document;
 mod entry;
 mod paste;
-mod phrase;
 mod secrets;
+mod template;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use document::Document;
-pub use entry::{Entry, ToolFilter};
-pub use phrase::Phrase;
-pub use secrets::Variable;
+use document::HarnessConfig;
+pub use entry::{ImportedServer, ToolFilter};
+pub use secrets::RequiredVariable;
 use serde::Serialize;
+pub use template::SettingTemplate;
 use toolgate_core::config::FileError;
 use toolgate_core::redact::Redactor;
 
@@ -31,25 +31,26 @@ pub enum Harness {
     Codex,
 }
 
-/// The servers of one config, in toolgate's terms.
+/// The servers of one harness's config, in toolgate's terms.
 pub struct Import {
     pub harness: Harness,
-    pub entries: Vec<Entry>,
-    pub skipped: Vec<Skipped>,
+    pub entries: Vec<ImportedServer>,
+    pub skipped: Vec<SkippedServer>,
     /// What the gateway's environment must hold.
-    pub variables: Vec<Variable>,
+    pub variables: Vec<RequiredVariable>,
     /// The keys that lead to the servers in the file.
     nesting: &'static [&'static str],
 }
 
+/// A server that was not imported, with the reason.
 #[derive(Debug, Serialize)]
-pub struct Skipped {
+pub struct SkippedServer {
     pub name: String,
     pub reason: String,
 }
 
-/// Where a config's relative paths start.
-pub struct Places<'a> {
+/// The folders that a config's relative paths start from.
+pub struct BaseFolders<'a> {
     /// The working directory, which stands for the workspace of a user-wide config.
     pub here: &'a Path,
     pub home: Option<&'a Path>,
@@ -61,10 +62,10 @@ impl Import {
     pub fn read(
         file: &Path,
         harness: Option<Harness>,
-        places: &Places<'_>,
+        places: &BaseFolders<'_>,
         redactor: &Redactor,
     ) -> Result<Self, FileError> {
-        let document = Document::read(file, harness, places)?;
+        let document = HarnessConfig::read(file, harness, places)?;
         if document.servers.len() > MAX_SERVERS {
             return Err(FileError::new(file, format!("it has more than {MAX_SERVERS} servers")));
         }
@@ -76,14 +77,14 @@ impl Import {
             nesting: document.nesting,
         };
         for (name, settings) in &document.servers {
-            match Entry::read(name, settings, &document, places.project) {
+            match ImportedServer::read(name, settings, &document, places.project) {
                 Ok(entry) => import.entries.push(entry),
-                Err(reason) => import.skipped.push(Skipped { name: name.clone(), reason }),
+                Err(reason) => import.skipped.push(SkippedServer { name: name.clone(), reason }),
             }
         }
         import.skipped.extend(document.elsewhere);
         if import.entries.is_empty() {
-            let reasons = import.skipped.iter().map(|Skipped { name, reason }| format!("\n  `{name}`: {reason}"));
+            let reasons = import.skipped.iter().map(|SkippedServer { name, reason }| format!("\n  `{name}`: {reason}"));
             return Err(FileError::new(file, format!("it has no server to import{}", reasons.collect::<String>())));
         }
         import.give_unique_names();
@@ -95,7 +96,7 @@ impl Import {
     pub fn example(harness: Harness) -> Self {
         Self {
             harness,
-            entries: vec![Entry::example()],
+            entries: vec![ImportedServer::example()],
             skipped: Vec::new(),
             variables: Vec::new(),
             nesting: harness.nesting(),
@@ -127,7 +128,7 @@ impl Harness {
 }
 
 /// The configs in the usual places that name a server. None of their commands is run.
-pub fn find_configs(places: &Places<'_>) -> Vec<PathBuf> {
+pub fn find_configs(places: &BaseFolders<'_>) -> Vec<PathBuf> {
     const SHARED: [&str; 3] = [".cursor/mcp.json", ".gemini/settings.json", ".codex/config.toml"];
     const IN_WORKSPACE: [&str; 2] = [".mcp.json", ".vscode/mcp.json"];
     const IN_HOME: [&str; 5] = [
@@ -142,6 +143,6 @@ pub fn find_configs(places: &Places<'_>) -> Vec<PathBuf> {
     let files: BTreeSet<_> = in_workspace.chain(in_home).collect();
     files
         .into_iter()
-        .filter(|file| Document::read(file, None, places).is_ok_and(|found| !found.servers.is_empty()))
+        .filter(|file| HarnessConfig::read(file, None, places).is_ok_and(|found| !found.servers.is_empty()))
         .collect()
 }

@@ -11,11 +11,12 @@ use serde::Serialize;
 use toolgate_core::config::marks_secret;
 use toolgate_core::redact::Redactor;
 
-use super::phrase::{Piece, as_variable_name};
-use super::{Entry, Phrase};
+use super::template::{TemplatePart, as_variable_name};
+use super::{ImportedServer, SettingTemplate};
 
+/// An environment variable that the gateway needs for an imported server.
 #[derive(Debug, Serialize)]
-pub struct Variable {
+pub struct RequiredVariable {
     pub name: String,
     /// The first server that reads it, by its name in the harness.
     pub server: String,
@@ -25,27 +26,27 @@ pub struct Variable {
     pub moved: bool,
 }
 
-/// Where a phrase stands, and the name that it stands under.
-struct Slot<'a> {
+/// A template in a server's settings, with its place there and the name that it is given under.
+struct TemplateField<'a> {
     place: String,
     name: String,
-    phrase: &'a mut Phrase,
+    phrase: &'a mut SettingTemplate,
 }
 
 /// Also registers the secrets, so that they are removed from all that is printed or pinned.
-pub fn move_out(entries: &mut [Entry], redactor: &Redactor) -> Vec<Variable> {
+pub fn move_out(entries: &mut [ImportedServer], redactor: &Redactor) -> Vec<RequiredVariable> {
     let mut variables = Vec::new();
     // A name that the config reads already has a value of its own, which is not known here.
     let mut values = BTreeMap::new();
     for entry in entries.iter_mut() {
         let server = entry.original.clone();
-        for Slot { place, phrase, .. } in slots(entry) {
+        for TemplateField { place, phrase, .. } in slots(entry) {
             for piece in &phrase.0 {
-                if let Piece::Variable(name) = piece
+                if let TemplatePart::Variable(name) = piece
                     && values.insert(name.clone(), None).is_none()
                     && !["HOME", "PATH"].contains(&name.as_str())
                 {
-                    variables.push(Variable {
+                    variables.push(RequiredVariable {
                         name: name.clone(),
                         server: server.clone(),
                         place: place.clone(),
@@ -60,11 +61,11 @@ pub fn move_out(entries: &mut [Entry], redactor: &Redactor) -> Vec<Variable> {
         for mut slot in slots(entry) {
             mark(&mut slot, &prefix);
             for piece in &mut slot.phrase.0 {
-                let Piece::Secret { variable, value } = piece else { continue };
+                let TemplatePart::Secret { variable, value } = piece else { continue };
                 *variable = free_name(variable, value, &prefix, &values);
                 if values.insert(variable.clone(), Some(value.clone())).is_none() {
                     let (name, place) = (variable.clone(), slot.place.clone());
-                    variables.push(Variable { name, server: server.clone(), place, moved: true });
+                    variables.push(RequiredVariable { name, server: server.clone(), place, moved: true });
                 }
             }
         }
@@ -90,10 +91,14 @@ fn free_name(wanted: &str, value: &str, server: &str, taken: &BTreeMap<String, O
         .unwrap_or_default()
 }
 
-fn slots(entry: &mut Entry) -> Vec<Slot<'_>> {
+fn slots(entry: &mut ImportedServer) -> Vec<TemplateField<'_>> {
     let mut slots = Vec::new();
     for (place, phrase) in [("command", &mut entry.command), ("url", &mut entry.url), ("cwd", &mut entry.cwd)] {
-        slots.extend(phrase.as_mut().map(|phrase| Slot { place: place.to_owned(), name: String::new(), phrase }));
+        slots.extend(phrase.as_mut().map(|phrase| TemplateField {
+            place: place.to_owned(),
+            name: String::new(),
+            phrase,
+        }));
     }
     let mut flag = String::new();
     for (position, phrase) in entry.args.iter_mut().enumerate() {
@@ -103,10 +108,10 @@ fn slots(entry: &mut Entry) -> Vec<Slot<'_>> {
             flag.clone_from(&text);
         }
         let name = if text.starts_with("--") { String::new() } else { name };
-        slots.push(Slot { place: format!("args[{position}]"), name, phrase });
+        slots.push(TemplateField { place: format!("args[{position}]"), name, phrase });
     }
     for (place, pairs) in [("env", &mut entry.env), ("headers", &mut entry.headers), ("oauth", &mut entry.client)] {
-        slots.extend(pairs.iter_mut().map(|(name, phrase)| Slot {
+        slots.extend(pairs.iter_mut().map(|(name, phrase)| TemplateField {
             place: format!("{place}.{name}"),
             name: name.clone(),
             phrase,
@@ -115,11 +120,11 @@ fn slots(entry: &mut Entry) -> Vec<Slot<'_>> {
     slots
 }
 
-/// Turns the secret parts of a phrase into pieces of their own.
-fn mark(slot: &mut Slot<'_>, server: &str) {
+/// Turns each secret in a template into a part of its own.
+fn mark(slot: &mut TemplateField<'_>, server: &str) {
     let is_whole = slot.phrase.0.len() == 1;
     for piece in std::mem::take(&mut slot.phrase.0) {
-        let Piece::Text(text) = piece else {
+        let TemplatePart::Text(text) = piece else {
             slot.phrase.0.push(piece);
             continue;
         };
@@ -140,12 +145,13 @@ fn mark(slot: &mut Slot<'_>, server: &str) {
             // By this ending the gateway knows to keep the value out of results and logs.
             let variable = as_variable_name(&if marks_secret(&name) { name } else { format!("{name}_secret") });
             let part = |range: Range<usize>| text.get(range).unwrap_or_default().to_owned();
-            slot.phrase
-                .0
-                .extend([Piece::Text(part(done..span.start)), Piece::Secret { variable, value: part(span.clone()) }]);
+            slot.phrase.0.extend([
+                TemplatePart::Text(part(done..span.start)),
+                TemplatePart::Secret { variable, value: part(span.clone()) },
+            ]);
             done = span.end;
         }
-        slot.phrase.0.push(Piece::Text(text.get(done..).unwrap_or_default().to_owned()));
+        slot.phrase.0.push(TemplatePart::Text(text.get(done..).unwrap_or_default().to_owned()));
     }
 }
 
@@ -178,7 +184,8 @@ fn after_scheme(text: &str, start: usize) -> usize {
     start + ["Bearer ", "Basic ", "Token "].into_iter().find(starts).map_or(0, str::len)
 }
 
-struct Patterns {
+/// The regular expressions that find secrets in a harness's config.
+struct SecretPatterns {
     /// The password in a URL, or a token in the place of its user.
     userinfo: Regex,
     /// `name=`, `"name": ` or `--name `, before a value.
@@ -188,8 +195,8 @@ struct Patterns {
     uuid: Regex,
 }
 
-static PATTERNS: LazyLock<Option<Patterns>> = LazyLock::new(|| {
-    Some(Patterns {
+static PATTERNS: LazyLock<Option<SecretPatterns>> = LazyLock::new(|| {
+    Some(SecretPatterns {
         userinfo: Regex::new(r#"://(?:[^\s:/@"']*:([^\s"'?]+)|([^\s:/@"']{16,}))@"#).ok()?,
         label: Regex::new(r#"([A-Za-z][A-Za-z0-9_.-]*)["']?[ \t]*[=:][ \t]*["']?|--([A-Za-z][A-Za-z0-9_-]*) +["']?"#).ok()?,
         word: Regex::new(r"[A-Za-z0-9_+-]{20,}=*").ok()?,

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use toolgate_core::catalog::{Definition, ServerPins};
+use toolgate_core::catalog::{ServerPins, ToolDefinition};
 use toolgate_core::config::{FileError, Selector, yaml};
 
 macro_rules! known {
@@ -30,9 +30,10 @@ const KNOWN: [(&str, &str); 13] = known![
     "playwright"
 ];
 
-/// Keys of a server or of a tool, as in the config.
+/// The config keys of a server or of a tool, with their values.
 pub type Settings = Map<String, Value>;
 
+/// The built-in settings and rules for one popular server.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
@@ -43,38 +44,39 @@ pub struct Profile {
     #[serde(default)]
     needs_command: bool,
     #[serde(default)]
-    root: Option<Root>,
+    root: Option<RootSource>,
     server: Settings,
     /// Takes the place of the server's `resources` where no `root` can be set, as for a container or a URL.
     #[serde(default)]
     resources_without_root: Option<Value>,
-    groups: Vec<Group>,
+    groups: Vec<ToolGroup>,
     #[serde(default)]
-    rules: Vec<Rule>,
+    rules: Vec<ProfileRule>,
 }
 
-/// Where the server starts a relative path from.
+/// Which folder a server resolves relative paths from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Root {
+pub enum RootSource {
     /// The first folder among its arguments, and otherwise the one that it runs in.
     Argument,
     Cwd,
 }
 
+/// The tools of a profile that share the same settings.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Group {
+struct ToolGroup {
     #[serde(default)]
     note: Option<String>,
     tools: Vec<String>,
     settings: Settings,
 }
 
-/// A `forbid` for what settings cannot say.
+/// A `forbid` in a profile, for what settings cannot express.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Rule {
+pub struct ProfileRule {
     pub id: String,
     pub reason: String,
     pub tools: Vec<String>,
@@ -83,26 +85,28 @@ pub struct Rule {
     pub example: Value,
 }
 
-/// What is written into the config for one server.
+/// The settings and rules that `init` writes for one server.
 #[derive(Debug, Default)]
-pub struct Review {
+pub struct ServerProposal {
     pub profile: Option<String>,
-    pub root: Option<Root>,
+    pub root: Option<RootSource>,
     pub server: Settings,
-    pub tools: Vec<ToolReview>,
-    pub rules: Vec<Rule>,
+    pub tools: Vec<ToolProposal>,
+    pub rules: Vec<ProfileRule>,
     /// The tools that no profile knows.
     pub unreviewed: Vec<String>,
 }
 
+/// The settings that `init` writes for one tool.
 #[derive(Debug)]
-pub struct ToolReview {
+pub struct ToolProposal {
     pub name: String,
     /// A comment for this tool and those after it.
     pub note: Option<String>,
     pub settings: Settings,
 }
 
+/// All built-in profiles.
 pub struct Profiles(Vec<Profile>);
 
 impl Profiles {
@@ -112,7 +116,7 @@ impl Profiles {
 
     /// `pins` is absent for a server that could not be listed. `runs_here` says whether it runs in a known folder of
     /// this machine.
-    pub fn review(&self, command_line: &str, pins: Option<&ServerPins>, runs_here: bool) -> Review {
+    pub fn review(&self, command_line: &str, pins: Option<&ServerPins>, runs_here: bool) -> ServerProposal {
         let by_command = self.0.iter().filter(|profile| profile.is_named_in(command_line));
         let Some(pins) = pins else {
             return by_command.map(|profile| profile.apply(None, runs_here)).next().unwrap_or_default();
@@ -129,7 +133,7 @@ impl Profiles {
             let mut settings = propose::settings(definition, runs_here);
             if runs_here && propose::binds_a_path(&settings) {
                 // Without a root, every relative path would be refused.
-                review.root.get_or_insert(Root::Argument);
+                review.root.get_or_insert(RootSource::Argument);
             }
             // What the profile says of the whole server does not vouch for a tool that it has not seen.
             let hint = definition.json().to_value().pointer("/annotations/openWorldHint").and_then(Value::as_bool);
@@ -137,7 +141,7 @@ impl Profiles {
                 settings.insert("external".to_owned(), true.into());
             }
             if !settings.is_empty() {
-                review.tools.push(ToolReview { name: name.clone(), note: note.take(), settings });
+                review.tools.push(ToolProposal { name: name.clone(), note: note.take(), settings });
             }
         }
         review
@@ -165,7 +169,7 @@ impl Profile {
         by_tools || (is_named && known > 0)
     }
 
-    fn apply(&self, pins: Option<&ServerPins>, runs_here: bool) -> Review {
+    fn apply(&self, pins: Option<&ServerPins>, runs_here: bool) -> ServerProposal {
         let declared: Option<BTreeMap<_, _>> =
             pins.map(|pins| pins.tools.iter().map(|(name, definition)| (name, arguments_of(definition))).collect());
         let is_offered = |tool: &String| declared.as_ref().is_none_or(|declared| declared.contains_key(tool));
@@ -180,10 +184,10 @@ impl Profile {
                 // Only under a glob does a binding wait to see whether the tool has its argument.
                 let needs_glob = declared.is_none() && group.tools.len() > 1 && settings.contains_key("resources");
                 let name = if needs_glob { format!("{{{name}}}") } else { name.clone() };
-                tools.push(ToolReview { name, note: note.take(), settings });
+                tools.push(ToolProposal { name, note: note.take(), settings });
             }
         }
-        let rules = self.rules.iter().filter(|rule| rule.tools.iter().any(is_offered)).map(|rule| Rule {
+        let rules = self.rules.iter().filter(|rule| rule.tools.iter().any(is_offered)).map(|rule| ProfileRule {
             tools: rule.tools.iter().filter(|tool| is_offered(tool)).cloned().collect(),
             ..rule.clone()
         });
@@ -194,7 +198,7 @@ impl Profile {
         if let Some(declared) = &declared {
             server = trimmed(&server, &declared.values().flatten().cloned().collect());
         }
-        Review {
+        ServerProposal {
             profile: Some(self.name.clone()),
             root: self.root,
             server,
@@ -205,7 +209,7 @@ impl Profile {
     }
 }
 
-fn arguments_of(definition: &Definition) -> BTreeSet<String> {
+fn arguments_of(definition: &ToolDefinition) -> BTreeSet<String> {
     let json = definition.json();
     let properties = json.get("inputSchema").and_then(|schema| schema.get("properties"));
     properties.into_iter().flat_map(|properties| properties.members()).map(|(name, _)| name.clone()).collect()

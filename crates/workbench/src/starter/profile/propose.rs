@@ -2,7 +2,7 @@
 //! is bound only if the binding can read every form of value that its description offers.
 
 use serde_json::{Map, Value, json};
-use toolgate_core::catalog::{Definition, Field, Record, Type, is_other_end};
+use toolgate_core::catalog::{InputField, InputType, Record, ToolDefinition, is_other_end};
 
 use super::Settings;
 
@@ -30,7 +30,7 @@ const NOT_ONLY_A_PATH: &str = "or url,url or,or a url,glob pattern";
 const NOT_ONLY_A_HOST: &str = "url pattern,glob,wildcard,partial,filter by,or path,path or,or file path,or local,\
     or relative,relative url,data uri,data url";
 
-/// What a schema says about an argument or a tool, for searching.
+/// The searchable text of what a schema says about an argument or a tool.
 struct Description {
     text: String,
     /// Each between spaces.
@@ -71,19 +71,20 @@ pub fn binds_a_path(settings: &Settings) -> bool {
     bindings.map(|binding| binding.get("type").unwrap_or(binding)).any(|entity_type| entity_type == "Path")
 }
 
-pub fn settings(definition: &Definition, runs_here: bool) -> Settings {
+pub fn settings(definition: &ToolDefinition, runs_here: bool) -> Settings {
     let json = definition.json();
     let tool = json.to_value();
     let input = json.get("inputSchema").map(Record::of_input).unwrap_or_default();
     // A template needs its parts in every call.
-    let is_always_given = |name: &&str| input.fields.get(*name).is_some_and(Field::is_always_present);
+    let is_always_given = |name: &&str| input.fields.get(*name).is_some_and(InputField::is_always_present);
     let owner = ["owner", "org", "organization"].into_iter().find(is_always_given);
     let database = ["database", "db", "database_name"].into_iter().find(|name| input.fields.contains_key(*name));
     let mut resources = Map::new();
     let mut outputs = Vec::new();
     let mut local_files = Vec::new();
     for (name, field) in &input.fields {
-        let is_text = matches!(&field.value, Type::String) || field.value == Type::Set(Box::new(Type::String));
+        let is_text =
+            matches!(&field.value, InputType::String) || field.value == InputType::Set(Box::new(InputType::String));
         let schema = tool.pointer("/inputSchema/properties").and_then(|all| all.get(name)).unwrap_or(&Value::Null);
         if !is_text || name.starts_with('$') || schema.get("enum").is_some() {
             continue;
@@ -126,7 +127,7 @@ pub fn settings(definition: &Definition, runs_here: bool) -> Settings {
         if binding.get("type") == Some(&json!("Path")) && names_an_output(&words) {
             outputs.push((name.clone(), is_optional));
         }
-        let may_be_empty = field.value != Type::String && schema.get("minItems").is_none_or(|least| least == 0);
+        let may_be_empty = field.value != InputType::String && schema.get("minItems").is_none_or(|least| least == 0);
         let is_optional = is_optional || may_be_empty;
         if let Some(members) = binding.as_object_mut() {
             members.extend(is_optional.then(|| ("optional".to_owned(), json!(true))));

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Survey, root_of};
+use super::{InspectedServer, root_of};
 use crate::flow;
-use crate::starter::harness::{Entry, Phrase};
+use crate::starter::harness::{ImportedServer, SettingTemplate};
 
 const WIDTH: usize = 120;
 
@@ -18,14 +18,14 @@ allow_writes: false # while false, no policy can let a write through
 servers:
 ";
 
-pub fn render(servers: &[(&Entry, &Survey)], base: &Path) -> String {
+pub fn render(servers: &[(&ImportedServer, &InspectedServer)], base: &Path) -> String {
     let blocks: Vec<_> = servers.iter().map(|(entry, survey)| server(entry, survey, base)).collect();
     format!("listen: 127.0.0.1:{}\n{HEAD}{}", crate::starter::port::choose(), blocks.join("\n"))
 }
 
-fn server(entry: &Entry, Survey { review, .. }: &Survey, base: &Path) -> String {
+fn server(entry: &ImportedServer, InspectedServer { review, .. }: &InspectedServer, base: &Path) -> String {
     let mut text = format!("  {}:\n", flow::text(&entry.name));
-    text.extend(entry.connection(Phrase::written).iter().map(|(key, value)| member(key, value, 4)));
+    text.extend(entry.connection(SettingTemplate::written).iter().map(|(key, value)| member(key, value, 4)));
     if let Some(profile) = &review.profile {
         text += &format!("    # From toolgate's {profile} profile. These lines are yours to change.\n");
     }
@@ -35,7 +35,7 @@ fn server(entry: &Entry, Survey { review, .. }: &Survey, base: &Path) -> String 
         let root = match depth {
             Ok(0) => ".".to_owned(),
             Ok(depth) => vec![".."; depth].join("/"),
-            Err(_) => Phrase::literal(root.to_string_lossy()).written(),
+            Err(_) => SettingTemplate::literal(root.to_string_lossy()).written(),
         };
         text += &format!("    root: {} # where relative paths start\n", flow::text(&root));
     }

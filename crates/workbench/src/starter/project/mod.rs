@@ -18,21 +18,22 @@ use toolgate_core::json::Raw;
 use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, SourceFile, Sources};
 use toolgate_core::redact::Redactor;
 
-use super::harness::{Entry, Import, Phrase};
-use super::profile::{Profiles, Review};
+use super::harness::{Import, ImportedServer, SettingTemplate};
+use super::profile::{Profiles, ServerProposal};
 
 const POLICY_FILE: &str = "policies/starter.cedar";
 
-/// What was learnt about one server.
-pub struct Survey {
+/// The tools that a server listed, and the settings that are proposed for it.
+pub struct InspectedServer {
     /// Its tools, or why they could not be listed.
     pub pins: Result<ServerPins, String>,
-    pub review: Review,
+    pub review: ServerProposal,
 }
 
-pub struct Project {
+/// The project that `toolgate init` has drafted, before its files are written.
+pub struct StarterProject {
     /// In the order of the import's entries.
-    pub surveys: Vec<Survey>,
+    pub surveys: Vec<InspectedServer>,
     pub rulebook: Rulebook,
     pub files: Vec<(PathBuf, String)>,
 }
@@ -55,7 +56,7 @@ pub fn ensure_room(config_file: &Path) -> anyhow::Result<()> {
     })
 }
 
-impl Project {
+impl StarterProject {
     /// Starts each server once, to list its tools.
     pub async fn draft(
         import: &mut Import,
@@ -114,31 +115,36 @@ impl Project {
     }
 }
 
-/// Starts or reaches a server for as long as it takes to list its tools.
+/// A function that starts or reaches a server for as long as it takes to list its tools.
 pub trait ListTools: AsyncFn(&str, &Server, &Config) -> anyhow::Result<Vec<Raw>> {}
 
 impl<F: AsyncFn(&str, &Server, &Config) -> anyhow::Result<Vec<Raw>>> ListTools for F {}
 
-async fn survey(entry: &mut Entry, profiles: &Profiles, empty: &Config, list_tools: &impl ListTools) -> Survey {
+async fn survey(
+    entry: &mut ImportedServer,
+    profiles: &Profiles,
+    empty: &Config,
+    list_tools: &impl ListTools,
+) -> InspectedServer {
     let mut pins = list(entry, empty, list_tools).await;
     // This is how the executor tells of a 401.
     if pins.as_ref().is_err_and(|cause| cause.contains("`auth: oauth`")) && !entry.has_authorization() {
         entry.oauth.get_or_insert_default();
         pins = Err(format!("it needs a sign-in: run `toolgate login {}`", entry.name));
     }
-    let words = entry.command.iter().chain(&entry.args).chain(&entry.url).map(Phrase::written);
+    let words = entry.command.iter().chain(&entry.args).chain(&entry.url).map(SettingTemplate::written);
     let review = profiles.review(
         &words.collect::<Vec<_>>().join(" "),
         pins.as_ref().ok(),
         cwd_of(entry, Path::new("")).is_some(),
     );
-    Survey { pins, review }
+    InspectedServer { pins, review }
 }
 
-async fn list(entry: &Entry, empty: &Config, list_tools: &impl ListTools) -> Result<ServerPins, String> {
+async fn list(entry: &ImportedServer, empty: &Config, list_tools: &impl ListTools) -> Result<ServerPins, String> {
     let listing = async {
         let mut config = empty.clone();
-        let server: Server = serde_json::from_value(json!(entry.connection(Phrase::revealed)))?;
+        let server: Server = serde_json::from_value(json!(entry.connection(SettingTemplate::revealed)))?;
         empty.redactor.register(server.configured_secrets());
         config.servers.insert(entry.name.parse().map_err(anyhow::Error::msg)?, server.clone());
         list_tools(&entry.name, &server, &config).await
@@ -148,7 +154,7 @@ async fn list(entry: &Entry, empty: &Config, list_tools: &impl ListTools) -> Res
 }
 
 /// The folder of this machine that the server runs in, if there is one and it is known.
-fn cwd_of(entry: &Entry, base: &Path) -> Option<PathBuf> {
+fn cwd_of(entry: &ImportedServer, base: &Path) -> Option<PathBuf> {
     // A container's paths are not this machine's.
     let program = PathBuf::from(entry.command.as_ref()?.written());
     if program.ends_with("docker") || program.ends_with("podman") {
@@ -158,10 +164,10 @@ fn cwd_of(entry: &Entry, base: &Path) -> Option<PathBuf> {
 }
 
 /// The folder from which the server starts a relative path, if it has tools that take one.
-fn root_of(entry: &Entry, review: &Review, base: &Path) -> Option<PathBuf> {
+fn root_of(entry: &ImportedServer, review: &ServerProposal, base: &Path) -> Option<PathBuf> {
     let kind = review.root?;
     let cwd = cwd_of(entry, base)?;
-    if kind == super::profile::Root::Cwd {
+    if kind == super::profile::RootSource::Cwd {
         return Some(cwd);
     }
     let folder = |argument: &str| {
@@ -172,7 +178,7 @@ fn root_of(entry: &Entry, review: &Review, base: &Path) -> Option<PathBuf> {
         };
         path.canonicalize().ok().filter(|path| path.is_dir() && !argument.is_empty())
     };
-    let arguments: Vec<_> = entry.args.iter().filter_map(Phrase::plain).collect();
+    let arguments: Vec<_> = entry.args.iter().filter_map(SettingTemplate::plain).collect();
     // A server that is known to take its folder as an argument may get another on each start.
     if review.profile.is_some() && arguments.len() < entry.args.len() {
         return None;

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use toolgate_core::catalog::quoted;
 
-use super::{Survey, root_of};
-use crate::starter::harness::Entry;
+use super::{InspectedServer, root_of};
+use crate::starter::harness::ImportedServer;
 
 pub const READS: &str = "reads";
 
@@ -24,7 +24,7 @@ forbid (principal, action in Action::"irreversible", resource)
 unless { context.approved };
 "#;
 
-pub fn render(servers: &[(&Entry, &Survey)], base: &Path) -> String {
+pub fn render(servers: &[(&ImportedServer, &InspectedServer)], base: &Path) -> String {
     let mut text = GENERAL.to_owned();
     for (entry, survey) in servers {
         for rule in &survey.review.rules {
@@ -49,7 +49,7 @@ pub fn render(servers: &[(&Entry, &Survey)], base: &Path) -> String {
 }
 
 /// What the harness kept from its model stays out of reach.
-fn hidden_tools(entry: &Entry, survey: &Survey) -> String {
+fn hidden_tools(entry: &ImportedServer, survey: &InspectedServer) -> String {
     let exists = |tool: &&String| survey.pins.as_ref().ok().is_none_or(|pins| pins.tools.contains_key(*tool));
     let all = format!("Action::{}", quoted(&format!("{}/*", entry.name)));
     let (scope, condition) = match &entry.filter.only {
@@ -92,7 +92,7 @@ fn hidden_tools(entry: &Entry, survey: &Survey) -> String {
     text
 }
 
-fn actions(entry: &Entry, tools: &[String]) -> String {
+fn actions(entry: &ImportedServer, tools: &[String]) -> String {
     let ids: Vec<_> =
         tools.iter().map(|tool| format!("Action::{}", quoted(&format!("{}/{tool}", entry.name)))).collect();
     if ids.len() > 2 { format!("[\n  {}\n]", ids.join(",\n  ")) } else { format!("[{}]", ids.join(", ")) }

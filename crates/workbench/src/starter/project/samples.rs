@@ -1,7 +1,7 @@
 //! Plausible arguments for a tool, to start its vectors from.
 
 use serde_json::{Map, Value, json};
-use toolgate_core::catalog::{Action, Record, Type};
+use toolgate_core::catalog::{Action, InputType, Record};
 
 /// A value for each required argument. `path` is what those that name a file get.
 pub fn arguments(action: &Action, path: &str) -> Value {
@@ -28,13 +28,13 @@ fn record<'a>(record: &Record, schema: &Value, text_for: &dyn Fn(&str) -> &'a st
     required.collect::<Map<_, _>>().into()
 }
 
-fn value(kind: &Type, schema: &Value, text: &str) -> Value {
+fn value(kind: &InputType, schema: &Value, text: &str) -> Value {
     let suggested = ["/const", "/enum/0", "/minimum"].into_iter().find_map(|place| schema.pointer(place));
     suggested.cloned().unwrap_or_else(|| match kind {
-        Type::Bool => json!(false),
-        Type::Long | Type::Decimal => json!(1),
-        Type::String | Type::Json => json!(text),
-        Type::Set(item) => json!([value(item, schema.get("items").unwrap_or(&Value::Null), text)]),
-        Type::Record(inner) => record(inner, schema, &|_| text),
+        InputType::Bool => json!(false),
+        InputType::Long | InputType::Decimal => json!(1),
+        InputType::String | InputType::Json => json!(text),
+        InputType::Set(item) => json!([value(item, schema.get("items").unwrap_or(&Value::Null), text)]),
+        InputType::Record(inner) => record(inner, schema, &|_| text),
     })
 }

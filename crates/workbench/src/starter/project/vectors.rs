@@ -7,8 +7,8 @@ use toolgate_core::json::Json;
 use toolgate_core::policy::Rulebook;
 
 use super::policies::READS;
-use super::{Survey, samples};
-use crate::starter::harness::Entry;
+use super::{InspectedServer, samples};
+use crate::starter::harness::ImportedServer;
 use crate::vector::{self, Case, Step};
 
 pub const LASTING_FILE: &str = "test-vectors/starter.yaml";
@@ -25,10 +25,10 @@ const WRITES_OFF_HEAD: &str = "\
 const STEPS: usize = 3;
 
 /// The files that have cases, with their text.
-pub fn render(servers: &[(&Entry, &Survey)], rulebook: &Rulebook) -> Vec<(&'static str, String)> {
+pub fn render(servers: &[(&ImportedServer, &InspectedServer)], rulebook: &Rulebook) -> Vec<(&'static str, String)> {
     let (mut lasting, mut writes_off) = (Vec::new(), Vec::new());
     for (entry, survey) in servers {
-        let drafter = Drafter { entry, rulebook };
+        let drafter = CaseBuilder { entry, rulebook };
         lasting.extend(drafter.lasting(survey));
         let writes = drafter.offered().filter(|tool| tool.effect != Effect::Read);
         writes_off
@@ -39,13 +39,14 @@ pub fn render(servers: &[(&Entry, &Survey)], rulebook: &Rulebook) -> Vec<(&'stat
     with_cases.map(|(name, head, cases)| (name, format!("{head}\n{}", vector::to_yaml(&cases)))).collect()
 }
 
-struct Drafter<'a> {
-    entry: &'a Entry,
+/// Builds the first test cases for one imported server.
+struct CaseBuilder<'a> {
+    entry: &'a ImportedServer,
     rulebook: &'a Rulebook,
 }
 
-impl Drafter<'_> {
-    fn lasting(&self, survey: &Survey) -> Vec<Case> {
+impl CaseBuilder<'_> {
+    fn lasting(&self, survey: &InspectedServer) -> Vec<Case> {
         let allowed = |step| Step { policies: Some(vec![READS.into()]), ..step };
         let reads = self.offered().filter(|tool| tool.effect == Effect::Read);
         let reads = reads.map(|tool| allowed(step(&tool.id, &self.sample(tool), Decision::Allow)));

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::Line;
+use super::LineScanner;
 use crate::redact::keys::NameKind;
-use crate::redact::placed::Syntax;
+use crate::redact::placed::TextSyntax;
 use crate::redact::placed::value::{self, after_blanks, bare_end, ends_word, is_any_of, is_name_byte, run_end};
 
 const SCHEMES: &[&str] = &["bearer", "basic", "token", "bot", "apikey", "key", "ssws", "negotiate", "ntlm", "dpop"];
@@ -29,7 +29,7 @@ impl Assignment<'_> {
     }
 }
 
-impl Line<'_> {
+impl LineScanner<'_> {
     /// Notes the value that starts at `start`, if it is a secret, and gives the place to go on from.
     pub(super) fn assigned(&mut self, assignment: &Assignment<'_>, mut start: usize) -> Option<usize> {
         let Assignment { name, kind, separator, is_tight, .. } = *assignment;
@@ -53,7 +53,7 @@ impl Line<'_> {
             return Some(end);
         }
         let starts_line =
-            self.syntax == Syntax::Data && assignment.start == self.first + usize::from(assignment.is_quoted);
+            self.syntax == TextSyntax::Data && assignment.start == self.first + usize::from(assignment.is_quoted);
         if starts_line && kind == NameKind::Secret && matches!(self.rest(start), b"|" | b"|-" | b">" | b">-") {
             self.carried.block_indent = Some(self.first);
         }

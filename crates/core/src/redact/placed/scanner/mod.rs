@@ -11,8 +11,8 @@ use aho_corasick::AhoCorasick;
 use memchr::{memchr, memmem, memrchr};
 
 use self::assignment::Assignment;
-use super::Syntax;
-use super::options::{self, Programs};
+use super::TextSyntax;
+use super::options::{self, NamedPrograms};
 use super::value::{self, after_blanks, bare_end, ends_word, is_any_of, is_name_byte, run_end};
 use crate::redact::keys::{self, NameKind};
 
@@ -32,26 +32,26 @@ static ANCHORS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
 });
 
 /// Where the text has values that their place marks as secret.
-pub(super) fn find(text: &[u8], syntax: Syntax) -> Vec<Range<usize>> {
+pub(super) fn find(text: &[u8], syntax: TextSyntax) -> Vec<Range<usize>> {
     let anchor_in = |text: &[u8]| ANCHORS.as_ref().map_or(Some(0), |anchors| Some(anchors.find(text)?.start()));
-    let (mut all, mut carried, mut start) = (Vec::new(), Carried::default(), 0);
+    let (mut all, mut carried, mut start) = (Vec::new(), CarriedState::default(), 0);
     let mut delimiter_ahead: Option<&[u8]> = None;
-    if syntax == Syntax::Command && anchor_in(text).is_none() {
+    if syntax == TextSyntax::Command && anchor_in(text).is_none() {
         return all;
     }
     while let Some(mut rest) = text.get(start..) {
-        if syntax == Syntax::Data && !carried.concerns_next_line() {
+        if syntax == TextSyntax::Data && !carried.concerns_next_line() {
             let Some(anchor) = anchor_in(rest) else { break };
             start += rest.get(..anchor).and_then(|before| memrchr(b'\n', before)).map_or(0, |at| at + 1);
             rest = text.get(start..).unwrap_or_default();
         }
         let line = rest.get(..memchr(b'\n', rest).unwrap_or(rest.len())).unwrap_or_default();
-        let own_syntax = if delimiter_ahead.is_some() { Syntax::Data } else { syntax };
+        let own_syntax = if delimiter_ahead.is_some() { TextSyntax::Data } else { syntax };
         delimiter_ahead = match delimiter_ahead {
             Some(delimiter) => Some(delimiter).filter(|delimiter| line.trim_ascii() != *delimiter),
-            None => data_end(line).filter(|_| syntax == Syntax::Command),
+            None => data_end(line).filter(|_| syntax == TextSyntax::Command),
         };
-        let found = Line::new(line.trim_ascii_end(), own_syntax, &mut carried).scan();
+        let found = LineScanner::new(line.trim_ascii_end(), own_syntax, &mut carried).scan();
         all.extend(found.into_iter().map(|span| start + span.start..start + span.end));
         start += line.len() + 1;
     }
@@ -68,10 +68,10 @@ fn data_end(line: &[u8]) -> Option<&[u8]> {
     line.get(start..run_end(line, start, is_name_byte)).filter(|delimiter| !is_run && !delimiter.is_empty())
 }
 
-/// What one line tells about the next.
+/// What the scan of one line passes on to the next.
 #[derive(Default)]
-struct Carried {
-    programs: Programs,
+struct CarriedState {
+    programs: NamedPrograms,
     is_continued: bool,
     /// Whether the last name was that of a secret in a pair such as `name: DB_PASSWORD`, `value: …`.
     awaits_value: bool,
@@ -79,16 +79,17 @@ struct Carried {
     block_indent: Option<usize>,
 }
 
-impl Carried {
+impl CarriedState {
     fn concerns_next_line(&self) -> bool {
         self.is_continued || self.awaits_value || self.block_indent.is_some()
     }
 }
 
-struct Line<'a> {
+/// Scans one line for values that their place marks as secret.
+struct LineScanner<'a> {
     text: &'a [u8],
-    syntax: Syntax,
-    carried: &'a mut Carried,
+    syntax: TextSyntax,
+    carried: &'a mut CarriedState,
     /// Where the first name stands, after any indentation, bullet or `export`.
     first: usize,
     /// The quote that is open, and whether it holds a script, as after `sh -c`.
@@ -100,10 +101,10 @@ struct Line<'a> {
     found: Vec<Range<usize>>,
 }
 
-impl<'a> Line<'a> {
-    fn new(text: &'a [u8], syntax: Syntax, carried: &'a mut Carried) -> Self {
+impl<'a> LineScanner<'a> {
+    fn new(text: &'a [u8], syntax: TextSyntax, carried: &'a mut CarriedState) -> Self {
         if !carried.is_continued {
-            carried.programs = Programs::default();
+            carried.programs = NamedPrograms::default();
         }
         carried.is_continued = text.ends_with(b"\\");
         let starts_at = |at: usize, start: &str| text.get(at..).is_some_and(|rest| rest.starts_with(start.as_bytes()));
@@ -127,7 +128,7 @@ impl<'a> Line<'a> {
 
     /// Whether `;` and `&` at this place separate commands.
     fn is_run_by_shell(&self) -> bool {
-        self.syntax == Syntax::Command && (self.quote.is_none() || self.is_in_script)
+        self.syntax == TextSyntax::Command && (self.quote.is_none() || self.is_in_script)
     }
 
     fn scan(mut self) -> Vec<Range<usize>> {
@@ -152,7 +153,7 @@ impl<'a> Line<'a> {
                     at + 1
                 }
                 [b';' | b'&' | b'|', ..] if self.quote.is_none() => {
-                    self.carried.programs = Programs::default();
+                    self.carried.programs = NamedPrograms::default();
                     at + 1
                 }
                 [first, ..] if is_name_byte(*first) => {
@@ -260,7 +261,7 @@ impl<'a> Line<'a> {
     fn pgpass_entry(&mut self) {
         let mut fields = self.text.splitn(5, |byte| *byte == b':');
         if let (Some(b"5432"), Some(password)) = (fields.nth(1), fields.nth(2))
-            && self.syntax == Syntax::Data
+            && self.syntax == TextSyntax::Data
             && !self.text.contains(&b' ')
         {
             self.take(self.text.len() - password.len()..self.text.len(), 0);

@@ -17,34 +17,37 @@ use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
 
 use crate::api::Api;
-use crate::api::mcp::news::Item;
-use crate::mcp::{Change, List, Listing};
+use crate::api::mcp::change_feed::FeedItem;
+use crate::mcp::{ListKind, Listing, ServerChange};
 
 /// How long the others wait for a server.
 pub const PATIENCE: Duration = Duration::from_secs(2);
 const KEPT_FOR: Duration = Duration::from_secs(30);
 const MAX_KEPT: usize = 4096;
 
+/// How new a server's list must be.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Age {
+pub enum ListFreshness {
     Fresh,
     /// Good enough to find a server by. What is then asked of it is judged anyway.
     Recent,
 }
 
-pub struct Gathered {
+/// The lists of the servers that answered in time, and the servers that did not.
+pub struct GatheredLists {
     listings: Vec<(String, Arc<Listing>)>,
-    pub absent: Vec<Absent>,
+    pub absent: Vec<MissingServer>,
 }
 
+/// A server that is missing from a merged list, and why.
 #[derive(Serialize)]
-pub struct Absent {
+pub struct MissingServer {
     server: String,
     #[serde(flatten)]
     cause: Refusal,
 }
 
-impl Gathered {
+impl GatheredLists {
     /// Each item with its server, in the order of the servers' names.
     pub fn items(&self) -> impl Iterator<Item = (&str, Object)> {
         self.listings.iter().flat_map(|(server, listing)| {
@@ -53,55 +56,58 @@ impl Gathered {
     }
 }
 
-pub async fn gather(api: &Arc<Api>, caller: &Arc<Caller>, list: List, age: Age) -> Gathered {
+pub async fn gather(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind, age: ListFreshness) -> GatheredLists {
     let config = api.gate.config();
     let whole = digest::bytes(Raw::of(caller).bytes());
     let asked = config.upstreams().map(|(server, _)| {
-        let key = Key { server: server.to_string(), list, caller: whole };
+        let key = LookupKey { server: server.to_string(), list, caller: whole };
         api.mcp.lookups.join_or_start(api, caller, key, age).wait()
     });
     let answers = join_all(asked).await;
-    let mut gathered = Gathered { listings: Vec::new(), absent: Vec::new() };
+    let mut gathered = GatheredLists { listings: Vec::new(), absent: Vec::new() };
     for (server, answer) in config.upstreams().map(|(name, _)| name.to_string()).zip(answers) {
         match answer {
             Ok(listing) => gathered.listings.push((server, listing)),
-            Err(cause) => gathered.absent.push(Absent { server, cause }),
+            Err(cause) => gathered.absent.push(MissingServer { server, cause }),
         }
     }
     gathered
 }
 
+/// The running and recent requests for servers' lists.
 #[derive(Default)]
-pub struct Lookups(Mutex<HashMap<Key, Lookup>>);
+pub struct ListLookups(Mutex<HashMap<LookupKey, ListLookup>>);
 
-/// All that a filtered list depends on.
+/// The key of a lookup: all that a filtered list depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
+struct LookupKey {
     server: String,
-    list: List,
+    list: ListKind,
     /// A digest of all of it, since a chain, a claim or a sub-agent's tools can each narrow a list.
     caller: [u8; 32],
 }
 
+/// One request for a server's list, which may still be running.
 #[derive(Clone)]
-struct Lookup {
+struct ListLookup {
     deadline: Instant,
-    found: watch::Receiver<Option<Found>>,
+    found: watch::Receiver<Option<LookupResult>>,
 }
 
-struct Found {
+/// A server's list or refusal, and when it arrived.
+struct LookupResult {
     at: Instant,
     listing: Result<Arc<Listing>, Refusal>,
 }
 
-impl Lookups {
-    fn join_or_start(&self, api: &Arc<Api>, caller: &Arc<Caller>, key: Key, age: Age) -> Lookup {
+impl ListLookups {
+    fn join_or_start(&self, api: &Arc<Api>, caller: &Arc<Caller>, key: LookupKey, age: ListFreshness) -> ListLookup {
         let mut kept = self.0.lock();
         if let Some(lookup) = kept.get(&key).filter(|lookup| lookup.serves(age)) {
             return lookup.clone();
         }
         let (sender, found) = watch::channel(None);
-        let lookup = Lookup { deadline: Instant::now() + PATIENCE, found };
+        let lookup = ListLookup { deadline: Instant::now() + PATIENCE, found };
         if kept.len() < MAX_KEPT {
             kept.insert(key.clone(), lookup.clone());
         }
@@ -112,34 +118,34 @@ impl Lookups {
                 () = sender.closed() => return,
             };
             let (at, is_listed) = (Instant::now(), listing.is_ok());
-            sender.send_replace(Some(Found { at, listing }));
+            sender.send_replace(Some(LookupResult { at, listing }));
             if is_listed && at >= deadline {
-                let list = if key.list == List::ResourceTemplates { List::Resources } else { key.list };
-                api.mcp.news.announce(Item::From(key.server.into(), Change::List(list)));
+                let list = if key.list == ListKind::ResourceTemplates { ListKind::Resources } else { key.list };
+                api.mcp.news.announce(FeedItem::From(key.server.into(), ServerChange::List(list)));
             }
         });
         lookup
     }
 
-    /// Drops what the news makes stale.
-    pub fn forget(&self, item: &Item) {
+    /// Drops the lookups that a change makes stale.
+    pub fn forget(&self, item: &FeedItem) {
         match item {
-            Item::From(server, Change::List(_)) => self.0.lock().retain(|key, _| key.server != **server),
-            Item::From(..) => {}
-            Item::Missed => self.0.lock().clear(),
+            FeedItem::From(server, ServerChange::List(_)) => self.0.lock().retain(|key, _| key.server != **server),
+            FeedItem::From(..) => {}
+            FeedItem::Missed => self.0.lock().clear(),
         }
     }
 
     pub fn sweep(&self) {
-        self.0.lock().retain(|_, lookup| lookup.serves(Age::Recent));
+        self.0.lock().retain(|_, lookup| lookup.serves(ListFreshness::Recent));
     }
 }
 
-impl Lookup {
-    fn serves(&self, age: Age) -> bool {
+impl ListLookup {
+    fn serves(&self, age: ListFreshness) -> bool {
         self.found.borrow().as_ref().is_none_or(|found| {
             let was_late = found.at >= self.deadline;
-            found.listing.is_ok() && found.at.elapsed() < KEPT_FOR && (was_late || age == Age::Recent)
+            found.listing.is_ok() && found.at.elapsed() < KEPT_FOR && (was_late || age == ListFreshness::Recent)
         })
     }
 

@@ -10,19 +10,19 @@ use std::sync::Arc;
 use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
 
-pub use self::lookups::{Age, Lookups, PATIENCE, gather};
+pub use self::lookups::{ListFreshness, ListLookups, PATIENCE, gather};
 pub use self::names::merged;
 use super::methods::{invalid, not_found};
 use crate::api::Api;
-use crate::mcp::{List, Listing, meta};
+use crate::mcp::{ListKind, Listing, meta};
 
 /// Where a merged list names the servers that are missing from it.
 const UNAVAILABLE: &str = "toolgate/unavailable";
 
-pub async fn list(api: &Arc<Api>, caller: &Arc<Caller>, list: List) -> Listing {
-    let gathered = gather(api, caller, list, Age::Fresh).await;
+pub async fn list(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind) -> Listing {
+    let gathered = gather(api, caller, list, ListFreshness::Fresh).await;
     let items = match list {
-        List::Tools | List::Prompts => {
+        ListKind::Tools | ListKind::Prompts => {
             let mut taken = HashSet::new();
             let renamed = gathered.items().filter_map(|(server, item)| {
                 let name = names::merged(server, &item.string("name")?);
@@ -30,7 +30,7 @@ pub async fn list(api: &Arc<Api>, caller: &Arc<Caller>, list: List) -> Listing {
             });
             renamed.collect()
         }
-        List::Resources | List::ResourceTemplates => resources::merged(&gathered, list),
+        ListKind::Resources | ListKind::ResourceTemplates => resources::merged(&gathered, list),
     };
     let mut rest = Object::new();
     if !gathered.absent.is_empty() {
@@ -42,14 +42,15 @@ pub async fn list(api: &Arc<Api>, caller: &Arc<Caller>, list: List) -> Listing {
 /// Finds the request's server, and gives its params the name or URI that the server knows.
 pub async fn route(api: &Arc<Api>, caller: &Arc<Caller>, method: &str, params: &mut Object) -> Result<String, Raw> {
     match method {
-        "tools/call" => route_by(api, caller, List::Tools, params).await,
-        "prompts/get" => route_by(api, caller, List::Prompts, params).await,
-        "resources/read" | "resources/subscribe" => route_by(api, caller, List::Resources, params).await,
+        "tools/call" => route_by(api, caller, ListKind::Tools, params).await,
+        "prompts/get" => route_by(api, caller, ListKind::Prompts, params).await,
+        "resources/read" | "resources/subscribe" => route_by(api, caller, ListKind::Resources, params).await,
         "completion/complete" => {
             let mut reference = params.object("ref").ok_or_else(|| invalid("`ref` must be an object"))?;
             let is_prompt = reference.string("type").as_deref() == Some("ref/prompt");
             let server =
-                route_by(api, caller, if is_prompt { List::Prompts } else { List::Resources }, &mut reference).await?;
+                route_by(api, caller, if is_prompt { ListKind::Prompts } else { ListKind::Resources }, &mut reference)
+                    .await?;
             params.set("ref", reference);
             Ok(server)
         }
@@ -57,30 +58,30 @@ pub async fn route(api: &Arc<Api>, caller: &Arc<Caller>, method: &str, params: &
     }
 }
 
-async fn route_by(api: &Arc<Api>, caller: &Arc<Caller>, list: List, holder: &mut Object) -> Result<String, Raw> {
+async fn route_by(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind, holder: &mut Object) -> Result<String, Raw> {
     let key = list.item_key();
     let asked = holder.string(key).ok_or_else(|| invalid(&format!("`{key}` must be a string")))?;
     let (server, own) = match list {
         // The gate refuses and records a call to a tool that no server has.
-        List::Tools => find_name(api, caller, list, &asked).await.unwrap_or((String::new(), asked)),
-        List::Prompts => {
+        ListKind::Tools => find_name(api, caller, list, &asked).await.unwrap_or((String::new(), asked)),
+        ListKind::Prompts => {
             let found = find_name(api, caller, list, &asked).await;
             found.ok_or_else(|| invalid(&format!("there is no prompt `{}`", api.gate.redactor().excerpt(&asked))))?
         }
-        List::Resources | List::ResourceTemplates => resources::find(api, caller, &asked).await?,
+        ListKind::Resources | ListKind::ResourceTemplates => resources::find(api, caller, &asked).await?,
     };
     holder.set(key, Raw::of(&own));
     Ok(server)
 }
 
 /// The server, and its own name for what is listed as `asked`.
-async fn find_name(api: &Arc<Api>, caller: &Arc<Caller>, list: List, asked: &str) -> Option<(String, String)> {
+async fn find_name(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind, asked: &str) -> Option<(String, String)> {
     let config = api.gate.config();
     if names::is_shortened(asked) {
         for server in
             config.upstreams().map(|(server, _)| server.as_str()).filter(|server| names::may_be_of(server, asked))
         {
-            let mut own_names = if list == List::Tools { api.gate.tool_names(server) } else { Vec::new() };
+            let mut own_names = if list == ListKind::Tools { api.gate.tool_names(server) } else { Vec::new() };
             if own_names.is_empty() {
                 let items = api.gate.list(caller, server, list).await.unwrap_or_default().items;
                 own_names.extend(items.iter().filter_map(|item| item.to_object().ok()?.string("name")));

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use toolgate_core::call::Caller;
 use toolgate_core::json::Raw;
 
-use super::lookups::{Age, Gathered, gather};
+use super::lookups::{GatheredLists, ListFreshness, gather};
 use crate::api::Api;
 use crate::api::mcp::hello;
 use crate::api::mcp::methods::about;
-use crate::mcp::{List, error};
+use crate::mcp::{ListKind, error};
 
 /// `toolgate://SERVER/URI` names a resource of one server, whatever the others list.
 const QUALIFIED: &str = "toolgate://";
 
-pub fn merged(gathered: &Gathered, list: List) -> Vec<Raw> {
+pub fn merged(gathered: &GatheredLists, list: ListKind) -> Vec<Raw> {
     let key = list.item_key();
     let mut owners: HashMap<String, usize> = HashMap::new();
     gathered.items().filter_map(|(_, item)| item.string(key)).for_each(|uri| *owners.entry(uri).or_default() += 1);
@@ -36,9 +36,9 @@ pub async fn find(api: &Arc<Api>, caller: &Arc<Caller>, uri: &str) -> Result<(St
     {
         return Ok((server.to_owned(), own.to_owned()));
     }
-    let mut known = known_uris(api, caller, Age::Recent).await;
+    let mut known = known_uris(api, caller, ListFreshness::Recent).await;
     if owners(&known, uri).is_empty() {
-        known = known_uris(api, caller, Age::Fresh).await;
+        known = known_uris(api, caller, ListFreshness::Fresh).await;
     }
     let mut servers = owners(&known, uri);
     // A tool's result may link to a resource that is in no list.
@@ -65,14 +65,14 @@ pub async fn find(api: &Arc<Api>, caller: &Arc<Caller>, uri: &str) -> Result<(St
 }
 
 /// Each server's URIs and URI templates.
-async fn known_uris(api: &Arc<Api>, caller: &Arc<Caller>, age: Age) -> Vec<(String, String)> {
-    let of = |list: List| async move {
+async fn known_uris(api: &Arc<Api>, caller: &Arc<Caller>, age: ListFreshness) -> Vec<(String, String)> {
+    let of = |list: ListKind| async move {
         let gathered = gather(api, caller, list, age).await;
         let uris =
             gathered.items().filter_map(|(server, item)| Some((server.to_owned(), item.string(list.item_key())?)));
         uris.collect::<Vec<_>>()
     };
-    let (mut uris, templates) = tokio::join!(of(List::Resources), of(List::ResourceTemplates));
+    let (mut uris, templates) = tokio::join!(of(ListKind::Resources), of(ListKind::ResourceTemplates));
     uris.extend(templates);
     uris
 }

@@ -10,29 +10,34 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use toolgate_core::config::AddressRange;
 use url::{Host, Url};
 
-use crate::upstream::fault::Fault;
+use crate::upstream::fault::UpstreamFault;
 
 /// It does not say which address, since that would map the private network for the agent.
 const REFUSED: &str = "the host has a loopback, private or link-local address that `allow_addresses` does not list";
 
+/// A resolver that lets through only public addresses, and the ranges that the operator has listed.
 #[derive(Clone)]
-pub struct Egress {
+pub struct EgressFilter {
     listed: Arc<[AddressRange]>,
 }
 
-impl Egress {
+impl EgressFilter {
     pub fn new(listed: &[AddressRange]) -> Self {
         Self { listed: listed.into() }
     }
 
     /// An address in a URL is connected to without being resolved. `Url` has already read forms such as `0x7f.1`.
-    pub fn check_literal(&self, url: &Url) -> Result<(), Fault> {
+    pub fn check_literal(&self, url: &Url) -> Result<(), UpstreamFault> {
         let address = match url.host() {
             Some(Host::Ipv4(address)) => address.into(),
             Some(Host::Ipv6(address)) => address.into(),
             _ => return Ok(()),
         };
-        if self.allows(address) { Ok(()) } else { Err(Fault::Failed(format!("could not be reached ({REFUSED})"))) }
+        if self.allows(address) {
+            Ok(())
+        } else {
+            Err(UpstreamFault::Failed(format!("could not be reached ({REFUSED})")))
+        }
     }
 
     fn allows(&self, address: IpAddr) -> bool {
@@ -45,7 +50,7 @@ impl Egress {
     }
 }
 
-impl Resolve for Egress {
+impl Resolve for EgressFilter {
     fn resolve(&self, name: Name) -> Resolving {
         let egress = self.clone();
         Box::pin(async move {
@@ -72,11 +77,11 @@ fn is_public(address: IpAddr) -> bool {
 mod tests {
     use super::*;
 
-    fn egress(listed: &[&str]) -> Egress {
-        Egress::new(&listed.iter().map(|range| range.parse().unwrap()).collect::<Vec<_>>())
+    fn egress(listed: &[&str]) -> EgressFilter {
+        EgressFilter::new(&listed.iter().map(|range| range.parse().unwrap()).collect::<Vec<_>>())
     }
 
-    fn passes(egress: &Egress, host: &str) -> bool {
+    fn passes(egress: &EgressFilter, host: &str) -> bool {
         egress.check_literal(&format!("http://{host}/").parse().unwrap()).is_ok()
     }
 

@@ -15,48 +15,49 @@ use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use reqwest::Client;
-use toolgate_core::config::{Carrier, Config, Http};
-use toolgate_core::http_tool::{HttpRequest, Routes, Target};
+use toolgate_core::config::{Config, CredentialCarrier, Http};
+use toolgate_core::http_tool::{HttpRequest, RequestTarget, Routes};
 use toolgate_core::json::{Json, Raw};
 use toolgate_core::redact::Redactor;
 use url::Url;
 
-use self::egress::Egress;
-use super::credential::{Credential, unusable};
+use self::egress::EgressFilter;
+use super::credential::{ToolCredential, unusable};
 use crate::http_client::{ClientOptions, Route};
-use crate::upstream::fault::Fault;
+use crate::upstream::fault::UpstreamFault;
 
 const DEFAULT_MAX_RESPONSE: usize = 4 << 20;
 const MAX_REDIRECTS: usize = 5;
 
-pub struct Api {
+/// The HTTP tools of one sealed server, with their client and credential.
+pub struct HttpTools {
     /// Absent when the agent chooses the URL.
     base: Option<Url>,
-    egress: Egress,
+    egress: EgressFilter,
     client: Client,
     routes: Arc<Routes>,
     headers: HeaderMap,
-    credential: Option<(Credential, Carrier)>,
+    credential: Option<(ToolCredential, CredentialCarrier)>,
     follows_redirects: bool,
     limit: usize,
     redactor: Redactor,
 }
 
-/// A credential as it is sent.
-enum Proof {
+/// A credential as it is sent: in a header, or in the query.
+enum SentCredential {
     Header(HeaderName, HeaderValue),
     Query(String, String),
 }
 
-impl Api {
+impl HttpTools {
     pub fn new(name: &str, http: &Http, config: &Config) -> anyhow::Result<Self> {
         let base = http.url.as_ref().map(|url| base_url(&url.resolve()?)).transpose()?;
-        let egress = Egress::new(&http.allow_addresses);
+        let egress = EgressFilter::new(&http.allow_addresses);
         let mut credential = None;
         if let Some(settings) = &http.credential {
             let carrier = settings.carrier().map_err(anyhow::Error::msg)?;
-            let source = Credential::new(&settings.secret().context("`credential` has no source")?, config)?;
-            proof(&carrier, source.first(), &config.redactor)?;
+            let source = ToolCredential::new(&settings.secret().context("`credential` has no source")?, config)?;
+            sent_credential(&carrier, source.first(), &config.redactor)?;
             credential = Some((source, carrier));
         }
         for (operation, reason) in &http.routes.skipped {
@@ -90,7 +91,7 @@ impl Api {
         request: HttpRequest,
         trace: Option<String>,
         began_sending: &AtomicBool,
-    ) -> Result<Raw, Fault> {
+    ) -> Result<Raw, UpstreamFault> {
         let HttpRequest { mut method, target, mut headers, body } = request;
         let (mut url, mut body) = (self.url_of(target)?, body.map(Bytes::from));
         // The caller may have written it, so it goes only to the operator's origin, and only in its proper form.
@@ -101,17 +102,17 @@ impl Api {
         }
         headers.extend(self.headers.clone());
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json, */*;q=0.8"));
-        let (proof, _in_use) = match &self.credential {
+        let (sent_credential, _in_use) = match &self.credential {
             Some((source, carrier)) => {
                 let (secret, in_use) = source.read().await?;
-                (Some(proof(carrier, secret, &self.redactor).map_err(|error| unusable(&error))?), in_use)
+                (Some(sent_credential(carrier, secret, &self.redactor).map_err(|error| unusable(&error))?), in_use)
             }
             None => (None, None),
         };
         let mut redirects = 0;
         began_sending.store(true, Ordering::Relaxed);
         loop {
-            let response = self.send(&method, &url, headers.clone(), body.clone(), proof.as_ref()).await;
+            let response = self.send(&method, &url, headers.clone(), body.clone(), sent_credential.as_ref()).await;
             let response = response.map_err(|fault| if redirects == 0 { fault } else { fault.after_sending() })?;
             let next = redirect::next(&method, &url, response.status(), response.headers(), self.follows_redirects);
             let Some((next_method, next_url)) = next.filter(|_| redirects < MAX_REDIRECTS) else {
@@ -125,18 +126,18 @@ impl Api {
         }
     }
 
-    fn url_of(&self, target: Target) -> Result<Url, Fault> {
+    fn url_of(&self, target: RequestTarget) -> Result<Url, UpstreamFault> {
         match (target, &self.base) {
-            (Target::Below(rest), Some(base)) => {
+            (RequestTarget::Below(rest), Some(base)) => {
                 let url = Url::parse(&format!("{}{rest}", base.as_str().trim_end_matches('/'))).ok();
                 url.filter(|url| {
                     url.origin() == base.origin() && url.path().starts_with(base.path().trim_end_matches('/'))
                 })
             }
-            (Target::Anywhere(url), None) => Some(self.egress.check_literal(&url).map(|()| url)?),
+            (RequestTarget::Anywhere(url), None) => Some(self.egress.check_literal(&url).map(|()| url)?),
             _ => None,
         }
-        .ok_or_else(|| Fault::failed("was not asked: the request would leave its `url`"))
+        .ok_or_else(|| UpstreamFault::failed("was not asked: the request would leave its `url`"))
     }
 
     async fn send(
@@ -145,13 +146,13 @@ impl Api {
         url: &Url,
         mut headers: HeaderMap,
         body: Option<Bytes>,
-        proof: Option<&Proof>,
-    ) -> Result<reqwest::Response, Fault> {
+        sent_credential: Option<&SentCredential>,
+    ) -> Result<reqwest::Response, UpstreamFault> {
         let mut url = url.clone();
-        match proof {
-            Some(Proof::Header(name, value)) => drop(headers.insert(name, value.clone())),
+        match sent_credential {
+            Some(SentCredential::Header(name, value)) => drop(headers.insert(name, value.clone())),
             // A redirect may have kept it.
-            Some(Proof::Query(key, secret)) if !url.query_pairs().any(|(other, _)| other == *key) => {
+            Some(SentCredential::Query(key, secret)) if !url.query_pairs().any(|(other, _)| other == *key) => {
                 url.query_pairs_mut().append_pair(key, secret);
             }
             _ => {}
@@ -165,7 +166,7 @@ impl Api {
     }
 }
 
-fn build_client(base: Option<&Url>, http: &Http, egress: &Egress, config: &Config) -> anyhow::Result<Client> {
+fn build_client(base: Option<&Url>, http: &Http, egress: &EgressFilter, config: &Config) -> anyhow::Result<Client> {
     let options = match base {
         // Node and Apache close an idle connection after five seconds, and a write should not meet one that is closing.
         Some(base) => ClientOptions {
@@ -196,7 +197,7 @@ fn headers(http: &Http) -> anyhow::Result<HeaderMap> {
     Ok(headers)
 }
 
-fn proof(carrier: &Carrier, secret: String, redactor: &Redactor) -> anyhow::Result<Proof> {
+fn sent_credential(carrier: &CredentialCarrier, secret: String, redactor: &Redactor) -> anyhow::Result<SentCredential> {
     ensure!(!secret.contains(char::is_control), "the credential has more than one line, or a control character");
     // Redaction derives the encoded forms only of a longer secret.
     let is_short = secret.len() < 8;
@@ -206,18 +207,18 @@ fn proof(carrier: &Carrier, secret: String, redactor: &Redactor) -> anyhow::Resu
         }
     };
     match carrier {
-        Carrier::Header(name, before) => {
+        CredentialCarrier::Header(name, before) => {
             ensure!(secret.is_ascii(), "the credential is sent in a header, and holds a character that is not ASCII");
-            Ok(Proof::Header(name.clone(), hidden(&format!("{before}{secret}"))?))
+            Ok(SentCredential::Header(name.clone(), hidden(&format!("{before}{secret}"))?))
         }
-        Carrier::Query(key) => {
+        CredentialCarrier::Query(key) => {
             hide_if_short(url::form_urlencoded::byte_serialize(secret.as_bytes()).collect());
-            Ok(Proof::Query(key.clone(), secret))
+            Ok(SentCredential::Query(key.clone(), secret))
         }
-        Carrier::Basic(user) => {
+        CredentialCarrier::Basic(user) => {
             let pair = STANDARD.encode(format!("{}:{secret}", user.resolve()?));
             hide_if_short(pair.clone());
-            Ok(Proof::Header(AUTHORIZATION, hidden(&format!("Basic {pair}"))?))
+            Ok(SentCredential::Header(AUTHORIZATION, hidden(&format!("Basic {pair}"))?))
         }
     }
 }

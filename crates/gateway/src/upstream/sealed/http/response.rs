@@ -1,4 +1,4 @@
-//! From an HTTP response to a tool's result.
+//! Converting an HTTP response to a tool's result.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -12,16 +12,21 @@ use toolgate_core::redact::Redactor;
 use toolgate_core::text::essence;
 
 use crate::upstream::decompress::{DecodeError, decompressed};
-use crate::upstream::fault::{Fault, root_cause};
+use crate::upstream::fault::{UpstreamFault, root_cause};
 
 /// Deeper JSON is given only as text.
 const MAX_DEPTH: usize = 100;
 
 /// The body is read whole before any of it is used, so a secret that is split across chunks is found.
-pub async fn result(response: Response, method: &Method, limit: usize, redactor: &Redactor) -> Result<Raw, Fault> {
+pub async fn result(
+    response: Response,
+    method: &Method,
+    limit: usize,
+    redactor: &Redactor,
+) -> Result<Raw, UpstreamFault> {
     let (http::response::Parts { status, headers, .. }, mut rest) = decompressed(response.into()).into_parts();
     // The status tells the agent whether a write took place.
-    let fault = |cause: String| Fault::Failed(format!("answered with HTTP status {status}, but {cause}"));
+    let fault = |cause: String| UpstreamFault::Failed(format!("answered with HTTP status {status}, but {cause}"));
     let mut body = Vec::new();
     let broken = |error: reqwest::Error| match DecodeError::behind(&error) {
         Some(cause) => fault(cause.to_string()),

@@ -1,35 +1,36 @@
-//! The world in which a case is played: its clock, its caller and the gateway's own state.
+//! The state in which a case runs: its clock, its caller and the simulated gateway.
 
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use toolgate_core::call::{Caller, Decision, Verified};
 use toolgate_core::paths::Links;
-use toolgate_core::policy::state::Novice;
+use toolgate_core::policy::state::WarmUpState;
 use toolgate_core::policy::{Facts, Rulebook, Run, Shaped, Simulator, Verdict};
 
 use super::run::caller_of;
 use super::{Case, Start, Step};
 
-pub struct Stage<'a> {
+/// Runs the steps of one case against a simulated gateway, with its own clock and caller.
+pub struct CaseRunner<'a> {
     pub(super) rulebook: &'a Rulebook,
     caller: Arc<Caller>,
     pub(super) now: Timestamp,
-    pub(super) world: Simulator,
+    pub(super) simulator: Simulator,
     /// What `verify` found of the last call.
     pub(super) verified: Option<Verified>,
     /// The count of repeats that awaits the first call.
     repeats: u64,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> CaseRunner<'a> {
     pub fn new(case: &Case, rulebook: &'a Rulebook, present: Timestamp) -> Self {
         let (now, caller) = (case.now.unwrap_or(present), Arc::new(case.caller(rulebook.config())));
-        let mut world = Simulator::default();
+        let mut simulator = Simulator::default();
         if case.run != Start::default() {
-            world.runs.insert(caller.run.clone(), case.run.to_run(&caller, now));
+            simulator.runs.insert(caller.run.clone(), case.run.to_run(&caller, now));
         }
-        Self { rulebook, caller, now, world, verified: None, repeats: case.run.repeats }
+        Self { rulebook, caller, now, simulator, verified: None, repeats: case.run.repeats }
     }
 
     /// Lets the step's time pass, and shapes its call.
@@ -43,9 +44,9 @@ impl<'a> Stage<'a> {
         let call = placed.to_call(caller);
         let mut shaped = self.rulebook.shape(&call, None, Links::AsText);
         self.rulebook.assume_findings(&call.server, &mut shaped, step.findings.iter().map(|kind| kind.as_str()));
-        self.look_ahead(step, &mut shaped);
+        self.before_decision(step, &mut shaped);
         let earlier = std::mem::take(&mut self.repeats);
-        if let Some(run) = self.world.runs.get_mut(&shaped.caller.run) {
+        if let Some(run) = self.simulator.runs.get_mut(&shaped.caller.run) {
             run.repeats.extend(shaped.fingerprint.filter(|_| earlier > 0).map(|fingerprint| (fingerprint, earlier)));
         }
         shaped
@@ -53,14 +54,14 @@ impl<'a> Stage<'a> {
 
     /// What `decide` will see of a prepared call.
     pub fn facts(&mut self, step: &Step, shaped: &Shaped) -> Facts<'_> {
-        let run = self.world.runs.entry(shaped.caller.run.clone()).or_default();
-        self.rulebook.wake(&shaped.caller, run, self.now);
+        let run = self.simulator.runs.entry(shaped.caller.run.clone()).or_default();
+        self.rulebook.reset_if_idle(&shaped.caller, run, self.now);
         Facts { run, now: self.now, approved: step.approved }
     }
 
     pub fn perform(&mut self, step: &Step, shaped: &Shaped) -> Verdict {
         let result = step.result.as_ref().map(|result| result.json.to_raw());
-        let verdict = self.world.step(
+        let verdict = self.simulator.step(
             self.rulebook,
             shaped,
             step.approved,
@@ -68,7 +69,7 @@ impl<'a> Stage<'a> {
             result.as_ref().filter(|_| !shaped.is_repeat),
         );
         let went_ahead = verdict.decision == Decision::Allow;
-        self.verified = went_ahead.then(|| self.look_back(step, shaped, result.as_ref())).flatten();
+        self.verified = went_ahead.then(|| self.after_call(step, shaped, result.as_ref())).flatten();
         verdict
     }
 }
@@ -79,7 +80,7 @@ impl Start {
         let started = now.checked_sub(age).unwrap_or(Timestamp::MIN);
         let mut run = Run {
             owner: caller.own_run(),
-            novice: Some(Novice { since: started, reads: self.calls.saturating_sub(self.writes) }),
+            novice: Some(WarmUpState { since: started, reads: self.calls.saturating_sub(self.writes) }),
             started: Some(started),
             last_call: Some(now),
             calls: self.calls,

@@ -1,4 +1,4 @@
-//! Telling a write from its repeats.
+//! Idempotency keys, which tell a write from its repeats.
 
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use super::pick;
 use crate::call::{CallId, Code, Effect, Refusal, call_digest};
 use crate::digest;
 use crate::json::Json;
-use crate::policy::state::{Delta, Moment, Receipt};
+use crate::policy::state::{AdmitContext, Delta, Receipt};
 use crate::policy::{Rulebook, Run, Shaped};
 
 const MAX_KEY_BYTES: usize = 255;
@@ -16,9 +16,9 @@ const KEEP: Duration = Duration::from_secs(24 * 3600);
 /// What a server's `timeout` is by default.
 const LONGEST_CALL: Duration = Duration::from_secs(600);
 
-/// A write that may act only once.
+/// A write that may act only once, with its idempotency key.
 #[derive(Debug)]
-pub struct Once {
+pub struct IdempotentWrite {
     /// Names its receipt in its run. The caller is part of it.
     pub key: u128,
     /// How long the receipt is kept after the call has ended.
@@ -32,7 +32,7 @@ pub struct Once {
 
 impl Rulebook {
     /// `sent` is the key that came beside the arguments. One among them goes first, and any key before the window.
-    pub fn once(&self, shaped: &Shaped, sent: Option<Json>) -> Result<Option<Once>, Refusal> {
+    pub fn once(&self, shaped: &Shaped, sent: Option<Json>) -> Result<Option<IdempotentWrite>, Refusal> {
         let Some(action) = shaped.action.as_ref().filter(|_| shaped.effect != Effect::Read) else { return Ok(None) };
         let settings = action.idempotency().cloned().unwrap_or_default();
         let invalid = || {
@@ -58,7 +58,7 @@ impl Rulebook {
         };
         let key = digest::of_parts([&shaped.caller.principal(), &shaped.caller.run, space, name.as_str()]);
         let timeout = self.config().servers.get(action.server.as_str()).and_then(|server| server.timeout);
-        Ok(Some(Once {
+        Ok(Some(IdempotentWrite {
             key: u128::from_be_bytes(key.first_chunk().copied().unwrap_or_default()),
             keep,
             digest: call,
@@ -68,7 +68,7 @@ impl Rulebook {
     }
 }
 
-impl Once {
+impl IdempotentWrite {
     pub fn repeat_of(&self) -> Option<CallId> {
         self.first.as_ref().filter(|first| first.digest == self.digest).map(|first| first.call)
     }
@@ -93,7 +93,13 @@ impl Once {
     }
 
     /// Takes the key for a call that goes ahead.
-    pub(in crate::policy) fn claim(&self, shaped: &Shaped, run: &mut Run, moment: Moment, deltas: &mut Vec<Delta>) {
+    pub(in crate::policy) fn claim(
+        &self,
+        shaped: &Shaped,
+        run: &mut Run,
+        moment: AdmitContext,
+        deltas: &mut Vec<Delta>,
+    ) {
         if self.first.is_some() || run.receipts.get(self.key, moment.now).is_some() || !run.receipts.make_room(deltas) {
             return;
         }
@@ -112,7 +118,7 @@ impl Once {
 
 impl Shaped {
     /// When only logging, a repeat is noted and made like any call.
-    pub fn take_once(&mut self, once: Once, enforced: bool) {
+    pub fn take_once(&mut self, once: IdempotentWrite, enforced: bool) {
         match &once.first {
             Some(first) if first.digest != once.digest => {
                 let message = format!(

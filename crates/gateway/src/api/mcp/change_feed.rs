@@ -1,4 +1,4 @@
-//! News that belongs to no call: changed lists and updated resources.
+//! Notifications that belong to no call: changed lists and updated resources.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,61 +12,63 @@ use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
 
-use super::client::{Client, Request, Scope};
+use super::client::{EndpointScope, McpClient, McpRequest};
 use super::methods::{conclude, invalid};
 use super::session::Session;
 use super::subscriptions::{MAX_SUBSCRIPTIONS, Subscriptions, too_many};
 use super::{Messages, dialect, edit_meta};
-use crate::mcp::{Change, List, Message, error, meta};
+use crate::mcp::{ListKind, Message, ServerChange, error, meta};
 use crate::telemetry::Span;
 
 /// How long one server may hold up the acknowledgement of a listen.
 const SUBSCRIBE_WAIT: Duration = Duration::from_secs(10);
 const RESOURCES: &str = "resourceSubscriptions";
 
+/// One entry of the `ChangeFeed`.
 #[derive(Clone)]
-pub enum Item {
-    From(Arc<str>, Change),
+pub enum FeedItem {
+    From(Arc<str>, ServerChange),
     /// The reader fell behind, so anything may have changed.
     Missed,
 }
 
-pub type Reader = broadcast::Receiver<Item>;
+/// One client's position in the `ChangeFeed`.
+pub type FeedReader = broadcast::Receiver<FeedItem>;
 
-/// One ring for all readers, so a slow one costs no memory.
-pub struct News(broadcast::Sender<Item>);
+/// The broadcast of servers' changes to clients. All readers share one ring, so a slow one costs no memory.
+pub struct ChangeFeed(broadcast::Sender<FeedItem>);
 
-impl Default for News {
+impl Default for ChangeFeed {
     fn default() -> Self {
         Self(broadcast::Sender::new(256))
     }
 }
 
-impl News {
-    pub fn announce(&self, item: Item) {
+impl ChangeFeed {
+    pub fn announce(&self, item: FeedItem) {
         // Nobody may be listening.
         let _ = self.0.send(item);
     }
 
-    pub fn reader(&self) -> Reader {
+    pub fn reader(&self) -> FeedReader {
         self.0.subscribe()
     }
 }
 
-/// What one session or one listen wants to hear of.
+/// The changes that one session or one `subscriptions/listen` wants to be told of.
 #[derive(Clone)]
-pub struct Interest {
-    pub scope: Scope,
-    lists: Vec<List>,
+pub struct ChangeFilter {
+    pub scope: EndpointScope,
+    lists: Vec<ListKind>,
     subscriptions: Arc<Subscriptions>,
 }
 
-impl Interest {
-    pub fn new(scope: Scope, lists: Vec<List>) -> Self {
+impl ChangeFilter {
+    pub fn new(scope: EndpointScope, lists: Vec<ListKind>) -> Self {
         Self { scope, lists, subscriptions: Arc::default() }
     }
 
-    pub async fn subscribe(&self, client: &Client, uri: String, span: &Span) -> Result<(), Raw> {
+    pub async fn subscribe(&self, client: &McpClient, uri: String, span: &Span) -> Result<(), Raw> {
         self.subscriptions.add(client, &self.scope, uri, span).await
     }
 
@@ -75,24 +77,26 @@ impl Interest {
     }
 
     /// The notifications that an item means to this client.
-    fn notices(&self, item: &Item, redactor: &Redactor) -> Vec<(String, Object)> {
-        let changed = |list: &List| (format!("notifications/{}/list_changed", list.key()), Object::new());
+    fn notices(&self, item: &FeedItem, redactor: &Redactor) -> Vec<(String, Object)> {
+        let changed = |list: &ListKind| (format!("notifications/{}/list_changed", list.key()), Object::new());
         let updated = |uri: &String, params: Object| {
             ("notifications/resources/updated".to_owned(), params.with("uri", Raw::of(uri)))
         };
         match item {
-            Item::From(server, Change::List(list)) if self.scope.covers(server) && self.lists.contains(list) => {
+            FeedItem::From(server, ServerChange::List(list))
+                if self.scope.covers(server) && self.lists.contains(list) =>
+            {
                 vec![changed(list)]
             }
             // A shared server also tells of what others subscribed to, which this caller may have no right to know.
-            Item::From(server, Change::ResourceUpdated(params)) => {
+            FeedItem::From(server, ServerChange::ResourceUpdated(params)) => {
                 let own = params.string("uri").map(|uri| self.subscriptions.uris_of(server, &uri)).unwrap_or_default();
                 own.iter()
                     .filter_map(|asked| Some(updated(asked, dialect::redacted(params.clone(), redactor)?)))
                     .collect()
             }
-            Item::From(..) => Vec::new(),
-            Item::Missed => {
+            FeedItem::From(..) => Vec::new(),
+            FeedItem::Missed => {
                 let uris = self.subscriptions.uris();
                 self.lists.iter().map(changed).chain(uris.iter().map(|uri| updated(uri, Object::new()))).collect()
             }
@@ -100,8 +104,8 @@ impl Interest {
     }
 
     /// The notifications for an item, tagged with the listen that they belong to. A reload is an item too.
-    async fn messages(&self, client: &Client, item: Item, listen: Option<&Raw>) -> Vec<Message> {
-        let is_reload = matches!(item, Item::From(_, Change::List(List::Resources)));
+    async fn messages(&self, client: &McpClient, item: FeedItem, listen: Option<&Raw>) -> Vec<Message> {
+        let is_reload = matches!(item, FeedItem::From(_, ServerChange::List(ListKind::Resources)));
         if (is_reload || !self.notices(&item, client.api.gate.redactor()).is_empty())
             && let Some(caller) = current_caller(client).await
         {
@@ -118,8 +122,8 @@ impl Interest {
 
     fn follow(
         self,
-        client: Arc<Client>,
-        items: impl Stream<Item = Item> + Send + 'static,
+        client: Arc<McpClient>,
+        items: impl Stream<Item = FeedItem> + Send + 'static,
         listen: Option<Raw>,
     ) -> Messages {
         let shared = Arc::new((self, client, listen));
@@ -135,13 +139,13 @@ impl Interest {
 }
 
 /// The client as today's config describes it, unless its credential no longer holds.
-async fn current_caller(client: &Client) -> Option<Arc<Caller>> {
+async fn current_caller(client: &McpClient) -> Option<Arc<Caller>> {
     let caller = client.api.gate.identify(&client.peer.headers).await.ok()?;
-    (caller.principal() == client.visitor.caller.principal()).then_some(caller)
+    (caller.principal() == client.requester.caller.principal()).then_some(caller)
 }
 
-/// Ends a stream of news when the gateway stops, or when the credential that opened it no longer holds.
-fn while_welcome(client: Arc<Client>, news: impl Stream<Item = Message> + Send + 'static) -> Messages {
+/// Ends a stream of notifications when the gateway stops, or when its credential is no longer valid.
+fn while_authenticated(client: Arc<McpClient>, news: impl Stream<Item = Message> + Send + 'static) -> Messages {
     let stopping = client.api.stopping.clone();
     let is_welcome = move |_: &Message| {
         let client = client.clone();
@@ -150,27 +154,27 @@ fn while_welcome(client: Arc<Client>, news: impl Stream<Item = Message> + Send +
     news.take_while(is_welcome).take_until(stopping.cancelled_owned()).boxed()
 }
 
-fn items(reader: impl std::ops::DerefMut<Target = Reader>) -> impl Stream<Item = Item> {
+fn items(reader: impl std::ops::DerefMut<Target = FeedReader>) -> impl Stream<Item = FeedItem> {
     stream::unfold(reader, |mut reader| async {
         match reader.recv().await {
             Ok(item) => Some((item, reader)),
-            Err(RecvError::Lagged(_)) => Some((Item::Missed, reader)),
+            Err(RecvError::Lagged(_)) => Some((FeedItem::Missed, reader)),
             Err(RecvError::Closed) => None,
         }
     })
 }
 
 /// A legacy session's GET stream.
-pub fn for_session(client: Client, session: Arc<Session>) -> Messages {
+pub fn for_session(client: McpClient, session: Arc<Session>) -> Messages {
     let client = Arc::new(client);
     let items = session.news.clone().lock_owned().map(items).flatten_stream();
     let news = session.interest.clone().follow(client.clone(), items, None);
-    let asides = session.asides();
-    session.track(None, while_welcome(client, stream::select(news, asides)))
+    let session_messages = session.session_messages();
+    session.track(None, while_authenticated(client, stream::select(news, session_messages)))
 }
 
 /// A modern client's `subscriptions/listen`.
-pub async fn listen(request: Request) -> Messages {
+pub async fn listen(request: McpRequest) -> Messages {
     let (span, reader) = (request.span(None), Box::new(request.client.api.mcp.news.reader()));
     let (interest, accepted) = match accept(&request, &span).await {
         Ok(accepted) => accepted,
@@ -188,19 +192,21 @@ pub async fn listen(request: Request) -> Messages {
         future::pending().boxed()
     };
     let client = Arc::new(request.client);
-    let news = while_welcome(client.clone(), interest.follow(client, items(reader), Some(id))).take_until(nothing_left);
+    let news =
+        while_authenticated(client.clone(), interest.follow(client, items(reader), Some(id))).take_until(nothing_left);
     stream::iter([first]).chain(news).chain(stream::iter([last])).boxed()
 }
 
 /// Subscribes to what may be had of what is asked for, and says what that is.
-async fn accept(Request { client, params, .. }: &Request, span: &Span) -> Result<(Interest, Object), Raw> {
+async fn accept(McpRequest { client, params, .. }: &McpRequest, span: &Span) -> Result<(ChangeFilter, Object), Raw> {
     if !client.accept.events {
         return Err(error::new(error::INVALID_REQUEST, "`Accept` must allow text/event-stream"));
     }
     let asked = params.object("notifications").ok_or_else(|| invalid("`notifications` must be an object"))?;
-    let key = |list: &List| format!("{}ListChanged", list.key());
-    let lists = [List::Tools, List::Prompts, List::Resources].into_iter().filter(|list| asked.is_true(&key(list)));
-    let interest = Interest::new(client.scope.clone(), lists.collect());
+    let key = |list: &ListKind| format!("{}ListChanged", list.key());
+    let lists =
+        [ListKind::Tools, ListKind::Prompts, ListKind::Resources].into_iter().filter(|list| asked.is_true(&key(list)));
+    let interest = ChangeFilter::new(client.scope.clone(), lists.collect());
     let mut accepted = interest.lists.iter().fold(Object::new(), |all, list| all.with(&key(list), Raw::of(&true)));
 
     let uris = asked.get(RESOURCES).map_or(Ok(None), Raw::decode::<Option<Vec<String>>>);

@@ -17,9 +17,9 @@ const LIFETIME: Duration = Duration::from_secs(30);
 const SPACE: NoteSpace = NoteSpace { name: "sighting", max_per_owner: 64, max_weight: 4096 };
 const MAX_SOURCES: usize = 4;
 
-/// What one hook says of the call that it sees.
+/// What one hook says of the call that it sees, so that the call's other hooks can be matched to it.
 #[derive(Deserialize)]
-pub struct Sighting {
+pub struct HookSighting {
     /// The settings and the event that started the hook. Each source sees a call once.
     source: String,
     /// Equal for all the events of one call.
@@ -29,28 +29,35 @@ pub struct Sighting {
     follows: bool,
 }
 
-/// The calls that hooks have lately seen. A decision that is under way cannot be stored, so each replica has its own.
-pub struct Sightings(Mutex<NoteTable<SightedCall>>);
+/// The recent decisions that further hooks of the same call may still ask for.
+pub struct SharedDecisions(Mutex<NoteTable<SharedDecision>>);
 
-struct SightedCall {
+/// The decision that all the hooks of one call share.
+struct SharedDecision {
     alias: String,
     sources: Vec<[u8; 32]>,
     answer: Arc<OnceCell<Raw>>,
 }
 
-impl Default for Sightings {
+impl Default for SharedDecisions {
     fn default() -> Self {
         Self(Mutex::new(NoteTable::new(SPACE)))
     }
 }
 
-impl Sightings {
+impl SharedDecisions {
     /// Where the call's answer is kept, for whichever of its hooks asks first. `scope` names the session and the rules.
-    pub fn answer_for(&self, caller: &Caller, scope: [&str; 2], alias: &str, seen: &Sighting) -> Arc<OnceCell<Raw>> {
+    pub fn answer_for(
+        &self,
+        caller: &Caller,
+        scope: [&str; 2],
+        alias: &str,
+        seen: &HookSighting,
+    ) -> Arc<OnceCell<Raw>> {
         let [session, rules] = scope;
         let subject = hex::encode(digest::of_parts([caller.principal().as_str(), session, rules, &seen.subject]));
         let source = digest::of_parts([&seen.source]);
-        let is_same_call = |call: &SightedCall| {
+        let is_same_call = |call: &SharedDecision| {
             (seen.follows || call.alias == alias) && call.sources.len() < MAX_SOURCES && !call.sources.contains(&source)
         };
         let mut calls = self.0.lock();
@@ -60,7 +67,7 @@ impl Sightings {
         }
         let answer = Arc::<OnceCell<Raw>>::default();
         if !seen.follows {
-            let call = SightedCall { alias: alias.to_owned(), sources: vec![source], answer: answer.clone() };
+            let call = SharedDecision { alias: alias.to_owned(), sources: vec![source], answer: answer.clone() };
             calls
                 .put(Note::of_caller(caller, vec![subject, alias_name(caller, alias)], call, LIFETIME), Instant::now());
         }

@@ -1,4 +1,4 @@
-//! The gateway's state, rebuilt record by record under the rules on trial.
+//! The gateway's state, rebuilt record by record under the rules being replayed.
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, RandomState};
@@ -6,36 +6,38 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use toolgate_core::call::{
-    About, Caller, Circumstance, Code, Decision, DecisionRecord, Effect, EventKind, Notice, Outcome, OutcomeRecord,
-    Party, Refusal, RequestRecord,
+    CallSummary, Caller, Circumstance, Code, Decision, DecisionRecord, Effect, EventKind, Notice, Outcome,
+    OutcomeRecord, Party, Refusal, RequestRecord,
 };
 use toolgate_core::json::Raw;
-use toolgate_core::policy::state::{Moment, Origin};
+use toolgate_core::policy::state::{AdmitContext, LabelOrigin};
 use toolgate_core::policy::{Facts, Rulebook, Shaped, Simulator, Verdict};
 use toolgate_core::redact::Findings;
 
-use super::exact::{self, Doubt, Lost, Unknown};
-use super::prechecks::Prechecks;
+use super::exact::{self, InexactCause, MissingArguments, RunGaps};
+use super::prechecks::PrecheckDecisions;
 use crate::fleet::journal::InFlight;
 use crate::recorded;
 
-/// When the runs weigh more than this, the longest quiet ones are forgotten.
+/// The memory limit for runs. Above it, those that have been idle longest are forgotten.
 const MAX_RUN_BYTES: usize = 96 << 20;
 const RUN_BYTES: usize = 2560;
 const TIDY_AFTER_BYTES: usize = 16 << 20;
 const FORGOTTEN_BITS: usize = 1 << 26;
 
-pub(super) enum Finding {
+/// The result of judging one recorded call again.
+pub(super) enum ReplayOutcome {
     Judged(Verdict),
-    Inexact(Doubt),
+    Inexact(InexactCause),
     /// No rule decided it.
     Stands,
 }
 
-pub(super) struct World<'a> {
+/// The gateway's state, rebuilt from the journal under the rules being replayed.
+pub(super) struct ReplayState<'a> {
     rulebook: &'a Rulebook,
     gateway: Simulator,
-    notes: HashMap<String, Notes>,
+    notes: HashMap<String, RunNotes>,
     in_flight: InFlight<(Shaped, Vec<String>)>,
     /// The stops in force by the records: agent, run, whether only of writes, and whether the run stopped itself.
     stops: HashMap<(String, String, bool), bool>,
@@ -48,16 +50,17 @@ pub(super) struct World<'a> {
     /// The runs that are known to have ended since then.
     ended: HashSet<u64>,
     grown: usize,
-    prechecks: Prechecks,
+    prechecks: PrecheckDecisions,
 }
 
+/// What a replay tracks about a run besides its simulated state.
 #[derive(Default)]
-struct Notes {
-    unknown: Unknown,
+struct RunNotes {
+    unknown: RunGaps,
     seen_bytes: usize,
 }
 
-impl<'a> World<'a> {
+impl<'a> ReplayState<'a> {
     pub fn new(rulebook: &'a Rulebook, lacks_start: bool) -> Self {
         Self {
             rulebook,
@@ -70,11 +73,11 @@ impl<'a> World<'a> {
             begins: lacks_start.then_some(None),
             ended: HashSet::new(),
             grown: 0,
-            prechecks: Prechecks::default(),
+            prechecks: PrecheckDecisions::default(),
         }
     }
 
-    pub fn judge(&mut self, request: &RequestRecord, decision: &DecisionRecord) -> Finding {
+    pub fn judge(&mut self, request: &RequestRecord, decision: &DecisionRecord) -> ReplayOutcome {
         let (rulebook, run) = (self.rulebook, &request.about.run);
         let own_stop = (String::new(), run.clone(), false);
         let has_stopped_itself = self.stops.get(&own_stop) == Some(&true);
@@ -84,55 +87,56 @@ impl<'a> World<'a> {
                 && decision.detail.code == Some(Code::Stopped)
                 && self.stops.values().all(|own| *own);
             if !is_by_rules || self.is_of_ended_run(request) {
-                return Finding::Stands;
+                return ReplayOutcome::Stands;
             }
         } else if has_stopped_itself {
             // A stop is lifted just before that is recorded.
             self.stops.remove(&own_stop);
             self.gateway.resume(run);
         }
-        self.meet(run, request.time);
+        self.register_run(run, request.time);
 
         let mut shaped = recorded::shape(rulebook, request, decision);
-        let lost = Lost::of(request, &shaped);
+        let lost = MissingArguments::of(request, &shaped);
         let unknown = &self.notes.entry(run.clone()).or_default().unknown;
         let is_withheld = request.detail.circumstance == Some(Circumstance::Withheld);
-        let doubt = lost.mend(&mut shaped, request, decision);
+        let doubt = lost.fill_from_record(&mut shaped, request, decision);
         let doubt = doubt.or(self.prechecks.apply(rulebook, &mut shaped, decision));
-        let doubt = doubt.or_else(|| exact::rests_on_disk(&shaped, decision).then_some(Doubt::Disk));
+        let doubt = doubt.or_else(|| exact::rests_on_disk(&shaped, decision).then_some(InexactCause::Disk));
         let doubt = doubt.or_else(|| exact::doubt(rulebook, request, &shaped, &lost, unknown));
-        let doubt = doubt.or_else(|| self.lacks_ticks(decision).then_some(Doubt::History));
+        let doubt = doubt.or_else(|| self.lacks_rate_history(decision).then_some(InexactCause::History));
         if is_withheld {
             (shaped.action, shaped.effect) = (None, Effect::Irreversible);
             (shaped.resources, shaped.parts) = Default::default();
         }
 
-        let moment = Moment { now: decision.time, call: Some(request.about.call), enforced: decision.about.enforced };
+        let moment =
+            AdmitContext { now: decision.time, call: Some(request.about.call), enforced: decision.about.enforced };
         let (finding, runs) = if is_withheld || doubt.is_some() {
             // The run goes on as it really did.
             let refusal = Refusal::new(decision.detail.code.unwrap_or(Code::NoPermit), "");
             let verdict = Verdict { decision: decision.decision(), ..Verdict::denying(refusal) };
-            let moment = Moment { enforced: !decision.went_ahead(), ..moment };
+            let moment = AdmitContext { enforced: !decision.went_ahead(), ..moment };
             shaped.names_own_files = false;
             let runs = self.gateway.admit_as(rulebook, &shaped, moment, |_| verdict.clone()).runs;
-            (doubt.filter(|_| !is_withheld).map_or(Finding::Stands, Finding::Inexact), runs)
+            (doubt.filter(|_| !is_withheld).map_or(ReplayOutcome::Stands, ReplayOutcome::Inexact), runs)
         } else if decision.decision() == Decision::Hold && decision.about.enforced {
-            (Finding::Judged(self.hold(&shaped, decision, moment)), false)
+            (ReplayOutcome::Judged(self.hold(&shaped, decision, moment)), false)
         } else {
             let simulated = self.gateway.admit(rulebook, &shaped, decision.detail.approval.is_some(), moment);
-            (Finding::Judged(simulated.verdict), simulated.runs)
+            (ReplayOutcome::Judged(simulated.verdict), simulated.runs)
         };
         self.prechecks.note(decision, &finding);
         if runs {
             self.go_ahead(request, decision, shaped, &lost);
         }
-        self.tidy(decision.time);
+        self.evict_runs(decision.time);
         finding
     }
 
     /// A held call is decided again once it is approved, so it spends nothing now even if these rules would allow it.
     /// One that a person rejected counts against its run as a denial.
-    fn hold(&mut self, shaped: &Shaped, decision: &DecisionRecord, moment: Moment) -> Verdict {
+    fn hold(&mut self, shaped: &Shaped, decision: &DecisionRecord, moment: AdmitContext) -> Verdict {
         let is_refused = decision.detail.code.is_some_and(|code| code != Code::ApprovalRequired);
         let (rulebook, mut by_policies) = (self.rulebook, None);
         let simulated = self.gateway.admit_as(rulebook, shaped, moment, |run| {
@@ -153,7 +157,13 @@ impl<'a> World<'a> {
             .unwrap_or(simulated.verdict)
     }
 
-    fn go_ahead(&mut self, request: &RequestRecord, decision: &DecisionRecord, shaped: Shaped, lost: &Lost) {
+    fn go_ahead(
+        &mut self,
+        request: &RequestRecord,
+        decision: &DecisionRecord,
+        shaped: Shaped,
+        lost: &MissingArguments,
+    ) {
         let notes = self.notes.entry(request.about.run.clone()).or_default();
         notes.unknown.bytes_out |= shaped.is_external() && request.detail.redacted;
         notes.unknown.sums |= lost.is_summed(self.rulebook, &shaped);
@@ -186,7 +196,7 @@ impl<'a> World<'a> {
         }
     }
 
-    fn adopt_labels(&mut self, about: &About, labels: &[String]) {
+    fn adopt_labels(&mut self, about: &CallSummary, labels: &[String]) {
         if let Some(run) = self.gateway.runs.get_mut(&about.run).filter(|_| self.lacks_stamps) {
             run.label(labels, || recorded::origin(about));
         }
@@ -227,7 +237,7 @@ impl<'a> World<'a> {
             EventKind::RunLabelled => {
                 let labels: Vec<String> = notice.member("labels");
                 if let Some(run) = self.gateway.runs.get_mut(&run) {
-                    run.label(&labels, || Origin { action: "a reported result".to_owned(), call: None });
+                    run.label(&labels, || LabelOrigin { action: "a reported result".to_owned(), call: None });
                 }
             }
             EventKind::ClockSetBack => {
@@ -246,7 +256,7 @@ impl<'a> World<'a> {
             return;
         }
         let result = (detail.outcome == Outcome::Ok && !detail.input_required).then_some(Raw::EMPTY_OBJECT);
-        let moment = Moment { now: *time, call: Some(about.call), enforced: about.enforced };
+        let moment = AdmitContext { now: *time, call: Some(about.call), enforced: about.enforced };
         let mut findings = Findings::default();
         self.rulebook.detector().assume(detail.findings.iter().map(String::as_str), &mut findings);
         self.gateway.settle_with(self.rulebook, &shaped, result.as_ref(), findings, moment);
@@ -258,19 +268,19 @@ impl<'a> World<'a> {
 
     /// Making a sub-agent opens its run, or keeps it awake.
     fn delegate(&mut self, run: &str, sub_agent: &str, user: Option<String>, now: Timestamp) {
-        self.meet(run, now);
+        self.register_run(run, now);
         let agent = match run.strip_prefix('@') {
             Some(_) => Caller::owner_of(run).0,
             None => sub_agent.split('/').next().unwrap_or_default().to_owned(),
         };
         let party = |id: String| Party::new(id, Vec::new());
         let caller = Caller { run: run.to_owned(), ..Caller::new(party(agent), user.map(party)) };
-        let moment = Moment { now, call: None, enforced: false };
+        let moment = AdmitContext { now, call: None, enforced: false };
         let run = self.gateway.runs.entry(run.to_owned()).or_default();
-        self.rulebook.wake(&caller, run, now);
+        self.rulebook.reset_if_idle(&caller, run, now);
         self.rulebook.open_run(&caller, run, self.gateway.shared.get_mut(), moment, &mut Vec::new());
         run.last_call = Some(now);
-        self.tidy(now);
+        self.evict_runs(now);
     }
 
     fn is_of_ended_run(&self, request: &RequestRecord) -> bool {
@@ -279,7 +289,7 @@ impl<'a> World<'a> {
     }
 
     /// Notes a run that is new here, and whether it may have had earlier calls.
-    fn meet(&mut self, run: &str, now: Timestamp) {
+    fn register_run(&mut self, run: &str, now: Timestamp) {
         self.grown += 64;
         if self.notes.contains_key(run) {
             return;
@@ -293,12 +303,12 @@ impl<'a> World<'a> {
             let is_kept = run.starts_with('@') || within(begins, now, self.rulebook.config().runs.keep.0);
             is_kept && !self.ended.contains(&hash)
         });
-        let unknown = Unknown { history: is_forgotten || may_be_older, ..Unknown::default() };
-        self.notes.insert(run.to_owned(), Notes { unknown, seen_bytes: 0 });
+        let unknown = RunGaps { history: is_forgotten || may_be_older, ..RunGaps::default() };
+        self.notes.insert(run.to_owned(), RunNotes { unknown, seen_bytes: 0 });
     }
 
     /// Whether a rate refused this call for calls that came before the journal's start.
-    fn lacks_ticks(&self, decision: &DecisionRecord) -> bool {
+    fn lacks_rate_history(&self, decision: &DecisionRecord) -> bool {
         self.begins.flatten().is_some_and(|begins| {
             decision.codes().any(|code| code == Code::RateLimited) && within(begins, decision.time, self.longest_rate())
         })
@@ -308,8 +318,8 @@ impl<'a> World<'a> {
         self.rulebook.config().rates().map(|rate| rate.per.0).max().unwrap_or_default()
     }
 
-    /// It visits every run, so it waits until as much has been added as pays for that.
-    fn tidy(&mut self, now: Timestamp) {
+    /// Frees memory. It visits every run, so it waits until enough has been added to justify that.
+    fn evict_runs(&mut self, now: Timestamp) {
         if self.grown < TIDY_AFTER_BYTES {
             return;
         }

@@ -1,7 +1,7 @@
-//! Room for requests, streams and bodies, shared out so that no caller can take all of it.
+//! The capacity for requests, streams and bodies, shared so that no caller can take all of it.
 //!
-//! An agent may take more only while it holds less than is still free. Alone it gets half, and `n` greedy agents leave
-//! one part in `n + 1` for the rest. The users of one agent share its room by the same rule.
+//! An agent is refused once it uses as much as remains free. Alone, it can use half, and `n` greedy agents leave
+//! one part in `n + 1` for the rest. The users of one agent share its capacity by the same rule.
 
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -16,17 +16,18 @@ const LARGEST_BODIES: usize = 32;
 /// How many bodies with the most values may be held at once.
 const LARGEST_TREES: usize = 8;
 
+/// One of the limited things that a request uses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Room {
+pub enum CapacityKind {
     Requests,
-    /// Open streams of news, which cost a connection and no work.
+    /// Open streams of notifications, which cost a connection and no work.
     Streams,
     BodyBytes,
     /// The JSON values in bodies.
     Values,
 }
 
-impl Room {
+impl CapacityKind {
     /// Requests and streams divide the connections between them. With more room than that, one share could fill those.
     fn size(self, limits: &Limits) -> usize {
         let connections = super::listen::possible(limits.connections);
@@ -40,60 +41,64 @@ impl Room {
     }
 }
 
-/// Why there is no room.
+/// The error for a request that there is no capacity for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Crowded {
+pub enum OverCapacity {
     /// The caller has its share.
-    Caller(Room),
-    Gateway(Room),
+    Caller(CapacityKind),
+    Gateway(CapacityKind),
 }
 
-type Amounts = [usize; 4];
+/// An amount for each `CapacityKind`.
+type CapacityAmounts = [usize; 4];
 
-/// A digest of a name, so that taking room allocates nothing. Two names that collided would only share their room.
-type Holder = u64;
+/// The digest of an agent's or a user's name, so that taking capacity allocates nothing.
+/// Two names that collided would only share their capacity.
+type HolderId = u64;
 
+/// The gateway's capacity for requests, which is shared fairly between agents and their users.
 #[derive(Default)]
-pub struct Shares {
-    held: Mutex<Held>,
+pub struct CapacityPool {
+    held: Mutex<CapacityUsage>,
     names: foldhash::quality::RandomState,
 }
 
+/// The capacity that is in use, in all and by each holder.
 #[derive(Default)]
-struct Held {
-    by_all: Amounts,
+struct CapacityUsage {
+    by_all: CapacityAmounts,
     /// Only those who hold something.
-    by_holder: HashMap<Holder, Amounts>,
+    by_holder: HashMap<HolderId, CapacityAmounts>,
 }
 
-/// What one request holds until it ends.
-pub struct Place {
-    shares: Arc<Shares>,
-    pub agent: Holder,
-    user: Option<Holder>,
-    taken: Mutex<Amounts>,
+/// The capacity that one request holds until it ends.
+pub struct CapacityPermit {
+    shares: Arc<CapacityPool>,
+    pub agent: HolderId,
+    user: Option<HolderId>,
+    taken: Mutex<CapacityAmounts>,
 }
 
-impl Shares {
+impl CapacityPool {
     /// Sub-agents and delegates take from the room of the agent whose run it is.
-    pub fn place_for(self: &Arc<Self>, caller: &Caller) -> Place {
+    pub fn permit_for(self: &Arc<Self>, caller: &Caller) -> CapacityPermit {
         let agent = self.names.hash_one(&caller.root().id);
         let user = caller.user.as_ref().map(|user| self.names.hash_one((agent, &user.id)));
-        Place { shares: self.clone(), agent, user, taken: Mutex::default() }
+        CapacityPermit { shares: self.clone(), agent, user, taken: Mutex::default() }
     }
 }
 
-impl Place {
-    pub fn take(&self, room: Room, amount: usize, limits: &Limits) -> Result<(), Crowded> {
+impl CapacityPermit {
+    pub fn take(&self, room: CapacityKind, amount: usize, limits: &Limits) -> Result<(), OverCapacity> {
         let (mut taken, mut held) = (self.taken.lock(), self.shares.held.lock());
         let free = room.size(limits).saturating_sub(of(&held.by_all, room));
         let held_by = |holder| held.by_holder.get(&holder).map_or(0, |amounts| of(amounts, room));
         if amount > free {
-            return Err(Crowded::Gateway(room));
+            return Err(OverCapacity::Gateway(room));
         }
         let left_to_agent = free.saturating_sub(held_by(self.agent));
         if left_to_agent <= self.user.map_or(0, held_by) {
-            return Err(Crowded::Caller(room));
+            return Err(OverCapacity::Caller(room));
         }
         let amounts = only(room, amount);
         change(&mut taken, amounts, usize::saturating_add);
@@ -102,43 +107,43 @@ impl Place {
     }
 
     /// Makes the request a stream, which may stay open for days.
-    pub fn become_stream(&self, limits: &Limits) -> Result<(), Crowded> {
-        self.take(Room::Streams, 1, limits)?;
+    pub fn become_stream(&self, limits: &Limits) -> Result<(), OverCapacity> {
+        self.take(CapacityKind::Streams, 1, limits)?;
         let mut taken = self.taken.lock();
-        let amounts = only(Room::Requests, of(&taken, Room::Requests));
+        let amounts = only(CapacityKind::Requests, of(&taken, CapacityKind::Requests));
         change(&mut taken, amounts, usize::saturating_sub);
         self.book(&mut self.shares.held.lock(), amounts, usize::saturating_sub);
         Ok(())
     }
 
-    fn book(&self, held: &mut Held, amounts: Amounts, how: fn(usize, usize) -> usize) {
+    fn book(&self, held: &mut CapacityUsage, amounts: CapacityAmounts, how: fn(usize, usize) -> usize) {
         change(&mut held.by_all, amounts, how);
         for holder in [self.agent].into_iter().chain(self.user) {
             let own = held.by_holder.entry(holder).or_default();
             change(own, amounts, how);
-            if *own == Amounts::default() {
+            if *own == CapacityAmounts::default() {
                 held.by_holder.remove(&holder);
             }
         }
     }
 }
 
-impl Drop for Place {
+impl Drop for CapacityPermit {
     fn drop(&mut self) {
         let taken = *self.taken.get_mut();
         self.book(&mut self.shares.held.lock(), taken, usize::saturating_sub);
     }
 }
 
-fn of(amounts: &Amounts, room: Room) -> usize {
+fn of(amounts: &CapacityAmounts, room: CapacityKind) -> usize {
     amounts.get(room as usize).copied().unwrap_or(0)
 }
 
-fn only(room: Room, amount: usize) -> Amounts {
+fn only(room: CapacityKind, amount: usize) -> CapacityAmounts {
     std::array::from_fn(|index| if index == room as usize { amount } else { 0 })
 }
 
-fn change(amounts: &mut Amounts, by: Amounts, how: fn(usize, usize) -> usize) {
+fn change(amounts: &mut CapacityAmounts, by: CapacityAmounts, how: fn(usize, usize) -> usize) {
     amounts.iter_mut().zip(by).for_each(|(amount, by)| *amount = how(*amount, by));
 }
 
@@ -149,14 +154,14 @@ mod tests {
     use super::*;
 
     /// Every place that this caller can get.
-    fn greedy(shares: &Arc<Shares>, agent: &str, user: Option<&str>) -> Vec<Place> {
+    fn greedy(shares: &Arc<CapacityPool>, agent: &str, user: Option<&str>) -> Vec<CapacityPermit> {
         let party = |id: &str| Party::new(id, Vec::new());
         let (caller, limits) = (
             Caller::new(party(agent), user.map(party)),
             Limits { requests: 96.try_into().unwrap(), ..Limits::default() },
         );
-        let places = std::iter::repeat_with(|| shares.place_for(&caller));
-        places.take_while(|place| place.take(Room::Requests, 1, &limits).is_ok()).collect()
+        let permits = std::iter::repeat_with(|| shares.permit_for(&caller));
+        permits.take_while(|permit| permit.take(CapacityKind::Requests, 1, &limits).is_ok()).collect()
     }
 
     #[test]

@@ -1,3 +1,4 @@
+//! Continuing a call that is parked on another replica.
 //! A legacy server's call waits for its answers on one replica, and the client may bring them to another.
 //!
 //! The two then write to each other through the store, under a key that only the client's ticket leads to.
@@ -15,7 +16,7 @@ use toolgate_store::{Note, NoteSpace, Notes};
 use super::rounds::ParkedAddress;
 use crate::api::Api;
 use crate::identity::Cipher;
-use crate::mcp::Interim;
+use crate::mcp::InterimMessage;
 use crate::pipeline::Answer;
 
 pub const SPACE: NoteSpace = NoteSpace { name: "letter", max_per_owner: 4096, max_weight: 4096 };
@@ -25,16 +26,17 @@ const BEAT: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(10);
 const LASTS: Duration = Duration::from_secs(90);
 
+/// The client's answers, as they are sent to the replica that has the parked call.
 #[derive(Serialize, Deserialize)]
-struct Answers {
+struct ResumeMessage {
     /// The start of the names under which the replies come.
     thread: u128,
     responses: Raw,
 }
 
-/// What the replica that has the call says of it.
+/// A message about a call, from the replica that runs it.
 #[derive(Serialize, Deserialize)]
-pub enum Word {
+pub enum RemoteUpdate {
     Working,
     Notified {
         method: String,
@@ -45,23 +47,23 @@ pub enum Word {
     Answered(Box<Answer>),
 }
 
-/// The replies to one letter, in order.
-struct Thread {
+/// The ordered replies to one `ResumeMessage`, which pass through the store.
+struct ReplyChannel {
     notes: Notes,
     cipher: Cipher,
     id: u128,
     next: u64,
 }
 
-impl Thread {
+impl ReplyChannel {
     fn name(&self, part: impl std::fmt::Display) -> String {
         digest::hex(format!("{} {part}", self.id))
     }
 
-    async fn send(&mut self, word: &Word) -> Option<()> {
+    async fn send(&mut self, update: &RemoteUpdate) -> Option<()> {
         self.next += 1;
-        let letter = Note::new(&self.name("all"), self.name(self.next), self.cipher.seal_json(word)?, LASTS);
-        self.notes.put(letter).await.ok()
+        let resume_message = Note::new(&self.name("all"), self.name(self.next), self.cipher.seal_json(update)?, LASTS);
+        self.notes.put(resume_message).await.ok()
     }
 }
 
@@ -70,30 +72,35 @@ fn mailbox(replica: u64) -> String {
 }
 
 /// A call that another replica carries on. Dropping it cancels the call.
-pub struct Remote {
-    pub place: ParkedAddress,
-    thread: Thread,
+pub struct RemoteCall {
+    pub location: ParkedAddress,
+    thread: ReplyChannel,
     is_over: bool,
 }
 
-impl Remote {
-    pub async fn resume(notes: Notes, place: ParkedAddress, responses: Object) -> Option<Self> {
-        let thread = Thread { notes, cipher: Cipher::derived(SPACE.name, place.key)?, id: rand::random(), next: 0 };
-        let answers = thread.cipher.seal_json(&Answers { thread: thread.id, responses: responses.into() })?;
-        let letter = [digest::bytes(place.key).as_slice(), &answers].concat();
-        thread.notes.put(Note::new(&mailbox(place.replica), mailbox(place.replica), letter, LASTS)).await.ok()?;
-        Some(Self { place, thread, is_over: false })
+impl RemoteCall {
+    pub async fn resume(notes: Notes, location: ParkedAddress, responses: Object) -> Option<Self> {
+        let thread =
+            ReplyChannel { notes, cipher: Cipher::derived(SPACE.name, location.key)?, id: rand::random(), next: 0 };
+        let answers = thread.cipher.seal_json(&ResumeMessage { thread: thread.id, responses: responses.into() })?;
+        let resume_message = [digest::bytes(location.key).as_slice(), &answers].concat();
+        thread
+            .notes
+            .put(Note::new(&mailbox(location.replica), mailbox(location.replica), resume_message, LASTS))
+            .await
+            .ok()?;
+        Some(Self { location, thread, is_over: false })
     }
 
     /// `None` when the other replica has fallen silent.
-    pub async fn next(&mut self) -> Option<Word> {
+    pub async fn next(&mut self) -> Option<RemoteUpdate> {
         self.thread.next += 1;
         let (name, since) = (self.thread.name(self.thread.next), Instant::now());
         while since.elapsed() < SILENCE {
             if let Ok(Some(sealed)) = self.thread.notes.take(&name).await {
-                let word = self.thread.cipher.open_json(&sealed)?;
-                self.is_over = matches!(word, Word::Asked(_) | Word::Answered(_));
-                return Some(word);
+                let update = self.thread.cipher.open_json(&sealed)?;
+                self.is_over = matches!(update, RemoteUpdate::Asked(_) | RemoteUpdate::Answered(_));
+                return Some(update);
             }
             sleep(POLL).await;
         }
@@ -101,7 +108,7 @@ impl Remote {
     }
 }
 
-impl Drop for Remote {
+impl Drop for RemoteCall {
     fn drop(&mut self) {
         if let (false, Ok(runtime)) = (self.is_over, tokio::runtime::Handle::try_current()) {
             let (notes, name) = (self.thread.notes.clone(), self.thread.name("cancel"));
@@ -111,13 +118,13 @@ impl Drop for Remote {
 }
 
 /// Carries on the calls that are parked here. A replica that is ending does so until the last of them is over.
-pub async fn read_letters(api: Arc<Api>) -> Option<()> {
+pub async fn serve_resume_messages(api: Arc<Api>) -> Option<()> {
     let (mailbox, attended) = (mailbox(api.gate.ledger().replica_id()?), TaskTracker::new());
     while !api.stopping.is_cancelled() || !attended.is_empty() || api.mcp.rounds.has_running() {
         if api.mcp.rounds.has_parked()
-            && let Ok(Some(letter)) = api.mcp.letters.take(&mailbox).await
+            && let Ok(Some(resume_message)) = api.mcp.letters.take(&mailbox).await
         {
-            attended.spawn(attend(api.clone(), letter));
+            attended.spawn(resume_parked(api.clone(), resume_message));
         } else {
             sleep(2 * POLL).await;
         }
@@ -125,13 +132,13 @@ pub async fn read_letters(api: Arc<Api>) -> Option<()> {
     Some(())
 }
 
-async fn attend(api: Arc<Api>, letter: Vec<u8>) -> Option<()> {
-    let (address, sealed) = letter.split_first_chunk::<32>()?;
+async fn resume_parked(api: Arc<Api>, resume_message: Vec<u8>) -> Option<()> {
+    let (address, sealed) = resume_message.split_first_chunk::<32>()?;
     let mut note = api.mcp.rounds.unpark(address)?;
     let (key, parked) = note.value;
     let cipher = Cipher::derived(SPACE.name, key)?;
-    let Answers { thread, responses } = cipher.open_json(sealed)?;
-    let mut thread = Thread { notes: api.mcp.letters.clone(), cipher, id: thread, next: 0 };
+    let ResumeMessage { thread, responses } = cipher.open_json(sealed)?;
+    let mut thread = ReplyChannel { notes: api.mcp.letters.clone(), cipher, id: thread, next: 0 };
     let mut running = parked.resume().await?;
     running.give_answers(&responses.to_object().ok()?);
     loop {
@@ -139,24 +146,24 @@ async fn attend(api: Arc<Api>, letter: Vec<u8>) -> Option<()> {
         if !asked.is_empty() {
             note.value = (key, running.park());
             api.mcp.rounds.park_note(note);
-            return thread.send(&Word::Asked(asked.into())).await;
+            return thread.send(&RemoteUpdate::Asked(asked.into())).await;
         }
-        let word = match timeout(BEAT, running.interim()).await {
-            Err(_) => Word::Working,
-            Ok(Some(Interim::Notification { method, params })) => {
-                Word::Notified { method, params: api.gate.redactor().json(&params.into()) }
+        let update = match timeout(BEAT, running.interim()).await {
+            Err(_) => RemoteUpdate::Working,
+            Ok(Some(InterimMessage::Notification { method, params })) => {
+                RemoteUpdate::Notified { method, params: api.gate.redactor().json(&params.into()) }
             }
-            Ok(Some(Interim::Request { method, params, reply })) => {
+            Ok(Some(InterimMessage::Request { method, params, reply })) => {
                 running.keep_question(&method, params, reply);
                 continue;
             }
             Ok(None) => {
                 let (answer, span) = running.answer()?;
                 span.end(answer.body.as_ref().err().map(|refusal| refusal.code.as_str()));
-                return thread.send(&Word::Answered(Box::new(answer))).await;
+                return thread.send(&RemoteUpdate::Answered(Box::new(answer))).await;
             }
         };
-        thread.send(&word).await?;
+        thread.send(&update).await?;
         if let Ok(Some(_)) = thread.notes.take(&thread.name("cancel")).await {
             return None;
         }

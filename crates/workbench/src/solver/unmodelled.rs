@@ -6,16 +6,18 @@ use toolgate_core::catalog::Action;
 use toolgate_core::config::{Binding, Selector};
 use toolgate_core::json::Json;
 
-use super::example::{Arguments, Example};
+use super::example::{ArgumentsBuilder, Counterexample};
 use super::schema::{InputSchema, numbers_near_bounds};
 use super::side::Side;
 
-pub struct Doubt {
+/// A change to a tool that its formulas do not cover, with probes that may show its effect.
+pub struct UnmodelledChange {
     pub cause: String,
     /// Changes to the arguments of an allowed call, each tried alone.
     probes: Vec<(Vec<String>, Probe)>,
 }
 
+/// A change to one argument of an allowed call.
 #[derive(Clone)]
 enum Probe {
     Set(Value),
@@ -25,13 +27,13 @@ enum Probe {
     Below(String),
 }
 
-impl Doubt {
+impl UnmodelledChange {
     /// A call that shows the change, made from one that the new side allows.
-    pub fn show(&self, new: &Side, old: &Side, action: &Action, allowed: &Example) -> Option<Example> {
+    pub fn show(&self, new: &Side, old: &Side, action: &Action, allowed: &Counterexample) -> Option<Counterexample> {
         let schema = InputSchema::of(action);
         let given = allowed.vector.steps.last()?.arguments.as_ref().map_or(json!({}), |data| data.json.to_value());
         let probed = self.probes.iter().map(|(place, probe)| {
-            let mut arguments = Arguments { schema: &schema, value: given.clone() };
+            let mut arguments = ArgumentsBuilder { schema: &schema, value: given.clone() };
             match probe {
                 Probe::Set(value) => arguments.set(place, value.clone()),
                 Probe::Remove => arguments.remove(place),
@@ -48,37 +50,37 @@ impl Doubt {
         [given.clone()].into_iter().chain(probed).find_map(|arguments| {
             let mut case = allowed.vector.clone();
             case.steps.last_mut()?.arguments = Some(Json::from(&arguments).into());
-            Example::confirm(new, Some(old), case).ok()
+            Counterexample::confirm(new, Some(old), case).ok()
         })
     }
 }
 
-pub fn of(new: &Side, action: &Action, old: &Side, before: &Action) -> Vec<Doubt> {
+pub fn of(new: &Side, action: &Action, old: &Side, before: &Action) -> Vec<UnmodelledChange> {
     let mut doubts = Vec::from_iter(of_schema(action, before));
     doubts.extend(
         before.bindings.iter().filter_map(|(selector, binding)| of_binding(new, action, old, selector, binding)),
     );
     if !action.formats.keeps(&before.formats) && !action.bindings.is_empty() {
         let cause = "the `format` of an argument has changed, and with it how a binding reads it".to_owned();
-        doubts.push(Doubt { cause, probes: Vec::new() });
+        doubts.push(UnmodelledChange { cause, probes: Vec::new() });
     }
     if old.is_local(&action.server) || old.is_declared(&action.server) {
         doubts.extend(of_protection(new, action, old, before));
     }
     // A precheck refuses a call whose read fails, even if no rule looks at its values.
     if before.precheck().is_some() && action.precheck_digest() != before.precheck_digest() {
-        doubts.push(Doubt { cause: "its `precheck` has changed or is gone".to_owned(), probes: Vec::new() });
+        doubts.push(UnmodelledChange { cause: "its `precheck` has changed or is gone".to_owned(), probes: Vec::new() });
     }
     // Its read spends a run's calls and may label it, and what it finds is recorded.
     if before.verify().is_some() && action.verify() != before.verify() {
-        doubts.push(Doubt { cause: "its `verify` has changed or is gone".to_owned(), probes: Vec::new() });
+        doubts.push(UnmodelledChange { cause: "its `verify` has changed or is gone".to_owned(), probes: Vec::new() });
     }
     let unmodelled = of_counts(new, action, before).into_iter().chain(new.unmodelled_spelling(action, old));
-    doubts.extend(unmodelled.map(|cause| Doubt { cause, probes: Vec::new() }));
+    doubts.extend(unmodelled.map(|cause| UnmodelledChange { cause, probes: Vec::new() }));
     doubts
 }
 
-fn of_schema(action: &Action, before: &Action) -> Option<Doubt> {
+fn of_schema(action: &Action, before: &Action) -> Option<UnmodelledChange> {
     if action.definition == before.definition && action.input == before.input {
         return None;
     }
@@ -116,11 +118,17 @@ fn of_schema(action: &Action, before: &Action) -> Option<Doubt> {
             .chain(numbers);
         values.map(Probe::Set).chain([Probe::Remove]).map(|probe| (place.clone(), probe))
     });
-    Some(Doubt { cause, probes: probes.collect() })
+    Some(UnmodelledChange { cause, probes: probes.collect() })
 }
 
 /// A binding refuses what it cannot read, and nothing else may do so once it is gone.
-fn of_binding(new: &Side, action: &Action, old: &Side, selector: &Selector, binding: &Binding) -> Option<Doubt> {
+fn of_binding(
+    new: &Side,
+    action: &Action,
+    old: &Side,
+    selector: &Selector,
+    binding: &Binding,
+) -> Option<UnmodelledChange> {
     let now = action.bindings.iter().find(|(other, _)| other == selector).map(|(_, binding)| binding);
     let name = selector.as_str();
     let cause = match now {
@@ -135,11 +143,11 @@ fn of_binding(new: &Side, action: &Action, old: &Side, selector: &Selector, bind
         Some(_) => return None,
     };
     let texts = ["a", "", "../a", "/a", "a b", "A-1"].map(|text| Probe::Text(text.to_owned()));
-    let probes = [Probe::Remove].into_iter().chain(texts).map(|probe| (Arguments::place_of(selector), probe));
-    Some(Doubt { cause, probes: probes.collect() })
+    let probes = [Probe::Remove].into_iter().chain(texts).map(|probe| (ArgumentsBuilder::place_of(selector), probe));
+    Some(UnmodelledChange { cause, probes: probes.collect() })
 }
 
-fn of_protection(new: &Side, action: &Action, old: &Side, before: &Action) -> Option<Doubt> {
+fn of_protection(new: &Side, action: &Action, old: &Side, before: &Action) -> Option<UnmodelledChange> {
     let writes = |action: &Action| action.effects().any(|effect| effect != Effect::Read);
     let paths = action.bindings.iter().filter(|(_, binding)| binding.entity_type.as_str() == "Path");
     let is_newly_shallow = |(selector, binding): &&(Selector, Binding)| {
@@ -173,10 +181,10 @@ fn of_protection(new: &Side, action: &Action, old: &Side, before: &Action) -> Op
     for path in patterns.iter().map(|pattern| matching_path(pattern.as_str())) {
         probes.extend([Probe::Below(path.clone()), Probe::Text(format!("/{path}"))]);
     }
-    let places = paths.map(|(selector, _)| Arguments::place_of(selector));
+    let places = paths.map(|(selector, _)| ArgumentsBuilder::place_of(selector));
     let places = places.chain(action.input.fields.keys().map(|name| vec![name.clone()]));
     let probes = places.flat_map(|place| probes.iter().map(move |probe| (place.clone(), probe.clone())));
-    Some(Doubt { cause, probes: probes.collect() })
+    Some(UnmodelledChange { cause, probes: probes.collect() })
 }
 
 /// Whether some call was a write and is now a read.

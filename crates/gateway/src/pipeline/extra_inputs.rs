@@ -1,4 +1,4 @@
-//! What reaches a server beside a call's params: forwarded headers, and a legacy client's answers to its questions.
+//! Judging what a server gets besides params: forwarded headers, and a legacy client's answers to its questions.
 
 use toolgate_core::call::{Call, CallId, Delivery};
 use toolgate_core::json::Object;
@@ -6,11 +6,11 @@ use toolgate_core::policy::Rulebook;
 use toolgate_core::redact::Findings;
 
 use super::Gate;
-use super::link::Link;
+use super::link::ServerLink;
 use crate::mcp::{Peer, Reply, error};
-use crate::telemetry::{Inbound, Span};
+use crate::telemetry::{InboundRequest, Span};
 
-impl Link {
+impl ServerLink {
     pub(super) fn delivery(&self, call: &Call, peer: &Peer) -> Delivery {
         Delivery {
             headers: self.upstream.forwarded(peer).unwrap_or_default(),
@@ -47,7 +47,7 @@ impl Gate {
         round.continues = Some(first);
         let span = Span::inbound(
             &self.redactor,
-            Inbound { method: call.method(), target: Some(call.target()), ..Inbound::default() },
+            InboundRequest { method: call.method(), target: Some(call.target()), ..InboundRequest::default() },
         );
         let code =
             self.rejudge(round, &span).await.err().map(|refused| refused.code.map_or("denied", |it| it.as_str()));

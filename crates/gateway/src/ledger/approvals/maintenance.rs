@@ -1,12 +1,12 @@
 //! What happens to approvals without a person: they are announced, expire and are forgotten.
 
 use jiff::{SignedDuration, Timestamp};
-use toolgate_core::approval::{Approval, State};
+use toolgate_core::approval::{Approval, ApprovalState};
 use toolgate_core::call::CallId;
-use toolgate_core::policy::state::{ClockSteps, is_ahead, moved_back};
+use toolgate_core::policy::state::{ClockTracker, is_ahead, moved_back};
 use toolgate_store::{Entry, StateChange, Unavailable};
 
-use super::{APPROVAL, Table, lapse, row, stands_rejected};
+use super::{APPROVAL, ApprovalTable, lapse, row, stands_rejected};
 use crate::ledger::Ledger;
 use crate::ledger::replica::LockKey;
 
@@ -57,7 +57,7 @@ impl Ledger {
         let now = self.now();
         let has_expired = |approval: &Approval| approval.ended.is_none() && now >= approval.expiry();
         let is_behind = |approval: &Approval| countdown_start(approval).is_some_and(|start| is_ahead(start, now));
-        let is_tidy = |table: &Table| {
+        let is_tidy = |table: &ApprovalTable| {
             !table.all.values().any(|approval| has_expired(approval) || is_behind(approval))
                 && table.surplus(now).is_empty()
         };
@@ -73,7 +73,7 @@ impl Ledger {
                 }
             }
             for approval in table.all.values_mut().filter(|approval| has_expired(approval)) {
-                lapse(approval, State::Expired, now, &mut entry, &self.redactor);
+                lapse(approval, ApprovalState::Expired, now, &mut entry, &self.redactor);
             }
             for id in table.surplus(now) {
                 table.all.remove(&id);
@@ -95,7 +95,7 @@ fn countdown_start(approval: &Approval) -> Option<Timestamp> {
 }
 
 /// Moves the end of that time back with the clock, and says whether it did.
-fn follow_clock(approval: &mut Approval, clock: &mut ClockSteps, now: Timestamp) -> bool {
+fn follow_clock(approval: &mut Approval, clock: &mut ClockTracker, now: Timestamp) -> bool {
     let Some(correction) = countdown_start(approval).and_then(|start| clock.correction(start, now)) else {
         return false;
     };
@@ -109,7 +109,7 @@ fn follow_clock(approval: &mut Approval, clock: &mut ClockSteps, now: Timestamp)
     true
 }
 
-impl Table {
+impl ApprovalTable {
     fn surplus(&self, now: Timestamp) -> Vec<CallId> {
         let mut closed: Vec<_> = self.all.values().filter(|approval| approval.ended.is_some()).collect();
         // A rejection that still stands is the last to go.

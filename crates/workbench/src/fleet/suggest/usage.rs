@@ -1,4 +1,4 @@
-//! One pass over the journal, into what each party usually does.
+//! Collects what each party usually does, in one pass over the journal.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -7,26 +7,26 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 use toolgate_core::call::{Caller, Code, Decision, DecisionRecord, Effect, JournalRecord, Outcome, RequestRecord};
-use toolgate_core::catalog::{Action, Kind};
+use toolgate_core::catalog::{Action, ActionKind};
 use toolgate_core::json::Json;
 use toolgate_core::policy::{Facts, Rulebook, Run, Shaped};
 use toolgate_core::redact::MARK;
 
-use super::arguments::{Arguments, loose_path};
-use super::scopes::{Scopes, is_broad};
-use crate::fleet::approvals::{Approvals, HeldKind};
-use crate::fleet::journal::{InFlight, Reading, Selection};
+use super::arguments::{ObservedArguments, loose_path};
+use super::scopes::{ScopeSet, is_broad};
+use crate::fleet::approvals::{ApprovalHistory, HeldKind};
+use crate::fleet::journal::{InFlight, JournalVisitor, Selection};
 use crate::fleet::labels::RunLabels;
-use crate::fleet::replay::Lost;
+use crate::fleet::replay::MissingArguments;
 use crate::recorded;
 
 const MAX_BYTES: usize = 64 << 20;
 const MAX_SAMPLE_BYTES: usize = 1024;
 const MAX_FORBIDDEN_SAMPLES: usize = 20;
 
-/// Why calls are drafted from, or set apart.
+/// Whether calls are usual, and so are drafted from, or why they are set apart for review.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
+pub enum CallCategory {
     Usual,
     RareWrite,
     Tainted,
@@ -36,33 +36,35 @@ pub enum Standing {
     Approved(HeldKind),
 }
 
+/// An agent or a user, as a Cedar type and id.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Principal {
     pub type_name: &'static str,
     pub id: String,
 }
 
-/// What one party did with one action.
+/// The resources and arguments with which one party used one action.
 #[derive(Clone)]
-pub struct Habit {
+pub struct ActionUsage {
     pub action: Arc<Action>,
     pub writes: bool,
     pub span: (Timestamp, Timestamp),
-    pub scopes: Scopes,
-    pub arguments: Arguments,
+    pub scopes: ScopeSet,
+    pub arguments: ObservedArguments,
 }
 
-/// A call that is small and whole enough to become a test vector.
-pub struct Sample {
+/// A recorded call that is small and complete enough to become a test vector.
+pub struct SampleCall {
     pub caller: Arc<Caller>,
     pub action: String,
     pub arguments: Json,
     pub bytes: usize,
 }
 
-/// Each call is in one of the counts after `calls`, but for `folded`.
+/// The number of calls in each category.
+/// Each call is in exactly one of the counts after `calls`, not counting `folded`.
 #[derive(Debug, Default, Serialize)]
-pub struct Tallies {
+pub struct CategoryCounts {
     pub calls: u64,
     pub usual: u64,
     pub tainted: u64,
@@ -78,39 +80,42 @@ pub struct Tallies {
     pub folded: u64,
 }
 
+/// Everything that was collected from the journal to draft permits from.
 #[derive(Default)]
-pub struct Findings {
-    pub tallies: Tallies,
-    /// By standing, party and action id.
-    pub habits: BTreeMap<(Standing, Principal, String), Habit>,
+pub struct FleetUsage {
+    pub tallies: CategoryCounts,
+    /// By category, party and action id.
+    pub usages: BTreeMap<(CallCategory, Principal, String), ActionUsage>,
     /// The groups that each party was in for all of its calls.
     pub groups: BTreeMap<Principal, BTreeSet<String>>,
     /// One for each set of forbids.
-    pub forbidden: BTreeMap<Vec<String>, Rc<Sample>>,
+    pub forbidden: BTreeMap<Vec<String>, Rc<SampleCall>>,
     /// By action id, the arguments whose paths no rule can hold until they are bound.
     pub loose: BTreeSet<(String, String)>,
-    pub(in crate::fleet) approvals: Approvals,
+    pub(in crate::fleet) approvals: ApprovalHistory,
     bytes: usize,
 }
 
-struct Observed {
+/// A decided call that is counted once its outcome is known.
+struct ObservedCall {
     shaped: Shaped,
-    lost: Lost,
+    lost: MissingArguments,
     time: Timestamp,
-    standing: Standing,
+    category: CallCategory,
 }
 
-pub struct Evidence<'a> {
+/// Reads the journal, and collects what each party did with each action.
+pub struct UsageCollector<'a> {
     present: &'a Rulebook,
     /// Only the policies that the draft keeps.
     limits: &'a Rulebook,
     selection: &'a Selection,
     labels: RunLabels,
-    in_flight: InFlight<Observed>,
-    findings: Findings,
+    in_flight: InFlight<ObservedCall>,
+    findings: FleetUsage,
 }
 
-impl<'a> Evidence<'a> {
+impl<'a> UsageCollector<'a> {
     pub fn new(present: &'a Rulebook, limits: &'a Rulebook, selection: &'a Selection) -> Self {
         Self {
             present,
@@ -118,24 +123,24 @@ impl<'a> Evidence<'a> {
             selection,
             labels: RunLabels::default(),
             in_flight: InFlight::default(),
-            findings: Findings::default(),
+            findings: FleetUsage::default(),
         }
     }
 
-    pub fn finish(mut self) -> Findings {
+    pub fn finish(mut self) -> FleetUsage {
         self.in_flight.into_values().for_each(|observed| self.findings.count(&observed));
         self.findings
     }
 
     /// Gives nothing for a call that is left out.
-    fn standing(
+    fn category(
         &mut self,
         request: &RequestRecord,
         decision: &DecisionRecord,
         shaped: &Shaped,
-        lost: &Lost,
-    ) -> Option<Standing> {
-        let Findings { tallies, forbidden, loose, .. } = &mut self.findings;
+        lost: &MissingArguments,
+    ) -> Option<CallCategory> {
+        let FleetUsage { tallies, forbidden, loose, .. } = &mut self.findings;
         let held = self.labels.of(&request.about.run);
         let labels =
             [("sensitive", held.sensitive), ("untrusted", held.untrusted)].into_iter().filter(|(_, is_held)| *is_held);
@@ -149,7 +154,7 @@ impl<'a> Evidence<'a> {
         if was_forbidden || approved.causes.iter().any(|cause| cause.refusal.code == Code::Forbidden) {
             tallies.forbidden += 1;
             if forbidden.len() < MAX_FORBIDDEN_SAMPLES && !forbidden.contains_key(&approved.policies) {
-                forbidden.extend(Sample::of(shaped, lost).map(|sample| (approved.policies, sample)));
+                forbidden.extend(SampleCall::of(shaped, lost).map(|sample| (approved.policies, sample)));
             }
             return None;
         }
@@ -172,35 +177,35 @@ impl<'a> Evidence<'a> {
             return None;
         }
         Some(if resources().any(|resource| resource.as_path().is_some_and(is_broad)) {
-            Standing::Broad
+            CallCategory::Broad
         } else if !decision.went_ahead() {
-            Standing::Refused
+            CallCategory::Refused
         } else if held.untrusted || self.labels.lost > 0 {
-            Standing::Tainted
+            CallCategory::Tainted
         } else {
-            Standing::Usual
+            CallCategory::Usual
         })
     }
 }
 
-impl Reading for Evidence<'_> {
+impl JournalVisitor for UsageCollector<'_> {
     fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) {
         if self.selection.holds(request) {
             self.findings.tallies.calls += 1;
             let mut shaped = recorded::shape(self.limits, request, decision);
             // Its read may only have lacked the permit that is being drafted.
             shaped.faults.retain(|fault| fault.code != Code::PrecheckFailed);
-            let lost = Lost::of(request, &shaped);
-            lost.mend(&mut shaped, request, decision);
+            let lost = MissingArguments::of(request, &shaped);
+            lost.fill_from_record(&mut shaped, request, decision);
             if let Some(kind) = self.findings.approvals.decided(request, decision) {
-                self.findings.learn(&shaped, &lost, request.time, &Standing::Approved(kind));
+                self.findings.learn(&shaped, &lost, request.time, &CallCategory::Approved(kind));
             }
-            let standing = self.standing(request, decision, &shaped, &lost);
+            let category = self.category(request, decision, &shaped, &lost);
             // The config may have been given its labels since.
             for action in shaped.judged().filter_map(|part| part.action.as_ref()).filter(|_| decision.went_ahead()) {
                 self.labels.add(&request.about.run, &action.labels);
             }
-            let ended = match standing.map(|standing| Observed { shaped, lost, time: request.time, standing }) {
+            let ended = match category.map(|category| ObservedCall { shaped, lost, time: request.time, category }) {
                 Some(observed) if decision.went_ahead() => self.in_flight.insert(request, observed),
                 other => Vec::from_iter(other),
             };
@@ -216,31 +221,31 @@ impl Reading for Evidence<'_> {
             && let Some(mut observed) = self.in_flight.remove(executed.about.call)
         {
             // The server's refusal may be all that stopped it.
-            if executed.detail.outcome == Outcome::ToolError && observed.standing == Standing::Usual {
-                observed.standing = Standing::Failed;
+            if executed.detail.outcome == Outcome::ToolError && observed.category == CallCategory::Usual {
+                observed.category = CallCategory::Failed;
             }
             self.findings.count(&observed);
         }
     }
 }
 
-impl Findings {
-    fn count(&mut self, Observed { shaped, lost, time, standing }: &Observed) {
+impl FleetUsage {
+    fn count(&mut self, ObservedCall { shaped, lost, time, category }: &ObservedCall) {
         let tallies = &mut self.tallies;
-        *match standing {
-            Standing::Tainted => &mut tallies.tainted,
-            Standing::Refused => &mut tallies.refused,
-            Standing::Failed => &mut tallies.failed,
-            Standing::Broad => &mut tallies.broad,
+        *match category {
+            CallCategory::Tainted => &mut tallies.tainted,
+            CallCategory::Refused => &mut tallies.refused,
+            CallCategory::Failed => &mut tallies.failed,
+            CallCategory::Broad => &mut tallies.broad,
             _ => &mut tallies.usual,
         } += 1;
-        let found_room = self.learn(shaped, lost, *time, standing);
+        let found_room = self.learn(shaped, lost, *time, category);
         self.tallies.folded += u64::from(!found_room);
     }
 
     /// Says whether there was room for all of it.
-    fn learn(&mut self, shaped: &Shaped, lost: &Lost, time: Timestamp, standing: &Standing) -> bool {
-        let (caller, sample) = (&shaped.caller, Sample::of(shaped, lost));
+    fn learn(&mut self, shaped: &Shaped, lost: &MissingArguments, time: Timestamp, category: &CallCategory) -> bool {
+        let (caller, sample) = (&shaped.caller, SampleCall::of(shaped, lost));
         let parties =
             caller.agents().map(|agent| ("Agent", agent)).chain(caller.user.iter().map(|user| ("User", user)));
         let mut found_room = true;
@@ -248,30 +253,30 @@ impl Findings {
             let principal = Principal { type_name, id: party.id.clone() };
             for part in shaped.judged().filter(|part| part.alias_words.is_empty()) {
                 let Some(action) = &part.action else { continue };
-                let key = (standing.clone(), principal.clone(), action.id.clone());
+                let key = (category.clone(), principal.clone(), action.id.clone());
                 // What is set apart must not use up the room of what is usual.
-                if self.bytes >= if *standing == Standing::Usual { MAX_BYTES } else { MAX_BYTES / 2 } {
+                if self.bytes >= if *category == CallCategory::Usual { MAX_BYTES } else { MAX_BYTES / 2 } {
                     found_room = false;
                     continue;
                 }
                 let groups =
                     self.groups.entry(principal.clone()).or_insert_with(|| party.groups.iter().cloned().collect());
                 groups.retain(|group| party.groups.contains(group));
-                let habit = self.habits.entry(key).or_insert_with(|| {
+                let usage = self.usages.entry(key).or_insert_with(|| {
                     self.bytes += 2048 + party.id.len();
-                    Habit {
+                    ActionUsage {
                         action: action.clone(),
                         writes: false,
                         span: (time, time),
-                        scopes: Scopes::default(),
-                        arguments: Arguments::default(),
+                        scopes: ScopeSet::default(),
+                        arguments: ObservedArguments::default(),
                     }
                 });
-                habit.writes |= part.effect != Effect::Read;
-                habit.span = (habit.span.0.min(time), habit.span.1.max(time));
-                self.bytes += habit.arguments.add(action, &part.arguments, |name| lost.covers(name));
+                usage.writes |= part.effect != Effect::Read;
+                usage.span = (usage.span.0.min(time), usage.span.1.max(time));
+                self.bytes += usage.arguments.add(action, &part.arguments, |name| lost.covers(name));
                 for resource in part.resources.iter().filter(|resource| !part.is_path_of_uri(resource)) {
-                    let grown = habit.scopes.add(resource, sample.as_ref());
+                    let grown = usage.scopes.add(resource, sample.as_ref());
                     self.bytes += grown.unwrap_or(0);
                     found_room &= grown.is_some();
                 }
@@ -281,16 +286,16 @@ impl Findings {
     }
 }
 
-impl Sample {
-    fn of(shaped: &Shaped, lost: &Lost) -> Option<Rc<Self>> {
+impl SampleCall {
+    fn of(shaped: &Shaped, lost: &MissingArguments) -> Option<Rc<Self>> {
         let action = shaped.action.as_ref().filter(|_| lost.is_empty() && shaped.size <= MAX_SAMPLE_BYTES)?;
         let naming = |key: &str| {
             Some(Json::Object(vec![(key.to_owned(), Json::String(shaped.resources.first()?.id().to_owned()))]))
         };
         let arguments = match action.kind {
-            Kind::Resources => naming("uri")?,
-            Kind::Prompts => naming("name")?,
-            Kind::Tool => shaped.arguments.clone(),
+            ActionKind::Resources => naming("uri")?,
+            ActionKind::Prompts => naming("name")?,
+            ActionKind::Tool => shaped.arguments.clone(),
         };
         Some(Rc::new(Self {
             caller: shaped.caller.clone(),

@@ -2,16 +2,16 @@
 
 use std::collections::HashMap;
 
-/// The amounts that owners hold. An owner is an agent with its user, named as by `Caller::own_run`, so sub-agents
-/// and named runs count for the agent that made them.
+/// How much of a bounded pool each owner holds. An owner is an agent with its user, named as by
+/// `Caller::own_run`, so sub-agents and named runs count for the agent that made them.
 #[derive(Debug, Default)]
-pub struct Holdings {
+pub struct PoolUsage {
     total: usize,
     by_agent: HashMap<String, usize>,
     by_owner: HashMap<String, usize>,
 }
 
-impl Holdings {
+impl PoolUsage {
     pub fn add(&mut self, owner: &str, amount: usize) {
         self.change(owner, |held| held.saturating_add(amount));
     }

@@ -1,15 +1,17 @@
-//! One text of a harness's config, with each harness's own way of naming variables.
+//! Strings in a harness's config, and each harness's syntax for variables in them.
 
 use std::path::Path;
 
 use super::Harness;
 
+/// A string from a harness's config, split into text, variables and secrets.
 /// It may hold a secret, so it has no `Debug`.
 #[derive(Clone, Default)]
-pub struct Phrase(pub(super) Vec<Piece>);
+pub struct SettingTemplate(pub(super) Vec<TemplatePart>);
 
+/// One part of a template.
 #[derive(Clone)]
-pub(super) enum Piece {
+pub(super) enum TemplatePart {
     Text(String),
     Variable(String),
     /// Text that is written as a variable, and is known only for as long as `init` runs.
@@ -19,26 +21,27 @@ pub(super) enum Piece {
     },
 }
 
+/// One harness's syntax for variables, with the folders that its built-in variables stand for.
 pub(super) struct Dialect<'a> {
     pub harness: Harness,
     pub workspace: &'a Path,
     pub plugin_root: &'a Path,
 }
 
-impl Phrase {
+impl SettingTemplate {
     pub fn literal(text: impl Into<String>) -> Self {
-        Self(vec![Piece::Text(text.into())])
+        Self(vec![TemplatePart::Text(text.into())])
     }
 
     pub(super) fn variable(name: &str) -> Result<Self, String> {
-        if is_name(name) { Ok(Self(vec![Piece::Variable(name.to_owned())])) } else { Err(BAD_NAME.to_owned()) }
+        if is_name(name) { Ok(Self(vec![TemplatePart::Variable(name.to_owned())])) } else { Err(BAD_NAME.to_owned()) }
     }
 
     pub(super) fn append(&mut self, other: Self) {
         for piece in other.0 {
             match (self.0.last_mut(), piece) {
-                (Some(Piece::Text(last)), Piece::Text(text)) => last.push_str(&text),
-                (_, Piece::Text(text)) if text.is_empty() => {}
+                (Some(TemplatePart::Text(last)), TemplatePart::Text(text)) => last.push_str(&text),
+                (_, TemplatePart::Text(text)) if text.is_empty() => {}
                 (_, piece) => self.0.push(piece),
             }
         }
@@ -55,19 +58,19 @@ impl Phrase {
     }
 
     fn render(&self, reveal: bool) -> String {
-        let piece = |piece: &Piece| match piece {
-            Piece::Text(text) => text.replace("${", "$${"),
-            Piece::Secret { value, .. } if reveal => value.replace("${", "$${"),
-            Piece::Variable(name) | Piece::Secret { variable: name, .. } => format!("${{{name}}}"),
+        let piece = |piece: &TemplatePart| match piece {
+            TemplatePart::Text(text) => text.replace("${", "$${"),
+            TemplatePart::Secret { value, .. } if reveal => value.replace("${", "$${"),
+            TemplatePart::Variable(name) | TemplatePart::Secret { variable: name, .. } => format!("${{{name}}}"),
         };
         self.0.iter().map(piece).collect()
     }
 
     /// The text, if it needs no variable but `HOME`.
     pub fn plain(&self) -> Option<String> {
-        let piece = |piece: &Piece| match piece {
-            Piece::Text(text) => Some(text.clone()),
-            Piece::Variable(name) if name == "HOME" => std::env::var(name).ok(),
+        let piece = |piece: &TemplatePart| match piece {
+            TemplatePart::Text(text) => Some(text.clone()),
+            TemplatePart::Variable(name) if name == "HOME" => std::env::var(name).ok(),
             _ => None,
         };
         self.0.iter().map(piece).collect()
@@ -89,13 +92,13 @@ pub(super) fn as_variable_name(text: &str) -> String {
 
 impl Dialect<'_> {
     /// `is_left` names the variables that the harness would leave for the server itself to expand.
-    pub fn read(&self, text: &str, is_left: &dyn Fn(&str) -> bool) -> Result<Phrase, String> {
+    pub fn read(&self, text: &str, is_left: &dyn Fn(&str) -> bool) -> Result<SettingTemplate, String> {
         if matches!(self.harness, Harness::ClaudeDesktop | Harness::Codex) {
-            return Ok(Phrase::literal(text));
+            return Ok(SettingTemplate::literal(text));
         }
         let mut parts = text.split('$');
-        let mut phrase = Phrase::default();
-        phrase.append(Phrase::literal(parts.next().unwrap_or_default()));
+        let mut phrase = SettingTemplate::default();
+        phrase.append(SettingTemplate::literal(parts.next().unwrap_or_default()));
         for part in parts {
             let reference = match part.strip_prefix('{') {
                 Some(braced) => braced.split_once('}'),
@@ -108,31 +111,31 @@ impl Dialect<'_> {
             match reference.map(|(inner, rest)| Ok::<_, String>((self.expand(inner)?, rest))).transpose()? {
                 Some((Some(expanded), rest)) => {
                     phrase.append(expanded);
-                    phrase.append(Phrase::literal(rest));
+                    phrase.append(SettingTemplate::literal(rest));
                 }
-                _ => phrase.append(Phrase::literal(format!("${part}"))),
+                _ => phrase.append(SettingTemplate::literal(format!("${part}"))),
             }
         }
         Ok(phrase)
     }
 
     /// What stands for `${inner}`, unless that is mere text.
-    fn expand(&self, inner: &str) -> Result<Option<Phrase>, String> {
-        let path = |path: &std::ffi::OsStr| Phrase::literal(path.to_string_lossy());
+    fn expand(&self, inner: &str) -> Result<Option<SettingTemplate>, String> {
+        let path = |path: &std::ffi::OsStr| SettingTemplate::literal(path.to_string_lossy());
         Ok(Some(match (inner, inner.split_once(':')) {
             ("workspaceFolder" | "workspaceRoot" | "workspacePath" | "cwd" | "CLAUDE_PROJECT_DIR", _) => {
                 path(self.workspace.as_os_str())
             }
             ("CLAUDE_PLUGIN_ROOT" | "extensionPath", _) => path(self.plugin_root.as_os_str()),
             _ if inner.starts_with("user_config.") => {
-                Phrase::variable(&as_variable_name(inner.trim_start_matches("user_config.")))?
+                SettingTemplate::variable(&as_variable_name(inner.trim_start_matches("user_config.")))?
             }
             ("PWD", _) => path(self.workspace.as_os_str()),
             ("workspaceFolderBasename", _) => path(self.workspace.file_name().unwrap_or_default()),
-            ("pathSeparator" | "/", _) => Phrase::literal("/"),
-            ("userHome", _) => Phrase::variable("HOME")?,
-            (_, Some(("env", name))) => Phrase::variable(name)?,
-            (_, Some(("input", id))) => Phrase::variable(&as_variable_name(id))?,
+            ("pathSeparator" | "/", _) => SettingTemplate::literal("/"),
+            ("userHome", _) => SettingTemplate::variable("HOME")?,
+            (_, Some(("env", name))) => SettingTemplate::variable(name)?,
+            (_, Some(("input", id))) => SettingTemplate::variable(&as_variable_name(id))?,
             (_, Some((kind @ ("command" | "config" | "workspaceFolder"), _))) => {
                 return Err(format!("it uses `${{{kind}:…}}`, which only the editor can fill in"));
             }
@@ -140,10 +143,10 @@ impl Dialect<'_> {
             (_, Some((name, default))) if is_name(name) && default.starts_with('-') => match name {
                 "CLAUDE_PROJECT_DIR" | "PWD" => path(self.workspace.as_os_str()),
                 "CLAUDE_PLUGIN_ROOT" => path(self.plugin_root.as_os_str()),
-                _ if std::env::var_os(name).is_some() => Phrase::variable(name)?,
-                _ => Phrase::literal(default.get(1..).unwrap_or_default()),
+                _ if std::env::var_os(name).is_some() => SettingTemplate::variable(name)?,
+                _ => SettingTemplate::literal(default.get(1..).unwrap_or_default()),
             },
-            (name, _) if is_name(name) => Phrase::variable(name)?,
+            (name, _) if is_name(name) => SettingTemplate::variable(name)?,
             _ => return Ok(None),
         }))
     }

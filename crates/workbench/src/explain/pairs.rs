@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use toolgate_core::cedar::{Entity, Evaluator, Expr, ExprKind, SlotEnv, Value, Var};
 use toolgate_core::policy::rules::{CALLED_SERVER, POSSIBLE_GROUPS, Rule};
-use toolgate_core::policy::{Facts, Pair, Shaped};
+use toolgate_core::policy::{Facts, RequestPair, Shaped};
 use toolgate_core::redact::Redactor;
 
-use crate::condition::{self, Shape};
-use crate::{Cited, Project};
+use crate::condition::{self, ConditionNode};
+use crate::{PolicyLocation, Project};
 
 const NEAREST: usize = 3;
 
+/// The rules that permit or forbid a call for one party and one resource.
 #[derive(Debug, Serialize)]
-pub struct Ground {
+pub struct PairExplanation {
     pub party: String,
     /// Set when the call is judged in parts, as a shell command is.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -22,43 +23,45 @@ pub struct Ground {
     pub resource: String,
     /// The folder in the call, when the resource is a path that the call reaches through it.
     pub inside: Option<String>,
-    pub permitted_by: Vec<Examined>,
-    pub forbidden_by: Vec<Examined>,
+    pub permitted_by: Vec<ExplainedRule>,
+    pub forbidden_by: Vec<ExplainedRule>,
     /// Rules that could not be evaluated. Each denies the call.
-    pub broken: Vec<Examined>,
+    pub broken: Vec<ExplainedRule>,
     /// When no permit applies, those that come closest.
-    pub nearest_permits: Vec<Examined>,
+    pub nearest_permits: Vec<ExplainedRule>,
 }
 
+/// A rule, with the reasons why it did or did not apply.
 #[derive(Debug, Serialize)]
-pub struct Examined {
+pub struct ExplainedRule {
     #[serde(flatten)]
-    pub cited: Cited,
+    pub cited: PolicyLocation,
     pub reason: Option<String>,
     /// The tests that settled whether it applies.
-    pub conditions: Vec<Condition>,
+    pub conditions: Vec<EvaluatedTest>,
     pub error: Option<String>,
 }
 
+/// One test of a rule's conditions, with its value for the call.
 #[derive(Debug, Serialize)]
-pub struct Condition {
+pub struct EvaluatedTest {
     pub text: String,
     pub value: bool,
     /// The values that it read, by expression.
     pub reads: BTreeMap<String, String>,
 }
 
-pub(super) fn of(project: &Project, shaped: &Shaped, facts: &Facts<'_>) -> Vec<Ground> {
+pub(super) fn of(project: &Project, shaped: &Shaped, facts: &Facts<'_>) -> Vec<PairExplanation> {
     shaped.judged().flat_map(|part| of_part(project, part, facts, !shaped.parts.is_empty())).collect()
 }
 
-fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: bool) -> Vec<Ground> {
+fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: bool) -> Vec<PairExplanation> {
     let rulebook = &project.rulebook;
     let action = shaped.action.as_ref().and_then(|action| rulebook.directory().action(action, shaped.effect));
-    let Some((action, hearing)) = action.zip(rulebook.hearing(shaped, facts)) else { return Vec::new() };
-    let context = hearing.context(facts.approved);
-    let grounds = hearing.pairs.iter().filter_map(|pair| {
-        let mut ground = Ground {
+    let Some((action, evaluation)) = action.zip(rulebook.evaluation(shaped, facts)) else { return Vec::new() };
+    let context = evaluation.context(facts.approved);
+    let grounds = evaluation.pairs.iter().filter_map(|pair| {
+        let mut ground = PairExplanation {
             party: pair.party.uid().to_string(),
             action: shaped.action.as_ref().filter(|_| names_action).map(|action| action.id.clone()),
             resource: pair.resource.uid().to_string(),
@@ -70,7 +73,7 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
         };
         let examine_all =
             |evaluator: &Evaluator<'_>| pair.rules.iter().map(|rule| examine(rule, evaluator, project)).collect();
-        let examined: Vec<_> = hearing.evaluating(pair, &context, examine_all).unwrap_or_default();
+        let examined: Vec<_> = evaluation.evaluating(pair, &context, examine_all).unwrap_or_default();
         for (rule, (applies, examined)) in pair.rules.iter().zip(examined) {
             match (applies, rule.is_forbid()) {
                 (None, _) => ground.broken.push(examined),
@@ -98,12 +101,12 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
     grounds.collect()
 }
 
-fn examine(rule: &Rule, evaluator: &Evaluator<'_>, project: &Project) -> (Option<bool>, Examined) {
+fn examine(rule: &Rule, evaluator: &Evaluator<'_>, project: &Project) -> (Option<bool>, ExplainedRule) {
     let applies = rule.holds(evaluator);
     let conditions =
         rule.conditions.as_ref().and_then(|conditions| settle(conditions, evaluator, project.rulebook.redactor()));
-    let examined = Examined {
-        cited: Cited::of(rule, &project.sources),
+    let examined = ExplainedRule {
+        cited: PolicyLocation::of(rule, &project.sources),
         reason: rule.reason.clone(),
         conditions: conditions.map(|(_, tests)| tests).unwrap_or_default(),
         error: applies.as_ref().err().map(|error| project.rulebook.redactor().excerpt(&error.to_string())),
@@ -112,22 +115,22 @@ fn examine(rule: &Rule, evaluator: &Evaluator<'_>, project: &Project) -> (Option
 }
 
 /// An expression's value, and the tests that it has that value because of.
-fn settle(expression: &Expr, evaluator: &Evaluator<'_>, redactor: &Redactor) -> Option<(bool, Vec<Condition>)> {
+fn settle(expression: &Expr, evaluator: &Evaluator<'_>, redactor: &Redactor) -> Option<(bool, Vec<EvaluatedTest>)> {
     let value_of = |part: &Expr| evaluator.interpret(part, &SlotEnv::new()).ok();
     match condition::shape(expression) {
-        Shape::Not(inner) => settle(inner, evaluator, redactor).map(|(value, tests)| (!value, tests)),
-        Shape::Joined(sides, settling) => {
+        ConditionNode::Not(inner) => settle(inner, evaluator, redactor).map(|(value, tests)| (!value, tests)),
+        ConditionNode::Joined(sides, settling) => {
             let mut sides: Vec<_> = sides.into_iter().filter_map(|side| settle(side, evaluator, redactor)).collect();
             let value = if sides.iter().any(|(value, _)| *value == settling) { settling } else { !settling };
             sides.retain(|(side, _)| *side == value);
             (!sides.is_empty()).then(|| (value, sides.into_iter().flat_map(|(_, tests)| tests).collect()))
         }
-        Shape::Test => {
+        ConditionNode::Test => {
             let value = value_of(expression)? == Value::from(true);
             let reads = operands(expression).into_iter().filter(|operand| !std::ptr::eq(*operand, expression));
             let reads =
                 reads.filter_map(|read| Some((operand_text(read), redactor.excerpt(&value_of(read)?.to_string()))));
-            Some((value, vec![Condition { text: condition::text(expression), value, reads: reads.collect() }]))
+            Some((value, vec![EvaluatedTest { text: condition::text(expression), value, reads: reads.collect() }]))
         }
     }
 }
@@ -162,7 +165,7 @@ fn operand_text(operand: &Expr) -> String {
 }
 
 /// The permits whose scope misses in the fewest parts, and among those the one for the closest resource.
-fn out_of_scope(project: &Project, pair: &Pair<'_>, action: &Entity) -> Vec<Examined> {
+fn out_of_scope(project: &Project, pair: &RequestPair<'_>, action: &Entity) -> Vec<ExplainedRule> {
     let fits =
         |rule: &Rule| [rule.fits_principal(&pair.party), rule.fits_action(action), rule.fits_resource(&pair.resource)];
     let misses = |rule: &Rule| fits(rule).into_iter().filter(|fits| !fits).count();
@@ -184,13 +187,13 @@ fn out_of_scope(project: &Project, pair: &Pair<'_>, action: &Entity) -> Vec<Exam
             (rule.policy.resource_constraint().to_string(), "resource", pair.resource.uid()),
         ];
         let missed = parts.into_iter().zip(fits(rule)).filter(|(_, fits)| !fits);
-        let conditions = missed.map(|((text, name, uid), value)| Condition {
+        let conditions = missed.map(|((text, name, uid), value)| EvaluatedTest {
             text,
             value,
             reads: [(name.to_owned(), uid.to_string())].into(),
         });
-        Examined {
-            cited: Cited::of(rule, &project.sources),
+        ExplainedRule {
+            cited: PolicyLocation::of(rule, &project.sources),
             reason: rule.reason.clone(),
             conditions: conditions.collect(),
             error: None,

@@ -1,4 +1,4 @@
-//! Whose word counts.
+//! Who may approve a held call, and which of the approvals given count.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU8;
@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Approval;
-use super::user_claims::{Comparison, UserClaims};
-use super::webauthn::Signed;
+use super::user_claims::{IdentityMatch, UserClaims};
+use super::webauthn::SignedAssertion;
 use crate::call::Effect;
 use crate::config::{ADMIN, Approvers, Config, Role};
 use crate::text::fold_case;
@@ -26,16 +26,17 @@ pub struct Person {
     pub claims: Option<UserClaims>,
 }
 
+/// One person's approval of a held call.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Given {
+pub struct GivenApproval {
     pub person: Person,
     pub time: Timestamp,
-    pub signed: Option<Signed>,
+    pub signed: Option<SignedAssertion>,
 }
 
 /// What it takes to approve a call.
 #[derive(Debug, Serialize)]
-pub struct Needs {
+pub struct ApprovalRequirements {
     pub count: u8,
     pub passkey: bool,
     /// The name that must be typed.
@@ -65,9 +66,9 @@ impl Approval {
         tools.into_iter().map(|tool| config.approvers_of(&self.subject.server, tool)).collect()
     }
 
-    pub fn needs(&self, config: &Config) -> Needs {
+    pub fn needs(&self, config: &Config) -> ApprovalRequirements {
         let rules = self.rules(config);
-        Needs {
+        ApprovalRequirements {
             count: rules.iter().filter_map(|rule| rule.count).max().map_or(1, NonZeroU8::get),
             passkey: rules.iter().any(|rule| rule.passkey == Some(true)),
             confirm: (self.effect == Effect::Irreversible).then(|| self.subject.tool.clone()),
@@ -103,16 +104,16 @@ impl Approval {
     fn bars_as_own_user(&self, person: &Person) -> Option<String> {
         let (user, name) = (self.subject.user.as_deref()?, &person.name);
         let comparison = match (&self.user_claims, &person.claims) {
-            _ if fold_case(user) == fold_case(name) => Comparison::Same,
+            _ if fold_case(user) == fold_case(name) => IdentityMatch::Same,
             (Some(of_user), Some(of_person)) => of_user.compare(of_person),
             (Some(of_user), None) => of_user.compare_name(name),
             (None, Some(of_person)) => of_person.compare_name(user),
-            (None, None) => Comparison::Different,
+            (None, None) => IdentityMatch::Different,
         };
         match comparison {
-            Comparison::Different => None,
-            Comparison::Same => Some(format!("the agent acts for `{name}`, so someone else must approve")),
-            Comparison::Unknown => Some(format!(
+            IdentityMatch::Different => None,
+            IdentityMatch::Same => Some(format!("the agent acts for `{name}`, so someone else must approve")),
+            IdentityMatch::Unknown => Some(format!(
                 "whether `{name}` is the agent's user `{user}` cannot be told, and `not_own_user` needs that: \
                  both must come with one claim, such as `oid` or `email` (see `admin.oidc.scopes`)"
             )),
@@ -120,13 +121,13 @@ impl Approval {
     }
 
     /// The approvals that count under this config. Signatures are checked again, so a stored one is not taken on trust.
-    pub fn counted(&self, config: &Config) -> Vec<&Given> {
+    pub fn counted(&self, config: &Config) -> Vec<&GivenApproval> {
         if self.given.is_empty() {
             return Vec::new();
         }
         let digest = self.needs(config).passkey.then(|| self.digest());
         let mut keys = BTreeSet::new();
-        let counts = |given: &&Given| {
+        let counts = |given: &&GivenApproval| {
             let person = given.person.now(config);
             let is_signed = |digest: &[u8; 32]| {
                 given.signed.as_ref().is_some_and(|signed| {
