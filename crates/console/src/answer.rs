@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use toolgate_store::Unavailable;
 
 /// The result of an admin API route: a JSON body, or an error.
-pub type ApiResult = Result<Json<Value>, ApiError>;
+pub(crate) type ApiResult = Result<Json<Value>, ApiError>;
 
 /// An error response of the admin API: a status, and a body of the form `{"error": …}`.
-pub struct ApiError(pub StatusCode, pub String);
+pub(crate) struct ApiError(pub StatusCode, pub String);
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
@@ -41,10 +41,10 @@ impl From<QueryRejection> for ApiError {
 /// The `limit` parameter of a listing: 100 unless the query gives one, and never above `MOST`.
 #[derive(Default, Clone, Copy, Deserialize)]
 #[serde(transparent)]
-pub struct Limit<const MOST: usize>(Option<usize>);
+pub(crate) struct Limit<const MOST: usize>(Option<usize>);
 
 impl<const MOST: usize> Limit<MOST> {
-    pub fn get(self) -> usize {
+    pub(crate) fn get(self) -> usize {
         self.0.unwrap_or(100).min(MOST)
     }
 }
@@ -52,6 +52,6 @@ impl<const MOST: usize> Limit<MOST> {
 /// The body of a request that takes only the operator's reason.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ReasonBody {
+pub(crate) struct ReasonBody {
     pub reason: Option<String>,
 }

@@ -20,7 +20,7 @@ use super::{ApiError, ApiResult, Controls, Operator};
 /// The size limit for a call's arguments in a list. Longer ones are left out, never truncated.
 const MAX_LISTED_BYTES: usize = 2 << 10;
 
-pub fn routes(controls: Controls) -> Router {
+pub(crate) fn routes(controls: Controls) -> Router {
     Router::new()
         .route("/api/approvals", get(list))
         .route("/api/approvals/{id}", get(show))

@@ -47,7 +47,7 @@ pub(super) fn public_url(config: &Config) -> anyhow::Result<Option<Url>> {
 }
 
 impl Guard {
-    pub fn new(authenticator: Arc<Authenticator>, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(authenticator: Arc<Authenticator>, config: &Config) -> anyhow::Result<Self> {
         let public = public_url(config)?;
         let scheme = if config.admin.tls.is_some() { "https" } else { "http" };
         Ok(Self { authenticator, scheme, public, allowed_hosts: config.allowed_hosts.clone() })

@@ -1,5 +1,7 @@
 //! The admin listener. Agents' credentials never work here.
 
+#![warn(unreachable_pub)]
+
 mod answer;
 mod approvals;
 mod control;

@@ -5,7 +5,7 @@ use toolgate_core::config::Role::{self, Admin, Approver, Viewer};
 
 /// An admin route: its method, its path, and the least role that may use it.
 /// A route without a role needs no credential.
-pub type Route = (&'static str, &'static str, Option<Role>);
+pub(crate) type Route = (&'static str, &'static str, Option<Role>);
 
 pub const ROUTES: &[Route] = &[
     ("GET", "/", None),

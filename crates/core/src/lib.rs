@@ -19,6 +19,8 @@
 //! # Ok(()) }
 //! ```
 
+#![warn(unreachable_pub)]
+
 pub mod approval;
 pub mod call;
 pub mod catalog;

@@ -88,7 +88,7 @@ impl ClientOptions {
     }
 
     /// The same for a server of the config, which may have a `proxy` setting.
-    pub fn for_server(url: &Url, proxy: Option<&Text>) -> anyhow::Result<Self> {
+    pub(crate) fn for_server(url: &Url, proxy: Option<&Text>) -> anyhow::Result<Self> {
         Ok(match proxy.map(Text::resolve).transpose()? {
             None => Self::for_url(url),
             Some(proxy) if proxy == "none" => Self::with_route(url, Route::Direct),
@@ -97,14 +97,14 @@ impl ClientOptions {
     }
 
     /// The options for talking to `url` by `route`. The system's authorities are loaded only if TLS will be spoken.
-    pub fn with_route(url: &Url, route: Route) -> Self {
+    pub(crate) fn with_route(url: &Url, route: Route) -> Self {
         let is_plain = url.scheme() == "http" && !route.has_tls_proxy_for(url);
         let roots = if is_plain { TrustRoots::Only(Vec::new()) } else { TrustRoots::system() };
         Self { route, roots, ..Self::default() }
     }
 
     /// Also trusts the authorities in the file that a server's `ca` setting names, if it has one.
-    pub fn with_ca(self, ca: Option<&Text>, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn with_ca(self, ca: Option<&Text>, config: &Config) -> anyhow::Result<Self> {
         let Some(file) = ca else { return Ok(self) };
         let file = config.base.join(file.resolve()?);
         let pem = std::fs::read(&file).with_context(|| format!("cannot read `ca` from {}", file.display()))?;
@@ -117,7 +117,7 @@ impl ClientOptions {
     }
 
     /// A client for a thread that has no runtime.
-    pub fn build_blocking(mut self) -> anyhow::Result<reqwest::blocking::Client> {
+    pub(crate) fn build_blocking(mut self) -> anyhow::Result<reqwest::blocking::Client> {
         let timeout = self.timeout.take();
         Ok(reqwest::blocking::ClientBuilder::from(self.builder()?).timeout(timeout).build()?)
     }
@@ -178,7 +178,7 @@ impl TrustRoots {
     }
 
     /// The system's authorities and those in `pem`, or `None` if it holds no certificate.
-    pub fn system_and_pem(pem: &[u8]) -> Option<Self> {
+    pub(crate) fn system_and_pem(pem: &[u8]) -> Option<Self> {
         let authorities = Certificate::from_pem_bundle(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)).ok()?;
         (!authorities.is_empty()).then_some(Self::SystemAnd(authorities))
     }

@@ -2,6 +2,8 @@
 //!
 //! Start reading at [`pipeline`].
 
+#![warn(unreachable_pub)]
+
 pub mod api;
 pub mod hook;
 pub mod http_client;

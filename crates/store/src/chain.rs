@@ -21,11 +21,11 @@ pub(super) struct Chain {
 }
 
 impl Chain {
-    pub fn resume(head: Link, block: Summary) -> Self {
+    pub(crate) fn resume(head: Link, block: Summary) -> Self {
         Self { head, block, summaries: Vec::new(), text: Vec::new(), records: Vec::new() }
     }
 
-    pub fn add(&mut self, line: Line) {
+    pub(crate) fn add(&mut self, line: Line) {
         let (text, seq) = (&mut self.text, self.head.seq.saturating_add(1));
         let start = text.len();
         text.extend_from_slice(br#"{"seq":"#);
@@ -40,15 +40,15 @@ impl Chain {
         }
     }
 
-    pub fn records(&self) -> impl ExactSizeIterator<Item = (&Link, &[u8])> {
+    pub(crate) fn records(&self) -> impl ExactSizeIterator<Item = (&Link, &[u8])> {
         self.records.iter().map(|(link, place)| (link, self.text.get(place.clone()).unwrap_or_default()))
     }
 
-    pub fn has_news(&self) -> bool {
+    pub(crate) fn has_news(&self) -> bool {
         !self.records.is_empty()
     }
 
-    pub fn stored(&mut self) {
+    pub(crate) fn stored(&mut self) {
         self.summaries.clear();
         self.records.clear();
         self.records.shrink_to(KEPT_BYTES / 256);

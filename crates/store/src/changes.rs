@@ -14,7 +14,7 @@ pub(super) struct Changes {
 }
 
 impl Changes {
-    pub fn add(&mut self, change: StateChange) {
+    pub(crate) fn add(&mut self, change: StateChange) {
         match change {
             StateChange::Put { space, key, value } => drop(self.values.insert((space, key), Some(value))),
             StateChange::Delete { space, key } => drop(self.values.insert((space, key), None)),
@@ -25,7 +25,7 @@ impl Changes {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.deleted_prefixes.is_empty() && self.values.is_empty()
     }
 }

@@ -3,6 +3,8 @@
 //! Callers queue entries, and one thread commits them in groups: to a file of its own (`sqlite`), or to a database that
 //! replicas share (`postgres`). All SQL is in those two. Both make the same text (`line`) and hashes (`chain`).
 
+#![warn(unreachable_pub)]
+
 mod chain;
 mod changes;
 mod folder;

@@ -68,7 +68,7 @@ pub(super) struct RecordEncoder {
 }
 
 impl RecordEncoder {
-    pub fn events(&mut self, events: &[Event], mut take: impl FnMut(Line, CallId, Option<Mark>)) {
+    pub(crate) fn events(&mut self, events: &[Event], mut take: impl FnMut(Line, CallId, Option<Mark>)) {
         for events in events.chunk_by(|one, next| Arc::ptr_eq(&one.about, &next.about)) {
             let Some(Event { about, .. }) = events.first() else { continue };
             let known = self.open.remove(&about.call).filter(|shared| Arc::ptr_eq(&shared.about, about));
@@ -89,7 +89,7 @@ impl RecordEncoder {
         }
     }
 
-    pub fn notice(&mut self, Notice { time, event, mut fields }: Notice, take: impl FnOnce(Line)) {
+    pub(crate) fn notice(&mut self, Notice { time, event, mut fields }: Notice, take: impl FnOnce(Line)) {
         fields.retain(|key| !matches!(key, "seq" | "time" | "event" | "hash"));
         self.begin(time, event);
         append_members(&mut self.json, &fields.to_raw());

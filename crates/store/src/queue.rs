@@ -58,12 +58,12 @@ pub(super) struct Queue {
 }
 
 impl Queue {
-    pub fn has_room(&self) -> Result<bool, Unavailable> {
+    pub(crate) fn has_room(&self) -> Result<bool, Unavailable> {
         let is_open = self.is_healthy() && !self.is_closed();
         if is_open { Ok(self.bytes.load(Acquire) < MAX_BYTES) } else { Err(Unavailable) }
     }
 
-    pub async fn room(&self) -> Result<(), Unavailable> {
+    pub(crate) async fn room(&self) -> Result<(), Unavailable> {
         loop {
             let progress = self.progress.notified();
             if self.has_room()? {
@@ -73,7 +73,7 @@ impl Queue {
         }
     }
 
-    pub fn push(&self, entry: Entry, waiter: Option<oneshot::Sender<()>>) {
+    pub(crate) fn push(&self, entry: Entry, waiter: Option<oneshot::Sender<()>>) {
         let bytes = weight(&entry);
         let mut next = self.next.lock();
         if next.is_last {
@@ -95,7 +95,7 @@ impl Queue {
     }
 
     /// Blocks until a group is due, or until `deadline`, when the group may be empty.
-    pub fn take(&self, deadline: Option<Instant>) -> Group {
+    pub(crate) fn take(&self, deadline: Option<Instant>) -> Group {
         let mut next = self.next.lock();
         while !next.urgent && !next.is_last {
             match next.due.or(deadline) {
@@ -108,23 +108,23 @@ impl Queue {
         std::mem::replace(&mut next, empty)
     }
 
-    pub fn reached(&self, last_seq: i64) {
+    pub(crate) fn reached(&self, last_seq: i64) {
         self.last_seq.store(last_seq, Release);
     }
 
-    pub fn committed(&self, bytes: usize) {
+    pub(crate) fn committed(&self, bytes: usize) {
         self.bytes.fetch_sub(bytes, Release);
         self.refusing.store(false, Release);
         self.progress.notify_waiters();
     }
 
-    pub fn refuse(&self) {
+    pub(crate) fn refuse(&self) {
         self.refusing.store(true, Release);
         self.next.lock().waiters.clear();
         self.progress.notify_waiters();
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.closed.store(true, Release);
         self.next.lock().is_last = true;
         self.work.notify_one();
@@ -137,35 +137,35 @@ impl Queue {
         self.ended.cancel();
     }
 
-    pub async fn ended(&self) {
+    pub(crate) async fn ended(&self) {
         self.ended.cancelled().await;
     }
 
-    pub fn give_up(&self, records: usize) {
+    pub(crate) fn give_up(&self, records: usize) {
         self.lost.store(records, Release);
     }
 
     /// Once the queue is closed, fails unless every record in it reached the disk.
-    pub fn ensure_written(&self) -> anyhow::Result<()> {
+    pub(crate) fn ensure_written(&self) -> anyhow::Result<()> {
         anyhow::ensure!(self.ended.is_cancelled(), "the journal's last records did not reach the disk in time");
         let lost = self.lost.load(Acquire);
         anyhow::ensure!(lost == 0, "{lost} records could not be written to the journal, and are lost");
         Ok(())
     }
 
-    pub fn is_healthy(&self) -> bool {
+    pub(crate) fn is_healthy(&self) -> bool {
         !self.refusing.load(Acquire)
     }
 
-    pub fn is_closed(&self) -> bool {
+    pub(crate) fn is_closed(&self) -> bool {
         self.closed.load(Acquire)
     }
 
-    pub fn is_drained(&self) -> bool {
+    pub(crate) fn is_drained(&self) -> bool {
         self.bytes.load(Acquire) == 0
     }
 
-    pub fn last_seq(&self) -> i64 {
+    pub(crate) fn last_seq(&self) -> i64 {
         self.last_seq.load(Acquire)
     }
 }

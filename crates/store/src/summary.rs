@@ -36,7 +36,7 @@ pub(super) struct Mention {
 }
 
 impl Mention {
-    pub fn of(json: &[u8]) -> Option<Self> {
+    pub(crate) fn of(json: &[u8]) -> Option<Self> {
         let Heading { time, call, run, agent } = Heading::of(json)?;
         Some(Self { time: time.as_millisecond(), names: [name(&call), name(&run), name(&agent)] })
     }
@@ -57,7 +57,7 @@ impl Default for Summary {
 }
 
 impl Summary {
-    pub fn add(&mut self, Mention { time, names }: Mention) {
+    pub(crate) fn add(&mut self, Mention { time, names }: Mention) {
         self.earliest = self.earliest.min(time);
         self.latest = self.latest.max(time);
         if !self.names.ends_with(&names) {
@@ -65,18 +65,18 @@ impl Summary {
         }
     }
 
-    pub fn add_record(&mut self, json: &[u8]) {
+    pub(crate) fn add_record(&mut self, json: &[u8]) {
         Mention::of(json).into_iter().for_each(|mention| self.add(mention));
     }
 
     /// Gives the summary in its stored form, and starts the next.
-    pub fn seal(&mut self) -> Self {
+    pub(crate) fn seal(&mut self) -> Self {
         self.names.sort_unstable_by_key(|name| u32::from_be_bytes(*name));
         self.names.dedup();
         std::mem::take(self)
     }
 
-    pub fn may_match(&self, filter: &Filter) -> bool {
+    pub(crate) fn may_match(&self, filter: &Filter) -> bool {
         let mut wanted = [&filter.call, &filter.run, &filter.agent].into_iter().flatten();
         filter.since.is_none_or(|since| self.latest >= since.as_millisecond())
             && filter.until.is_none_or(|until| self.earliest <= until.as_millisecond())

@@ -5,7 +5,7 @@ use std::ops::Range;
 use toolgate_core::cedar::{Expr, ExprKind, UnaryOp};
 
 /// One test in a policy's conditions, without the `&&`, `||` or `!` around it.
-pub struct AtomicTest<'a> {
+pub(crate) struct AtomicTest<'a> {
     pub expression: &'a Expr,
     /// The value that helps the policy to apply.
     pub wanted: bool,
@@ -14,7 +14,7 @@ pub struct AtomicTest<'a> {
 }
 
 /// The top level of a condition: a negation, an `&&` or `||`, or an atomic test.
-pub enum ConditionNode<'a> {
+pub(crate) enum ConditionNode<'a> {
     Not(&'a Expr),
     /// Two sides, and the value of one that settles the whole: false for `&&`, true for `||`.
     Joined([&'a Expr; 2], bool),
@@ -22,7 +22,7 @@ pub enum ConditionNode<'a> {
 }
 
 /// Cedar rewrites `>`, `!=` and `is … in` with `!` and `&&`. The parts then share the place of the whole.
-pub fn shape(expression: &Expr) -> ConditionNode<'_> {
+pub(crate) fn shape(expression: &Expr) -> ConditionNode<'_> {
     let is_written = |part: &Expr| place(part) != place(expression) || matches!(part.expr_kind(), ExprKind::And { .. });
     match expression.expr_kind() {
         ExprKind::UnaryApp { op: UnaryOp::Not, arg } if is_written(arg) => ConditionNode::Not(arg),
@@ -32,7 +32,7 @@ pub fn shape(expression: &Expr) -> ConditionNode<'_> {
     }
 }
 
-pub fn tests(conditions: &Expr) -> Vec<AtomicTest<'_>> {
+pub(crate) fn tests(conditions: &Expr) -> Vec<AtomicTest<'_>> {
     let (mut pending, mut found) =
         (vec![AtomicTest { expression: conditions, wanted: true, needed: true }], Vec::new());
     while let Some(test) = pending.pop() {
@@ -49,12 +49,12 @@ pub fn tests(conditions: &Expr) -> Vec<AtomicTest<'_>> {
 }
 
 /// The expression's byte range in its file.
-pub fn place(expression: &Expr) -> Option<Range<usize>> {
+pub(crate) fn place(expression: &Expr) -> Option<Range<usize>> {
     expression.source_loc().map(|place| place.start()..place.end())
 }
 
 /// The expression's source text, on one line.
-pub fn text(expression: &Expr) -> String {
+pub(crate) fn text(expression: &Expr) -> String {
     let written = expression.source_loc().and_then(|place| place.snippet());
     written.map_or_else(|| expression.to_string(), |text| text.lines().map(str::trim).collect::<Vec<_>>().join(" "))
 }

@@ -2,6 +2,8 @@
 //!
 //! It judges calls with the same `shape` and `decide` as the gateway.
 
+#![warn(unreachable_pub)]
+
 pub mod check;
 mod condition;
 pub mod explain;

@@ -13,7 +13,7 @@ use toolgate_core::policy::state::LabelOrigin;
 use toolgate_core::policy::{Rulebook, Shaped};
 
 /// A recorded call as these rules see it, with what the gateway had found out when it made this decision.
-pub fn shape(rulebook: &Rulebook, request: &RequestRecord, decision: &DecisionRecord) -> Shaped {
+pub(crate) fn shape(rulebook: &Rulebook, request: &RequestRecord, decision: &DecisionRecord) -> Shaped {
     let mut shaped = rulebook.shape(&call(request, rulebook.config()), None, Links::Recorded(&request.detail.links));
     rulebook.assume_findings(&request.about.server, &mut shaped, request.detail.findings.iter().map(String::as_str));
     shaped.size = request.detail.arguments_bytes.unwrap_or(shaped.size);
@@ -36,17 +36,17 @@ pub fn shape(rulebook: &Rulebook, request: &RequestRecord, decision: &DecisionRe
 }
 
 /// Whether the call's precheck was, or was to be, the one that these rules ask for.
-pub fn has_same_precheck(decision: &DecisionRecord, shaped: &Shaped) -> bool {
+pub(crate) fn has_same_precheck(decision: &DecisionRecord, shaped: &Shaped) -> bool {
     decision.about.precheck_settings == shaped.action.as_ref().and_then(|action| action.precheck_digest())
 }
 
 /// The call as the origin of the labels that its record names.
-pub fn origin(about: &CallSummary) -> LabelOrigin {
+pub(crate) fn origin(about: &CallSummary) -> LabelOrigin {
     LabelOrigin { action: format!("{}/{}", about.server, about.tool), call: Some(about.call) }
 }
 
 /// The type and id of each resource.
-pub fn entities(request: &RequestRecord) -> impl Iterator<Item = (&str, String)> {
+pub(crate) fn entities(request: &RequestRecord) -> impl Iterator<Item = (&str, String)> {
     request.about.resources.iter().filter_map(|resource| {
         let (type_name, id) = resource.split_once("::\"")?;
         Some((type_name, parse_internal_string(id.strip_suffix('"')?).ok()?.into()))
@@ -54,7 +54,7 @@ pub fn entities(request: &RequestRecord) -> impl Iterator<Item = (&str, String)>
 }
 
 /// Whether the call came with a token whose claims were not recorded.
-pub fn lacks_claims(request: &RequestRecord, config: &Config) -> bool {
+pub(crate) fn lacks_claims(request: &RequestRecord, config: &Config) -> bool {
     let takes_tokens = |caller: &Caller| !config.issuers.is_empty() && !config.agent(&caller.agent.id).has_key();
     request.detail.caller.as_deref().is_some_and(|caller| caller.claims.is_empty() && takes_tokens(caller))
 }

@@ -76,7 +76,7 @@ pub(super) struct Authenticator {
 }
 
 impl Authenticator {
-    pub fn new(admin_token: &str, gate: &Arc<Gate>, link: Option<OneTimeLink>) -> anyhow::Result<Arc<Self>> {
+    pub(crate) fn new(admin_token: &str, gate: &Arc<Gate>, link: Option<OneTimeLink>) -> anyhow::Result<Arc<Self>> {
         oidc::check(&gate.config())?;
         let store = gate.ledger().store();
         let links: Notes = store.notes(LINKS);
@@ -99,11 +99,11 @@ impl Authenticator {
     }
 
     /// Learns whether the request's session has begun or ended on another replica.
-    pub async fn refresh_session(&self, headers: &HeaderMap) {
+    pub(crate) async fn refresh_session(&self, headers: &HeaderMap) {
         self.sessions.refresh(headers).await;
     }
 
-    pub fn operator(&self, headers: &HeaderMap) -> Option<Operator> {
+    pub(crate) fn operator(&self, headers: &HeaderMap) -> Option<Operator> {
         if !headers.contains_key(AUTHORIZATION) {
             return self.named_by(&self.sessions.find(headers)?, None);
         }

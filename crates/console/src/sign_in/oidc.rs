@@ -70,19 +70,19 @@ pub(super) struct Identity {
 }
 
 /// Finds at the start what would otherwise fail at the first sign-in.
-pub fn check(config: &Config) -> anyhow::Result<()> {
+pub(crate) fn check(config: &Config) -> anyhow::Result<()> {
     let Some(settings) = &config.admin.oidc else { return Ok(()) };
     ensure!(settings.roles != Default::default(), "`admin.oidc.roles` gives no role, so nobody could sign in");
     source(settings, config).and_then(|_| credentials(settings)).map(drop).context("admin.oidc")
 }
 
 impl OidcClient {
-    pub fn new(ledger: Arc<Ledger>) -> Self {
+    pub(crate) fn new(ledger: Arc<Ledger>) -> Self {
         Self { ledger, key: OnceCell::new(), known: Mutex::default(), permits: Semaphore::new(MAX_AT_ONCE) }
     }
 
     /// Where to send the browser, and the secret that it keeps meanwhile.
-    pub async fn start(&self, config: &Config, base: &Base) -> Result<(Url, String), ApiError> {
+    pub(crate) async fn start(&self, config: &Config, base: &Base) -> Result<(Url, String), ApiError> {
         let (settings, _turn) = (settings(config)?, self.permits.try_acquire().map_err(busy)?);
         let failed = |error| failed(error, config);
         let DiscoveredProvider { provider, metadata, .. } = self.known(settings, config).await.map_err(failed)?;
@@ -98,7 +98,12 @@ impl OidcClient {
         Ok((url, flow))
     }
 
-    pub async fn finish(&self, config: &Config, base: &Base, back: CallbackParams) -> Result<Identity, ApiError> {
+    pub(crate) async fn finish(
+        &self,
+        config: &Config,
+        base: &Base,
+        back: CallbackParams,
+    ) -> Result<Identity, ApiError> {
         let (settings, key) = (settings(config)?, self.key().await?);
         let started = back.flow.split_once('.').and_then(|(second, _)| second.parse::<i64>().ok());
         let is_fresh = started.is_some_and(|second| Timestamp::now().as_second().saturating_sub(second) < FLOW_SECONDS);
@@ -244,7 +249,7 @@ impl Identity {
         })
     }
 
-    pub fn operator(&self, config: &Config) -> Option<Operator> {
+    pub(crate) fn operator(&self, config: &Config) -> Option<Operator> {
         let settings = config.admin.oidc.as_ref().filter(|settings| settings.issuer.resolve().ok() == self.issuer)?;
         let mut operator = Operator::new(self.name.clone(), self.groups.clone(), settings.roles.role_of(&self.roles)?);
         operator.claims = Some(self.claims.clone());

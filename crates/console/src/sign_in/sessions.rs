@@ -55,12 +55,12 @@ struct CachedSession {
 }
 
 impl Sessions {
-    pub fn new(store: &Store) -> Self {
+    pub(crate) fn new(store: &Store) -> Self {
         Self { stored: store.notes(SPACE), cache: SessionCache::new(), lookups: Semaphore::new(1) }
     }
 
     /// Returns the cookie and the key. If the store is away, the session holds only on this replica.
-    pub async fn open(&self, operator: &str, proof: SessionCredential) -> (String, String) {
+    pub(crate) async fn open(&self, operator: &str, proof: SessionCredential) -> (String, String) {
         let (cookie, key) = (secret(), secret());
         let id = digest::of_parts([&cookie, &key]);
         let session = StoredSession { operator: operator.to_owned(), proof, opened: Timestamp::now() };
@@ -77,7 +77,7 @@ impl Sessions {
     }
 
     /// Brings the cache up to date on the request's session, which may have begun or ended on another replica.
-    pub async fn refresh(&self, headers: &HeaderMap) {
+    pub(crate) async fn refresh(&self, headers: &HeaderMap) {
         for id in ids(headers) {
             let renewed = async {
                 let _permit = self.lookups.acquire().await;
@@ -97,12 +97,12 @@ impl Sessions {
     }
 
     /// What the request's session stands on, as of the last `refresh`.
-    pub fn find(&self, headers: &HeaderMap) -> Option<SessionCredential> {
+    pub(crate) fn find(&self, headers: &HeaderMap) -> Option<SessionCredential> {
         self.cache.find(headers, Instant::now())
     }
 
     /// Ends the request's session, and says whether it has ended on every replica.
-    pub async fn close(&self, headers: &HeaderMap) -> bool {
+    pub(crate) async fn close(&self, headers: &HeaderMap) -> bool {
         let mut has_ended = true;
         for id in ids(headers) {
             has_ended &= matches!(timeout(STORE_TIMEOUT, self.stored.take(&digest::hex(id))).await, Ok(Ok(_)));

@@ -63,7 +63,7 @@ pub(super) struct CallStatus {
 
 impl CallStatus {
     /// Takes in a record that is older than those before it.
-    pub fn add(&mut self, record: &JournalRecord) {
+    pub(crate) fn add(&mut self, record: &JournalRecord) {
         match record {
             JournalRecord::Requested(_) => {}
             JournalRecord::Decided(decided) => {

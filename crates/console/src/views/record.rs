@@ -5,12 +5,12 @@ use toolgate_core::call::{Decision, DecisionKind, DecisionRecord, EventKind};
 use toolgate_store::Record;
 
 /// Records to a block of the journal's index.
-pub const BLOCK: i64 = 1024;
+pub(crate) const BLOCK: i64 = 1024;
 
 /// A decision as the console shows it, which tells an enforced denial from a log-only one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum ShownDecision {
+pub(crate) enum ShownDecision {
     Allowed,
     Held,
     /// It went ahead, and would not have if the mode, or a log-only policy, were enforced.
@@ -19,7 +19,7 @@ pub enum ShownDecision {
 }
 
 impl ShownDecision {
-    pub fn of(decision: &DecisionRecord) -> Self {
+    pub(crate) fn of(decision: &DecisionRecord) -> Self {
         match decision.detail.kind {
             DecisionKind::Permitted if objectors(decision).next().is_none() => Self::Allowed,
             DecisionKind::Held if decision.about.enforced => Self::Held,
@@ -30,7 +30,7 @@ impl ShownDecision {
 }
 
 /// The policies behind the decision.
-pub fn deciding(decision: &DecisionRecord) -> Vec<String> {
+pub(crate) fn deciding(decision: &DecisionRecord) -> Vec<String> {
     match (decision.detail.kind, ShownDecision::of(decision)) {
         (DecisionKind::Permitted, ShownDecision::WouldDeny) => objectors(decision).cloned().collect(),
         _ => decision.detail.policies.clone(),
@@ -42,6 +42,6 @@ fn objectors(decision: &DecisionRecord) -> impl Iterator<Item = &String> {
     objecting.map(|foreseen| &foreseen.policy)
 }
 
-pub fn is_decision(record: &Record) -> bool {
+pub(crate) fn is_decision(record: &Record) -> bool {
     record.kind().is_some_and(EventKind::is_decision)
 }

@@ -106,7 +106,7 @@ impl UserClaims {
     }
 
     /// Compares this token's person with one whom only the config names.
-    pub fn compare_name(&self, name: &str) -> IdentityMatch {
+    pub(crate) fn compare_name(&self, name: &str) -> IdentityMatch {
         let name = fold_case(name);
         let mut logins = LOGINS.iter().filter_map(|claim| self.get(claim)).peekable();
         let own = self.get(&self.name_claim).unwrap_or_default();

@@ -33,7 +33,7 @@ pub struct Verification {
 }
 
 impl Verification {
-    pub const MATCH: Self = Self { verdict: Verified::Match, differs: Vec::new(), message: None };
+    pub(crate) const MATCH: Self = Self { verdict: Verified::Match, differs: Vec::new(), message: None };
 
     pub fn mismatch(differs: Vec<String>, cause: &str) -> Self {
         let message = format!(

@@ -56,19 +56,19 @@ pub(crate) struct ToolResult {
 
 impl ToolResult {
     /// Fails for a result that would take too much memory as a tree.
-    pub fn parse(result: &Raw) -> Result<Self, JsonError> {
+    pub(crate) fn parse(result: &Raw) -> Result<Self, JsonError> {
         let (json, fault) = Json::read(result.within_result_limit()?);
         let is_error = json.get("isError") == Some(&Json::Bool(true));
         let status = ResultStatus::new(is_error, json.get("resultType").and_then(Json::as_str));
         Ok(Self { status, is_ambiguous: fault.is_some(), json })
     }
 
-    pub fn structured_content(&self) -> Option<&Json> {
+    pub(crate) fn structured_content(&self) -> Option<&Json> {
         self.json.get("structuredContent")
     }
 
     /// The text of each block that has any.
-    pub fn texts(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
         let blocks = self.json.get("content").map(Json::items).unwrap_or_default();
         blocks.iter().filter_map(|block| block.get("text")?.as_str())
     }

@@ -131,7 +131,7 @@ impl Action {
         std::iter::once(self.effect).chain(may_write.then_some(Effect::Write))
     }
 
-    pub fn effect_of(&self, arguments: &Json) -> Effect {
+    pub(crate) fn effect_of(&self, arguments: &Json) -> Effect {
         let is_given = |name: &String| arguments.get(name).is_some_and(|value| *value != Json::Null);
         if self.write_if.iter().any(is_given) { self.effect.max(Effect::Write) } else { self.effect }
     }
@@ -180,7 +180,7 @@ impl Action {
     }
 
     /// Whether a sealed tool can send these arguments as data. They must fit its schema, and be in their judged form.
-    pub fn check_sendable(&self, arguments: &Json) -> Result<(), String> {
+    pub(crate) fn check_sendable(&self, arguments: &Json) -> Result<(), String> {
         match &self.template {
             None => Ok(()),
             Some(SealedTemplate::Request(routes)) => routes.request(&self.name, arguments).map(drop),

@@ -95,7 +95,7 @@ impl Action {
 
 impl Catalog {
     /// Settings of careful writes that could never work. A misspelt name there would check the wrong thing.
-    pub fn invalid_careful_settings(&self, config: &Config) -> Vec<String> {
+    pub(crate) fn invalid_careful_settings(&self, config: &Config) -> Vec<String> {
         let faults = self.actions().filter(|action| action.careful.is_some()).flat_map(|action| {
             let key = action.idempotency().and_then(|idempotency| idempotency.argument.as_ref()?.argument());
             let checks = [

@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use action::{Action, ActionKind};
-pub use careful::CarefulSettings;
+pub(crate) use careful::CarefulSettings;
 pub use formats::{ArgumentFormats, SchemaStep, is_other_end};
 pub use input::{InputField, InputType, Record};
 pub use offer::{Offer, PinStatus};

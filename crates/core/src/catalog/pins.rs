@@ -176,14 +176,14 @@ fn drop_defaults(schema: &mut Json) {
 mod by_name {
     use super::*;
 
-    pub fn serialize<S: serde::Serializer>(
+    pub(crate) fn serialize<S: serde::Serializer>(
         tools: &BTreeMap<String, ToolDefinition>,
         serializer: S,
     ) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(tools.values().map(ToolDefinition::json))
     }
 
-    pub fn deserialize<'de, D: serde::Deserializer<'de>>(
+    pub(crate) fn deserialize<'de, D: serde::Deserializer<'de>>(
         deserializer: D,
     ) -> Result<BTreeMap<String, ToolDefinition>, D::Error> {
         let mut tools = BTreeMap::new();

@@ -10,7 +10,7 @@ use crate::text::matches_stars;
 
 impl Catalog {
     /// A sentence for each such name in the text of a policy file.
-    pub fn misnamed_in_policy(&self, config: &Config, text: &str) -> BTreeSet<String> {
+    pub(crate) fn misnamed_in_policy(&self, config: &Config, text: &str) -> BTreeSet<String> {
         let is_named = |server: &str, rename: &Rename| match rename {
             Rename::Tool { from, .. } => text.contains(&format!("\"{server}/{from}\"")),
             // In `context.keys` it may be the start of a path. Only a long name can stand without quotes.
@@ -27,7 +27,7 @@ impl Catalog {
     }
 
     /// A sentence for each such name in the config's settings and budgets.
-    pub fn misnamed_in_config(&self, config: &Config) -> BTreeSet<String> {
+    pub(crate) fn misnamed_in_config(&self, config: &Config) -> BTreeSet<String> {
         let budgets = || config.all_agents().filter_map(|agent| agent.budget.as_ref());
         let sums = || budgets().flat_map(|budget| budget.sums.values());
         let is_named = |name: &str, server: &Server, rename: &Rename| match rename {

@@ -32,9 +32,9 @@ const COMMON_CONTEXT: &str = "run: ToolgateRun, agent: Agent, user?: User, now: 
 
 impl Catalog {
     /// The types whose attributes and parents follow from their ids.
-    pub const DERIVED_TYPES: [&str; 5] = ["Path", "Host", "Uri", "Prompt", "Claims"];
+    pub(crate) const DERIVED_TYPES: [&str; 5] = ["Path", "Host", "Uri", "Prompt", "Claims"];
 
-    pub fn cedar_schema(&self, extra: &ExtraTypes) -> String {
+    pub(crate) fn cedar_schema(&self, extra: &ExtraTypes) -> String {
         let mut text = PREAMBLE.to_owned();
         for (name, parents) in self.entity_types(extra) {
             let member_of = if parents.is_empty() { String::new() } else { format!(" in [{}]", joined(parents)) };

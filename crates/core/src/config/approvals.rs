@@ -68,7 +68,7 @@ impl Approvers {
         }
     }
 
-    pub fn names_anyone(&self) -> bool {
+    pub(crate) fn names_anyone(&self) -> bool {
         self.operators.is_some() || self.groups.is_some()
     }
 }
@@ -86,7 +86,7 @@ pub struct Webhook {
 }
 
 impl Config {
-    pub fn approvers_of(&self, server: &str, tool: &str) -> Approvers {
+    pub(crate) fn approvers_of(&self, server: &str, tool: &str) -> Approvers {
         let own = self.servers.get(server).map(|server| server.settings_of(tool, |_| false).approvers);
         own.unwrap_or_default().over(&self.approvals.approvers)
     }

@@ -149,7 +149,7 @@ impl Binding {
 
     /// This binding of `selector`, for another argument of the same format.
     #[must_use]
-    pub fn implied(&self, selector: &Selector) -> Self {
+    pub(crate) fn implied(&self, selector: &Selector) -> Self {
         let mut binding = Self { optional: true, is_implied: true, ..self.clone() };
         let own = format!("{{{}}}", selector.as_str());
         for template in binding.template.iter_mut().chain(binding.parent.iter_mut().flat_map(|it| &mut it.template)) {

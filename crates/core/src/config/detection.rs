@@ -76,7 +76,7 @@ impl Config {
     }
 
     /// A misspelt kind would silently do nothing.
-    pub fn check_detection(&self) -> Result<(), String> {
+    pub(crate) fn check_detection(&self) -> Result<(), String> {
         let Detection { ignore, patterns, canaries, .. } = &self.detection;
         let mut kinds: Vec<&str> = redact::kinds();
         check_kinds("detection.ignore", ignore, &kinds)?;

@@ -43,7 +43,7 @@ pub use journal::Journal;
 pub use limits::Limits;
 pub use operator::{ADMIN, Operator, Passkey, Role};
 pub use own::{OwnPath, Secrecy};
-pub use program::{DeclaredProgram, OperandUse, OptionUse};
+pub(crate) use program::{DeclaredProgram, OperandUse, OptionUse};
 pub use run::{Amount, Budget, Rate, Remember, Runs, Sum, WarmUp, WarmUpScope};
 pub use sandbox::Sandbox;
 use schemars::JsonSchema;
@@ -54,7 +54,7 @@ pub use sign_in::{OperatorClaims, RoleValues, SignIn};
 pub use state::{default_state_dir, state_home};
 pub use tool::{ArgumentType, ToolPattern, ToolSettings};
 pub use value::{Glob, Period, Size, Text, UnsetVariable};
-pub use written::WrittenSettings;
+pub(crate) use written::WrittenSettings;
 pub use yaml::FileError;
 
 use crate::call::{Caller, Mode, Party};

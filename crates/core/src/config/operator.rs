@@ -60,7 +60,7 @@ pub struct Passkey {
 
 impl Passkey {
     /// Each algorithm's name here, and its number in COSE.
-    pub const ALGORITHMS: [(&str, i64); 3] = [("es256", -7), ("eddsa", -8), ("rs256", -257)];
+    pub(crate) const ALGORITHMS: [(&str, i64); 3] = [("es256", -7), ("eddsa", -8), ("rs256", -257)];
 
     /// The credential's id, in base64url.
     pub fn id(&self) -> &str {
@@ -71,7 +71,7 @@ impl Passkey {
         &self.text
     }
 
-    pub fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {
+    pub(crate) fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {
         self.parsed().is_some_and(|key| key.verify_sig(message, signature).is_ok())
     }
 

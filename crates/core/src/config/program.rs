@@ -59,7 +59,7 @@ pub enum OptionUse {
 pub struct OptionName(String);
 
 impl OptionName {
-    pub fn without_dashes(&self) -> &str {
+    pub(crate) fn without_dashes(&self) -> &str {
         self.0.trim_start_matches('-')
     }
 }

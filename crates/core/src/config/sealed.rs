@@ -10,7 +10,7 @@ use crate::call::Effect;
 use crate::json::Raw;
 
 /// One item of `tools/list`. It has no `openWorldHint`, so the tool is external unless the operator says otherwise.
-pub fn definition(name: &str, description: Option<&str>, schema: Value, effect: Effect) -> Value {
+pub(crate) fn definition(name: &str, description: Option<&str>, schema: Value, effect: Effect) -> Value {
     let hints = json!({ "readOnlyHint": effect == Effect::Read, "destructiveHint": effect == Effect::Irreversible });
     json!({ "name": name, "description": description.unwrap_or(name), "inputSchema": schema, "annotations": hints })
 }
@@ -88,11 +88,11 @@ impl Config {
     }
 
     /// The files that hold sealed tools' credentials.
-    pub fn secret_files(&self) -> Vec<PathBuf> {
+    pub(crate) fn secret_files(&self) -> Vec<PathBuf> {
         self.servers.values().flat_map(Server::secret_sources).filter_map(|secret| secret.file(&self.base)).collect()
     }
 
-    pub fn openapi_files(&self) -> Vec<PathBuf> {
+    pub(crate) fn openapi_files(&self) -> Vec<PathBuf> {
         let named = self.servers.values().filter_map(|server| server.http.as_ref()?.openapi.as_ref());
         named.map(|file| self.base.join(file)).collect()
     }

@@ -91,7 +91,7 @@ super::value::ordered_by_text!(ToolPattern);
 impl Server {
     /// One tool's settings: the server's own, then every matching entry of `tools` from least to most specific.
     /// `declares` says which of the server-wide bindings concern this tool.
-    pub fn settings_of(&self, tool: &str, declares: impl Fn(&Selector) -> bool) -> ToolSettings {
+    pub(crate) fn settings_of(&self, tool: &str, declares: impl Fn(&Selector) -> bool) -> ToolSettings {
         let mut matching: Vec<_> = self.tools.iter().filter(|(pattern, _)| pattern.matches(tool)).collect();
         matching.sort_by_key(|(pattern, _)| pattern.specificity());
         let shared = self.resources.iter().filter(|(selector, _)| declares(selector));

@@ -40,7 +40,7 @@ impl FileError {
         Self { help, ..self }
     }
 
-    pub fn from_json(file: &Path, error: &serde_json::Error) -> Self {
+    pub(crate) fn from_json(file: &Path, error: &serde_json::Error) -> Self {
         Self::new(file, without_position(&error.to_string())).at(error.line(), error.column())
     }
 }

@@ -10,7 +10,7 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 /// How a parameter's value is written in a request. Most are OpenAPI's styles.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum ParameterStyle {
+pub(crate) enum ParameterStyle {
     Simple,
     Label,
     Matrix,
@@ -29,7 +29,7 @@ pub enum ParameterStyle {
 
 impl ParameterStyle {
     /// Its name in the digest of a pin, which must stay the same.
-    pub fn pinned_name(self) -> &'static str {
+    pub(crate) fn pinned_name(self) -> &'static str {
         match self {
             Self::Simple => "Simple",
             Self::Label => "Label",
@@ -45,12 +45,12 @@ impl ParameterStyle {
     }
 }
 
-pub fn escaped(text: &str) -> String {
+pub(crate) fn escaped(text: &str) -> String {
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
 /// A value in a path or a header. `escape` is applied to the data, and not to the style's own marks.
-pub fn inline(
+pub(crate) fn inline(
     name: &str,
     value: &Json,
     (style, explode): (ParameterStyle, bool),
@@ -80,7 +80,7 @@ pub fn inline(
 }
 
 /// A value in a query or a form: keys as they are, each with its escaped value.
-pub fn pairs(
+pub(crate) fn pairs(
     name: &str,
     value: &Json,
     (style, explode): (ParameterStyle, bool),
@@ -139,7 +139,7 @@ fn without<'a>(marks: &[char], text: &'a str) -> Result<&'a str, String> {
     }
 }
 
-pub fn scalar(value: &Json) -> Result<String, String> {
+pub(crate) fn scalar(value: &Json) -> Result<String, String> {
     match value {
         Json::String(text) => Ok(text.clone()),
         Json::Number(number) => Ok(number.canonical()),

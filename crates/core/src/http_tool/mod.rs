@@ -9,10 +9,11 @@ mod request;
 mod routes;
 pub(crate) mod template;
 
-pub use names::Rename;
+pub(crate) use names::Rename;
 pub use request::{HttpRequest, RequestTarget};
+pub(crate) use routes::OPERATION_KEY;
 pub(crate) use routes::Route;
-pub use routes::{OPERATION_KEY, Routes};
+pub use routes::Routes;
 use schemars::JsonSchema;
 use serde::Deserialize;
 

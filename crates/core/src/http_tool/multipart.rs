@@ -9,11 +9,11 @@ use super::template::decoded;
 use crate::json::Json;
 use crate::{digest, text};
 
-pub const MEDIA_TYPE: &str = "multipart/form-data";
-pub const BYTES: &str = "application/octet-stream";
+pub(crate) const MEDIA_TYPE: &str = "multipart/form-data";
+pub(crate) const BYTES: &str = "application/octet-stream";
 
 /// Whether the schema is that of a file, or of a list of files.
-pub fn is_file(schema: &Value) -> bool {
+pub(crate) fn is_file(schema: &Value) -> bool {
     let alternatives = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema.get(key)?.as_array());
     schema.get("format").is_some_and(|format| format == "binary")
         || schema.get("type").is_some_and(|kind| kind == "file")
@@ -26,7 +26,7 @@ fn is_list(schema: &Value) -> bool {
 }
 
 /// What the agent gives for a file with this schema. Only a part of a form `has_name`.
-pub fn file_schema(described: &Value, has_name: bool) -> Value {
+pub(crate) fn file_schema(described: &Value, has_name: bool) -> Value {
     let mut properties = json!({
         "text": { "type": "string", "description": "The content, if it is text." },
         "base64": { "type": "string", "description": "The content in Base64, in place of `text`." },
@@ -46,7 +46,7 @@ pub fn file_schema(described: &Value, has_name: bool) -> Value {
     schema
 }
 
-pub fn content_of(file: &Json) -> Result<Vec<u8>, String> {
+pub(crate) fn content_of(file: &Json) -> Result<Vec<u8>, String> {
     let member = |name| file.get(name).and_then(Json::as_str);
     match (file.as_str().or(member("text")), member("base64")) {
         (Some(text), None) => Ok(text.into()),
@@ -59,11 +59,11 @@ pub fn content_of(file: &Json) -> Result<Vec<u8>, String> {
 
 /// A `multipart/form-data` body that is being built. Each part has its headers and its content.
 #[derive(Default)]
-pub struct MultipartBody(Vec<Vec<u8>>);
+pub(crate) struct MultipartBody(Vec<Vec<u8>>);
 
 impl MultipartBody {
     /// Adds the parts of one member. `media_type` is what the document gives its files.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         name: &str,
         value: &Json,
@@ -120,7 +120,7 @@ impl MultipartBody {
     }
 
     /// The media type, with its boundary, and the body.
-    pub fn finish(self) -> (String, Vec<u8>) {
+    pub(crate) fn finish(self) -> (String, Vec<u8>) {
         // No content can hold its own digest, so none can end its part early.
         let boundary = digest::to_hex(&digest::of_parts(&self.0));
         let mut body = Vec::new();

@@ -19,19 +19,19 @@ fn joined_words(text: &str) -> String {
 }
 
 /// The name that an operation suggests: `issues/create` gives `issues_create`, and `GET /pets/{id}` `GET_pets_id`.
-pub fn of_operation(label: &str) -> String {
+pub(crate) fn of_operation(label: &str) -> String {
     let name = joined_words(label);
     if name.is_empty() { "_".to_owned() } else { prefix(&name, 128).to_owned() }
 }
 
 /// A tool's name has up to 64 letters, digits, `_` and `-`.
-pub fn for_tool(suggested: &str, is_taken: impl Fn(&str) -> bool) -> String {
+pub(crate) fn for_tool(suggested: &str, is_taken: impl Fn(&str) -> bool) -> String {
     fitted(suggested, suggested.replace('.', "_"), is_taken)
 }
 
 /// An argument's name may also hold `.`. `include[]` gives `include`, `page[size]` gives `page_size`, and `date<` gives
 /// `date_lt`.
-pub fn for_argument(suggested: &str, is_taken: impl Fn(&str) -> bool) -> String {
+pub(crate) fn for_argument(suggested: &str, is_taken: impl Fn(&str) -> bool) -> String {
     fitted(suggested, joined_words(&suggested.replace('<', " lt ").replace('>', " gt ")), is_taken)
 }
 

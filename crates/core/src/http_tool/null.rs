@@ -10,7 +10,7 @@ fn null_alternative() -> Value {
 }
 
 /// Whether null is a value of this schema. `definitions` are its tool's `$defs`, none of which is made of itself.
-pub fn is_admitted(schema: &Value, definitions: &Map<String, Value>) -> bool {
+pub(crate) fn is_admitted(schema: &Value, definitions: &Map<String, Value>) -> bool {
     let admits = |part: &Value| is_admitted(part, definitions);
     let parts = |key: &str| schema.get(key).and_then(Value::as_array);
     let is_of_type = match schema.get("type") {
@@ -30,7 +30,7 @@ pub fn is_admitted(schema: &Value, definitions: &Map<String, Value>) -> bool {
 }
 
 /// Makes null a value of the schema, with as small a change as will do.
-pub fn admit(schema: &mut Value) {
+pub(crate) fn admit(schema: &mut Value) {
     let Some(keywords) = schema.as_object_mut().filter(|keywords| without_null_in(keywords).is_none()) else { return };
     match keywords.get_mut("type") {
         Some(kind @ Value::String(_)) if *kind != "null" => *kind = json!([kind.take(), "null"]),
@@ -58,7 +58,7 @@ fn default_of(schema: &Value) -> Option<&Value> {
 }
 
 /// The schema without the alternative that [`admit`] has added, if it has.
-pub fn without_alternative(schema: &Value) -> &Value {
+pub(crate) fn without_alternative(schema: &Value) -> &Value {
     schema.as_object().and_then(without_null_in).unwrap_or(schema)
 }
 
@@ -70,7 +70,7 @@ fn without_null_in(keywords: &Map<String, Value>) -> Option<&Value> {
 }
 
 /// In a merge patch, null removes a member at any depth. A list is replaced whole, so its items stay as they are.
-pub fn admit_in_members(schema: &mut Value) {
+pub(crate) fn admit_in_members(schema: &mut Value) {
     let required = schema.get("required").and_then(Value::as_array).into_iter().flatten();
     let required: HashSet<_> = required.filter_map(Value::as_str).map(str::to_owned).collect();
     let admit_within = |member: &mut Value, is_optional: bool| {

@@ -13,7 +13,7 @@ use crate::text::excerpt;
 
 /// The HTTP request that one tool makes, before any arguments are put in.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Operation {
+pub(crate) struct Operation {
     pub method: Method,
     /// Absent when the agent gives the whole URL.
     pub path: Option<PathTemplate>,
@@ -26,7 +26,7 @@ pub struct Operation {
 
 /// How an operation's body is sent.
 #[derive(Debug, Clone, PartialEq)]
-pub struct OperationBody {
+pub(crate) struct OperationBody {
     pub format: BodyFormat,
     pub media_type: String,
     /// Whether it is sent even with no member in it.
@@ -35,7 +35,7 @@ pub struct OperationBody {
 
 /// One parameter of an operation, with the argument that gives its value.
 #[derive(Debug, Clone, PartialEq)]
-pub struct OperationParameter {
+pub(crate) struct OperationParameter {
     /// What the agent calls it.
     pub argument: String,
     /// What the agent would call it, if model APIs accepted that name.
@@ -59,7 +59,7 @@ pub struct OperationParameter {
 /// The part of a request that a parameter goes into.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum ParameterLocation {
+pub(crate) enum ParameterLocation {
     Path,
     Query,
     Header,
@@ -70,7 +70,7 @@ pub enum ParameterLocation {
 }
 
 impl ParameterLocation {
-    pub fn as_str(self) -> &'static str {
+    pub(crate) fn as_str(self) -> &'static str {
         match self {
             Self::Path => "path",
             Self::Query => "query",
@@ -84,7 +84,7 @@ impl ParameterLocation {
 
 impl OperationParameter {
     /// In the style that OpenAPI gives its place by default.
-    pub fn new(name: &str, place: ParameterLocation, schema: Value, required: bool) -> Self {
+    pub(crate) fn new(name: &str, place: ParameterLocation, schema: Value, required: bool) -> Self {
         let is_pair =
             matches!(place, ParameterLocation::Query | ParameterLocation::Body | ParameterLocation::WholeBody);
         Self {
@@ -103,7 +103,7 @@ impl OperationParameter {
     }
 
     /// Takes `style` and `explode` from a description in OpenAPI's words.
-    pub fn styled(mut self, style: Option<&Value>, explode: Option<&Value>) -> Result<Self, String> {
+    pub(crate) fn styled(mut self, style: Option<&Value>, explode: Option<&Value>) -> Result<Self, String> {
         let unfit = || format!("`{}` has a `style` that does not fit its place", excerpt(&self.name));
         let style = style.map_or(Ok(self.style.0), ParameterStyle::deserialize).map_err(|_| unfit())?;
         let fits = match style {
@@ -120,7 +120,7 @@ impl OperationParameter {
     }
 
     /// Makes it a file, if its schema is that of one. The body must be multipart or binary.
-    pub fn into_file_if_binary(self) -> Self {
+    pub(crate) fn into_file_if_binary(self) -> Self {
         if !multipart::is_file(&self.schema) {
             return self;
         }
@@ -128,12 +128,12 @@ impl OperationParameter {
         Self { schema, style: (ParameterStyle::File, true), ..self }
     }
 
-    pub fn is_in_body(&self) -> bool {
+    pub(crate) fn is_in_body(&self) -> bool {
         matches!(self.place, ParameterLocation::Body | ParameterLocation::WholeBody)
     }
 
     /// Whether the schema names this type, by itself or as an alternative.
-    pub fn may_be(&self, kind: &str) -> bool {
+    pub(crate) fn may_be(&self, kind: &str) -> bool {
         let names = |schema: &Value| match schema.get("type") {
             Some(Value::Array(kinds)) => kinds.iter().any(|other| other == kind),
             other => other.is_some_and(|other| other == kind),
@@ -144,7 +144,7 @@ impl OperationParameter {
     }
 
     /// Whether an agent that set it could choose the method, the destination or who it is taken for.
-    pub fn steers_request(&self) -> bool {
+    pub(crate) fn steers_request(&self) -> bool {
         match self.place {
             ParameterLocation::Header => self.name.parse::<HeaderName>().ok().is_none_or(|name| steers(name.as_str())),
             ParameterLocation::Query | ParameterLocation::Body => overrides_method(&self.name),
@@ -154,7 +154,7 @@ impl OperationParameter {
 }
 
 impl Operation {
-    pub fn effect(&self) -> Effect {
+    pub(crate) fn effect(&self) -> Effect {
         match self.method {
             Method::GET | Method::HEAD | Method::OPTIONS => Effect::Read,
             Method::POST | Method::PUT | Method::PATCH => Effect::Write,
@@ -163,20 +163,20 @@ impl Operation {
     }
 
     /// Such as `GET /lights/{id}`.
-    pub fn line(&self) -> String {
+    pub(crate) fn line(&self) -> String {
         format!("{} {}", self.method, self.path.as_ref().map_or("URL", |path| &path.text))
     }
 }
 
 /// `TRACE` is not among them, since it sends the credential back.
-pub fn method(text: &str) -> Result<Method, String> {
+pub(crate) fn method(text: &str) -> Result<Method, String> {
     let known = [Method::GET, Method::HEAD, Method::OPTIONS, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
     let found = known.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(text));
     found.ok_or_else(|| format!("the method `{}` is not supported", excerpt(text)))
 }
 
 /// Takes a header's name in lower case.
-pub fn frames_message(header: &str) -> bool {
+pub(crate) fn frames_message(header: &str) -> bool {
     const NAMES: &str = "accept-encoding connection content-encoding content-length expect keep-alive te trailer \
                          transfer-encoding upgrade";
     NAMES.split(' ').any(|name| name == header)
@@ -193,6 +193,6 @@ fn steers(header: &str) -> bool {
 }
 
 /// Rails, Laravel and others take the method from this key of a query or a body.
-pub fn overrides_method(key: &str) -> bool {
+pub(crate) fn overrides_method(key: &str) -> bool {
     key.eq_ignore_ascii_case("_method")
 }

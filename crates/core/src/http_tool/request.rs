@@ -86,7 +86,7 @@ impl Routes {
 
     /// Refuses a null in the body that would be left out because policies take it for its default. `drop_nulls`
     /// removes those from a copy of the arguments.
-    pub fn check_keeps_nulls(
+    pub(crate) fn check_keeps_nulls(
         &self,
         tool: &str,
         arguments: &Json,

@@ -10,7 +10,7 @@ use super::template::PathTemplate;
 use crate::json::Raw;
 
 /// The key in the `_meta` of an imported tool. By it, the tool's pin also vouches for the request that is made.
-pub const OPERATION_KEY: &str = "toolgate/operation";
+pub(crate) const OPERATION_KEY: &str = "toolgate/operation";
 
 /// The tools of one API.
 #[derive(Debug, Default, PartialEq)]
@@ -40,7 +40,7 @@ impl Routes {
     }
 
     /// Each tool whose URL the agent chooses, with the argument that holds it.
-    pub fn url_arguments(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn url_arguments(&self) -> impl Iterator<Item = (&str, &str)> {
         self.tools.iter().filter_map(|(name, route)| {
             let url = route.operation.parameters.iter().find(|parameter| parameter.place == ParameterLocation::Url)?;
             url.fixed.is_none().then_some((name.as_str(), url.argument.as_str()))

@@ -6,7 +6,7 @@ use crate::text::{excerpt, matches_stars};
 
 /// A URL path with parameters, such as `/repos/{owner}/{repo}/pulls/{index}.{format}`.
 #[derive(Debug, Clone, PartialEq)]
-pub struct PathTemplate {
+pub(crate) struct PathTemplate {
     pub text: String,
     pub segments: Vec<Vec<SegmentPiece>>,
     /// Each segment in lower case, with `*` for its parameters.
@@ -17,13 +17,13 @@ pub struct PathTemplate {
 
 /// Literal text or a parameter, within one segment of a path template.
 #[derive(Debug, Clone, PartialEq)]
-pub enum SegmentPiece {
+pub(crate) enum SegmentPiece {
     Literal(String),
     Parameter(String),
 }
 
 impl PathTemplate {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let fault = |cause: &str| format!("the path `{}` {cause}", excerpt(text));
         let inner = text.strip_prefix('/').ok_or_else(|| fault("must start with `/`"))?;
         if text.contains(['?', '#', '\\', ' ']) || text.contains(char::is_control) {
@@ -45,7 +45,7 @@ impl PathTemplate {
         Ok(Self { text: text.to_owned(), segments, shape, spanning: Vec::new() })
     }
 
-    pub fn parameters(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn parameters(&self) -> impl Iterator<Item = &str> {
         self.segments.iter().flatten().filter_map(|piece| match piece {
             SegmentPiece::Parameter(name) => Some(name.as_str()),
             SegmentPiece::Literal(_) => None,
@@ -53,18 +53,18 @@ impl PathTemplate {
     }
 
     /// The path in lower case, with `*` for each parameter.
-    pub fn shape(&self) -> String {
+    pub(crate) fn shape(&self) -> String {
         self.shape.join("/")
     }
 
     /// The same, with a plain `*` for each segment that holds several parameters.
-    pub fn shape_with_whole_parameters(&self) -> String {
+    pub(crate) fn shape_with_whole_parameters(&self) -> String {
         let whole = self.shape.iter().map(|shape| if shape.matches('*').count() > 1 { "*" } else { shape.as_str() });
         whole.collect::<Vec<_>>().join("/")
     }
 
     /// Says which parameters may hold slashes that are sent as they are.
-    pub fn set_spanning(&mut self, spans: impl Fn(&str) -> bool) {
+    pub(crate) fn set_spanning(&mut self, spans: impl Fn(&str) -> bool) {
         let has_one = |pieces: &[SegmentPiece]| {
             pieces.iter().any(|piece| matches!(piece, SegmentPiece::Parameter(name) if spans(name)))
         };
@@ -73,7 +73,7 @@ impl PathTemplate {
 
     /// Whether a router would give `path`, which was made from `own`, to this template: `/users/search` is no
     /// `/users/{name}`. Many routers ignore case.
-    pub fn takes_from(&self, own: &Self, path: &[String]) -> bool {
+    pub(crate) fn takes_from(&self, own: &Self, path: &[String]) -> bool {
         match own.spanning.first().filter(|_| path.len() > own.shape.len()) {
             None => self.shape.len() == path.len() && self.matches(path) && self.exactness().gt(own.exactness()),
             // Once a value has added segments, any template that fits may win. Only one that is vaguer before that
@@ -116,12 +116,12 @@ fn pieces_of(mut segment: &str) -> Option<Vec<SegmentPiece>> {
     Some(pieces)
 }
 
-pub fn decoded(text: &str) -> String {
+pub(crate) fn decoded(text: &str) -> String {
     percent_decode_str(text).decode_utf8_lossy().into_owned()
 }
 
 /// Whether some server would drop this segment or go up by it. Servlet containers cut a segment at `;`, and Windows
 /// ignores spaces at its end.
-pub fn leaves_its_place(segment: &str) -> bool {
+pub(crate) fn leaves_its_place(segment: &str) -> bool {
     segment.trim().is_empty() || matches!(segment.split(';').next().map(str::trim), Some("." | ".."))
 }

@@ -9,4 +9,5 @@ mod value_count;
 pub use number::Number;
 pub use raw::{JsonError, Object, Raw, deeper_than};
 pub use tree::Json;
-pub use value_count::{MAX_RESULT_VALUES, count_values};
+pub(crate) use value_count::MAX_RESULT_VALUES;
+pub use value_count::count_values;

@@ -115,7 +115,7 @@ impl Raw {
     }
 
     /// Fails for a server's message that would take too much memory as a tree.
-    pub fn within_result_limit(&self) -> Result<&Self, JsonError> {
+    pub(crate) fn within_result_limit(&self) -> Result<&Self, JsonError> {
         let fits = self.0.len() < MAX_RESULT_VALUES || count_values(&self.0, MAX_RESULT_VALUES).is_some();
         if fits { Ok(self) } else { Err(JsonError::TooManyValues(MAX_RESULT_VALUES)) }
     }

@@ -3,7 +3,7 @@
 use memchr::memchr2;
 
 /// The most values of a server's message that become a tree or a list. Relaying one needs neither.
-pub const MAX_RESULT_VALUES: usize = 1_000_000;
+pub(crate) const MAX_RESULT_VALUES: usize = 1_000_000;
 
 /// How many scalars, arrays and objects the text holds, not counting keys. `None` as soon as they exceed `most`.
 pub fn count_values(json: &[u8], most: usize) -> Option<usize> {

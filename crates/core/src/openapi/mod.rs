@@ -20,7 +20,7 @@ const MAX_DESCRIPTION_BYTES: usize = 4096;
 const METHODS: [&str; 9] = ["get", "put", "post", "delete", "options", "head", "patch", "trace", "query"];
 
 /// An OpenAPI 3 or Swagger 2.0 document, with an index of its operations.
-pub struct OpenApiDocument {
+pub(crate) struct OpenApiDocument {
     root: Value,
     dialect: Dialect,
     entries: Vec<OperationEntry>,
@@ -51,7 +51,7 @@ struct OperationEntry {
 type ChosenOperation = Result<(String, Operation), String>;
 
 impl OpenApiDocument {
-    pub fn new(root: Value) -> Result<Self, String> {
+    pub(crate) fn new(root: Value) -> Result<Self, String> {
         // In YAML, an unquoted `2.0` is a number.
         let version = |key| root.get(key).map(|version| version.to_string().replace('"', ""));
         let dialect = match (version("openapi"), version("swagger")) {
@@ -79,7 +79,7 @@ impl OpenApiDocument {
     }
 
     /// The method and the path of each operation.
-    pub fn paths(&self) -> Vec<(Method, PathTemplate)> {
+    pub(crate) fn paths(&self) -> Vec<(Method, PathTemplate)> {
         let parsed = |entry: &OperationEntry| {
             let (method, mut template) =
                 (operation::method(entry.method).ok()?, PathTemplate::parse(&entry.path).ok()?);
@@ -105,7 +105,7 @@ impl OpenApiDocument {
         distinct.map(|(method, template, _)| (method.clone(), template.clone())).collect()
     }
 
-    pub fn find(&self, wanted: &str) -> Result<usize, String> {
+    pub(crate) fn find(&self, wanted: &str) -> Result<usize, String> {
         match self.index.get(wanted).map(Vec::as_slice) {
             Some([position]) => Ok(*position),
             Some(_) => Err("several operations have this id; choose one as `METHOD /path`".to_owned()),
@@ -118,7 +118,7 @@ impl OpenApiDocument {
 
     /// The operations that are wanted, under their labels. One that is `renamed` is served only under its new name,
     /// since that is where the operator has fixed its parameters.
-    pub fn choose<'a>(
+    pub(crate) fn choose<'a>(
         &'a self,
         wanted: &[String],
         renamed: &HashSet<usize>,
@@ -160,7 +160,7 @@ impl OpenApiDocument {
         if found.is_empty() { Err("nothing in the document matches it".to_owned()) } else { Ok(found) }
     }
 
-    pub fn operation(&self, position: usize) -> Result<Operation, String> {
+    pub(crate) fn operation(&self, position: usize) -> Result<Operation, String> {
         let lost = "the document does not have it";
         let entry = self.entries.get(position).ok_or(lost)?;
         let item = self.resolved(self.root.get("paths").and_then(|paths| paths.get(&entry.path)).ok_or(lost)?)?;

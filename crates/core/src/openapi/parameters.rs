@@ -27,11 +27,11 @@ pub(super) struct OperationReader<'a> {
 type OperationParts = (Vec<OperationParameter>, Option<OperationBody>, Map<String, Value>);
 
 impl<'a> OperationReader<'a> {
-    pub fn new(document: &'a OpenApiDocument) -> Self {
+    pub(crate) fn new(document: &'a OpenApiDocument) -> Self {
         Self { document, schemas: SchemaConverter::new(document), parameters: Vec::new(), body: None }
     }
 
-    pub fn read(&mut self, item: &'a Value, operation: &'a Value) -> Result<(), String> {
+    pub(crate) fn read(&mut self, item: &'a Value, operation: &'a Value) -> Result<(), String> {
         let (shared, own) = (list_at(item, "parameters"), list_at(operation, "parameters"));
         if shared.len() + own.len() > MAX_PARAMETERS {
             return Err(format!("it has more than {MAX_PARAMETERS} parameters"));
@@ -105,7 +105,7 @@ impl<'a> OperationReader<'a> {
     }
 
     /// Arguments share one object, so a name that is taken gets its place before it: `body_id`.
-    pub fn finish(mut self) -> Result<OperationParts, String> {
+    pub(crate) fn finish(mut self) -> Result<OperationParts, String> {
         self.parameters.sort_by_key(|parameter| parameter.place as u8);
         let mut taken = HashSet::new();
         for parameter in &mut self.parameters {

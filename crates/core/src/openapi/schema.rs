@@ -46,7 +46,7 @@ pub(super) struct SchemaConverter<'a> {
 }
 
 impl<'a> SchemaConverter<'a> {
-    pub fn new(document: &'a OpenApiDocument) -> Self {
+    pub(crate) fn new(document: &'a OpenApiDocument) -> Self {
         let (met, weights, read_only) = Default::default();
         Self {
             document,
@@ -61,12 +61,12 @@ impl<'a> SchemaConverter<'a> {
         }
     }
 
-    pub fn convert(&mut self, schema: &'a Value) -> Result<Value, String> {
+    pub(crate) fn convert(&mut self, schema: &'a Value) -> Result<Value, String> {
         self.at(schema, 0)
     }
 
     /// The `$defs` that the converted schemas need.
-    pub fn finish(mut self) -> Result<Map<String, Value>, String> {
+    pub(crate) fn finish(mut self) -> Result<Map<String, Value>, String> {
         let mut definitions = Map::new();
         while let Some(&reference) = self.deferred.get(definitions.len()) {
             self.open = vec![reference];

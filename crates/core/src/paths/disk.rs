@@ -46,7 +46,7 @@ impl Disk {
     }
 
     /// Whether a lookup was skipped, so that the call has not been shaped in full.
-    pub fn is_exhausted(&self) -> bool {
+    pub(crate) fn is_exhausted(&self) -> bool {
         self.steps.get() > if self.may_block { MAX_STEPS } else { MAX_CACHED_STEPS }
     }
 

@@ -80,7 +80,7 @@ struct FilterPatterns {
 
 impl FilterMatcher {
     /// `spelled` are the call's paths as it wrote them.
-    pub fn new(filter: &Filter, folder: &str, spelled: &[String]) -> Self {
+    pub(crate) fn new(filter: &Filter, folder: &str, spelled: &[String]) -> Self {
         let patterns = FilterPatterns::new(filter, folder, spelled);
         Self {
             obeys_ignore_files: filter.ignore_files && patterns.is_some(),
@@ -91,7 +91,7 @@ impl FilterMatcher {
     }
 
     /// Whether a file is opened, or a folder entered. Ignore files are asked about its real path.
-    pub fn opens(&self, path: &str, is_folder: bool, ignore_files: Option<(&IgnoreFiles, PathBuf)>) -> bool {
+    pub(crate) fn opens(&self, path: &str, is_folder: bool, ignore_files: Option<(&IgnoreFiles, PathBuf)>) -> bool {
         let Some(patterns) = &self.patterns else { return true };
         let name = PathAttribute::Name.text_in(path);
         let is_left_out = match is_folder {

@@ -36,12 +36,12 @@ pub(crate) struct GlobSearch<'a> {
 }
 
 impl<'a> GlobSearch<'a> {
-    pub fn new(links: Links<'a>, recorded: &'a mut Vec<(String, String)>) -> Self {
+    pub(crate) fn new(links: Links<'a>, recorded: &'a mut Vec<(String, String)>) -> Self {
         Self { links, recorded, entries: 0 }
     }
 
     /// The matches of an absolute pattern, or else the folder that holds them. `None` stands for any path at all.
-    pub fn paths(&mut self, pattern: &str) -> Vec<Option<String>> {
+    pub(crate) fn paths(&mut self, pattern: &str) -> Vec<Option<String>> {
         let Some(folder) = folder_of(pattern) else { return vec![None] };
         // With the slash no path has this key, so it cannot be taken for a link.
         let key = format!("{pattern}/");

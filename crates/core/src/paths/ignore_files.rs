@@ -27,12 +27,12 @@ pub(crate) struct IgnoreFiles {
 }
 
 impl IgnoreFiles {
-    pub fn above(disk: &Disk, folder: &Path) -> io::Result<Option<Rc<Self>>> {
+    pub(crate) fn above(disk: &Disk, folder: &Path) -> io::Result<Option<Rc<Self>>> {
         let ancestors: Vec<_> = folder.ancestors().skip(1).collect();
         ancestors.into_iter().rev().try_fold(None, |above, folder| Self::inside(disk, folder, above))
     }
 
-    pub fn inside(disk: &Disk, folder: &Path, above: Option<Rc<Self>>) -> io::Result<Option<Rc<Self>>> {
+    pub(crate) fn inside(disk: &Disk, folder: &Path, above: Option<Rc<Self>>) -> io::Result<Option<Rc<Self>>> {
         disk.spend(NAMES.len() + 1)?;
         let files = NAMES.iter().map(|name| read(disk, folder, name)).collect::<io::Result<Vec<_>>>()?;
         let is_repository = folder.join(".git").exists();
@@ -43,7 +43,7 @@ impl IgnoreFiles {
         Ok(Some(Rc::new(Self { files, is_repository, is_in_repository, above })))
     }
 
-    pub fn matched(&self, path: &Path, is_folder: bool) -> Match<()> {
+    pub(crate) fn matched(&self, path: &Path, is_folder: bool) -> Match<()> {
         for (position, name) in NAMES.into_iter().enumerate() {
             let is_of_git = name == ".gitignore";
             // Git's files count only inside a repository, and up to its top.

@@ -31,7 +31,7 @@ pub fn key(path: &str) -> String {
 }
 
 /// The path as given, in `/private` if it is there, and through the link to that folder.
-pub fn aliases(path: &str) -> Vec<String> {
+pub(crate) fn aliases(path: &str) -> Vec<String> {
     let real = without_aliases(path);
     let short = strip_folder(&real, "/private").filter(|rest| is_private(rest)).map(str::to_owned);
     let mut aliases = vec![path.to_owned()];

@@ -37,7 +37,7 @@ impl PathAttribute {
     }
 
     /// The end of a path that its value comes from.
-    pub fn text_in(self, path: &str) -> &str {
+    pub(crate) fn text_in(self, path: &str) -> &str {
         let name = path.rsplit('/').next().unwrap_or_default();
         match self {
             Self::Path => path,
@@ -70,7 +70,7 @@ pub fn absolute(path: &str, base: Option<&str>) -> Result<String, String> {
     Ok(normal)
 }
 
-pub fn is_normal(path: &str) -> bool {
+pub(crate) fn is_normal(path: &str) -> bool {
     absolute(path, None).is_ok_and(|normal| normal == path)
 }
 

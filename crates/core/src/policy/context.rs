@@ -15,7 +15,7 @@ use crate::json::Json;
 const MAX_KEYS_BYTES: usize = 1 << 20;
 
 /// The members of Cedar's `context` that a call's rules read.
-pub struct BuiltContext {
+pub(crate) struct BuiltContext {
     members: BTreeMap<SmolStr, Value>,
     pub gaps: Vec<ContextGap>,
     /// The entity that `context.claims` names.
@@ -23,13 +23,13 @@ pub struct BuiltContext {
 }
 
 /// A place in the context whose value has no exact Cedar form.
-pub struct ContextGap {
+pub(crate) struct ContextGap {
     pub path: Vec<SmolStr>,
     pub cause: &'static str,
 }
 
 impl BuiltContext {
-    pub fn new(
+    pub(crate) fn new(
         catalog: &Catalog,
         shaped: &Shaped,
         facts: &Facts<'_>,
@@ -71,7 +71,7 @@ impl BuiltContext {
         Self { members, gaps: builder.gaps, claims }
     }
 
-    pub fn context(&self, approved: bool, server: &EntityUID) -> Context {
+    pub(crate) fn context(&self, approved: bool, server: &EntityUID) -> Context {
         let mut members = self.members.clone();
         members.insert(SmolStr::new_static(CALLED_SERVER), server.clone().into());
         members.insert(SmolStr::new_static("approved"), approved.into());

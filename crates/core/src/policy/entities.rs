@@ -69,13 +69,13 @@ pub(super) fn claims(caller: &crate::call::Caller) -> Arc<Entity> {
     Arc::new(Entity::new_with_attr_partial_value(uid("Claims", "token"), [], HashSet::new(), HashSet::new(), tags))
 }
 
-pub fn is_path(uid: &EntityUID) -> bool {
+pub(crate) fn is_path(uid: &EntityUID) -> bool {
     *uid.entity_type() == entity_type("Path")
 }
 
 impl EntityStore {
     /// The types that the files use, with the types of their parents.
-    pub fn types_in(files: &[SourceFile]) -> Result<BTreeMap<String, BTreeSet<String>>, FileError> {
+    pub(crate) fn types_in(files: &[SourceFile]) -> Result<BTreeMap<String, BTreeSet<String>>, FileError> {
         let mut types = BTreeMap::<_, BTreeSet<_>>::new();
         for file in files {
             for text in entries(file)? {
@@ -164,7 +164,7 @@ impl EntityStore {
     }
 
     /// Every entity that the files list, or name as a parent or in a value.
-    pub fn mentioned(&self) -> impl Iterator<Item = &EntityUID> {
+    pub(crate) fn mentioned(&self) -> impl Iterator<Item = &EntityUID> {
         let parents = self.stored.values().flat_map(|entity| entity.ancestors());
         self.stored.keys().chain(parents).chain(self.references.values().flatten())
     }
@@ -173,7 +173,7 @@ impl EntityStore {
         self.servers.get(name)
     }
 
-    pub fn referenced_paths(&self) -> BTreeSet<&EntityUID> {
+    pub(crate) fn referenced_paths(&self) -> BTreeSet<&EntityUID> {
         self.references.values().flatten().filter(|uid| is_path(uid)).collect()
     }
 

@@ -17,16 +17,16 @@ pub(super) struct LogOnlyRules {
 }
 
 impl LogOnlyRules {
-    pub fn new(rules: Vec<Rule>, directory: &EntityStore) -> Self {
+    pub(crate) fn new(rules: Vec<Rule>, directory: &EntityStore) -> Self {
         Self { index: RuleIndex::new(&rules, directory), rules }
     }
 
-    pub fn at(&self, positions: impl IntoIterator<Item = usize>) -> impl Iterator<Item = &Rule> {
+    pub(crate) fn at(&self, positions: impl IntoIterator<Item = usize>) -> impl Iterator<Item = &Rule> {
         positions.into_iter().filter_map(|position| self.rules.get(position))
     }
 
     /// Each path below a folder that one of the `tried` rules may hold back, with that rule.
-    pub fn named_below<'a>(&'a self, resource: &Resource, tried: &[usize]) -> Vec<(&'a str, &'a Rule)> {
+    pub(crate) fn named_below<'a>(&'a self, resource: &Resource, tried: &[usize]) -> Vec<(&'a str, &'a Rule)> {
         let folder = resource.as_folder().filter(|_| !tried.is_empty());
         let below = folder.into_iter().flat_map(|folder| self.index.named_below(folder));
         let named = below.flat_map(|(path, rules)| {

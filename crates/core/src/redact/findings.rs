@@ -65,7 +65,7 @@ impl Findings {
     }
 
     /// The same, but the values that only their place marks stay.
-    pub fn scrub_found<'a>(&self, text: &'a str) -> Cow<'a, str> {
+    pub(crate) fn scrub_found<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let Some(found) = &self.found else { return text.into() };
         let places = text.as_bytes().windows(PIECE_BYTES).enumerate();
         let spans = places.filter(|(_, it)| found.pieces.contains(&piece(it))).map(|(at, _)| at..at + PIECE_BYTES);

@@ -162,29 +162,29 @@ pub fn kinds() -> Vec<&'static str> {
 pub(super) struct FormatSet(u64);
 
 impl FormatSet {
-    pub const NONE: Self = Self(0);
-    pub const SUB_AGENT_KEY: Self = Self(0b01);
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const SUB_AGENT_KEY: Self = Self(0b01);
     /// What the gateway itself takes as a credential, which no setting lets into a record.
-    pub const CREDENTIALS: Self = Self(0b11);
+    pub(crate) const CREDENTIALS: Self = Self(0b11);
     const LABELLED: Self = Self(0b100);
 
-    pub fn of(wanted: impl Fn(&str) -> bool) -> Self {
+    pub(crate) fn of(wanted: impl Fn(&str) -> bool) -> Self {
         Self(FORMATS.iter().enumerate().filter(|(_, format)| wanted(format.kind)).map(|(at, _)| 1 << at).sum())
     }
 
-    pub fn with(self, other: Self) -> Self {
+    pub(crate) fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
-    pub fn kinds(self) -> impl Iterator<Item = &'static str> {
+    pub(crate) fn kinds(self) -> impl Iterator<Item = &'static str> {
         self.members().map(|(format, _)| format.kind)
     }
 
-    pub fn may_occur(self, text: &[u8]) -> bool {
+    pub(crate) fn may_occur(self, text: &[u8]) -> bool {
         self.0 != 0 && self.anchored_in(text).next().is_some()
     }
 
-    pub fn find(self, text: &[u8], found: &mut dyn FnMut(&'static str, Range<usize>)) {
+    pub(crate) fn find(self, text: &[u8], found: &mut dyn FnMut(&'static str, Range<usize>)) {
         let anchored = if self.0 == 0 { 0 } else { self.anchored_in(text).fold(0, |all, one| all | one) };
         for (format, compiled) in Self(anchored).members() {
             let Some(regex) = compiled.get_or_init(|| format.compile()) else { continue };
@@ -204,7 +204,7 @@ impl FormatSet {
     }
 
     /// The kind of a member's value that only its key gives away.
-    pub fn of_member(self, key: &str, value: &str) -> Option<&'static str> {
+    pub(crate) fn of_member(self, key: &str, value: &str) -> Option<&'static str> {
         let is_base64 = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/');
         let fits = self.0 & Self::LABELLED.0 != 0 && value.len() == 40 && value.bytes().all(is_base64);
         let is_named = || key.replace('_', "").to_ascii_lowercase().contains("secretaccesskey");

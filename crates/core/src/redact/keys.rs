@@ -110,13 +110,13 @@ pub(super) enum NameKind {
 }
 
 impl NameKind {
-    pub fn takes(self, name: &[u8], value: &[u8]) -> bool {
+    pub(crate) fn takes(self, name: &[u8], value: &[u8]) -> bool {
         let is_variable = name.contains(&b'_') && !name.iter().any(u8::is_ascii_lowercase);
         self != Self::Possible
             || ((is_variable || name.ends_with(b"auth") || name.ends_with(b"-Key")) && looks_generated(value))
     }
 
-    pub fn takes_in_query(self, value: &[u8]) -> bool {
+    pub(crate) fn takes_in_query(self, value: &[u8]) -> bool {
         self != Self::Possible || looks_generated(value)
     }
 }

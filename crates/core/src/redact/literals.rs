@@ -26,7 +26,7 @@ pub(super) struct Literals {
 
 impl Literals {
     /// `None` when there is nothing to search for.
-    pub fn new<'a>(values: impl Iterator<Item = (usize, &'a str)>) -> Option<Self> {
+    pub(crate) fn new<'a>(values: impl Iterator<Item = (usize, &'a str)>) -> Option<Self> {
         let spelled = values.flat_map(|(tag, value)| spellings(value.trim()).into_iter().map(move |it| (it, tag)));
         let whole = Dictionary::new(spelled.map(|(spelling, tag)| (spelling.into_bytes(), tag)).collect());
         let fragments = whole.words.iter().flat_map(|(word, tag)| {
@@ -38,22 +38,22 @@ impl Literals {
     }
 
     /// False only if no value is in the text, whole or broken in one place.
-    pub fn may_occur(&self, text: &[u8]) -> bool {
+    pub(crate) fn may_occur(&self, text: &[u8]) -> bool {
         self.fragments.matches(text).next().is_some()
     }
 
     /// The longest value at each place where one starts.
-    pub fn find<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (usize, Range<usize>)> {
+    pub(crate) fn find<'a>(&'a self, text: &'a [u8]) -> impl Iterator<Item = (usize, Range<usize>)> {
         self.whole.matches(text)
     }
 
     /// What may be the start of a value at the end of the text, if that has `least` bytes or more.
-    pub fn at_end(&self, text: &[u8], least: usize) -> Option<Range<usize>> {
+    pub(crate) fn at_end(&self, text: &[u8], least: usize) -> Option<Range<usize>> {
         self.whole.unfinished(text, least).map(|length| text.len() - length..text.len())
     }
 
     /// What may be the end of a value at the start of the text.
-    pub fn at_start(&self, text: &[u8], least: usize) -> Option<Range<usize>> {
+    pub(crate) fn at_start(&self, text: &[u8], least: usize) -> Option<Range<usize>> {
         let reversed = |bytes: &[u8]| bytes.iter().rev().copied().collect::<Vec<_>>();
         let all = || Dictionary::new(self.whole.words.iter().map(|(word, tag)| (reversed(word), *tag)).collect());
         let start = reversed(text.get(..self.whole.longest).unwrap_or(text));

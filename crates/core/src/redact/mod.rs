@@ -20,7 +20,7 @@ use detector::EdgeLengths;
 pub use findings::{CANARY, Findings};
 pub use formats::kinds;
 pub use lines::LineRedactor;
-pub use placed::HiddenValues;
+pub(crate) use placed::HiddenValues;
 use secrets::BUILT_IN;
 pub use secrets::{Redactor, TokenGuard};
 
@@ -132,7 +132,7 @@ pub(crate) fn without_built_in(text: &str) -> Cow<'_, str> {
 }
 
 /// The values that `whole_arguments` removes for their place alone.
-pub fn hidden_values(given: &Raw) -> HiddenValues {
+pub(crate) fn hidden_values(given: &Raw) -> HiddenValues {
     placed::remove_from_arguments(given.as_str()).map(|(clean, values)| values.hidden_in(&clean)).unwrap_or_default()
 }
 

@@ -24,12 +24,12 @@ pub(super) struct JsonTokens<'a> {
 }
 
 impl<'a> JsonTokens<'a> {
-    pub fn new(json: &'a str) -> Self {
+    pub(crate) fn new(json: &'a str) -> Self {
         Self { json, at: 0 }
     }
 
     /// Passes one whole value, and gives its first token and its place.
-    pub fn skip_value(&mut self) -> Option<(JsonToken<'a>, Range<usize>)> {
+    pub(crate) fn skip_value(&mut self) -> Option<(JsonToken<'a>, Range<usize>)> {
         let (first, place) = self.next()?;
         let mut depth = usize::from(matches!(first, JsonToken::Open));
         while depth > 0 {
@@ -133,12 +133,12 @@ pub(super) struct JsonRewriter<'a> {
 }
 
 impl<'a> JsonRewriter<'a> {
-    pub fn new(original: &'a str) -> Self {
+    pub(crate) fn new(original: &'a str) -> Self {
         Self { original, copy: Vec::new(), copied: 0 }
     }
 
     /// Puts `text` at `place` as a JSON string. Places must come in order.
-    pub fn replace(&mut self, place: Range<usize>, text: &str) {
+    pub(crate) fn replace(&mut self, place: Range<usize>, text: &str) {
         if self.copy.is_empty() {
             self.copy.reserve(self.original.len() + 64);
         }
@@ -148,7 +148,7 @@ impl<'a> JsonRewriter<'a> {
         self.copied = place.end;
     }
 
-    pub fn finish(mut self) -> Option<String> {
+    pub(crate) fn finish(mut self) -> Option<String> {
         if self.copy.is_empty() {
             return None;
         }

@@ -33,7 +33,7 @@ pub(super) fn has_letter_escapes(text: &[u8]) -> bool {
 
 impl DecodedView {
     /// `None` when the text has no such layer.
-    pub fn of(original: &[u8], layer: EncodingLayer) -> Option<Self> {
+    pub(crate) fn of(original: &[u8], layer: EncodingLayer) -> Option<Self> {
         let mut view =
             Self { text: Vec::new(), shifts: Vec::new(), is_of_lines: matches!(layer, EncodingLayer::Lines) };
         let (mut copied, mut at) = (0, 0);
@@ -56,7 +56,7 @@ impl DecodedView {
     }
 
     /// The place in the original. A line break at either end is no part of it.
-    pub fn back(&self, span: Range<usize>) -> Range<usize> {
+    pub(crate) fn back(&self, span: Range<usize>) -> Range<usize> {
         let after = |count: usize, at: usize| match count.checked_sub(1).and_then(|last| self.shifts.get(last)) {
             Some((here, there)) => *there as usize + (at - *here as usize),
             None => at,

@@ -13,12 +13,12 @@ const PLAIN: &str = "type enum const default title description examples format d
     contentMediaType pattern minLength maxLength minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems \
     maxItems minContains maxContains uniqueItems minProperties maxProperties dependentRequired required";
 
-pub fn validator(schema: &Value) -> Result<SchemaCheck, String> {
+pub(crate) fn validator(schema: &Value) -> Result<SchemaCheck, String> {
     SchemaCheck::whole(schema).map_err(|cause| format!("its schema cannot be enforced: {cause}"))
 }
 
 /// For a parameter that is written in the config. `beside` are the further keys that its kind of tool takes.
-pub fn check(schema: &Value, beside: &str) -> Result<(), String> {
+pub(crate) fn check(schema: &Value, beside: &str) -> Result<(), String> {
     check_keywords(schema, beside)?;
     let validator = validator(schema)?;
     match schema.get("default") {

@@ -26,14 +26,14 @@ thread_local! {
 }
 
 /// The work that pattern matches may still do for the value that this thread is validating.
-pub struct BacktrackBudget;
+pub(crate) struct BacktrackBudget;
 
 impl BacktrackBudget {
-    pub fn reset() {
+    pub(crate) fn reset() {
         BYTES_LEFT.set(Some(MAX_SCANNED_BYTES));
     }
 
-    pub fn is_spent() -> bool {
+    pub(crate) fn is_spent() -> bool {
         BYTES_LEFT.get().is_none()
     }
 
@@ -45,7 +45,7 @@ impl BacktrackBudget {
 
 /// A schema's `pattern` that needs a backtracking engine.
 #[derive(Debug)]
-pub struct BacktrackingPattern {
+pub(crate) struct BacktrackingPattern {
     written: String,
     translated: String,
     /// A lookaround inside a repetition scans the text once for each turn, even when nothing backtracks.
@@ -55,7 +55,7 @@ pub struct BacktrackingPattern {
 }
 
 impl BacktrackingPattern {
-    pub fn new(written: &str) -> Option<Self> {
+    pub(crate) fn new(written: &str) -> Option<Self> {
         let strict = in_strict_syntax(written);
         let translated = jsonschema_regex::to_rust_regex(&strict).ok()?.into_owned();
         Regex::new(&translated).ok()?;
@@ -64,7 +64,7 @@ impl BacktrackingPattern {
     }
 
     /// Absent when the budget does not reach an answer.
-    pub fn matches(&self, text: &str) -> Option<bool> {
+    pub(crate) fn matches(&self, text: &str) -> Option<bool> {
         let least_scans = text.len().saturating_pow(self.nested_scans);
         let engines = BACKTRACK_LIMITS.into_iter().zip(&self.engines);
         for (limit, engine) in engines.filter(|(limit, _)| *limit >= least_scans) {
@@ -80,12 +80,12 @@ impl BacktrackingPattern {
 }
 
 /// JavaScript takes `\<` and `\>` for those characters. The library takes them for the ends of a word.
-pub fn is_misread(pattern: &str) -> bool {
+pub(crate) fn is_misread(pattern: &str) -> bool {
     pattern.contains("\\<") || pattern.contains("\\>")
 }
 
 /// Escapes what JavaScript takes literally when a pattern has no flag `u`: the `-` in `[\w-.]`, and a lone brace or `]`.
-pub fn in_strict_syntax(pattern: &str) -> String {
+pub(crate) fn in_strict_syntax(pattern: &str) -> String {
     let is_class_escape =
         |text: &str| text.strip_prefix('\\').is_some_and(|rest| rest.starts_with(['d', 'D', 's', 'S', 'w', 'W']));
     let is_count = |text: &str| {

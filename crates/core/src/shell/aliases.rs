@@ -21,7 +21,7 @@ fn global_options(name: &str) -> (&'static str, &'static str) {
 }
 
 /// The first word that is no option. While such a word may be the value of an unknown option, the next follows it.
-pub fn possible_subcommands(name: &str, args: &[Word]) -> Vec<usize> {
+pub(crate) fn possible_subcommands(name: &str, args: &[Word]) -> Vec<usize> {
     let (valued, switches) = global_options(name);
     let (mut positions, mut may_be_value) = (Vec::new(), false);
     let mut words = args.iter().enumerate().peekable();

@@ -83,7 +83,7 @@ fn expression_text(pieces: &[WordPiece]) -> Option<String> {
 }
 
 /// Whether the arguments of `[` could hold `-v` and then a name with a subscript.
-pub fn may_test_a_subscript(arguments: &[Expansion]) -> bool {
+pub(crate) fn may_test_a_subscript(arguments: &[Expansion]) -> bool {
     let mut may_follow_v = false;
     for argument in arguments.iter().filter(|argument| !argument.is_number) {
         for word in &argument.words {

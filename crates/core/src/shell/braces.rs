@@ -3,17 +3,17 @@
 use super::fields::WordPiece;
 
 /// How many words one word may give.
-pub const MAX_CHOICES: usize = 256;
+pub(crate) const MAX_CHOICES: usize = 256;
 const MAX_PIECES: usize = 512;
 
-pub fn may_expand(pieces: &[WordPiece]) -> bool {
+pub(crate) fn may_expand(pieces: &[WordPiece]) -> bool {
     let mut after_open = pieces.iter().skip_while(|piece| !piece.is_bare('{'));
     after_open.any(|piece| piece.is_bare(',') || piece.is_bare('.')) && after_open.any(|piece| piece.is_bare('}'))
 }
 
 /// The words that the braces give, in order. `None` if they are too many or of a form that is not followed.
 /// `spend` is told how many pieces each part of the work reads, and may stop it.
-pub fn expand(pieces: &[WordPiece], spend: &mut impl FnMut(usize) -> bool) -> Option<Vec<Vec<WordPiece>>> {
+pub(crate) fn expand(pieces: &[WordPiece], spend: &mut impl FnMut(usize) -> bool) -> Option<Vec<Vec<WordPiece>>> {
     if pieces.len() > MAX_PIECES || !spend(pieces.len()) {
         return None;
     }
@@ -102,7 +102,7 @@ fn between(first: i32, last: i32) -> Option<impl Iterator<Item = i32>> {
 }
 
 /// Whether the braces could put together an expansion that is not written, as `{$,}{x@P}` and `{Z..a}` do.
-pub fn may_make_syntax(pieces: &[WordPiece]) -> bool {
+pub(crate) fn may_make_syntax(pieces: &[WordPiece]) -> bool {
     let ends_in_dollar = |pair: &[WordPiece]| matches!(pair, [WordPiece::Bare('$'), WordPiece::Bare(',' | '}')]);
     let spans_cases = |run: &[WordPiece]| match run {
         [

@@ -7,7 +7,7 @@ use super::word::{Word, WordKind};
 use super::{CommandAnalyzer, MAX_COMMAND_BYTES};
 
 /// Bash reads the assignments after these as assignments, and splits nothing in them.
-pub const DECLARATIONS: [&str; 6] = ["export", "declare", "typeset", "local", "readonly", "unset"];
+pub(crate) const DECLARATIONS: [&str; 6] = ["export", "declare", "typeset", "local", "readonly", "unset"];
 
 /// Commands of Bash and zsh that run text, set variables, or change what later commands mean.
 const UNFOLLOWED: &str = ". - alias autoload bind builtin caller command compgen complete disable emulate enable eval \
@@ -141,7 +141,7 @@ fn has_count_conversion(format: &str) -> bool {
 }
 
 /// A command's words, without those before it that still leave it to the shell itself.
-pub fn without_wrappers(words: &[Word]) -> impl Iterator<Item = &Word> {
+pub(crate) fn without_wrappers(words: &[Word]) -> impl Iterator<Item = &Word> {
     words.iter().skip_while(|word| matches!(word.text.as_str(), "command" | "builtin" | "time" | "--" | "-p"))
 }
 
@@ -156,7 +156,7 @@ fn stores_a_number(words: &[Word]) -> bool {
 }
 
 /// What `$(…)` makes of a command's output, for the few commands whose text tells that.
-pub fn known_output(words: &[Word], input: Option<&str>, state: &BranchState) -> Option<VariableValue> {
+pub(crate) fn known_output(words: &[Word], input: Option<&str>, state: &BranchState) -> Option<VariableValue> {
     let words: Vec<_> = words.iter().map(Word::as_plain).collect::<Option<_>>()?;
     let text = |text: &str| VariableValue::Text(text.trim_end_matches('\n').into());
     let count = |first: &str, last: &str| {

@@ -17,7 +17,7 @@ use super::{Access, CommandAnalyzer, ProgramContext, WorkingFolders};
 
 /// What is known of a command's standard input.
 #[derive(Default)]
-pub struct CommandInput {
+pub(crate) struct CommandInput {
     is_given: bool,
     is_pipe: bool,
     /// The text of a here-document or here-string, if it is fixed.

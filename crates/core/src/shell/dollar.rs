@@ -9,7 +9,7 @@ const OPERATORS: [&str; 18] =
     [":-", ":+", ":?", ":=", "##", "%%", "^^", ",,", "-", "+", "?", "=", "#", "%", "/", "^", ",", ":"];
 
 impl Lexer<'_> {
-    pub fn dollar(&mut self, parts: &mut Vec<SourcePart>, is_quoted: bool) -> Option<()> {
+    pub(crate) fn dollar(&mut self, parts: &mut Vec<SourcePart>, is_quoted: bool) -> Option<()> {
         self.spend(BYTES_PER_STEP / 4)?;
         if let Some(expression) = self.arithmetic("((") {
             parts.push(SourcePart::Arithmetic(expression));
@@ -42,14 +42,14 @@ impl Lexer<'_> {
     }
 
     /// The script after `$(`, `<(` or `>(`.
-    pub fn substitution(&mut self) -> Option<Script> {
+    pub(crate) fn substitution(&mut self) -> Option<Script> {
         let was_in_substitution = std::mem::replace(&mut self.is_in_substitution, true);
         let script = self.nested(|lexer| Some(lexer.script(true)));
         self.is_in_substitution = was_in_substitution;
         script.filter(|script| !script.is_cut)
     }
 
-    pub fn backquoted(&mut self, parts: &mut Vec<SourcePart>, is_quoted: bool) -> Option<()> {
+    pub(crate) fn backquoted(&mut self, parts: &mut Vec<SourcePart>, is_quoted: bool) -> Option<()> {
         let mut text = String::new();
         loop {
             match self.advance()? {
@@ -71,7 +71,7 @@ impl Lexer<'_> {
     }
 
     /// The expression between `opener` and `))`. Takes nothing if they do not match, as in `((a) | b)`.
-    pub fn arithmetic(&mut self, opener: &str) -> Option<Vec<SourcePart>> {
+    pub(crate) fn arithmetic(&mut self, opener: &str) -> Option<Vec<SourcePart>> {
         let start = self.rest;
         let parts = if self.eat(opener) { self.nested(Self::expression) } else { None };
         if parts.is_none() {

@@ -16,7 +16,7 @@ const MAX_TRIMMED_BYTES: usize = 256;
 
 /// The result of expanding one written word.
 #[derive(Default)]
-pub struct Expansion {
+pub(crate) struct Expansion {
     pub words: Vec<Word>,
     /// What zsh has in their place, where that may be another file.
     pub unsplit: Option<Word>,

@@ -9,7 +9,7 @@ use super::word::{Word, WordKind};
 
 /// A part of a word, with the value of its expansion put in.
 #[derive(Clone)]
-pub enum WordPiece {
+pub(crate) enum WordPiece {
     Bare(char),
     Quoted(Rc<str>),
     /// `is_open` is for `$name` without braces, which takes in any letters that come to stand after it.
@@ -21,23 +21,23 @@ pub enum WordPiece {
 }
 
 impl WordPiece {
-    pub fn expanded(value: Option<VariableValue>, is_quoted: bool) -> Self {
+    pub(crate) fn expanded(value: Option<VariableValue>, is_quoted: bool) -> Self {
         Self::Expanded { value, is_quoted, is_open: false }
     }
 
-    pub fn as_bare(&self) -> Option<char> {
+    pub(crate) fn as_bare(&self) -> Option<char> {
         if let Self::Bare(letter) = self { Some(*letter) } else { None }
     }
 
-    pub fn is_bare(&self, letter: char) -> bool {
+    pub(crate) fn is_bare(&self, letter: char) -> bool {
         self.as_bare() == Some(letter)
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         matches!(self, Self::Quoted(text) if text.is_empty())
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         match self {
             Self::Quoted(text)
             | Self::Expanded {
@@ -53,7 +53,7 @@ impl WordPiece {
 }
 
 /// The pieces as one text, as an assignment or a here-document has them.
-pub fn text_of(pieces: &[WordPiece]) -> Option<String> {
+pub(crate) fn text_of(pieces: &[WordPiece]) -> Option<String> {
     let mut whole = String::new();
     for piece in pieces {
         match piece {
@@ -68,7 +68,7 @@ pub fn text_of(pieces: &[WordPiece]) -> Option<String> {
 }
 
 /// Puts the home folder in for `~` at the start of a word, and after the `=` or a `:` of an assignment.
-pub fn with_home(pieces: Vec<WordPiece>, home: Option<&str>, value_start: Option<usize>) -> Vec<WordPiece> {
+pub(crate) fn with_home(pieces: Vec<WordPiece>, home: Option<&str>, value_start: Option<usize>) -> Vec<WordPiece> {
     // Bash leaves the `~` of `--file=~/a`, and programs often expand it themselves.
     let is_long_option = pieces.iter().take(2).filter(|piece| piece.is_bare('-')).count() == 2;
     let option_value = pieces.iter().position(|piece| piece.is_bare('=')).filter(|_| is_long_option).map(|at| at + 1);
@@ -89,7 +89,7 @@ pub fn with_home(pieces: Vec<WordPiece>, home: Option<&str>, value_start: Option
 
 /// The arguments that a word gives.
 #[derive(Default)]
-pub struct Fields {
+pub(crate) struct Fields {
     pub words: Vec<Word>,
     /// Whether a pattern among them was made from a matched name, so that it can name a file that does not exist yet.
     pub has_derived_name: bool,
@@ -101,7 +101,7 @@ pub struct Fields {
 
 impl Fields {
     /// `None` if the pieces do not fix them.
-    pub fn of(pieces: &[WordPiece], at: &WorkingFolders) -> Option<Self> {
+    pub(crate) fn of(pieces: &[WordPiece], at: &WorkingFolders) -> Option<Self> {
         let mut fields = Self::default();
         // After a `$` that starts no expansion, Bash may not split the word.
         let has_dollar = pieces.iter().any(|piece| piece.is_bare('$'));
@@ -187,7 +187,7 @@ impl Fields {
 }
 
 /// The one path that zsh, which does not split a variable's value, makes of a word that Bash splits.
-pub fn unsplit_path(pieces: &[WordPiece]) -> Option<Word> {
+pub(crate) fn unsplit_path(pieces: &[WordPiece]) -> Option<Word> {
     let is_split = |piece: &WordPiece| {
         matches!(piece, WordPiece::Expanded { value: Some(VariableValue::Text(text)), is_quoted: false, .. }
             if text.contains([' ', '\t', '\n']))

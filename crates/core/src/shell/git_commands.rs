@@ -6,7 +6,7 @@ use crate::text::matches_stars;
 
 /// What a git subcommand does with its operands.
 #[derive(Clone, Copy, PartialEq)]
-pub enum GitEffect {
+pub(crate) enum GitEffect {
     /// Its operands are revisions and names, as those of `git branch --list` are.
     ListsRefs,
     /// It shows the names of files, as `git status` does.
@@ -29,7 +29,7 @@ pub enum GitEffect {
 
 impl GitEffect {
     /// Whether it writes in the repository that it runs in.
-    pub fn writes(self) -> bool {
+    pub(crate) fn writes(self) -> bool {
         !matches!(self, Self::ListsRefs | Self::ListsFiles | Self::PrintsFiles | Self::Connects { changes_refs: false })
     }
 }
@@ -65,7 +65,7 @@ const CONFIG: &str = "f|file=r blob= t|type= default= comment= global system loc
     get-urlmatch unset unset-all add replace-all remove-section rename-section e|edit";
 
 /// The tables of a subcommand's options.
-pub fn options(command: &str) -> [&'static str; 3] {
+pub(crate) fn options(command: &str) -> [&'static str; 3] {
     let own = match command {
         "blame" | "annotate" => "S=r s p n",
         "shortlog" => "n s",
@@ -114,7 +114,7 @@ const PRINTING: &str = "diff show log whatchanged shortlog rev-list blame annota
 const LISTING_REFS: &str = "rev-parse describe merge-base show-ref for-each-ref name-rev count-objects version cherry \
     show-branch check-ref-format var";
 
-pub fn effect(command: &str, parsed: &ParsedArgs<'_>) -> GitEffect {
+pub(crate) fn effect(command: &str, parsed: &ParsedArgs<'_>) -> GitEffect {
     use GitEffect::*;
     let verb = parsed.operands.first().map_or("", |word| word.text.as_str());
     let lists_if = |lists: bool| if lists { ListsRefs } else { ChangesRefs };
@@ -167,7 +167,7 @@ pub fn effect(command: &str, parsed: &ParsedArgs<'_>) -> GitEffect {
 }
 
 /// The options that an operand or another option amounts to.
-pub fn implied_options(command: &str, parsed: &ParsedArgs<'_>) -> Vec<&'static str> {
+pub(crate) fn implied_options(command: &str, parsed: &ParsedArgs<'_>) -> Vec<&'static str> {
     let mut implied = Vec::new();
     // A variable or a pattern may give any of these.
     let starts = |sign| {
@@ -194,7 +194,7 @@ pub fn implied_options(command: &str, parsed: &ParsedArgs<'_>) -> Vec<&'static s
 }
 
 /// Whether the subcommand runs a command that it is given.
-pub fn runs_programs(command: &str, parsed: &ParsedArgs<'_>) -> bool {
+pub(crate) fn runs_programs(command: &str, parsed: &ParsedArgs<'_>) -> bool {
     let has_verb = |verb| parsed.operands.iter().any(|word| word.text == verb);
     is_among(command, "filter-branch difftool mergetool for-each-repo")
         || (command == "bisect" && has_verb("run"))
@@ -202,7 +202,7 @@ pub fn runs_programs(command: &str, parsed: &ParsedArgs<'_>) -> bool {
 }
 
 /// Whether a setting can neither name a program or a file, nor force a push.
-pub fn is_harmless_setting(key: &str, value: &str) -> bool {
+pub(crate) fn is_harmless_setting(key: &str, value: &str) -> bool {
     const HARMLESS: &str = "user.name user.email author.* committer.* color.* advice.* column.* i18n.* gc.auto \
         init.defaultbranch core.autocrlf core.eol core.safecrlf core.filemode core.ignorecase core.quotepath \
         core.abbrev core.longpaths core.whitespace commit.gpgsign tag.gpgsign tag.sort branch.sort log.date \

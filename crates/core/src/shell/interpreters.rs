@@ -15,7 +15,7 @@ const OTHERS: &str = "!e= !E= !i v|version h|help";
 const SCRIPT_ENDINGS: [&str; 11] = [".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".pl", ".rb", ".php", ".lua"];
 
 /// The options of the interpreter with this name.
-pub fn options(name: &str) -> Option<&'static str> {
+pub(crate) fn options(name: &str) -> Option<&'static str> {
     Some(match name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '.') {
         "python" | "pypy" => PYTHON,
         "node" | "nodejs" | "bun" | "deno" | "tsx" | "ts-node" => NODE,

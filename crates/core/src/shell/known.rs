@@ -7,7 +7,7 @@ use super::options::is_among;
 
 /// What a known program does with its options and operands.
 #[derive(Clone, Copy)]
-pub struct ProgramUsage<'a> {
+pub(crate) struct ProgramUsage<'a> {
     /// What it does to each operand.
     pub operands: &'static [Access],
     /// How many operands come first that are no paths, as the mode of `chmod` does.
@@ -25,7 +25,7 @@ pub struct ProgramUsage<'a> {
     pub enters_folders: bool,
 }
 
-pub const READS: ProgramUsage<'static> = ProgramUsage {
+pub(crate) const READS: ProgramUsage<'static> = ProgramUsage {
     operands: &[Read],
     skip: 0,
     has_destination: false,
@@ -66,7 +66,7 @@ const JQ: &str = "!f|from-file !L|library-path= arg== argjson== slurpfile==r raw
 const COPY: &str = "!t|target-directory= S|suffix= f|force i n s u v";
 
 /// `name` is without the `g` that GNU programs have on macOS.
-pub fn usage(name: &str) -> Option<ProgramUsage<'static>> {
+pub(crate) fn usage(name: &str) -> Option<ProgramUsage<'static>> {
     Some(match name {
         ":" | "true" | "false" | "echo" | "pwd" | "sleep" | "seq" | "expr" | "tr" | "basename" | "dirname"
         | "which" | "type" | "whoami" | "id" | "uname" | "nproc" | "yes" | "exit" | "return" | "wait" | "break"
@@ -150,13 +150,13 @@ pub fn usage(name: &str) -> Option<ProgramUsage<'static>> {
 }
 
 /// The usual name of a GNU program that is installed with a `g` before it, as in `gsed`.
-pub fn without_gnu_prefix(name: &str) -> Option<&str> {
+pub(crate) fn without_gnu_prefix(name: &str) -> Option<&str> {
     const PREFIXED: &str = "awk sed grep find tar make cat head tail sort cut wc base64 date stat ls cp mv ln rm xargs \
         timeout env";
     name.strip_prefix('g').filter(|name| is_among(name, PREFIXED))
 }
 
 /// Whether the BSD program of this name, too, takes options after its operands.
-pub fn takes_options_anywhere(name: &str) -> bool {
+pub(crate) fn takes_options_anywhere(name: &str) -> bool {
     is_among(name, "grep egrep fgrep rg ag jq sort diff tree base64 file")
 }

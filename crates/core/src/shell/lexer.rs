@@ -10,14 +10,14 @@ const MAX_NESTING: usize = 32;
 const METACHARACTERS: &str = " \t\n;&|<>()";
 
 /// The work limit and progress that all lexers of one command share. Work is counted in bytes.
-pub struct LexerBudget {
+pub(crate) struct LexerBudget {
     pub work: usize,
     pub budget: usize,
     pub needs_bash: bool,
 }
 
 /// Reads the words, quotes and here-documents in a script's text.
-pub struct Lexer<'a> {
+pub(crate) struct Lexer<'a> {
     pub rest: &'a str,
     pub progress: &'a mut LexerBudget,
     pub depth: usize,
@@ -27,7 +27,7 @@ pub struct Lexer<'a> {
 }
 
 /// Adds a character to the last part, if that is text of the same kind.
-pub fn push_char(parts: &mut Vec<SourcePart>, letter: char, is_quoted: bool) {
+pub(crate) fn push_char(parts: &mut Vec<SourcePart>, letter: char, is_quoted: bool) {
     match (parts.last_mut(), is_quoted) {
         (Some(SourcePart::Quoted(text)), true) | (Some(SourcePart::Bare(text)), false) => text.push(letter),
         (_, true) => parts.push(SourcePart::Quoted(letter.to_string())),
@@ -36,27 +36,27 @@ pub fn push_char(parts: &mut Vec<SourcePart>, letter: char, is_quoted: bool) {
 }
 
 impl<'a> Lexer<'a> {
-    pub fn new(source: &'a str, progress: &'a mut LexerBudget, depth: usize) -> Self {
+    pub(crate) fn new(source: &'a str, progress: &'a mut LexerBudget, depth: usize) -> Self {
         Self { rest: source, progress, depth, awaits_document: false, is_in_substitution: false }
     }
 
-    pub fn spend(&mut self, work: usize) -> Option<()> {
+    pub(crate) fn spend(&mut self, work: usize) -> Option<()> {
         self.progress.work += work;
         (self.progress.work < self.progress.budget).then_some(())
     }
 
     /// Past a limit the whole budget is spent, so that the command is refused.
-    pub fn require_within(&mut self, count: usize, limit: usize) -> Option<()> {
+    pub(crate) fn require_within(&mut self, count: usize, limit: usize) -> Option<()> {
         self.spend(if count > limit { self.progress.budget } else { 0 })
     }
 
-    pub fn set_depth(&mut self, depth: usize) -> Option<()> {
+    pub(crate) fn set_depth(&mut self, depth: usize) -> Option<()> {
         self.depth = depth;
         self.require_within(depth, MAX_NESTING)
     }
 
     /// Reads something that lies one level deeper.
-    pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
+    pub(crate) fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let depth = self.depth;
         let inner = self.set_depth(depth + 1).and_then(|()| read(self));
         self.depth = depth;
@@ -64,7 +64,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// The next character, past any line continuations.
-    pub fn peek(&mut self) -> Option<char> {
+    pub(crate) fn peek(&mut self) -> Option<char> {
         while let Some(rest) = self.rest.strip_prefix("\\\n") {
             self.rest = rest;
             self.progress.work += 2;
@@ -72,13 +72,13 @@ impl<'a> Lexer<'a> {
         self.rest.chars().next()
     }
 
-    pub fn advance(&mut self) -> Option<char> {
+    pub(crate) fn advance(&mut self) -> Option<char> {
         self.peek()?;
         self.advance_raw()
     }
 
     /// Takes a character where a backslash and a newline are no continuation.
-    pub fn advance_raw(&mut self) -> Option<char> {
+    pub(crate) fn advance_raw(&mut self) -> Option<char> {
         let mut letters = self.rest.chars();
         let letter = letters.next()?;
         self.rest = letters.as_str();
@@ -86,7 +86,7 @@ impl<'a> Lexer<'a> {
         Some(letter)
     }
 
-    pub fn eat(&mut self, text: &str) -> bool {
+    pub(crate) fn eat(&mut self, text: &str) -> bool {
         let start = self.rest;
         let is_there = text.chars().all(|wanted| self.peek() == Some(wanted) && self.advance_raw().is_some());
         if !is_there {
@@ -95,11 +95,11 @@ impl<'a> Lexer<'a> {
         is_there
     }
 
-    pub fn eat_any(&mut self, texts: &[&'static str]) -> Option<&'static str> {
+    pub(crate) fn eat_any(&mut self, texts: &[&'static str]) -> Option<&'static str> {
         texts.iter().copied().find(|text| self.eat(text))
     }
 
-    pub fn eat_while(&mut self, is_wanted: impl Fn(char) -> bool) -> String {
+    pub(crate) fn eat_while(&mut self, is_wanted: impl Fn(char) -> bool) -> String {
         let mut text = String::new();
         while self.peek().is_some_and(&is_wanted) {
             text.extend(self.advance());
@@ -107,14 +107,14 @@ impl<'a> Lexer<'a> {
         text
     }
 
-    pub fn is_at(&mut self, text: &str) -> bool {
+    pub(crate) fn is_at(&mut self, text: &str) -> bool {
         let start = self.rest;
         let is_there = self.eat(text);
         self.rest = start;
         is_there
     }
 
-    pub fn skip_blanks_and_comment(&mut self) {
+    pub(crate) fn skip_blanks_and_comment(&mut self) {
         while matches!(self.peek(), Some(' ' | '\t')) {
             self.advance();
         }
@@ -123,7 +123,7 @@ impl<'a> Lexer<'a> {
         }
     }
 
-    pub fn word(&mut self) -> Option<SourceWord> {
+    pub(crate) fn word(&mut self) -> Option<SourceWord> {
         let start = self.rest;
         let mut word = SourceWord::default();
         let mut may_be_name = true;
@@ -174,7 +174,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Takes one character, quotation or expansion from outside quotes.
-    pub fn unquoted_part(&mut self, parts: &mut Vec<SourcePart>) -> Option<()> {
+    pub(crate) fn unquoted_part(&mut self, parts: &mut Vec<SourcePart>) -> Option<()> {
         self.spend(0)?;
         match self.advance()? {
             '\\' => match self.advance_raw() {
@@ -192,14 +192,14 @@ impl<'a> Lexer<'a> {
         Some(())
     }
 
-    pub fn single_quoted(&mut self) -> Option<String> {
+    pub(crate) fn single_quoted(&mut self) -> Option<String> {
         let (text, rest) = self.rest.split_once('\'')?;
         self.rest = rest;
         self.spend(text.len())?;
         Some(text.to_owned())
     }
 
-    pub fn double_quoted(&mut self, parts: &mut Vec<SourcePart>) -> Option<()> {
+    pub(crate) fn double_quoted(&mut self, parts: &mut Vec<SourcePart>) -> Option<()> {
         parts.push(SourcePart::Quoted(String::new()));
         while !self.eat("\"") {
             self.quoted_part(parts, "$`\\\"")?;
@@ -208,7 +208,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Takes one character or expansion from text in which a backslash escapes only these characters.
-    pub fn quoted_part(&mut self, parts: &mut Vec<SourcePart>, escapable: &str) -> Option<()> {
+    pub(crate) fn quoted_part(&mut self, parts: &mut Vec<SourcePart>, escapable: &str) -> Option<()> {
         self.spend(0)?;
         match self.advance()? {
             '\\' if self.rest.starts_with(|next| escapable.contains(next)) => {
@@ -222,7 +222,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// The words between `[[` and `]]`, without the operators that join them.
-    pub fn condition(&mut self) -> Option<Vec<SourceWord>> {
+    pub(crate) fn condition(&mut self) -> Option<Vec<SourceWord>> {
         self.progress.needs_bash = true;
         let mut words = Vec::new();
         let mut open = 0_usize;
@@ -251,7 +251,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// Takes a here-document's lines and the one that ends it. As in Bash, the end of the script ends it too.
-    pub fn document_text(&mut self, delimiter: &str, is_quoted: bool, strips_tabs: bool) -> Option<String> {
+    pub(crate) fn document_text(&mut self, delimiter: &str, is_quoted: bool, strips_tabs: bool) -> Option<String> {
         let mut text = String::new();
         while !self.rest.is_empty() {
             let start = self.rest;
@@ -289,7 +289,7 @@ impl<'a> Lexer<'a> {
     }
 
     /// The parts of a here-document whose marker is not quoted.
-    pub fn document_parts(&mut self, text: &str) -> Vec<SourcePart> {
+    pub(crate) fn document_parts(&mut self, text: &str) -> Vec<SourcePart> {
         let mut inner = Lexer::new(text, self.progress, self.depth);
         let mut parts = Vec::new();
         while inner.peek().is_some() {

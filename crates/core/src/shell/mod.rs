@@ -37,7 +37,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use reach::FolderReach;
 use word::{Word, WordKind};
-pub use wrappers::fold_program_name;
+pub(crate) use wrappers::fold_program_name;
 
 use crate::config::DeclaredProgram;
 use crate::paths::Platform;

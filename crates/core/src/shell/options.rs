@@ -20,7 +20,7 @@ use super::word::{Word, WordKind};
 
 /// The kind of value that an option takes.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum OptionValue {
+pub(crate) enum OptionValue {
     Nothing,
     AttachedText,
     Text,
@@ -33,7 +33,7 @@ pub enum OptionValue {
 
 /// Where a program looks for options.
 #[derive(Clone, Copy, PartialEq)]
-pub enum OptionOrder {
+pub(crate) enum OptionOrder {
     Anywhere,
     /// Only before the first operand, where a wrapper's command starts.
     First,
@@ -51,7 +51,7 @@ struct TableEntry<'a> {
 }
 
 /// One use of an option.
-pub struct GivenOption<'a> {
+pub(crate) struct GivenOption<'a> {
     names: &'a str,
     pub takes: OptionValue,
     pub value: Option<Word>,
@@ -63,7 +63,7 @@ pub struct GivenOption<'a> {
 
 /// A program's arguments, sorted into options and operands.
 #[derive(Default)]
-pub struct ParsedArgs<'a> {
+pub(crate) struct ParsedArgs<'a> {
     pub options: Vec<GivenOption<'a>>,
     pub operands: Vec<Word>,
     /// Values of options that the program may take for operands after all.
@@ -108,24 +108,24 @@ impl OptionValue {
 
 impl GivenOption<'_> {
     /// Whether it has one of these names, which are separated by spaces.
-    pub fn is(&self, wanted: &str) -> bool {
+    pub(crate) fn is(&self, wanted: &str) -> bool {
         self.names.split('|').any(|name| is_among(name, wanted))
     }
 
     /// Each of its names with its dashes.
-    pub fn spellings(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn spellings(&self) -> impl Iterator<Item = String> {
         self.names.split('|').map(|name| format!("{}{name}", if name.chars().count() == 1 { "-" } else { "--" }))
     }
 }
 
 /// Whether a word is in a list that is separated by white space.
-pub fn is_among(word: &str, list: &str) -> bool {
+pub(crate) fn is_among(word: &str, list: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed == word)
 }
 
 impl<'a> ParsedArgs<'a> {
     /// Where two tables have the same name, the earlier one counts.
-    pub fn parse(tables: &[&'a str], order: OptionOrder, args: &'a [Word]) -> Self {
+    pub(crate) fn parse(tables: &[&'a str], order: OptionOrder, args: &'a [Word]) -> Self {
         let entries = tables.iter().flat_map(|table| table.split_ascii_whitespace()).map(TableEntry::parse);
         let mut parser = OptionParser { entries: entries.collect(), rest: args.iter(), parsed: Self::default() };
         let mut follows_unknown = false;
@@ -152,25 +152,25 @@ impl<'a> ParsedArgs<'a> {
         parser.parsed
     }
 
-    pub fn has(&self, names: &str) -> bool {
+    pub(crate) fn has(&self, names: &str) -> bool {
         self.options.iter().any(|option| option.is(names))
     }
 
-    pub fn has_unknown(&self) -> bool {
+    pub(crate) fn has_unknown(&self) -> bool {
         self.options.iter().any(|option| option.takes == OptionValue::Unknown)
     }
 
-    pub fn values(&self, names: &str) -> impl Iterator<Item = &Word> {
+    pub(crate) fn values(&self, names: &str) -> impl Iterator<Item = &Word> {
         self.options.iter().filter(move |option| option.is(names)).filter_map(|option| option.value.as_ref())
     }
 
     /// The operands and values before `--`, which the shell may still turn into options.
-    pub fn open_words(&self) -> impl Iterator<Item = &Word> {
+    pub(crate) fn open_words(&self) -> impl Iterator<Item = &Word> {
         self.operands.iter().take(self.separator.unwrap_or(usize::MAX)).chain(&self.possible_operands)
     }
 
     /// Every name of each option that is given. `--no-NAME` takes back an earlier `--NAME`.
-    pub fn spellings(&self) -> BTreeSet<String> {
+    pub(crate) fn spellings(&self) -> BTreeSet<String> {
         let (mut spellings, mut negated) = (BTreeSet::new(), BTreeSet::<&str>::new());
         for option in self.options.iter().rev() {
             // The name after `--no-` may be abbreviated too.
@@ -262,7 +262,7 @@ impl<'a> OptionParser<'a> {
 }
 
 /// Whether the shell certainly passes it on as a single argument: it is plain, or one text in double quotes.
-pub fn is_one_word(word: &Word) -> bool {
+pub(crate) fn is_one_word(word: &Word) -> bool {
     let quoted = word.text.strip_prefix('"').and_then(|text| text.strip_suffix('"'));
     match word.kind {
         WordKind::Plain => true,
@@ -274,7 +274,7 @@ pub fn is_one_word(word: &Word) -> bool {
 }
 
 /// Whether a word with a variable is one argument, whose start shows that it is neither an option nor an `@FILE`.
-pub fn starts_plainly(word: &Word) -> bool {
+pub(crate) fn starts_plainly(word: &Word) -> bool {
     let start = word.text.trim_start_matches('"');
     is_one_word(word) && start.starts_with(|letter: char| letter.is_alphanumeric() || "/{".contains(letter))
 }
@@ -285,7 +285,7 @@ fn is_list(text: &str) -> bool {
 }
 
 /// The options of a program that has no table. Up to three letters after one dash also count one by one.
-pub fn guessed_spellings(args: &[Word]) -> BTreeSet<String> {
+pub(crate) fn guessed_spellings(args: &[Word]) -> BTreeSet<String> {
     let mut spellings = BTreeSet::new();
     for word in args.iter().take_while(|word| word.text != "--").filter(|word| word.is_option()) {
         let name = word.text.split('=').next().unwrap_or_default();

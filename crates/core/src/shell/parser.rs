@@ -11,11 +11,11 @@ use super::lexer::{Lexer, LexerBudget};
 use super::tokens::Tokenizer;
 
 /// How many bytes of text cost one step.
-pub const BYTES_PER_STEP: usize = 64;
+pub(crate) const BYTES_PER_STEP: usize = 64;
 
 /// A whole command, or the inside of a substitution.
 #[derive(Default)]
-pub struct Script {
+pub(crate) struct Script {
     /// Bash reads and runs one of these at a time. A compound command makes one line, however many it is written on.
     pub lines: Vec<CompoundList>,
     pub words: Vec<SourceWord>,
@@ -25,7 +25,7 @@ pub struct Script {
 
 /// A word as it is written.
 #[derive(Default)]
-pub struct SourceWord {
+pub(crate) struct SourceWord {
     pub source: String,
     pub parts: Vec<SourcePart>,
     /// What stands before the parts, if the word starts with `NAME=` or `NAME+=`.
@@ -33,13 +33,13 @@ pub struct SourceWord {
 }
 
 /// The `NAME=` or `NAME+=` at the start of an assignment.
-pub struct AssignmentTarget {
+pub(crate) struct AssignmentTarget {
     pub name: String,
     pub appends: bool,
 }
 
 /// One part of a written word: text, or an expansion.
-pub enum SourcePart {
+pub(crate) enum SourcePart {
     /// Text outside quotes, in which braces, `~` and wildcards have a meaning.
     Bare(String),
     Quoted(String),
@@ -63,7 +63,7 @@ pub enum SourcePart {
 }
 
 /// A `$name` or `${…}` in a word.
-pub struct ParameterExpansion {
+pub(crate) struct ParameterExpansion {
     pub name: String,
     pub subscript: Option<String>,
     /// As in `${name:-operand}`. It is empty for a plain reference, and `length` for `${#name}`.
@@ -74,14 +74,14 @@ pub struct ParameterExpansion {
 }
 
 /// A parsed command, with what it cost to parse.
-pub struct ParsedScript {
+pub(crate) struct ParsedScript {
     pub script: Script,
     pub steps: usize,
     /// Whether a plain POSIX shell could find other commands in it.
     pub needs_bash: bool,
 }
 
-pub fn parse(source: &str, max_steps: usize) -> ParsedScript {
+pub(crate) fn parse(source: &str, max_steps: usize) -> ParsedScript {
     let mut progress = LexerBudget { work: 0, budget: (max_steps + 1) * BYTES_PER_STEP, needs_bash: false };
     let script = Lexer::new(source, &mut progress, 0).script(false);
     ParsedScript { script, steps: progress.work / BYTES_PER_STEP, needs_bash: progress.needs_bash }
@@ -89,7 +89,7 @@ pub fn parse(source: &str, max_steps: usize) -> ParsedScript {
 
 impl Lexer<'_> {
     /// Parses to the end of the text, or past the `)` that ends a substitution.
-    pub fn script(&mut self, is_substitution: bool) -> Script {
+    pub(crate) fn script(&mut self, is_substitution: bool) -> Script {
         let mut tokenizer = Tokenizer::new(self, is_substitution);
         let mut lines = Vec::new();
         let is_cut = loop {
@@ -108,22 +108,22 @@ impl Lexer<'_> {
 
 impl Script {
     /// The word that a stand-in in the syntax tree stands for.
-    pub fn word(&self, stand_in: &str) -> Option<&SourceWord> {
+    pub(crate) fn word(&self, stand_in: &str) -> Option<&SourceWord> {
         self.words.get(stand_in.strip_prefix('_')?.trim_end_matches('=').parse::<usize>().ok()?)
     }
 }
 
-pub fn stand_in(index: usize, is_assignment: bool) -> String {
+pub(crate) fn stand_in(index: usize, is_assignment: bool) -> String {
     format!("_{index}{}", if is_assignment { "=" } else { "" })
 }
 
 impl SourceWord {
-    pub fn of(source: &str, parts: Vec<SourcePart>) -> Self {
+    pub(crate) fn of(source: &str, parts: Vec<SourcePart>) -> Self {
         Self { source: source.to_owned(), parts, target: None }
     }
 
     /// Its text, if it has no quotes and no expansions.
-    pub fn as_bare(&self) -> Option<&str> {
+    pub(crate) fn as_bare(&self) -> Option<&str> {
         match self.parts.as_slice() {
             [SourcePart::Bare(text)] if self.target.is_none() => Some(text),
             _ => None,
@@ -131,11 +131,11 @@ impl SourceWord {
     }
 }
 
-pub fn is_name_char(letter: char) -> bool {
+pub(crate) fn is_name_char(letter: char) -> bool {
     letter.is_ascii_alphanumeric() || letter == '_'
 }
 
 /// Whether a variable can have this name.
-pub fn is_name(text: &str) -> bool {
+pub(crate) fn is_name(text: &str) -> bool {
     text.starts_with(|first: char| !first.is_ascii_digit()) && text.chars().all(is_name_char)
 }

@@ -3,7 +3,7 @@
 use super::Access::{self, Read, Write};
 
 /// The files that a program's script opens. `None` when it may do more than that and turning input into output.
-pub fn files_of<'a>(program: &str, script: &'a str) -> Option<Vec<(Access, &'a str)>> {
+pub(crate) fn files_of<'a>(program: &str, script: &'a str) -> Option<Vec<(Access, &'a str)>> {
     match program {
         "sed" => sed_files(script),
         "awk" | "mawk" => is_awk_filter(script).then(Vec::new),

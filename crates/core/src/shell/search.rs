@@ -7,7 +7,7 @@ use super::word::WordKind;
 use crate::paths::Filter;
 
 /// `None` when it opens every file below a folder that it is given.
-pub fn reach_of(name: &str, parsed: &ParsedArgs<'_>, at: &WorkingFolders) -> Option<FolderReach> {
+pub(crate) fn reach_of(name: &str, parsed: &ParsedArgs<'_>, at: &WorkingFolders) -> Option<FolderReach> {
     // Any of these words may turn out to be an option that opens more.
     if parsed
         .open_words()
@@ -36,13 +36,13 @@ pub fn reach_of(name: &str, parsed: &ParsedArgs<'_>, at: &WorkingFolders) -> Opt
 }
 
 /// How many operands may be the values of options that take a number either in their own word or in the next.
-pub fn detached_values(name: &str, parsed: &ParsedArgs<'_>) -> usize {
+pub(crate) fn detached_values(name: &str, parsed: &ParsedArgs<'_>) -> usize {
     let is_open = |option: &&GivenOption<'_>| option.is("after before context") && option.value.is_none();
     if name == "ag" { parsed.options.iter().filter(is_open).count() } else { 0 }
 }
 
 /// Whether it is a file's name, with no wildcard but `*`. Every program reads such a pattern alike.
-pub fn is_bare_name(pattern: &str) -> bool {
+pub(crate) fn is_bare_name(pattern: &str) -> bool {
     !pattern.is_empty() && pattern.chars().all(|letter| letter.is_alphanumeric() || "._-*+@".contains(letter))
 }
 
@@ -118,7 +118,7 @@ fn silver_searcher(parsed: &ParsedArgs<'_>) -> Filter {
 }
 
 /// GNU tar applies an `--exclude` only to the operands after it.
-pub fn tar(parsed: &ParsedArgs<'_>, position: usize) -> Filter {
+pub(crate) fn tar(parsed: &ParsedArgs<'_>, position: usize) -> Filter {
     let is_literal = parsed.has("anchored no-wildcards");
     let applies = |option: &&GivenOption<'_>| option.is("exclude") && option.position <= position && !is_literal;
     let exclude = bare_names(parsed.options.iter().filter(applies));

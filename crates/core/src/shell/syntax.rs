@@ -22,7 +22,7 @@ pub(super) struct FoldersAfter {
 }
 
 impl FoldersAfter {
-    pub fn staying(at: &WorkingFolders) -> Self {
+    pub(crate) fn staying(at: &WorkingFolders) -> Self {
         Self { success: at.clone(), failure: at.clone() }
     }
 }
@@ -34,7 +34,7 @@ pub(super) struct StatesAfter {
 }
 
 impl StatesAfter {
-    pub fn of(state: BranchState) -> Self {
+    pub(crate) fn of(state: BranchState) -> Self {
         Self { success: state.clone(), failure: state }
     }
 

@@ -41,13 +41,13 @@ struct PendingDocument {
 }
 
 /// The tokens up to a newline that ends a command.
-pub struct TokenLine {
+pub(crate) struct TokenLine {
     pub tokens: Vec<Token>,
     pub is_last: bool,
 }
 
 /// Splits a script into the grammar's tokens, one line at a time.
-pub struct Tokenizer<'l, 'a> {
+pub(crate) struct Tokenizer<'l, 'a> {
     lexer: &'l mut Lexer<'a>,
     pub words: Vec<SourceWord>,
     tokens: Vec<Token>,
@@ -66,7 +66,7 @@ pub struct Tokenizer<'l, 'a> {
 }
 
 impl<'l, 'a> Tokenizer<'l, 'a> {
-    pub fn new(lexer: &'l mut Lexer<'a>, is_substitution: bool) -> Self {
+    pub(crate) fn new(lexer: &'l mut Lexer<'a>, is_substitution: bool) -> Self {
         Self {
             words: Vec::new(),
             tokens: Vec::new(),
@@ -84,7 +84,7 @@ impl<'l, 'a> Tokenizer<'l, 'a> {
     }
 
     /// The tokens up to a newline that ends a command. `None` for a syntax error, or past a limit.
-    pub fn line(&mut self) -> Option<TokenLine> {
+    pub(crate) fn line(&mut self) -> Option<TokenLine> {
         let is_last = loop {
             self.lexer.set_depth(self.outer_depth + self.closers.len())?;
             // The grammar may read a `case` twice, so each level of them doubles its work.

@@ -21,7 +21,7 @@ enum ToolKind {
 
 /// A program that builds, tests, checks or formats a project.
 #[derive(Clone, Copy)]
-pub struct ProjectTool {
+pub(crate) struct ProjectTool {
     kind: ToolKind,
     /// The options that name its folder, or a manifest in it.
     folder_options: &'static str,
@@ -37,7 +37,7 @@ const RUNNER_OPTIONS: &str = "directory|project|prefix|cwd|dir=d env-file=r with
 const CHECK_SWITCHES: &str =
     "-v -vv -vvv -q -qq -x -s -xv -xvs -xq -sv -vs -e -r -- --verbose --quiet --strict --check";
 
-pub fn tool(name: &str) -> Option<ProjectTool> {
+pub(crate) fn tool(name: &str) -> Option<ProjectTool> {
     use ToolKind::*;
     let (kind, folder_options, runs) = match name {
         "make" => (Builds, "-C --directory", ""),
@@ -76,7 +76,7 @@ const CHECKERS: &str = "pytest py.test unittest mypy pyright ty pylint flake8 py
     jest vitest mocha rspec phpunit shellcheck yamllint hadolint staticcheck pip pip3 cloc tokei";
 
 /// Whether the program only starts another, which it may first install.
-pub fn is_runner(name: &str) -> bool {
+pub(crate) fn is_runner(name: &str) -> bool {
     is_among(name, "npx bunx pnpx uvx")
 }
 

@@ -16,21 +16,21 @@ const OWNED_BY_THE_SHELL: &str = "_ BASH* COMP_* COPROC* COLUMNS DIRSTACK EPOCH*
     SECONDS SHELLOPTS SHLVL SRANDOM UID USERNAME ZSH_* ARGC argv match mbegin mend pipestatus reply status";
 
 /// Whether Bash evaluates what is assigned to this variable as arithmetic, which can run a command.
-pub fn evaluates_its_value(name: &str) -> bool {
+pub(crate) fn evaluates_its_value(name: &str) -> bool {
     matches!(name, "HISTCMD" | "MAILCHECK" | "OPTIND" | "RANDOM" | "SECONDS" | "SRANDOM")
 }
 
-pub fn is_owned_by_the_shell(name: &str) -> bool {
+pub(crate) fn is_owned_by_the_shell(name: &str) -> bool {
     OWNED_BY_THE_SHELL.split(' ').any(|owned| matches_stars(owned, name))
 }
 
-pub fn is_number(text: &str) -> bool {
+pub(crate) fn is_number(text: &str) -> bool {
     text.len() <= 20 && text.parse::<i64>().is_ok()
 }
 
 /// What is known of a shell variable's value.
 #[derive(Clone, PartialEq)]
-pub enum VariableValue {
+pub(crate) enum VariableValue {
     Text(Rc<str>),
     /// One of the names that a pattern matched in those folders.
     Match {
@@ -43,7 +43,7 @@ pub enum VariableValue {
 }
 
 impl VariableValue {
-    pub fn is_numeric(&self) -> bool {
+    pub(crate) fn is_numeric(&self) -> bool {
         matches!(self, Self::Number) || matches!(self, Self::Text(text) if is_number(text))
     }
 
@@ -59,19 +59,19 @@ impl VariableValue {
 
 /// The shell's working folder and variables on one path through a script.
 #[derive(Clone)]
-pub struct BranchState {
+pub(crate) struct BranchState {
     pub folders: Rc<WorkingFolders>,
     /// A variable that is not here may hold anything.
     variables: Rc<BTreeMap<Rc<str>, VariableValue>>,
 }
 
 impl BranchState {
-    pub fn new(folders: &WorkingFolders) -> Self {
+    pub(crate) fn new(folders: &WorkingFolders) -> Self {
         Self { folders: Rc::new(folders.clone()), variables: Rc::default() }
     }
 
     /// What holds whichever of the two the shell is in.
-    pub fn join(mut self, other: &Self) -> Self {
+    pub(crate) fn join(mut self, other: &Self) -> Self {
         if !Rc::ptr_eq(&self.folders, &other.folders) {
             self.add_folders(other.folders.iter().cloned());
         }
@@ -88,7 +88,7 @@ impl BranchState {
         self
     }
 
-    pub fn add_folders(&mut self, more: impl IntoIterator<Item = Option<String>>) {
+    pub(crate) fn add_folders(&mut self, more: impl IntoIterator<Item = Option<String>>) {
         let folders = Rc::make_mut(&mut self.folders);
         folders.extend(more);
         if folders.len() > MAX_FOLDERS {
@@ -96,14 +96,14 @@ impl BranchState {
         }
     }
 
-    pub fn has_the_variables_of(&self, other: &Self) -> bool {
+    pub(crate) fn has_the_variables_of(&self, other: &Self) -> bool {
         let is_kept =
             |(name, value): (&Rc<str>, &VariableValue)| self.variables.get(name).is_some_and(|own| own.is_same(value));
         other.variables.iter().all(is_kept)
     }
 
     /// `None` makes it unknown.
-    pub fn set(&mut self, name: &str, value: Option<VariableValue>) {
+    pub(crate) fn set(&mut self, name: &str, value: Option<VariableValue>) {
         let variables = Rc::make_mut(&mut self.variables);
         variables.remove(name);
         let has_room = variables.len() < MAX_VARIABLES && name.len() <= MAX_NAME_BYTES;
@@ -113,14 +113,14 @@ impl BranchState {
     }
 
     /// The working folder, if it can be only one.
-    pub fn folder(&self) -> Option<&str> {
+    pub(crate) fn folder(&self) -> Option<&str> {
         self.folders.first().filter(|_| self.folders.len() == 1)?.as_deref()
     }
 }
 
 /// What is known of the shell for the rest of a command, whichever branch it takes.
 #[derive(Default)]
-pub struct GlobalState {
+pub(crate) struct GlobalState {
     /// Whether something may have changed variables or the meaning of a name in a way that is not followed.
     pub is_opaque: bool,
     pub functions: BTreeSet<String>,
@@ -142,11 +142,11 @@ pub struct GlobalState {
 }
 
 impl GlobalState {
-    pub fn may_jump_from(&mut self, state: &BranchState) {
+    pub(crate) fn may_jump_from(&mut self, state: &BranchState) {
         self.jumps = Some(self.with_jumps(state.clone()));
     }
 
-    pub fn with_jumps(&self, state: BranchState) -> BranchState {
+    pub(crate) fn with_jumps(&self, state: BranchState) -> BranchState {
         match &self.jumps {
             Some(jumps) => state.join(jumps),
             None => state,

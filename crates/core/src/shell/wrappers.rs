@@ -312,7 +312,7 @@ impl CommandAnalyzer<'_> {
 }
 
 /// One spelling for all that a file system without case takes for the same name. `ſ` is an `s` there.
-pub fn fold_program_name(name: &str) -> String {
+pub(crate) fn fold_program_name(name: &str) -> String {
     name.to_uppercase().to_lowercase()
 }
 

@@ -13,7 +13,7 @@ use super::Api;
 use super::body::{self, ErrorFormat, RequestFault};
 use crate::identity::{Rejection, SubAgentRequest};
 
-pub async fn mint(State(api): State<Arc<Api>>, request: Request) -> Response {
+pub(crate) async fn mint(State(api): State<Arc<Api>>, request: Request) -> Response {
     minted(&api, request).await.unwrap_or_else(|fault| fault.respond(ErrorFormat::Http))
 }
 

@@ -63,7 +63,7 @@ impl RequestFault {
         &self.message
     }
 
-    pub fn with_id(mut self: Box<Self>, id: Raw) -> Box<Self> {
+    pub(crate) fn with_id(mut self: Box<Self>, id: Raw) -> Box<Self> {
         self.id = id;
         self
     }
@@ -93,7 +93,7 @@ impl RequestFault {
         response
     }
 
-    pub fn to_message(&self) -> Message {
+    pub(crate) fn to_message(&self) -> Message {
         let error = match &self.data {
             Some(data) => error::with_data(self.code, &self.message, data.clone()),
             None => error::new(self.code, &self.message),
@@ -122,7 +122,11 @@ impl From<OverCapacity> for Box<RequestFault> {
 }
 
 /// Receives the request's body, takes room for its bytes and values, and puts it back in one piece.
-pub async fn receive(request: &mut Request, permit: &CapacityPermit, limits: &Limits) -> Result<(), Box<RequestFault>> {
+pub(crate) async fn receive(
+    request: &mut Request,
+    permit: &CapacityPermit,
+    limits: &Limits,
+) -> Result<(), Box<RequestFault>> {
     let take = |bytes| Ok(permit.take(CapacityKind::BodyBytes, bytes, limits)?);
     let whole = match request.body().size_hint().exact().map(usize::try_from) {
         Some(Ok(0)) => return Ok(()),
@@ -149,12 +153,12 @@ pub async fn receive(request: &mut Request, permit: &CapacityPermit, limits: &Li
 }
 
 /// Whether a body that was received may take long to judge.
-pub fn is_large(request: &Request) -> bool {
+pub(crate) fn is_large(request: &Request) -> bool {
     request.body().size_hint().lower() > SMALL_BYTES
 }
 
 /// Disposes of the body of a refused request, and says whether its connection can be used again.
-pub fn give_up(request: &mut Request) -> bool {
+pub(crate) fn give_up(request: &mut Request) -> bool {
     // A client that waits for `100 Continue` has sent nothing.
     if request.headers().contains_key(header::EXPECT) && request.body().size_hint().exact().is_some() {
         return false;
@@ -166,7 +170,7 @@ pub fn give_up(request: &mut Request) -> bool {
 }
 
 /// Parses a body that was received.
-pub async fn read(body: Body, limits: &Limits) -> Result<Raw, Box<RequestFault>> {
+pub(crate) async fn read(body: Body, limits: &Limits) -> Result<Raw, Box<RequestFault>> {
     let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let text = if bytes.starts_with("\u{feff}".as_bytes()) { bytes.slice('\u{feff}'.len_utf8()..) } else { bytes };
     Raw::parse(text, limits.depth).map_err(|cause| match cause {
@@ -218,7 +222,7 @@ fn discard(mut rest: Body) {
 }
 
 /// A response whose body is these pieces, none of them copied.
-pub fn json(status: StatusCode, mut pieces: Vec<Bytes>) -> Response {
+pub(crate) fn json(status: StatusCode, mut pieces: Vec<Bytes>) -> Response {
     let length: usize = pieces.iter().map(Bytes::len).sum();
     // hyper drops a body once it has taken the last piece, however much of that is still to be sent.
     if let Some(last) = pieces.last_mut().filter(|last| last.len() as u64 > SMALL_BYTES) {
@@ -240,13 +244,13 @@ pub fn json(status: StatusCode, mut pieces: Vec<Bytes>) -> Response {
 }
 
 /// Tells the client that the connection ends with this response, so that it sends no further request into it.
-pub fn closing(mut response: Response) -> Response {
+pub(crate) fn closing(mut response: Response) -> Response {
     response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     response
 }
 
 /// Keeps `held` until a stream has ended, or a large answer is all but sent.
-pub fn while_sending(response: Response, held: impl Send + 'static) -> Response {
+pub(crate) fn while_sending(response: Response, held: impl Send + 'static) -> Response {
     if response.body().size_hint().exact().is_some() {
         return response;
     }

@@ -58,7 +58,7 @@ type HolderId = u64;
 
 /// The gateway's capacity for requests, which is shared fairly between agents and their users.
 #[derive(Default)]
-pub struct CapacityPool {
+pub(crate) struct CapacityPool {
     held: Mutex<CapacityUsage>,
     names: foldhash::quality::RandomState,
 }
@@ -72,7 +72,7 @@ struct CapacityUsage {
 }
 
 /// The capacity that one request holds until it ends.
-pub struct CapacityPermit {
+pub(crate) struct CapacityPermit {
     shares: Arc<CapacityPool>,
     pub agent: HolderId,
     user: Option<HolderId>,
@@ -81,7 +81,7 @@ pub struct CapacityPermit {
 
 impl CapacityPool {
     /// Sub-agents and delegates take from the room of the agent whose run it is.
-    pub fn permit_for(self: &Arc<Self>, caller: &Caller) -> CapacityPermit {
+    pub(crate) fn permit_for(self: &Arc<Self>, caller: &Caller) -> CapacityPermit {
         let agent = self.names.hash_one(&caller.root().id);
         let user = caller.user.as_ref().map(|user| self.names.hash_one((agent, &user.id)));
         CapacityPermit { shares: self.clone(), agent, user, taken: Mutex::default() }
@@ -89,7 +89,7 @@ impl CapacityPool {
 }
 
 impl CapacityPermit {
-    pub fn take(&self, room: CapacityKind, amount: usize, limits: &Limits) -> Result<(), OverCapacity> {
+    pub(crate) fn take(&self, room: CapacityKind, amount: usize, limits: &Limits) -> Result<(), OverCapacity> {
         let (mut taken, mut held) = (self.taken.lock(), self.shares.held.lock());
         let free = room.size(limits).saturating_sub(of(&held.by_all, room));
         let held_by = |holder| held.by_holder.get(&holder).map_or(0, |amounts| of(amounts, room));
@@ -107,7 +107,7 @@ impl CapacityPermit {
     }
 
     /// Makes the request a stream, which may stay open for days.
-    pub fn become_stream(&self, limits: &Limits) -> Result<(), OverCapacity> {
+    pub(crate) fn become_stream(&self, limits: &Limits) -> Result<(), OverCapacity> {
         self.take(CapacityKind::Streams, 1, limits)?;
         let mut taken = self.taken.lock();
         let amounts = only(CapacityKind::Requests, of(&taken, CapacityKind::Requests));

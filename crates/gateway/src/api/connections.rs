@@ -15,14 +15,14 @@ const STRANGER: u64 = 0;
 
 /// The open connections of one listener.
 #[derive(Default)]
-pub struct ClientConnections {
+pub(crate) struct ClientConnections {
     open: Mutex<HashMap<u64, Arc<ClientConnection>>>,
     /// Counts connections and requests, which puts them in order without a clock.
     ticks: AtomicU64,
 }
 
 /// One open connection from a client, and how recently it was used.
-pub struct ClientConnection {
+pub(crate) struct ClientConnection {
     pub address: SocketAddr,
     requests: AtomicUsize,
     last_used: AtomicU64,
@@ -32,18 +32,18 @@ pub struct ClientConnection {
 }
 
 /// A connection's entry in `ClientConnections`. Dropping it removes the entry.
-pub struct ConnectionGuard {
+pub(crate) struct ConnectionGuard {
     connections: Arc<ClientConnections>,
     id: u64,
     connection: Arc<ClientConnection>,
 }
 
 /// A request in progress, which keeps its connection from being closed as idle.
-pub struct RequestGuard(Arc<ClientConnection>);
+pub(crate) struct RequestGuard(Arc<ClientConnection>);
 
 impl ClientConnections {
     /// `None` when there are `most` already, and all are in use.
-    pub fn add(self: &Arc<Self>, address: SocketAddr, most: usize) -> Option<ConnectionGuard> {
+    pub(crate) fn add(self: &Arc<Self>, address: SocketAddr, most: usize) -> Option<ConnectionGuard> {
         let mut open = self.open.lock();
         if open.len() >= most {
             for id in idlest(&open, most.div_ceil(CLOSED_AT_ONCE)) {
@@ -78,17 +78,17 @@ fn idlest(open: &HashMap<u64, Arc<ClientConnection>>, count: usize) -> Vec<u64> 
 }
 
 impl ConnectionGuard {
-    pub fn connection(&self) -> Arc<ClientConnection> {
+    pub(crate) fn connection(&self) -> Arc<ClientConnection> {
         self.connection.clone()
     }
 
-    pub fn begin_request(&self) -> RequestGuard {
+    pub(crate) fn begin_request(&self) -> RequestGuard {
         self.connection.requests.fetch_add(1, Relaxed);
         self.connection.last_used.store(self.connections.ticks.fetch_add(1, Relaxed), Relaxed);
         RequestGuard(self.connection.clone())
     }
 
-    pub fn has_had_a_request(&self) -> bool {
+    pub(crate) fn has_had_a_request(&self) -> bool {
         self.connection.last_used.load(Relaxed) != self.id
     }
 }
@@ -100,17 +100,17 @@ impl Drop for ConnectionGuard {
 }
 
 impl ClientConnection {
-    pub fn served_by(&self, task: AbortHandle) {
+    pub(crate) fn served_by(&self, task: AbortHandle) {
         *self.task.lock() = Some(task);
     }
 
-    pub fn used_by(&self, agent: u64) {
+    pub(crate) fn used_by(&self, agent: u64) {
         self.agent.store(agent, Relaxed);
     }
 }
 
 impl RequestGuard {
-    pub fn connection(&self) -> &Arc<ClientConnection> {
+    pub(crate) fn connection(&self) -> &Arc<ClientConnection> {
         &self.0
     }
 }

@@ -22,7 +22,7 @@ use crate::identity::resource;
 
 /// The sender of a request that passed the guard, with its address and its share of capacity.
 #[derive(Clone)]
-pub struct Requester {
+pub(crate) struct Requester {
     pub caller: Arc<Caller>,
     pub address: Option<SocketAddr>,
     /// Held until the answer is sent and work on the request ends, which may be after its connection has.
@@ -38,7 +38,7 @@ impl<S: Sync> FromRequestParts<S> for Requester {
 }
 
 /// The layer in front of every route that needs a credential. It hands the route a [`Requester`].
-pub async fn guard(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Response {
+pub(crate) async fn guard(State(api): State<Arc<Api>>, mut request: Request, next: Next) -> Response {
     let Some(from) = request.extensions_mut().remove::<Arc<ClientConnection>>() else {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };

@@ -12,7 +12,7 @@ use tokio::sync::{Notify, Semaphore};
 /// The permits for judging large requests, one for each core.
 /// They also bound the memory that judging takes at any moment.
 #[derive(Clone)]
-pub struct LargeRequests(Arc<Semaphore>);
+pub(crate) struct LargeRequests(Arc<Semaphore>);
 
 impl Default for LargeRequests {
     fn default() -> Self {
@@ -22,7 +22,7 @@ impl Default for LargeRequests {
 
 impl LargeRequests {
     /// Each poll runs on a blocking thread. While the request waits for a server or a person, it holds none.
-    pub async fn run(self, mut handling: BoxFuture<'static, Response>) -> Response {
+    pub(crate) async fn run(self, mut handling: BoxFuture<'static, Response>) -> Response {
         let wake_up = Arc::new(NotifyWaker::default());
         loop {
             let permit = self.0.clone().acquire_owned().await;

@@ -52,7 +52,7 @@ const NO_ROOM: &str = concat!(
 );
 
 /// Whom a listener serves.
-pub enum ListenerRole {
+pub(crate) enum ListenerRole {
     Agents(Arc<Gate>),
     Admin,
 }
@@ -104,7 +104,7 @@ impl ListenerService {
 }
 
 /// As many of the wanted connections as there are descriptors for, with one more for each to its server.
-pub fn possible(wanted: NonZeroUsize) -> usize {
+pub(crate) fn possible(wanted: NonZeroUsize) -> usize {
     static BY_DESCRIPTORS: LazyLock<usize> = LazyLock::new(|| {
         // The usual soft limit of 1,024 is there for programs that use `select`.
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
@@ -135,7 +135,7 @@ pub fn listen(
 }
 
 /// Serves `router` until `stopping` is cancelled and the open connections have ended.
-pub async fn accept(
+pub(crate) async fn accept(
     Listener { tcp, security, project }: Listener,
     router: Router,
     role: ListenerRole,

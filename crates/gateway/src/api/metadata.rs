@@ -14,7 +14,7 @@ use super::body::{ErrorFormat, RequestFault};
 use crate::identity::resource;
 
 /// Any page may read it, as clients that run in a browser must.
-pub fn route() -> MethodRouter<Arc<Api>> {
+pub(crate) fn route() -> MethodRouter<Arc<Api>> {
     get(document).layer(CorsLayer::permissive())
 }
 

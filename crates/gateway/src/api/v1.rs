@@ -21,7 +21,7 @@ use crate::telemetry::{InboundRequest, Span};
 const MEMBERS: [&str; 3] = ["server", "tool", "arguments"];
 const MAX_NAME_BYTES: usize = 1024;
 
-pub async fn call(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
+pub(crate) async fn call(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
     let (parts, body) = request.into_parts();
     let body = body::read(body, &api.gate.config().limits).await;
     let call = match body.and_then(|body| proposed(requester.caller, &body, api.gate.redactor())) {
@@ -114,7 +114,7 @@ fn status_of(decision: Decision, code: Code) -> StatusCode {
     }
 }
 
-pub async fn tools(State(api): State<Arc<Api>>, requester: Requester) -> Response {
+pub(crate) async fn tools(State(api): State<Arc<Api>>, requester: Requester) -> Response {
     let gathered = merge::gather(&api, &requester.caller, ListKind::Tools, merge::ListFreshness::Fresh).await;
     let tools = gathered.items().map(|(server, tool)| {
         let name = tool.get("name").cloned().unwrap_or(Raw::NULL);

@@ -10,16 +10,16 @@ use super::files::PathContext;
 use super::input::ToolInput;
 
 /// The one event that Cursor's `ReadFile` is known to fire.
-pub const BEFORE_READ_FILE: &str = "beforeReadFile";
+pub(crate) const BEFORE_READ_FILE: &str = "beforeReadFile";
 
 /// Whether Cursor wrote this event. These keys are the harness's own, and the model sets none of them.
-pub fn wrote(event: &Object) -> bool {
+pub(crate) fn wrote(event: &Object) -> bool {
     event.get("cursor_version").is_some()
         || (event.get("conversation_id").is_some() && event.get("workspace_roots").is_some())
 }
 
 /// Rewrites an event for a single kind of tool as the general one, and gives that one's name.
-pub fn as_general_event(name: &str, event: &mut Object) -> Option<&'static str> {
+pub(crate) fn as_general_event(name: &str, event: &mut Object) -> Option<&'static str> {
     let only = |key: &str| Object::new().with(key, event.get(key).cloned().unwrap_or(Raw::NULL)).to_raw();
     let (tool, arguments) = match name {
         "beforeShellExecution" | "afterShellExecution" => ("Shell".to_owned(), only("command")),
@@ -38,7 +38,7 @@ pub fn as_general_event(name: &str, event: &mut Object) -> Option<&'static str> 
 
 /// What lets the gateway tell that several events are about one call. `source` names the settings and the event.
 /// An event for a single kind of tool follows the general one, and has no id and only a part of the input.
-pub fn sighting(source: &str, follows: bool, tool: &str, input: &ToolInput<'_>, at: &PathContext) -> Raw {
+pub(crate) fn sighting(source: &str, follows: bool, tool: &str, input: &ToolInput<'_>, at: &PathContext) -> Raw {
     let subject = match tool {
         "Read" | "ReadFile" => {
             let file = input.get_text("file_path").or(input.get_text("path")).unwrap_or_default();

@@ -9,7 +9,7 @@ use toolgate_core::paths::{glob, path};
 use super::Harness;
 
 /// The harness and the folders that a tool's paths are resolved against.
-pub struct PathContext {
+pub(crate) struct PathContext {
     pub harness: Harness,
     pub cwd: Option<String>,
     pub home: Option<String>,
@@ -17,7 +17,7 @@ pub struct PathContext {
 
 impl PathContext {
     /// Harnesses mend the paths that models write, each in its own way. Every reading is judged.
-    pub fn readings(&self, written: &str) -> anyhow::Result<Vec<String>> {
+    pub(crate) fn readings(&self, written: &str) -> anyhow::Result<Vec<String>> {
         let mut readings = vec![written.to_owned()];
         let mut also = |read: &dyn Fn(&str) -> Option<String>| {
             let more: Vec<_> = readings.iter().filter_map(|reading| read(reading)).collect();
@@ -45,7 +45,7 @@ impl PathContext {
     }
 
     /// The folders that a search for `pattern` in `folder` can reach.
-    pub fn searched(&self, folder: Option<&str>, pattern: Option<&str>) -> anyhow::Result<Vec<String>> {
+    pub(crate) fn searched(&self, folder: Option<&str>, pattern: Option<&str>) -> anyhow::Result<Vec<String>> {
         let folders = self.readings(folder.filter(|folder| !folder.is_empty()).unwrap_or("."))?;
         let Some(start) =
             pattern.map(|pattern| glob::folder_of(pattern).unwrap_or("/")).filter(|start| !matches!(*start, "" | "."))
@@ -60,7 +60,7 @@ impl PathContext {
     }
 
     /// The absolute folder in which a command starts.
-    pub fn folder(&self, given: Option<&str>) -> anyhow::Result<Option<String>> {
+    pub(crate) fn folder(&self, given: Option<&str>) -> anyhow::Result<Option<String>> {
         let Some(given) = given.filter(|given| !given.is_empty()) else { return Ok(self.cwd.clone()) };
         anyhow::ensure!(
             self.readings(given)? == [given],
@@ -70,18 +70,18 @@ impl PathContext {
     }
 
     /// The top of the git repository that holds the working folder, or else that folder.
-    pub fn repository(&self) -> anyhow::Result<String> {
+    pub(crate) fn repository(&self) -> anyhow::Result<String> {
         self.nearest(|git| git.is_dir()).or_else(|| self.cwd.clone()).context("the event gives no `cwd`")
     }
 
     /// Where Claude Code makes the worktree of this name. Without one it chooses a name itself.
-    pub fn new_worktree(&self, name: Option<&str>) -> anyhow::Result<String> {
+    pub(crate) fn new_worktree(&self, name: Option<&str>) -> anyhow::Result<String> {
         let name = name.map(|name| format!("/{}", name.replace('/', "+"))).unwrap_or_default();
         Ok(format!("{}/.claude/worktrees{name}", self.repository()?))
     }
 
     /// The worktree that the session is in, or else the folder of all that Claude Code has made.
-    pub fn current_worktree(&self) -> anyhow::Result<String> {
+    pub(crate) fn current_worktree(&self) -> anyhow::Result<String> {
         let is_worktree =
             |folder: &&str| Path::new(folder).parent().is_some_and(|it| it.ends_with(".claude/worktrees"));
         let own = self.folders().find(is_worktree).map(str::to_owned);
@@ -99,7 +99,7 @@ impl PathContext {
     }
 
     /// Gemini CLI searches its workspace for a file to edit that is not where the model says.
-    pub fn is_searched_for(&self, written: &str) -> bool {
+    pub(crate) fn is_searched_for(&self, written: &str) -> bool {
         self.harness == Harness::Gemini
             && !written.starts_with('/')
             && !self.cwd.as_ref().is_some_and(|cwd| Path::new(cwd).join(written).exists())

@@ -9,7 +9,7 @@ use super::{Harness, MAX_DEPTH};
 const MAX_RESULT_BYTES: usize = 4 << 20;
 
 /// Adds the outcome, the result and the duration to a request. `has_failed` is set for the harness's event of failure.
-pub fn report(mut request: Object, harness: Harness, event: &Object, has_failed: bool) -> Object {
+pub(crate) fn report(mut request: Object, harness: Harness, event: &Object, has_failed: bool) -> Object {
     let in_text = |key| {
         event.string(key).map(|text| Raw::parse(text.clone().into(), MAX_DEPTH).unwrap_or_else(|_| Raw::of(&text)))
     };

@@ -12,7 +12,7 @@ use super::tools::CommonCall;
 const WILDCARDS: [char; 4] = ['*', '?', '[', ']'];
 
 /// The `Grep` of Claude Code and Cursor, which is `rg --hidden` outside `.git`.
-pub fn ripgrep(folder: Option<&str>, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
+pub(crate) fn ripgrep(folder: Option<&str>, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
     let mut globs = vec!["!.git".to_owned()];
     for glob in split_globs(input.get_text("glob").unwrap_or_default()) {
         match glob.strip_prefix('!') {
@@ -27,7 +27,7 @@ pub fn ripgrep(folder: Option<&str>, input: &ToolInput<'_>, at: &PathContext) ->
 }
 
 /// Gemini CLI gives its `include_pattern` to ripgrep, `git grep` or `grep`, whichever it finds.
-pub fn gemini_grep(folder: Option<&str>, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
+pub(crate) fn gemini_grep(folder: Option<&str>, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
     let include = input.get_text("include_pattern").or(input.get_text("include"));
     let (folders, globs) = match include {
         // For git, such a pattern can name files anywhere in the repository.
@@ -42,7 +42,7 @@ pub fn gemini_grep(folder: Option<&str>, input: &ToolInput<'_>, at: &PathContext
     search(folders, Filter { globs, ..Filter::default() }, input, at)
 }
 
-pub fn read_many_files(input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
+pub(crate) fn read_many_files(input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
     let patterns = ["include", "paths"].into_iter().filter_map(|key| input.get(key)).flat_map(Json::items);
     let patterns = patterns.map(|pattern| pattern.as_str().context("a pattern must be text"));
     let patterns = patterns.collect::<anyhow::Result<Vec<_>>>()?;

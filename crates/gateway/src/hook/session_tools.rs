@@ -78,7 +78,7 @@ const DELEGATING_IN_NAMESPACE: [&str; 2] = ["followup_task", "send_message"];
 const INTERNAL_IN_NAMESPACE: [&str; 4] = ["curr_time", "interrupt_agent", "list_agents", "sleep"];
 
 /// `None` for a tool that is not known, and for a use of one that no common tool describes.
-pub fn translate(tool: &str, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<Option<CommonCall>> {
+pub(crate) fn translate(tool: &str, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<Option<CommonCall>> {
     let call = match tool {
         "LSP" => {
             let file = input.take_text(if input.get("filePath").is_some() { &["filePath"] } else { &["file_path"] })?;
@@ -127,7 +127,7 @@ fn by_name(tool: &str, input: &ToolInput<'_>) -> Option<CommonCall> {
 }
 
 /// The harness's name for the server, and the URI, when a tool reads an MCP resource.
-pub fn mcp_resource<'a>(tool: &str, input: &ToolInput<'a>) -> Option<(Option<&'a str>, &'a str)> {
+pub(crate) fn mcp_resource<'a>(tool: &str, input: &ToolInput<'a>) -> Option<(Option<&'a str>, &'a str)> {
     if !matches!(tool, "ReadMcpResourceTool" | "ReadMcpResourceDirTool" | "read_mcp_resource") {
         return None;
     }

@@ -10,22 +10,22 @@ use super::input::ToolInput;
 use super::search;
 
 /// A call of one of the common tools.
-pub struct CommonCall {
+pub(crate) struct CommonCall {
     pub tool: &'static str,
     pub arguments: Value,
 }
 
 impl CommonCall {
-    pub fn new(tool: &'static str, arguments: Value) -> Self {
+    pub(crate) fn new(tool: &'static str, arguments: Value) -> Self {
         Self { tool, arguments }
     }
 
-    pub fn on_paths(tool: &'static str, paths: Vec<String>, at: &PathContext) -> Self {
+    pub(crate) fn on_paths(tool: &'static str, paths: Vec<String>, at: &PathContext) -> Self {
         Self::new(tool, json!({ "paths": paths, "cwd": at.cwd }))
     }
 
     /// Adds an argument, if it has a value.
-    pub fn with(mut self, name: &str, value: Option<impl Into<Value>>) -> Self {
+    pub(crate) fn with(mut self, name: &str, value: Option<impl Into<Value>>) -> Self {
         if let (Some(arguments), Some(value)) = (self.arguments.as_object_mut(), value) {
             arguments.insert(name.to_owned(), value.into());
         }
@@ -33,7 +33,7 @@ impl CommonCall {
     }
 
     /// Adds what is left of the tool's input. An approval shows and binds only the arguments, so they must hold it all.
-    pub fn with_rest_of(self, input: &ToolInput<'_>) -> Self {
+    pub(crate) fn with_rest_of(self, input: &ToolInput<'_>) -> Self {
         self.with("extra", input.rest())
     }
 }
@@ -42,7 +42,7 @@ const FILE: &[&str] = &["file_path", "notebook_path", "absolute_path", "path"];
 const FOLDER: &[&str] = &["path", "dir_path", "file_path", "target_directory"];
 
 /// `None` for any other tool.
-pub fn translate(tool: &str, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<Option<CommonCall>> {
+pub(crate) fn translate(tool: &str, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<Option<CommonCall>> {
     let call = match tool {
         "Read" | "ReadFile" | "NotebookRead" | "read_file" | "view_image" => {
             CommonCall::on_paths("read", at.readings(input.take_text(FILE)?)?, at)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 /// A cache in two generations, bounded by weight.
 /// When `young` is full it replaces `old`, so no step costs more than was paid for by filling it.
-pub struct Cache<V> {
+pub(crate) struct Cache<V> {
     young: HashMap<[u8; 32], (V, usize)>,
     old: HashMap<[u8; 32], (V, usize)>,
     young_weight: usize,
@@ -12,11 +12,11 @@ pub struct Cache<V> {
 }
 
 impl<V: Clone> Cache<V> {
-    pub fn new(max_weight: usize) -> Self {
+    pub(crate) fn new(max_weight: usize) -> Self {
         Self { young: HashMap::new(), old: HashMap::new(), young_weight: 0, max_weight }
     }
 
-    pub fn get(&mut self, key: &[u8; 32]) -> Option<V> {
+    pub(crate) fn get(&mut self, key: &[u8; 32]) -> Option<V> {
         if let Some((value, _)) = self.young.get(key) {
             return Some(value.clone());
         }
@@ -25,7 +25,7 @@ impl<V: Clone> Cache<V> {
         Some(value)
     }
 
-    pub fn insert(&mut self, key: [u8; 32], value: V, weight: usize) {
+    pub(crate) fn insert(&mut self, key: [u8; 32], value: V, weight: usize) {
         if self.young_weight + weight > self.max_weight / 2 {
             self.old = std::mem::take(&mut self.young);
             self.young_weight = 0;

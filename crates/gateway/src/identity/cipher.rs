@@ -20,7 +20,7 @@ impl Cipher {
         Self::new(purpose, &digest::of_parts([purpose.as_bytes(), secret.as_ref()]))
     }
 
-    pub fn seal(&self, mut content: Vec<u8>) -> Option<Vec<u8>> {
+    pub(crate) fn seal(&self, mut content: Vec<u8>) -> Option<Vec<u8>> {
         let nonce: [u8; NONCE_LEN] = rand::random();
         let sealed = self.key.seal_in_place_append_tag(
             Nonce::assume_unique_for_key(nonce),

@@ -18,7 +18,7 @@ const MAX_CHAIN: usize = 8;
 /// A long name above many others would multiply.
 const MAX_FLAT_BYTES: usize = 256 << 10;
 
-pub fn caller(claims: &Claims, issuer: &Issuer, config: &Config) -> Result<Caller, String> {
+pub(crate) fn caller(claims: &Claims, issuer: &Issuer, config: &Config) -> Result<Caller, String> {
     let token = ClaimReader { claims, issuer, config };
     if let Some(name) = issuer.required_claims.iter().find(|name| find(claims, name).is_none()) {
         return Err(lacks(name));

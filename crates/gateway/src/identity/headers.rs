@@ -18,7 +18,7 @@ const MAX_VERSIONS: usize = 16;
 const MAX_NAME_BYTES: usize = 256;
 
 /// What the credential itself says is never replaced.
-pub fn apply(headers: &HeaderMap, caller: &mut Arc<Caller>, config: &Config) -> Result<(), Rejection> {
+pub(crate) fn apply(headers: &HeaderMap, caller: &mut Arc<Caller>, config: &Config) -> Result<(), Rejection> {
     let malformed = |name: &'static str| move |cause| Rejection::malformed(format!("`{name}` is not valid: {cause}."));
     if let Some(run) = one(headers, &RUN).map_err(malformed("Toolgate-Run"))?.filter(|run| *run != caller.run) {
         may_name_runs(caller, config).map_err(Rejection::forbidden)?;
@@ -77,7 +77,7 @@ fn versions(headers: &HeaderMap) -> Result<BTreeMap<String, String>, String> {
 }
 
 /// Text that is fit to stand in every record of a call.
-pub fn name(given: &str) -> Result<String, String> {
+pub(crate) fn name(given: &str) -> Result<String, String> {
     if (1..=MAX_NAME_BYTES).contains(&given.len()) && text::visible(given) == given {
         Ok(given.to_owned())
     } else {

@@ -12,7 +12,7 @@ use toolgate_core::redact::Redactor;
 
 /// The agents' keys, by the start of each key's digest.
 /// That tells someone who times the lookup nothing about a key.
-pub struct AgentKeys(HashMap<[u8; 8], AgentKey>);
+pub(crate) struct AgentKeys(HashMap<[u8; 8], AgentKey>);
 
 /// One agent's key, as a digest, and the caller that it stands for.
 struct AgentKey {
@@ -22,7 +22,7 @@ struct AgentKey {
 }
 
 impl AgentKeys {
-    pub fn new(config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(config: &Config) -> anyhow::Result<Self> {
         let admin_token =
             config.admin.token.as_ref().and_then(|token| token.resolve().ok()).map(|token| digest::bytes(token.trim()));
         let mut keys = HashMap::new();
@@ -42,12 +42,12 @@ impl AgentKeys {
         Ok(Self(keys))
     }
 
-    pub fn find(&self, digest: &[u8; 32]) -> Option<&Arc<Caller>> {
+    pub(crate) fn find(&self, digest: &[u8; 32]) -> Option<&Arc<Caller>> {
         Some(&self.with_digest(digest)?.caller)
     }
 
     /// The bearer's digest, if it is a key. One that is configured by its digest can be redacted only from now on.
-    pub fn recognise(&self, bearer: &str, redactor: &Redactor) -> Option<[u8; 32]> {
+    pub(crate) fn recognise(&self, bearer: &str, redactor: &Redactor) -> Option<[u8; 32]> {
         let key = self.with_digest(&digest::bytes(bearer))?;
         key.hidden
             .call_once(|| redactor.register_rotating(&format!("agent {}", key.caller.agent.id), bearer.to_owned()));

@@ -28,9 +28,9 @@ use toolgate_core::config::Config;
 pub use self::cipher::Cipher;
 pub use self::claims::find as find_claim;
 use self::keys::AgentKeys;
-pub use self::rejection::Rejection;
-pub use self::seals::SealKeys;
-pub use self::sub_agents::{PendingSubAgent, SubAgentRequest};
+pub(crate) use self::rejection::Rejection;
+pub(crate) use self::seals::SealKeys;
+pub(crate) use self::sub_agents::SubAgentRequest;
 use self::tokens::TokenVerifier;
 
 /// The credentials that a config accepts.

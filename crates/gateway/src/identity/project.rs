@@ -8,7 +8,7 @@ use toolgate_core::config::Config;
 use toolgate_core::digest;
 
 /// Sent by a client that has found the gateway's address through a config or a state folder.
-pub const PROJECT_HEADER: HeaderName = HeaderName::from_static("toolgate-project");
+pub(crate) const PROJECT_HEADER: HeaderName = HeaderName::from_static("toolgate-project");
 
 /// What a gateway answers with status 421 when that header names another project.
 pub const OTHER_PROJECT: &str = "the gateway at this address serves another project. Start this project's own with \
@@ -36,7 +36,7 @@ impl ProjectId {
     }
 
     /// Whether a request is for this project, or names none.
-    pub fn is_meant_by(&self, headers: &HeaderMap) -> bool {
+    pub(crate) fn is_meant_by(&self, headers: &HeaderMap) -> bool {
         let mut named = headers.get_all(PROJECT_HEADER).iter().peekable();
         // A proxy may have joined the header's lines.
         let is_own = |line: &HeaderValue| {

@@ -15,7 +15,7 @@ use toolgate_store::{Entry, StateChange, Store, Unavailable};
 
 use super::Cipher;
 
-pub const PREFIX: &str = "tgs_";
+pub(crate) const PREFIX: &str = "tgs_";
 const SPACE: &str = "seals";
 /// Made-up credentials cause no more than one read of the store in this time.
 const READ_EVERY: Duration = Duration::from_millis(500);

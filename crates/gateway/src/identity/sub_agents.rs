@@ -28,7 +28,7 @@ const NO_STORE: &str = "The store cannot be reached, so sub-agents' credentials 
 /// The body of `POST /v1/agents`: the sub-agent that an agent asks for.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct SubAgentRequest {
+pub(crate) struct SubAgentRequest {
     name: String,
     tools: Option<Vec<String>>,
     /// Seconds, or text such as `10m`.
@@ -36,7 +36,7 @@ pub struct SubAgentRequest {
 }
 
 /// A sub-agent that has passed the checks, and that its run has yet to admit.
-pub struct PendingSubAgent<'a> {
+pub(crate) struct PendingSubAgent<'a> {
     pub child: Caller,
     pub expires: Timestamp,
     root: RootCredential<'a>,
@@ -67,7 +67,7 @@ struct ParentIdentity {
 
 impl Credentials {
     /// The child that this request's caller may have.
-    pub async fn pending_child<'a>(
+    pub(crate) async fn pending_child<'a>(
         &self,
         headers: &'a HeaderMap,
         requested_child: SubAgentRequest,
@@ -116,7 +116,7 @@ impl Credentials {
 
 impl PendingSubAgent<'_> {
     /// The child's credential, for this one life of its run.
-    pub async fn seal(self, epoch: u64, seals: &SealKeys) -> Result<String, Rejection> {
+    pub(crate) async fn seal(self, epoch: u64, seals: &SealKeys) -> Result<String, Rejection> {
         let Self { child: Caller { sub_agents, run, task, versions, .. }, expires, root, parent } = self;
         let sealed = Raw::of(&SubAgentClaims { root, parent, sub_agents, run, epoch, expires, task, versions });
         seals.seal(sealed.bytes().to_vec()).await.map_err(|_| Rejection::undecided(NO_STORE))

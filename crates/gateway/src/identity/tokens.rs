@@ -18,7 +18,7 @@ use super::{Rejection, claims};
 const CACHE_BYTES: usize = 16 << 20;
 
 /// The verifier of the configured issuers' access tokens, with a cache of those that have passed.
-pub struct TokenVerifier {
+pub(crate) struct TokenVerifier {
     issuers: Vec<TrustedIssuer>,
     /// By the token's digest. It ends with this config, on which each caller depends.
     verified: Mutex<Cache<Arc<VerifiedToken>>>,
@@ -40,7 +40,7 @@ struct VerifiedToken {
 }
 
 impl TokenVerifier {
-    pub fn new(config: &Config, before: Option<&Self>) -> anyhow::Result<Self> {
+    pub(crate) fn new(config: &Config, before: Option<&Self>) -> anyhow::Result<Self> {
         let mut issuers: Vec<TrustedIssuer> = Vec::new();
         for (place, settings) in config.issuers.iter().enumerate() {
             let trusted = TrustedIssuer::new(settings, config, before).and_then(|trusted| {
@@ -52,7 +52,7 @@ impl TokenVerifier {
     }
 
     /// The token's caller, and its expiry.
-    pub async fn accept(&self, token: &str, config: &Config) -> Result<(Arc<Caller>, Timestamp), Rejection> {
+    pub(crate) async fn accept(&self, token: &str, config: &Config) -> Result<(Arc<Caller>, Timestamp), Rejection> {
         let key = digest::bytes(token);
         let known = self.verified.lock().get(&key);
         let verified = match known {

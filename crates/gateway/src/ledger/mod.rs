@@ -22,12 +22,12 @@ mod transaction;
 use std::sync::Arc;
 
 pub use admit::{Admission, AdmitRequest, Cleared};
-pub use announced::AnnouncedCall;
+pub(crate) use announced::AnnouncedCall;
 use anyhow::Context;
 use approvals::Approvals;
 pub use approvals::{ApprovalError, Consent};
 pub use control::{OperatorAction, StampSummary};
-pub use open_call::{OpenCall, OutcomeSource};
+pub(crate) use open_call::{OpenCall, OutcomeSource};
 use parking_lot::Mutex;
 use replica::Replica;
 pub use rows::AGREED;
@@ -82,7 +82,7 @@ impl Ledger {
     }
 
     /// Ends when an operator stops calls such as this one.
-    pub async fn until_stopped(&self, caller: &Caller, effect: Effect) -> Refusal {
+    pub(crate) async fn until_stopped(&self, caller: &Caller, effect: Effect) -> Refusal {
         self.stops.wait(caller, effect).await
     }
 }

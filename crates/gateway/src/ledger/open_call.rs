@@ -29,7 +29,7 @@ pub struct OpenCall {
 
 /// Who tells the ledger how a call ended.
 #[derive(Clone, Copy, PartialEq)]
-pub enum OutcomeSource {
+pub(crate) enum OutcomeSource {
     Gateway,
     /// The caller runs it, and has not said how that went.
     Nobody,
@@ -62,7 +62,7 @@ impl OpenCall {
 
     /// The same call with nothing left to record, for settling it again after the store has failed.
     #[must_use]
-    pub fn without_record(&self) -> Self {
+    pub(crate) fn without_record(&self) -> Self {
         let mut copy = Self::new(self.store.clone(), self.about.clone());
         (copy.is_recorded, copy.outcome_source) = (true, self.outcome_source);
         copy
@@ -73,7 +73,7 @@ impl OpenCall {
         self.outcome_source == OutcomeSource::Gateway
     }
 
-    pub fn set_outcome_source(&mut self, outcome_source: OutcomeSource) {
+    pub(crate) fn set_outcome_source(&mut self, outcome_source: OutcomeSource) {
         self.outcome_source = outcome_source;
         self.outcome = if outcome_source == OutcomeSource::Nobody { Outcome::Unknown } else { Outcome::Cancelled };
     }

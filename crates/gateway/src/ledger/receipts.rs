@@ -18,7 +18,7 @@ const MAX_WEIGHT: usize = 384 << 20;
 
 impl Ledger {
     /// What is found here may be out of date by the admission, which checks it.
-    pub async fn receipt(&self, run: &str, key: u128) -> Option<Receipt> {
+    pub(crate) async fn receipt(&self, run: &str, key: u128) -> Option<Receipt> {
         let find = |run: &mut Run| {
             let now = self.now();
             // The admission moves the receipts back with the clock.
@@ -38,7 +38,7 @@ impl Ledger {
     }
 
     /// Stores how a call ended, or with no ending gives its key back.
-    pub async fn end_receipt(
+    pub(crate) async fn end_receipt(
         &self,
         id: &str,
         key: u128,

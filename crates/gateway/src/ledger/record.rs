@@ -19,7 +19,7 @@ use crate::telemetry::metrics;
 const MAX_NAME_BYTES: usize = 256;
 
 /// The part of a call's records that is built before the decision, so that the run is locked only briefly.
-pub struct RecordDraft {
+pub(crate) struct RecordDraft {
     about: CallSummary,
     requested: Requested,
     /// A call that is decided again after a wait was recorded as requested before it.
@@ -28,7 +28,7 @@ pub struct RecordDraft {
 }
 
 /// The part that an approval plays in a decision.
-pub enum ApprovalRole {
+pub(crate) enum ApprovalRole {
     Plain,
     /// With the approval's terms, unless the call joins one that is open.
     Held(CallId, Option<Box<Decided>>),
@@ -36,7 +36,7 @@ pub enum ApprovalRole {
 }
 
 impl RecordDraft {
-    pub fn new(AdmitRequest { id, call, trace, waited_for, .. }: &AdmitRequest<'_>) -> Self {
+    pub(crate) fn new(AdmitRequest { id, call, trace, waited_for, .. }: &AdmitRequest<'_>) -> Self {
         let (call, shaped, rulebook) = (call.call(), call.shaped(), call.rulebook());
         let stored = rulebook.redactor().arguments_without(call.params().get("arguments"), &call.inherited_secrets);
         let name = |name: &str| rulebook.redactor().prefix(name, MAX_NAME_BYTES);
@@ -87,12 +87,12 @@ impl RecordDraft {
         Self { about, requested, is_new: waited_for.is_none(), redactor: rulebook.redactor().clone() }
     }
 
-    pub fn about(&self) -> &CallSummary {
+    pub(crate) fn about(&self) -> &CallSummary {
         &self.about
     }
 
     /// The call as it is recorded, for an approval.
-    pub fn subject(&self) -> ApprovalSubject {
+    pub(crate) fn subject(&self) -> ApprovalSubject {
         let Requested { arguments, arguments_sha256, redacted, .. } = &self.requested;
         let CallSummary { run, agent, user, server, tool, resources, .. } = self.about.clone();
         let (arguments, arguments_sha256) = (arguments.clone(), arguments_sha256.clone());
@@ -100,19 +100,19 @@ impl RecordDraft {
     }
 
     /// A call that may not have the run that it names is not recorded under that run.
-    pub fn disown_run(&mut self, caller: &Caller) {
+    pub(crate) fn disown_run(&mut self, caller: &Caller) {
         if caller.epoch.is_none() {
             self.about.run = caller.own_run();
         }
     }
 
     /// Notes that no rule was asked.
-    pub fn mark_unjudged(&mut self) {
+    pub(crate) fn mark_unjudged(&mut self) {
         self.requested.circumstance = Some(Circumstance::Barred);
     }
 
     /// `requested`, then `held`, `permitted` or `denied`.
-    pub fn events(
+    pub(crate) fn events(
         self,
         AdmitContext { now: time, enforced, .. }: AdmitContext,
         verdict: &Verdict,

@@ -14,22 +14,22 @@ use super::approvals::{APPROVAL, SIGN_COUNT};
 use super::replica::LockKey;
 use super::{Stop, StopScope};
 
-pub const RUN: &str = "run";
-pub const REPEAT: &str = "repeat";
-pub const SEEN: &str = "seen";
-pub const RECEIPT: &str = "receipt";
-pub const TICK: &str = "tick.2";
+pub(crate) const RUN: &str = "run";
+pub(crate) const REPEAT: &str = "repeat";
+pub(crate) const SEEN: &str = "seen";
+pub(crate) const RECEIPT: &str = "receipt";
+pub(crate) const TICK: &str = "tick.2";
 /// The ticks of toolgate 0.1.0, whose meters are named by English phrases.
-pub const TICK_1: &str = "tick";
-pub const STAMP: &str = "stamp";
-pub const NOVICE: &str = "novice";
-pub const STOP: &str = "stop";
-pub const HOOKED: &str = "hooked";
+pub(crate) const TICK_1: &str = "tick";
+pub(crate) const STAMP: &str = "stamp";
+pub(crate) const NOVICE: &str = "novice";
+pub(crate) const STOP: &str = "stop";
+pub(crate) const HOOKED: &str = "hooked";
 /// Other values that replicas agree on.
 pub const AGREED: &str = "agreed";
 
 /// Runs come first, since other rows belong to them.
-pub const SPACES: [&str; 10] = [RUN, REPEAT, SEEN, RECEIPT, TICK, STAMP, NOVICE, STOP, APPROVAL, SIGN_COUNT];
+pub(crate) const SPACES: [&str; 10] = [RUN, REPEAT, SEEN, RECEIPT, TICK, STAMP, NOVICE, STOP, APPROVAL, SIGN_COUNT];
 
 fn row(space: &'static str, key: String, value: Option<Raw>) -> StateChange {
     match value {
@@ -43,17 +43,21 @@ fn pair(first: &str, second: impl std::fmt::Display) -> String {
     format!("{}\n{second}", Raw::of(first).as_str())
 }
 
-pub fn parts(key: &str) -> anyhow::Result<(String, &str)> {
+pub(crate) fn parts(key: &str) -> anyhow::Result<(String, &str)> {
     let (first, second) = key.split_once('\n').context("its key has one part")?;
     Ok((serde_json::from_str(first)?, second))
 }
 
-pub fn of_step(id: &str, run: &Run, deltas: impl IntoIterator<Item = Delta>) -> impl Iterator<Item = StateChange> {
+pub(crate) fn of_step(
+    id: &str,
+    run: &Run,
+    deltas: impl IntoIterator<Item = Delta>,
+) -> impl Iterator<Item = StateChange> {
     let own = run.is_open().then(|| row(RUN, id.to_owned(), Some(Raw::of(run))));
     deltas.into_iter().map(move |delta| of_delta(id, delta)).chain(own)
 }
 
-pub fn of_delta(run: &str, delta: Delta) -> StateChange {
+pub(crate) fn of_delta(run: &str, delta: Delta) -> StateChange {
     match delta {
         Delta::Rested => StateChange::DeletePrefix { space: REPEAT, prefix: pair(run, "") },
         Delta::Repeated { fingerprint, count } => {
@@ -70,7 +74,7 @@ pub fn of_delta(run: &str, delta: Delta) -> StateChange {
     }
 }
 
-pub fn without_run(id: &str) -> [StateChange; 4] {
+pub(crate) fn without_run(id: &str) -> [StateChange; 4] {
     [
         row(RUN, id.to_owned(), None),
         of_delta(id, Delta::Rested),
@@ -79,20 +83,20 @@ pub fn without_run(id: &str) -> [StateChange; 4] {
     ]
 }
 
-pub fn without_stamp(label: &str, key: &str) -> StateChange {
+pub(crate) fn without_stamp(label: &str, key: &str) -> StateChange {
     row(STAMP, pair(label, key), None)
 }
 
-pub fn of_stop(scope: &StopScope, stop: Option<&Stop>) -> StateChange {
+pub(crate) fn of_stop(scope: &StopScope, stop: Option<&Stop>) -> StateChange {
     row(STOP, Raw::of(scope).as_str().to_owned(), stop.map(Raw::of))
 }
 
-pub fn of_hooked(agent: &str, since: Timestamp) -> StateChange {
+pub(crate) fn of_hooked(agent: &str, since: Timestamp) -> StateChange {
     row(HOOKED, agent.to_owned(), Some(Raw::of(&since)))
 }
 
 /// `None` for rows that are not the ledger's. `key` may be just the first of two parts, with its line break.
-pub fn lock_key_of(space: &str, key: &str) -> Option<LockKey> {
+pub(crate) fn lock_key_of(space: &str, key: &str) -> Option<LockKey> {
     let first = || parts(key).ok().map(|(first, _)| first);
     Some(match space {
         RUN => LockKey::Run(key.to_owned()),

@@ -32,7 +32,7 @@ enum CachedRun {
 }
 
 /// The facts about a run that can be read without unpacking it.
-pub struct RunOverview<'a> {
+pub(crate) struct RunOverview<'a> {
     pub owner: &'a str,
     pub last_call: Option<Timestamp>,
     pub has_labels: bool,
@@ -42,7 +42,7 @@ pub struct RunOverview<'a> {
 
 /// The runs in memory, by id, and how much each owner holds.
 #[derive(Default)]
-pub struct Runs {
+pub(crate) struct Runs {
     by_id: RwLock<HashMap<String, RunCell>>,
     /// In the order in which they were unpacked.
     unpacked: Mutex<VecDeque<Weak<Mutex<CachedRun>>>>,
@@ -55,12 +55,17 @@ pub struct Runs {
 }
 
 impl Runs {
-    pub fn new(is_shared: bool) -> Self {
+    pub(crate) fn new(is_shared: bool) -> Self {
         Self { is_shared, ..Self::default() }
     }
 
     /// Lends the caller's run under its lock, or says why the caller may not have it.
-    pub fn with<T>(&self, caller: &Caller, config: &Config, work: impl FnOnce(Result<&mut Run, Refusal>) -> T) -> T {
+    pub(crate) fn with<T>(
+        &self,
+        caller: &Caller,
+        config: &Config,
+        work: impl FnOnce(Result<&mut Run, Refusal>) -> T,
+    ) -> T {
         let existing = self.by_id.read().contains_key(&caller.run);
         if !existing && !self.has_room_for(caller, config.runs.max) {
             let message = "The gateway keeps as many runs as it may for this agent, so no new one can start.";
@@ -90,12 +95,12 @@ impl Runs {
     }
 
     /// Whether the owner's receipts, over all its runs, may grow in a pool where one owner alone gets `limit` bytes.
-    pub fn has_room_for_receipts(&self, owner: &str, limit: usize) -> bool {
+    pub(crate) fn has_room_for_receipts(&self, owner: &str, limit: usize) -> bool {
         self.receipt_weights.lock().has_room(owner, limit)
     }
 
     /// Lends a run, blank if there is none. It is kept only if it is open afterwards.
-    pub fn edit<T>(&self, id: &str, work: impl FnOnce(&mut Run) -> T) -> T {
+    pub(crate) fn edit<T>(&self, id: &str, work: impl FnOnce(&mut Run) -> T) -> T {
         loop {
             let found = self.by_id.read().get(id).cloned();
             let is_new = found.is_none();
@@ -145,16 +150,16 @@ impl Runs {
         }
     }
 
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.counts.lock().total()
     }
 
-    pub fn set_stored(&self, counts: PoolUsage) {
+    pub(crate) fn set_stored(&self, counts: PoolUsage) {
         *self.counts.lock() = counts;
     }
 
     /// Visits each run in turn. No lock is held for longer than one visit.
-    pub fn for_each(&self, mut visit: impl FnMut(&str, RunOverview<'_>)) {
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(&str, RunOverview<'_>)) {
         let cells: Vec<_> = self.by_id.read().iter().map(|(id, cell)| (id.clone(), cell.clone())).collect();
         for (id, cell) in cells {
             match &*cell.lock() {
@@ -169,7 +174,7 @@ impl Runs {
 }
 
 impl<'a> RunOverview<'a> {
-    pub fn at(run: &'a Run) -> Self {
+    pub(crate) fn at(run: &'a Run) -> Self {
         Self {
             owner: &run.owner,
             last_call: run.last_call,

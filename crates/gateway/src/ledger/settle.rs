@@ -82,7 +82,7 @@ impl Ledger {
     }
 
     /// Labels the caller's run for the secrets in a result whose call is not open, such as one from before a restart.
-    pub async fn learn_from(&self, caller: &Caller, rulebook: &Rulebook, result: &Raw) -> Result<(), Refusal> {
+    pub(crate) async fn learn_from(&self, caller: &Caller, rulebook: &Rulebook, result: &Raw) -> Result<(), Refusal> {
         let (findings, config) = (rulebook.scan_answer(result), rulebook.config());
         if findings.is_empty() {
             return Ok(());

@@ -30,15 +30,15 @@ pub struct Stop {
 
 /// The stops in force. Calls in flight watch them, and are woken by each change.
 #[derive(Default)]
-pub struct Stops(watch::Sender<BTreeMap<StopScope, Stop>>);
+pub(crate) struct Stops(watch::Sender<BTreeMap<StopScope, Stop>>);
 
 impl Stops {
-    pub fn set(&self, scope: StopScope, stop: Stop) {
+    pub(crate) fn set(&self, scope: StopScope, stop: Stop) {
         self.0.send_modify(|stops| stops.extend([(scope, stop)]));
     }
 
     /// Applies changes in order, to no stops at all if they are the whole.
-    pub fn absorb(&self, is_whole: bool, changes: Vec<(StopScope, Option<Stop>)>) {
+    pub(crate) fn absorb(&self, is_whole: bool, changes: Vec<(StopScope, Option<Stop>)>) {
         self.0.send_modify(|stops| {
             if is_whole {
                 stops.clear();
@@ -53,7 +53,7 @@ impl Stops {
     }
 
     /// Lifts one stop, or all, and gives those that were in force.
-    pub fn lift(&self, scope: Option<&StopScope>) -> Vec<StopScope> {
+    pub(crate) fn lift(&self, scope: Option<&StopScope>) -> Vec<StopScope> {
         let mut lifted = Vec::new();
         self.0.send_if_modified(|stops| {
             lifted = match scope {
@@ -65,19 +65,19 @@ impl Stops {
         lifted
     }
 
-    pub fn all(&self) -> Vec<(StopScope, Stop)> {
+    pub(crate) fn all(&self) -> Vec<(StopScope, Stop)> {
         self.0.borrow().clone().into_iter().collect()
     }
 
-    pub fn has(&self, scope: &StopScope) -> bool {
+    pub(crate) fn has(&self, scope: &StopScope) -> bool {
         self.0.borrow().contains_key(scope)
     }
 
-    pub fn refusal(&self, caller: &Caller, effect: Effect) -> Option<Refusal> {
+    pub(crate) fn refusal(&self, caller: &Caller, effect: Effect) -> Option<Refusal> {
         refusal(&self.0.borrow(), caller, effect)
     }
 
-    pub async fn wait(&self, caller: &Caller, effect: Effect) -> Refusal {
+    pub(crate) async fn wait(&self, caller: &Caller, effect: Effect) -> Refusal {
         let mut stops = self.0.subscribe();
         loop {
             if let Some(refusal) = refusal(&stops.borrow_and_update(), caller, effect) {

@@ -19,7 +19,7 @@ use super::{Ledger, rows};
 const AT_ONCE: usize = 64;
 
 impl Ledger {
-    pub async fn sweep(self: &Arc<Self>, config: &Arc<Config>) -> Result<(), Unavailable> {
+    pub(crate) async fn sweep(self: &Arc<Self>, config: &Arc<Config>) -> Result<(), Unavailable> {
         let now = self.now();
         self.sweep_receipts(now).await?;
         for ids in self.runs_that_are_over(config, now).await?.chunks(AT_ONCE) {

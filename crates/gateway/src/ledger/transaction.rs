@@ -61,11 +61,11 @@ impl Ledger {
 }
 
 impl<'a> LedgerTransaction<'a> {
-    pub fn covers(&self, lock_key: &LockKey) -> bool {
+    pub(crate) fn covers(&self, lock_key: &LockKey) -> bool {
         if let Self::Shared(guard) = self { guard.has(lock_key) } else { true }
     }
 
-    pub fn write(self, entry: Entry) -> PendingCommit<'a> {
+    pub(crate) fn write(self, entry: Entry) -> PendingCommit<'a> {
         match self {
             Self::Reserved(permit) => PendingCommit::Reserved(permit.write(entry)),
             Self::Unreserved(store) => {
@@ -79,16 +79,16 @@ impl<'a> LedgerTransaction<'a> {
 
 impl PendingCommit<'_> {
     /// Whether the change is undone if its commit fails, so that nothing may rely on it before then.
-    pub fn is_tentative(&self) -> bool {
+    pub(crate) fn is_tentative(&self) -> bool {
         matches!(self, Self::Shared(_))
     }
 
     /// Waits until the change can no longer be undone.
-    pub async fn in_force(self) -> Result<(), Unavailable> {
+    pub(crate) async fn in_force(self) -> Result<(), Unavailable> {
         if self.is_tentative() { self.on_disk().await } else { Ok(()) }
     }
 
-    pub async fn on_disk(self) -> Result<(), Unavailable> {
+    pub(crate) async fn on_disk(self) -> Result<(), Unavailable> {
         match self {
             Self::Reserved(written) => written.on_disk().await,
             Self::Unreserved(store) => Box::pin(store.flush()).await,
@@ -97,7 +97,7 @@ impl PendingCommit<'_> {
     }
 
     /// Waits for the record that opens a call, and fails the call if that is not written.
-    pub async fn opening(self, open: OpenCall) -> Result<OpenCall, Refusal> {
+    pub(crate) async fn opening(self, open: OpenCall) -> Result<OpenCall, Refusal> {
         let (open, outcome) = match self {
             Self::Shared(commit) => Box::pin(commit.opening(open)).await,
             written => (Some(open), written.on_disk().await),

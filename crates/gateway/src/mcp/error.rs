@@ -12,12 +12,12 @@ pub const INTERNAL_ERROR: i64 = -32603;
 /// Legacy only.
 pub const RESOURCE_NOT_FOUND: i64 = -32002;
 /// Legacy only.
-pub const URL_ELICITATION_REQUIRED: i64 = -32042;
+pub(crate) const URL_ELICITATION_REQUIRED: i64 = -32042;
 
 /// Modern only.
 pub const HEADER_MISMATCH: i64 = -32020;
 /// Modern only.
-pub const MISSING_CAPABILITY: i64 = -32021;
+pub(crate) const MISSING_CAPABILITY: i64 = -32021;
 /// Modern only.
 pub const UNSUPPORTED_VERSION: i64 = -32022;
 
@@ -34,7 +34,7 @@ pub fn code_of(error: &Raw) -> Option<i64> {
 }
 
 /// The `error.type` of a span whose call got this reply. Absent for a success.
-pub fn error_type(reply: &Result<Raw, Raw>) -> Option<String> {
+pub(crate) fn error_type(reply: &Result<Raw, Raw>) -> Option<String> {
     match reply {
         Ok(result) => ResultStatus::of(result).is_error.then(|| "tool_error".to_owned()),
         Err(error) => Some(code_of(error).unwrap_or(INTERNAL_ERROR).to_string()),

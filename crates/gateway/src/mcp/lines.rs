@@ -47,7 +47,7 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
     }
 
     /// Skips the rest of a line that was too long, and gives its last few bytes.
-    pub async fn skip_rest(&mut self) -> std::io::Result<&[u8]> {
+    pub(crate) async fn skip_rest(&mut self) -> std::io::Result<&[u8]> {
         while self.skipping {
             self.skipping = self.read_piece().await? == Some(false);
             self.keep_tail();

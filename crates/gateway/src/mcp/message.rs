@@ -150,7 +150,7 @@ impl Message {
 }
 
 /// One item of a result's `content`.
-pub fn text_block(text: &str) -> Raw {
+pub(crate) fn text_block(text: &str) -> Raw {
     Object::new().with("type", Raw::of("text")).with("text", Raw::of(text)).into()
 }
 

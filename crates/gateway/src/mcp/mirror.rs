@@ -12,7 +12,7 @@ use toolgate_core::json::{Json, Object, Raw};
 
 pub const PROTOCOL_VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub const SESSION_ID: HeaderName = HeaderName::from_static("mcp-session-id");
-pub const METHOD: HeaderName = HeaderName::from_static("mcp-method");
+pub(crate) const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 pub const NAME: HeaderName = HeaderName::from_static("mcp-name");
 
 const ANNOTATION: &str = "x-mcp-header";
@@ -49,7 +49,7 @@ pub fn check(headers: &HeaderMap, method: &str, params: &Object) -> Result<(), H
 }
 
 /// Checks each `Mcp-Param-*` that the tool's definition asks for.
-pub fn check_arguments(headers: &HeaderMap, params: &Object, definition: &Raw) -> Result<(), HeaderMismatch> {
+pub(crate) fn check_arguments(headers: &HeaderMap, params: &Object, definition: &Raw) -> Result<(), HeaderMismatch> {
     for parameter in parameters(definition).unwrap_or_default() {
         let value = parameter.value_in(params).filter(|value| text_of(value).is_some());
         let agrees = match (decoded(headers, &parameter.header)?, value) {
@@ -72,7 +72,7 @@ pub fn check_arguments(headers: &HeaderMap, params: &Object, definition: &Raw) -
 }
 
 /// Why the tool's `x-mcp-header` annotations are invalid, if they are. HTTP clients must not list such a tool.
-pub fn fault_in(definition: &Raw) -> Option<&'static str> {
+pub(crate) fn fault_in(definition: &Raw) -> Option<&'static str> {
     parameters(definition).err()
 }
 

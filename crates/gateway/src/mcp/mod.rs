@@ -9,5 +9,6 @@ mod peer;
 pub mod sse;
 
 pub use lines::{BoundedLine, LineReader};
-pub use message::{MalformedMessage, Message, text_block};
+pub(crate) use message::text_block;
+pub use message::{MalformedMessage, Message};
 pub use peer::*;

@@ -21,7 +21,7 @@ pub enum Revision {
 
 impl Revision {
     /// Newest first.
-    pub const ALL: [Self; 4] = [Self::July2026, Self::November2025, Self::June2025, Self::March2025];
+    pub(crate) const ALL: [Self; 4] = [Self::July2026, Self::November2025, Self::June2025, Self::March2025];
 
     pub fn parse(text: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|revision| revision.as_str() == text)
@@ -64,7 +64,7 @@ pub struct Peer {
 
 impl Peer {
     /// Whether it has declared URL elicitation.
-    pub fn opens_links(&self) -> bool {
+    pub(crate) fn opens_links(&self) -> bool {
         self.capabilities.object("elicitation").is_some_and(|modes| modes.get("url").is_some())
     }
 }
@@ -98,7 +98,7 @@ pub enum ListKind {
 }
 
 impl ListKind {
-    pub const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::ResourceTemplates];
+    pub(crate) const ALL: [Self; 4] = [Self::Tools, Self::Prompts, Self::Resources, Self::ResourceTemplates];
 
     pub fn method(self) -> &'static str {
         match self {
@@ -120,7 +120,7 @@ impl ListKind {
     }
 
     /// The member of an item that names it.
-    pub fn item_key(self) -> &'static str {
+    pub(crate) fn item_key(self) -> &'static str {
         match self {
             Self::Tools | Self::Prompts => "name",
             Self::Resources => "uri",

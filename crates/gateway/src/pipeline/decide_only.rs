@@ -22,7 +22,7 @@ pub struct OutcomeReport {
 }
 
 /// The id of the call that a report has settled. `None` means that its caller has no such open call.
-pub type SettleResult = Option<Result<CallId, Refusal>>;
+pub(crate) type SettleResult = Option<Result<CallId, Refusal>>;
 
 /// A report that has yet to be settled.
 pub(super) struct PendingReport {
@@ -107,7 +107,7 @@ impl Gate {
     }
 
     /// Finds the hook's call that announced this one, and makes this one continue it in the hook's run.
-    pub async fn take_announced(&self, call: &mut Call) -> Result<Option<AnnouncedCall>, Answer> {
+    pub(crate) async fn take_announced(&self, call: &mut Call) -> Result<Option<AnnouncedCall>, Answer> {
         let Some(digest) = self.may_be_announced(&call.caller).then(|| call.announcement_digest()).flatten() else {
             return Ok(None);
         };

@@ -56,7 +56,7 @@ impl Gate {
     }
 
     /// Judges a later round of a request whose first round is still running, so there is nothing to send.
-    pub async fn rejudge(&self, call: Call, span: &Span) -> Result<(), Answer> {
+    pub(crate) async fn rejudge(&self, call: Call, span: &Span) -> Result<(), Answer> {
         let (_, pending, _) = self.judge(CallContext::new(CallId::generate(), call, span)).await?.for_upstream()?;
         pending.open.close(Outcome::Ok);
         Ok(())

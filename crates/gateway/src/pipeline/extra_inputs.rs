@@ -33,7 +33,7 @@ impl ServerLink {
 impl Gate {
     /// What the server gets for an answer that a legacy client gives during `call`.
     /// One that holds a secret is judged as a modern client's would be: as a further round of the call.
-    pub async fn screen_answer(&self, (call, first): (Call, CallId), reply: Reply) -> Reply {
+    pub(crate) async fn screen_answer(&self, (call, first): (Call, CallId), reply: Reply) -> Reply {
         let (Ok(answer) | Err(answer)) = &reply;
         let mut findings = Findings::default();
         self.rulebook().detector().scan(answer, &mut findings);

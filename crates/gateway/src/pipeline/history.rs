@@ -38,13 +38,13 @@ pub(super) struct RulesHistory {
 }
 
 impl RulesHistory {
-    pub async fn open(store: &Store) -> anyhow::Result<Self> {
+    pub(crate) async fn open(store: &Store) -> anyhow::Result<Self> {
         let last = store.state(SPACE, KEY).await?.first().and_then(|(_, last)| last.decode().ok());
         Ok(Self { store: store.clone(), last: Mutex::new(last.unwrap_or_default()) })
     }
 
     /// Comes before the rulebook is put to work, so that no call's record names one that is not yet known.
-    pub fn record(&self, cause: &str, rulebook: &Rulebook, sources: &Sources) {
+    pub(crate) fn record(&self, cause: &str, rulebook: &Rulebook, sources: &Sources) {
         let next = RulesVersion {
             form: Some(FORM),
             rulebook: Some(rulebook.digest().to_owned()),

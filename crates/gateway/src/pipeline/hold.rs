@@ -100,7 +100,7 @@ impl Gate {
     }
 
     /// The params of the URL elicitation that sends a user to an approval which is pending.
-    pub fn approval_elicitation(&self, approval: CallId) -> Option<Object> {
+    pub(crate) fn approval_elicitation(&self, approval: CallId) -> Option<Object> {
         let link = self.ledger.approval_link(approval).filter(|_| self.ledger.is_pending(approval, &self.config()))?;
         let message = "This call needs a person's approval. Open toolgate's console to see the call and answer.";
         Some(Object::new().with("mode", Raw::of("url")).with("message", Raw::of(message)).with("url", Raw::of(&link)))

@@ -23,7 +23,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 
 /// One configured server in the gate: its upstream, and its tools as last listed.
-pub struct ServerLink {
+pub(crate) struct ServerLink {
     pub name: Arc<str>,
     pub upstream: Arc<Upstream>,
     reached_by: (Server, Limits, Option<SandboxContext>),
@@ -49,7 +49,7 @@ struct LastListing {
 }
 
 impl ServerLink {
-    pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Arc<Self>> {
+    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             name: name.into(),
             upstream: Upstream::new(name, server, config)?,
@@ -64,32 +64,32 @@ impl ServerLink {
         }))
     }
 
-    pub fn serves(&self, server: &Server, config: &Config) -> bool {
+    pub(crate) fn serves(&self, server: &Server, config: &Config) -> bool {
         self.reached_by == reached_by(server, config)
     }
 
-    pub fn tools(&self) -> Option<Arc<Listing>> {
+    pub(crate) fn tools(&self) -> Option<Arc<Listing>> {
         self.tools.lock().clone()
     }
 
-    pub fn is_older_than(&self, age: Duration) -> bool {
+    pub(crate) fn is_older_than(&self, age: Duration) -> bool {
         self.listed.lock().as_ref().is_none_or(|listed| listed.at.elapsed() > age)
     }
 
     /// How the last listing went, and how long ago one last succeeded.
-    pub fn health(&self) -> (Option<Result<(), Refusal>>, Option<Duration>) {
+    pub(crate) fn health(&self) -> (Option<Result<(), Refusal>>, Option<Duration>) {
         let (request, answer) = self.answered.borrow().clone();
         ((request > 0).then_some(answer), self.listed.lock().as_ref().map(|listed| listed.at.elapsed()))
     }
 
-    pub async fn first_answer(&self) {
+    pub(crate) async fn first_answer(&self) {
         // How it went is logged by the worker.
         let _ = self.answer_to(1).await;
     }
 
     /// Connects, and makes sure that the tools were listed on this connection and since the last announced change.
     /// A restarted server may be another version, so no call reaches it before its tools are held against their pins.
-    pub async fn ensure_listed(&self) -> Result<(), Refusal> {
+    pub(crate) async fn ensure_listed(&self) -> Result<(), Refusal> {
         let hello = self.upstream.hello().await?;
         let outdated = self.outdated.load(Ordering::Acquire);
         let is_current = || {
@@ -105,7 +105,7 @@ impl ServerLink {
     }
 
     /// Has the tools listed again. The worker does it, so it is shared, and outlives a caller that gives up.
-    pub async fn relist(&self) -> Result<(), Refusal> {
+    pub(crate) async fn relist(&self) -> Result<(), Refusal> {
         self.answer_to(self.ask()).await
     }
 
@@ -127,7 +127,7 @@ impl ServerLink {
         }
     }
 
-    pub fn retire(&self) {
+    pub(crate) fn retire(&self) {
         self.retired.cancel();
     }
 }

@@ -25,15 +25,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-pub use answer::Answer;
+pub(crate) use answer::Answer;
 use arc_swap::ArcSwap;
-pub use careful::WriteRemarks;
-pub use decide_only::OutcomeReport;
+pub(crate) use careful::WriteRemarks;
+pub(crate) use decide_only::OutcomeReport;
 use futures_util::future::join_all;
 use history::RulesHistory;
 use http::HeaderMap;
 pub use pinning::list_tools;
-pub use refused_reload::RefusedReload;
+pub(crate) use refused_reload::RefusedReload;
 use shape::DiskThreads;
 pub use snapshot::settings_faults;
 use snapshot::{RulebookInputs, Snapshot};
@@ -45,11 +45,10 @@ use toolgate_core::config::Config;
 use toolgate_core::policy::{Rulebook, Sources};
 use toolgate_core::redact::Redactor;
 use toolgate_store::Store;
-pub use unreported::Reference;
+pub(crate) use unreported::Reference;
 use unreported::UnreportedCalls;
-pub use view::ServerView;
 
-pub use crate::identity::Rejection;
+pub(crate) use crate::identity::Rejection;
 use crate::identity::{Credentials, SealKeys};
 use crate::ledger::Ledger;
 use crate::mcp::ServerChange;
@@ -144,7 +143,7 @@ impl Gate {
         Ok(())
     }
 
-    pub fn is_ready(&self) -> bool {
+    pub(crate) fn is_ready(&self) -> bool {
         self.started.load(Ordering::Acquire) && self.store.is_healthy() && !self.is_leaving()
     }
 
@@ -153,7 +152,7 @@ impl Gate {
         self.is_leaving.store(true, Ordering::Relaxed);
     }
 
-    pub fn is_leaving(&self) -> bool {
+    pub(crate) fn is_leaving(&self) -> bool {
         self.is_leaving.load(Ordering::Relaxed)
     }
 
@@ -173,11 +172,11 @@ impl Gate {
         self.snapshot.load().credentials.clone()
     }
 
-    pub fn seals(&self) -> &SealKeys {
+    pub(crate) fn seals(&self) -> &SealKeys {
         &self.seals
     }
 
-    pub async fn identify(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Rejection> {
+    pub(crate) async fn identify(&self, headers: &HeaderMap) -> Result<Arc<Caller>, Rejection> {
         self.credentials().caller(headers, &self.seals).await.inspect_err(|_| metrics::unauthenticated())
     }
 
@@ -210,11 +209,11 @@ impl Gate {
         self.changes.subscribe()
     }
 
-    pub fn end_session(&self, session: &str) {
+    pub(crate) fn end_session(&self, session: &str) {
         self.snapshot.load().servers.values().for_each(|served| served.link.upstream.end_session(session));
     }
 
-    pub fn roots_changed(&self, session: &str) {
+    pub(crate) fn roots_changed(&self, session: &str) {
         self.snapshot.load().servers.values().for_each(|served| served.link.upstream.roots_changed(session));
     }
 

@@ -103,7 +103,7 @@ impl Gate {
 }
 
 impl<'a> CallContext<'a> {
-    pub fn new(id: CallId, call: impl Into<Arc<Call>>, span: &'a Span) -> Self {
+    pub(crate) fn new(id: CallId, call: impl Into<Arc<Call>>, span: &'a Span) -> Self {
         Self { id, call: call.into(), announced: None, peer: None, span, wait: ApprovalWait::default() }
     }
 }

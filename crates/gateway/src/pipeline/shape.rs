@@ -118,7 +118,7 @@ impl Gate {
 }
 
 impl DiskThreads {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { all: Arc::new(Semaphore::new(MAX_THREADS)), by_agent: Mutex::default() }
     }
 

@@ -17,7 +17,7 @@ use crate::mcp::{ListKind, ServerChange};
 
 /// One consistent version of the rules, credentials and servers.
 #[derive(Clone)]
-pub struct Snapshot {
+pub(crate) struct Snapshot {
     pub rulebook: Arc<Rulebook>,
     pub credentials: Arc<Credentials>,
     pub servers: BTreeMap<String, ServerEntry>,
@@ -26,7 +26,7 @@ pub struct Snapshot {
 
 /// One server in a snapshot: its link, and its tools as compared with their pins.
 #[derive(Clone)]
-pub struct ServerEntry {
+pub(crate) struct ServerEntry {
     pub link: Arc<ServerLink>,
     /// Absent until the server is pinned and has listed its tools.
     pub offer: Option<Arc<Offer>>,
@@ -34,7 +34,7 @@ pub struct ServerEntry {
 
 /// The config, files and pins that the rulebook is compiled from.
 #[derive(Clone)]
-pub struct RulebookInputs {
+pub(crate) struct RulebookInputs {
     pub config: Arc<Config>,
     pub sources: Arc<Sources>,
     /// The pins of servers that the lock file lacks.
@@ -44,7 +44,7 @@ pub struct RulebookInputs {
 }
 
 impl RulebookInputs {
-    pub async fn new(config: Config, sources: Sources, store: &Store) -> anyhow::Result<Self> {
+    pub(crate) async fn new(config: Config, sources: Sources, store: &Store) -> anyhow::Result<Self> {
         let stored = if config.file.is_some() { store.state(PINS, "").await? } else { Vec::new() };
         let first_seen = stored.into_iter().map(|(server, pins)| {
             let pins = pins.decode().with_context(|| format!("the stored pins of {server} cannot be read"))?;
@@ -60,7 +60,7 @@ impl RulebookInputs {
     }
 
     /// Many policies take long to compile, so it happens beside the calls.
-    pub async fn compile(&self) -> anyhow::Result<Arc<Rulebook>> {
+    pub(crate) async fn compile(&self) -> anyhow::Result<Arc<Rulebook>> {
         let (config, mut sources) = (self.config.clone(), Sources::clone(&self.sources));
         for (server, pins) in self.first_seen.iter().filter(|(server, _)| !self.policy_mismatches.contains_key(*server))
         {
@@ -136,7 +136,11 @@ fn load_credentials(
 
 impl Snapshot {
     /// A server that is reached as before keeps its connection.
-    pub fn build(rulebook: Arc<Rulebook>, before: Option<&Self>, settings: GateSettings) -> anyhow::Result<Self> {
+    pub(crate) fn build(
+        rulebook: Arc<Rulebook>,
+        before: Option<&Self>,
+        settings: GateSettings,
+    ) -> anyhow::Result<Self> {
         let config = rulebook.config();
         let ConfigParts { credentials, webhook, links } = ConfigParts::new(config, before, settings)
             .map_err(|faults| faults.into_iter().next().unwrap_or_else(|| anyhow!("the config cannot be loaded")))?;
@@ -154,7 +158,7 @@ impl Snapshot {
 }
 
 impl ServerEntry {
-    pub fn new(link: Arc<ServerLink>, rulebook: &Rulebook) -> Self {
+    pub(crate) fn new(link: Arc<ServerLink>, rulebook: &Rulebook) -> Self {
         let is_pinned = rulebook.catalog().server(&link.name).is_some_and(|server| server.tools.is_some());
         let settings = rulebook.config().servers.get(&*link.name).filter(|_| is_pinned);
         let offer = settings

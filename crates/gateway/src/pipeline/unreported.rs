@@ -55,12 +55,12 @@ struct StoredCall {
 }
 
 impl UnreportedCalls {
-    pub fn new(store: &Store) -> Self {
+    pub(crate) fn new(store: &Store) -> Self {
         Self { notes: store.notes(SPACE), announced: Arc::new(()) }
     }
 
     /// Records as `unknown` the calls whose reports no other replica can take.
-    pub fn shut_down(&self) {
+    pub(crate) fn shut_down(&self) {
         self.notes.shut_down();
     }
 

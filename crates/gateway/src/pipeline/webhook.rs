@@ -26,7 +26,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(300);
 const MAX_SECTION_BYTES: usize = 2900;
 
 /// The sender of approvals to a webhook, with the webhook's variables resolved.
-pub struct WebhookClient {
+pub(crate) struct WebhookClient {
     url: Url,
     key: Option<hmac::Key>,
     shows_arguments: bool,
@@ -34,7 +34,7 @@ pub struct WebhookClient {
 }
 
 impl WebhookClient {
-    pub fn new(webhook: &Webhook) -> anyhow::Result<Self> {
+    pub(crate) fn new(webhook: &Webhook) -> anyhow::Result<Self> {
         let url = Url::parse(webhook.url.resolve()?.trim()).context("`url` is not a URL")?;
         let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url));
         ensure!(is_safe, "`url` must be HTTPS, or HTTP on loopback");

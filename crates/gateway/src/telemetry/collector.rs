@@ -59,7 +59,7 @@ enum CollectorTransport {
 }
 
 impl CollectorClient {
-    pub fn new(
+    pub(crate) fn new(
         signal: &SignalSettings,
         resource: &opentelemetry_sdk::Resource,
         runtime: Handle,
@@ -91,7 +91,7 @@ impl CollectorClient {
     }
 
     /// It blocks, and must be called outside a runtime.
-    pub fn send(&self, log_records: Vec<LogRecord>) -> Result<RejectedRecords, ExportFailure> {
+    pub(crate) fn send(&self, log_records: Vec<LogRecord>) -> Result<RejectedRecords, ExportFailure> {
         let scope = Some((&log_record::scope(), None).into());
         let scope_logs = vec![ScopeLogs { scope, log_records, ..ScopeLogs::default() }];
         let logs = ResourceLogs { resource: Some(self.resource.clone()), scope_logs, ..ResourceLogs::default() };

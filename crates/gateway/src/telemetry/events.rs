@@ -43,7 +43,7 @@ pub(super) struct JournalExporter {
 }
 
 impl JournalExporter {
-    pub fn start(
+    pub(crate) fn start(
         signal: &SignalSettings,
         resource: &Resource,
         store: Store,
@@ -76,12 +76,12 @@ impl JournalExporter {
         Ok(journal_exporter)
     }
 
-    pub fn cursor(&self) -> Arc<AtomicI64> {
+    pub(crate) fn cursor(&self) -> Arc<AtomicI64> {
         self.cursor.clone()
     }
 
     /// Ends once all is sent, or a send fails.
-    pub async fn finish(&self) {
+    pub(crate) async fn finish(&self) {
         self.stopping.cancel();
         self.stopped.cancelled().await;
     }

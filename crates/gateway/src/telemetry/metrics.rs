@@ -92,14 +92,14 @@ fn reload_outcome(ok: bool) -> KeyValue {
     KeyValue::new("outcome", if ok { "ok" } else { "failed" })
 }
 
-pub fn unauthenticated() {
+pub(crate) fn unauthenticated() {
     if let Some(instruments) = INSTRUMENTS.get() {
         instruments.unauthenticated.add(1, &[]);
     }
 }
 
 /// `room` names what ran out.
-pub fn shed(room: &'static str) {
+pub(crate) fn shed(room: &'static str) {
     if let Some(instruments) = INSTRUMENTS.get() {
         instruments.shed.add(1, &[KeyValue::new("room", room)]);
     }
@@ -111,7 +111,7 @@ pub(super) fn export_skipped(records: u64) {
     }
 }
 
-pub fn session_ended(side: ExchangeSide, lasted: Duration) {
+pub(crate) fn session_ended(side: ExchangeSide, lasted: Duration) {
     if let Some(Instruments { server_sessions, client_sessions, .. }) = INSTRUMENTS.get() {
         if side == ExchangeSide::Server { server_sessions } else { client_sessions }.record(lasted.as_secs_f64(), &[]);
     }

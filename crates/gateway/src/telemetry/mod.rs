@@ -19,7 +19,7 @@ pub use logging::init_logging;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use otlp::SignalSettings;
-pub use span::{InboundRequest, Span};
+pub(crate) use span::{InboundRequest, Span};
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::oneshot;
 use toolgate_core::config::Config;

@@ -52,7 +52,7 @@ macro_rules! exporter {
 
 impl SignalSettings {
     /// `None` when the signal is off, as it is until an endpoint or the exporter is named.
-    pub fn read(name: &'static str, redactor: &Redactor) -> anyhow::Result<Option<Self>> {
+    pub(crate) fn read(name: &'static str, redactor: &Redactor) -> anyhow::Result<Option<Self>> {
         let endpoint = setting(name, "ENDPOINT");
         let headers = setting(name, "HEADERS").map(|(_, headers)| headers).unwrap_or_default();
         // They are in use until the process ends.
@@ -85,22 +85,22 @@ impl SignalSettings {
         Ok(Some(Self { name, redactor: redactor.clone(), protocol, endpoint: endpoint.map(|(_, url)| url) }))
     }
 
-    pub fn is_grpc(&self) -> bool {
+    pub(crate) fn is_grpc(&self) -> bool {
         self.protocol == Protocol::Grpc
     }
 
-    pub fn timeout(&self) -> Duration {
+    pub(crate) fn timeout(&self) -> Duration {
         setting(self.name, "TIMEOUT")
             .and_then(|(_, value)| value.parse().ok())
             .map_or(DEFAULT_TIMEOUT, Duration::from_millis)
     }
 
-    pub fn is_json(&self) -> bool {
+    pub(crate) fn is_json(&self) -> bool {
         self.protocol == Protocol::HttpJson
     }
 
     /// Over HTTP, `path` follows an endpoint that all signals share.
-    pub fn url(&self, path: &str) -> anyhow::Result<url::Url> {
+    pub(crate) fn url(&self, path: &str) -> anyhow::Result<url::Url> {
         let default = if self.is_grpc() { "http://localhost:4317" } else { "http://localhost:4318" };
         let endpoint = self.endpoint.as_deref().unwrap_or(default);
         let scheme = if self.grpc_tls()?.is_some() { "https" } else { "http" };
@@ -113,7 +113,7 @@ impl SignalSettings {
     }
 
     /// As in the SDK, an entry that is no valid header is left out.
-    pub fn headers(&self) -> HeaderMap {
+    pub(crate) fn headers(&self) -> HeaderMap {
         let list = setting(self.name, "HEADERS").map(|(_, list)| list).unwrap_or_default();
         let header = |(name, value): (&str, &str)| {
             let mut value = HeaderValue::from_bytes(&Cow::from(percent_decode_str(value.trim()))).ok()?;
@@ -123,7 +123,7 @@ impl SignalSettings {
         list.split(',').filter_map(|entry| entry.split_once('=')).filter_map(header).collect()
     }
 
-    pub fn uses_gzip(&self) -> anyhow::Result<bool> {
+    pub(crate) fn uses_gzip(&self) -> anyhow::Result<bool> {
         let Some((variable, value)) = setting(self.name, "COMPRESSION") else { return Ok(false) };
         match value.to_ascii_lowercase().as_str() {
             "gzip" => Ok(true),
@@ -132,16 +132,16 @@ impl SignalSettings {
         }
     }
 
-    pub fn span_exporter(&self) -> anyhow::Result<SpanExporter> {
+    pub(crate) fn span_exporter(&self) -> anyhow::Result<SpanExporter> {
         exporter!(self, SpanExporter)
     }
 
-    pub fn metric_exporter(&self) -> anyhow::Result<MetricExporter> {
+    pub(crate) fn metric_exporter(&self) -> anyhow::Result<MetricExporter> {
         exporter!(self, MetricExporter)
     }
 
     /// Left to itself, the SDK would trust no certificate at all.
-    pub fn grpc_tls(&self) -> anyhow::Result<Option<ClientTlsConfig>> {
+    pub(crate) fn grpc_tls(&self) -> anyhow::Result<Option<ClientTlsConfig>> {
         let is_insecure = setting(self.name, "INSECURE").is_some_and(|(_, value)| value.eq_ignore_ascii_case("true"));
         if !self
             .endpoint
@@ -160,7 +160,7 @@ impl SignalSettings {
         Ok(Some(tls))
     }
 
-    pub fn http_client(&self) -> anyhow::Result<reqwest::blocking::Client> {
+    pub(crate) fn http_client(&self) -> anyhow::Result<reqwest::blocking::Client> {
         // No redirect is followed. It would turn the POST into a GET that seems to succeed.
         let mut options =
             ClientOptions { route: Route::EnvironmentProxy, timeout: Some(self.timeout()), ..ClientOptions::default() };

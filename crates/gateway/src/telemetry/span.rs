@@ -44,7 +44,7 @@ pub(super) fn export_to(provider: &SdkTracerProvider) {
 
 /// The facts about an arriving request that go into its span.
 #[derive(Default)]
-pub struct InboundRequest<'a> {
+pub(crate) struct InboundRequest<'a> {
     pub method: &'a str,
     pub target: Option<&'a CallTarget>,
     pub request_id: Option<&'a Raw>,
@@ -75,7 +75,7 @@ struct Operation {
 }
 
 impl Span {
-    pub fn inbound(redactor: &Redactor, request: InboundRequest) -> Self {
+    pub(crate) fn inbound(redactor: &Redactor, request: InboundRequest) -> Self {
         let operation = Arc::new(Operation {
             method: match request.target {
                 Some(CallTarget::Tool(_)) => "tools/call",
@@ -109,7 +109,7 @@ impl Span {
     }
 
     /// The span of forwarding this request. A server with no address is a child on a pipe.
-    pub fn outbound(&self, server: &str, address: Option<(&str, u16)>) -> Self {
+    pub(crate) fn outbound(&self, server: &str, address: Option<(&str, u16)>) -> Self {
         Self::start(self.operation.clone(), ExchangeSide::Client, self.context.clone(), |attributes| {
             let span = self.operation.trace_mcp("client", attributes);
             attributes.push(KeyValue::new("toolgate.server", self.operation.redactor.prefix(server, MAX_NAME_BYTES)));
@@ -153,7 +153,7 @@ impl Span {
     }
 
     /// Puts this span's context into a request's `_meta`.
-    pub fn inject(&self, meta: &mut Object) {
+    pub(crate) fn inject(&self, meta: &mut Object) {
         // With no span of ours in between, what the caller wrote goes on as it is.
         let is_callers = SUBSCRIBER.get().is_none() && propagation::from_meta(meta, &self.operation.redactor).is_some();
         if let Some(context) = self.context.as_ref().filter(|_| !is_callers) {

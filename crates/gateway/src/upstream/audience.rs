@@ -14,7 +14,7 @@ const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 /// The caller of a request, with what it can be told or asked while the request runs.
 /// The default is the gateway itself, which is told nothing and can be asked nothing.
 #[derive(Default)]
-pub struct Audience {
+pub(crate) struct Audience {
     pub owner: Option<CallOwner>,
     pub revision: Option<Revision>,
     /// Less those that are switched off.
@@ -26,13 +26,13 @@ pub struct Audience {
 
 /// The principal and session that a call belongs to. Calls with one owner may see each other's messages.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct CallOwner {
+pub(crate) struct CallOwner {
     pub principal: String,
     pub session: Option<Arc<str>>,
 }
 
 impl Audience {
-    pub fn new(setup: &ServerSetup, caller: &Caller, meta: &Object, peer: Peer) -> Self {
+    pub(crate) fn new(setup: &ServerSetup, caller: &Caller, meta: &Object, peer: Peer) -> Self {
         let mut capabilities = without_tasks(peer.capabilities);
         capabilities.retain(|name| !setup.switched_off.contains(&name));
         Self {
@@ -45,30 +45,30 @@ impl Audience {
         }
     }
 
-    pub fn is_legacy(&self) -> bool {
+    pub(crate) fn is_legacy(&self) -> bool {
         self.revision.is_some_and(|revision| !revision.is_modern())
     }
 
-    pub fn is_modern(&self) -> bool {
+    pub(crate) fn is_modern(&self) -> bool {
         self.revision.is_some_and(Revision::is_modern)
     }
 
-    pub fn can_be_asked(&self) -> bool {
+    pub(crate) fn can_be_asked(&self) -> bool {
         self.capabilities.iter().any(|(name, _)| matches!(name, "sampling" | "elicitation" | "roots"))
     }
 
     /// The place of its log level in `meta::LOG_LEVELS`.
-    pub fn severity(&self) -> Option<usize> {
+    pub(crate) fn severity(&self) -> Option<usize> {
         meta::severity(self.log_level.as_deref()?)
     }
 
-    pub fn wants_log(&self, params: &Object) -> bool {
+    pub(crate) fn wants_log(&self, params: &Object) -> bool {
         let level = params.string("level").and_then(|level| meta::severity(&level));
         self.severity().zip(level).is_some_and(|(least, level)| level >= least)
     }
 
     /// Whether the client declared what this request of the server's needs.
-    pub fn can_answer(&self, method: &str, params: &Object) -> bool {
+    pub(crate) fn can_answer(&self, method: &str, params: &Object) -> bool {
         let Some(name) = capability_for(method) else { return false };
         let Some(declared) = self.capabilities.object(name) else { return false };
         let has = |part| declared.get(part).is_some();
@@ -83,7 +83,7 @@ impl Audience {
 }
 
 /// The client capability that a server's request needs.
-pub fn capability_for(method: &str) -> Option<&'static str> {
+pub(crate) fn capability_for(method: &str) -> Option<&'static str> {
     match method {
         "sampling/createMessage" => Some("sampling"),
         "elicitation/create" => Some("elicitation"),
@@ -93,7 +93,7 @@ pub fn capability_for(method: &str) -> Option<&'static str> {
 }
 
 /// Either side's capabilities, less both designs of tasks.
-pub fn without_tasks(mut capabilities: Object) -> Object {
+pub(crate) fn without_tasks(mut capabilities: Object) -> Object {
     capabilities.remove("tasks");
     if let Some(mut extensions) = capabilities.object("extensions")
         && extensions.remove(TASKS_EXTENSION).is_some()

@@ -20,11 +20,11 @@ const AFTERLIFE: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A server's reply to a request, or the reason why there is none.
-pub type RequestResult = Result<Reply, UpstreamFault>;
+pub(crate) type RequestResult = Result<Reply, UpstreamFault>;
 
 /// The requests in flight on one connection, and those that were lately cancelled.
 #[derive(Default)]
-pub struct PendingRequests {
+pub(crate) struct PendingRequests {
     open: BTreeMap<u64, PendingRequest>,
     /// Cancelled calls, oldest first, with their principals.
     abandoned: VecDeque<(u64, String, Instant)>,
@@ -56,7 +56,7 @@ enum PastCallers {
 }
 
 impl PendingRequests {
-    pub fn open(
+    pub(crate) fn open(
         &mut self,
         id: u64,
         audience: &Arc<Audience>,
@@ -83,7 +83,7 @@ impl PendingRequests {
     }
 
     /// Hands a call its answer. A late one shows that the server has finished with a cancelled call.
-    pub fn answer(&mut self, id: u64, reply: Reply) {
+    pub(crate) fn answer(&mut self, id: u64, reply: Reply) {
         match self.open.remove(&id) {
             Some(open) => drop(open.outcome.send(Ok(reply))),
             None => self.abandoned.retain(|(abandoned, ..)| *abandoned != id),
@@ -91,18 +91,18 @@ impl PendingRequests {
     }
 
     /// Fails one call, or all. Each is abandoned in turn when it hears of this.
-    pub fn fail(&mut self, id: Option<u64>, fault: &UpstreamFault) {
+    pub(crate) fn fail(&mut self, id: Option<u64>, fault: &UpstreamFault) {
         for (_, open) in self.open.iter_mut().filter(|(open, _)| id.is_none_or(|id| id == **open)) {
             let _ = std::mem::replace(&mut open.outcome, oneshot::channel().0).send(Err(fault.clone()));
         }
     }
 
-    pub fn finish(&mut self, id: u64) {
+    pub(crate) fn finish(&mut self, id: u64) {
         self.open.remove(&id);
     }
 
     /// Gives up on a call, and says whether it was still unanswered.
-    pub fn abandon(&mut self, id: u64) -> bool {
+    pub(crate) fn abandon(&mut self, id: u64) -> bool {
         let Some(open) = self.open.remove(&id) else { return false };
         if let Some(owner) = &open.audience.owner {
             if self.abandoned.len() == MAX_REMEMBERED {
@@ -113,16 +113,16 @@ impl PendingRequests {
         true
     }
 
-    pub fn audience(&self, id: u64) -> Option<Arc<Audience>> {
+    pub(crate) fn audience(&self, id: u64) -> Option<Arc<Audience>> {
         self.open.get(&id).map(|open| Arc::clone(&open.audience))
     }
 
-    pub fn has_callers(&self) -> bool {
+    pub(crate) fn has_callers(&self) -> bool {
         self.callers().next().is_some()
     }
 
     /// The call to put a server's request through. Any of one owner's will do, and the newest is the likeliest.
-    pub fn call_to_ask(
+    pub(crate) fn call_to_ask(
         &mut self,
         can_answer: impl Fn(&Audience) -> bool,
     ) -> Result<(u64, Arc<Audience>), UnknownOwner> {
@@ -135,7 +135,7 @@ impl PendingRequests {
     }
 
     /// The call that a log message belongs to.
-    pub fn call_to_log(&self, is_modern: bool) -> Option<(u64, Arc<Audience>)> {
+    pub(crate) fn call_to_log(&self, is_modern: bool) -> Option<(u64, Arc<Audience>)> {
         // A legacy server may log about any earlier call at any time.
         if !is_modern && matches!(self.served, PastCallers::Many) {
             return None;
@@ -149,14 +149,14 @@ impl PendingRequests {
     }
 
     /// The session that is the only one to have used the connection.
-    pub fn only_session(&self) -> Option<Arc<str>> {
+    pub(crate) fn only_session(&self) -> Option<Arc<str>> {
         match &self.served {
             PastCallers::Owner(owner) => owner.session.clone(),
             _ => None,
         }
     }
 
-    pub fn remember_elicitation(&mut self, id: String, owner: &CallOwner) {
+    pub(crate) fn remember_elicitation(&mut self, id: String, owner: &CallOwner) {
         if self.elicitations.len() == MAX_REMEMBERED {
             self.elicitations.pop_front();
         }
@@ -165,13 +165,13 @@ impl PendingRequests {
         }
     }
 
-    pub fn take_elicitation(&mut self, id: &str) -> Option<CallOwner> {
+    pub(crate) fn take_elicitation(&mut self, id: &str) -> Option<CallOwner> {
         let index = self.elicitations.iter().position(|(known, _)| known == id)?;
         self.elicitations.remove(index).map(|(_, owner)| owner)
     }
 
     /// Counts a wait for one call's reader, and says whether to wait more.
-    pub fn may_keep_waiting(&mut self, id: u64, waited: Duration) -> bool {
+    pub(crate) fn may_keep_waiting(&mut self, id: u64, waited: Duration) -> bool {
         let is_alone = self.open.last_key_value().is_some_and(|(last, _)| *last == id) && self.callers().count() == 1;
         let Some(open) = self.open.get_mut(&id) else { return false };
         if !is_alone {
@@ -197,7 +197,7 @@ impl PendingRequests {
 
 /// The reason why a server's message cannot be matched to a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum UnknownOwner {
+pub(crate) enum UnknownOwner {
     NoCall,
     SeveralCallers,
 }

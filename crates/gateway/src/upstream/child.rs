@@ -22,21 +22,21 @@ use super::setup::ServerSetup;
 use crate::mcp::{BoundedLine, LineReader};
 
 /// The command that starts a stdio server.
-pub struct StdioProgram {
+pub(crate) struct StdioProgram {
     launcher: Launcher,
     path: PathBuf,
     args: Vec<String>,
 }
 
 impl StdioProgram {
-    pub fn new(command: &Text, server: &Server, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(command: &Text, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let launcher = Launcher::new(server, config)?;
         let args = server.args.iter().map(Text::resolve).collect::<Result<_, _>>()?;
         Ok(Self { path: launcher.program(command)?, args, launcher })
     }
 
     /// Starts a child, which lives until it exits or `closed` is cancelled.
-    pub async fn start(
+    pub(crate) async fn start(
         &self,
         setup: &Arc<ServerSetup>,
         is_private: bool,

@@ -20,10 +20,10 @@ use super::setup::ServerSetup;
 use crate::mcp::{Hello, Message, Revision, meta};
 
 /// How long the gateway waits on a small message of its own.
-pub const ERRAND_TIMEOUT: Duration = Duration::from_secs(5);
+pub(crate) const ERRAND_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One connection to a server: a child process, or an HTTP session.
-pub struct Connection {
+pub(crate) struct Connection {
     pub setup: Arc<ServerSetup>,
     pub transport: Transport,
     pub calls: Mutex<PendingRequests>,
@@ -40,7 +40,7 @@ pub struct Connection {
 }
 
 /// The channel on which a connection's messages travel.
-pub enum Transport {
+pub(crate) enum Transport {
     /// Lines for the child's standard input.
     Child(mpsc::Sender<Bytes>),
     Streamable(StreamableTransport),
@@ -49,7 +49,7 @@ pub enum Transport {
 
 /// A request to send to a server.
 #[derive(Clone, Default)]
-pub struct UpstreamRequest<'a> {
+pub(crate) struct UpstreamRequest<'a> {
     pub method: &'a str,
     pub params: Object,
     /// Takes the place of `params._meta`.
@@ -59,13 +59,13 @@ pub struct UpstreamRequest<'a> {
 }
 
 impl<'a> UpstreamRequest<'a> {
-    pub fn new(method: &'a str, params: Object) -> Self {
+    pub(crate) fn new(method: &'a str, params: Object) -> Self {
         Self { method, params, ..Self::default() }
     }
 }
 
 impl Connection {
-    pub fn new(
+    pub(crate) fn new(
         setup: &Arc<ServerSetup>,
         transport: Transport,
         is_private: bool,
@@ -85,41 +85,45 @@ impl Connection {
         })
     }
 
-    pub fn hello(&self) -> Result<Arc<Hello>, UpstreamFault> {
+    pub(crate) fn hello(&self) -> Result<Arc<Hello>, UpstreamFault> {
         self.hello.get().cloned().ok_or_else(|| self.cause())
     }
 
-    pub fn agree(&self, hello: Hello) {
+    pub(crate) fn agree(&self, hello: Hello) {
         self.hello.get_or_init(|| Arc::new(hello));
     }
 
-    pub fn is_modern(&self) -> bool {
+    pub(crate) fn is_modern(&self) -> bool {
         self.hello.get().is_some_and(|hello| hello.revision.is_modern())
     }
 
     /// Whether the server declared the capability and, if one is named, that part of it.
-    pub fn offers(&self, capability: &str, part: Option<&str>) -> bool {
+    pub(crate) fn offers(&self, capability: &str, part: Option<&str>) -> bool {
         let declared = self.hello.get().and_then(|hello| hello.capabilities.object(capability));
         declared.is_some_and(|declared| part.is_none_or(|part| declared.is_true(part)))
     }
 
-    pub fn close(&self, cause: UpstreamFault) {
+    pub(crate) fn close(&self, cause: UpstreamFault) {
         // Every call in flight is given this cause, and some of them have been sent.
         self.cause.get_or_init(|| cause.after_sending());
         self.closed.cancel();
     }
 
-    pub fn cause(&self) -> UpstreamFault {
+    pub(crate) fn cause(&self) -> UpstreamFault {
         self.cause.get().cloned().unwrap_or_else(|| UpstreamFault::failed("was stopped"))
     }
 
     /// A request of the gateway's own.
-    pub async fn ask(self: &Arc<Self>, method: &str, params: Object) -> RequestResult {
+    pub(crate) async fn ask(self: &Arc<Self>, method: &str, params: Object) -> RequestResult {
         self.request(&UpstreamRequest::new(method, params), &Arc::default()).await
     }
 
     /// Dropping the future cancels the request.
-    pub async fn request(self: &Arc<Self>, request: &UpstreamRequest<'_>, audience: &Arc<Audience>) -> RequestResult {
+    pub(crate) async fn request(
+        self: &Arc<Self>,
+        request: &UpstreamRequest<'_>,
+        audience: &Arc<Audience>,
+    ) -> RequestResult {
         let is_modern = self.is_modern() || (self.hello.get().is_none() && request.method == "server/discover");
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let params = self.params_for(id, request, audience, is_modern);
@@ -191,7 +195,7 @@ impl Connection {
     }
 
     /// Sends a notification or a response.
-    pub async fn send(&self, message: &Message) -> Result<(), UpstreamFault> {
+    pub(crate) async fn send(&self, message: &Message) -> Result<(), UpstreamFault> {
         let sent = timeout(ERRAND_TIMEOUT, self.send_with(message, &HeaderMap::new())).await;
         sent.unwrap_or(Err(UpstreamFault::Timeout(ERRAND_TIMEOUT)))
     }
@@ -211,7 +215,11 @@ impl Connection {
     }
 
     /// Brings the state that a legacy server keeps in line with the caller's.
-    pub async fn prepare(self: &Arc<Self>, audience: &Arc<Audience>, check_session: bool) -> Result<(), UpstreamFault> {
+    pub(crate) async fn prepare(
+        self: &Arc<Self>,
+        audience: &Arc<Audience>,
+        check_session: bool,
+    ) -> Result<(), UpstreamFault> {
         if self.is_modern() {
             return Ok(());
         }
@@ -265,12 +273,12 @@ impl Connection {
         }
     }
 
-    pub fn forget_roots_if(&self, is_theirs: impl Fn(&CallOwner) -> bool) {
+    pub(crate) fn forget_roots_if(&self, is_theirs: impl Fn(&CallOwner) -> bool) {
         self.roots.lock().take_if(|owner| is_theirs(owner));
     }
 
     /// After a timeout: a server that answers nothing at all, and is not at work for anyone, is started afresh.
-    pub fn close_if_hung(self: Arc<Self>) {
+    pub(crate) fn close_if_hung(self: Arc<Self>) {
         if matches!(self.transport, Transport::Streamable(_)) {
             return;
         }
@@ -286,7 +294,7 @@ impl Connection {
     }
 }
 
-pub fn client_info() -> Raw {
+pub(crate) fn client_info() -> Raw {
     Raw::constant(concat!(r#"{"name":"toolgate","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#))
 }
 

@@ -17,7 +17,7 @@ type BoxError = Box<dyn Error + Send + Sync>;
 
 /// The reason why a response's body could not be decompressed.
 #[derive(Debug, thiserror::Error)]
-pub enum DecodeError {
+pub(crate) enum DecodeError {
     #[error("its response is in an encoding that was not asked for, and is neither gzip nor deflate")]
     Unsupported,
     #[error("its response cannot be decompressed ({0})")]
@@ -26,14 +26,14 @@ pub enum DecodeError {
 
 impl DecodeError {
     /// The reason why a body could not be read, if it is one of these.
-    pub fn behind(error: &reqwest::Error) -> Option<&Self> {
+    pub(crate) fn behind(error: &reqwest::Error) -> Option<&Self> {
         std::iter::successors(error.source(), |cause| (*cause).source()).find_map(|cause| cause.downcast_ref())
     }
 }
 
 /// The response with a body that is decompressed as it is read. So a stream's events are not held back, and the
 /// reader's limit on size applies to the decompressed text.
-pub fn decompressed(mut response: Response<Body>) -> Response<Body> {
+pub(crate) fn decompressed(mut response: Response<Body>) -> Response<Body> {
     let listed = response.headers().get_all(CONTENT_ENCODING).iter().map(|value| value.to_str().unwrap_or("?"));
     let codings = listed.flat_map(|list| list.split(',')).map(|coding| coding.trim().to_ascii_lowercase());
     let coding = codings.filter(|coding| !matches!(coding.as_str(), "" | "identity")).collect::<Vec<_>>().join(",");

@@ -15,7 +15,7 @@ use super::setup::ServerSetup;
 /// The reason why a server gave no answer.
 /// Each message reads as the end of a sentence that starts with the server's name.
 #[derive(Debug, Clone, thiserror::Error)]
-pub enum UpstreamFault {
+pub(crate) enum UpstreamFault {
     #[error("{0}")]
     Failed(String),
     /// The request is known not to have left the gateway, or its program not to have started.
@@ -38,13 +38,13 @@ pub enum UpstreamFault {
 }
 
 impl UpstreamFault {
-    pub fn failed(cause: impl Into<String>) -> Self {
+    pub(crate) fn failed(cause: impl Into<String>) -> Self {
         Self::Failed(cause.into())
     }
 
     /// The same fault, for a call of which an earlier request may have arrived.
     #[must_use]
-    pub fn after_sending(self) -> Self {
+    pub(crate) fn after_sending(self) -> Self {
         match self {
             Self::NotSent(cause) => Self::Failed(cause),
             other => other,
@@ -52,20 +52,20 @@ impl UpstreamFault {
     }
 
     /// The refusal of a call. `began_sending` is false if it failed before any attempt to send it.
-    pub fn refusal_of_call(&self, setup: &ServerSetup, began_sending: bool) -> Refusal {
+    pub(crate) fn refusal_of_call(&self, setup: &ServerSetup, began_sending: bool) -> Refusal {
         Refusal { never_sent: !began_sending || matches!(self, Self::NotSent(_)), ..self.refusal(setup) }
     }
 
-    pub fn too_large(limit: usize) -> Self {
+    pub(crate) fn too_large(limit: usize) -> Self {
         Self::Failed(format!("sent a message larger than {limit} bytes (`limits.result`)"))
     }
 
     /// What `cause` quotes of the message must be redacted already, since it is cut here.
-    pub fn broken(cause: impl std::fmt::Display) -> Self {
+    pub(crate) fn broken(cause: impl std::fmt::Display) -> Self {
         Self::Failed(format!("sent a broken message ({})", excerpt(&cause.to_string())))
     }
 
-    pub fn refusal(&self, setup: &ServerSetup) -> Refusal {
+    pub(crate) fn refusal(&self, setup: &ServerSetup) -> Refusal {
         let code = if matches!(self, Self::Timeout(_)) { Code::UpstreamTimeout } else { Code::UpstreamFailed };
         Refusal::new(code, setup.redactor.text(&format!("The server `{}` {self}.", setup.name)))
     }
@@ -83,11 +83,11 @@ impl From<reqwest::Error> for UpstreamFault {
 }
 
 /// The innermost cause, which unlike the outer ones holds no URL.
-pub fn root_cause(error: reqwest::Error) -> String {
+pub(crate) fn root_cause(error: reqwest::Error) -> String {
     excerpt(&anyhow::Error::new(error.without_url()).root_cause().to_string())
 }
 
 /// The message of a JSON-RPC error.
-pub fn message_of(error: &Raw, redactor: &Redactor) -> String {
+pub(crate) fn message_of(error: &Raw, redactor: &Redactor) -> String {
     redactor.excerpt(&error.to_object().ok().and_then(|error| error.string("message")).unwrap_or_default())
 }

@@ -21,7 +21,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The settings in which one connection differs from the server's others.
 #[derive(Clone, Default)]
-pub struct ConnectionOptions {
+pub(crate) struct ConnectionOptions {
     /// The user whose sign-in it uses.
     pub account: Option<String>,
     pub is_private: bool,
@@ -32,7 +32,7 @@ pub struct ConnectionOptions {
 }
 
 /// Gives a connection that is ready for calls. It lasts no longer than `scope`.
-pub async fn open(
+pub(crate) async fn open(
     setup: &Arc<ServerSetup>,
     options: &ConnectionOptions,
     scope: &CancellationToken,

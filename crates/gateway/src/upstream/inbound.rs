@@ -18,17 +18,17 @@ use crate::mcp::{InterimMessage, ListKind, Message, Reply, ServerChange, error, 
 const MAX_DEPTH: usize = 256;
 const MAX_QUESTIONS: usize = 1024;
 
-pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
+pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
 /// The messages in one line, event or body. Only 2025-03-26 has more than one.
-pub fn parse(text: Bytes) -> Result<Vec<Message>, UpstreamFault> {
+pub(crate) fn parse(text: Bytes) -> Result<Vec<Message>, UpstreamFault> {
     let raw = Raw::parse(text, MAX_DEPTH).map_err(UpstreamFault::broken)?;
     let items = if raw.bytes().starts_with(b"[") { raw.to_array().map_err(UpstreamFault::broken)? } else { vec![raw] };
     items.iter().map(|item| Message::parse(item).map_err(UpstreamFault::broken)).collect()
 }
 
 /// One of our request ids or progress tokens. Some servers hand them back as strings.
-pub fn own_id(id: &Raw) -> Option<u64> {
+pub(crate) fn own_id(id: &Raw) -> Option<u64> {
     id.as_str().trim_matches('"').parse().ok()
 }
 
@@ -47,7 +47,7 @@ impl From<(u64, Arc<Audience>)> for Recipient {
 
 impl Connection {
     /// Takes a message from the stream of the request made for `via`, or from a stream that all share.
-    pub async fn receive(self: &Arc<Self>, message: Message, via: Option<&Arc<Audience>>) {
+    pub(crate) async fn receive(self: &Arc<Self>, message: Message, via: Option<&Arc<Audience>>) {
         let via = via.map(|audience| Recipient { audience: Arc::clone(audience), sharing_as: None });
         match message {
             Message::Response { id, reply } => {
@@ -203,7 +203,7 @@ impl Connection {
     }
 
     /// Notes who is sent a URL elicitation, since the notice of its end names no call.
-    pub fn remember_elicitation(&self, params: &Object, audience: &Audience) {
+    pub(crate) fn remember_elicitation(&self, params: &Object, audience: &Audience) {
         if let Some((id, owner)) = params.string("elicitationId").zip(audience.owner.as_ref()) {
             self.calls.lock().remember_elicitation(id, owner);
         }

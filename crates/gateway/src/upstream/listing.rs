@@ -15,7 +15,7 @@ const MAX_PAGES: usize = 1000;
 /// This many pages in a row with nothing new are taken for a cursor that never ends.
 const MAX_BARREN_PAGES: usize = 20;
 
-pub async fn read(connection: &Arc<Connection>, list: ListKind) -> Result<Listing, UpstreamFault> {
+pub(crate) async fn read(connection: &Arc<Connection>, list: ListKind) -> Result<Listing, UpstreamFault> {
     let setup = &connection.setup;
     let capability = if list == ListKind::ResourceTemplates { ListKind::Resources.key() } else { list.key() };
     let mut listing = Listing::default();

@@ -27,14 +27,14 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use sandbox::SandboxContext;
+pub(crate) use sandbox::SandboxContext;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 use toolgate_core::call::{Code, Effect, Refusal};
 use toolgate_core::config::{Config, Server};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
-pub use watch::ResourceWatch;
+pub(crate) use watch::ResourceWatch;
 
 use self::audience::{Audience, CallOwner};
 use self::connection::UpstreamRequest;
@@ -185,14 +185,14 @@ impl Upstream {
     }
 
     /// A server that holds this session's roots is told before the session's next call.
-    pub fn roots_changed(&self, session: &str) {
+    pub(crate) fn roots_changed(&self, session: &str) {
         let is_its = |owner: &CallOwner| owner.session.as_deref() == Some(session);
         for connection in self.pool.slots().iter().filter_map(|slot| slot.current()) {
             connection.forget_roots_if(is_its);
         }
     }
 
-    pub fn end_session(&self, session: &str) {
+    pub(crate) fn end_session(&self, session: &str) {
         self.pool.end_session(session);
     }
 

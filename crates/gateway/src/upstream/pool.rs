@@ -19,7 +19,7 @@ use super::shared::SharedSlots;
 use super::slot::ConnectionSlot;
 
 /// The connection slots of one server: the shared ones, and those of particular callers.
-pub struct ConnectionPool {
+pub(crate) struct ConnectionPool {
     setup: Arc<ServerSetup>,
     pub shared: SharedSlots,
     own: Mutex<HashMap<PoolKey, PoolEntry>>,
@@ -43,24 +43,28 @@ struct PoolEntry {
 }
 
 /// A slot in use, which is therefore not reaped.
-pub struct SlotLease {
+pub(crate) struct SlotLease {
     slot: Arc<ConnectionSlot>,
     from: Option<(Arc<ConnectionPool>, PoolKey)>,
 }
 
 impl ConnectionPool {
-    pub fn new(setup: &Arc<ServerSetup>) -> Arc<Self> {
+    pub(crate) fn new(setup: &Arc<ServerSetup>) -> Arc<Self> {
         Arc::new(Self { setup: Arc::clone(setup), shared: SharedSlots::new(setup), own: Mutex::default() })
     }
 
-    pub async fn lease(self: &Arc<Self>, caller: &Caller, audience: &Audience) -> Result<SlotLease, UpstreamFault> {
+    pub(crate) async fn lease(
+        self: &Arc<Self>,
+        caller: &Caller,
+        audience: &Audience,
+    ) -> Result<SlotLease, UpstreamFault> {
         match self.own_lease(caller, audience).await? {
             Some(lease) => Ok(lease),
             None => Ok(SlotLease { slot: Arc::clone(self.shared.slot_for(audience).await?), from: None }),
         }
     }
 
-    pub async fn lease_to_watch(
+    pub(crate) async fn lease_to_watch(
         self: &Arc<Self>,
         caller: &Caller,
         session: Option<Arc<str>>,
@@ -154,12 +158,12 @@ impl ConnectionPool {
         }
     }
 
-    pub fn end_session(&self, session: &str) {
+    pub(crate) fn end_session(&self, session: &str) {
         let is_its = |key: &PoolKey| key.owner.as_ref().is_some_and(|owner| owner.session.as_deref() == Some(session));
         self.own.lock().retain(|key, _| !is_its(key));
     }
 
-    pub fn slots(&self) -> Vec<Arc<ConnectionSlot>> {
+    pub(crate) fn slots(&self) -> Vec<Arc<ConnectionSlot>> {
         let own = self.own.lock();
         own.values().map(|entry| &entry.slot).chain([&self.shared.common, &self.shared.twin]).cloned().collect()
     }

@@ -25,10 +25,10 @@ const PROXIES: [&str; 8] =
     ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy"];
 
 /// How long a child has to exit after its input is closed, and again after SIGTERM.
-pub const GRACE: Duration = Duration::from_secs(1);
+pub(crate) const GRACE: Duration = Duration::from_secs(1);
 
 /// The environment, folder and sandbox in which all of one server's programs start.
-pub struct Launcher {
+pub(crate) struct Launcher {
     base: PathBuf,
     environment: Vec<(String, OsString)>,
     folder: PathBuf,
@@ -36,14 +36,14 @@ pub struct Launcher {
 }
 
 /// A child's standard input, output and error.
-pub struct Pipes {
+pub(crate) struct Pipes {
     pub stdin: ChildStdin,
     pub stdout: ChildStdout,
     pub stderr: ChildStderr,
 }
 
 impl Launcher {
-    pub fn new(server: &Server, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(server: &Server, config: &Config) -> anyhow::Result<Self> {
         let base = if config.base.as_os_str().is_empty() { std::env::current_dir()? } else { config.base.clone() };
         let mut names = [SYSTEM_VARIABLES.as_slice(), &AUTHORITIES].concat();
         // A proxy's address may hold a password.
@@ -62,7 +62,7 @@ impl Launcher {
     }
 
     /// The program that a `command` names: an absolute path, or a name to look for on `PATH`.
-    pub fn program(&self, command: &Text) -> anyhow::Result<PathBuf> {
+    pub(crate) fn program(&self, command: &Text) -> anyhow::Result<PathBuf> {
         Ok(match command.resolve()? {
             command if command == "toolgate" => std::env::current_exe()?,
             command if command.contains('/') => self.base.join(command),
@@ -71,7 +71,7 @@ impl Launcher {
     }
 
     /// `variables` come on top of the server's.
-    pub async fn spawn(
+    pub(crate) async fn spawn(
         &self,
         program: &Path,
         args: Vec<String>,
@@ -121,7 +121,7 @@ fn unavailable(cause: &str) -> UpstreamFault {
 }
 
 /// The fault of a sandbox that did not come up, given what bubblewrap printed.
-pub fn sandbox_fault(printed: &str, redactor: &Redactor) -> UpstreamFault {
+pub(crate) fn sandbox_fault(printed: &str, redactor: &Redactor) -> UpstreamFault {
     let advice = match printed {
         _ if printed.contains("execvp") => "; the program and its interpreter must be within `read`",
         _ if printed.contains("Unknown option") => "; bubblewrap 0.8 or later is needed",
@@ -153,7 +153,7 @@ async fn on_spawning_thread(spawn: impl FnOnce() -> io::Result<Process> + Send +
 }
 
 /// A child and its process group. Dropping it kills whatever is left.
-pub struct Process {
+pub(crate) struct Process {
     child: Child,
     group: Option<Pid>,
     sandbox: Option<SandboxStatus>,
@@ -164,17 +164,17 @@ impl Process {
         Self { group: child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child, sandbox }
     }
 
-    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+    pub(crate) async fn wait(&mut self) -> io::Result<ExitStatus> {
         self.child.wait().await
     }
 
     /// Whether it was bubblewrap that ended so, before the program ran.
-    pub fn never_ran(&self, status: ExitStatus) -> bool {
+    pub(crate) fn never_ran(&self, status: ExitStatus) -> bool {
         status.code().is_some() && self.sandbox.as_ref().is_some_and(|sandbox| !sandbox.has_run())
     }
 
     /// Gives it time to exit, then to obey SIGTERM.
-    pub async fn end(mut self) {
+    pub(crate) async fn end(mut self) {
         let Some(group) = self.group else { return };
         let has_exited = timeout(GRACE, self.child.wait()).await.is_ok();
         // bubblewrap passes no signal on: it dies of it, and takes the sandbox along.
@@ -194,7 +194,7 @@ impl Process {
         let _ = timeout(GRACE, self.child.wait()).await;
     }
 
-    pub fn kill(&mut self) {
+    pub(crate) fn kill(&mut self) {
         let Some(group) = self.group.take() else { return };
         // Just after its start, a sandbox has left bubblewrap's group and is not yet tied to its life.
         let is_running = self.child.id().is_some();

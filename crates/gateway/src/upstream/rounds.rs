@@ -19,7 +19,7 @@ const MAX_ROUNDS: u32 = 32;
 const MAX_QUESTIONS: usize = 64;
 
 /// Makes a call, and sees it through to a result that the caller can take.
-pub async fn run(
+pub(crate) async fn run(
     connection: &Arc<Connection>,
     request: &UpstreamRequest<'_>,
     audience: &Arc<Audience>,

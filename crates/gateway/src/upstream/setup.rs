@@ -15,7 +15,7 @@ use super::sealed::SealedServer;
 use crate::mcp::ServerChange;
 
 /// One server's resolved settings, and the state that all its connections share.
-pub struct ServerSetup {
+pub(crate) struct ServerSetup {
     pub name: String,
     pub redactor: Redactor,
     pub endpoint: ServerEndpoint,
@@ -38,7 +38,7 @@ pub struct ServerSetup {
 }
 
 /// The way in which a server is reached.
-pub enum ServerEndpoint {
+pub(crate) enum ServerEndpoint {
     Command(StdioProgram),
     Http(Arc<HttpServer>),
     /// The gateway runs the tools itself, so there is no connection.
@@ -46,7 +46,7 @@ pub enum ServerEndpoint {
 }
 
 impl ServerSetup {
-    pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let (endpoint, default_instances) = match &server.command {
             _ if server.is_sealed() => (ServerEndpoint::Sealed(Box::new(SealedServer::new(name, server, config)?)), 1),
             Some(command) => (ServerEndpoint::Command(StdioProgram::new(command, server, config)?), 32),
@@ -74,11 +74,11 @@ impl ServerSetup {
         })
     }
 
-    pub fn is_http(&self) -> bool {
+    pub(crate) fn is_http(&self) -> bool {
         matches!(self.endpoint, ServerEndpoint::Http(_))
     }
 
-    pub fn announce(&self, change: ServerChange) {
+    pub(crate) fn announce(&self, change: ServerChange) {
         // That no one is listening is no fault.
         let _ = self.changes.send(change);
     }

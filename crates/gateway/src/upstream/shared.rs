@@ -15,7 +15,7 @@ use super::setup::ServerSetup;
 use super::slot::ConnectionSlot;
 
 /// The slots of the callers that share a connection, one for each era.
-pub struct SharedSlots {
+pub(crate) struct SharedSlots {
     /// For lists, and for every caller that it can serve.
     pub common: Arc<ConnectionSlot>,
     /// For callers of the other era.
@@ -26,7 +26,7 @@ pub struct SharedSlots {
 }
 
 impl SharedSlots {
-    pub fn new(setup: &Arc<ServerSetup>) -> Self {
+    pub(crate) fn new(setup: &Arc<ServerSetup>) -> Self {
         Self {
             common: ConnectionSlot::new(setup, ConnectionOptions::default(), true),
             twin: ConnectionSlot::new(
@@ -40,7 +40,7 @@ impl SharedSlots {
     }
 
     /// Whether a new connection for this caller should try the legacy era before the one that the server prefers.
-    pub async fn wants_legacy(&self, audience: &Audience) -> Result<bool, UpstreamFault> {
+    pub(crate) async fn wants_legacy(&self, audience: &Audience) -> Result<bool, UpstreamFault> {
         let setup = &self.common.setup;
         Ok(setup.protocol == Protocol::Auto
             && audience.is_legacy()
@@ -48,7 +48,7 @@ impl SharedSlots {
             && self.common.connection().await?.is_modern())
     }
 
-    pub async fn slot_for(&self, audience: &Audience) -> Result<&Arc<ConnectionSlot>, UpstreamFault> {
+    pub(crate) async fn slot_for(&self, audience: &Audience) -> Result<&Arc<ConnectionSlot>, UpstreamFault> {
         let needs_twin = if self.common.setup.is_http() {
             self.wants_legacy(audience).await?
         } else {
@@ -62,7 +62,7 @@ impl SharedSlots {
     }
 
     /// A subscription follows a child through a restart, so it leaves the choice of era to the first call.
-    pub async fn slot_to_watch(&self, has_session: bool) -> &Arc<ConnectionSlot> {
+    pub(crate) async fn slot_to_watch(&self, has_session: bool) -> &Arc<ConnectionSlot> {
         let setup = &self.common.setup;
         let needs_twin = has_session
             && setup.is_http()

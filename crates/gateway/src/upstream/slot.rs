@@ -28,7 +28,7 @@ const WORTH_WAITING: Duration = Duration::from_secs(2);
 type OpenResult = Result<Arc<Connection>, UpstreamFault>;
 
 /// The holder of one connection, which opens it when needed and again after it ends.
-pub struct ConnectionSlot {
+pub(crate) struct ConnectionSlot {
     pub setup: Arc<ServerSetup>,
     pub watches: WatchTable,
     pub ended: CancellationToken,
@@ -49,7 +49,7 @@ struct SlotState {
 }
 
 impl ConnectionSlot {
-    pub fn new(setup: &Arc<ServerSetup>, options: ConnectionOptions, is_common: bool) -> Arc<Self> {
+    pub(crate) fn new(setup: &Arc<ServerSetup>, options: ConnectionOptions, is_common: bool) -> Arc<Self> {
         Arc::new(Self {
             setup: Arc::clone(setup),
             watches: WatchTable::default(),
@@ -62,19 +62,19 @@ impl ConnectionSlot {
     }
 
     /// Applies to connections that are made from now on.
-    pub fn try_legacy_first(&self, legacy_first: bool) {
+    pub(crate) fn try_legacy_first(&self, legacy_first: bool) {
         self.options.lock().legacy_first = legacy_first;
     }
 
-    pub fn tries_legacy_first(&self) -> bool {
+    pub(crate) fn tries_legacy_first(&self) -> bool {
         self.options.lock().legacy_first
     }
 
-    pub fn current(&self) -> Option<Arc<Connection>> {
+    pub(crate) fn current(&self) -> Option<Arc<Connection>> {
         self.current.load_full().filter(|connection| !connection.closed.is_cancelled())
     }
 
-    pub async fn connection(self: &Arc<Self>) -> OpenResult {
+    pub(crate) async fn connection(self: &Arc<Self>) -> OpenResult {
         match self.current() {
             Some(connection) => Ok(connection),
             None => self.opening()?.await,
@@ -164,7 +164,7 @@ impl ConnectionSlot {
     }
 
     /// Tries until there is a connection, or the slot has ended.
-    pub async fn reconnected(self: &Arc<Self>) -> Option<Arc<Connection>> {
+    pub(crate) async fn reconnected(self: &Arc<Self>) -> Option<Arc<Connection>> {
         loop {
             let until = self.state.lock().last_failure.as_ref().map_or_else(Instant::now, |(_, until)| *until);
             self.ended.run_until_cancelled(sleep_until(until)).await?;
@@ -183,6 +183,6 @@ impl SlotState {
 }
 
 /// 0.1 s, doubled for each earlier failure in a row, up to 30 s.
-pub fn back_off(failures: u32) -> Duration {
+pub(crate) fn back_off(failures: u32) -> Duration {
     Duration::from_millis(100 << failures.min(9)).min(Duration::from_secs(30))
 }

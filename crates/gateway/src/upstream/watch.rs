@@ -22,17 +22,17 @@ use crate::mcp::{InterimMessage, ServerChange, error};
 const MAX_WATCHES: usize = 1024;
 
 /// How long a new connection is held back for its notification stream, so that the first call's changes are seen.
-pub const STREAM_WAIT: Duration = Duration::from_secs(1);
+pub(crate) const STREAM_WAIT: Duration = Duration::from_secs(1);
 
 /// The server's answer to a subscription, once there is one.
 type SubscribeStatus = Option<RequestResult>;
 
 /// A slot's subscriptions, by URI. Each entry has a task, which removes it when its last receiver is gone.
-pub type WatchTable = Mutex<HashMap<String, WatchEntry>>;
+pub(crate) type WatchTable = Mutex<HashMap<String, WatchEntry>>;
 
 /// The one subscription at the server that all watchers of a URI share.
 #[derive(Clone)]
-pub struct WatchEntry {
+pub(crate) struct WatchEntry {
     status: watch::Sender<SubscribeStatus>,
     /// Who subscribed first, which tells the slot that it belongs in.
     caller: Caller,
@@ -44,7 +44,7 @@ pub struct ResourceWatch {
     _interest: watch::Receiver<SubscribeStatus>,
 }
 
-pub async fn start(
+pub(crate) async fn start(
     pool: &Arc<ConnectionPool>,
     caller: &Caller,
     session: Option<Arc<str>>,
@@ -58,7 +58,7 @@ pub async fn start(
 }
 
 /// Renews in `pool` the subscriptions of the server that it replaces, for as long as their `ResourceWatch`es last.
-pub fn inherit(pool: &Arc<ConnectionPool>, replaced: &ConnectionPool) {
+pub(crate) fn inherit(pool: &Arc<ConnectionPool>, replaced: &ConnectionPool) {
     for slot in replaced.slots() {
         for (uri, watched) in slot.watches.lock().clone() {
             let pool = Arc::clone(pool);
@@ -174,7 +174,7 @@ async fn hold(connection: &Arc<Connection>, uri: &str, accept: impl Fn()) -> Req
 }
 
 /// A modern server reports changes to its lists only on a stream that asks for them.
-pub async fn follow_lists(connection: &Arc<Connection>) {
+pub(crate) async fn follow_lists(connection: &Arc<Connection>) {
     let lists = ["tools", "prompts", "resources"].into_iter();
     let changing = lists.filter(|list| connection.offers(list, Some("listChanged")));
     let wanted = changing.fold(Object::new(), |all, list| all.with(&format!("{list}ListChanged"), Raw::of(&true)));
@@ -235,13 +235,13 @@ fn naming(uri: &str) -> Object {
 
 /// The wait before a stream is opened again, which grows while streams keep ending soon.
 #[derive(Default)]
-pub struct ReconnectDelay {
+pub(crate) struct ReconnectDelay {
     failures: u32,
     since: Option<Instant>,
 }
 
 impl ReconnectDelay {
-    pub async fn wait(&mut self) {
+    pub(crate) async fn wait(&mut self) {
         if self.since.is_some_and(|since| since.elapsed() > Duration::from_secs(10)) {
             self.failures = 0;
         }

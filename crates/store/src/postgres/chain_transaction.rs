@@ -41,7 +41,7 @@ pub(super) struct ChainTransaction {
 
 impl ChainTransaction {
     /// Locks the head. `None` when another replica has the lock and `waits` is false.
-    pub async fn begin(pool: &Pool, waits: bool) -> anyhow::Result<Option<Self>> {
+    pub(crate) async fn begin(pool: &Pool, waits: bool) -> anyhow::Result<Option<Self>> {
         let connection = pool.take().await?;
         connection.run(&format!("BEGIN; SELECT toolgate.expect_format({FORMAT})")).await?;
         let lock =
@@ -62,13 +62,13 @@ impl ChainTransaction {
     }
 
     /// Whether the chain still passes through `link`, as far as retention lets that be told.
-    pub async fn holds(&self, link: Link) -> anyhow::Result<bool> {
+    pub(crate) async fn holds(&self, link: Link) -> anyhow::Result<bool> {
         let is_plain = link == self.chain.head || link.seq <= self.start.seq;
         Ok(is_plain || read::last_link(&self.connection, link.seq).await? == Some(link))
     }
 
     /// Chains the oldest rows of the inbox. It gives the id of the last, or None if that was the last of all.
-    pub async fn chain_oldest(&mut self) -> anyhow::Result<Option<i64>> {
+    pub(crate) async fn chain_oldest(&mut self) -> anyhow::Result<Option<i64>> {
         let oldest = "WITH sized AS (
                 SELECT id, sum(octet_length(lines)) OVER (ORDER BY id) - octet_length(lines) < $1::bigint AS fits
                 FROM (SELECT id, lines FROM toolgate.inbox ORDER BY id LIMIT 1024) oldest
@@ -91,7 +91,7 @@ impl ChainTransaction {
     }
 
     /// Chains at least all that was committed before the transaction began.
-    pub async fn chain_all(&mut self) -> anyhow::Result<()> {
+    pub(crate) async fn chain_all(&mut self) -> anyhow::Result<()> {
         let last: Option<i64> = self.connection.one("SELECT max(id) FROM toolgate.inbox", &[]).await?.try_get(0)?;
         while last.is_some() && self.chain_oldest().await?.is_some_and(|through| Some(through) < last) {}
         Ok(())
@@ -153,7 +153,7 @@ impl ChainTransaction {
     }
 
     /// Settles as `unknown` the calls whose time is up, and those of these replicas unless they are connected.
-    pub async fn give_up(&mut self, replicas: &[i64]) -> anyhow::Result<()> {
+    pub(crate) async fn give_up(&mut self, replicas: &[i64]) -> anyhow::Result<()> {
         let abandoned = "UPDATE toolgate.open_calls SET given_up = now() WHERE call = ANY (ARRAY(
                 SELECT call FROM toolgate.open_calls WHERE given_up IS NULL AND coalesce(until < $2,
                     replica = ANY (ARRAY(SELECT id FROM unnest($1::bigint[]) id WHERE NOT toolgate.is_connected(id))))
@@ -177,18 +177,18 @@ impl ChainTransaction {
         Ok(())
     }
 
-    pub fn settle(&mut self, events: Vec<Event>) {
+    pub(crate) fn settle(&mut self, events: Vec<Event>) {
         if !events.is_empty() {
             tracing::warn!("calls that no replica will end, now settled as unknown: {}", events.len());
         }
         self.encoder.events(&events, |line, _, _| self.chain.add(line));
     }
 
-    pub fn notice(&mut self, notice: Notice) {
+    pub(crate) fn notice(&mut self, notice: Notice) {
         self.encoder.notice(notice, |line| self.chain.add(line));
     }
 
-    pub fn sign(&mut self, signer: &Signer) {
+    pub(crate) fn sign(&mut self, signer: &Signer) {
         if self.signed != self.chain.head.seq {
             self.notice(signer.notice(EventKind::Checkpoint, self.chain.head));
             self.signed = self.chain.head.seq;
@@ -196,7 +196,7 @@ impl ChainTransaction {
     }
 
     /// `link` ends a block, and so a row. Another replica may have got there first.
-    pub async fn remove_through(&mut self, link: Link, notice: Notice) -> anyhow::Result<()> {
+    pub(crate) async fn remove_through(&mut self, link: Link, notice: Notice) -> anyhow::Result<()> {
         if link.seq > self.start.seq {
             let delete = "WITH summaries AS (DELETE FROM toolgate.blocks WHERE block <= $2)
                 DELETE FROM toolgate.journal WHERE first <= $1";
@@ -208,7 +208,7 @@ impl ChainTransaction {
     }
 
     /// Gives the new head.
-    pub async fn end(mut self) -> anyhow::Result<Link> {
+    pub(crate) async fn end(mut self) -> anyhow::Result<Link> {
         self.store().await?;
         let (Chain { head, block, .. }, start) = (&self.chain, &self.start);
         if head.seq != self.found_at {
@@ -225,7 +225,7 @@ impl ChainTransaction {
         Ok(self.chain.head)
     }
 
-    pub async fn store(&mut self) -> anyhow::Result<()> {
+    pub(crate) async fn store(&mut self) -> anyhow::Result<()> {
         if !self.chain.has_news() {
             return Ok(());
         }

@@ -84,7 +84,7 @@ pub(super) struct ChainWorker {
 }
 
 impl ChainWorker {
-    pub fn new(replica: Arc<Replica>, pool: Pool) -> Self {
+    pub(crate) fn new(replica: Arc<Replica>, pool: Pool) -> Self {
         let (known, absent, now) = (Link::default(), HashMap::new(), Instant::now());
         Self {
             replica,
@@ -99,7 +99,7 @@ impl ChainWorker {
         }
     }
 
-    pub async fn run(mut self, mut requests: mpsc::Receiver<TaskRequest>, ending: CancellationToken) {
+    pub(crate) async fn run(mut self, mut requests: mpsc::Receiver<TaskRequest>, ending: CancellationToken) {
         let (replica, pool) = (self.replica.clone(), self.pool.clone());
         let mut has_backlog = false;
         loop {

@@ -40,7 +40,7 @@ pub(super) struct Commit {
 }
 
 impl Commit {
-    pub fn of(entries: Vec<Entry>, replica: &Replica) -> Self {
+    pub(crate) fn of(entries: Vec<Entry>, replica: &Replica) -> Self {
         let mut commit = Self { replica: replica.id, ..Self::default() };
         let (mut encoder, mut changes) = (RecordEncoder::default(), Changes::default());
         for Entry { events, notices, state, durable, open_until, .. } in entries {
@@ -75,11 +75,11 @@ impl Commit {
         commit
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.inbox_rows.rows.is_empty() && self.keys.is_empty() && self.prefixes.is_empty() && self.locks.is_empty()
     }
 
-    pub fn values(&self) -> [&(dyn ToSql + Sync); 15] {
+    pub(crate) fn values(&self) -> [&(dyn ToSql + Sync); 15] {
         [
             &FORMAT,
             &self.replica,

@@ -28,7 +28,7 @@ pub struct Imported {
 
 impl Replica {
     /// The lock on `folder` is this replica's.
-    pub async fn import(&self, folder: &Path, mut progress: impl FnMut(i64, i64)) -> anyhow::Result<Imported> {
+    pub(crate) async fn import(&self, folder: &Path, mut progress: impl FnMut(i64, i64)) -> anyhow::Result<Imported> {
         if let Some(fault) = verify(folder, &Trust::default(), |_, _| Ok(())).await?.fault {
             bail!("the journal in {} is not intact: {fault}", folder.display());
         }

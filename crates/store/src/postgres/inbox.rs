@@ -28,13 +28,13 @@ pub(super) struct InboxRows {
 
 impl InboxRows {
     /// Rows of different commits can alternate in the chain, and the records of an entry must stay together.
-    pub fn start_entry(&mut self) {
+    pub(crate) fn start_entry(&mut self) {
         if self.rows.last().is_none_or(|row| row.len() >= ROW_BYTES) {
             self.rows.push(Vec::with_capacity(16 << 10));
         }
     }
 
-    pub fn add(&mut self, line: Line, mark: Option<(Mark, CallId)>, open_until: Option<Timestamp>) {
+    pub(crate) fn add(&mut self, line: Line, mark: Option<(Mark, CallId)>, open_until: Option<Timestamp>) {
         let Some(row) = self.rows.last_mut() else { return };
         let Mention { time, names } = line.mention.unwrap_or_default();
         row.extend_from_slice(&(line.json.len() as u32).to_be_bytes());

@@ -67,7 +67,7 @@ pub(super) struct Replica {
 
 impl Replica {
     /// Takes the folder's lock, makes or upgrades the tables, and starts the threads that write.
-    pub async fn join(state_dir: &Path, server: &Arc<Server>) -> anyhow::Result<(Arc<Self>, Arc<Queue>)> {
+    pub(crate) async fn join(state_dir: &Path, server: &Arc<Server>) -> anyhow::Result<(Arc<Self>, Arc<Queue>)> {
         let state = state_dir.to_owned();
         let lock = tokio::task::spawn_blocking(move || folder::lock(&state)).await??;
         format::prepare(server).await.with_context(|| server.unusable())?;
@@ -100,18 +100,18 @@ impl Replica {
     }
 
     /// Has the chain worker perform a task, and waits for it.
-    pub async fn ask(&self, task: ChainTask) -> anyhow::Result<()> {
+    pub(crate) async fn ask(&self, task: ChainTask) -> anyhow::Result<()> {
         let (done, outcome) = tokio::sync::oneshot::channel();
         self.tasks.send((task, done)).await.ok().context("the store is closed")?;
         outcome.await.context("the store is closed")?
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.row_pool.close();
     }
 
     /// An outage is logged once, by the writer.
-    pub fn unavailable(&self, error: &anyhow::Error) -> Unavailable {
+    pub(crate) fn unavailable(&self, error: &anyhow::Error) -> Unavailable {
         if self.queue.is_healthy() {
             tracing::warn!("a request to the store failed: {error:#}");
         }

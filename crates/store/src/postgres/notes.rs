@@ -11,7 +11,7 @@ use crate::note::{Note, NoteSpace};
 
 impl Replica {
     /// Returns the values of the owner's notes that were evicted before they expired.
-    pub async fn put_note(&self, space: NoteSpace, note: Note<Vec<u8>>) -> Result<Vec<Vec<u8>>, Unavailable> {
+    pub(crate) async fn put_note(&self, space: NoteSpace, note: Note<Vec<u8>>) -> Result<Vec<Vec<u8>>, Unavailable> {
         let NoteSpace { name: space, max_per_owner, .. } = space;
         let Note { owner, names, value, lifetime, .. } = note;
         let put = "WITH oldest AS (
@@ -30,7 +30,7 @@ impl Replica {
         self.query_notes(put, &[&space, &owner, &names, &value, &lifetime.as_secs_f64(), &others]).await
     }
 
-    pub async fn take_note(&self, space: &str, name: &str) -> Result<Option<Vec<u8>>, Unavailable> {
+    pub(crate) async fn take_note(&self, space: &str, name: &str) -> Result<Option<Vec<u8>>, Unavailable> {
         // The sum and the function keep the planner from any index but that of the names.
         let take = "DELETE FROM toolgate.notes WHERE id = (
                 SELECT id FROM toolgate.notes WHERE space = $1 AND names @> ARRAY[$2::text] AND until > clock_timestamp()
@@ -39,7 +39,7 @@ impl Replica {
         Ok(self.query_notes(take, &[&space, &name]).await?.pop())
     }
 
-    pub async fn renew_note(
+    pub(crate) async fn renew_note(
         &self,
         space: &str,
         name: &str,

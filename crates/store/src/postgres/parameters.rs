@@ -28,7 +28,7 @@ pub(super) struct Parameters {
 
 impl Parameters {
     /// Files are found from `base`.
-    pub fn parse(query: &str, base: &Path) -> anyhow::Result<Self> {
+    pub(crate) fn parse(query: &str, base: &Path) -> anyhow::Result<Self> {
         let mut all = Self::default();
         for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
             let (name, escaped) = parameter.split_once('=').unwrap_or((parameter, ""));
@@ -73,7 +73,7 @@ impl Parameters {
 
     /// What follows the credentials in the client library's URL. `address` is `HOST:PORT,…/DATABASE`. As in libpq,
     /// the parameters `host` and `port` take the place of those in it.
-    pub fn after(&self, address: &str) -> String {
+    pub(crate) fn after(&self, address: &str) -> String {
         if self.hosts.is_none() && self.ports.is_none() {
             return format!("{address}?{}", self.others.join("&"));
         }

@@ -32,7 +32,7 @@ pub(super) struct Pool {
 
 impl Pool {
     /// Each connection runs `settings` after the common ones, and shows that `replica` lives.
-    pub fn new(server: &Arc<Server>, replica: Option<i64>, size: usize, settings: &str) -> anyhow::Result<Self> {
+    pub(crate) fn new(server: &Arc<Server>, replica: Option<i64>, size: usize, settings: &str) -> anyhow::Result<Self> {
         let presence = replica.map(|id| format!("SELECT pg_advisory_lock_shared({}, {});", id >> 31, id & 0x7fff_ffff));
         let opener =
             Opener { server: server.clone(), setup: [SETTINGS, settings, &presence.unwrap_or_default()].concat() };
@@ -41,7 +41,7 @@ impl Pool {
     }
 
     /// The caller bounds the wait.
-    pub async fn take(&self) -> anyhow::Result<Connection> {
+    pub(crate) async fn take(&self) -> anyhow::Result<Connection> {
         // Before any setting is made, since it would reach a pooler's other clients.
         let checked =
             self.server.has_own_sessions.get_or_try_init(|| Box::pin(pooler::ensure_own_sessions(&self.server)));
@@ -53,7 +53,11 @@ impl Pool {
         self.server.explain(taken).map(|client| Connection(Some(client)))
     }
 
-    pub async fn within<T>(&self, limit: Duration, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    pub(crate) async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
         tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
             // The others may lead to the same silent server.
             drop(self.idle.retain(|_, _| false));
@@ -62,7 +66,7 @@ impl Pool {
     }
 
     /// One statement, as a transaction of its own.
-    pub async fn query(&self, limit: Duration, sql: &str, values: Values<'_>) -> anyhow::Result<Vec<Row>> {
+    pub(crate) async fn query(&self, limit: Duration, sql: &str, values: Values<'_>) -> anyhow::Result<Vec<Row>> {
         self.within(limit, async {
             let connection = self.take().await?;
             let rows = connection.query(sql, values).await?;
@@ -72,7 +76,7 @@ impl Pool {
         .await
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.idle.close();
     }
 }
@@ -102,25 +106,25 @@ pub(super) type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
 pub(super) struct Connection(Option<Object>);
 
 impl Connection {
-    pub fn client(&self) -> anyhow::Result<&ClientWrapper> {
+    pub(crate) fn client(&self) -> anyhow::Result<&ClientWrapper> {
         self.0.as_deref().context("the connection was given back")
     }
 
-    pub async fn query(&self, sql: &str, values: Values<'_>) -> anyhow::Result<Vec<Row>> {
+    pub(crate) async fn query(&self, sql: &str, values: Values<'_>) -> anyhow::Result<Vec<Row>> {
         let client = self.client()?;
         Ok(client.query(&client.prepare_cached(sql).await?, values).await?)
     }
 
-    pub async fn one(&self, sql: &str, values: Values<'_>) -> anyhow::Result<Row> {
+    pub(crate) async fn one(&self, sql: &str, values: Values<'_>) -> anyhow::Result<Row> {
         only(self.query(sql, values).await?)
     }
 
-    pub async fn run(&self, sql: &str) -> anyhow::Result<()> {
+    pub(crate) async fn run(&self, sql: &str) -> anyhow::Result<()> {
         Ok(self.client()?.batch_execute(sql).await?)
     }
 
     /// No transaction may be open on it.
-    pub fn give_back(mut self) {
+    pub(crate) fn give_back(mut self) {
         self.0 = None;
     }
 }

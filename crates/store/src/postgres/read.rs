@@ -28,13 +28,13 @@ impl PostgresReader {
         Ok(Self { pool: Pool::new(server, replica, 4, "")?, warn_and_wait: None })
     }
 
-    pub async fn open_to_read(server: &Arc<Server>) -> anyhow::Result<Self> {
+    pub(crate) async fn open_to_read(server: &Arc<Server>) -> anyhow::Result<Self> {
         let database = Self::new(server, None)?;
         format::check(&database.pool).await.with_context(|| server.unusable())?;
         Ok(database)
     }
 
-    pub async fn extent(&self) -> anyhow::Result<Extent> {
+    pub(crate) async fn extent(&self) -> anyhow::Result<Extent> {
         let query = "SELECT seq, hash, start_seq, start_hash, (SELECT min(first) FROM toolgate.journal),
             (SELECT least(first::numeric + greatest(length(hashes) / 32, 1), 9223372036854775807)::bigint
                 FROM toolgate.journal ORDER BY first DESC LIMIT 1)
@@ -46,7 +46,7 @@ impl PostgresReader {
     }
 
     /// The rows of the first `count` records of `seqs` or so, and at least of one if there is one.
-    pub async fn rows(&self, seqs: Range<i64>, backwards: bool, count: i64) -> anyhow::Result<Rows> {
+    pub(crate) async fn rows(&self, seqs: Range<i64>, backwards: bool, count: i64) -> anyhow::Result<Rows> {
         self.read(|| async {
             let connection = self.pool.take().await?;
             let rows = rows(&connection, seqs.clone(), backwards, count).await?;
@@ -56,7 +56,7 @@ impl PostgresReader {
         .await
     }
 
-    pub async fn summaries(&self, from: i64, backwards: bool, most: i64) -> anyhow::Result<Vec<(i64, Summary)>> {
+    pub(crate) async fn summaries(&self, from: i64, backwards: bool, most: i64) -> anyhow::Result<Vec<(i64, Summary)>> {
         let query = if backwards {
             "SELECT block, earliest, latest, names FROM toolgate.blocks WHERE block <= $1 ORDER BY block DESC LIMIT $2"
         } else {
@@ -66,16 +66,16 @@ impl PostgresReader {
         rows.iter().map(|row| Ok((row.try_get(0)?, summary(row, 1)?))).collect()
     }
 
-    pub async fn has_inbox(&self) -> anyhow::Result<bool> {
+    pub(crate) async fn has_inbox(&self) -> anyhow::Result<bool> {
         Ok(!self.query("SELECT FROM toolgate.inbox LIMIT 1", &[]).await?.is_empty())
     }
 
-    pub async fn first_open_call(&self) -> anyhow::Result<Option<i64>> {
+    pub(crate) async fn first_open_call(&self) -> anyhow::Result<Option<i64>> {
         let query = "SELECT min(seq) FROM toolgate.open_calls WHERE given_up IS NULL";
         Ok(only(self.query(query, &[]).await?)?.try_get(0)?)
     }
 
-    pub async fn state(&self, space: &str, prefix: &str) -> anyhow::Result<Vec<(String, Raw)>> {
+    pub(crate) async fn state(&self, space: &str, prefix: &str) -> anyhow::Result<Vec<(String, Raw)>> {
         // No UTF-8 text holds the byte ff.
         let query = r"SELECT key, value FROM toolgate.state
             WHERE space = $1 AND place >= $2 AND place < $2 || '\xff'::bytea
@@ -84,7 +84,7 @@ impl PostgresReader {
         rows.iter().map(|row| live_value(space, row)).collect()
     }
 
-    pub fn close(&self) {
+    pub(crate) fn close(&self) {
         self.pool.close();
     }
 
@@ -114,7 +114,7 @@ pub(crate) struct Rows {
 
 impl Rows {
     /// Shows records to `visit` for as long as it returns true.
-    pub fn visit(&self, mut visit: impl FnMut(Link, &[u8]) -> bool) -> anyhow::Result<()> {
+    pub(crate) fn visit(&self, mut visit: impl FnMut(Link, &[u8]) -> bool) -> anyhow::Result<()> {
         for row in &self.rows {
             let (first, text, hashes): (i64, &[u8], &[u8]) = (row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
             let next = row.try_get::<_, Option<i64>>(3)?.unwrap_or(i64::MAX);

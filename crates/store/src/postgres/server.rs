@@ -22,7 +22,7 @@ pub(crate) struct Server {
 
 impl Server {
     /// Files are found from `base`. No error shows the password.
-    pub fn parse(url: &str, base: &Path) -> anyhow::Result<Self> {
+    pub(crate) fn parse(url: &str, base: &Path) -> anyhow::Result<Self> {
         let url = url.trim();
         ensure!(
             url.starts_with("postgres://") || url.starts_with("postgresql://"),
@@ -71,7 +71,7 @@ impl Server {
         Ok(Self { config, tls, has_default_tls, has_own_sessions: OnceCell::new() })
     }
 
-    pub fn unusable(&self) -> String {
+    pub(crate) fn unusable(&self) -> String {
         let hosts = self.config.get_hosts().iter().map(|host| match host {
             Host::Tcp(name) => name.clone(),
             Host::Unix(folder) => folder.display().to_string(),

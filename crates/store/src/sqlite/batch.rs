@@ -29,7 +29,7 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub fn after(chain: Chain) -> Self {
+    pub(crate) fn after(chain: Chain) -> Self {
         Self {
             signed: chain.head.seq,
             chain,
@@ -43,7 +43,7 @@ impl Batch {
         }
     }
 
-    pub fn add(&mut self, entry: Entry) {
+    pub(crate) fn add(&mut self, entry: Entry) {
         self.encoder.events(&entry.events, |line, call, mark| {
             self.chain.add(line);
             let (Some(mark), seq) = (mark, self.chain.head.seq) else { return };
@@ -64,11 +64,11 @@ impl Batch {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         !self.chain.has_news() && self.closed.is_empty() && self.changes.is_empty()
     }
 
-    pub fn stored(&mut self) {
+    pub(crate) fn stored(&mut self) {
         self.chain.stored();
         self.opened.clear();
         self.closed.clear();

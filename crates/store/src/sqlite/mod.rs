@@ -45,7 +45,7 @@ pub(super) struct SqliteFile {
 }
 
 impl SqliteFile {
-    pub fn open_to_read(folder: &Path) -> anyhow::Result<Self> {
+    pub(crate) fn open_to_read(folder: &Path) -> anyhow::Result<Self> {
         let path = folder.join(FILE);
         let missing = || format!("there is no journal in {}; `toolgate serve` starts one", folder.display());
         ensure!(path.try_exists().with_context(|| unusable(&path))?, missing());
@@ -56,13 +56,13 @@ impl SqliteFile {
     }
 
     /// The caller holds the folder's lock.
-    pub fn open_to_write(folder: &Path) -> anyhow::Result<Self> {
+    pub(crate) fn open_to_write(folder: &Path) -> anyhow::Result<Self> {
         let path = folder.join(FILE);
         Self::prepare(&path).with_context(|| unusable(&path))
     }
 
     /// Makes nothing, and changes no mode. The caller holds the folder's lock.
-    pub fn open_to_append(folder: &Path) -> anyhow::Result<Self> {
+    pub(crate) fn open_to_append(folder: &Path) -> anyhow::Result<Self> {
         let path = folder.join(FILE);
         // The mode is asked too, since it does not bind root.
         ensure!(!fs::metadata(&path)?.permissions().readonly(), "{} is read-only", path.display());
@@ -71,7 +71,7 @@ impl SqliteFile {
         Ok(database)
     }
 
-    pub fn is_in_place(&self) -> bool {
+    pub(crate) fn is_in_place(&self) -> bool {
         fs::metadata(&self.path).is_ok_and(|file| file.ino() == self.inode)
     }
 
@@ -124,7 +124,7 @@ impl SqliteFile {
     }
 
     /// Leaves one file that can be read from a read-only folder, unless a reader still has it open.
-    pub fn close(self) {
+    pub(crate) fn close(self) {
         let _ = self.connection.execute_batch("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE");
     }
 }

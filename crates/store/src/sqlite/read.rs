@@ -14,7 +14,7 @@ use crate::summary::Summary;
 use crate::{Extent, Link};
 
 impl SqliteFile {
-    pub fn extent(&self) -> rusqlite::Result<Extent> {
+    pub(crate) fn extent(&self) -> rusqlite::Result<Extent> {
         let query = "SELECT (SELECT seq FROM head), (SELECT hash FROM head),
             (SELECT min(seq) FROM journal), (SELECT max(seq) FROM journal),
             (SELECT value FROM state WHERE space = 'journal' AND key = 'start')";
@@ -27,7 +27,7 @@ impl SqliteFile {
     }
 
     /// The head, even if its record is gone, so that the gap stays visible. No stored record is written over.
-    pub fn link_to_continue(&self) -> rusqlite::Result<Link> {
+    pub(crate) fn link_to_continue(&self) -> rusqlite::Result<Link> {
         let mut last = self.extent()?.head;
         self.scan(last.seq.saturating_add(1)..i64::MAX, true, |link, _| {
             last = link;
@@ -37,7 +37,7 @@ impl SqliteFile {
     }
 
     /// Shows records to `visit` for as long as it returns true.
-    pub fn scan(
+    pub(crate) fn scan(
         &self,
         seqs: Range<i64>,
         backwards: bool,
@@ -56,7 +56,7 @@ impl SqliteFile {
     }
 
     /// Shows the summaries from block `from` on to `visit`, for as long as it returns true.
-    pub fn scan_summaries(
+    pub(crate) fn scan_summaries(
         &self,
         from: i64,
         backwards: bool,
@@ -78,17 +78,17 @@ impl SqliteFile {
     }
 
     /// The records that opened calls which have not ended.
-    pub fn open_calls(&self) -> rusqlite::Result<Vec<(i64, Vec<u8>)>> {
+    pub(crate) fn open_calls(&self) -> rusqlite::Result<Vec<(i64, Vec<u8>)>> {
         let query = "SELECT seq, record FROM open_calls LEFT JOIN journal USING (seq) ORDER BY seq";
         self.connection.prepare(query)?.query_map([], |row| Ok((row.get(0)?, text(row, 1)?.to_vec())))?.collect()
     }
 
-    pub fn first_open_call(&self) -> rusqlite::Result<Option<i64>> {
+    pub(crate) fn first_open_call(&self) -> rusqlite::Result<Option<i64>> {
         self.connection.query_row("SELECT min(seq) FROM open_calls", [], |row| row.get(0))
     }
 
     /// Each space, key and value, but for where the chain starts.
-    pub fn all_state(&self) -> anyhow::Result<Vec<(String, String, Raw)>> {
+    pub(crate) fn all_state(&self) -> anyhow::Result<Vec<(String, String, Raw)>> {
         let mut spaces = self.connection.prepare("SELECT DISTINCT space FROM state WHERE space <> 'journal'")?;
         let mut rows = Vec::new();
         for space in spaces.query_map([], |row| row.get::<_, String>(0))? {
@@ -98,7 +98,7 @@ impl SqliteFile {
         Ok(rows)
     }
 
-    pub fn state(&self, space: &str, prefix: &str) -> anyhow::Result<Vec<(String, Raw)>> {
+    pub(crate) fn state(&self, space: &str, prefix: &str) -> anyhow::Result<Vec<(String, Raw)>> {
         let query = "SELECT key, value FROM state WHERE space = ?1 AND key >= ?2 AND key < ?2 || x'ff' ORDER BY key";
         let mut statement = self.connection.prepare_cached(query)?;
         let values = statement.query_and_then([space, prefix], |row| {

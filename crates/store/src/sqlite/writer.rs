@@ -21,7 +21,7 @@ pub(crate) struct SqliteWriter {
 }
 
 impl SqliteWriter {
-    pub fn open(folder: &Path) -> anyhow::Result<Self> {
+    pub(crate) fn open(folder: &Path) -> anyhow::Result<Self> {
         let lock = folder::lock(folder)?;
         let database = SqliteFile::open_to_write(folder)?;
         Self::recover(database, lock).with_context(|| format!("cannot resume the journal in {}", folder.display()))
@@ -51,7 +51,7 @@ impl SqliteWriter {
         Ok(writer)
     }
 
-    pub fn start(mut self) -> std::io::Result<Arc<Queue>> {
+    pub(crate) fn start(mut self) -> std::io::Result<Arc<Queue>> {
         let queue = Arc::new(Queue::default());
         queue.reached(self.batch.chain.head.seq);
         let running = Running(queue.clone());

@@ -21,7 +21,7 @@ pub(super) struct CheckpointVerifier<'a> {
 }
 
 impl<'a> CheckpointVerifier<'a> {
-    pub fn new(trust: &'a Trust, start: Link) -> anyhow::Result<Self> {
+    pub(crate) fn new(trust: &'a Trust, start: Link) -> anyhow::Result<Self> {
         let mut awaited = BTreeMap::<_, BTreeSet<_>>::new();
         for link in trust.checkpoints.iter().filter(|link| link.seq >= start.seq) {
             awaited.entry(link.seq).or_default().insert(link.hash);
@@ -34,7 +34,7 @@ impl<'a> CheckpointVerifier<'a> {
     }
 
     /// `record` follows `previous` in the chain.
-    pub fn check(&mut self, record: &Record, previous: &Link) -> anyhow::Result<()> {
+    pub(crate) fn check(&mut self, record: &Record, previous: &Link) -> anyhow::Result<()> {
         match record.kind() {
             Some(EventKind::Checkpoint) => {
                 self.last =
@@ -63,7 +63,7 @@ impl<'a> CheckpointVerifier<'a> {
         Ok(())
     }
 
-    pub fn finish(self, trust: &Trust, verdict: &mut Verdict) -> anyhow::Result<()> {
+    pub(crate) fn finish(self, trust: &Trust, verdict: &mut Verdict) -> anyhow::Result<()> {
         if !self.is_start_recorded {
             let signed = if self.keys.is_empty() { "" } else { " that a given key signed" };
             return fault(

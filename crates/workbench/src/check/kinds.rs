@@ -7,7 +7,7 @@ use toolgate_core::text::{excerpt, nearest};
 
 use super::{CheckFinding, Severity, fault_in};
 
-pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFinding> {
+pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFinding> {
     let mut sought: Vec<&str> = rulebook.detector().kinds().collect();
     sought.extend((!rulebook.config().detection.canaries.is_empty()).then_some(CANARY));
     let built_in = redact::kinds();

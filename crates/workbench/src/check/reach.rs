@@ -14,7 +14,7 @@ use toolgate_core::text::nearest;
 use super::{CheckFinding, Severity, fault_in};
 use crate::{condition, parties};
 
-pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFinding> {
+pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFinding> {
     let reach = Reachability::of(rulebook);
     let mut findings = Vec::new();
     for rule in rulebook.rules().iter().chain(rulebook.log_only()) {

@@ -12,7 +12,7 @@ use super::{CheckFinding, Severity, fault_in};
 /// The last words of arguments that hold a path.
 const PATH_WORDS: [&str; 8] = ["path", "paths", "dir", "directory", "folder", "source", "destination", "filename"];
 
-pub fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFinding> {
+pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFinding> {
     let mut findings = Vec::new();
     for (_, server) in rulebook.catalog().servers() {
         let bindings = server.tools().flat_map(|tool| &tool.bindings);

@@ -12,7 +12,7 @@ const MAX_OPEN: usize = 20_000;
 
 /// What held calls are grouped by: the caller, the tool, and the policies that held them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct HeldKind {
+pub(crate) struct HeldKind {
     pub agent: String,
     pub user: Option<String>,
     pub server: String,
@@ -31,7 +31,7 @@ pub(super) struct ApprovalCounts {
 
 impl ApprovalCounts {
     /// A call that nobody answered may have been left on purpose, so it counts against.
-    pub fn is_always_approved(&self) -> bool {
+    pub(crate) fn is_always_approved(&self) -> bool {
         self.approved >= ENOUGH_APPROVALS && self.approved >= self.asked && self.rejected == 0
     }
 }
@@ -46,7 +46,7 @@ pub(super) struct ApprovalHistory {
 
 impl ApprovalHistory {
     /// Gives the kind of hold that a person lifted, if this decision spends an approval.
-    pub fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) -> Option<HeldKind> {
+    pub(crate) fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) -> Option<HeldKind> {
         let id = decision.detail.approval?;
         if decision.detail.kind == DecisionKind::Permitted {
             self.answer(id, true);
@@ -70,7 +70,7 @@ impl ApprovalHistory {
         None
     }
 
-    pub fn other(&mut self, record: &JournalRecord) {
+    pub(crate) fn other(&mut self, record: &JournalRecord) {
         let JournalRecord::Notice { notice, .. } = record else { return };
         match (notice.event, notice.member::<Option<CallId>>("approval")) {
             (EventKind::Approved, Some(id)) if notice.fields.is_true("complete") => self.answer(id, true),

@@ -124,7 +124,7 @@ impl<T> InFlight<T> {
     const MAX_BYTES: usize = 32 << 20;
 
     /// Gives back the oldest calls when there is no more room.
-    pub fn insert(&mut self, request: &RequestRecord, value: T) -> Vec<T> {
+    pub(crate) fn insert(&mut self, request: &RequestRecord, value: T) -> Vec<T> {
         self.insert_weighed(request.about.call, weight(request), value)
     }
 
@@ -144,13 +144,13 @@ impl<T> InFlight<T> {
         evicted
     }
 
-    pub fn remove(&mut self, call: CallId) -> Option<T> {
+    pub(crate) fn remove(&mut self, call: CallId) -> Option<T> {
         let (freed, value) = self.calls.remove(&call)?;
         self.bytes -= freed;
         Some(value)
     }
 
-    pub fn into_values(self) -> impl Iterator<Item = T> {
+    pub(crate) fn into_values(self) -> impl Iterator<Item = T> {
         self.calls.into_values().map(|(_, value)| value)
     }
 }

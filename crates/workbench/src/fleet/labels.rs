@@ -25,11 +25,11 @@ pub(super) struct RunLabels {
 }
 
 impl RunLabels {
-    pub fn of(&self, run: &str) -> RiskLabels {
+    pub(crate) fn of(&self, run: &str) -> RiskLabels {
         self.runs.get(&self.keys.hash_one(run)).copied().unwrap_or_default()
     }
 
-    pub fn follow(&mut self, record: &JournalRecord) {
+    pub(crate) fn follow(&mut self, record: &JournalRecord) {
         match record {
             JournalRecord::Requested(_) => {}
             JournalRecord::Decided(decision) => self.add(&decision.about.run, &decision.detail.labels),
@@ -44,7 +44,7 @@ impl RunLabels {
         }
     }
 
-    pub fn add(&mut self, run: &str, labels: &[String]) {
+    pub(crate) fn add(&mut self, run: &str, labels: &[String]) {
         let [sensitive, untrusted] = ["sensitive", "untrusted"].map(|name| labels.iter().any(|label| label == name));
         if !sensitive && !untrusted {
             return;

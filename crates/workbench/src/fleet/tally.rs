@@ -24,7 +24,7 @@ impl<K, V> Default for BoundedTable<K, V> {
 }
 
 impl<K: Ord, V> BoundedTable<K, V> {
-    pub fn row(&mut self, key: K, new: impl FnOnce() -> V) -> Option<&mut V> {
+    pub(crate) fn row(&mut self, key: K, new: impl FnOnce() -> V) -> Option<&mut V> {
         if self.rows.len() >= MAX_ROWS && !self.rows.contains_key(&key) {
             self.folded += 1;
             return None;
@@ -55,7 +55,7 @@ impl ToolNames {
     const MAX_UNKNOWN: usize = 100;
 
     /// The server and the tool.
-    pub fn of(&mut self, request: &RequestRecord) -> (String, String) {
+    pub(crate) fn of(&mut self, request: &RequestRecord) -> (String, String) {
         let name = (clip(&request.about.server), clip(&request.about.tool));
         if request.detail.effect.is_some() || self.unknown.contains(&name) {
             name

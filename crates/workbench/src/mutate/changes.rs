@@ -13,7 +13,7 @@ use toolgate_core::policy::{RequestEntity, Rulebook, SourceFile, entity_type};
 use crate::condition::{self, AtomicTest};
 
 /// Each change in words, with the rule that it leaves.
-pub fn of(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>) -> Vec<(String, Option<Rule>)> {
+pub(crate) fn of(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>) -> Vec<(String, Option<Rule>)> {
     let tests = rule.policy.non_scope_constraints().map(condition::tests).unwrap_or_default();
     let in_tests = tests.iter().flat_map(|test| [fixed(rule, test), shifted(rule, test)]).flatten();
     let loosened = in_scope(rule, rulebook, parties).into_iter().chain(in_tests).filter_map(|(change, text)| {

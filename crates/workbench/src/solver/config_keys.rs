@@ -37,7 +37,7 @@ const COMPARED: &[&str] = &[
 ];
 
 /// The values are not shown, since they may be secret.
-pub fn unmodelled_changes(new: &Side, old: &Side) -> Result<Vec<DiffFinding>, FileError> {
+pub(crate) fn unmodelled_changes(new: &Side, old: &Side) -> Result<Vec<DiffFinding>, FileError> {
     let keys = changed_keys(&written(new)?, &written(old)?).into_iter();
     Ok(keys
         .map(|key| DiffFinding::unknown(key, "it has changed, and what that permits or records is not modelled"))

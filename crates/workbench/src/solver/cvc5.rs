@@ -21,7 +21,7 @@ const HOW_TO_INSTALL: &str = "Install it with `apt install cvc5`, or from https:
 const MAX_KEPT: usize = 4096;
 
 /// A value for each of a formula's variables, by name.
-pub type Assignment = BTreeMap<SmolStr, Value>;
+pub(crate) type Assignment = BTreeMap<SmolStr, Value>;
 
 /// The solver's answer: values that make a formula true, `None` if there are none, or why that is not known.
 type SolverResult = Result<Option<Assignment>, String>;

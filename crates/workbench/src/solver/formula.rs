@@ -4,40 +4,40 @@ use std::collections::HashSet;
 
 use toolgate_core::cedar::{Expr, ExprKind, Literal, Pattern, PatternElem, UnaryOp};
 
-pub fn yes() -> Expr {
+pub(crate) fn yes() -> Expr {
     Expr::val(true)
 }
 
-pub fn no() -> Expr {
+pub(crate) fn no() -> Expr {
     Expr::val(false)
 }
 
-pub fn literal(term: &Expr) -> Option<&Literal> {
+pub(crate) fn literal(term: &Expr) -> Option<&Literal> {
     match term.expr_kind() {
         ExprKind::Lit(literal) => Some(literal),
         _ => None,
     }
 }
 
-pub fn text(term: &Expr) -> Option<&str> {
+pub(crate) fn text(term: &Expr) -> Option<&str> {
     match literal(term)? {
         Literal::String(text) => Some(text),
         _ => None,
     }
 }
 
-pub fn long(term: &Expr) -> Option<i64> {
+pub(crate) fn long(term: &Expr) -> Option<i64> {
     match literal(term)? {
         Literal::Long(number) => Some(*number),
         _ => None,
     }
 }
 
-pub fn is(term: &Expr, value: bool) -> bool {
+pub(crate) fn is(term: &Expr, value: bool) -> bool {
     literal(term) == Some(&Literal::Bool(value))
 }
 
-pub fn not(term: Expr) -> Expr {
+pub(crate) fn not(term: Expr) -> Expr {
     match term.expr_kind() {
         ExprKind::Lit(Literal::Bool(value)) => Expr::val(!value),
         ExprKind::UnaryApp { op: UnaryOp::Not, arg } => Expr::clone(arg),
@@ -45,11 +45,11 @@ pub fn not(term: Expr) -> Expr {
     }
 }
 
-pub fn all(terms: impl IntoIterator<Item = Expr>) -> Expr {
+pub(crate) fn all(terms: impl IntoIterator<Item = Expr>) -> Expr {
     join(terms, true, Expr::and)
 }
 
-pub fn any(terms: impl IntoIterator<Item = Expr>) -> Expr {
+pub(crate) fn any(terms: impl IntoIterator<Item = Expr>) -> Expr {
     join(terms, false, Expr::or)
 }
 
@@ -70,11 +70,11 @@ fn join(terms: impl IntoIterator<Item = Expr>, neutral: bool, both: fn(Expr, Exp
     level.pop().unwrap_or_else(|| Expr::val(neutral))
 }
 
-pub fn implies(condition: Expr, consequence: Expr) -> Expr {
+pub(crate) fn implies(condition: Expr, consequence: Expr) -> Expr {
     any([not(condition), consequence])
 }
 
-pub fn equal(first: &Expr, second: &Expr) -> Expr {
+pub(crate) fn equal(first: &Expr, second: &Expr) -> Expr {
     match (literal(first), literal(second)) {
         _ if first == second => yes(),
         (Some(_), Some(_)) => no(),
@@ -82,22 +82,22 @@ pub fn equal(first: &Expr, second: &Expr) -> Expr {
     }
 }
 
-pub fn equals_text(term: &Expr, text: &str) -> Expr {
+pub(crate) fn equals_text(term: &Expr, text: &str) -> Expr {
     equal(term, &Expr::val(text))
 }
 
-pub fn at_most(first: &Expr, second: &Expr) -> Expr {
+pub(crate) fn at_most(first: &Expr, second: &Expr) -> Expr {
     match long(first).zip(long(second)) {
         Some((first, second)) => Expr::val(first <= second),
         None => Expr::lesseq(first.clone(), second.clone()),
     }
 }
 
-pub fn between(term: &Expr, least: i64, most: i64) -> Expr {
+pub(crate) fn between(term: &Expr, least: i64, most: i64) -> Expr {
     all([at_most(&Expr::val(least), term), at_most(term, &Expr::val(most))])
 }
 
-pub fn like(term: &Expr, pattern: Pattern) -> Expr {
+pub(crate) fn like(term: &Expr, pattern: Pattern) -> Expr {
     match text(term) {
         Some(text) => Expr::val(pattern.wildcard_match(text)),
         None => Expr::like(term.clone(), pattern),
@@ -105,35 +105,35 @@ pub fn like(term: &Expr, pattern: Pattern) -> Expr {
 }
 
 /// Whether the text is these pieces, with any text between them.
-pub fn has_pieces(term: &Expr, pieces: &[&str]) -> Expr {
+pub(crate) fn has_pieces(term: &Expr, pieces: &[&str]) -> Expr {
     let elements = pieces.iter().flat_map(|piece| [PatternElem::Wildcard].into_iter().chain(characters(piece)));
     like(term, elements.skip(1).collect())
 }
 
-pub fn characters(text: &str) -> impl Iterator<Item = PatternElem> {
+pub(crate) fn characters(text: &str) -> impl Iterator<Item = PatternElem> {
     text.chars().map(PatternElem::Char)
 }
 
-pub fn starts_with(term: &Expr, start: &str) -> Expr {
+pub(crate) fn starts_with(term: &Expr, start: &str) -> Expr {
     has_pieces(term, &[start, ""])
 }
 
-pub fn ends_with(term: &Expr, end: &str) -> Expr {
+pub(crate) fn ends_with(term: &Expr, end: &str) -> Expr {
     has_pieces(term, &["", end])
 }
 
-pub fn holds(term: &Expr, part: &str) -> Expr {
+pub(crate) fn holds(term: &Expr, part: &str) -> Expr {
     has_pieces(term, &["", part, ""])
 }
 
 /// A call of one of Cedar's extension functions.
-pub fn extension(name: &str, arguments: Vec<Expr>) -> Expr {
+pub(crate) fn extension(name: &str, arguments: Vec<Expr>) -> Expr {
     // Only Cedar's own names are passed. Were one not to parse, the solver would refuse the formula as ill-typed.
     name.parse().map_or_else(|_| Expr::set([]), |name| Expr::call_extension_fn(name, arguments))
 }
 
 /// A decimal with four places, from its value times 10,000.
-pub fn decimal(scaled: i64) -> Expr {
+pub(crate) fn decimal(scaled: i64) -> Expr {
     let (sign, size) = (if scaled < 0 { "-" } else { "" }, scaled.unsigned_abs());
     extension("decimal", vec![Expr::val(format!("{sign}{}.{:04}", size / 10_000, size % 10_000))])
 }

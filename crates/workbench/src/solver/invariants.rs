@@ -11,7 +11,7 @@ use super::prove::{Invariant, beside};
 use super::report::{DiffFinding, ProofStatus};
 use super::side::Side;
 
-pub async fn compare(
+pub(crate) async fn compare(
     solver: &mut Solver,
     new: &Side,
     old: &Side,

@@ -18,7 +18,6 @@ mod unmodelled;
 
 pub use cvc5::Solver;
 pub use diff::diff;
-pub use example::Counterexample;
 pub use prove::{Invariant, prove};
 pub use report::{Diff, DiffFinding, DiffVerdict, Proof, ProofReport, ProofStatus};
 pub use side::Side;

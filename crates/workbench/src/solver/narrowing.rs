@@ -9,7 +9,7 @@ const FLOORS: [&str; 5] = ["minimum", "exclusiveMinimum", "minLength", "minItems
 const CEILINGS: [&str; 5] = ["maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"];
 
 /// Adds to `wider` each place at which `new` may accept something that `old` did not.
-pub fn compare(new: &Value, old: &Value, place: &mut Vec<String>, wider: &mut Vec<Vec<String>>) {
+pub(crate) fn compare(new: &Value, old: &Value, place: &mut Vec<String>, wider: &mut Vec<Vec<String>>) {
     let (Some(ours), Some(theirs)) = (new.as_object(), old.as_object()) else {
         return wider.extend((new != old).then(|| place.clone()));
     };

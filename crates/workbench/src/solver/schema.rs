@@ -10,7 +10,7 @@ use super::model::field_at;
 const MAX_DEPTH: usize = 16;
 
 /// A tool's JSON Schema for its arguments, as the gateway enforces it.
-pub struct InputSchema {
+pub(crate) struct InputSchema {
     root: Value,
     /// The types before `types` overrides any. Absent when the tool has no schema.
     enforced: Option<Record>,
@@ -18,7 +18,7 @@ pub struct InputSchema {
 
 impl InputSchema {
     /// The schema as the gateway enforces it, without the keywords that it skips.
-    pub fn of(action: &Action) -> Self {
+    pub(crate) fn of(action: &Action) -> Self {
         let written =
             action.definition.as_ref().and_then(|definition| Some(definition.json().get("inputSchema")?.to_value()));
         let root = written.map(|written| SchemaCheck::new(&written).pruned.unwrap_or(written));
@@ -26,15 +26,15 @@ impl InputSchema {
         Self { root: root.unwrap_or_default(), enforced }
     }
 
-    pub fn root(&self) -> &Value {
+    pub(crate) fn root(&self) -> &Value {
         &self.root
     }
 
-    pub fn is_enforced(&self) -> bool {
+    pub(crate) fn is_enforced(&self) -> bool {
         self.enforced.is_some()
     }
 
-    pub fn declared(&self, place: &[String]) -> Option<&InputField> {
+    pub(crate) fn declared(&self, place: &[String]) -> Option<&InputField> {
         field_at(self.enforced.as_ref()?, place)
     }
 
@@ -53,7 +53,7 @@ impl InputSchema {
     }
 
     /// The least and the greatest value, times 10^`places`.
-    pub fn bounds(&self, place: &[String], places: i64) -> (Option<i64>, Option<i64>) {
+    pub(crate) fn bounds(&self, place: &[String], places: i64) -> (Option<i64>, Option<i64>) {
         let bound = |keyword: &str| Number::from(self.binding_on(place)?.get(keyword)?.as_number()?).scaled(places);
         // The validator compares floats, which are exact only this far.
         let exact = |bound: Option<i64>| bound.filter(|bound| bound.unsigned_abs() < 1 << 50);
@@ -63,16 +63,16 @@ impl InputSchema {
         )
     }
 
-    pub fn choices(&self, place: &[String]) -> Option<&Vec<Value>> {
+    pub(crate) fn choices(&self, place: &[String]) -> Option<&Vec<Value>> {
         self.binding_on(place)?.get("enum")?.as_array()
     }
 
     /// A value for the argument, with only what is required. It is a guess, which the gateway's own check then judges.
-    pub fn sample_at(&self, place: &[String]) -> Value {
+    pub(crate) fn sample_at(&self, place: &[String]) -> Value {
         self.at(place).map_or(json!("a"), |schema| self.sample(schema, 0))
     }
 
-    pub fn at(&self, place: &[String]) -> Option<&Value> {
+    pub(crate) fn at(&self, place: &[String]) -> Option<&Value> {
         let found = place.iter().try_fold(&self.root, |schema, name| {
             let schema = self.plain(schema);
             self.plain(schema.get("items").unwrap_or(schema)).get("properties")?.get(name)
@@ -148,7 +148,7 @@ const TYPICAL_TEXTS: [&str; 12] = [
 ];
 
 /// One, and the whole numbers at and next to each bound.
-pub fn numbers_near_bounds(schema: &Value) -> Vec<Value> {
+pub(crate) fn numbers_near_bounds(schema: &Value) -> Vec<Value> {
     let keywords = ["minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum", "multipleOf"];
     let bounds = keywords.iter().filter_map(|keyword| schema.get(keyword));
     let beside = bounds.clone().filter_map(Value::as_f64).flat_map(|bound| [bound + 1.0, bound - 1.0]);

@@ -16,21 +16,21 @@ use crate::vector::Step;
 const MAX_ROUNDS: usize = 12;
 
 /// The result of a search for a counterexample.
-pub enum SearchResult {
+pub(crate) enum SearchResult {
     Nothing,
     Example(Box<Counterexample>),
     Unknown(String),
 }
 
 /// A search for a call that the new side lets further than the old one.
-pub struct Search<'a> {
+pub(crate) struct Search<'a> {
     pub call: SymbolicCall<'a>,
     /// For each label that only one side adds, a call that shows this.
     pub labellers: &'a BTreeMap<String, Step>,
 }
 
 impl Search<'_> {
-    pub async fn run(&self, solver: &mut Solver) -> SearchResult {
+    pub(crate) async fn run(&self, solver: &mut Solver) -> SearchResult {
         let goals = match self.goals() {
             Ok(goals) => goals,
             Err(cause) => return SearchResult::Unknown(cause),
@@ -190,7 +190,7 @@ fn why_unconfirmed(choice: &Choice) -> String {
 }
 
 /// Some call that a side allows or holds.
-pub async fn any_call(
+pub(crate) async fn any_call(
     solver: &mut Solver,
     side: &Side,
     action: &toolgate_core::catalog::Action,

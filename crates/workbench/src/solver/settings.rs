@@ -13,7 +13,7 @@ use super::side::{Side, SymbolicCaller};
 /// Stands for every agent or user that has no entry.
 const UNLISTED: &str = "\0";
 
-pub fn compare(new: &Side, old: &Side) -> Result<Vec<DiffFinding>, FileError> {
+pub(crate) fn compare(new: &Side, old: &Side) -> Result<Vec<DiffFinding>, FileError> {
     let mut findings = super::config_keys::unmodelled_changes(new, old)?;
     findings.extend(keys(new, old));
     findings.extend(store(new, old));
@@ -24,7 +24,7 @@ pub fn compare(new: &Side, old: &Side) -> Result<Vec<DiffFinding>, FileError> {
 }
 
 /// The names under which someone can call. A token can name any agent.
-pub fn agent_names(new: &Side, old: &Side) -> BTreeSet<String> {
+pub(crate) fn agent_names(new: &Side, old: &Side) -> BTreeSet<String> {
     let names = new.callers().into_iter().flat_map(|who| match who {
         SymbolicCaller::Listed(name) => vec![name],
         SymbolicCaller::Token => {

@@ -22,7 +22,7 @@ pub struct Side {
 
 /// The caller of a symbolic call: one configured agent, or anyone with a token.
 #[derive(Debug, Clone, PartialEq)]
-pub enum SymbolicCaller {
+pub(crate) enum SymbolicCaller {
     /// An agent with a key, which the config describes in full.
     Listed(String),
     /// Anyone whom an issuer vouches for.

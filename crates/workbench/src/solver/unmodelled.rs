@@ -11,7 +11,7 @@ use super::schema::{InputSchema, numbers_near_bounds};
 use super::side::Side;
 
 /// A change to a tool that its formulas do not cover, with probes that may show its effect.
-pub struct UnmodelledChange {
+pub(crate) struct UnmodelledChange {
     pub cause: String,
     /// Changes to the arguments of an allowed call, each tried alone.
     probes: Vec<(Vec<String>, Probe)>,
@@ -29,7 +29,13 @@ enum Probe {
 
 impl UnmodelledChange {
     /// A call that shows the change, made from one that the new side allows.
-    pub fn show(&self, new: &Side, old: &Side, action: &Action, allowed: &Counterexample) -> Option<Counterexample> {
+    pub(crate) fn show(
+        &self,
+        new: &Side,
+        old: &Side,
+        action: &Action,
+        allowed: &Counterexample,
+    ) -> Option<Counterexample> {
         let schema = InputSchema::of(action);
         let given = allowed.vector.steps.last()?.arguments.as_ref().map_or(json!({}), |data| data.json.to_value());
         let probed = self.probes.iter().map(|(place, probe)| {
@@ -55,7 +61,7 @@ impl UnmodelledChange {
     }
 }
 
-pub fn of(new: &Side, action: &Action, old: &Side, before: &Action) -> Vec<UnmodelledChange> {
+pub(crate) fn of(new: &Side, action: &Action, old: &Side, before: &Action) -> Vec<UnmodelledChange> {
     let mut doubts = Vec::from_iter(of_schema(action, before));
     doubts.extend(
         before.bindings.iter().filter_map(|(selector, binding)| of_binding(new, action, old, selector, binding)),

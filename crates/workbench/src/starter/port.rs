@@ -11,14 +11,14 @@ const DEFAULT: u16 = 8420;
 const PORTS: Range<u16> = 20_000..30_000;
 
 /// A random port, and one that is free now unless many tries find none.
-pub fn choose() -> u16 {
+pub(crate) fn choose() -> u16 {
     let random = || rand::random_range(PORTS);
     let is_free = |port: &u16| TcpListener::bind((Ipv4Addr::LOCALHOST, *port)).is_ok();
     std::iter::repeat_with(random).take(100).find(is_free).unwrap_or_else(random)
 }
 
 /// Whether a URL is one that `init` prints, or that of a gateway on the default port.
-pub fn is_gateway_url(url: &str) -> bool {
+pub(crate) fn is_gateway_url(url: &str) -> bool {
     let Ok(url) = Url::parse(url) else { return false };
     let is_local = url.scheme() == "http" && matches!(url.host_str(), Some("127.0.0.1" | "localhost"));
     match url.port() {

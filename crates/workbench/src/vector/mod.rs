@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use toolgate_core::call::{Code, Decision, Verified};
 use toolgate_core::config::{FileError, Period};
 use toolgate_core::json::Json;
-pub use word::{CaseParty, LocatedName};
+pub(crate) use word::{CaseParty, LocatedName};
 pub use yaml::to_yaml;
 
 /// The folder of vectors, beside the config.

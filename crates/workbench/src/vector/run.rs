@@ -47,7 +47,7 @@ pub fn run(rulebook: &Rulebook, case: &Case) -> Option<StepFailure> {
 
 impl Case {
     /// Shows each call to `watch`, until that breaks off. `present` is the time for a case that sets none.
-    pub fn play<T>(
+    pub(crate) fn play<T>(
         &self,
         rulebook: &Rulebook,
         present: Timestamp,
@@ -128,7 +128,7 @@ pub(super) fn split_action(id: &str) -> (&str, &str, &str) {
 }
 
 impl Step {
-    pub fn to_call(&self, caller: Arc<Caller>) -> Call {
+    pub(crate) fn to_call(&self, caller: Arc<Caller>) -> Call {
         let (server, method, tool) = split_action(self.call.as_str());
         let arguments = self.arguments.as_ref().map(|arguments| arguments.json.to_raw());
         let params = || arguments.as_ref().map_or(Ok(Object::new()), Raw::to_object).ok();

@@ -12,7 +12,7 @@ use super::run::caller_of;
 use super::{Case, Start, Step};
 
 /// Runs the steps of one case against a simulated gateway, with its own clock and caller.
-pub struct CaseRunner<'a> {
+pub(crate) struct CaseRunner<'a> {
     pub(super) rulebook: &'a Rulebook,
     caller: Arc<Caller>,
     pub(super) now: Timestamp,
@@ -24,7 +24,7 @@ pub struct CaseRunner<'a> {
 }
 
 impl<'a> CaseRunner<'a> {
-    pub fn new(case: &Case, rulebook: &'a Rulebook, present: Timestamp) -> Self {
+    pub(crate) fn new(case: &Case, rulebook: &'a Rulebook, present: Timestamp) -> Self {
         let (now, caller) = (case.now.unwrap_or(present), Arc::new(case.caller(rulebook.config())));
         let mut simulator = Simulator::default();
         if case.run != Start::default() {
@@ -34,7 +34,7 @@ impl<'a> CaseRunner<'a> {
     }
 
     /// Lets the step's time pass, and shapes its call.
-    pub fn prepare(&mut self, step: &Step) -> Shaped {
+    pub(crate) fn prepare(&mut self, step: &Step) -> Shaped {
         self.now = step.after.map_or(self.now, |after| self.now.checked_add(after.0).unwrap_or(self.now));
         let other =
             step.agent.as_ref().filter(|agent| agent.id.as_str() != self.caller.agent.id || agent.groups.is_some());
@@ -53,13 +53,13 @@ impl<'a> CaseRunner<'a> {
     }
 
     /// What `decide` will see of a prepared call.
-    pub fn facts(&mut self, step: &Step, shaped: &Shaped) -> Facts<'_> {
+    pub(crate) fn facts(&mut self, step: &Step, shaped: &Shaped) -> Facts<'_> {
         let run = self.simulator.runs.entry(shaped.caller.run.clone()).or_default();
         self.rulebook.reset_if_idle(&shaped.caller, run, self.now);
         Facts { run, now: self.now, approved: step.approved }
     }
 
-    pub fn perform(&mut self, step: &Step, shaped: &Shaped) -> Verdict {
+    pub(crate) fn perform(&mut self, step: &Step, shaped: &Shaped) -> Verdict {
         let result = step.result.as_ref().map(|result| result.json.to_raw());
         let verdict = self.simulator.step(
             self.rulebook,

@@ -85,7 +85,7 @@ impl Record {
 
     /// Leaves out each null that policies see as the default, and says whether there was one.
     /// A server could take `dry_run: null` for false.
-    pub fn drop_nulls_judged_as_defaults(&self, object: &mut Json) -> bool {
+    pub(crate) fn drop_nulls_judged_as_defaults(&self, object: &mut Json) -> bool {
         let Json::Object(members) = object else { return false };
         let (before, mut further_in) = (members.len(), false);
         members.retain_mut(|(key, value)| {

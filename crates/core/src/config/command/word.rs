@@ -6,14 +6,14 @@ use crate::config::value::from_text;
 
 /// Text with `{parameter}` in it, which always gives one word of a command line.
 #[derive(Debug, Clone, PartialEq)]
-pub struct WordTemplate {
+pub(crate) struct WordTemplate {
     /// Each parameter, with the text before it.
     slots: Vec<(String, String)>,
     tail: String,
 }
 
 impl WordTemplate {
-    pub fn parameters(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn parameters(&self) -> impl Iterator<Item = &str> {
         self.slots.iter().map(|(_, name)| name.as_str())
     }
 
@@ -22,26 +22,26 @@ impl WordTemplate {
         self.slots.first().map_or(&self.tail, |(before, _)| before)
     }
 
-    pub fn ends_options(&self) -> bool {
+    pub(crate) fn ends_options(&self) -> bool {
         self.slots.is_empty() && matches!(self.tail.as_str(), "--" | "--end-of-options")
     }
 
-    pub fn is_option(&self) -> bool {
+    pub(crate) fn is_option(&self) -> bool {
         self.head().starts_with('-')
     }
 
     /// The parameter that decides how the word starts.
-    pub fn opener(&self) -> Option<&str> {
+    pub(crate) fn opener(&self) -> Option<&str> {
         self.parameters().next().filter(|_| self.head().is_empty())
     }
 
     /// The parameters between a leading `-` and the first `=`.
-    pub fn in_option_name(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn in_option_name(&self) -> impl Iterator<Item = &str> {
         let slots = self.slots.iter().take_while(|(before, _)| self.is_option() && !before.contains('='));
         slots.map(|(_, name)| name.as_str())
     }
 
-    pub fn filled<T: AsRef<str>>(&self, value_of: impl Fn(&str) -> Option<T>) -> Option<String> {
+    pub(crate) fn filled<T: AsRef<str>>(&self, value_of: impl Fn(&str) -> Option<T>) -> Option<String> {
         let mut word = String::new();
         for (before, name) in &self.slots {
             word.extend([before.as_str(), value_of(name)?.as_ref()]);

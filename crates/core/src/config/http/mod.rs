@@ -11,7 +11,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Arc;
 
-pub use credential::{CredentialCarrier, HttpCredential};
+pub use credential::CredentialCarrier;
+pub(crate) use credential::HttpCredential;
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::Deserialize;

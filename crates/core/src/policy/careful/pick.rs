@@ -11,7 +11,7 @@ const MAX_DEPTH: usize = 64;
 const WHOLE: &str = "$";
 
 /// The content of an MCP result, as JSON and as text.
-pub struct ResultContent {
+pub(crate) struct ResultContent {
     /// Its `structuredContent`, or else its text read as JSON, or else that text.
     json: Json,
     pub text: String,
@@ -19,7 +19,7 @@ pub struct ResultContent {
 }
 
 impl ResultContent {
-    pub fn of(result: &Raw) -> Result<Self, String> {
+    pub(crate) fn of(result: &Raw) -> Result<Self, String> {
         let too_large = |cause: JsonError| format!("gave too much JSON: {cause}");
         let ambiguous = || "gave JSON that can be read in two ways".to_owned();
         let result = ToolResult::parse(result).map_err(too_large)?;
@@ -41,7 +41,7 @@ impl ResultContent {
     }
 
     /// Where text is wanted, the whole answer is its text less the line end, even if that reads as a number.
-    pub fn pick(&self, selector: &Selector, wants_text: bool) -> Result<Option<Json>, String> {
+    pub(crate) fn pick(&self, selector: &Selector, wants_text: bool) -> Result<Option<Json>, String> {
         if wants_text && selector.as_str() == WHOLE && !self.text.is_empty() {
             return Ok(Some(Json::String(self.text.trim_end_matches(['\r', '\n']).to_owned())));
         }
@@ -51,7 +51,7 @@ impl ResultContent {
 
 /// The value that a selector names. One with a wildcard or a filter gives a list, and nothing if what it searches is
 /// not there, or if an item lacks what is asked of each.
-pub fn pick(selector: &Selector, json: &Json) -> Result<Option<Json>, String> {
+pub(crate) fn pick(selector: &Selector, json: &Json) -> Result<Option<Json>, String> {
     let find = |text: &str| if text == WHOLE { Ok(vec![json]) } else { nodes(&text.parse()?, json, MAX_MATCHES) };
     let found = find(selector.as_str())?;
     let Some((searched, items)) = selector.json_path().and_then(|_| fan(selector.as_str())) else {

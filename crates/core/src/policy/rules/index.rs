@@ -18,7 +18,7 @@ type RulePositions = Vec<usize>;
 
 /// An index of the rules by the action, principal and resource in their scopes.
 #[derive(Default)]
-pub struct RuleIndex {
+pub(crate) struct RuleIndex {
     keys: HashMap<EntityUID, EntityKey>,
     by_action_and_principal: HashMap<(EntityKey, EntityKey), HashMap<EntityKey, RulePositions>>,
     /// The rules that may hold back each path.
@@ -36,13 +36,13 @@ pub struct RuleIndex {
 }
 
 /// The rules for one action and one principal, by the resource that they name.
-pub struct RuleBucket<'a> {
+pub(crate) struct RuleBucket<'a> {
     index: &'a RuleIndex,
     by_resource: Vec<&'a HashMap<EntityKey, RulePositions>>,
 }
 
 impl RuleIndex {
-    pub fn new(rules: &[Rule], directory: &EntityStore) -> Self {
+    pub(crate) fn new(rules: &[Rule], directory: &EntityStore) -> Self {
         let mut index = Self { spellings: Spellings::new(rules, directory), ..Self::default() };
         let listed = ListedValues::of(directory);
         for (position, rule) in rules.iter().enumerate() {
@@ -85,7 +85,7 @@ impl RuleIndex {
         uids.filter_map(|uid| self.keys.get(uid).copied()).chain([ANY])
     }
 
-    pub fn bucket(&self, action: &Entity, principal: &RequestEntity) -> RuleBucket<'_> {
+    pub(crate) fn bucket(&self, action: &Entity, principal: &RequestEntity) -> RuleBucket<'_> {
         let principals: Vec<_> = self.keys_of(principal.entities().map(|entity| &**entity)).collect();
         let pairs = self
             .keys_of(std::iter::once(action))
@@ -97,7 +97,7 @@ impl RuleIndex {
     }
 
     /// The paths below a folder that some rule may hold back, each with those rules.
-    pub fn named_below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a str, &'a [usize])> + use<'a> {
+    pub(crate) fn named_below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a str, &'a [usize])> + use<'a> {
         let inside =
             if self.by_named_path.is_empty() { String::new() } else { format!("{}/", folder.trim_end_matches('/')) };
         let from_folder = self
@@ -111,13 +111,13 @@ impl RuleIndex {
 
 impl RuleBucket<'_> {
     /// A superset of the rules whose scope fits, in the order of the files.
-    pub fn candidates(&self, resource: &RequestEntity) -> RulePositions {
+    pub(crate) fn candidates(&self, resource: &RequestEntity) -> RulePositions {
         let keys = self.index.keys_of(resource.entities().map(|entity| &**entity));
         in_order(keys.flat_map(|key| self.by_resource.iter().filter_map(move |rules| rules.get(&key))))
     }
 
     /// The same for any resource.
-    pub fn all(&self) -> RulePositions {
+    pub(crate) fn all(&self) -> RulePositions {
         in_order(self.by_resource.iter().flat_map(|rules| rules.values()))
     }
 }

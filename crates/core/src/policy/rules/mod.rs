@@ -17,7 +17,7 @@ pub(super) use index::RuleIndex;
 pub(super) use options::cover_option_spellings;
 pub use paths::{ListedValues, RulePaths};
 pub use reads::RuleReads;
-pub use spellings::Spellings;
+pub(crate) use spellings::Spellings;
 pub(super) use validate::validate;
 pub use widen::{CALLED_SERVER, POSSIBLE_GROUPS, tests_against_caller};
 
@@ -145,7 +145,7 @@ impl Rule {
     }
 
     /// The ids and texts in its tests that count against the caller, and the first word of each pattern there.
-    pub fn barred_words(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn barred_words(&self) -> impl Iterator<Item = String> {
         let parts = tests_against_caller(&self.policy).into_iter().flat_map(cedar::Expr::subexpressions);
         let words = parts.filter_map(|part| match part.expr_kind() {
             cedar::ExprKind::Lit(cedar::Literal::EntityUID(uid)) => Some(uid.eid().as_ref().to_owned()),
@@ -185,7 +185,7 @@ pub fn at(file: &SourceFile, place: Option<&Loc>, message: impl ToString) -> Fil
 }
 
 /// One of Cedar's own errors, as a fault in the file that it is about.
-pub fn diagnostic(error: &dyn miette::Diagnostic, file: &SourceFile) -> FileError {
+pub(crate) fn diagnostic(error: &dyn miette::Diagnostic, file: &SourceFile) -> FileError {
     let label = error.labels().and_then(|mut labels| labels.next());
     let note = label.as_ref().and_then(|label| label.label()).map(|note| format!(": {note}")).unwrap_or_default();
     let fault =

@@ -10,7 +10,7 @@ use crate::cedar::{BinaryOp, EntityUID, Expr, ExprKind, Literal, StaticPolicy, T
 use crate::config::Config;
 
 /// Extends the conditions by which the rules are judged. A second call changes nothing.
-pub fn cover_option_spellings(rules: &mut [Rule], config: &Config) {
+pub(crate) fn cover_option_spellings(rules: &mut [Rule], config: &Config) {
     let servers = config.servers.iter().filter(|(_, server)| server.builtin);
     let shells: Vec<EntityUID> =
         servers.filter_map(|(name, _)| format!("Action::\"{name}/shell\"").parse().ok()).collect();

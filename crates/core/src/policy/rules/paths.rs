@@ -79,7 +79,7 @@ impl RulePaths {
 
 impl Rule {
     /// The path in its scope.
-    pub fn scope_path(&self) -> Option<&str> {
+    pub(crate) fn scope_path(&self) -> Option<&str> {
         self.resource_scope().get_euid().filter(|uid| is_path(uid)).map(|uid| uid.eid().as_ref())
     }
 }

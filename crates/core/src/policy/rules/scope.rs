@@ -42,7 +42,7 @@ impl Rule {
     }
 
     /// Whether the rule was written with this action in mind. Most actions need not be named for that.
-    pub fn was_written_for(&self, action: &EntityUID) -> bool {
+    pub(crate) fn was_written_for(&self, action: &EntityUID) -> bool {
         !needs_named_permit(action.eid().as_ref())
             || self.policy.action_constraint().iter_euids().chain(&self.literals).any(|named| named == action)
     }

@@ -17,7 +17,7 @@ use crate::policy::shape::normal_id;
 use crate::policy::{SourceFile, entity_type};
 use crate::text::nearest;
 
-pub fn validate(rules: &[Rule], files: &[SourceFile], schema: &Schema, catalog: &Catalog) -> Vec<FileError> {
+pub(crate) fn validate(rules: &[Rule], files: &[SourceFile], schema: &Schema, catalog: &Catalog) -> Vec<FileError> {
     let schema = schema.as_ref();
     let mut requests = HashMap::<_, Vec<_>>::new();
     for request in schema.unlinked_request_envs(ValidationMode::Strict) {

@@ -12,13 +12,13 @@ use crate::paths::path::MAX_ID_BYTES;
 use crate::paths::{Links, path};
 use crate::text::excerpt;
 
-pub const MAX_RESOURCES: usize = 1000;
+pub(crate) const MAX_RESOURCES: usize = 1000;
 /// Each folder above a path is an entity with its own id, so deep paths cost far more than their text.
 const MAX_PARENTS_BYTES: usize = 16 << 20;
 
 /// The resources that a call's bindings give, and the forms in which its arguments were judged.
 #[derive(Debug, Default)]
-pub struct BoundArguments {
+pub(crate) struct BoundArguments {
     pub resources: Vec<Resource>,
     pub links: Vec<(String, String)>,
     /// The places that are bound to a `Path`, each with its text if that differs from the judged form.
@@ -29,12 +29,12 @@ pub struct BoundArguments {
 }
 
 impl BoundArguments {
-    pub fn to(resource: Resource) -> Self {
+    pub(crate) fn to(resource: Resource) -> Self {
         Self { resources: vec![resource], ..Self::default() }
     }
 
     /// An MCP resource. A `file:` URI is followed by its path, and by where that leads.
-    pub fn to_uri(uri: &str, links: Links<'_>) -> Result<Self, String> {
+    pub(crate) fn to_uri(uri: &str, links: Links<'_>) -> Result<Self, String> {
         let mut bound = Self::to(Resource::uri(uri)?);
         if let Some(file) = path::of_file_uri(uri) {
             let file = path::absolute(&file, None)?;
@@ -48,7 +48,7 @@ impl BoundArguments {
     }
 
     /// Puts the judged forms into the arguments, and says whether any differed.
-    pub fn rewrite(&mut self, arguments: &mut Json) -> bool {
+    pub(crate) fn rewrite(&mut self, arguments: &mut Json) -> bool {
         let changed = !self.rewrites.is_empty();
         for (name, default) in self.defaults.drain(..) {
             if self.rewrites.iter().any(|(place, _)| place.first() == Some(&ValueStep::Key(name.clone()))) {
@@ -75,7 +75,7 @@ fn set(arguments: &mut Json, name: String, value: Json) {
 }
 
 /// `as_spelled` says that the tool gets the caller's own arguments, and not the forms that were judged.
-pub fn resources(
+pub(crate) fn resources(
     action: &Action,
     arguments: &Json,
     root: Option<&str>,

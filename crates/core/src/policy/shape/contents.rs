@@ -70,7 +70,7 @@ struct ContentsCollector {
 
 impl FolderUse<'_> {
     /// `rules` are those whose principal and action fit.
-    pub fn contents(&self, rules: &[(&Rule, &RulePaths)], links: Links<'_>) -> Result<FolderContents, String> {
+    pub(crate) fn contents(&self, rules: &[(&Rule, &RulePaths)], links: Links<'_>) -> Result<FolderContents, String> {
         let overlaps = |rule: &Rule| rule.scope_path().is_none_or(|scope| self.overlaps(scope));
         let rules: Vec<_> = rules.iter().copied().filter(|(rule, _)| overlaps(rule)).collect();
         let default = Filter::default();
@@ -180,7 +180,7 @@ impl FolderUse<'_> {
     }
 
     /// How to make the call without a file that is refused.
-    pub fn advice(&self, file: &str, is_built_in_read: bool) -> String {
+    pub(crate) fn advice(&self, file: &str, is_built_in_read: bool) -> String {
         let name = self.redactor.excerpt(PathAttribute::Name.text_in(file));
         if self.is_dynamic {
             String::new()

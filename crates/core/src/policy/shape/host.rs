@@ -21,7 +21,7 @@ pub struct HostAddress {
 }
 
 /// The host in an argument, which is read as the format that its tool declares for it.
-pub fn parse_argument(text: &str, format: Option<ValueFormat>, argument: &str) -> Result<HostAddress, String> {
+pub(crate) fn parse_argument(text: &str, format: Option<ValueFormat>, argument: &str) -> Result<HostAddress, String> {
     match format {
         Some(ValueFormat::Email) => {
             let address = parse_mail(text).ok().filter(|address| address.scheme == "mailto");
@@ -178,7 +178,7 @@ fn name_of(host: &Host) -> Result<String, String> {
     }
 }
 
-pub fn domains_above(name: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn domains_above(name: &str) -> impl Iterator<Item = &str> {
     let domain = name.parse::<IpAddr>().is_err().then_some(name);
     std::iter::successors(domain, |name| Some(name.split_once('.')?.1)).skip(1)
 }

@@ -20,7 +20,8 @@ use std::sync::Arc;
 pub use contents::{InnerPath, UNCHECKED_FOLDER};
 pub use host::{PRIVATE_ENDINGS, is_private_address};
 pub(super) use own_files::OwnFiles;
-pub use resource::{Resource, normal_id};
+pub use resource::Resource;
+pub(crate) use resource::normal_id;
 pub(super) use select::{nodes, selected};
 
 use super::Rulebook;
@@ -92,7 +93,7 @@ impl Shaped {
     }
 
     /// The values that a selector names in the arguments, or else in the default of the argument that it reads.
-    pub fn argument_values(&self, selector: &Selector) -> Result<Vec<String>, String> {
+    pub(crate) fn argument_values(&self, selector: &Selector) -> Result<Vec<String>, String> {
         let left_out = selector.argument().filter(|name| self.arguments.get(name).is_none());
         let default = left_out
             .and_then(|name| Some((name.to_owned(), self.action.as_ref()?.input.fields.get(name)?.default.clone()?)));

@@ -20,7 +20,7 @@ use crate::text::prefix;
 const MAX_LOOKUPS: usize = 50_000;
 
 /// The paths that no policy can open: toolgate's own files, and those that `protect` matches.
-pub struct OwnFiles {
+pub(crate) struct OwnFiles {
     /// toolgate's files and folders.
     own: HashMap<String, PathGuard>,
     /// The folders that hold them.
@@ -41,7 +41,7 @@ struct PathGuard {
 }
 
 /// The reason to refuse a call that would touch a protected path.
-pub struct ProtectionBreach {
+pub(crate) struct ProtectionBreach {
     pub message: String,
     pub names_own_files: bool,
 }
@@ -68,7 +68,7 @@ pub(super) struct PathAccess {
 }
 
 impl OwnFiles {
-    pub fn new(config: &Config, sources: &[PathBuf]) -> Result<Self, String> {
+    pub(crate) fn new(config: &Config, sources: &[PathBuf]) -> Result<Self, String> {
         let protect = ProtectPatterns::new(config).map_err(|error| format!("protect: {error}"))?;
         let mut files = Self {
             own: HashMap::new(),

@@ -19,7 +19,7 @@ pub(super) struct Part {
 }
 
 impl Part {
-    pub fn new(tool: &'static str, arguments: Value) -> Self {
+    pub(crate) fn new(tool: &'static str, arguments: Value) -> Self {
         Self { tool, arguments, alias_words: Vec::new() }
     }
 }

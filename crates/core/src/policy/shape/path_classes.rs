@@ -38,7 +38,7 @@ pub(super) struct PathClass {
 }
 
 impl PathClassifier {
-    pub fn new(rules: &[(&Rule, &RulePaths)], platform: Platform) -> Self {
+    pub(crate) fn new(rules: &[(&Rule, &RulePaths)], platform: Platform) -> Self {
         let is_macos = platform == Platform::Macos;
         let all_tests: BTreeSet<&PathTest> = rules.iter().flat_map(|(_, paths)| &paths.tests).collect();
         let mut tests = BTreeMap::<_, AttributeTests>::new();
@@ -66,7 +66,7 @@ impl PathClassifier {
         }
     }
 
-    pub fn of(&mut self, path: &str) -> PathClass {
+    pub(crate) fn of(&mut self, path: &str) -> PathClass {
         let mut class = PathClass::default();
         if self.platform == Platform::Macos {
             class.nearest_named = self.nearest_named(&macos::key(path));

@@ -15,7 +15,7 @@ pub(super) struct ProtectPatterns {
 }
 
 impl ProtectPatterns {
-    pub fn new(config: &Config) -> Result<Self, globset::Error> {
+    pub(crate) fn new(config: &Config) -> Result<Self, globset::Error> {
         let mut texts = Vec::new();
         for pattern in config.protect.iter().map(|pattern| pattern.as_str()) {
             let is_anchored = pattern.starts_with(['/', '~']) || pattern.starts_with("**");
@@ -32,7 +32,7 @@ impl ProtectPatterns {
         Ok(Self { patterns: GlobSet::new(globs)?, has_home_patterns: texts.iter().any(|text| text.starts_with('~')) })
     }
 
-    pub fn matches(&self, path: &str, access: PathAccess) -> bool {
+    pub(crate) fn matches(&self, path: &str, access: PathAccess) -> bool {
         let matches_here = |path: &str| {
             self.covers(path) || (self.has_home_patterns && !access.is_local && self.covers_in_any_home(path))
         };

@@ -74,7 +74,7 @@ impl Resource {
     }
 
     /// The path, if it stands for all that is below it.
-    pub fn as_folder(&self) -> Option<&str> {
+    pub(crate) fn as_folder(&self) -> Option<&str> {
         matches!(self.kind, ResourceKind::Path { recursive: true }).then_some(&self.id)
     }
 
@@ -119,7 +119,7 @@ impl std::fmt::Display for Resource {
 }
 
 /// The one id under which calls are judged that a policy's id can have meant.
-pub fn normal_id(type_name: &str, id: &str) -> Result<String, String> {
+pub(crate) fn normal_id(type_name: &str, id: &str) -> Result<String, String> {
     match type_name {
         "Path" if !id.starts_with('/') => Err("a path in a policy must be absolute".to_owned()),
         "Path" if id.ends_with("/*") || id.ends_with("/**") => {

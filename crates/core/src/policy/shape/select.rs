@@ -13,11 +13,11 @@ use crate::text::fold_case;
 const MAX_MEMBERS: usize = 10_000;
 
 /// The keys and indexes that lead to a value in the arguments.
-pub type ValuePath = Vec<ValueStep>;
+pub(crate) type ValuePath = Vec<ValueStep>;
 
 /// One key or index on the way to a value.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum ValueStep {
+pub(crate) enum ValueStep {
     Key(String),
     Item(usize),
 }
@@ -44,18 +44,18 @@ fn places(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<Valu
 }
 
 /// Each value that is named, as it is.
-pub fn nodes<'a>(selector: &Selector, json: &'a Json, most: usize) -> Result<Vec<&'a Json>, String> {
+pub(crate) fn nodes<'a>(selector: &Selector, json: &'a Json, most: usize) -> Result<Vec<&'a Json>, String> {
     let (places, mut ambiguous_keys) = (places(selector, json, most)?, AmbiguousKeys::new());
     places.iter().filter_map(|place| follow(json, place, places.len() > 1, &mut ambiguous_keys).transpose()).collect()
 }
 
 /// Each text or number that is named. A list gives its items, and null gives nothing.
-pub fn values(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(ValuePath, String)>, String> {
+pub(crate) fn values(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(ValuePath, String)>, String> {
     find(selector, arguments, most, false)
 }
 
 /// The same, but a value that is no text is passed over.
-pub fn texts(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(ValuePath, String)>, String> {
+pub(crate) fn texts(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(ValuePath, String)>, String> {
     find(selector, arguments, most, true)
 }
 
@@ -76,11 +76,11 @@ fn find(
 }
 
 /// The same without their places.
-pub fn selected(selector: &Selector, json: &Json, most: usize) -> Result<Vec<String>, String> {
+pub(crate) fn selected(selector: &Selector, json: &Json, most: usize) -> Result<Vec<String>, String> {
     Ok(values(selector, json, most)?.into_iter().map(|(_, value)| value).collect())
 }
 
-pub fn too_many(most: usize) -> String {
+pub(crate) fn too_many(most: usize) -> String {
     format!("it may have at most {most} values")
 }
 
@@ -118,7 +118,7 @@ fn ambiguous_keys_in(object: &Json) -> HashSet<String> {
     object.members().iter().filter_map(|(key, _)| seen.replace(fold_case(key))).collect()
 }
 
-pub fn at<'a>(json: &'a Json, place: &[ValueStep]) -> Option<&'a Json> {
+pub(crate) fn at<'a>(json: &'a Json, place: &[ValueStep]) -> Option<&'a Json> {
     place.iter().try_fold(json, |json, step| match step {
         ValueStep::Item(position) => json.items().get(*position),
         ValueStep::Key(key) => json.get(key),
@@ -150,7 +150,7 @@ fn collect(
     Ok(())
 }
 
-pub fn replace(arguments: &mut Json, place: &[ValueStep], text: String) {
+pub(crate) fn replace(arguments: &mut Json, place: &[ValueStep], text: String) {
     let target = place.iter().try_fold(arguments, |json, step| match (json, step) {
         (Json::Array(items), ValueStep::Item(position)) => items.get_mut(*position),
         (json, ValueStep::Key(key)) => json.get_mut(key),

@@ -1,7 +1,7 @@
 //! Text with `{NAME}` in it.
 
 /// No part may reach into the next, or `a/b` and `c` would pass for `a` and `b/c`.
-pub fn fill(template: &str, part_named: impl Fn(&str) -> Result<String, String>) -> Result<String, String> {
+pub(crate) fn fill(template: &str, part_named: impl Fn(&str) -> Result<String, String>) -> Result<String, String> {
     let mut pieces = template.split('{').peekable();
     let mut text = pieces.next().unwrap_or_default().to_owned();
     while let Some(piece) = pieces.next() {

@@ -23,7 +23,7 @@ pub(super) struct Spending {
 
 impl Spending {
     /// `idle` is when the budget starts afresh, if it ever does.
-    pub fn of(shaped: &Shaped, budgets: &[&Budget], run: &Run, now: Timestamp, idle: Option<Duration>) -> Self {
+    pub(crate) fn of(shaped: &Shaped, budgets: &[&Budget], run: &Run, now: Timestamp, idle: Option<Duration>) -> Self {
         let mut spending = Self::default();
         let action = shaped.action.as_ref().map_or("", |action| &action.id);
         for budget in budgets {

@@ -57,7 +57,7 @@ pub(super) struct MeteredRate {
 }
 
 impl MeteredRate {
-    pub fn new(kind: MeterKind, name: &str, rate: Rate) -> Self {
+    pub(crate) fn new(kind: MeterKind, name: &str, rate: Rate) -> Self {
         Self { kind, meter: kind.key(name), rate }
     }
 }

@@ -25,7 +25,7 @@ pub use meters::{MeterKind, Meters};
 pub use pool_usage::PoolUsage;
 pub use receipts::{Receipt, Receipts, WriteEnding};
 pub use run::{LabelOrigin, Run, RunCounts};
-pub use seen::{AnswerFacts, SeenValues};
+pub(crate) use seen::SeenValues;
 pub use simulator::{SimulatedCall, Simulator};
 pub use stamps::{Stamp, Stamps};
 pub use warm_up::WarmUpState;

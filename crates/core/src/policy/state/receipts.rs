@@ -135,7 +135,7 @@ impl Receipts {
     }
 
     /// Says whether there is room for another receipt.
-    pub fn make_room(&mut self, deltas: &mut Vec<Delta>) -> bool {
+    pub(crate) fn make_room(&mut self, deltas: &mut Vec<Delta>) -> bool {
         while self.weight >= MAX_WEIGHT {
             let oldest = self.answered.pop_first().and_then(|(_, key)| Some((key, self.by_key.get(&key)?.clone())));
             let Some((key, mut receipt)) = oldest else { return false };

@@ -104,7 +104,7 @@ impl Run {
     }
 
     /// The counts without what stands for this very call: its announcement, and the first call of a repeat.
-    pub fn counts_before(&self, shaped: &Shaped) -> RunCounts {
+    pub(crate) fn counts_before(&self, shaped: &Shaped) -> RunCounts {
         let own = u64::from(shaped.is_repeat) + u64::from(shaped.announced_as.is_some());
         RunCounts {
             calls: self.calls.saturating_sub(own),
@@ -114,12 +114,12 @@ impl Run {
     }
 
     /// The labels, without those that only this call's announcement has brought.
-    pub fn labels_before<'a>(&'a self, shaped: &Shaped) -> impl Iterator<Item = &'a String> + use<'a> {
+    pub(crate) fn labels_before<'a>(&'a self, shaped: &Shaped) -> impl Iterator<Item = &'a String> + use<'a> {
         without_own(&self.labels, &self.announced_labels, shaped.announced_as)
     }
 
     /// The same for `called`.
-    pub fn called_before<'a>(&'a self, shaped: &Shaped) -> impl Iterator<Item = &'a String> + use<'a> {
+    pub(crate) fn called_before<'a>(&'a self, shaped: &Shaped) -> impl Iterator<Item = &'a String> + use<'a> {
         without_own(&self.called, &self.announced_actions, shaped.announced_as)
     }
 
@@ -176,7 +176,7 @@ impl Run {
     }
 
     /// Names the calls that added the labels, as the end of a message.
-    pub fn labels_explained(&self) -> String {
+    pub(crate) fn labels_explained(&self) -> String {
         let parts = self.labels.iter().map(|label| match self.origins.get(label) {
             Some(LabelOrigin { action, call: Some(call) }) => format!("`{label}` from {action} (call {call})"),
             Some(LabelOrigin { action, call: None }) => format!("`{label}` from {action}"),
@@ -190,7 +190,7 @@ impl Run {
     }
 
     /// How many identical calls came before this one, if that is known.
-    pub fn repeats_of(&self, shaped: &Shaped) -> Option<u64> {
+    pub(crate) fn repeats_of(&self, shaped: &Shaped) -> Option<u64> {
         let earlier = self.repeats.get(&shaped.fingerprint?).copied();
         // A continued call was counted in its first round.
         let earlier = earlier.map(|count| count.saturating_sub(u64::from(shaped.continues)));

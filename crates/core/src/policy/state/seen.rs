@@ -47,7 +47,7 @@ impl SeenValues {
             .filter_map(|literal| if let Literal::String(text) = literal { Some(text.as_str()) } else { None })
     }
 
-    pub fn to_cedar(&self, as_numbers: bool) -> Value {
+    pub(crate) fn to_cedar(&self, as_numbers: bool) -> Value {
         let CedarSet { ordered, hashed } = if as_numbers { self.numbers.clone() } else { self.texts.clone() };
         Value::new(ValueKind::Set(Set { authoritative: ordered, fast: Some(hashed) }), None)
     }

@@ -52,7 +52,7 @@ impl HiddenValues {
     }
 
     /// The same for each string and number of a value.
-    pub fn scrub_json(&self, value: &Raw) -> Raw {
+    pub(crate) fn scrub_json(&self, value: &Raw) -> Raw {
         let scrub = |text: &str| match self.scrub(text) {
             Cow::Owned(clean) => Some(clean),
             Cow::Borrowed(_) => None,
@@ -69,13 +69,13 @@ impl std::fmt::Debug for HiddenValues {
 
 /// The values that a walk over the arguments has removed so far.
 #[derive(Default)]
-pub struct RemovedValues {
+pub(crate) struct RemovedValues {
     pieces: HashSet<SecretPiece>,
     distinctive: BTreeSet<String>,
 }
 
 impl RemovedValues {
-    pub fn add(&mut self, value: &str) {
+    pub(crate) fn add(&mut self, value: &str) {
         let start = value.as_bytes().get(..MAX_VALUE_BYTES).unwrap_or(value.as_bytes());
         if self.pieces.len() < MAX_PIECES {
             self.pieces.extend(start.windows(PIECE_BYTES).map(piece));
@@ -87,7 +87,7 @@ impl RemovedValues {
     }
 
     /// Takes the distinctive values out of the rest of `clean` too.
-    pub fn remove_repeats(&self, mut clean: String) -> String {
+    pub(crate) fn remove_repeats(&self, mut clean: String) -> String {
         if !self.distinctive.is_empty()
             && let Ok(values) =
                 AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&self.distinctive)
@@ -99,7 +99,7 @@ impl RemovedValues {
     }
 
     /// The values, given the arguments as they are recorded.
-    pub fn hidden_in(mut self, clean: &str) -> HiddenValues {
+    pub(crate) fn hidden_in(mut self, clean: &str) -> HiddenValues {
         if !self.pieces.is_empty() {
             each_piece(clean.as_bytes(), |_, _, piece| {
                 self.pieces.remove(&piece);

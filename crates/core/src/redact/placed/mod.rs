@@ -9,7 +9,7 @@ mod value;
 
 use std::ops::Range;
 
-pub use hidden::HiddenValues;
+pub(crate) use hidden::HiddenValues;
 
 use self::hidden::RemovedValues;
 use self::options::{NamedPrograms, SecretPart};

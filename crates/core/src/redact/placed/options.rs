@@ -17,7 +17,7 @@ pub(super) enum SecretPart {
 
 impl SecretPart {
     /// The secret parts of the value that stands at `span`.
-    pub fn spans(self, text: &[u8], span: Range<usize>) -> Vec<Range<usize>> {
+    pub(crate) fn spans(self, text: &[u8], span: Range<usize>) -> Vec<Range<usize>> {
         let given = text.get(span.clone()).unwrap_or_default();
         match (self, memchr::memchr(b':', given)) {
             (Self::Whole, _) => Vec::from_iter(value::literal_part(text, span)),
@@ -79,7 +79,7 @@ pub(super) struct NamedPrograms {
 }
 
 impl NamedPrograms {
-    pub fn note(&mut self, word: &[u8]) {
+    pub(crate) fn note(&mut self, word: &[u8]) {
         let is_after_client = std::mem::replace(&mut self.is_after_client, value::is_any_of(word, CLIENTS_WITH_LOGIN));
         if word.starts_with(LOGIN.as_bytes()) && !is_after_client {
             return;
@@ -94,7 +94,7 @@ impl NamedPrograms {
     }
 
     /// If the word is such an option, the length of its name. The value is the rest of the word, or else the next word.
-    pub fn option(&mut self, word: &[u8]) -> Option<(usize, SecretPart)> {
+    pub(crate) fn option(&mut self, word: &[u8]) -> Option<(usize, SecretPart)> {
         if !word.starts_with(b"-") || value::is_any_of(word, NO_PASSWORDS) {
             return None;
         }

@@ -18,7 +18,7 @@ use crate::identity::resource;
 const MAX_BATCH: usize = 100;
 const ENTITIES: [&str; 4] = ["subject", "action", "resource", "context"];
 
-pub async fn evaluation(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
+pub(crate) async fn evaluation(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
     let handled = async {
         let (headers, body) = read(&api, request).await?;
         Ok(evaluate(&api, &requester, &headers, &body, None).await?.into())
@@ -26,11 +26,11 @@ pub async fn evaluation(State(api): State<Arc<Api>>, requester: Requester, reque
     respond(handled.await)
 }
 
-pub async fn evaluations(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
+pub(crate) async fn evaluations(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
     respond(batch(&api, &requester, request).await)
 }
 
-pub async fn configuration(State(api): State<Arc<Api>>, headers: HeaderMap) -> Response {
+pub(crate) async fn configuration(State(api): State<Arc<Api>>, headers: HeaderMap) -> Response {
     let base = resource::address(&api.gate.config(), &headers, "");
     let document = base.as_ref().map(|base| base.as_str().trim_end_matches('/')).map(|base| {
         Raw::of(&json!({
@@ -42,7 +42,7 @@ pub async fn configuration(State(api): State<Arc<Api>>, headers: HeaderMap) -> R
     respond(document.ok_or_else(|| bad("the request needs a valid `Host` header")))
 }
 
-pub async fn echo_request_id(request: Request, next: Next) -> Response {
+pub(crate) async fn echo_request_id(request: Request, next: Next) -> Response {
     const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
     let id = request.headers().get(REQUEST_ID).cloned();
     let mut response = next.run(request).await;

@@ -19,7 +19,7 @@ use crate::pipeline::Reference;
 
 const READ_RESOURCE: &str = "resources/read";
 
-pub async fn event(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
+pub(crate) async fn event(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
     respond(handle(&api, requester, request).await)
 }
 

@@ -1,10 +1,10 @@
 //! Deciding on calls that the caller runs itself: AuthZEN, the hooks' endpoint, and outcomes.
 
-pub mod authzen;
-pub mod hook;
+pub(crate) mod authzen;
+pub(crate) mod hook;
 mod names;
-pub mod outcome;
-pub mod shared_decisions;
+pub(crate) mod outcome;
+pub(crate) mod shared_decisions;
 
 use std::net::SocketAddr;
 

@@ -6,7 +6,7 @@ use crate::api::mcp::merge::merged;
 use crate::pipeline::Gate;
 
 /// The configured server that a caller knows by this name.
-pub fn server<'a>(config: &'a Config, alias: &str) -> Option<&'a str> {
+pub(crate) fn server<'a>(config: &'a Config, alias: &str) -> Option<&'a str> {
     servers(config).find(|server| loose(alias) == loose(server))
 }
 
@@ -20,7 +20,7 @@ fn loose(name: &str) -> String {
 }
 
 /// `alias` is the caller's own name for the server. What cannot be placed keeps its names, and is judged as unknown.
-pub fn resolve(gate: &Gate, alias: Option<&str>, tool: &str) -> (String, String) {
+pub(crate) fn resolve(gate: &Gate, alias: Option<&str>, tool: &str) -> (String, String) {
     let config = gate.config();
     let by_alias = alias.and_then(|alias| server(&config, alias));
     let (loose_tool, mut found) = (loose(tool), Vec::new());

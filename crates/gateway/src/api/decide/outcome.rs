@@ -14,7 +14,7 @@ use crate::pipeline::{OutcomeReport, Reference};
 
 const MEMBERS: [&str; 4] = ["call", "outcome", "result", "duration_ms"];
 
-pub async fn report(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
+pub(crate) async fn report(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
     let handled = async {
         let (_, body) = read(&api, request).await?;
         if let Some((key, _)) = body.iter().find(|(key, _)| !MEMBERS.contains(key)) {

@@ -19,7 +19,7 @@ const MAX_SOURCES: usize = 4;
 
 /// What one hook says of the call that it sees, so that the call's other hooks can be matched to it.
 #[derive(Deserialize)]
-pub struct HookSighting {
+pub(crate) struct HookSighting {
     /// The settings and the event that started the hook. Each source sees a call once.
     source: String,
     /// Equal for all the events of one call.
@@ -30,7 +30,7 @@ pub struct HookSighting {
 }
 
 /// The recent decisions that further hooks of the same call may still ask for.
-pub struct SharedDecisions(Mutex<NoteTable<SharedDecision>>);
+pub(crate) struct SharedDecisions(Mutex<NoteTable<SharedDecision>>);
 
 /// The decision that all the hooks of one call share.
 struct SharedDecision {
@@ -47,7 +47,7 @@ impl Default for SharedDecisions {
 
 impl SharedDecisions {
     /// Where the call's answer is kept, for whichever of its hooks asks first. `scope` names the session and the rules.
-    pub fn answer_for(
+    pub(crate) fn answer_for(
         &self,
         caller: &Caller,
         scope: [&str; 2],
@@ -75,7 +75,7 @@ impl SharedDecisions {
     }
 
     /// Forgets a call that has ended.
-    pub fn end(&self, caller: &Caller, alias: &str) {
+    pub(crate) fn end(&self, caller: &Caller, alias: &str) {
         let name = alias_name(caller, alias);
         let mut calls = self.0.lock();
         while calls.take(&name, Instant::now()).is_some() {}

@@ -26,17 +26,17 @@ const RESOURCES: &str = "resourceSubscriptions";
 
 /// One entry of the `ChangeFeed`.
 #[derive(Clone)]
-pub enum FeedItem {
+pub(crate) enum FeedItem {
     From(Arc<str>, ServerChange),
     /// The reader fell behind, so anything may have changed.
     Missed,
 }
 
 /// One client's position in the `ChangeFeed`.
-pub type FeedReader = broadcast::Receiver<FeedItem>;
+pub(crate) type FeedReader = broadcast::Receiver<FeedItem>;
 
 /// The broadcast of servers' changes to clients. All readers share one ring, so a slow one costs no memory.
-pub struct ChangeFeed(broadcast::Sender<FeedItem>);
+pub(crate) struct ChangeFeed(broadcast::Sender<FeedItem>);
 
 impl Default for ChangeFeed {
     fn default() -> Self {
@@ -45,34 +45,34 @@ impl Default for ChangeFeed {
 }
 
 impl ChangeFeed {
-    pub fn announce(&self, item: FeedItem) {
+    pub(crate) fn announce(&self, item: FeedItem) {
         // Nobody may be listening.
         let _ = self.0.send(item);
     }
 
-    pub fn reader(&self) -> FeedReader {
+    pub(crate) fn reader(&self) -> FeedReader {
         self.0.subscribe()
     }
 }
 
 /// The changes that one session or one `subscriptions/listen` wants to be told of.
 #[derive(Clone)]
-pub struct ChangeFilter {
+pub(crate) struct ChangeFilter {
     pub scope: EndpointScope,
     lists: Vec<ListKind>,
     subscriptions: Arc<Subscriptions>,
 }
 
 impl ChangeFilter {
-    pub fn new(scope: EndpointScope, lists: Vec<ListKind>) -> Self {
+    pub(crate) fn new(scope: EndpointScope, lists: Vec<ListKind>) -> Self {
         Self { scope, lists, subscriptions: Arc::default() }
     }
 
-    pub async fn subscribe(&self, client: &McpClient, uri: String, span: &Span) -> Result<(), Raw> {
+    pub(crate) async fn subscribe(&self, client: &McpClient, uri: String, span: &Span) -> Result<(), Raw> {
         self.subscriptions.add(client, &self.scope, uri, span).await
     }
 
-    pub fn unsubscribe(&self, uri: &str) {
+    pub(crate) fn unsubscribe(&self, uri: &str) {
         self.subscriptions.remove(uri);
     }
 
@@ -165,7 +165,7 @@ fn items(reader: impl std::ops::DerefMut<Target = FeedReader>) -> impl Stream<It
 }
 
 /// A legacy session's GET stream.
-pub fn for_session(client: McpClient, session: Arc<Session>) -> Messages {
+pub(crate) fn for_session(client: McpClient, session: Arc<Session>) -> Messages {
     let client = Arc::new(client);
     let items = session.news.clone().lock_owned().map(items).flatten_stream();
     let news = session.interest.clone().follow(client.clone(), items, None);
@@ -174,7 +174,7 @@ pub fn for_session(client: McpClient, session: Arc<Session>) -> Messages {
 }
 
 /// A modern client's `subscriptions/listen`.
-pub async fn listen(request: McpRequest) -> Messages {
+pub(crate) async fn listen(request: McpRequest) -> Messages {
     let (span, reader) = (request.span(None), Box::new(request.client.api.mcp.news.reader()));
     let (interest, accepted) = match accept(&request, &span).await {
         Ok(accepted) => accepted,

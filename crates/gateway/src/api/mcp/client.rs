@@ -19,13 +19,13 @@ const MAX_CAPABILITIES_BYTES: usize = 8 << 10;
 
 /// The servers behind an MCP endpoint: one, or all.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum EndpointScope {
+pub(crate) enum EndpointScope {
     One(String),
     All,
 }
 
 impl EndpointScope {
-    pub fn of(config: &Config, uri: &Uri) -> Result<Self, Box<RequestFault>> {
+    pub(crate) fn of(config: &Config, uri: &Uri) -> Result<Self, Box<RequestFault>> {
         match uri.path().strip_prefix("/mcp").unwrap_or_default().trim_matches('/') {
             "" => Ok(Self::All),
             name if config.has_upstream(name) => Ok(Self::One(name.to_owned())),
@@ -36,7 +36,7 @@ impl EndpointScope {
         }
     }
 
-    pub fn covers(&self, server: &str) -> bool {
+    pub(crate) fn covers(&self, server: &str) -> bool {
         match self {
             Self::One(name) => name == server,
             Self::All => true,
@@ -46,7 +46,7 @@ impl EndpointScope {
 
 /// The MCP client's end of one HTTP request.
 #[derive(Clone)]
-pub struct McpClient {
+pub(crate) struct McpClient {
     pub api: Arc<Api>,
     pub requester: Requester,
     pub scope: EndpointScope,
@@ -56,7 +56,7 @@ pub struct McpClient {
 }
 
 /// A client's JSON-RPC request whose envelope has been checked.
-pub struct McpRequest {
+pub(crate) struct McpRequest {
     pub client: McpClient,
     pub id: Raw,
     pub method: String,
@@ -65,7 +65,7 @@ pub struct McpRequest {
 }
 
 impl McpClient {
-    pub fn new(
+    pub(crate) fn new(
         api: Arc<Api>,
         requester: Requester,
         scope: EndpointScope,
@@ -75,16 +75,16 @@ impl McpClient {
         Self { api, requester, scope, accept, peer: Peer { headers, ..Peer::default() }, session: None }
     }
 
-    pub fn is_modern(&self) -> bool {
+    pub(crate) fn is_modern(&self) -> bool {
         self.peer.revision.is_some_and(Revision::is_modern)
     }
 
-    pub fn names_session(&self) -> bool {
+    pub(crate) fn names_session(&self) -> bool {
         self.peer.headers.contains_key(mirror::SESSION_ID)
     }
 
     /// Settles the era: modern `_meta` needs no session, `initialize` opens one, and all else names one.
-    pub fn request(mut self, id: Raw, method: String, params: Object) -> Result<McpRequest, Box<RequestFault>> {
+    pub(crate) fn request(mut self, id: Raw, method: String, params: Object) -> Result<McpRequest, Box<RequestFault>> {
         let checked = meta_of(&params).and_then(|meta| {
             let is_modern = |version: &str| Revision::parse(version).is_none_or(Revision::is_modern);
             let in_session = self.names_session();
@@ -105,7 +105,7 @@ impl McpClient {
     }
 
     /// An element of a batch, from a client that has joined its session.
-    pub fn batched(self, id: Raw, method: String, params: Object) -> Result<McpRequest, Box<RequestFault>> {
+    pub(crate) fn batched(self, id: Raw, method: String, params: Object) -> Result<McpRequest, Box<RequestFault>> {
         let meta = meta_of(&params).map_err(|fault| fault.with_id(id.clone()))?;
         Ok(McpRequest { client: self, id, method, params, meta })
     }
@@ -130,7 +130,7 @@ impl McpClient {
     }
 
     /// The session that the headers name. Someone else's is answered like one that has ended.
-    pub fn find_session(&self) -> Result<Arc<Session>, Box<RequestFault>> {
+    pub(crate) fn find_session(&self) -> Result<Arc<Session>, Box<RequestFault>> {
         if let Some(version) = self.version_header().filter(|version| Revision::parse(version).is_none()) {
             let message =
                 format!("the MCP-Protocol-Version `{}` is not supported", self.api.gate.redactor().excerpt(version));
@@ -147,7 +147,7 @@ impl McpClient {
             .ok_or_else(|| RequestFault::new(StatusCode::NOT_FOUND, "the session has ended; send `initialize` again"))
     }
 
-    pub fn join(&mut self, session: Arc<Session>) {
+    pub(crate) fn join(&mut self, session: Arc<Session>) {
         self.peer.revision = Some(session.revision);
         self.peer.session = Some(session.id.clone());
         // Without a stream, nothing can be asked of the client or logged to it.
@@ -164,11 +164,11 @@ impl McpClient {
 }
 
 impl McpRequest {
-    pub fn opens_session(&self) -> bool {
+    pub(crate) fn opens_session(&self) -> bool {
         self.client.peer.revision.is_none()
     }
 
-    pub fn span(&self, target: Option<&CallTarget>) -> Span {
+    pub(crate) fn span(&self, target: Option<&CallTarget>) -> Span {
         let peer = &self.client.peer;
         Span::inbound(
             self.client.api.gate.redactor(),
@@ -196,7 +196,7 @@ fn meta_of(params: &Object) -> Result<Object, Box<RequestFault>> {
 }
 
 /// The client's capabilities, less tasks, whose results would pass unjudged.
-pub fn bridged(capabilities: &Raw) -> Result<Object, Box<RequestFault>> {
+pub(crate) fn bridged(capabilities: &Raw) -> Result<Object, Box<RequestFault>> {
     let small = Some(capabilities).filter(|capabilities| capabilities.bytes().len() <= MAX_CAPABILITIES_BYTES);
     let Some(mut capabilities) = small.and_then(|capabilities| capabilities.to_object().ok()) else {
         let message = format!("the client's capabilities must be an object of at most {MAX_CAPABILITIES_BYTES} bytes");
@@ -213,7 +213,7 @@ pub fn bridged(capabilities: &Raw) -> Result<Object, Box<RequestFault>> {
     Ok(capabilities)
 }
 
-pub fn log_level(level: Option<String>) -> Result<String, String> {
+pub(crate) fn log_level(level: Option<String>) -> Result<String, String> {
     let level = level.filter(|level| meta::severity(level).is_some());
     level.ok_or_else(|| format!("the log level must be one of {}", meta::LOG_LEVELS.join(", ")))
 }

@@ -8,7 +8,7 @@ use crate::mcp::{ListKind, meta};
 
 /// The item without the optional parts that a client would reject, or nothing if a part that it needs is wrong.
 /// A sound item keeps its bytes.
-pub fn item(list: ListKind, item: Raw, is_modern: bool) -> Option<Raw> {
+pub(crate) fn item(list: ListKind, item: Raw, is_modern: bool) -> Option<Raw> {
     mend_object(&item, |item| {
         item.text("name").or_else(|| item.text(list.item_key()))?;
         if item.text("name").is_none() {
@@ -235,13 +235,13 @@ fn mend(object: &mut Object, key: &str, mended: impl FnOnce(&Raw) -> Option<Raw>
     }
 }
 
-pub fn keep_if(object: &mut Object, keys: &[&str], is_sound: impl Fn(&Raw) -> bool) {
+pub(crate) fn keep_if(object: &mut Object, keys: &[&str], is_sound: impl Fn(&Raw) -> bool) {
     for key in keys {
         mend(object, key, |value| is_sound(value).then(|| value.clone()));
     }
 }
 
-pub fn is_object(value: &Raw) -> bool {
+pub(crate) fn is_object(value: &Raw) -> bool {
     value.bytes().starts_with(b"{")
 }
 

@@ -9,7 +9,7 @@ use super::conform;
 use crate::mcp::{ListKind, Listing, Message, Revision, error, meta, text_block};
 use crate::pipeline::Answer;
 
-pub const DECISION: &str = "toolgate/decision";
+pub(crate) const DECISION: &str = "toolgate/decision";
 /// A refusal by the rules. The protocol keeps -32768 to -32000 for itself.
 const REFUSED: i64 = -31000;
 /// The longest that a client may keep an answer, and so miss a change of policy.
@@ -19,7 +19,7 @@ const MODERN_MEMBERS: [&str; 3] = ["resultType", "ttlMs", "cacheScope"];
 const KNOWN: [&str; 5] = ["tools/call", "prompts/get", "resources/read", "resources/subscribe", "completion/complete"];
 
 /// A refusal of a tool call is a result, so that the model reads it. Any other is an error.
-pub fn refusal(method: &str, answer: &Answer, refusal: &Refusal) -> Result<Object, Raw> {
+pub(crate) fn refusal(method: &str, answer: &Answer, refusal: &Refusal) -> Result<Object, Raw> {
     let decision = json!({ "decision": answer.decision, "code": refusal.code, "call": answer.call });
     let mut decision = Raw::of(&decision).to_object().unwrap_or_default();
     if let Some(seconds) = refusal.retry_after {
@@ -47,13 +47,13 @@ pub fn refusal(method: &str, answer: &Answer, refusal: &Refusal) -> Result<Objec
 }
 
 /// The error for a list that the server could not give.
-pub fn unavailable(refusal: &Refusal) -> Raw {
+pub(crate) fn unavailable(refusal: &Refusal) -> Raw {
     let data = Object::new().with(DECISION, Object::new().with("code", Raw::of(&refusal.code)));
     error::with_data(error::INTERNAL_ERROR, &refusal.message, data)
 }
 
 /// Rewrites a complete result, and says whether it changed. One that did not is sent as it came, uncopied.
-pub fn adapt(revision: Revision, method: &str, result: &mut Object) -> bool {
+pub(crate) fn adapt(revision: Revision, method: &str, result: &mut Object) -> bool {
     let from_modern = result.get("resultType").is_some();
     if revision.is_modern() {
         match method {
@@ -73,7 +73,7 @@ pub fn adapt(revision: Revision, method: &str, result: &mut Object) -> bool {
 }
 
 /// What a caller sees depends on who it is, so no cache may share it, whatever the server said.
-pub fn mark_cacheable(result: &mut Object) {
+pub(crate) fn mark_cacheable(result: &mut Object) {
     let ttl = result.get("ttlMs").and_then(|ttl| ttl.decode::<u64>().ok()).unwrap_or(0);
     result.set("resultType", Raw::of("complete"));
     result.set("ttlMs", Raw::of(&ttl.min(MAX_TTL_MS)));
@@ -109,7 +109,7 @@ fn unlink(result: &mut Object) -> bool {
     true
 }
 
-pub fn listing(is_modern: bool, list: ListKind, Listing { items, rest: mut result }: Listing) -> Raw {
+pub(crate) fn listing(is_modern: bool, list: ListKind, Listing { items, rest: mut result }: Listing) -> Raw {
     result.set(list.key(), Raw::array(items.into_iter().filter_map(|item| conform::item(list, item, is_modern))));
     conform::keep_if(&mut result, &[meta::KEY], conform::is_object);
     if is_modern {
@@ -121,7 +121,7 @@ pub fn listing(is_modern: bool, list: ListKind, Listing { items, rest: mut resul
 }
 
 /// A server's notification, unless it is a log message below the client's level.
-pub fn notice(method: String, params: Object, log_level: Option<&str>, redactor: &Redactor) -> Option<Message> {
+pub(crate) fn notice(method: String, params: Object, log_level: Option<&str>, redactor: &Redactor) -> Option<Message> {
     if method == "notifications/message" && meta::severity(&params.string("level")?)? < meta::severity(log_level?)? {
         return None;
     }
@@ -138,7 +138,7 @@ pub fn notice(method: String, params: Object, log_level: Option<&str>, redactor:
 /// The gate removes secrets from answers. What a server says besides them passes through here.
 ///
 /// Only an answer labels its run, so findings go too, but not from a link that a person is to open.
-pub fn redacted(params: Object, redactor: &Redactor) -> Option<Object> {
+pub(crate) fn redacted(params: Object, redactor: &Redactor) -> Option<Object> {
     let kept = ["url", meta::PROGRESS_TOKEN].map(|key| Some((key, redactor.json(params.get(key)?))));
     let mut clean = redactor.without_findings(&params.into()).to_object().ok()?;
     for (key, value) in kept.into_iter().flatten() {
@@ -148,7 +148,7 @@ pub fn redacted(params: Object, redactor: &Redactor) -> Option<Object> {
 }
 
 /// A server's error, under a code that a modern client may be sent.
-pub fn modern_error(error: Raw) -> Raw {
+pub(crate) fn modern_error(error: Raw) -> Raw {
     match error::code_of(&error) {
         Some(error::RESOURCE_NOT_FOUND) => recoded(error, error::INVALID_PARAMS),
         Some(error::MISSING_CAPABILITY) => error,
@@ -159,7 +159,7 @@ pub fn modern_error(error: Raw) -> Raw {
 }
 
 /// A modern server's error in reading a resource, with the code that legacy clients know for a missing one.
-pub fn legacy_read_error(error: Raw) -> Raw {
+pub(crate) fn legacy_read_error(error: Raw) -> Raw {
     let names_uri = error.to_object().ok().and_then(|error| error.object("data")?.string("uri")).is_some();
     match error::code_of(&error) {
         Some(error::INVALID_PARAMS) if names_uri => recoded(error, error::RESOURCE_NOT_FOUND),

@@ -31,12 +31,12 @@ struct ServerDescription {
 }
 
 /// The revision that the client asked for, or else the newest that has a handshake.
-pub fn negotiated(params: &Object) -> Revision {
+pub(crate) fn negotiated(params: &Object) -> Revision {
     let asked = params.string("protocolVersion").and_then(|asked| Revision::parse(&asked));
     asked.filter(|asked| !asked.is_modern()).unwrap_or(Revision::November2025)
 }
 
-pub async fn initialize(request: &McpRequest) -> Result<(Arc<Session>, Raw), Box<RequestFault>> {
+pub(crate) async fn initialize(request: &McpRequest) -> Result<(Arc<Session>, Raw), Box<RequestFault>> {
     let (client, revision) = (&request.client, negotiated(&request.params));
     if request.params.string("protocolVersion").is_none() {
         return Err(RequestFault::bad(error::INVALID_PARAMS, "`protocolVersion` must be a string"));
@@ -59,7 +59,7 @@ pub async fn initialize(request: &McpRequest) -> Result<(Arc<Session>, Raw), Box
     Ok((session, greeting.complete(result, client.api.gate.redactor())))
 }
 
-pub async fn discover(api: &Api, scope: &EndpointScope) -> Raw {
+pub(crate) async fn discover(api: &Api, scope: &EndpointScope) -> Raw {
     let greeting = describe(api, scope).await;
     let mut result = Object::new()
         .with("supportedVersions", Raw::of(&Revision::ALL))
@@ -101,7 +101,7 @@ async fn describe(api: &Api, scope: &EndpointScope) -> ServerDescription {
 }
 
 /// The servers that answer in time.
-pub async fn of_all(api: &Api) -> Vec<(String, Arc<Hello>)> {
+pub(crate) async fn of_all(api: &Api) -> Vec<(String, Arc<Hello>)> {
     let config = api.gate.config();
     let asked = config.upstreams().map(|(server, _)| async move {
         let hello = timeout(merge::PATIENCE / 2, api.gate.hello(server.as_str())).await;

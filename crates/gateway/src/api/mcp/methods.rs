@@ -20,7 +20,7 @@ const OWN: [&str; 7] = [
     "subscriptions/listen",
 ];
 
-pub fn answer(request: McpRequest) -> Messages {
+pub(crate) fn answer(request: McpRequest) -> Messages {
     let tracked = request.client.session.clone().map(|session| (session, request.id.clone()));
     let method = request.method.as_str();
     let messages = if method == "subscriptions/listen" && request.client.is_modern() {
@@ -52,7 +52,7 @@ async fn answer_here(request: McpRequest) -> Message {
 }
 
 /// The response, with the request's span ended.
-pub fn conclude(id: Raw, reply: Reply, span: Span) -> Message {
+pub(crate) fn conclude(id: Raw, reply: Reply, span: Span) -> Message {
     let code = reply.as_ref().err().map(|error| error::code_of(error).unwrap_or(error::INTERNAL_ERROR).to_string());
     span.end(code.as_deref());
     Message::Response { id, reply }
@@ -103,15 +103,15 @@ async fn answer_list(request: &McpRequest, list: ListKind) -> Reply {
     Ok(dialect::listing(client.is_modern(), list, listing))
 }
 
-pub fn invalid(message: &str) -> Raw {
+pub(crate) fn invalid(message: &str) -> Raw {
     error::new(error::INVALID_PARAMS, message)
 }
 
-pub fn not_found(method: &str, redactor: &Redactor) -> Raw {
+pub(crate) fn not_found(method: &str, redactor: &Redactor) -> Raw {
     error::new(error::METHOD_NOT_FOUND, &format!("the method `{}` is not served here", redactor.excerpt(method)))
 }
 
 /// Params that hold only a URI.
-pub fn about(uri: &str) -> Object {
+pub(crate) fn about(uri: &str) -> Object {
     Object::new().with("uri", Raw::of(uri))
 }

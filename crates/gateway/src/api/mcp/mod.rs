@@ -8,7 +8,7 @@ mod client;
 mod conform;
 mod dialect;
 mod hello;
-pub mod merge;
+pub(crate) mod merge;
 mod methods;
 mod relay;
 mod remote_call;
@@ -48,7 +48,7 @@ const MAX_BATCH: usize = 100;
 type Messages = BoxStream<'static, Message>;
 
 /// The state of the MCP endpoints that outlives a request.
-pub struct McpState {
+pub(crate) struct McpState {
     sessions: session::Sessions,
     rounds: rounds::Rounds,
     /// What replicas tell each other about parked calls.
@@ -58,7 +58,7 @@ pub struct McpState {
 }
 
 impl McpState {
-    pub fn new(gate: &Gate) -> Self {
+    pub(crate) fn new(gate: &Gate) -> Self {
         Self {
             sessions: session::Sessions::default(),
             rounds: rounds::Rounds::new(gate.ledger()),
@@ -68,14 +68,14 @@ impl McpState {
         }
     }
 
-    pub fn close(&self, gate: &Gate) {
+    pub(crate) fn close(&self, gate: &Gate) {
         self.rounds.clear();
         self.sessions.end_where(gate, |_| true);
     }
 }
 
 /// Passes the gate's changes on to clients, and removes what has expired.
-pub async fn run_maintenance(api: Arc<Api>, mut changes: broadcast::Receiver<(Arc<str>, ServerChange)>) {
+pub(crate) async fn run_maintenance(api: Arc<Api>, mut changes: broadcast::Receiver<(Arc<str>, ServerChange)>) {
     api.tasks.spawn(remote_call::serve_resume_messages(api.clone()));
     let mut sweeps = tokio::time::interval(Duration::from_secs(1));
     sweeps.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -106,7 +106,7 @@ pub async fn run_maintenance(api: Arc<Api>, mut changes: broadcast::Receiver<(Ar
 }
 
 /// The caller that a session or a round belongs to.
-pub struct SessionOwner {
+pub(crate) struct SessionOwner {
     /// The agent and user, for whom their sub-agents' entries count too.
     owner: String,
     principal: String,
@@ -141,7 +141,7 @@ fn to_evict<'a, K>(
     greediest.map(|(key, ..)| key)
 }
 
-pub async fn post(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
+pub(crate) async fn post(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
     receive(api, requester, request).await.unwrap_or_else(|fault| fault.respond(ErrorFormat::Mcp))
 }
 
@@ -222,7 +222,7 @@ async fn batch(mut client: McpClient, body: &Raw) -> Result<Response, Box<Reques
 }
 
 /// The stream on which a legacy session gets notifications.
-pub async fn get(State(api): State<Arc<Api>>, requester: Requester, parts: Parts) -> Response {
+pub(crate) async fn get(State(api): State<Arc<Api>>, requester: Requester, parts: Parts) -> Response {
     in_session(api, requester, parts, |client, session| {
         if !client.accept.events {
             return RequestFault::new(StatusCode::NOT_ACCEPTABLE, "GET gives only text/event-stream")
@@ -236,7 +236,7 @@ pub async fn get(State(api): State<Arc<Api>>, requester: Requester, parts: Parts
     })
 }
 
-pub async fn delete(State(api): State<Arc<Api>>, requester: Requester, parts: Parts) -> Response {
+pub(crate) async fn delete(State(api): State<Arc<Api>>, requester: Requester, parts: Parts) -> Response {
     in_session(api, requester, parts, |client, session| {
         client.api.mcp.sessions.end(&client.api.gate, &session.id);
         StatusCode::OK.into_response()

@@ -22,7 +22,7 @@ use crate::telemetry::Span;
 /// The methods that may be answered with `input_required`.
 const MULTI_ROUND: [&str; 3] = ["tools/call", "prompts/get", "resources/read"];
 
-pub fn start(request: McpRequest) -> Messages {
+pub(crate) fn start(request: McpRequest) -> Messages {
     let relay =
         Box::new(Relay { request, stage: RelayStage::New, call: None, withdrawals: None, ticket: OnceLock::new() });
     stream::unfold(relay, |mut relay| async { relay.next().await.map(|message| (message, relay)) }).boxed()

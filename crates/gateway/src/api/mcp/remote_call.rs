@@ -19,7 +19,7 @@ use crate::identity::Cipher;
 use crate::mcp::InterimMessage;
 use crate::pipeline::Answer;
 
-pub const SPACE: NoteSpace = NoteSpace { name: "letter", max_per_owner: 4096, max_weight: 4096 };
+pub(crate) const SPACE: NoteSpace = NoteSpace { name: "letter", max_per_owner: 4096, max_weight: 4096 };
 const POLL: Duration = Duration::from_millis(50);
 /// How often the replica that has the call says that it is still there.
 const BEAT: Duration = Duration::from_secs(1);
@@ -36,7 +36,7 @@ struct ResumeMessage {
 
 /// A message about a call, from the replica that runs it.
 #[derive(Serialize, Deserialize)]
-pub enum RemoteUpdate {
+pub(crate) enum RemoteUpdate {
     Working,
     Notified {
         method: String,
@@ -72,14 +72,14 @@ fn mailbox(replica: u64) -> String {
 }
 
 /// A call that another replica carries on. Dropping it cancels the call.
-pub struct RemoteCall {
+pub(crate) struct RemoteCall {
     pub location: ParkedAddress,
     thread: ReplyChannel,
     is_over: bool,
 }
 
 impl RemoteCall {
-    pub async fn resume(notes: Notes, location: ParkedAddress, responses: Object) -> Option<Self> {
+    pub(crate) async fn resume(notes: Notes, location: ParkedAddress, responses: Object) -> Option<Self> {
         let thread =
             ReplyChannel { notes, cipher: Cipher::derived(SPACE.name, location.key)?, id: rand::random(), next: 0 };
         let answers = thread.cipher.seal_json(&ResumeMessage { thread: thread.id, responses: responses.into() })?;
@@ -93,7 +93,7 @@ impl RemoteCall {
     }
 
     /// `None` when the other replica has fallen silent.
-    pub async fn next(&mut self) -> Option<RemoteUpdate> {
+    pub(crate) async fn next(&mut self) -> Option<RemoteUpdate> {
         self.thread.next += 1;
         let (name, since) = (self.thread.name(self.thread.next), Instant::now());
         while since.elapsed() < SILENCE {
@@ -118,7 +118,7 @@ impl Drop for RemoteCall {
 }
 
 /// Carries on the calls that are parked here. A replica that is ending does so until the last of them is over.
-pub async fn serve_resume_messages(api: Arc<Api>) -> Option<()> {
+pub(crate) async fn serve_resume_messages(api: Arc<Api>) -> Option<()> {
     let (mailbox, attended) = (mailbox(api.gate.ledger().replica_id()?), TaskTracker::new());
     while !api.stopping.is_cancelled() || !attended.is_empty() || api.mcp.rounds.has_running() {
         if api.mcp.rounds.has_parked()

@@ -29,13 +29,13 @@ const AS_SPECIFIED: &str = "application/json, text/event-stream";
 
 /// The forms of response that a client takes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct AcceptedFormats {
+pub(crate) struct AcceptedFormats {
     pub json: bool,
     pub events: bool,
 }
 
 impl AcceptedFormats {
-    pub fn of(headers: &HeaderMap) -> Result<Self, Box<RequestFault>> {
+    pub(crate) fn of(headers: &HeaderMap) -> Result<Self, Box<RequestFault>> {
         let mut values = headers.get_all(header::ACCEPT).iter();
         if values.next().is_some_and(|value| value == AS_SPECIFIED) && values.next().is_none() {
             return Ok(Self { json: true, events: true });
@@ -69,7 +69,7 @@ fn verdict(range: &str, name: &str) -> Option<bool> {
 }
 
 /// The sender of a request's messages to its client, as JSON or as events.
-pub struct Responder {
+pub(crate) struct Responder {
     api: Arc<Api>,
     accept: AcceptedFormats,
     is_modern: bool,
@@ -79,12 +79,12 @@ pub struct Responder {
 }
 
 impl Responder {
-    pub fn to(client: &McpClient) -> Self {
+    pub(crate) fn to(client: &McpClient) -> Self {
         let (api, session) = (client.api.clone(), client.session.clone());
         Self { api, accept: client.accept, is_modern: client.is_modern(), session, unsent: None }
     }
 
-    pub async fn one(mut self, messages: Messages) -> Response {
+    pub(crate) async fn one(mut self, messages: Messages) -> Response {
         self.unsent = Some(messages);
         match self.next_soon().await {
             FirstMessage::Response(response) => {
@@ -99,7 +99,7 @@ impl Responder {
         }
     }
 
-    pub async fn batch(mut self, messages: Messages) -> Response {
+    pub(crate) async fn batch(mut self, messages: Messages) -> Response {
         self.unsent = Some(messages);
         let mut early = Vec::new();
         loop {
@@ -116,7 +116,7 @@ impl Responder {
         body::json(StatusCode::OK, pieces.chain([Bytes::from_static(b"]")]).collect())
     }
 
-    pub fn events(mut self, messages: Messages) -> Response {
+    pub(crate) fn events(mut self, messages: Messages) -> Response {
         self.unsent = Some(messages);
         self.stream(Vec::new())
     }

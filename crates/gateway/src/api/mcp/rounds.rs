@@ -17,8 +17,8 @@ use super::running::ParkedCall;
 use crate::identity::Cipher;
 use crate::ledger::Ledger;
 
-pub const STATE: &str = "requestState";
-pub const RESPONSES: &str = "inputResponses";
+pub(crate) const STATE: &str = "requestState";
+pub(crate) const RESPONSES: &str = "inputResponses";
 
 const LIFETIME: Duration = Duration::from_secs(60 * 60);
 const TICKETS: NoteSpace = NoteSpace { name: "round", max_per_owner: 1_000, max_weight: 10_000 };
@@ -26,7 +26,7 @@ const TICKETS: NoteSpace = NoteSpace { name: "round", max_per_owner: 1_000, max_
 const PARKED: NoteSpace = NoteSpace { name: "parked", max_per_owner: 1_000, max_weight: 1_000 };
 
 /// The rounds that wait for a client's answers, by the digest of their state.
-pub struct Rounds {
+pub(crate) struct Rounds {
     tickets: Notes,
     /// The calls that wait in this process, each with its key and named by the digest of that.
     parked: Mutex<NoteTable<([u8; 32], ParkedCall)>>,
@@ -36,7 +36,7 @@ pub struct Rounds {
 
 /// What the gateway remembers of a request between two of its rounds.
 #[derive(Serialize, Deserialize)]
-pub struct Round {
+pub(crate) struct Round {
     request: [u8; 32],
     /// The call that the first round was judged as.
     pub first: CallId,
@@ -50,7 +50,7 @@ pub struct Round {
 
 /// What waits for the client's answers to a round.
 #[derive(Serialize, Deserialize)]
-pub enum RoundWaiter {
+pub(crate) enum RoundWaiter {
     /// A modern server, which is sent the request again.
     Server,
     /// A legacy server, in the middle of the call.
@@ -63,20 +63,20 @@ pub enum RoundWaiter {
 
 /// Where a call is parked.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct ParkedAddress {
+pub(crate) struct ParkedAddress {
     pub replica: u64,
     pub key: [u8; 32],
 }
 
 impl Round {
     /// Whether the call asks for just what the first round did.
-    pub fn is_continued_by(&self, call: &Call) -> bool {
+    pub(crate) fn is_continued_by(&self, call: &Call) -> bool {
         self.request == call.request_digest(&[&call.server, call.method()])
     }
 }
 
 impl Rounds {
-    pub fn new(ledger: &Ledger) -> Self {
+    pub(crate) fn new(ledger: &Ledger) -> Self {
         Self {
             tickets: ledger.store().notes(TICKETS),
             parked: Mutex::new(NoteTable::new(PARKED)),
@@ -85,7 +85,7 @@ impl Rounds {
     }
 
     /// Returns the `requestState`, and the ticket that must be passed to `keep` before the client gets that.
-    pub fn seal(
+    pub(crate) fn seal(
         &self,
         call: &Call,
         first: CallId,
@@ -106,12 +106,12 @@ impl Rounds {
         Some((Raw::of(&state), Note::of_caller(&call.caller, vec![digest::hex(key)], sealed, LIFETIME)))
     }
 
-    pub async fn keep(&self, ticket: Note<Vec<u8>>) -> Result<(), Unavailable> {
+    pub(crate) async fn keep(&self, ticket: Note<Vec<u8>>) -> Result<(), Unavailable> {
         self.tickets.put(ticket).await
     }
 
     /// Spends the state, and returns its round and the server's own state.
-    pub async fn open(&self, caller: &Caller, state: &Raw) -> Result<Option<(Round, Option<Raw>)>, Unavailable> {
+    pub(crate) async fn open(&self, caller: &Caller, state: &Raw) -> Result<Option<(Round, Option<Raw>)>, Unavailable> {
         let Ok(state) = state.decode::<String>() else { return Ok(None) };
         let key = key_of(caller, &state);
         let Some(sealed) = self.tickets.take(&digest::hex(key)).await? else { return Ok(None) };
@@ -129,36 +129,36 @@ impl Rounds {
         Some(round)
     }
 
-    pub fn park(&self, caller: &Caller, call: ParkedCall) -> ParkedAddress {
+    pub(crate) fn park(&self, caller: &Caller, call: ParkedCall) -> ParkedAddress {
         let key: [u8; 32] = rand::random();
         self.park_note(Note::of_caller(caller, vec![digest::hex(key)], (key, call), LIFETIME));
         ParkedAddress { replica: self.replica, key }
     }
 
-    pub fn park_note(&self, call: Note<([u8; 32], ParkedCall)>) {
+    pub(crate) fn park_note(&self, call: Note<([u8; 32], ParkedCall)>) {
         self.parked.lock().put(call, Instant::now());
     }
 
-    pub fn unpark(&self, key_digest: &[u8; 32]) -> Option<Note<([u8; 32], ParkedCall)>> {
+    pub(crate) fn unpark(&self, key_digest: &[u8; 32]) -> Option<Note<([u8; 32], ParkedCall)>> {
         self.parked.lock().take(&hex::encode(key_digest), Instant::now())
     }
 
-    pub fn has_parked(&self) -> bool {
+    pub(crate) fn has_parked(&self) -> bool {
         self.parked.lock().values().next().is_some()
     }
 
     /// Whether a server is in the middle of a call that is parked here.
-    pub fn has_running(&self) -> bool {
+    pub(crate) fn has_running(&self) -> bool {
         self.parked.lock().values().any(|(_, parked)| !parked.is_over())
     }
 
     /// Cancels the calls that have been parked for too long.
-    pub fn sweep(&self) {
+    pub(crate) fn sweep(&self) {
         self.parked.lock().remove_expired(Instant::now());
     }
 
     /// Cancels all parked calls.
-    pub fn clear(&self) {
+    pub(crate) fn clear(&self) {
         self.parked.lock().clear();
     }
 }

@@ -20,10 +20,10 @@ use crate::telemetry::Span;
 /// How many of a server's messages wait for a slow client before the server is held up.
 const INTERIM_BUFFER: usize = 32;
 /// How many of one call's questions may be open. The server gets an error for any more.
-pub const MAX_QUESTIONS: usize = 64;
+pub(crate) const MAX_QUESTIONS: usize = 64;
 
 /// A call in progress, with the messages that its server sends meanwhile. Dropping it cancels the call.
-pub struct RunningCall {
+pub(crate) struct RunningCall {
     pub id: CallId,
     call: MaybeDone<BoxFuture<'static, (Answer, Span)>>,
     interim: mpsc::Receiver<InterimMessage>,
@@ -41,7 +41,13 @@ struct OpenQuestion {
 }
 
 impl RunningCall {
-    pub fn start(gate: Arc<Gate>, call: Call, announced: Option<AnnouncedCall>, mut peer: Peer, span: Span) -> Self {
+    pub(crate) fn start(
+        gate: Arc<Gate>,
+        call: Call,
+        announced: Option<AnnouncedCall>,
+        mut peer: Peer,
+        span: Span,
+    ) -> Self {
         let (id, (sender, interim)) = (CallId::generate(), mpsc::channel(INTERIM_BUFFER));
         peer.interim = Some(sender);
         let redactor = gate.redactor().clone();
@@ -50,7 +56,7 @@ impl RunningCall {
     }
 
     /// The server's next message, or none when only the answer is left. Cancelling it loses nothing.
-    pub async fn interim(&mut self) -> Option<InterimMessage> {
+    pub(crate) async fn interim(&mut self) -> Option<InterimMessage> {
         tokio::select! {
             // The call comes first, so that a flood of messages cannot keep its timeout from being seen.
             biased;
@@ -63,11 +69,11 @@ impl RunningCall {
     }
 
     /// The answer, once `interim` has given none.
-    pub fn answer(mut self) -> Option<(Answer, Span)> {
+    pub(crate) fn answer(mut self) -> Option<(Answer, Span)> {
         Pin::new(&mut self.call).take_output()
     }
 
-    pub fn keep_question(&mut self, method: &str, mut params: Object, reply: oneshot::Sender<Reply>) {
+    pub(crate) fn keep_question(&mut self, method: &str, mut params: Object, reply: oneshot::Sender<Reply>) {
         self.questions.retain(|question| !question.reply.is_closed());
         if self.questions.len() < MAX_QUESTIONS {
             self.asked += 1;
@@ -79,13 +85,13 @@ impl RunningCall {
     }
 
     /// The `inputRequests` that the server still waits for.
-    pub fn open_questions(&self) -> Object {
+    pub(crate) fn open_questions(&self) -> Object {
         let open = self.questions.iter().filter(|question| !question.reply.is_closed());
         open.fold(Object::new(), |all, question| all.with(&question.key, question.request.clone()))
     }
 
     /// Gives the server these `inputResponses`. A question that they leave out stays open.
-    pub fn give_answers(&mut self, responses: &Object) {
+    pub(crate) fn give_answers(&mut self, responses: &Object) {
         let answer_to = |key: &str| responses.get(key).filter(|answer| answer.bytes().starts_with(b"{"));
         for question in self.questions.extract_if(.., |question| answer_to(&question.key).is_some()) {
             let _ = answer_to(&question.key).map(|answer| question.reply.send(Ok(answer.clone())));
@@ -93,7 +99,7 @@ impl RunningCall {
     }
 
     /// Keeps the call going while no client attends to it, so that it can still end, time out and be recorded.
-    pub fn park(mut self) -> ParkedCall {
+    pub(crate) fn park(mut self) -> ParkedCall {
         let wake = CancellationToken::new();
         let woken = wake.clone();
         let task = tokio::spawn(async move {
@@ -109,18 +115,18 @@ impl RunningCall {
 }
 
 /// A call that runs in a task of its own between two rounds. Dropping it cancels the call.
-pub struct ParkedCall {
+pub(crate) struct ParkedCall {
     wake: CancellationToken,
     task: AbortOnDropHandle<RunningCall>,
 }
 
 impl ParkedCall {
     /// Whether the call has ended, so that only its answer is left.
-    pub fn is_over(&self) -> bool {
+    pub(crate) fn is_over(&self) -> bool {
         self.task.is_finished()
     }
 
-    pub async fn resume(self) -> Option<RunningCall> {
+    pub(crate) async fn resume(self) -> Option<RunningCall> {
         self.wake.cancel();
         self.task.await.ok()
     }

@@ -31,11 +31,11 @@ const ASIDES_BUFFER: usize = 64;
 
 /// The open legacy sessions, by id.
 #[derive(Default)]
-pub struct Sessions(RwLock<HashMap<Arc<str>, Arc<Session>>>);
+pub(crate) struct Sessions(RwLock<HashMap<Arc<str>, Arc<Session>>>);
 
 impl Sessions {
     /// Adds the session, in place of another when there is no room. It gives nothing when none has to give way.
-    pub fn open(&self, gate: &Gate, session: Session) -> Option<Arc<Session>> {
+    pub(crate) fn open(&self, gate: &Gate, session: Session) -> Option<Arc<Session>> {
         let (session, limit) = (Arc::new(session), gate.config().limits.sessions.get());
         let mut open = self.0.write();
         let mut evicted = None;
@@ -54,32 +54,32 @@ impl Sessions {
         Some(session)
     }
 
-    pub fn find(&self, id: &str, caller: &Caller, scope: &EndpointScope) -> Option<Arc<Session>> {
+    pub(crate) fn find(&self, id: &str, caller: &Caller, scope: &EndpointScope) -> Option<Arc<Session>> {
         let session = self.0.read().get(id).cloned()?;
         (session.interest.scope == *scope && session.holder.principal == caller.principal()).then_some(session)
     }
 
     /// Passes on what a server said to one session between its calls.
-    pub fn tell(&self, id: &str, method: String, params: Object, redactor: &Redactor) {
+    pub(crate) fn tell(&self, id: &str, method: String, params: Object, redactor: &Redactor) {
         let Some(session) = self.0.read().get(id).cloned() else { return };
         if let Some(notice) = dialect::notice(method, params, Some(&session.log_level()), redactor) {
             session.tell(notice);
         }
     }
 
-    pub fn end(&self, gate: &Gate, id: &str) {
+    pub(crate) fn end(&self, gate: &Gate, id: &str) {
         let session = self.0.write().remove(id);
         session.inspect(|session| session.end(gate));
     }
 
-    pub fn end_where(&self, gate: &Gate, is_over: impl Fn(&Session) -> bool) {
+    pub(crate) fn end_where(&self, gate: &Gate, is_over: impl Fn(&Session) -> bool) {
         let over: Vec<_> = self.0.read().values().filter(|session| is_over(session)).cloned().collect();
         over.iter().for_each(|session| self.end(gate, &session.id));
     }
 }
 
 /// One legacy client's session, from `initialize` until it is deleted or expires.
-pub struct Session {
+pub(crate) struct Session {
     pub id: Arc<str>,
     pub revision: Revision,
     pub capabilities: Object,
@@ -105,7 +105,7 @@ struct SessionState {
 }
 
 impl Session {
-    pub fn new(
+    pub(crate) fn new(
         caller: &Caller,
         revision: Revision,
         capabilities: Object,
@@ -134,7 +134,7 @@ impl Session {
         }
     }
 
-    pub fn idle_since(&self) -> Option<Instant> {
+    pub(crate) fn idle_since(&self) -> Option<Instant> {
         let state = self.state.lock();
         state.in_flight.is_empty().then_some(state.last_used)
     }
@@ -151,16 +151,16 @@ impl Session {
         }
     }
 
-    pub fn log_level(&self) -> String {
+    pub(crate) fn log_level(&self) -> String {
         self.state.lock().log_level.clone()
     }
 
-    pub fn set_log_level(&self, level: String) {
+    pub(crate) fn set_log_level(&self, level: String) {
         self.state.lock().log_level = level;
     }
 
     /// Lets a cancellation, or the session's end, stop the messages. Without an id they replace the GET stream.
-    pub fn track(self: Arc<Self>, id: Option<Raw>, messages: Messages) -> Messages {
+    pub(crate) fn track(self: Arc<Self>, id: Option<Raw>, messages: Messages) -> Messages {
         let mut state = self.state.lock();
         if state.has_ended || state.in_flight.len() >= MAX_IN_FLIGHT {
             let message = format!("the session has ended, or has {MAX_IN_FLIGHT} requests in flight");
@@ -179,7 +179,7 @@ impl Session {
     }
 
     /// Takes what the client sends besides requests. Nothing of it is forwarded as it is.
-    pub fn handle_message(&self, gate: &Gate, message: Message) {
+    pub(crate) fn handle_message(&self, gate: &Gate, message: Message) {
         self.state.lock().last_used = Instant::now();
         match message {
             Message::Response { id, reply } => self.answer(&id, reply),
@@ -193,7 +193,7 @@ impl Session {
     }
 
     /// Makes ready for the answer to a server's request, if there is room.
-    pub fn ask(self: Arc<Self>) -> Option<SessionQuestion> {
+    pub(crate) fn ask(self: Arc<Self>) -> Option<SessionQuestion> {
         // Unique beyond the session, since `toolgate stdio` shows its client several sessions as one.
         let id = Raw::of(&format!("toolgate-{}", CallId::generate()));
         let (sender, answer) = oneshot::channel();
@@ -206,20 +206,20 @@ impl Session {
         Some(SessionQuestion { id, answer, session: self })
     }
 
-    pub fn answer(&self, id: &Raw, reply: Reply) {
+    pub(crate) fn answer(&self, id: &Raw, reply: Reply) {
         let asker = self.state.lock().questions.remove(id);
         let _ = asker.map(|asker| asker.send(reply));
     }
 
     /// The messages for this session alone that belong to no call, from now on.
-    pub fn session_messages(&self) -> Messages {
+    pub(crate) fn session_messages(&self) -> Messages {
         let (sender, mut receiver) = mpsc::channel(ASIDES_BUFFER);
         self.state.lock().session_messages = Some(sender);
         stream::poll_fn(move |context| receiver.poll_recv(context)).boxed()
     }
 
     /// It is lost if no GET stream is open, or if that is not being read.
-    pub fn tell(&self, message: Message) {
+    pub(crate) fn tell(&self, message: Message) {
         let _ = self.state.lock().session_messages.as_ref().map(|session_messages| session_messages.try_send(message));
     }
 
@@ -264,7 +264,7 @@ impl Drop for TrackedMessages {
 }
 
 /// A server's request that has been put to a session's client.
-pub struct SessionQuestion {
+pub(crate) struct SessionQuestion {
     pub id: Raw,
     answer: oneshot::Receiver<Reply>,
     session: Arc<Session>,
@@ -273,7 +273,7 @@ pub struct SessionQuestion {
 impl SessionQuestion {
     /// Gives the server what `screen` makes of the client's answer. If the server stops waiting, the client is told:
     /// through `withdrawals` while the call lasts, and on the GET stream after that.
-    pub async fn forward_answer(
+    pub(crate) async fn forward_answer(
         mut self,
         screen: impl FnOnce(Reply) -> BoxFuture<'static, Reply>,
         mut reply: oneshot::Sender<Reply>,

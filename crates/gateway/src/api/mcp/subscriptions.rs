@@ -20,12 +20,12 @@ use crate::pipeline::Gate;
 use crate::telemetry::{InboundRequest, Span};
 use crate::upstream::ResourceWatch;
 
-pub const MAX_SUBSCRIPTIONS: usize = 256;
+pub(crate) const MAX_SUBSCRIPTIONS: usize = 256;
 const SUBSCRIBE: &str = "resources/subscribe";
 
 /// The resource subscriptions of one session or one `subscriptions/listen`.
 #[derive(Default)]
-pub struct Subscriptions {
+pub(crate) struct Subscriptions {
     /// By the URI as the client wrote it.
     by_uri: Mutex<HashMap<String, Subscription>>,
     /// Becomes true when the gateway ends the last one.
@@ -46,7 +46,7 @@ struct Subscription {
 
 impl Subscriptions {
     /// Subscribes to a resource, which is judged as reading it.
-    pub async fn add(
+    pub(crate) async fn add(
         self: &Arc<Self>,
         client: &McpClient,
         scope: &EndpointScope,
@@ -80,17 +80,17 @@ impl Subscriptions {
         Ok(())
     }
 
-    pub fn remove(&self, asked: &str) {
+    pub(crate) fn remove(&self, asked: &str) {
         self.by_uri.lock().remove(asked);
     }
 
     /// Every URI, as the client wrote it.
-    pub fn uris(&self) -> Vec<String> {
+    pub(crate) fn uris(&self) -> Vec<String> {
         self.by_uri.lock().keys().cloned().collect()
     }
 
     /// The URIs by which the client knows a server's resource.
-    pub fn uris_of(&self, server: &str, uri: &str) -> Vec<String> {
+    pub(crate) fn uris_of(&self, server: &str, uri: &str) -> Vec<String> {
         let by_uri = self.by_uri.lock();
         let own =
             by_uri.iter().filter(|(_, subscription)| subscription.call.server == server && subscription.uri == uri);
@@ -99,7 +99,7 @@ impl Subscriptions {
 
     /// Ends those that are stopped, and judges again those that other rules allowed. `caller` is the client as today's
     /// config describes it.
-    pub async fn review(&self, gate: &Gate, caller: &Caller) {
+    pub(crate) async fn review(&self, gate: &Gate, caller: &Caller) {
         let rulebook = Arc::downgrade(&gate.rulebook());
         let mut outdated = Vec::new();
         for subscription in self.by_uri.lock().values() {
@@ -118,7 +118,7 @@ impl Subscriptions {
         }
     }
 
-    pub async fn until_all_revoked(self: Arc<Self>) {
+    pub(crate) async fn until_all_revoked(self: Arc<Self>) {
         // The sender is `self`, so it outlives this.
         let _ = self.all_revoked.subscribe().wait_for(|revoked| *revoked).await;
     }
@@ -161,6 +161,6 @@ async fn is_allowed(gate: &Gate, call: Call) -> bool {
     judged.is_ok()
 }
 
-pub fn too_many() -> Raw {
+pub(crate) fn too_many() -> Raw {
     invalid(&format!("at most {MAX_SUBSCRIPTIONS} resources can be subscribed to at once"))
 }

@@ -12,7 +12,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep, timeout};
 
 pub use self::jwt::{Claims, Jwt, same_url};
-pub use self::key_set::KeySet;
+pub(crate) use self::key_set::KeySet;
 pub use self::source::{ProviderClient, ProviderSource};
 use super::Rejection;
 
@@ -67,7 +67,7 @@ impl Provider {
         }
     }
 
-    pub fn still_has(&self, keys: &Arc<KeySet>) -> bool {
+    pub(crate) fn still_has(&self, keys: &Arc<KeySet>) -> bool {
         Arc::ptr_eq(&self.keys.load(), keys)
     }
 

@@ -47,7 +47,7 @@ enum ApprovalStatus {
 
 impl<'a> ApprovalCheck<'a> {
     /// Finds where a held call stands, and turns its verdict to match.
-    pub fn take(
+    pub(crate) fn take(
         approvals: &'a Approvals,
         request: &'a AdmitRequest<'a>,
         subject: ApprovalSubject,
@@ -208,7 +208,7 @@ impl<'a> ApprovalCheck<'a> {
 
     /// Spends, joins or opens the approval, once budgets and rates have had their say.
     /// The hold must be kept until the entry is queued.
-    pub fn conclude(&mut self, run: &Run, verdict: &mut Verdict, entry: &mut Entry) -> ApprovalRole {
+    pub(crate) fn conclude(&mut self, run: &Run, verdict: &mut Verdict, entry: &mut Entry) -> ApprovalRole {
         let call = self.request.call.call();
         let (id, opened) = match (self.status, verdict.decision) {
             (ApprovalStatus::Approved(id), Decision::Allow) => {

@@ -19,7 +19,7 @@ const ANNOUNCING: SignedDuration = SignedDuration::from_secs(15);
 
 impl Ledger {
     /// Whether this gateway is the one to announce the approval, which is then on disk.
-    pub async fn claim_announcement(&self, id: CallId) -> bool {
+    pub(crate) async fn claim_announcement(&self, id: CallId) -> bool {
         let Some(own) = self.replica_id() else { return self.store.flush().await.is_ok() };
         let now = self.now();
         let is_free = |approval: &Approval| {
@@ -33,7 +33,7 @@ impl Ledger {
     }
 
     /// If this is lost, it is announced once more.
-    pub async fn mark_announced(&self, id: CallId) {
+    pub(crate) async fn mark_announced(&self, id: CallId) {
         let mark = |approval: &mut Approval| {
             approval.announced = true;
             Some(())
@@ -53,7 +53,7 @@ impl Ledger {
     }
 
     /// Records the approvals that have expired, and forgets the oldest closed ones.
-    pub async fn tidy_approvals(&self) -> Result<(), Unavailable> {
+    pub(crate) async fn tidy_approvals(&self) -> Result<(), Unavailable> {
         let now = self.now();
         let has_expired = |approval: &Approval| approval.ended.is_none() && now >= approval.expiry();
         let is_behind = |approval: &Approval| countdown_start(approval).is_some_and(|start| is_ahead(start, now));

@@ -51,7 +51,7 @@ struct ApprovalTable {
 }
 
 impl Approvals {
-    pub fn new(config: &Config, store: &Store) -> Self {
+    pub(crate) fn new(config: &Config, store: &Store) -> Self {
         let token = config.admin.token.as_ref().filter(|_| store.is_shared()).and_then(|token| token.resolve().ok());
         Self {
             table: Mutex::default(),
@@ -62,7 +62,7 @@ impl Approvals {
         }
     }
 
-    pub fn absorb(&self, is_whole: bool, rows: &[Row]) -> anyhow::Result<()> {
+    pub(crate) fn absorb(&self, is_whole: bool, rows: &[Row]) -> anyhow::Result<()> {
         let table = &mut *self.table.lock();
         let mut before = if is_whole { std::mem::take(table).all } else { BTreeMap::new() };
         let absorbed = restore::each(rows, |space, key, value| {
@@ -93,7 +93,13 @@ impl Approvals {
     }
 
     /// Closes the approvals of a run that has ended, and has their entry written.
-    pub fn withdraw<T>(&self, run: &str, now: Timestamp, redactor: &Redactor, write: impl FnOnce(Entry) -> T) -> T {
+    pub(crate) fn withdraw<T>(
+        &self,
+        run: &str,
+        now: Timestamp,
+        redactor: &Redactor,
+        write: impl FnOnce(Entry) -> T,
+    ) -> T {
         let (mut table, mut entry) = (self.table.lock(), Entry::default());
         for approval in table.all.values_mut().filter(|approval| approval.subject.run == run && approval.is_open(now)) {
             lapse(approval, ApprovalState::Withdrawn, now, &mut entry, redactor);
@@ -104,7 +110,7 @@ impl Approvals {
 }
 
 impl Ledger {
-    pub fn set_console(&self, url: Url) {
+    pub(crate) fn set_console(&self, url: Url) {
         self.approvals.console.get_or_init(|| url);
     }
 
@@ -126,13 +132,13 @@ impl Ledger {
         self.approvals.table.lock().all.values().rev().filter(|approval| fits(approval)).cloned().collect()
     }
 
-    pub fn is_pending(&self, id: CallId, config: &Config) -> bool {
+    pub(crate) fn is_pending(&self, id: CallId, config: &Config) -> bool {
         let table = self.approvals.table.lock();
         table.all.get(&id).is_some_and(|approval| approval.state(config, self.now()) == ApprovalState::Pending)
     }
 
     /// Is marked whenever an approval opens, is answered or closes.
-    pub fn approval_changes(&self) -> watch::Receiver<()> {
+    pub(crate) fn approval_changes(&self) -> watch::Receiver<()> {
         self.approvals.changed.subscribe()
     }
 }

@@ -18,7 +18,7 @@ const MEMBER_TIMEOUT: Duration = Duration::from_millis(50);
 const BATCH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// The changes that share one database transaction.
-pub struct Batch {
+pub(crate) struct Batch {
     pub keys: HashSet<LockKey>,
     state: Mutex<BatchState>,
     /// Told when nobody is left to wait for.
@@ -39,12 +39,12 @@ struct BatchState {
 }
 
 impl Batch {
-    pub fn new(keys: HashSet<LockKey>) -> Arc<Self> {
+    pub(crate) fn new(keys: HashSet<LockKey>) -> Arc<Self> {
         Arc::new(Self { keys, state: Mutex::default(), emptied: Notify::new(), outcome: watch::Sender::new(None) })
     }
 
     /// Sends each member its grant, waits for them, and returns their entries in order.
-    pub async fn collect_entries(
+    pub(crate) async fn collect_entries(
         self: &Arc<Self>,
         senders: Vec<oneshot::Sender<BatchGrant>>,
     ) -> Result<Vec<Entry>, Unavailable> {
@@ -65,7 +65,7 @@ impl Batch {
     }
 
     /// Tells the members how the commit went. Only the first call counts.
-    pub fn set_outcome(&self, outcome: Result<(), Unavailable>) {
+    pub(crate) fn set_outcome(&self, outcome: Result<(), Unavailable>) {
         self.outcome.send_modify(|known| *known = known.or(Some(outcome)));
     }
 
@@ -79,11 +79,11 @@ impl Batch {
 }
 
 /// Tells a member that its batch has the locks.
-pub struct BatchGrant(Arc<Batch>);
+pub(crate) struct BatchGrant(Arc<Batch>);
 
 impl BatchGrant {
     /// `None` when the batch has stopped waiting for this member.
-    pub fn accept(self) -> Option<BatchGuard> {
+    pub(crate) fn accept(self) -> Option<BatchGuard> {
         let mut state = self.0.state.lock();
         state.live_guards += usize::from(!state.is_closed);
         (!state.is_closed).then(|| BatchGuard(self.0.clone()))
@@ -97,14 +97,14 @@ impl Drop for BatchGrant {
 }
 
 /// A member's hold on the batch. While it lives, memory matches the store. It must not be kept across a wait.
-pub struct BatchGuard(Arc<Batch>);
+pub(crate) struct BatchGuard(Arc<Batch>);
 
 impl BatchGuard {
-    pub fn has(&self, key: &LockKey) -> bool {
+    pub(crate) fn has(&self, key: &LockKey) -> bool {
         self.0.keys.contains(key)
     }
 
-    pub fn write(self, entry: Entry) -> BatchCommit {
+    pub(crate) fn write(self, entry: Entry) -> BatchCommit {
         self.0.state.lock().entries.push(entry);
         BatchCommit { batch: self.0.clone(), open: None }
     }
@@ -120,19 +120,19 @@ impl Drop for BatchGuard {
 }
 
 /// The commit that an entry is part of.
-pub struct BatchCommit {
+pub(crate) struct BatchCommit {
     batch: Arc<Batch>,
     open: Option<OpenCall>,
 }
 
 impl BatchCommit {
-    pub async fn outcome(&self) -> Result<(), Unavailable> {
+    pub(crate) async fn outcome(&self) -> Result<(), Unavailable> {
         let mut outcome = self.batch.outcome.subscribe();
         outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| *outcome).unwrap_or(Err(Unavailable))
     }
 
     /// Waits with the call that the entry opens, so that a cancelled one is not closed before it is opened.
-    pub async fn opening(mut self, open: OpenCall) -> (Option<OpenCall>, Result<(), Unavailable>) {
+    pub(crate) async fn opening(mut self, open: OpenCall) -> (Option<OpenCall>, Result<(), Unavailable>) {
         self.open = Some(open);
         let outcome = self.outcome().await;
         (self.open.take(), outcome)

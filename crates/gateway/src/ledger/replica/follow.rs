@@ -12,7 +12,7 @@ use crate::ledger::clock::DatabaseTime;
 use crate::ledger::{Ledger, rows};
 
 /// A stop, or the answer to an approval, reaches every replica in this time and one round trip.
-pub const POLL: Duration = Duration::from_millis(200);
+pub(crate) const POLL: Duration = Duration::from_millis(200);
 const COUNT_RUNS: Duration = Duration::from_secs(5);
 const READ_CLOCK: Duration = Duration::from_secs(1);
 /// Those with fewer runs than these owners hold too little of the pool for their share to matter.

@@ -11,12 +11,12 @@ use crate::ledger::{Ledger, rows};
 
 impl Ledger {
     /// Whether a hook may have announced this caller's call to some replica.
-    pub fn is_shared_hook_user(&self, caller: &Caller) -> bool {
+    pub(crate) fn is_shared_hook_user(&self, caller: &Caller) -> bool {
         self.replica.as_ref().is_some_and(|replica| replica.hooked.read().contains_key(&caller.root().id))
     }
 
     /// Waits until every replica knows to look for this agent's announcements. Only its first ones have to wait.
-    pub async fn share_hook_user(&self, caller: &Caller) -> Result<(), Unavailable> {
+    pub(crate) async fn share_hook_user(&self, caller: &Caller) -> Result<(), Unavailable> {
         let Some(replica) = &self.replica else { return Ok(()) };
         let agent = &caller.root().id;
         let known = replica.hooked.read().get(agent).copied();

@@ -10,7 +10,7 @@ use crate::ledger::Ledger;
 
 /// Names a group of rows that has one lock and one version.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum LockKey {
+pub(crate) enum LockKey {
     Run(String),
     Meter(String),
     /// The warm-up of one agent.
@@ -27,19 +27,19 @@ pub enum LockKey {
 impl LockKey {
     /// Every batch reads these, and none waits for their lock before it commits: what is written to them does not
     /// depend on what another replica writes at the same time.
-    pub const COMMON: [Self; 2] = [Self::Stamps, Self::Control];
+    pub(crate) const COMMON: [Self; 2] = [Self::Stamps, Self::Control];
 
-    pub fn is_common(&self) -> bool {
+    pub(crate) fn is_common(&self) -> bool {
         matches!(self, Self::Stamps | Self::Control)
     }
 
     /// Whether there can be any number of its kind.
-    pub fn is_evictable(&self) -> bool {
+    pub(crate) fn is_evictable(&self) -> bool {
         matches!(self, Self::Run(_) | Self::Meter(_))
     }
 
     /// The name in the store, which must not change. The store locks names that start with `~` last.
-    pub fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         match self {
             Self::Run(id) => format!("run {id}"),
             Self::Meter(meter) => format!("meter {meter}"),
@@ -52,7 +52,7 @@ impl LockKey {
     }
 
     /// What opening the caller's run can change.
-    pub fn to_open(rulebook: &Rulebook, caller: &Caller) -> Vec<Self> {
+    pub(crate) fn to_open(rulebook: &Rulebook, caller: &Caller) -> Vec<Self> {
         Meters::name_to_open(rulebook, caller)
             .map(Self::Meter)
             .into_iter()
@@ -61,7 +61,7 @@ impl LockKey {
     }
 
     /// What settling a call can change.
-    pub fn to_settle(shaped: &Shaped) -> Vec<Self> {
+    pub(crate) fn to_settle(shaped: &Shaped) -> Vec<Self> {
         shaped
             .leaves_stamps()
             .then_some(Self::Stamps)

@@ -11,7 +11,7 @@ const MAX_WAITING: usize = 16_384;
 const MAX_BATCH: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
+pub(crate) enum Access {
     /// In a transaction that holds the locks.
     Write,
     /// It waits for no other replica, so a stop arrives whoever holds a lock.
@@ -19,7 +19,7 @@ pub enum Access {
 }
 
 /// A change or a read that waits for its batch.
-pub struct LockRequest {
+pub(crate) struct LockRequest {
     pub access: Access,
     pub keys: Vec<LockKey>,
     /// Dropping it tells the one who waits that the store is unavailable.
@@ -27,14 +27,14 @@ pub struct LockRequest {
 }
 
 /// The requests that are to run as one batch.
-pub struct BatchPlan {
+pub(crate) struct BatchPlan {
     pub access: Access,
     pub keys: HashSet<LockKey>,
     pub senders: Vec<oneshot::Sender<BatchGrant>>,
 }
 
 #[derive(Default)]
-pub struct LockQueue {
+pub(crate) struct LockQueue {
     waiting: VecDeque<LockRequest>,
     busy: HashSet<LockKey>,
     writing: usize,
@@ -43,7 +43,7 @@ pub struct LockQueue {
 
 impl LockQueue {
     /// Queues a request, and returns the batches that can start now. A request for which there is no room is dropped.
-    pub fn join(&mut self, request: LockRequest) -> Vec<BatchPlan> {
+    pub(crate) fn join(&mut self, request: LockRequest) -> Vec<BatchPlan> {
         let could_start = self.has_room(request.access) && !request.keys.iter().any(|key| self.is_busy(key));
         if self.waiting.len() < MAX_WAITING || could_start {
             self.waiting.push_back(request);
@@ -52,13 +52,13 @@ impl LockQueue {
     }
 
     /// Ends a batch, and gives those that can start now.
-    pub fn leave(&mut self, access: Access, keys: &HashSet<LockKey>) -> Vec<BatchPlan> {
+    pub(crate) fn leave(&mut self, access: Access, keys: &HashSet<LockKey>) -> Vec<BatchPlan> {
         self.busy.retain(|key| !keys.contains(key));
         *self.running(access) -= 1;
         self.start()
     }
 
-    pub fn is_busy(&self, key: &LockKey) -> bool {
+    pub(crate) fn is_busy(&self, key: &LockKey) -> bool {
         self.busy.contains(key)
     }
 

@@ -17,9 +17,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Weak;
 use std::time::Duration;
 
-pub use batch::{BatchCommit, BatchGuard};
+pub(crate) use batch::{BatchCommit, BatchGuard};
 use jiff::Timestamp;
-pub use lock_key::LockKey;
+pub(crate) use lock_key::LockKey;
 use lock_queue::{Access, BatchPlan, LockQueue, LockRequest};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
@@ -35,7 +35,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const PAGE_ROWS: usize = 2000;
 
 /// What a ledger needs in order to share its store. Locks are taken in the order of these fields, and before the ledger's own.
-pub struct Replica {
+pub(crate) struct Replica {
     /// Tells this process from the others.
     pub id: u64,
     ledger: Weak<Ledger>,
@@ -52,7 +52,7 @@ pub struct Replica {
 
 impl Replica {
     /// `None` unless the store is shared.
-    pub fn of(store: &Store, ledger: &Weak<Ledger>) -> Option<Box<Self>> {
+    pub(crate) fn of(store: &Store, ledger: &Weak<Ledger>) -> Option<Box<Self>> {
         Some(Box::new(Self {
             id: rand::random(),
             ledger: ledger.clone(),
@@ -65,11 +65,11 @@ impl Replica {
         }))
     }
 
-    pub async fn write(&self, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
+    pub(crate) async fn write(&self, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
         self.lock(Access::Write, keys).await
     }
 
-    pub async fn read(&self, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
+    pub(crate) async fn read(&self, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
         self.lock(Access::Read, keys).await
     }
 
@@ -95,7 +95,7 @@ impl Replica {
     }
 
     /// Visits every stored row of a space, with no lock and in little memory.
-    pub async fn scan(&self, space: &str, mut visit: impl FnMut(&str, &Raw)) -> Result<(), Unavailable> {
+    pub(crate) async fn scan(&self, space: &str, mut visit: impl FnMut(&str, &Raw)) -> Result<(), Unavailable> {
         let mut after = String::new();
         loop {
             let mut page = self.rows.page(space, &after, PAGE_ROWS).await?;

@@ -28,7 +28,7 @@ struct RunningBatch<'a> {
     is_ahead: bool,
 }
 
-pub async fn run(ledger: Arc<Ledger>, BatchPlan { access, keys, senders }: BatchPlan) {
+pub(crate) async fn run(ledger: Arc<Ledger>, BatchPlan { access, keys, senders }: BatchPlan) {
     let Some(replica) = &ledger.replica else { return };
     let mut running = RunningBatch { ledger: &ledger, replica, access, batch: Batch::new(keys), is_ahead: false };
     let outcome = match access {

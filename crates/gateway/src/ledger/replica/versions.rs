@@ -10,7 +10,7 @@ use super::LockKey;
 const MAX_CACHED: usize = 4096;
 
 #[derive(Default)]
-pub struct CachedVersions {
+pub(crate) struct CachedVersions {
     by_key: HashMap<LockKey, CacheEntry>,
     uses: u64,
     /// By agent, the reads of its warm-up that are known to be committed.
@@ -26,7 +26,7 @@ struct CacheEntry {
 
 /// How fetched changes compare with the cache. Several batches read the common keys at once, so those arrive in any order.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Freshness {
+pub(crate) enum Freshness {
     Newer,
     Current,
     /// They do not fit what memory has come to hold since they were asked for.
@@ -35,14 +35,14 @@ pub enum Freshness {
 
 impl CachedVersions {
     /// The cached version, if it is valid.
-    pub fn version(&mut self, key: &LockKey) -> Option<i64> {
+    pub(crate) fn version(&mut self, key: &LockKey) -> Option<i64> {
         self.uses += 1;
         let entry = self.by_key.get_mut(key)?;
         entry.used = self.uses;
         entry.is_valid.then_some(entry.version)
     }
 
-    pub fn compare(&mut self, key: &LockKey, since: Option<i64>, changes: &RowChanges) -> Freshness {
+    pub(crate) fn compare(&mut self, key: &LockKey, since: Option<i64>, changes: &RowChanges) -> Freshness {
         let Some(entry) = self.by_key.get_mut(key) else {
             return if changes.is_whole { Freshness::Newer } else { Freshness::AskAgain };
         };
@@ -59,26 +59,26 @@ impl CachedVersions {
         }
     }
 
-    pub fn set(&mut self, key: &LockKey, version: i64) {
+    pub(crate) fn set(&mut self, key: &LockKey, version: i64) {
         self.by_key.insert(key.clone(), CacheEntry { version, is_valid: true, used: self.uses });
     }
 
-    pub fn invalidate(&mut self, key: &LockKey) {
+    pub(crate) fn invalidate(&mut self, key: &LockKey) {
         if let Some(entry) = self.by_key.get_mut(key) {
             entry.is_valid = false;
         }
     }
 
-    pub fn stored_reads(&self, agent: &str) -> Option<u64> {
+    pub(crate) fn stored_reads(&self, agent: &str) -> Option<u64> {
         self.reads.get(agent).copied()
     }
 
-    pub fn set_stored_reads(&mut self, agent: &str, reads: u64) {
+    pub(crate) fn set_stored_reads(&mut self, agent: &str, reads: u64) {
         self.reads.insert(agent.to_owned(), reads);
     }
 
     /// Returns the keys whose rows memory is to drop. Many go at once, so that the search is rare.
-    pub fn evict(&mut self, is_busy: impl Fn(&LockKey) -> bool) -> Vec<LockKey> {
+    pub(crate) fn evict(&mut self, is_busy: impl Fn(&LockKey) -> bool) -> Vec<LockKey> {
         if self.by_key.len().saturating_sub(self.reads.len()) <= MAX_CACHED {
             return Vec::new();
         }

@@ -10,7 +10,7 @@ pub(super) use claim::{KeyClaim, KeyLocks};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
-pub use remarks::WriteRemarks;
+pub(crate) use remarks::WriteRemarks;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 use toolgate_core::call::{Call, CallId, Caller, Decision, Effect, EventKind, Mode, Notice, Verification, Verified};
@@ -46,7 +46,7 @@ pub(super) struct CarefulWrite {
 
 impl CarefulWrite {
     /// Notes that the call is about to be sent. Most calls need no care, and give `None`.
-    pub fn begin(pending: &mut PendingCall) -> Option<Box<Self>> {
+    pub(crate) fn begin(pending: &mut PendingCall) -> Option<Box<Self>> {
         let (mut claim, shaped) = (pending.claim.take(), &pending.shaped);
         let action = shaped.action.as_ref().filter(|_| claim.is_some() || shaped.is_verified())?;
         if let Some(claim) = &mut claim {

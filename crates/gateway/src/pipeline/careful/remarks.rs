@@ -20,7 +20,7 @@ pub struct WriteRemarks {
 
 impl WriteRemarks {
     /// Adds `verify` and `repeat_of`, each after `prefix`.
-    pub fn add_to(&self, object: &mut Object, prefix: &str) {
+    pub(crate) fn add_to(&self, object: &mut Object, prefix: &str) {
         self.verify.iter().for_each(|verify| object.set(&format!("{prefix}verify"), Raw::of(verify)));
         self.repeat_of.iter().for_each(|first| object.set(&format!("{prefix}repeat_of"), Raw::of(first)));
     }

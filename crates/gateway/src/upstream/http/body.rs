@@ -10,7 +10,7 @@ use crate::mcp::sse;
 use crate::upstream::decompress::{DecodeError, decompressed};
 use crate::upstream::fault::UpstreamFault;
 
-pub async fn read_body(response: impl Into<Response>, limit: usize) -> Result<Bytes, UpstreamFault> {
+pub(crate) async fn read_body(response: impl Into<Response>, limit: usize) -> Result<Bytes, UpstreamFault> {
     let mut rest = decompressed(response.into()).into_body();
     let declared = rest.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
     if declared.is_some_and(|length| length > limit) {
@@ -34,14 +34,14 @@ async fn next_piece(body: &mut reqwest::Body) -> reqwest::Result<Option<Bytes>> 
     Ok(body.frame().await.transpose()?.map(|frame| frame.into_data().unwrap_or_default()))
 }
 
-pub fn is_event_stream(response: &Response) -> bool {
+pub(crate) fn is_event_stream(response: &Response) -> bool {
     let media_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     response.status().is_success()
         && media_type.is_some_and(|name| name.trim().eq_ignore_ascii_case(super::EVENT_STREAM))
 }
 
 /// The next event, or none when the stream has ended or broken.
-pub async fn next_event(
+pub(crate) async fn next_event(
     response: &mut Response,
     parser: &mut sse::SseParser,
 ) -> Result<Option<sse::SseEvent>, UpstreamFault> {

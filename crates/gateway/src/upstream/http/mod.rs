@@ -7,14 +7,14 @@ mod streamable;
 use std::sync::Arc;
 
 use anyhow::Context;
-pub use body::read_body;
+pub(crate) use body::read_body;
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
-pub use old_sse::OldSseTransport;
+pub(crate) use old_sse::OldSseTransport;
 use reqwest::{Client, RequestBuilder};
-pub use streamable::StreamableTransport;
+pub(crate) use streamable::StreamableTransport;
 use toolgate_core::call::Caller;
 use toolgate_core::config::{Config, Server};
 use url::Url;
@@ -32,7 +32,7 @@ const OWN_HEADERS: usize = 8;
 type Response = http::Response<reqwest::Body>;
 
 /// An HTTP server's URL, headers, clients and sign-ins.
-pub struct HttpServer {
+pub(crate) struct HttpServer {
     pub url: Url,
     client: Client,
     pub headers: HeaderMap,
@@ -41,7 +41,7 @@ pub struct HttpServer {
 }
 
 impl HttpServer {
-    pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let url = server.url.as_ref().context("it has no `url`")?.resolve()?;
         let url = Url::parse(&url).context("`url` is not a URL")?;
         anyhow::ensure!(matches!(url.scheme(), "http" | "https"), "`url` must start with http:// or https://");
@@ -74,7 +74,7 @@ impl HttpServer {
     }
 
     /// The caller's headers that go upstream.
-    pub fn forwarded(&self, theirs: &HeaderMap) -> HeaderMap {
+    pub(crate) fn forwarded(&self, theirs: &HeaderMap) -> HeaderMap {
         let mut passed = HeaderMap::new();
         for name in &self.forward {
             // A client may be set up to send its key under a second name.
@@ -86,7 +86,7 @@ impl HttpServer {
     }
 
     /// The user whose own sign-in a call is made with.
-    pub async fn account_of(&self, caller: &Caller) -> Result<Option<String>, UpstreamFault> {
+    pub(crate) async fn account_of(&self, caller: &Caller) -> Result<Option<String>, UpstreamFault> {
         let Some(tokens) = &self.tokens else { return Ok(None) };
         Box::pin(tokens.account_of(caller)).await
     }
@@ -98,13 +98,13 @@ fn holds_credential(value: &HeaderValue, headers: &HeaderMap) -> bool {
 }
 
 /// The client that sends requests to an HTTP server as one account.
-pub struct AccountClient {
+pub(crate) struct AccountClient {
     remote: Arc<HttpServer>,
     account: Option<String>,
 }
 
 impl AccountClient {
-    pub fn new(remote: &Arc<HttpServer>, account: Option<String>) -> Self {
+    pub(crate) fn new(remote: &Arc<HttpServer>, account: Option<String>) -> Self {
         Self { remote: Arc::clone(remote), account }
     }
 

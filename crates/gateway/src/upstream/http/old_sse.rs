@@ -17,14 +17,14 @@ use crate::upstream::inbound;
 use crate::upstream::setup::ServerSetup;
 
 /// A connection over the HTTP+SSE transport of 2024-11-05.
-pub struct OldSseTransport {
+pub(crate) struct OldSseTransport {
     link: AccountClient,
     endpoint: Url,
 }
 
 impl OldSseTransport {
     /// Fails with `UpstreamFault::Status` if the server does not speak this transport.
-    pub async fn open(
+    pub(crate) async fn open(
         link: AccountClient,
         setup: &Arc<ServerSetup>,
         is_private: bool,
@@ -54,7 +54,7 @@ impl OldSseTransport {
         Ok(connection)
     }
 
-    pub async fn post(
+    pub(crate) async fn post(
         &self,
         connection: &Connection,
         message: &Message,

@@ -25,29 +25,29 @@ const MAX_RESUMPTIONS: u32 = 3;
 const MAX_ERROR_BYTES: usize = 1 << 20;
 
 /// A connection over Streamable HTTP, with its session if it has one.
-pub struct StreamableTransport {
+pub(crate) struct StreamableTransport {
     link: AccountClient,
     session: OnceLock<HeaderValue>,
     version: OnceLock<HeaderValue>,
 }
 
 impl StreamableTransport {
-    pub fn new(link: AccountClient) -> Self {
+    pub(crate) fn new(link: AccountClient) -> Self {
         Self { link, session: OnceLock::new(), version: OnceLock::new() }
     }
 
-    pub fn has_session(&self) -> bool {
+    pub(crate) fn has_session(&self) -> bool {
         self.session.get().is_some()
     }
 
-    pub fn set_version(&self, version: &str) {
+    pub(crate) fn set_version(&self, version: &str) {
         if let Ok(version) = HeaderValue::from_str(version) {
             self.version.get_or_init(|| version);
         }
     }
 
     /// Posts a request, and reads until its answer.
-    pub async fn exchange(
+    pub(crate) async fn exchange(
         &self,
         connection: &Arc<Connection>,
         id: u64,
@@ -172,7 +172,7 @@ impl StreamableTransport {
     }
 
     /// Posts a notification or a response.
-    pub async fn post(&self, message: &Message) -> Result<(), UpstreamFault> {
+    pub(crate) async fn post(&self, message: &Message) -> Result<(), UpstreamFault> {
         let headers = self.post_headers(&HeaderMap::new());
         let status =
             self.link.send(Method::POST, &self.link.remote.url, headers, Some(message.encode())).await?.status();
@@ -184,7 +184,7 @@ impl StreamableTransport {
     }
 
     /// Keeps a legacy server's stream of unsolicited messages open, if it has one.
-    pub async fn listen(connection: &Arc<Connection>) {
+    pub(crate) async fn listen(connection: &Arc<Connection>) {
         let (ready, is_ready) = oneshot::channel();
         let (connection, closed) = (Arc::clone(connection), connection.closed.clone());
         tokio::spawn(closed.run_until_cancelled_owned(async move {
@@ -232,7 +232,7 @@ impl StreamableTransport {
     }
 
     /// Ends the session when the connection is closed.
-    pub fn end_with(&self, connection: &Arc<Connection>) {
+    pub(crate) fn end_with(&self, connection: &Arc<Connection>) {
         if !self.has_session() {
             return;
         }

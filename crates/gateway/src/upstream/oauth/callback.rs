@@ -15,13 +15,13 @@ use tokio_util::sync::CancellationToken;
 use toolgate_core::config::{CallbackHost, OAuth};
 
 /// The query parameters of the browser's request.
-pub type CallbackParameters = HashMap<String, String>;
+pub(crate) type CallbackParameters = HashMap<String, String>;
 
 /// The parameters that the browser came back with, and the channel for the page that answers it.
-pub type CallbackRequest = (CallbackParameters, oneshot::Sender<Response>);
+pub(crate) type CallbackRequest = (CallbackParameters, oneshot::Sender<Response>);
 
 /// The loopback listener that the browser returns to after a sign-in.
-pub struct CallbackListener {
+pub(crate) struct CallbackListener {
     /// The `redirect_uri`.
     pub address: String,
     visits: mpsc::Receiver<CallbackRequest>,
@@ -31,7 +31,7 @@ pub struct CallbackListener {
 
 impl CallbackListener {
     /// Takes only requests that carry `state`, since any page can make the browser send others.
-    pub async fn listen(settings: &OAuth, state: &str) -> anyhow::Result<Self> {
+    pub(crate) async fn listen(settings: &OAuth, state: &str) -> anyhow::Result<Self> {
         let first = TcpListener::bind((Ipv4Addr::LOCALHOST, settings.callback_port)).await;
         let first = first.context("cannot listen on `oauth.callback_port`")?;
         let port = first.local_addr()?.port();
@@ -65,12 +65,12 @@ impl CallbackListener {
         Ok(Self { address, visits, stopping, servers })
     }
 
-    pub async fn next_visit(&mut self) -> anyhow::Result<CallbackRequest> {
+    pub(crate) async fn next_visit(&mut self) -> anyhow::Result<CallbackRequest> {
         self.visits.recv().await.context("the listener stopped")
     }
 
     /// Lets the browser have its last page.
-    pub async fn close(self) {
+    pub(crate) async fn close(self) {
         self.stopping.cancel();
         let _ = tokio::time::timeout(Duration::from_secs(1), self.servers.join_all()).await;
     }

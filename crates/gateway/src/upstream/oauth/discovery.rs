@@ -17,7 +17,7 @@ use crate::identity::oidc::same_url;
 use crate::upstream::fault::root_cause;
 
 /// The result of discovery: a server's authorization server, and what to ask it for.
-pub struct Discovered {
+pub(crate) struct Discovered {
     pub authority: IssuerMetadata,
     /// The server's name as a token's audience (RFC 8707). It is empty for an issuer that refuses the parameter.
     pub resource: String,
@@ -27,7 +27,7 @@ pub struct Discovered {
 
 /// An authorization server's metadata.
 #[derive(Deserialize)]
-pub struct IssuerMetadata {
+pub(crate) struct IssuerMetadata {
     pub issuer: String,
     pub authorization_endpoint: Option<String>,
     pub token_endpoint: String,
@@ -40,7 +40,7 @@ pub struct IssuerMetadata {
 
 impl IssuerMetadata {
     /// The gateway as this server's client. `method` is the way of authenticating that registration gave it.
-    pub fn client(&self, id: String, secret: Option<String>, method: Option<&str>) -> OAuthClient {
+    pub(crate) fn client(&self, id: String, secret: Option<String>, method: Option<&str>) -> OAuthClient {
         let offered = self.token_endpoint_auth_methods_supported.as_deref().unwrap_or_default();
         let chosen = method.map(|method| [method.to_owned()]);
         let methods = chosen.as_ref().map_or(offered, |chosen| chosen.as_slice());
@@ -56,7 +56,7 @@ struct ResourceMetadata {
     scopes_supported: Option<Vec<String>>,
 }
 
-pub async fn discover(tokens: &TokenManager) -> anyhow::Result<Discovered> {
+pub(crate) async fn discover(tokens: &TokenManager) -> anyhow::Result<Discovered> {
     let TokenManager { url, http, settings, .. } = tokens;
     let knock = http.post(url.clone()).headers(tokens.headers.clone()).timeout(TIMEOUT);
     let knock = knock.header(ACCEPT, "application/json, text/event-stream");
@@ -142,7 +142,7 @@ fn checked(tokens: &TokenManager, address: &str) -> anyhow::Result<Url> {
     Ok(url)
 }
 
-pub fn require_tls(url: &Url) -> anyhow::Result<()> {
+pub(crate) fn require_tls(url: &Url) -> anyhow::Result<()> {
     let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
     ensure!(is_safe, "`{}` must use HTTPS, since it is not on loopback", excerpt(&url.origin().ascii_serialization()));
     Ok(())
@@ -156,7 +156,7 @@ fn covers(resource: &str, url: &Url) -> bool {
 }
 
 /// A parameter of `WWW-Authenticate`.
-pub fn challenge(headers: &HeaderMap, name: &str) -> Option<String> {
+pub(crate) fn challenge(headers: &HeaderMap, name: &str) -> Option<String> {
     let parameter = regex::Regex::new(r#"([\w-]+)\s*=\s*(?:"((?:[^"\\]|\\.)*)"|([^\s,]+))"#).ok()?;
     let challenges = headers.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
     let mut parameters = challenges.flat_map(|challenge| parameter.captures_iter(challenge));

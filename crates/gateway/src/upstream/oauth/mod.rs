@@ -15,7 +15,7 @@ pub use code_flow::CodeFlow;
 use http::HeaderMap;
 pub use login::{Login, logout};
 use parking_lot::Mutex;
-pub use store::AccessToken;
+pub(crate) use store::AccessToken;
 pub use token::{OAuthClient, OAuthError};
 use tokio::sync::OwnedMutexGuard;
 use toolgate_core::call::Caller;

@@ -28,7 +28,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(90);
 
 /// One account's tokens, with the client and audience that they were issued for.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct SignIn {
+pub(crate) struct SignIn {
     pub client: OAuthClient,
     /// The audience that tokens are asked for. It is empty for an issuer that refuses the parameter.
     pub resource: String,
@@ -37,13 +37,13 @@ pub struct SignIn {
 
 /// An access token. It is redacted, with the other secrets of its sign-in, for as long as a copy of this lives.
 #[derive(Clone)]
-pub struct AccessToken {
+pub(crate) struct AccessToken {
     pub value: String,
     _in_use: Arc<TokenGuard>,
 }
 
 /// The files that hold one server's sign-ins.
-pub struct SignInStore {
+pub(crate) struct SignInStore {
     server: String,
     /// Part of each file's name, so that a changed `url` is never sent the old one's token.
     address: String,
@@ -54,13 +54,13 @@ pub struct SignInStore {
 }
 
 impl SignInStore {
-    pub fn new(server: &str, url: &Url, redactor: Redactor) -> Self {
+    pub(crate) fn new(server: &str, url: &Url, redactor: Redactor) -> Self {
         let threads = Arc::new(Semaphore::new(MAX_THREADS));
         Self { server: server.to_owned(), address: url.to_string(), current: Mutex::default(), threads, redactor }
     }
 
     /// The sign-in's access token, which from now on is the account's current one.
-    pub fn access_token(&self, account: Option<&str>, sign_in: &SignIn) -> AccessToken {
+    pub(crate) fn access_token(&self, account: Option<&str>, sign_in: &SignIn) -> AccessToken {
         let (key, value) = (account.map(str::to_owned), sign_in.token.access.clone());
         if let Some(current) = self.current.lock().get(&key).filter(|current| current.value == value) {
             return current.clone();
@@ -73,11 +73,11 @@ impl SignInStore {
         token
     }
 
-    pub async fn has(&self, user: &str) -> bool {
+    pub(crate) async fn has(&self, user: &str) -> bool {
         self.on_disk(Some(user), |path| Ok(path.exists())).await.unwrap_or(false)
     }
 
-    pub async fn read(&self, account: Option<&str>) -> anyhow::Result<Option<SignIn>> {
+    pub(crate) async fn read(&self, account: Option<&str>) -> anyhow::Result<Option<SignIn>> {
         self.on_disk(account, |path| {
             // Opening a pipe would wait for its writer.
             let file = match OpenOptions::new().read(true).custom_flags(NONBLOCK).open(path) {
@@ -92,7 +92,7 @@ impl SignInStore {
     }
 
     /// Replaces the file in one step. The caller holds the lock.
-    pub async fn write(&self, account: Option<&str>, sign_in: &SignIn) -> anyhow::Result<()> {
+    pub(crate) async fn write(&self, account: Option<&str>, sign_in: &SignIn) -> anyhow::Result<()> {
         let text = serde_json::to_vec_pretty(sign_in)?;
         self.on_disk(account, move |path| {
             let draft = path.with_extension("new");
@@ -107,7 +107,7 @@ impl SignInStore {
     }
 
     /// Says whether there was one.
-    pub async fn remove(&self, account: Option<&str>) -> anyhow::Result<bool> {
+    pub(crate) async fn remove(&self, account: Option<&str>) -> anyhow::Result<bool> {
         self.on_disk(account, |path| match std::fs::remove_file(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             removed => Ok(removed.map(|()| true)?),
@@ -116,7 +116,7 @@ impl SignInStore {
     }
 
     /// Keeps other processes from changing the sign-in until the result is dropped. No thread waits for it.
-    pub async fn lock(&self, account: Option<&str>) -> anyhow::Result<File> {
+    pub(crate) async fn lock(&self, account: Option<&str>) -> anyhow::Result<File> {
         let deadline = tokio::time::Instant::now() + LOCK_TIMEOUT;
         loop {
             let attempt = self.on_disk(account, |path| {

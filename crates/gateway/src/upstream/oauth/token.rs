@@ -15,7 +15,7 @@ use super::TokenManager;
 use crate::upstream::fault::root_cause;
 use crate::upstream::http::read_body;
 
-pub const TIMEOUT: Duration = Duration::from_secs(20);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(20);
 
 /// The gateway, as one authorization server knows it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,12 +95,12 @@ impl OAuthError {
     }
 
     /// Whether it refuses the `resource` parameter, or the value that it had.
-    pub fn blames_resource(&self) -> bool {
+    pub(crate) fn blames_resource(&self) -> bool {
         self.code == "invalid_target" || self.mentions(&["resource", "aadsts901002", "aadsts9010010"])
     }
 
     /// Whether it refuses that parameter whatever its value.
-    pub fn lacks_resource_support(&self) -> bool {
+    pub(crate) fn lacks_resource_support(&self) -> bool {
         self.mentions(&["resource"])
             && self.mentions(&["parameter"])
             && self.mentions(&["not supported", "unsupported"])
@@ -114,7 +114,7 @@ impl OAuthError {
 
 /// An access token, its refresh token if it has one, and when to renew it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct TokenPair {
+pub(crate) struct TokenPair {
     pub access: String,
     pub refresh: Option<String>,
     /// In Unix seconds, a little before it expires.
@@ -147,7 +147,7 @@ impl TokenPair {
 
     /// Asks for a token for `resource`. If `may_omit` says so of the refusal, it asks once more without, and empties
     /// `resource`.
-    pub async fn request_for(
+    pub(crate) async fn request_for(
         tokens: &TokenManager,
         client: &OAuthClient,
         form: &[(&str, &str)],
@@ -163,17 +163,17 @@ impl TokenPair {
         Ok(token)
     }
 
-    pub fn serves(&self, rejected: Option<&str>) -> bool {
+    pub(crate) fn serves(&self, rejected: Option<&str>) -> bool {
         rejected != Some(&self.access) && self.renew_at.is_none_or(|time| jiff::Timestamp::now().as_second() < time)
     }
 
-    pub fn secrets(&self) -> impl Iterator<Item = String> {
+    pub(crate) fn secrets(&self) -> impl Iterator<Item = String> {
         [self.access.clone()].into_iter().chain(self.refresh.clone())
     }
 }
 
 /// Reads a JSON answer. An error never quotes it, beyond OAuth's own error fields, since it may hold a token.
-pub async fn fetch<T: DeserializeOwned>(request: RequestBuilder, redactor: &Redactor) -> anyhow::Result<T> {
+pub(crate) async fn fetch<T: DeserializeOwned>(request: RequestBuilder, redactor: &Redactor) -> anyhow::Result<T> {
     let response = request.header(ACCEPT, "application/json").timeout(TIMEOUT).send().await;
     let response = response.map_err(|error| anyhow!("it cannot be reached ({})", root_cause(error)))?;
     let status = response.status();

@@ -63,7 +63,7 @@ const KILL: u32 = 0x8000_0000;
 type Instruction = (u16, u8, u8, u32);
 
 /// The program in classic BPF, as `--seccomp` takes it. `None` on a processor whose numbers are not known.
-pub fn compiled(unix_sockets: bool) -> Option<Vec<u8>> {
+pub(crate) fn compiled(unix_sockets: bool) -> Option<Vec<u8>> {
     let numbers = match std::env::consts::ARCH {
         "x86_64" => X86_64,
         "aarch64" if cfg!(target_endian = "little") => AARCH64,

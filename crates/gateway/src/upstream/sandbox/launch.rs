@@ -13,7 +13,7 @@ use rustix::process::Pid;
 use tokio::process::{Child, Command};
 
 /// The options and filter with which bubblewrap starts one program.
-pub struct SandboxLaunch {
+pub(crate) struct SandboxLaunch {
     bwrap: PathBuf,
     options: Vec<u8>,
     filter: Vec<u8>,
@@ -30,7 +30,7 @@ impl SandboxLaunch {
     }
 
     /// No other child may be started meanwhile, or it would inherit the files.
-    pub fn spawn(&self, start: impl FnOnce(Command) -> io::Result<Child>) -> io::Result<(Child, SandboxStatus)> {
+    pub(crate) fn spawn(&self, start: impl FnOnce(Command) -> io::Result<Child>) -> io::Result<(Child, SandboxStatus)> {
         let (options, filter, status) = (inherited(&self.options)?, inherited(&self.filter)?, inherited(&[])?);
         let mut command = Command::new(&self.bwrap);
         for (option, file) in [("--args", &options), ("--seccomp", &filter), ("--json-status-fd", &status)] {
@@ -56,16 +56,16 @@ fn inherited(_: &[u8]) -> io::Result<File> {
 }
 
 /// The file that bubblewrap writes its status to, by `--json-status-fd`.
-pub struct SandboxStatus(File);
+pub(crate) struct SandboxStatus(File);
 
 impl SandboxStatus {
     /// Whether the program has run and ended. bubblewrap reports no exit code for one that it could not start.
-    pub fn has_run(&self) -> bool {
+    pub(crate) fn has_run(&self) -> bool {
         self.number("exit-code").is_some()
     }
 
     /// The process group inside, while the program has not ended. Its leader's death ends all in the sandbox.
-    pub fn group(&self) -> Option<Pid> {
+    pub(crate) fn group(&self) -> Option<Pid> {
         self.number("child-pid").filter(|pid| *pid > 1 && !self.has_run()).and_then(Pid::from_raw)
     }
 

@@ -14,7 +14,7 @@ use rustix::fs::Access as Permission;
 use toolgate_core::config::{self, Config, OwnPath, Secrecy, Text, UnsetVariable};
 use toolgate_core::policy::Sources;
 
-pub use self::launch::{SandboxLaunch, SandboxStatus};
+pub(crate) use self::launch::{SandboxLaunch, SandboxStatus};
 use self::route::ResolvedPath;
 use self::view::{MountAccess, MountPlan};
 
@@ -26,14 +26,14 @@ const NETWORK: &str = "/etc/resolv.conf /etc/host.conf /etc/gai.conf /etc/servic
     /etc/ssl/cert.pem /etc/ca-certificates /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/cert.pem";
 
 /// Variables that name certificate authorities.
-pub const AUTHORITIES: [&str; 5] =
+pub(crate) const AUTHORITIES: [&str; 5] =
     ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
 
 /// `--unshare-all` alone would go on without a user namespace, and root would keep its capabilities.
 const ALWAYS: &str = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent";
 
 /// One server's sandbox settings, with their paths resolved.
-pub struct Sandbox {
+pub(crate) struct Sandbox {
     read: Vec<PathBuf>,
     write: Vec<PathBuf>,
     hide: Vec<PathBuf>,
@@ -44,7 +44,7 @@ pub struct Sandbox {
 
 /// The paths that a sandbox depends on outside its own server's settings.
 #[derive(Debug, PartialEq, Eq)]
-pub struct SandboxContext {
+pub(crate) struct SandboxContext {
     own: Vec<OwnPath>,
     /// The folders of policies and schemas, whose links may lead anywhere.
     rules: [PathBuf; 2],
@@ -55,7 +55,7 @@ pub struct SandboxContext {
 }
 
 impl SandboxContext {
-    pub fn of(config: &Config) -> Self {
+    pub(crate) fn of(config: &Config) -> Self {
         let sandboxes = || config.servers.values().filter_map(|server| server.sandbox.as_ref());
         let located = |path| locate(path, config).ok();
         let named = sandboxes().flat_map(|sandbox| sandbox.read.iter().chain(&sandbox.write));
@@ -77,7 +77,7 @@ fn locate(path: &Text, config: &Config) -> Result<PathBuf, UnsetVariable> {
 }
 
 impl Sandbox {
-    pub fn new(settings: &config::Sandbox, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(settings: &config::Sandbox, config: &Config) -> anyhow::Result<Self> {
         let all = |paths: &[Text]| paths.iter().map(|path| locate(path, config)).collect::<Result<Vec<_>, _>>();
         // An empty variable would name the config's folder.
         let mut paths = settings.read.iter().chain(&settings.write).chain(&settings.hide);
@@ -93,7 +93,7 @@ impl Sandbox {
     }
 
     /// Works out how to run `program` in `folder`. It blocks.
-    pub fn prepare(
+    pub(crate) fn prepare(
         &self,
         program: &Path,
         folder: &Path,

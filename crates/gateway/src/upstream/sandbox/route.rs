@@ -6,7 +6,7 @@ const MAX_LINKS: usize = 40;
 
 /// The folders and links that opening a path passes, and where it ends.
 /// None of its paths has a link or `..` before its last name.
-pub struct ResolvedPath {
+pub(crate) struct ResolvedPath {
     pub folders: Vec<PathBuf>,
     /// Each with its target.
     pub links: Vec<(PathBuf, PathBuf)>,
@@ -17,7 +17,7 @@ pub struct ResolvedPath {
 }
 
 impl ResolvedPath {
-    pub fn of(path: &Path) -> Self {
+    pub(crate) fn of(path: &Path) -> Self {
         let mut route = Self { folders: Vec::new(), links: Vec::new(), end: "/".into(), broken: None };
         route.broken = route.follow(path).err();
         route
@@ -50,21 +50,21 @@ impl ResolvedPath {
         Ok(())
     }
 
-    pub fn exists(&self) -> bool {
+    pub(crate) fn exists(&self) -> bool {
         self.broken.is_none()
     }
 
     /// The first of its links that lies in one of these folders.
-    pub fn link_within(&self, folders: &[PathBuf]) -> Option<&Path> {
+    pub(crate) fn link_within(&self, folders: &[PathBuf]) -> Option<&Path> {
         self.links.iter().map(|(link, _)| link.as_path()).find(|link| is_within(link, folders))
     }
 
-    pub fn touches(&self, folders: &[PathBuf]) -> bool {
+    pub(crate) fn touches(&self, folders: &[PathBuf]) -> bool {
         is_within(&self.end, folders) || self.link_within(folders).is_some()
     }
 }
 
-pub fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
+pub(crate) fn is_within(path: &Path, folders: &[PathBuf]) -> bool {
     folders.iter().any(|folder| path.starts_with(folder))
 }
 

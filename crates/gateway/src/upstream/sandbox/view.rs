@@ -19,7 +19,7 @@ const KERNEL_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
 /// Whether a sandbox may write to a path, or only read it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum MountAccess {
+pub(crate) enum MountAccess {
     Read,
     Write,
 }
@@ -37,7 +37,7 @@ enum Mount {
 
 /// A builder of the mounts that make up a sandbox's file system. First say what is shown, then what is guarded.
 #[derive(Default)]
-pub struct MountPlan {
+pub(crate) struct MountPlan {
     shown: BTreeMap<PathBuf, MountAccess>,
     /// What the operator named. To leave one of these out would surprise.
     named: Vec<(PathBuf, MountAccess)>,
@@ -50,7 +50,7 @@ pub struct MountPlan {
 }
 
 impl MountPlan {
-    pub fn show(&mut self, route: ResolvedPath, access: MountAccess) -> anyhow::Result<()> {
+    pub(crate) fn show(&mut self, route: ResolvedPath, access: MountAccess) -> anyhow::Result<()> {
         if let Some(folder) = KERNEL_FOLDERS.iter().find(|folder| route.end.starts_with(folder)) {
             bail!("nothing in `{folder}` can be named");
         }
@@ -61,7 +61,7 @@ impl MountPlan {
     }
 
     /// Shows something that programs need, if it is there.
-    pub fn offer(&mut self, route: ResolvedPath) {
+    pub(crate) fn offer(&mut self, route: ResolvedPath) {
         if route.exists() && !KERNEL_FOLDERS.iter().any(|folder| route.end.starts_with(folder)) {
             if self.access(&route.end).is_none() {
                 self.shown.insert(route.end.clone(), MountAccess::Read);
@@ -71,7 +71,7 @@ impl MountPlan {
     }
 
     /// Makes a folder exist, without showing what is in it.
-    pub fn offer_empty(&mut self, route: ResolvedPath) {
+    pub(crate) fn offer_empty(&mut self, route: ResolvedPath) {
         if route.exists() {
             self.extras.push((route.end.clone(), Mount::Folder));
             self.lead_along(route);
@@ -84,19 +84,19 @@ impl MountPlan {
         self.extras.extend(left_again.map(|folder| (folder, Mount::Folder)));
     }
 
-    pub fn access(&self, path: &Path) -> Option<MountAccess> {
+    pub(crate) fn access(&self, path: &Path) -> Option<MountAccess> {
         path.ancestors().find_map(|folder| self.shown.get(folder).copied())
     }
 
     /// Keeps the path leading where it leads now.
-    pub fn pin(&mut self, route: &ResolvedPath) {
+    pub(crate) fn pin(&mut self, route: &ResolvedPath) {
         self.pinned.extend(route.folders.iter().chain(route.exists().then_some(&route.end)).cloned());
         for (link, _) in &route.links {
             self.fix_around(link, |access| access == MountAccess::Write);
         }
     }
 
-    pub fn keep_unwritten(&mut self, route: &ResolvedPath, what: &str) -> anyhow::Result<()> {
+    pub(crate) fn keep_unwritten(&mut self, route: &ResolvedPath, what: &str) -> anyhow::Result<()> {
         let is_part =
             |(path, access): &&(PathBuf, MountAccess)| *access == MountAccess::Write && path.starts_with(&route.end);
         if let Some((path, _)) = self.named.iter().find(is_part) {
@@ -110,7 +110,7 @@ impl MountPlan {
         Ok(())
     }
 
-    pub fn hide(&mut self, route: &ResolvedPath, what: &str) -> anyhow::Result<()> {
+    pub(crate) fn hide(&mut self, route: &ResolvedPath, what: &str) -> anyhow::Result<()> {
         if let Some((path, _)) = self.named.iter().find(|(path, _)| path.starts_with(&route.end)) {
             bail!("`{}` is part of {what}, and cannot be shown", path.display());
         }
@@ -131,7 +131,7 @@ impl MountPlan {
     }
 
     /// bubblewrap's options.
-    pub fn options(self) -> anyhow::Result<Vec<OsString>> {
+    pub(crate) fn options(self) -> anyhow::Result<Vec<OsString>> {
         let mounts = self.mounts()?;
         let mut options = Vec::new();
         let mut add = |words: &[&str], paths: &[&Path]| {

@@ -31,7 +31,7 @@ const MARGIN_BYTES: usize = 64 << 10;
 const LONGEST_WORD_BYTES: usize = 4096;
 
 /// The command tools of one sealed server.
-pub struct CommandTools {
+pub(crate) struct CommandTools {
     launcher: Launcher,
     tools: HashMap<String, ResolvedCommand>,
     room: Semaphore,
@@ -47,14 +47,14 @@ struct ResolvedCommand {
 }
 
 /// A command that is ready to run: a call's arguments have gone into the tool's template.
-pub struct PreparedCommand<'a> {
+pub(crate) struct PreparedCommand<'a> {
     commands: &'a CommandTools,
     tool: &'a ResolvedCommand,
     line: CommandLine,
 }
 
 impl CommandTools {
-    pub fn new(server: &Server, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(server: &Server, config: &Config) -> anyhow::Result<Self> {
         let launcher = Launcher::new(server, config)?;
         let mut tools = HashMap::new();
         for (name, settings) in &server.run {
@@ -66,7 +66,7 @@ impl CommandTools {
     }
 
     /// The error says why the arguments cannot be accepted.
-    pub fn prepare(&self, tool: &str, arguments: &Json) -> Result<PreparedCommand<'_>, String> {
+    pub(crate) fn prepare(&self, tool: &str, arguments: &Json) -> Result<PreparedCommand<'_>, String> {
         let tool = self.tools.get(tool).ok_or("there is no such tool")?;
         Ok(PreparedCommand { commands: self, line: tool.settings.line(arguments)?, tool })
     }
@@ -112,7 +112,7 @@ impl ResolvedCommand {
 
 impl PreparedCommand<'_> {
     /// Dropping the future kills the program and all that it started. `began_sending` is set before the program starts.
-    pub async fn finish(self, effect: Effect, began_sending: &AtomicBool) -> Result<Raw, UpstreamFault> {
+    pub(crate) async fn finish(self, effect: Effect, began_sending: &AtomicBool) -> Result<Raw, UpstreamFault> {
         let Self { commands, tool, line } = self;
         let _permit = commands.room.acquire().await;
         let mut variables = Vec::new();

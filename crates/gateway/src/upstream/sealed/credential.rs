@@ -8,7 +8,7 @@ use toolgate_core::redact::{Redactor, TokenGuard};
 use crate::upstream::fault::UpstreamFault;
 
 /// A sealed tool's secret, which is read anew for each call.
-pub struct ToolCredential {
+pub(crate) struct ToolCredential {
     secret: Secret,
     base: PathBuf,
     first: String,
@@ -17,19 +17,19 @@ pub struct ToolCredential {
 
 impl ToolCredential {
     /// Fails if there is no value now, so that the operator hears of it at the start.
-    pub fn new(secret: &Secret, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(secret: &Secret, config: &Config) -> anyhow::Result<Self> {
         let value = secret.read(&config.base, &config.redactor)?;
         Ok(Self { secret: secret.clone(), base: config.base.clone(), first: value, redactor: config.redactor.clone() })
     }
 
     /// Its value at the start.
-    pub fn first(&self) -> String {
+    pub(crate) fn first(&self) -> String {
         self.first.clone()
     }
 
     /// A file that has gone fails the call: removing it is how a credential is withdrawn.
     /// The call keeps the `TokenGuard` until it ends, since the file may change many times meanwhile.
-    pub async fn read(&self) -> Result<(String, Option<TokenGuard>), UpstreamFault> {
+    pub(crate) async fn read(&self) -> Result<(String, Option<TokenGuard>), UpstreamFault> {
         if matches!(self.secret, Secret::Value(_)) {
             return Ok((self.first(), None));
         }
@@ -46,7 +46,7 @@ impl ToolCredential {
 }
 
 /// The agent is not told where credentials are kept.
-pub fn unusable(cause: &anyhow::Error) -> UpstreamFault {
+pub(crate) fn unusable(cause: &anyhow::Error) -> UpstreamFault {
     tracing::error!("a call was not made: {cause:#}");
     UpstreamFault::failed("has no usable credential, so nothing was sent. The gateway's log tells its operator why")
 }

@@ -26,7 +26,7 @@ use crate::mcp::{Hello, ListKind, Listing, Reply, Revision, error};
 const MAX_IN_FLIGHT: usize = 256;
 
 /// A server whose tools the config describes, and which the gateway runs itself.
-pub struct SealedServer {
+pub(crate) struct SealedServer {
     hello: Arc<Hello>,
     definitions: Vec<Raw>,
     tools: HashMap<String, Action>,
@@ -41,7 +41,7 @@ enum ToolRunner {
 }
 
 impl SealedServer {
-    pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let runner = match &server.http {
             Some(api) => ToolRunner::Http(http::HttpTools::new(name, api, config)?),
             None => ToolRunner::Command(command::CommandTools::new(server, config)?),
@@ -58,18 +58,18 @@ impl SealedServer {
         Ok(Self { hello: Arc::new(hello), definitions, tools, runner, room: Semaphore::new(MAX_IN_FLIGHT) })
     }
 
-    pub fn hello(&self) -> Arc<Hello> {
+    pub(crate) fn hello(&self) -> Arc<Hello> {
         Arc::clone(&self.hello)
     }
 
-    pub fn list(&self, list: ListKind) -> Listing {
+    pub(crate) fn list(&self, list: ListKind) -> Listing {
         Listing {
             items: if list == ListKind::Tools { self.definitions.clone() } else { Vec::new() },
             ..Listing::default()
         }
     }
 
-    pub fn address(&self) -> Option<(&str, u16)> {
+    pub(crate) fn address(&self) -> Option<(&str, u16)> {
         match &self.runner {
             ToolRunner::Http(api) => api.address(),
             ToolRunner::Command(_) => None,
@@ -77,12 +77,12 @@ impl SealedServer {
     }
 
     /// The error for anything but a tool.
-    pub fn only_tools() -> Raw {
+    pub(crate) fn only_tools() -> Raw {
         error::new(error::METHOD_NOT_FOUND, "This server has only tools.")
     }
 
     /// Dropping the future cancels the call.
-    pub async fn execute(&self, cleared: Cleared, meta: &Object, setup: &ServerSetup) -> Result<Reply, Refusal> {
+    pub(crate) async fn execute(&self, cleared: Cleared, meta: &Object, setup: &ServerSetup) -> Result<Reply, Refusal> {
         if cleared.method() != "tools/call" {
             return Ok(Err(Self::only_tools()));
         }

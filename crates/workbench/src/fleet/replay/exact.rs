@@ -56,14 +56,14 @@ pub(super) struct RunGaps {
 }
 
 /// The arguments of a call whose values the journal lacks.
-pub struct MissingArguments {
+pub(crate) struct MissingArguments {
     doubt: InexactCause,
     /// Places in Cedar's context. `input` alone stands for all arguments.
     paths: Vec<Vec<SmolStr>>,
 }
 
 impl MissingArguments {
-    pub fn of(request: &RequestRecord, shaped: &Shaped) -> Self {
+    pub(crate) fn of(request: &RequestRecord, shaped: &Shaped) -> Self {
         let input = SmolStr::new_static("input");
         if request.detail.is_cut() {
             return Self { doubt: InexactCause::Cut, paths: vec![vec![input]] };
@@ -81,19 +81,19 @@ impl MissingArguments {
         Self { doubt, paths }
     }
 
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.paths.is_empty()
     }
 
-    pub fn covers(&self, argument: &str) -> bool {
+    pub(crate) fn covers(&self, argument: &str) -> bool {
         self.paths.iter().any(|path| path.get(1).is_none_or(|name| name == argument))
     }
 
-    pub fn is_read_by(&self, selector: &Selector) -> bool {
+    pub(crate) fn is_read_by(&self, selector: &Selector) -> bool {
         selector.argument().map_or(!self.is_empty(), |argument| self.covers(argument))
     }
 
-    pub fn is_summed(&self, rulebook: &Rulebook, shaped: &Shaped) -> bool {
+    pub(crate) fn is_summed(&self, rulebook: &Rulebook, shaped: &Shaped) -> bool {
         let action = shaped.action.as_ref().map_or("", |action| &action.id);
         budgets(rulebook, shaped)
             .flat_map(|budget| budget.sums.values())
@@ -101,7 +101,7 @@ impl MissingArguments {
     }
 
     /// Fills in recorded values for what cannot be derived again. Returns a cause if they may differ.
-    pub fn fill_from_record(
+    pub(crate) fn fill_from_record(
         &self,
         shaped: &mut Shaped,
         request: &RequestRecord,

@@ -6,7 +6,7 @@ mod state;
 
 use std::collections::BTreeMap;
 
-pub use exact::InexactCause;
+pub(crate) use exact::InexactCause;
 pub(super) use exact::MissingArguments;
 use serde::Serialize;
 use state::{ReplayOutcome, ReplayState};

@@ -19,7 +19,7 @@ const MAX_UNDECIDED: usize = 65_536;
 pub(super) struct PrecheckDecisions(BTreeMap<CallId, (bool, Option<bool>)>);
 
 impl PrecheckDecisions {
-    pub fn note(&mut self, decision: &DecisionRecord, finding: &ReplayOutcome) {
+    pub(crate) fn note(&mut self, decision: &DecisionRecord, finding: &ReplayOutcome) {
         let Some(write) = decision.about.precheck_of else { return };
         let was_allowed = decision.decision() == Decision::Allow;
         let is_allowed = match finding {
@@ -34,7 +34,7 @@ impl PrecheckDecisions {
     }
 
     /// Fails the precheck of a write whose read is now denied, or says that its values are not at hand.
-    pub fn apply(
+    pub(crate) fn apply(
         &mut self,
         rulebook: &Rulebook,
         shaped: &mut Shaped,

@@ -61,7 +61,7 @@ struct RunNotes {
 }
 
 impl<'a> ReplayState<'a> {
-    pub fn new(rulebook: &'a Rulebook, lacks_start: bool) -> Self {
+    pub(crate) fn new(rulebook: &'a Rulebook, lacks_start: bool) -> Self {
         Self {
             rulebook,
             gateway: Simulator::default(),
@@ -77,7 +77,7 @@ impl<'a> ReplayState<'a> {
         }
     }
 
-    pub fn judge(&mut self, request: &RequestRecord, decision: &DecisionRecord) -> ReplayOutcome {
+    pub(crate) fn judge(&mut self, request: &RequestRecord, decision: &DecisionRecord) -> ReplayOutcome {
         let (rulebook, run) = (self.rulebook, &request.about.run);
         let own_stop = (String::new(), run.clone(), false);
         let has_stopped_itself = self.stops.get(&own_stop) == Some(&true);
@@ -203,7 +203,7 @@ impl<'a> ReplayState<'a> {
     }
 
     /// Applies a notice that changes runs, stops, stamps or the clock.
-    pub fn follow(&mut self, notice: &Notice) {
+    pub(crate) fn follow(&mut self, notice: &Notice) {
         let run: String = notice.member("run");
         let agent: String = notice.member("agent");
         let writes = notice.fields.is_true("writes");
@@ -249,7 +249,7 @@ impl<'a> ReplayState<'a> {
         }
     }
 
-    pub fn settle(&mut self, OutcomeRecord { time, about, detail, .. }: &OutcomeRecord) {
+    pub(crate) fn settle(&mut self, OutcomeRecord { time, about, detail, .. }: &OutcomeRecord) {
         let Some((shaped, unrecorded)) = self.in_flight.remove(about.call) else { return };
         // Without an answer, a run learns nothing.
         if (detail.result_bytes.is_none() && !detail.reported) || !self.gateway.runs.contains_key(&about.run) {

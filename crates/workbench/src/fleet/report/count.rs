@@ -119,7 +119,7 @@ pub(super) struct ReportCounter<'a> {
 }
 
 impl<'a> ReportCounter<'a> {
-    pub fn new(selection: &'a Selection) -> Self {
+    pub(crate) fn new(selection: &'a Selection) -> Self {
         Self {
             selection,
             totals: CallCounts::default(),

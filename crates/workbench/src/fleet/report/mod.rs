@@ -7,7 +7,7 @@ mod html;
 mod tables;
 mod trend;
 
-pub use count::CallCounts;
+pub(crate) use count::CallCounts;
 use count::ReportCounter;
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};

@@ -25,7 +25,7 @@ impl Default for Trend {
 }
 
 impl Trend {
-    pub fn add(&mut self, time: Timestamp, counts: &CallCounts) {
+    pub(crate) fn add(&mut self, time: Timestamp, counts: &CallCounts) {
         self.add_at(time.as_second(), counts);
         while self.span().is_some_and(|(first, last)| (last - first) / self.step >= MAX_STEPS) {
             self.step = STEPS.into_iter().find(|step| *step > self.step).unwrap_or(self.step * 2);
@@ -42,7 +42,7 @@ impl Trend {
     }
 
     /// Every step from the first to the last, the empty ones too.
-    pub fn steps(&self) -> Vec<(Timestamp, CallCounts)> {
+    pub(crate) fn steps(&self) -> Vec<(Timestamp, CallCounts)> {
         let starts = self.span().into_iter().flat_map(|(first, last)| (first..=last).step_by(self.step as usize));
         let step =
             |start| Some((Timestamp::from_second(start).ok()?, self.counts.get(&start).copied().unwrap_or_default()));

@@ -27,7 +27,7 @@ const UNBOUNDED_WORDS: &str = "id number offset page line index cursor time time
 
 /// The values that were seen for each unbound argument of one action.
 #[derive(Clone, Default)]
-pub struct ObservedArguments {
+pub(crate) struct ObservedArguments {
     calls: u64,
     /// By the name of each argument that no binding reads.
     values: BTreeMap<String, ObservedValues>,
@@ -49,7 +49,7 @@ struct ObservedValues {
 
 impl ObservedArguments {
     /// Gives the bytes by which it grew. `is_lost` says which arguments the journal lacks.
-    pub fn add(&mut self, action: &Action, given: &Json, is_lost: impl Fn(&str) -> bool) -> usize {
+    pub(crate) fn add(&mut self, action: &Action, given: &Json, is_lost: impl Fn(&str) -> bool) -> usize {
         let mut grown = 0;
         self.calls += 1;
         for (name, field) in unbound(action) {
@@ -70,7 +70,7 @@ impl ObservedArguments {
         grown
     }
 
-    pub fn merge(&mut self, other: &Self) {
+    pub(crate) fn merge(&mut self, other: &Self) {
         self.calls += other.calls;
         for (name, other) in &other.values {
             let values = self.values.entry(name.clone()).or_default();
@@ -84,7 +84,7 @@ impl ObservedArguments {
     }
 
     /// `always` also bounds what came up in few calls.
-    pub fn conditions(&self, action: &Action, always: bool) -> Vec<String> {
+    pub(crate) fn conditions(&self, action: &Action, always: bool) -> Vec<String> {
         // One unknown tool says nothing about the next, however few calls there were.
         if action.name == OTHER_TOOL {
             let names = self.values.get("name").filter(|names| !names.choices.is_empty());
@@ -116,7 +116,7 @@ impl ObservedArguments {
     }
 
     /// The arguments that held paths or addresses, each with the type that it should be bound to.
-    pub fn bindable(&self) -> impl Iterator<Item = (&str, &'static str)> {
+    pub(crate) fn bindable(&self) -> impl Iterator<Item = (&str, &'static str)> {
         self.values.iter().filter_map(|(name, values)| {
             let type_name =
                 (!values.paths.0.is_empty()).then_some("Path").or((!values.origins.is_empty()).then_some("Host"));
@@ -213,7 +213,7 @@ impl ObservedValues {
 }
 
 /// The unbound argument, if any, with a path that no condition on its text could keep within a folder.
-pub fn loose_path<'a>(action: &'a Action, given: &Json) -> Option<&'a str> {
+pub(crate) fn loose_path<'a>(action: &'a Action, given: &Json) -> Option<&'a str> {
     let is_loose = |value: &Json| match value {
         Json::String(text) => text.starts_with('/') && (is_broad(text) || path::has_dot_segment(text)),
         other => other.items().iter().any(|item| item.as_str().is_some_and(|text| text.starts_with('/'))),

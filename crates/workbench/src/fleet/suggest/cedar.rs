@@ -9,23 +9,23 @@ use toolgate_core::text::prefix;
 use super::grants::SuggestedPermit;
 use super::scopes::{ResourceScope, ScopeExtent};
 
-pub const HEADING: &str =
+pub(crate) const HEADING: &str =
     "// Drafted from the journal by `toolgate suggest`. It shows what was done, which may be more than should be.\n";
 const WIDTH: usize = 120;
 
 /// Generates a unique id for each drafted policy.
-pub struct PolicyIds {
+pub(crate) struct PolicyIds {
     taken: HashSet<String>,
     counts: HashMap<String, usize>,
 }
 
 impl PolicyIds {
-    pub fn new(rulebook: &Rulebook) -> Self {
+    pub(crate) fn new(rulebook: &Rulebook) -> Self {
         let rules = rulebook.rules().iter().chain(rulebook.log_only());
         Self { taken: rules.map(|rule| rule.id.clone()).collect(), counts: HashMap::new() }
     }
 
-    pub fn annotation(&mut self, words: &str) -> String {
+    pub(crate) fn annotation(&mut self, words: &str) -> String {
         let words = words.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let stem = words.take(8).collect::<Vec<_>>().join("-").to_lowercase();
         let count = self.counts.entry(stem.clone()).or_default();
@@ -39,7 +39,7 @@ impl PolicyIds {
     }
 }
 
-pub fn permit(permit: &SuggestedPermit, ids: &mut PolicyIds) -> String {
+pub(crate) fn permit(permit: &SuggestedPermit, ids: &mut PolicyIds) -> String {
     let SuggestedPermit { parties, groups, actions, scopes, uses, span, .. } = permit;
     let kind = parties.first().map_or("Agent", |party| party.type_name);
     let names: Vec<_> =
@@ -97,7 +97,7 @@ pub fn permit(permit: &SuggestedPermit, ids: &mut PolicyIds) -> String {
 }
 
 /// An expression that holds for the resources in any of these scopes.
-pub fn resources<'a>(scopes: impl IntoIterator<Item = &'a ResourceScope>) -> String {
+pub(crate) fn resources<'a>(scopes: impl IntoIterator<Item = &'a ResourceScope>) -> String {
     let (mut terms, mut named) = (Vec::new(), BTreeMap::<_, Vec<String>>::new());
     for ResourceScope { type_name, reach } in scopes {
         match reach {
@@ -115,11 +115,11 @@ pub fn resources<'a>(scopes: impl IntoIterator<Item = &'a ResourceScope>) -> Str
     terms.join(" ||\n  ")
 }
 
-pub fn uid(type_name: &str, id: &str) -> String {
+pub(crate) fn uid(type_name: &str, id: &str) -> String {
     format!("{type_name}::{}", quoted(id))
 }
 
-pub fn counted(count: u64, noun: &str) -> String {
+pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

@@ -14,7 +14,7 @@ use super::usage::{ActionUsage, CallCategory, FleetUsage, Principal, SampleCall}
 const USES_OF_OWN_FILE: u64 = 5;
 
 /// A drafted `permit`, with the calls that it is based on.
-pub struct SuggestedPermit {
+pub(crate) struct SuggestedPermit {
     pub category: CallCategory,
     /// All of one type.
     pub parties: BTreeSet<Principal>,
@@ -36,7 +36,7 @@ type UsageMap = BTreeMap<(Principal, String), ActionUsage>;
 type PeerGroups = BTreeMap<(&'static str, Vec<String>), Vec<Principal>>;
 
 /// The permits to enforce, and those that are set apart.
-pub fn permits(
+pub(crate) fn permits(
     findings: &FleetUsage,
     config: &Config,
     min_writes: u64,

@@ -13,12 +13,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-pub use review::ApprovalExemption;
+pub(crate) use review::ApprovalExemption;
 use serde::Serialize;
 use toolgate_core::config::Config;
 use toolgate_core::policy::rules::Rule;
 use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, SourceFile, Sources};
-pub use usage::CategoryCounts;
+pub(crate) use usage::CategoryCounts;
 use usage::UsageCollector;
 
 use super::journal::{Journal, Selection};

@@ -27,7 +27,7 @@ pub struct ApprovalExemption {
     pub cedar: String,
 }
 
-pub fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut PolicyIds) -> Vec<ApprovalExemption> {
+pub(crate) fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut PolicyIds) -> Vec<ApprovalExemption> {
     let mut earned = Vec::new();
     for ((category, party, action), usage) in &findings.usages {
         let CallCategory::Approved(kind) = category else { continue };
@@ -79,7 +79,7 @@ pub fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut PolicyIds) ->
 }
 
 /// The bindings and pins that the config lacks.
-pub fn needs(findings: &FleetUsage, rulebook: &Rulebook) -> Vec<String> {
+pub(crate) fn needs(findings: &FleetUsage, rulebook: &Rulebook) -> Vec<String> {
     let seen = findings
         .usages
         .values()
@@ -106,7 +106,7 @@ pub fn needs(findings: &FleetUsage, rulebook: &Rulebook) -> Vec<String> {
     bindings.chain(unpinned).map(|need| visible(&need).into_owned()).collect()
 }
 
-pub fn page(summary: &SuggestSummary, apart: &[SuggestedPermit], ids: &mut PolicyIds) -> String {
+pub(crate) fn page(summary: &SuggestSummary, apart: &[SuggestedPermit], ids: &mut PolicyIds) -> String {
     let tallies = &summary.tallies;
     let mut page = format!(
         "# Review of the draft\n\nIt was drafted from {}. Read `policies/suggested.cedar`, then run `toolgate check`, \

@@ -19,14 +19,14 @@ const NAMED_ONE_BY_ONE: [&str; 6] = ["Path", "Host", "Program", "Prompt", "Serve
 
 /// A set of resources of one type that a permit can name.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ResourceScope {
+pub(crate) struct ResourceScope {
     pub type_name: String,
     pub reach: ScopeExtent,
 }
 
 /// Which entities of a type a scope covers.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ScopeExtent {
+pub(crate) enum ScopeExtent {
     Any,
     /// All that is in the entity of this type and id.
     Within(String, String),
@@ -35,7 +35,7 @@ pub enum ScopeExtent {
 
 /// How often a scope was used, with a sample call.
 #[derive(Clone)]
-pub struct ScopeUsage {
+pub(crate) struct ScopeUsage {
     pub count: u64,
     pub sample: Option<Rc<SampleCall>>,
     /// For an entity of the user's own, its parent.
@@ -43,18 +43,18 @@ pub struct ScopeUsage {
 }
 
 impl ScopeUsage {
-    pub fn add(&mut self, other: &Self) {
+    pub(crate) fn add(&mut self, other: &Self) {
         self.count += other.count;
         self.sample = self.sample.take().or_else(|| other.sample.clone());
     }
 }
 
 impl ResourceScope {
-    pub fn folder(path: &str) -> Self {
+    pub(crate) fn folder(path: &str) -> Self {
         Self { type_name: "Path".to_owned(), reach: ScopeExtent::Within("Path".to_owned(), path.to_owned()) }
     }
 
-    pub fn id(&self) -> &str {
+    pub(crate) fn id(&self) -> &str {
         match &self.reach {
             ScopeExtent::Any => "",
             ScopeExtent::Within(_, id) | ScopeExtent::Exactly(id) => id,
@@ -62,7 +62,7 @@ impl ResourceScope {
     }
 
     /// The folder that a draft may name in place of this one file.
-    pub fn folder_of_file(&self) -> Option<&str> {
+    pub(crate) fn folder_of_file(&self) -> Option<&str> {
         let is_file =
             self.type_name == "Path" && matches!(&self.reach, ScopeExtent::Exactly(id) if looks_like_file(id));
         self.id().rsplit_once('/').map(|(folder, _)| folder).filter(|folder| is_file && !is_broad(folder))
@@ -90,11 +90,11 @@ impl ResourceScope {
 
 /// The scopes that cover the resources that were touched. None of them contains another.
 #[derive(Clone, Default)]
-pub struct ScopeSet(pub BTreeMap<ResourceScope, ScopeUsage>);
+pub(crate) struct ScopeSet(pub BTreeMap<ResourceScope, ScopeUsage>);
 
 impl ScopeSet {
     /// Gives the bytes by which it grew, or `None` when it is full.
-    pub fn add(&mut self, resource: &Resource, sample: Option<&Rc<SampleCall>>) -> Option<usize> {
+    pub(crate) fn add(&mut self, resource: &Resource, sample: Option<&Rc<SampleCall>>) -> Option<usize> {
         let type_name = resource.type_name();
         let scope =
             ResourceScope { type_name: type_name.to_owned(), reach: ScopeExtent::Exactly(resource.id().to_owned()) };
@@ -121,12 +121,12 @@ impl ScopeSet {
         Some(256 + resource.id().len() + sample.map_or(0, |sample| sample.bytes))
     }
 
-    pub fn covers(&self, scope: &ResourceScope, used: &ScopeUsage) -> bool {
+    pub(crate) fn covers(&self, scope: &ResourceScope, used: &ScopeUsage) -> bool {
         self.0.keys().any(|known| known.holds(scope, used.parent.as_ref()))
     }
 
     /// Puts `wider` in the place of all that it holds.
-    pub fn widen(&mut self, wider: ResourceScope) {
+    pub(crate) fn widen(&mut self, wider: ResourceScope) {
         if self.0.keys().any(|known| *known != wider && known.holds(&wider, None)) {
             return;
         }
@@ -194,7 +194,7 @@ fn looks_like_file(path: &str) -> bool {
 }
 
 /// The root, the system's own folders, homes, and a home's hidden entries, where keys lie beside settings.
-pub fn is_broad(path: &str) -> bool {
+pub(crate) fn is_broad(path: &str) -> bool {
     const SYSTEM: &str =
         "bin boot dev etc home lib media mnt opt private proc root run srv sys tmp usr var Users Volumes";
     match path.split('/').filter(|name| !name.is_empty()).take(4).collect::<Vec<_>>().as_slice() {

@@ -10,7 +10,7 @@ use toolgate_core::config::{Config, yaml};
 const HEADING: &str = "# Drafted by `toolgate suggest`. It shares its state with the config that it came from.\n";
 
 /// Its text, and what has changed in it, as sentences.
-pub fn adapted(config: &Config, writes: bool) -> anyhow::Result<(String, Vec<String>)> {
+pub(crate) fn adapted(config: &Config, writes: bool) -> anyhow::Result<(String, Vec<String>)> {
     let file = config.file.as_deref().context("a draft needs a config file")?;
     let mut settings = yaml::parse::<Option<Map<String, Value>>>(&yaml::read_text(file)?, file)?.unwrap_or_default();
     let mut needs = Vec::new();

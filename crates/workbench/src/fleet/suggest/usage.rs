@@ -26,7 +26,7 @@ const MAX_FORBIDDEN_SAMPLES: usize = 20;
 
 /// Whether calls are usual, and so are drafted from, or why they are set apart for review.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum CallCategory {
+pub(crate) enum CallCategory {
     Usual,
     RareWrite,
     Tainted,
@@ -38,14 +38,14 @@ pub enum CallCategory {
 
 /// An agent or a user, as a Cedar type and id.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Principal {
+pub(crate) struct Principal {
     pub type_name: &'static str,
     pub id: String,
 }
 
 /// The resources and arguments with which one party used one action.
 #[derive(Clone)]
-pub struct ActionUsage {
+pub(crate) struct ActionUsage {
     pub action: Arc<Action>,
     pub writes: bool,
     pub span: (Timestamp, Timestamp),
@@ -54,7 +54,7 @@ pub struct ActionUsage {
 }
 
 /// A recorded call that is small and complete enough to become a test vector.
-pub struct SampleCall {
+pub(crate) struct SampleCall {
     pub caller: Arc<Caller>,
     pub action: String,
     pub arguments: Json,
@@ -82,7 +82,7 @@ pub struct CategoryCounts {
 
 /// Everything that was collected from the journal to draft permits from.
 #[derive(Default)]
-pub struct FleetUsage {
+pub(crate) struct FleetUsage {
     pub tallies: CategoryCounts,
     /// By category, party and action id.
     pub usages: BTreeMap<(CallCategory, Principal, String), ActionUsage>,
@@ -105,7 +105,7 @@ struct ObservedCall {
 }
 
 /// Reads the journal, and collects what each party did with each action.
-pub struct UsageCollector<'a> {
+pub(crate) struct UsageCollector<'a> {
     present: &'a Rulebook,
     /// Only the policies that the draft keeps.
     limits: &'a Rulebook,
@@ -116,7 +116,7 @@ pub struct UsageCollector<'a> {
 }
 
 impl<'a> UsageCollector<'a> {
-    pub fn new(present: &'a Rulebook, limits: &'a Rulebook, selection: &'a Selection) -> Self {
+    pub(crate) fn new(present: &'a Rulebook, limits: &'a Rulebook, selection: &'a Selection) -> Self {
         Self {
             present,
             limits,
@@ -127,7 +127,7 @@ impl<'a> UsageCollector<'a> {
         }
     }
 
-    pub fn finish(mut self) -> FleetUsage {
+    pub(crate) fn finish(mut self) -> FleetUsage {
         self.in_flight.into_values().for_each(|observed| self.findings.count(&observed));
         self.findings
     }

@@ -17,7 +17,7 @@ const MAX_PERMITS: usize = 200;
 const MAX_STRANGERS: usize = 20;
 
 /// A call that gets another decision alone than it did in its run, as in a warm-up, makes no vector.
-pub fn cases(
+pub(crate) fn cases(
     rulebook: &Rulebook,
     permits: &[SuggestedPermit],
     apart: &[SuggestedPermit],

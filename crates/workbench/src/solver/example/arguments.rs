@@ -11,14 +11,14 @@ use crate::solver::schema::InputSchema;
 
 /// Builds a call's arguments, and fills in missing values from the tool's schema.
 #[derive(Clone)]
-pub struct ArgumentsBuilder<'a> {
+pub(crate) struct ArgumentsBuilder<'a> {
     pub schema: &'a InputSchema,
     pub value: Value,
 }
 
 impl ArgumentsBuilder<'_> {
     /// The value at a place, made from samples where it is missing. In a list, the first item is entered.
-    pub fn entry(&mut self, place: &[String]) -> Option<&mut Value> {
+    pub(crate) fn entry(&mut self, place: &[String]) -> Option<&mut Value> {
         let mut value = &mut self.value;
         for (depth, name) in place.iter().enumerate() {
             if value.get(0).is_some() {
@@ -33,26 +33,26 @@ impl ArgumentsBuilder<'_> {
         Some(value)
     }
 
-    pub fn set(&mut self, place: &[String], value: Value) {
+    pub(crate) fn set(&mut self, place: &[String], value: Value) {
         self.entry(place).into_iter().for_each(|entry| entry.clone_from(&value));
     }
 
     /// Puts text where a binding reads it, as a list or a number if the argument is one.
-    pub fn set_text(&mut self, place: &[String], text: &str) {
+    pub(crate) fn set_text(&mut self, place: &[String], text: &str) {
         let Some(entry) = self.entry(place) else { return };
         let is_number = entry.get(0).unwrap_or(entry).is_number();
         let value = text.parse().ok().filter(|_| is_number).map_or_else(|| json!(text), Value::Number);
         *entry = if entry.is_array() { json!([value]) } else { value };
     }
 
-    pub fn remove(&mut self, place: &[String]) {
+    pub(crate) fn remove(&mut self, place: &[String]) {
         let Some((name, parent)) = place.split_last() else { return };
         let holder = parent.iter().try_fold(&mut self.value, |value, name| value.get_mut(name));
         holder.and_then(Value::as_object_mut).map(|holder| holder.shift_remove(name));
     }
 
     /// The names on a selector's way, without its list steps.
-    pub fn place_of(selector: &toolgate_core::config::Selector) -> Vec<String> {
+    pub(crate) fn place_of(selector: &toolgate_core::config::Selector) -> Vec<String> {
         if selector.json_path().is_none() {
             return vec![selector.as_str().to_owned()];
         }
@@ -61,7 +61,7 @@ impl ArgumentsBuilder<'_> {
     }
 }
 
-pub fn candidates(call: &SymbolicCall<'_>, choice: &Choice) -> Vec<Value> {
+pub(crate) fn candidates(call: &SymbolicCall<'_>, choice: &Choice) -> Vec<Value> {
     let bound = call.bound();
     let spellings: Vec<_> = bound.iter().map(|bound| spelling::candidates(bound, choice)).collect();
     let mut candidates = Vec::new();

@@ -6,7 +6,7 @@ mod spelling;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
-pub use arguments::ArgumentsBuilder;
+pub(crate) use arguments::ArgumentsBuilder;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;

@@ -8,18 +8,18 @@ use crate::solver::model::{BoundResource, Choice, VariableKey};
 const MAX_GUESSES: usize = 60_000;
 
 /// An argument's value that may yield the resource which the solver chose.
-pub struct ArgumentGuess {
+pub(crate) struct ArgumentGuess {
     pub value: String,
     /// Further arguments that a template reads.
     pub others: Vec<(String, String)>,
 }
 
 /// Whether it is the kind of text that the solver gives where any would do.
-pub fn is_made_up(text: &str) -> bool {
+pub(crate) fn is_made_up(text: &str) -> bool {
     text.chars().count() <= 1 && !text.starts_with(|c: char| c.is_ascii_lowercase() || c.is_ascii_digit())
 }
 
-pub fn candidates(bound: &BoundResource<'_>, choice: &Choice) -> Vec<ArgumentGuess> {
+pub(crate) fn candidates(bound: &BoundResource<'_>, choice: &Choice) -> Vec<ArgumentGuess> {
     let attribute = |name| VariableKey::Attribute(bound.slot.clone(), name);
     let literal = choice.text(&VariableKey::Id(bound.slot.clone())).unwrap_or_default();
     let id: String = literal.chars().map(|c| if c.is_control() { 'a' } else { c }).collect();

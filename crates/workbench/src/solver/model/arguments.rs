@@ -134,7 +134,7 @@ impl super::SymbolicCall<'_> {
     }
 }
 
-pub fn field_at<'a>(record: &'a Record, place: &[String]) -> Option<&'a InputField> {
+pub(crate) fn field_at<'a>(record: &'a Record, place: &[String]) -> Option<&'a InputField> {
     let (name, rest) = place.split_first()?;
     match (record.fields.get(name)?, rest) {
         (field, []) => Some(field),
@@ -156,7 +156,7 @@ pub(super) fn rewritings<'a>(action: &'a Action, place: &[String]) -> Vec<(&'a s
 }
 
 /// Whether the resource's id is the argument itself.
-pub fn is_whole(binding: &toolgate_core::config::Binding) -> bool {
+pub(crate) fn is_whole(binding: &toolgate_core::config::Binding) -> bool {
     binding.split.is_none() && binding.pattern.is_none() && binding.template.is_none()
 }
 

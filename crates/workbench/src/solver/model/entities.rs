@@ -13,11 +13,11 @@ use super::variables::{VariableKey, Variables};
 use crate::solver::formula::{self, all, any, equals_text, no, not, yes};
 
 /// The type of `context.claims`.
-pub const CLAIMS: &str = "Claims";
+pub(crate) const CLAIMS: &str = "Claims";
 
 /// A symbolic entity that comes from the call itself, such as its agent or a resource.
 #[derive(Clone)]
-pub struct CallEntity {
+pub(crate) struct CallEntity {
     pub reference: SymbolicUid,
     pub is_there: Expr,
     /// Each parent, with whether it is one.
@@ -28,10 +28,10 @@ pub struct CallEntity {
 }
 
 /// The entities of `entities.json`, by type and id.
-pub struct ListedEntities<'a>(BTreeMap<SmolStr, BTreeMap<&'a str, &'a Entity>>);
+pub(crate) struct ListedEntities<'a>(BTreeMap<SmolStr, BTreeMap<&'a str, &'a Entity>>);
 
 /// All entities that a rule can see in the model.
-pub struct ModelEntities<'a> {
+pub(crate) struct ModelEntities<'a> {
     pub listed: &'a ListedEntities<'a>,
     pub own: Vec<&'a CallEntity>,
     /// Present when the caller has a token, and so claims and a chain of any length.
@@ -39,11 +39,11 @@ pub struct ModelEntities<'a> {
 }
 
 impl CallEntity {
-    pub fn new(reference: SymbolicUid) -> Self {
+    pub(crate) fn new(reference: SymbolicUid) -> Self {
         Self { reference, is_there: yes(), parents: Vec::new(), groups: None, attributes: Vec::new() }
     }
 
-    pub fn path(id: &str) -> Self {
+    pub(crate) fn path(id: &str) -> Self {
         let attributes = Resource::path(id.to_owned(), true).attributes();
         let attributes = attributes.iter().map(|(name, value)| (*name, value.into())).collect();
         Self { attributes, ..Self::new(SymbolicUid::new("Path", Expr::val(id))) }
@@ -51,7 +51,7 @@ impl CallEntity {
 }
 
 impl<'a> ListedEntities<'a> {
-    pub fn new(directory: &'a EntityStore) -> Self {
+    pub(crate) fn new(directory: &'a EntityStore) -> Self {
         let mut types = BTreeMap::<_, BTreeMap<_, _>>::new();
         for entity in directory.stored() {
             let of_type = types.entry(entity.uid().entity_type().to_smolstr()).or_default();
@@ -95,7 +95,7 @@ fn has_ancestor(entity: &Entity, holder: &SymbolicUid) -> Expr {
 }
 
 impl ModelEntities<'_> {
-    pub fn is_in(&self, reference: &SymbolicUid, holder: &SymbolicUid) -> Modelled<Expr> {
+    pub(crate) fn is_in(&self, reference: &SymbolicUid, holder: &SymbolicUid) -> Modelled<Expr> {
         let is_below = if reference.type_name == "Path" {
             if holder.type_name == "Path" { is_in_folder(&reference.id, &holder.id)? } else { no() }
         } else if reference.type_name == ANY_MEMBER {
@@ -136,7 +136,7 @@ impl ModelEntities<'_> {
     }
 
     /// Whether the entity has the attribute, and its value if so.
-    pub fn attribute(&self, reference: &SymbolicUid, name: &str) -> Modelled<(Expr, Symbolic)> {
+    pub(crate) fn attribute(&self, reference: &SymbolicUid, name: &str) -> Modelled<(Expr, Symbolic)> {
         let of_own =
             |own: &CallEntity| own.attributes.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
         let cases = match (reference.type_name.as_str(), formula::text(&reference.id)) {
@@ -163,7 +163,7 @@ impl ModelEntities<'_> {
         Ok(found(cases))
     }
 
-    pub fn tag(&self, reference: &SymbolicUid, name: &Expr) -> Modelled<(Expr, Symbolic)> {
+    pub(crate) fn tag(&self, reference: &SymbolicUid, name: &Expr) -> Modelled<(Expr, Symbolic)> {
         if let Some(variables) = self.token.filter(|_| reference.type_name == CLAIMS) {
             let name = formula::text(name).ok_or("it reads a claim whose name is not written out")?;
             let values = Symbolic::Set(variables.texts(VariableKey::Claim(name.to_owned())));
@@ -190,7 +190,7 @@ fn stored(value: &PartialValue) -> Option<Symbolic> {
 }
 
 /// Whether a normal path is below another.
-pub fn is_in_folder(inner: &Expr, outer: &Expr) -> Modelled<Expr> {
+pub(crate) fn is_in_folder(inner: &Expr, outer: &Expr) -> Modelled<Expr> {
     match (formula::text(inner), formula::text(outer)) {
         (Some(inner), _) => Ok(any(path::ancestors(inner).map(|folder| equals_text(outer, folder)))),
         (_, Some("/")) => Ok(not(equals_text(inner, "/"))),

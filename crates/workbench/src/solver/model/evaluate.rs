@@ -11,7 +11,7 @@ use super::value::{Symbolic, SymbolicUid, some};
 use crate::solver::formula::{self, all, any, at_most, no, not, yes};
 
 /// Evaluates Cedar expressions over symbolic values, for one principal, action and resource.
-pub struct SymbolicEvaluator<'a> {
+pub(crate) struct SymbolicEvaluator<'a> {
     pub store: &'a ModelEntities<'a>,
     pub principal: &'a SymbolicUid,
     pub action: &'a SymbolicUid,
@@ -22,7 +22,7 @@ pub struct SymbolicEvaluator<'a> {
 }
 
 /// The symbolic value of an expression, and the condition under which its evaluation fails.
-pub struct Evaluated {
+pub(crate) struct Evaluated {
     pub value: Symbolic,
     pub fails: Expr,
 }
@@ -41,7 +41,7 @@ impl From<Expr> for Evaluated {
 
 impl SymbolicEvaluator<'_> {
     /// Whether it is true, and whether it fails.
-    pub fn condition(&self, expression: &Expr) -> Modelled<(Expr, Expr)> {
+    pub(crate) fn condition(&self, expression: &Expr) -> Modelled<(Expr, Expr)> {
         let Evaluated { value, fails } = self.evaluate(expression)?;
         Ok((value.truth()?, fails))
     }

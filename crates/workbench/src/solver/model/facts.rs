@@ -20,13 +20,13 @@ use crate::solver::side::SymbolicCaller;
 
 /// The texts and patterns that a formula compares each variable with. Only facts about those matter.
 #[derive(Default)]
-pub struct ComparedLiterals {
+pub(crate) struct ComparedLiterals {
     texts: HashMap<Expr, BTreeSet<String>>,
     patterns: HashMap<Expr, Vec<Pattern>>,
 }
 
 impl ComparedLiterals {
-    pub fn of(goal: &Expr) -> Self {
+    pub(crate) fn of(goal: &Expr) -> Self {
         let mut mentions = Self::default();
         for part in goal.subexpressions() {
             match part.expr_kind() {
@@ -46,17 +46,17 @@ impl ComparedLiterals {
         mentions
     }
 
-    pub fn texts(&self, term: &Expr) -> impl Iterator<Item = &str> + use<'_> {
+    pub(crate) fn texts(&self, term: &Expr) -> impl Iterator<Item = &str> + use<'_> {
         self.texts.get(term).into_iter().flatten().map(String::as_str)
     }
 
-    pub fn patterns(&self, term: &Expr) -> impl Iterator<Item = &Pattern> + use<'_> {
+    pub(crate) fn patterns(&self, term: &Expr) -> impl Iterator<Item = &Pattern> + use<'_> {
         self.patterns.get(term).into_iter().flatten()
     }
 }
 
 impl SymbolicCall<'_> {
-    pub fn facts(&self, goal: &Expr) -> Expr {
+    pub(crate) fn facts(&self, goal: &Expr) -> Expr {
         let mentions = ComparedLiterals::of(goal);
         let mut facts = Vec::from_iter((*self.who == SymbolicCaller::Token).then(|| self.facts_of_token()));
         for judge in self.judges() {

@@ -20,35 +20,35 @@ mod variables;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub use arguments::field_at;
+pub(crate) use arguments::field_at;
 use entities::{CallEntity, ListedEntities, ModelEntities, is_in_folder};
 use evaluate::SymbolicEvaluator;
-pub use resources::BoundResource;
+pub(crate) use resources::BoundResource;
 use resources::TouchedResource;
 use toolgate_core::call::Effect;
 use toolgate_core::catalog::Action;
 use toolgate_core::cedar::{Entity, Expr};
 use toolgate_core::policy::rules::Rule;
 use value::SymbolicUid;
-pub use variables::{Choice, PartyRole, VariableKey, Variables, View};
+pub(crate) use variables::{Choice, PartyRole, VariableKey, Variables, View};
 
 use super::formula::{self, all, any, implies, no, not, yes};
 use super::schema::InputSchema;
 use super::side::{Side, SymbolicCaller};
 
 /// A part of the model, or the reason why it cannot be built.
-pub type Modelled<T> = Result<T, String>;
+pub(crate) type Modelled<T> = Result<T, String>;
 
 /// The labels that a run may lack under the new rules, or have only there.
 #[derive(Default)]
-pub struct LabelDrift {
+pub(crate) struct LabelDrift {
     pub lost: BTreeSet<String>,
     pub gained: BTreeSet<String>,
 }
 
 /// A call with variables, which stands for any call of one action by one caller
 /// that the new side's `shape` accepts.
-pub struct SymbolicCall<'a> {
+pub(crate) struct SymbolicCall<'a> {
     pub new: &'a Side,
     pub action: &'a Action,
     pub who: &'a SymbolicCaller,
@@ -70,7 +70,7 @@ struct SideModel<'a> {
 }
 
 /// One side's decision on the call as formulas, with or without an approval.
-pub struct SymbolicDecision {
+pub(crate) struct SymbolicDecision {
     pub allowed: Expr,
     /// Some rule fails, so the call is denied and cannot be held.
     pub broken: Expr,
@@ -87,7 +87,7 @@ struct SymbolicRequest<'a> {
 
 impl<'a> SymbolicCall<'a> {
     /// Without `old`, or where that lacks the tool or the caller, nothing was allowed before.
-    pub fn new(
+    pub(crate) fn new(
         new: &'a Side,
         action: &'a Action,
         who: &'a SymbolicCaller,
@@ -101,7 +101,7 @@ impl<'a> SymbolicCall<'a> {
         Self { new, action, who, schema, variables, old, drift, rules, unchecked: RefCell::default() }
     }
 
-    pub fn old(&self) -> Option<&'a Side> {
+    pub(crate) fn old(&self) -> Option<&'a Side> {
         self.old.map(|(side, _)| side)
     }
 
@@ -111,7 +111,7 @@ impl<'a> SymbolicCall<'a> {
     }
 
     /// The new side's decision, and the old side's.
-    pub fn decisions(&self, approved: bool) -> Modelled<(SymbolicDecision, SymbolicDecision)> {
+    pub(crate) fn decisions(&self, approved: bool) -> Modelled<(SymbolicDecision, SymbolicDecision)> {
         let mut judges = self.judges();
         let mut next = || {
             judges.next().map_or(Ok(SymbolicDecision { allowed: no(), broken: no() }), |judge| judge.decision(approved))
@@ -119,12 +119,12 @@ impl<'a> SymbolicCall<'a> {
         Ok((next()?, next()?))
     }
 
-    pub fn reads_approval(&self) -> bool {
+    pub(crate) fn reads_approval(&self) -> bool {
         self.rules.iter().any(|rule| rule.reads.needs(&["approved"]))
     }
 
     /// The resources of both sides, the new side's last.
-    pub fn bound(&self) -> Vec<BoundResource<'_>> {
+    pub(crate) fn bound(&self) -> Vec<BoundResource<'_>> {
         let mut bound: Vec<_> = self.judges().flat_map(|judge| judge.bound()).collect();
         let mut seen = BTreeSet::new();
         bound.retain(|bound| seen.insert(bound.slot.clone()));
@@ -133,7 +133,7 @@ impl<'a> SymbolicCall<'a> {
     }
 
     /// True, unless one of the terms whose overflow is not spelled out overflows.
-    pub fn unchecked(&self) -> Expr {
+    pub(crate) fn unchecked(&self) -> Expr {
         all(self.unchecked.borrow().iter().map(|term| Expr::is_eq(term.clone(), term.clone())))
     }
 }

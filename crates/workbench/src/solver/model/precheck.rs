@@ -31,7 +31,7 @@ impl SymbolicCall<'_> {
     }
 
     /// The values that the two sides' prechecks give, the new side's last.
-    pub fn precheck_fields(&self) -> Vec<(&String, &InputType, View)> {
+    pub(crate) fn precheck_fields(&self) -> Vec<(&String, &InputType, View)> {
         let actions = self.old.map(|(_, action)| action).into_iter().chain([self.action]);
         let fields = actions.flat_map(|action| {
             let view = self.precheck_view(action);
@@ -41,7 +41,7 @@ impl SymbolicCall<'_> {
         fields.collect()
     }
 
-    pub fn has_precheck(&self) -> bool {
+    pub(crate) fn has_precheck(&self) -> bool {
         self.action.precheck().is_some() || self.old.is_some_and(|(_, action)| action.precheck().is_some())
     }
 }

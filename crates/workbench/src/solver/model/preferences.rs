@@ -15,7 +15,7 @@ const PLAIN_TIMES: (i64, i64) = (1_893_456_000_000, 1_924_992_000_000);
 
 impl SymbolicCall<'_> {
     /// The preferences, most important first: what a test vector cannot say, then what would read oddly.
-    pub fn preferences(&self, goal: &Expr) -> Vec<Expr> {
+    pub(crate) fn preferences(&self, goal: &Expr) -> Vec<Expr> {
         let mentions = ComparedLiterals::of(goal);
         let (mut weighty, mut light) = (Vec::new(), Vec::new());
         let only_mentioned = |set: &Expr| match mentions.texts(set).map(Expr::val).collect::<Vec<_>>() {

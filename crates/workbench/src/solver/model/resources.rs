@@ -12,7 +12,7 @@ use super::variables::{ResourceSlot, VariableKey, View};
 use crate::solver::formula::{all, any, not, yes};
 
 /// A resource that a symbolic call touches.
-pub struct TouchedResource {
+pub(crate) struct TouchedResource {
     pub entity: CallEntity,
     /// Whether it is a path that stands for all below it.
     pub is_folder: bool,
@@ -21,7 +21,7 @@ pub struct TouchedResource {
 /// A variable resource with the binding that yields it. It is used to constrain the resource,
 /// and to turn it into an argument.
 #[derive(Clone)]
-pub struct BoundResource<'a> {
+pub(crate) struct BoundResource<'a> {
     pub slot: ResourceSlot,
     pub type_name: &'a str,
     /// Absent for the URI or prompt that is read.

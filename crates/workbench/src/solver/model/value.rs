@@ -10,7 +10,7 @@ use crate::solver::formula::{self, all, any, implies, no, yes};
 
 /// A Cedar value that may depend on the solver's variables.
 #[derive(Debug, Clone)]
-pub enum Symbolic {
+pub(crate) enum Symbolic {
     /// What the solver can hold as it is: a Boolean, number, text or extension value.
     Term(Expr),
     /// A set whose members the solver chooses.
@@ -25,21 +25,21 @@ pub enum Symbolic {
 
 /// A reference to an entity whose type is known, and whose id may depend on variables.
 #[derive(Debug, Clone, PartialEq)]
-pub struct SymbolicUid {
+pub(crate) struct SymbolicUid {
     pub type_name: SmolStr,
     pub id: Expr,
 }
 
 impl SymbolicUid {
-    pub fn new(type_name: &str, id: Expr) -> Self {
+    pub(crate) fn new(type_name: &str, id: Expr) -> Self {
         Self { type_name: type_name.into(), id }
     }
 
-    pub fn of(uid: &EntityUID) -> Self {
+    pub(crate) fn of(uid: &EntityUID) -> Self {
         Self { type_name: uid.entity_type().to_smolstr(), id: Expr::val(uid.eid().as_ref()) }
     }
 
-    pub fn is(&self, other: &Self) -> Expr {
+    pub(crate) fn is(&self, other: &Self) -> Expr {
         if self.type_name == other.type_name { formula::equal(&self.id, &other.id) } else { no() }
     }
 }
@@ -58,12 +58,12 @@ impl From<&Value> for Symbolic {
 }
 
 impl Symbolic {
-    pub fn record(members: impl IntoIterator<Item = (SmolStr, Self)>) -> Self {
+    pub(crate) fn record(members: impl IntoIterator<Item = (SmolStr, Self)>) -> Self {
         Self::Record(members.into_iter().map(|(name, value)| (name, (yes(), value))).collect())
     }
 
     /// Each value that it may have, with the condition for it.
-    pub fn cases(&self) -> Vec<(Expr, &Self)> {
+    pub(crate) fn cases(&self) -> Vec<(Expr, &Self)> {
         let Self::Cases(cases) = self else { return vec![(yes(), self)] };
         let flat = cases.iter().flat_map(|(outer, value)| {
             value.cases().into_iter().map(move |(inner, value)| (all([outer.clone(), inner]), value))
@@ -72,15 +72,15 @@ impl Symbolic {
     }
 
     /// Whether the test holds of the value, whichever case it is.
-    pub fn satisfies(&self, test: impl Fn(&Self) -> Modelled<Expr>) -> Modelled<Expr> {
+    pub(crate) fn satisfies(&self, test: impl Fn(&Self) -> Modelled<Expr>) -> Modelled<Expr> {
         some(self.cases(), |(condition, value)| Ok(all([condition, test(value)?])))
     }
 
-    pub fn truth(&self) -> Modelled<Expr> {
+    pub(crate) fn truth(&self) -> Modelled<Expr> {
         self.satisfies(Self::term)
     }
 
-    pub fn term(&self) -> Modelled<Expr> {
+    pub(crate) fn term(&self) -> Modelled<Expr> {
         match self {
             Self::Term(term) | Self::Set(term) => Ok(term.clone()),
             Self::List(items) if !items.is_empty() => {
@@ -94,7 +94,7 @@ impl Symbolic {
         }
     }
 
-    pub fn equals(&self, other: &Self) -> Modelled<Expr> {
+    pub(crate) fn equals(&self, other: &Self) -> Modelled<Expr> {
         self.satisfies(|ours| {
             other.satisfies(|theirs| match (ours, theirs) {
                 (Self::Term(ours), Self::Term(theirs)) | (Self::Set(ours), Self::Set(theirs)) => {
@@ -117,14 +117,14 @@ impl Symbolic {
         })
     }
 
-    pub fn contains(&self, item: &Self) -> Modelled<Expr> {
+    pub(crate) fn contains(&self, item: &Self) -> Modelled<Expr> {
         self.satisfies(|set| match set {
             Self::List(members) => some(members, |member| member.equals(item)),
             _ => item.satisfies(|item| Ok(Expr::contains(set.term()?, item.term()?))),
         })
     }
 
-    pub fn contains_all(&self, other: &Self) -> Modelled<Expr> {
+    pub(crate) fn contains_all(&self, other: &Self) -> Modelled<Expr> {
         other.satisfies(|other| match other {
             Self::List(items) => every(items, |item| self.contains(item)),
             _ => self.satisfies(|set| match set {
@@ -134,7 +134,7 @@ impl Symbolic {
         })
     }
 
-    pub fn contains_any(&self, other: &Self) -> Modelled<Expr> {
+    pub(crate) fn contains_any(&self, other: &Self) -> Modelled<Expr> {
         self.satisfies(|ours| {
             other.satisfies(|theirs| match (ours, theirs) {
                 (Self::List(items), set) | (set, Self::List(items)) => some(items, |item| set.contains(item)),
@@ -143,7 +143,7 @@ impl Symbolic {
         })
     }
 
-    pub fn is_empty(&self) -> Modelled<Expr> {
+    pub(crate) fn is_empty(&self) -> Modelled<Expr> {
         self.satisfies(|set| match set {
             Self::List(items) => Ok(Expr::val(items.is_empty())),
             _ => Ok(Expr::is_empty(set.term()?)),
@@ -151,10 +151,10 @@ impl Symbolic {
     }
 }
 
-pub fn some<T>(items: impl IntoIterator<Item = T>, test: impl FnMut(T) -> Modelled<Expr>) -> Modelled<Expr> {
+pub(crate) fn some<T>(items: impl IntoIterator<Item = T>, test: impl FnMut(T) -> Modelled<Expr>) -> Modelled<Expr> {
     Ok(any(items.into_iter().map(test).collect::<Modelled<Vec<_>>>()?))
 }
 
-pub fn every<T>(items: impl IntoIterator<Item = T>, test: impl FnMut(T) -> Modelled<Expr>) -> Modelled<Expr> {
+pub(crate) fn every<T>(items: impl IntoIterator<Item = T>, test: impl FnMut(T) -> Modelled<Expr>) -> Modelled<Expr> {
     Ok(all(items.into_iter().map(test).collect::<Modelled<Vec<_>>>()?))
 }

@@ -9,11 +9,11 @@ use toolgate_core::cedar::{Expr, Literal, Value, ValueKind, Var};
 use crate::solver::cvc5::Assignment;
 
 /// The member names that lead from a call's arguments to one value in them.
-pub type ArgumentPath = Vec<String>;
+pub(crate) type ArgumentPath = Vec<String>;
 
 /// What a solver variable stands for.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum VariableKey {
+pub(crate) enum VariableKey {
     Name(PartyRole),
     Present(PartyRole),
     /// The groups in a token.
@@ -55,7 +55,7 @@ pub enum VariableKey {
 
 /// The part that a party has in a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum PartyRole {
+pub(crate) enum PartyRole {
     Agent,
     /// One agent of the chain. A call that fails for some party fails for a single one, so one stands for all.
     Delegator,
@@ -65,7 +65,7 @@ pub enum PartyRole {
 /// Which reading of an argument a variable belongs to.
 /// Where the two sides read the same text differently, each has variables of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum View {
+pub(crate) enum View {
     Shared,
     Old,
     /// Where a symbolic link leads.
@@ -74,7 +74,7 @@ pub enum View {
 
 /// Identifies the variable resource of one binding. As with parties, one resource stands for a whole list.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct ResourceSlot {
+pub(crate) struct ResourceSlot {
     pub selector: String,
     pub view: View,
 }
@@ -82,46 +82,46 @@ pub struct ResourceSlot {
 /// The solver variables of one call.
 /// They are numbered in order of first use, so that similar tools give equal formulas.
 #[derive(Default)]
-pub struct Variables(RefCell<BTreeMap<VariableKey, (SmolStr, String)>>);
+pub(crate) struct Variables(RefCell<BTreeMap<VariableKey, (SmolStr, String)>>);
 
 /// The values that the solver chose for a call's variables.
-pub struct Choice(pub BTreeMap<VariableKey, Value>);
+pub(crate) struct Choice(pub BTreeMap<VariableKey, Value>);
 
 impl Variables {
-    pub fn of_type(&self, key: VariableKey, cedar_type: &str) -> Expr {
+    pub(crate) fn of_type(&self, key: VariableKey, cedar_type: &str) -> Expr {
         let mut variables = self.0.borrow_mut();
         let count = variables.len();
         member(&variables.entry(key).or_insert_with(|| (format_smolstr!("v{count}"), cedar_type.to_owned())).0)
     }
 
-    pub fn flag(&self, key: VariableKey) -> Expr {
+    pub(crate) fn flag(&self, key: VariableKey) -> Expr {
         self.of_type(key, "Bool")
     }
 
-    pub fn text(&self, key: VariableKey) -> Expr {
+    pub(crate) fn text(&self, key: VariableKey) -> Expr {
         self.of_type(key, "String")
     }
 
-    pub fn texts(&self, key: VariableKey) -> Expr {
+    pub(crate) fn texts(&self, key: VariableKey) -> Expr {
         self.of_type(key, "Set<String>")
     }
 
     /// The variable, if anything has used it.
-    pub fn used(&self, key: &VariableKey) -> Option<Expr> {
+    pub(crate) fn used(&self, key: &VariableKey) -> Option<Expr> {
         self.0.borrow().get(key).map(|(name, _)| member(name))
     }
 
-    pub fn all(&self) -> Vec<(VariableKey, Expr)> {
+    pub(crate) fn all(&self) -> Vec<(VariableKey, Expr)> {
         self.0.borrow().iter().map(|(key, (name, _))| (key.clone(), member(name))).collect()
     }
 
-    pub fn declaration(&self) -> String {
+    pub(crate) fn declaration(&self) -> String {
         let mut members: Vec<_> = self.0.borrow().values().map(|(name, kind)| format!("{name}: {kind}")).collect();
         members.sort();
         format!("{{ {} }}", members.join(", "))
     }
 
-    pub fn choice(&self, values: &Assignment) -> Choice {
+    pub(crate) fn choice(&self, values: &Assignment) -> Choice {
         let variables = self.0.borrow();
         Choice(variables.iter().filter_map(|(key, (name, _))| Some((key.clone(), values.get(name)?.clone()))).collect())
     }
@@ -132,29 +132,29 @@ fn member(name: &SmolStr) -> Expr {
 }
 
 impl Choice {
-    pub fn literal(&self, key: &VariableKey) -> Option<&Literal> {
+    pub(crate) fn literal(&self, key: &VariableKey) -> Option<&Literal> {
         match self.0.get(key)?.value_kind() {
             ValueKind::Lit(literal) => Some(literal),
             _ => None,
         }
     }
 
-    pub fn flag(&self, key: &VariableKey) -> Option<bool> {
+    pub(crate) fn flag(&self, key: &VariableKey) -> Option<bool> {
         Some(self.literal(key)? == &Literal::Bool(true))
     }
 
-    pub fn long(&self, key: &VariableKey) -> Option<i64> {
+    pub(crate) fn long(&self, key: &VariableKey) -> Option<i64> {
         match self.literal(key)? {
             Literal::Long(number) => Some(*number),
             _ => None,
         }
     }
 
-    pub fn text(&self, key: &VariableKey) -> Option<&str> {
+    pub(crate) fn text(&self, key: &VariableKey) -> Option<&str> {
         text_of(self.0.get(key)?)
     }
 
-    pub fn texts(&self, key: &VariableKey) -> Vec<String> {
+    pub(crate) fn texts(&self, key: &VariableKey) -> Vec<String> {
         match self.0.get(key).map(Value::value_kind) {
             Some(ValueKind::Set(items)) => {
                 items.iter().map(|item| text_of(item).map_or_else(|| item.to_string(), str::to_owned)).collect()

@@ -21,7 +21,7 @@ const NESTINGS: [&[&str]; 6] = [
 const NO_SERVERS: &str = "it has none of `mcpServers`, `servers` and `mcp_servers`, and no server at its top level";
 
 /// A harness's config file, parsed as far as its servers' settings.
-pub struct HarnessConfig {
+pub(crate) struct HarnessConfig {
     pub harness: Harness,
     /// The folder that the harness would start the servers in.
     pub workspace: PathBuf,
@@ -36,7 +36,7 @@ pub struct HarnessConfig {
 }
 
 impl HarnessConfig {
-    pub fn read(file: &Path, harness: Option<Harness>, places: &BaseFolders<'_>) -> Result<Self, FileError> {
+    pub(crate) fn read(file: &Path, harness: Option<Harness>, places: &BaseFolders<'_>) -> Result<Self, FileError> {
         let text = read_text(file)?;
         let is_toml = match (harness, file.extension().and_then(|extension| extension.to_str())) {
             (Some(harness), _) => harness == Harness::Codex,

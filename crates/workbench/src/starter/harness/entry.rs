@@ -45,7 +45,7 @@ pub struct ToolFilter {
 }
 
 impl ToolFilter {
-    pub fn offers(&self, tool: &str) -> bool {
+    pub(crate) fn offers(&self, tool: &str) -> bool {
         let names = |list: &Vec<String>| list.iter().any(|name| name == tool);
         self.only.as_ref().is_none_or(names) && !names(&self.except)
     }
@@ -216,7 +216,7 @@ impl ImportedServer {
         Ok(())
     }
 
-    pub fn has_authorization(&self) -> bool {
+    pub(crate) fn has_authorization(&self) -> bool {
         self.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"))
     }
 

@@ -13,7 +13,7 @@ use document::HarnessConfig;
 pub use entry::{ImportedServer, ToolFilter};
 pub use secrets::RequiredVariable;
 use serde::Serialize;
-pub use template::SettingTemplate;
+pub(crate) use template::SettingTemplate;
 use toolgate_core::config::FileError;
 use toolgate_core::redact::Redactor;
 

@@ -34,7 +34,7 @@ struct TemplateField<'a> {
 }
 
 /// Also registers the secrets, so that they are removed from all that is printed or pinned.
-pub fn move_out(entries: &mut [ImportedServer], redactor: &Redactor) -> Vec<RequiredVariable> {
+pub(crate) fn move_out(entries: &mut [ImportedServer], redactor: &Redactor) -> Vec<RequiredVariable> {
     let mut variables = Vec::new();
     // A name that the config reads already has a value of its own, which is not known here.
     let mut values = BTreeMap::new();

@@ -53,7 +53,7 @@ impl SettingTemplate {
     }
 
     /// The same with its secrets in place, to reach the server from this process.
-    pub fn revealed(&self) -> String {
+    pub(crate) fn revealed(&self) -> String {
         self.render(true)
     }
 
@@ -92,7 +92,7 @@ pub(super) fn as_variable_name(text: &str) -> String {
 
 impl Dialect<'_> {
     /// `is_left` names the variables that the harness would leave for the server itself to expand.
-    pub fn read(&self, text: &str, is_left: &dyn Fn(&str) -> bool) -> Result<SettingTemplate, String> {
+    pub(crate) fn read(&self, text: &str, is_left: &dyn Fn(&str) -> bool) -> Result<SettingTemplate, String> {
         if matches!(self.harness, Harness::ClaudeDesktop | Harness::Codex) {
             return Ok(SettingTemplate::literal(text));
         }

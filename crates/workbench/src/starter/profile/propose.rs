@@ -66,12 +66,12 @@ impl Description {
     }
 }
 
-pub fn binds_a_path(settings: &Settings) -> bool {
+pub(crate) fn binds_a_path(settings: &Settings) -> bool {
     let bindings = settings.get("resources").and_then(Value::as_object).into_iter().flat_map(Map::values);
     bindings.map(|binding| binding.get("type").unwrap_or(binding)).any(|entity_type| entity_type == "Path")
 }
 
-pub fn settings(definition: &ToolDefinition, runs_here: bool) -> Settings {
+pub(crate) fn settings(definition: &ToolDefinition, runs_here: bool) -> Settings {
     let json = definition.json();
     let tool = json.to_value();
     let input = json.get("inputSchema").map(Record::of_input).unwrap_or_default();

@@ -18,7 +18,7 @@ allow_writes: false # while false, no policy can let a write through
 servers:
 ";
 
-pub fn render(servers: &[(&ImportedServer, &InspectedServer)], base: &Path) -> String {
+pub(crate) fn render(servers: &[(&ImportedServer, &InspectedServer)], base: &Path) -> String {
     let blocks: Vec<_> = servers.iter().map(|(entry, survey)| server(entry, survey, base)).collect();
     format!("listen: 127.0.0.1:{}\n{HEAD}{}", crate::starter::port::choose(), blocks.join("\n"))
 }

@@ -7,7 +7,7 @@ use toolgate_core::catalog::quoted;
 use super::{InspectedServer, root_of};
 use crate::starter::harness::ImportedServer;
 
-pub const READS: &str = "reads";
+pub(crate) const READS: &str = "reads";
 
 const GENERAL: &str = r#"// A call needs a permit, and any forbid wins over it. `toolgate test` checks these rules against test-vectors/.
 
@@ -24,7 +24,7 @@ forbid (principal, action in Action::"irreversible", resource)
 unless { context.approved };
 "#;
 
-pub fn render(servers: &[(&ImportedServer, &InspectedServer)], base: &Path) -> String {
+pub(crate) fn render(servers: &[(&ImportedServer, &InspectedServer)], base: &Path) -> String {
     let mut text = GENERAL.to_owned();
     for (entry, survey) in servers {
         for rule in &survey.review.rules {

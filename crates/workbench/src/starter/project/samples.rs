@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use toolgate_core::catalog::{Action, InputType, Record};
 
 /// A value for each required argument. `path` is what those that name a file get.
-pub fn arguments(action: &Action, path: &str) -> Value {
+pub(crate) fn arguments(action: &Action, path: &str) -> Value {
     let tool = action.definition.as_ref().map(|definition| definition.json().to_value()).unwrap_or_default();
     let text_for = |name: &str| {
         let mut bindings = action.bindings.iter().filter(|(selector, _)| selector.argument() == Some(name));

@@ -11,8 +11,8 @@ use super::{InspectedServer, samples};
 use crate::starter::harness::ImportedServer;
 use crate::vector::{self, Case, Step};
 
-pub const LASTING_FILE: &str = "test-vectors/starter.yaml";
-pub const WRITES_OFF_FILE: &str = "test-vectors/writes-off.yaml";
+pub(crate) const LASTING_FILE: &str = "test-vectors/starter.yaml";
+pub(crate) const WRITES_OFF_FILE: &str = "test-vectors/writes-off.yaml";
 
 const LASTING_HEAD: &str =
     "# Run these with `toolgate test`. No server is started. Add a case for each rule that you add.\n";
@@ -25,7 +25,10 @@ const WRITES_OFF_HEAD: &str = "\
 const STEPS: usize = 3;
 
 /// The files that have cases, with their text.
-pub fn render(servers: &[(&ImportedServer, &InspectedServer)], rulebook: &Rulebook) -> Vec<(&'static str, String)> {
+pub(crate) fn render(
+    servers: &[(&ImportedServer, &InspectedServer)],
+    rulebook: &Rulebook,
+) -> Vec<(&'static str, String)> {
     let (mut lasting, mut writes_off) = (Vec::new(), Vec::new());
     for (entry, survey) in servers {
         let drafter = CaseBuilder { entry, rulebook };

@@ -21,27 +21,27 @@ use crate::api::mcp::change_feed::FeedItem;
 use crate::mcp::{ListKind, Listing, ServerChange};
 
 /// How long the others wait for a server.
-pub const PATIENCE: Duration = Duration::from_secs(2);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(2);
 const KEPT_FOR: Duration = Duration::from_secs(30);
 const MAX_KEPT: usize = 4096;
 
 /// How new a server's list must be.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum ListFreshness {
+pub(crate) enum ListFreshness {
     Fresh,
     /// Good enough to find a server by. What is then asked of it is judged anyway.
     Recent,
 }
 
 /// The lists of the servers that answered in time, and the servers that did not.
-pub struct GatheredLists {
+pub(crate) struct GatheredLists {
     listings: Vec<(String, Arc<Listing>)>,
     pub absent: Vec<MissingServer>,
 }
 
 /// A server that is missing from a merged list, and why.
 #[derive(Serialize)]
-pub struct MissingServer {
+pub(crate) struct MissingServer {
     server: String,
     #[serde(flatten)]
     cause: Refusal,
@@ -49,14 +49,14 @@ pub struct MissingServer {
 
 impl GatheredLists {
     /// Each item with its server, in the order of the servers' names.
-    pub fn items(&self) -> impl Iterator<Item = (&str, Object)> {
+    pub(crate) fn items(&self) -> impl Iterator<Item = (&str, Object)> {
         self.listings.iter().flat_map(|(server, listing)| {
             listing.items.iter().filter_map(move |item| Some((server.as_str(), item.to_object().ok()?)))
         })
     }
 }
 
-pub async fn gather(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind, age: ListFreshness) -> GatheredLists {
+pub(crate) async fn gather(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind, age: ListFreshness) -> GatheredLists {
     let config = api.gate.config();
     let whole = digest::bytes(Raw::of(caller).bytes());
     let asked = config.upstreams().map(|(server, _)| {
@@ -76,7 +76,7 @@ pub async fn gather(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind, age: L
 
 /// The running and recent requests for servers' lists.
 #[derive(Default)]
-pub struct ListLookups(Mutex<HashMap<LookupKey, ListLookup>>);
+pub(crate) struct ListLookups(Mutex<HashMap<LookupKey, ListLookup>>);
 
 /// The key of a lookup: all that a filtered list depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -128,7 +128,7 @@ impl ListLookups {
     }
 
     /// Drops the lookups that a change makes stale.
-    pub fn forget(&self, item: &FeedItem) {
+    pub(crate) fn forget(&self, item: &FeedItem) {
         match item {
             FeedItem::From(server, ServerChange::List(_)) => self.0.lock().retain(|key, _| key.server != **server),
             FeedItem::From(..) => {}
@@ -136,7 +136,7 @@ impl ListLookups {
         }
     }
 
-    pub fn sweep(&self) {
+    pub(crate) fn sweep(&self) {
         self.0.lock().retain(|_, lookup| lookup.serves(ListFreshness::Recent));
     }
 }

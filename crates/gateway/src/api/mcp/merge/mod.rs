@@ -10,8 +10,9 @@ use std::sync::Arc;
 use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
 
-pub use self::lookups::{ListFreshness, ListLookups, PATIENCE, gather};
-pub use self::names::merged;
+pub(crate) use self::lookups::gather;
+pub(crate) use self::lookups::{ListFreshness, ListLookups, PATIENCE};
+pub(crate) use self::names::merged;
 use super::methods::{invalid, not_found};
 use crate::api::Api;
 use crate::mcp::{ListKind, Listing, meta};
@@ -19,7 +20,7 @@ use crate::mcp::{ListKind, Listing, meta};
 /// Where a merged list names the servers that are missing from it.
 const UNAVAILABLE: &str = "toolgate/unavailable";
 
-pub async fn list(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind) -> Listing {
+pub(crate) async fn list(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind) -> Listing {
     let gathered = gather(api, caller, list, ListFreshness::Fresh).await;
     let items = match list {
         ListKind::Tools | ListKind::Prompts => {
@@ -40,7 +41,12 @@ pub async fn list(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind) -> Listi
 }
 
 /// Finds the request's server, and gives its params the name or URI that the server knows.
-pub async fn route(api: &Arc<Api>, caller: &Arc<Caller>, method: &str, params: &mut Object) -> Result<String, Raw> {
+pub(crate) async fn route(
+    api: &Arc<Api>,
+    caller: &Arc<Caller>,
+    method: &str,
+    params: &mut Object,
+) -> Result<String, Raw> {
     match method {
         "tools/call" => route_by(api, caller, ListKind::Tools, params).await,
         "prompts/get" => route_by(api, caller, ListKind::Prompts, params).await,

@@ -5,7 +5,7 @@
 use toolgate_core::{digest, text};
 
 /// Servers' names hold no underscore, so the first one ends the server's name.
-pub const SEPARATOR: &str = "__";
+pub(crate) const SEPARATOR: &str = "__";
 
 const MAX_LENGTH: usize = 64;
 const MARK: &str = "-x";
@@ -13,7 +13,7 @@ const DIGEST_LENGTH: usize = 12;
 const STEM_LENGTH: usize = MAX_LENGTH - MARK.len() - DIGEST_LENGTH;
 
 /// `SERVER__NAME` where that fits. Otherwise as much of it as does, and a digest of the whole.
-pub fn merged(server: &str, name: &str) -> String {
+pub(crate) fn merged(server: &str, name: &str) -> String {
     let plain = format!("{server}{SEPARATOR}{name}");
     // A name that only looks shortened is shortened too, so the two kinds never meet.
     if plain.len() <= MAX_LENGTH && plain.chars().all(is_allowed) && !is_shortened(&plain) {
@@ -23,13 +23,13 @@ pub fn merged(server: &str, name: &str) -> String {
     format!("{stem}{MARK}{}", text::prefix(&digest::hex(&plain), DIGEST_LENGTH))
 }
 
-pub fn is_shortened(name: &str) -> bool {
+pub(crate) fn is_shortened(name: &str) -> bool {
     let digest = name.rsplit_once(MARK).map_or("", |(_, digest)| digest);
     digest.len() == DIGEST_LENGTH && digest.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 /// Whether a shortened name starts as this server's do.
-pub fn may_be_of(server: &str, name: &str) -> bool {
+pub(crate) fn may_be_of(server: &str, name: &str) -> bool {
     name.starts_with(text::prefix(&format!("{server}{SEPARATOR}"), STEM_LENGTH))
 }
 

@@ -15,7 +15,7 @@ use crate::mcp::{ListKind, error};
 /// `toolgate://SERVER/URI` names a resource of one server, whatever the others list.
 const QUALIFIED: &str = "toolgate://";
 
-pub fn merged(gathered: &GatheredLists, list: ListKind) -> Vec<Raw> {
+pub(crate) fn merged(gathered: &GatheredLists, list: ListKind) -> Vec<Raw> {
     let key = list.item_key();
     let mut owners: HashMap<String, usize> = HashMap::new();
     gathered.items().filter_map(|(_, item)| item.string(key)).for_each(|uri| *owners.entry(uri).or_default() += 1);
@@ -30,7 +30,7 @@ pub fn merged(gathered: &GatheredLists, list: ListKind) -> Vec<Raw> {
 }
 
 /// The server that has the resource, and the URI that it knows. Where several might, none is guessed.
-pub async fn find(api: &Arc<Api>, caller: &Arc<Caller>, uri: &str) -> Result<(String, String), Raw> {
+pub(crate) async fn find(api: &Arc<Api>, caller: &Arc<Caller>, uri: &str) -> Result<(String, String), Raw> {
     if let Some((server, own)) = uri.strip_prefix(QUALIFIED).and_then(|rest| rest.split_once('/'))
         && api.gate.config().has_upstream(server)
     {

@@ -17,17 +17,17 @@ const REFUSED: &str = "the host has a loopback, private or link-local address th
 
 /// A resolver that lets through only public addresses, and the ranges that the operator has listed.
 #[derive(Clone)]
-pub struct EgressFilter {
+pub(crate) struct EgressFilter {
     listed: Arc<[AddressRange]>,
 }
 
 impl EgressFilter {
-    pub fn new(listed: &[AddressRange]) -> Self {
+    pub(crate) fn new(listed: &[AddressRange]) -> Self {
         Self { listed: listed.into() }
     }
 
     /// An address in a URL is connected to without being resolved. `Url` has already read forms such as `0x7f.1`.
-    pub fn check_literal(&self, url: &Url) -> Result<(), UpstreamFault> {
+    pub(crate) fn check_literal(&self, url: &Url) -> Result<(), UpstreamFault> {
         let address = match url.host() {
             Some(Host::Ipv4(address)) => address.into(),
             Some(Host::Ipv6(address)) => address.into(),

@@ -30,7 +30,7 @@ const DEFAULT_MAX_RESPONSE: usize = 4 << 20;
 const MAX_REDIRECTS: usize = 5;
 
 /// The HTTP tools of one sealed server, with their client and credential.
-pub struct HttpTools {
+pub(crate) struct HttpTools {
     /// Absent when the agent chooses the URL.
     base: Option<Url>,
     egress: EgressFilter,
@@ -50,7 +50,7 @@ enum SentCredential {
 }
 
 impl HttpTools {
-    pub fn new(name: &str, http: &Http, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(name: &str, http: &Http, config: &Config) -> anyhow::Result<Self> {
         let base = http.url.as_ref().map(|url| base_url(&url.resolve()?)).transpose()?;
         let egress = EgressFilter::new(&http.allow_addresses);
         let mut credential = None;
@@ -76,17 +76,17 @@ impl HttpTools {
         })
     }
 
-    pub fn address(&self) -> Option<(&str, u16)> {
+    pub(crate) fn address(&self) -> Option<(&str, u16)> {
         self.base.as_ref().and_then(|base| base.host_str().zip(base.port_or_known_default()))
     }
 
     /// The error says why the arguments cannot be accepted.
-    pub fn prepare(&self, tool: &str, arguments: &Json) -> Result<HttpRequest, String> {
+    pub(crate) fn prepare(&self, tool: &str, arguments: &Json) -> Result<HttpRequest, String> {
         self.routes.request(tool, arguments)
     }
 
     /// `began_sending` is set before the first request.
-    pub async fn call(
+    pub(crate) async fn call(
         &self,
         request: HttpRequest,
         trace: Option<String>,

@@ -6,7 +6,7 @@ use url::Url;
 
 /// The next request, if there is to be one. Another path is another operation, which no policy has judged, so without
 /// `anywhere_in_origin` a redirect may only add or remove a slash at the end.
-pub fn next(
+pub(crate) fn next(
     method: &Method,
     url: &Url,
     status: StatusCode,

@@ -18,7 +18,7 @@ use crate::upstream::fault::{UpstreamFault, root_cause};
 const MAX_DEPTH: usize = 100;
 
 /// The body is read whole before any of it is used, so a secret that is split across chunks is found.
-pub async fn result(
+pub(crate) async fn result(
     response: Response,
     method: &Method,
     limit: usize,
