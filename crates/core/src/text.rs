@@ -79,6 +79,11 @@ pub fn fold_case(text: &str) -> String {
     if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_uppercase().to_lowercase() }
 }
 
+/// Whether a word is in a list that is separated by white space.
+pub(crate) fn is_among(word: &str, list: &str) -> bool {
+    list.split_ascii_whitespace().any(|listed| listed == word)
+}
+
 /// Whether the text fits a pattern in which `*` stands for any text.
 pub fn matches_stars(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
@@ -90,12 +95,9 @@ pub fn matches_stars(pattern: &str, text: &str) -> bool {
 /// The candidate that `wrong` was most likely meant to be.
 pub fn nearest<'a>(wrong: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = prefix(wrong, 200);
-    candidates
-        .into_iter()
-        .map(|candidate| (strsim::damerau_levenshtein(wrong, prefix(candidate, 200)), candidate))
-        .filter(|(distance, _)| *distance <= 1 + wrong.len() / 4)
-        .min()
-        .map(|(_, candidate)| candidate)
+    let distance = |candidate| strsim::damerau_levenshtein(wrong, prefix(candidate, 200));
+    let (least, nearest) = candidates.into_iter().map(|candidate| (distance(candidate), candidate)).min()?;
+    (least <= 1 + wrong.len() / 4).then_some(nearest)
 }
 
 /// The end of a message about `wrong`, which names the nearest candidate if there is one.

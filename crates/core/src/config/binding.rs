@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::value::MapAccessDeserializer;
+use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde_json_path::JsonPath;
 
 use super::value::{from_text, ordered_by_text};
@@ -69,13 +69,11 @@ pub struct Binding {
     #[serde(default)]
     pub split: Option<String>,
     /// A regular expression that the whole value must match. Its first group, if any, becomes the value.
-    #[serde(default)]
     pub pattern: Option<Pattern>,
     /// Builds the id from `{value}`, `{ARGUMENT}` and the pattern's named groups.
     #[serde(default)]
     pub template: Option<String>,
     /// The entity that this one is in.
-    #[serde(default)]
     pub parent: Option<Parent>,
     /// For a `Path`: the argument that holds the folder which a relative value starts from.
     #[serde(default)]
@@ -84,7 +82,6 @@ pub struct Binding {
     #[serde(default)]
     pub case_sensitive: bool,
     /// What the value is, in place of the `format` in the tool's schema.
-    #[serde(default)]
     pub format: Option<ValueFormat>,
     /// Whether the config does not name the argument, which has the format of one that it binds.
     #[serde(skip)]
@@ -125,7 +122,6 @@ pub struct Parent {
     #[serde(rename = "type")]
     pub entity_type: EntityType,
     /// A regular expression that must be found in the child's id. Its first group, if any, becomes the value.
-    #[serde(default)]
     pub pattern: Option<Pattern>,
     /// Builds the id, as in a binding.
     #[serde(default)]
@@ -190,19 +186,7 @@ impl<'de> Deserialize<'de> for Binding {
             }
 
             fn visit_str<E: serde::de::Error>(self, name: &str) -> Result<Binding, E> {
-                Ok(Binding {
-                    entity_type: name.parse().map_err(E::custom)?,
-                    optional: false,
-                    recursive: true,
-                    split: None,
-                    pattern: None,
-                    template: None,
-                    parent: None,
-                    relative_to: None,
-                    case_sensitive: false,
-                    format: None,
-                    is_implied: false,
-                })
+                self.visit_map(MapDeserializer::new(std::iter::once(("type", name))))
             }
 
             fn visit_map<A: serde::de::MapAccess<'de>>(self, map: A) -> Result<Binding, A::Error> {

@@ -17,7 +17,6 @@ pub struct Precheck {
     #[serde(default)]
     pub arguments: BTreeMap<String, Source>,
     /// How long the read may take. By default, 10 seconds.
-    #[serde(default)]
     pub timeout: Option<Period>,
     /// What policies see of its answer, by name.
     #[serde(default)]
@@ -62,16 +61,13 @@ pub struct Verify {
     #[serde(default)]
     pub arguments: BTreeMap<String, Source>,
     /// How long one read may take. By default, 10 seconds.
-    #[serde(default)]
     pub timeout: Option<Period>,
     /// Names or JSONPaths in the read's answer, and what each must equal.
     #[serde(default)]
     pub expect: BTreeMap<Selector, Source>,
     /// In place of `expect`, for a deletion: the read must fail, with a message in which this is found.
-    #[serde(default)]
     pub error: Option<Pattern>,
     /// How long to keep reading until it matches. By default there is one read.
-    #[serde(default)]
     pub within: Option<Period>,
 }
 

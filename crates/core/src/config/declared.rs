@@ -85,9 +85,8 @@ impl DeclaredTool {
         if self.schema.get("type").and_then(Value::as_str) != Some("object") {
             return Err(format!("the schema of `{name}` needs `type: object`"));
         }
-        SchemaCheck::whole(&self.schema)
-            .map(drop)
-            .map_err(|cause| format!("the schema of `{name}` is not valid: {cause}"))
+        SchemaCheck::whole(&self.schema).map_err(|cause| format!("the schema of `{name}` is not valid: {cause}"))?;
+        Ok(())
     }
 }
 

@@ -30,10 +30,6 @@ pub struct Limits {
     pub session_idle: Period,
 }
 
-const REQUESTS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(4_095);
-const CONNECTIONS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(24_999);
-const SESSIONS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(9_999);
-
 impl Default for Limits {
     fn default() -> Self {
         Self {
@@ -41,9 +37,9 @@ impl Default for Limits {
             depth: 64,
             values: 500_000,
             result: Size(64 << 20),
-            requests: REQUESTS,
-            connections: CONNECTIONS,
-            sessions: SESSIONS,
+            requests: NonZeroUsize::MIN.saturating_add(4_095),
+            connections: NonZeroUsize::MIN.saturating_add(24_999),
+            sessions: NonZeroUsize::MIN.saturating_add(9_999),
             session_idle: Period::seconds(60 * 60),
         }
     }

@@ -66,10 +66,8 @@ impl FromStr for Amount {
     fn from_str(text: &str) -> Result<Self, String> {
         let json = Raw::parse(text.to_owned().into(), 1).and_then(|raw| Json::parse(&raw));
         let scaled = if let Ok(Json::Number(number)) = json { number.scaled(4) } else { None };
-        scaled
-            .filter(|scaled| *scaled >= 0)
-            .map(Self)
-            .ok_or_else(|| "it must be a number that is not negative, with at most four decimal places".to_owned())
+        let amount = scaled.filter(|scaled| *scaled >= 0).map(Self);
+        amount.ok_or_else(|| "it must be a number that is not negative, with at most four decimal places".to_owned())
     }
 }
 
@@ -93,12 +91,8 @@ impl FromStr for Rate {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let parsed = text.split_once('/').and_then(|(count, per)| {
-            let per = per
-                .trim()
-                .parse()
-                .or_else(|_| format!("1{}", per.trim()).parse::<Period>())
-                .ok()
-                .filter(|per| !per.0.is_zero())?;
+            let per = per.trim().parse().or_else(|_| format!("1{}", per.trim()).parse::<Period>());
+            let per = per.ok().filter(|per| !per.0.is_zero())?;
             Some(Self { count: count.trim().parse().ok().filter(|count| (1..=1_000_000).contains(count))?, per })
         });
         parsed.ok_or_else(|| format!("`{text}` is not a rate such as `10/1m`, with a count from 1 to 1000000"))

@@ -116,12 +116,12 @@ impl Config {
 
     /// A sentence for each chosen operation that did not become a tool.
     pub fn skipped_operations(&self) -> Vec<String> {
-        let apis = self.servers.iter().filter_map(|(name, server)| Some((name, server.http.as_ref()?)));
-        let sentences = apis.flat_map(|(name, http)| {
-            let skipped = http.routes.skipped.iter();
-            skipped
-                .map(move |(operation, why)| format!("servers.{name}: the operation `{operation}` is skipped: {why}"))
-        });
-        sentences.collect()
+        let mut sentences = Vec::new();
+        for (name, server) in &self.servers {
+            for (operation, why) in server.http.iter().flat_map(|http| &http.routes.skipped) {
+                sentences.push(format!("servers.{name}: the operation `{operation}` is skipped: {why}"));
+            }
+        }
+        sentences
     }
 }

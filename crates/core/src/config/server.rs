@@ -168,8 +168,8 @@ impl Server {
                 found.push(value);
             }
         }
-        for text in self.env.values().chain(self.headers.values()).chain(&self.args).chain(&self.url).chain(&self.proxy)
-        {
+        let named = self.env.values().chain(self.headers.values());
+        for text in named.chain(&self.args).chain(&self.url).chain(&self.proxy) {
             found.extend(text.variables().filter(|name| is_secret(name)).filter_map(|name| std::env::var(name).ok()));
             let Some(url) = text.resolve().ok().and_then(|value| url::Url::parse(&value).ok()) else { continue };
             let decoded = |part| percent_encoding::percent_decode_str(part).decode_utf8_lossy().into_owned();
@@ -189,21 +189,10 @@ impl Server {
 
 /// Whether the name of a header, variable or query parameter says that its value is secret.
 pub fn marks_secret(name: &str) -> bool {
-    const ENDINGS: [&str; 10] = [
-        "authorization",
-        "token",
-        "key",
-        "secret",
-        "password",
-        "passwd",
-        "passphrase",
-        "credential",
-        "credentials",
-        "cookie",
-    ];
+    const ENDINGS: &str = "authorization token key secret password passwd passphrase credential credentials cookie";
     let name = name.to_ascii_lowercase();
     let last_word = name.rsplit(['_', '-']).next().unwrap_or_default();
-    ENDINGS.iter().any(|ending| name.ends_with(ending))
+    ENDINGS.split(' ').any(|ending| name.ends_with(ending))
         || ["pat", "pass", "auth", "sig", "signature"].contains(&last_word)
 }
 
@@ -233,11 +222,10 @@ impl FromStr for ServerName {
 
     fn from_str(name: &str) -> Result<Self, String> {
         let fits = !name.is_empty() && name.bytes().all(|b| b.is_ascii_lowercase() || b.is_ascii_digit() || b == b'-');
-        if fits {
-            Ok(Self(name.to_owned()))
-        } else {
-            Err(format!("the server name `{name}` may hold only a-z, 0-9 and `-`"))
+        if !fits {
+            return Err(format!("the server name `{name}` may hold only a-z, 0-9 and `-`"));
         }
+        Ok(Self(name.to_owned()))
     }
 }
 

@@ -40,6 +40,28 @@ pub struct ToolSettings {
     pub idempotency: Option<Idempotency>,
 }
 
+impl ToolSettings {
+    /// These settings, with what they leave out taken from wider ones.
+    fn over(self, wider: Self) -> Self {
+        Self {
+            effect: self.effect.or(wider.effect),
+            external: self.external.or(wider.external),
+            write_if: self.write_if.or(wider.write_if),
+            labels: self.labels.or(wider.labels),
+            resources: wider.resources.into_iter().chain(self.resources).collect(),
+            unbound: self.unbound.or(wider.unbound),
+            types: wider.types.into_iter().chain(self.types).collect(),
+            carries_labels: self.carries_labels.or(wider.carries_labels),
+            remember: wider.remember.into_iter().chain(self.remember).collect(),
+            rate: self.rate.or(wider.rate),
+            approvers: self.approvers.over(&wider.approvers),
+            precheck: self.precheck.or(wider.precheck),
+            verify: self.verify.or(wider.verify),
+            idempotency: self.idempotency.or(wider.idempotency),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ArgumentType {
@@ -78,10 +100,8 @@ impl FromStr for ToolPattern {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let glob = text.contains(['*', '?', '[', '{']).then(|| globset::Glob::new(text)).transpose();
-        Ok(Self {
-            text: text.to_owned(),
-            glob: glob.map_err(|error| error.to_string())?.map(|glob| glob.compile_matcher()),
-        })
+        let glob = glob.map_err(|error| error.to_string())?;
+        Ok(Self { text: text.to_owned(), glob: glob.map(|glob| glob.compile_matcher()) })
     }
 }
 
@@ -103,39 +123,11 @@ impl Server {
             ..ToolSettings::default()
         };
         for (pattern, settings) in matching {
-            let ToolSettings {
-                effect,
-                external,
-                write_if,
-                labels,
-                mut resources,
-                unbound,
-                types,
-                carries_labels,
-                remember,
-                rate,
-                approvers,
-                precheck,
-                verify,
-                idempotency,
-            } = settings.clone();
+            let mut settings = settings.clone();
             if pattern.glob.is_some() {
-                resources.retain(|selector, _| declares(selector));
+                settings.resources.retain(|selector, _| declares(selector));
             }
-            merged.effect = effect.or(merged.effect);
-            merged.external = external.or(merged.external);
-            merged.write_if = write_if.or(merged.write_if);
-            merged.labels = labels.or(merged.labels);
-            merged.resources.extend(resources);
-            merged.unbound = unbound.or(merged.unbound);
-            merged.types.extend(types);
-            merged.carries_labels = carries_labels.or(merged.carries_labels);
-            merged.remember.extend(remember);
-            merged.rate = rate.or(merged.rate);
-            merged.precheck = precheck.or(merged.precheck);
-            merged.verify = verify.or(merged.verify);
-            merged.idempotency = idempotency.or(merged.idempotency);
-            merged.approvers = approvers.over(&merged.approvers);
+            merged = settings.over(merged);
         }
         merged
     }

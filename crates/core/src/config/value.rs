@@ -114,11 +114,8 @@ impl FromStr for Text {
                 continue;
             }
             let is_name = |name: &str| !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
-            let Some((name, rest)) = after.split_once('}').filter(|(name, _)| is_name(name)) else {
-                return Err(
-                    "`${` must be followed by a variable's name and `}`; write `$${` for the text itself".to_owned()
-                );
-            };
+            let misformed = "`${` must be followed by a variable's name and `}`; write `$${` for the text itself";
+            let (name, rest) = after.split_once('}').filter(|(name, _)| is_name(name)).ok_or(misformed)?;
             pieces.extend([TextPiece::Literal(before.to_owned()), TextPiece::Variable(name.to_owned())]);
             text = rest;
         }
@@ -154,10 +151,8 @@ impl FromStr for Period {
         let signed = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
         let duration = signed.and_then(|signed| Duration::try_from(signed).ok());
         // The upper bound keeps deadlines clear of overflow.
-        duration
-            .filter(|duration| duration.as_secs() <= 100 * 365 * 86_400)
-            .map(Self)
-            .ok_or_else(|| format!("`{text}` is not a length of time such as `45s`, `15m` or `1h`"))
+        let period = duration.filter(|duration| duration.as_secs() <= 100 * 365 * 86_400).map(Self);
+        period.ok_or_else(|| format!("`{text}` is not a length of time such as `45s`, `15m` or `1h`"))
     }
 }
 

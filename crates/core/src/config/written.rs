@@ -7,49 +7,15 @@ use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
+use crate::text::is_among;
+
 /// The top-level keys, an agent's keys and a server's keys that the rulebook's digest leaves out. That digest is in
 /// every record, so it must not help to guess a secret.
-const NOT_DECIDING: &[&str] = &[
-    "admin",
-    "allowed_hosts",
-    "allowed_origins",
-    "approvals",
-    "journal",
-    "limits",
-    "listen",
-    "mode",
-    "operators",
-    "policies",
-    "runs",
-    "schemas",
-    "state",
-    "store",
-    "telemetry",
-    "tls",
-    "url",
-];
-const NOT_DECIDING_FOR_AGENT: &[&str] = &["key", "key_sha256", "mode"];
-const NOT_DECIDING_FOR_SERVER: &[&str] = &[
-    "approvers",
-    "args",
-    "auth",
-    "ca",
-    "command",
-    "cwd",
-    "env",
-    "headers",
-    "http",
-    "idle",
-    "max_instances",
-    "mode",
-    "oauth",
-    "proxy",
-    "run",
-    "sandbox",
-    "start_timeout",
-    "timeout",
-    "url",
-];
+const NOT_DECIDING: &str = "admin allowed_hosts allowed_origins approvals journal limits listen mode operators \
+    policies runs schemas state store telemetry tls url";
+const NOT_DECIDING_FOR_AGENT: &str = "key key_sha256 mode";
+const NOT_DECIDING_FOR_SERVER: &str = "approvers args auth ca command cwd env headers http idle max_instances mode \
+    oauth proxy run sandbox start_timeout timeout url";
 
 /// The settings that the file gives, with the keys in order and no `${NAME}` filled in.
 #[derive(Clone, Default, PartialEq)]
@@ -72,10 +38,10 @@ impl WrittenSettings {
     /// Those that decide calls, without any secret.
     pub fn deciding(&self) -> Map<String, Value> {
         let mut settings = self.all();
-        settings.retain(|key, _| !NOT_DECIDING.contains(&key.as_str()));
+        settings.retain(|key, _| !is_among(key, NOT_DECIDING));
         for (section, left_out) in [("agents", NOT_DECIDING_FOR_AGENT), ("servers", NOT_DECIDING_FOR_SERVER)] {
             for entry in values_in(settings.get_mut(section)).filter_map(Value::as_object_mut) {
-                entry.retain(|key, _| !left_out.contains(&key.as_str()));
+                entry.retain(|key, _| !is_among(key, left_out));
             }
         }
         for canary in values_in(settings.get_mut("detection").and_then(|detection| detection.get_mut("canaries"))) {

@@ -11,9 +11,8 @@ pub(crate) mod template;
 
 pub(crate) use names::Rename;
 pub use request::{HttpRequest, RequestTarget};
-pub(crate) use routes::OPERATION_KEY;
-pub(crate) use routes::Route;
 pub use routes::Routes;
+pub(crate) use routes::{OPERATION_KEY, Route};
 use schemars::JsonSchema;
 use serde::Deserialize;
 

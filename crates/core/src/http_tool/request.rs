@@ -4,7 +4,7 @@ use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use url::Url;
 
-use super::encode::{self, escaped};
+use super::encode::{self, ParameterStyle, escaped};
 use super::multipart::{self, MultipartBody};
 use super::operation::{OperationBody, OperationParameter, ParameterLocation, overrides_method};
 use super::routes::{Route, Routes};
@@ -47,8 +47,7 @@ impl Routes {
         let route = self.tools.get(tool).ok_or("the API no longer has this operation")?;
         let operation = &route.operation;
         let is_json = operation.body.as_ref().is_some_and(|body| body.format == BodyFormat::Json);
-        let in_json =
-            |one: &OperationParameter| one.style.0 == encode::ParameterStyle::Json || (is_json && one.is_in_body());
+        let in_json = |one: &OperationParameter| one.style.0 == ParameterStyle::Json || (is_json && one.is_in_body());
         let mut given = Vec::new();
         for parameter in &operation.parameters {
             given.extend(route.value_of(parameter, arguments, in_json(parameter))?.map(|value| (parameter, value)));
@@ -94,9 +93,8 @@ impl Routes {
     ) -> Result<(), String> {
         let parameters = self.tools.get(tool).into_iter().flat_map(|route| &route.operation.parameters);
         for parameter in parameters.filter(|one| one.is_in_body() && one.default.is_none()) {
-            let Some(value) = arguments.get(&parameter.argument).filter(|value| holds(value, &is_null)) else {
-                continue;
-            };
+            let with_null = arguments.get(&parameter.argument).filter(|value| holds(value, &is_null));
+            let Some(value) = with_null else { continue };
             let mut kept = Json::Object(vec![(parameter.argument.clone(), value.clone())]);
             drop_nulls(&mut kept);
             if kept.get(&parameter.argument) != Some(value) {
@@ -240,9 +238,8 @@ impl Route {
         }
         let is_multipart = self.operation.body.as_ref().is_some_and(|body| body.format == BodyFormat::Multipart);
         // There a list has a part for each item, and an object is a part in JSON.
-        let is_in_parts = is_multipart
-            && parameter.place == ParameterLocation::Body
-            && parameter.style.0 == encode::ParameterStyle::Form;
+        let is_in_parts =
+            is_multipart && parameter.place == ParameterLocation::Body && parameter.style.0 == ParameterStyle::Form;
         let is_pair = parameter.place == ParameterLocation::Query || parameter.is_in_body();
         if in_json || !is_pair || (is_in_parts && *value != Json::Array(Vec::new())) {
             return Ok(Some(value));
@@ -252,7 +249,7 @@ impl Route {
         if holds(value, &is_empty) && !is_empty_form {
             return Err(parameter.fault("has an empty list or object, which a URL or a form cannot hold: leave it out"));
         }
-        if parameter.is_in_body() && parameter.style.0 != encode::ParameterStyle::File && holds(value, &is_null) {
+        if parameter.is_in_body() && parameter.style.0 != ParameterStyle::File && holds(value, &is_null) {
             return Err(parameter.fault(NOT_NULLABLE));
         }
         Ok(Some(value))
@@ -262,7 +259,7 @@ impl Route {
         let mut written = Vec::new();
         for (parameter, value) in given {
             let pairs = encode::pairs(&parameter.name, value, parameter.style);
-            let is_spread = matches!(value, Json::Object(_)) && parameter.style == (encode::ParameterStyle::Form, true);
+            let is_spread = matches!(value, Json::Object(_)) && parameter.style == (ParameterStyle::Form, true);
             for (key, value) in pairs.map_err(|cause| parameter.fault(cause))? {
                 if is_spread {
                     self.check_key(parameter, &key)?;
@@ -328,9 +325,7 @@ fn parts(whole: Option<ParameterValue<'_>>, members: &[ParameterValue<'_>]) -> R
             return Err(parameter.fault("must be an object, with a key for each part"));
         };
         for (name, value) in members {
-            parts
-                .add(name, value, (encode::ParameterStyle::Form, true), None)
-                .map_err(|cause| parameter.fault(cause))?;
+            parts.add(name, value, (ParameterStyle::Form, true), None).map_err(|cause| parameter.fault(cause))?;
         }
     }
     for (one, value) in members {

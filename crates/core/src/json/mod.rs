@@ -9,5 +9,6 @@ mod value_count;
 pub use number::Number;
 pub use raw::{JsonError, Object, Raw, deeper_than};
 pub use tree::Json;
-pub(crate) use value_count::MAX_RESULT_VALUES;
+pub(crate) use tree::StringBytes;
 pub use value_count::count_values;
+pub(crate) use value_count::{MAX_RESULT_VALUES, end_of_string};

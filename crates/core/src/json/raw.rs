@@ -123,7 +123,7 @@ impl Raw {
     pub fn to_array(&self) -> Result<Vec<Raw>, JsonError> {
         self.within_result_limit()?;
         let items: Vec<&RawValue> = serde_json::from_slice(&self.0)?;
-        Ok(items.into_iter().map(|item| self.part(item)).collect())
+        Ok(items.into_iter().map(|item| Self(self.0.slice_ref(item.get().as_bytes()))).collect())
     }
 
     /// The same value without line breaks, for stdio and SSE. In JSON they can only stand between tokens.
@@ -137,10 +137,6 @@ impl Raw {
     /// A copy with its own buffer, for a small part that outlives a large message.
     pub fn detached(&self) -> Self {
         Self(Bytes::copy_from_slice(&self.0))
-    }
-
-    fn part(&self, value: &RawValue) -> Self {
-        Self(self.0.slice_ref(value.get().as_bytes()))
     }
 }
 
@@ -170,12 +166,8 @@ pub fn deeper_than(json: &[u8], max_depth: usize) -> bool {
 /// The first key that appears twice.
 pub(crate) fn repeated<'a>(keys: impl ExactSizeIterator<Item = &'a str> + Clone) -> Option<&'a str> {
     if keys.len() <= 8 {
-        let earlier = |index| keys.clone().take(index);
-        return keys
-            .clone()
-            .enumerate()
-            .find(|(index, key)| earlier(*index).any(|other| other == *key))
-            .map(|(_, key)| key);
+        let is_repeat = |(index, key): &(usize, &str)| keys.clone().take(*index).any(|other| other == *key);
+        return keys.clone().enumerate().find(is_repeat).map(|(_, key)| key);
     }
     let mut seen = HashSet::with_capacity(keys.len());
     keys.into_iter().find(|key| !seen.insert(*key))

@@ -3,6 +3,7 @@
 
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::raw::repeated;
 use super::{JsonError, Number, Raw};
@@ -44,25 +45,16 @@ impl Json {
 
     /// The items of an array, and none for anything else.
     pub fn items(&self) -> &[Json] {
-        match self {
-            Self::Array(items) => items,
-            _ => &[],
-        }
+        if let Self::Array(items) = self { items } else { &[] }
     }
 
     /// The members of an object, and none for anything else.
     pub fn members(&self) -> &[(String, Json)] {
-        match self {
-            Self::Object(members) => members,
-            _ => &[],
-        }
+        if let Self::Object(members) = self { members } else { &[] }
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        match self {
-            Self::String(text) => Some(text),
-            _ => None,
-        }
+        if let Self::String(text) = self { Some(text) } else { None }
     }
 
     /// Compact text, with keys and numbers as they were written.
@@ -138,9 +130,7 @@ impl Serialize for CanonicalJson<'_> {
 }
 
 fn serialize_digits<S: serde::Serializer>(digits: &str, serializer: S) -> Result<S::Ok, S::Error> {
-    serde_json::from_str::<&serde_json::value::RawValue>(digits)
-        .map_err(serde::ser::Error::custom)?
-        .serialize(serializer)
+    serde_json::from_str::<&RawValue>(digits).map_err(serde::ser::Error::custom)?.serialize(serializer)
 }
 
 /// Builds a tree from text that `Raw` has already checked, so it only has to find where each value ends.
@@ -226,7 +216,7 @@ impl TreeParser<'_> {
 }
 
 /// A decoded JSON string that may not be valid UTF-8.
-struct StringBytes(Vec<u8>);
+pub(crate) struct StringBytes(pub Vec<u8>);
 
 impl<'de> serde::Deserialize<'de> for StringBytes {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

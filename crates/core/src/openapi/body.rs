@@ -106,10 +106,8 @@ impl<'a> OperationReader<'a> {
                 if format == BodyFormat::Multipart {
                     let media_type = text_at(encoding, "contentType").filter(|listed| !listed.contains([',', '*']));
                     parameter = parameter.into_file_if_binary();
-                    if media_type.is_some_and(is_json)
-                        && parameter.may_be("array")
-                        && parameter.style.0 != ParameterStyle::File
-                    {
+                    let is_json_list = media_type.is_some_and(is_json) && parameter.may_be("array");
+                    if is_json_list && parameter.style.0 != ParameterStyle::File {
                         parameter.style.0 = ParameterStyle::Json;
                     }
                     parameter.media_type = media_type.map(str::to_owned);

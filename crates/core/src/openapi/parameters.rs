@@ -95,9 +95,8 @@ impl<'a> OperationReader<'a> {
             _ => return Err(format!("the `collectionFormat` of `{}` is not supported there", excerpt(name))),
         };
         parameter.slashes = is_multi_segment(described).then_some(Slashes::Segments);
-        if place == ParameterLocation::Body
-            && self.body.as_ref().is_some_and(|body| body.format == BodyFormat::Multipart)
-        {
+        let is_multipart = self.body.as_ref().is_some_and(|body| body.format == BodyFormat::Multipart);
+        if place == ParameterLocation::Body && is_multipart {
             parameter = parameter.into_file_if_binary();
         }
         self.parameters.push(parameter);

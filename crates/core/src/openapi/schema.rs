@@ -28,6 +28,9 @@ const ONE_SCHEMA: &str = "items contains additionalProperties unevaluatedPropert
 const SHAPING: &str = "type properties items enum allOf anyOf oneOf $ref";
 const IN_PLACE_LISTS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
 
+/// The members of one schema.
+type Keywords = Map<String, Value>;
+
 /// Converts the schemas of one operation to JSON Schema 2020-12.
 pub(super) struct SchemaConverter<'a> {
     document: &'a OpenApiDocument,
@@ -47,18 +50,8 @@ pub(super) struct SchemaConverter<'a> {
 
 impl<'a> SchemaConverter<'a> {
     pub(crate) fn new(document: &'a OpenApiDocument) -> Self {
-        let (met, weights, read_only) = Default::default();
-        Self {
-            document,
-            open: Vec::new(),
-            met,
-            deferred: Vec::new(),
-            weights,
-            read_only,
-            nodes: 0,
-            text_bytes: 0,
-            reads_files: false,
-        }
+        let (open, met, deferred, weights, read_only) = Default::default();
+        Self { document, open, met, deferred, weights, read_only, nodes: 0, text_bytes: 0, reads_files: false }
     }
 
     pub(crate) fn convert(&mut self, schema: &'a Value) -> Result<Value, String> {
@@ -161,12 +154,7 @@ impl<'a> SchemaConverter<'a> {
     }
 
     /// All but `$ref`. What checks nothing and tells the model nothing, such as `xml` and `x-…`, is left out.
-    fn own(
-        &mut self,
-        schema: &'a Value,
-        keywords: &'a Map<String, Value>,
-        depth: usize,
-    ) -> Result<Map<String, Value>, String> {
+    fn own(&mut self, schema: &'a Value, keywords: &'a Keywords, depth: usize) -> Result<Keywords, String> {
         let mut own = Map::new();
         for (key, value) in keywords {
             let is_in = |list: &str| list.split(' ').any(|known| known == key);
@@ -232,7 +220,7 @@ impl<'a> SchemaConverter<'a> {
 }
 
 /// Rewrites the keywords of draft 4 and of OpenAPI 3.0.
-fn modernise(source: &Value, own: &mut Map<String, Value>) {
+fn modernise(source: &Value, own: &mut Keywords) {
     for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
         if is_set(source, flag)
             && let Some(bound) = own.shift_remove(bound)

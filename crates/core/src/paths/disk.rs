@@ -83,7 +83,7 @@ impl Disk {
     }
 
     #[cfg(not(target_os = "linux"))]
-    pub(crate) fn probe(&self, _: &str, _: bool) -> Probe {
+    pub(crate) fn probe(&self, _: &str, _: bool) -> PathProbe {
         PathProbe::Unknown
     }
 

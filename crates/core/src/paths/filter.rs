@@ -94,13 +94,9 @@ impl FilterMatcher {
     pub(crate) fn opens(&self, path: &str, is_folder: bool, ignore_files: Option<(&IgnoreFiles, PathBuf)>) -> bool {
         let Some(patterns) = &self.patterns else { return true };
         let name = PathAttribute::Name.text_in(path);
-        let is_left_out = match is_folder {
-            true => patterns.exclude_folders.is_match(name),
-            false => {
-                patterns.exclude.is_match(name) || !(patterns.include.is_empty() || patterns.include.is_match(name))
-            }
-        };
-        if is_left_out {
+        let is_included = is_folder || patterns.include.is_empty() || patterns.include.is_match(name);
+        let excluded = if is_folder { &patterns.exclude_folders } else { &patterns.exclude };
+        if !is_included || excluded.is_match(name) {
             return false;
         }
         // The order is ripgrep's own.

@@ -72,10 +72,9 @@ pub fn spellings(path: &str, named: &[&str], tests: &[&PathTest]) -> Result<Vec<
             }
         }
         if all.len() > MAX_SPELLINGS {
-            Err(format!("the policies spell it in over {MAX_SPELLINGS} ways"))
-        } else {
-            Ok(())
+            return Err(format!("the policies spell it in over {MAX_SPELLINGS} ways"));
         }
+        Ok(())
     };
     add(&mut all, named.iter().filter(|named| **named != "/").filter_map(|named| respell(path, named)).collect())?;
     for test in tests {

@@ -65,12 +65,9 @@ pub(crate) fn walk(
                 || target.is_some()
                 || visitor.wants(&path)
                 || real_path.iter().any(|real| visitor.wants(real));
-            if !is_wanted
-                || !matcher.opens(&path, is_folder, ignore_files.as_deref().map(|files| (files, entry.path())))
-            {
-                continue;
-            }
-            if is_folder && depth >= matcher.max_depth {
+            let is_opened = is_wanted
+                && matcher.opens(&path, is_folder, ignore_files.as_deref().map(|files| (files, entry.path())));
+            if !is_opened || (is_folder && depth >= matcher.max_depth) {
                 continue;
             }
             if let Some(target) = &target {
@@ -86,12 +83,8 @@ pub(crate) fn walk(
                 // A folder that waits takes memory, and more of it the longer its path is.
                 disk.spend(path.len() / 32)?;
                 let real = target.unwrap_or_else(|| entry.path());
-                pending.push(PendingFolder {
-                    spelled: path,
-                    real,
-                    depth: depth + 1,
-                    ignore_files: ignore_files.clone(),
-                });
+                let ignore_files = ignore_files.clone();
+                pending.push(PendingFolder { spelled: path, real, depth: depth + 1, ignore_files });
             }
         }
     }

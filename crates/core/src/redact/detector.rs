@@ -10,18 +10,13 @@ use super::findings::{CANARY, Findings};
 use super::formats::FormatSet;
 use super::literals::Literals;
 use super::tokens::{self, JsonRewriter, JsonToken, JsonTokens};
-use super::views::{self, DecodedView, EncodingLayer};
+use super::views::EncodingLayer::{self, Backslash, Lines, Percent};
+use super::views::{self, DecodedView};
 use super::{MARK, pattern};
 use crate::json::Raw;
 
 /// The layers that are taken off, each if it is there.
-const LAYERS: [EncodingLayer; 5] = [
-    EncodingLayer::Backslash,
-    EncodingLayer::Backslash,
-    EncodingLayer::Percent,
-    EncodingLayer::Percent,
-    EncodingLayer::Backslash,
-];
+const LAYERS: [EncodingLayer; 5] = [Backslash, Backslash, Percent, Percent, Backslash];
 
 /// A callback that gets a secret's kind, its place, and its bytes without their encoding.
 type MatchCallback<'a> = &'a mut dyn FnMut(&str, Range<usize>, &[u8]);
@@ -44,15 +39,11 @@ pub(super) struct EdgeLengths {
 }
 
 impl Detector {
-    /// `built_in` chooses among the built-in kinds. Patterns and canaries come with their names.
-    pub fn new(
-        built_in: impl Fn(&str) -> bool,
-        patterns: Vec<(String, Regex)>,
-        canaries: Vec<(String, String)>,
-    ) -> Self {
+    /// `seeks` chooses among the built-in kinds. Patterns and canaries come with their names.
+    pub fn new(seeks: impl Fn(&str) -> bool, patterns: Vec<(String, Regex)>, canaries: Vec<(String, String)>) -> Self {
         let canaries: Vec<_> = canaries.into_iter().map(|(name, value)| (format!("{CANARY}:{name}"), value)).collect();
         let literals = Literals::new(canaries.iter().map(|(_, value)| value.as_str()).enumerate()).map(Arc::new);
-        Self { formats: FormatSet::of(built_in), patterns, canaries, literals }
+        Self { formats: FormatSet::of(seeks), patterns, canaries, literals }
     }
 
     /// Every kind that it reports, but for the plain `canary`. One may come twice.
@@ -189,7 +180,7 @@ impl Detector {
     }
 
     fn find_literals(&self, literals: &Literals, text: &[u8], edges: EdgeLengths, report: MatchCallback<'_>) {
-        let unwrapped = DecodedView::of(text, EncodingLayer::Lines);
+        let unwrapped = DecodedView::of(text, Lines);
         for view in [None].into_iter().chain(unwrapped.as_ref().map(Some)) {
             let text = view.map_or(text, |view| &view.text);
             let at_start = edges.start.and_then(|least| literals.at_start(text, least));

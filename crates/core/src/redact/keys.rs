@@ -4,31 +4,11 @@ use smallvec::SmallVec;
 
 const ANYWHERE: &[&str] = &["password", "passwd", "passphrase"];
 
-const ENDINGS: &[&str] = &[
-    "secret",
-    "secrets",
-    "token",
-    "pwd",
-    "authorization",
-    "credential",
-    "credentials",
-    "cookie",
-    "cookies",
-    "jwt",
-    "apikey",
-    "apikeys",
-    "accesskey",
-    "accountkey",
-    "authkey",
-    "encryptionkey",
-    "masterkey",
-    "privatekey",
-    "secretkey",
-    "signingkey",
-    "secretstring",
-    "secretvalue",
-    "accesstokens",
-    "connectionstring",
+const ENDINGS: &[&[&str]] = &[
+    &["secret", "secrets", "secretstring", "secretvalue", "token", "accesstokens", "jwt", "pwd"],
+    &["authorization", "credential", "credentials", "cookie", "cookies", "connectionstring"],
+    &["apikey", "apikeys", "accesskey", "accountkey", "authkey"],
+    &["encryptionkey", "masterkey", "privatekey", "secretkey", "signingkey"],
 ];
 
 /// What comes before `token` when it is a place in a list or a request's name, and opens nothing.
@@ -38,25 +18,11 @@ const PLAIN_TOKENS: &[&str] =
 /// Case and separators play no part, so `apiKey`, `API_KEY` and `x-api-key` are all secret.
 pub(super) fn is_secret(key: &str) -> bool {
     let letters = letters_of(key.as_bytes());
-    !is_plain_token(&letters) && (ends_in(&letters, ENDINGS) || holds_password(&letters))
+    !is_plain_token(&letters) && (has_secret_ending(&letters) || holds_password(&letters))
 }
 
 /// Every name that `kind_of` knows holds one of these.
-pub(super) const ANCHORS: &[&str] = &[
-    "pass",
-    "pw",
-    "secret",
-    "token",
-    "auth",
-    "credential",
-    "cookie",
-    "jwt",
-    "key",
-    "sig",
-    "_pat",
-    "code=",
-    "connection",
-];
+pub(super) const ANCHORS: &str = "pass pw secret token auth credential cookie jwt key sig _pat code= connection";
 
 /// A longer text is no name.
 const MAX_NAME_BYTES: usize = 128;
@@ -69,32 +35,8 @@ const POSSIBLE_LAST_WORDS: &[&str] = &["key", "sig", "signature", "auth", "pat",
 const QUALIFIERS: &[&str] =
     &["prod", "production", "live", "staging", "dev", "test", "old", "new", "base", "b", "value", "ci", "admin"];
 /// Last words that make a name one about a password, as in `PASSWORD_FILE`.
-const DESCRIPTIONS: &[&str] = &[
-    "file",
-    "path",
-    "dir",
-    "url",
-    "env",
-    "name",
-    "field",
-    "length",
-    "len",
-    "min",
-    "max",
-    "policy",
-    "regex",
-    "pattern",
-    "timeout",
-    "days",
-    "rounds",
-    "required",
-    "enabled",
-    "authentication",
-    "encryption",
-    "command",
-    "prompt",
-    "label",
-];
+const DESCRIPTIONS: &str = "file path dir url env name field length len min max policy regex pattern timeout days \
+    rounds required enabled authentication encryption command prompt label";
 /// First words that make a name a switch, as in `--no-password`.
 const SWITCHES: &[&str] = &["no", "ask", "with", "use", "show", "prompt", "has", "is", "require", "skip"];
 
@@ -133,6 +75,7 @@ pub(super) fn kind_of(name: &[u8]) -> Option<NameKind> {
         return None;
     }
     let letters = letters_of(name);
+    let is_description = || DESCRIPTIONS.split(' ').any(|word| last.eq_ignore_ascii_case(word.as_bytes()));
     let is_upper_case = || !name.iter().any(u8::is_ascii_lowercase);
     if is_plain_token(&letters) {
         None
@@ -140,10 +83,10 @@ pub(super) fn kind_of(name: &[u8]) -> Option<NameKind> {
         Some(NameKind::Authorization)
     } else if ends_in(&letters, &["cookie", "cookies"]) {
         Some(NameKind::Cookie)
-    } else if ends_in(&letters, ENDINGS)
+    } else if has_secret_ending(&letters)
         || ends_in(&letters, ANYWHERE)
         || is_among(last, LAST_WORDS)
-        || (is_upper_case() && holds_password(&letters) && !is_among(last, DESCRIPTIONS))
+        || (is_upper_case() && holds_password(&letters) && !is_description())
     {
         Some(NameKind::Secret)
     } else if is_among(last, POSSIBLE_LAST_WORDS) {
@@ -189,6 +132,10 @@ fn letters_of(name: &[u8]) -> SmallVec<[u8; 64]> {
 
 fn ends_in(letters: &[u8], endings: &[&str]) -> bool {
     endings.iter().any(|ending| letters.ends_with(ending.as_bytes()))
+}
+
+fn has_secret_ending(letters: &[u8]) -> bool {
+    ENDINGS.iter().any(|endings| ends_in(letters, endings))
 }
 
 fn is_plain_token(letters: &[u8]) -> bool {

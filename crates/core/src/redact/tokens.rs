@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use serde::Deserializer;
+use crate::json::{StringBytes, end_of_string};
 
 /// One token of valid JSON. Strings keep their quotes and escapes.
 #[derive(Clone, Copy)]
@@ -64,14 +64,7 @@ impl<'a> Iterator for JsonTokens<'a> {
             b'{' | b'[' => Some((JsonToken::Open, start..self.at)),
             b'}' | b']' => Some((JsonToken::Close, start..self.at)),
             b'"' => {
-                loop {
-                    self.at += memchr::memchr2(b'"', b'\\', self.json.as_bytes().get(self.at..)?)?;
-                    if self.byte()? == b'"' {
-                        break;
-                    }
-                    self.at += 2;
-                }
-                self.at += 1;
+                self.at = end_of_string(self.json.as_bytes(), self.at)?;
                 let place = start..self.at;
                 let quoted = self.json.get(place.clone())?;
                 self.pass(|byte| byte.is_ascii_whitespace());
@@ -80,10 +73,8 @@ impl<'a> Iterator for JsonTokens<'a> {
             _ => {
                 self.pass(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'+' | b'-'));
                 let scalar = self.json.get(start..self.at)?;
-                Some((
-                    if first.is_ascii_alphabetic() { JsonToken::Word } else { JsonToken::Number(scalar) },
-                    start..self.at,
-                ))
+                let token = if first.is_ascii_alphabetic() { JsonToken::Word } else { JsonToken::Number(scalar) };
+                Some((token, start..self.at))
             }
         }
     }
@@ -91,25 +82,11 @@ impl<'a> Iterator for JsonTokens<'a> {
 
 /// The text of a string or number. It is decoded as bytes, so half a surrogate pair hides nothing after it.
 pub(super) fn text_of(written: &str) -> Cow<'_, str> {
-    /// Deserializes a JSON string, and replaces what is not valid UTF-8.
-    struct LossyStringVisitor;
-
-    impl serde::de::Visitor<'_> for LossyStringVisitor {
-        type Value = String;
-
-        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-            f.write_str("a string")
-        }
-
-        fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-            Ok(String::from_utf8_lossy(bytes).into_owned())
-        }
-    }
-
     if !written.contains('\\') {
         return written.trim_matches('"').into();
     }
-    serde_json::Deserializer::from_str(written).deserialize_bytes(LossyStringVisitor).map_or(written.into(), Cow::Owned)
+    let Ok(StringBytes(bytes)) = serde_json::from_str(written) else { return written.into() };
+    String::from_utf8_lossy(&bytes).into_owned().into()
 }
 
 /// The JSON with each string or number that `change` has a text for replaced, or `None` when there is none.

@@ -4,6 +4,7 @@ pub(crate) mod parameter;
 mod pattern;
 mod prune;
 
+use jsonschema::error::ValidationErrorKind;
 use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 pub use pattern::BACKTRACKING_KEYWORD;
 use pattern::{BacktrackBudget, BacktrackingPattern};
@@ -54,9 +55,8 @@ impl SchemaCheck {
     }
 
     pub fn is_valid(&self, value: &Value) -> bool {
-        self.validator
-            .as_ref()
-            .is_ok_and(|validator| self.within_budget(value, || validator.is_valid(value)) == Some(true))
+        let Ok(validator) = &self.validator else { return false };
+        self.within_budget(value, || validator.is_valid(value)) == Some(true)
     }
 
     /// The message shows no value, since one may be secret.
@@ -64,9 +64,8 @@ impl SchemaCheck {
         let validator =
             self.validator.as_ref().map_err(|cause| format!("the tool's schema cannot be used: {cause}"))?;
         let too_long = "a text is too long or too repetitive to be matched against a pattern in the tool's schema";
-        self.within_budget(value, || validator.validate(value))
-            .ok_or(too_long)?
-            .map_err(|error| describe(&error, redactor))
+        let outcome = self.within_budget(value, || validator.validate(value)).ok_or(too_long)?;
+        outcome.map_err(|error| describe(&error, redactor))
     }
 
     /// Absent if a match was given up. Its outcome is then unknown, and below `not` a mismatch would be a pass.
@@ -107,9 +106,7 @@ fn describe(error: &ValidationError<'_>, redactor: &Redactor) -> String {
         path => format!("`{}`", redactor.excerpt(&path.replace('/', "."))),
     };
     match error.kind() {
-        jsonschema::error::ValidationErrorKind::Custom { message, .. } => {
-            redactor.excerpt(&format!("{subject} {message}"))
-        }
+        ValidationErrorKind::Custom { message, .. } => redactor.excerpt(&format!("{subject} {message}")),
         _ => redactor.excerpt(&error.masked_with(subject).to_string()),
     }
 }

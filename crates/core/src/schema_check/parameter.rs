@@ -1,9 +1,9 @@
 //! The JSON Schemas of sealed tools. No server stands behind one, so it must be enforced here as it was meant.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::SchemaCheck;
-use crate::text::{did_you_mean, excerpt};
+use crate::text::{did_you_mean, excerpt, is_among};
 
 const ONE_SCHEMA: &str =
     "items contains additionalProperties unevaluatedItems unevaluatedProperties propertyNames not if then else";
@@ -32,12 +32,11 @@ pub(crate) fn check(schema: &Value, beside: &str) -> Result<(), String> {
 /// JSON Schema ignores a key that it does not know, so a misspelt limit would be none.
 fn check_keywords(schema: &Value, beside: &str) -> Result<(), String> {
     for (key, value) in schema.as_object().into_iter().flatten() {
-        let is_in = |list: &str| list.split(' ').any(|known| known == key);
         let inner: Vec<_> = match key {
-            _ if is_in(PLAIN) => continue,
-            _ if is_in(ONE_SCHEMA) => vec![value],
-            _ if is_in(LISTED_SCHEMAS) => value.as_array().into_iter().flatten().collect(),
-            _ if is_in(NAMED_SCHEMAS) => value.as_object().into_iter().flat_map(|named| named.values()).collect(),
+            _ if is_among(key, PLAIN) => continue,
+            _ if is_among(key, ONE_SCHEMA) => vec![value],
+            _ if is_among(key, LISTED_SCHEMAS) => value.as_array().into_iter().flatten().collect(),
+            _ if is_among(key, NAMED_SCHEMAS) => value.as_object().into_iter().flat_map(Map::values).collect(),
             _ => {
                 let known = [PLAIN, ONE_SCHEMA, LISTED_SCHEMAS, NAMED_SCHEMAS, beside];
                 let hint = did_you_mean(key, known.into_iter().flat_map(str::split_whitespace));

@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::fault_in;
 use super::pattern::{BACKTRACKING_KEYWORD, BacktrackingPattern, in_strict_syntax, is_misread};
-use crate::text::excerpt;
+use crate::text::{excerpt, is_among};
 
 /// Keywords that hold one schema or a list of them.
 const HOLD_SCHEMAS: &str = "items prefixItems additionalItems unevaluatedItems contains additionalProperties \
@@ -103,14 +103,8 @@ struct Pruner<'a> {
 
 impl<'a> Pruner<'a> {
     fn new(written: &'a Value, draft: Draft) -> Self {
-        Self {
-            written,
-            draft,
-            ids: BTreeMap::new(),
-            references: Vec::new(),
-            key_patterns: BTreeSet::new(),
-            skipped: Vec::new(),
-        }
+        let (ids, references, key_patterns, skipped) = Default::default();
+        Self { written, draft, ids, references, key_patterns, skipped }
     }
 
     fn find_ids(&mut self) {
@@ -282,10 +276,6 @@ fn has_any_within(pointers: &BTreeSet<String>, outer: &str) -> bool {
 
 fn is_linear(pattern: &str, draft: Draft) -> bool {
     !is_misread(pattern) && fault_in(&json!({ "pattern": pattern }), draft).is_none()
-}
-
-fn is_among(keyword: &str, keywords: &str) -> bool {
-    keywords.split_whitespace().any(|known| known == keyword)
 }
 
 fn step(name: &str) -> String {

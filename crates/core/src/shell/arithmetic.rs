@@ -4,7 +4,7 @@ use super::CommandAnalyzer;
 use super::expansion::Expansion;
 use super::fields::WordPiece;
 use super::parser::{SourceWord, is_name, is_name_char};
-use super::variables::{BranchState, VariableValue, is_number};
+use super::variables::{BranchState, ShellValue, is_number};
 use super::word::{Word, WordKind};
 
 /// Stands for some integer. A name with it is no variable that is known.
@@ -23,7 +23,7 @@ impl CommandAnalyzer<'_> {
                 return self.unreadable(source);
             }
             if assigns {
-                state.set(token, Some(VariableValue::Number));
+                state.set(token, Some(ShellValue::Number));
             }
         }
         self.shell.may_jump_from(state);
@@ -33,13 +33,11 @@ impl CommandAnalyzer<'_> {
     pub(super) fn start_counting(&mut self, pieces: &[WordPiece], source: &str, state: &mut BranchState) {
         let text = expression_text(pieces).unwrap_or_default();
         let first = text.split([',', ';']).next().unwrap_or_default();
-        if let Some((name, number)) =
-            first.split_once('=').map(|(name, number)| (name.trim_ascii(), number.trim_ascii()))
-            && is_name(name)
-            && number.parse::<i64>().is_ok_and(|parsed| parsed.to_string() == number)
-        {
+        let (name, number) = first.split_once('=').unwrap_or_default();
+        let (name, number) = (name.trim_ascii(), number.trim_ascii());
+        if is_name(name) && number.parse::<i64>().is_ok_and(|parsed| parsed.to_string() == number) {
             self.assign(name, Some(&Word::plain(number)), &state.folders);
-            state.set(name, Some(VariableValue::Number));
+            state.set(name, Some(ShellValue::Number));
         }
         self.evaluate(pieces, source, state);
     }
@@ -73,8 +71,8 @@ fn expression_text(pieces: &[WordPiece]) -> Option<String> {
         match piece {
             WordPiece::Bare(letter) => expression.push(*letter),
             WordPiece::Quoted(text) => expression += text,
-            WordPiece::Expanded { value: Some(VariableValue::Text(text)), .. } if is_number(text) => expression += text,
-            WordPiece::Expanded { value: Some(VariableValue::Number), .. } => expression.push(SOME_NUMBER),
+            WordPiece::Expanded { value: Some(ShellValue::Text(text)), .. } if is_number(text) => expression += text,
+            WordPiece::Expanded { value: Some(ShellValue::Number), .. } => expression.push(SOME_NUMBER),
             WordPiece::Expanded { .. } => return None,
         }
     }

@@ -1,6 +1,6 @@
 //! Brace expansion, as in `src/{a,b}` and `{1..3}`.
 
-use super::fields::WordPiece;
+use super::fields::WordPiece::{self, Bare, Quoted};
 
 /// How many words one word may give.
 pub(crate) const MAX_CHOICES: usize = 256;
@@ -23,7 +23,7 @@ pub(crate) fn expand(pieces: &[WordPiece], spend: &mut impl FnMut(usize) -> bool
             match before.last() {
                 None => continue,
                 // Bash skips this brace too if the blank was written with a backslash.
-                Some(WordPiece::Quoted(text)) if text.ends_with(char::is_whitespace) => return None,
+                Some(Quoted(text)) if text.ends_with(char::is_whitespace) => return None,
                 Some(_) => {}
             }
         }
@@ -31,7 +31,7 @@ pub(crate) fn expand(pieces: &[WordPiece], spend: &mut impl FnMut(usize) -> bool
         let Some(BraceChoices { choices, after }) = group(rest) else { continue };
         let mut middles = Vec::new();
         match choices.as_slice() {
-            [inside] => middles.extend(range(inside)?.iter().map(|text| text.chars().map(WordPiece::Bare).collect())),
+            [inside] => middles.extend(range(inside)?.iter().map(|text| text.chars().map(Bare).collect())),
             _ => {
                 for choice in choices {
                     middles.extend(expand(choice, spend)?);
@@ -65,17 +65,17 @@ fn group(pieces: &[WordPiece]) -> Option<BraceChoices<'_>> {
     let mut has_dots = false;
     for (position, piece) in pieces.iter().enumerate() {
         match piece {
-            WordPiece::Bare('{') => level += 1,
-            WordPiece::Bare('}') if level > 0 => level -= 1,
-            WordPiece::Bare('}') if has_dots || !choices.is_empty() => {
+            Bare('{') => level += 1,
+            Bare('}') if level > 0 => level -= 1,
+            Bare('}') if has_dots || !choices.is_empty() => {
                 choices.push(pieces.get(start..position)?);
                 return Some(BraceChoices { choices, after: pieces.get(position + 1..)? });
             }
-            WordPiece::Bare(',') if level == 0 => {
+            Bare(',') if level == 0 => {
                 choices.push(pieces.get(start..position)?);
                 start = position + 1;
             }
-            WordPiece::Bare('.') if level == 0 => has_dots |= is_at(position + 1, '.') && !is_at(position + 2, '}'),
+            Bare('.') if level == 0 => has_dots |= is_at(position + 1, '.') && !is_at(position + 2, '}'),
             _ => {}
         }
     }
@@ -103,15 +103,11 @@ fn between(first: i32, last: i32) -> Option<impl Iterator<Item = i32>> {
 
 /// Whether the braces could put together an expansion that is not written, as `{$,}{x@P}` and `{Z..a}` do.
 pub(crate) fn may_make_syntax(pieces: &[WordPiece]) -> bool {
-    let ends_in_dollar = |pair: &[WordPiece]| matches!(pair, [WordPiece::Bare('$'), WordPiece::Bare(',' | '}')]);
+    let ends_in_dollar = |pair: &[WordPiece]| matches!(pair, [Bare('$'), Bare(',' | '}')]);
     let spans_cases = |run: &[WordPiece]| match run {
-        [
-            WordPiece::Bare('{'),
-            WordPiece::Bare(first),
-            WordPiece::Bare('.'),
-            WordPiece::Bare('.'),
-            WordPiece::Bare(last),
-        ] => first.is_ascii_lowercase() != last.is_ascii_lowercase(),
+        [Bare('{'), Bare(first), Bare('.'), Bare('.'), Bare(last)] => {
+            first.is_ascii_lowercase() != last.is_ascii_lowercase()
+        }
         _ => false,
     };
     pieces.windows(2).any(ends_in_dollar) || pieces.windows(5).any(spans_cases)

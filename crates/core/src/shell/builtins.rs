@@ -1,10 +1,11 @@
 //! What assignments and the shell's own commands do to its variables.
 
+use super::CommandAnalyzer;
 use super::braces::MAX_CHOICES;
+use super::fields::WordPiece;
 use super::parser::{BYTES_PER_STEP, SourcePart, SourceWord, is_name};
-use super::variables::{BranchState, VariableValue, is_owned_by_the_shell};
+use super::variables::{BranchState, ShellValue, is_owned_by_the_shell};
 use super::word::{Word, WordKind};
-use super::{CommandAnalyzer, MAX_COMMAND_BYTES};
 
 /// Bash reads the assignments after these as assignments, and splits nothing in them.
 pub(crate) const DECLARATIONS: [&str; 6] = ["export", "declare", "typeset", "local", "readonly", "unset"];
@@ -19,24 +20,21 @@ impl CommandAnalyzer<'_> {
     pub(super) fn set_variable(
         &mut self,
         word: &SourceWord,
-        value: Option<VariableValue>,
+        value: Option<ShellValue>,
         lasts: bool,
         state: &mut BranchState,
     ) {
         let Some(target) = &word.target else { return };
         let value = match (value, self.variable(&target.name, state)) {
             (value, _) if !target.appends => value,
-            (Some(VariableValue::Text(end)), Some(VariableValue::Text(start)))
-                if start.len() + end.len() <= MAX_COMMAND_BYTES =>
-            {
-                self.step((start.len() + end.len()) / BYTES_PER_STEP)
-                    .then(|| VariableValue::Text(format!("{start}{end}").into()))
+            (Some(ShellValue::Text(end)), Some(ShellValue::Text(start))) => {
+                self.text(&[WordPiece::Quoted(start), WordPiece::Quoted(end)]).map(ShellValue::Text)
             }
             _ => None,
         };
         let shown = match &value {
-            Some(VariableValue::Text(text)) if self.step(text.len() / BYTES_PER_STEP) => Word::plain(text),
-            Some(VariableValue::Match { pattern, .. }) => Word { text: pattern.to_string(), kind: WordKind::Pattern },
+            Some(ShellValue::Text(text)) if self.step(text.len() / BYTES_PER_STEP) => Word::plain(text),
+            Some(ShellValue::Match { pattern, .. }) => Word { text: pattern.to_string(), kind: WordKind::Pattern },
             _ => Word::dynamic(""),
         };
         self.assign(&target.name, Some(&shown), &state.folders);
@@ -69,9 +67,9 @@ impl CommandAnalyzer<'_> {
             let has_braces = word.parts.iter().any(|part| matches!(part, SourcePart::Bare(text) if text.contains('{')));
             let value = value.filter(|_| !has_braces);
             let may_be_a_list = match &value {
-                Some(VariableValue::Text(text)) => text.starts_with('('),
-                Some(VariableValue::Number | VariableValue::Array(_)) => false,
-                Some(VariableValue::Match { .. }) | None => !matches!(word.parts.as_slice(), [SourcePart::Array(_)]),
+                Some(ShellValue::Text(text)) => text.starts_with('('),
+                Some(ShellValue::Number | ShellValue::Array(_)) => false,
+                Some(ShellValue::Match { .. }) | None => !matches!(word.parts.as_slice(), [SourcePart::Array(_)]),
             };
             if may_be_a_list && keyword != "export" {
                 self.shell.declares_unknown_value = true;
@@ -81,12 +79,8 @@ impl CommandAnalyzer<'_> {
                 self.expand(word, state);
             }
             // Outside a function `local` assigns nothing, and `sh` lacks the others.
-            self.set_variable(
-                word,
-                value,
-                lasts && (keyword == "export" || !self.shell.may_be_posix && keyword != "local"),
-                state,
-            );
+            let assigns = keyword == "export" || (!self.shell.may_be_posix && keyword != "local");
+            self.set_variable(word, value, lasts && assigns, state);
         }
         self.shell.is_opaque |= keyword == "readonly";
     }
@@ -126,8 +120,11 @@ impl CommandAnalyzer<'_> {
 }
 
 fn is_harmless_setting(option: &str) -> bool {
-    matches!(option, "pipefail" | "errexit" | "nounset" | "xtrace")
-        || option.chars().all(|letter| "-+aeuxo".contains(letter))
+    matches!(option, "pipefail" | "errexit" | "nounset" | "xtrace") || has_only_harmless_flags(option)
+}
+
+pub(super) fn has_only_harmless_flags(option: &str) -> bool {
+    option.chars().all(|letter| "-+aeuxo".contains(letter))
 }
 
 /// Whether `printf` with this first argument sets no variable.
@@ -156,9 +153,9 @@ fn stores_a_number(words: &[Word]) -> bool {
 }
 
 /// What `$(…)` makes of a command's output, for the few commands whose text tells that.
-pub(crate) fn known_output(words: &[Word], input: Option<&str>, state: &BranchState) -> Option<VariableValue> {
+pub(crate) fn known_output(words: &[Word], input: Option<&str>, state: &BranchState) -> Option<ShellValue> {
     let words: Vec<_> = words.iter().map(Word::as_plain).collect::<Option<_>>()?;
-    let text = |text: &str| VariableValue::Text(text.trim_end_matches('\n').into());
+    let text = |text: &str| ShellValue::Text(text.trim_end_matches('\n').into());
     let count = |first: &str, last: &str| {
         let (first, last) = (first.parse::<u16>().ok()?, last.parse::<u16>().ok()?);
         let numbers = (usize::from(last.checked_sub(first)?) < MAX_CHOICES).then_some(first..=last)?;
@@ -169,7 +166,7 @@ pub(crate) fn known_output(words: &[Word], input: Option<&str>, state: &BranchSt
         ["pwd"] => state.folder().map(text),
         ["seq", last] => count("1", last),
         ["seq", first, last] => count(first, last),
-        ["wc", "-l" | "-w" | "-c"] | ["date", "+%s"] | ["id", "-u" | "-g"] | ["nproc"] => Some(VariableValue::Number),
+        ["wc", "-l" | "-w" | "-c"] | ["date", "+%s"] | ["id", "-u" | "-g"] | ["nproc"] => Some(ShellValue::Number),
         _ => None,
     }
 }

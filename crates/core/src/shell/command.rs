@@ -2,18 +2,17 @@
 
 use std::rc::Rc;
 
-use brush_parser::ast::{
-    CommandPrefixOrSuffixItem, IoFileRedirectKind, IoFileRedirectTarget, IoRedirect, SimpleCommand,
-};
+use brush_parser::ast::IoFileRedirectTarget::{Duplicate, Fd, Filename, ProcessSubstitution};
+use brush_parser::ast::{CommandPrefixOrSuffixItem, IoFileRedirectKind, IoRedirect, RedirectList, SimpleCommand};
 
 use super::arithmetic::may_test_a_subscript;
 use super::builtins::{DECLARATIONS, known_output, without_wrappers};
 use super::expansion::Expansion;
 use super::parser::{BYTES_PER_STEP, Script, SourceWord};
 use super::syntax::StatesAfter;
-use super::variables::{BranchState, VariableValue};
+use super::variables::{BranchState, ShellValue};
 use super::word::{Word, WordKind};
-use super::{Access, CommandAnalyzer, ProgramContext, WorkingFolders};
+use super::{Access, CommandAnalyzer, Folders, ProgramContext};
 
 /// What is known of a command's standard input.
 #[derive(Default)]
@@ -25,7 +24,7 @@ pub(crate) struct CommandInput {
 }
 
 impl CommandInput {
-    pub(super) fn setting<'a>(&'a self, at: &'a WorkingFolders) -> ProgramContext<'a> {
+    pub(super) fn setting<'a>(&'a self, at: &'a Folders) -> ProgramContext<'a> {
         ProgramContext { at, has_input: self.is_given, reads_pipe: self.is_pipe, here_document: self.text.as_deref() }
     }
 }
@@ -72,9 +71,8 @@ impl CommandAnalyzer<'_> {
         }
         let mut arguments = self.arguments_of(&expansions);
 
-        if without_wrappers(&arguments).next().and_then(Word::as_plain) == Some("[")
-            && may_test_a_subscript(&expansions)
-        {
+        let is_test = without_wrappers(&arguments).next().and_then(Word::as_plain) == Some("[");
+        if is_test && may_test_a_subscript(&expansions) {
             self.unreadable(&words.iter().map(|word| word.source.as_str()).collect::<Vec<_>>().join(" "));
         }
         // Like `[[`, it is judged as syntax and needs no permit.
@@ -163,7 +161,7 @@ impl CommandAnalyzer<'_> {
             after.success.insert(None);
             after.failure.insert(None);
         }
-        let moved = |folders: WorkingFolders| {
+        let moved = |folders: Folders| {
             let mut state = state.clone();
             if folders != *at {
                 state.folders = Rc::new(folders);
@@ -181,22 +179,18 @@ impl CommandAnalyzer<'_> {
         result
     }
 
-    pub(super) fn redirect(
-        &mut self,
-        script: &Script,
-        redirect: &IoRedirect,
-        state: &mut BranchState,
-        input: &mut CommandInput,
-    ) {
+    pub(super) fn redirect_all(&mut self, script: &Script, redirects: Option<&RedirectList>, state: &mut BranchState) {
+        for redirect in redirects.iter().flat_map(|list| &list.0) {
+            self.redirect(script, redirect, state, &mut CommandInput::default());
+        }
+    }
+
+    fn redirect(&mut self, script: &Script, redirect: &IoRedirect, state: &mut BranchState, input: &mut CommandInput) {
         let (descriptor, text) = match redirect {
             IoRedirect::OutputAndError(target, _) => {
                 return self.open(script, &target.value, &[Access::Write], false, state);
             }
-            IoRedirect::File(
-                descriptor,
-                kind,
-                IoFileRedirectTarget::Filename(target) | IoFileRedirectTarget::Duplicate(target),
-            ) => {
+            IoRedirect::File(descriptor, kind, Filename(target) | Duplicate(target)) => {
                 let accesses: &[_] = match kind {
                     IoFileRedirectKind::Read | IoFileRedirectKind::DuplicateInput => &[Access::Read],
                     IoFileRedirectKind::ReadAndWrite => &[Access::Read, Access::Write],
@@ -211,8 +205,8 @@ impl CommandAnalyzer<'_> {
                 (descriptor, None)
             }
             // The grammar adds this one for `|&`.
-            IoRedirect::File(_, _, IoFileRedirectTarget::Fd(_)) => return,
-            IoRedirect::File(_, _, IoFileRedirectTarget::ProcessSubstitution(..)) => return self.unreadable("<("),
+            IoRedirect::File(_, _, Fd(_)) => return,
+            IoRedirect::File(_, _, ProcessSubstitution(..)) => return self.unreadable("<("),
             IoRedirect::HereDocument(descriptor, document) => {
                 let Some(word) = self.source_word(script, &document.doc.value) else { return };
                 let pieces = self.pieces(&word.parts, &word.source, state);
@@ -220,33 +214,17 @@ impl CommandAnalyzer<'_> {
             }
             IoRedirect::HereString(descriptor, word) => {
                 let Some(word) = self.source_word(script, &word.value) else { return };
-                let text = match self.value(word, state) {
-                    Some(VariableValue::Text(text))
-                        if word.target.is_none() && self.step(text.len() / BYTES_PER_STEP) =>
-                    {
-                        Some(format!("{text}\n").into())
-                    }
-                    _ => None,
-                };
-                (descriptor, text)
+                let text = self.value(word, state).and_then(ShellValue::into_text);
+                let text = text.filter(|text| word.target.is_none() && self.step(text.len() / BYTES_PER_STEP));
+                (descriptor, text.map(|text| format!("{text}\n").into()))
             }
         };
-        *input = CommandInput {
-            is_given: true,
-            is_pipe: false,
-            text: text.filter(|_| descriptor.is_none_or(|number| number == 0)),
-        };
+        let text = text.filter(|_| descriptor.is_none_or(|number| number == 0));
+        *input = CommandInput { is_given: true, is_pipe: false, text };
     }
 
-    fn open(
-        &mut self,
-        script: &Script,
-        stand_in: &str,
-        accesses: &[Access],
-        duplicates: bool,
-        state: &mut BranchState,
-    ) {
-        let Some(word) = self.source_word(script, stand_in) else { return };
+    fn open(&mut self, script: &Script, target: &str, accesses: &[Access], duplicates: bool, state: &mut BranchState) {
+        let Some(word) = self.source_word(script, target) else { return };
         let expansion = self.expand(word, state);
         for target in expansion.words.iter().chain(&expansion.unsplit) {
             if duplicates {
@@ -270,10 +248,6 @@ impl CommandAnalyzer<'_> {
 }
 
 fn only_gives_input(redirect: &IoRedirect) -> bool {
-    matches!(
-        redirect,
-        IoRedirect::File(None, IoFileRedirectKind::Read, _)
-            | IoRedirect::HereDocument(None, _)
-            | IoRedirect::HereString(None, _)
-    )
+    use IoRedirect::{File, HereDocument, HereString};
+    matches!(redirect, File(None, IoFileRedirectKind::Read, _) | HereDocument(None, _) | HereString(None, _))
 }

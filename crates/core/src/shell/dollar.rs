@@ -22,10 +22,7 @@ impl Lexer<'_> {
         } else if !is_quoted && self.eat("'") {
             parts.push(self.ansi_c_quoted()?.map_or(SourcePart::Unknown, SourcePart::Quoted));
         } else if let Some(name) = self.parameter_name(false) {
-            let operand = Vec::new();
-            let parameter =
-                ParameterExpansion { name, subscript: None, operator: "", operand, is_braced: false, is_quoted };
-            parts.push(SourcePart::Parameter(parameter));
+            parts.push(SourcePart::Parameter(ParameterExpansion { name, is_quoted, ..ParameterExpansion::default() }));
             // zsh takes these for a subscript and a modifier.
             let has_modifier = self.rest.strip_prefix(':').is_some_and(|rest| rest.starts_with(is_zsh_modifier));
             parts.extend((has_modifier || self.is_at("[")).then_some(SourcePart::Unknown));
@@ -129,14 +126,8 @@ impl Lexer<'_> {
         is_readable &= !matches!(operator, "" | "length") || self.is_at("}");
         let mut operand = self.operand(is_quoted)?;
         operand.extend((!is_readable).then_some(SourcePart::Unreadable));
-        Some(ParameterExpansion {
-            name: name.unwrap_or_default(),
-            subscript,
-            operator,
-            operand,
-            is_braced: true,
-            is_quoted,
-        })
+        let name = name.unwrap_or_default();
+        Some(ParameterExpansion { name, subscript, operator, operand, is_braced: true, is_quoted })
     }
 
     /// The text up to a parameter's `}`.

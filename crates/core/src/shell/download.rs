@@ -3,7 +3,7 @@
 use super::Access::{Read, Write};
 use super::options::{GivenOption, OptionOrder, ParsedArgs, starts_plainly};
 use super::word::{Word, WordKind};
-use super::{CommandAnalyzer, Program, WorkingFolders};
+use super::{CommandAnalyzer, Folders, Program};
 use crate::paths::path;
 
 const CURL: &str = "H|header= X|request= d|data= data-ascii= data-binary= data-raw= data-urlencode= json= F|form= \
@@ -58,15 +58,14 @@ fn saved_name(url: &str) -> &str {
 }
 
 impl CommandAnalyzer<'_> {
-    pub(super) fn download(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
+    pub(super) fn download(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
         let is_curl = program.name == "curl";
         let parsed = ParsedArgs::parse(&[if is_curl { CURL } else { WGET }], OptionOrder::Anywhere, args);
         program.writes = true;
         program.options = parsed.spellings();
         self.option_files(program, &parsed, at);
-        for file in parsed.options.iter().filter(|_| is_curl).filter_map(sent_file) {
-            self.touch(&[Read], &file, at);
-        }
+        let sent: Vec<_> = parsed.options.iter().filter(|_| is_curl).filter_map(sent_file).collect();
+        self.touch_all(&[Read], &sent, at);
         // Among the other options are proxies, and files with more options.
         let mut is_followed = !parsed.is_opaque
             && !parsed.has_unknown()
@@ -85,11 +84,8 @@ impl CommandAnalyzer<'_> {
                 path::of_file_uri(text).iter().for_each(|file| self.touch(&[Read], &word.part(file), at));
                 continue;
             }
-            self.effects.urls.insert(Some(if text.contains("://") {
-                text.to_owned()
-            } else {
-                format!("http://{text}")
-            }));
+            let scheme = if text.contains("://") { "" } else { "http://" };
+            self.effects.urls.insert(Some(format!("{scheme}{text}")));
             if saves {
                 self.touch(&[Write], &folder.part(&format!("{}/{}", folder.text, saved_name(text))), at);
             }

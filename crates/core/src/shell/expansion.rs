@@ -6,7 +6,7 @@ use brush_parser::ast::{Command, CompoundListItem, SeparatorOperator};
 
 use super::fields::{Fields, WordPiece, text_of, unsplit_path, with_home};
 use super::parser::{BYTES_PER_STEP, ParameterExpansion, Script, SourcePart, SourceWord, is_name};
-use super::variables::{BranchState, VariableValue};
+use super::variables::{BranchState, ShellValue};
 use super::word::Word;
 use super::{CommandAnalyzer, MAX_COMMAND_BYTES, braces};
 use crate::text::matches_stars;
@@ -89,17 +89,15 @@ impl CommandAnalyzer<'_> {
     }
 
     /// The value of an assignment or a here-string, in which nothing is split or matched.
-    pub(super) fn value(&mut self, word: &SourceWord, state: &mut BranchState) -> Option<VariableValue> {
+    pub(super) fn value(&mut self, word: &SourceWord, state: &mut BranchState) -> Option<ShellValue> {
         if let [SourcePart::Array(elements)] = word.parts.as_slice() {
             return self.array(elements, state);
         }
         let mut pieces = with_home(self.pieces(&word.parts, &word.source, state), self.home, Some(0));
         pieces.retain(|piece| !piece.is_empty());
         match pieces.as_slice() {
-            [WordPiece::Expanded { value, .. }] => {
-                value.clone().filter(|value| !matches!(value, VariableValue::Array(_)))
-            }
-            _ => self.text(&pieces).map(VariableValue::Text),
+            [WordPiece::Expanded { value, .. }] => value.clone().filter(|value| !matches!(value, ShellValue::Array(_))),
+            _ => self.text(&pieces).map(ShellValue::Text),
         }
     }
 
@@ -109,15 +107,15 @@ impl CommandAnalyzer<'_> {
         (length <= MAX_COMMAND_BYTES && self.step(length / BYTES_PER_STEP)).then(|| text_of(pieces))?.map(Rc::from)
     }
 
-    fn array(&mut self, elements: &[SourceWord], state: &mut BranchState) -> Option<VariableValue> {
+    fn array(&mut self, elements: &[SourceWord], state: &mut BranchState) -> Option<ShellValue> {
         self.shell.has_array = true;
         let expansions: Vec<_> = elements.iter().map(|element| self.expand(element, state)).collect();
         let words = expansions.iter().flat_map(|expansion| &expansion.words);
-        if words.clone().count() > braces::MAX_CHOICES || expansions.iter().any(|expansion| expansion.unsplit.is_some())
-        {
+        let differs_in_zsh = expansions.iter().any(|expansion| expansion.unsplit.is_some());
+        if words.clone().count() > braces::MAX_CHOICES || differs_in_zsh {
             return None;
         }
-        words.map(|word| word.as_plain().map(Rc::from)).collect::<Option<_>>().map(VariableValue::Array)
+        words.map(|word| word.as_plain().map(Rc::from)).collect::<Option<_>>().map(ShellValue::Array)
     }
 
     /// Judges the commands in these parts, and puts in the values that are known.
@@ -155,7 +153,7 @@ impl CommandAnalyzer<'_> {
             SourcePart::Arithmetic(parts) => {
                 let pieces = self.pieces(parts, source, state);
                 self.evaluate(&pieces, source, state);
-                return WordPiece::expanded(Some(VariableValue::Number), true);
+                return WordPiece::expanded(Some(ShellValue::Number), true);
             }
             SourcePart::Process(script) => drop(self.substitute(script, source, state)),
             SourcePart::Array(elements) => drop(self.array(elements, state)),
@@ -167,21 +165,16 @@ impl CommandAnalyzer<'_> {
     }
 
     /// Judges a substitution, and gives what is known of its output.
-    fn substitute(&mut self, script: &Script, source: &str, state: &BranchState) -> Option<VariableValue> {
+    fn substitute(&mut self, script: &Script, source: &str, state: &BranchState) -> Option<ShellValue> {
         self.in_subshell(|reader| drop(reader.lines(script, source, state.clone())));
         self.shell.output.take().filter(|_| is_one_pipeline(script))
     }
 
-    fn parameter(
-        &mut self,
-        parameter: &ParameterExpansion,
-        source: &str,
-        state: &mut BranchState,
-    ) -> Option<VariableValue> {
-        let ParameterExpansion { name, subscript, operator, operand, .. } = parameter;
+    fn parameter(&mut self, written: &ParameterExpansion, source: &str, state: &mut BranchState) -> Option<ShellValue> {
+        let ParameterExpansion { name, subscript, operator, operand, .. } = written;
         let current = match (self.variable(name, state), subscript.as_deref()) {
-            (Some(VariableValue::Array(texts)), Some("@")) => Some(VariableValue::Array(texts)),
-            (Some(VariableValue::Array(_)), None) | (_, Some("@" | "*")) => None,
+            (Some(ShellValue::Array(texts)), Some("@")) => Some(ShellValue::Array(texts)),
+            (Some(ShellValue::Array(_)), None) | (_, Some("@" | "*")) => None,
             (value, None) => value,
             (_, Some(index)) => {
                 self.evaluate(&[WordPiece::Quoted(index.into())], source, state);
@@ -194,7 +187,7 @@ impl CommandAnalyzer<'_> {
         *state = after.join(state);
         let value = match (*operator, current) {
             ("", current) => return current,
-            ("length", _) => return Some(VariableValue::Number),
+            ("length", _) => return Some(ShellValue::Number),
             (":", _) => {
                 self.evaluate(&operand, source, state);
                 None
@@ -206,12 +199,10 @@ impl CommandAnalyzer<'_> {
                 state.set(name, None);
                 None
             }
-            (":-" | "-" | ":?" | "?", Some(VariableValue::Text(text))) if !text.is_empty() => {
-                Some(VariableValue::Text(text))
-            }
-            ("#" | "##" | "%" | "%%", Some(VariableValue::Text(text))) => {
+            (":-" | "-" | ":?" | "?", Some(ShellValue::Text(text))) if !text.is_empty() => Some(ShellValue::Text(text)),
+            ("#" | "##" | "%" | "%%", Some(ShellValue::Text(text))) => {
                 let trimmed = self.step(text.len() / 8).then(|| trim(&text, operator, &operand)).flatten();
-                trimmed.map(|text| VariableValue::Text(text.into()))
+                trimmed.map(|text| ShellValue::Text(text.into()))
             }
             _ => None,
         };
@@ -226,11 +217,11 @@ impl CommandAnalyzer<'_> {
 fn summary(pieces: &[WordPiece]) -> Expansion {
     let mut expansion = Expansion { is_printable: true, is_number: true, ..Expansion::default() };
     for piece in pieces.iter().filter(|piece| !piece.is_empty()) {
-        expansion.is_number &= matches!(piece, WordPiece::Expanded { value: Some(VariableValue::Number), .. });
+        expansion.is_number &= matches!(piece, WordPiece::Expanded { value: Some(ShellValue::Number), .. });
         if let WordPiece::Expanded { value, is_quoted, .. } = piece {
             expansion.is_printable &= value.is_some();
-            expansion.has_match |= matches!(value, Some(VariableValue::Match { .. }));
-            expansion.may_split |= !is_quoted && !value.as_ref().is_some_and(VariableValue::is_numeric);
+            expansion.has_match |= matches!(value, Some(ShellValue::Match { .. }));
+            expansion.may_split |= !is_quoted && !value.as_ref().is_some_and(ShellValue::is_numeric);
         }
     }
     expansion

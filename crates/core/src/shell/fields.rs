@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::WorkingFolders;
+use super::Folders;
 use super::parser::is_name_char;
-use super::variables::VariableValue;
+use super::variables::ShellValue;
 use super::word::{Word, WordKind};
 
 /// A part of a word, with the value of its expansion put in.
@@ -14,14 +14,14 @@ pub(crate) enum WordPiece {
     Quoted(Rc<str>),
     /// `is_open` is for `$name` without braces, which takes in any letters that come to stand after it.
     Expanded {
-        value: Option<VariableValue>,
+        value: Option<ShellValue>,
         is_quoted: bool,
         is_open: bool,
     },
 }
 
 impl WordPiece {
-    pub(crate) fn expanded(value: Option<VariableValue>, is_quoted: bool) -> Self {
+    pub(crate) fn expanded(value: Option<ShellValue>, is_quoted: bool) -> Self {
         Self::Expanded { value, is_quoted, is_open: false }
     }
 
@@ -39,12 +39,9 @@ impl WordPiece {
 
     pub(crate) fn len(&self) -> usize {
         match self {
-            Self::Quoted(text)
-            | Self::Expanded {
-                value: Some(VariableValue::Text(text) | VariableValue::Match { pattern: text, .. }),
-                ..
-            } => text.len(),
-            Self::Expanded { value: Some(VariableValue::Array(texts)), .. } => {
+            Self::Quoted(text) | Self::Expanded { value: Some(ShellValue::Text(text)), .. } => text.len(),
+            Self::Expanded { value: Some(ShellValue::Match { pattern, .. }), .. } => pattern.len(),
+            Self::Expanded { value: Some(ShellValue::Array(texts)), .. } => {
                 texts.iter().map(|text| text.len() + 1).sum()
             }
             _ => 1,
@@ -58,9 +55,7 @@ pub(crate) fn text_of(pieces: &[WordPiece]) -> Option<String> {
     for piece in pieces {
         match piece {
             WordPiece::Bare(letter) => whole.push(*letter),
-            WordPiece::Quoted(text) | WordPiece::Expanded { value: Some(VariableValue::Text(text)), .. } => {
-                whole += text
-            }
+            WordPiece::Quoted(text) | WordPiece::Expanded { value: Some(ShellValue::Text(text)), .. } => whole += text,
             WordPiece::Expanded { .. } => return None,
         }
     }
@@ -81,7 +76,7 @@ pub(crate) fn with_home(pieces: Vec<WordPiece>, home: Option<&str>, value_start:
                 None | Some(WordPiece::Bare('/')) => true,
                 Some(next) => next.is_bare(':') && value_start.is_some(),
             };
-            *piece = WordPiece::expanded(home.filter(|_| is_own).map(|home| VariableValue::Text(home.into())), true);
+            *piece = WordPiece::expanded(home.filter(|_| is_own).map(|home| ShellValue::Text(home.into())), true);
         }
     }
     replaced
@@ -101,7 +96,7 @@ pub(crate) struct Fields {
 
 impl Fields {
     /// `None` if the pieces do not fix them.
-    pub(crate) fn of(pieces: &[WordPiece], at: &WorkingFolders) -> Option<Self> {
+    pub(crate) fn of(pieces: &[WordPiece], at: &Folders) -> Option<Self> {
         let mut fields = Self::default();
         // After a `$` that starts no expansion, Bash may not split the word.
         let has_dollar = pieces.iter().any(|piece| piece.is_bare('$'));
@@ -123,9 +118,9 @@ impl Fields {
                 WordPiece::Expanded { value, is_quoted, .. } => (value.as_ref()?, *is_quoted),
             };
             match value {
-                VariableValue::Text(text) if is_quoted => fields.push_quoted(text),
-                VariableValue::Text(text) if !has_dollar => fields.push_split(text)?,
-                VariableValue::Array(texts) if is_quoted && !has_dollar && !texts.is_empty() => {
+                ShellValue::Text(text) if is_quoted => fields.push_quoted(text),
+                ShellValue::Text(text) if !has_dollar => fields.push_split(text)?,
+                ShellValue::Array(texts) if is_quoted && !has_dollar && !texts.is_empty() => {
                     for (index, text) in texts.iter().enumerate() {
                         if index > 0 {
                             fields.finish();
@@ -134,7 +129,7 @@ impl Fields {
                     }
                 }
                 // Outside quotes the name would be split, and `a .env b.py` is a name that `*.py` matches.
-                VariableValue::Match { pattern, folders } if is_quoted => {
+                ShellValue::Match { pattern, folders } if is_quoted => {
                     let before = text_of(pieces.get(..position)?)?;
                     let after = text_of(pieces.get(position + 1..)?)?;
                     let is_path = (before.is_empty() || before.ends_with('/'))
@@ -189,7 +184,7 @@ impl Fields {
 /// The one path that zsh, which does not split a variable's value, makes of a word that Bash splits.
 pub(crate) fn unsplit_path(pieces: &[WordPiece]) -> Option<Word> {
     let is_split = |piece: &WordPiece| {
-        matches!(piece, WordPiece::Expanded { value: Some(VariableValue::Text(text)), is_quoted: false, .. }
+        matches!(piece, WordPiece::Expanded { value: Some(ShellValue::Text(text)), is_quoted: false, .. }
             if text.contains([' ', '\t', '\n']))
     };
     let text = pieces.iter().any(is_split).then(|| text_of(pieces))??;

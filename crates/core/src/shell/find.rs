@@ -68,9 +68,10 @@ impl CommandAnalyzer<'_> {
         let (folders, expression) = args.split_at(args.iter().position(is_test).unwrap_or(args.len()));
         let here = [Word::plain(".")];
         let folders = if folders.is_empty() { &here } else { folders };
-        folders.iter().for_each(|folder| self.touch(&[List], folder, setting.at));
+        self.touch_all(&[List], folders, setting.at);
         program.options = args.iter().filter(|word| word.is_option()).map(|word| word.text.clone()).collect();
         let follows_links = switches.iter().any(|word| word.text.contains('L')) || program.options.contains("-follow");
+        let is_operator = |word: &Word| word.text.starts_with(['-', '(', ')', '!', ',']);
         let mut rest = expression;
         while let [word, after @ ..] = rest {
             let tests = expression.get(..expression.len() - rest.len()).unwrap_or_default();
@@ -81,19 +82,14 @@ impl CommandAnalyzer<'_> {
                     program.writes = true;
                     let reach =
                         self.step(tests.len()).then(|| filter_of(tests, false)).flatten().map(FolderReach::Filtered);
-                    self.within(reach, |reader| folders.iter().for_each(|it| reader.touch(&[Delete], it, setting.at)));
+                    self.within(reach, |reader| reader.touch_all(&[Delete], folders, setting.at));
                 }
                 // In `-name -exec -o -delete` it is a value, and what follows is no command.
-                "-exec" | "-ok"
-                    if after.first().is_some_and(|next| next.text.starts_with(['-', '(', ')', '!', ','])) =>
-                {
-                    self.opaque(program);
-                }
+                "-exec" | "-ok" if after.first().is_some_and(is_operator) => self.opaque(program),
                 "-exec" | "-ok" => {
                     let ends = |(position, word): (usize, &Word)| {
-                        word.text == ";"
-                            || (word.text == "+"
-                                && after.get(position.wrapping_sub(1)).is_some_and(|last| last.text == "{}"))
+                        let follows_name = after.get(position.wrapping_sub(1)).is_some_and(|last| last.text == "{}");
+                        word.text == ";" || (word.text == "+" && follows_name)
                     };
                     let command;
                     (command, rest) = after.split_at(after.iter().enumerate().position(ends).unwrap_or(after.len()));
@@ -107,7 +103,7 @@ impl CommandAnalyzer<'_> {
                 }
                 "-fprint" | "-fprint0" | "-fprintf" | "-fls" => {
                     program.writes = true;
-                    after.first().into_iter().for_each(|file| self.touch(&[Write], file, setting.at));
+                    self.touch_all(&[Write], after.first(), setting.at);
                 }
                 text if word.kind == WordKind::Dynamic || is_among(text, NOT_FOLLOWED) || text.starts_with("-O") => {
                     self.opaque(program);
@@ -130,9 +126,8 @@ impl CommandAnalyzer<'_> {
         let touched = std::mem::replace(&mut self.effects.touched, earlier.0);
         let reaches = std::mem::replace(&mut self.effects.reaches, earlier.1);
         // The command is given each file by name, so what it would skip in a folder does not count.
-        for ((access, mut place), mut kept) in
-            touched.into_iter().map(|touched| (touched, BTreeSet::new())).chain(reaches)
-        {
+        let whole = touched.into_iter().map(|touched| (touched, BTreeSet::new()));
+        for ((access, mut place), mut kept) in whole.chain(reaches) {
             if let TouchedPath::Path(path) | TouchedPath::Pattern(path) = &mut place
                 && let Some(folder) = path.strip_suffix(FOUND)
             {

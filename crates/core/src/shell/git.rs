@@ -7,7 +7,7 @@ use super::options::{OptionOrder, ParsedArgs, is_among};
 use super::reach::FolderReach;
 use super::search::is_bare_name;
 use super::word::{Word, WordKind};
-use super::{CommandAnalyzer, Program, ProgramContext, WorkingFolders};
+use super::{CommandAnalyzer, Folders, Program, ProgramContext};
 use crate::paths::{Filter, glob};
 
 const GLOBAL_OPTIONS: &str = "C= c= git-dir= work-tree= namespace= P|no-pager v|version h|help no-optional-locks \
@@ -126,9 +126,7 @@ impl CommandAnalyzer<'_> {
             }
             GitEffect::Connects { .. } => self.git_connects(program, name, &parsed, &at),
             GitEffect::Configures => self.git_configures(&parsed, &at),
-            GitEffect::Unknown if name == "init" => {
-                parsed.operands.iter().for_each(|it| self.touch_alone(&[Write], it, &at))
-            }
+            GitEffect::Unknown if name == "init" => self.touch_all_alone(&[Write], &parsed.operands, &at),
             GitEffect::Unknown => {
                 let words: Vec<_> = args.iter().filter(|word| !is_head(word)).cloned().collect();
                 self.unknown(program, &words, &at);
@@ -154,12 +152,7 @@ impl CommandAnalyzer<'_> {
     }
 
     /// The folders that it may work in, by the options before its subcommand.
-    fn git_folders(
-        &mut self,
-        program: &mut Program,
-        global: &ParsedArgs<'_>,
-        start: &WorkingFolders,
-    ) -> WorkingFolders {
+    fn git_folders(&mut self, program: &mut Program, global: &ParsedArgs<'_>, start: &Folders) -> Folders {
         let mut at = start.clone();
         for folder in global.values("C") {
             at = self.enter(folder, &at);
@@ -174,9 +167,8 @@ impl CommandAnalyzer<'_> {
                 data.text.trim_end_matches('/').strip_suffix(".git").filter(|it| it.is_empty() || it.ends_with('/'));
             // Only in a `.git` is the config, which can name any program, protected.
             is_followed &= parent.is_some();
-            at.extend(
-                self.enter(&parent.map_or_else(|| data.clone(), |parent| data.part(&format!("{parent}."))), &base),
-            );
+            let folder = parent.map_or_else(|| data.clone(), |parent| data.part(&format!("{parent}.")));
+            at.extend(self.enter(&folder, &base));
         }
         let is_harmless = |setting: &Word| {
             let (key, value) = setting.text.split_once('=').unwrap_or((&setting.text, ""));
@@ -188,7 +180,7 @@ impl CommandAnalyzer<'_> {
         at
     }
 
-    fn git_prints(&mut self, name: &str, parsed: &ParsedArgs<'_>, at: &WorkingFolders) {
+    fn git_prints(&mut self, name: &str, parsed: &ParsedArgs<'_>, at: &Folders) {
         let mut paths = Pathspecs::of(name, parsed);
         let prints = match name {
             "log" | "rev-list" | "whatchanged" | "reflog" | "shortlog" => parsed.has(PRINTS_PATCHES),
@@ -225,13 +217,13 @@ impl CommandAnalyzer<'_> {
     }
 
     /// With `opens_files` false, only names are looked at.
-    fn pathspecs(&mut self, accesses: &[Access], paths: &Pathspecs<'_>, opens_files: bool, at: &WorkingFolders) {
+    fn pathspecs(&mut self, accesses: &[Access], paths: &Pathspecs<'_>, opens_files: bool, at: &Folders) {
         for word in &paths.words {
             self.pathspec(accesses, word, opens_files.then_some(&paths.filter), at);
         }
     }
 
-    fn pathspec(&mut self, accesses: &[Access], word: &Word, filter: Option<&Filter>, at: &WorkingFolders) {
+    fn pathspec(&mut self, accesses: &[Access], word: &Word, filter: Option<&Filter>, at: &Folders) {
         let Some(mut filter) = filter.cloned() else { return self.touch_alone(accesses, word, at) };
         let mut word = word.clone();
         let magic = word.text.strip_prefix(":/").or(word.text.strip_prefix(":(top)"));
@@ -256,7 +248,7 @@ impl CommandAnalyzer<'_> {
     }
 
     /// Reads a path that starts from the top folder of the repository.
-    fn touch_in_repository(&mut self, file: &Word, at: &WorkingFolders) {
+    fn touch_in_repository(&mut self, file: &Word, at: &Folders) {
         self.touch(&[Read], file, at);
         for folder in at.iter().flatten() {
             if file.kind != WordKind::Dynamic && self.step(1 + file.text.len() / 256) {
@@ -266,7 +258,7 @@ impl CommandAnalyzer<'_> {
     }
 
     /// The first operand is a repository, and the others are refs, or the folder of a clone.
-    fn git_connects(&mut self, program: &mut Program, name: &str, parsed: &ParsedArgs<'_>, at: &WorkingFolders) {
+    fn git_connects(&mut self, program: &mut Program, name: &str, parsed: &ParsedArgs<'_>, at: &Folders) {
         let repository = parsed.operands.first().or(parsed.values("repo").next()).filter(|_| name != "remote");
         let is_local = |word: &Word| word.text.starts_with(['/', '.']) || word.text.starts_with("file:");
         match repository {
@@ -291,14 +283,14 @@ impl CommandAnalyzer<'_> {
         if name == "clone" {
             program.writes = true;
             match parsed.operands.get(1..) {
-                Some(folders @ [_, ..]) => folders.iter().for_each(|folder| self.touch(&[Write], folder, at)),
+                Some(folders @ [_, ..]) => self.touch_all(&[Write], folders, at),
                 _ => self.touch_working_folder(Write, at),
             }
         }
     }
 
     /// A setting that can name a program, or change what a push does, is a write of the protected file that holds it.
-    fn git_configures(&mut self, parsed: &ParsedArgs<'_>, at: &WorkingFolders) {
+    fn git_configures(&mut self, parsed: &ParsedArgs<'_>, at: &Folders) {
         let words: Vec<_> = parsed.operands.iter().map(|word| word.text.as_str()).collect();
         let is_harmless = match words.strip_prefix(&["set"]).or(words.strip_prefix(&["unset"])).unwrap_or(&words) {
             [key] => git_commands::is_harmless_setting(key, ""),
@@ -319,10 +311,8 @@ impl CommandAnalyzer<'_> {
     }
 
     pub(super) fn addresses(&mut self, words: &[Word]) {
-        let addresses = words
-            .iter()
-            .filter_map(Word::as_plain)
-            .filter(|text| is_address(text) && !text.contains(char::is_whitespace));
+        let texts = words.iter().filter_map(Word::as_plain);
+        let addresses = texts.filter(|text| is_address(text) && !text.contains(char::is_whitespace));
         self.effects.urls.extend(addresses.filter(|text| !text.starts_with("file:")).map(|text| Some(text.to_owned())));
     }
 }

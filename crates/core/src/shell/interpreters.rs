@@ -2,8 +2,9 @@
 
 use super::Access::{Read, Write};
 use super::options::{OptionOrder, ParsedArgs, is_among};
+use super::tools::{self, ProjectTool};
 use super::word::{Word, WordKind};
-use super::{CommandAnalyzer, Program, ProgramContext, tools};
+use super::{CommandAnalyzer, Program, ProgramContext};
 
 const PYTHON: &str = "!c= !i m= W= X= V|version h|help u B E I O S s b q v P";
 const NODE: &str = "!e|eval= !p|print !i|interactive r|require= import= loader= experimental-loader= env-file=r \
@@ -78,7 +79,7 @@ impl CommandAnalyzer<'_> {
         }
         let Some((script, args)) = operands.split_first() else { return };
         if let Some(tool) = tools::tool(name).filter(|_| !is_script(script)) {
-            return self.package_manager(program, tool, &[own, after].concat(), setting);
+            return self.bun_or_deno(program, tool, &[own, after].concat(), setting);
         }
         if script.kind == WordKind::Dynamic || is_uncertain {
             return self.unknown(program, &operands, setting.at);
@@ -88,13 +89,7 @@ impl CommandAnalyzer<'_> {
     }
 
     /// `bun` and `deno` have subcommands too.
-    fn package_manager(
-        &mut self,
-        program: &mut Program,
-        tool: tools::ProjectTool,
-        args: &[Word],
-        setting: ProgramContext<'_>,
-    ) {
+    fn bun_or_deno(&mut self, program: &mut Program, tool: ProjectTool, args: &[Word], setting: ProgramContext<'_>) {
         let gives_code = |word: &Word| is_input(word) || is_among(&word.text, "eval repl -e --eval --print");
         let script = args.iter().position(is_script).filter(|_| args.first().is_some_and(|verb| verb.text == "run"));
         if args.iter().take(script.unwrap_or(args.len())).any(gives_code) {

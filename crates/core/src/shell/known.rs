@@ -40,6 +40,20 @@ const TAKES_TEXT: ProgramUsage<'static> = ProgramUsage { operands: &[], ..READS 
 const LISTS: ProgramUsage<'static> = ProgramUsage { operands: &[List], defaults_here: true, ..READS };
 const WRITES: ProgramUsage<'static> = ProgramUsage { operands: &[Write], ..READS };
 const REWRITES: ProgramUsage<'static> = ProgramUsage { operands: &[Read, Write], ..READS };
+const DELETES: ProgramUsage<'static> = ProgramUsage { operands: &[Delete], ..READS };
+const INSPECTS: ProgramUsage<'static> = ProgramUsage { operands: &[List], ..READS };
+
+impl ProgramUsage<'static> {
+    /// The same with this table of options.
+    const fn with(self, options: &'static str) -> Self {
+        Self { options, ..self }
+    }
+
+    /// The same with the options that differ on BSD.
+    const fn on_bsd(self, bsd_options: &'static str) -> Self {
+        Self { bsd_options, ..self }
+    }
+}
 
 const GREP: &str = "e|regexp= f|file=r A|after-context= B|before-context= C|context= m|max-count= d|directories= \
     D|devices= X= include= exclude= exclude-dir= include-dir= exclude-from=r label= binary-files= group-separator= \
@@ -63,7 +77,13 @@ const AWK: &str =
     "F|field-separator= v|assign= !f|file=r !e|source= !E|exec=r !i|include= !l|load= !d !o !p !D !W= version";
 const JQ: &str = "!f|from-file !L|library-path= arg== argjson== slurpfile==r rawfile==r indent= r|raw-output \
     c|compact-output s|slurp n|null-input e|exit-status S|sort-keys R|raw-input j|join-output tab args jsonargs";
-const COPY: &str = "!t|target-directory= S|suffix= f|force i n s u v";
+const SORT: &str = "k|key= t|field-separator= S|buffer-size= o|output=w T|temporary-directory=w random-source=r \
+    !compress-program= !files0-from=r";
+const DIFF: &str = "r|recursive x|exclude= X|exclude-from=r from-file=r to-file=r L|label= I|ignore-matching-lines= \
+    U= C= W|width= unified=? color=? brief";
+const CP: &str = "!t|target-directory= S|suffix= !s|symbolic-link !l|link !parents r|R|recursive f|force \
+    a|archive i n p u v";
+const MV_AND_LN: &str = "!t|target-directory= S|suffix= f|force i n s u v";
 
 /// `name` is without the `g` that GNU programs have on macOS.
 pub(crate) fn usage(name: &str) -> Option<ProgramUsage<'static>> {
@@ -71,80 +91,44 @@ pub(crate) fn usage(name: &str) -> Option<ProgramUsage<'static>> {
         ":" | "true" | "false" | "echo" | "pwd" | "sleep" | "seq" | "expr" | "tr" | "basename" | "dirname"
         | "which" | "type" | "whoami" | "id" | "uname" | "nproc" | "yes" | "exit" | "return" | "wait" | "break"
         | "continue" | "shift" => TAKES_TEXT,
-        "printf" => ProgramUsage { options: "!v=", ..TAKES_TEXT },
-        "date" => ProgramUsage {
-            options: "d|date= I|iso-8601=? rfc-3339= !s|set= f|file=r r|reference=r",
-            bsd_options: "f= v= z= j",
-            ..TAKES_TEXT
-        },
+        "printf" => TAKES_TEXT.with("!v="),
+        "date" => TAKES_TEXT.with("d|date= I|iso-8601=? rfc-3339= !s|set= f|file=r r|reference=r").on_bsd("f= v= z= j"),
         "cat" | "tac" | "rev" | "cmp" | "comm" | "strings" | "fold" | "expand" | "zcat" | "cksum" => PRINTS,
-        "nl" => ProgramUsage { options: "b|body-numbering= s|number-separator= w|number-width= v= n=", ..PRINTS },
-        "od" => ProgramUsage { options: "A|address-radix= t|format= N|read-bytes= j|skip-bytes=", ..PRINTS },
-        "hexdump" => ProgramUsage { options: "e|format= f|format-file=r n|length= s|skip=", ..PRINTS },
-        "paste" => ProgramUsage { options: "d|delimiters=", ..PRINTS },
-        "column" => ProgramUsage { options: "s|separator= c=", ..PRINTS },
-        "base64" => {
-            ProgramUsage { options: "w|wrap= d|decode", bsd_options: "i|input=r o|output=w b|break=", ..PRINTS }
-        }
-        "head" | "tail" => ProgramUsage { options: "n|lines= c|bytes=", ..PRINTS },
-        "cut" => ProgramUsage { options: "b|bytes= c|characters= d|delimiter= f|fields= output-delimiter=", ..PRINTS },
-        "wc" => ProgramUsage { options: "!files0-from=r", ..PRINTS },
-        "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" | "shasum" | "md5" => {
-            ProgramUsage { options: "!c|check", ..PRINTS }
-        }
-        "file" => ProgramUsage { options: "!f|files-from=r !C|compile !m|magic-file=r", bsd_options: "!M=r", ..PRINTS },
-        "sort" => ProgramUsage {
-            options: "k|key= t|field-separator= S|buffer-size= o|output=w T|temporary-directory=w random-source=r \
-                      !compress-program= !files0-from=r",
-            ..PRINTS
-        },
-        "uniq" => {
-            ProgramUsage { options: "f|skip-fields= s|skip-chars= w|check-chars=", has_destination: true, ..PRINTS }
-        }
-        "diff" => ProgramUsage {
-            options: "r|recursive x|exclude= X|exclude-from=r from-file=r to-file=r L|label= I|ignore-matching-lines= \
-                      U= C= W|width= unified=? color=? brief",
-            ..READS
-        },
-        "jq" => ProgramUsage { has_script: true, options: JQ, ..PRINTS },
-        "grep" | "egrep" | "fgrep" => {
-            ProgramUsage { has_script: true, options: GREP, bsd_options: "context=?", ..READS }
-        }
-        "rg" => ProgramUsage { has_script: true, defaults_here: true, options: RG, ..READS },
-        "ag" => ProgramUsage { has_script: true, defaults_here: true, options: AG, ..READS },
-        "sed" => ProgramUsage { has_script: true, options: SED, bsd_options: "in-place=? i|I|in-place= l", ..PRINTS },
-        "awk" | "mawk" => ProgramUsage { has_script: true, options: AWK, ..PRINTS },
-        "ls" => ProgramUsage { options: "ignore= hide= color=? sort= time-style= R|recursive a|all", ..LISTS },
-        "du" => ProgramUsage {
-            options: "d|max-depth= exclude= X|exclude-from=r !files0-from=r",
-            bsd_options: "I=",
-            ..LISTS
-        },
-        "tree" => ProgramUsage { options: "L= I= P= o=w !R !fromfile infofile=r hintro=r houtro=r", ..LISTS },
-        "stat" => ProgramUsage { operands: &[List], options: "c|format= printf=", bsd_options: "f= t=", ..READS },
-        "realpath" | "readlink" | "df" => ProgramUsage { operands: &[List], ..READS },
-        "test" => ProgramUsage { operands: &[List], options: "!v", ..READS },
-        "touch" => ProgramUsage { options: "d|date= t= r|reference=r", bsd_options: "A=", ..WRITES },
-        "tee" => ProgramUsage { options: "a|append", ..WRITES },
-        "truncate" => ProgramUsage { options: "s|size= r|reference=r", ..WRITES },
-        "mkdir" => ProgramUsage { options: "m|mode= p|parents", ..WRITES },
-        "chmod" | "chown" | "chgrp" => ProgramUsage { skip: 1, options: "R|recursive reference=r", ..REWRITES },
-        "cp" => ProgramUsage {
-            has_destination: true,
-            options: "!t|target-directory= S|suffix= !s|symbolic-link !l|link !parents r|R|recursive f|force \
-                      a|archive i n p u v",
-            bsd_options: "S",
-            ..READS
-        },
-        "mv" | "ln" => ProgramUsage { has_destination: true, options: COPY, ..REWRITES },
-        "rm" | "rmdir" | "unlink" => ProgramUsage {
-            operands: &[Delete],
-            options: "r|R|recursive f|force d|dir v|verbose no-preserve-root",
-            ..READS
-        },
-        "shred" => {
-            ProgramUsage { operands: &[Delete], options: "f|force n|iterations= s|size= random-source=r", ..READS }
-        }
+        "nl" => PRINTS.with("b|body-numbering= s|number-separator= w|number-width= v= n="),
+        "od" => PRINTS.with("A|address-radix= t|format= N|read-bytes= j|skip-bytes="),
+        "hexdump" => PRINTS.with("e|format= f|format-file=r n|length= s|skip="),
+        "paste" => PRINTS.with("d|delimiters="),
+        "column" => PRINTS.with("s|separator= c="),
+        "base64" => PRINTS.with("w|wrap= d|decode").on_bsd("i|input=r o|output=w b|break="),
+        "head" | "tail" => PRINTS.with("n|lines= c|bytes="),
+        "cut" => PRINTS.with("b|bytes= c|characters= d|delimiter= f|fields= output-delimiter="),
+        "wc" => PRINTS.with("!files0-from=r"),
+        "md5sum" | "sha1sum" | "sha256sum" | "sha512sum" | "shasum" | "md5" => PRINTS.with("!c|check"),
+        "file" => PRINTS.with("!f|files-from=r !C|compile !m|magic-file=r").on_bsd("!M=r"),
+        "sort" => PRINTS.with(SORT),
+        "uniq" => ProgramUsage { has_destination: true, ..PRINTS.with("f|skip-fields= s|skip-chars= w|check-chars=") },
+        "diff" => READS.with(DIFF),
+        "jq" => ProgramUsage { has_script: true, ..PRINTS.with(JQ) },
+        "grep" | "egrep" | "fgrep" => ProgramUsage { has_script: true, ..READS.with(GREP).on_bsd("context=?") },
+        "rg" => ProgramUsage { has_script: true, defaults_here: true, ..READS.with(RG) },
+        "ag" => ProgramUsage { has_script: true, defaults_here: true, ..READS.with(AG) },
+        "sed" => ProgramUsage { has_script: true, ..PRINTS.with(SED).on_bsd("in-place=? i|I|in-place= l") },
+        "awk" | "mawk" => ProgramUsage { has_script: true, ..PRINTS.with(AWK) },
+        "ls" => LISTS.with("ignore= hide= color=? sort= time-style= R|recursive a|all"),
+        "du" => LISTS.with("d|max-depth= exclude= X|exclude-from=r !files0-from=r").on_bsd("I="),
+        "tree" => LISTS.with("L= I= P= o=w !R !fromfile infofile=r hintro=r houtro=r"),
+        "stat" => INSPECTS.with("c|format= printf=").on_bsd("f= t="),
+        "realpath" | "readlink" | "df" => INSPECTS,
+        "test" => INSPECTS.with("!v"),
+        "touch" => WRITES.with("d|date= t= r|reference=r").on_bsd("A="),
+        "tee" => WRITES.with("a|append"),
+        "truncate" => WRITES.with("s|size= r|reference=r"),
+        "mkdir" => WRITES.with("m|mode= p|parents"),
+        "chmod" | "chown" | "chgrp" => ProgramUsage { skip: 1, ..REWRITES.with("R|recursive reference=r") },
+        "cp" => ProgramUsage { has_destination: true, ..READS.with(CP).on_bsd("S") },
+        "mv" | "ln" => ProgramUsage { has_destination: true, ..REWRITES.with(MV_AND_LN) },
+        "rm" | "rmdir" | "unlink" => DELETES.with("r|R|recursive f|force d|dir v|verbose no-preserve-root"),
+        "shred" => DELETES.with("f|force n|iterations= s|size= random-source=r"),
         _ => return None,
     })
 }

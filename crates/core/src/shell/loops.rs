@@ -1,10 +1,10 @@
 //! Loops. A loop over literal words is analysed once for each word.
 //! Any other is analysed until a further iteration could show nothing new.
 
-use brush_parser::ast::{CompoundList, ForClauseCommand, WhileOrUntilClauseCommand};
+use brush_parser::ast::{CompoundList, ForClauseCommand as ForClause, WhileOrUntilClauseCommand as WhileClause};
 
 use super::parser::{Script, SourcePart, is_name};
-use super::variables::{BranchState, VariableValue, is_owned_by_the_shell};
+use super::variables::{BranchState, ShellValue, is_owned_by_the_shell};
 use super::word::WordKind;
 use super::{CommandAnalyzer, MAX_STEPS};
 
@@ -17,7 +17,7 @@ const MAX_PATTERN_BYTES: usize = 1024;
 
 /// One value of a `for` loop's variable.
 struct LoopIteration {
-    value: Option<VariableValue>,
+    value: Option<ShellValue>,
     /// Whether the body runs exactly once with it.
     is_certain: bool,
 }
@@ -25,12 +25,7 @@ struct LoopIteration {
 const UNKNOWN_TURNS: LoopIteration = LoopIteration { value: None, is_certain: false };
 
 impl CommandAnalyzer<'_> {
-    pub(super) fn while_loop(
-        &mut self,
-        script: &Script,
-        clause: &WhileOrUntilClauseCommand,
-        state: BranchState,
-    ) -> BranchState {
+    pub(super) fn while_loop(&mut self, script: &Script, clause: &WhileClause, state: BranchState) -> BranchState {
         self.in_loop(|reader| {
             reader.repeat(state, |reader, state| {
                 let tested = reader.list(script, &clause.0, state).either();
@@ -39,12 +34,7 @@ impl CommandAnalyzer<'_> {
         })
     }
 
-    pub(super) fn for_loop(
-        &mut self,
-        script: &Script,
-        clause: &ForClauseCommand,
-        mut state: BranchState,
-    ) -> BranchState {
+    pub(super) fn for_loop(&mut self, script: &Script, clause: &ForClause, mut state: BranchState) -> BranchState {
         let Some(head) = self.source_word(script, &clause.variable_name) else { return state };
         let turns = self.turns(script, clause, &mut state);
         if let [SourcePart::Arithmetic(parts)] = head.parts.as_slice() {
@@ -91,27 +81,23 @@ impl CommandAnalyzer<'_> {
     }
 
     /// The values that a `for` gives its variable.
-    fn turns(&mut self, script: &Script, clause: &ForClauseCommand, state: &mut BranchState) -> Vec<LoopIteration> {
+    fn turns(&mut self, script: &Script, clause: &ForClause, state: &mut BranchState) -> Vec<LoopIteration> {
         let Some(words) = &clause.values else { return vec![UNKNOWN_TURNS] };
         let mut turns = Vec::new();
         for word in words {
             let Some(word) = self.source_word(script, &word.value) else { continue };
             let expansion = self.expand(word, state);
             for word in expansion.words.iter().chain(&expansion.unsplit) {
+                let text = || word.text.as_str().into();
                 let value = match word.kind {
-                    WordKind::Plain => Some(VariableValue::Text(word.text.as_str().into())),
+                    WordKind::Plain => Some(ShellValue::Text(text())),
                     WordKind::Pattern if !expansion.has_derived_name && word.text.len() <= MAX_PATTERN_BYTES => {
-                        Some(VariableValue::Match {
-                            pattern: word.text.as_str().into(),
-                            folders: state.folders.clone(),
-                        })
+                        Some(ShellValue::Match { pattern: text(), folders: state.folders.clone() })
                     }
                     _ => None,
                 };
-                turns.push(LoopIteration {
-                    value,
-                    is_certain: word.kind == WordKind::Plain && expansion.unsplit.is_none(),
-                });
+                let is_certain = word.kind == WordKind::Plain && expansion.unsplit.is_none();
+                turns.push(LoopIteration { value, is_certain });
             }
         }
         turns

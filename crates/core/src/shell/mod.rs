@@ -117,12 +117,12 @@ pub enum TouchedPath {
 }
 
 /// Every folder that the shell may be in at some point. `None` is one that cannot be told.
-type WorkingFolders = BTreeSet<Option<String>>;
+type Folders = BTreeSet<Option<String>>;
 
 /// Where a program starts, and what it is given to read.
 #[derive(Clone, Copy)]
 struct ProgramContext<'a> {
-    at: &'a WorkingFolders,
+    at: &'a Folders,
     has_input: bool,
     /// Whether its input is certainly a pipe. Without one, `rg` searches the working folder.
     reads_pipe: bool,
@@ -178,6 +178,11 @@ pub fn parses(command: &str) -> bool {
     !parser::parse(command, MAX_STEPS).script.is_cut
 }
 
+/// The absolute path that a text names from a folder, with its `..` left in.
+fn path_from(folder: Option<&str>, text: &str) -> Option<String> {
+    if text.starts_with('/') { Some(text.to_owned()) } else { Some(format!("{}/{text}", folder?)) }
+}
+
 impl CommandAnalyzer<'_> {
     /// Counts work, and says whether it may go on.
     fn step(&mut self, work: usize) -> bool {
@@ -189,21 +194,24 @@ impl CommandAnalyzer<'_> {
     fn unreadable(&mut self, text: &str) {
         self.shell.is_opaque = true;
         let args = vec![prefix(text, 256).to_owned()];
-        self.effects.programs.insert(Program {
-            name: UNKNOWN.to_owned(),
-            args,
-            dynamic: true,
-            writes: true,
-            ..Program::default()
-        });
-        self.touch_anything();
+        let mut program = Program { name: UNKNOWN.to_owned(), args, ..Program::default() };
+        self.opaque(&mut program);
+        self.effects.programs.insert(program);
     }
 
-    fn touch_anything(&mut self) {
+    /// Marks a program that may do anything.
+    fn opaque(&mut self, program: &mut Program) {
+        (program.dynamic, program.writes) = (true, true);
         self.effects.touched.extend([(Access::Read, TouchedPath::Anywhere), (Access::Write, TouchedPath::Anywhere)]);
     }
 
-    fn touch(&mut self, accesses: &[Access], word: &Word, at: &WorkingFolders) {
+    fn touch_all<'w>(&mut self, accesses: &[Access], words: impl IntoIterator<Item = &'w Word>, at: &Folders) {
+        for word in words {
+            self.touch(accesses, word, at);
+        }
+    }
+
+    fn touch(&mut self, accesses: &[Access], word: &Word, at: &Folders) {
         const STREAMS: [&str; 8] =
             ["", "/dev/null", "/dev/zero", "/dev/urandom", "/dev/tty", "/dev/stdin", "/dev/stdout", "/dev/stderr"];
         let text = word.text.as_str();
@@ -215,21 +223,15 @@ impl CommandAnalyzer<'_> {
             return;
         }
         if let Some(address) = text.strip_prefix("/dev/tcp/").or(text.strip_prefix("/dev/udp/")) {
-            self.effects
-                .urls
-                .insert((word.kind == WordKind::Plain).then(|| format!("tcp://{}", address.replacen('/', ":", 1))));
+            let url = (word.kind == WordKind::Plain).then(|| format!("tcp://{}", address.replacen('/', ":", 1)));
+            self.effects.urls.insert(url);
             // A variable can go on into other arguments, and `..` leads back to files.
             if word.kind == WordKind::Plain && !text.contains("..") {
                 return;
             }
         }
         for folder in at {
-            let path = if text.starts_with('/') {
-                Some(text.to_owned())
-            } else {
-                folder.as_ref().map(|folder| format!("{folder}/{text}"))
-            };
-            let place = match (word.kind, path) {
+            let place = match (word.kind, path_from(folder.as_deref(), text)) {
                 (WordKind::Plain, Some(path)) => TouchedPath::Path(path),
                 (WordKind::Pattern, Some(pattern)) => TouchedPath::Pattern(pattern),
                 _ => TouchedPath::Anywhere,
@@ -248,7 +250,7 @@ impl CommandAnalyzer<'_> {
     }
 
     /// Some variables decide what later words mean, or what a harmless program runs.
-    fn assign(&mut self, name: &str, value: Option<&Word>, at: &WorkingFolders) {
+    fn assign(&mut self, name: &str, value: Option<&Word>, at: &Folders) {
         const STEERING: &str = "PATH path HOME CDPATH cdpath PWD IFS ENV PS4 PROMPT_COMMAND SHELLOPTS GLOBIGNORE ZDOTDIR \
             POSIXLY_CORRECT BASH* LD_* DYLD_* *PAGER *EDITOR GIT_SSH* GIT_CONFIG* GIT_EXTERNAL_DIFF GIT_DIR GIT_WORK_TREE \
             GIT_EXEC_PATH RIPGREP_CONFIG_PATH GREP_OPTIONS TAR_OPTIONS NODE_OPTIONS PERL5OPT *_PROXY *_proxy";

@@ -5,7 +5,7 @@ use super::known::{self, ProgramUsage};
 use super::options::{GivenOption, OptionOrder, OptionValue, ParsedArgs, is_among};
 use super::reach::FolderReach;
 use super::word::{Word, WordKind};
-use super::{CommandAnalyzer, Program, ProgramContext, WorkingFolders, scripts, search};
+use super::{CommandAnalyzer, Folders, Program, ProgramContext, scripts, search};
 use crate::paths::path;
 
 /// Whether a backup's suffix can give it any name or folder.
@@ -25,7 +25,7 @@ fn may_be_option(word: &Word) -> bool {
 
 /// Whether a known program, given these arguments, may do more than they show.
 fn is_opaque(name: &str, usage: &ProgramUsage<'_>, parsed: &ParsedArgs<'_>, is_bsd: bool) -> bool {
-    let has_unknown_long = || parsed.possible_values > 0;
+    let has_unknown_long = parsed.possible_values > 0;
     let has_any = |mark| usage.options.contains(mark) || (is_bsd && usage.bsd_options.contains(mark));
     let has_risky_options = has_any("!") || has_any("=w") || (usage.operands.is_empty() && has_any("=r"));
     let is_hidden = match name {
@@ -33,24 +33,19 @@ fn is_opaque(name: &str, usage: &ProgramUsage<'_>, parsed: &ParsedArgs<'_>, is_b
         "test" => false,
         _ => has_risky_options && parsed.open_words().any(may_be_option),
     };
-    parsed.is_opaque
-        || is_hidden
-        || match name {
-            "strings" => parsed.operands.iter().any(|word| word.text.starts_with('@')),
-            "sed" => {
-                let is_late =
-                    |option: &GivenOption<'_>| option.is("expression") && option.is_doubtful && option.position > 0;
-                has_unknown_long()
-                    || parsed.options.iter().any(is_late)
-                    || parsed.values("in-place").any(leads_elsewhere)
-            }
-            "cp" | "mv" | "ln" => parsed.values("suffix").any(leads_elsewhere),
-            "awk" | "mawk" => has_unknown_long(),
-            "jq" => {
-                has_unknown_long() && parsed.operands.iter().any(|word| scripts::files_of(name, &word.text).is_none())
-            }
-            _ => false,
+    let does_more = match name {
+        "strings" => parsed.operands.iter().any(|word| word.text.starts_with('@')),
+        "sed" => {
+            let is_late =
+                |option: &GivenOption<'_>| option.is("expression") && option.is_doubtful && option.position > 0;
+            has_unknown_long || parsed.options.iter().any(is_late) || parsed.values("in-place").any(leads_elsewhere)
         }
+        "cp" | "mv" | "ln" => parsed.values("suffix").any(leads_elsewhere),
+        "awk" | "mawk" => has_unknown_long,
+        "jq" => has_unknown_long && parsed.operands.iter().any(|word| scripts::files_of(name, &word.text).is_none()),
+        _ => false,
+    };
+    parsed.is_opaque || is_hidden || does_more
 }
 
 impl CommandAnalyzer<'_> {
@@ -80,7 +75,7 @@ impl CommandAnalyzer<'_> {
         }
         self.option_files(program, &parsed, setting.at);
         let mut operands = match usage.has_script {
-            true => self.scripts(program, name, &parsed, setting.at).to_vec(),
+            true => self.scripts(program, name, &parsed, setting.at),
             false => parsed.operands.clone(),
         };
         // In `chmod -w FILE` the mode is among the options. A pattern or a variable may be several operands.
@@ -96,7 +91,8 @@ impl CommandAnalyzer<'_> {
         }
         let accesses = match name {
             "sed" if parsed.has("i in-place") => &[Read, Write],
-            "rg" if parsed.has("files") => return self.names_only(&operands, setting.at),
+            // It lists the names in a folder and those below it, without their contents.
+            "rg" if parsed.has("files") => return self.touch_all_alone(&[Read], &operands, setting.at),
             _ => usage.operands,
         };
         program.writes |= accesses.iter().any(|access| matches!(access, Write | Delete));
@@ -115,15 +111,8 @@ impl CommandAnalyzer<'_> {
         }
     }
 
-    /// The names in a folder and those below it, without their contents.
-    fn names_only(&mut self, folders: &[Word], at: &WorkingFolders) {
-        for folder in folders {
-            self.touch_alone(&[Read], folder, at);
-        }
-    }
-
     /// Judges the files that options name.
-    pub(super) fn option_files(&mut self, program: &mut Program, parsed: &ParsedArgs<'_>, at: &WorkingFolders) {
+    pub(super) fn option_files(&mut self, program: &mut Program, parsed: &ParsedArgs<'_>, at: &Folders) {
         for option in &parsed.options {
             let Some(value) = option.value.as_ref().filter(|value| value.text != "-") else { continue };
             match option.takes {
@@ -139,13 +128,7 @@ impl CommandAnalyzer<'_> {
     }
 
     /// Judges a program's script or pattern, and gives the operands that are left.
-    fn scripts<'p>(
-        &mut self,
-        program: &mut Program,
-        name: &str,
-        parsed: &'p ParsedArgs<'_>,
-        at: &WorkingFolders,
-    ) -> &'p [Word] {
+    fn scripts(&mut self, program: &mut Program, name: &str, parsed: &ParsedArgs<'_>, at: &Folders) -> Vec<Word> {
         let mut operands = parsed.operands.as_slice();
         let mut scripts: Vec<_> = parsed.values("regexp expression").collect();
         if !parsed.has("regexp expression file files")
@@ -163,16 +146,16 @@ impl CommandAnalyzer<'_> {
         let is_readable = !is_code || scripts.iter().all(|script| script.kind == WordKind::Plain);
         let Some(files) = scripts::files_of(name, &text).filter(|_| is_readable) else {
             self.opaque(program);
-            return operands;
+            return operands.to_vec();
         };
         for (access, file) in files {
             program.writes |= access == Write;
             self.touch(&[access], &Word::plain(file), at);
         }
-        operands
+        operands.to_vec()
     }
 
-    fn destination(&mut self, name: &str, accesses: &[Access], parsed: &ParsedArgs<'_>, at: &WorkingFolders) {
+    fn destination(&mut self, name: &str, accesses: &[Access], parsed: &ParsedArgs<'_>, at: &Folders) {
         let Some((folder, sources)) = parsed.operands.split_last() else { return };
         // Into a folder, only the files that are judged below are written. `-T` and `a/.` would merge two folders.
         let has_name = |source: &Word| source.as_plain().is_some_and(|text| !text.ends_with(['/', '.']));
@@ -186,9 +169,7 @@ impl CommandAnalyzer<'_> {
         }
         // If the last word is really an option's value, or several words, the destination is among the others.
         if parsed.possible_values > 0 || folder.kind != WordKind::Plain || !parsed.possible_operands.is_empty() {
-            for word in sources.iter().chain(&parsed.possible_operands) {
-                self.touch(&[Write], word, at);
-            }
+            self.touch_all(&[Write], sources.iter().chain(&parsed.possible_operands), at);
         }
         // A destination may be a folder, in which each file keeps its name.
         for source in sources.iter().filter(|source| source.kind == WordKind::Plain && name != "uniq") {
@@ -205,23 +186,16 @@ impl CommandAnalyzer<'_> {
         }
     }
 
-    /// Marks a program that may do anything.
-    pub(super) fn opaque(&mut self, program: &mut Program) {
-        (program.dynamic, program.writes) = (true, true);
-        self.touch_anything();
-    }
-
     /// Judges the plain names among the arguments of a program that may do anything, for rules on a file's name.
-    pub(super) fn named_files(&mut self, accesses: &[Access], args: &[Word], at: &WorkingFolders) {
+    pub(super) fn named_files(&mut self, accesses: &[Access], args: &[Word], at: &Folders) {
         let is_code =
             |word: &Word| word.text.contains(|letter: char| letter.is_whitespace() || "\\(;'\"".contains(letter));
-        for word in args.iter().filter(|word| !word.is_option() && word.looks_like_a_path() && !is_code(word)) {
-            self.touch(accesses, word, at);
-        }
+        let names = args.iter().filter(|word| !word.is_option() && word.looks_like_a_path() && !is_code(word));
+        self.touch_all(accesses, names, at);
     }
 
     /// Every word may be a file that it reads, and one that looks like a path may be written too.
-    pub(super) fn unknown(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
+    pub(super) fn unknown(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
         program.writes = true;
         if is_among(&program.name, "ssh scp sftp nc ncat netcat telnet socat dig nslookup ping") {
             self.effects.urls.insert(None);
@@ -231,7 +205,7 @@ impl CommandAnalyzer<'_> {
         }
     }
 
-    pub(super) fn any_word(&mut self, word: &Word, accesses: &[Access], at: &WorkingFolders) {
+    pub(super) fn any_word(&mut self, word: &Word, accesses: &[Access], at: &Folders) {
         let text = word.text.as_str();
         if word.kind == WordKind::Dynamic {
             return self.touch(accesses, word, at);
@@ -241,11 +215,8 @@ impl CommandAnalyzer<'_> {
             let attached = text.get(2..).filter(|_| !text.starts_with("--"));
             let after_letters =
                 attached.map(|value| value.trim_start_matches(|letter: char| letter.is_ascii_alphabetic()));
-            values = attached
-                .filter(|value| value.contains(['/', '.']))
-                .into_iter()
-                .chain(after_letters.filter(|value| value.starts_with(['/', '.'])))
-                .collect();
+            values = Vec::from_iter(attached.filter(|value| value.contains(['/', '.'])));
+            values.extend(after_letters.filter(|value| value.starts_with(['/', '.'])));
         }
         // As in `if=FILE`, `--config=FILE` and `--from-file=name=FILE`.
         let assigned = text.split_once('=').filter(|(name, _)| !name.contains("://")).map(|(_, value)| value);

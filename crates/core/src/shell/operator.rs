@@ -3,7 +3,7 @@
 use super::Access::{Read, Write};
 use super::options::{OptionOrder, ParsedArgs, is_among, is_one_word};
 use super::word::{Word, WordKind};
-use super::{CommandAnalyzer, Program, TouchedPath, WorkingFolders};
+use super::{CommandAnalyzer, Folders, Program, TouchedPath};
 use crate::call::CallId;
 
 /// They change the gateway's state or rules, use or print its admin token, or read its journal.
@@ -79,7 +79,7 @@ fn in_text(text: &str) -> Option<String> {
 
 impl CommandAnalyzer<'_> {
     /// Judges the arguments of toolgate itself.
-    pub(super) fn toolgate(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
+    pub(super) fn toolgate(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
         self.note_operator_command(operator_command(args));
         let parsed = ParsedArgs::parse(&[OPTIONS], OptionOrder::Anywhere, args);
         // Some of the other commands start the programs that a config names.
@@ -109,7 +109,7 @@ impl CommandAnalyzer<'_> {
     }
 
     /// `cargo run` starts toolgate in its own repository. Elsewhere `serve` or `migrate` belongs to another program.
-    pub(super) fn cargo_run(&mut self, args: &[Word], at: &WorkingFolders) {
+    pub(super) fn cargo_run(&mut self, args: &[Word], at: &Folders) {
         const CARGO: &str = "p|package= bin= example= manifest-path= F|features= profile= target= target-dir= j|jobs= \
             config= color= C= Z=";
         let Some(verb) = args.iter().position(|word| is_among(&word.text, "run r")) else { return };
@@ -118,9 +118,8 @@ impl CommandAnalyzer<'_> {
         let is_named = args.iter().any(|word| mentions(&word.text)) || at.iter().flatten().any(|it| mentions(it));
         let is_other = parsed.values("package bin example").any(|name| !mentions(&name.text));
         let command = operator_command(&parsed.operands);
-        self.note_operator_command(
-            command.filter(|command| !is_other && (is_named || is_among(command, "stop resume"))),
-        );
+        let command = command.filter(|command| !is_other && (is_named || is_among(command, "stop resume")));
+        self.note_operator_command(command);
     }
 
     /// Where the command runs code that is not followed, its whole text is searched.

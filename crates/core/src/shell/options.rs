@@ -17,6 +17,7 @@
 use std::collections::BTreeSet;
 
 use super::word::{Word, WordKind};
+pub(super) use crate::text::is_among;
 
 /// The kind of value that an option takes.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -116,11 +117,6 @@ impl GivenOption<'_> {
     pub(crate) fn spellings(&self) -> impl Iterator<Item = String> {
         self.names.split('|').map(|name| format!("{}{name}", if name.chars().count() == 1 { "-" } else { "--" }))
     }
-}
-
-/// Whether a word is in a list that is separated by white space.
-pub(crate) fn is_among(word: &str, list: &str) -> bool {
-    list.split_ascii_whitespace().any(|listed| listed == word)
 }
 
 impl<'a> ParsedArgs<'a> {

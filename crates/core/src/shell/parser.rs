@@ -63,6 +63,7 @@ pub(crate) enum SourcePart {
 }
 
 /// A `$name` or `${…}` in a word.
+#[derive(Default)]
 pub(crate) struct ParameterExpansion {
     pub name: String,
     pub subscript: Option<String>,

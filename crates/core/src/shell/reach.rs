@@ -2,7 +2,7 @@
 
 use super::Access::{self, Write};
 use super::word::Word;
-use super::{CommandAnalyzer, TouchedPath, WorkingFolders};
+use super::{CommandAnalyzer, Folders, TouchedPath};
 use crate::paths::{Filter, path};
 
 /// How much of a folder a program opens, when that is less than all of it.
@@ -28,25 +28,27 @@ impl CommandAnalyzer<'_> {
         }
     }
 
-    pub(super) fn touch_alone(&mut self, accesses: &[Access], word: &Word, at: &WorkingFolders) {
-        self.within(Some(FolderReach::FolderAlone), |reader| reader.touch(accesses, word, at));
+    pub(super) fn touch_alone(&mut self, accesses: &[Access], word: &Word, at: &Folders) {
+        self.touch_all_alone(accesses, std::slice::from_ref(word), at);
+    }
+
+    pub(super) fn touch_all_alone(&mut self, accesses: &[Access], words: &[Word], at: &Folders) {
+        self.within(Some(FolderReach::FolderAlone), |reader| reader.touch_all(accesses, words, at));
     }
 
     /// For a program that reads or writes files of its own choice in the folder that it runs in.
-    pub(super) fn touch_working_folder(&mut self, access: Access, at: &WorkingFolders) {
+    pub(super) fn touch_working_folder(&mut self, access: Access, at: &Folders) {
         // A test vector may give no `cwd`, and is then about the program alone.
-        let known: WorkingFolders = at.iter().filter(|folder| folder.is_some() || self.has_cwd).cloned().collect();
+        let known: Folders = at.iter().filter(|folder| folder.is_some() || self.has_cwd).cloned().collect();
         self.touch_alone(&[access], &Word::plain("."), &known);
     }
 
     /// A tool that is given its working folder, or one above, does what it would do with no argument.
-    pub(super) fn write_unless_here(&mut self, word: &Word, at: &WorkingFolders) {
+    pub(super) fn write_unless_here(&mut self, word: &Word, at: &Folders) {
         let holds = |folder: &Option<String>| {
             let named = word.as_plain().and_then(|text| path::absolute(text, folder.as_deref()).ok());
-            folder
-                .as_deref()
-                .zip(named)
-                .is_some_and(|(folder, named)| folder == named || path::ancestors(folder).any(|above| above == named))
+            let Some((folder, named)) = folder.as_deref().zip(named) else { return false };
+            folder == named || path::ancestors(folder).any(|above| above == named)
         };
         let reach = at.iter().any(holds).then_some(FolderReach::FolderAlone);
         self.within(reach, |reader| reader.touch(&[Write], word, at));

@@ -1,18 +1,16 @@
 //! Which files in a folder the programs that search, copy and pack really open. In doubt, they open more.
 
-use super::WorkingFolders;
+use super::Folders;
 use super::options::{GivenOption, ParsedArgs};
 use super::reach::FolderReach;
 use super::word::WordKind;
 use crate::paths::Filter;
 
 /// `None` when it opens every file below a folder that it is given.
-pub(crate) fn reach_of(name: &str, parsed: &ParsedArgs<'_>, at: &WorkingFolders) -> Option<FolderReach> {
+pub(crate) fn reach_of(name: &str, parsed: &ParsedArgs<'_>, at: &Folders) -> Option<FolderReach> {
     // Any of these words may turn out to be an option that opens more.
-    if parsed
-        .open_words()
-        .any(|word| word.kind != WordKind::Plain && word.text.starts_with(['*', '?', '[', '$', '"', '`']))
-    {
+    let is_open = |text: &str| text.starts_with(['*', '?', '[', '$', '"', '`']);
+    if parsed.open_words().any(|word| word.kind != WordKind::Plain && is_open(&word.text)) {
         return None;
     }
     let filter = match name {
@@ -64,15 +62,14 @@ fn grep(parsed: &ParsedArgs<'_>) -> Filter {
     if include.len() < includes().count() || rules.first().is_some_and(|first| !first.is("include")) {
         include.clear();
     }
-    let exclude = bare_names(
-        rules.iter().copied().rev().take_while(|option| !option.is("include")).filter(|it| it.is("exclude")),
-    );
+    let after_includes = rules.iter().copied().rev().take_while(|option| !option.is("include"));
+    let exclude = bare_names(after_includes.filter(|option| option.is("exclude")));
     let folders = parsed.options.iter().filter(|option| option.is("exclude-dir") && !parsed.has("include-dir"));
     let follow_links = parsed.has("dereference-recursive S");
     Filter { include, exclude, exclude_folders: bare_names(folders), follow_links, ..Filter::default() }
 }
 
-fn ripgrep(parsed: &ParsedArgs<'_>, at: &WorkingFolders) -> Filter {
+fn ripgrep(parsed: &ParsedArgs<'_>, at: &Folders) -> Filter {
     let everything = Filter { follow_links: parsed.has("follow"), ..Filter::default() };
     let values = |names| {
         let options = parsed.options.iter().filter(|option| option.is(names));

@@ -4,7 +4,7 @@ use super::Access::{Delete, Read, Write};
 use super::options::{OptionOrder, ParsedArgs, is_among, starts_plainly};
 use super::reach::FolderReach;
 use super::word::{Word, WordKind};
-use super::{CommandAnalyzer, Program, ProgramContext, WorkingFolders, search};
+use super::{CommandAnalyzer, Folders, Program, ProgramContext, search};
 use crate::paths::patch::Patch;
 
 const TAR: &str = "c|create r|append u|update A|catenate|concatenate delete x|extract|get t|list d|diff|compare \
@@ -21,7 +21,7 @@ const GH: &str = "F|field|body-file|notes-file= f|raw-field= input=r T|template=
     log-failed web watch draft fill squash merge rebase auto admin delete-branch comments";
 
 impl CommandAnalyzer<'_> {
-    pub(super) fn tar(&mut self, program: &mut Program, args: &[Word], start: &WorkingFolders) {
+    pub(super) fn tar(&mut self, program: &mut Program, args: &[Word], start: &Folders) {
         let args = with_dashes(args);
         let is_bsd = self.is_macos() && program.name != "gtar";
         let parsed = ParsedArgs::parse(&[if is_bsd { BSD_TAR } else { "" }, TAR], OptionOrder::Anywhere, &args);
@@ -60,15 +60,13 @@ impl CommandAnalyzer<'_> {
                 _ => {}
             }
         }
-        for word in &parsed.possible_operands {
-            self.touch(&[Read], word, &at);
-        }
+        self.touch_all(&[Read], &parsed.possible_operands, &at);
         if unpacks && !parsed.has("directory") {
             self.touch_working_folder(Write, start);
         }
     }
 
-    pub(super) fn dd(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
+    pub(super) fn dd(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
         program.writes = true;
         for word in args {
             match word.text.split_once('=') {
@@ -81,7 +79,7 @@ impl CommandAnalyzer<'_> {
     }
 
     /// Most words of GitHub's CLI are numbers, names, text and the paths of its API.
-    pub(super) fn gh(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
+    pub(super) fn gh(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
         let word = |position: usize| args.get(position).and_then(Word::as_plain).unwrap_or_default();
         let (group, verb) = (word(0), word(1));
         let takes_text = is_among(group, "api pr issue run workflow search label status browse")
@@ -100,7 +98,7 @@ impl CommandAnalyzer<'_> {
                 let file =
                     value.text.split_once("=@").map(|(_, file)| value.part(file)).filter(|file| file.text != "-");
                 let file = file.or((value.kind == WordKind::Dynamic).then(|| value.clone()));
-                file.iter().for_each(|file| self.touch(&[Read], file, at));
+                self.touch_all(&[Read], &file, at);
             } else if option.is("field input env-file recover") || (option.is("template") && !formats_output) {
                 self.touch(&[Read], value, at);
             } else if option.is("dir") {
@@ -110,9 +108,8 @@ impl CommandAnalyzer<'_> {
             }
         }
         // A variable may give one of the options above.
-        for word in parsed.open_words().filter(|word| word.kind == WordKind::Dynamic && !starts_plainly(word)) {
-            self.touch(&[Read, Write], word, at);
-        }
+        let variables = parsed.open_words().filter(|word| word.kind == WordKind::Dynamic && !starts_plainly(word));
+        self.touch_all(&[Read, Write], variables, at);
         self.addresses(&parsed.operands);
         if verb == "checkout" || (verb == "download" && !parsed.has("dir")) {
             self.touch_working_folder(Write, at);
@@ -163,11 +160,8 @@ impl CommandAnalyzer<'_> {
 
 /// Turns `tar czf FILE` into `tar -c -z -f FILE`.
 fn with_dashes(args: &[Word]) -> Vec<Word> {
-    let Some((letters, rest)) =
-        args.split_first().filter(|(first, _)| first.kind == WordKind::Plain && !first.is_option())
-    else {
-        return args.to_vec();
-    };
+    let bundled = args.split_first().filter(|(first, _)| first.kind == WordKind::Plain && !first.is_option());
+    let Some((letters, rest)) = bundled else { return args.to_vec() };
     let (mut words, mut rest) = (Vec::new(), rest.iter().cloned());
     for letter in letters.text.chars().take(64) {
         words.push(Word::plain(&format!("-{letter}")));

@@ -11,18 +11,18 @@ use super::command::CommandInput;
 use super::parser::{Script, SourceWord, parse};
 use super::variables::BranchState;
 use super::word::Word;
-use super::{CommandAnalyzer, MAX_STEPS, WorkingFolders};
+use super::{CommandAnalyzer, Folders, MAX_STEPS};
 
 const MAX_DEPTH: usize = 64;
 
 /// The folders that the shell may be in after a statement succeeds, and after it fails.
 pub(super) struct FoldersAfter {
-    pub success: WorkingFolders,
-    pub failure: WorkingFolders,
+    pub success: Folders,
+    pub failure: Folders,
 }
 
 impl FoldersAfter {
-    pub(crate) fn staying(at: &WorkingFolders) -> Self {
+    pub(crate) fn staying(at: &Folders) -> Self {
         Self { success: at.clone(), failure: at.clone() }
     }
 }
@@ -45,7 +45,7 @@ impl StatesAfter {
 
 impl CommandAnalyzer<'_> {
     /// Judges a script of which no variable is known at its start.
-    pub(super) fn script(&mut self, source: &str, at: &WorkingFolders) -> FoldersAfter {
+    pub(super) fn script(&mut self, source: &str, at: &Folders) -> FoldersAfter {
         let parsed = parse(source, MAX_STEPS.saturating_sub(self.steps));
         self.step(parsed.steps);
         // Bash drops the first, and uses the others as marks of its own.
@@ -54,12 +54,9 @@ impl CommandAnalyzer<'_> {
         }
         self.shell.longest_script = self.shell.longest_script.max(source.len());
         let outer_jumps = self.shell.jumps.take();
-        let outcome = self.lines(&parsed.script, source, BranchState::new(at));
+        let StatesAfter { success, failure } = self.lines(&parsed.script, source, BranchState::new(at));
         self.shell.jumps = outer_jumps;
-        FoldersAfter {
-            success: Rc::unwrap_or_clone(outcome.success.folders),
-            failure: Rc::unwrap_or_clone(outcome.failure.folders),
-        }
+        FoldersAfter { success: Rc::unwrap_or_clone(success.folders), failure: Rc::unwrap_or_clone(failure.folders) }
     }
 
     pub(super) fn lines(&mut self, script: &Script, source: &str, state: BranchState) -> StatesAfter {
@@ -161,25 +158,15 @@ impl CommandAnalyzer<'_> {
             Command::ExtendedTest(test, redirects) => {
                 self.redirect_all(script, redirects.as_ref(), &mut state);
                 let before = state.clone();
-                self.test(script, &test.expr, &mut state);
+                match &test.expr {
+                    ExtendedTestExpr::UnaryTest(_, word) => self.expand_for_effects(script, &word.value, &mut state),
+                    _ => self.unreadable("[["),
+                }
                 StatesAfter::of(if redirects.is_some() { state.join(&before) } else { state })
             }
         };
         self.depth -= 1;
         outcome
-    }
-
-    fn redirect_all(&mut self, script: &Script, redirects: Option<&RedirectList>, state: &mut BranchState) {
-        for redirect in redirects.iter().flat_map(|list| &list.0) {
-            self.redirect(script, redirect, state, &mut CommandInput::default());
-        }
-    }
-
-    fn test(&mut self, script: &Script, test: &ExtendedTestExpr, state: &mut BranchState) {
-        match test {
-            ExtendedTestExpr::UnaryTest(_, word) => self.expand_for_effects(script, &word.value, state),
-            _ => self.unreadable("[["),
-        }
     }
 
     /// Judges a word whose value is not used.

@@ -4,7 +4,7 @@ use super::Access::{Read, Write};
 use super::options::{OptionOrder, OptionValue, ParsedArgs, is_among};
 use super::reach::FolderReach;
 use super::word::{Word, WordKind};
-use super::{CommandAnalyzer, Program, ProgramContext, WorkingFolders, aliases};
+use super::{CommandAnalyzer, Folders, Program, ProgramContext, aliases};
 
 /// What a project tool does to files.
 #[derive(Clone, Copy, PartialEq)]
@@ -114,10 +114,8 @@ impl CommandAnalyzer<'_> {
                 words.push(word);
                 continue;
             };
-            let Some(mut folder) = (if value.is_empty() { rest.next().cloned() } else { Some(word.part(value)) })
-            else {
-                break;
-            };
+            let folder = if value.is_empty() { rest.next().cloned() } else { Some(word.part(value)) };
+            let Some(mut folder) = folder else { break };
             if is_among(option, MANIFEST_OPTIONS) {
                 self.touch_alone(&[Read], &folder, &at);
                 let (parent, name) = folder.text.split_at(folder.text.rfind('/').map_or(0, |slash| slash + 1));
@@ -154,7 +152,7 @@ impl CommandAnalyzer<'_> {
         self.tool_words(tool.kind, &words, &at);
     }
 
-    fn tool_words(&mut self, kind: ToolKind, words: &[&Word], at: &WorkingFolders) {
+    fn tool_words(&mut self, kind: ToolKind, words: &[&Word], at: &Folders) {
         let mut previous = "";
         for &word in words {
             let follows_option =
@@ -164,15 +162,11 @@ impl CommandAnalyzer<'_> {
             previous = &word.text;
             let is_operand =
                 !word.is_option() && word.kind != WordKind::Dynamic && !word.text.contains(['=', '@', '<']);
+            let is_url = word.text.contains("://") || word.text.starts_with("file:");
             let assigned = word.text.split_once('=').map(|(_, value)| value);
             if is_among(assigned.unwrap_or("?"), ". ./ ./...") && word.is_option() && !word.text.starts_with("--bas") {
                 self.touch_working_folder(Read, at);
-            } else if !is_operand
-                || is_emptied
-                || kind == ToolKind::Unpacks
-                || word.text.contains("://")
-                || word.text.starts_with("file:")
-            {
+            } else if !is_operand || is_emptied || kind == ToolKind::Unpacks || is_url {
                 self.any_word(word, &[Read, Write], at);
             } else {
                 // Go writes `./...` for a folder with those below it, and pytest `FILE::TEST` for a test.
@@ -204,9 +198,7 @@ impl CommandAnalyzer<'_> {
             return self.unknown(program, args, setting.at);
         }
         self.option_files(program, &parsed, setting.at);
-        for word in &parsed.possible_operands {
-            self.touch(&[Read, Write], word, setting.at);
-        }
+        self.touch_all(&[Read, Write], &parsed.possible_operands, setting.at);
         let mut at = setting.at.clone();
         for option in &parsed.options {
             match (option.takes, &option.value) {
@@ -220,7 +212,7 @@ impl CommandAnalyzer<'_> {
     }
 
     /// The context of a build is passed as a build tool's folder is. A container can open all that is mounted in it.
-    pub(super) fn docker(&mut self, program: &mut Program, args: &[Word], at: &WorkingFolders) {
+    pub(super) fn docker(&mut self, program: &mut Program, args: &[Word], at: &Folders) {
         let builds = args.iter().take(2).any(|word| word.text == "build");
         let (here, others): (Vec<_>, Vec<_>) =
             args.iter().cloned().partition(|word| builds && is_among(&word.text, ". ./"));

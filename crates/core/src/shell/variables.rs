@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::{CommandAnalyzer, WorkingFolders};
+use super::{CommandAnalyzer, Folders};
 use crate::text::matches_stars;
 
 const MAX_FOLDERS: usize = 8;
@@ -30,19 +30,23 @@ pub(crate) fn is_number(text: &str) -> bool {
 
 /// What is known of a shell variable's value.
 #[derive(Clone, PartialEq)]
-pub(crate) enum VariableValue {
+pub(crate) enum ShellValue {
     Text(Rc<str>),
     /// One of the names that a pattern matched in those folders.
     Match {
         pattern: Rc<str>,
-        folders: Rc<WorkingFolders>,
+        folders: Rc<Folders>,
     },
     /// Some integer, or nothing if the command that was to print it failed.
     Number,
     Array(Rc<[Rc<str>]>),
 }
 
-impl VariableValue {
+impl ShellValue {
+    pub(crate) fn into_text(self) -> Option<Rc<str>> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
+
     pub(crate) fn is_numeric(&self) -> bool {
         matches!(self, Self::Number) || matches!(self, Self::Text(text) if is_number(text))
     }
@@ -60,13 +64,13 @@ impl VariableValue {
 /// The shell's working folder and variables on one path through a script.
 #[derive(Clone)]
 pub(crate) struct BranchState {
-    pub folders: Rc<WorkingFolders>,
+    pub folders: Rc<Folders>,
     /// A variable that is not here may hold anything.
-    variables: Rc<BTreeMap<Rc<str>, VariableValue>>,
+    variables: Rc<BTreeMap<Rc<str>, ShellValue>>,
 }
 
 impl BranchState {
-    pub(crate) fn new(folders: &WorkingFolders) -> Self {
+    pub(crate) fn new(folders: &Folders) -> Self {
         Self { folders: Rc::new(folders.clone()), variables: Rc::default() }
     }
 
@@ -79,7 +83,7 @@ impl BranchState {
             Rc::make_mut(&mut self.variables).retain(|name, value| match other.variables.get(name) {
                 Some(other) if value.is_same(other) => true,
                 Some(other) if value.is_numeric() && other.is_numeric() => {
-                    *value = VariableValue::Number;
+                    *value = ShellValue::Number;
                     true
                 }
                 _ => false,
@@ -98,12 +102,12 @@ impl BranchState {
 
     pub(crate) fn has_the_variables_of(&self, other: &Self) -> bool {
         let is_kept =
-            |(name, value): (&Rc<str>, &VariableValue)| self.variables.get(name).is_some_and(|own| own.is_same(value));
+            |(name, value): (&Rc<str>, &ShellValue)| self.variables.get(name).is_some_and(|own| own.is_same(value));
         other.variables.iter().all(is_kept)
     }
 
     /// `None` makes it unknown.
-    pub(crate) fn set(&mut self, name: &str, value: Option<VariableValue>) {
+    pub(crate) fn set(&mut self, name: &str, value: Option<ShellValue>) {
         let variables = Rc::make_mut(&mut self.variables);
         variables.remove(name);
         let has_room = variables.len() < MAX_VARIABLES && name.len() <= MAX_NAME_BYTES;
@@ -135,7 +139,7 @@ pub(crate) struct GlobalState {
     /// Whether the command being judged has a pattern that was made from a matched name, such as `"$f.bak"`.
     pub has_derived_name: bool,
     /// What is known of the last simple command's output.
-    pub output: Option<VariableValue>,
+    pub output: Option<ShellValue>,
     /// `declare a="$b"` evaluates the value if `a` is an array, so these two together may run anything.
     pub has_array: bool,
     pub declares_unknown_value: bool,
@@ -155,13 +159,13 @@ impl GlobalState {
 }
 
 impl CommandAnalyzer<'_> {
-    pub(super) fn variable(&self, name: &str, state: &BranchState) -> Option<VariableValue> {
+    pub(super) fn variable(&self, name: &str, state: &BranchState) -> Option<ShellValue> {
         match name {
-            "?" | "#" | "$" => Some(VariableValue::Number),
-            "HOME" => self.home.map(|home| VariableValue::Text(home.into())),
+            "?" | "#" | "$" => Some(ShellValue::Number),
+            "HOME" => self.home.map(|home| ShellValue::Text(home.into())),
             _ if self.shell.is_opaque => None,
-            "RANDOM" | "SECONDS" => Some(VariableValue::Number),
-            "PWD" => state.folder().map(|folder| VariableValue::Text(folder.into())),
+            "RANDOM" | "SECONDS" => Some(ShellValue::Number),
+            "PWD" => state.folder().map(|folder| ShellValue::Text(folder.into())),
             _ => state.variables.get(name).cloned(),
         }
     }

@@ -1,11 +1,10 @@
 //! Running a program, which may be one that starts another.
 
+use super::builtins::has_only_harmless_flags;
 use super::options::{GivenOption, OptionOrder, OptionValue, ParsedArgs, guessed_spellings, is_among};
 use super::syntax::FoldersAfter;
 use super::word::{Word, WordKind};
-use super::{
-    Access, CommandAnalyzer, Program, ProgramContext, WorkingFolders, aliases, interpreters, known, operator, tools,
-};
+use super::{Access, CommandAnalyzer, Folders, Program, ProgramContext, aliases, interpreters, known, operator, tools};
 use crate::paths::{Platform, path};
 
 /// Only a program in one of these is taken for the one that its name says.
@@ -94,8 +93,7 @@ impl CommandAnalyzer<'_> {
                 true
             }
             "source" | "." => {
-                let file = args.iter().find(|word| !word.is_option());
-                file.into_iter().for_each(|file| self.touch(&[Access::Read], file, setting.at));
+                self.touch_all(&[Access::Read], args.iter().find(|word| !word.is_option()), setting.at);
                 false
             }
             _ if is_among(&name, SHELLS) => match script_of(args) {
@@ -116,9 +114,7 @@ impl CommandAnalyzer<'_> {
                 args.iter().filter(|word| !word.is_option()).for_each(|name| self.assign(&name.text, None, setting.at));
                 !program.dynamic && args.iter().all(|word| !word.is_option() || word.text == "-r")
             }
-            "set" => args
-                .iter()
-                .all(|word| word.text == "pipefail" || word.text.chars().all(|letter| "-+aeuxo".contains(letter))),
+            "set" => args.iter().all(|word| word.text == "pipefail" || has_only_harmless_flags(&word.text)),
             "command" if args.first().is_some_and(|option| option.text == "-v") => true,
             _ => {
                 let followed = if let Some((declared, args)) = self.declaration(&program.name, args) {
@@ -212,7 +208,7 @@ impl CommandAnalyzer<'_> {
     }
 
     /// A program outside the system's folders goes by its path, and is read.
-    fn program_name(&mut self, written: &str, at: &WorkingFolders) -> String {
+    fn program_name(&mut self, written: &str, at: &Folders) -> String {
         let folded = self.folded(written);
         let Some((folder, name)) = folded.rsplit_once('/') else { return folded };
         if SYSTEM_FOLDERS.contains(&folder) && !matches!(name, "" | "." | "..") {
@@ -233,17 +229,14 @@ impl CommandAnalyzer<'_> {
     }
 
     /// A shell takes `..` off the text, and other programs follow links first. Both folders are kept.
-    pub(super) fn enter(&mut self, folder: &Word, at: &WorkingFolders) -> WorkingFolders {
+    pub(super) fn enter(&mut self, folder: &Word, at: &Folders) -> Folders {
         self.touch(&[Access::List], folder, at);
-        let spelled = at.iter().map(|base| match folder.as_plain()? {
-            folder if folder.starts_with('/') => Some(folder.to_owned()),
-            folder => Some(format!("{}/{folder}", base.as_ref()?)),
-        });
+        let spelled = at.iter().map(|base| super::path_from(base.as_deref(), folder.as_plain()?));
         let both = spelled.flat_map(|spelled| {
             let normal = spelled.as_ref().and_then(|spelled| path::absolute(spelled, None).ok());
             [spelled.filter(|spelled| spelled.contains("..")).or(normal.clone()), normal]
         });
-        let folders: WorkingFolders = both.collect();
+        let folders: Folders = both.collect();
         if folders.len() > 8 { [None].into() } else { folders }
     }
 

@@ -28,16 +28,13 @@ pub struct CommandTool {
     #[serde(default)]
     pub(crate) parameters: BTreeMap<String, Parameter>,
     /// What the program reads. By default, nothing.
-    #[serde(default)]
     pub(crate) stdin: Option<WordTemplate>,
     /// Variables whose values are secret.
     #[serde(default)]
     pub credentials: BTreeMap<String, Secret>,
     /// How long the program may run. The server's `timeout` holds too.
-    #[serde(default)]
     pub timeout: Option<Period>,
     /// How much of each of its two outputs is returned. By default, 1 MB.
-    #[serde(default)]
     pub max_output: Option<Size>,
     /// The exit statuses besides 0 that are no error.
     #[serde(default)]
@@ -123,15 +120,15 @@ impl CommandTool {
             if let [first, second, ..] = Vec::from_iter(self.lists_in(argument.words())).as_slice() {
                 return Err(format!("the lists `{first}` and `{second}` cannot stand in one word or group"));
             }
-            let completions = argument.words().iter().filter(|_| may_be_options).flat_map(WordTemplate::in_option_name);
-            for name in completions {
-                if self.parameters.get(name).is_some_and(|parameter| !parameter.is_trusted() && !parameter.is_number())
-                {
-                    return Err(format!(
-                        "the value of `{name}` would complete an option's name. Write `--name={{{name}}}`, make \
-                         it a word of its own, or list its values in `enum`"
-                    ));
-                }
+            let mut completions = argument.words().iter().flat_map(WordTemplate::in_option_name);
+            let is_free_text = |parameter: &Parameter| !parameter.is_trusted() && !parameter.is_number();
+            if may_be_options
+                && let Some(name) = completions.find(|name| self.parameters.get(*name).is_some_and(is_free_text))
+            {
+                return Err(format!(
+                    "the value of `{name}` would complete an option's name. Write `--name={{{name}}}`, make \
+                     it a word of its own, or list its values in `enum`"
+                ));
             }
         }
         Ok(())

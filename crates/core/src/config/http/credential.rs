@@ -54,10 +54,8 @@ impl HttpCredential {
         self.secret().ok_or("`credential` needs either `value` or `file`")?;
         let before = |scheme: &str| if scheme.is_empty() { String::new() } else { format!("{} ", scheme.trim()) };
         match (&self.header, self.scheme.as_deref(), &self.query, &self.user) {
-            (None, scheme, None, None) => {
-                Ok(CredentialCarrier::Header(AUTHORIZATION, before(scheme.unwrap_or("Bearer"))))
-            }
-            (Some(header), scheme, None, None) => {
+            (header, scheme, None, None) => {
+                let header = header.as_deref().unwrap_or("authorization");
                 let name = header.parse().map_err(|_| format!("`{header}` is not a header's name"))?;
                 let usual = if name == AUTHORIZATION { "Bearer" } else { "" };
                 Ok(CredentialCarrier::Header(name, before(scheme.unwrap_or(usual))))

@@ -40,9 +40,8 @@ impl Http {
             match made {
                 Ok((route, name)) => {
                     bytes += route.definition.bytes().len();
-                    routes
-                        .renames
-                        .extend((suggested != name).then(|| Rename::Tool { from: suggested, to: name.clone() }));
+                    let rename = (suggested != name).then(|| Rename::Tool { from: suggested, to: name.clone() });
+                    routes.renames.extend(rename);
                     routes.tools.insert(name, route);
                 }
                 Err(reason) => drop(routes.skipped.insert(excerpt(&label), reason)),
@@ -135,10 +134,8 @@ impl Http {
         }
         check_path(&operation)?;
         if let Some(path) = &mut operation.path {
-            let spans = |one: &&OperationParameter| {
-                one.place == ParameterLocation::Path && one.slashes == Some(Slashes::Segments)
-            };
-            path.set_spanning(|name| operation.parameters.iter().filter(spans).any(|one| one.name == name));
+            let in_path = || operation.parameters.iter().filter(|one| one.place == ParameterLocation::Path);
+            path.set_spanning(|name| in_path().any(|one| one.name == name && one.slashes == Some(Slashes::Segments)));
         }
         let wire_form = wire_form(&operation, multi_segment);
         let schema = input_schema(&operation);

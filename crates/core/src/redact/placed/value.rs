@@ -9,51 +9,12 @@ const MAX_PHRASE_BYTES: usize = 128;
 const MAX_PHRASE_WORDS: usize = 8;
 
 /// Settings, types and the words of programming languages.
-const KEYWORDS: &[&str] = &[
-    "true",
-    "false",
-    "null",
-    "none",
-    "nil",
-    "undefined",
-    "yes",
-    "no",
-    "on",
-    "off",
-    "0",
-    "1",
-    "str",
-    "string",
-    "text",
-    "bytes",
-    "int",
-    "bool",
-    "boolean",
-    "number",
-    "any",
-    "object",
-    "secretstr",
-    "required",
-    "optional",
-    "invalid",
-    "expired",
-    "missing",
-    "inherit",
-    "include",
-    "omit",
-    "same-origin",
-    "read",
-    "write",
-    "new",
-    "await",
-    "return",
-    "lambda",
-    "pass",
-    "redacted",
-    "if",
-    "option",
-    "options",
-    "flag",
+const KEYWORDS: &[&[&str]] = &[
+    &["true", "false", "null", "none", "nil", "undefined", "yes", "no", "on", "off", "0", "1"],
+    &["required", "optional", "invalid", "expired", "missing", "redacted", "option", "options", "flag"],
+    &["inherit", "include", "omit", "same-origin", "read", "write"],
+    &["str", "string", "text", "bytes", "int", "bool", "boolean", "number", "any", "object", "secretstr"],
+    &["new", "await", "return", "lambda", "pass", "if"],
 ];
 
 /// They show that several words are a sentence or an expression.
@@ -72,6 +33,10 @@ pub(super) fn is_name_byte(byte: u8) -> bool {
 
 pub(super) fn is_any_of(word: &[u8], words: &[&str]) -> bool {
     words.iter().any(|other| word.eq_ignore_ascii_case(other.as_bytes()))
+}
+
+fn is_keyword(word: &[u8]) -> bool {
+    KEYWORDS.iter().any(|words| is_any_of(word, words))
 }
 
 /// The end of the bytes from `start` that are all `wanted`.
@@ -146,7 +111,7 @@ pub(super) fn literal_part(text: &[u8], span: Range<usize>) -> Option<Range<usiz
     let value = whole.get(..(0..whole.len()).find(starts_code).unwrap_or(whole.len()))?;
     let is_literal = (value.iter().any(u8::is_ascii_alphanumeric) || (value.len() > 3 && !value.is_ascii()))
         && !(has_blank && value.len() > MAX_PHRASE_BYTES)
-        && !is_any_of(value, KEYWORDS)
+        && !is_keyword(value)
         && !is_placeholder(value)
         && !is_path(value);
     is_literal.then_some(span.start..span.start + value.len())
@@ -159,9 +124,8 @@ fn is_placeholder(value: &[u8]) -> bool {
             !is_mixed && name.iter().all(|byte| is_name_byte(*byte) || b"$:/@".contains(byte))
         }
         [b'{', .., b'}'] | [b'<', .., b'>'] | [b'[', .., b']'] | [b'%', .., b'%'] | [b'%', _] => {
-            ![u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit]
-                .iter()
-                .all(|class| value.iter().any(class))
+            let classes = [u8::is_ascii_lowercase, u8::is_ascii_uppercase, u8::is_ascii_digit];
+            !classes.iter().all(|class| value.iter().any(class))
         }
         _ => value.len() >= 3 && value.iter().all(|byte| byte.eq_ignore_ascii_case(&b'x')),
     }
@@ -222,7 +186,7 @@ pub(super) fn phrase(line: &[u8], start: usize) -> Option<Range<usize>> {
     let rest = line.get(start..)?;
     let rest = rest.get(..memchr::memmem::find(rest, b" #").unwrap_or(rest.len()))?.trim_ascii_end();
     let is_plain = |word: &[u8]| {
-        !is_any_of(word, KEYWORDS)
+        !is_keyword(word)
             && !is_any_of(word, FUNCTION_WORDS)
             && word.iter().any(u8::is_ascii_alphanumeric)
             && !word.iter().any(|byte| b"()[]{}<>,;=|`\"'\\".contains(byte))

@@ -27,7 +27,7 @@ const PIPE_READERS: &[&str] = &["--password-stdin", "--with-token", "sudo -S"];
 /// A line without any of these holds nothing to remove.
 static ANCHORS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
     let others = ["://", "@tcp(", "@unix(", "bearer", "identified", "thin:", "sqlplus", "sudo -S", PGPASS_PORT];
-    let anchors = keys::ANCHORS.iter().copied().chain(options::anchors()).chain(others);
+    let anchors = keys::ANCHORS.split(' ').chain(options::anchors()).chain(others);
     AhoCorasick::builder().ascii_case_insensitive(true).build(anchors).ok()
 });
 
@@ -62,9 +62,8 @@ pub(super) fn find(text: &[u8], syntax: TextSyntax) -> Vec<Range<usize>> {
 fn data_end(line: &[u8]) -> Option<&[u8]> {
     let operator = memmem::find(line, b"<<")?;
     let start = run_end(line, operator + 2, |byte| b"- \"'\\".contains(&byte));
-    let is_run = line
-        .split(|byte| !is_name_byte(*byte))
-        .any(|word| is_any_of(word, &["sh", "bash", "zsh", "dash", "ssh", "su", "eval"]));
+    let mut words = line.split(|byte| !is_name_byte(*byte));
+    let is_run = words.any(|word| is_any_of(word, &["sh", "bash", "zsh", "dash", "ssh", "su", "eval"]));
     line.get(start..run_end(line, start, is_name_byte)).filter(|delimiter| !is_run && !delimiter.is_empty())
 }
 
@@ -374,11 +373,10 @@ impl<'a> LineScanner<'a> {
     fn go_data_source(&mut self, at: usize) {
         let is_inside = |byte: &&u8| !byte.is_ascii_whitespace() && !b"\"'(".contains(byte);
         let start = at - self.before(at).iter().rev().take_while(is_inside).count();
-        if let Some(colon) = self.text.get(start..at).and_then(|pair| memchr(b':', pair)) {
-            self.found.extend(
-                value::literal_part(self.text, start + colon + 1..at)
-                    .filter(|_| !self.rest(start + colon).starts_with(b"://")),
-            );
+        if let Some(colon) = self.text.get(start..at).and_then(|pair| memchr(b':', pair))
+            && !self.rest(start + colon).starts_with(b"://")
+        {
+            self.take(start + colon + 1..at, at);
         }
     }
 }
