@@ -29,13 +29,8 @@ impl Project {
     }
 
     pub fn of(config: Config, sources: Sources) -> anyhow::Result<Self> {
-        if let Some(server) = config
-            .upstreams()
-            .filter(|(_, server)| !server.is_sealed())
-            .map(|(name, _)| name)
-            .find(|name| !sources.pins.servers.contains_key(name.as_str()))
-        {
-            anyhow::bail!(unpinned(server.as_str()));
+        for (name, _) in config.upstreams().filter(|(_, server)| !server.is_sealed()) {
+            anyhow::ensure!(sources.pins.servers.contains_key(name.as_str()), unpinned(name.as_str()));
         }
         Ok(Self { rulebook: Rulebook::compile(Arc::new(config), &sources)?, sources })
     }

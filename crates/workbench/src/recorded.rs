@@ -26,9 +26,8 @@ pub(crate) fn shape(rulebook: &Rulebook, request: &RequestRecord, decision: &Dec
     }
     let has_precheck = shaped.action.as_ref().is_some_and(|action| action.precheck().is_some());
     for code in decision.codes() {
-        if matches!(code, Code::IdempotencyConflict | Code::InProgress)
-            || (code == Code::PrecheckFailed && has_precheck)
-        {
+        let is_about_key = matches!(code, Code::IdempotencyConflict | Code::InProgress);
+        if is_about_key || (code == Code::PrecheckFailed && has_precheck) {
             shaped.faults.push(Refusal::new(code, decision.detail.message.clone().unwrap_or_default()));
         }
     }

@@ -1,12 +1,11 @@
 //! A project's vectors, run together.
 
 use std::collections::HashSet;
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use toolgate_core::call::{Code, Decision};
+use toolgate_core::call::{Code, Decision, Refusal};
 use toolgate_core::config::FileError;
 use toolgate_core::policy::{FileErrors, Rulebook, SourceFile};
 
@@ -51,9 +50,8 @@ impl Suite {
                 if !read.insert(file.path.clone()) {
                     continue;
                 }
-                for case in
-                    vector::parse(&file.text, &file.path).map_err(|fault| faults.push(fault)).unwrap_or_default()
-                {
+                let parsed = vector::parse(&file.text, &file.path).map_err(|fault| faults.push(fault));
+                for case in parsed.unwrap_or_default() {
                     faults.extend(names.faults(&case, &file.path));
                     cases.push((file.path.clone(), case));
                 }
@@ -88,27 +86,15 @@ impl Suite {
     }
 
     pub(super) fn passes(&self, position: usize, rulebook: &Rulebook) -> bool {
-        let first_failure = |case: &Case| case.play(rulebook, self.present, |judged| judged.check().map_break(drop));
-        self.cases.get(position).and_then(|(_, case)| first_failure(case)).is_none()
+        let Some((_, case)) = self.cases.get(position) else { return true };
+        case.play(rulebook, self.present, |judged| judged.check()).is_none()
     }
 }
 
 fn refused_early(JudgedStep { position, step, verdict, .. }: &JudgedStep<'_>) -> Option<String> {
-    let refusal = verdict
-        .refusal()
-        .filter(|refusal| matches!(refusal.code, Code::InvalidArguments | Code::PolicyError | Code::PrecheckFailed))?;
-    (step.expect == Decision::Deny && step.code.is_none()).then(|| {
-        format!(
-            "step {} is denied with `{}`; if that is meant, add it as `code`. {}",
-            position + 1,
-            refusal.code,
-            refusal.message
-        )
+    let Refusal { code, message, .. } = verdict.refusal()?;
+    let is_early = matches!(code, Code::InvalidArguments | Code::PolicyError | Code::PrecheckFailed);
+    (is_early && step.expect == Decision::Deny && step.code.is_none()).then(|| {
+        format!("step {} is denied with `{code}`; if that is meant, add it as `code`. {message}", position + 1)
     })
-}
-
-impl JudgedStep<'_> {
-    fn check(&self) -> ControlFlow<StepFailure> {
-        self.failure().map_or(ControlFlow::Continue(()), ControlFlow::Break)
-    }
 }

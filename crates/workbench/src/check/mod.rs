@@ -66,25 +66,21 @@ fn of_settings(config: &Config, sources: &Sources) -> Vec<CheckFinding> {
         catalog.unpinned().map(|server| error("unpinned", FileError::new(&lock, crate::project::unpinned(server))));
     let file = config.file.clone().unwrap_or_default();
     let idle = catalog.idle_settings(config).into_iter().map(|idle| error("idle_setting", FileError::new(&file, idle)));
-    let empty = sources.policies.is_empty().then(|| CheckFinding {
-        severity: Severity::Warning,
-        kind: "no_policies",
-        fault: FileError::new(&config.policies, "there is no `.cedar` file here, so every call is denied"),
-    });
     let warning = |kind, fault| CheckFinding { severity: Severity::Warning, kind, fault };
+    let denies_all = FileError::new(&config.policies, "there is no `.cedar` file here, so every call is denied");
+    let empty = sources.policies.is_empty().then(|| warning("no_policies", denies_all));
     let skipped = config.skipped_operations().into_iter();
     let skipped = skipped.map(|skipped| warning("skipped_operation", FileError::new(&file, skipped)));
     let keywords = catalog.skipped_keywords().into_iter();
     let skipped = skipped.chain(keywords.map(|keyword| warning("skipped_keyword", FileError::new(&lock, keyword))));
-    let is_unreviewed = |name: &str| !sources.pins.servers.contains_key(name);
+    let needs_sync = |message| FileError::new(&lock, message).with_help(Some("run `toolgate sync`".to_owned()));
     let imports = config.servers.iter().filter(|(_, server)| server.is_sealed() && server.takes_pins());
-    let unreviewed = imports.filter(|(name, _)| is_unreviewed(name.as_str())).map(|(name, _)| {
+    let unreviewed = imports.filter(|(name, _)| !sources.pins.servers.contains_key(name.as_str())).map(|(name, _)| {
         let message = format!("the operations of {name} are not pinned, so a change to its document would go unseen");
-        warning("unpinned", FileError::new(&lock, message).with_help(Some("run `toolgate sync`".to_owned())))
+        warning("unpinned", needs_sync(message))
     });
-    let withheld = withheld_operations(config, &catalog).into_iter().map(|message| {
-        error("tool_changed", FileError::new(&lock, message).with_help(Some("run `toolgate sync`".to_owned())))
-    });
+    let withheld = withheld_operations(config, &catalog).into_iter();
+    let withheld = withheld.map(|message| error("tool_changed", needs_sync(message)));
     unpinned.chain(idle).chain(withheld).chain(empty).chain(skipped).chain(unreviewed).collect()
 }
 
@@ -108,12 +104,10 @@ fn withheld_operations(config: &Config, catalog: &Catalog) -> Vec<String> {
 /// Only people and editors read the file. The gateway makes its own schema from the pins.
 fn stale_schema(rulebook: &Rulebook) -> Option<CheckFinding> {
     let file = rulebook.config().schemas_dir().join(SCHEMA_FILE);
-    (read_text(&file).ok()?.trim() != rulebook.schema_text().trim()).then(|| CheckFinding {
-        severity: Severity::Warning,
-        kind: "stale_schema",
-        fault: FileError::new(&file, "this schema is stale: it no longer fits the pins and the config")
-            .with_help(Some("run `toolgate sync`".to_owned())),
-    })
+    let is_stale = read_text(&file).ok()?.trim() != rulebook.schema_text().trim();
+    let fault = FileError::new(&file, "this schema is stale: it no longer fits the pins and the config")
+        .with_help(Some("run `toolgate sync`".to_owned()));
+    is_stale.then_some(CheckFinding { severity: Severity::Warning, kind: "stale_schema", fault })
 }
 
 /// A fault at one part of a rule, or else at the whole.

@@ -22,12 +22,8 @@ pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFindi
         let is_explained = unknown_names.iter().any(|finding| finding.severity == Severity::Error);
         findings.extend(unknown_names);
         if let Some((severity, cause)) = reach.never(rule).filter(|_| !is_explained) {
-            let message = format!("policy `{}` can never apply: {cause}", rule.id);
-            findings.push(CheckFinding {
-                severity,
-                kind: "never_applies",
-                fault: fault_in(rule, None, sources, message),
-            });
+            let fault = fault_in(rule, None, sources, format!("policy `{}` can never apply: {cause}", rule.id));
+            findings.push(CheckFinding { severity, kind: "never_applies", fault });
         }
     }
     findings
@@ -75,11 +71,9 @@ impl<'a> Reachability<'a> {
             };
             let outcome = if in_scope { "can never apply" } else { "tests for it in vain" };
             let fault = fault_in(rule, place, sources, format!("{cause}, so policy `{}` {outcome}", rule.id));
-            Some(CheckFinding {
-                severity: if in_scope || near.is_some() { Severity::Error } else { Severity::Warning },
-                kind: finding,
-                fault: fault.with_help(near.map(|near| format!("did you mean `{}`?", uid(&kind, near)))),
-            })
+            let fault = fault.with_help(near.map(|near| format!("did you mean `{}`?", uid(&kind, near))));
+            let severity = if in_scope || near.is_some() { Severity::Error } else { Severity::Warning };
+            Some(CheckFinding { severity, kind: finding, fault })
         });
         findings.collect()
     }
@@ -116,20 +110,13 @@ impl<'a> Reachability<'a> {
         let bars_a_server = actions.iter().any(|(action, _)| self.bars_server_of(rule, action));
         if !bars_a_server && !actions.iter().any(|(action, _)| action.resource_types().iter().any(fits)) {
             let scope = rule.policy.resource_constraint();
-            return Some((
-                Severity::Error,
-                format!("none of its tools has an argument bound in `resources` that could fit `{scope}`"),
-            ));
+            let cause = format!("none of its tools has an argument bound in `resources` that could fit `{scope}`");
+            return Some((Severity::Error, cause));
         }
         let checker = Typechecker::new(schema, ValidationMode::Strict);
-        let is_false = |request| {
-            matches!(
-                checker.typecheck_by_single_request_env(rule.policy.template(), request),
-                PolicyCheck::Irrelevant(..)
-            )
-        };
+        let check = |request| checker.typecheck_by_single_request_env(rule.policy.template(), request);
         let mut requests = actions.iter().filter_map(|(_, action)| self.requests.get(&Some(action.uid()))).flatten();
-        if !bars_a_server && requests.all(is_false) {
+        if !bars_a_server && requests.all(|request| matches!(check(request), PolicyCheck::Irrelevant(..))) {
             return Some((Severity::Error, "it is false for every call in its scope".to_owned()));
         }
         if let Some(cause) = rule.policy.non_scope_constraints().and_then(contradiction) {

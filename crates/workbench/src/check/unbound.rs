@@ -23,29 +23,16 @@ pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFindi
             let Some((argument, type_name)) = unbound_argument(tool, &bound) else { continue };
             let message =
                 format!("`{}` leaves `{argument}` unbound while other tools of its server bind a {type_name}", tool.id);
-            let (severity, fault) =
-                match rulebook.rules().iter().find(|rule| is_escaped(rule, tool, type_name, rulebook)) {
-                    Some(rule) => {
-                        let fault =
-                            fault_in(rule, None, sources, format!("{message}, so it escapes policy `{}`", rule.id));
-                        (
-                            if tool.bindings.is_empty() || type_name == "Path" {
-                                Severity::Error
-                            } else {
-                                Severity::Warning
-                            },
-                            fault,
-                        )
-                    }
-                    None => (
-                        Severity::Warning,
-                        FileError::new(&rulebook.config().file.clone().unwrap_or_default(), message),
-                    ),
-                };
-            let help = format!(
-                "add `{}: {{ resources: {{ {argument}: {type_name} }} }}` to servers.{}.tools",
-                tool.name, tool.server
-            );
+            let escaped = rulebook.rules().iter().find(|rule| is_escaped(rule, tool, type_name, rulebook));
+            let is_error = escaped.is_some() && (tool.bindings.is_empty() || type_name == "Path");
+            let severity = if is_error { Severity::Error } else { Severity::Warning };
+            let fault = match escaped {
+                Some(rule) => fault_in(rule, None, sources, format!("{message}, so it escapes policy `{}`", rule.id)),
+                None => FileError::new(&rulebook.config().file.clone().unwrap_or_default(), message),
+            };
+            let Action { name, server, .. } = &**tool;
+            let help =
+                format!("add `{name}: {{ resources: {{ {argument}: {type_name} }} }}` to servers.{server}.tools");
             findings.push(CheckFinding { severity, kind: "unbound_tool", fault: fault.with_help(Some(help)) });
         }
     }

@@ -83,11 +83,9 @@ pub async fn journalled_in(
     let verdict = rulebook.decide(&shaped, facts);
 
     let lacks_precheck = shaped.lacks_precheck() && !recorded::has_same_precheck(decided, &shaped);
+    let has_other_rules = decided.about.rulebook != rulebook.digest();
     let notes = [
-        (
-            decided.about.rulebook != rulebook.digest(),
-            "The rules have changed since this call. The account is by today's.",
-        ),
+        (has_other_rules, "The rules have changed since this call. The account is by today's."),
         (from > 0, "The run's oldest calls may be missing from this account. `toolgate explain` reads them all."),
         (lacks_precheck, "Today's precheck was not made for this call."),
         (shaped.is_repeat, "This call repeated an earlier one, and was given its outcome."),
@@ -172,11 +170,8 @@ async fn run_before(decided: &DecisionRecord, from: i64, reader: &Reader, rulebo
         }
     })
     .await?;
-    Ok(Run {
-        labels: labelled.labels,
-        origins: labelled.origins,
-        ..simulator.runs.remove(&decided.about.run).unwrap_or_default()
-    })
+    let counted = simulator.runs.remove(&decided.about.run).unwrap_or_default();
+    Ok(Run { labels: labelled.labels, origins: labelled.origins, ..counted })
 }
 
 async fn each_record(reader: &Reader, mut query: Query, mut take: impl FnMut(JournalRecord)) -> anyhow::Result<()> {

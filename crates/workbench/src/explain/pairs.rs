@@ -14,7 +14,7 @@ use crate::{PolicyLocation, Project};
 const NEAREST: usize = 3;
 
 /// The rules that permit or forbid a call for one party and one resource.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct PairExplanation {
     pub party: String,
     /// Set when the call is judged in parts, as a shell command is.
@@ -66,10 +66,7 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
             action: shaped.action.as_ref().filter(|_| names_action).map(|action| action.id.clone()),
             resource: pair.resource.uid().to_string(),
             inside: pair.folder.map(ToString::to_string),
-            permitted_by: Vec::new(),
-            forbidden_by: Vec::new(),
-            broken: Vec::new(),
-            nearest_permits: Vec::new(),
+            ..PairExplanation::default()
         };
         let examine_all =
             |evaluator: &Evaluator<'_>| pair.rules.iter().map(|rule| examine(rule, evaluator, project)).collect();
@@ -84,9 +81,8 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
             }
         }
         // Such a path needs no permit of its own, so it is shown only where a rule stands in its way.
-        if pair.is_path_of_uri
-            && [&ground.forbidden_by, &ground.broken, &ground.nearest_permits].iter().all(|rules| rules.is_empty())
-        {
+        let is_barred = !ground.forbidden_by.is_empty() || !ground.broken.is_empty();
+        if pair.is_path_of_uri && !is_barred && ground.nearest_permits.is_empty() {
             return None;
         }
         ground.nearest_permits.sort_by_key(|permit| permit.conditions.len());
@@ -96,20 +92,19 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
         } else {
             ground.nearest_permits.clear();
         }
-        (pair.needs_permit || !ground.forbidden_by.is_empty() || !ground.broken.is_empty()).then_some(ground)
+        (pair.needs_permit || is_barred).then_some(ground)
     });
     grounds.collect()
 }
 
 fn examine(rule: &Rule, evaluator: &Evaluator<'_>, project: &Project) -> (Option<bool>, ExplainedRule) {
-    let applies = rule.holds(evaluator);
-    let conditions =
-        rule.conditions.as_ref().and_then(|conditions| settle(conditions, evaluator, project.rulebook.redactor()));
+    let (applies, redactor) = (rule.holds(evaluator), project.rulebook.redactor());
+    let conditions = rule.conditions.as_ref().and_then(|conditions| settle(conditions, evaluator, redactor));
     let examined = ExplainedRule {
         cited: PolicyLocation::of(rule, &project.sources),
         reason: rule.reason.clone(),
         conditions: conditions.map(|(_, tests)| tests).unwrap_or_default(),
-        error: applies.as_ref().err().map(|error| project.rulebook.redactor().excerpt(&error.to_string())),
+        error: applies.as_ref().err().map(|error| redactor.excerpt(&error.to_string())),
     };
     (applies.ok(), examined)
 }
@@ -137,23 +132,19 @@ fn settle(expression: &Expr, evaluator: &Evaluator<'_>, redactor: &Redactor) -> 
 
 /// The whole attribute paths in a test, and `principal` or `resource` where they stand alone.
 fn operands(test: &Expr) -> Vec<&Expr> {
-    let objects: Vec<&Expr> = test
-        .subexpressions()
-        .filter_map(|part| match part.expr_kind() {
-            ExprKind::GetAttr { expr, .. } | ExprKind::HasAttr { expr, .. } | ExprKind::ExtHasAttr { expr, .. } => {
-                Some(&**expr)
-            }
-            _ => None,
-        })
-        .collect();
+    let objects = test.subexpressions().filter_map(|part| match part.expr_kind() {
+        ExprKind::GetAttr { expr, .. } | ExprKind::HasAttr { expr, .. } | ExprKind::ExtHasAttr { expr, .. } => {
+            Some(expr)
+        }
+        _ => None,
+    });
+    let objects: Vec<&Expr> = objects.map(|object| &**object).collect();
     let is_read = |part: &&Expr| match part.expr_kind() {
         ExprKind::GetAttr { attr, .. } => ![CALLED_SERVER, POSSIBLE_GROUPS].contains(&attr.as_str()),
         kind => matches!(kind, ExprKind::Var(Var::Principal | Var::Resource)),
     };
-    test.subexpressions()
-        .filter(is_read)
-        .filter(|part| !objects.iter().any(|object| std::ptr::eq(*object, *part)))
-        .collect()
+    let is_whole = |part: &&Expr| !objects.iter().any(|object| std::ptr::eq(*object, *part));
+    test.subexpressions().filter(is_read).filter(is_whole).collect()
 }
 
 /// Each step of `a.b.contains(c)` has the place of the whole, so the text cannot be taken from the file.
@@ -171,11 +162,8 @@ fn out_of_scope(project: &Project, pair: &RequestPair<'_>, action: &Entity) -> V
     let misses = |rule: &Rule| fits(rule).into_iter().filter(|fits| !fits).count();
     let shared_start = |rule: &Rule| {
         let named = rule.resource_scope().get_euid().map_or("", |uid| uid.eid().as_ref());
-        named
-            .bytes()
-            .zip(pair.resource.uid().eid().as_ref().bytes())
-            .take_while(|(ours, theirs)| ours == theirs)
-            .count()
+        let touched = pair.resource.uid().eid().as_ref();
+        named.bytes().zip(touched.bytes()).take_while(|(ours, theirs)| ours == theirs).count()
     };
     let mut permits: Vec<_> =
         project.rulebook.rules().iter().filter(|rule| !rule.is_forbid() && (1..3).contains(&misses(rule))).collect();
@@ -192,12 +180,8 @@ fn out_of_scope(project: &Project, pair: &RequestPair<'_>, action: &Entity) -> V
             value,
             reads: [(name.to_owned(), uid.to_string())].into(),
         });
-        ExplainedRule {
-            cited: PolicyLocation::of(rule, &project.sources),
-            reason: rule.reason.clone(),
-            conditions: conditions.collect(),
-            error: None,
-        }
+        let cited = PolicyLocation::of(rule, &project.sources);
+        ExplainedRule { cited, reason: rule.reason.clone(), conditions: conditions.collect(), error: None }
     });
     examined.collect()
 }

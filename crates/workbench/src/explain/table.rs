@@ -86,16 +86,10 @@ impl AccessEvaluator<'_> {
         if is_barred { Some(false) } else { agreed(by_type.into_iter().map(|(_, answer)| answer)) }
     }
 
-    fn allows_party(
-        &mut self,
-        party: &RequestEntity,
-        action: &Arc<Entity>,
-        type_name: &str,
-        approved: bool,
-    ) -> MaybeBool {
+    fn allows_party(&mut self, party: &RequestEntity, action: &Arc<Entity>, kind: &str, approved: bool) -> MaybeBool {
         let (mut permits, mut forbids) = (Vec::new(), Vec::new());
         for rule in self.rulebook.rules().iter().filter(|rule| rule.fits_principal(party) && rule.fits_action(action)) {
-            let applies = joined([self.fits(rule, type_name), self.holds(rule, party, action, approved)], false);
+            let applies = joined([self.fits(rule, kind), self.holds(rule, party, action, approved)], false);
             self.policies.extend((applies != Some(false)).then_some(rule.id.as_str()));
             if rule.is_forbid() { &mut forbids } else { &mut permits }.push(applies);
         }
@@ -149,13 +143,11 @@ fn truth(expression: &Expr, evaluator: &Evaluator<'_>) -> MaybeBool {
 
 /// Whether a test reads only the caller, the action and the approval.
 fn is_known(test: &Expr) -> bool {
+    let is_context = |object: &Expr| matches!(object.expr_kind(), ExprKind::Var(Var::Context));
     let unknowns = test.subexpressions().map(|part| match part.expr_kind() {
         ExprKind::Var(Var::Context | Var::Resource) => 1,
-        ExprKind::GetAttr { expr, attr } | ExprKind::HasAttr { expr, attr }
-            if matches!(expr.expr_kind(), ExprKind::Var(Var::Context))
-                && matches!(attr.as_str(), "approved" | "agent" | "user") =>
-        {
-            -1
+        ExprKind::GetAttr { expr, attr } | ExprKind::HasAttr { expr, attr } if is_context(expr) => {
+            if matches!(attr.as_str(), "approved" | "agent" | "user") { -1 } else { 0 }
         }
         _ => 0,
     });

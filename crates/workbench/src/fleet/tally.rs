@@ -57,15 +57,14 @@ impl ToolNames {
     /// The server and the tool.
     pub(crate) fn of(&mut self, request: &RequestRecord) -> (String, String) {
         let name = (clip(&request.about.server), clip(&request.about.tool));
-        if request.detail.effect.is_some() || self.unknown.contains(&name) {
-            name
-        } else if self.unknown.len() < Self::MAX_UNKNOWN {
+        if request.detail.effect.is_none() && !self.unknown.contains(&name) {
+            if self.unknown.len() >= Self::MAX_UNKNOWN {
+                self.folded += 1;
+                return ("(other)".to_owned(), "(unknown tools)".to_owned());
+            }
             self.unknown.insert(name.clone());
-            name
-        } else {
-            self.folded += 1;
-            ("(other)".to_owned(), "(unknown tools)".to_owned())
         }
+        name
     }
 }
 
@@ -79,15 +78,10 @@ pub struct ExampleCall {
 
 impl ExampleCall {
     pub(super) fn of(request: &RequestRecord) -> Self {
-        let named: Vec<_> = recorded::entities(request)
-            .filter(|(type_name, _)| *type_name != "Server")
-            .map(|(_, id)| id)
-            .take(8)
-            .collect();
+        let named = recorded::entities(request).filter(|(type_name, _)| *type_name != "Server");
+        let named: Vec<_> = named.map(|(_, id)| id).take(8).collect();
         let arguments = request.detail.given_arguments().map_or("", |arguments| arguments.as_str());
-        Self {
-            call: request.about.call,
-            subject: if named.is_empty() { clip(arguments) } else { clip(&named.join(", ")) },
-        }
+        let subject = if named.is_empty() { clip(arguments) } else { clip(&named.join(", ")) };
+        Self { call: request.about.call, subject }
     }
 }

@@ -49,9 +49,8 @@ fn in_scope(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>)
         }
         return edits;
     }
-    if *rule.principal_scope() != Constraint::Any
-        && parties.is_none_or(|parties| parties.iter().any(|party| !rule.fits_principal(party)))
-    {
+    let leaves_out_a_party = parties.is_none_or(|parties| parties.iter().any(|party| !rule.fits_principal(party)));
+    if *rule.principal_scope() != Constraint::Any && leaves_out_a_party {
         edits.push(edit(0, "principal", format!("`{principal}` widened to anyone")));
     }
     let reachable = |tool: &&Arc<toolgate_core::catalog::Action>| {
@@ -68,11 +67,8 @@ fn in_scope(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>)
     {
         edits.push(edit(1, "action", format!("`{action}` widened to any action")));
     }
-    if rule
-        .resource_scope()
-        .get_euid()
-        .is_some_and(|uid| *uid.entity_type() != entity_type("Server") && !rule.covers_resource_type(uid.entity_type()))
-    {
+    let named_type = rule.resource_scope().get_euid().map(|uid| uid.entity_type());
+    if named_type.is_some_and(|named| *named != entity_type("Server") && !rule.covers_resource_type(named)) {
         edits.push(edit(2, "resource", format!("`{resource}` widened to any resource")));
     }
     edits
@@ -81,10 +77,8 @@ fn in_scope(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEntity]>)
 /// The test replaced by the constant that lets more through.
 fn fixed(rule: &Rule, test: &AtomicTest<'_>) -> Option<PolicyEdit> {
     // Without its `has`, a policy errs and so still denies. Without a test that it needs, a forbid is as good as dropped.
-    let is_idle = matches!(
-        test.expression.expr_kind(),
-        ExprKind::HasAttr { .. } | ExprKind::ExtHasAttr { .. } | ExprKind::Lit(_)
-    );
+    let kind = test.expression.expr_kind();
+    let is_idle = matches!(kind, ExprKind::HasAttr { .. } | ExprKind::ExtHasAttr { .. } | ExprKind::Lit(_));
     if is_idle || (rule.is_forbid() && test.needed) {
         return None;
     }

@@ -49,9 +49,9 @@ pub fn mutate(project: &mut Project, suite: &Suite, mut progress: impl FnMut(usi
             let unnoticed = cases.into_iter().all(|case| suite.passes(case, rulebook));
             rulebook.edit_rules(|rules| drop(rules.splice(position..position + put, [rule.clone()])));
             mutation.tried += 1;
-            mutation
-                .unnoticed
-                .extend(unnoticed.then(|| SurvivingMutant { cited: PolicyLocation::of(&rule, sources), change }));
+            if unnoticed {
+                mutation.unnoticed.push(SurvivingMutant { cited: PolicyLocation::of(&rule, sources), change });
+            }
         }
     }
     mutation
@@ -81,12 +81,9 @@ impl RequestIndex {
                     if let Some((action, evaluation)) = action.zip(rulebook.evaluation(part, &facts)) {
                         let (_, questions) =
                             asked.entry((action.uid().clone(), effect)).or_insert((action.clone(), Vec::new()));
-                        let pairs = evaluation.pairs.into_iter();
-                        questions.extend(pairs.map(|pair| CaseRequest {
-                            case,
-                            party: pair.party,
-                            resource: pair.resource,
-                        }));
+                        for pair in evaluation.pairs {
+                            questions.push(CaseRequest { case, party: pair.party, resource: pair.resource });
+                        }
                     }
                 }
                 ControlFlow::<()>::Continue(())

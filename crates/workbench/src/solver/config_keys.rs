@@ -38,10 +38,9 @@ const COMPARED: &[&str] = &[
 
 /// The values are not shown, since they may be secret.
 pub(crate) fn unmodelled_changes(new: &Side, old: &Side) -> Result<Vec<DiffFinding>, FileError> {
-    let keys = changed_keys(&written(new)?, &written(old)?).into_iter();
-    Ok(keys
-        .map(|key| DiffFinding::unknown(key, "it has changed, and what that permits or records is not modelled"))
-        .collect())
+    let message = "it has changed, and what that permits or records is not modelled";
+    let keys = changed_keys(&written(new)?, &written(old)?);
+    Ok(keys.into_iter().map(|key| DiffFinding::unknown(key, message)).collect())
 }
 
 /// The config as it is written, so that a key which this file has never heard of is compared too.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use toolgate_core::call::Decision;
+use toolgate_core::call::{Decision, Effect};
 use toolgate_core::catalog::Action;
 use toolgate_core::config::FileError;
 use toolgate_core::policy::rules::Rule;
@@ -26,13 +26,8 @@ pub async fn diff(
 ) -> Result<Diff, FileError> {
     let mut findings = settings::compare(new, old)?;
     findings.extend(super::invariants::compare(solver, new, old, invariants).await?);
-    let mut comparison = Comparison {
-        new,
-        old,
-        drift: LabelDrift::default(),
-        labellers: Vec::new(),
-        has_same_parties: has_same_parties(new, old),
-    };
+    let has_same_parties = has_same_parties(new, old);
+    let mut comparison = Comparison { new, old, drift: LabelDrift::default(), labellers: Vec::new(), has_same_parties };
     comparison.follow_labels(solver).await;
     let actions: Vec<_> = new.rulebook.catalog().actions().collect();
     let mut unchanged = 0;
@@ -73,9 +68,8 @@ impl Comparison<'_> {
         let all_actions = || new.rulebook.catalog().actions().chain(old.rulebook.catalog().actions());
         let has_stamps = all_actions().any(|action| action.carries_labels);
         let all_labels = || all_actions().flat_map(|action| action.labels.clone());
-        for (action, before) in
-            new.rulebook.catalog().actions().filter_map(|action| Some((action, old.counterpart(action)?)))
-        {
+        for action in new.rulebook.catalog().actions() {
+            let Some(before) = old.counterpart(action) else { continue };
             let only_in = |ours: &Action, theirs: &Action| {
                 Vec::from_iter(ours.labels.iter().filter(|label| !theirs.labels.contains(label)).cloned())
             };
@@ -89,11 +83,8 @@ impl Comparison<'_> {
                     SearchResult::Nothing => continue,
                     SearchResult::Example(example) => {
                         let Some(step) = example.vector.steps.last() else { continue };
-                        let step = Step {
-                            approved: step.approved || step.expect == Decision::Hold,
-                            expect: Decision::Allow,
-                            ..step.clone()
-                        };
+                        let approved = step.approved || step.expect == Decision::Hold;
+                        let step = Step { approved, expect: Decision::Allow, ..step.clone() };
                         let own = only_in(before, action).into_iter().chain(only_in(action, before));
                         labellers.extend(own.map(|label| (label, step.clone())));
                     }
@@ -110,16 +101,14 @@ impl Comparison<'_> {
         let (new, old) = (self.new, self.old);
         let Some(before) = old.counterpart(action) else { return false };
         let rules = new.rules_for(action);
-        let has_drift = !(self.drift.lost.is_empty() && self.drift.gained.is_empty());
+        let gains_writes = new.config().allow_writes && !old.config().allow_writes;
         self.has_same_parties
-            && (old.config().allow_writes
-                || !new.config().allow_writes
-                || action.effects().all(|effect| effect == toolgate_core::call::Effect::Read))
+            && (!gains_writes || action.effects().all(|effect| effect == Effect::Read))
             && (action.external, &action.input) == (before.external, &before.input)
             && touches_the_same(new, action, old, before)
             && new.refused_findings(action) == old.refused_findings(before)
             && texts(&rules) == texts(&old.rules_for(before))
-            && !(has_drift && rules.iter().any(|rule| rule.reads.needs(&["run", "labels"])))
+            && (self.drift.is_empty() || !rules.iter().any(|rule| rule.reads.needs(&["run", "labels"])))
             && (new.rulebook.catalog().remembered == old.rulebook.catalog().remembered
                 || !rules.iter().any(|rule| rule.reads.needs(&["run", "seen"])))
             && unmodelled::of(new, action, old, before).is_empty()
@@ -134,8 +123,7 @@ impl Comparison<'_> {
             && (ours.servers.get(server), ours.allow_writes, &ours.protect)
                 == (theirs.servers.get(server), theirs.allow_writes, &theirs.protect)
             && rules(self.new) == rules(self.old)
-            && self.drift.lost.is_empty()
-            && self.drift.gained.is_empty()
+            && self.drift.is_empty()
     }
 
     /// One finding for each caller that gains something.
@@ -149,17 +137,14 @@ impl Comparison<'_> {
             let search = Search { call: SymbolicCall::new(new, action, who, Some(old), &self.drift), labellers };
             let mut found = search.run(solver).await;
             if let (Some(doubt), SearchResult::Nothing | SearchResult::Unknown(_)) = (doubts.first(), &found) {
-                found = match any_call(solver, new, action, who).await {
+                let shown = match any_call(solver, new, action, who).await {
                     SearchResult::Example(allowed) => {
-                        let shown = doubts.iter().find_map(|doubt| doubt.show(new, old, action, &allowed));
-                        shown.map_or_else(
-                            || SearchResult::Unknown(doubt.cause.clone()),
-                            |example| SearchResult::Example(Box::new(example)),
-                        )
+                        doubts.iter().find_map(|doubt| doubt.show(new, old, action, &allowed.vector)).map(Box::new)
                     }
-                    SearchResult::Unknown(_) => SearchResult::Unknown(doubt.cause.clone()),
-                    SearchResult::Nothing => SearchResult::Nothing,
+                    SearchResult::Unknown(_) => None,
+                    SearchResult::Nothing => continue,
                 };
+                found = shown.map_or_else(|| SearchResult::Unknown(doubt.cause.clone()), SearchResult::Example);
             }
             let novelty = match (old.counterpart(action), search.call.old()) {
                 (None, _) => Some("the tool is new".to_owned()),

@@ -132,6 +132,20 @@ pub(crate) fn extension(name: &str, arguments: Vec<Expr>) -> Expr {
     name.parse().map_or_else(|_| Expr::set([]), |name| Expr::call_extension_fn(name, arguments))
 }
 
+pub(crate) fn decimal_at_least(term: &Expr, scaled: i64) -> Expr {
+    extension("greaterThanOrEqual", vec![term.clone(), decimal(scaled)])
+}
+
+pub(crate) fn decimal_at_most(term: &Expr, scaled: i64) -> Expr {
+    extension("lessThanOrEqual", vec![term.clone(), decimal(scaled)])
+}
+
+/// Whether the set holds no text but these.
+pub(crate) fn is_subset<'a>(set: &Expr, texts: impl IntoIterator<Item = &'a str>) -> Expr {
+    let texts: Vec<_> = texts.into_iter().map(Expr::val).collect();
+    if texts.is_empty() { Expr::is_empty(set.clone()) } else { Expr::contains_all(Expr::set(texts), set.clone()) }
+}
+
 /// A decimal with four places, from its value times 10,000.
 pub(crate) fn decimal(scaled: i64) -> Expr {
     let (sign, size) = (if scaled < 0 { "-" } else { "" }, scaled.unsigned_abs());

@@ -44,10 +44,8 @@ pub(crate) async fn compare(
             Some((ProofStatus::Proved, _)) => {}
             Some((ProofStatus::Broken, Some(example))) => {
                 let call = example.vector.steps.last().map_or("a tool", |step| step.call.as_str());
-                findings.push(DiffFinding::setting(
-                    subject,
-                    format!("it has been weakened, and admits more calls of {call}"),
-                ));
+                let message = format!("it has been weakened, and admits more calls of {call}");
+                findings.push(DiffFinding::setting(subject, message));
             }
             _ => findings.push(DiffFinding::unknown(subject, "it has changed, and may be weaker than it was")),
         }

@@ -18,15 +18,12 @@ pub(crate) fn compare(new: &Value, old: &Value, place: &mut Vec<String>, wider: 
     for keyword in ours.keys().chain(theirs.keys().filter(|keyword| !ours.contains_key(*keyword))) {
         let (now, was) = (ours.get(keyword), theirs.get(keyword));
         let number = |value: Option<&Value>, absent| value.map_or(Some(absent), Value::as_f64);
+        let numbers = |absent| number(now, absent).zip(number(was, absent));
         let is_narrower = match keyword.as_str() {
             _ if now == was => true,
             name if ANNOTATIONS.contains(&name) => true,
-            name if FLOORS.contains(&name) => {
-                number(now, f64::MIN).zip(number(was, f64::MIN)).is_some_and(|(now, was)| now > was)
-            }
-            name if CEILINGS.contains(&name) => {
-                number(now, f64::MAX).zip(number(was, f64::MAX)).is_some_and(|(now, was)| now < was)
-            }
+            name if FLOORS.contains(&name) => numbers(f64::MIN).is_some_and(|(now, was)| now > was),
+            name if CEILINGS.contains(&name) => numbers(f64::MAX).is_some_and(|(now, was)| now < was),
             "pattern" | BACKTRACKING_KEYWORD | "const" => was.is_none(),
             "enum" => was.is_none() || (now.is_some() && items(now).iter().all(|choice| items(was).contains(choice))),
             "required" => {

@@ -34,17 +34,12 @@ impl Invariant {
     /// The `forbid`s below a folder, validated as policies are.
     pub fn read_all(project: &Side, folder: &Path) -> Result<Vec<Self>, FileErrors> {
         let files = SourceFile::read_all(folder, &["cedar"])?;
-        let together = beside(project, files.clone())?;
-        if let Some((rule, file)) =
-            together.rulebook.log_only().iter().find_map(|rule| Some((rule, files.get(rule.file)?)))
-        {
+        let rulebook = beside(project, files.clone())?.rulebook;
+        if let Some((rule, file)) = rulebook.log_only().iter().find_map(|rule| Some((rule, files.get(rule.file)?))) {
             return Err(at(file, rule.policy.loc(), "an invariant is always proved, so it takes no `@mode`").into());
         }
-        let placed = together
-            .rulebook
-            .rules()
-            .iter()
-            .filter_map(|rule| Some(Self { rule: rule.clone(), file: files.get(rule.file)?.clone() }));
+        let rules = rulebook.rules().iter();
+        let placed = rules.filter_map(|rule| Some(Self { rule: rule.clone(), file: files.get(rule.file)?.clone() }));
         let (invariants, permits): (Vec<_>, Vec<_>) = placed.partition(|invariant| invariant.rule.is_forbid());
         let message = "an invariant is a `forbid`, which says what may never be allowed";
         let faults: Vec<_> = permits.iter().map(|permit| at(&permit.file, permit.rule.policy.loc(), message)).collect();
@@ -58,53 +53,43 @@ impl Invariant {
         step: &mut impl FnMut(),
     ) -> Result<Proof, FileErrors> {
         let guard = beside(project, vec![SourceFile { text: self.rule.text().to_owned(), ..self.file.clone() }])?;
-        let place = format!("{}:{}", self.file.path.display(), self.rule.line);
-        let mut proof = Proof {
-            id: self.rule.id.clone(),
-            place,
-            status: ProofStatus::Proved,
-            actions: 0,
-            unknown: Vec::new(),
-            counterexample: None,
-        };
+        let id = self.rule.id.clone();
+        let (mut actions, mut unknown, mut counterexample) = (0, Vec::new(), None);
         let (drift, labellers) = (LabelDrift::default(), BTreeMap::new());
         for action in project.rulebook.catalog().actions() {
             step();
-            if proof.counterexample.is_some() || !guard.rules_for(action).iter().any(|rule| rule.is_forbid()) {
+            if counterexample.is_some() || !guard.rules_for(action).iter().any(|rule| rule.is_forbid()) {
                 continue;
             }
-            proof.actions += 1;
+            actions += 1;
             for who in &project.callers() {
-                let search = Search {
-                    call: SymbolicCall::new(project, action, who, Some(&guard), &drift),
-                    labellers: &labellers,
-                };
+                let call = SymbolicCall::new(project, action, who, Some(&guard), &drift);
+                let search = Search { call, labellers: &labellers };
                 match search.run(solver).await {
                     SearchResult::Example(mut example) => {
-                        example.vector.name = format!("breaks the invariant {}", proof.id).into();
-                        proof.counterexample = Some(*example);
+                        example.vector.name = format!("breaks the invariant {id}").into();
+                        counterexample = Some(*example);
                         break;
                     }
-                    SearchResult::Unknown(cause) => proof.unknown.push(format!("{} for {who}: {cause}", action.id)),
+                    SearchResult::Unknown(cause) => unknown.push(format!("{} for {who}: {cause}", action.id)),
                     SearchResult::Nothing => {
-                        proof.unknown.extend(unenforced(&search.call, action));
-                        proof.unknown.extend(project.unmodelled_spelling(action, &guard));
+                        unknown.extend(unenforced(&search.call, action));
+                        unknown.extend(project.unmodelled_spelling(action, &guard));
                     }
                 }
             }
         }
         let unpinned = project.rulebook.catalog().unpinned().filter(|server| self.may_concern(server));
-        proof
-            .unknown
-            .extend(unpinned.map(|server| format!("the tools of `{server}` are not pinned: run `toolgate sync`")));
+        unknown.extend(unpinned.map(|server| format!("the tools of `{server}` are not pinned: run `toolgate sync`")));
         let mut seen = std::collections::HashSet::new();
-        proof.unknown.retain(|cause| seen.insert(cause.clone()));
-        proof.status = match (&proof.counterexample, proof.unknown.is_empty()) {
+        unknown.retain(|cause| seen.insert(cause.clone()));
+        let status = match (&counterexample, unknown.is_empty()) {
             (Some(_), _) => ProofStatus::Broken,
             (None, false) => ProofStatus::Unknown,
             (None, true) => ProofStatus::Proved,
         };
-        Ok(proof)
+        let place = format!("{}:{}", self.file.path.display(), self.rule.line);
+        Ok(Proof { id, place, status, actions, unknown, counterexample })
     }
 
     fn may_concern(&self, server: &str) -> bool {

@@ -81,19 +81,11 @@ impl DiffFinding {
         Self { change: DiffVerdict::Widened, ..Self::unknown(key, message) }
     }
 
-    pub(super) fn call(
-        action: &str,
-        who: &SymbolicCaller,
-        mut example: Counterexample,
-        novelty: Option<String>,
-    ) -> Self {
-        let code = example
-            .code_before
-            .filter(|_| example.before == Decision::Deny)
-            .map(|code| format!(" ({code})"))
-            .unwrap_or_default();
-        let novelty = novelty.map(|novelty| format!("; {novelty}")).unwrap_or_default();
-        let (before, after) = (example.before, example.after);
+    pub(super) fn call(action: &str, who: &SymbolicCaller, mut example: Counterexample, why: Option<String>) -> Self {
+        let Counterexample { before, after, code_before, .. } = example;
+        let code =
+            code_before.filter(|_| before == Decision::Deny).map(|code| format!(" ({code})")).unwrap_or_default();
+        let novelty = why.map(|why| format!("; {why}")).unwrap_or_default();
         example.vector.name = format!("{action} was {before} and is now {after} for {who}").into();
         let message = format!("for {who}, {before}{code} is now {after}{}{novelty}", by(&example.policies));
         Self { change: DiffVerdict::Widened, subject: action.to_owned(), message, example: Some(example) }
@@ -109,20 +101,17 @@ impl Diff {
     }
 
     fn headline(&self) -> String {
+        let (widened, unknown) = (self.widened.len(), self.unknown.len());
         match self.verdict {
             DiffVerdict::NothingNew => "Nothing new is permitted".to_owned(),
-            DiffVerdict::Unknown => format!("Not proved: {} unknown", self.unknown.len()),
-            DiffVerdict::Widened => {
-                format!("More is permitted: {} widened, {} unknown", self.widened.len(), self.unknown.len())
-            }
+            DiffVerdict::Unknown => format!("Not proved: {unknown} unknown"),
+            DiffVerdict::Widened => format!("More is permitted: {widened} widened, {unknown} unknown"),
         }
     }
 
     fn effort(&self) -> String {
-        format!(
-            "{} actions, of which {} are unchanged; {} questions to the solver",
-            self.actions, self.unchanged, self.solver_questions
-        )
+        let Self { actions, unchanged, solver_questions, .. } = self;
+        format!("{actions} actions, of which {unchanged} are unchanged; {solver_questions} questions to the solver")
     }
 
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
@@ -178,21 +167,13 @@ impl ProofReport {
                     unknown.iter().try_for_each(|cause| writeln!(out, "    {}", visible(cause)))?;
                 }
                 None if *actions == 0 => writeln!(out, "proved  {id}: no action is in its scope")?,
-                None => writeln!(
-                    out,
-                    "proved  {id}: for every call of {actions} action{}",
-                    if *actions == 1 { "" } else { "s" }
-                )?,
+                None if *actions == 1 => writeln!(out, "proved  {id}: for every call of 1 action")?,
+                None => writeln!(out, "proved  {id}: for every call of {actions} actions")?,
             }
         }
         let count = |status| self.invariants.iter().filter(|proof| proof.status == status).count();
-        writeln!(
-            out,
-            "{} proved, {} broken, {} unknown.",
-            count(ProofStatus::Proved),
-            count(ProofStatus::Broken),
-            count(ProofStatus::Unknown)
-        )
+        let [proved, broken, unknown] = [ProofStatus::Proved, ProofStatus::Broken, ProofStatus::Unknown].map(count);
+        writeln!(out, "{proved} proved, {broken} broken, {unknown} unknown.")
     }
 }
 
@@ -202,9 +183,9 @@ fn by(policies: &[String]) -> String {
 
 fn write_vector(out: &mut impl Write, example: &Counterexample) -> io::Result<()> {
     writeln!(out)?;
-    to_yaml(std::slice::from_ref(&example.vector))
-        .lines()
-        .try_for_each(|line| writeln!(out, "    {}", visible(line)))?;
+    for line in to_yaml(std::slice::from_ref(&example.vector)).lines() {
+        writeln!(out, "    {}", visible(line))?;
+    }
     writeln!(out)
 }
 

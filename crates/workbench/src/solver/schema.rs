@@ -1,7 +1,7 @@
 //! A tool's JSON Schema: what it guarantees of a call, and values that satisfy it.
 
 use serde_json::{Map, Value, json};
-use toolgate_core::catalog::{Action, InputField, Record};
+use toolgate_core::catalog::{Action, InputField, InputType, Record};
 use toolgate_core::json::{Json, Number};
 use toolgate_core::schema_check::{SchemaCheck, reference_pointer};
 
@@ -38,6 +38,11 @@ impl InputSchema {
         field_at(self.enforced.as_ref()?, place)
     }
 
+    /// Whether the schema gives the argument this type, so that `types` has not overridden it.
+    pub(crate) fn declares(&self, place: &[String], value: &InputType) -> bool {
+        self.declared(place).is_some_and(|declared| declared.value == *value)
+    }
+
     /// A schema that the argument is certain to satisfy. Beside `$ref`, older drafts ignore every keyword.
     fn binding_on(&self, place: &[String]) -> Option<&Value> {
         let is_plain = |schema: &&Value| schema.get("$ref").is_none();
@@ -57,10 +62,9 @@ impl InputSchema {
         let bound = |keyword: &str| Number::from(self.binding_on(place)?.get(keyword)?.as_number()?).scaled(places);
         // The validator compares floats, which are exact only this far.
         let exact = |bound: Option<i64>| bound.filter(|bound| bound.unsigned_abs() < 1 << 50);
-        (
-            exact(bound("exclusiveMinimum").and_then(|least| least.checked_add(1)).or(bound("minimum"))),
-            exact(bound("exclusiveMaximum").and_then(|most| most.checked_sub(1)).or(bound("maximum"))),
-        )
+        let least = bound("exclusiveMinimum").and_then(|least| least.checked_add(1)).or(bound("minimum"));
+        let most = bound("exclusiveMaximum").and_then(|most| most.checked_sub(1)).or(bound("maximum"));
+        (exact(least), exact(most))
     }
 
     pub(crate) fn choices(&self, place: &[String]) -> Option<&Vec<Value>> {
@@ -119,13 +123,10 @@ impl InputSchema {
                 required.filter_map(Value::as_str).map(member).collect::<Map<_, _>>().into()
             }
             _ => {
-                let shown =
-                    schema.get("examples").and_then(Value::as_array).into_iter().flatten().chain(schema.get("default"));
+                let examples = schema.get("examples").and_then(Value::as_array).into_iter().flatten();
+                let shown = examples.chain(schema.get("default")).cloned();
                 let plain = ["a", "1", "A"].map(|letter| json!(letter.repeat(count("minLength").unwrap_or(1).max(1))));
-                first_valid(
-                    schema,
-                    plain.into_iter().chain(shown.cloned()).chain(TYPICAL_TEXTS.map(Value::from)).collect(),
-                )
+                first_valid(schema, plain.into_iter().chain(shown).chain(TYPICAL_TEXTS.map(Value::from)).collect())
             }
         }
     }

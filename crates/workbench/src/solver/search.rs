@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use toolgate_core::catalog::Action;
 use toolgate_core::cedar::Expr;
 use toolgate_core::policy::Resource;
 
@@ -9,7 +10,7 @@ use super::cvc5::{Assignment, Solver};
 use super::example::{self, Counterexample};
 use super::formula::{self, all, any, equal, equals_text, implies, not};
 use super::model::{Choice, Modelled, SymbolicCall, VariableKey, View};
-use super::side::Side;
+use super::side::{Side, SymbolicCaller};
 use crate::vector::Step;
 
 /// How many of the solver's leads may prove false before the answer is "unknown".
@@ -43,10 +44,9 @@ impl Search<'_> {
                 Err(cause) => unknown = unknown.or(Some(cause)),
             }
         }
-        let unknown = match unknown {
-            None => self.rule_out_overflow(solver).await.err(),
-            unknown => unknown,
-        };
+        if unknown.is_none() {
+            unknown = self.rule_out_overflow(solver).await.err();
+        }
         unknown.map_or(SearchResult::Nothing, SearchResult::Unknown)
     }
 
@@ -74,10 +74,8 @@ impl Search<'_> {
         let mut doubt = None;
         for _ in 0..MAX_ROUNDS {
             let Some(values) = self.satisfy(solver, &known, &[]).await? else { return doubt.map_or(Ok(None), Err) };
-            let choice = self
-                .call
-                .variables
-                .choice(&self.satisfy_preferences(solver, &known, &preferences).await.unwrap_or(values));
+            let values = self.satisfy_preferences(solver, &known, &preferences).await.unwrap_or(values);
+            let choice = self.call.variables.choice(&values);
             let mut resources = Vec::new();
             for case in example::cases(&self.call, &choice, self.labellers) {
                 match Counterexample::confirm(self.call.new, self.call.old(), case) {
@@ -100,13 +98,8 @@ impl Search<'_> {
     }
 
     /// Values that meet as many preferences as possible, in order. The list is halved until it fits.
-    async fn satisfy_preferences(
-        &self,
-        solver: &mut Solver,
-        known: &[Expr],
-        preferences: &[Expr],
-    ) -> Option<Assignment> {
-        let (mut known, mut pending, mut best) = (known.to_vec(), vec![preferences], None);
+    async fn satisfy_preferences(&self, solver: &mut Solver, known: &[Expr], wanted: &[Expr]) -> Option<Assignment> {
+        let (mut known, mut pending, mut best) = (known.to_vec(), vec![wanted], None);
         while let Some(preferences) = pending.pop() {
             match self.satisfy(solver, &known, preferences).await {
                 Ok(Some(values)) => {
@@ -136,9 +129,8 @@ impl Search<'_> {
                 continue;
             };
             // A host's scheme and port come from the URL, and not from its name.
-            for (name, value) in
-                resource.attributes().into_iter().filter(|(name, _)| !matches!(*name, "scheme" | "port"))
-            {
+            let attributes = resource.attributes().into_iter();
+            for (name, value) in attributes.filter(|(name, _)| !matches!(*name, "scheme" | "port")) {
                 let key = VariableKey::Attribute(bound.slot.clone(), name);
                 if let Some(term) = self.call.variables.used(&key).filter(|_| choice.0.get(&key) != Some(&value)) {
                     corrections.push(implies(equals_text(&id, resource.id()), equal(&term, &value.into())));
@@ -153,10 +145,8 @@ impl Search<'_> {
             matches!(key, VariableKey::Id(slot) if slot.view != View::Link)
                 || matches!(key, VariableKey::Argument(..) | VariableKey::Given(_) | VariableKey::Named(_))
         });
-        any(telling.filter_map(|(key, term)| {
-            let value = choice.literal(&key)?;
-            Some(not(equal(&term, &Expr::val(value.clone()))))
-        }))
+        let chosen = telling.filter_map(|(key, term)| Some((term, Expr::val(choice.literal(&key)?.clone()))));
+        any(chosen.map(|(term, value)| not(equal(&term, &value))))
     }
 
     async fn rule_out_overflow(&self, solver: &mut Solver) -> Modelled<()> {
@@ -190,12 +180,7 @@ fn why_unconfirmed(choice: &Choice) -> String {
 }
 
 /// Some call that a side allows or holds.
-pub(crate) async fn any_call(
-    solver: &mut Solver,
-    side: &Side,
-    action: &toolgate_core::catalog::Action,
-    who: &super::side::SymbolicCaller,
-) -> SearchResult {
+pub(crate) async fn any_call(solver: &mut Solver, side: &Side, action: &Action, who: &SymbolicCaller) -> SearchResult {
     let (drift, labellers) = Default::default();
     Search { call: SymbolicCall::new(side, action, who, None, &drift), labellers: &labellers }.run(solver).await
 }

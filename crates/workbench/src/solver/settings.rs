@@ -45,11 +45,10 @@ fn could_call(side: &Side, agent: &str) -> bool {
 /// A key says which agent its holder is, so one that moves to another agent takes on all that agent's rights.
 fn keys(new: &Side, old: &Side) -> Vec<DiffFinding> {
     let (ours, theirs, mut findings) = (new.config(), old.config(), Vec::new());
-    let holders: BTreeMap<_, _> = theirs
-        .agents
-        .iter()
-        .flat_map(|(name, agent)| key_identities(agent).into_iter().map(move |key| (key, name)))
-        .collect();
+    let mut holders = BTreeMap::new();
+    for (name, agent) in &theirs.agents {
+        holders.extend(key_identities(agent).into_iter().map(|key| (key, name)));
+    }
     for (name, agent) in &ours.agents {
         let (key, identities) = (format!("agents.{name}.key"), key_identities(agent));
         let was = theirs.agents.get(name).filter(|was| was.has_key());
@@ -97,8 +96,7 @@ fn may_hide_a_move(agent: &Agent, old: &Config) -> bool {
     let is_comparable = |theirs: &[KeyIdentity]| {
         ours.iter().any(|ours| theirs.iter().any(|theirs| discriminant(ours) == discriminant(theirs)))
     };
-    let theirs = old.agents.values().filter(|was| was.has_key()).map(key_identities);
-    let theirs: Vec<_> = theirs.collect();
+    let theirs: Vec<_> = old.agents.values().filter(|was| was.has_key()).map(key_identities).collect();
     agent.has_key() && theirs.len() > 1 && !theirs.iter().any(|theirs| is_comparable(theirs))
 }
 
@@ -106,12 +104,13 @@ fn may_hide_a_move(agent: &Agent, old: &Config) -> bool {
 fn store(new: &Side, old: &Side) -> Vec<DiffFinding> {
     let (ours, theirs) = (new.config(), old.config());
     let message = "it has changed, so stops, spent budgets, labels and the journal may be left behind";
-    let changed = [("store", ours.store != theirs.store), ("state", ours.state != theirs.state)];
-    changed
-        .into_iter()
-        .filter(|(_, has_changed)| *has_changed)
-        .map(|(key, _)| DiffFinding::setting(key, message))
-        .collect()
+    let changed = keys_where([("store", ours.store != theirs.store), ("state", ours.state != theirs.state)]);
+    changed.map(|key| DiffFinding::setting(key, message)).collect()
+}
+
+/// The keys whose test holds.
+fn keys_where(tests: impl IntoIterator<Item = (&'static str, bool)>) -> impl Iterator<Item = String> {
+    tests.into_iter().filter(|(_, holds)| *holds).map(|(key, _)| key.to_owned())
 }
 
 /// An OpenAPI document can change what a tool does while the config stays as it is.
@@ -119,11 +118,8 @@ fn requests(new: &Side, old: &Side) -> Vec<DiffFinding> {
     let changed = new.config().servers.iter().filter_map(|(name, server)| {
         let (now, was) = (server.http.as_ref()?, old.config().servers.get(name)?.http.as_ref()?);
         let message = "it makes another request, and what that permits is not modelled";
-        Some(
-            now.routes
-                .changed_since(&was.routes)
-                .map(move |tool| DiffFinding::unknown(format!("{name}/{tool}"), message)),
-        )
+        let tools = now.routes.changed_since(&was.routes);
+        Some(tools.map(move |tool| DiffFinding::unknown(format!("{name}/{tool}"), message)))
     });
     changed.flatten().collect()
 }
@@ -131,14 +127,10 @@ fn requests(new: &Side, old: &Side) -> Vec<DiffFinding> {
 fn modes(new: &Side, old: &Side) -> Vec<DiffFinding> {
     let agents = agent_names(new, old);
     let loosened = new.config().servers.keys().filter_map(|server| {
-        let was_watched = |agent: &str| {
-            old.config().servers.contains_key(server)
-                && could_call(old, agent)
-                && old.config().mode_of(agent, server.as_str()) == Mode::LogOnly
-        };
-        let freed = agents
-            .iter()
-            .filter(|agent| new.config().mode_of(agent, server.as_str()) == Mode::LogOnly && !was_watched(agent));
+        let is_log_only = |side: &Side, agent: &str| side.config().mode_of(agent, server.as_str()) == Mode::LogOnly;
+        let existed = old.config().servers.contains_key(server);
+        let was_watched = |agent: &str| existed && could_call(old, agent) && is_log_only(old, agent);
+        let freed = agents.iter().filter(|agent| is_log_only(new, agent) && !was_watched(agent));
         let freed: Vec<_> = freed.map(|agent| if agent == UNLISTED { "unlisted agents" } else { agent }).collect();
         let message =
             format!("it is now log-only for {}, so calls that the rules refuse are forwarded", freed.join(", "));
@@ -164,31 +156,21 @@ fn limits(new: &Side, old: &Side) -> Vec<DiffFinding> {
         } else if idle != was_idle && (reads_counts || now.warm_up.is_some()) {
             findings.push(DiffFinding::unknown(&key, "its `idle` has changed, and with it the counts that rules see"));
         }
-        if now.user != was.user
-            && (!ours.issuers.is_empty()
-                || theirs.user_rate.is_some()
-                || theirs.users.values().any(|user| user.rate.is_some()))
-        {
-            findings.push(DiffFinding::unknown(
-                format!("{key}.user"),
-                "it has changed, and with it the rates and tokens that apply",
-            ));
+        let had_user_rates = theirs.user_rate.is_some() || theirs.users.values().any(|user| user.rate.is_some());
+        if now.user != was.user && (!ours.issuers.is_empty() || had_user_rates) {
+            let message = "it has changed, and with it the rates and tokens that apply";
+            findings.push(DiffFinding::unknown(format!("{key}.user"), message));
         }
     }
     for name in ours.users.keys().chain(theirs.users.keys()).collect::<BTreeSet<_>>() {
-        let own = |config: &Config| config.users.get(name).and_then(|user| user.rate);
-        if own(ours).or(own(theirs)).is_some()
-            && is_faster(own(ours).or(ours.user_rate), own(theirs).or(theirs.user_rate))
-        {
+        let [now, was] = [ours, theirs].map(|config| config.users.get(name).and_then(|user| user.rate));
+        if now.or(was).is_some() && is_faster(now.or(ours.user_rate), was.or(theirs.user_rate)) {
             loosened.push(format!("users.{name}.rate"));
         }
     }
     loosened.extend(is_faster(ours.user_rate, theirs.user_rate).then(|| "user_rate".to_owned()));
-    let faster = new
-        .rulebook
-        .catalog()
-        .actions()
-        .filter(|action| old.counterpart(action).is_some_and(|before| is_faster(action.rate, before.rate)));
+    let actions = new.rulebook.catalog().actions();
+    let faster = actions.filter(|action| old.counterpart(action).is_some_and(|was| is_faster(action.rate, was.rate)));
     loosened.extend(faster.map(|action| format!("servers.{}.tools.{}.rate", action.server, action.name)));
     findings.extend(loosened.into_iter().map(|key| DiffFinding::setting(key, "it has been loosened or removed")));
     findings
@@ -207,8 +189,7 @@ fn of_agent(now: &Agent, was: &Agent) -> Vec<String> {
         ("stop_after", is_higher(now.stop_after, was.stop_after)),
         ("warm_up", duration < old_warm_up.duration || reads < old_warm_up.reads || is_once),
     ];
-    let plain = tests.into_iter().filter(|(_, is_looser)| *is_looser).map(|(key, _)| key.to_owned());
-    plain.chain(of_budget(&budget, &old_budget).into_iter().map(|key| format!("budget.{key}"))).collect()
+    keys_where(tests).chain(of_budget(&budget, &old_budget).into_iter().map(|key| format!("budget.{key}"))).collect()
 }
 
 fn of_budget(now: &Budget, was: &Budget) -> Vec<String> {
@@ -221,20 +202,15 @@ fn of_budget(now: &Budget, was: &Budget) -> Vec<String> {
     ];
     let could_run_out =
         was.calls.or(was.writes).or(was.repeats).is_some() || was.duration.is_some() || was.bytes_out.is_some();
-    let excepted = now
-        .except
-        .iter()
-        .filter(|(tool, times)| could_run_out && **times > was.except.get(*tool).copied().unwrap_or(0));
+    let was_excepted = |tool| was.except.get(tool).copied().unwrap_or(0);
+    let excepted = now.except.iter().filter(|(tool, times)| could_run_out && **times > was_excepted(*tool));
     let sums = was.sums.iter().filter(|(name, old)| {
         !now.sums.get(*name).is_some_and(|sum| {
             sum.max <= old.max && sum.argument == old.argument && old.tools.iter().all(|tool| sum.tools.contains(tool))
         })
     });
-    let counts = counts.into_iter().filter(|(_, is_looser)| *is_looser).map(|(key, _)| key.to_owned());
-    counts
-        .chain(excepted.map(|(tool, _)| format!("except.{tool}")))
-        .chain(sums.map(|(name, _)| format!("sums.{name}")))
-        .collect()
+    let excepted = excepted.map(|(tool, _)| format!("except.{tool}"));
+    keys_where(counts).chain(excepted).chain(sums.map(|(name, _)| format!("sums.{name}"))).collect()
 }
 
 /// No limit is the highest.
@@ -244,9 +220,6 @@ fn is_higher<T: Ord>(now: Option<T>, was: Option<T>) -> bool {
 
 /// Whether the new rate lets more calls into one stretch of the old one than that did.
 fn is_faster(now: Option<Rate>, was: Option<Rate>) -> bool {
-    was.is_some_and(|was| {
-        now.is_none_or(|now| {
-            was.per.0.as_nanos().div_ceil(now.per.0.as_nanos()).saturating_mul(now.count as u128) > was.count as u128
-        })
-    })
+    let (Some(now), Some(was)) = (now, was) else { return was.is_some() };
+    was.per.0.as_nanos().div_ceil(now.per.0.as_nanos()).saturating_mul(now.count as u128) > was.count as u128
 }

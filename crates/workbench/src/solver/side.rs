@@ -64,10 +64,8 @@ impl Side {
             return vec![SymbolicCaller::Listed(Caller::local().agent.id)];
         }
         let keyed = config.agents.iter().filter(|(_, agent)| !has_tokens || agent.has_key());
-        keyed
-            .map(|(name, _)| SymbolicCaller::Listed(name.clone()))
-            .chain(has_tokens.then_some(SymbolicCaller::Token))
-            .collect()
+        let listed = keyed.map(|(name, _)| SymbolicCaller::Listed(name.clone()));
+        listed.chain(has_tokens.then_some(SymbolicCaller::Token)).collect()
     }
 
     /// This side's version of an action of either side.

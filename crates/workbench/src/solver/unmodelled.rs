@@ -9,6 +9,7 @@ use toolgate_core::json::Json;
 use super::example::{ArgumentsBuilder, Counterexample};
 use super::schema::{InputSchema, numbers_near_bounds};
 use super::side::Side;
+use crate::vector::Case;
 
 /// A change to a tool that its formulas do not cover, with probes that may show its effect.
 pub(crate) struct UnmodelledChange {
@@ -29,15 +30,9 @@ enum Probe {
 
 impl UnmodelledChange {
     /// A call that shows the change, made from one that the new side allows.
-    pub(crate) fn show(
-        &self,
-        new: &Side,
-        old: &Side,
-        action: &Action,
-        allowed: &Counterexample,
-    ) -> Option<Counterexample> {
+    pub(crate) fn show(&self, new: &Side, old: &Side, action: &Action, allowed: &Case) -> Option<Counterexample> {
         let schema = InputSchema::of(action);
-        let given = allowed.vector.steps.last()?.arguments.as_ref().map_or(json!({}), |data| data.json.to_value());
+        let given = allowed.steps.last()?.arguments.as_ref().map_or(json!({}), |data| data.json.to_value());
         let probed = self.probes.iter().map(|(place, probe)| {
             let mut arguments = ArgumentsBuilder { schema: &schema, value: given.clone() };
             match probe {
@@ -45,16 +40,15 @@ impl UnmodelledChange {
                 Probe::Remove => arguments.remove(place),
                 Probe::Text(text) => arguments.set_text(place, text),
                 Probe::Below(rest) => {
-                    let folder = arguments
-                        .entry(place)
-                        .and_then(|value| Some(value.get(0).unwrap_or(value).as_str()?.to_owned()));
-                    arguments.set_text(place, &format!("{}/{rest}", folder.unwrap_or_default().trim_end_matches('/')));
+                    let folder = arguments.entry(place).and_then(|value| value.get(0).unwrap_or(value).as_str());
+                    let path = format!("{}/{rest}", folder.unwrap_or_default().trim_end_matches('/'));
+                    arguments.set_text(place, &path);
                 }
             }
             arguments.value
         });
         [given.clone()].into_iter().chain(probed).find_map(|arguments| {
-            let mut case = allowed.vector.clone();
+            let mut case = allowed.clone();
             case.steps.last_mut()?.arguments = Some(Json::from(&arguments).into());
             Counterexample::confirm(new, Some(old), case).ok()
         })
@@ -63,9 +57,9 @@ impl UnmodelledChange {
 
 pub(crate) fn of(new: &Side, action: &Action, old: &Side, before: &Action) -> Vec<UnmodelledChange> {
     let mut doubts = Vec::from_iter(of_schema(action, before));
-    doubts.extend(
-        before.bindings.iter().filter_map(|(selector, binding)| of_binding(new, action, old, selector, binding)),
-    );
+    for (selector, binding) in &before.bindings {
+        doubts.extend(of_binding(new, action, old, selector, binding));
+    }
     if !action.formats.keeps(&before.formats) && !action.bindings.is_empty() {
         let cause = "the `format` of an argument has changed, and with it how a binding reads it".to_owned();
         doubts.push(UnmodelledChange { cause, probes: Vec::new() });
@@ -95,14 +89,8 @@ fn of_schema(action: &Action, before: &Action) -> Option<UnmodelledChange> {
     super::narrowing::compare(schema.root(), was.root(), &mut Vec::new(), &mut wider);
     let is_laxer = (was.is_enforced() && !schema.is_enforced()) || (action.input.open && !before.input.open);
     wider.extend(is_laxer.then(|| vec!["undeclared".to_owned()]));
-    wider.extend(
-        action
-            .input
-            .fields
-            .keys()
-            .filter(|name| !before.input.fields.contains_key(*name))
-            .map(|name| vec![name.clone()]),
-    );
+    let added = action.input.fields.keys().filter(|name| !before.input.fields.contains_key(*name));
+    wider.extend(added.map(|name| vec![name.clone()]));
     // A binding or its template reads a default in place of the argument.
     let default_in =
         |action: &'_ Action, name| action.input.fields.get(name).map(|field| (field.default.clone(), field.nullable));
@@ -111,17 +99,13 @@ fn of_schema(action: &Action, before: &Action) -> Option<UnmodelledChange> {
             && default_in(action, *name).is_some_and(|now| Some(now) != default_in(before, *name))
     });
     wider.extend(redefaulted.map(|name| vec![name.clone()]));
-    let cause = format!(
-        "its input schema has changed at `{}`",
-        ["arguments".to_owned()].iter().chain(wider.first()?).cloned().collect::<Vec<_>>().join(".")
-    );
+    let first: String = wider.first()?.iter().map(|name| format!(".{name}")).collect();
+    let cause = format!("its input schema has changed at `arguments{first}`");
     let probes = wider.iter().flat_map(|place| {
         let choices = schema.at(place).and_then(|schema| schema.get("enum")?.as_array().cloned()).unwrap_or_default();
         let numbers = [&schema, &was].into_iter().filter_map(|schema| schema.at(place)).flat_map(numbers_near_bounds);
-        let values = [schema.sample_at(place), json!(""), json!("a".repeat(300)), json!(0.5)]
-            .into_iter()
-            .chain(choices)
-            .chain(numbers);
+        let plain = [schema.sample_at(place), json!(""), json!("a".repeat(300)), json!(0.5)];
+        let values = plain.into_iter().chain(choices).chain(numbers);
         values.map(Probe::Set).chain([Probe::Remove]).map(|probe| (place.clone(), probe))
     });
     Some(UnmodelledChange { cause, probes: probes.collect() })
@@ -139,9 +123,7 @@ fn of_binding(
     let name = selector.as_str();
     let cause = match now {
         None => format!("`{name}` is no longer bound to {}", binding.entity_type.as_str()),
-        Some(now) if !now.reads_like(binding) => {
-            format!("the binding of `{name}` has changed")
-        }
+        Some(now) if !now.reads_like(binding) => format!("the binding of `{name}` has changed"),
         Some(_) if binding.entity_type.as_str() == "Path" && !new.has_root_of(old, &action.server) => {
             "its server's `root` has changed".to_owned()
         }
@@ -159,29 +141,17 @@ fn of_protection(new: &Side, action: &Action, old: &Side, before: &Action) -> Op
     let is_newly_shallow = |(selector, binding): &&(Selector, Binding)| {
         !binding.recursive && !before.bindings.iter().any(|(other, was)| other == selector && !was.recursive)
     };
-    let lifted: Vec<_> =
-        old.config().protect.iter().filter(|pattern| !new.config().protect.contains(pattern)).collect();
+    let protected: Vec<_> = old.config().protect.iter().collect();
+    let lifted: Vec<_> = protected.iter().copied().filter(|pattern| !new.config().protect.contains(pattern)).collect();
     let (cause, patterns) = if old.is_local(&action.server) && !new.is_local(&action.server) {
-        (
-            "its server is no longer `local`, so fewer paths there are protected".to_owned(),
-            old.config().protect.iter().collect(),
-        )
+        ("its server is no longer `local`, so fewer paths there are protected".to_owned(), protected)
     } else if writes_less(action, before) {
-        (
-            "it may now count as a read, which no `protect` pattern stops".to_owned(),
-            old.config().protect.iter().collect(),
-        )
+        ("it may now count as a read, which no `protect` pattern stops".to_owned(), protected)
     } else if let Some(pattern) = lifted.first().filter(|_| writes(before)) {
         (format!("`protect` has lost `{}`", pattern.as_str()), lifted)
     } else {
-        let (selector, _) = paths.clone().find(is_newly_shallow)?;
-        (
-            format!(
-                "`{}` is not recursive, so it may name a folder that holds toolgate's own files",
-                selector.as_str()
-            ),
-            Vec::new(),
-        )
+        let name = paths.clone().find(is_newly_shallow)?.0.as_str();
+        (format!("`{name}` is not recursive, so it may name a folder that holds toolgate's own files"), Vec::new())
     };
     let mut probes = vec![Probe::Text("/".to_owned())];
     for path in patterns.iter().map(|pattern| matching_path(pattern.as_str())) {
@@ -223,11 +193,8 @@ fn of_counts(new: &Side, action: &Action, before: &Action) -> Option<String> {
     if action.external != before.external && (limits_bytes || new.reads(&["run", "bytes_out"])) {
         return Some("its calls count differently towards a run's `bytes_out`".to_owned());
     }
-    let mut changed = action
-        .remember
-        .iter()
-        .chain(&before.remember)
-        .filter(|entry| !(action.remember.contains(entry) && before.remember.contains(entry)));
+    let entries = action.remember.iter().chain(&before.remember);
+    let mut changed = entries.filter(|entry| !(action.remember.contains(entry) && before.remember.contains(entry)));
     let (name, _) = changed.find(|(name, _)| new.reads(&["run", "seen", name]))?;
     Some(format!("what it adds to `context.run.seen.{name}` has changed"))
 }

@@ -21,11 +21,9 @@ pub(crate) fn choose() -> u16 {
 pub(crate) fn is_gateway_url(url: &str) -> bool {
     let Ok(url) = Url::parse(url) else { return false };
     let is_local = url.scheme() == "http" && matches!(url.host_str(), Some("127.0.0.1" | "localhost"));
+    let names_a_server = url.path().strip_prefix("/mcp/").is_some_and(|name| !name.is_empty());
     match url.port() {
         Some(DEFAULT) => is_local && url.path().starts_with("/mcp"),
-        Some(port) => {
-            is_local && PORTS.contains(&port) && url.path().strip_prefix("/mcp/").is_some_and(|it| !it.is_empty())
-        }
-        None => false,
+        port => is_local && names_a_server && port.is_some_and(|port| PORTS.contains(&port)),
     }
 }

@@ -40,9 +40,7 @@ pub struct StepFailure {
 
 /// Runs a case, and gives its failure if it has one. `Names::faults` says whether the case is sound.
 pub fn run(rulebook: &Rulebook, case: &Case) -> Option<StepFailure> {
-    case.play(rulebook, Timestamp::now(), |judged| {
-        judged.failure().map_or(ControlFlow::Continue(()), ControlFlow::Break)
-    })
+    case.play(rulebook, Timestamp::now(), |judged| judged.check())
 }
 
 impl Case {
@@ -145,8 +143,8 @@ impl JudgedStep<'_> {
         Some(format!(", with `cwd` assumed to be {assumed}"))
     }
 
-    /// How the verdict differs from what the step expects, if it does.
-    pub fn failure(&self) -> Option<StepFailure> {
+    /// Breaks off with how the verdict differs from what the step expects, if it does.
+    pub(crate) fn check(&self) -> ControlFlow<StepFailure> {
         let Self { step, verdict, .. } = self;
         let message = verdict.refusal().map(|refusal| refusal.message.as_str());
         let wanted: Option<BTreeSet<_>> = step.policies.as_ref().map(|ids| ids.iter().map(|id| id.as_str()).collect());
@@ -157,21 +155,21 @@ impl JudgedStep<'_> {
             && step.code.is_none_or(|code| verdict.code() == Some(code))
             && wanted.as_ref().is_none_or(|wanted| *wanted == deciding())
             && step.message.as_ref().is_none_or(|part| message.is_some_and(|message| message.contains(part)));
-        (!passes).then(|| {
-            let saying = step.message.as_ref().map(|part| format!(" saying \"{part}\"")).unwrap_or_default();
-            StepFailure {
-                step: self.position + 1,
-                line: step.call.line(),
-                call: step.call.as_str().to_owned(),
-                wanted: describe(step.expect, step.code, wanted)
-                    + &saying
-                    + &describe_careful_write(step.verified, step.repeat),
-                got: describe(verdict.decision, verdict.code(), Some(deciding()).filter(|ids| !ids.is_empty()))
-                    + &describe_careful_write(verified, repeat)
-                    + &self.assumed_folder().unwrap_or_default(),
-                message: message.map(str::to_owned),
-                policies: verdict.policies.clone(),
-            }
+        if passes {
+            return ControlFlow::Continue(());
+        }
+        let saying = step.message.as_ref().map(|part| format!(" saying \"{part}\"")).unwrap_or_default();
+        let careful = describe_careful_write(step.verified, step.repeat);
+        ControlFlow::Break(StepFailure {
+            step: self.position + 1,
+            line: step.call.line(),
+            call: step.call.as_str().to_owned(),
+            wanted: describe(step.expect, step.code, wanted) + &saying + &careful,
+            got: describe(verdict.decision, verdict.code(), Some(deciding()).filter(|ids| !ids.is_empty()))
+                + &describe_careful_write(verified, repeat)
+                + &self.assumed_folder().unwrap_or_default(),
+            message: message.map(str::to_owned),
+            policies: verdict.policies.clone(),
         })
     }
 }

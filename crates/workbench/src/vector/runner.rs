@@ -61,13 +61,8 @@ impl<'a> CaseRunner<'a> {
 
     pub(crate) fn perform(&mut self, step: &Step, shaped: &Shaped) -> Verdict {
         let result = step.result.as_ref().map(|result| result.json.to_raw());
-        let verdict = self.simulator.step(
-            self.rulebook,
-            shaped,
-            step.approved,
-            self.now,
-            result.as_ref().filter(|_| !shaped.is_repeat),
-        );
+        let answer = result.as_ref().filter(|_| !shaped.is_repeat);
+        let verdict = self.simulator.step(self.rulebook, shaped, step.approved, self.now, answer);
         let went_ahead = verdict.decision == Decision::Allow;
         self.verified = went_ahead.then(|| self.after_call(step, shaped, result.as_ref())).flatten();
         verdict

@@ -105,9 +105,8 @@ impl Serialize for CaseParty {
 
 impl<'de> Deserialize<'de> for CaseParty {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { value: Member { mut id, groups }, referenced, .. } =
-            Spanned::<NameOrMap>::deserialize(deserializer)
-                .map(|read| Spanned::new(read.value.0, read.referenced, read.defined))?;
+        let Spanned { value: NameOrMap(Member { mut id, groups }), referenced, .. } =
+            Spanned::deserialize(deserializer)?;
         id.place.get_or_insert(referenced);
         Ok(Self { id, groups })
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use smol_str::SmolStr;
-use toolgate_core::call::{Circumstance, Code, DecisionRecord, Effect, Refusal, RequestRecord};
+use toolgate_core::call::{Circumstance, Code, DecisionRecord, Effect, RequestRecord};
 use toolgate_core::catalog::ActionKind;
 use toolgate_core::config::{Budget, Selector};
 use toolgate_core::json::Json;
@@ -56,13 +56,13 @@ pub(super) struct RunGaps {
 }
 
 /// The arguments of a call whose values the journal lacks.
-pub(crate) struct MissingArguments {
+pub(crate) struct LostArguments {
     doubt: InexactCause,
     /// Places in Cedar's context. `input` alone stands for all arguments.
     paths: Vec<Vec<SmolStr>>,
 }
 
-impl MissingArguments {
+impl LostArguments {
     pub(crate) fn of(request: &RequestRecord, shaped: &Shaped) -> Self {
         let input = SmolStr::new_static("input");
         if request.detail.is_cut() {
@@ -94,10 +94,7 @@ impl MissingArguments {
     }
 
     pub(crate) fn is_summed(&self, rulebook: &Rulebook, shaped: &Shaped) -> bool {
-        let action = shaped.action.as_ref().map_or("", |action| &action.id);
-        budgets(rulebook, shaped)
-            .flat_map(|budget| budget.sums.values())
-            .any(|sum| sum.tools.iter().any(|tools| matches_stars(tools, action)) && self.is_read_by(&sum.argument))
+        sums(rulebook, shaped).any(|argument| self.is_read_by(argument))
     }
 
     /// Fills in recorded values for what cannot be derived again. Returns a cause if they may differ.
@@ -109,12 +106,8 @@ impl MissingArguments {
     ) -> Option<InexactCause> {
         let action = shaped.action.clone()?;
         if action.kind != ActionKind::Tool {
-            return request
-                .about
-                .resources
-                .iter()
-                .any(|resource| resource.contains(MARK))
-                .then_some(InexactCause::Redacted);
+            let is_redacted = request.about.resources.iter().any(|resource| resource.contains(MARK));
+            return is_redacted.then_some(InexactCause::Redacted);
         }
         if self.is_empty() {
             return None;
@@ -168,22 +161,22 @@ fn budgets<'a>(rulebook: &'a Rulebook, shaped: &'a Shaped) -> impl Iterator<Item
     shaped.caller.agents().filter_map(|agent| rulebook.config().agent(&agent.id).budget.as_ref())
 }
 
+/// The arguments of this call that a budget adds up.
+fn sums<'a>(rulebook: &'a Rulebook, shaped: &'a Shaped) -> impl Iterator<Item = &'a Selector> {
+    let action = shaped.action.as_ref().map_or("", |action| &action.id);
+    let sums = budgets(rulebook, shaped).flat_map(|budget| budget.sums.values());
+    sums.filter(move |sum| sum.tools.iter().any(|tools| matches_stars(tools, action))).map(|sum| &sum.argument)
+}
+
 /// A decision that would need a look at the disk, which a replay does not do.
 pub(super) fn rests_on_disk(shaped: &Shaped, decision: &DecisionRecord) -> bool {
-    let is_about_the_disk = |message: &str| {
-        message.contains("where it leads")
-            || message.contains("it leads to")
-            || message.contains(UNCHECKED_FOLDER)
-            || message.contains("steps on the disk")
+    let phrases = ["where it leads", "it leads to", UNCHECKED_FOLDER, "steps on the disk"];
+    let mut messages = decision.detail.message.iter().chain(decision.detail.causes.iter().map(|cause| &cause.message));
+    let is_about_the_disk = |code| match code {
+        Code::InvalidArguments => messages.any(|message| phrases.iter().any(|phrase| message.contains(phrase))),
+        code => code == Code::ProtectedPath,
     };
-    let mut messages =
-        decision.detail.message.iter().chain(decision.detail.causes.iter().map(|Refusal { message, .. }| message));
-    shaped.lacks_folder_contents
-        || shaped.faults.is_empty()
-            && decision.codes().any(|code| {
-                code == Code::ProtectedPath
-                    || (code == Code::InvalidArguments && messages.any(|text| is_about_the_disk(text)))
-            })
+    shaped.lacks_folder_contents || (shaped.faults.is_empty() && decision.codes().any(is_about_the_disk))
 }
 
 /// Why the policies or budgets that apply to this call cannot judge it.
@@ -191,7 +184,7 @@ pub(super) fn doubt(
     rulebook: &Rulebook,
     request: &RequestRecord,
     shaped: &Shaped,
-    lost: &MissingArguments,
+    lost: &LostArguments,
     run: &RunGaps,
 ) -> Option<InexactCause> {
     let config = rulebook.config();
@@ -221,11 +214,6 @@ pub(super) fn doubt(
         || (is_rewritten && is_unscanned())
         || (is_rewritten && (reads(&["keys"]) || reads(&["run", "repeats"]) || limits(|it| it.repeats.is_some())))
         || (is_rewritten && request.detail.arguments_bytes.is_none() && limits_bytes);
-    let action = shaped.action.as_ref().map_or("", |action| &action.id);
-    let is_summed = || {
-        let sums = budgets(rulebook, shaped).flat_map(|budget| budget.sums.values());
-        sums.flat_map(|sum| &sum.tools).any(|tools| matches_stars(tools, action))
-    };
     let has_run_limits = || {
         let mut agents = shaped.caller.agents().map(|agent| config.agent(&agent.id));
         agents.any(|agent| {
@@ -240,7 +228,7 @@ pub(super) fn doubt(
         (lacks_claims && reads(&["claims"]), InexactCause::Claims),
         (run.seen.iter().any(|name| reads(&["run", "seen", name])), InexactCause::Seen),
         (run.bytes_out && (limits_bytes || reads(&["run", "bytes_out"])), InexactCause::Spending),
-        (run.sums && is_summed(), InexactCause::Spending),
+        (run.sums && sums(rulebook, shaped).next().is_some(), InexactCause::Spending),
         (run.history && (reads(&["run"]) || has_run_limits()), InexactCause::History),
     ];
     doubts.into_iter().find_map(|(holds, doubt)| holds.then_some(doubt))

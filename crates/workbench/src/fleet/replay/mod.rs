@@ -7,7 +7,7 @@ mod state;
 use std::collections::BTreeMap;
 
 pub(crate) use exact::InexactCause;
-pub(super) use exact::MissingArguments;
+pub(super) use exact::LostArguments;
 use serde::Serialize;
 use state::{ReplayOutcome, ReplayState};
 use toolgate_core::call::{Code, Decision, DecisionRecord, JournalRecord, RequestRecord};

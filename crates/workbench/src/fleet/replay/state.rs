@@ -14,7 +14,7 @@ use toolgate_core::policy::state::{AdmitContext, LabelOrigin};
 use toolgate_core::policy::{Facts, Rulebook, Shaped, Simulator, Verdict};
 use toolgate_core::redact::Findings;
 
-use super::exact::{self, InexactCause, MissingArguments, RunGaps};
+use super::exact::{self, InexactCause, LostArguments, RunGaps};
 use super::prechecks::PrecheckDecisions;
 use crate::fleet::journal::InFlight;
 use crate::recorded;
@@ -83,9 +83,8 @@ impl<'a> ReplayState<'a> {
         let has_stopped_itself = self.stops.get(&own_stop) == Some(&true);
         if request.detail.circumstance == Some(Circumstance::Barred) || decision.detail.code == Some(Code::Stopped) {
             // Other rules may not have had the run stop itself.
-            let is_by_rules = has_stopped_itself
-                && decision.detail.code == Some(Code::Stopped)
-                && self.stops.values().all(|own| *own);
+            let is_stopped = decision.detail.code == Some(Code::Stopped);
+            let is_by_rules = has_stopped_itself && is_stopped && self.stops.values().all(|own| *own);
             if !is_by_rules || self.is_of_ended_run(request) {
                 return ReplayOutcome::Stands;
             }
@@ -97,7 +96,7 @@ impl<'a> ReplayState<'a> {
         self.register_run(run, request.time);
 
         let mut shaped = recorded::shape(rulebook, request, decision);
-        let lost = MissingArguments::of(request, &shaped);
+        let lost = LostArguments::of(request, &shaped);
         let unknown = &self.notes.entry(run.clone()).or_default().unknown;
         let is_withheld = request.detail.circumstance == Some(Circumstance::Withheld);
         let doubt = lost.fill_from_record(&mut shaped, request, decision);
@@ -150,20 +149,13 @@ impl<'a> ReplayState<'a> {
             Verdict { decision: counts_as, ..verdict }
         });
         // A budget or a rate may have added a cause.
-        by_policies
-            .filter(|verdict| {
-                is_refused && verdict.decision == Decision::Hold || verdict.causes == simulated.verdict.causes
-            })
-            .unwrap_or(simulated.verdict)
+        let stands = |verdict: &Verdict| {
+            is_refused && verdict.decision == Decision::Hold || verdict.causes == simulated.verdict.causes
+        };
+        by_policies.filter(stands).unwrap_or(simulated.verdict)
     }
 
-    fn go_ahead(
-        &mut self,
-        request: &RequestRecord,
-        decision: &DecisionRecord,
-        shaped: Shaped,
-        lost: &MissingArguments,
-    ) {
+    fn go_ahead(&mut self, request: &RequestRecord, decision: &DecisionRecord, shaped: Shaped, lost: &LostArguments) {
         let notes = self.notes.entry(request.about.run.clone()).or_default();
         notes.unknown.bytes_out |= shaped.is_external() && request.detail.redacted;
         notes.unknown.sums |= lost.is_summed(self.rulebook, &shaped);
@@ -185,11 +177,9 @@ impl<'a> ReplayState<'a> {
             self.adopt_labels(&decision.about, &decision.detail.labels);
             for (shaped, _) in self.in_flight.insert(request, (shaped, unrecorded)) {
                 let names = shaped.action.iter().flat_map(|action| &action.remember).map(|(name, _)| name.clone());
-                self.notes
-                    .get_mut(&shaped.caller.run)
-                    .into_iter()
-                    .zip([names])
-                    .for_each(|(notes, names)| notes.unknown.seen.extend(names));
+                if let Some(notes) = self.notes.get_mut(&shaped.caller.run) {
+                    notes.unknown.seen.extend(names);
+                }
             }
         } else {
             notes.unknown.seen.extend(unrecorded);

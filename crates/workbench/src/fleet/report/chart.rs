@@ -20,16 +20,12 @@ pub(super) fn parts(counts: &CallCounts) -> [(&'static str, &'static str, u64); 
 
 pub(super) fn trend(steps: &[(Timestamp, CallCounts)], step: i64) -> Markup {
     let most = steps.iter().map(|(_, counts)| counts.calls).max().unwrap_or(0);
-    let pattern = if step >= 86_400 {
-        "%Y-%m-%d"
-    } else if step >= 60 {
-        "%b %d %H:%M"
-    } else {
-        "%H:%M:%S"
+    let pattern = match step {
+        86_400.. => "%Y-%m-%d",
+        60.. => "%b %d %H:%M",
+        _ => "%H:%M:%S",
     };
-    let time = |step: Option<&(Timestamp, CallCounts)>| {
-        step.map(|(start, _)| start.strftime(pattern).to_string()).unwrap_or_default()
-    };
+    let time = |step: Option<&(Timestamp, CallCounts)>| step.map(|(start, _)| start.strftime(pattern).to_string());
     let length =
         if step >= 86_400 { format!("{}d", step / 86_400) } else { format!("{:#}", SignedDuration::from_secs(step)) };
     html! {
@@ -37,7 +33,7 @@ pub(super) fn trend(steps: &[(Timestamp, CallCounts)], step: i64) -> Markup {
             figcaption { "Calls over time " small { "each bar is " (length) ", UTC" } }
             div.top { (grouped(most)) " calls" }
             div.columns { @for (start, counts) in steps { (stack(&format!("{start:.0}"), counts, most, "height")) } }
-            div.axis { span { (time(steps.first())) } span { (time(steps.last())) } }
+            div.axis { @for end in [steps.first(), steps.last()] { span { (time(end).unwrap_or_default()) } } }
         }
     }
 }

@@ -99,8 +99,9 @@ type ToolKey = (String, String);
 type DenialCause = (Option<Code>, Vec<String>);
 
 /// Counts the journal's calls into the report's tables.
-pub(super) struct ReportCounter<'a> {
-    pub selection: &'a Selection,
+#[derive(Default)]
+pub(super) struct ReportCounter {
+    pub selection: Selection,
     pub totals: CallCounts,
     pub first: Option<Timestamp>,
     pub trend: Trend,
@@ -118,27 +119,7 @@ pub(super) struct ReportCounter<'a> {
     pub labels: RunLabels,
 }
 
-impl<'a> ReportCounter<'a> {
-    pub(crate) fn new(selection: &'a Selection) -> Self {
-        Self {
-            selection,
-            totals: CallCounts::default(),
-            first: None,
-            trend: Trend::default(),
-            names: ToolNames::default(),
-            agents: BoundedTable::default(),
-            tools: BoundedTable::default(),
-            calls: BoundedTable::default(),
-            causes: BoundedTable::default(),
-            denials: BoundedTable::default(),
-            risky_runs: BoundedTable::default(),
-            permits: BTreeMap::new(),
-            log_only: BTreeMap::new(),
-            approvals: ApprovalHistory::default(),
-            labels: RunLabels::default(),
-        }
-    }
-
+impl ReportCounter {
     fn is_risky(&self, run: &str) -> bool {
         self.labels.of(run) == RiskLabels { sensitive: true, untrusted: true }
     }
@@ -150,7 +131,7 @@ impl<'a> ReportCounter<'a> {
     }
 }
 
-impl JournalVisitor for ReportCounter<'_> {
+impl JournalVisitor for ReportCounter {
     fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) {
         let was_risky = self.is_risky(&request.about.run);
         self.labels.add(&decision.about.run, &decision.detail.labels);
@@ -168,9 +149,8 @@ impl JournalVisitor for ReportCounter<'_> {
         if let Some(row) = self.agents.row(agent.clone(), AgentStats::default) {
             row.counts.add(&counts);
             // The recorded owner is that of the first agent in a chain.
-            if request.detail.owner.is_some()
-                && request.detail.caller.as_ref().is_none_or(|caller| caller.chain.is_empty())
-            {
+            let is_first_agent = request.detail.caller.as_ref().is_none_or(|caller| caller.chain.is_empty());
+            if request.detail.owner.is_some() && is_first_agent {
                 row.owner.clone_from(&request.detail.owner);
             }
             let has_room = row.users.len() <= MAX_USERS;

@@ -61,7 +61,7 @@ pub async fn report(
     selection: &Selection,
     progress: impl FnMut(i64),
 ) -> anyhow::Result<Report> {
-    let mut counter = ReportCounter::new(selection);
+    let mut counter = ReportCounter { selection: selection.clone(), ..ReportCounter::default() };
     journal.read(&mut counter, progress).await?;
     Ok(tables::report(counter, rulebook))
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use toolgate_core::call::Effect;
 use toolgate_core::policy::Rulebook;
 
-use super::count::{AgentStats, CallCounts, MAX_USERS, ReportCounter, ToolStats};
+use super::count::{AgentStats, CallCounts, MAX_USERS, ReportCounter};
 use super::{Report, Table};
 use crate::fleet::approvals::{ApprovalCounts, HeldKind};
 
@@ -19,10 +19,19 @@ macro_rules! row {
     ($($cell:expr),*) => { vec![$(json!($cell)),*] };
 }
 
-pub(super) fn report(mut counter: ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Report {
+pub(super) fn report(mut counter: ReportCounter, rulebook: Option<&Rulebook>) -> Report {
     rulebook.into_iter().for_each(|rulebook| add_configured(&mut counter, rulebook));
     let trend = counter.trend.steps();
     let agents = busiest(&counter.agents.rows, |agent| agent.counts.calls);
+    let agent_rows = agents.clone().map(|(name, agent)| {
+        let users = agent.users.iter().take(MAX_USERS).map(String::as_str);
+        let users: Vec<_> = users.chain((agent.users.len() > MAX_USERS).then_some("…")).collect();
+        with(row![name, agent.owner, users], &agent.counts)
+    });
+    let tools = busiest(&counter.tools.rows, |tool| tool.counts.calls)
+        .map(|((server, name), tool)| with(row![server, name, tool.effect, tool.failed], &tool.counts));
+    let calls = busiest(&counter.calls.rows, |counts| counts.calls)
+        .map(|((agent, (server, tool)), counts)| with(row![agent, server, tool], counts));
     let steps = trend.iter().map(|(start, counts)| {
         row![start, counts.calls, counts.allowed, counts.would_deny, counts.denied, counts.held]
     });
@@ -30,40 +39,13 @@ pub(super) fn report(mut counter: ReportCounter<'_>, rulebook: Option<&Rulebook>
         causes(&counter),
         denials(&counter),
         log_only(&counter),
-        table(
-            "agents",
-            "Agents",
-            &["agent", "owner", "users", COUNTS],
-            agents.iter().map(|(name, agent)| {
-                let users = agent.users.iter().take(MAX_USERS).map(String::as_str);
-                let users: Vec<_> = users.chain((agent.users.len() > MAX_USERS).then_some("…")).collect();
-                with(row![name, agent.owner, users], &agent.counts)
-            }),
-        ),
+        table("agents", "Agents", &["agent", "owner", "users", COUNTS], agent_rows),
         servers(&counter, rulebook),
-        table("tools", "Tools", &["server", "tool", "effect", "failed", COUNTS], {
-            let tools = busiest(&counter.tools.rows, |tool| tool.counts.calls).into_iter();
-            tools.map(|((server, tool), ToolStats { counts, effect, failed })| {
-                with(row![server, tool, effect, failed], counts)
-            })
-        }),
-        table("calls", "Calls by agent and tool", &["agent", "server", "tool", COUNTS], {
-            let calls = busiest(&counter.calls.rows, |counts| counts.calls).into_iter();
-            calls.map(|((agent, (server, tool)), counts)| with(row![agent, server, tool], counts))
-        }),
+        table("tools", "Tools", &["server", "tool", "effect", "failed", COUNTS], tools),
+        table("calls", "Calls by agent and tool", &["agent", "server", "tool", COUNTS], calls),
         unused_permits(&counter, rulebook),
         unused_tools(&counter, rulebook),
-        table(
-            "risky_runs",
-            "Runs that held both sensitive and untrusted",
-            &["run", "agent", "user", "since", "calls_after", "writes_after"],
-            {
-                let runs = busiest(&counter.risky_runs.rows, |run| run.counts.writes).into_iter();
-                runs.map(|(id, run)| {
-                    row![id, run.agent, run.user, seconds(Some(run.since)), run.counts.calls, run.counts.writes]
-                })
-            },
-        ),
+        risky_runs(&counter),
         approvals(&counter),
         table("trend", "Calls over time", &["from", "calls", "allowed", "would_deny", "denied", "held"], steps),
     ];
@@ -75,13 +57,13 @@ pub(super) fn report(mut counter: ReportCounter<'_>, rulebook: Option<&Rulebook>
         notes: notes(&counter, rulebook),
         step: counter.trend.step,
         trend,
-        agents: agents.into_iter().map(|(name, agent)| (name.clone(), agent.counts)).collect(),
+        agents: agents.map(|(name, agent)| (name.clone(), agent.counts)).collect(),
     }
 }
 
 /// An agent that made no call belongs in the inventory too.
-fn add_configured(counter: &mut ReportCounter<'_>, rulebook: &Rulebook) {
-    let selection = counter.selection;
+fn add_configured(counter: &mut ReportCounter, rulebook: &Rulebook) {
+    let selection = &counter.selection;
     for (name, settings) in &rulebook.config().agents {
         if selection.run.is_none() && selection.agent.as_ref().is_none_or(|agent| agent == name) {
             counter.agents.rows.entry(name.clone()).or_default();
@@ -92,8 +74,8 @@ fn add_configured(counter: &mut ReportCounter<'_>, rulebook: &Rulebook) {
     }
 }
 
-fn causes(counter: &ReportCounter<'_>) -> Table {
-    let rows = busiest(&counter.causes.rows, |row| row.counts.calls).into_iter().map(|((code, policies), row)| {
+fn causes(counter: &ReportCounter) -> Table {
+    let rows = busiest(&counter.causes.rows, |row| row.counts.calls).map(|((code, policies), row)| {
         let CallCounts { calls, would_deny, denied, held, .. } = row.counts;
         row![code, policies, calls, would_deny, denied, held, row.example.subject, row.example.call]
     });
@@ -101,8 +83,8 @@ fn causes(counter: &ReportCounter<'_>) -> Table {
     table("causes", "Why calls were not allowed", &columns, rows)
 }
 
-fn denials(counter: &ReportCounter<'_>) -> Table {
-    let mut rows = busiest(&counter.denials.rows, |row| row.counts.calls);
+fn denials(counter: &ReportCounter) -> Table {
+    let mut rows: Vec<_> = busiest(&counter.denials.rows, |row| row.counts.calls).collect();
     // In a shadow audit nearly every call lacks a permit, and would bury the few that a policy forbids.
     rows.sort_by_key(|((.., (_, policies)), _)| policies.is_empty());
     let rows = rows.into_iter().map(|((agent, (server, tool), (code, policies)), row)| {
@@ -112,19 +94,14 @@ fn denials(counter: &ReportCounter<'_>) -> Table {
     table("denials", "Calls not allowed, by agent, tool and cause", &columns, rows)
 }
 
-fn log_only(counter: &ReportCounter<'_>) -> Table {
-    let rows = busiest(&counter.log_only, |(calls, _)| *calls).into_iter();
-    let rows =
-        rows.map(|((policy, decision), (calls, example))| row![policy, decision, calls, example.subject, example.call]);
-    table(
-        "log_only",
-        "What log-only policies would have changed",
-        &["policy", "would", "calls", "example", "example_call"],
-        rows,
-    )
+fn log_only(counter: &ReportCounter) -> Table {
+    let rows = busiest(&counter.log_only, |(calls, _)| *calls)
+        .map(|((policy, decision), (calls, example))| row![policy, decision, calls, example.subject, example.call]);
+    let columns = ["policy", "would", "calls", "example", "example_call"];
+    table("log_only", "What log-only policies would have changed", &columns, rows)
 }
 
-fn servers(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Table {
+fn servers(counter: &ReportCounter, rulebook: Option<&Rulebook>) -> Table {
     let configured = rulebook.into_iter().flat_map(|rulebook| rulebook.catalog().servers());
     let mut servers: BTreeMap<_, _> = configured
         .map(|(name, actions)| (name, (actions.tools.as_ref().map(BTreeMap::len), 0, CallCounts::default())))
@@ -134,18 +111,18 @@ fn servers(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Table {
         *used += u64::from(tool.effect.is_some());
         counts.add(&tool.counts);
     }
-    let rows = busiest(&servers, |(.., counts)| counts.calls).into_iter();
+    let rows = busiest(&servers, |(.., counts)| counts.calls);
     let rows = rows.map(|(name, (pinned, used, counts))| with(row![name, pinned, used], counts));
     table("servers", "Servers", &["server", "tools", "tools_used", COUNTS], rows)
 }
 
-fn unused_permits(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Table {
+fn unused_permits(counter: &ReportCounter, rulebook: Option<&Rulebook>) -> Table {
     let rules = rulebook.into_iter().flat_map(Rulebook::rules);
     let unused = rules.filter(|rule| !rule.is_forbid() && !counter.permits.contains_key(&rule.id));
     table("unused_permits", "Permits that allowed no call", &["policy"], unused.map(|rule| row![rule.id]))
 }
 
-fn unused_tools(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Table {
+fn unused_tools(counter: &ReportCounter, rulebook: Option<&Rulebook>) -> Table {
     let mut rows = Vec::new();
     // With calls folded away, a tool that was used could pass for one that was not.
     if let Some(rulebook) = rulebook.filter(|_| counter.calls.folded == 0) {
@@ -155,35 +132,36 @@ fn unused_tools(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Tab
                 let is_used = |tool: &str| {
                     counter.calls.rows.contains_key(&(agent.clone(), (server.to_owned(), tool.to_owned())))
                 };
-                let unused: Vec<_> = actions
-                    .tools()
-                    .filter(|tool| !is_used(&tool.name) && rulebook.lists(&caller, tool, None))
-                    .collect();
+                let unused = actions.tools().filter(|tool| !is_used(&tool.name));
+                let unused: Vec<_> = unused.filter(|tool| rulebook.lists(&caller, tool, None)).collect();
                 let writes = unused.iter().filter(|tool| tool.effect != Effect::Read).count();
                 let names: BTreeSet<_> = unused.iter().map(|tool| &tool.name).collect();
                 rows.extend((!names.is_empty()).then(|| row![agent, server, names.len(), writes, names]));
             }
         }
     }
-    table(
-        "unused_tools",
-        "Tools that an agent may call and never did",
-        &["agent", "server", "unused", "writes", "tools"],
-        rows,
-    )
+    let columns = ["agent", "server", "unused", "writes", "tools"];
+    table("unused_tools", "Tools that an agent may call and never did", &columns, rows)
 }
 
-fn approvals(counter: &ReportCounter<'_>) -> Table {
-    let rows = busiest(&counter.approvals.kinds.rows, |answers| answers.asked).into_iter().map(|(kind, answers)| {
-        let (HeldKind { agent, user, server, tool, policies }, ApprovalCounts { asked, approved, rejected }) =
-            (kind, answers);
+fn risky_runs(counter: &ReportCounter) -> Table {
+    let rows = busiest(&counter.risky_runs.rows, |run| run.counts.writes)
+        .map(|(id, run)| row![id, run.agent, run.user, seconds(Some(run.since)), run.counts.calls, run.counts.writes]);
+    let columns = ["run", "agent", "user", "since", "calls_after", "writes_after"];
+    table("risky_runs", "Runs that held both sensitive and untrusted", &columns, rows)
+}
+
+fn approvals(counter: &ReportCounter) -> Table {
+    let rows = busiest(&counter.approvals.kinds.rows, |answers| answers.asked).map(|(kind, answers)| {
+        let HeldKind { agent, user, server, tool, policies } = kind;
+        let ApprovalCounts { asked, approved, rejected } = answers;
         row![agent, user, server, tool, policies, asked, approved, rejected, answers.is_always_approved()]
     });
     let columns = ["agent", "user", "server", "tool", "policies", "asked", "approved", "rejected", "always_approved"];
     table("approvals", "Held calls, and how people answered", &columns, rows)
 }
 
-fn notes(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Vec<String> {
+fn notes(counter: &ReportCounter, rulebook: Option<&Rulebook>) -> Vec<String> {
     let full = [
         ("agents", counter.agents.folded),
         ("tools", counter.tools.folded),
@@ -199,17 +177,13 @@ fn notes(counter: &ReportCounter<'_>, rulebook: Option<&Rulebook>) -> Vec<String
     });
     let (unknown, lost) = (counter.names.folded, counter.labels.lost);
     let earned = counter.approvals.kinds.rows.values().filter(|answers| answers.is_always_approved()).count();
+    let advice = "`toolgate suggest` drafts what would stop asking.";
     let others = [
         (unknown > 0, format!("{unknown} calls to tools that no server offered are folded into (unknown tools).")),
         (lost > 0, format!("There were too many labelled runs to follow, so risky_runs misses {lost} labels.")),
         (counter.calls.folded > 0, "With the table calls full, unused tools cannot be told.".to_owned()),
         (rulebook.is_none(), "No config was read, so idle agents and unused permissions are not listed.".to_owned()),
-        (
-            earned > 0,
-            format!(
-                "Kinds of held call that were always approved: {earned}. `toolgate suggest` drafts what would stop asking."
-            ),
-        ),
+        (earned > 0, format!("Kinds of held call that were always approved: {earned}. {advice}")),
     ];
     full.chain(others.into_iter().filter_map(|(holds, note)| holds.then_some(note))).collect()
 }
@@ -235,8 +209,8 @@ fn seconds(time: Option<Timestamp>) -> Option<String> {
     time.map(|time| format!("{time:.0}"))
 }
 
-fn busiest<K, V>(rows: &BTreeMap<K, V>, calls: impl Fn(&V) -> u64) -> Vec<(&K, &V)> {
+fn busiest<K, V>(rows: &BTreeMap<K, V>, calls: impl Fn(&V) -> u64) -> std::vec::IntoIter<(&K, &V)> {
     let mut rows: Vec<_> = rows.iter().collect();
     rows.sort_by_key(|(_, row)| Reverse(calls(row)));
-    rows
+    rows.into_iter()
 }

@@ -56,11 +56,10 @@ impl ObservedArguments {
             let is_unclear = given.get(name) == Some(&Json::Null) && field.nullable && field.default.is_some();
             let value = given.get(name).filter(|value| **value != Json::Null).or(field.default.as_ref());
             let Some(value) = value else { continue };
-            if !self.values.contains_key(name) {
+            let values = self.values.entry(name.clone()).or_insert_with(|| {
                 grown += 1024;
-                self.values.insert(name.clone(), ObservedValues::default());
-            }
-            let Some(values) = self.values.get_mut(name) else { continue };
+                ObservedValues::default()
+            });
             values.count += 1;
             match (!is_unclear && !is_lost(name)).then(|| values.add(name, &field.value, value)).flatten() {
                 Some(bytes) => grown += bytes,
@@ -106,11 +105,8 @@ impl ObservedArguments {
             // To a server, no amount or no folder may mean all there is.
             let may_be_absent =
                 values.count < self.calls || (action.effect == Effect::Read && values.paths.0.is_empty());
-            Some(if field.is_always_present() {
-                condition
-            } else {
-                format!("if {has} then {condition} else {may_be_absent}")
-            })
+            let is_present = field.is_always_present();
+            Some(if is_present { condition } else { format!("if {has} then {condition} else {may_be_absent}") })
         });
         conditions.collect()
     }
@@ -199,16 +195,12 @@ impl ObservedValues {
             _ => format!("{get} == {}", quoted(scope.id())),
         });
         let others = (!self.choices.is_empty()).then(|| self.one_of(get));
-        let any = paths
-            .chain(self.origins.iter().map(|origin| below(origin)))
-            .chain(others)
-            .collect::<Vec<_>>()
-            .join(" ||\n  ");
+        let origins = self.origins.iter().map(|origin| below(origin));
+        let any = paths.chain(origins).chain(others).collect::<Vec<_>>().join(" ||\n  ");
         if self.paths.0.is_empty() {
-            any
-        } else {
-            format!("({any}) &&\n  !({get} like \"*/../*\" || {get} like \"*/..\")")
+            return any;
         }
+        format!("({any}) &&\n  !({get} like \"*/../*\" || {get} like \"*/..\")")
     }
 }
 

@@ -83,11 +83,8 @@ pub(crate) fn permit(permit: &SuggestedPermit, ids: &mut PolicyIds) -> String {
     let id = ids.annotation(&format!("{who} {what}"));
     let [first, last] = [span.0, span.1].map(|time| time.strftime("%Y-%m-%d").to_string());
     let when = if first == last { format!("on {first}") } else { format!("from {first} to {last}") };
-    let by = format!(
-        "{} {}",
-        if kind == "User" { "for" } else { "by" },
-        counted(parties.len() as u64, &kind.to_lowercase())
-    );
+    let preposition = if kind == "User" { "for" } else { "by" };
+    let by = format!("{preposition} {}", counted(parties.len() as u64, &kind.to_lowercase()));
     let mut scope = format!("permit ({principal}, {action}, {resource})");
     if scope.len() > WIDTH {
         scope = format!("permit ({principal}, {action},\n  {resource})");
@@ -128,13 +125,9 @@ fn list(items: impl IntoIterator<Item = String>) -> String {
     for item in items {
         let is_full = line + item.len() > WIDTH;
         line = item.len() + 2 + if is_full { 0 } else { line };
-        text += if text.is_empty() {
-            ""
-        } else if is_full {
-            ",\n  "
-        } else {
-            ", "
-        };
+        if !text.is_empty() {
+            text += if is_full { ",\n  " } else { ", " };
+        }
         text += &item;
     }
     format!("[{text}]")

@@ -76,9 +76,9 @@ fn peers(usages: &UsageMap) -> PeerGroups {
     let mut actions = BTreeMap::<&Principal, Vec<String>>::new();
     usages.keys().for_each(|(party, action)| actions.entry(party).or_default().push(action.clone()));
     let mut peers = PeerGroups::new();
-    actions
-        .into_iter()
-        .for_each(|(party, actions)| peers.entry((party.type_name, actions)).or_default().push(party.clone()));
+    for (party, actions) in actions {
+        peers.entry((party.type_name, actions)).or_default().push(party.clone());
+    }
     peers
 }
 
@@ -95,17 +95,13 @@ fn share_folders(usages: &mut UsageMap, peers: &PeerGroups) {
         let scopes: BTreeSet<_> =
             keys.iter().filter_map(|key| usages.get(key)).flat_map(|usage| usage.scopes.0.keys().cloned()).collect();
         let mut files = BTreeMap::<&str, usize>::new();
-        scopes
-            .iter()
-            .filter_map(ResourceScope::folder_of_file)
-            .for_each(|folder| *files.entry(folder).or_default() += 1);
+        for folder in scopes.iter().filter_map(ResourceScope::folder_of_file) {
+            *files.entry(folder).or_default() += 1;
+        }
         for key in &keys {
             let Some(ActionUsage { scopes: own, .. }) = usages.get_mut(key) else { continue };
-            let seldom = own
-                .0
-                .iter()
-                .filter(|(_, used)| used.count < USES_OF_OWN_FILE)
-                .filter_map(|(scope, _)| scope.folder_of_file());
+            let seldom = own.0.iter().filter(|(_, used)| used.count < USES_OF_OWN_FILE);
+            let seldom = seldom.filter_map(|(scope, _)| scope.folder_of_file());
             let is_shared = |folder: &&str| {
                 files.get(*folder).is_some_and(|files| *files > 1) || scopes.contains(&ResourceScope::folder(folder))
             };
@@ -124,11 +120,8 @@ fn take_rare_writes(usages: &mut UsageMap, peers: &PeerGroups, min_writes: u64) 
         }
         for key in keys {
             let Some(usage) = usages.get_mut(&key).filter(|usage| usage.writes) else { continue };
-            let taken = usage
-                .scopes
-                .0
-                .extract_if(.., |scope, _| uses.get(scope).is_some_and(|uses| *uses < min_writes))
-                .collect();
+            let is_rare = |scope: &ResourceScope| uses.get(scope).is_some_and(|uses| *uses < min_writes);
+            let taken = usage.scopes.0.extract_if(.., |scope, _| is_rare(scope)).collect();
             rare.insert(key, ActionUsage { scopes: ScopeSet(taken), ..usage.clone() });
         }
     }

@@ -67,12 +67,8 @@ pub async fn draft(
     let mut sources = journal.sources(&config).await?;
     let config = Arc::new(Config { allow_writes: true, ..config });
     let present = Rulebook::compile(config.clone(), &sources)?;
-    let kept: Vec<_> = present
-        .rules()
-        .iter()
-        .chain(present.log_only())
-        .filter(|rule| rule.is_forbid() || rule.is_log_only() || rule.reads.needs(&["approved"]))
-        .collect();
+    let is_kept = |rule: &&Rule| rule.is_forbid() || rule.is_log_only() || rule.reads.needs(&["approved"]);
+    let kept: Vec<_> = present.rules().iter().chain(present.log_only()).filter(is_kept).collect();
     sources.policies = Vec::from_iter((!kept.is_empty()).then(|| policy_file("kept.cedar", kept_text(&kept))));
     let limits =
         Rulebook::compile(config.clone(), &sources).context("the policies that are to be kept do not stand alone")?;
@@ -112,13 +108,10 @@ pub async fn draft(
 }
 
 fn kept_text(rules: &[&Rule]) -> String {
-    let texts = rules.iter().map(|rule| format!("\n{}\n", rule.text()));
-    std::iter::once(
-        "// The forbids, the permits that ask a person, and log-only policies, as they stood before the draft.\n"
-            .to_owned(),
+    let texts: String = rules.iter().map(|rule| format!("\n{}\n", rule.text())).collect();
+    format!(
+        "// The forbids, the permits that ask a person, and log-only policies, as they stood before the draft.\n{texts}"
     )
-    .chain(texts)
-    .collect()
 }
 
 fn policy_file(name: &str, text: String) -> SourceFile {

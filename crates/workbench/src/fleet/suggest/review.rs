@@ -44,11 +44,11 @@ pub(crate) fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut Policy
             cedar::resources(usage.scopes.0.keys()),
         ];
         terms.extend(usage.arguments.conditions(&usage.action, true));
-        let terms = terms
-            .iter()
-            .map(|term| if term.contains("||") || term.starts_with("if") { format!("({term})") } else { term.clone() });
-        let (terms, is_action) =
-            (terms.collect::<Vec<_>>().join(" &&\n  "), format!("action == {}", uid("Action", action)));
+        for term in terms.iter_mut().filter(|term| term.contains("||") || term.starts_with("if")) {
+            *term = format!("({term})");
+        }
+        let terms = terms.join(" &&\n  ");
+        let is_action = format!("action == {}", uid("Action", action));
         let change = |amends, cedar| ApprovalExemption {
             agent: kind.agent.clone(),
             user: kind.user.clone(),
@@ -67,12 +67,8 @@ pub(crate) fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut Policy
             let parties =
                 std::iter::once(uid("Agent", &kind.agent)).chain(user).map(|party| format!("principal == {party}"));
             let parties = parties.collect::<Vec<_>>().join(" || ");
-            earned.push(change(
-                None,
-                format!(
-                    "{id}\npermit (principal, {is_action}, resource)\nwhen {{ {parties} }}\nwhen {{\n  {terms}\n}};"
-                ),
-            ));
+            let permit = format!("{id}\npermit (principal, {is_action}, resource)");
+            earned.push(change(None, format!("{permit}\nwhen {{ {parties} }}\nwhen {{\n  {terms}\n}};")));
         }
     }
     earned

@@ -50,8 +50,12 @@ impl ScopeUsage {
 }
 
 impl ResourceScope {
+    fn new(type_name: &str, reach: ScopeExtent) -> Self {
+        Self { type_name: type_name.to_owned(), reach }
+    }
+
     pub(crate) fn folder(path: &str) -> Self {
-        Self { type_name: "Path".to_owned(), reach: ScopeExtent::Within("Path".to_owned(), path.to_owned()) }
+        Self::new("Path", ScopeExtent::Within("Path".to_owned(), path.to_owned()))
     }
 
     pub(crate) fn id(&self) -> &str {
@@ -96,14 +100,10 @@ impl ScopeSet {
     /// Gives the bytes by which it grew, or `None` when it is full.
     pub(crate) fn add(&mut self, resource: &Resource, sample: Option<&Rc<SampleCall>>) -> Option<usize> {
         let type_name = resource.type_name();
-        let scope =
-            ResourceScope { type_name: type_name.to_owned(), reach: ScopeExtent::Exactly(resource.id().to_owned()) };
+        let scope = ResourceScope::new(type_name, ScopeExtent::Exactly(resource.id().to_owned()));
         let parent = resource.parents().next().filter(|_| !NAMED_ONE_BY_ONE.contains(&type_name));
-        let used = ScopeUsage {
-            count: 1,
-            sample: sample.cloned(),
-            parent: parent.map(|(kind, id)| (kind.to_owned(), id.to_owned())),
-        };
+        let parent = parent.map(|(kind, id)| (kind.to_owned(), id.to_owned()));
+        let used = ScopeUsage { count: 1, sample: sample.cloned(), parent };
         if let Some((_, known)) = self.0.iter_mut().find(|(known, _)| known.holds(&scope, used.parent.as_ref())) {
             known.add(&used);
             return Some(0);
@@ -157,12 +157,10 @@ impl ScopeSet {
 
     /// A domain is named only if it was called itself, since one like `co.uk` has unrelated hosts below it.
     fn widen_host(&mut self, added: &Resource) {
-        for domain in
-            added.parents().map(|(_, domain)| domain).chain([added.id()]).filter(|domain| domain.contains('.'))
-        {
-            let scope = |reach| ResourceScope { type_name: "Host".to_owned(), reach };
-            let wider = scope(ScopeExtent::Within("Host".to_owned(), domain.to_owned()));
-            let was_called = self.0.contains_key(&scope(ScopeExtent::Exactly(domain.to_owned())));
+        let domains = added.parents().map(|(_, domain)| domain).chain([added.id()]);
+        for domain in domains.filter(|domain| domain.contains('.')) {
+            let wider = ResourceScope::new("Host", ScopeExtent::Within("Host".to_owned(), domain.to_owned()));
+            let was_called = self.0.contains_key(&ResourceScope::new("Host", ScopeExtent::Exactly(domain.to_owned())));
             if was_called && self.0.keys().filter(|known| wider.holds(known, None)).count() > HOSTS_FOR_DOMAIN {
                 self.widen(wider);
             }
@@ -178,7 +176,7 @@ impl ScopeSet {
             Some((kind, id)) => (ScopeExtent::Within(kind.to_owned(), id.to_owned()), 2),
             None => (ScopeExtent::Any, IDS_FOR_TYPE),
         };
-        let wider = ResourceScope { type_name: type_name.to_owned(), reach };
+        let wider = ResourceScope::new(type_name, reach);
         if self.0.iter().filter(|(scope, used)| wider.holds(scope, used.parent.as_ref())).count() >= enough {
             self.widen(wider);
         }

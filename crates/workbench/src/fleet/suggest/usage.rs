@@ -17,7 +17,7 @@ use super::scopes::{ScopeSet, is_broad};
 use crate::fleet::approvals::{ApprovalHistory, HeldKind};
 use crate::fleet::journal::{InFlight, JournalVisitor, Selection};
 use crate::fleet::labels::RunLabels;
-use crate::fleet::replay::MissingArguments;
+use crate::fleet::replay::LostArguments;
 use crate::recorded;
 
 const MAX_BYTES: usize = 64 << 20;
@@ -54,6 +54,7 @@ pub(crate) struct ActionUsage {
 }
 
 /// A recorded call that is small and complete enough to become a test vector.
+#[derive(Clone)]
 pub(crate) struct SampleCall {
     pub caller: Arc<Caller>,
     pub action: String,
@@ -99,7 +100,7 @@ pub(crate) struct FleetUsage {
 /// A decided call that is counted once its outcome is known.
 struct ObservedCall {
     shaped: Shaped,
-    lost: MissingArguments,
+    lost: LostArguments,
     time: Timestamp,
     category: CallCategory,
 }
@@ -138,7 +139,7 @@ impl<'a> UsageCollector<'a> {
         request: &RequestRecord,
         decision: &DecisionRecord,
         shaped: &Shaped,
-        lost: &MissingArguments,
+        lost: &LostArguments,
     ) -> Option<CallCategory> {
         let FleetUsage { tallies, forbidden, loose, .. } = &mut self.findings;
         let held = self.labels.of(&request.about.run);
@@ -195,7 +196,7 @@ impl JournalVisitor for UsageCollector<'_> {
             let mut shaped = recorded::shape(self.limits, request, decision);
             // Its read may only have lacked the permit that is being drafted.
             shaped.faults.retain(|fault| fault.code != Code::PrecheckFailed);
-            let lost = MissingArguments::of(request, &shaped);
+            let lost = LostArguments::of(request, &shaped);
             lost.fill_from_record(&mut shaped, request, decision);
             if let Some(kind) = self.findings.approvals.decided(request, decision) {
                 self.findings.learn(&shaped, &lost, request.time, &CallCategory::Approved(kind));
@@ -244,7 +245,7 @@ impl FleetUsage {
     }
 
     /// Says whether there was room for all of it.
-    fn learn(&mut self, shaped: &Shaped, lost: &MissingArguments, time: Timestamp, category: &CallCategory) -> bool {
+    fn learn(&mut self, shaped: &Shaped, lost: &LostArguments, time: Timestamp, category: &CallCategory) -> bool {
         let (caller, sample) = (&shaped.caller, SampleCall::of(shaped, lost));
         let parties =
             caller.agents().map(|agent| ("Agent", agent)).chain(caller.user.iter().map(|user| ("User", user)));
@@ -287,7 +288,7 @@ impl FleetUsage {
 }
 
 impl SampleCall {
-    fn of(shaped: &Shaped, lost: &MissingArguments) -> Option<Rc<Self>> {
+    fn of(shaped: &Shaped, lost: &LostArguments) -> Option<Rc<Self>> {
         let action = shaped.action.as_ref().filter(|_| lost.is_empty() && shaped.size <= MAX_SAMPLE_BYTES)?;
         let naming = |key: &str| {
             Some(Json::Object(vec![(key.to_owned(), Json::String(shaped.resources.first()?.id().to_owned()))]))
@@ -297,11 +298,7 @@ impl SampleCall {
             ActionKind::Prompts => naming("name")?,
             ActionKind::Tool => shaped.arguments.clone(),
         };
-        Some(Rc::new(Self {
-            caller: shaped.caller.clone(),
-            action: action.id.clone(),
-            arguments,
-            bytes: 1024 + 8 * shaped.size,
-        }))
+        let bytes = 1024 + 8 * shaped.size;
+        Some(Rc::new(Self { caller: shaped.caller.clone(), action: action.id.clone(), arguments, bytes }))
     }
 }

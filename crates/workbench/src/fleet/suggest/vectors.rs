@@ -29,12 +29,7 @@ pub(crate) fn cases(
     for (permit, sample) in samples(permits) {
         let (agent, action) = (&sample.caller.agent.id, &sample.action);
         cases.push(case(config, format!("{agent} calls {action} as it did"), sample, Decision::Allow, None));
-        let stray = outside(permit, sample).map(|arguments| SampleCall {
-            caller: sample.caller.clone(),
-            action: action.clone(),
-            arguments,
-            bytes: 0,
-        });
+        let stray = outside(permit, sample).map(|arguments| SampleCall { arguments, ..sample.clone() });
         let name = format!("{agent} cannot take {action} out of its folder");
         cases.extend(stray.map(|stray| case(config, name, &stray, Decision::Deny, Some(Code::NoPermit))));
         let others = config.agents.keys().filter(|other| !permit.parties.iter().any(|party| party.id == **other));
@@ -71,10 +66,8 @@ fn case(config: &Config, name: String, sample: &SampleCall, expect: Decision, co
         CaseParty { id: (&party.id).into(), groups: (!groups.is_empty()).then_some(groups) }
     };
     let agent = |party: &Party| who(party, &config.agent(&party.id).groups);
-    let user = caller
-        .user
-        .as_ref()
-        .filter(|user| user.no_groups_claim || config.agent(&caller.agent.id).user.as_ref() != Some(&user.id));
+    let configured_user = &config.agent(&caller.agent.id).user;
+    let user = caller.user.as_ref().filter(|user| user.no_groups_claim || configured_user.as_ref() != Some(&user.id));
     Case {
         name: name.into(),
         agent: Some(agent(&caller.agent)),

@@ -6,7 +6,7 @@ use toolgate_core::cedar::{self, Expr, ExprKind, Literal, ValueKind};
 
 use super::spelling;
 use crate::solver::formula;
-use crate::solver::model::{BoundResource, Choice, SymbolicCall, VariableKey, View, field_at};
+use crate::solver::model::{BoundResource, Choice, SymbolicCall, VariableKey, View, field_at, prefixes};
 use crate::solver::schema::InputSchema;
 
 /// Builds a call's arguments, and fills in missing values from the tool's schema.
@@ -91,10 +91,8 @@ fn chosen<'a>(call: &'a SymbolicCall<'_>, choice: &Choice, is_literal: bool) -> 
     let sample = call.schema.sample_at(&[]);
     let mut arguments =
         ArgumentsBuilder { schema: &call.schema, value: if sample.is_object() { sample } else { json!({}) } };
-    let is_left_out = |place: &[String]| {
-        (1..=place.len())
-            .any(|depth| choice.flag(&VariableKey::Given(place.iter().take(depth).cloned().collect())) == Some(false))
-    };
+    let is_left_out =
+        |place: &[String]| prefixes(place).any(|part| choice.flag(&VariableKey::Given(part)) == Some(false));
     // The old side's reading first, so that the new side's stands.
     for (key, value) in choice.0.iter().rev() {
         let is_set = choice.flag(key) == Some(true);
@@ -121,15 +119,13 @@ fn chosen<'a>(call: &'a SymbolicCall<'_>, choice: &Choice, is_literal: bool) -> 
         match key {
             VariableKey::Null(place) if is_left_out(place) => arguments.set(place, Value::Null),
             VariableKey::Inexact(place, _) if !is_left_out(place) => {
-                arguments.entry(place).into_iter().for_each(|value| {
-                    let is_whole =
-                        matches!(call.schema.declared(place).map(|field| &field.value), Some(InputType::Long));
-                    *value = match value.as_f64() {
-                        Some(number) if !is_whole => json!(number.trunc() + 0.03125),
-                        _ if value.is_array() => json!([1e19]),
-                        _ => json!(1e19),
-                    };
-                })
+                let Some(value) = arguments.entry(place) else { continue };
+                let is_whole = call.schema.declared(place).is_some_and(|field| field.value == InputType::Long);
+                *value = match value.as_f64() {
+                    Some(number) if !is_whole => json!(number.trunc() + 0.03125),
+                    _ if value.is_array() => json!([1e19]),
+                    _ => json!(1e19),
+                };
             }
             _ => {}
         }
@@ -163,18 +159,11 @@ pub(super) fn to_json(value: &cedar::Value, value_type: Option<&InputType>) -> V
     match (value.value_kind(), value_type) {
         (ValueKind::Lit(Literal::Bool(value)), _) => json!(value),
         (ValueKind::Lit(Literal::Long(number)), _) => json!(number),
-        (
-            ValueKind::Lit(Literal::String(text)),
-            Some(InputType::Json | InputType::Record(Record { open: true, .. })),
-        ) => {
-            let wrapped = || {
-                if matches!(value_type, Some(InputType::Json)) {
-                    json!(text.as_str())
-                } else {
-                    json!({ text.as_str(): 1 })
-                }
-            };
-            serde_json::from_str(text).unwrap_or_else(|_| wrapped())
+        (ValueKind::Lit(Literal::String(text)), Some(InputType::Json)) => {
+            serde_json::from_str(text).unwrap_or_else(|_| json!(text.as_str()))
+        }
+        (ValueKind::Lit(Literal::String(text)), Some(InputType::Record(Record { open: true, .. }))) => {
+            serde_json::from_str(text).unwrap_or_else(|_| json!({ text.as_str(): 1 }))
         }
         (ValueKind::Lit(Literal::String(text)), _) => json!(text.as_str()),
         (ValueKind::Set(items), _) => {

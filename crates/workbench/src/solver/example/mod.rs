@@ -42,13 +42,11 @@ impl Counterexample {
             let before = old.and_then(|old| last_verdict(old, &case)).map(|(verdict, _)| verdict);
             let code_before = before.as_ref().and_then(Verdict::code);
             let before = before.map_or(Decision::Deny, |verdict| verdict.decision);
-            let is_wider = match old.filter(|old| old.is_invariant) {
-                Some(_) => {
-                    let is_by_invariant =
-                        matches!(code_before, Some(Code::Forbidden | Code::ApprovalRequired | Code::PolicyError));
-                    after.decision == Decision::Allow && is_by_invariant
-                }
-                None => reach(after.decision) > reach(before),
+            let is_wider = if old.is_some_and(|old| old.is_invariant) {
+                after.decision == Decision::Allow
+                    && matches!(code_before, Some(Code::Forbidden | Code::ApprovalRequired | Code::PolicyError))
+            } else {
+                reach(after.decision) > reach(before)
             };
             if is_wider {
                 case.steps.last_mut().into_iter().for_each(|step| step.expect = after.decision);
@@ -91,8 +89,8 @@ pub(super) fn cases(call: &SymbolicCall<'_>, choice: &Choice, labellers: &BTreeM
         let mut case = case.clone();
         let mut step = Step::new(call.action.id.as_str(), Json::from(&arguments), Decision::Allow);
         step.findings = choice.texts(&VariableKey::Findings).into_iter().map(Into::into).collect();
-        case.steps
-            .push(Step { precheck_values: call.has_precheck().then(|| precheck_values(call, choice).into()), ..step });
+        step.precheck_values = call.has_precheck().then(|| precheck_values(call, choice).into());
+        case.steps.push(step);
         case
     };
     arguments::candidates(call, choice).into_iter().map(with_call).collect()
@@ -122,9 +120,8 @@ fn caller(who: &side::SymbolicCaller, choice: &Choice) -> Case {
     }
     let party = |role, usual: &str| {
         // The solver's own names are single letters and the like, and any other unused name does as well.
-        let name = choice
-            .text(&VariableKey::Name(role))
-            .filter(|name| name.chars().count() > 1 || name.starts_with(char::is_lowercase));
+        let name = choice.text(&VariableKey::Name(role));
+        let name = name.filter(|name| name.chars().count() > 1 || name.starts_with(char::is_lowercase));
         let groups = Some(choice.texts(&VariableKey::Groups(role)));
         (choice.flag(&VariableKey::Present(role)) != Some(false))
             .then(|| CaseParty { id: name.unwrap_or(usual).into(), groups })
@@ -137,6 +134,7 @@ fn caller(who: &side::SymbolicCaller, choice: &Choice) -> Case {
         }
         _ => None,
     });
+    let claims: Vec<_> = claims.collect();
     let lacks_claim = |role| choice.flag(&VariableKey::NoGroupsClaim(role)) == Some(true);
     Case {
         agent: party(PartyRole::Agent, "some-agent"),
@@ -145,9 +143,7 @@ fn caller(who: &side::SymbolicCaller, choice: &Choice) -> Case {
         no_groups_claim: lacks_claim(PartyRole::Agent) || lacks_claim(PartyRole::User),
         chain: Vec::from_iter(party(PartyRole::Delegator, "another-agent")),
         scopes: choice.texts(&VariableKey::Scopes).into_iter().collect(),
-        claims: Some(claims.collect::<Vec<_>>())
-            .filter(|claims| !claims.is_empty())
-            .map(|claims| Json::Object(claims).into()),
+        claims: (!claims.is_empty()).then(|| Json::Object(claims).into()),
         ..Case::default()
     }
 }

@@ -8,6 +8,7 @@ use crate::solver::model::{BoundResource, Choice, VariableKey};
 const MAX_GUESSES: usize = 60_000;
 
 /// An argument's value that may yield the resource which the solver chose.
+#[derive(Clone)]
 pub(crate) struct ArgumentGuess {
     pub value: String,
     /// Further arguments that a template reads.
@@ -36,35 +37,24 @@ pub(crate) fn candidates(bound: &BoundResource<'_>, choice: &Choice) -> Vec<Argu
         _ => vec![id.clone(), format!("{id}a")],
     };
     ids.push(literal.to_owned());
-    let Some((selector, binding)) = bound.binding else {
-        return ids.into_iter().map(|value| ArgumentGuess { value, others: Vec::new() }).collect();
-    };
+    let alone = |value| ArgumentGuess { value, others: Vec::new() };
+    let Some((selector, binding)) = bound.binding else { return ids.into_iter().map(alone).collect() };
     let parent = choice.text(&VariableKey::Parent(bound.slot.clone())).filter(|parent| !is_made_up(parent));
     let mut spellings: Vec<_> =
         ids.iter().map(|id| untemplate(id, binding.template.as_deref(), selector.as_str())).collect();
-    if let Some((name, parent)) = binding
-        .parent
-        .as_ref()
-        .and_then(|parent| parent.template.as_deref()?.strip_prefix('{')?.strip_suffix('}'))
-        .zip(parent)
-    {
-        let in_parent = ids.iter().take(1).map(|id| untemplate(id, binding.template.as_deref(), selector.as_str()));
-        spellings.extend(in_parent.map(|mut spelling| {
-            spelling.others.push((name.to_owned(), parent.to_owned()));
-            spelling
-        }));
+    let parent_template = binding.parent.as_ref().and_then(|parent| parent.template.as_deref());
+    let parent_argument = parent_template.and_then(|template| template.strip_prefix('{')?.strip_suffix('}'));
+    if let (Some(name), Some(parent), Some(mut in_parent)) = (parent_argument, parent, spellings.first().cloned()) {
+        in_parent.others.push((name.to_owned(), parent.to_owned()));
+        spellings.push(in_parent);
     }
-    spellings
-        .extend(guesses(binding, literal, parent).into_iter().map(|value| ArgumentGuess { value, others: Vec::new() }));
+    spellings.extend(guesses(binding, literal, parent).into_iter().map(alone));
     spellings
 }
 
 fn paths(id: &str, name: Option<&str>, extension: Option<&str>) -> Vec<String> {
     let name = name.filter(|name| !is_made_up(name)).map_or("a".to_owned(), |name| name.replace(char::is_control, "a"));
-    let ending = extension
-        .filter(|extension| !is_made_up(extension))
-        .map(|extension| format!(".{extension}"))
-        .unwrap_or_default();
+    let ending = extension.filter(|text| !is_made_up(text)).map(|text| format!(".{text}")).unwrap_or_default();
     let folder = id.trim_end_matches('/');
     vec![
         id.to_owned(),
@@ -120,27 +110,17 @@ fn guesses(binding: &Binding, id: &str, parent: Option<&str>) -> Vec<String> {
     pieces.sort_unstable();
     pieces.dedup();
     let longer = |texts: &Vec<String>| {
-        Some(
-            texts
-                .iter()
-                .take(MAX_GUESSES)
-                .flat_map(|text| pieces.iter().map(move |piece| format!("{text}{piece}")))
-                .collect(),
-        )
+        let texts = texts.iter().take(MAX_GUESSES);
+        Some(texts.flat_map(|text| pieces.iter().map(move |piece| format!("{text}{piece}"))).collect())
     };
     let texts = std::iter::successors(Some(vec![String::new()]), longer).flatten();
     let mut best = [None, None, None];
     for text in texts.take(if patterns.is_empty() { 0 } else { MAX_GUESSES }) {
-        let Some(own) = binding.pattern.as_ref().map_or(Some(text.clone()), |pattern| found(&pattern.whole, &text))
-        else {
-            continue;
-        };
+        let own = binding.pattern.as_ref().map_or(Some(text.clone()), |pattern| found(&pattern.whole, &text));
+        let Some(own) = own else { continue };
         let above = of_parent.map(|pattern| found(&pattern.anywhere, &own));
-        let fits = [
-            own == id,
-            parent.is_none_or(|parent| above.as_ref().is_some_and(|above| above.as_deref() == Some(parent))),
-            true,
-        ];
+        let is_in_parent = parent.is_none() || above.as_ref().and_then(Option::as_deref) == parent;
+        let fits = [own == id, is_in_parent, true];
         for (best, _) in best.iter_mut().zip(fits).filter(|(_, fits)| *fits && above != Some(None)) {
             best.get_or_insert_with(|| text.clone());
         }

@@ -9,26 +9,26 @@ use toolgate_core::json::Json;
 use toolgate_core::policy::rules::RuleReads;
 
 use super::value::Symbolic;
-use super::variables::{ArgumentPath, VariableKey, View};
+use super::variables::{ArgumentPath, VariableKey, Variables, View};
 use super::{Modelled, SideModel};
 use crate::solver::formula::{self, all, any, no, not, yes};
 
 impl SideModel<'_> {
     /// The arguments that a rule reads. Each way in which one of them has no exact form is added to `gaps`.
     pub(super) fn input(&self, reads: &RuleReads, gaps: &mut Vec<Expr>) -> Modelled<Symbolic> {
-        self.record(&self.action.input, &Vec::new(), reads, gaps)
+        self.record(&self.action.input, &[], reads, gaps)
     }
 
     fn record(
         &self,
         record: &Record,
-        parent: &ArgumentPath,
+        parent: &[String],
         reads: &RuleReads,
         gaps: &mut Vec<Expr>,
     ) -> Modelled<Symbolic> {
         let mut members = BTreeMap::new();
         for (name, field) in &record.fields {
-            let place = [&parent[..], std::slice::from_ref(name)].concat();
+            let place = [parent, std::slice::from_ref(name)].concat();
             let path: Vec<_> = ["input"].into_iter().chain(place.iter().map(String::as_str)).collect();
             if !reads.needs(&path) {
                 continue;
@@ -44,7 +44,7 @@ impl SideModel<'_> {
                 if self.may_be_inexact(field, &place) {
                     inner_gaps.push(variables.flag(VariableKey::Inexact(place.clone(), self.view_of(&place))));
                 }
-                if field.nullable && field.default.is_some() {
+                if has_unclear_null(field) {
                     gaps.push(all([not(given.clone()), variables.flag(VariableKey::Null(place.clone()))]));
                 }
             }
@@ -56,8 +56,7 @@ impl SideModel<'_> {
 
     fn leaf(&self, field: &InputField, place: &ArgumentPath) -> Symbolic {
         let key = VariableKey::Argument(place.clone(), self.view_of(place));
-        let term = self.call.variables.of_type(key, &cedar_type(&field.value));
-        if matches!(field.value, InputType::Set(_)) { Symbolic::Set(term) } else { Symbolic::Term(term) }
+        self.call.variables.symbolic(key, &field.value)
     }
 
     /// The value of a top-level argument, if some rule has read it.
@@ -99,18 +98,16 @@ impl SideModel<'_> {
             match value {
                 InputType::Long | InputType::Decimal => true,
                 InputType::Set(item) => has_gaps(item),
-                InputType::Record(record) if !record.open => record
-                    .fields
-                    .values()
-                    .any(|field| has_gaps(&field.value) || (field.nullable && field.default.is_some())),
+                InputType::Record(record) if !record.open => {
+                    record.fields.values().any(|field| has_gaps(&field.value) || has_unclear_null(field))
+                }
                 _ => false,
             }
         }
         let schema = &self.call.schema;
-        let is_as_declared = schema.declared(place).is_some_and(|declared| declared.value == field.value);
         match &field.value {
             InputType::Json | InputType::Record(Record { open: true, .. }) => false,
-            _ if !is_as_declared => true,
+            value if !schema.declares(place, value) => true,
             InputType::Long => !matches!(schema.bounds(place, 0), (Some(_), Some(_))),
             InputType::Record(_) => false,
             value => has_gaps(value),
@@ -131,6 +128,24 @@ impl super::SymbolicCall<'_> {
             _ if holder.is_some_and(|record| !record.open && !record.fields.contains_key(name)) => no(),
             _ => self.variables.flag(VariableKey::Given(place.clone())),
         }
+    }
+}
+
+/// Whether a null could mean either null or the default.
+pub(super) fn has_unclear_null(field: &InputField) -> bool {
+    field.nullable && field.default.is_some()
+}
+
+/// The place of each argument on the way to this one, and its own.
+pub(crate) fn prefixes(place: &[String]) -> impl Iterator<Item = ArgumentPath> {
+    (1..=place.len()).map(|depth| place.iter().take(depth).cloned().collect())
+}
+
+impl Variables {
+    /// The variable for a value of an argument's or a precheck's type.
+    pub(super) fn symbolic(&self, key: VariableKey, value: &InputType) -> Symbolic {
+        let term = self.of_type(key, &cedar_type(value));
+        if matches!(value, InputType::Set(_)) { Symbolic::Set(term) } else { Symbolic::Term(term) }
     }
 }
 
@@ -160,7 +175,7 @@ pub(crate) fn is_whole(binding: &toolgate_core::config::Binding) -> bool {
     binding.split.is_none() && binding.pattern.is_none() && binding.template.is_none()
 }
 
-pub(super) fn cedar_type(value: &InputType) -> String {
+fn cedar_type(value: &InputType) -> String {
     match value {
         InputType::Bool => "Bool".to_owned(),
         InputType::Long => "Long".to_owned(),
@@ -168,12 +183,8 @@ pub(super) fn cedar_type(value: &InputType) -> String {
         InputType::Set(item) => format!("Set<{}>", cedar_type(item)),
         InputType::Record(record) if !record.open => {
             let fields = record.fields.iter().map(|(name, field)| {
-                format!(
-                    "{}{}: {}",
-                    quoted(name),
-                    if field.is_always_present() { "" } else { "?" },
-                    cedar_type(&field.value)
-                )
+                let optional = if field.is_always_present() { "" } else { "?" };
+                format!("{}{optional}: {}", quoted(name), cedar_type(&field.value))
             });
             format!("{{ {} }}", fields.collect::<Vec<_>>().join(", "))
         }

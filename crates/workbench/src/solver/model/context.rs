@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use smol_str::SmolStr;
 use toolgate_core::cedar::Expr;
 use toolgate_core::policy::rules::{CALLED_SERVER, RuleReads};
+use toolgate_core::policy::uid;
 
 use super::entities::{CLAIMS, CallEntity};
 use super::value::{Symbolic, SymbolicUid};
@@ -62,9 +63,8 @@ impl SideModel<'_> {
                 }
                 _ => {
                     let party = parties.iter().find(|party| party.reference.type_name.eq_ignore_ascii_case(name));
-                    members.extend(party.map(|party| {
-                        (name.into(), (party.is_there.clone(), Symbolic::Entity(party.reference.clone())))
-                    }));
+                    let Some(party) = party else { continue };
+                    members.insert(name.into(), (party.is_there.clone(), Symbolic::Entity(party.reference.clone())));
                     continue;
                 }
             };
@@ -82,9 +82,7 @@ impl SideModel<'_> {
     /// A member that the gateway gains and the model lacks must not pass for an absent one.
     fn check_members(&self, reads: &RuleReads) -> Modelled<()> {
         let schema = self.side.rulebook.schema().as_ref();
-        let action = schema
-            .get_action_id(&toolgate_core::policy::uid("Action", &self.action.id))
-            .ok_or("the action is not in the schema")?;
+        let action = schema.get_action_id(&uid("Action", &self.action.id)).ok_or("the action is not in the schema")?;
         let context = action.context_type().ok_or("the action has no context")?.all_attributes(schema);
         let run = context.get_attr("run").map(|run| run.attr_type.all_attributes(schema));
         let outer = context.keys().filter(|name| !MEMBERS.contains(&name.as_str())).map(|name| vec![name.as_str()]);
@@ -101,9 +99,7 @@ impl SideModel<'_> {
         let members = RUN_MEMBERS.into_iter().filter(|name| reads.needs(&["run", name])).map(|name| {
             let value = match name {
                 "id" => Symbolic::Term(variables.text(VariableKey::Run(name))),
-                "labels" if self.is_old && !(drift.lost.is_empty() && drift.gained.is_empty()) => {
-                    Symbolic::Set(variables.texts(VariableKey::OldLabels))
-                }
+                "labels" if self.is_old && !drift.is_empty() => Symbolic::Set(variables.texts(VariableKey::OldLabels)),
                 "labels" | "called" => Symbolic::Set(variables.texts(VariableKey::Run(name))),
                 "seen" => self.seen(reads, gaps),
                 _ => Symbolic::Term(variables.of_type(VariableKey::Run(name), "Long")),
@@ -115,18 +111,13 @@ impl SideModel<'_> {
 
     fn seen(&self, reads: &RuleReads, gaps: &mut Vec<Expr>) -> Symbolic {
         let remembered = self.side.rulebook.catalog().remembered.iter();
-        Symbolic::record(remembered.filter(|(name, _)| reads.needs(&["run", "seen", name])).map(
-            |(name, as_numbers)| {
-                gaps.extend(self.overfull(reads, &["run", "seen", name]));
-                let cedar_type = if *as_numbers { "Set<Long>" } else { "Set<String>" };
-                (
-                    name.into(),
-                    Symbolic::Set(
-                        self.call.variables.of_type(VariableKey::Seen(name.clone(), *as_numbers), cedar_type),
-                    ),
-                )
-            },
-        ))
+        let members = remembered.filter(|(name, _)| reads.needs(&["run", "seen", name])).map(|(name, as_numbers)| {
+            gaps.extend(self.overfull(reads, &["run", "seen", name]));
+            let cedar_type = if *as_numbers { "Set<Long>" } else { "Set<String>" };
+            let values = self.call.variables.of_type(VariableKey::Seen(name.clone(), *as_numbers), cedar_type);
+            (name.into(), Symbolic::Set(values))
+        });
+        Symbolic::record(members)
     }
 
     fn overfull(&self, reads: &RuleReads, path: &[&str]) -> Option<Expr> {

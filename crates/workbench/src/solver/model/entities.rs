@@ -65,13 +65,10 @@ impl<'a> ListedEntities<'a> {
     }
 
     /// The entities that a reference may name, each with whether it does.
-    fn named_by(&self, reference: &SymbolicUid) -> Vec<(Expr, &'a Entity)> {
-        match formula::text(&reference.id) {
-            Some(id) => Vec::from_iter(self.0.get(&reference.type_name).and_then(|ids| Some((yes(), *ids.get(id)?)))),
-            None => self
-                .of_type(&reference.type_name)
-                .map(|(id, entity)| (equals_text(&reference.id, id), entity))
-                .collect(),
+    fn named_by(&self, SymbolicUid { type_name, id }: &SymbolicUid) -> Vec<(Expr, &'a Entity)> {
+        match formula::text(id) {
+            Some(id) => Vec::from_iter(self.0.get(type_name).and_then(|ids| Some((yes(), *ids.get(id)?)))),
+            None => self.of_type(type_name).map(|(listed, entity)| (equals_text(id, listed), entity)).collect(),
         }
     }
 
@@ -139,27 +136,21 @@ impl ModelEntities<'_> {
     pub(crate) fn attribute(&self, reference: &SymbolicUid, name: &str) -> Modelled<(Expr, Symbolic)> {
         let of_own =
             |own: &CallEntity| own.attributes.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
-        let cases = match (reference.type_name.as_str(), formula::text(&reference.id)) {
-            ("Path", Some(id)) => Vec::from_iter(of_own(&CallEntity::path(id)).map(|value| (yes(), value))),
-            _ => {
-                let is_given =
-                    self.own.iter().any(|own| own.reference.type_name == reference.type_name && of_own(own).is_some());
-                let may_be_given = is_given || (reference.type_name == "Agent" && name == "owner");
-                let mut cases = Vec::new();
-                for (is_it, own) in if may_be_given { self.own_named_by(reference)? } else { Vec::new() } {
-                    let value = Symbolic::Cases(Vec::from_iter(of_own(own).map(|value| (is_it, value))));
-                    cases.extend(value.cases().into_iter().map(|(condition, value)| (condition, value.clone())));
-                }
-                let is_left = not(any(cases.iter().map(|(condition, _)| condition.clone())));
-                let listed = self.listed.named_by(reference).into_iter();
-                cases.extend(
-                    listed.filter_map(|(is_it, entity)| {
-                        Some((all([is_left.clone(), is_it]), stored(entity.get(name)?)?))
-                    }),
-                );
-                cases
-            }
-        };
+        if let ("Path", Some(id)) = (reference.type_name.as_str(), formula::text(&reference.id)) {
+            return Ok(found(Vec::from_iter(of_own(&CallEntity::path(id)).map(|value| (yes(), value)))));
+        }
+        let is_given =
+            self.own.iter().any(|own| own.reference.type_name == reference.type_name && of_own(own).is_some());
+        let may_be_given = is_given || (reference.type_name == "Agent" && name == "owner");
+        let mut cases = Vec::new();
+        for (is_it, own) in if may_be_given { self.own_named_by(reference)? } else { Vec::new() } {
+            let value = Symbolic::Cases(Vec::from_iter(of_own(own).map(|value| (is_it, value))));
+            cases.extend(value.cases().into_iter().map(|(condition, value)| (condition, value.clone())));
+        }
+        let is_left = not(any(cases.iter().map(|(condition, _)| condition.clone())));
+        for (is_it, entity) in self.listed.named_by(reference) {
+            cases.extend(entity.get(name).and_then(stored).map(|value| (all([is_left.clone(), is_it]), value)));
+        }
         Ok(found(cases))
     }
 
@@ -170,9 +161,8 @@ impl ModelEntities<'_> {
             return Ok((variables.flag(VariableKey::HasClaim(name.to_owned())), values));
         }
         let cases = self.listed.named_by(reference).into_iter().flat_map(|(is_it, entity)| {
-            entity
-                .tags()
-                .filter_map(move |(tag, value)| Some((all([is_it.clone(), equals_text(name, tag)]), stored(value)?)))
+            let is_named = move |tag: &str| all([is_it.clone(), equals_text(name, tag)]);
+            entity.tags().filter_map(move |(tag, value)| Some((is_named(tag), stored(value)?)))
         });
         Ok(found(cases.collect()))
     }

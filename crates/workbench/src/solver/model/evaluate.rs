@@ -196,9 +196,8 @@ impl SymbolicEvaluator<'_> {
     fn arithmetic(&self, operator: BinaryOp, first: Expr, second: Expr) -> Evaluated {
         let (least, most) = (Expr::val(i64::MIN), Expr::val(i64::MAX));
         let is_negative = not(at_most(&Expr::val(0), &second));
-        let factor = formula::long(&second)
-            .map(|factor| (&first, factor))
-            .or(formula::long(&first).map(|factor| (&second, factor)));
+        let constant = |factor, other| Some((other, formula::long(factor)?));
+        let factor = constant(&second, &first).or(constant(&first, &second));
         let fits = match (operator, factor) {
             (BinaryOp::Add, _) => Expr::ite(
                 is_negative,

@@ -8,7 +8,7 @@ use toolgate_core::config::Binding;
 use toolgate_core::json::Json;
 use toolgate_core::policy::shape::PRIVATE_ENDINGS;
 
-use super::arguments::{constant, is_whole, rewritings};
+use super::arguments::{constant, has_unclear_null, is_whole, prefixes, rewritings};
 use super::value::Symbolic;
 use super::variables::{ArgumentPath, ResourceSlot, VariableKey, View};
 use super::{BoundResource, SideModel, SymbolicCall, field_at};
@@ -81,14 +81,12 @@ impl SymbolicCall<'_> {
     }
 
     pub(super) fn is_reached(&self, place: &ArgumentPath) -> Expr {
-        all((1..=place.len()).map(|depth| self.given(&place.iter().take(depth).cloned().collect())))
+        all(prefixes(place).map(|part| self.given(&part)))
     }
 
     fn facts_of_argument(&self, place: &ArgumentPath, term: &Expr) -> Expr {
         let Some(value) = field_at(&self.action.input, place).map(|field| &field.value) else { return yes() };
-        if self.schema.declared(place).is_none_or(|declared| declared.value != *value)
-            || !rewritings(self.action, place).is_empty()
-        {
+        if !self.schema.declares(place, value) || !rewritings(self.action, place).is_empty() {
             return yes();
         }
         let is_choice = self.schema.choices(place).filter(|_| *value == InputType::String).map(|choices| {
@@ -102,11 +100,8 @@ impl SymbolicCall<'_> {
             }
             InputType::Decimal => {
                 let (least, most) = self.schema.bounds(place, 4);
-                let compare = |name, bound| extension(name, vec![term.clone(), formula::decimal(bound)]);
-                all(least
-                    .map(|least| compare("greaterThanOrEqual", least))
-                    .into_iter()
-                    .chain(most.map(|most| compare("lessThanOrEqual", most))))
+                let is_above = least.map(|least| formula::decimal_at_least(term, least));
+                all(is_above.into_iter().chain(most.map(|most| formula::decimal_at_most(term, most))))
             }
             _ => yes(),
         };
@@ -114,10 +109,9 @@ impl SymbolicCall<'_> {
     }
 
     fn facts_of_time(&self, now: &Expr) -> Expr {
-        let epoch = extension("datetime", vec![Expr::val("1970-01-01")]);
-        let since = extension("toMilliseconds", vec![extension("durationSince", vec![now.clone(), epoch])]);
-        let instant = self.variables.of_type(VariableKey::Instant, "Long");
         let day = |date: &str| extension("datetime", vec![Expr::val(date)]);
+        let since = extension("toMilliseconds", vec![extension("durationSince", vec![now.clone(), day("1970-01-01")])]);
+        let instant = self.variables.of_type(VariableKey::Instant, "Long");
         // The bounds come first, so that the subtraction cannot overflow.
         all([at_most(&day("0000-01-01"), now), at_most(now, &day("9999-12-31")), equal(&instant, &since)])
     }
@@ -178,29 +172,21 @@ impl SideModel<'_> {
         let link = ResourceSlot { view: View::Link, ..bound.slot.clone() };
         let mut facts =
             vec![call.facts_of_resource(bound, &bound.slot, mentions), call.facts_of_resource(bound, &link, mentions)];
-        let Some(((selector, binding), name)) = bound.binding.and_then(|bound| Some((bound, bound.0.argument()?)))
-        else {
-            return all(facts);
-        };
+        let Some((selector, binding)) = bound.binding else { return all(facts) };
+        let Some(name) = selector.argument() else { return all(facts) };
         let (is_named, given) = (call.named(&bound.slot), call.given(&vec![name.to_owned()]));
         let field = self.action.input.fields.get(name);
         if field.is_none_or(|field| field.default.is_none()) {
             facts.push(implies(is_named.clone(), given));
         }
         // With a second binding on the argument, it is not certain whose form policies see.
-        let is_alone =
-            self.action.bindings.iter().filter(|(other, _)| other.argument().is_none_or(|other| other == name)).count()
-                == 1;
+        let on_argument = self.action.bindings.iter().filter(|(other, _)| other.argument().is_none_or(|it| it == name));
+        let is_alone = on_argument.count() == 1;
         let is_id = is_alone && selector.json_path().is_none() && is_whole(binding) && bound.type_name != "Host";
         if let Some((is_there, value)) = self.argument_if_read(name).filter(|_| is_id) {
             let id = Symbolic::Term(call.variables.text(VariableKey::Id(bound.slot.clone())));
-            let is_text = |field: &toolgate_core::catalog::InputField| {
-                call.schema.declared(&[name.to_owned()]).is_some_and(|declared| declared.value == field.value)
-            };
-            match field
-                .filter(|field| is_text(field) && !(field.nullable && field.default.is_some()))
-                .map(|field| &field.value)
-            {
+            let declared = field.filter(|field| call.schema.declares(&[name.to_owned()], &field.value));
+            match declared.filter(|field| !has_unclear_null(field)).map(|field| &field.value) {
                 Some(InputType::String) => {
                     let is_respelled = call.may_be_respelled(bound, &value, mentions);
                     facts.extend(value.equals(&id).map(|is_id| implies(is_named.clone(), any([is_id, is_respelled]))));
@@ -268,15 +254,11 @@ fn facts_of_privacy(id: &Expr, private: &Expr, mentions: &ComparedLiterals) -> E
 
 fn facts_of_own(id: &Expr, parent: Option<&Expr>, binding: &Binding, mentions: &ComparedLiterals) -> Expr {
     let has_form = binding.template.as_ref().map(|template| {
-        let pieces: Vec<_> = template
-            .split('{')
-            .enumerate()
-            .map(|(position, piece)| match piece.split_once('}') {
-                Some((_, after)) if position > 0 => after,
-                _ => piece,
-            })
-            .collect();
-        has_pieces(id, &pieces)
+        let pieces = template.split('{').enumerate().map(|(position, piece)| match piece.split_once('}') {
+            Some((_, after)) if position > 0 => after,
+            _ => piece,
+        });
+        has_pieces(id, &pieces.collect::<Vec<_>>())
     });
     let whole =
         binding.pattern.as_ref().filter(|pattern| pattern.whole.captures_len() == 1 && binding.template.is_none());

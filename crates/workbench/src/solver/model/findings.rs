@@ -8,7 +8,7 @@ use toolgate_core::config::is_canary;
 
 use super::variables::VariableKey;
 use super::{SideModel, SymbolicCall};
-use crate::solver::formula::{any, no};
+use crate::solver::formula::{any, is_subset, no};
 use crate::solver::side::Side;
 
 impl Side {
@@ -27,10 +27,7 @@ impl Side {
 impl SymbolicCall<'_> {
     /// Only what the new side looks for can be written in a vector. `diff` reports a change to `detection` by itself.
     pub(super) fn facts_of_findings(&self, findings: &Expr) -> Expr {
-        match self.new.sought().collect::<BTreeSet<_>>() {
-            kinds if kinds.is_empty() => Expr::is_empty(findings.clone()),
-            kinds => Expr::contains_all(Expr::set(kinds.into_iter().map(Expr::val)), findings.clone()),
-        }
+        is_subset(findings, self.new.sought().collect::<BTreeSet<_>>())
     }
 }
 

@@ -20,7 +20,7 @@ mod variables;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-pub(crate) use arguments::field_at;
+pub(crate) use arguments::{field_at, prefixes};
 use entities::{CallEntity, ListedEntities, ModelEntities, is_in_folder};
 use evaluate::SymbolicEvaluator;
 pub(crate) use resources::BoundResource;
@@ -29,7 +29,7 @@ use toolgate_core::call::Effect;
 use toolgate_core::catalog::Action;
 use toolgate_core::cedar::{Entity, Expr};
 use toolgate_core::policy::rules::Rule;
-use value::SymbolicUid;
+use value::{Symbolic, SymbolicUid};
 pub(crate) use variables::{Choice, PartyRole, VariableKey, Variables, View};
 
 use super::formula::{self, all, any, implies, no, not, yes};
@@ -44,6 +44,12 @@ pub(crate) type Modelled<T> = Result<T, String>;
 pub(crate) struct LabelDrift {
     pub lost: BTreeSet<String>,
     pub gained: BTreeSet<String>,
+}
+
+impl LabelDrift {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.lost.is_empty() && self.gained.is_empty()
+    }
 }
 
 /// A call with variables, which stands for any call of one action by one caller
@@ -143,6 +149,7 @@ impl SideModel<'_> {
         let (parties, listed) = (self.parties(), ListedEntities::new(&self.side.directory));
         let (touched, lacks_resource) = self.resources();
         let claims = CallEntity::new(SymbolicUid::new(entities::CLAIMS, Expr::val("token")));
+        let token = (*self.call.who == SymbolicCaller::Token).then_some(&self.call.variables);
         let (mut allowed, mut broken) = (vec![not(lacks_resource), not(self.refuses_a_finding())], Vec::new());
         for (has_effect, effect) in self.effects() {
             let action = self.side.directory.action(self.action, effect).ok_or("the action is not in the schema")?;
@@ -156,19 +163,14 @@ impl SideModel<'_> {
             let rules: Vec<_> = self.side.rulebook.rules().iter().filter(|rule| rule.fits_action(action)).collect();
             let store = |resource| {
                 let own = parties.iter().chain([&own_action, &claims]).chain(resource).collect();
-                ModelEntities {
-                    listed: &listed,
-                    own,
-                    token: (*self.call.who == SymbolicCaller::Token).then_some(&self.call.variables),
-                }
+                ModelEntities { listed: &listed, own, token }
             };
             let below = self.below(&rules, &touched)?;
             for party in &parties {
                 let mut resources: Vec<_> =
                     touched.iter().map(|touched| (touched.entity.is_there.clone(), &touched.entity)).collect();
                 for (path, forbids) in &below {
-                    let bare = store(None);
-                    let pair = SymbolicRequest { action, rules: forbids, store: bare, party, resource: path };
+                    let pair = SymbolicRequest { action, rules: forbids, store: store(None), party, resource: path };
                     let concerns = value::some(forbids, |rule| {
                         let [principal, _] = rule.scope_tests();
                         self.fits(&pair, principal)
@@ -244,15 +246,10 @@ impl SideModel<'_> {
     }
 
     fn fits(&self, pair: &SymbolicRequest<'_>, scope: Expr) -> Modelled<Expr> {
-        Ok(self.evaluate(pair, &value::Symbolic::record([self.called_server()]), &scope)?.0)
+        Ok(self.evaluate(pair, &Symbolic::record([self.called_server()]), &scope)?.0)
     }
 
-    fn evaluate(
-        &self,
-        pair: &SymbolicRequest<'_>,
-        context: &value::Symbolic,
-        condition: &Expr,
-    ) -> Modelled<(Expr, Expr)> {
+    fn evaluate(&self, pair: &SymbolicRequest<'_>, context: &Symbolic, condition: &Expr) -> Modelled<(Expr, Expr)> {
         let evaluator = SymbolicEvaluator {
             store: &pair.store,
             principal: &pair.party.reference,

@@ -25,16 +25,14 @@ impl SideModel<'_> {
                     let name = variables.text(VariableKey::Name(role));
                     let mut party =
                         if role == PartyRole::User { self.user(name.clone()) } else { self.agent(name.clone()) };
-                    party.attributes.extend((role != PartyRole::Delegator).then(|| self.possible_groups(role, &name)));
-                    CallEntity {
-                        is_there: if role == PartyRole::Agent {
-                            yes()
-                        } else {
-                            variables.flag(VariableKey::Present(role))
-                        },
-                        groups: (role != PartyRole::Delegator).then(|| variables.texts(VariableKey::Groups(role))),
-                        ..party
+                    if role != PartyRole::Delegator {
+                        party.attributes.push(self.possible_groups(role, &name));
                     }
+                    if role != PartyRole::Agent {
+                        party.is_there = variables.flag(VariableKey::Present(role));
+                    }
+                    party.groups = (role != PartyRole::Delegator).then(|| variables.texts(VariableKey::Groups(role)));
+                    party
                 });
                 parties.into()
             }

@@ -3,7 +3,6 @@
 use toolgate_core::catalog::{Action, InputType};
 use toolgate_core::policy::rules::RuleReads;
 
-use super::arguments::cedar_type;
 use super::value::Symbolic;
 use super::variables::{VariableKey, View};
 use super::{SideModel, SymbolicCall};
@@ -15,9 +14,7 @@ impl SideModel<'_> {
         let (variables, view) = (&self.call.variables, self.call.precheck_view(self.action));
         let needed = self.action.precheck_values()?.fields.iter().filter(|(name, _)| reads.needs(&["precheck", name]));
         let members = needed.map(|(name, field)| {
-            let term = variables.of_type(VariableKey::Precheck(name.clone(), view), &cedar_type(&field.value));
-            let value =
-                if matches!(field.value, InputType::Set(_)) { Symbolic::Set(term) } else { Symbolic::Term(term) };
+            let value = variables.symbolic(VariableKey::Precheck(name.clone(), view), &field.value);
             let is_there = if field.required { yes() } else { variables.flag(VariableKey::Found(name.clone(), view)) };
             (name.into(), (is_there, value))
         });

@@ -7,7 +7,7 @@ use super::facts::ComparedLiterals;
 use super::variables::{VariableKey, View};
 use super::{SymbolicCall, field_at};
 use crate::solver::formula::{
-    self, all, any, between, ends_with, equal, equals_text, extension, holds, not, starts_with,
+    self, all, any, between, decimal_at_least, decimal_at_most, ends_with, equal, equals_text, holds, not, starts_with,
 };
 
 /// From 2030 to 2031, in milliseconds.
@@ -18,10 +18,8 @@ impl SymbolicCall<'_> {
     pub(crate) fn preferences(&self, goal: &Expr) -> Vec<Expr> {
         let mentions = ComparedLiterals::of(goal);
         let (mut weighty, mut light) = (Vec::new(), Vec::new());
-        let only_mentioned = |set: &Expr| match mentions.texts(set).map(Expr::val).collect::<Vec<_>>() {
-            texts if texts.is_empty() => Expr::is_empty(set.clone()),
-            texts => Expr::contains_all(Expr::set(texts), set.clone()),
-        };
+        let only_mentioned = |set: &Expr| formula::is_subset(set, mentions.texts(set));
+        let type_at = |place: &[String]| field_at(&self.action.input, place).map(|field| &field.value);
         for (key, term) in self.variables.all() {
             match key {
                 VariableKey::Overfull(_) | VariableKey::SubAgent | VariableKey::Inexact(..) | VariableKey::Null(_) => {
@@ -48,14 +46,10 @@ impl SymbolicCall<'_> {
                     light.extend([equal(&term, &Expr::val(0)), between(&term, 0, 10), between(&term, 0, 100_000)])
                 }
                 VariableKey::Instant => light.push(between(&term, PLAIN_TIMES.0, PLAIN_TIMES.1)),
-                VariableKey::Argument(place, View::Shared) => match field_at(&self.action.input, &place)
-                    .map(|field| &field.value)
-                {
+                VariableKey::Argument(place, View::Shared) => match type_at(&place) {
                     Some(InputType::Long) => light.push(between(&term, 1, 1000)),
                     Some(InputType::Decimal) => {
-                        let compare = |name, bound| extension(name, vec![term.clone(), formula::decimal(bound)]);
-                        light
-                            .push(all([compare("greaterThanOrEqual", 10_000), compare("lessThanOrEqual", 10_000_000)]));
+                        light.push(all([decimal_at_least(&term, 10_000), decimal_at_most(&term, 10_000_000)]));
                     }
                     Some(InputType::String) => light.push(not(equals_text(&term, ""))),
                     _ => {}

@@ -30,11 +30,8 @@ pub(crate) struct BoundResource<'a> {
 
 impl<'a> SideModel<'a> {
     pub(super) fn bound(&self) -> Vec<BoundResource<'a>> {
-        let target = |type_name| BoundResource {
-            slot: ResourceSlot { selector: String::new(), view: View::Shared },
-            type_name,
-            binding: None,
-        };
+        let slot = |selector: &str, view| ResourceSlot { selector: selector.to_owned(), view };
+        let target = |type_name| BoundResource { slot: slot("", View::Shared), type_name, binding: None };
         match self.action.kind {
             ActionKind::Resources => return vec![target("Uri")],
             ActionKind::Prompts => return vec![target("Prompt")],
@@ -42,14 +39,11 @@ impl<'a> SideModel<'a> {
         }
         let bound = self.action.bindings.iter().map(|(selector, binding)| {
             let mut newer = self.call.action.bindings.iter();
+            let type_name = binding.entity_type.as_str();
             let is_shared = newer.any(|(other, newer)| other == selector && yields_the_same(binding, newer))
-                && (binding.entity_type.as_str() != "Path"
-                    || self.side.has_root_of(self.call.new, &self.action.server));
-            let slot = ResourceSlot {
-                selector: selector.as_str().to_owned(),
-                view: if is_shared { View::Shared } else { View::Old },
-            };
-            BoundResource { slot, type_name: binding.entity_type.as_str(), binding: Some((selector, binding)) }
+                && (type_name != "Path" || self.side.has_root_of(self.call.new, &self.action.server));
+            let slot = slot(selector.as_str(), if is_shared { View::Shared } else { View::Old });
+            BoundResource { slot, type_name, binding: Some((selector, binding)) }
         });
         bound.collect()
     }
@@ -122,11 +116,8 @@ impl super::SymbolicCall<'_> {
     pub(super) fn named(&self, slot: &ResourceSlot) -> Expr {
         let mut bindings = self.action.bindings.iter();
         let is_optional = bindings.any(|(selector, binding)| selector.as_str() == slot.selector && binding.optional);
-        if slot.view == View::Shared && !is_optional {
-            yes()
-        } else {
-            self.variables.flag(VariableKey::Named(slot.clone()))
-        }
+        let is_certain = slot.view == View::Shared && !is_optional;
+        if is_certain { yes() } else { self.variables.flag(VariableKey::Named(slot.clone())) }
     }
 
     /// Where a link leads is judged too. That is no different from naming it, unless a rule reads the argument's text.

@@ -63,9 +63,7 @@ impl HarnessConfig {
                 return Err(FileError::new(&file, format!("`{}` must map names to servers", keys.join("."))));
             }
             None if root.get("projects").is_some() => Map::new(),
-            None => {
-                return Err(FileError::new(&file, NO_SERVERS));
-            }
+            None => return Err(FileError::new(&file, NO_SERVERS)),
         };
         let mut document = Self {
             harness,
@@ -102,8 +100,8 @@ impl HarnessConfig {
                 self.workspace = folder.into();
             } else {
                 let reason = format!("it belongs to the project {folder}: run `toolgate init` there to import it");
-                self.elsewhere
-                    .extend(servers.into_iter().map(|(name, _)| SkippedServer { name, reason: reason.clone() }));
+                let skipped = servers.into_iter().map(|(name, _)| SkippedServer { name, reason: reason.clone() });
+                self.elsewhere.extend(skipped);
             }
         }
         Ok(())

@@ -286,9 +286,8 @@ struct ServerFields<'a> {
 
 impl ServerFields<'_> {
     fn get(&self, keys: &[&str]) -> Option<(&String, &Value)> {
-        keys.iter()
-            .filter_map(|key| self.settings.get_key_value(*key))
-            .find(|(_, value)| !value.is_null() && *value != "")
+        let mut given = keys.iter().filter_map(|key| self.settings.get_key_value(*key));
+        given.find(|(_, value)| !value.is_null() && *value != "")
     }
 
     /// A number or a boolean, with or without quotes around it.

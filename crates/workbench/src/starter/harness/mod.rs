@@ -69,51 +69,39 @@ impl Import {
         if document.servers.len() > MAX_SERVERS {
             return Err(FileError::new(file, format!("it has more than {MAX_SERVERS} servers")));
         }
-        let mut import = Self {
-            harness: document.harness,
-            entries: Vec::new(),
-            skipped: Vec::new(),
-            variables: Vec::new(),
-            nesting: document.nesting,
-        };
+        let (mut entries, mut skipped) = (Vec::new(), Vec::new());
         for (name, settings) in &document.servers {
             match ImportedServer::read(name, settings, &document, places.project) {
-                Ok(entry) => import.entries.push(entry),
-                Err(reason) => import.skipped.push(SkippedServer { name: name.clone(), reason }),
+                Ok(entry) => entries.push(entry),
+                Err(reason) => skipped.push(SkippedServer { name: name.clone(), reason }),
             }
         }
-        import.skipped.extend(document.elsewhere);
-        if import.entries.is_empty() {
-            let reasons = import.skipped.iter().map(|SkippedServer { name, reason }| format!("\n  `{name}`: {reason}"));
+        skipped.extend(document.elsewhere);
+        if entries.is_empty() {
+            let reasons = skipped.iter().map(|SkippedServer { name, reason }| format!("\n  `{name}`: {reason}"));
             return Err(FileError::new(file, format!("it has no server to import{}", reasons.collect::<String>())));
         }
-        import.give_unique_names();
-        import.variables = secrets::move_out(&mut import.entries, redactor);
-        Ok(import)
+        give_unique_names(&mut entries);
+        let variables = secrets::move_out(&mut entries, redactor);
+        Ok(Self { harness: document.harness, entries, skipped, variables, nesting: document.nesting })
     }
 
     /// toolgate's own example server, for a start from nothing.
     pub fn example(harness: Harness) -> Self {
-        Self {
-            harness,
-            entries: vec![ImportedServer::example()],
-            skipped: Vec::new(),
-            variables: Vec::new(),
-            nesting: harness.nesting(),
-        }
+        let entries = vec![ImportedServer::example()];
+        Self { harness, entries, skipped: Vec::new(), variables: Vec::new(), nesting: harness.nesting() }
     }
+}
 
-    /// A name that toolgate accepts as it is stays with its server.
-    fn give_unique_names(&mut self) {
-        let (fitting, renamed): (Vec<_>, Vec<_>) =
-            self.entries.iter_mut().partition(|entry| entry.name == entry.original);
-        let mut taken: BTreeSet<_> = fitting.iter().map(|entry| entry.name.clone()).collect();
-        for entry in renamed {
-            let numbered = (2..).map(|number| format!("{}-{number}", entry.name));
-            let free = [entry.name.clone()].into_iter().chain(numbered).find(|name| !taken.contains(name));
-            entry.name = free.unwrap_or_default();
-            taken.insert(entry.name.clone());
-        }
+/// A name that toolgate accepts as it is stays with its server.
+fn give_unique_names(entries: &mut [ImportedServer]) {
+    let (fitting, renamed): (Vec<_>, Vec<_>) = entries.iter_mut().partition(|entry| entry.name == entry.original);
+    let mut taken: BTreeSet<_> = fitting.iter().map(|entry| entry.name.clone()).collect();
+    for entry in renamed {
+        let numbered = (2..).map(|number| format!("{}-{number}", entry.name));
+        let free = [entry.name.clone()].into_iter().chain(numbered).find(|name| !taken.contains(name));
+        entry.name = free.unwrap_or_default();
+        taken.insert(entry.name.clone());
     }
 }
 
@@ -141,8 +129,6 @@ pub fn find_configs(places: &BaseFolders<'_>) -> Vec<PathBuf> {
     let in_workspace = IN_WORKSPACE.iter().chain(&SHARED).map(|name| places.here.join(name));
     let in_home = IN_HOME.iter().chain(&SHARED).filter_map(|name| Some(places.home?.join(name)));
     let files: BTreeSet<_> = in_workspace.chain(in_home).collect();
-    files
-        .into_iter()
-        .filter(|file| HarnessConfig::read(file, None, places).is_ok_and(|found| !found.servers.is_empty()))
-        .collect()
+    let has_servers = |file: &PathBuf| HarnessConfig::read(file, None, places).is_ok_and(|it| !it.servers.is_empty());
+    files.into_iter().filter(has_servers).collect()
 }

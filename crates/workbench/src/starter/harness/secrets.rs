@@ -46,12 +46,8 @@ pub(crate) fn move_out(entries: &mut [ImportedServer], redactor: &Redactor) -> V
                     && values.insert(name.clone(), None).is_none()
                     && !["HOME", "PATH"].contains(&name.as_str())
                 {
-                    variables.push(RequiredVariable {
-                        name: name.clone(),
-                        server: server.clone(),
-                        place: place.clone(),
-                        moved: false,
-                    });
+                    let (name, place) = (name.clone(), place.clone());
+                    variables.push(RequiredVariable { name, server: server.clone(), place, moved: false });
                 }
             }
         }
@@ -72,9 +68,8 @@ pub(crate) fn move_out(entries: &mut [ImportedServer], redactor: &Redactor) -> V
     }
     // An `envFile` also holds plain settings, which a tool's description may well repeat.
     let secrets = values.into_iter().filter_map(|(name, value)| Some((name, value?)));
-    redactor.register(
-        secrets.filter(|(name, value)| is_secret_name(name) || !spans(value, false).is_empty()).map(|(_, value)| value),
-    );
+    let secrets = secrets.filter(|(name, value)| is_secret_name(name) || !spans(value, false).is_empty());
+    redactor.register(secrets.map(|(_, value)| value));
     variables
 }
 
@@ -84,21 +79,15 @@ fn free_name(wanted: &str, value: &str, server: &str, taken: &BTreeMap<String, O
         None => std::env::var(name).ok().is_none_or(|set| set == value),
     };
     let numbered = (2..).map(|number| as_variable_name(&format!("{server}_{number}_{wanted}")));
-    [wanted.to_owned(), as_variable_name(&format!("{server}_{wanted}"))]
-        .into_iter()
-        .chain(numbered)
-        .find(is_free)
-        .unwrap_or_default()
+    let plain = [wanted.to_owned(), as_variable_name(&format!("{server}_{wanted}"))];
+    plain.into_iter().chain(numbered).find(is_free).unwrap_or_default()
 }
 
 fn slots(entry: &mut ImportedServer) -> Vec<TemplateField<'_>> {
     let mut slots = Vec::new();
     for (place, phrase) in [("command", &mut entry.command), ("url", &mut entry.url), ("cwd", &mut entry.cwd)] {
-        slots.extend(phrase.as_mut().map(|phrase| TemplateField {
-            place: place.to_owned(),
-            name: String::new(),
-            phrase,
-        }));
+        let Some(phrase) = phrase else { continue };
+        slots.push(TemplateField { place: place.to_owned(), name: String::new(), phrase });
     }
     let mut flag = String::new();
     for (position, phrase) in entry.args.iter_mut().enumerate() {
@@ -111,11 +100,9 @@ fn slots(entry: &mut ImportedServer) -> Vec<TemplateField<'_>> {
         slots.push(TemplateField { place: format!("args[{position}]"), name, phrase });
     }
     for (place, pairs) in [("env", &mut entry.env), ("headers", &mut entry.headers), ("oauth", &mut entry.client)] {
-        slots.extend(pairs.iter_mut().map(|(name, phrase)| TemplateField {
-            place: format!("{place}.{name}"),
-            name: name.clone(),
-            phrase,
-        }));
+        for (name, phrase) in pairs {
+            slots.push(TemplateField { place: format!("{place}.{name}"), name: name.clone(), phrase });
+        }
     }
     slots
 }
@@ -145,10 +132,8 @@ fn mark(slot: &mut TemplateField<'_>, server: &str) {
             // By this ending the gateway knows to keep the value out of results and logs.
             let variable = as_variable_name(&if marks_secret(&name) { name } else { format!("{name}_secret") });
             let part = |range: Range<usize>| text.get(range).unwrap_or_default().to_owned();
-            slot.phrase.0.extend([
-                TemplatePart::Text(part(done..span.start)),
-                TemplatePart::Secret { variable, value: part(span.clone()) },
-            ]);
+            slot.phrase.0.push(TemplatePart::Text(part(done..span.start)));
+            slot.phrase.0.push(TemplatePart::Secret { variable, value: part(span.clone()) });
             done = span.end;
         }
         slot.phrase.0.push(TemplatePart::Text(text.get(done..).unwrap_or_default().to_owned()));
@@ -224,8 +209,8 @@ fn spans(text: &str, is_address: bool) -> Vec<Range<usize>> {
             continue;
         }
         let rest = text.get(start..).unwrap_or_default();
-        let is_first =
-            text.get(..label.get_match().start()).is_some_and(|before| before.bytes().all(|byte| byte == b'-'));
+        let before = text.get(..label.get_match().start());
+        let is_first = before.is_some_and(|before| before.bytes().all(|byte| byte == b'-'));
         let length = match whole.chars().last() {
             Some(quote @ ('"' | '\'')) => rest.find(quote),
             // A whole argument, as in `--password=a&b` or `Cookie: a=1; b=2`.
@@ -234,12 +219,11 @@ fn spans(text: &str, is_address: bool) -> Vec<Range<usize>> {
         };
         labelled_to = start + length.unwrap_or(rest.len());
         // `auth:8080` in a URL is a host and its port.
-        let is_host = text.get(..label.get_match().start()).is_some_and(|before| before.ends_with("//"))
-            || rest.starts_with("//");
-        spans.extend(
-            Some(start..labelled_to).filter(|span| !is_host && text.get(span.clone()).is_some_and(could_be_secret)),
-        );
-        labelled_to = if is_host { start } else { labelled_to };
+        if before.is_some_and(|before| before.ends_with("//")) || rest.starts_with("//") {
+            labelled_to = start;
+        } else if text.get(start..labelled_to).is_some_and(could_be_secret) {
+            spans.push(start..labelled_to);
+        }
     }
     if !text.starts_with(['/', '.', '~']) {
         // A commit or an image is pinned by its hash.

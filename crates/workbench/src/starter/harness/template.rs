@@ -108,12 +108,13 @@ impl Dialect<'_> {
                 None => None,
             };
             let reference = reference.filter(|(inner, _)| !is_left(inner));
-            match reference.map(|(inner, rest)| Ok::<_, String>((self.expand(inner)?, rest))).transpose()? {
-                Some((Some(expanded), rest)) => {
-                    phrase.append(expanded);
-                    phrase.append(SettingTemplate::literal(rest));
-                }
-                _ => phrase.append(SettingTemplate::literal(format!("${part}"))),
+            if let Some((inner, rest)) = reference
+                && let Some(expanded) = self.expand(inner)?
+            {
+                phrase.append(expanded);
+                phrase.append(SettingTemplate::literal(rest));
+            } else {
+                phrase.append(SettingTemplate::literal(format!("${part}")));
             }
         }
         Ok(phrase)
@@ -123,14 +124,13 @@ impl Dialect<'_> {
     fn expand(&self, inner: &str) -> Result<Option<SettingTemplate>, String> {
         let path = |path: &std::ffi::OsStr| SettingTemplate::literal(path.to_string_lossy());
         Ok(Some(match (inner, inner.split_once(':')) {
-            ("workspaceFolder" | "workspaceRoot" | "workspacePath" | "cwd" | "CLAUDE_PROJECT_DIR", _) => {
+            ("workspaceFolder" | "workspaceRoot" | "workspacePath" | "cwd" | "CLAUDE_PROJECT_DIR" | "PWD", _) => {
                 path(self.workspace.as_os_str())
             }
             ("CLAUDE_PLUGIN_ROOT" | "extensionPath", _) => path(self.plugin_root.as_os_str()),
             _ if inner.starts_with("user_config.") => {
                 SettingTemplate::variable(&as_variable_name(inner.trim_start_matches("user_config.")))?
             }
-            ("PWD", _) => path(self.workspace.as_os_str()),
             ("workspaceFolderBasename", _) => path(self.workspace.file_name().unwrap_or_default()),
             ("pathSeparator" | "/", _) => SettingTemplate::literal("/"),
             ("userHome", _) => SettingTemplate::variable("HOME")?,

@@ -43,11 +43,9 @@ pub struct Profile {
     /// Whether its tools' names are too common to go by alone.
     #[serde(default)]
     needs_command: bool,
-    #[serde(default)]
     root: Option<RootSource>,
     server: Settings,
     /// Takes the place of the server's `resources` where no `root` can be set, as for a container or a URL.
-    #[serde(default)]
     resources_without_root: Option<Value>,
     groups: Vec<ToolGroup>,
     #[serde(default)]
@@ -67,7 +65,6 @@ pub enum RootSource {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ToolGroup {
-    #[serde(default)]
     note: Option<String>,
     tools: Vec<String>,
     settings: Settings,
@@ -198,14 +195,8 @@ impl Profile {
         if let Some(declared) = &declared {
             server = trimmed(&server, &declared.values().flatten().cloned().collect());
         }
-        ServerProposal {
-            profile: Some(self.name.clone()),
-            root: self.root,
-            server,
-            tools,
-            rules: rules.collect(),
-            unreviewed: Vec::new(),
-        }
+        let profile = Some(self.name.clone());
+        ServerProposal { profile, root: self.root, server, tools, rules: rules.collect(), unreviewed: Vec::new() }
     }
 }
 
@@ -218,9 +209,7 @@ fn arguments_of(definition: &ToolDefinition) -> BTreeSet<String> {
 /// The settings without those that name an argument which is not declared.
 fn trimmed(settings: &Settings, declared: &BTreeSet<String>) -> Settings {
     let is_declared = |selector: &str| {
-        selector
-            .parse::<Selector>()
-            .is_ok_and(|selector| selector.argument().is_none_or(|name| declared.contains(name)))
+        selector.parse::<Selector>().is_ok_and(|it| it.argument().is_none_or(|name| declared.contains(name)))
     };
     let mut settings = settings.clone();
     settings.retain(|key, value| match (key.as_str(), value) {

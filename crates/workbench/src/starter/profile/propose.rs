@@ -59,10 +59,7 @@ impl Description {
 
     /// Whether a path that is forwarded in its absolute form, or must be given so, still suits the server.
     fn suits_a_path_binding(&self, runs_here: bool) -> bool {
-        match runs_here {
-            true => !self.says("relative") || self.says("absolute,working directory,current directory,cwd"),
-            false => !self.says("relative"),
-        }
+        !self.says("relative") || (runs_here && self.says("absolute,working directory,current directory,cwd"))
     }
 }
 

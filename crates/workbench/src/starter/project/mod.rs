@@ -76,15 +76,9 @@ impl StarterProject {
         let config = Arc::new(Config { redactor: empty.redactor, ..config });
         let pinned = servers.iter().filter_map(|(entry, survey)| Some((entry.name.clone(), survey.pins.clone().ok()?)));
         let policy_text = policies::render(&servers, &base);
-        let sources = Sources {
-            policies: vec![SourceFile {
-                path: POLICY_FILE.into(),
-                name: POLICY_FILE.to_owned(),
-                text: policy_text.clone(),
-            }],
-            pins: Pins { servers: pinned.collect() },
-            ..Sources::default()
-        };
+        let policy = SourceFile { path: POLICY_FILE.into(), name: POLICY_FILE.to_owned(), text: policy_text.clone() };
+        let pins = Pins { servers: pinned.collect() };
+        let sources = Sources { policies: vec![policy], pins, ..Sources::default() };
         let rulebook = Rulebook::compile(config, &sources).context("the starter policies would not load")?;
 
         let mut files = vec![(PathBuf::from(POLICY_FILE), policy_text)];
@@ -133,11 +127,8 @@ async fn survey(
         pins = Err(format!("it needs a sign-in: run `toolgate login {}`", entry.name));
     }
     let words = entry.command.iter().chain(&entry.args).chain(&entry.url).map(SettingTemplate::written);
-    let review = profiles.review(
-        &words.collect::<Vec<_>>().join(" "),
-        pins.as_ref().ok(),
-        cwd_of(entry, Path::new("")).is_some(),
-    );
+    let runs_here = cwd_of(entry, Path::new("")).is_some();
+    let review = profiles.review(&words.collect::<Vec<_>>().join(" "), pins.as_ref().ok(), runs_here);
     InspectedServer { pins, review }
 }
 

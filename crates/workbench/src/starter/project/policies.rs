@@ -51,25 +51,6 @@ pub(crate) fn render(servers: &[(&ImportedServer, &InspectedServer)], base: &Pat
 /// What the harness kept from its model stays out of reach.
 fn hidden_tools(entry: &ImportedServer, survey: &InspectedServer) -> String {
     let exists = |tool: &&String| survey.pins.as_ref().ok().is_none_or(|pins| pins.tools.contains_key(*tool));
-    let all = format!("Action::{}", quoted(&format!("{}/*", entry.name)));
-    let (scope, condition) = match &entry.filter.only {
-        Some(only) => {
-            match only.iter().filter(exists).filter(|tool| entry.filter.offers(tool)).cloned().collect::<Vec<_>>() {
-                offered if offered.is_empty() => {
-                    let reading = |method| format!("Action::{}", quoted(&format!("{}:{method}", entry.name)));
-                    (
-                        all,
-                        format!(
-                            "\nunless {{ action in [{}] }}",
-                            ["resources/read", "prompts/get"].map(reading).join(", ")
-                        ),
-                    )
-                }
-                offered => (all, format!("\nunless {{ action in {} }}", actions(entry, &offered))),
-            }
-        }
-        None => (String::new(), String::new()),
-    };
     // Only a forbid without conditions takes a tool off the lists.
     let listed = survey.pins.iter().flat_map(|pins| pins.tools.keys());
     let mut hidden: Vec<_> = listed.filter(|tool| !entry.filter.offers(tool)).cloned().collect();
@@ -82,18 +63,26 @@ fn hidden_tools(entry: &ImportedServer, survey: &InspectedServer) -> String {
             actions(entry, &hidden)
         );
     }
-    if !scope.is_empty() {
+    if let Some(only) = &entry.filter.only {
+        let offered: Vec<_> = only.iter().filter(exists).filter(|tool| entry.filter.offers(tool)).cloned().collect();
+        let reading = ["resources/read", "prompts/get"].map(|method| action(&format!("{}:{method}", entry.name)));
+        let allowed = if offered.is_empty() { format!("[{}]", reading.join(", ")) } else { actions(entry, &offered) };
+        let all = action(&format!("{}/*", entry.name));
         text += &format!(
             "\n// The harness's config offered only these, so tools that the server adds later are refused too.\n\
-             @id(\"{}-only-listed-tools\")\nforbid (principal, action in {scope}, resource){condition};\n",
+             @id(\"{}-only-listed-tools\")\nforbid (principal, action in {all}, resource)\n\
+             unless {{ action in {allowed} }};\n",
             entry.name
         );
     }
     text
 }
 
+fn action(id: &str) -> String {
+    format!("Action::{}", quoted(id))
+}
+
 fn actions(entry: &ImportedServer, tools: &[String]) -> String {
-    let ids: Vec<_> =
-        tools.iter().map(|tool| format!("Action::{}", quoted(&format!("{}/{tool}", entry.name)))).collect();
+    let ids: Vec<_> = tools.iter().map(|tool| action(&format!("{}/{tool}", entry.name))).collect();
     if ids.len() > 2 { format!("[\n  {}\n]", ids.join(",\n  ")) } else { format!("[{}]", ids.join(", ")) }
 }

@@ -34,8 +34,8 @@ pub(crate) fn render(
         let drafter = CaseBuilder { entry, rulebook };
         lasting.extend(drafter.lasting(survey));
         let writes = drafter.offered().filter(|tool| tool.effect != Effect::Read);
-        writes_off
-            .extend(drafter.case("writes are off", writes.map(|tool| drafter.denied(tool, Some(Code::WritesOff)))));
+        let denied = writes.map(|tool| drafter.denied(tool, Some(Code::WritesOff)));
+        writes_off.extend(drafter.case("writes are off", denied));
     }
     let files = [(LASTING_FILE, LASTING_HEAD, lasting), (WRITES_OFF_FILE, WRITES_OFF_HEAD, writes_off)];
     let with_cases = files.into_iter().filter(|(_, _, cases)| !cases.is_empty());
@@ -58,13 +58,11 @@ impl CaseBuilder<'_> {
         let reading = "reading is allowed";
         let mut cases = Vec::from_iter(self.case(reading, reads).or_else(|| self.case(reading, [allowed(resource)])));
 
-        let hook = self
-            .offered()
-            .filter(|tool| tool.effect != Effect::Read && tool.required_types().contains("Path"))
-            .map(|tool| {
-                let arguments = samples::arguments(tool, "/project/.git/hooks/pre-commit");
-                Step { code: Some(Code::ProtectedPath), ..step(&tool.id, &arguments, Decision::Deny) }
-            });
+        let writes = self.offered().filter(|tool| tool.effect != Effect::Read);
+        let hook = writes.filter(|tool| tool.required_types().contains("Path")).map(|tool| {
+            let arguments = samples::arguments(tool, "/project/.git/hooks/pre-commit");
+            Step { code: Some(Code::ProtectedPath), ..step(&tool.id, &arguments, Decision::Deny) }
+        });
         cases.extend(self.case("git's hooks cannot be written", hook));
         let hidden = self.tools().filter(|tool| !self.entry.filter.offers(&tool.name));
         cases.extend(self.case("what the harness hid stays refused", hidden.map(|tool| self.denied(tool, None))));
@@ -78,12 +76,8 @@ impl CaseBuilder<'_> {
     }
 
     fn tools(&self) -> impl Iterator<Item = &Action> {
-        self.rulebook
-            .catalog()
-            .server(&self.entry.name)
-            .into_iter()
-            .flat_map(|server| server.tools())
-            .map(|tool| &**tool)
+        let server = self.rulebook.catalog().server(&self.entry.name);
+        server.into_iter().flat_map(|server| server.tools()).map(|tool| &**tool)
     }
 
     fn offered(&self) -> impl Iterator<Item = &Action> {
