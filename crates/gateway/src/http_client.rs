@@ -199,6 +199,11 @@ impl Redirects {
     }
 }
 
+/// Whether the URL is HTTPS, or HTTP that stays on this machine.
+pub(crate) fn is_confidential(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
+}
+
 /// Whether the URL's host is a loopback address or `localhost`.
 pub fn is_loopback(url: &Url) -> bool {
     match url.host() {

@@ -63,11 +63,8 @@ impl Ledger {
     }
 
     fn add_stop(&self, scope: StopScope, act: &OperatorAction, entry: &mut Entry) -> Stop {
-        let stop = Stop {
-            time: Timestamp::now(),
-            by: act.by.clone(),
-            reason: act.reason.as_deref().map(|reason| self.redactor.text(reason).into_owned()),
-        };
+        let reason = act.reason.as_deref().map(|reason| self.redactor.text(reason).into_owned());
+        let stop = Stop { time: Timestamp::now(), by: act.by.clone(), reason };
         tracing::warn!("{} stopped {scope}", act.by);
         entry.durable = true;
         entry.notices.push(act.notice(&self.redactor, EventKind::Stopped, &scope));
@@ -106,7 +103,7 @@ impl Ledger {
         let transaction = self.begin(|| vec![LockKey::Run(id.to_owned()), LockKey::Approvals]).await?;
         let written = self.runs.edit(id, |run| {
             std::mem::take(run).is_open().then(|| {
-                self.approvals.withdraw(id, self.now(), &self.redactor, |mut entry| {
+                self.withdraw_approvals(id, |mut entry| {
                     let about = Object::new().with("run", Raw::of(id)).to_raw();
                     entry.notices.push(act.notice(&self.redactor, EventKind::RunEnded, &about));
                     entry.state.extend(rows::without_run(id));
@@ -172,7 +169,7 @@ impl Ledger {
             };
             if let Some(refusal) = refusal {
                 if !deltas.is_empty() {
-                    transaction.write(Entry { state: rows::of_step(&child.run, run, deltas).collect(), ..Entry::default() });
+                    transaction.write(rows::step_entry(&child.run, run, deltas));
                 }
                 return Err(refusal);
             }
@@ -181,7 +178,7 @@ impl Ledger {
             let about = serde_json::json!({ "run": child.run, "agent": child.name(), "user": child.user.as_ref().map(|user| &user.id), "tools": tools, "expires": expires });
             let parent = child.name().rsplit_once('/').unwrap_or_default().0.to_owned();
             let notices = vec![OperatorAction { by: parent, reason: None }.notice(&self.redactor, EventKind::Delegated, &about)];
-            Ok((run.epoch, transaction.write(Entry { notices, state: rows::of_step(&child.run, run, deltas).collect(), durable: true, ..Entry::default() })))
+            Ok((run.epoch, transaction.write(Entry { notices, durable: true, ..rows::step_entry(&child.run, run, deltas) })))
         })?;
         written.on_disk().await.map(|()| epoch).map_err(journal_unavailable)
     }

@@ -89,8 +89,6 @@ impl Ledger {
 
 /// The refusal for a call that cannot be recorded.
 pub fn journal_unavailable(_: Unavailable) -> Refusal {
-    Refusal::new(
-        Code::JournalUnavailable,
-        "The gateway cannot record calls at the moment, so this one was not made. Try again later.",
-    )
+    let message = "The gateway cannot record calls at the moment, so this one was not made. Try again later.";
+    Refusal::new(Code::JournalUnavailable, message)
 }

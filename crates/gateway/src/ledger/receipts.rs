@@ -84,14 +84,7 @@ impl Ledger {
         let transaction = self.begin(|| vec![LockKey::Run(id.to_owned())]).await?;
         let written = self.runs.edit(id, |run| {
             let deltas = change(run);
-            if deltas.is_empty() {
-                return None;
-            }
-            Some(transaction.write(Entry {
-                state: rows::of_step(id, run, deltas).collect(),
-                durable,
-                ..Entry::default()
-            }))
+            (!deltas.is_empty()).then(|| transaction.write(Entry { durable, ..rows::step_entry(id, run, deltas) }))
         });
         match written {
             Some(written) if durable => written.on_disk().await,

@@ -20,7 +20,7 @@ const MAX_NAME_BYTES: usize = 256;
 
 /// The part of a call's records that is built before the decision, so that the run is locked only briefly.
 pub(crate) struct RecordDraft {
-    about: CallSummary,
+    pub about: CallSummary,
     requested: Requested,
     /// A call that is decided again after a wait was recorded as requested before it.
     is_new: bool,
@@ -60,6 +60,7 @@ impl RecordDraft {
             precheck_settings: shaped.action.as_ref().and_then(|action| action.precheck_digest()),
             repeat_of: shaped.repeat_of(),
         };
+        let path = |path| shaped.recordable_path(path);
         let is_rewritten = stored.redacted || stored.sha256.is_some();
         let requested = Requested {
             findings: shaped.findings.to_vec(),
@@ -70,11 +71,7 @@ impl RecordDraft {
             circumstance: circumstance(call, shaped, rulebook),
             redacted: stored.redacted,
             effect: shaped.action.as_ref().map(|_| shaped.effect),
-            links: shaped
-                .links
-                .iter()
-                .map(|(from, to)| (shaped.recordable_path(from), shaped.recordable_path(to)))
-                .collect(),
+            links: shaped.links.iter().map(|(from, to)| (path(from), path(to))).collect(),
             continues: call.continues,
             announced: call.is_announced,
             decide_only: call.decide_only,
@@ -85,10 +82,6 @@ impl RecordDraft {
             caller: recorded_caller(&call.caller, rulebook),
         };
         Self { about, requested, is_new: waited_for.is_none(), redactor: rulebook.redactor().clone() }
-    }
-
-    pub(crate) fn about(&self) -> &CallSummary {
-        &self.about
     }
 
     /// The call as it is recorded, for an approval.
@@ -125,39 +118,24 @@ impl RecordDraft {
             ApprovalRole::Approved(approval) => Some(approval),
             _ => verdict.refusal().and_then(|refusal| refusal.approval),
         };
+        let message = verdict.refusal().map(|first| self.redactor.text(&first.message).into_owned());
         let decided = match (verdict.refusal(), approval_role) {
-            (Some(first), ApprovalRole::Held(approval, terms)) => Decided {
-                kind: DecisionKind::Held,
-                approval: Some(approval),
-                message: Some(self.redactor.text(&first.message).into_owned()),
-                policies,
-                log_only,
-                ..*terms.unwrap_or_default()
-            },
+            (Some(_), ApprovalRole::Held(approval, terms)) => {
+                let terms = *terms.unwrap_or_default();
+                Decided { kind: DecisionKind::Held, approval: Some(approval), message, policies, log_only, ..terms }
+            }
             (None, _) => {
                 Decided { kind: DecisionKind::Permitted, policies, approval, log_only, labels, ..Decided::default() }
             }
             (Some(first), _) => {
                 let all = verdict.causes.iter().map(|cause| cause.refusal.clone().redacted(&self.redactor));
                 let causes = if verdict.causes.len() > 1 { all.collect() } else { Vec::new() };
-                Decided {
-                    kind: DecisionKind::Denied,
-                    code: Some(first.code),
-                    message: Some(self.redactor.text(&first.message).into_owned()),
-                    policies,
-                    approval,
-                    causes,
-                    log_only,
-                    labels,
-                    ..Decided::default()
-                }
+                let (kind, code) = (DecisionKind::Denied, Some(first.code));
+                Decided { kind, code, message, policies, approval, causes, log_only, labels, ..Decided::default() }
             }
         };
-        let details = self
-            .is_new
-            .then_some(EventDetail::Requested(self.requested))
-            .into_iter()
-            .chain([EventDetail::Decided(decided)]);
+        let requested = self.is_new.then_some(EventDetail::Requested(self.requested));
+        let details = requested.into_iter().chain([EventDetail::Decided(decided)]);
         let events: Vec<_> = details.map(|detail| Event { time, about: about.clone(), detail }).collect();
         events.iter().for_each(metrics::count);
         (about, events)
@@ -167,12 +145,9 @@ impl RecordDraft {
 fn circumstance(call: &Call, shaped: &Shaped, rulebook: &Rulebook) -> Option<Circumstance> {
     let CallTarget::Tool(tool) = call.target() else { return None };
     let Some(pins) = &rulebook.catalog().server(&call.server)?.tools else { return Some(Circumstance::Withheld) };
-    match (pins.get(tool)?, &shaped.action) {
-        (_, None) => Some(Circumstance::Withheld),
-        (pinned, Some(live)) => {
-            (!Arc::ptr_eq(pinned, live) && pinned.input != live.input).then_some(Circumstance::OtherDefaults)
-        }
-    }
+    let pinned = pins.get(tool)?;
+    let Some(live) = &shaped.action else { return Some(Circumstance::Withheld) };
+    (!Arc::ptr_eq(pinned, live) && pinned.input != live.input).then_some(Circumstance::OtherDefaults)
 }
 
 /// The caller as it was judged, unless the config alone describes it.

@@ -36,8 +36,8 @@ impl Ledger {
                     *run = Run::default();
                 }
                 // The run's own row tells which life of it the others belong to.
-                let (own, others) =
-                    (rows.iter().filter(|row| row.space == RUN), rows.iter().filter(|row| row.space != RUN));
+                let own = rows.iter().filter(|row| row.space == RUN);
+                let others = rows.iter().filter(|row| row.space != RUN);
                 each(own.chain(others), |space, key, value| restore_run(run, space, key, value))
             }),
             LockKey::Approvals => self.approvals.absorb(is_whole, rows),
@@ -69,9 +69,9 @@ impl Ledger {
             Ok(())
         })?;
         let unsaved = self.replica.as_ref().map(|replica| replica.unsaved.lock());
-        changes.extend(
-            unsaved.iter().flat_map(|unsaved| unsaved.iter()).map(|(scope, stop)| (scope.clone(), Some(stop.clone()))),
-        );
+        if let Some(unsaved) = &unsaved {
+            changes.extend(unsaved.iter().map(|(scope, stop)| (scope.clone(), Some(stop.clone()))));
+        }
         self.stops.absorb(is_whole, changes);
         Ok(())
     }
@@ -81,9 +81,10 @@ pub(super) fn each<'a>(
     rows: impl IntoIterator<Item = &'a Row>,
     mut restore: impl FnMut(&str, &str, Option<&Raw>) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
-    let one =
-        |Row { space, key, value }: &Row| restore(space, key, value.as_ref()).with_context(|| unreadable(space, key));
-    rows.into_iter().try_for_each(one)
+    for Row { space, key, value } in rows {
+        restore(space, key, value.as_ref()).with_context(|| unreadable(space, key))?;
+    }
+    Ok(())
 }
 
 fn unreadable(space: &str, key: &str) -> String {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use toolgate_core::json::Raw;
 use toolgate_core::policy::Run;
 use toolgate_core::policy::state::Delta;
-use toolgate_store::{PINS, StateChange};
+use toolgate_store::{Entry, PINS, StateChange};
 
 use super::approvals::{APPROVAL, SIGN_COUNT};
 use super::replica::LockKey;
@@ -48,6 +48,11 @@ pub(crate) fn parts(key: &str) -> anyhow::Result<(String, &str)> {
     Ok((serde_json::from_str(first)?, second))
 }
 
+/// An entry with nothing but the rows of one step of a run.
+pub(crate) fn step_entry(id: &str, run: &Run, deltas: Vec<Delta>) -> Entry {
+    Entry { state: of_step(id, run, deltas).collect(), ..Entry::default() }
+}
+
 pub(crate) fn of_step(
     id: &str,
     run: &Run,
@@ -58,15 +63,12 @@ pub(crate) fn of_step(
 }
 
 pub(crate) fn of_delta(run: &str, delta: Delta) -> StateChange {
+    let numbered = |number: u128| pair(run, format_args!("{number:x}"));
     match delta {
         Delta::Rested => StateChange::DeletePrefix { space: REPEAT, prefix: pair(run, "") },
-        Delta::Repeated { fingerprint, count } => {
-            row(REPEAT, pair(run, format_args!("{fingerprint:x}")), Some(Raw::of(&count)))
-        }
+        Delta::Repeated { fingerprint, count } => row(REPEAT, numbered(fingerprint), Some(Raw::of(&count))),
         Delta::Seen { name, value } => row(SEEN, pair(run, pair(&name, value)), Some(Raw::EMPTY_OBJECT)),
-        Delta::Receipt { key, receipt } => {
-            row(RECEIPT, pair(run, format_args!("{key:x}")), receipt.map(|it| Raw::of(&it)))
-        }
+        Delta::Receipt { key, receipt } => row(RECEIPT, numbered(key), receipt.map(|it| Raw::of(&it))),
         Delta::Ticked { meter, at } => row(TICK, pair(&meter, at), Some(Raw::EMPTY_OBJECT)),
         Delta::Expired { meter, at } => row(TICK, pair(&meter, at), None),
         Delta::Stamped { label, key, stamp } => row(STAMP, pair(&label, key), Some(Raw::of(&stamp))),

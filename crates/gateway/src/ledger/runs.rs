@@ -175,12 +175,8 @@ impl Runs {
 
 impl<'a> RunOverview<'a> {
     pub(crate) fn at(run: &'a Run) -> Self {
-        Self {
-            owner: &run.owner,
-            last_call: run.last_call,
-            has_labels: !run.labels.is_empty(),
-            next_expiry: run.receipts.next_expiry(),
-        }
+        let next_expiry = run.receipts.next_expiry();
+        Self { owner: &run.owner, last_call: run.last_call, has_labels: !run.labels.is_empty(), next_expiry }
     }
 }
 

@@ -33,12 +33,8 @@ impl Ledger {
         open.answered(outcome, redacted.as_ref().unwrap_or(answer));
         open.findings = findings.to_vec();
         let mut stopped = None;
-        let withheld = |_| {
-            Refusal::new(
-                Code::JournalUnavailable,
-                "The call was made, but the gateway cannot record its answer, and so withholds it.",
-            )
-        };
+        let message = "The call was made, but the gateway cannot record its answer, and so withholds it.";
+        let withheld = |_| Refusal::new(Code::JournalUnavailable, message);
         if answer_facts.is_empty() && !self.meets_stamps(shaped, rulebook).await.map_err(withheld)? {
             open.record();
             return Ok(redacted);
@@ -55,9 +51,9 @@ impl Ledger {
                 self.stop_run(&shaped.caller, run, &findings, &mut entry);
                 stopped = self.stops.refusal(&shaped.caller, shaped.effect).filter(|_| is_relayed);
             }
-            let state =
-                if step.must_last { rows::of_step(&shaped.caller.run, run, step.deltas).collect() } else { Vec::new() };
-            entry.state.extend(state);
+            if step.must_last {
+                entry.state.extend(rows::of_step(&shaped.caller.run, run, step.deltas));
+            }
             match open.end(step.new_labels.clone()) {
                 Some(executed) => entry.events.push(executed),
                 None => entry.notices.extend(labelled(&shaped.caller, moment.call, &step.new_labels)),
@@ -92,13 +88,8 @@ impl Ledger {
         let written = self.runs.with(caller, config, |run| {
             let run = run.ok().filter(|run| run.is_open())?;
             let (mut step, mut entry) = (CallChanges::default(), Entry { durable: true, ..Entry::default() });
-            rulebook.take_findings(
-                &findings,
-                None,
-                run,
-                AdmitContext { now: self.now(), call: None, enforced },
-                &mut step,
-            );
+            let moment = AdmitContext { now: self.now(), call: None, enforced };
+            rulebook.take_findings(&findings, None, run, moment, &mut step);
             if step.stops_run {
                 self.stop_run(caller, run, &findings, &mut entry);
             }
@@ -106,10 +97,8 @@ impl Ledger {
             entry.state.extend(rows::of_step(&caller.run, run, []));
             Some(transaction.write(entry))
         });
-        match written {
-            Some(written) => written.on_disk().await.map_err(journal_unavailable),
-            None => Ok(()),
-        }
+        let Some(written) = written else { return Ok(()) };
+        written.on_disk().await.map_err(journal_unavailable)
     }
 }
 

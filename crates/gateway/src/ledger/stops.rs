@@ -99,10 +99,8 @@ fn refusal(stops: &BTreeMap<StopScope, Stop>, caller: &Caller, effect: Effect) -
     let mut scopes = agents
         .flat_map(|agent| kinds.map(|(run, writes)| StopScope { agent: agent.clone(), run: run.cloned(), writes }));
     let scope = scopes.find(|scope| (!scope.writes || effect != Effect::Read) && stops.contains_key(scope))?;
-    Some(Refusal::new(
-        Code::Stopped,
-        format!("The gateway has stopped {scope}. Do not retry: only an operator can resume."),
-    ))
+    let message = format!("The gateway has stopped {scope}. Do not retry: only an operator can resume.");
+    Some(Refusal::new(Code::Stopped, message))
 }
 
 impl std::fmt::Display for StopScope {

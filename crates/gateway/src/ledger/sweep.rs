@@ -22,7 +22,7 @@ impl Ledger {
     pub(crate) async fn sweep(self: &Arc<Self>, config: &Arc<Config>) -> Result<(), Unavailable> {
         let now = self.now();
         self.sweep_receipts(now).await?;
-        for ids in self.runs_that_are_over(config, now).await?.chunks(AT_ONCE) {
+        for ids in self.expired_runs(config, now).await?.chunks(AT_ONCE) {
             try_join_all(ids.iter().map(|id| self.forget_run(config, id, now))).await?;
             tokio::task::yield_now().await;
         }
@@ -32,21 +32,15 @@ impl Ledger {
             let written = {
                 let mut shared = self.shared.lock();
                 let expired = meters.iter().flat_map(|meter| shared.meters.forget_if_quiet(meter, now, longest));
-                transaction.write(Entry {
-                    state: expired.map(|delta| rows::of_delta("", delta)).collect(),
-                    ..Entry::default()
-                })
+                let state = expired.map(|delta| rows::of_delta("", delta)).collect();
+                transaction.write(Entry { state, ..Entry::default() })
             };
             written.in_force().await?;
         }
         Ok(())
     }
 
-    async fn runs_that_are_over(
-        self: &Arc<Self>,
-        config: &Arc<Config>,
-        now: Timestamp,
-    ) -> Result<Vec<String>, Unavailable> {
+    async fn expired_runs(self: &Arc<Self>, config: &Arc<Config>, now: Timestamp) -> Result<Vec<String>, Unavailable> {
         let mut over = Vec::new();
         let Some(replica) = &self.replica else {
             let (ledger, config) = (self.clone(), config.clone());

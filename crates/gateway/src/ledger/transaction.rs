@@ -3,7 +3,7 @@
 use toolgate_core::call::Refusal;
 use toolgate_store::{Entry, QueuePermit, QueuedEntry, Store, Unavailable};
 
-use super::replica::{BatchCommit, BatchGuard, LockKey, Replica};
+use super::replica::{Access, BatchCommit, BatchGuard, LockKey, Replica};
 use super::{Ledger, OpenCall, journal_unavailable};
 
 /// A reservation that lets the ledger commit one change. It must not be kept across a wait.
@@ -30,7 +30,9 @@ impl Ledger {
         let permit = self.store.reserve().await?;
         match &self.replica {
             None => Ok(LedgerTransaction::Reserved(permit)),
-            Some(replica) => Box::pin(replica.write(lock_keys(replica))).await.map(LedgerTransaction::Shared),
+            Some(replica) => {
+                Box::pin(replica.lock(Access::Write, lock_keys(replica))).await.map(LedgerTransaction::Shared)
+            }
         }
     }
 
@@ -41,7 +43,7 @@ impl Ledger {
     ) -> Result<LedgerTransaction<'_>, Unavailable> {
         match &self.replica {
             None => Ok(LedgerTransaction::Unreserved(&self.store)),
-            Some(replica) => Box::pin(replica.write(lock_keys())).await.map(LedgerTransaction::Shared),
+            Some(replica) => Box::pin(replica.lock(Access::Write, lock_keys())).await.map(LedgerTransaction::Shared),
         }
     }
 
@@ -54,7 +56,7 @@ impl Ledger {
         let _guard = match &self.replica {
             None => None,
             Some(_) if !self.store.is_healthy() => return Err(Unavailable),
-            Some(replica) => Some(Box::pin(replica.read(lock_keys())).await?),
+            Some(replica) => Some(Box::pin(replica.lock(Access::Read, lock_keys())).await?),
         };
         Ok(read())
     }
@@ -102,15 +104,12 @@ impl PendingCommit<'_> {
             Self::Shared(commit) => Box::pin(commit.opening(open)).await,
             written => (Some(open), written.on_disk().await),
         };
-        match (open, outcome) {
-            (Some(open), Ok(())) => Ok(open),
-            (open, _) => {
-                let refusal = journal_unavailable(Unavailable);
-                if let Some(open) = open {
-                    open.fail(&refusal);
-                }
-                Err(refusal)
-            }
+        let refusal = || journal_unavailable(Unavailable);
+        let open = open.ok_or_else(refusal)?;
+        if outcome.is_err() {
+            open.fail(&refusal());
+            return Err(refusal());
         }
+        Ok(open)
     }
 }

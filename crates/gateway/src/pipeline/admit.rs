@@ -28,9 +28,9 @@ impl Gate {
         let PreparedCall { call, definition, link, claim } = call;
         let (id, trace, waited_for) = (context.id, context.span.ids(), context.wait.approval);
         let request = AdmitRequest { id, call: &call, trace, definition, waited_for };
+        let refused = |decision, refusal| Answer::refused(id, decision, refusal, &self.redactor);
         let admitted = self.ledger.admit(request, context.announced.take()).await;
-        let (verdict, admission) =
-            admitted.map_err(|refusal| Answer::refused(id, Decision::Deny, refusal, &self.redactor))?;
+        let (verdict, admission) = admitted.map_err(|refusal| refused(Decision::Deny, refusal))?;
         if self.settings.announces {
             log_decision(&call, &verdict, &admission);
         }
@@ -44,9 +44,7 @@ impl Gate {
             Admission::Held(approval, refusal) => {
                 Ok(Judgment::Held(HeldCall { approval, effect: call.shaped().effect, refusal }))
             }
-            Admission::Refused(refusal) => {
-                Err(Answer::refused(id, verdict.decision, refusal, &self.redactor).of_repeat(call.shaped()))
-            }
+            Admission::Refused(refusal) => Err(refused(verdict.decision, refusal).of_repeat(call.shaped())),
         }
     }
 }
@@ -59,26 +57,18 @@ fn log_decision(call: &ShapedCall, verdict: &Verdict, admission: &Admission) {
         Admission::Held(id, _) => ("", format!(": see `toolgate approvals show {id}`")),
         _ => ("", String::new()),
     };
-    let named: Vec<_> = shaped
-        .resources
-        .iter()
-        .filter(|resource| resource.type_name() != "Server")
-        .map(|resource| resource.id())
-        .collect();
+    let resources = shaped.resources.iter().filter(|resource| resource.type_name() != "Server");
+    let named: Vec<_> = resources.map(|resource| resource.id()).collect();
     let subject = if named.is_empty() {
         redactor.arguments(call.params().get("arguments")).arguments.as_str().to_owned()
     } else {
         shaped.findings.scrub(&named.join(", ")).into_owned()
     };
-    let why = verdict.refusal().map_or_else(
-        || format!("by {}", verdict.policies.join(", ")),
-        |refusal| format!("{}: {}", refusal.code, refusal.message),
-    );
+    let why = match verdict.refusal() {
+        Some(refusal) => format!("{}: {}", refusal.code, refusal.message),
+        None => format!("by {}", verdict.policies.join(", ")),
+    };
     let (agent, subject) = (call.caller.name(), redactor.excerpt(&subject));
-    tracing::info!(
-        "{would}{:<5} {agent} {}/{} {subject} ({why}){next_step}",
-        verdict.decision,
-        redactor.excerpt(&call.server),
-        redactor.excerpt(call.name())
-    );
+    let (server, name) = (redactor.excerpt(&call.server), redactor.excerpt(call.name()));
+    tracing::info!("{would}{:<5} {agent} {server}/{name} {subject} ({why}){next_step}", verdict.decision);
 }

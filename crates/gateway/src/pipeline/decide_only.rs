@@ -8,7 +8,7 @@ use toolgate_core::json::Raw;
 
 use super::path::{CallContext, PendingCall};
 use super::{Answer, Gate, Reference};
-use crate::ledger::{AnnouncedCall, OutcomeSource, journal_unavailable};
+use crate::ledger::{OutcomeSource, journal_unavailable};
 use crate::telemetry::Span;
 
 /// How long a held call waits when its caller does not say how long it can.
@@ -27,7 +27,7 @@ pub(crate) type SettleResult = Option<Result<CallId, Refusal>>;
 /// A report that has yet to be settled.
 pub(super) struct PendingReport {
     pub caller: Arc<Caller>,
-    of: Reference,
+    pub of: Reference,
     outcome: Outcome,
     outcome_source: OutcomeSource,
     pub result: Raw,
@@ -47,14 +47,14 @@ impl Gate {
             Err(answer) => return answer,
         };
         let body = Ok(Ok(Raw::EMPTY_OBJECT));
-        let mut answer =
-            Answer { call: pending.open.call(), decision: pending.decision, code: pending.code, body, remarks: None };
+        let PendingCall { decision, code, .. } = pending;
+        let mut answer = Answer { call: pending.open.call(), decision, code, body, remarks: None };
         let mut references = vec![Reference::Call(answer.call)];
         if let Some(alias) = alias {
             references.push(Reference::Alias(alias));
             let may_reach_the_proxy = self.link(&call.server).is_ok();
-            references
-                .extend(may_reach_the_proxy.then(|| call.announcement_digest()).flatten().map(Reference::Announced));
+            let digest = may_reach_the_proxy.then(|| call.announcement_digest()).flatten();
+            references.extend(digest.map(Reference::Announced));
         }
         if let Err(unavailable) = self.keep_unreported(&call, pending, &references).await {
             let refusal = journal_unavailable(unavailable);
@@ -68,22 +68,15 @@ impl Gate {
         let OutcomeReport { outcome, result, duration_ms } = report;
         let outcome_source = OutcomeSource::Caller { duration_ms, has_result: result.is_some() };
         let result = result.map_or(Raw::EMPTY_OBJECT, |result| whole_result(&self.redactor.json(&result)));
-        self.settle_or_retry(PendingReport {
-            caller: caller.clone(),
-            of,
-            outcome,
-            outcome_source,
-            result,
-            pending: None,
-        })
-        .await
+        let report = PendingReport { caller: caller.clone(), of, outcome, outcome_source, result, pending: None };
+        self.settle_or_retry(report).await
     }
 
     /// After an error it can be called again with the same report.
     pub(super) async fn settle_report(&self, report: &mut PendingReport) -> SettleResult {
         let found = match report.pending.take() {
             Some(pending) => Ok(Some(pending)),
-            None => self.take_unreported(&report.caller, &report.of).await,
+            None => self.take_unreported(report).await,
         };
         let mut pending = match found {
             Ok(Some(pending)) => pending,
@@ -104,21 +97,5 @@ impl Gate {
             self.ledger.settle(open, &pending.shaped, &pending.rulebook, report.outcome, &report.result).await;
         let call = report.pending.insert(pending).open.call();
         Some(settled.map(|_| call))
-    }
-
-    /// Finds the hook's call that announced this one, and makes this one continue it in the hook's run.
-    pub(crate) async fn take_announced(&self, call: &mut Call) -> Result<Option<AnnouncedCall>, Answer> {
-        let Some(digest) = self.may_be_announced(&call.caller).then(|| call.announcement_digest()).flatten() else {
-            return Ok(None);
-        };
-        // Without the store the call is refused, or it could escape its hook's run.
-        let announced = Box::pin(self.take_announcement(&call.caller, digest)).await.map_err(|unavailable| {
-            Answer::refused(CallId::generate(), Decision::Deny, journal_unavailable(unavailable), &self.redactor)
-        })?;
-        if let Some(announced) = &announced {
-            announced.run().clone_into(&mut Arc::make_mut(&mut call.caller).run);
-            (call.continues, call.is_announced) = (Some(announced.call()), true);
-        }
-        Ok(announced)
     }
 }

@@ -45,12 +45,10 @@ impl Gate {
         let mut round = Call::new(call.caller.clone(), call.server.clone(), call.method(), params)
             .map_err(|cause| withheld(&cause.to_string()))?;
         round.continues = Some(first);
-        let span = Span::inbound(
-            &self.redactor,
-            InboundRequest { method: call.method(), target: Some(call.target()), ..InboundRequest::default() },
-        );
-        let code =
-            self.rejudge(round, &span).await.err().map(|refused| refused.code.map_or("denied", |it| it.as_str()));
+        let request = InboundRequest { method: call.method(), target: Some(call.target()), ..Default::default() };
+        let span = Span::inbound(&self.redactor, request);
+        let refused = self.rejudge(round, &span).await.err();
+        let code = refused.map(|answer| answer.code.map_or("denied", |code| code.as_str()));
         span.end(code);
         code.map_or(reply, |code| Err(withheld(code)))
     }

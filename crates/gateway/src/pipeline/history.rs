@@ -45,11 +45,8 @@ impl RulesHistory {
 
     /// Comes before the rulebook is put to work, so that no call's record names one that is not yet known.
     pub(crate) fn record(&self, cause: &str, rulebook: &Rulebook, sources: &Sources) {
-        let next = RulesVersion {
-            form: Some(FORM),
-            rulebook: Some(rulebook.digest().to_owned()),
-            parts: parts(rulebook, sources),
-        };
+        let digest = rulebook.digest().to_owned();
+        let next = RulesVersion { form: Some(FORM), rulebook: Some(digest), parts: parts(rulebook, sources) };
         let mut last = self.last.lock();
         let (before, after) = (&last.parts, &next.parts);
         let added = after.keys().filter(|name| !before.contains_key(*name));

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use futures_util::future::join;
 use parking_lot::Mutex;
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, watch};
@@ -19,6 +20,9 @@ use crate::upstream::{SandboxContext, Upstream};
 const RELIST: Duration = Duration::from_secs(60);
 /// A server that announces a change whenever it is listed would otherwise be listed without end.
 const BREATHER: Duration = Duration::from_millis(20);
+/// A listing older than this is renewed when a caller asks, if the server answers within `RELIST_PATIENCE`.
+const FRESH: Duration = Duration::from_secs(1);
+const RELIST_PATIENCE: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_secs(30);
 
@@ -72,8 +76,12 @@ impl ServerLink {
         self.tools.lock().clone()
     }
 
-    pub(crate) fn is_older_than(&self, age: Duration) -> bool {
-        self.listed.lock().as_ref().is_none_or(|listed| listed.at.elapsed() > age)
+    pub(super) async fn renew_if_old(&self) {
+        let is_old = self.listed.lock().as_ref().is_none_or(|listed| listed.at.elapsed() > FRESH);
+        if is_old {
+            // Failing that, the last listing stands.
+            let _ = tokio::time::timeout(RELIST_PATIENCE, self.relist()).await;
+        }
     }
 
     /// How the last listing went, and how long ago one last succeeded.
@@ -92,16 +100,11 @@ impl ServerLink {
     pub(crate) async fn ensure_listed(&self) -> Result<(), Refusal> {
         let hello = self.upstream.hello().await?;
         let outdated = self.outdated.load(Ordering::Acquire);
-        let is_current = || {
-            self.listed
-                .lock()
-                .as_ref()
-                .is_some_and(|listed| Arc::ptr_eq(&listed.hello, &hello) && listed.request >= outdated)
-        };
+        let is_current = |listed: &LastListing| Arc::ptr_eq(&listed.hello, &hello) && listed.request >= outdated;
         if self.answered.borrow().0 < outdated {
             self.answer_to(outdated).await?;
         }
-        if is_current() { Ok(()) } else { self.relist().await }
+        if self.listed.lock().as_ref().is_some_and(is_current) { Ok(()) } else { self.relist().await }
     }
 
     /// Has the tools listed again. The worker does it, so it is shared, and outlives a caller that gives up.
@@ -142,29 +145,20 @@ impl Drop for ServerLink {
 /// The settings whose change needs a new connection.
 fn reached_by(server: &Server, config: &Config) -> (Server, Limits, Option<SandboxContext>) {
     let Server { mode, root, local, on_change, resources, labels, external, tools, .. } = Server::default();
-    (
-        Server { mode, root, local, on_change, resources, labels, external, tools, ..server.clone() },
-        config.limits.clone(),
-        server.sandbox.as_ref().map(|_| SandboxContext::of(config)),
-    )
+    let connecting = Server { mode, root, local, on_change, resources, labels, external, tools, ..server.clone() };
+    (connecting, config.limits.clone(), server.sandbox.as_ref().map(|_| SandboxContext::of(config)))
 }
 
 impl Gate {
     pub(super) fn keep_new_links(self: &Arc<Self>) {
-        for served in
-            self.snapshot.load().servers.values().filter(|served| !served.link.kept.swap(true, Ordering::AcqRel))
-        {
+        let snapshot = self.snapshot.load();
+        for served in snapshot.servers.values().filter(|served| !served.link.kept.swap(true, Ordering::AcqRel)) {
             let ServerLink { upstream, retired, asked, .. } = &*served.link;
-            let worker = LinkWorker {
-                gate: Arc::downgrade(self),
-                link: Arc::downgrade(&served.link),
-                upstream: upstream.clone(),
-            };
+            let (gate, link) = (Arc::downgrade(self), Arc::downgrade(&served.link));
+            let worker = LinkWorker { gate, link, upstream: upstream.clone() };
             let (retired, asked, changes) = (retired.clone(), asked.subscribe(), upstream.changes());
             self.link_workers.spawn(async move {
-                retired
-                    .run_until_cancelled(futures_util::future::join(worker.keep_listed(asked), worker.relay(changes)))
-                    .await;
+                retired.run_until_cancelled(join(worker.keep_listed(asked), worker.relay(changes))).await;
                 worker.upstream.shutdown().await;
             });
         }
@@ -236,9 +230,8 @@ impl LinkWorker {
                 ServerChange::Connected if link.tools().is_none() => {}
                 ServerChange::Connected => {
                     link.ask();
-                    [ListKind::Prompts, ListKind::Resources]
-                        .into_iter()
-                        .for_each(|list| gate.tell(&link.name, ServerChange::List(list)));
+                    gate.tell(&link.name, ServerChange::List(ListKind::Prompts));
+                    gate.tell(&link.name, ServerChange::List(ListKind::Resources));
                 }
                 other => gate.tell(&link.name, other),
             }

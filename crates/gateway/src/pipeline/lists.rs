@@ -1,7 +1,6 @@
 //! What a caller is told about a server.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use toolgate_core::call::{Caller, Code, Mode, Refusal};
 use toolgate_core::catalog::PinStatus;
@@ -12,10 +11,6 @@ use super::Gate;
 use super::link::ServerLink;
 use super::snapshot::Snapshot;
 use crate::mcp::{Hello, ListKind, Listing};
-
-/// A listing older than this is renewed when a caller asks, if the server answers within `RELIST_PATIENCE`.
-pub(super) const FRESH: Duration = Duration::from_secs(1);
-const RELIST_PATIENCE: Duration = Duration::from_secs(1);
 
 impl Gate {
     pub async fn hello(&self, server: &str) -> Result<Arc<Hello>, Refusal> {
@@ -44,9 +39,8 @@ impl Gate {
                 listing.items.iter_mut().for_each(|tool| *tool = self.redactor.json(tool));
             }
         } else {
-            listing
-                .items
-                .retain(|item| item.to_object().is_ok_and(|item| snapshot.lists_item(caller, server, list, &item)));
+            let is_listed = |item: Object| snapshot.lists_item(caller, server, list, &item);
+            listing.items.retain(|item| item.to_object().is_ok_and(is_listed));
         }
         Ok(listing)
     }
@@ -59,24 +53,17 @@ impl Gate {
     /// The names of a server's tools, pinned or listed, whoever may use them.
     pub fn tool_names(&self, server: &str) -> Vec<String> {
         let snapshot = self.snapshot.load();
-        let pinned = snapshot
-            .rulebook
-            .catalog()
-            .server(server)
-            .into_iter()
-            .flat_map(|server| server.tools())
-            .map(|tool| tool.name.as_str());
-        let offer = snapshot.servers.get(server).and_then(|served| served.offer.as_ref());
-        let new =
-            offer.into_iter().flat_map(|offer| offer.iter()).filter(|(_, standing)| matches!(standing, PinStatus::New));
+        let pins = snapshot.rulebook.catalog().server(server);
+        let pinned = pins.into_iter().flat_map(|server| server.tools()).map(|tool| tool.name.as_str());
+        let offered = snapshot.offer(server).into_iter().flat_map(|offer| offer.iter());
+        let new = offered.filter(|(_, standing)| matches!(standing, PinStatus::New));
         pinned.chain(new.map(|(live, _)| live.name())).map(str::to_owned).collect()
     }
 
     pub(super) fn link(&self, server: &str) -> Result<Arc<ServerLink>, Refusal> {
         let link = self.snapshot.load().servers.get(server).map(|served| served.link.clone());
-        link.ok_or_else(|| {
-            Refusal::new(Code::UnknownTool, format!("There is no server `{}`.", self.redactor.excerpt(server)))
-        })
+        let message = || format!("There is no server `{}`.", self.redactor.excerpt(server));
+        link.ok_or_else(|| Refusal::new(Code::UnknownTool, message()))
     }
 }
 
@@ -89,20 +76,9 @@ async fn tools_of(link: &ServerLink) -> Result<Listing, Refusal> {
     Ok(link.tools().as_deref().cloned().unwrap_or_default())
 }
 
-impl ServerLink {
-    pub(super) async fn renew_if_old(&self) {
-        if self.is_older_than(FRESH) {
-            // Failing that, the last listing stands.
-            let _ = tokio::time::timeout(RELIST_PATIENCE, self.relist()).await;
-        }
-    }
-}
-
 pub(super) fn policy_mismatch(server: &str) -> Refusal {
-    Refusal::new(
-        Code::PolicyError,
-        format!("The policies do not fit the tools of `{server}`. The gateway's log tells its operator why."),
-    )
+    let message = format!("The policies do not fit the tools of `{server}`. The gateway's log tells its operator why.");
+    Refusal::new(Code::PolicyError, message)
 }
 
 impl Snapshot {
@@ -113,7 +89,7 @@ impl Snapshot {
     }
 
     fn listed_tools(&self, caller: &Caller, server: &str) -> Option<Vec<Raw>> {
-        let served = self.servers.get(server)?.offer.as_ref()?.iter().filter_map(|(_, standing)| standing.served());
+        let served = self.offer(server)?.iter().filter_map(|(_, standing)| standing.served());
         let listed = served.filter(|action| self.rulebook.lists(caller, action, None));
         Some(listed.filter_map(|action| Some(action.definition.as_ref()?.raw().clone())).collect())
     }

@@ -38,9 +38,10 @@ use shape::DiskThreads;
 pub use snapshot::settings_faults;
 use snapshot::{RulebookInputs, Snapshot};
 use tokio::sync::{Mutex, broadcast};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use toolgate_core::call::Caller;
+use toolgate_core::call::{Caller, Refusal};
 use toolgate_core::config::Config;
 use toolgate_core::policy::{Rulebook, Sources};
 use toolgate_core::redact::Redactor;
@@ -101,8 +102,8 @@ impl Gate {
         store: Store,
         settings: GateSettings,
     ) -> anyhow::Result<Arc<Self>> {
-        let inputs = RulebookInputs::new(config, sources, &store).await?;
-        let snapshot = Snapshot::build(inputs.compile().await?, None, settings)?;
+        let inputs = RulebookInputs::load(config, sources, &store).await?;
+        let snapshot = Snapshot::build(inputs.compile().await?, None, settings.exposed)?;
         let ledger = Ledger::open(store.clone(), &inputs.config).await?;
         let history = RulesHistory::open(&store).await?;
         history.record("start", &snapshot.rulebook, &inputs.sources);
@@ -133,9 +134,7 @@ impl Gate {
     /// Waits a bounded time for every server's tools. It fails when the policies do not fit tools that were first seen.
     pub async fn await_servers(&self) -> anyhow::Result<()> {
         let snapshot = self.snapshot.load_full();
-        let answers =
-            snapshot.servers.values().map(|served| tokio::time::timeout(FIRST_ANSWER, served.link.first_answer()));
-        join_all(answers).await;
+        join_all(snapshot.servers.values().map(|served| timeout(FIRST_ANSWER, served.link.first_answer()))).await;
         if let Some(faults) = self.inputs.lock().await.policy_mismatches.values().next() {
             return Err(faults.clone().into());
         }
@@ -185,11 +184,7 @@ impl Gate {
     }
 
     /// Records a new sub-agent, and gives the epoch that its credential ends with.
-    pub async fn delegate(
-        &self,
-        child: &Caller,
-        expires: jiff::Timestamp,
-    ) -> Result<u64, toolgate_core::call::Refusal> {
+    pub async fn delegate(&self, child: &Caller, expires: jiff::Timestamp) -> Result<u64, Refusal> {
         self.ledger.delegate(&self.rulebook(), child, expires).await
     }
 
@@ -200,7 +195,7 @@ impl Gate {
             let pause = config.runs.keep.0.clamp(Duration::from_secs(1), Duration::from_secs(600));
             // While the store is away, they stay until the next time.
             let _ = self.ledger.sweep(&config).await;
-            tokio::time::sleep(pause).await;
+            sleep(pause).await;
         }
     }
 

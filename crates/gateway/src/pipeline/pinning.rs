@@ -45,19 +45,17 @@ impl Gate {
             if inputs.config.file.is_some() {
                 // Another replica may have seen the server first, and with other tools.
                 let agreed = self.ledger.agree(PINS, name, Raw::of(&pins)).await;
-                pins = agreed.ok().and_then(|pins| pins.decode().ok()).ok_or_else(|| {
-                    Refusal::new(
-                        Code::JournalUnavailable,
-                        "The gateway cannot store the server's pins. Try again later.",
-                    )
-                })?;
+                let agreed = agreed.ok().and_then(|pins| pins.decode().ok());
+                let message = "The gateway cannot store the server's pins. Try again later.";
+                pins = agreed.ok_or_else(|| Refusal::new(Code::JournalUnavailable, message))?;
+                let count = pins.tools.len();
                 tracing::info!(
-                    "pinned {} tools of {name} as first seen; `toolgate sync` writes them to the lock file",
-                    pins.tools.len()
+                    "pinned {count} tools of {name} as first seen; `toolgate sync` writes them to the lock file"
                 );
             }
             inputs.first_seen.insert(name.to_owned(), pins);
-            match inputs.compile().await.and_then(|rulebook| Snapshot::build(rulebook, Some(&before), self.settings)) {
+            let rulebook = inputs.compile().await;
+            match rulebook.and_then(|rulebook| Snapshot::build(rulebook, Some(&before), self.settings.exposed)) {
                 Ok(snapshot) => {
                     self.history.record("pins", &snapshot.rulebook, &inputs.sources);
                     next = snapshot;
@@ -68,9 +66,8 @@ impl Gate {
                             "the policies do not fit the tools of {name}, so its calls are refused: {error:#}"
                         );
                     }
-                    inputs
-                        .policy_mismatches
-                        .insert(name.to_owned(), error.downcast().unwrap_or(FileErrors(Vec::new())));
+                    let faults = error.downcast().unwrap_or(FileErrors(Vec::new()));
+                    inputs.policy_mismatches.insert(name.to_owned(), faults);
                 }
             }
         }
@@ -96,16 +93,13 @@ impl Gate {
                 continue;
             }
             let withheld = standing.served().is_none();
-            let parts = if differences.is_empty() {
-                String::new()
-            } else {
-                format!(" in {}", excerpt(&differences.join(", ")))
+            let parts = match differences {
+                [] => String::new(),
+                _ => format!(" in {}", excerpt(&differences.join(", "))),
             };
             let effect = if withheld { "withheld when enforcing" } else { "served as pinned" };
-            tracing::warn!(
-                "the tool {server}/{} is {change}{parts}, and is {effect} until `toolgate sync`",
-                excerpt(live.name())
-            );
+            let tool = excerpt(live.name());
+            tracing::warn!("the tool {server}/{tool} is {change}{parts}, and is {effect} until `toolgate sync`");
             let fields = Object::new()
                 .with("server", Raw::of(server))
                 .with("tool", Raw::of(live.name()))

@@ -41,10 +41,8 @@ impl Gate {
         let fields = Object::new().with("rulebook", Raw::of(self.rulebook().digest())).with("error", Raw::of(&error));
         let fields = self.redactor.fields(&fields.into());
         let error = fields.string("error").unwrap_or_default();
-        self.store.settle(Entry {
-            notices: vec![Notice { time, event: EventKind::RulesRefused, fields }],
-            ..Entry::default()
-        });
+        let notices = vec![Notice { time, event: EventKind::RulesRefused, fields }];
+        self.store.settle(Entry { notices, ..Entry::default() });
         *self.refused_reload.lock() = Some(RefusedReload { time, error });
         metrics::reloaded(false);
     }

@@ -75,10 +75,9 @@ impl Gate {
         let link = self.link(&call.server)?;
         if let CallTarget::Tool(tool) = call.target() {
             link.ensure_listed().await?;
-            let is_listed =
-                |snapshot: &Snapshot| Some(snapshot.servers.get(&call.server)?.offer.as_ref()?.get(tool).is_some());
             // A tool that is not on the last listing may be newer than that.
-            if is_listed(&self.snapshot.load()) != Some(true) {
+            let is_listed = self.snapshot.load().offer(&call.server).is_some_and(|offer| offer.get(tool).is_some());
+            if !is_listed {
                 link.renew_if_old().await;
             }
         }
@@ -148,8 +147,7 @@ impl DiskThreads {
 
 impl Snapshot {
     fn shape_with(&self, call: &Arc<Call>, links: Links<'_>) -> ShapedCall {
-        let offer = self.servers.get(&call.server).and_then(|served| served.offer.as_deref());
-        ShapedCall::new(self.rulebook.clone(), call.clone(), offer, links)
+        ShapedCall::new(self.rulebook.clone(), call.clone(), self.offer(&call.server), links)
     }
 
     /// Enough for the journal. Its paths have not been looked up, so it is refused even if a stop is lifted meanwhile.

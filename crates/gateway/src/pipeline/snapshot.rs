@@ -44,19 +44,18 @@ pub(crate) struct RulebookInputs {
 }
 
 impl RulebookInputs {
-    pub(crate) async fn new(config: Config, sources: Sources, store: &Store) -> anyhow::Result<Self> {
+    fn new(config: Config, sources: Sources, first_seen: BTreeMap<String, ServerPins>) -> Self {
+        Self { config: Arc::new(config), sources: Arc::new(sources), first_seen, policy_mismatches: BTreeMap::new() }
+    }
+
+    pub(crate) async fn load(config: Config, sources: Sources, store: &Store) -> anyhow::Result<Self> {
         let stored = if config.file.is_some() { store.state(PINS, "").await? } else { Vec::new() };
         let first_seen = stored.into_iter().map(|(server, pins)| {
             let pins = pins.decode().with_context(|| format!("the stored pins of {server} cannot be read"))?;
             anyhow::Ok((server, pins))
         });
         let first_seen = first_seen.collect::<Result<_, _>>()?;
-        Ok(Self {
-            config: Arc::new(config),
-            sources: Arc::new(sources),
-            first_seen,
-            policy_mismatches: BTreeMap::new(),
-        })
+        Ok(Self::new(config, sources, first_seen))
     }
 
     /// Many policies take long to compile, so it happens beside the calls.
@@ -74,7 +73,7 @@ impl RulebookInputs {
 
 /// Each reason for which a gateway would refuse this config. It needs a runtime, on which it may spawn tasks.
 pub fn settings_faults(config: &Arc<Config>, settings: GateSettings) -> Vec<anyhow::Error> {
-    ConfigParts::new(config, None, settings).err().unwrap_or_default()
+    ConfigParts::new(config, None, settings.exposed).err().unwrap_or_default()
 }
 
 /// The parts of a snapshot that come from the config alone.
@@ -86,13 +85,9 @@ struct ConfigParts {
 
 impl ConfigParts {
     /// It goes on after a fault, so that `check` can report them all.
-    fn new(
-        config: &Arc<Config>,
-        before: Option<&Snapshot>,
-        settings: GateSettings,
-    ) -> Result<Self, Vec<anyhow::Error>> {
+    fn new(config: &Arc<Config>, before: Option<&Snapshot>, exposed: bool) -> Result<Self, Vec<anyhow::Error>> {
         let mut faults = Vec::new();
-        let credentials = load_credentials(config, before, settings).map_err(|fault| faults.push(fault));
+        let credentials = load_credentials(config, before, exposed).map_err(|fault| faults.push(fault));
         faults.extend(config.operator_tokens().err());
         faults.extend(config.detection.require_canaries().err());
         let webhook = config.approvals.webhook.as_ref().map(WebhookClient::new).transpose();
@@ -113,16 +108,12 @@ impl ConfigParts {
     }
 }
 
-fn load_credentials(
-    config: &Arc<Config>,
-    before: Option<&Snapshot>,
-    settings: GateSettings,
-) -> anyhow::Result<Credentials> {
+fn load_credentials(config: &Arc<Config>, before: Option<&Snapshot>, exposed: bool) -> anyhow::Result<Credentials> {
     let before = before.map(|before| &*before.credentials);
     let credentials = Credentials::load(config, before)?;
     if credentials.is_open() {
         ensure!(
-            !settings.exposed,
+            !exposed,
             "with no `agents` and no `issuers` anyone could call, so `listen` must be a loopback address"
         );
         ensure!(
@@ -136,13 +127,9 @@ fn load_credentials(
 
 impl Snapshot {
     /// A server that is reached as before keeps its connection.
-    pub(crate) fn build(
-        rulebook: Arc<Rulebook>,
-        before: Option<&Self>,
-        settings: GateSettings,
-    ) -> anyhow::Result<Self> {
+    pub(crate) fn build(rulebook: Arc<Rulebook>, before: Option<&Self>, exposed: bool) -> anyhow::Result<Self> {
         let config = rulebook.config();
-        let ConfigParts { credentials, webhook, links } = ConfigParts::new(config, before, settings)
+        let ConfigParts { credentials, webhook, links } = ConfigParts::new(config, before, exposed)
             .map_err(|faults| faults.into_iter().next().unwrap_or_else(|| anyhow!("the config cannot be loaded")))?;
         let servers =
             links.into_iter().map(|link| (link.name.to_string(), ServerEntry::new(link, &rulebook))).collect();
@@ -154,6 +141,10 @@ impl Snapshot {
             tracing::warn!("{warning}");
         }
         Ok(Self { credentials: Arc::new(credentials), rulebook, servers, webhook: webhook.map(Arc::new) })
+    }
+
+    pub(super) fn offer(&self, server: &str) -> Option<&Offer> {
+        self.servers.get(server)?.offer.as_deref()
     }
 }
 
@@ -178,14 +169,9 @@ impl Gate {
         if *inputs.config == config && *inputs.sources == sources {
             return Ok(false);
         }
-        let next = RulebookInputs {
-            config: Arc::new(config),
-            sources: Arc::new(sources),
-            first_seen: inputs.first_seen.clone(),
-            policy_mismatches: BTreeMap::new(),
-        };
+        let next = RulebookInputs::new(config, sources, inputs.first_seen.clone());
         let before = self.snapshot.load_full();
-        let snapshot = Arc::new(Snapshot::build(next.compile().await?, Some(&before), self.settings)?);
+        let snapshot = Arc::new(Snapshot::build(next.compile().await?, Some(&before), self.settings.exposed)?);
         *inputs = next;
         self.history.record("reload", &snapshot.rulebook, &inputs.sources);
         self.snapshot.store(snapshot.clone());
@@ -198,9 +184,9 @@ impl Gate {
         let removed = before.servers.iter().filter(|(name, _)| !snapshot.servers.contains_key(*name));
         for (name, served) in snapshot.servers.iter().chain(removed) {
             self.report_drift(before.servers.get(name), served);
-            [ListKind::Tools, ListKind::Prompts, ListKind::Resources]
-                .into_iter()
-                .for_each(|list| self.tell(&served.link.name, ServerChange::List(list)));
+            for list in [ListKind::Tools, ListKind::Prompts, ListKind::Resources] {
+                self.tell(&served.link.name, ServerChange::List(list));
+            }
         }
         Ok(true)
     }

@@ -9,8 +9,9 @@ use toolgate_core::json::Raw;
 use toolgate_core::policy::{Rulebook, Shaped};
 use toolgate_store::{Note, NoteSpace, NoteValue, Notes, Store, Unavailable};
 
-use super::Gate;
+use super::decide_only::PendingReport;
 use super::path::PendingCall;
+use super::{Answer, Gate};
 use crate::ledger::{AnnouncedCall, OpenCall, OutcomeSource, journal_unavailable};
 
 /// A call weighs about as many bytes as it holds, and at least `MIN_WEIGHT`.
@@ -103,12 +104,8 @@ impl Gate {
     }
 
     /// Takes the call that a report names.
-    pub(super) async fn take_unreported(
-        &self,
-        caller: &Caller,
-        reference: &Reference,
-    ) -> Result<Option<PendingCall>, Unavailable> {
-        let Some(found) = self.unreported.take(caller, reference).await? else { return Ok(None) };
+    pub(super) async fn take_unreported(&self, report: &PendingReport) -> Result<Option<PendingCall>, Unavailable> {
+        let Some(found) = self.unreported.take(&report.caller, &report.of).await? else { return Ok(None) };
         let StoredCall { decision, code, caller, server, method, params, .. } = found.stored;
         let (shaped, rulebook) = match found.judged {
             Some(judged) => judged,
@@ -124,18 +121,24 @@ impl Gate {
     }
 
     /// Whether a proxied call is worth looking up. While no hook is in use, a lone gateway takes no lock for this.
-    pub(super) fn may_be_announced(&self, caller: &Caller) -> bool {
+    fn may_be_announced(&self, caller: &Caller) -> bool {
         Arc::strong_count(&self.unreported.announced) > 1 || self.ledger.is_shared_hook_user(caller)
     }
 
-    /// Takes the hook's call that announced the proxied call with this digest.
-    pub(super) async fn take_announcement(
-        &self,
-        caller: &Caller,
-        digest: [u8; 32],
-    ) -> Result<Option<AnnouncedCall>, Unavailable> {
-        let found = self.unreported.take(caller, &Reference::Announced(digest)).await?;
-        Ok(found.map(|found| AnnouncedCall::new(found.open, found.stored.decision, found.stored.code)))
+    /// Finds the hook's call that announced this one, and makes this one continue it in the hook's run.
+    pub(crate) async fn take_announced(&self, call: &mut Call) -> Result<Option<AnnouncedCall>, Answer> {
+        let Some(digest) = self.may_be_announced(&call.caller).then(|| call.announcement_digest()).flatten() else {
+            return Ok(None);
+        };
+        // Without the store the call is refused, or it could escape its hook's run.
+        let found = Box::pin(self.unreported.take(&call.caller, &Reference::Announced(digest))).await;
+        let refused =
+            |cause| Answer::refused(CallId::generate(), Decision::Deny, journal_unavailable(cause), &self.redactor);
+        let Some(UnreportedCall { open, stored, .. }) = found.map_err(refused)? else { return Ok(None) };
+        let announced = AnnouncedCall::new(open, stored.decision, stored.code);
+        announced.run().clone_into(&mut Arc::make_mut(&mut call.caller).run);
+        (call.continues, call.is_announced) = (Some(announced.call()), true);
+        Ok(Some(announced))
     }
 }
 

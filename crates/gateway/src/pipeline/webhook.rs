@@ -18,7 +18,7 @@ use toolgate_core::text::visible_json;
 use url::Url;
 
 use super::Gate;
-use crate::http_client::{ClientOptions, is_loopback};
+use crate::http_client::{ClientOptions, is_confidential};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_BACKOFF: Duration = Duration::from_secs(300);
@@ -36,8 +36,7 @@ pub(crate) struct WebhookClient {
 impl WebhookClient {
     pub(crate) fn new(webhook: &Webhook) -> anyhow::Result<Self> {
         let url = Url::parse(webhook.url.resolve()?.trim()).context("`url` is not a URL")?;
-        let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url));
-        ensure!(is_safe, "`url` must be HTTPS, or HTTP on loopback");
+        ensure!(is_confidential(&url), "`url` must be HTTPS, or HTTP on loopback");
         let key = webhook.secret.as_ref().map(|secret| key_of(secret.resolve()?.trim())).transpose()?;
         let http = ClientOptions { timeout: Some(TIMEOUT), ..ClientOptions::for_url(&url) }.build()?;
         Ok(Self { url, key, shows_arguments: webhook.arguments, http })

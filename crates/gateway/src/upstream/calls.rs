@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, Receiver};
 
 use super::audience::{Audience, CallOwner};
-use super::fault::UpstreamFault;
+use super::fault::Fault;
 use crate::mcp::Reply;
 
 const MAX_IN_FLIGHT: usize = 4096;
@@ -20,7 +20,7 @@ const AFTERLIFE: Duration = Duration::from_secs(60);
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// A server's reply to a request, or the reason why there is none.
-pub(crate) type RequestResult = Result<Reply, UpstreamFault>;
+pub(crate) type RequestResult = Result<Reply, Fault>;
 
 /// The requests in flight on one connection, and those that were lately cancelled.
 #[derive(Default)]
@@ -45,6 +45,13 @@ struct PendingRequest {
     delay_caused: Duration,
 }
 
+/// The call that a message is for.
+pub(crate) struct Recipient {
+    pub audience: Arc<Audience>,
+    /// Its id, if the message came on a stream that other calls wait on too.
+    pub sharing_as: Option<u64>,
+}
+
 /// Everyone who has ever called through the connection.
 #[derive(Default)]
 enum PastCallers {
@@ -56,13 +63,9 @@ enum PastCallers {
 }
 
 impl PendingRequests {
-    pub(crate) fn open(
-        &mut self,
-        id: u64,
-        audience: &Arc<Audience>,
-    ) -> Result<oneshot::Receiver<RequestResult>, UpstreamFault> {
+    pub(crate) fn open(&mut self, id: u64, audience: &Arc<Audience>) -> Result<Receiver<RequestResult>, Fault> {
         if self.open.len() >= MAX_IN_FLIGHT {
-            return Err(UpstreamFault::NotSent(format!("has {MAX_IN_FLIGHT} calls in flight already")));
+            return Err(Fault::NotSent(format!("has {MAX_IN_FLIGHT} calls in flight already")));
         }
         if let Some(owner) = &audience.owner {
             self.served = match std::mem::take(&mut self.served) {
@@ -91,7 +94,7 @@ impl PendingRequests {
     }
 
     /// Fails one call, or all. Each is abandoned in turn when it hears of this.
-    pub(crate) fn fail(&mut self, id: Option<u64>, fault: &UpstreamFault) {
+    pub(crate) fn fail(&mut self, id: Option<u64>, fault: &Fault) {
         for (_, open) in self.open.iter_mut().filter(|(open, _)| id.is_none_or(|id| id == **open)) {
             let _ = std::mem::replace(&mut open.outcome, oneshot::channel().0).send(Err(fault.clone()));
         }
@@ -113,8 +116,8 @@ impl PendingRequests {
         true
     }
 
-    pub(crate) fn audience(&self, id: u64) -> Option<Arc<Audience>> {
-        self.open.get(&id).map(|open| Arc::clone(&open.audience))
+    pub(crate) fn recipient(&self, id: u64) -> Option<Recipient> {
+        self.open.get(&id).map(|open| Recipient { audience: Arc::clone(&open.audience), sharing_as: Some(id) })
     }
 
     pub(crate) fn has_callers(&self) -> bool {
@@ -122,20 +125,17 @@ impl PendingRequests {
     }
 
     /// The call to put a server's request through. Any of one owner's will do, and the newest is the likeliest.
-    pub(crate) fn call_to_ask(
-        &mut self,
-        can_answer: impl Fn(&Audience) -> bool,
-    ) -> Result<(u64, Arc<Audience>), UnknownOwner> {
+    pub(crate) fn call_to_ask(&mut self, can_answer: impl Fn(&Audience) -> bool) -> Result<Recipient, UnknownOwner> {
         let owner = self.certain_owner()?.clone();
         let calls = self.open.iter_mut().filter(|(_, open)| open.audience.owner.as_ref() == Some(&owner));
         let best = calls.max_by_key(|(id, open)| (can_answer(&open.audience), !open.was_asked, **id));
         let (id, open) = best.ok_or(UnknownOwner::NoCall)?;
         open.was_asked = true;
-        Ok((*id, Arc::clone(&open.audience)))
+        Ok(Recipient { audience: Arc::clone(&open.audience), sharing_as: Some(*id) })
     }
 
     /// The call that a log message belongs to.
-    pub(crate) fn call_to_log(&self, is_modern: bool) -> Option<(u64, Arc<Audience>)> {
+    pub(crate) fn call_to_log(&self, is_modern: bool) -> Option<Recipient> {
         // A legacy server may log about any earlier call at any time.
         if !is_modern && matches!(self.served, PastCallers::Many) {
             return None;
@@ -144,8 +144,8 @@ impl PendingRequests {
         if self.certain_owner().ok()?.session.is_none() && self.callers().count() > 1 {
             return None;
         }
-        let (id, open, _) = self.callers().filter(|(_, open, _)| open.audience.interim.is_some()).last()?;
-        Some((id, Arc::clone(&open.audience)))
+        let (id, ..) = self.callers().filter(|(_, open, _)| open.audience.interim.is_some()).last()?;
+        self.recipient(id)
     }
 
     /// The session that is the only one to have used the connection.

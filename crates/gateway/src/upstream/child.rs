@@ -10,12 +10,11 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
-use tokio_util::sync::CancellationToken;
 use toolgate_core::config::{Config, Server, Text};
 use toolgate_core::{redact, text};
 
-use super::connection::{Connection, Transport};
-use super::fault::UpstreamFault;
+use super::connection::{Connection, ConnectionBuilder, Transport};
+use super::fault::Fault;
 use super::inbound;
 use super::process::{GRACE, Launcher, Pipes, Process, sandbox_fault};
 use super::setup::ServerSetup;
@@ -35,18 +34,14 @@ impl StdioProgram {
         Ok(Self { path: launcher.program(command)?, args, launcher })
     }
 
-    /// Starts a child, which lives until it exits or `closed` is cancelled.
-    pub(crate) async fn start(
-        &self,
-        setup: &Arc<ServerSetup>,
-        is_private: bool,
-        closed: CancellationToken,
-    ) -> Result<Arc<Connection>, UpstreamFault> {
-        let room = if is_private { Arc::clone(&setup.room).acquire_owned().await.ok() } else { None };
+    /// Starts a child, which lives until it exits or its connection is closed.
+    pub(crate) async fn start(&self, builder: ConnectionBuilder<'_>) -> Result<Arc<Connection>, Fault> {
+        let setup = builder.setup;
+        let room = if builder.is_private { Arc::clone(&setup.room).acquire_owned().await.ok() } else { None };
         let (mut child, Pipes { stdin, mut stdout, stderr }) =
             self.launcher.spawn(&self.path, self.args.clone(), Vec::new()).await?;
         let (input, lines) = mpsc::channel(16);
-        let connection = Connection::new(setup, Transport::Child(input), is_private, closed);
+        let connection = builder.build(Transport::Child(input));
         let supervised = Arc::clone(&connection);
         setup.shutdown_tasks.spawn(async move {
             let (tell, last_stderr) = oneshot::channel();
@@ -93,14 +88,15 @@ async fn supervise(
     if !has_read_all {
         let _ = timeout(MOMENT, reading).await;
     }
-    connection.close(match timeout(MOMENT, child.wait()).await {
-        Ok(Ok(status)) if child.never_ran(status) => sandbox_fault(
-            &timeout(GRACE, last_stderr).await.ok().and_then(Result::ok).unwrap_or_default(),
-            &connection.setup.redactor,
-        ),
-        Ok(Ok(status)) => UpstreamFault::Closed(format!("ended ({status})")),
-        _ => UpstreamFault::Closed("closed its input or output".to_owned()),
-    });
+    let cause = match timeout(MOMENT, child.wait()).await {
+        Ok(Ok(status)) if child.never_ran(status) => {
+            let printed = timeout(GRACE, last_stderr).await.ok().and_then(Result::ok).unwrap_or_default();
+            sandbox_fault(&printed, &connection.setup.redactor)
+        }
+        Ok(Ok(status)) => Fault::Closed(format!("ended ({status})")),
+        _ => Fault::Closed("closed its input or output".to_owned()),
+    };
+    connection.close(cause);
 }
 
 async fn read_messages(connection: &Arc<Connection>, stdout: &mut ChildStdout) {
@@ -117,20 +113,16 @@ async fn read_messages(connection: &Arc<Connection>, stdout: &mut ChildStdout) {
                 Err(fault) if is_meant_as_message(&line) => fail_addressee(connection, &line, &line, &fault),
                 // Banners and stray prints are common, and clients pass over them.
                 Err(_) if log.admits(&setup.name) => {
-                    let start = line.get(..16 << 10).unwrap_or(&line);
-                    tracing::warn!(
-                        "server `{}` printed: {}",
-                        setup.name,
-                        setup.redactor.excerpt(&String::from_utf8_lossy(start))
-                    );
+                    let start = String::from_utf8_lossy(line.get(..16 << 10).unwrap_or(&line));
+                    tracing::warn!("server `{}` printed: {}", setup.name, setup.redactor.excerpt(&start));
                 }
                 Err(_) => {}
             },
             BoundedLine::TooLong(start) => {
                 let Ok(Ok(end)) = timeout(5 * GRACE, lines.skip_rest()).await else {
-                    return connection.close(UpstreamFault::too_large(setup.limit));
+                    return connection.close(Fault::too_large(setup.limit));
                 };
-                fail_addressee(connection, &start, end, &UpstreamFault::too_large(setup.limit));
+                fail_addressee(connection, &start, end, &Fault::too_large(setup.limit));
             }
         }
         tokio::task::consume_budget().await;
@@ -144,7 +136,7 @@ fn is_meant_as_message(line: &[u8]) -> bool {
 }
 
 /// Fails the call that an unreadable message answers. SDKs write the id first or last; without one, all calls fail.
-fn fail_addressee(connection: &Connection, start: &[u8], end: &[u8], fault: &UpstreamFault) {
+fn fail_addressee(connection: &Connection, start: &[u8], end: &[u8], fault: &Fault) {
     static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
         let opening = r#"^\s*\{\s*(?:"jsonrpc"\s*:\s*"2.0"\s*,\s*)?"#;
         Some([

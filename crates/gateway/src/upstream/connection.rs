@@ -14,8 +14,8 @@ use toolgate_core::json::{Object, Raw};
 
 use super::audience::{Audience, CallOwner};
 use super::calls::{PendingRequests, RequestResult};
-use super::fault::UpstreamFault;
-use super::http::{OldSseTransport, StreamableTransport};
+use super::fault::Fault;
+use super::http::{Exchange, OldSseTransport, StreamableTransport};
 use super::setup::ServerSetup;
 use crate::mcp::{Hello, Message, Revision, meta};
 
@@ -30,7 +30,7 @@ pub(crate) struct Connection {
     /// Whether one principal has it to itself, so that it may hold that principal's roots.
     pub is_private: bool,
     pub closed: CancellationToken,
-    cause: OnceLock<UpstreamFault>,
+    cause: OnceLock<Fault>,
     hello: OnceLock<Arc<Hello>>,
     next_id: AtomicU64,
     /// The least severe level that a legacy server was asked to log.
@@ -64,19 +64,21 @@ impl<'a> UpstreamRequest<'a> {
     }
 }
 
-impl Connection {
-    pub(crate) fn new(
-        setup: &Arc<ServerSetup>,
-        transport: Transport,
-        is_private: bool,
-        closed: CancellationToken,
-    ) -> Arc<Self> {
-        Arc::new(Self {
-            setup: Arc::clone(setup),
+/// What is known of a connection before its transport is open.
+pub(crate) struct ConnectionBuilder<'a> {
+    pub setup: &'a Arc<ServerSetup>,
+    pub is_private: bool,
+    pub closed: CancellationToken,
+}
+
+impl ConnectionBuilder<'_> {
+    pub(crate) fn build(self, transport: Transport) -> Arc<Connection> {
+        Arc::new(Connection {
+            setup: Arc::clone(self.setup),
             transport,
             calls: Mutex::default(),
-            is_private,
-            closed,
+            is_private: self.is_private,
+            closed: self.closed,
             cause: OnceLock::new(),
             hello: OnceLock::new(),
             next_id: AtomicU64::new(1),
@@ -84,8 +86,10 @@ impl Connection {
             roots: Mutex::default(),
         })
     }
+}
 
-    pub(crate) fn hello(&self) -> Result<Arc<Hello>, UpstreamFault> {
+impl Connection {
+    pub(crate) fn hello(&self) -> Result<Arc<Hello>, Fault> {
         self.hello.get().cloned().ok_or_else(|| self.cause())
     }
 
@@ -103,14 +107,14 @@ impl Connection {
         declared.is_some_and(|declared| part.is_none_or(|part| declared.is_true(part)))
     }
 
-    pub(crate) fn close(&self, cause: UpstreamFault) {
+    pub(crate) fn close(&self, cause: Fault) {
         // Every call in flight is given this cause, and some of them have been sent.
         self.cause.get_or_init(|| cause.after_sending());
         self.closed.cancel();
     }
 
-    pub(crate) fn cause(&self) -> UpstreamFault {
-        self.cause.get().cloned().unwrap_or_else(|| UpstreamFault::failed("was stopped"))
+    pub(crate) fn cause(&self) -> Fault {
+        self.cause.get().cloned().unwrap_or_else(|| Fault::failed("was stopped"))
     }
 
     /// A request of the gateway's own.
@@ -128,12 +132,13 @@ impl Connection {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let params = self.params_for(id, request, audience, is_modern);
         let message = Message::Request { id: Raw::of(&id), method: request.method.to_owned(), params };
+        let outgoing = Exchange { connection: self, id, request, audience };
 
         // Such a request has a stream to itself, and closing that is its cancellation.
         if is_modern && let Transport::Streamable(http) = &self.transport {
             return tokio::select! {
                 biased;
-                outcome = http.exchange(self, id, message, request, audience, true) => outcome,
+                outcome = http.exchange(&outgoing, message, true) => outcome,
                 () = self.setup.stopping.cancelled() => Err(self.cause()),
             };
         }
@@ -142,13 +147,13 @@ impl Connection {
         let exchange = async {
             // Such a call has its own stream, on which it may be answered even after its session is gone.
             if let Transport::Streamable(http) = &self.transport {
-                return http.exchange(self, id, message, request, audience, false).await;
+                return http.exchange(&outgoing, message, false).await;
             }
             if self.closed.is_cancelled()
                 && self.hello.get().is_some()
-                && let UpstreamFault::Closed(cause) = self.cause()
+                && let Fault::Closed(cause) = self.cause()
             {
-                return Err(UpstreamFault::NotSent(cause));
+                return Err(Fault::NotSent(cause));
             }
             let sent = self.closed.run_until_cancelled(self.send_with(&message, &request.headers)).await;
             drop(message);
@@ -162,7 +167,7 @@ impl Connection {
             outcome = exchange => outcome,
             () = self.setup.stopping.cancelled() => Err(self.cause()),
         };
-        in_flight.is_over = matches!(outcome, Ok(_) | Err(UpstreamFault::SessionLost));
+        in_flight.is_over = matches!(outcome, Ok(_) | Err(Fault::SessionLost));
         outcome
     }
 
@@ -186,21 +191,16 @@ impl Connection {
         if audience.progress_token.is_some() && !(is_modern && self.setup.is_http()) {
             meta.set(meta::PROGRESS_TOKEN, Raw::of(&id));
         }
-        let mut params = request.params.clone();
-        match meta.is_empty() {
-            true => drop(params.remove(meta::KEY)),
-            false => params.set(meta::KEY, meta),
-        }
-        params
+        with_meta(request.params.clone(), meta)
     }
 
     /// Sends a notification or a response.
-    pub(crate) async fn send(&self, message: &Message) -> Result<(), UpstreamFault> {
+    pub(crate) async fn send(&self, message: &Message) -> Result<(), Fault> {
         let sent = timeout(ERRAND_TIMEOUT, self.send_with(message, &HeaderMap::new())).await;
-        sent.unwrap_or(Err(UpstreamFault::Timeout(ERRAND_TIMEOUT)))
+        sent.unwrap_or(Err(Fault::Timeout(ERRAND_TIMEOUT)))
     }
 
-    async fn send_with(&self, message: &Message, headers: &HeaderMap) -> Result<(), UpstreamFault> {
+    async fn send_with(&self, message: &Message, headers: &HeaderMap) -> Result<(), Fault> {
         match &self.transport {
             Transport::Child(input) => {
                 if input.send(message.framed(b"", b"\n")).await.is_ok() {
@@ -215,11 +215,7 @@ impl Connection {
     }
 
     /// Brings the state that a legacy server keeps in line with the caller's.
-    pub(crate) async fn prepare(
-        self: &Arc<Self>,
-        audience: &Arc<Audience>,
-        check_session: bool,
-    ) -> Result<(), UpstreamFault> {
+    pub(crate) async fn prepare(self: &Arc<Self>, audience: &Arc<Audience>, check_session: bool) -> Result<(), Fault> {
         if self.is_modern() {
             return Ok(());
         }
@@ -242,16 +238,16 @@ impl Connection {
     }
 
     /// A request whose answer does not matter, unless it is that the session is gone.
-    async fn request_ignoring_reply(self: &Arc<Self>, method: &str, params: Object) -> Result<(), UpstreamFault> {
+    async fn request_ignoring_reply(self: &Arc<Self>, method: &str, params: Object) -> Result<(), Fault> {
         match timeout(ERRAND_TIMEOUT, self.ask(method, params)).await {
-            Ok(Err(lost @ UpstreamFault::SessionLost)) => Err(lost),
+            Ok(Err(lost @ Fault::SessionLost)) => Err(lost),
             _ => Ok(()),
         }
     }
 
     /// Servers ask for roots when they start or hear of a change, which is between calls. So that a client can be
     /// asked, and the call finds the roots in place, the change is announced while the caller has a request open.
-    async fn offer_roots(self: &Arc<Self>, audience: &Arc<Audience>) -> Result<(), UpstreamFault> {
+    async fn offer_roots(self: &Arc<Self>, audience: &Arc<Audience>) -> Result<(), Fault> {
         // Neither the server's request nor its use of the answer is acknowledged, so each is given a moment.
         const MOMENT: Duration = Duration::from_millis(150);
 
@@ -288,10 +284,19 @@ impl Connection {
             let was_busy = self.calls.lock().has_callers();
             if timeout(ERRAND_TIMEOUT, self.ask(method, Object::new())).await.is_err() && !was_busy {
                 tracing::warn!("server `{}` has stopped answering, and is started afresh", self.setup.name);
-                self.close(UpstreamFault::Closed("had stopped answering, and was restarted".to_owned()));
+                self.close(Fault::Closed("had stopped answering, and was restarted".to_owned()));
             }
         });
     }
+}
+
+/// The params with this `_meta`, or with none if it is empty.
+pub(crate) fn with_meta(mut params: Object, meta: Object) -> Object {
+    if meta.is_empty() {
+        params.remove(meta::KEY);
+        return params;
+    }
+    params.with(meta::KEY, meta)
 }
 
 pub(crate) fn client_info() -> Raw {

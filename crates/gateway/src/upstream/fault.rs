@@ -15,7 +15,7 @@ use super::setup::ServerSetup;
 /// The reason why a server gave no answer.
 /// Each message reads as the end of a sentence that starts with the server's name.
 #[derive(Debug, Clone, thiserror::Error)]
-pub(crate) enum UpstreamFault {
+pub(crate) enum Fault {
     #[error("{0}")]
     Failed(String),
     /// The request is known not to have left the gateway, or its program not to have started.
@@ -37,7 +37,7 @@ pub(crate) enum UpstreamFault {
     Replaced,
 }
 
-impl UpstreamFault {
+impl Fault {
     pub(crate) fn failed(cause: impl Into<String>) -> Self {
         Self::Failed(cause.into())
     }
@@ -71,7 +71,7 @@ impl UpstreamFault {
     }
 }
 
-impl From<reqwest::Error> for UpstreamFault {
+impl From<reqwest::Error> for Fault {
     fn from(error: reqwest::Error) -> Self {
         match DecodeError::behind(&error) {
             Some(cause) => Self::Failed(format!("answered, but {cause}")),

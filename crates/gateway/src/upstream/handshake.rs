@@ -10,8 +10,8 @@ use toolgate_core::config::{Isolation, Protocol};
 use toolgate_core::json::{Object, Raw};
 
 use super::audience::without_tasks;
-use super::connection::{Connection, Transport, client_info};
-use super::fault::{UpstreamFault, message_of};
+use super::connection::{Connection, ConnectionBuilder, Transport, client_info};
+use super::fault::{Fault, message_of};
 use super::http::{AccountClient, OldSseTransport, StreamableTransport};
 use super::setup::{ServerEndpoint, ServerSetup};
 use crate::mcp::{Hello, Message, Revision, meta};
@@ -36,23 +36,19 @@ pub(crate) async fn open(
     setup: &Arc<ServerSetup>,
     options: &ConnectionOptions,
     scope: &CancellationToken,
-) -> Result<Arc<Connection>, UpstreamFault> {
+) -> Result<Arc<Connection>, Fault> {
     let attempt = async |way, legacy_first| {
         let closed = scope.child_token();
         let unless_agreed = closed.clone().drop_guard();
-        let connection = match (&setup.endpoint, way) {
-            (ServerEndpoint::Command(program), _) => program.start(setup, options.is_private, closed).await?,
-            (ServerEndpoint::Sealed(_), _) => return Err(UpstreamFault::failed("does not speak MCP")),
-            (ServerEndpoint::Http(remote), way) => {
-                let link = AccountClient::new(remote, options.account.clone());
+        let builder = ConnectionBuilder { setup, is_private: options.is_private, closed };
+        let connection = match &setup.endpoint {
+            ServerEndpoint::Command(program) => program.start(builder).await?,
+            ServerEndpoint::Sealed(_) => return Err(Fault::failed("does not speak MCP")),
+            ServerEndpoint::Http(remote) => {
+                let link = AccountClient { remote: Arc::clone(remote), account: options.account.clone() };
                 match way {
-                    TransportChoice::Usual => Connection::new(
-                        setup,
-                        Transport::Streamable(StreamableTransport::new(link)),
-                        options.is_private,
-                        closed,
-                    ),
-                    TransportChoice::OldSse => OldSseTransport::open(link, setup, options.is_private, closed).await?,
+                    TransportChoice::Usual => builder.build(Transport::Streamable(StreamableTransport::new(link))),
+                    TransportChoice::OldSse => OldSseTransport::open(link, builder).await?,
                 }
             }
         };
@@ -63,12 +59,12 @@ pub(crate) async fn open(
     let may_be_legacy = setup.protocol != Protocol::Modern;
     match attempt(TransportChoice::Usual, options.legacy_first).await {
         // Some legacy servers exit when their first message is not `initialize`.
-        Err(UpstreamFault::Closed(_)) if setup.protocol == Protocol::Auto && !options.legacy_first => {
+        Err(Fault::Closed(_)) if setup.protocol == Protocol::Auto && !options.legacy_first => {
             attempt(TransportChoice::Usual, true).await
         }
-        Err(UpstreamFault::Status(status)) if may_be_legacy && matches!(status.as_u16(), 400 | 404 | 405) => {
+        Err(Fault::Status(status)) if may_be_legacy && matches!(status.as_u16(), 400 | 404 | 405) => {
             attempt(TransportChoice::OldSse, true).await.map_err(|fault| match fault {
-                UpstreamFault::Status(_) => UpstreamFault::Status(status),
+                Fault::Status(_) => Fault::Status(status),
                 fault => fault,
             })
         }
@@ -82,12 +78,8 @@ enum TransportChoice {
     OldSse,
 }
 
-async fn negotiate(
-    connection: &Arc<Connection>,
-    options: &ConnectionOptions,
-    legacy_first: bool,
-) -> Result<(), UpstreamFault> {
-    let is_no = |fault: &UpstreamFault| matches!(fault, UpstreamFault::Declined(_) | UpstreamFault::Status(_));
+async fn negotiate(connection: &Arc<Connection>, options: &ConnectionOptions, legacy_first: bool) -> Result<(), Fault> {
+    let is_no = |fault: &Fault| matches!(fault, Fault::Declined(_) | Fault::Status(_));
     let legacy_then_modern = async || match initialize(connection, options).await {
         Err(fault) if is_no(&fault) => {
             timeout(PROBE_TIMEOUT, discover(connection)).await.ok().and_then(Result::ok).ok_or(fault)
@@ -123,17 +115,17 @@ async fn negotiate(
     Ok(())
 }
 
-async fn discover(connection: &Arc<Connection>) -> Result<Hello, UpstreamFault> {
+async fn discover(connection: &Arc<Connection>) -> Result<Hello, Fault> {
     let result = agreed(connection, "server/discover", Object::new()).await?;
     let versions = result.get("supportedVersions").and_then(|versions| versions.decode::<Vec<String>>().ok());
     if !versions.unwrap_or_default().iter().any(|version| version == Revision::July2026.as_str()) {
-        return Err(UpstreamFault::Declined(format!("does not speak MCP {}", Revision::July2026.as_str())));
+        return Err(Fault::Declined(format!("does not speak MCP {}", Revision::July2026.as_str())));
     }
     let server_info = result.object(meta::KEY).and_then(|mut meta| meta.remove(meta::SERVER_INFO));
     Ok(hello(Revision::July2026, &result, server_info))
 }
 
-async fn initialize(connection: &Arc<Connection>, options: &ConnectionOptions) -> Result<Hello, UpstreamFault> {
+async fn initialize(connection: &Arc<Connection>, options: &ConnectionOptions) -> Result<Hello, Fault> {
     let params = Object::new()
         .with("protocolVersion", Raw::of(&Revision::November2025))
         .with("capabilities", capabilities(&connection.setup, options))
@@ -143,10 +135,8 @@ async fn initialize(connection: &Arc<Connection>, options: &ConnectionOptions) -
     // The revision of the HTTP+SSE transport has no message that the next one lacks.
     let revision = if version == "2024-11-05" { Some(Revision::March2025) } else { Revision::parse(&version) };
     let revision = revision.filter(|revision| !revision.is_modern()).ok_or_else(|| {
-        UpstreamFault::Declined(format!(
-            "offered MCP revision `{}`, which toolgate cannot initialize",
-            connection.setup.redactor.excerpt(&version)
-        ))
+        let version = connection.setup.redactor.excerpt(&version);
+        Fault::Declined(format!("offered MCP revision `{version}`, which toolgate cannot initialize"))
     })?;
     if let Transport::Streamable(http) = &connection.transport {
         http.set_version(&version);
@@ -154,14 +144,10 @@ async fn initialize(connection: &Arc<Connection>, options: &ConnectionOptions) -
     Ok(hello(revision, &result, result.get("serverInfo").cloned()))
 }
 
-async fn agreed(connection: &Arc<Connection>, method: &str, params: Object) -> Result<Object, UpstreamFault> {
-    match connection.ask(method, params).await? {
-        Ok(result) => result.to_object().map_err(|_| UpstreamFault::Declined(format!("gave no object for `{method}`"))),
-        Err(error) => Err(UpstreamFault::Declined(format!(
-            "refused `{method}` ({})",
-            message_of(&error, &connection.setup.redactor)
-        ))),
-    }
+async fn agreed(connection: &Arc<Connection>, method: &str, params: Object) -> Result<Object, Fault> {
+    let refused = |error| format!("refused `{method}` ({})", message_of(&error, &connection.setup.redactor));
+    let result = connection.ask(method, params).await?.map_err(|error| Fault::Declined(refused(error)))?;
+    result.to_object().map_err(|_| Fault::Declined(format!("gave no object for `{method}`")))
 }
 
 fn hello(revision: Revision, result: &Object, server_info: Option<Raw>) -> Hello {

@@ -9,9 +9,10 @@ use tokio::time::{sleep, timeout};
 use toolgate_core::json::{Object, Raw};
 
 use super::audience::{Audience, capability_for};
-use super::calls::UnknownOwner;
-use super::connection::Connection;
-use super::fault::UpstreamFault;
+use super::calls::{Recipient, UnknownOwner};
+use super::connection::{Connection, with_meta};
+use super::fault::Fault;
+use super::setup::ServerSetup;
 use crate::mcp::{InterimMessage, ListKind, Message, Reply, ServerChange, error, meta};
 
 /// As deep as any part of the gateway will walk.
@@ -21,28 +22,15 @@ const MAX_QUESTIONS: usize = 1024;
 pub(crate) const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 
 /// The messages in one line, event or body. Only 2025-03-26 has more than one.
-pub(crate) fn parse(text: Bytes) -> Result<Vec<Message>, UpstreamFault> {
-    let raw = Raw::parse(text, MAX_DEPTH).map_err(UpstreamFault::broken)?;
-    let items = if raw.bytes().starts_with(b"[") { raw.to_array().map_err(UpstreamFault::broken)? } else { vec![raw] };
-    items.iter().map(|item| Message::parse(item).map_err(UpstreamFault::broken)).collect()
+pub(crate) fn parse(text: Bytes) -> Result<Vec<Message>, Fault> {
+    let raw = Raw::parse(text, MAX_DEPTH).map_err(Fault::broken)?;
+    let items = if raw.bytes().starts_with(b"[") { raw.to_array().map_err(Fault::broken)? } else { vec![raw] };
+    items.iter().map(|item| Message::parse(item).map_err(Fault::broken)).collect()
 }
 
 /// One of our request ids or progress tokens. Some servers hand them back as strings.
 pub(crate) fn own_id(id: &Raw) -> Option<u64> {
     id.as_str().trim_matches('"').parse().ok()
-}
-
-/// The call that a message is for.
-struct Recipient {
-    audience: Arc<Audience>,
-    /// Its id, if the message came on a stream that other calls wait on too.
-    sharing_as: Option<u64>,
-}
-
-impl From<(u64, Arc<Audience>)> for Recipient {
-    fn from((id, audience): (u64, Arc<Audience>)) -> Self {
-        Self { audience, sharing_as: Some(id) }
-    }
 }
 
 impl Connection {
@@ -61,16 +49,12 @@ impl Connection {
     }
 
     async fn take_notification(&self, method: String, mut params: Object, via: Option<Recipient>) {
-        let call_named = |id: Option<&Raw>| {
-            let id = own_id(id?)?;
-            Some(Recipient::from((id, self.calls.lock().audience(id)?)))
-        };
+        let call_named = |id: Option<&Raw>| self.calls.lock().recipient(own_id(id?)?);
+        let list_changed = |list| self.setup.announce(ServerChange::List(list));
         let recipient = match method.as_str() {
-            "notifications/tools/list_changed" => return self.setup.announce(ServerChange::List(ListKind::Tools)),
-            "notifications/prompts/list_changed" => return self.setup.announce(ServerChange::List(ListKind::Prompts)),
-            "notifications/resources/list_changed" => {
-                return self.setup.announce(ServerChange::List(ListKind::Resources));
-            }
+            "notifications/tools/list_changed" => return list_changed(ListKind::Tools),
+            "notifications/prompts/list_changed" => return list_changed(ListKind::Prompts),
+            "notifications/resources/list_changed" => return list_changed(ListKind::Resources),
             "notifications/resources/updated" => {
                 return self.announce_small(without_subscription(params), ServerChange::ResourceUpdated);
             }
@@ -90,18 +74,13 @@ impl Connection {
                 return self.tell_session(owner.and_then(|owner| owner.session), method, params);
             }
             "notifications/message" => {
-                match via.or_else(|| self.calls.lock().call_to_log(self.is_modern()).map(Into::into)) {
-                    Some(recipient) => Some(recipient).filter(|to| to.audience.wants_log(&params)),
-                    None => {
-                        tracing::debug!(
-                            "server `{}` logged {}",
-                            self.setup.name,
-                            self.setup.redactor.excerpt(params.to_raw().as_str())
-                        );
-                        let session = self.calls.lock().only_session();
-                        return self.tell_session(session, method, params);
-                    }
-                }
+                let Some(recipient) = via.or_else(|| self.calls.lock().call_to_log(self.is_modern())) else {
+                    let ServerSetup { name, redactor, .. } = &*self.setup;
+                    tracing::debug!("server `{name}` logged {}", redactor.excerpt(params.to_raw().as_str()));
+                    let session = self.calls.lock().only_session();
+                    return self.tell_session(session, method, params);
+                };
+                Some(recipient).filter(|to| to.audience.wants_log(&params))
             }
             // An extension's notification goes only where the server itself has said that it belongs.
             _ => via.filter(|to| to.audience.owner.is_some()),
@@ -116,7 +95,7 @@ impl Connection {
         let Some(id) = params.get("requestId") else { return };
         let mut calls = self.calls.lock();
         match own_id(id).filter(|_| self.is_modern()) {
-            Some(id) => calls.fail(Some(id), &UpstreamFault::failed("cancelled the request")),
+            Some(id) => calls.fail(Some(id), &Fault::failed("cancelled the request")),
             None => drop(calls.questions.remove(id.as_str())),
         }
     }
@@ -160,7 +139,7 @@ impl Connection {
             Some(_) => {}
         }
         let can_answer = |audience: &Audience| audience.can_answer(method, params);
-        let why = match via.map_or_else(|| self.calls.lock().call_to_ask(can_answer).map(Into::into), Ok) {
+        let why = match via.map_or_else(|| self.calls.lock().call_to_ask(can_answer), Ok) {
             Ok(recipient) if can_answer(&recipient.audience) => return Ok(recipient),
             Ok(_) => return unsupported(&format!("the client does not support this {method} request")),
             Err(UnknownOwner::NoCall) => "toolgate has no call in flight whose client it could ask",
@@ -230,13 +209,8 @@ impl Connection {
 }
 
 /// The id of our own subscription means nothing to a client.
-fn without_subscription(mut params: Object) -> Object {
-    if let Some(mut meta) = params.object(meta::KEY) {
-        meta.remove(meta::SUBSCRIPTION_ID);
-        match meta.is_empty() {
-            true => drop(params.remove(meta::KEY)),
-            false => params.set(meta::KEY, meta),
-        }
-    }
-    params
+fn without_subscription(params: Object) -> Object {
+    let Some(mut meta) = params.object(meta::KEY) else { return params };
+    meta.remove(meta::SUBSCRIPTION_ID);
+    with_meta(params, meta)
 }

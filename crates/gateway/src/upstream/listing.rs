@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use toolgate_core::digest;
-use toolgate_core::json::{Object, Raw};
+use toolgate_core::json::Object;
 
 use super::connection::Connection;
-use super::fault::{UpstreamFault, message_of};
+use super::fault::{Fault, message_of};
 use crate::mcp::{ListKind, Listing, error, mirror};
 
 const MAX_PAGES: usize = 1000;
@@ -15,7 +15,7 @@ const MAX_PAGES: usize = 1000;
 /// This many pages in a row with nothing new are taken for a cursor that never ends.
 const MAX_BARREN_PAGES: usize = 20;
 
-pub(crate) async fn read(connection: &Arc<Connection>, list: ListKind) -> Result<Listing, UpstreamFault> {
+pub(crate) async fn read(connection: &Arc<Connection>, list: ListKind) -> Result<Listing, Fault> {
     let setup = &connection.setup;
     let capability = if list == ListKind::ResourceTemplates { ListKind::Resources.key() } else { list.key() };
     let mut listing = Listing::default();
@@ -30,27 +30,23 @@ pub(crate) async fn read(connection: &Arc<Connection>, list: ListKind) -> Result
             // Many servers that have resources have no templates, nor the method that lists them.
             Err(error) if number == 0 && error::code_of(&error) == Some(error::METHOD_NOT_FOUND) => return Ok(listing),
             Err(error) => {
-                return Err(UpstreamFault::Failed(format!(
-                    "refused `{}` ({})",
-                    list.method(),
-                    message_of(&error, &setup.redactor)
-                )));
+                let message = message_of(&error, &setup.redactor);
+                return Err(Fault::Failed(format!("refused `{}` ({message})", list.method())));
             }
         };
         size += page.bytes().len();
         if size > setup.limit {
-            return Err(UpstreamFault::too_large(setup.limit));
+            return Err(Fault::too_large(setup.limit));
         }
-        let mut page = page.to_object().map_err(UpstreamFault::broken)?;
+        let mut page = page.to_object().map_err(Fault::broken)?;
         // Go writes an empty list as null.
-        let items = page
-            .remove(list.key())
-            .and_then(|items| if items.is_null() { Some(Vec::new()) } else { items.to_array().ok() });
-        let items = items.ok_or_else(|| UpstreamFault::broken(format!("`{}` is not a list", list.key())))?;
+        let items = page.remove(list.key());
+        let items = items.and_then(|items| if items.is_null() { Some(Vec::new()) } else { items.to_array().ok() });
+        let items = items.ok_or_else(|| Fault::broken(format!("`{}` is not a list", list.key())))?;
 
         barren += 1;
         for item in items {
-            let Some(name) = name_of(&item, list) else {
+            let Some(name) = item.to_object().ok().and_then(|item| item.string(list.item_key())) else {
                 tracing::warn!("server `{}` lists one of its {} without a clear name", setup.name, list.key());
                 continue;
             };
@@ -77,8 +73,4 @@ pub(crate) async fn read(connection: &Arc<Connection>, list: ListKind) -> Result
     }
     tracing::warn!("server `{}` has no last page of {}; the first {} are used", setup.name, list.key(), names.len());
     Ok(listing)
-}
-
-fn name_of(item: &Raw, list: ListKind) -> Option<String> {
-    item.to_object().ok()?.string(list.item_key())
 }

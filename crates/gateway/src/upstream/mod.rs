@@ -27,6 +27,7 @@ mod watch;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 pub(crate) use sandbox::SandboxContext;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
@@ -38,7 +39,7 @@ pub(crate) use watch::ResourceWatch;
 
 use self::audience::{Audience, CallOwner};
 use self::connection::UpstreamRequest;
-use self::fault::UpstreamFault;
+use self::fault::Fault;
 use self::pool::ConnectionPool;
 use self::sealed::SealedServer;
 use self::setup::{ServerEndpoint, ServerSetup};
@@ -57,9 +58,7 @@ pub struct Upstream {
 impl Upstream {
     /// Reads the settings. Nothing is started until it is needed.
     pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Arc<Self>> {
-        let setup =
-            ServerSetup::new(name, server, config).map_err(|error| error.context(format!("server `{name}`")))?;
-        let setup = Arc::new(setup);
+        let setup = Arc::new(ServerSetup::new(name, server, config).with_context(|| format!("server `{name}`"))?);
         Ok(Arc::new(Self { pool: ConnectionPool::new(&setup), setup }))
     }
 
@@ -82,7 +81,7 @@ impl Upstream {
 
     pub async fn hello(&self) -> Result<Arc<Hello>, Refusal> {
         if let ServerEndpoint::Sealed(sealed) = &self.setup.endpoint {
-            return Ok(sealed.hello());
+            return Ok(Arc::clone(&sealed.hello));
         }
         let hello = self.pool.shared.common.connection().await.and_then(|connection| connection.hello());
         hello.map_err(|fault| self.refusal(fault))
@@ -92,18 +91,16 @@ impl Upstream {
         if let ServerEndpoint::Sealed(sealed) = &self.setup.endpoint {
             return Ok(sealed.list(list));
         }
-        let listing = async {
-            let limit = self.setup.timeout.min(LIST_TIMEOUT);
-            let attempt = async || {
-                let connection = self.pool.shared.common.connection().await?;
-                timeout(limit, listing::read(&connection, list)).await.unwrap_or(Err(UpstreamFault::Timeout(limit)))
-            };
-            match attempt().await {
-                Err(UpstreamFault::SessionLost | UpstreamFault::Replaced) => attempt().await,
-                listing => listing,
-            }
+        let limit = self.setup.timeout.min(LIST_TIMEOUT);
+        let attempt = async || {
+            let connection = self.pool.shared.common.connection().await?;
+            timeout(limit, listing::read(&connection, list)).await.unwrap_or(Err(Fault::Timeout(limit)))
         };
-        listing.await.map_err(|fault| self.refusal(fault))
+        let listing = match attempt().await {
+            Err(Fault::SessionLost | Fault::Replaced) => attempt().await,
+            listing => listing,
+        };
+        listing.map_err(|fault| self.refusal(fault))
     }
 
     /// The caller's headers that would go with its call, if the server takes any.
@@ -145,15 +142,14 @@ impl Upstream {
                     }
                     Err(fault) => Err(fault),
                 };
-                if !(matches!(reply, Err(UpstreamFault::SessionLost)) && std::mem::take(&mut may_repeat)) {
+                if !(matches!(reply, Err(Fault::SessionLost)) && std::mem::take(&mut may_repeat)) {
                     return reply;
                 }
             }
         };
-        let reply = timeout(self.setup.timeout, std::pin::pin!(sent))
-            .await
-            .unwrap_or(Err(UpstreamFault::Timeout(self.setup.timeout)));
-        if let (Err(UpstreamFault::Timeout(_)), Some(connection)) = (&reply, used) {
+        let limit = self.setup.timeout;
+        let reply = timeout(limit, std::pin::pin!(sent)).await.unwrap_or(Err(Fault::Timeout(limit)));
+        if let (Err(Fault::Timeout(_)), Some(connection)) = (&reply, used) {
             connection.close_if_hung();
         }
         reply.map_err(|fault| fault.refusal_of_call(&self.setup, began_sending))
@@ -172,7 +168,7 @@ impl Upstream {
         let limit = self.setup.timeout.min(LIST_TIMEOUT);
         let uri = cleared.params().string("uri").unwrap_or_default();
         let watch = watch::start(&self.pool, cleared.caller(), session.cloned(), uri);
-        timeout(limit, watch).await.unwrap_or(Err(UpstreamFault::Timeout(limit))).map_err(|fault| self.refusal(fault))
+        timeout(limit, watch).await.unwrap_or(Err(Fault::Timeout(limit))).map_err(|fault| self.refusal(fault))
     }
 
     /// Takes over the subscriptions of the server that this one replaces in a reload.
@@ -208,7 +204,7 @@ impl Upstream {
         if cleared.server() == &*self.setup.name { Ok(()) } else { Err(refusal()) }
     }
 
-    fn refusal(&self, fault: UpstreamFault) -> Refusal {
+    fn refusal(&self, fault: Fault) -> Refusal {
         fault.refusal(&self.setup)
     }
 }

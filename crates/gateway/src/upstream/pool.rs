@@ -12,7 +12,7 @@ use toolgate_core::config::Isolation;
 use toolgate_core::policy::state::PoolUsage;
 
 use super::audience::{Audience, CallOwner};
-use super::fault::UpstreamFault;
+use super::fault::Fault;
 use super::handshake::ConnectionOptions;
 use super::setup::{ServerEndpoint, ServerSetup};
 use super::shared::SharedSlots;
@@ -53,11 +53,7 @@ impl ConnectionPool {
         Arc::new(Self { setup: Arc::clone(setup), shared: SharedSlots::new(setup), own: Mutex::default() })
     }
 
-    pub(crate) async fn lease(
-        self: &Arc<Self>,
-        caller: &Caller,
-        audience: &Audience,
-    ) -> Result<SlotLease, UpstreamFault> {
+    pub(crate) async fn lease(self: &Arc<Self>, caller: &Caller, audience: &Audience) -> Result<SlotLease, Fault> {
         match self.own_lease(caller, audience).await? {
             Some(lease) => Ok(lease),
             None => Ok(SlotLease { slot: Arc::clone(self.shared.slot_for(audience).await?), from: None }),
@@ -68,7 +64,7 @@ impl ConnectionPool {
         self: &Arc<Self>,
         caller: &Caller,
         session: Option<Arc<str>>,
-    ) -> Result<SlotLease, UpstreamFault> {
+    ) -> Result<SlotLease, Fault> {
         let has_session = session.is_some();
         let audience =
             Audience { owner: Some(CallOwner { principal: caller.principal(), session }), ..Audience::default() };
@@ -79,11 +75,7 @@ impl ConnectionPool {
     }
 
     /// None for a caller that shares.
-    async fn own_lease(
-        self: &Arc<Self>,
-        caller: &Caller,
-        audience: &Audience,
-    ) -> Result<Option<SlotLease>, UpstreamFault> {
+    async fn own_lease(self: &Arc<Self>, caller: &Caller, audience: &Audience) -> Result<Option<SlotLease>, Fault> {
         let setup = &self.setup;
         let account = match &setup.endpoint {
             ServerEndpoint::Http(remote) => remote.account_of(caller).await?,
@@ -103,35 +95,10 @@ impl ConnectionPool {
         let options =
             ConnectionOptions { account: account.clone(), is_private: owner.is_some(), legacy_first, capabilities };
         // An agent has one child, and so one state, in the era of its first call.
-        self.find_or_make(PoolKey { owner, account, legacy_first: legacy_first && setup.is_http() }, caller, options)
-            .map(Some)
-    }
-
-    fn find_or_make(
-        self: &Arc<Self>,
-        key: PoolKey,
-        caller: &Caller,
-        options: ConnectionOptions,
-    ) -> Result<SlotLease, UpstreamFault> {
+        let key = PoolKey { owner, account, legacy_first: legacy_first && setup.is_http() };
         let mut own = self.own.lock();
-        if !own.contains_key(&key) && own.len() >= self.setup.max_instances {
-            let mut holdings = PoolUsage::default();
-            for entry in own.values() {
-                holdings.add(&entry.holder, 1);
-            }
-            let idle = own.iter().filter(|(_, entry)| entry.leases == 0);
-            let oldest = idle.min_by_key(|(_, entry)| (Reverse(holdings.held_by(&entry.holder)), entry.last_used));
-            let Some(oldest) = oldest.map(|(key, _)| key.clone()) else {
-                return Err(UpstreamFault::Failed(format!(
-                    "has all of its {} instances in use (`max_instances`)",
-                    own.len()
-                )));
-            };
-            tracing::warn!(
-                "server `{}` is at `max_instances`, so the longest idle one is ended of the agent that has most",
-                self.setup.name
-            );
-            own.remove(&oldest);
+        if !own.contains_key(&key) && own.len() >= setup.max_instances {
+            self.end_one_idle(&mut own)?;
         }
         let entry = own.entry(key.clone()).or_insert_with(|| {
             let slot = ConnectionSlot::new(&self.setup, options, false);
@@ -140,7 +107,25 @@ impl ConnectionPool {
             PoolEntry { holder: caller.own_run(), slot, leases: 0, last_used: Instant::now() }
         });
         entry.leases += 1;
-        Ok(SlotLease { slot: Arc::clone(&entry.slot), from: Some((Arc::clone(self), key)) })
+        Ok(Some(SlotLease { slot: Arc::clone(&entry.slot), from: Some((Arc::clone(self), key)) }))
+    }
+
+    fn end_one_idle(&self, own: &mut HashMap<PoolKey, PoolEntry>) -> Result<(), Fault> {
+        let mut holdings = PoolUsage::default();
+        for entry in own.values() {
+            holdings.add(&entry.holder, 1);
+        }
+        let idle = own.iter().filter(|(_, entry)| entry.leases == 0);
+        let oldest = idle.min_by_key(|(_, entry)| (Reverse(holdings.held_by(&entry.holder)), entry.last_used));
+        let Some(oldest) = oldest.map(|(key, _)| key.clone()) else {
+            return Err(Fault::Failed(format!("has all of its {} instances in use (`max_instances`)", own.len())));
+        };
+        let name = &self.setup.name;
+        tracing::warn!(
+            "server `{name}` is at `max_instances`, so the longest idle one is ended of the agent that has most"
+        );
+        own.remove(&oldest);
+        Ok(())
     }
 
     async fn reap(self: Arc<Self>, key: PoolKey) {

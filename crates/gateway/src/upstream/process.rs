@@ -15,8 +15,8 @@ use tokio::time::{sleep, timeout};
 use toolgate_core::config::{Config, Server, Text};
 use toolgate_core::redact::Redactor;
 
-use super::fault::UpstreamFault;
-use super::sandbox::{AUTHORITIES, Sandbox, SandboxLaunch, SandboxStatus};
+use super::fault::Fault;
+use super::sandbox::{AUTHORITIES, Sandbox, SandboxStatus};
 
 /// What a child inherits, besides proxies and certificate authorities.
 const SYSTEM_VARIABLES: [&str; 11] =
@@ -76,14 +76,16 @@ impl Launcher {
         program: &Path,
         args: Vec<String>,
         variables: Vec<(String, OsString)>,
-    ) -> Result<(Process, Pipes), UpstreamFault> {
+    ) -> Result<(Process, Pipes), Fault> {
         let environment = [self.environment.clone(), variables].concat();
         let start = move |mut command: Command| {
             let piped = Stdio::piped;
             command.args(args).stdin(piped()).stdout(piped()).stderr(piped()).process_group(0).spawn()
         };
         let mut process = if let Some(sandbox) = &self.sandbox {
-            let launch = self.prepare(sandbox, program, environment).await;
+            let (sandbox, program, folder) = (Arc::clone(sandbox), program.to_owned(), self.folder.clone());
+            let launch = tokio::task::spawn_blocking(move || sandbox.prepare(&program, &folder, &environment)).await;
+            let launch = launch.unwrap_or_else(|error| Err(error.into()));
             let launch = launch.map_err(|cause| unavailable(&format!("{cause:#}")))?;
             let spawned = on_spawning_thread(move || {
                 launch.spawn(start).map(|(child, status)| Process::new(child, Some(status)))
@@ -95,33 +97,23 @@ impl Launcher {
             let spawned = on_spawning_thread(move || start(command).map(|child| Process::new(child, None)));
             spawned.await.map_err(|error| {
                 let culprit = if self.folder.is_dir() { program } else { &self.folder };
-                UpstreamFault::NotSent(format!("could not be started (`{}`: {error})", culprit.display()))
+                Fault::NotSent(format!("could not be started (`{}`: {error})", culprit.display()))
             })?
         };
         let child = &mut process.child;
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((process, Pipes { stdin, stdout, stderr })),
-            _ => Err(UpstreamFault::failed("was started without pipes")),
+            _ => Err(Fault::failed("was started without pipes")),
         }
-    }
-
-    async fn prepare(
-        &self,
-        sandbox: &Arc<Sandbox>,
-        program: &Path,
-        environment: Vec<(String, OsString)>,
-    ) -> anyhow::Result<SandboxLaunch> {
-        let (sandbox, program, folder) = (Arc::clone(sandbox), program.to_owned(), self.folder.clone());
-        tokio::task::spawn_blocking(move || sandbox.prepare(&program, &folder, &environment)).await?
     }
 }
 
-fn unavailable(cause: &str) -> UpstreamFault {
-    UpstreamFault::NotSent(format!("could not be started in its sandbox ({cause})"))
+fn unavailable(cause: &str) -> Fault {
+    Fault::NotSent(format!("could not be started in its sandbox ({cause})"))
 }
 
 /// The fault of a sandbox that did not come up, given what bubblewrap printed.
-pub(crate) fn sandbox_fault(printed: &str, redactor: &Redactor) -> UpstreamFault {
+pub(crate) fn sandbox_fault(printed: &str, redactor: &Redactor) -> Fault {
     let advice = match printed {
         _ if printed.contains("execvp") => "; the program and its interpreter must be within `read`",
         _ if printed.contains("Unknown option") => "; bubblewrap 0.8 or later is needed",

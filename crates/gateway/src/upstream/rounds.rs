@@ -11,7 +11,7 @@ use toolgate_core::redact::Redactor;
 use super::audience::{Audience, capability_for};
 use super::calls::RequestResult;
 use super::connection::{Connection, UpstreamRequest};
-use super::fault::{UpstreamFault, message_of};
+use super::fault::{Fault, message_of};
 use super::slot::back_off;
 use crate::mcp::{InterimMessage, error};
 
@@ -41,7 +41,7 @@ pub(crate) async fn run(
         let params = Box::pin(wanted.answer(request.params.clone(), audience, &connection.setup.redactor)).await?;
         continued = Some(UpstreamRequest { params, ..request.clone() });
     }
-    Err(UpstreamFault::Failed(format!("still wanted input after {MAX_ROUNDS} rounds")))
+    Err(Fault::Failed(format!("still wanted input after {MAX_ROUNDS} rounds")))
 }
 
 /// A legacy server can put URL elicitations in an error, too.
@@ -57,17 +57,15 @@ fn relay_error(connection: &Connection, error: Raw, audience: &Audience) -> Requ
     Ok(Err(error))
 }
 
-fn refuse_if_switched_off(connection: &Connection, method: &str) -> Result<(), UpstreamFault> {
-    match capability_for(method) {
-        None => Err(UpstreamFault::Failed(format!(
-            "asked the client for `{}`, which MCP does not allow",
-            connection.setup.redactor.excerpt(method)
-        ))),
-        Some(name) if connection.setup.switched_off.contains(&name) => {
-            Err(UpstreamFault::Failed(format!("asked for {name}, which is switched off for it")))
-        }
-        Some(_) => Ok(()),
+fn refuse_if_switched_off(connection: &Connection, method: &str) -> Result<(), Fault> {
+    let Some(name) = capability_for(method) else {
+        let method = connection.setup.redactor.excerpt(method);
+        return Err(Fault::Failed(format!("asked the client for `{method}`, which MCP does not allow")));
+    };
+    if connection.setup.switched_off.contains(&name) {
+        return Err(Fault::Failed(format!("asked for {name}, which is switched off for it")));
     }
+    Ok(())
 }
 
 /// A modern server's `input_required` result.
@@ -85,29 +83,26 @@ struct InputRequest {
 
 impl InputRequired {
     /// None for a complete result.
-    fn read(connection: &Connection, result: &Raw) -> Result<Option<Self>, UpstreamFault> {
-        let mut result =
-            result.to_object().map_err(|error| UpstreamFault::broken(format!("in its result, {error}")))?;
+    fn read(connection: &Connection, result: &Raw) -> Result<Option<Self>, Fault> {
+        let mut result = result.to_object().map_err(|error| Fault::broken(format!("in its result, {error}")))?;
         match result.text("resultType").as_deref() {
             None | Some("complete") => return Ok(None),
             Some("input_required") if connection.is_modern() => {}
             // Only the two that a modern client would act on: otherwise it is a legacy server's own key.
             Some(other) if !connection.is_modern() && other != "input_required" && other != "task" => return Ok(None),
             Some(other) => {
-                return Err(UpstreamFault::broken(format!(
-                    "the result type `{}` was not agreed on",
-                    connection.setup.redactor.text(other)
-                )));
+                let other = connection.setup.redactor.text(other);
+                return Err(Fault::broken(format!("the result type `{other}` was not agreed on")));
             }
         }
         let requests = result.get("inputRequests").filter(|requests| !requests.is_null()).map(Raw::to_object);
         let mut questions = Vec::new();
-        for (key, request) in requests.transpose().map_err(UpstreamFault::broken)?.unwrap_or_default().iter() {
-            let request = request.to_object().map_err(UpstreamFault::broken)?;
+        for (key, request) in requests.transpose().map_err(Fault::broken)?.unwrap_or_default().iter() {
+            let request = request.to_object().map_err(Fault::broken)?;
             let method = request.string("method").unwrap_or_default();
             refuse_if_switched_off(connection, &method)?;
             if questions.len() == MAX_QUESTIONS {
-                return Err(UpstreamFault::Failed(format!("asked more than {MAX_QUESTIONS} questions at once")));
+                return Err(Fault::Failed(format!("asked more than {MAX_QUESTIONS} questions at once")));
             }
             let params = request.object("params").unwrap_or_default();
             questions.push(InputRequest { key: key.to_owned(), method, params });
@@ -116,16 +111,10 @@ impl InputRequired {
     }
 
     /// The params of the next round.
-    async fn answer(
-        self,
-        mut params: Object,
-        audience: &Audience,
-        redactor: &Redactor,
-    ) -> Result<Object, UpstreamFault> {
-        if let Some(InputRequest { method, .. }) =
-            self.questions.iter().find(|question| !audience.can_answer(&question.method, &question.params))
-        {
-            return Err(UpstreamFault::Failed(format!("needs {method}, which this client does not support")));
+    async fn answer(self, mut params: Object, audience: &Audience, redactor: &Redactor) -> Result<Object, Fault> {
+        let is_unsupported = |question: &&InputRequest| !audience.can_answer(&question.method, &question.params);
+        if let Some(InputRequest { method, .. }) = self.questions.iter().find(is_unsupported) {
+            return Err(Fault::Failed(format!("needs {method}, which this client does not support")));
         }
         params.retain(|key| key != "inputResponses" && key != "requestState");
         let answers = try_join_all(self.questions.into_iter().map(|question| question.ask(audience, redactor))).await?;
@@ -141,7 +130,7 @@ impl InputRequired {
 }
 
 impl InputRequest {
-    async fn ask(self, audience: &Audience, redactor: &Redactor) -> Result<(String, Raw), UpstreamFault> {
+    async fn ask(self, audience: &Audience, redactor: &Redactor) -> Result<(String, Raw), Fault> {
         let Self { key, method, mut params } = self;
         // The legacy form has an id, and the modern one has none.
         if params.string("mode").as_deref() == Some("url") && params.get("elicitationId").is_none() {
@@ -153,13 +142,11 @@ impl InputRequest {
             Some(interim) => drop(interim.send(request).await),
             None => drop(request),
         }
-        match replied.await {
-            Ok(Ok(answer)) => Ok((key, answer)),
-            Ok(Err(error)) => Err(UpstreamFault::Failed(format!(
-                "needs {method}, which the client refused ({})",
-                message_of(&error, redactor)
-            ))),
-            Err(_) => Err(UpstreamFault::Failed(format!("needs {method}, which the client did not answer"))),
-        }
+        let fate = match replied.await {
+            Ok(Ok(answer)) => return Ok((key, answer)),
+            Ok(Err(error)) => format!("refused ({})", message_of(&error, redactor)),
+            Err(_) => "did not answer".to_owned(),
+        };
+        Err(Fault::Failed(format!("needs {method}, which the client {fate}")))
     }
 }

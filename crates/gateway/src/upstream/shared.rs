@@ -9,7 +9,8 @@ use tokio::sync::OnceCell;
 use toolgate_core::config::Protocol;
 
 use super::audience::Audience;
-use super::fault::UpstreamFault;
+use super::connection::Connection;
+use super::fault::Fault;
 use super::handshake::ConnectionOptions;
 use super::setup::ServerSetup;
 use super::slot::ConnectionSlot;
@@ -27,20 +28,17 @@ pub(crate) struct SharedSlots {
 
 impl SharedSlots {
     pub(crate) fn new(setup: &Arc<ServerSetup>) -> Self {
+        let legacy = ConnectionOptions { legacy_first: true, ..ConnectionOptions::default() };
         Self {
             common: ConnectionSlot::new(setup, ConnectionOptions::default(), true),
-            twin: ConnectionSlot::new(
-                setup,
-                ConnectionOptions { legacy_first: true, ..ConnectionOptions::default() },
-                false,
-            ),
+            twin: ConnectionSlot::new(setup, legacy, false),
             was_switched: OnceCell::new(),
             has_twin: OnceCell::new(),
         }
     }
 
     /// Whether a new connection for this caller should try the legacy era before the one that the server prefers.
-    pub(crate) async fn wants_legacy(&self, audience: &Audience) -> Result<bool, UpstreamFault> {
+    pub(crate) async fn wants_legacy(&self, audience: &Audience) -> Result<bool, Fault> {
         let setup = &self.common.setup;
         Ok(setup.protocol == Protocol::Auto
             && audience.is_legacy()
@@ -48,7 +46,7 @@ impl SharedSlots {
             && self.common.connection().await?.is_modern())
     }
 
-    pub(crate) async fn slot_for(&self, audience: &Audience) -> Result<&Arc<ConnectionSlot>, UpstreamFault> {
+    pub(crate) async fn slot_for(&self, audience: &Audience) -> Result<&Arc<ConnectionSlot>, Fault> {
         let needs_twin = if self.common.setup.is_http() {
             self.wants_legacy(audience).await?
         } else {
@@ -64,28 +62,26 @@ impl SharedSlots {
     /// A subscription follows a child through a restart, so it leaves the choice of era to the first call.
     pub(crate) async fn slot_to_watch(&self, has_session: bool) -> &Arc<ConnectionSlot> {
         let setup = &self.common.setup;
+        let takes_legacy_watches =
+            |twin: Arc<Connection>| !twin.is_modern() && twin.offers("resources", Some("subscribe"));
         let needs_twin = has_session
             && setup.is_http()
             && setup.protocol == Protocol::Auto
             && self.common.connection().await.is_ok_and(|common| common.is_modern())
-            && self
-                .twin
-                .connection()
-                .await
-                .is_ok_and(|twin| !twin.is_modern() && twin.offers("resources", Some("subscribe")));
+            && self.twin.connection().await.is_ok_and(takes_legacy_watches);
         if needs_twin { &self.twin } else { &self.common }
     }
 
     /// A process keeps to one era. Before the first call it holds no one's state, so it can be replaced, and then
     /// clients that are all of one kind never need a second.
-    async fn switch_for(&self, audience: &Audience) -> Result<bool, UpstreamFault> {
+    async fn switch_for(&self, audience: &Audience) -> Result<bool, Fault> {
         if !self.wants_legacy(audience).await? {
             // An earlier caller may have left while it was being replaced.
             return Ok(self.common.tries_legacy_first());
         }
         self.common.try_legacy_first(true);
         if let Some(connection) = self.common.current() {
-            connection.close(UpstreamFault::Replaced);
+            connection.close(Fault::Replaced);
         }
         let is_legacy = self.common.connection().await.is_ok_and(|connection| !connection.is_modern());
         if !is_legacy {

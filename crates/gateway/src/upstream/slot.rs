@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
-use super::fault::UpstreamFault;
+use super::fault::Fault;
 use super::handshake::{self, ConnectionOptions};
 use super::setup::ServerSetup;
 use super::watch::{self, WatchTable};
@@ -25,7 +25,7 @@ const STEADY: Duration = Duration::from_secs(10);
 const WORTH_WAITING: Duration = Duration::from_secs(2);
 
 /// A new connection, or the reason why it could not be opened.
-type OpenResult = Result<Arc<Connection>, UpstreamFault>;
+type OpenResult = Result<Arc<Connection>, Fault>;
 
 /// The holder of one connection, which opens it when needed and again after it ends.
 pub(crate) struct ConnectionSlot {
@@ -45,7 +45,7 @@ struct SlotState {
     opening: Option<Shared<BoxFuture<'static, OpenResult>>>,
     failures: u32,
     /// The last failure, and when to try again.
-    last_failure: Option<(UpstreamFault, Instant)>,
+    last_failure: Option<(Fault, Instant)>,
 }
 
 impl ConnectionSlot {
@@ -82,7 +82,7 @@ impl ConnectionSlot {
     }
 
     /// The one attempt that all who wait share. It is a task, so that it outlasts an impatient caller.
-    fn opening(self: &Arc<Self>) -> Result<Shared<BoxFuture<'static, OpenResult>>, UpstreamFault> {
+    fn opening(self: &Arc<Self>) -> Result<Shared<BoxFuture<'static, OpenResult>>, Fault> {
         let mut state = self.state.lock();
         if let Some(opening) = &state.opening {
             return Ok(opening.clone());
@@ -94,10 +94,10 @@ impl ConnectionSlot {
         let last_failure = state.last_failure.as_ref().filter(|_| !self.setup.is_http());
         if let Some((fault, until)) = last_failure.filter(|(_, until)| *until > Instant::now() + WORTH_WAITING) {
             let seconds = until.duration_since(Instant::now()).as_secs();
-            return Err(UpstreamFault::Failed(format!("{fault}, and is started again in {seconds} s")));
+            return Err(Fault::Failed(format!("{fault}, and is started again in {seconds} s")));
         }
         let task = tokio::spawn(Arc::clone(self).open(last_failure.map_or_else(Instant::now, |(_, until)| *until)));
-        let opening = task.map(|opened| opened.unwrap_or_else(|_| Err(UpstreamFault::failed("was stopped"))));
+        let opening = task.map(|opened| opened.unwrap_or_else(|_| Err(Fault::failed("was stopped"))));
         Ok(state.opening.insert(opening.boxed().shared()).clone())
     }
 
@@ -108,14 +108,13 @@ impl ConnectionSlot {
                 sleep_until(not_before).await;
                 let options = self.options.lock().clone();
                 let opened = timeout(limit, handshake::open(&self.setup, &options, &self.ended)).await;
-                let connection = opened.unwrap_or(Err(UpstreamFault::Timeout(limit)))?;
+                let connection = opened.unwrap_or(Err(Fault::Timeout(limit)))?;
                 if self.is_common {
                     watch::follow_lists(&connection).await;
                 }
                 Ok(connection)
             };
-            let opened =
-                self.ended.run_until_cancelled(attempt).await.unwrap_or(Err(UpstreamFault::failed("was stopped")));
+            let opened = self.ended.run_until_cancelled(attempt).await.unwrap_or(Err(Fault::failed("was stopped")));
 
             let mut state = self.state.lock();
             state.opening = None;
@@ -143,12 +142,11 @@ impl ConnectionSlot {
         if self.ended.is_cancelled() {
             return;
         }
+        let name = &self.setup.name;
         match connection.cause() {
-            UpstreamFault::SessionLost => tracing::info!("server `{}` has forgotten its session", self.setup.name),
-            UpstreamFault::Replaced => {
-                tracing::info!("server `{}` is started again for a legacy client", self.setup.name)
-            }
-            cause => tracing::warn!("server `{}` {cause}", self.setup.name),
+            Fault::SessionLost => tracing::info!("server `{name}` has forgotten its session"),
+            Fault::Replaced => tracing::info!("server `{name}` is started again for a legacy client"),
+            cause => tracing::warn!("server `{name}` {cause}"),
         }
         {
             let mut state = self.state.lock();
@@ -176,7 +174,7 @@ impl ConnectionSlot {
 }
 
 impl SlotState {
-    fn fail(&mut self, fault: UpstreamFault) {
+    fn fail(&mut self, fault: Fault) {
         self.last_failure = Some((fault, Instant::now() + back_off(self.failures)));
         self.failures = self.failures.saturating_add(1);
     }

@@ -13,7 +13,7 @@ use toolgate_core::json::{Object, Raw};
 use super::audience::Audience;
 use super::calls::RequestResult;
 use super::connection::{Connection, ERRAND_TIMEOUT, UpstreamRequest};
-use super::fault::UpstreamFault;
+use super::fault::Fault;
 use super::inbound::ACKNOWLEDGED;
 use super::pool::{ConnectionPool, SlotLease};
 use super::slot::{ConnectionSlot, back_off};
@@ -41,7 +41,7 @@ pub(crate) struct WatchEntry {
 
 /// A subscription to one resource. The server is told when the last one for a URI is dropped.
 pub struct ResourceWatch {
-    _interest: watch::Receiver<SubscribeStatus>,
+    interest: watch::Receiver<SubscribeStatus>,
 }
 
 pub(crate) async fn start(
@@ -49,12 +49,12 @@ pub(crate) async fn start(
     caller: &Caller,
     session: Option<Arc<str>>,
     uri: String,
-) -> Result<Result<ResourceWatch, Raw>, UpstreamFault> {
+) -> Result<Result<ResourceWatch, Raw>, Fault> {
     let status = watch::Sender::new(None);
-    let mut interest = join(pool, uri, WatchEntry { status, caller: caller.clone(), session }).await?;
-    let outcome = interest.wait_for(Option::is_some).await.ok().and_then(|status| status.clone());
-    let reply = outcome.unwrap_or_else(|| Err(UpstreamFault::failed("was stopped")))?;
-    Ok(reply.map(|_| ResourceWatch { _interest: interest }))
+    let mut watch = join(pool, uri, WatchEntry { status, caller: caller.clone(), session }).await?;
+    let outcome = watch.interest.wait_for(Option::is_some).await.ok().and_then(|status| status.clone());
+    let reply = outcome.unwrap_or_else(|| Err(Fault::failed("was stopped")))?;
+    Ok(reply.map(|_| watch))
 }
 
 /// Renews in `pool` the subscriptions of the server that it replaces, for as long as their `ResourceWatch`es last.
@@ -66,7 +66,7 @@ pub(crate) fn inherit(pool: &Arc<ConnectionPool>, replaced: &ConnectionPool) {
                 let status = watched.status.clone();
                 // Someone may have subscribed to the new server first, and then leave first.
                 if let Ok(theirs) = join(&pool, uri, watched).await
-                    && !theirs.same_channel(&status.subscribe())
+                    && !theirs.interest.same_channel(&status.subscribe())
                 {
                     status.closed().await;
                 }
@@ -75,29 +75,23 @@ pub(crate) fn inherit(pool: &Arc<ConnectionPool>, replaced: &ConnectionPool) {
     }
 }
 
-async fn join(
-    pool: &Arc<ConnectionPool>,
-    uri: String,
-    watched: WatchEntry,
-) -> Result<watch::Receiver<SubscribeStatus>, UpstreamFault> {
+async fn join(pool: &Arc<ConnectionPool>, uri: String, watched: WatchEntry) -> Result<ResourceWatch, Fault> {
     let lease = pool.lease_to_watch(&watched.caller, watched.session.clone()).await?;
     let slot = Arc::clone(&lease);
     let mut watches = slot.watches.lock();
-    match watches.get(&uri) {
-        Some(known) => Ok(known.status.subscribe()),
-        None if watches.len() >= MAX_WATCHES => {
-            Err(UpstreamFault::Failed(format!("has {MAX_WATCHES} resources watched already")))
-        }
-        None if has_its_share(&watches, &watched.caller) => {
-            Err(UpstreamFault::failed("has as many resources watched for this agent as are left for the others"))
-        }
-        None => {
-            let interest = watched.status.subscribe();
-            tokio::spawn(keep(lease, uri.clone(), watched.status.clone()));
-            watches.insert(uri, watched);
-            Ok(interest)
-        }
+    if let Some(known) = watches.get(&uri) {
+        return Ok(ResourceWatch { interest: known.status.subscribe() });
     }
+    if watches.len() >= MAX_WATCHES {
+        return Err(Fault::Failed(format!("has {MAX_WATCHES} resources watched already")));
+    }
+    if has_its_share(&watches, &watched.caller) {
+        return Err(Fault::failed("has as many resources watched for this agent as are left for the others"));
+    }
+    let interest = watched.status.subscribe();
+    tokio::spawn(keep(lease, uri.clone(), watched.status.clone()));
+    watches.insert(uri, watched);
+    Ok(ResourceWatch { interest })
 }
 
 /// Whether an agent has started as many watches as remain free. Alone, it can use half.
@@ -137,10 +131,10 @@ async fn subscribe(slot: &Arc<ConnectionSlot>, uri: &str, status: &watch::Sender
             Err(fault) => Err(fault),
         };
         if status.borrow().is_none()
-            && !(matches!(ended, Err(UpstreamFault::SessionLost | UpstreamFault::Replaced)) && pause.failures == 0)
+            && !(matches!(ended, Err(Fault::SessionLost | Fault::Replaced)) && pause.failures == 0)
         {
             status.send_replace(Some(ended.and_then(|reply| match reply {
-                Ok(_) => Err(UpstreamFault::failed("ended the subscription without accepting it")),
+                Ok(_) => Err(Fault::failed("ended the subscription without accepting it")),
                 refusal => Ok(refusal),
             })));
             return;

@@ -113,8 +113,7 @@ impl Ledger {
             DecideOutcome::Deferred { cause, deltas } => {
                 // The second try will not make these changes to the run again.
                 if !deltas.is_empty() {
-                    transaction
-                        .write(Entry { state: rows::of_step(&caller.run, run, deltas).collect(), ..Entry::default() });
+                    transaction.write(rows::step_entry(&caller.run, run, deltas));
                 }
                 return Err(cause);
             }
@@ -131,7 +130,7 @@ impl Ledger {
         let changes_nothing = step.new_labels.is_empty() && step.deltas.is_empty() && entry.state.is_empty();
         let may_keep_records = step.runs && changes_nothing && shaped.findings.is_empty();
         let recorded_by_hook =
-            announced.take_if(|hook| may_keep_records && hook.has_recorded(draft.about(), &verdict, enforced));
+            announced.take_if(|hook| may_keep_records && hook.has_recorded(&draft.about, &verdict, enforced));
         let outcome = if let Some(hook) = recorded_by_hook {
             entry.durable = false;
             AdmitOutcome::Runs(OpeningRecord::Announced(Box::new(hook.open)))
@@ -164,8 +163,8 @@ fn refuse_without_rules(
 ) -> RecordedDecision<'_> {
     let verdict = Verdict::denying(refusal);
     draft.mark_unjudged();
-    let (_, events) =
-        draft.events(AdmitContext { enforced: true, ..moment }, &verdict, Vec::new(), ApprovalRole::Plain);
+    let moment = AdmitContext { enforced: true, ..moment };
+    let (_, events) = draft.events(moment, &verdict, Vec::new(), ApprovalRole::Plain);
     transaction.write(Entry { events, ..Entry::default() });
     RecordedDecision { verdict, outcome: AdmitOutcome::Refused, commit: None }
 }

@@ -78,7 +78,7 @@ impl Ledger {
         loop {
             let draft = RecordDraft::new(request);
             let transaction =
-                self.begin_reserved(|replica| self.keys_to_admit(replica, rulebook, shaped, locks_approvals)).await;
+                self.begin_reserved(|replica| self.keys_to_admit(replica, request.call, locks_approvals)).await;
             let transaction = transaction.map_err(|unavailable| {
                 self.stops.refusal(&shaped.caller, shaped.effect).unwrap_or_else(|| journal_unavailable(unavailable))
             })?;

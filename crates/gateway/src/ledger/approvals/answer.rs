@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolgate_core::approval::webauthn::{self, PublicKeyCredential, RelyingParty, SignedAssertion};
+use toolgate_core::approval::webauthn::{self, PublicKeyCredential, RelyingParty};
 use toolgate_core::approval::{Approval, ApprovalEnding, ApprovalState, GivenApproval, Person};
 use toolgate_core::call::{CallId, EventKind};
 use toolgate_core::config::{Config, Passkey};
@@ -101,40 +101,40 @@ impl Ledger {
         let transaction = self.begin_reserved(|_| vec![LockKey::Approvals]).await?;
         let written = {
             let table = &mut *self.approvals.table.lock();
-            let approval = table.approvable(config, id, &person, self.now())?;
+            let approval = table.find(id)?;
+            ApprovalError::of(approval, config, &person, self.now()).map_or(Ok(()), Err)?;
             let (needs, own_digest, tool) = (approval.needs(config), approval.digest(), &approval.subject.tool);
             if digest != hex::encode(own_digest) {
                 return Err(ApprovalError::Conflict(format!("the digest is not that of the call that {id} holds")));
             }
             match confirm.as_deref().map(str::trim).filter(|typed| !typed.is_empty()) {
                 None if needs.confirm.is_some() => {
-                    return Err(ApprovalError::Invalid(format!(
-                        "this call cannot be undone: confirm it by typing `{tool}`"
-                    )));
+                    let message = format!("this call cannot be undone: confirm it by typing `{tool}`");
+                    return Err(ApprovalError::Invalid(message));
                 }
                 Some(typed) if typed != tool && typed != format!("{}/{tool}", approval.subject.server) => {
-                    return Err(ApprovalError::Invalid(format!(
-                        "the tool is `{tool}`, not `{}`",
-                        self.redactor.excerpt(typed)
-                    )));
+                    let typed = self.redactor.excerpt(typed);
+                    return Err(ApprovalError::Invalid(format!("the tool is `{tool}`, not `{typed}`")));
                 }
                 _ => {}
             }
             let mut entry = Entry { durable: true, ..Entry::default() };
             let signed = match assertion {
                 Some((assertion, challenge)) => {
-                    let asked = (&own_digest, challenge?);
-                    Some(table.signed(&self.site()?, config, asked, &person.name, assertion, &mut entry)?)
+                    let (challenge, signer) = (challenge?, (person.name.as_str(), config.passkeys_of(&person.name)));
+                    let checked = self.site()?.authenticate(assertion, signer, &own_digest, &challenge);
+                    let (signed, verified) = checked.map_err(refused)?;
+                    table.count_signature(digest::hex(&signed.key), verified.sign_count, &mut entry)?;
+                    Some(signed)
                 }
                 None if needs.passkey => {
                     let place = self.approval_link(id).unwrap_or_else(|| "the console".to_owned());
-                    return Err(ApprovalError::Barred(format!(
-                        "this call must be approved with a passkey, at {place}"
-                    )));
+                    let message = format!("this call must be approved with a passkey, at {place}");
+                    return Err(ApprovalError::Barred(message));
                 }
                 None => None,
             };
-            let approval = table.all.get_mut(&id).ok_or_else(|| ApprovalError::Unknown(id.to_string()))?;
+            let approval = table.find(id)?;
             let (time, operator) = (self.now(), person.name.clone());
             approval.given.retain(|given| given.person.name != operator);
             approval.given.push(GivenApproval { person, time, signed: signed.clone() });
@@ -154,19 +154,14 @@ impl Ledger {
         let transaction = self.begin(|| vec![LockKey::Approvals]).await?;
         let written = {
             let mut table = self.approvals.table.lock();
-            let approval = table.all.get_mut(&id).ok_or_else(|| ApprovalError::Unknown(id.to_string()))?;
+            let approval = table.find(id)?;
             ApprovalError::if_closed(approval, config, self.now()).map_or(Ok(()), Err)?;
             let (now, mut entry) = (self.now(), Entry { durable: true, ..Entry::default() });
             let reason = act.reason.as_deref().map(|reason| self.redactor.text(reason).into_owned());
             let stands_until = Some(now.checked_add(config.approvals.expire.0).unwrap_or(Timestamp::MAX));
             entry.notices.push(notice(&self.redactor, &act, EventKind::Rejected, approval, json!({})));
-            let ending = ApprovalEnding {
-                by: Some(act.by),
-                reason,
-                stands_until,
-                ..ApprovalEnding::new(ApprovalState::Rejected, now)
-            };
-            close(approval, ending, &mut entry);
+            let rejected = ApprovalEnding::new(ApprovalState::Rejected, now);
+            close(approval, ApprovalEnding { by: Some(act.by), reason, stands_until, ..rejected }, &mut entry);
             transaction.write(entry)
         };
         self.approvals.changed.send_replace(());
@@ -180,7 +175,11 @@ impl Ledger {
         id: CallId,
         person: &Person,
     ) -> Result<Value, ApprovalError> {
-        let digest = self.approvals.table.lock().approvable(config, id, person, self.now())?.digest();
+        let digest = {
+            let mut table = self.approvals.table.lock();
+            let approval = table.find(id)?;
+            ApprovalError::of(approval, config, person, self.now()).map_or_else(|| Ok(approval.digest()), Err)?
+        };
         let challenge = webauthn::challenge(&digest);
         let options = self.site()?.request_options(&challenge, config.passkeys_of(&person.name));
         self.keep_challenge(&person.name, Some(id), challenge).await?;
@@ -213,29 +212,12 @@ impl Ledger {
 }
 
 impl ApprovalTable {
-    fn approvable(
-        &self,
-        config: &Config,
-        id: CallId,
-        person: &Person,
-        now: Timestamp,
-    ) -> Result<&Approval, ApprovalError> {
-        let approval = self.all.get(&id).ok_or_else(|| ApprovalError::Unknown(id.to_string()))?;
-        ApprovalError::of(approval, config, person, now).map_or(Ok(approval), Err)
+    fn find(&mut self, id: CallId) -> Result<&mut Approval, ApprovalError> {
+        self.all.get_mut(&id).ok_or_else(|| ApprovalError::Unknown(id.to_string()))
     }
 
-    fn signed(
-        &mut self,
-        site: &RelyingParty,
-        config: &Config,
-        (digest, challenge): (&[u8; 32], Vec<u8>),
-        operator: &str,
-        assertion: PublicKeyCredential,
-        entry: &mut Entry,
-    ) -> Result<SignedAssertion, ApprovalError> {
-        let signer = (operator, config.passkeys_of(operator));
-        let (signed, verified) = site.authenticate(assertion, signer, digest, &challenge).map_err(refused)?;
-        let (key, count) = (digest::hex(&signed.key), verified.sign_count);
+    /// Notes the counter of the passkey with this digest.
+    fn count_signature(&mut self, key: String, count: u32, entry: &mut Entry) -> Result<(), ApprovalError> {
         if self.sign_counts.get(&key).is_some_and(|last| count <= *last) {
             return Err(refused(anyhow::anyhow!("its counter has not risen, so it may have been cloned")));
         }
@@ -244,7 +226,7 @@ impl ApprovalTable {
             self.sign_counts.insert(key.clone(), count);
             entry.state.push(StateChange::Put { space: SIGN_COUNT, key, value: Raw::of(&count) });
         }
-        Ok(signed)
+        Ok(())
     }
 }
 

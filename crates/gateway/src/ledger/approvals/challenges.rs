@@ -24,12 +24,8 @@ impl Ledger {
         Ok(self.approvals.challenges.put(note).await?)
     }
 
-    pub(super) async fn take_challenge(
-        &self,
-        operator: &str,
-        approval: Option<CallId>,
-    ) -> Result<Vec<u8>, ApprovalError> {
-        let challenge = self.approvals.challenges.take(&name(operator, approval)).await?;
+    pub(super) async fn take_challenge(&self, operator: &str, id: Option<CallId>) -> Result<Vec<u8>, ApprovalError> {
+        let challenge = self.approvals.challenges.take(&name(operator, id)).await?;
         challenge.ok_or_else(|| ApprovalError::Conflict("the challenge is used or has expired: try again".to_owned()))
     }
 }

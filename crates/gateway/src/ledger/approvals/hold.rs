@@ -61,9 +61,7 @@ impl<'a> ApprovalCheck<'a> {
         let mut hold = Self { approvals, table, request, subject, binding, extras, now, status: ApprovalStatus::Over };
         match hold.find(facts.run, &verdict.policies) {
             Ok(status) => hold.status = status,
-            Err(refusal) if refusal.code == Code::ApprovalRequired => {
-                verdict.causes = vec![refusal.into()];
-            }
+            Err(refusal) if refusal.code == Code::ApprovalRequired => verdict.causes = vec![refusal.into()],
             Err(refusal) => *verdict = Verdict { policies: verdict.policies.clone(), ..Verdict::denying(refusal) },
         }
         if matches!(hold.status, ApprovalStatus::Approved(_) | ApprovalStatus::Continued(_)) {
@@ -111,27 +109,20 @@ impl<'a> ApprovalCheck<'a> {
         if let Some(refusal) = awaited.and_then(|awaited| self.missed(awaited)) {
             return Err(refusal);
         }
-        match covering.find(|approval| approval.is_open(self.now)) {
-            Some(open) if open.state(rulebook.config(), self.now) == ApprovalState::Approved => {
-                Ok(ApprovalStatus::Approved(open.id))
-            }
-            Some(open) => Ok(ApprovalStatus::Pending(open.id)),
-            // `audit verify` reads an approval's call from the `requested` record just before the one that opens it.
-            None => match waited_for {
-                Some(id) => Err(outgrown(id)),
-                None if self
-                    .extras
-                    .as_ref()
-                    .is_some_and(|sent| RequestExtras::new("", sent, rulebook.redactor()).is_none()) =>
-                {
-                    Err(Refusal::new(
-                        Code::InvalidArguments,
-                        "This call needs a person's approval, and its `_meta` and headers are too long to be shown whole.",
-                    ))
-                }
-                None => self.room().map(|()| ApprovalStatus::New),
-            },
+        if let Some(open) = covering.find(|approval| approval.is_open(self.now)) {
+            let is_approved = open.state(rulebook.config(), self.now) == ApprovalState::Approved;
+            return Ok(if is_approved { ApprovalStatus::Approved(open.id) } else { ApprovalStatus::Pending(open.id) });
         }
+        // `audit verify` reads an approval's call from the `requested` record just before the one that opens it.
+        if let Some(id) = waited_for {
+            return Err(outgrown(id));
+        }
+        if self.extras.as_ref().is_some_and(|sent| RequestExtras::new("", sent, rulebook.redactor()).is_none()) {
+            let message =
+                "This call needs a person's approval, and its `_meta` and headers are too long to be shown whole.";
+            return Err(Refusal::new(Code::InvalidArguments, message));
+        }
+        self.room().map(|()| ApprovalStatus::New)
     }
 
     /// The approval that the hook spent when it announced this call. A hook is also judged for the other ways in
@@ -212,10 +203,8 @@ impl<'a> ApprovalCheck<'a> {
         let call = self.request.call.call();
         let (id, opened) = match (self.status, verdict.decision) {
             (ApprovalStatus::Approved(id), Decision::Allow) => {
-                let ending = ApprovalEnding {
-                    call: call.continues.or(Some(self.request.id)),
-                    ..ApprovalEnding::new(ApprovalState::Spent, self.now)
-                };
+                let call = call.continues.or(Some(self.request.id));
+                let ending = ApprovalEnding { call, ..ApprovalEnding::new(ApprovalState::Spent, self.now) };
                 self.table.all.get_mut(&id).into_iter().for_each(|approval| close(approval, ending.clone(), entry));
                 self.approvals.changed.send_replace(());
                 entry.durable = true;

@@ -25,31 +25,26 @@ impl Ledger {
         let is_free = |approval: &Approval| {
             !approval.announced && approval.announcer.is_none_or(|(replica, until)| replica == own || until <= now)
         };
-        let claim = |approval: &mut Approval| {
-            is_free(approval).then(|| approval.announcer = Some((own, now.checked_add(ANNOUNCING).unwrap_or(now))))
-        };
+        let until = now.checked_add(ANNOUNCING).unwrap_or(now);
         let may_be_free = self.approvals.table.lock().all.get(&id).is_some_and(is_free);
-        may_be_free && self.amend(id, claim).await.is_some()
+        may_be_free && self.amend(id, is_free, |approval| approval.announcer = Some((own, until))).await
     }
 
     /// If this is lost, it is announced once more.
     pub(crate) async fn mark_announced(&self, id: CallId) {
-        let mark = |approval: &mut Approval| {
-            approval.announced = true;
-            Some(())
-        };
-        self.amend(id, mark).await;
+        self.amend(id, |_| true, |approval| approval.announced = true).await;
     }
 
-    async fn amend(&self, id: CallId, change: impl FnOnce(&mut Approval) -> Option<()>) -> Option<()> {
-        let transaction = self.begin(|| vec![LockKey::Approvals]).await.ok()?;
+    /// Changes the approval if it `fits`, and says whether that is in force.
+    async fn amend(&self, id: CallId, fits: impl Fn(&Approval) -> bool, change: impl FnOnce(&mut Approval)) -> bool {
+        let Ok(transaction) = self.begin(|| vec![LockKey::Approvals]).await else { return false };
         let written = {
             let mut table = self.approvals.table.lock();
-            let approval = table.all.get_mut(&id)?;
-            change(approval)?;
+            let Some(approval) = table.all.get_mut(&id).filter(|approval| fits(approval)) else { return false };
+            change(approval);
             transaction.write(Entry { state: vec![row(approval)], ..Entry::default() })
         };
-        written.in_force().await.ok()
+        written.in_force().await.is_ok()
     }
 
     /// Records the approvals that have expired, and forgets the oldest closed ones.

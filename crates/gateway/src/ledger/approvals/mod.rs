@@ -14,7 +14,7 @@ use base64::engine::general_purpose::STANDARD;
 pub(super) use hold::ApprovalCheck;
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use toolgate_core::approval::{Approval, ApprovalEnding, ApprovalState};
 use toolgate_core::call::{CallId, EventKind, Notice};
@@ -91,25 +91,18 @@ impl Approvals {
     fn unseal(&self, approval: &Approval) -> Option<Raw> {
         self.cipher.as_ref()?.open_json(&STANDARD.decode(approval.sealed.as_ref()?).ok()?)
     }
-
-    /// Closes the approvals of a run that has ended, and has their entry written.
-    pub(crate) fn withdraw<T>(
-        &self,
-        run: &str,
-        now: Timestamp,
-        redactor: &Redactor,
-        write: impl FnOnce(Entry) -> T,
-    ) -> T {
-        let (mut table, mut entry) = (self.table.lock(), Entry::default());
-        for approval in table.all.values_mut().filter(|approval| approval.subject.run == run && approval.is_open(now)) {
-            lapse(approval, ApprovalState::Withdrawn, now, &mut entry, redactor);
-        }
-        self.changed.send_replace(());
-        write(entry)
-    }
 }
 
 impl Ledger {
+    /// Closes the approvals of a run that has ended, and has their entry written.
+    pub(super) fn withdraw_approvals<T>(&self, run: &str, write: impl FnOnce(Entry) -> T) -> T {
+        let (now, mut table, mut entry) = (self.now(), self.approvals.table.lock(), Entry::default());
+        for approval in table.all.values_mut().filter(|approval| approval.subject.run == run && approval.is_open(now)) {
+            lapse(approval, ApprovalState::Withdrawn, now, &mut entry, &self.redactor);
+        }
+        self.approvals.changed.send_replace(());
+        write(entry)
+    }
     pub(crate) fn set_console(&self, url: Url) {
         self.approvals.console.get_or_init(|| url);
     }
@@ -164,13 +157,7 @@ fn lapse(approval: &mut Approval, state: ApprovalState, now: Timestamp, entry: &
 }
 
 /// A record about an approval, which a search for its first call, its run or its agent finds.
-fn notice(
-    redactor: &Redactor,
-    act: &OperatorAction,
-    event: EventKind,
-    approval: &Approval,
-    mut more: serde_json::Value,
-) -> Notice {
+fn notice(redactor: &Redactor, act: &OperatorAction, event: EventKind, approval: &Approval, mut more: Value) -> Notice {
     let subject = &approval.subject;
     let mut about = json!({
         "approval": approval.id, "call": approval.call, "run": subject.run, "agent": subject.agent,

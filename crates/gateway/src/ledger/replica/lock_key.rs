@@ -3,7 +3,7 @@
 use toolgate_core::call::Caller;
 use toolgate_core::config::WarmUpScope;
 use toolgate_core::policy::state::{Meters, is_ahead};
-use toolgate_core::policy::{Rulebook, Shaped};
+use toolgate_core::policy::{Rulebook, Shaped, ShapedCall};
 
 use super::Replica;
 use crate::ledger::Ledger;
@@ -53,33 +53,21 @@ impl LockKey {
 
     /// What opening the caller's run can change.
     pub(crate) fn to_open(rulebook: &Rulebook, caller: &Caller) -> Vec<Self> {
-        Meters::name_to_open(rulebook, caller)
-            .map(Self::Meter)
-            .into_iter()
-            .chain([Self::Run(caller.run.clone())])
-            .collect()
+        let meter = Meters::name_to_open(rulebook, caller).map(Self::Meter);
+        meter.into_iter().chain([Self::Run(caller.run.clone())]).collect()
     }
 
     /// What settling a call can change.
     pub(crate) fn to_settle(shaped: &Shaped) -> Vec<Self> {
-        shaped
-            .leaves_stamps()
-            .then_some(Self::Stamps)
-            .into_iter()
-            .chain([Self::Run(shaped.caller.run.clone())])
-            .collect()
+        let stamps = shaped.leaves_stamps().then_some(Self::Stamps);
+        stamps.into_iter().chain([Self::Run(shaped.caller.run.clone())]).collect()
     }
 }
 
 impl Ledger {
     /// What admitting a call can change.
-    pub(in crate::ledger) fn keys_to_admit(
-        &self,
-        replica: &Replica,
-        rulebook: &Rulebook,
-        shaped: &Shaped,
-        is_held: bool,
-    ) -> Vec<LockKey> {
+    pub(crate) fn keys_to_admit(&self, replica: &Replica, call: &ShapedCall, is_held: bool) -> Vec<LockKey> {
+        let (shaped, rulebook) = (call.shaped(), call.rulebook());
         let mut keys = LockKey::to_settle(shaped);
         keys.extend(Meters::names_for(rulebook, shaped).into_iter().map(LockKey::Meter));
         keys.extend(is_held.then_some(LockKey::Approvals));
@@ -89,7 +77,7 @@ impl Ledger {
             let is_changing = warm_up.filter(|warm_up| warm_up.of == WarmUpScope::Agent).is_some_and(|warm_up| {
                 let novice = self.shared.lock().warm_ups.get(&agent.id).copied();
                 novice.is_some_and(|novice| is_ahead(novice.since, self.now()))
-                    || replica.versions.lock().stored_reads(&agent.id) < Some(warm_up.reads.unwrap_or(0))
+                    || replica.versions.lock().stored_reads.get(&agent.id) < Some(&warm_up.reads.unwrap_or(0))
             });
             keys.extend(is_changing.then(|| LockKey::WarmUp(agent.id.clone())));
         }

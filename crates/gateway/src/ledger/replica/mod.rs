@@ -20,7 +20,8 @@ use std::time::Duration;
 pub(crate) use batch::{BatchCommit, BatchGuard};
 use jiff::Timestamp;
 pub(crate) use lock_key::LockKey;
-use lock_queue::{Access, BatchPlan, LockQueue, LockRequest};
+pub(crate) use lock_queue::Access;
+use lock_queue::{BatchPlan, LockQueue, LockRequest};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 use toolgate_core::json::Raw;
@@ -65,15 +66,7 @@ impl Replica {
         }))
     }
 
-    pub(crate) async fn write(&self, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
-        self.lock(Access::Write, keys).await
-    }
-
-    pub(crate) async fn read(&self, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
-        self.lock(Access::Read, keys).await
-    }
-
-    async fn lock(&self, access: Access, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
+    pub(crate) async fn lock(&self, access: Access, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
         loop {
             let (sender, receiver) = oneshot::channel();
             let batches = self.queue.lock().join(LockRequest { access, keys: keys.clone(), sender });

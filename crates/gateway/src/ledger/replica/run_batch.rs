@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use tokio::sync::oneshot;
-use toolgate_core::call::{Event, EventDetail};
+use toolgate_core::call::{Event, EventDetail, Executed};
 use toolgate_store::{CachedVersion, Entry, RowChanges, Unavailable};
 
 use super::batch::{Batch, BatchGrant};
@@ -108,7 +108,7 @@ impl RunningBatch<'_> {
                 && versions.version(key).is_some()
                 && let Some(novice) = self.ledger.shared.lock().warm_ups.get(agent)
             {
-                versions.set_stored_reads(agent, novice.reads);
+                versions.stored_reads.insert(agent.clone(), novice.reads);
             }
         }
         Ok(asked)
@@ -145,12 +145,11 @@ fn known(asked: &AskedVersions<'_>, fits: impl Fn(&LockKey) -> bool) -> Vec<Cach
 
 /// The calls that these entries end. They have run whether or not the commit succeeds, but their runs learn nothing.
 fn ends_in(entries: &[Entry]) -> Entry {
-    let all = entries.iter().flat_map(|entry| &entry.events);
-    let mut events: Vec<Event> =
-        all.filter(|event| matches!(event.detail, EventDetail::Executed(_))).cloned().collect();
-    for event in &mut events {
-        if let EventDetail::Executed(executed) = &mut event.detail {
-            executed.labels.clear();
+    let mut events = Vec::new();
+    for event in entries.iter().flat_map(|entry| &entry.events) {
+        if let EventDetail::Executed(executed) = &event.detail {
+            let detail = EventDetail::Executed(Executed { labels: Vec::new(), ..executed.clone() });
+            events.push(Event { time: event.time, about: event.about.clone(), detail });
         }
     }
     Entry { events, ..Entry::default() }

@@ -14,7 +14,7 @@ pub(crate) struct CachedVersions {
     by_key: HashMap<LockKey, CacheEntry>,
     uses: u64,
     /// By agent, the reads of its warm-up that are known to be committed.
-    reads: HashMap<String, u64>,
+    pub stored_reads: HashMap<String, u64>,
 }
 
 struct CacheEntry {
@@ -69,17 +69,9 @@ impl CachedVersions {
         }
     }
 
-    pub(crate) fn stored_reads(&self, agent: &str) -> Option<u64> {
-        self.reads.get(agent).copied()
-    }
-
-    pub(crate) fn set_stored_reads(&mut self, agent: &str, reads: u64) {
-        self.reads.insert(agent.to_owned(), reads);
-    }
-
     /// Returns the keys whose rows memory is to drop. Many go at once, so that the search is rare.
     pub(crate) fn evict(&mut self, is_busy: impl Fn(&LockKey) -> bool) -> Vec<LockKey> {
-        if self.by_key.len().saturating_sub(self.reads.len()) <= MAX_CACHED {
+        if self.by_key.len().saturating_sub(self.stored_reads.len()) <= MAX_CACHED {
             return Vec::new();
         }
         let idle = self.by_key.iter().filter(|(key, _)| key.is_evictable() && !is_busy(key));

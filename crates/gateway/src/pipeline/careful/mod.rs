@@ -53,12 +53,8 @@ impl CarefulWrite {
             claim.note_sent();
         }
         let enforced = pending.rulebook.config().mode_for(&shaped.caller, &action.server) == Mode::Enforce;
-        Some(Box::new(Self {
-            claim,
-            to_verify: CheckedWrite::to_verify(shaped),
-            caller: shaped.caller.clone(),
-            enforced,
-        }))
+        let to_verify = CheckedWrite::to_verify(shaped);
+        Some(Box::new(Self { claim, to_verify, caller: shaped.caller.clone(), enforced }))
     }
 }
 
@@ -112,20 +108,13 @@ impl Gate {
         }
     }
 
-    async fn verify(
-        &self,
-        id: CallId,
-        write: &CheckedWrite,
-        verify: &Verify,
-        peer: &Peer,
-        span: &Span,
-    ) -> Verification {
-        let deadline = Instant::now() + verify.within.map_or(Duration::ZERO, |within| within.0);
+    async fn verify(&self, id: CallId, write: &CheckedWrite, rule: &Verify, peer: &Peer, span: &Span) -> Verification {
+        let deadline = Instant::now() + rule.within.map_or(Duration::ZERO, |within| within.0);
         let mut pause = FIRST_PAUSE;
         loop {
-            let (reading, _) = self.read(write.verify_read(verify, id), verify.timeout, Some(peer), span).await;
+            let (reading, _) = self.read(write.verify_read(rule, id), rule.timeout, Some(peer), span).await;
             let (was_answered, left) = (reading.is_ok(), deadline.saturating_duration_since(Instant::now()));
-            let found = write.compare(verify, reading);
+            let found = write.compare(rule, reading);
             if found.verdict == Verified::Match || !was_answered || left.is_zero() {
                 return found;
             }
@@ -148,15 +137,9 @@ impl Gate {
         let reading = async move {
             let (read, mut meta) = (read?, Object::new());
             write.inject(&mut meta);
-            let span = Span::inbound(
-                &self.redactor,
-                InboundRequest {
-                    method: read.method(),
-                    target: Some(read.target()),
-                    meta: Some(&meta),
-                    ..InboundRequest::default()
-                },
-            );
+            let (method, target) = (read.method(), Some(read.target()));
+            let request = InboundRequest { method, target, meta: Some(&meta), ..InboundRequest::default() };
+            let span = Span::inbound(&self.redactor, request);
             let answer = timeout(limit, self.call(read, peer, &span)).await;
             let Answer { call, decision, code, body, .. } =
                 answer.map_err(|_| format!("did not answer within {}", Period(limit)))?;

@@ -6,15 +6,15 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 
 use super::Response;
-use crate::mcp::sse;
+use crate::mcp::sse::{EventTooLarge, SseEvent, SseParser};
 use crate::upstream::decompress::{DecodeError, decompressed};
-use crate::upstream::fault::UpstreamFault;
+use crate::upstream::fault::Fault;
 
-pub(crate) async fn read_body(response: impl Into<Response>, limit: usize) -> Result<Bytes, UpstreamFault> {
+pub(crate) async fn read_body(response: impl Into<Response>, limit: usize) -> Result<Bytes, Fault> {
     let mut rest = decompressed(response.into()).into_body();
     let declared = rest.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
     if declared.is_some_and(|length| length > limit) {
-        return Err(UpstreamFault::too_large(limit));
+        return Err(Fault::too_large(limit));
     }
     let mut body = Vec::new();
     while let Some(piece) = next_piece(&mut rest).await? {
@@ -22,7 +22,7 @@ pub(crate) async fn read_body(response: impl Into<Response>, limit: usize) -> Re
             return Ok(piece);
         }
         if body.len() + piece.len() > limit {
-            return Err(UpstreamFault::too_large(limit));
+            return Err(Fault::too_large(limit));
         }
         body.reserve(declared.unwrap_or(0).saturating_sub(body.len()));
         body.extend_from_slice(&piece);
@@ -41,14 +41,11 @@ pub(crate) fn is_event_stream(response: &Response) -> bool {
 }
 
 /// The next event, or none when the stream has ended or broken.
-pub(crate) async fn next_event(
-    response: &mut Response,
-    parser: &mut sse::SseParser,
-) -> Result<Option<sse::SseEvent>, UpstreamFault> {
+pub(crate) async fn next_event(response: &mut Response, parser: &mut SseParser) -> Result<Option<SseEvent>, Fault> {
     loop {
         // A flood arrives in large pieces, and must not keep the thread to itself.
         tokio::task::consume_budget().await;
-        if let Some(event) = parser.next_event().map_err(|sse::EventTooLarge(limit)| UpstreamFault::too_large(limit))? {
+        if let Some(event) = parser.next_event().map_err(|EventTooLarge(limit)| Fault::too_large(limit))? {
             return Ok(Some(event));
         }
         match next_piece(response.body_mut()).await {

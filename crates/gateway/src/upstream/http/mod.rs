@@ -14,13 +14,13 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use http_body_util::BodyExt;
 pub(crate) use old_sse::OldSseTransport;
 use reqwest::{Client, RequestBuilder};
-pub(crate) use streamable::StreamableTransport;
+pub(crate) use streamable::{Exchange, StreamableTransport};
 use toolgate_core::call::Caller;
 use toolgate_core::config::{Config, Server};
 use url::Url;
 
 use super::decompress::decompressed;
-use super::fault::UpstreamFault;
+use super::fault::Fault;
 use super::oauth::{AccessToken, TokenManager};
 use crate::http_client::{ClientOptions, Redirects, TrustRoots};
 
@@ -34,7 +34,7 @@ type Response = http::Response<reqwest::Body>;
 /// An HTTP server's URL, headers, clients and sign-ins.
 pub(crate) struct HttpServer {
     pub url: Url,
-    client: Client,
+    pub client: Client,
     pub headers: HeaderMap,
     forward: Vec<HeaderName>,
     pub tokens: Option<Arc<TokenManager>>,
@@ -66,11 +66,11 @@ impl HttpServer {
             options.roots = TrustRoots::system();
         }
         let client = options.with_ca(server.ca.as_ref(), config)?.build()?;
-        let tokens = server
-            .auth
-            .map(|_| TokenManager::new(name, &server.oauth, &url, &client, &headers, &config.redactor))
-            .transpose()?;
-        Ok(Self { url, client, headers, forward: forward.collect(), tokens: tokens.map(Arc::new) })
+        let mut remote = Self { url, client, headers, forward: forward.collect(), tokens: None };
+        if server.auth.is_some() {
+            remote.tokens = Some(Arc::new(TokenManager::new(name, &server.oauth, &remote, &config.redactor)?));
+        }
+        Ok(remote)
     }
 
     /// The caller's headers that go upstream.
@@ -86,7 +86,7 @@ impl HttpServer {
     }
 
     /// The user whose own sign-in a call is made with.
-    pub(crate) async fn account_of(&self, caller: &Caller) -> Result<Option<String>, UpstreamFault> {
+    pub(crate) async fn account_of(&self, caller: &Caller) -> Result<Option<String>, Fault> {
         let Some(tokens) = &self.tokens else { return Ok(None) };
         Box::pin(tokens.account_of(caller)).await
     }
@@ -99,15 +99,11 @@ fn holds_credential(value: &HeaderValue, headers: &HeaderMap) -> bool {
 
 /// The client that sends requests to an HTTP server as one account.
 pub(crate) struct AccountClient {
-    remote: Arc<HttpServer>,
-    account: Option<String>,
+    pub remote: Arc<HttpServer>,
+    pub account: Option<String>,
 }
 
 impl AccountClient {
-    pub(crate) fn new(remote: &Arc<HttpServer>, account: Option<String>) -> Self {
-        Self { remote: Arc::clone(remote), account }
-    }
-
     /// The operator's headers, and then `more`.
     fn headers(&self, more: &HeaderMap) -> HeaderMap {
         let mut headers = HeaderMap::with_capacity(self.remote.headers.len() + OWN_HEADERS);
@@ -120,18 +116,32 @@ impl AccountClient {
         headers
     }
 
+    fn request(&self, method: Method, url: &Url, headers: HeaderMap) -> reqwest::Result<RequestBuilder> {
+        let (client, request) = self.remote.client.request(method, url.clone()).build_split();
+        let mut request = request?;
+        // The map is moved in whole, where `RequestBuilder::headers` would insert each header again.
+        let mut from_url = std::mem::replace(request.headers_mut(), headers);
+        if let Some(user_and_password) = from_url.remove(AUTHORIZATION) {
+            request.headers_mut().entry(AUTHORIZATION).or_insert(user_and_password);
+        }
+        Ok(RequestBuilder::from_parts(client, request))
+    }
+
+    /// Sends a request without a body to the server's URL.
+    async fn call(&self, method: Method, headers: HeaderMap) -> Result<Response, Fault> {
+        self.send(self.request(method, &self.remote.url, headers)?).await
+    }
+
+    async fn post(&self, url: &Url, headers: HeaderMap, body: Bytes) -> Result<Response, Fault> {
+        self.send(self.request(Method::POST, url, headers)?.body(body)).await
+    }
+
     /// Sends a request. Redirects that were not followed, and refused credentials, are faults.
-    async fn send(
-        &self,
-        method: Method,
-        url: &Url,
-        headers: HeaderMap,
-        body: Option<Bytes>,
-    ) -> Result<Response, UpstreamFault> {
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Fault> {
         let response = match &self.remote.tokens {
             // Boxed, so that the future of every other call stays small.
-            Some(tokens) => Box::pin(self.send_with_token(tokens, method, url, headers, body)).await?,
-            None => self.request(method, url, headers, body)?.send().await?.into(),
+            Some(tokens) => Box::pin(self.send_with_token(tokens, request)).await?,
+            None => request.send().await?.into(),
         };
         let status = response.status();
         let advice = match (status.as_u16(), &self.remote.tokens) {
@@ -142,45 +152,20 @@ impl AccountClient {
             (401, None) => "it needs credentials in `headers`, or `auth: oauth`".into(),
             _ => return Ok(decompressed(response)),
         };
-        Err(UpstreamFault::Failed(format!("{}; {advice}", UpstreamFault::Status(status))))
+        Err(Fault::Failed(format!("{}; {advice}", Fault::Status(status))))
     }
 
-    fn request(
-        &self,
-        method: Method,
-        url: &Url,
-        headers: HeaderMap,
-        body: Option<Bytes>,
-    ) -> reqwest::Result<RequestBuilder> {
-        let (client, request) = self.remote.client.request(method, url.clone()).build_split();
-        let mut request = request?;
-        // The map is moved in whole, where `RequestBuilder::headers` would insert each header again.
-        let mut from_url = std::mem::replace(request.headers_mut(), headers);
-        if let Some(user_and_password) = from_url.remove(AUTHORIZATION) {
-            request.headers_mut().entry(AUTHORIZATION).or_insert(user_and_password);
-        }
-        *request.body_mut() = body.map(Into::into);
-        Ok(RequestBuilder::from_parts(client, request))
-    }
-
-    async fn send_with_token(
-        &self,
-        tokens: &Arc<TokenManager>,
-        method: Method,
-        url: &Url,
-        headers: HeaderMap,
-        body: Option<Bytes>,
-    ) -> Result<Response, UpstreamFault> {
+    async fn send_with_token(&self, tokens: &Arc<TokenManager>, request: RequestBuilder) -> Result<Response, Fault> {
         let account = self.account.as_deref();
-        let token = tokens.access(account, None).await.map_err(|fault| UpstreamFault::NotSent(fault.to_string()))?;
-        let request = self.request(method.clone(), url, headers.clone(), body.clone())?;
+        let token = tokens.access(account, None).await.map_err(|fault| Fault::NotSent(fault.to_string()))?;
+        let again = request.try_clone();
         let response = request.bearer_auth(&token.value).send().await?;
-        if response.status() != StatusCode::UNAUTHORIZED {
+        let Some(again) = again.filter(|_| response.status() == StatusCode::UNAUTHORIZED) else {
             return Ok(keeping_redacted(response, token));
-        }
+        };
         // A challenge says that the request was not taken, so answering it repeats nothing.
         let token = tokens.access(account, Some(token.value)).await?;
-        let response = self.request(method, url, headers, body)?.bearer_auth(&token.value).send().await?;
+        let response = again.bearer_auth(&token.value).send().await?;
         Ok(keeping_redacted(response, token))
     }
 }

@@ -15,7 +15,7 @@ use crate::mcp::{Message, Reply, Revision, ServerChange, error, mirror, sse};
 use crate::upstream::audience::Audience;
 use crate::upstream::calls::RequestResult;
 use crate::upstream::connection::{Connection, Transport, UpstreamRequest};
-use crate::upstream::fault::{UpstreamFault, message_of};
+use crate::upstream::fault::{Fault, message_of};
 use crate::upstream::inbound::{self, own_id};
 use crate::upstream::slot::back_off;
 use crate::upstream::watch::{ReconnectDelay, STREAM_WAIT};
@@ -29,6 +29,14 @@ pub(crate) struct StreamableTransport {
     link: AccountClient,
     session: OnceLock<HeaderValue>,
     version: OnceLock<HeaderValue>,
+}
+
+/// One request on a connection, and whom it is made for.
+pub(crate) struct Exchange<'a> {
+    pub connection: &'a Arc<Connection>,
+    pub id: u64,
+    pub request: &'a UpstreamRequest<'a>,
+    pub audience: &'a Arc<Audience>,
 }
 
 impl StreamableTransport {
@@ -47,15 +55,8 @@ impl StreamableTransport {
     }
 
     /// Posts a request, and reads until its answer.
-    pub(crate) async fn exchange(
-        &self,
-        connection: &Arc<Connection>,
-        id: u64,
-        message: Message,
-        request: &UpstreamRequest<'_>,
-        audience: &Arc<Audience>,
-        is_modern: bool,
-    ) -> RequestResult {
+    pub(crate) async fn exchange(&self, exchange: &Exchange<'_>, message: Message, is_modern: bool) -> RequestResult {
+        let Exchange { connection, id, request, .. } = *exchange;
         let mut headers = self.post_headers(&request.headers);
         if is_modern {
             headers.remove(mirror::SESSION_ID);
@@ -64,7 +65,7 @@ impl StreamableTransport {
         }
         let body = message.encode();
         drop(message);
-        let response = self.link.send(Method::POST, &self.link.remote.url, headers, Some(body)).await?;
+        let response = self.link.post(&self.link.remote.url, headers, body).await?;
         if !response.status().is_success() {
             return Box::pin(self.read_refusal(connection, id, response)).await;
         }
@@ -74,33 +75,27 @@ impl StreamableTransport {
             self.session.get_or_init(|| session.clone());
         }
         if is_event_stream(&response) {
-            return Box::pin(self.read_stream(connection, id, response, request, audience)).await;
+            return Box::pin(self.read_stream(exchange, response)).await;
         }
         let body = read_body(response, connection.setup.limit).await?;
-        let reply = take(connection, id, body, audience).await;
-        reply.and_then(|reply| reply.ok_or_else(|| UpstreamFault::broken("it does not answer the request"))).map_err(
-            |fault| {
-                // Whatever a legacy server makes of the probe, it may still take `initialize`.
-                if connection.hello().is_err() { UpstreamFault::Declined(fault.to_string()) } else { fault }
-            },
-        )
+        let fault = match take(exchange, body).await {
+            Ok(Some(reply)) => return Ok(reply),
+            Ok(None) => Fault::broken("it does not answer the request"),
+            Err(fault) => fault,
+        };
+        // Whatever a legacy server makes of the probe, it may still take `initialize`.
+        Err(if connection.hello().is_err() { Fault::Declined(fault.to_string()) } else { fault })
     }
 
-    async fn read_stream(
-        &self,
-        connection: &Arc<Connection>,
-        id: u64,
-        mut response: Response,
-        request: &UpstreamRequest<'_>,
-        audience: &Arc<Audience>,
-    ) -> RequestResult {
+    async fn read_stream(&self, exchange: &Exchange<'_>, mut response: Response) -> RequestResult {
+        let Exchange { connection, request, .. } = *exchange;
         let mut parser = sse::SseParser::new(connection.setup.limit);
         let mut fruitless = 0;
         loop {
             let resumed_from = parser.last_id.clone();
             while let Some(event) = next_event(&mut response, &mut parser).await? {
                 if event.name == "message"
-                    && let Some(reply) = take(connection, id, event.data, audience).await?
+                    && let Some(reply) = take(exchange, event.data).await?
                 {
                     // A connection is used again only if its response was read to the end.
                     tokio::spawn(timeout(Duration::from_secs(1), read_body(response, 4096)));
@@ -113,7 +108,7 @@ impl StreamableTransport {
             // Resuming asks for the rest of the stream, and does not make the call again.
             response = loop {
                 if connection.is_modern() || parser.last_id.is_none() || fruitless >= MAX_RESUMPTIONS {
-                    return Err(UpstreamFault::failed("ended its stream without an answer"));
+                    return Err(Fault::failed("ended its stream without an answer"));
                 }
                 sleep(parser.retry.unwrap_or_default().max(back_off(fruitless))).await;
                 let resumed = self.get(&request.headers, parser.last_id.as_deref()).await.ok().filter(is_event_stream);
@@ -129,57 +124,48 @@ impl StreamableTransport {
 
     async fn read_refusal(&self, connection: &Connection, id: u64, response: Response) -> RequestResult {
         let status = response.status();
-        let (is_ours, error) = match error_in(response).await {
-            Some((answered, error)) => (own_id(&answered) == Some(id), Some(error)),
-            None => (false, None),
-        };
+        let (answered, error) = error_in(response).await.unzip();
+        let is_ours = answered.is_some_and(|answered| own_id(&answered) == Some(id));
         if self.is_forgotten(status, error.as_ref()) {
-            connection.close(UpstreamFault::SessionLost);
-            return Err(UpstreamFault::SessionLost);
+            connection.close(Fault::SessionLost);
+            return Err(Fault::SessionLost);
         }
         if connection.hello().is_err() {
-            return Err(UpstreamFault::Status(status));
+            return Err(Fault::Status(status));
         }
         let code = error.as_ref().and_then(error::code_of);
         // The server may have been replaced by one of the other era, so the next call finds out afresh.
         if status == StatusCode::BAD_REQUEST && (code == Some(error::UNSUPPORTED_VERSION) || !is_ours) {
             if !self.has_session() {
-                connection.close(UpstreamFault::Status(status));
+                connection.close(Fault::Status(status));
             }
         } else if let Some(error) = error.clone().filter(|_| is_ours) {
             return Ok(Err(error));
         }
-        Err(error.map_or(UpstreamFault::Status(status), |error| {
-            UpstreamFault::Failed(format!(
-                "{} ({})",
-                UpstreamFault::Status(status),
-                message_of(&error, &connection.setup.redactor)
-            ))
-        }))
+        let fault = Fault::Status(status);
+        let Some(error) = error else { return Err(fault) };
+        Err(Fault::Failed(format!("{fault} ({})", message_of(&error, &connection.setup.redactor))))
     }
 
     /// The specification says 404. Servers that follow the TypeScript SDK's examples say 400, with code -32000.
     fn is_forgotten(&self, status: StatusCode, error: Option<&Raw>) -> bool {
         let message = error.and_then(|error| error.to_object().ok()?.string("message")).unwrap_or_default();
+        let code = error.and_then(error::code_of);
         self.has_session()
             && match status {
-                StatusCode::NOT_FOUND => error.and_then(error::code_of) != Some(error::METHOD_NOT_FOUND),
-                StatusCode::BAD_REQUEST => {
-                    error.and_then(error::code_of) == Some(-32000) && message.to_lowercase().contains("session")
-                }
+                StatusCode::NOT_FOUND => code != Some(error::METHOD_NOT_FOUND),
+                StatusCode::BAD_REQUEST => code == Some(-32000) && message.to_lowercase().contains("session"),
                 _ => false,
             }
     }
 
     /// Posts a notification or a response.
-    pub(crate) async fn post(&self, message: &Message) -> Result<(), UpstreamFault> {
+    pub(crate) async fn post(&self, message: &Message) -> Result<(), Fault> {
         let headers = self.post_headers(&HeaderMap::new());
-        let status =
-            self.link.send(Method::POST, &self.link.remote.url, headers, Some(message.encode())).await?.status();
-        match status {
-            StatusCode::NOT_FOUND if self.has_session() => Err(UpstreamFault::SessionLost),
+        match self.link.post(&self.link.remote.url, headers, message.encode()).await?.status() {
+            StatusCode::NOT_FOUND if self.has_session() => Err(Fault::SessionLost),
             status if status.is_success() => Ok(()),
-            status => Err(UpstreamFault::Failed(UpstreamFault::Status(status).to_string())),
+            status => Err(Fault::Failed(Fault::Status(status).to_string())),
         }
     }
 
@@ -219,7 +205,7 @@ impl StreamableTransport {
                 }
                 Ok(response) => {
                     if self.is_forgotten(response.status(), error_in(response).await.map(|(_, error)| error).as_ref()) {
-                        return connection.close(UpstreamFault::SessionLost);
+                        return connection.close(Fault::SessionLost);
                     }
                     parser.last_id = None;
                 }
@@ -240,22 +226,21 @@ impl StreamableTransport {
         connection.setup.shutdown_tasks.clone().spawn(async move {
             connection.closed.cancelled().await;
             if let Transport::Streamable(http) = &connection.transport
-                && !matches!(connection.cause(), UpstreamFault::SessionLost)
+                && !matches!(connection.cause(), Fault::SessionLost)
             {
-                let ending =
-                    http.link.send(Method::DELETE, &http.link.remote.url, http.headers(&HeaderMap::new()), None);
+                let ending = http.link.call(Method::DELETE, http.headers(&HeaderMap::new()));
                 let _ = timeout(Duration::from_secs(2), ending).await;
             }
         });
     }
 
-    async fn get(&self, forwarded: &HeaderMap, last_id: Option<&str>) -> Result<Response, UpstreamFault> {
+    async fn get(&self, forwarded: &HeaderMap, last_id: Option<&str>) -> Result<Response, Fault> {
         let mut headers = self.headers(forwarded);
         headers.insert(ACCEPT, HeaderValue::from_static(EVENT_STREAM));
         if let Some(id) = last_id.and_then(|id| HeaderValue::from_str(id).ok()) {
             headers.insert("last-event-id", id);
         }
-        self.link.send(Method::GET, &self.link.remote.url, headers, None).await
+        self.link.call(Method::GET, headers).await
     }
 
     fn post_headers(&self, forwarded: &HeaderMap) -> HeaderMap {
@@ -277,12 +262,8 @@ impl StreamableTransport {
 }
 
 /// Handles the messages in one body or event of a request's own stream, and gives the answer if it is among them.
-async fn take(
-    connection: &Arc<Connection>,
-    id: u64,
-    text: bytes::Bytes,
-    audience: &Arc<Audience>,
-) -> Result<Option<Reply>, UpstreamFault> {
+async fn take(exchange: &Exchange<'_>, text: bytes::Bytes) -> Result<Option<Reply>, Fault> {
+    let Exchange { connection, id, audience, .. } = *exchange;
     let mut answer = None;
     for message in inbound::parse(text)? {
         match message {

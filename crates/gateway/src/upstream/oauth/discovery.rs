@@ -12,7 +12,7 @@ use url::Url;
 
 use super::TokenManager;
 use super::token::{OAuthClient, TIMEOUT, fetch};
-use crate::http_client::is_loopback;
+use crate::http_client::{is_confidential, is_loopback};
 use crate::identity::oidc::same_url;
 use crate::upstream::fault::root_cause;
 
@@ -57,7 +57,7 @@ struct ResourceMetadata {
 }
 
 pub(crate) async fn discover(tokens: &TokenManager) -> anyhow::Result<Discovered> {
-    let TokenManager { url, http, settings, .. } = tokens;
+    let TokenManager { url, http, settings, redactor, .. } = tokens;
     let knock = http.post(url.clone()).headers(tokens.headers.clone()).timeout(TIMEOUT);
     let knock = knock.header(ACCEPT, "application/json, text/event-stream");
     let answer = knock.json(&json!({"jsonrpc": "2.0", "id": 0, "method": "ping"})).send().await;
@@ -66,7 +66,7 @@ pub(crate) async fn discover(tokens: &TokenManager) -> anyhow::Result<Discovered
     let origin = url.origin().ascii_serialization();
     let path = url.path().trim_end_matches('/');
     let usual = [path, ""].map(|path| format!("{origin}/.well-known/oauth-protected-resource{path}"));
-    let places = challenge(answer.headers(), "resource_metadata").into_iter().chain(usual);
+    let places = challenge(answer.headers(), "resource_metadata").into_iter().chain(usual).collect();
     // A server of 2025-03-26 has no such document, and is its own authorization server.
     let protected = first_of(tokens, places).await.unwrap_or_else(|_| ResourceMetadata {
         resource: format!("{origin}{path}"),
@@ -74,18 +74,14 @@ pub(crate) async fn discover(tokens: &TokenManager) -> anyhow::Result<Discovered
         scopes_supported: None,
     });
     // Otherwise a server could have us fetch, and hand it, a token for another.
-    ensure!(
-        covers(&protected.resource, url),
-        "the server claims to be `{}`",
-        tokens.redactor.excerpt(&protected.resource)
-    );
+    ensure!(covers(&protected.resource, url), "the server claims to be `{}`", redactor.excerpt(&protected.resource));
 
     let issuer = match settings.issuer.as_ref().map(Text::resolve).transpose()? {
         Some(issuer) => issuer,
         None => protected.authorization_servers.first().context("the server names no authorization server")?.clone(),
     };
     let authority =
-        authority(tokens, &issuer).await.with_context(|| format!("issuer `{}`", tokens.redactor.excerpt(&issuer)))?;
+        authority(tokens, &issuer).await.with_context(|| format!("issuer `{}`", redactor.excerpt(&issuer)))?;
     let scope = match settings.scopes.as_slice() {
         [] => challenge(answer.headers(), "scope").or(protected.scopes_supported.map(|scopes| scopes.join(" "))),
         scopes => Some(scopes.join(" ")),
@@ -99,7 +95,7 @@ pub(crate) async fn discover(tokens: &TokenManager) -> anyhow::Result<Discovered
 async fn authority(tokens: &TokenManager, issuer: &str) -> anyhow::Result<IssuerMetadata> {
     let url = Url::parse(issuer)?;
     let (origin, path) = (url.origin().ascii_serialization(), url.path().trim_end_matches('/'));
-    let places = [
+    let places = vec![
         format!("{origin}/.well-known/oauth-authorization-server{path}"),
         format!("{origin}/.well-known/openid-configuration{path}"),
         format!("{origin}{path}/.well-known/openid-configuration"),
@@ -120,10 +116,7 @@ async fn authority(tokens: &TokenManager, issuer: &str) -> anyhow::Result<Issuer
 }
 
 /// The first document that can be read, or the first place's error.
-async fn first_of<T: DeserializeOwned>(
-    tokens: &TokenManager,
-    places: impl IntoIterator<Item = String>,
-) -> anyhow::Result<T> {
+async fn first_of<T: DeserializeOwned>(tokens: &TokenManager, places: Vec<String>) -> anyhow::Result<T> {
     let mut first_error = None;
     for place in places {
         match async { fetch(tokens.http.get(checked(tokens, &place)?), &tokens.redactor).await }.await {
@@ -143,8 +136,8 @@ fn checked(tokens: &TokenManager, address: &str) -> anyhow::Result<Url> {
 }
 
 pub(crate) fn require_tls(url: &Url) -> anyhow::Result<()> {
-    let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
-    ensure!(is_safe, "`{}` must use HTTPS, since it is not on loopback", excerpt(&url.origin().ascii_serialization()));
+    let origin = url.origin().ascii_serialization();
+    ensure!(is_confidential(url), "`{}` must use HTTPS, since it is not on loopback", excerpt(&origin));
     Ok(())
 }
 

@@ -41,11 +41,9 @@ impl Login {
         let authority = &found.authority;
         let lists = |list: &Option<Vec<String>>, wanted| list.iter().flatten().any(|item| item == wanted);
         // Entra ID and Cognito check PKCE without listing it. It is sent in any case.
-        let lists_pkce = authority.code_challenge_methods_supported.is_some();
-        ensure!(
-            !lists_pkce || lists(&authority.code_challenge_methods_supported, "S256"),
-            "the issuer does not offer PKCE with S256"
-        );
+        let methods = &authority.code_challenge_methods_supported;
+        let lists_pkce = methods.is_some();
+        ensure!(!lists_pkce || lists(methods, "S256"), "the issuer does not offer PKCE with S256");
         let endpoint = authority.authorization_endpoint.as_ref().context("the issuer has no authorization endpoint")?;
         let endpoint = Url::parse(endpoint)?;
         // OpenID providers issue a refresh token only when asked in this way.
@@ -87,11 +85,8 @@ impl Login {
         let response = request.send().await.ok()?;
         if response.status().is_client_error() {
             let page = read_body(response, 1 << 20).await.ok()?;
-            return Some(OAuthError::new(
-                String::new(),
-                String::from_utf8_lossy(&page).into_owned(),
-                &self.tokens.redactor,
-            ));
+            let description = String::from_utf8_lossy(&page).into_owned();
+            return Some(OAuthError::new(String::new(), description, &self.tokens.redactor));
         }
         let next = Url::parse(response.headers().get(LOCATION)?.to_str().ok()?).ok()?;
         error_in(&next.query_pairs().into_owned().collect(), &self.tokens.redactor)
@@ -140,10 +135,8 @@ impl Login {
         let is_named = authority.authorization_response_iss_parameter_supported == Some(true);
         ensure!(field("iss").map_or(!is_named, |issuer| issuer == authority.issuer), "the answer is another issuer's");
         if let Some(error) = field("error") {
-            anyhow::bail!(
-                "the sign-in was refused: {}",
-                tokens.redactor.excerpt(field("error_description").unwrap_or(error))
-            );
+            let cause = tokens.redactor.excerpt(field("error_description").unwrap_or(error));
+            anyhow::bail!("the sign-in was refused: {cause}");
         }
         let form = flow.token_form(field("code").context("the answer holds no code")?);
         let may_omit = |error: &OAuthError| tokens.may_omit_resource(error);

@@ -25,7 +25,8 @@ use url::Url;
 
 use self::store::{SignIn, SignInStore};
 use self::token::TokenPair;
-use super::fault::UpstreamFault;
+use super::fault::Fault;
+use super::http::HttpServer;
 
 /// The source of one server's access tokens, which keeps and renews its sign-ins.
 pub struct TokenManager {
@@ -44,22 +45,16 @@ pub struct TokenManager {
 }
 
 impl TokenManager {
-    pub(super) fn new(
-        server: &str,
-        settings: &OAuth,
-        url: &Url,
-        http: &reqwest::Client,
-        headers: &HeaderMap,
-        redactor: &Redactor,
-    ) -> anyhow::Result<Self> {
+    pub(super) fn new(name: &str, settings: &OAuth, remote: &HttpServer, redactor: &Redactor) -> anyhow::Result<Self> {
+        let HttpServer { url, client, headers, .. } = remote;
         discovery::require_tls(url).context("`auth: oauth`")?;
         let tokens = Self {
-            server: server.to_owned(),
+            server: name.to_owned(),
             url: url.clone(),
-            http: http.clone(),
+            http: client.clone(),
             headers: headers.clone(),
             settings: settings.clone(),
-            store: SignInStore::new(server, url, redactor.clone()),
+            store: SignInStore::new(name, url, redactor.clone()),
             redactor: redactor.clone(),
             own: Mutex::default(),
             renewing: Mutex::default(),
@@ -69,15 +64,15 @@ impl TokenManager {
     }
 
     /// The user whose own sign-in serves this caller, or none for the plain one.
-    pub(super) async fn account_of(&self, caller: &Caller) -> Result<Option<String>, UpstreamFault> {
+    pub(super) async fn account_of(&self, caller: &Caller) -> Result<Option<String>, Fault> {
         let user = caller.user.as_ref().map(|user| user.id.as_str());
         match user {
             Some(user) if self.settings.grant == Grant::AuthorizationCode && self.store.has(user).await => {
                 Ok(Some(user.to_owned()))
             }
             _ if !self.settings.per_user => Ok(None),
-            Some(_) => Err(UpstreamFault::Failed(format!("needs this user's own sign-in: {}", self.command(user)))),
-            None => Err(UpstreamFault::failed("takes only calls that are made for a user (`oauth.per_user`)")),
+            Some(_) => Err(Fault::Failed(format!("needs this user's own sign-in: {}", self.command(user)))),
+            None => Err(Fault::failed("takes only calls that are made for a user (`oauth.per_user`)")),
         }
     }
 
@@ -86,12 +81,12 @@ impl TokenManager {
         self: &Arc<Self>,
         account: Option<&str>,
         rejected: Option<String>,
-    ) -> Result<AccessToken, UpstreamFault> {
+    ) -> Result<AccessToken, Fault> {
         let failed = |error: anyhow::Error| match self.settings.grant {
             Grant::AuthorizationCode => {
-                UpstreamFault::Failed(format!("needs a sign-in ({error:#}): {}", self.command(account)))
+                Fault::Failed(format!("needs a sign-in ({error:#}): {}", self.command(account)))
             }
-            Grant::ClientCredentials => UpstreamFault::Failed(format!("could not be signed in to ({error:#})")),
+            Grant::ClientCredentials => Fault::Failed(format!("could not be signed in to ({error:#})")),
         };
         let held = self.held(account).await.map_err(failed)?;
         if let Some(held) = held.filter(|held| held.token.serves(rejected.as_deref())) {

@@ -83,11 +83,8 @@ pub struct OAuthError {
 impl OAuthError {
     pub fn new(code: String, description: String, redactor: &Redactor) -> Self {
         let comma = if description.is_empty() { "" } else { ", " };
-        Self {
-            shown: format!("{}{comma}{}", redactor.excerpt(&code), redactor.excerpt(&description)),
-            code,
-            description,
-        }
+        let shown = format!("{}{comma}{}", redactor.excerpt(&code), redactor.excerpt(&description));
+        Self { code, description, shown }
     }
 
     pub fn of<T>(result: &anyhow::Result<T>) -> Option<&Self> {

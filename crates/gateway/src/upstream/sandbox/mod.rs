@@ -14,7 +14,8 @@ use rustix::fs::Access as Permission;
 use toolgate_core::config::{self, Config, OwnPath, Secrecy, Text, UnsetVariable};
 use toolgate_core::policy::Sources;
 
-pub(crate) use self::launch::{SandboxLaunch, SandboxStatus};
+use self::launch::SandboxLaunch;
+pub(crate) use self::launch::SandboxStatus;
 use self::route::ResolvedPath;
 use self::view::{MountAccess, MountPlan};
 
@@ -192,7 +193,6 @@ impl Sandbox {
 fn on_path(name: &Path, path: Option<&OsStr>) -> impl Iterator<Item = PathBuf> + use<> {
     let folders = std::env::split_paths(path.unwrap_or("/usr/bin:/bin".as_ref()));
     let candidates: Vec<_> = folders.map(|folder| folder.join(name)).collect();
-    candidates
-        .into_iter()
-        .filter(|file| file.is_absolute() && file.is_file() && rustix::fs::access(file, Permission::EXEC_OK).is_ok())
+    let may_run = |file: &PathBuf| rustix::fs::access(file, Permission::EXEC_OK).is_ok();
+    candidates.into_iter().filter(move |file| file.is_absolute() && file.is_file() && may_run(file))
 }

@@ -20,7 +20,7 @@ use toolgate_core::redact::Redactor;
 use toolgate_core::text;
 
 use super::credential::ToolCredential;
-use crate::upstream::fault::UpstreamFault;
+use crate::upstream::fault::Fault;
 use crate::upstream::process::{GRACE, Launcher, Pipes, Process, sandbox_fault};
 
 const DEFAULT_RUNS: usize = 32;
@@ -90,18 +90,14 @@ impl ResolvedCommand {
         let code = status.and_then(|status| status.code());
         let is_success = |code: i32| code == 0 || self.settings.success.iter().any(|other| code == i32::from(*other));
         let failure = status.filter(|_| !code.is_some_and(is_success));
+        let cut = if stderr.is_cut() { ", cut" } else { "" };
         let texts = [
             (!stdout.bytes.is_empty() || failure.is_none()).then(|| stdout.text(&self.redactor)),
             stdout.is_cut().then(|| format!("The output was cut, since it is over {} bytes.", stdout.cap)),
             failure.map(|status| format!("The command failed ({status}).")),
             // A program that was stopped may have been in the middle of a secret.
-            (!stderr.bytes.is_empty() && status.is_some()).then(|| {
-                format!(
-                    "Standard error{}:\n{}",
-                    if stderr.is_cut() { ", cut" } else { "" },
-                    stderr.text(&self.redactor)
-                )
-            }),
+            (!stderr.bytes.is_empty() && status.is_some())
+                .then(|| format!("Standard error{cut}:\n{}", stderr.text(&self.redactor))),
         ];
         let content: Vec<_> = texts.into_iter().flatten().map(|text| json!({ "type": "text", "text": text })).collect();
         let signal = status.and_then(|status| status.signal());
@@ -112,7 +108,7 @@ impl ResolvedCommand {
 
 impl PreparedCommand<'_> {
     /// Dropping the future kills the program and all that it started. `began_sending` is set before the program starts.
-    pub(crate) async fn finish(self, effect: Effect, began_sending: &AtomicBool) -> Result<Raw, UpstreamFault> {
+    pub(crate) async fn finish(self, effect: Effect, began_sending: &AtomicBool) -> Result<Raw, Fault> {
         let Self { commands, tool, line } = self;
         let _permit = commands.room.acquire().await;
         let mut variables = Vec::new();
@@ -129,13 +125,11 @@ impl PreparedCommand<'_> {
         let may_stop = effect == Effect::Read;
         let attended = drive_process(&mut process, pipes, line.stdin, (&mut stdout, &mut stderr), may_stop);
         let status = match tool.settings.timeout {
-            Some(limit) => timeout(limit.0, attended).await.map_err(|_| UpstreamFault::Timeout(limit.0))?,
+            Some(limit) => timeout(limit.0, attended).await.map_err(|_| Fault::Timeout(limit.0))?,
             None => attended.await,
         };
-        match status
-            .transpose()
-            .map_err(|error| UpstreamFault::Failed(format!("lost sight of its program ({error})")))?
-        {
+        let lost = |error| Fault::Failed(format!("lost sight of its program ({error})"));
+        match status.transpose().map_err(lost)? {
             Some(status) if process.never_ran(status) => {
                 let fault = sandbox_fault(&String::from_utf8_lossy(&stderr.bytes), &tool.redactor);
                 tracing::warn!("`{}` {fault}", tool.program.display());

@@ -5,13 +5,14 @@ use std::path::PathBuf;
 use toolgate_core::config::{Config, Secret};
 use toolgate_core::redact::{Redactor, TokenGuard};
 
-use crate::upstream::fault::UpstreamFault;
+use crate::upstream::fault::Fault;
 
 /// A sealed tool's secret, which is read anew for each call.
 pub(crate) struct ToolCredential {
     secret: Secret,
     base: PathBuf,
-    first: String,
+    /// Its value at the start.
+    pub first: String,
     redactor: Redactor,
 }
 
@@ -22,16 +23,11 @@ impl ToolCredential {
         Ok(Self { secret: secret.clone(), base: config.base.clone(), first: value, redactor: config.redactor.clone() })
     }
 
-    /// Its value at the start.
-    pub(crate) fn first(&self) -> String {
-        self.first.clone()
-    }
-
     /// A file that has gone fails the call: removing it is how a credential is withdrawn.
     /// The call keeps the `TokenGuard` until it ends, since the file may change many times meanwhile.
-    pub(crate) async fn read(&self) -> Result<(String, Option<TokenGuard>), UpstreamFault> {
+    pub(crate) async fn read(&self) -> Result<(String, Option<TokenGuard>), Fault> {
         if matches!(self.secret, Secret::Value(_)) {
-            return Ok((self.first(), None));
+            return Ok((self.first.clone(), None));
         }
         let (secret, base, redactor) = (self.secret.clone(), self.base.clone(), self.redactor.clone());
         let read = tokio::task::spawn_blocking(move || {
@@ -46,7 +42,7 @@ impl ToolCredential {
 }
 
 /// The agent is not told where credentials are kept.
-pub(crate) fn unusable(cause: &anyhow::Error) -> UpstreamFault {
+pub(crate) fn unusable(cause: &anyhow::Error) -> Fault {
     tracing::error!("a call was not made: {cause:#}");
-    UpstreamFault::failed("has no usable credential, so nothing was sent. The gateway's log tells its operator why")
+    Fault::failed("has no usable credential, so nothing was sent. The gateway's log tells its operator why")
 }

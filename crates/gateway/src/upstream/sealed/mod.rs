@@ -17,7 +17,7 @@ use toolgate_core::config::{Config, Server};
 use toolgate_core::json::{Json, Object, Raw};
 use toolgate_core::redact::Redactor;
 
-use super::fault::UpstreamFault;
+use super::fault::Fault;
 use super::setup::ServerSetup;
 use crate::ledger::Cleared;
 use crate::mcp::{Hello, ListKind, Listing, Reply, Revision, error};
@@ -27,7 +27,7 @@ const MAX_IN_FLIGHT: usize = 256;
 
 /// A server whose tools the config describes, and which the gateway runs itself.
 pub(crate) struct SealedServer {
-    hello: Arc<Hello>,
+    pub hello: Arc<Hello>,
     definitions: Vec<Raw>,
     tools: HashMap<String, Action>,
     runner: ToolRunner,
@@ -58,15 +58,9 @@ impl SealedServer {
         Ok(Self { hello: Arc::new(hello), definitions, tools, runner, room: Semaphore::new(MAX_IN_FLIGHT) })
     }
 
-    pub(crate) fn hello(&self) -> Arc<Hello> {
-        Arc::clone(&self.hello)
-    }
-
     pub(crate) fn list(&self, list: ListKind) -> Listing {
-        Listing {
-            items: if list == ListKind::Tools { self.definitions.clone() } else { Vec::new() },
-            ..Listing::default()
-        }
+        let items = if list == ListKind::Tools { self.definitions.clone() } else { Vec::new() };
+        Listing { items, ..Listing::default() }
     }
 
     pub(crate) fn address(&self) -> Option<(&str, u16)> {
@@ -88,10 +82,8 @@ impl SealedServer {
         }
         let name = cleared.params().string("name").unwrap_or_default();
         let Some(tool) = self.tools.get(&name) else {
-            return Ok(Err(error::new(
-                error::INVALID_PARAMS,
-                &format!("Unknown tool `{}`.", setup.redactor.excerpt(&name)),
-            )));
+            let message = format!("Unknown tool `{}`.", setup.redactor.excerpt(&name));
+            return Ok(Err(error::new(error::INVALID_PARAMS, &message)));
         };
         // In log-only mode a call arrives here whatever its arguments are, and no server would check them.
         let invalid = |cause| Refusal {
@@ -104,12 +96,8 @@ impl SealedServer {
             let _permit = self.room.acquire().await;
             Ok(match &self.runner {
                 ToolRunner::Http(api) => {
-                    api.call(
-                        api.prepare(&name, &arguments).map_err(invalid)?,
-                        meta.string("traceparent"),
-                        &began_sending,
-                    )
-                    .await
+                    let request = api.routes.request(&name, &arguments).map_err(invalid)?;
+                    api.call(request, meta.string("traceparent"), &began_sending).await
                 }
                 ToolRunner::Command(commands) => {
                     commands.prepare(&name, &arguments).map_err(invalid)?.finish(cleared.effect(), &began_sending).await
@@ -118,8 +106,8 @@ impl SealedServer {
         };
         let result = match setup.stopping.run_until_cancelled(timeout(setup.timeout, run)).await {
             Some(Ok(result)) => result?,
-            Some(Err(_)) => Err(UpstreamFault::Timeout(setup.timeout)),
-            None => Err(UpstreamFault::failed("was stopped")),
+            Some(Err(_)) => Err(Fault::Timeout(setup.timeout)),
+            None => Err(Fault::failed("was stopped")),
         };
         result.map(Ok).map_err(|fault| fault.refusal_of_call(setup, began_sending.load(Ordering::Relaxed)))
     }

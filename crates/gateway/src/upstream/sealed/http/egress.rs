@@ -10,7 +10,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use toolgate_core::config::AddressRange;
 use url::{Host, Url};
 
-use crate::upstream::fault::UpstreamFault;
+use crate::upstream::fault::Fault;
 
 /// It does not say which address, since that would map the private network for the agent.
 const REFUSED: &str = "the host has a loopback, private or link-local address that `allow_addresses` does not list";
@@ -27,17 +27,13 @@ impl EgressFilter {
     }
 
     /// An address in a URL is connected to without being resolved. `Url` has already read forms such as `0x7f.1`.
-    pub(crate) fn check_literal(&self, url: &Url) -> Result<(), UpstreamFault> {
+    pub(crate) fn check_literal(&self, url: &Url) -> Result<(), Fault> {
         let address = match url.host() {
             Some(Host::Ipv4(address)) => address.into(),
             Some(Host::Ipv6(address)) => address.into(),
             _ => return Ok(()),
         };
-        if self.allows(address) {
-            Ok(())
-        } else {
-            Err(UpstreamFault::Failed(format!("could not be reached ({REFUSED})")))
-        }
+        if self.allows(address) { Ok(()) } else { Err(Fault::Failed(format!("could not be reached ({REFUSED})"))) }
     }
 
     fn allows(&self, address: IpAddr) -> bool {

@@ -17,14 +17,14 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use reqwest::Client;
 use toolgate_core::config::{Config, CredentialCarrier, Http};
 use toolgate_core::http_tool::{HttpRequest, RequestTarget, Routes};
-use toolgate_core::json::{Json, Raw};
+use toolgate_core::json::Raw;
 use toolgate_core::redact::Redactor;
 use url::Url;
 
 use self::egress::EgressFilter;
 use super::credential::{ToolCredential, unusable};
 use crate::http_client::{ClientOptions, Route};
-use crate::upstream::fault::UpstreamFault;
+use crate::upstream::fault::Fault;
 
 const DEFAULT_MAX_RESPONSE: usize = 4 << 20;
 const MAX_REDIRECTS: usize = 5;
@@ -35,7 +35,7 @@ pub(crate) struct HttpTools {
     base: Option<Url>,
     egress: EgressFilter,
     client: Client,
-    routes: Arc<Routes>,
+    pub routes: Arc<Routes>,
     headers: HeaderMap,
     credential: Option<(ToolCredential, CredentialCarrier)>,
     follows_redirects: bool,
@@ -57,7 +57,7 @@ impl HttpTools {
         if let Some(settings) = &http.credential {
             let carrier = settings.carrier().map_err(anyhow::Error::msg)?;
             let source = ToolCredential::new(&settings.secret().context("`credential` has no source")?, config)?;
-            sent_credential(&carrier, source.first(), &config.redactor)?;
+            sent_credential(&carrier, source.first.clone(), &config.redactor)?;
             credential = Some((source, carrier));
         }
         for (operation, reason) in &http.routes.skipped {
@@ -80,18 +80,13 @@ impl HttpTools {
         self.base.as_ref().and_then(|base| base.host_str().zip(base.port_or_known_default()))
     }
 
-    /// The error says why the arguments cannot be accepted.
-    pub(crate) fn prepare(&self, tool: &str, arguments: &Json) -> Result<HttpRequest, String> {
-        self.routes.request(tool, arguments)
-    }
-
     /// `began_sending` is set before the first request.
     pub(crate) async fn call(
         &self,
         request: HttpRequest,
         trace: Option<String>,
         began_sending: &AtomicBool,
-    ) -> Result<Raw, UpstreamFault> {
+    ) -> Result<Raw, Fault> {
         let HttpRequest { mut method, target, mut headers, body } = request;
         let (mut url, mut body) = (self.url_of(target)?, body.map(Bytes::from));
         // The caller may have written it, so it goes only to the operator's origin, and only in its proper form.
@@ -114,9 +109,9 @@ impl HttpTools {
         loop {
             let response = self.send(&method, &url, headers.clone(), body.clone(), sent_credential.as_ref()).await;
             let response = response.map_err(|fault| if redirects == 0 { fault } else { fault.after_sending() })?;
-            let next = redirect::next(&method, &url, response.status(), response.headers(), self.follows_redirects);
+            let next = redirect::next(&method, &url, &response, self.follows_redirects);
             let Some((next_method, next_url)) = next.filter(|_| redirects < MAX_REDIRECTS) else {
-                return response::result(response, &method, self.limit, &self.redactor).await;
+                return response::result(self, response, &method).await;
             };
             if next_method != method {
                 body = None;
@@ -126,18 +121,17 @@ impl HttpTools {
         }
     }
 
-    fn url_of(&self, target: RequestTarget) -> Result<Url, UpstreamFault> {
-        match (target, &self.base) {
+    fn url_of(&self, target: RequestTarget) -> Result<Url, Fault> {
+        let url = match (target, &self.base) {
             (RequestTarget::Below(rest), Some(base)) => {
+                let (origin, folder) = (base.origin(), base.path().trim_end_matches('/'));
                 let url = Url::parse(&format!("{}{rest}", base.as_str().trim_end_matches('/'))).ok();
-                url.filter(|url| {
-                    url.origin() == base.origin() && url.path().starts_with(base.path().trim_end_matches('/'))
-                })
+                url.filter(|url| url.origin() == origin && url.path().starts_with(folder))
             }
             (RequestTarget::Anywhere(url), None) => Some(self.egress.check_literal(&url).map(|()| url)?),
             _ => None,
-        }
-        .ok_or_else(|| UpstreamFault::failed("was not asked: the request would leave its `url`"))
+        };
+        url.ok_or_else(|| Fault::failed("was not asked: the request would leave its `url`"))
     }
 
     async fn send(
@@ -147,7 +141,7 @@ impl HttpTools {
         mut headers: HeaderMap,
         body: Option<Bytes>,
         sent_credential: Option<&SentCredential>,
-    ) -> Result<reqwest::Response, UpstreamFault> {
+    ) -> Result<reqwest::Response, Fault> {
         let mut url = url.clone();
         match sent_credential {
             Some(SentCredential::Header(name, value)) => drop(headers.insert(name, value.clone())),

@@ -3,7 +3,8 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
-use http::{HeaderMap, HeaderName, Method, StatusCode};
+use http::response::Parts;
+use http::{HeaderName, Method, StatusCode};
 use http_body_util::BodyExt;
 use reqwest::Response;
 use serde_json::{Value, json};
@@ -11,22 +12,19 @@ use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
 use toolgate_core::text::essence;
 
+use super::HttpTools;
 use crate::upstream::decompress::{DecodeError, decompressed};
-use crate::upstream::fault::{UpstreamFault, root_cause};
+use crate::upstream::fault::{Fault, root_cause};
 
 /// Deeper JSON is given only as text.
 const MAX_DEPTH: usize = 100;
 
 /// The body is read whole before any of it is used, so a secret that is split across chunks is found.
-pub(crate) async fn result(
-    response: Response,
-    method: &Method,
-    limit: usize,
-    redactor: &Redactor,
-) -> Result<Raw, UpstreamFault> {
-    let (http::response::Parts { status, headers, .. }, mut rest) = decompressed(response.into()).into_parts();
+pub(crate) async fn result(tools: &HttpTools, response: Response, method: &Method) -> Result<Raw, Fault> {
+    let (parts, mut rest) = decompressed(response.into()).into_parts();
+    let (status, limit) = (parts.status, tools.limit);
     // The status tells the agent whether a write took place.
-    let fault = |cause: String| UpstreamFault::Failed(format!("answered with HTTP status {status}, but {cause}"));
+    let fault = |cause: String| Fault::Failed(format!("answered with HTTP status {status}, but {cause}"));
     let mut body = Vec::new();
     let broken = |error: reqwest::Error| match DecodeError::behind(&error) {
         Some(cause) => fault(cause.to_string()),
@@ -41,19 +39,15 @@ pub(crate) async fn result(
     }
     // 303 is how a server says that a write is done, and where to see it.
     let succeeded = status.is_success() || (status == StatusCode::SEE_OTHER && !method.is_safe());
-    let (content, structured) = content(status, &headers, body, redactor).map_err(fault)?;
+    let (content, structured) = content(&parts, body, &tools.redactor).map_err(fault)?;
     let mut result = Object::new().with("content", Raw::of(&content));
     structured.into_iter().for_each(|structured| result.set("structuredContent", structured));
     let meta = json!({ "toolgate/http": { "status": status.as_u16() } });
     Ok(result.with("isError", Raw::of(&!succeeded)).with("_meta", Raw::of(&meta)).into())
 }
 
-fn content(
-    status: StatusCode,
-    headers: &HeaderMap,
-    body: Vec<u8>,
-    redactor: &Redactor,
-) -> Result<(Vec<Value>, Option<Raw>), String> {
+fn content(parts: &Parts, body: Vec<u8>, redactor: &Redactor) -> Result<(Vec<Value>, Option<Raw>), String> {
+    let Parts { status, headers, .. } = parts;
     let header = |name: HeaderName| headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
     let media_type = header(CONTENT_TYPE).unwrap_or_default();
     // Before its case is changed, after which a secret in it would not be recognised.
