@@ -3,11 +3,11 @@
 use std::io::Write;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use toolgate_core::text::{visible, visible_json};
 
 use super::remote::{escaped, request};
-use super::{Exit, Format, Options, table};
+use super::{Exit, Format, Options, print_json, table};
 
 #[derive(clap::Args)]
 pub struct ApprovalsArgs {
@@ -98,31 +98,24 @@ struct ApprovalList {
 
 pub async fn run(ApprovalsArgs { command, format }: ApprovalsArgs, options: &Options) -> anyhow::Result<Exit> {
     let path = |id: &str, step: &str| format!("/api/approvals/{}{step}", escaped(id));
-    let answer = match command.unwrap_or(ApprovalsCommand::List { all: false, limit: 100 }) {
-        ApprovalsCommand::List { all, limit } => {
-            let state = if all { "all" } else { "pending" };
-            request(options, &format!("/api/approvals?state={state}&limit={limit}"), None).await?
-        }
-        ApprovalsCommand::Show { id } => request(options, &path(&id, ""), None).await?,
+    let (path, body) = match command.unwrap_or(ApprovalsCommand::List { all: false, limit: 100 }) {
+        ApprovalsCommand::List { all: true, limit } => (format!("/api/approvals?state=all&limit={limit}"), None),
+        ApprovalsCommand::List { all: false, limit } => (format!("/api/approvals?state=pending&limit={limit}"), None),
+        ApprovalsCommand::Show { id } => (path(&id, ""), None),
         ApprovalsCommand::Approve { id, confirm } => {
             let shown = request(options, &path(&id, ""), None).await?;
-            let consent = json!({ "digest": shown.get("digest"), "confirm": confirm });
-            request(options, &path(&id, "/approve"), Some(consent)).await?
+            (path(&id, "/approve"), Some(json!({ "digest": shown.get("digest"), "confirm": confirm })))
         }
-        ApprovalsCommand::Reject { id, reason } => {
-            request(options, &path(&id, "/reject"), Some(json!({ "reason": reason }))).await?
-        }
+        ApprovalsCommand::Reject { id, reason } => (path(&id, "/reject"), Some(json!({ "reason": reason }))),
     };
-    print(&mut std::io::stdout().lock(), answer, format).map(|()| Exit::Fine)
-}
-
-fn print(out: &mut impl Write, answer: Value, format: Format) -> anyhow::Result<()> {
+    let answer = request(options, &path, body).await?;
+    let out = &mut std::io::stdout().lock();
     match format {
-        Format::Json => writeln!(out, "{}", visible_json(&answer.to_string()))?,
+        Format::Json => print_json(&answer)?,
         Format::Text if answer.get("approvals").is_some() => list(out, serde_json::from_value(answer)?)?,
         Format::Text => show(out, serde_json::from_value(answer)?)?,
     }
-    Ok(())
+    Ok(Exit::Fine)
 }
 
 fn list(out: &mut impl Write, ApprovalList { total, approvals }: ApprovalList) -> std::io::Result<()> {
@@ -130,14 +123,13 @@ fn list(out: &mut impl Write, ApprovalList { total, approvals }: ApprovalList) -
         return writeln!(out, "no call waits for approval");
     }
     let left_out = total.saturating_sub(approvals.len());
-    let heading = ["ID", "STATE", "AGENT", "FOR", "TOOL", "EFFECT", "ARGUMENTS"].map(str::to_owned).into();
     let rows = approvals.into_iter().map(|it| {
         let arguments = it.arguments.filter(|arguments| it.whole && !it.has_extras && arguments.len() <= 200);
         let arguments = arguments.unwrap_or_else(|| format!("see `toolgate approvals show {}`", it.id));
         let tool = format!("{}/{}", it.server, it.tool);
         vec![it.id, it.state, it.agent, it.user.unwrap_or_else(|| "-".to_owned()), tool, it.effect, arguments]
     });
-    table(out, &std::iter::once(heading).chain(rows).collect::<Vec<_>>())?;
+    table(out, &["ID", "STATE", "AGENT", "FOR", "TOOL", "EFFECT", "ARGUMENTS"], rows)?;
     if left_out > 0 { writeln!(out, "and {left_out} more: raise `--limit`") } else { Ok(()) }
 }
 

@@ -10,14 +10,8 @@ pub(super) use reads::record_read;
 
 use super::{Exit, Options};
 
-#[derive(clap::Args)]
-pub struct AuditArgs {
-    #[command(subcommand)]
-    command: AuditCommand,
-}
-
 #[derive(clap::Subcommand)]
-enum AuditCommand {
+pub enum AuditCommand {
     /// Print the journal, one JSON object a line
     Export(Box<export::ExportArgs>),
     /// Check that no record was changed, removed or moved
@@ -30,8 +24,8 @@ pub(super) fn time(text: &str) -> Result<Timestamp, &'static str> {
     text.parse().ok().or_else(ago).ok_or("give a time with its offset, as in 2027-01-04T08:30:00Z, or an age, as in 2h")
 }
 
-pub async fn run(args: AuditArgs, options: &Options) -> anyhow::Result<Exit> {
-    match args.command {
+pub async fn run(command: AuditCommand, options: &Options) -> anyhow::Result<Exit> {
+    match command {
         AuditCommand::Export(args) => export::run(*args, options).await,
         AuditCommand::Verify(args) => verify::run(args, options).await,
     }

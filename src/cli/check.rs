@@ -49,11 +49,8 @@ pub fn run(args: CheckArgs, options: &Options) -> anyhow::Result<Exit> {
                 lines.add(format!("{}: {place}", if *severity == Severity::Error { "error" } else { "warning" }));
                 // The config is never quoted, since a secret may be written in it.
                 if fault.file.extension().is_some_and(|extension| extension == "cedar" || extension == "cedarschema") {
-                    quote(
-                        &mut lines,
-                        fault,
-                        texts.entry(&fault.file).or_insert_with(|| read_text(&fault.file).unwrap_or_default()),
-                    );
+                    let text = texts.entry(&fault.file).or_insert_with(|| read_text(&fault.file).unwrap_or_default());
+                    quote(&mut lines, fault, text);
                 }
                 fault.help.iter().for_each(|help| lines.add(format!("  help: {help}")));
                 lines.add("");
@@ -61,11 +58,8 @@ pub fn run(args: CheckArgs, options: &Options) -> anyhow::Result<Exit> {
             for cause in &unchecked {
                 lines.add(format!("not checked on this machine: {cause}"));
             }
-            lines.add(if findings.is_empty() {
-                "ok: no findings".to_owned()
-            } else {
-                format!("errors: {errors}, warnings: {warnings}")
-            });
+            let counts = format!("errors: {errors}, warnings: {warnings}");
+            lines.add(if findings.is_empty() { "ok: no findings" } else { &counts });
             lines
         }
     };

@@ -5,11 +5,12 @@ use std::io::Write;
 use clap::Subcommand;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolgate_core::text::{visible, visible_json};
-use toolgate_gateway::ledger::{RunSummary, StampSummary, Stop, StopScope};
+use toolgate_console::ActiveStop;
+use toolgate_core::text::visible;
+use toolgate_gateway::ledger::{RunSummary, StampSummary, StopScope};
 
 use super::remote::{escaped, request};
-use super::{Exit, Format, Options, table};
+use super::{Exit, Format, Options, print_json, table};
 
 #[derive(clap::Args)]
 pub struct ScopeArgs {
@@ -98,14 +99,6 @@ struct ControlResponse {
     stops: Vec<ActiveStop>,
 }
 
-/// A stop that is in force, with the scope that it covers.
-#[derive(Deserialize)]
-struct ActiveStop {
-    scope: StopScope,
-    #[serde(flatten)]
-    stop: Stop,
-}
-
 /// `route` is `stop` or `resume`.
 pub async fn switch(route: &str, args: ScopeArgs, options: &Options) -> anyhow::Result<Exit> {
     let body = json!({ "agent": args.agent, "run": args.run, "writes": args.writes, "reason": args.reason });
@@ -114,45 +107,37 @@ pub async fn switch(route: &str, args: ScopeArgs, options: &Options) -> anyhow::
 
 pub async fn runs(args: RunsArgs, options: &Options) -> anyhow::Result<Exit> {
     let of_agent = args.agent.map(|agent| format!("&agent={}", escaped(&agent))).unwrap_or_default();
-    let answer = match args.command {
+    let (path, body) = match args.command {
         Some(RunsCommand::End { run, reason }) => {
-            request(options, &format!("/api/runs/{}/end", escaped(&run)), Some(json!({ "reason": reason }))).await
+            (format!("/api/runs/{}/end", escaped(&run)), Some(json!({ "reason": reason })))
         }
-        None => request(options, &format!("/api/runs?limit={}{of_agent}", args.limit), None).await,
+        None => (format!("/api/runs?limit={}{of_agent}", args.limit), None),
     };
-    show(answer?, args.format)
+    show(request(options, &path, body).await?, args.format)
 }
 
 pub async fn stamps(args: StampsArgs, options: &Options) -> anyhow::Result<Exit> {
-    let answer = match args.command {
+    let (path, body) = match args.command {
         Some(StampsCommand::Clear { resource, label, reason }) => {
-            request(
-                options,
-                "/api/stamps/clear",
-                Some(json!({ "resource": resource, "label": label, "reason": reason })),
-            )
-            .await
+            ("/api/stamps/clear".to_owned(), Some(json!({ "resource": resource, "label": label, "reason": reason })))
         }
-        None => {
-            request(options, &format!("/api/stamps?limit={}&resource={}", args.limit, escaped(&args.under)), None).await
-        }
+        None => (format!("/api/stamps?limit={}&resource={}", args.limit, escaped(&args.under)), None),
     };
-    show(answer?, args.format)
+    show(request(options, &path, body).await?, args.format)
 }
 
 fn show(answer: Value, format: Format) -> anyhow::Result<Exit> {
     let mut out = std::io::stdout().lock();
     if format == Format::Json {
-        writeln!(out, "{}", visible_json(&answer.to_string()))?;
-        return Ok(Exit::Fine);
+        return print_json(&answer).map(|()| Exit::Fine);
     }
     let answer = ControlResponse::deserialize(answer)?;
-    let tables = [answer.runs.as_deref().map(run_rows), answer.stamps.as_deref().map(stamp_rows)];
-    for rows in tables.into_iter().flatten() {
-        table(&mut out, &rows)?;
-        if rows.len() - 1 < answer.total {
-            writeln!(out, "{} of {} are shown; `--limit` shows more", rows.len() - 1, answer.total)?;
-        }
+    if let Some(runs) = &answer.runs {
+        let heading = ["RUN", "AGENT", "USER", "LAST CALL", "CALLS", "BUDGET LEFT", "LABELS"];
+        table(&mut out, &heading, runs.iter().map(run_row))?;
+    }
+    if let Some(stamps) = &answer.stamps {
+        table(&mut out, &["RESOURCE", "LABEL", "SINCE", "RUN"], stamps.iter().map(stamp_row))?;
     }
     answer.sentences().iter().try_for_each(|sentence| writeln!(out, "{}", visible(sentence)))?;
     Ok(Exit::Fine)
@@ -161,58 +146,49 @@ fn show(answer: Value, format: Format) -> anyhow::Result<Exit> {
 impl ControlResponse {
     fn sentences(&self) -> Vec<String> {
         let mut lines = Vec::new();
+        let shown = self.runs.as_ref().map(Vec::len).or(self.stamps.as_ref().map(Vec::len));
+        if let Some(shown) = shown.filter(|shown| *shown < self.total) {
+            lines.push(format!("{shown} of {} are shown; `--limit` shows more", self.total));
+        }
         lines.extend(self.stopped.iter().map(|scope| format!("Stopped {scope}.")));
-        lines.extend(
-            (self.known == Some(false)).then(|| "No such agent or run is known yet, so check the name.".to_owned()),
-        );
+        if self.known == Some(false) {
+            lines.push("No such agent or run is known yet, so check the name.".to_owned());
+        }
         lines.extend(self.resumed.iter().flatten().map(|scope| format!("Resumed {scope}.")));
-        lines.extend(
-            self.resumed.iter().filter(|resumed| resumed.is_empty()).map(|_| "There was no such stop.".to_owned()),
-        );
+        if self.resumed.as_ref().is_some_and(Vec::is_empty) {
+            lines.push("There was no such stop.".to_owned());
+        }
         lines.extend(self.ended.iter().map(|run| format!("Ended the run {run}.")));
         lines.extend(self.cleared.iter().map(|count| format!("Stamps cleared: {count}.")));
-        lines.extend(self.stops.iter().map(|ActiveStop { scope, stop }| {
-            format!(
-                "Stopped since {:.0} by {}: {scope}{}",
-                stop.time,
-                stop.by,
-                stop.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default()
-            )
-        }));
-        lines.extend(
-            (self.recorded == Some(false))
-                .then(|| "This holds now, but the journal cannot be written, so a restart would undo it, and no other replica knows of it yet.".to_owned()),
-        );
+        for ActiveStop { scope, stop } in &self.stops {
+            let reason = stop.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+            lines.push(format!("Stopped since {:.0} by {}: {scope}{reason}", stop.time, stop.by));
+        }
+        if self.recorded == Some(false) {
+            let warning = "This holds now, but the journal cannot be written, so a restart would undo it, \
+                and no other replica knows of it yet.";
+            lines.push(warning.to_owned());
+        }
         lines
     }
 }
 
-fn run_rows(runs: &[RunSummary]) -> Vec<Vec<String>> {
-    let row = |run: &RunSummary| {
-        let left = run.budget_left.iter().flat_map(|left| {
-            let counts = left.counts.iter().map(|(name, count)| format!("{count} {name}"));
-            counts.chain(left.sums.iter().map(|(name, amount)| format!("{amount} of {name}")))
-        });
-        vec![
-            run.run.clone(),
-            run.agent.clone(),
-            run.user.clone().unwrap_or_default(),
-            run.last_call.map(|time| format!("{time:.0}")).unwrap_or_default(),
-            run.calls.to_string(),
-            if run.stopped { "stopped".to_owned() } else { left.collect::<Vec<_>>().join(", ") },
-            run.labels.iter().cloned().collect::<Vec<_>>().join(", "),
-        ]
-    };
-    let heading = ["RUN", "AGENT", "USER", "LAST CALL", "CALLS", "BUDGET LEFT", "LABELS"].map(str::to_owned).into();
-    [heading].into_iter().chain(runs.iter().map(row)).collect()
+fn run_row(run: &RunSummary) -> Vec<String> {
+    let left = run.budget_left.iter().flat_map(|left| {
+        let counts = left.counts.iter().map(|(name, count)| format!("{count} {name}"));
+        counts.chain(left.sums.iter().map(|(name, amount)| format!("{amount} of {name}")))
+    });
+    vec![
+        run.run.clone(),
+        run.agent.clone(),
+        run.user.clone().unwrap_or_default(),
+        run.last_call.map(|time| format!("{time:.0}")).unwrap_or_default(),
+        run.calls.to_string(),
+        if run.stopped { "stopped".to_owned() } else { left.collect::<Vec<_>>().join(", ") },
+        run.labels.iter().cloned().collect::<Vec<_>>().join(", "),
+    ]
 }
 
-fn stamp_rows(stamps: &[StampSummary]) -> Vec<Vec<String>> {
-    let row = |found: &StampSummary| {
-        vec![found.resource.clone(), found.label.clone(), format!("{:.0}", found.stamp.time), found.stamp.run.clone()]
-    };
-    [["RESOURCE", "LABEL", "SINCE", "RUN"].map(str::to_owned).into()]
-        .into_iter()
-        .chain(stamps.iter().map(row))
-        .collect()
+fn stamp_row(found: &StampSummary) -> Vec<String> {
+    vec![found.resource.clone(), found.label.clone(), format!("{:.0}", found.stamp.time), found.stamp.run.clone()]
 }

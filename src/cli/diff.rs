@@ -37,17 +37,11 @@ enum DiffFormat {
 pub(super) struct SolverArgs {
     /// How long the solver may take over one question, before the answer is "unknown"
     #[arg(long, default_value = "30s", value_name = "PERIOD")]
-    timeout: Period,
-}
-
-impl SolverArgs {
-    pub(super) async fn solver(&self) -> anyhow::Result<Solver> {
-        Solver::find(self.timeout.0).await
-    }
+    pub timeout: Period,
 }
 
 pub async fn run(args: DiffArgs, options: &Options) -> anyhow::Result<Exit> {
-    let mut solver = args.solving.solver().await?;
+    let mut solver = Solver::find(args.solving.timeout.0).await?;
     let mut old = Config::load(&args.old)?;
     options.apply(&mut old)?;
     options.redactor.register(old.secrets());

@@ -1,9 +1,6 @@
 //! What `report`, `suggest` and `replay` share.
 
-use std::io::{Write, stdout};
-
 use jiff::Timestamp;
-use toolgate_core::text::visible_json;
 use toolgate_store::Reader;
 use toolgate_workbench::fleet::{Journal, Selection};
 
@@ -30,21 +27,14 @@ pub struct FilterArgs {
 impl FilterArgs {
     pub async fn open(self, command: &str, options: &Options) -> anyhow::Result<(Journal, Selection)> {
         let Self { agent, run, since, until } = self;
-        anyhow::ensure!(
-            since.zip(until).is_none_or(|(since, until)| since < until),
-            "`--since` must be before `--until`"
-        );
-        let selection = Selection { agent, run, since, until };
+        let is_ordered = since.zip(until).is_none_or(|(since, until)| since < until);
+        anyhow::ensure!(is_ordered, "`--since` must be before `--until`");
         let journal = Journal::open(Reader::open(&options.place()?).await?).await?;
         record_read(options, command).await;
-        Ok((journal, selection))
+        Ok((journal, Selection { agent, run, since, until }))
     }
 }
 
 pub fn progress(verb: &'static str, journal: &Journal) -> impl FnMut(i64) + use<> {
     reading(verb, journal.seqs.clone())
-}
-
-pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(writeln!(stdout(), "{}", visible_json(&serde_json::to_string(value)?))?)
 }

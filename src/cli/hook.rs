@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::ValueEnum;
 use serde::Deserialize;
 use toolgate_core::call::Mode;
@@ -49,7 +49,7 @@ pub struct HookArgs {
 
 impl HookArgs {
     /// A harness's settings may pass on `TOOLGATE_URL` as empty text when it is not set.
-    fn url(&self) -> anyhow::Result<Option<url::Url>> {
+    fn url(&self) -> Result<Option<url::Url>> {
         let url = self.url.as_ref().filter(|url| !url.is_empty());
         url.map(|url| url.parse().context("the gateway's address is no URL")).transpose()
     }
@@ -71,17 +71,14 @@ pub fn run(args: HookArgs, options: Options) -> ExitCode {
     if is_open { ExitCode::SUCCESS } else { ExitCode::from(BLOCK) }
 }
 
-fn answer(args: &HookArgs, options: &Options) -> anyhow::Result<()> {
+fn answer(args: &HookArgs, options: &Options) -> Result<()> {
     let (own_args, own_options) = (args.clone(), options.clone());
     let reply = within(args.timeout.0, move || ask(&own_args, &own_options))?;
     Ok(reply.map_or(Ok(()), |reply| writeln!(std::io::stdout(), "{reply}"))?)
 }
 
 /// Turns a hang or a panic into an error.
-fn within<T: Send + 'static>(
-    limit: Duration,
-    work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
-) -> anyhow::Result<T> {
+fn within<T: Send + 'static>(limit: Duration, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().spawn(move || sender.send(work()).ok())?;
     receiver.recv_timeout(limit).map_err(|cause| match cause {
@@ -90,7 +87,7 @@ fn within<T: Send + 'static>(
     })?
 }
 
-fn ask(args: &HookArgs, options: &Options) -> anyhow::Result<Option<serde_json::Value>> {
+fn ask(args: &HookArgs, options: &Options) -> Result<Option<serde_json::Value>> {
     let (started, mut input) = (std::time::Instant::now(), Vec::new());
     std::io::stdin().take(MAX_INPUT_BYTES + 1).read_to_end(&mut input).context("its input cannot be read")?;
     ensure!(input.len() as u64 <= MAX_INPUT_BYTES, "its input is larger than {MAX_INPUT_BYTES} bytes");
@@ -110,7 +107,7 @@ fn ask(args: &HookArgs, options: &Options) -> anyhow::Result<Option<serde_json::
     }
 }
 
-fn key(args: &HookArgs) -> anyhow::Result<Option<String>> {
+fn key(args: &HookArgs) -> Result<Option<String>> {
     let key = match &args.key_file {
         Some(file) => Some(yaml::read_text(file)?),
         None => std::env::var("TOOLGATE_KEY").ok(),
@@ -119,7 +116,7 @@ fn key(args: &HookArgs) -> anyhow::Result<Option<String>> {
 }
 
 /// Of the config, only the keys that say where the gateway listens are read.
-fn locate(args: &HookArgs, options: &Options) -> anyhow::Result<GatewayClient> {
+fn locate(args: &HookArgs, options: &Options) -> Result<GatewayClient> {
     /// The keys of the config that say where the gateway listens.
     #[derive(Default, Deserialize)]
     #[serde(default)]
@@ -139,13 +136,11 @@ fn locate(args: &HookArgs, options: &Options) -> anyhow::Result<GatewayClient> {
     let mut config = Config { state, ..Config::parse("{}", &file)? };
     options.apply(&mut config)?;
     let (state, project) = (config.state_dir().ok(), addresses::project(options, &config, has_config));
-    let url = match state.as_deref().and_then(|state| Addresses::read(state).ok()) {
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let url = addresses::reachable(&match state.as_deref().and_then(|state| Addresses::read(state).ok()) {
         Some(published) => published.listen,
-        None => {
-            format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listen.unwrap_or(config.listen).resolve()?)
-        }
-    };
-    let url = addresses::reachable(&url);
+        None => format!("{scheme}://{}", listen.unwrap_or(config.listen).resolve()?),
+    });
     let gateway = GatewayClient { url: url.parse().context("the gateway's address is no URL")?, state, project, key };
     if gateway.is_local() {
         return Ok(gateway);
@@ -176,7 +171,7 @@ fn fails_open(args: &HookArgs, options: &Options) -> bool {
     args.fail_open || servers.all(|server| agents.iter().all(|agent| config.mode_of(agent, server) == Mode::LogOnly))
 }
 
-fn print_config(args: &HookArgs, options: &Options) -> anyhow::Result<()> {
+fn print_config(args: &HookArgs, options: &Options) -> Result<()> {
     let path = |path: PathBuf| {
         std::path::absolute(path)?.into_os_string().into_string().map_err(|_| anyhow!("a path is not UTF-8"))
     };
@@ -192,9 +187,8 @@ fn print_config(args: &HookArgs, options: &Options) -> anyhow::Result<()> {
     // With an address of its own, the hook never looks for a config in the folder that the agent is in.
     let unplaced = (config.is_none() && options.state.is_none()).then(|| "http://127.0.0.1:8420/".to_owned());
     words.extend(args.url()?.map(String::from).or(unplaced).into_iter().flat_map(|url| ["--url".to_owned(), url]));
-    for (option, file) in
-        [("--config", config), ("--state", options.state.clone()), ("--key-file", args.key_file.clone())]
-    {
+    let files = [("--config", config), ("--state", options.state.clone()), ("--key-file", args.key_file.clone())];
+    for (option, file) in files {
         words.extend(file.map(path).transpose()?.into_iter().flat_map(|file| [option.to_owned(), file]));
     }
     words.extend(["--timeout".to_owned(), args.timeout.to_string()]);

@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use serde::Serialize;
 use toolgate_core::call::Effect;
-use toolgate_core::text::{excerpt, visible, visible_json};
+use toolgate_core::catalog::Action;
+use toolgate_core::text::{excerpt, visible};
 use toolgate_workbench::starter::drift::has_hidden_characters;
 use toolgate_workbench::starter::harness::{
     BaseFolders, Harness, Import, ImportedServer, RequiredVariable, SkippedServer, find_configs,
 };
 use toolgate_workbench::starter::project::{InspectedServer, StarterProject, ensure_room};
 
-use super::{Exit, Format, Options};
+use super::listing::list_once;
+use super::{Exit, Format, Options, print_json};
 
 #[derive(clap::Args)]
 pub struct InitArgs {
@@ -67,8 +69,7 @@ pub async fn run(args: InitArgs, options: &Options) -> anyhow::Result<Exit> {
     };
     // Servers may start there.
     std::fs::create_dir_all(&project).with_context(|| format!("cannot create {}", project.display()))?;
-    let project =
-        StarterProject::draft(&mut import, &config_file, &options.redactor, super::listing::list_once).await?;
+    let project = StarterProject::draft(&mut import, &config_file, &options.redactor, list_once).await?;
     let config = project.rulebook.config();
     let gateway = format!("http://{}", config.listen.resolve()?);
     let paste =
@@ -85,12 +86,11 @@ pub async fn run(args: InitArgs, options: &Options) -> anyhow::Result<Exit> {
         found: if args.from.is_none() { find_configs(&places) } else { Vec::new() },
         paste,
     };
-    let mut out = std::io::stdout().lock();
     match args.format {
-        Format::Json => writeln!(out, "{}", visible_json(&serde_json::to_string(&report)?))?,
+        Format::Json => print_json(&report)?,
         Format::Text => {
             for line in lines(&report, args.from.as_deref(), options.config.as_deref()) {
-                writeln!(out, "{}", visible(&line))?;
+                writeln!(std::io::stdout(), "{}", visible(&line))?;
             }
         }
     }
@@ -104,16 +104,14 @@ fn describe<'a>(entry: &'a ImportedServer, survey: &'a InspectedServer, project:
     if let Err(cause) = &survey.pins {
         notes.push(format!("not pinned: {}. Run `toolgate sync` once it works.", cause.trim_end_matches('.')));
     }
-    let mut note_on = |names: Vec<&str>, what: &str| {
+    let mut note_on = |what: &str, applies: &dyn Fn(&Action) -> bool| {
+        let names: Vec<_> = tools.iter().filter(|tool| applies(tool)).map(|tool| tool.name.as_str()).collect();
         notes.extend((!names.is_empty()).then(|| format!("{what}: {}", excerpt(&names.join(", ")))));
     };
-    let unreviewed = tools.iter().filter(|tool| survey.review.unreviewed.contains(&tool.name));
-    note_on(
-        unreviewed.map(|tool| tool.name.as_str()).collect(),
-        "no profile knows these, so check their hints and bindings",
-    );
-    let suspect = tools.iter().filter(|tool| tool.definition.as_ref().is_some_and(has_hidden_characters));
-    note_on(suspect.map(|tool| tool.name.as_str()).collect(), "hidden characters, which tools.lock.json shows, in");
+    let is_unreviewed = |tool: &Action| survey.review.unreviewed.contains(&tool.name);
+    note_on("no profile knows these, so check their hints and bindings", &is_unreviewed);
+    let is_suspect = |tool: &Action| tool.definition.as_ref().is_some_and(has_hidden_characters);
+    note_on("hidden characters, which tools.lock.json shows, in", &is_suspect);
     ServerReport {
         name: &entry.name,
         original: &entry.original,
@@ -129,10 +127,9 @@ fn lines(report: &InitReport<'_>, from: Option<&Path>, config: Option<&Path>) ->
     let mut lines = vec!["Servers:".to_owned()];
     for server in &report.servers {
         let renamed = (server.name != server.original).then(|| format!(" (was `{}`)", server.original));
-        let counts = server.pinned.then(|| format!("tools: {}, reads: {}", server.tools, server.reads));
-        let facts: Vec<_> =
-            counts.into_iter().chain([format!("profile: {}", server.profile.unwrap_or("none"))]).collect();
-        lines.push(format!("  {}{}  {}", server.name, renamed.unwrap_or_default(), facts.join(", ")));
+        let counts = server.pinned.then(|| format!("tools: {}, reads: {}, ", server.tools, server.reads));
+        let (renamed, counts) = (renamed.unwrap_or_default(), counts.unwrap_or_default());
+        lines.push(format!("  {}{renamed}  {counts}profile: {}", server.name, server.profile.unwrap_or("none")));
         lines.extend(server.notes.iter().map(|note| format!("    {note}")));
     }
     let mut section = |title: &str, items: Vec<String>| {
@@ -148,10 +145,8 @@ fn lines(report: &InitReport<'_>, from: Option<&Path>, config: Option<&Path>) ->
         let chosen = report.variables.iter().filter(|variable| variable.moved == moved);
         chosen.map(|RequiredVariable { name, server, place, .. }| format!("{name}  ({place} of `{server}`)")).collect()
     };
-    section(
-        "These secrets were not copied. Set each for the gateway before you remove it from the harness:",
-        variables(true),
-    );
+    let title = "These secrets were not copied. Set each for the gateway before you remove it from the harness:";
+    section(title, variables(true));
     section("The gateway needs these variables, which the harness filled in:", variables(false));
     let commands = report.found.iter().map(|file| format!("toolgate init --from {file:?} --config gate/toolgate.yaml"));
     section("To start from servers that you have already:", commands.collect());

@@ -35,10 +35,8 @@ pub async fn run(args: LoginArgs, options: &Options) -> anyhow::Result<Exit> {
     let config = options.load()?;
     let (server, user) = (args.server.as_str(), args.user.as_deref());
     let (status, sentence) = if args.logout {
-        match oauth::logout(&config, server, user).await? {
-            true => ("signed_out", "Signed out of"),
-            false => ("signed_out", "There was no sign-in to"),
-        }
+        let was_signed_in = oauth::logout(&config, server, user).await?;
+        ("signed_out", if was_signed_in { "Signed out of" } else { "There was no sign-in to" })
     } else if let Some(login) = Login::begin(&config, server).await? {
         print_address(&login.address());
         if !args.no_browser {
@@ -64,11 +62,8 @@ pub async fn run(args: LoginArgs, options: &Options) -> anyhow::Result<Exit> {
 }
 
 fn print_address(address: &Url) {
-    let _ = writeln!(
-        std::io::stderr(),
-        "Sign in at this address:\n\n{address}\n\n\
-         If the browser is on another machine, paste the address that it ends at here."
-    );
+    let hint = "If the browser is on another machine, paste the address that it ends at here.";
+    let _ = writeln!(std::io::stderr(), "Sign in at this address:\n\n{address}\n\n{hint}");
 }
 
 /// Failing is harmless, since the address has been printed.

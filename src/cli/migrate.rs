@@ -6,7 +6,7 @@ use anyhow::ensure;
 use toolgate_gateway::ledger::Ledger;
 use toolgate_store::{Imported, Store, StoreLocation};
 
-use super::{Exit, Format, Options, progress};
+use super::{Exit, Format, Options, print_json, progress};
 
 #[derive(clap::Args)]
 pub struct MigrateArgs {
@@ -28,11 +28,10 @@ pub async fn run(args: MigrateArgs, options: &Options) -> anyhow::Result<Exit> {
     };
     let imported = imported.await;
     store.close().await;
-    match (imported?, args.format) {
-        (imported, Format::Json) => writeln!(stdout(), "{}", serde_json::to_string(&imported)?)?,
-        (Imported { records, state_rows }, Format::Text) => {
-            writeln!(stdout(), "moved {records} records and {state_rows} rows of state to PostgreSQL")?;
-        }
+    let imported @ Imported { records, state_rows } = imported?;
+    match args.format {
+        Format::Json => print_json(&imported)?,
+        Format::Text => writeln!(stdout(), "moved {records} records and {state_rows} rows of state to PostgreSQL")?,
     }
     Ok(Exit::Fine)
 }

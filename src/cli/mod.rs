@@ -28,6 +28,7 @@ mod suggest;
 mod sync;
 mod test;
 
+use std::io::{self, Write, stdout};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -76,7 +77,8 @@ enum Command {
     /// Sign in to a hosted server that has `auth: oauth`
     Login(login::LoginArgs),
     /// Read and verify the journal
-    Audit(audit::AuditArgs),
+    #[command(subcommand)]
+    Audit(audit::AuditCommand),
     /// Move the journal and state from SQLite to the PostgreSQL database in `store`
     Migrate(migrate::MigrateArgs),
     /// Say what the fleet did, what would have been denied, and what it never used
@@ -184,7 +186,7 @@ pub fn main() -> ExitCode {
         Command::Stdio(args) => block_on(stdio::run(args, &options)),
         Command::Hook(args) => return hook::run(args, options),
         Command::Login(args) => block_on(login::run(args, &options)),
-        Command::Audit(args) => block_on(audit::run(args, &options)),
+        Command::Audit(command) => block_on(audit::run(command, &options)),
         Command::Report(args) => block_on(report::run(args, &options)),
         Command::Suggest(args) => block_on(suggest::run(args, &options)),
         Command::Replay(args) => block_on(replay::run(args, &options)),
@@ -204,17 +206,22 @@ pub fn main() -> ExitCode {
 fn completions(shell: clap_complete::Shell) -> anyhow::Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "toolgate", &mut script);
-    std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+    stdout().write_all(&script)?;
     Ok(Exit::Fine)
 }
 
+fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    Ok(writeln!(stdout(), "{}", text::visible_json(&serde_json::to_string(value)?))?)
+}
+
 /// Writes rows in columns. Whatever a cell holds stays text.
-fn table(out: &mut impl std::io::Write, rows: &[Vec<String>]) -> std::io::Result<()> {
-    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| text::visible(cell)).collect()).collect();
+fn table(out: &mut impl Write, heading: &[impl ToString], rows: impl Iterator<Item = Vec<String>>) -> io::Result<()> {
+    let rows = std::iter::once(heading.iter().map(ToString::to_string).collect()).chain(rows);
+    let rows: Vec<Vec<_>> = rows.map(|row| row.iter().map(|cell| text::visible(cell).into_owned()).collect()).collect();
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0).min(100)
     };
-    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let widths: Vec<_> = (0..heading.len()).map(width).collect();
     rows.iter().try_for_each(|row| {
         let line: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
         writeln!(out, "{}", line.trim_end())
@@ -232,7 +239,7 @@ fn replace_file(file: &Path, text: &str) -> anyhow::Result<()> {
 
 /// Output piped into `head` ends early, and that is no fault.
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe)
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {

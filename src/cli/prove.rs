@@ -4,7 +4,7 @@ use std::io::{Write, stderr, stdout};
 use std::path::PathBuf;
 
 use toolgate_core::text::visible_json;
-use toolgate_workbench::solver::{self, Invariant, ProofStatus, Side};
+use toolgate_workbench::solver::{self, Invariant, ProofStatus, Side, Solver};
 
 use super::diff::{SolverArgs, conclude};
 use super::progress::counting;
@@ -22,17 +22,14 @@ pub struct ProveArgs {
 }
 
 pub async fn run(args: ProveArgs, options: &Options) -> anyhow::Result<Exit> {
-    let mut solver = args.solving.solver().await?;
+    let mut solver = Solver::find(args.solving.timeout.0).await?;
     let config = options.load()?;
     let folder = args.invariants.unwrap_or_else(|| config.base.join("invariants"));
     let project = Side::load(config)?;
     let invariants = Invariant::read_all(&project, &folder)?;
     if invariants.is_empty() {
-        writeln!(
-            stderr(),
-            "There are no invariants: write them as `forbid`s in a .cedar file in {}.",
-            folder.display()
-        )?;
+        let folder = folder.display();
+        writeln!(stderr(), "There are no invariants: write them as `forbid`s in a .cedar file in {folder}.")?;
     }
     let proofs = solver::prove(&mut solver, &project, &invariants, counting("proving")).await?;
     let out = &mut stdout().lock();

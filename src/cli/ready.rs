@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use serde_json::json;
-use toolgate_core::config::Period;
+use toolgate_core::config::{Config, Period};
 use toolgate_core::text::{excerpt, visible};
 use toolgate_gateway::api::READY_WITH_OLD_RULES;
 use toolgate_gateway::identity::tls::ListenerKind;
@@ -54,13 +54,10 @@ pub async fn run(args: ReadyArgs, options: &Options) -> anyhow::Result<Exit> {
 
 /// A gateway that has refused a broken config serves on, so the probe must still find it.
 fn state_dir(options: &Options) -> anyhow::Result<std::path::PathBuf> {
-    match &options.state {
-        Some(state) => Ok(state.clone()),
-        None => options
-            .load()
-            .or_else(|error| toolgate_core::config::Config::locating(&options.config_file()).map_err(|_| error))?
-            .state_dir(),
+    if let Some(state) = &options.state {
+        return Ok(state.clone());
     }
+    options.load().or_else(|error| Config::locating(&options.config_file()).map_err(|_| error))?.state_dir()
 }
 
 /// What a gateway that is ready says.

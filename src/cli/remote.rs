@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use axum::body::Body;
-use http::{Method, Request, header};
+use bytes::Bytes;
+use http::{Method, Request, StatusCode, header};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use serde_json::Value;
-use toolgate_console::{self, Controls, Operator};
+use toolgate_console::{ACCOUNT_HEADER, Controls, Operator};
 use toolgate_core::config::Config;
 use toolgate_gateway::identity::tls::ListenerKind;
 use toolgate_gateway::ledger::Ledger;
@@ -19,39 +20,30 @@ use super::Options;
 use super::addresses::{self, Addresses};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const UNREACHABLE: &str = "the running gateway's admin listener cannot be reached";
 
 /// Sends one request, a POST if it has a body, and gives the answer.
-pub async fn request(options: &Options, path: &str, body: Option<Value>) -> anyhow::Result<Value> {
+pub async fn request(options: &Options, path: &str, body: Option<Value>) -> Result<Value> {
     let config = Arc::new(usable_config(options)?);
     let state = config.state_dir()?;
-    let (request, account) = (json_request(path, body)?, account());
+    let request = json_request(path, body)?;
     // Opening the store would first wait a second for the lock, and a stop should not.
-    let opened = if is_in_use(&state) {
-        Err(InUse(state.clone()).into())
-    } else {
-        Store::open(StoreLocation::of(&config)?).await
-    };
-    let (status, text) = match opened {
-        Ok(store) => {
-            let answer = in_process(request, config, &store, &account).await;
-            store.close().await;
-            store.ensure_written()?;
-            answer?
-        }
-        Err(error) if error.is::<InUse>() => over_http(request, &config, &account)
-            .await
-            .context("the running gateway's admin listener cannot be reached")?,
+    let in_use = is_in_use(&state);
+    let opened = if in_use { Err(InUse(state).into()) } else { Store::open(StoreLocation::of(&config)?).await };
+    let store = match opened {
+        Ok(store) => store,
+        Err(error) if error.is::<InUse>() => return answer_of(over_http(request, &config).await.context(UNREACHABLE)?),
         Err(error) => return Err(error),
     };
-    answer_of(status, text)
+    let answer = in_process(request, config, &store).await;
+    store.close().await;
+    store.ensure_written()?;
+    answer_of(answer?)
 }
 
 /// A POST to the running gateway, for a caller that has found its lock held.
-pub async fn tell_gateway(options: &Options, path: &str, body: Value) -> anyhow::Result<Value> {
-    let (status, text) = over_http(json_request(path, Some(body))?, &usable_config(options)?, &account())
-        .await
-        .context("the running gateway's admin listener cannot be reached")?;
-    answer_of(status, text)
+pub async fn tell_gateway(options: &Options, path: &str, body: Value) -> Result<Value> {
+    answer_of(over_http(json_request(path, Some(body))?, &usable_config(options)?).await.context(UNREACHABLE)?)
 }
 
 /// Who runs this command, by the word of its environment.
@@ -67,36 +59,26 @@ fn json_request(path: &str, body: Option<Value>) -> http::Result<Request<String>
     request.body(body.map(|body| body.to_string()).unwrap_or_default())
 }
 
-fn answer_of(status: http::StatusCode, text: bytes::Bytes) -> anyhow::Result<Value> {
-    ensure!(
-        status != http::StatusCode::MISDIRECTED_REQUEST,
-        "the admin listener at the stored address is another project's"
-    );
+fn answer_of((status, text): (StatusCode, Bytes)) -> Result<Value> {
+    ensure!(status != StatusCode::MISDIRECTED_REQUEST, "the admin listener at the stored address is another project's");
     let answer: Value = serde_json::from_slice(&text).unwrap_or_default();
-    if !status.is_success() {
-        bail!(
-            "{}",
-            answer
-                .get("error")
-                .and_then(Value::as_str)
-                .map_or_else(|| format!("{status}: {}", String::from_utf8_lossy(&text)), str::to_owned)
-        );
+    match answer.get("error").and_then(Value::as_str) {
+        _ if status.is_success() => Ok(answer),
+        Some(message) => bail!("{message}"),
+        None => bail!("{status}: {}", String::from_utf8_lossy(&text)),
     }
-    Ok(answer)
 }
 
 /// A stop must work while the config is broken, so only the keys that say where the gateway is are then read.
-fn usable_config(options: &Options) -> anyhow::Result<Config> {
+fn usable_config(options: &Options) -> Result<Config> {
     let file = options.config_file();
     let mut config = match options.load() {
         Ok(config) => config,
         Err(_) if options.state.is_some() && !file.exists() => Config::default(),
         Err(error) => {
-            let config = Config::locating(&file).ok().filter(|config| {
-                options.state.is_some()
-                    || config.store.is_some()
-                    || config.state_dir().is_ok_and(|state| state.exists())
-            });
+            let has_state =
+                |config: &Config| options.state.is_some() || config.state_dir().is_ok_and(|state| state.exists());
+            let config = Config::locating(&file).ok().filter(|config| config.store.is_some() || has_state(config));
             eprintln!("{}", toolgate_core::text::visible(&format!("warning: {error:#}")));
             config.context("the gateway cannot be found: give its state folder with `--state`")?
         }
@@ -105,15 +87,10 @@ fn usable_config(options: &Options) -> anyhow::Result<Config> {
     Ok(config)
 }
 
-async fn in_process(
-    request: Request<String>,
-    config: Arc<Config>,
-    store: &Store,
-    account: &str,
-) -> anyhow::Result<(http::StatusCode, bytes::Bytes)> {
-    let operator = Operator::with_token(Some(account), &config.redactor);
-    let controls =
-        Controls { ledger: Ledger::open(store.clone(), &config).await?, config: Arc::new(move || config.clone()) };
+async fn in_process(request: Request<String>, config: Arc<Config>, store: &Store) -> Result<(StatusCode, Bytes)> {
+    let operator = Operator::with_token(Some(&account()), &config.redactor);
+    let ledger = Ledger::open(store.clone(), &config).await?;
+    let controls = Controls { ledger, config: Arc::new(move || config.clone()) };
     let mut request = request.map(Body::from);
     request.extensions_mut().insert(operator);
     let response = TowerToHyperService::new(toolgate_console::control_routes(controls)).call(request).await?;
@@ -122,18 +99,14 @@ async fn in_process(
     Ok((response.status(), axum::body::to_bytes(response.into_body(), usize::MAX).await?))
 }
 
-async fn over_http(
-    request: Request<String>,
-    config: &Config,
-    account: &str,
-) -> anyhow::Result<(http::StatusCode, bytes::Bytes)> {
+async fn over_http(request: Request<String>, config: &Config) -> Result<(StatusCode, Bytes)> {
     let state = config.state_dir()?;
     let url = format!("{}{}", Addresses::read(&state)?.admin, request.uri());
     let client = addresses::client(&state, ListenerKind::Admin, REQUEST_TIMEOUT)?;
     let (parts, body) = request.into_parts();
     let request =
         client.request(parts.method, url).headers(parts.headers).bearer_auth(toolgate_console::token(config, &state)?);
-    let response = request.header(toolgate_console::ACCOUNT_HEADER, account.as_bytes()).body(body).send().await?;
+    let response = request.header(ACCOUNT_HEADER, account().as_bytes()).body(body).send().await?;
     Ok((response.status(), response.bytes().await?))
 }
 

@@ -7,8 +7,8 @@ use toolgate_core::policy::Rulebook;
 use toolgate_workbench::fleet::ExampleCall;
 use toolgate_workbench::fleet::replay::{FlipRow, InexactRow, Replay, replay};
 
-use super::fleet::{FilterArgs, print_json, progress};
-use super::{Exit, Format, Options, table};
+use super::fleet::{FilterArgs, progress};
+use super::{Exit, Format, Options, print_json, table};
 
 const TEXT_ROWS: usize = 100;
 
@@ -37,18 +37,16 @@ pub async fn run(args: ReplayArgs, options: &Options) -> anyhow::Result<Exit> {
     let replay = replay(&journal, &rulebook, &selection, progress("replaying", &journal)).await?;
     let written = if args.format == Format::Json { print_json(&replay) } else { print(&replay) };
     // A closed pipe must not turn a flip into a success.
-    if replay.flipped > 0 || (args.strict && replay.inexact > 0) {
-        Ok(Exit::Found)
-    } else {
-        written.map(|()| Exit::Fine)
-    }
+    let has_found = replay.flipped > 0 || (args.strict && replay.inexact > 0);
+    if has_found { Ok(Exit::Found) } else { written.map(|()| Exit::Fine) }
 }
 
 fn print(replay: &Replay) -> anyhow::Result<()> {
+    let Replay { calls, flipped, unchanged, inexact, standing, flips_folded, .. } = replay;
     let out = &mut stdout().lock();
     let call = |example: &ExampleCall| example.call.to_string();
     if !replay.flips.is_empty() {
-        let heading = ["CALLS", "FLIP", "AGENT", "TOOL", "NOW BY", "EXAMPLE CALL", "EXAMPLE"].map(str::to_owned);
+        let heading = ["CALLS", "FLIP", "AGENT", "TOOL", "NOW BY", "EXAMPLE CALL", "EXAMPLE"];
         let rows = replay.flips.iter().take(TEXT_ROWS).map(|FlipRow { flip, calls, example }| {
             let by = flip.code.map(|code| code.to_string()).into_iter().chain(flip.policies.iter().cloned());
             vec![
@@ -61,25 +59,18 @@ fn print(replay: &Replay) -> anyhow::Result<()> {
                 example.subject.clone(),
             ]
         });
-        table(out, &std::iter::once(heading.to_vec()).chain(rows).collect::<Vec<_>>())?;
+        table(out, &heading, rows)?;
         if replay.flips.len() > TEXT_ROWS {
             writeln!(out, "and {} more rows: --format json", replay.flips.len() - TEXT_ROWS)?;
         }
-        if replay.flips_folded > 0 {
-            writeln!(
-                out,
-                "{} flipped calls have no row of their own, since there are too many kinds",
-                replay.flips_folded
-            )?;
+        if *flips_folded > 0 {
+            writeln!(out, "{flips_folded} flipped calls have no row of their own, since there are too many kinds")?;
         }
         writeln!(out)?;
     }
     for InexactRow { cause, calls, example } in &replay.doubts {
         writeln!(out, "{calls} inexact: {} (as in {})", cause.meaning(), call(example))?;
     }
-    let Replay { calls, flipped, unchanged, inexact, standing, .. } = replay;
-    Ok(writeln!(
-        out,
-        "{calls} calls: {flipped} flipped, {unchanged} unchanged, {inexact} inexact, {standing} not up to the rules"
-    )?)
+    let counts = format!("{flipped} flipped, {unchanged} unchanged, {inexact} inexact, {standing} not up to the rules");
+    Ok(writeln!(out, "{calls} calls: {counts}")?)
 }

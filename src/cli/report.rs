@@ -8,8 +8,8 @@ use toolgate_core::policy::Rulebook;
 use toolgate_core::text::visible;
 use toolgate_workbench::fleet::report::{Report, TABLES, Table, cell_text, report};
 
-use super::fleet::{FilterArgs, print_json, progress};
-use super::{Exit, Options};
+use super::fleet::{FilterArgs, progress};
+use super::{Exit, Options, print_json};
 
 /// For each table, unless it is asked for by name.
 const TEXT_ROWS: usize = 15;
@@ -66,26 +66,22 @@ pub async fn run(ReportArgs { filter, table, format }: ReportArgs, options: &Opt
 }
 
 fn write_text(out: &mut impl Write, report: &Report, is_whole: bool) -> std::io::Result<()> {
-    let totals = &report.totals;
+    let (totals, tables) = (&report.totals, &report.tables);
     writeln!(out, "{}.", visible(&report.heading()))?;
-    writeln!(
-        out,
-        "{} allowed, {} would be denied, {} denied, {} held.",
-        totals.allowed, totals.would_deny, totals.denied, totals.held
-    )?;
-    for Table { name, title, columns, rows } in report.tables.iter().filter(|table| is_whole || !table.rows.is_empty())
-    {
+    let (allowed, would_deny, denied, held) = (totals.allowed, totals.would_deny, totals.denied, totals.held);
+    writeln!(out, "{allowed} allowed, {would_deny} would be denied, {denied} denied, {held} held.")?;
+    for Table { name, title, columns, rows } in tables.iter().filter(|table| is_whole || !table.rows.is_empty()) {
         writeln!(out, "\n{title}")?;
         let is_shown = |column: &str| is_whole || column != "message";
         let cells = |row: &Vec<_>| {
             columns.iter().zip(row).filter(|(column, _)| is_shown(column)).map(|(_, cell)| cell_text(cell)).collect()
         };
-        let heading =
-            columns.iter().filter(|column| is_shown(column)).map(|column| column.replace('_', " ").to_uppercase());
+        let heading = columns.iter().filter(|column| is_shown(column));
+        let heading: Vec<_> = heading.map(|column| column.replace('_', " ").to_uppercase()).collect();
         let count = if is_whole { rows.len() } else { rows.len().min(TEXT_ROWS) };
         // The latest steps of the trend matter most.
         let shown = rows.iter().skip(if *name == "trend" { rows.len() - count } else { 0 }).take(count);
-        super::table(out, &std::iter::once(heading.collect()).chain(shown.map(cells)).collect::<Vec<_>>())?;
+        super::table(out, &heading, shown.map(cells))?;
         if count < rows.len() {
             writeln!(out, "and {} more: --table {name}", rows.len() - count)?;
         }

@@ -57,10 +57,8 @@ pub async fn run(args: StdioArgs, options: &Options) -> anyhow::Result<Exit> {
 
 fn address(url: Option<url::Url>, options: &Options) -> anyhow::Result<GatewayLocator> {
     if let Some(url) = url {
-        anyhow::ensure!(
-            matches!(url.scheme(), "http" | "https"),
-            "the gateway's URL must start with http:// or https://"
-        );
+        let is_http = matches!(url.scheme(), "http" | "https");
+        anyhow::ensure!(is_http, "the gateway's URL must start with http:// or https://");
         return Ok(GatewayLocator { otherwise: url.to_string(), may_be_remote: true, ..GatewayLocator::default() });
     }
     let has_config = options.config.is_some() || options.config_file().exists();
@@ -71,12 +69,8 @@ fn address(url: Option<url::Url>, options: &Options) -> anyhow::Result<GatewayLo
     let listen = if state.is_some() { listen.or_else(|_| Config::default().listen.resolve()) } else { listen };
     let scheme = if config.tls.is_some() { "https" } else { "http" };
     let project = addresses::project(options, &config, has_config);
-    Ok(GatewayLocator {
-        state,
-        project,
-        otherwise: format!("{scheme}://{}", listen?),
-        may_be_remote: options.config.is_some(),
-    })
+    let otherwise = format!("{scheme}://{}", listen?);
+    Ok(GatewayLocator { state, project, otherwise, may_be_remote: options.config.is_some() })
 }
 
 async fn write(mut lines: mpsc::Receiver<Bytes>) -> std::io::Result<()> {

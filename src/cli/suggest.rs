@@ -12,8 +12,8 @@ use toolgate_core::text::visible;
 use toolgate_workbench::fleet::replay::{Replay, replay};
 use toolgate_workbench::fleet::suggest::{SuggestOptions, SuggestSummary, SuggestedProject, draft};
 
-use super::fleet::{FilterArgs, print_json, progress};
-use super::{Exit, Format, Options};
+use super::fleet::{FilterArgs, progress};
+use super::{Exit, Format, Options, print_json};
 
 #[derive(clap::Args)]
 pub struct SuggestArgs {
@@ -29,10 +29,8 @@ pub struct SuggestArgs {
     format: Format,
 }
 
-pub async fn run(
-    SuggestArgs { out, filter, min_writes, format }: SuggestArgs,
-    options: &Options,
-) -> anyhow::Result<Exit> {
+pub async fn run(args: SuggestArgs, options: &Options) -> anyhow::Result<Exit> {
+    let SuggestArgs { out, filter, min_writes, format } = args;
     let config = options.load()?;
     let is_free = match out.read_dir() {
         Err(error) if error.kind() == ErrorKind::NotFound => true,
@@ -73,20 +71,15 @@ fn create(file: &Path, text: &str) -> anyhow::Result<()> {
 
 fn lines(out: &Path, summary: &SuggestSummary, trial: &Replay) -> Vec<String> {
     let SuggestSummary { tallies, permits, kept_policies, vectors, set_apart, needs, earned } = summary;
+    let Replay { allowed, calls, .. } = trial;
     let mut lines = vec![
         format!("Drafted {}: permits {permits}, policies kept {kept_policies}, vectors {vectors}.", out.display()),
-        format!(
-            "It allows {} of the journal's {} calls. {} hit a forbid.",
-            trial.allowed, trial.calls, tallies.forbidden
-        ),
+        format!("It allows {allowed} of the journal's {calls} calls. {} hit a forbid.", tallies.forbidden),
     ];
-    let unasked =
-        trial.flips.iter().filter(|flips| (flips.flip.was, flips.flip.now) == (Decision::Hold, Decision::Allow));
+    let unasked = trial.flips.iter().filter(|row| (row.flip.was, row.flip.now) == (Decision::Hold, Decision::Allow));
+    let unasked = unasked.map(|row| row.calls as usize).sum();
     let remarks = [
-        (
-            unasked.map(|flips| flips.calls as usize).sum(),
-            "Held calls that it would allow without asking, which `toolgate replay` lists",
-        ),
+        (unasked, "Held calls that it would allow without asking, which `toolgate replay` lists"),
         (trial.inexact as usize, "Calls that cannot be judged exactly"),
         (tallies.folded as usize, "Calls with too many different resources or parties to draft"),
         (*set_apart, "Permits set apart for review"),

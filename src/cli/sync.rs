@@ -10,7 +10,7 @@ use toolgate_core::catalog::Catalog;
 use toolgate_core::config::yaml::read_text;
 use toolgate_core::config::{Server, ServerName};
 use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, Sources};
-use toolgate_core::text::{visible, visible_json};
+use toolgate_core::text::visible;
 use toolgate_workbench::starter::drift::ServerDrift;
 
 use super::listing::list_once;
@@ -96,10 +96,8 @@ pub async fn run(args: SyncArgs, options: &Options) -> anyhow::Result<Exit> {
     // The exit status is the verdict, also when the reader has gone.
     print(&report, &args).or_else(|error| if super::is_closed_pipe(&error) { Ok(()) } else { Err(error) })?;
 
-    let failures = report
-        .failed
-        .iter()
-        .map(|(name, cause)| format!("{name} keeps its pins, since it could not be listed: {cause}"));
+    let failed = report.failed.iter();
+    let failures = failed.map(|(name, cause)| format!("{name} keeps its pins, since it could not be listed: {cause}"));
     anyhow::ensure!(report.failed.is_empty(), failures.collect::<Vec<_>>().join("\n"));
     if let Err(faults) = Rulebook::compile(config.clone(), &sources) {
         let message = format!("the policies do not fit the tools as they are now:\n{faults}");
@@ -112,7 +110,7 @@ pub async fn run(args: SyncArgs, options: &Options) -> anyhow::Result<Exit> {
 fn print(report: &SyncReport, args: &SyncArgs) -> anyhow::Result<()> {
     let mut out = std::io::stdout().lock();
     if args.format == Format::Json {
-        return Ok(writeln!(out, "{}", visible_json(&serde_json::to_string(report)?))?);
+        return super::print_json(report);
     }
     for (server, drift) in &report.servers {
         let plural = if drift.tools == 1 { "" } else { "s" };

@@ -20,7 +20,11 @@ const SCHEME: &str = "note://";
 pub async fn serve(input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + Unpin) -> std::io::Result<()> {
     let (mut lines, mut notebook) = (LineReader::new(input, MAX_MESSAGE_BYTES), Notebook::seeded());
     while let Some(line) = lines.next().await? {
-        let (id, reply) = match read(line) {
+        let message = match line {
+            BoundedLine::Whole(text) => parse(text),
+            _ => Err((Raw::NULL, error::new(error::INVALID_REQUEST, "the message is larger than 16 MB"))),
+        };
+        let (id, reply) = match message {
             Ok(Message::Request { id, method, params }) => (id, answer(&mut notebook, &method, &params)),
             Ok(Message::Notification { .. } | Message::Response { .. }) => continue,
             Err((id, error)) => (id, Err(error)),
@@ -32,13 +36,6 @@ pub async fn serve(input: impl AsyncRead + Unpin, mut output: impl AsyncWrite + 
 }
 
 /// The message, or the id and error to answer with.
-fn read(line: BoundedLine) -> Result<Message, (Raw, Raw)> {
-    let BoundedLine::Whole(text) = line else {
-        return Err((Raw::NULL, error::new(error::INVALID_REQUEST, "the message is larger than 16 MB")));
-    };
-    parse(text)
-}
-
 fn parse(text: Bytes) -> Result<Message, (Raw, Raw)> {
     let raw = Raw::parse(text, MAX_DEPTH);
     let raw = raw.map_err(|cause| (Raw::NULL, error::new(error::PARSE_ERROR, &cause.to_string())))?;

@@ -1,15 +1,15 @@
 //! The responses and errors of the admin API, and the parameters that its routes share.
 
 use axum::Json;
-use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::rejection::JsonRejection;
 use axum::response::{IntoResponse, Response};
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolgate_store::Unavailable;
 
-/// The result of an admin API route: a JSON body, or an error.
-pub(crate) type ApiResult = Result<Json<Value>, ApiError>;
+/// The result of an admin API route: by default a JSON body, or an error.
+pub(crate) type ApiResult<T = Json<Value>> = Result<T, ApiError>;
 
 /// An error response of the admin API: a status, and a body of the form `{"error": …}`.
 pub(crate) struct ApiError(pub StatusCode, pub String);
@@ -29,12 +29,6 @@ impl From<JsonRejection> for ApiError {
 impl From<Unavailable> for ApiError {
     fn from(_: Unavailable) -> Self {
         Self(StatusCode::SERVICE_UNAVAILABLE, "the store cannot be reached: try again later".to_owned())
-    }
-}
-
-impl From<QueryRejection> for ApiError {
-    fn from(cause: QueryRejection) -> Self {
-        Self(cause.status(), cause.body_text())
     }
 }
 

@@ -1,14 +1,14 @@
 //! The routes that show held calls, and take people's answers to them.
 
-use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::rejection::JsonRejection;
 use axum::extract::{Path, Query, State};
 use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolgate_core::approval::webauthn::PublicKeyCredential;
-use toolgate_core::approval::{Approval, Person};
+use toolgate_core::approval::{Approval, ApprovalState, Person};
 use toolgate_core::call::CallId;
 use toolgate_core::config::Config;
 use toolgate_core::json::Raw;
@@ -49,78 +49,64 @@ enum StateFilter {
     All,
 }
 
-async fn list(
-    State(controls): State<Controls>,
-    Extension(operator): Extension<Operator>,
-    listing: Result<Query<ApprovalsQuery>, QueryRejection>,
-) -> ApiResult {
-    let Query(ApprovalsQuery { state, limit }) = listing?;
+async fn list(State(controls): State<Controls>, operator: Operator, Query(query): Query<ApprovalsQuery>) -> ApiResult {
+    let shows_all = query.state == StateFilter::All;
     let (config, now) = ((controls.config)(), controls.ledger.now());
-    let mut found = controls.ledger.approvals(|approval| state == StateFilter::All || approval.is_open(now));
-    found.retain(|approval| {
-        state == StateFilter::All || approval.state(&config, now) == toolgate_core::approval::ApprovalState::Pending
-    });
+    let mut found = controls.ledger.approvals(|approval| shows_all || approval.is_open(now));
+    found.retain(|approval| shows_all || approval.state(&config, now) == ApprovalState::Pending);
     let person = person(&config, &operator);
-    let listed = found.iter().take(limit.get());
+    let listed = found.iter().take(query.limit.get());
     let listed: Vec<_> = listed.map(|approval| view(&controls, &config, approval, &person, ViewMode::InList)).collect();
     Ok(Json(json!({ "total": found.len(), "approvals": listed })))
 }
 
-async fn show(
-    State(controls): State<Controls>,
-    Extension(operator): Extension<Operator>,
-    Path(id): Path<String>,
-) -> ApiResult {
+async fn show(State(controls): State<Controls>, operator: Operator, Path(id): Path<String>) -> ApiResult {
     let approval = controls.ledger.approval(parsed(&controls, &id)?).ok_or(ApprovalError::Unknown(id))?;
     let config = (controls.config)();
     let run = controls.ledger.run(&config, &approval.subject.run).await?;
     Ok(Json(view(&controls, &config, &approval, &person(&config, &operator), ViewMode::Alone(run.as_ref()))))
 }
 
-async fn challenge(
-    State(controls): State<Controls>,
-    Extension(operator): Extension<Operator>,
-    Path(id): Path<String>,
-) -> ApiResult {
+async fn challenge(State(controls): State<Controls>, operator: Operator, Path(id): Path<String>) -> ApiResult {
     let config = (controls.config)();
-    let options =
-        controls.ledger.approval_challenge(&config, parsed(&controls, &id)?, &person(&config, &operator)).await?;
+    let person = person(&config, &operator);
+    let options = controls.ledger.approval_challenge(&config, parsed(&controls, &id)?, &person).await?;
     Ok(Json(json!({ "publicKey": options })))
 }
 
 async fn approve(
     State(controls): State<Controls>,
-    Extension(operator): Extension<Operator>,
+    operator: Operator,
     Path(id): Path<String>,
     consent: Result<Json<Consent>, JsonRejection>,
 ) -> ApiResult {
     let config = (controls.config)();
     let by = (person(&config, &operator), operator.act(None));
     controls.ledger.approve(&config, parsed(&controls, &id)?, by, consent?.0).await?;
-    show(State(controls), Extension(operator), Path(id)).await
+    show(State(controls), operator, Path(id)).await
 }
 
 async fn reject(
     State(controls): State<Controls>,
-    Extension(operator): Extension<Operator>,
+    operator: Operator,
     Path(id): Path<String>,
-    rejection: Result<Json<ReasonBody>, JsonRejection>,
+    Json(body): Json<ReasonBody>,
 ) -> ApiResult {
-    let act = operator.act(rejection?.0.reason.filter(|reason| !reason.trim().is_empty()));
+    let act = operator.act(body.reason.filter(|reason| !reason.trim().is_empty()));
     controls.ledger.reject(&(controls.config)(), parsed(&controls, &id)?, act).await?;
-    show(State(controls), Extension(operator), Path(id)).await
+    show(State(controls), operator, Path(id)).await
 }
 
-async fn passkey_challenge(State(controls): State<Controls>, Extension(operator): Extension<Operator>) -> ApiResult {
+async fn passkey_challenge(State(controls): State<Controls>, operator: Operator) -> ApiResult {
     Ok(Json(json!({ "publicKey": controls.ledger.passkey_challenge(&(controls.config)(), &operator.name).await? })))
 }
 
 async fn read_passkey(
     State(controls): State<Controls>,
-    Extension(operator): Extension<Operator>,
-    credential: Result<Json<PublicKeyCredential>, JsonRejection>,
+    operator: Operator,
+    Json(credential): Json<PublicKeyCredential>,
 ) -> ApiResult {
-    let passkey = controls.ledger.read_passkey(&operator.name, credential?.0).await?;
+    let passkey = controls.ledger.read_passkey(&operator.name, credential).await?;
     let (name, passkey) = (Raw::of(&operator.name), passkey.as_str());
     let config = format!("operators:\n  {}:\n    passkeys:\n      - \"{passkey}\"\n", name.as_str());
     Ok(Json(json!({ "operator": operator.name, "passkey": passkey, "config": config })))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Path, Query, Request, State};
 use axum::middleware::map_request_with_state;
 use axum::routing::{get, post};
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -72,18 +72,18 @@ struct ListQuery {
 /// The body of a request to clear the stamps on a resource.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct ClearRequest {
+struct ClearBody {
     resource: String,
     label: Option<String>,
     reason: Option<String>,
 }
 
 /// A stop that is in force, with the scope that it covers.
-#[derive(Serialize)]
-struct ActiveStop {
-    scope: StopScope,
+#[derive(Serialize, Deserialize)]
+pub struct ActiveStop {
+    pub scope: StopScope,
     #[serde(flatten)]
-    stop: Stop,
+    pub stop: Stop,
 }
 
 impl Controls {
@@ -102,11 +102,7 @@ async fn stops(State(controls): State<Controls>) -> Json<Value> {
 }
 
 /// Stops a scope, even one that names no known agent or run. `known` in the response warns of a typo.
-async fn stop(
-    State(controls): State<Controls>,
-    Extension(operator): Extension<Operator>,
-    Json(request): Json<StopRequest>,
-) -> Json<Value> {
+async fn stop(State(controls): State<Controls>, operator: Operator, Json(request): Json<StopRequest>) -> Json<Value> {
     let (scope, config, ledger) = (request.scope(), (controls.config)(), &controls.ledger);
     ledger.stop(scope.clone(), &operator.act(request.reason));
     let recorded = controls.is_recorded().await;
@@ -127,19 +123,14 @@ async fn is_known(ledger: &Ledger, config: &Config, scope: &StopScope) -> Result
     }
 }
 
-async fn resume(
-    State(controls): State<Controls>,
-    Extension(operator): Extension<Operator>,
-    Json(request): Json<StopRequest>,
-) -> ApiResult {
+async fn resume(State(controls): State<Controls>, operator: Operator, Json(request): Json<StopRequest>) -> ApiResult {
     let scope = Some(request.scope()).filter(|scope| *scope != StopScope::default());
     let resumed = controls.ledger.resume(scope.as_ref(), &operator.act(request.reason)).await?;
     Ok(Json(json!({ "resumed": resumed, "stops": controls.in_force(), "recorded": controls.is_recorded().await })))
 }
 
-async fn runs(State(controls): State<Controls>, Query(listing): Query<ListQuery>) -> ApiResult {
-    let (total, runs) =
-        controls.ledger.runs(&(controls.config)(), listing.agent.as_deref(), listing.limit.get()).await?;
+async fn runs(State(controls): State<Controls>, Query(query): Query<ListQuery>) -> ApiResult {
+    let (total, runs) = controls.ledger.runs(&(controls.config)(), query.agent.as_deref(), query.limit.get()).await?;
     Ok(Json(json!({ "total": total, "runs": runs, "stops": controls.in_force() })))
 }
 
@@ -149,7 +140,7 @@ async fn run(State(controls): State<Controls>, Path(run): Path<String>) -> ApiRe
 
 async fn end_run(
     State(controls): State<Controls>,
-    Extension(operator): Extension<Operator>,
+    operator: Operator,
     Path(run): Path<String>,
     Json(request): Json<ReasonBody>,
 ) -> ApiResult {
@@ -164,15 +155,9 @@ async fn stamps(State(controls): State<Controls>, Query(listing): Query<ListQuer
     Json(json!({ "total": total, "stamps": stamps }))
 }
 
-async fn clear_stamps(
-    State(controls): State<Controls>,
-    Extension(operator): Extension<Operator>,
-    Json(request): Json<ClearRequest>,
-) -> ApiResult {
-    let cleared = controls
-        .ledger
-        .clear_stamps(&request.resource, request.label.as_deref(), &operator.act(request.reason))
-        .await?;
+async fn clear_stamps(State(controls): State<Controls>, operator: Operator, Json(body): Json<ClearBody>) -> ApiResult {
+    let ClearBody { resource, label, reason } = body;
+    let cleared = controls.ledger.clear_stamps(&resource, label.as_deref(), &operator.act(reason)).await?;
     Ok(Json(json!({ "cleared": cleared, "recorded": controls.is_recorded().await })))
 }
 

@@ -55,20 +55,18 @@ impl Guard {
 
     /// A sender can hold its body back until it has lost its rights, so they are checked again once that has come.
     async fn admit_whole(&self, mut request: Request) -> Result<Request, ApiError> {
-        self.authenticator.refresh_session(request.headers()).await;
+        self.authenticator.sessions.refresh(request.headers()).await;
         self.admit(&mut request)?;
         let is_act = request.method() == Method::POST && request.extensions().get::<Operator>().is_some();
         if !is_act {
             return Ok(request);
         }
         let (parts, body) = request.into_parts();
-        let body = to_bytes(body, MAX_BODY_BYTES).await.map_err(|_| {
-            ApiError(
-                StatusCode::PAYLOAD_TOO_LARGE,
-                format!("The body is cut off, or longer than {MAX_BODY_BYTES} bytes."),
-            )
-        })?;
-        self.authenticator.refresh_session(&parts.headers).await;
+        let Ok(body) = to_bytes(body, MAX_BODY_BYTES).await else {
+            let message = format!("The body is cut off, or longer than {MAX_BODY_BYTES} bytes.");
+            return Err(ApiError(StatusCode::PAYLOAD_TOO_LARGE, message));
+        };
+        self.authenticator.sessions.refresh(&parts.headers).await;
         let mut request = Request::from_parts(parts, Body::from(body));
         self.admit(&mut request)?;
         Ok(request)
@@ -115,9 +113,8 @@ impl Guard {
     }
 
     fn is_own_origin(&self, headers: &HeaderMap, asked: &Url) -> bool {
-        headers.get_all(ORIGIN).iter().all(|origin| {
-            [Some(asked), self.public.as_ref()].into_iter().flatten().any(|own| is_origin_of(own, origin))
-        })
+        let is_own = |origin| self.public.iter().chain([asked]).any(|own| is_origin_of(own, origin));
+        headers.get_all(ORIGIN).iter().all(is_own)
     }
 
     /// Behind a proxy, only `Origin` tells whether the browser came by the public address.

@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use axum::extract::State;
 use axum::routing::post;
-use axum::{Extension, Json, Router};
+use axum::{Json, Router};
 use http::StatusCode;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use toolgate_core::call::{EventKind, Notice};
 use toolgate_core::redact::Redactor;
 use toolgate_gateway::pipeline::Gate;
 use toolgate_store::{Entry, Unavailable};
 
-use super::{ApiError, Operator};
+use super::{ApiError, ApiResult, Operator};
 
 const MAX_TEXT_BYTES: usize = 2048;
 
@@ -49,11 +49,7 @@ pub(super) fn routes(gate: Arc<Gate>) -> Router {
     Router::new().route("/api/journal/reads", post(note_read)).with_state(gate)
 }
 
-async fn note_read(
-    State(gate): State<Arc<Gate>>,
-    Extension(operator): Extension<Operator>,
-    Json(read): Json<JournalRead>,
-) -> Result<Json<Value>, ApiError> {
+async fn note_read(State(gate): State<Arc<Gate>>, operator: Operator, Json(read): Json<JournalRead>) -> ApiResult {
     let recorded = record_read(&gate, &operator, read).await;
     recorded.map_err(|error| ApiError(StatusCode::SERVICE_UNAVAILABLE, error.to_string()))?;
     Ok(Json(json!({ "recorded": true })))

@@ -1,5 +1,9 @@
 //! The identity of an authenticated admin request.
 
+use axum::Extension;
+use axum::extract::FromRequestParts;
+use axum::extract::rejection::ExtensionRejection;
+use http::request::Parts;
 use serde::Serialize;
 use toolgate_core::approval::UserClaims;
 use toolgate_core::config::{ADMIN, Role};
@@ -24,6 +28,15 @@ pub struct Operator {
     account: Option<String>,
 }
 
+/// A route gets the operator whom the guard, or a command in this process, has put in the request.
+impl<S: Send + Sync> FromRequestParts<S> for Operator {
+    type Rejection = ExtensionRejection;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Self::Rejection> {
+        Ok(Extension::<Self>::from_request_parts(parts, state).await?.0)
+    }
+}
+
 impl Operator {
     pub(super) fn new(name: String, groups: Vec<String>, role: Role) -> Self {
         Self { name, groups, role, claims: None, account: None }
@@ -31,10 +44,8 @@ impl Operator {
 
     /// Whoever holds the admin token, or the state folder.
     pub fn with_token(account: Option<&str>, redactor: &Redactor) -> Self {
-        Self {
-            account: account.map(|account| redactor.excerpt(account)),
-            ..Self::new(ADMIN.to_owned(), Vec::new(), Role::Admin)
-        }
+        let account = account.map(|account| redactor.excerpt(account));
+        Self { account, ..Self::new(ADMIN.to_owned(), Vec::new(), Role::Admin) }
     }
 
     pub(super) fn act(&self, reason: Option<String>) -> OperatorAction {

@@ -10,6 +10,7 @@ use super::summary::{self, Summary};
 const KEPT_BYTES: usize = 1 << 20;
 
 /// The end of the chain, and what has been added to it since it was last stored.
+#[derive(Default)]
 pub(super) struct Chain {
     pub head: Link,
     /// Sums up the records after the last full block.
@@ -22,7 +23,7 @@ pub(super) struct Chain {
 
 impl Chain {
     pub(crate) fn resume(head: Link, block: Summary) -> Self {
-        Self { head, block, summaries: Vec::new(), text: Vec::new(), records: Vec::new() }
+        Self { head, block, ..Self::default() }
     }
 
     pub(crate) fn add(&mut self, line: Line) {

@@ -6,6 +6,7 @@ use toolgate_core::json::Raw;
 
 use super::StateChange;
 
+/// The net effect of a series of state changes. A value of `None` is a deletion.
 #[derive(Default)]
 pub(super) struct Changes {
     /// These are applied before `values`.

@@ -13,6 +13,7 @@ const LOCK_WAIT: Duration = Duration::from_secs(1);
 /// How long a gateway waits for readers that are recording their reads.
 const TURN_WAIT: Duration = Duration::from_secs(30);
 
+/// The error for a state folder whose lock another process holds.
 #[derive(Debug, thiserror::Error)]
 #[error("another toolgate is using the state folder {}; stop it, or give this one its own with --state", .0.display())]
 pub struct InUse(pub PathBuf);

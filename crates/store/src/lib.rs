@@ -67,6 +67,7 @@ pub struct Entry {
     pub removes_through: Option<Link>,
 }
 
+/// One change to the stored state, whose values are found by space and key.
 #[derive(Debug, Clone)]
 pub enum StateChange {
     Put { space: &'static str, key: String, value: Raw },
@@ -74,6 +75,7 @@ pub enum StateChange {
     DeletePrefix { space: &'static str, prefix: String },
 }
 
+/// The error for a store that cannot be used now.
 /// The cause is logged once, and is not for agents to read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("the journal cannot be written")]
@@ -83,6 +85,7 @@ pub struct Unavailable;
 #[derive(Clone)]
 pub struct Store(Arc<Open>);
 
+/// What the clones of a [`Store`] share.
 struct Open {
     queue: Arc<Queue>,
     reader: Reader,
@@ -103,7 +106,7 @@ impl Store {
         drop(signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?);
         let location = location.into();
         if let Some(server) = &location.server {
-            let (replica, queue) = Replica::join(&location.folder, server).await?;
+            let replica = Replica::join(&location.folder, server).await?;
             if location.has_file() {
                 let folder = location.folder.display();
                 tracing::warn!(
@@ -111,7 +114,7 @@ impl Store {
                 );
             }
             let reader = Reader::shared(replica.database.clone());
-            return Ok(Self(Arc::new(Open { queue, reader, replica: Some(replica) })));
+            return Ok(Self(Arc::new(Open { queue: replica.queue.clone(), reader, replica: Some(replica) })));
         }
         let folder = location.folder.clone();
         let writer = tokio::task::spawn_blocking(move || SqliteWriter::open(&folder)).await??;
@@ -130,7 +133,7 @@ impl Store {
     }
 
     pub fn export_duty(&self) -> Option<ExportDuty> {
-        self.0.replica.as_ref().map(ExportDuty::new)
+        self.0.replica.clone().map(ExportDuty)
     }
 
     /// Fills an empty shared store from the SQLite file in its state folder. `progress` gets a record's number and the last.
@@ -205,7 +208,7 @@ impl Store {
         self.0.reader.close().await;
         self.0.replica.iter().for_each(|replica| replica.close());
         self.0.queue.close();
-        let _ = tokio::time::timeout(PATIENCE, self.0.queue.ended()).await;
+        let _ = tokio::time::timeout(PATIENCE, self.0.queue.ended.cancelled()).await;
     }
 
     /// After `close`, fails if any record did not reach the disk.
@@ -252,10 +255,7 @@ impl QueuedEntry {
             self.queue.push(Entry { durable: true, ..Entry::default() }, Some(done));
             on_disk
         });
-        match tokio::time::timeout(PATIENCE, on_disk).await {
-            Ok(Ok(())) => Ok(()),
-            _ => Err(Unavailable),
-        }
+        tokio::time::timeout(PATIENCE, on_disk).await.map_err(|_| Unavailable)?.map_err(|_| Unavailable)
     }
 }
 

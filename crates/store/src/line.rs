@@ -58,6 +58,7 @@ impl Shared {
     }
 }
 
+/// Serialises events and notices into lines, and reuses the text that they share.
 #[derive(Default)]
 pub(super) struct RecordEncoder {
     json: Vec<u8>,
@@ -78,9 +79,9 @@ impl RecordEncoder {
                 self.json.extend_from_slice(&shared.members);
                 append_members(&mut self.json, &event.detail);
                 self.json.push(b'}');
-                let (mention, mark) =
-                    (Mention { time: event.time.as_millisecond(), names: shared.names }, Mark::of(event));
-                take(Line { json: &self.printable(), mention: Some(mention) }, about.call, mark);
+                let mention = Some(Mention { time: event.time.as_millisecond(), names: shared.names });
+                let mark = Mark::of(event);
+                take(Line { json: &self.printable(), mention }, about.call, mark);
                 shared.is_open = mark.map_or(shared.is_open, |mark| mark == Mark::Opens);
             }
             if shared.is_open {

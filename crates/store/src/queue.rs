@@ -31,6 +31,7 @@ impl Drop for Running {
     }
 }
 
+/// The entries that the writer commits together, and the callers who wait for them.
 #[derive(Default)]
 pub(super) struct Group {
     pub entries: Vec<Entry>,
@@ -42,6 +43,7 @@ pub(super) struct Group {
     urgent: bool,
 }
 
+/// The bounded queue between callers and the writer, which also tells whether the journal can be written.
 #[derive(Default)]
 pub(super) struct Queue {
     next: Mutex<Group>,
@@ -54,7 +56,8 @@ pub(super) struct Queue {
     /// Records that the writer gave up on when it ended.
     lost: AtomicUsize,
     progress: Notify,
-    ended: CancellationToken,
+    /// Cancelled once the writer is gone.
+    pub ended: CancellationToken,
 }
 
 impl Queue {
@@ -112,10 +115,14 @@ impl Queue {
         self.last_seq.store(last_seq, Release);
     }
 
-    pub(crate) fn committed(&self, bytes: usize) {
+    /// Frees the room of entries that are on disk, and tells those who wait for them.
+    pub(crate) fn committed(&self, bytes: usize, waiters: Vec<oneshot::Sender<()>>) {
         self.bytes.fetch_sub(bytes, Release);
         self.refusing.store(false, Release);
         self.progress.notify_waiters();
+        for waiter in waiters {
+            let _ = waiter.send(());
+        }
     }
 
     pub(crate) fn refuse(&self) {
@@ -135,10 +142,6 @@ impl Queue {
         *self.next.lock() = Group { is_last: true, ..Group::default() };
         self.refuse();
         self.ended.cancel();
-    }
-
-    pub(crate) async fn ended(&self) {
-        self.ended.cancelled().await;
     }
 
     pub(crate) fn give_up(&self, records: usize) {

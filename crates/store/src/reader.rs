@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
 use toolgate_core::json::Raw;
 
 use super::record::Heading;
@@ -17,15 +18,18 @@ use super::{Link, Record, StoreLocation, postgres};
 const PAGE_BYTES: usize = 512 << 10;
 const SUMMARIES_AT_ONCE: i64 = 256;
 
+/// Read access to the journal and state, in either kind of store.
 #[derive(Clone)]
 pub struct Reader(Source);
 
+/// The database behind a [`Reader`].
 #[derive(Clone)]
 enum Source {
     Sqlite(File),
     Postgres(postgres::PostgresReader),
 }
 
+/// A SQLite connection that is used on blocking threads. It is `None` once closed.
 #[derive(Clone)]
 struct File(Arc<Mutex<Option<SqliteFile>>>);
 
@@ -65,6 +69,7 @@ impl Query {
     }
 }
 
+/// The conditions of a search.
 /// A record must match every part that is set.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Filter {
@@ -89,7 +94,7 @@ impl Filter {
 
 impl Reader {
     /// Records that replicas have committed but not yet chained are chained first, if this role may write.
-    pub async fn open(location: impl Into<StoreLocation>) -> anyhow::Result<Self> {
+    pub async fn open(location: impl Into<StoreLocation>) -> Result<Self> {
         let location = location.into();
         let reader = Self::untouched(&location).await?;
         if let (Some(server), Source::Postgres(database)) = (&location.server, &reader.0)
@@ -100,12 +105,12 @@ impl Reader {
         Ok(reader)
     }
 
-    pub(super) async fn untouched(location: &StoreLocation) -> anyhow::Result<Self> {
+    pub(super) async fn untouched(location: &StoreLocation) -> Result<Self> {
         if let Some(server) = &location.server {
             return postgres::PostgresReader::open_to_read(server).await.map(Self::shared);
         }
         let folder = location.folder.clone();
-        let database = tokio::task::spawn_blocking(move || SqliteFile::open_to_read(&folder)).await??;
+        let database = spawn_blocking(move || SqliteFile::open_to_read(&folder)).await??;
         Ok(Self(Source::Sqlite(File(Arc::new(Mutex::new(Some(database)))))))
     }
 
@@ -121,7 +126,7 @@ impl Reader {
         Self(Source::Postgres(database))
     }
 
-    pub async fn extent(&self) -> anyhow::Result<Extent> {
+    pub async fn extent(&self) -> Result<Extent> {
         match &self.0 {
             Source::Sqlite(file) => file.with(|database| Ok(database.extent()?)).await,
             Source::Postgres(database) => database.extent().await,
@@ -129,7 +134,7 @@ impl Reader {
     }
 
     /// The next records, or `None` at the end. The work for a page is bounded, so with a filter it may be empty.
-    pub async fn page(&self, query: &mut Query) -> anyhow::Result<Option<Vec<Record>>> {
+    pub async fn page(&self, query: &mut Query) -> Result<Option<Vec<Record>>> {
         let page = Page::new(query.clone());
         let Page { query: rest, records, last, .. } = match &self.0 {
             Source::Sqlite(file) => file.with(move |database| Ok(page.read_file(database)?)).await?,
@@ -143,7 +148,7 @@ impl Reader {
     }
 
     /// The committed values whose keys start with `prefix`, in order of key.
-    pub async fn state(&self, space: &str, prefix: &str) -> anyhow::Result<Vec<(String, Raw)>> {
+    pub async fn state(&self, space: &str, prefix: &str) -> Result<Vec<(String, Raw)>> {
         match &self.0 {
             Source::Sqlite(file) => {
                 let (space, prefix) = (space.to_owned(), prefix.to_owned());
@@ -154,33 +159,23 @@ impl Reader {
     }
 
     /// Whether the file that was opened still has its name.
-    pub async fn is_in_place(&self) -> anyhow::Result<bool> {
+    pub async fn is_in_place(&self) -> Result<bool> {
         match &self.0 {
             Source::Sqlite(file) => file.with(|database| Ok(database.is_in_place())).await,
             Source::Postgres(_) => Ok(true),
         }
     }
 
-    pub(super) async fn first_open_call(&self) -> anyhow::Result<Option<i64>> {
+    pub(super) async fn first_open_call(&self) -> Result<Option<i64>> {
         match &self.0 {
             Source::Sqlite(file) => file.with(|database| Ok(database.first_open_call()?)).await,
             Source::Postgres(database) => database.first_open_call().await,
         }
     }
 
-    pub(super) async fn summary(&self, block: i64) -> anyhow::Result<Option<Summary>> {
+    pub(super) async fn summary(&self, block: i64) -> Result<Option<Summary>> {
         let next = match &self.0 {
-            Source::Sqlite(file) => {
-                let first = move |database: &SqliteFile| {
-                    let mut found = None;
-                    database.scan_summaries(block, false, |number, summary| {
-                        found = Some((number, summary));
-                        false
-                    })?;
-                    Ok(found)
-                };
-                file.with(first).await?
-            }
+            Source::Sqlite(file) => file.with(move |database| Ok(database.first_summary(block)?)).await?,
             Source::Postgres(database) => database.summaries(block, false, 1).await?.pop(),
         };
         Ok(next.filter(|(number, _)| *number == block).map(|(_, summary)| summary))
@@ -188,21 +183,16 @@ impl Reader {
 
     pub(super) async fn close(&self) {
         match self.0.clone() {
-            Source::Sqlite(File(database)) => {
-                drop(tokio::task::spawn_blocking(move || drop(database.lock().take())).await)
-            }
+            Source::Sqlite(File(database)) => drop(spawn_blocking(move || drop(database.lock().take())).await),
             Source::Postgres(database) => database.close(),
         }
     }
 }
 
 impl File {
-    async fn with<T: Send + 'static>(
-        &self,
-        read: impl FnOnce(&SqliteFile) -> anyhow::Result<T> + Send + 'static,
-    ) -> anyhow::Result<T> {
+    async fn with<T: Send + 'static>(&self, read: impl FnOnce(&SqliteFile) -> Result<T> + Send + 'static) -> Result<T> {
         let database = self.0.clone();
-        tokio::task::spawn_blocking(move || read(database.lock().as_ref().context("the store is closed")?)).await?
+        spawn_blocking(move || read(database.lock().as_ref().context("the store is closed")?)).await?
     }
 }
 
@@ -229,7 +219,7 @@ impl Page {
         Ok(self)
     }
 
-    async fn read_shared(mut self, database: &postgres::PostgresReader) -> anyhow::Result<Self> {
+    async fn read_shared(mut self, database: &postgres::PostgresReader) -> Result<Self> {
         let (backwards, mut at_once) = (self.query.backwards, 1);
         while self.is_filtered {
             let summaries = database.summaries(self.block(), backwards, at_once).await?;

@@ -26,6 +26,7 @@ const PUBLIC_FILE: &str = "checkpoint.pub";
 /// What stands before the key in every Ed25519 SubjectPublicKeyInfo (RFC 8410).
 const SPKI_START: [u8; 12] = [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00];
 
+/// The gateway's Ed25519 key, which signs checkpoints and removals.
 #[derive(Debug)]
 pub struct Signer(Ed25519KeyPair);
 
@@ -74,6 +75,7 @@ fn write_pem(file: &Path, label: &str, der: &[u8]) -> anyhow::Result<()> {
     write().with_context(|| format!("cannot write {}", file.display()))
 }
 
+/// An Ed25519 key with which statements are verified.
 #[derive(Debug)]
 pub struct PublicKey(Vec<u8>);
 
@@ -98,9 +100,8 @@ impl Statement {
     /// Every checkpoint in a text, such as a line of an export or of a collector's log.
     pub fn checkpoints_in(text: &str) -> impl Iterator<Item = Option<Self>> {
         let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && !matches!(letter, '-' | '.'));
-        words
-            .filter(|word| word.starts_with("toolgate-checkpoint-"))
-            .map(|word| Self::parse(EventKind::Checkpoint, word))
+        let statements = words.filter(|word| word.starts_with("toolgate-checkpoint-"));
+        statements.map(|word| Self::parse(EventKind::Checkpoint, word))
     }
 
     pub(super) fn of(record: &Record, kind: EventKind) -> Option<Self> {
@@ -121,9 +122,7 @@ impl Statement {
     }
 
     pub fn is_signed_by(&self, keys: &[PublicKey]) -> bool {
-        let verifies = |key: &PublicKey| {
-            UnparsedPublicKey::new(&ED25519, &key.0).verify(self.signed.as_bytes(), &self.signature).is_ok()
-        };
-        keys.iter().any(verifies)
+        let mut keys = keys.iter().map(|key| UnparsedPublicKey::new(&ED25519, &key.0));
+        keys.any(|key| key.verify(self.signed.as_bytes(), &self.signature).is_ok())
     }
 }

@@ -42,6 +42,7 @@ impl Mention {
     }
 }
 
+/// The span of time and the hashed names of one block's records.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Summary {
     /// Milliseconds since 1970. Clocks step back, so these need not be the first and last record's.

@@ -160,6 +160,6 @@ fn the_queue_is_full_by_bytes_until_they_are_on_disk() {
     }
     let group = queue.take(None);
     assert_eq!(queue.has_room(), Ok(false));
-    queue.committed(group.bytes);
+    queue.committed(group.bytes, group.waiters);
     assert_eq!(queue.has_room(), Ok(true));
 }

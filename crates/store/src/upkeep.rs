@@ -19,6 +19,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 
+/// The periodic work on a journal: signing checkpoints, and removing expired records.
 pub struct Upkeep {
     store: Store,
     signer: Arc<Signer>,

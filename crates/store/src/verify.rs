@@ -19,6 +19,7 @@ pub struct Trust {
     pub checkpoints: Vec<Link>,
 }
 
+/// The result of verifying a journal.
 #[derive(Debug, Default)]
 pub struct Verdict {
     /// The last link that retention removed.

@@ -84,9 +84,8 @@ impl ExportArgs {
         let Some(members) = ocsf::members(record) else { return true };
         let list = |key| members.get(key).and_then(Value::as_array).into_iter().flatten();
         let mut policies = list("policies").chain(list("log_only").filter_map(|foreseen| foreseen.get("policy")));
-        names
-            .iter()
-            .all(|(key, wanted)| wanted.is_none() || members.get(*key).and_then(Value::as_str) == wanted.as_deref())
+        let text = |key: &str| members.get(key).and_then(Value::as_str);
+        names.iter().all(|(key, wanted)| wanted.is_none() || text(key) == wanted.as_deref())
             && self.policy.as_ref().is_none_or(|wanted| policies.any(|policy| policy == wanted))
     }
 }

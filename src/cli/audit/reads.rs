@@ -28,10 +28,8 @@ pub(super) async fn record_finding(options: &Options, command: &str, found: Opti
 }
 
 async fn record(options: &Options, read: JournalRead) -> anyhow::Result<()> {
-    let notice = read
-        .found
-        .is_none()
-        .then(|| read.notice(&Operator::with_token(Some(&remote::account()), &options.redactor), &options.redactor));
+    let operator = Operator::with_token(Some(&remote::account()), &options.redactor);
+    let notice = read.found.is_none().then(|| read.notice(&operator, &options.redactor));
     match toolgate_store::append(&options.place()?, notice).await {
         Err(error) if error.is::<InUse>() => {
             let told = remote::tell_gateway(options, "/api/journal/reads", serde_json::to_value(read)?);

@@ -49,10 +49,8 @@ impl VerifyArgs {
                 }
             }
             let (shown, has_one) = (excerpt(given), checkpoints.len() > before);
-            ensure!(
-                has_one || unsigned == 0,
-                "what is in {shown} is incomplete, or not signed with a key that was given"
-            );
+            let is_unsigned = !has_one && unsigned > 0;
+            ensure!(!is_unsigned, "what is in {shown} is incomplete, or not signed with a key that was given");
             ensure!(has_one, "{shown} holds no checkpoint");
             if unsigned > 0 {
                 let shown = visible(&shown);
@@ -104,9 +102,7 @@ fn as_text(Verdict { start, sound, signed, matched, fault }: &Verdict, signature
     let lines = [
         Some(format!("the journal is intact: {records} records, head {}", hex::encode(sound.hash))),
         (start.seq > 0).then(|| format!("retention has removed records 1 to {}", start.seq)),
-        signed.as_ref().map(|Statement { link, time, .. }| {
-            format!("signed through record {} of {}, at {time}", link.seq, sound.seq)
-        }),
+        signed.as_ref().map(|it| format!("signed through record {} of {}, at {}", it.link.seq, sound.seq, it.time)),
         (*matched > 0).then(|| format!("checkpoints from elsewhere that match: {matched}")),
         (signed.is_some() && *matched == 0)
             .then(|| "without --checkpoint, an end that was cut off is not noticed".to_owned()),

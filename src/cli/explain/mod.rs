@@ -75,6 +75,7 @@ struct HypotheticalArgs {
 
 pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
     let config = options.load()?;
+    let print = |lines: &OutputLines| finish(lines, true, &options.redactor);
     let (call, arguments) = (args.call.or(args.named_call), args.arguments.or(args.named_arguments));
     let explanation = if let Some(id) = call.as_ref().and_then(|call| call.parse::<CallId>().ok()) {
         let is_plain = args.supposed == HypotheticalArgs::default() && arguments.is_none() && !args.vector;
@@ -92,41 +93,33 @@ pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
             ensure!(!args.vector && arguments.is_none(), "name the call, as SERVER/TOOL");
             let caller = case.caller(project.rulebook.config());
             let rows = explain::table(&project.rulebook, &caller);
-            let json = || json!({ "agent": caller.agent.id, "user": caller.user.as_ref().map(|user| &user.id), "tools": rows });
-            return finish(
-                &if args.format == Format::Json { OutputLines::json(&json()) } else { text::table(&rows) },
-                true,
-                &options.redactor,
-            );
+            let user = caller.user.as_ref().map(|user| &user.id);
+            return print(&match args.format {
+                Format::Json => OutputLines::json(&json!({ "agent": caller.agent.id, "user": user, "tools": rows })),
+                Format::Text => text::table(&rows),
+            });
         };
         ensure!(call.contains(['/', ':']), "`{call}` is neither SERVER/TOOL nor the id of a call");
         let arguments = arguments.map(|text| Data::parse(&text, "the arguments")).transpose()?;
         let precheck = args.supposed.precheck.as_ref().map(|text| Data::parse(text, "--precheck")).transpose()?;
-        let mut step = Step {
-            approved: args.supposed.approved,
-            arguments,
-            precheck,
-            ..Step::new(call, Json::Null, Decision::Allow)
-        };
+        let approved = args.supposed.approved;
+        let mut step = Step { approved, arguments, precheck, ..Step::new(call, Json::Null, Decision::Allow) };
         refuse(names.wrong_call(&Step { arguments: None, ..step.clone() }, "".as_ref()))?;
         let assumed = step.assume_folders(project.rulebook.config(), &std::env::current_dir()?);
         case.steps = vec![step];
         let mut explanation = explain::hypothetical(&project, &case, Timestamp::now())?;
         explanation.notes.extend(assumed);
         if args.vector {
-            return finish(&as_vector(case, &explanation), true, &options.redactor);
+            let mut lines = OutputLines::default();
+            explanation.as_vector(case).lines().for_each(|line| lines.add(line));
+            return print(&lines);
         }
         explanation
     };
-    finish(
-        &if args.format == Format::Json {
-            OutputLines::json(&explanation)
-        } else {
-            text::explanation(&explanation, &options.redactor)
-        },
-        true,
-        &options.redactor,
-    )
+    print(&match args.format {
+        Format::Json => OutputLines::json(&explanation),
+        Format::Text => text::explanation(&explanation, &options.redactor),
+    })
 }
 
 impl HypotheticalArgs {
@@ -150,10 +143,4 @@ impl HypotheticalArgs {
 fn refuse(faults: impl IntoIterator<Item = FileError>) -> anyhow::Result<()> {
     let Some(FileError { message, help, .. }) = faults.into_iter().next() else { return Ok(()) };
     bail!("{message}{}", help.map(|help| format!("\n  help: {help}")).unwrap_or_default())
-}
-
-fn as_vector(case: Case, explanation: &explain::Explanation) -> OutputLines {
-    let mut lines = OutputLines::default();
-    explanation.as_vector(case).lines().for_each(|line| lines.add(line));
-    lines
 }

@@ -53,11 +53,8 @@ fn record(lines: &mut OutputLines, recorded: &RecordedCall, redactor: &Redactor)
 
 fn verdict(decision: Decision, code: Option<Code>, policies: &[String]) -> String {
     let code = code.map(|code| format!(" ({code})")).unwrap_or_default();
-    if policies.is_empty() {
-        format!("{decision}{code}")
-    } else {
-        format!("{decision}{code} by `{}`", policies.join("`, `"))
-    }
+    let by = if policies.is_empty() { String::new() } else { format!(" by `{}`", policies.join("`, `")) };
+    format!("{decision}{code}{by}")
 }
 
 fn rules(lines: &mut OutputLines, label: &str, rules: &[ExplainedRule]) {

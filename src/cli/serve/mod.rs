@@ -6,9 +6,8 @@ mod reload;
 mod trial;
 
 use std::io::IsTerminal;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -51,19 +50,15 @@ pub struct ServeArgs {
 
 impl ServeArgs {
     fn read(&self, options: &Options) -> anyhow::Result<(Config, Sources)> {
-        let (mut config, sources) = match self.trial.project()? {
-            Some(project) => project,
-            None => {
-                let file = options.config_file();
-                anyhow::ensure!(
-                    file.exists(),
-                    "{} does not exist. To start without a config, run `toolgate serve -- COMMAND…` or `toolgate serve --url URL`",
-                    file.display()
-                );
-                let config = options.load()?;
-                let sources = Sources::read(&config)?;
-                (config, sources)
-            }
+        let (mut config, sources) = if let Some(project) = self.trial.project()? {
+            project
+        } else {
+            let file = options.config_file();
+            let hint = "To start without a config, run `toolgate serve -- COMMAND…` or `toolgate serve --url URL`";
+            anyhow::ensure!(file.exists(), "{} does not exist. {hint}", file.display());
+            let config = options.load()?;
+            let sources = Sources::read(&config)?;
+            (config, sources)
         };
         options.apply(&mut config)?;
         config.listen = self.listen.clone().map_or(config.listen, Text::literal);
@@ -132,8 +127,14 @@ async fn serve(
     listeners.spawn(api::serve(listener, gate.clone(), stopping.clone()));
     listeners.spawn(api::listen(admin_listener, admin_router, stopping.clone())?);
     listeners.close();
+    let announce = async {
+        gate.await_servers().await?;
+        super::allocator::return_soon();
+        trial::describe(&gate, address, &state).await
+    };
+    let watch = async { tokio::try_join!(announce, watcher.follow(&gate), gate.keep_tidy()) };
     let ended = tokio::select! {
-        failed = announce_and_watch(&gate, watcher, address, &state) => failed,
+        failed = watch => failed.map(drop),
         () = stop.next() => Ok(()),
     };
     gate.leave();
@@ -151,21 +152,6 @@ async fn serve(
     gate.shutdown().await;
     let _ = tokio::time::timeout(Duration::from_secs(1), listeners.wait()).await;
     ended
-}
-
-/// Says where the servers are, and then follows the files for as long as the gateway runs.
-async fn announce_and_watch(
-    gate: &Arc<Gate>,
-    watcher: reload::ConfigWatcher,
-    address: SocketAddr,
-    state: &Path,
-) -> anyhow::Result<()> {
-    let starting = async {
-        gate.await_servers().await?;
-        super::allocator::return_soon();
-        trial::describe(gate, address, state).await
-    };
-    tokio::try_join!(starting, watcher.follow(gate), gate.keep_tidy()).map(drop)
 }
 
 async fn bind(address: &Text) -> anyhow::Result<TcpListener> {
@@ -194,11 +180,10 @@ fn publish_addresses(state: &Path, listen: &Listener, admin: &Listener) -> anyho
 /// Where people open the console. Passkeys need a name, so this machine is `localhost`.
 fn console_url(config: &Config, admin: &Listener) -> anyhow::Result<url::Url> {
     let (scheme, address) = (admin.scheme(), admin.local_addr()?);
+    let ip = address.ip();
     let url = match &config.admin.url {
         Some(url) => url.resolve()?,
-        None if address.ip().is_loopback() || address.ip().is_unspecified() => {
-            format!("{scheme}://localhost:{}", address.port())
-        }
+        None if ip.is_loopback() || ip.is_unspecified() => format!("{scheme}://localhost:{}", address.port()),
         None => url_of(scheme, address),
     };
     url.parse().context("`admin.url` must be a URL")
@@ -207,11 +192,7 @@ fn console_url(config: &Config, admin: &Listener) -> anyhow::Result<url::Url> {
 /// The URL under which this machine reaches a listener.
 fn url_of(scheme: &str, mut address: SocketAddr) -> String {
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() {
-            std::net::Ipv4Addr::LOCALHOST.into()
-        } else {
-            std::net::Ipv6Addr::LOCALHOST.into()
-        });
+        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
     format!("{scheme}://{address}")
 }

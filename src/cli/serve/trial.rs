@@ -35,17 +35,11 @@ impl TrialArgs {
         let server = match (&self.url, self.command.split_first()) {
             (Some(url), _) => Server { url: Some(Text::literal(url)), ..Server::default() },
             (None, Some((program, args))) => {
-                let passed = self
-                    .variables
-                    .iter()
-                    .map(|name| Ok((name.clone(), format!("${{{name}}}").parse().map_err(anyhow::Error::msg)?)));
-                let env = passed.collect::<anyhow::Result<_>>()?;
-                Server {
-                    command: Some(Text::literal(program)),
-                    args: args.iter().map(Text::literal).collect(),
-                    env,
-                    ..Server::default()
-                }
+                let passed =
+                    |name: &String| Ok((name.clone(), format!("${{{name}}}").parse().map_err(anyhow::Error::msg)?));
+                let env = self.variables.iter().map(passed).collect::<anyhow::Result<_>>()?;
+                let args = args.iter().map(Text::literal).collect();
+                Server { command: Some(Text::literal(program)), args, env, ..Server::default() }
             }
             (None, None) => return Ok(None),
         };
@@ -58,8 +52,7 @@ impl TrialArgs {
             base,
             ..Config::default()
         };
-        let policy =
-            SourceFile { path: "reads-only".into(), name: "reads-only".to_owned(), text: READS_ONLY.to_owned() };
+        let policy = SourceFile { path: "reads-only".into(), name: "reads-only".into(), text: READS_ONLY.into() };
         Ok(Some((config, Sources { policies: vec![policy], ..Sources::default() })))
     }
 }
@@ -67,11 +60,9 @@ impl TrialArgs {
 /// Prints each server's URL and, with no config, which of its tools are withheld.
 pub async fn describe(gate: &Gate, address: SocketAddr, state: &Path) -> anyhow::Result<()> {
     let config = gate.config();
+    let url = super::url_of(if config.tls.is_some() { "https" } else { "http" }, address);
     for (name, _) in config.upstreams() {
-        eprintln!(
-            "{name}: {}/mcp/{name}",
-            super::url_of(if gate.config().tls.is_some() { "https" } else { "http" }, address)
-        );
+        eprintln!("{name}: {url}/mcp/{name}");
         if config.file.is_some() {
             continue;
         }
@@ -79,13 +70,10 @@ pub async fn describe(gate: &Gate, address: SocketAddr, state: &Path) -> anyhow:
         listed.map_err(|refusal| anyhow::anyhow!(refusal.message))?;
         let rulebook = gate.rulebook();
         let tools = rulebook.catalog().server(name.as_str()).into_iter().flat_map(|server| server.tools());
-        let (reads, others): (Vec<_>, Vec<_>) =
-            tools.map(|tool| (tool.effect, visible(&tool.name))).partition(|(effect, _)| *effect == Effect::Read);
+        let (reads, others): (Vec<_>, Vec<_>) = tools.partition(|tool| tool.effect == Effect::Read);
         let withheld = if config.mode == Mode::Enforce { "withheld" } else { "recorded as denied" };
-        for (label, tools) in
-            [("allowed".to_owned(), reads), (format!("{withheld}, since not marked read-only"), others)]
-        {
-            let names: Vec<_> = tools.into_iter().map(|(_, name)| name).collect();
+        for (label, tools) in [("allowed", reads), (&format!("{withheld}, since not marked read-only"), others)] {
+            let names: Vec<_> = tools.iter().map(|tool| visible(&tool.name)).collect();
             eprintln!("  {label}: {}", if names.is_empty() { "none".to_owned() } else { names.join(", ") });
         }
         eprintln!("  journal: toolgate audit export --state {}", state.display());

@@ -63,16 +63,12 @@ pub async fn run(args: TestArgs, options: &Options) -> anyhow::Result<Exit> {
     let (mut progress, total) = (counting("running cases"), suite.cases.len());
     let (cases, coverage) = suite.run(&project, move |done| progress(done, total));
     let failed = cases.iter().filter(|case| !case.passed).count();
+    let places: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+    let lacks_coverage = args.require_coverage && !coverage.never_decided.is_empty();
     let error = match (written, cases.len()) {
-        (0, _) => Some(format!(
-            "no test vectors were found in {}",
-            paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>().join(", ")
-        )),
+        (0, _) => Some(format!("no test vectors were found in {}", places.join(", "))),
         (_, 0) => Some(format!("no test vector matches the filter, of {written}")),
-        _ if args.require_coverage && !coverage.never_decided.is_empty() => {
-            Some("not every policy decided a step".to_owned())
-        }
-        _ => None,
+        _ => lacks_coverage.then(|| "not every policy decided a step".to_owned()),
     };
     let mutation = (args.mutate && failed == 0 && !cases.is_empty()).then(|| {
         let mut progress = counting("mutating policies");

@@ -58,10 +58,8 @@ impl TestReport {
             let failure = ("no vector noticed this change".to_owned(), String::new());
             (it.cited.file.as_str(), format!("{}: {}", it.cited.policy, it.change), it.cited.line as u64, Some(failure))
         });
-        let whole = self
-            .error
-            .iter()
-            .map(|error| ("toolgate.yaml", "the suite".to_owned(), 1, Some((error.clone(), String::new()))));
+        let errors = self.error.iter().cloned();
+        let whole = errors.map(|error| ("toolgate.yaml", "the suite".to_owned(), 1, Some((error, String::new()))));
         let all: Vec<_> = cases.chain(changes).chain(whole).collect();
         let counts = format!(r#"tests="{}" failures="{}" errors="0""#, all.len(), all.len() - self.passed);
         let mut lines = OutputLines::default();

@@ -6,7 +6,6 @@ mod sessions;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use axum::extract::rejection::JsonRejection;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -26,25 +25,23 @@ use toolgate_gateway::identity::bearer;
 use toolgate_gateway::pipeline::Gate;
 use toolgate_store::{Entry, Note, NoteSpace, Notes};
 
-use super::{ACCOUNT_HEADER, ApiError, Operator};
+use super::{ACCOUNT_HEADER, ApiError, ApiResult, Operator};
 
 const LINKS: NoteSpace = NoteSpace { name: "link", max_per_owner: 256, max_weight: 256 };
 const LINK_LASTS: Duration = Duration::from_secs(15 * 60);
 const MAX_BODY_BYTES: usize = 16 << 10;
 
 /// A link that signs the first person who opens it in as `admin`.
-pub struct OneTimeLink {
-    code: String,
-}
+pub struct OneTimeLink(String);
 
 impl OneTimeLink {
     pub fn generate() -> Self {
-        Self { code: secret() }
+        Self(secret())
     }
 
     /// The code is in the fragment, which no browser sends.
     pub fn url(&self, console: &url::Url) -> String {
-        format!("{}/#/link/{}", console.as_str().trim_end_matches('/'), self.code)
+        format!("{}/#/link/{}", console.as_str().trim_end_matches('/'), self.0)
     }
 }
 
@@ -71,7 +68,7 @@ pub(super) struct Authenticator {
     tokens: Mutex<(Weak<Config>, TokenHashes)>,
     /// The one-time links that have not been used.
     links: Notes,
-    sessions: Sessions,
+    pub sessions: Sessions,
     oidc: oidc::OidcClient,
 }
 
@@ -80,8 +77,8 @@ impl Authenticator {
         oidc::check(&gate.config())?;
         let store = gate.ledger().store();
         let links: Notes = store.notes(LINKS);
-        if let Some(link) = link {
-            let (links, note) = (links.clone(), Note::new(LINKS.name, digest::hex(link.code), Vec::new(), LINK_LASTS));
+        if let Some(OneTimeLink(code)) = link {
+            let (links, note) = (links.clone(), Note::new(LINKS.name, digest::hex(code), Vec::new(), LINK_LASTS));
             tokio::spawn(async move {
                 if links.put(note).await.is_err() {
                     tracing::warn!("the link to the console could not be stored, so sign in with a token");
@@ -96,11 +93,6 @@ impl Authenticator {
             sessions: Sessions::new(store),
             oidc: oidc::OidcClient::new(gate.ledger().clone()),
         }))
-    }
-
-    /// Learns whether the request's session has begun or ended on another replica.
-    pub(crate) async fn refresh_session(&self, headers: &HeaderMap) {
-        self.sessions.refresh(headers).await;
     }
 
     pub(crate) fn operator(&self, headers: &HeaderMap) -> Option<Operator> {
@@ -139,7 +131,7 @@ impl Authenticator {
         tokens.1.iter().find(|(known, _)| known.ct_eq(token).into()).map(|(_, name)| name.clone())
     }
 
-    async fn spend_link(&self, code: &str) -> Result<SessionCredential, ApiError> {
+    async fn spend_link(&self, code: &str) -> ApiResult<SessionCredential> {
         let _permit = self.sessions.lookups.acquire().await;
         match self.links.take(&digest::hex(code)).await {
             Ok(Some(_)) => Ok(SessionCredential::Token(self.admin_token)),
@@ -170,10 +162,7 @@ async fn sign_in_methods(State(authenticator): State<Arc<Authenticator>>) -> Jso
     Json(json!({ "oidc": authenticator.gate.config().admin.oidc.is_some() }))
 }
 
-async fn start_oidc(
-    State(authenticator): State<Arc<Authenticator>>,
-    Extension(base): Extension<Base>,
-) -> Result<Json<Value>, ApiError> {
+async fn start_oidc(State(authenticator): State<Arc<Authenticator>>, Extension(base): Extension<Base>) -> ApiResult {
     let (url, flow) = authenticator.oidc.start(&authenticator.gate.config(), &base).await?;
     Ok(Json(json!({ "url": url.as_str(), "flow": flow })))
 }
@@ -182,26 +171,19 @@ async fn sign_in(
     State(authenticator): State<Arc<Authenticator>>,
     Extension(base): Extension<Base>,
     headers: HeaderMap,
-    offer: Result<Json<SignInRequest>, JsonRejection>,
-) -> Result<Response, ApiError> {
-    let (proof, way) = match offer?.0 {
+    Json(offer): Json<SignInRequest>,
+) -> ApiResult<Response> {
+    let Authenticator { gate, oidc, .. } = &*authenticator;
+    let (config, store) = (gate.config(), gate.ledger().store());
+    let (proof, way) = match offer {
         SignInRequest::Token(token) => (SessionCredential::Token(digest::bytes(token.trim())), "token"),
         SignInRequest::Link(code) => (authenticator.spend_link(&code).await?, "link"),
-        SignInRequest::Oidc(back) => (
-            SessionCredential::Identity(Arc::new(
-                authenticator.oidc.finish(&authenticator.gate.config(), &base, back).await?,
-            )),
-            "oidc",
-        ),
+        SignInRequest::Oidc(back) => (SessionCredential::Identity(oidc.finish(&config, &base, back).await?), "oidc"),
     };
     let operator = authenticator.named_by(&proof, None).ok_or_else(|| refused("No operator has this token."))?;
+    let fields = json!({ "role": operator.role, "with": way });
+    let notice = operator.act(None).notice(gate.redactor(), EventKind::SignedIn, &fields);
     // It does not wait for the disk: a full one must not keep anyone from the stop button.
-    let notice = operator.act(None).notice(
-        authenticator.gate.redactor(),
-        EventKind::SignedIn,
-        &json!({ "role": operator.role, "with": way }),
-    );
-    let store = authenticator.gate.ledger().store();
     if store.is_healthy() {
         store.settle(Entry { notices: vec![notice], ..Entry::default() });
     }

@@ -26,7 +26,7 @@ use toolgate_gateway::ledger::{AGREED, Ledger};
 use toolgate_gateway::upstream::oauth::{CodeFlow, OAuthClient, OAuthError};
 use url::Url;
 
-use super::{ApiError, Base, Operator, refused, secret};
+use super::{ApiError, ApiResult, Base, Operator, refused, secret};
 
 const FLOW_SECONDS: i64 = 10 * 60;
 const METADATA_LASTS: Duration = Duration::from_secs(5 * 60);
@@ -82,7 +82,7 @@ impl OidcClient {
     }
 
     /// Where to send the browser, and the secret that it keeps meanwhile.
-    pub(crate) async fn start(&self, config: &Config, base: &Base) -> Result<(Url, String), ApiError> {
+    pub(crate) async fn start(&self, config: &Config, base: &Base) -> ApiResult<(Url, String)> {
         let (settings, _turn) = (settings(config)?, self.permits.try_acquire().map_err(busy)?);
         let failed = |error| failed(error, config);
         let DiscoveredProvider { provider, metadata, .. } = self.known(settings, config).await.map_err(failed)?;
@@ -98,12 +98,7 @@ impl OidcClient {
         Ok((url, flow))
     }
 
-    pub(crate) async fn finish(
-        &self,
-        config: &Config,
-        base: &Base,
-        back: CallbackParams,
-    ) -> Result<Identity, ApiError> {
+    pub(crate) async fn finish(&self, config: &Config, base: &Base, back: CallbackParams) -> ApiResult<Arc<Identity>> {
         let (settings, key) = (settings(config)?, self.key().await?);
         let started = back.flow.split_once('.').and_then(|(second, _)| second.parse::<i64>().ok());
         let is_fresh = started.is_some_and(|second| Timestamp::now().as_second().saturating_sub(second) < FLOW_SECONDS);
@@ -114,11 +109,9 @@ impl OidcClient {
         let _turn = self.permits.try_acquire().map_err(busy)?;
         let failed = |error| failed(error, config);
         let known = self.known(settings, config).await.map_err(failed)?;
-        let (client, client_secret) = credentials(settings).map_err(failed)?;
-        let token = known
-            .id_token(&client, client_secret, &flow.token_form(&back.code), &config.redactor)
-            .await
-            .map_err(failed)?;
+        let (client, _) = credentials(settings).map_err(failed)?;
+        let form = flow.token_form(&back.code);
+        let token = known.id_token(settings, &form, &config.redactor).await.map_err(failed)?;
         let token =
             Jwt::parse(&token).map_err(|_| refused("The provider's ID token is not signed with a public key."))?;
         known.provider.verify(&token).await.map_err(|_| refused("The ID token is not signed by the provider."))?;
@@ -130,7 +123,7 @@ impl OidcClient {
             let message = format!("`admin.oidc.roles` gives {} no role.", config.redactor.excerpt(&identity.name));
             return Err(ApiError(StatusCode::FORBIDDEN, message));
         }
-        Ok(identity)
+        Ok(Arc::new(identity))
     }
 
     async fn known(&self, settings: &SignIn, config: &Config) -> anyhow::Result<DiscoveredProvider> {
@@ -146,20 +139,16 @@ impl OidcClient {
     }
 
     /// The key for deriving a flow's values. Replicas share it, since the browser may return to another.
-    async fn key(&self) -> Result<&[u8; 32], ApiError> {
+    async fn key(&self) -> ApiResult<&[u8; 32]> {
         let agree = || async {
             let own: [u8; 32] = rand::random();
             if self.ledger.replica_id().is_none() {
                 return Ok(own);
             }
-            let agreed =
-                self.ledger.agree(AGREED, "sign-in", Raw::of(&own)).await.ok().and_then(|key| key.decode().ok());
-            agreed.ok_or_else(|| {
-                ApiError(
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    "The store cannot be reached. Sign in with a token.".to_owned(),
-                )
-            })
+            let agreed = self.ledger.agree(AGREED, "sign-in", Raw::of(&own)).await;
+            let message = "The store cannot be reached. Sign in with a token.";
+            let key = agreed.ok().and_then(|key| key.decode().ok());
+            key.ok_or_else(|| ApiError(StatusCode::SERVICE_UNAVAILABLE, message.to_owned()))
         };
         self.key.get_or_try_init(agree).await
     }
@@ -167,20 +156,14 @@ impl OidcClient {
 
 impl DiscoveredProvider {
     /// Trades the code in `form` for an ID token.
-    async fn id_token(
-        &self,
-        client: &str,
-        secret: Option<String>,
-        form: &[(&str, &str)],
-        redactor: &Redactor,
-    ) -> anyhow::Result<String> {
+    async fn id_token(&self, settings: &SignIn, form: &[(&str, &str)], redactor: &Redactor) -> anyhow::Result<String> {
+        let (client, secret) = credentials(settings)?;
         let remote = &self.provider.remote;
         let endpoint = remote.endpoint(&self.metadata, "token_endpoint")?;
         let methods = texts(self.metadata.get("token_endpoint_auth_methods_supported"));
-        let client = OAuthClient::new(client.to_owned(), secret, endpoint.into(), &methods);
-        let answer = timeout(TOKEN_TIMEOUT, client.post::<Value>(&remote.http, form, redactor))
-            .await
-            .context("it is too slow")?;
+        let client = OAuthClient::new(client, secret, endpoint.into(), &methods);
+        let posted = client.post::<Value>(&remote.http, form, redactor);
+        let answer = timeout(TOKEN_TIMEOUT, posted).await.context("it is too slow")?;
         // Whoever reads this has not signed in, so the provider's description is left out.
         if let Some(refusal) = OAuthError::of(&answer) {
             bail!("it answered `{}`", redactor.excerpt(&refusal.code));
@@ -262,7 +245,7 @@ fn texts(value: Option<&Value>) -> Vec<String> {
     values.unwrap_or_default().iter().filter_map(Value::as_str).map(str::to_owned).collect()
 }
 
-fn settings(config: &Config) -> Result<&SignIn, ApiError> {
+fn settings(config: &Config) -> ApiResult<&SignIn> {
     config.admin.oidc.as_ref().ok_or_else(|| ApiError(StatusCode::CONFLICT, "`admin.oidc` is not set.".to_owned()))
 }
 
@@ -290,10 +273,8 @@ fn credentials(settings: &SignIn) -> anyhow::Result<(String, Option<String>)> {
 }
 
 fn failed(error: anyhow::Error, config: &Config) -> ApiError {
-    ApiError(
-        StatusCode::BAD_GATEWAY,
-        config.redactor.text(&format!("The identity provider cannot be used: {error:#}")).into_owned(),
-    )
+    let message = format!("The identity provider cannot be used: {error:#}");
+    ApiError(StatusCode::BAD_GATEWAY, config.redactor.text(&message).into_owned())
 }
 
 fn busy(_: tokio::sync::TryAcquireError) -> ApiError {

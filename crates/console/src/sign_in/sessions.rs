@@ -29,7 +29,7 @@ const SPACE: NoteSpace = NoteSpace { name: "session", max_per_owner: 16, max_wei
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The console sessions that this process knows, by id.
-pub(super) struct Sessions {
+pub(crate) struct Sessions {
     stored: Notes,
     cache: SessionCache,
     /// Held for each search of the store. Anyone can make up a cookie or a link, and must not take the database
@@ -60,7 +60,7 @@ impl Sessions {
     }
 
     /// Returns the cookie and the key. If the store is away, the session holds only on this replica.
-    pub(crate) async fn open(&self, operator: &str, proof: SessionCredential) -> (String, String) {
+    pub(super) async fn open(&self, operator: &str, proof: SessionCredential) -> (String, String) {
         let (cookie, key) = (secret(), secret());
         let id = digest::of_parts([&cookie, &key]);
         let session = StoredSession { operator: operator.to_owned(), proof, opened: Timestamp::now() };
@@ -97,7 +97,7 @@ impl Sessions {
     }
 
     /// What the request's session stands on, as of the last `refresh`.
-    pub(crate) fn find(&self, headers: &HeaderMap) -> Option<SessionCredential> {
+    pub(super) fn find(&self, headers: &HeaderMap) -> Option<SessionCredential> {
         self.cache.find(headers, Instant::now())
     }
 

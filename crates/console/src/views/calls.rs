@@ -3,9 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use axum::extract::rejection::QueryRejection;
+use axum::Json;
 use axum::extract::{self, State};
-use axum::{Extension, Json};
 use http::StatusCode;
 use jiff::Timestamp;
 use regex::{Regex, RegexBuilder};
@@ -179,10 +178,9 @@ fn mentions(about: &CallSummary, record: &JournalRecord, text: &Regex) -> bool {
 
 pub(super) async fn list(
     State(console): State<Arc<Console>>,
-    Extension(operator): Extension<Operator>,
-    search: Result<extract::Query<CallsQuery>, QueryRejection>,
+    operator: Operator,
+    extract::Query(search): extract::Query<CallsQuery>,
 ) -> ApiResult {
-    let search = search?.0;
     if search.q.as_ref().is_some_and(|text| text.len() > MAX_SEARCH_BYTES) {
         return Err(ApiError(StatusCode::BAD_REQUEST, format!("A search can have at most {MAX_SEARCH_BYTES} bytes.")));
     }

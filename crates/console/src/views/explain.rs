@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use axum::extract::rejection::JsonRejection;
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::{Extension, Json};
 use http::StatusCode;
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -28,14 +27,9 @@ const BLOCKS_BEFORE: i64 = 16;
 const BLOCKS_AFTER: i64 = 4096;
 const MAX_PAGES: usize = 8;
 
-pub(super) async fn call(
-    State(console): State<Arc<Console>>,
-    Extension(operator): Extension<Operator>,
-    Path(id): Path<String>,
-) -> ApiResult {
-    let unknown = || {
-        ApiError(StatusCode::NOT_FOUND, format!("The journal has no call `{}`.", console.gate.redactor().excerpt(&id)))
-    };
+pub(super) async fn call(State(console): State<Arc<Console>>, operator: Operator, Path(id): Path<String>) -> ApiResult {
+    let message = format!("The journal has no call `{}`.", console.gate.redactor().excerpt(&id));
+    let unknown = || ApiError(StatusCode::NOT_FOUND, message.clone());
     let call: CallId = id.parse().map_err(|_| unknown())?;
     console.note_read(&operator, format!("call {call}")).await;
     let reader = console.store().reader();
@@ -55,13 +49,17 @@ pub(super) async fn call(
     let project = console.project().await.map_err(broken)?;
     let seqs = requested.seq..end;
     let reach = ReadLimit { records: BLOCKS_AFTER * BLOCK, pages: MAX_PAGES };
-    let explanation = explain::journalled_in(&project, reader, call, seqs, Some(reach)).await.map_err(broken)?;
+    let mut explanation = explain::journalled_in(&project, reader, call, seqs, Some(reach)).await.map_err(broken)?;
+    // A browser would round their numbers, so arguments go to it as text.
+    if let Some(recorded) = &mut explanation.recorded {
+        recorded.arguments = None;
+    }
     let steps: Vec<_> = records.iter().map(step).collect();
     Ok(Json(json!({
         "call": row(requested, &course), "steps": steps, "resources": requested.about.resources,
         "arguments": requested.detail.given_arguments().map(json::Raw::as_str),
         "arguments_sha256": requested.detail.arguments_sha256,
-        "policies": texts(&project, &explanation, &named), "explanation": without_arguments(explanation),
+        "policies": texts(&project, &explanation, &named), "explanation": explanation,
     })))
 }
 
@@ -118,17 +116,10 @@ struct RecordTime {
     time: Timestamp,
 }
 
-/// A browser would round their numbers, so arguments go to it as text.
-fn without_arguments(mut explanation: Explanation) -> Explanation {
-    explanation.recorded.iter_mut().for_each(|recorded| recorded.arguments = None);
-    explanation
-}
-
 /// Each policy that the page names, as it is written.
 fn texts<'a>(project: &'a Project, explanation: &Explanation, more: &[String]) -> BTreeMap<&'a str, Value> {
-    let examined = explanation.pairs.iter().flat_map(|pair| {
-        [&pair.permitted_by, &pair.forbidden_by, &pair.broken, &pair.nearest_permits].into_iter().flatten()
-    });
+    let pairs = explanation.pairs.iter();
+    let examined = pairs.flat_map(|it| [&it.permitted_by, &it.forbidden_by, &it.broken, &it.nearest_permits]).flatten();
     let named: BTreeSet<_> = examined.map(|it| &it.cited.policy).chain(&explanation.policies).chain(more).collect();
     let rules = project.rulebook.rules().iter().chain(project.rulebook.log_only());
     let texts = rules.filter(|rule| named.contains(&rule.id)).map(|rule| {
@@ -153,14 +144,11 @@ pub(super) struct PlaygroundRequest {
 }
 
 /// Nothing is executed, recorded or spent.
-pub(super) async fn playground(
-    State(console): State<Arc<Console>>,
-    supposed: Result<Json<PlaygroundRequest>, JsonRejection>,
-) -> ApiResult {
-    let (supposed, project) = (supposed?.0, console.project().await.map_err(|error| console.broken(error))?);
+pub(super) async fn playground(State(console): State<Arc<Console>>, Json(form): Json<PlaygroundRequest>) -> ApiResult {
+    let project = console.project().await.map_err(|error| console.broken(error))?;
     let moved = console.clone();
     tokio::task::spawn_blocking(move || {
-        let case = supposed.case(&project).map_err(|FileError { file, message, help, .. }| {
+        let case = form.case(&project).map_err(|FileError { file, message, help, .. }| {
             let place = Some(file.display().to_string()).filter(|place| !place.is_empty());
             let parts: Vec<_> = [place, Some(message), help].into_iter().flatten().collect();
             ApiError(StatusCode::UNPROCESSABLE_ENTITY, parts.join(": "))

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::{Path, State};
-use axum::{Extension, Json};
 use http::StatusCode;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -20,10 +20,7 @@ use toolgate_workbench::starter::drift::{ToolChange, has_hidden_characters};
 use super::{ApiError, ApiResult, Console, Operator};
 
 /// What every page shows.
-pub(super) async fn status(
-    State(console): State<Arc<Console>>,
-    Extension(operator): Extension<Operator>,
-) -> Json<Value> {
+pub(super) async fn status(State(console): State<Arc<Console>>, operator: Operator) -> Json<Value> {
     let rulebook = console.gate.rulebook();
     let config = rulebook.config();
     let modes = config.all_agents().map(|agent| agent.mode).chain(config.servers.values().map(|server| server.mode));
@@ -106,8 +103,7 @@ pub(super) async fn server(State(console): State<Arc<Console>>, Path(name): Path
                 _ => tool(action, "pinned", None),
             }
         });
-        let new =
-            offer.iter().flat_map(|offer| offer.iter()).filter(|(_, standing)| matches!(standing, PinStatus::New));
+        let new = offer.iter().flat_map(|offer| offer.iter()).filter(|(_, status)| matches!(status, PinStatus::New));
         let new = new
             .map(|(live, _)| tool(&Action::tool(&name, settings, live), "new", Some(ToolChange::between(None, live))));
         let tools: Vec<_> = new.chain(pinned).collect();

@@ -75,10 +75,8 @@ impl Console {
             }
             reads.insert(key, Instant::now());
         }
-        if record_read(&self.gate, operator, JournalRead { command: "console".into(), detail, found: None })
-            .await
-            .is_err()
-        {
+        let read = JournalRead { command: "console".into(), detail, found: None };
+        if record_read(&self.gate, operator, read).await.is_err() {
             self.reads.lock().remove(&key);
         }
     }
@@ -94,9 +92,7 @@ impl Console {
     }
 
     fn broken(&self, error: impl Into<anyhow::Error>) -> ApiError {
-        ApiError(
-            StatusCode::INTERNAL_SERVER_ERROR,
-            self.gate.redactor().text(&format!("{:#}", error.into())).into_owned(),
-        )
+        let message = format!("{:#}", error.into());
+        ApiError(StatusCode::INTERNAL_SERVER_ERROR, self.gate.redactor().text(&message).into_owned())
     }
 }

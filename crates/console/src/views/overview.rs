@@ -9,9 +9,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use axum::extract::rejection::QueryRejection;
+use anyhow::Result;
+use axum::Json;
 use axum::extract::{self, State};
-use axum::{Extension, Json};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -93,7 +93,7 @@ fn minute_of(time: Timestamp) -> i64 {
 
 impl OverviewCounter {
     /// Whether everything is counted.
-    async fn catch_up(self: &Arc<Self>, reader: &Reader) -> anyhow::Result<bool> {
+    async fn catch_up(self: &Arc<Self>, reader: &Reader) -> Result<bool> {
         let Ok(mut unread) = self.unread.clone().try_lock_owned() else { return Ok(false) };
         if self.count(&mut unread, reader, PAGES_IN_REQUEST, false).await? {
             return Ok(true);
@@ -111,13 +111,7 @@ impl OverviewCounter {
         }
     }
 
-    async fn count(
-        &self,
-        unread: &mut UnreadRanges,
-        reader: &Reader,
-        pages: usize,
-        rests: bool,
-    ) -> anyhow::Result<bool> {
+    async fn count(&self, unread: &mut UnreadRanges, reader: &Reader, pages: usize, rests: bool) -> Result<bool> {
         let end = reader.extent().await?.seqs.end;
         if end > unread.end && unread.stretches.len() < MAX_STRETCHES {
             unread.stretches.push(std::mem::replace(&mut unread.end, end)..end);
@@ -184,11 +178,11 @@ pub(super) struct OverviewQuery {
 
 pub(super) async fn show(
     State(console): State<Arc<Console>>,
-    Extension(operator): Extension<Operator>,
-    span: Result<extract::Query<OverviewQuery>, QueryRejection>,
+    operator: Operator,
+    extract::Query(span): extract::Query<OverviewQuery>,
 ) -> ApiResult {
     // There are as many bars as an hour has minutes, so each is as many minutes wide as the span has hours.
-    let width = span?.hours.unwrap_or(1).clamp(1, 24);
+    let width = span.hours.unwrap_or(1).clamp(1, 24);
     console.note_read(&operator, "overview".to_owned()).await;
     let complete = console.tally.catch_up(console.store().reader()).await.map_err(|error| console.broken(error))?;
     let first = (minute_of(Timestamp::now()).div_euclid(width) + 1 - BARS) * width;
@@ -202,9 +196,7 @@ pub(super) async fn show(
         refusals.iter().for_each(|(kind, count)| *kinds.entry(kind).or_default() += count);
     }
     let mut kinds = Vec::from_iter(kinds);
-    kinds.sort_by_key(|&(kind, count)| {
-        (Reverse(count), &kind.agent, &kind.server, &kind.tool, &kind.code, &kind.policy)
-    });
+    kinds.sort_by_key(|&(key, count)| (Reverse(count), &key.agent, &key.server, &key.tool, &key.code, &key.policy));
     let most = |decision| {
         let listed = kinds.iter().filter(|(kind, _)| kind.decision == decision).take(LISTED_KINDS);
         listed.map(|(kind, count)| json!({ "kind": kind, "count": count })).collect::<Vec<_>>()

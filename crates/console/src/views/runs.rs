@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::extract::rejection::QueryRejection;
 use axum::extract::{self, State};
 use futures_util::future::try_join_all;
 use serde::Deserialize;
@@ -28,19 +27,16 @@ pub(super) struct RunsQuery {
     agent: Option<String>,
 }
 
-pub(super) async fn latest(
-    State(console): State<Arc<Console>>,
-    whose: Result<extract::Query<RunsQuery>, QueryRejection>,
-) -> ApiResult {
-    let (agent, ledger, config) = (whose?.0.agent, console.gate.ledger(), console.gate.config());
+pub(super) async fn latest(State(console): State<Arc<Console>>, whose: extract::Query<RunsQuery>) -> ApiResult {
+    let (agent, ledger, config) = (whose.0.agent, console.gate.ledger(), console.gate.config());
     let kept = ledger.run_count();
     if kept <= MAX_VISITED {
         let (total, runs) = ledger.runs(&config, agent.as_deref(), LISTED).await?;
         return Ok(Json(json!({ "kept": kept, "whole": total == runs.len(), "runs": runs })));
     }
     let ids = last_in_journal(console.store().reader(), agent).await.map_err(|error| console.broken(error))?;
-    let runs: Vec<_> =
-        try_join_all(ids.iter().map(|id| ledger.run(&config, id))).await?.into_iter().flatten().collect();
+    let found = try_join_all(ids.iter().map(|id| ledger.run(&config, id))).await?;
+    let runs: Vec<_> = found.into_iter().flatten().collect();
     Ok(Json(json!({ "kept": kept, "whole": false, "runs": runs })))
 }
 

@@ -43,6 +43,7 @@ impl NoteValue for Vec<u8> {
 #[derive(Clone)]
 pub struct Notes<T = Vec<u8>>(Backend<T>);
 
+/// Where the notes of a space are kept.
 #[derive(Clone)]
 enum Backend<T> {
     Memory(Arc<Mutex<NoteTable<T>>>),

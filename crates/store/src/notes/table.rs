@@ -24,6 +24,7 @@ pub struct NoteTable<T> {
     by_account: PoolUsage,
 }
 
+/// The notes of one owner, and their total weight.
 #[derive(Default)]
 struct OwnedNotes {
     account: String,

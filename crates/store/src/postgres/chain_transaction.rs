@@ -11,11 +11,12 @@ use toolgate_core::json::{Object, Raw};
 
 use super::format::{self, FORMAT};
 use super::inbox::{self, InboxRecord};
-use super::pool::{Connection, Pool, only};
+use super::pool::{Connection, Pool, Values, only};
 use super::{Server, read};
 use crate::chain::Chain;
 use crate::line::{self, Line, Mark, RecordEncoder};
-use crate::{Link, Signer, summary};
+use crate::summary::{self, Summary};
+use crate::{Link, Signer};
 
 /// A replica that freezes loses the lock.
 pub(super) const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s';";
@@ -27,6 +28,7 @@ const INBOX_BYTES: i64 = 1 << 20;
 const ROW_BYTES: usize = 96 << 10;
 const CALLS_AT_ONCE: i64 = 256;
 
+/// A transaction that adds records to the chain while it holds the lock on `head`.
 pub(super) struct ChainTransaction {
     pub connection: Connection,
     pub chain: Chain,
@@ -112,10 +114,9 @@ impl ChainTransaction {
                     },
                     mark => {
                         self.chain.add(*line);
+                        let seq = self.chain.head.seq;
                         match mark {
-                            Some((Mark::Opens, call)) => {
-                                open.insert(call, (self.chain.head.seq, *replica, *open_until))
-                            }
+                            Some((Mark::Opens, call)) => open.insert(call, (seq, *replica, *open_until)),
                             Some((Mark::Refuses, call)) => open.remove(call),
                             _ => None,
                         };
@@ -159,8 +160,8 @@ impl ChainTransaction {
                     replica = ANY (ARRAY(SELECT id FROM unnest($1::bigint[]) id WHERE NOT toolgate.is_connected(id))))
                 ORDER BY seq LIMIT $3
             )) RETURNING seq";
-        let rows =
-            self.connection.query(abandoned, &[&replicas, &Timestamp::now().as_millisecond(), &CALLS_AT_ONCE]).await?;
+        let now = Timestamp::now().as_millisecond();
+        let rows = self.connection.query(abandoned, &[&replicas, &now, &CALLS_AT_ONCE]).await?;
         let mut seqs = rows.iter().map(|row| row.try_get(0)).collect::<Result<Vec<i64>, _>>()?;
         seqs.sort_unstable();
         let mut events = Vec::new();
@@ -216,9 +217,8 @@ impl ChainTransaction {
                 = ($1, $2, $3, $4, $5, $6, $7, $8)";
             let (hash, start_hash, names) = (head.hash.as_slice(), start.hash.as_slice(), block.names.as_flattened());
             let (earliest, latest) = (&block.earliest, &block.latest);
-            self.connection
-                .query(update, &[&head.seq, &hash, &start.seq, &start_hash, &self.signed, earliest, latest, &names])
-                .await?;
+            let values: Values = &[&head.seq, &hash, &start.seq, &start_hash, &self.signed, earliest, latest, &names];
+            self.connection.query(update, values).await?;
         }
         self.connection.run("COMMIT").await?;
         self.connection.give_back();
@@ -244,12 +244,10 @@ impl ChainTransaction {
         }
         let insert = "INSERT INTO toolgate.journal SELECT * FROM unnest($1::bigint[], $2::bytea[], $3::bytea[])";
         self.connection.query(insert, &[&firsts, &texts, &hashes]).await?;
-        for (block, summary) in &self.chain.summaries {
+        for (block, Summary { earliest, latest, names }) in &self.chain.summaries {
             let insert = "INSERT INTO toolgate.blocks VALUES ($1, $2, $3, $4) ON CONFLICT (block)
                 DO UPDATE SET earliest = $2, latest = $3, names = $4";
-            self.connection
-                .query(insert, &[block, &summary.earliest, &summary.latest, &summary.names.as_flattened()])
-                .await?;
+            self.connection.query(insert, &[block, earliest, latest, &names.as_flattened()]).await?;
         }
         self.chain.stored();
         Ok(())

@@ -66,8 +66,10 @@ pub(crate) enum ChainTask {
     RemoveThrough(Link, Notice),
 }
 
+/// A task for the chain worker, and where to send its result.
 pub(super) type TaskRequest = (ChainTask, oneshot::Sender<anyhow::Result<()>>);
 
+/// A replica's background task, which moves records from the inbox into the chain.
 pub(super) struct ChainWorker {
     replica: Arc<Replica>,
     pool: Pool,

@@ -18,6 +18,7 @@ pub(super) const WRITE: &str =
 /// A B-tree takes no entry above a third of a page.
 const INDEXED_BYTES: usize = 1024;
 
+/// The records and state changes of some entries, as the arguments of `toolgate.write`.
 #[derive(Default)]
 pub(super) struct Commit {
     replica: i64,
@@ -53,8 +54,7 @@ impl Commit {
             state.into_iter().for_each(|change| changes.add(change));
             commit.is_durable |= durable;
         }
-        let lock_key_of =
-            |space: &str, key: &str| replica.lock_key_of.get().and_then(|lock_key_of| lock_key_of(space, key));
+        let lock_key_of = |space: &str, key: &str| replica.lock_key_of.get()?(space, key);
         for (space, prefix) in changes.deleted_prefixes {
             commit.lock_keys.extend(lock_key_of(space, &prefix));
             commit.prefix_spaces.push(space);

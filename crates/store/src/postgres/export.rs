@@ -5,14 +5,11 @@ use std::sync::Arc;
 use super::pool::only;
 use super::{CALL_TIME, Replica};
 
+/// The job of sending the journal to the collector.
 /// One replica has it at a time. Another takes over when that one has no connection, or has been silent for 30 s.
-pub struct ExportDuty(Arc<Replica>);
+pub struct ExportDuty(pub(crate) Arc<Replica>);
 
 impl ExportDuty {
-    pub(crate) fn new(replica: &Arc<Replica>) -> Self {
-        Self(replica.clone())
-    }
-
     /// Stores that the collector has the records up to `sent`, and takes or keeps the duty if it can.
     /// It gives the last record that the collector has from anyone, and whether this replica is to go on from there.
     pub async fn claim(&self, sent: Option<i64>) -> anyhow::Result<(i64, bool)> {

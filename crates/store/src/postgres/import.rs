@@ -14,12 +14,13 @@ use super::pool::Pool;
 use crate::chain::Chain;
 use crate::line::{self, Line};
 use crate::summary::{Mention, Summary};
-use crate::{Entry, Query, Reader, StateChange, Trust, sqlite, verify};
+use crate::{Entry, Query, Reader, Record, StateChange, Trust, sqlite, verify};
 
 /// What the old file is called afterwards, so that nobody takes it for the one in use.
 const KEPT_AS: &str = "journal.migrated.db";
 const ROWS_AT_ONCE: usize = 1000;
 
+/// How much was moved from SQLite to PostgreSQL.
 #[derive(Serialize)]
 pub struct Imported {
     pub records: i64,
@@ -38,10 +39,8 @@ impl Replica {
         let reader = Reader::open(folder).await?;
         let extent = reader.extent().await?;
 
-        let mut transaction = pool
-            .within(CHAIN_TIMEOUT, ChainTransaction::begin(&pool, true))
-            .await?
-            .context("the journal has no head")?;
+        let begun = pool.within(CHAIN_TIMEOUT, ChainTransaction::begin(&pool, true)).await?;
+        let mut transaction = begun.context("the journal has no head")?;
         let used = "SELECT FROM toolgate.inbox UNION ALL SELECT FROM toolgate.state LIMIT 1";
         let is_used = transaction.chain.head.seq > 0
             || !pool.within(CHAIN_TIMEOUT, transaction.connection.query(used, &[])).await?.is_empty();
@@ -50,14 +49,10 @@ impl Replica {
         (transaction.chain, transaction.start) = (Chain::resume(extent.start, Summary::default()), extent.start);
         let mut query = Query::new(extent.seqs);
         while let Some(records) = reader.page(&mut query).await? {
-            for record in records {
-                let members = record.json.splitn(2, |byte| *byte == b',').nth(1).unwrap_or_default();
-                transaction.chain.add(Line { json: &[b"{", members].concat(), mention: Mention::of(&record.json) });
-                ensure!(
-                    transaction.chain.head == record.link,
-                    "record {} was not written by a gateway",
-                    record.link.seq
-                );
+            for Record { link, json } in records {
+                let members = json.splitn(2, |byte| *byte == b',').nth(1).unwrap_or_default();
+                transaction.chain.add(Line { json: &[b"{", members].concat(), mention: Mention::of(&json) });
+                ensure!(transaction.chain.head == link, "record {} was not written by a gateway", link.seq);
             }
             pool.within(CHAIN_TIMEOUT, transaction.store()).await?;
             progress(transaction.chain.head.seq, extent.head.seq);

@@ -73,11 +73,8 @@ pub(super) fn unpack(mut row: &[u8]) -> Option<Vec<InboxRecord<'_>>> {
             open_until = Some(i64::from_be_bytes(take(&mut row)?)).filter(|until| *until != 0);
         }
         let json = row.split_off(..length).filter(|json| memchr::memchr(b'\n', json).is_none())?;
-        items.push(InboxRecord {
-            line: Line { json, mention: (has_mention == 1).then_some(mention) },
-            mark,
-            open_until,
-        });
+        let line = Line { json, mention: (has_mention == 1).then_some(mention) };
+        items.push(InboxRecord { line, mark, open_until });
     }
     Some(items)
 }

@@ -29,7 +29,6 @@ use std::time::Duration;
 use anyhow::Context;
 pub(super) use chain_transaction::append;
 pub(super) use chain_worker::ChainTask;
-use chain_worker::ChainWorker;
 pub use export::ExportDuty;
 pub use import::Imported;
 use parking_lot::Mutex;
@@ -51,7 +50,7 @@ const CALL_TIME: Duration = Duration::from_secs(4);
 pub(super) struct Replica {
     id: i64,
     server: Arc<Server>,
-    queue: Arc<Queue>,
+    pub queue: Arc<Queue>,
     lock_key_of: OnceLock<LockKeyOf>,
     row_pool: Pool,
     /// For readers and notes.
@@ -67,7 +66,7 @@ pub(super) struct Replica {
 
 impl Replica {
     /// Takes the folder's lock, makes or upgrades the tables, and starts the threads that write.
-    pub(crate) async fn join(state_dir: &Path, server: &Arc<Server>) -> anyhow::Result<(Arc<Self>, Arc<Queue>)> {
+    pub(crate) async fn join(state_dir: &Path, server: &Arc<Server>) -> anyhow::Result<Arc<Self>> {
         let state = state_dir.to_owned();
         let lock = tokio::task::spawn_blocking(move || folder::lock(&state)).await??;
         format::prepare(server).await.with_context(|| server.unusable())?;
@@ -86,17 +85,14 @@ impl Replica {
             signer: Mutex::default(),
             tasks,
         });
-        let chain_worker =
-            ChainWorker::new(replica.clone(), Pool::new(server, Some(id), 1, chain_transaction::SETTINGS)?);
-        writer::start(replica.clone(), Pool::new(server, Some(id), 1, "")?, chain_worker, requests, lock)?;
+        writer::start(replica.clone(), requests, lock)?;
         if let Err(error) = replica.ask(ChainTask::SettlePredecessor(earlier)).await {
             replica.queue.close();
             return Err(error.context(server.unusable()));
         }
         // Without the file, the next start leaves this process's calls to the usual wait.
         let _ = fs::write(&id_file, id.to_string());
-        let queue = replica.queue.clone();
-        Ok((replica, queue))
+        Ok(replica)
     }
 
     /// Has the chain worker perform a task, and waits for it.

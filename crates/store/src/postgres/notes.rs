@@ -9,6 +9,9 @@ use super::{CALL_TIME, Replica};
 use crate::Unavailable;
 use crate::note::{Note, NoteSpace};
 
+/// The encoded value of the note that was asked for, if there is one.
+type NoteLookup = Result<Option<Vec<u8>>, Unavailable>;
+
 impl Replica {
     /// Returns the values of the owner's notes that were evicted before they expired.
     pub(crate) async fn put_note(&self, space: NoteSpace, note: Note<Vec<u8>>) -> Result<Vec<Vec<u8>>, Unavailable> {
@@ -30,7 +33,7 @@ impl Replica {
         self.query_notes(put, &[&space, &owner, &names, &value, &lifetime.as_secs_f64(), &others]).await
     }
 
-    pub(crate) async fn take_note(&self, space: &str, name: &str) -> Result<Option<Vec<u8>>, Unavailable> {
+    pub(crate) async fn take_note(&self, space: &str, name: &str) -> NoteLookup {
         // The sum and the function keep the planner from any index but that of the names.
         let take = "DELETE FROM toolgate.notes WHERE id = (
                 SELECT id FROM toolgate.notes WHERE space = $1 AND names @> ARRAY[$2::text] AND until > clock_timestamp()
@@ -39,12 +42,7 @@ impl Replica {
         Ok(self.query_notes(take, &[&space, &name]).await?.pop())
     }
 
-    pub(crate) async fn renew_note(
-        &self,
-        space: &str,
-        name: &str,
-        lifetime: Duration,
-    ) -> Result<Option<Vec<u8>>, Unavailable> {
+    pub(crate) async fn renew_note(&self, space: &str, name: &str, lifetime: Duration) -> NoteLookup {
         let renew = "UPDATE toolgate.notes SET until = now() + make_interval(secs => $3) WHERE id = (
                 SELECT max(id + 0) FROM toolgate.notes
                 WHERE space = $1 AND names @> ARRAY[$2::text] AND until > clock_timestamp()

@@ -14,6 +14,7 @@ const IGNORED: &str = "krbsrvname gsslib gssdelegation sslcompression sslpasswor
 /// To ignore one of these would drop a check that the operator asked for, or a source of settings.
 const UNSUPPORTED: &str = "sslcrl sslcrldir require_auth requirepeer passfile service";
 
+/// The query parameters of a PostgreSQL URL.
 #[derive(Default)]
 pub(super) struct Parameters {
     pub ssl_mode: Option<String>,

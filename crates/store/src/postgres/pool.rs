@@ -1,11 +1,11 @@
 //! Connections. Every use has a deadline, and one that was not seen to end well is never used again.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, Result, anyhow};
 use deadpool_postgres::{ClientWrapper, Connect, Manager, ManagerConfig, Object, PoolError};
+use futures_util::future::BoxFuture;
 use tokio::task::JoinHandle;
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
@@ -24,6 +24,7 @@ const SETTINGS: &str = "
     SET tcp_user_timeout = 15000;
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off';";
 
+/// A bounded pool of connections to one server, all with the same settings.
 #[derive(Clone)]
 pub(super) struct Pool {
     idle: deadpool_postgres::Pool,
@@ -32,16 +33,16 @@ pub(super) struct Pool {
 
 impl Pool {
     /// Each connection runs `settings` after the common ones, and shows that `replica` lives.
-    pub(crate) fn new(server: &Arc<Server>, replica: Option<i64>, size: usize, settings: &str) -> anyhow::Result<Self> {
+    pub(crate) fn new(server: &Arc<Server>, replica: Option<i64>, size: usize, settings: &str) -> Result<Self> {
         let presence = replica.map(|id| format!("SELECT pg_advisory_lock_shared({}, {});", id >> 31, id & 0x7fff_ffff));
-        let opener =
-            Opener { server: server.clone(), setup: [SETTINGS, settings, &presence.unwrap_or_default()].concat() };
+        let setup = [SETTINGS, settings, &presence.unwrap_or_default()].concat();
+        let opener = Opener { server: server.clone(), setup };
         let manager = Manager::from_connect(server.config.clone(), opener, ManagerConfig::default());
         Ok(Self { idle: deadpool_postgres::Pool::builder(manager).max_size(size).build()?, server: server.clone() })
     }
 
     /// The caller bounds the wait.
-    pub(crate) async fn take(&self) -> anyhow::Result<Connection> {
+    pub(crate) async fn take(&self) -> Result<Connection> {
         // Before any setting is made, since it would reach a pooler's other clients.
         let checked =
             self.server.has_own_sessions.get_or_try_init(|| Box::pin(pooler::ensure_own_sessions(&self.server)));
@@ -53,11 +54,7 @@ impl Pool {
         self.server.explain(taken).map(|client| Connection(Some(client)))
     }
 
-    pub(crate) async fn within<T>(
-        &self,
-        limit: Duration,
-        work: impl Future<Output = anyhow::Result<T>>,
-    ) -> anyhow::Result<T> {
+    pub(crate) async fn within<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::time::timeout(limit, work).await.unwrap_or_else(|_| {
             // The others may lead to the same silent server.
             drop(self.idle.retain(|_, _| false));
@@ -66,7 +63,7 @@ impl Pool {
     }
 
     /// One statement, as a transaction of its own.
-    pub(crate) async fn query(&self, limit: Duration, sql: &str, values: Values<'_>) -> anyhow::Result<Vec<Row>> {
+    pub(crate) async fn query(&self, limit: Duration, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
         self.within(limit, async {
             let connection = self.take().await?;
             let rows = connection.query(sql, values).await?;
@@ -81,6 +78,7 @@ impl Pool {
     }
 }
 
+/// The error for a server that did not answer within this time.
 #[derive(Debug, thiserror::Error)]
 #[error("PostgreSQL did not answer within {} s", .0.as_secs())]
 struct Silence(Duration);
@@ -100,26 +98,28 @@ pub(super) fn is_outage(error: &anyhow::Error) -> bool {
         || error.chain().filter_map(|cause| cause.downcast_ref()).any(is_of_network)
 }
 
+/// The values of a statement's parameters.
 pub(super) type Values<'a> = &'a [&'a (dyn ToSql + Sync)];
 
+/// A connection that was taken from a pool.
 /// Dropping it closes it, which rolls its transaction back.
 pub(super) struct Connection(Option<Object>);
 
 impl Connection {
-    pub(crate) fn client(&self) -> anyhow::Result<&ClientWrapper> {
+    pub(crate) fn client(&self) -> Result<&ClientWrapper> {
         self.0.as_deref().context("the connection was given back")
     }
 
-    pub(crate) async fn query(&self, sql: &str, values: Values<'_>) -> anyhow::Result<Vec<Row>> {
+    pub(crate) async fn query(&self, sql: &str, values: Values<'_>) -> Result<Vec<Row>> {
         let client = self.client()?;
         Ok(client.query(&client.prepare_cached(sql).await?, values).await?)
     }
 
-    pub(crate) async fn one(&self, sql: &str, values: Values<'_>) -> anyhow::Result<Row> {
+    pub(crate) async fn one(&self, sql: &str, values: Values<'_>) -> Result<Row> {
         only(self.query(sql, values).await?)
     }
 
-    pub(crate) async fn run(&self, sql: &str) -> anyhow::Result<()> {
+    pub(crate) async fn run(&self, sql: &str) -> Result<()> {
         Ok(self.client()?.batch_execute(sql).await?)
     }
 
@@ -135,21 +135,19 @@ impl Drop for Connection {
     }
 }
 
-pub(super) fn only(rows: Vec<Row>) -> anyhow::Result<Row> {
+pub(super) fn only(rows: Vec<Row>) -> Result<Row> {
     let only = <[Row; 1]>::try_from(rows).ok().map(|[row]| row);
     only.context("a table of the schema `toolgate` that must have one row does not")
 }
 
+/// Opens a pool's connections, and runs the setup statements on each.
 struct Opener {
     server: Arc<Server>,
     setup: String,
 }
 
 impl Connect for Opener {
-    fn connect(
-        &self,
-        _: &Config,
-    ) -> Pin<Box<dyn Future<Output = Result<(Client, JoinHandle<()>), Error>> + Send + '_>> {
+    fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), Error>> {
         Box::pin(async {
             let (client, mut connection) = self.server.config.connect(self.server.tls.clone()).await?;
             // Until it has a task, so that a deadline closes the socket.

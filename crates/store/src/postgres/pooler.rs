@@ -21,12 +21,11 @@ const SHARED: &str = "`store` leads to a connection pooler in transaction or sta
 
 /// Fails if the server's sessions are shared with other clients.
 pub(super) async fn ensure_own_sessions(server: &Server) -> anyhow::Result<()> {
-    let connect = || server.config.connect(server.tls.clone());
     // Dropping it closes the sockets, also at a deadline.
     let mut connections = JoinSet::new();
     let mut clients = Vec::new();
     for _ in 0..2 {
-        match connect().await {
+        match server.config.connect(server.tls.clone()).await {
             Ok((client, connection)) => {
                 connections.spawn(connection);
                 clients.push(client);

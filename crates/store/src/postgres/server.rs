@@ -11,6 +11,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::parameters::Parameters;
 use super::tls::{self, Check};
 
+/// The address, credentials and TLS settings of a PostgreSQL server.
 pub(crate) struct Server {
     pub(super) config: tokio_postgres::Config,
     pub(super) tls: MakeRustlsConnect,

@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use futures_util::future::{try_join, try_join3};
 use jiff::Timestamp;
+use tokio_postgres::Row as SqlRow;
 use toolgate_core::json::Raw;
 
 use super::commit::{self, Commit, WRITE};
-use super::pool::{Connection, only};
+use super::pool::{Connection, Values, only};
 use super::{CALL_TIME, Replica, read};
 use crate::{Entry, Unavailable};
 
@@ -46,6 +47,7 @@ pub struct CachedVersion {
     pub version: Option<i64>,
 }
 
+/// One row of shared state.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Row {
     pub space: String,
@@ -64,6 +66,9 @@ pub struct RowChanges {
     pub is_whole: bool,
     pub rows: Vec<Row>,
 }
+
+/// The number of rows in a space, and the commonest starts of their values with the count of each.
+type StartCounts = (usize, Vec<(Vec<u8>, usize)>);
 
 /// Access to the shared rows. At most six calls of `read` and `begin` are served at once.
 #[derive(Clone)]
@@ -96,20 +101,16 @@ impl SharedRows {
             let connection = self.0.row_pool.take().await?;
             let client = connection.client()?;
             let (locking, reading) = try_join(client.prepare_cached(LOCK), client.prepare_cached(CHANGES)).await?;
+            let (to_lock, to_read): (Values, Values) = (&[&locks], &[&ids, &versions]);
             // Each is sent when it is first polled, so these go in order and share a round trip.
-            let (_, _, rows) = try_join3(
-                client.batch_execute("BEGIN"),
-                client.execute(&locking, &[&locks]),
-                client.query(&reading, &[&ids, &versions]),
-            )
-            .await?;
+            let begin = client.batch_execute("BEGIN");
+            let (_, _, rows) =
+                try_join3(begin, client.execute(&locking, to_lock), client.query(&reading, to_read)).await?;
             Ok((connection, changes(lock.iter().chain(read), &rows)?))
         });
         let (connection, changes) = begun.await.map_err(|error| self.0.unavailable(&error))?;
-        Ok((
-            Transaction { replica: self.0.clone(), connection: Some(connection), own_lock, is_unresolved: false },
-            changes,
-        ))
+        let (replica, connection) = (self.0.clone(), Some(connection));
+        Ok((Transaction { replica, connection, own_lock, is_unresolved: false }, changes))
     }
 
     /// The rows that follow the key `after`, in order of key.
@@ -124,12 +125,7 @@ impl SharedRows {
 
     /// How many rows a space has, and how many values have each of the `limit` commonest starts.
     /// A value's start is all that precedes the text `end`.
-    pub async fn count_by_start(
-        &self,
-        space: &str,
-        end: &str,
-        limit: usize,
-    ) -> Result<(usize, Vec<(Vec<u8>, usize)>), Unavailable> {
+    pub async fn count_by_start(&self, space: &str, end: &str, limit: usize) -> Result<StartCounts, Unavailable> {
         let query = "SELECT substring(value FOR greatest(position($2::bytea IN value) - 1, 0)), count(*),
                 (sum(count(*)) OVER ())::bigint
             FROM toolgate.state WHERE space = $1 AND value IS NOT NULL GROUP BY 1 ORDER BY 2 DESC LIMIT $3";
@@ -206,17 +202,9 @@ fn asked<'a>(lock_keys: impl Iterator<Item = &'a CachedVersion>) -> (Vec<Vec<u8>
     lock_keys.map(|known| (commit::lock_key_id(&known.lock_key), known.version.unwrap_or(-1))).unzip()
 }
 
-fn changes<'a>(
-    lock_keys: impl Iterator<Item = &'a CachedVersion>,
-    rows: &[tokio_postgres::Row],
-) -> anyhow::Result<Vec<RowChanges>> {
-    let blank = |known: &CachedVersion| RowChanges {
-        lock_key: known.lock_key.clone(),
-        version: 0,
-        is_whole: true,
-        rows: Vec::new(),
-    };
-    let mut all: Vec<_> = lock_keys.map(blank).collect();
+fn changes<'a>(asked: impl Iterator<Item = &'a CachedVersion>, rows: &[SqlRow]) -> anyhow::Result<Vec<RowChanges>> {
+    let blank = |lock_key| RowChanges { lock_key, version: 0, is_whole: true, rows: Vec::new() };
+    let mut all: Vec<_> = asked.map(|known| blank(known.lock_key.clone())).collect();
     for row in rows {
         let Some(changes) = all.get_mut(row.try_get::<_, i64>(3)? as usize - 1) else { continue };
         (changes.version, changes.is_whole) = (row.try_get(4)?, row.try_get(5)?);

@@ -17,6 +17,7 @@ use tokio_rustls::rustls::{
 };
 use toolgate_core::config::yaml::read_text;
 
+/// The degrees to which a server's certificate is checked.
 /// Each includes the one before.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Check {
@@ -25,6 +26,7 @@ pub(super) enum Check {
     Name,
 }
 
+/// The TLS options that a PostgreSQL URL gives.
 #[derive(Default)]
 pub(super) struct TlsSettings {
     /// By default the system's.
@@ -49,8 +51,7 @@ pub(super) fn client(check: Check, settings: &TlsSettings) -> anyhow::Result<Cli
         }
     };
     let versions = [(&TLS13, settings.omits_tls13), (&TLS12, settings.omits_tls12)];
-    let versions: Vec<_> =
-        versions.into_iter().filter(|(_, is_omitted)| !is_omitted).map(|(version, _)| version).collect();
+    let versions: Vec<_> = versions.into_iter().filter_map(|(version, omit)| (!omit).then_some(version)).collect();
     let builder = ClientConfig::builder_with_provider(provider).with_protocol_versions(&versions)?;
     let builder = builder.dangerous().with_custom_certificate_verifier(verifier);
     let mut config = match (&settings.certificate, &settings.key) {
@@ -75,6 +76,7 @@ fn certificates(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     Ok(found)
 }
 
+/// Checks a server's certificate to the chosen degree, against the roots from a file.
 #[derive(Debug)]
 struct Verifier {
     check: Check,
@@ -94,13 +96,8 @@ impl ServerCertVerifier for Verifier {
     ) -> Result<ServerCertVerified, Error> {
         if self.check >= Check::Authority {
             let parsed = ParsedCertificate::try_from(shown)?;
-            match verify_server_cert_signed_by_trust_anchor(
-                &parsed,
-                &self.roots,
-                intermediates,
-                now,
-                self.algorithms.all,
-            ) {
+            let algorithms = self.algorithms.all;
+            match verify_server_cert_signed_by_trust_anchor(&parsed, &self.roots, intermediates, now, algorithms) {
                 // A self-signed certificate is its own authority, and webpki lets no authority be a server.
                 Err(Error::InvalidCertificate(CertificateError::Other(_)))
                     if self.listed.iter().any(|listed| listed.as_ref() == shown.as_ref()) => {}

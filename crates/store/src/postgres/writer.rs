@@ -8,10 +8,10 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Replica;
 use super::chain_worker::{ChainWorker, TaskRequest};
 use super::commit::{Commit, WRITE};
 use super::pool::Pool;
+use super::{Replica, chain_transaction};
 use crate::queue::{Group, LAST_TRIES, RETRY_AFTER, Running};
 
 /// With nothing to write, an empty commit is sent this often. A read would not notice a standby or a full disk.
@@ -21,13 +21,9 @@ const SLOW: Duration = Duration::from_millis(2500);
 /// After this long the commit is sent again, on a new connection.
 const LOST: Duration = Duration::from_secs(6);
 
-pub(super) fn start(
-    replica: Arc<Replica>,
-    pool: Pool,
-    chain_worker: ChainWorker,
-    requests: mpsc::Receiver<TaskRequest>,
-    lock: File,
-) -> std::io::Result<()> {
+pub(super) fn start(replica: Arc<Replica>, requests: mpsc::Receiver<TaskRequest>, lock: File) -> anyhow::Result<()> {
+    let single = |settings| Pool::new(&replica.server, Some(replica.id), 1, settings);
+    let (chain_worker, pool) = (ChainWorker::new(replica.clone(), single(chain_transaction::SETTINGS)?), single("")?);
     let runtime = || Builder::new_current_thread().enable_all().build();
     let ending = CancellationToken::new();
     let (ended, end) = (ending.clone(), ending.drop_guard());
@@ -47,6 +43,7 @@ pub(super) fn start(
     Ok(())
 }
 
+/// The state of the thread that commits the queue to PostgreSQL.
 struct PostgresWriter {
     replica: Arc<Replica>,
     pool: Pool,
@@ -81,10 +78,7 @@ impl PostgresWriter {
             if !queue.is_healthy() {
                 tracing::info!("the journal can be written again");
             }
-            queue.committed(bytes);
-            for waiter in waiters {
-                let _ = waiter.send(());
-            }
+            queue.committed(bytes, waiters);
             if is_last {
                 return;
             }

@@ -10,7 +10,9 @@ use crate::changes::Changes;
 use crate::line::{Mark, RecordEncoder};
 use crate::{Entry, Link};
 
+/// What the next SQLite transaction writes.
 /// Writing it twice does no harm.
+#[derive(Default)]
 pub(super) struct Batch {
     pub chain: Chain,
     /// The records that opened calls which are still open.
@@ -30,17 +32,7 @@ pub(super) struct Batch {
 
 impl Batch {
     pub(crate) fn after(chain: Chain) -> Self {
-        Self {
-            signed: chain.head.seq,
-            chain,
-            opened: BTreeSet::new(),
-            closed: Vec::new(),
-            changes: Changes::default(),
-            removes_through: None,
-            was_tried: false,
-            encoder: RecordEncoder::default(),
-            open: HashMap::default(),
-        }
+        Self { signed: chain.head.seq, chain, ..Self::default() }
     }
 
     pub(crate) fn add(&mut self, entry: Entry) {

@@ -38,6 +38,7 @@ const WRITER_SETTINGS: &str = "
     PRAGMA cache_size = -1024;
     PRAGMA journal_size_limit = 16777216;";
 
+/// An open connection to `journal.db`.
 pub(super) struct SqliteFile {
     connection: Connection,
     path: PathBuf,

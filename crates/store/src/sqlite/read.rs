@@ -77,6 +77,16 @@ impl SqliteFile {
         Ok(())
     }
 
+    /// The first summary from block `from` on.
+    pub(crate) fn first_summary(&self, from: i64) -> rusqlite::Result<Option<(i64, Summary)>> {
+        let mut found = None;
+        self.scan_summaries(from, false, |block, summary| {
+            found = Some((block, summary));
+            false
+        })?;
+        Ok(found)
+    }
+
     /// The records that opened calls which have not ended.
     pub(crate) fn open_calls(&self) -> rusqlite::Result<Vec<(i64, Vec<u8>)>> {
         let query = "SELECT seq, record FROM open_calls LEFT JOIN journal USING (seq) ORDER BY seq";

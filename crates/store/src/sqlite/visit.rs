@@ -31,7 +31,7 @@ pub(crate) async fn append(state_dir: &Path, notice: Option<Notice>) -> anyhow::
 fn sound_end(database: &SqliteFile) -> anyhow::Result<Chain> {
     let extent = database.extent()?;
     let unsealed = summary::block_of(extent.head.seq.saturating_add(1));
-    let (mut block, mut last, mut is_sealed) = (Summary::default(), extent.start, false);
+    let (mut block, mut last) = (Summary::default(), extent.start);
     database.scan(summary::first_of(unsealed).saturating_sub(1)..i64::MAX, false, |link, json| {
         if summary::block_of(link.seq) == unsealed {
             block.add_record(json);
@@ -39,13 +39,7 @@ fn sound_end(database: &SqliteFile) -> anyhow::Result<Chain> {
         last = link;
         link.seq <= extent.head.seq
     })?;
-    database.scan_summaries(unsealed, false, |_, _| {
-        is_sealed = true;
-        false
-    })?;
-    ensure!(
-        last == extent.head && !is_sealed,
-        "the journal's end is not as it was written; run `toolgate audit verify`"
-    );
+    let is_sound = database.first_summary(unsealed)?.is_none() && last == extent.head;
+    ensure!(is_sound, "the journal's end is not as it was written; run `toolgate audit verify`");
     Ok(Chain::resume(extent.head, block))
 }

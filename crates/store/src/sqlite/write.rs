@@ -69,15 +69,12 @@ fn write_state(connection: &Connection, batch: &Batch) -> rusqlite::Result<()> {
         connection.prepare_cached(delete)?.execute((space, prefix))?;
     }
     for ((space, key), value) in &batch.changes.values {
-        match value {
-            Some(value) => {
-                let put = "INSERT INTO state VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET value = ?3";
-                connection.prepare_cached(put)?.execute((space, key, value.as_str()))?
-            }
-            None => {
-                connection.prepare_cached("DELETE FROM state WHERE space = ? AND key = ?")?.execute((space, key))?
-            }
-        };
+        if let Some(value) = value {
+            let put = "INSERT INTO state VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET value = ?3";
+            connection.prepare_cached(put)?.execute((space, key, value.as_str()))?;
+        } else {
+            connection.prepare_cached("DELETE FROM state WHERE space = ? AND key = ?")?.execute((space, key))?;
+        }
     }
     Ok(())
 }

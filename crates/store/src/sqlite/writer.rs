@@ -14,6 +14,7 @@ use crate::queue::{LAST_TRIES, Queue, RETRY_AFTER, Running};
 use crate::summary::{self, Summary};
 use crate::{Entry, folder, line};
 
+/// The state of the thread that commits the queue to SQLite. It holds the state folder's lock.
 pub(crate) struct SqliteWriter {
     database: SqliteFile,
     batch: Batch,
@@ -84,10 +85,7 @@ impl SqliteWriter {
                 continue;
             }
             queue.reached(self.batch.chain.head.seq);
-            queue.committed(std::mem::take(&mut bytes));
-            for waiter in group.waiters {
-                let _ = waiter.send(());
-            }
+            queue.committed(std::mem::take(&mut bytes), group.waiters);
             if !was_healthy {
                 tracing::info!("the journal can be written again");
             }

@@ -1,13 +1,14 @@
 //! Verifying a chain against its signed checkpoints, and against the record of the removal of its start.
 
 use std::collections::{BTreeMap, BTreeSet};
-use toolgate_core::call::EventKind;
 
 use anyhow::ensure;
+use toolgate_core::call::EventKind;
 
 use super::{Trust, Verdict, fault};
 use crate::{Link, PublicKey, Record, Statement};
 
+/// Checks a chain's checkpoints and removals as its records are read in order.
 pub(super) struct CheckpointVerifier<'a> {
     keys: &'a [PublicKey],
     start: Link,
@@ -37,8 +38,7 @@ impl<'a> CheckpointVerifier<'a> {
     pub(crate) fn check(&mut self, record: &Record, previous: &Link) -> anyhow::Result<()> {
         match record.kind() {
             Some(EventKind::Checkpoint) => {
-                self.last =
-                    Statement::of(record, EventKind::Checkpoint).filter(|statement| statement.link == *previous);
+                self.last = Statement::of(record, EventKind::Checkpoint).filter(|read| read.link == *previous);
                 if self.last.is_none() {
                     return fault(record.link.seq, "is a checkpoint of other records than those before it");
                 }
@@ -66,16 +66,12 @@ impl<'a> CheckpointVerifier<'a> {
     pub(crate) fn finish(self, trust: &Trust, verdict: &mut Verdict) -> anyhow::Result<()> {
         if !self.is_start_recorded {
             let signed = if self.keys.is_empty() { "" } else { " that a given key signed" };
-            return fault(
-                self.start.seq,
-                format!("and those before it are missing, with no record of removal{signed}"),
-            );
+            let problem = format!("and those before it are missing, with no record of removal{signed}");
+            return fault(self.start.seq, problem);
         }
         if let Some((seq, _)) = self.awaited.last_key_value() {
-            return fault(
-                verdict.sound.seq + 1,
-                format!("is missing: a checkpoint that was given covers record {seq}"),
-            );
+            let problem = format!("is missing: a checkpoint that was given covers record {seq}");
+            return fault(verdict.sound.seq + 1, problem);
         }
         if let Some(seq) = self.rewound_at {
             return fault(seq, "says that records before it were lost or changed, as by a restore; the rest is sound");
@@ -84,10 +80,8 @@ impl<'a> CheckpointVerifier<'a> {
         match self.last {
             _ if self.keys.is_empty() => {}
             Some(last) if last.is_signed_by(self.keys) => verdict.signed = Some(last),
-            Some(last) => {
-                return fault(last.link.seq + 1, "is the last checkpoint, and no key that was given signed it");
-            }
-            None => return fault(self.start.seq + 1, "and those after it are covered by no checkpoint"),
+            Some(last) => fault(last.link.seq + 1, "is the last checkpoint, and no key that was given signed it")?,
+            None => fault(self.start.seq + 1, "and those after it are covered by no checkpoint")?,
         }
         ensure!(
             trust.checkpoints.is_empty() || self.matched > 0,
