@@ -109,11 +109,8 @@ impl RelyingParty {
     }
 
     /// Reads the passkey out of a new credential.
-    pub fn register(
-        &self,
-        PublicKeyCredential { id, response }: PublicKeyCredential,
-        challenge: &[u8],
-    ) -> anyhow::Result<Passkey> {
+    pub fn register(&self, credential: PublicKeyCredential, challenge: &[u8]) -> anyhow::Result<Passkey> {
+        let PublicKeyCredential { id, response } = credential;
         let made = read("webauthn.create", &decode(&response.client_data)?, &decode(&response.authenticator_data)?)?;
         self.expect(&made, challenge)?;
         let algorithm = Passkey::ALGORITHMS.into_iter().find(|(_, number)| *number == response.public_key_algorithm);

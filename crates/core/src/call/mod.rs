@@ -85,20 +85,7 @@ impl Call {
             "completion/complete" => completion_target(&params)?,
             _ => CallTarget::Unknown,
         };
-        Ok(Self {
-            caller,
-            server,
-            continues: None,
-            is_announced: false,
-            decide_only: false,
-            max_wait: None,
-            errand: None,
-            inherited_secrets: HiddenValues::default(),
-            delivery: None,
-            method: method.to_owned(),
-            target,
-            params,
-        })
+        Ok(Self::with_target(caller, server, method, target, params))
     }
 
     /// A `tools/call` that did not arrive over MCP.
@@ -107,7 +94,10 @@ impl Call {
         if let Some(arguments) = arguments {
             params.set("arguments", arguments);
         }
-        let (method, target) = ("tools/call".to_owned(), CallTarget::Tool(tool));
+        Self::with_target(caller, server, "tools/call", CallTarget::Tool(tool), params)
+    }
+
+    fn with_target(caller: Arc<Caller>, server: String, method: &str, target: CallTarget, params: Object) -> Self {
         Self {
             caller,
             server,
@@ -118,7 +108,7 @@ impl Call {
             errand: None,
             inherited_secrets: HiddenValues::default(),
             delivery: None,
-            method,
+            method: method.to_owned(),
             target,
             params,
         }

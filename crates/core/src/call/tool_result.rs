@@ -77,10 +77,9 @@ impl ToolResult {
 /// An MCP result, from one that is whole or is just its structured content or its text.
 pub fn whole_result(result: &Raw) -> Raw {
     let has_blocks = |result: &Object| result.get("content").is_some_and(|content| content.to_array().is_ok());
-    if result
-        .to_object()
-        .is_ok_and(|result| has_blocks(&result) || result.get("structuredContent").or(result.get("isError")).is_some())
-    {
+    let is_whole =
+        |result: Object| has_blocks(&result) || result.get("structuredContent").or(result.get("isError")).is_some();
+    if result.to_object().is_ok_and(is_whole) {
         return result.clone();
     }
     let text = result.decode::<String>().unwrap_or_else(|_| result.as_str().to_owned());

@@ -72,6 +72,8 @@ impl Action {
             (false, true) => Effect::Write,
             (false, false) => Effect::Irreversible,
         };
+        let request = server.http.as_ref().map(|http| SealedTemplate::Request(Arc::clone(&http.routes)));
+        let command = || Some(SealedTemplate::CommandLine(Box::new(server.run.get(definition.name())?.clone())));
         Self {
             id: format!("{server_name}/{}", definition.name()),
             server: server_name.to_owned(),
@@ -89,12 +91,7 @@ impl Action {
             careful: CarefulSettings::of(settings.precheck, settings.verify, settings.idempotency),
             input,
             definition: Some(definition.clone()),
-            template: match &server.http {
-                Some(http) => Some(SealedTemplate::Request(Arc::clone(&http.routes))),
-                None => {
-                    server.run.get(definition.name()).map(|tool| SealedTemplate::CommandLine(Box::new(tool.clone())))
-                }
-            },
+            template: request.or_else(command),
             schema_check: OnceLock::new(),
             skipped_keywords: OnceLock::new(),
         }

@@ -1,10 +1,15 @@
 //! A tool's `precheck`, `verify` and `idempotency`, checked against the tools that they name.
 
+use std::collections::BTreeMap;
+
 use super::{Action, Catalog, InputField, InputType, Record, precheck_form};
 use crate::call::Effect;
 use crate::config::{Config, Idempotency, Precheck, PrecheckType, Source, Verify};
 use crate::digest;
 use crate::text::{did_you_mean, prefix};
+
+/// Where each argument of a precheck's or a verification's read comes from.
+type ReadArguments = BTreeMap<String, Source>;
 
 /// A tool's `precheck`, `verify` and `idempotency` settings.
 #[derive(Debug, PartialEq)]
@@ -72,11 +77,8 @@ impl Action {
         if self.input.open || self.input.fields.contains_key(name) {
             return Ok(());
         }
-        Err(format!(
-            "`{}` has no argument `{name}`{}",
-            self.id,
-            did_you_mean(name, self.input.fields.keys().map(String::as_str))
-        ))
+        let hint = did_you_mean(name, self.input.fields.keys().map(String::as_str));
+        Err(format!("`{}` has no argument `{name}`{hint}", self.id))
     }
 
     fn check_sources<'a>(&self, sources: impl Iterator<Item = &'a Source>, has_result: bool) -> Result<(), String> {
@@ -114,7 +116,7 @@ impl Catalog {
         if config.servers.get(write.server.as_str()).is_some_and(|server| server.builtin) {
             return Err("a harness's built-in tool cannot have one".to_owned());
         }
-        self.check_read(config, write, &precheck.call, precheck.arguments.keys())?;
+        self.check_read(config, write, &precheck.call, &precheck.arguments)?;
         write.check_sources(precheck.arguments.values(), false)
     }
 
@@ -125,17 +127,11 @@ impl Catalog {
         if verify.expect.is_empty() == verify.error.is_none() {
             return Err("give either `expect` or `error`".to_owned());
         }
-        self.check_read(config, write, &verify.call, verify.arguments.keys())?;
+        self.check_read(config, write, &verify.call, &verify.arguments)?;
         write.check_sources(verify.arguments.values().chain(verify.expect.values()), true)
     }
 
-    fn check_read<'a>(
-        &self,
-        config: &Config,
-        write: &Action,
-        call: &str,
-        given: impl Iterator<Item = &'a String>,
-    ) -> Result<(), String> {
+    fn check_read(&self, config: &Config, write: &Action, call: &str, given: &ReadArguments) -> Result<(), String> {
         if !writes(write) {
             return Err("this tool is a read, and only a write can have one".to_owned());
         }
@@ -147,15 +143,14 @@ impl Catalog {
         let read = tools.get(tool).ok_or_else(|| {
             format!("`{server}` has no tool `{tool}`{}", did_you_mean(tool, tools.keys().map(String::as_str)))
         })?;
-        let given: Vec<_> = given.collect();
-        if read.effect != Effect::Read || read.write_if.iter().any(|name| given.contains(&name)) {
+        if read.effect != Effect::Read || read.write_if.iter().any(|name| given.contains_key(name)) {
             return Err(format!("`{}` is not a read", read.id));
         }
         if read.precheck().is_some() {
             return Err(format!("`{}` has a precheck of its own", read.id));
         }
-        given.iter().try_for_each(|name| read.check_argument(name))?;
-        match read.input.fields.iter().find(|(name, field)| field.required && !given.contains(name)) {
+        given.keys().try_for_each(|name| read.check_argument(name))?;
+        match read.input.fields.iter().find(|(name, field)| field.required && !given.contains_key(*name)) {
             Some((name, _)) => Err(format!("`{}` needs the argument `{name}`", read.id)),
             None => Ok(()),
         }

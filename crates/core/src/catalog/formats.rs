@@ -85,16 +85,15 @@ impl ArgumentFormats {
         input: &Record,
         unbound: &[Selector],
     ) -> Vec<(Selector, Binding)> {
-        let by_format = self
-            .0
-            .iter()
-            .flat_map(|(place, formats)| formats.iter().flatten().map(move |it| (place.clone(), Some(*it))));
+        let mut places = Vec::new();
+        for (place, formats) in &self.0 {
+            places.extend(formats.iter().flatten().map(|format| (place.clone(), Some(*format))));
+        }
         let names = input.fields.iter().filter(|(_, field)| field.value.may_hold_text()).map(|(name, _)| name.as_str());
         let undeclared = RECIPIENTS.into_iter().filter(|name| input.open && !input.fields.contains_key(*name));
         let recipients = names.filter(|name| names_recipients(name)).chain(undeclared);
         // Recipients that are known only by their names have no format here.
-        let places: Vec<_> =
-            by_format.chain(recipients.map(|name| (vec![SchemaStep::Key(name.to_owned())], None))).collect();
+        places.extend(recipients.map(|name| (vec![SchemaStep::Key(name.to_owned())], None)));
         // For each format, the binding to copy. One to `Host` comes before any other.
         let mut models = BTreeMap::new();
         let (hosts, others): (Vec<_>, Vec<_>) = bindings.iter().partition(|(_, it)| it.entity_type.as_str() == "Host");
@@ -115,9 +114,8 @@ impl ArgumentFormats {
         }
         let mut implied: Vec<(Selector, Binding)> = Vec::new();
         for (place, format) in &places {
-            let Some(((model_selector, model), selector)) = models.get(format).zip(selector_of(place)) else {
-                continue;
-            };
+            let Some((model_selector, model)) = models.get(format) else { continue };
+            let Some(selector) = selector_of(place) else { continue };
             let mut selectors = bindings.iter().chain(&implied).map(|(selector, _)| selector).chain(unbound);
             if !selectors.any(|selector| samples(place).iter().all(|sample| selects(selector, sample))) {
                 implied.push((selector, model.implied(model_selector)));
@@ -146,6 +144,7 @@ impl<'a> PendingSchema<'a> {
             followed: self.followed.clone(),
             is_alternative,
         };
+        let declares_properties = self.schema.get("properties").is_some_and(|named| *named != json!({}));
         let mut inner = Vec::new();
         for (keyword, value) in self.schema.as_object().into_iter().flatten() {
             match (keyword.as_str(), value) {
@@ -167,9 +166,7 @@ impl<'a> PendingSchema<'a> {
                 }
                 ("items", _) => inner.push(at(value, Some(SchemaStep::AnyItem), false)),
                 // Beside declared properties, a wildcard would take those too.
-                ("additionalProperties", _)
-                    if self.schema.get("properties").is_none_or(|named| *named == json!({})) =>
-                {
+                ("additionalProperties", _) if !declares_properties => {
                     inner.push(at(value, Some(SchemaStep::AnyKey), false));
                 }
                 _ => {}

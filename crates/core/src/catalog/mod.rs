@@ -67,9 +67,8 @@ impl Catalog {
             (name.to_owned(), actions)
         });
         let mut remembered = BTreeMap::new();
-        for (name, remember) in
-            config.servers.values().flat_map(|server| server.tools.values()).flat_map(|tool| &tool.remember)
-        {
+        let tools = config.servers.values().flat_map(|server| server.tools.values());
+        for (name, remember) in tools.flat_map(|tool| &tool.remember) {
             *remembered.entry(name.clone()).or_default() |= remember.integer;
         }
         Self { servers: servers.collect(), remembered }
@@ -88,7 +87,7 @@ impl Catalog {
     }
 
     pub fn actions(&self) -> impl Iterator<Item = &Arc<Action>> {
-        self.servers.values().flat_map(|server| server.tools().chain([&server.resources, &server.prompts]))
+        self.servers.values().flat_map(ServerActions::all)
     }
 
     /// The servers whose tools are not known yet.
@@ -109,25 +108,18 @@ impl Catalog {
 
     /// Settings that name a tool or an argument that is not pinned, and so have no effect.
     pub fn idle_settings(&self, config: &Config) -> Vec<String> {
-        let pinned = config
-            .servers
-            .iter()
-            .filter_map(|(name, server)| Some((name, server, self.server(name.as_str())?.tools.as_ref()?)));
-        let of_servers = pinned.flat_map(|(name, server, tools)| {
-            idle_settings(server, tools).into_iter().map(move |idle| format!("servers.{name}: {idle}"))
-        });
-        let budgets = config.all_agents().filter_map(|agent| agent.budget.as_ref());
-        let named: BTreeSet<_> = budgets
-            .flat_map(|budget| budget.except.keys().chain(budget.sums.values().flat_map(|sum| &sum.tools)))
-            .collect();
+        let mut idle = Vec::new();
+        for (name, server) in &config.servers {
+            let Some(tools) = self.server(name.as_str()).and_then(|actions| actions.tools.as_ref()) else { continue };
+            idle.extend(idle_settings(server, tools).iter().map(|setting| format!("servers.{name}: {setting}")));
+        }
         let may_exist = |tools: &str| {
             self.actions().any(|action| matches_stars(tools, &action.id)) || self.unpinned().next().is_some()
         };
-        let of_budgets = named
-            .into_iter()
-            .filter(|tools| !may_exist(tools))
-            .map(|tools| format!("a budget names `{tools}`, and no tool is that `SERVER/TOOL`"));
-        of_servers.chain(of_budgets).collect()
+        for tools in budgeted_tools(config).into_iter().filter(|tools| !may_exist(tools)) {
+            idle.push(format!("a budget names `{tools}`, and no tool is that `SERVER/TOOL`"));
+        }
+        idle
     }
 }
 
@@ -156,6 +148,16 @@ impl ServerActions {
     pub fn tools(&self) -> impl Iterator<Item = &Arc<Action>> {
         self.tools.iter().flat_map(BTreeMap::values)
     }
+
+    fn all(&self) -> impl Iterator<Item = &Arc<Action>> {
+        self.tools().chain([&self.resources, &self.prompts])
+    }
+}
+
+/// Each `SERVER/TOOL` pattern that a budget names.
+fn budgeted_tools(config: &Config) -> BTreeSet<&String> {
+    let budgets = config.all_agents().filter_map(|agent| agent.budget.as_ref());
+    budgets.flat_map(|budget| budget.except.keys().chain(budget.sums.values().flat_map(|sum| &sum.tools))).collect()
 }
 
 fn idle_settings(server: &Server, tools: &BTreeMap<String, Arc<Action>>) -> Vec<String> {
@@ -171,17 +173,12 @@ fn idle_settings(server: &Server, tools: &BTreeMap<String, Arc<Action>>) -> Vec<
         let matching: Vec<_> = tools.values().filter(|tool| pattern.matches(&tool.name)).collect();
         let pattern = pattern.as_str();
         if matching.is_empty() {
-            idle.push(format!(
-                "no tool matches `{pattern}`{}",
-                did_you_mean(pattern, tools.keys().map(String::as_str))
-            ));
+            let hint = did_you_mean(pattern, tools.keys().map(String::as_str));
+            idle.push(format!("no tool matches `{pattern}`{hint}"));
             continue;
         }
-        let bound = settings
-            .resources
-            .keys()
-            .chain(settings.unbound.iter().flatten())
-            .filter_map(|selector| selector.argument());
+        let selectors = settings.resources.keys().chain(settings.unbound.iter().flatten());
+        let bound = selectors.filter_map(|selector| selector.argument());
         let switches = settings.write_if.iter().flatten().map(String::as_str);
         let typed = settings.types.keys().filter_map(|path| path.split('.').next());
         let owner = format!("no tool that matches `{pattern}`");

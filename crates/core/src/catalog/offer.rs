@@ -1,6 +1,6 @@
 //! The tools that a running server lists, compared with its pins.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
 use super::{Action, Catalog, ToolDefinition};
@@ -20,10 +20,8 @@ pub enum PinStatus {
     /// It matches its pin. The action has the live defaults.
     Pinned(Arc<Action>),
     /// These members differ from the pin. With `on_change: keep`, the pinned action is still served.
-    Changed {
-        differences: Vec<String>,
-        kept: Option<Arc<Action>>,
-    },
+    Changed { differences: Vec<String>, kept: Option<Arc<Action>> },
+    /// It has no pin.
     New,
 }
 
@@ -40,29 +38,23 @@ impl PinStatus {
 
 impl Offer {
     pub fn new(catalog: &Catalog, name: &str, server: &Server, listed: &[Raw]) -> Self {
-        let mut seen = HashSet::new();
-        let definitions = listed.iter().filter_map(|raw| ToolDefinition::parse(raw).ok());
-        let tools = definitions.filter(|live| seen.insert(live.name().to_owned())).map(|live| {
+        let mut offer = Self::default();
+        for live in listed.iter().filter_map(|raw| ToolDefinition::parse(raw).ok()) {
+            let Entry::Vacant(position) = offer.positions.entry(live.name().to_owned()) else { continue };
+            position.insert(offer.tools.len());
             let pinned = catalog.tool(name, live.name()).and_then(|action| Some((action, action.definition.as_ref()?)));
-            let standing = match pinned {
+            let standing = match pinned.map(|(action, pin)| (action, pin, pin.differences(&live))) {
                 None => PinStatus::New,
-                Some((action, pin)) if *pin == live => PinStatus::Pinned(action.clone()),
-                Some((action, pin)) => match pin.differences(&live) {
-                    differences if differences.is_empty() => {
-                        PinStatus::Pinned(Arc::new(Action::tool(name, server, &live)))
-                    }
-                    differences => PinStatus::Changed {
-                        differences,
-                        kept: (server.on_change == OnChange::Keep).then(|| action.clone()),
-                    },
-                },
+                Some((action, pin, _)) if *pin == live => PinStatus::Pinned(action.clone()),
+                Some((action, _, differences)) if !differences.is_empty() => {
+                    let kept = (server.on_change == OnChange::Keep).then(|| action.clone());
+                    PinStatus::Changed { differences, kept }
+                }
+                Some(_) => PinStatus::Pinned(Arc::new(Action::tool(name, server, &live))),
             };
-            (live, standing)
-        });
-        let tools: Vec<_> = tools.collect();
-        let positions =
-            tools.iter().enumerate().map(|(position, (live, _))| (live.name().to_owned(), position)).collect();
-        Self { tools, positions }
+            offer.tools.push((live, standing));
+        }
+        offer
     }
 
     pub fn get(&self, tool: &str) -> Option<&(ToolDefinition, PinStatus)> {

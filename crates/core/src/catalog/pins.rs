@@ -10,6 +10,9 @@ use crate::json::{Json, Raw};
 use crate::text::visible_json;
 
 const FORMAT: u32 = 1;
+/// The keywords whose value is a schema or a list of them.
+const SUBSCHEMAS: [&str; 8] =
+    ["items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "then", "else"];
 
 /// The reviewed tool definitions of all servers.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -42,16 +45,13 @@ impl Pins {
         struct LockFileHeader {
             version: u32,
         }
-        let LockFileHeader { version } =
-            serde_json::from_str(text).map_err(|error| FileError::from_json(file, &error))?;
+        let unreadable = |error| FileError::from_json(file, &error);
+        let LockFileHeader { version } = serde_json::from_str(text).map_err(unreadable)?;
         if version > FORMAT {
-            return Err(FileError::new(
-                file,
-                format!("it has format {version}, and this toolgate reads up to {FORMAT}: upgrade toolgate"),
-            ));
+            let message = format!("it has format {version}, and this toolgate reads up to {FORMAT}: upgrade toolgate");
+            return Err(FileError::new(file, message));
         }
-        let LockFile { servers, .. } =
-            serde_json::from_str(text).map_err(|error| FileError::from_json(file, &error))?;
+        let LockFile { servers, .. } = serde_json::from_str(text).map_err(unreadable)?;
         Ok(Self { servers })
     }
 
@@ -67,10 +67,8 @@ impl ServerPins {
     /// Pins what a server lists.
     pub fn of(listed: &[Raw]) -> Self {
         let definitions = listed.iter().filter_map(|raw| ToolDefinition::parse(raw).ok());
-        Self {
-            tools: definitions.map(|definition| (definition.name.clone(), definition)).collect(),
-            vanished: BTreeSet::new(),
-        }
+        let tools = definitions.map(|definition| (definition.name.clone(), definition)).collect();
+        Self { tools, vanished: BTreeSet::new() }
     }
 
     /// These pins brought up to date. An unchanged tool keeps its pin, so a computed default makes no diff.
@@ -125,10 +123,8 @@ impl ToolDefinition {
         }
         let (ours, theirs) = (self.reviewed(), other.reviewed());
         let keys: BTreeSet<_> = ours.members().iter().chain(theirs.members()).map(|(key, _)| key).collect();
-        keys.into_iter()
-            .filter(|key| ours.get(key).map(Json::canonical) != theirs.get(key).map(Json::canonical))
-            .cloned()
-            .collect()
+        let differs = |key: &&String| ours.get(key).map(Json::canonical) != theirs.get(key).map(Json::canonical);
+        keys.into_iter().filter(differs).cloned().collect()
     }
 
     /// What a pin covers. Some servers compute their defaults at start, and `execution` depends on the revision.
@@ -153,17 +149,7 @@ fn drop_defaults(schema: &mut Json) {
                     ("properties" | "patternProperties" | "$defs" | "definitions", Json::Object(named)) => {
                         named.iter_mut().for_each(|(_, schema)| drop_defaults(schema));
                     }
-                    (
-                        "items"
-                        | "prefixItems"
-                        | "additionalProperties"
-                        | "anyOf"
-                        | "oneOf"
-                        | "allOf"
-                        | "then"
-                        | "else",
-                        inner,
-                    ) => drop_defaults(inner),
+                    (keyword, inner) if SUBSCHEMAS.contains(&keyword) => drop_defaults(inner),
                     _ => {}
                 }
             }
@@ -174,23 +160,23 @@ fn drop_defaults(schema: &mut Json) {
 
 /// A list in the file, and a map by name in memory.
 mod by_name {
-    use super::*;
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serializer};
 
-    pub(crate) fn serialize<S: serde::Serializer>(
-        tools: &BTreeMap<String, ToolDefinition>,
-        serializer: S,
-    ) -> Result<S::Ok, S::Error> {
+    use super::{BTreeMap, Raw, ToolDefinition};
+
+    type Tools = BTreeMap<String, ToolDefinition>;
+
+    pub(crate) fn serialize<S: Serializer>(tools: &Tools, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(tools.values().map(ToolDefinition::json))
     }
 
-    pub(crate) fn deserialize<'de, D: serde::Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<BTreeMap<String, ToolDefinition>, D::Error> {
+    pub(crate) fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Tools, D::Error> {
         let mut tools = BTreeMap::new();
         for raw in Vec::<Raw>::deserialize(deserializer)? {
-            let definition = ToolDefinition::parse(&raw).map_err(serde::de::Error::custom)?;
+            let definition = ToolDefinition::parse(&raw).map_err(Error::custom)?;
             if let Some(twin) = tools.insert(definition.name.clone(), definition) {
-                return Err(serde::de::Error::custom(format!("the tool `{}` is pinned twice", twin.name)));
+                return Err(Error::custom(format!("the tool `{}` is pinned twice", twin.name)));
             }
         }
         Ok(tools)

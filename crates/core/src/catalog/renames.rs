@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Catalog;
+use super::{Catalog, budgeted_tools};
 use crate::config::{Config, Selector, Server};
 use crate::http_tool::Rename;
 use crate::text::matches_stars;
@@ -28,15 +28,13 @@ impl Catalog {
 
     /// A sentence for each such name in the config's settings and budgets.
     pub(crate) fn misnamed_in_config(&self, config: &Config) -> BTreeSet<String> {
-        let budgets = || config.all_agents().filter_map(|agent| agent.budget.as_ref());
-        let sums = || budgets().flat_map(|budget| budget.sums.values());
+        let sums = || config.all_agents().flat_map(|agent| &agent.budget).flat_map(|budget| budget.sums.values());
+        let budgeted = budgeted_tools(config);
         let is_named = |name: &str, server: &Server, rename: &Rename| match rename {
             Rename::Tool { from, to } => {
                 let covers = |tools: &str, tool: &str| matches_stars(tools, &format!("{name}/{tool}"));
-                let mut budgeted =
-                    budgets().flat_map(|budget| budget.except.keys()).chain(sums().flat_map(|sum| &sum.tools));
                 server.tools.keys().any(|pattern| pattern.matches(from) && !pattern.matches(to))
-                    || budgeted.any(|tools| covers(tools, from) && !covers(tools, to))
+                    || budgeted.iter().any(|tools| covers(tools, from) && !covers(tools, to))
             }
             Rename::Argument { tool, from, .. } => {
                 let is_it = |selector: &Selector| selector.as_str().contains(from.as_str());

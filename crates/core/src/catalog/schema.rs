@@ -41,17 +41,13 @@ impl Catalog {
             let attributes = if name == "Agent" { " { owner?: String }" } else { "" };
             text += &format!("entity {name}{member_of}{attributes};\n");
         }
-        let seen = self
-            .remembered
-            .iter()
-            .map(|(name, whole)| format!("{}: Set<{}>", quoted(name), if *whole { "Long" } else { "String" }));
+        let item_type = |is_whole: &bool| if *is_whole { "Long" } else { "String" };
+        let seen = self.remembered.iter().map(|(name, whole)| format!("{}: Set<{}>", quoted(name), item_type(whole)));
         text += &format!("\ntype ToolgateSeen = {{ {} }};\n", joined(seen));
         text += "\naction \"read\", \"write\", \"external\";\naction \"irreversible\" in [\"write\"];\n";
         for (server, actions) in self.servers() {
             text += &format!("\naction \"{server}/*\";\n");
-            text.extend(
-                actions.tools().chain([&actions.resources, &actions.prompts]).map(|action| action_text(action)),
-            );
+            text.extend(actions.all().map(|action| action_text(action)));
         }
         text
     }

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use super::rules::CALLED_SERVER;
 use super::{Facts, Run, Shaped};
-use crate::catalog::{Catalog, InputType, Record};
+use crate::catalog::{Action, Catalog, InputType, Record};
 use crate::cedar::{Context, Entity, EntityUID, ExtensionFunction, Extensions, PartialValue, Value};
 use crate::json::Json;
 
@@ -45,13 +45,11 @@ impl BuiltContext {
             }
         };
         if let Some(action) = &shaped.action {
-            add("input", &mut |builder| {
-                builder.record(&action.input, &shaped.arguments, &|name| needs(&["input", name]))
-            });
+            let needs_argument = |name: &str| needs(&["input", name]);
+            add("input", &mut |builder| builder.record(&action.input, &shaped.arguments, &needs_argument));
         }
-        if let Some((values, types)) =
-            shaped.precheck.as_ref().and_then(|it| Some((it, shaped.action.as_ref()?.precheck_values()?)))
-        {
+        let precheck_types = shaped.action.as_deref().and_then(Action::precheck_values);
+        if let Some((values, types)) = shaped.precheck.as_ref().zip(precheck_types) {
             add("precheck", &mut |builder| builder.record(types, values, &|name| needs(&["precheck", name])));
         }
         add("keys", &mut |_| key_paths(&shaped.arguments));

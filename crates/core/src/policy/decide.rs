@@ -73,9 +73,9 @@ impl Rulebook {
             causes.push(Refusal::new(Code::PrecheckFailed, "This call must be checked first, and was not.").into());
         }
         let Some(evaluation) = self.evaluation_with(shaped, &facts, tried) else {
-            causes.extend(
-                causes.is_empty().then(|| Cause::from(Refusal::new(Code::NoPermit, "No policy permits this call."))),
-            );
+            if causes.is_empty() {
+                causes.push(Refusal::new(Code::NoPermit, "No policy permits this call.").into());
+            }
             return Verdict::refused(Decision::Deny, causes);
         };
         match evaluation.judge(facts.approved) {
@@ -135,15 +135,8 @@ impl Rulebook {
                     needs_permit = rules.iter().any(|rule| !rule.is_forbid() && bars_it(rule));
                     rules.retain(|rule| if rule.is_forbid() { bars_it(rule) } else { needs_permit });
                 }
-                pairs.push(RequestPair {
-                    party: party.clone(),
-                    resource,
-                    folder,
-                    inner,
-                    is_path_of_uri,
-                    rules,
-                    needs_permit,
-                });
+                let party = party.clone();
+                pairs.push(RequestPair { party, resource, folder, inner, is_path_of_uri, rules, needs_permit });
             };
             for resource in &respelled {
                 add(self.directory.resource(resource), None, None, false);
@@ -165,7 +158,7 @@ impl Rulebook {
         }
         let user = shaped.caller.user.as_ref().and(parties.last()).map(|user| user.uid());
         let conditional = pairs.iter().flat_map(|pair| &pair.rules);
-        let conditional: Vec<_> = conditional.filter(|rule| rule.policy.non_scope_constraints().is_some()).collect();
+        let conditional: Vec<_> = conditional.filter(|rule| rule.has_conditions()).collect();
         let needs = |path: &[&str]| conditional.iter().any(|rule| rule.reads.needs(path));
         let built = BuiltContext::new(self.catalog(), shaped, facts, parties.first()?.uid(), user, needs);
         let labels = if needs(&["run", "labels"]) { facts.run.labels_explained() } else { String::new() };
@@ -231,17 +224,9 @@ impl Evaluation<'_> {
         approved: bool,
         context: &OnceCell<Context>,
     ) -> Result<Vec<&'r Rule>, Cause> {
-        let broken = |rule: &Rule| Cause {
-            // Cedar's message can quote attributes that the agent must not see.
-            refusal: Refusal::new(
-                Code::PolicyError,
-                format!("Policy `{}` could not be evaluated for this call, so the call is denied.", rule.id),
-            ),
-            policies: vec![rule.id.clone()],
-        };
         let Some(first) = pair.rules.first() else { return Ok(Vec::new()) };
         // The scopes fit, so where there is no condition there is nothing left to ask.
-        if pair.rules.iter().all(|rule| rule.policy.non_scope_constraints().is_none()) {
+        if pair.rules.iter().all(|rule| !rule.has_conditions()) {
             return Ok(pair.rules.clone());
         }
         let context = context.get_or_init(|| self.context(approved));
@@ -270,12 +255,8 @@ impl Evaluation<'_> {
         let hops = pair.rules.iter().map(|rule| rule.reads.hops).max().unwrap_or(0);
         let entities = self.rulebook.directory.slice(&own, pair.rules.iter().flat_map(|rule| &rule.literals), hops)?;
         let known = |entity: &Entity| EntityUIDEntry::known(entity.uid().clone(), None);
-        let request = Request::new_unchecked(
-            known(&pair.party),
-            known(self.action),
-            known(&pair.resource),
-            Some(context.clone()),
-        );
+        let (principal, resource) = (known(&pair.party), known(&pair.resource));
+        let request = Request::new_unchecked(principal, known(self.action), resource, Some(context.clone()));
         Ok(ask(&Evaluator::new(request, &entities, Extensions::all_available())))
     }
 
@@ -302,39 +283,26 @@ impl Evaluation<'_> {
     }
 
     fn forbidden(&self, pair: &RequestPair<'_>, forbids: &[&Rule]) -> Cause {
-        let message = format!(
-            "{} is forbidden to call {}, by {}.{}{}",
-            pair.party.uid(),
-            self.subject(pair),
-            named(forbids),
-            self.reasons(forbids),
-            pair.advice()
-        );
+        let (party, subject, advice) = (pair.party.uid(), self.subject(pair), pair.advice());
+        let reasons = self.reasons(forbids);
+        let message = format!("{party} is forbidden to call {subject}, by {}.{reasons}{advice}", named(forbids));
         Cause { refusal: Refusal::new(Code::Forbidden, message), policies: ids(forbids) }
     }
 
     /// A permit's `@reason` is given when its scope fits and its conditions do not hold.
     fn unpermitted(&self, pair: &RequestPair<'_>) -> Cause {
         let near: Vec<_> = pair.rules.iter().copied().filter(|rule| !rule.is_forbid()).take(3).collect();
-        let message = format!(
-            "No policy permits {} to call {}.{}{}",
-            pair.party.uid(),
-            self.subject(pair),
-            self.reasons(&near),
-            pair.advice()
-        );
-        Cause { refusal: Refusal::new(Code::NoPermit, message), policies: Vec::new() }
+        let (party, subject, advice) = (pair.party.uid(), self.subject(pair), pair.advice());
+        let message = format!("No policy permits {party} to call {subject}.{}{advice}", self.reasons(&near));
+        Refusal::new(Code::NoPermit, message).into()
     }
 
     fn reasons(&self, rules: &[&Rule]) -> String {
         let reasons = rules.iter().filter_map(|rule| rule.reason.as_ref()).map(|reason| format!(" {reason}"));
         let has_unknown_groups = self.parties.iter().any(|party| party.stand_in.is_some());
-        reasons
-            .chain(rules.iter().any(|rule| rule.reads.needs(&["run", "labels"])).then(|| self.labels.clone()))
-            .chain(
-                (has_unknown_groups && rules.iter().any(|rule| bars_a_group(rule))).then(|| UNKNOWN_GROUPS.to_owned()),
-            )
-            .collect()
+        let labels = rules.iter().any(|rule| rule.reads.needs(&["run", "labels"])).then(|| self.labels.clone());
+        let may_be_barred = has_unknown_groups && rules.iter().any(|rule| bars_a_group(rule));
+        reasons.chain(labels).chain(may_be_barred.then(|| UNKNOWN_GROUPS.to_owned())).collect()
     }
 
     fn subject(&self, pair: &RequestPair<'_>) -> String {
@@ -346,6 +314,12 @@ impl Evaluation<'_> {
 fn bars_a_group(rule: &Rule) -> bool {
     let mut named = tests_against_caller(&rule.policy).into_iter().flat_map(entity_literals);
     named.any(|(uid, _)| *uid.entity_type() == entity_type("Group"))
+}
+
+fn broken(rule: &Rule) -> Cause {
+    // Cedar's message can quote attributes that the agent must not see.
+    let message = format!("Policy `{}` could not be evaluated for this call, so the call is denied.", rule.id);
+    Cause { refusal: Refusal::new(Code::PolicyError, message), policies: vec![rule.id.clone()] }
 }
 
 fn inexact(rule: &Rule, gap: &ContextGap) -> Cause {

@@ -20,6 +20,7 @@ use crate::cedar::{
 use crate::config::FileError;
 
 /// The Cedar entities that do not change between calls.
+#[derive(Default)]
 pub struct EntityStore {
     stored: HashMap<EntityUID, Arc<Entity>>,
     /// For each stored entity, those that its attributes and tags name.
@@ -39,15 +40,15 @@ struct PartyCache {
 }
 
 const MAX_PARTIES_SIZE: usize = 16_384;
+const NO_SCHEMA: Option<&NoEntitiesSchema> = None;
 
 /// Parsing a type's name is slow, so each is parsed once. The names come from the config, and never from a call.
 pub fn entity_type(name: &str) -> EntityType {
     thread_local! {
         static PARSED: RefCell<Vec<(String, EntityType)>> = const { RefCell::new(Vec::new()) };
     }
-    if let Some(parsed) =
-        PARSED.with_borrow(|parsed| parsed.iter().find(|(known, _)| known == name).map(|(_, parsed)| parsed.clone()))
-    {
+    let cached = PARSED.with_borrow(|parsed| Some(parsed.iter().find(|(known, _)| known == name)?.1.clone()));
+    if let Some(parsed) = cached {
         return parsed;
     }
     // The config admits only names that parse.
@@ -62,10 +63,8 @@ pub fn uid(type_name: &str, id: &str) -> EntityUID {
 
 /// A token's claims, as the tags of the one entity `Claims::"token"`.
 pub(super) fn claims(caller: &crate::call::Caller) -> Arc<Entity> {
-    let tags = caller
-        .claims
-        .iter()
-        .map(|(name, values)| (name.into(), Value::set(values.iter().map(|value| value.as_str().into()), None).into()));
+    let set = |values: &BTreeSet<String>| Value::set(values.iter().map(|value| value.as_str().into()), None);
+    let tags = caller.claims.iter().map(|(name, values)| (name.into(), set(values).into()));
     Arc::new(Entity::new_with_attr_partial_value(uid("Claims", "token"), [], HashSet::new(), HashSet::new(), tags))
 }
 
@@ -80,18 +79,13 @@ impl EntityStore {
         for file in files {
             for text in entries(file)? {
                 let entity = parse_entity(file, text, None)?;
-                let name = entity.uid().entity_type().to_string();
+                let (uid, name) = (entity.uid(), entity.uid().entity_type().to_string());
                 if name == "Action" || Catalog::DERIVED_TYPES.contains(&name.as_str()) {
-                    return Err(fault_at(
-                        file,
-                        text,
-                        format!("`{}` cannot be listed: a {name} has its attributes and parents already", entity.uid()),
-                    ));
+                    let message = format!("`{uid}` cannot be listed: a {name} has its attributes and parents already");
+                    return Err(fault_at(file, text, message));
                 }
-                types
-                    .entry(name)
-                    .or_default()
-                    .extend(entity.ancestors().map(|parent| parent.entity_type().to_string()));
+                let parents = entity.ancestors().map(|parent| parent.entity_type().to_string());
+                types.entry(name).or_default().extend(parents);
             }
         }
         Ok(types)
@@ -109,11 +103,8 @@ impl EntityStore {
                         .is_ok_and(|id| id == uid.eid().as_ref())
                 };
                 if let Some(odd) = named.iter().chain(entity.ancestors()).find(|uid| !is_normal(uid)) {
-                    return Err(fault_at(
-                        file,
-                        text,
-                        format!("no call is ever judged as `{odd}`: write it in its normal form"),
-                    ));
+                    let message = format!("no call is ever judged as `{odd}`: write it in its normal form");
+                    return Err(fault_at(file, text, message));
                 }
                 if references.insert(entity.uid().clone(), named).is_some() {
                     return Err(fault_at(file, text, format!("`{}` is listed twice", entity.uid())));
@@ -121,39 +112,21 @@ impl EntityStore {
                 listed.push(entity);
             }
         }
-        let closed = Entities::from_entities(
-            listed,
-            None::<&NoEntitiesSchema>,
-            TCComputation::ComputeNow,
-            Extensions::all_available(),
-        );
+        let closed = Entities::from_entities(listed, NO_SCHEMA, TCComputation::ComputeNow, Extensions::all_available());
         let closed = closed.map_err(|error| {
             FileError::new(files.first().map_or("entities.json".as_ref(), |file| &file.path), causes(&error))
         })?;
         let stored = closed.into_iter().map(|entity| (entity.uid().clone(), Arc::new(entity))).collect();
         let action_entity = |action: &Action, effect| {
             let groups = action.groups(effect).iter().map(|group| uid("Action", group)).collect();
-            (
-                effect,
-                Arc::new(Entity::new_with_attr_partial_value(
-                    uid("Action", &action.id),
-                    [],
-                    HashSet::new(),
-                    groups,
-                    [],
-                )),
-            )
+            let entity = Entity::new_with_attr_partial_value(uid("Action", &action.id), [], HashSet::new(), groups, []);
+            (effect, Arc::new(entity))
         };
-        let actions = catalog
-            .actions()
-            .map(|action| (action.id.clone(), action.effects().map(|effect| action_entity(action, effect)).collect()));
-        let mut directory = Self {
-            stored,
-            references,
-            actions: actions.collect(),
-            servers: Default::default(),
-            parties: Mutex::default(),
-        };
+        let mut directory = Self { stored, references, ..Self::default() };
+        for action in catalog.actions() {
+            let entities = action.effects().map(|effect| action_entity(action, effect));
+            directory.actions.insert(action.id.clone(), entities.collect());
+        }
         let servers = catalog.servers().map(|(name, _)| (name.to_owned(), directory.resource(&Resource::server(name))));
         directory.servers = servers.collect();
         Ok(directory)
@@ -249,12 +222,8 @@ impl EntityStore {
                 frontier = frontier.iter().filter_map(|uid| self.references.get(*uid)).flatten().collect();
             }
         }
-        let entities = Entities::new().add_entities(
-            found,
-            None::<&NoEntitiesSchema>,
-            TCComputation::AssumeAlreadyComputed,
-            Extensions::none(),
-        );
+        let entities =
+            Entities::new().add_entities(found, NO_SCHEMA, TCComputation::AssumeAlreadyComputed, Extensions::none());
         entities.map_err(|error| error.to_string())
     }
 
@@ -276,11 +245,8 @@ fn parse_entity(file: &SourceFile, text: &RawValue, schema: Option<&Schema>) -> 
     let mut json: serde_json::Value = serde_json::from_str(text.get()).map_err(|error| fault_at(file, text, error))?;
     if let Some(members) = json.as_object_mut() {
         if let Some(unknown) = members.keys().find(|key| !["uid", "attrs", "parents", "tags"].contains(&key.as_str())) {
-            return Err(fault_at(
-                file,
-                text,
-                format!("unknown key `{unknown}`, expected one of uid, attrs, parents, tags"),
-            ));
+            let message = format!("unknown key `{unknown}`, expected one of uid, attrs, parents, tags");
+            return Err(fault_at(file, text, message));
         }
         members.entry("attrs").or_insert_with(|| serde_json::json!({}));
         members.entry("parents").or_insert_with(|| serde_json::json!([]));

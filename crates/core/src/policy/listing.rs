@@ -17,15 +17,13 @@ impl Rulebook {
         let parties = self.parties(caller);
         let server = Resource::server(&action.server);
         let known = |type_name: &str| {
-            resource
-                .or((type_name == "Server").then_some(&server))
-                .map(|resource| self.resource_on(&action.server, resource))
+            let resource = resource.or((type_name == "Server").then_some(&server))?;
+            Some(self.resource_on(&action.server, resource))
         };
         action.effects().filter_map(|effect| self.directory.action(action, effect)).any(|entity| {
             let is_open = |type_name: &&str| {
-                parties
-                    .iter()
-                    .all(|party| self.is_open(party, entity, &action.server, type_name, known(type_name).as_ref()))
+                let known = known(type_name);
+                parties.iter().all(|party| self.is_open(party, entity, &action.server, type_name, known.as_ref()))
             };
             let required = action.required_types();
             if required.is_empty() { action.resource_types().iter().any(is_open) } else { required.iter().all(is_open) }
@@ -45,12 +43,9 @@ impl Rulebook {
         let rules: Vec<_> =
             self.rules_at(&positions).filter(|rule| rule.fits_principal(party) && rule.fits_action(action)).collect();
         let name = entity_type(type_name);
-        let can_be_in = |holder: &_| {
-            self.schema()
-                .as_ref()
-                .get_entity_type(holder)
-                .is_some_and(|holder| holder.has_descendant_entity_type(&name))
-        };
+        let schema = self.schema().as_ref();
+        let can_be_in =
+            |holder: &_| schema.get_entity_type(holder).is_some_and(|it| it.has_descendant_entity_type(&name));
         let may_fit = |rule: &Rule| {
             known.map_or_else(|| rule.may_fit_resource_type(&name, can_be_in), |resource| rule.fits_resource(resource))
         };

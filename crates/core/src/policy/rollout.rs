@@ -45,18 +45,12 @@ impl Rulebook {
 
     /// Each log-only policy that would give another decision if it alone were enforced.
     /// When none would, those that would together, as a permit for an agent does with one for its user.
-    pub(super) fn shadow_decisions(
-        &self,
-        shaped: &Shaped,
-        facts: Facts<'_>,
-        decision: Decision,
-    ) -> Vec<ShadowDecision> {
+    pub(super) fn shadow_decisions(&self, shaped: &Shaped, facts: Facts<'_>, actual: Decision) -> Vec<ShadowDecision> {
         if self.log_only.rules.is_empty() {
             return Vec::new();
         }
         let concerned = self.concerned(shaped);
-        let changed =
-            |tried: &[usize]| Some(self.decide_with(shaped, facts, tried)).filter(|other| other.decision != decision);
+        let changed = |tried: &[usize]| Some(self.decide_with(shaped, facts, tried)).filter(|it| it.decision != actual);
         let shadow_decision = |rule: &Rule, other: &Verdict, together| ShadowDecision {
             policy: rule.id.clone(),
             decision: other.decision,

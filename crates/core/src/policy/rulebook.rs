@@ -1,7 +1,7 @@
 //! Everything that decides, compiled once for each version of the files.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use cedar_policy::{Schema, SchemaFragment};
@@ -65,24 +65,17 @@ impl Rulebook {
         let (Ok(directory), true) = (directory, faults.is_empty()) else { return Err(FileErrors(faults)) };
 
         let config_fault = |message| FileError::new(config.file.as_deref().unwrap_or(Path::new("config")), message);
-        let careless: Vec<_> = catalog
-            .invalid_careful_settings(&config)
-            .into_iter()
-            .chain(catalog.misnamed_in_config(&config))
-            .map(config_fault)
-            .collect();
-        if !careless.is_empty() {
-            return Err(FileErrors(careless));
+        let mut invalid = catalog.invalid_careful_settings(&config);
+        invalid.extend(catalog.misnamed_in_config(&config));
+        if !invalid.is_empty() {
+            return Err(FileErrors(invalid.into_iter().map(config_fault).collect()));
         }
         config.check_detection().map_err(config_fault)?;
-        let server_locations = config.servers.iter().map(|(name, server)| {
-            Ok((
-                name.to_string(),
-                ServerLocation::of(server, &config.base)
-                    .map_err(|cause| config_fault(format!("servers.{name}.root: {cause}")))?,
-            ))
-        });
-        let server_locations = server_locations.collect::<Result<_, FileError>>()?;
+        let mut server_locations = BTreeMap::new();
+        for (name, server) in &config.servers {
+            let root_fault = |cause| config_fault(format!("servers.{name}.root: {cause}"));
+            server_locations.insert(name.to_string(), ServerLocation::of(server, &config.base).map_err(root_fault)?);
+        }
         let members_of_every_group = members_of_every_group(&config, &rules, &directory);
         cover_option_spellings(&mut rules, &config);
         let (log_only, rules): (Vec<_>, Vec<_>) = rules.into_iter().partition(Rule::is_log_only);
@@ -192,21 +185,17 @@ fn compile_schema(config: &Config, catalog: &Catalog, sources: &Sources) -> Resu
     }
     let text = catalog.cedar_schema(&extra);
     // The generated part can be at fault only through a type that the user's files name.
-    let blamed = sources
-        .schemas
-        .first()
-        .or(sources.entities.first())
-        .map_or(PathBuf::from(SCHEMA_FILE), |file| file.path.clone());
-    fragments.push(SchemaFragment::from_cedarschema_str(&text).map_err(|error| FileError::new(&blamed, error))?.0);
+    let blamed = sources.schemas.first().or(sources.entities.first());
+    let blamed = blamed.map_or(Path::new(SCHEMA_FILE), |file| &file.path);
+    fragments.push(SchemaFragment::from_cedarschema_str(&text).map_err(|error| FileError::new(blamed, error))?.0);
     let schema = Schema::from_schema_fragments(fragments).map_err(|error| {
         let source = miette::Diagnostic::labels(&error).and_then(|mut labels| labels.next()).and_then(|label| {
             let quoted = miette::Diagnostic::source_code(&error)?.read_span(label.inner(), 0, 0).ok()?.data().to_vec();
-            sources
-                .schemas
-                .iter()
-                .find(|file| file.text.as_bytes().get(label.offset()..).is_some_and(|rest| rest.starts_with(&quoted)))
+            let is_quoted =
+                |text: &str| text.as_bytes().get(label.offset()..).is_some_and(|it| it.starts_with(&quoted));
+            sources.schemas.iter().find(|file| is_quoted(&file.text))
         });
-        source.map_or_else(|| FileError::new(&blamed, &error), |file| diagnostic(&error, file))
+        source.map_or_else(|| FileError::new(blamed, &error), |file| diagnostic(&error, file))
     })?;
     Ok((schema, text))
 }

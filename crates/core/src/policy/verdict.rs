@@ -43,11 +43,10 @@ impl Verdict {
     /// Adds causes that no approval can lift, so that an allow or a hold becomes a denial.
     pub fn refuse(&mut self, refusals: Vec<Refusal>) {
         if !refusals.is_empty() {
-            let earlier = if self.decision == Decision::Deny { std::mem::take(&mut self.causes) } else { Vec::new() };
-            *self = Self::refused(
-                Decision::Deny,
-                earlier.into_iter().chain(refusals.into_iter().map(Cause::from)).collect(),
-            );
+            let mut causes =
+                if self.decision == Decision::Deny { std::mem::take(&mut self.causes) } else { Vec::new() };
+            causes.extend(refusals.into_iter().map(Cause::from));
+            *self = Self::refused(Decision::Deny, causes);
         }
     }
 

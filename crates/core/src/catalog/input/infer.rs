@@ -8,15 +8,15 @@ use crate::json::Json;
 /// References can make a small schema stand for a huge one. What lies beyond these bounds is JSON text.
 const MAX_DEPTH: usize = 48;
 const MAX_NODES: usize = 10_000;
+/// The keywords that say whether an object takes keys that it does not declare. The first that is present counts.
+const OTHER_KEYS: [&str; 3] = ["patternProperties", "additionalProperties", "unevaluatedProperties"];
 
 impl Record {
     /// The arguments of a tool with this `inputSchema`.
     pub fn of_input(schema: &Json) -> Self {
         let mut reader = SchemaReader { root: schema, following: Vec::new(), nodes: 0 };
-        reader
-            .read(schema, 0)
-            .object
-            .map_or_else(|| Self { open: true, ..Self::default() }, |object| object.record(true))
+        let object = reader.read(schema, 0).object;
+        object.map_or_else(|| Self { open: true, ..Self::default() }, |object| object.record(true))
     }
 }
 
@@ -74,12 +74,8 @@ impl<'a> SchemaReader<'a> {
             facts = facts.and(self.read(part, depth + 1));
         }
         for alternatives in ["anyOf", "oneOf"].into_iter().filter_map(|keyword| schema.get(keyword)) {
-            let either = alternatives
-                .items()
-                .iter()
-                .map(|alternative| self.read(alternative, depth + 1))
-                .reduce(SchemaFacts::or);
-            facts = facts.and(either.unwrap_or_default());
+            let each = alternatives.items().iter().map(|alternative| self.read(alternative, depth + 1));
+            facts = facts.and(each.reduce(SchemaFacts::or).unwrap_or_default());
         }
         // OpenAPI 3.0's spelling, which generated servers pass on.
         if schema.get("nullable") == Some(&Json::Bool(true)) {
@@ -99,18 +95,9 @@ impl<'a> SchemaReader<'a> {
         let properties = schema.get("properties").map(|properties| {
             properties.members().iter().map(|(name, property)| (name.clone(), self.read(property, depth))).collect()
         });
-        let required: BTreeSet<_> = schema
-            .get("required")
-            .map(Json::items)
-            .unwrap_or_default()
-            .iter()
-            .filter_map(Json::as_str)
-            .map(str::to_owned)
-            .collect();
-        let others = schema
-            .get("patternProperties")
-            .or(schema.get("additionalProperties"))
-            .or(schema.get("unevaluatedProperties"));
+        let required = schema.get("required").map(Json::items).unwrap_or_default();
+        let required: BTreeSet<_> = required.iter().filter_map(Json::as_str).map(str::to_owned).collect();
+        let others = OTHER_KEYS.into_iter().find_map(|keyword| schema.get(keyword));
         let takes_others = others.map(|others| *others != Json::Bool(false));
         let describes_object = properties.is_some() || takes_others.is_some() || !required.is_empty();
         SchemaFacts {

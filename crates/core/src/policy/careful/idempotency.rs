@@ -15,6 +15,7 @@ const MAX_KEY_BYTES: usize = 255;
 const KEEP: Duration = Duration::from_secs(24 * 3600);
 /// What a server's `timeout` is by default.
 const LONGEST_CALL: Duration = Duration::from_secs(600);
+const TOO_MANY_KEYS: &str = "This run holds as many idempotency keys as it may. Wait until the oldest have expired.";
 
 /// A write that may act only once, with its idempotency key.
 #[derive(Debug)]
@@ -84,22 +85,13 @@ impl IdempotentWrite {
         let holder = run.receipts.get(self.key, now).map(|receipt| receipt.call);
         match (holder, self.first.as_ref().map(|first| first.call)) {
             (Some(_), found) if found != holder => Some(Self::in_progress()),
-            (None, None) if !run.receipts.make_room(deltas) => Some(Refusal::new(
-                Code::RateLimited,
-                "This run holds as many idempotency keys as it may. Wait until the oldest have expired.",
-            )),
+            (None, None) if !run.receipts.make_room(deltas) => Some(Refusal::new(Code::RateLimited, TOO_MANY_KEYS)),
             _ => None,
         }
     }
 
     /// Takes the key for a call that goes ahead.
-    pub(in crate::policy) fn claim(
-        &self,
-        shaped: &Shaped,
-        run: &mut Run,
-        moment: AdmitContext,
-        deltas: &mut Vec<Delta>,
-    ) {
+    pub(crate) fn claim(&self, shaped: &Shaped, run: &mut Run, moment: AdmitContext, deltas: &mut Vec<Delta>) {
         if self.first.is_some() || run.receipts.get(self.key, moment.now).is_some() || !run.receipts.make_room(deltas) {
             return;
         }

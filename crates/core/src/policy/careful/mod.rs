@@ -40,13 +40,8 @@ impl CheckedWrite {
         let left_out = action.input.fields.iter().filter(|(name, _)| given.get(name).is_none());
         let defaults = left_out.filter_map(|(name, field)| Some((name.clone(), field.default.clone()?)));
         let arguments = Json::Object(given.members().iter().cloned().chain(defaults).collect());
-        Some(Self {
-            caller: shaped.caller.clone(),
-            action,
-            arguments,
-            result: None,
-            hidden: shaped.findings.hidden.clone(),
-        })
+        let hidden = shaped.findings.hidden.clone();
+        Some(Self { caller: shaped.caller.clone(), action, arguments, result: None, hidden })
     }
 
     /// Absent when the caller left an argument out. The read then leaves it out too.

@@ -1,6 +1,7 @@
 //! Finds the rules that can apply to a request, in a time that does not grow with the others.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
 use foldhash::HashMap;
 
@@ -53,13 +54,8 @@ impl RuleIndex {
                 named => named.iter_euids().chain(&rule.readings).map(|uid| index.key(Some(uid))).collect(),
             };
             for action in actions {
-                index
-                    .by_action_and_principal
-                    .entry((action, principal))
-                    .or_default()
-                    .entry(resource)
-                    .or_default()
-                    .push(position);
+                let by_resource = index.by_action_and_principal.entry((action, principal)).or_default();
+                by_resource.entry(resource).or_default().push(position);
             }
             let paths = RulePaths::of(rule, &listed);
             for path in &paths.named {
@@ -87,25 +83,19 @@ impl RuleIndex {
 
     pub(crate) fn bucket(&self, action: &Entity, principal: &RequestEntity) -> RuleBucket<'_> {
         let principals: Vec<_> = self.keys_of(principal.entities().map(|entity| &**entity)).collect();
-        let pairs = self
-            .keys_of(std::iter::once(action))
-            .flat_map(|action| principals.iter().map(move |principal| (action, *principal)));
-        RuleBucket {
-            index: self,
-            by_resource: pairs.filter_map(|pair| self.by_action_and_principal.get(&pair)).collect(),
-        }
+        let actions = self.keys_of(std::iter::once(action));
+        let pairs = actions.flat_map(|action| principals.iter().map(move |principal| (action, *principal)));
+        let by_resource = pairs.filter_map(|pair| self.by_action_and_principal.get(&pair)).collect();
+        RuleBucket { index: self, by_resource }
     }
 
     /// The paths below a folder that some rule may hold back, each with those rules.
     pub(crate) fn named_below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a str, &'a [usize])> + use<'a> {
         let inside =
             if self.by_named_path.is_empty() { String::new() } else { format!("{}/", folder.trim_end_matches('/')) };
-        let from_folder = self
-            .by_named_path
-            .range::<str, _>((std::ops::Bound::Excluded(inside.as_str()), std::ops::Bound::Unbounded));
-        from_folder
-            .take_while(move |(path, _)| path.starts_with(&inside))
-            .map(|(path, rules)| (path.as_str(), rules.as_slice()))
+        let from_folder = self.by_named_path.range::<str, _>((Bound::Excluded(inside.as_str()), Bound::Unbounded));
+        let below = from_folder.take_while(move |(path, _)| path.starts_with(&inside));
+        below.map(|(path, rules)| (path.as_str(), rules.as_slice()))
     }
 }
 

@@ -72,17 +72,12 @@ impl Rule {
         }
         let mut first_with_id = HashMap::new();
         for rule in &rules {
-            faults.extend(files.get(rule.file).into_iter().flat_map(|file| annotations::faults(&rule.policy, file)));
+            let Some(file) = files.get(rule.file) else { continue };
+            faults.extend(annotations::faults(&rule.policy, file));
             let first: &Self = first_with_id.entry(rule.id.as_str()).or_insert(rule);
-            if let (false, Some(file), Some(first_file)) =
-                (std::ptr::eq(first, rule), files.get(rule.file), files.get(first.file))
-            {
-                let message = format!(
-                    "the id `{}` is taken by the policy at {}:{}",
-                    rule.id,
-                    first_file.path.display(),
-                    first.line
-                );
+            if let Some(first_file) = files.get(first.file).filter(|_| !std::ptr::eq(first, rule)) {
+                let path = first_file.path.display();
+                let message = format!("the id `{}` is taken by the policy at {path}:{}", rule.id, first.line);
                 faults.push(at(file, rule.policy.loc(), message));
             }
         }
@@ -103,19 +98,15 @@ impl Rule {
             };
             let id = annotation(policy, "id").unwrap_or_else(place);
             let policy = policy.new_id(cedar::PolicyID::from_string(&id));
-            let literals = policy
-                .non_scope_constraints()
-                .into_iter()
-                .flat_map(entity_literals)
-                .map(|(uid, _)| uid.clone())
-                .collect();
+            let literals = policy.non_scope_constraints().into_iter().flat_map(entity_literals);
+            let literals = literals.map(|(uid, _)| uid.clone()).collect();
             let reads = RuleReads::of(&policy);
             Self {
                 id,
                 reason: annotation(&policy, "reason"),
                 file: position,
                 line,
-                conditions: widen::conditions(&policy, scope::is_forbid_on_servers(&policy)),
+                conditions: widen::conditions(&policy),
                 readings: scope::forbidden_readings(&policy, &reads),
                 mentions_paths: paths::are_mentioned_in(policy.condition_ref()),
                 reads,

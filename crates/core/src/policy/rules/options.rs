@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::{Rule, RuleReads, scope, widen};
+use super::{Rule, RuleReads, widen};
 use crate::cedar::{BinaryOp, EntityUID, Expr, ExprKind, Literal, StaticPolicy, Template, UnaryOp, Var};
 use crate::config::Config;
 
@@ -16,10 +16,8 @@ pub(crate) fn cover_option_spellings(rules: &mut [Rule], config: &Config) {
         servers.filter_map(|(name, _)| format!("Action::\"{name}/shell\"").parse().ok()).collect();
     for rule in rules.iter_mut().filter(|rule| !shells.is_empty() && rule.reads.needs(&["input", "args"])) {
         let policy = &rule.policy;
-        let Some(conditions) = policy.non_scope_constraints().and_then(|it| covered(it, rule.is_forbid(), &shells))
-        else {
-            continue;
-        };
+        let conditions = policy.non_scope_constraints().and_then(|it| covered(it, rule.is_forbid(), &shells));
+        let Some(conditions) = conditions else { continue };
         let rewritten = StaticPolicy::new(
             policy.id().clone(),
             policy.loc().cloned(),
@@ -33,7 +31,7 @@ pub(crate) fn cover_option_spellings(rules: &mut [Rule], config: &Config) {
         // Only a template is refused here, and those do not load.
         if let Ok(rewritten) = rewritten {
             let rewritten = Template::link_static_policy(rewritten).1;
-            rule.conditions = widen::conditions(&rewritten, scope::is_forbid_on_servers(&rewritten));
+            rule.conditions = widen::conditions(&rewritten);
             rule.reads = RuleReads::of(&rewritten);
         }
     }
@@ -41,10 +39,8 @@ pub(crate) fn cover_option_spellings(rules: &mut [Rule], config: &Config) {
 
 /// The expression with its tests of `args` extended, if any is. `restricts` says whether `true` counts against the call.
 fn covered(expression: &Expr, restricts: bool, shells: &[EntityUID]) -> Option<Expr> {
-    let both = |left: &Expr, right: &Expr, join: fn(Expr, Expr) -> Expr| match (
-        covered(left, restricts, shells),
-        covered(right, restricts, shells),
-    ) {
+    let inner = |operand: &Expr| covered(operand, restricts, shells);
+    let both = |left: &Expr, right: &Expr, join: fn(Expr, Expr) -> Expr| match (inner(left), inner(right)) {
         (None, None) => None,
         (first, second) => Some(join(first.unwrap_or_else(|| left.clone()), second.unwrap_or_else(|| right.clone()))),
     };
@@ -91,10 +87,9 @@ fn test_of_options(op: BinaryOp, receiver: &Expr, argument: &Expr) -> Option<Exp
     }
     let clusters = clusters.into_iter().map(|letters| Expr::contains_all(input("options"), letters));
     if op == BinaryOp::ContainsAll {
-        let named = Expr::contains_all(input("options"), Expr::set(options.clone()));
-        let rest = Expr::contains_all(input("args"), Expr::set(others.clone()));
-        let tests = [(named, options.is_empty()), (rest, others.is_empty())];
-        tests.into_iter().filter(|(_, is_empty)| !is_empty).map(|(test, _)| test).chain(clusters).reduce(Expr::and)
+        let named = (!options.is_empty()).then(|| Expr::contains_all(input("options"), Expr::set(options)));
+        let rest = (!others.is_empty()).then(|| Expr::contains_all(input("args"), Expr::set(others)));
+        named.into_iter().chain(rest).chain(clusters).reduce(Expr::and)
     } else {
         let named = (!options.is_empty()).then(|| Expr::contains_any(input("options"), Expr::set(options)));
         named.into_iter().chain(clusters).reduce(Expr::or)

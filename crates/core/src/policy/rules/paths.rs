@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use super::widen::is_resource;
 use super::{Rule, entity_literals};
 use crate::catalog::Catalog;
 use crate::cedar::{BinaryOp, EntityUID, Expr, ExprKind, Literal, PartialValue, Value, ValueKind, Var};
@@ -45,9 +46,7 @@ pub(super) fn are_mentioned_in(condition: &Expr) -> bool {
     condition.subexpressions().any(|part| match part.expr_kind() {
         ExprKind::Lit(Literal::EntityUID(uid)) => is_path(uid),
         ExprKind::Is { entity_type: tested, .. } => *tested == entity_type("Path"),
-        ExprKind::GetAttr { expr, attr } => {
-            matches!(expr.expr_kind(), ExprKind::Var(Var::Resource)) && PathAttribute::named(attr).is_some()
-        }
+        ExprKind::GetAttr { expr, attr } => is_resource(expr) && PathAttribute::named(attr).is_some(),
         _ => false,
     })
 }
@@ -141,17 +140,11 @@ fn possible_texts(expression: &Expr, listed: &ListedValues<'_>) -> Option<Vec<Te
                 }
                 texts.extend(listed.texts.iter().copied());
             }
-            ExprKind::Lit(Literal::String(text)) => {
-                texts.insert(text.as_str());
-            }
+            ExprKind::Lit(Literal::String(text)) => texts.extend([text.as_str()]),
             _ => {}
         }
     }
     Some(texts.into_iter().map(TextPattern::exact).collect())
-}
-
-fn is_resource(expression: &Expr) -> bool {
-    matches!(expression.expr_kind(), ExprKind::Var(Var::Resource))
 }
 
 fn compares_resource(expression: &Expr) -> bool {
@@ -164,9 +157,7 @@ fn compares_resource(expression: &Expr) -> bool {
 
 fn collect_texts<'a>(value: &'a Value, texts: &mut BTreeSet<&'a str>) {
     match &value.value {
-        ValueKind::Lit(Literal::String(text)) => {
-            texts.insert(text.as_str());
-        }
+        ValueKind::Lit(Literal::String(text)) => texts.extend([text.as_str()]),
         ValueKind::Set(members) => members.iter().for_each(|member| collect_texts(member, texts)),
         ValueKind::Record(fields) => fields.values().for_each(|field| collect_texts(field, texts)),
         _ => {}

@@ -28,16 +28,12 @@ impl RuleReads {
             parts.iter().filter_map(|part| Some(std::ptr::from_ref(step(part)?.0))).collect();
         let ends = parts.iter().filter(|part| !steps.contains(&std::ptr::from_ref(**part)));
         let context = ends.filter_map(|end| {
-            Some(ContextRead {
-                path: context_path(end)?,
-                presence: step(end).is_some() && !matches!(end.expr_kind(), ExprKind::GetAttr { .. }),
-            })
+            let presence = step(end).is_some() && !matches!(end.expr_kind(), ExprKind::GetAttr { .. });
+            Some(ContextRead { path: context_path(end)?, presence })
         });
         let hops = parts.iter().map(|part| match (part.expr_kind(), step(part)) {
             (ExprKind::BinaryApp { op: BinaryOp::GetTag | BinaryOp::HasTag, .. }, _) => 1,
-            (_, Some((_, names))) if context_path(part).is_none_or(|path| !starts_with_plain_data(&path)) => {
-                names.len()
-            }
+            (_, Some((_, names))) if !context_path(part).is_some_and(|path| is_plain_data(&path)) => names.len(),
             _ => 0,
         });
         Self { context: context.collect(), hops: hops.sum() }
@@ -54,7 +50,7 @@ impl RuleReads {
     }
 }
 
-fn starts_with_plain_data(path: &[SmolStr]) -> bool {
+fn is_plain_data(path: &[SmolStr]) -> bool {
     path.first().is_some_and(|first| matches!(first.as_str(), "input" | "run" | "precheck"))
 }
 

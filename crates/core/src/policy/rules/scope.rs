@@ -144,15 +144,12 @@ fn fits_through(constraint: &Constraint, name: &EntityType, stand_in: &Entity) -
 }
 
 fn fits(constraint: &Constraint, entity: &Entity) -> bool {
-    let named = constraint.get_euid();
+    let (named, name) = (constraint.get_euid(), entity.uid().entity_type());
     match constraint {
         Constraint::Any => true,
-        Constraint::Is(only) => entity.uid().entity_type() == &**only,
+        Constraint::Is(only) => **only == *name,
         Constraint::Eq(_) => named.is_some_and(|uid| entity.uid() == &**uid),
-        Constraint::In(_) => named.is_some_and(|uid| is_in(entity, uid)),
-        Constraint::IsIn(only, _) => {
-            entity.uid().entity_type() == &**only && named.is_some_and(|uid| is_in(entity, uid))
-        }
+        Constraint::In(_) | Constraint::IsIn(..) => fits_through(constraint, name, entity),
     }
 }
 

@@ -9,8 +9,8 @@ use super::reads::step;
 use super::{Rule, at, diagnostic, entity_literals, tests_against_caller};
 use crate::catalog::{Catalog, quoted};
 use crate::cedar::{
-    ActionConstraint, BinaryOp, EntityType, EntityUID, Expr, ExprKind, Literal, PolicyCheck, RequestEnv, Type,
-    Typechecker, ValidationError, ValidationMode, Validator, ValidatorSchema, Var,
+    ActionConstraint, BinaryOp, EntityKind, EntityLUB, EntityUID, Expr, ExprKind, Literal, PolicyCheck, RequestEnv,
+    Type, Typechecker, ValidationError, ValidationMode, Validator, ValidatorSchema, Var,
 };
 use crate::config::FileError;
 use crate::policy::shape::normal_id;
@@ -23,12 +23,9 @@ pub(crate) fn validate(rules: &[Rule], files: &[SourceFile], schema: &Schema, ca
     for request in schema.unlinked_request_envs(ValidationMode::Strict) {
         requests.entry(request.action_entity_uid()).or_default().push(request);
     }
-    let checker =
-        RuleValidator { schema, requests, unpinned: catalog.unpinned().map(|server| format!("{server}/")).collect() };
-    rules
-        .iter()
-        .flat_map(|rule| files.get(rule.file).map(|file| checker.faults(rule, file)).unwrap_or_default())
-        .collect()
+    let unpinned = catalog.unpinned().map(|server| format!("{server}/")).collect();
+    let checker = RuleValidator { schema, requests, unpinned };
+    rules.iter().filter_map(|rule| Some(checker.faults(rule, files.get(rule.file)?))).flatten().collect()
 }
 
 /// Checks rules against the schema.
@@ -43,10 +40,8 @@ struct RuleValidator<'a> {
 impl RuleValidator<'_> {
     fn faults(&self, rule: &Rule, file: &SourceFile) -> Vec<FileError> {
         let unknown_names = Validator::validate_entity_types_and_literals(self.schema, rule.policy.template());
-        let mut faults: Vec<_> = unknown_names
-            .filter(|error| !self.awaits_pins(error))
-            .map(|error| self.unknown_name(&error, file))
-            .collect();
+        let unknown_names = unknown_names.filter(|error| !self.awaits_pins(error));
+        let mut faults: Vec<_> = unknown_names.map(|error| self.unknown_name(&error, file)).collect();
         for (uid, place) in entity_literals(rule.policy.condition_ref()) {
             let name = uid.entity_type().to_string();
             let help = match normal_id(&name, uid.eid().as_ref()) {
@@ -54,10 +49,8 @@ impl RuleValidator<'_> {
                 Ok(normal) => format!("write it as {name}::{}", quoted(&normal)),
                 Err(cause) => cause,
             };
-            faults.push(
-                at(file, place.or(rule.policy.loc()), format!("no call is ever judged as `{uid}`"))
-                    .with_help(Some(help)),
-            );
+            let message = format!("no call is ever judged as `{uid}`");
+            faults.push(at(file, place.or(rule.policy.loc()), message).with_help(Some(help)));
         }
         let against_caller = tests_against_caller(&rule.policy).into_iter().flat_map(Expr::subexpressions);
         faults.extend(against_caller.filter_map(|test| self.equals_a_group(test, rule, file)));
@@ -70,12 +63,10 @@ impl RuleValidator<'_> {
             let meant: Vec<_> = requests.iter().copied().filter(is_meant).collect();
             faults.extend(self.type_errors(rule, &meant, file));
             let tests = conditions.subexpressions().filter(|_| !meant.is_empty());
-            faults.extend(tests.filter_map(|part| self.misspelt_test(part, rule, &requests, file)));
+            faults.extend(tests.filter_map(|part| self.misspelt(part, rule, &requests, file)));
         }
         // One mistake is reported for each tool that it concerns.
-        faults.sort_by(|first, second| {
-            (first.line, first.column, &first.message).cmp(&(second.line, second.column, &second.message))
-        });
+        faults.sort_by_cached_key(|fault| (fault.line, fault.column, fault.message.clone()));
         faults.dedup_by_key(|fault| (fault.line, fault.column));
         faults
     }
@@ -110,12 +101,11 @@ impl RuleValidator<'_> {
         let wrong = unknown.actual_action_id.trim_start_matches("Action::").trim_matches('"');
         let ids = || self.schema.action_ids().map(|action| action.name().eid().as_ref());
         let without_server = || ids().filter(|id| id.split_once('/').is_some_and(|(_, tool)| tool == wrong)).min();
-        let help = without_server()
-            .or_else(|| nearest(wrong, ids()))
-            .map(|id| format!("did you mean `Action::{}`?", quoted(id)));
-        diagnostic(error, file).with_help(
-            help.or(Some("the actions are in toolgate.cedarschema, which `toolgate sync` writes".to_owned())),
-        )
+        let help = match without_server().or_else(|| nearest(wrong, ids())) {
+            Some(id) => format!("did you mean `Action::{}`?", quoted(id)),
+            None => "the actions are in toolgate.cedarschema, which `toolgate sync` writes".to_owned(),
+        };
+        diagnostic(error, file).with_help(Some(help))
     }
 
     fn awaits_pins(&self, error: &ValidationError) -> bool {
@@ -151,13 +141,7 @@ impl RuleValidator<'_> {
     }
 
     /// `has` on an attribute that nothing in the rule's scope declares.
-    fn misspelt_test(
-        &self,
-        test: &Expr,
-        rule: &Rule,
-        requests: &[&RequestEnv<'_>],
-        file: &SourceFile,
-    ) -> Option<FileError> {
+    fn misspelt(&self, test: &Expr, rule: &Rule, requests: &[&RequestEnv<'_>], file: &SourceFile) -> Option<FileError> {
         let (object, names) = step(test).filter(|_| !matches!(test.expr_kind(), ExprKind::GetAttr { .. }))?;
         let scope = rule.policy.action_constraint();
         let spans_servers =
@@ -177,10 +161,8 @@ impl RuleValidator<'_> {
                     "for policy `{}`, nothing in its scope has the attribute `{name}`, so this test is always false",
                     rule.id
                 );
-                return Some(
-                    at(file, test.source_loc().or(rule.policy.loc()), message)
-                        .with_help(near.map(|near| format!("did you mean `{near}`?"))),
-                );
+                let help = near.map(|near| format!("did you mean `{near}`?"));
+                return Some(at(file, test.source_loc().or(rule.policy.loc()), message).with_help(help));
             }
             objects = found;
         }
@@ -192,7 +174,9 @@ impl RuleValidator<'_> {
             ExprKind::Var(Var::Context) => Some(request.context_type()),
             ExprKind::Var(Var::Principal) => Some(request.principal_type()),
             ExprKind::Var(Var::Resource) => Some(request.resource_type()),
-            ExprKind::Lit(Literal::EntityUID(uid)) => Some(entity_of(uid.entity_type())),
+            ExprKind::Lit(Literal::EntityUID(uid)) => {
+                Some(Type::Entity(EntityKind::Entity(EntityLUB::single_entity(uid.entity_type().clone()))))
+            }
             ExprKind::GetAttr { expr, attr } => self.attribute(&self.type_of(expr, request)?, attr),
             _ => None,
         }
@@ -201,9 +185,4 @@ impl RuleValidator<'_> {
     fn attribute(&self, object: &Type, name: &str) -> Option<Type> {
         object.all_attributes(self.schema).get_attr(name).map(|attribute| Type::clone(&attribute.attr_type))
     }
-}
-
-fn entity_of(name: &EntityType) -> Type {
-    use crate::cedar::{EntityKind, EntityLUB};
-    Type::Entity(EntityKind::Entity(EntityLUB::single_entity(name.clone())))
 }

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::entity_literals;
-use super::scope::{is_server, readings_beside};
+use super::scope::{is_forbid_on_servers, is_server, readings_beside};
 use crate::cedar::{BinaryOp, BuildExpr as _, Effect, Expr, ExprBuilder, ExprKind, Policy, UnaryOp, Var};
 
 /// The member of the context that holds the call's server. No schema declares it, so no policy can read it.
@@ -16,13 +16,12 @@ pub const CALLED_SERVER: &str = "called server";
 pub const POSSIBLE_GROUPS: &str = "possible groups";
 
 /// The conditions as they are judged. Each part keeps the place of the part that was written.
-pub(super) fn conditions(policy: &Policy, has_server_scope: bool) -> Option<Arc<Expr>> {
+pub(super) fn conditions(policy: &Policy) -> Option<Arc<Expr>> {
     let widened = bound(policy.non_scope_constraints()?, policy.effect() == Effect::Forbid);
-    let scope = has_server_scope.then(|| policy.resource_constraint().as_expr());
-    Some(Arc::new(match scope {
-        Some(scope) => with_server_attributes(&widened, &scope),
-        None => widened,
-    }))
+    if is_forbid_on_servers(policy) {
+        return Some(Arc::new(with_server_attributes(&widened, &policy.resource_constraint().as_expr())));
+    }
+    Some(Arc::new(widened))
 }
 
 /// Each test of a policy, in its scope or its conditions, whose truth counts against the caller.
@@ -149,7 +148,7 @@ fn with_server_attributes(expression: &Expr, scope: &Expr) -> Expr {
     }
 }
 
-fn is_resource(expression: &Expr) -> bool {
+pub(super) fn is_resource(expression: &Expr) -> bool {
     matches!(expression.expr_kind(), ExprKind::Var(Var::Resource))
 }
 

@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use regex::Captures;
+
+use super::Resource;
+use super::host::{self, HostAddress};
 use super::select::{self, ValuePath, ValueStep};
-use super::{Resource, host};
 use crate::catalog::{Action, SchemaStep};
 use crate::config::{Binding, Parent, Selector, ValueFormat};
 use crate::json::Json;
@@ -38,13 +41,19 @@ impl BoundArguments {
         let mut bound = Self::to(Resource::uri(uri)?);
         if let Some(file) = path::of_file_uri(uri) {
             let file = path::absolute(&file, None)?;
-            bound.resources.push(Resource::path(file.clone(), false));
-            if let Some(real) = links.resolve(&file)? {
-                bound.resources.push(Resource::path(real.clone(), false));
-                bound.links.push((file, real));
-            }
+            let real = links.resolve(&file)?;
+            bound.add_path(file, real, false);
         }
         Ok(bound)
+    }
+
+    /// Adds a path, and where it leads if that is elsewhere.
+    fn add_path(&mut self, path: String, real: Option<String>, recursive: bool) {
+        self.resources.push(Resource::path(path.clone(), recursive));
+        if let Some(real) = real {
+            self.resources.push(Resource::path(real.clone(), recursive));
+            self.links.push((path, real));
+        }
     }
 
     /// Puts the judged forms into the arguments, and says whether any differed.
@@ -65,6 +74,16 @@ fn climbs_in_a_url(id: &str) -> bool {
     let kept = id.replace(['\t', '\n', '\r'], "");
     let decoded = percent_encoding::percent_decode_str(kept.trim()).decode_utf8_lossy();
     decoded.split(['/', '\\', '?', '#']).any(|segment| segment == "..")
+}
+
+fn is_whole(binding: &Binding) -> bool {
+    // Only a whole argument can be replaced by the form that was judged.
+    binding.split.is_none() && binding.pattern.is_none() && binding.template.is_none()
+}
+
+fn last_key(place: &[ValueStep]) -> &str {
+    let mut steps = place.iter().rev();
+    steps.find_map(|step| if let ValueStep::Key(key) = step { Some(key.as_str()) } else { None }).unwrap_or_default()
 }
 
 fn set(arguments: &mut Json, name: String, value: Json) {
@@ -115,10 +134,8 @@ pub(crate) fn resources(
         return Err("they name too many deep paths for one call".to_owned());
     }
     // Naming no repository may mean all of them.
-    let is_open_ended = unnamed_types
-        .iter()
-        .any(|name| bound.resources.iter().take(named).all(|resource| resource.type_name() != *name));
-    if named == 0 || is_open_ended {
+    let has_none = |name: &&str| bound.resources.iter().take(named).all(|resource| resource.type_name() != *name);
+    if named == 0 || unnamed_types.iter().any(has_none) {
         bound.resources.push(Resource::server(&action.server));
     }
     if bound.resources.len() > 1 {
@@ -140,11 +157,8 @@ struct Binder<'a> {
 
 impl Binder<'_> {
     fn bind(&mut self, selector: &Selector, binding: &Binding) -> Result<(), String> {
-        // Only a whole argument can be replaced by the form that was judged.
-        let is_whole = binding.split.is_none() && binding.pattern.is_none() && binding.template.is_none();
         let mut count = 0;
-        let find = if binding.is_implied { select::texts } else { select::values };
-        for (place, text) in find(selector, self.arguments, MAX_RESOURCES)? {
+        for (place, text) in select::values(selector, self.arguments, MAX_RESOURCES, binding.is_implied)? {
             let format = binding.format.or_else(|| self.format_at(&place));
             let parts: Box<dyn Iterator<Item = &str>> = match &binding.split {
                 Some(separator) => {
@@ -164,8 +178,11 @@ impl Binder<'_> {
                 }
                 let id = self.id(part, binding)?;
                 let judged = match binding.entity_type.as_str() {
-                    "Path" => self.add_path(&id, binding, &place, is_whole)?,
-                    "Host" => self.add_host(&id, format.filter(|_| id == part), &place, is_whole)?,
+                    "Path" => self.add_path(&id, binding, &place)?,
+                    "Host" => {
+                        let address = host::parse_argument(&id, format.filter(|_| id == part), last_key(&place))?;
+                        self.add_host(address, binding)?
+                    }
                     _ => self.add_own(id, binding).map(|()| None)?,
                 };
                 self.bound.rewrites.extend(judged.map(|judged| (place.clone(), judged)));
@@ -189,12 +206,7 @@ impl Binder<'_> {
         self.expand(value, captures.transpose()?.as_ref(), binding.template.as_deref())
     }
 
-    fn expand(
-        &self,
-        value: &str,
-        captures: Option<&regex::Captures<'_>>,
-        template: Option<&str>,
-    ) -> Result<String, String> {
+    fn expand(&self, value: &str, captures: Option<&Captures<'_>>, template: Option<&str>) -> Result<String, String> {
         let value =
             captures.and_then(|captures| captures.get(1).or(captures.get(0))).map_or(value, |found| found.as_str());
         let Some(template) = template else { return Ok(value.to_owned()) };
@@ -215,31 +227,21 @@ impl Binder<'_> {
     }
 
     /// Gives the form to forward, if it differs.
-    fn add_path(
-        &mut self,
-        text: &str,
-        binding: &Binding,
-        place: &ValuePath,
-        is_whole: bool,
-    ) -> Result<Option<String>, String> {
+    fn add_path(&mut self, text: &str, binding: &Binding, place: &ValuePath) -> Result<Option<String>, String> {
         let given_folder = binding.relative_to.as_ref().and_then(|name| self.argument(name));
         let folder = given_folder.as_ref().map(|folder| path::absolute(folder, self.root)).transpose()?;
-        if !is_whole && (path::has_dot_segment(text) || text.starts_with('~')) {
+        if !is_whole(binding) && (path::has_dot_segment(text) || text.starts_with('~')) {
             return Err("it may hold no `.`, `..` or `~`".to_owned());
         }
         let absolute = path::absolute(text, folder.as_deref().or(self.root))?;
         let real = self.links.resolve(&absolute)?;
         let differs = absolute != text;
         self.bound.paths.push((place.clone(), differs.then(|| text.to_owned())));
-        self.bound.resources.push(Resource::path(absolute.clone(), binding.recursive));
-        if let Some(real) = real {
-            self.bound.resources.push(Resource::path(real.clone(), binding.recursive));
-            self.bound.links.push((absolute.clone(), real));
-        }
+        self.bound.add_path(absolute.clone(), real, binding.recursive);
         if self.as_spelled {
             self.add_as_opened(text, given_folder.as_deref(), binding)?;
         }
-        Ok((differs && is_whole).then_some(absolute))
+        Ok((differs && is_whole(binding)).then_some(absolute))
     }
 
     /// The kernel follows a link before it takes the `..` after it, so the caller's spelling can lead elsewhere.
@@ -259,18 +261,9 @@ impl Binder<'_> {
         Ok(())
     }
 
-    fn add_host(
-        &mut self,
-        text: &str,
-        format: Option<ValueFormat>,
-        place: &ValuePath,
-        is_whole: bool,
-    ) -> Result<Option<String>, String> {
-        let name =
-            place.iter().rev().find_map(|step| if let ValueStep::Key(key) = step { Some(key.as_str()) } else { None });
-        let mut address = host::parse_argument(text, format, name.unwrap_or_default())?;
+    fn add_host(&mut self, mut address: HostAddress, binding: &Binding) -> Result<Option<String>, String> {
         let respelled = address.respelled.take();
-        if respelled.is_some() && !is_whole {
+        if respelled.is_some() && !is_whole(binding) {
             return Err(format!("write the host as `{}`", excerpt(&address.name)));
         }
         self.bound.resources.push(Resource::host(address));
@@ -290,10 +283,8 @@ impl Binder<'_> {
     fn parent_of(&self, id: &str, parent: &Parent) -> Result<(String, String), String> {
         let type_name = parent.entity_type.as_str();
         let captures = parent.pattern.as_ref().map(|pattern| {
-            pattern
-                .anywhere
-                .captures(id)
-                .ok_or_else(|| format!("it must name its {type_name}, by matching `{}`", pattern.as_str()))
+            let fault = || format!("it must name its {type_name}, by matching `{}`", pattern.as_str());
+            pattern.anywhere.captures(id).ok_or_else(fault)
         });
         Ok((type_name.to_owned(), self.expand(id, captures.transpose()?.as_ref(), parent.template.as_deref())?))
     }

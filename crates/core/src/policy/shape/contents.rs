@@ -19,6 +19,9 @@ use crate::redact::Redactor;
 /// The start of the cause for which a folder could not be judged. A replay knows such a refusal by it.
 pub const UNCHECKED_FOLDER: &str = "the files below";
 
+/// Rules, each with what it says about paths.
+type PathRules<'a> = [(&'a Rule, &'a RulePaths)];
+
 /// A path that a call reaches through a folder that it names.
 #[derive(Debug, Clone, PartialEq)]
 pub struct InnerPath {
@@ -70,7 +73,7 @@ struct ContentsCollector {
 
 impl FolderUse<'_> {
     /// `rules` are those whose principal and action fit.
-    pub(crate) fn contents(&self, rules: &[(&Rule, &RulePaths)], links: Links<'_>) -> Result<FolderContents, String> {
+    pub(crate) fn contents(&self, rules: &PathRules<'_>, links: Links<'_>) -> Result<FolderContents, String> {
         let overlaps = |rule: &Rule| rule.scope_path().is_none_or(|scope| self.overlaps(scope));
         let rules: Vec<_> = rules.iter().copied().filter(|(rule, _)| overlaps(rule)).collect();
         let default = Filter::default();
@@ -88,13 +91,8 @@ impl FolderUse<'_> {
             Links::AsText => self.guess(&rules, filter, &mut collector),
             Links::Recorded(records) => self.recall(records, &mut collector),
             Links::OnDisk(disk) => disk.spend(1).and_then(|()| {
-                walk(
-                    disk,
-                    self.folder,
-                    self.source,
-                    &FilterMatcher::new(filter, self.folder, self.spelled),
-                    &mut collector,
-                )?;
+                let matcher = FilterMatcher::new(filter, self.folder, self.spelled);
+                walk(disk, self.folder, self.source, &matcher, &mut collector)?;
                 self.record(&mut collector);
                 Ok(())
             }),
@@ -109,7 +107,7 @@ impl FolderUse<'_> {
     }
 
     /// A path for each test, as if the folder held one.
-    fn examples(&self, rules: &[(&Rule, &RulePaths)]) -> Vec<String> {
+    fn examples(&self, rules: &PathRules<'_>) -> Vec<String> {
         let examples = rules.iter().flat_map(|(rule, paths)| {
             let scope = rule.scope_path().filter(|scope| path::below(scope, self.folder).is_some());
             paths.tests.iter().filter_map(move |test| test.example_in(scope.unwrap_or(self.folder)))
@@ -119,12 +117,7 @@ impl FolderUse<'_> {
 
     /// Without a disk, a search that asks for certain names is taken to find them. On another machine, so is one that
     /// goes through every file. Searches that obey ignore files are left alone, since those may hide any name.
-    fn guess(
-        &self,
-        rules: &[(&Rule, &RulePaths)],
-        filter: &Filter,
-        collector: &mut ContentsCollector,
-    ) -> io::Result<()> {
+    fn guess(&self, rules: &PathRules<'_>, filter: &Filter, collector: &mut ContentsCollector) -> io::Result<()> {
         let asked = filter.globs.iter().filter(|glob| !glob.starts_with('!')).chain(&filter.include);
         let names: Vec<_> = asked.map(|glob| PathAttribute::Name.text_in(glob)).collect();
         let is_full_search =

@@ -48,17 +48,14 @@ impl Rulebook {
         let reads = reads.filter(|part| part.arguments.get("filter").is_none_or(|filter| *filter == Json::Null));
         let written = whole.parts.iter().filter(|part| part.effect != Effect::Read).flat_map(|part| &part.resources);
         let mut written = written.filter_map(Resource::as_path).map(|path| path::PathAttribute::Name.text_in(path));
+        let read_whole = reads.flat_map(|part| &part.resources).filter_map(Resource::as_folder).map(str::to_owned);
         let mut expansion = PathExpansion {
             rulebook: self,
             location,
             links,
             platform,
             resolved: whole.links.clone(),
-            read_whole: reads
-                .flat_map(|part| &part.resources)
-                .filter_map(Resource::as_folder)
-                .map(str::to_owned)
-                .collect(),
+            read_whole: read_whole.collect(),
             writes_ignore_file: written.any(|name| ignore_files::NAMES.iter().any(|it| it.eq_ignore_ascii_case(name))),
             breach: None,
             records: Vec::new(),
@@ -154,10 +151,8 @@ impl<'a> PathExpansion<'a> {
                         part.redactor.excerpt(folder),
                         excerpt(file)
                     );
-                    ProtectionBreach::keep_worst(
-                        &mut self.breach,
-                        Some(ProtectionBreach { message, names_own_files: false }),
-                    );
+                    let breach = ProtectionBreach { message, names_own_files: false };
+                    ProtectionBreach::keep_worst(&mut self.breach, Some(breach));
                 }
             }
         }
@@ -189,11 +184,8 @@ impl<'a> PathExpansion<'a> {
             let Some(folder) = resource.as_folder() else { continue };
             let is_dynamic = is_built_in && is_anywhere(part, &resource);
             // A walk goes by the real paths as well.
-            let is_link_target = self.resolved.iter().any(|(from, to)| {
-                to == folder
-                    && part.resources.iter().any(|other| other.as_folder() == Some(from.as_str()))
-                    && from != to
-            });
+            let is_named = |path: &str| part.resources.iter().any(|other| other.as_folder() == Some(path));
+            let is_link_target = self.resolved.iter().any(|(from, to)| to == folder && from != to && is_named(from));
             let is_destination =
                 is_built_in && action.name == "write" && filter.is_none() && !self.read_whole.contains(folder);
             let source = if is_destination { self.source_of(folder) } else { Some(folder.to_owned()) };

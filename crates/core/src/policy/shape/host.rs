@@ -20,6 +20,12 @@ pub struct HostAddress {
     pub respelled: Option<String>,
 }
 
+impl HostAddress {
+    fn new(host: &Host, scheme: &str, port: u16) -> Result<Self, String> {
+        Ok(Self { name: name_of(host)?, scheme: scheme.to_owned(), port, private: is_private(host), respelled: None })
+    }
+}
+
 /// The host in an argument, which is read as the format that its tool declares for it.
 pub(crate) fn parse_argument(text: &str, format: Option<ValueFormat>, argument: &str) -> Result<HostAddress, String> {
     match format {
@@ -88,13 +94,11 @@ pub fn parse(text: &str) -> Result<HostAddress, String> {
         Some(rest) => parse_url(text, rest),
         _ if text.contains('@') => parse_mail(text),
         _ => {
-            let address = parse_url(&format!("bare://{text}"), text)
-                .ok()
-                .filter(|address| address.respelled.is_none() && !text.ends_with(':'));
-            address
-                .filter(|_| !text.contains(":/"))
-                .map(|address| HostAddress { scheme: String::new(), ..address })
-                .ok_or_else(|| "it is no URL with a host, and no mail address".to_owned())
+            let is_bare =
+                |address: &HostAddress| address.respelled.is_none() && !text.ends_with(':') && !text.contains(":/");
+            let address = parse_url(&format!("bare://{text}"), text).ok().filter(is_bare);
+            let address = address.ok_or("it is no URL with a host, and no mail address")?;
+            Ok(HostAddress { scheme: String::new(), ..address })
         }
     }
 }
@@ -115,13 +119,8 @@ fn parse_url(text: &str, after_scheme: &str) -> Result<HostAddress, String> {
     let spelled_plainly =
         written.strip_prefix(&host.to_string()).is_some_and(|port| port.is_empty() || port.starts_with(':'));
     url.set_host(Some(&host.to_string())).map_err(|error| error.to_string())?;
-    Ok(HostAddress {
-        name: name_of(&host)?,
-        scheme: url.scheme().to_owned(),
-        port: url.port_or_known_default().unwrap_or(0),
-        private: is_private(&host),
-        respelled: (!spelled_plainly).then(|| url.into()),
-    })
+    let address = HostAddress::new(&host, url.scheme(), url.port_or_known_default().unwrap_or(0))?;
+    Ok(HostAddress { respelled: (!spelled_plainly).then(|| url.into()), ..address })
 }
 
 /// `a@host`, `Name <a@host>`, `mailto:a@host`, and git's `user@host:path`.
@@ -138,14 +137,7 @@ fn parse_mail(text: &str) -> Result<HostAddress, String> {
     let is_plain_domain = domain.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte));
     let host =
         host.filter(|_| is_plain_local && is_plain_name && is_plain_domain && !rest.contains('@')).ok_or_else(fault)?;
-    let port = if scheme == "ssh" { 22 } else { 0 };
-    Ok(HostAddress {
-        name: name_of(&host)?,
-        scheme: scheme.to_owned(),
-        port,
-        private: is_private(&host),
-        respelled: None,
-    })
+    HostAddress::new(&host, scheme, if scheme == "ssh" { 22 } else { 0 })
 }
 
 /// The id of the host that a policy names.

@@ -17,6 +17,7 @@ pub(super) mod template;
 use std::path::Path;
 use std::sync::Arc;
 
+use bind::BoundArguments;
 pub use contents::{InnerPath, UNCHECKED_FOLDER};
 pub use host::{PRIVATE_ENDINGS, is_private_address};
 pub(super) use own_files::OwnFiles;
@@ -30,6 +31,7 @@ use crate::call::{Call, CallTarget, Caller, Code, Effect, InternalRead, Refusal}
 use crate::catalog::{Action, ActionKind, Offer, PinStatus};
 use crate::config::{Selector, Server};
 use crate::json::{Json, Raw};
+use crate::paths::disk::MAX_STEPS;
 use crate::paths::{Links, path};
 use crate::redact::{Findings, Redactor};
 use crate::text::{excerpt, nearest};
@@ -133,11 +135,8 @@ pub struct ServerLocation {
 impl ServerLocation {
     pub(super) fn of(server: &Server, base: &Path) -> Result<Self, String> {
         let base = base.to_string_lossy();
-        let root = server
-            .root
-            .as_ref()
-            .map(|root| path::absolute(&root.resolve().map_err(|unset| unset.to_string())?, Some(&base)))
-            .transpose()?;
+        let root = server.root.as_ref().map(|root| root.resolve()).transpose().map_err(|unset| unset.to_string())?;
+        let root = root.map(|root| path::absolute(&root, Some(&base))).transpose()?;
         let cwd = server.cwd.as_ref().and_then(|cwd| path::absolute(&cwd.resolve().ok()?, Some(&base)).ok());
         let base = cwd.unwrap_or_else(|| base.into_owned());
         let arguments = server.args.iter().filter_map(|argument| argument.resolve().ok());
@@ -148,21 +147,12 @@ impl ServerLocation {
             })
             .filter(|argument| argument.starts_with(['/', '.', '~']) || Path::new(&base).join(argument).is_dir())
             .filter_map(|folder| path::as_a_program_reads(&folder, &base));
-        let mut likely_bases: Vec<_> = root
-            .iter()
-            .cloned()
-            .chain([base.clone()])
-            .chain(folders.filter_map(|folder| path::absolute(&folder, None).ok()))
-            .collect();
+        let mut likely_bases: Vec<_> = folders.filter_map(|folder| path::absolute(&folder, None).ok()).collect();
+        likely_bases.extend(root.iter().cloned().chain([base]));
         likely_bases.sort();
         likely_bases.dedup();
-        Ok(Self {
-            root,
-            is_local: server.is_local(),
-            is_declared: server.is_declared(),
-            is_built_in: server.builtin,
-            likely_bases,
-        })
+        let (is_local, is_declared) = (server.is_local(), server.is_declared());
+        Ok(Self { root, is_local, is_declared, is_built_in: server.builtin, likely_bases })
     }
 
     pub(super) fn is_local(&self) -> bool {
@@ -171,6 +161,34 @@ impl ServerLocation {
 
     pub(super) fn settings(&self) -> (Option<&str>, bool) {
         (self.root.as_deref(), self.is_local)
+    }
+
+    /// The gateway's disk says nothing about a server on another machine.
+    fn links<'a>(&self, links: Links<'a>) -> Links<'a> {
+        if self.is_local { links } else { Links::AsText }
+    }
+
+    /// Checks a call's arguments, and derives its resources from them.
+    fn bind(&self, call: &Call, action: &Action, shaped: &Shaped, links: Links<'_>) -> Result<BoundArguments, String> {
+        let arguments = &shaped.arguments;
+        if !matches!(arguments, Json::Object(_)) {
+            return Err("they must be an object".to_owned());
+        }
+        match (action.kind, call.target()) {
+            (ActionKind::Resources, CallTarget::Resource(uri)) => return BoundArguments::to_uri(uri, links),
+            (ActionKind::Prompts, CallTarget::Prompt(name)) => return Ok(BoundArguments::to(Resource::prompt(name))),
+            _ => action.check_arguments(arguments, &shaped.redactor)?,
+        }
+        let is_whole = action.name != "shell" || arguments.get("program").is_none();
+        if self.is_built_in && is_whole && parts::is_compound(&action.name, arguments) {
+            return Ok(BoundArguments::default());
+        }
+        let as_spelled = call.decide_only || self.is_declared;
+        let mut bound = bind::resources(action, arguments, self.root.as_deref(), links, as_spelled)?;
+        if self.is_built_in && crate::config::is_built_in(&action.name) {
+            parts::apply_recursive(arguments, &mut bound.resources);
+        }
+        Ok(bound)
     }
 }
 
@@ -182,20 +200,16 @@ impl Rulebook {
         if let Some(location) = self.server_locations.get(&call.server).filter(|location| location.is_built_in)
             && shaped.faults.is_empty()
             && parts::is_compound(call.name(), &shaped.arguments)
-            && let Err(cause) =
-                self.split(call, &mut shaped, location, if location.is_local { links } else { Links::AsText })
+            && let Err(cause) = self.split(call, &mut shaped, location, location.links(links))
         {
             shaped.faults.push(invalid(&cause));
         }
         if links.is_exhausted() {
-            let cause = format!(
-                "looking up their paths takes over {} steps on the disk: name fewer",
-                crate::paths::disk::MAX_STEPS
-            );
+            let cause = format!("looking up their paths takes over {MAX_STEPS} steps on the disk: name fewer");
             shaped.faults.insert(0, invalid(&cause));
             shaped.names_own_files = true;
         } else if let Some(location) = self.server_locations.get(&call.server) {
-            self.expand_paths(&mut shaped, location, if location.is_local { links } else { Links::AsText });
+            self.expand_paths(&mut shaped, location, location.links(links));
         }
         if links.would_block() {
             return shaped;
@@ -209,10 +223,7 @@ impl Rulebook {
             shaped.names_own_files = true;
         }
         self.scan_call(call, &mut shaped);
-        let limits_repeats = call
-            .caller
-            .agents()
-            .any(|agent| self.config().agent(&agent.id).budget.as_ref().is_some_and(|budget| budget.repeats.is_some()));
+        let limits_repeats = self.budgets_of(&call.caller).any(|budget| budget.repeats.is_some());
         let fingerprint = match limits_repeats || self.index.counts_repeats {
             true => Some(call.repeat_digest(&shaped.arguments)),
             // Counted apart, so that it spends no `repeats` of another agent in the same run.
@@ -255,13 +266,11 @@ impl Rulebook {
             spelled_paths: Vec::new(),
         };
         let Some(location) = self.server_locations.get(&call.server) else { return shaped };
-        let links = if location.is_local { links } else { Links::AsText };
-        let mut bound = bind::BoundArguments::default();
-        if let Some(action) = shaped.action.clone() {
-            let derived = unreadable
-                .map_or(Ok(()), |fault| Err(fault.to_string()))
-                .and_then(|()| derive(call, &action, &shaped.arguments, location, links, self.redactor()));
-            match derived {
+        let links = location.links(links);
+        let mut bound = BoundArguments::default();
+        if let Some(action) = &shaped.action {
+            let readable = unreadable.map_or(Ok(()), |fault| Err(fault.to_string()));
+            match readable.and_then(|()| location.bind(call, action, &shaped, links)) {
                 Ok(derived) => bound = derived,
                 Err(cause) => shaped.faults.push(invalid(&cause)),
             }
@@ -291,22 +300,17 @@ impl Rulebook {
 
     fn find(&self, call: &Call, offer: Option<&Offer>) -> Result<Arc<Action>, Refusal> {
         let unknown = |message: String| Refusal::new(Code::UnknownTool, message);
-        let server = self
-            .catalog()
-            .server(&call.server)
-            .ok_or_else(|| unknown(format!("There is no server `{}`.", self.redactor().excerpt(&call.server))))?;
+        let redactor = self.redactor();
+        let no_server = || unknown(format!("There is no server `{}`.", redactor.excerpt(&call.server)));
+        let server = self.catalog().server(&call.server).ok_or_else(no_server)?;
         let tool = match call.target() {
             CallTarget::Tool(tool) => tool,
             CallTarget::Resource(_) => return Ok(server.resources.clone()),
             CallTarget::Prompt(_) => return Ok(server.prompts.clone()),
             CallTarget::Unknown => {
-                return Err(Refusal::new(
-                    Code::Forbidden,
-                    format!(
-                        "The method `{}` is not one that toolgate can judge.",
-                        self.redactor().excerpt(call.method())
-                    ),
-                ));
+                let method = redactor.excerpt(call.method());
+                let message = format!("The method `{method}` is not one that toolgate can judge.");
+                return Err(Refusal::new(Code::Forbidden, message));
             }
         };
         let found = match offer {
@@ -316,28 +320,21 @@ impl Rulebook {
         match found {
             Some(Ok(action)) => Ok(action.clone()),
             Some(Err(standing)) => {
-                let state = if matches!(standing, PinStatus::New) {
-                    "is new since the server was reviewed"
-                } else {
-                    "has changed since it was reviewed"
+                let state = match standing {
+                    PinStatus::New => "is new since the server was reviewed",
+                    _ => "has changed since it was reviewed",
                 };
-                let message = format!(
-                    "The tool `{}` {state}. It is withheld until an operator runs `toolgate sync`.",
-                    self.redactor().excerpt(tool)
-                );
+                let tool = redactor.excerpt(tool);
+                let message =
+                    format!("The tool `{tool}` {state}. It is withheld until an operator runs `toolgate sync`.");
                 Err(Refusal::new(Code::ToolChanged, message))
             }
             None => {
                 let listed =
                     server.tools().filter(|action| action.name != *tool && self.lists(&call.caller, action, None));
-                let hint = nearest(tool, listed.map(|action| action.name.as_str()))
-                    .map(|near| format!(" Did you mean `{}`?", excerpt(near)));
-                Err(unknown(format!(
-                    "The server `{}` has no tool `{}`.{}",
-                    call.server,
-                    self.redactor().excerpt(tool),
-                    hint.unwrap_or_default()
-                )))
+                let near = nearest(tool, listed.map(|action| action.name.as_str()));
+                let hint = near.map(|near| format!(" Did you mean `{}`?", excerpt(near))).unwrap_or_default();
+                Err(unknown(format!("The server `{}` has no tool `{}`.{hint}", call.server, redactor.excerpt(tool))))
             }
         }
     }
@@ -345,34 +342,4 @@ impl Rulebook {
 
 fn invalid(cause: &str) -> Refusal {
     Refusal::new(Code::InvalidArguments, format!("The arguments cannot be accepted: {cause}."))
-}
-
-fn derive(
-    call: &Call,
-    action: &Action,
-    arguments: &Json,
-    location: &ServerLocation,
-    links: Links<'_>,
-    redactor: &Redactor,
-) -> Result<bind::BoundArguments, String> {
-    if !matches!(arguments, Json::Object(_)) {
-        return Err("they must be an object".to_owned());
-    }
-    match (action.kind, call.target()) {
-        (ActionKind::Resources, CallTarget::Resource(uri)) => bind::BoundArguments::to_uri(uri, links),
-        (ActionKind::Prompts, CallTarget::Prompt(name)) => Ok(bind::BoundArguments::to(Resource::prompt(name))),
-        _ => {
-            action.check_arguments(arguments, redactor)?;
-            let is_whole = action.name != "shell" || arguments.get("program").is_none();
-            if location.is_built_in && is_whole && parts::is_compound(&action.name, arguments) {
-                return Ok(bind::BoundArguments::default());
-            }
-            let as_spelled = call.decide_only || location.is_declared;
-            let mut bound = bind::resources(action, arguments, location.root.as_deref(), links, as_spelled)?;
-            if location.is_built_in && crate::config::is_built_in(&action.name) {
-                parts::apply_recursive(arguments, &mut bound.resources);
-            }
-            Ok(bound)
-        }
-    }
 }

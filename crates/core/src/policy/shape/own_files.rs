@@ -18,6 +18,8 @@ use crate::text::prefix;
 
 /// How many texts and `..` steps of one call are looked up on disk.
 const MAX_LOOKUPS: usize = 50_000;
+const REBIND_HINT: &str =
+    " If this tool does not reach into folders, the operator can bind its argument with `recursive: false`.";
 
 /// The paths that no policy can open: toolgate's own files, and those that `protect` matches.
 pub(crate) struct OwnFiles {
@@ -99,10 +101,8 @@ impl OwnFiles {
     fn guard(&mut self, file: &Path, what: &'static str, against_reads: bool, holders_too: bool) {
         let forms = [Some(file.to_owned()), on_disk(&Disk::blocking(), file).ok()];
         for form in forms.iter().filter_map(|form| path::absolute(form.as_ref()?.to_str()?, None).ok()) {
-            self.holders.extend(
-                path::ancestors(&form)
-                    .map(|folder| (folder.to_owned(), PathGuard { what, against_reads: holders_too })),
-            );
+            let of_holder = PathGuard { what, against_reads: holders_too };
+            self.holders.extend(path::ancestors(&form).map(|folder| (folder.to_owned(), of_holder)));
             self.own.insert(form, PathGuard { what, against_reads });
         }
     }
@@ -114,10 +114,7 @@ impl OwnFiles {
 
     /// What it would breach to touch one normal path.
     pub(super) fn check(&self, path: &str, access: PathAccess) -> Option<ProtectionBreach> {
-        let mut worst = None;
-        if access.is_local {
-            worst = self.check_own(path, access);
-        }
+        let mut worst = if access.is_local { self.check_own(path, access) } else { None };
         if access.is_local && access.platform == Platform::Macos {
             for own in self.own.keys() {
                 let holder = path::ancestors(own).next().filter(|_| macos::holds(path, own));
@@ -140,21 +137,15 @@ impl OwnFiles {
         let verb = if access.writes { "written" } else { "read" };
         // Cut anywhere, even inside a character, it is still longer than every own path.
         let start = prefix(path, self.longest + 4);
-        if let Some(PathGuard { what, .. }) =
-            [start].into_iter().chain(path::ancestors(start)).find_map(|path| self.own.get(path).filter(stands))
-        {
+        let mut at_or_above = [start].into_iter().chain(path::ancestors(start));
+        if let Some(PathGuard { what, .. }) = at_or_above.find_map(|path| self.own.get(path).filter(stands)) {
             let message =
                 format!("`{}` is part of toolgate's own {what}, and cannot be {verb}.", self.redactor.excerpt(path));
             return Some(ProtectionBreach { message, names_own_files: true });
         }
         let PathGuard { what, .. } = self.holders.get(path).filter(|guard| access.recursive && stands(guard))?;
         // The binding of a built-in tool serves every program, so it must stay as it is.
-        let for_operator = match access.is_built_in {
-            true => "",
-            false => {
-                " If this tool does not reach into folders, the operator can bind its argument with `recursive: false`."
-            }
-        };
+        let for_operator = if access.is_built_in { "" } else { REBIND_HINT };
         let message = format!(
             "`{}` holds toolgate's own {what}, so it cannot be {verb} as a whole. Name something inside it.{for_operator}",
             self.redactor.excerpt(path)
@@ -184,18 +175,14 @@ impl OwnFiles {
             resource.as_path().into_iter().for_each(|path| search.check(path, resource.as_folder().is_some()));
         }
         // Every path of a built-in tool is bound, here or in its parts.
-        if location.is_built_in
-            && shaped.faults.is_empty()
-            && shaped.action.as_ref().is_some_and(|action| is_built_in(&action.name))
-        {
+        let is_built_in_tool = shaped.action.as_ref().is_some_and(|action| is_built_in(&action.name));
+        if location.is_built_in && is_built_in_tool && shaped.faults.is_empty() {
             return search.worst;
         }
         // In log-only mode the caller's own spelling is forwarded, and the server may resolve it otherwise.
-        bound
-            .paths
-            .iter()
-            .filter_map(|(_, spelling)| spelling.as_ref())
-            .for_each(|spelling| search.check_spelling(spelling, false));
+        for spelling in bound.paths.iter().filter_map(|(_, spelling)| spelling.as_ref()) {
+            search.check_spelling(spelling, false);
+        }
         if let CallTarget::Resource(uri) = call.target() {
             search.check_unbound(uri, KeyHint::None);
         }
@@ -203,12 +190,8 @@ impl OwnFiles {
         let bindings = shaped.action.iter().filter(|_| location.is_declared).flat_map(|action| &action.bindings);
         let bases = bindings.filter_map(|(_, binding)| Some(vec![ValueStep::Key(binding.relative_to.clone()?)]));
         let bases: Vec<ValuePath> = bases.collect();
-        let bound = bound
-            .paths
-            .iter()
-            .map(|(place, _)| place)
-            .chain(&bases)
-            .filter_map(|place| select::at(&shaped.arguments, place));
+        let places = bound.paths.iter().map(|(place, _)| place).chain(&bases);
+        let bound = places.filter_map(|place| select::at(&shaped.arguments, place));
         search.walk(&shaped.arguments, KeyHint::None, &bound.map(std::ptr::from_ref).collect());
         search.worst
     }
@@ -316,13 +299,8 @@ impl BreachSearch<'_> {
         if self.is_settled() {
             return;
         }
-        let access = PathAccess {
-            writes: self.writes,
-            recursive,
-            platform: Platform::CURRENT,
-            is_local: true,
-            is_built_in: self.location.is_built_in,
-        };
+        let (writes, is_built_in) = (self.writes, self.location.is_built_in);
+        let access = PathAccess { writes, recursive, platform: Platform::CURRENT, is_local: true, is_built_in };
         ProtectionBreach::keep_worst(&mut self.worst, self.files.check(path, access));
     }
 }

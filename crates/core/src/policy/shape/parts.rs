@@ -34,13 +34,10 @@ impl Shaped {
     pub fn named_parts(&self) -> impl Iterator<Item = &Self> {
         let cwd = self.arguments.get("cwd").and_then(Json::as_str).filter(|_| !self.parts.is_empty());
         self.judged().filter(|part| part.alias_words.is_empty()).filter(move |part| {
+            let path_count = part.arguments.get("paths").map_or(0, |paths| paths.items().len());
             let is_alone = part.arguments.get("recursive") == Some(&Json::Bool(false));
-            !(is_alone && cwd.is_some() && part.resources.first().map(Resource::id) == cwd && part.path_count() == 1)
+            !(is_alone && cwd.is_some() && part.resources.first().map(Resource::id) == cwd && path_count == 1)
         })
-    }
-
-    fn path_count(&self) -> usize {
-        self.arguments.get("paths").map_or(0, |paths| paths.items().len())
     }
 }
 

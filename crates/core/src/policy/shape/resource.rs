@@ -3,7 +3,7 @@
 use super::host::{self, HostAddress};
 use crate::catalog::quoted;
 use crate::cedar::Value;
-use crate::paths::path;
+use crate::paths::path::{self, PathAttribute};
 
 /// Something that a call touches, such as a path or a host. Its id goes into every record of the call.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,18 +93,13 @@ impl Resource {
     pub fn attributes(&self) -> Vec<(&'static str, Value)> {
         let id = self.id.as_str();
         match &self.kind {
-            ResourceKind::Path { .. } => path::PathAttribute::ALL
-                .into_iter()
-                .map(|attribute| (attribute.name(), (*attribute.of(id)).into()))
-                .collect(),
-            ResourceKind::Host { scheme, port, private } => {
-                vec![
-                    ("name", id.into()),
-                    ("scheme", scheme.as_str().into()),
-                    ("port", i64::from(*port).into()),
-                    ("private", (*private).into()),
-                ]
-            }
+            ResourceKind::Path { .. } => PathAttribute::ALL.map(|it| (it.name(), (*it.of(id)).into())).into(),
+            ResourceKind::Host { scheme, port, private } => vec![
+                ("name", id.into()),
+                ("scheme", scheme.as_str().into()),
+                ("port", i64::from(*port).into()),
+                ("private", (*private).into()),
+            ],
             ResourceKind::Uri => vec![("uri", id.into()), ("scheme", id.split_once(':').unwrap_or_default().0.into())],
             ResourceKind::Prompt => vec![("name", id.into())],
             ResourceKind::Server | ResourceKind::Own { .. } => Vec::new(),
@@ -160,9 +155,8 @@ fn normal_uri(uri: &str) -> Result<String, String> {
         || uri.trim() != uri
         || decoded.contains(char::is_control)
     {
-        return Err(
-            "a URI may hold no `.` or `..` segment, no control character, and no space at either end".to_owned()
-        );
+        let message = "a URI may hold no `.` or `..` segment, no control character, and no space at either end";
+        return Err(message.to_owned());
     }
     Ok(match normal.split_once(':') {
         Some((scheme, rest)) => format!("{}:{rest}", scheme.to_ascii_lowercase()),

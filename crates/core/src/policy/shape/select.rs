@@ -14,6 +14,8 @@ const MAX_MEMBERS: usize = 10_000;
 
 /// The keys and indexes that lead to a value in the arguments.
 pub(crate) type ValuePath = Vec<ValueStep>;
+/// The texts that a selector names, each with its place.
+type Values = Vec<(ValuePath, String)>;
 
 /// One key or index on the way to a value.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -50,21 +52,8 @@ pub(crate) fn nodes<'a>(selector: &Selector, json: &'a Json, most: usize) -> Res
 }
 
 /// Each text or number that is named. A list gives its items, and null gives nothing.
-pub(crate) fn values(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(ValuePath, String)>, String> {
-    find(selector, arguments, most, false)
-}
-
-/// The same, but a value that is no text is passed over.
-pub(crate) fn texts(selector: &Selector, arguments: &Json, most: usize) -> Result<Vec<(ValuePath, String)>, String> {
-    find(selector, arguments, most, true)
-}
-
-fn find(
-    selector: &Selector,
-    arguments: &Json,
-    most: usize,
-    only_texts: bool,
-) -> Result<Vec<(ValuePath, String)>, String> {
+/// With `only_texts`, a value that is no text is passed over.
+pub(crate) fn values(selector: &Selector, arguments: &Json, most: usize, only_texts: bool) -> Result<Values, String> {
     let places = places(selector, arguments, most)?;
     let (mut found, mut ambiguous_keys, is_one_of_many) = (Vec::new(), AmbiguousKeys::new(), places.len() > 1);
     for mut place in places {
@@ -77,7 +66,7 @@ fn find(
 
 /// The same without their places.
 pub(crate) fn selected(selector: &Selector, json: &Json, most: usize) -> Result<Vec<String>, String> {
-    Ok(values(selector, json, most)?.into_iter().map(|(_, value)| value).collect())
+    Ok(values(selector, json, most, false)?.into_iter().map(|(_, value)| value).collect())
 }
 
 pub(crate) fn too_many(most: usize) -> String {
@@ -100,12 +89,11 @@ fn follow<'a>(
         }
         if let ValueStep::Key(key) = step
             && depth > 0
-            && ambiguous_keys
-                .entry(std::ptr::from_ref(json))
-                .or_insert_with(|| ambiguous_keys_in(json))
-                .contains(&fold_case(key))
         {
-            return Err("it is given again under a key that differs only in case".to_owned());
+            let ambiguous = ambiguous_keys.entry(std::ptr::from_ref(json)).or_insert_with(|| ambiguous_keys_in(json));
+            if ambiguous.contains(&fold_case(key)) {
+                return Err("it is given again under a key that differs only in case".to_owned());
+            }
         }
         let Some(next) = at(json, std::slice::from_ref(step)) else { return Ok(None) };
         json = next;
@@ -125,24 +113,18 @@ pub(crate) fn at<'a>(json: &'a Json, place: &[ValueStep]) -> Option<&'a Json> {
     })
 }
 
-fn collect(
-    value: &Json,
-    place: &mut ValuePath,
-    found: &mut Vec<(ValuePath, String)>,
-    most: usize,
-    only_texts: bool,
-) -> Result<(), String> {
-    match value {
+fn collect(json: &Json, path: &mut ValuePath, found: &mut Values, most: usize, only_texts: bool) -> Result<(), String> {
+    match json {
         Json::Null => {}
         Json::Bool(_) | Json::Number(_) | Json::Object(_) if only_texts => {}
         _ if found.len() == most => return Err(too_many(most)),
-        Json::String(text) => found.push((place.clone(), text.clone())),
-        Json::Number(number) => found.push((place.clone(), number.canonical())),
+        Json::String(text) => found.push((path.clone(), text.clone())),
+        Json::Number(number) => found.push((path.clone(), number.canonical())),
         Json::Array(items) => {
             for (position, item) in items.iter().enumerate() {
-                place.push(ValueStep::Item(position));
-                collect(item, place, found, most, only_texts)?;
-                place.pop();
+                path.push(ValueStep::Item(position));
+                collect(item, path, found, most, only_texts)?;
+                path.pop();
             }
         }
         Json::Bool(_) | Json::Object(_) => return Err("it must be text, a number or a list of them".to_owned()),

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::advance::Accounting;
 use super::{AdmitContext, CallChanges, Delta, Run, SharedState};
 use crate::policy::{Rulebook, Shaped, Verdict};
 
@@ -51,7 +52,7 @@ impl Rulebook {
         let enforced = moment.enforced || shaped.names_own_files;
         let moment = AdmitContext { now: decider.counting_time(moment.now), enforced, ..moment };
         shared.clock.observe(moment.now);
-        let mut step = self.advance(shaped, &mut verdict, run, &mut shared, moment);
+        let mut step = Accounting::new(shaped, run, &mut shared, moment).advance(self, &mut verdict);
         step.elapsed = deltas;
         DecideOutcome::Decided { verdict, step, shared }
     }

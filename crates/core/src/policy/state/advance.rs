@@ -11,7 +11,7 @@ use super::meters::{MeterKind, MeteredRate};
 use super::seen::AnswerFacts;
 use super::{Delta, LabelOrigin, Run, SharedState, WarmUpState};
 use crate::call::{CallId, Caller, Code, Decision, Effect, Mode, Refusal};
-use crate::config::{Budget, WarmUpScope};
+use crate::config::{Budget, Config, WarmUpScope};
 use crate::policy::findings::SENSITIVE;
 use crate::policy::{Rulebook, Shaped, Verdict};
 use crate::redact::Findings;
@@ -49,8 +49,8 @@ pub struct CallChanges {
 
 impl Rulebook {
     /// The budgets of the agent and of those that delegated to it.
-    fn budgets_of<'a>(&'a self, caller: &'a Caller) -> Vec<&'a Budget> {
-        caller.agents().filter_map(|agent| self.config().agent(&agent.id).budget.as_ref()).collect()
+    pub(crate) fn budgets_of<'a>(&'a self, caller: &'a Caller) -> impl Iterator<Item = &'a Budget> {
+        caller.agents().filter_map(|agent| self.config().agent(&agent.id).budget.as_ref())
     }
 
     /// How long the caller's run must pause for its counts to start afresh. A named run's never do.
@@ -81,7 +81,10 @@ impl Rulebook {
             return None;
         }
         let metered = self.new_runs_rate(caller);
-        let refusal = metered.as_ref().and_then(|metered| shared.rate_refusal(metered, false, moment.now, deltas));
+        let refusal = metered.as_ref().and_then(|metered| {
+            shared.meters.follow_clock(metered, &mut shared.clock, moment.now, deltas);
+            shared.meters.refusal(metered, false, moment.now)
+        });
         if refusal.is_none() {
             metered.into_iter().for_each(|metered| shared.meters.tick(metered, moment.now, deltas));
         }
@@ -94,72 +97,6 @@ impl Rulebook {
         refusal
     }
 
-    /// Checks the call against budgets, rates and warm-up, which may change the verdict, and counts it.
-    pub(super) fn advance(
-        &self,
-        shaped: &Shaped,
-        verdict: &mut Verdict,
-        run: &mut Run,
-        shared: &mut SharedState,
-        moment: AdmitContext,
-    ) -> CallChanges {
-        let (caller, now) = (&*shaped.caller, moment.now);
-        let mut step = CallChanges::default();
-        let mut refusals = Vec::from_iter(self.open_run(caller, run, shared, moment, &mut step.deltas));
-        refusals.extend(self.warm_up(shaped, run, shared, now, &mut step.deltas));
-        // An announced call has been charged, but the limits may not have been enforced then, or may have changed.
-        let is_limited = !shaped.continues || (shaped.announced_as.is_some() && !shaped.is_repeat);
-        let (budgets, mut rates) =
-            if is_limited { (self.budgets_of(caller), self.rates_of(shaped)) } else { Default::default() };
-        let mut spending = Spending::of(shaped, &budgets, run, now, self.idle_of(caller));
-        refusals.append(&mut spending.refusals);
-        rates.retain(|metered| {
-            let counts_for = ANNOUNCEMENT_TIME.max(metered.rate.per.0);
-            let has_ticked = shaped.announced_as.is_some_and(|call| elapsed(call.time(), now) < counts_for);
-            refusals.extend(shared.rate_refusal(metered, has_ticked, now, &mut step.deltas));
-            !has_ticked
-        });
-        refusals.extend(self.stamp_refusal(shaped, &run.labels, &shared.stamps));
-        refusals.extend(shaped.once.as_ref().and_then(|once| once.refusal(run, now, &mut step.deltas)));
-        verdict.refuse(refusals);
-        verdict.scrub(&shaped.findings);
-
-        step.runs = verdict.decision == Decision::Allow || !moment.enforced;
-        run.last_call = Some(now);
-        if caller.task.is_some() && run.task != caller.task {
-            run.task.clone_from(&caller.task);
-        }
-        if step.runs {
-            step.must_last = !budgets.is_empty();
-            shaped.once.iter().for_each(|once| once.claim(shaped, run, moment, &mut step.deltas));
-            rates.into_iter().for_each(|metered| shared.meters.tick(metered, now, &mut step.deltas));
-            self.count(shaped, spending, run, shared, moment, &mut step.deltas);
-            self.take_labels(shaped, run, shared, moment, &mut step);
-            if let Some(call) = moment.call.filter(|_| shaped.decide_only) {
-                run.announced_labels.extend(step.new_labels.iter().map(|label| (label.clone(), call)));
-            }
-            self.stamp(shaped, &run.labels, &mut shared.stamps, moment, &mut step.deltas);
-            step.must_last |= shaped.own_labels().next().is_some() || step.deltas.iter().any(Delta::is_shared);
-        } else if verdict.decision == Decision::Deny
-            // A run that could not start has nothing to stop, and its id may yet be someone else's.
-            && run.is_open()
-            && !matches!(verdict.code(), Some(Code::UpstreamFailed | Code::UpstreamTimeout | Code::InProgress))
-            && shaped.errand.is_none()
-        {
-            run.denials = run.denials.saturating_add(1);
-            step.stops_run = caller
-                .agents()
-                .filter_map(|agent| self.config().agent(&agent.id).stop_after)
-                .any(|most| run.denials >= most.get());
-        }
-        if shaped.findings.canary().is_some() && moment.enforced && run.is_open() {
-            // A call that names our own files is refused in log-only mode too, but that mode stops no run.
-            let server = shaped.action.as_ref().map_or("", |action| &action.server);
-            step.stops_run |= !shaped.names_own_files || self.config().mode_for(caller, server) == Mode::Enforce;
-        }
-        step
-    }
-
     /// What follows the answer. Stamps are taken again, since a write may have landed while the call ran.
     pub fn settle(
         &self,
@@ -169,8 +106,9 @@ impl Rulebook {
         shared: &mut SharedState,
         moment: AdmitContext,
     ) -> CallChanges {
-        let mut step = CallChanges::default();
-        self.take_labels(shaped, run, shared, moment, &mut step);
+        let mut accounting = Accounting::new(shaped, run, shared, moment);
+        accounting.take_labels(self);
+        let mut step = accounting.step;
         if shaped.leaves_stamps() {
             // A move passes on what landed at its source. It is too late to refuse it for want of room.
             let found: BTreeSet<_> = shared.stamps.labels_on(&self.places_of(shaped)).cloned().collect();
@@ -202,39 +140,97 @@ impl Rulebook {
         step.new_labels.extend(run.label([SENSITIVE], origin));
         step.stops_run = moment.enforced && self.config().detection.stop_on_read && findings.canary().is_some();
     }
+}
 
-    /// Notes when an agent is first seen, whatever becomes of its call, and refuses an early write.
-    fn warm_up(
-        &self,
-        shaped: &Shaped,
-        run: &Run,
-        shared: &mut SharedState,
-        now: Timestamp,
-        deltas: &mut Vec<Delta>,
-    ) -> Vec<Refusal> {
-        let warming = shaped
-            .caller
-            .agents()
-            .filter_map(|agent| Some((&agent.id, self.config().agent(&agent.id).warm_up.as_ref()?)));
-        let refusals = warming.filter_map(|(agent, warm_up)| {
-            let novice = match warm_up.of {
-                WarmUpScope::Run => run.novice.unwrap_or(WarmUpState::new(now)),
-                WarmUpScope::Agent => shared.novice(agent, now, deltas),
-            };
-            novice.refusal(warm_up, now).filter(|_| shaped.effect != Effect::Read)
-        });
-        refusals.collect()
+/// The counting of one call in its run and in the shared state.
+pub(super) struct Accounting<'a> {
+    shaped: &'a Shaped,
+    run: &'a mut Run,
+    shared: &'a mut SharedState,
+    moment: AdmitContext,
+    step: CallChanges,
+}
+
+impl<'a> Accounting<'a> {
+    pub(super) fn new(shaped: &'a Shaped, run: &'a mut Run, shared: &'a mut SharedState, moment: AdmitContext) -> Self {
+        Self { shaped, run, shared, moment, step: CallChanges::default() }
     }
 
-    fn count(
-        &self,
-        shaped: &Shaped,
-        spending: Spending,
-        run: &mut Run,
-        shared: &mut SharedState,
-        moment: AdmitContext,
-        deltas: &mut Vec<Delta>,
-    ) {
+    /// Checks the call against budgets, rates and warm-up, which may change the verdict, and counts it.
+    pub(super) fn advance(mut self, rulebook: &Rulebook, verdict: &mut Verdict) -> CallChanges {
+        let Self { shaped, moment, .. } = self;
+        let (config, caller, now) = (rulebook.config(), &*shaped.caller, moment.now);
+        let mut refusals =
+            Vec::from_iter(rulebook.open_run(caller, self.run, self.shared, moment, &mut self.step.deltas));
+        self.warm_up(config, &mut refusals);
+        // An announced call has been charged, but the limits may not have been enforced then, or may have changed.
+        let is_limited = !shaped.continues || (shaped.announced_as.is_some() && !shaped.is_repeat);
+        let budgets = if is_limited { rulebook.budgets_of(caller).collect() } else { Vec::new() };
+        let mut rates = if is_limited { rulebook.rates_of(shaped) } else { Vec::new() };
+        let mut spending = Spending::of(shaped, &budgets, self.run, now, rulebook.idle_of(caller));
+        refusals.append(&mut spending.refusals);
+        rates.retain(|metered| {
+            let counts_for = ANNOUNCEMENT_TIME.max(metered.rate.per.0);
+            let has_ticked = shaped.announced_as.is_some_and(|call| elapsed(call.time(), now) < counts_for);
+            self.shared.meters.follow_clock(metered, &mut self.shared.clock, now, &mut self.step.deltas);
+            refusals.extend(self.shared.meters.refusal(metered, has_ticked, now));
+            !has_ticked
+        });
+        refusals.extend(rulebook.stamp_refusal(shaped, &self.run.labels, &self.shared.stamps));
+        refusals.extend(shaped.once.as_ref().and_then(|once| once.refusal(self.run, now, &mut self.step.deltas)));
+        verdict.refuse(refusals);
+        verdict.scrub(&shaped.findings);
+
+        self.step.runs = verdict.decision == Decision::Allow || !moment.enforced;
+        self.run.last_call = Some(now);
+        if caller.task.is_some() && self.run.task != caller.task {
+            self.run.task.clone_from(&caller.task);
+        }
+        if self.step.runs {
+            self.step.must_last = !budgets.is_empty();
+            shaped.once.iter().for_each(|once| once.claim(shaped, self.run, moment, &mut self.step.deltas));
+            rates.into_iter().for_each(|metered| self.shared.meters.tick(metered, now, &mut self.step.deltas));
+            self.count(config, spending);
+            self.take_labels(rulebook);
+            if let Some(call) = moment.call.filter(|_| shaped.decide_only) {
+                self.run.announced_labels.extend(self.step.new_labels.iter().map(|label| (label.clone(), call)));
+            }
+            rulebook.stamp(shaped, &self.run.labels, &mut self.shared.stamps, moment, &mut self.step.deltas);
+            self.step.must_last |=
+                shaped.own_labels().next().is_some() || self.step.deltas.iter().any(Delta::is_shared);
+        } else if verdict.decision == Decision::Deny
+            // A run that could not start has nothing to stop, and its id may yet be someone else's.
+            && self.run.is_open()
+            && !matches!(verdict.code(), Some(Code::UpstreamFailed | Code::UpstreamTimeout | Code::InProgress))
+            && shaped.errand.is_none()
+        {
+            self.run.denials = self.run.denials.saturating_add(1);
+            let mut limits = caller.agents().filter_map(|agent| config.agent(&agent.id).stop_after);
+            self.step.stops_run = limits.any(|most| self.run.denials >= most.get());
+        }
+        if shaped.findings.canary().is_some() && moment.enforced && self.run.is_open() {
+            // A call that names our own files is refused in log-only mode too, but that mode stops no run.
+            let server = shaped.action.as_ref().map_or("", |action| &action.server);
+            self.step.stops_run |= !shaped.names_own_files || config.mode_for(caller, server) == Mode::Enforce;
+        }
+        self.step
+    }
+
+    /// Notes when an agent is first seen, whatever becomes of its call, and refuses an early write.
+    fn warm_up(&mut self, config: &Config, refusals: &mut Vec<Refusal>) {
+        let now = self.moment.now;
+        for agent in self.shaped.caller.agents() {
+            let Some(warm_up) = &config.agent(&agent.id).warm_up else { continue };
+            let novice = match warm_up.of {
+                WarmUpScope::Run => self.run.novice.unwrap_or(WarmUpState::new(now)),
+                WarmUpScope::Agent => self.shared.novice(&agent.id, now, &mut self.step.deltas),
+            };
+            refusals.extend(novice.refusal(warm_up, now).filter(|_| self.shaped.effect != Effect::Read));
+        }
+    }
+
+    fn count(&mut self, config: &Config, spending: Spending) {
+        let Self { shaped, run, shared, moment, step } = self;
         run.started.get_or_insert(moment.now);
         // An internal read spends budget, but does not count as a call that the agent itself has made.
         if shaped.errand.is_some() {
@@ -256,32 +252,26 @@ impl Rulebook {
         run.writes = run.writes.saturating_add(u64::from(shaped.effect != Effect::Read));
         if let Some((fingerprint, earlier)) = shaped.fingerprint.zip(run.repeats_of(shaped)) {
             run.repeats.insert(fingerprint, earlier + 1);
-            deltas.push(Delta::Repeated { fingerprint, count: earlier + 1 });
+            step.deltas.push(Delta::Repeated { fingerprint, count: earlier + 1 });
         }
         if shaped.effect != Effect::Read {
             return;
         }
         run.novice.iter_mut().for_each(|novice| novice.reads = novice.reads.saturating_add(1));
         for agent in shaped.caller.agents() {
-            let wanted = self.config().agent(&agent.id).warm_up.as_ref().and_then(|warm_up| warm_up.reads).unwrap_or(0);
+            let wanted = config.agent(&agent.id).warm_up.as_ref().and_then(|warm_up| warm_up.reads).unwrap_or(0);
             if let Some(novice) = shared.warm_ups.get_mut(&agent.id).filter(|novice| novice.reads < wanted) {
                 novice.reads += 1;
-                deltas.push(Delta::Novice { agent: agent.id.clone(), novice: *novice });
+                step.deltas.push(Delta::Novice { agent: agent.id.clone(), novice: *novice });
             }
         }
     }
 
     /// The tool's own labels, and those stamped on what it touches. A write takes them too: it may be a move.
-    fn take_labels(
-        &self,
-        shaped: &Shaped,
-        run: &mut Run,
-        shared: &SharedState,
-        moment: AdmitContext,
-        step: &mut CallChanges,
-    ) {
+    fn take_labels(&mut self, rulebook: &Rulebook) {
+        let Self { shaped, run, shared, moment, step } = self;
         let Some(action) = &shaped.action else { return };
-        let places = if shared.stamps.is_empty() { Vec::new() } else { self.places_of(shaped) };
+        let places = if shared.stamps.is_empty() { Vec::new() } else { rulebook.places_of(shaped) };
         let stamped = shared.stamps.labels_on(&places).inspect(|_| step.must_last = true);
         let origin = || LabelOrigin { action: action.id.clone(), call: moment.call };
         step.new_labels = run.label(shaped.own_labels().chain(stamped), origin);
@@ -289,17 +279,6 @@ impl Rulebook {
 }
 
 impl SharedState {
-    fn rate_refusal(
-        &mut self,
-        metered: &MeteredRate,
-        has_ticked: bool,
-        now: Timestamp,
-        deltas: &mut Vec<Delta>,
-    ) -> Option<Refusal> {
-        self.meters.follow_clock(metered, &mut self.clock, now, deltas);
-        self.meters.refusal(metered, has_ticked, now)
-    }
-
     /// The agent's warm-up, which starts now if the agent is new.
     fn novice(&mut self, agent: &str, now: Timestamp, deltas: &mut Vec<Delta>) -> WarmUpState {
         let known = self.warm_ups.get(agent).copied();

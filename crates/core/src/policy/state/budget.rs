@@ -27,38 +27,25 @@ impl Spending {
         let mut spending = Self::default();
         let action = shaped.action.as_ref().map_or("", |action| &action.id);
         for budget in budgets {
-            let left = |action: &str| {
-                budget
-                    .except
-                    .get(action)
-                    .map_or(0, |times| times.saturating_sub(run.excepted.get(action).copied().unwrap_or(0)))
-            };
+            let used = |action: &str| run.excepted.get(action).copied().unwrap_or(0);
+            let left = |action: &str| budget.except.get(action).map_or(0, |times| times.saturating_sub(used(action)));
             // An announced call has taken its exception already, if it needed one.
             let has_exception = match (shaped.announced_as, budget.except.get(action)) {
-                (Some(_), Some(times)) => *times >= run.excepted.get(action).copied().unwrap_or(0).max(1),
+                (Some(_), Some(times)) => *times >= used(action).max(1),
                 _ => left(action) > 0,
             };
             match exhausted(budget, shaped, run, now) {
                 Some(_) if has_exception => spending.is_excepted = true,
                 Some(what) => {
-                    let open: Vec<_> = budget
-                        .except
-                        .keys()
-                        .filter(|action| left(action) > 0)
-                        .map(|action| format!("{action} ({} left)", left(action)))
-                        .collect();
-                    let still = if open.is_empty() {
-                        String::new()
-                    } else {
-                        format!(" You can still call {}.", open.join(" and "))
-                    };
-                    spending.refusals.push(refusal(&format!("{what}.{still}"), idle));
+                    let open = budget.except.keys().filter(|action| left(action) > 0);
+                    let open: Vec<_> = open.map(|action| format!("{action} ({} left)", left(action))).collect();
+                    let still = (!open.is_empty()).then(|| format!(" You can still call {}.", open.join(" and ")));
+                    spending.refusals.push(refusal(&format!("{what}.{}", still.unwrap_or_default()), idle));
                 }
                 None => {}
             }
-            for (name, sum) in
-                budget.sums.iter().filter(|(_, sum)| sum.tools.iter().any(|tools| matches_stars(tools, action)))
-            {
+            let counts_it = |sum: &Sum| sum.tools.iter().any(|tools| matches_stars(tools, action));
+            for (name, sum) in budget.sums.iter().filter(|(_, sum)| counts_it(sum)) {
                 spending.add(name, sum, shaped, run, idle);
             }
         }
@@ -108,18 +95,14 @@ fn exhausted(budget: &Budget, shaped: &Shaped, run: &Run, now: Timestamp) -> Opt
     let duration =
         || budget.duration.filter(|duration| run.age(now) >= duration.0).map(|duration| duration.to_string());
     let writes = || {
-        budget
-            .writes
-            .filter(|writes| shaped.effect != Effect::Read && spent.writes >= *writes)
-            .map(|writes| format!("{writes} writes"))
+        let most = budget.writes.filter(|_| shaped.effect != Effect::Read)?;
+        (spent.writes >= most).then(|| format!("{most} writes"))
     };
     let bytes = || {
-        let exceeded = budget
-            .bytes_out
-            .filter(|most| shaped.is_external() && spent.bytes_out.saturating_add(shaped.bytes_out()) > most.0 as u64);
-        exceeded.map(|most| {
-            format!("{} bytes sent out, of which {} are left", most.0, (most.0 as u64).saturating_sub(spent.bytes_out))
-        })
+        let most = budget.bytes_out.filter(|_| shaped.is_external())?.0;
+        let left = (most as u64).saturating_sub(spent.bytes_out);
+        let is_exceeded = spent.bytes_out.saturating_add(shaped.bytes_out()) > most as u64;
+        is_exceeded.then(|| format!("{most} bytes sent out, of which {left} are left"))
     };
     let repeats = || {
         let most = budget.repeats?;
@@ -160,12 +143,9 @@ impl BudgetLeft {
         let left = |name, sum: &Sum| {
             Amount(sum.max.0.saturating_sub(run.sums.get(name).copied().unwrap_or(0)).max(0)).to_string()
         };
-        Self {
-            counts: limits
-                .into_iter()
-                .filter_map(|(name, most, spent)| Some((name.to_owned(), most?.saturating_sub(spent))))
-                .collect(),
-            sums: budget.sums.iter().map(|(name, sum)| (name.clone(), left(name, sum))).collect(),
-        }
+        let counts =
+            limits.into_iter().filter_map(|(name, most, spent)| Some((name.to_owned(), most?.saturating_sub(spent))));
+        let sums = budget.sums.iter().map(|(name, sum)| (name.clone(), left(name, sum)));
+        Self { counts: counts.collect(), sums: sums.collect() }
     }
 }

@@ -86,12 +86,8 @@ impl Rulebook {
 impl Meters {
     /// The names of the meters that this call could tick, for a store that has to lock them.
     pub fn names_for(rulebook: &Rulebook, shaped: &Shaped) -> Vec<String> {
-        rulebook
-            .rates_of(shaped)
-            .into_iter()
-            .chain(rulebook.new_runs_rate(&shaped.caller))
-            .map(|metered| metered.meter)
-            .collect()
+        let rates = rulebook.rates_of(shaped).into_iter().chain(rulebook.new_runs_rate(&shaped.caller));
+        rates.map(|metered| metered.meter).collect()
     }
 
     /// The same for a run that a new sub-agent opens.
@@ -132,12 +128,8 @@ impl Meters {
         }
     }
 
-    pub(super) fn tick(
-        &mut self,
-        MeteredRate { meter, rate, .. }: MeteredRate,
-        now: Timestamp,
-        deltas: &mut Vec<Delta>,
-    ) {
+    pub(super) fn tick(&mut self, metered: MeteredRate, now: Timestamp, deltas: &mut Vec<Delta>) {
+        let MeteredRate { meter, rate, .. } = metered;
         let ticks = self.0.entry(meter.clone()).or_default();
         let after_last = ticks.last().and_then(|last| last.checked_add(SignedDuration::from_nanos(1)).ok());
         let at = after_last.map_or(now, |after_last| after_last.max(now));

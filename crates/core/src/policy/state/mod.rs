@@ -45,36 +45,20 @@ pub struct SharedState {
 pub enum Delta {
     /// The run's counts have started afresh.
     Rested,
-    Repeated {
-        fingerprint: u128,
-        count: u64,
-    },
-    Seen {
-        name: String,
-        value: String,
-    },
-    Receipt {
-        key: u128,
-        receipt: Option<Box<Receipt>>,
-    },
-    Ticked {
-        meter: String,
-        at: Timestamp,
-    },
+    /// The run has now made one call this often.
+    Repeated { fingerprint: u128, count: u64 },
+    /// The run has come across a value to remember.
+    Seen { name: String, value: String },
+    /// An idempotency key's receipt was set or removed.
+    Receipt { key: u128, receipt: Option<Box<Receipt>> },
+    /// A call has counted against a rate.
+    Ticked { meter: String, at: Timestamp },
     /// The tick has left its window.
-    Expired {
-        meter: String,
-        at: Timestamp,
-    },
-    Stamped {
-        label: String,
-        key: String,
-        stamp: Stamp,
-    },
-    Novice {
-        agent: String,
-        novice: WarmUpState,
-    },
+    Expired { meter: String, at: Timestamp },
+    /// A write has left a label on what it wrote.
+    Stamped { label: String, key: String, stamp: Stamp },
+    /// An agent's warm-up has begun or changed.
+    Novice { agent: String, novice: WarmUpState },
 }
 
 impl Delta {

@@ -114,13 +114,13 @@ impl Run {
     }
 
     /// The labels, without those that only this call's announcement has brought.
-    pub(crate) fn labels_before<'a>(&'a self, shaped: &Shaped) -> impl Iterator<Item = &'a String> + use<'a> {
-        without_own(&self.labels, &self.announced_labels, shaped.announced_as)
+    pub(crate) fn labels_before(&self, shaped: &Shaped) -> impl Iterator<Item = &String> {
+        self.labels.iter().filter(|label| !is_announcement(self.announced_labels.get(*label), shaped))
     }
 
     /// The same for `called`.
-    pub(crate) fn called_before<'a>(&'a self, shaped: &Shaped) -> impl Iterator<Item = &'a String> + use<'a> {
-        without_own(&self.called, &self.announced_actions, shaped.announced_as)
+    pub(crate) fn called_before(&self, shaped: &Shaped) -> impl Iterator<Item = &String> {
+        self.called.iter().filter(|action| !is_announcement(self.announced_actions.get(*action), shaped))
     }
 
     /// Whether its last call was made before the clock was set back.
@@ -182,11 +182,8 @@ impl Run {
             Some(LabelOrigin { action, call: None }) => format!("`{label}` from {action}"),
             None => format!("`{label}`"),
         });
-        if self.labels.is_empty() {
-            String::new()
-        } else {
-            format!(" This run holds {}.", parts.collect::<Vec<_>>().join(" and "))
-        }
+        let held = parts.collect::<Vec<_>>().join(" and ");
+        if held.is_empty() { held } else { format!(" This run holds {held}.") }
     }
 
     /// How many identical calls came before this one, if that is known.
@@ -202,10 +199,7 @@ impl Run {
     }
 }
 
-fn without_own<'a>(
-    all: &'a BTreeSet<String>,
-    announced: &'a BTreeMap<String, CallId>,
-    own: Option<CallId>,
-) -> impl Iterator<Item = &'a String> {
-    all.iter().filter(move |name| own.is_none() || announced.get(*name) != own.as_ref())
+/// Whether a call is the hook's announcement of this one.
+fn is_announcement(call: Option<&CallId>, shaped: &Shaped) -> bool {
+    call.is_some() && call == shaped.announced_as.as_ref()
 }

@@ -41,10 +41,8 @@ impl SeenValues {
     }
 
     pub fn values(&self) -> impl Iterator<Item = &str> {
-        self.texts
-            .hashed
-            .iter()
-            .filter_map(|literal| if let Literal::String(text) = literal { Some(text.as_str()) } else { None })
+        let literals = self.texts.hashed.iter();
+        literals.filter_map(|literal| if let Literal::String(text) = literal { Some(text.as_str()) } else { None })
     }
 
     pub(crate) fn to_cedar(&self, as_numbers: bool) -> Value {
@@ -98,9 +96,8 @@ impl Shaped {
             findings.hidden = redact::hidden_values(result);
         }
         let is_secret = |value: &&String| {
-            [self.redactor.text(value), findings.scrub(value), self.findings.scrub(value)]
-                .iter()
-                .any(|clean| clean != *value)
+            let cleaned = [self.redactor.text(value), findings.scrub(value), self.findings.scrub(value)];
+            cleaned.iter().any(|clean| clean != *value)
         };
         let unstorable =
             values.iter().flat_map(|(_, values)| values.iter().flatten()).filter(is_secret).cloned().collect();
@@ -122,11 +119,8 @@ impl Shaped {
         let values = match (&remember.argument, &remember.result) {
             (Some(selector), _) => self.argument_values(selector)?,
             (None, Some(selector)) => {
-                let mut values = result
-                    .structured_content()
-                    .map(|content| selected(selector, content, MAX_VALUES))
-                    .transpose()?
-                    .unwrap_or_default();
+                let structured = result.structured_content().map(|content| selected(selector, content, MAX_VALUES));
+                let mut values = structured.transpose()?.unwrap_or_default();
                 for text in result.texts().take(if values.is_empty() { usize::MAX } else { 0 }) {
                     let Ok(raw) = Raw::parse(text.to_owned().into(), 64) else { continue };
                     let raw = raw.within_result_limit().map_err(|cause| cause.to_string())?;
@@ -137,10 +131,8 @@ impl Shaped {
             (None, None) => result.texts().map(str::to_owned).collect(),
         };
         let Some(pattern) = &remember.pattern else { return Ok(values) };
-        let matches = values
-            .iter()
-            .flat_map(|value| pattern.anywhere.captures_iter(value))
-            .filter_map(|found| found.get(1).or(found.get(0)));
+        let captures = values.iter().flat_map(|value| pattern.anywhere.captures_iter(value));
+        let matches = captures.filter_map(|found| found.get(1).or(found.get(0)));
         let found: Vec<_> = matches.map(|found| found.as_str().to_owned()).take(MAX_VALUES + 1).collect();
         if found.len() > MAX_VALUES { Err("there are too many matches".to_owned()) } else { Ok(found) }
     }

@@ -62,10 +62,8 @@ impl Simulator {
     ) -> SimulatedCall {
         let id = &shaped.caller.run;
         if self.stopped.contains(id) {
-            return SimulatedCall {
-                verdict: Verdict::denying(Refusal::new(Code::Stopped, "This run has stopped itself.")),
-                runs: false,
-            };
+            let verdict = Verdict::denying(Refusal::new(Code::Stopped, "This run has stopped itself."));
+            return SimulatedCall { verdict, runs: false };
         }
         let run = self.runs.entry(id.clone()).or_default();
         let DecideOutcome::Decided { verdict, step, .. } =

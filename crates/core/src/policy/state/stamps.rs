@@ -118,20 +118,12 @@ impl Rulebook {
         let of_path = |path: &str| {
             // Two servers on this machine can reach one file.
             let scope = if is_local { "" } else { whole.as_str() };
-            let holders =
-                path::ancestors(path).map(|folder| format!("{scope}{folder}")).chain([whole.clone()]).collect();
-            StampKey {
-                key: format!("{scope}{path}"),
-                inside: vec![format!("{scope}{}/", path.trim_end_matches('/'))],
-                holders,
-                in_parent: None,
-            }
+            let holders = path::ancestors(path).map(|folder| format!("{scope}{folder}")).chain([whole.clone()]);
+            let inside = vec![format!("{scope}{}/", path.trim_end_matches('/'))];
+            StampKey { key: format!("{scope}{path}"), inside, holders: holders.collect(), in_parent: None }
         };
-        let place = |resource: &Resource| match (
-            resource.type_name(),
-            resource.as_path(),
-            path::of_file_uri(resource.id()).filter(|_| is_local),
-        ) {
+        let local_file = |uri: &Resource| path::of_file_uri(uri.id()).filter(|_| is_local);
+        let place = |resource: &Resource| match (resource.type_name(), resource.as_path(), local_file(resource)) {
             (_, Some(path), _) => of_path(path),
             ("Uri", _, Some(path)) => of_path(&path),
             ("Server" | "Uri" | "Prompt", ..) => {
@@ -140,11 +132,8 @@ impl Rulebook {
                 StampKey { key: whole.clone(), inside, holders: Vec::new(), in_parent: None }
             }
             (type_name, ..) => {
-                let parent = resource
-                    .parents()
-                    .next()
-                    .filter(|_| type_name != "Host")
-                    .map(|(type_name, id)| format!("{whole}{type_name}:{id}"));
+                let parent = resource.parents().next().filter(|_| type_name != "Host");
+                let parent = parent.map(|(type_name, id)| format!("{whole}{type_name}:{id}"));
                 let key = format!("{whole}{type_name}:{}", resource.id());
                 StampKey {
                     inside: vec![format!("{key}/")],
@@ -207,19 +196,14 @@ impl Stamps {
     pub(super) fn labels_on<'a>(&'a self, places: &'a [StampKey]) -> impl Iterator<Item = &'a String> {
         let is_on = |stamps: &BTreeMap<String, Stamp>, place: &StampKey| {
             let first_from = |start: &str| stamps.range::<str, _>((Bound::Included(start), Bound::Unbounded)).next();
-            let holds_one = place
-                .inside
-                .iter()
-                .any(|start| first_from(start).is_some_and(|(key, _)| key.starts_with(start.as_str())));
-            holds_one
+            let has_key_from = |start: &String| first_from(start).is_some_and(|(key, _)| key.starts_with(start));
+            place.inside.iter().any(has_key_from)
                 || stamps.contains_key(&place.key)
                 || place.holders.iter().any(|holder| stamps.contains_key(holder))
                 || (self.has_redacted_keys && place.redacted_forms().any(|key| stamps.contains_key(&key)))
         };
-        self.by_label
-            .iter()
-            .filter(move |(_, stamps)| places.iter().any(|place| is_on(stamps, place)))
-            .map(|(label, _)| label)
+        let found = self.by_label.iter().filter(move |(_, stamps)| places.iter().any(|place| is_on(stamps, place)));
+        found.map(|(label, _)| label)
     }
 
     pub fn has(&self, label: &str, key: &str) -> bool {
@@ -250,10 +234,9 @@ impl Stamps {
                 rest.is_empty() || rest.starts_with('/') || under.is_empty() || under.ends_with(['/', ':'])
             })
         };
-        let all = self
-            .by_label
-            .iter()
-            .flat_map(|(label, stamps)| stamps.iter().map(move |(key, stamp)| (label.as_str(), key.as_str(), stamp)));
-        all.filter(move |(_, key, _)| is_under(key))
+        self.by_label.iter().flat_map(move |(label, stamps)| {
+            let stamps = stamps.iter().filter(move |(key, _)| is_under(key));
+            stamps.map(move |(key, stamp)| (label.as_str(), key.as_str(), stamp))
+        })
     }
 }

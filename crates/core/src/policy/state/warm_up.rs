@@ -23,11 +23,8 @@ impl WarmUpState {
     pub(super) fn refusal(&self, warm_up: &WarmUp, now: Timestamp) -> Option<Refusal> {
         let wait = warm_up.duration.and_then(|duration| wait_left(self.since, duration.0, now)).map(Period);
         let reads = warm_up.reads.map(|reads| reads.saturating_sub(self.reads)).filter(|reads| *reads > 0);
-        let lacking: Vec<_> = wait
-            .map(|wait| format!("in {wait}"))
-            .into_iter()
-            .chain(reads.map(|reads| format!("after {reads} more reads")))
-            .collect();
+        let mut lacking = Vec::from_iter(wait.map(|wait| format!("in {wait}")));
+        lacking.extend(reads.map(|reads| format!("after {reads} more reads")));
         let who = if warm_up.of == WarmUpScope::Run { "run" } else { "agent" };
         let message = format!("This {who} is new, and can only read so far. It can write {}.", lacking.join(" and "));
         (!lacking.is_empty()).then(|| Refusal::new(Code::WarmingUp, message).retry_after(wait.map(|wait| wait.0)))
