@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::stream;
 use http::{HeaderValue, StatusCode, Uri, header};
@@ -27,69 +27,60 @@ const UNCOUNTED_BYTES: usize = 1024;
 
 /// The protocol in which a request's errors are written: JSON-RPC for MCP, or plain JSON.
 #[derive(Clone, Copy)]
-pub enum ErrorFormat {
+pub(crate) enum ErrorFormat {
     Mcp,
     Http,
 }
 
 impl ErrorFormat {
-    pub fn of(uri: &Uri) -> Self {
+    pub(crate) fn of(uri: &Uri) -> Self {
         if uri.path().starts_with("/mcp") { Self::Mcp } else { Self::Http }
     }
 }
 
 /// The error response to a request that never became a call.
-pub struct RequestFault {
+pub(crate) struct RequestFault {
     status: StatusCode,
-    message: String,
+    pub message: String,
     code: i64,
     id: Raw,
     data: Option<Raw>,
 }
 
 impl RequestFault {
-    pub fn new(status: StatusCode, message: impl Into<String>) -> Box<Self> {
-        Box::new(Self { status, message: message.into(), code: error::INVALID_REQUEST, id: Raw::NULL, data: None })
+    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into(), code: error::INVALID_REQUEST, id: Raw::NULL, data: None }
     }
 
     /// A 400, with this code for a JSON-RPC caller.
-    pub fn bad(code: i64, message: impl Into<String>) -> Box<Self> {
-        let mut fault = Self::new(StatusCode::BAD_REQUEST, message);
-        fault.code = code;
-        fault
+    pub(crate) fn coded(code: i64, message: impl Into<String>) -> Self {
+        Self { code, ..bad(message) }
     }
 
-    pub fn message(&self) -> &str {
-        &self.message
+    pub(crate) fn with_id(self, id: Raw) -> Self {
+        Self { id, ..self }
     }
 
-    pub(crate) fn with_id(mut self: Box<Self>, id: Raw) -> Box<Self> {
-        self.id = id;
-        self
+    pub(crate) fn with_data(self, data: impl Into<Raw>) -> Self {
+        Self { data: Some(data.into()), ..self }
     }
 
-    pub fn with_data(mut self: Box<Self>, data: impl Into<Raw>) -> Box<Self> {
-        self.data = Some(data.into());
-        self
-    }
-
-    pub fn respond(&self, protocol: ErrorFormat) -> Response {
-        let body = match protocol {
-            ErrorFormat::Mcp => self.to_message().encode(),
+    pub(crate) fn respond(&self, protocol: ErrorFormat) -> Response {
+        let mut response = match protocol {
+            ErrorFormat::Mcp => json(self.status, vec![self.to_message().encode()]),
             ErrorFormat::Http => {
-                let reason = self.status.canonical_reason().unwrap_or_default();
-                let body = Object::new().with("error", Raw::of(reason)).with("message", Raw::of(&self.message));
-                body.to_raw().bytes().clone()
+                let body = Object::new().with("error", Raw::of(self.status.canonical_reason().unwrap_or_default()));
+                json_value(self.status, body.with("message", Raw::of(&self.message)))
             }
         };
-        let mut response = json(self.status, vec![body]);
-        if matches!(self.status, StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE) {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
-        }
-        // What is left of the body may end the connection. Unless told so, a client would send its next request into it.
-        if matches!(self.status, StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT) {
-            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-        }
+        let (name, value) = match self.status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => (header::RETRY_AFTER, "1"),
+            // What is left of the body may end the connection. Unless told so, a client would send its next request into it.
+            StatusCode::PAYLOAD_TOO_LARGE | StatusCode::REQUEST_TIMEOUT => (header::CONNECTION, "close"),
+            StatusCode::METHOD_NOT_ALLOWED => (header::ALLOW, "POST"),
+            _ => return response,
+        };
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
         response
     }
 
@@ -102,7 +93,19 @@ impl RequestFault {
     }
 }
 
-impl From<OverCapacity> for Box<RequestFault> {
+/// A plain 400.
+pub(crate) fn bad(message: impl Into<String>) -> RequestFault {
+    RequestFault::new(StatusCode::BAD_REQUEST, message)
+}
+
+/// A handler's error is written as plain JSON.
+impl IntoResponse for RequestFault {
+    fn into_response(self) -> Response {
+        self.respond(ErrorFormat::Http)
+    }
+}
+
+impl From<OverCapacity> for RequestFault {
     fn from(over_capacity: OverCapacity) -> Self {
         let (status, who, room) = match over_capacity {
             OverCapacity::Caller(room) => (StatusCode::TOO_MANY_REQUESTS, "this caller has its share of", room),
@@ -115,9 +118,8 @@ impl From<OverCapacity> for Box<RequestFault> {
             CapacityKind::Values => ("values", "JSON values of requests in flight (`limits.values`)"),
         };
         metrics::shed(label);
-        let mut fault = RequestFault::new(status, format!("{who} {what}, so nothing was done; try again"));
-        fault.code = error::INTERNAL_ERROR;
-        fault
+        let message = format!("{who} {what}, so nothing was done; try again");
+        Self { code: error::INTERNAL_ERROR, ..Self::new(status, message) }
     }
 }
 
@@ -126,7 +128,7 @@ pub(crate) async fn receive(
     request: &mut Request,
     permit: &CapacityPermit,
     limits: &Limits,
-) -> Result<(), Box<RequestFault>> {
+) -> Result<(), RequestFault> {
     let take = |bytes| Ok(permit.take(CapacityKind::BodyBytes, bytes, limits)?);
     let whole = match request.body().size_hint().exact().map(usize::try_from) {
         Some(Ok(0)) => return Ok(()),
@@ -163,19 +165,20 @@ pub(crate) fn give_up(request: &mut Request) -> bool {
     if request.headers().contains_key(header::EXPECT) && request.body().size_hint().exact().is_some() {
         return false;
     }
-    let rest = std::mem::take(request.body_mut());
+    let mut rest = std::mem::take(request.body_mut());
     let is_small = rest.size_hint().exact().is_some_and(|bytes| bytes <= SMALL_BYTES);
-    discard(rest);
+    // Closing a socket with unread data resets it, and the client would lose our answer.
+    tokio::spawn(timeout(DISCARD_TIME, async move { while let Some(Ok(_)) = rest.frame().await {} }));
     is_small
 }
 
 /// Parses a body that was received.
-pub(crate) async fn read(body: Body, limits: &Limits) -> Result<Raw, Box<RequestFault>> {
+pub(crate) async fn read(body: Body, limits: &Limits) -> Result<Raw, RequestFault> {
     let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
     let text = if bytes.starts_with("\u{feff}".as_bytes()) { bytes.slice('\u{feff}'.len_utf8()..) } else { bytes };
     Raw::parse(text, limits.depth).map_err(|cause| match cause {
         JsonError::TooDeep(_) => too_deep(limits),
-        _ => RequestFault::bad(error::PARSE_ERROR, format!("the body is not JSON in UTF-8: {cause}")),
+        _ => RequestFault::coded(error::PARSE_ERROR, format!("the body is not JSON in UTF-8: {cause}")),
     })
 }
 
@@ -183,15 +186,15 @@ pub(crate) async fn read(body: Body, limits: &Limits) -> Result<Raw, Box<Request
 async fn collect(
     body: &mut Body,
     limits: &Limits,
-    take_room: impl Fn(usize) -> Result<(), Box<RequestFault>>,
-) -> Result<Bytes, Box<RequestFault>> {
+    take_room: impl Fn(usize) -> Result<(), RequestFault>,
+) -> Result<Bytes, RequestFault> {
     let joined = async {
         let mut whole = Vec::new();
         while !body.is_end_stream()
             && let Some(frame) = body.frame().await
         {
-            let cut = |cause| RequestFault::new(StatusCode::BAD_REQUEST, format!("the body is cut short: {cause}"));
-            let piece = frame.map_err(cut)?.into_data().unwrap_or_default();
+            let frame = frame.map_err(|cause| bad(format!("the body is cut short: {cause}")))?;
+            let piece = frame.into_data().unwrap_or_default();
             if whole.len() + piece.len() > limits.body.0 {
                 return Err(too_large(limits));
             }
@@ -204,21 +207,18 @@ async fn collect(
     timeout(UPLOAD_TIME, joined).await.unwrap_or_else(late)
 }
 
-fn too_deep(limits: &Limits) -> Box<RequestFault> {
-    RequestFault::bad(
-        error::INVALID_REQUEST,
-        format!("the body's {} (`limits.depth`)", JsonError::TooDeep(limits.depth)),
-    )
+fn too_deep(limits: &Limits) -> RequestFault {
+    bad(format!("the body's {} (`limits.depth`)", JsonError::TooDeep(limits.depth)))
 }
 
-fn too_large(limits: &Limits) -> Box<RequestFault> {
+fn too_large(limits: &Limits) -> RequestFault {
     let message = format!("the body is larger than {} bytes (`limits.body`)", limits.body.0);
     RequestFault::new(StatusCode::PAYLOAD_TOO_LARGE, message)
 }
 
-/// Closing a socket with unread data resets it, and the client would lose our answer.
-fn discard(mut rest: Body) {
-    tokio::spawn(timeout(DISCARD_TIME, async move { while let Some(Ok(_)) = rest.frame().await {} }));
+/// A response whose body is this value.
+pub(crate) fn json_value(status: StatusCode, value: impl Into<Raw>) -> Response {
+    json(status, vec![value.into().bytes().clone()])
 }
 
 /// A response whose body is these pieces, none of them copied.
@@ -229,15 +229,13 @@ pub(crate) fn json(status: StatusCode, mut pieces: Vec<Bytes>) -> Response {
         let end = last.split_off(last.len() - 1);
         pieces.push(end);
     }
-    let mut response = match pieces.len() {
-        0 | 1 => Response::new(Body::from(pieces.pop().unwrap_or_default())),
-        _ => {
-            let mut response =
-                Response::new(Body::from_stream(stream::iter(pieces.into_iter().map(Ok::<_, Infallible>))));
-            response.headers_mut().insert(header::CONTENT_LENGTH, length.into());
-            response
-        }
-    };
+    let mut response = Response::default();
+    if pieces.len() > 1 {
+        response.headers_mut().insert(header::CONTENT_LENGTH, length.into());
+        *response.body_mut() = Body::from_stream(stream::iter(pieces.into_iter().map(Ok::<_, Infallible>)));
+    } else {
+        *response.body_mut() = Body::from(pieces.pop().unwrap_or_default());
+    }
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, const { HeaderValue::from_static("application/json") });
     response

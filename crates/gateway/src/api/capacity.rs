@@ -18,7 +18,7 @@ const LARGEST_TREES: usize = 8;
 
 /// One of the limited things that a request uses.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum CapacityKind {
+pub(crate) enum CapacityKind {
     Requests,
     /// Open streams of notifications, which cost a connection and no work.
     Streams,
@@ -43,7 +43,7 @@ impl CapacityKind {
 
 /// The error for a request that there is no capacity for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum OverCapacity {
+pub(crate) enum OverCapacity {
     /// The caller has its share.
     Caller(CapacityKind),
     Gateway(CapacityKind),

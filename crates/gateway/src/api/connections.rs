@@ -35,11 +35,11 @@ pub(crate) struct ClientConnection {
 pub(crate) struct ConnectionGuard {
     connections: Arc<ClientConnections>,
     id: u64,
-    connection: Arc<ClientConnection>,
+    pub connection: Arc<ClientConnection>,
 }
 
 /// A request in progress, which keeps its connection from being closed as idle.
-pub(crate) struct RequestGuard(Arc<ClientConnection>);
+pub(crate) struct RequestGuard(pub Arc<ClientConnection>);
 
 impl ClientConnections {
     /// `None` when there are `most` already, and all are in use.
@@ -78,10 +78,6 @@ fn idlest(open: &HashMap<u64, Arc<ClientConnection>>, count: usize) -> Vec<u64> 
 }
 
 impl ConnectionGuard {
-    pub(crate) fn connection(&self) -> Arc<ClientConnection> {
-        self.connection.clone()
-    }
-
     pub(crate) fn begin_request(&self) -> RequestGuard {
         self.connection.requests.fetch_add(1, Relaxed);
         self.connection.last_used.store(self.connections.ticks.fetch_add(1, Relaxed), Relaxed);
@@ -106,12 +102,6 @@ impl ClientConnection {
 
     pub(crate) fn used_by(&self, agent: u64) {
         self.agent.store(agent, Relaxed);
-    }
-}
-
-impl RequestGuard {
-    pub(crate) fn connection(&self) -> &Arc<ClientConnection> {
-        &self.0
     }
 }
 

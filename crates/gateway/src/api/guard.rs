@@ -69,10 +69,8 @@ pub(crate) async fn guard(State(api): State<Arc<Api>>, mut request: Request, nex
     if let Some(origin) = page {
         let headers = response.headers_mut();
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        headers.insert(
-            header::ACCESS_CONTROL_EXPOSE_HEADERS,
-            HeaderValue::from_static("mcp-session-id, www-authenticate"),
-        );
+        let exposed = HeaderValue::from_static("mcp-session-id, www-authenticate");
+        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, exposed);
         headers.insert(header::VARY, HeaderValue::from_static("origin"));
     }
     response
@@ -109,7 +107,7 @@ async fn authenticate_and_reserve(
 }
 
 /// Stops a page whose own name has been pointed at the gateway's address (DNS rebinding).
-fn check_host(config: &Config, on_loopback: bool, headers: &HeaderMap) -> Result<(), Box<RequestFault>> {
+fn check_host(config: &Config, on_loopback: bool, headers: &HeaderMap) -> Result<(), RequestFault> {
     // Such a page has no key, and a gateway on a network is reached under names that it cannot know.
     if !on_loopback && config.allowed_hosts.is_empty() && !(config.agents.is_empty() && config.issuers.is_empty()) {
         return Ok(());
@@ -128,10 +126,8 @@ fn check_host(config: &Config, on_loopback: bool, headers: &HeaderMap) -> Result
     if !sent.contains('@') && sent.parse().is_ok_and(is_allowed) {
         return Ok(());
     }
-    Err(RequestFault::new(
-        StatusCode::FORBIDDEN,
-        format!("the host `{}` is not in `allowed_hosts`", config.redactor.excerpt(sent)),
-    ))
+    let message = format!("the host `{}` is not in `allowed_hosts`", config.redactor.excerpt(sent));
+    Err(RequestFault::new(StatusCode::FORBIDDEN, message))
 }
 
 /// An entry without a port stands for every port, and `*.example.com` for every name below that one.
@@ -149,7 +145,7 @@ fn is_loopback(host: &str) -> bool {
 }
 
 /// Gives the origin if its pages may read our answers.
-fn check_origin(config: &Config, request: &Request) -> Result<Option<HeaderValue>, Box<RequestFault>> {
+fn check_origin(config: &Config, request: &Request) -> Result<Option<HeaderValue>, RequestFault> {
     let Some(sent) = request.headers().get(header::ORIGIN) else { return Ok(None) };
     let text = sent.to_str().unwrap_or_default();
     let origin = Url::parse(text).ok().map(|url| url.origin());
@@ -166,10 +162,8 @@ fn check_origin(config: &Config, request: &Request) -> Result<Option<HeaderValue
     if is_local && (is_json || matches!(*request.method(), Method::GET | Method::DELETE)) {
         return Ok(None);
     }
-    Err(RequestFault::new(
-        StatusCode::FORBIDDEN,
-        format!("the origin `{}` is not in `allowed_origins`", config.redactor.excerpt(text)),
-    ))
+    let message = format!("the origin `{}` is not in `allowed_origins`", config.redactor.excerpt(text));
+    Err(RequestFault::new(StatusCode::FORBIDDEN, message))
 }
 
 fn preflight(asked: &HeaderMap) -> Response {

@@ -1,7 +1,7 @@
 //! The accept loop, and the limits on slow and idle connections.
 
 use std::convert::Infallible;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::num::NonZeroUsize;
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
@@ -73,11 +73,45 @@ impl ListenerRole {
 /// What answers a listener's requests.
 struct ListenerService {
     router: TowerToHyperService<Router>,
+    security: OptionalTls,
     project: ProjectId,
     role: ListenerRole,
 }
 
 impl ListenerService {
+    /// Serves one connection until it ends.
+    async fn serve(self: Arc<Self>, socket: TcpStream, entry: ConnectionGuard, stopping: CancellationToken) {
+        let address = entry.connection.address;
+        let _ = tune(&socket);
+        let socket = match stopping.run_until_cancelled(self.security.open(socket)).await {
+            Some(Ok(socket)) => socket,
+            Some(Err(error)) => return tracing::debug!("the TLS handshake with {address} failed: {error}"),
+            None => return,
+        };
+        let service = service_fn(|request: Request<Incoming>| self.respond(request, entry.begin_request()));
+        let mut builder = http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(IDLE_CONNECTION).max_buf_size(MAX_BUFFER_BYTES);
+        let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
+        let silence = async {
+            sleep(FIRST_REQUEST).await;
+            if entry.has_had_a_request() {
+                std::future::pending::<()>().await;
+            }
+        };
+        let ended = tokio::select! {
+            biased;
+            ended = &mut connection => ended,
+            () = stopping.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+            () = silence => Ok(()),
+        };
+        if let Err(error) = ended {
+            tracing::debug!("the connection from {address} ended: {error}");
+        }
+    }
+
     /// Passes a request to the router. A client of another project is turned away before its credential is looked at.
     fn respond(
         &self,
@@ -85,7 +119,7 @@ impl ListenerService {
         in_use: RequestGuard,
     ) -> impl Future<Output = Result<Response, Infallible>> + use<> {
         let routed = if self.project.is_meant_by(request.headers()) {
-            request.extensions_mut().insert(in_use.connection().clone());
+            request.extensions_mut().insert(in_use.0.clone());
             self.router.call(request).left_future()
         } else {
             let refusal = RequestFault::new(StatusCode::MISDIRECTED_REQUEST, OTHER_PROJECT)
@@ -118,42 +152,33 @@ pub(crate) fn possible(wanted: NonZeroUsize) -> usize {
 
 /// Starts serving `router` on a thread of its own, so that no amount of agents' work delays a stop. The future ends
 /// when `stopping` is cancelled and the requests in flight are answered.
-pub fn listen(
-    Listener { tcp, security, project }: Listener,
-    router: Router,
-    stopping: CancellationToken,
-) -> std::io::Result<impl Future<Output = ()>> {
-    let tcp = tcp.into_std()?;
+pub fn listen(listener: Listener, router: Router, stopping: CancellationToken) -> io::Result<impl Future<Output = ()>> {
+    let tcp = listener.tcp.into_std()?;
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("admin").enable_all().build()?;
     let handle = runtime.handle().clone();
     // Connections to servers and to the store may come to live on it, so it ends with the process.
     std::mem::forget(runtime);
     let _entered = handle.enter();
-    let listener = Listener { tcp: tokio::net::TcpListener::from_std(tcp)?, security, project };
+    let listener = Listener { tcp: tokio::net::TcpListener::from_std(tcp)?, ..listener };
     Ok(handle.spawn(accept(listener, router, ListenerRole::Admin, stopping)).map(drop))
 }
 
 /// Serves `router` until `stopping` is cancelled and the open connections have ended.
-pub(crate) async fn accept(
-    Listener { tcp, security, project }: Listener,
-    router: Router,
-    role: ListenerRole,
-    stopping: CancellationToken,
-) {
-    let service = Arc::new(ListenerService { router: TowerToHyperService::new(router), project, role });
+pub(crate) async fn accept(listener: Listener, router: Router, role: ListenerRole, stopping: CancellationToken) {
+    let Listener { tcp, security, project } = listener;
+    let service = Arc::new(ListenerService { router: TowerToHyperService::new(router), security, project, role });
     let (connections, tasks) = (Arc::new(ClientConnections::default()), TaskTracker::new());
     let reject_permits = Arc::new(Semaphore::new(MAX_TURNED_AWAY));
     while let Some(accepted) = stopping.run_until_cancelled(tcp.accept()).await {
         match accepted {
             Ok((socket, address)) => match connections.add(address, possible(service.role.max_connections())) {
                 Some(entry) => {
-                    let connection = entry.connection();
-                    let serving =
-                        serve_connection(socket, security.clone(), entry, service.clone(), stopping.child_token());
+                    let connection = entry.connection.clone();
+                    let serving = service.clone().serve(socket, entry, stopping.child_token());
                     connection.served_by(tasks.spawn(serving).abort_handle());
                 }
-                None => reject_connection(socket, security.clone(), &reject_permits),
+                None => reject_connection(socket, service.security.clone(), &reject_permits),
             },
             Err(error) if matches!(error.kind(), ErrorKind::ConnectionAborted | ErrorKind::ConnectionReset) => {}
             Err(error) => {
@@ -182,45 +207,7 @@ fn reject_connection(socket: TcpStream, security: OptionalTls, reject_permits: &
     }));
 }
 
-async fn serve_connection(
-    socket: TcpStream,
-    security: OptionalTls,
-    entry: ConnectionGuard,
-    service: Arc<ListenerService>,
-    stopping: CancellationToken,
-) {
-    let address = entry.connection().address;
-    let _ = tune(&socket);
-    let socket = match stopping.run_until_cancelled(security.open(socket)).await {
-        Some(Ok(socket)) => socket,
-        Some(Err(error)) => return tracing::debug!("the TLS handshake with {address} failed: {error}"),
-        None => return,
-    };
-    let service = service_fn(|request: Request<Incoming>| service.respond(request, entry.begin_request()));
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(IDLE_CONNECTION).max_buf_size(MAX_BUFFER_BYTES);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(socket), service));
-    let silence = async {
-        sleep(FIRST_REQUEST).await;
-        if entry.has_had_a_request() {
-            std::future::pending::<()>().await;
-        }
-    };
-    let ended = tokio::select! {
-        biased;
-        ended = &mut connection => ended,
-        () = stopping.cancelled() => {
-            connection.as_mut().graceful_shutdown();
-            connection.await
-        }
-        () = silence => Ok(()),
-    };
-    if let Err(error) = ended {
-        tracing::debug!("the connection from {address} ended: {error}");
-    }
-}
-
-fn tune(socket: &TcpStream) -> std::io::Result<()> {
+fn tune(socket: &TcpStream) -> io::Result<()> {
     // Without it, a small event waits for the acknowledgement of the one before.
     socket.set_nodelay(true)?;
     #[cfg(target_os = "linux")]

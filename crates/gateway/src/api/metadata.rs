@@ -10,7 +10,7 @@ use http::{HeaderMap, StatusCode, Uri, header};
 use tower_http::cors::CorsLayer;
 
 use super::Api;
-use super::body::{ErrorFormat, RequestFault};
+use super::body::RequestFault;
 use crate::identity::resource;
 
 /// Any page may read it, as clients that run in a browser must.
@@ -22,6 +22,6 @@ async fn document(State(api): State<Arc<Api>>, uri: Uri, headers: HeaderMap) -> 
     let endpoint = uri.path().strip_prefix(resource::METADATA_PATH).unwrap_or_default();
     match resource::metadata(&api.gate.config(), &headers, endpoint) {
         Some(metadata) => ([(header::CACHE_CONTROL, "no-cache")], Json(metadata)).into_response(),
-        None => RequestFault::new(StatusCode::NOT_FOUND, "this gateway has no `issuers`").respond(ErrorFormat::Http),
+        None => RequestFault::new(StatusCode::NOT_FOUND, "this gateway has no `issuers`").into_response(),
     }
 }

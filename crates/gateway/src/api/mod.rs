@@ -6,6 +6,7 @@ mod capacity;
 mod connections;
 mod decide;
 mod guard;
+mod json_request;
 mod large_requests;
 mod listen;
 mod mcp;
@@ -70,7 +71,7 @@ pub async fn serve(listener: impl Into<Listener>, gate: Arc<Gate>, stopping: Can
 }
 
 fn router(api: Arc<Api>) -> Router {
-    let mcp = post(mcp::post).get(mcp::get).delete(mcp::delete);
+    let mcp = post(mcp::post).get(mcp::get_or_delete).delete(mcp::get_or_delete);
     let guard = axum::middleware::from_fn_with_state(api.clone(), guard::guard);
     let deciding = Router::new()
         .route("/access/v1/evaluation", post(authzen::evaluation))

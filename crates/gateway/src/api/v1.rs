@@ -2,75 +2,39 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::State;
 use axum::response::Response;
 use bytes::Bytes;
-use http::StatusCode;
-use toolgate_core::call::{Call, Caller, Code, Decision};
+use http::{HeaderValue, StatusCode, header};
+use toolgate_core::call::{Call, Code, Decision};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::redact::Redactor;
 
 use super::Api;
-use super::body::{self, ErrorFormat, RequestFault};
+use super::body::{self, bad};
 use super::guard::Requester;
+use super::json_request::{HandlerResult, JsonRequest, given, name, ok};
 use super::mcp::merge;
 use crate::mcp::{ListKind, Peer, error};
 use crate::pipeline::Answer;
-use crate::telemetry::{InboundRequest, Span};
 
-const MEMBERS: [&str; 3] = ["server", "tool", "arguments"];
-const MAX_NAME_BYTES: usize = 1024;
-
-pub(crate) async fn call(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
-    let (parts, body) = request.into_parts();
-    let body = body::read(body, &api.gate.config().limits).await;
-    let call = match body.and_then(|body| proposed(requester.caller, &body, api.gate.redactor())) {
-        Ok(call) => call,
-        Err(fault) => return fault.respond(ErrorFormat::Http),
-    };
-    let span = Span::inbound(
-        api.gate.redactor(),
-        InboundRequest {
-            method: call.method(),
-            target: Some(call.target()),
-            headers: Some(&parts.headers),
-            client: requester.address,
-            ..InboundRequest::default()
-        },
-    );
-    let answer = api.gate.call(call, Peer { headers: parts.headers, ..Peer::default() }, &span).await;
-    span.end(error_type(&answer).as_deref());
-    let retry_after = answer.body.as_ref().err().and_then(|refusal| refusal.retry_after);
-    let mut response = respond(answer);
-    response
-        .headers_mut()
-        .extend(retry_after.map(|seconds| (http::header::RETRY_AFTER, http::HeaderValue::from(seconds))));
-    response
-}
-
-fn proposed(caller: Arc<Caller>, body: &Raw, redactor: &Redactor) -> Result<Call, Box<RequestFault>> {
-    let bad = |message: String| RequestFault::new(StatusCode::BAD_REQUEST, message);
-    let members = body.to_object().map_err(|cause| bad(format!("the body must be one JSON object: {cause}")))?;
+pub(crate) async fn call(request: JsonRequest) -> HandlerResult {
     // A misspelt `arguments` would otherwise run the tool without them.
-    if let Some((key, _)) = members.iter().find(|(key, _)| !MEMBERS.contains(key)) {
-        return Err(bad(format!(
-            "unknown key `{}`; the keys are `server`, `tool` and `arguments`",
-            redactor.excerpt(key)
-        )));
+    if let Some(key) = request.unknown_key(&["server", "tool", "arguments"]) {
+        return Err(bad(format!("unknown key `{key}`; the keys are `server`, `tool` and `arguments`")));
     }
-    let name = |key: &str| {
-        let name = members.string(key).filter(|name| name.len() <= MAX_NAME_BYTES);
-        name.ok_or_else(|| bad(format!("`{key}` must be a string of at most {MAX_NAME_BYTES} bytes")))
+    let (caller, body) = (request.requester.caller.clone(), &request.body);
+    let call =
+        Call::tool(caller, name(body, "", "server")?, name(body, "", "tool")?, given(body, "arguments").cloned());
+    let span = request.span(&call);
+    let answer = request.api.gate.call(call, Peer { headers: request.headers, ..Peer::default() }, &span).await;
+    let (error_type, retry_after) = match &answer.body {
+        Ok(reply) => (error::error_type(reply), None),
+        Err(refusal) => (Some(refusal.code.to_string()), refusal.retry_after),
     };
-    let arguments = members.get("arguments").filter(|arguments| !arguments.is_null()).cloned();
-    Ok(Call::tool(caller, name("server")?, name("tool")?, arguments))
-}
-
-fn error_type(answer: &Answer) -> Option<String> {
-    match &answer.body {
-        Ok(reply) => error::error_type(reply),
-        Err(refusal) => Some(refusal.code.to_string()),
-    }
+    span.end(error_type.as_deref());
+    let mut response = respond(answer);
+    response.headers_mut().extend(retry_after.map(|seconds| (header::RETRY_AFTER, HeaderValue::from(seconds))));
+    Ok(response)
 }
 
 fn respond(answer: Answer) -> Response {
@@ -92,7 +56,7 @@ fn respond(answer: Answer) -> Response {
     };
     answer.remarks.iter().for_each(|remarks| remarks.add_to(&mut head, ""));
     if result.bytes().len() <= 16 << 10 {
-        return body::json(status, vec![head.with("result", result).to_raw().bytes().clone()]);
+        return body::json_value(status, head.with("result", result));
     }
     // A large result is shared, not copied.
     let mut start = Vec::new();
@@ -114,12 +78,11 @@ fn status_of(decision: Decision, code: Code) -> StatusCode {
     }
 }
 
-pub(crate) async fn tools(State(api): State<Arc<Api>>, requester: Requester) -> Response {
+pub(crate) async fn tools(State(api): State<Arc<Api>>, requester: Requester) -> HandlerResult {
     let gathered = merge::gather(&api, &requester.caller, ListKind::Tools, merge::ListFreshness::Fresh).await;
     let tools = gathered.items().map(|(server, tool)| {
         let name = tool.get("name").cloned().unwrap_or(Raw::NULL);
         tool.with("server", Raw::of(server)).with("tool", name).to_raw()
     });
-    let body = Object::new().with("tools", Raw::array(tools)).with("unavailable", Raw::of(&gathered.absent));
-    body::json(StatusCode::OK, vec![body.to_raw().bytes().clone()])
+    ok(Object::new().with("tools", Raw::array(tools)).with("unavailable", Raw::of(&gathered.absent)))
 }

@@ -1,6 +1,6 @@
 //! Translating the event that a harness writes to its hook into a request for the gateway.
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use toolgate_core::config::is_built_in;
 use toolgate_core::digest;
@@ -30,7 +30,7 @@ pub struct HookEvent {
 
 impl HookEvent {
     /// `installed_for` is the harness in whose settings the hook stands.
-    pub fn parse(installed_for: Harness, input: Bytes, home: Option<String>) -> anyhow::Result<Self> {
+    pub fn parse(installed_for: Harness, input: Bytes, home: Option<String>) -> Result<Self> {
         let text = input.slice_ref(input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&input));
         let event = Raw::parse(text, MAX_DEPTH).and_then(|event| event.to_object());
         let mut event = event.map_err(|cause| anyhow!("its input is not one JSON object: {cause}"))?;
@@ -47,9 +47,8 @@ impl HookEvent {
         ensure!(matches!(arguments, Json::Object(_)), "`tool_input` must be an object");
         let session = required(&event, if harness == Harness::Cursor { "conversation_id" } else { "session_id" })?;
         // Without an id, a call is known by what it is.
-        let id = event
-            .string("tool_use_id")
-            .unwrap_or_else(|| hex::encode(digest::of_parts([&tool, &arguments.canonical()])));
+        let by_content = || hex::encode(digest::of_parts([&tool, &arguments.canonical()]));
+        let id = event.string("tool_use_id").unwrap_or_else(by_content);
         let mut request = Object::new().with("session", Raw::of(&session)).with("id", Raw::of(&id));
         if position > 0 {
             let request = outcome::report(request, harness, &event, position > 1).into();
@@ -70,20 +69,14 @@ impl HookEvent {
                 let request = request.with("mcp", Raw::of(&true)).with("server", Raw::of(&server));
                 request.with("tool", Raw::of(&tool)).with("arguments", given.clone())
             }
-            None => with_built_in_call(request, &tool, given, &input, &at)
+            None => with_built_in(request, &tool, given, &input, &at)
                 .with_context(|| format!("the input of `{}` cannot be judged", excerpt(&tool)))?,
         };
         Ok(Self { harness, phase: HookPhase::Before, request: request.into() })
     }
 }
 
-fn with_built_in_call(
-    mut request: Object,
-    tool: &str,
-    given: &Raw,
-    input: &ToolInput<'_>,
-    at: &PathContext,
-) -> anyhow::Result<Object> {
+fn with_built_in(mut request: Object, tool: &str, given: &Raw, input: &ToolInput, at: &PathContext) -> Result<Object> {
     let mut common = tools::translate(tool, input, at)?;
     if common.is_none() {
         common = session_tools::translate(tool, input, at)?;
@@ -105,7 +98,7 @@ fn with_built_in_call(
     Ok(request.with("tool", Raw::of(&own_name)).with("arguments", given.clone()))
 }
 
-fn required(event: &Object, key: &str) -> anyhow::Result<String> {
+fn required(event: &Object, key: &str) -> Result<String> {
     event.string(key).filter(|text| !text.is_empty()).with_context(|| format!("its input lacks the text `{key}`"))
 }
 

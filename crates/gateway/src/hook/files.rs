@@ -47,11 +47,10 @@ impl PathContext {
     /// The folders that a search for `pattern` in `folder` can reach.
     pub(crate) fn searched(&self, folder: Option<&str>, pattern: Option<&str>) -> anyhow::Result<Vec<String>> {
         let folders = self.readings(folder.filter(|folder| !folder.is_empty()).unwrap_or("."))?;
-        let Some(start) =
-            pattern.map(|pattern| glob::folder_of(pattern).unwrap_or("/")).filter(|start| !matches!(*start, "" | "."))
-        else {
+        let start = pattern.map_or("", |pattern| glob::folder_of(pattern).unwrap_or("/"));
+        if matches!(start, "" | ".") {
             return Ok(folders);
-        };
+        }
         let starts = self.readings(start)?;
         let joined = |folder: &String, start: &String| {
             if start.starts_with('/') { start.clone() } else { format!("{folder}/{start}") }
@@ -62,10 +61,8 @@ impl PathContext {
     /// The absolute folder in which a command starts.
     pub(crate) fn folder(&self, given: Option<&str>) -> anyhow::Result<Option<String>> {
         let Some(given) = given.filter(|given| !given.is_empty()) else { return Ok(self.cwd.clone()) };
-        anyhow::ensure!(
-            self.readings(given)? == [given],
-            "the working folder can be read in several ways: give its plain path"
-        );
+        let is_plain = self.readings(given)? == [given];
+        anyhow::ensure!(is_plain, "the working folder can be read in several ways: give its plain path");
         path::absolute(given, self.cwd.as_deref()).map(Some).map_err(anyhow::Error::msg)
     }
 
@@ -82,8 +79,7 @@ impl PathContext {
 
     /// The worktree that the session is in, or else the folder of all that Claude Code has made.
     pub(crate) fn current_worktree(&self) -> anyhow::Result<String> {
-        let is_worktree =
-            |folder: &&str| Path::new(folder).parent().is_some_and(|it| it.ends_with(".claude/worktrees"));
+        let is_worktree = |path: &&str| Path::new(path).parent().is_some_and(|it| it.ends_with(".claude/worktrees"));
         let own = self.folders().find(is_worktree).map(str::to_owned);
         own.or_else(|| self.nearest(|git| git.is_file())).map_or_else(|| self.new_worktree(None), Ok)
     }

@@ -13,6 +13,7 @@ mod tools;
 
 pub use event::{HookEvent, HookPhase};
 pub use gateway::GatewayClient;
+use serde_json::json;
 
 /// How deeply the JSON of an event may nest.
 const MAX_DEPTH: usize = 256;
@@ -29,17 +30,13 @@ pub enum Harness {
 impl Harness {
     /// What to print before a tool runs. Any explicit consent but Cursor's would skip the harness's own questions.
     pub fn reply(self, denial: Option<&str>) -> Option<serde_json::Value> {
-        use serde_json::json;
-        match (self, denial) {
-            (Self::Cursor, None) => Some(json!({ "permission": "allow" })),
-            (_, None) => None,
-            (Self::Cursor, Some(reason)) => {
-                Some(json!({ "permission": "deny", "user_message": reason, "agent_message": reason }))
-            }
-            (Self::Gemini, Some(reason)) => Some(json!({ "decision": "deny", "reason": reason })),
-            (Self::ClaudeCode | Self::Codex, Some(reason)) => Some(json!({ "hookSpecificOutput": {
+        let Some(reason) = denial else { return (self == Self::Cursor).then(|| json!({ "permission": "allow" })) };
+        Some(match self {
+            Self::Cursor => json!({ "permission": "deny", "user_message": reason, "agent_message": reason }),
+            Self::Gemini => json!({ "decision": "deny", "reason": reason }),
+            Self::ClaudeCode | Self::Codex => json!({ "hookSpecificOutput": {
                 "hookEventName": "PreToolUse", "permissionDecision": "deny", "permissionDecisionReason": reason,
-            } })),
-        }
+            } }),
+        })
     }
 }

@@ -10,9 +10,8 @@ const MAX_RESULT_BYTES: usize = 4 << 20;
 
 /// Adds the outcome, the result and the duration to a request. `has_failed` is set for the harness's event of failure.
 pub(crate) fn report(mut request: Object, harness: Harness, event: &Object, has_failed: bool) -> Object {
-    let in_text = |key| {
-        event.string(key).map(|text| Raw::parse(text.clone().into(), MAX_DEPTH).unwrap_or_else(|_| Raw::of(&text)))
-    };
+    let parsed = |text: String| Raw::parse(text.clone().into(), MAX_DEPTH).unwrap_or_else(|_| Raw::of(&text));
+    let in_text = |key| event.string(key).map(parsed);
     let result =
         event.get("tool_response").cloned().or_else(|| ["tool_output", "result_json"].into_iter().find_map(in_text));
     let members = result.as_ref().and_then(|result| result.to_object().ok()).unwrap_or_default();
@@ -69,14 +68,10 @@ fn of_gemini_command(for_model: &str, output: &str) -> Outcome {
         return Outcome::Cancelled;
     }
     let is_summary = for_model.starts_with("<untrusted_context") && !first.starts_with("Output: ");
-    let is_trailer = |line: &str| {
-        ["</untrusted_context>", "Process Group PGID: ", "Background PIDs: ", "Signal: (none)"]
-            .iter()
-            .any(|start| line.starts_with(start))
-    };
+    let trailers = ["</untrusted_context>", "Process Group PGID: ", "Background PIDs: ", "Signal: (none)"];
+    let is_trailer = |line: &str| trailers.iter().any(|start| line.starts_with(start));
     let last = lines.filter(|line| !is_trailer(line)).last().unwrap_or_default();
-    let status =
-        ["Exit Code: ", "Signal: "].into_iter().find_map(|start| last.strip_prefix(start)?.parse::<i64>().ok());
+    let status = ["Exit Code: ", "Signal: "].iter().find_map(|start| last.strip_prefix(start)?.parse::<i64>().ok());
     match status {
         // The command may have printed that line itself.
         Some(_) if output.trim_end().lines().next_back() == Some(last) => Outcome::Unknown,

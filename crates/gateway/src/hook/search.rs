@@ -61,9 +61,8 @@ pub(crate) fn read_many_files(input: &ToolInput<'_>, at: &PathContext) -> anyhow
 }
 
 fn search(folders: Vec<String>, filter: Filter, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
-    Ok(CommonCall::on_paths("read", folders, at)
-        .with("pattern", input.take_optional(&["pattern"])?)
-        .with("filter", Some(json!(filter))))
+    let pattern = input.take_optional(&["pattern"])?;
+    Ok(CommonCall::on_paths("read", folders, at).with("pattern", pattern).with("filter", Some(json!(filter))))
 }
 
 /// Splits at white space, and at commas outside braces.

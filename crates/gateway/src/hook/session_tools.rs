@@ -79,6 +79,7 @@ const INTERNAL_IN_NAMESPACE: [&str; 4] = ["curr_time", "interrupt_agent", "list_
 
 /// `None` for a tool that is not known, and for a use of one that no common tool describes.
 pub(crate) fn translate(tool: &str, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<Option<CommonCall>> {
+    let on_path = |tool, path: String| CommonCall::on_paths(tool, vec![path], at);
     let call = match tool {
         "LSP" => {
             let file = input.take_text(if input.get("filePath").is_some() { &["filePath"] } else { &["file_path"] })?;
@@ -87,14 +88,10 @@ pub(crate) fn translate(tool: &str, input: &ToolInput<'_>, at: &PathContext) -> 
         "EnterWorktree" => match input.take_optional(&["path"])? {
             Some(existing) if input.get("name").is_none() => CommonCall::on_paths("list", at.readings(existing)?, at),
             Some(_) => return Ok(None),
-            None => CommonCall::on_paths("write", vec![at.new_worktree(input.get_text("name"))?], at),
+            None => on_path("write", at.new_worktree(input.get_text("name"))?),
         },
-        "ExitWorktree" if input.get_text("action") != Some("keep") => {
-            CommonCall::on_paths("delete", vec![at.current_worktree()?], at)
-        }
-        "CronCreate" if input.is_on("durable") => {
-            CommonCall::on_paths("write", vec![".claude/scheduled_tasks.json".to_owned()], at)
-        }
+        "ExitWorktree" if input.get_text("action") != Some("keep") => on_path("delete", at.current_worktree()?),
+        "CronCreate" if input.is_on("durable") => on_path("write", ".claude/scheduled_tasks.json".to_owned()),
         "Monitor" if input.get("command").is_none() => {
             let url = input.get("ws").and_then(|socket| socket.get("url")?.as_str()?.strip_prefix("ws"));
             let Some(url) = url else { return Ok(None) };
@@ -115,12 +112,9 @@ fn by_name(tool: &str, input: &ToolInput<'_>) -> Option<CommonCall> {
         return Some(CommonCall::new("internal", json!({ "name": name, "input": input.whole() })));
     }
     // Codex can attach files to a message, and Claude Code can start an agent on a machine where no hook may run.
-    let attaches_files =
-        input.get("items").is_some_and(|items| items.items().iter().any(|it| it.get("path").is_some()));
-    if !is_among(DELEGATING, &DELEGATING_IN_NAMESPACE)
-        || attaches_files
-        || input.get_text("isolation") == Some("remote")
-    {
+    let attaches_files = input.get("items").is_some_and(|all| all.items().iter().any(|it| it.get("path").is_some()));
+    let is_remote = input.get_text("isolation") == Some("remote");
+    if !is_among(DELEGATING, &DELEGATING_IN_NAMESPACE) || attaches_files || is_remote {
         return None;
     }
     Some(CommonCall::new("delegate", json!({ "name": name, "input": input.rest().as_deref().unwrap_or("{}") })))

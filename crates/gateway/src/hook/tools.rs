@@ -43,21 +43,18 @@ const FOLDER: &[&str] = &["path", "dir_path", "file_path", "target_directory"];
 
 /// `None` for any other tool.
 pub(crate) fn translate(tool: &str, input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<Option<CommonCall>> {
+    let on_file = |tool| anyhow::Ok(CommonCall::on_paths(tool, at.readings(input.take_text(FILE)?)?, at));
+    let list = |glob| anyhow::Ok(CommonCall::on_paths("list", at.searched(input.take_optional(FOLDER)?, glob)?, at));
     let call = match tool {
-        "Read" | "ReadFile" | "NotebookRead" | "read_file" | "view_image" => {
-            CommonCall::on_paths("read", at.readings(input.take_text(FILE)?)?, at)
-        }
+        "Read" | "ReadFile" | "NotebookRead" | "read_file" | "view_image" => on_file("read")?,
         "Grep" | "grep_files" => search::ripgrep(input.take_optional(FOLDER)?, input, at)?,
         "grep_search" | "search_file_content" => search::gemini_grep(input.take_optional(FOLDER)?, input, at)?,
         "read_many_files" => search::read_many_files(input, at)?,
         "Glob" | "glob" => {
             let pattern = input.take_optional(&["pattern", "glob_pattern"])?;
-            CommonCall::on_paths("list", at.searched(input.take_optional(FOLDER)?, pattern)?, at)
-                .with("pattern", pattern)
+            list(pattern)?.with("pattern", pattern)
         }
-        "LS" | "list_directory" | "list_dir" => {
-            CommonCall::on_paths("list", at.searched(input.take_optional(FOLDER)?, None)?, at)
-        }
+        "LS" | "list_directory" | "list_dir" => list(None)?,
         "Write" | "write_file" => {
             let content = input.take_optional(&["content", "contents"])?;
             let paths = at.readings(input.take_text(FILE)?)?;
@@ -65,7 +62,7 @@ pub(crate) fn translate(tool: &str, input: &ToolInput<'_>, at: &PathContext) -> 
         }
         "Edit" | "MultiEdit" | "NotebookEdit" | "StrReplace" | "replace" => return edit(input, at).map(Some),
         "apply_patch" => patch(input, at)?,
-        "Delete" => CommonCall::on_paths("delete", at.readings(input.take_text(FILE)?)?, at),
+        "Delete" => on_file("delete")?,
         "Monitor" if input.get("ws").is_some() => return Ok(None),
         "Bash" | "Monitor" | "Shell" | "run_shell_command" => shell(input, at)?,
         "WebFetch" | "web_fetch" => fetch(tool, input)?,
@@ -87,10 +84,8 @@ fn edit(input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
     };
     let paths = at.readings(file)?;
     let edit = input.rest().unwrap_or_else(|| "{}".to_owned());
-    Ok(CommonCall::new(
-        "write",
-        json!({ "paths": paths, "reads": paths, "content": content, "edit": edit, "cwd": at.cwd }),
-    ))
+    let arguments = json!({ "paths": paths, "reads": paths, "content": content, "edit": edit, "cwd": at.cwd });
+    Ok(CommonCall::new("write", arguments))
 }
 
 fn patch(input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
@@ -99,10 +94,9 @@ fn patch(input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> 
     let all = |paths: Vec<String>| {
         anyhow::Ok(paths.iter().map(|path| at.readings(path)).collect::<Result<Vec<_>, _>>()?.concat())
     };
-    Ok(CommonCall::new(
-        "write",
-        json!({ "paths": all(writes)?, "reads": all(reads)?, "deletes": all(deletes)?, "content": content, "cwd": at.cwd }),
-    ))
+    let (paths, reads, deletes) = (all(writes)?, all(reads)?, all(deletes)?);
+    let arguments = json!({ "paths": paths, "reads": reads, "deletes": deletes, "content": content, "cwd": at.cwd });
+    Ok(CommonCall::new("write", arguments))
 }
 
 fn shell(input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> {
@@ -117,11 +111,9 @@ fn shell(input: &ToolInput<'_>, at: &PathContext) -> anyhow::Result<CommonCall> 
 fn fetch(tool: &str, input: &ToolInput<'_>) -> anyhow::Result<CommonCall> {
     let prompt = input.take_optional(&["prompt"])?;
     // Gemini CLI fetches every word of its prompt that is a URL, and splits words at these marks too.
-    let words = prompt
-        .filter(|_| tool == "web_fetch")
-        .unwrap_or_default()
-        .split(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
-    let urls: Vec<_> =
-        input.take_optional(&["url"])?.into_iter().chain(words.filter(|word| word.contains("://"))).collect();
+    let searched = prompt.filter(|_| tool == "web_fetch").unwrap_or_default();
+    let words = searched.split(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
+    let mut urls = Vec::from_iter(input.take_optional(&["url"])?);
+    urls.extend(words.filter(|word| word.contains("://")));
     Ok(CommonCall::new("fetch", json!({ "urls": urls, "prompt": prompt })))
 }

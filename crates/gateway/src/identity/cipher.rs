@@ -22,12 +22,9 @@ impl Cipher {
 
     pub(crate) fn seal(&self, mut content: Vec<u8>) -> Option<Vec<u8>> {
         let nonce: [u8; NONCE_LEN] = rand::random();
-        let sealed = self.key.seal_in_place_append_tag(
-            Nonce::assume_unique_for_key(nonce),
-            Aad::from(self.purpose),
-            &mut content,
-        );
-        sealed.ok().map(|()| [nonce.as_slice(), &content].concat())
+        let unique = Nonce::assume_unique_for_key(nonce);
+        self.key.seal_in_place_append_tag(unique, Aad::from(self.purpose), &mut content).ok()?;
+        Some([nonce.as_slice(), &content].concat())
     }
 
     /// `None` for anything that this key has not sealed.

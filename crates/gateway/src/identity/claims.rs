@@ -14,6 +14,7 @@ use super::oidc::Claims;
 
 /// `appid` is that of Entra ID's v1.0 tokens.
 const CLIENT: [&str; 4] = ["azp", "client_id", "cid", "appid"];
+const NO_AGENT: &str = "The token names no agent: it has no `azp`, `client_id`, `cid` or `appid`.";
 const MAX_CHAIN: usize = 8;
 /// A long name above many others would multiply.
 const MAX_FLAT_BYTES: usize = 256 << 10;
@@ -61,9 +62,7 @@ impl ClaimReader<'_> {
         let client = CLIENT.into_iter().find_map(|claim| name(self.claims, claim).transpose()).transpose()?;
         let agent = match &self.issuer.claims.agent {
             Some(claim) => name(self.claims, claim)?.ok_or_else(|| lacks(claim))?,
-            None => {
-                client.clone().ok_or("The token names no agent: it has no `azp`, `client_id`, `cid` or `appid`.")?
-            }
+            None => client.clone().ok_or(NO_AGENT)?,
         };
         let client = client.as_ref().unwrap_or(&agent);
         let chain = self.chain(&agent, client)?;

@@ -68,9 +68,8 @@ fn key_digest(agent: &Agent) -> anyhow::Result<Option<[u8; 32]>> {
         }
         (None, Some(text)) => {
             let mut digest = [0; 32];
-            hex::decode_to_slice(text.resolve()?.trim(), &mut digest)
-                .ok()
-                .context("`key_sha256` must be 64 hexadecimal digits")?;
+            let decoded = hex::decode_to_slice(text.resolve()?.trim(), &mut digest);
+            ensure!(decoded.is_ok(), "`key_sha256` must be 64 hexadecimal digits");
             ensure!(digest != digest::bytes(""), "`key_sha256` is the digest of an empty key");
             Ok(Some(digest))
         }

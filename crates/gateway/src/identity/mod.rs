@@ -30,7 +30,6 @@ pub use self::claims::find as find_claim;
 use self::keys::AgentKeys;
 pub(crate) use self::rejection::Rejection;
 pub(crate) use self::seals::SealKeys;
-pub(crate) use self::sub_agents::SubAgentRequest;
 use self::tokens::TokenVerifier;
 
 /// The credentials that a config accepts.

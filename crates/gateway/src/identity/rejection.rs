@@ -17,16 +17,17 @@ impl Rejection {
     }
 
     pub(super) fn missing(message: &str) -> Self {
-        Self::new(StatusCode::UNAUTHORIZED, message).challenging("Bearer".to_owned())
+        Self { challenge: Some("Bearer".to_owned()), ..Self::new(StatusCode::UNAUTHORIZED, message) }
     }
 
     pub(super) fn invalid(message: impl Into<String>) -> Self {
-        Self::new(StatusCode::UNAUTHORIZED, message).challenging(r#"Bearer error="invalid_token""#.to_owned())
+        let challenge = Some(r#"Bearer error="invalid_token""#.to_owned());
+        Self { challenge, ..Self::new(StatusCode::UNAUTHORIZED, message) }
     }
 
     pub(super) fn lacks_scope(lacking: &str, wanted: &[String]) -> Self {
-        Self::new(StatusCode::FORBIDDEN, format!("The token lacks the scope `{lacking}`."))
-            .challenging(format!(r#"Bearer error="insufficient_scope", scope="{}""#, wanted.join(" ")))
+        let challenge = Some(format!(r#"Bearer error="insufficient_scope", scope="{}""#, wanted.join(" ")));
+        Self { challenge, ..Self::forbidden(format!("The token lacks the scope `{lacking}`.")) }
     }
 
     pub(super) fn malformed(message: impl Into<String>) -> Self {
@@ -40,9 +41,5 @@ impl Rejection {
     /// The credential may be good, so the client must not be told to discard it.
     pub(super) fn undecided(message: &str) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, message)
-    }
-
-    fn challenging(self, challenge: String) -> Self {
-        Self { challenge: Some(challenge), ..self }
     }
 }

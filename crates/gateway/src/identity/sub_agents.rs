@@ -95,11 +95,10 @@ impl Credentials {
         if sealed.expires <= Timestamp::now() {
             return Err(Rejection::invalid(format!("The sub-agent's credential expired at {:.0}.", sealed.expires)));
         }
-        let Authenticated { mut caller, root, .. } =
-            self.authenticate_root(sealed.root).await.map_err(|cause| Rejection {
-                message: format!("The credential of the sub-agent's parent does not hold. {}", cause.message),
-                ..cause
-            })?;
+        let Authenticated { mut caller, root, .. } = self.authenticate_root(sealed.root).await.map_err(|cause| {
+            let message = format!("The credential of the sub-agent's parent does not hold. {}", cause.message);
+            Rejection { message, ..cause }
+        })?;
         if !sealed.parent.still_fits(&ParentIdentity::of(&caller, &self.config)) {
             return Err(Rejection::invalid("The sub-agent's parent has been removed from the config, or changed."));
         }
@@ -151,17 +150,14 @@ impl SubAgentRequest {
             return Err(Rejection::malformed(format!("`tools` is longer than {MAX_TOOLS_BYTES} bytes; use `*`.")));
         }
         for tool in self.tools.iter().flatten() {
+            let shown = config.redactor.excerpt(tool);
             let server = tool.split_once(['/', ':']).map(|(server, _)| server).or((tool == "*").then_some("*"));
             if !server.is_some_and(|server| config.servers.keys().any(|name| matches_stars(server, name.as_str()))) {
-                let message =
-                    format!("`{}` in `tools` is not `SERVER/TOOL` for any server.", config.redactor.excerpt(tool));
-                return Err(Rejection::malformed(message));
+                return Err(Rejection::malformed(format!("`{shown}` in `tools` is not `SERVER/TOOL` for any server.")));
             }
             // A pattern that fits another as text, stars and all, fits all that the other does.
             if !parent.was_given(tool) {
-                let message =
-                    format!("`{}` is more than this sub-agent was given itself.", config.redactor.excerpt(tool));
-                return Err(Rejection::forbidden(message));
+                return Err(Rejection::forbidden(format!("`{shown}` is more than this sub-agent was given itself.")));
             }
         }
         Ok(())

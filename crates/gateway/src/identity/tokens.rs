@@ -70,16 +70,13 @@ impl TokenVerifier {
         let token = Jwt::parse(token).map_err(Rejection::invalid)?;
         let trusted = self.issuers.iter().find(|trusted| same_url(trusted.name(), token.issuer()));
         let TrustedIssuer { settings, audiences, provider } = trusted.ok_or_else(|| {
-            Rejection::invalid(format!(
-                "The token's issuer `{}` is not in `issuers`.",
-                config.redactor.excerpt(token.issuer())
-            ))
+            let issuer = config.redactor.excerpt(token.issuer());
+            Rejection::invalid(format!("The token's issuer `{issuer}` is not in `issuers`."))
         })?;
         // The signature comes first, so that a forged token learns nothing of the config.
         let keys = provider.verify(&token).await?;
-        let expires = token
-            .check(audiences, settings.claims.audience.as_deref(), Timestamp::now())
-            .map_err(Rejection::invalid)?;
+        let aud_fallback = settings.claims.audience.as_deref();
+        let expires = token.check(audiences, aud_fallback, Timestamp::now()).map_err(Rejection::invalid)?;
         require_bearer_access_token(&token).map_err(Rejection::invalid)?;
         let caller = claims::caller(&token.claims, settings, config).map_err(Rejection::invalid)?;
         if let Some(lacking) = settings.required_scopes.iter().find(|scope| !caller.scopes.contains(*scope)) {
@@ -119,10 +116,8 @@ impl TrustedIssuer {
     fn keep_apart_from(&self, other: &Self) -> anyhow::Result<()> {
         ensure!(!same_url(self.name(), other.name()), "it is listed twice; `audience` takes a list");
         let (ours, theirs) = (&self.settings.prefix, &other.settings.prefix);
-        ensure!(
-            !ours.starts_with(theirs) && !theirs.starts_with(ours),
-            "names with the `prefix` `{ours}` could collide with those with `{theirs}`"
-        );
+        let overlaps = ours.starts_with(theirs) || theirs.starts_with(ours);
+        ensure!(!overlaps, "names with the `prefix` `{ours}` could collide with those with `{theirs}`");
         Ok(())
     }
 }

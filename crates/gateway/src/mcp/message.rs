@@ -10,20 +10,11 @@ use super::Reply;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Message {
     /// `id` is a string or an integer. Absent params are an empty object.
-    Request {
-        id: Raw,
-        method: String,
-        params: Object,
-    },
-    Notification {
-        method: String,
-        params: Object,
-    },
+    Request { id: Raw, method: String, params: Object },
+    /// A message that gets no response.
+    Notification { method: String, params: Object },
     /// `id` is null in an error about a request whose id could not be read.
-    Response {
-        id: Raw,
-        reply: Reply,
-    },
+    Response { id: Raw, reply: Reply },
 }
 
 /// The error for valid JSON that is no JSON-RPC message.
@@ -42,11 +33,11 @@ const MEMBERS: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "erro
 impl Message {
     /// Reads one message. A batch is an array of them: see `Raw::to_array`.
     pub fn parse(raw: &Raw) -> Result<Self, MalformedMessage> {
+        let unreadable = |cause: String| MalformedMessage { id: Raw::NULL, cause };
         if !raw.bytes().starts_with(b"{") {
-            return Err(MalformedMessage { id: Raw::NULL, cause: "a message must be a JSON object".to_owned() });
+            return Err(unreadable("a message must be a JSON object".to_owned()));
         }
-        let mut members =
-            raw.to_object().map_err(|error| MalformedMessage { id: Raw::NULL, cause: error.to_string() })?;
+        let mut members = raw.to_object().map_err(|error| unreadable(error.to_string()))?;
         let id = members.remove("id");
         let answerable = id.clone().filter(is_id);
         let malformed =

@@ -62,10 +62,8 @@ pub(crate) fn check_arguments(headers: &HeaderMap, params: &Object, definition: 
             _ => false,
         };
         if !agrees {
-            return Err(HeaderMismatch(format!(
-                "the {} header is missing, or is not the argument's value",
-                parameter.header
-            )));
+            let header = parameter.header;
+            return Err(HeaderMismatch(format!("the {header} header is missing, or is not the argument's value")));
         }
     }
     Ok(())
@@ -115,7 +113,13 @@ fn collect(schema: &Value, path: Option<&[String]>, found: &mut Vec<MirroredPara
     }
     for (keyword, value) in schema.as_object().into_iter().flatten() {
         match keyword.as_str() {
-            ANNOTATION => found.push(parameter(schema, value, path, found)?),
+            ANNOTATION => {
+                let parameter = parameter(schema, value, path)?;
+                if found.len() >= 100 || found.iter().any(|other| other.header == parameter.header) {
+                    return Err("`x-mcp-header` names one header twice, or more than 100");
+                }
+                found.push(parameter);
+            }
             "properties" | "patternProperties" | "dependentSchemas" | "$defs" | "definitions" => {
                 for (name, schema) in value.as_object().into_iter().flatten() {
                     let path = path.filter(|_| keyword == "properties");
@@ -129,21 +133,13 @@ fn collect(schema: &Value, path: Option<&[String]>, found: &mut Vec<MirroredPara
     Ok(())
 }
 
-fn parameter(
-    schema: &Value,
-    name: &Value,
-    path: Option<&[String]>,
-    earlier: &[MirroredParameter],
-) -> Result<MirroredParameter, &'static str> {
+fn parameter(schema: &Value, name: &Value, path: Option<&[String]>) -> Result<MirroredParameter, &'static str> {
     let path = path.filter(|path| !path.is_empty()).ok_or("`x-mcp-header` is not on a plain property")?;
     let name = name.as_str().filter(|name| !name.is_empty());
     let header = name.and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok());
     let header = header.ok_or("`x-mcp-header` is not a header's name")?;
     if !matches!(schema.get("type").and_then(Value::as_str), Some("string" | "integer" | "boolean")) {
         return Err("`x-mcp-header` is not on a string, integer or boolean");
-    }
-    if earlier.len() >= 100 || earlier.iter().any(|other| other.header == header) {
-        return Err("`x-mcp-header` names one header twice, or more than 100");
     }
     Ok(MirroredParameter { header, path: path.to_vec() })
 }

@@ -15,7 +15,8 @@ use opentelemetry_proto::tonic::logs::v1::{LogRecord, ResourceLogs, ScopeLogs};
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use opentelemetry_proto::transform::common::tonic::ResourceAttributesWithSchema;
 use prost::Message;
-use serde::Deserialize;
+use reqwest::blocking::{Client, Response};
+use serde_json::Value;
 use tokio::runtime::Handle;
 use tonic::Code;
 use tonic::codec::CompressionEncoding;
@@ -54,18 +55,17 @@ pub(super) struct CollectorClient {
 
 /// The connection to the collector, over HTTP or gRPC.
 enum CollectorTransport {
-    Http { client: reqwest::blocking::Client, url: url::Url, is_json: bool, uses_gzip: bool },
+    Http { client: Client, url: url::Url, is_json: bool, uses_gzip: bool },
     Grpc { client: LogsServiceClient<Channel>, timeout: Duration, runtime: Handle },
 }
 
 impl CollectorClient {
-    pub(crate) fn new(
-        signal: &SignalSettings,
-        resource: &opentelemetry_sdk::Resource,
-        runtime: Handle,
-    ) -> anyhow::Result<Self> {
+    /// It must be called inside the runtime that gRPC is to use.
+    pub(crate) fn new(signal: &SignalSettings, resource: &opentelemetry_sdk::Resource) -> anyhow::Result<Self> {
         let url = signal.url("/v1/logs")?;
         let uses_gzip = signal.uses_gzip()?;
+        let mut headers = signal.headers();
+        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))));
         let transport = if signal.is_grpc() {
             let mut endpoint = Channel::from_shared(url.to_string())?;
             if let Some(tls) = signal.grpc_tls()? {
@@ -75,19 +75,18 @@ impl CollectorClient {
             if uses_gzip {
                 client = client.send_compressed(CompressionEncoding::Gzip).accept_compressed(CompressionEncoding::Gzip);
             }
-            CollectorTransport::Grpc { client, timeout: signal.timeout(), runtime }
+            CollectorTransport::Grpc { client, timeout: signal.timeout(), runtime: Handle::current() }
         } else {
+            let content_type = if signal.is_json() { "application/json" } else { "application/x-protobuf" };
+            headers.append(CONTENT_TYPE, HeaderValue::from_static(content_type));
+            if uses_gzip {
+                headers.append(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+            }
             CollectorTransport::Http { client: signal.http_client()?, url, is_json: signal.is_json(), uses_gzip }
         };
-        let mut headers = signal.headers();
-        headers.entry(USER_AGENT).or_insert(HeaderValue::from_static(concat!("toolgate/", env!("CARGO_PKG_VERSION"))));
         let attributes = ResourceAttributesWithSchema::from(resource).attributes.0;
-        Ok(Self {
-            transport,
-            headers,
-            redactor: signal.redactor.clone(),
-            resource: Resource { attributes, ..Resource::default() },
-        })
+        let resource = Resource { attributes, ..Resource::default() };
+        Ok(Self { transport, headers, resource, redactor: signal.redactor.clone() })
     }
 
     /// It blocks, and must be called outside a runtime.
@@ -98,13 +97,9 @@ impl CollectorClient {
         let request = ExportLogsServiceRequest { resource_logs: vec![logs] };
         let rejected = match &self.transport {
             CollectorTransport::Http { client, url, is_json, uses_gzip } => {
-                let post = client.post(url.clone()).headers(self.headers.clone());
-                let post = with_body(post, &request, *is_json, *uses_gzip).map_err(temporary)?;
-                read_http_answer(
-                    post.send().map_err(|error| temporary(error.without_url()))?,
-                    *is_json,
-                    &self.redactor,
-                )?
+                let body = encode(&request, *is_json, *uses_gzip).map_err(temporary)?;
+                let sent = client.post(url.clone()).headers(self.headers.clone()).body(body).send();
+                read_http_answer(sent.map_err(|error| temporary(error.without_url()))?, *is_json, &self.redactor)?
             }
             CollectorTransport::Grpc { client, timeout, runtime } => {
                 let mut request = tonic::Request::new(request);
@@ -118,39 +113,25 @@ impl CollectorClient {
     }
 }
 
-fn with_body(
-    post: reqwest::blocking::RequestBuilder,
-    request: &ExportLogsServiceRequest,
-    is_json: bool,
-    uses_gzip: bool,
-) -> std::io::Result<reqwest::blocking::RequestBuilder> {
-    let post = post.header(CONTENT_TYPE, if is_json { "application/json" } else { "application/x-protobuf" });
+fn encode(request: &ExportLogsServiceRequest, is_json: bool, uses_gzip: bool) -> std::io::Result<Vec<u8>> {
     let body = if is_json { serde_json::to_vec(request)? } else { request.encode_to_vec() };
     if !uses_gzip {
-        return Ok(post.body(body));
+        return Ok(body);
     }
     let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::default());
     encoder.write_all(&body)?;
-    Ok(post.header(CONTENT_ENCODING, "gzip").body(encoder.finish()?))
+    encoder.finish()
 }
 
-fn read_http_answer(
-    response: reqwest::blocking::Response,
-    is_json: bool,
-    redactor: &Redactor,
-) -> Result<RejectedRecords, ExportFailure> {
+fn read_http_answer(response: Response, is_json: bool, redactor: &Redactor) -> Result<RejectedRecords, ExportFailure> {
     let status = response.status();
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| delay_of(value.to_str().ok()?));
     let mut body = Vec::new();
     // The status stands even if its explanation is cut short.
     let _ = response.take(MAX_ANSWER_BYTES).read_to_end(&mut body);
     if status.is_success() {
-        let rejected = if is_json {
-            serde_json::from_slice::<JsonAnswer>(&body).ok().map(RejectedRecords::from)
-        } else {
-            ExportLogsServiceResponse::decode(body.as_slice()).ok().map(RejectedRecords::from)
-        };
-        return Ok(rejected.unwrap_or_default());
+        let in_protobuf = || ExportLogsServiceResponse::decode(body.as_slice()).ok().map(RejectedRecords::from);
+        return Ok(if is_json { rejected_in_json(&body) } else { in_protobuf() }.unwrap_or_default());
     }
     // A collector explains itself in a `Status` message, and a proxy in front of it in text.
     let explained = tonic_types::Status::decode(body.as_slice()).ok().filter(|_| !is_json);
@@ -198,26 +179,12 @@ impl From<ExportLogsServiceResponse> for RejectedRecords {
     }
 }
 
-/// The collector's response in JSON.
+/// Reads the collector's response in JSON.
 /// The generated type would refuse the count as a string, which is how protobuf's JSON writes 64 bits.
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct JsonAnswer {
-    partial_success: JsonPartialSuccess,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct JsonPartialSuccess {
-    rejected_log_records: serde_json::Value,
-    #[serde(default)]
-    error_message: String,
-}
-
-impl From<JsonAnswer> for RejectedRecords {
-    fn from(JsonAnswer { partial_success: partial }: JsonAnswer) -> Self {
-        let count = &partial.rejected_log_records;
-        let records = count.as_u64().or_else(|| count.as_str()?.parse().ok()).unwrap_or(0);
-        Self { records, cause: partial.error_message }
-    }
+fn rejected_in_json(body: &[u8]) -> Option<RejectedRecords> {
+    let answer: Value = serde_json::from_slice(body).ok()?;
+    let count = answer.pointer("/partialSuccess/rejectedLogRecords")?;
+    let records = count.as_u64().or_else(|| count.as_str()?.parse().ok()).unwrap_or(0);
+    let cause = answer.pointer("/partialSuccess/errorMessage").map_or(Some(""), Value::as_str)?;
+    Some(RejectedRecords { records, cause: cause.to_owned() })
 }

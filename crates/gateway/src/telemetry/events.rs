@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Once};
 use std::time::Duration;
 
+use anyhow::Result;
 use jiff::Timestamp;
 use opentelemetry_sdk::Resource;
 use tokio::runtime::Handle;
@@ -27,7 +28,7 @@ const MAX_BACKOFF: Duration = Duration::from_secs(5);
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60 * 60);
 
 /// The last record that the collector has taken.
-pub(super) async fn stored_cursor(store: &Store) -> anyhow::Result<i64> {
+pub(super) async fn stored_cursor(store: &Store) -> Result<i64> {
     if let Some(duty) = store.export_duty() {
         return duty.exported().await;
     }
@@ -36,37 +37,29 @@ pub(super) async fn stored_cursor(store: &Store) -> anyhow::Result<i64> {
 }
 
 /// The handle of the worker that sends the journal to the collector.
+#[derive(Default)]
 pub(super) struct JournalExporter {
-    cursor: Arc<AtomicI64>,
+    pub cursor: Arc<AtomicI64>,
     stopping: CancellationToken,
     stopped: CancellationToken,
 }
 
 impl JournalExporter {
-    pub(crate) fn start(
-        signal: &SignalSettings,
-        resource: &Resource,
-        store: Store,
-        exported: i64,
-        runtime: Handle,
-    ) -> anyhow::Result<Self> {
+    /// It must be called inside the runtime that the worker is to use.
+    pub(crate) fn start(signal: &SignalSettings, resource: &Resource, store: Store, exported: i64) -> Result<Self> {
         let most = positive("OTEL_BLRP_MAX_EXPORT_BATCH_SIZE").map_or(DEFAULT_BATCH, |most| most as usize);
-        let journal_exporter = Self {
-            cursor: Arc::new(exported.into()),
-            stopping: CancellationToken::new(),
-            stopped: CancellationToken::new(),
-        };
+        let journal_exporter = Self { cursor: Arc::new(exported.into()), ..Self::default() };
         let mut worker = ExportWorker {
-            collector: CollectorClient::new(signal, resource, runtime.clone())?,
+            collector: CollectorClient::new(signal, resource)?,
             most,
             batch_size: most,
             first_split: Once::new(),
             skipped: Vec::new(),
-            cursor: journal_exporter.cursor(),
+            cursor: journal_exporter.cursor.clone(),
             duty: store.export_duty(),
             unreported: None,
             store,
-            runtime,
+            runtime: Handle::current(),
         };
         let (stopping, stopped) = (journal_exporter.stopping.clone(), journal_exporter.stopped.clone().drop_guard());
         std::thread::Builder::new().name("otlp-events".to_owned()).spawn(move || {
@@ -74,10 +67,6 @@ impl JournalExporter {
             drop(stopped);
         })?;
         Ok(journal_exporter)
-    }
-
-    pub(crate) fn cursor(&self) -> Arc<AtomicI64> {
-        self.cursor.clone()
     }
 
     /// Ends once all is sent, or a send fails.
@@ -248,8 +237,8 @@ impl ExportWorker {
 
     /// Stores the cursor, together with the notices of what it has passed over.
     fn advance(&mut self, seq: i64) {
-        let mut entry =
-            Entry { notices: self.skipped.drain(..).map(SkippedRecords::report).collect(), ..Entry::default() };
+        let notices = self.skipped.drain(..).map(SkippedRecords::report).collect();
+        let mut entry = Entry { notices, ..Entry::default() };
         if self.duty.is_some() {
             self.unreported = Some(seq);
         } else {

@@ -39,13 +39,12 @@ pub(super) fn convert(record: &Record) -> LogRecord {
         matches!(kind, None | Some(EventKind::Denied | EventKind::RulesRefused | EventKind::ExportSkipped))
             || string("outcome").is_some_and(|outcome| outcome != "ok" && outcome != "repeated")
             || string("verdict").is_some_and(|verdict| verdict != "match");
-    let (severity, severity_text) =
-        if is_trouble { (SeverityNumber::Warn, "WARN") } else { (SeverityNumber::Info, "INFO") };
+    let (severity, level) = if is_trouble { (SeverityNumber::Warn, "WARN") } else { (SeverityNumber::Info, "INFO") };
     let mut log = LogRecord {
         time_unix_nano: string("time").and_then(|time| time.parse().ok()).map_or(0, nanoseconds),
         observed_time_unix_nano: nanoseconds(Timestamp::now()),
         severity_number: severity.into(),
-        severity_text: severity_text.to_owned(),
+        severity_text: level.to_owned(),
         body: Some(any(cut(&event_name))),
         attributes: attributes(record, &members, string("code").as_deref()),
         event_name,

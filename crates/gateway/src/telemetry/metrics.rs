@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use opentelemetry::KeyValue;
-use opentelemetry::metrics::{Counter, Histogram, Meter, MeterProvider};
+use opentelemetry::metrics::{Counter, Histogram, MeterProvider};
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use toolgate_core::call::{Decided, DecisionKind, Event, EventDetail, Executed, Outcome, Requested};
 use toolgate_store::Store;
@@ -172,32 +172,17 @@ pub(super) fn record_to(provider: &SdkMeterProvider, store: &Store, exported: Op
     }
     [true, false].into_iter().for_each(|ok| instruments.reloads.add(0, &[reload_outcome(ok)]));
 
-    let is_healthy = |store: &Store| store.is_healthy().into();
-    gauge(&meter, store, "toolgate.journal.healthy", "1 while the journal can be written.", is_healthy);
-    gauge(&meter, store, "toolgate.journal.seq", "The number of the last record on disk.", Store::last_seq);
+    let gauge = |name: &'static str, about: &'static str, read: Box<dyn Fn(&Store) -> i64 + Send + Sync>| {
+        let (gauge, store) = (meter.i64_observable_gauge(name).with_description(about), store.clone());
+        gauge.with_callback(move |observer| observer.observe(read(&store), &[])).build();
+    };
+    gauge("toolgate.journal.healthy", "1 while the journal can be written.", Box::new(|it| it.is_healthy().into()));
+    gauge("toolgate.journal.seq", "The number of the last record on disk.", Box::new(Store::last_seq));
     let is_refused = |_: &Store| LAST_RELOAD_WAS_REFUSED.load(Relaxed).into();
-    gauge(
-        &meter,
-        store,
-        "toolgate.reload.refused",
-        "1 while the files on disk are not the rules in force.",
-        is_refused,
-    );
+    gauge("toolgate.reload.refused", "1 while the files on disk are not the rules in force.", Box::new(is_refused));
     if let Some(exported) = exported {
         instruments.export_skipped.add(0, &[]);
         let backlog = move |store: &Store| (store.last_seq() - exported.load(Relaxed)).max(0);
-        gauge(&meter, store, "toolgate.export.backlog", "Records that the collector has not taken yet.", backlog);
+        gauge("toolgate.export.backlog", "Records that the collector has not taken yet.", Box::new(backlog));
     }
-}
-
-fn gauge(
-    meter: &Meter,
-    store: &Store,
-    name: &'static str,
-    about: &'static str,
-    read: impl Fn(&Store) -> i64 + Send + Sync + 'static,
-) {
-    let store = store.clone();
-    let gauge = meter.i64_observable_gauge(name).with_description(about);
-    gauge.with_callback(move |observer| observer.observe(read(&store), &[])).build();
 }

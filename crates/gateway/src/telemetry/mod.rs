@@ -11,6 +11,7 @@ pub mod prometheus;
 mod propagation;
 mod span;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -20,7 +21,7 @@ use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use otlp::SignalSettings;
 pub(crate) use span::{InboundRequest, Span};
-use tokio::runtime::{Handle, Runtime};
+use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 use toolgate_core::config::Config;
 use toolgate_core::redact::Redactor;
@@ -40,7 +41,6 @@ pub struct Telemetry {
     tracer: Option<SdkTracerProvider>,
     meter: SdkMeterProvider,
     journal_exporter: Option<JournalExporter>,
-    _background: ExportRuntime,
 }
 
 impl Telemetry {
@@ -56,8 +56,8 @@ impl Telemetry {
     fn build(store: Store, exported: i64, redactor: &Redactor) -> anyhow::Result<Self> {
         let read = |name| SignalSettings::read(name, redactor);
         let (logs, traces, measures) = (read("LOGS")?, read("TRACES")?, read("METRICS")?);
-        let background = ExportRuntime::new(logs.is_some() || traces.is_some() || measures.is_some())?;
-        let handle = background.handle();
+        let is_exporting = logs.is_some() || traces.is_some() || measures.is_some();
+        let handle = if is_exporting { export_runtime()? } else { Handle::current() };
         let _entered = handle.enter();
         let resource = otlp::resource();
 
@@ -74,18 +74,15 @@ impl Telemetry {
         }
         let meter = meter.build();
 
-        let journal_exporter =
-            logs.map(|signal| JournalExporter::start(&signal, &resource, store.clone(), exported, handle.clone()));
+        let journal_exporter = logs.map(|signal| JournalExporter::start(&signal, &resource, store.clone(), exported));
         let journal_exporter = journal_exporter.transpose().context("cannot export events")?;
-        metrics::record_to(&meter, &store, journal_exporter.as_ref().map(JournalExporter::cursor));
-        Ok(Self { store, tracer, meter, journal_exporter, _background: background })
+        metrics::record_to(&meter, &store, journal_exporter.as_ref().map(|exporter| exporter.cursor.clone()));
+        Ok(Self { store, tracer, meter, journal_exporter })
     }
 
     /// The last record that the collector has taken, if events are sent to one.
     pub fn exported(&self) -> Option<i64> {
-        self.journal_exporter
-            .as_ref()
-            .map(|journal_exporter| journal_exporter.cursor().load(std::sync::atomic::Ordering::Relaxed))
+        self.journal_exporter.as_ref().map(|exporter| exporter.cursor.load(Relaxed))
     }
 
     /// Sends what is left, for a bounded time. Call it before the store is closed.
@@ -113,24 +110,11 @@ fn in_thread(work: impl FnOnce() + Send + 'static) -> oneshot::Receiver<()> {
     ended
 }
 
-/// The runtime of the gRPC connections, and of reading the journal for export.
-struct ExportRuntime(Option<Runtime>);
-
-impl ExportRuntime {
-    fn new(is_needed: bool) -> std::io::Result<Self> {
-        let build =
-            || tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("otlp").enable_all().build();
-        is_needed.then(build).transpose().map(Self)
-    }
-
-    fn handle(&self) -> Handle {
-        self.0.as_ref().map_or_else(Handle::current, |runtime| runtime.handle().clone())
-    }
-}
-
-impl Drop for ExportRuntime {
-    fn drop(&mut self) {
-        // Shutting it down would make the timers of an export that still hangs panic. It ends with the process.
-        std::mem::forget(self.0.take());
-    }
+/// Starts the runtime of the gRPC connections, and of reading the journal for export.
+fn export_runtime() -> std::io::Result<Handle> {
+    let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("otlp").enable_all().build()?;
+    let handle = runtime.handle().clone();
+    // Shutting it down would make the timers of an export that still hangs panic. It ends with the process.
+    std::mem::forget(runtime);
+    Ok(handle)
 }

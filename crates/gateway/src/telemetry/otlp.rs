@@ -41,11 +41,8 @@ macro_rules! exporter {
             }
             Ok(builder.build()?)
         } else {
-            let builder = <$kind>::builder()
-                .with_http()
-                .with_protocol($signal.protocol)
-                .with_retry_policy(RetryPolicy::recommended());
-            Ok(builder.with_http_client($signal.http_client()?).build()?)
+            let builder = <$kind>::builder().with_http().with_retry_policy(RetryPolicy::recommended());
+            Ok(builder.with_protocol($signal.protocol).with_http_client($signal.http_client()?).build()?)
         }
     }};
 }
@@ -55,10 +52,9 @@ impl SignalSettings {
     pub(crate) fn read(name: &'static str, redactor: &Redactor) -> anyhow::Result<Option<Self>> {
         let endpoint = setting(name, "ENDPOINT");
         let headers = setting(name, "HEADERS").map(|(_, headers)| headers).unwrap_or_default();
+        let secrets = secrets(&headers, endpoint.as_ref().map(|(_, url)| url.as_str()));
         // They are in use until the process ends.
-        std::mem::forget(
-            redactor.register_in_use("collector", secrets(&headers, endpoint.as_ref().map(|(_, url)| url.as_str()))),
-        );
+        std::mem::forget(redactor.register_in_use("collector", secrets));
 
         let exporter = format!("OTEL_{name}_EXPORTER");
         let is_on = match variable(&exporter).map(|value| value.to_ascii_lowercase()).as_deref() {
@@ -77,10 +73,8 @@ impl SignalSettings {
         let protocol = protocol(name)?;
         if let Some((variable, url)) = &endpoint {
             let is_url = url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"));
-            ensure!(
-                is_url || (protocol == Protocol::Grpc && !url.contains("://")),
-                "{variable} must be an http or https URL"
-            );
+            let is_grpc_address = protocol == Protocol::Grpc && !url.contains("://");
+            ensure!(is_url || is_grpc_address, "{variable} must be an http or https URL");
         }
         Ok(Some(Self { name, redactor: redactor.clone(), protocol, endpoint: endpoint.map(|(_, url)| url) }))
     }
@@ -90,9 +84,8 @@ impl SignalSettings {
     }
 
     pub(crate) fn timeout(&self) -> Duration {
-        setting(self.name, "TIMEOUT")
-            .and_then(|(_, value)| value.parse().ok())
-            .map_or(DEFAULT_TIMEOUT, Duration::from_millis)
+        let milliseconds = setting(self.name, "TIMEOUT").and_then(|(_, value)| value.parse().ok());
+        milliseconds.map_or(DEFAULT_TIMEOUT, Duration::from_millis)
     }
 
     pub(crate) fn is_json(&self) -> bool {
@@ -143,11 +136,8 @@ impl SignalSettings {
     /// Left to itself, the SDK would trust no certificate at all.
     pub(crate) fn grpc_tls(&self) -> anyhow::Result<Option<ClientTlsConfig>> {
         let is_insecure = setting(self.name, "INSECURE").is_some_and(|(_, value)| value.eq_ignore_ascii_case("true"));
-        if !self
-            .endpoint
-            .as_ref()
-            .is_some_and(|url| url.starts_with("https://") || !(url.contains("://") || is_insecure))
-        {
+        let is_secure = |url: &str| url.starts_with("https://") || !(url.contains("://") || is_insecure);
+        if !self.endpoint.as_deref().is_some_and(is_secure) {
             return Ok(None);
         }
         let mut tls = match self.file("CERTIFICATE")? {
@@ -232,9 +222,8 @@ fn secrets(headers: &str, endpoint: Option<&str>) -> Vec<String> {
 /// These hold words such as `production`, which would otherwise vanish from tools' results.
 fn is_routing(header: &str) -> bool {
     let header = header.trim().to_ascii_lowercase();
-    ["orgid", "tenant", "dataset", "project", "name", "content-type", "user-agent"]
-        .iter()
-        .any(|end| header.ends_with(end))
+    let endings = ["orgid", "tenant", "dataset", "project", "name", "content-type", "user-agent"];
+    endings.iter().any(|ending| header.ends_with(ending))
 }
 
 /// `toolgate` at its version, unless `OTEL_SERVICE_NAME` or `OTEL_RESOURCE_ATTRIBUTES` says otherwise.

@@ -1,8 +1,10 @@
 //! W3C trace context, from a caller's `_meta` or headers to an upstream's `_meta`.
 
+use std::collections::HashMap;
+
 use http::{HeaderMap, HeaderName};
 use opentelemetry::Context;
-use opentelemetry::propagation::{Extractor, TextMapPropagator};
+use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanContext, TraceContextExt};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use toolgate_core::json::{Object, Raw};
@@ -18,11 +20,11 @@ static BAGGAGE_HEADER: HeaderName = HeaderName::from_static(BAGGAGE);
 const MAX_BYTES: usize = 8192;
 
 pub(super) fn from_meta(meta: &Object, redactor: &Redactor) -> Option<SpanContext> {
-    TraceCarrier { parent: meta.string(PARENT)?, state: meta.string(STATE) }.context(redactor)
+    extract(meta.string(PARENT).filter(|parent| parent.len() <= MAX_BYTES)?, meta.string(STATE), redactor)
 }
 
 pub(super) fn from_headers(headers: &HeaderMap, redactor: &Redactor) -> Option<SpanContext> {
-    TraceCarrier { parent: header(headers, &PARENT_HEADER)?, state: header(headers, &STATE_HEADER) }.context(redactor)
+    extract(header(headers, &PARENT_HEADER)?, header(headers, &STATE_HEADER), redactor)
 }
 
 pub(super) fn baggage(headers: &HeaderMap, redactor: &Redactor) -> Option<Raw> {
@@ -57,31 +59,12 @@ pub(super) fn inject(meta: &mut Object, span: &SpanContext, baggage: Option<&Raw
     }
 }
 
-/// A `traceparent` and a `tracestate`, in the form that OpenTelemetry's propagator reads.
-struct TraceCarrier {
-    parent: String,
-    state: Option<String>,
-}
-
-impl TraceCarrier {
-    fn context(mut self, redactor: &Redactor) -> Option<SpanContext> {
-        self.state = self.state.filter(|state| state.len() <= MAX_BYTES && is_clean(state, redactor));
-        let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &self);
-        Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
+/// The context that a `traceparent` and a `tracestate` describe.
+fn extract(parent: String, state: Option<String>, redactor: &Redactor) -> Option<SpanContext> {
+    let mut carrier = HashMap::from([(PARENT.to_owned(), parent)]);
+    if let Some(state) = state.filter(|state| state.len() <= MAX_BYTES && is_clean(state, redactor)) {
+        carrier.insert(STATE.to_owned(), state);
     }
-}
-
-impl Extractor for TraceCarrier {
-    fn get(&self, key: &str) -> Option<&str> {
-        let value = match key {
-            PARENT => Some(self.parent.as_str()),
-            STATE => self.state.as_deref(),
-            _ => None,
-        };
-        value.filter(|value| value.len() <= MAX_BYTES)
-    }
-
-    fn keys(&self) -> Vec<&str> {
-        vec![PARENT, STATE]
-    }
+    let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
+    Some(context.span().span_context().clone()).filter(SpanContext::is_valid)
 }

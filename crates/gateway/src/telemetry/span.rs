@@ -9,7 +9,7 @@ use opentelemetry::trace::{SpanContext, Status, TraceContextExt, TracerProvider}
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use parking_lot::Mutex;
-use toolgate_core::call::{CallTarget, TraceIds};
+use toolgate_core::call::{Call, CallTarget, TraceIds};
 use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
@@ -54,6 +54,13 @@ pub(crate) struct InboundRequest<'a> {
     pub meta: Option<&'a Object>,
     pub headers: Option<&'a HeaderMap>,
     pub client: Option<SocketAddr>,
+}
+
+impl<'a> InboundRequest<'a> {
+    /// A request of which only its call is known.
+    pub(crate) fn of(call: &'a Call) -> Self {
+        Self { method: call.method(), target: Some(call.target()), ..Self::default() }
+    }
 }
 
 /// One operation, timed and perhaps traced. One that is dropped before `end` was cancelled.
@@ -187,12 +194,10 @@ impl Drop for Span {
 impl Operation {
     fn trace_mcp(&self, kind: &'static str, attributes: &mut Vec<KeyValue>) -> tracing::Span {
         attributes.push(KeyValue::new("mcp.method.name", self.method));
-        match &self.target {
-            CallTarget::Tool(name) | CallTarget::Prompt(name) => {
-                self.trace(&[self.method, name].join(" "), kind, attributes)
-            }
-            CallTarget::Resource(_) | CallTarget::Unknown => self.trace(self.method, kind, attributes),
+        if let CallTarget::Tool(name) | CallTarget::Prompt(name) = &self.target {
+            return self.trace(&[self.method, name].join(" "), kind, attributes);
         }
+        self.trace(self.method, kind, attributes)
     }
 
     fn trace(&self, name: &str, kind: &'static str, attributes: &mut Vec<KeyValue>) -> tracing::Span {

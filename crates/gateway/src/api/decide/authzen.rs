@@ -11,35 +11,30 @@ use serde_json::json;
 use toolgate_core::call::{Call, Caller, Code, Decision};
 use toolgate_core::json::{Object, Raw};
 
-use super::{Api, HandlerResult, RequestFault, bad, given, name, names, optional_name, read, respond};
-use crate::api::guard::Requester;
+use super::names;
+use crate::api::Api;
+use crate::api::body::{RequestFault, bad};
+use crate::api::json_request::{HandlerResult, JsonRequest, given, name, ok, optional_name};
 use crate::identity::resource;
 
 const MAX_BATCH: usize = 100;
 const ENTITIES: [&str; 4] = ["subject", "action", "resource", "context"];
+const UNKNOWN_SEMANTIC: &str =
+    "`options.evaluations_semantic` must be `execute_all`, `deny_on_first_deny` or `permit_on_first_permit`";
 
-pub(crate) async fn evaluation(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
-    let handled = async {
-        let (headers, body) = read(&api, request).await?;
-        Ok(evaluate(&api, &requester, &headers, &body, None).await?.into())
-    };
-    respond(handled.await)
+pub(crate) async fn evaluation(request: JsonRequest) -> HandlerResult {
+    ok(evaluate(&request, &request.body, None).await?)
 }
 
-pub(crate) async fn evaluations(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
-    respond(batch(&api, &requester, request).await)
-}
-
-pub(crate) async fn configuration(State(api): State<Arc<Api>>, headers: HeaderMap) -> Response {
+pub(crate) async fn configuration(State(api): State<Arc<Api>>, headers: HeaderMap) -> HandlerResult {
     let base = resource::address(&api.gate.config(), &headers, "");
-    let document = base.as_ref().map(|base| base.as_str().trim_end_matches('/')).map(|base| {
-        Raw::of(&json!({
-            "policy_decision_point": base,
-            "access_evaluation_endpoint": format!("{base}/access/v1/evaluation"),
-            "access_evaluations_endpoint": format!("{base}/access/v1/evaluations"),
-        }))
-    });
-    respond(document.ok_or_else(|| bad("the request needs a valid `Host` header")))
+    let base = base.ok_or_else(|| bad("the request needs a valid `Host` header"))?;
+    let base = base.as_str().trim_end_matches('/');
+    ok(Raw::of(&json!({
+        "policy_decision_point": base,
+        "access_evaluation_endpoint": format!("{base}/access/v1/evaluation"),
+        "access_evaluations_endpoint": format!("{base}/access/v1/evaluations"),
+    })))
 }
 
 pub(crate) async fn echo_request_id(request: Request, next: Next) -> Response {
@@ -51,23 +46,19 @@ pub(crate) async fn echo_request_id(request: Request, next: Next) -> Response {
 }
 
 /// Items are decided in order, so each sees what the earlier ones have spent.
-async fn batch(api: &Api, requester: &Requester, request: Request) -> HandlerResult {
-    let (headers, body) = read(api, request).await?;
-    let items = given(&body, "evaluations").map(Raw::to_array).transpose();
+pub(crate) async fn evaluations(request: JsonRequest) -> HandlerResult {
+    let JsonRequest { api, body, .. } = &request;
+    let items = given(body, "evaluations").map(Raw::to_array).transpose();
     let items = items.map_err(|_| bad("`evaluations` must be an array"))?.unwrap_or_default();
-    let options = object(&body, "", "options")?.unwrap_or_default();
+    let options = object(body, "", "options")?.unwrap_or_default();
     let last = match optional_name(&options, "options.", "evaluations_semantic")?.as_deref() {
         None | Some("execute_all") => None,
         Some("deny_on_first_deny") => Some(false),
         Some("permit_on_first_permit") => Some(true),
-        Some(_) => {
-            return Err(bad(
-                "`options.evaluations_semantic` must be `execute_all`, `deny_on_first_deny` or `permit_on_first_permit`",
-            ));
-        }
+        Some(_) => return Err(bad(UNKNOWN_SEMANTIC)),
     };
     if items.is_empty() {
-        return Ok(evaluate(api, requester, &headers, &body, None).await?.into());
+        return evaluation(request).await;
     }
     // Every item that takes the defaults costs their size again.
     let defaults: usize = ENTITIES.iter().filter_map(|key| body.get(key)).map(|entity| entity.bytes().len()).sum();
@@ -80,16 +71,15 @@ async fn batch(api: &Api, requester: &Requester, request: Request) -> HandlerRes
         let answer = async {
             let mut item = item.to_object().map_err(|cause| bad(format!("an item must be an object: {cause}")))?;
             for key in ENTITIES {
-                body.get(key)
-                    .filter(|_| given(&item, key).is_none())
-                    .into_iter()
-                    .for_each(|default| item.set(key, default.clone()));
+                if let (None, Some(default)) = (given(&item, key), body.get(key)) {
+                    item.set(key, default.clone());
+                }
             }
             // No item waits, so that a person is asked about all of them at once.
-            evaluate(api, requester, &headers, &item, Some(Duration::ZERO)).await
+            evaluate(&request, &item, Some(Duration::ZERO)).await
         };
         let answer = answer.await.unwrap_or_else(|fault| {
-            let error = Raw::of(&json!({ "status": 400, "message": fault.message() }));
+            let error = Raw::of(&json!({ "status": 400, "message": fault.message }));
             Object::new().with("decision", Raw::of(&false)).with("context", Object::new().with("error", error))
         });
         let is_last = last == Some(answer.is_true("decision"));
@@ -98,37 +88,29 @@ async fn batch(api: &Api, requester: &Requester, request: Request) -> HandlerRes
             break;
         }
     }
-    Ok(Object::new().with("evaluations", Raw::array(answers)).into())
+    ok(Object::new().with("evaluations", Raw::array(answers)))
 }
 
-async fn evaluate(
-    api: &Api,
-    requester: &Requester,
-    headers: &HeaderMap,
-    request: &Object,
-    max_wait: Option<Duration>,
-) -> Result<Object, Box<RequestFault>> {
-    let entity = |key| object(request, "", key)?.ok_or_else(|| bad(format!("`{key}` is missing")));
+async fn evaluate(request: &JsonRequest, item: &Object, max_wait: Option<Duration>) -> Result<Object, RequestFault> {
+    let entity = |key| object(item, "", key)?.ok_or_else(|| bad(format!("`{key}` is missing")));
     let (subject, action, resource) = (entity("subject")?, entity("action")?, entity("resource")?);
-    let context = object(request, "", "context")?.unwrap_or_default();
-    let mut call = proposed(api, &requester.caller, &action, &resource, &context)?;
+    let context = object(item, "", "context")?.unwrap_or_default();
+    let mut call = proposed(request, &action, &resource, &context)?;
     call.max_wait = max_wait;
     let (kind, id) = (name(&subject, "subject.", "type")?, name(&subject, "subject.", "id")?);
     let agent = optional_name(&context, "context.", "agent")?;
-    let strangers = [(kind.as_str(), Some(id)), ("agent", agent)].into_iter();
-    if let Some(stranger) =
-        strangers.filter_map(|(kind, id)| id.filter(|id| !is_caller(&requester.caller, kind, id))).next()
-    {
+    let mut named = [(kind.as_str(), Some(id)), ("agent", agent)].into_iter();
+    if let Some(stranger) = named.find_map(|(kind, id)| id.filter(|id| !is_caller(&call.caller, kind, id))) {
         let message = format!(
             "The request is about `{}`, and the credential is that of the agent `{}`. A caller can ask only for itself and its own user.",
-            api.gate.redactor().excerpt(&stranger),
-            requester.caller.name()
+            request.api.gate.redactor().excerpt(&stranger),
+            call.caller.name()
         );
         tracing::warn!("{message}");
         let context = json!({ "decision": Decision::Deny, "code": Code::Forbidden, "message": message });
         return Ok(Object::new().with("decision", Raw::of(&false)).with("context", Raw::of(&context)));
     }
-    Ok(super::decide(api, call, None, headers, requester.address).await)
+    Ok(super::decide(request, call, None).await)
 }
 
 /// The credential alone says who is judged. A subject can only agree with it.
@@ -142,13 +124,7 @@ fn is_caller(caller: &Caller, kind: &str, id: &str) -> bool {
     }
 }
 
-fn proposed(
-    api: &Api,
-    caller: &Arc<Caller>,
-    action: &Object,
-    resource: &Object,
-    context: &Object,
-) -> Result<Call, Box<RequestFault>> {
+fn proposed(request: &JsonRequest, action: &Object, resource: &Object, context: &Object) -> Result<Call, RequestFault> {
     let method = name(action, "action.", "name")?;
     let (kind, id) = (name(resource, "resource.", "type")?, name(resource, "resource.", "id")?);
     let properties = object(resource, "resource.", "properties")?.unwrap_or_default();
@@ -171,14 +147,14 @@ fn proposed(
         (Some(server), _) => (server, id),
         _ if wanted != "tool" => return Err(bad("`resource.properties.server` is missing")),
         (None, Some((server, tool))) => (server.to_owned(), tool.to_owned()),
-        (None, None) => names::resolve(&api.gate, None, &id),
+        (None, None) => names::resolve(&request.api.gate, None, &id),
     };
     let mut params = Object::new().with(key, Raw::of(&id));
     arguments.into_iter().for_each(|arguments| params.set("arguments", arguments));
-    Call::new(caller.clone(), server, &method, params).map_err(|cause| bad(cause.to_string()))
+    Call::new(request.requester.caller.clone(), server, &method, params).map_err(|cause| bad(cause.to_string()))
 }
 
-fn object(members: &Object, within: &str, key: &str) -> Result<Option<Object>, Box<RequestFault>> {
+fn object(members: &Object, within: &str, key: &str) -> Result<Option<Object>, RequestFault> {
     let object = given(members, key).map(Raw::to_object).transpose();
     object.map_err(|cause| bad(format!("`{within}{key}` must be an object: {cause}")))
 }

@@ -3,57 +3,53 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Request, State};
-use axum::response::Response;
-use http::{HeaderMap, HeaderValue};
+use http::HeaderValue;
 use toolgate_core::call::{Call, Caller};
 use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
 
+use super::names;
 use super::outcome::{recorded, report_in};
 use super::shared_decisions::HookSighting;
-use super::{Api, HandlerResult, RequestFault, bad, given, name, names, optional_name, read, respond};
-use crate::api::guard::Requester;
+use crate::api::Api;
+use crate::api::body::{RequestFault, bad};
+use crate::api::json_request::{HandlerResult, JsonRequest, given, name, ok, optional_name};
 use crate::api::mcp::merge;
 use crate::pipeline::Reference;
 
 const READ_RESOURCE: &str = "resources/read";
 
-pub(crate) async fn event(State(api): State<Arc<Api>>, requester: Requester, request: Request) -> Response {
-    respond(handle(&api, requester, request).await)
-}
-
-async fn handle(api: &Arc<Api>, requester: Requester, request: Request) -> HandlerResult {
-    let (headers, body) = read(api, request).await?;
-    let session = name(&body, "", "session")?;
-    let alias = hex::encode(digest::of_parts([&session, &name(&body, "", "id")?]));
-    match name(&body, "", "phase")?.as_str() {
+pub(crate) async fn event(request: JsonRequest) -> HandlerResult {
+    let JsonRequest { api, requester, body, .. } = &request;
+    let session = name(body, "", "session")?;
+    let alias = hex::encode(digest::of_parts([&session, &name(body, "", "id")?]));
+    match name(body, "", "phase")?.as_str() {
         "before" => {
-            let caller = in_session(api, &headers, &session).await.unwrap_or(requester.caller);
-            let mut call = proposed(api, caller, &body).await?;
-            let wait = given(&body, "wait_ms").map(Raw::decode).transpose();
+            let caller = in_session(&request, &session).await.unwrap_or_else(|| requester.caller.clone());
+            let mut call = proposed(api, caller, body).await?;
+            let wait = given(body, "wait_ms").map(Raw::decode).transpose();
             call.max_wait = wait.map_err(|_| bad("`wait_ms` must be a whole number"))?.map(Duration::from_millis);
-            let sighting = given(&body, "sighting").map(Raw::decode::<HookSighting>).transpose();
+            let sighting = given(body, "sighting").map(Raw::decode::<HookSighting>).transpose();
             let sighting = sighting.map_err(|cause| bad(format!("`sighting` is not valid: {cause}")))?;
             let answer = sighting.map(|sighting| {
                 let rulebook = api.gate.rulebook();
                 api.sightings.answer_for(&call.caller, [&session, rulebook.digest()], &alias, &sighting)
             });
-            let decide = async || super::decide(api, call, Some(alias), &headers, requester.address).await.into();
-            Ok(answer.unwrap_or_default().get_or_init(decide).await.clone())
+            let decide = async || super::decide(&request, call, Some(alias)).await.into();
+            ok(answer.unwrap_or_default().get_or_init(decide).await.clone())
         }
         "after" => {
             api.sightings.end(&requester.caller, &alias);
-            let caller = in_session(api, &headers, &session).await.unwrap_or(requester.caller);
+            let caller = in_session(&request, &session).await.unwrap_or_else(|| requester.caller.clone());
             // The proxy may have settled the call already.
-            let settled = api.gate.report(&caller, Reference::Alias(alias), report_in(&body)?).await;
-            settled.map_or(Ok(Raw::EMPTY_OBJECT), recorded)
+            let settled = api.gate.report(&caller, Reference::Alias(alias), report_in(body)?).await;
+            settled.map_or_else(|| ok(Raw::EMPTY_OBJECT), recorded)
         }
         _ => Err(bad("`phase` must be `before` or `after`")),
     }
 }
 
-async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<Call, Box<RequestFault>> {
+async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<Call, RequestFault> {
     let (tool, server_alias) = (name(body, "", "tool")?, optional_name(body, "", "server")?);
     let arguments = given(body, "arguments").cloned();
     if body.is_true("mcp") {
@@ -84,10 +80,9 @@ async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<
 }
 
 /// A session names a run on the same terms as the `Toolgate-Run` header.
-async fn in_session(api: &Api, headers: &HeaderMap, session: &str) -> Option<Arc<Caller>> {
-    let run = Caller::default()
-        .name_run(session, api.gate.redactor())
-        .map_or_else(|_| digest::hex(session), |()| session.to_owned());
+async fn in_session(JsonRequest { api, headers, .. }: &JsonRequest, session: &str) -> Option<Arc<Caller>> {
+    let is_name = Caller::default().name_run(session, api.gate.redactor()).is_ok();
+    let run = if is_name { session.to_owned() } else { digest::hex(session) };
     let mut headers = headers.clone();
     headers.entry("toolgate-run").or_insert(HeaderValue::try_from(run).ok()?);
     api.gate.credentials().caller(&headers, api.gate.seals()).await.ok()

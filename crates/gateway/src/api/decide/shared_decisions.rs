@@ -32,11 +32,14 @@ pub(crate) struct HookSighting {
 /// The recent decisions that further hooks of the same call may still ask for.
 pub(crate) struct SharedDecisions(Mutex<NoteTable<SharedDecision>>);
 
+/// An answer that the first hook to ask for it works out.
+type AnswerCell = Arc<OnceCell<Raw>>;
+
 /// The decision that all the hooks of one call share.
 struct SharedDecision {
     alias: String,
     sources: Vec<[u8; 32]>,
-    answer: Arc<OnceCell<Raw>>,
+    answer: AnswerCell,
 }
 
 impl Default for SharedDecisions {
@@ -47,13 +50,7 @@ impl Default for SharedDecisions {
 
 impl SharedDecisions {
     /// Where the call's answer is kept, for whichever of its hooks asks first. `scope` names the session and the rules.
-    pub(crate) fn answer_for(
-        &self,
-        caller: &Caller,
-        scope: [&str; 2],
-        alias: &str,
-        seen: &HookSighting,
-    ) -> Arc<OnceCell<Raw>> {
+    pub(crate) fn answer_for(&self, caller: &Caller, scope: [&str; 2], alias: &str, seen: &HookSighting) -> AnswerCell {
         let [session, rules] = scope;
         let subject = hex::encode(digest::of_parts([caller.principal().as_str(), session, rules, &seen.subject]));
         let source = digest::of_parts([&seen.source]);
@@ -65,7 +62,7 @@ impl SharedDecisions {
             call.sources.push(source);
             return call.answer.clone();
         }
-        let answer = Arc::<OnceCell<Raw>>::default();
+        let answer = AnswerCell::default();
         if !seen.follows {
             let call = SharedDecision { alias: alias.to_owned(), sources: vec![source], answer: answer.clone() };
             calls

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{self, join_all};
+use futures_util::stream::BoxStream;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use tokio::sync::broadcast;
 use tokio::sync::broadcast::error::RecvError;
@@ -22,9 +23,10 @@ use crate::telemetry::Span;
 
 /// How long one server may hold up the acknowledgement of a listen.
 const SUBSCRIBE_WAIT: Duration = Duration::from_secs(10);
+const RESOURCE_UPDATED: &str = "notifications/resources/updated";
 const RESOURCES: &str = "resourceSubscriptions";
 
-/// One entry of the `ChangeFeed`.
+/// One entry of the broadcast of servers' changes.
 #[derive(Clone)]
 pub(crate) enum FeedItem {
     From(Arc<str>, ServerChange),
@@ -32,35 +34,15 @@ pub(crate) enum FeedItem {
     Missed,
 }
 
-/// One client's position in the `ChangeFeed`.
+/// One client's position in that broadcast.
 pub(crate) type FeedReader = broadcast::Receiver<FeedItem>;
-
-/// The broadcast of servers' changes to clients. All readers share one ring, so a slow one costs no memory.
-pub(crate) struct ChangeFeed(broadcast::Sender<FeedItem>);
-
-impl Default for ChangeFeed {
-    fn default() -> Self {
-        Self(broadcast::Sender::new(256))
-    }
-}
-
-impl ChangeFeed {
-    pub(crate) fn announce(&self, item: FeedItem) {
-        // Nobody may be listening.
-        let _ = self.0.send(item);
-    }
-
-    pub(crate) fn reader(&self) -> FeedReader {
-        self.0.subscribe()
-    }
-}
 
 /// The changes that one session or one `subscriptions/listen` wants to be told of.
 #[derive(Clone)]
 pub(crate) struct ChangeFilter {
     pub scope: EndpointScope,
     lists: Vec<ListKind>,
-    subscriptions: Arc<Subscriptions>,
+    pub subscriptions: Arc<Subscriptions>,
 }
 
 impl ChangeFilter {
@@ -68,32 +50,18 @@ impl ChangeFilter {
         Self { scope, lists, subscriptions: Arc::default() }
     }
 
-    pub(crate) async fn subscribe(&self, client: &McpClient, uri: String, span: &Span) -> Result<(), Raw> {
-        self.subscriptions.add(client, &self.scope, uri, span).await
-    }
-
-    pub(crate) fn unsubscribe(&self, uri: &str) {
-        self.subscriptions.remove(uri);
-    }
-
     /// The notifications that an item means to this client.
     fn notices(&self, item: &FeedItem, redactor: &Redactor) -> Vec<(String, Object)> {
         let changed = |list: &ListKind| (format!("notifications/{}/list_changed", list.key()), Object::new());
-        let updated = |uri: &String, params: Object| {
-            ("notifications/resources/updated".to_owned(), params.with("uri", Raw::of(uri)))
-        };
+        let updated = |uri: &String, params: Object| (RESOURCE_UPDATED.to_owned(), params.with("uri", Raw::of(uri)));
+        let is_wanted = |server: &str, list| self.scope.covers(server) && self.lists.contains(list);
         match item {
-            FeedItem::From(server, ServerChange::List(list))
-                if self.scope.covers(server) && self.lists.contains(list) =>
-            {
-                vec![changed(list)]
-            }
+            FeedItem::From(server, ServerChange::List(list)) if is_wanted(server, list) => vec![changed(list)],
             // A shared server also tells of what others subscribed to, which this caller may have no right to know.
             FeedItem::From(server, ServerChange::ResourceUpdated(params)) => {
                 let own = params.string("uri").map(|uri| self.subscriptions.uris_of(server, &uri)).unwrap_or_default();
-                own.iter()
-                    .filter_map(|asked| Some(updated(asked, dialect::redacted(params.clone(), redactor)?)))
-                    .collect()
+                let clean = || dialect::redacted(params.clone(), redactor);
+                own.iter().filter_map(|asked| Some(updated(asked, clean()?))).collect()
             }
             FeedItem::From(..) => Vec::new(),
             FeedItem::Missed => {
@@ -120,12 +88,7 @@ impl ChangeFilter {
         tagged.collect()
     }
 
-    fn follow(
-        self,
-        client: Arc<McpClient>,
-        items: impl Stream<Item = FeedItem> + Send + 'static,
-        listen: Option<Raw>,
-    ) -> Messages {
+    fn follow(self, client: Arc<McpClient>, items: BoxStream<'static, FeedItem>, listen: Option<Raw>) -> Messages {
         let shared = Arc::new((self, client, listen));
         let messages = move |item| {
             let shared = shared.clone();
@@ -167,7 +130,7 @@ fn items(reader: impl std::ops::DerefMut<Target = FeedReader>) -> impl Stream<It
 /// A legacy session's GET stream.
 pub(crate) fn for_session(client: McpClient, session: Arc<Session>) -> Messages {
     let client = Arc::new(client);
-    let items = session.news.clone().lock_owned().map(items).flatten_stream();
+    let items = session.news.clone().lock_owned().map(items).flatten_stream().boxed();
     let news = session.interest.clone().follow(client.clone(), items, None);
     let session_messages = session.session_messages();
     session.track(None, while_authenticated(client, stream::select(news, session_messages)))
@@ -175,7 +138,7 @@ pub(crate) fn for_session(client: McpClient, session: Arc<Session>) -> Messages 
 
 /// A modern client's `subscriptions/listen`.
 pub(crate) async fn listen(request: McpRequest) -> Messages {
-    let (span, reader) = (request.span(None), Box::new(request.client.api.mcp.news.reader()));
+    let (span, reader) = (request.span(None), Box::new(request.client.api.mcp.news.subscribe()));
     let (interest, accepted) = match accept(&request, &span).await {
         Ok(accepted) => accepted,
         Err(error) => return stream::iter([conclude(request.id, Err(error), span)]).boxed(),
@@ -192,9 +155,8 @@ pub(crate) async fn listen(request: McpRequest) -> Messages {
         future::pending().boxed()
     };
     let client = Arc::new(request.client);
-    let news =
-        while_authenticated(client.clone(), interest.follow(client, items(reader), Some(id))).take_until(nothing_left);
-    stream::iter([first]).chain(news).chain(stream::iter([last])).boxed()
+    let news = while_authenticated(client.clone(), interest.follow(client, items(reader).boxed(), Some(id)));
+    stream::iter([first]).chain(news.take_until(nothing_left)).chain(stream::iter([last])).boxed()
 }
 
 /// Subscribes to what may be had of what is asked for, and says what that is.
@@ -214,7 +176,8 @@ async fn accept(McpRequest { client, params, .. }: &McpRequest, span: &Span) -> 
     if uris.len() > MAX_SUBSCRIPTIONS {
         return Err(too_many());
     }
-    join_all(uris.iter().map(|uri| timeout(SUBSCRIBE_WAIT, interest.subscribe(client, uri.clone(), span)))).await;
+    let subscribe = |uri: &String| timeout(SUBSCRIBE_WAIT, interest.subscriptions.add(client, uri.clone(), span));
+    join_all(uris.iter().map(subscribe)).await;
     let subscribed = interest.subscriptions.uris();
     uris.retain(|uri| subscribed.contains(uri));
     if !uris.is_empty() {

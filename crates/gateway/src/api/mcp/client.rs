@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use http::{HeaderMap, StatusCode, Uri};
+use http::StatusCode;
+use http::request::Parts;
 use toolgate_core::call::CallTarget;
-use toolgate_core::config::Config;
 use toolgate_core::json::{Object, Raw};
 
 use super::respond::AcceptedFormats;
 use super::session::Session;
 use crate::api::Api;
-use crate::api::body::RequestFault;
+use crate::api::body::{RequestFault, bad};
 use crate::api::guard::Requester;
+use crate::api::json_request::given;
 use crate::mcp::{Peer, Revision, error, meta, mirror};
 use crate::telemetry::{InboundRequest, Span};
 
@@ -25,17 +26,6 @@ pub(crate) enum EndpointScope {
 }
 
 impl EndpointScope {
-    pub(crate) fn of(config: &Config, uri: &Uri) -> Result<Self, Box<RequestFault>> {
-        match uri.path().strip_prefix("/mcp").unwrap_or_default().trim_matches('/') {
-            "" => Ok(Self::All),
-            name if config.has_upstream(name) => Ok(Self::One(name.to_owned())),
-            name => Err(RequestFault::new(
-                StatusCode::NOT_FOUND,
-                format!("no server is named `{}`", config.redactor.excerpt(name)),
-            )),
-        }
-    }
-
     pub(crate) fn covers(&self, server: &str) -> bool {
         match self {
             Self::One(name) => name == server,
@@ -65,14 +55,18 @@ pub(crate) struct McpRequest {
 }
 
 impl McpClient {
-    pub(crate) fn new(
-        api: Arc<Api>,
-        requester: Requester,
-        scope: EndpointScope,
-        headers: HeaderMap,
-        accept: AcceptedFormats,
-    ) -> Self {
-        Self { api, requester, scope, accept, peer: Peer { headers, ..Peer::default() }, session: None }
+    pub(crate) fn new(api: Arc<Api>, requester: Requester, parts: Parts) -> Result<Self, RequestFault> {
+        let scope = match parts.uri.path().strip_prefix("/mcp").unwrap_or_default().trim_matches('/') {
+            "" => EndpointScope::All,
+            name if api.gate.config().has_upstream(name) => EndpointScope::One(name.to_owned()),
+            name => {
+                let message = format!("no server is named `{}`", api.gate.config().redactor.excerpt(name));
+                return Err(RequestFault::new(StatusCode::NOT_FOUND, message));
+            }
+        };
+        let accept = AcceptedFormats::of(&parts.headers);
+        let peer = Peer { headers: parts.headers, ..Peer::default() };
+        Ok(Self { api, requester, scope, accept, peer, session: None })
     }
 
     pub(crate) fn is_modern(&self) -> bool {
@@ -84,7 +78,7 @@ impl McpClient {
     }
 
     /// Settles the era: modern `_meta` needs no session, `initialize` opens one, and all else names one.
-    pub(crate) fn request(mut self, id: Raw, method: String, params: Object) -> Result<McpRequest, Box<RequestFault>> {
+    pub(crate) fn request(mut self, id: Raw, method: String, params: Object) -> Result<McpRequest, RequestFault> {
         let checked = meta_of(&params).and_then(|meta| {
             let is_modern = |version: &str| Revision::parse(version).is_none_or(Revision::is_modern);
             let in_session = self.names_session();
@@ -105,46 +99,41 @@ impl McpClient {
     }
 
     /// An element of a batch, from a client that has joined its session.
-    pub(crate) fn batched(self, id: Raw, method: String, params: Object) -> Result<McpRequest, Box<RequestFault>> {
+    pub(crate) fn batched(self, id: Raw, method: String, params: Object) -> Result<McpRequest, RequestFault> {
         let meta = meta_of(&params).map_err(|fault| fault.with_id(id.clone()))?;
         Ok(McpRequest { client: self, id, method, params, meta })
     }
 
-    fn read_envelope(&mut self, method: &str, params: &Object, meta: &Object) -> Result<(), Box<RequestFault>> {
+    fn read_envelope(&mut self, method: &str, params: &Object, meta: &Object) -> Result<(), RequestFault> {
         let version = meta.text(meta::PROTOCOL_VERSION).unwrap_or_default();
         let capabilities = meta.get(meta::CLIENT_CAPABILITIES).ok_or_else(|| lacks(meta::CLIENT_CAPABILITIES))?;
         if self.version_header() != Some(&*version) {
             let message = "the MCP-Protocol-Version header is missing, or is not the version in `_meta`";
-            return Err(RequestFault::bad(error::HEADER_MISMATCH, message));
+            return Err(RequestFault::coded(error::HEADER_MISMATCH, message));
         }
         let revision = Revision::parse(&version).filter(|revision| revision.is_modern());
         self.peer.revision = Some(revision.ok_or_else(|| unsupported(&version))?);
         mirror::check(&self.peer.headers, method, params)
-            .map_err(|mismatch| RequestFault::bad(error::HEADER_MISMATCH, mismatch.to_string()))?;
+            .map_err(|mismatch| RequestFault::coded(error::HEADER_MISMATCH, mismatch.to_string()))?;
         self.peer.capabilities = bridged(capabilities)?;
-        if meta.get(meta::LOG_LEVEL).is_some_and(|level| !level.is_null()) {
+        if given(meta, meta::LOG_LEVEL).is_some() {
             let level = log_level(meta.string(meta::LOG_LEVEL));
-            self.peer.log_level = Some(level.map_err(|message| RequestFault::bad(error::INVALID_PARAMS, message))?);
+            self.peer.log_level = Some(level.map_err(|message| RequestFault::coded(error::INVALID_PARAMS, message))?);
         }
         Ok(())
     }
 
     /// The session that the headers name. Someone else's is answered like one that has ended.
-    pub(crate) fn find_session(&self) -> Result<Arc<Session>, Box<RequestFault>> {
+    pub(crate) fn find_session(&self) -> Result<Arc<Session>, RequestFault> {
         if let Some(version) = self.version_header().filter(|version| Revision::parse(version).is_none()) {
-            let message =
-                format!("the MCP-Protocol-Version `{}` is not supported", self.api.gate.redactor().excerpt(version));
-            return Err(RequestFault::bad(error::INVALID_REQUEST, message));
+            let version = self.api.gate.redactor().excerpt(version);
+            return Err(bad(format!("the MCP-Protocol-Version `{version}` is not supported")));
         }
-        let Some(id) = self.peer.headers.get(mirror::SESSION_ID) else {
-            return Err(RequestFault::bad(
-                error::INVALID_REQUEST,
-                "the Mcp-Session-Id header is missing; send `initialize` first",
-            ));
-        };
+        let id = self.peer.headers.get(mirror::SESSION_ID);
+        let id = id.ok_or_else(|| bad("the Mcp-Session-Id header is missing; send `initialize` first"))?;
+        let ended = || RequestFault::new(StatusCode::NOT_FOUND, "the session has ended; send `initialize` again");
         let session = self.api.mcp.sessions.find(id.to_str().unwrap_or_default(), &self.requester.caller, &self.scope);
-        session
-            .ok_or_else(|| RequestFault::new(StatusCode::NOT_FOUND, "the session has ended; send `initialize` again"))
+        session.ok_or_else(ended)
     }
 
     pub(crate) fn join(&mut self, session: Arc<Session>) {
@@ -170,37 +159,31 @@ impl McpRequest {
 
     pub(crate) fn span(&self, target: Option<&CallTarget>) -> Span {
         let peer = &self.client.peer;
-        Span::inbound(
-            self.client.api.gate.redactor(),
-            InboundRequest {
-                method: &self.method,
-                target,
-                request_id: Some(&self.id),
-                revision: Some(peer.revision.unwrap_or_else(|| super::hello::negotiated(&self.params)).as_str()),
-                session: peer.session.as_deref(),
-                meta: Some(&self.meta),
-                headers: Some(&peer.headers),
-                client: self.client.requester.address,
-            },
-        )
+        let request = InboundRequest {
+            method: &self.method,
+            target,
+            request_id: Some(&self.id),
+            revision: Some(peer.revision.unwrap_or_else(|| super::hello::negotiated(&self.params)).as_str()),
+            session: peer.session.as_deref(),
+            meta: Some(&self.meta),
+            headers: Some(&peer.headers),
+            client: self.client.requester.address,
+        };
+        Span::inbound(self.client.api.gate.redactor(), request)
     }
 }
 
-fn meta_of(params: &Object) -> Result<Object, Box<RequestFault>> {
-    match params.get(meta::KEY).filter(|meta| !meta.is_null()) {
-        None => Ok(Object::new()),
-        Some(meta) => {
-            meta.to_object().map_err(|cause| RequestFault::bad(error::INVALID_PARAMS, format!("in `_meta`: {cause}")))
-        }
-    }
+fn meta_of(params: &Object) -> Result<Object, RequestFault> {
+    let Some(meta) = given(params, meta::KEY) else { return Ok(Object::new()) };
+    meta.to_object().map_err(|cause| RequestFault::coded(error::INVALID_PARAMS, format!("in `_meta`: {cause}")))
 }
 
 /// The client's capabilities, less tasks, whose results would pass unjudged.
-pub(crate) fn bridged(capabilities: &Raw) -> Result<Object, Box<RequestFault>> {
+pub(crate) fn bridged(capabilities: &Raw) -> Result<Object, RequestFault> {
     let small = Some(capabilities).filter(|capabilities| capabilities.bytes().len() <= MAX_CAPABILITIES_BYTES);
     let Some(mut capabilities) = small.and_then(|capabilities| capabilities.to_object().ok()) else {
         let message = format!("the client's capabilities must be an object of at most {MAX_CAPABILITIES_BYTES} bytes");
-        return Err(RequestFault::bad(error::INVALID_PARAMS, message));
+        return Err(RequestFault::coded(error::INVALID_PARAMS, message));
     };
     capabilities.remove("tasks");
     match capabilities.object("extensions") {
@@ -218,14 +201,14 @@ pub(crate) fn log_level(level: Option<String>) -> Result<String, String> {
     level.ok_or_else(|| format!("the log level must be one of {}", meta::LOG_LEVELS.join(", ")))
 }
 
-fn lacks(key: &str) -> Box<RequestFault> {
-    RequestFault::bad(error::INVALID_PARAMS, format!("`params._meta` lacks `{key}`"))
+fn lacks(key: &str) -> RequestFault {
+    RequestFault::coded(error::INVALID_PARAMS, format!("`params._meta` lacks `{key}`"))
 }
 
-fn unsupported(requested: &str) -> Box<RequestFault> {
+fn unsupported(requested: &str) -> RequestFault {
     // A legacy revision is spoken here only after `initialize`, so it is not offered to one who has just tried it.
     let is_legacy = Revision::parse(requested).is_some();
     let supported: Vec<_> = Revision::ALL.into_iter().filter(|revision| revision.is_modern() || !is_legacy).collect();
     let data = Object::new().with("supported", Raw::of(&supported)).with("requested", Raw::of(requested));
-    RequestFault::bad(error::UNSUPPORTED_VERSION, "the protocol version is not supported").with_data(data)
+    RequestFault::coded(error::UNSUPPORTED_VERSION, "the protocol version is not supported").with_data(data)
 }

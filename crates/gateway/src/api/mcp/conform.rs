@@ -47,14 +47,11 @@ fn prompt_argument(argument: &Raw) -> Option<Raw> {
 fn resource(resource: &mut Object) {
     keep_if(resource, &["mimeType"], is_text);
     keep_if(resource, &["size"], |size| size.decode::<u64>().is_ok());
-    mend(resource, "annotations", |annotations| {
-        mend_object(annotations, |annotations| {
-            let role = |role: &Raw| is_one_of(role, &["user", "assistant"]).then(|| role.clone());
-            mend(annotations, "audience", |audience| mend_list(audience, role));
-            keep_if(annotations, &["priority"], |it| it.decode::<f64>().is_ok_and(|it| (0.0..=1.0).contains(&it)));
-            keep_if(annotations, &["lastModified"], |time| time.text().is_some_and(|time| is_time(&time)));
-            Some(())
-        })
+    mend_members(resource, "annotations", |annotations| {
+        let role = |role: &Raw| is_one_of(role, &["user", "assistant"]).then(|| role.clone());
+        mend(annotations, "audience", |audience| mend_list(audience, role));
+        keep_if(annotations, &["priority"], |it| it.decode::<f64>().is_ok_and(|it| (0.0..=1.0).contains(&it)));
+        keep_if(annotations, &["lastModified"], |time| time.text().is_some_and(|time| is_time(&time)));
     });
 }
 
@@ -71,18 +68,12 @@ fn tool(tool: &mut Object, is_modern: bool) -> Option<()> {
             object_schema(schema, false).filter(|schema| schema.decode().is_ok_and(|schema| compiles_in_ajv(&schema)))
         }
     });
-    mend(tool, "annotations", |hints| {
-        mend_object(hints, |hints| {
-            keep_if(hints, &["title"], is_text);
-            keep_if(hints, &["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"], is_flag);
-            Some(())
-        })
+    mend_members(tool, "annotations", |hints| {
+        keep_if(hints, &["title"], is_text);
+        keep_if(hints, &["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"], is_flag);
     });
-    mend(tool, "execution", |execution| {
-        mend_object(execution, |execution| {
-            keep_if(execution, &["taskSupport"], |support| is_one_of(support, &["required", "optional", "forbidden"]));
-            Some(())
-        })
+    mend_members(tool, "execution", |execution| {
+        keep_if(execution, &["taskSupport"], |support| is_one_of(support, &["required", "optional", "forbidden"]));
     });
     Some(())
 }
@@ -99,17 +90,13 @@ fn object_schema(schema: &Raw, is_modern: bool) -> Option<Raw> {
         schema.set("type", Raw::of("object"));
         keep_if(schema, &["$schema"], is_text);
         mend(schema, "required", |names| mend_list(names, |name| is_text(name).then(|| name.clone())));
-        mend(schema, "properties", |properties| {
-            mend_object(properties, |properties| {
-                let is_odd = |property: &Raw| !(is_object(property) || (is_modern && is_flag(property)));
-                let odd = properties.iter().filter(|(_, property)| is_odd(property));
-                for (name, takes_nothing) in
-                    Vec::from_iter(odd.map(|(name, it)| (name.to_owned(), it.as_str() == "false")))
-                {
-                    properties.set(&name, Raw::of(&if takes_nothing { json!({ "not": {} }) } else { json!({}) }));
-                }
-                Some(())
-            })
+        mend_members(schema, "properties", |properties| {
+            let is_odd = |property: &Raw| !(is_object(property) || (is_modern && is_flag(property)));
+            let odd = properties.iter().filter(|(_, property)| is_odd(property));
+            let odd = Vec::from_iter(odd.map(|(name, it)| (name.to_owned(), it.as_str() == "false")));
+            for (name, takes_nothing) in odd {
+                properties.set(&name, Raw::of(&if takes_nothing { json!({ "not": {} }) } else { json!({}) }));
+            }
         });
         Some(())
     })
@@ -133,10 +120,8 @@ fn compiles_in_ajv(root: &Value) -> bool {
             // Ajv keeps the ids of all of a client's schemas in one table.
             "$id" => std::ptr::eq(schema, root) && value.is_string(),
             "nullable" => {
-                value.is_boolean()
-                    && keywords
-                        .get("type")
-                        .is_some_and(|kind| *value == true || kind.as_str().is_some_and(|kind| kind != "null"))
+                let fits = |kind: &Value| *value == true || kind.as_str().is_some_and(|kind| kind != "null");
+                value.is_boolean() && keywords.get("type").is_some_and(fits)
             }
             _ => ajv_takes(keyword, value),
         };
@@ -153,9 +138,8 @@ fn ajv_takes(keyword: &str, value: &Value) -> bool {
         matches!(name.as_str(), Some("string" | "number" | "integer" | "boolean" | "array" | "object" | "null"))
     };
     match keyword {
-        "id" | "$async" | "formatMinimum" | "formatMaximum" | "formatExclusiveMinimum" | "formatExclusiveMaximum" => {
-            false
-        }
+        "id" | "$async" | "$anchor" | "$dynamicAnchor" => false,
+        "formatMinimum" | "formatMaximum" | "formatExclusiveMinimum" | "formatExclusiveMaximum" => false,
         "type" => value.as_array().map_or_else(|| is_type(value), |names| names.iter().all(is_type)),
         "enum" => value.as_array().is_some_and(|choices| !choices.is_empty()),
         "pattern" => value.as_str().is_some_and(is_unicode_pattern),
@@ -163,7 +147,6 @@ fn ajv_takes(keyword: &str, value: &Value) -> bool {
         "required" | "allOf" | "anyOf" | "oneOf" => value.is_array(),
         "properties" | "dependencies" => value.is_object(),
         "format" => value.is_string(),
-        "$anchor" | "$dynamicAnchor" => false,
         "uniqueItems" => value.is_boolean(),
         "items" => value.is_object() || value.is_boolean() || value.is_array(),
         "additionalItems" | "additionalProperties" | "contains" | "propertyNames" | "not" | "if" | "then" | "else" => {
@@ -182,11 +165,8 @@ fn is_unicode_pattern(pattern: &str) -> bool {
         let is_sound = match (next, in_class) {
             ('\\', _) => match rest.next() {
                 Some('p' | 'P') => rest.as_str().find('}').is_some_and(|end| end <= 3),
-                Some(escaped) => {
-                    escaped.is_ascii_alphanumeric()
-                        || "^$\\.*+?()[]{}|/".contains(escaped)
-                        || (escaped == '-' && in_class)
-                }
+                Some('-') => in_class,
+                Some(escaped) => escaped.is_ascii_alphanumeric() || "^$\\.*+?()[]{}|/".contains(escaped),
                 None => false,
             },
             ('[', false) | (']', true) => {
@@ -233,6 +213,15 @@ fn mend(object: &mut Object, key: &str, mended: impl FnOnce(&Raw) -> Option<Raw>
         Some(None) => drop(object.remove(key)),
         None => {}
     }
+}
+
+/// Edits an optional member that must be an object, and removes it if it is not.
+fn mend_members(object: &mut Object, key: &str, edit: impl FnOnce(&mut Object)) {
+    let accept_edited = |members: &mut Object| {
+        edit(members);
+        Some(())
+    };
+    mend(object, key, |raw| mend_object(raw, accept_edited));
 }
 
 pub(crate) fn keep_if(object: &mut Object, keys: &[&str], is_sound: impl Fn(&Raw) -> bool) {

@@ -33,11 +33,8 @@ pub(crate) fn refusal(method: &str, answer: &Answer, refusal: &Refusal) -> Resul
     let code = match refusal.code {
         Code::UnknownTool => error::INVALID_PARAMS,
         _ if method == "tools/call" => {
-            let content = Raw::array([text_block(&refusal.message)]);
-            return Ok(Object::new()
-                .with("content", content)
-                .with("isError", Raw::of(&true))
-                .with(meta::KEY, decision));
+            let result = Object::new().with("content", Raw::array([text_block(&refusal.message)]));
+            return Ok(result.with("isError", Raw::of(&true)).with(meta::KEY, decision));
         }
         Code::Forbidden if !KNOWN.contains(&method) => error::METHOD_NOT_FOUND,
         Code::UpstreamFailed | Code::UpstreamTimeout | Code::JournalUnavailable => error::INTERNAL_ERROR,
@@ -98,8 +95,7 @@ fn unstructure(result: &mut Object) -> bool {
 
 /// Clients of 2025-03-26 reject a result that holds a link, so it goes as text.
 fn unlink(result: &mut Object) -> bool {
-    let is_link =
-        |block: &Raw| block.to_object().is_ok_and(|block| block.string("type").as_deref() == Some("resource_link"));
+    let is_link = |block: &Raw| block.to_object().is_ok_and(|it| it.text("type").as_deref() == Some("resource_link"));
     let blocks = result.get("content").and_then(|content| content.to_array().ok()).unwrap_or_default();
     if !blocks.iter().any(is_link) {
         return false;

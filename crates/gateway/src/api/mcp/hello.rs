@@ -10,7 +10,6 @@ use tokio::time::timeout;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::redact::Redactor;
 
-use super::change_feed::ChangeFilter;
 use super::client::{self, EndpointScope, McpRequest};
 use super::session::Session;
 use super::{dialect, merge};
@@ -36,10 +35,10 @@ pub(crate) fn negotiated(params: &Object) -> Revision {
     asked.filter(|asked| !asked.is_modern()).unwrap_or(Revision::November2025)
 }
 
-pub(crate) async fn initialize(request: &McpRequest) -> Result<(Arc<Session>, Raw), Box<RequestFault>> {
+pub(crate) async fn initialize(request: &McpRequest) -> Result<(Arc<Session>, Raw), RequestFault> {
     let (client, revision) = (&request.client, negotiated(&request.params));
     if request.params.string("protocolVersion").is_none() {
-        return Err(RequestFault::bad(error::INVALID_PARAMS, "`protocolVersion` must be a string"));
+        return Err(RequestFault::coded(error::INVALID_PARAMS, "`protocolVersion` must be a string"));
     }
     // The session must not keep the whole request's buffer alive.
     let capabilities = request.params.get("capabilities").map_or(Raw::EMPTY_OBJECT, Raw::detached);
@@ -48,9 +47,7 @@ pub(crate) async fn initialize(request: &McpRequest) -> Result<(Arc<Session>, Ra
     let greeting = describe(&client.api, &client.scope).await;
 
     let offered = |list: &ListKind| greeting.capabilities.get(list.key()).is_some();
-    let interest = ChangeFilter::new(client.scope.clone(), ListKind::ALL.into_iter().filter(offered).collect());
-    let session =
-        Session::new(&client.requester.caller, revision, capabilities, interest, client.api.mcp.news.reader());
+    let session = Session::new(client, revision, capabilities, ListKind::ALL.into_iter().filter(offered).collect());
     let session = client.api.mcp.sessions.open(&client.api.gate, session).ok_or_else(|| {
         RequestFault::new(StatusCode::SERVICE_UNAVAILABLE, "too many sessions are in use (`limits.sessions`)")
     })?;

@@ -70,8 +70,8 @@ async fn reply_to(request: &McpRequest, span: &Span) -> Reply {
         ("logging/setLevel", Some(session)) => {
             session.set_log_level(client::log_level(params.string("level")).map_err(|message| invalid(&message))?);
         }
-        ("resources/subscribe", Some(session)) => session.interest.subscribe(client, uri()?, span).await?,
-        ("resources/unsubscribe", Some(session)) => session.interest.unsubscribe(&uri()?),
+        ("resources/subscribe", Some(session)) => session.interest.subscriptions.add(client, uri()?, span).await?,
+        ("resources/unsubscribe", Some(session)) => session.interest.subscriptions.remove(&uri()?),
         _ => return Err(not_found(method, client.api.gate.redactor())),
     }
     Ok(Raw::EMPTY_OBJECT)

@@ -27,19 +27,20 @@ use axum::response::{IntoResponse, Response};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use http::request::Parts;
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode};
 use tokio::sync::broadcast;
 use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::state::PoolUsage;
 use toolgate_store::Notes;
 
-use self::client::{EndpointScope, McpClient};
-use self::respond::{AcceptedFormats, Responder};
+use self::change_feed::FeedItem;
+use self::client::McpClient;
+use self::respond::Responder;
 use super::Api;
-use super::body::{self, ErrorFormat, RequestFault};
+use super::body::{self, ErrorFormat, RequestFault, bad};
 use super::guard::Requester;
-use crate::mcp::{Message, Revision, ServerChange, error, mirror};
+use crate::mcp::{Message, Revision, ServerChange, meta, mirror};
 use crate::pipeline::Gate;
 
 const MAX_BATCH: usize = 100;
@@ -54,7 +55,8 @@ pub(crate) struct McpState {
     /// What replicas tell each other about parked calls.
     letters: Notes,
     lookups: merge::ListLookups,
-    news: change_feed::ChangeFeed,
+    /// The broadcast of servers' changes to clients. All readers share one ring, so a slow one costs no memory.
+    news: broadcast::Sender<FeedItem>,
 }
 
 impl McpState {
@@ -64,7 +66,7 @@ impl McpState {
             rounds: rounds::Rounds::new(gate.ledger()),
             letters: gate.ledger().store().notes(remote_call::SPACE),
             lookups: merge::ListLookups::default(),
-            news: change_feed::ChangeFeed::default(),
+            news: broadcast::Sender::new(256),
         }
     }
 
@@ -88,12 +90,13 @@ pub(crate) async fn run_maintenance(api: Arc<Api>, mut changes: broadcast::Recei
                         api.mcp.sessions.tell(&session, method, params, api.gate.redactor());
                         continue;
                     }
-                    Ok((server, change)) => change_feed::FeedItem::From(server, change),
-                    Err(broadcast::error::RecvError::Lagged(_)) => change_feed::FeedItem::Missed,
+                    Ok((server, change)) => FeedItem::From(server, change),
+                    Err(broadcast::error::RecvError::Lagged(_)) => FeedItem::Missed,
                     Err(broadcast::error::RecvError::Closed) => return,
                 };
                 api.mcp.lookups.forget(&item);
-                api.mcp.news.announce(item);
+                // Nobody may be listening.
+                let _ = api.mcp.news.send(item);
             }
             _ = sweeps.tick() => {
                 let idle = api.gate.config().limits.session_idle.0;
@@ -145,12 +148,15 @@ pub(crate) async fn post(State(api): State<Arc<Api>>, requester: Requester, requ
     receive(api, requester, request).await.unwrap_or_else(|fault| fault.respond(ErrorFormat::Mcp))
 }
 
-async fn receive(api: Arc<Api>, requester: Requester, request: Request) -> Result<Response, Box<RequestFault>> {
+async fn receive(api: Arc<Api>, requester: Requester, request: Request) -> Result<Response, RequestFault> {
     let (parts, body) = request.into_parts();
     let config = api.gate.config();
     let body = body::read(body, &config.limits).await?;
-    let (scope, accept) = (EndpointScope::of(&config, &parts.uri)?, AcceptedFormats::of(&parts.headers)?);
-    let client = McpClient::new(api, requester, scope, parts.headers, accept);
+    let client = McpClient::new(api, requester, parts)?;
+    if !client.accept.json && !client.accept.events {
+        let message = "`Accept` must allow application/json or text/event-stream";
+        return Err(RequestFault::new(StatusCode::NOT_ACCEPTABLE, message));
+    }
     if body.bytes().starts_with(b"[") {
         return Box::pin(batch(client, &body)).await;
     }
@@ -162,7 +168,7 @@ async fn receive(api: Arc<Api>, requester: Requester, request: Request) -> Resul
             }
             if request.method == "subscriptions/listen" {
                 let stream = request.client.requester.permit.become_stream(&config.limits);
-                stream.map_err(|over_capacity| Box::<RequestFault>::from(over_capacity).with_id(request.id.clone()))?;
+                stream.map_err(|over_capacity| RequestFault::from(over_capacity).with_id(request.id.clone()))?;
             }
             let delivery = Responder::to(&request.client);
             Ok(delivery.one(methods::answer(request)).await)
@@ -176,11 +182,11 @@ async fn receive(api: Arc<Api>, requester: Requester, request: Request) -> Resul
     }
 }
 
-fn parse(raw: &Raw) -> Result<Message, Box<RequestFault>> {
-    Message::parse(raw).map_err(|fault| RequestFault::bad(error::INVALID_REQUEST, fault.cause).with_id(fault.id))
+fn parse(raw: &Raw) -> Result<Message, RequestFault> {
+    Message::parse(raw).map_err(|fault| bad(fault.cause).with_id(fault.id))
 }
 
-async fn initialize(request: client::McpRequest) -> Result<Response, Box<RequestFault>> {
+async fn initialize(request: client::McpRequest) -> Result<Response, RequestFault> {
     let span = request.span(None);
     let opened = hello::initialize(&request).await.map_err(|fault| fault.with_id(request.id.clone()));
     span.end(opened.is_err().then_some("_OTHER"));
@@ -192,11 +198,10 @@ async fn initialize(request: client::McpRequest) -> Result<Response, Box<Request
 }
 
 /// Each element takes the path of a request that came alone.
-async fn batch(mut client: McpClient, body: &Raw) -> Result<Response, Box<RequestFault>> {
-    let bad = |message: String| RequestFault::bad(error::INVALID_REQUEST, message);
+async fn batch(mut client: McpClient, body: &Raw) -> Result<Response, RequestFault> {
     let session = client.names_session().then(|| client.find_session()).transpose()?;
     let session = session.filter(|session| session.revision == Revision::March2025);
-    let session = session.ok_or_else(|| bad("only sessions of revision 2025-03-26 may send batches".to_owned()))?;
+    let session = session.ok_or_else(|| bad("only sessions of revision 2025-03-26 may send batches"))?;
     client.join(session.clone());
     // Counting first keeps a body of millions of tiny elements from being split.
     let count = body.decode::<Vec<serde::de::IgnoredAny>>().map_or(0, |elements| elements.len());
@@ -221,56 +226,39 @@ async fn batch(mut client: McpClient, body: &Raw) -> Result<Response, Box<Reques
     Ok(Responder::to(&client).batch(stream::select_all(answers).boxed()).await)
 }
 
-/// The stream on which a legacy session gets notifications.
-pub(crate) async fn get(State(api): State<Arc<Api>>, requester: Requester, parts: Parts) -> Response {
-    in_session(api, requester, parts, |client, session| {
-        if !client.accept.events {
-            return RequestFault::new(StatusCode::NOT_ACCEPTABLE, "GET gives only text/event-stream")
-                .respond(ErrorFormat::Mcp);
-        }
-        if let Err(over_capacity) = client.requester.permit.become_stream(&client.api.gate.config().limits) {
-            return Box::<RequestFault>::from(over_capacity).respond(ErrorFormat::Mcp);
-        }
-        // It is no call, so nothing goes on when the client leaves.
-        Responder::to(&client).events(change_feed::for_session(client, session))
-    })
+/// GET opens the stream on which a legacy session gets notifications, and DELETE ends the session.
+pub(crate) async fn get_or_delete(State(api): State<Arc<Api>>, requester: Requester, parts: Parts) -> Response {
+    in_session(api, requester, parts).unwrap_or_else(|fault| fault.respond(ErrorFormat::Mcp))
 }
 
-pub(crate) async fn delete(State(api): State<Arc<Api>>, requester: Requester, parts: Parts) -> Response {
-    in_session(api, requester, parts, |client, session| {
+fn in_session(api: Arc<Api>, requester: Requester, parts: Parts) -> Result<Response, RequestFault> {
+    let is_delete = parts.method == Method::DELETE;
+    let client = McpClient::new(api, requester, parts)?;
+    if !client.names_session() {
+        let message = "without an Mcp-Session-Id, only POST is served";
+        return Err(RequestFault::new(StatusCode::METHOD_NOT_ALLOWED, message));
+    }
+    let session = client.find_session()?;
+    if is_delete {
         client.api.mcp.sessions.end(&client.api.gate, &session.id);
-        StatusCode::OK.into_response()
-    })
-}
-
-fn in_session(
-    api: Arc<Api>,
-    requester: Requester,
-    parts: Parts,
-    then: impl FnOnce(McpClient, Arc<session::Session>) -> Response,
-) -> Response {
-    let found = EndpointScope::of(&api.gate.config(), &parts.uri).and_then(|scope| {
-        let accept = AcceptedFormats::of(&parts.headers).unwrap_or_default();
-        let client = McpClient::new(api, requester, scope, parts.headers, accept);
-        if !client.names_session() {
-            let fault =
-                RequestFault::new(StatusCode::METHOD_NOT_ALLOWED, "without an Mcp-Session-Id, only POST is served");
-            return Ok(([(header::ALLOW, "POST")], fault.respond(ErrorFormat::Mcp)).into_response());
-        }
-        let session = client.find_session()?;
-        Ok(then(client, session))
-    });
-    found.unwrap_or_else(|fault| fault.respond(ErrorFormat::Mcp))
+        return Ok(StatusCode::OK.into_response());
+    }
+    if !client.accept.events {
+        return Err(RequestFault::new(StatusCode::NOT_ACCEPTABLE, "GET gives only text/event-stream"));
+    }
+    client.requester.permit.become_stream(&client.api.gate.config().limits)?;
+    // It is no call, so nothing goes on when the client leaves.
+    Ok(Responder::to(&client).events(change_feed::for_session(client, session)))
 }
 
 /// Changes an object's `_meta`, and leaves none behind that is empty.
 fn edit_meta(object: &mut Object, edit: impl FnOnce(&mut Object)) {
-    let mut meta = object.object(crate::mcp::meta::KEY).unwrap_or_default();
+    let mut meta = object.object(meta::KEY).unwrap_or_default();
     edit(&mut meta);
     if meta.is_empty() {
-        object.remove(crate::mcp::meta::KEY);
+        object.remove(meta::KEY);
     } else {
-        object.set(crate::mcp::meta::KEY, meta);
+        object.set(meta::KEY, meta);
     }
 }
 

@@ -23,9 +23,8 @@ use crate::telemetry::Span;
 const MULTI_ROUND: [&str; 3] = ["tools/call", "prompts/get", "resources/read"];
 
 pub(crate) fn start(request: McpRequest) -> Messages {
-    let relay =
-        Box::new(Relay { request, stage: RelayStage::New, call: None, withdrawals: None, ticket: OnceLock::new() });
-    stream::unfold(relay, |mut relay| async { relay.next().await.map(|message| (message, relay)) }).boxed()
+    let relay = Relay { request, stage: RelayStage::New, call: None, withdrawals: None, ticket: OnceLock::new() };
+    stream::unfold(Box::new(relay), |mut relay| async { relay.next().await.map(|message| (message, relay)) }).boxed()
 }
 
 /// One client request on its way through the gate, which yields the messages to send back.
@@ -109,7 +108,7 @@ impl Relay {
                 }
                 Some(RemoteUpdate::Asked(asked)) => {
                     let waiting = RoundWaiter::Call(away.0.location.clone());
-                    break self.another_round(Object::new().with("inputRequests", asked), waiting).map(Raw::from);
+                    break self.another_round(Object::new().with("inputRequests", asked), waiting);
                 }
                 Some(RemoteUpdate::Answered(answer)) => return Some(self.finish(*answer, away.1)),
                 None => break Err(lost()),
@@ -142,16 +141,13 @@ impl Relay {
             Some(Round { waiting: RoundWaiter::Call(location), parked: None, .. }) => {
                 let responses = call.params().object(RESPONSES).unwrap_or_default();
                 let letters = self.request.client.api.mcp.letters.clone();
-                let resumed = async {
-                    gate.rejudge(call, &span).await?;
-                    Ok(RemoteCall::resume(letters, location, responses).await)
-                };
-                let resumed: Result<_, Answer> = resumed.boxed().await;
                 self.call = repeatable.zip(continues);
-                return match resumed {
-                    Ok(Some(remote)) => Ok(RelayStage::Elsewhere(Box::new((remote, span)))),
-                    Ok(None) => Err(conclude(self.request.id.clone(), Err(no_store()), span)),
-                    Err(answer) => Err(self.finish(answer, span)),
+                if let Err(answer) = gate.rejudge(call, &span).boxed().await {
+                    return Err(self.finish(answer, span));
+                }
+                return match RemoteCall::resume(letters, location, responses).boxed().await {
+                    Some(remote) => Ok(RelayStage::Elsewhere(Box::new((remote, span)))),
+                    None => Err(conclude(self.request.id.clone(), Err(no_store()), span)),
                 };
             }
             Some(Round { parked: Some(parked), .. }) => {
@@ -202,9 +198,8 @@ impl Relay {
         let Some(state) = state else { return Ok((call, None)) };
 
         let opened = client.api.mcp.rounds.open(caller, &state).boxed().await.map_err(|_| no_store())?;
-        let (round, of_server) = opened.ok_or_else(|| {
-            invalid("`requestState` is altered, expired, already used or someone else's; send the request without it")
-        })?;
+        let message = "`requestState` is altered, expired, already used or someone else's; send the request without it";
+        let (round, of_server) = opened.ok_or_else(|| invalid(message))?;
         let mut params = call.params().clone();
         if !round.is_continued_by(&call) {
             // The answers were given about something else, so this is a new call, and the server asks again.
@@ -281,18 +276,18 @@ impl Relay {
         let parked = self.take_running()?.park();
         let client = &self.request.client;
         let address = client.api.mcp.rounds.park(&client.requester.caller, parked);
-        let result = self.another_round(Object::new().with("inputRequests", asked), RoundWaiter::Call(address));
-        Some(Message::Response { id: self.request.id.clone(), reply: result.map(Raw::from) })
+        let reply = self.another_round(Object::new().with("inputRequests", asked), RoundWaiter::Call(address));
+        Some(Message::Response { id: self.request.id.clone(), reply })
     }
 
     /// Makes the result an `input_required`, under state of our own.
-    fn another_round(&self, result: Object, waiting: RoundWaiter) -> Result<Object, Raw> {
+    fn another_round(&self, result: Object, waiting: RoundWaiter) -> Reply {
         let misplaced = || error::new(error::INTERNAL_ERROR, "the server asked for input where none can be given");
         let (call, first) = self.call.as_ref().filter(|_| self.has_rounds()).ok_or_else(misplaced)?;
-        let (api, of_server) = (&self.request.client.api, result.string(STATE));
-        let (state, ticket) = api.mcp.rounds.seal(call, *first, waiting, of_server).ok_or_else(no_store)?;
+        let round = Round::new(call, *first, waiting);
+        let (state, ticket) = round.seal(&call.caller, result.string(STATE)).ok_or_else(no_store)?;
         self.ticket.get_or_init(|| Box::new(ticket));
-        Ok(result.with("resultType", Raw::of("input_required")).with(STATE, state))
+        Ok(result.with("resultType", Raw::of("input_required")).with(STATE, state).into())
     }
 
     fn finish(&self, answer: Answer, span: Span) -> Message {
@@ -315,7 +310,7 @@ impl Relay {
                 let changed = dialect::adapt(revision, method, &mut result);
                 Ok(untouched.filter(|_| !changed).map_or_else(|| result.into(), Raw::clone))
             }
-            ResultType::InputRequired => self.another_round(result, RoundWaiter::Server).map(Raw::from),
+            ResultType::InputRequired => self.another_round(result, RoundWaiter::Server),
             ResultType::Unknown => {
                 Err(error::new(error::INTERNAL_ERROR, "the server's result is of a type that was not agreed"))
             }
@@ -333,7 +328,7 @@ impl Relay {
         let params = self.request.client.api.gate.approval_elicitation(answer.body.as_ref().err()?.approval?)?;
         let request = Object::new().with("method", Raw::of("elicitation/create")).with("params", params);
         let result = Object::new().with("inputRequests", Object::new().with("approval", request));
-        Some(self.another_round(result, RoundWaiter::Approval).map(Raw::from))
+        Some(self.another_round(result, RoundWaiter::Approval))
     }
 
     fn after_error(&self, error: Raw) -> Reply {
@@ -343,14 +338,10 @@ impl Relay {
         }
         let Some(visits) = visits_in(&error) else { return Err(dialect::modern_error(error)) };
         if !client.peer.opens_links() {
-            let data = serde_json::json!({ "requiredCapabilities": { "elicitation": { "url": {} } } });
-            return Err(error::with_data(
-                error::MISSING_CAPABILITY,
-                "the server needs a visit to a URL",
-                Raw::of(&data),
-            ));
+            let data = Raw::of(&serde_json::json!({ "requiredCapabilities": { "elicitation": { "url": {} } } }));
+            return Err(error::with_data(error::MISSING_CAPABILITY, "the server needs a visit to a URL", data));
         }
-        self.another_round(Object::new().with("inputRequests", visits), RoundWaiter::Visit).map(Raw::from)
+        self.another_round(Object::new().with("inputRequests", visits), RoundWaiter::Visit)
     }
 }
 

@@ -37,13 +37,13 @@ struct ResumeMessage {
 /// A message about a call, from the replica that runs it.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum RemoteUpdate {
+    /// It is still running, and has nothing to say.
     Working,
-    Notified {
-        method: String,
-        params: Raw,
-    },
+    /// Its server has sent a notification.
+    Notified { method: String, params: Raw },
     /// It has these `inputRequests`, and is parked in the same place again.
     Asked(Raw),
+    /// It has ended.
     Answered(Box<Answer>),
 }
 
@@ -80,15 +80,12 @@ pub(crate) struct RemoteCall {
 
 impl RemoteCall {
     pub(crate) async fn resume(notes: Notes, location: ParkedAddress, responses: Object) -> Option<Self> {
-        let thread =
-            ReplyChannel { notes, cipher: Cipher::derived(SPACE.name, location.key)?, id: rand::random(), next: 0 };
+        let cipher = Cipher::derived(SPACE.name, location.key)?;
+        let thread = ReplyChannel { notes, cipher, id: rand::random(), next: 0 };
         let answers = thread.cipher.seal_json(&ResumeMessage { thread: thread.id, responses: responses.into() })?;
         let resume_message = [digest::bytes(location.key).as_slice(), &answers].concat();
-        thread
-            .notes
-            .put(Note::new(&mailbox(location.replica), mailbox(location.replica), resume_message, LASTS))
-            .await
-            .ok()?;
+        let mailbox = mailbox(location.replica);
+        thread.notes.put(Note::new(&mailbox, mailbox.clone(), resume_message, LASTS)).await.ok()?;
         Some(Self { location, thread, is_over: false })
     }
 

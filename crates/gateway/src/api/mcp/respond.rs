@@ -16,7 +16,7 @@ use super::Messages;
 use super::client::McpClient;
 use super::session::Session;
 use crate::api::Api;
-use crate::api::body::{self, RequestFault};
+use crate::api::body;
 use crate::mcp::{Message, error, sse};
 
 /// How long a response stays silent. Proxies and clients commonly give up after 30 or 60 seconds.
@@ -28,17 +28,17 @@ const STALL: Duration = Duration::from_secs(60);
 const AS_SPECIFIED: &str = "application/json, text/event-stream";
 
 /// The forms of response that a client takes.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy)]
 pub(crate) struct AcceptedFormats {
     pub json: bool,
     pub events: bool,
 }
 
 impl AcceptedFormats {
-    pub(crate) fn of(headers: &HeaderMap) -> Result<Self, Box<RequestFault>> {
+    pub(crate) fn of(headers: &HeaderMap) -> Self {
         let mut values = headers.get_all(header::ACCEPT).iter();
         if values.next().is_some_and(|value| value == AS_SPECIFIED) && values.next().is_none() {
-            return Ok(Self { json: true, events: true });
+            return Self { json: true, events: true };
         }
         let ranges = || {
             let values = headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
@@ -46,17 +46,12 @@ impl AcceptedFormats {
         };
         // The most specific range that is named decides.
         let takes = |names: [&str; 3]| {
-            names
-                .iter()
-                .find_map(|name| ranges().find_map(|range| verdict(range, name)))
-                .unwrap_or(ranges().next().is_none())
+            let named = names.iter().find_map(|name| ranges().find_map(|range| verdict(range, name)));
+            named.unwrap_or(ranges().next().is_none())
         };
         let json = takes(["application/json", "application/*", "*/*"]);
         let events = takes(["text/event-stream", "text/*", "*/*"]);
-        if json || events {
-            return Ok(Self { json, events });
-        }
-        Err(RequestFault::new(StatusCode::NOT_ACCEPTABLE, "`Accept` must allow application/json or text/event-stream"))
+        Self { json, events }
     }
 }
 

@@ -69,6 +69,20 @@ pub(crate) struct ParkedAddress {
 }
 
 impl Round {
+    pub(crate) fn new(call: &Call, first: CallId, waiting: RoundWaiter) -> Self {
+        let request = call.request_digest(&[&call.server, call.method()]);
+        Self { request, first, run: Some(call.caller.run.clone()), waiting, parked: None }
+    }
+
+    /// Returns the `requestState`, and the ticket that must be passed to `Rounds::keep` before the client gets that.
+    pub(crate) fn seal(&self, caller: &Caller, of_server: Option<String>) -> Option<(Raw, Note<Vec<u8>>)> {
+        let mut state = hex::encode(rand::random::<[u8; 16]>());
+        state.extend(of_server.iter().flat_map(|of_server| [".", of_server]));
+        let key = key_of(caller, &state);
+        let sealed = Cipher::derived(TICKETS.name, key)?.seal_json(self)?;
+        Some((Raw::of(&state), Note::of_caller(caller, vec![digest::hex(key)], sealed, LIFETIME)))
+    }
+
     /// Whether the call asks for just what the first round did.
     pub(crate) fn is_continued_by(&self, call: &Call) -> bool {
         self.request == call.request_digest(&[&call.server, call.method()])
@@ -77,33 +91,8 @@ impl Round {
 
 impl Rounds {
     pub(crate) fn new(ledger: &Ledger) -> Self {
-        Self {
-            tickets: ledger.store().notes(TICKETS),
-            parked: Mutex::new(NoteTable::new(PARKED)),
-            replica: ledger.replica_id().unwrap_or_default(),
-        }
-    }
-
-    /// Returns the `requestState`, and the ticket that must be passed to `keep` before the client gets that.
-    pub(crate) fn seal(
-        &self,
-        call: &Call,
-        first: CallId,
-        waiting: RoundWaiter,
-        of_server: Option<String>,
-    ) -> Option<(Raw, Note<Vec<u8>>)> {
-        let mut state = hex::encode(rand::random::<[u8; 16]>());
-        state.extend(of_server.iter().flat_map(|of_server| [".", of_server]));
-        let key = key_of(&call.caller, &state);
-        let round = Round {
-            request: call.request_digest(&[&call.server, call.method()]),
-            first,
-            run: Some(call.caller.run.clone()),
-            waiting,
-            parked: None,
-        };
-        let sealed = Cipher::derived(TICKETS.name, key)?.seal_json(&round)?;
-        Some((Raw::of(&state), Note::of_caller(&call.caller, vec![digest::hex(key)], sealed, LIFETIME)))
+        let replica = ledger.replica_id().unwrap_or_default();
+        Self { tickets: ledger.store().notes(TICKETS), parked: Mutex::new(NoteTable::new(PARKED)), replica }
     }
 
     pub(crate) async fn keep(&self, ticket: Note<Vec<u8>>) -> Result<(), Unavailable> {

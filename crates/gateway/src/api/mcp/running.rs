@@ -41,15 +41,9 @@ struct OpenQuestion {
 }
 
 impl RunningCall {
-    pub(crate) fn start(
-        gate: Arc<Gate>,
-        call: Call,
-        announced: Option<AnnouncedCall>,
-        mut peer: Peer,
-        span: Span,
-    ) -> Self {
+    pub(crate) fn start(gate: Arc<Gate>, call: Call, announced: Option<AnnouncedCall>, peer: Peer, span: Span) -> Self {
         let (id, (sender, interim)) = (CallId::generate(), mpsc::channel(INTERIM_BUFFER));
-        peer.interim = Some(sender);
+        let peer = Peer { interim: Some(sender), ..peer };
         let redactor = gate.redactor().clone();
         let call = async move { (gate.call_as(id, call, announced, peer, &span).await, span) };
         Self { id, call: maybe_done(call.boxed()), interim, questions: Vec::new(), asked: 0, redactor }

@@ -18,9 +18,9 @@ use toolgate_core::policy::state::PoolUsage;
 use toolgate_core::redact::Redactor;
 
 use super::change_feed::{ChangeFilter, FeedReader};
-use super::client::EndpointScope;
+use super::client::{EndpointScope, McpClient};
 use super::{Messages, SessionOwner, dialect};
-use crate::mcp::{Message, Reply, Revision, error};
+use crate::mcp::{ListKind, Message, Reply, Revision, error};
 use crate::pipeline::Gate;
 use crate::telemetry::metrics;
 
@@ -92,9 +92,11 @@ pub(crate) struct Session {
 }
 
 /// The part of a session that changes.
+#[derive(Default)]
 struct SessionState {
-    last_used: Instant,
-    log_level: String,
+    /// Absent until its first use.
+    last_used: Option<Instant>,
+    log_level: Option<String>,
     has_ended: bool,
     /// Requests by their id, and the GET stream without one. A careless client may use an id twice.
     in_flight: HashMap<u64, (Option<Raw>, AbortHandle)>,
@@ -105,38 +107,23 @@ struct SessionState {
 }
 
 impl Session {
-    pub(crate) fn new(
-        caller: &Caller,
-        revision: Revision,
-        capabilities: Object,
-        interest: ChangeFilter,
-        news: FeedReader,
-    ) -> Self {
-        let state = SessionState {
-            last_used: Instant::now(),
-            // Until a level is set, a legacy server logs what it likes.
-            log_level: "debug".to_owned(),
-            has_ended: false,
-            in_flight: HashMap::new(),
-            serial: 0,
-            questions: HashMap::new(),
-            session_messages: None,
-        };
+    /// `lists` are those whose changes the client is told of.
+    pub(crate) fn new(client: &McpClient, revision: Revision, capabilities: Object, lists: Vec<ListKind>) -> Self {
         Self {
             id: hex::encode(rand::random::<[u8; 16]>()).into(),
             revision,
             capabilities,
-            interest,
-            news: Arc::new(news.into()),
-            holder: SessionOwner::of(caller),
+            interest: ChangeFilter::new(client.scope.clone(), lists),
+            news: Arc::new(client.api.mcp.news.subscribe().into()),
+            holder: SessionOwner::of(&client.requester.caller),
             opened: Instant::now(),
-            state: Mutex::new(state),
+            state: Mutex::default(),
         }
     }
 
     pub(crate) fn idle_since(&self) -> Option<Instant> {
         let state = self.state.lock();
-        state.in_flight.is_empty().then_some(state.last_used)
+        state.in_flight.is_empty().then_some(state.last_used.unwrap_or(self.opened))
     }
 
     /// When it was last used, if it may be ended to make room for a session of this owner.
@@ -152,11 +139,12 @@ impl Session {
     }
 
     pub(crate) fn log_level(&self) -> String {
-        self.state.lock().log_level.clone()
+        // Until a level is set, a legacy server logs what it likes.
+        self.state.lock().log_level.clone().unwrap_or_else(|| "debug".to_owned())
     }
 
     pub(crate) fn set_log_level(&self, level: String) {
-        self.state.lock().log_level = level;
+        self.state.lock().log_level = Some(level);
     }
 
     /// Lets a cancellation, or the session's end, stop the messages. Without an id they replace the GET stream.
@@ -180,7 +168,7 @@ impl Session {
 
     /// Takes what the client sends besides requests. Nothing of it is forwarded as it is.
     pub(crate) fn handle_message(&self, gate: &Gate, message: Message) {
-        self.state.lock().last_used = Instant::now();
+        self.state.lock().last_used = Some(Instant::now());
         match message {
             Message::Response { id, reply } => self.answer(&id, reply),
             Message::Notification { method, params } => match (method.as_str(), params.get("requestId")) {
@@ -259,7 +247,7 @@ impl Drop for TrackedMessages {
     fn drop(&mut self) {
         let mut state = self.session.state.lock();
         state.in_flight.remove(&self.serial);
-        state.last_used = Instant::now();
+        state.last_used = Some(Instant::now());
     }
 }
 
@@ -290,9 +278,8 @@ impl SessionQuestion {
             let _ = reply.send(screen(answer).await);
             return;
         }
-        let withdrawal =
-            Message::notification("notifications/cancelled", Object::new().with("requestId", self.id.clone()));
-        if let Err(withdrawal) = withdrawals.send(withdrawal) {
+        let params = Object::new().with("requestId", self.id.clone());
+        if let Err(withdrawal) = withdrawals.send(Message::notification("notifications/cancelled", params)) {
             self.session.tell(withdrawal);
         }
     }

@@ -46,16 +46,10 @@ struct Subscription {
 
 impl Subscriptions {
     /// Subscribes to a resource, which is judged as reading it.
-    pub(crate) async fn add(
-        self: &Arc<Self>,
-        client: &McpClient,
-        scope: &EndpointScope,
-        asked: String,
-        span: &Span,
-    ) -> Result<(), Raw> {
+    pub(crate) async fn add(self: &Arc<Self>, client: &McpClient, asked: String, span: &Span) -> Result<(), Raw> {
         let (gate, caller) = (&client.api.gate, &client.requester.caller);
         let mut params = about(&asked);
-        let server = match scope {
+        let server = match &client.scope {
             EndpointScope::One(server) => server.clone(),
             EndpointScope::All => merge::route(&client.api, caller, SUBSCRIBE, &mut params).await?,
         };
@@ -92,8 +86,7 @@ impl Subscriptions {
     /// The URIs by which the client knows a server's resource.
     pub(crate) fn uris_of(&self, server: &str, uri: &str) -> Vec<String> {
         let by_uri = self.by_uri.lock();
-        let own =
-            by_uri.iter().filter(|(_, subscription)| subscription.call.server == server && subscription.uri == uri);
+        let own = by_uri.iter().filter(|(_, other)| other.call.server == server && other.uri == uri);
         own.map(|(asked, _)| asked.clone()).collect()
     }
 
@@ -152,10 +145,7 @@ impl Subscription {
 }
 
 async fn is_allowed(gate: &Gate, call: Call) -> bool {
-    let span = Span::inbound(
-        gate.redactor(),
-        InboundRequest { method: SUBSCRIBE, target: Some(call.target()), ..InboundRequest::default() },
-    );
+    let span = Span::inbound(gate.redactor(), InboundRequest::of(&call));
     let judged = gate.rejudge(call, &span).await;
     span.end(judged.as_ref().err().and_then(|answer| answer.code).map(|code| code.as_str()));
     judged.is_ok()

@@ -37,10 +37,8 @@ impl<'a> Jwt<'a> {
         let (header, claims, message, signature) = parts.ok_or("No agent has this key, and it is not a signed JWT.")?;
         let named = header.get("alg").and_then(Value::as_str).unwrap_or_default();
         let algorithm = algorithm(named).ok_or_else(|| {
-            format!(
-                "The token's algorithm is `{}`. It must be signed with RSA, P-256, P-384 or Ed25519.",
-                excerpt(named)
-            )
+            let named = excerpt(named);
+            format!("The token's algorithm is `{named}`. It must be signed with RSA, P-256, P-384 or Ed25519.")
         })?;
         if header.contains_key("crit") {
             return Err("The token's header has critical extensions, which are not supported.".to_owned());
@@ -59,14 +57,9 @@ impl<'a> Jwt<'a> {
     }
 
     /// Checks that the token is meant for one of `audiences` at this time, and gives its expiry.
-    /// The claim `in_place_of_aud` is read only if there is no `aud`, so a token for another audience never passes.
-    pub fn check(
-        &self,
-        audiences: &[String],
-        in_place_of_aud: Option<&str>,
-        now: Timestamp,
-    ) -> Result<Timestamp, String> {
-        let named = match self.claims.get("aud").or_else(|| self.claims.get(in_place_of_aud?)) {
+    /// The claim `aud_fallback` is read only if there is no `aud`, so a token for another audience never passes.
+    pub fn check(&self, audiences: &[String], aud_fallback: Option<&str>, now: Timestamp) -> Result<Timestamp, String> {
+        let named = match self.claims.get("aud").or_else(|| self.claims.get(aud_fallback?)) {
             Some(Value::Array(many)) => many.as_slice(),
             Some(one) => std::slice::from_ref(one),
             None => &[],
@@ -79,8 +72,7 @@ impl<'a> Jwt<'a> {
         if expires <= now {
             return Err(format!("The token expired at {expires}."));
         }
-        let has_begun =
-            |start: &Value| start.as_f64().is_some_and(|start| start <= now.as_second() as f64 + SKEW_SECONDS);
+        let has_begun = |nbf: &Value| nbf.as_f64().is_some_and(|start| start <= now.as_second() as f64 + SKEW_SECONDS);
         if !self.claims.get("nbf").is_none_or(has_begun) {
             return Err("The token is not valid yet (`nbf`).".to_owned());
         }

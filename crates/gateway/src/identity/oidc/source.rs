@@ -120,10 +120,7 @@ impl ProviderClient {
 fn safe_url(text: &str) -> anyhow::Result<Url> {
     let url = Url::parse(text).context("it is not a URL")?;
     let is_safe = url.scheme() == "https" || (url.scheme() == "http" && is_loopback(&url));
-    ensure!(
-        is_safe,
-        "keys are fetched over HTTPS, or HTTP on loopback, and `{}` is neither",
-        excerpt(&url.origin().ascii_serialization())
-    );
+    let origin = url.origin().ascii_serialization();
+    ensure!(is_safe, "keys are fetched over HTTPS, or HTTP on loopback, and `{}` is neither", excerpt(&origin));
     Ok(url)
 }

@@ -121,7 +121,7 @@ impl ListLookups {
             sender.send_replace(Some(LookupResult { at, listing }));
             if is_listed && at >= deadline {
                 let list = if key.list == ListKind::ResourceTemplates { ListKind::Resources } else { key.list };
-                api.mcp.news.announce(FeedItem::From(key.server.into(), ServerChange::List(list)));
+                let _ = api.mcp.news.send(FeedItem::From(key.server.into(), ServerChange::List(list)));
             }
         });
         lookup

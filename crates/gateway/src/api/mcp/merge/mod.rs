@@ -10,8 +10,7 @@ use std::sync::Arc;
 use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
 
-pub(crate) use self::lookups::gather;
-pub(crate) use self::lookups::{ListFreshness, ListLookups, PATIENCE};
+pub(crate) use self::lookups::{ListFreshness, ListLookups, PATIENCE, gather};
 pub(crate) use self::names::merged;
 use super::methods::{invalid, not_found};
 use crate::api::Api;
@@ -54,9 +53,8 @@ pub(crate) async fn route(
         "completion/complete" => {
             let mut reference = params.object("ref").ok_or_else(|| invalid("`ref` must be an object"))?;
             let is_prompt = reference.string("type").as_deref() == Some("ref/prompt");
-            let server =
-                route_by(api, caller, if is_prompt { ListKind::Prompts } else { ListKind::Resources }, &mut reference)
-                    .await?;
+            let list = if is_prompt { ListKind::Prompts } else { ListKind::Resources };
+            let server = route_by(api, caller, list, &mut reference).await?;
             params.set("ref", reference);
             Ok(server)
         }
@@ -84,9 +82,8 @@ async fn route_by(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind, holder: 
 async fn find_name(api: &Arc<Api>, caller: &Arc<Caller>, list: ListKind, asked: &str) -> Option<(String, String)> {
     let config = api.gate.config();
     if names::is_shortened(asked) {
-        for server in
-            config.upstreams().map(|(server, _)| server.as_str()).filter(|server| names::may_be_of(server, asked))
-        {
+        let servers = config.upstreams().map(|(server, _)| server.as_str());
+        for server in servers.filter(|server| names::may_be_of(server, asked)) {
             let mut own_names = if list == ListKind::Tools { api.gate.tool_names(server) } else { Vec::new() };
             if own_names.is_empty() {
                 let items = api.gate.list(caller, server, list).await.unwrap_or_default().items;

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use toolgate_core::call::Caller;
-use toolgate_core::json::Raw;
+use toolgate_core::json::{Object, Raw};
 
 use super::lookups::{GatheredLists, ListFreshness, gather};
 use crate::api::Api;
@@ -46,20 +46,15 @@ pub(crate) async fn find(api: &Arc<Api>, caller: &Arc<Caller>, uri: &str) -> Res
         servers = servers_where(&known, |known| known.split(':').next() == uri.split(':').next());
     }
     if servers.is_empty() {
-        let hellos = hello::of_all(api).await.into_iter();
-        servers.extend(
-            hellos.filter(|(_, hello)| hello.capabilities.get("resources").is_some()).map(|(server, _)| server),
-        );
+        let mut hellos = hello::of_all(api).await;
+        hellos.retain(|(_, hello)| hello.capabilities.get("resources").is_some());
+        servers.extend(hellos.into_iter().map(|(server, _)| server));
     }
+    let shown = || api.gate.redactor().excerpt(uri);
     let message = match (servers.pop_first(), servers.is_empty()) {
         (Some(server), true) => return Ok((server, uri.to_owned())),
-        (Some(_), false) => {
-            format!(
-                "several servers may have `{0}`; name one, as in `{QUALIFIED}SERVER/{0}`",
-                api.gate.redactor().excerpt(uri)
-            )
-        }
-        (None, _) => format!("no server has `{}`", api.gate.redactor().excerpt(uri)),
+        (Some(_), false) => format!("several servers may have `{0}`; name one, as in `{QUALIFIED}SERVER/{0}`", shown()),
+        (None, _) => format!("no server has `{}`", shown()),
     };
     Err(error::with_data(error::INVALID_PARAMS, &message, about(uri)))
 }
@@ -68,9 +63,8 @@ pub(crate) async fn find(api: &Arc<Api>, caller: &Arc<Caller>, uri: &str) -> Res
 async fn known_uris(api: &Arc<Api>, caller: &Arc<Caller>, age: ListFreshness) -> Vec<(String, String)> {
     let of = |list: ListKind| async move {
         let gathered = gather(api, caller, list, age).await;
-        let uris =
-            gathered.items().filter_map(|(server, item)| Some((server.to_owned(), item.string(list.item_key())?)));
-        uris.collect::<Vec<_>>()
+        let uri_of = |(server, item): (&str, Object)| Some((server.to_owned(), item.string(list.item_key())?));
+        gathered.items().filter_map(uri_of).collect::<Vec<_>>()
     };
     let (mut uris, templates) = tokio::join!(of(ListKind::Resources), of(ListKind::ResourceTemplates));
     uris.extend(templates);
