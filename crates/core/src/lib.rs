@@ -11,7 +11,7 @@
 //! let policies = vec![SourceFile { path: "app.cedar".into(), name: "app.cedar".into(), text: text.into() }];
 //! let rulebook = Rulebook::compile(Arc::new(config), &Sources { policies, ..Sources::default() })?;
 //!
-//! let arguments = Raw::of(&serde_json::json!({ "path": "/app/../etc/passwd" }));
+//! let arguments = Raw::of(&serde_json::json!({ "paths": ["/etc/passwd"] }));
 //! let call = Call::tool(Arc::new(Caller::local()), "harness".into(), "read".into(), Some(arguments));
 //! let shaped = rulebook.shape(&call, None, Links::AsText);
 //! let verdict = rulebook.decide(&shaped, Facts { run: &Run::default(), now: jiff::Timestamp::now(), approved: false });

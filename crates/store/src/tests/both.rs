@@ -183,7 +183,7 @@ async fn tampering_is_found(site: Site) {
         ("DELETE FROM journal WHERE seq > 1024", "DELETE FROM toolgate.journal WHERE first > 1024", "1025 is missing"),
         ("UPDATE blocks SET names = x''", "UPDATE toolgate.blocks SET names = ''", "1 starts a block whose summary"),
         (
-            "UPDATE journal SET record = replace(record, 'note', 'nope') WHERE seq = 4",
+            "UPDATE journal SET record = replace(record, 'other', 'otter') WHERE seq = 4",
             "UPDATE toolgate.journal SET records = overlay(records PLACING '9' FROM 20) WHERE first = 4",
             "4 was changed",
         ),

@@ -78,7 +78,7 @@ async fn no_commit_waits_for_the_chain_and_a_reader_finds_what_was_left() {
     store.close().await;
     other.batch_execute("INSERT INTO toolgate.inbox (replica, lines) VALUES (0, 'damaged'); COMMIT").await.unwrap();
     assert_eq!(Reader::open(site.location(1)).await.unwrap().extent().await.unwrap().head.seq, 4);
-    assert_eq!(story(&site.replica(1).await).await, ["unreadable", "r note", "r note", "r note"]);
+    assert_eq!(story(&site.replica(1).await).await, ["unreadable", "r other", "r other", "r other"]);
 }
 
 #[tokio::test]
@@ -95,7 +95,7 @@ async fn a_chain_that_was_cut_under_a_replica_is_not_signed_in_silence() {
         = (SELECT seq, hash, earliest, latest, names FROM public.backup); DELETE FROM toolgate.journal WHERE first > 1";
     site.sql("", restore).await;
     site.upkeep(&store).checkpoint();
-    assert_eq!(story(&store).await, ["kept note", "rewound", "checkpoint"]);
+    assert_eq!(story(&store).await, ["kept other", "rewound", "checkpoint"]);
     assert!(site.fault().await.unwrap().starts_with("record 2 says that records before it were lost"));
 }
 
@@ -111,7 +111,7 @@ async fn a_replica_stops_writing_when_a_newer_one_changes_the_format() {
     assert!(site.client().await.query(written, &[]).await.unwrap().is_empty());
     site.sql("", "UPDATE toolgate.format SET version = 1").await;
     until("calls to be let in", async || store.is_healthy()).await;
-    assert_eq!(story(&store).await, ["kept note"]);
+    assert_eq!(story(&store).await, ["kept other"]);
 }
 
 #[tokio::test]

@@ -38,7 +38,7 @@ async fn no_change_to_a_lane_is_lost_and_the_chain_has_their_order() {
         }
     };
     join_all(stores.iter().chain(&stores).map(count)).await;
-    assert_eq!(story(&stores[0]).await, (1..=100).map(|value| format!("{value} note")).collect::<Vec<_>>());
+    assert_eq!(story(&stores[0]).await, (1..=100).map(|value| format!("{value} other")).collect::<Vec<_>>());
 }
 
 #[tokio::test]

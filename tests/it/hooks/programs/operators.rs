@@ -72,7 +72,7 @@ fn every_command_is_either_offline_or_an_operators() {
     let offline = "ready check test explain diff prove stdio example-server completions help";
     let gateway = workshop("", "").serve();
     let help = gateway.run(&["--help"]).stdout;
-    let lines = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let lines = help.lines().take_while(|line| *line != "Options:").filter(|line| line.starts_with("  "));
     let commands: Vec<_> = lines.filter_map(|line| line.split_whitespace().next()).collect();
     assert!(commands.len() > 20, "{help}");
     for command in commands {
