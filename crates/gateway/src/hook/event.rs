@@ -10,7 +10,7 @@ use toolgate_core::text::excerpt;
 
 use super::files::PathContext;
 use super::input::ToolInput;
-use super::{Harness, MAX_DEPTH, cursor, outcome, session_tools, tools};
+use super::{Harness, MAX_DEPTH, cursor, gemini, outcome, session_tools, tools};
 
 /// Whether a hook runs before or after its tool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +46,8 @@ impl HookEvent {
         let arguments = Json::parse(given).map_err(|cause| anyhow!("`tool_input` cannot be read: {cause}"))?;
         ensure!(matches!(arguments, Json::Object(_)), "`tool_input` must be an object");
         let session = required(&event, if harness == Harness::Cursor { "conversation_id" } else { "session_id" })?;
+        let transcript = event.string("transcript_path").filter(|_| harness == Harness::Gemini);
+        let session = transcript.and_then(|file| gemini::first_session(&file, &session)).unwrap_or(session);
         // Without an id, a call is known by what it is.
         let by_content = || hex::encode(digest::of_parts([&tool, &arguments.canonical()]));
         let id = event.string("tool_use_id").unwrap_or_else(by_content);

@@ -4,6 +4,7 @@ mod cursor;
 mod event;
 mod files;
 mod gateway;
+mod gemini;
 mod input;
 mod outcome;
 mod search;
