@@ -41,6 +41,32 @@ fn slow() -> (Mock, Arc<Barrier>) {
 }
 
 #[test]
+fn a_call_that_waits_for_a_server_is_not_sent_there_under_the_rules_for_its_replacement() {
+    let with_save = || Mock::stdio(Era::Legacy).tool(write_tool("save"), |_| text("saved"));
+    let (old, new) = (with_save(), with_save());
+    let gateway = Gateway::start(&old.config(), PERMIT_ALL);
+    assert_eq!(gateway.call("mock", "save", json!({})).outcome(), "writes_off");
+    let (listings, barrier) = (old.seen("tools/list").len(), Arc::new(Barrier::new(2)));
+    let held = barrier.clone();
+    old.on("tools/list", move |_| {
+        held.wait();
+        Reply::Result(json!({ "tools": [write_tool("save")] }))
+    });
+    old.notify("notifications/tools/list_changed", json!({}));
+    wait_until("the tools are listed again", || old.seen("tools/list").len() > listings);
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| gateway.call("mock", "save", json!({})));
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        gateway.write_config(&format!("{}\nallow_writes: true", new.config()));
+        new.wait_for("tools/list");
+        barrier.wait();
+        call.join().unwrap();
+    });
+    assert!(old.seen("tools/call").is_empty());
+    wait_until("the new server takes writes", || gateway.call("mock", "save", json!({})).outcome() == "allow");
+}
+
+#[test]
 fn a_server_that_a_reload_replaces_finishes_its_calls() {
     let ((old, barrier), new) = (slow(), Mock::http(Era::Legacy).tool(read_tool("echo"), |_| text("from the new one")));
     let gateway = Gateway::start(&old.config(), PERMIT_ALL);

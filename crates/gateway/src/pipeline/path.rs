@@ -22,7 +22,7 @@ use crate::telemetry::Span;
 pub(super) struct CallContext<'a> {
     pub id: CallId,
     pub call: Arc<Call>,
-    /// The hook's call that announced this one. The first admission takes it.
+    /// Set when a harness's hook has asked about this same call before, so that it is counted only once.
     pub announced: Option<AnnouncedCall>,
     /// The client, when the gateway is to run the call for it.
     pub peer: Option<&'a Peer>,
@@ -53,7 +53,10 @@ impl Gate {
     /// The whole path. An error is the answer to a call that was not sent to its server.
     async fn run(&self, context: CallContext<'_>, peer: &Peer) -> Result<Answer, Answer> {
         let span = context.span;
-        let (cleared, mut pending, link) = self.judge(context).await?.for_upstream()?;
+        let admitted = self.judge(context).await?;
+        // A repeat of an earlier write, or a call whose server cannot be reached, is answered here.
+        let (cleared, mut pending, link) = admitted.for_upstream()?;
+        // Only for a write that has an idempotency key, or that is read back afterwards to verify it.
         let careful = CarefulWrite::begin(&mut pending);
         // The upstream acts only on a `Cleared` that names it. An operator's stop cancels the call there.
         let executed = self.execute(cleared, &pending, &link, peer, span).await;

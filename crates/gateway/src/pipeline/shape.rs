@@ -40,10 +40,18 @@ pub(super) struct PreparedCall {
 
 impl Gate {
     pub(super) async fn shape(&self, context: &mut CallContext<'_>) -> Result<PreparedCall, Answer> {
-        let link = self.reach(&context.call).await;
-        let reported = self.await_late_reports(&context.call.caller).await;
-        reported.map_err(|refusal| Answer::refused(context.id, Decision::Deny, refusal, &self.redactor))?;
-        let snapshot = self.snapshot.load_full();
+        let (snapshot, link) = loop {
+            let known = self.link(&context.call.server);
+            let link = self.reach(known.clone(), &context.call).await;
+            let reported = self.await_late_reports(&context.call.caller).await;
+            reported.map_err(|refusal| Answer::refused(context.id, Decision::Deny, refusal, &self.redactor))?;
+            // A reload may have replaced the server meanwhile. Its rules must not send a call to the old one.
+            let snapshot = self.snapshot.load_full();
+            let current = snapshot.servers.get(&context.call.server).map(|served| Arc::as_ptr(&served.link));
+            if known.as_ref().ok().map(Arc::as_ptr) == current {
+                break (snapshot, link);
+            }
+        };
         let served = snapshot.servers.get(&context.call.server);
         if let Some((served, peer)) = served.zip(context.peer) {
             Arc::make_mut(&mut context.call).delivery = Some(served.link.delivery(&context.call, peer));
@@ -71,8 +79,8 @@ impl Gate {
     }
 
     /// The call's server, once its tools have been held against their pins.
-    async fn reach(&self, call: &Call) -> Result<Arc<ServerLink>, Refusal> {
-        let link = self.link(&call.server)?;
+    async fn reach(&self, link: Result<Arc<ServerLink>, Refusal>, call: &Call) -> Result<Arc<ServerLink>, Refusal> {
+        let link = link?;
         if let CallTarget::Tool(tool) = call.target() {
             link.ensure_listed().await?;
             // A tool that is not on the last listing may be newer than that.

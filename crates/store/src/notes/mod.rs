@@ -14,6 +14,8 @@ use crate::note::{Note, NoteSpace};
 use crate::postgres::Replica;
 use crate::{Store, Unavailable};
 
+/// How much one owner's notes of one space may take in PostgreSQL.
+const MAX_STORED_BYTES: usize = 128 << 20;
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A value that can be kept in [`Notes`]. In memory it is kept as it is, and none of these methods is called.
@@ -73,7 +75,7 @@ impl<T: NoteValue> Notes<T> {
             Backend::Postgres { replica, store, space } => {
                 let Note { names, value, lifetime, owner, account, weight } = note;
                 let encoded = Note { names, value: value.encode(), lifetime, owner, account, weight };
-                let evicted = replica.put_note(*space, encoded).await;
+                let evicted = replica.put_note(*space, encoded, MAX_STORED_BYTES).await;
                 let stored = evicted.map(|evicted| {
                     for bytes in evicted {
                         drop(T::decode(bytes, store));

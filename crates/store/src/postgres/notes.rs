@@ -13,14 +13,23 @@ use crate::note::{Note, NoteSpace};
 type NoteLookup = Result<Option<Vec<u8>>, Unavailable>;
 
 impl Replica {
-    /// Returns the values of the owner's notes that were evicted before they expired.
-    pub(crate) async fn put_note(&self, space: NoteSpace, note: Note<Vec<u8>>) -> Result<Vec<Vec<u8>>, Unavailable> {
+    /// Returns the values of the owner's notes that were evicted before they expired. The new note is always kept.
+    pub(crate) async fn put_note(
+        &self,
+        space: NoteSpace,
+        note: Note<Vec<u8>>,
+        max_bytes: usize,
+    ) -> Result<Vec<Vec<u8>>, Unavailable> {
         let NoteSpace { name: space, max_per_owner, .. } = space;
         let Note { owner, names, value, lifetime, .. } = note;
         let put = "WITH oldest AS (
                 DELETE FROM toolgate.notes WHERE id = ANY (ARRAY(
                     SELECT id FROM toolgate.notes WHERE owner = $2
-                        AND id + 0 <= (SELECT id FROM toolgate.notes WHERE owner = $2 ORDER BY id + 0 DESC OFFSET $6 LIMIT 1)
+                        AND id + 0 <= (
+                            SELECT max(id) FROM (
+                                SELECT id, count(*) OVER newer AS notes, sum(octet_length(value)) OVER newer AS bytes
+                                FROM toolgate.notes WHERE owner = $2 WINDOW newer AS (ORDER BY id + 0 DESC)
+                            ) AS totals WHERE notes > $6 OR bytes > $7)
                     FOR UPDATE SKIP LOCKED))
                 RETURNING value, until
             ), added AS (
@@ -29,8 +38,9 @@ impl Replica {
             )
             SELECT value FROM oldest WHERE until > now()";
         let owner = Sha256::digest(format!("{space}\n{owner}")).to_vec();
-        let others = i64::try_from(max_per_owner.saturating_sub(1)).unwrap_or(i64::MAX);
-        self.query_notes(put, &[&space, &owner, &names, &value, &lifetime.as_secs_f64(), &others]).await
+        let room = [max_per_owner.saturating_sub(1), max_bytes.saturating_sub(value.len())];
+        let [notes, bytes] = room.map(|room| i64::try_from(room).unwrap_or(i64::MAX));
+        self.query_notes(put, &[&space, &owner, &names, &value, &lifetime.as_secs_f64(), &notes, &bytes]).await
     }
 
     pub(crate) async fn take_note(&self, space: &str, name: &str) -> NoteLookup {

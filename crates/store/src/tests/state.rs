@@ -134,6 +134,22 @@ async fn a_note_is_taken_once_and_gives_way_to_newer_ones() {
 }
 
 #[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn an_owner_s_oldest_notes_give_way_when_they_take_too_many_bytes() {
+    let site = Site::postgres().await;
+    let store = site.replica(0).await;
+    let (replica, space) = (store.0.replica.as_ref().unwrap(), NoteSpace { max_per_owner: 100, ..NOTE_SPACE });
+    let put = |owner, value: &str| {
+        replica.put_note(space, Note::new(owner, value.to_owned(), value.into(), Duration::from_secs(3600)), 6)
+    };
+    for (owner, value) in [("x", "aa"), ("y", "yyyyyy"), ("x", "bb"), ("x", "cc")] {
+        assert_eq!(put(owner, value).await, Ok(Vec::new()));
+    }
+    assert_eq!(put("x", "d").await, Ok(vec![b"aa".to_vec()]));
+    assert_eq!(put("x", "larger than all").await.unwrap().len(), 3);
+}
+
+#[tokio::test]
 async fn notes_in_memory_behave_like_those_in_postgres() {
     let site = Site::sqlite();
     let store = site.open().await;
