@@ -33,6 +33,16 @@ def test_a_stop_binds_the_next_call_elsewhere_and_ends_those_in_flight(fleet, sh
     assert fleet.add().outcome("read") == "stopped"
 
 
+def test_a_resume_holds_for_the_next_call_on_another_replica(fleet):
+    fleet.write({})
+    one, other = fleet.pair()
+    for _ in range(10):
+        one.api("stop", {"agent": "bot"})
+        assert other.outcome("read") == "stopped"
+        one.api("resume", {})
+        assert other.outcome("read") == "allow"
+
+
 def test_commands_reach_the_fleet_from_a_machine_without_a_replica(fleet):
     fleet.write({"budget": {"calls": 5}})
     one, other = fleet.pair()

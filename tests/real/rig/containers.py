@@ -60,8 +60,6 @@ class Container:
         self.path(target).parent.mkdir(parents=True, exist_ok=True)
         if source.is_dir():
             shutil.copytree(source, self.path(target))
-        elif source == BINARY and source.stat().st_dev == self.root.stat().st_dev:
-            self.path(target).hardlink_to(source)
         else:
             shutil.copy(source, self.path(target))
 

@@ -81,6 +81,14 @@ impl Ledger {
         &self.store
     }
 
+    /// The refusal of a stop that covers such a call. A replica first looks whether another has lifted that stop.
+    pub(crate) async fn stop_in_force(&self, caller: &Caller, effect: Effect) -> Option<Refusal> {
+        self.stops.refusal(caller, effect)?;
+        // Without the store, the stop stands.
+        let _ = Box::pin(self.read_fresh(Vec::new, || ())).await;
+        self.stops.refusal(caller, effect)
+    }
+
     /// Ends when an operator stops calls such as this one.
     pub(crate) async fn until_stopped(&self, caller: &Caller, effect: Effect) -> Refusal {
         self.stops.wait(caller, effect).await

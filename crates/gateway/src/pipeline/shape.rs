@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
-use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use toolgate_core::call::{Call, CallTarget, Code, Decision, Effect, Refusal};
@@ -94,7 +93,7 @@ impl Gate {
 
     /// Most calls are shaped at once, from the kernel's cache of names. The others wait for a thread.
     async fn shape_with_disk(&self, snapshot: &Arc<Snapshot>, call: &Arc<Call>) -> ShapedCall {
-        if let Some(stop) = self.ledger.until_stopped(&call.caller, Effect::Read).now_or_never() {
+        if let Some(stop) = self.ledger.stop_in_force(&call.caller, Effect::Read).await {
             return snapshot.shape_refused(call, stop);
         }
         let effect = {
@@ -106,6 +105,7 @@ impl Gate {
             shaped.shaped().effect
         };
         let shaped = Box::pin(async {
+            self.ledger.stop_in_force(&call.caller, effect).await.map_or(Ok(()), Err)?;
             tokio::select! {
                 biased;
                 stop = self.ledger.until_stopped(&call.caller, effect) => Err(stop),
