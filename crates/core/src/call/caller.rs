@@ -34,6 +34,15 @@ pub struct Caller {
     /// The same for versions, such as those of `model` and `prompt`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub versions: BTreeMap<String, String>,
+    /// The absolute folder that `Path::"."` stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+    /// The absolute folder that `Path::"~"` stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
+    /// Whether toolgate has put it in the sandbox.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub confined: bool,
 }
 
 /// An agent or a user.
