@@ -37,3 +37,4 @@ pub mod redact;
 pub mod schema_check;
 pub mod shell;
 pub mod text;
+pub mod walls;
