@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use toolgate_core::call::{
-    Call, CallSummary, Caller, Code, DecisionRecord, InternalRead, Party, Refusal, RequestRecord,
+    Call, CallSummary, Caller, Code, DecisionRecord, InternalRead, Party, Refusal, RequestRecord, action_name,
 };
 use toolgate_core::cedar::parse_internal_string;
 use toolgate_core::config::Config;
@@ -41,7 +41,7 @@ pub(crate) fn has_same_precheck(decision: &DecisionRecord, shaped: &Shaped) -> b
 
 /// The call as the origin of the labels that its record names.
 pub(crate) fn origin(about: &CallSummary) -> LabelOrigin {
-    LabelOrigin { action: format!("{}/{}", about.server, about.tool), call: Some(about.call) }
+    LabelOrigin { action: action_name(&about.server, &about.tool), call: Some(about.call) }
 }
 
 /// The type and id of each resource.

@@ -4,6 +4,7 @@ mod caller;
 mod careful;
 mod decision;
 mod event;
+mod net;
 mod record;
 mod same_call;
 mod tool_result;
@@ -17,6 +18,8 @@ pub use event::{
     CallSummary, Circumstance, Decided, DecisionKind, Event, EventDetail, EventKind, Executed, Notice, Outcome,
     Requested, TraceIds,
 };
+pub(crate) use net::NetContent;
+pub use net::{NET_SERVER, NetKind, NetRequest, action_name};
 pub use record::{CallRecord, DecisionRecord, JournalRecord, OutcomeRecord, RequestRecord};
 pub(crate) use same_call::{call_digest, raw_call_digest};
 pub(crate) use tool_result::ToolResult;
@@ -44,6 +47,7 @@ pub struct Call {
     pub inherited_secrets: HiddenValues,
     /// Set when the gateway is to send this very request to a server.
     pub delivery: Option<Delivery>,
+    pub(crate) net: Option<Arc<NetContent>>,
     method: String,
     target: CallTarget,
     params: Object,
@@ -108,6 +112,7 @@ impl Call {
             errand: None,
             inherited_secrets: HiddenValues::default(),
             delivery: None,
+            net: None,
             method: method.to_owned(),
             target,
             params,

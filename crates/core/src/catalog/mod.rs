@@ -4,6 +4,7 @@ mod action;
 mod careful;
 mod formats;
 mod input;
+mod net;
 mod offer;
 mod other;
 mod pins;
@@ -23,6 +24,7 @@ pub use other::{OTHER_TOOL, needs_named_permit};
 pub use pins::{Pins, ServerPins, ToolDefinition};
 pub use schema::{ExtraTypes, quoted};
 
+use crate::call::NET_SERVER;
 use crate::config::{Config, Server};
 use crate::http_tool::OPERATION_KEY;
 use crate::json::Raw;
@@ -83,11 +85,24 @@ impl Catalog {
     }
 
     pub fn tool(&self, server: &str, tool: &str) -> Option<&Arc<Action>> {
+        if server == NET_SERVER {
+            return self.net_actions().find(|action| action.name == tool);
+        }
         self.server(server)?.tools.as_ref()?.get(tool)
     }
 
+    /// The actions of the configured servers.
     pub fn actions(&self) -> impl Iterator<Item = &Arc<Action>> {
         self.servers.values().flat_map(ServerActions::all)
+    }
+
+    pub fn net_actions(&self) -> impl Iterator<Item = &Arc<Action>> {
+        net::NET_ACTIONS.iter()
+    }
+
+    /// The actions of the servers and those of the network.
+    pub fn all_actions(&self) -> impl Iterator<Item = &Arc<Action>> {
+        self.actions().chain(self.net_actions())
     }
 
     /// The servers whose tools are not known yet.
@@ -114,7 +129,7 @@ impl Catalog {
             idle.extend(idle_settings(server, tools).iter().map(|setting| format!("servers.{name}: {setting}")));
         }
         let may_exist = |tools: &str| {
-            self.actions().any(|action| matches_stars(tools, &action.id)) || self.unpinned().next().is_some()
+            self.all_actions().any(|action| matches_stars(tools, &action.id)) || self.unpinned().next().is_some()
         };
         for tools in budgeted_tools(config).into_iter().filter(|tools| !may_exist(tools)) {
             idle.push(format!("a budget names `{tools}`, and no tool is that `SERVER/TOOL`"));

@@ -49,6 +49,8 @@ impl Catalog {
             text += &format!("\naction \"{server}/*\";\n");
             text.extend(actions.all().map(|action| action_text(action)));
         }
+        text += "\n";
+        text.extend(self.net_actions().map(|action| action_text(action)));
         text
     }
 

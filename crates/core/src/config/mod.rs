@@ -11,6 +11,7 @@ mod http;
 mod issuer;
 mod journal;
 mod limits;
+mod network;
 mod operator;
 mod own;
 mod program;
@@ -41,6 +42,7 @@ pub use http::{AddressRange, CredentialCarrier, Http};
 pub use issuer::*;
 pub use journal::Journal;
 pub use limits::Limits;
+pub use network::{Network, NetworkCredential, host_and_port};
 pub use operator::{ADMIN, Operator, Passkey, Role};
 pub use own::{OwnPath, Secrecy};
 pub(crate) use program::{DeclaredProgram, OperandUse, OptionUse};
@@ -92,6 +94,8 @@ pub struct Config {
     pub runs: Runs,
     pub limits: Limits,
     pub detection: Detection,
+    /// The egress proxy, through which confined programs reach the network.
+    pub network: Network,
     pub journal: Journal,
     pub telemetry: Telemetry,
     pub servers: BTreeMap<ServerName, Server>,
@@ -179,6 +183,7 @@ impl Default for Config {
             user_rate: None,
             limits: Limits::default(),
             detection: Detection::default(),
+            network: Network::default(),
             journal: Journal::default(),
             telemetry: Telemetry::default(),
             servers: BTreeMap::new(),
@@ -211,6 +216,7 @@ impl Config {
         config.base = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
         config.file = absolute.file_name().map(|name| config.base.join(name));
         config.written = WrittenSettings::new(yaml::parse(text, file)?);
+        config.network.check().map_err(|cause| FileError::new(file, cause))?;
         config.load_apis(file)?;
         Ok(config)
     }
@@ -281,7 +287,7 @@ impl Config {
         let keys = self.agents.values().filter_map(|agent| agent.key.as_ref()).chain(&self.admin.token);
         let keys = keys.chain(self.admin.oidc.iter().flat_map(|oidc| &oidc.client_secret));
         let keys = keys.chain(self.approval_secrets()).filter_map(|key| Some(key.resolve().ok()?.trim().to_owned()));
-        let keys = keys.chain(self.store.iter().flat_map(journal::store_secrets));
+        let keys = keys.chain(self.store.iter().flat_map(journal::store_secrets)).chain(self.network.secrets());
         keys.chain(self.servers.values().flat_map(Server::configured_secrets)).chain(self.sealed_secrets()).collect()
     }
 }

@@ -37,6 +37,7 @@ impl Config {
             let authorities =
                 authorities.chain(self.servers.values().filter_map(|server| server.ca.as_ref())).chain(of_apis);
             let authorities = authorities.chain(self.admin.oidc.iter().filter_map(|oidc| oidc.ca.as_ref()));
+            let authorities = authorities.chain(&self.network.ca);
             let certificates = authorities.chain(tls().map(|tls| &tls.cert));
             let keys = tls().map(|tls| &tls.key).chain(&self.journal.signing_key);
             add("policies and schemas", Secrecy::Public, vec![self.policies_dir(), self.schemas_dir()]);

@@ -15,6 +15,7 @@ impl Config {
             secrets.extend([&mut operator.token, &mut operator.token_sha256].into_iter().flatten());
         }
         secrets.extend(self.admin.token.iter_mut().chain(self.detection.canaries.values_mut()));
+        secrets.extend(self.network.credentials.values_mut().map(|credential| &mut credential.value));
         urls.extend(self.url.iter_mut().chain(&mut self.admin.url));
         for issuer in &mut self.issuers {
             secrets.extend(&mut issuer.audience.0);

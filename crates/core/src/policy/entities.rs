@@ -11,7 +11,7 @@ use smol_str::SmolStr;
 
 use super::shape::normal_id;
 use super::{Resource, SourceFile};
-use crate::call::{Effect, Party};
+use crate::call::{Effect, NET_SERVER, Party};
 use crate::catalog::{Action, Catalog};
 use crate::cedar::{
     Eid, Entities, Entity, EntityType, EntityUID, Extensions, Name, NoEntitiesSchema, PartialValue, TCComputation,
@@ -123,11 +123,12 @@ impl EntityStore {
             (effect, Arc::new(entity))
         };
         let mut directory = Self { stored, references, ..Self::default() };
-        for action in catalog.actions() {
+        for action in catalog.all_actions() {
             let entities = action.effects().map(|effect| action_entity(action, effect));
             directory.actions.insert(action.id.clone(), entities.collect());
         }
-        let servers = catalog.servers().map(|(name, _)| (name.to_owned(), directory.resource(&Resource::server(name))));
+        let names = catalog.servers().map(|(name, _)| name).chain([NET_SERVER]);
+        let servers = names.map(|name| (name.to_owned(), directory.resource(&Resource::server(name))));
         directory.servers = servers.collect();
         Ok(directory)
     }

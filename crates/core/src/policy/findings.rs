@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::{Resource, Rulebook, Shaped, Verdict};
-use crate::call::{Call, Code, Refusal, ResultStatus};
+use crate::call::{Call, Code, NetContent, Refusal, ResultStatus};
 use crate::catalog::{Action, ActionKind, quoted};
 use crate::config::is_canary;
 use crate::json::Raw;
@@ -33,12 +33,33 @@ impl Rulebook {
             match key {
                 // It is the server's own text, which the gateway has kept from being altered.
                 STATE if call.continues.is_some() => continue,
+                "arguments" if call.net.as_ref().is_some_and(|net| net.from_redirect) => continue,
                 "name" | "arguments" | "_meta" => {}
                 _ => self.detector().scan_text(key, &mut findings),
             }
             self.detector().scan(value, &mut findings);
         }
+        if let Some(content) = &call.net {
+            self.scan_net_content(content, shaped, &mut findings);
+        }
         self.note_findings(&call.server, shaped, findings);
+    }
+
+    /// The provider is sent all that the model has read, so there only a canary counts, and only if reading one does.
+    fn scan_net_content(&self, content: &NetContent, shaped: &Shaped, findings: &mut Findings) {
+        let scan = |findings: &mut Findings| {
+            for text in &content.texts {
+                self.detector().scan_text(text, findings);
+            }
+        };
+        let detection = &self.config().detection;
+        if !shaped.is_provider_read() {
+            scan(findings);
+        } else if detection.stop_on_read && !detection.canaries.is_empty() {
+            let mut in_conversation = Findings::default();
+            scan(&mut in_conversation);
+            self.detector().assume(in_conversation.kinds().filter(|kind| is_canary(kind)), findings);
+        }
     }
 
     /// Judges the call as if it held these kinds too: those that the journal took out, or that a vector names.
@@ -86,9 +107,10 @@ impl Rulebook {
         shaped.faults.retain(|fault| fault.code != Code::SecretFound);
         if !named.is_empty() || findings.canary().is_some() {
             let kinds = if named.is_empty() { String::new() } else { format!(" (`{}`)", named.join("`, `")) };
+            let host = shaped.resources.first().filter(|_| shaped.is_net());
             let message = format!(
                 "This call holds a secret{kinds} that may not be sent to `{}`. Leave it out, and do not encode or split it.",
-                self.redactor().excerpt(server)
+                self.redactor().excerpt(host.map_or(server, Resource::id))
             );
             shaped.faults.push(Refusal::new(Code::SecretFound, message));
         }

@@ -12,8 +12,8 @@ use super::request_entity::members_of_every_group;
 use super::rollout::LogOnlyRules;
 use super::rules::{Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, validate};
 use super::shape::{OwnFiles, ServerLocation};
-use super::{SCHEMA_FILE, Sources};
-use crate::catalog::{Catalog, ExtraTypes};
+use super::{SCHEMA_FILE, Sources, uid};
+use crate::catalog::{Action, Catalog, ExtraTypes};
 use crate::cedar::Entity;
 use crate::config::{Config, FileError};
 use crate::digest;
@@ -118,6 +118,16 @@ impl Rulebook {
 
     pub fn catalog(&self) -> &Catalog {
         &self.catalog
+    }
+
+    /// The servers' actions, and those of the network that a rule names. Nothing permits the others, so a project that
+    /// does not use the network hears nothing of them.
+    pub fn actions_in_use(&self) -> impl Iterator<Item = &Arc<Action>> {
+        let is_named = |action: &&Arc<Action>| {
+            let action = uid("Action", &action.id);
+            self.rules.iter().chain(self.log_only()).any(|rule| rule.was_written_for(&action))
+        };
+        self.catalog.actions().chain(self.catalog.net_actions().filter(is_named))
     }
 
     /// The generated schema together with the user's own.

@@ -1,6 +1,6 @@
 //! The second step: the ledger decides and records a shaped call.
 
-use toolgate_core::call::{CallId, Decision, Effect, Refusal};
+use toolgate_core::call::{CallId, Decision, Effect, Refusal, action_name};
 use toolgate_core::policy::{ShapedCall, Verdict};
 
 use super::path::{AdmittedCall, CallContext, PendingCall};
@@ -69,6 +69,6 @@ fn log_decision(call: &ShapedCall, verdict: &Verdict, admission: &Admission) {
         None => format!("by {}", verdict.policies.join(", ")),
     };
     let (agent, subject) = (call.caller.name(), redactor.excerpt(&subject));
-    let (server, name) = (redactor.excerpt(&call.server), redactor.excerpt(call.name()));
-    tracing::info!("{would}{:<5} {agent} {server}/{name} {subject} ({why}){next_step}", verdict.decision);
+    let action = action_name(&redactor.excerpt(&call.server), &redactor.excerpt(call.name()));
+    tracing::info!("{would}{:<5} {agent} {action} {subject} ({why}){next_step}", verdict.decision);
 }

@@ -60,6 +60,11 @@ impl Gate {
         let mut call = self.shape_with_disk(&snapshot, &context.call).await;
         match served {
             Some(served) => call.add_findings(&served.link.findings_in_headers(context.peer, &snapshot.rulebook)),
+            None if call.shaped().is_net() && !context.call.is_net() => {
+                let message = "A network request is no tool. It goes through the egress proxy.";
+                call.refuse(Refusal::new(Code::UnknownTool, message));
+            }
+            None if context.call.is_net() => {}
             None if call.shaped().action.is_some() && !context.call.decide_only => {
                 let message =
                     format!("The tools of `{server}` are run by the harness. The gateway only decides on them.");

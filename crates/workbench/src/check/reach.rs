@@ -94,7 +94,7 @@ impl<'a> Reachability<'a> {
             entities.map(move |entity| (action, entity))
         };
         let actions: Vec<_> =
-            self.rulebook.catalog().actions().flat_map(entities).filter(|(_, it)| rule.fits_action(it)).collect();
+            self.rulebook.actions_in_use().flat_map(entities).filter(|(_, it)| rule.fits_action(it)).collect();
         // A forbid on a group that is empty today guards against the tools of tomorrow.
         if actions.is_empty() {
             return (!rule.is_forbid()).then(|| (Severity::Warning, "no pinned tool is among its actions".to_owned()));

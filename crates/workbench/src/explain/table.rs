@@ -46,6 +46,7 @@ type MaybeBool = Option<bool>;
 pub fn table(rulebook: &Rulebook, caller: &Caller) -> Vec<AccessRow> {
     let parties = rulebook.parties(caller);
     let tools = rulebook.catalog().servers().flat_map(|(_, server)| server.tools());
+    let tools = tools.chain(rulebook.actions_in_use().filter(|action| action.is_net()));
     let rows = tools.map(|tool| {
         let mut asking = AccessEvaluator { rulebook, caller, parties: &parties, tool, policies: BTreeSet::new() };
         let access =

@@ -29,7 +29,7 @@ pub async fn diff(
     let has_same_parties = has_same_parties(new, old);
     let mut comparison = Comparison { new, old, drift: LabelDrift::default(), labellers: Vec::new(), has_same_parties };
     comparison.follow_labels(solver).await;
-    let actions: Vec<_> = new.rulebook.catalog().actions().collect();
+    let actions: Vec<_> = new.rulebook.actions_in_use().collect();
     let mut unchanged = 0;
     for (done, action) in actions.iter().enumerate() {
         progress(done, actions.len());

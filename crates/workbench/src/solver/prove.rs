@@ -56,7 +56,7 @@ impl Invariant {
         let id = self.rule.id.clone();
         let (mut actions, mut unknown, mut counterexample) = (0, Vec::new(), None);
         let (drift, labellers) = (LabelDrift::default(), BTreeMap::new());
-        for action in project.rulebook.catalog().actions() {
+        for action in project.rulebook.actions_in_use() {
             step();
             if counterexample.is_some() || !guard.rules_for(action).iter().any(|rule| rule.is_forbid()) {
                 continue;
@@ -106,7 +106,7 @@ pub async fn prove(
     invariants: &[Invariant],
     mut progress: impl FnMut(usize, usize),
 ) -> Result<ProofReport, FileErrors> {
-    let total = invariants.len() * project.rulebook.catalog().actions().count();
+    let total = invariants.len() * project.rulebook.actions_in_use().count();
     let (mut done, mut proofs) = (0, Vec::new());
     let mut step = || {
         done += 1;
@@ -121,7 +121,7 @@ pub async fn prove(
 /// The project with these policies in place of its own, and a permit for all else.
 pub(super) fn beside(project: &Side, mut policies: Vec<SourceFile>) -> Result<Side, FileErrors> {
     let mut text = PERMIT_ALL.to_owned();
-    for action in project.rulebook.catalog().actions().filter(|action| needs_named_permit(&action.id)) {
+    for action in project.rulebook.catalog().all_actions().filter(|action| needs_named_permit(&action.id)) {
         let id = quoted(&format!("(all else: {})", action.id));
         text += &format!("\n@id({id}) permit (principal, action == Action::{}, resource);", quoted(&action.id));
     }

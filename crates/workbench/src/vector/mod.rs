@@ -99,6 +99,7 @@ pub struct Start {
 #[serde(deny_unknown_fields)]
 pub struct Step {
     /// `SERVER/TOOL`. Or `SERVER:resources/read` with the argument `uri`, or `SERVER:prompts/get` with `name`.
+    /// Or `net:read`, `net:write` or `net:tunnel` with `host`.
     pub call: LocatedName,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arguments: Option<Data>,

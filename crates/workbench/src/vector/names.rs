@@ -79,7 +79,9 @@ impl<'a> KnownNames<'a> {
         for name in case.run.seen.keys().filter(|name| !self.rulebook.catalog().remembered.contains_key(*name)) {
             add(format!("`run.seen` names `{}`, and no tool remembers values under that name", excerpt(name)));
         }
-        for id in case.run.called.iter().filter(|id| !self.rulebook.catalog().actions().any(|known| known.id == **id)) {
+        for id in
+            case.run.called.iter().filter(|id| !self.rulebook.catalog().all_actions().any(|known| known.id == **id))
+        {
             add(format!("`run.called` names `{}`, and there is no such tool", excerpt(id)));
         }
         faults
@@ -113,7 +115,8 @@ impl<'a> KnownNames<'a> {
             if step.code == Some(Code::UnknownTool) {
                 return None;
             }
-            let mut fault = unknown_name("tool", &step.call, catalog.actions().map(|action| action.id.as_str()), file);
+            let mut fault =
+                unknown_name("tool", &step.call, catalog.all_actions().map(|action| action.id.as_str()), file);
             let elsewhere = catalog.actions().find(|action| [server, tool].contains(&action.name.as_str()));
             fault.help = elsewhere.map(|action| did_you_mean(&action.id)).or(fault.help);
             if let Some(other) = catalog.tool(server, OTHER_TOOL) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use toolgate_core::call::{Call, Caller, Code, Decision, Party, Verified};
+use toolgate_core::call::{Call, Caller, Code, Decision, NET_SERVER, NetKind, Party, Verified};
 use toolgate_core::catalog::OTHER_TOOL;
 use toolgate_core::config::Config;
 use toolgate_core::json::{Json, Object, Raw};
@@ -117,6 +117,7 @@ fn flatten_claims(name: &str, value: &Json, claims: &mut BTreeMap<String, BTreeS
 /// The server, the MCP method and the tool of an action id.
 pub(super) fn split_action(id: &str) -> (&str, &str, &str) {
     match id.split_once(':') {
+        _ if NetKind::of_action(id).is_some() => (NET_SERVER, "tools/call", id),
         Some((server, method @ ("resources/read" | "prompts/get"))) if !server.contains('/') => (server, method, ""),
         Some((server, _)) if id.strip_prefix(server) == Some(OTHER_TOOL) && !server.contains('/') => {
             (server, "tools/call", OTHER_TOOL)

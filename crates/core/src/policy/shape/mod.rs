@@ -4,6 +4,7 @@ mod bind;
 mod contents;
 mod expand;
 pub mod host;
+mod net;
 mod other;
 mod own_files;
 mod parts;
@@ -27,7 +28,7 @@ pub(super) use select::{nodes, selected};
 
 use super::Rulebook;
 use super::careful::IdempotentWrite;
-use crate::call::{Call, CallTarget, Caller, Code, Effect, InternalRead, Refusal};
+use crate::call::{Call, CallTarget, Caller, Code, Effect, InternalRead, NET_SERVER, Refusal};
 use crate::catalog::{Action, ActionKind, Offer, PinStatus};
 use crate::config::{Selector, Server};
 use crate::json::{Json, Raw};
@@ -116,6 +117,9 @@ impl Shaped {
 
     /// How many bytes of arguments it sends outside.
     pub fn bytes_out(&self) -> u64 {
+        if self.is_net() {
+            return self.net_bytes_out();
+        }
         if self.is_external() { self.size as u64 } else { 0 }
     }
 }
@@ -197,6 +201,7 @@ impl Rulebook {
     pub fn shape(&self, call: &Call, offer: Option<&Offer>, links: Links<'_>) -> Shaped {
         let mut shaped = self.shape_simple(call, offer, links, true);
         self.shape_as_other(call, &mut shaped);
+        shaped.bind_net_request(call);
         if let Some(location) = self.server_locations.get(&call.server).filter(|location| location.is_built_in)
             && shaped.faults.is_empty()
             && parts::is_compound(call.name(), &shaped.arguments)
@@ -301,6 +306,12 @@ impl Rulebook {
     fn find(&self, call: &Call, offer: Option<&Offer>) -> Result<Arc<Action>, Refusal> {
         let unknown = |message: String| Refusal::new(Code::UnknownTool, message);
         let redactor = self.redactor();
+        if call.server == NET_SERVER
+            && let CallTarget::Tool(tool) = call.target()
+            && let Some(action) = self.catalog().tool(NET_SERVER, tool)
+        {
+            return Ok(action.clone());
+        }
         let no_server = || unknown(format!("There is no server `{}`.", redactor.excerpt(&call.server)));
         let server = self.catalog().server(&call.server).ok_or_else(no_server)?;
         let tool = match call.target() {

@@ -130,8 +130,17 @@ pub(crate) fn normal_id(type_name: &str, id: &str) -> Result<String, String> {
     }
 }
 
-/// Lower-cases the scheme and decodes what needed no escape. How a server resolves `..` cannot be known, so it is refused.
+/// Lower-cases the scheme, and gives the escapes their normal form.
 fn normal_uri(uri: &str) -> Result<String, String> {
+    let normal = normal_escapes(uri)?;
+    Ok(match normal.split_once(':') {
+        Some((scheme, rest)) => format!("{}:{rest}", scheme.to_ascii_lowercase()),
+        None => normal,
+    })
+}
+
+/// Decodes what needed no escape. How a server resolves `..` cannot be known, so it is refused.
+pub(super) fn normal_escapes(uri: &str) -> Result<String, String> {
     let mut parts = uri.split('%');
     let mut normal = parts.next().unwrap_or_default().to_owned();
     for part in parts {
@@ -158,10 +167,7 @@ fn normal_uri(uri: &str) -> Result<String, String> {
         let message = "a URI may hold no `.` or `..` segment, no control character, and no space at either end";
         return Err(message.to_owned());
     }
-    Ok(match normal.split_once(':') {
-        Some((scheme, rest)) => format!("{}:{rest}", scheme.to_ascii_lowercase()),
-        None => normal,
-    })
+    Ok(normal)
 }
 
 #[cfg(test)]

@@ -165,6 +165,7 @@ impl<'a> Accounting<'a> {
         self.warm_up(config, &mut refusals);
         // An announced call has been charged, but the limits may not have been enforced then, or may have changed.
         let is_limited = !shaped.continues || (shaped.announced_as.is_some() && !shaped.is_repeat);
+        let is_limited = is_limited && !shaped.is_provider_read();
         let budgets = if is_limited { rulebook.budgets_of(caller).collect() } else { Vec::new() };
         let mut rates = if is_limited { rulebook.rates_of(shaped) } else { Vec::new() };
         let mut spending = Spending::of(shaped, &budgets, self.run, now, rulebook.idle_of(caller));
@@ -245,7 +246,7 @@ impl<'a> Accounting<'a> {
                 run.announced_actions.extend(announced.map(|call| (action.id.clone(), call)));
             }
         }
-        if shaped.continues {
+        if shaped.continues || shaped.is_provider_read() {
             return;
         }
         spend(shaped, spending, run);

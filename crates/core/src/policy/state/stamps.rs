@@ -167,7 +167,8 @@ impl Shaped {
 
     /// The labels that its tools add to the run.
     pub(super) fn own_labels(&self) -> impl Iterator<Item = &String> {
-        self.judged().filter_map(|part| part.action.as_ref()).flat_map(|action| &action.labels)
+        let parts = self.judged().filter(|part| !part.is_provider_read() && !part.is_registry_read());
+        parts.filter_map(|part| part.action.as_ref()).flat_map(|action| &action.labels)
     }
 
     fn stamping_parts(&self) -> impl Iterator<Item = &Self> {

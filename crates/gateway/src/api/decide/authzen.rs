@@ -8,7 +8,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 use http::{HeaderMap, HeaderName, StatusCode};
 use serde_json::json;
-use toolgate_core::call::{Call, Caller, Code, Decision};
+use toolgate_core::call::{Call, Caller, Code, Decision, NetKind, NetRequest};
 use toolgate_core::json::{Object, Raw};
 
 use super::names;
@@ -19,6 +19,9 @@ use crate::identity::resource;
 
 const MAX_BATCH: usize = 100;
 const ENTITIES: [&str; 4] = ["subject", "action", "resource", "context"];
+const NET_PROPERTIES: &str = "the `resource.properties` of a host may be `port` and `body_bytes` (numbers), `method`, \
+    `path`, `query` and `body_digest` (strings), `refs` and `content` (lists of strings), and `plain_http`, \
+    `registry`, `provider` and `from_redirect` (booleans)";
 const UNKNOWN_SEMANTIC: &str =
     "`options.evaluations_semantic` must be `execute_all`, `deny_on_first_deny` or `permit_on_first_permit`";
 
@@ -120,6 +123,7 @@ fn is_caller(caller: &Caller, kind: &str, id: &str) -> bool {
     match kind.to_ascii_lowercase().as_str() {
         "agent" => is_agent,
         "user" => is_user,
+        "self" => id == "self" || is_agent || is_user,
         _ => is_agent || is_user,
     }
 }
@@ -128,6 +132,14 @@ fn proposed(request: &JsonRequest, action: &Object, resource: &Object, context: 
     let method = name(action, "action.", "name")?;
     let (kind, id) = (name(resource, "resource.", "type")?, name(resource, "resource.", "id")?);
     let properties = object(resource, "resource.", "properties")?.unwrap_or_default();
+    if let Some(net_kind) = NetKind::of_action(&method) {
+        if !kind.eq_ignore_ascii_case("host") {
+            return Err(bad(format!("for `{method}`, `resource.type` must be `host`")));
+        }
+        // The parser's message could quote a value, and the content may hold secrets.
+        let described: NetRequest = properties.to_raw().decode().map_err(|_| bad(NET_PROPERTIES))?;
+        return Ok(Call::net(request.requester.caller.clone(), &NetRequest { kind: net_kind, host: id, ..described }));
+    }
     let of_action = object(action, "action.", "properties")?.unwrap_or_default();
     let mut places = [&properties, &of_action, context].into_iter().filter_map(|place| given(place, "arguments"));
     let (arguments, None) = (places.next().cloned(), places.next()) else {
@@ -138,7 +150,7 @@ fn proposed(request: &JsonRequest, action: &Object, resource: &Object, context: 
         "resources/read" => ("uri", "resource"),
         "prompts/get" => ("name", "prompt"),
         "tools/call" => ("name", "tool"),
-        _ => return Err(bad("`action.name` must be `tools/call`, `resources/read` or `prompts/get`")),
+        _ => return Err(bad("`action.name` must be `tools/call`, `resources/read`, `prompts/get` or a `net:` action")),
     };
     if !kind.eq_ignore_ascii_case(wanted) {
         return Err(bad(format!("for `{method}`, `resource.type` must be `{wanted}`")));
