@@ -5,6 +5,7 @@
 #![warn(unreachable_pub)]
 
 pub mod api;
+pub mod egress;
 pub mod hook;
 pub mod http_client;
 pub mod identity;
