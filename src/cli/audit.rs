@@ -5,6 +5,7 @@ mod ocsf;
 mod reads;
 mod verify;
 
+pub(super) use export::{next_records, report_outage};
 use jiff::{SignedDuration, Timestamp};
 pub(super) use reads::record_read;
 

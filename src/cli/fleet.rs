@@ -25,13 +25,18 @@ pub struct FilterArgs {
 }
 
 impl FilterArgs {
-    pub async fn open(self, command: &str, options: &Options) -> anyhow::Result<(Journal, Selection)> {
+    pub fn selection(self) -> anyhow::Result<Selection> {
         let Self { agent, run, since, until } = self;
         let is_ordered = since.zip(until).is_none_or(|(since, until)| since < until);
         anyhow::ensure!(is_ordered, "`--since` must be before `--until`");
+        Ok(Selection { agent, run, since, until })
+    }
+
+    pub async fn open(self, command: &str, options: &Options) -> anyhow::Result<(Journal, Selection)> {
+        let selection = self.selection()?;
         let journal = Journal::open(Reader::open(&options.place()?).await?).await?;
         record_read(options, command).await;
-        Ok((journal, Selection { agent, run, since, until }))
+        Ok((journal, selection))
     }
 }
 

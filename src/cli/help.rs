@@ -6,8 +6,8 @@ const GROUPS: [(&str, &[&str]); 5] = [
     ("Set up", &["init", "sync", "login", "example-server", "completions"]),
     ("Run the gateway", &["serve", "ready", "stdio", "hook", "migrate"]),
     ("Write policies", &["check", "test", "explain", "diff", "prove"]),
-    ("Operate", &["approvals", "stop", "resume", "runs", "stamps"]),
-    ("Read the journal", &["audit", "report", "suggest", "replay"]),
+    ("Operate", &["status", "approvals", "stop", "resume", "runs", "stamps"]),
+    ("Read the journal", &["log", "audit", "report", "suggest", "replay"]),
 ];
 
 pub fn grouped(command: Command) -> Command {

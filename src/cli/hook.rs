@@ -1,7 +1,7 @@
 //! `toolgate hook`. A harness lets the call run after most failures of a hook,
 //! so every failure here ends as exit 2 with a reason.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -15,7 +15,7 @@ use toolgate_core::call::Mode;
 use toolgate_core::config::{Agent, Config, Period, Text, yaml};
 use toolgate_core::json::Raw;
 use toolgate_core::{digest, text};
-use toolgate_gateway::hook::{GatewayClient, Harness, HookEvent, HookPhase};
+use toolgate_gateway::hook::{GatewayClient, Harness, HookEvent, HookPhase, shell_word};
 use toolgate_gateway::identity::project::ProjectId;
 
 use super::Options;
@@ -94,17 +94,39 @@ fn ask(args: &HookArgs, options: &Options) -> Result<Option<serde_json::Value>> 
     let home = std::env::home_dir().and_then(|home| home.into_os_string().into_string().ok());
     let event = HookEvent::parse(args.harness, input.into(), home.filter(|home| home.starts_with('/')))?;
     let gateway = locate(args, options)?;
+    let advised = |error| with_start_advice(error, &gateway, options);
     match event.phase {
         HookPhase::Before => {
             // A held call must be answered in time, or `--fail-open` would let it run.
             let wait = (args.timeout.0 * 3 / 4).saturating_sub(started.elapsed());
             let request = event.request.to_object()?.with("wait_ms", Raw::of(&wait.as_millis())).into();
-            Ok(event.harness.reply(gateway.decide(&request)?.as_deref()))
+            Ok(event.harness.reply(gateway.decide(&request).map_err(advised)?.as_deref()))
         }
         HookPhase::After => {
-            gateway.send(&event.request).map(|_| (event.harness == Harness::Cursor).then(|| serde_json::json!({})))
+            gateway.send(&event.request).map_err(advised)?;
+            Ok((event.harness == Harness::Cursor).then(|| serde_json::json!({})))
         }
     }
+}
+
+/// Adds how to start the gateway, if nothing listens at its address.
+fn with_start_advice(error: anyhow::Error, gateway: &GatewayClient, options: &Options) -> anyhow::Error {
+    let is_refused = |cause: &(dyn std::error::Error + 'static)| {
+        cause.downcast_ref::<std::io::Error>().is_some_and(|cause| cause.kind() == ErrorKind::ConnectionRefused)
+    };
+    if !error.chain().any(is_refused) {
+        return error;
+    }
+    if !gateway.is_local() {
+        return anyhow!("{error:#}. Ask its operator to start it, with `toolgate serve` on that machine");
+    }
+    let mut command = "toolgate serve".to_owned();
+    for (option, path) in [("--config", &options.config), ("--state", &options.state)] {
+        if let Some(path) = path {
+            command += &format!(" {option} {}", shell_word(&path.to_string_lossy()));
+        }
+    }
+    anyhow!("{error:#}. A person can start it with `{command}`, in another terminal")
 }
 
 fn key(args: &HookArgs) -> Result<Option<String>> {

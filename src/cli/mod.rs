@@ -14,6 +14,7 @@ mod help;
 mod hook;
 mod init;
 mod listing;
+mod log;
 mod login;
 mod migrate;
 mod progress;
@@ -23,6 +24,7 @@ mod remote;
 mod replay;
 mod report;
 mod serve;
+mod status;
 mod stdio;
 mod suggest;
 mod sync;
@@ -76,6 +78,8 @@ enum Command {
     Hook(hook::HookArgs),
     /// Sign in to a hosted server that has `auth: oauth`
     Login(login::LoginArgs),
+    /// Show the latest calls, one line for each
+    Log(log::LogArgs),
     /// Read and verify the journal
     #[command(subcommand)]
     Audit(audit::AuditCommand),
@@ -87,6 +91,8 @@ enum Command {
     Suggest(suggest::SuggestArgs),
     /// Judge the journal again by these rules, and list what flips
     Replay(replay::ReplayArgs),
+    /// Say whether a gateway or a session is running, with which rules, and what waits for a person
+    Status(status::StatusArgs),
     /// Refuse calls and cancel those in flight: all of them, or an agent's, a run's or writes
     Stop(control::ScopeArgs),
     /// Lift the stop that the same options made, or with none every stop
@@ -187,6 +193,8 @@ pub fn main() -> ExitCode {
         Command::Hook(args) => return hook::run(args, options),
         Command::Login(args) => block_on(login::run(args, &options)),
         Command::Audit(command) => block_on(audit::run(command, &options)),
+        Command::Log(args) => block_on(log::run(args, &options)),
+        Command::Status(args) => block_on(status::run(args, &options)),
         Command::Report(args) => block_on(report::run(args, &options)),
         Command::Suggest(args) => block_on(suggest::run(args, &options)),
         Command::Replay(args) => block_on(replay::run(args, &options)),

@@ -6,7 +6,7 @@ import { fill, h, lines } from "./dom.js";
 /** @type {Record<string, string>} */
 const TONES = Object.fromEntries(
   Object.entries({
-    good: "allowed allow approved spent up pinned ok",
+    good: "allowed allow approved spent covered up pinned ok",
     wait: "held hold pending starting kept new write tool_error",
     would: "would_deny conditional",
     bad: "denied deny rejected down changed stopped irreversible failed timeout",

@@ -8,8 +8,8 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolgate_core::approval::webauthn::PublicKeyCredential;
-use toolgate_core::approval::{Approval, ApprovalState, Person};
-use toolgate_core::call::CallId;
+use toolgate_core::approval::{Approval, ApprovalState, Person, StandingApproval};
+use toolgate_core::call::{ApprovalScope, CallId};
 use toolgate_core::config::Config;
 use toolgate_core::json::Raw;
 use toolgate_gateway::ledger::{ApprovalError, Consent, RunSummary};
@@ -27,6 +27,8 @@ pub(crate) fn routes(controls: Controls) -> Router {
         .route("/api/approvals/{id}/challenge", post(challenge))
         .route("/api/approvals/{id}/approve", post(approve))
         .route("/api/approvals/{id}/reject", post(reject))
+        .route("/api/approvals/{id}/forget", post(forget))
+        .route("/api/standing-approvals", get(standing))
         .route("/api/passkeys/challenge", post(passkey_challenge))
         .route("/api/passkeys", post(read_passkey))
         .with_state(controls)
@@ -97,6 +99,35 @@ async fn reject(
     show(State(controls), operator, Path(id)).await
 }
 
+async fn standing(State(controls): State<Controls>) -> Json<Value> {
+    let config = (controls.config)();
+    let all: Vec<_> = controls.ledger.standing_approvals().iter().map(|it| standing_view(&config, it)).collect();
+    Json(json!({ "standing": all }))
+}
+
+async fn forget(
+    State(controls): State<Controls>,
+    operator: Operator,
+    Path(id): Path<String>,
+    Json(body): Json<ReasonBody>,
+) -> ApiResult {
+    let forgotten = controls.ledger.forget_approval(parsed(&controls, &id)?, operator.act(body.reason)).await?;
+    Ok(Json(json!({ "forgotten": standing_view(&(controls.config)(), &forgotten) })))
+}
+
+fn standing_view(config: &Config, standing: &StandingApproval) -> Value {
+    let StandingApproval { scope, terms, approval } = standing;
+    let (subject, given) = (&approval.subject, approval.given.last());
+    json!({
+        "id": approval.id, "for": scope, "run": subject.run,
+        "workspace": terms.workspace.as_ref().filter(|_| *scope == ApprovalScope::Workspace),
+        "agent": subject.agent, "user": subject.user, "server": subject.server, "tool": subject.tool,
+        "resources": subject.resources, "push": terms.push, "policies": approval.policies,
+        "by": given.map(|given| &given.person.name), "time": given.map(|given| given.time),
+        "in_force": standing.is_in_force(config),
+    })
+}
+
 async fn passkey_challenge(State(controls): State<Controls>, operator: Operator) -> ApiResult {
     Ok(Json(json!({ "publicKey": controls.ledger.passkey_challenge(&(controls.config)(), &operator.name).await? })))
 }
@@ -116,8 +147,10 @@ fn person(config: &Config, operator: &Operator) -> Person {
     Person { claims: operator.claims.clone(), ..Person::new(config, &operator.name, &operator.groups, operator.role) }
 }
 
+/// The id of the call that opened an approval stands for it too, since `toolgate log` shows that one.
 fn parsed(controls: &Controls, id: &str) -> Result<CallId, ApprovalError> {
-    id.parse().map_err(|_| ApprovalError::Unknown((controls.config)().redactor.excerpt(id)))
+    let id = id.parse().map_err(|_| ApprovalError::Unknown((controls.config)().redactor.excerpt(id)))?;
+    Ok(controls.ledger.approvals(|approval| approval.call == id).first().map_or(id, |approval| approval.id))
 }
 
 /// Whether an approval is shown as a row of a list, or alone and in full.
@@ -150,7 +183,10 @@ fn view(controls: &Controls, config: &Config, approval: &Approval, person: &Pers
         "resources": is_listed(subject.resources.iter().map(String::len).sum()).then_some(&subject.resources),
         "arguments": arguments.as_ref().map(Raw::as_str),
     });
+    let scopes = [ApprovalScope::Run, ApprovalScope::Workspace].into_iter();
+    let scopes: Vec<_> = scopes.filter(|scope| approval.standing_terms(*scope, config).is_ok()).collect();
     let mut rest = json!({
+        "for": controls.ledger.approval_scope(approval.id), "may_approve_for": scopes,
         "arguments_bytes": known.bytes().len(), "whole": whole.is_some(),
         "has_secret": arguments.as_ref().is_some_and(|shown| shown != known),
         "digest": hex::encode(approval.digest()), "policies": approval.policies, "message": approval.message,
@@ -166,7 +202,7 @@ fn view(controls: &Controls, config: &Config, approval: &Approval, person: &Pers
 impl From<ApprovalError> for ApiError {
     fn from(declined: ApprovalError) -> Self {
         let status = match declined {
-            ApprovalError::Unknown(_) => StatusCode::NOT_FOUND,
+            ApprovalError::Unknown(_) | ApprovalError::NotStanding(_) => StatusCode::NOT_FOUND,
             ApprovalError::Closed(_) => StatusCode::GONE,
             ApprovalError::Barred(_) => StatusCode::FORBIDDEN,
             ApprovalError::Conflict(_) => StatusCode::CONFLICT,

@@ -34,6 +34,8 @@ pub const ROUTES: &[Route] = &[
     ("POST", "/api/approvals/{id}/challenge", Some(Approver)),
     ("POST", "/api/approvals/{id}/approve", Some(Approver)),
     ("POST", "/api/approvals/{id}/reject", Some(Approver)),
+    ("POST", "/api/approvals/{id}/forget", Some(Approver)),
+    ("GET", "/api/standing-approvals", Some(Viewer)),
     ("POST", "/api/passkeys/challenge", Some(Approver)),
     ("POST", "/api/passkeys", Some(Approver)),
     // Whoever may refuse one call may stop them all. Only an admin lifts a restraint.

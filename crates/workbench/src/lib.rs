@@ -4,6 +4,7 @@
 
 #![warn(unreachable_pub)]
 
+pub mod call_log;
 pub mod check;
 mod condition;
 pub mod explain;

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use toolgate_core::call::{
-    Call, CallSummary, Caller, Code, DecisionRecord, InternalRead, Party, Refusal, RequestRecord, action_name,
+    Call, CallSummary, Caller, Code, Decision, DecisionRecord, InternalRead, Party, Refusal, RequestRecord, action_name,
 };
 use toolgate_core::cedar::parse_internal_string;
 use toolgate_core::config::Config;
 use toolgate_core::json::{Json, Object, Raw};
 use toolgate_core::paths::Links;
 use toolgate_core::policy::state::LabelOrigin;
-use toolgate_core::policy::{Rulebook, Shaped};
+use toolgate_core::policy::{Facts, Rulebook, Shaped, Verdict};
 
 /// A recorded call as these rules see it, with what the gateway had found out when it made this decision.
 pub(crate) fn shape(rulebook: &Rulebook, request: &RequestRecord, decision: &DecisionRecord) -> Shaped {
@@ -34,6 +34,18 @@ pub(crate) fn shape(rulebook: &Rulebook, request: &RequestRecord, decision: &Dec
     shaped
 }
 
+/// What these rules decide, given the approval that the call had. One that was given for another call lifts only the
+/// holds that it lifted then.
+pub(crate) fn decide(rulebook: &Rulebook, shaped: &Shaped, decision: &DecisionRecord, facts: Facts<'_>) -> Verdict {
+    if let Some(covered) = &decision.detail.covered {
+        let verdict = rulebook.decide(shaped, Facts { approved: false, ..facts });
+        if verdict.decision != Decision::Hold || !verdict.policies.iter().all(|it| covered.policies.contains(it)) {
+            return verdict;
+        }
+    }
+    rulebook.decide(shaped, facts)
+}
+
 /// Whether the call's precheck was, or was to be, the one that these rules ask for.
 pub(crate) fn has_same_precheck(decision: &DecisionRecord, shaped: &Shaped) -> bool {
     decision.about.precheck_settings == shaped.action.as_ref().and_then(|action| action.precheck_digest())
@@ -46,7 +58,11 @@ pub(crate) fn origin(about: &CallSummary) -> LabelOrigin {
 
 /// The type and id of each resource.
 pub(crate) fn entities(request: &RequestRecord) -> impl Iterator<Item = (&str, String)> {
-    request.about.resources.iter().filter_map(|resource| {
+    entities_of(&request.about)
+}
+
+pub(crate) fn entities_of(about: &CallSummary) -> impl Iterator<Item = (&str, String)> {
+    about.resources.iter().filter_map(|resource| {
         let (type_name, id) = resource.split_once("::\"")?;
         Some((type_name, parse_internal_string(id.strip_suffix('"')?).ok()?.into()))
     })

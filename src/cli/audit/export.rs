@@ -126,17 +126,22 @@ pub async fn run(args: ExportArgs, options: &Options) -> anyhow::Result<Exit> {
             break;
         }
         first_damaged.take().map_or(Ok(()), report_damage)?;
-        tokio::time::sleep(POLL).await;
-        ensure!(reader.is_in_place().await?, "the journal was removed or replaced");
-        let end = reader.extent().await?.seqs.end;
-        ensure!(end >= query.seqs.end, "the journal's end was cut off; run `toolgate audit verify`");
-        query.seqs = query.seqs.end..end;
+        query.seqs = next_records(&reader, query.seqs.end).await?;
     }
     drop(progress);
     first_damaged.map_or(Ok(Exit::Fine), |seq| Ok(report_damage(seq).map(|()| Exit::Found)?))
 }
 
-fn report_outage(error: &anyhow::Error) {
+/// Pauses, and gives the records that have been written from `from` on.
+pub async fn next_records(reader: &Reader, from: i64) -> anyhow::Result<std::ops::Range<i64>> {
+    tokio::time::sleep(POLL).await;
+    ensure!(reader.is_in_place().await?, "the journal was removed or replaced");
+    let end = reader.extent().await?.seqs.end;
+    ensure!(end >= from, "the journal's end was cut off; run `toolgate audit verify`");
+    Ok(from..end)
+}
+
+pub fn report_outage(error: &anyhow::Error) {
     let _ = writeln!(stderr(), "{}", text::visible(&format!("warning: waiting for the database: {error:#}")));
 }
 

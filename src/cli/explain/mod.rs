@@ -2,23 +2,24 @@
 
 mod text;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use jiff::Timestamp;
 use serde_json::json;
 use toolgate_core::call::{CallId, Decision};
 use toolgate_core::config::FileError;
 use toolgate_core::json::Json;
 use toolgate_store::Reader;
+use toolgate_workbench::explain::{self, Explanation};
 use toolgate_workbench::fleet::Journal;
 use toolgate_workbench::vector::{Case, Data, KnownNames, Start, Step};
-use toolgate_workbench::{Project, explain};
+use toolgate_workbench::{Project, call_log};
 
 use super::test::output::{OutputLines, finish};
 use super::{Exit, Format, Options};
 
 #[derive(clap::Args)]
 pub struct ExplainArgs {
-    /// SERVER/TOOL, or the id of a call in the journal. Without it, the agent's table of tools
+    /// SERVER/TOOL, the id of a call in the journal, or `last` for the last one that was refused or held. Without it, the agent's table of tools
     call: Option<String>,
     /// The call's arguments, in JSON or YAML
     #[arg(requires = "call")]
@@ -77,13 +78,21 @@ pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
     let config = options.load()?;
     let print = |lines: &OutputLines| finish(lines, true, &options.redactor);
     let (call, arguments) = (args.call.or(args.named_call), args.arguments.or(args.named_arguments));
-    let explanation = if let Some(id) = call.as_ref().and_then(|call| call.parse::<CallId>().ok()) {
+    let named_id = call.as_ref().and_then(|call| call.parse::<CallId>().ok());
+    let explanation = if named_id.is_some() || call.as_deref() == Some("last") {
         let is_plain = args.supposed == HypotheticalArgs::default() && arguments.is_none() && !args.vector;
         ensure!(is_plain, "a journalled call is explained as it was made, so it takes only `--format`");
         let reader = Reader::open(&options.place()?).await?;
         let sources = Journal::open(reader.clone()).await?.sources(&config).await?;
         super::audit::record_read(options, "explain").await;
-        explain::journalled(&Project::of(config, sources)?, &reader, id).await?
+        let id = match named_id {
+            Some(id) => id,
+            None => call_log::last_call(&reader).await?.context("the journal has no call yet")?,
+        };
+        let project = Project::of(config, sources)?;
+        let explain_by = async |project: &Project| explain::journalled(project, &reader, id).await;
+        let explanation = explain_by(&project).await?;
+        Explanation { remedy: explain::remedy(&project, &explanation, explain_by).await?, ..explanation }
     } else {
         let project = Project::load(config)?;
         let mut case = args.supposed.case()?;
@@ -107,14 +116,16 @@ pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
         refuse(names.wrong_call(&Step { arguments: None, ..step.clone() }, "".as_ref()))?;
         let assumed = step.assume_folders(project.rulebook.config(), &std::env::current_dir()?);
         case.steps = vec![step];
-        let mut explanation = explain::hypothetical(&project, &case, Timestamp::now())?;
+        let now = Timestamp::now();
+        let mut explanation = explain::hypothetical(&project, &case, now)?;
         explanation.notes.extend(assumed);
         if args.vector {
             let mut lines = OutputLines::default();
             explanation.as_vector(case).lines().for_each(|line| lines.add(line));
             return print(&lines);
         }
-        explanation
+        let explain_by = async |project: &Project| explain::hypothetical(project, &case, now);
+        Explanation { remedy: explain::remedy(&project, &explanation, explain_by).await?, ..explanation }
     };
     print(&match args.format {
         Format::Json => OutputLines::json(&explanation),

@@ -2,7 +2,7 @@
 
 use toolgate_core::call::{Code, Decision};
 use toolgate_core::redact::Redactor;
-use toolgate_workbench::explain::{Access, AccessRow, ExplainedRule, Explanation, RecordedCall};
+use toolgate_workbench::explain::{Access, AccessRow, ExplainedRule, Explanation, RecordedCall, Remedy};
 
 use crate::cli::test::output::OutputLines;
 
@@ -36,7 +36,28 @@ pub fn explanation(explanation: &Explanation, redactor: &Redactor) -> OutputLine
         }
         rules(&mut lines, "nearest permit", &pair.nearest_permits);
     }
+    if let Some(found) = &explanation.remedy {
+        remedy(&mut lines, found, *decision);
+    }
     lines
+}
+
+fn remedy(lines: &mut OutputLines, Remedy { change, permit, notes }: &Remedy, decision: Decision) {
+    let aim = if decision == Decision::Hold { "To allow this call without asking" } else { "To allow this call" };
+    lines.add("");
+    for note in notes {
+        lines.add(note);
+    }
+    if let Some(permit) = permit {
+        lines.add(format!("{aim}, add this to a policy file:"));
+        lines.add("");
+        for line in permit.lines() {
+            lines.add(line);
+        }
+    } else {
+        let policies: Vec<_> = change.iter().map(ToString::to_string).collect();
+        lines.add(format!("{aim}, change {}. No permit overrides a forbid.", policies.join(" and ")));
+    }
 }
 
 fn record(lines: &mut OutputLines, recorded: &RecordedCall, redactor: &Redactor) {
@@ -47,6 +68,15 @@ fn record(lines: &mut OutputLines, recorded: &RecordedCall, redactor: &Redactor)
     let mode = if recorded.enforced { "" } else { ", in log-only mode" };
     let outcome = recorded.outcome.as_ref().map(|outcome| format!("; executed: {outcome}")).unwrap_or_default();
     lines.add(format!("recorded: {}{mode}{outcome}", verdict(recorded.decision, recorded.code, &recorded.policies)));
+    match (recorded.approval, &recorded.covered) {
+        (Some(id), Some(covered)) => {
+            let policies = covered.policies.join("`, `");
+            lines
+                .add(format!("  The approval {id}, given for the {}, lifted the hold by `{policies}`.", covered.scope));
+        }
+        (Some(id), None) => lines.add(format!("  Its approval is {id}.")),
+        (None, _) => {}
+    }
     recorded.message.iter().for_each(|message| lines.add(format!("  {message}")));
     lines.add("");
 }

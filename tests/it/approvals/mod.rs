@@ -6,8 +6,11 @@ mod extras;
 mod holds;
 mod own_user;
 mod passkeys;
+mod standing;
+mod watching;
 mod webhook;
 mod who;
+mod without_id;
 
 use crate::support::*;
 

@@ -50,6 +50,8 @@ fn a_gateway_that_is_down_silent_or_refusing_blocks() {
         let down = gateway.hook_with(&[harness], &read_event(&gateway, harness));
         assert!(down.code == 2 && down.stderr.contains("cannot be reached"), "{down:?}");
     }
+    let down = gateway.hook_with(&["codex", "--config", "toolgate.yaml"], &read_event(&gateway, "codex"));
+    assert!(down.stderr.contains("start it with `toolgate serve --config toolgate.yaml`"), "{down:?}");
 }
 
 #[test]

@@ -13,6 +13,7 @@ mod harnesses;
 mod offline;
 mod openapi;
 mod outcomes;
+mod pasted_permits;
 mod platforms;
 mod programs;
 mod projects;

@@ -23,15 +23,15 @@ use super::{ApiError, ApiResult, Console, Operator};
 pub(super) async fn status(State(console): State<Arc<Console>>, operator: Operator) -> Json<Value> {
     let rulebook = console.gate.rulebook();
     let config = rulebook.config();
-    let modes = config.all_agents().map(|agent| agent.mode).chain(config.servers.values().map(|server| server.mode));
     let stops = console.gate.ledger().stops().into_iter();
     let stops = stops.map(|(scope, stop)| json!({ "covers": scope.to_string(), "scope": scope, "stop": stop }));
     let servers = config.servers.iter().map(|(name, server)| summary(&console.gate, &rulebook, name.as_str(), server));
     Json(json!({
         "passkeys": config.passkeys_of(&operator.name).len(), "operator": operator,
         "version": env!("CARGO_PKG_VERSION"), "rulebook": rulebook.digest(), "policies": rulebook.rules().len(),
-        "mode": config.mode, "other_modes": modes.flatten().filter(|mode| *mode != config.mode).count(),
+        "mode": config.mode, "other_modes": config.other_modes(),
         "allow_writes": config.allow_writes, "journal_healthy": console.store().is_healthy(),
+        "config": config.file.as_ref().map(|file| file.to_string_lossy()),
         "refused_reload": console.gate.refused_reload(),
         "stops": stops.collect::<Vec<_>>(), "servers": servers.collect::<Vec<_>>(), "now": Timestamp::now(),
     }))

@@ -3,6 +3,7 @@
 mod approvers;
 mod extras;
 mod signatures;
+mod standing;
 mod subject;
 mod user_claims;
 pub mod webauthn;
@@ -14,6 +15,7 @@ pub use extras::RequestExtras;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 pub use signatures::SignatureChecker;
+pub use standing::{CoverageRequest, StandingApproval, StandingTerms};
 pub use subject::{ApprovalSubject, binding};
 pub use user_claims::UserClaims;
 
@@ -69,6 +71,9 @@ pub struct Approval {
     /// The same, encrypted for other replicas, if the subject does not have them whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sealed: Option<String>,
+    /// The terms on which it can be given for later calls too, or why it cannot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<Result<StandingTerms, String>>,
 }
 
 /// Where an approval stands.
@@ -82,6 +87,8 @@ pub enum ApprovalState {
     Expired,
     /// Its run was ended, or a further policy came to hold the call.
     Withdrawn,
+    /// Another approval was given for the run or the workspace, and covers its call.
+    Covered,
 }
 
 /// How and when an approval stopped being open.

@@ -243,7 +243,27 @@ pub struct Decided {
     pub seal: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<Timestamp>,
+    /// Set when `approval` was given for another call, and covers this one too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub covered: Option<ApprovalCoverage>,
 }
+
+/// How an approval that was given for another call came to cover this one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ApprovalCoverage {
+    #[serde(rename = "for")]
+    pub scope: ApprovalScope,
+    /// The policies that would have held the call.
+    pub policies: Vec<String>,
+}
+
+spelled!(
+    /// Which later calls an approval covers besides its own.
+    ApprovalScope {
+        Run = "run",
+        Workspace = "workspace",
+    }
+);
 
 /// Which of the three events a `Decided` is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

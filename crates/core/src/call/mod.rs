@@ -4,6 +4,7 @@ mod caller;
 mod careful;
 mod decision;
 mod event;
+mod line;
 mod net;
 mod record;
 mod same_call;
@@ -15,9 +16,10 @@ pub use caller::{Caller, Party, SubAgent};
 pub use careful::{InternalRead, Verification, Verified};
 pub use decision::{Code, Decision, Effect, Mode, Refusal, ShadowDecision};
 pub use event::{
-    CallSummary, Circumstance, Decided, DecisionKind, Event, EventDetail, EventKind, Executed, Notice, Outcome,
-    Requested, TraceIds,
+    ApprovalCoverage, ApprovalScope, CallSummary, Circumstance, Decided, DecisionKind, Event, EventDetail, EventKind,
+    Executed, Notice, Outcome, Requested, TraceIds,
 };
+pub use line::CallLine;
 pub(crate) use net::NetContent;
 pub use net::{NET_SERVER, NetKind, NetRequest, action_name};
 pub use record::{CallRecord, DecisionRecord, JournalRecord, OutcomeRecord, RequestRecord};
@@ -179,6 +181,11 @@ pub struct CallId(ulid::Ulid);
 impl CallId {
     pub fn generate() -> Self {
         Self(ulid::Ulid::generate())
+    }
+
+    /// A refusal's message as a model or a person reads it: followed by the id that `toolgate explain` takes.
+    pub fn after(self, message: &str) -> String {
+        format!("{message} (call {self})")
     }
 
     /// When it was made, to the millisecond.

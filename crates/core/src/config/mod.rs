@@ -236,6 +236,12 @@ impl Config {
         of_agent.max(of_server).unwrap_or(self.mode)
     }
 
+    /// How many agents and servers set another mode than `mode`.
+    pub fn other_modes(&self) -> usize {
+        let modes = self.all_agents().map(|agent| agent.mode).chain(self.servers.values().map(|server| server.mode));
+        modes.flatten().filter(|mode| *mode != self.mode).count()
+    }
+
     /// An agent does not get out of `enforce` by delegating to one that is `log-only`.
     pub fn mode_for(&self, caller: &Caller, server: &str) -> Mode {
         caller.agents().map(|agent| self.mode_of(&agent.id, server)).max().unwrap_or_default()

@@ -9,6 +9,8 @@ use crate::call::CallId;
 /// They change the gateway's state or rules, use or print its admin token, or read its journal.
 const OPERATOR_COMMANDS: &str =
     "approvals stop resume runs stamps sync login migrate init serve hook audit report suggest replay";
+/// The same, but many programs take these words after a name, as in `service toolgate status`.
+const COMMON_WORDS: &str = "log status";
 /// These are toolgate's whatever the program is called.
 const UNMISTAKABLE: [[&str; 2]; 4] =
     [["approvals", "approve"], ["approvals", "reject"], ["runs", "end"], ["stamps", "clear"]];
@@ -36,12 +38,14 @@ fn operator_command(args: &[Word]) -> Option<String> {
         || (command == "hook" && parsed.has("print-config") && args.iter().all(|word| word.kind == WordKind::Plain));
     let names_tool = parsed.operands.get(1).and_then(Word::as_plain).is_some_and(|call| call.contains(['/', ':']));
     let reads_journal =
-        command == "explain" && !names_tool && args.iter().any(|word| word.as_plain().is_none_or(is_call_id));
-    ((is_among(command, OPERATOR_COMMANDS) || reads_journal) && !is_harmless).then(|| command.to_owned())
+        command == "explain" && !names_tool && args.iter().any(|word| word.as_plain().is_none_or(names_recorded_call));
+    let is_for_operators = is_among(command, OPERATOR_COMMANDS) || is_among(command, COMMON_WORDS) || reads_journal;
+    (is_for_operators && !is_harmless).then(|| command.to_owned())
 }
 
-fn is_call_id(word: &str) -> bool {
-    word.trim_start_matches("--call=").parse::<CallId>().is_ok()
+fn names_recorded_call(word: &str) -> bool {
+    let call = word.trim_start_matches("--call=");
+    call == "last" || call.parse::<CallId>().is_ok()
 }
 
 /// The first operator command among words that may start other programs, as those of `docker exec` do.
@@ -59,8 +63,11 @@ fn among(words: &[&str]) -> Option<String> {
         if UNMISTAKABLE.contains(&[previous, word]) {
             return Some(previous.to_owned());
         }
-        let explains_call = || word == "explain" && words.iter().skip(position).take(8).any(|word| is_call_id(word));
-        if after_toolgate && (is_among(word, OPERATOR_COMMANDS) || explains_call()) {
+        let explains_call =
+            || word == "explain" && words.iter().skip(position).take(8).any(|word| names_recorded_call(word));
+        let is_of_another = || words.iter().take(position).any(|word| is_among(word, "git service rc-service"));
+        let is_common = || is_among(word, COMMON_WORDS) && !is_of_another();
+        if after_toolgate && (is_among(word, OPERATOR_COMMANDS) || explains_call() || is_common()) {
             return Some(word.to_owned());
         }
         // An image has its tag after the name.

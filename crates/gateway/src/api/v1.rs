@@ -49,7 +49,7 @@ fn respond(answer: Answer) -> Response {
             (StatusCode::BAD_GATEWAY, head.with("error", error.clone()), Raw::NULL)
         }
         Err(refusal) => {
-            let mut head = head(Some(refusal.code), Some(&refusal.message));
+            let mut head = head(Some(refusal.code), Some(&answer.call.after(&refusal.message)));
             refusal.approval.iter().for_each(|approval| head.set("approval", Raw::of(approval)));
             (status_of(answer.decision, refusal.code), head, Raw::NULL)
         }

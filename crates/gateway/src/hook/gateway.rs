@@ -6,6 +6,7 @@ use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use http::{HeaderValue, StatusCode, header};
 use http_body_util::{BodyExt, Limited};
+use toolgate_core::call::CallId;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::text::excerpt;
 use url::Url;
@@ -36,8 +37,12 @@ impl GatewayClient {
         if answer.is_true("decision") {
             return Ok(None);
         }
-        let message = answer.object("context").and_then(|context| context.string("message"));
-        message.map(Some).context("the gateway's answer holds no decision")
+        let context = answer.object("context").unwrap_or_default();
+        let message = context.string("message").context("the gateway's answer holds no decision")?;
+        Ok(Some(match context.string("call").and_then(|call| call.parse::<CallId>().ok()) {
+            Some(call) => call.after(&message),
+            None => message,
+        }))
     }
 
     pub fn send(&self, body: &Raw) -> anyhow::Result<Object> {

@@ -26,7 +26,7 @@ impl Harness {
 
     /// `seconds` is how long the harness waits for the hook, and `variables` are those that the hook reads.
     pub fn settings(self, words: &[String], variables: &[String], seconds: u64, blocks_on_failure: bool) -> Value {
-        let mut command = words.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" ");
+        let mut command = words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
         if blocks_on_failure {
             // A missing or killed program ends with a status that a harness may take for consent.
             command += " || { echo 'toolgate: the hook failed, so the call is blocked.' >&2; exit 2; }";
@@ -53,7 +53,8 @@ impl Harness {
     }
 }
 
-fn quoted(word: &str) -> String {
+/// The text as one word of a shell command.
+pub fn shell_word(word: &str) -> String {
     let is_plain =
         !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-:".contains(&byte));
     if is_plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }

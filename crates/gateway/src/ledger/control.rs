@@ -103,7 +103,7 @@ impl Ledger {
         let transaction = self.begin(|| vec![LockKey::Run(id.to_owned()), LockKey::Approvals]).await?;
         let written = self.runs.edit(id, |run| {
             std::mem::take(run).is_open().then(|| {
-                self.withdraw_approvals(id, |mut entry| {
+                self.withdraw_approvals(id, Entry::default(), |mut entry| {
                     let about = Object::new().with("run", Raw::of(id)).to_raw();
                     entry.notices.push(act.notice(&self.redactor, EventKind::RunEnded, &about));
                     entry.state.extend(rows::without_run(id));

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use toolgate_core::approval::ApprovalSubject;
 use toolgate_core::call::{
-    Call, CallId, CallSummary, CallTarget, Caller, Circumstance, Decided, DecisionKind, Event, EventDetail,
-    InternalRead, Requested,
+    ApprovalCoverage, Call, CallId, CallSummary, CallTarget, Caller, Circumstance, Decided, DecisionKind, Event,
+    EventDetail, InternalRead, Requested,
 };
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::AdmitContext;
@@ -33,6 +33,8 @@ pub(crate) enum ApprovalRole {
     /// With the approval's terms, unless the call joins one that is open.
     Held(CallId, Option<Box<Decided>>),
     Approved(CallId),
+    /// The approval was given for another call.
+    Covered(CallId, ApprovalCoverage),
 }
 
 impl RecordDraft {
@@ -114,9 +116,10 @@ impl RecordDraft {
     ) -> (Arc<CallSummary>, Vec<Event>) {
         let about = Arc::new(CallSummary { enforced, ..self.about });
         let (policies, log_only) = (verdict.policies.clone(), verdict.log_only.clone());
-        let approval = match approval_role {
-            ApprovalRole::Approved(approval) => Some(approval),
-            _ => verdict.refusal().and_then(|refusal| refusal.approval),
+        let (approval, covered) = match &approval_role {
+            ApprovalRole::Approved(approval) => (Some(*approval), None),
+            ApprovalRole::Covered(approval, coverage) => (Some(*approval), Some(coverage.clone())),
+            _ => (verdict.refusal().and_then(|refusal| refusal.approval), None),
         };
         let message = verdict.refusal().map(|first| self.redactor.text(&first.message).into_owned());
         let decided = match (verdict.refusal(), approval_role) {
@@ -135,7 +138,7 @@ impl RecordDraft {
             }
         };
         let requested = self.is_new.then_some(EventDetail::Requested(self.requested));
-        let details = requested.into_iter().chain([EventDetail::Decided(decided)]);
+        let details = requested.into_iter().chain([EventDetail::Decided(Decided { covered, ..decided })]);
         let events: Vec<_> = details.map(|detail| Event { time, about: about.clone(), detail }).collect();
         events.iter().for_each(metrics::count);
         (about, events)

@@ -10,7 +10,7 @@ use toolgate_core::policy::Run;
 use toolgate_core::policy::state::Delta;
 use toolgate_store::{Entry, PINS, StateChange};
 
-use super::approvals::{APPROVAL, SIGN_COUNT};
+use super::approvals::{APPROVAL, SIGN_COUNT, STANDING};
 use super::replica::LockKey;
 use super::{Stop, StopScope};
 
@@ -29,7 +29,8 @@ pub(crate) const HOOKED: &str = "hooked";
 pub const AGREED: &str = "agreed";
 
 /// Runs come first, since other rows belong to them.
-pub(crate) const SPACES: [&str; 10] = [RUN, REPEAT, SEEN, RECEIPT, TICK, STAMP, NOVICE, STOP, APPROVAL, SIGN_COUNT];
+pub(crate) const SPACES: [&str; 11] =
+    [RUN, REPEAT, SEEN, RECEIPT, TICK, STAMP, NOVICE, STOP, APPROVAL, STANDING, SIGN_COUNT];
 
 fn row(space: &'static str, key: String, value: Option<Raw>) -> StateChange {
     match value {
@@ -107,7 +108,7 @@ pub(crate) fn lock_key_of(space: &str, key: &str) -> Option<LockKey> {
         NOVICE => LockKey::WarmUp(key.to_owned()),
         STAMP => LockKey::Stamps,
         STOP | HOOKED => LockKey::Control,
-        APPROVAL | SIGN_COUNT => LockKey::Approvals,
+        APPROVAL | STANDING | SIGN_COUNT => LockKey::Approvals,
         PINS | AGREED => LockKey::Agreed(pair(space, key)),
         _ => return None,
     })

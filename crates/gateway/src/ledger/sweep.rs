@@ -59,7 +59,9 @@ impl Ledger {
     }
 
     async fn forget_run(&self, config: &Config, id: &str, now: Timestamp) -> Result<(), Unavailable> {
-        let transaction = self.begin(|| vec![LockKey::Run(id.to_owned())]).await?;
+        let has_approvals = self.has_approvals_for_run(id);
+        let approvals = has_approvals.then_some(LockKey::Approvals);
+        let transaction = self.begin(|| approvals.into_iter().chain([LockKey::Run(id.to_owned())]).collect()).await?;
         let written = self.runs.edit(id, |run| {
             // A replica may not have had the run when it swept receipts.
             let mut expired = Vec::new();
@@ -72,6 +74,9 @@ impl Ledger {
                 let fields = Object::new().with("run", Raw::of(id));
                 entry.notices.push(Notice { time: now, event: EventKind::RunExpired, fields });
                 entry.state.extend(rows::without_run(id));
+                if has_approvals {
+                    return self.withdraw_approvals(id, entry, |entry| transaction.write(entry));
+                }
             }
             transaction.write(entry)
         });

@@ -1,6 +1,6 @@
 //! The second step: the ledger decides and records a shaped call.
 
-use toolgate_core::call::{CallId, Decision, Effect, Refusal, action_name};
+use toolgate_core::call::{CallId, CallLine, Decision, Effect, Refusal};
 use toolgate_core::policy::{ShapedCall, Verdict};
 
 use super::path::{AdmittedCall, CallContext, PendingCall};
@@ -32,7 +32,7 @@ impl Gate {
         let admitted = self.ledger.admit(request, context.announced.take()).await;
         let (verdict, admission) = admitted.map_err(|refusal| refused(Decision::Deny, refusal))?;
         if self.settings.announces {
-            log_decision(&call, &verdict, &admission);
+            log_decision(&call, &verdict, &admission, waited_for.is_some());
         }
         match admission {
             Admission::Cleared(cleared, open) => {
@@ -50,25 +50,23 @@ impl Gate {
 }
 
 /// Writes one line for a person who watches the gateway run.
-fn log_decision(call: &ShapedCall, verdict: &Verdict, admission: &Admission) {
+fn log_decision(call: &ShapedCall, verdict: &Verdict, admission: &Admission, has_waited: bool) {
     let (call, shaped, redactor) = (call.call(), call.shaped(), call.rulebook().redactor());
-    let (would, next_step) = match admission {
-        Admission::Cleared(..) if verdict.decision != Decision::Allow => ("would ", String::new()),
-        Admission::Held(id, _) => ("", format!(": see `toolgate approvals show {id}`")),
-        _ => ("", String::new()),
+    let resources = shaped.resources.iter().map(|it| (it.type_name(), shaped.findings.scrub(it.id()).into_owned()));
+    let arguments = redactor.arguments(call.params().get("arguments")).arguments;
+    let line = CallLine {
+        decision: verdict.decision,
+        enforced: !matches!(admission, Admission::Cleared(..)),
+        agent: call.caller.name(),
+        action: CallLine::action_of(&call.server, call.name(), redactor),
+        subject: CallLine::subject_of(&call.server, &resources.collect::<Vec<_>>(), &arguments, redactor),
+        code: verdict.code(),
+        message: verdict.refusal().map(|refusal| refusal.message.clone()),
+        policies: verdict.policies.clone(),
+        approved: has_waited,
     };
-    let resources = shaped.resources.iter().filter(|resource| resource.type_name() != "Server");
-    let named: Vec<_> = resources.map(|resource| resource.id()).collect();
-    let subject = if named.is_empty() {
-        redactor.arguments(call.params().get("arguments")).arguments.as_str().to_owned()
-    } else {
-        shaped.findings.scrub(&named.join(", ")).into_owned()
-    };
-    let why = match verdict.refusal() {
-        Some(refusal) => format!("{}: {}", refusal.code, refusal.message),
-        None => format!("by {}", verdict.policies.join(", ")),
-    };
-    let (agent, subject) = (call.caller.name(), redactor.excerpt(&subject));
-    let action = action_name(&redactor.excerpt(&call.server), &redactor.excerpt(call.name()));
-    tracing::info!("{would}{:<5} {agent} {action} {subject} ({why}){next_step}", verdict.decision);
+    match admission {
+        Admission::Held(id, _) => tracing::info!("{line}: see `toolgate approvals show {id}`"),
+        _ => tracing::info!("{line}"),
+    }
 }

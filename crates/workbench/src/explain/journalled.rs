@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use anyhow::Context;
 use jiff::Timestamp;
 use serde::Serialize;
-use toolgate_core::call::{CallId, Code, Decision, DecisionKind, DecisionRecord, EventKind, JournalRecord, Outcome};
+use toolgate_core::call::{
+    ApprovalCoverage, CallId, Code, Decision, DecisionKind, DecisionRecord, EventKind, JournalRecord, Outcome,
+};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::{AdmitContext, LabelOrigin};
 use toolgate_core::policy::{Facts, Rulebook, Run, Simulator};
@@ -33,6 +35,12 @@ pub struct RecordedCall {
     pub policies: Vec<String>,
     pub enforced: bool,
     pub outcome: Option<Outcome>,
+    /// The approval that it waits for, or under which it was decided.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<CallId>,
+    /// Set when that approval was given for another call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub covered: Option<ApprovalCoverage>,
 }
 
 /// A limit on how much of the journal is read to find a run's earlier calls.
@@ -80,7 +88,8 @@ pub async fn journalled_in(
     rulebook.reset_if_idle(&shaped.caller, &mut run, decided.time);
     let approved = decided.detail.kind == DecisionKind::Permitted && decided.detail.approval.is_some();
     let facts = Facts { run: &run, approved, ..blank };
-    let verdict = rulebook.decide(&shaped, facts);
+    let verdict = recorded::decide(rulebook, &shaped, decided, facts);
+    let facts = Facts { approved: approved && verdict.decision != Decision::Hold, ..facts };
 
     let lacks_precheck = shaped.lacks_precheck() && !recorded::has_same_precheck(decided, &shaped);
     let has_other_rules = decided.about.rulebook != rulebook.digest();
@@ -114,6 +123,8 @@ pub async fn journalled_in(
         policies: decided.detail.policies.clone(),
         enforced: decided.about.enforced,
         outcome,
+        approval: decided.detail.approval,
+        covered: decided.detail.covered.clone(),
     };
     let mut explanation = Explanation::new(project, &shaped, verdict, pairs::of(project, &shaped, &facts));
     explanation.notes.extend(notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()));

@@ -2,12 +2,14 @@
 
 mod journalled;
 mod pairs;
+mod remedy;
 mod table;
 
 use anyhow::Context;
 use jiff::Timestamp;
 pub use journalled::{ReadLimit, RecordedCall, journalled, journalled_in};
 pub use pairs::{EvaluatedTest, ExplainedRule, PairExplanation};
+pub use remedy::{Remedy, remedy};
 use serde::Serialize;
 pub use table::{Access, AccessRow, table};
 use toolgate_core::call::{Code, Decision, Effect, Refusal, ShadowDecision};
@@ -38,6 +40,9 @@ pub struct Explanation {
     pub recorded: Option<RecordedCall>,
     /// Why this account may differ from what happened.
     pub notes: Vec<String>,
+    /// Set by a caller that has asked [`remedy`], which compiles the rules again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub remedy: Option<Remedy>,
 }
 
 /// A party, with every group that it is in.
@@ -102,6 +107,7 @@ impl Explanation {
             resources: shaped.resources.iter().map(ToString::to_string).collect(),
             pairs,
             recorded: None,
+            remedy: None,
             notes: verdict.log_only.iter().map(log_only_note).chain(unnamed).collect(),
         }
     }

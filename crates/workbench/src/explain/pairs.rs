@@ -8,6 +8,7 @@ use toolgate_core::policy::rules::{CALLED_SERVER, POSSIBLE_GROUPS, Rule};
 use toolgate_core::policy::{Facts, RequestPair, Shaped};
 use toolgate_core::redact::Redactor;
 
+use super::remedy::MissingPermit;
 use crate::condition::{self, ConditionNode};
 use crate::{PolicyLocation, Project};
 
@@ -29,6 +30,8 @@ pub struct PairExplanation {
     pub broken: Vec<ExplainedRule>,
     /// When no permit applies, those that come closest.
     pub nearest_permits: Vec<ExplainedRule>,
+    #[serde(skip)]
+    pub(super) missing_permit: Option<MissingPermit>,
 }
 
 /// A rule, with the reasons why it did or did not apply.
@@ -89,6 +92,7 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
         if ground.permitted_by.is_empty() {
             ground.nearest_permits.extend(out_of_scope(project, pair, action));
             ground.nearest_permits.truncate(NEAREST);
+            ground.missing_permit = MissingPermit::of(shaped, pair);
         } else {
             ground.nearest_permits.clear();
         }

@@ -27,7 +27,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub(super) fn holds<D>(&self, CallRecord { time, about, .. }: &CallRecord<D>) -> bool {
+    pub(crate) fn holds<D>(&self, CallRecord { time, about, .. }: &CallRecord<D>) -> bool {
         let is_or_serves = |agent: &String| {
             about.agent.strip_prefix(agent.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };

@@ -36,6 +36,8 @@ fn no_policy_lets_an_agent_run_an_operator_command() {
         "toolgate audit export --agent other",
         "toolgate explain --format json 01ARZ3NDEKTSV4RRFFQ69G5FAV",
         "toolgate explain \"$ID\"",
+        "toolgate explain last",
+        "docker exec gateway toolgate log --refused",
         "docker exec gateway toolgate explain 01ARZ3NDEKTSV4RRFFQ69G5FAV",
     ];
     gateway.assert_verdicts(REFUSED, &refused);
@@ -55,6 +57,7 @@ fn no_policy_lets_an_agent_run_an_operator_command() {
         "git commit -m 'toolgate stop waits'",
         "gh issue create --title 'toolgate stop hangs'",
         "docker logs toolgate",
+        "git -C toolgate status",
     ];
     gateway.assert_verdicts("allow", &ordinary);
 }

@@ -44,6 +44,12 @@ impl RuleReads {
         self.context.iter().any(|read| overlap(&read.path, path))
     }
 
+    /// The arguments that it reads. `None` stands for all of them at once.
+    pub fn arguments(&self) -> impl Iterator<Item = Option<&str>> {
+        let reads = self.context.iter().filter(|read| overlap(&read.path, &["input"]));
+        reads.map(|read| read.path.get(1).map(SmolStr::as_str))
+    }
+
     /// Whether the value at this path of the context can change the policy's answer.
     pub fn depends_on(&self, path: &[SmolStr]) -> bool {
         self.context.iter().any(|read| overlap(&read.path, path) && (!read.presence || read.path.len() >= path.len()))

@@ -73,6 +73,10 @@ impl Resource {
         matches!(self.kind, ResourceKind::Path { .. }).then_some(&self.id)
     }
 
+    pub(crate) fn port(&self) -> Option<u16> {
+        if let ResourceKind::Host { port, .. } = self.kind { Some(port) } else { None }
+    }
+
     /// The path, if it stands for all that is below it.
     pub(crate) fn as_folder(&self) -> Option<&str> {
         matches!(self.kind, ResourceKind::Path { recursive: true }).then_some(&self.id)

@@ -30,17 +30,18 @@ pub(crate) fn refusal(method: &str, answer: &Answer, refusal: &Refusal) -> Resul
     }
     answer.remarks.iter().for_each(|remarks| remarks.add_to(&mut decision, ""));
     let decision = Object::new().with(DECISION, decision);
+    let text = answer.call.after(&refusal.message);
     let code = match refusal.code {
         Code::UnknownTool => error::INVALID_PARAMS,
         _ if method == "tools/call" => {
-            let result = Object::new().with("content", Raw::array([text_block(&refusal.message)]));
+            let result = Object::new().with("content", Raw::array([text_block(&text)]));
             return Ok(result.with("isError", Raw::of(&true)).with(meta::KEY, decision));
         }
         Code::Forbidden if !KNOWN.contains(&method) => error::METHOD_NOT_FOUND,
         Code::UpstreamFailed | Code::UpstreamTimeout | Code::JournalUnavailable => error::INTERNAL_ERROR,
         _ => REFUSED,
     };
-    Err(error::with_data(code, &refusal.message, decision))
+    Err(error::with_data(code, &text, decision))
 }
 
 /// The error for a list that the server could not give.

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use toolgate_core::approval::webauthn::{self, PublicKeyCredential, RelyingParty};
-use toolgate_core::approval::{Approval, ApprovalEnding, ApprovalState, GivenApproval, Person};
-use toolgate_core::call::{CallId, EventKind};
+use toolgate_core::approval::{Approval, ApprovalEnding, ApprovalState, GivenApproval, Person, StandingApproval};
+use toolgate_core::call::{ApprovalScope, CallId, EventKind};
 use toolgate_core::config::{Config, Passkey};
 use toolgate_core::digest;
 use toolgate_core::json::Raw;
@@ -23,6 +23,9 @@ pub struct Consent {
     digest: String,
     confirm: Option<String>,
     assertion: Option<PublicKeyCredential>,
+    /// Set when it is to cover later calls too.
+    #[serde(rename = "for")]
+    scope: Option<ApprovalScope>,
 }
 
 /// The reason why a person's answer to an approval was not accepted.
@@ -30,6 +33,8 @@ pub struct Consent {
 pub enum ApprovalError {
     #[error("there is no approval `{0}`: `toolgate approvals list` shows those that are open")]
     Unknown(String),
+    #[error("{0} covers no later calls: `toolgate approvals standing` shows those that do")]
+    NotStanding(CallId),
     /// It has been spent, rejected or withdrawn, or has expired.
     #[error("{0}")]
     Closed(String),
@@ -79,6 +84,7 @@ impl ApprovalError {
             ApprovalState::Withdrawn => {
                 "was withdrawn: its run was ended, or a further policy came to hold the call".to_owned()
             }
+            ApprovalState::Covered => "is not needed: one for the run or the workspace covers its call".to_owned(),
             ApprovalState::Rejected => format!("was rejected by {}", ending?.by.as_deref().unwrap_or_default()),
             ApprovalState::Spent => format!("was spent by the call {}", ending?.call.unwrap_or(approval.call)),
         };
@@ -92,7 +98,7 @@ impl Ledger {
         config: &Config,
         id: CallId,
         (person, act): (Person, OperatorAction),
-        Consent { digest, confirm, assertion }: Consent,
+        Consent { digest, confirm, assertion, scope }: Consent,
     ) -> Result<(), ApprovalError> {
         let assertion = match assertion {
             Some(assertion) => Some((assertion, self.take_challenge(&person.name, Some(id)).await)),
@@ -103,6 +109,8 @@ impl Ledger {
             let table = &mut *self.approvals.table.lock();
             let approval = table.find(id)?;
             ApprovalError::of(approval, config, &person, self.now()).map_or(Ok(()), Err)?;
+            let terms = scope.map(|scope| table.terms_for(id, scope, config)).transpose()?;
+            let approval = table.find(id)?;
             let (needs, own_digest, tool) = (approval.needs(config), approval.digest(), &approval.subject.tool);
             if digest != hex::encode(own_digest) {
                 return Err(ApprovalError::Conflict(format!("the digest is not that of the call that {id} holds")));
@@ -141,8 +149,15 @@ impl Ledger {
             let complete = approval.state(config, time) == ApprovalState::Approved;
             let mut more = json!({ "operator": operator, "digest": digest, "complete": complete });
             more.as_object_mut().zip(signed).map(|(more, signed)| more.insert("passkey".to_owned(), json!(signed)));
+            if let Some((more, scope)) = more.as_object_mut().zip(scope) {
+                more.insert("for".to_owned(), json!(scope));
+            }
             entry.notices.push(notice(&self.redactor, &act, EventKind::Approved, approval, more));
             entry.state.push(row(approval));
+            if let Some((scope, terms)) = scope.zip(terms) {
+                let standing = StandingApproval::new(scope, terms, approval.clone());
+                table.add_standing(standing, config, time, &mut entry);
+            }
             transaction.write(entry)
         };
         self.approvals.changed.send_replace(());
@@ -162,6 +177,7 @@ impl Ledger {
             entry.notices.push(notice(&self.redactor, &act, EventKind::Rejected, approval, json!({})));
             let rejected = ApprovalEnding::new(ApprovalState::Rejected, now);
             close(approval, ApprovalEnding { by: Some(act.by), reason, stands_until, ..rejected }, &mut entry);
+            table.remove_standing(id, &mut entry);
             transaction.write(entry)
         };
         self.approvals.changed.send_replace(());

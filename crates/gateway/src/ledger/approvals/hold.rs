@@ -4,9 +4,10 @@
 use jiff::Timestamp;
 use parking_lot::MutexGuard;
 use toolgate_core::approval::{
-    Approval, ApprovalEnding, ApprovalState, ApprovalSubject, RequestExtras, UserClaims, binding,
+    Approval, ApprovalEnding, ApprovalState, ApprovalSubject, CoverageRequest, RequestExtras, StandingTerms,
+    UserClaims, binding,
 };
-use toolgate_core::call::{CallId, Code, Decision, Refusal};
+use toolgate_core::call::{ApprovalCoverage, ApprovalScope, CallId, Code, Decision, Refusal};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::PoolUsage;
 use toolgate_core::policy::{Facts, Run, Verdict};
@@ -28,6 +29,9 @@ pub(in crate::ledger) struct ApprovalCheck<'a> {
     subject: ApprovalSubject,
     binding: [u8; 32],
     extras: Option<String>,
+    /// The policies that hold the call.
+    held_by: Vec<String>,
+    terms: Result<StandingTerms, String>,
     now: Timestamp,
     status: ApprovalStatus,
 }
@@ -41,6 +45,8 @@ enum ApprovalStatus {
     Approved(CallId),
     /// An earlier round of this request spent the approval.
     Continued(CallId),
+    /// An approval for its run or its workspace covers it.
+    Covered(CallId, ApprovalScope),
     /// The verdict says why it goes no further.
     Over,
 }
@@ -57,14 +63,18 @@ impl<'a> ApprovalCheck<'a> {
     ) -> Self {
         let binding = binding(request.call.call(), request.call.shaped());
         let extras = RequestExtras::of(request.call.call());
-        let table = approvals.table.lock();
-        let mut hold = Self { approvals, table, request, subject, binding, extras, now, status: ApprovalStatus::Over };
+        let (held_by, terms) = (verdict.policies.clone(), StandingTerms::of(request.call, &verdict.policies));
+        let (table, status) = (approvals.table.lock(), ApprovalStatus::Over);
+        let mut hold = Self { approvals, table, request, subject, binding, extras, held_by, terms, now, status };
         match hold.find(facts.run, &verdict.policies) {
             Ok(status) => hold.status = status,
             Err(refusal) if refusal.code == Code::ApprovalRequired => verdict.causes = vec![refusal.into()],
             Err(refusal) => *verdict = Verdict { policies: verdict.policies.clone(), ..Verdict::denying(refusal) },
         }
-        if matches!(hold.status, ApprovalStatus::Approved(_) | ApprovalStatus::Continued(_)) {
+        if matches!(
+            hold.status,
+            ApprovalStatus::Approved(_) | ApprovalStatus::Continued(_) | ApprovalStatus::Covered(..)
+        ) {
             *verdict = request.call.rulebook().decide(request.call.shaped(), Facts { approved: true, ..facts });
         }
         hold
@@ -106,11 +116,19 @@ impl<'a> ApprovalCheck<'a> {
         }
         // A call that has waited asks no second time, or twins would each be put to a person in turn.
         let awaited = waited_for.and_then(|id| self.table.all.get(&id));
-        if let Some(refusal) = awaited.and_then(|awaited| self.missed(awaited)) {
+        let missed = awaited.and_then(|awaited| self.missed(awaited));
+        let open = covering.find(|approval| approval.is_open(self.now));
+        let is_approved = open.is_some_and(|open| open.state(rulebook.config(), self.now) == ApprovalState::Approved);
+        // Its own approval comes first, or that would be left for another call to spend.
+        if (!is_approved || missed.is_some())
+            && let Some(covered) = self.covered(run)
+        {
+            return Ok(covered);
+        }
+        if let Some(refusal) = missed {
             return Err(refusal);
         }
-        if let Some(open) = covering.find(|approval| approval.is_open(self.now)) {
-            let is_approved = open.state(rulebook.config(), self.now) == ApprovalState::Approved;
+        if let Some(open) = open {
             return Ok(if is_approved { ApprovalStatus::Approved(open.id) } else { ApprovalStatus::Pending(open.id) });
         }
         // `audit verify` reads an approval's call from the `requested` record just before the one that opens it.
@@ -123,6 +141,19 @@ impl<'a> ApprovalCheck<'a> {
             return Err(Refusal::new(Code::InvalidArguments, message));
         }
         self.room().map(|()| ApprovalStatus::New)
+    }
+
+    fn covered(&self, run: &Run) -> Option<ApprovalStatus> {
+        let call = CoverageRequest {
+            run: &self.subject.run,
+            epoch: run.epoch,
+            terms: self.terms.as_ref().ok()?,
+            policies: &self.held_by,
+            is_announced: self.request.call.shaped().announced_as.is_some(),
+        };
+        let config = self.request.call.rulebook().config();
+        let standing = self.table.standing.values().find(|standing| standing.covers(&call, config))?;
+        Some(ApprovalStatus::Covered(standing.approval.id, standing.scope))
     }
 
     /// The approval that the hook spent when it announced this call. A hook is also judged for the other ways in
@@ -219,6 +250,9 @@ impl<'a> ApprovalCheck<'a> {
                 named
             }
             (ApprovalStatus::Approved(id) | ApprovalStatus::Continued(id), _) => return ApprovalRole::Approved(id),
+            (ApprovalStatus::Covered(id, scope), _) => {
+                return ApprovalRole::Covered(id, ApprovalCoverage { scope, policies: self.held_by.clone() });
+            }
             _ => return ApprovalRole::Plain,
         };
         if let Some(approval) = self.table.all.get_mut(&id) {
@@ -270,6 +304,7 @@ impl<'a> ApprovalCheck<'a> {
             announcer: None,
             sent: None,
             sealed: None,
+            standing: Some(self.terms.clone()),
         };
         if approval.whole_arguments().is_none() {
             approval.sealed = call.params().get("arguments").and_then(|arguments| self.approvals.seal(arguments));

@@ -4,6 +4,7 @@ mod answer;
 mod challenges;
 mod hold;
 mod maintenance;
+mod standing;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
@@ -16,7 +17,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
-use toolgate_core::approval::{Approval, ApprovalEnding, ApprovalState};
+use toolgate_core::approval::{Approval, ApprovalEnding, ApprovalState, StandingApproval};
 use toolgate_core::call::{CallId, EventKind, Notice};
 use toolgate_core::config::Config;
 use toolgate_core::json::Raw;
@@ -28,6 +29,7 @@ use super::{Ledger, OperatorAction, restore};
 use crate::identity::Cipher;
 
 pub(super) const APPROVAL: &str = "approval";
+pub(super) const STANDING: &str = "standing_approval";
 pub(super) const SIGN_COUNT: &str = "sign_count";
 
 /// The approvals that are open or lately closed, and what is needed to answer them.
@@ -46,6 +48,8 @@ pub(super) struct Approvals {
 #[derive(Default)]
 struct ApprovalTable {
     all: BTreeMap<CallId, Approval>,
+    /// Those that were given for a run or a workspace, until that run ends or they are forgotten.
+    standing: BTreeMap<CallId, StandingApproval>,
     /// The last signature counter of each passkey that has one.
     sign_counts: HashMap<String, u32>,
 }
@@ -76,6 +80,11 @@ impl Approvals {
                     table.all.insert(approval.id, approval);
                 }
                 (APPROVAL, None) => drop(table.all.remove(&key.parse::<CallId>().map_err(anyhow::Error::msg)?)),
+                (STANDING, Some(standing)) => {
+                    let standing: StandingApproval = standing.decode()?;
+                    table.standing.insert(standing.approval.id, standing);
+                }
+                (STANDING, None) => drop(table.standing.remove(&key.parse::<CallId>().map_err(anyhow::Error::msg)?)),
                 _ => {}
             }
             Ok(())
@@ -94,15 +103,17 @@ impl Approvals {
 }
 
 impl Ledger {
-    /// Closes the approvals of a run that has ended, and has their entry written.
-    pub(super) fn withdraw_approvals<T>(&self, run: &str, write: impl FnOnce(Entry) -> T) -> T {
-        let (now, mut table, mut entry) = (self.now(), self.approvals.table.lock(), Entry::default());
+    /// Closes the approvals of a run that has ended, and has the entry written with those changes.
+    pub(super) fn withdraw_approvals<T>(&self, run: &str, mut entry: Entry, write: impl FnOnce(Entry) -> T) -> T {
+        let (now, mut table) = (self.now(), self.approvals.table.lock());
         for approval in table.all.values_mut().filter(|approval| approval.subject.run == run && approval.is_open(now)) {
             lapse(approval, ApprovalState::Withdrawn, now, &mut entry, &self.redactor);
         }
+        table.remove_standing_of_run(run, &mut entry);
         self.approvals.changed.send_replace(());
         write(entry)
     }
+
     pub(crate) fn set_console(&self, url: Url) {
         self.approvals.console.get_or_init(|| url);
     }

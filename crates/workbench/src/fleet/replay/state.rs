@@ -122,7 +122,10 @@ impl<'a> ReplayState<'a> {
         } else if decision.decision() == Decision::Hold && decision.about.enforced {
             (ReplayOutcome::Judged(self.hold(&shaped, decision, moment)), false)
         } else {
-            let simulated = self.gateway.admit(rulebook, &shaped, decision.detail.approval.is_some(), moment);
+            let approved = decision.detail.approval.is_some();
+            let simulated = self.gateway.admit_as(rulebook, &shaped, moment, |run| {
+                recorded::decide(rulebook, &shaped, decision, Facts { run, now: moment.now, approved })
+            });
             (ReplayOutcome::Judged(simulated.verdict), simulated.runs)
         };
         self.prechecks.note(decision, &finding);

@@ -1,55 +1,19 @@
-//! `toolgate approvals`.
+//! Held calls and standing approvals for a terminal.
 
 use std::io::Write;
 
 use serde::Deserialize;
-use serde_json::json;
+use toolgate_core::call::{ApprovalScope, CallLine, action_name};
+use toolgate_core::json::Raw;
+use toolgate_core::redact::Redactor;
 use toolgate_core::text::{visible, visible_json};
 
-use super::remote::{escaped, request};
-use super::{Exit, Format, Options, print_json, table};
-
-#[derive(clap::Args)]
-pub struct ApprovalsArgs {
-    #[command(subcommand)]
-    command: Option<ApprovalsCommand>,
-    #[arg(long, value_enum, default_value_t, global = true)]
-    format: Format,
-}
-
-#[derive(clap::Subcommand)]
-enum ApprovalsCommand {
-    /// List the calls that wait for a person
-    List {
-        /// Also those that were answered, spent or have expired lately
-        #[arg(long)]
-        all: bool,
-        /// How many to show, the newest first
-        #[arg(long, default_value_t = 100)]
-        limit: usize,
-    },
-    /// Show one held call whole
-    Show { id: String },
-    /// Let a held call run once
-    Approve {
-        id: String,
-        /// The tool's name, which an irreversible call needs
-        #[arg(long, value_name = "TOOL")]
-        confirm: Option<String>,
-    },
-    /// Refuse a held call
-    Reject {
-        id: String,
-        /// Why, for the model and the journal
-        #[arg(long)]
-        reason: Option<String>,
-    },
-}
+use crate::cli::table;
 
 /// A held call, as the admin API describes it.
 #[derive(Deserialize)]
-struct HeldCall {
-    id: String,
+pub struct HeldCall {
+    pub id: String,
     state: String,
     expires: jiff::Timestamp,
     run: String,
@@ -71,16 +35,20 @@ struct HeldCall {
     message: String,
     labels: Vec<String>,
     repeats: Option<String>,
-    needs: ApprovalNeeds,
+    #[serde(default, rename = "for")]
+    scope: Option<ApprovalScope>,
+    #[serde(default)]
+    pub may_approve_for: Vec<ApprovalScope>,
+    pub needs: ApprovalNeeds,
     given: Vec<Approver>,
 }
 
 /// What a held call needs in order to be approved.
 #[derive(Deserialize)]
-struct ApprovalNeeds {
+pub struct ApprovalNeeds {
     count: usize,
     passkey: bool,
-    confirm: Option<String>,
+    pub confirm: Option<String>,
 }
 
 /// A person who has approved a held call.
@@ -91,34 +59,53 @@ struct Approver {
 
 /// The admin API's list of held calls.
 #[derive(Deserialize)]
-struct ApprovalList {
-    total: usize,
-    approvals: Vec<HeldCall>,
+pub struct ApprovalList {
+    pub total: usize,
+    pub approvals: Vec<HeldCall>,
 }
 
-pub async fn run(ApprovalsArgs { command, format }: ApprovalsArgs, options: &Options) -> anyhow::Result<Exit> {
-    let path = |id: &str, step: &str| format!("/api/approvals/{}{step}", escaped(id));
-    let (path, body) = match command.unwrap_or(ApprovalsCommand::List { all: false, limit: 100 }) {
-        ApprovalsCommand::List { all: true, limit } => (format!("/api/approvals?state=all&limit={limit}"), None),
-        ApprovalsCommand::List { all: false, limit } => (format!("/api/approvals?state=pending&limit={limit}"), None),
-        ApprovalsCommand::Show { id } => (path(&id, ""), None),
-        ApprovalsCommand::Approve { id, confirm } => {
-            let shown = request(options, &path(&id, ""), None).await?;
-            (path(&id, "/approve"), Some(json!({ "digest": shown.get("digest"), "confirm": confirm })))
-        }
-        ApprovalsCommand::Reject { id, reason } => (path(&id, "/reject"), Some(json!({ "reason": reason }))),
-    };
-    let answer = request(options, &path, body).await?;
-    let out = &mut std::io::stdout().lock();
-    match format {
-        Format::Json => print_json(&answer)?,
-        Format::Text if answer.get("approvals").is_some() => list(out, serde_json::from_value(answer)?)?,
-        Format::Text => show(out, serde_json::from_value(answer)?)?,
+/// An approval for a run or a workspace, as the admin API describes it.
+#[derive(Deserialize)]
+pub struct StandingView {
+    pub id: String,
+    #[serde(rename = "for")]
+    scope: ApprovalScope,
+    run: String,
+    workspace: Option<String>,
+    agent: String,
+    server: String,
+    tool: String,
+    pub resources: Vec<String>,
+    push: Option<String>,
+    by: Option<String>,
+    in_force: bool,
+}
+
+impl HeldCall {
+    /// The call in a few words. Arguments that are too long for a list are left out.
+    pub fn brief(&self, redactor: &Redactor) -> String {
+        let arguments = self.arguments.clone().and_then(|text| Raw::parse(text.into(), 256).ok());
+        let resources = self.resources.iter().flatten().filter_map(|resource| resource.split_once("::"));
+        let resources: Vec<_> = resources.map(|(type_name, id)| (type_name, id.trim_matches('"').to_owned())).collect();
+        let subject = CallLine::subject_of(&self.server, &resources, &arguments.unwrap_or(Raw::of("…")), redactor);
+        visible(&format!("{} {} {} {subject}", self.id, self.agent, action_name(&self.server, &self.tool))).into_owned()
     }
-    Ok(Exit::Fine)
 }
 
-fn list(out: &mut impl Write, ApprovalList { total, approvals }: ApprovalList) -> std::io::Result<()> {
+pub fn standing(out: &mut impl Write, all: Vec<StandingView>) -> std::io::Result<()> {
+    if all.is_empty() {
+        return writeln!(out, "no approval stands for a run or a workspace");
+    }
+    let rows = all.into_iter().map(|it| {
+        let scope = format!("{} {}", it.scope, it.workspace.unwrap_or(it.run));
+        let covers: Vec<_> = it.resources.into_iter().chain(it.push).collect();
+        let by = it.by.unwrap_or_default() + if it.in_force { "" } else { " (does not count under this config)" };
+        vec![it.id, scope, it.agent, action_name(&it.server, &it.tool), covers.join(" "), by]
+    });
+    table(out, &["ID", "FOR", "AGENT", "TOOL", "COVERS", "BY"], rows)
+}
+
+pub fn list(out: &mut impl Write, ApprovalList { total, approvals }: ApprovalList) -> std::io::Result<()> {
     if total == 0 {
         return writeln!(out, "no call waits for approval");
     }
@@ -126,14 +113,14 @@ fn list(out: &mut impl Write, ApprovalList { total, approvals }: ApprovalList) -
     let rows = approvals.into_iter().map(|it| {
         let arguments = it.arguments.filter(|arguments| it.whole && !it.has_extras && arguments.len() <= 200);
         let arguments = arguments.unwrap_or_else(|| format!("see `toolgate approvals show {}`", it.id));
-        let tool = format!("{}/{}", it.server, it.tool);
+        let tool = action_name(&it.server, &it.tool);
         vec![it.id, it.state, it.agent, it.user.unwrap_or_else(|| "-".to_owned()), tool, it.effect, arguments]
     });
     table(out, &["ID", "STATE", "AGENT", "FOR", "TOOL", "EFFECT", "ARGUMENTS"], rows)?;
     if left_out > 0 { writeln!(out, "and {left_out} more: raise `--limit`") } else { Ok(()) }
 }
 
-fn show(out: &mut impl Write, it: HeldCall) -> std::io::Result<()> {
+pub fn show(out: &mut impl Write, it: HeldCall) -> std::io::Result<()> {
     let given: Vec<_> = it.given.iter().map(|given| given.by.as_str()).collect();
     let passkey = if it.needs.passkey { ", with a passkey" } else { "" };
     let confirm = it.needs.confirm.map(|tool| format!(", with --confirm {tool}")).unwrap_or_default();
@@ -150,7 +137,7 @@ fn show(out: &mut impl Write, it: HeldCall) -> std::io::Result<()> {
         ("run", it.run),
         ("task", it.task.unwrap_or_default()),
         ("labels", it.labels.join(", ")),
-        ("tool", format!("{}/{} ({})", it.server, it.tool, it.effect)),
+        ("tool", format!("{} ({})", action_name(&it.server, &it.tool), it.effect)),
     ];
     rows.extend(it.resources.into_iter().flatten().map(|resource| ("resource", resource)));
     rows.extend([
@@ -162,6 +149,7 @@ fn show(out: &mut impl Write, it: HeldCall) -> std::io::Result<()> {
         ("why", it.message),
         ("needs", format!("{} to approve{passkey}{confirm}", it.needs.count)),
         ("given by", given.join(", ")),
+        ("covers", it.scope.map(|scope| format!("later calls like it in this {scope}")).unwrap_or_default()),
         ("expires", format!("{:.0}", it.expires)),
     ]);
     let mut filled = rows.iter().filter(|(_, value)| !value.is_empty());
