@@ -8,11 +8,12 @@ use serde::Serialize;
 use toolgate_core::call::Effect;
 use toolgate_core::catalog::Action;
 use toolgate_core::text::{excerpt, visible};
+use toolgate_workbench::starter::coding;
 use toolgate_workbench::starter::drift::has_hidden_characters;
 use toolgate_workbench::starter::harness::{
     BaseFolders, Harness, Import, ImportedServer, RequiredVariable, SkippedServer, find_configs,
 };
-use toolgate_workbench::starter::project::{InspectedServer, StarterProject, ensure_room};
+use toolgate_workbench::starter::project::{InspectedServer, StarterProject, ensure_room, write_files};
 
 use super::listing::list_once;
 use super::{Exit, Format, Options, print_json};
@@ -22,6 +23,9 @@ pub struct InitArgs {
     /// A harness's MCP config. Each of its servers is started once, to list its tools [default: an example server]
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
+    /// Write the built-in coding policy as a project, for `run --config` or for hooks
+    #[arg(long, conflicts_with_all = ["from", "harness"])]
+    coding: bool,
     /// Whose format to read and to print [default: told from the file]
     #[arg(long, value_enum)]
     harness: Option<Harness>,
@@ -59,6 +63,9 @@ pub async fn run(args: InitArgs, options: &Options) -> anyhow::Result<Exit> {
     toolgate_gateway::telemetry::init_logging(&options.redactor);
     let config_file = options.config_file();
     ensure_room(&config_file)?;
+    if args.coding {
+        return write_coding_project(&config_file, args.format);
+    }
     let (here, home) = (std::env::current_dir()?, std::env::home_dir());
     let folder = here.join(&config_file).with_file_name(".");
     let project = folder.canonicalize().unwrap_or_else(|_| folder.components().collect());
@@ -74,7 +81,7 @@ pub async fn run(args: InitArgs, options: &Options) -> anyhow::Result<Exit> {
     let gateway = format!("http://{}", config.listen.resolve()?);
     let paste =
         import.replacement(&gateway, &std::env::current_exe()?, config.file.as_ref().unwrap_or(&config_file))?;
-    project.write()?;
+    write_files(&project.files)?;
 
     let servers = import.entries.iter().zip(&project.surveys).map(|(entry, survey)| describe(entry, survey, &project));
     let report = InitReport {
@@ -93,6 +100,32 @@ pub async fn run(args: InitArgs, options: &Options) -> anyhow::Result<Exit> {
                 writeln!(std::io::stdout(), "{}", visible(&line))?;
             }
         }
+    }
+    Ok(Exit::Fine)
+}
+
+fn write_coding_project(config_file: &Path, format: Format) -> anyhow::Result<Exit> {
+    let files = coding::project_files(config_file)?;
+    write_files(&files)?;
+    let files: Vec<_> = files.iter().map(|(file, _)| file).collect();
+    if matches!(format, Format::Json) {
+        print_json(&serde_json::json!({ "files": files }))?;
+        return Ok(Exit::Fine);
+    }
+    let config = format!("--config {:?}", std::path::absolute(config_file)?);
+    let mut lines = vec!["Wrote:".to_owned()];
+    lines.extend(files.iter().map(|file| format!("  {}", file.display())));
+    lines.extend([
+        String::new(),
+        "To run an agent confined by it, in the folder that the agent is to work in:".to_owned(),
+        format!("  toolgate run {config} --allow-writes -- claude"),
+        String::new(),
+        "To use it with hooks alone, which judge only a command's text, set `allow_writes: true` and run:".to_owned(),
+        format!("  toolgate hook claude-code --print-config --timeout 5m {config}"),
+        format!("  toolgate serve {config}"),
+    ]);
+    for line in lines {
+        writeln!(std::io::stdout(), "{}", visible(&line))?;
     }
     Ok(Exit::Fine)
 }

@@ -29,6 +29,7 @@ declare:
         extra: { type: string }
         recursive: { type: boolean }
         dynamic: { type: boolean, default: false }
+        inline_code: { type: boolean, default: false }
   list:
     description: Lists names and sizes, without reading contents.
     schema: *on_paths
@@ -49,6 +50,7 @@ declare:
         platform: *platform
         filter: *filter
         dynamic: { type: boolean, default: false }
+        inline_code: { type: boolean, default: false }
   delete:
     description: Deletes files.
     schema: *on_paths
@@ -71,6 +73,7 @@ declare:
         line: { type: string, default: "" }
         dynamic: { type: boolean, default: false }
         writes: { type: boolean }
+        network_write: { type: boolean, default: false }
   fetch:
     description: Fetches URLs.
     schema:
@@ -79,6 +82,7 @@ declare:
       properties:
         urls: { type: array, items: { type: string } }
         prompt: { type: string }
+        by_provider: { type: boolean, default: false }
         extra: { type: string }
         dynamic: { type: boolean, default: false }
   web_search:

@@ -65,7 +65,8 @@ impl Rulebook {
             return self.decide_parts(shaped, facts, tried);
         }
         let mut causes: Vec<_> = shaped.faults.iter().cloned().map(Cause::from).collect();
-        if shaped.action.is_some() && shaped.effect != Effect::Read && !self.config().allow_writes {
+        let allows_writes = self.config().allow_writes || shaped.assumes_writes_allowed;
+        if shaped.action.is_some() && shaped.effect != Effect::Read && !allows_writes {
             let message = "This call would write, and writes are switched off at the gateway. Only its operator can set `allow_writes`.";
             causes.push(Cause::from(Refusal::new(Code::WritesOff, message)));
         }

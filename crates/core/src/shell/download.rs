@@ -6,7 +6,7 @@ use super::word::{Word, WordKind};
 use super::{CommandAnalyzer, Folders, Program};
 use crate::paths::path;
 
-const CURL: &str = "H|header= X|request= d|data= data-ascii= data-binary= data-raw= data-urlencode= json= F|form= \
+pub(super) const CURL: &str = "H|header= X|request= d|data= data-ascii= data-binary= data-raw= data-urlencode= json= F|form= \
     form-string= url-query= u|user= oauth2-bearer= A|user-agent= e|referer= b|cookie= w|write-out= r|range= url= \
     m|max-time= connect-timeout= retry= retry-delay= retry-max-time= max-redirs= max-filesize= limit-rate= proto= \
     C|continue-at= noproxy= T|upload-file=r cacert=r E|cert=r key=r netrc-file=r !K|config=r o|output=w \
@@ -14,7 +14,7 @@ const CURL: &str = "H|header= X|request= d|data= data-ascii= data-binary= data-r
     L|location i|include I|head v|verbose k|insecure G|get g|globoff N|no-buffer #|progress-bar 4|ipv4 6|ipv6 q|disable \
     fail-with-body compressed create-dirs http1.0 http1.1 http2 tlsv1.2 tlsv1.3 no-progress-meter retry-all-errors \
     retry-connrefused path-as-is basic digest V|version h|help";
-const WGET: &str = "header= method= post-data= body-data= U|user-agent= T|timeout= t|tries= w|wait= user= password= \
+pub(super) const WGET: &str = "header= method= post-data= body-data= U|user-agent= T|timeout= t|tries= w|wait= user= password= \
     post-file=r body-file=r ca-certificate=r !i|input-file=r O|output-document=w o|output-file=w P|directory-prefix= \
     q|quiet c|continue S|server-response v|verbose n= no-verbose spider show-progress no-check-certificate V|version";
 

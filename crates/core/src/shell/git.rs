@@ -10,7 +10,7 @@ use super::word::{Word, WordKind};
 use super::{CommandAnalyzer, Folders, Program, ProgramContext};
 use crate::paths::{Filter, glob};
 
-const GLOBAL_OPTIONS: &str = "C= c= git-dir= work-tree= namespace= P|no-pager v|version h|help no-optional-locks \
+pub(super) const GLOBAL_OPTIONS: &str = "C= c= git-dir= work-tree= namespace= P|no-pager v|version h|help no-optional-locks \
     literal-pathspecs no-replace-objects no-advice no-lazy-fetch";
 const PRINTS_PATCHES: &str = "patch patch-with-stat patch-with-raw unified cc c dd word-diff color-words \
     word-diff-regex remerge-diff diff-merges binary";

@@ -1,7 +1,7 @@
 //! Interpreters, which read the script that they run.
 
 use super::Access::{Read, Write};
-use super::options::{OptionOrder, ParsedArgs, is_among};
+use super::options::{GivenOption, OptionOrder, ParsedArgs, is_among};
 use super::tools::{self, ProjectTool};
 use super::word::{Word, WordKind};
 use super::{CommandAnalyzer, Program, ProgramContext};
@@ -36,6 +36,21 @@ fn is_input(word: &Word) -> bool {
     word.text == "-" || word.text.starts_with("/dev/") || word.text.starts_with("/proc/")
 }
 
+/// The code that an option or a here-document gives, if it is fixed and the interpreter gets nothing else.
+fn code_in<'a>(parsed: &'a ParsedArgs<'_>, setting: ProgramContext<'a>) -> Option<&'a str> {
+    let gives_code = |option: &&GivenOption<'_>| option.is("c e eval print");
+    let options: Vec<_> = parsed.options.iter().filter(gives_code).collect();
+    let operands = parsed.operands.as_slice();
+    match options.as_slice() {
+        _ if parsed.has("m M i interactive") => None,
+        [] if operands.iter().all(|word| word.text == "-") => setting.here_document,
+        // `node -p CODE` is a switch and an operand.
+        [option] if option.value.is_none() && option.is("print") && operands.len() == 1 => operands.first()?.as_plain(),
+        [option] if operands.is_empty() => option.value.as_ref()?.as_plain(),
+        _ => None,
+    }
+}
+
 impl CommandAnalyzer<'_> {
     pub(super) fn interpreter(
         &mut self,
@@ -65,6 +80,13 @@ impl CommandAnalyzer<'_> {
         if parsed.is_opaque || later_code || runs_input || loads_code || !parsed.possible_operands.is_empty() {
             let edits = (table == PERL || table == RUBY) && parsed.has("i");
             self.named_files(if edits { &[Read, Write] } else { &[Read] }, &operands, setting.at);
+            let is_certain =
+                !later_code && !loads_code && !edits && loaded.is_empty() && parsed.possible_operands.is_empty();
+            let code = code_in(&parsed, setting).filter(|_| is_certain && self.harness.confined_to.is_none());
+            if code.is_some_and(|code| self.inline_code(code, setting.at)) {
+                (program.dynamic, self.effects.has_inline_code) = (true, true);
+                return;
+            }
             return self.opaque(program);
         }
         for loaded in loaded.into_iter().filter(|module| module.looks_like_a_path()) {

@@ -13,10 +13,13 @@ mod fields;
 mod find;
 mod git;
 mod git_commands;
+mod guesses;
+mod inline_code;
 mod interpreters;
 mod known;
 mod lexer;
 mod loops;
+mod network_writes;
 mod operands;
 mod operator;
 mod options;
@@ -64,6 +67,8 @@ pub struct CommandEffects {
     pub read_in_repository: BTreeSet<(String, String)>,
     /// The subcommand, if it runs one of toolgate's own operator commands.
     pub operator_command: Option<String>,
+    /// Whether all that is unknown about its paths is inline code that shows no sign of leaving its folder.
+    pub has_inline_code: bool,
 }
 
 /// What is known about the machine whose shell runs the command.
@@ -71,6 +76,8 @@ pub struct CommandEffects {
 pub struct Harness<'a> {
     pub platform: Platform,
     pub programs: Option<&'a BTreeMap<String, DeclaredProgram>>,
+    /// The workspace, if the shell runs in toolgate's sandbox.
+    pub confined_to: Option<&'a str>,
 }
 
 /// One program that a command line runs, with its arguments.
@@ -86,6 +93,8 @@ pub struct Program {
     pub dynamic: bool,
     /// False only for a program that is known to change nothing.
     pub writes: bool,
+    /// Whether its arguments show a push, a publication or another write to the network.
+    pub network_write: bool,
 }
 
 /// How a command touches a path.
@@ -137,6 +146,8 @@ struct CommandAnalyzer<'a> {
     effects: CommandEffects,
     depth: usize,
     steps: usize,
+    /// Whether the words that are being judged may not be paths at all.
+    is_guessing: bool,
     shell: variables::GlobalState,
 }
 
@@ -154,7 +165,16 @@ pub fn read_on(
         return Err(format!("a command may have at most {MAX_COMMAND_BYTES} bytes"));
     }
     let (effects, shell) = (CommandEffects::default(), variables::GlobalState::default());
-    let mut reader = CommandAnalyzer { harness, has_cwd: cwd.is_some(), home, effects, depth: 0, steps: 0, shell };
+    let mut reader = CommandAnalyzer {
+        harness,
+        has_cwd: cwd.is_some(),
+        home,
+        effects,
+        depth: 0,
+        steps: 0,
+        is_guessing: false,
+        shell,
+    };
     reader.script(command, &[cwd.map(str::to_owned)].into());
     if reader.steps > MAX_STEPS {
         return Err("the command is too intricate to be judged: split it up, or nest it less deeply".to_owned());
@@ -168,6 +188,7 @@ pub fn read_on(
         // A line of assignments and redirections alone runs what `:` does.
         reader.effects.programs.insert(Program { name: ":".to_owned(), ..Program::default() });
     }
+    reader.settle_inline_code();
     reader.find_operator_command_in_code(command);
     reader.settle_reaches();
     Ok(reader.effects)
@@ -222,6 +243,7 @@ impl CommandAnalyzer<'_> {
         if STREAMS.contains(&text) || is_descriptor || is_no_name || !self.step(1 + text.len() / 256) {
             return;
         }
+        let Some(accesses) = self.certain_accesses(accesses, word, at) else { return };
         if let Some(address) = text.strip_prefix("/dev/tcp/").or(text.strip_prefix("/dev/udp/")) {
             let url = (word.kind == WordKind::Plain).then(|| format!("tcp://{}", address.replacen('/', ":", 1)));
             self.effects.urls.insert(url);

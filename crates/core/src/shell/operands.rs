@@ -89,10 +89,12 @@ impl CommandAnalyzer<'_> {
         if operands.len() <= possible_values && (is_recursive_grep || (usage.defaults_here && !searches_input)) {
             operands.push(Word::plain("."));
         }
-        let accesses = match name {
+        let accesses: &[Access] = match name {
             "sed" if parsed.has("i in-place") => &[Read, Write],
             // It lists the names in a folder and those below it, without their contents.
             "rg" if parsed.has("files") => return self.touch_all_alone(&[Read], &operands, setting.at),
+            // What is written through a link is the kernel's to refuse.
+            "ln" if self.harness.confined_to.is_some() => &[Read],
             _ => usage.operands,
         };
         program.writes |= accesses.iter().any(|access| matches!(access, Write | Delete));
@@ -117,7 +119,9 @@ impl CommandAnalyzer<'_> {
             let Some(value) = option.value.as_ref().filter(|value| value.text != "-") else { continue };
             match option.takes {
                 OptionValue::ReadFile => self.touch(&[Read], value, at),
-                OptionValue::Unknown if value.looks_like_a_path() => self.touch(&[Read], value, at),
+                OptionValue::Unknown if value.looks_like_a_path() => {
+                    self.guessing(|reader| reader.touch(&[Read], value, at))
+                }
                 OptionValue::WrittenFile => {
                     program.writes = true;
                     self.touch(&[Write], value, at);
@@ -180,7 +184,7 @@ impl CommandAnalyzer<'_> {
             // A link's target starts from the link's own folder.
             if name == "ln" && !source.text.starts_with('/') {
                 for base in [format!("{}/", folder.text), format!("{}/../", folder.text)] {
-                    self.touch(&[Read, Write], &folder.part(&(base + &source.text)), at);
+                    self.guessing(|reader| reader.touch(&[Read, Write], &folder.part(&(base + &source.text)), at));
                 }
             }
         }
@@ -232,7 +236,9 @@ impl CommandAnalyzer<'_> {
             let is_regex = value.contains("\\.") && !value.contains('/');
             if (!is_address(value) || value.contains("/../")) && !is_regex {
                 let value = word.part(value);
-                self.touch(if value.looks_like_a_path() { accesses } else { &[Read] }, &value, at);
+                self.guessing(|reader| {
+                    reader.touch(if value.looks_like_a_path() { accesses } else { &[Read] }, &value, at)
+                });
             }
         }
     }

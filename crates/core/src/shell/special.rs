@@ -16,7 +16,7 @@ const TAR: &str = "c|create r|append u|update A|catenate|concatenate delete x|ex
 const BSD_TAR: &str = "H L s=";
 /// The letters that take a value in `tar czf FILE`.
 const TAR_VALUED: &str = "fCTXbIHKNVgF";
-const GH: &str = "F|field|body-file|notes-file= f|raw-field= input=r T|template= env-file=r recover=r D|dir=w q|jq= json= R|repo= \
+pub(super) const GH: &str = "F|field|body-file|notes-file= f|raw-field= input=r T|template= env-file=r recover=r D|dir=w q|jq= json= R|repo= \
     b|body= t|title= H|header|head= X|method= B|base= l|label= L|limit= S|search= n|name= hostname= paginate log \
     log-failed web watch draft fill squash merge rebase auto admin delete-branch comments";
 

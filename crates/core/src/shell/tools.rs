@@ -142,14 +142,14 @@ impl CommandAnalyzer<'_> {
         match tool.kind {
             _ if only_tells => {}
             ToolKind::Unpacks if is_moved => self.touch(&[Write], &Word::plain("."), &at),
-            ToolKind::Builds | ToolKind::Unpacks => self.touch_working_folder(Write, &at),
+            ToolKind::Unpacks => self.touch_working_folder(Write, &at),
             ToolKind::Formats if words.iter().any(|word| !word.is_option() && word.looks_like_a_path()) => {}
-            ToolKind::Formats => self.touch_working_folder(Write, &at),
+            ToolKind::Builds | ToolKind::Formats => self.guessing(|reader| reader.touch_working_folder(Write, &at)),
             ToolKind::Checks => {}
         }
         // Tools differ in which of the two folders their other words start from.
         at.extend(setting.at.iter().cloned());
-        self.tool_words(tool.kind, &words, &at);
+        self.guessing(|reader| reader.tool_words(tool.kind, &words, &at));
     }
 
     fn tool_words(&mut self, kind: ToolKind, words: &[&Word], at: &Folders) {

@@ -1,6 +1,7 @@
 //! Running a program, which may be one that starts another.
 
 use super::builtins::has_only_harmless_flags;
+use super::network_writes::writes_to_network;
 use super::options::{GivenOption, OptionOrder, OptionValue, ParsedArgs, guessed_spellings, is_among};
 use super::syntax::FoldersAfter;
 use super::word::{Word, WordKind};
@@ -74,6 +75,7 @@ impl CommandAnalyzer<'_> {
             dynamic: args.iter().any(|word| word.kind == WordKind::Dynamic),
             options: guessed_spellings(args),
             writes: false,
+            network_write: false,
         };
         self.depth += 1;
         let gnu_name = known::without_gnu_prefix(&program.name).filter(|name| self.is_macos() || *name == "awk");
@@ -94,7 +96,8 @@ impl CommandAnalyzer<'_> {
             }
             "source" | "." => {
                 self.touch_all(&[Access::Read], args.iter().find(|word| !word.is_option()), setting.at);
-                false
+                program.writes = true;
+                matches!(args, [file] if file.as_plain().is_some_and(is_toolchain_script))
             }
             _ if is_among(&name, SHELLS) => match script_of(args) {
                 Some(script) => {
@@ -148,6 +151,7 @@ impl CommandAnalyzer<'_> {
         if let Some(usage) = known::usage(name) {
             return self.known(program, name, &usage, args, setting);
         }
+        program.network_write = name != "find" && writes_to_network(name.rsplit('/').next().unwrap_or_default(), args);
         match name {
             "git" => self.git(program, args, setting),
             "gh" => self.gh(program, args, setting.at),
@@ -205,6 +209,7 @@ impl CommandAnalyzer<'_> {
         self.alias(name, args, setting);
         self.depth -= 1;
         runner.dynamic |= started.dynamic;
+        runner.network_write |= started.network_write;
     }
 
     /// A program outside the system's folders goes by its path, and is read.
@@ -307,6 +312,11 @@ impl CommandAnalyzer<'_> {
 /// One spelling for all that a file system without case takes for the same name. `ſ` is an `s` there.
 pub(crate) fn fold_program_name(name: &str) -> String {
     name.to_uppercase().to_lowercase()
+}
+
+/// Whether `source` of this file only chooses a toolchain. It is then judged as any script that a command runs.
+fn is_toolchain_script(file: &str) -> bool {
+    ["/bin/activate", "/.cargo/env", "/nvm.sh"].iter().any(|ending| file.ends_with(ending))
 }
 
 /// The text after a shell's `-c`.

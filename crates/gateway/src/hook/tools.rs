@@ -115,5 +115,7 @@ fn fetch(tool: &str, input: &ToolInput<'_>) -> anyhow::Result<CommonCall> {
     let words = searched.split(|letter: char| letter.is_whitespace() || letter == '\u{feff}');
     let mut urls = Vec::from_iter(input.take_optional(&["url"])?);
     urls.extend(words.filter(|word| word.contains("://")));
-    Ok(CommonCall::new("fetch", json!({ "urls": urls, "prompt": prompt })))
+    // Gemini CLI has its model's provider make the request, so that no proxy sees it.
+    let by_provider = (tool == "web_fetch").then_some(true);
+    Ok(CommonCall::new("fetch", json!({ "urls": urls, "prompt": prompt })).with("by_provider", by_provider))
 }

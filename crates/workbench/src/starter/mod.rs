@@ -1,5 +1,6 @@
 //! Starting a project from a harness's MCP config, and keeping its pins up to date.
 
+pub mod coding;
 pub mod drift;
 pub mod harness;
 mod port;

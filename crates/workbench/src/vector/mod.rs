@@ -56,6 +56,9 @@ pub struct Case {
     /// The token's scopes.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub scopes: BTreeSet<String>,
+    /// Whether the calls are judged as if the config's `allow_writes` were true.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_writes: bool,
     /// The time of the first step, with its offset: `2027-01-04T08:30:00Z`. By default, the present.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]

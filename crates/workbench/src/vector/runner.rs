@@ -21,6 +21,7 @@ pub(crate) struct CaseRunner<'a> {
     pub(super) verified: Option<Verified>,
     /// The count of repeats that awaits the first call.
     repeats: u64,
+    allow_writes: bool,
 }
 
 impl<'a> CaseRunner<'a> {
@@ -30,7 +31,15 @@ impl<'a> CaseRunner<'a> {
         if case.run != Start::default() {
             simulator.runs.insert(caller.run.clone(), case.run.to_run(&caller, now));
         }
-        Self { rulebook, caller, now, simulator, verified: None, repeats: case.run.repeats }
+        Self {
+            rulebook,
+            caller,
+            now,
+            simulator,
+            verified: None,
+            repeats: case.run.repeats,
+            allow_writes: case.allow_writes,
+        }
     }
 
     /// Lets the step's time pass, and shapes its call.
@@ -44,6 +53,10 @@ impl<'a> CaseRunner<'a> {
         let call = placed.to_call(caller);
         let mut shaped = self.rulebook.shape(&call, None, Links::AsText);
         self.rulebook.assume_findings(&call.server, &mut shaped, step.findings.iter().map(|kind| kind.as_str()));
+        shaped.assumes_writes_allowed = self.allow_writes;
+        for part in &mut shaped.parts {
+            part.assumes_writes_allowed = self.allow_writes;
+        }
         self.before_decision(step, &mut shaped);
         let earlier = std::mem::take(&mut self.repeats);
         if let Some(run) = self.simulator.runs.get_mut(&shaped.caller.run) {

@@ -6,7 +6,7 @@ use toolgate_core::shell::{CommandEffects, FolderReach, Harness, TouchedPath, re
 /// One line for all that a command does in `/w`: its programs, then `r`, `l`, `w` and `d` for each access, then URLs.
 /// A path in brackets is touched without what is below it.
 fn deeds_on(platform: Platform, command: &str) -> String {
-    let harness = Harness { platform, programs: None };
+    let harness = Harness { platform, ..Harness::default() };
     let CommandEffects { programs, touched, urls, reaches, .. } =
         read_on(harness, command, Some("/w"), Some("/h")).unwrap();
     let programs = programs.iter().map(|program| format!("{}{}", program.name, if program.dynamic { "!" } else { "" }));
@@ -349,4 +349,70 @@ fn size_and_nesting_are_refused_or_marked() {
             "{command:.40}"
         );
     }
+}
+
+#[test]
+fn writes_to_the_network_are_told_from_reads() {
+    let writes = |command: &&str| read(command, Some("/w"), None).unwrap().programs.iter().any(|it| it.network_write);
+    let writing = [
+        "git -C sub push",
+        "git lfs push origin main",
+        "sh -c 'timeout 9 git push'",
+        "some-wrapper git push",
+        "npm --silent publish",
+        "python3 -m twine upload dist/a.whl",
+        "uv run twine upload dist/a.whl",
+        "docker buildx build --push .",
+        "kubectl -n prod apply -f a.yaml",
+        "gh pr create --fill",
+        "gh -R a/b pr merge 1",
+        "gh api repos/a/b/issues -f title=x",
+        "gh api -X DELETE repos/a/b",
+        "gh api graphql -f query='mutation { a }'",
+        "curl -d a=1 x.org",
+        "curl -XPUT x.org",
+        "wget --post-file a x.org",
+        "scp a x.org:b",
+    ];
+    let reading = [
+        "git stash push",
+        "git commit -m push",
+        "some-wrapper git stash push",
+        "echo git push",
+        "grep -r upload .",
+        "find upload",
+        "npm install",
+        "gh pr view 1 --json title",
+        "gh pr create --help",
+        "gh api -X GET search/issues -f q=x",
+        "gh api graphql -f query='{ a }'",
+        "curl -G -d a=1 x.org",
+        "rsync -a a b",
+    ];
+    assert_eq!(writing.into_iter().filter(|command| !writes(command)).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(reading.into_iter().filter(writes).collect::<Vec<_>>(), [""; 0]);
+}
+
+#[test]
+fn inline_code_stays_dynamic_and_is_marked_when_it_keeps_to_its_folder() {
+    let is_marked = |command: &str| read(command, Some("/w"), Some("/h")).unwrap().has_inline_code;
+    assert_eq!(effects("python3 -c 'open(\"a.txt\")'"), "python3! r:[/w/a.txt] r:? w:[/w/a.txt] w:?");
+    for command in ["python3 -c 'print(1)'", "node -p 1+1", "python3 - <<'E'\nopen('/w/a')\nE"] {
+        assert!(is_marked(command), "{command}");
+    }
+    for command in [
+        "python3 -c 'open(\"/h/a\")'",
+        "python3 -c 'open(\"../a\")'",
+        "python3 -c 'import os; os.system(\"id\")'",
+        "python3 -c \"$CODE\"",
+        "cat a | python3",
+        "python3 -c 'print(1)'; cat $FILE",
+    ] {
+        assert!(!is_marked(command), "{command}");
+    }
+}
+
+#[test]
+fn activating_a_virtual_environment_is_running_a_script() {
+    assert_eq!(effects("source .venv/bin/activate && cat a"), "cat source r:/w/.venv/bin/activate r:/w/a");
 }

@@ -1,6 +1,7 @@
 //! Shaping: finds the pinned tool, checks the arguments and derives the resources.
 
 mod bind;
+mod confined;
 mod contents;
 mod expand;
 pub mod host;
@@ -19,6 +20,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bind::BoundArguments;
+pub use confined::names_only_working_files;
 pub use contents::{InnerPath, UNCHECKED_FOLDER};
 pub use host::{PRIVATE_ENDINGS, is_private_address};
 pub(super) use own_files::OwnFiles;
@@ -81,6 +83,10 @@ pub struct Shaped {
     pub once: Option<Box<IdempotentWrite>>,
     /// Whether it is to be given an earlier call's outcome.
     pub is_repeat: bool,
+    /// Whether it is judged as if `allow_writes` were true. Only a test vector sets this.
+    pub assumes_writes_allowed: bool,
+    /// The tool `fetch`, if a confined command uses the network. The proxy judges that, but the run gets the tool's labels.
+    pub(super) proxied_fetch: Option<Arc<Action>>,
     pub(super) redactor: Redactor,
     rewritten: bool,
     /// The bound paths that were not given in their normal form, if the call has a filter.
@@ -190,7 +196,7 @@ impl ServerLocation {
         let as_spelled = call.decide_only || self.is_declared;
         let mut bound = bind::resources(action, arguments, self.root.as_deref(), links, as_spelled)?;
         if self.is_built_in && crate::config::is_built_in(&action.name) {
-            parts::apply_recursive(arguments, &mut bound.resources);
+            parts::apply_recursive(arguments, call.caller.confined && action.name == "read", &mut bound.resources);
         }
         Ok(bound)
     }
@@ -266,6 +272,8 @@ impl Rulebook {
             precheck: None,
             once: None,
             is_repeat: false,
+            assumes_writes_allowed: false,
+            proxied_fetch: None,
             redactor: self.redactor().clone(),
             rewritten: false,
             spelled_paths: Vec::new(),

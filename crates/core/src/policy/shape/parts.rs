@@ -84,8 +84,10 @@ pub(super) fn is_compound(tool: &str, arguments: &Json) -> bool {
 }
 
 /// With `recursive: false`, each path of a built-in tool stands for itself, and not for what is below it.
-pub(super) fn apply_recursive(arguments: &Json, resources: &mut [Resource]) {
-    if arguments.get("recursive") == Some(&Json::Bool(false)) {
+/// So does the folder of a confined caller's search, since the sandbox hides the closed files in it.
+pub(super) fn apply_recursive(arguments: &Json, is_confined_read: bool, resources: &mut [Resource]) {
+    let is_confined_search = is_confined_read && arguments.get("filter").is_some_and(|filter| *filter != Json::Null);
+    if is_confined_search || arguments.get("recursive") == Some(&Json::Bool(false)) {
         for resource in resources {
             if let Some(folder) = resource.as_folder() {
                 *resource = Resource::path(folder.to_owned(), false);

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::bind::MAX_RESOURCES;
 use super::parts::Part;
-use super::{Resource, ServerLocation, Shaped};
+use super::{Resource, ServerLocation, Shaped, confined};
 use crate::call::{Call, Code, Refusal};
 use crate::json::Json;
 use crate::paths::{Links, Platform, glob, path};
@@ -39,8 +39,17 @@ impl Rulebook {
             return Err("`cwd` and `home` must be absolute".to_owned());
         }
         let programs = self.config().servers.get(call.server.as_str()).map(|server| &server.programs);
-        let harness = Harness { platform: Platform::of(arguments), programs };
-        let effects = shell::read_on(harness, command, cwd, text("home"))?;
+        let caller = &call.caller;
+        let confined_to = caller.confined.then(|| caller.workspace.as_deref().unwrap_or("/"));
+        let harness = Harness { platform: Platform::of(arguments), programs, confined_to };
+        let mut effects = shell::read_on(harness, command, cwd, text("home"))?;
+        if caller.confined {
+            whole.proxied_fetch =
+                self.catalog().tool(&call.server, "fetch").filter(|_| !effects.urls.is_empty()).cloned();
+            confined::keep_named_paths(&mut effects, caller);
+        }
+        // With writes off the sandbox is read-only, so a program that may write can do no more than read.
+        let may_write = !caller.confined || self.config().allow_writes;
         if let Some(name) = &effects.operator_command {
             whole.faults.push(operator_refusal(name));
             whole.names_own_files = true;
@@ -56,7 +65,7 @@ impl Rulebook {
         let mut parts = Vec::new();
         let aliases = effects.aliases.difference(&effects.programs).map(|program| (program, true));
         for (program, is_alias) in effects.programs.iter().map(|program| (program, false)).chain(aliases) {
-            let Program { name, args, options, dynamic, writes, .. } = program;
+            let Program { name, args, options, dynamic, writes, network_write, .. } = program;
             let known = (!spellings.is_empty()).then(|| spellings.get(&fold_program_name(name))).flatten();
             for name in known.map_or_else(|| vec![name.as_str()], |names| names.iter().copied().collect()) {
                 let line = [name].into_iter().chain(args.iter().map(String::as_str)).collect::<Vec<_>>().join(" ");
@@ -66,8 +75,8 @@ impl Rulebook {
                     }
                     let arguments = json!({
                         "command": command, "cwd": cwd, "program": name, "subcommand": subcommand, "args": args,
-                        "options": options, "line": line, "dynamic": dynamic, "writes": writes.then_some(true),
-                        "unsandboxed": unsandboxed, "extra": text("extra"),
+                        "options": options, "line": line, "dynamic": dynamic, "writes": (*writes && may_write).then_some(true),
+                        "unsandboxed": unsandboxed, "extra": text("extra"), "network_write": network_write.then_some(true),
                     });
                     parts.push(Part { tool: "shell", arguments, alias_words });
                 }
@@ -149,6 +158,7 @@ fn path_parts(effects: &CommandEffects, links: Links<'_>, recorded: &mut Vec<(St
     }
     let parts = groups.into_iter().map(|((access, dynamic, reach), paths)| {
         let arguments = match reach {
+            None if dynamic && effects.has_inline_code => json!({"paths": paths, "dynamic": true, "inline_code": true}),
             None => json!({"paths": paths, "dynamic": dynamic}),
             Some(FolderReach::FolderAlone) => json!({"paths": paths, "dynamic": dynamic, "recursive": false}),
             Some(FolderReach::Filtered(filter)) => json!({"paths": paths, "dynamic": dynamic, "filter": filter}),

@@ -168,7 +168,7 @@ impl Shaped {
     /// The labels that its tools add to the run.
     pub(super) fn own_labels(&self) -> impl Iterator<Item = &String> {
         let parts = self.judged().filter(|part| !part.is_provider_read() && !part.is_registry_read());
-        parts.filter_map(|part| part.action.as_ref()).flat_map(|action| &action.labels)
+        parts.filter_map(|part| part.action.as_ref()).chain(&self.proxied_fetch).flat_map(|action| &action.labels)
     }
 
     fn stamping_parts(&self) -> impl Iterator<Item = &Self> {

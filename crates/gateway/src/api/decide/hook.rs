@@ -6,7 +6,8 @@ use std::time::Duration;
 use http::HeaderValue;
 use toolgate_core::call::{Call, Caller};
 use toolgate_core::digest;
-use toolgate_core::json::{Object, Raw};
+use toolgate_core::json::{Json, Object, Raw};
+use toolgate_core::policy::shape::names_only_working_files;
 
 use super::names;
 use super::outcome::{recorded, report_in};
@@ -75,6 +76,11 @@ async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<
         if let Some(owner) = owner {
             return Call::new(caller, owner, READ_RESOURCE, params).map_err(|cause| bad(cause.to_string()));
         }
+    }
+    let parsed = arguments.as_ref().filter(|_| caller.confined).and_then(|arguments| Json::parse(arguments).ok());
+    if let Some(input) = parsed.filter(|input| names_only_working_files(&caller, &tool, input)) {
+        let arguments = Object::new().with("name", Raw::of(&tool)).with("input", Raw::of(&input.canonical()));
+        return Ok(Call::tool(caller, server, "internal".to_owned(), Some(arguments.into())));
     }
     Ok(Call::tool(caller, server, tool, arguments))
 }

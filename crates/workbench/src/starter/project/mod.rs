@@ -89,24 +89,25 @@ impl StarterProject {
         let files = [(config_file.to_owned(), config_text)].into_iter().chain(beside).collect();
         Ok(Self { surveys, rulebook, files })
     }
+}
 
-    pub fn write(&self) -> anyhow::Result<()> {
-        let mut made = Vec::new();
-        let written = self.files.iter().try_for_each(|(file, text)| {
-            let mut create = || {
-                std::fs::create_dir_all(file.with_file_name(""))?;
-                let mut handle = std::fs::File::create_new(file)?;
-                made.push(file);
-                handle.write_all(text.as_bytes())
-            };
-            create().with_context(|| format!("cannot write {}", file.display()))
-        });
-        if written.is_err() {
-            // Half a project would stand in the way of the next attempt.
-            made.into_iter().for_each(|file| drop(std::fs::remove_file(file)));
-        }
-        written
+/// Writes all of these files or none, and replaces no file.
+pub fn write_files(files: &[(PathBuf, String)]) -> anyhow::Result<()> {
+    let mut made = Vec::new();
+    let written = files.iter().try_for_each(|(file, text)| {
+        let mut create = || {
+            std::fs::create_dir_all(file.with_file_name(""))?;
+            let mut handle = std::fs::File::create_new(file)?;
+            made.push(file);
+            handle.write_all(text.as_bytes())
+        };
+        create().with_context(|| format!("cannot write {}", file.display()))
+    });
+    if written.is_err() {
+        // Half a project would stand in the way of the next attempt.
+        made.into_iter().for_each(|file| drop(std::fs::remove_file(file)));
     }
+    written
 }
 
 /// A function that starts or reaches a server for as long as it takes to list its tools.

@@ -1,0 +1,34 @@
+//! The built-in coding policy: the rules of `toolgate run` when there is no config, and the project of `init --coding`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use toolgate_core::config::Config;
+use toolgate_core::policy::{Rulebook, SCHEMA_FILE, SourceFile, Sources};
+
+use crate::starter::port;
+
+const CONFIG: &str = include_str!("toolgate.yaml");
+const POLICY: &str = include_str!("policy.cedar");
+const POLICY_NAME: &str = "coding.cedar";
+
+/// The config and the policy, which are in no file. Writes are off, and no state folder is set.
+pub fn built_in() -> anyhow::Result<(Config, Sources)> {
+    let config = Config::parse(CONFIG, Path::new("/toolgate.yaml")).context("the built-in config does not load")?;
+    let path = Path::new("(built in)").join(POLICY_NAME);
+    let policy = SourceFile { path, name: POLICY_NAME.to_owned(), text: POLICY.to_owned() };
+    Ok((Config { file: None, ..config }, Sources { policies: vec![policy], ..Sources::default() }))
+}
+
+/// The same as the files of a project, with its vectors, invariants and schema. Each comes with its text.
+pub fn project_files(config_file: &Path) -> anyhow::Result<Vec<(PathBuf, String)>> {
+    let (config, sources) = built_in()?;
+    let folder = config_file.with_file_name("");
+    Ok(vec![
+        (config_file.to_owned(), format!("listen: 127.0.0.1:{}\n{CONFIG}", port::choose())),
+        (folder.join("policies").join(POLICY_NAME), POLICY.to_owned()),
+        (folder.join("invariants").join(POLICY_NAME), include_str!("invariants.cedar").to_owned()),
+        (folder.join("test-vectors/coding.yaml"), include_str!("vectors.yaml").to_owned()),
+        (folder.join("schemas").join(SCHEMA_FILE), Rulebook::schema_text_of(&config, &sources)?),
+    ])
+}
