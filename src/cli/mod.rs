@@ -67,7 +67,7 @@ enum Command {
     /// Run the test vectors
     Test(test::TestArgs),
     /// Say why a call is allowed, held or denied
-    Explain(explain::ExplainArgs),
+    Explain(Box<explain::ExplainArgs>),
     /// Say whether these rules permit anything that older ones did not
     Diff(diff::DiffArgs),
     /// Prove that invariants hold for every call
@@ -179,7 +179,7 @@ pub fn main() -> ExitCode {
         Command::Init(args) => block_on(init::run(args, &options)),
         Command::Check(args) => check::run(args, &options),
         Command::Test(args) => block_on(test::run(args, &options)),
-        Command::Explain(args) => block_on(explain::run(args, &options)),
+        Command::Explain(args) => block_on(explain::run(*args, &options)),
         Command::Diff(args) => block_on(diff::run(args, &options)),
         Command::Prove(args) => block_on(prove::run(args, &options)),
         Command::Completions { shell } => completions(shell),

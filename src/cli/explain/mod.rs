@@ -11,7 +11,7 @@ use toolgate_core::json::Json;
 use toolgate_store::Reader;
 use toolgate_workbench::explain::{self, Explanation};
 use toolgate_workbench::fleet::Journal;
-use toolgate_workbench::vector::{Case, Data, KnownNames, Start, Step};
+use toolgate_workbench::vector::{Case, Data, KnownNames, Start, Step, UNKNOWN_FOLDER};
 use toolgate_workbench::{Project, call_log};
 
 use super::test::output::{OutputLines, finish};
@@ -60,6 +60,15 @@ struct HypotheticalArgs {
     /// A token's scopes
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     scopes: Vec<String>,
+    /// The folder that Path::"." stands for, or `unknown` [default: the call's `cwd`, else the current folder]
+    #[arg(long, value_name = "FOLDER")]
+    workspace: Option<String>,
+    /// The folder that Path::"~" stands for, or `unknown` [default: the call's `home`, else your own]
+    #[arg(long, value_name = "FOLDER")]
+    home: Option<String>,
+    /// Suppose that the caller is in the sandbox of `toolgate run`
+    #[arg(long)]
+    confined: bool,
     /// What the run has done, as in a vector: '{ calls: 3, labels: [untrusted] }'
     #[arg(long, value_name = "MAP")]
     run: Option<String>,
@@ -114,8 +123,10 @@ pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
         let approved = args.supposed.approved;
         let mut step = Step { approved, arguments, precheck, ..Step::new(call, Json::Null, Decision::Allow) };
         refuse(names.wrong_call(&Step { arguments: None, ..step.clone() }, "".as_ref()))?;
-        let assumed = step.assume_folders(project.rulebook.config(), &std::env::current_dir()?);
+        let cwd = std::env::current_dir()?;
+        let assumed = step.assume_folders(project.rulebook.config(), &case, &cwd);
         case.steps = vec![step];
+        case.fix_folders(&project.rulebook, &cwd);
         let now = Timestamp::now();
         let mut explanation = explain::hypothetical(&project, &case, now)?;
         explanation.notes.extend(assumed);
@@ -136,7 +147,16 @@ pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
 impl HypotheticalArgs {
     fn case(&self) -> anyhow::Result<Case> {
         let run = self.run.as_ref().map(|text| toolgate_core::config::yaml::parse::<Start>(text, "--run".as_ref()));
+        let folder = |given: &Option<String>| -> anyhow::Result<Option<String>> {
+            let Some(folder) = given.as_ref().filter(|folder| *folder != UNKNOWN_FOLDER) else {
+                return Ok(given.clone());
+            };
+            Ok(Some(std::path::absolute(folder)?.to_string_lossy().into_owned()))
+        };
         Ok(Case {
+            workspace: folder(&self.workspace)?,
+            home: folder(&self.home)?,
+            confined: self.confined.then_some(true),
             agent: self.agent.as_ref().map(Into::into),
             user: self.user.as_ref().map(Into::into),
             groups: Some(self.groups.clone()).filter(|groups| !groups.is_empty()),

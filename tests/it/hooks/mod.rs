@@ -15,6 +15,7 @@ mod openapi;
 mod outcomes;
 mod pasted_permits;
 mod platforms;
+mod portable_paths;
 mod programs;
 mod projects;
 mod proxy;

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use toolgate_core::config::{Config, yaml};
-use toolgate_workbench::vector::Case;
+use toolgate_workbench::vector::VectorFile;
 
 use super::*;
 
@@ -10,7 +10,7 @@ fn schemas() -> [(&'static str, Value); 2] {
     let generator = || schemars::generate::SchemaSettings::draft07().into_generator();
     [
         ("schemas/config.schema.json", generator().into_root_schema_for::<Config>().to_value()),
-        ("schemas/vectors.schema.json", generator().into_root_schema_for::<Vec<Case>>().to_value()),
+        ("schemas/vectors.schema.json", generator().into_root_schema_for::<VectorFile>().to_value()),
     ]
 }
 

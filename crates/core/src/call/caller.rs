@@ -43,6 +43,12 @@ pub struct Caller {
     /// Whether toolgate has put it in the sandbox.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub confined: bool,
+    /// The workspace without symbolic links, as it was when the session began. Absent, each call looks that up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub real_workspace: Option<String>,
+    /// The same for the home folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub real_home: Option<String>,
 }
 
 /// An agent or a user.
@@ -104,6 +110,19 @@ impl Caller {
         }
         run.clone_into(&mut self.run);
         Ok(())
+    }
+
+    /// Takes from another caller each folder that this one lacks. Those of a confined caller or a sub-agent are fixed.
+    pub fn adopt_folders(&mut self, other: &Self) {
+        if self.confined || !self.sub_agents.is_empty() {
+            return;
+        }
+        if self.workspace.is_none() {
+            (self.workspace, self.real_workspace) = (other.workspace.clone(), other.real_workspace.clone());
+        }
+        if self.home.is_none() {
+            (self.home, self.real_home) = (other.home.clone(), other.real_home.clone());
+        }
     }
 
     pub fn has_named_run(&self) -> bool {

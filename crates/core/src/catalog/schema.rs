@@ -28,7 +28,7 @@ entity Claims tags Set<String>;
 "#;
 
 const COMMON_CONTEXT: &str = "run: ToolgateRun, agent: Agent, user?: User, now: datetime, approved: Bool, keys: Set<String>,\n    \
-    scopes: Set<String>, claims: Claims, sub_agent: Bool, findings: Set<String>";
+    scopes: Set<String>, claims: Claims, sub_agent: Bool, findings: Set<String>, confined: Bool";
 
 impl Catalog {
     /// The types whose attributes and parents follow from their ids.

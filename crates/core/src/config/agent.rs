@@ -19,6 +19,8 @@ pub struct Agent {
     pub mode: Option<Mode>,
     /// Whether it may name its runs, with the `Toolgate-Run` header.
     pub names_runs: bool,
+    /// Whether `context.confined` follows its `Toolgate-Confined` header, which `toolgate run --url` sends.
+    pub reports_confinement: bool,
     /// Who answers for it. Policies and records see this.
     pub owner: Option<String>,
     pub budget: Option<Budget>,

@@ -10,6 +10,7 @@ pub mod patch;
 pub mod path;
 mod path_test;
 mod platform;
+pub(crate) mod portable;
 pub(crate) mod walk;
 
 pub use disk::Disk;
@@ -17,3 +18,4 @@ pub use filter::Filter;
 pub use links::Links;
 pub use path_test::{PathTest, TextPattern};
 pub use platform::Platform;
+pub use portable::{BaseFolder, CallerFolders, PortablePath, ResourceFolders};

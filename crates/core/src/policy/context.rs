@@ -59,6 +59,7 @@ impl BuiltContext {
         add("scopes", &mut |_| texts(&shaped.caller.scopes));
         add("findings", &mut |_| Ok(Value::set(shaped.findings.kinds().map(Value::from), None)));
         add("sub_agent", &mut |_| Ok((!shaped.caller.sub_agents.is_empty()).into()));
+        add("confined", &mut |_| Ok(shaped.caller.confined.into()));
         let claims = needs(&["claims"]).then(|| super::entities::claims(&shaped.caller));
         if let Some(claims) = &claims {
             add("claims", &mut |_| Ok(claims.uid().clone().into()));

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::context::{BuiltContext, ContextGap};
+use super::portable::unknown_folder_advice;
 use super::rules::{Rule, entity_literals, tests_against_caller};
 use super::shape::InnerPath;
 use super::{Cause, RequestEntity, Resource, Rulebook, Run, Shaped, Verdict, entity_type};
@@ -123,7 +124,8 @@ impl Rulebook {
             let bucket = self.index.bucket(action, party);
             let concerns = |rule: &&Rule| rule.fits_principal(party) && rule.fits_action(action);
             let mut add = |resource: Arc<Entity>, folder, inner, is_path_of_uri: bool| {
-                let resource = RequestEntity { entity: resource, stand_in: Some(server.clone()) };
+                let folders = self.folders_for(shaped, &resource);
+                let resource = RequestEntity { entity: resource, stand_in: Some(server.clone()), folders };
                 let mut rules: Vec<_> = self
                     .rules_at(&bucket.candidates(&resource))
                     .chain(self.log_only.at(tried.iter().copied()))
@@ -146,12 +148,14 @@ impl Rulebook {
             for (resource, entity, inner) in &resources {
                 let folder = inner.map(|inner| &inner.folder);
                 add(entity.clone(), folder, *inner, shaped.is_path_of_uri(resource));
-                let enforced = resource.as_folder().into_iter().flat_map(|folder| self.index.named_below(folder));
-                let enforced = enforced.flat_map(|(path, rules)| self.rules_at(rules).map(move |rule| (path, rule)));
-                for (path, rule) in enforced.chain(self.log_only.named_below(resource, tried)) {
-                    if !judged_below.contains(path) && concerns(&rule) {
+                let enforced = resource.as_folder().map(|folder| self.index.named_below(folder, &shaped.folders));
+                let enforced = enforced.into_iter().flatten();
+                let enforced =
+                    enforced.flat_map(|(path, rules)| self.rules_at(rules).map(move |rule| (path.clone(), rule)));
+                for (path, rule) in enforced.chain(self.log_only.named_below(resource, &shaped.folders, tried)) {
+                    if !judged_below.contains(&path) && concerns(&rule) {
+                        let below = self.directory.resource(&Resource::path(path.to_string(), true));
                         judged_below.insert(path);
-                        let below = self.directory.resource(&Resource::path(path.to_owned(), true));
                         add(below, folder.or(Some(*resource)), *inner, false);
                     }
                 }
@@ -254,7 +258,8 @@ impl Evaluation<'_> {
         let own = self.parties.iter().chain([&pair.resource]).flat_map(RequestEntity::entities);
         let own: Vec<_> = own.chain([self.action]).chain(&self.built.claims).collect();
         let hops = pair.rules.iter().map(|rule| rule.reads.hops).max().unwrap_or(0);
-        let entities = self.rulebook.directory.slice(&own, pair.rules.iter().flat_map(|rule| &rule.literals), hops)?;
+        let named = pair.rules.iter().flat_map(|rule| &rule.literals);
+        let entities = self.rulebook.directory.slice(&own, named, hops, pair.resource.folders.as_ref())?;
         let known = |entity: &Entity| EntityUIDEntry::known(entity.uid().clone(), None);
         let (principal, resource) = (known(&pair.party), known(&pair.resource));
         let request = Request::new_unchecked(principal, known(self.action), resource, Some(context.clone()));
@@ -285,7 +290,7 @@ impl Evaluation<'_> {
 
     fn forbidden(&self, pair: &RequestPair<'_>, forbids: &[&Rule]) -> Cause {
         let (party, subject, advice) = (pair.party.uid(), self.subject(pair), pair.advice());
-        let reasons = self.reasons(forbids);
+        let reasons = self.reasons(forbids) + &unknown_folder_advice(&pair.resource, forbids.iter().copied());
         let message = format!("{party} is forbidden to call {subject}, by {}.{reasons}{advice}", named(forbids));
         Cause { refusal: Refusal::new(Code::Forbidden, message), policies: ids(forbids) }
     }
@@ -294,7 +299,10 @@ impl Evaluation<'_> {
     fn unpermitted(&self, pair: &RequestPair<'_>) -> Cause {
         let near: Vec<_> = pair.rules.iter().copied().filter(|rule| !rule.is_forbid()).take(3).collect();
         let (party, subject, advice) = (pair.party.uid(), self.subject(pair), pair.advice());
-        let message = format!("No policy permits {party} to call {subject}.{}{advice}", self.reasons(&near));
+        let permits = self.rulebook.rules().iter().filter(|rule| !rule.base_folders.is_empty() && !rule.is_forbid());
+        let permits = permits.filter(|rule| rule.fits_principal(&pair.party) && rule.fits_action(self.action));
+        let reasons = self.reasons(&near) + &unknown_folder_advice(&pair.resource, permits);
+        let message = format!("No policy permits {party} to call {subject}.{reasons}{advice}");
         Refusal::new(Code::NoPermit, message).into()
     }
 

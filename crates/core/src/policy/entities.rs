@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
+use super::portable::{absolute_uid, portable_entity, with_absolute_paths};
+use super::rules::portable_path;
 use super::shape::normal_id;
 use super::{Resource, SourceFile};
 use crate::call::{Effect, NET_SERVER, Party};
@@ -18,6 +20,7 @@ use crate::cedar::{
     Value,
 };
 use crate::config::FileError;
+use crate::paths::ResourceFolders;
 
 /// The Cedar entities that do not change between calls.
 #[derive(Default)]
@@ -106,6 +109,10 @@ impl EntityStore {
                     let message = format!("no call is ever judged as `{odd}`: write it in its normal form");
                     return Err(fault_at(file, text, message));
                 }
+                if let Some(parent) = entity.ancestors().find(|parent| portable_path(parent).is_some()) {
+                    let message = format!("`{parent}` differs between callers, so it cannot be a parent");
+                    return Err(fault_at(file, text, message));
+                }
                 if references.insert(entity.uid().clone(), named).is_some() {
                     return Err(fault_at(file, text, format!("`{}` is listed twice", entity.uid())));
                 }
@@ -149,6 +156,11 @@ impl EntityStore {
 
     pub(crate) fn referenced_paths(&self) -> BTreeSet<&EntityUID> {
         self.references.values().flatten().filter(|uid| is_path(uid)).collect()
+    }
+
+    /// Whether the files give this entity an attribute or a tag with a portable path.
+    pub(crate) fn has_portable_paths(&self, uid: &EntityUID) -> bool {
+        self.references.get(uid).is_some_and(|named| named.iter().any(|uid| portable_path(uid).is_some()))
     }
 
     pub fn action(&self, action: &Action, effect: Effect) -> Option<&Arc<Entity>> {
@@ -200,12 +212,13 @@ impl EntityStore {
     }
 
     /// A store with just what some rules can reach: the call's own entities, those that the rules name, and those
-    /// within `hops` references of either.
+    /// within `hops` references of either. Without `folders`, a condition on a portable path cannot be evaluated.
     pub fn slice<'a>(
         &'a self,
         own: &[&'a Arc<Entity>],
         named: impl Iterator<Item = &'a EntityUID>,
         hops: usize,
+        folders: Option<&ResourceFolders>,
     ) -> Result<Entities, String> {
         let mut found: Vec<Arc<Entity>> = Vec::with_capacity(own.len());
         for entity in own {
@@ -214,23 +227,42 @@ impl EntityStore {
             }
         }
         let mut frontier: Vec<_> = named.collect();
+        let mut portable = Vec::new();
         if !frontier.is_empty() || (hops > 0 && !self.references.is_empty()) {
             let mut seen: HashSet<_> = own.iter().map(|entity| entity.uid()).collect();
             frontier.extend(seen.iter().filter_map(|uid| self.references.get(*uid)).flatten());
             for _ in 0..=hops {
                 frontier.retain(|uid| seen.insert(uid));
                 found.extend(frontier.iter().filter_map(|uid| self.named(uid)));
+                portable.extend(frontier.iter().copied().filter(|uid| portable_path(uid).is_some()));
                 frontier = frontier.iter().filter_map(|uid| self.references.get(*uid)).flatten().collect();
             }
+        }
+        if let Some(folders) = folders {
+            self.resolve_portable_paths(&mut found, &portable, folders);
         }
         let entities =
             Entities::new().add_entities(found, NO_SCHEMA, TCComputation::AssumeAlreadyComputed, Extensions::none());
         entities.map_err(|error| error.to_string())
     }
 
+    /// Puts absolute paths into the entities' values, and adds each `portable` path with the one that it stands for.
+    fn resolve_portable_paths(&self, found: &mut Vec<Arc<Entity>>, portable: &[&EntityUID], folders: &ResourceFolders) {
+        for entity in found.iter_mut().filter(|entity| self.has_portable_paths(entity.uid())) {
+            *entity = with_absolute_paths(entity, folders);
+        }
+        for named in portable {
+            found.extend(portable_entity(named, folders));
+            let absolute = absolute_uid(named, folders).filter(|uid| found.iter().all(|entity| entity.uid() != uid));
+            found.extend(absolute.and_then(|uid| self.named(&uid)));
+        }
+    }
+
     /// An entity that a policy or an attribute names. A folder is in its parents there too, as in `principal.home in Path::"/home"`.
     fn named(&self, uid: &EntityUID) -> Option<Arc<Entity>> {
-        let derived = || is_path(uid).then(|| self.resource(&Resource::path(uid.eid().as_ref().to_owned(), false)));
+        let id: &str = uid.eid().as_ref();
+        let derived =
+            || (id.starts_with('/') && is_path(uid)).then(|| self.resource(&Resource::path(id.to_owned(), false)));
         self.stored.get(uid).cloned().or_else(derived)
     }
 }

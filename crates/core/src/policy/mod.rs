@@ -8,6 +8,7 @@ mod entities;
 mod findings;
 mod listing;
 mod parts;
+mod portable;
 mod request_entity;
 mod rollout;
 mod rulebook;

@@ -8,6 +8,7 @@ use super::{EntityStore, Resource, Rulebook, entity_type, uid};
 use crate::call::{Caller, Party};
 use crate::cedar::{Entity, EntityUID, Value};
 use crate::config::Config;
+use crate::paths::ResourceFolders;
 
 /// The type of the entity that stands in for a party whose groups are unknown. Its id is the issuer's prefix.
 pub const ANY_MEMBER: &str = "MemberOfEveryGroup";
@@ -19,6 +20,8 @@ pub struct RequestEntity {
     /// What it also counts as where that is against the caller. For a resource it is the call's server. For a party
     /// whose groups are unknown it is a member of every group that its token could have named.
     pub stand_in: Option<Arc<Entity>>,
+    /// For a resource, what portable paths start from. Absent when no policy has one.
+    pub folders: Option<ResourceFolders>,
 }
 
 impl RequestEntity {
@@ -38,7 +41,7 @@ impl std::ops::Deref for RequestEntity {
 
 impl From<Arc<Entity>> for RequestEntity {
     fn from(entity: Arc<Entity>) -> Self {
-        Self { entity, stand_in: None }
+        Self { entity, stand_in: None, folders: None }
     }
 }
 
@@ -82,11 +85,11 @@ impl Rulebook {
             entity.ancestors().cloned().collect(),
             entity.tags().map(|(name, value)| (name.clone(), value.clone())),
         );
-        RequestEntity { entity: Arc::new(entity), stand_in: Some(member.clone()) }
+        RequestEntity { entity: Arc::new(entity), stand_in: Some(member.clone()), folders: None }
     }
 
     /// A resource of a call to this server.
     pub fn resource_on(&self, server: &str, resource: &Resource) -> RequestEntity {
-        RequestEntity { entity: self.directory.resource(resource), stand_in: self.directory.server(server).cloned() }
+        RequestEntity { stand_in: self.directory.server(server).cloned(), ..self.directory.resource(resource).into() }
     }
 }

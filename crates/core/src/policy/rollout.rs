@@ -1,11 +1,13 @@
 //! Policies with `@mode("log-only")`. They are evaluated after the decision, and never change it.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::entities::EntityStore;
 use super::rules::{Rule, RuleIndex};
 use super::{Facts, Resource, Rulebook, Shaped, Verdict};
 use crate::call::{Decision, ShadowDecision};
+use crate::paths::CallerFolders;
 
 /// The most shadow decisions in one call's record.
 const MAX_SHADOW_DECISIONS: usize = 16;
@@ -26,12 +28,17 @@ impl LogOnlyRules {
     }
 
     /// Each path below a folder that one of the `tried` rules may hold back, with that rule.
-    pub(crate) fn named_below<'a>(&'a self, resource: &Resource, tried: &[usize]) -> Vec<(&'a str, &'a Rule)> {
+    pub(crate) fn named_below<'a>(
+        &'a self,
+        resource: &Resource,
+        folders: &CallerFolders,
+        tried: &[usize],
+    ) -> Vec<(Cow<'a, str>, &'a Rule)> {
         let folder = resource.as_folder().filter(|_| !tried.is_empty());
-        let below = folder.into_iter().flat_map(|folder| self.index.named_below(folder));
+        let below = folder.into_iter().flat_map(|folder| self.index.named_below(folder, folders));
         let named = below.flat_map(|(path, rules)| {
             let rules = rules.iter().copied().filter(|position| tried.binary_search(position).is_ok());
-            self.at(rules).map(move |rule| (path, rule))
+            self.at(rules).map(move |rule| (path.clone(), rule))
         });
         named.collect()
     }
@@ -81,9 +88,11 @@ impl Rulebook {
             let Some((action, tool)) = action.zip(part.action.as_ref()) else { continue };
             let inner_paths = part.inner_paths.iter().map(|inner| &inner.path);
             for resource in part.resources.iter().chain(inner_paths).chain(&self.respelled(part, true)) {
-                let entity = self.resource_on(&tool.server, resource);
+                let mut entity = self.resource_on(&tool.server, resource);
+                entity.folders = self.folders_for(part, &entity);
                 found.extend(parties.iter().flat_map(|party| index.bucket(action, party).candidates(&entity)));
-                let below = resource.as_folder().into_iter().flat_map(|folder| index.named_below(folder));
+                let below =
+                    resource.as_folder().into_iter().flat_map(|folder| index.named_below(folder, &part.folders));
                 found.extend(below.flat_map(|(_, rules)| rules));
             }
         }

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::entities::EntityStore;
 use super::request_entity::members_of_every_group;
 use super::rollout::LogOnlyRules;
-use super::rules::{Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, validate};
+use super::rules::{Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, note_base_folders, validate};
 use super::shape::{OwnFiles, ServerLocation};
 use super::{SCHEMA_FILE, Sources, uid};
 use crate::catalog::{Action, Catalog, ExtraTypes};
@@ -78,6 +78,7 @@ impl Rulebook {
         }
         let members_of_every_group = members_of_every_group(&config, &rules, &directory);
         cover_option_spellings(&mut rules, &config);
+        note_base_folders(&mut rules, &directory);
         let (log_only, rules): (Vec<_>, Vec<_>) = rules.into_iter().partition(Rule::is_log_only);
         let leaves_stamps = catalog.actions().any(|action| action.carries_labels);
         Ok(Self {
@@ -153,6 +154,7 @@ impl Rulebook {
     pub fn edit_rules<T>(&mut self, edit: impl FnOnce(&mut Vec<Rule>) -> T) -> T {
         let result = edit(&mut self.rules);
         cover_option_spellings(&mut self.rules, &self.config);
+        note_base_folders(&mut self.rules, &self.directory);
         self.index = RuleIndex::new(&self.rules, &self.directory);
         result
     }

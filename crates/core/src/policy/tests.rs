@@ -3,6 +3,7 @@ mod index;
 mod loading;
 mod oddities;
 mod parties;
+mod portable;
 mod resources;
 
 use std::path::Path;

@@ -10,7 +10,7 @@ use toolgate_core::text::excerpt;
 
 use super::files::PathContext;
 use super::input::ToolInput;
-use super::{Harness, MAX_DEPTH, cursor, gemini, outcome, session_tools, tools};
+use super::{Harness, MAX_DEPTH, cursor, gemini, outcome, session_folders, session_tools, tools};
 
 /// Whether a hook runs before or after its tool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -62,6 +62,7 @@ impl HookEvent {
         let at = PathContext { harness, cwd, home };
         let input = ToolInput::new(&arguments);
         request.set("phase", Raw::of("before"));
+        request.set("folders", session_folders::report(&at, first_root()));
         if harness == Harness::Cursor {
             let source = format!("{} {name}", installed_for.settings_file());
             request.set("sighting", cursor::sighting(&source, general.is_some(), &tool, &input, &at));

@@ -8,6 +8,7 @@ mod gemini;
 mod input;
 mod outcome;
 mod search;
+mod session_folders;
 mod session_tools;
 mod settings;
 mod tools;

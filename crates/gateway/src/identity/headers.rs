@@ -1,4 +1,4 @@
-//! What a harness says of its work: `Toolgate-Run`, `Toolgate-Task` and `Toolgate-Versions`.
+//! What a harness says of its work in `Toolgate-…` headers: its run, task, versions, folders and confinement.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use toolgate_core::call::Caller;
 use toolgate_core::config::Config;
+use toolgate_core::paths::path;
 use toolgate_core::text;
 
 use super::Rejection;
@@ -13,6 +14,9 @@ use super::Rejection;
 static RUN: HeaderName = HeaderName::from_static("toolgate-run");
 static TASK: HeaderName = HeaderName::from_static("toolgate-task");
 static VERSIONS: HeaderName = HeaderName::from_static("toolgate-versions");
+static WORKSPACE: HeaderName = HeaderName::from_static("toolgate-workspace");
+static HOME: HeaderName = HeaderName::from_static("toolgate-home");
+static CONFINED: HeaderName = HeaderName::from_static("toolgate-confined");
 
 const MAX_VERSIONS: usize = 16;
 const MAX_NAME_BYTES: usize = 256;
@@ -31,7 +35,32 @@ pub(crate) fn apply(headers: &HeaderMap, caller: &mut Arc<Caller>, config: &Conf
     for (part, version) in versions(headers).map_err(malformed("Toolgate-Versions"))? {
         Arc::make_mut(caller).versions.entry(part).or_insert(version);
     }
+    let workspace = folder(headers, &WORKSPACE).map_err(malformed("Toolgate-Workspace"))?;
+    let home = folder(headers, &HOME).map_err(malformed("Toolgate-Home"))?;
+    if workspace.is_some() || home.is_some() {
+        Arc::make_mut(caller).adopt_folders(&Caller { workspace, home, ..Caller::default() });
+    }
+    let is_confined = is_confined(headers).map_err(malformed("Toolgate-Confined"))?;
+    if is_confined && caller.sub_agents.is_empty() && reports_confinement(caller, config) {
+        Arc::make_mut(caller).confined = true;
+    }
     Ok(())
+}
+
+/// Every agent of a chain needs the setting, or one could pass for confined by delegating.
+pub(super) fn reports_confinement(caller: &Caller, config: &Config) -> bool {
+    caller.agents().all(|agent| config.agent(&agent.id).reports_confinement)
+}
+
+fn is_confined(headers: &HeaderMap) -> Result<bool, String> {
+    one(headers, &CONFINED)?.map_or(Ok(false), |text| text.parse().map_err(|_| "it is `true` or `false`".to_owned()))
+}
+
+/// A percent-encoded absolute path.
+fn folder(headers: &HeaderMap, name: &HeaderName) -> Result<Option<String>, String> {
+    let Some(encoded) = one(headers, name)? else { return Ok(None) };
+    let decoded = percent_encoding::percent_decode_str(encoded).decode_utf8().map_err(|_| "it is not UTF-8")?;
+    path::absolute(&decoded, None).map(Some)
 }
 
 fn may_name_runs(caller: &Caller, config: &Config) -> Result<(), String> {

@@ -1,7 +1,7 @@
 //! Authentication: finding the caller of a request.
 //!
 //! A bearer is an agent's key (`keys`), an issuer's token (`tokens`), or a credential that one of those minted for a
-//! sub-agent (`sub_agents`). The request's headers may then name a run, a task and versions (`headers`).
+//! sub-agent (`sub_agents`). The request's headers may then name a run, a task, versions and folders (`headers`).
 
 mod cache;
 mod cipher;

@@ -54,6 +54,10 @@ struct SubAgentClaims<'a> {
     expires: Timestamp,
     task: Option<String>,
     versions: BTreeMap<String, String>,
+    workspace: Option<String>,
+    home: Option<String>,
+    #[serde(default)]
+    confined: bool,
 }
 
 /// The agents and user that the root credential stood for at the minting.
@@ -104,6 +108,8 @@ impl Credentials {
         }
         let child = Arc::make_mut(&mut caller);
         (child.sub_agents, child.run, child.epoch) = (sealed.sub_agents, sealed.run, Some(sealed.epoch));
+        (child.workspace, child.home) = (sealed.workspace, sealed.home);
+        child.confined = sealed.confined && headers::reports_confinement(child, &self.config);
         // A child may work on a task, or with a model, of its own. Otherwise it has its parent's.
         headers::apply(headers, &mut caller, &self.config)?;
         let child = Arc::make_mut(&mut caller);
@@ -116,8 +122,21 @@ impl Credentials {
 impl PendingSubAgent<'_> {
     /// The child's credential, for this one life of its run.
     pub(crate) async fn seal(self, epoch: u64, seals: &SealKeys) -> Result<String, Rejection> {
-        let Self { child: Caller { sub_agents, run, task, versions, .. }, expires, root, parent } = self;
-        let sealed = Raw::of(&SubAgentClaims { root, parent, sub_agents, run, epoch, expires, task, versions });
+        let Self { child, expires, root, parent } = self;
+        let Caller { sub_agents, run, task, versions, workspace, home, confined, .. } = child;
+        let sealed = Raw::of(&SubAgentClaims {
+            root,
+            parent,
+            sub_agents,
+            run,
+            epoch,
+            expires,
+            task,
+            versions,
+            workspace,
+            home,
+            confined,
+        });
         seals.seal(sealed.bytes().to_vec()).await.map_err(|_| Rejection::undecided(NO_STORE))
     }
 }

@@ -155,7 +155,8 @@ fn circumstance(call: &Call, shaped: &Shaped, rulebook: &Rulebook) -> Option<Cir
 
 /// The caller as it was judged, unless the config alone describes it.
 fn recorded_caller(caller: &Caller, rulebook: &Rulebook) -> Option<Raw> {
-    if caller.chain.is_empty() && caller.sub_agents.is_empty() && caller.claims.is_empty() {
+    let has_surroundings = caller.workspace.is_some() || caller.home.is_some() || caller.confined;
+    if caller.chain.is_empty() && caller.sub_agents.is_empty() && caller.claims.is_empty() && !has_surroundings {
         return None;
     }
     // Claims can be personal, so they are kept only when they decide.

@@ -8,6 +8,7 @@ mod execute;
 mod extra_inputs;
 mod history;
 mod hold;
+mod hook_workspaces;
 mod late_reports;
 mod link;
 mod lists;
@@ -66,6 +67,7 @@ pub struct Gate {
     inputs: Mutex<RulebookInputs>,
     ledger: Arc<Ledger>,
     unreported: UnreportedCalls,
+    hook_workspaces: hook_workspaces::HookWorkspaces,
     late_reports: late_reports::LateReports,
     key_locks: Arc<careful::KeyLocks>,
     disk_threads: DiskThreads,
@@ -117,6 +119,7 @@ impl Gate {
             ledger,
             unreported: UnreportedCalls::new(&store),
             store,
+            hook_workspaces: Default::default(),
             late_reports: Default::default(),
             key_locks: Arc::default(),
             disk_threads: DiskThreads::new(),

@@ -125,7 +125,7 @@ impl Gate {
         Arc::strong_count(&self.unreported.announced) > 1 || self.ledger.is_shared_hook_user(caller)
     }
 
-    /// Finds the hook's call that announced this one, and makes this one continue it in the hook's run.
+    /// Finds the hook's call that announced this one, and makes this one continue it in the hook's run and folders.
     pub(crate) async fn take_announced(&self, call: &mut Call) -> Result<Option<AnnouncedCall>, Answer> {
         let Some(digest) = self.may_be_announced(&call.caller).then(|| call.announcement_digest()).flatten() else {
             return Ok(None);
@@ -136,7 +136,9 @@ impl Gate {
             |cause| Answer::refused(CallId::generate(), Decision::Deny, journal_unavailable(cause), &self.redactor);
         let Some(UnreportedCall { open, stored, .. }) = found.map_err(refused)? else { return Ok(None) };
         let announced = AnnouncedCall::new(open, stored.decision, stored.code);
-        announced.run().clone_into(&mut Arc::make_mut(&mut call.caller).run);
+        let caller = Arc::make_mut(&mut call.caller);
+        announced.run().clone_into(&mut caller.run);
+        caller.adopt_folders(&stored.caller);
         (call.continues, call.is_announced) = (Some(announced.call()), true);
         Ok(Some(announced))
     }

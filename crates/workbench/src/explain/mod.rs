@@ -14,6 +14,7 @@ use serde::Serialize;
 pub use table::{Access, AccessRow, table};
 use toolgate_core::call::{Code, Decision, Effect, Refusal, ShadowDecision};
 use toolgate_core::catalog::needs_named_permit;
+use toolgate_core::paths::BaseFolder;
 use toolgate_core::policy::{Shaped, Verdict};
 
 use super::Project;
@@ -66,13 +67,25 @@ pub fn hypothetical(project: &Project, case: &Case, present: Timestamp) -> anyho
     let pairs = pairs::of(project, &shaped, &runner.facts(last, &shaped));
     let mut explanation = Explanation::new(project, &shaped, runner.perform(last, &shaped), pairs);
     let config = project.rulebook.config();
-    explanation.notes.extend(last.clone().assume_folders(config, &config.base));
+    explanation.notes.extend(last.clone().assume_folders(config, case, &config.base));
     Ok(explanation)
 }
 
 fn log_only_note(ShadowDecision { policy, decision, together, .. }: &ShadowDecision) -> String {
     let with = if *together { " with other such policies" } else { "" };
     format!("Policy `{policy}` is log-only. If it were enforced{with}, the decision would be {decision}.")
+}
+
+/// What the rules' portable paths start from in this call.
+fn folder_notes(project: &Project, shaped: &Shaped) -> Vec<String> {
+    let notes = BaseFolder::ALL.into_iter().filter(|base| project.rulebook.depends_on(*base)).map(|base| {
+        let (symbol, spellings) = (base.symbol(), shaped.folders.spellings(base));
+        match spellings {
+            [] => format!("Path::\"{symbol}\" is unknown, so a permit on it covers no path, and a forbid every path."),
+            _ => format!("Path::\"{symbol}\" is {}.", spellings.join(" and ")),
+        }
+    });
+    notes.collect()
 }
 
 impl Explanation {
@@ -108,7 +121,13 @@ impl Explanation {
             pairs,
             recorded: None,
             remedy: None,
-            notes: verdict.log_only.iter().map(log_only_note).chain(unnamed).collect(),
+            notes: verdict
+                .log_only
+                .iter()
+                .map(log_only_note)
+                .chain(unnamed)
+                .chain(folder_notes(project, shaped))
+                .collect(),
         }
     }
 }

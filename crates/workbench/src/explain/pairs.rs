@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use toolgate_core::cedar::{Entity, Evaluator, Expr, ExprKind, SlotEnv, Value, Var};
-use toolgate_core::policy::rules::{CALLED_SERVER, POSSIBLE_GROUPS, Rule};
+use toolgate_core::policy::rules::{ABSOLUTE_PATH, CALLED_SERVER, POSSIBLE_GROUPS, Rule};
 use toolgate_core::policy::{Facts, RequestPair, Shaped};
 use toolgate_core::redact::Redactor;
 
@@ -103,7 +103,11 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
 
 fn examine(rule: &Rule, evaluator: &Evaluator<'_>, project: &Project) -> (Option<bool>, ExplainedRule) {
     let (applies, redactor) = (rule.holds(evaluator), project.rulebook.redactor());
-    let conditions = rule.conditions.as_ref().and_then(|conditions| settle(conditions, evaluator, redactor));
+    // Where a folder is unknown, that settles it, and no test does.
+    let is_true =
+        |test: &Expr| evaluator.interpret(test, &SlotEnv::new()).is_ok_and(|value| value == Value::from(true));
+    let conditions = rule.conditions.as_ref().filter(|_| !rule.lacks_folder.as_deref().is_some_and(is_true));
+    let conditions = conditions.and_then(|conditions| settle(conditions, evaluator, redactor));
     let examined = ExplainedRule {
         cited: PolicyLocation::of(rule, &project.sources),
         reason: rule.reason.clone(),
@@ -154,6 +158,7 @@ fn operands(test: &Expr) -> Vec<&Expr> {
 /// Each step of `a.b.contains(c)` has the place of the whole, so the text cannot be taken from the file.
 fn operand_text(operand: &Expr) -> String {
     match operand.expr_kind() {
+        ExprKind::GetAttr { expr, attr } if attr == ABSOLUTE_PATH => operand_text(expr),
         ExprKind::GetAttr { expr, attr } => format!("{}.{attr}", operand_text(expr)),
         _ => operand.to_string(),
     }

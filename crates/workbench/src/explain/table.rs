@@ -116,9 +116,13 @@ impl AccessEvaluator<'_> {
     fn holds(&self, rule: &Rule, party: &Entity, action: &Arc<Entity>, approved: bool) -> MaybeBool {
         let Some(conditions) = &rule.conditions else { return Some(true) };
         let own: Vec<_> = self.parties.iter().flat_map(RequestEntity::entities).chain([action]).collect();
-        let entities = self.rulebook.directory().slice(&own, rule.literals.iter(), rule.reads.hops).ok()?;
+        let entities = self.rulebook.directory().slice(&own, rule.literals.iter(), rule.reads.hops, None).ok()?;
         let user = self.caller.user.as_ref().and(self.parties.last()).map(|user| ("user", user.uid().clone().into()));
-        let members = [("approved", approved.into()), ("agent", self.parties.first()?.uid().clone().into())];
+        let members = [
+            ("approved", approved.into()),
+            ("agent", self.parties.first()?.uid().clone().into()),
+            ("confined", self.caller.confined.into()),
+        ];
         let context = members.into_iter().chain(user).map(|(name, value): (&str, Value)| (name.into(), value));
         let known = |entity: &Entity| EntityUIDEntry::known(entity.uid().clone(), None);
         let context = Context::Value(Arc::new(context.collect()));
@@ -148,7 +152,7 @@ fn is_known(test: &Expr) -> bool {
     let unknowns = test.subexpressions().map(|part| match part.expr_kind() {
         ExprKind::Var(Var::Context | Var::Resource) => 1,
         ExprKind::GetAttr { expr, attr } | ExprKind::HasAttr { expr, attr } if is_context(expr) => {
-            if matches!(attr.as_str(), "approved" | "agent" | "user") { -1 } else { 0 }
+            if matches!(attr.as_str(), "approved" | "agent" | "user" | "confined") { -1 } else { 0 }
         }
         _ => 0,
     });

@@ -142,7 +142,7 @@ impl Search<'_> {
 
     fn differs_from(&self, choice: &Choice) -> Expr {
         let telling = self.call.variables.all().into_iter().filter(|(key, _)| {
-            matches!(key, VariableKey::Id(slot) if slot.view != View::Link)
+            matches!(key, VariableKey::Id(slot) | VariableKey::Position(slot, _) if matches!(slot.view, View::Shared | View::Old))
                 || matches!(key, VariableKey::Argument(..) | VariableKey::Given(_) | VariableKey::Named(_))
         });
         let chosen = telling.filter_map(|(key, term)| Some((term, Expr::val(choice.literal(&key)?.clone()))));

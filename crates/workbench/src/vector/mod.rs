@@ -14,6 +14,7 @@ use std::num::NonZeroU16;
 use std::path::Path;
 
 pub use data::Data;
+pub use folders::UNKNOWN_FOLDER;
 use jiff::Timestamp;
 pub use names::KnownNames;
 pub use run::{JudgedStep, StepFailure, run};
@@ -28,6 +29,24 @@ pub use yaml::to_yaml;
 
 /// The folder of vectors, beside the config.
 pub const FOLDER: &str = "test-vectors";
+
+/// The content of a file of vectors.
+#[derive(JsonSchema)]
+#[serde(untagged)]
+pub enum VectorFile {
+    List(Vec<Case>),
+    Group(CaseGroup),
+}
+
+/// Cases, with the settings that hold for each of them that has none of its own.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CaseGroup {
+    workspace: Option<String>,
+    home: Option<String>,
+    confined: Option<bool>,
+    cases: Vec<Case>,
+}
 
 /// Calls that one caller makes in one run.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +78,15 @@ pub struct Case {
     /// Whether the calls are judged as if the config's `allow_writes` were true.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_writes: bool,
+    /// The absolute folder that `Path::"."` stands for, or `unknown`. By default, the first step's `cwd`, or else the config's folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
+    /// The absolute folder that `Path::"~"` stands for, or `unknown`. By default, the first step's `home`, or else your own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<String>,
+    /// `context.confined`: whether the caller is in the sandbox of `toolgate run`. By default it is not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confined: Option<bool>,
     /// The time of the first step, with its offset: `2027-01-04T08:30:00Z`. By default, the present.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
@@ -185,9 +213,37 @@ impl Step {
     }
 }
 
-/// Reads a list of cases from YAML or JSON. Only this keeps every digit of a number.
+impl VectorFile {
+    /// Serde's own reading of an untagged enum would lose each name's line, and the cause of an error.
+    fn parse(text: &str, file: &Path) -> Result<Self, FileError> {
+        use toolgate_core::config::yaml::parse;
+        let is_group = || {
+            parse::<BTreeMap<String, serde::de::IgnoredAny>>(text, file).is_ok_and(|keys| keys.contains_key("cases"))
+        };
+        match parse::<Option<Vec<Case>>>(text, file) {
+            Err(_) if is_group() => parse(text, file).map(Self::Group),
+            list => list.map(|cases| Self::List(cases.unwrap_or_default())),
+        }
+    }
+
+    fn into_cases(self) -> Vec<Case> {
+        match self {
+            Self::List(cases) => cases,
+            Self::Group(CaseGroup { workspace, home, confined, mut cases }) => {
+                for case in &mut cases {
+                    case.workspace = case.workspace.take().or_else(|| workspace.clone());
+                    case.home = case.home.take().or_else(|| home.clone());
+                    case.confined = case.confined.or(confined);
+                }
+                cases
+            }
+        }
+    }
+}
+
+/// Reads a file's cases from YAML or JSON. Only this keeps every digit of a number.
 pub fn parse(text: &str, file: &Path) -> Result<Vec<Case>, FileError> {
-    let mut cases = toolgate_core::config::yaml::parse::<Option<Vec<Case>>>(text, file)?.unwrap_or_default();
+    let mut cases = VectorFile::parse(text, file)?.into_cases();
     for case in &mut cases {
         let of_steps = case.steps.iter_mut().flat_map(|step| {
             [&mut step.arguments, &mut step.result, &mut step.precheck, &mut step.precheck_values, &mut step.verify]

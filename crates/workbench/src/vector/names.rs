@@ -7,12 +7,13 @@ use toolgate_core::call::{Caller, Code, Decision};
 use toolgate_core::catalog::OTHER_TOOL;
 use toolgate_core::config::FileError;
 use toolgate_core::json::Json;
+use toolgate_core::paths::path;
 use toolgate_core::policy::Rulebook;
 use toolgate_core::policy::rules::entity_literals;
 use toolgate_core::text::{excerpt, nearest};
 
 use super::run::split_action;
-use super::{Case, CaseParty, LocatedName, Step};
+use super::{Case, CaseParty, LocatedName, Step, UNKNOWN_FOLDER};
 
 /// The names that a project defines, which a case's names are checked against.
 pub struct KnownNames<'a> {
@@ -75,6 +76,11 @@ impl<'a> KnownNames<'a> {
         if let Some(Err(cause)) = case.run.id.as_ref().map(|id| Caller::local().name_run(id, self.rulebook.redactor()))
         {
             add(cause);
+        }
+        for (key, folder) in [("workspace", &case.workspace), ("home", &case.home)] {
+            if folder.as_ref().is_some_and(|folder| folder != UNKNOWN_FOLDER && path::absolute(folder, None).is_err()) {
+                add(format!("`{key}` must be an absolute path, or `{UNKNOWN_FOLDER}`"));
+            }
         }
         for name in case.run.seen.keys().filter(|name| !self.rulebook.catalog().remembered.contains_key(*name)) {
             add(format!("`run.seen` names `{}`, and no tool remembers values under that name", excerpt(name)));

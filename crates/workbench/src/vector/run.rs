@@ -83,7 +83,7 @@ impl Case {
         if let Some(id) = &self.run.id {
             caller.run.clone_from(id);
         }
-        caller
+        self.place(config, caller)
     }
 }
 

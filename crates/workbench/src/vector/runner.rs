@@ -14,6 +14,7 @@ use super::{Case, Start, Step};
 /// Runs the steps of one case against a simulated gateway, with its own clock and caller.
 pub(crate) struct CaseRunner<'a> {
     pub(super) rulebook: &'a Rulebook,
+    case: &'a Case,
     caller: Arc<Caller>,
     pub(super) now: Timestamp,
     pub(super) simulator: Simulator,
@@ -21,25 +22,16 @@ pub(crate) struct CaseRunner<'a> {
     pub(super) verified: Option<Verified>,
     /// The count of repeats that awaits the first call.
     repeats: u64,
-    allow_writes: bool,
 }
 
 impl<'a> CaseRunner<'a> {
-    pub(crate) fn new(case: &Case, rulebook: &'a Rulebook, present: Timestamp) -> Self {
+    pub(crate) fn new(case: &'a Case, rulebook: &'a Rulebook, present: Timestamp) -> Self {
         let (now, caller) = (case.now.unwrap_or(present), Arc::new(case.caller(rulebook.config())));
         let mut simulator = Simulator::default();
         if case.run != Start::default() {
             simulator.runs.insert(caller.run.clone(), case.run.to_run(&caller, now));
         }
-        Self {
-            rulebook,
-            caller,
-            now,
-            simulator,
-            verified: None,
-            repeats: case.run.repeats,
-            allow_writes: case.allow_writes,
-        }
+        Self { rulebook, case, caller, now, simulator, verified: None, repeats: case.run.repeats }
     }
 
     /// Lets the step's time pass, and shapes its call.
@@ -47,15 +39,17 @@ impl<'a> CaseRunner<'a> {
         self.now = step.after.map_or(self.now, |after| self.now.checked_add(after.0).unwrap_or(self.now));
         let other =
             step.agent.as_ref().filter(|agent| agent.id.as_str() != self.caller.agent.id || agent.groups.is_some());
-        let caller = other.map_or_else(|| self.caller.clone(), |agent| caller_of(self.rulebook.config(), agent).into());
+        let config = self.rulebook.config();
+        let caller =
+            other.map_or_else(|| self.caller.clone(), |agent| self.case.place(config, caller_of(config, agent)).into());
         let mut placed = step.clone();
-        placed.assume_folders(self.rulebook.config(), &self.rulebook.config().base);
+        placed.assume_folders(config, self.case, &config.base);
         let call = placed.to_call(caller);
         let mut shaped = self.rulebook.shape(&call, None, Links::AsText);
         self.rulebook.assume_findings(&call.server, &mut shaped, step.findings.iter().map(|kind| kind.as_str()));
-        shaped.assumes_writes_allowed = self.allow_writes;
+        shaped.assumes_writes_allowed = self.case.allow_writes;
         for part in &mut shaped.parts {
-            part.assumes_writes_allowed = self.allow_writes;
+            part.assumes_writes_allowed = self.case.allow_writes;
         }
         self.before_decision(step, &mut shaped);
         let earlier = std::mem::take(&mut self.repeats);

@@ -1,5 +1,6 @@
 //! Finds the rules that can apply to a request, in a time that does not grow with the others.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
@@ -7,8 +8,9 @@ use foldhash::HashMap;
 
 use super::{ListedValues, Rule, RulePaths, Spellings};
 use crate::cedar::{ActionConstraint, Entity, EntityUID};
+use crate::paths::{BaseFolder, CallerFolders, path, portable};
 use crate::policy::RequestEntity;
-use crate::policy::entities::EntityStore;
+use crate::policy::entities::{EntityStore, is_path, uid};
 
 /// The number of an entity that some scope names, or `ANY`.
 type EntityKey = usize;
@@ -24,6 +26,10 @@ pub(crate) struct RuleIndex {
     by_action_and_principal: HashMap<(EntityKey, EntityKey), HashMap<EntityKey, RulePositions>>,
     /// The rules that may hold back each path.
     by_named_path: BTreeMap<String, RulePositions>,
+    /// The keys of the portable paths in forbids' scopes. These fit any path when their folder is unknown.
+    forbidden_portable_keys: BTreeSet<(BaseFolder, EntityKey)>,
+    /// The caller's folders that any rule depends on.
+    pub base_folders: BTreeSet<BaseFolder>,
     /// For each rule, what it says about paths.
     pub paths: Vec<RulePaths>,
     /// Whether any rule reads an attribute of a path.
@@ -49,6 +55,10 @@ impl RuleIndex {
         for (position, rule) in rules.iter().enumerate() {
             let principal = index.key(rule.principal_scope().get_euid().map(|uid| &**uid));
             let resource = index.key(rule.resource_scope().get_euid().map(|uid| &**uid));
+            if let Some(scope) = rule.portable_scope().filter(|_| rule.is_forbid()) {
+                index.forbidden_portable_keys.insert((scope.base, resource));
+            }
+            index.base_folders.extend(&rule.base_folders);
             let actions: Vec<_> = match rule.policy.action_constraint() {
                 ActionConstraint::Any => vec![ANY],
                 named => named.iter_euids().chain(&rule.readings).map(|uid| index.key(Some(uid))).collect(),
@@ -81,6 +91,21 @@ impl RuleIndex {
         uids.filter_map(|uid| self.keys.get(uid).copied()).chain([ANY])
     }
 
+    /// The further keys under which a rule with a portable path in its scope can stand.
+    fn portable_keys_of(&self, resource: &RequestEntity) -> Vec<EntityKey> {
+        let mut keys = Vec::new();
+        let Some(folders) = &resource.folders else { return keys };
+        for base in &self.base_folders {
+            if folders.get(*base).is_none() {
+                keys.extend(self.forbidden_portable_keys.iter().filter(|(its, _)| its == base).map(|(_, key)| *key));
+            }
+            let paths = std::iter::once(resource.uid()).chain(resource.ancestors()).filter(|named| is_path(named));
+            let ids = paths.filter_map(|named| folders.portable_id(*base, named.eid().as_ref()));
+            keys.extend(ids.filter_map(|id| self.keys.get(&uid("Path", &id)).copied()));
+        }
+        keys
+    }
+
     pub(crate) fn bucket(&self, action: &Entity, principal: &RequestEntity) -> RuleBucket<'_> {
         let principals: Vec<_> = self.keys_of(principal.entities().map(|entity| &**entity)).collect();
         let actions = self.keys_of(std::iter::once(action));
@@ -90,12 +115,23 @@ impl RuleIndex {
     }
 
     /// The paths below a folder that some rule may hold back, each with those rules.
-    pub(crate) fn named_below<'a>(&'a self, folder: &str) -> impl Iterator<Item = (&'a str, &'a [usize])> + use<'a> {
-        let inside =
-            if self.by_named_path.is_empty() { String::new() } else { format!("{}/", folder.trim_end_matches('/')) };
-        let from_folder = self.by_named_path.range::<str, _>((Bound::Excluded(inside.as_str()), Bound::Unbounded));
-        let below = from_folder.take_while(move |(path, _)| path.starts_with(&inside));
-        below.map(|(path, rules)| (path.as_str(), rules.as_slice()))
+    pub(crate) fn named_below(&self, folder: &str, folders: &CallerFolders) -> Vec<(Cow<'_, str>, &[usize])> {
+        if self.by_named_path.is_empty() {
+            return Vec::new();
+        }
+        let absolute = self.named_from(path::join(folder, "")).filter(|(id, _)| *id != folder);
+        let mut below: Vec<_> = absolute.map(|(id, rules)| (Cow::Borrowed(id), rules)).collect();
+        for (prefix, spelling) in folders.prefixes_below(folder) {
+            for (id, rules) in self.named_from(prefix) {
+                below.extend(portable::resolve_in(id, spelling).map(|path| (Cow::Owned(path), rules)));
+            }
+        }
+        below
+    }
+
+    fn named_from(&self, prefix: String) -> impl Iterator<Item = (&str, &[usize])> {
+        let later = self.by_named_path.range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded));
+        later.take_while(move |(id, _)| id.starts_with(&prefix)).map(|(id, rules)| (id.as_str(), rules.as_slice()))
     }
 }
 
@@ -103,6 +139,7 @@ impl RuleBucket<'_> {
     /// A superset of the rules whose scope fits, in the order of the files.
     pub(crate) fn candidates(&self, resource: &RequestEntity) -> RulePositions {
         let keys = self.index.keys_of(resource.entities().map(|entity| &**entity));
+        let keys = keys.chain(self.index.portable_keys_of(resource));
         in_order(keys.flat_map(|key| self.by_resource.iter().filter_map(move |rules| rules.get(&key))))
     }
 

@@ -4,18 +4,21 @@ mod annotations;
 mod index;
 mod options;
 mod paths;
+mod portable;
 mod reads;
 mod scope;
 mod spellings;
 mod validate;
 mod widen;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 pub(super) use index::RuleIndex;
 pub(super) use options::cover_option_spellings;
 pub use paths::{ListedValues, RulePaths};
+pub use portable::{ABSOLUTE_PATH, IS_KNOWN};
+pub(super) use portable::{note_base_folders, portable_path};
 pub use reads::RuleReads;
 pub(crate) use spellings::Spellings;
 pub(super) use validate::validate;
@@ -27,6 +30,7 @@ use crate::cedar::{
     self, AnyId, EntityUID, EvaluationError, Evaluator, Loc, parse_policyset_and_also_return_policy_text,
 };
 use crate::config::FileError;
+use crate::paths::BaseFolder;
 
 /// Deeper expressions would overflow the stack of the validator.
 const MAX_EXPRESSION_DEPTH: usize = 400;
@@ -52,6 +56,10 @@ pub struct Rule {
     pub readings: Vec<EntityUID>,
     /// Whether it is also asked about the path in a `file:` URI.
     pub mentions_paths: bool,
+    /// The caller's folders that its portable paths start from.
+    pub base_folders: BTreeSet<BaseFolder>,
+    /// The test that the resource is a path, and that a folder which the conditions need is unknown.
+    pub lacks_folder: Option<Arc<cedar::Expr>>,
 }
 
 impl Rule {
@@ -109,6 +117,8 @@ impl Rule {
                 conditions: widen::conditions(&policy),
                 readings: scope::forbidden_readings(&policy, &reads),
                 mentions_paths: paths::are_mentioned_in(policy.condition_ref()),
+                base_folders: BTreeSet::new(),
+                lacks_folder: None,
                 reads,
                 literals,
                 policy,
@@ -130,9 +140,16 @@ impl Rule {
     }
 
     /// Whether its conditions hold. Its scope is not tested.
+    /// Where they need a folder that is unknown, those of a forbid hold for every path, and those of a permit for none.
     pub fn holds(&self, evaluator: &Evaluator<'_>) -> Result<bool, Box<EvaluationError>> {
         let Some(conditions) = &self.conditions else { return Ok(true) };
-        Ok(evaluator.interpret(conditions, &cedar::SlotEnv::new())? == cedar::Value::from(true))
+        let is_true = |test: &cedar::Expr| -> Result<bool, Box<EvaluationError>> {
+            Ok(evaluator.interpret(test, &cedar::SlotEnv::new())? == cedar::Value::from(true))
+        };
+        match &self.lacks_folder {
+            Some(test) if is_true(test)? => Ok(self.is_forbid()),
+            _ => is_true(conditions),
+        }
     }
 
     /// The ids and texts in its tests that count against the caller, and the first word of each pattern there.

@@ -1,11 +1,13 @@
 //! Whether a rule's scope fits, which needs no arguments and no run.
 
+use super::portable::{is_known, portable_path, resource_is_path};
 use super::{Rule, RuleReads, entity_literals, widen};
 use crate::catalog::needs_named_permit;
 use crate::cedar::{
     ActionConstraint, Effect, Entity, EntityReference, EntityType, EntityUID, Expr, Policy,
     PrincipalOrResourceConstraint as Constraint,
 };
+use crate::paths::PortablePath;
 use crate::policy::{RequestEntity, entity_type, uid};
 
 impl Rule {
@@ -17,9 +19,31 @@ impl Rule {
     }
 
     pub fn fits_resource(&self, resource: &RequestEntity) -> bool {
+        if let Some(portable) = self.portable_scope() {
+            return self.fits_portable_scope(portable, resource);
+        }
         let name = resource.uid().entity_type();
         fits(self.resource_scope(), resource)
             || resource.stand_in.as_ref().is_some_and(|server| self.covers_server(name, server))
+    }
+
+    pub(super) fn portable_scope(&self) -> Option<PortablePath<'_>> {
+        portable_path(self.resource_scope().get_euid()?)
+    }
+
+    /// Where the folder is unknown, a forbid fits every path and a permit none.
+    fn fits_portable_scope(&self, portable: PortablePath<'_>, resource: &RequestEntity) -> bool {
+        let name = resource.uid().entity_type();
+        if matches!(self.resource_scope(), Constraint::IsIn(only, _) if **only != *name) {
+            return false;
+        }
+        let Some(path) = resource.folders.as_ref().and_then(|folders| folders.resolve(portable)) else {
+            return self.is_forbid() && *name == entity_type("Path");
+        };
+        match self.resource_scope() {
+            Constraint::Eq(_) => *resource.uid() == uid("Path", &path),
+            _ => is_in(resource, &uid("Path", &path)),
+        }
     }
 
     /// Whether it is a forbid whose scope fits every resource of this type in calls to this server.
@@ -38,7 +62,13 @@ impl Rule {
             Constraint::Is(_) if is_forbid_on_servers(&self.policy) => Expr::val(true),
             _ => self.policy.resource_constraint().as_expr(),
         };
-        [self.policy.principal_constraint().as_expr(), resource].map(|test| widen::bound(&test, self.is_forbid()))
+        let principal = widen::bound(&self.policy.principal_constraint().as_expr(), self.is_forbid());
+        let Some(portable) = self.portable_scope() else {
+            return [principal, widen::bound(&resource, self.is_forbid())];
+        };
+        let admits_paths = !matches!(self.resource_scope(), Constraint::IsIn(only, _) if **only != entity_type("Path"));
+        let without_folder = if self.is_forbid() && admits_paths { resource_is_path() } else { Expr::val(false) };
+        [principal, Expr::ite(is_known(portable.base), resource, without_folder)]
     }
 
     /// Whether the rule was written with this action in mind. Most actions need not be named for that.

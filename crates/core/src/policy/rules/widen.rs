@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use super::entity_literals;
+use super::portable::with_resolved_paths;
 use super::scope::{is_forbid_on_servers, is_server, readings_beside};
 use crate::cedar::{BinaryOp, BuildExpr as _, Effect, Expr, ExprBuilder, ExprKind, Policy, UnaryOp, Var};
 
@@ -17,11 +18,11 @@ pub const POSSIBLE_GROUPS: &str = "possible groups";
 
 /// The conditions as they are judged. Each part keeps the place of the part that was written.
 pub(super) fn conditions(policy: &Policy) -> Option<Arc<Expr>> {
-    let widened = bound(policy.non_scope_constraints()?, policy.effect() == Effect::Forbid);
+    let mut widened = bound(policy.non_scope_constraints()?, policy.effect() == Effect::Forbid);
     if is_forbid_on_servers(policy) {
-        return Some(Arc::new(with_server_attributes(&widened, &policy.resource_constraint().as_expr())));
+        widened = with_server_attributes(&widened, &policy.resource_constraint().as_expr());
     }
-    Some(Arc::new(widened))
+    Some(Arc::new(with_resolved_paths(widened)))
 }
 
 /// Each test of a policy, in its scope or its conditions, whose truth counts against the caller.
@@ -156,11 +157,11 @@ fn server() -> Expr {
     Expr::get_attr(Expr::var(Var::Context), CALLED_SERVER.into())
 }
 
-fn at(written: &Expr, replacement: Expr) -> Expr {
+pub(super) fn at(written: &Expr, replacement: Expr) -> Expr {
     replacement.with_maybe_source_loc(written.source_loc().cloned())
 }
 
-fn map_operands(expression: &Expr, map: &dyn Fn(&Expr) -> Expr) -> Expr {
+pub(super) fn map_operands(expression: &Expr, map: &dyn Fn(&Expr) -> Expr) -> Expr {
     let (mut kind, replace) =
         (expression.expr_kind().clone(), |operand: &mut Arc<Expr>| *operand = map(operand).into());
     match &mut kind {

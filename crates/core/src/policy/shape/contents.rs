@@ -12,7 +12,7 @@ use crate::paths::disk::MAX_STEPS;
 use crate::paths::filter::FilterMatcher;
 use crate::paths::path::{self, PathAttribute};
 use crate::paths::walk::{WalkVisitor, walk};
-use crate::paths::{Filter, Links, Platform};
+use crate::paths::{CallerFolders, Filter, Links, Platform};
 use crate::policy::rules::{Rule, RulePaths};
 use crate::redact::Redactor;
 
@@ -41,6 +41,7 @@ pub(super) struct FolderUse<'a> {
     pub source: &'a str,
     /// The folder as the call wrote it.
     pub spelled: &'a [String],
+    pub caller_folders: &'a CallerFolders,
     /// Present for a search or another call that says which files it opens.
     pub filter: Option<&'a Filter>,
     /// Whether the call may touch any path at all.
@@ -74,7 +75,10 @@ struct ContentsCollector {
 impl FolderUse<'_> {
     /// `rules` are those whose principal and action fit.
     pub(crate) fn contents(&self, rules: &PathRules<'_>, links: Links<'_>) -> Result<FolderContents, String> {
-        let overlaps = |rule: &Rule| rule.scope_path().is_none_or(|scope| self.overlaps(scope));
+        let overlaps = |rule: &Rule| {
+            let scopes = self.scopes_of(rule);
+            scopes.is_empty() || scopes.iter().any(|scope| self.overlaps(scope))
+        };
         let rules: Vec<_> = rules.iter().copied().filter(|(rule, _)| overlaps(rule)).collect();
         let default = Filter::default();
         let filter = self.filter.unwrap_or(&default);
@@ -82,7 +86,7 @@ impl FolderUse<'_> {
         if !has_tests && !filter.follow_links {
             return Ok(FolderContents::default());
         }
-        let mut classes = PathClassifier::new(&rules, self.platform);
+        let mut classes = PathClassifier::new(&rules, self.caller_folders, self.platform);
         // The folder itself is judged already.
         let seen = [classes.of(self.folder)].into_iter().collect();
         let mut collector = ContentsCollector { classes, seen, contents: FolderContents::default() };
@@ -101,6 +105,11 @@ impl FolderUse<'_> {
         Ok(collector.contents)
     }
 
+    /// The path in a rule's scope, under each of its spellings. Without one, the rule may fit any path.
+    fn scopes_of(&self, rule: &Rule) -> Vec<String> {
+        rule.scope_path().map(|scope| self.caller_folders.resolve(scope)).unwrap_or_default()
+    }
+
     fn overlaps(&self, scope: &str) -> bool {
         let (scope, folder) = (self.platform.key(scope), self.platform.key(self.folder));
         scope == folder || path::below(&scope, &folder).is_some() || path::below(&folder, &scope).is_some()
@@ -109,8 +118,8 @@ impl FolderUse<'_> {
     /// A path for each test, as if the folder held one.
     fn examples(&self, rules: &PathRules<'_>) -> Vec<String> {
         let examples = rules.iter().flat_map(|(rule, paths)| {
-            let scope = rule.scope_path().filter(|scope| path::below(scope, self.folder).is_some());
-            paths.tests.iter().filter_map(move |test| test.example_in(scope.unwrap_or(self.folder)))
+            let scope = self.scopes_of(rule).into_iter().find(|scope| path::below(scope, self.folder).is_some());
+            paths.tests.iter().filter_map(move |test| test.example_in(scope.as_deref().unwrap_or(self.folder)))
         });
         examples.collect()
     }

@@ -199,6 +199,7 @@ impl<'a> PathExpansion<'a> {
                 folder,
                 source: source.as_deref().unwrap_or(folder),
                 spelled: &part.spelled_paths,
+                caller_folders: &part.folders,
                 filter: filter.as_ref(),
                 is_dynamic,
                 is_remote: !self.location.is_local,
@@ -262,8 +263,9 @@ impl<'a> PathExpansion<'a> {
             return Ok(());
         }
         let enforced = self.rules(part, false);
-        let named: BTreeSet<&str> = enforced.iter().flat_map(|(_, paths)| &paths.named).map(String::as_str).collect();
-        let named: Vec<&str> = named.into_iter().collect();
+        let named = enforced.iter().flat_map(|(_, paths)| &paths.named);
+        let named: BTreeSet<String> = named.flat_map(|id| part.folders.resolve(id)).collect();
+        let named: Vec<&str> = named.iter().map(String::as_str).collect();
         let tests: BTreeSet<&PathTest> = enforced.iter().flat_map(|(_, paths)| &paths.tests).collect();
         let tests: Vec<&PathTest> = tests.into_iter().collect();
         let others = |resource: &Resource| -> Result<Vec<Resource>, String> {

@@ -35,7 +35,7 @@ use crate::catalog::{Action, ActionKind, Offer, PinStatus};
 use crate::config::{Selector, Server};
 use crate::json::{Json, Raw};
 use crate::paths::disk::MAX_STEPS;
-use crate::paths::{Links, path};
+use crate::paths::{CallerFolders, Links, path};
 use crate::redact::{Findings, Redactor};
 use crate::text::{excerpt, nearest};
 
@@ -53,6 +53,8 @@ pub struct Shaped {
     pub resources: Vec<Resource>,
     /// Each path that leads elsewhere through a link, and where it leads.
     pub links: Vec<(String, String)>,
+    /// The caller's workspace and home, if a policy depends on them.
+    pub folders: CallerFolders,
     /// The files and link targets inside its folders that it is judged for too.
     pub inner_paths: Vec<InnerPath>,
     /// Whether it was shaped from a record that may lack files which these rules would look for.
@@ -215,6 +217,9 @@ impl Rulebook {
         {
             shaped.faults.push(invalid(&cause));
         }
+        if let Some(location) = self.server_locations.get(&call.server) {
+            self.add_folders(&mut shaped, location.links(links));
+        }
         if links.is_exhausted() {
             let cause = format!("looking up their paths takes over {MAX_STEPS} steps on the disk: name fewer");
             shaped.faults.insert(0, invalid(&cause));
@@ -257,6 +262,7 @@ impl Rulebook {
             action: found.as_ref().ok().cloned(),
             resources: Vec::new(),
             links: Vec::new(),
+            folders: CallerFolders::default(),
             inner_paths: Vec::new(),
             lacks_folder_contents: false,
             faults: found.err().into_iter().collect(),

@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use crate::digest;
 use crate::paths::path::{self, PathAttribute};
-use crate::paths::{PathTest, Platform, TextPattern, macos};
+use crate::paths::{CallerFolders, PathTest, Platform, TextPattern, macos};
 use crate::policy::rules::{Rule, RulePaths};
 
 /// Sorts paths into classes that a set of rules cannot tell apart.
@@ -38,7 +38,7 @@ pub(super) struct PathClass {
 }
 
 impl PathClassifier {
-    pub(crate) fn new(rules: &[(&Rule, &RulePaths)], platform: Platform) -> Self {
+    pub(crate) fn new(rules: &[(&Rule, &RulePaths)], folders: &CallerFolders, platform: Platform) -> Self {
         let is_macos = platform == Platform::Macos;
         let all_tests: BTreeSet<&PathTest> = rules.iter().flat_map(|(_, paths)| &paths.tests).collect();
         let mut tests = BTreeMap::<_, AttributeTests>::new();
@@ -55,7 +55,7 @@ impl PathClassifier {
         }
         let named =
             rules.iter().flat_map(|(rule, paths)| paths.named.iter().map(String::as_str).chain(rule.scope_path()));
-        let named: BTreeSet<_> = named.map(|path| platform.key(path)).collect();
+        let named: BTreeSet<_> = named.flat_map(|id| folders.resolve(id)).map(|path| platform.key(&path)).collect();
         let digest = digest::of_parts(described.iter().chain(&named));
         Self {
             platform,

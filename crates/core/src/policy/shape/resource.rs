@@ -3,6 +3,7 @@
 use super::host::{self, HostAddress};
 use crate::catalog::quoted;
 use crate::cedar::Value;
+use crate::paths::PortablePath;
 use crate::paths::path::{self, PathAttribute};
 
 /// Something that a call touches, such as a path or a host. Its id goes into every record of the call.
@@ -120,11 +121,14 @@ impl std::fmt::Display for Resource {
 /// The one id under which calls are judged that a policy's id can have meant.
 pub(crate) fn normal_id(type_name: &str, id: &str) -> Result<String, String> {
     match type_name {
-        "Path" if !id.starts_with('/') => Err("a path in a policy must be absolute".to_owned()),
         "Path" if id.ends_with("/*") || id.ends_with("/**") => {
             Err("a path is no pattern: `resource in` a folder covers all below it".to_owned())
         }
-        "Path" => path::absolute(id, None),
+        "Path" => match PortablePath::parse(id) {
+            Some(portable) => portable.normal_id(),
+            None if id.starts_with('/') => path::absolute(id, None),
+            None => Err("a path in a policy must be absolute, or start with `./` or `~/`".to_owned()),
+        },
         "Host" if id.contains('*') => {
             Err("a host is no pattern: `resource in` a domain covers all below it".to_owned())
         }

@@ -28,6 +28,10 @@ pub(crate) async fn event(request: JsonRequest) -> HandlerResult {
         "before" => {
             let caller = in_session(&request, &session).await.unwrap_or_else(|| requester.caller.clone());
             let mut call = proposed(api, caller, body).await?;
+            if let Some(folders) = given(body, "folders") {
+                let folders = folders.decode().map_err(|cause| bad(format!("`folders` is not valid: {cause}")))?;
+                api.gate.add_hook_folders(&mut call.caller, &session, folders).await;
+            }
             let wait = given(body, "wait_ms").map(Raw::decode).transpose();
             call.max_wait = wait.map_err(|_| bad("`wait_ms` must be a whole number"))?.map(Duration::from_millis);
             let sighting = given(body, "sighting").map(Raw::decode::<HookSighting>).transpose();

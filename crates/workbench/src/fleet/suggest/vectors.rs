@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use toolgate_core::call::{Code, Decision, Party};
-use toolgate_core::config::Config;
 use toolgate_core::json::Json;
 use toolgate_core::policy::Rulebook;
 
@@ -28,10 +27,10 @@ pub(crate) fn cases(
     let mut cases = Vec::new();
     for (permit, sample) in samples(permits) {
         let (agent, action) = (&sample.caller.agent.id, &sample.action);
-        cases.push(case(config, format!("{agent} calls {action} as it did"), sample, Decision::Allow, None));
+        cases.push(case(rulebook, format!("{agent} calls {action} as it did"), sample, Decision::Allow, None));
         let stray = outside(permit, sample).map(|arguments| SampleCall { arguments, ..sample.clone() });
         let name = format!("{agent} cannot take {action} out of its folder");
-        cases.extend(stray.map(|stray| case(config, name, &stray, Decision::Deny, Some(Code::NoPermit))));
+        cases.extend(stray.map(|stray| case(rulebook, name, &stray, Decision::Deny, Some(Code::NoPermit))));
         let others = config.agents.keys().filter(|other| !permit.parties.iter().any(|party| party.id == **other));
         let mut by_others = others.take(MAX_STRANGERS).map(|other| {
             let step =
@@ -42,11 +41,11 @@ pub(crate) fn cases(
     }
     for (_, sample) in samples(apart) {
         let name = format!("{} cannot call {} until that is reviewed", sample.caller.agent.id, sample.action);
-        cases.push(case(config, name, sample, Decision::Deny, None));
+        cases.push(case(rulebook, name, sample, Decision::Deny, None));
     }
     for sample in forbidden.values() {
         let name = format!("{} stays forbidden to call {}", sample.caller.agent.id, sample.action);
-        cases.push(case(config, name, sample, Decision::Deny, Some(Code::Forbidden)));
+        cases.push(case(rulebook, name, sample, Decision::Deny, Some(Code::Forbidden)));
     }
     let mut names = HashSet::new();
     cases.retain(|case| holds(case) && names.insert(case.name.as_str().to_owned()));
@@ -59,8 +58,8 @@ fn samples(permits: &[SuggestedPermit]) -> impl Iterator<Item = (&SuggestedPermi
     of_agents.take(MAX_PERMITS).flat_map(|permit| permit.samples.iter().map(move |sample| (permit, &**sample)))
 }
 
-fn case(config: &Config, name: String, sample: &SampleCall, expect: Decision, code: Option<Code>) -> Case {
-    let caller = &sample.caller;
+fn case(rulebook: &Rulebook, name: String, sample: &SampleCall, expect: Decision, code: Option<Code>) -> Case {
+    let (config, caller) = (rulebook.config(), &sample.caller);
     let who = |party: &Party, listed: &[String]| {
         let groups: Vec<_> = party.groups.iter().filter(|group| !listed.contains(group)).cloned().collect();
         CaseParty { id: (&party.id).into(), groups: (!groups.is_empty()).then_some(groups) }
@@ -75,7 +74,7 @@ fn case(config: &Config, name: String, sample: &SampleCall, expect: Decision, co
         no_groups_claim: user.unwrap_or(&caller.agent).no_groups_claim,
         chain: caller.chain.iter().map(agent).collect(),
         steps: vec![Step { code, ..Step::new(&sample.action, sample.arguments.clone(), expect) }],
-        ..Case::default()
+        ..Case::default().with_folders_of(caller, rulebook)
     }
 }
 

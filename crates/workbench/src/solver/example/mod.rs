@@ -1,6 +1,7 @@
 //! Turns the solver's choice into a test vector, and checks that against the real `shape` and `decide`.
 
 mod arguments;
+mod folders;
 mod spelling;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,6 +14,7 @@ use serde_json::json;
 use toolgate_core::call::{Code, Decision};
 use toolgate_core::catalog::InputType;
 use toolgate_core::json::Json;
+use toolgate_core::paths::BaseFolder;
 use toolgate_core::policy::{Resource, Verdict};
 
 use super::model::{Choice, PartyRole, SymbolicCall, VariableKey};
@@ -78,6 +80,7 @@ pub(super) fn cases(call: &SymbolicCall<'_>, choice: &Choice, labellers: &BTreeM
     let mut case = caller(call.who, choice);
     case.now = choice.long(&VariableKey::Instant).and_then(|instant| Timestamp::from_millisecond(instant).ok());
     case.run = start(choice);
+    case.confined = choice.flag(&VariableKey::Confined).filter(|is_confined| *is_confined);
     if choice.0.contains_key(&VariableKey::OldLabels) {
         let old: BTreeSet<_> = choice.texts(&VariableKey::OldLabels).into_iter().collect();
         case.steps =
@@ -85,15 +88,21 @@ pub(super) fn cases(call: &SymbolicCall<'_>, choice: &Choice, labellers: &BTreeM
         case.steps.dedup();
         case.run.labels.retain(|label| old.contains(label));
     }
-    let with_call = |arguments| {
-        let mut case = case.clone();
+    let with_call = |folders: &folders::CaseFolders, arguments| {
+        let folder = |base| folders.get(&base).cloned();
+        let mut case =
+            Case { workspace: folder(BaseFolder::Workspace), home: folder(BaseFolder::Home), ..case.clone() };
         let mut step = Step::new(call.action.id.as_str(), Json::from(&arguments), Decision::Allow);
         step.findings = choice.texts(&VariableKey::Findings).into_iter().map(Into::into).collect();
         step.precheck_values = call.has_precheck().then(|| precheck_values(call, choice).into());
         case.steps.push(step);
         case
     };
-    arguments::candidates(call, choice).into_iter().map(with_call).collect()
+    let mut cases = Vec::new();
+    for (folders, choice) in folders::candidates(call, choice) {
+        cases.extend(arguments::candidates(call, &choice).into_iter().map(|arguments| with_call(&folders, arguments)));
+    }
+    cases
 }
 
 /// Those that no rule reads must be there too, or the precheck would fail.

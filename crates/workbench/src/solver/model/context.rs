@@ -14,7 +14,7 @@ use super::{Modelled, SideModel};
 use crate::solver::formula::{any, yes};
 use crate::solver::side::SymbolicCaller;
 
-const MEMBERS: [&str; 12] = [
+const MEMBERS: [&str; 13] = [
     "input",
     "run",
     "agent",
@@ -27,6 +27,7 @@ const MEMBERS: [&str; 12] = [
     "sub_agent",
     "precheck",
     "findings",
+    "confined",
 ];
 const RUN_MEMBERS: [&str; 9] = ["id", "calls", "writes", "bytes_out", "repeats", "seconds", "labels", "called", "seen"];
 
@@ -51,6 +52,7 @@ impl SideModel<'_> {
                 "now" => Symbolic::Term(variables.of_type(VariableKey::Now, "datetime")),
                 "approved" => Symbolic::Term(Expr::val(approved)),
                 "sub_agent" => Symbolic::Term(variables.flag(VariableKey::SubAgent)),
+                "confined" => Symbolic::Term(variables.flag(VariableKey::Confined)),
                 "claims" => Symbolic::Entity(SymbolicUid::new(CLAIMS, Expr::val("token"))),
                 "scopes" if *self.call.who == SymbolicCaller::Token => {
                     Symbolic::Set(variables.texts(VariableKey::Scopes))

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use smol_str::{SmolStr, ToSmolStr};
 use toolgate_core::cedar::{Entity, Expr, PartialValue};
-use toolgate_core::paths::path;
+use toolgate_core::paths::{BaseFolder, path};
+use toolgate_core::policy::rules::{ABSOLUTE_PATH, IS_KNOWN};
 use toolgate_core::policy::{ANY_MEMBER, EntityStore, Resource};
 
 use super::Modelled;
@@ -36,6 +37,8 @@ pub(crate) struct ModelEntities<'a> {
     pub own: Vec<&'a CallEntity>,
     /// Present when the caller has a token, and so claims and a chain of any length.
     pub token: Option<&'a Variables>,
+    /// Whether the gateway knows each of the caller's folders.
+    pub known_folders: &'a [(BaseFolder, Expr)],
 }
 
 impl CallEntity {
@@ -65,7 +68,7 @@ impl<'a> ListedEntities<'a> {
     }
 
     /// The entities that a reference may name, each with whether it does.
-    fn named_by(&self, SymbolicUid { type_name, id }: &SymbolicUid) -> Vec<(Expr, &'a Entity)> {
+    fn named_by(&self, SymbolicUid { type_name, id, .. }: &SymbolicUid) -> Vec<(Expr, &'a Entity)> {
         match formula::text(id) {
             Some(id) => Vec::from_iter(self.0.get(type_name).and_then(|ids| Some((yes(), *ids.get(id)?)))),
             None => self.of_type(type_name).map(|(listed, entity)| (equals_text(id, listed), entity)).collect(),
@@ -93,6 +96,20 @@ fn has_ancestor(entity: &Entity, holder: &SymbolicUid) -> Expr {
 
 impl ModelEntities<'_> {
     pub(crate) fn is_in(&self, reference: &SymbolicUid, holder: &SymbolicUid) -> Modelled<Expr> {
+        if reference.type_name == "Path"
+            && holder.type_name == "Path"
+            && reference.portable().or(holder.portable()).is_some()
+        {
+            return reference.is_in_portable(holder);
+        }
+        if holder.portable().is_some() {
+            let may_be_in_it = self.may_have_path_as_parent(reference);
+            return if may_be_in_it {
+                Err("an entity that is no path may have a `Path` as its parent".to_owned())
+            } else {
+                Ok(no())
+            };
+        }
         let is_below = if reference.type_name == "Path" {
             if holder.type_name == "Path" { is_in_folder(&reference.id, &holder.id)? } else { no() }
         } else if reference.type_name == ANY_MEMBER {
@@ -103,6 +120,14 @@ impl ModelEntities<'_> {
             any([as_own, self.listed.is_below(reference, holder)])
         };
         Ok(any([reference.is(holder), is_below]))
+    }
+
+    fn may_have_path_as_parent(&self, reference: &SymbolicUid) -> bool {
+        let mut own =
+            self.own.iter().filter(|own| own.reference.type_name == reference.type_name).flat_map(|own| &own.parents);
+        let mut listed = self.listed.0.values().flat_map(BTreeMap::values).flat_map(|entity| entity.ancestors());
+        own.any(|(_, parent)| parent.type_name == "Path")
+            || listed.any(|parent| parent.entity_type().to_smolstr() == "Path")
     }
 
     fn own_named_by(&self, reference: &SymbolicUid) -> Modelled<Vec<(Expr, &CallEntity)>> {
@@ -134,6 +159,14 @@ impl ModelEntities<'_> {
 
     /// Whether the entity has the attribute, and its value if so.
     pub(crate) fn attribute(&self, reference: &SymbolicUid, name: &str) -> Modelled<(Expr, Symbolic)> {
+        if let Some(portable) = reference.portable() {
+            let is_known = self.known_folders.iter().find(|(base, _)| *base == portable.base);
+            return match (name, is_known) {
+                (ABSOLUTE_PATH, _) => Ok((yes(), Symbolic::Entity(reference.clone()))),
+                (IS_KNOWN, Some((_, is_known))) => Ok((yes(), Symbolic::Term(is_known.clone()))),
+                _ => Err(format!("it reads the `{name}` of a path from `.` or `~`")),
+            };
+        }
         let of_own =
             |own: &CallEntity| own.attributes.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
         if let ("Path", Some(id)) = (reference.type_name.as_str(), formula::text(&reference.id)) {

@@ -62,6 +62,7 @@ impl SymbolicCall<'_> {
         for judge in self.judges() {
             facts.extend(judge.bound().iter().map(|bound| judge.facts_of_binding(bound, &mentions)));
         }
+        facts.push(self.facts_of_nesting(&mentions));
         for (key, term) in self.variables.all() {
             facts.push(match &key {
                 VariableKey::Argument(place, View::Shared) => {
@@ -70,6 +71,7 @@ impl SymbolicCall<'_> {
                 VariableKey::Run("calls" | "writes" | "bytes_out" | "repeats" | "seconds") => {
                     at_most(&Expr::val(0), &term)
                 }
+                VariableKey::Position(slot, _) => self.facts_of_position(slot, &term, &mentions),
                 VariableKey::Now => self.facts_of_time(&term),
                 VariableKey::Findings => self.facts_of_findings(&term),
                 VariableKey::Keys => self.facts_of_keys(&term, &mentions),
@@ -204,13 +206,13 @@ impl SideModel<'_> {
     }
 }
 
-fn is_normal_path(id: &Expr) -> Expr {
+pub(super) fn is_normal_path(id: &Expr) -> Expr {
     let inside = ["//", "/./", "/../"].map(|part| holds(id, part));
     let at_end = ["/", "/.", "/.."].map(|end| ends_with(id, end));
     any([equals_text(id, "/"), all([starts_with(id, "/"), not(any(inside.into_iter().chain(at_end)))])])
 }
 
-fn facts_of_name(id: &Expr, name: &Expr, mentions: &ComparedLiterals) -> Expr {
+pub(super) fn facts_of_name(id: &Expr, name: &Expr, mentions: &ComparedLiterals) -> Expr {
     let exact = mentions.texts(name).filter(|text| !text.contains('/'));
     let exact = exact.map(|text| equal(&equals_text(name, text), &ends_with(id, &format!("/{text}"))));
     let matched = mentions.patterns(name).map(|pattern| {
@@ -230,7 +232,7 @@ fn facts_of_name(id: &Expr, name: &Expr, mentions: &ComparedLiterals) -> Expr {
 }
 
 /// The extension is lower-cased, so the id tells it, and it does not tell the id.
-fn facts_of_extension(id: &Expr, extension: &Expr, mentions: &ComparedLiterals) -> Expr {
+pub(super) fn facts_of_extension(id: &Expr, extension: &Expr, mentions: &ComparedLiterals) -> Expr {
     all(mentions.texts(extension).filter(|text| !text.is_empty()).map(|text| {
         let is_it = equals_text(extension, text);
         if text.contains(['.', '/']) || text.to_lowercase() != text {

@@ -10,6 +10,7 @@ mod evaluate;
 mod facts;
 mod findings;
 mod parties;
+mod portable;
 mod precheck;
 mod preferences;
 mod resources;
@@ -21,16 +22,18 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use arguments::{field_at, prefixes};
-use entities::{CallEntity, ListedEntities, ModelEntities, is_in_folder};
+use entities::{CallEntity, ListedEntities, ModelEntities};
 use evaluate::SymbolicEvaluator;
+pub(crate) use portable::ABOVE;
 pub(crate) use resources::BoundResource;
 use resources::TouchedResource;
 use toolgate_core::call::Effect;
 use toolgate_core::catalog::Action;
 use toolgate_core::cedar::{Entity, Expr};
+use toolgate_core::paths::BaseFolder;
 use toolgate_core::policy::rules::Rule;
 use value::{Symbolic, SymbolicUid};
-pub(crate) use variables::{Choice, PartyRole, VariableKey, Variables, View};
+pub(crate) use variables::{Choice, PartyRole, ResourceSlot, VariableKey, Variables, View};
 
 use super::formula::{self, all, any, implies, no, not, yes};
 use super::schema::InputSchema;
@@ -64,6 +67,9 @@ pub(crate) struct SymbolicCall<'a> {
     drift: &'a LabelDrift,
     /// Those of both sides.
     rules: Vec<&'a Rule>,
+    /// The caller's folders that those rules depend on.
+    pub base_folders: BTreeSet<BaseFolder>,
+    nested: RefCell<Vec<portable::NestedPaths>>,
     unchecked: RefCell<Vec<Expr>>,
 }
 
@@ -102,9 +108,12 @@ impl<'a> SymbolicCall<'a> {
     ) -> Self {
         let old =
             old.filter(|old| old.callers().contains(who)).and_then(|old| Some((old, &**old.counterpart(action)?)));
-        let rules = [(new, action)].into_iter().chain(old).flat_map(|(side, action)| side.rules_for(action)).collect();
+        let rules: Vec<&Rule> =
+            [(new, action)].into_iter().chain(old).flat_map(|(side, action)| side.rules_for(action)).collect();
         let (schema, variables) = (InputSchema::of(action), Variables::default());
-        Self { new, action, who, schema, variables, old, drift, rules, unchecked: RefCell::default() }
+        let base_folders = rules.iter().flat_map(|rule| rule.base_folders.iter().copied()).collect();
+        let (nested, unchecked) = Default::default();
+        Self { new, action, who, schema, variables, old, drift, rules, base_folders, nested, unchecked }
     }
 
     pub(crate) fn old(&self) -> Option<&'a Side> {
@@ -148,6 +157,7 @@ impl SideModel<'_> {
     fn decision(&self, approved: bool) -> Modelled<SymbolicDecision> {
         let (parties, listed) = (self.parties(), ListedEntities::new(&self.side.directory));
         let (touched, lacks_resource) = self.resources();
+        let known_folders = self.known_folders();
         let claims = CallEntity::new(SymbolicUid::new(entities::CLAIMS, Expr::val("token")));
         let token = (*self.call.who == SymbolicCaller::Token).then_some(&self.call.variables);
         let (mut allowed, mut broken) = (vec![not(lacks_resource), not(self.refuses_a_finding())], Vec::new());
@@ -163,7 +173,7 @@ impl SideModel<'_> {
             let rules: Vec<_> = self.side.rulebook.rules().iter().filter(|rule| rule.fits_action(action)).collect();
             let store = |resource| {
                 let own = parties.iter().chain([&own_action, &claims]).chain(resource).collect();
-                ModelEntities { listed: &listed, own, token }
+                ModelEntities { listed: &listed, own, token, known_folders: &known_folders }
             };
             let below = self.below(&rules, &touched)?;
             for party in &parties {
@@ -214,13 +224,11 @@ impl SideModel<'_> {
                 named.entry(path).or_default().push(*rule);
             }
         }
-        let below = named.into_iter().map(|(path, naming)| {
-            let is_there = value::some(&folders, |folder| {
-                Ok(all([folder.is_there.clone(), is_in_folder(&Expr::val(path), &folder.reference.id)?]))
-            })?;
-            Ok((CallEntity { is_there, ..CallEntity::path(path) }, naming))
-        });
-        below.collect()
+        let mut below = Vec::new();
+        for (path, naming) in named {
+            below.extend(self.named_below(path, &folders)?.into_iter().map(|entity| (entity, naming.clone())));
+        }
+        Ok(below)
     }
 
     fn judge(&self, pair: &SymbolicRequest<'_>, parties: &[CallEntity], approved: bool) -> Modelled<SymbolicDecision> {
@@ -232,7 +240,12 @@ impl SideModel<'_> {
                 None => yes(),
                 Some(conditions) => {
                     let (context, has_gap) = self.context(&rule.reads, parties, approved).map_err(cannot)?;
-                    let (holds, fails) = self.evaluate(pair, &context, conditions).map_err(cannot)?;
+                    let (mut holds, mut fails) = self.evaluate(pair, &context, conditions).map_err(cannot)?;
+                    if let Some(test) = &rule.lacks_folder {
+                        let lacks = self.fits(pair, Expr::clone(test)).map_err(cannot)?;
+                        fails = all([not(lacks.clone()), fails]);
+                        holds = if rule.is_forbid() { any([lacks, holds]) } else { all([not(lacks), holds]) };
+                    }
                     // An invariant must hold whatever the value is, so there its variable stands for an inexact one too.
                     let has_gap = if self.side.is_invariant { no() } else { has_gap };
                     failures.push(all([fits.clone(), any([has_gap, fails])]));

@@ -29,6 +29,9 @@ impl SymbolicCall<'_> {
                 VariableKey::Named(slot) if self.given(&vec![slot.selector.clone()]) == formula::yes() => {
                     weighty.push(term)
                 }
+                VariableKey::UnknownFolder(_) => weighty.push(not(term)),
+                VariableKey::Confined => light.push(not(term)),
+                VariableKey::Position(slot, _) if slot.view != View::Below => light.push(equals_text(&term, "")),
                 VariableKey::OldLabels => weighty.push(equal(&term, &self.variables.texts(VariableKey::Run("labels")))),
                 VariableKey::Present(_) | VariableKey::HasClaim(_) | VariableKey::NoGroupsClaim(_) => {
                     light.push(not(term))

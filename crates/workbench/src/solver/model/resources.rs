@@ -79,7 +79,7 @@ impl<'a> SideModel<'a> {
         (touched, any(missing))
     }
 
-    fn entity(&self, bound: &BoundResource<'_>, slot: &ResourceSlot, is_there: Expr) -> CallEntity {
+    pub(super) fn entity(&self, bound: &BoundResource<'_>, slot: &ResourceSlot, is_there: Expr) -> CallEntity {
         let variables = &self.call.variables;
         let id = variables.text(VariableKey::Id(slot.clone()));
         let derived = |name, cedar_type| {
@@ -102,11 +102,12 @@ impl<'a> SideModel<'a> {
         let parent = parent.map(|parent| {
             SymbolicUid::new(parent.entity_type.as_str(), variables.text(VariableKey::Parent(slot.clone())))
         });
+        let positions = if bound.type_name == "Path" { self.call.positions(slot) } else { Vec::new() };
         CallEntity {
             is_there,
             parents: Vec::from_iter(parent.map(|parent| (yes(), parent))),
             attributes: attributes.into_iter().flatten().map(|(name, term)| (name, Symbolic::Term(term))).collect(),
-            ..CallEntity::new(SymbolicUid::new(bound.type_name, id))
+            ..CallEntity::new(SymbolicUid { positions, ..SymbolicUid::new(bound.type_name, id) })
         }
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use smol_str::{SmolStr, ToSmolStr};
 use toolgate_core::cedar::{EntityUID, Expr, Literal, Value, ValueKind};
+use toolgate_core::paths::BaseFolder;
 
 use super::Modelled;
 use crate::solver::formula::{self, all, any, implies, no, yes};
@@ -28,15 +29,17 @@ pub(crate) enum Symbolic {
 pub(crate) struct SymbolicUid {
     pub type_name: SmolStr,
     pub id: Expr,
+    /// For a path of the call, where it is from each of the caller's folders.
+    pub positions: Vec<(BaseFolder, Expr)>,
 }
 
 impl SymbolicUid {
     pub(crate) fn new(type_name: &str, id: Expr) -> Self {
-        Self { type_name: type_name.into(), id }
+        Self { type_name: type_name.into(), id, positions: Vec::new() }
     }
 
     pub(crate) fn of(uid: &EntityUID) -> Self {
-        Self { type_name: uid.entity_type().to_smolstr(), id: Expr::val(uid.eid().as_ref()) }
+        Self::new(&uid.entity_type().to_smolstr(), Expr::val(uid.eid().as_ref()))
     }
 
     pub(crate) fn is(&self, other: &Self) -> Expr {
@@ -100,7 +103,7 @@ impl Symbolic {
                 (Self::Term(ours), Self::Term(theirs)) | (Self::Set(ours), Self::Set(theirs)) => {
                     Ok(formula::equal(ours, theirs))
                 }
-                (Self::Entity(ours), Self::Entity(theirs)) => Ok(ours.is(theirs)),
+                (Self::Entity(ours), Self::Entity(theirs)) => ours.is_same(theirs),
                 (Self::Set(_) | Self::List(_), Self::Set(_) | Self::List(_)) => {
                     Ok(all([ours.contains_all(theirs)?, theirs.contains_all(ours)?]))
                 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use smol_str::{SmolStr, format_smolstr};
 use toolgate_core::cedar::{Expr, Literal, Value, ValueKind, Var};
+use toolgate_core::paths::BaseFolder;
 
 use crate::solver::cvc5::Assignment;
 
@@ -22,6 +23,9 @@ pub(crate) enum VariableKey {
     NoGroupsClaim(PartyRole),
     Scopes,
     SubAgent,
+    Confined,
+    /// The gateway is not told this folder of the caller's.
+    UnknownFolder(BaseFolder),
     HasClaim(String),
     Claim(String),
     /// The argument is there, and not null.
@@ -51,6 +55,8 @@ pub(crate) enum VariableKey {
     Id(ResourceSlot),
     Attribute(ResourceSlot, &'static str),
     Parent(ResourceSlot),
+    /// Where a path is, from one of the caller's folders.
+    Position(ResourceSlot, BaseFolder),
 }
 
 /// The part that a party has in a call.
@@ -70,6 +76,8 @@ pub(crate) enum View {
     Old,
     /// Where a symbolic link leads.
     Link,
+    /// A path that a rule names, below a folder of the call.
+    Below,
 }
 
 /// Identifies the variable resource of one binding. As with parties, one resource stands for a whole list.
@@ -85,6 +93,7 @@ pub(crate) struct ResourceSlot {
 pub(crate) struct Variables(RefCell<BTreeMap<VariableKey, (SmolStr, String)>>);
 
 /// The values that the solver chose for a call's variables.
+#[derive(Clone)]
 pub(crate) struct Choice(pub BTreeMap<VariableKey, Value>);
 
 impl Variables {
