@@ -29,6 +29,7 @@ mod stdio;
 mod suggest;
 mod sync;
 mod test;
+mod workspace;
 
 use std::io::{self, Write, stdout};
 use std::path::{Path, PathBuf};
@@ -109,6 +110,25 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+impl Command {
+    /// Whether it asks about what a gateway does or did, so that it may mean a session of `toolgate run`.
+    fn is_about_a_running_gateway(&self) -> bool {
+        matches!(
+            self,
+            Self::Explain(_)
+                | Self::Audit(_)
+                | Self::Report(_)
+                | Self::Suggest(_)
+                | Self::Replay(_)
+                | Self::Stop(_)
+                | Self::Resume(_)
+                | Self::Approvals(_)
+                | Self::Runs(_)
+                | Self::Stamps(_)
+        )
+    }
+}
+
 /// What every command takes.
 #[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -122,6 +142,9 @@ struct Options {
     /// The program's one redactor. Every config that a command uses gets it.
     #[arg(skip)]
     redactor: Redactor,
+    /// The session of `toolgate run` that the command is about.
+    #[arg(skip)]
+    session: Option<workspace::SessionRecord>,
 }
 
 impl Options {
@@ -140,6 +163,9 @@ impl Options {
         config.redactor = self.redactor.clone();
         if let Some(state) = &self.state {
             config.state = Some(toolgate_core::config::Text::literal(std::path::absolute(state)?.to_string_lossy()));
+        }
+        if let Some(session) = &self.session {
+            session.apply(config);
         }
         Ok(())
     }
@@ -171,8 +197,10 @@ enum Exit {
 pub fn main() -> ExitCode {
     allocator::return_at_once();
     let mut matches = help::grouped(Cli::command()).get_matches();
-    let Cli { options, command } = Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit());
+    let Cli { mut options, command } = Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit());
+    let found = if command.is_about_a_running_gateway() { options.find_session() } else { Ok(()) };
     let ended = match command {
+        _ if found.is_err() => found.map(|()| Exit::Fine),
         Command::Serve(args) => block_on_all_cores(serve::run(args, &options)),
         Command::Ready(args) => block_on(ready::run(args, &options)),
         Command::Sync(args) => block_on(sync::run(args, &options)),

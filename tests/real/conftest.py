@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from rig.confined import Workspace
 from rig.gateway import Project
 from rig.network import loopback_only
 from rig.postgres import Postgres
@@ -36,6 +37,11 @@ def own_network() -> Iterator[None]:
     """Nothing but loopback, where every port is free."""
     with loopback_only():
         yield
+
+
+@pytest.fixture
+def workspace(own_network: None, processes: Processes) -> Workspace:
+    return Workspace(processes)
 
 
 @pytest.fixture(scope="session")

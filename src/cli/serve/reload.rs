@@ -16,7 +16,6 @@ use toolgate_gateway::pipeline::Gate;
 use toolgate_gateway::telemetry;
 
 use super::open_files::{WriteWatcher, open_for_writing};
-use super::{Options, ServeArgs};
 
 /// Polling sees a rename, a swapped link and a network file system alike.
 const POLL: Duration = Duration::from_millis(250);
@@ -25,13 +24,16 @@ const WRITE_TIME: Duration = Duration::from_secs(10);
 
 /// Polls the project's files, and reloads the gateway when they change.
 pub struct ConfigWatcher {
-    args: ServeArgs,
-    options: Options,
+    config_file: PathBuf,
+    read_project: Arc<ReadProject>,
     hangup: Signal,
     writes: Arc<Mutex<WriteWatcher>>,
     /// The files as they were when they were last read.
     tried: FileVersions,
 }
+
+/// Reads the files, and applies what the command line says on top of them.
+type ReadProject = dyn Fn() -> anyhow::Result<(Config, Sources)> + Send + Sync;
 
 /// A fingerprint of each watched file's metadata, which changes whenever the file does.
 type FileVersions = BTreeMap<PathBuf, Option<(u64, u64, SystemTime, i64)>>;
@@ -45,9 +47,12 @@ enum ReadOutcome {
 }
 
 impl ConfigWatcher {
-    pub fn new(args: ServeArgs, options: Options) -> std::io::Result<Self> {
-        let hangup = signal(SignalKind::hangup())?;
-        Ok(Self { args, options, hangup, writes: Arc::default(), tried: FileVersions::new() })
+    pub fn new(
+        config_file: PathBuf,
+        read_project: impl Fn() -> anyhow::Result<(Config, Sources)> + Send + Sync + 'static,
+    ) -> std::io::Result<Self> {
+        let (read_project, hangup) = (Arc::new(read_project), signal(SignalKind::hangup())?);
+        Ok(Self { config_file, read_project, hangup, writes: Arc::default(), tried: FileVersions::new() })
     }
 
     /// Reads the files for the start, once nobody is writing them.
@@ -66,8 +71,8 @@ impl ConfigWatcher {
         }
     }
 
-    /// Reloads once the files have changed, stood still for one poll, and been closed.
-    pub async fn follow(mut self, gate: &Arc<Gate>) -> anyhow::Result<()> {
+    /// Reloads once the files have changed, stood still for one poll, and been closed. Then it calls `reloaded`.
+    pub async fn follow(mut self, gate: &Arc<Gate>, reloaded: impl Fn()) -> anyhow::Result<()> {
         let mut watched = gate.config();
         if watched.file.is_none() {
             // With nothing to reload, a closed terminal ends the gateway.
@@ -100,6 +105,7 @@ impl ConfigWatcher {
                         Ok(_) => {
                             gate.record_reload();
                             tracing::info!("reloaded: the rulebook is {}", gate.rulebook().digest());
+                            reloaded();
                         }
                         Err(error) => refuse(gate, &error),
                     }
@@ -118,8 +124,8 @@ impl ConfigWatcher {
         if let Some(file) = open {
             return Ok(ReadOutcome::StillOpen(file));
         }
-        let (args, options) = (self.args.clone(), self.options.clone());
-        let read = spawn_blocking(move || args.read(&options)).await?;
+        let read_project = self.read_project.clone();
+        let read = spawn_blocking(move || read_project()).await?;
         if let Ok((config, _)) = &read {
             *watched = Arc::new(config.clone());
         }
@@ -133,7 +139,7 @@ impl ConfigWatcher {
     /// The files that this config names, and one of them that was seen being written and not yet closed.
     async fn versions(&self, config: &Arc<Config>) -> anyhow::Result<(FileVersions, Option<PathBuf>)> {
         let (config, writes) = (config.clone(), self.writes.clone());
-        let config_file = self.options.config_file();
+        let config_file = self.config_file.clone();
         let look = move || {
             let files = if config.file.is_some() { Sources::files(&config) } else { vec![config_file] };
             let open = writes.lock().being_written(&files);

@@ -83,7 +83,7 @@ async fn authenticate_and_reserve(
     request: &mut Request,
 ) -> Result<Requester, Box<Response>> {
     let protocol = ErrorFormat::of(request.uri());
-    let caller = api.gate.identify(request.headers()).await.map_err(|rejection| {
+    let caller = api.identify(request.headers()).await.map_err(|rejection| {
         let mut response = closing(RequestFault::new(rejection.status, rejection.message).respond(protocol));
         let (headers, path) = (request.headers(), request.uri().path());
         let challenge = rejection.challenge.map(|start| resource::challenge(start, config, headers, path));

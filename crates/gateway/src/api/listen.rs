@@ -42,7 +42,7 @@ const STALL: Duration = Duration::from_secs(60);
 /// hyper's buffer for a request's head, and for each piece of a body.
 const MAX_BUFFER_BYTES: usize = 128 << 10;
 
-const MAX_ADMIN_CONNECTIONS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(255);
+const MAX_LOCAL_CONNECTIONS: NonZeroUsize = NonZeroUsize::MIN.saturating_add(255);
 const MAX_DESCRIPTORS: u64 = 1 << 18;
 /// How many connections are being told at once that there is no room. Any more are just closed.
 const MAX_TURNED_AWAY: usize = 32;
@@ -54,14 +54,15 @@ const NO_ROOM: &str = concat!(
 /// Whom a listener serves.
 pub(crate) enum ListenerRole {
     Agents(Arc<Gate>),
-    Admin,
+    /// The admin listener, or one sandbox's way to a central gateway.
+    Local,
 }
 
 impl ListenerRole {
     fn max_connections(&self) -> NonZeroUsize {
         match self {
             Self::Agents(gate) => gate.config().limits.connections,
-            Self::Admin => MAX_ADMIN_CONNECTIONS,
+            Self::Local => MAX_LOCAL_CONNECTIONS,
         }
     }
 
@@ -161,7 +162,7 @@ pub fn listen(listener: Listener, router: Router, stopping: CancellationToken) -
     std::mem::forget(runtime);
     let _entered = handle.enter();
     let listener = Listener { tcp: tokio::net::TcpListener::from_std(tcp)?, ..listener };
-    Ok(handle.spawn(accept(listener, router, ListenerRole::Admin, stopping)).map(drop))
+    Ok(handle.spawn(accept(listener, router, ListenerRole::Local, stopping)).map(drop))
 }
 
 /// Serves `router` until `stopping` is cancelled and the open connections have ended.

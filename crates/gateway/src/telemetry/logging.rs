@@ -23,6 +23,11 @@ const REPEAT_AFTER: Duration = Duration::from_secs(60);
 
 /// Takes the level from `TOOLGATE_LOG`, or else `RUST_LOG`. Only the first call counts.
 pub fn init_logging(redactor: &Redactor) {
+    init_logging_to(redactor, |_, line| drop(std::io::stderr().write_all(line.as_bytes())));
+}
+
+/// The same, for a program whose terminal belongs to another.
+pub fn init_logging_to(redactor: &Redactor, write: impl Fn(Level, &str) + Send + Sync + 'static) {
     let wanted = variable("TOOLGATE_LOG").or_else(|| variable("RUST_LOG")).unwrap_or_else(|| "info".to_owned());
     let parsed = wanted.parse::<Targets>();
     let mut targets = parsed.as_ref().cloned().unwrap_or_default();
@@ -30,7 +35,7 @@ pub fn init_logging(redactor: &Redactor) {
     if targets.default_level().is_none() {
         targets = targets.with_default(LevelFilter::INFO);
     }
-    let lines = StderrLayer { last_shown: Mutex::default(), redactor: redactor.clone() };
+    let lines = LineLayer { last_shown: Mutex::default(), redactor: redactor.clone(), write: Box::new(write) };
     let subscriber = tracing_subscriber::registry().with(lines).with(filter_fn(is_shown)).with(targets);
     if tracing::subscriber::set_global_default(subscriber).is_ok()
         && let Err(error) = parsed
@@ -49,13 +54,16 @@ fn is_shown(line: &Metadata) -> bool {
     !line.is_span() && (is_ours(line) || (*line.level() <= Level::WARN && !line.name().starts_with("Export.Failed")))
 }
 
-/// The `tracing` layer that writes redacted lines to standard error.
-struct StderrLayer {
+type WriteLine = Box<dyn Fn(Level, &str) + Send + Sync>;
+
+/// The `tracing` layer that writes redacted lines.
+struct LineLayer {
+    write: WriteLine,
     redactor: Redactor,
     last_shown: Mutex<HashMap<Identifier, Instant>>,
 }
 
-impl StderrLayer {
+impl LineLayer {
     fn is_repeat(&self, line: &Metadata) -> bool {
         let mut last_shown = self.last_shown.lock();
         let is_repeat = last_shown.get(&line.callsite()).is_some_and(|last| last.elapsed() < REPEAT_AFTER);
@@ -66,7 +74,7 @@ impl StderrLayer {
     }
 }
 
-impl<S: Subscriber> Layer<S> for StderrLayer {
+impl<S: Subscriber> Layer<S> for LineLayer {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let about = event.metadata();
         let mut fields = FieldWriter { line: String::new(), redactor: &self.redactor };
@@ -80,7 +88,7 @@ impl<S: Subscriber> Layer<S> for StderrLayer {
         let clean = self.redactor.prefix(&fields.line, MAX_LINE_BYTES);
         let shown = text::visible(&clean);
         let line = format!("{:.3} {:>5}{shown}\n", Timestamp::now(), about.level());
-        let _ = std::io::stderr().write_all(line.as_bytes());
+        (self.write)(*about.level(), &line);
     }
 }
 

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use events::JournalExporter;
-pub use logging::init_logging;
+pub use logging::{init_logging, init_logging_to};
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 use otlp::SignalSettings;

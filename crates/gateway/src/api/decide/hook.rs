@@ -91,6 +91,10 @@ async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<
 
 /// A session names a run on the same terms as the `Toolgate-Run` header.
 async fn in_session(JsonRequest { api, headers, .. }: &JsonRequest, session: &str) -> Option<Arc<Caller>> {
+    // A sandbox is one run, so that its hooks and its network requests share labels and budgets.
+    if api.confined.is_some() {
+        return None;
+    }
     let is_name = Caller::default().name_run(session, api.gate.redactor()).is_ok();
     let run = if is_name { session.to_owned() } else { digest::hex(session) };
     let mut headers = headers.clone();

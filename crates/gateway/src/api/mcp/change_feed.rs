@@ -103,7 +103,7 @@ impl ChangeFilter {
 
 /// The client as today's config describes it, unless its credential no longer holds.
 async fn current_caller(client: &McpClient) -> Option<Arc<Caller>> {
-    let caller = client.api.gate.identify(&client.peer.headers).await.ok()?;
+    let caller = client.api.identify(&client.peer.headers).await.ok()?;
     (caller.principal() == client.requester.caller.principal()).then_some(caller)
 }
 

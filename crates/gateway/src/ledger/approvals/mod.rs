@@ -142,7 +142,7 @@ impl Ledger {
     }
 
     /// Is marked whenever an approval opens, is answered or closes.
-    pub(crate) fn approval_changes(&self) -> watch::Receiver<()> {
+    pub fn approval_changes(&self) -> watch::Receiver<()> {
         self.approvals.changed.subscribe()
     }
 }

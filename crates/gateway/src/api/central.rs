@@ -1,0 +1,142 @@
+//! The gateway's port inside a sandbox whose rules come from a central gateway. Requests are passed on with the
+//! session's key, which the agent never sees.
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::Response;
+use axum::routing::any;
+use futures_util::StreamExt;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use toolgate_core::call::Caller;
+use toolgate_core::text::excerpt;
+use url::Url;
+
+use super::body::{ErrorFormat, RequestFault};
+use super::listen::{self, ListenerRole};
+use crate::http_client::{ClientOptions, is_confidential};
+
+const RUN: HeaderName = HeaderName::from_static("toolgate-run");
+
+/// A gateway elsewhere, and the headers with which one session calls it.
+pub struct CentralGateway {
+    /// Without a slash at its end.
+    base: String,
+    pub url: Url,
+    pub headers: HeaderMap,
+    /// Whether it offers this caller any MCP tool.
+    pub has_tools: bool,
+    client: reqwest::Client,
+}
+
+impl CentralGateway {
+    /// Fails unless the gateway answers and accepts the key.
+    pub async fn connect(mut url: Url, key: Option<&str>, caller: &Caller) -> anyhow::Result<Self> {
+        ensure!(is_confidential(&url), "`--url` must be HTTPS, or HTTP on loopback");
+        // People also give the URL that they would give an MCP client.
+        let path = url.path().split("/mcp").next().unwrap_or_default().trim_end_matches('/').to_owned();
+        url.set_path(&format!("{path}/"));
+        url.set_query(None);
+        url.set_fragment(None);
+        let base = url.as_str().trim_end_matches('/').to_owned();
+        let client = ClientOptions::for_url(&url).build()?;
+        let mut central = Self { base, url, headers: session_headers(key, caller)?, has_tools: false, client };
+        let mut answer = central.list_tools().await?;
+        // An agent without `names_runs` stays in its own run.
+        if answer.0 == StatusCode::FORBIDDEN {
+            central.headers.remove(RUN);
+            answer = central.list_tools().await?;
+        }
+        let (status, body) = answer;
+        if status != StatusCode::OK {
+            let message = body.get("message").and_then(|message| message.as_str()).unwrap_or_default();
+            let hint = if status == StatusCode::UNAUTHORIZED { " `run` reads its key from TOOLGATE_KEY." } else { "" };
+            bail!("the gateway at {} answered {status}: {}{hint}", central.origin(), excerpt(message));
+        }
+        let has_items = |name| body.get(name).and_then(|list| list.as_array()).is_some_and(|list| !list.is_empty());
+        central.has_tools = has_items("tools") || has_items("unavailable");
+        Ok(central)
+    }
+
+    pub fn origin(&self) -> String {
+        self.url.origin().ascii_serialization()
+    }
+
+    async fn list_tools(&self) -> anyhow::Result<(StatusCode, serde_json::Value)> {
+        let request = self.client.get(format!("{}/v1/tools", self.base)).headers(self.headers.clone());
+        let sent = request.timeout(std::time::Duration::from_secs(30)).send().await;
+        let response = sent
+            .map_err(reqwest::Error::without_url)
+            .with_context(|| format!("the gateway at {} cannot be reached", self.origin()))?;
+        Ok((response.status(), response.json().await.unwrap_or_default()))
+    }
+
+    /// Passes on the requests that a local session would answer, until `stopping` is cancelled.
+    pub async fn serve(self: Arc<Self>, listener: TcpListener, stopping: CancellationToken) {
+        let routes =
+            ["/mcp", "/mcp/", "/mcp/{server}", "/mcp/{server}/", "/v1/call", "/v1/tools", "/v1/hook", "/readyz"];
+        let router = routes.into_iter().fold(Router::new(), |router, path| router.route(path, any(forward)));
+        let router = router.with_state((self, stopping.clone()));
+        listen::accept(listener.into(), router, ListenerRole::Local, stopping).await;
+    }
+}
+
+fn session_headers(key: Option<&str>, caller: &Caller) -> anyhow::Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    if let Some(key) = key {
+        let mut bearer = HeaderValue::try_from(format!("Bearer {key}")).context("the key cannot go in a header")?;
+        bearer.set_sensitive(true);
+        headers.insert(header::AUTHORIZATION, bearer);
+    }
+    for (name, folder) in [("toolgate-workspace", &caller.workspace), ("toolgate-home", &caller.home)] {
+        if let Some(folder) = folder {
+            headers.insert(name, utf8_percent_encode(folder, NON_ALPHANUMERIC).to_string().try_into()?);
+        }
+    }
+    headers.insert("toolgate-confined", HeaderValue::from_static("true"));
+    headers.insert(RUN, caller.run.as_str().try_into()?);
+    Ok(headers)
+}
+
+async fn forward(
+    State((central, stopping)): State<(Arc<CentralGateway>, CancellationToken)>,
+    request: Request,
+) -> Response {
+    let (parts, body) = request.into_parts();
+    let fault = |status, message: String| RequestFault::new(status, message).respond(ErrorFormat::of(&parts.uri));
+    // A server's name could otherwise be `..` in some spelling, and lead to another route.
+    let path = parts.uri.path();
+    if !path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/_-".contains(&byte)) {
+        return fault(StatusCode::NOT_FOUND, "there is no such server".to_owned());
+    }
+    let mut headers = protocol_headers(&parts.headers);
+    headers.extend(central.headers.clone());
+    let mut request = central.client.request(parts.method.clone(), format!("{}{path}", central.base)).headers(headers);
+    if parts.method == http::Method::POST {
+        request = request.body(reqwest::Body::wrap_stream(body.into_data_stream()));
+    }
+    match stopping.run_until_cancelled(request.send()).await {
+        Some(Ok(answer)) => {
+            let (status, headers) = (answer.status(), protocol_headers(answer.headers()));
+            let body = Body::from_stream(answer.bytes_stream().take_until(stopping.cancelled_owned()));
+            let mut response = Response::new(body);
+            (*response.status_mut(), *response.headers_mut()) = (status, headers);
+            response
+        }
+        _ => fault(StatusCode::BAD_GATEWAY, format!("the gateway at {} cannot be reached", central.origin())),
+    }
+}
+
+/// Only the headers that the protocols need, so that the agent can say nothing about who or where it is.
+fn protocol_headers(headers: &HeaderMap) -> HeaderMap {
+    let needed = ["accept", "content-type", "content-length", "last-event-id", "retry-after", "traceparent"];
+    let is_needed = |name: &str| name.starts_with("mcp-") || needed.contains(&name);
+    let kept = headers.iter().filter(|(name, _)| is_needed(name.as_str()));
+    kept.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
