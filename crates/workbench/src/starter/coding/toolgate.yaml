@@ -9,3 +9,4 @@ other_agents: { names_runs: true } # each session of a harness is its own run
 
 approvals:
   wait: 3m # how long a held call waits for a person
+  max_per_run: 100 # a package install makes many requests at once
