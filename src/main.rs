@@ -7,5 +7,5 @@ mod example;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    toolgate_gateway::sandbox::run_internal_command().unwrap_or_else(cli::main)
 }

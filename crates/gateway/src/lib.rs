@@ -12,5 +12,6 @@ pub mod identity;
 pub mod ledger;
 pub mod mcp;
 pub mod pipeline;
+pub mod sandbox;
 pub mod telemetry;
 pub mod upstream;

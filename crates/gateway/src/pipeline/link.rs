@@ -14,7 +14,8 @@ use toolgate_core::config::{Config, Limits, Server};
 
 use super::{Gate, list_tools};
 use crate::mcp::{Hello, ListKind, Listing, ServerChange};
-use crate::upstream::{SandboxContext, Upstream};
+use crate::sandbox::SandboxContext;
+use crate::upstream::Upstream;
 
 /// How often the tools are listed again, for servers that do not announce a change.
 const RELIST: Duration = Duration::from_secs(60);

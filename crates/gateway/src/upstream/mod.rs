@@ -17,7 +17,6 @@ pub mod oauth;
 mod pool;
 mod process;
 mod rounds;
-mod sandbox;
 mod sealed;
 mod setup;
 mod shared;
@@ -28,7 +27,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-pub(crate) use sandbox::SandboxContext;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 use toolgate_core::call::{Code, Effect, Refusal};

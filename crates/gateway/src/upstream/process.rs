@@ -4,19 +4,18 @@ use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
-use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
 use toolgate_core::config::{Config, Server, Text};
 use toolgate_core::redact::Redactor;
 
 use super::fault::Fault;
-use super::sandbox::{AUTHORITIES, Sandbox, SandboxStatus};
+use crate::sandbox::{AUTHORITIES, Sandbox, SandboxStatus, on_spawning_thread};
 
 /// What a child inherits, besides proxies and certificate authorities.
 const SYSTEM_VARIABLES: [&str; 11] =
@@ -120,28 +119,6 @@ pub(crate) fn sandbox_fault(printed: &str, redactor: &Redactor) -> Fault {
         _ => "",
     };
     unavailable(&format!("{}{advice}", redactor.excerpt(printed.trim())))
-}
-
-/// All children come from one thread that never ends. A sandbox dies with the thread that started it, and what one
-/// child is to inherit must not reach another.
-async fn on_spawning_thread(spawn: impl FnOnce() -> io::Result<Process> + Send + 'static) -> io::Result<Process> {
-    type Job = Box<dyn FnOnce() + Send>;
-    static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
-        // What the gateway inherited, such as an open file or socket, would lead out of a sandbox.
-        close_fds::set_fds_cloexec_threadsafe(3, &[]);
-        let (jobs, queue) = mpsc::channel::<Job>();
-        // Without the thread, every job is dropped and so fails.
-        let _ = std::thread::Builder::new().name("spawner".into()).spawn(|| queue.into_iter().for_each(|job| job()));
-        jobs
-    });
-    let (runtime, (answer, answered)) = (tokio::runtime::Handle::current(), oneshot::channel());
-    let _ = JOBS.send(Box::new(move || {
-        let _entered = runtime.enter();
-        if !answer.is_closed() {
-            let _ = answer.send(spawn());
-        }
-    }));
-    answered.await.map_err(|_| io::Error::other("no thread could be made to start it"))?
 }
 
 /// A child and its process group. Dropping it kills whatever is left.

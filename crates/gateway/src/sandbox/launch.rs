@@ -1,16 +1,69 @@
 //! Passing bubblewrap its options, and reading its status. Both go through files in memory, since every user of the
 //! machine can read a command line.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, mpsc};
 
+use anyhow::Context;
+use rustix::fs::Access as Permission;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
 use tokio::process::{Child, Command};
+use tokio::sync::oneshot;
+
+use super::route::ResolvedPath;
+
+/// `--unshare-all` alone would go on without a user namespace, and root would keep its capabilities.
+const ALWAYS: &str = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent";
+
+/// The options that every sandbox starts with.
+pub(super) fn isolation_options() -> Vec<OsString> {
+    ALWAYS.split(' ').map(OsString::from).collect()
+}
+
+/// bubblewrap runs outside, so it must not be one that a sandbox has left in the way.
+pub(super) fn find_bwrap(writable: &[PathBuf]) -> anyhow::Result<PathBuf> {
+    on_path("bwrap".as_ref(), std::env::var_os("PATH").as_deref())
+        .find(|found| !ResolvedPath::of(found).touches(writable))
+        .context("`bwrap` is not on PATH, outside the writable folders; install bubblewrap 0.8 or later")
+}
+
+/// The programs of this name, in order. An absolute path stands for itself.
+pub(super) fn on_path(name: &Path, path: Option<&OsStr>) -> impl Iterator<Item = PathBuf> + use<> {
+    let folders = std::env::split_paths(path.unwrap_or("/usr/bin:/bin".as_ref()));
+    let candidates: Vec<_> = folders.map(|folder| folder.join(name)).collect();
+    let may_run = |file: &PathBuf| rustix::fs::access(file, Permission::EXEC_OK).is_ok();
+    candidates.into_iter().filter(move |file| file.is_absolute() && file.is_file() && may_run(file))
+}
+
+/// All children come from one thread that never ends. A sandbox dies with the thread that started it, and what one
+/// child is to inherit must not reach another.
+pub(crate) async fn on_spawning_thread<T: Send + 'static>(
+    spawn: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    type Job = Box<dyn FnOnce() + Send>;
+    static JOBS: LazyLock<mpsc::Sender<Job>> = LazyLock::new(|| {
+        // What the gateway inherited, such as an open file or socket, would lead out of a sandbox.
+        close_fds::set_fds_cloexec_threadsafe(3, &[]);
+        let (jobs, queue) = mpsc::channel::<Job>();
+        // Without the thread, every job is dropped and so fails.
+        let _ = std::thread::Builder::new().name("spawner".into()).spawn(|| queue.into_iter().for_each(|job| job()));
+        jobs
+    });
+    let (runtime, (answer, answered)) = (tokio::runtime::Handle::current(), oneshot::channel());
+    let _ = JOBS.send(Box::new(move || {
+        let _entered = runtime.enter();
+        if !answer.is_closed() {
+            let _ = answer.send(spawn());
+        }
+    }));
+    answered.await.map_err(|_| io::Error::other("no thread could be made to start it"))?
+}
 
 /// The options and filter with which bubblewrap starts one program.
 pub(crate) struct SandboxLaunch {

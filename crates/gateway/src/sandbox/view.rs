@@ -12,7 +12,7 @@ use anyhow::{Context, bail, ensure};
 use super::route::{ResolvedPath, is_within};
 
 /// Each entry of a fixed folder is a mount, and bubblewrap reads the table of mounts again for each.
-const MAX_FIXED_ENTRIES: usize = 500;
+pub(super) const MAX_FIXED_ENTRIES: usize = 500;
 const SCRATCH_BYTES: usize = 512 << 20;
 /// The sandbox has its own, or none.
 const KERNEL_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];

@@ -3,6 +3,7 @@
 //! A Unix socket can be connected to through a read-only mount, a virtual machine's `vsock` belongs to no network
 //! namespace, and the kernel's keyrings are the user's own everywhere.
 
+use anyhow::bail;
 use rustix::io::Errno;
 
 /// One architecture's system call numbers, from the kernel's `audit.h` and `unistd.h`.
@@ -62,18 +63,26 @@ const KILL: u32 = 0x8000_0000;
 /// `struct sock_filter`: the operation, how many instructions to skip if it holds and if not, and the operand.
 type Instruction = (u16, u8, u8, u32);
 
-/// The program in classic BPF, as `--seccomp` takes it. `None` on a processor whose numbers are not known.
-pub(crate) fn compiled(unix_sockets: bool) -> Option<Vec<u8>> {
-    let numbers = match std::env::consts::ARCH {
-        "x86_64" => X86_64,
-        "aarch64" if cfg!(target_endian = "little") => AARCH64,
-        _ => return None,
+/// What a filter lets through beyond the calls that every sandbox may make.
+pub(super) struct SyscallAllowance {
+    pub unix_sockets: bool,
+    /// Debuggers. Safe only where the first process has made itself untraceable.
+    pub tracing: bool,
+}
+
+/// The program in classic BPF, as `--seccomp` takes it.
+pub(super) fn compiled(SyscallAllowance { unix_sockets, tracing }: SyscallAllowance) -> anyhow::Result<Vec<u8>> {
+    let numbers = match (std::env::consts::OS, std::env::consts::ARCH) {
+        ("linux", "x86_64") => X86_64,
+        ("linux", "aarch64") if cfg!(target_endian = "little") => AARCH64,
+        _ => bail!("a sandbox needs Linux on x86-64 or AArch64"),
     };
     // A 32-bit call has another number.
     let mut program = vec![plain(LOAD, ARCHITECTURE), (JUMP_IF_EQUAL, 1, 0, numbers.architecture), plain(RETURN, KILL)];
     program.extend([plain(LOAD, CALL), (JUMP_IF_AT_LEAST, 0, 1, FIRST_X32_CALL), fail(Errno::NOSYS)]);
     program.extend(when(IO_URING_SETUP, &[fail(Errno::NOSYS)]));
-    program.extend(numbers.refused.iter().chain(&numbers.tampering).flat_map(|call| when(*call, &[fail(Errno::PERM)])));
+    let tampering = numbers.tampering.iter().filter(|_| !tracing);
+    program.extend(numbers.refused.iter().chain(tampering).flat_map(|call| when(*call, &[fail(Errno::PERM)])));
 
     let families = [AF_INET, AF_INET6, AF_NETLINK].into_iter().chain(unix_sockets.then_some(AF_UNIX));
     program.extend(when(numbers.socket, &only(FIRST_ARGUMENT, u32::MAX, families)));
@@ -87,7 +96,7 @@ pub(crate) fn compiled(unix_sockets: bool) -> Option<Vec<u8>> {
     let bytes = |(operation, if_so, if_not, operand): Instruction| {
         operation.to_ne_bytes().into_iter().chain([if_so, if_not]).chain(operand.to_ne_bytes())
     };
-    Some(program.into_iter().flat_map(bytes).collect())
+    Ok(program.into_iter().flat_map(bytes).collect())
 }
 
 fn plain(operation: u16, operand: u32) -> Instruction {

@@ -1,23 +1,17 @@
-//! Confining a program with bubblewrap. The disk is looked at anew for each start.
+//! The sandbox of a server's programs. The disk is looked at anew for each start.
 
-mod filter;
-mod launch;
-mod route;
-mod view;
-
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use rustix::fs::Access as Permission;
 use toolgate_core::config::{self, Config, OwnPath, Secrecy, Text, UnsetVariable};
 use toolgate_core::policy::Sources;
 
-use self::launch::SandboxLaunch;
-pub(crate) use self::launch::SandboxStatus;
-use self::route::ResolvedPath;
-use self::view::{MountAccess, MountPlan};
+use super::filter::{self, SyscallAllowance};
+use super::launch::{SandboxLaunch, find_bwrap, isolation_options, on_path};
+use super::route::ResolvedPath;
+use super::view::{MountAccess, MountPlan};
 
 /// What programs need in order to run at all. The rest of `/etc` holds secrets, which root could read.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf \
@@ -29,9 +23,6 @@ const NETWORK: &str = "/etc/resolv.conf /etc/host.conf /etc/gai.conf /etc/servic
 /// Variables that name certificate authorities.
 pub(crate) const AUTHORITIES: [&str; 5] =
     ["SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"];
-
-/// `--unshare-all` alone would go on without a user namespace, and root would keep its capabilities.
-const ALWAYS: &str = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent";
 
 /// One server's sandbox settings, with their paths resolved.
 pub(crate) struct Sandbox {
@@ -100,15 +91,11 @@ impl Sandbox {
         folder: &Path,
         environment: &[(String, OsString)],
     ) -> anyhow::Result<SandboxLaunch> {
-        let filter = filter::compiled(self.sockets).filter(|_| cfg!(target_os = "linux"));
-        let filter = filter.context("a sandbox needs Linux on x86-64 or AArch64")?;
+        let filter = filter::compiled(SyscallAllowance { unix_sockets: self.sockets, tracing: false })?;
         let writable: Vec<_> = self.sandbox_context.writable.iter().map(|path| ResolvedPath::of(path).end).collect();
         let variable = |wanted: &str| environment.iter().rfind(|(name, _)| name == wanted).map(|(_, value)| value);
 
-        // bubblewrap runs outside, so it must not be one that a sandbox has left in the way.
-        let bwrap = on_path("bwrap".as_ref(), std::env::var_os("PATH").as_deref())
-            .find(|found| !ResolvedPath::of(found).touches(&writable))
-            .context("`bwrap` is not on PATH, outside the writable folders; install bubblewrap 0.8 or later")?;
+        let bwrap = find_bwrap(&writable)?;
         let found = on_path(program, variable("PATH").map(OsString::as_os_str)).next();
         let program = found.with_context(|| format!("the program `{}` was not found", program.display()))?;
         let folder = folder.canonicalize().with_context(|| format!("`{}`", folder.display()))?;
@@ -127,7 +114,7 @@ impl Sandbox {
         variable("HOME").into_iter().for_each(|home| view.offer_empty(ResolvedPath::of(home.as_ref())));
         self.guard(&mut view, &bwrap)?;
 
-        let mut options: Vec<OsString> = ALWAYS.split(' ').map(OsString::from).collect();
+        let mut options = isolation_options();
         options.extend(self.network.then(|| "--share-net".into()));
         options.extend(view.options()?);
         options.extend(["--chdir".into(), folder.into()]);
@@ -187,12 +174,4 @@ impl Sandbox {
         self.sandbox_context.named.iter().for_each(|path| view.pin(&ResolvedPath::of(path)));
         Ok(())
     }
-}
-
-/// The programs of this name, in order. An absolute path stands for itself.
-fn on_path(name: &Path, path: Option<&OsStr>) -> impl Iterator<Item = PathBuf> + use<> {
-    let folders = std::env::split_paths(path.unwrap_or("/usr/bin:/bin".as_ref()));
-    let candidates: Vec<_> = folders.map(|folder| folder.join(name)).collect();
-    let may_run = |file: &PathBuf| rustix::fs::access(file, Permission::EXEC_OK).is_ok();
-    candidates.into_iter().filter(move |file| file.is_absolute() && file.is_file() && may_run(file))
 }
