@@ -11,6 +11,7 @@ pub mod path;
 mod path_test;
 mod platform;
 pub(crate) mod portable;
+mod route;
 pub(crate) mod walk;
 
 pub use disk::Disk;
@@ -19,3 +20,4 @@ pub use links::Links;
 pub use path_test::{PathTest, TextPattern};
 pub use platform::Platform;
 pub use portable::{BaseFolder, CallerFolders, PortablePath, ResourceFolders};
+pub use route::{ResolvedPath, is_within};

@@ -2,13 +2,16 @@
 
 use std::borrow::Cow;
 
+use serde::{Deserialize, Serialize};
+
 /// The longest path, and the longest id of any other resource.
 pub(crate) const MAX_ID_BYTES: usize = 4096;
 
 const MAX_DEPTH: usize = 128;
 
 /// An attribute of a `Path` that a policy can read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum PathAttribute {
     Path,
     Name,

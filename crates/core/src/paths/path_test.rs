@@ -2,11 +2,13 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::path::{self, PathAttribute};
 use crate::cedar::{Pattern, PatternElem};
 
 /// A policy's test of one attribute of a path.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct PathTest {
     pub attribute: PathAttribute,
     /// Absent when the value is used in some other way, so that any two values may be told apart.
@@ -14,7 +16,7 @@ pub struct PathTest {
 }
 
 /// The literal pieces of a `like` pattern, with a wildcard between each two. One piece is an exact text.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TextPattern(Vec<String>);
 
 impl PathTest {

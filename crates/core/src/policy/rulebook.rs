@@ -37,7 +37,7 @@ pub struct Rulebook {
     pub(super) directory: EntityStore,
     /// One for each issuer.
     pub(super) members_of_every_group: Vec<Arc<Entity>>,
-    pub(super) own_files: OwnFiles,
+    pub(crate) own_files: OwnFiles,
     pub(super) server_locations: BTreeMap<String, ServerLocation>,
 }
 

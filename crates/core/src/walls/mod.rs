@@ -1,8 +1,38 @@
 //! What a confined agent can read and write, computed from the policy. The sandbox turns it into mounts.
+//!
+//! Start reading in `plan.rs`. The disk is looked at here, and every decision comes from a [`WallJudge`].
+
+mod access;
+mod areas;
+mod build;
+mod describe;
+mod git;
+mod hard_links;
+mod judge;
+mod listing;
+mod named;
+mod names;
+mod network;
+mod outline;
+mod plan;
+mod protect;
+mod question;
+mod rulings;
+mod scan;
+mod strict;
+mod system;
+mod watch;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+pub use judge::RulebookJudge;
+pub use network::describe_network;
+pub use question::{ActionRuling, GuardedPath, PathRuling, RuleOutline, RulingOutcome};
+pub use question::{MAX_QUESTION_PATHS, WallAnswer, WallJudge, WallQuestion};
 use serde::{Deserialize, Serialize};
+pub use system::{KERNEL_FOLDERS, NETWORK_PATHS, SYSTEM_PATHS};
+pub use watch::ProtectBaseline;
 
 use crate::call::Caller;
 use crate::config::OwnPath;
@@ -61,26 +91,26 @@ pub struct Walls {
     pub git_folders: Vec<PathBuf>,
     /// Where the walls are stricter than the policy, or cannot follow it.
     pub notes: Vec<String>,
+    /// What [`Walls::new_protected_paths`] compares with.
+    pub baseline: Option<Arc<ProtectBaseline>>,
 }
 
 impl Walls {
-    /// Looks at the disk, and blocks.
-    pub fn compute(_rulebook: &Rulebook, _caller: &Caller, _options: &WallOptions) -> anyhow::Result<Self> {
-        anyhow::bail!("this build cannot compute a sandbox's walls")
+    /// Looks at the disk, and blocks. The caller's workspace and home should be real paths.
+    pub fn compute(rulebook: &Rulebook, caller: &Caller, options: &WallOptions) -> anyhow::Result<Self> {
+        let mut judge = RulebookJudge::new(rulebook, Arc::new(caller.clone()));
+        judge.log_only = options.log_only;
+        judge.shares_disk = true;
+        Self::compute_with(&judge, caller, options)
+    }
+
+    /// The same with the rules of any judge, such as a central gateway.
+    pub fn compute_with(judge: &dyn WallJudge, caller: &Caller, options: &WallOptions) -> anyhow::Result<Self> {
+        plan::compute(judge, caller, options)
     }
 
     /// The access to a real path, without git's exception.
     pub fn access(&self, path: &Path) -> FileAccess {
         self.walls.iter().rfind(|wall| path.starts_with(&wall.path)).map_or(FileAccess::Hidden, |wall| wall.access)
-    }
-
-    /// What can be read and written, with the cause of each line, and then the notes.
-    pub fn describe(&self) -> String {
-        self.walls.iter().map(|wall| format!("{:?} {:?} {}\n", wall.access, wall.path, wall.cause)).collect()
-    }
-
-    /// The protected paths that have appeared in writable folders since the walls were computed. It blocks.
-    pub fn new_protected_paths(&self) -> anyhow::Result<Vec<PathBuf>> {
-        anyhow::bail!("this build cannot look for protected paths")
     }
 }

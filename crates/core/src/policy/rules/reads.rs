@@ -21,7 +21,10 @@ struct ContextRead {
 
 impl RuleReads {
     pub(super) fn of(policy: &Policy) -> Self {
-        let Some(conditions) = policy.non_scope_constraints() else { return Self::default() };
+        policy.non_scope_constraints().map(Self::of_expression).unwrap_or_default()
+    }
+
+    pub(crate) fn of_expression(conditions: &Expr) -> Self {
         let parts: Vec<_> = conditions.subexpressions().collect();
         // `context.input` in `context.input.amount` is a step on the way, and no read of all the arguments.
         let steps: std::collections::HashSet<*const Expr> =
@@ -37,6 +40,10 @@ impl RuleReads {
             _ => 0,
         });
         Self { context: context.collect(), hops: hops.sum() }
+    }
+
+    pub(crate) fn context_paths(&self) -> impl Iterator<Item = &[SmolStr]> {
+        self.context.iter().map(|read| read.path.as_slice())
     }
 
     /// Whether anything at or below this path of the context is needed.

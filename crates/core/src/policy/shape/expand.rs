@@ -77,6 +77,11 @@ impl Rulebook {
         }
     }
 
+    /// The enforced rules whose principal and action fit a simple call.
+    pub(crate) fn rules_for(&self, call: &Shaped) -> Vec<(&Rule, &RulePaths)> {
+        self.rules_on_paths(call, self.rules(), &self.index)
+    }
+
     /// The rules of one index whose principal and action fit the call.
     pub(in crate::policy) fn rules_on_paths<'a>(
         &self,

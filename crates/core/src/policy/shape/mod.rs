@@ -24,6 +24,8 @@ pub use confined::names_only_working_files;
 pub use contents::{InnerPath, UNCHECKED_FOLDER};
 pub use host::{PRIVATE_ENDINGS, is_private_address};
 pub(super) use own_files::OwnFiles;
+pub(crate) use path_classes::{PathClass, PathClassifier};
+pub(crate) use protect::ProtectPatterns;
 pub use resource::Resource;
 pub(crate) use resource::normal_id;
 pub(super) use select::{nodes, selected};

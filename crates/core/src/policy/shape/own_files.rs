@@ -71,7 +71,8 @@ pub(super) struct PathAccess {
 
 impl OwnFiles {
     pub(crate) fn new(config: &Config, sources: &[PathBuf]) -> Result<Self, String> {
-        let protect = ProtectPatterns::new(config).map_err(|error| format!("protect: {error}"))?;
+        let patterns = config.protect.iter().map(|pattern| pattern.as_str());
+        let protect = ProtectPatterns::new(patterns).map_err(|error| format!("protect: {error}"))?;
         let mut files = Self {
             own: HashMap::new(),
             holders: HashMap::new(),
@@ -105,6 +106,11 @@ impl OwnFiles {
             self.holders.extend(path::ancestors(&form).map(|folder| (folder.to_owned(), of_holder)));
             self.own.insert(form, PathGuard { what, against_reads });
         }
+    }
+
+    /// Each of toolgate's files and folders that may be read, with what a refusal calls it.
+    pub(crate) fn public_paths(&self) -> impl Iterator<Item = (&str, &'static str)> {
+        self.own.iter().filter(|(_, guard)| !guard.against_reads).map(|(path, guard)| (path.as_str(), guard.what))
     }
 
     /// By their real paths.

@@ -10,7 +10,7 @@ use crate::paths::{CallerFolders, PathTest, Platform, TextPattern, macos};
 use crate::policy::rules::{Rule, RulePaths};
 
 /// Sorts paths into classes that a set of rules cannot tell apart.
-pub(super) struct PathClassifier {
+pub(crate) struct PathClassifier {
     platform: Platform,
     /// Every path that a rule names, with a number of its own.
     named: HashMap<String, usize>,
@@ -31,7 +31,7 @@ struct AttributeTests {
 
 /// All that the rules can tell about a path. Paths of one class get the same decision.
 #[derive(PartialEq, Eq, Hash, Default)]
-pub(super) struct PathClass {
+pub(crate) struct PathClass {
     nearest_named: Option<usize>,
     values: Vec<(PathAttribute, String)>,
     matched_patterns: Vec<(PathAttribute, usize)>,
@@ -39,8 +39,18 @@ pub(super) struct PathClass {
 
 impl PathClassifier {
     pub(crate) fn new(rules: &[(&Rule, &RulePaths)], folders: &CallerFolders, platform: Platform) -> Self {
+        let named =
+            rules.iter().flat_map(|(rule, paths)| paths.named.iter().map(String::as_str).chain(rule.scope_path()));
+        let named = named.flat_map(|id| folders.resolve(id));
+        Self::of_tests(rules.iter().flat_map(|(_, paths)| &paths.tests).collect(), named, platform)
+    }
+
+    pub(crate) fn of_tests(
+        all_tests: BTreeSet<&PathTest>,
+        named: impl Iterator<Item = String>,
+        platform: Platform,
+    ) -> Self {
         let is_macos = platform == Platform::Macos;
-        let all_tests: BTreeSet<&PathTest> = rules.iter().flat_map(|(_, paths)| &paths.tests).collect();
         let mut tests = BTreeMap::<_, AttributeTests>::new();
         let mut described = Vec::new();
         for PathTest { attribute, pattern } in all_tests {
@@ -53,9 +63,7 @@ impl PathClassifier {
                 None => of_attribute.reads_value = true,
             }
         }
-        let named =
-            rules.iter().flat_map(|(rule, paths)| paths.named.iter().map(String::as_str).chain(rule.scope_path()));
-        let named: BTreeSet<_> = named.flat_map(|id| folders.resolve(id)).map(|path| platform.key(&path)).collect();
+        let named: BTreeSet<_> = named.map(|path| platform.key(&path)).collect();
         let digest = digest::of_parts(described.iter().chain(&named));
         Self {
             platform,

@@ -3,11 +3,10 @@
 use globset::{GlobBuilder, GlobSet};
 
 use super::own_files::PathAccess;
-use crate::config::Config;
 use crate::paths::{Platform, macos, path};
 
 /// The compiled patterns of the `protect` setting.
-pub(super) struct ProtectPatterns {
+pub(crate) struct ProtectPatterns {
     /// Each as it is written, and folded for macOS. Those that start with `~` are here twice: as they stand, and in
     /// the gateway's own home folder.
     patterns: GlobSet,
@@ -15,9 +14,9 @@ pub(super) struct ProtectPatterns {
 }
 
 impl ProtectPatterns {
-    pub(crate) fn new(config: &Config) -> Result<Self, globset::Error> {
+    pub(crate) fn new<'a>(patterns: impl Iterator<Item = &'a str>) -> Result<Self, globset::Error> {
         let mut texts = Vec::new();
-        for pattern in config.protect.iter().map(|pattern| pattern.as_str()) {
+        for pattern in patterns {
             let is_anchored = pattern.starts_with(['/', '~']) || pattern.starts_with("**");
             texts.push(if is_anchored { pattern.to_owned() } else { format!("**/{pattern}") });
             texts.extend(pattern.starts_with('~').then(|| path::as_a_program_reads(pattern, "")).flatten());
@@ -32,7 +31,7 @@ impl ProtectPatterns {
         Ok(Self { patterns: GlobSet::new(globs)?, has_home_patterns: texts.iter().any(|text| text.starts_with('~')) })
     }
 
-    pub(crate) fn matches(&self, path: &str, access: PathAccess) -> bool {
+    pub(super) fn matches(&self, path: &str, access: PathAccess) -> bool {
         let matches_here = |path: &str| {
             self.covers(path) || (self.has_home_patterns && !access.is_local && self.covers_in_any_home(path))
         };
@@ -42,7 +41,7 @@ impl ProtectPatterns {
     }
 
     /// A folder is protected when all that is in it is, or another could be moved into its place.
-    fn covers(&self, path: &str) -> bool {
+    pub(crate) fn covers(&self, path: &str) -> bool {
         self.patterns.is_match(path) || self.patterns.is_match(format!("{path}/\0"))
     }
 
