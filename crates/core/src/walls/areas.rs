@@ -43,11 +43,15 @@ pub(super) struct TestedAreas {
 pub(super) struct AreaReader<'a> {
     pub folders: &'a CallerFolders,
     pub action: &'a Entity,
+    pub is_confined: bool,
 }
 
 impl AreaReader<'_> {
     /// Where the condition can have this value for a path.
     pub(super) fn extent(&self, condition: &Expr, value: bool) -> Area {
+        if self.known_value(condition).is_some_and(|known| known != value) {
+            return Area::default();
+        }
         match condition.expr_kind() {
             ExprKind::And { left, right } | ExprKind::Or { left, right } => {
                 let (mut left, right) = (self.extent(left, value), self.extent(right, value));
@@ -85,6 +89,18 @@ impl AreaReader<'_> {
                 }
                 found.all.add(area);
             }
+        }
+    }
+
+    /// The value of a member of the context that is the same for every access to a mount.
+    fn known_value(&self, test: &Expr) -> Option<bool> {
+        let ExprKind::GetAttr { expr, attr } = test.expr_kind() else { return None };
+        match expr.expr_kind() {
+            ExprKind::Var(Var::Context) if attr == "confined" => Some(self.is_confined),
+            ExprKind::GetAttr { expr, attr: outer } if is_variable(expr, Var::Context) => {
+                (outer == "input" && attr == "dynamic").then_some(false)
+            }
+            _ => None,
         }
     }
 

@@ -44,7 +44,7 @@ impl<'a> RulebookJudge<'a> {
         self.log_only || self.rulebook.config().mode_for(&self.caller, server) == Mode::LogOnly
     }
 
-    /// A call of `read`, `write` or `delete` on one path alone. The walls see to protected paths themselves.
+    /// A call of a file tool on one path alone. The walls see to protected paths themselves.
     pub(super) fn shape(&self, tool: &str, path: &str) -> Shaped {
         let arguments = Raw::of(&json!({ "paths": [path], "recursive": false, "platform": "linux" }));
         let server = self.rulebook.config().built_in_server().to_owned();
@@ -74,7 +74,12 @@ impl<'a> RulebookJudge<'a> {
         let mut ruling = if self.is_log_only_for(self.rulebook.config().built_in_server()) {
             PathRuling::all(RulingOutcome::Allowed, LOG_ONLY)
         } else {
-            let read = self.ruling("read", path);
+            let mut read = self.ruling("read", path);
+            // A mount that can be read can be listed.
+            if read.outcome != RulingOutcome::Forbidden {
+                let list = self.ruling("list", path);
+                read = if list.outcome == RulingOutcome::Forbidden { list } else { read };
+            }
             // What cannot be read cannot be mounted, so the rest would only be work.
             let change =
                 |tool| if read.outcome == RulingOutcome::Forbidden { read.clone() } else { self.ruling(tool, path) };

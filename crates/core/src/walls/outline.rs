@@ -22,7 +22,8 @@ impl RulebookJudge<'_> {
     pub(super) fn outline(&self) -> anyhow::Result<RuleOutline> {
         let config = self.rulebook.config();
         let mut outline = RuleOutline::default();
-        let read = ["read", "write", "delete"].into_iter().try_for_each(|tool| self.add_rules(tool, &mut outline));
+        let read =
+            ["read", "list", "write", "delete"].into_iter().try_for_each(|tool| self.add_rules(tool, &mut outline));
         if self.is_log_only_for(config.built_in_server()) {
             // The named paths stay, since only those are shown in the host's `/tmp`.
             outline = RuleOutline { log_only: true, named: outline.named, ..RuleOutline::default() };
@@ -47,26 +48,28 @@ impl RulebookJudge<'_> {
         let shaped = self.shape(tool, "/");
         let action = shaped.action.as_deref().context(NO_BUILT_IN_SERVER)?;
         let entity = self.rulebook.directory().action(action, shaped.effect).context(NO_BUILT_IN_SERVER)?;
-        let reader = AreaReader { folders: &self.folders, action: entity };
+        let reader = AreaReader { folders: &self.folders, action: entity, is_confined: self.caller.confined };
         let known = KnownFacts { action, arguments: KNOWN_ARGUMENTS, private_folder: None };
         let (mut of_permits, mut of_forbids) = (TestedAreas::default(), TestedAreas::default());
         let mut permitted = Area::default();
         for (rule, paths) in self.rulebook.rules_for(&shaped) {
             let condition = rule.policy.condition_ref();
             let extent = reader.extent(condition, true);
-            if extent.0.is_empty() {
+            if extent.0.is_empty() || (tool == "list" && !rule.is_forbid()) {
                 continue;
             }
             self.add_paths(rule, paths, outline);
-            for note in notes_on(rule, &known) {
+            let mut tested = TestedAreas::default();
+            reader.collect(condition, &Area::everywhere(), !rule.is_forbid(), &mut tested);
+            for note in notes_on(rule, &known, !tested.all.0.is_empty()) {
                 if !outline.notes.contains(&note) {
                     outline.notes.push(note);
                 }
             }
-            if rule.is_forbid() {
-                reader.collect(condition, &Area::everywhere(), false, &mut of_forbids);
-            } else {
-                reader.collect(condition, &Area::everywhere(), true, &mut of_permits);
+            let of_effect = if rule.is_forbid() { &mut of_forbids } else { &mut of_permits };
+            of_effect.all.add(tested.all);
+            of_effect.helping.add(tested.helping);
+            if !rule.is_forbid() {
                 permitted.add(extent);
             }
         }
@@ -109,7 +112,7 @@ impl RulebookJudge<'_> {
     }
 }
 
-fn notes_on(rule: &Rule, known: &KnownFacts<'_>) -> impl Iterator<Item = String> {
+fn notes_on(rule: &Rule, known: &KnownFacts<'_>, tests_names: bool) -> impl Iterator<Item = String> {
     let id = &rule.id;
     let reading =
         if rule.is_forbid() { "closes all that it could forbid" } else { "opens only what it always permits" };
@@ -118,7 +121,9 @@ fn notes_on(rule: &Rule, known: &KnownFacts<'_>) -> impl Iterator<Item = String>
     let approval = rule.reads.needs(&["approved"]).then(|| {
         format!("Policy `{id}` asks for an approval. A mount cannot, so the files that need one stay closed.")
     });
-    unknown.into_iter().chain(approval)
+    let names =
+        tests_names.then(|| format!("Policy `{id}` tests names. Mounts follow it for the files that exist now."));
+    unknown.into_iter().chain(approval).chain(names)
 }
 
 impl From<&OwnPath> for GuardedPath {

@@ -16,9 +16,11 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use toolgate_core::call::Caller;
 use toolgate_core::text::excerpt;
+use toolgate_core::walls::WallJudge;
 use url::Url;
 
 use super::body::{ErrorFormat, RequestFault};
+use super::central_judge::CentralJudge;
 use super::listen::{self, ListenerRole};
 use crate::http_client::{ClientOptions, is_confidential};
 
@@ -66,6 +68,11 @@ impl CentralGateway {
 
     pub fn origin(&self) -> String {
         self.url.origin().ascii_serialization()
+    }
+
+    /// Answers for this gateway's rules. It blocks, so ask it from `spawn_blocking`.
+    pub fn wall_judge(&self) -> impl WallJudge + Send + use<> {
+        CentralJudge { client: self.client.clone(), url: self.url.clone(), headers: self.headers.clone() }
     }
 
     async fn list_tools(&self) -> anyhow::Result<(StatusCode, serde_json::Value)> {

@@ -4,6 +4,7 @@ mod agents;
 mod body;
 mod capacity;
 mod central;
+mod central_judge;
 mod connections;
 mod decide;
 mod guard;
@@ -13,6 +14,7 @@ mod listen;
 mod mcp;
 mod metadata;
 mod v1;
+mod walls;
 
 use std::sync::Arc;
 
@@ -105,7 +107,7 @@ fn router(api: Arc<Api>) -> Router {
             .route("/access/v1/evaluation", post(authzen::evaluation))
             .route("/access/v1/evaluations", post(authzen::evaluations))
             .route("/v1/outcome", post(decide::outcome::report));
-        calling = calling.route("/v1/agents", post(agents::mint));
+        calling = calling.route("/v1/agents", post(agents::mint)).route("/v1/walls", post(walls::answer));
     }
     let deciding = deciding.route_layer(guard.clone()).route_layer(axum::middleware::from_fn(authzen::echo_request_id));
     calling
