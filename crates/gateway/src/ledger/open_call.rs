@@ -22,6 +22,8 @@ pub struct OpenCall {
     code: Option<Code>,
     /// The size and digest of the answer.
     answer: Option<(u64, String)>,
+    /// The size of an answer that was streamed, and so has no digest.
+    pub(crate) streamed_bytes: Option<u64>,
     input_required: bool,
     pub(super) findings: Vec<String>,
     outcome_source: OutcomeSource,
@@ -50,6 +52,7 @@ impl OpenCall {
             outcome: Outcome::Cancelled,
             code: None,
             answer: None,
+            streamed_bytes: None,
             input_required: false,
             findings: Vec::new(),
             outcome_source: OutcomeSource::Gateway,
@@ -124,7 +127,7 @@ impl OpenCall {
             outcome: self.outcome,
             reported: matches!(self.outcome_source, OutcomeSource::Caller { .. }),
             duration_ms,
-            result_bytes,
+            result_bytes: result_bytes.or(self.streamed_bytes),
             result_sha256,
             input_required: self.input_required,
             code: self.code,

@@ -1,8 +1,8 @@
 //! The path of a call: shape, admit, execute, settle.
 //!
 //! Every way in builds a [`Call`] and hands it to this file. MCP and `/v1/call` take the whole path, in [`Gate::run`].
-//! Hooks and AuthZEN take its first half, [`Gate::judge`], since the harness runs their tools. Each step has a file of
-//! its own name beside this one.
+//! Hooks and AuthZEN take its first half, [`Gate::judge`], since the harness runs their tools. So does the egress
+//! proxy, whose answers stream (`streamed.rs`). Each step has a file of its own name beside this one.
 
 use std::sync::Arc;
 
@@ -13,7 +13,7 @@ use super::admit::Judgment;
 use super::careful::{CarefulWrite, KeyClaim};
 use super::hold::ApprovalWait;
 use super::link::ServerLink;
-use super::{Answer, Gate};
+use super::{Answer, EarlyRefusal, Gate};
 use crate::ledger::{AnnouncedCall, Cleared, OpenCall};
 use crate::mcp::Peer;
 use crate::telemetry::Span;
@@ -28,6 +28,7 @@ pub(super) struct CallContext<'a> {
     pub peer: Option<&'a Peer>,
     pub span: &'a Span,
     pub wait: ApprovalWait,
+    pub early_refusal: Option<EarlyRefusal>,
 }
 
 /// A call that may run.
@@ -107,6 +108,14 @@ impl Gate {
 
 impl<'a> CallContext<'a> {
     pub(crate) fn new(id: CallId, call: impl Into<Arc<Call>>, span: &'a Span) -> Self {
-        Self { id, call: call.into(), announced: None, peer: None, span, wait: ApprovalWait::default() }
+        Self {
+            id,
+            call: call.into(),
+            announced: None,
+            peer: None,
+            span,
+            wait: ApprovalWait::default(),
+            early_refusal: None,
+        }
     }
 }

@@ -72,6 +72,11 @@ impl Gate {
             }
             None => {}
         }
+        match context.early_refusal.clone() {
+            Some(early) if early.in_every_mode => call.refuse_in_every_mode(early.refusal),
+            Some(early) => call.refuse(early.refusal),
+            None => {}
+        }
         // Without pins, whether the tool exists cannot be told.
         if is_tool_call && snapshot.rulebook.catalog().server(server).is_some_and(|server| server.tools.is_none()) {
             call.explain_unknown_tool(&link.as_ref().err().cloned().unwrap_or_else(|| policy_mismatch(server)));

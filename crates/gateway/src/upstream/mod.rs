@@ -27,6 +27,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+pub(crate) use decompress::decompressed;
+pub(crate) use sealed::is_public;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 use toolgate_core::call::{Code, Effect, Refusal};

@@ -17,6 +17,7 @@ use toolgate_core::config::{Config, Server};
 use toolgate_core::json::{Json, Object, Raw};
 use toolgate_core::redact::Redactor;
 
+pub(crate) use self::http::is_public;
 use super::fault::Fault;
 use super::setup::ServerSetup;
 use crate::ledger::Cleared;

@@ -56,7 +56,7 @@ impl Resolve for EgressFilter {
     }
 }
 
-fn is_public(address: IpAddr) -> bool {
+pub(crate) fn is_public(address: IpAddr) -> bool {
     /// Azure's host agent, which is private in all but its number.
     const AZURE_HOST: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
     let is_special = match address.to_canonical() {

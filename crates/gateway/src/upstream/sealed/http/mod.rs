@@ -22,6 +22,7 @@ use toolgate_core::redact::Redactor;
 use url::Url;
 
 use self::egress::EgressFilter;
+pub(crate) use self::egress::is_public;
 use super::credential::{ToolCredential, unusable};
 use crate::http_client::{ClientOptions, Route};
 use crate::upstream::fault::Fault;
