@@ -53,7 +53,7 @@ fn print(replay: &Replay) -> anyhow::Result<()> {
                 calls.to_string(),
                 format!("{} -> {}", flip.was, flip.now),
                 flip.agent.clone(),
-                format!("{}/{}", flip.server, flip.tool),
+                toolgate_core::call::action_name(&flip.server, &flip.tool),
                 by.collect::<Vec<_>>().join(" "),
                 call(example),
                 example.subject.clone(),

@@ -83,9 +83,11 @@ pub async fn run(args: SyncArgs, options: &Options) -> anyhow::Result<Exit> {
 
     let folder = config.schemas_dir();
     let schema = Rulebook::schema_text_of(&config, &sources)?;
+    let is_current =
+        |file: &str| file == schema || (args.check && toolgate_core::catalog::schema_file_fits(file, &schema));
     let files = [
         (LOCK_FILE, sources.pins != before || !folder.join(LOCK_FILE).exists(), sources.pins.render()),
-        (SCHEMA_FILE, read_text(&folder.join(SCHEMA_FILE)).ok().as_ref() != Some(&schema), schema),
+        (SCHEMA_FILE, !read_text(&folder.join(SCHEMA_FILE)).is_ok_and(|file| is_current(&file)), schema.clone()),
     ];
     for (name, _, text) in files.iter().filter(|(_, is_outdated, _)| *is_outdated) {
         report.outdated.push(name);

@@ -14,6 +14,7 @@ import {
   form,
   heading,
   link,
+  NET_SERVER,
   note,
   number,
   sentence,
@@ -104,7 +105,7 @@ function drawCall(detail) {
     suppose({
       agent: row.agent.split("/")[0] ?? "",
       user: row.user ?? "",
-      call: `${row.server}/${row.tool}`,
+      call: row.server === NET_SERVER ? row.tool : `${row.server}/${row.tool}`,
       arguments: detail.arguments ?? "",
     });
   const step = (/** @type {CallDetail["steps"][0]} */ { time, event, by, outcome }) =>

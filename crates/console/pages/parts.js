@@ -53,8 +53,12 @@ export function when(time) {
 /** @param {string} kind @param {string} id @param {Child} text */
 export const link = (kind, id, text = id) => h("a", { href: `#/${one(kind, id)}` }, text);
 
+/** The `server` in the records of network requests, whose `tool` is the whole name of the action. */
+export const NET_SERVER = "Network";
+
 /** @param {{server: string, tool: string}} call */
-export const toolName = ({ server, tool }) => h("span", "tool", h("span", "soft", server, "/"), h("bdi", {}, tool));
+export const toolName = ({ server, tool }) =>
+  h("span", "tool", server !== NET_SERVER && h("span", "soft", server, "/"), h("bdi", {}, tool));
 
 /** @param {{agent: string, user: string | null}} caller */
 export const who = ({ agent, user }) => [h("bdi", {}, agent), user && h("span", "soft", " for ", h("bdi", {}, user))];

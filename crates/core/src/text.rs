@@ -80,7 +80,7 @@ pub fn fold_case(text: &str) -> String {
 }
 
 /// Whether a word is in a list that is separated by white space.
-pub(crate) fn is_among(word: &str, list: &str) -> bool {
+pub fn is_among(word: &str, list: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed == word)
 }
 

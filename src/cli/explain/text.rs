@@ -64,7 +64,7 @@ fn record(lines: &mut OutputLines, recorded: &RecordedCall, redactor: &Redactor)
     let RecordedCall { call, time, run, server, tool, .. } = recorded;
     lines.add(format!("call {call} at {time}, in run {run}"));
     let arguments = recorded.arguments.as_ref().map(|arguments| redactor.excerpt(arguments.as_str()));
-    lines.add(format!("  {server}/{tool} {}", arguments.unwrap_or_default()));
+    lines.add(format!("  {} {}", toolgate_core::call::action_name(server, tool), arguments.unwrap_or_default()));
     let mode = if recorded.enforced { "" } else { ", in log-only mode" };
     let outcome = recorded.outcome.as_ref().map(|outcome| format!("; executed: {outcome}")).unwrap_or_default();
     lines.add(format!("recorded: {}{mode}{outcome}", verdict(recorded.decision, recorded.code, &recorded.policies)));

@@ -173,7 +173,7 @@ fn mentions(about: &CallSummary, record: &JournalRecord, text: &Regex) -> bool {
     is_in_detail
         || [&about.run, &about.agent].into_iter().chain(&about.user).chain(&about.resources).any(matches)
         || matches(&about.call.to_string())
-        || matches(&format!("{}/{}", about.server, about.tool))
+        || matches(&toolgate_core::call::action_name(&about.server, &about.tool))
 }
 
 pub(super) async fn list(

@@ -61,7 +61,8 @@ pub(super) async fn list(State(console): State<Arc<Console>>) -> Json<Value> {
     let config = rulebook.config();
     let mut agents: Vec<_> = config.agents.iter().map(|(name, agent)| described(name, agent)).collect();
     agents.extend(console.gate.credentials().is_open().then(|| described("local", &config.other_agents)));
-    let tools = rulebook.catalog().servers().flat_map(|(_, server)| server.tools()).map(|tool| &tool.id);
+    let tools = rulebook.catalog().servers().flat_map(|(_, server)| server.tools());
+    let tools = tools.chain(rulebook.actions_in_use().filter(|action| action.is_net())).map(|tool| &tool.id);
     Json(json!({
         "agents": agents, "tools": tools.collect::<Vec<_>>(), "issuers": config.issuers.len(),
         "other_agents": described("", &config.other_agents),

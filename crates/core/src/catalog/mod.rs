@@ -22,7 +22,7 @@ pub use input::{InputField, InputType, Record};
 pub use offer::{Offer, PinStatus};
 pub use other::{OTHER_TOOL, needs_named_permit};
 pub use pins::{Pins, ServerPins, ToolDefinition};
-pub use schema::{ExtraTypes, quoted};
+pub use schema::{ExtraTypes, quoted, schema_file_fits};
 
 use crate::call::NET_SERVER;
 use crate::config::{Config, Server};

@@ -78,6 +78,16 @@ impl Catalog {
     }
 }
 
+/// Whether a schema file fits the generated one. It may lack what later versions added for every project alike.
+pub fn schema_file_fits(file: &str, generated: &str) -> bool {
+    let own_part = |schema: &str| {
+        let is_built_in = |action: &&str| action.split('"').next().is_some_and(super::needs_named_permit);
+        let parts = schema.split("\naction \"").filter(|part| !part.contains(" appliesTo ") || !is_built_in(part));
+        parts.map(|part| part.trim().replace(", confined: Bool", "")).collect::<Vec<_>>()
+    };
+    own_part(file) == own_part(generated)
+}
+
 fn action_text(action: &Action) -> String {
     let groups: BTreeSet<_> =
         action.effects().flat_map(|effect| action.groups(effect)).map(|group| quoted(&group)).collect();

@@ -1,6 +1,7 @@
 mod arguments;
 mod index;
 mod loading;
+mod net;
 mod oddities;
 mod parties;
 mod portable;

@@ -107,7 +107,8 @@ fn body(approval: &Approval, link: &str, shows_arguments: bool, redactor: &Redac
     let subject = &approval.subject;
     let user = subject.user.as_deref().map(|user| format!(" for {}", redactor.excerpt(user))).unwrap_or_default();
     let (agent, tool) = (redactor.excerpt(&subject.agent), redactor.excerpt(&subject.tool));
-    let summary = escaped(&format!("Approval needed: {agent}{user} wants to call {}/{tool}.", subject.server));
+    let action = toolgate_core::call::action_name(&subject.server, &tool);
+    let summary = escaped(&format!("Approval needed: {agent}{user} wants to call {action}."));
     let plain =
         |text: &str| json!({ "type": "section", "text": { "type": "plain_text", "text": text, "emoji": false } });
     let mut blocks = vec![plain(toolgate_core::text::prefix(&summary, MAX_SECTION_BYTES))];

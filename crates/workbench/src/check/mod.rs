@@ -7,7 +7,7 @@ mod unbound;
 use std::sync::Arc;
 
 use serde::Serialize;
-use toolgate_core::catalog::{Catalog, Offer, PinStatus};
+use toolgate_core::catalog::{Catalog, Offer, PinStatus, schema_file_fits};
 use toolgate_core::config::yaml::read_text;
 use toolgate_core::config::{Config, FileError};
 use toolgate_core::policy::rules::{Rule, at};
@@ -104,7 +104,7 @@ fn withheld_operations(config: &Config, catalog: &Catalog) -> Vec<String> {
 /// Only people and editors read the file. The gateway makes its own schema from the pins.
 fn stale_schema(rulebook: &Rulebook) -> Option<CheckFinding> {
     let file = rulebook.config().schemas_dir().join(SCHEMA_FILE);
-    let is_stale = read_text(&file).ok()?.trim() != rulebook.schema_text().trim();
+    let is_stale = !schema_file_fits(&read_text(&file).ok()?, rulebook.schema_text());
     let fault = FileError::new(&file, "this schema is stale: it no longer fits the pins and the config")
         .with_help(Some("run `toolgate sync`".to_owned()));
     is_stale.then_some(CheckFinding { severity: Severity::Warning, kind: "stale_schema", fault })

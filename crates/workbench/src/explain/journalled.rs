@@ -172,7 +172,9 @@ async fn run_before(decided: &DecisionRecord, from: i64, reader: &Reader, rulebo
             labelled.label(&executed.detail.labels, || recorded::origin(&executed.about));
         }
         JournalRecord::Notice { notice, .. } => {
-            let action = || format!("{}/{}", notice.member::<String>("server"), notice.member::<String>("tool"));
+            let action = || {
+                toolgate_core::call::action_name(&notice.member::<String>("server"), &notice.member::<String>("tool"))
+            };
             let labels: Vec<String> = notice.member("labels");
             labelled.label(&labels, || LabelOrigin { action: action(), call: notice.member("call") });
             if matches!(notice.event, EventKind::RunEnded | EventKind::RunExpired) {

@@ -47,7 +47,7 @@ impl Shaped {
         self.is_net_read_with("provider")
     }
 
-    pub(crate) fn is_registry_read(&self) -> bool {
+    pub fn is_registry_read(&self) -> bool {
         self.is_net_read_with("registry")
     }
 

@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use toolgate_core::config::Config;
 
 use super::arguments::ObservedArguments;
-use super::scopes::{ResourceScope, ScopeSet};
-use super::usage::{ActionUsage, CallCategory, FleetUsage, Principal, SampleCall};
+use super::coding::{self, UsageKind};
+use super::scopes::{ResourceScope, ScopeSet, ScopeUsage};
+use super::usage::{ActionUsage, CallCategory, FleetUsage, Principal, SampleCall, UsedAction};
 
 /// A party that used one file this often is taken to need just that one.
 const USES_OF_OWN_FILE: u64 = 5;
@@ -30,10 +31,10 @@ pub(crate) struct SuggestedPermit {
     pub samples: Vec<Rc<SampleCall>>,
 }
 
-/// The usage of each party and action id.
-type UsageMap = BTreeMap<(Principal, String), ActionUsage>;
+/// The usage of each party and action.
+type UsageMap = BTreeMap<(Principal, UsedAction), ActionUsage>;
 /// Parties that seem to have the same job, grouped by their type and the actions that they use.
-type PeerGroups = BTreeMap<(&'static str, Vec<String>), Vec<Principal>>;
+type PeerGroups = BTreeMap<(&'static str, Vec<UsedAction>), Vec<Principal>>;
 
 /// The permits to enforce, and those that are set apart.
 pub(crate) fn permits(
@@ -48,7 +49,8 @@ pub(crate) fn permits(
     let mut usual = of(&CallCategory::Usual);
     let peers = peers(&usual);
     share_folders(&mut usual, &peers);
-    let rare = take_rare_writes(&mut usual, &peers, min_writes);
+    let mut rare = take_rare_writes(&mut usual, &peers, min_writes);
+    add_file_utilities(&mut usual, &mut rare);
     let members = GroupMembers::new(findings, config);
     let mut apart = join(&CallCategory::RareWrite, &rare, &members);
     for category in [CallCategory::Tainted, CallCategory::Refused, CallCategory::Failed, CallCategory::Broad] {
@@ -73,7 +75,7 @@ fn admits(known: &ActionUsage, other: &ActionUsage) -> bool {
 }
 
 fn peers(usages: &UsageMap) -> PeerGroups {
-    let mut actions = BTreeMap::<&Principal, Vec<String>>::new();
+    let mut actions = BTreeMap::<&Principal, Vec<UsedAction>>::new();
     usages.keys().for_each(|(party, action)| actions.entry(party).or_default().push(action.clone()));
     let mut peers = PeerGroups::new();
     for (party, actions) in actions {
@@ -83,9 +85,10 @@ fn peers(usages: &UsageMap) -> PeerGroups {
 }
 
 /// For each action of each peer group, the keys of its members' usage.
-fn shared(peers: &PeerGroups) -> impl Iterator<Item = Vec<(Principal, String)>> {
-    let keys =
-        |action: &String, parties: &[Principal]| parties.iter().map(|party| (party.clone(), action.clone())).collect();
+fn shared(peers: &PeerGroups) -> impl Iterator<Item = Vec<(Principal, UsedAction)>> {
+    let keys = |action: &UsedAction, parties: &[Principal]| {
+        parties.iter().map(|party| (party.clone(), action.clone())).collect()
+    };
     peers.iter().flat_map(move |((_, actions), parties)| actions.iter().map(move |action| keys(action, parties)))
 }
 
@@ -128,6 +131,31 @@ fn take_rare_writes(usages: &mut UsageMap, peers: &PeerGroups, min_writes: u64) 
     rare
 }
 
+/// A party that ran several of the file utilities gets them all, for reading or for writing as it used them.
+fn add_file_utilities(usual: &mut UsageMap, rare: &mut UsageMap) {
+    let utilities: BTreeSet<_> = coding::file_utilities().collect();
+    let has_enough = |usage: &ActionUsage| {
+        usage.scopes.0.keys().filter(|scope| utilities.contains(scope)).count() >= coding::UTILITIES_FOR_ALL
+    };
+    let readers =
+        usual.iter().filter(|((_, action), usage)| action.kind == UsageKind::ReadingProgram && has_enough(usage));
+    let readers: BTreeSet<_> = readers.map(|((party, _), _)| party.clone()).collect();
+    for (key @ (party, action), usage) in usual {
+        if !readers.contains(party) {
+            continue;
+        }
+        let added = match action.kind {
+            UsageKind::ReadingProgram => coding::file_utilities().collect(),
+            UsageKind::WritingProgram if !usage.scopes.0.is_empty() => Vec::from_iter(coding::file_changers()),
+            _ => continue,
+        };
+        for scope in added {
+            let used = rare.get_mut(key).and_then(|rare| rare.scopes.0.remove(&scope));
+            usage.scopes.0.entry(scope).or_insert(used.unwrap_or(ScopeUsage::NONE));
+        }
+    }
+}
+
 fn join(category: &CallCategory, usages: &UsageMap, members: &GroupMembers) -> Vec<SuggestedPermit> {
     let mut users = BTreeMap::<_, BTreeSet<&Principal>>::new();
     for ((party, action), usage) in usages {
@@ -149,6 +177,7 @@ fn join(category: &CallCategory, usages: &UsageMap, members: &GroupMembers) -> V
         let mut conditions = arguments.conditions(&first.action, *category != CallCategory::Usual);
         conditions
             .extend((!writes && !first.action.write_if.is_empty()).then(|| "action in Action::\"read\"".to_owned()));
+        conditions.extend(action.kind.condition());
         let uses: Vec<_> =
             scopes.iter().flat_map(|scope| own.iter().filter_map(move |usage| usage.scopes.0.get(scope))).collect();
         let permit =
@@ -167,7 +196,7 @@ fn join(category: &CallCategory, usages: &UsageMap, members: &GroupMembers) -> V
                     samples: Vec::new(),
                 }
             });
-        permit.actions.push(action.clone());
+        permit.actions.push(action.id.clone());
         permit.span = own.iter().fold(permit.span, |span, usage| (span.0.min(usage.span.0), span.1.max(usage.span.1)));
         permit.uses += uses.iter().map(|used| used.count).sum::<u64>();
         permit.samples.extend(uses.iter().find_map(|used| used.sample.clone()));

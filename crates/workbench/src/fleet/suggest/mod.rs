@@ -2,6 +2,7 @@
 
 mod arguments;
 mod cedar;
+mod coding;
 mod grants;
 mod review;
 mod scopes;

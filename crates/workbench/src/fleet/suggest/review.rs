@@ -11,7 +11,7 @@ use toolgate_core::text::visible;
 use super::SuggestSummary;
 use super::cedar::{self, PolicyIds, counted, uid};
 use super::grants::SuggestedPermit;
-use super::usage::{CallCategory, FleetUsage};
+use super::usage::{CallCategory, FleetUsage, UsedAction};
 
 const MAX_SHOWN: usize = 100;
 
@@ -29,7 +29,7 @@ pub struct ApprovalExemption {
 
 pub(crate) fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut PolicyIds) -> Vec<ApprovalExemption> {
     let mut earned = Vec::new();
-    for ((category, party, action), usage) in &findings.usages {
+    for ((category, party, UsedAction { id: action, .. }), usage) in &findings.usages {
         let CallCategory::Approved(kind) = category else { continue };
         let answers = findings.approvals.kinds.rows.get(kind).filter(|answers| answers.is_always_approved());
         let is_the_agents = party.type_name == "Agent" && party.id == kind.agent;
@@ -79,6 +79,7 @@ pub(crate) fn needs(findings: &FleetUsage, rulebook: &Rulebook) -> Vec<String> {
     let seen = findings
         .usages
         .values()
+        .filter(|usage| !usage.action.is_net())
         .flat_map(|usage| usage.arguments.bindable().map(|(name, kind)| (usage.action.id.as_str(), name, kind)));
     let loose = findings.loose.iter().map(|(action, name)| (action.as_str(), name.as_str(), "Path"));
     // A command is judged by the files that it names. Bound, its `cwd` would stand for all that lies below.

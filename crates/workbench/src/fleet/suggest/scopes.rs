@@ -9,6 +9,8 @@ use toolgate_core::policy::Resource;
 use super::usage::SampleCall;
 
 const MAX_SCOPES: usize = 64;
+/// Programs and hosts are never joined to fewer scopes, and an agent uses many.
+const MAX_NAMED_SCOPES: usize = 256;
 /// How many different entries of a folder must have been touched for the folder to be named: files, or any.
 const FILES_FOR_FOLDER: usize = 2;
 const ENTRIES_FOR_FOLDER: usize = 5;
@@ -43,6 +45,8 @@ pub(crate) struct ScopeUsage {
 }
 
 impl ScopeUsage {
+    pub(crate) const NONE: Self = Self { count: 0, sample: None, parent: None };
+
     pub(crate) fn add(&mut self, other: &Self) {
         self.count += other.count;
         self.sample = self.sample.take().or_else(|| other.sample.clone());
@@ -52,6 +56,14 @@ impl ScopeUsage {
 impl ResourceScope {
     fn new(type_name: &str, reach: ScopeExtent) -> Self {
         Self { type_name: type_name.to_owned(), reach }
+    }
+
+    pub(crate) fn any(type_name: &str) -> Self {
+        Self::new(type_name, ScopeExtent::Any)
+    }
+
+    pub(crate) fn exactly(type_name: &str, id: &str) -> Self {
+        Self::new(type_name, ScopeExtent::Exactly(id.to_owned()))
     }
 
     pub(crate) fn folder(path: &str) -> Self {
@@ -100,7 +112,7 @@ impl ScopeSet {
     /// Gives the bytes by which it grew, or `None` when it is full.
     pub(crate) fn add(&mut self, resource: &Resource, sample: Option<&Rc<SampleCall>>) -> Option<usize> {
         let type_name = resource.type_name();
-        let scope = ResourceScope::new(type_name, ScopeExtent::Exactly(resource.id().to_owned()));
+        let scope = ResourceScope::exactly(type_name, resource.id());
         let parent = resource.parents().next().filter(|_| !NAMED_ONE_BY_ONE.contains(&type_name));
         let parent = parent.map(|(kind, id)| (kind.to_owned(), id.to_owned()));
         let used = ScopeUsage { count: 1, sample: sample.cloned(), parent };
@@ -114,11 +126,34 @@ impl ScopeSet {
             "Host" => self.widen_host(resource),
             _ => self.widen_own(resource),
         }
-        if self.0.len() > MAX_SCOPES {
+        if self.0.len() > if matches!(type_name, "Program" | "Host") { MAX_NAMED_SCOPES } else { MAX_SCOPES } {
             self.0.remove(&scope);
             return None;
         }
         Some(256 + resource.id().len() + sample.map_or(0, |sample| sample.bytes))
+    }
+
+    /// The same as `add`, for a scope that is known to be the right one.
+    pub(crate) fn add_scope(&mut self, scope: ResourceScope, sample: Option<&Rc<SampleCall>>) -> Option<usize> {
+        let used = ScopeUsage { count: 1, sample: sample.cloned(), parent: None };
+        let is_new = !self.covers(&scope, &used);
+        if is_new && self.0.len() >= MAX_SCOPES {
+            return None;
+        }
+        if is_new {
+            self.widen(scope.clone());
+        }
+        let (_, known) = self.0.iter_mut().find(|(known, _)| known.holds(&scope, None))?;
+        known.add(&used);
+        Some(if is_new { 256 + scope.id().len() + sample.map_or(0, |sample| sample.bytes) } else { 0 })
+    }
+
+    /// A coding agent's scratch files have new names every day, so a few of them bring in the whole of `/tmp`.
+    pub(crate) fn widen_scratch_files(&mut self) {
+        let scratch = ResourceScope::folder("/tmp");
+        if self.0.keys().filter(|scope| scratch.holds(scope, None)).count() >= ENTRIES_FOR_FOLDER {
+            self.widen(scratch);
+        }
     }
 
     pub(crate) fn covers(&self, scope: &ResourceScope, used: &ScopeUsage) -> bool {
@@ -130,7 +165,7 @@ impl ScopeSet {
         if self.0.keys().any(|known| *known != wider && known.holds(&wider, None)) {
             return;
         }
-        let mut all = ScopeUsage { count: 0, sample: None, parent: None };
+        let mut all = ScopeUsage::NONE;
         self.0
             .extract_if(.., |scope, used| wider.holds(scope, used.parent.as_ref()))
             .for_each(|(_, used)| all.add(&used));
@@ -160,7 +195,7 @@ impl ScopeSet {
         let domains = added.parents().map(|(_, domain)| domain).chain([added.id()]);
         for domain in domains.filter(|domain| domain.contains('.')) {
             let wider = ResourceScope::new("Host", ScopeExtent::Within("Host".to_owned(), domain.to_owned()));
-            let was_called = self.0.contains_key(&ResourceScope::new("Host", ScopeExtent::Exactly(domain.to_owned())));
+            let was_called = self.0.contains_key(&ResourceScope::exactly("Host", domain));
             if was_called && self.0.keys().filter(|known| wider.holds(known, None)).count() > HOSTS_FOR_DOMAIN {
                 self.widen(wider);
             }

@@ -50,7 +50,7 @@ pub(crate) fn adapted(config: &Config, writes: bool) -> anyhow::Result<(String, 
         }
     }
     members(&mut settings, "issuers").for_each(|issuer| anchor(issuer, "/ca", base));
-    ["/tls/cert", "/tls/key", "/admin/tls/cert", "/admin/tls/key"]
+    ["/network/ca", "/tls/cert", "/tls/key", "/admin/tls/cert", "/admin/tls/key"]
         .into_iter()
         .for_each(|place| anchor(&mut settings, place, base));
     Ok((format!("{HEADING}{}", serde_saphyr::to_string(&settings)?), needs))

@@ -6,14 +6,18 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use toolgate_core::call::{Caller, Code, Decision, DecisionRecord, Effect, JournalRecord, Outcome, RequestRecord};
+use toolgate_core::call::{
+    Caller, Code, Decision, DecisionRecord, Effect, JournalRecord, NET_SERVER, Outcome, RequestRecord,
+};
 use toolgate_core::catalog::{Action, ActionKind};
+use toolgate_core::config::Config;
 use toolgate_core::json::Json;
 use toolgate_core::policy::{Facts, Rulebook, Run, Shaped};
 use toolgate_core::redact::MARK;
 
 use super::arguments::{ObservedArguments, loose_path};
-use super::scopes::{ScopeSet, is_broad};
+use super::coding::{self, UsageKind};
+use super::scopes::{ResourceScope, ScopeSet, is_broad};
 use crate::fleet::approvals::{ApprovalHistory, HeldKind};
 use crate::fleet::journal::{InFlight, JournalVisitor, Selection};
 use crate::fleet::labels::RunLabels;
@@ -41,6 +45,13 @@ pub(crate) enum CallCategory {
 pub(crate) struct Principal {
     pub type_name: &'static str,
     pub id: String,
+}
+
+/// An action's id, and the share of its calls that is meant.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct UsedAction {
+    pub id: String,
+    pub kind: UsageKind,
 }
 
 /// The resources and arguments with which one party used one action.
@@ -85,8 +96,8 @@ pub struct CategoryCounts {
 #[derive(Default)]
 pub(crate) struct FleetUsage {
     pub tallies: CategoryCounts,
-    /// By category, party and action id.
-    pub usages: BTreeMap<(CallCategory, Principal, String), ActionUsage>,
+    /// By category, party and action.
+    pub usages: BTreeMap<(CallCategory, Principal, UsedAction), ActionUsage>,
     /// The groups that each party was in for all of its calls.
     pub groups: BTreeMap<Principal, BTreeSet<String>>,
     /// One for each set of forbids.
@@ -129,7 +140,7 @@ impl<'a> UsageCollector<'a> {
     }
 
     pub(crate) fn finish(mut self) -> FleetUsage {
-        self.in_flight.into_values().for_each(|observed| self.findings.count(&observed));
+        self.in_flight.into_values().for_each(|observed| self.findings.count(&observed, self.present.config()));
         self.findings
     }
 
@@ -162,7 +173,7 @@ impl<'a> UsageCollector<'a> {
         let resources = || shaped.judged().flat_map(|part| &part.resources);
         let is_unsound = !shaped.faults.is_empty() || decision.codes().any(|code| code == Code::ProtectedPath);
         let is_unnamable = resources().any(|resource| resource.id().contains(MARK) || resource.as_path() == Some("/"));
-        let loose_argument = shaped.action.as_ref().filter(|_| shaped.parts.is_empty());
+        let loose_argument = shaped.action.as_ref().filter(|action| shaped.parts.is_empty() && !action.is_net());
         let loose_argument = loose_argument
             .and_then(|action| Some((action.id.clone(), loose_path(action, &shaped.arguments)?.to_owned())));
         if is_unsound || is_unnamable || resources().next().is_none() || loose_argument.is_some() {
@@ -177,11 +188,14 @@ impl<'a> UsageCollector<'a> {
             tallies.held += 1;
             return None;
         }
+        let is_routine = shaped.is_provider_read()
+            || shaped.is_registry_read()
+            || coding::is_local_work(shaped, self.present.config());
         Some(if resources().any(|resource| resource.as_path().is_some_and(is_broad)) {
             CallCategory::Broad
         } else if !decision.went_ahead() {
             CallCategory::Refused
-        } else if held.untrusted || self.labels.lost > 0 {
+        } else if (held.untrusted || self.labels.lost > 0) && !is_routine {
             CallCategory::Tainted
         } else {
             CallCategory::Usual
@@ -191,6 +205,8 @@ impl<'a> UsageCollector<'a> {
 
 impl JournalVisitor for UsageCollector<'_> {
     fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) {
+        // With the proxy's own label, every host after a session's first would be set apart.
+        let taints = decision.about.server != NET_SERVER;
         if self.selection.holds(request) {
             self.findings.tallies.calls += 1;
             let mut shaped = recorded::shape(self.limits, request, decision);
@@ -199,20 +215,24 @@ impl JournalVisitor for UsageCollector<'_> {
             let lost = LostArguments::of(request, &shaped);
             lost.fill_from_record(&mut shaped, request, decision);
             if let Some(kind) = self.findings.approvals.decided(request, decision) {
-                self.findings.learn(&shaped, &lost, request.time, &CallCategory::Approved(kind));
+                self.findings.learn(&shaped, &lost, request.time, &CallCategory::Approved(kind), self.present.config());
             }
             let category = self.category(request, decision, &shaped, &lost);
             // The config may have been given its labels since.
-            for action in shaped.judged().filter_map(|part| part.action.as_ref()).filter(|_| decision.went_ahead()) {
+            for action in
+                shaped.judged().filter_map(|part| part.action.as_ref()).filter(|_| taints && decision.went_ahead())
+            {
                 self.labels.add(&request.about.run, &action.labels);
             }
             let ended = match category.map(|category| ObservedCall { shaped, lost, time: request.time, category }) {
                 Some(observed) if decision.went_ahead() => self.in_flight.insert(request, observed),
                 other => Vec::from_iter(other),
             };
-            ended.iter().for_each(|observed| self.findings.count(observed));
+            ended.iter().for_each(|observed| self.findings.count(observed, self.present.config()));
         }
-        self.labels.add(&decision.about.run, &decision.detail.labels);
+        if taints {
+            self.labels.add(&decision.about.run, &decision.detail.labels);
+        }
     }
 
     fn other(&mut self, record: &JournalRecord) {
@@ -225,13 +245,13 @@ impl JournalVisitor for UsageCollector<'_> {
             if executed.detail.outcome == Outcome::ToolError && observed.category == CallCategory::Usual {
                 observed.category = CallCategory::Failed;
             }
-            self.findings.count(&observed);
+            self.findings.count(&observed, self.present.config());
         }
     }
 }
 
 impl FleetUsage {
-    fn count(&mut self, ObservedCall { shaped, lost, time, category }: &ObservedCall) {
+    fn count(&mut self, ObservedCall { shaped, lost, time, category }: &ObservedCall, config: &Config) {
         let tallies = &mut self.tallies;
         *match category {
             CallCategory::Tainted => &mut tallies.tainted,
@@ -240,12 +260,19 @@ impl FleetUsage {
             CallCategory::Broad => &mut tallies.broad,
             _ => &mut tallies.usual,
         } += 1;
-        let found_room = self.learn(shaped, lost, *time, category);
+        let found_room = self.learn(shaped, lost, *time, category, config);
         self.tallies.folded += u64::from(!found_room);
     }
 
     /// Says whether there was room for all of it.
-    fn learn(&mut self, shaped: &Shaped, lost: &LostArguments, time: Timestamp, category: &CallCategory) -> bool {
+    fn learn(
+        &mut self,
+        shaped: &Shaped,
+        lost: &LostArguments,
+        time: Timestamp,
+        category: &CallCategory,
+        config: &Config,
+    ) -> bool {
         let (caller, sample) = (&shaped.caller, SampleCall::of(shaped, lost));
         let parties =
             caller.agents().map(|agent| ("Agent", agent)).chain(caller.user.iter().map(|user| ("User", user)));
@@ -254,7 +281,11 @@ impl FleetUsage {
             let principal = Principal { type_name, id: party.id.clone() };
             for part in shaped.judged().filter(|part| part.alias_words.is_empty()) {
                 let Some(action) = &part.action else { continue };
-                let key = (category.clone(), principal.clone(), action.id.clone());
+                let is_built_in = coding::is_built_in_tool(action, config);
+                // A change that stops asking a person stays as narrow as what was approved.
+                let generalises = !matches!(category, CallCategory::Approved(_));
+                let kind = if generalises { UsageKind::of(part, is_built_in) } else { UsageKind::All };
+                let key = (category.clone(), principal.clone(), UsedAction { id: action.id.clone(), kind });
                 // What is set apart must not use up the room of what is usual.
                 if self.bytes >= if *category == CallCategory::Usual { MAX_BYTES } else { MAX_BYTES / 2 } {
                     found_room = false;
@@ -275,9 +306,22 @@ impl FleetUsage {
                 });
                 usage.writes |= part.effect != Effect::Read;
                 usage.span = (usage.span.0.min(time), usage.span.1.max(time));
-                self.bytes += usage.arguments.add(action, &part.arguments, |name| lost.covers(name));
+                let varies = |name: &str| {
+                    generalises && (is_built_in || action.is_net()) && !coding::is_steady_argument(action, name)
+                };
+                self.bytes += usage.arguments.add(action, &part.arguments, |name| lost.covers(name) || varies(name));
                 for resource in part.resources.iter().filter(|resource| !part.is_path_of_uri(resource)) {
-                    let grown = usage.scopes.add(resource, sample.as_ref());
+                    let whole = match kind {
+                        UsageKind::Registry | UsageKind::Provider => Some(ResourceScope::any("Host")),
+                        _ => coding::workspace_scope(shaped, resource).filter(|_| is_built_in && generalises),
+                    };
+                    let grown = match whole {
+                        Some(scope) => usage.scopes.add_scope(scope, sample.as_ref()),
+                        None => usage.scopes.add(resource, sample.as_ref()),
+                    };
+                    if is_built_in && generalises {
+                        usage.scopes.widen_scratch_files();
+                    }
                     self.bytes += grown.unwrap_or(0);
                     found_room &= grown.is_some();
                 }

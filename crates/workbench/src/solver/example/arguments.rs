@@ -152,6 +152,20 @@ fn place(
     } else if let Some(spelling) = spelling {
         spelling.others.iter().for_each(|(name, text)| arguments.set_text(std::slice::from_ref(name), text));
         arguments.set_text(&place, &spelling.value);
+        if call.action.is_net() {
+            place_scheme_and_port(arguments, bound, choice);
+        }
+    }
+}
+
+/// A network request has these in arguments of their own, where a tool has them in a URL.
+fn place_scheme_and_port(arguments: &mut ArgumentsBuilder<'_>, bound: &BoundResource<'_>, choice: &Choice) {
+    let attribute = |name| VariableKey::Attribute(bound.slot.clone(), name);
+    if let Some(scheme) = choice.text(&attribute("scheme")) {
+        arguments.set(&["scheme".to_owned()], json!(if matches!(scheme, "https" | "tcp") { scheme } else { "http" }));
+    }
+    if let Some(port) = choice.long(&attribute("port")) {
+        arguments.set(&["port".to_owned()], json!(port.max(1)));
     }
 }
 

@@ -169,6 +169,17 @@ impl SymbolicCall<'_> {
 }
 
 impl SideModel<'_> {
+    /// The host of a network request has the name, scheme and port that its arguments give.
+    fn facts_of_net_host(&self, bound: &BoundResource<'_>) -> Vec<Expr> {
+        let attribute = |name| (name, VariableKey::Attribute(bound.slot.clone(), name));
+        let pairs = [("host", VariableKey::Id(bound.slot.clone())), attribute("scheme"), attribute("port")];
+        let equalities = pairs.into_iter().filter_map(|(argument, key)| {
+            let of_host = Symbolic::Term(self.call.variables.used(&key)?);
+            self.argument_if_read(argument)?.1.equals(&of_host).ok()
+        });
+        equalities.collect()
+    }
+
     fn facts_of_binding(&self, bound: &BoundResource<'_>, mentions: &ComparedLiterals) -> Expr {
         let call = self.call;
         let link = ResourceSlot { view: View::Link, ..bound.slot.clone() };
@@ -176,6 +187,9 @@ impl SideModel<'_> {
             vec![call.facts_of_resource(bound, &bound.slot, mentions), call.facts_of_resource(bound, &link, mentions)];
         let Some((selector, binding)) = bound.binding else { return all(facts) };
         let Some(name) = selector.argument() else { return all(facts) };
+        if self.action.is_net() {
+            facts.extend(self.facts_of_net_host(bound));
+        }
         let (is_named, given) = (call.named(&bound.slot), call.given(&vec![name.to_owned()]));
         let field = self.action.input.fields.get(name);
         if field.is_none_or(|field| field.default.is_none()) {
