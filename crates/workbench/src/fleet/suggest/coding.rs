@@ -5,10 +5,13 @@ use toolgate_core::catalog::{Action, quoted};
 use toolgate_core::config::{Config, is_built_in};
 use toolgate_core::json::Json;
 use toolgate_core::paths::path;
+use toolgate_core::policy::rules::Rule;
 use toolgate_core::policy::{Resource, Shaped};
 use toolgate_core::text::is_among;
 
+use super::grants::SuggestedPermit;
 use super::scopes::{ResourceScope, is_broad};
+use crate::starter;
 
 /// The files that these read need permits of their own, so while they only read, one is as safe as another.
 const FILE_UTILITIES: &str = "[ awk basename cat cd cmp column comm cut date diff dirname du echo false file find grep \
@@ -41,6 +44,7 @@ impl UsageKind {
             _ if part.is_provider_read() => Self::Provider,
             _ if part.is_registry_read() => Self::Registry,
             _ if !is_shell => Self::All,
+            _ if part.arguments.get("network_write") == Some(&Json::Bool(true)) => Self::PublishingProgram,
             Effect::Read => Self::ReadingProgram,
             _ if is_among(subcommand, PUBLISHING) => Self::PublishingProgram,
             _ => Self::WritingProgram,
@@ -51,11 +55,11 @@ impl UsageKind {
     pub(super) fn condition(self) -> Option<String> {
         let publishes = || {
             let words: Vec<_> = PUBLISHING.split(' ').map(quoted).collect();
-            format!("[{}].contains(context.input.subcommand)", words.join(", "))
+            format!("context.input.network_write || [{}].contains(context.input.subcommand)", words.join(", "))
         };
         match self {
             Self::All | Self::ReadingProgram => None,
-            Self::WritingProgram => Some(format!("!{}", publishes())),
+            Self::WritingProgram => Some(format!("!({})", publishes())),
             Self::PublishingProgram => Some(publishes()),
             Self::Registry => Some("context.input.registry".to_owned()),
             Self::Provider => Some("context.input.provider".to_owned()),
@@ -70,6 +74,15 @@ pub(super) fn is_built_in_tool(action: &Action, config: &Config) -> bool {
 /// Whether a condition on this argument of a built-in tool or a network request would fit the next call.
 pub(super) fn is_steady_argument(action: &Action, name: &str) -> bool {
     if action.name == "shell" { name == "unsandboxed" } else { matches!(name, "dynamic" | "name") }
+}
+
+/// The coding policy's forbid on `.env` files and keys, if a permit opens the whole workspace and no rule has its id.
+pub(super) fn secret_files_rule(permits: &[SuggestedPermit], kept: &[&Rule], config: &Config) -> Option<String> {
+    const ID: &str = "env-files-and-keys";
+    let opens_workspace = permits.iter().any(|permit| permit.scopes.contains(&ResourceScope::folder(".")));
+    let rule = starter::coding::rule_text(ID).filter(|_| opens_workspace && kept.iter().all(|rule| rule.id != ID))?;
+    let rule = rule.replace("\"harness/", &format!("\"{}/", config.built_in_server()));
+    Some(format!("\n// Added because the draft permits the whole workspace.\n{rule}\n"))
 }
 
 pub(super) fn file_utilities() -> impl Iterator<Item = ResourceScope> {

@@ -80,7 +80,8 @@ pub async fn draft(
     ensure!(findings.tallies.calls > 0, "the journal has no calls to draft from");
     let mut ids = cedar::PolicyIds::new(&present);
     let (permits, apart) = grants::permits(&findings, &config, options.min_writes);
-    let suggested: String = permits.iter().map(|permit| format!("\n{}", cedar::permit(permit, &mut ids))).collect();
+    let mut suggested: String = permits.iter().map(|permit| format!("\n{}", cedar::permit(permit, &mut ids))).collect();
+    suggested.extend(coding::secret_files_rule(&permits, &kept, &config));
     sources.policies.push(policy_file("suggested.cedar", format!("{}{suggested}", cedar::HEADING)));
 
     let writes = permits.iter().any(|permit| permit.writes);

@@ -45,8 +45,10 @@ pub(crate) fn adapted(config: &Config, writes: bool) -> anyhow::Result<(String, 
             anchor_program(tool, base);
             members(tool, "credentials").for_each(|credential| anchor(credential, "/file", base));
         }
-        for paths in members(server, "sandbox").filter_map(Value::as_array_mut) {
-            paths.iter_mut().for_each(|path| anchor(path, "", base));
+        if let Some(sandbox) = server.get_mut("sandbox") {
+            for key in ["read", "write", "hide"] {
+                members(sandbox, key).for_each(|path| anchor(path, "", base));
+            }
         }
     }
     members(&mut settings, "issuers").for_each(|issuer| anchor(issuer, "/ca", base));

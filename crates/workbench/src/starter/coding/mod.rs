@@ -20,7 +20,12 @@ pub fn built_in() -> anyhow::Result<(Config, Sources)> {
     Ok((Config { file: None, ..config }, Sources { policies: vec![policy], ..Sources::default() }))
 }
 
-/// The same as the files of a project, with its vectors, invariants and schema. Each comes with its text.
+/// The text of one of its rules, which stand apart by empty lines.
+pub(crate) fn rule_text(id: &str) -> Option<&'static str> {
+    POLICY.split("\n\n").find(|rule| rule.starts_with(&format!("@id(\"{id}\")")))
+}
+
+/// The config and the policy as the files of a project, with its vectors, invariants and schema. Each comes with its text.
 pub fn project_files(config_file: &Path) -> anyhow::Result<Vec<(PathBuf, String)>> {
     let (config, sources) = built_in()?;
     let folder = config_file.with_file_name("");
