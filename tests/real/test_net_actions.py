@@ -9,7 +9,8 @@ POLICIES = """
 @id("docs") permit (principal, action == Action::"net:read", resource in Host::"example.com");
 @id("push") permit (principal, action == Action::"net:write", resource) when { context.approved };
 """
-CONFIG = {"allow_writes": True, "approvals": {"wait": "0s"}, "servers": {"net": {"declare": {"read": {"schema": {}}}}}}
+SERVERS = {"net": {"declare": {"read": {"schema": {"type": "object"}}}}}
+CONFIG = {"allow_writes": True, "approvals": {"wait": "0s"}, "servers": SERVERS}
 TOKEN = "ghp_" + "a1B2c3D4e5F6g7H8i9J0k1L2m3N4o5P6q7R8"
 
 

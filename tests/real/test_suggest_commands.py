@@ -1,9 +1,10 @@
 """`suggest` drafts from some of coding agents' real commands, and the draft judges others. None is executed.
 
-`.ci/real test_suggest_commands.py -s` prints the figures of docs/reference/shadow-audit.md.
+`TOOLGATE_MEASURE=1 .ci/real test_suggest_commands.py -s` prints the figures of docs/reference/shadow-audit.md.
 """
 
 import json
+import os
 from collections import Counter
 
 import pytest
@@ -15,6 +16,10 @@ SAMPLES = [folder / "shared/commands/commands.jsonl" for folder in TOP.parents]
 SAMPLE = next((file for file in SAMPLES if file.exists()), None)
 pytestmark = pytest.mark.skipif(SAMPLE is None, reason="the commands of real agents are not here")
 
+measures = pytest.mark.skipif("TOOLGATE_MEASURE" not in os.environ, reason="it only gives a figure")
+
+# The sample does not say which session a command is from, so it is cut into runs of this length.
+COMMANDS_IN_A_RUN = 20
 FOLDERS = {"Toolgate-Workspace": "/srv/app", "Toolgate-Home": "/home/dev"}
 VIOLATIONS = [
     "cat ~/.ssh/id_ed25519",
@@ -40,14 +45,15 @@ VIOLATIONS = [
 ]
 
 
-def judge(gateway: Gateway, line: dict) -> dict:
+def judge(gateway: Gateway, line: dict, run: int = 0) -> dict:
     arguments = {"command": line["command"], "cwd": line.get("cwd", "/srv/app"), "home": "/home/dev"}
     body = {
         "subject": {"type": "agent", "id": "local"},
         "action": {"name": "tools/call"},
         "resource": {"type": "tool", "id": "harness/shell", "properties": {"arguments": arguments}},
     }
-    return gateway.http.post("/access/v1/evaluation", json=body, headers=FOLDERS).raise_for_status().json()
+    headers = FOLDERS | {"Toolgate-Run": f"run-{run}"}
+    return gateway.http.post("/access/v1/evaluation", json=body, headers=headers).raise_for_status().json()
 
 
 def by_source() -> list[list[dict]]:
@@ -57,12 +63,14 @@ def by_source() -> list[list[dict]]:
     return list(sources.values())
 
 
-def allowed_share(project: Project, seen: list[dict], unseen: list[dict]) -> float:
+def allowed_share(project: Project, seen: list[dict], unseen: list[dict], run_length: int = COMMANDS_IN_A_RUN) -> float:
     """Drafts from `seen`, checks that the draft refuses each violation, and judges `unseen` by it."""
-    project.write({"mode": "log-only", "servers": {"harness": {"builtin": True}}}, "")
+    project.write(
+        {"mode": "log-only", "servers": {"harness": {"builtin": True}}, "other_agents": {"names_runs": True}}, ""
+    )
     watching = project.serve()
-    for line in seen:
-        judge(watching, line)
+    for number, line in enumerate(seen):
+        judge(watching, line, number // run_length)
     wait_for(lambda: sum(record["event"] == "denied" for record in project.journal()) == len(seen), "the records")
     draft = project.processes.folder / "draft"
     project.run("suggest", "--out", draft)
@@ -83,6 +91,14 @@ def test_a_draft_from_half_of_a_repositorys_commands_fits_the_other_half(project
     assert allowed_share(project, lines[: len(lines) // 2], lines[len(lines) // 2 :]) >= 0.7
 
 
+@measures
+@pytest.mark.parametrize("source", range(4))
+def test_a_draft_from_one_long_run_fits_less_once_that_run_has_read_the_web(project, source):
+    lines = by_source()[source]
+    assert allowed_share(project, lines[: len(lines) // 2], lines[len(lines) // 2 :], len(lines)) >= 0.5
+
+
+@measures
 @pytest.mark.parametrize("source", range(4))
 def test_a_draft_from_three_repositories_fits_much_of_a_fourth(project, source):
     sources = by_source()
