@@ -40,8 +40,12 @@ impl SandboxLayout {
         if self.table.host_access(folder) != Some(MountAccess::Write) {
             self.table.show(folder, MountAccess::Write);
         }
-        self.placeholders.share(folder);
+        let is_shared = self.placeholders.share(folder);
         for (name, kind) in CLOSED {
+            if is_shared && name != "config" {
+                // The other session's placeholders are removed by the one that ends last.
+                self.placeholders.adopt(&folder.join(name))?;
+            }
             self.protect(&folder.join(name), kind)?;
         }
         for entry in entries(folder) {

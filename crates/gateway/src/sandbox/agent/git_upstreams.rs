@@ -1,7 +1,7 @@
 //! Setting a branch's upstream for git inside, which cannot write its `config`.
 //!
 //! What git wanted to write is gone at once. So after each attempt, a branch of this session that has no settings gets
-//! the remote branch of the same name. Only the names come from the agent.
+//! the remote branch of the same name. So does one that was made from that branch. Only the names come from the agent.
 
 use std::fs::File;
 use std::io::Write;
@@ -15,8 +15,8 @@ use super::git_folders::{entries, is_real_folder, read_git_file};
 const MAX_REFS: usize = 10_000;
 const MAX_CONFIG_BYTES: usize = 1 << 20;
 
-/// Appends to the `config` in place, which keeps the mount over it.
-pub(super) fn set_missing(git_folder: &Path, since: SystemTime) -> std::io::Result<()> {
+/// Appends to the `config` in place, which keeps the mount over it. `has_tried` says that git has failed to write it.
+pub(super) fn set_missing(git_folder: &Path, since: SystemTime, has_tried: bool) -> std::io::Result<()> {
     let file = git_folder.join("config");
     let config = read_git_file(&file);
     let config = String::from_utf8_lossy(&config);
@@ -37,8 +37,15 @@ pub(super) fn set_missing(git_folder: &Path, since: SystemTime) -> std::io::Resu
             tracking(remote).is_some() || packed.contains(&format!(" refs/remotes/{remote}/{branch}\n"))
         };
         let is_branch_new = is_new(changed(&format!("refs/heads/{branch}")));
-        let candidates =
-            remotes.iter().filter(|remote| (is_branch_new || is_new(tracking(remote))) && has_branch(remote));
+        let is_made_from = |remote: &&&str| {
+            let log = read_git_file(&git_folder.join("logs/refs/heads").join(&branch));
+            let log = String::from_utf8_lossy(&log).replace("refs/remotes/", "");
+            log.contains(&format!("\tbranch: Created from {remote}/{branch}\n"))
+        };
+        let is_wanted = |remote: &&&str| {
+            if has_tried { is_branch_new || is_new(tracking(remote)) } else { is_branch_new && is_made_from(remote) }
+        };
+        let candidates = remotes.iter().filter(|remote| is_wanted(remote) && has_branch(remote));
         if let Some(remote) = candidates.max_by_key(tracking) {
             added += &format!("[branch \"{branch}\"]\n\tremote = {remote}\n\tmerge = refs/heads/{branch}\n");
         }

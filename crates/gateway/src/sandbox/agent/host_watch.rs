@@ -34,8 +34,8 @@ pub(super) struct HostWatch {
     layout: Arc<SandboxLayout>,
     inotify: OwnedFd,
     git_folders: BTreeMap<i32, PathBuf>,
-    /// Those in which git has failed to write its `config`.
-    wanting_upstream: BTreeSet<PathBuf>,
+    /// Those in which git has switched branches, or (`true`) has failed to write its `config`.
+    wanting_upstream: BTreeMap<PathBuf, bool>,
     hidden_sockets: BTreeSet<PathBuf>,
     rebases_before: Vec<(PathBuf, Vec<u8>)>,
     started: SystemTime,
@@ -51,7 +51,7 @@ impl HostWatch {
         };
         let mut git_folders = BTreeMap::new();
         for folder in &layout.git_folders {
-            git_folders.insert(watch(folder, WatchFlags::DELETE)?, folder.clone());
+            git_folders.insert(watch(folder, WatchFlags::DELETE | WatchFlags::MOVED_TO)?, folder.clone());
         }
         for folder in layout.kept_absent.iter().filter_map(|path| path.parent()).filter(|folder| folder.is_dir()) {
             watch(folder, WatchFlags::CREATE | WatchFlags::MOVED_TO)?;
@@ -61,7 +61,7 @@ impl HostWatch {
             layout,
             inotify,
             git_folders,
-            wanting_upstream: BTreeSet::new(),
+            wanting_upstream: BTreeMap::new(),
             hidden_sockets: BTreeSet::new(),
             // Files are stamped by a coarser clock.
             started: SystemTime::now() - Duration::from_millis(20),
@@ -104,28 +104,32 @@ impl HostWatch {
         self.remarks
     }
 
-    /// Whether git has given up writing a `config`.
+    /// Whether a branch may want an upstream.
     fn read_events(&mut self) -> bool {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut events = inotify::Reader::new(&self.inotify, &mut buffer);
-        let mut has_failed = false;
+        let mut is_wanted = false;
         while let Ok(event) = events.next() {
             let is_lock = event.events().contains(ReadFlags::DELETE) && event.file_name() == Some(c"config.lock");
-            if let Some(folder) = self.git_folders.get(&event.wd()).filter(|_| is_lock) {
-                self.wanting_upstream.insert(folder.clone());
-                has_failed = true;
+            let is_switch = event.events().contains(ReadFlags::MOVED_TO) && event.file_name() == Some(c"HEAD");
+            if let Some(folder) = self.git_folders.get(&event.wd()).filter(|_| is_lock || is_switch) {
+                // A work tree's branches are in the common folder.
+                let common = folder.parent().filter(|parent| parent.ends_with("worktrees")).and_then(Path::parent);
+                let common = common.filter(|common| self.git_folders.values().any(|known| known == common));
+                *self.wanting_upstream.entry(common.unwrap_or(folder).to_owned()).or_default() |= is_lock;
+                is_wanted = true;
             }
             if events.is_buffer_empty() {
                 break;
             }
         }
-        has_failed
+        is_wanted
     }
 
     fn set_upstreams(&self) {
-        for folder in &self.wanting_upstream {
+        for (folder, has_tried) in &self.wanting_upstream {
             // Without it, a plain `git push` inside still works.
-            let _ = git_upstreams::set_missing(folder, self.started);
+            let _ = git_upstreams::set_missing(folder, self.started, *has_tried);
         }
     }
 

@@ -39,7 +39,7 @@ impl SandboxLayout {
     /// It blocks.
     pub(super) fn new(sandbox: &AgentSandbox) -> anyhow::Result<Self> {
         let generated = sandbox.session_folder.join("files");
-        let placeholders = Placeholders::open(&sandbox.session_folder);
+        let placeholders = Placeholders::open(&sandbox.session_folder)?;
         let _ = fs::remove_dir_all(&generated);
         let mut layout = Self {
             table: MountTable::default(),

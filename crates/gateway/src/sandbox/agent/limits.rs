@@ -10,15 +10,15 @@ use super::placeholders::Placeholders;
 use super::protocol::PlaceholderKind;
 use crate::sandbox::SandboxLimits;
 
-/// The threads of the first process, which are counted with the command's.
-pub(super) const INIT_THREADS: u64 = 3;
+/// The threads of the first process, which are counted with the command's. One more may watch the memory.
+const INIT_THREADS: u64 = 3;
 const CGROUPS: &str = "/sys/fs/cgroup";
 
 /// How a session's limits are held.
 #[derive(Default)]
 pub(super) struct AppliedLimits {
     cgroups: Vec<PathBuf>,
-    /// Those that the first process must set as resource limits.
+    /// Those that the first process must hold.
     pub remaining: SandboxLimits,
 }
 
@@ -26,7 +26,6 @@ impl AppliedLimits {
     /// The cgroups are removed with the placeholders.
     pub(super) fn new(limits: SandboxLimits, placeholders: &Placeholders) -> anyhow::Result<Self> {
         ensure!(limits.memory != Some(0) && limits.processes != Some(0), "a limit of 0 lets nothing run");
-        let processes = limits.processes.map(|count| count.saturating_add(INIT_THREADS));
         let mut applied = Self::default();
         if limits == SandboxLimits::default() {
             return Ok(applied);
@@ -49,6 +48,8 @@ impl AppliedLimits {
             holds
         };
         let memory = limits.memory.filter(|bytes| !hold("memory", *bytes));
+        let threads = INIT_THREADS + u64::from(memory.is_some());
+        let processes = limits.processes.map(|count| count.saturating_add(threads));
         let processes = processes.filter(|count| !hold("pids", *count));
         ensure!(
             processes.is_none() || !rustix::process::getuid().is_root(),

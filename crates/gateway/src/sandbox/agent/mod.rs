@@ -4,6 +4,7 @@
 //! process inside is this program again, in `init`. The two talk through `protocol`.
 
 mod bwrap_options;
+mod cleaner;
 mod diagnosis;
 mod git_folders;
 mod git_upstreams;

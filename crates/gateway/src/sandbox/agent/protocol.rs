@@ -81,6 +81,8 @@ pub(super) struct HiddenInWorkTree {
 pub(super) enum InitRequest {
     Run,
     Signal(i32),
+    /// The answer to [`InitReport::Stopped`].
+    Continue,
     /// A socket of the host that has appeared in sight.
     Hide(OsString),
 }
@@ -95,6 +97,10 @@ pub(super) enum InitReport {
     Placeholder(OsString),
     /// A guarded path that was replaced from outside, and is covered again.
     Replaced(OsString),
+    /// The command has stopped, as after Ctrl-Z, and all else inside has been stopped with it.
+    Stopped,
+    /// A line for now.
+    Notice(String),
     /// A line for when the session is over.
     Closing(String),
     Failed(String),

@@ -17,6 +17,7 @@ use tokio::net::TcpListener;
 use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 
+use super::cleaner::SessionCleaner;
 use super::host_watch::HostWatch;
 use super::layout::SandboxLayout;
 use super::protocol::{InitChannel, InitReport, InitRequest};
@@ -44,6 +45,9 @@ pub struct RunningSandbox {
     published: JoinSet<()>,
     notices: SandboxNotices,
     waiting_notices: Receiver<Option<String>>,
+    /// While it is open, the first process has the number of threads that the limit on processes counts on.
+    _publishing: Arc<Mutex<InitChannel>>,
+    _cleaner: SessionCleaner,
 }
 
 impl AgentSandbox {
@@ -60,16 +64,11 @@ impl AgentSandbox {
             ensure!(!self.ports.contains(&port), "port {port} cannot be published: toolgate uses it inside");
             to_publish.push((publish::bind(port).await?, port));
         }
-        push_without_upstream(&mut self.environment);
-        let StartedSandbox { process, layout, control, publishing, listeners, master, limits } =
+        work_without_upstream(&mut self.environment);
+        let StartedSandbox { process, layout, cleaner, control, publishing, listeners, master } =
             startup::start(self).await?;
 
         let (notices, waiting_notices) = sync_channel(MAX_WAITING_NOTICES);
-        if limits.remaining.memory.is_some() {
-            print_notice(
-                "no cgroup can be made here, so the memory limit holds for each process and not for their sum.",
-            );
-        }
         let publishing = Arc::new(Mutex::new(publishing));
         let mut published = JoinSet::new();
         for (listener, port) in to_publish {
@@ -91,6 +90,8 @@ impl AgentSandbox {
             signals,
             published,
             waiting_notices,
+            _publishing: publishing,
+            _cleaner: cleaner,
         })
     }
 }
@@ -120,17 +121,24 @@ impl RunningSandbox {
         });
         let reporting = spawn_blocking({
             let (control, layout, notices) = (self.control, Arc::clone(&self.layout), self.notices.clone());
-            move || read_reports(&control, &layout, &notices)
+            let (terminal, requests) = (terminal.clone(), Arc::clone(&requests));
+            let on_stop = move || match &terminal {
+                Some(terminal) => terminal.note_command_stopped(),
+                None => drop(requests.lock().send(&InitRequest::Continue, &[])),
+            };
+            move || read_reports(&control, &layout, &notices, on_stop)
         });
         if let Some(terminal) = &terminal {
             terminal.take_keyboard();
         }
         let showing = spawn_blocking({
             let (terminal, notices) = (terminal.clone(), self.waiting_notices);
+            let requests = Arc::clone(&requests);
+            let resume = move || drop(requests.lock().send(&InitRequest::Continue, &[]));
             move || match terminal {
                 Some(terminal) => std::thread::scope(|scope| {
                     let typing = scope.spawn(|| terminal.relay_input(&stop));
-                    let screen = terminal.relay_output(&notices, &stop);
+                    let screen = terminal.relay_output(&notices, &stop, resume);
                     let _ = typing.join();
                     terminal.discard_input(&screen);
                 }),
@@ -192,6 +200,7 @@ fn read_reports(
     control: &InitChannel,
     layout: &SandboxLayout,
     notices: &SandboxNotices,
+    on_stop: impl Fn(),
 ) -> (Vec<String>, Option<String>) {
     let mut remarks = Vec::new();
     let mut failure = None;
@@ -216,6 +225,14 @@ fn read_reports(
                 }
                 continue;
             }
+            InitReport::Stopped => {
+                on_stop();
+                continue;
+            }
+            InitReport::Notice(line) => {
+                notices.send(line);
+                continue;
+            }
             InitReport::Failed(cause) => {
                 failure = Some(cause);
                 continue;
@@ -229,10 +246,10 @@ fn read_reports(
     (remarks, failure)
 }
 
-/// Lets a plain `git push` work before the branch's upstream has been set from outside.
-fn push_without_upstream(environment: &mut Vec<(OsString, OsString)>) {
+/// Lets `git push` and `git switch` work although git cannot record an upstream. That is set from outside.
+fn work_without_upstream(environment: &mut Vec<(OsString, OsString)>) {
     const VARIABLE: &str = "GIT_CONFIG_PARAMETERS";
-    let mut settings = OsString::from("'push.autosetupremote=true'");
+    let mut settings = OsString::from("'push.autosetupremote=true' 'branch.autosetupmerge=false'");
     if let Some((_, given)) = environment.iter().rfind(|(name, _)| name == VARIABLE) {
         settings.push(" ");
         settings.push(given);

@@ -1,7 +1,8 @@
 //! Starting bubblewrap, and waiting until the first process is ready.
 
-use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::fs::File;
+use std::io::{self, PipeReader};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 use tokio::task::spawn_blocking;
 
+use super::cleaner::SessionCleaner;
 use super::layout::{SandboxLayout, make_private_folder};
 use super::limits::AppliedLimits;
 use super::mount_table::AgentMount;
@@ -35,11 +37,11 @@ const MAX_PRINTED_BYTES: u64 = 4096;
 pub(super) struct StartedSandbox {
     pub process: SandboxProcess,
     pub layout: Arc<SandboxLayout>,
+    pub cleaner: SessionCleaner,
     pub control: InitChannel,
     pub publishing: InitChannel,
     pub listeners: Vec<(u16, OwnedFd)>,
     pub master: Option<OwnedFd>,
-    pub limits: AppliedLimits,
 }
 
 /// bubblewrap and the first process. Dropping it kills them, and waits until nothing runs inside.
@@ -51,12 +53,16 @@ pub(super) struct SandboxProcess {
 impl Drop for SandboxProcess {
     fn drop(&mut self) {
         if let Some(first) = &self.first {
-            let _ = pidfd_send_signal(first, Signal::KILL);
-            // It counts as ended only when all others in its namespace have.
-            wait_readable([first.as_fd()], END_TIMEOUT);
+            kill_and_wait(first.as_fd());
         }
         let _ = self.child.start_kill();
     }
+}
+
+/// Whether the first process has ended. It counts as ended only when all others in its namespace have.
+pub(super) fn kill_and_wait(first: BorrowedFd<'_>) -> bool {
+    let _ = pidfd_send_signal(first, Signal::KILL);
+    wait_readable([first], END_TIMEOUT) == [true]
 }
 
 /// What the first process has handed out.
@@ -90,10 +96,13 @@ pub(super) async fn start(sandbox: AgentSandbox) -> anyhow::Result<StartedSandbo
         return Err(diagnosis::explain(&String::from_utf8_lossy(&printed)));
     };
     let first = status.group().context("bubblewrap did not name the first process")?;
-    process.first = Some(pidfd_open(first, PidfdFlags::empty()).context("the first process is gone")?);
+    let descriptor = process.first.insert(pidfd_open(first, PidfdFlags::empty()).context("the first process is gone")?);
     limits.admit(first)?;
+    let cleaner =
+        SessionCleaner::start(layout.placeholders.session_folder(), descriptor.as_fd(), layout.placeholders.lock());
+    let cleaner = cleaner.await.context("cannot start the process that cleans up after a crash")?;
     let (layout, publishing) = (Arc::new(layout), InitChannel(publishing));
-    Ok(StartedSandbox { process, layout, control, publishing, listeners, master, limits })
+    Ok(StartedSandbox { process, layout, cleaner, control, publishing, listeners, master })
 }
 
 fn prepare(mut sandbox: AgentSandbox) -> anyhow::Result<(SandboxLayout, AppliedLimits, SandboxLaunch, InitSetup)> {
@@ -127,7 +136,9 @@ fn prepare(mut sandbox: AgentSandbox) -> anyhow::Result<(SandboxLayout, AppliedL
 /// `None` if the first process never came up.
 fn greet(control: &InitChannel, setup: &InitSetup, publishing: &UnixStream) -> anyhow::Result<Option<InitHandover>> {
     let mut descriptors = vec![publishing.as_fd()];
-    for (stream, is_terminal) in [stdin(), stdout(), stderr()].into_iter().zip(setup.is_terminal) {
+    let piped = pipe_from_file(stdin())?;
+    let input = piped.as_ref().map_or(stdin(), AsFd::as_fd);
+    for (stream, is_terminal) in [input, stdout(), stderr()].into_iter().zip(setup.is_terminal) {
         // Paths relative to it would lead anywhere on the host.
         let is_folder = FileType::from_raw_mode(rustix::fs::fstat(stream)?.st_mode) == FileType::Directory;
         ensure!(!is_folder, "a standard stream is a folder");
@@ -157,4 +168,15 @@ fn greet(control: &InitChannel, setup: &InitSetup, publishing: &UnixStream) -> a
             Err(_) => return Ok(None),
         }
     }
+}
+
+/// A pipe with the stream's content, if it is a file. Through `/proc/self/fd`, the file itself could be opened for writing.
+fn pipe_from_file(stream: BorrowedFd<'_>) -> io::Result<Option<PipeReader>> {
+    let mut file = File::from(stream.try_clone_to_owned()?);
+    if !file.metadata()?.is_file() {
+        return Ok(None);
+    }
+    let (reader, mut writer) = io::pipe()?;
+    std::thread::Builder::new().spawn(move || io::copy(&mut file, &mut writer))?;
+    Ok(Some(reader))
 }

@@ -2,6 +2,7 @@
 
 use std::io::{self, PipeReader, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+use rustix::process::{Signal, kill_current_process_group};
 use rustix::stdio::{stderr, stdin, stdout};
 use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios, isatty, tcgetattr, tcsetattr};
 use toolgate_core::text;
@@ -29,13 +31,16 @@ pub(super) struct TerminalRelay {
     master: OwnedFd,
     /// The real terminal's settings, while it is in raw mode.
     saved: Mutex<Option<Termios>>,
+    /// Whether the command has stopped, and waits for the person's shell to continue the job.
+    is_command_stopped: AtomicBool,
 }
 
 impl TerminalRelay {
     pub(super) fn new(master: OwnedFd) -> io::Result<Self> {
         let output = [stdout(), stderr()].into_iter().find(|stream| isatty(stream)).unwrap_or(stdin());
         let input = if isatty(stdin()) { stdin() } else { output };
-        let relay = Self { input: reopen(input)?, output: reopen(output)?, master, saved: Mutex::new(None) };
+        let (input, output) = (reopen(input)?, reopen(output)?);
+        let relay = Self { input, output, master, saved: Mutex::new(None), is_command_stopped: false.into() };
         rustix::io::ioctl_fionbio(&relay.master, true)?;
         if relay.is_in_foreground() {
             // In the background, these would be the settings of the shell's line editor.
@@ -51,11 +56,12 @@ impl TerminalRelay {
 
     /// Puts the real terminal in raw mode, unless the keyboard belongs to another program.
     pub(super) fn take_keyboard(&self) {
-        if !(isatty(stdin()) || isatty(stdout())) || !self.is_in_foreground() {
+        if !(isatty(stdin()) || isatty(stdout())) {
             return;
         }
-        let Ok(current) = tcgetattr(&self.input) else { return };
-        let original = self.saved.lock().get_or_insert(current).clone();
+        let mut saved = self.saved.lock();
+        let (true, Ok(current)) = (self.is_in_foreground(), tcgetattr(&self.input)) else { return };
+        let original = saved.get_or_insert(current).clone();
         let mut raw = original.clone();
         raw.make_raw();
         if !isatty(stdout()) {
@@ -84,6 +90,7 @@ impl TerminalRelay {
             match wait_readable([self.input.as_fd(), stop.as_fd()], TICK) {
                 [_, true] => return,
                 [false, _] => {}
+                [true, _] if !self.is_in_foreground() => {}
                 [true, _] => match rustix::io::read(&self.input, &mut buffer) {
                     Err(Errno::AGAIN | Errno::INTR) => {}
                     Ok(0) | Err(_) => return,
@@ -93,8 +100,14 @@ impl TerminalRelay {
         }
     }
 
-    /// Shows the agent's output and the notices, until the sandbox is gone and all of its output is shown.
-    pub(super) fn relay_output(&self, notices: &Receiver<Option<String>>, stop: &PipeReader) -> ScreenState {
+    /// Shows the agent's output and the notices, until the sandbox is gone and all of its output is shown. `resume`
+    /// continues a command that has stopped.
+    pub(super) fn relay_output(
+        &self,
+        notices: &Receiver<Option<String>>,
+        stop: &PipeReader,
+        resume: impl Fn(),
+    ) -> ScreenState {
         let mut screen = ScreenState::default();
         let mut buffer = vec![0; 64 << 10];
         let mut last_at_rest = Instant::now();
@@ -102,6 +115,10 @@ impl TerminalRelay {
         while !is_over {
             let [_, is_stopped] = wait_readable([self.master.as_fd(), stop.as_fd()], TICK);
             match rustix::io::read(&self.master, buffer.as_mut_slice()) {
+                Err(Errno::AGAIN) if !is_stopped && self.is_command_stopped.swap(false, Ordering::Relaxed) => {
+                    self.suspend(&mut screen);
+                    resume();
+                }
                 Err(Errno::AGAIN | Errno::INTR) => is_over = is_stopped,
                 Ok(0) | Err(_) => is_over = true,
                 Ok(length) => {
@@ -122,6 +139,27 @@ impl TerminalRelay {
             }
         }
         screen
+    }
+
+    /// Has the job suspended once the command's last output is shown.
+    pub(super) fn note_command_stopped(&self) {
+        self.is_command_stopped.store(true, Ordering::Relaxed);
+    }
+
+    /// Gives the terminal back to the shell, until the job is continued.
+    fn suspend(&self, screen: &mut ScreenState) {
+        let mut saved = self.saved.lock();
+        let Some(original) = saved.take_if(|_| self.is_in_foreground()) else { return };
+        write_all(&self.output, screen.reset().as_bytes(), None);
+        self.discard_input(&std::mem::take(screen));
+        let _ = tcsetattr(&self.input, OptionalActions::Now, &original);
+        // The kernel ignores it where no shell could continue the job.
+        let _ = kill_current_process_group(Signal::TSTP);
+        // Another thread takes the signal, and this one may run on for a moment.
+        std::thread::sleep(TICK);
+        drop(saved);
+        self.take_keyboard();
+        self.resize();
     }
 
     /// The width of the screen, if the agent reads single keys and so probably draws it itself.

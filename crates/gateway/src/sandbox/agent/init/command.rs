@@ -11,8 +11,9 @@ use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, Signal, WaitOptions, kill_process, kill_process_group, setrlimit, wait};
 use rustix::pty::{self, OpenptFlags};
 
+use super::InitReporter;
 use crate::sandbox::TOOLGATE_INSIDE;
-use crate::sandbox::agent::protocol::InitSetup;
+use crate::sandbox::agent::protocol::{InitReport, InitSetup};
 use crate::sandbox::agent::terminal::print_notice;
 
 /// The argument that makes this program set resource limits and become the command. The first process cannot set them
@@ -104,14 +105,20 @@ pub(super) fn not_started(command: &[OsString], error: &io::Error) -> (String, u
 }
 
 /// Returns the command's exit status, or 128 and the signal that ended it.
-pub(super) fn reap_until_end(command: Pid) -> u8 {
+pub(super) fn reap_until_end(command: Pid, reporter: &InitReporter) -> u8 {
     loop {
         match wait(WaitOptions::UNTRACED) {
             Ok(Some((pid, status))) if pid == command && status.stopped() => {
-                // No shell inside could continue it after Ctrl-Z.
+                // The program that stops may be about to stop its children, or to restore the terminal.
                 std::thread::sleep(Duration::from_millis(10));
-                let _ = kill_process_group(command, Signal::CONT);
-                let _ = kill_process(command, Signal::CONT);
+                let signal = status.stopping_signal().and_then(Signal::from_named_raw);
+                if matches!(signal, Some(Signal::TTIN | Signal::TTOU)) {
+                    let _ = kill_process_group(command, Signal::CONT);
+                    let _ = kill_process(command, Signal::CONT);
+                } else {
+                    signal_all_others(Signal::STOP);
+                    reporter.send(&InitReport::Stopped, &[]);
+                }
             }
             Ok(Some((pid, status))) if pid == command => {
                 let status = status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal));
@@ -126,14 +133,18 @@ pub(super) fn reap_until_end(command: Pid) -> u8 {
 /// Ends every other process in the sandbox.
 pub(super) fn end_all_others() {
     let started = Instant::now();
-    // The kernel reads "the group of process 1" as "all but process 1".
-    let _ = kill_process_group(Pid::INIT, Signal::TERM);
+    signal_all_others(Signal::TERM);
     while let Ok(reaped) = wait(WaitOptions::NOHANG) {
         if started.elapsed() > GRACE {
-            let _ = kill_process_group(Pid::INIT, Signal::KILL);
+            signal_all_others(Signal::KILL);
         }
         if reaped.is_none() {
             std::thread::sleep(Duration::from_millis(2));
         }
     }
+}
+
+pub(super) fn signal_all_others(signal: Signal) {
+    // The kernel reads "the group of process 1" as "all but process 1".
+    let _ = kill_process_group(Pid::INIT, signal);
 }

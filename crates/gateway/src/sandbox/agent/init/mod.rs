@@ -5,6 +5,7 @@
 
 mod command;
 mod guards;
+mod memory;
 mod tracked;
 
 use std::ffi::OsString;
@@ -21,6 +22,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 
 use self::command::{CommandStreams, LIMIT_COMMAND};
 use self::guards::GuardWatch;
+use super::cleaner::{self, CLEAN_COMMAND};
 use super::protocol::{INIT_COMMAND, InitChannel, InitReport, InitRequest, InitSetup};
 use super::publish;
 use super::terminal::wait_readable;
@@ -35,6 +37,7 @@ pub fn run_internal_command() -> Option<ExitCode> {
         // Anywhere else, it would end all of the user's processes.
         INIT_COMMAND if getpid().is_init() => Some(run_first_process().into()),
         LIMIT_COMMAND => Some(command::exec_with_limits(&arguments.collect::<Vec<OsString>>()).into()),
+        CLEAN_COMMAND => Some(cleaner::run().map_or(FAILURE, |()| 0).into()),
         _ => None,
     }
 }
@@ -85,6 +88,10 @@ fn supervise(requests: InitChannel, reporter: &Arc<InitReporter>) -> anyhow::Res
     })?;
     drop_capabilities().context("cannot give up capabilities")?;
     std::thread::Builder::new().spawn(move || publish::connect_on_request(&publishing))?;
+    if let Some(limit) = setup.memory {
+        let reporter = Arc::clone(reporter);
+        std::thread::Builder::new().spawn(move || memory::enforce(limit, &reporter))?;
+    }
 
     for &port in setup.ports.iter().filter(|port| **port >= FIRST_UNPRIVILEGED_PORT) {
         let listener =
@@ -98,7 +105,7 @@ fn supervise(requests: InitChannel, reporter: &Arc<InitReporter>) -> anyhow::Res
 
     tracked::mark(&setup);
     let status = match streams.start(&setup) {
-        Ok(pid) => command::reap_until_end(*command.get_or_init(|| pid)),
+        Ok(pid) => command::reap_until_end(*command.get_or_init(|| pid), reporter),
         Err(error) => {
             let (message, status) = command::not_started(&setup.command, &error);
             reporter.send(&InitReport::Closing(message), &[]);
@@ -127,6 +134,7 @@ fn attend(
         if has_request {
             match requests.receive().context("toolgate is gone")?.0 {
                 InitRequest::Run => run.send(())?,
+                InitRequest::Continue => command::signal_all_others(Signal::CONT),
                 InitRequest::Hide(path) => guards.hide(path)?,
                 InitRequest::Signal(number) => match Signal::from_named_raw(number) {
                     Some(signal) => pending_signal = Some(signal),
