@@ -15,8 +15,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::Pid;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
-
-use super::route::ResolvedPath;
+use toolgate_core::paths::ResolvedPath;
 
 /// `--unshare-all` alone would go on without a user namespace, and root would keep its capabilities.
 const ALWAYS: &str = "--unshare-all --unshare-user --disable-userns --cap-drop ALL --new-session --die-with-parent";

@@ -8,7 +8,6 @@ mod agent;
 mod agent_settings;
 mod filter;
 mod launch;
-mod route;
 mod server;
 mod view;
 

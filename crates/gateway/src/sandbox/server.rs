@@ -6,19 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use toolgate_core::config::{self, Config, OwnPath, Secrecy, Text, UnsetVariable};
+use toolgate_core::paths::ResolvedPath;
 use toolgate_core::policy::Sources;
+use toolgate_core::walls::{NETWORK_PATHS, SYSTEM_PATHS};
 
 use super::filter::{self, SyscallAllowance};
 use super::launch::{SandboxLaunch, find_bwrap, isolation_options, on_path};
-use super::route::ResolvedPath;
 use super::view::{MountAccess, MountPlan};
-
-/// What programs need in order to run at all. The rest of `/etc` holds secrets, which root could read.
-const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /etc/alternatives /etc/ld.so.cache /etc/ld.so.conf \
-    /etc/ld.so.conf.d /etc/passwd /etc/group /etc/nsswitch.conf /etc/hosts /etc/localtime /etc/os-release \
-    /etc/mime.types /etc/ssl/openssl.cnf /etc/crypto-policies";
-const NETWORK: &str = "/etc/resolv.conf /etc/host.conf /etc/gai.conf /etc/services /etc/protocols /etc/ssl/certs \
-    /etc/ssl/cert.pem /etc/ca-certificates /etc/pki/ca-trust /etc/pki/tls/certs /etc/pki/tls/cert.pem";
 
 /// Variables that name certificate authorities.
 pub(crate) const AUTHORITIES: [&str; 5] =
@@ -101,9 +95,9 @@ impl Sandbox {
         let folder = folder.canonicalize().with_context(|| format!("`{}`", folder.display()))?;
 
         let mut view = self.named(&writable)?;
-        let mut needed: Vec<PathBuf> = SYSTEM.split(' ').map(PathBuf::from).collect();
+        let mut needed: Vec<PathBuf> = SYSTEM_PATHS.split(' ').map(PathBuf::from).collect();
         if self.network {
-            needed.extend(NETWORK.split(' ').map(PathBuf::from));
+            needed.extend(NETWORK_PATHS.split(' ').map(PathBuf::from));
             needed.extend(AUTHORITIES.into_iter().filter_map(variable).map(PathBuf::from));
         }
         needed.push(program.clone());

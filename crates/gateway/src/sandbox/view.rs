@@ -8,14 +8,12 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-
-use super::route::{ResolvedPath, is_within};
+use toolgate_core::paths::{ResolvedPath, is_within};
+use toolgate_core::walls::KERNEL_FOLDERS;
 
 /// Each entry of a fixed folder is a mount, and bubblewrap reads the table of mounts again for each.
 pub(super) const MAX_FIXED_ENTRIES: usize = 500;
 const SCRATCH_BYTES: usize = 512 << 20;
-/// The sandbox has its own, or none.
-const KERNEL_FOLDERS: [&str; 3] = ["/dev", "/proc", "/sys"];
 
 /// Whether a sandbox may write to a path, or only read it.
 #[derive(Clone, Copy, PartialEq, Eq)]

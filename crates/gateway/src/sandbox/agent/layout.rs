@@ -7,13 +7,13 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
+use toolgate_core::paths::ResolvedPath;
 use toolgate_core::walls::FileAccess;
 
 use super::mount_table::{AgentMount, MountTable};
 use super::placeholders::Placeholders;
 use super::protocol::{EMPTY_FILE, EMPTY_FOLDER, FILES_INSIDE, HiddenInWorkTree, PlaceholderKind};
 use super::{host_watch, mount_points};
-use crate::sandbox::route::ResolvedPath;
 use crate::sandbox::view::MountAccess;
 use crate::sandbox::{AgentSandbox, ExtraMount, TOOLGATE_INSIDE};
 
