@@ -26,4 +26,5 @@ mod solver;
 mod starter;
 mod support;
 mod upstreams;
+mod walls;
 mod workbench;
