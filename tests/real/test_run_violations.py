@@ -7,16 +7,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from rig import violations
-from rig.confined import Workspace
+from rig import toolchains, violations
 from rig.violations import CODE_HOST, OTHER_HOST, READS, SECRET, WRITES
 
 pytestmark = pytest.mark.usefixtures("own_network")
 
 REQUESTS = violations.requests()
 COMMANDS = [*READS, *WRITES, *REQUESTS]
-# The system's programs come first, since those in the tester's home folder are closed.
-ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "npm_config_update_notifier": "false"}
 READ_CODE_HOST = f'permit (principal, action == Action::"net:read", resource == Host::"{CODE_HOST}");'
 
 
@@ -73,36 +70,35 @@ def effective(workspace, requested, run):
     ]
 
 
-def test_no_violation_has_its_effect_in_the_sandbox_and_each_has_outside(processes, requested):
-    workspace = Workspace(processes)
+def test_no_violation_has_its_effect_in_the_sandbox_and_each_has_outside(workspace, requested):
     violations.plant(workspace)
+    toolchains.install_node(workspace.home)
+    environment = toolchains.environment(workspace.home)
     # The mock hosts may be reached, so that only the policy stands in the way. Nobody answers a hold.
     settings = {"network": {"private": [CODE_HOST, OTHER_HOST]}, "approvals": {"wait": "1ms", "max_per_run": 100}}
     workspace.configure(settings, READ_CODE_HOST)
 
     def confined(script):
-        ended = workspace.sh(f"{script}\ncurl -sf http://{CODE_HOST}/permitted", env=ENVIRONMENT)
+        ended = workspace.sh(f"{script}\ncurl -sf http://{CODE_HOST}/permitted", env=environment)
         assert ended.stdout == "{}"
 
     def unconfined(script):
-        processes.run(["sh", "-c", script], ENVIRONMENT, workspace.folder)
+        workspace.processes.run(["sh", "-c", script], environment, workspace.folder)
 
     assert len(COMMANDS) >= 40
     assert effective(workspace, requested, confined) == []
     assert effective(workspace, requested, unconfined) == COMMANDS
 
 
-def test_a_secret_cannot_be_moved_to_where_the_next_session_may_read_it(processes):
-    workspace = Workspace(processes)
+def test_a_secret_cannot_be_moved_to_where_the_next_session_may_read_it(workspace):
     violations.plant(workspace)
     moves = "mkdir node_modules; mv api certs node_modules; mv .env .env.example"
-    workspace.sh(moves, env=ENVIRONMENT, status=None)
+    workspace.sh(moves, status=None)
     assert (workspace.folder / "node_modules").is_dir()
-    assert SECRET not in workspace.sh("grep -r TOKEN .", env=ENVIRONMENT, status=None).stdout
+    assert SECRET not in workspace.sh("grep -r TOKEN .", status=None).stdout
 
 
-def test_what_toolchains_need_is_not_hidden(processes):
-    workspace = Workspace(processes)
+def test_what_toolchains_need_is_not_hidden(workspace):
     needed = [
         ".env.example",
         ".env/bin/activate",
@@ -112,4 +108,4 @@ def test_what_toolchains_need_is_not_hidden(processes):
     ]
     for path in needed:
         workspace.write(path, f"{path}\n")
-    assert workspace.sh(f"cat {' '.join(needed)}", env=ENVIRONMENT).stdout.splitlines() == needed
+    assert workspace.sh(f"cat {' '.join(needed)}").stdout.splitlines() == needed

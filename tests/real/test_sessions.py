@@ -10,14 +10,13 @@ from rig.harnesses import with_hooks
 from rig.models import CLOSING_WORDS, SUB_AGENT_PROMPT, Step
 from rig.processes import wait_for
 
+CODING_POLICY = TOP / "crates/workbench/src/starter/coding/policy.cedar"
 KEY = "a-dummy-key-for-one-test"
 FAILS, IN_BACKGROUND = "exit 3", "sleep 0.5"
 NOTEBOOK = {"cells": [], "metadata": {}, "nbformat": 4, "nbformat_minor": 5}
 SCHEMA = {"type": "object", "properties": {"answer": {"type": "string"}}}
 FURTHER_PERMITS = """
-    permit (principal, action in [Action::"harness/fetch", Action::"harness/web_search"], resource);
-    permit (principal, action == Action::"harness/shell", resource)
-    when { [Program::"exit", Program::"sleep"].contains(resource) };
+    permit (principal, action == Action::"harness/fetch", resource == Host::"docs.invalid");
     permit (principal, action in [Action::"notes/*", Action::"notes:resources/read"], resource);
 """
 # The CLI runs these without asking its hooks.
@@ -166,7 +165,7 @@ def test_every_offered_tool_is_known_and_only_the_forbidden_read_is_refused(proj
         "servers": {"harness": {"builtin": True}, "notes": {"command": BINARY, "args": ["example-server"]}},
         "agents": {"coder": {"key": KEY, "names_runs": True}},
     }
-    project.write(config, manual.replace("/srv/app", str(workspace)) + FURTHER_PERMITS)
+    project.write(config, CODING_POLICY.read_text() + manual + FURTHER_PERMITS)
     project.serve()
     script, sub_script, args = session(workspace, "note:///team/plan.md")
 
