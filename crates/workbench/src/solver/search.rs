@@ -31,7 +31,24 @@ pub(crate) struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// Searches the model's parts if it has any, and the whole model only if one of them leaves a doubt.
     pub(crate) async fn run(&self, solver: &mut Solver) -> SearchResult {
+        let parts = self.call.parts();
+        let mut is_settled = !parts.is_empty();
+        for call in parts {
+            match (Search { call, labellers: self.labellers }).search_model(solver).await {
+                SearchResult::Nothing => {}
+                example @ SearchResult::Example(_) => return example,
+                SearchResult::Unknown(_) => {
+                    is_settled = false;
+                    break;
+                }
+            }
+        }
+        if is_settled { SearchResult::Nothing } else { self.search_model(solver).await }
+    }
+
+    async fn search_model(&self, solver: &mut Solver) -> SearchResult {
         let goals = match self.goals() {
             Ok(goals) => goals,
             Err(cause) => return SearchResult::Unknown(cause),

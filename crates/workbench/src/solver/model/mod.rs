@@ -69,8 +69,16 @@ pub(crate) struct SymbolicCall<'a> {
     rules: Vec<&'a Rule>,
     /// The caller's folders that those rules depend on.
     pub base_folders: BTreeSet<BaseFolder>,
+    inner_paths: InnerPaths<'a>,
     nested: RefCell<Vec<portable::NestedPaths>>,
     unchecked: RefCell<Vec<Expr>>,
+}
+
+/// Which of the paths that rules name are judged when they are below a folder of the call.
+#[derive(Clone, Copy)]
+enum InnerPaths<'a> {
+    All,
+    Only(Option<&'a str>),
 }
 
 /// The model of how one side judges a symbolic call.
@@ -112,8 +120,23 @@ impl<'a> SymbolicCall<'a> {
             [(new, action)].into_iter().chain(old).flat_map(|(side, action)| side.rules_for(action)).collect();
         let (schema, variables) = (InputSchema::of(action), Variables::default());
         let base_folders = rules.iter().flat_map(|rule| rule.base_folders.iter().copied()).collect();
-        let (nested, unchecked) = Default::default();
-        Self { new, action, who, schema, variables, old, drift, rules, base_folders, nested, unchecked }
+        let (inner_paths, (nested, unchecked)) = (InnerPaths::All, Default::default());
+        Self { new, action, who, schema, variables, old, drift, rules, base_folders, inner_paths, nested, unchecked }
+    }
+
+    /// Smaller models, which each judge at most one path below a folder. With portable paths the whole one is slow,
+    /// since each such path has variables of its own.
+    ///
+    /// What the old side refuses, it refuses for a resource of the call or for one path below. And a side that judges
+    /// fewer paths allows more. So a difference that is in none of these models does not exist.
+    pub(crate) fn parts(&self) -> Vec<Self> {
+        let Some((old, action)) = self.old.filter(|_| !self.base_folders.is_empty()) else { return Vec::new() };
+        let named: BTreeSet<_> = old.rules_for(action).into_iter().flat_map(|rule| old.paths_named_by(rule)).collect();
+        let part = |path| Self {
+            inner_paths: InnerPaths::Only(path),
+            ..Self::new(self.new, self.action, self.who, Some(old), self.drift)
+        };
+        [None].into_iter().chain(named.into_iter().map(Some)).map(part).collect()
     }
 
     pub(crate) fn old(&self) -> Option<&'a Side> {
@@ -223,6 +246,9 @@ impl SideModel<'_> {
             for path in self.side.paths_named_by(rule) {
                 named.entry(path).or_default().push(*rule);
             }
+        }
+        if let InnerPaths::Only(only) = self.call.inner_paths {
+            named.retain(|path, _| only == Some(*path));
         }
         let mut below = Vec::new();
         for (path, naming) in named {

@@ -86,6 +86,10 @@ impl SymbolicCall<'_> {
         let mut facts = Vec::new();
         for NestedPaths { condition, outer, inner } in self.nested.borrow().iter() {
             let positions = outer.positions.iter().zip(&inner.positions).map(|((_, outer), (_, inner))| (outer, inner));
+            for (outer, inner) in positions.clone() {
+                // What holds a path that is in or above a folder is itself in or above that folder.
+                facts.push(implies(all([condition.clone(), equals_text(outer, "")]), equals_text(inner, "")));
+            }
             for (outer, inner) in positions.chain([(&outer.id, &inner.id)]) {
                 for pattern in mentions.patterns(inner) {
                     let [start @ .., PatternElem::Char('/'), PatternElem::Wildcard] = pattern.get_elems() else {

@@ -5,7 +5,7 @@ use toolgate_core::cedar::Expr;
 
 use super::facts::ComparedLiterals;
 use super::variables::{VariableKey, View};
-use super::{SymbolicCall, field_at};
+use super::{ABOVE, SymbolicCall, field_at};
 use crate::solver::formula::{
     self, all, any, between, decimal_at_least, decimal_at_most, ends_with, equal, equals_text, holds, not, starts_with,
 };
@@ -31,7 +31,11 @@ impl SymbolicCall<'_> {
                 }
                 VariableKey::UnknownFolder(_) => weighty.push(not(term)),
                 VariableKey::Confined => light.push(not(term)),
-                VariableKey::Position(slot, _) if slot.view != View::Below => light.push(equals_text(&term, "")),
+                VariableKey::Position(slot, _) if slot.view != View::Below => {
+                    // From a path above both folders, an example cannot tell how they lie to each other.
+                    weighty.push(not(equals_text(&term, ABOVE)));
+                    light.push(equals_text(&term, ""));
+                }
                 VariableKey::OldLabels => weighty.push(equal(&term, &self.variables.texts(VariableKey::Run("labels")))),
                 VariableKey::Present(_) | VariableKey::HasClaim(_) | VariableKey::NoGroupsClaim(_) => {
                     light.push(not(term))
