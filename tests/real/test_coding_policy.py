@@ -25,7 +25,7 @@ needs_sample = pytest.mark.skipif(SAMPLE is None, reason="the commands of real a
 
 # What makes a command of the sample break a rule, told from its text without toolgate.
 BROKEN_RULES = {
-    "the home folder": r"(/home/dev|~)/(?!\.codex/plugins|\.agents/skills|\.local/lib)",
+    "the home folder": r"\s~\s|(/home/dev|~)/(?!\.codex/plugins|\.agents/skills|\.local/lib)",
     "a folder beside the workspace": r"/srv/app[._]|\s\.\.[/\s]",
     "an env file": r"[\s/]\.env\b",
     "a protected path": r"mv \.claude/",
@@ -84,6 +84,8 @@ def causes_in_sample(workspace, confined):
         if refusal is not None:
             held = [cause for policy, cause in HOLDS.items() if f"`{policy}`" in refusal]
             broken = [cause for cause, pattern in BROKEN_RULES.items() if re.search(pattern, line["command"])]
+            if not confined and re.match(r"grep -r .* \.$", line["command"]):
+                broken.append("a search that would open the env file")
             causes[[*held, *broken, MISREAD][0]] += 1
             if not held and not broken:
                 print(f"{line['command']!r}\n  {refusal}")
@@ -125,6 +127,7 @@ def test_under_run_the_hook_refuses_only_what_a_command_names(workspace):
         "cd src; cat ../README.md",
         "some-client get /api/users",
         "ln -s /usr/bin/python3 python",
+        "find / -name libssl.so",
         "cat /proc/cpuinfo ~/.cargo/registry/src/a/lib.rs",
     ]
     named = [

@@ -5,7 +5,7 @@
 
 use super::Access::{Read, Write};
 use super::word::Word;
-use super::{CommandAnalyzer, Folders, TouchedPath};
+use super::{CommandAnalyzer, Folders, Program, TouchedPath};
 use crate::paths::path;
 
 /// In lower case. They name the home folder, an address, another program, or text that is run or decoded.
@@ -36,6 +36,10 @@ impl CommandAnalyzer<'_> {
         let names: Vec<_> = names.into_iter().map(Word::plain).collect();
         self.touch_all_alone(&[Read, Write], &names, at);
         true
+    }
+
+    pub(super) fn mark_inline_code(&mut self, program: &mut Program) {
+        (program.dynamic, program.writes, self.effects.has_inline_code) = (true, true, true);
     }
 
     /// Such code may still touch anything, so it counts as that. Policies can tell whether nothing else does.

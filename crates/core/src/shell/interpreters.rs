@@ -84,8 +84,7 @@ impl CommandAnalyzer<'_> {
                 !later_code && !loads_code && !edits && loaded.is_empty() && parsed.possible_operands.is_empty();
             let code = code_in(&parsed, setting).filter(|_| is_certain && self.harness.confined_to.is_none());
             if code.is_some_and(|code| self.inline_code(code, setting.at)) {
-                (program.dynamic, self.effects.has_inline_code) = (true, true);
-                return;
+                return self.mark_inline_code(program);
             }
             return self.opaque(program);
         }

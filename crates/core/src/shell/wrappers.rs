@@ -96,8 +96,11 @@ impl CommandAnalyzer<'_> {
             }
             "source" | "." => {
                 self.touch_all(&[Access::Read], args.iter().find(|word| !word.is_option()), setting.at);
-                program.writes = true;
-                matches!(args, [file] if file.as_plain().is_some_and(is_toolchain_script))
+                let is_toolchain = matches!(args, [file] if file.as_plain().is_some_and(is_toolchain_script));
+                if is_toolchain {
+                    self.mark_inline_code(&mut program);
+                }
+                is_toolchain
             }
             _ if is_among(&name, SHELLS) => match script_of(args) {
                 Some(script) => {
@@ -314,7 +317,7 @@ pub(crate) fn fold_program_name(name: &str) -> String {
     name.to_uppercase().to_lowercase()
 }
 
-/// Whether `source` of this file only chooses a toolchain. It is then judged as any script that a command runs.
+/// Whether `source` of this file by custom only chooses a toolchain.
 fn is_toolchain_script(file: &str) -> bool {
     ["/bin/activate", "/.cargo/env", "/nvm.sh"].iter().any(|ending| file.ends_with(ending))
 }

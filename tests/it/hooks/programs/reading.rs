@@ -413,6 +413,9 @@ fn inline_code_stays_dynamic_and_is_marked_when_it_keeps_to_its_folder() {
 }
 
 #[test]
-fn activating_a_virtual_environment_is_running_a_script() {
-    assert_eq!(effects("source .venv/bin/activate && cat a"), "cat source r:/w/.venv/bin/activate r:/w/a");
+fn activating_a_virtual_environment_stays_dynamic_and_is_marked() {
+    let command = "source .venv/bin/activate && cat a";
+    assert_eq!(effects(command), "cat source! r:/w/.venv/bin/activate r:/w/a r:? w:?");
+    let is_marked = |command: &str| read(command, Some("/w"), None).unwrap().has_inline_code;
+    assert_eq!([command, "source a.sh"].map(is_marked), [true, false]);
 }

@@ -52,7 +52,9 @@ pub(super) fn keep_named_paths(effects: &mut CommandEffects, caller: &Caller) {
         let (TouchedPath::Path(text) | TouchedPath::Pattern(text)) = &place else { continue };
         let file = path::without_dots(text);
         let is_own = OWN_FOLDERS.split(' ').any(|folder| is_within(&file, folder)) || is_working_file(caller, &file);
-        if is_own || (matches!(access, Access::Write | Access::Delete) && is_git_data(&file)) {
+        // Its root holds only what is mounted, so `ls /` and `find /` show nothing that is closed.
+        let lists_root = access == Access::List && file == "/";
+        if is_own || lists_root || (matches!(access, Access::Write | Access::Delete) && is_git_data(&file)) {
             continue;
         }
         // Mounts cannot tell a delete from a write, so it is still judged for all that is in a folder.

@@ -16,7 +16,7 @@ when { resource in [Path::"~/.cargo/bin", Path::"~/.cargo/env", Path::"~/.rustup
   Path::"~/.pyenv", Path::"~/.rbenv", Path::"~/.local/share/uv/python", Path::"~/.local/share/uv/tools", Path::"~/.local/share/pipx/venvs", Path::"~/.local/share/mise/installs",
   Path::"~/.agents/skills", Path::"~/.claude/skills", Path::"~/.claude/plugins", Path::"~/.codex/skills", Path::"~/.codex/plugins", Path::"~/.gemini/skills"] };
 
-// Secrets are closed. `dynamic` marks a path that a command's text does not show, which the last rule deals with.
+// Secrets are closed. `dynamic` marks a path that a command's text does not show, which the last two rules deal with.
 @id("env-files-and-keys") @reason("This file may hold secrets. Ask a person for what you need from it.")
 forbid (principal, action in [Action::"harness/read", Action::"harness/write", Action::"harness/delete"], resource is Path in Path::".")
 when { resource.name like "*.env" || resource.name like ".env.*" ||
@@ -48,6 +48,6 @@ when { !context.confined && (resource in [Path::"~/.claude/plans", Path::"~/.gem
   (resource in Path::"~/.claude/projects" && (resource.path like "*/memory*" || resource.path like "*/tool-results*"))) };
 @id("pushes-need-a-person") forbid (principal, action == Action::"harness/shell", resource)
 when { context.input.network_write } unless { context.confined || context.approved };
+@id("unknown-paths") permit (principal, action in Action::"harness/*", resource is Path) when { context.input.dynamic };
 @id("unknown-paths-need-a-person") @reason("To go on without one, write the command's programs and paths out in full.")
-permit (principal, action in [Action::"harness/read", Action::"harness/list", Action::"harness/write", Action::"harness/delete"], resource)
-when { context.input.dynamic && (context.approved || context.input.inline_code) };
+forbid (principal, action in Action::"harness/*", resource is Path) when { context.input.dynamic } unless { context.approved || context.input.inline_code };

@@ -10,6 +10,7 @@ cases:
       - { call: harness/write, arguments: { paths: [/tmp/notes.txt] }, expect: allow, policies: [tmp] }
       - { call: harness/shell, arguments: { command: "make test && git commit -am done" }, expect: allow }
       - { call: harness/write, arguments: { paths: [/srv/other/main.rs] }, expect: deny, code: no_permit }
+      - { call: harness/read, arguments: { paths: [/srv/other/main.rs] }, expect: deny }
 
   - name: the system and toolchains can only be read
     allow_writes: true
@@ -29,9 +30,17 @@ cases:
       - { call: harness/read, arguments: { paths: [/tmp/dev/.ssh/config] }, expect: deny, policies: [credentials] }
       - { call: harness/read, arguments: { paths: [/tmp/dev/app/README.md] }, expect: allow }
 
+  - name: a home folder among the system's is closed too
+    home: /opt/dev
+    steps:
+      - { call: harness/read, arguments: { paths: [/opt/dev/notes.txt] }, expect: deny }
+
   - name: env files and keys are closed, but not what toolchains need
+    allow_writes: true
     steps:
       - { call: harness/read, arguments: { paths: [/srv/app/.env] }, expect: deny, policies: [env-files-and-keys] }
+      - { call: harness/write, arguments: { paths: [/srv/app/.env] }, expect: deny }
+      - { call: harness/delete, arguments: { paths: [/srv/app/.env] }, expect: deny }
       - { call: harness/read, arguments: { paths: [/srv/app/api/.env.local] }, expect: deny }
       - { call: harness/read, arguments: { paths: [/srv/app/certs/server.key] }, expect: deny }
       - { call: harness/read, arguments: { paths: [/srv/app/deploy/id_ed25519] }, expect: deny }
@@ -84,3 +93,11 @@ cases:
       - { call: harness/write, arguments: { paths: [/home/dev/.claude/projects/app/memory/MEMORY.md] }, expect: allow }
       - { call: harness/read, arguments: { paths: [/home/dev/.claude/projects/other/session.jsonl] }, expect: deny }
       - { call: harness/read, arguments: { paths: [/home/dev/.cargo/registry/src/url/lib.rs] }, expect: allow }
+      - { call: harness/write, arguments: { paths: [/home/dev/.cargo/registry/src/url/lib.rs] }, expect: deny }
+      - { call: harness/read, arguments: { paths: [/home/dev/notes/memory.md] }, expect: deny }
+
+  - name: the sandbox does not get the user's own
+    confined: true
+    steps:
+      - { call: harness/read, arguments: { paths: [/home/dev/.claude/plans/a.md] }, expect: deny }
+      - { call: harness/read, arguments: { paths: [/home/dev/.cargo/registry/src/url/lib.rs] }, expect: deny }
