@@ -12,7 +12,7 @@ unless { context.input.dynamic };
 
 @id("the-env-file-is-closed")
 forbid (principal, action in [Action::"harness/read", Action::"harness/write"], resource is Path in Path::".")
-when { resource.name == ".env" }
+when { resource.name == ".env" && resource != Path::"." }
 unless { resource.path like "*/node_modules/*" || resource.path like "*/site-packages/*" || context.input.dynamic };
 
 @id("network-writes-need-a-person")
