@@ -4,6 +4,7 @@
 
 #![warn(unreachable_pub)]
 
+pub mod agent_setup;
 pub mod api;
 pub mod egress;
 pub mod hook;

@@ -51,6 +51,7 @@ use origin::{HostEntry, Origin, is_loopback};
 use pool::IdleConnections;
 pub use provider::ModelProvider;
 pub use registries::Registries;
+pub(crate) use registries::UserEnvironment;
 pub use settings::{EgressJudge, EgressSettings};
 use tokio::sync::Semaphore;
 use toolgate_core::config::Text;

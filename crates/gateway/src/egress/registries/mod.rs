@@ -20,7 +20,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use environment::UserEnvironment;
+pub(crate) use environment::UserEnvironment;
 use learned::LearnedUrls;
 use parking_lot::Mutex;
 use prefix::{Registry, RegistryKind};

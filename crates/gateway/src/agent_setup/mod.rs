@@ -1,0 +1,90 @@
+//! What the command of `toolgate run` gets besides its walls: an environment, settings, and its own installation.
+
+mod environment;
+mod git;
+mod installation;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use toolgate_core::redact::Redactor;
+
+use crate::egress::{ModelProvider, UserEnvironment};
+use crate::sandbox::ExtraMount;
+
+/// The folder of generated settings inside the sandbox.
+const SETTINGS_FOLDER: &str = "/run/toolgate/settings";
+
+/// What a session's setup depends on. Its folders are given by their real paths.
+pub struct AgentSetupRequest<'a> {
+    pub command: &'a [OsString],
+    pub workspace: &'a Path,
+    pub home: &'a Path,
+    /// The workspace's own home, which the sandbox shows at `home`.
+    pub own_home: &'a Path,
+    /// The gateway's address inside the sandbox.
+    pub gateway_url: &'a str,
+    /// Whether the gateway offers MCP tools.
+    pub has_tools: bool,
+    /// The names given with `--env`.
+    pub passed_variables: &'a [String],
+    pub approval_wait: Duration,
+    pub redactor: &'a Redactor,
+}
+
+/// The command, and what it needs inside the sandbox.
+#[derive(Default)]
+pub struct AgentSetup {
+    pub command: Vec<OsString>,
+    /// The whole environment, but for the proxy's variables.
+    pub environment: Vec<(OsString, OsString)>,
+    /// Generated files, read-only inside.
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    pub mounts: Vec<ExtraMount>,
+    /// The command's own installation, for `WallOptions::needed`.
+    pub needed: Vec<PathBuf>,
+    pub providers: Vec<ModelProvider>,
+    /// Lines for `--dry-run`.
+    pub notes: Vec<String>,
+}
+
+impl AgentSetup {
+    /// Reads this process's environment and the user's settings. It blocks.
+    pub fn prepare(request: &AgentSetupRequest) -> anyhow::Result<Self> {
+        Self::prepare_with(request, std::env::vars_os().collect())
+    }
+
+    fn prepare_with(request: &AgentSetupRequest, variables: Vec<(OsString, OsString)>) -> anyhow::Result<Self> {
+        let program = request.command.first().context("there is no command to run")?;
+        let user = UserEnvironment::new(variables.iter().cloned(), request.workspace);
+        let program = installation::find(program, &user)?;
+        let mut setup =
+            Self { command: request.command.to_vec(), needed: installation::paths(&program, &user), ..Self::default() };
+        environment::add(&mut setup, request, variables)?;
+        git::add(&mut setup, request, &user);
+        Ok(setup)
+    }
+
+    /// To be called when the sandbox has ended. It gives lines for the person.
+    pub fn finish(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn set_variable(&mut self, name: &str, value: impl Into<OsString>) {
+        self.remove_variable(name);
+        self.environment.push((name.into(), value.into()));
+    }
+
+    fn remove_variable(&mut self, name: &str) {
+        self.environment.retain(|(other, _)| other != name);
+    }
+
+    /// Adds a generated file, and returns its path inside.
+    fn add_settings_file(&mut self, name: &str, content: impl Into<Vec<u8>>) -> PathBuf {
+        let path = Path::new(SETTINGS_FOLDER).join(name);
+        self.files.push((path.clone(), content.into()));
+        path
+    }
+}
