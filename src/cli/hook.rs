@@ -15,15 +15,13 @@ use toolgate_core::call::Mode;
 use toolgate_core::config::{Agent, Config, Period, Text, yaml};
 use toolgate_core::json::Raw;
 use toolgate_core::{digest, text};
-use toolgate_gateway::hook::{GatewayClient, Harness, HookEvent, HookPhase, shell_word};
+use toolgate_gateway::hook::{GatewayClient, HOOK_MARGIN, Harness, HookEvent, HookPhase, shell_word};
 use toolgate_gateway::identity::project::ProjectId;
 
 use super::Options;
 use super::addresses::{self, Addresses};
 
 const MAX_INPUT_BYTES: u64 = 64 << 20;
-/// How much longer than the hook itself its harness is told to wait.
-const MARGIN_SECONDS: u64 = 10;
 const BLOCK: u8 = 2;
 
 #[derive(Clone, clap::Args)]
@@ -215,7 +213,7 @@ fn print_config(args: &HookArgs, options: &Options) -> Result<()> {
     }
     words.extend(["--timeout".to_owned(), args.timeout.to_string()]);
     words.extend(args.fail_open.then(|| "--fail-open".to_owned()));
-    let seconds = args.timeout.0.as_secs().saturating_add(MARGIN_SECONDS);
+    let seconds = args.timeout.0.saturating_add(HOOK_MARGIN).as_secs();
     let settings = args.harness.settings(&words, &variables(loaded.as_ref()), seconds, !args.fail_open);
     eprintln!("Put this in {}, in the project or in the home folder.", args.harness.settings_file());
     if args.harness == Harness::Codex {

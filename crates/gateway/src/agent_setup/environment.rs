@@ -73,6 +73,10 @@ pub(super) fn add(
     Ok(())
 }
 
+pub(super) fn is_kept(name: &str, value: &OsStr, request: &AgentSetupRequest) -> bool {
+    use_of(name, value, request) == VariableUse::Kept
+}
+
 fn use_of(name: &str, value: &OsStr, request: &AgentSetupRequest) -> VariableUse {
     let upper = name.to_ascii_uppercase();
     let is_among = |patterns: &str| patterns.split(' ').any(|pattern| matches_stars(pattern, &upper));

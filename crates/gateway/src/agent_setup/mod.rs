@@ -2,15 +2,19 @@
 
 mod environment;
 mod git;
+mod harnesses;
 mod installation;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
 use toolgate_core::redact::Redactor;
+use toolgate_core::walls::{FileAccess, Walls};
 
+use self::harnesses::OwnFolder;
 use crate::egress::{ModelProvider, UserEnvironment};
 use crate::sandbox::ExtraMount;
 
@@ -48,6 +52,10 @@ pub struct AgentSetup {
     pub providers: Vec<ModelProvider>,
     /// Lines for `--dry-run`.
     pub notes: Vec<String>,
+    /// The user's skills and the like, which lie inside a harness's folder.
+    shared: Vec<PathBuf>,
+    /// Copies of a sign-in, which do not outlast the session.
+    session_files: Vec<(Arc<OwnFolder>, &'static str)>,
 }
 
 impl AgentSetup {
@@ -64,12 +72,27 @@ impl AgentSetup {
             Self { command: request.command.to_vec(), needed: installation::paths(&program, &user), ..Self::default() };
         environment::add(&mut setup, request, variables)?;
         git::add(&mut setup, request, &user);
+        if let Some(harness) = harnesses::recognise(request.command, &program) {
+            harnesses::add(harness, &mut setup, request, &user)?;
+        }
         Ok(setup)
+    }
+
+    /// Adds the mounts of the user's skills and the like. The harness's own folder covers them, also where the walls
+    /// open the whole home folder and so have none for them.
+    pub fn show_shared(&mut self, walls: &Walls) {
+        for path in &self.shared {
+            let is_real = path.canonicalize().is_ok_and(|real| real == *path);
+            if is_real && walls.access(path) != FileAccess::Hidden {
+                self.mounts.push(ExtraMount { source: path.clone(), target: path.clone(), writable: false });
+            }
+        }
     }
 
     /// To be called when the sandbox has ended. It gives lines for the person.
     pub fn finish(&self) -> Vec<String> {
-        Vec::new()
+        let failures = self.session_files.iter().filter_map(|(folder, name)| folder.remove(name).err());
+        failures.map(|error| format!("{error:#}")).collect()
     }
 
     fn set_variable(&mut self, name: &str, value: impl Into<OsString>) {

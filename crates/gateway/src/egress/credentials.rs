@@ -220,7 +220,8 @@ mod tests {
         let credentials =
             [("TOKEN".to_owned(), NetworkCredential { value: Text::literal("real-value"), hosts })].into();
         let sign_in = vec!["signed-in".to_owned()];
-        let provider = ModelProvider { url: url.clone(), inference_paths: Vec::new(), key: None, sign_in };
+        let provider =
+            ModelProvider { url: url.clone(), inference_paths: Vec::new(), key: None, sign_in, sign_in_store: None };
         let (network, providers) = (Network { credentials, ..Network::default() }, [(origin.clone(), provider)]);
         let all = SessionCredentials::new(&network, &providers, &Registries::default(), &Redactor::default()).unwrap();
         let target = CredentialTarget {

@@ -21,7 +21,7 @@ use super::refusal::{RefusedRequest, host_failed, plain_text};
 use super::relay::relay;
 use super::request::OutgoingRequest;
 use super::upload::Upload;
-use super::{EgressProxy, Registries, headers};
+use super::{EgressProxy, Registries, headers, sign_in};
 
 const MAX_RENEWAL_BYTES: usize = 256 << 10;
 
@@ -97,17 +97,24 @@ impl EgressProxy {
     async fn execute(
         &self,
         clearance: &NetClearance,
-        request: OutgoingRequest,
-        upload: Upload,
+        mut request: OutgoingRequest,
+        mut upload: Upload,
         responder: &mut Responder,
         progress: &Arc<Progress>,
     ) -> Result<Outcome, Refusal> {
         let failed = |error: anyhow::Error| host_failed(&clearance.origin().authority(), error);
+        let mut providers =
+            self.providers.iter().filter(|(own, _)| request.renews_sign_in && own == clearance.origin());
+        let store = providers.find_map(|(_, provider)| provider.sign_in_store.clone());
+        // Another session may have used up the token that this one began with.
+        if let Some(token) = store.as_ref().and_then(|store| store.refresh_token()) {
+            upload = sign_in::renewal_with(token, &mut request.headers, upload);
+        }
         // A long upload may still be under way when its answer has ended.
         let keeps_connection = upload.is_whole();
         let (connection, mut response) = tokio::select! {
             sent = self.send(clearance, &request, upload, progress) => sent?,
-            () = responder.until_client_leaves() => return Ok(Outcome::Cancelled),
+            () = responder.until_client_leaves(), if store.is_none() => return Ok(Outcome::Cancelled),
         };
         let status = response.status();
         let outcome = if status.as_u16() < 400 { Outcome::Ok } else { Outcome::ToolError };
@@ -140,7 +147,10 @@ impl EgressProxy {
         if request.renews_sign_in && status.is_success() {
             let answer;
             (answer, body) = read_ahead(body, MAX_RENEWAL_BYTES).await.map_err(failed)?;
-            self.credentials.sign_in.learn(answer);
+            self.credentials.sign_in.learn(answer.clone());
+            if let Some(store) = store {
+                let _ = tokio::task::spawn_blocking(move || store.save(&answer)).await;
+            }
         }
         if let Some(url) = request.index_url.filter(|_| status == StatusCode::OK) {
             let page;

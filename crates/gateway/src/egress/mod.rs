@@ -49,7 +49,7 @@ pub use credentials::placeholder;
 use judge::NetJudge;
 use origin::{HostEntry, Origin, is_loopback};
 use pool::IdleConnections;
-pub use provider::ModelProvider;
+pub use provider::{ModelProvider, SignInStore};
 pub use registries::Registries;
 pub(crate) use registries::UserEnvironment;
 pub use settings::{EgressJudge, EgressSettings};

@@ -1,5 +1,7 @@
 //! The model provider of the harness that runs inside the sandbox.
 
+use std::sync::Arc;
+
 use toolgate_core::text::matches_stars;
 use url::Url;
 
@@ -15,6 +17,17 @@ pub struct ModelProvider {
     /// The harness's own sign-in: tokens that it may send here as they are, such as those in its credentials file.
     /// Tokens that the provider gives in exchange for one of these, by an OAuth refresh, are accepted too.
     pub sign_in: Vec<String>,
+    /// Set for the address at which the sign-in is renewed.
+    pub sign_in_store: Option<Arc<dyn SignInStore>>,
+}
+
+/// Where the user keeps a sign-in, which programs outside the session use and renew too. Its methods block.
+pub trait SignInStore: Send + Sync {
+    /// The newest refresh token.
+    fn refresh_token(&self) -> Option<String>;
+
+    /// Takes the provider's answer to a renewal.
+    fn save(&self, answer: &[u8]);
 }
 
 impl ModelProvider {

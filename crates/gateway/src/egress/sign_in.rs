@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use bytes::Bytes;
+use http::HeaderMap;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH};
 use parking_lot::Mutex;
 use toolgate_core::digest;
 use toolgate_core::json::Raw;
 
-use super::upload::BodyText;
+use super::headers;
+use super::upload::{BodyText, Upload};
 
 const MAX_RENEWED: usize = 64;
 const RENEWAL_FIELDS: [&str; 5] = ["grant_type", "refresh_token", "client_id", "client_secret", "scope"];
@@ -45,6 +48,20 @@ impl SignInTokens {
         }
         renewed.truncate(MAX_RENEWED);
     }
+}
+
+/// The same renewal with another refresh token.
+pub(super) fn renewal_with(token: String, headers: &mut HeaderMap, upload: Upload) -> Upload {
+    let media_type = headers::media_type(headers);
+    let Some(mut fields) = fields(&media_type, &upload.text(headers)) else { return upload };
+    fields.insert("refresh_token".to_owned(), token);
+    let body = match media_type.as_str() {
+        "application/json" => Raw::of(&fields).bytes().clone(),
+        _ => url::form_urlencoded::Serializer::new(String::new()).extend_pairs(&fields).finish().into(),
+    };
+    headers.remove(CONTENT_ENCODING);
+    headers.insert(CONTENT_LENGTH, body.len().into());
+    Upload::whole(body)
 }
 
 /// `None` when a field is given twice.

@@ -46,6 +46,10 @@ pub(super) struct BodyText {
 }
 
 impl Upload {
+    pub(super) fn whole(body: Bytes) -> Self {
+        Self { length: Some(body.len() as u64), start: body, rest: None }
+    }
+
     pub(super) async fn read_start(mut body: Incoming) -> io::Result<Self> {
         let declared = body.size_hint().exact();
         let mut read = Vec::new();

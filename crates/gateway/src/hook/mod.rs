@@ -16,7 +16,7 @@ mod tools;
 pub use event::{HookEvent, HookPhase};
 pub use gateway::GatewayClient;
 use serde_json::json;
-pub use settings::shell_word;
+pub use settings::{HOOK_MARGIN, shell_word};
 
 /// How deeply the JSON of an event may nest.
 const MAX_DEPTH: usize = 256;

@@ -1,8 +1,13 @@
 //! The settings that install the hook in each harness.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{Harness, cursor};
+
+/// How much longer than the hook itself its harness is told to wait.
+pub const HOOK_MARGIN: Duration = Duration::from_secs(10);
 
 impl Harness {
     pub fn settings_file(self) -> &'static str {

@@ -1,0 +1,210 @@
+//! What Claude Code, Codex and Gemini CLI get: hooks, the gateway's tools, the user's settings, and their provider.
+//!
+//! Inside, a harness's folder is the workspace's own. The user's files are copied into it or shown read-only, and
+//! nothing that the agent writes is ever copied back.
+
+mod claude_code;
+mod codex;
+mod gemini;
+mod own_folder;
+mod sign_in;
+mod user_settings;
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::ValueEnum;
+use serde_json::Value;
+use toolgate_core::config::Period;
+
+pub(super) use self::own_folder::OwnFolder;
+use self::sign_in::SignInFile;
+use super::{AgentSetup, AgentSetupRequest, environment};
+use crate::egress::{ModelProvider, UserEnvironment};
+use crate::hook::{HOOK_MARGIN, Harness, shell_word};
+use crate::sandbox::{ExtraMount, TOOLGATE_INSIDE};
+
+/// The name of the gateway's MCP server in each harness.
+const SERVER_NAME: &str = "toolgate";
+/// Each harness's program and package.
+const PROGRAMS: [(Harness, &str, &str); 3] = [
+    (Harness::ClaudeCode, "claude", "@anthropic-ai/claude-code"),
+    (Harness::Codex, "codex", "@openai/codex"),
+    (Harness::Gemini, "gemini", "@google/gemini-cli"),
+];
+/// What a login shell reads from the home folder, where the agent could otherwise write.
+const LOGIN_SCRIPTS: [&str; 5] = [".profile", ".bash_profile", ".zshenv", ".zprofile", ".zlogin"];
+
+/// The harness that a command starts, directly or through a package runner. `program` is the file that it runs.
+pub(super) fn recognise(command: &[OsString], program: &Path) -> Option<Harness> {
+    let real = program.canonicalize().unwrap_or_default();
+    let is_runner = ["npx", "bunx", "pnpx"].iter().any(|runner| program.ends_with(runner));
+    let mut operands = command.iter().skip(1).filter_map(|word| word.to_str()).filter(|word| !word.starts_with('-'));
+    let wanted = operands.next().filter(|_| is_runner).unwrap_or_default();
+    let found = PROGRAMS.into_iter().find(|(_, name, package)| {
+        let is_wanted = wanted == *name || wanted == *package || wanted.starts_with(&format!("{package}@"));
+        is_wanted || program.ends_with(name) || real.ancestors().any(|folder| folder.ends_with(package))
+    });
+    found.map(|(harness, ..)| harness)
+}
+
+pub(super) fn add(
+    harness: Harness,
+    setup: &mut AgentSetup,
+    request: &AgentSetupRequest,
+    user: &UserEnvironment,
+) -> anyhow::Result<()> {
+    let (folder, name, add): (_, _, fn(&mut HarnessSetup) -> anyhow::Result<()>) = match harness {
+        Harness::ClaudeCode => (user.get("CLAUDE_CONFIG_DIR").map(PathBuf::from), ".claude", claude_code::add),
+        Harness::Codex => (user.get("CODEX_HOME").map(PathBuf::from), ".codex", codex::add),
+        Harness::Gemini => {
+            (user.get("GEMINI_CLI_HOME").map(|it| Path::new(it).join(".gemini")), ".gemini", gemini::add)
+        }
+        Harness::Cursor => return Ok(()),
+    };
+    let folder = request.workspace.join(folder.unwrap_or_else(|| request.home.join(name)));
+    anyhow::ensure!(
+        !folder.starts_with(request.workspace) && !request.workspace.starts_with(&folder),
+        "the harness keeps its settings and sign-in in `{}`, so the workspace must be apart from that folder",
+        folder.display()
+    );
+    let own = OwnFolder::open(request.own_home, name)?;
+    setup.mounts.push(ExtraMount { source: request.own_home.join(name), target: folder.clone(), writable: true });
+    // A hook that the project's own settings name must be able to start, or it would block every call.
+    setup.needed.extend(std::env::current_exe());
+    add_login_scripts(setup, request);
+    let variables = BTreeMap::new();
+    add(&mut HarnessSetup { harness, setup, request, user, folder, own: Arc::new(own), variables })
+}
+
+/// Codex runs hooks in a login shell, and the system's profile resets `PATH` there.
+fn add_login_scripts(setup: &mut AgentSetup, request: &AgentSetupRequest) {
+    let path = setup.environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.to_string_lossy());
+    let script = format!("export PATH={}\n", shell_word(&path.unwrap_or_default()));
+    for name in LOGIN_SCRIPTS {
+        // zsh reads `.zshenv` for every script, where `PATH` may have been changed on purpose.
+        let script = if name == ".zshenv" { "" } else { &script };
+        setup.files.push((request.home.join(name), script.into()));
+    }
+}
+
+/// One harness's setup while it is made.
+struct HarnessSetup<'a> {
+    harness: Harness,
+    setup: &'a mut AgentSetup,
+    request: &'a AgentSetupRequest<'a>,
+    user: &'a UserEnvironment,
+    /// The harness's folder: the user's outside, and `own` inside.
+    folder: PathBuf,
+    own: Arc<OwnFolder>,
+    /// Variables that the user's settings give the harness, and that count before the environment's.
+    variables: BTreeMap<String, String>,
+}
+
+impl HarnessSetup<'_> {
+    /// The `hooks` of the harness's settings.
+    fn hooks(&mut self) -> Value {
+        let harness = self.harness.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
+        let timeout = self.call_timeout();
+        let period = Period(timeout).to_string();
+        let words = [TOOLGATE_INSIDE, "hook", &harness, "--url", self.request.gateway_url, "--timeout", &period];
+        let seconds = timeout.saturating_add(HOOK_MARGIN).as_secs();
+        self.note(format!("`toolgate hook {harness}` is asked before each tool call."));
+        let mut settings = self.harness.settings(&words.map(str::to_owned), &[], seconds, true);
+        settings.get_mut("hooks").map(Value::take).unwrap_or_default()
+    }
+
+    /// A hook gives a hold three quarters of its time.
+    fn call_timeout(&self) -> Duration {
+        Duration::from_secs(self.request.approval_wait.as_secs().saturating_mul(4) / 3 + 20)
+    }
+
+    /// The address of the gateway's MCP server, if it has tools.
+    fn server_url(&self) -> Option<String> {
+        self.request.has_tools.then(|| format!("{}/mcp", self.request.gateway_url))
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        let given = self.variables.get(name).map(String::as_str).filter(|value| !value.is_empty());
+        given.or_else(|| self.user.get(name)).map(str::to_owned)
+    }
+
+    /// The keys that are set among these variables.
+    fn keys(&self, names: &[&str]) -> Vec<(String, String)> {
+        names.iter().filter_map(|name| Some(((*name).to_owned(), self.variable(name)?))).collect()
+    }
+
+    /// Lets the harness reach a host. `paths` are separated by spaces.
+    fn add_provider(&mut self, url: &str, paths: &str, keys: Vec<(String, String)>) -> anyhow::Result<()> {
+        let shown = self.request.redactor.text(url);
+        let url: url::Url = url.parse().with_context(|| format!("the model provider's address `{shown}` is no URL"))?;
+        let base = url.path().trim_end_matches('/');
+        let inference_paths = paths.split_whitespace().map(|path| format!("{base}{path}")).collect();
+        let provider = ModelProvider { url, inference_paths, key: None, sign_in: Vec::new(), sign_in_store: None };
+        let mut keys = keys.into_iter();
+        self.setup.providers.push(ModelProvider { key: keys.next(), ..provider.clone() });
+        self.setup.providers.extend(keys.map(|key| ModelProvider { key: Some(key), ..provider.clone() }));
+        Ok(())
+    }
+
+    /// Gives the harness a copy of the user's sign-in for this session. It is renewed at the last provider added.
+    fn add_sign_in(&mut self, file: SignInFile, copy: &Value) -> anyhow::Result<()> {
+        self.own.write(file.name, copy.to_string().as_bytes())?;
+        self.setup.session_files.push((self.own.clone(), file.name));
+        if let Some(provider) = self.setup.providers.last_mut() {
+            provider.sign_in = file.tokens(copy);
+            provider.sign_in_store = Some(file.in_folder(&self.folder));
+        }
+        Ok(())
+    }
+
+    /// Shows these entries of the user's folder read-only, unless a policy forbids that.
+    fn share(&mut self, names: &str) {
+        for name in names.split_whitespace() {
+            self.share_path(self.folder.join(name));
+        }
+    }
+
+    fn share_path(&mut self, path: PathBuf) {
+        if path.exists() {
+            self.setup.needed.push(path.clone());
+            self.setup.shared.push(path);
+        }
+    }
+
+    /// Makes the user's settings from `file` fit to be seen inside.
+    fn clean(&mut self, settings: &mut Value, file: &Path) {
+        user_settings::remove_toolgate_hooks(settings);
+        let removed = user_settings::remove_secrets(settings, self.request.redactor).join(", ");
+        if !removed.is_empty() {
+            self.note(format!("Secrets in these settings of `{}` stay outside: {removed}.", file.display()));
+        }
+    }
+
+    /// Takes the variables of a `.env` file, where the environment has none of their names. Inside, the file is empty.
+    fn take_variables(&mut self, file: &Path) -> anyhow::Result<()> {
+        for (name, value) in user_settings::read_variables(file)? {
+            if self.variable(&name).is_none() {
+                if environment::is_kept(&name, value.as_ref(), self.request) {
+                    self.setup.set_variable(&name, &value);
+                }
+                self.variables.insert(name, value);
+            }
+        }
+        self.setup.files.push((file.to_owned(), Vec::new()));
+        Ok(())
+    }
+
+    /// Puts a generated file, read-only, into the harness's folder.
+    fn add_file(&mut self, name: &str, content: impl Into<Vec<u8>>) {
+        self.setup.files.push((self.folder.join(name), content.into()));
+    }
+
+    fn note(&mut self, line: impl Into<String>) {
+        self.setup.notes.push(line.into());
+    }
+}
