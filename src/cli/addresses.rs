@@ -1,23 +1,26 @@
 //! `addresses.json`, by which people and commands find the gateway that runs on a state folder.
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use toolgate_core::config::Config;
+use toolgate_core::config::{Config, state_home};
 use toolgate_gateway::http_client::ClientOptions;
 use toolgate_gateway::identity::project::ProjectId;
 use toolgate_gateway::identity::tls::{self, ListenerKind};
 
 use super::Options;
+use super::workspace::SessionRecord;
 
 const FILE: &str = "addresses.json";
 
 /// The contents of `addresses.json`: the URLs of a running gateway's listeners, and its project.
 #[derive(Serialize, Deserialize)]
 pub struct Addresses {
-    pub listen: String,
+    /// A session of `toolgate run` has none: only its sandbox reaches it.
+    pub listen: Option<String>,
     pub admin: String,
     #[serde(default)]
     pub project: ProjectId,
@@ -32,6 +35,16 @@ impl Addresses {
         let text = std::fs::read(state.join(FILE))
             .with_context(|| format!("no gateway has left its address in {}", state.display()))?;
         serde_json::from_slice(&text).with_context(|| format!("{FILE} is damaged"))
+    }
+
+    /// The listeners of this user's running gateways and sessions, as far as their state folders can be found.
+    pub fn of_all_running(config: &Config) -> Vec<SocketAddr> {
+        let entries = state_home().ok().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let of_sessions = SessionRecord::all().into_iter().map(|session| session.state);
+        let folders = entries.map(|entry| entry.path()).chain(of_sessions).chain(config.state_dir());
+        let running = folders.filter(|state| toolgate_store::is_in_use(state)).flat_map(|state| Self::read(&state));
+        let urls = running.flat_map(|published| published.listen.into_iter().chain([published.admin]));
+        urls.filter_map(|url| url.split_once("://")?.1.parse().ok()).collect()
     }
 }
 

@@ -2,7 +2,8 @@
 
 use clap::Command;
 
-const GROUPS: [(&str, &[&str]); 5] = [
+const GROUPS: [(&str, &[&str]); 6] = [
+    ("Confine an agent", &["run"]),
     ("Set up", &["init", "sync", "login", "example-server", "completions"]),
     ("Run the gateway", &["serve", "ready", "stdio", "hook", "migrate"]),
     ("Write policies", &["check", "test", "explain", "diff", "prove"]),

@@ -157,8 +157,8 @@ fn locate(args: &HookArgs, options: &Options) -> Result<GatewayClient> {
     options.apply(&mut config)?;
     let (state, project) = (config.state_dir().ok(), addresses::project(options, &config, has_config));
     let scheme = if tls.is_some() { "https" } else { "http" };
-    let url = addresses::reachable(&match state.as_deref().and_then(|state| Addresses::read(state).ok()) {
-        Some(published) => published.listen,
+    let url = addresses::reachable(&match state.as_deref().and_then(|state| Addresses::read(state).ok()?.listen) {
+        Some(published) => published,
         None => format!("{scheme}://{}", listen.unwrap_or(config.listen).resolve()?),
     });
     let gateway = GatewayClient { url: url.parse().context("the gateway's address is no URL")?, state, project, key };

@@ -23,6 +23,7 @@ mod ready;
 mod remote;
 mod replay;
 mod report;
+mod run;
 mod serve;
 mod status;
 mod stdio;
@@ -55,6 +56,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run a coding agent, or any command, in a sandbox that is made from the policy
+    Run(Box<run::RunArgs>),
     /// Run the gateway, from a config or in front of one server
     Serve(serve::ServeArgs),
     /// Ask the running gateway whether it is ready for calls
@@ -116,6 +119,8 @@ impl Command {
         matches!(
             self,
             Self::Explain(_)
+                | Self::Log(_)
+                | Self::Status(_)
                 | Self::Audit(_)
                 | Self::Report(_)
                 | Self::Suggest(_)
@@ -190,8 +195,10 @@ enum Format {
 /// The exit status of a command that could run. One that could not returns an error, and exits with 2.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Exit {
-    Fine = 0,
-    Found = 1,
+    Fine,
+    Found,
+    /// That of the command which `run` has run.
+    OfCommand(u8),
 }
 
 pub fn main() -> ExitCode {
@@ -201,6 +208,7 @@ pub fn main() -> ExitCode {
     let found = if command.is_about_a_running_gateway() { options.find_session() } else { Ok(()) };
     let ended = match command {
         _ if found.is_err() => found.map(|()| Exit::Fine),
+        Command::Run(args) => block_on_all_cores(run::run(*args, &options)).map(Exit::OfCommand),
         Command::Serve(args) => block_on_all_cores(serve::run(args, &options)),
         Command::Ready(args) => block_on(ready::run(args, &options)),
         Command::Sync(args) => block_on(sync::run(args, &options)),
@@ -229,7 +237,9 @@ pub fn main() -> ExitCode {
         Command::ExampleServer(args) => example_server::run(args),
     };
     match ended {
-        Ok(exit) => ExitCode::from(exit as u8),
+        Ok(Exit::Fine) => ExitCode::SUCCESS,
+        Ok(Exit::Found) => ExitCode::FAILURE,
+        Ok(Exit::OfCommand(status)) => ExitCode::from(status),
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             let message = format!("error: {error:#}");
@@ -283,12 +293,12 @@ fn block_on(command: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Resu
 }
 
 /// On one core, handing tasks between threads would only cost.
-fn block_on_all_cores(command: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {
+fn block_on_all_cores<T>(command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let has_several = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
     run_with(if has_several { Builder::new_multi_thread() } else { Builder::new_current_thread() }, command)
 }
 
-fn run_with(mut builder: Builder, command: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {
+fn run_with<T>(mut builder: Builder, command: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let runtime = builder.enable_all().build()?;
     let ended = runtime.block_on(command);
     // A read of standard input cannot be cancelled, and would hold the process up.

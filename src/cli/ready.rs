@@ -62,7 +62,7 @@ fn state_dir(options: &Options) -> anyhow::Result<std::path::PathBuf> {
 
 /// What a gateway that is ready says.
 async fn ask(state: &Path) -> anyhow::Result<String> {
-    let url = Addresses::read(state)?.listen;
+    let url = Addresses::read(state)?.listen.context("a session of `toolgate run` serves only its own sandbox")?;
     let client = addresses::client(state, ListenerKind::Agents, REQUEST_TIMEOUT)?;
     let answer = client.get(format!("{url}/readyz")).send().await.context("the gateway cannot be reached")?;
     let (status, text) = (answer.status(), answer.text().await?);

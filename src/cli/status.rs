@@ -26,6 +26,8 @@ pub struct StatusArgs {
 #[derive(Default, Serialize)]
 struct GatewayStatus {
     running: bool,
+    /// Set for a session of `toolgate run`.
+    workspace: Option<String>,
     state: String,
     listen: Option<String>,
     admin: Option<String>,
@@ -70,9 +72,10 @@ impl GatewayStatus {
         let place = options.place()?;
         let mut status =
             Self { running: is_in_use(&place.folder), state: place.folder.display().to_string(), ..Self::default() };
+        status.workspace = options.session.as_ref().map(|session| session.workspace.display().to_string());
         if status.running {
             let Addresses { listen, admin, .. } = Addresses::read(&place.folder)?;
-            (status.listen, status.admin) = (Some(listen), Some(admin));
+            (status.listen, status.admin) = (listen, Some(admin));
             status.rules = serde_json::from_value(request(options, "/api/status", None).await?)?;
         } else {
             let config = options.load()?;
@@ -103,9 +106,11 @@ impl GatewayStatus {
 
     fn rows(&self) -> Vec<(&'static str, String)> {
         let RulesStatus { config, policies, mode, other_modes, allow_writes, .. } = &self.rules;
-        let mut rows = vec![match &self.listen {
-            Some(listen) => ("gateway", format!("running at {listen}")),
-            None => ("gateway", "not running: start it with `toolgate serve`".to_owned()),
+        let mut rows = vec![match (&self.listen, &self.workspace) {
+            (Some(listen), _) => ("gateway", format!("running at {listen}")),
+            (None, Some(workspace)) if self.running => ("session", format!("running in {workspace}")),
+            (None, Some(workspace)) => ("session", format!("ended in {workspace}")),
+            (None, None) => ("gateway", "not running: start it with `toolgate serve`".to_owned()),
         }];
         rows.extend(self.admin.clone().map(|admin| ("console", admin)));
         let policies = match policies {

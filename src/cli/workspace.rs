@@ -1,7 +1,6 @@
 //! The workspaces in which `toolgate run` has run, and how other commands find the one that a person means.
 
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -39,6 +38,11 @@ pub fn folder_of(workspace: &Path) -> anyhow::Result<PathBuf> {
     Ok(all_folders()?.join(named.file_name().unwrap_or_default()))
 }
 
+/// Where a session without a config finds the built-in coding policy as a project.
+pub fn built_in_config(workspace: &Path) -> anyhow::Result<PathBuf> {
+    Ok(folder_of(workspace)?.join("built-in/toolgate.yaml"))
+}
+
 fn all_folders() -> anyhow::Result<PathBuf> {
     Ok(state_home()?.join("workspaces"))
 }
@@ -47,7 +51,6 @@ fn all_folders() -> anyhow::Result<PathBuf> {
 pub fn lock(workspace: &Path) -> anyhow::Result<File> {
     let folder = folder_of(workspace)?;
     let unusable = || format!("cannot use the state folder {}", folder.display());
-    DirBuilder::new().recursive(true).mode(0o700).create(&folder).with_context(unusable)?;
     let file = File::create(folder.join(LOCK_FILE)).with_context(unusable)?;
     let started = Instant::now();
     loop {
@@ -76,6 +79,10 @@ impl SessionRecord {
         config.admin =
             Admin { listen: Some(Text::literal("127.0.0.1:0")), url: None, tls: None, ..config.admin.clone() };
         (config.url, config.tls) = (None, None);
+    }
+
+    pub fn has_built_in_rules(&self) -> bool {
+        built_in_config(&self.workspace).and_then(|file| Ok(file.canonicalize()?)).is_ok_and(|file| file == self.config)
     }
 
     pub fn publish(&self) -> anyhow::Result<()> {

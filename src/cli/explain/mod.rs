@@ -15,6 +15,7 @@ use toolgate_workbench::vector::{Case, Data, KnownNames, Start, Step, UNKNOWN_FO
 use toolgate_workbench::{Project, call_log};
 
 use super::test::output::{OutputLines, finish};
+use super::workspace::SessionRecord;
 use super::{Exit, Format, Options};
 
 #[derive(clap::Args)]
@@ -83,12 +84,15 @@ struct HypotheticalArgs {
     precheck: Option<String>,
 }
 
+const BUILT_IN_RULES: &str = "These are the built-in rules. To get a copy that `toolgate run` uses and you can edit, run \
+    `toolgate init --coding --config ~/.config/toolgate/toolgate.yaml`.";
+
 pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
     let config = options.load()?;
     let print = |lines: &OutputLines| finish(lines, true, &options.redactor);
     let (call, arguments) = (args.call.or(args.named_call), args.arguments.or(args.named_arguments));
     let named_id = call.as_ref().and_then(|call| call.parse::<CallId>().ok());
-    let explanation = if named_id.is_some() || call.as_deref() == Some("last") {
+    let mut explanation = if named_id.is_some() || call.as_deref() == Some("last") {
         let is_plain = args.supposed == HypotheticalArgs::default() && arguments.is_none() && !args.vector;
         ensure!(is_plain, "a journalled call is explained as it was made, so it takes only `--format`");
         let reader = Reader::open(&options.place()?).await?;
@@ -138,6 +142,11 @@ pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
         let explain_by = async |project: &Project| explain::hypothetical(project, &case, now);
         Explanation { remedy: explain::remedy(&project, &explanation, explain_by).await?, ..explanation }
     };
+    if let Some(remedy) = &mut explanation.remedy
+        && options.session.as_ref().is_some_and(SessionRecord::has_built_in_rules)
+    {
+        remedy.notes.push(BUILT_IN_RULES.to_owned());
+    }
     print(&match args.format {
         Format::Json => OutputLines::json(&explanation),
         Format::Text => text::explanation(&explanation, &options.redactor),

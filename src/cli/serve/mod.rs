@@ -103,7 +103,7 @@ async fn serve(
     let (stopping, listeners) = (CancellationToken::new(), TaskTracker::new());
     admin.start(&gate, link, &listeners, &stopping)?;
     let (listen, admin) = (url_of(listener.scheme(), address), url_of(admin_scheme, admin_address));
-    Addresses { listen, admin, project: listener.project.clone() }.publish(&state)?;
+    Addresses { listen: Some(listen), admin, project: listener.project.clone() }.publish(&state)?;
     eprintln!("listening on {}://{address}", listener.scheme());
     eprintln!("admin on {admin_scheme}://{admin_address}");
     if let Some(url) = invitation {

@@ -29,7 +29,7 @@ pub struct GatewayLocator {
 impl GatewayLocator {
     fn current(&self) -> String {
         let published = self.state.as_deref().and_then(|state| Addresses::read(state).ok());
-        let url = published.as_ref().map_or(&self.otherwise, |published| &published.listen);
+        let url = published.as_ref().and_then(|published| published.listen.as_ref()).unwrap_or(&self.otherwise);
         addresses::reachable(url.trim_end_matches('/'))
     }
 }

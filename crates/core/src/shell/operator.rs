@@ -39,7 +39,9 @@ fn operator_command(args: &[Word]) -> Option<String> {
     let names_tool = parsed.operands.get(1).and_then(Word::as_plain).is_some_and(|call| call.contains(['/', ':']));
     let reads_journal =
         command == "explain" && !names_tool && args.iter().any(|word| word.as_plain().is_none_or(names_recorded_call));
-    let is_for_operators = is_among(command, OPERATOR_COMMANDS) || is_among(command, COMMON_WORDS) || reads_journal;
+    // `run` starts any command under rules of the caller's choice. It is too common a word to look for in other text.
+    let is_for_operators =
+        is_among(command, OPERATOR_COMMANDS) || is_among(command, COMMON_WORDS) || command == "run" || reads_journal;
     (is_for_operators && !is_harmless).then(|| command.to_owned())
 }
 

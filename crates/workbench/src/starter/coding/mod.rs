@@ -25,7 +25,16 @@ pub(crate) fn rule_text(id: &str) -> Option<&'static str> {
     POLICY.split("\n\n").find(|rule| rule.starts_with(&format!("@id(\"{id}\")")))
 }
 
-/// The config and the policy as the files of a project, with its vectors, invariants and schema. Each comes with its text.
+/// The same as files. They say that they are not the ones to edit.
+pub fn rule_files(config_file: &Path) -> [(PathBuf, String); 2] {
+    let advice = "`toolgate run` writes this file anew. For rules of your own, run `toolgate init --coding` in ~/.config/toolgate.";
+    [
+        (config_file.to_owned(), format!("# {advice}\n{CONFIG}")),
+        (config_file.with_file_name("policies").join(POLICY_NAME), format!("{POLICY}\n// {advice}\n")),
+    ]
+}
+
+/// The same as the files of a project, with its vectors, invariants and schema. Each comes with its text.
 pub fn project_files(config_file: &Path) -> anyhow::Result<Vec<(PathBuf, String)>> {
     let (config, sources) = built_in()?;
     let folder = config_file.with_file_name("");

@@ -1,0 +1,166 @@
+//! Puts a session's sandbox together from the command's needs, the walls and the proxy, and runs the command in it.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::Context;
+use tokio::net::TcpListener;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use toolgate_core::call::Caller;
+use toolgate_core::config::Config;
+use toolgate_core::walls::{FileAccess, WallOptions, Walls};
+use toolgate_gateway::agent_setup::{AgentSetup, AgentSetupRequest};
+use toolgate_gateway::egress::{EgressJudge, EgressProxy, EgressSettings, Registries};
+use toolgate_gateway::sandbox::{AgentSandbox, SandboxLimits};
+
+use super::RunArgs;
+use super::folders::SessionFolders;
+use super::notices::SessionNotices;
+
+/// Ports on the sandbox's own loopback.
+const GATEWAY_PORT: u16 = 8420;
+const PROXY_PORT: u16 = 8419;
+const MAX_PATHS_SHOWN: usize = 20;
+
+/// What a session is made from, wherever its rules are.
+pub struct SessionPlan<'a> {
+    pub args: &'a RunArgs,
+    pub folders: &'a SessionFolders,
+    /// With a central gateway, only its `network` counts.
+    pub config: &'a Config,
+    pub caller: Arc<Caller>,
+    /// Whether the gateway offers MCP tools.
+    pub has_tools: bool,
+}
+
+/// A plan, with all that the disk and the rules add to it.
+pub struct Confinement<'a> {
+    pub plan: SessionPlan<'a>,
+    pub setup: AgentSetup,
+    pub registries: Registries,
+    pub walls: Walls,
+}
+
+/// The gateway's part in a session that runs.
+pub struct SessionGateway<F> {
+    pub judge: EgressJudge,
+    /// Where the proxy must never lead.
+    pub own_listeners: Vec<SocketAddr>,
+    pub log_only: bool,
+    /// Serves the gateway's port inside the sandbox.
+    pub serve: F,
+}
+
+impl<'a> SessionPlan<'a> {
+    pub async fn prepare(
+        self,
+        compute_walls: impl FnOnce(&Caller, &WallOptions) -> anyhow::Result<Walls> + Send + 'static,
+    ) -> anyhow::Result<Confinement<'a>> {
+        let Self { args, folders, config, .. } = self;
+        let setup = AgentSetup::prepare(&AgentSetupRequest {
+            command: &args.command,
+            workspace: &folders.workspace,
+            home: &folders.home,
+            own_home: &folders.own_home,
+            gateway_url: &format!("http://127.0.0.1:{GATEWAY_PORT}"),
+            has_tools: self.has_tools,
+            passed_variables: &args.variables,
+            approval_wait: config.approvals.wait.0,
+            redactor: &config.redactor,
+        })?;
+        let own = [config.own_paths(), folders.own_paths()?].concat();
+        // The mode is the gateway's, which `--log-only` has set if it may.
+        let options = WallOptions { log_only: false, needed: setup.needed.clone(), own };
+        let caller = self.caller.clone();
+        let walls = spawn_blocking(move || compute_walls(&caller, &options));
+        let registries = Registries::discover(&folders.state.join("registries"), &folders.workspace).await;
+        let walls = walls.await?.context("the sandbox's walls could not be computed, so the command was not run")?;
+        Ok(Confinement { plan: self, setup, registries, walls })
+    }
+}
+
+impl Confinement<'_> {
+    /// The most that the agent can do anywhere in its workspace.
+    pub fn workspace_access(&self) -> FileAccess {
+        let workspace = &self.plan.folders.workspace;
+        let inside = self.walls.walls.iter().filter(|wall| wall.path.starts_with(workspace));
+        inside.map(|wall| wall.access).fold(self.walls.access(workspace), Ord::max)
+    }
+
+    /// Gives the command's exit status. What it starts in `tasks` goes on until `stopping` is cancelled.
+    pub async fn run<F: Future<Output = ()> + Send + 'static>(
+        self,
+        gateway: SessionGateway<impl FnOnce(TcpListener) -> F>,
+        notices: &SessionNotices,
+        tasks: &TaskTracker,
+        stopping: &CancellationToken,
+    ) -> anyhow::Result<u8> {
+        if self.workspace_access() == FileAccess::Hidden {
+            notices.show("no policy lets the agent read this workspace. `toolgate run --dry-run` shows what it gets");
+        }
+        let Self { plan: SessionPlan { args, folders, config, caller, .. }, setup, registries, walls } = self;
+        let proxy = EgressProxy::new(EgressSettings {
+            judge: gateway.judge,
+            caller,
+            network: &config.network,
+            base: &config.base,
+            redactor: config.redactor.clone(),
+            providers: setup.providers.clone(),
+            registries,
+            own_listeners: gateway.own_listeners,
+            log_only: gateway.log_only,
+        })?;
+        let clients = proxy.client_settings(PROXY_PORT)?;
+        let mut services = proxy.loopback_ports();
+        services.retain(|port| ![GATEWAY_PORT, PROXY_PORT].contains(port));
+        let variables = clients.variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        let sandbox = AgentSandbox {
+            walls: walls.clone(),
+            workspace: folders.workspace.clone(),
+            home: folders.home.clone(),
+            own_home: folders.own_home.clone(),
+            session_folder: folders.state.join("sandbox"),
+            files: [setup.files.clone(), clients.files].concat(),
+            mounts: setup.mounts.clone(),
+            environment: setup.environment.iter().cloned().chain(variables).collect(),
+            command: setup.command.clone(),
+            ports: [&[GATEWAY_PORT, PROXY_PORT], services.as_slice()].concat(),
+            publish: args.publish.clone(),
+            limits: SandboxLimits {
+                memory: args.max_memory.map(|size| size.0 as u64),
+                processes: args.max_processes.map(u64::from),
+            },
+        };
+
+        let mut sandbox = sandbox.start().await?;
+        let missing = "the sandbox gave no listener, so the command was not run";
+        tasks.spawn((gateway.serve)(sandbox.take_listener(GATEWAY_PORT).context(missing)?));
+        tasks.spawn(proxy.clone().serve(sandbox.take_listener(PROXY_PORT).context(missing)?, stopping.clone()));
+        for port in services {
+            if let Some(listener) = sandbox.take_listener(port) {
+                tasks.spawn(proxy.clone().serve_port(listener, port, stopping.clone()));
+            }
+        }
+        crate::cli::allocator::return_soon();
+        let status = notices.through(sandbox.notices(), sandbox.wait()).await;
+
+        setup.finish().iter().for_each(|line| notices.show(line));
+        report_new_protected_paths(walls, notices).await;
+        status
+    }
+}
+
+async fn report_new_protected_paths(walls: Walls, notices: &SessionNotices) {
+    let searched = spawn_blocking(move || walls.new_protected_paths()).await;
+    match searched.map_err(anyhow::Error::from).flatten() {
+        Ok(paths) if paths.is_empty() => {}
+        Ok(paths) => {
+            let mut lines: Vec<_> = paths.iter().take(MAX_PATHS_SHOWN).map(|path| path.display().to_string()).collect();
+            lines.extend((paths.len() > MAX_PATHS_SHOWN).then(|| format!("and {} more", paths.len() - MAX_PATHS_SHOWN)));
+            notices.show_list("protected paths have appeared. Read them before you use git or an agent there:", &lines);
+        }
+        Err(error) => notices.show(&format!("the workspace could not be searched for new protected paths: {error:#}")),
+    }
+}
