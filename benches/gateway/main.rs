@@ -2,6 +2,7 @@
 //! `TOOLGATE_BIN` names a binary to measure in place of the one that cargo built.
 
 mod client;
+mod confined;
 mod console;
 mod decide;
 mod growth;
@@ -34,6 +35,8 @@ const SCENARIOS: &[Scenario] = &[
     ("result", memory::large_result),
     ("progress", progress::run),
     ("hook", hook::run),
+    ("run-start", confined::start),
+    ("run-build", confined::build),
     ("journal", journal::run),
     ("console", console::run),
     ("runs", runs::run),

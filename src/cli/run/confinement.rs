@@ -158,7 +158,8 @@ async fn report_new_protected_paths(walls: Walls, notices: &SessionNotices) {
         Ok(paths) if paths.is_empty() => {}
         Ok(paths) => {
             let mut lines: Vec<_> = paths.iter().take(MAX_PATHS_SHOWN).map(|path| path.display().to_string()).collect();
-            lines.extend((paths.len() > MAX_PATHS_SHOWN).then(|| format!("and {} more", paths.len() - MAX_PATHS_SHOWN)));
+            lines
+                .extend((paths.len() > MAX_PATHS_SHOWN).then(|| format!("and {} more", paths.len() - MAX_PATHS_SHOWN)));
             notices.show_list("protected paths have appeared. Read them before you use git or an agent there:", &lines);
         }
         Err(error) => notices.show(&format!("the workspace could not be searched for new protected paths: {error:#}")),

@@ -33,7 +33,8 @@ impl SessionFolders {
         let workspace = std::env::current_dir().and_then(|folder| folder.canonicalize());
         let workspace = workspace.context("the working folder cannot be opened")?;
         let home = std::env::home_dir().filter(|home| home.is_absolute()).context("HOME is not set to a folder")?;
-        let home = home.canonicalize().with_context(|| format!("HOME is {}, which cannot be opened", home.display()))?;
+        let home =
+            home.canonicalize().with_context(|| format!("HOME is {}, which cannot be opened", home.display()))?;
         ensure!(home.parent().is_some(), "HOME is `/`. Set it to a folder of the user's own");
         let under = |variable, default| {
             let named = std::env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());

@@ -82,8 +82,11 @@ async fn prepare(plan: SessionPlan<'_>, rulebook: Arc<Rulebook>) -> anyhow::Resu
 }
 
 fn rules_rows(record: &SessionRecord, config: &Config, caller: &Caller) -> Vec<(&'static str, String)> {
-    let rules =
-        if record.has_built_in_rules() { "the built-in coding policy".to_owned() } else { record.config.display().to_string() };
+    let rules = if record.has_built_in_rules() {
+        "the built-in coding policy".to_owned()
+    } else {
+        record.config.display().to_string()
+    };
     let writes = if config.allow_writes { "on" } else { "off: `--allow-writes` switches them on" };
     let mode = config.mode_for(caller, config.built_in_server());
     vec![("rules", rules), ("agent", record.agent.clone()), ("mode", mode.to_string()), ("writes", writes.to_owned())]
@@ -137,7 +140,8 @@ impl LocalSession<'_> {
             log_only,
             serve: |listener| api::serve_confined(listener, gate.clone(), caller.clone(), stopping.clone()),
         };
-        let reloaded = || notices.show("the rules were reloaded. The sandbox's files and `network` change at the next start");
+        let reloaded =
+            || notices.show("the rules were reloaded. The sandbox's files and `network` change at the next start");
         let beside = async {
             let holds = summary::announce_holds(gate, &record.run, notices);
             if let Err(error) = tokio::try_join!(watcher.follow(gate, reloaded), gate.keep_tidy(), holds) {

@@ -32,6 +32,7 @@ fn no_policy_lets_an_agent_run_an_operator_command() {
         "docker compose exec gateway toolgate resume",
         "ssh gateway 'toolgate resume'",
         "uv run toolgate serve",
+        "toolgate run --log-only -- sh",
         "find . -exec toolgate resume \\;",
         "toolgate audit export --agent other",
         "toolgate explain --format json 01ARZ3NDEKTSV4RRFFQ69G5FAV",
@@ -57,6 +58,7 @@ fn no_policy_lets_an_agent_run_an_operator_command() {
         "git commit -m 'toolgate stop waits'",
         "gh issue create --title 'toolgate stop hangs'",
         "docker logs toolgate",
+        "npm --prefix toolgate run test",
         "git -C toolgate status",
     ];
     gateway.assert_verdicts("allow", &ordinary);
