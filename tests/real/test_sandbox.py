@@ -64,10 +64,11 @@ def replace(file, text):
 class Shell:
     """A sandboxed `sh`. The script is encoded, so that the gateway's own check of paths does not stop it."""
 
-    def __init__(self, project, sandbox, env=None, tool=None, **server):
+    def __init__(self, project, sandbox, env=None, tool=None, settings=None, **server):
         self.project = project
         run = SHELL | {"args": ["-c", 'eval "$(echo "$0" | base64 -d)"', "{script}"]} | (tool or {})
-        project.write({"allow_writes": True, "servers": {"box": {"run": {"sh": run}, "sandbox": sandbox, **server}}})
+        box = {"run": {"sh": run}, "sandbox": sandbox, **server}
+        project.write({"allow_writes": True, "servers": {"box": box}} | (settings or {}))
         self.gateway = project.serve(env=env)
 
     def answer(self, script):

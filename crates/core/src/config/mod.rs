@@ -42,7 +42,7 @@ pub use http::{AddressRange, CredentialCarrier, Http};
 pub use issuer::*;
 pub use journal::Journal;
 pub use limits::Limits;
-pub use network::{Network, NetworkCredential, host_and_port};
+pub use network::{Network, NetworkCredential, host_and_port, is_loopback};
 pub use operator::{ADMIN, Operator, Passkey, Role};
 pub use own::{OwnPath, Secrecy};
 pub(crate) use program::{DeclaredProgram, OperandUse, OptionUse};

@@ -63,7 +63,7 @@ impl Network {
     }
 }
 
-fn hosts_in(key: &str, entries: &[String]) -> Result<Vec<(Host, Option<u16>)>, String> {
+pub(super) fn hosts_in(key: &str, entries: &[String]) -> Result<Vec<(Host, Option<u16>)>, String> {
     let fault = |entry: &str| {
         let advice = "write a name or an address, with or without a port, such as `git.example.com:3000`";
         format!("{key}: `{}` is not a host; {advice}", excerpt(entry))
@@ -87,5 +87,13 @@ pub fn host_and_port(entry: &str) -> Option<(Host, Option<u16>)> {
     match &host {
         Host::Domain(name) if !name.split('.').all(is_label) => None,
         _ => Some((host, port)),
+    }
+}
+
+pub fn is_loopback(host: &Host) -> bool {
+    match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
     }
 }

@@ -4,7 +4,8 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, UdpSocket};
 
 use toolgate_core::call::{Code, Refusal};
 
-use super::origin::{HostEntry, Origin, host_of, is_localhost};
+use super::origin::{HostEntry, Origin, host_of};
+use crate::identity::tls::Listener;
 use crate::pipeline::EarlyRefusal;
 use crate::upstream::is_public;
 
@@ -18,9 +19,7 @@ pub(super) struct AddressFilter {
 
 impl AddressFilter {
     pub(super) fn lists(&self, origin: &Origin) -> bool {
-        let is_alias = |entry: &HostEntry| is_localhost(&entry.host) && is_localhost(&origin.host);
-        let has_port = |entry: &HostEntry| entry.port.is_none_or(|port| port == origin.port);
-        self.private.iter().any(|entry| entry.covers(origin) || (is_alias(entry) && has_port(entry)))
+        self.private.iter().any(|entry| entry.covers_by_any_name(origin))
     }
 
     /// Why `origin` may not be reached at `address`. No message says which address a name has, since that would map
@@ -57,7 +56,8 @@ impl AddressFilter {
     fn is_own_listener(&self, address: IpAddr, port: u16) -> bool {
         // Only an address of this machine can be bound.
         let is_local = || address.is_loopback() || UdpSocket::bind((address, 0)).is_ok();
-        let mut on_port = self.own_listeners.iter().filter(|own| own.port() == port);
+        let of_process = Listener::all_addresses();
+        let mut on_port = self.own_listeners.iter().chain(&of_process).filter(|own| own.port() == port);
         on_port.any(|own| own.ip().to_canonical() == address || (own.ip().is_unspecified() && is_local()))
     }
 }

@@ -45,9 +45,7 @@ impl Responder {
     /// Tells a client that has had no answer why.
     pub(super) fn finish(mut self, clearance: &NetClearance, ended: &Result<Outcome, Refusal>, redactor: &Redactor) {
         if let Err(refusal) = ended {
-            self.send(
-                RefusedRequest { call: Some(clearance.id()), refusal: refusal.clone().redacted(redactor) }.response(),
-            );
+            self.send(RefusedRequest { call: clearance.id(), refusal: refusal.clone().redacted(redactor) }.response());
         }
     }
 
@@ -119,8 +117,9 @@ impl EgressProxy {
         let status = response.status();
         let outcome = if status.as_u16() < 400 { Outcome::Ok } else { Outcome::ToolError };
         clearance.begin_answer(outcome).await?;
-        if let Some(key) = request.retry_key.filter(|_| status == StatusCode::UNAUTHORIZED) {
-            self.challenged.put(key, clearance.id());
+        if let Some((key, call)) = request.retry_key.filter(|_| status == StatusCode::UNAUTHORIZED).zip(clearance.id())
+        {
+            self.challenged.put(key, call);
         }
         let mask = request.masks_answer.then_some(&self.credentials.mask);
         let is_upgrade = status == StatusCode::SWITCHING_PROTOCOLS;

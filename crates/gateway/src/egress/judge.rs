@@ -7,6 +7,7 @@ use toolgate_core::call::{Call, CallId, Caller, Code, NetRequest, Outcome, Refus
 use super::central::{CentralCall, CentralJudge};
 use super::origin::Origin;
 use super::refusal::RefusedRequest;
+use super::server_hosts::ServerHosts;
 use super::settings::EgressJudge;
 use crate::pipeline::{EarlyRefusal, Gate, StreamedCall, UploadScanner};
 
@@ -14,6 +15,7 @@ use crate::pipeline::{EarlyRefusal, Gate, StreamedCall, UploadScanner};
 pub(super) enum NetJudge {
     Local(Arc<Gate>, Arc<Caller>),
     Central(Arc<CentralJudge>),
+    Listed(ServerHosts),
 }
 
 /// A request that is yet to be judged.
@@ -38,12 +40,14 @@ pub(super) struct NetClearance {
 enum AdmittedNetCall {
     Local(Box<StreamedCall>),
     Central(CentralCall),
+    Listed,
 }
 
 impl NetJudge {
     pub(super) fn new(judge: EgressJudge, caller: Arc<Caller>) -> anyhow::Result<Self> {
         Ok(match judge {
             EgressJudge::Local(gate) => Self::Local(gate, caller),
+            EgressJudge::Listed(hosts) => Self::Listed(hosts),
             EgressJudge::Central { url, headers } => Self::Central(Arc::new(CentralJudge::new(url, headers)?)),
         })
     }
@@ -61,6 +65,12 @@ impl NetJudge {
                     RefusedRequest { call: Some(answer.call), refusal: answer.body.err().unwrap_or_else(no_permit) }
                 })?;
                 AdmittedNetCall::Local(Box::new(admitted))
+            }
+            Self::Listed(hosts) => {
+                if let Some(refusal) = hosts.check(&origin).err().or(early_refusal.map(|early| early.refusal)) {
+                    return Err(RefusedRequest { call: None, refusal });
+                }
+                AdmittedNetCall::Listed
             }
             Self::Central(central) => {
                 if let Some(EarlyRefusal { refusal, in_every_mode: true }) = early_refusal {
@@ -87,37 +97,39 @@ impl NetClearance {
         self.may_be_private
     }
 
-    pub(super) fn id(&self) -> CallId {
+    pub(super) fn id(&self) -> Option<CallId> {
         match &self.call {
-            AdmittedNetCall::Local(call) => call.id(),
-            AdmittedNetCall::Central(call) => call.id,
+            AdmittedNetCall::Local(call) => Some(call.id()),
+            AdmittedNetCall::Central(call) => Some(call.id),
+            AdmittedNetCall::Listed => None,
         }
     }
 
     pub(super) async fn until_stopped(&self) -> Refusal {
         match &self.call {
             AdmittedNetCall::Local(call) => call.until_stopped().await,
-            AdmittedNetCall::Central(_) => std::future::pending().await,
+            AdmittedNetCall::Central(_) | AdmittedNetCall::Listed => std::future::pending().await,
         }
     }
 
     pub(super) fn upload_scanner(&self) -> Option<UploadScanner> {
         match &self.call {
             AdmittedNetCall::Local(call) => call.upload_scanner(),
-            AdmittedNetCall::Central(_) => None,
+            AdmittedNetCall::Central(_) | AdmittedNetCall::Listed => None,
         }
     }
 
     pub(super) async fn begin_answer(&self, outcome: Outcome) -> Result<(), Refusal> {
         match &self.call {
             AdmittedNetCall::Local(call) => call.begin_answer(outcome).await,
-            AdmittedNetCall::Central(_) => Ok(()),
+            AdmittedNetCall::Central(_) | AdmittedNetCall::Listed => Ok(()),
         }
     }
 
     pub(super) async fn settle(self, ended: &Result<Outcome, Refusal>, received: u64) {
         match self.call {
             AdmittedNetCall::Local(call) => call.settle(ended, received),
+            AdmittedNetCall::Listed => {}
             AdmittedNetCall::Central(call) => {
                 call.report(ended.as_ref().map_or_else(|refusal| Outcome::of_failure(refusal.code), |it| *it)).await;
             }

@@ -29,6 +29,7 @@ mod refusal;
 mod registries;
 mod relay;
 mod request;
+mod server_hosts;
 mod settings;
 mod sign_in;
 mod tunnel;

@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use percent_encoding::{CONTROLS, percent_decode_str, utf8_percent_encode};
 use toolgate_core::config::host_and_port;
+pub(super) use toolgate_core::config::is_loopback;
 use url::{Host, Url};
 
 const MAX_NAME_BYTES: usize = 253;
@@ -42,6 +43,12 @@ impl HostEntry {
 
     pub(super) fn covers(&self, origin: &Origin) -> bool {
         self.host == origin.host && self.port.is_none_or(|port| port == origin.port)
+    }
+
+    /// The same, where the usual names of loopback stand for each other.
+    pub(super) fn covers_by_any_name(&self, origin: &Origin) -> bool {
+        let is_alias = is_localhost(&self.host) && is_localhost(&origin.host);
+        self.covers(origin) || (is_alias && self.port.is_none_or(|port| port == origin.port))
     }
 }
 
@@ -91,14 +98,6 @@ impl Origin {
 
     pub(super) fn is_loopback(&self) -> bool {
         is_loopback(&self.host)
-    }
-}
-
-pub(super) fn is_loopback(host: &Host) -> bool {
-    match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
     }
 }
 

@@ -10,6 +10,7 @@ use toolgate_core::config::Network;
 use toolgate_core::redact::Redactor;
 use url::Url;
 
+use super::server_hosts::ServerHosts;
 use super::{ModelProvider, Registries};
 use crate::pipeline::Gate;
 
@@ -34,6 +35,8 @@ pub struct EgressSettings<'a> {
 /// Who decides about the proxy's requests.
 pub enum EgressJudge {
     Local(Arc<Gate>),
+    /// The list of a sandboxed server. Its requests are not calls.
+    Listed(ServerHosts),
     /// A gateway elsewhere. `url` is its base URL, with a slash at its end, and `headers` hold the key and the run.
     Central {
         url: Url,

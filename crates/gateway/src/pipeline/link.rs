@@ -10,7 +10,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use toolgate_core::call::{Code, Refusal};
-use toolgate_core::config::{Config, Limits, Server};
+use toolgate_core::config::{Config, Limits, Network, Server};
 
 use super::{Gate, list_tools};
 use crate::mcp::{Hello, ListKind, Listing, ServerChange};
@@ -31,7 +31,7 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 pub(crate) struct ServerLink {
     pub name: Arc<str>,
     pub upstream: Arc<Upstream>,
-    reached_by: (Server, Limits, Option<SandboxContext>),
+    reached_by: (Server, Limits, Option<SandboxContext>, Option<Network>),
     tools: Mutex<Option<Arc<Listing>>>,
     /// Set once the snapshot reflects `tools`.
     listed: Mutex<Option<LastListing>>,
@@ -144,10 +144,12 @@ impl Drop for ServerLink {
 }
 
 /// The settings whose change needs a new connection.
-fn reached_by(server: &Server, config: &Config) -> (Server, Limits, Option<SandboxContext>) {
+fn reached_by(server: &Server, config: &Config) -> (Server, Limits, Option<SandboxContext>, Option<Network>) {
     let Server { mode, root, local, on_change, resources, labels, external, tools, .. } = Server::default();
     let connecting = Server { mode, root, local, on_change, resources, labels, external, tools, ..server.clone() };
-    (connecting, config.limits.clone(), server.sandbox.as_ref().map(|_| SandboxContext::of(config)))
+    let sandbox = server.sandbox.as_ref();
+    let network = sandbox.filter(|sandbox| !sandbox.hosts.is_empty()).map(|_| config.network.clone());
+    (connecting, config.limits.clone(), sandbox.map(|_| SandboxContext::of(config)), network)
 }
 
 impl Gate {

@@ -36,3 +36,11 @@ impl RunningSandbox {
 pub fn run_internal_command() -> Option<ExitCode> {
     None
 }
+
+pub(super) fn receive_listeners(
+    _channel: std::os::unix::net::UnixStream,
+    _input: std::os::fd::OwnedFd,
+    _ports: &[u16],
+) -> std::io::Result<Vec<std::net::TcpListener>> {
+    Err(std::io::ErrorKind::Unsupported.into())
+}

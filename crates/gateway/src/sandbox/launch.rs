@@ -70,6 +70,10 @@ pub(crate) struct SandboxLaunch {
     options: Vec<u8>,
     filter: Vec<u8>,
     program: PathBuf,
+    /// The arguments that come before the caller's.
+    pub(super) arguments: Vec<OsString>,
+    /// Files that the options name by their descriptors. They can be read once.
+    pub(super) files: Vec<File>,
 }
 
 impl SandboxLaunch {
@@ -78,32 +82,41 @@ impl SandboxLaunch {
         // It would end one option and start another.
         anyhow::ensure!(!options.clone().any(|option| option.contains(&0)), "a variable holds a NUL character");
         let options = options.flat_map(|option| [option, &[0]]).flatten().copied().collect();
-        Ok(Self { bwrap, options, filter, program })
+        Ok(Self { bwrap, options, filter, program, arguments: Vec::new(), files: Vec::new() })
     }
 
     /// No other child may be started meanwhile, or it would inherit the files.
-    pub(crate) fn spawn(&self, start: impl FnOnce(Command) -> io::Result<Child>) -> io::Result<(Child, SandboxStatus)> {
+    pub(crate) fn spawn(self, start: impl FnOnce(Command) -> io::Result<Child>) -> io::Result<(Child, SandboxStatus)> {
         let (options, filter, status) = (inherited(&self.options)?, inherited(&self.filter)?, inherited(&[])?);
         let mut command = Command::new(&self.bwrap);
         for (option, file) in [("--args", &options), ("--seccomp", &filter), ("--json-status-fd", &status)] {
             command.arg(option).arg(file.as_raw_fd().to_string());
         }
-        command.arg("--").arg(&self.program).env_clear().current_dir("/");
+        for file in &self.files {
+            fcntl_setfd(file, FdFlags::empty())?;
+        }
+        command.arg("--").arg(&self.program).args(&self.arguments).env_clear().current_dir("/");
         let child = start(command)?;
         fcntl_setfd(&status, FdFlags::CLOEXEC)?;
         Ok((child, SandboxStatus(status)))
     }
 }
 
-#[cfg(target_os = "linux")]
 fn inherited(content: &[u8]) -> io::Result<File> {
-    let file = File::from(rustix::fs::memfd_create("toolgate-sandbox", rustix::fs::MemfdFlags::empty())?);
+    let file = in_memory(content)?;
+    fcntl_setfd(&file, FdFlags::empty())?;
+    Ok(file)
+}
+
+#[cfg(target_os = "linux")]
+pub(super) fn in_memory(content: &[u8]) -> io::Result<File> {
+    let file = File::from(rustix::fs::memfd_create("toolgate-sandbox", rustix::fs::MemfdFlags::CLOEXEC)?);
     file.write_all_at(content, 0)?;
     Ok(file)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn inherited(_: &[u8]) -> io::Result<File> {
+pub(super) fn in_memory(_: &[u8]) -> io::Result<File> {
     Err(io::ErrorKind::Unsupported.into())
 }
 

@@ -1,6 +1,7 @@
 //! The sandbox of a server's programs. The disk is looked at anew for each start.
 
 use std::ffi::OsString;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,8 @@ use toolgate_core::policy::Sources;
 use toolgate_core::walls::{NETWORK_PATHS, SYSTEM_PATHS};
 
 use super::filter::{self, SyscallAllowance};
-use super::launch::{SandboxLaunch, find_bwrap, isolation_options, on_path};
+use super::launch::{SandboxLaunch, find_bwrap, in_memory, isolation_options, on_path};
+use super::server_egress::{LISTEN_COMMAND, ServerEgress};
 use super::view::{MountAccess, MountPlan};
 
 /// Variables that name certificate authorities.
@@ -24,6 +26,7 @@ pub(crate) struct Sandbox {
     write: Vec<PathBuf>,
     hide: Vec<PathBuf>,
     network: bool,
+    pub egress: Option<ServerEgress>,
     sockets: bool,
     sandbox_context: SandboxContext,
 }
@@ -63,12 +66,14 @@ fn locate(path: &Text, config: &Config) -> Result<PathBuf, UnsetVariable> {
 }
 
 impl Sandbox {
-    pub(crate) fn new(settings: &config::Sandbox, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(server: &str, settings: &config::Sandbox, config: &Config) -> anyhow::Result<Self> {
         let all = |paths: &[Text]| paths.iter().map(|path| locate(path, config)).collect::<Result<Vec<_>, _>>();
         // An empty variable would name the config's folder.
         let mut paths = settings.read.iter().chain(&settings.write).chain(&settings.hide);
         anyhow::ensure!(!paths.any(|path| path.resolve().is_ok_and(|path| path.is_empty())), "a path is empty");
+        let egress = (!settings.hosts.is_empty()).then(|| ServerEgress::new(server, &settings.hosts, config));
         Ok(Self {
+            egress: egress.transpose()?,
             read: all(&settings.read)?,
             write: all(&settings.write)?,
             hide: all(&settings.hide)?,
@@ -96,7 +101,7 @@ impl Sandbox {
 
         let mut view = self.named(&writable)?;
         let mut needed: Vec<PathBuf> = SYSTEM_PATHS.split(' ').map(PathBuf::from).collect();
-        if self.network {
+        if self.network || self.egress.is_some() {
             needed.extend(NETWORK_PATHS.split(' ').map(PathBuf::from));
             needed.extend(AUTHORITIES.into_iter().filter_map(variable).map(PathBuf::from));
         }
@@ -106,6 +111,17 @@ impl Sandbox {
         needed.filter(|route| !route.touches(&writable)).for_each(|route| view.offer(route));
         view.offer_empty(ResolvedPath::of(&folder));
         variable("HOME").into_iter().for_each(|home| view.offer_empty(ResolvedPath::of(home.as_ref())));
+        let (mut first, mut arguments, mut files) = (program, Vec::new(), Vec::new());
+        if let Some(egress) = &self.egress {
+            arguments = vec![LISTEN_COMMAND.into(), first.into()];
+            first = std::env::current_exe().context("toolgate's own program cannot be found")?;
+            view.offer(ResolvedPath::of(&first));
+            for (path, content) in &egress.client.files {
+                let file = in_memory(content)?;
+                view.generate(path, file.as_raw_fd());
+                files.push(file);
+            }
+        }
         self.guard(&mut view, &bwrap)?;
 
         let mut options = isolation_options();
@@ -116,7 +132,9 @@ impl Sandbox {
         for (name, value) in environment {
             options.extend(["--setenv".into(), name.into(), value.clone()]);
         }
-        SandboxLaunch::new(bwrap, &options, filter, program)
+        let mut launch = SandboxLaunch::new(bwrap, &options, filter, first)?;
+        (launch.arguments, launch.files) = (arguments, files);
+        Ok(launch)
     }
 
     fn named(&self, writable: &[PathBuf]) -> anyhow::Result<MountPlan> {

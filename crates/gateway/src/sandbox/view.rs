@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
+use std::os::fd::RawFd;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -31,6 +32,8 @@ enum Mount {
     /// Writable memory that ends with the sandbox.
     Scratch,
     Folder,
+    /// A read-only file with what can be read from this descriptor.
+    Generated(RawFd),
 }
 
 /// A builder of the mounts that make up a sandbox's file system. First say what is shown, then what is guarded.
@@ -41,6 +44,7 @@ pub(crate) struct MountPlan {
     named: Vec<(PathBuf, MountAccess)>,
     /// Links and empty folders, for where nothing is shown.
     extras: Vec<(PathBuf, Mount)>,
+    generated: Vec<(PathBuf, RawFd)>,
     hidden: Vec<PathBuf>,
     fixed: BTreeSet<PathBuf>,
     /// Folders that must keep their names. A mount point cannot be renamed.
@@ -74,6 +78,16 @@ impl MountPlan {
             self.extras.push((route.end.clone(), Mount::Folder));
             self.lead_along(route);
         }
+    }
+
+    /// Adds a file that the machine does not have, or covers one. Call it when all else is shown.
+    pub(crate) fn generate(&mut self, path: &Path, content: RawFd) {
+        let route = ResolvedPath::of(path);
+        if !route.exists() {
+            // Nothing can be created in a folder of the machine.
+            self.fix_around(&route.end, |_| true);
+        }
+        self.generated.push((path.to_owned(), content));
     }
 
     fn lead_along(&mut self, route: ResolvedPath) {
@@ -146,6 +160,7 @@ impl MountPlan {
                 Mount::Fixed => add(&["--tmpfs"], &[path]),
                 Mount::Scratch => add(&["--size", &SCRATCH_BYTES.to_string(), "--tmpfs"], &[path]),
                 Mount::Folder => add(&["--dir"], &[path]),
+                Mount::Generated(content) => add(&["--ro-bind-data", &content.to_string()], &[path]),
             }
         }
         let fixed = mounts.iter().filter(|(_, mount)| matches!(mount, Mount::Fixed)).map(|(path, _)| path.as_path());
@@ -180,6 +195,7 @@ impl MountPlan {
                 mounts.entry(path).or_insert(mount);
             }
         }
+        mounts.extend(self.generated.iter().map(|(path, content)| (path.clone(), Mount::Generated(*content))));
         mounts.retain(|path, _| {
             path != root && !is_within(path, &self.hidden) && !KERNEL_FOLDERS.iter().any(|own| path == Path::new(own))
         });

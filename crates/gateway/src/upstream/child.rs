@@ -28,8 +28,8 @@ pub(crate) struct StdioProgram {
 }
 
 impl StdioProgram {
-    pub(crate) fn new(command: &Text, server: &Server, config: &Config) -> anyhow::Result<Self> {
-        let launcher = Launcher::new(server, config)?;
+    pub(crate) fn new(name: &str, command: &Text, server: &Server, config: &Config) -> anyhow::Result<Self> {
+        let launcher = Launcher::new(name, server, config)?;
         let args = server.args.iter().map(Text::resolve).collect::<Result<_, _>>()?;
         Ok(Self { path: launcher.program(command)?, args, launcher })
     }

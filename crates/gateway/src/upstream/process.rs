@@ -11,11 +11,12 @@ use anyhow::Context;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::DropGuard;
 use toolgate_core::config::{Config, Server, Text};
 use toolgate_core::redact::Redactor;
 
 use super::fault::Fault;
-use crate::sandbox::{AUTHORITIES, Sandbox, SandboxStatus, on_spawning_thread};
+use crate::sandbox::{AUTHORITIES, EgressChannel, Sandbox, SandboxStatus, on_spawning_thread};
 
 /// What a child inherits, besides proxies and certificate authorities.
 const SYSTEM_VARIABLES: [&str; 11] =
@@ -42,7 +43,7 @@ pub(crate) struct Pipes {
 }
 
 impl Launcher {
-    pub(crate) fn new(server: &Server, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let base = if config.base.as_os_str().is_empty() { std::env::current_dir()? } else { config.base.clone() };
         let mut names = [SYSTEM_VARIABLES.as_slice(), &AUTHORITIES].concat();
         // A proxy's address may hold a password.
@@ -52,12 +53,16 @@ impl Launcher {
         names.retain(|name| *name != "TMPDIR" || server.sandbox.is_none());
         let inherited = names.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var_os(name)?)));
         let mut environment: Vec<_> = inherited.collect();
+        let sandbox = server.sandbox.as_ref().map(|settings| Sandbox::new(name, settings, config).map(Arc::new));
+        let sandbox = sandbox.transpose().context("sandbox")?;
+        if let Some(egress) = sandbox.as_ref().and_then(|sandbox| sandbox.egress.as_ref()) {
+            environment.extend(egress.client.variables.iter().map(|(name, value)| (name.clone(), value.into())));
+        }
         for (name, value) in &server.env {
             environment.push((name.clone(), value.resolve()?.into()));
         }
         let folder = base.join(server.cwd.as_ref().map(Text::resolve).transpose()?.unwrap_or_default());
-        let sandbox = server.sandbox.as_ref().map(|settings| Sandbox::new(settings, config).map(Arc::new));
-        Ok(Self { base, environment, folder, sandbox: sandbox.transpose().context("sandbox")? })
+        Ok(Self { base, environment, folder, sandbox })
     }
 
     /// The program that a `command` names: an absolute path, or a name to look for on `PATH`.
@@ -77,9 +82,18 @@ impl Launcher {
         variables: Vec<(String, OsString)>,
     ) -> Result<(Process, Pipes), Fault> {
         let environment = [self.environment.clone(), variables].concat();
+        let egress = self.sandbox.as_ref().and_then(|sandbox| sandbox.egress.as_ref());
+        let no_proxy = |error| unavailable(&format!("its proxy: {error}"));
+        let (channel, input) = egress.map(|_| EgressChannel::new()).transpose().map_err(no_proxy)?.unzip();
         let start = move |mut command: Command| {
             let piped = Stdio::piped;
-            command.args(args).stdin(piped()).stdout(piped()).stderr(piped()).process_group(0).spawn()
+            command
+                .args(args)
+                .stdin(input.unwrap_or_else(piped))
+                .stdout(piped())
+                .stderr(piped())
+                .process_group(0)
+                .spawn()
         };
         let mut process = if let Some(sandbox) = &self.sandbox {
             let (sandbox, program, folder) = (Arc::clone(sandbox), program.to_owned(), self.folder.clone());
@@ -99,6 +113,10 @@ impl Launcher {
                 Fault::NotSent(format!("could not be started (`{}`: {error})", culprit.display()))
             })?
         };
+        if let Some((egress, channel)) = egress.zip(channel) {
+            let (stdin, serving) = egress.serve(channel).await.map_err(no_proxy)?;
+            (process.child.stdin, process.serving) = (Some(stdin), Some(serving));
+        }
         let child = &mut process.child;
         match (child.stdin.take(), child.stdout.take(), child.stderr.take()) {
             (Some(stdin), Some(stdout), Some(stderr)) => Ok((process, Pipes { stdin, stdout, stderr })),
@@ -126,11 +144,13 @@ pub(crate) struct Process {
     child: Child,
     group: Option<Pid>,
     sandbox: Option<SandboxStatus>,
+    /// Keeps the sandbox's proxy serving it.
+    serving: Option<DropGuard>,
 }
 
 impl Process {
     fn new(child: Child, sandbox: Option<SandboxStatus>) -> Self {
-        Self { group: child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child, sandbox }
+        Self { group: child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)), child, sandbox, serving: None }
     }
 
     pub(crate) async fn wait(&mut self) -> io::Result<ExitStatus> {

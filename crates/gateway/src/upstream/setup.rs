@@ -49,7 +49,7 @@ impl ServerSetup {
     pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let (endpoint, default_instances) = match &server.command {
             _ if server.is_sealed() => (ServerEndpoint::Sealed(Box::new(SealedServer::new(name, server, config)?)), 1),
-            Some(command) => (ServerEndpoint::Command(StdioProgram::new(command, server, config)?), 32),
+            Some(command) => (ServerEndpoint::Command(StdioProgram::new(name, command, server, config)?), 32),
             None => (ServerEndpoint::Http(Arc::new(HttpServer::new(name, server, config)?)), 1024),
         };
         let seconds = |period: Option<Period>, default| period.unwrap_or(Period::seconds(default)).0;

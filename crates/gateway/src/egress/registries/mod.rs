@@ -25,7 +25,8 @@ use learned::LearnedUrls;
 use parking_lot::Mutex;
 use prefix::{Registry, RegistryKind};
 use tokio::sync::OnceCell;
-use url::{Host, Url};
+use toolgate_core::config;
+use url::Url;
 
 /// The folder of the generated settings inside the sandbox.
 const SETTINGS_FOLDER: &str = "/run/toolgate/registries";
@@ -113,12 +114,7 @@ impl Registries {
 
     /// The ports of the registries on this machine's loopback.
     pub fn loopback_ports(&self) -> Vec<u16> {
-        let is_loopback = |url: &&Url| match url.host() {
-            Some(Host::Domain(name)) => name == "localhost",
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            None => false,
-        };
+        let is_loopback = |url: &&Url| url.host().is_some_and(|host| config::is_loopback(&host.to_owned()));
         let urls = self.configured().map(|registry| registry.prefix.url());
         let mut ports: Vec<_> = urls.filter(is_loopback).filter_map(Url::port_or_known_default).collect();
         ports.sort_unstable();

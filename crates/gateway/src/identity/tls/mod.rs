@@ -62,13 +62,21 @@ impl From<TcpListener> for Listener {
     }
 }
 
+/// Where this process has listened. It does so once or twice, at its start.
+static ADDRESSES: parking_lot::Mutex<Vec<SocketAddr>> = parking_lot::Mutex::new(Vec::new());
+
 impl Listener {
+    pub(crate) fn all_addresses() -> Vec<SocketAddr> {
+        ADDRESSES.lock().clone()
+    }
+
     /// With TLS if the config has it for this side.
     pub fn new(tcp: TcpListener, side: ListenerKind, config: &Config) -> anyhow::Result<Self> {
         let (name, settings) = match side {
             ListenerKind::Agents => ("tls", &config.tls),
             ListenerKind::Admin => ("admin.tls", &config.admin.tls),
         };
+        ADDRESSES.lock().push(tcp.local_addr()?);
         let project = ProjectId::of(config);
         let Some(settings) = settings else { return Ok(Self { project, ..tcp.into() }) };
         let files = CertificateFiles {

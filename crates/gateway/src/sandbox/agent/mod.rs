@@ -8,6 +8,7 @@ mod cleaner;
 mod diagnosis;
 mod git_folders;
 mod git_upstreams;
+mod handover;
 mod host_watch;
 mod init;
 mod layout;
@@ -23,5 +24,6 @@ mod signals;
 mod startup;
 mod terminal;
 
+pub(super) use self::handover::receive_listeners;
 pub use self::init::run_internal_command;
 pub use self::session::RunningSandbox;

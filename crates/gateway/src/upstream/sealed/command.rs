@@ -54,8 +54,8 @@ pub(crate) struct PreparedCommand<'a> {
 }
 
 impl CommandTools {
-    pub(crate) fn new(server: &Server, config: &Config) -> anyhow::Result<Self> {
-        let launcher = Launcher::new(server, config)?;
+    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
+        let launcher = Launcher::new(name, server, config)?;
         let mut tools = HashMap::new();
         for (name, settings) in &server.run {
             let tool = ResolvedCommand::new(settings, &launcher, config).with_context(|| format!("run.{name}"))?;

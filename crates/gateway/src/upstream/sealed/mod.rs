@@ -45,7 +45,7 @@ impl SealedServer {
     pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
         let runner = match &server.http {
             Some(api) => ToolRunner::Http(http::HttpTools::new(name, api, config)?),
-            None => ToolRunner::Command(command::CommandTools::new(server, config)?),
+            None => ToolRunner::Command(command::CommandTools::new(name, server, config)?),
         };
         let definitions = [server.own_tools(), server.imported_tools()].concat();
         let parsed = definitions.iter().filter_map(|definition| ToolDefinition::parse(definition).ok());

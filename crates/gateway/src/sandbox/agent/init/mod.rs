@@ -26,6 +26,7 @@ use super::cleaner::{self, CLEAN_COMMAND};
 use super::protocol::{INIT_COMMAND, InitChannel, InitReport, InitRequest, InitSetup};
 use super::publish;
 use super::terminal::wait_readable;
+use crate::sandbox::server_egress::LISTEN_COMMAND;
 
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
 const FAILURE: u8 = 2;
@@ -36,6 +37,7 @@ pub fn run_internal_command() -> Option<ExitCode> {
     match arguments.next()?.to_str()? {
         // Anywhere else, it would end all of the user's processes.
         INIT_COMMAND if getpid().is_init() => Some(run_first_process().into()),
+        LISTEN_COMMAND => Some(super::handover::listen_and_exec(&arguments.collect::<Vec<OsString>>()).into()),
         LIMIT_COMMAND => Some(command::exec_with_limits(&arguments.collect::<Vec<OsString>>()).into()),
         CLEAN_COMMAND => Some(cleaner::run().map_or(FAILURE, |()| 0).into()),
         _ => None,
