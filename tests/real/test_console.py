@@ -17,6 +17,7 @@ import pytest
 from rig import oidc, servers
 from rig.browser import DESKTOP, ENTER, ESCAPE, PHONE, Browser
 from rig.gateway import BINARY
+from test_net_actions import ask
 
 POLICIES = """
 @id("reads")
@@ -204,6 +205,30 @@ def test_the_keyboard_alone_approves_stops_and_judges(site, browser):
     browser.tab_to("button", "Judge")
     browser.press(ENTER)
     assert "no-keys" in browser.text("pre", "expect: deny")
+
+
+def test_a_network_request_is_approved_found_and_judged_again(site, browser):
+    site.project.write(
+        site.config, '@id("ask") permit (principal, action == Action::"net:write", resource) when { context.approved };'
+    )
+    site.gateway = site.project.serve()
+    site.url = site.gateway.admin.replace("127.0.0.1", "localhost")
+    site.gateway.http.headers["Authorization"] = "Bearer key-of-bot"
+    push = {"path": "/app.git/git-receive-pack", "refs": ["refs/heads/main"], "body_digest": "1"}
+    held = ask(site.gateway, "net:write", "git.example.com", **push)["context"]
+
+    site.enter(page="approvals/" + held["approval"])
+    assert browser.text(".tool", "net:write") == "net:write"
+    browser.find(".string", "refs/heads/main")
+    browser.click("button", "Approve")
+    browser.find(".note", "Approved.")
+    assert ask(site.gateway, "net:write", "git.example.com", **push)["decision"]
+
+    site.visit("calls")
+    browser.click(".row", "git.example.com")
+    browser.click("button, a", "playground")
+    browser.click("button", "Judge")
+    assert "net:write" in browser.text("pre", "expect: hold")
 
 
 def test_a_viewer_is_offered_nothing_to_change_and_signs_out(site, browser):

@@ -51,6 +51,8 @@ struct RegistrySettings {
     registries: Vec<Registry>,
     /// The files that were looked for. A change to one makes the tools' cached answers stale.
     sources: Vec<PathBuf>,
+    /// Whether npm has a credential and no `registry`, as after `npm login`.
+    needs_npm_default: bool,
     secrets: Vec<String>,
     files: Vec<(PathBuf, Vec<u8>)>,
     variables: Vec<(String, String)>,
@@ -62,16 +64,25 @@ impl Registries {
     /// The most of an answer that `learn_from_answer` needs.
     pub const MAX_ANSWER_BYTES: usize = 16 << 20;
 
-    /// Reads the settings of this process's user. It runs no program, and takes about a millisecond.
+    /// Reads the settings of this process's user. The tools are asked now only if a token may be for npm's default.
     pub async fn discover(cache_folder: &Path, workspace: &Path) -> Self {
         let (cache_folder, workspace) = (cache_folder.to_owned(), workspace.to_owned());
-        let read = move || Self::read(UserEnvironment::new(std::env::vars_os(), &workspace), cache_folder);
-        tokio::task::spawn_blocking(read).await.unwrap_or_default()
+        let read = async |defaults: Vec<Registry>| {
+            let (cache_folder, workspace) = (cache_folder.clone(), workspace.clone());
+            let environment = move || UserEnvironment::new(std::env::vars_os(), &workspace);
+            tokio::task::spawn_blocking(move || Self::read(environment(), cache_folder, &defaults)).await
+        };
+        let registries = read(Vec::new()).await.unwrap_or_default();
+        if !registries.0.settings.needs_npm_default {
+            return registries;
+        }
+        let defaults = registries.asked().await.to_vec();
+        read(defaults).await.unwrap_or_default()
     }
 
-    fn read(environment: UserEnvironment, cache_folder: PathBuf) -> Self {
+    fn read(environment: UserEnvironment, cache_folder: PathBuf, defaults: &[Registry]) -> Self {
         let mut settings = RegistrySettings::default();
-        npm::read(&environment, &mut settings);
+        npm::read(&environment, defaults, &mut settings);
         pip::read(&environment, &mut settings);
         cargo::read(&environment, &mut settings);
         go::read(&environment, &mut settings);
@@ -85,11 +96,15 @@ impl Registries {
         if self.owner(url).is_some() {
             return true;
         }
-        let RegistryState { settings, environment: Some(environment), cache_folder, asked, .. } = &*self.0 else {
-            return false;
-        };
-        asked.get_or_init(|| ask::registries(environment, &settings.sources, cache_folder)).await;
+        self.asked().await;
         self.owner(url).is_some()
+    }
+
+    async fn asked(&self) -> &[Registry] {
+        let RegistryState { settings, environment: Some(environment), cache_folder, asked, .. } = &*self.0 else {
+            return &[];
+        };
+        asked.get_or_init(|| ask::registries(environment, &settings.sources, cache_folder)).await
     }
 
     /// Whether the user's settings name this host and port. Such a registry may have a private address.

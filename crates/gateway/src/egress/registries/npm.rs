@@ -17,7 +17,8 @@ const KEPT: [&str; 7] =
 
 type NpmSettings = BTreeMap<String, String>;
 
-pub(super) fn read(environment: &UserEnvironment, settings: &mut RegistrySettings) {
+/// `defaults` are the registries that the tools named themselves, if they have been asked.
+pub(super) fn read(environment: &UserEnvironment, defaults: &[Registry], settings: &mut RegistrySettings) {
     let of_variables: NpmSettings = environment.variables().filter_map(setting_of_variable).collect();
     let named = |key: &str| of_variables.get(key).map(PathBuf::from);
     let beside_node = || Some(environment.program("node")?.parent()?.parent()?.to_owned());
@@ -31,6 +32,14 @@ pub(super) fn read(environment: &UserEnvironment, settings: &mut RegistrySetting
         all.extend(parse(&text, environment));
     }
     all.extend(of_variables);
+    if !all.contains_key("registry") {
+        settings.needs_npm_default = all.keys().any(|key| key.starts_with("//"));
+        let urls = defaults.iter().filter(|it| it.kind == RegistryKind::Plain).map(|it| it.prefix.url());
+        if let Some(url) = urls.filter(|url| url.path() == "/").find(|url| authorization(&all, url.as_str()).is_some())
+        {
+            all.insert("registry".to_owned(), url.to_string());
+        }
+    }
 
     let mut lines = Vec::new();
     for (key, value) in &all {

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use tempfile::TempDir;
 use url::Url;
 
-use super::{Registries, UserEnvironment};
+use super::{Registries, Registry, RegistryKind, UserEnvironment};
 
 /// A user without any program on `PATH`, so that only files and variables count.
 struct User(TempDir);
@@ -29,7 +29,7 @@ impl User {
     }
 
     fn registries(&self, variables: &[(&str, &str)]) -> Registries {
-        Registries::read(self.environment(variables), self.path("cache"))
+        Registries::read(self.environment(variables), self.path("cache"), &[])
     }
 }
 
@@ -170,4 +170,16 @@ async fn files_beside_an_index_do_not_open_the_rest_of_its_host() {
     let cases = [("https://git.test/api/pypi/files/b/1/b-1.whl", true), ("https://git.test/api/v1/user", false)];
     assert_contains(&registries, &cases).await;
     assert!(!registries.reads_answer(&url("https://git.test/api/pypi/files/b/")));
+}
+
+#[tokio::test]
+async fn a_token_without_a_registry_is_for_npms_default_and_makes_no_host_a_registry() {
+    let user =
+        User::with(&[(".npmrc", "//default.test/:_authToken=first-token\n//other.test/:_authToken=second-token")]);
+    assert!(user.registries(&[]).0.settings.needs_npm_default);
+    let defaults = [Registry::parse(RegistryKind::Plain, "https://default.test").unwrap()];
+    let registries = Registries::read(user.environment(&[]), user.path("cache"), &defaults);
+    assert_eq!(registries.credential_for(&url("https://default.test/name")).unwrap(), "Bearer first-token");
+    assert_contains(&registries, &[("https://other.test/name", false)]).await;
+    assert!(shown(&registries).contains(Registries::PLACEHOLDER) && !shown(&registries).contains("-token"));
 }
