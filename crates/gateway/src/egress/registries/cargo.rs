@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use url::Url;
 
 use super::environment::UserEnvironment;
-use super::prefix::{Registry, RegistryKind, UrlPrefix};
+use super::prefix::{Registry, RegistryKind, UrlPrefix, has_login};
 use super::{Registries, RegistrySettings, ask};
 
 /// The user's other tables that cargo keeps inside the sandbox. The rest may hold secrets, or name paths outside.
@@ -17,7 +17,19 @@ pub(super) fn read(environment: &UserEnvironment, settings: &mut RegistrySetting
     let (config_file, credentials_file) = (file_in(&home, "config"), file_in(&home, "credentials"));
     let config_text = settings.read(environment, &config_file);
     let config = parse(config_text.as_deref());
-    let credentials = parse(settings.read(environment, &credentials_file).as_deref());
+    let credentials_text = settings.read(environment, &credentials_file);
+    let credentials = parse(credentials_text.as_deref());
+
+    // Outside the home folder it is read-only, so the sandbox's cargo has the default one. A policy may still show it.
+    let mut file_inside = config_file.clone();
+    if let Some(user_home) = environment.in_home("").filter(|user_home| !home.starts_with(user_home)) {
+        file_inside = user_home.join(".cargo/config.toml");
+        for (file, text) in [(&config_file, &config_text), (&credentials_file, &credentials_text)] {
+            if text.as_ref().is_some_and(|text| text.contains("token") || has_login(text)) {
+                settings.cover(file, "");
+            }
+        }
+    }
 
     let mut inside: Map<_, _> =
         KEPT.iter().filter_map(|key| Some(((*key).to_owned(), config.get(key)?.clone()))).collect();
@@ -55,7 +67,7 @@ pub(super) fn read(environment: &UserEnvironment, settings: &mut RegistrySetting
         inside.insert("registry".to_owned(), json!({ "default": default }));
     }
     // A source can be replaced only in a file, and cargo reads no file but its own.
-    settings.files.push((config_file, toml::to_string(&inside).unwrap_or_default().into_bytes()));
+    settings.files.push((file_inside, toml::to_string(&inside).unwrap_or_default().into_bytes()));
 }
 
 /// The default index, unless the user has replaced it. cargo names it only in the path of its cache, in its log.
