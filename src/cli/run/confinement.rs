@@ -59,7 +59,7 @@ impl<'a> SessionPlan<'a> {
         compute_walls: impl FnOnce(&Caller, &WallOptions) -> anyhow::Result<Walls> + Send + 'static,
     ) -> anyhow::Result<Confinement<'a>> {
         let Self { args, folders, config, .. } = self;
-        let setup = AgentSetup::prepare(&AgentSetupRequest {
+        let mut setup = AgentSetup::prepare(&AgentSetupRequest {
             command: &args.command,
             workspace: &folders.workspace,
             home: &folders.home,
@@ -77,6 +77,7 @@ impl<'a> SessionPlan<'a> {
         let walls = spawn_blocking(move || compute_walls(&caller, &options));
         let registries = Registries::discover(&folders.state.join("registries"), &folders.workspace).await;
         let walls = walls.await?.context("the sandbox's walls could not be computed, so the command was not run")?;
+        setup.show_shared(&walls);
         Ok(Confinement { plan: self, setup, registries, walls })
     }
 }
