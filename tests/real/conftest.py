@@ -5,6 +5,7 @@ import pytest
 
 from rig.confined import Workspace
 from rig.gateway import Project
+from rig.hosts import MockHosts, named_hosts
 from rig.network import loopback_only
 from rig.postgres import Postgres
 from rig.processes import Processes
@@ -42,6 +43,14 @@ def own_network() -> Iterator[None]:
 @pytest.fixture
 def workspace(own_network: None, processes: Processes) -> Workspace:
     return Workspace(processes)
+
+
+@pytest.fixture
+def hosts(own_network: None, tmp_path: Path) -> Iterator[MockHosts]:
+    with named_hosts(tmp_path):
+        mocks = MockHosts(tmp_path)
+        yield mocks
+        mocks.close()
 
 
 @pytest.fixture(scope="session")

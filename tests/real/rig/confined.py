@@ -69,7 +69,7 @@ class Workspace:
 
         def probe() -> Json | None:
             listed = self.toolgate("approvals", "list", "--format", "json", status=None)
-            return next((json.loads(line) for line in listed.stdout.splitlines()), None)
+            return next(iter(json.loads(listed.stdout)["approvals"]), None) if listed.returncode == 0 else None
 
         return wait_for(probe, "a call to be held")
 

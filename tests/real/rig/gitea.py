@@ -2,10 +2,12 @@
 
 import re
 import socket
+import ssl
 from pathlib import Path
 
 import httpx2
 
+from rig.hosts import Certificates
 from rig.processes import PATIENCE, Processes
 
 BINARY = Path(__file__).resolve().parents[1] / ".gitea/bin/gitea"
@@ -17,7 +19,8 @@ WORK_PATH = {folder}
 [server]
 HTTP_ADDR = 127.0.0.1
 HTTP_PORT = {port}
-ROOT_URL = http://127.0.0.1:{port}/
+ROOT_URL = {url}/
+{tls}
 DISABLE_SSH = true
 OFFLINE_MODE = true
 [database]
@@ -35,23 +38,30 @@ ENABLED = false
 
 
 class Gitea:
-    """It has one user, an administrator. `token` is theirs, and `api` calls it directly with another."""
+    """It has one user, an administrator. `token` is theirs, and `api` calls it directly with another.
 
-    def __init__(self, processes: Processes) -> None:
+    With `tls` it speaks HTTPS, under the name `host`, which must lead to 127.0.0.1.
+    """
+
+    def __init__(self, processes: Processes, tls: Certificates | None = None, host: str = "127.0.0.1") -> None:
         self.processes = processes
         folder = processes.folder / "gitea"
         folder.mkdir()
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        (folder / "app.ini").write_text(SETTINGS.format(folder=folder, port=port))
+        self.url = f"{'https' if tls else 'http'}://{host}:{port}"
+        secured = f"PROTOCOL = https\nCERT_FILE = {tls.certificate}\nKEY_FILE = {tls.key}" if tls else ""
+        (folder / "app.ini").write_text(SETTINGS.format(folder=folder, port=port, url=self.url, tls=secured))
         self.command: list[str | Path] = [BINARY, "--work-path", folder, "--config", folder / "app.ini"]
         processes.start([*self.command, "web"]).expect("Starting new Web server")
-        self.url = f"http://127.0.0.1:{port}"
         account = ["--username", USER, "--email", "bot@example.com", "--random-password", "--admin"]
         processes.run([*self.command, "admin", "user", "create", *account, "--must-change-password=false"])
         self.token = self.new_token("first")
         headers = {"Authorization": f"token {self.new_token('own')}"}
-        self.api = httpx2.Client(base_url=f"{self.url}/api/v1", headers=headers, timeout=PATIENCE, trust_env=False)
+        verify = ssl.create_default_context(cafile=tls.ca) if tls else True
+        self.api = httpx2.Client(
+            base_url=f"{self.url}/api/v1", headers=headers, timeout=PATIENCE, trust_env=False, verify=verify
+        )
 
     def new_token(self, name: str) -> str:
         options = ["--username", USER, "--token-name", name, "--scopes", "all", "--raw"]
