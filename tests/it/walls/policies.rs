@@ -41,10 +41,12 @@ fn a_forbidden_path_that_does_not_exist_cannot_be_created() {
     let tree = Tree::new("src/");
     let walls = tree.walls(
         r#"forbid (principal, action in Action::"write", resource in Path::"./deploy/prod");
-        forbid (principal, action in Action::"write", resource == Path::"./src/LOCK");"#,
+        forbid (principal, action in Action::"write", resource == Path::"./src/LOCK");
+        permit (principal, action, resource in Path::"~/out");"#,
     );
     tree.expect_absent(&walls, "deploy/prod/a src/LOCK");
     assert!(!is_kept_absent(&walls, &tree.path("deploy/test")));
+    assert!(walls.describe().contains("out` may be written, but does not exist"));
 }
 
 #[test]

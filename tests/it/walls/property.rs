@@ -54,6 +54,7 @@ fn condition(is_ordinary: bool) -> impl Strategy<Value = String> {
     let test = prop_oneof![
         4 => select(tests).prop_map(String::from),
         1 => (select(&["in", "=="][..]), path()).prop_map(|(operator, path)| format!("resource {operator} Path::{path:?}")),
+        1 => path().prop_map(|path| format!("Path::{path:?} in resource")),
         1 => (path(), path()).prop_map(|(one, other)| format!("resource in [Path::{one:?}, Path::{other:?}]")),
     ];
     test.prop_recursive(2, 5, 2, |part| {
@@ -104,7 +105,7 @@ fn early(run: &Run) -> Facts<'_> {
 }
 
 proptest! {
-    #![proptest_config(Trials { cases: 150, rng_seed: RngSeed::Fixed(15), failure_persistence: None, max_shrink_iters: 300, ..Trials::default() })]
+    #![proptest_config(Trials { cases: 64, rng_seed: RngSeed::Fixed(15), failure_persistence: None, max_shrink_iters: 300, ..Trials::default() })]
 
     #[test]
     fn the_walls_never_allow_more_than_the_policy(

@@ -161,6 +161,18 @@ fn path_pattern(test: &Expr) -> Option<TextPattern> {
     (is_variable(expr, Var::Resource) && attr == "path").then_some(pattern)
 }
 
+/// Whether `resource` is used for more than asking what it is in, its type and its attributes.
+pub(super) fn compares_resource(condition: &Expr) -> bool {
+    let plain_uses = condition.subexpressions().filter(|part| match part.expr_kind() {
+        ExprKind::BinaryApp { op: BinaryOp::In, arg1: expr, .. }
+        | ExprKind::Is { expr, .. }
+        | ExprKind::GetAttr { expr, .. }
+        | ExprKind::HasAttr { expr, .. } => is_variable(expr, Var::Resource),
+        _ => false,
+    });
+    plain_uses.count() < condition.subexpressions().filter(|part| is_variable(part, Var::Resource)).count()
+}
+
 fn tests_names(condition: &Expr) -> bool {
     condition.subexpressions().any(|part| match part.expr_kind() {
         ExprKind::GetAttr { expr, attr } => {

@@ -13,6 +13,7 @@ use super::system::private_folder_above;
 use crate::call::{Call, Caller, Code, Decision, Mode};
 use crate::json::Raw;
 use crate::paths::{CallerFolders, Links, path};
+use crate::policy::rules::Rule;
 use crate::policy::{Facts, Rulebook, Run, Shaped, Verdict};
 
 /// The arguments that every access to a mount has in common: it names its path.
@@ -54,20 +55,27 @@ impl<'a> RulebookJudge<'a> {
         shaped
     }
 
-    /// The decision on a call in a new run, and the reading that holds for all calls like it.
-    pub(super) fn decide<'s>(
+    /// The decision on a call in a new run.
+    pub(super) fn decide(&self, shaped: &Shaped) -> Verdict {
+        self.rulebook.decide(shaped, Facts { run: &Run::default(), now: Timestamp::now(), approved: false })
+    }
+
+    /// The reading of the rules that `counts` picks, for all calls that share these arguments with this one.
+    pub(super) fn read_strictly<'s>(
         &'s self,
         shaped: &'s Shaped,
         arguments: &[&str],
         private_folder: Option<&str>,
-    ) -> (Verdict, StrictReading<'s>) {
-        let run = Run::default();
-        let facts = Facts { run: &run, now: Timestamp::now(), approved: false };
-        let reading = match (&shaped.action, self.rulebook.evaluation(shaped, &facts)) {
-            (Some(action), Some(evaluation)) => KnownFacts { action, arguments, private_folder }.read(&evaluation),
-            _ => StrictReading { lacks_permit: true, ..StrictReading::default() },
+        counts: fn(&Rule) -> bool,
+    ) -> StrictReading<'s> {
+        let facts = Facts { run: &Run::default(), now: Timestamp::now(), approved: false };
+        let (Some(action), Some(mut evaluation)) = (&shaped.action, self.rulebook.evaluation(shaped, &facts)) else {
+            return StrictReading { lacks_permit: true, ..StrictReading::default() };
         };
-        (self.rulebook.decide(shaped, facts), reading)
+        for pair in &mut evaluation.pairs {
+            pair.rules.retain(|rule| counts(rule));
+        }
+        KnownFacts { action, arguments, private_folder }.read(&evaluation)
     }
 
     fn path_ruling(&self, path: &str) -> PathRuling {
@@ -77,8 +85,8 @@ impl<'a> RulebookJudge<'a> {
             let mut read = self.ruling("read", path);
             // A mount that can be read can be listed.
             if read.outcome != RulingOutcome::Forbidden {
-                let list = self.ruling("list", path);
-                read = if list.outcome == RulingOutcome::Forbidden { list } else { read };
+                let list = self.shape("list", path);
+                read = forbidden(&self.read_strictly(&list, KNOWN_ARGUMENTS, None, Rule::is_forbid)).unwrap_or(read);
             }
             // What cannot be read cannot be mounted, so the rest would only be work.
             let change =
@@ -98,24 +106,21 @@ impl<'a> RulebookJudge<'a> {
         let is_in_workspace = workspace.is_some_and(|folder| std::path::Path::new(path).starts_with(folder));
         let private_folder = private_folder_above(path.as_ref()).filter(|_| !is_in_workspace);
         let shaped = self.shape(tool, path);
-        let (verdict, reading) = self.decide(&shaped, KNOWN_ARGUMENTS, private_folder);
-        let is_of_policies =
-            |code| matches!(code, Code::Forbidden | Code::NoPermit | Code::WritesOff | Code::ApprovalRequired);
-        let fault = verdict.causes.iter().find(|cause| !is_of_policies(cause.refusal.code));
-        let (outcome, cause) = if let Some(fault) = fault {
-            (RulingOutcome::Forbidden, fault.refusal.message.clone())
-        } else if !reading.forbids.is_empty() {
-            (RulingOutcome::Forbidden, format!("forbidden by {}", policies(&reading.forbids)))
-        } else if !reading.possible_forbids.is_empty() {
-            (RulingOutcome::Forbidden, format!("at times forbidden by {}", policies(&reading.possible_forbids)))
-        } else if verdict.decision == Decision::Hold {
-            (RulingOutcome::Unpermitted, format!("needs approval by {}", policies(&verdict.policies)))
-        } else if reading.lacks_permit || verdict.causes.iter().any(|cause| cause.refusal.code != Code::WritesOff) {
-            (RulingOutcome::Unpermitted, format!("no permit to {tool}"))
-        } else if verdict.decision == Decision::Allow {
-            (RulingOutcome::Allowed, policies(&reading.permits))
-        } else {
-            (RulingOutcome::WritesOff, "writes are switched off".to_owned())
+        let reading = self.read_strictly(&shaped, KNOWN_ARGUMENTS, private_folder, |_| true);
+        if let Some(ruling) = forbidden(&reading) {
+            return ruling;
+        }
+        let unpermitted = ActionRuling { outcome: RulingOutcome::Unpermitted, cause: format!("no permit to {tool}") };
+        if reading.lacks_permit && shaped.faults.is_empty() {
+            return unpermitted;
+        }
+        // The strict reading can only close a path. Nothing is opened unless `decide` allows it.
+        let verdict = self.decide(&shaped);
+        let (outcome, cause) = match verdict.causes.iter().find(|cause| cause.refusal.code != Code::WritesOff) {
+            Some(cause) if cause.refusal.code == Code::NoPermit => return unpermitted,
+            Some(cause) => (RulingOutcome::Forbidden, cause.refusal.message.clone()),
+            None if verdict.decision == Decision::Allow => (RulingOutcome::Allowed, policies(&reading.permits)),
+            None => (RulingOutcome::WritesOff, "writes are switched off".to_owned()),
         };
         ActionRuling { outcome, cause }
     }
@@ -132,6 +137,17 @@ impl WallJudge for RulebookJudge<'_> {
             paths: question.paths.iter().map(|path| self.path_ruling(path)).collect(),
         })
     }
+}
+
+fn forbidden(reading: &StrictReading<'_>) -> Option<ActionRuling> {
+    let cause = if !reading.forbids.is_empty() {
+        format!("forbidden by {}", policies(&reading.forbids))
+    } else if !reading.possible_forbids.is_empty() {
+        format!("at times forbidden by {}", policies(&reading.possible_forbids))
+    } else {
+        return None;
+    };
+    Some(ActionRuling { outcome: RulingOutcome::Forbidden, cause })
 }
 
 /// As in "policies `a`, `b`".

@@ -27,19 +27,22 @@ impl WallPlan<'_> {
             self.add_entry(&route.end);
             self.access.named_private.extend(private_folder_above(path).map(|_| path.clone()));
         }
-        let mut asked: Vec<_> = self.entries.iter().map(|(path, kind)| (path.clone(), *kind)).collect();
-        asked.extend(named.iter().map(|(_, path)| (path.clone(), EntryKind::File)));
+        let asked: Vec<_> = self.entries.iter().map(|(path, kind)| (path.clone(), *kind)).collect();
         self.prefetch(&asked)?;
+        // Git's folders can be opened without a permit, and may lack a path that a rule names.
+        self.add_git()?;
 
         for (route, path) in named {
+            if route.links.is_empty() && !route.exists() {
+                self.guard_absent(path, &route)?;
+                continue;
+            }
             self.note_unmountable(&path, &route)?;
             if !route.links.is_empty() {
                 self.guard_link(&path, true)?;
                 if self.access.rulings.get(&path)?.read.outcome == RulingOutcome::Allowed {
                     self.routes.push(route);
                 }
-            } else if !route.exists() {
-                self.guard_absent(path, &route)?;
             }
         }
         Ok(())
@@ -124,11 +127,21 @@ impl WallPlan<'_> {
 
     /// Keeps a named path from being created in a writable folder, if it may not be written.
     fn guard_absent(&mut self, path: PathBuf, route: &ResolvedPath) -> anyhow::Result<()> {
+        let nearest = route.end.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(&route.end);
+        let around = self.access.inside(nearest)?.access;
+        let is_missing = route.broken.as_ref().is_some_and(|error| error.kind() == ErrorKind::NotFound);
+        // Most of the toolchains that a policy names are not installed, and they need no decision.
+        if is_missing && around < FileAccess::Write {
+            let is_for_writing = route.end == path && self.outline.writable.contains(&*path.to_string_lossy());
+            if is_for_writing && self.access.rulings.get(&path)?.change().outcome == RulingOutcome::Allowed {
+                self.notes.push(format!("`{}` may be written, but does not exist. Create it first.", path.display()));
+            }
+            return Ok(());
+        }
         let (own, inside) = (self.access.at(&path)?, self.access.inside(&path)?);
         let is_folder = inside.access < FileAccess::Write;
-        let nearest = route.end.ancestors().skip(1).find(|above| above.is_dir()).unwrap_or(&route.end);
         let strictest = if inside.access < own.access { inside } else { own };
-        if strictest.access < self.access.inside(nearest)?.access {
+        if strictest.access < around {
             self.guard(GuardedPath { path, access: strictest.access, is_folder, cause: strictest.cause }, false);
         }
         Ok(())
@@ -138,20 +151,16 @@ impl WallPlan<'_> {
         let ruling = self.access.rulings.get(path)?;
         let is_readable = ruling.read.outcome == RulingOutcome::Allowed;
         let is_writable = ruling.write.outcome == RulingOutcome::Allowed;
-        let is_closed = |plan: &mut Self, path: &Path, access| plan.access.at(path).map(|it| it.access < access);
         let shown = path.display();
         let note = if !route.exists() {
-            let is_lost = is_readable
-                && is_writable
-                && is_closed(self, &route.end.with_file_name(super::rulings::ANY_NAME), FileAccess::Write)?;
-            is_lost.then(|| format!("`{shown}` may be written, but does not exist. Create it first."))
+            None
         } else if is_writable && !is_readable {
             Some(format!("`{shown}` may be written but not read. A mount cannot do that, so it is not writable."))
         } else if is_writable && ruling.delete.outcome != RulingOutcome::Allowed {
             Some(format!(
                 "In `{shown}`, files may be written but not deleted. A mount cannot do that, so it is read-only."
             ))
-        } else if is_readable && !route.links.is_empty() && is_closed(self, &route.end, FileAccess::Read)? {
+        } else if is_readable && !route.links.is_empty() && self.access.at(&route.end)?.access == FileAccess::Hidden {
             Some(format!("`{shown}` leads to `{}`, which needs a permit of its own.", route.end.display()))
         } else {
             None

@@ -63,7 +63,8 @@ impl RulebookJudge<'_> {
     }
 
     fn reach(&self, shaped: &Shaped) -> String {
-        let (verdict, reading) = self.decide(shaped, &["host", "registry", "provider"], None);
+        let verdict = self.decide(shaped);
+        let reading = self.read_strictly(shaped, &["host", "registry", "provider"], None, |_| true);
         let usual = match verdict.decision {
             Decision::Allow => format!("allowed by {}", policies(&verdict.policies)),
             Decision::Hold => format!("needs approval by {}", policies(&verdict.policies)),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 
 use super::FileAccess;
-use super::areas::{Area, AreaReader, TestedAreas, named_by};
+use super::areas::{Area, AreaReader, TestedAreas, compares_resource, named_by};
 use super::judge::{KNOWN_ARGUMENTS, RulebookJudge};
 use super::question::{GuardedPath, RuleOutline};
 use super::strict::KnownFacts;
@@ -59,6 +59,7 @@ impl RulebookJudge<'_> {
                 continue;
             }
             self.add_paths(rule, paths, outline);
+            outline.compares_paths |= compares_resource(condition);
             let mut tested = TestedAreas::default();
             reader.collect(condition, &Area::everywhere(), !rule.is_forbid(), &mut tested);
             for note in notes_on(rule, &known, !tested.all.0.is_empty()) {
@@ -77,6 +78,9 @@ impl RulebookJudge<'_> {
             // A forbid's exception opens a file only where there is a permit.
             outline.opening.extend(of_forbids.helping.within(&permitted).0);
             outline.opening.extend(of_permits.helping.0);
+        }
+        if tool == "write" {
+            outline.writable.extend(permitted.0);
         }
         outline.tested.extend(of_permits.all.0.into_iter().chain(of_forbids.all.0));
         outline.named.extend(outline.tested.iter().chain(&outline.opening).cloned());

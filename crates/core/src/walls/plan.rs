@@ -67,7 +67,6 @@ pub(super) fn compute(judge: &dyn WallJudge, caller: &Caller, options: &WallOpti
     for path in &options.needed {
         plan.grant(path, "the command's own installation")?;
     }
-    plan.add_git()?;
     let roots: Vec<_> = [workspace.as_path()].into_iter().chain(home.as_deref()).collect();
     for (path, is_folder) in plan.protect.literal_paths(&roots) {
         plan.guard_protected(GuardedPath { path, access: FileAccess::Read, is_folder, cause: PROTECT_CAUSE.into() });
@@ -98,7 +97,7 @@ impl WallPlan<'_> {
         Ok(())
     }
 
-    fn add_git(&mut self) -> anyhow::Result<()> {
+    pub(super) fn add_git(&mut self) -> anyhow::Result<()> {
         let workspace = self.access.workspace.clone();
         let access = self.access.inside(&workspace)?.access;
         match git::outside_folders(&workspace) {

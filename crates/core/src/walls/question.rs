@@ -46,6 +46,10 @@ pub struct RuleOutline {
     pub log_only: bool,
     /// The paths that rules name.
     pub named: BTreeSet<String>,
+    /// Whether a rule can tell a named folder from the files in it, as with `resource == Path::"/a"`.
+    pub compares_paths: bool,
+    /// The named paths that a permit to write covers.
+    pub writable: BTreeSet<String>,
     /// The rules' tests of names.
     pub tests: BTreeSet<PathTest>,
     /// The folders in which those tests can matter.

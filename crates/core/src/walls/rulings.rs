@@ -16,14 +16,14 @@ use crate::policy::shape::{PathClass, PathClassifier};
 pub(super) const ANY_NAME: &str = "\u{1}";
 const MAX_CLASSES: usize = 20_000;
 
-/// A path's class, and whether a rule names that very path.
+/// A path's class, and whether a rule may single out that very path.
 type RulingKey = (PathClass, bool);
 
 /// A cache of one judge's rulings.
 pub(super) struct Rulings<'a> {
     judge: &'a dyn WallJudge,
     digest: String,
-    named: BTreeSet<String>,
+    singled_out: BTreeSet<String>,
     classifier: PathClassifier,
     known: HashMap<RulingKey, Rc<PathRuling>>,
 }
@@ -32,9 +32,14 @@ impl<'a> Rulings<'a> {
     pub(super) fn new(judge: &'a dyn WallJudge, digest: String, outline: &RuleOutline) -> Self {
         let mut named = outline.named.clone();
         named.extend(PRIVATE_FOLDERS.map(str::to_owned));
+        if outline.compares_paths {
+            // `Path::"/a/b" in resource` singles out each folder above that path.
+            named.extend(outline.named.iter().flat_map(|named| path::ancestors(named)).map(str::to_owned));
+        }
         let tests = outline.tests.iter().collect();
         let classifier = PathClassifier::of_tests(tests, named.iter().cloned(), Platform::Linux);
-        Self { judge, digest, named, classifier, known: HashMap::default() }
+        let singled_out = if outline.compares_paths { named } else { BTreeSet::new() };
+        Self { judge, digest, singled_out, classifier, known: HashMap::default() }
     }
 
     /// A name that is not UTF-8 is judged with replacement characters in it.
@@ -82,6 +87,6 @@ impl<'a> Rulings<'a> {
     }
 
     fn key(&mut self, path: &str) -> RulingKey {
-        (self.classifier.of(path), self.named.contains(path))
+        (self.classifier.of(path), self.singled_out.contains(path))
     }
 }
