@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from rig.accounts import processes_of
 from rig.confined import Workspace
 from rig.gateway import Project
 from rig.hosts import MockHosts, named_hosts
@@ -51,6 +52,13 @@ def hosts(own_network: None, tmp_path: Path) -> Iterator[MockHosts]:
         mocks = MockHosts(tmp_path)
         yield mocks
         mocks.close()
+
+
+@pytest.fixture(params=["root", "user"])
+def anyones_workspace(own_network: None, request: pytest.FixtureRequest) -> Iterator[Workspace]:
+    """A workspace of root's, or of an ordinary user's."""
+    with processes_of(request.param) as started:
+        yield Workspace(started)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import tempfile
 import uuid
@@ -15,35 +14,22 @@ from pathlib import Path
 
 import pytest
 
+from rig.accounts import processes_of
 from rig.gateway import BINARY, Project
-from rig.processes import Processes, wait_for
+from rig.processes import wait_for
 
 HERE = Path(__file__).parent
 NODE = [(HERE / ".node").resolve(), (HERE / "node_modules").resolve()]
 PYTHON = [sys.prefix, sys.base_prefix]
-NOBODY = 65534
 SECRET = "Zq81-not-for-the-sandbox"
 SHELL = {"command": "/bin/sh", "args": ["-c", "{script}"], "parameters": {"script": {"type": "string"}}}
 
 
-class AsNobody(Processes):
-    """Starts toolgate as an ordinary user, from a copy that this user can reach."""
-
-    def start(self, command, env=None, cwd=None):
-        (self.folder / "bin").mkdir()
-        program = shutil.copy(BINARY, self.folder / "bin")
-        subprocess.run(["chown", "-hR", f"{NOBODY}:{NOBODY}", self.folder], check=True)
-        drop = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-        return super().start([*drop, program, *command[1:]], env, cwd)
-
-
-@pytest.fixture(params=[Processes, AsNobody], ids=["root", "user"])
+@pytest.fixture(params=["root", "user"])
 def anyone(request):
     """A project whose gateway runs as root, or as an ordinary user."""
-    with tempfile.TemporaryDirectory(prefix="toolgate-sandbox") as folder:
-        processes = request.param(Path(folder).resolve())
+    with processes_of(request.param) as processes:
         yield Project(processes)
-        processes.close()
 
 
 def folders(project, *names):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,6 +10,11 @@ from pathlib import Path
 from rig.gateway import BINARY, Json
 from rig.network import is_loopback_only
 from rig.processes import Command, Process, Processes, wait_for
+
+
+def until(condition: str) -> str:
+    """A shell command that waits until `test` finds the condition true."""
+    return f"until [ {condition} ]; do sleep 0.02; done"
 
 
 class Workspace:
@@ -25,6 +31,10 @@ class Workspace:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text)
         return file
+
+    def names(self) -> list[str]:
+        """What is at the workspace's root, in order."""
+        return sorted(entry.name for entry in self.folder.iterdir())
 
     def configure(self, settings: Json | None = None, policies: str = "") -> Path:
         """Makes the coding project the user's own config, with more top-level settings and policies."""
@@ -57,6 +67,18 @@ class Workspace:
     ) -> subprocess.CompletedProcess[str]:
         """Runs a shell script confined, to its end."""
         return self.toolgate("run", *options, "--", "sh", "-c", script, env=env, status=status)
+
+    @staticmethod
+    def script_of(commands: list[str]) -> str:
+        """A script that tries each command, and prints those that succeed."""
+        quoted = " ".join(map(shlex.quote, commands))
+        return f'for each in {quoted}; do if sh -c "$each" >&2; then printf "%s\\n" "$each"; fi; done'
+
+    def succeeding(self, commands: list[str]) -> list[str]:
+        """Tries the commands in one session, and gives those that succeed."""
+        ended = self.sh(self.script_of(commands))
+        print(ended.stderr)
+        return ended.stdout.splitlines()
 
     def start(
         self, script: str, options: Command = ("--allow-writes",), env: Mapping[str, str] | None = None

@@ -17,6 +17,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use parking_lot::Mutex;
+use rustix::fs::StatVfsMountFlags;
+use rustix::mount::{MountFlags, mount_remount};
 use rustix::process::{DumpableBehavior, Pid, Signal, getpid, kill_process, kill_process_group};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 
@@ -75,6 +77,9 @@ fn supervise(requests: InitChannel, reporter: &Arc<InitReporter>) -> anyhow::Res
     // AppArmor may forbid it, and then any mount that is needed fails.
     #[expect(deprecated, reason = "only unsharing the table of descriptors is unsound")]
     let is_capable = thread::unshare(UnshareFlags::NEWNS).is_ok();
+    if is_capable && rustix::process::geteuid().is_root() {
+        freeze_devices().context("cannot make the devices read-only")?;
+    }
     let guards = GuardWatch::new(std::mem::take(&mut setup.guards), is_capable, Arc::clone(reporter))?;
 
     let command = Arc::new(OnceLock::new());
@@ -154,6 +159,17 @@ fn attend(
             }
         }
     }
+}
+
+/// Root owns the host's device nodes, and could change their modes. A read-only mount still lets a device be written.
+fn freeze_devices() -> rustix::io::Result<()> {
+    for name in ["null", "zero", "full", "random", "urandom", "tty"] {
+        let device = format!("/dev/{name}");
+        let mut flags = MountFlags::BIND | MountFlags::RDONLY | MountFlags::NOSUID;
+        flags.set(MountFlags::NOEXEC, rustix::fs::statvfs(&device)?.f_flag.contains(StatVfsMountFlags::NOEXEC));
+        mount_remount(&device, flags, "")?;
+    }
+    Ok(())
 }
 
 /// For this thread and all that it starts. bubblewrap has set `no_new_privs`, so no program gains any back.
