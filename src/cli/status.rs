@@ -12,6 +12,7 @@ use toolgate_workbench::Project;
 
 use super::addresses::Addresses;
 use super::remote::request;
+use super::workspace::SessionRecord;
 use super::{Exit, Format, Options, approvals, print_json};
 
 const MAX_WAITING_SHOWN: usize = 10;
@@ -28,6 +29,7 @@ struct GatewayStatus {
     running: bool,
     /// Set for a session of `toolgate run`.
     workspace: Option<String>,
+    has_built_in_rules: bool,
     state: String,
     listen: Option<String>,
     admin: Option<String>,
@@ -72,6 +74,7 @@ impl GatewayStatus {
         let place = options.place()?;
         let mut status =
             Self { running: is_in_use(&place.folder), state: place.folder.display().to_string(), ..Self::default() };
+        status.has_built_in_rules = options.session.as_ref().is_some_and(SessionRecord::has_built_in_rules);
         status.workspace = options.session.as_ref().map(|session| session.workspace.display().to_string());
         if status.running {
             let Addresses { listen, admin, .. } = Addresses::read(&place.folder)?;
@@ -118,7 +121,8 @@ impl GatewayStatus {
             Some(count) => format!("{count} policies"),
             None => "see `toolgate check`".to_owned(),
         };
-        rows.push(("rules", format!("{} ({policies})", config.as_deref().unwrap_or("no config file"))));
+        let source = if self.has_built_in_rules { Some("the built-in coding policy") } else { config.as_deref() };
+        rows.push(("rules", format!("{} ({policies})", source.unwrap_or("no config file"))));
         if self.rules.refused_reload.is_some() {
             rows.push((
                 "warning",

@@ -50,7 +50,11 @@ pub async fn run(url: Url, args: &RunArgs, folders: &SessionFolders, options: &O
         move || url.socket_addrs(|| None).unwrap_or_default()
     });
     let gateway = SessionGateway {
-        judge: EgressJudge::Central { url: central.url.clone(), headers: central.headers.clone() },
+        judge: EgressJudge::Central {
+            url: central.url.clone(),
+            headers: central.headers.clone(),
+            refusals: central.refusals.clone(),
+        },
         own_listeners: [own_listeners.await?, Addresses::of_all_running(&config)].concat(),
         log_only: false,
         serve: |listener| central.clone().serve(listener, stopping.clone()),
@@ -59,5 +63,8 @@ pub async fn run(url: Url, args: &RunArgs, folders: &SessionFolders, options: &O
     stopping.cancel();
     tasks.close();
     let _ = tokio::time::timeout(SETTLING, tasks.wait()).await;
+    if let (count @ 1.., lines) = central.refusals.lines() {
+        notices.show_list(&format!("{count} refused or held by the gateway at {}", central.origin()), &lines);
+    }
     status
 }

@@ -147,7 +147,6 @@ impl Confinement<'_> {
         crate::cli::allocator::return_soon();
         let status = notices.through(sandbox.notices(), sandbox.wait()).await;
 
-        setup.finish().iter().for_each(|line| notices.show(line));
         report_new_protected_paths(walls, notices).await;
         status
     }

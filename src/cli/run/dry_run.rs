@@ -11,7 +11,6 @@ pub fn print(confinement: &Confinement, rules: &[(&str, String)], network: &str)
     let Confinement { plan, setup, registries, walls } = confinement;
     let mut rows = vec![("workspace", plan.folders.workspace.display().to_string())];
     rows.extend_from_slice(rules);
-    rows.push(("own home", plan.folders.own_home.display().to_string()));
     rows.extend(registries.urls().iter().map(|url| ("registry", url.to_string())));
     rows.extend(setup.providers.iter().map(|provider| ("provider", provider.url.origin().ascii_serialization())));
     for (variable, credential) in &plan.config.network.credentials {

@@ -29,7 +29,7 @@ pub struct SessionFolders {
 
 impl SessionFolders {
     /// The working folder is the workspace.
-    pub fn find() -> anyhow::Result<Self> {
+    pub fn find(is_dry_run: bool) -> anyhow::Result<Self> {
         let workspace = std::env::current_dir().and_then(|folder| folder.canonicalize());
         let workspace = workspace.context("the working folder cannot be opened")?;
         let home = std::env::home_dir().filter(|home| home.is_absolute()).context("HOME is not set to a folder")?;
@@ -48,7 +48,9 @@ impl SessionFolders {
             let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
             made.with_context(|| format!("cannot make toolgate's folder {}", folder.display()))?;
         }
-        let own_home = cache.join("workspaces").join(state.file_name().unwrap_or_default());
+        // A dry run prepares a home too, and must not disturb that of a session which is running.
+        let homes = cache.join(if is_dry_run { "dry-runs" } else { "workspaces" });
+        let own_home = homes.join(state.file_name().unwrap_or_default());
         Ok(Self { workspace, home, state, own_home, user_config, cache })
     }
 

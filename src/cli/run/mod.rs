@@ -64,9 +64,13 @@ pub async fn run(args: RunArgs, options: &Options) -> anyhow::Result<u8> {
         "the sandbox needs Linux, so the command was not run. Use a Linux virtual machine, or `toolgate hook` to judge \
          an agent's calls without a sandbox"
     );
-    let folders = SessionFolders::find()?;
-    match args.url.clone() {
+    let folders = SessionFolders::find(args.dry_run)?;
+    let status = match args.url.clone() {
         Some(url) => central::run(url, &args, &folders, options).await,
         None => local::run(&args, &folders, options).await,
+    };
+    if args.dry_run {
+        let _ = std::fs::remove_dir_all(&folders.own_home);
     }
+    status
 }

@@ -58,6 +58,14 @@ pub struct AgentSetup {
     session_files: Vec<(Arc<OwnFolder>, &'static str)>,
 }
 
+impl Drop for AgentSetup {
+    fn drop(&mut self) {
+        for error in self.session_files.iter().filter_map(|(folder, name)| folder.remove(name).err()) {
+            tracing::warn!("{error:#}");
+        }
+    }
+}
+
 impl AgentSetup {
     /// Reads this process's environment and the user's settings. It blocks.
     pub fn prepare(request: &AgentSetupRequest) -> anyhow::Result<Self> {
@@ -68,8 +76,8 @@ impl AgentSetup {
         let program = request.command.first().context("there is no command to run")?;
         let user = UserEnvironment::new(variables.iter().cloned(), request.workspace);
         let program = installation::find(program, &user)?;
-        let mut setup =
-            Self { command: request.command.to_vec(), needed: installation::paths(&program, &user), ..Self::default() };
+        let mut setup = Self::default();
+        (setup.command, setup.needed) = (request.command.to_vec(), installation::paths(&program, &user));
         environment::add(&mut setup, request, variables)?;
         git::add(&mut setup, request, &user);
         if let Some(harness) = harnesses::recognise(request.command, &program) {
@@ -87,12 +95,6 @@ impl AgentSetup {
                 self.mounts.push(ExtraMount { source: path.clone(), target: path.clone(), writable: false });
             }
         }
-    }
-
-    /// To be called when the sandbox has ended. It gives lines for the person.
-    pub fn finish(&self) -> Vec<String> {
-        let failures = self.session_files.iter().filter_map(|(folder, name)| folder.remove(name).err());
-        failures.map(|error| format!("{error:#}")).collect()
     }
 
     fn set_variable(&mut self, name: &str, value: impl Into<OsString>) {

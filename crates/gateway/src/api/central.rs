@@ -15,6 +15,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use toolgate_core::call::Caller;
+use toolgate_core::json::Raw;
 use toolgate_core::text::excerpt;
 use toolgate_core::walls::WallJudge;
 use url::Url;
@@ -22,6 +23,7 @@ use url::Url;
 use super::body::{ErrorFormat, RequestFault};
 use super::central_judge::CentralJudge;
 use super::listen::{self, ListenerRole};
+use crate::egress::{CentralRefusals, decision_in};
 use crate::http_client::{ClientOptions, is_confidential};
 
 const RUN: HeaderName = HeaderName::from_static("toolgate-run");
@@ -34,6 +36,8 @@ pub struct CentralGateway {
     pub headers: HeaderMap,
     /// Whether it offers this caller any MCP tool.
     pub has_tools: bool,
+    /// Those of hooks, and of the proxy that is given a clone.
+    pub refusals: CentralRefusals,
     client: reqwest::Client,
 }
 
@@ -48,7 +52,14 @@ impl CentralGateway {
         url.set_fragment(None);
         let base = url.as_str().trim_end_matches('/').to_owned();
         let client = ClientOptions::for_url(&url).build()?;
-        let mut central = Self { base, url, headers: session_headers(key, caller)?, has_tools: false, client };
+        let mut central = Self {
+            base,
+            url,
+            headers: session_headers(key, caller)?,
+            has_tools: false,
+            refusals: CentralRefusals::default(),
+            client,
+        };
         let mut answer = central.list_tools().await?;
         // An agent without `names_runs` stays in its own run.
         if answer.0 == StatusCode::FORBIDDEN {
@@ -128,15 +139,27 @@ async fn forward(
     if parts.method == http::Method::POST {
         request = request.body(reqwest::Body::wrap_stream(body.into_data_stream()));
     }
+    let unreachable =
+        || fault(StatusCode::BAD_GATEWAY, format!("the gateway at {} cannot be reached", central.origin()));
     match stopping.run_until_cancelled(request.send()).await {
         Some(Ok(answer)) => {
             let (status, headers) = (answer.status(), protocol_headers(answer.headers()));
-            let body = Body::from_stream(answer.bytes_stream().take_until(stopping.cancelled_owned()));
+            let is_decision = path == "/v1/hook" && answer.content_length().is_some_and(|bytes| bytes < 1 << 20);
+            let body = if is_decision {
+                let Ok(text) = answer.bytes().await else { return unreachable() };
+                let decision = Raw::parse(text.clone(), 64).and_then(|answer| answer.to_object()).unwrap_or_default();
+                if let Ok((call, Some(refusal))) = decision_in(&decision) {
+                    central.refusals.add(call, &refusal);
+                }
+                Body::from(text)
+            } else {
+                Body::from_stream(answer.bytes_stream().take_until(stopping.cancelled_owned()))
+            };
             let mut response = Response::new(body);
             (*response.status_mut(), *response.headers_mut()) = (status, headers);
             response
         }
-        _ => fault(StatusCode::BAD_GATEWAY, format!("the gateway at {} cannot be reached", central.origin())),
+        _ => unreachable(),
     }
 }
 

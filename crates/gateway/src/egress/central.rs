@@ -12,6 +12,7 @@ use toolgate_core::json::{Object, Raw};
 use toolgate_core::text::excerpt;
 use url::Url;
 
+use super::CentralRefusals;
 use super::refusal::RefusedRequest;
 use crate::http_client::ClientOptions;
 
@@ -26,6 +27,7 @@ const MAX_HOLD: Duration = Duration::from_secs(600);
 pub(super) struct CentralJudge {
     client: reqwest::Client,
     url: Url,
+    refusals: CentralRefusals,
 }
 
 /// A call that it has allowed, and whose outcome it awaits.
@@ -36,8 +38,8 @@ pub(super) struct CentralCall {
 }
 
 impl CentralJudge {
-    pub(super) fn new(url: Url, headers: HeaderMap) -> anyhow::Result<Self> {
-        Ok(Self { client: ClientOptions { headers, ..ClientOptions::for_url(&url) }.build()?, url })
+    pub(super) fn new(url: Url, headers: HeaderMap, refusals: CentralRefusals) -> anyhow::Result<Self> {
+        Ok(Self { client: ClientOptions { headers, ..ClientOptions::for_url(&url) }.build()?, url, refusals })
     }
 
     pub(super) async fn admit(self: &Arc<Self>, request: &NetRequest) -> Result<CentralCall, RefusedRequest> {
@@ -58,6 +60,7 @@ impl CentralJudge {
             };
             let is_still_held = refusal.code == Code::ApprovalRequired && asked.elapsed() >= FULL_WAIT;
             if !is_still_held || first_asked.elapsed() >= MAX_HOLD {
+                self.refusals.add(id, &refusal);
                 return Err(RefusedRequest { call: Some(id), refusal });
             }
         }
@@ -66,10 +69,7 @@ impl CentralJudge {
     /// The call's id, and why it is refused.
     async fn decide(&self, evaluation: &Value) -> anyhow::Result<(CallId, Option<Refusal>)> {
         let answer = self.post("access/v1/evaluation", evaluation, DECISION_TIMEOUT).await?;
-        let context = answer.object("context").context("its answer has no context")?;
-        let id = context.get("call").context("its answer names no call")?.decode()?;
-        let refusal = if answer.is_true("decision") { None } else { Some(context.to_raw().decode()?) };
-        Ok((id, refusal))
+        decision_in(&answer)
     }
 
     async fn post(&self, path: &str, body: &Value, timeout: Duration) -> anyhow::Result<Object> {
@@ -83,6 +83,14 @@ impl CentralJudge {
         ensure!(status == StatusCode::OK, "it answered {status} {}", excerpt(&message));
         Ok(answer)
     }
+}
+
+/// The call's id and why it is refused, from an answer of AuthZEN's form.
+pub(crate) fn decision_in(answer: &Object) -> anyhow::Result<(CallId, Option<Refusal>)> {
+    let context = answer.object("context").context("its answer has no context")?;
+    let id = context.get("call").context("its answer names no call")?.decode()?;
+    let refusal = if answer.is_true("decision") { None } else { Some(context.to_raw().decode()?) };
+    Ok((id, refusal))
 }
 
 impl CentralCall {

@@ -48,7 +48,9 @@ impl NetJudge {
         Ok(match judge {
             EgressJudge::Local(gate) => Self::Local(gate, caller),
             EgressJudge::Listed(hosts) => Self::Listed(hosts),
-            EgressJudge::Central { url, headers } => Self::Central(Arc::new(CentralJudge::new(url, headers)?)),
+            EgressJudge::Central { url, headers, refusals } => {
+                Self::Central(Arc::new(CentralJudge::new(url, headers, refusals)?))
+            }
         })
     }
 

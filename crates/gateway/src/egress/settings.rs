@@ -41,5 +41,6 @@ pub enum EgressJudge {
     Central {
         url: Url,
         headers: HeaderMap,
+        refusals: super::CentralRefusals,
     },
 }
