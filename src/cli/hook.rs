@@ -15,8 +15,11 @@ use toolgate_core::call::Mode;
 use toolgate_core::config::{Agent, Config, Period, Text, yaml};
 use toolgate_core::json::Raw;
 use toolgate_core::{digest, text};
-use toolgate_gateway::hook::{GatewayClient, HOOK_MARGIN, Harness, HookEvent, HookPhase, shell_word};
+use toolgate_gateway::hook::{
+    GatewayClient, HOOK_MARGIN, Harness, HookDecision, HookEvent, HookPhase, shell_word, show_on_terminal,
+};
 use toolgate_gateway::identity::project::ProjectId;
+use toolgate_gateway::pipeline::HoldNotice;
 
 use super::Options;
 use super::addresses::{self, Addresses};
@@ -64,7 +67,7 @@ pub fn run(args: HookArgs, options: Options) -> ExitCode {
     };
     // With its output closed the hook can only exit.
     let _ = writeln!(std::io::stderr(), "{effect}: {}", text::visible(&format!("{error:#}")));
-    let consent = args.harness.reply(None).filter(|_| is_open);
+    let consent = args.harness.reply(&HookDecision::Allow).filter(|_| is_open);
     let _ = consent.map(|reply| writeln!(std::io::stdout(), "{reply}"));
     if is_open { ExitCode::SUCCESS } else { ExitCode::from(BLOCK) }
 }
@@ -97,14 +100,36 @@ fn ask(args: &HookArgs, options: &Options) -> Result<Option<serde_json::Value>> 
         HookPhase::Before => {
             // A held call must be answered in time, or `--fail-open` would let it run.
             let wait = (args.timeout.0 * 3 / 4).saturating_sub(started.elapsed());
-            let request = event.request.to_object()?.with("wait_ms", Raw::of(&wait.as_millis())).into();
-            Ok(event.harness.reply(gateway.decide(&request).map_err(advised)?.as_deref()))
+            let request = event.request.to_object()?.with("wait_ms", Raw::of(&wait.as_millis()));
+            let is_own_gateway = args.url()?.is_none() && gateway.is_local();
+            let on_hold = |notice| show_on_terminal(&hold_line(notice, is_own_gateway, options));
+            Ok(event.harness.reply(&gateway.decide(request, on_hold).map_err(advised)?))
         }
         HookPhase::After => {
-            gateway.send(&event.request).map_err(advised)?;
+            gateway.report(&event.request).map_err(advised)?;
             Ok((event.harness == Harness::Cursor).then(|| serde_json::json!({})))
         }
     }
+}
+
+/// How to answer comes first, since a long call is cut.
+fn hold_line(HoldNotice { call, link, .. }: HoldNotice, is_own_gateway: bool, options: &Options) -> String {
+    let how = match link.filter(|_| !is_own_gateway) {
+        Some(link) => format!("at {link}"),
+        None => format!("with `{}`", command_line("approvals approve", options)),
+    };
+    format!("a call waits for your approval. Answer {how}: {call}")
+}
+
+/// A toolgate command for the hook's own gateway, to run in any folder.
+fn command_line(subcommand: &str, options: &Options) -> String {
+    let mut command = format!("toolgate {subcommand}");
+    for (option, path) in [("--config", &options.config), ("--state", &options.state)] {
+        if let Some(path) = path {
+            command += &format!(" {option} {}", shell_word(&path.to_string_lossy()));
+        }
+    }
+    command
 }
 
 /// Adds how to start the gateway, if nothing listens at its address.
@@ -118,13 +143,7 @@ fn with_start_advice(error: anyhow::Error, gateway: &GatewayClient, options: &Op
     if !gateway.is_local() {
         return anyhow!("{error:#}. Ask its operator to start it, with `toolgate serve` on that machine");
     }
-    let mut command = "toolgate serve".to_owned();
-    for (option, path) in [("--config", &options.config), ("--state", &options.state)] {
-        if let Some(path) = path {
-            command += &format!(" {option} {}", shell_word(&path.to_string_lossy()));
-        }
-    }
-    anyhow!("{error:#}. A person can start it with `{command}`, in another terminal")
+    anyhow!("{error:#}. A person can start it with `{}`, in another terminal", command_line("serve", options))
 }
 
 fn key(args: &HookArgs) -> Result<Option<String>> {

@@ -124,6 +124,7 @@ function drawCall(detail) {
     ["Labels added", tags(course.labels)],
     ["Code", course.code && h("code", {}, course.code)],
     ["Approval", course.approval && link("approvals", course.approval)],
+    ["Held", course.prompted && "Left to the harness's own prompt"],
     ["Took", course.duration_ms !== null && `${number(course.duration_ms)} ms`],
     ["Resources", resources.map((resource) => h("div", {}, h("code", {}, resource)))],
   ]);

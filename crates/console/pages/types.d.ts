@@ -66,6 +66,7 @@ interface Course {
   code: string | null;
   policies: string[];
   approval: string | null;
+  prompted: boolean;
   labels: string[];
   outcome: string | null;
   duration_ms: number | null;

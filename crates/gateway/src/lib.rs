@@ -15,4 +15,5 @@ pub mod mcp;
 pub mod pipeline;
 pub mod sandbox;
 pub mod telemetry;
+mod terminal_notice;
 pub mod upstream;

@@ -65,6 +65,7 @@ impl LoggedCall {
             message: detail.message,
             policies: detail.policies,
             approved: code.is_none() && detail.approval.is_some(),
+            prompted: detail.prompted,
         };
         Self { time, call: about.call, run: about.run.clone(), approval: detail.approval, line }
     }

@@ -34,12 +34,13 @@ pub(crate) fn shape(rulebook: &Rulebook, request: &RequestRecord, decision: &Dec
     shaped
 }
 
-/// What these rules decide, given the approval that the call had. One that was given for another call lifts only the
-/// holds that it lifted then.
+/// What these rules decide, given the approval that the call had. One that was given for another call, or a harness's
+/// prompt, lifts only the holds that it lifted then.
 pub(crate) fn decide(rulebook: &Rulebook, shaped: &Shaped, decision: &DecisionRecord, facts: Facts<'_>) -> Verdict {
-    if let Some(covered) = &decision.detail.covered {
+    let lifted = decision.detail.covered.as_ref().map_or(&decision.detail.prompted, |covered| &covered.policies);
+    if !lifted.is_empty() {
         let verdict = rulebook.decide(shaped, Facts { approved: false, ..facts });
-        if verdict.decision != Decision::Hold || !verdict.policies.iter().all(|it| covered.policies.contains(it)) {
+        if verdict.decision != Decision::Hold || !verdict.policies.iter().all(|it| lifted.contains(it)) {
             return verdict;
         }
     }

@@ -18,6 +18,7 @@ mod platforms;
 mod portable_paths;
 mod programs;
 mod projects;
+mod prompts;
 mod proxy;
 mod syntax;
 mod tools;

@@ -53,6 +53,8 @@ pub(super) struct CallStatus {
     code: Option<Code>,
     policies: Vec<String>,
     approval: Option<CallId>,
+    /// Whether its hold was left to the harness's own prompt.
+    prompted: bool,
     labels: Vec<String>,
     outcome: Option<Outcome>,
     duration_ms: Option<f64>,
@@ -70,6 +72,7 @@ impl CallStatus {
                     (self.decided, self.decision) = (Some(decided.seq), Some(ShownDecision::of(decided)));
                     (self.code, self.policies) = (decided.detail.code, deciding(decided));
                 }
+                self.prompted |= !decided.detail.prompted.is_empty();
                 self.approval = self.approval.or(decided.detail.approval);
                 self.labels.extend_from_slice(&decided.detail.labels);
             }

@@ -246,6 +246,9 @@ pub struct Decided {
     /// Set when `approval` was given for another call, and covers this one too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub covered: Option<ApprovalCoverage>,
+    /// The policies whose hold was left to the harness's own prompt. Nobody had answered when this was recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub prompted: Vec<String>,
 }
 
 /// How an approval that was given for another call came to cover this one.

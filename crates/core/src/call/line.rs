@@ -23,6 +23,9 @@ pub struct CallLine {
     pub policies: Vec<String>,
     /// Whether a person's approval let it through.
     pub approved: bool,
+    /// The policies whose hold was left to the harness's own prompt.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub prompted: Vec<String>,
 }
 
 impl CallLine {
@@ -45,6 +48,14 @@ impl CallLine {
         };
         let in_short = || if named.is_empty() { arguments.as_str().to_owned() } else { named.join(", ") };
         redactor.excerpt(&in_full.unwrap_or_else(in_short))
+    }
+
+    /// A held call in a few words, as in `harness/shell git push`. Its resources are written as in a policy.
+    pub fn brief(server: &str, tool: &str, resources: &[String], arguments: &Raw, redactor: &Redactor) -> String {
+        let resources = resources.iter().filter_map(|resource| resource.split_once("::"));
+        let resources: Vec<_> = resources.map(|(type_name, id)| (type_name, id.trim_matches('"').to_owned())).collect();
+        let subject = Self::subject_of(server, &resources, arguments, redactor);
+        format!("{} {subject}", Self::action_of(server, tool, redactor))
     }
 
     /// The shorter line, which names the deciding policies in place of the message.
@@ -74,6 +85,9 @@ impl std::fmt::Display for CallLine {
             (Some(code), Some(message)) => format!("{code}: {message}"),
             (Some(code), None) if policies.is_empty() => code.to_string(),
             (Some(code), None) => format!("{code}, by {policies}"),
+            (None, _) if !self.prompted.is_empty() => {
+                format!("if its user agrees at the harness's prompt, for {}", self.prompted.join(", "))
+            }
             (None, _) if self.approved => format!("with approval, by {policies}"),
             (None, _) => format!("by {policies}"),
         };

@@ -43,6 +43,8 @@ pub struct Call {
     pub decide_only: bool,
     /// How long the caller can wait for a person, if that is less than `approvals.wait`.
     pub max_wait: Option<std::time::Duration>,
+    /// Whether the caller's harness would ask its user before it runs the tool, if it were told to.
+    pub can_prompt: bool,
     /// Set for a read that the gateway makes for a write.
     pub errand: Option<InternalRead>,
     /// For such a read, the values that the write's records hide.
@@ -111,6 +113,7 @@ impl Call {
             is_announced: false,
             decide_only: false,
             max_wait: None,
+            can_prompt: false,
             errand: None,
             inherited_secrets: HiddenValues::default(),
             delivery: None,

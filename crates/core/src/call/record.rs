@@ -48,6 +48,11 @@ impl DecisionRecord {
             || (self.detail.kind == DecisionKind::Denied && !self.about.enforced)
     }
 
+    /// Whether it names an approval, or leaves that to the harness's own prompt.
+    pub fn has_approval(&self) -> bool {
+        self.detail.approval.is_some() || !self.detail.prompted.is_empty()
+    }
+
     /// Every cause of a denial.
     pub fn codes(&self) -> impl Iterator<Item = Code> {
         self.detail.code.into_iter().chain(self.detail.causes.iter().skip(1).map(|cause| cause.code))

@@ -22,6 +22,8 @@ pub struct Approvals {
     pub max_open: usize,
     /// Who approves, unless a server or a tool says otherwise.
     pub approvers: Approvers,
+    /// Whether Claude Code's own permission prompt may answer for a built-in tool that has no `approvers`.
+    pub harness_prompt: bool,
     /// Where each new approval is announced.
     pub webhook: Option<Webhook>,
 }
@@ -35,6 +37,7 @@ impl Default for Approvals {
             max_per_agent: 100,
             max_open: 1000,
             approvers: Approvers::default(),
+            harness_prompt: false,
             webhook: None,
         }
     }
@@ -89,6 +92,17 @@ impl Config {
     pub(crate) fn approvers_of(&self, server: &str, tool: &str) -> Approvers {
         let own = self.servers.get(server).map(|server| server.settings_of(tool, |_| false).approvers);
         own.unwrap_or_default().over(&self.approvals.approvers)
+    }
+
+    /// Whether a harness's prompt may answer for this tool. It cannot tell who answers, so nobody must be named or barred.
+    pub fn allows_harness_prompt(&self, server: &str, tool: &str) -> bool {
+        let approvers = self.approvers_of(server, tool);
+        self.approvals.harness_prompt
+            && self.servers.get(server).is_some_and(|server| server.builtin)
+            && !approvers.names_anyone()
+            && approvers.count.is_none_or(|count| count.get() == 1)
+            && approvers.not_own_user != Some(true)
+            && approvers.passkey != Some(true)
     }
 
     pub(super) fn approval_secrets(&self) -> impl Iterator<Item = &Text> {

@@ -63,6 +63,9 @@ impl HookEvent {
         let input = ToolInput::new(&arguments);
         request.set("phase", Raw::of("before"));
         request.set("folders", session_folders::report(&at, first_root()));
+        if harness == Harness::ClaudeCode && has_prompt(&event) {
+            request.set("can_prompt", Raw::of(&true));
+        }
         if harness == Harness::Cursor {
             let source = format!("{} {name}", installed_for.settings_file());
             request.set("sighting", cursor::sighting(&source, general.is_some(), &tool, &input, &at));
@@ -77,6 +80,14 @@ impl HookEvent {
         };
         Ok(Self { harness, phase: HookPhase::Before, request: request.into() })
     }
+}
+
+/// Whether Claude Code would put `ask` to a person. In its other modes and front ends, some versions just run the tool.
+fn has_prompt(event: &Object) -> bool {
+    let is_set = |name, value: &str| std::env::var(name).is_ok_and(|found| found == value);
+    is_set("CLAUDE_CODE_ENTRYPOINT", "cli")
+        && is_set("CLAUDE_CODE_SESSION_ATTENDED", "1")
+        && matches!(event.string("permission_mode").as_deref(), Some("default" | "acceptEdits" | "plan"))
 }
 
 fn with_built_in(mut request: Object, tool: &str, given: &Raw, input: &ToolInput, at: &PathContext) -> Result<Object> {

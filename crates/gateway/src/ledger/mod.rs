@@ -21,7 +21,7 @@ mod transaction;
 
 use std::sync::Arc;
 
-pub use admit::{Admission, AdmitRequest, Cleared};
+pub use admit::{Admission, AdmitRequest, Cleared, HarnessPrompt};
 pub(crate) use announced::AnnouncedCall;
 use anyhow::Context;
 use approvals::Approvals;

@@ -12,7 +12,7 @@ use toolgate_core::policy::state::AdmitContext;
 use toolgate_core::policy::{Rulebook, Shaped, Verdict};
 use toolgate_core::redact::Redactor;
 
-use super::AdmitRequest;
+use super::{AdmitRequest, HarnessPrompt};
 use crate::telemetry::metrics;
 
 /// The name of a tool or method that is not known is the agent's own text.
@@ -35,6 +35,7 @@ pub(crate) enum ApprovalRole {
     Approved(CallId),
     /// The approval was given for another call.
     Covered(CallId, ApprovalCoverage),
+    Prompted(HarnessPrompt),
 }
 
 impl RecordDraft {
@@ -121,6 +122,8 @@ impl RecordDraft {
             ApprovalRole::Covered(approval, coverage) => (Some(*approval), Some(coverage.clone())),
             _ => (verdict.refusal().and_then(|refusal| refusal.approval), None),
         };
+        let prompted =
+            if let ApprovalRole::Prompted(prompt) = &approval_role { prompt.policies.clone() } else { Vec::new() };
         let message = verdict.refusal().map(|first| self.redactor.text(&first.message).into_owned());
         let decided = match (verdict.refusal(), approval_role) {
             (Some(_), ApprovalRole::Held(approval, terms)) => {
@@ -138,7 +141,7 @@ impl RecordDraft {
             }
         };
         let requested = self.is_new.then_some(EventDetail::Requested(self.requested));
-        let details = requested.into_iter().chain([EventDetail::Decided(Decided { covered, ..decided })]);
+        let details = requested.into_iter().chain([EventDetail::Decided(Decided { covered, prompted, ..decided })]);
         let events: Vec<_> = details.map(|detail| Event { time, about: about.clone(), detail }).collect();
         events.iter().for_each(metrics::count);
         (about, events)

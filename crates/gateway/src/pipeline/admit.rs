@@ -64,6 +64,10 @@ fn log_decision(call: &ShapedCall, verdict: &Verdict, admission: &Admission, has
         message: verdict.refusal().map(|refusal| refusal.message.clone()),
         policies: verdict.policies.clone(),
         approved: has_waited,
+        prompted: match admission {
+            Admission::Cleared(cleared, _) => cleared.prompt().map(|it| it.policies.clone()).unwrap_or_default(),
+            _ => Vec::new(),
+        },
     };
     match admission {
         Admission::Held(id, _) => tracing::info!("{line}: see `toolgate approvals show {id}`"),

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::sync::oneshot;
 use toolgate_core::call::{Call, CallId, Caller, Code, Decision, Outcome, Refusal, whole_result};
 use toolgate_core::json::Raw;
 
 use super::path::{CallContext, PendingCall};
-use super::{Answer, Gate, Reference};
+use super::{Answer, Gate, HoldNotice, Reference};
 use crate::ledger::{OutcomeSource, journal_unavailable};
 use crate::telemetry::Span;
 
@@ -19,6 +20,13 @@ pub struct OutcomeReport {
     pub outcome: Outcome,
     pub result: Option<Raw>,
     pub duration_ms: Option<f64>,
+}
+
+/// The answer about a call that its caller runs itself.
+pub(crate) struct DecideOnlyAnswer {
+    pub answer: Answer,
+    /// The answer is a hold, and the harness may lift it by asking its user.
+    pub asks_user: bool,
 }
 
 /// The id of the call that a report has settled. `None` means that its caller has no such open call.
@@ -38,13 +46,26 @@ pub(super) struct PendingReport {
 impl Gate {
     /// Decides and counts a call without running it. The body is empty when the caller may go ahead.
     /// A hook gives the `alias` under which it will report.
-    pub async fn decide(&self, mut call: Call, alias: Option<String>, span: &Span) -> Answer {
+    pub async fn decide(&self, call: Call, alias: Option<String>, span: &Span) -> Answer {
+        self.decide_watched(call, alias, None, span).await.answer
+    }
+
+    /// The same as `decide`, for a caller that can reach a person.
+    pub(crate) async fn decide_watched(
+        &self,
+        mut call: Call,
+        alias: Option<String>,
+        watcher: Option<oneshot::Sender<HoldNotice>>,
+        span: &Span,
+    ) -> DecideOnlyAnswer {
         call.decide_only = true;
         call.max_wait.get_or_insert(MAX_WAIT);
         let call = Arc::new(call);
-        let pending = match self.judge(CallContext::new(CallId::generate(), call.clone(), span)).await {
-            Ok(admitted) => admitted.pending,
-            Err(answer) => return answer,
+        let mut context = CallContext::new(CallId::generate(), call.clone(), span);
+        context.wait.watcher = watcher;
+        let (prompt, pending) = match self.judge(context).await {
+            Ok(admitted) => (admitted.cleared.prompt().cloned(), admitted.pending),
+            Err(answer) => return DecideOnlyAnswer { answer, asks_user: false },
         };
         let body = Ok(Ok(Raw::EMPTY_OBJECT));
         let PendingCall { decision, code, .. } = pending;
@@ -59,8 +80,14 @@ impl Gate {
         if let Err(unavailable) = self.keep_unreported(&call, pending, &references).await {
             let refusal = journal_unavailable(unavailable);
             (answer.decision, answer.code, answer.body) = (Decision::Deny, Some(refusal.code), Err(refusal));
+            return DecideOnlyAnswer { answer, asks_user: false };
         }
-        answer
+        let Some(prompt) = prompt else { return DecideOnlyAnswer { answer, asks_user: false } };
+        let refusal = Refusal::new(Code::ApprovalRequired, prompt.reason);
+        DecideOnlyAnswer {
+            answer: Answer::refused(answer.call, Decision::Hold, refusal, &self.redactor),
+            asks_user: true,
+        }
     }
 
     /// Settles one of this caller's open calls.

@@ -6,7 +6,8 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
-use toolgate_core::call::{CallId, Decision, Effect};
+use toolgate_core::approval::ApprovalSubject;
+use toolgate_core::call::{CallId, CallLine, Decision, Effect};
 use toolgate_core::json::{Object, Raw};
 use url::Url;
 
@@ -26,6 +27,17 @@ pub(super) struct ApprovalWait {
     /// Set when the call is first held.
     deadline: Option<Instant>,
     progress_reports: u32,
+    /// Is told when the call begins to wait.
+    pub watcher: Option<oneshot::Sender<HoldNotice>>,
+}
+
+/// What a person must know about a call that has begun to wait for them.
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct HoldNotice {
+    pub approval: CallId,
+    /// The call in a few words.
+    pub call: String,
+    pub link: Option<String>,
 }
 
 impl CallContext<'_> {
@@ -71,6 +83,13 @@ impl Gate {
         let deadline = *context.wait.deadline.get_or_insert_with(|| Instant::now() + patience);
         if deadline <= Instant::now() {
             return false;
+        }
+        if let Some(watcher) = context.wait.watcher.take()
+            && let Some(held) = self.ledger.approval(approval)
+        {
+            let ApprovalSubject { server, tool, resources, arguments, .. } = &held.subject;
+            let call = CallLine::brief(server, tool, resources, arguments, &self.redactor);
+            let _ = watcher.send(HoldNotice { approval, call, link: self.ledger.approval_link(approval) });
         }
         let elicitation = context.peer.and_then(|peer| self.offer_approval_link(peer, approval));
         let (mut changes, mut progress) = (self.ledger.approval_changes(), interval(PROGRESS_EVERY));

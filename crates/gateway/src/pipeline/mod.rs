@@ -33,6 +33,7 @@ pub(crate) use careful::WriteRemarks;
 pub(crate) use decide_only::OutcomeReport;
 use futures_util::future::join_all;
 use history::RulesHistory;
+pub use hold::HoldNotice;
 use http::HeaderMap;
 pub use pinning::list_tools;
 pub(crate) use refused_reload::RefusedReload;

@@ -86,7 +86,7 @@ pub async fn journalled_in(
     };
     let mut run = if reads(&["run"]) { run_before(decided, from, reader, rulebook).await? } else { Run::default() };
     rulebook.reset_if_idle(&shaped.caller, &mut run, decided.time);
-    let approved = decided.detail.kind == DecisionKind::Permitted && decided.detail.approval.is_some();
+    let approved = decided.detail.kind == DecisionKind::Permitted && decided.has_approval();
     let facts = Facts { run: &run, approved, ..blank };
     let verdict = recorded::decide(rulebook, &shaped, decided, facts);
     let facts = Facts { approved: approved && verdict.decision != Decision::Hold, ..facts };
@@ -97,6 +97,10 @@ pub async fn journalled_in(
         (has_other_rules, "The rules have changed since this call. The account is by today's."),
         (from > 0, "The run's oldest calls may be missing from this account. `toolgate explain` reads them all."),
         (lacks_precheck, "Today's precheck was not made for this call."),
+        (
+            !decided.detail.prompted.is_empty(),
+            "A policy held this call, and the harness's own prompt was to ask its user. Only a reported outcome shows that it ran.",
+        ),
         (shaped.is_repeat, "This call repeated an earlier one, and was given its outcome."),
         (requested.detail.redacted, "A secret was taken out of the arguments before they were recorded."),
         (requested.detail.is_cut(), "The arguments were too large to record whole, so they cannot be judged again."),

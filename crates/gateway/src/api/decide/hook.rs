@@ -1,9 +1,15 @@
 //! `POST /v1/hook`: what `toolgate hook` sends. A hook remembers nothing, so the gateway pairs its two calls.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::HeaderValue;
+use axum::body::Body;
+use axum::response::IntoResponse;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
+use http::{HeaderValue, header};
+use tokio::sync::oneshot;
 use toolgate_core::call::{Call, Caller};
 use toolgate_core::digest;
 use toolgate_core::json::{Json, Object, Raw};
@@ -16,7 +22,8 @@ use crate::api::Api;
 use crate::api::body::{RequestFault, bad};
 use crate::api::json_request::{HandlerResult, JsonRequest, given, name, ok, optional_name};
 use crate::api::mcp::merge;
-use crate::pipeline::Reference;
+use crate::hook::JSON_LINES;
+use crate::pipeline::{HoldNotice, Reference};
 
 const READ_RESOURCE: &str = "resources/read";
 
@@ -40,8 +47,16 @@ pub(crate) async fn event(request: JsonRequest) -> HandlerResult {
                 let rulebook = api.gate.rulebook();
                 api.sightings.answer_for(&call.caller, [&session, rulebook.digest()], &alias, &sighting)
             });
-            let decide = async || super::decide(&request, call, Some(alias)).await.into();
-            ok(answer.unwrap_or_default().get_or_init(decide).await.clone())
+            // A confined harness's settings are the agent's to change, and `toolgate run` shows its holds itself.
+            let is_confined = api.confined.is_some() || request.headers.contains_key("toolgate-confined");
+            call.can_prompt = body.is_true("can_prompt") && !body.is_true("mcp") && !is_confined;
+            let (watcher, notice) = oneshot::channel();
+            let watcher = (body.is_true("wants_notice") && api.confined.is_none()).then_some(watcher);
+            let decided = async move {
+                let decide = async || super::decide_watched(&request, call, Some(alias), watcher).await.into();
+                answer.unwrap_or_default().get_or_init(decide).await.clone()
+            };
+            with_notice(decided.boxed(), notice).await
         }
         "after" => {
             api.sightings.end(&requester.caller, &alias);
@@ -52,6 +67,17 @@ pub(crate) async fn event(request: JsonRequest) -> HandlerResult {
         }
         _ => Err(bad("`phase` must be `before` or `after`")),
     }
+}
+
+/// If the call begins to wait, the body is two lines of JSON: one at once that says so, and then the decision.
+async fn with_notice(mut decided: BoxFuture<'static, Raw>, notice: oneshot::Receiver<HoldNotice>) -> HandlerResult {
+    let notice = tokio::select! {
+        decision = &mut decided => return ok(decision),
+        Ok(notice) = notice => Raw::from(Object::new().with("held", Raw::of(&notice))),
+    };
+    let line = |value: Raw| Ok::<_, Infallible>(format!("{}\n", value.as_str()));
+    let lines = stream::iter([notice]).chain(stream::once(decided)).map(line);
+    Ok(([(header::CONTENT_TYPE, JSON_LINES)], Body::from_stream(lines)).into_response())
 }
 
 async fn proposed(api: &Arc<Api>, caller: Arc<Caller>, body: &Object) -> Result<Call, RequestFault> {

@@ -6,6 +6,8 @@ use toolgate_core::call::{Call, Caller, Effect};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::ShapedCall;
 
+use super::HarnessPrompt;
+
 /// The proof that a call was judged and recorded. An upstream acts on nothing else, and only on one that names it.
 ///
 /// [`Ledger::admit`](crate::ledger::Ledger::admit) is the only maker. Other code can read one:
@@ -44,11 +46,27 @@ pub struct Cleared {
     params: Object,
     effect: Effect,
     definition: Option<Raw>,
+    prompt: Option<HarnessPrompt>,
 }
 
 impl Cleared {
     pub(super) fn new(call: &ShapedCall, definition: Option<Raw>) -> Self {
-        Self { call: call.call().clone(), params: call.forwarded_params(), effect: call.shaped().effect, definition }
+        Self {
+            call: call.call().clone(),
+            params: call.forwarded_params(),
+            effect: call.shaped().effect,
+            definition,
+            prompt: None,
+        }
+    }
+
+    pub(super) fn subject_to(self, prompt: Option<HarnessPrompt>) -> Self {
+        Self { prompt, ..self }
+    }
+
+    /// What the harness must ask first. Only a call that its caller runs itself has this.
+    pub(crate) fn prompt(&self) -> Option<&HarnessPrompt> {
+        self.prompt.as_ref()
     }
 
     pub fn caller(&self) -> &Caller {

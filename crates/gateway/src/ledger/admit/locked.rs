@@ -8,7 +8,7 @@ use toolgate_core::policy::state::{AdmitContext, DecideOutcome, Decider};
 use toolgate_core::policy::{Facts, Run, Verdict};
 use toolgate_store::Entry;
 
-use super::AdmitRequest;
+use super::{AdmitRequest, HarnessPrompt};
 use crate::ledger::approvals::ApprovalCheck;
 use crate::ledger::record::{ApprovalRole, RecordDraft};
 use crate::ledger::replica::LockKey;
@@ -19,6 +19,7 @@ use crate::ledger::{AnnouncedCall, Ledger, OpenCall, rows};
 pub(super) struct RecordedDecision<'a> {
     pub verdict: Verdict,
     pub outcome: AdmitOutcome,
+    pub prompt: Option<HarnessPrompt>,
     /// The write that must be on disk before anyone acts on the decision, if there is one.
     pub commit: Option<PendingCommit<'a>>,
 }
@@ -127,6 +128,7 @@ impl Ledger {
         let mut hold = decider.hold;
         let approval_role =
             hold.as_mut().map_or(ApprovalRole::Plain, |hold| hold.conclude(run, &mut verdict, &mut entry));
+        let prompt = if let ApprovalRole::Prompted(prompt) = &approval_role { Some(prompt.clone()) } else { None };
         let changes_nothing = step.new_labels.is_empty() && step.deltas.is_empty() && entry.state.is_empty();
         let may_keep_records = step.runs && changes_nothing && shaped.findings.is_empty();
         let recorded_by_hook =
@@ -150,7 +152,12 @@ impl Ledger {
         }
         entry.state.extend(rows::of_step(&caller.run, run, step.elapsed.into_iter().chain(step.deltas)));
         let written = transaction.write(entry);
-        Ok(RecordedDecision { verdict, outcome, commit: (durable || written.is_tentative()).then_some(written) })
+        Ok(RecordedDecision {
+            verdict,
+            outcome,
+            prompt,
+            commit: (durable || written.is_tentative()).then_some(written),
+        })
     }
 }
 
@@ -166,5 +173,5 @@ fn refuse_without_rules(
     let moment = AdmitContext { enforced: true, ..moment };
     let (_, events) = draft.events(moment, &verdict, Vec::new(), ApprovalRole::Plain);
     transaction.write(Entry { events, ..Entry::default() });
-    RecordedDecision { verdict, outcome: AdmitOutcome::Refused, commit: None }
+    RecordedDecision { verdict, outcome: AdmitOutcome::Refused, prompt: None, commit: None }
 }

@@ -32,6 +32,14 @@ pub enum Admission {
     Refused(Refusal),
 }
 
+/// A hold that is left to the harness, which runs the tool only if its user agrees.
+#[derive(Debug, Clone)]
+pub struct HarnessPrompt {
+    /// The policies that hold the call.
+    pub policies: Vec<String>,
+    pub reason: String,
+}
+
 impl Ledger {
     /// Decides a call and commits the decision. `announced` is the hook's call, if a hook has announced this one.
     /// An error means that the call could not be recorded.
@@ -40,7 +48,7 @@ impl Ledger {
         request: AdmitRequest<'_>,
         announced: Option<AnnouncedCall>,
     ) -> Result<(Verdict, Admission), Refusal> {
-        let RecordedDecision { verdict, outcome, commit } = self.record_decision(&request, announced).await?;
+        let RecordedDecision { verdict, outcome, prompt, commit } = self.record_decision(&request, announced).await?;
         let approval = match outcome {
             AdmitOutcome::Runs(opening) => {
                 let mut open = match opening {
@@ -50,7 +58,8 @@ impl Ledger {
                 if let Some(commit) = commit {
                     open = commit.opening(open).await?;
                 }
-                return Ok((verdict, Admission::Cleared(Cleared::new(request.call, request.definition), open)));
+                let cleared = Cleared::new(request.call, request.definition).subject_to(prompt);
+                return Ok((verdict, Admission::Cleared(cleared, open)));
             }
             AdmitOutcome::Held(approval) => Some(approval),
             AdmitOutcome::Refused => None,

@@ -7,15 +7,15 @@ use toolgate_core::approval::{
     Approval, ApprovalEnding, ApprovalState, ApprovalSubject, CoverageRequest, RequestExtras, StandingTerms,
     UserClaims, binding,
 };
-use toolgate_core::call::{ApprovalCoverage, ApprovalScope, CallId, Code, Decision, Refusal};
+use toolgate_core::call::{ApprovalCoverage, ApprovalScope, CallId, Code, Decision, Effect, Refusal};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::PoolUsage;
 use toolgate_core::policy::{Facts, Run, Verdict};
 use toolgate_store::Entry;
 
 use super::{ApprovalTable, Approvals, close, lapse, row, stands_rejected};
-use crate::ledger::AdmitRequest;
 use crate::ledger::record::ApprovalRole;
+use crate::ledger::{AdmitRequest, HarnessPrompt};
 
 /// The memory that open approvals may take: one agent's, and all.
 const MAX_AGENT_WEIGHT: usize = 64 << 20;
@@ -31,6 +31,8 @@ pub(in crate::ledger) struct ApprovalCheck<'a> {
     extras: Option<String>,
     /// The policies that hold the call.
     held_by: Vec<String>,
+    /// What those policies say to a person.
+    reason: String,
     terms: Result<StandingTerms, String>,
     now: Timestamp,
     status: ApprovalStatus,
@@ -47,6 +49,8 @@ enum ApprovalStatus {
     Continued(CallId),
     /// An approval for its run or its workspace covers it.
     Covered(CallId, ApprovalScope),
+    /// The harness is to ask its own user.
+    Prompted,
     /// The verdict says why it goes no further.
     Over,
 }
@@ -64,8 +68,11 @@ impl<'a> ApprovalCheck<'a> {
         let binding = binding(request.call.call(), request.call.shaped());
         let extras = RequestExtras::of(request.call.call());
         let (held_by, terms) = (verdict.policies.clone(), StandingTerms::of(request.call, &verdict.policies));
+        let messages: Vec<_> = verdict.causes.iter().map(|cause| cause.refusal.message.as_str()).collect();
+        let reason = request.call.rulebook().redactor().text(&messages.join(" ")).into_owned();
         let (table, status) = (approvals.table.lock(), ApprovalStatus::Over);
-        let mut hold = Self { approvals, table, request, subject, binding, extras, held_by, terms, now, status };
+        let mut hold =
+            Self { approvals, table, request, subject, binding, extras, held_by, reason, terms, now, status };
         match hold.find(facts.run, &verdict.policies) {
             Ok(status) => hold.status = status,
             Err(refusal) if refusal.code == Code::ApprovalRequired => verdict.causes = vec![refusal.into()],
@@ -73,7 +80,10 @@ impl<'a> ApprovalCheck<'a> {
         }
         if matches!(
             hold.status,
-            ApprovalStatus::Approved(_) | ApprovalStatus::Continued(_) | ApprovalStatus::Covered(..)
+            ApprovalStatus::Approved(_)
+                | ApprovalStatus::Continued(_)
+                | ApprovalStatus::Covered(..)
+                | ApprovalStatus::Prompted
         ) {
             *verdict = request.call.rulebook().decide(request.call.shaped(), Facts { approved: true, ..facts });
         }
@@ -135,12 +145,25 @@ impl<'a> ApprovalCheck<'a> {
         if let Some(id) = waited_for {
             return Err(outgrown(id));
         }
+        if self.may_prompt() {
+            return Ok(ApprovalStatus::Prompted);
+        }
         if self.extras.as_ref().is_some_and(|sent| RequestExtras::new("", sent, rulebook.redactor()).is_none()) {
             let message =
                 "This call needs a person's approval, and its `_meta` and headers are too long to be shown whole.";
             return Err(Refusal::new(Code::InvalidArguments, message));
         }
         self.room().map(|()| ApprovalStatus::New)
+    }
+
+    /// An irreversible call is confirmed by typing its tool's name, which no harness asks for.
+    fn may_prompt(&self) -> bool {
+        let (call, config) = (self.request.call.call(), self.request.call.rulebook().config());
+        let mut tools = self.tools().into_iter().chain([self.subject.tool.clone()]);
+        call.can_prompt
+            && call.decide_only
+            && self.request.call.shaped().effect != Effect::Irreversible
+            && tools.all(|tool| config.allows_harness_prompt(&call.server, &tool))
     }
 
     fn covered(&self, run: &Run) -> Option<ApprovalStatus> {
@@ -253,6 +276,10 @@ impl<'a> ApprovalCheck<'a> {
             (ApprovalStatus::Covered(id, scope), _) => {
                 return ApprovalRole::Covered(id, ApprovalCoverage { scope, policies: self.held_by.clone() });
             }
+            (ApprovalStatus::Prompted, Decision::Allow) => {
+                entry.durable = true;
+                return ApprovalRole::Prompted(self.prompt());
+            }
             _ => return ApprovalRole::Plain,
         };
         if let Some(approval) = self.table.all.get_mut(&id) {
@@ -262,6 +289,10 @@ impl<'a> ApprovalCheck<'a> {
         verdict.causes.iter_mut().for_each(|cause| cause.refusal.approval = Some(id));
         entry.durable = true;
         ApprovalRole::Held(id, opened)
+    }
+
+    fn prompt(&self) -> HarnessPrompt {
+        HarnessPrompt { policies: self.held_by.clone(), reason: self.reason.clone() }
     }
 
     fn open(&mut self, run: &Run, verdict: &Verdict, entry: &mut Entry) -> Approval {
@@ -276,7 +307,6 @@ impl<'a> ApprovalCheck<'a> {
         }
         let salt = hex::encode(rand::random::<[u8; 16]>());
         let extras = self.extras.as_ref().and_then(|sent| RequestExtras::new(&salt, sent, rulebook.redactor()));
-        let messages: Vec<_> = verdict.causes.iter().map(|cause| cause.refusal.message.as_str()).collect();
         let mut approval = Approval {
             id: CallId::generate(),
             call: self.request.id,
@@ -293,7 +323,7 @@ impl<'a> ApprovalCheck<'a> {
             effect: shaped.effect,
             external: shaped.is_external(),
             policies: verdict.policies.clone(),
-            message: rulebook.redactor().text(&messages.join(" ")).into_owned(),
+            message: self.reason.clone(),
             repeats,
             seal: Approval::seal_of(&salt, &self.binding, extras.as_ref()),
             extras,

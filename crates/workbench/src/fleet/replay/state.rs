@@ -122,7 +122,7 @@ impl<'a> ReplayState<'a> {
         } else if decision.decision() == Decision::Hold && decision.about.enforced {
             (ReplayOutcome::Judged(self.hold(&shaped, decision, moment)), false)
         } else {
-            let approved = decision.detail.approval.is_some();
+            let approved = decision.has_approval();
             let simulated = self.gateway.admit_as(rulebook, &shaped, moment, |run| {
                 recorded::decide(rulebook, &shaped, decision, Facts { run, now: moment.now, approved })
             });
