@@ -15,7 +15,8 @@ KEY = "a-dummy-key-for-one-test"
 REASON = "Each change needs a look"
 POLICIES = f"""
     @id("all") permit (principal, action, resource);
-    @id("ask") @reason("{REASON}") forbid (principal, action in Action::"write", resource) unless {{ context.approved }};
+    @id("ask") @reason("{REASON}")
+    forbid (principal, action in Action::"write", resource) unless {{ context.approved }};
 """
 TOUCH = {
     "claude-code": Step("Bash", {"command": "touch made"}),

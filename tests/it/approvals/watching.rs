@@ -18,7 +18,7 @@ fn a_refusal_names_its_call_which_log_and_explain_find() {
 
     let log = gateway.run(&["log"]).stdout;
     let lines: Vec<_> = log.lines().collect();
-    let wiping = format!(r#"{call} deny  bot mock/wipe {{"all":"\u{{202e}}yes"}} (forbidden: "#);
+    let wiping = format!(r#"{call} deny  bot mock/wipe {{"all":"\u202eyes"}} (forbidden: "#);
     assert!(lines.len() == 2 && lines[0].contains(&wiping) && lines[1].ends_with("(by all)"), "{log}");
     for (options, line) in [(&["--refused"][..], 0), (&["--tool", "*/echo"], 1), (&["--limit", "1"], 1)] {
         assert_eq!(gateway.run(&[&["log"], options].concat()).stdout.trim(), lines[line], "{options:?}");
@@ -26,7 +26,8 @@ fn a_refusal_names_its_call_which_log_and_explain_find() {
     assert_eq!(gateway.run(&["log", "--agent", "other"]).stdout, "");
     let explained = gateway.run(&["explain", "last"]).stdout;
     assert!(explained.starts_with(&format!("call {call}")), "{explained}");
-    assert!(explained.lines().last().unwrap().contains("change `no-wiping` (policies/main.cedar:3)"), "{explained}");
+    let advice = explained.lines().last().unwrap();
+    assert!(advice.contains(", change `") && advice.contains("`no-wiping` (policies/main.cedar:3)"), "{explained}");
 }
 
 #[test]

@@ -45,7 +45,9 @@ fn none_is_offered_where_none_would_help() {
     };
     let forbidden = explained("cat secret/key").stdout;
     assert!(forbidden.lines().last().unwrap().contains("change `secret`") && !forbidden.contains(OFFER), "{forbidden}");
+    let protected = explained("cp secret/key .git/config").stdout;
+    assert!(protected.contains("`secret`") && !protected.contains("To allow"), "{protected}");
     gateway.write("policies/main.cedar", "");
     let for_operators = explained("toolgate resume").stdout;
-    assert!(for_operators.starts_with("deny") && !for_operators.contains("To allow"), "{for_operators}");
+    assert!(for_operators.contains("deny (forbidden)") && !for_operators.contains("To allow"), "{for_operators}");
 }

@@ -36,7 +36,10 @@ fn ask(gateway: &Gateway, key: &str, headers: &[(&str, &str)], path: &str, folde
 
 #[test]
 fn a_session_keeps_its_first_folder_and_the_journal_knows_it() {
-    let mut gateway = project(HARNESS, POLICY).serve();
+    // With toolgate's state in it, the home folder could not be read as a whole under any policy.
+    let project = project(HARNESS, POLICY);
+    let state_home = project.beside("state-home");
+    let mut gateway = project.env("XDG_STATE_HOME", state_home.to_str().unwrap()).serve();
     assert_eq!(bash(&gateway, "one", "work", "touch a"), "allow");
     assert_eq!(bash(&gateway, "two", "other", "touch a"), "allow");
     for _ in 0..2 {
@@ -125,7 +128,7 @@ fn an_announced_call_has_its_hook_s_folders() {
     let gateway = project(&format!("servers: {servers}"), POLICY).serve();
     let arguments = json!({ "path": gateway.beside("work/a") });
     assert_eq!(gateway.before("claude-code", "mcp__mock__read", arguments.clone()), "allow");
-    assert_eq!(gateway.call("mock", "read", arguments.clone()).outcome(), "ok");
+    assert_eq!(gateway.call("mock", "read", arguments.clone()).outcome(), "allow");
     assert_eq!(gateway.call("mock", "read", arguments).outcome(), "forbidden");
 }
 

@@ -120,7 +120,8 @@ pub async fn remedy(
     explanation: &Explanation,
     explain_again: impl AsyncFnOnce(&Project) -> anyhow::Result<Explanation>,
 ) -> anyhow::Result<Option<Remedy>> {
-    if explanation.decision == Decision::Allow {
+    let is_beyond_policies = explanation.causes.iter().any(|cause| cause.code == Code::ProtectedPath);
+    if explanation.decision == Decision::Allow || is_beyond_policies {
         return Ok(None);
     }
     let mut change = Vec::new();
