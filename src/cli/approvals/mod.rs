@@ -8,7 +8,7 @@ use std::io::{Write, stderr, stdout};
 use anyhow::{bail, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
-pub use text::{ApprovalList, subject_of};
+pub use text::ApprovalList;
 use text::{HeldCall, StandingView};
 use toolgate_core::call::{ApprovalScope, CallId};
 use toolgate_core::catalog::quoted;

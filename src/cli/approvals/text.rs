@@ -86,16 +86,9 @@ impl HeldCall {
     pub fn brief(&self, redactor: &Redactor) -> String {
         let arguments = self.arguments.clone().and_then(|text| Raw::parse(text.into(), 256).ok());
         let resources = self.resources.as_deref().unwrap_or_default();
-        let subject = subject_of(&self.server, resources, &arguments.unwrap_or(Raw::of("…")), redactor);
-        visible(&format!("{} {} {} {subject}", self.id, self.agent, action_name(&self.server, &self.tool))).into_owned()
+        let call = CallLine::brief(&self.server, &self.tool, resources, &arguments.unwrap_or(Raw::of("…")), redactor);
+        visible(&format!("{} {} {call}", self.id, self.agent)).into_owned()
     }
-}
-
-/// What a held call touches, in a few words.
-pub fn subject_of(server: &str, resources: &[String], arguments: &Raw, redactor: &Redactor) -> String {
-    let resources = resources.iter().filter_map(|resource| resource.split_once("::"));
-    let resources: Vec<_> = resources.map(|(type_name, id)| (type_name, id.trim_matches('"').to_owned())).collect();
-    CallLine::subject_of(server, &resources, arguments, redactor)
 }
 
 pub fn standing(out: &mut impl Write, all: Vec<StandingView>) -> std::io::Result<()> {

@@ -9,7 +9,6 @@ use toolgate_gateway::pipeline::Gate;
 use toolgate_workbench::call_log::RunTally;
 
 use super::notices::SessionNotices;
-use crate::cli::approvals::subject_of;
 
 /// It ends only with the gateway.
 pub async fn announce_holds(gate: &Arc<Gate>, run: &str, notices: &SessionNotices) -> anyhow::Result<()> {
@@ -20,10 +19,9 @@ pub async fn announce_holds(gate: &Arc<Gate>, run: &str, notices: &SessionNotice
         let waits = |held: &Approval| held.subject.run == run && held.state(&config, now) == ApprovalState::Pending;
         let waiting = ledger.approvals(waits);
         for Approval { subject: call, .. } in waiting.iter().rev().filter(|held| !announced.contains(&held.id)) {
-            let action = CallLine::action_of(&call.server, &call.tool, redactor);
-            let subject = subject_of(&call.server, &call.resources, &call.arguments, redactor);
+            let call = CallLine::brief(&call.server, &call.tool, &call.resources, &call.arguments, redactor);
             notices.show(&format!(
-                "{action} {subject} is held. To answer, run `toolgate approvals approve` or `reject` in another terminal"
+                "{call} is held. To answer, run `toolgate approvals approve` or `reject` in another terminal"
             ));
         }
         announced = waiting.iter().map(|held| held.id).collect();
