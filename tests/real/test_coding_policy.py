@@ -15,6 +15,7 @@ import pytest
 from rig import violations
 from rig.confined import Workspace
 from rig.gateway import BINARY, TOP
+from rig.markdown import FENCED
 from rig.processes import Processes
 
 pytestmark = pytest.mark.usefixtures("own_network")
@@ -194,3 +195,20 @@ def test_the_written_project_passes_its_checks(workspace, allow_writes):
         workspace.toolgate(*command, "--config", config)
     again = workspace.toolgate("init", "--coding", "--config", config, status=2)
     assert "overwrites nothing" in again.stderr
+
+
+def test_the_guide_to_hooks_works_as_it_is_written(workspace):
+    blocks = [block["body"] for block in FENCED.finditer((TOP / "docs/guides/coding-agent.md").read_text())]
+    init, rules, start, session, install, explain = blocks
+    ask, shown = session.removeprefix("$ ").rstrip().rsplit("\n", 1)
+    edit = f"sed -i 's/^allow_writes: false/allow_writes: true/' toolgate.yaml\ncat > policies/mine.cedar <<'E'\n{rules}E"
+    allowed = [ask.replace("cat keys/a", command) for command in ("git status", "python3 -c 1")]
+    steps = [init, edit, start, "trap 'kill $!' EXIT", "echo ASKED", *allowed, ask, "echo END", install, explain]
+    (workspace.home / "bin").mkdir()
+    (workspace.home / "bin/toolgate").symlink_to(BINARY)
+    path = {"PATH": f"{workspace.home}/bin:/usr/bin:/bin"}
+    printed = workspace.processes.run(["bash", "-ec", "\n".join(steps)], path, workspace.folder).stdout
+    answers, rest = printed.split("ASKED\n")[1].split("END\n")
+    assert answers.strip() == shown
+    assert "PreToolUse" in rest
+    assert "no-keys" in rest
