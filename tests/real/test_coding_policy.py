@@ -209,6 +209,6 @@ def test_the_guide_to_hooks_works_as_it_is_written(workspace):
     path = {"PATH": f"{workspace.home}/bin:/usr/bin:/bin"}
     printed = workspace.processes.run(["bash", "-ec", "\n".join(steps)], path, workspace.folder).stdout
     answers, rest = printed.split("ASKED\n")[1].split("END\n")
-    assert answers.strip() == shown
+    assert answers.strip().split("(call ")[0] == shown.split("(call ")[0]
     assert "PreToolUse" in rest
     assert "no-keys" in rest

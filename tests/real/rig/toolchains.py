@@ -35,6 +35,8 @@ def install_rust(home: Path) -> None:
     printed = subprocess.run(["rustc", "--print", "sysroot"], capture_output=True, text=True, check=True).stdout
     toolchain, programs = Path(printed.strip()), home / ".cargo/bin"
     install_folder(toolchain, home / ".rustup/toolchains" / toolchain.name)
+    for folder in ("downloads", "tmp", "update-hashes"):
+        (home / ".rustup" / folder).mkdir()
     (home / ".rustup/settings.toml").write_text(f'version = "12"\ndefault_toolchain = "{toolchain.name}"\n')
     programs.mkdir(parents=True)
     rustup = shutil.which("rustup")
