@@ -20,9 +20,10 @@ pub fn built_in() -> anyhow::Result<(Config, Sources)> {
     Ok((Config { file: None, ..config }, Sources { policies: vec![policy], ..Sources::default() }))
 }
 
-/// The text of one of its rules, which stand apart by empty lines.
+/// The text of one of its rules.
 pub(crate) fn rule_text(id: &str) -> Option<&'static str> {
-    POLICY.split("\n\n").find(|rule| rule.starts_with(&format!("@id(\"{id}\")")))
+    let rest = POLICY.get(POLICY.find(&format!("@id(\"{id}\")"))?..)?;
+    rest.get(..=rest.find(";\n")?)
 }
 
 /// The same as files. They say that they are not the ones to edit.
@@ -45,4 +46,16 @@ pub fn project_files(config_file: &Path) -> anyhow::Result<Vec<(PathBuf, String)
         (folder.join("test-vectors/coding.yaml"), include_str!("vectors.yaml").to_owned()),
         (folder.join("schemas").join(SCHEMA_FILE), Rulebook::schema_text_of(&config, &sources)?),
     ])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_s_text_is_that_one_whole_rule() {
+        let text = rule_text("env-files-and-keys").unwrap();
+        assert!(text.starts_with("@id(\"env-files-and-keys\")") && text.ends_with("};"), "{text}");
+        assert_eq!(text.matches("@id").count(), 1);
+    }
 }
