@@ -29,7 +29,8 @@ class MockHost(BaseHTTPRequestHandler):
             lines = [b"# service=git-receive-pack\n", b"0" * 40 + b" capabilities^{}\0report-status\n"]
             kind = "application/x-git-receive-pack-advertisement"
             body = b"".join(b"%04x%s0000" % (len(line) + 4, line) for line in lines)
-        self.send_response(200)
+        # After a 200, git would wait for a report on its push.
+        self.send_response(500 if self.path.endswith("/git-receive-pack") else 200)
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
