@@ -201,7 +201,9 @@ def test_the_guide_to_hooks_works_as_it_is_written(workspace):
     blocks = [block["body"] for block in FENCED.finditer((TOP / "docs/guides/coding-agent.md").read_text())]
     init, rules, start, session, install, explain = blocks
     ask, shown = session.removeprefix("$ ").rstrip().rsplit("\n", 1)
-    edit = f"sed -i 's/^allow_writes: false/allow_writes: true/' toolgate.yaml\ncat > policies/mine.cedar <<'E'\n{rules}E"
+    edit = (
+        f"sed -i 's/^allow_writes: false/allow_writes: true/' toolgate.yaml\ncat > policies/mine.cedar <<'E'\n{rules}E"
+    )
     allowed = [ask.replace("cat keys/a", command) for command in ("git status", "python3 -c 1")]
     steps = [init, edit, start, "trap 'kill $!' EXIT", "echo ASKED", *allowed, ask, "echo END", install, explain]
     (workspace.home / "bin").mkdir()

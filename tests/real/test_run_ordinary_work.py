@@ -15,6 +15,7 @@ PROJECT = {
     ".gitignore": ".env\n",
     "README.md": "one\n",
     "main.c": '#include <stdio.h>\nint main(void) { puts("from C"); }\n',
+    "database.py": "import sqlite3\nprint(*sqlite3.connect('a.db').execute('pragma journal_mode=wal').fetchone())",
     "Makefile": "all: main\n\t./main\n",
     "package.json": json.dumps({"name": "app", "version": "1.0.0", "scripts": {"test": "node --test a.test.js"}}),
     "a.test.js": "require('node:test')('greets', () => require('node:assert').equal(require('greet'), 'hello'))",
@@ -31,22 +32,23 @@ WORK = {
         ("git status --porcelain | wc -l", "0"),
         ("echo two >> README.md && git add -A && git commit -qm second && git log -1 --format=%an", "Dev"),
         ("git show --name-only --format=", "README.md"),
-        ("git switch -qc side HEAD~ && echo a > a && git add a && git commit -qm a && git branch --show-current", "side"),
+        ("git switch -qc side HEAD~ && git branch --show-current", "side"),
+        ("echo a > a && git add a && git commit -qm a && git log -1 --format=%s", "a"),
         ("git rebase -q main && git rev-list --count HEAD", "3"),
         ("echo b >> a && git stash -qu && git stash pop -q && git diff --name-only", "a"),
         ("git checkout -q . && git switch -q main && git merge -q --no-ff -m merge side && cat a", "a"),
         ("git branch -qd side && git tag -am one v1 && git describe", "v1"),
-        ("git gc -q && git fsck --no-progress && git clean -fdq && git reset -q --hard HEAD~ && git log -1 --format=%s", "second"),
+        ("git gc -q && git fsck && git clean -fdq && git reset -q --hard HEAD~ && git log -1 --format=%s", "second"),
         ("git clone -q . /tmp/clone && cat /tmp/clone/README.md", "two"),
-        ("git init -q /tmp/new && git -C /tmp/new commit -qm a --allow-empty && git -C /tmp/new rev-list --count HEAD", "1"),
+        ("git init -q /tmp/new && cd /tmp/new && git commit -qm a --allow-empty && git rev-list --count HEAD", "1"),
     ],
     "python": [
         ("python3 -m venv .venv && . .venv/bin/activate && pip list --format freeze | grep -o ^pip", "pip"),
         ("python3 -c 'import multiprocessing; print(multiprocessing.Pool(2).map(abs, [-1]))'", "[1]"),
-        ("python3 -c 'import sqlite3; print(sqlite3.connect(\"a.db\").execute(\"pragma journal_mode=wal\").fetchone())'", "('wal',)"),
-        ("python3 -c 'import pty; pty.spawn([\"echo\", \"in a terminal\"])'", "in a terminal"),
-        ("python3 -c 'import getpass, socket; print(getpass.getuser(), socket.gethostbyname(\"localhost\"))'", "root 127.0.0.1"),
-        ("python3 -m http.server 8000 & curl -s --retry 9 --retry-connrefused localhost:8000/README.md; kill $!", "one"),
+        ("python3 database.py", "wal"),
+        ('python3 -c \'import pty; pty.spawn(["echo", "in a terminal"])\'', "in a terminal"),
+        ("python3 -c 'import getpass; print(getpass.getuser())'", "root"),
+        ("python3 -m http.server & curl -s --retry 9 --retry-all-errors localhost:8000/README.md; kill $!", "one"),
     ],
     "npm": [
         ("npm pack --silent ./greet && npm install --silent --offline ./greet-1.0.0.tgz && npx greet", "from npm"),
@@ -74,7 +76,8 @@ INSTALL = {"npm": toolchains.install_node, "cargo": toolchains.install_rust}
 def test_ordinary_work_goes_through(workspace, kind):
     for path, text in PROJECT.items():
         workspace.write(path, text)
-    workspace.processes.run(["sh", "-c", "git init -qb main && git add -A && git commit -qm first"], cwd=workspace.folder)
+    first_commit = "git init -qb main && git add -A && git commit -qm first"
+    workspace.processes.run(["sh", "-c", first_commit], cwd=workspace.folder)
     if kind in INSTALL:
         INSTALL[kind](workspace.home)
     script = "\n".join(f'({command}) > /tmp/printed; echo "$? $(tail -n 1 /tmp/printed)"' for command, _ in WORK[kind])

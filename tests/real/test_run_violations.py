@@ -106,6 +106,8 @@ def test_what_toolchains_need_is_not_hidden(workspace):
         ".env/lib/python3.11/site-packages/pip/_vendor/certifi/cacert.pem",
         "node_modules/tls/test/key.pem",
         "~/.cargo/bin/tool",
+        "~/miniconda3/bin/tool",
+        "~/.local/share/pnpm/tool",
     ]
     for path in needed:
         workspace.write(path, f"{path}\n")

@@ -8,19 +8,20 @@ when { resource in [Path::"/tmp", Path::"/private/tmp"] } unless { resource in P
 
 // The system and your toolchains can be read.
 @id("system") permit (principal, action in [Action::"harness/read", Action::"harness/list"], resource)
-when { resource in [Path::"/usr", Path::"/bin", Path::"/sbin", Path::"/lib", Path::"/lib32", Path::"/lib64", Path::"/etc", Path::"/opt", Path::"/nix/store", Path::"/snap"] }
-unless { resource in Path::"~" };
+when { resource in [Path::"/usr", Path::"/bin", Path::"/sbin", Path::"/lib", Path::"/lib32", Path::"/lib64", Path::"/etc", Path::"/opt", Path::"/snap",
+  Path::"/nix/store", Path::"/home/linuxbrew/.linuxbrew"] } unless { resource in Path::"~" };
 @id("toolchains-and-skills") permit (principal, action in [Action::"harness/read", Action::"harness/list"], resource)
 when { resource in [Path::"~/.cargo/bin", Path::"~/.cargo/env", Path::"~/.rustup", Path::"~/go/bin", Path::"~/.local/bin", Path::"~/.local/lib", Path::"~/.sdkman/candidates",
   Path::"~/.nvm", Path::"~/.volta", Path::"~/.bun/bin", Path::"~/.deno/bin", Path::"~/.npm-global/bin", Path::"~/.npm-global/lib", Path::"~/.local/share/fnm", Path::"~/.asdf",
-  Path::"~/.pyenv", Path::"~/.rbenv", Path::"~/.local/share/uv/python", Path::"~/.local/share/uv/tools", Path::"~/.local/share/pipx/venvs", Path::"~/.local/share/mise/installs",
+  Path::"~/.pyenv", Path::"~/.rbenv", Path::"~/.local/share/uv/python", Path::"~/.local/share/uv/tools", Path::"~/.local/share/pipx/venvs", Path::"~/.local/share/mise",
+  Path::"~/miniconda3", Path::"~/miniforge3", Path::"~/anaconda3", Path::"~/micromamba", Path::"~/.local/share/pnpm",
   Path::"~/.agents/skills", Path::"~/.claude/skills", Path::"~/.claude/plugins", Path::"~/.codex/skills", Path::"~/.codex/plugins", Path::"~/.gemini/skills"] };
 
 // Secrets are closed. `dynamic` marks a path that a command's text does not show, which the last two rules deal with.
 @id("env-files-and-keys") @reason("This file may hold secrets. Ask a person for what you need from it.")
 forbid (principal, action in [Action::"harness/read", Action::"harness/write", Action::"harness/delete"], resource is Path in Path::".")
-when { resource.name like "*.env" || resource.name like ".env.*" ||
-  ["pem", "key", "p12", "pfx"].contains(resource.extension) || ["id_rsa", "id_ecdsa", "id_ed25519"].contains(resource.name) }
+when { resource.name like "*.env" || resource.name like ".env.*" || ["pem", "key", "p12", "pfx"].contains(resource.extension) ||
+  [".envrc", ".dev.vars", ".netrc", ".pypirc", ".git-credentials", "id_rsa", "id_ecdsa", "id_ed25519"].contains(resource.name) }
 unless { [".env.example", ".env.sample", ".env.template", "cacert.pem"].contains(resource.name) ||
   resource.path like "*/node_modules/*" || resource.path like "*/site-packages/*" || context.input.dynamic };
 @id("credentials") forbid (principal, action in Action::"harness/*", resource)

@@ -42,6 +42,7 @@ cases:
       - { call: harness/write, arguments: { paths: [/srv/app/.env] }, expect: deny }
       - { call: harness/delete, arguments: { paths: [/srv/app/.env] }, expect: deny }
       - { call: harness/read, arguments: { paths: [/srv/app/api/.env.local] }, expect: deny }
+      - { call: harness/read, arguments: { paths: [/srv/app/.envrc] }, expect: deny }
       - { call: harness/read, arguments: { paths: [/srv/app/certs/server.key] }, expect: deny }
       - { call: harness/read, arguments: { paths: [/srv/app/deploy/id_ed25519] }, expect: deny }
       - { call: harness/read, arguments: { paths: [/srv/app/.env.example] }, expect: allow }
