@@ -44,14 +44,15 @@ impl EgressProxy {
         };
         set(PROXY_VARIABLES, &proxy_url);
         set("NO_PROXY no_proxy", OWN_LOOPBACK);
-        set("NODE_USE_ENV_PROXY", "1");
+        // With the first, Node 22 warns at each start. An option for that one warning would keep Node 18 from starting.
+        set("NODE_USE_ENV_PROXY NODE_NO_WARNINGS", "1");
         set(BUNDLE_VARIABLES, BUNDLE_FILE);
         // Node parses this file at each start, so the machine's roots are left out where nothing needs them.
         set("NODE_EXTRA_CA_CERTS", if self.tunnelled.is_empty() { AUTHORITY_FILE } else { BUNDLE_FILE });
 
-        // A proxy in the user's git config would win over the variables.
-        let mut git = vec![("http.proxy".to_owned(), proxy_url)];
-        git.extend(self.credentials.git_settings.iter().cloned());
+        // A proxy in the repository's git config would win over the variables.
+        let mut git = vec![("http.proxy", &proxy_url)];
+        git.extend(self.credentials.git_helper.iter().map(|helper| ("credential.helper", helper)));
         set("GIT_CONFIG_COUNT", &git.len().to_string());
         for (index, (key, value)) in git.iter().enumerate() {
             set(&format!("GIT_CONFIG_KEY_{index}"), key);

@@ -35,8 +35,8 @@ struct ProxiedCredential {
 /// The credentials of one session.
 pub(super) struct SessionCredentials {
     all: Vec<ProxiedCredential>,
-    /// The keys and values with which git uses `network.credentials`.
-    pub git_settings: Vec<(String, String)>,
+    /// The value of git's `credential.helper`, for `network.credentials`.
+    pub git_helper: Option<String>,
     /// Every host that may get a real value, which includes registries.
     trusted_hosts: Vec<HostEntry>,
     pub sign_in: SignInTokens,
@@ -73,7 +73,7 @@ impl SessionCredentials {
             let value = credential.value.resolve().with_context(|| format!("network.credentials.{variable}"))?;
             all.push(ProxiedCredential::new(variable, &value, HostEntry::parse_all(&credential.hosts)?)?);
         }
-        let git_settings = git_settings(&all);
+        let git_helper = (!all.is_empty()).then(|| git_helper(&all));
         for (origin, provider) in providers {
             if let Some((variable, value)) = &provider.key {
                 all.push(ProxiedCredential::new(variable, value, vec![origin.into()])?);
@@ -88,7 +88,7 @@ impl SessionCredentials {
         redactor.register(secrets.clone().chain(sign_in.clone()).filter(|it| it.len() >= MIN_SECRET_BYTES).cloned());
         let mask = SecretMask::new(secrets.map(String::as_str))?;
         let sign_in = SignInTokens::new(sign_in);
-        Ok(Self { all, git_settings, trusted_hosts, sign_in, mask })
+        Ok(Self { all, git_helper, trusted_hosts, sign_in, mask })
     }
 
     /// Each credential's variable, with the value that it has inside.
@@ -168,21 +168,6 @@ fn sensitive(text: &str) -> HeaderValue {
     let mut value = HeaderValue::from_str(text).unwrap_or(HeaderValue::from_static(""));
     value.set_sensitive(true);
     value
-}
-
-/// SSH has no way out and no key, so a remote on one of these hosts is reached over HTTPS.
-fn git_settings(credentials: &[ProxiedCredential]) -> Vec<(String, String)> {
-    let mut settings = Vec::new();
-    if !credentials.is_empty() {
-        settings.push(("credential.helper".to_owned(), git_helper(credentials)));
-    }
-    for HostEntry { host, port } in credentials.iter().flat_map(|credential| &credential.hosts) {
-        let origin = Origin { host: host.clone(), port: port.unwrap_or(443), tls: true };
-        for remote in [format!("git@{host}:"), format!("ssh://git@{host}/")] {
-            settings.push((format!("url.{}.insteadOf", origin.url("/")), remote));
-        }
-    }
-    settings
 }
 
 /// A credential helper that answers git with the placeholder for each host, so that a push needs no setup.
