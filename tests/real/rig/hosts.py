@@ -142,6 +142,8 @@ class MockHandler(BaseHTTPRequestHandler):
                 self.close_connection = kind == "broken"
                 if kind == "events" and self.server.hosts.released.wait(PATIENCE):
                     self.wfile.write(b"7\r\nsecond\n\r\n0\r\n\r\n")
+            case ["private", *_] if "authorization" not in headers:
+                self.answer(b"", {"WWW-Authenticate": "Basic"}, 401)
             case ["release"]:
                 self.server.hosts.released.set()
                 self.answer(b"")
