@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::process::Process;
-use crate::project::{KEY, toolgate};
+use crate::project::{KEY, binary, toolgate};
 use crate::quantile;
 
 const ROUNDS: usize = 300;
@@ -36,7 +36,7 @@ pub fn run() -> Result<()> {
     gateway.wait_for(|_| top.join("state/addresses.json").exists().then_some(()))?;
 
     // Without `taskset`, whose own start would flatter the ratio.
-    let binary = toolgate(&top).get_args().last().context("no binary")?.to_owned();
+    let binary = binary();
     let time = |args: &[&str], input: &str| {
         let start = Instant::now();
         let mut command = Command::new(&binary);

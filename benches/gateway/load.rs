@@ -107,25 +107,29 @@ impl Load {
 pub fn start_nginx(folder: &Path, upstream: &str) -> Result<(Process, String)> {
     let upstream = url::Url::parse(upstream)?;
     let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
+    let server = format!(
+        "upstream tools {{ server {}; keepalive 64; keepalive_requests 100000000; }}
+         server {{
+             listen {address};
+             location / {{ proxy_pass http://tools; proxy_http_version 1.1; proxy_set_header Connection ''; }}
+         }}",
+        upstream.authority(),
+    );
+    let mut nginx = nginx_with(pinned(Core::Proxy, "nginx"), folder, &server)?;
+    nginx.wait_for(|_| TcpStream::connect(address).ok())?;
+    Ok((nginx, format!("http://{address}{}", upstream.path())))
+}
+
+/// Starts `command`, which runs nginx, as one process with these settings in its `http` block.
+pub fn nginx_with(mut command: std::process::Command, folder: &Path, settings: &str) -> Result<Process> {
     let temporary =
         ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};"));
     let config = format!(
         "daemon off; master_process off; pid nginx.pid; events {{}}
-         http {{
-             access_log off; keepalive_requests 100000000; {}
-             upstream tools {{ server {}; keepalive 64; keepalive_requests 100000000; }}
-             server {{
-                 listen {address};
-                 location / {{ proxy_pass http://tools; proxy_http_version 1.1; proxy_set_header Connection ''; }}
-             }}
-         }}",
+         http {{ access_log off; keepalive_requests 100000000; {} {settings} }}",
         temporary.join(" "),
-        upstream.authority(),
     );
     fs::write(folder.join("nginx.conf"), config)?;
-    let mut command = pinned(Core::Proxy, "nginx");
     command.arg("-p").arg(folder).args(["-c", "nginx.conf", "-e", "stderr"]);
-    let mut nginx = Process::start(&mut command, &folder.join("nginx.log"))?;
-    nginx.wait_for(|_| TcpStream::connect(address).ok())?;
-    Ok((nginx, format!("http://{address}{}", upstream.path())))
+    Process::start(&mut command, &folder.join("nginx.log"))
 }

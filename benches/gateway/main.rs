@@ -1,10 +1,11 @@
-//! `cargo bench [-- SCENARIO…]`. It needs Linux, two cores, `nginx`, `wrk`, `taskset` and PostgreSQL.
+//! `cargo bench [-- SCENARIO…]`. It needs Linux, two cores, `nginx`, `wrk`, `taskset`, `curl`, bubblewrap and PostgreSQL.
 //! `TOOLGATE_BIN` names a binary to measure in place of the one that cargo built.
 
 mod client;
 mod confined;
 mod console;
 mod decide;
+mod download;
 mod growth;
 mod hook;
 mod journal;
@@ -41,6 +42,7 @@ const SCENARIOS: &[Scenario] = &[
     ("console", console::run),
     ("runs", runs::run),
     ("scan", scan::run),
+    ("download", download::run),
 ];
 
 #[global_allocator]

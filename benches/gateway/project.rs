@@ -144,10 +144,14 @@ pub fn toolgate(folder: &Path) -> Command {
 }
 
 pub fn toolgate_on(core: Core, folder: &Path) -> Command {
-    let binary = std::env::var_os("TOOLGATE_BIN").and_then(|named| std::path::absolute(named).ok());
-    let mut command = pinned(core, binary.map_or(env!("CARGO_BIN_EXE_toolgate").into(), OsString::from));
+    let mut command = pinned(core, binary());
     command.current_dir(folder);
     command
+}
+
+pub fn binary() -> OsString {
+    let named = std::env::var_os("TOOLGATE_BIN").and_then(|named| std::path::absolute(named).ok());
+    named.map_or(env!("CARGO_BIN_EXE_toolgate").into(), OsString::from)
 }
 
 fn policy(teams: &str, team: usize, condition: &str) -> String {
