@@ -23,6 +23,7 @@ def test_a_config_in_the_workspace_counts_only_when_it_is_named(workspace):
 
     named = workspace.sh("cat .env; echo > toolgate.yaml; touch made", ("--config", "toolgate.yaml"))
     assert "stand-in" in named.stdout
+    assert "log-only: the agent can read and change all your files" in named.stderr
     assert (workspace.folder / "made").exists()
     assert (workspace.folder / "toolgate.yaml").read_text() == OPEN_TO_ALL
 
@@ -45,6 +46,13 @@ def test_the_guides_command_writes_the_users_config(workspace):
     workspace.toolgate("init", "--coding", "--config", config)
     assert str(config) in workspace.toolgate("run", "--dry-run", "--", "true").stdout
     assert list(workspace.folder.iterdir()) == []
+
+
+def test_a_dry_run_names_the_folders_of_path_that_are_left_out(workspace):
+    tools = workspace.write("~/odd-tools/tool", "").parent
+    shown = workspace.toolgate("run", "--dry-run", "--", "true", env={"PATH": f"{tools}:/usr/bin"}).stdout
+    assert f"`{tools}` is on your PATH" in shown
+    assert "`/usr/bin` is on your PATH" not in shown
 
 
 def test_the_root_and_the_home_folder_are_no_workspace(workspace):

@@ -1,5 +1,6 @@
 //! Puts a session's sandbox together from the command's needs, the walls and the proxy, and runs the command in it.
 
+use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -84,10 +85,24 @@ impl<'a> SessionPlan<'a> {
 
 impl Confinement<'_> {
     /// The most that the agent can do anywhere in its workspace.
-    pub fn workspace_access(&self) -> FileAccess {
+    fn workspace_access(&self) -> FileAccess {
         let workspace = &self.plan.folders.workspace;
         let inside = self.walls.walls.iter().filter(|wall| wall.path.starts_with(workspace));
         inside.map(|wall| wall.access).fold(self.walls.access(workspace), Ord::max)
+    }
+
+    /// Why git will not work inside, if it will not.
+    fn git_advice(&self) -> Option<String> {
+        let workspace = &self.plan.folders.workspace;
+        match workspace.ancestors().find(|folder| folder.join(".git/HEAD").is_file() || folder.join(".git").is_file()) {
+            Some(top) if self.walls.access(&top.join(".git")) == FileAccess::Hidden => {
+                Some(format!("git's files are outside this workspace. To use git, start in {}", top.display()))
+            }
+            None if self.walls.absent_protected.iter().any(|absent| absent.path == workspace.join(".git")) => Some(
+                "there is no repository here, and the agent cannot make one. To use git, run `git init` first".into(),
+            ),
+            _ => None,
+        }
     }
 
     /// Gives the command's exit status. What it starts in `tasks` goes on until `stopping` is cancelled.
@@ -100,6 +115,9 @@ impl Confinement<'_> {
     ) -> anyhow::Result<u8> {
         if self.workspace_access() == FileAccess::Hidden {
             notices.show("no policy lets the agent read this workspace. `toolgate run --dry-run` shows what it gets");
+        }
+        if let Some(advice) = self.git_advice().filter(|_| std::io::stderr().is_terminal()) {
+            notices.show(&advice);
         }
         let Self { plan: SessionPlan { args, folders, config, caller, .. }, setup, registries, walls } = self;
         let proxy = EgressProxy::new(EgressSettings {

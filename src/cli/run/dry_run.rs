@@ -1,8 +1,10 @@
 //! `toolgate run --dry-run`.
 
 use std::io::Write;
+use std::path::PathBuf;
 
 use toolgate_core::text::visible;
+use toolgate_core::walls::FileAccess;
 
 use super::confinement::Confinement;
 
@@ -18,9 +20,16 @@ pub fn print(confinement: &Confinement, rules: &[(&str, String)], network: &str)
     }
     let mut text: String = rows.iter().map(|(name, value)| format!("{name:<10} {}\n", visible(value))).collect();
     text += &format!("\n{}\n{network}", walls.describe());
-    if !setup.notes.is_empty() {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let is_hidden =
+        |folder: &PathBuf| folder.canonicalize().is_ok_and(|real| walls.access(&real) == FileAccess::Hidden);
+    let hidden = std::env::split_paths(&path).filter(is_hidden);
+    let hidden =
+        hidden.map(|folder| format!("`{}` is on your PATH, but no policy lets the agent read it.", folder.display()));
+    let notes: Vec<_> = setup.notes.iter().cloned().chain(hidden).collect();
+    if !notes.is_empty() {
         text += "\nThe command:\n";
-        text.extend(setup.notes.iter().map(|note| format!("  {}\n", visible(note))));
+        text.extend(notes.iter().map(|note| format!("  {}\n", visible(note))));
     }
     std::io::stdout().write_all(plan.config.redactor.text(&text).as_bytes())?;
     Ok(0)

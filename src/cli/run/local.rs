@@ -131,7 +131,9 @@ impl LocalSession<'_> {
 
         let (confinement, ()) = tokio::try_join!(prepare(plan, gate.rulebook()), gate.await_servers())?;
         let log_only = config.mode_for(&caller, toolgate_core::call::NET_SERVER) == Mode::LogOnly;
-        if !config.allow_writes && !log_only {
+        if config.mode_for(&caller, config.built_in_server()) == Mode::LogOnly {
+            notices.show("log-only: the agent can read and change all your files, and only its requests are recorded");
+        } else if !config.allow_writes {
             notices.show("writes are off, so the workspace is read-only. To switch them on, add `--allow-writes`");
         }
         let gateway = SessionGateway {
