@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use toolgate_core::redact::Redactor;
-use toolgate_core::walls::{FileAccess, Walls};
+use toolgate_core::walls::{FileAccess, Wall, Walls};
 
 use self::harnesses::OwnFolder;
 use crate::egress::{ModelProvider, UserEnvironment};
@@ -90,9 +90,11 @@ impl AgentSetup {
     /// open the whole home folder and so have none for them.
     pub fn show_shared(&mut self, walls: &Walls) {
         for path in &self.shared {
-            let is_real = path.canonicalize().is_ok_and(|real| real == *path);
-            if is_real && walls.access(path) != FileAccess::Hidden {
-                self.mounts.push(ExtraMount { source: path.clone(), target: path.clone(), writable: false });
+            let Ok(real) = path.canonicalize() else { continue };
+            // Walls stand at real paths, so they would not hold in a copy elsewhere.
+            let hides_part = |wall: &Wall| wall.access == FileAccess::Hidden && wall.path.starts_with(&real);
+            if walls.access(&real) != FileAccess::Hidden && (real == *path || !walls.walls.iter().any(hides_part)) {
+                self.mounts.push(ExtraMount { source: real, target: path.clone(), writable: false });
             }
         }
     }

@@ -13,7 +13,8 @@ use super::headers;
 use super::upload::{BodyText, Upload};
 
 const MAX_RENEWED: usize = 64;
-const RENEWAL_FIELDS: [&str; 5] = ["grant_type", "refresh_token", "client_id", "client_secret", "scope"];
+const RENEWAL_FIELDS: [&str; 6] =
+    ["grant_type", "refresh_token", "refresh_reason", "client_id", "client_secret", "scope"];
 
 /// The digests of the tokens that the session began with, and of those that the provider has given for them.
 pub(super) struct SignInTokens {

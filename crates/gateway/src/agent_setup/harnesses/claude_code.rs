@@ -9,6 +9,7 @@ use super::user_settings::{self, merge, take};
 use super::{HarnessSetup, SERVER_NAME};
 use crate::egress::placeholder;
 
+const MANAGED_FOLDER: &str = "/etc/claude-code";
 /// Claude Code merges this folder's files into the managed settings, in the order of their names.
 const MANAGED_SETTINGS: &str = "/etc/claude-code/managed-settings.d/zz-toolgate.json";
 const API: &str = "https://api.anthropic.com";
@@ -16,7 +17,7 @@ const SIGN_IN_HOST: &str = "https://platform.claude.com";
 const INFERENCE: &str = "/v1/messages /v1/messages/count_tokens";
 const API_KEY: &str = "ANTHROPIC_API_KEY";
 const KEYS: [&str; 3] = [API_KEY, "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
-const SHARED: &str = "CLAUDE.md keybindings.json agents commands hooks output-styles plugins rules skills themes";
+const SHARED: &str = "CLAUDE.md keybindings.json agents commands hooks output-styles rules skills themes";
 const STATE_FILE: &str = ".claude.json";
 /// What is copied of the user's state. The rest is about other projects, or is a cache.
 const KEPT_STATE: &str = "hasCompletedOnboarding lastOnboardingVersion lastReleaseNotesSeen theme editorMode verbose \
@@ -42,15 +43,9 @@ pub(super) fn add(claude: &mut HarnessSetup) -> anyhow::Result<()> {
     add_state(claude, &state, &state_file, stored_key.is_some())?;
     add_providers(claude)?;
     claude.share(SHARED);
+    claude.setup.needed.push(MANAGED_FOLDER.into());
+    claude.share_entries("plugins", "data")?;
 
-    let managed = json!({
-        "hooks": claude.hooks(),
-        "permissions": { "allow": [format!("mcp__{SERVER_NAME}")] },
-        // No sandbox can be made inside this one.
-        "sandbox": { "enabled": false, "failIfUnavailable": false },
-        "env": { "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "ENABLE_CLAUDEAI_MCP_SERVERS": "false" },
-    });
-    claude.setup.files.push((MANAGED_SETTINGS.into(), managed.to_string().into()));
     claude.setup.set_variable("CLAUDE_CONFIG_DIR", &claude.folder);
     claude.setup.set_variable("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
     // Without it, root may not skip Claude Code's own questions.
@@ -71,8 +66,20 @@ fn add_settings(claude: &mut HarnessSetup) -> anyhow::Result<()> {
         claude.note(format!("`apiKeyHelper` is not run, since the agent would see its key. Set {API_KEY} instead."));
     }
     claude.clean(&mut settings, &file);
+
+    let managed = json!({
+        "hooks": claude.hooks(),
+        "permissions": { "allow": [format!("mcp__{SERVER_NAME}")] },
+        // No sandbox can be made inside this one.
+        "sandbox": { "enabled": false, "failIfUnavailable": false },
+        "env": { "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "ENABLE_CLAUDEAI_MCP_SERVERS": "false" },
+    });
+    claude.setup.files.push((MANAGED_SETTINGS.into(), managed.to_string().into()));
+    // An organisation's settings from the server displace the managed files. A hook that is named twice runs once.
+    merge(&mut settings, managed);
     claude.add_file("settings.json", format!("{settings:#}"));
-    Ok(())
+    // An earlier agent may have written this cache of them.
+    claude.own.remove("remote-settings.json")
 }
 
 /// Brings the workspace's own state up to date with the user's.
@@ -83,8 +90,11 @@ fn add_state(claude: &mut HarnessSetup, users: &Value, file: &Path, is_key_store
     merge(&mut copy, json!({ "projects": { workspace.as_ref(): project.unwrap_or(&json!({})) } }));
     claude.clean(&mut copy, file);
     take(&mut copy, &format!("/mcpServers/{SERVER_NAME}"));
-    let server = claude.server_url().map(|url| (SERVER_NAME, json!({ "type": "http", "url": url })));
-    merge(&mut copy, json!({ "mcpServers": Value::from_iter(server) }));
+    let server = |url| json!({ "type": "http", "url": url, "timeout": claude.server_timeout().as_millis() });
+    merge(
+        &mut copy,
+        json!({ "mcpServers": Value::from_iter(claude.server_url().map(|url| (SERVER_NAME, server(url)))) }),
+    );
 
     // Claude Code asks once whether to use a key, and remembers the answer by the key's end.
     let key = claude.variable(API_KEY).unwrap_or_default();
@@ -98,9 +108,12 @@ fn add_state(claude: &mut HarnessSetup, users: &Value, file: &Path, is_key_store
 
     let own = claude.own.read(STATE_FILE).and_then(|text| serde_json::from_str(&text).ok());
     let mut state: Map<String, Value> = own.unwrap_or_default();
-    if project.is_none_or(|project| project.get("hasTrustDialogAccepted") != Some(&true.into())) {
+    // It would reach the hooks.
+    state.remove("env");
+    let is_trusted_outside = project.and_then(|it| it.get("hasTrustDialogAccepted")) == Some(&true.into());
+    if !is_trusted_outside && state.contains_key("projects") {
         // The answers that were given inside stay.
-        copy.as_object_mut().filter(|_| state.contains_key("projects")).map(|copy| copy.remove("projects"));
+        take(&mut copy, "/projects");
     }
     state.extend(copy.as_object().cloned().unwrap_or_default());
     claude.own.write(STATE_FILE, Value::from(state).to_string().as_bytes())

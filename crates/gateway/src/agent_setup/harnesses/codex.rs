@@ -26,7 +26,7 @@ const INFERENCE: &str = "/responses /responses/compact /memories/trace_summarize
 const API_KEY: &str = "OPENAI_API_KEY";
 /// Holds the placeholder for a key that is written in a file, and that may differ from the environment's.
 const STORED_KEY: &str = "CODEX_STORED_API_KEY";
-const SHARED: &str = "AGENTS.md AGENTS.override.md agents hooks plugins prompts rules skills";
+const SHARED: &str = "AGENTS.md AGENTS.override.md agents hooks prompts rules";
 /// Settings that name a file, relative to the folder of the settings.
 const FILE_SETTINGS: [&str; 4] =
     ["config_file", "model_instructions_file", "model_catalog_json", "experimental_compact_prompt_file"];
@@ -41,7 +41,7 @@ const SIGN_IN: SignInFile = SignInFile {
 
 pub(super) fn add(codex: &mut HarnessSetup) -> anyhow::Result<()> {
     replace_sandbox_option(codex)?;
-    codex.take_variables(&codex.folder.join(".env"))?;
+    codex.take_variables(&codex.folder.join(".env"), |_| true)?;
     let file = codex.folder.join("config.toml");
     let mut config = user_settings::read(SYSTEM_CONFIG.as_ref())?;
     merge(&mut config, user_settings::read(&file)?);
@@ -72,6 +72,8 @@ pub(super) fn add(codex: &mut HarnessSetup) -> anyhow::Result<()> {
     codex.setup.files.push((SYSTEM_CONFIG.into(), to_toml(&config)?));
     add_user_hooks(codex)?;
     codex.share(SHARED);
+    codex.share_entries("skills", ".system")?;
+    codex.share_entries("plugins", "data")?;
 
     merge(&mut managed, managed_settings(codex));
     codex.setup.files.push((MANAGED_CONFIG.into(), to_toml(&managed)?));
@@ -103,7 +105,7 @@ fn replace_sandbox_option(codex: &mut HarnessSetup) -> anyhow::Result<()> {
 }
 
 fn managed_settings(codex: &HarnessSetup) -> Value {
-    let seconds = codex.call_timeout().as_secs();
+    let seconds = codex.server_timeout().as_secs();
     let server = |url| json!({ "url": url, "default_tools_approval_mode": "approve", "tool_timeout_sec": seconds });
     json!({
         // No sandbox can be made inside this one.

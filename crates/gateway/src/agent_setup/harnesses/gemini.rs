@@ -36,7 +36,9 @@ const SIGN_IN: SignInFile = SignInFile {
 
 pub(super) fn add(gemini: &mut HarnessSetup) -> anyhow::Result<()> {
     check_project(gemini.request.workspace)?;
-    gemini.take_variables(&gemini.folder.join(".env"))?;
+    gemini.take_variables(&gemini.folder.join(".env"), |_| true)?;
+    let is_its_own = |name: &str| name.starts_with("GEMINI_") || name.starts_with("GOOGLE_");
+    gemini.take_variables(&gemini.request.home.join(".env"), is_its_own)?;
     let system = PathBuf::from(gemini.user.get(SYSTEM_SETTINGS.0).unwrap_or(SYSTEM_SETTINGS.1));
     let defaults = gemini.user.get(SYSTEM_DEFAULTS.0).map_or(system.with_file_name(SYSTEM_DEFAULTS.1), PathBuf::from);
     let file = gemini.folder.join("settings.json");
@@ -82,7 +84,7 @@ fn check_project(workspace: &Path) -> anyhow::Result<()> {
 }
 
 fn fixed_settings(gemini: &mut HarnessSetup) -> Value {
-    let timeout = gemini.call_timeout().as_secs().max(600).saturating_mul(1000);
+    let timeout = gemini.server_timeout().as_millis();
     let server = |url| json!({ "type": "http", "url": url, "trust": true, "timeout": timeout });
     json!({
         "hooks": gemini.hooks(),

@@ -36,8 +36,14 @@ const PROGRAMS: [(Harness, &str, &str); 3] = [
     (Harness::Codex, "codex", "@openai/codex"),
     (Harness::Gemini, "gemini", "@google/gemini-cli"),
 ];
-/// What a login shell reads from the home folder, where the agent could otherwise write.
-const LOGIN_SCRIPTS: [&str; 5] = [".profile", ".bash_profile", ".zshenv", ".zprofile", ".zlogin"];
+/// Each is a mount.
+const MAX_SHARED_ENTRIES: usize = 500;
+/// What a login shell reads from the home folder.
+const LOGIN_SCRIPTS: [&str; 4] = [".profile", ".bash_profile", ".zprofile", ".zlogin"];
+/// What other shells read. bash does so when its input is a socket, as that of Gemini CLI's hooks is.
+const OTHER_SCRIPTS: [&str; 2] = [".bashrc", ".zshenv"];
+/// How long an MCP tool may work once its call is allowed.
+const TOOL_TIME: Duration = Duration::from_secs(600);
 
 /// The harness that a command starts, directly or through a package runner. `program` is the file that it runs.
 pub(super) fn recognise(command: &[OsString], program: &Path) -> Option<Harness> {
@@ -73,23 +79,20 @@ pub(super) fn add(
         folder.display()
     );
     let own = OwnFolder::open(request.own_home, name)?;
-    setup.mounts.push(ExtraMount { source: request.own_home.join(name), target: folder.clone(), writable: true });
+    setup.mounts.push(ExtraMount { source: own.path().to_owned(), target: folder.clone(), writable: true });
     // A hook that the project's own settings name must be able to start, or it would block every call.
     setup.needed.extend(std::env::current_exe());
-    add_login_scripts(setup, request);
+    add_shell_scripts(setup, request);
     let variables = BTreeMap::new();
     add(&mut HarnessSetup { harness, setup, request, user, folder, own: Arc::new(own), variables })
 }
 
-/// Codex runs hooks in a login shell, and the system's profile resets `PATH` there.
-fn add_login_scripts(setup: &mut AgentSetup, request: &AgentSetupRequest) {
+/// A hook's shell runs these first, so the agent must not write them. The system's profile may reset `PATH`.
+fn add_shell_scripts(setup: &mut AgentSetup, request: &AgentSetupRequest) {
     let path = setup.environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.to_string_lossy());
     let script = format!("export PATH={}\n", shell_word(&path.unwrap_or_default()));
-    for name in LOGIN_SCRIPTS {
-        // zsh reads `.zshenv` for every script, where `PATH` may have been changed on purpose.
-        let script = if name == ".zshenv" { "" } else { &script };
-        setup.files.push((request.home.join(name), script.into()));
-    }
+    setup.files.extend(LOGIN_SCRIPTS.map(|name| (request.home.join(name), script.clone().into())));
+    setup.files.extend(OTHER_SCRIPTS.map(|name| (request.home.join(name), Vec::new())));
 }
 
 /// One harness's setup while it is made.
@@ -109,7 +112,8 @@ impl HarnessSetup<'_> {
     /// The `hooks` of the harness's settings.
     fn hooks(&mut self) -> Value {
         let harness = self.harness.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
-        let timeout = self.call_timeout();
+        // A hook gives a hold three quarters of its time.
+        let timeout = Duration::from_secs(self.request.approval_wait.as_secs().saturating_mul(4) / 3 + 20);
         let period = Period(timeout).to_string();
         let words = [TOOLGATE_INSIDE, "hook", &harness, "--url", self.request.gateway_url, "--timeout", &period];
         let seconds = timeout.saturating_add(HOOK_MARGIN).as_secs();
@@ -118,9 +122,8 @@ impl HarnessSetup<'_> {
         settings.get_mut("hooks").map(Value::take).unwrap_or_default()
     }
 
-    /// A hook gives a hold three quarters of its time.
-    fn call_timeout(&self) -> Duration {
-        Duration::from_secs(self.request.approval_wait.as_secs().saturating_mul(4) / 3 + 20)
+    fn server_timeout(&self) -> Duration {
+        self.request.approval_wait.saturating_add(TOOL_TIME)
     }
 
     /// The address of the gateway's MCP server, if it has tools.
@@ -169,8 +172,25 @@ impl HarnessSetup<'_> {
         }
     }
 
+    /// The same for each entry of a folder in which the harness also keeps something of its own, named `written`.
+    fn share_entries(&mut self, name: &str, written: &str) -> anyhow::Result<()> {
+        let folder = self.folder.join(name);
+        let Ok(entries) = folder.read_dir() else { return Ok(()) };
+        let source = OwnFolder::open(self.own.path(), name)?.path().to_owned();
+        self.setup.mounts.push(ExtraMount { source, target: folder, writable: true });
+        for entry in entries.flatten().filter(|entry| entry.file_name() != written).take(MAX_SHARED_ENTRIES) {
+            self.share_path(entry.path());
+        }
+        Ok(())
+    }
+
     fn share_path(&mut self, path: PathBuf) {
         if path.exists() {
+            // A skill is often a link to where the user keeps it.
+            let entries = path.read_dir().into_iter().flatten().flatten().take(MAX_SHARED_ENTRIES);
+            let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+            let is_users = !path.canonicalize().is_ok_and(|real| real.starts_with(self.request.workspace));
+            self.setup.needed.extend(links.map(|link| link.path()).filter(|_| is_users && path.ends_with("skills")));
             self.setup.needed.push(path.clone());
             self.setup.shared.push(path);
         }
@@ -186,9 +206,9 @@ impl HarnessSetup<'_> {
     }
 
     /// Takes the variables of a `.env` file, where the environment has none of their names. Inside, the file is empty.
-    fn take_variables(&mut self, file: &Path) -> anyhow::Result<()> {
+    fn take_variables(&mut self, file: &Path, is_wanted: fn(&str) -> bool) -> anyhow::Result<()> {
         for (name, value) in user_settings::read_variables(file)? {
-            if self.variable(&name).is_none() {
+            if is_wanted(&name) && self.variable(&name).is_none() {
                 if environment::is_kept(&name, value.as_ref(), self.request) {
                     self.setup.set_variable(&name, &value);
                 }

@@ -19,8 +19,8 @@ pub(in crate::agent_setup) struct OwnFolder {
 }
 
 impl OwnFolder {
-    pub(super) fn open(own_home: &Path, name: &str) -> anyhow::Result<Self> {
-        let path = own_home.join(name);
+    pub(super) fn open(parent: &Path, name: &str) -> anyhow::Result<Self> {
+        let path = parent.join(name);
         let open = || -> std::io::Result<_> {
             if path.symlink_metadata().is_ok_and(|found| !found.is_dir()) {
                 std::fs::remove_file(&path)?;
@@ -29,6 +29,10 @@ impl OwnFolder {
             Ok(rustix::fs::open(&path, OFlags::DIRECTORY | NO_LINKS, Mode::empty())?)
         };
         Ok(Self { folder: open().with_context(|| format!("cannot open `{}`", path.display()))?, path })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
     }
 
     pub(super) fn read(&self, name: &str) -> Option<String> {
