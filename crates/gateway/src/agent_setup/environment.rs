@@ -64,8 +64,7 @@ pub(super) fn add(
 
     let mut path = Path::new(TOOLGATE_INSIDE).parent().context("toolgate has no folder inside")?.as_os_str().to_owned();
     path.push(":");
-    let given = setup.environment.iter().find(|(name, value)| name == "PATH" && !value.is_empty());
-    path.push(given.map_or(DEFAULT_PATH.as_ref(), |(_, value)| value.as_os_str()));
+    path.push(setup.variable("PATH").filter(|given| !given.is_empty()).unwrap_or(DEFAULT_PATH.as_ref()));
     setup.set_variable("PATH", path);
     setup.set_variable("HOME", request.home);
     setup.set_variable("PWD", request.workspace);

@@ -1,6 +1,8 @@
 //! The user's git settings that hold no credential and need nothing outside the sandbox.
 
 use std::collections::BTreeSet;
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -18,6 +20,8 @@ const KEPT: &str = "user.name user.email author.* committer.* init.defaultbranch
     rebase.* rerere.* merge.conflictstyle merge.ff diff.algorithm diff.renames diff.colormoved commit.verbose \
     log.date status.* grep.* submodule.recurse filter.lfs.* safe.directory";
 
+const IGNORE_FILE: &str = "/run/toolgate/gitignore";
+
 /// One line of `git config --list`.
 struct GitSetting {
     /// False for a setting of the repository itself, which git reads inside as it does outside.
@@ -26,7 +30,7 @@ struct GitSetting {
     value: String,
 }
 
-/// They become git's system settings inside, so that `git config --global` still works there.
+/// They go into git's second global file, so that `git config --global` can still write to the first.
 pub(super) fn add(setup: &mut AgentSetup, request: &AgentSetupRequest, user: &UserEnvironment) {
     let settings = list(user);
     let users = || settings.iter().filter(|setting| setting.is_users);
@@ -46,13 +50,18 @@ pub(super) fn add(setup: &mut AgentSetup, request: &AgentSetupRequest, user: &Us
     }
     let named = users().rfind(|setting| setting.key == "core.excludesfile").map(|setting| setting.value.as_str());
     if let Some(patterns) = ignore_file(named, user).and_then(|file| user.read(&file)) {
-        text += &entry("core.excludesfile", &setup.add_settings_file("gitignore", patterns).to_string_lossy());
+        text += &entry("core.excludesfile", IGNORE_FILE);
+        setup.files.push((IGNORE_FILE.into(), patterns.into()));
     }
     if users().any(|setting| setting.key == "commit.gpgsign" && setting.value == "true") {
         setup.notes.push("Commits are not signed, since the signing key stays outside.".to_owned());
     }
-    let file = setup.add_settings_file("gitconfig", text);
-    setup.set_variable("GIT_CONFIG_SYSTEM", file);
+    let folder = setup.variable("XDG_CONFIG_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    setup.files.push((folder.unwrap_or_else(|| request.home.join(".config")).join("git/config"), text.into()));
+    setup.set_variable("GIT_CONFIG_NOSYSTEM", "1");
+    // git writes to the first only if it exists. This follows no link, and fails if it is there already.
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(request.own_home);
+    let _ = made.and_then(|()| File::create_new(request.own_home.join(".gitconfig")));
 }
 
 /// git is asked in the workspace, since a conditional include may depend on that. Listing runs no configured program.

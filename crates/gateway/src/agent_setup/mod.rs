@@ -5,7 +5,7 @@ mod git;
 mod harnesses;
 mod installation;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,9 +17,6 @@ use toolgate_core::walls::{FileAccess, Wall, Walls};
 use self::harnesses::OwnFolder;
 use crate::egress::{ModelProvider, UserEnvironment};
 use crate::sandbox::ExtraMount;
-
-/// The folder of generated settings inside the sandbox.
-const SETTINGS_FOLDER: &str = "/run/toolgate/settings";
 
 /// What a session's setup depends on. Its folders are given by their real paths.
 pub struct AgentSetupRequest<'a> {
@@ -100,18 +97,11 @@ impl AgentSetup {
     }
 
     fn set_variable(&mut self, name: &str, value: impl Into<OsString>) {
-        self.remove_variable(name);
+        self.environment.retain(|(other, _)| other != name);
         self.environment.push((name.into(), value.into()));
     }
 
-    fn remove_variable(&mut self, name: &str) {
-        self.environment.retain(|(other, _)| other != name);
-    }
-
-    /// Adds a generated file, and returns its path inside.
-    fn add_settings_file(&mut self, name: &str, content: impl Into<Vec<u8>>) -> PathBuf {
-        let path = Path::new(SETTINGS_FOLDER).join(name);
-        self.files.push((path.clone(), content.into()));
-        path
+    fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.environment.iter().find(|(other, _)| other == name).map(|(_, value)| value.as_os_str())
     }
 }

@@ -58,6 +58,10 @@ impl EgressProxy {
             set(&format!("GIT_CONFIG_KEY_{index}"), key);
             set(&format!("GIT_CONFIG_VALUE_{index}"), value);
         }
+        // Gemini CLI adds an empty helper to that list, which removes those before it. git reads this variable later.
+        if let Some((key, helper)) = git.iter().find(|(key, _)| *key == "credential.helper") {
+            set("GIT_CONFIG_PARAMETERS", &crate::hook::shell_word(&format!("{key}={helper}")));
+        }
         variables.extend(self.credentials.placeholders());
         Ok(ProxyClientSettings { files, variables })
     }

@@ -17,6 +17,12 @@ const SIGN_IN_HOST: &str = "https://platform.claude.com";
 const INFERENCE: &str = "/v1/messages /v1/messages/count_tokens";
 const API_KEY: &str = "ANTHROPIC_API_KEY";
 const KEYS: [&str; 3] = [API_KEY, "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"];
+/// These switch off the requests that nobody asked for, and the connectors to the user's other accounts.
+const QUIET: [(&str, &str); 3] = [
+    ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+    ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
+    ("ENABLE_CLAUDEAI_MCP_SERVERS", "false"),
+];
 const SHARED: &str = "CLAUDE.md keybindings.json agents commands hooks output-styles rules skills themes";
 const STATE_FILE: &str = ".claude.json";
 /// What is copied of the user's state. The rest is about other projects, or is a cache.
@@ -47,7 +53,9 @@ pub(super) fn add(claude: &mut HarnessSetup) -> anyhow::Result<()> {
     claude.share_entries("plugins", "data")?;
 
     claude.setup.set_variable("CLAUDE_CONFIG_DIR", &claude.folder);
-    claude.setup.set_variable("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    for (name, value) in QUIET {
+        claude.setup.set_variable(name, value);
+    }
     // Without it, root may not skip Claude Code's own questions.
     claude.setup.set_variable("IS_SANDBOX", "1");
     Ok(())
@@ -72,7 +80,7 @@ fn add_settings(claude: &mut HarnessSetup) -> anyhow::Result<()> {
         "permissions": { "allow": [format!("mcp__{SERVER_NAME}")] },
         // No sandbox can be made inside this one.
         "sandbox": { "enabled": false, "failIfUnavailable": false },
-        "env": { "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1", "ENABLE_CLAUDEAI_MCP_SERVERS": "false" },
+        "env": Value::from_iter(QUIET),
     });
     claude.setup.files.push((MANAGED_SETTINGS.into(), managed.to_string().into()));
     // An organisation's settings from the server displace the managed files. A hook that is named twice runs once.
@@ -90,7 +98,8 @@ fn add_state(claude: &mut HarnessSetup, users: &Value, file: &Path, is_key_store
     merge(&mut copy, json!({ "projects": { workspace.as_ref(): project.unwrap_or(&json!({})) } }));
     claude.clean(&mut copy, file);
     take(&mut copy, &format!("/mcpServers/{SERVER_NAME}"));
-    let server = |url| json!({ "type": "http", "url": url, "timeout": claude.server_timeout().as_millis() });
+    let server =
+        |url| json!({ "type": "http", "url": url, "timeout": claude.server_timeout().as_secs().saturating_mul(1000) });
     merge(
         &mut copy,
         json!({ "mcpServers": Value::from_iter(claude.server_url().map(|url| (SERVER_NAME, server(url)))) }),

@@ -11,11 +11,11 @@ use serde_json::{Value, json};
 use super::sign_in::SignInFile;
 use super::user_settings::{self, merge, take};
 use super::{HarnessSetup, SERVER_NAME};
-use crate::agent_setup::SETTINGS_FOLDER;
 use crate::sandbox::TOOLGATE_INSIDE;
 
 const SYSTEM_SETTINGS: (&str, &str) = ("GEMINI_CLI_SYSTEM_SETTINGS_PATH", "/etc/gemini-cli/settings.json");
 const SYSTEM_DEFAULTS: (&str, &str) = ("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", "system-defaults.json");
+const MISSING_FILE: &str = "/run/toolgate/none.json";
 const API: &str = "https://generativelanguage.googleapis.com";
 const VERTEX: &str = "https://aiplatform.googleapis.com";
 const CODE_ASSIST: &str = "https://cloudcode-pa.googleapis.com";
@@ -54,7 +54,7 @@ pub(super) fn add(gemini: &mut HarnessSetup) -> anyhow::Result<()> {
     gemini.share(SHARED);
 
     for (variable, _) in [SYSTEM_SETTINGS, SYSTEM_DEFAULTS] {
-        gemini.setup.set_variable(variable, Path::new(SETTINGS_FOLDER).join("none.json"));
+        gemini.setup.set_variable(variable, MISSING_FILE);
     }
     // It runs no hook in a folder that is not trusted.
     gemini.setup.set_variable("GEMINI_CLI_TRUST_WORKSPACE", "true");
@@ -84,7 +84,7 @@ fn check_project(workspace: &Path) -> anyhow::Result<()> {
 }
 
 fn fixed_settings(gemini: &mut HarnessSetup) -> Value {
-    let timeout = gemini.server_timeout().as_millis();
+    let timeout = gemini.server_timeout().as_secs().saturating_mul(1000);
     let server = |url| json!({ "type": "http", "url": url, "trust": true, "timeout": timeout });
     json!({
         "hooks": gemini.hooks(),

@@ -89,8 +89,8 @@ pub(super) fn add(
 
 /// A hook's shell runs these first, so the agent must not write them. The system's profile may reset `PATH`.
 fn add_shell_scripts(setup: &mut AgentSetup, request: &AgentSetupRequest) {
-    let path = setup.environment.iter().find(|(name, _)| name == "PATH").map(|(_, path)| path.to_string_lossy());
-    let script = format!("export PATH={}\n", shell_word(&path.unwrap_or_default()));
+    let path = setup.variable("PATH").unwrap_or_default().to_string_lossy().into_owned();
+    let script = format!("export PATH={}\n", shell_word(&path));
     setup.files.extend(LOGIN_SCRIPTS.map(|name| (request.home.join(name), script.clone().into())));
     setup.files.extend(OTHER_SCRIPTS.map(|name| (request.home.join(name), Vec::new())));
 }
