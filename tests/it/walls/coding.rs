@@ -54,15 +54,15 @@ fn each_line_names_its_policy() {
         ("hidden", shown(".env"), "`env-files-and-keys`"),
         ("read", shown("~/.cargo/bin"), "`toolchains-and-skills`"),
         ("absent", shown(".mcp.json"), "`protect`"),
-        ("read", "github.com".to_owned(), "allowed by policy `code-and-documentation`"),
+        ("read", "the model's provider, your package registries".to_owned(), "`registries-and-provider`"),
         ("read", "any other host".to_owned(), "needs approval by policy `network-needs-a-person`"),
         ("write", "any host".to_owned(), "needs approval by policy `network-needs-a-person`"),
     ] {
         let start = format!("  {label:<6}  {subject}  ");
         assert!(text.lines().any(|line| line.starts_with(&start) && line.contains(cause)), "{start} in\n{text}");
     }
-    let notes: Vec<_> = walls.notes.iter().filter(|note| note.starts_with("Policy")).collect();
-    assert!(matches!(notes[..], [note] if note.contains("`env-files-and-keys` tests names")), "{notes:?}");
+    assert!(text.lines().any(|line| line.contains(", github.com, ") && line.ends_with("`code-and-documentation`")));
+    assert!(matches!(&walls.notes[..], [note] if note.contains("`env-files-and-keys` tests names")), "{text}");
 }
 
 #[test]

@@ -26,7 +26,7 @@ impl RulebookJudge<'_> {
         if self.is_log_only_for(NET_SERVER) {
             return vec![["all".to_owned(), "any public host".to_owned(), format!("allowed by {LOG_ONLY}")]];
         }
-        let mut rows = Vec::new();
+        let mut rows: Vec<[String; 3]> = Vec::new();
         for kind in NetKind::ALL {
             let other = NetRequest { kind, host: OTHER_HOST.to_owned(), ..NetRequest::default() };
             let shaped = self.shape_request(&other);
@@ -46,7 +46,10 @@ impl RulebookJudge<'_> {
             let listed = rows.len();
             for (subject, request) in samples {
                 let reach = self.reach(&self.shape_request(&request));
-                rows.extend((reach != of_others).then(|| [label.to_owned(), subject, reach]));
+                match rows.iter_mut().skip(listed).find(|[_, _, known]| *known == reach) {
+                    Some([_, subjects, _]) => subjects.extend([", ", &subject]),
+                    None => rows.extend((reach != of_others).then(|| [label.to_owned(), subject, reach])),
+                }
             }
             if hosts.len() > MAX_HOSTS {
                 let subject = format!("{} more hosts", hosts.len() - MAX_HOSTS);
