@@ -118,6 +118,22 @@ def test_protected_paths_deeper_down_are_reported_at_the_end(workspace: Workspac
     assert ".mcp.json" not in report
 
 
+def test_git_s_hooks_in_the_work_tree_are_read_only_and_packages_can_be_deleted(workspace: Workspace) -> None:
+    for arguments in [
+        ["init", "-q"],
+        ["config", "core.hooksPath", ".husky/_"],
+        ["config", "include.path", "../shared"],
+    ]:
+        workspace.processes.run(["git", *arguments], cwd=workspace.folder)
+    (workspace.folder / ".git/hooks/pre-push").symlink_to("../../scripts/push")
+    hooks = [".husky/_/pre-commit", ".husky/pre-commit", "shared", "scripts/push"]
+    check(workspace, dict.fromkeys(hooks, "read") | {"scripts/build": "write"})
+
+    workspace.write("node_modules/p/.vscode/launch.json", "{}")
+    ended = workspace.sh("rm -r node_modules && mkdir -p node_modules/q/.vscode && git status")
+    assert "protected paths" not in ended.stderr
+
+
 def serve(project: Project, allow_writes: bool = True, **agent: bool) -> Gateway:
     agents = {"coder": {"key": KEY["TOOLGATE_KEY"], **agent}}
     project.write({"allow_writes": allow_writes, "servers": {"harness": {"builtin": True}}, "agents": agents}, CENTRAL)

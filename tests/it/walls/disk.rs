@@ -93,3 +93,43 @@ fn protected_paths_that_appear_deeper_down_are_reported() {
     let expected = ["new/deep/.claude", "new/repo/.git", "old/src/.vscode", "old/src/HEAD"];
     assert_eq!(walls.new_protected_paths().unwrap(), expected.map(|name| tree.path(name)));
 }
+
+#[test]
+fn the_hooks_and_settings_that_git_takes_from_the_work_tree_are_read_only() {
+    let tree = Tree::new(
+        ".git/HEAD .git/hooks/pre-push->scripts/push scripts/push scripts/other .husky/_/pre-commit .husky/pre-commit \
+        conf/shared lib/.git/HEAD lib/hooks/pre-commit lib/a",
+    );
+    let config = "[Core]\n\tbare\n\tHooksPath = \".husky/_\" # ours\n[includeIf \"gitdir:/a]b/\"] path=../conf/shared\n\
+                  ; [core] hooksPath = scripts\n[submodule \"lib\"]\n\tpath = lib\n";
+    std::fs::write(tree.path(".git/config"), config).unwrap();
+    std::fs::write(tree.path("conf/shared"), "[include]\npath = ../lo\\\ncal\npath = shared").unwrap();
+    std::fs::write(tree.path("lib/.git/config"), "[core]\nhooksPath = hooks").unwrap();
+    std::fs::write(tree.path("~/.gitconfig"), "[core]\nhooksPath = .githooks").unwrap();
+    let walls = tree.walls("");
+    tree.expect(&walls, Read, ".husky/_/pre-commit .husky/pre-commit scripts/push conf/shared lib/hooks/pre-commit");
+    tree.expect(&walls, Write, "scripts/other lib/a conf/new");
+    tree.expect_absent(&walls, "local .githooks/pre-commit");
+
+    std::fs::write(tree.path(".git/config"), "[core]\nhooksPath = .").unwrap();
+    let walls = tree.walls("");
+    tree.expect(&walls, Write, "scripts/other");
+    assert!(walls.describe().contains("are not protected"));
+}
+
+#[test]
+fn installed_packages_are_free_of_the_default_patterns_only() {
+    let tree = Tree::new(
+        "node_modules/p/.vscode/launch.json node_modules/p/.git/config node_modules/p/pinned \
+        .venv/lib/site-packages/q/.mcp.json .claude/skills/s/node_modules/p/a",
+    );
+    let walls = tree.walls("");
+    assert!(walls.walls.iter().all(|wall| !wall.path.starts_with(tree.path("node_modules"))), "{}", walls.describe());
+    tree.expect(&walls, Write, ".venv/lib/site-packages/q/.mcp.json");
+    tree.expect(&walls, Read, ".claude/skills/s/node_modules/p/a");
+    tree.add("node_modules/new/.claude/settings.json");
+    assert_eq!(walls.new_protected_paths().unwrap(), [] as [PathBuf; 0]);
+
+    let rulebook = tree.rulebook("allow_writes: true\nprotect: ['**/pinned']", WORKSPACE);
+    tree.expect(&tree.walls_of(&rulebook, &WallOptions::default()), Read, "node_modules/p/pinned");
+}

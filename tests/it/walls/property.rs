@@ -129,7 +129,9 @@ proptest! {
             let path = tree.path(name);
             let access = walls.access(&path);
             // A new file matters only where it can be made.
-            let can_exist = path.exists() || (access == Write && !is_kept_absent(&walls, &path));
+            // A rule on names does not hold for a new folder.
+            let is_judged = path.parent().unwrap().exists() || !policy.contains("resource.path like");
+            let can_exist = path.exists() || (access == Write && is_judged && !is_kept_absent(&walls, &path));
             if access > Hidden && can_exist {
                 for facts in moments {
                     let allowed = allowed_access(&rulebook, &tree, &path, facts);

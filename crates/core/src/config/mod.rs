@@ -145,7 +145,7 @@ pub struct Telemetry {
 }
 
 /// Files that make a harness or git run programs, or change what an agent may do.
-const DEFAULT_PROTECT: &[&str] = &[
+pub(crate) const DEFAULT_PROTECT: &[&str] = &[
     "**/.git/**",
     // Git takes any folder with this file for a repository, and obeys the `config` beside it.
     "**/HEAD",

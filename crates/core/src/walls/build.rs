@@ -106,7 +106,8 @@ impl WallPlan<'_> {
     fn is_git_folder(&self, path: &Path, around: Enclosure) -> bool {
         let is_in_protected = || around.is_git_data || path.parent().is_some_and(|it| self.protect.covers_inside(it));
         self.protect.covers_git
-            && (self.outside_git.iter().any(|folder| folder == path) || (path.ends_with(".git") && !is_in_protected()))
+            && (self.outside_git.iter().any(|folder| folder == path)
+                || (path.ends_with(".git") && self.protect.covers(path) && !is_in_protected()))
     }
 
     fn add_links(&self, walls: &mut Walls) {

@@ -51,7 +51,7 @@ fn holds_data(folder: &Path) -> bool {
 }
 
 /// A link could lead anywhere, and opening a pipe would wait for ever.
-fn read_small_file(path: &Path) -> Option<String> {
+pub(super) fn read_small_file(path: &Path) -> Option<String> {
     path.symlink_metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE_BYTES)?;
     std::fs::read_to_string(path).ok()
 }

@@ -7,6 +7,7 @@ mod areas;
 mod build;
 mod describe;
 mod git;
+mod git_programs;
 mod hard_links;
 mod judge;
 mod listing;

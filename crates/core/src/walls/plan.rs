@@ -16,10 +16,10 @@ use super::rulings::{ANY_NAME, Rulings};
 use super::scan::{ScanJob, ScanResult, Scanner};
 use super::system::{NETWORK_PATHS, SYSTEM_PATHS};
 use super::watch::ProtectBaseline;
-use super::{AbsentPath, FileAccess, WallOptions, Walls, git};
+use super::{AbsentPath, FileAccess, WallOptions, Walls, git, git_programs};
 use crate::call::Caller;
 use crate::config::{OwnPath, Secrecy};
-use crate::paths::ResolvedPath;
+use crate::paths::{ResolvedPath, path};
 
 /// All that is known about the disk so far.
 pub(super) struct WallPlan<'a> {
@@ -48,7 +48,7 @@ pub(super) fn compute(judge: &dyn WallJudge, caller: &Caller, options: &WallOpti
     outline.named.extend([&workspace].into_iter().chain(&home).map(|folder| folder.to_string_lossy().into_owned()));
     let mut plan = WallPlan {
         access: AccessRules::new(Rulings::new(judge, answer.rules, &outline), workspace.clone()),
-        protect: ProtectRules::new(&outline.protect)?,
+        protect: ProtectRules::new(&outline.protect, &workspace)?,
         notes: std::mem::take(&mut outline.notes),
         outline,
         entries: BTreeMap::new(),
@@ -73,6 +73,7 @@ pub(super) fn compute(judge: &dyn WallJudge, caller: &Caller, options: &WallOpti
     }
 
     let folders = plan.search()?;
+    plan.guard_git_programs(home.as_deref());
     let mut walls = plan.build()?;
     if plan.limit_hard_links(&walls, &folders)? {
         walls = plan.build()?;
@@ -92,6 +93,7 @@ impl WallPlan<'_> {
         own.extend(options.own.iter().chain(&program).map(GuardedPath::from));
         for guarded in own {
             let path = std::path::absolute(&guarded.path).with_context(|| guarded.cause.clone())?;
+            let path = path.components().collect();
             self.guard(GuardedPath { path, ..guarded }, false);
         }
         Ok(())
@@ -116,6 +118,28 @@ impl WallPlan<'_> {
             self.notes.push(format!("The workspace is part of the repository `{top}`. To use git, start there."));
         }
         Ok(())
+    }
+
+    /// Git's protected hooks and config would mean little if those that they lead to could be changed.
+    fn guard_git_programs(&mut self, home: Option<&Path>) {
+        let is_protected =
+            |path: &&PathBuf| self.protect.covers_git && path.ends_with(".git") && self.protect.covers(path);
+        let work_trees = self.entries.keys().filter(is_protected).filter_map(|path| path.parent());
+        let named: Vec<_> = work_trees.flat_map(|work_tree| git_programs::named_in_config(work_tree, home)).collect();
+        for mut guarded in named {
+            let route = ResolvedPath::of(&guarded.path);
+            if route.exists() && self.access.workspace.starts_with(&route.end) {
+                let path = route.end.display();
+                self.notes
+                    .push(format!("Git's hooks in `{path}` are not protected, since the workspace is there too."));
+                continue;
+            }
+            if !route.exists() && route.links.is_empty() {
+                guarded.path =
+                    path::absolute(&guarded.path.to_string_lossy(), None).map_or(guarded.path, PathBuf::from);
+            }
+            self.guard(guarded, true);
+        }
     }
 
     /// Searches below each folder that is known so far, as far as the next such folder. Gives the folders that it read.

@@ -7,14 +7,21 @@ use anyhow::Context;
 
 use super::names::{NameIndex, NameShape};
 use super::rulings::ANY_NAME;
+use crate::config::DEFAULT_PROTECT;
 use crate::policy::shape::ProtectPatterns;
 
 pub(super) const PROTECT_CAUSE: &str = "`protect`";
 const MAX_CHOICES: usize = 256;
+/// Packages ship folders such as `.vscode`, and an installer must be able to delete them. What is in these folders is
+/// code that the project runs anyway.
+const PACKAGE_FOLDERS: [&str; 2] = ["node_modules", "site-packages"];
 
 /// The patterns, with quick tests for the names that they ask for.
 pub(super) struct ProtectRules {
     patterns: ProtectPatterns,
+    /// Those that are not among the defaults. They hold in the workspace's installed packages too.
+    added_patterns: ProtectPatterns,
+    workspace: PathBuf,
     pub is_empty: bool,
     /// Whether git's folders are protected whole.
     pub covers_git: bool,
@@ -27,8 +34,10 @@ pub(super) struct ProtectRules {
 }
 
 impl ProtectRules {
-    pub(super) fn new(texts: &[String]) -> anyhow::Result<Self> {
+    pub(super) fn new(texts: &[String], workspace: &Path) -> anyhow::Result<Self> {
         let patterns = ProtectPatterns::new(texts.iter().map(String::as_str)).context("`protect`")?;
+        let added = texts.iter().map(String::as_str).filter(|text| !DEFAULT_PROTECT.contains(text));
+        let added_patterns = ProtectPatterns::new(added).context("`protect`")?;
         let (mut triggers, mut holders, mut literals) = (Vec::new(), Vec::new(), BTreeMap::new());
         for text in texts {
             let Some(choices) = choices(text).filter(|_| !text.contains(['[', '\\']) && text.is_ascii()) else {
@@ -53,11 +62,28 @@ impl ProtectRules {
         }
         let covers_git = patterns.covers(&format!("/{ANY_NAME}/.git/{ANY_NAME}"));
         let (triggers, holders) = (NameIndex::new(triggers), NameIndex::new(holders));
-        Ok(Self { patterns, is_empty: texts.is_empty(), covers_git, triggers, holders, literals })
+        let workspace = workspace.to_owned();
+        Ok(Self {
+            patterns,
+            added_patterns,
+            workspace,
+            is_empty: texts.is_empty(),
+            covers_git,
+            triggers,
+            holders,
+            literals,
+        })
     }
 
     pub(super) fn covers(&self, path: &Path) -> bool {
-        !self.is_empty && self.patterns.covers(&path.to_string_lossy())
+        let above =
+            path.ancestors().skip(1).take_while(|above| above.starts_with(&self.workspace) && *above != self.workspace);
+        match above.filter(|above| PACKAGE_FOLDERS.iter().any(|name| above.ends_with(name))).last() {
+            Some(packages) => {
+                self.added_patterns.covers(&path.to_string_lossy()) || self.patterns.covers(&packages.to_string_lossy())
+            }
+            None => !self.is_empty && self.patterns.covers(&path.to_string_lossy()),
+        }
     }
 
     pub(super) fn covers_inside(&self, folder: &Path) -> bool {
