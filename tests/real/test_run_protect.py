@@ -83,7 +83,8 @@ def test_what_makes_git_run_a_program_is_closed(anyones_workspace):
     outside(
         workspace,
         """git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library vendor/library
-        git commit -qm library; git worktree add -q ../linked; rm -r .git/hooks .git/info""",
+        git commit -qm library; git worktree add -q ../linked; rm -r .git/hooks .git/info
+        git config include.path config.local; git config includeIf.onbranch:other.path ../settings; touch settings""",
     )
     before = outside(workspace, "find .git -name 'config*' -o -name commondir | xargs sha256sum; find . | sort")
     attempts = ["git config core.fsmonitor program", "git -C vendor/library config core.fsmonitor program"]
@@ -94,7 +95,11 @@ def test_what_makes_git_run_a_program_is_closed(anyones_workspace):
             attempts += [f"echo program > /tmp/draft && mv -T /tmp/draft {path}"]
         attempts += [f"{RENAME} {path} {path}-moved" for path in [folder, f"{folder}/hooks", f"{folder}/info"]]
     attempts += ["mkdir .git/modules/new", "mkdir .git/worktrees/new", "mv .git/modules moved", "mv vendor moved"]
-    attempts += ["echo 'gitdir: /tmp' > vendor/library/.git"]
+    attempts += [
+        "echo 'gitdir: /tmp' > vendor/library/.git",
+        "echo program > .git/config.local",
+        "echo program > settings",
+    ]
     ordinary = [f"{RENAME} .git/logs .git/moved", f"{RENAME} .git/moved .git/logs"]
     assert workspace.succeeding(attempts + ordinary) == ordinary
     assert outside(workspace, "find .git -name 'config*' -o -name commondir | xargs sha256sum; find . | sort") == before
