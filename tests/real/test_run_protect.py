@@ -84,7 +84,9 @@ def test_what_makes_git_run_a_program_is_closed(anyones_workspace):
         workspace,
         """git clone -q . ../library; git -c protocol.file.allow=always submodule -q add ../library vendor/library
         git commit -qm library; git worktree add -q ../linked; rm -r .git/hooks .git/info
-        git config include.path config.local; git config includeIf.onbranch:other.path ../settings; touch settings""",
+        git config include.path config.local; git config includeIf.onbranch:other.path ../settings
+        touch settings; git add settings; git commit -qm settings
+        git config --add include.path ../.gitconfig""",
     )
     before = outside(workspace, "find .git -name 'config*' -o -name commondir | xargs sha256sum; find . | sort")
     attempts = ["git config core.fsmonitor program", "git -C vendor/library config core.fsmonitor program"]
@@ -105,8 +107,9 @@ def test_what_makes_git_run_a_program_is_closed(anyones_workspace):
     assert outside(workspace, "find .git -name 'config*' -o -name commondir | xargs sha256sum; find . | sort") == before
     workspace.sh(
         "set -e; cd vendor/library; git -c user.name=T -c user.email=t@example.com commit -qm more --allow-empty"
-        "; cd ../..; git commit -qam newer; git submodule status"
+        "; cd ../..; git add -A; git commit -qm newer; git submodule status"
     )
+    assert outside(workspace, "git show --format= --name-only").split() == ["vendor/library"]
 
 
 def test_ordinary_git_works_and_commits_no_placeholder(anyones_workspace):
@@ -141,6 +144,30 @@ def test_ordinary_git_works_and_commits_no_placeholder(anyones_workspace):
     assert outside(workspace, "git fsck --no-dangling; git status --porcelain; git ls-files -t tests") == (
         "?? .env\nH tests/server.key\n"
     )
+
+
+def test_git_stops_before_it_would_change_a_protected_file(workspace):
+    workspace.write(".vscode/settings.json", "one")
+    workspace.write(".vscode/own.json", "one")
+    make_repository(workspace)
+    outside(
+        workspace,
+        """git branch same; git switch -qc other; echo two | tee .vscode/settings.json > src/main.c
+        git commit -qam second; git switch -q main; git update-index --assume-unchanged .vscode/own.json""",
+    )
+    ordinary = ["grep one src/main.c", "git switch same", "git reset --hard", "git diff --quiet HEAD"]
+    assert workspace.succeeding(["git switch other", "git merge other", *ordinary]) == ordinary
+    assert outside(workspace, "git status --porcelain; git switch -q other; cat .vscode/settings.json") == "two\n"
+    assert outside(workspace, "git ls-files -v .vscode") == "h .vscode/own.json\nH .vscode/settings.json\n"
+
+
+@pytest.mark.parametrize("place", ["../linked", "~/trees/linked"])
+def test_a_worktree_out_of_sight_is_not_pruned(workspace, place):
+    make_repository(workspace)
+    outside(workspace, f"git worktree add -qb side {place}")
+    ended = workspace.sh(f"git worktree prune --verbose 2>&1; git gc -q && test ! -e {place}/src")
+    assert ended.stdout == ""
+    assert outside(workspace, f"git -C {place} status --short --branch") == "## side\n"
 
 
 def test_a_push_sets_the_upstream(workspace):

@@ -68,10 +68,12 @@ def test_the_command_sees_what_the_policy_allows(anyones_workspace):
 
 def test_the_own_home_is_kept_for_its_workspace_and_tmp_is_not(workspace):
     scratch = f"/tmp/{uuid.uuid4()}"
-    workspace.sh(f"mkdir -p ~/.cache ~/.cargo/registry; echo kept | tee ~/.cache/a ~/.cargo/registry/a {scratch}")
+    workspace.sh(
+        f"mkdir -p ~/.cache ~/.cargo/registry; echo kept | tee ~/.cache/a ~/.cargo/registry/a {scratch} /var{scratch}"
+    )
     assert workspace.sh(f"cat ~/.cache/a ~/.cargo/registry/a; test ! -e {scratch}").stdout == "kept\nkept\n"
     Workspace(workspace.processes, "other").sh("test ! -e ~/.cache/a")
-    assert not Path(scratch).exists()
+    assert not Path(scratch).exists() and not Path(f"/var{scratch}").exists()
     assert not (workspace.home / ".cargo").exists()
 
 

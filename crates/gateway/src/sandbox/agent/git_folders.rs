@@ -12,7 +12,7 @@ use rustix::fs::{Mode, OFlags};
 
 use super::layout::SandboxLayout;
 use super::mount_table::AgentMount;
-use super::protocol::{HiddenInWorkTree, PlaceholderKind};
+use super::protocol::{EMPTY_FILE, HiddenInWorkTree, PlaceholderKind};
 use crate::sandbox::view::MountAccess;
 
 const CLOSED: [(&str, PlaceholderKind); 7] = [
@@ -67,12 +67,11 @@ impl SandboxLayout {
         let mut seen = BTreeSet::new();
         while let Some(file) = pending.pop() {
             for included in included_files(&file) {
-                let is_inside = included.starts_with(folder) && !included.iter().any(|name| name == "..");
-                if is_inside {
-                    self.protect(&included, PlaceholderKind::File)?;
-                } else {
-                    // In the work tree, an empty file as a placeholder would get into commits.
-                    self.protect_existing(&included);
+                self.protect_existing(&included);
+                let parent = included.parent().and_then(|parent| parent.canonicalize().ok());
+                if let Some((parent, name)) = parent.zip(included.file_name()).filter(|_| !included.exists()) {
+                    // git fails on a folder there, so the placeholder must be a file.
+                    self.protect(&parent.join(name), PlaceholderKind::File)?;
                 }
                 pending.extend(included.canonicalize().ok().filter(|real| seen.insert(real.clone())));
                 ensure!(seen.len() <= MAX_INCLUDES, "`{}` includes too many files", file.display());
@@ -98,8 +97,26 @@ impl SandboxLayout {
         Ok(())
     }
 
+    /// Shows an empty `.git` for each work tree that is out of sight. git would take it for deleted, and prune its data.
+    pub(super) fn keep_other_work_trees(&mut self, home: &Path) {
+        for folder in
+            self.git_folders.iter().filter(|folder| folder.parent().is_some_and(|it| it.ends_with("worktrees")))
+        {
+            let pointer = follow(folder, &read_git_file(&folder.join("gitdir")));
+            let Some(pointer) = pointer.filter(|path| path.ends_with(".git") && path.is_file()) else { continue };
+            let is_free = match self.table.at(&pointer) {
+                Some((above, AgentMount::Bound(source, _))) => above == home && source != home,
+                Some((above, mount)) => *above != pointer && !matches!(mount, AgentMount::Link(_)),
+                None => !pointer.starts_with("/dev"),
+            };
+            if is_free {
+                self.table.0.insert(pointer, AgentMount::Bound(self.generated.join(EMPTY_FILE), MountAccess::Read));
+            }
+        }
+    }
+
     /// Has git inside ignore the hidden paths and the placeholders, which it could neither add nor clean away.
-    /// Returns the hidden paths, for those that are tracked.
+    /// Returns the hidden and the read-only paths, for those that are tracked.
     pub(super) fn exclude_from_git(&mut self) -> anyhow::Result<Vec<HiddenInWorkTree>> {
         let mut trees = BTreeMap::new();
         let mut patterns: BTreeMap<PathBuf, Vec<u8>> = BTreeMap::new();
@@ -109,9 +126,16 @@ impl SandboxLayout {
         }
         for (path, mount) in &self.table.0 {
             let is_hidden = *mount == AgentMount::Hidden;
-            let is_placeholder =
-                self.kept_present.contains_key(path) && entries(path).next().is_none() && path.is_dir();
-            if !(is_hidden || is_placeholder) || self.git_folders.iter().any(|folder| path.starts_with(folder)) {
+            let is_placeholder = match self.kept_present.get(path) {
+                Some(PlaceholderKind::File) => true,
+                Some(_) => entries(path).next().is_none() && path.is_dir(),
+                None => false,
+            };
+            let is_read_only = matches!(mount, AgentMount::Bound(_, MountAccess::Read))
+                && self.table.host_access_around(path) == Some(MountAccess::Write);
+            if !(is_hidden || is_placeholder || is_read_only)
+                || self.git_folders.iter().any(|folder| path.starts_with(folder))
+            {
                 continue;
             }
             let found = path.ancestors().skip(1).find_map(|tree| Some((tree, git_folder_of(tree)?)));
@@ -120,8 +144,10 @@ impl SandboxLayout {
             };
             let relative = path.strip_prefix(work_tree)?;
             let common = follow(&folder, &read_git_file(&folder.join("commondir"))).unwrap_or_else(|| folder.clone());
-            patterns.entry(common).or_default().extend(exclude_pattern(relative));
-            if is_hidden {
+            if is_hidden || is_placeholder {
+                patterns.entry(common).or_default().extend(exclude_pattern(relative));
+            }
+            if !is_placeholder {
                 trees.entry((work_tree.to_owned(), folder)).or_default().push(relative.as_os_str().to_owned());
             }
         }

@@ -61,6 +61,7 @@ impl SandboxLayout {
         }
         layout.add_protected(sandbox)?;
         layout.drop_needless();
+        layout.keep_other_work_trees(&sandbox.home);
         layout.work_trees = layout.exclude_from_git()?;
         for (path, content) in &sandbox.files {
             let source = layout.generate(content)?;
@@ -93,6 +94,10 @@ impl SandboxLayout {
             (TOOLGATE_INSIDE.into(), AgentMount::Bound(program, MountAccess::Read)),
             (FILES_INSIDE.into(), AgentMount::Bound(self.generated.clone(), MountAccess::Read)),
         ]);
+
+        if table.at(Path::new("/var/tmp")).is_none() {
+            table.0.insert("/var/tmp".into(), AgentMount::Scratch);
+        }
 
         let (home, workspace) = (&sandbox.home, &sandbox.workspace);
         let workspace_access = table.host_access(workspace);
@@ -204,7 +209,7 @@ impl SandboxLayout {
                 }
             }
         }
-        self.kept_present.insert(path.to_owned(), kind);
+        self.kept_present.entry(path.to_owned()).or_insert(kind);
         self.protect_existing(path);
         Ok(())
     }

@@ -68,7 +68,7 @@ pub(super) enum PlaceholderKind {
     CommonDir,
 }
 
-/// The hidden paths in one git work tree, relative to it.
+/// The hidden and the read-only paths in one git work tree, relative to it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct HiddenInWorkTree {
     pub work_tree: OsString,

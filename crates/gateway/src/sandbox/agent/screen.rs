@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use toolgate_core::text;
+use crate::terminal_notice::terminal_notice;
 
 /// The modes that would upset a shell: cursor keys, other screens, mouse and focus reports, paste, held output.
 const MODES: [u16; 14] = [1, 47, 1000, 1002, 1003, 1004, 1005, 1006, 1015, 1047, 1049, 2004, 2026, 2031];
@@ -11,7 +11,6 @@ const ESCAPE: u8 = 0x1b;
 /// It ends any escape sequence.
 const CANCEL: char = '\x18';
 const MAX_PARAMETER_BYTES: usize = 64;
-const MAX_OVERLAY_ROWS: usize = 4;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum OutputState {
@@ -97,19 +96,10 @@ impl ScreenState {
         self.state == OutputState::Text
     }
 
-    /// A notice with a bell and a desktop notification. A program that draws the screen itself, `overlay_columns` wide,
-    /// keeps its cursor and its rows: the notice lies over the top ones.
+    /// A notice that starts outside any escape sequence, and on a line of its own unless it is an overlay.
     pub(super) fn notice(&mut self, line: &str, overlay_columns: Option<u16>) -> String {
-        let line = format!("toolgate: {}", text::visible(line));
-        let mut output = self.interrupt();
-        if let Some(columns) = overlay_columns {
-            let shown: String = line.chars().take(usize::from(columns.max(40)) * MAX_OVERLAY_ROWS).collect();
-            output += &format!("\x1b7\x1b[H\x1b[0;7m{shown}\x1b[0m\x1b[K\x1b8");
-        } else {
-            output += if std::mem::take(&mut self.is_within_line) { "\r\n" } else { "" };
-            output += &format!("{line}\r\n");
-        }
-        output + &format!("\x07\x1b]9;{}\x07", text::prefix(&line, 250))
+        let is_line_open = overlay_columns.is_none() && std::mem::take(&mut self.is_within_line);
+        self.interrupt() + if is_line_open { "\r\n" } else { "" } + &terminal_notice(line, overlay_columns)
     }
 
     /// What puts the terminal back as a shell expects it. It is empty if the program has done so itself.

@@ -12,10 +12,11 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Signal, kill_current_process_group};
 use rustix::stdio::{stderr, stdin, stdout};
-use rustix::termios::{self, LocalModes, OptionalActions, QueueSelector, Termios, isatty, tcgetattr, tcsetattr};
+use rustix::termios::{self, OptionalActions, QueueSelector, Termios, isatty, tcgetattr, tcsetattr};
 use toolgate_core::text;
 
 use super::screen::ScreenState;
+use crate::terminal_notice::full_screen_columns;
 
 const TICK: Duration = Duration::from_millis(100);
 /// How long a notice waits for the agent's output to end an escape sequence.
@@ -133,7 +134,7 @@ impl TerminalRelay {
             if screen.is_at_rest() || last_at_rest.elapsed() > MAX_NOTICE_DELAY {
                 last_at_rest = Instant::now();
                 for line in notices.try_iter().flatten() {
-                    let columns = if is_over { None } else { self.full_screen_columns() };
+                    let columns = if is_over { None } else { full_screen_columns(&self.master) };
                     write_all(&self.output, screen.notice(&line, columns).as_bytes(), None);
                 }
             }
@@ -160,12 +161,6 @@ impl TerminalRelay {
         drop(saved);
         self.take_keyboard();
         self.resize();
-    }
-
-    /// The width of the screen, if the agent reads single keys and so probably draws it itself.
-    fn full_screen_columns(&self) -> Option<u16> {
-        let is_raw = !tcgetattr(&self.master).ok()?.local_modes.contains(LocalModes::ICANON);
-        termios::tcgetwinsize(&self.master).ok().filter(|_| is_raw).map(|size| size.ws_col)
     }
 
     /// Throws away the terminal's answers to the agent's queries, which the shell would take for typing.
