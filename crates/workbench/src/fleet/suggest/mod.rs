@@ -69,8 +69,8 @@ pub async fn draft(
     let config = Arc::new(Config { allow_writes: true, ..config });
     let present = Rulebook::compile(config.clone(), &sources)?;
     let is_kept = |rule: &&Rule| rule.is_forbid() || rule.is_log_only() || rule.reads.needs(&["approved"]);
-    let kept: Vec<_> = present.rules().iter().chain(present.log_only()).filter(is_kept).collect();
-    sources.policies = Vec::from_iter((!kept.is_empty()).then(|| policy_file("kept.cedar", kept_text(&kept))));
+    let mut kept: Vec<_> = present.rules().iter().chain(present.log_only()).filter(is_kept).collect();
+    sources.policies = kept_file(&kept);
     let limits =
         Rulebook::compile(config.clone(), &sources).context("the policies that are to be kept do not stand alone")?;
 
@@ -78,6 +78,11 @@ pub async fn draft(
     journal.read(&mut evidence, progress).await?;
     let findings = evidence.finish();
     ensure!(findings.tallies.calls > 0, "the journal has no calls to draft from");
+    if findings.is_confined {
+        // The files that a program opens in the sandbox are not calls, so the journal cannot tell which it needs.
+        kept.extend(present.rules().iter().filter(|rule| rule.mentions_paths && !is_kept(rule)));
+        sources.policies = kept_file(&kept);
+    }
     let mut ids = cedar::PolicyIds::new(&present);
     let (permits, apart) = grants::permits(&findings, &config, options.min_writes);
     let mut suggested: String = permits.iter().map(|permit| format!("\n{}", cedar::permit(permit, &mut ids))).collect();
@@ -85,7 +90,7 @@ pub async fn draft(
     sources.policies.push(policy_file("suggested.cedar", format!("{}{suggested}", cedar::HEADING)));
 
     let writes = permits.iter().any(|permit| permit.writes);
-    let (config_text, mut needs) = settings::adapted(&config, writes)?;
+    let (config_text, mut needs) = settings::adapted(&config, writes, findings.is_confined)?;
     needs.extend(review::needs(&findings, &limits));
     let mut drafted = Config::parse(&config_text, &options.folder.join(CONFIG_FILE))?;
     drafted.redactor = config.redactor.clone();
@@ -109,11 +114,10 @@ pub async fn draft(
     Ok(SuggestedProject { files, rulebook, summary })
 }
 
-fn kept_text(rules: &[&Rule]) -> String {
+fn kept_file(rules: &[&Rule]) -> Vec<SourceFile> {
     let texts: String = rules.iter().map(|rule| format!("\n{}\n", rule.text())).collect();
-    format!(
-        "// The forbids, the permits that ask a person, and log-only policies, as they stood before the draft.\n{texts}"
-    )
+    let text = format!("// The policies that the journal cannot replace, as they stood before the draft.\n{texts}");
+    Vec::from_iter((!rules.is_empty()).then(|| policy_file("kept.cedar", text)))
 }
 
 fn policy_file(name: &str, text: String) -> SourceFile {

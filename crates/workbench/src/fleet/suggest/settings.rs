@@ -10,7 +10,7 @@ use toolgate_core::config::{Config, yaml};
 const HEADING: &str = "# Drafted by `toolgate suggest`. It shares its state with the config that it came from.\n";
 
 /// Its text, and what has changed in it, as sentences.
-pub(crate) fn adapted(config: &Config, writes: bool) -> anyhow::Result<(String, Vec<String>)> {
+pub(crate) fn adapted(config: &Config, writes: bool, is_confined: bool) -> anyhow::Result<(String, Vec<String>)> {
     let file = config.file.as_deref().context("a draft needs a config file")?;
     let mut settings = yaml::parse::<Option<Map<String, Value>>>(&yaml::read_text(file)?, file)?.unwrap_or_default();
     let mut needs = Vec::new();
@@ -25,7 +25,10 @@ pub(crate) fn adapted(config: &Config, writes: bool) -> anyhow::Result<(String, 
         settings.insert("allow_writes".to_owned(), json!(true));
     }
     settings.insert("mode".to_owned(), json!("enforce"));
-    settings.insert("state".to_owned(), json!(config.state_dir()?.to_string_lossy()));
+    // `toolgate run` gives each workspace its own state, unless the config names one.
+    if !is_confined || settings.contains_key("state") {
+        settings.insert("state".to_owned(), json!(config.state_dir()?.to_string_lossy()));
+    }
     settings.retain(|key, _| !matches!(key.as_str(), "policies" | "schemas"));
 
     let mut settings = Value::Object(settings);

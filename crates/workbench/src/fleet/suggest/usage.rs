@@ -96,6 +96,8 @@ pub struct CategoryCounts {
 #[derive(Default)]
 pub(crate) struct FleetUsage {
     pub tallies: CategoryCounts,
+    /// Whether any call came from the sandbox of `toolgate run`.
+    pub is_confined: bool,
     /// By category, party and action.
     pub usages: BTreeMap<(CallCategory, Principal, UsedAction), ActionUsage>,
     /// The groups that each party was in for all of its calls.
@@ -184,7 +186,9 @@ impl<'a> UsageCollector<'a> {
         // A plain permit would undo one that asks a person. A forbid that asks still does so beside it.
         let needs_a_person =
             approved.decision == Decision::Allow && self.present.decide(shaped, facts).decision == Decision::Hold;
-        if needs_a_person || (decision.decision() == Decision::Hold && !decision.went_ahead()) {
+        // A log-only session is there to find the hosts that an agent reads.
+        let is_watched_read = !decision.about.enforced && shaped.is_net() && shaped.effect == Effect::Read;
+        if (needs_a_person && !is_watched_read) || (decision.decision() == Decision::Hold && !decision.went_ahead()) {
             tallies.held += 1;
             return None;
         }
@@ -212,6 +216,7 @@ impl JournalVisitor for UsageCollector<'_> {
             let mut shaped = recorded::shape(self.limits, request, decision);
             // Its read may only have lacked the permit that is being drafted.
             shaped.faults.retain(|fault| fault.code != Code::PrecheckFailed);
+            self.findings.is_confined |= shaped.caller.confined;
             let lost = LostArguments::of(request, &shaped);
             lost.fill_from_record(&mut shaped, request, decision);
             if let Some(kind) = self.findings.approvals.decided(request, decision) {
