@@ -1,5 +1,6 @@
 """A sandboxed server with `hosts`: real programs reach those through the egress proxy, and nothing else."""
 
+import select
 import signal
 import socket
 import sys
@@ -126,13 +127,13 @@ def test_another_protocol_needs_a_tunnel(project, tls):
             connection.sendall(connection.recv(100))
 
     with socket.create_server(("127.0.0.1", 5001)) as first, socket.create_server(("127.0.0.1", 5002)) as second:
-        for listener in (first, second):
-            threading.Thread(target=echo, args=[listener], daemon=True).start()
+        threading.Thread(target=echo, args=[first], daemon=True).start()
         sh = shell(project, tls, {"hosts": ["localhost:5001", "localhost:5002"]}, {"tunnel": ["localhost:5001"]})
         talk = "bash -c 'exec 3<>/dev/tcp/127.0.0.1/{}; echo 12 >&3; cat <&3'"
 
         assert sh(talk.format(5001)) == "12\n"
         assert not sh(talk.format(5002))
+        assert select.select([second], [], [], 0)[0] == []
 
 
 @pytest.mark.parametrize(

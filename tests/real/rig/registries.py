@@ -35,7 +35,9 @@ class Received:
 class FileHost:
     """Serves `files` and `redirects` by path, and accepts any write. With a `token`, every request needs it."""
 
-    def __init__(self, token: str | None = None, tls: Tls | None = None) -> None:
+    def __init__(
+        self, token: str | None = None, tls: Tls | None = None, name: str = "127.0.0.1", port: int = 0
+    ) -> None:
         self.token = token
         self.files: dict[str, tuple[str, bytes]] = {}
         self.redirects: dict[str, str] = {}
@@ -61,12 +63,12 @@ class FileHost:
             def log_message(self, format: str, *args: Any) -> None:
                 print(host.url, format % args)
 
-        self.server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.server = ThreadingHTTPServer((name, port), Handler)
         if tls:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(tls.certificate, tls.key)
             self.server.socket = context.wrap_socket(self.server.socket, server_side=True)
-        self.address = f"127.0.0.1:{self.server.server_port}"
+        self.address = f"{name}:{self.server.server_port}"
         self.url = f"{'https' if tls else 'http'}://{self.address}"
         threading.Thread(target=self.server.serve_forever, args=[0.05], daemon=True).start()
 
@@ -106,8 +108,14 @@ class Registry(FileHost):
     the Python index links there, and cargo's `config.json` names it.
     """
 
-    def __init__(self, token: str | None = None, tls: Tls | None = None, downloads: FileHost | None = None) -> None:
-        super().__init__(token, tls)
+    def __init__(
+        self,
+        token: str | None = None,
+        tls: Tls | None = None,
+        name: str = "127.0.0.1",
+        downloads: FileHost | None = None,
+    ) -> None:
+        super().__init__(token, tls, name)
         self.downloads = downloads or self
         config = {"dl": f"{self.downloads.url}/crates", "api": f"{self.url}/cargo", "auth-required": bool(token)}
         self.add_json("/cargo/config.json", config)

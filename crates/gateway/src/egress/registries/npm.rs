@@ -12,8 +12,16 @@ use super::prefix::{Registry, RegistryKind, UrlPrefix, basic, has_login};
 use super::{Registries, RegistrySettings, SETTINGS_FOLDER, ask};
 
 /// The user's other settings that npm keeps inside the sandbox.
-const KEPT: [&str; 7] =
-    ["audit", "engine-strict", "fund", "ignore-scripts", "legacy-peer-deps", "save-exact", "min-release-age"];
+const KEPT: [&str; 8] = [
+    "audit",
+    "engine-strict",
+    "fund",
+    "ignore-scripts",
+    "legacy-peer-deps",
+    "save-exact",
+    "min-release-age",
+    "update-notifier",
+];
 
 type NpmSettings = BTreeMap<String, String>;
 
