@@ -59,7 +59,7 @@ pub async fn run(args: LogArgs, options: &Options) -> anyhow::Result<Exit> {
     if latest.len() > limit && limit > 0 {
         writeln!(stderr(), "note: these are the latest {limit} calls; `--limit` shows more")?;
     } else if latest.is_empty() && !follow {
-        writeln!(stderr(), "the journal has no such call")?;
+        writeln!(stderr(), "there are no calls to show")?;
     }
     latest.iter().take(limit).rev().try_for_each(print)?;
     if !follow {

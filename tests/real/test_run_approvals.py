@@ -8,6 +8,7 @@ import pytest
 from rig.confined import Workspace
 from rig.gateway import BINARY
 from rig.keyboard import on_terminal
+from rig.processes import wait_for
 
 ID = r"[0-9A-Z]{26}"
 NO_WAIT = {"approvals": {"wait": "0s"}}
@@ -57,6 +58,27 @@ def test_an_approval_for_the_run_covers_that_host_until_the_session_ends(workspa
     assert hosts.seen() == ["GET docs.example/1", "GET docs.example/2"]
     assert "no approval stands" in workspace.toolgate("approvals", "standing").stdout
     workspace.start("curl -s http://docs.example/1").expect("GET docs.example/1 is held")
+
+
+def test_parallel_requests_to_a_host_make_one_notice_and_take_one_answer(workspace, hosts):
+    session = workspace.start("for i in 1 2 3; do curl -s http://docs.example/$i & done; wait")
+    session.expect("is held")
+    wait_for(lambda: "waiting    3" in workspace.toolgate("status").stdout, "three holds")
+
+    assert "3 calls wait" in workspace.toolgate("approvals", "approve", status=2).stderr
+    workspace.toolgate("approvals", "approve", "--for", "run")
+
+    session.expect("3 calls: 3 approved by a person")
+    assert session.output().count("is held") == 1
+    assert sorted(hosts.seen()) == [f"GET docs.example/{number}" for number in "123"]
+
+
+def test_requests_to_two_hosts_are_not_answered_together(workspace, hosts):
+    session = workspace.start("curl -s http://docs.example/ & curl -s http://other.example/; wait")
+    session.expect("(?s)is held.*is held")
+
+    assert "2 calls wait" in workspace.toolgate("approvals", "approve", "--for", "run", status=2).stderr
+    assert hosts.seen() == []
 
 
 def test_an_approval_for_the_workspace_lasts_there_until_it_is_forgotten(workspace, hosts, tmp_path):
@@ -109,7 +131,7 @@ def test_the_closing_lines_lead_to_a_permit_that_works(workspace, hosts, options
     [call] = re.findall(rf"({ID}) hold  local net:\w+ {request_line} docs.example/page .*, 2 times", ended.stderr)
     assert f"call {call}]" in ended.stdout
     explained = workspace.toolgate("explain", "last").stdout
-    assert explained.startswith(f"call {call} ")
+    assert explained.startswith(f"call {call} ") and "is unknown" not in explained
     (config.parent / "policies/more.cedar").write_text(explained.split("add this to a policy file:")[1])
 
     again = workspace.sh(fetch)

@@ -187,6 +187,7 @@ fn view(controls: &Controls, config: &Config, approval: &Approval, person: &Pers
     let scopes: Vec<_> = scopes.filter(|scope| approval.standing_terms(*scope, config).is_ok()).collect();
     let mut rest = json!({
         "for": controls.ledger.approval_scope(approval.id), "may_approve_for": scopes,
+        "group": approval.group(config).filter(|_| !subject.redacted),
         "arguments_bytes": known.bytes().len(), "whole": whole.is_some(),
         "has_secret": arguments.as_ref().is_some_and(|shown| shown != known),
         "digest": hex::encode(approval.digest()), "policies": approval.policies, "message": approval.message,

@@ -89,7 +89,7 @@ pub async fn run(ApprovalsArgs { command, format }: ApprovalsArgs, options: &Opt
             let state = if all { "all" } else { "pending" };
             Some(request(options, &format!("/api/approvals?state={state}&limit={limit}"), None).await?)
         }
-        ApprovalsCommand::Show { id } => Some(held_call(id, options).await?),
+        ApprovalsCommand::Show { id } => Some(held_call(id, false, options).await?),
         ApprovalsCommand::Approve(args) => approve(args, options).await?,
         ApprovalsCommand::Reject { id, reason } => reject(id, reason, options).await?,
         ApprovalsCommand::Standing => Some(request(options, "/api/standing-approvals", None).await?),
@@ -125,14 +125,19 @@ fn route(id: &str, step: &str) -> String {
 }
 
 /// The held call with this id. Without one, the only call that waits, or the one that the person chooses.
-async fn held_call(id: Option<String>, options: &Options) -> anyhow::Result<Value> {
+/// With `covers_group`, calls that one approval covers together count as one.
+async fn held_call(id: Option<String>, covers_group: bool, options: &Options) -> anyhow::Result<Value> {
     if let Some(id) = id {
         return request(options, &route(&id, ""), None).await;
     }
     let ApprovalList { total, approvals } = waiting(options).await?;
+    let is_whole_group = |call: &HeldCall| {
+        call.group.is_some() && total == approvals.len() && approvals.iter().all(|other| other.group == call.group)
+    };
     let chosen = match approvals.as_slice() {
         [] => bail!("no call waits for approval"),
         [only] => only,
+        [.., oldest] if covers_group && is_whole_group(oldest) => oldest,
         several if prompt::is_possible() => prompt::choose(several, &options.redactor)?,
         several => {
             let lines: Vec<_> = several.iter().map(|call| call.brief(&options.redactor)).collect();
@@ -145,7 +150,7 @@ async fn held_call(id: Option<String>, options: &Options) -> anyhow::Result<Valu
 /// The answer goes to the id and the digest of the call that was shown, so no later call can take its place.
 async fn approve(args: ApproveArgs, options: &Options) -> anyhow::Result<Option<Value>> {
     let asks = args.id.is_none() && prompt::is_possible();
-    let shown = held_call(args.id, options).await?;
+    let shown = held_call(args.id, args.scope.is_some(), options).await?;
     let id = HeldCall::deserialize(&shown)?.id;
     let scope = args.scope.map(|scope| match scope {
         ScopeOption::Run => ApprovalScope::Run,
@@ -164,7 +169,7 @@ async fn approve(args: ApproveArgs, options: &Options) -> anyhow::Result<Option<
 
 async fn reject(id: Option<String>, reason: Option<String>, options: &Options) -> anyhow::Result<Option<Value>> {
     let asks = id.is_none() && prompt::is_possible();
-    let call = HeldCall::deserialize(held_call(id, options).await?)?;
+    let call = HeldCall::deserialize(held_call(id, false, options).await?)?;
     let path = route(&call.id, "/reject");
     if asks && !prompt::confirm_rejection(call)? {
         return Ok(None);

@@ -39,6 +39,7 @@ pub struct HeldCall {
     scope: Option<ApprovalScope>,
     #[serde(default)]
     pub may_approve_for: Vec<ApprovalScope>,
+    pub group: Option<String>,
     pub needs: ApprovalNeeds,
     given: Vec<Approver>,
 }

@@ -18,13 +18,22 @@ pub async fn announce_holds(gate: &Arc<Gate>, run: &str, notices: &SessionNotice
         let (config, now) = (gate.config(), ledger.now());
         let waits = |held: &Approval| held.subject.run == run && held.state(&config, now) == ApprovalState::Pending;
         let waiting = ledger.approvals(waits);
-        for Approval { subject: call, .. } in waiting.iter().rev().filter(|held| !announced.contains(&held.id)) {
+        announced.retain(|id| waiting.iter().any(|held| held.id == *id));
+        // A package install sends many requests to one host, and one notice at a time stands for them all.
+        let shown = waiting.iter().filter(|held| announced.contains(&held.id));
+        let mut groups: BTreeSet<_> = shown.filter_map(|held| held.group(&config)).collect();
+        for held in waiting.iter().rev() {
+            let group = held.group(&config);
+            let hint = if group.is_some() { ". Approve with `--for run` to cover calls like it too" } else { "" };
+            if group.is_some_and(|group| !groups.insert(group)) || !announced.insert(held.id) {
+                continue;
+            }
+            let call = &held.subject;
             let call = CallLine::brief(&call.server, &call.tool, &call.resources, &call.arguments, redactor);
             notices.show(&format!(
-                "{call} is held. To answer, run `toolgate approvals approve` or `reject` in another terminal"
+                "{call} is held. To answer, run `toolgate approvals approve` or `reject` in another terminal{hint}"
             ));
         }
-        announced = waiting.iter().map(|held| held.id).collect();
         changes.changed().await?;
     }
 }

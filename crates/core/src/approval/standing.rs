@@ -149,6 +149,12 @@ impl Approval {
         }
     }
 
+    /// Equal for the held calls that one approval for the run would cover together.
+    pub fn group(&self, config: &Config) -> Option<String> {
+        let StandingTerms { key, resources, .. } = self.standing_terms(ApprovalScope::Run, config).ok()?;
+        Some(digest::hex(Raw::of(&(&self.subject.run, self.epoch, key, resources, &self.policies)).as_str()))
+    }
+
     /// Its own call, to ask whether a standing approval covers that.
     pub fn coverage_request(&self) -> Option<CoverageRequest<'_>> {
         let terms = self.standing.as_ref()?.as_ref().ok()?;

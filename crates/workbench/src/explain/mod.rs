@@ -78,6 +78,9 @@ fn log_only_note(ShadowDecision { policy, decision, together, .. }: &ShadowDecis
 
 /// What the rules' portable paths start from in this call.
 fn folder_notes(project: &Project, shaped: &Shaped) -> Vec<String> {
+    if !shaped.judged().flat_map(|part| &part.resources).any(|resource| resource.type_name() == "Path") {
+        return Vec::new();
+    }
     let notes = BaseFolder::ALL.into_iter().filter(|base| project.rulebook.depends_on(*base)).map(|base| {
         let (symbol, spellings) = (base.symbol(), shaped.folders.spellings(base));
         match spellings {
