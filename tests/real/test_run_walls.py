@@ -129,6 +129,10 @@ def test_git_s_hooks_in_the_work_tree_are_read_only_and_packages_can_be_deleted(
     hooks = [".husky/_/pre-commit", ".husky/pre-commit", "shared", "scripts/push"]
     check(workspace, dict.fromkeys(hooks, "read") | {"scripts/build": "write"})
 
+    (workspace.folder / "shared").unlink()
+    workspace.sh("git status && ! echo '[core]' > shared")
+    assert not (workspace.folder / "shared").exists()
+
     workspace.write("node_modules/p/.vscode/launch.json", "{}")
     ended = workspace.sh("rm -r node_modules && mkdir -p node_modules/q/.vscode && git status")
     assert "protected paths" not in ended.stderr

@@ -90,6 +90,9 @@ pub struct Walls {
     /// Git's folders that only `protect` keeps from being written. Each has a read-only wall, and the sandbox opens the
     /// data in it. Walls inside one come from policies, and hold whatever git needs.
     pub git_folders: Vec<PathBuf>,
+    /// The settings that git's configs include, and the targets of hooks that are links. Some may be missing, also inside
+    /// git's folders. Git fails on a folder at such a path.
+    pub git_files: Vec<PathBuf>,
     /// Where the walls are stricter than the policy, or cannot follow it.
     pub notes: Vec<String>,
     /// What [`Walls::new_protected_paths`] compares with.

@@ -19,7 +19,8 @@ use super::watch::ProtectBaseline;
 use super::{AbsentPath, FileAccess, WallOptions, Walls, git, git_programs};
 use crate::call::Caller;
 use crate::config::{OwnPath, Secrecy};
-use crate::paths::{ResolvedPath, path};
+use crate::paths::links::on_disk;
+use crate::paths::{Disk, ResolvedPath};
 
 /// All that is known about the disk so far.
 pub(super) struct WallPlan<'a> {
@@ -73,11 +74,12 @@ pub(super) fn compute(judge: &dyn WallJudge, caller: &Caller, options: &WallOpti
     }
 
     let folders = plan.search()?;
-    plan.guard_git_programs(home.as_deref());
+    let git_files = plan.guard_git_programs(home.as_deref());
     let mut walls = plan.build()?;
     if plan.limit_hard_links(&walls, &folders)? {
         walls = plan.build()?;
     }
+    walls.git_files = git_files;
     walls.baseline = Some(Arc::new(plan.into_baseline(folders)));
     Ok(walls)
 }
@@ -121,12 +123,14 @@ impl WallPlan<'_> {
     }
 
     /// Git's protected hooks and config would mean little if those that they lead to could be changed.
-    fn guard_git_programs(&mut self, home: Option<&Path>) {
+    /// Gives those of them that are files.
+    fn guard_git_programs(&mut self, home: Option<&Path>) -> Vec<PathBuf> {
         let is_protected =
             |path: &&PathBuf| self.protect.covers_git && path.ends_with(".git") && self.protect.covers(path);
         let work_trees = self.entries.keys().filter(is_protected).filter_map(|path| path.parent());
         let named: Vec<_> = work_trees.flat_map(|work_tree| git_programs::named_in_config(work_tree, home)).collect();
-        for mut guarded in named {
+        let mut files = BTreeSet::new();
+        for guarded in named {
             let route = ResolvedPath::of(&guarded.path);
             if route.exists() && self.access.workspace.starts_with(&route.end) {
                 let path = route.end.display();
@@ -134,12 +138,12 @@ impl WallPlan<'_> {
                     .push(format!("Git's hooks in `{path}` are not protected, since the workspace is there too."));
                 continue;
             }
-            if !route.exists() && route.links.is_empty() {
-                guarded.path =
-                    path::absolute(&guarded.path.to_string_lossy(), None).map_or(guarded.path, PathBuf::from);
-            }
-            self.guard(guarded, true);
+            let real = on_disk(&Disk::blocking(), &guarded.path).unwrap_or(route.end);
+            files.extend((!guarded.is_folder).then(|| real.clone()));
+            let path = if route.links.is_empty() { real } else { guarded.path };
+            self.guard(GuardedPath { path, ..guarded }, true);
         }
+        files.into_iter().collect()
     }
 
     /// Searches below each folder that is known so far, as far as the next such folder. Gives the folders that it read.

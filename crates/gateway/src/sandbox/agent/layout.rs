@@ -179,6 +179,8 @@ impl SandboxLayout {
             if path.ends_with("HEAD") {
                 // With anything of this name in the folder, git finds `git diff HEAD` ambiguous.
                 self.kept_absent.push(path.clone());
+            } else if walls.git_files.contains(path) {
+                self.protect(path, PlaceholderKind::File)?;
             } else {
                 // Git lists no empty folder, so the user's own `git status` stays as it was.
                 self.protect(path, PlaceholderKind::Folder)?;
