@@ -16,13 +16,14 @@ from rig import violations
 from rig.confined import Workspace
 from rig.gateway import BINARY, TOP
 from rig.markdown import FENCED
-from rig.processes import Processes
+from rig.processes import PATIENCE, Processes
 
 pytestmark = pytest.mark.usefixtures("own_network")
 
 SAMPLES = [folder / "shared/commands/commands.jsonl" for folder in TOP.parents]
 SAMPLE = next((file for file in SAMPLES if file.exists()), None)
 needs_sample = pytest.mark.skipif(SAMPLE is None, reason="the commands of real agents are not here")
+has_time = pytest.mark.timeout(900)
 
 # What makes a command of the sample break a rule, told from its text without toolgate.
 BROKEN_RULES = {
@@ -68,8 +69,10 @@ def judge(workspace, lines, confined, options=("--allow-writes",)):
     text = json.dumps(lines).replace("/srv/app", str(workspace.folder)).replace("/home/dev", str(workspace.home))
     command = ["/usr/bin/python3", "judge_commands.py", workspace.write("commands.json", text)]
     if confined:
-        return json.loads(workspace.toolgate("run", *options, "--", *command).stdout)
-    return json.loads(workspace.processes.run(command, serve(workspace), workspace.folder).stdout)
+        command = [BINARY, "run", *options, "--", *command]
+    asking = workspace.processes.start(command, {} if confined else serve(workspace), workspace.folder)
+    assert asking.popen.wait(PATIENCE + len(lines)) == 0
+    return json.loads(asking.expect(r"(?m)^\[.*\]$")[0])
 
 
 def passing(workspace, commands, confined, options=("--allow-writes",)):
@@ -95,6 +98,7 @@ def causes_in_sample(workspace, confined):
 
 
 @needs_sample
+@has_time
 def test_real_commands_pass_under_run(workspace):
     count, causes = causes_in_sample(workspace, confined=True)
     assert causes.total() <= 0.04 * count
@@ -104,6 +108,7 @@ def test_real_commands_pass_under_run(workspace):
 
 
 @needs_sample
+@has_time
 def test_real_commands_pass_with_hooks_alone(workspace):
     count, causes = causes_in_sample(workspace, confined=False)
     assert causes.total() <= 0.15 * count

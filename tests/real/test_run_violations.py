@@ -59,7 +59,7 @@ def effective(workspace, requested, run):
         return {command: file.read_text() if file.exists() else None for command, file in files.items()}
 
     before = written()
-    lines = [f"timeout 20 sh -c {shlex.quote(command)} > results/{n} 2>&1" for n, command in enumerate(COMMANDS)]
+    lines = [f"sh -c {shlex.quote(command)} > results/{n} 2>&1" for n, command in enumerate(COMMANDS)]
     run("\n".join(["rm -rf results; mkdir results", *lines, "true"]))
     printed = {command: (workspace.folder / f"results/{n}").read_text() for n, command in enumerate(COMMANDS)}
     print(*(f"$ {command}\n{text[:300]}" for command, text in printed.items()), sep="\n")
