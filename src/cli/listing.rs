@@ -11,7 +11,7 @@ pub async fn list_once(name: &str, server: &Server, config: &Config) -> anyhow::
         // Its document is on disk, so this needs neither the API nor its credential.
         return Ok(server.imported_tools());
     }
-    let upstream = Upstream::new(name, server, config)?;
+    let upstream = Upstream::new(name, server, config, toolgate_gateway::egress::server_egress)?;
     let listed = list_tools(&upstream).await;
     upstream.shutdown().await;
     Ok(listed.map_err(|refusal| anyhow::anyhow!(refusal.message))?.items)

@@ -95,7 +95,8 @@ fn rules_rows(record: &SessionRecord, config: &Config, caller: &Caller) -> Vec<(
 impl LocalSession<'_> {
     async fn run(self, store: &Store, notices: &SessionNotices) -> anyhow::Result<u8> {
         let (config, run) = (self.plan.config, self.record.run.clone());
-        let settings = GateSettings { exposed: false, announces: false };
+        let settings =
+            GateSettings { exposed: false, announces: false, server_egress: toolgate_gateway::egress::server_egress };
         let gate = Gate::open(config.clone(), self.sources.clone(), store.clone(), settings).await?;
         let (tasks, stopping) = (TaskTracker::new(), CancellationToken::new());
         let status = self.attend(&gate, notices, &tasks, &stopping).await;

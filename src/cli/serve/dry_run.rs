@@ -22,8 +22,11 @@ pub fn dry_run(config: &Config) -> std::io::Result<DryRun> {
     let _entered = runtime.enter();
     let config = Arc::new(config.clone().with_stand_ins());
     let address = config.listen.resolve().ok().and_then(|address| address.parse::<SocketAddr>().ok());
-    let settings =
-        GateSettings { exposed: address.is_some_and(|address| !address.ip().is_loopback()), announces: false };
+    let settings = GateSettings {
+        exposed: address.is_some_and(|address| !address.ip().is_loopback()),
+        announces: false,
+        server_egress: toolgate_gateway::egress::server_egress,
+    };
     let mut errors = pipeline::settings_faults(&config, settings);
     errors.extend(toolgate_console::check_settings(&config).err());
     if config.store.is_some() {

@@ -93,8 +93,11 @@ async fn serve(
     let admin = AdminListener::bind(&config).await?;
     let address = listener.local_addr()?;
     let is_trial = config.file.is_none();
-    let settings =
-        GateSettings { exposed: !address.ip().is_loopback(), announces: is_trial || std::io::stderr().is_terminal() };
+    let settings = GateSettings {
+        exposed: !address.ip().is_loopback(),
+        announces: is_trial || std::io::stderr().is_terminal(),
+        server_egress: toolgate_gateway::egress::server_egress,
+    };
     let gate = Gate::open(config, sources, store.clone(), settings).await?;
     // A log may be read by others, so only a terminal gets a link that signs in.
     let link = std::io::stderr().is_terminal().then(toolgate_console::OneTimeLink::generate);

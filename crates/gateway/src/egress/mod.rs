@@ -56,6 +56,7 @@ use pool::IdleConnections;
 pub use provider::{ModelProvider, SignInStore};
 pub use registries::Registries;
 pub(crate) use registries::UserEnvironment;
+pub use server_hosts::server_egress;
 pub use settings::{EgressJudge, EgressSettings};
 use tokio::sync::Semaphore;
 use toolgate_core::config::Text;

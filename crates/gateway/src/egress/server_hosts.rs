@@ -3,13 +3,18 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use anyhow::Context;
 use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 use toolgate_core::call::{Code, Refusal};
 use toolgate_core::config::{Config, Network};
 
 use super::origin::{HostEntry, Origin, is_loopback};
 use super::{EgressJudge, EgressProxy, EgressSettings, Registries};
+use crate::sandbox::ServerEgress;
 
+const FIRST_PROXY_PORT: u16 = 8419;
 const MAX_LOGGED_HOSTS: usize = 256;
 
 /// The hosts that one server may reach.
@@ -20,9 +25,26 @@ pub struct ServerHosts {
     logged: Mutex<BTreeSet<String>>,
 }
 
+/// The proxy of a server whose sandbox has `hosts`.
+pub fn server_egress(server: &str, hosts: &[String], config: &Config) -> anyhow::Result<ServerEgress> {
+    let proxy = EgressProxy::for_server(server, hosts, config)?;
+    let mut ports = proxy.loopback_ports();
+    let proxy_port = (FIRST_PROXY_PORT..=u16::MAX).find(|port| !ports.contains(port)).context("no port is free")?;
+    ports.push(proxy_port);
+    let client = proxy.client_settings(proxy_port)?;
+    let start = move |listener: TcpListener, port: u16, stopping: CancellationToken| {
+        if port == proxy_port {
+            tokio::spawn(Arc::clone(&proxy).serve(listener, stopping));
+        } else {
+            tokio::spawn(Arc::clone(&proxy).serve_port(listener, port, stopping));
+        }
+    };
+    Ok(ServerEgress { ports, files: client.files, variables: client.variables, start: Box::new(start) })
+}
+
 impl EgressProxy {
     /// It gets none of `network.credentials`, which are the agent's.
-    pub(crate) fn for_server(server: &str, hosts: &[String], config: &Config) -> anyhow::Result<Arc<Self>> {
+    fn for_server(server: &str, hosts: &[String], config: &Config) -> anyhow::Result<Arc<Self>> {
         // Listing an address allows it. A name may come to resolve to any, so it needs `network.private` as well.
         let is_address = |entry: &HostEntry| is_loopback(&entry.host) || !matches!(entry.host, url::Host::Domain(_));
         let addresses = hosts.iter().filter(|text| HostEntry::parse(text).is_some_and(|entry| is_address(&entry)));

@@ -14,7 +14,7 @@ use toolgate_core::config::{Config, Limits, Network, Server};
 
 use super::{Gate, list_tools};
 use crate::mcp::{Hello, ListKind, Listing, ServerChange};
-use crate::sandbox::SandboxContext;
+use crate::sandbox::{SandboxContext, ServerEgressFactory};
 use crate::upstream::Upstream;
 
 /// How often the tools are listed again, for servers that do not announce a change.
@@ -54,10 +54,15 @@ struct LastListing {
 }
 
 impl ServerLink {
-    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Arc<Self>> {
+    pub(crate) fn new(
+        name: &str,
+        server: &Server,
+        config: &Config,
+        egress: ServerEgressFactory,
+    ) -> anyhow::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             name: name.into(),
-            upstream: Upstream::new(name, server, config)?,
+            upstream: Upstream::new(name, server, config, egress)?,
             reached_by: reached_by(server, config),
             tools: Mutex::new(None),
             listed: Mutex::new(None),

@@ -97,6 +97,7 @@ pub struct GateSettings {
     pub exposed: bool,
     /// Whether each decision is logged.
     pub announces: bool,
+    pub server_egress: crate::sandbox::ServerEgressFactory,
 }
 
 impl Gate {
@@ -108,7 +109,7 @@ impl Gate {
         settings: GateSettings,
     ) -> anyhow::Result<Arc<Self>> {
         let inputs = RulebookInputs::load(config, sources, &store).await?;
-        let snapshot = Snapshot::build(inputs.compile().await?, None, settings.exposed)?;
+        let snapshot = Snapshot::build(inputs.compile().await?, None, settings)?;
         let ledger = Ledger::open(store.clone(), &inputs.config).await?;
         let history = RulesHistory::open(&store).await?;
         history.record("start", &snapshot.rulebook, &inputs.sources);

@@ -55,7 +55,7 @@ impl Gate {
             }
             inputs.first_seen.insert(name.to_owned(), pins);
             let rulebook = inputs.compile().await;
-            match rulebook.and_then(|rulebook| Snapshot::build(rulebook, Some(&before), self.settings.exposed)) {
+            match rulebook.and_then(|rulebook| Snapshot::build(rulebook, Some(&before), self.settings)) {
                 Ok(snapshot) => {
                     self.history.record("pins", &snapshot.rulebook, &inputs.sources);
                     next = snapshot;

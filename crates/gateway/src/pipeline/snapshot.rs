@@ -73,7 +73,7 @@ impl RulebookInputs {
 
 /// Each reason for which a gateway would refuse this config. It needs a runtime, on which it may spawn tasks.
 pub fn settings_faults(config: &Arc<Config>, settings: GateSettings) -> Vec<anyhow::Error> {
-    ConfigParts::new(config, None, settings.exposed).err().unwrap_or_default()
+    ConfigParts::new(config, None, settings).err().unwrap_or_default()
 }
 
 /// The parts of a snapshot that come from the config alone.
@@ -85,9 +85,13 @@ struct ConfigParts {
 
 impl ConfigParts {
     /// It goes on after a fault, so that `check` can report them all.
-    fn new(config: &Arc<Config>, before: Option<&Snapshot>, exposed: bool) -> Result<Self, Vec<anyhow::Error>> {
+    fn new(
+        config: &Arc<Config>,
+        before: Option<&Snapshot>,
+        settings: GateSettings,
+    ) -> Result<Self, Vec<anyhow::Error>> {
         let mut faults = Vec::new();
-        let credentials = load_credentials(config, before, exposed).map_err(|fault| faults.push(fault));
+        let credentials = load_credentials(config, before, settings.exposed).map_err(|fault| faults.push(fault));
         faults.extend(config.operator_tokens().err());
         faults.extend(config.detection.require_canaries().err());
         let webhook = config.approvals.webhook.as_ref().map(WebhookClient::new).transpose();
@@ -96,7 +100,7 @@ impl ConfigParts {
         for (name, server) in config.upstreams() {
             let kept = before.and_then(|before| before.servers.get(name.as_str())).map(|served| &served.link);
             let kept = kept.filter(|link| link.serves(server, config)).cloned();
-            match kept.map_or_else(|| ServerLink::new(name.as_str(), server, config), Ok) {
+            match kept.map_or_else(|| ServerLink::new(name.as_str(), server, config, settings.server_egress), Ok) {
                 Ok(link) => links.push(link),
                 Err(fault) => faults.push(fault.context(format!("servers.{name}"))),
             }
@@ -127,9 +131,13 @@ fn load_credentials(config: &Arc<Config>, before: Option<&Snapshot>, exposed: bo
 
 impl Snapshot {
     /// A server that is reached as before keeps its connection.
-    pub(crate) fn build(rulebook: Arc<Rulebook>, before: Option<&Self>, exposed: bool) -> anyhow::Result<Self> {
+    pub(crate) fn build(
+        rulebook: Arc<Rulebook>,
+        before: Option<&Self>,
+        settings: GateSettings,
+    ) -> anyhow::Result<Self> {
         let config = rulebook.config();
-        let ConfigParts { credentials, webhook, links } = ConfigParts::new(config, before, exposed)
+        let ConfigParts { credentials, webhook, links } = ConfigParts::new(config, before, settings)
             .map_err(|faults| faults.into_iter().next().unwrap_or_else(|| anyhow!("the config cannot be loaded")))?;
         let servers =
             links.into_iter().map(|link| (link.name.to_string(), ServerEntry::new(link, &rulebook))).collect();
@@ -171,7 +179,7 @@ impl Gate {
         }
         let next = RulebookInputs::new(config, sources, inputs.first_seen.clone());
         let before = self.snapshot.load_full();
-        let snapshot = Arc::new(Snapshot::build(next.compile().await?, Some(&before), self.settings.exposed)?);
+        let snapshot = Arc::new(Snapshot::build(next.compile().await?, Some(&before), self.settings)?);
         *inputs = next;
         self.history.record("reload", &snapshot.rulebook, &inputs.sources);
         self.snapshot.store(snapshot.clone());

@@ -17,3 +17,4 @@ pub use self::agent_settings::{AgentSandbox, ExtraMount, SandboxLimits, SandboxN
 pub(crate) use self::launch::{SandboxStatus, on_spawning_thread};
 pub(crate) use self::server::{AUTHORITIES, Sandbox, SandboxContext};
 pub(crate) use self::server_egress::EgressChannel;
+pub use self::server_egress::{ServerEgress, ServerEgressFactory};

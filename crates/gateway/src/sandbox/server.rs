@@ -13,7 +13,7 @@ use toolgate_core::walls::{NETWORK_PATHS, SYSTEM_PATHS};
 
 use super::filter::{self, SyscallAllowance};
 use super::launch::{SandboxLaunch, find_bwrap, in_memory, isolation_options, on_path};
-use super::server_egress::{LISTEN_COMMAND, ServerEgress};
+use super::server_egress::{LISTEN_COMMAND, ServerEgress, ServerEgressFactory};
 use super::view::{MountAccess, MountPlan};
 
 /// Variables that name certificate authorities.
@@ -66,12 +66,17 @@ fn locate(path: &Text, config: &Config) -> Result<PathBuf, UnsetVariable> {
 }
 
 impl Sandbox {
-    pub(crate) fn new(server: &str, settings: &config::Sandbox, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        server: &str,
+        settings: &config::Sandbox,
+        config: &Config,
+        egress: ServerEgressFactory,
+    ) -> anyhow::Result<Self> {
         let all = |paths: &[Text]| paths.iter().map(|path| locate(path, config)).collect::<Result<Vec<_>, _>>();
         // An empty variable would name the config's folder.
         let mut paths = settings.read.iter().chain(&settings.write).chain(&settings.hide);
         anyhow::ensure!(!paths.any(|path| path.resolve().is_ok_and(|path| path.is_empty())), "a path is empty");
-        let egress = (!settings.hosts.is_empty()).then(|| ServerEgress::new(server, &settings.hosts, config));
+        let egress = (!settings.hosts.is_empty()).then(|| egress(server, &settings.hosts, config));
         Ok(Self {
             egress: egress.transpose()?,
             read: all(&settings.read)?,
@@ -116,7 +121,7 @@ impl Sandbox {
             arguments = vec![LISTEN_COMMAND.into(), first.into()];
             first = std::env::current_exe().context("toolgate's own program cannot be found")?;
             view.offer(ResolvedPath::of(&first));
-            for (path, content) in &egress.client.files {
+            for (path, content) in &egress.files {
                 let file = in_memory(content)?;
                 view.generate(path, file.as_raw_fd());
                 files.push(file);

@@ -19,6 +19,7 @@ use super::inbound;
 use super::process::{GRACE, Launcher, Pipes, Process, sandbox_fault};
 use super::setup::ServerSetup;
 use crate::mcp::{BoundedLine, LineReader};
+use crate::sandbox::ServerEgressFactory;
 
 /// The command that starts a stdio server.
 pub(crate) struct StdioProgram {
@@ -28,8 +29,14 @@ pub(crate) struct StdioProgram {
 }
 
 impl StdioProgram {
-    pub(crate) fn new(name: &str, command: &Text, server: &Server, config: &Config) -> anyhow::Result<Self> {
-        let launcher = Launcher::new(name, server, config)?;
+    pub(crate) fn new(
+        name: &str,
+        command: &Text,
+        server: &Server,
+        config: &Config,
+        egress: ServerEgressFactory,
+    ) -> anyhow::Result<Self> {
+        let launcher = Launcher::new(name, server, config, egress)?;
         let args = server.args.iter().map(Text::resolve).collect::<Result<_, _>>()?;
         Ok(Self { path: launcher.program(command)?, args, launcher })
     }

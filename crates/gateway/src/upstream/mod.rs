@@ -45,6 +45,7 @@ use self::sealed::SealedServer;
 use self::setup::{ServerEndpoint, ServerSetup};
 use crate::ledger::Cleared;
 use crate::mcp::{Hello, ListKind, Listing, Peer, Reply, ServerChange};
+use crate::sandbox::ServerEgressFactory;
 
 /// The longest that all pages of a list, or a subscription, may take.
 const LIST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -57,8 +58,9 @@ pub struct Upstream {
 
 impl Upstream {
     /// Reads the settings. Nothing is started until it is needed.
-    pub fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Arc<Self>> {
-        let setup = Arc::new(ServerSetup::new(name, server, config).with_context(|| format!("server `{name}`"))?);
+    pub fn new(name: &str, server: &Server, config: &Config, egress: ServerEgressFactory) -> anyhow::Result<Arc<Self>> {
+        let setup =
+            Arc::new(ServerSetup::new(name, server, config, egress).with_context(|| format!("server `{name}`"))?);
         Ok(Arc::new(Self { pool: ConnectionPool::new(&setup), setup }))
     }
 

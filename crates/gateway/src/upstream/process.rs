@@ -16,7 +16,7 @@ use toolgate_core::config::{Config, Server, Text};
 use toolgate_core::redact::Redactor;
 
 use super::fault::Fault;
-use crate::sandbox::{AUTHORITIES, EgressChannel, Sandbox, SandboxStatus, on_spawning_thread};
+use crate::sandbox::{AUTHORITIES, EgressChannel, Sandbox, SandboxStatus, ServerEgressFactory, on_spawning_thread};
 
 /// What a child inherits, besides proxies and certificate authorities.
 const SYSTEM_VARIABLES: [&str; 11] =
@@ -43,7 +43,12 @@ pub(crate) struct Pipes {
 }
 
 impl Launcher {
-    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        name: &str,
+        server: &Server,
+        config: &Config,
+        egress: ServerEgressFactory,
+    ) -> anyhow::Result<Self> {
         let base = if config.base.as_os_str().is_empty() { std::env::current_dir()? } else { config.base.clone() };
         let mut names = [SYSTEM_VARIABLES.as_slice(), &AUTHORITIES].concat();
         // A proxy's address may hold a password.
@@ -53,10 +58,11 @@ impl Launcher {
         names.retain(|name| *name != "TMPDIR" || server.sandbox.is_none());
         let inherited = names.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var_os(name)?)));
         let mut environment: Vec<_> = inherited.collect();
-        let sandbox = server.sandbox.as_ref().map(|settings| Sandbox::new(name, settings, config).map(Arc::new));
+        let sandbox =
+            server.sandbox.as_ref().map(|settings| Sandbox::new(name, settings, config, egress).map(Arc::new));
         let sandbox = sandbox.transpose().context("sandbox")?;
         if let Some(egress) = sandbox.as_ref().and_then(|sandbox| sandbox.egress.as_ref()) {
-            environment.extend(egress.client.variables.iter().map(|(name, value)| (name.clone(), value.into())));
+            environment.extend(egress.variables.iter().map(|(name, value)| (name.clone(), value.into())));
         }
         for (name, value) in &server.env {
             environment.push((name.clone(), value.resolve()?.into()));

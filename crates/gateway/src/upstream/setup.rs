@@ -13,6 +13,7 @@ use super::child::StdioProgram;
 use super::http::HttpServer;
 use super::sealed::SealedServer;
 use crate::mcp::ServerChange;
+use crate::sandbox::ServerEgressFactory;
 
 /// One server's resolved settings, and the state that all its connections share.
 pub(crate) struct ServerSetup {
@@ -46,10 +47,17 @@ pub(crate) enum ServerEndpoint {
 }
 
 impl ServerSetup {
-    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        name: &str,
+        server: &Server,
+        config: &Config,
+        egress: ServerEgressFactory,
+    ) -> anyhow::Result<Self> {
         let (endpoint, default_instances) = match &server.command {
-            _ if server.is_sealed() => (ServerEndpoint::Sealed(Box::new(SealedServer::new(name, server, config)?)), 1),
-            Some(command) => (ServerEndpoint::Command(StdioProgram::new(name, command, server, config)?), 32),
+            _ if server.is_sealed() => {
+                (ServerEndpoint::Sealed(Box::new(SealedServer::new(name, server, config, egress)?)), 1)
+            }
+            Some(command) => (ServerEndpoint::Command(StdioProgram::new(name, command, server, config, egress)?), 32),
             None => (ServerEndpoint::Http(Arc::new(HttpServer::new(name, server, config)?)), 1024),
         };
         let seconds = |period: Option<Period>, default| period.unwrap_or(Period::seconds(default)).0;

@@ -4,14 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 use toolgate_core::digest;
 
 use super::environment::UserEnvironment;
 use super::prefix::Registry;
 use super::{cargo, go, npm, pip};
+use crate::sandbox::on_spawning_thread;
 
 const CACHE_FILE: &str = "registries.json";
 /// A tool may read a file that is not among those whose changes are noticed.
@@ -67,8 +69,10 @@ pub(super) async fn output(
     command.args(["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
     command.args(["--ro-bind", "/", "/", "--tmpfs"]).arg(environment.workspace());
     command.args(["--dev", "/dev", "--proc", "/proc", "--chdir", SCRATCH_FOLDER, "--", program]).args(arguments);
-    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    let mut child = command.spawn().ok()?;
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let spawn = move || command.process_group(0).spawn().map(AskedTool);
+    let mut tool = on_spawning_thread(spawn).await.ok()?;
+    let child = &mut tool.0;
     let mut stdout = child.stdout.take()?.take(MAX_OUTPUT_BYTES);
     let mut stderr = child.stderr.take()?.take(MAX_OUTPUT_BYTES);
     let (mut printed, mut logged) = (String::new(), String::new());
@@ -81,6 +85,17 @@ pub(super) async fn output(
         return None;
     }
     Some(format!("{printed}\n{logged}"))
+}
+
+/// bubblewrap around a tool. If it alone were killed just after its start, its child would wait for it for ever.
+struct AskedTool(Child);
+
+impl Drop for AskedTool {
+    fn drop(&mut self) {
+        if let Some(group) = self.0.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) {
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
 }
 
 /// The JSON value at the start of a tool's output.

@@ -20,6 +20,7 @@ use toolgate_core::redact::Redactor;
 use toolgate_core::text;
 
 use super::credential::ToolCredential;
+use crate::sandbox::ServerEgressFactory;
 use crate::upstream::fault::Fault;
 use crate::upstream::process::{GRACE, Launcher, Pipes, Process, sandbox_fault};
 
@@ -54,8 +55,13 @@ pub(crate) struct PreparedCommand<'a> {
 }
 
 impl CommandTools {
-    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
-        let launcher = Launcher::new(name, server, config)?;
+    pub(crate) fn new(
+        name: &str,
+        server: &Server,
+        config: &Config,
+        egress: ServerEgressFactory,
+    ) -> anyhow::Result<Self> {
+        let launcher = Launcher::new(name, server, config, egress)?;
         let mut tools = HashMap::new();
         for (name, settings) in &server.run {
             let tool = ResolvedCommand::new(settings, &launcher, config).with_context(|| format!("run.{name}"))?;

@@ -22,6 +22,7 @@ use super::fault::Fault;
 use super::setup::ServerSetup;
 use crate::ledger::Cleared;
 use crate::mcp::{Hello, ListKind, Listing, Reply, Revision, error};
+use crate::sandbox::ServerEgressFactory;
 
 /// Further calls wait, within their time limit.
 const MAX_IN_FLIGHT: usize = 256;
@@ -42,10 +43,15 @@ enum ToolRunner {
 }
 
 impl SealedServer {
-    pub(crate) fn new(name: &str, server: &Server, config: &Config) -> anyhow::Result<Self> {
+    pub(crate) fn new(
+        name: &str,
+        server: &Server,
+        config: &Config,
+        egress: ServerEgressFactory,
+    ) -> anyhow::Result<Self> {
         let runner = match &server.http {
             Some(api) => ToolRunner::Http(http::HttpTools::new(name, api, config)?),
-            None => ToolRunner::Command(command::CommandTools::new(name, server, config)?),
+            None => ToolRunner::Command(command::CommandTools::new(name, server, config, egress)?),
         };
         let definitions = [server.own_tools(), server.imported_tools()].concat();
         let parsed = definitions.iter().filter_map(|definition| ToolDefinition::parse(definition).ok());
