@@ -1,4 +1,4 @@
-"""Real npm, pip and cargo under `toolgate run`, with the user's mirror and its download host in a network of their own."""
+"""Real npm, pip and cargo under `toolgate run`, with stand-ins for a mirror and its download host."""
 
 import json
 import os
