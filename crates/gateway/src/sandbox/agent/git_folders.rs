@@ -1,6 +1,6 @@
 //! git's exception to `protect`: its data is writable, and what makes it run a program is not.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
@@ -27,7 +27,6 @@ const CLOSED: [(&str, PlaceholderKind); 7] = [
 /// A rebase that is continued later runs the programs that these name.
 const REBASE_FILES: [&str; 3] = ["rebase-merge/git-rebase-todo", "rebase-merge/strategy", "rebase-apply/strategy"];
 const MAX_GIT_FILE_BYTES: u64 = 16 << 20;
-const MAX_INCLUDES: usize = 256;
 const MAX_NESTING: usize = 32;
 
 impl SandboxLayout {
@@ -56,28 +55,8 @@ impl SandboxLayout {
                 self.protect_existing(&entry);
             }
         }
-        self.protect_included_settings(folder)?;
         self.open_git_folders_in(&folder.join("modules"), depth + 1)?;
         self.open_git_folders_in(&folder.join("worktrees"), depth + 1)
-    }
-
-    /// A file that a `config` includes can name programs too.
-    fn protect_included_settings(&mut self, folder: &Path) -> anyhow::Result<()> {
-        let mut pending = vec![folder.join("config"), folder.join("config.worktree")];
-        let mut seen = BTreeSet::new();
-        while let Some(file) = pending.pop() {
-            for included in included_files(&file) {
-                self.protect_existing(&included);
-                let parent = included.parent().and_then(|parent| parent.canonicalize().ok());
-                if let Some((parent, name)) = parent.zip(included.file_name()).filter(|_| !included.exists()) {
-                    // git fails on a folder there, so the placeholder must be a file.
-                    self.protect(&parent.join(name), PlaceholderKind::File)?;
-                }
-                pending.extend(included.canonicalize().ok().filter(|real| seen.insert(real.clone())));
-                ensure!(seen.len() <= MAX_INCLUDES, "`{}` includes too many files", file.display());
-            }
-        }
-        Ok(())
     }
 
     fn open_git_folders_in(&mut self, folder: &Path, depth: usize) -> anyhow::Result<()> {
@@ -170,30 +149,6 @@ impl SandboxLayout {
         });
         Ok(trees.collect())
     }
-}
-
-/// The paths in the `include` and `includeIf` sections of a config, whatever their conditions.
-fn included_files(config: &Path) -> Vec<PathBuf> {
-    let content = read_git_file(config);
-    let mut is_in_section = false;
-    let mut files = Vec::new();
-    for line in String::from_utf8_lossy(&content).lines().map(str::trim) {
-        if line.starts_with('[') {
-            is_in_section = line.to_ascii_lowercase().starts_with("[include");
-        } else if let Some((key, value)) = line.split_once('=')
-            && is_in_section
-            && key.trim().eq_ignore_ascii_case("path")
-        {
-            let value = value.trim_start();
-            let path = match value.strip_prefix('"') {
-                Some(quoted) => quoted.split('"').next(),
-                None => value.split(['#', ';']).next().map(str::trim_end),
-            };
-            let path = path.filter(|path| !path.is_empty() && !path.starts_with(['~', '%']));
-            files.extend(path.map(|path| config.with_file_name(path)));
-        }
-    }
-    files
 }
 
 /// The files of unfinished rebases that name a program, with their content.

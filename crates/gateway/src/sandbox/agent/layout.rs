@@ -170,6 +170,9 @@ impl SandboxLayout {
         for folder in &walls.git_folders {
             self.open_git_folder(folder, 0)?;
         }
+        for file in walls.git_files.iter().filter(|file| file.symlink_metadata().is_err()) {
+            self.protect(file, PlaceholderKind::File)?;
+        }
         for link in &walls.protected_links {
             self.protect_existing(link);
         }
@@ -179,8 +182,6 @@ impl SandboxLayout {
             if path.ends_with("HEAD") {
                 // With anything of this name in the folder, git finds `git diff HEAD` ambiguous.
                 self.kept_absent.push(path.clone());
-            } else if walls.git_files.contains(path) {
-                self.protect(path, PlaceholderKind::File)?;
             } else {
                 // Git lists no empty folder, so the user's own `git status` stays as it was.
                 self.protect(path, PlaceholderKind::Folder)?;
