@@ -46,3 +46,43 @@ pub fn binding(call: &Call, shaped: &Shaped) -> [u8; 32] {
     let about = (caller.principal(), &caller.run, &call.server, call.method(), shaped.effect, resources, &shaped.links);
     call.request_digest(&[Raw::of(&about).as_str()])
 }
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use super::binding;
+    use crate::call::{Call, NetRequest};
+    use crate::config::Config;
+    use crate::paths::Links;
+    use crate::policy::{Rulebook, Sources};
+
+    #[test]
+    fn an_approval_of_a_network_request_fits_a_retry_and_no_other() {
+        let config = Config::parse("allow_writes: true", Path::new("/project/toolgate.yaml")).unwrap();
+        let rulebook = Rulebook::compile(Arc::new(config), &Sources::default()).unwrap();
+        let bound = |request: &NetRequest| {
+            let call = Call::net(Arc::new(rulebook.config().caller("a")), request);
+            binding(&call, &rulebook.shape(&call, None, Links::AsText))
+        };
+        let first = NetRequest {
+            body_digest: Some("1".to_owned()),
+            host: "example.com".to_owned(),
+            port: 443,
+            path: "/a".to_owned(),
+            ..NetRequest::default()
+        };
+        assert_eq!(bound(&first), bound(&NetRequest { content: vec!["a later date".to_owned()], ..first.clone() }));
+        let others = [
+            NetRequest { body_digest: Some("2".to_owned()), ..first.clone() },
+            NetRequest { path: "/b".to_owned(), ..first.clone() },
+            NetRequest { query: "force".to_owned(), ..first.clone() },
+            NetRequest { method: "DELETE".to_owned(), ..first.clone() },
+            NetRequest { port: 8443, ..first.clone() },
+            NetRequest { plain_http: true, ..first.clone() },
+            NetRequest { refs: vec!["refs/heads/main".to_owned()], ..first.clone() },
+        ];
+        assert!(others.iter().all(|other| bound(other) != bound(&first)));
+    }
+}

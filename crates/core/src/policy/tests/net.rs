@@ -1,5 +1,4 @@
 use super::*;
-use crate::approval::binding;
 use crate::call::{NetKind, NetRequest};
 use crate::catalog::schema_file_fits;
 use crate::policy::state::Simulator;
@@ -99,27 +98,6 @@ fn only_a_read_from_elsewhere_than_a_registry_or_the_provider_makes_the_run_untr
     let codes =
         codes(&Project::files().compile(&format!("{PERMIT_NET}{forbid}")), &[known, [read.clone(), read]].concat());
     assert_eq!(codes, [None, None, None, Some(Code::Forbidden)]);
-}
-
-#[test]
-fn an_approval_fits_a_retry_and_no_other_request() {
-    let rulebook = Project::files().compile(PERMIT_NET);
-    let bound = |request: &NetRequest| {
-        let call = call(&rulebook, request);
-        binding(&call, &rulebook.shape(&call, None, Links::AsText))
-    };
-    let first = NetRequest { body_digest: Some("1".to_owned()), ..request(NetKind::Write, "/a") };
-    assert_eq!(bound(&first), bound(&NetRequest { content: vec!["a later date".to_owned()], ..first.clone() }));
-    let others = [
-        NetRequest { body_digest: Some("2".to_owned()), ..first.clone() },
-        NetRequest { path: "/b".to_owned(), ..first.clone() },
-        NetRequest { query: "force".to_owned(), ..first.clone() },
-        NetRequest { method: "DELETE".to_owned(), ..first.clone() },
-        NetRequest { port: 8443, ..first.clone() },
-        NetRequest { plain_http: true, ..first.clone() },
-        NetRequest { refs: vec!["refs/heads/main".to_owned()], ..first.clone() },
-    ];
-    assert!(others.iter().all(|other| bound(other) != bound(&first)));
 }
 
 #[test]

@@ -93,18 +93,13 @@ pub(super) fn file_changers() -> impl Iterator<Item = ResourceScope> {
     FILE_CHANGERS.split(' ').map(|name| ResourceScope::exactly("Program", name))
 }
 
-/// The caller's workspace, if it holds this resource of a built-in tool. A record without one has its `cwd` instead.
+/// The caller's workspace, if it is known and holds this resource of a built-in tool.
 pub(super) fn workspace_scope(call: &Shaped, resource: &Resource) -> Option<ResourceScope> {
     let path = resource.as_path()?;
     let holds = |folder: &&str| !is_broad(folder) && (path == *folder || path::below(path, folder).is_some());
-    match &call.caller.workspace {
-        Some(workspace) if call.caller.home.as_ref() == Some(workspace) => None,
-        Some(workspace) => {
-            let mut spellings = call.caller.real_workspace.iter().chain([workspace]).map(String::as_str);
-            spellings.find(holds).map(|_| ResourceScope::folder("."))
-        }
-        None => call.arguments.get("cwd").and_then(Json::as_str).filter(holds).map(ResourceScope::folder),
-    }
+    let workspace = call.caller.workspace.as_ref().filter(|workspace| call.caller.home.as_ref() != Some(*workspace))?;
+    let mut spellings = call.caller.real_workspace.iter().chain([workspace]).map(String::as_str);
+    spellings.find(holds).map(|_| ResourceScope::folder("."))
 }
 
 /// Whether a call only uses common programs on the workspace. Nearly every coding session reads the web, so such a
