@@ -178,8 +178,7 @@ class MockHandler(BaseHTTPRequestHandler):
 
     def echo_one_message(self, headers: Mapping[str, str]) -> None:
         """Answers one short WebSocket message with itself and the handshake's `Authorization`."""
-        key = headers["sec-websocket-key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
-        accept = base64.b64encode(hashlib.sha1(key.encode()).digest()).decode()
+        accept = websocket_accept(headers["sec-websocket-key"])
         self.answer(None, {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Accept": accept}, 101)
         length, mask = self.rfile.read(2)[1] & 0x7F, self.rfile.read(4)
         message = bytes(byte ^ mask[index % 4] for index, byte in enumerate(self.rfile.read(length)))
@@ -189,6 +188,10 @@ class MockHandler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: object) -> None:
         pass
+
+
+def websocket_accept(key: str) -> str:
+    return base64.b64encode(hashlib.sha1(f"{key}258EAFA5-E914-47DA-95CA-C5AB0DC85B11".encode()).digest()).decode()
 
 
 def permit(actions: str, *hosts: str, when: str = "true") -> str:

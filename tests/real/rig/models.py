@@ -32,6 +32,7 @@ class Transcript:
     tools: list[str] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
     requests: list[Json] = field(default_factory=list)
+    headers: list[str] = field(default_factory=list)
     # The tools of all its requests, a sub-agent's too.
     ever_offered: set[str] = field(default_factory=set)
     # The same for the sub-agent that is given SUB_AGENT_PROMPT.
@@ -170,6 +171,7 @@ def scripted_model(api: Api, script: Sequence[Step], sub_script: Sequence[Step] 
                 return
             request = json.loads(body)
             seen.requests.append(request)
+            seen.headers.append(str(self.headers))
             step = None
             # Any other request is one of the CLI's own, such as finding a title or searching the web.
             if (tools := api.tools(request)) and (PROMPT.encode() in body or SUB_AGENT_PROMPT.encode() in body):
