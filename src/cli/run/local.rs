@@ -36,7 +36,8 @@ struct LocalSession<'a> {
     plan: SessionPlan<'a>,
     record: SessionRecord,
     sources: Sources,
-    watcher: ConfigWatcher,
+    /// The built-in rules have none.
+    watcher: Option<ConfigWatcher>,
 }
 
 pub async fn run(args: &RunArgs, folders: &SessionFolders, options: &Options) -> anyhow::Result<u8> {
@@ -57,12 +58,18 @@ pub async fn run(args: &RunArgs, folders: &SessionFolders, options: &Options) ->
         log_only: args.log_only,
     };
     options.session = Some(record.clone());
-    let mut watcher = ConfigWatcher::new(record.config.clone(), move || {
+    let read = move || {
         let config = options.load()?;
         let sources = Sources::read(&config)?;
         Ok((config, sources))
-    })?;
-    let (config, sources) = watcher.first_reading().await?;
+    };
+    // Looking for an editor that has the files open reads all of /proc, and nobody edits the built-in ones.
+    let ((config, sources), watcher) = if record.has_built_in_rules() {
+        (read()?, None)
+    } else {
+        let mut watcher = ConfigWatcher::new(record.config.clone(), read)?;
+        (watcher.first_reading().await?, Some(watcher))
+    };
     let has_tools = config.upstreams().next().is_some();
     let plan = SessionPlan { args, folders, config: &config, caller, has_tools };
     if args.dry_run {
@@ -146,8 +153,12 @@ impl LocalSession<'_> {
         let reloaded =
             || notices.show("the rules were reloaded. The sandbox's files and `network` change at the next start");
         let beside = async {
+            let reloads = async {
+                let Some(watcher) = watcher else { return Ok(()) };
+                watcher.follow(gate, reloaded).await
+            };
             let holds = summary::announce_holds(gate, &record.run, notices);
-            if let Err(error) = tokio::try_join!(watcher.follow(gate, reloaded), gate.keep_tidy(), holds) {
+            if let Err(error) = tokio::try_join!(reloads, gate.keep_tidy(), holds) {
                 notices.show(&format!("{error:#}"));
             }
             std::future::pending().await
