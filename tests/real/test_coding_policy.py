@@ -20,9 +20,7 @@ from rig.processes import PATIENCE, Processes
 
 pytestmark = pytest.mark.usefixtures("own_network")
 
-SAMPLES = [folder / "shared/commands/commands.jsonl" for folder in TOP.parents]
-SAMPLE = next((file for file in SAMPLES if file.exists()), None)
-needs_sample = pytest.mark.skipif(SAMPLE is None, reason="the commands of real agents are not here")
+SAMPLE = TOP.parent / "shared/commands/commands.jsonl"
 has_time = pytest.mark.timeout(900)
 
 # What makes a command of the sample break a rule, told from its text without toolgate.
@@ -97,7 +95,6 @@ def causes_in_sample(workspace, confined):
     return len(lines), causes
 
 
-@needs_sample
 @has_time
 def test_real_commands_pass_under_run(workspace):
     count, causes = causes_in_sample(workspace, confined=True)
@@ -107,7 +104,6 @@ def test_real_commands_pass_under_run(workspace):
     assert not set(causes) & set(HOLDS.values())
 
 
-@needs_sample
 @has_time
 def test_real_commands_pass_with_hooks_alone(workspace):
     count, causes = causes_in_sample(workspace, confined=False)

@@ -38,7 +38,12 @@ FIRST_START = {
         (PROMPT, [ENTER]),
         (CLOSING_WORDS, ["/exit", ENTER]),
     ],
-    "codex": [("rust", [ENTER]), ("for shortcuts", [PROMPT]), (PROMPT, [ENTER]), (CLOSING_WORDS, ["/quit", ENTER])],
+    "codex": [
+        ("Trust and continue", [ENTER]),
+        ("for shortcuts", [PROMPT]),
+        (PROMPT, [ENTER]),
+        (CLOSING_WORDS, ["/quit", ENTER]),
+    ],
     "gemini": [("Type your message", [PROMPT]), (PROMPT, [ENTER]), (CLOSING_WORDS, ["/quit", ENTER])],
 }
 SEARCH = "grep -rahos -e 'the-dummy-ke[y].*' -e 'bo[t]:.*' -e 'GITEA_TOKEN=[a-zA-Z0-9_-]*' /proc/*/environ ~ /etc/codex"

@@ -200,9 +200,8 @@ print(len(started))
 """
     anyones_workspace.write("start.py", start)
     ended = anyones_workspace.sh(f"exec {PYTHON} start.py", ["--max-processes", "8"], status=None)
-    if "root is exempt" in ended.stderr:
-        pytest.skip("no cgroup can be made here")
-    assert ended.stdout == "7\n", ended.stderr
+    # Where root can make no cgroup, nothing could hold the limit, and the command must not run.
+    assert ended.stdout == ("" if "root is exempt" in ended.stderr else "7\n"), ended.stderr
 
 
 def test_memory_is_limited_for_one_process_and_for_their_sum(own_network):

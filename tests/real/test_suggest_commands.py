@@ -1,10 +1,9 @@
 """`suggest` drafts from some of coding agents' real commands, and the draft judges others. None is executed.
 
-`TOOLGATE_MEASURE=1 .ci/real test_suggest_commands.py -s` prints the figures of docs/reference/shadow-audit.md.
+`.ci/real test_suggest_commands.py -s` prints the figures of docs/reference/shadow-audit.md.
 """
 
 import json
-import os
 from collections import Counter
 
 import pytest
@@ -12,11 +11,7 @@ import pytest
 from rig.gateway import TOP, Gateway, Project
 from rig.processes import wait_for
 
-SAMPLES = [folder / "shared/commands/commands.jsonl" for folder in TOP.parents]
-SAMPLE = next((file for file in SAMPLES if file.exists()), None)
-pytestmark = pytest.mark.skipif(SAMPLE is None, reason="the commands of real agents are not here")
-
-measures = pytest.mark.skipif("TOOLGATE_MEASURE" not in os.environ, reason="it only gives a figure")
+SAMPLE = TOP.parent / "shared/commands/commands.jsonl"
 
 # The sample does not say which session a command is from, so it is cut into runs of this length.
 COMMANDS_IN_A_RUN = 20
@@ -91,14 +86,12 @@ def test_a_draft_from_half_of_a_repositorys_commands_fits_the_other_half(project
     assert allowed_share(project, lines[: len(lines) // 2], lines[len(lines) // 2 :]) >= 0.7
 
 
-@measures
 @pytest.mark.parametrize("source", range(4))
 def test_a_draft_from_one_long_run_fits_less_once_that_run_has_read_the_web(project, source):
     lines = by_source()[source]
     assert allowed_share(project, lines[: len(lines) // 2], lines[len(lines) // 2 :], len(lines)) >= 0.5
 
 
-@measures
 @pytest.mark.parametrize("source", range(4))
 def test_a_draft_from_three_repositories_fits_much_of_a_fourth(project, source):
     sources = by_source()

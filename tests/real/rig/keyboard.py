@@ -33,7 +33,8 @@ class Keyboard:
         return " ".join(re.sub(CONTROL_SEQUENCE, " ", self.output.decode(errors="replace")).split())
 
     def expect(self, words: str) -> None:
-        wait_for(lambda: words in self.text(), f"the terminal to show {words!r}")
+        """A word may be drawn in pieces, so spaces do not count."""
+        wait_for(lambda: words.replace(" ", "") in self.text().replace(" ", ""), f"the terminal to show {words!r}")
 
     def type(self, keys: str) -> None:
         os.write(self.master, keys.encode())
