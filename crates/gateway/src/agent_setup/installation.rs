@@ -11,7 +11,7 @@ use super::environment::DEFAULT_PATH;
 use crate::egress::UserEnvironment;
 use crate::sandbox::TOOLGATE_INSIDE;
 
-/// The kernel follows no more interpreters than this, and reads no longer first line.
+/// The kernel's own limits on a chain of interpreters, and on the length of a `#!` line.
 const MAX_INTERPRETERS: usize = 4;
 const MAX_FIRST_LINE_BYTES: u64 = 256;
 /// What a program in `bin` may load from beside that folder.

@@ -29,7 +29,7 @@ pub(super) struct NetProposal {
     pub continues: Option<CallId>,
 }
 
-/// The proof that one request was allowed and recorded. What is sent is read from it.
+/// The proof that one request was allowed, by a gateway or by a server's list of hosts. What is sent is read from it.
 pub(super) struct NetClearance {
     origin: Origin,
     request: NetRequest,
