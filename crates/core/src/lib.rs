@@ -30,6 +30,7 @@ pub mod config;
 pub mod digest;
 pub mod http_tool;
 pub mod json;
+pub mod links;
 mod openapi;
 pub mod paths;
 pub mod policy;

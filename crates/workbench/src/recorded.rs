@@ -17,6 +17,7 @@ pub(crate) fn shape(rulebook: &Rulebook, request: &RequestRecord, decision: &Dec
     let mut shaped = rulebook.shape(&call(request, rulebook.config()), None, Links::Recorded(&request.detail.links));
     rulebook.assume_findings(&request.about.server, &mut shaped, request.detail.findings.iter().map(String::as_str));
     shaped.size = request.detail.arguments_bytes.unwrap_or(shaped.size);
+    rulebook.assume_origins(&mut shaped, decision.detail.origins.as_ref());
     if decision.about.repeat_of.is_some() && decision.about.enforced {
         shaped.make_repeat();
     }

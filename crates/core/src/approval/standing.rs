@@ -9,7 +9,7 @@ use crate::call::{ApprovalScope, Effect, NetKind};
 use crate::config::Config;
 use crate::digest;
 use crate::json::{Json, Raw};
-use crate::policy::{Resource, Shaped, ShapedCall};
+use crate::policy::{Facts, Resource, Shaped, ShapedCall};
 use crate::text::excerpt;
 
 const MAX_RESOURCES: usize = 64;
@@ -29,6 +29,9 @@ pub struct StandingTerms {
     pub workspace: Option<String>,
     /// For a push, its repository and refs as they are shown.
     pub push: Option<String>,
+    /// Whether the call was held for the origins of its values. `resources` then has only those that stood in its way.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_by_origin: bool,
 }
 
 /// An approval that a person gave for a run or a workspace.
@@ -52,18 +55,31 @@ pub struct CoverageRequest<'a> {
 
 impl StandingTerms {
     /// `policies` are those that hold the call. The error says why it can only be approved once.
-    pub fn of(call: &ShapedCall, policies: &[String]) -> Result<Self, String> {
+    pub fn of(call: &ShapedCall, facts: &Facts<'_>, policies: &[String]) -> Result<Self, String> {
         let shaped = call.shaped();
         if shaped.effect == Effect::Irreversible {
             return Err("it is irreversible".to_owned());
         }
+        let mut holding = call.rulebook().rules().iter().filter(|rule| policies.contains(&rule.id));
+        let is_by_origin = holding.all(|rule| rule.reads.needs(&["origin"]));
         let mut resources = BTreeSet::new();
         for part in shaped.judged() {
             let action = part.action.as_ref().map_or("", |action| &action.id);
             if !part.resources.iter().any(is_bound) {
                 return Err(format!("{} has no bound resource, so later calls could touch anything", excerpt(action)));
             }
-            resources.extend(part.resources.iter().map(|resource| resource_digest(action, resource)));
+            let evaluation = call.rulebook().evaluation(part, facts).filter(|_| is_by_origin);
+            let in_question: Vec<_> = match &evaluation {
+                Some(evaluation) => evaluation.refused_pairs().into_iter().map(|pair| pair.named).collect(),
+                None => part.resources.iter().collect(),
+            };
+            // The server only has the origin of what the call names.
+            let has_named = in_question.iter().any(|resource| is_bound(resource));
+            if !has_named && !in_question.is_empty() {
+                return Err("it is held for naming no destination, so later calls could touch anything".to_owned());
+            }
+            let in_question = in_question.into_iter().filter(|it| !is_by_origin || it.type_name() != "Server");
+            resources.extend(in_question.map(|resource| resource_digest(action, resource)));
         }
         if resources.len() > MAX_RESOURCES {
             return Err(format!("it has more than {MAX_RESOURCES} resources"));
@@ -78,6 +94,7 @@ impl StandingTerms {
         Ok(Self {
             key: digest::hex(key.as_str()),
             resources,
+            is_by_origin,
             workspace: caller.workspace.clone().filter(|_| action == Some(NetKind::Read.action_id())),
             push: push.map(|(path, refs)| {
                 let words: Vec<_> = [path].into_iter().chain(refs).collect();
@@ -188,7 +205,7 @@ impl StandingApproval {
         let (own, wanted) = (&self.terms.resources, &call.terms.resources);
         is_in_scope
             && self.terms.key == call.terms.key
-            && (own == wanted || (call.is_announced && wanted.is_subset(own)))
+            && (own == wanted || ((call.is_announced || call.terms.is_by_origin) && wanted.is_subset(own)))
             && self.approval.covers(call.policies)
             && self.is_in_force(config)
     }

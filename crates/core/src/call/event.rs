@@ -11,7 +11,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::decision::spelled;
-use super::{CallId, Code, Effect, Refusal, ShadowDecision};
+use super::{CallId, Code, Effect, RecordedOrigins, Refusal, ShadowDecision};
 use crate::json::{Object, Raw};
 
 spelled!(
@@ -33,6 +33,7 @@ spelled!(
         RunExpired = "run_expired",
         RunLabelled = "run_labelled",
         Delegated = "delegated",
+        PromptReported = "prompt_reported",
         StampsCleared = "stamps_cleared",
         ClockSetBack = "clock_set_back",
         ToolChanged = "tool_changed",
@@ -249,6 +250,9 @@ pub struct Decided {
     /// The policies whose hold was left to the harness's own prompt. Nobody had answered when this was recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prompted: Vec<String>,
+    /// Where the run had come across the call's values, if it keeps track of that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origins: Option<RecordedOrigins>,
 }
 
 /// How an approval that was given for another call came to cover this one.

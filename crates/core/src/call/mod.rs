@@ -6,6 +6,7 @@ mod decision;
 mod event;
 mod line;
 mod net;
+mod origin;
 mod record;
 mod same_call;
 mod tool_result;
@@ -22,6 +23,7 @@ pub use event::{
 pub use line::CallLine;
 pub(crate) use net::NetContent;
 pub use net::{NET_SERVER, NetKind, NetRequest, action_name};
+pub use origin::{RecordedOrigins, ResourceOrigin, ValueOrigin};
 pub use record::{CallRecord, DecisionRecord, JournalRecord, OutcomeRecord, RequestRecord};
 pub(crate) use same_call::{call_digest, raw_call_digest};
 pub(crate) use tool_result::ToolResult;

@@ -37,6 +37,9 @@ pub struct Action {
     pub formats: ArgumentFormats,
     pub carries_labels: bool,
     pub remember: Vec<(String, Remember)>,
+    /// The fields of its result that an outsider cannot choose.
+    pub trusted: Vec<Selector>,
+    pub fills_trusted: bool,
     pub rate: Option<Rate>,
     pub careful: Option<Box<CarefulSettings>>,
     pub input: Record,
@@ -63,6 +66,7 @@ impl Action {
             input.retype(path, *argument_type);
         }
         let mut bindings: Vec<_> = settings.resources.into_iter().collect();
+        bindings.sort_by_key(|(_, binding)| binding.is_additional());
         let schema = json.get("inputSchema").filter(|_| !bindings.is_empty());
         let formats = schema.map(|schema| ArgumentFormats::of(&schema.to_value())).unwrap_or_default();
         bindings.extend(formats.implied_bindings(&bindings, &input, &settings.unbound.unwrap_or_default()));
@@ -74,19 +78,25 @@ impl Action {
         };
         let request = server.http.as_ref().map(|http| SealedTemplate::Request(Arc::clone(&http.routes)));
         let command = || Some(SealedTemplate::CommandLine(Box::new(server.run.get(definition.name())?.clone())));
+        let (effect, write_if) = (settings.effect.unwrap_or(hinted), settings.write_if.unwrap_or_default());
+        let may_write = effect != Effect::Read || !write_if.is_empty();
+        let fills_trusted =
+            may_write && settings.fills_trusted.unwrap_or_else(|| may_fill_trusted(server, &bindings, &input));
         Self {
             id: format!("{server_name}/{}", definition.name()),
             server: server_name.to_owned(),
             name: definition.name().to_owned(),
             kind: ActionKind::Tool,
-            effect: settings.effect.unwrap_or(hinted),
+            effect,
             external: settings.external.unwrap_or(!hint("openWorldHint", false)),
-            write_if: settings.write_if.unwrap_or_default(),
+            write_if,
             labels: settings.labels.unwrap_or_default(),
             bindings,
             formats,
             carries_labels: settings.carries_labels.unwrap_or(false),
             remember: settings.remember.into_iter().collect(),
+            trusted: settings.trusted.unwrap_or_default(),
+            fills_trusted,
             rate: settings.rate,
             careful: CarefulSettings::of(settings.precheck, settings.verify, settings.idempotency),
             input,
@@ -112,6 +122,8 @@ impl Action {
             formats: ArgumentFormats::default(),
             carries_labels: false,
             remember: Vec::new(),
+            trusted: Vec::new(),
+            fills_trusted: false,
             rate: None,
             careful: None,
             input: Record { open: true, ..Record::default() },
@@ -211,4 +223,17 @@ impl Action {
     fn compile_schema(&self) -> Option<SchemaCheck> {
         Some(SchemaCheck::new(&self.definition.as_ref()?.json().get("inputSchema")?.to_value()))
     }
+}
+
+/// Whether a write may put a value where one of its server's trusted fields will show it: it need name no destination,
+/// or it has an unbound argument with the name of such a field.
+fn may_fill_trusted(server: &Server, bindings: &[(Selector, Binding)], input: &Record) -> bool {
+    let has_destination = bindings.iter().any(|(_, binding)| !binding.optional);
+    let unbound =
+        input.fields.keys().filter(|name| bindings.iter().all(|(it, _)| it.argument() != Some(name.as_str())));
+    let stem = |name: &str| name.trim_end_matches('s').to_ascii_lowercase();
+    server.tools.values().flat_map(|tool| tool.trusted.iter().flatten()).any(|path| {
+        let field = path.as_str().rsplit(|c: char| !c.is_alphanumeric() && c != '_').find(|name| !name.is_empty());
+        !has_destination || unbound.clone().any(|argument| field.is_some_and(|field| stem(field) == stem(argument)))
+    })
 }

@@ -96,7 +96,8 @@ impl ArgumentFormats {
         places.extend(recipients.map(|name| (vec![SchemaStep::Key(name.to_owned())], None)));
         // For each format, the binding to copy. One to `Host` comes before any other.
         let mut models = BTreeMap::new();
-        let (hosts, others): (Vec<_>, Vec<_>) = bindings.iter().partition(|(_, it)| it.entity_type.as_str() == "Host");
+        let (hosts, others): (Vec<_>, Vec<_>) =
+            bindings.iter().filter(|(_, it)| it.find.is_none()).partition(|(_, it)| it.entity_type.as_str() == "Host");
         for (selector, binding) in hosts.into_iter().chain(others) {
             let read = places.iter().filter(|(place, _)| samples(place).iter().any(|sample| selects(selector, sample)));
             let mut formats: Vec<_> = read.map(|(_, format)| *format).chain(binding.format.map(Some)).collect();
@@ -105,6 +106,7 @@ impl ArgumentFormats {
                 "Host" if formats.iter().all(|format| of_mail.contains(format)) && !formats.is_empty() => {
                     formats.extend(of_mail)
                 }
+                "Email" if binding.email => formats.extend(of_mail),
                 "Path" => formats.retain(Option::is_some),
                 _ => {}
             }

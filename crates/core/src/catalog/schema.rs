@@ -28,7 +28,9 @@ entity Claims tags Set<String>;
 "#;
 
 const COMMON_CONTEXT: &str = "run: ToolgateRun, agent: Agent, user?: User, now: datetime, approved: Bool, keys: Set<String>,\n    \
-    scopes: Set<String>, claims: Claims, sub_agent: Bool, findings: Set<String>, confined: Bool";
+    scopes: Set<String>, claims: Claims, sub_agent: Bool, findings: Set<String>, confined: Bool, origin: String, fills_trusted: Bool";
+/// Members that came after the first release follow this one, on its line.
+const LAST_RELEASED_MEMBER: &str = "findings: Set<String>";
 
 impl Catalog {
     /// The types whose attributes and parents follow from their ids.
@@ -36,6 +38,9 @@ impl Catalog {
 
     pub(crate) fn cedar_schema(&self, extra: &ExtraTypes) -> String {
         let mut text = PREAMBLE.to_owned();
+        if extra.used.contains_key("Host") {
+            text = text.replace("entity Host in [Host]", "entity Host in [Host, Trusted]");
+        }
         for (name, parents) in self.entity_types(extra) {
             let member_of = if parents.is_empty() { String::new() } else { format!(" in [{}]", joined(parents)) };
             let attributes = if name == "Agent" { " { owner?: String }" } else { "" };
@@ -83,7 +88,8 @@ pub fn schema_file_fits(file: &str, generated: &str) -> bool {
     let own_part = |schema: &str| {
         let is_built_in = |action: &&str| action.split('"').next().is_some_and(super::needs_named_permit);
         let parts = schema.split("\naction \"").filter(|part| !part.contains(" appliesTo ") || !is_built_in(part));
-        parts.map(|part| part.trim().replace(", confined: Bool", "")).collect::<Vec<_>>()
+        let released = |line: &str| line.split(LAST_RELEASED_MEMBER).next().unwrap_or(line).to_owned();
+        parts.flat_map(|part| part.trim().lines().map(released)).collect::<Vec<_>>()
     };
     own_part(file) == own_part(generated)
 }

@@ -21,6 +21,8 @@ pub struct Agent {
     pub names_runs: bool,
     /// Whether `context.confined` follows its `Toolgate-Confined` header, which `toolgate run --url` sends.
     pub reports_confinement: bool,
+    /// Whether it may report its user's prompts to `/v1/prompt`. Set it only where the model cannot reach the key.
+    pub reports_prompts: bool,
     /// Who answers for it. Policies and records see this.
     pub owner: Option<String>,
     pub budget: Option<Budget>,

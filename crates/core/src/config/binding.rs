@@ -56,9 +56,14 @@ ordered_by_text!(Selector);
 #[serde(deny_unknown_fields, remote = "Self")]
 #[schemars(transform = allow_short_form)]
 pub struct Binding {
-    /// `Path`, `Host`, or an entity type of your own.
-    #[serde(rename = "type")]
+    /// `Path`, `Host`, or an entity type of your own. `email` and `find` need none.
+    #[serde(rename = "type", default = "EntityType::unset")]
     pub entity_type: EntityType,
+    /// Whether the value is a mail address. It then gives an `Email`, which is in the `Host` of its domain.
+    #[serde(default)]
+    pub email: bool,
+    /// What to look for in the value, which is then any text. `links` gives a `Host` for each URL and bare domain.
+    pub find: Option<TextSearch>,
     /// Whether a call without the argument is judged on the server, rather than refused.
     #[serde(default)]
     pub optional: bool,
@@ -86,6 +91,13 @@ pub struct Binding {
     /// Whether the config does not name the argument, which has the format of one that it binds.
     #[serde(skip)]
     pub is_implied: bool,
+}
+
+/// What a binding can look for in a text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum TextSearch {
+    Links,
 }
 
 /// The formats of JSON Schema that say what a call touches.
@@ -143,6 +155,16 @@ impl Binding {
             == Self { optional: self.optional, recursive: self.recursive, is_implied: self.is_implied, ..other.clone() }
     }
 
+    /// Whether it only adds to what a call is judged on, and never takes the server's place.
+    pub fn is_additional(&self) -> bool {
+        self.is_implied || self.find.is_some()
+    }
+
+    /// Whether it takes a whole value as it is. Only such a value can be replaced by the form that was judged.
+    pub fn is_whole(&self) -> bool {
+        self.split.is_none() && self.pattern.is_none() && self.template.is_none() && !self.email && self.find.is_none()
+    }
+
     /// This binding of `selector`, for another argument of the same format.
     #[must_use]
     pub(crate) fn implied(&self, selector: &Selector) -> Self {
@@ -152,6 +174,37 @@ impl Binding {
             *template = template.replace(&own, "{value}");
         }
         binding
+    }
+
+    /// Fills in what `email` and `find` imply.
+    fn completed(mut self) -> Result<Self, &'static str> {
+        let type_name = match (self.email, self.find) {
+            (true, Some(_)) => return Err("`email` and `find` do not go together"),
+            (true, None) => "Email",
+            (false, Some(TextSearch::Links)) => "Host",
+            (false, None) if self.entity_type == EntityType::unset() => {
+                return Err("a binding needs `type`, `email: true` or `find: links`");
+            }
+            (false, None) => return self.check().map(|()| self),
+        };
+        let reads_value_otherwise = self.pattern.is_some()
+            || self.template.is_some()
+            || self.parent.is_some()
+            || self.format.is_some()
+            || (self.split.is_some() && !self.email);
+        if reads_value_otherwise || !["", type_name].contains(&self.entity_type.as_str()) {
+            return Err("`email` and `find` say how the value is read, so they take no other type, pattern or parent");
+        }
+        self.entity_type = EntityType(type_name.to_owned());
+        self.check()?;
+        if self.email {
+            self.format = Some(ValueFormat::Email);
+            let (entity_type, pattern) = (EntityType("Host".to_owned()), "@(.+)$".parse().ok());
+            self.parent = Some(Parent { entity_type, pattern, template: None });
+        } else {
+            self.optional = true;
+        }
+        Ok(self)
     }
 
     fn check(&self) -> Result<(), &'static str> {
@@ -190,9 +243,7 @@ impl<'de> Deserialize<'de> for Binding {
             }
 
             fn visit_map<A: serde::de::MapAccess<'de>>(self, map: A) -> Result<Binding, A::Error> {
-                let binding = Binding::deserialize(MapAccessDeserializer::new(map))?;
-                binding.check().map_err(serde::de::Error::custom)?;
-                Ok(binding)
+                Binding::deserialize(MapAccessDeserializer::new(map))?.completed().map_err(serde::de::Error::custom)
             }
         }
 
@@ -205,6 +256,11 @@ impl<'de> Deserialize<'de> for Binding {
 pub struct EntityType(String);
 
 impl EntityType {
+    /// Stands for a `type` that was left out, until the binding is completed.
+    fn unset() -> Self {
+        Self(String::new())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -31,6 +31,10 @@ pub struct ToolSettings {
     pub carries_labels: Option<bool>,
     /// What a successful call adds to `context.run.seen`, by name.
     pub remember: BTreeMap<String, Remember>,
+    /// JSONPaths of the fields in its result that an outsider cannot choose. Their values have the origin `trusted`.
+    pub trusted: Option<Vec<Selector>>,
+    /// Whether it writes what a `trusted` field later returns. By default, it is guessed on the safe side.
+    pub fills_trusted: Option<bool>,
     /// The rate of calls to this tool, over all callers.
     pub rate: Option<Rate>,
     /// Who approves its held calls.
@@ -53,6 +57,8 @@ impl ToolSettings {
             types: wider.types.into_iter().chain(self.types).collect(),
             carries_labels: self.carries_labels.or(wider.carries_labels),
             remember: wider.remember.into_iter().chain(self.remember).collect(),
+            trusted: self.trusted.or(wider.trusted),
+            fills_trusted: self.fills_trusted.or(wider.fills_trusted),
             rate: self.rate.or(wider.rate),
             approvers: self.approvers.over(&wider.approvers),
             precheck: self.precheck.or(wider.precheck),

@@ -7,6 +7,7 @@ use smol_str::SmolStr;
 
 use super::rules::CALLED_SERVER;
 use super::{Facts, Run, Shaped};
+use crate::call::ValueOrigin;
 use crate::catalog::{Action, Catalog, InputType, Record};
 use crate::cedar::{Context, Entity, EntityUID, ExtensionFunction, Extensions, PartialValue, Value};
 use crate::json::Json;
@@ -20,6 +21,12 @@ pub(crate) struct BuiltContext {
     pub gaps: Vec<ContextGap>,
     /// The entity that `context.claims` names.
     pub claims: Option<Arc<Entity>>,
+}
+
+/// The members of the context that differ between the resources of one call. Each is set only if a rule reads it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct ResourceFacts {
+    pub origin: Option<ValueOrigin>,
 }
 
 /// A place in the context whose value has no exact Cedar form.
@@ -60,6 +67,7 @@ impl BuiltContext {
         add("findings", &mut |_| Ok(Value::set(shaped.findings.kinds().map(Value::from), None)));
         add("sub_agent", &mut |_| Ok((!shaped.caller.sub_agents.is_empty()).into()));
         add("confined", &mut |_| Ok(shaped.caller.confined.into()));
+        add("fills_trusted", &mut |_| Ok(shaped.action.as_ref().is_some_and(|action| action.fills_trusted).into()));
         let claims = needs(&["claims"]).then(|| super::entities::claims(&shaped.caller));
         if let Some(claims) = &claims {
             add("claims", &mut |_| Ok(claims.uid().clone().into()));
@@ -70,8 +78,9 @@ impl BuiltContext {
         Self { members, gaps: builder.gaps, claims }
     }
 
-    pub(crate) fn context(&self, approved: bool, server: &EntityUID) -> Context {
+    pub(crate) fn context(&self, approved: bool, server: &EntityUID, resource: ResourceFacts) -> Context {
         let mut members = self.members.clone();
+        members.extend(resource.origin.map(|origin| (SmolStr::new_static("origin"), origin.as_str().into())));
         members.insert(SmolStr::new_static(CALLED_SERVER), server.clone().into());
         members.insert(SmolStr::new_static("approved"), approved.into());
         Context::Value(Arc::new(members))

@@ -1,12 +1,12 @@
 //! The decision: a pure function of the call, the run, the rulebook and the time.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::context::{BuiltContext, ContextGap};
+use super::context::{BuiltContext, ContextGap, ResourceFacts};
+use super::origin::CallOrigins;
 use super::portable::unknown_folder_advice;
 use super::rules::{Rule, entity_literals, tests_against_caller};
 use super::shape::InnerPath;
@@ -30,6 +30,9 @@ pub struct Facts<'a> {
 pub struct RequestPair<'a> {
     pub party: RequestEntity,
     pub resource: RequestEntity,
+    /// The call's own resource: this one, another spelling of it, or the folder that it is in.
+    pub named: &'a Resource,
+    pub facts: ResourceFacts,
     /// The folder in the call, when the resource is a path that the call reaches through it.
     pub folder: Option<&'a Resource>,
     /// Set when the path was found in that folder, and not in a rule.
@@ -52,7 +55,12 @@ pub struct Evaluation<'a> {
     built: BuiltContext,
     /// Where the run's labels came from, if a rule reads them.
     labels: String,
+    /// Set if a rule reads them.
+    origins: Option<CallOrigins<'a>>,
 }
+
+/// The contexts that one judgment has needed so far. Most calls need one for all their resources.
+type ContextCache = Vec<(ResourceFacts, Context)>;
 
 impl Rulebook {
     pub fn decide(&self, shaped: &Shaped, facts: Facts<'_>) -> Verdict {
@@ -123,7 +131,7 @@ impl Rulebook {
         for party in &parties {
             let bucket = self.index.bucket(action, party);
             let concerns = |rule: &&Rule| rule.fits_principal(party) && rule.fits_action(action);
-            let mut add = |resource: Arc<Entity>, folder, inner, is_path_of_uri: bool| {
+            let mut add = |resource: Arc<Entity>, named, folder, inner, is_path_of_uri: bool| {
                 let folders = self.folders_for(shaped, &resource);
                 let resource = RequestEntity { entity: resource, stand_in: Some(server.clone()), folders };
                 let mut rules: Vec<_> = self
@@ -138,16 +146,27 @@ impl Rulebook {
                     needs_permit = rules.iter().any(|rule| !rule.is_forbid() && bars_it(rule));
                     rules.retain(|rule| if rule.is_forbid() { bars_it(rule) } else { needs_permit });
                 }
-                let party = party.clone();
-                pairs.push(RequestPair { party, resource, folder, inner, is_path_of_uri, rules, needs_permit });
+                let (party, facts) = (party.clone(), ResourceFacts::default());
+                pairs.push(RequestPair {
+                    party,
+                    resource,
+                    named,
+                    facts,
+                    folder,
+                    inner,
+                    is_path_of_uri,
+                    rules,
+                    needs_permit,
+                });
             };
-            for resource in &respelled {
-                add(self.directory.resource(resource), None, None, false);
+            for (resource, named) in &respelled {
+                add(self.directory.resource(resource), *named, None, None, false);
             }
             let mut judged_below = BTreeSet::new();
             for (resource, entity, inner) in &resources {
                 let folder = inner.map(|inner| &inner.folder);
-                add(entity.clone(), folder, *inner, shaped.is_path_of_uri(resource));
+                let named = folder.unwrap_or(*resource);
+                add(entity.clone(), named, folder, *inner, shaped.is_path_of_uri(resource));
                 let enforced = resource.as_folder().map(|folder| self.index.named_below(folder, &shaped.folders));
                 let enforced = enforced.into_iter().flatten();
                 let enforced =
@@ -156,7 +175,7 @@ impl Rulebook {
                     if !judged_below.contains(&path) && concerns(&rule) {
                         let below = self.directory.resource(&Resource::path(path.to_string(), true));
                         judged_below.insert(path);
-                        add(below, folder.or(Some(*resource)), *inner, false);
+                        add(below, named, Some(named), *inner, false);
                     }
                 }
             }
@@ -167,14 +186,25 @@ impl Rulebook {
         let needs = |path: &[&str]| conditional.iter().any(|rule| rule.reads.needs(path));
         let built = BuiltContext::new(self.catalog(), shaped, facts, parties.first()?.uid(), user, needs);
         let labels = if needs(&["run", "labels"]) { facts.run.labels_explained() } else { String::new() };
-        (!pairs.is_empty()).then_some(Evaluation { rulebook: self, action, server, parties, pairs, built, labels })
+        let origins = needs(&["origin"]).then(|| self.origins_of(shaped, facts.run));
+        if let Some(origins) = &origins {
+            for pair in &mut pairs {
+                pair.facts.origin = Some(origins.of(pair.named).max(self.directory.listed_origin(&pair.resource)));
+            }
+        }
+        let evaluation = Evaluation { rulebook: self, action, server, parties, pairs, built, labels, origins };
+        (!evaluation.pairs.is_empty()).then_some(evaluation)
     }
 
-    /// A call's resources under the other spellings that its server may take them for.
-    pub(super) fn respelled(&self, shaped: &Shaped, with_log_only: bool) -> BTreeSet<Resource> {
+    /// A call's resources under the other spellings that its server may take them for, each with the one as given.
+    pub(super) fn respelled<'a>(&self, shaped: &'a Shaped, with_log_only: bool) -> BTreeSet<(Resource, &'a Resource)> {
         let Some(action) = &shaped.action else { return BTreeSet::new() };
         let indexes = [&self.index].into_iter().chain(with_log_only.then_some(&self.log_only.index));
-        indexes.flat_map(|index| shaped.resources.iter().flat_map(|it| index.spellings.respelled(action, it))).collect()
+        let mut respelled = BTreeSet::new();
+        for (index, given) in indexes.flat_map(|index| shaped.resources.iter().map(move |given| (index, given))) {
+            respelled.extend(index.spellings.respelled(action, given).into_iter().map(|other| (other, given)));
+        }
+        respelled
     }
 
     pub(super) fn rules_at<'a>(&'a self, positions: &[usize]) -> impl Iterator<Item = &'a Rule> {
@@ -188,10 +218,10 @@ impl RequestPair<'_> {
     }
 }
 
-impl Evaluation<'_> {
+impl<'a> Evaluation<'a> {
     /// The permits that allow every pair, or the causes against.
     fn judge(&self, approved: bool) -> Result<Vec<String>, Vec<Cause>> {
-        let context = OnceCell::new();
+        let mut contexts = ContextCache::new();
         let (mut permits, mut causes) = (BTreeSet::new(), Vec::new());
         // A URI's permit covers its path, which comes after it, unless that permit says something about paths.
         let mut path_needs_permit = false;
@@ -200,7 +230,7 @@ impl Evaluation<'_> {
             if pair.inner.is_some() && causes.iter().any(|cause: &Cause| cause.refusal.code == Code::NoPermit) {
                 continue;
             }
-            match self.satisfied(pair, approved, &context) {
+            match self.satisfied(pair, approved, &mut contexts) {
                 Ok(rules) => match rules.into_iter().partition::<Vec<_>, _>(|rule| rule.is_forbid()) {
                     (forbids, _) if !forbids.is_empty() => causes.push(self.forbidden(pair, &forbids)),
                     _ if pair.is_path_of_uri && !path_needs_permit => {}
@@ -227,15 +257,20 @@ impl Evaluation<'_> {
         &self,
         pair: &RequestPair<'r>,
         approved: bool,
-        context: &OnceCell<Context>,
+        contexts: &mut ContextCache,
     ) -> Result<Vec<&'r Rule>, Cause> {
         let Some(first) = pair.rules.first() else { return Ok(Vec::new()) };
         // The scopes fit, so where there is no condition there is nothing left to ask.
         if pair.rules.iter().all(|rule| !rule.has_conditions()) {
             return Ok(pair.rules.clone());
         }
-        let context = context.get_or_init(|| self.context(approved));
-        let satisfied = self.evaluating(pair, context, |evaluator| {
+        let cached = contexts.iter().find(|(facts, _)| *facts == pair.facts).map(|(_, context)| context.clone());
+        let context = cached.unwrap_or_else(|| {
+            let context = self.context(pair, approved);
+            contexts.push((pair.facts, context.clone()));
+            context
+        });
+        let satisfied = self.evaluating(pair, &context, |evaluator| {
             let mut satisfied = Vec::new();
             for rule in &pair.rules {
                 if let Some(gap) = self.built.gaps.iter().find(|gap| rule.reads.depends_on(&gap.path)) {
@@ -266,9 +301,27 @@ impl Evaluation<'_> {
         Ok(ask(&Evaluator::new(request, &entities, Extensions::all_available())))
     }
 
-    /// The context that this call's rules see.
-    pub fn context(&self, approved: bool) -> Context {
-        self.built.context(approved, self.server.uid())
+    /// The context that a pair's rules see.
+    pub fn context(&self, pair: &RequestPair<'_>, approved: bool) -> Context {
+        self.built.context(approved, self.server.uid(), pair.facts)
+    }
+
+    /// The pairs that stand in the call's way while it has no approval.
+    pub fn refused_pairs(&self) -> Vec<&RequestPair<'a>> {
+        let mut contexts = ContextCache::new();
+        let is_refused = |pair: &&RequestPair<'a>| {
+            self.satisfied(pair, false, &mut contexts).ok().is_none_or(|rules| {
+                rules.iter().any(|rule| rule.is_forbid()) || (rules.is_empty() && pair.needs_permit)
+            })
+        };
+        self.pairs.iter().filter(is_refused).collect()
+    }
+
+    /// Where the values of these pairs came from, if one of the rules goes by that.
+    fn origins_explained(&self, rules: &[&Rule], pairs: &[&RequestPair<'_>]) -> String {
+        let origins = self.origins.as_ref().filter(|_| rules.iter().any(|rule| rule.reads.needs(&["origin"])));
+        let refused: Vec<_> = pairs.iter().filter_map(|pair| Some((pair.named, pair.facts.origin?))).collect();
+        origins.map(|origins| origins.explained(&refused)).unwrap_or_default()
     }
 
     /// The hold, if a person's approval would turn the denial into an allow.
@@ -284,13 +337,17 @@ impl Evaluation<'_> {
         let mut causing: Vec<&Rule> = asking.into_iter().copied().filter(|rule| caused(rule)).collect();
         causing.sort_by_key(|rule| &rule.id);
         causing.dedup_by_key(|rule| &rule.id);
-        let message = format!("This call needs a person's approval, by {}.{}", named(&causing), self.reasons(&causing));
+        let refused = if self.origins.is_some() { self.refused_pairs() } else { Vec::new() };
+        let reasons = self.reasons(&causing) + &self.origins_explained(&causing, &refused);
+        let message = format!("This call needs a person's approval, by {}.{reasons}", named(&causing));
         Some(Cause { refusal: Refusal::new(Code::ApprovalRequired, message), policies: ids(&causing) })
     }
 
     fn forbidden(&self, pair: &RequestPair<'_>, forbids: &[&Rule]) -> Cause {
         let (party, subject, advice) = (pair.party.uid(), self.subject(pair), pair.advice());
-        let reasons = self.reasons(forbids) + &unknown_folder_advice(&pair.resource, forbids.iter().copied());
+        let reasons = self.reasons(forbids)
+            + &self.origins_explained(forbids, &[pair])
+            + &unknown_folder_advice(&pair.resource, forbids.iter().copied());
         let message = format!("{party} is forbidden to call {subject}, by {}.{reasons}{advice}", named(forbids));
         Cause { refusal: Refusal::new(Code::Forbidden, message), policies: ids(forbids) }
     }
@@ -301,7 +358,9 @@ impl Evaluation<'_> {
         let (party, subject, advice) = (pair.party.uid(), self.subject(pair), pair.advice());
         let permits = self.rulebook.rules().iter().filter(|rule| !rule.base_folders.is_empty() && !rule.is_forbid());
         let permits = permits.filter(|rule| rule.fits_principal(&pair.party) && rule.fits_action(self.action));
-        let reasons = self.reasons(&near) + &unknown_folder_advice(&pair.resource, permits);
+        let reasons = self.reasons(&near)
+            + &self.origins_explained(&near, &[pair])
+            + &unknown_folder_advice(&pair.resource, permits);
         let message = format!("No policy permits {party} to call {subject}.{reasons}{advice}");
         Refusal::new(Code::NoPermit, message).into()
     }

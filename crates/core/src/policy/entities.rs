@@ -13,7 +13,7 @@ use super::portable::{absolute_uid, portable_entity, with_absolute_paths};
 use super::rules::portable_path;
 use super::shape::normal_id;
 use super::{Resource, SourceFile};
-use crate::call::{Effect, NET_SERVER, Party};
+use crate::call::{Effect, NET_SERVER, Party, ValueOrigin};
 use crate::catalog::{Action, Catalog};
 use crate::cedar::{
     Eid, Entities, Entity, EntityType, EntityUID, Extensions, Name, NoEntitiesSchema, PartialValue, TCComputation,
@@ -41,6 +41,9 @@ struct PartyCache {
     /// How many entities they name in all.
     size: usize,
 }
+
+/// The type and id of the parent whose members have the origin `trusted`.
+pub const TRUSTED_DESTINATIONS: (&str, &str) = ("Trusted", "destinations");
 
 const MAX_PARTIES_SIZE: usize = 16_384;
 const NO_SCHEMA: Option<&NoEntitiesSchema> = None;
@@ -75,6 +78,14 @@ pub(crate) fn is_path(uid: &EntityUID) -> bool {
     *uid.entity_type() == entity_type("Path")
 }
 
+fn is_host(uid: &EntityUID) -> bool {
+    *uid.entity_type() == entity_type("Host")
+}
+
+fn trusted_destinations() -> EntityUID {
+    uid(TRUSTED_DESTINATIONS.0, TRUSTED_DESTINATIONS.1)
+}
+
 impl EntityStore {
     /// The types that the files use, with the types of their parents.
     pub(crate) fn types_in(files: &[SourceFile]) -> Result<BTreeMap<String, BTreeSet<String>>, FileError> {
@@ -83,9 +94,11 @@ impl EntityStore {
             for text in entries(file)? {
                 let entity = parse_entity(file, text, None)?;
                 let (uid, name) = (entity.uid(), entity.uid().entity_type().to_string());
-                if name == "Action" || Catalog::DERIVED_TYPES.contains(&name.as_str()) {
+                let is_trusted_host = name == "Host" && entity.ancestors().eq([&trusted_destinations()]);
+                if (name == "Action" || Catalog::DERIVED_TYPES.contains(&name.as_str())) && !is_trusted_host {
                     let message = format!("`{uid}` cannot be listed: a {name} has its attributes and parents already");
-                    return Err(fault_at(file, text, message));
+                    let help = format!("a Host may be listed with the one parent {}", trusted_destinations());
+                    return Err(fault_at(file, text, message).with_help((name == "Host").then_some(help)));
                 }
                 let parents = entity.ancestors().map(|parent| parent.entity_type().to_string());
                 types.entry(name).or_default().extend(parents);
@@ -100,12 +113,13 @@ impl EntityStore {
         for file in files {
             for text in entries(file)? {
                 let entity = parse_entity(file, text, Some(schema))?;
+                let host = is_host(entity.uid()).then_some(entity.uid());
                 let named = named_by(&entity);
                 let is_normal = |uid: &&EntityUID| {
                     normal_id(&uid.entity_type().to_string(), uid.eid().as_ref())
                         .is_ok_and(|id| id == uid.eid().as_ref())
                 };
-                if let Some(odd) = named.iter().chain(entity.ancestors()).find(|uid| !is_normal(uid)) {
+                if let Some(odd) = named.iter().chain(entity.ancestors()).chain(host).find(|uid| !is_normal(uid)) {
                     let message = format!("no call is ever judged as `{odd}`: write it in its normal form");
                     return Err(fault_at(file, text, message));
                 }
@@ -188,6 +202,11 @@ impl EntityStore {
     pub fn resource(&self, resource: &Resource) -> Arc<Entity> {
         let parents = resource.parents().map(|(type_name, id)| uid(type_name, id));
         self.merged(uid(resource.type_name(), resource.id()), parents, resource.attributes())
+    }
+
+    /// The origin that the files give a call's resource, whatever its run has seen.
+    pub(super) fn listed_origin(&self, resource: &Entity) -> ValueOrigin {
+        if resource.is_descendant_of(&trusted_destinations()) { ValueOrigin::Trusted } else { ValueOrigin::None }
     }
 
     /// An entity with what a call says about it and what the files say about it.
@@ -276,6 +295,10 @@ fn entries(file: &SourceFile) -> Result<Vec<&RawValue>, FileError> {
 
 fn parse_entity(file: &SourceFile, text: &RawValue, schema: Option<&Schema>) -> Result<Entity, FileError> {
     let mut json: serde_json::Value = serde_json::from_str(text.get()).map_err(|error| fault_at(file, text, error))?;
+    // A host's attributes come from each call, so the schema would find them missing.
+    let type_name = json.pointer("/uid/type").or(json.pointer("/uid/__entity/type"));
+    let is_bare = ["attrs", "tags"].iter().all(|key| json.get(key).is_none_or(|it| *it == serde_json::json!({})));
+    let schema = schema.filter(|_| !(is_bare && type_name.is_some_and(|name| name == "Host")));
     if let Some(members) = json.as_object_mut() {
         if let Some(unknown) = members.keys().find(|key| !["uid", "attrs", "parents", "tags"].contains(&key.as_str())) {
             let message = format!("unknown key `{unknown}`, expected one of uid, attrs, parents, tags");

@@ -7,6 +7,7 @@ mod decide;
 mod entities;
 mod findings;
 mod listing;
+pub mod origin;
 mod parts;
 mod portable;
 mod request_entity;
@@ -19,8 +20,9 @@ mod sources;
 pub mod state;
 mod verdict;
 
+pub use context::ResourceFacts;
 pub use decide::{Evaluation, Facts, RequestPair};
-pub use entities::{EntityStore, entity_type, uid};
+pub use entities::{EntityStore, TRUSTED_DESTINATIONS, entity_type, uid};
 pub use request_entity::{ANY_MEMBER, RequestEntity};
 pub use rulebook::{FileErrors, Rulebook};
 pub use shape::{Resource, Shaped};

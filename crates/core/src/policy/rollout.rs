@@ -87,7 +87,12 @@ impl Rulebook {
             let action = part.action.as_ref().and_then(|action| self.directory.action(action, part.effect));
             let Some((action, tool)) = action.zip(part.action.as_ref()) else { continue };
             let inner_paths = part.inner_paths.iter().map(|inner| &inner.path);
-            for resource in part.resources.iter().chain(inner_paths).chain(&self.respelled(part, true)) {
+            for resource in part
+                .resources
+                .iter()
+                .chain(inner_paths)
+                .chain(self.respelled(part, true).iter().map(|(other, _)| other))
+            {
                 let mut entity = self.resource_on(&tool.server, resource);
                 entity.folders = self.folders_for(part, &entity);
                 found.extend(parties.iter().flat_map(|party| index.bucket(action, party).candidates(&entity)));

@@ -8,6 +8,7 @@ use cedar_policy::{Schema, SchemaFragment};
 use serde_json::json;
 
 use super::entities::EntityStore;
+use super::origin::OriginSettings;
 use super::request_entity::members_of_every_group;
 use super::rollout::LogOnlyRules;
 use super::rules::{Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, note_base_folders, validate};
@@ -38,6 +39,7 @@ pub struct Rulebook {
     /// One for each issuer.
     pub(super) members_of_every_group: Vec<Arc<Entity>>,
     pub(crate) own_files: OwnFiles,
+    pub(super) origin_settings: Option<OriginSettings>,
     pub(super) server_locations: BTreeMap<String, ServerLocation>,
 }
 
@@ -79,12 +81,14 @@ impl Rulebook {
         let members_of_every_group = members_of_every_group(&config, &rules, &directory);
         cover_option_spellings(&mut rules, &config);
         note_base_folders(&mut rules, &directory);
+        let origin_settings = OriginSettings::of(&config, &catalog, rules.iter().any(|it| it.reads.needs(&["origin"])));
         let (log_only, rules): (Vec<_>, Vec<_>) = rules.into_iter().partition(Rule::is_log_only);
         let leaves_stamps = catalog.actions().any(|action| action.carries_labels);
         Ok(Self {
             log_only: LogOnlyRules::new(log_only, &directory),
             digest: digest_of(&config, &catalog, &server_locations, sources),
             leaves_stamps,
+            origin_settings,
             index: RuleIndex::new(&rules, &directory),
             detector: config.detection.detector(),
             own_files: OwnFiles::new(&config, &sources.locations).map_err(config_fault)?,

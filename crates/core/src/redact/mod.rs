@@ -23,6 +23,7 @@ pub use lines::LineRedactor;
 pub(crate) use placed::HiddenValues;
 use secrets::BUILT_IN;
 pub use secrets::{Redactor, TokenGuard};
+pub(crate) use views::unescaped;
 
 use crate::digest;
 use crate::json::{Object, Raw};

@@ -1,5 +1,6 @@
 //! A text with one layer of encoding taken off, and the way from places in it back to the original.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use memchr::{memchr, memchr2, memchr2_iter};
@@ -29,6 +30,12 @@ pub(super) fn has_letter_escapes(text: &[u8]) -> bool {
         Some([b'%', high, low, ..]) => high.is_ascii_hexdigit() && low.is_ascii_hexdigit(),
         _ => false,
     })
+}
+
+/// The text with one layer of JSON's escapes taken off.
+pub(crate) fn unescaped(text: &str) -> Cow<'_, str> {
+    let view = DecodedView::of(text.as_bytes(), EncodingLayer::Backslash);
+    view.and_then(|view| String::from_utf8(view.text).ok()).map_or(Cow::Borrowed(text), Cow::Owned)
 }
 
 impl DecodedView {

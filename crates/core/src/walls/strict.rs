@@ -42,9 +42,8 @@ pub(super) struct StrictReading<'a> {
 impl KnownFacts<'_> {
     pub(super) fn read<'a>(&self, evaluation: &Evaluation<'a>) -> StrictReading<'a> {
         let mut reading = StrictReading::default();
-        let context = evaluation.context(false);
         for pair in &evaluation.pairs {
-            let truths = evaluation.evaluating(pair, &context, |evaluator| {
+            let truths = evaluation.evaluating(pair, &evaluation.context(pair, false), |evaluator| {
                 pair.rules.iter().map(|rule| self.rule_truth(rule, evaluator)).collect::<Vec<_>>()
             });
             let truths = truths.unwrap_or_else(|_| vec![Truth::Unknown; pair.rules.len()]);
@@ -74,11 +73,13 @@ impl KnownFacts<'_> {
         let is_known = |name: &str| self.arguments.contains(&name) || !self.action.input.fields.contains_key(name);
         match path.first().map(SmolStr::as_str) {
             // No access to a mount is ever approved.
-            Some("approved" | "agent" | "user" | "scopes" | "claims" | "sub_agent" | "confined") => None,
+            Some("approved" | "agent" | "user" | "scopes" | "claims" | "sub_agent" | "confined" | "fills_trusted") => {
+                None
+            }
             // The members that toolgate adds for its own tests have names that no schema declares.
             Some(name) if name.contains(' ') => None,
             Some("input") if path.get(1).is_some_and(|name| is_known(name)) => None,
-            Some("run") => Some("the run"),
+            Some("run" | "origin") => Some("the run"),
             Some("now") => Some("the time"),
             _ => Some("a call's other arguments"),
         }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use http::{StatusCode, header};
-use toolgate_core::call::Code;
 use toolgate_core::json::{Object, Raw};
 
 use super::Api;
@@ -23,11 +22,7 @@ pub(crate) async fn mint(State(api): State<Arc<Api>>, request: Request) -> Resul
     let pending = gate.credentials().pending_child(&parts.headers, requested, gate.seals()).await.map_err(fault)?;
     let epoch = match gate.delegate(&pending.child, pending.expires).await {
         Ok(epoch) => epoch,
-        Err(refusal) => {
-            let is_outage = refusal.code == Code::JournalUnavailable;
-            let status = if is_outage { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::FORBIDDEN };
-            return Ok(body::json_value(status, Raw::of(&refusal)));
-        }
+        Err(refusal) => return Ok(body::refusal(&refusal)),
     };
     let about = Object::new()
         .with("name", Raw::of(&pending.child.name()))

@@ -11,6 +11,7 @@ use futures_util::stream;
 use http::{HeaderValue, StatusCode, Uri, header};
 use http_body_util::BodyExt;
 use tokio::time::timeout;
+use toolgate_core::call::{Code, Refusal};
 use toolgate_core::config::Limits;
 use toolgate_core::json::{JsonError, Object, Raw, count_values, deeper_than};
 
@@ -214,6 +215,12 @@ fn too_deep(limits: &Limits) -> RequestFault {
 fn too_large(limits: &Limits) -> RequestFault {
     let message = format!("the body is larger than {} bytes (`limits.body`)", limits.body.0);
     RequestFault::new(StatusCode::PAYLOAD_TOO_LARGE, message)
+}
+
+/// The answer to a request that is no call, and that is refused.
+pub(crate) fn refusal(refusal: &Refusal) -> Response {
+    let is_outage = refusal.code == Code::JournalUnavailable;
+    json_value(if is_outage { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::FORBIDDEN }, Raw::of(refusal))
 }
 
 /// A response whose body is this value.

@@ -13,6 +13,7 @@ mod large_requests;
 mod listen;
 mod mcp;
 mod metadata;
+mod prompt;
 mod v1;
 mod walls;
 
@@ -107,7 +108,10 @@ fn router(api: Arc<Api>) -> Router {
             .route("/access/v1/evaluation", post(authzen::evaluation))
             .route("/access/v1/evaluations", post(authzen::evaluations))
             .route("/v1/outcome", post(decide::outcome::report));
-        calling = calling.route("/v1/agents", post(agents::mint)).route("/v1/walls", post(walls::answer));
+        calling = calling
+            .route("/v1/agents", post(agents::mint))
+            .route("/v1/prompt", post(prompt::report))
+            .route("/v1/walls", post(walls::answer));
     }
     let deciding = deciding.route_layer(guard.clone()).route_layer(axum::middleware::from_fn(authzen::echo_request_id));
     calling

@@ -2,15 +2,15 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use toolgate_core::call::{Caller, Code, Effect, EventKind, Mode, Notice, Refusal};
+use toolgate_core::call::{Caller, Code, EventKind, Notice, Refusal};
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::policy::state::{AdmitContext, Stamp};
+use toolgate_core::policy::state::Stamp;
 use toolgate_core::policy::{Rulebook, Run};
 use toolgate_core::redact::{Findings, Redactor};
 use toolgate_store::{Entry, Unavailable};
 
 use super::replica::LockKey;
-use super::{Ledger, Stop, StopScope, journal_unavailable, rows};
+use super::{Ledger, Stop, StopScope, rows};
 
 /// For one run, until its counts start afresh.
 const MAX_SUB_AGENTS: u64 = 1000;
@@ -152,34 +152,19 @@ impl Ledger {
 
     /// Records a new sub-agent in its parent's run, and gives the epoch that its credential ends with.
     pub async fn delegate(&self, rulebook: &Rulebook, child: &Caller, expires: Timestamp) -> Result<u64, Refusal> {
-        let config = rulebook.config();
-        let transaction =
-            self.begin_reserved(|_| LockKey::to_open(rulebook, child)).await.map_err(journal_unavailable)?;
-        let (epoch, written) = self.runs.with(child, config, |run| {
-            let run = run.and_then(|run| self.stops.refusal(child, Effect::Read).map_or(Ok(run), Err))?;
-            let enforced = child.agents().any(|agent| config.agent(&agent.id).mode.unwrap_or(config.mode) == Mode::Enforce);
-            let moment = AdmitContext { now: self.now(), call: None, enforced };
-            let mut deltas = run.follow_clock(&self.shared, moment.now);
-            deltas.extend(rulebook.reset_if_idle(child, run, moment.now));
-            let mut shared = self.shared.lock();
-            let refusal = if run.sub_agents >= MAX_SUB_AGENTS {
-                Some(Refusal::new(Code::BudgetExhausted, format!("A run may have at most {MAX_SUB_AGENTS} sub-agents.")))
-            } else {
-                rulebook.open_run(child, run, &mut shared, moment, &mut deltas).filter(|_| enforced)
-            };
-            if let Some(refusal) = refusal {
-                if !deltas.is_empty() {
-                    transaction.write(rows::step_entry(&child.run, run, deltas));
-                }
-                return Err(refusal);
-            }
-            (run.sub_agents, run.last_call) = (run.sub_agents + 1, Some(moment.now));
-            let tools = child.sub_agents.last().and_then(|sub_agent| sub_agent.tools.as_ref());
-            let about = serde_json::json!({ "run": child.run, "agent": child.name(), "user": child.user.as_ref().map(|user| &user.id), "tools": tools, "expires": expires });
-            let parent = child.name().rsplit_once('/').unwrap_or_default().0.to_owned();
-            let notices = vec![OperatorAction { by: parent, reason: None }.notice(&self.redactor, EventKind::Delegated, &about)];
-            Ok((run.epoch, transaction.write(Entry { notices, durable: true, ..rows::step_entry(&child.run, run, deltas) })))
-        })?;
-        written.on_disk().await.map(|()| epoch).map_err(journal_unavailable)
+        let tools = child.sub_agents.last().and_then(|sub_agent| sub_agent.tools.as_ref());
+        let user = child.user.as_ref().map(|user| &user.id);
+        let about = serde_json::json!({ "run": child.run, "agent": child.name(), "user": user, "tools": tools, "expires": expires });
+        let parent = child.name().rsplit_once('/').unwrap_or_default().0.to_owned();
+        let notice = OperatorAction { by: parent, reason: None }.notice(&self.redactor, EventKind::Delegated, &about);
+        let refusal = |run: &Run| {
+            let message = format!("A run may have at most {MAX_SUB_AGENTS} sub-agents.");
+            (run.sub_agents >= MAX_SUB_AGENTS).then(|| Refusal::new(Code::BudgetExhausted, message))
+        };
+        self.change_run(rulebook, child, notice, refusal, |run, _| {
+            run.sub_agents += 1;
+            run.epoch
+        })
+        .await
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use toolgate_core::approval::ApprovalSubject;
 use toolgate_core::call::{
     ApprovalCoverage, Call, CallId, CallSummary, CallTarget, Caller, Circumstance, Decided, DecisionKind, Event,
-    EventDetail, InternalRead, Requested,
+    EventDetail, InternalRead, RecordedOrigins, Requested,
 };
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::AdmitContext;
@@ -22,6 +22,8 @@ const MAX_NAME_BYTES: usize = 256;
 pub(crate) struct RecordDraft {
     pub about: CallSummary,
     requested: Requested,
+    /// They are the run's, so they are added under its lock.
+    pub origins: Option<RecordedOrigins>,
     /// A call that is decided again after a wait was recorded as requested before it.
     is_new: bool,
     redactor: Redactor,
@@ -84,7 +86,7 @@ impl RecordDraft {
             versions: call.caller.versions.iter().map(|(name, version)| (clean(name), clean(version))).collect(),
             caller: recorded_caller(&call.caller, rulebook),
         };
-        Self { about, requested, is_new: waited_for.is_none(), redactor: rulebook.redactor().clone() }
+        Self { about, requested, origins: None, is_new: waited_for.is_none(), redactor: rulebook.redactor().clone() }
     }
 
     /// The call as it is recorded, for an approval.
@@ -141,7 +143,8 @@ impl RecordDraft {
             }
         };
         let requested = self.is_new.then_some(EventDetail::Requested(self.requested));
-        let details = requested.into_iter().chain([EventDetail::Decided(Decided { covered, prompted, ..decided })]);
+        let decided = Decided { covered, prompted, origins: self.origins, ..decided };
+        let details = requested.into_iter().chain([EventDetail::Decided(decided)]);
         let events: Vec<_> = details.map(|detail| Event { time, about: about.clone(), detail }).collect();
         events.iter().for_each(metrics::count);
         (about, events)

@@ -8,7 +8,7 @@ use toolgate_core::policy::state::SharedState;
 use toolgate_store::Row;
 
 use super::replica::LockKey;
-use super::rows::{self, HOOKED, NOVICE, RECEIPT, REPEAT, RUN, SEEN, STAMP, STOP, TICK, parts};
+use super::rows::{self, HOOKED, NOVICE, RECEIPT, REPEAT, RUN, SEEN, STAMP, STOP, TICK, VALUES, parts};
 use super::{Ledger, Stop, StopScope};
 
 impl Ledger {
@@ -97,13 +97,14 @@ fn restore_run(run: &mut Run, space: &str, key: &str, value: Option<&Raw>) -> an
         (RUN, None) => *run = Run::default(),
         (RUN, Some(value)) => {
             let stored: Run = value.decode()?;
-            let Run { epoch, seen, repeats, receipts, .. } = std::mem::take(run);
-            *run = if epoch == stored.epoch { Run { seen, repeats, receipts, ..stored } } else { stored };
+            let Run { epoch, seen, repeats, receipts, values, .. } = std::mem::take(run);
+            *run = if epoch == stored.epoch { Run { seen, repeats, receipts, values, ..stored } } else { stored };
         }
         (REPEAT, None) => drop(run.repeats.remove(&number()?)),
         (REPEAT, Some(count)) => drop(run.repeats.insert(number()?, count.decode()?)),
         (RECEIPT, receipt) => drop(run.receipts.set(number()?, receipt.map(Raw::decode).transpose()?)),
         // A value that was seen is deleted only with its run.
+        (VALUES, Some(batch)) => run.values.restore(&batch.decode()?),
         (SEEN, Some(_)) => {
             let (name, seen) = parts(parts(key)?.1)?;
             run.recall(name, seen);

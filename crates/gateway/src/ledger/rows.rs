@@ -17,6 +17,7 @@ use super::{Stop, StopScope};
 pub(crate) const RUN: &str = "run";
 pub(crate) const REPEAT: &str = "repeat";
 pub(crate) const SEEN: &str = "seen";
+pub(crate) const VALUES: &str = "values";
 pub(crate) const RECEIPT: &str = "receipt";
 pub(crate) const TICK: &str = "tick.2";
 /// The ticks of toolgate 0.1.0, whose meters are named by English phrases.
@@ -29,8 +30,8 @@ pub(crate) const HOOKED: &str = "hooked";
 pub const AGREED: &str = "agreed";
 
 /// Runs come first, since other rows belong to them.
-pub(crate) const SPACES: [&str; 11] =
-    [RUN, REPEAT, SEEN, RECEIPT, TICK, STAMP, NOVICE, STOP, APPROVAL, STANDING, SIGN_COUNT];
+pub(crate) const SPACES: [&str; 12] =
+    [RUN, REPEAT, SEEN, VALUES, RECEIPT, TICK, STAMP, NOVICE, STOP, APPROVAL, STANDING, SIGN_COUNT];
 
 fn row(space: &'static str, key: String, value: Option<Raw>) -> StateChange {
     match value {
@@ -69,6 +70,7 @@ pub(crate) fn of_delta(run: &str, delta: Delta) -> StateChange {
         Delta::Rested => StateChange::DeletePrefix { space: REPEAT, prefix: pair(run, "") },
         Delta::Repeated { fingerprint, count } => row(REPEAT, numbered(fingerprint), Some(Raw::of(&count))),
         Delta::Seen { name, value } => row(SEEN, pair(run, pair(&name, value)), Some(Raw::EMPTY_OBJECT)),
+        Delta::Values(batch) => row(VALUES, numbered(batch.number.into()), Some(Raw::of(&batch))),
         Delta::Receipt { key, receipt } => row(RECEIPT, numbered(key), receipt.map(|it| Raw::of(&it))),
         Delta::Ticked { meter, at } => row(TICK, pair(&meter, at), Some(Raw::EMPTY_OBJECT)),
         Delta::Expired { meter, at } => row(TICK, pair(&meter, at), None),
@@ -77,11 +79,12 @@ pub(crate) fn of_delta(run: &str, delta: Delta) -> StateChange {
     }
 }
 
-pub(crate) fn without_run(id: &str) -> [StateChange; 4] {
+pub(crate) fn without_run(id: &str) -> [StateChange; 5] {
     [
         row(RUN, id.to_owned(), None),
         of_delta(id, Delta::Rested),
         StateChange::DeletePrefix { space: SEEN, prefix: pair(id, "") },
+        StateChange::DeletePrefix { space: VALUES, prefix: pair(id, "") },
         StateChange::DeletePrefix { space: RECEIPT, prefix: pair(id, "") },
     ]
 }
@@ -103,7 +106,7 @@ pub(crate) fn lock_key_of(space: &str, key: &str) -> Option<LockKey> {
     let first = || parts(key).ok().map(|(first, _)| first);
     Some(match space {
         RUN => LockKey::Run(key.to_owned()),
-        REPEAT | SEEN | RECEIPT => LockKey::Run(first()?),
+        REPEAT | SEEN | VALUES | RECEIPT => LockKey::Run(first()?),
         TICK | TICK_1 => LockKey::Meter(first()?),
         NOVICE => LockKey::WarmUp(key.to_owned()),
         STAMP => LockKey::Stamps,

@@ -14,6 +14,8 @@ use toolgate_core::policy::state::PoolUsage;
 const MAX_UNPACKED: usize = 4096;
 /// A run with more remembered values and calls than this is never packed, so that unpacking stays cheap.
 const MAX_PACKED_ROWS: usize = 64;
+/// How many digests of values one owner may keep over all its runs, which is about 200 MB.
+const MAX_VALUES_WEIGHT: usize = 8_000_000;
 
 /// One run behind its own lock.
 type RunCell = Arc<Mutex<CachedRun>>;
@@ -50,6 +52,8 @@ pub(crate) struct Runs {
     counts: Mutex<PoolUsage>,
     /// The memory that each owner's idempotency keys and their answers take.
     receipt_weights: Mutex<PoolUsage>,
+    /// The same for the digests that origins are looked up in.
+    value_weights: Mutex<PoolUsage>,
     /// A replica has only some of the runs in memory.
     is_shared: bool,
 }
@@ -79,6 +83,8 @@ impl Runs {
                 work(Err(Refusal::new(Code::Stopped, "The run that this sub-agent belongs to has ended.")))
             }
             run => {
+                run.values.is_crowded =
+                    run.values.weight() > 0 && !self.value_weights.lock().has_room(&run.owner, MAX_VALUES_WEIGHT);
                 let outcome = work(Ok(&mut *run));
                 if self.is_shared && !existing && run.is_open() {
                     self.counts.lock().add(&run.owner, 1);
@@ -109,9 +115,9 @@ impl Runs {
             let mut kept = cell.lock();
             let was_packed = kept.unpack();
             let CachedRun::Unpacked(run) = &mut *kept else { continue };
-            let (owner, weight) = (run.owner.clone(), run.receipts.weight());
+            let (owner, weights) = (run.owner.clone(), weights_of(run));
             let outcome = work(run);
-            self.note_change(&owner, weight, run);
+            self.note_change(&owner, weights, run);
             if !run.is_open() {
                 *kept = CachedRun::Gone;
                 self.by_id.write().remove(id);
@@ -123,18 +129,20 @@ impl Runs {
         }
     }
 
-    /// Keeps the holdings in step with a run that had this owner and this weight of receipts.
-    fn note_change(&self, owner: &str, weight: usize, run: &Run) {
+    /// Keeps the holdings in step with a run that had this owner and these weights.
+    fn note_change(&self, owner: &str, weights: [usize; 2], run: &Run) {
         if owner != run.owner && !self.is_shared {
             let mut counts = self.counts.lock();
             counts.remove(owner, usize::from(!owner.is_empty()));
             counts.add(&run.owner, usize::from(run.is_open()));
         }
-        let new_weight = if run.is_open() { run.receipts.weight() } else { 0 };
-        if weight != new_weight || (weight > 0 && owner != run.owner) {
-            let mut weights = self.receipt_weights.lock();
-            weights.remove(owner, weight);
-            weights.add(&run.owner, new_weight);
+        let pools = [&self.receipt_weights, &self.value_weights];
+        for ((pool, weight), new_weight) in pools.into_iter().zip(weights).zip(weights_of(run)) {
+            if weight != new_weight || (weight > 0 && owner != run.owner) {
+                let mut pool = pool.lock();
+                pool.remove(owner, weight);
+                pool.add(&run.owner, new_weight);
+            }
         }
     }
 
@@ -173,6 +181,11 @@ impl Runs {
     }
 }
 
+/// Those of a run's receipts and of its values.
+fn weights_of(run: &Run) -> [usize; 2] {
+    if run.is_open() { [run.receipts.weight(), run.values.weight()] } else { [0, 0] }
+}
+
 impl<'a> RunOverview<'a> {
     pub(crate) fn at(run: &'a Run) -> Self {
         let next_expiry = run.receipts.next_expiry();
@@ -188,7 +201,7 @@ impl CachedRun {
         let Self::Unpacked(run) = self else { return };
         let rows = run.seen.values().map(|seen| seen.values().take(MAX_PACKED_ROWS + 1).count()).sum::<usize>()
             + run.repeats.len();
-        if rows > MAX_PACKED_ROWS || run.receipts.next_expiry().is_some() {
+        if rows > MAX_PACKED_ROWS || run.receipts.next_expiry().is_some() || run.values.weight() > 0 {
             return;
         }
         let seen = run.seen.iter().map(|(name, seen)| (name.as_str(), seen.values().collect())).collect();

@@ -29,7 +29,7 @@ impl Ledger {
         // Codex reports a command's output, and never its status.
         let may_have_succeeded =
             outcome == Outcome::Ok || (outcome == Outcome::Unknown && *answer != Raw::EMPTY_OBJECT);
-        let answer_facts = shaped.answer_facts(may_have_succeeded.then_some(answer), findings.clone());
+        let answer_facts = shaped.answer_facts(answer, may_have_succeeded, findings.clone());
         open.answered(outcome, redacted.as_ref().unwrap_or(answer));
         open.findings = findings.to_vec();
         let mut stopped = None;
@@ -53,6 +53,8 @@ impl Ledger {
             }
             if step.must_last {
                 entry.state.extend(rows::of_step(&shaped.caller.run, run, step.deltas));
+            } else {
+                entry.state.extend(step.deltas.into_iter().map(|delta| rows::of_delta(&shaped.caller.run, delta)));
             }
             match open.end(step.new_labels.clone()) {
                 Some(executed) => entry.events.push(executed),

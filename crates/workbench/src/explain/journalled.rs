@@ -101,6 +101,10 @@ pub async fn journalled_in(
             !decided.detail.prompted.is_empty(),
             "A policy held this call, and the harness's own prompt was to ask its user. Only a reported outcome shows that it ran.",
         ),
+        (
+            shaped.lacks_origins && reads(&["origin"]),
+            "Its origins were not recorded for today's bindings and `trusted` fields, so `context.origin` may be wrong here.",
+        ),
         (shaped.is_repeat, "This call repeated an earlier one, and was given its outcome."),
         (requested.detail.redacted, "A secret was taken out of the arguments before they were recorded."),
         (requested.detail.is_cut(), "The arguments were too large to record whole, so they cannot be judged again."),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use toolgate_core::call::ValueOrigin;
 use toolgate_core::cedar::{Entity, Evaluator, Expr, ExprKind, SlotEnv, Value, Var};
 use toolgate_core::policy::rules::{ABSOLUTE_PATH, CALLED_SERVER, POSSIBLE_GROUPS, Rule};
 use toolgate_core::policy::{Facts, RequestPair, Shaped};
@@ -24,6 +25,9 @@ pub struct PairExplanation {
     pub resource: String,
     /// The folder in the call, when the resource is a path that the call reaches through it.
     pub inside: Option<String>,
+    /// `context.origin`, if a rule reads it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<ValueOrigin>,
     pub permitted_by: Vec<ExplainedRule>,
     pub forbidden_by: Vec<ExplainedRule>,
     /// Rules that could not be evaluated. Each denies the call.
@@ -62,17 +66,18 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
     let rulebook = &project.rulebook;
     let action = shaped.action.as_ref().and_then(|action| rulebook.directory().action(action, shaped.effect));
     let Some((action, evaluation)) = action.zip(rulebook.evaluation(shaped, facts)) else { return Vec::new() };
-    let context = evaluation.context(facts.approved);
     let grounds = evaluation.pairs.iter().filter_map(|pair| {
         let mut ground = PairExplanation {
             party: pair.party.uid().to_string(),
             action: shaped.action.as_ref().filter(|_| names_action).map(|action| action.id.clone()),
             resource: pair.resource.uid().to_string(),
             inside: pair.folder.map(ToString::to_string),
+            origin: pair.facts.origin,
             ..PairExplanation::default()
         };
         let examine_all =
             |evaluator: &Evaluator<'_>| pair.rules.iter().map(|rule| examine(rule, evaluator, project)).collect();
+        let context = evaluation.context(pair, facts.approved);
         let examined: Vec<_> = evaluation.evaluating(pair, &context, examine_all).unwrap_or_default();
         for (rule, (applies, examined)) in pair.rules.iter().zip(examined) {
             match (applies, rule.is_forbid()) {

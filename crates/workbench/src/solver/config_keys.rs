@@ -22,7 +22,7 @@ const HARMLESS: &[&str] = &[
 const COMPARED: &[&str] = &[
     "policies schemas state store mode allow_writes protect idle user_rate users.*.groups users.*.rate",
     "agents.*.key agents.*.key_sha256 agents.*.groups agents.*.user agents.*.owner agents.*.mode agents.*.names_runs",
-    "agents.*.rate agents.*.new_runs agents.*.stop_after agents.*.reports_confinement",
+    "agents.*.rate agents.*.new_runs agents.*.stop_after agents.*.reports_confinement agents.*.reports_prompts",
     "agents.*.warm_up.duration agents.*.warm_up.reads agents.*.warm_up.of",
     "agents.*.budget.calls agents.*.budget.writes agents.*.budget.duration agents.*.budget.bytes_out",
     "agents.*.budget.repeats agents.*.budget.except.* agents.*.budget.idle",
@@ -33,7 +33,7 @@ const COMPARED: &[&str] = &[
     "servers.*.tools.*.resources.** servers.*.tools.*.unbound servers.*.tools.*.types.*",
     "servers.*.tools.*.carries_labels servers.*.tools.*.remember.** servers.*.tools.*.rate",
     "servers.*.tools.*.precheck.call servers.*.tools.*.precheck.arguments.** servers.*.tools.*.precheck.values.**",
-    "servers.*.tools.*.verify.**",
+    "servers.*.tools.*.verify.** servers.*.tools.*.trusted servers.*.tools.*.fills_trusted",
 ];
 
 /// The values are not shown, since they may be secret.

@@ -186,6 +186,7 @@ fn of_agent(now: &Agent, was: &Agent) -> Vec<String> {
         ("names_runs", now.names_runs && !was.names_runs),
         // A rule may be laxer for a confined caller, or for one that is not.
         ("reports_confinement", now.reports_confinement != was.reports_confinement),
+        ("reports_prompts", now.reports_prompts && !was.reports_prompts),
         ("rate", is_faster(now.rate, was.rate)),
         ("new_runs", is_faster(now.new_runs, was.new_runs)),
         ("stop_after", is_higher(now.stop_after, was.stop_after)),

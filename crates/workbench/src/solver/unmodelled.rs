@@ -193,6 +193,9 @@ fn of_counts(new: &Side, action: &Action, before: &Action) -> Option<String> {
     if action.external != before.external && (limits_bytes || new.reads(&["run", "bytes_out"])) {
         return Some("its calls count differently towards a run's `bytes_out`".to_owned());
     }
+    if action.trusted != before.trusted && new.reads(&["origin"]) {
+        return Some("its `trusted` fields have changed, and with them `context.origin` of later calls".to_owned());
+    }
     let entries = action.remember.iter().chain(&before.remember);
     let mut changed = entries.filter(|entry| !(action.remember.contains(entry) && before.remember.contains(entry)));
     let (name, _) = changed.find(|(name, _)| new.reads(&["run", "seen", name]))?;

@@ -21,7 +21,7 @@ pub use run::{JudgedStep, StepFailure, run};
 pub(super) use runner::CaseRunner;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use toolgate_core::call::{Code, Decision, Verified};
+use toolgate_core::call::{Code, Decision, ValueOrigin, Verified};
 use toolgate_core::config::{FileError, Period};
 use toolgate_core::json::Json;
 pub(crate) use word::{CaseParty, LocatedName};
@@ -91,6 +91,9 @@ pub struct Case {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub now: Option<Timestamp>,
+    /// What the person wrote before the first step.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub run: Start,
     #[schemars(length(min = 1))]
@@ -123,6 +126,9 @@ pub struct Start {
     /// The values that it has remembered, by name.
     #[serde(skip_serializing_if = "is_default")]
     pub seen: BTreeMap<String, BTreeSet<String>>,
+    /// The values that it has come across, each with its origin.
+    #[serde(skip_serializing_if = "is_default")]
+    pub origins: BTreeMap<String, ValueOrigin>,
 }
 
 /// One call, and what should come of it.
@@ -143,6 +149,9 @@ pub struct Step {
     /// The time that passes before the call.
     #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
     pub after: Option<Period>,
+    /// What the person writes before the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
     /// How often the call is made. Each must get the expected decision.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub times: Option<NonZeroU16>,
@@ -196,6 +205,7 @@ impl Step {
             findings: Vec::new(),
             agent: None,
             after: None,
+            prompt: None,
             times: None,
             approved: false,
             result: None,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use toolgate_core::call::{Caller, Decision, Verified};
 use toolgate_core::paths::Links;
+use toolgate_core::policy::origin::FoundValues;
 use toolgate_core::policy::state::WarmUpState;
 use toolgate_core::policy::{Facts, Rulebook, Run, Shaped, Simulator, Verdict};
 
@@ -31,6 +32,9 @@ impl<'a> CaseRunner<'a> {
         if case.run != Start::default() {
             simulator.runs.insert(caller.run.clone(), case.run.to_run(&caller, now));
         }
+        if let Some(prompt) = &case.prompt {
+            simulator.prompt(rulebook, &caller, prompt, now);
+        }
         Self { rulebook, case, caller, now, simulator, verified: None, repeats: case.run.repeats }
     }
 
@@ -42,6 +46,9 @@ impl<'a> CaseRunner<'a> {
         let config = self.rulebook.config();
         let caller =
             other.map_or_else(|| self.caller.clone(), |agent| self.case.place(config, caller_of(config, agent)).into());
+        if let Some(prompt) = &step.prompt {
+            self.simulator.prompt(self.rulebook, &caller, prompt, self.now);
+        }
         let mut placed = step.clone();
         placed.assume_folders(config, self.case, &config.base);
         let call = placed.to_call(caller);
@@ -97,6 +104,9 @@ impl Start {
             for value in values {
                 seen.insert(value);
             }
+        }
+        for (value, origin) in &self.origins {
+            run.take_values(&FoundValues::assumed(&caller.run, value, *origin), "an earlier call", None);
         }
         run
     }

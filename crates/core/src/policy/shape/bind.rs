@@ -11,18 +11,23 @@ use super::select::{self, ValuePath, ValueStep};
 use crate::catalog::{Action, SchemaStep};
 use crate::config::{Binding, Parent, Selector, ValueFormat};
 use crate::json::Json;
+use crate::links::find_links;
 use crate::paths::path::MAX_ID_BYTES;
 use crate::paths::{Links, path};
+use crate::policy::origin::ChosenValue;
 use crate::text::excerpt;
 
 pub(crate) const MAX_RESOURCES: usize = 1000;
 /// Each folder above a path is an entity with its own id, so deep paths cost far more than their text.
 const MAX_PARENTS_BYTES: usize = 16 << 20;
+/// The host of a link that cannot be read. No real host has this name.
+const UNREADABLE_HOST: &str = "unreadable.invalid";
 
 /// The resources that a call's bindings give, and the forms in which its arguments were judged.
 #[derive(Debug, Default)]
 pub(crate) struct BoundArguments {
     pub resources: Vec<Resource>,
+    pub chosen: Vec<ChosenValue>,
     pub links: Vec<(String, String)>,
     /// The places that are bound to a `Path`, each with its text if that differs from the judged form.
     pub paths: Vec<(ValuePath, Option<String>)>,
@@ -76,11 +81,6 @@ fn climbs_in_a_url(id: &str) -> bool {
     decoded.split(['/', '\\', '?', '#']).any(|segment| segment == "..")
 }
 
-fn is_whole(binding: &Binding) -> bool {
-    // Only a whole argument can be replaced by the form that was judged.
-    binding.split.is_none() && binding.pattern.is_none() && binding.template.is_none()
-}
-
 fn last_key(place: &[ValueStep]) -> &str {
     let mut steps = place.iter().rev();
     steps.find_map(|step| if let ValueStep::Key(key) = step { Some(key.as_str()) } else { None }).unwrap_or_default()
@@ -116,8 +116,7 @@ pub(crate) fn resources(
     for (selector, binding) in &action.bindings {
         let before = binder.bound.resources.len();
         binder.bind(selector, binding).map_err(|cause| format!("for `{}`, {cause}", selector.as_str()))?;
-        // What the config does not bind only adds to what is judged, and never takes the server's place.
-        if binding.is_implied {
+        if binding.is_additional() {
             continue;
         }
         named = binder.bound.resources.len();
@@ -159,6 +158,10 @@ impl Binder<'_> {
     fn bind(&mut self, selector: &Selector, binding: &Binding) -> Result<(), String> {
         let mut count = 0;
         for (place, text) in select::values(selector, self.arguments, MAX_RESOURCES, binding.is_implied)? {
+            if binding.find.is_some() {
+                count += self.add_links(&text, binding, MAX_RESOURCES - count)?;
+                continue;
+            }
             let format = binding.format.or_else(|| self.format_at(&place));
             let parts: Box<dyn Iterator<Item = &str>> = match &binding.split {
                 Some(separator) => {
@@ -176,7 +179,18 @@ impl Binder<'_> {
                 if format == Some(ValueFormat::Email) && part.matches('@').nth(1).is_some() {
                     return Err("it must be one mail address".to_owned());
                 }
-                let id = self.id(part, binding)?;
+                if binding.email {
+                    self.add_email(part, binding)?;
+                    continue;
+                }
+                let (id, first) = (self.id(part, binding)?, self.bound.resources.len());
+                // A pattern may leave out the part that matters, and a template may add one.
+                let given = if binding.template.is_some() { &id } else { part };
+                let given = if binding.entity_type.as_str() == "Host" {
+                    ChosenValue::text_of_address(given)
+                } else {
+                    given.to_owned()
+                };
                 let judged = match binding.entity_type.as_str() {
                     "Path" => self.add_path(&id, binding, &place)?,
                     "Host" => {
@@ -185,9 +199,49 @@ impl Binder<'_> {
                     }
                     _ => self.add_own(id, binding).map(|()| None)?,
                 };
+                self.note_chosen(first, given, binding);
                 self.bound.rewrites.extend(judged.map(|judged| (place.clone(), judged)));
             }
         }
+        Ok(())
+    }
+
+    /// Notes the text that names the resource at a position.
+    fn note_chosen(&mut self, position: usize, given: String, binding: &Binding) {
+        let Some(resource) = self.bound.resources.get(position).cloned() else { return };
+        let (text, spelled) = match resource.as_path() {
+            Some(path) => {
+                // From a folder that the agent chose, the same text names another file.
+                let has_folder = binding.relative_to.as_ref().is_some_and(|name| self.argument(name).is_some());
+                (path.to_owned(), Some(given).filter(|given| given != path && !has_folder))
+            }
+            None => (given, None),
+        };
+        self.bound.chosen.push(ChosenValue { resource, text, spelled, is_additional: binding.is_additional() });
+    }
+
+    /// Gives the number of links.
+    fn add_links(&mut self, text: &str, binding: &Binding, most: usize) -> Result<usize, String> {
+        let links = find_links(text, most).ok_or_else(|| format!("it may hold at most {MAX_RESOURCES} links"))?;
+        let count = links.len();
+        for link in links {
+            let bare = || host::parse(&host::normal_name(&link.address)?);
+            let address = host::parse(&link.address).or_else(|_| bare()).or_else(|_| host::parse(UNREADABLE_HOST))?;
+            self.bound.resources.push(Resource::host(address));
+            self.note_chosen(self.bound.resources.len() - 1, link.text, binding);
+        }
+        Ok(count)
+    }
+
+    fn add_email(&mut self, text: &str, binding: &Binding) -> Result<(), String> {
+        let domain = host::parse_argument(text, Some(ValueFormat::Email), "")?.name;
+        let address = host::mail_address(text).1;
+        let mailbox =
+            address.split_once('@').map(|(mailbox, _)| mailbox).filter(|mailbox| (1..=64).contains(&mailbox.len()));
+        let mailbox = mailbox.ok_or("it must have 1 to 64 characters before its `@`")?;
+        let id = format!("{mailbox}@{domain}");
+        self.bound.resources.push(Resource::own("Email", id, Some(("Host".to_owned(), domain))));
+        self.note_chosen(self.bound.resources.len() - 1, address.to_owned(), binding);
         Ok(())
     }
 
@@ -230,7 +284,7 @@ impl Binder<'_> {
     fn add_path(&mut self, text: &str, binding: &Binding, place: &ValuePath) -> Result<Option<String>, String> {
         let given_folder = binding.relative_to.as_ref().and_then(|name| self.argument(name));
         let folder = given_folder.as_ref().map(|folder| path::absolute(folder, self.root)).transpose()?;
-        if !is_whole(binding) && (path::has_dot_segment(text) || text.starts_with('~')) {
+        if !binding.is_whole() && (path::has_dot_segment(text) || text.starts_with('~')) {
             return Err("it may hold no `.`, `..` or `~`".to_owned());
         }
         let absolute = path::absolute(text, folder.as_deref().or(self.root))?;
@@ -241,7 +295,7 @@ impl Binder<'_> {
         if self.as_spelled {
             self.add_as_opened(text, given_folder.as_deref(), binding)?;
         }
-        Ok((differs && is_whole(binding)).then_some(absolute))
+        Ok((differs && binding.is_whole()).then_some(absolute))
     }
 
     /// The kernel follows a link before it takes the `..` after it, so the caller's spelling can lead elsewhere.
@@ -263,7 +317,7 @@ impl Binder<'_> {
 
     fn add_host(&mut self, mut address: HostAddress, binding: &Binding) -> Result<Option<String>, String> {
         let respelled = address.respelled.take();
-        if respelled.is_some() && !is_whole(binding) {
+        if respelled.is_some() && !binding.is_whole() {
             return Err(format!("write the host as `{}`", excerpt(&address.name)));
         }
         self.bound.resources.push(Resource::host(address));

@@ -123,11 +123,16 @@ fn parse_url(text: &str, after_scheme: &str) -> Result<HostAddress, String> {
     Ok(HostAddress { respelled: (!spelled_plainly).then(|| url.into()), ..address })
 }
 
+/// The display name, which may be empty, and the address.
+pub(crate) fn mail_address(text: &str) -> (&str, &str) {
+    let (name, bracketed) = text.strip_suffix('>').and_then(|text| text.rsplit_once('<')).unwrap_or(("", text));
+    (name, bracketed.strip_prefix("mailto:").unwrap_or(bracketed))
+}
+
 /// `a@host`, `Name <a@host>`, `mailto:a@host`, and git's `user@host:path`.
 fn parse_mail(text: &str) -> Result<HostAddress, String> {
     let fault = || "it must be one plain mail address or URL".to_owned();
-    let (name, bracketed) = text.strip_suffix('>').and_then(|text| text.rsplit_once('<')).unwrap_or(("", text));
-    let address = bracketed.strip_prefix("mailto:").unwrap_or(bracketed);
+    let (name, address) = mail_address(text);
     let (local, rest) = address.split_once('@').ok_or_else(fault)?;
     let (domain, scheme) = rest.split_once(':').map_or((rest, "mailto"), |(domain, _)| (domain, "ssh"));
     // `%` and `!` ask a mail server to relay to another host.

@@ -16,6 +16,7 @@ mod select;
 mod shell_parts;
 pub(super) mod template;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -28,11 +29,12 @@ pub(crate) use path_classes::{PathClass, PathClassifier};
 pub(crate) use protect::ProtectPatterns;
 pub use resource::Resource;
 pub(crate) use resource::normal_id;
-pub(super) use select::{nodes, selected};
+pub(super) use select::{nodes, selected, too_many};
 
 use super::Rulebook;
 use super::careful::IdempotentWrite;
-use crate::call::{Call, CallTarget, Caller, Code, Effect, InternalRead, NET_SERVER, Refusal};
+use super::origin::{ChosenValue, FoundValues};
+use crate::call::{Call, CallTarget, Caller, Code, Effect, InternalRead, NET_SERVER, Refusal, ResourceOrigin};
 use crate::catalog::{Action, ActionKind, Offer, PinStatus};
 use crate::config::{Selector, Server};
 use crate::json::{Json, Raw};
@@ -53,6 +55,14 @@ pub struct Shaped {
     pub arguments: Json,
     /// Empty when the arguments cannot be judged.
     pub resources: Vec<Resource>,
+    /// The texts by which the arguments name those resources.
+    pub chosen: Vec<ChosenValue>,
+    /// What it passes to its tool, if any tool has trusted fields.
+    pub(super) passed: Option<Box<FoundValues>>,
+    /// Whether its run is to keep the values in its answer.
+    pub(super) tracks_values: bool,
+    /// By resource, the origins that the journal has for it. They take the place of its run's.
+    pub(super) recorded_origins: Option<Arc<BTreeMap<String, ResourceOrigin>>>,
     /// Each path that leads elsewhere through a link, and where it leads.
     pub links: Vec<(String, String)>,
     /// The caller's workspace and home, if a policy depends on them.
@@ -61,6 +71,8 @@ pub struct Shaped {
     pub inner_paths: Vec<InnerPath>,
     /// Whether it was shaped from a record that may lack files which these rules would look for.
     pub lacks_folder_contents: bool,
+    /// Whether it was shaped from a record that lacks the origins which these rules would have found.
+    pub lacks_origins: bool,
     /// Why the call is denied whatever the policies say.
     pub faults: Vec<Refusal>,
     /// The secrets in any part of the request.
@@ -241,6 +253,11 @@ impl Rulebook {
             shaped.names_own_files = true;
         }
         self.scan_call(call, &mut shaped);
+        // The agent neither writes the arguments of an internal read, nor sees its answer.
+        if let Some(settings) = self.origin_settings.as_ref().filter(|_| call.errand.is_none()) {
+            shaped.tracks_values = true;
+            shaped.passed = settings.has_trusted_fields.then(|| Box::new(shaped.values_passed(call)));
+        }
         let limits_repeats = self.budgets_of(&call.caller).any(|budget| budget.repeats.is_some());
         let fingerprint = match limits_repeats || self.index.counts_repeats {
             true => Some(call.repeat_digest(&shaped.arguments)),
@@ -263,10 +280,15 @@ impl Rulebook {
             arguments,
             action: found.as_ref().ok().cloned(),
             resources: Vec::new(),
+            chosen: Vec::new(),
+            passed: None,
+            tracks_values: false,
+            recorded_origins: None,
             links: Vec::new(),
             folders: CallerFolders::default(),
             inner_paths: Vec::new(),
             lacks_folder_contents: false,
+            lacks_origins: false,
             faults: found.err().into_iter().collect(),
             findings: Findings::default(),
             names_own_files: false,
@@ -315,7 +337,7 @@ impl Rulebook {
                 shaped.faults.push(invalid(&cause));
             }
         }
-        (shaped.resources, shaped.links) = (bound.resources, bound.links);
+        (shaped.resources, shaped.chosen, shaped.links) = (bound.resources, bound.chosen, bound.links);
         shaped
     }
 

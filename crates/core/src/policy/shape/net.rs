@@ -7,6 +7,7 @@ use crate::call::{Call, Effect};
 use crate::catalog::Action;
 use crate::config::ValueFormat;
 use crate::json::Json;
+use crate::policy::origin::ChosenValue;
 
 impl Shaped {
     /// Derives a network request's host, and puts its path in the normal form. Does nothing to any other call.
@@ -29,6 +30,12 @@ impl Shaped {
         self.resources =
             vec![Resource::host(HostAddress { scheme: self.net_text("scheme").to_owned(), port, ..address })];
         let path = normal_escapes(self.net_text("path")).map_err(|cause| format!("in `path`, {cause}"))?;
+        let port = if matches!(port, 80 | 443) { String::new() } else { format!(":{port}") };
+        let query = Some(self.net_text("query")).filter(|query| !query.is_empty()).map(|query| format!("?{query}"));
+        let text = format!("{}://{name}{port}{path}{}", self.net_text("scheme"), query.unwrap_or_default());
+        let chosen =
+            |resource: &Resource| ChosenValue { resource: resource.clone(), text, spelled: None, is_additional: false };
+        self.chosen = Vec::from_iter(self.resources.first().map(chosen));
         for (argument, normal) in [("host", name), ("path", path)] {
             if let Some(given) = self.arguments.get_mut(argument) {
                 *given = Json::String(normal);

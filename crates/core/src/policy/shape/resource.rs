@@ -89,7 +89,8 @@ impl Resource {
             ResourceKind::Path { .. } => Box::new(path::ancestors(&self.id).map(|folder| ("Path", folder))),
             ResourceKind::Host { .. } => Box::new(host::domains_above(&self.id).map(|domain| ("Host", domain))),
             ResourceKind::Own { parent: Some((type_name, id)), .. } => {
-                Box::new(std::iter::once((type_name.as_str(), id.as_str())))
+                let domains = (type_name == "Host").then(|| host::domains_above(id)).into_iter().flatten();
+                Box::new([id.as_str()].into_iter().chain(domains).map(|id| (type_name.as_str(), id)))
             }
             _ => Box::new(std::iter::empty()),
         }

@@ -19,6 +19,7 @@ use crate::redact::Findings;
 /// An announced call that arrives after this time, and after a rate's window, counts against that rate again.
 /// Otherwise an agent could save up announcements, and then send all their calls at once.
 const ANNOUNCEMENT_TIME: Duration = Duration::from_secs(300);
+const UNKNOWN_TOOL: &str = "an unknown tool";
 
 /// The time at which a call is admitted, its id, and whether its verdict is enforced.
 #[derive(Debug, Clone, Copy)]
@@ -101,7 +102,7 @@ impl Rulebook {
     pub fn settle(
         &self,
         shaped: &Shaped,
-        answer_facts: AnswerFacts,
+        mut answer_facts: AnswerFacts,
         run: &mut Run,
         shared: &mut SharedState,
         moment: AdmitContext,
@@ -117,9 +118,13 @@ impl Rulebook {
         let action = shaped.action.as_ref().map(|action| action.id.as_str());
         self.take_findings(&answer_facts.findings, action, run, moment, &mut step);
         let incomplete = run.incomplete.len();
+        let found = std::mem::take(&mut answer_facts.found);
         answer_facts.add_to(run, &mut step.deltas);
         step.must_last |= !step.new_labels.is_empty() || !step.deltas.is_empty() || run.incomplete.len() > incomplete;
-        step.must_last |= step.stops_run;
+        let values = run.take_values(&found, action.unwrap_or(UNKNOWN_TOOL), moment.call);
+        // A word that is forgotten counts as `none`, which is trusted no more than `untrusted`.
+        step.must_last |= step.stops_run || matches!(&values, Some(Delta::Values(batch)) if batch.gives_trust());
+        step.deltas.extend(values);
         step
     }
 
@@ -135,7 +140,7 @@ impl Rulebook {
         if findings.is_empty() {
             return;
         }
-        let origin = || LabelOrigin { action: action.unwrap_or("an unknown tool").to_owned(), call: moment.call };
+        let origin = || LabelOrigin { action: action.unwrap_or(UNKNOWN_TOOL).to_owned(), call: moment.call };
         step.must_last = true;
         step.new_labels.extend(run.label([SENSITIVE], origin));
         step.stops_run = moment.enforced && self.config().detection.stop_on_read && findings.canary().is_some();
@@ -193,6 +198,7 @@ impl<'a> Accounting<'a> {
             rates.into_iter().for_each(|metered| self.shared.meters.tick(metered, now, &mut self.step.deltas));
             self.count(config, spending);
             self.take_labels(rulebook);
+            self.step.deltas.extend(shaped.passed.as_ref().and_then(|passed| self.run.take_values(passed, "", None)));
             if let Some(call) = moment.call.filter(|_| shaped.decide_only) {
                 self.run.announced_labels.extend(self.step.new_labels.iter().map(|label| (label.clone(), call)));
             }

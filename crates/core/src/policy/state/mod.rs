@@ -30,6 +30,8 @@ pub use simulator::{SimulatedCall, Simulator};
 pub use stamps::{Stamp, Stamps};
 pub use warm_up::WarmUpState;
 
+use super::origin::ValueBatch;
+
 /// The state that all runs share: rate limits, stamps and agents' warm-ups.
 #[derive(Debug, Default)]
 pub struct SharedState {
@@ -49,6 +51,8 @@ pub enum Delta {
     Repeated { fingerprint: u128, count: u64 },
     /// The run has come across a value to remember.
     Seen { name: String, value: String },
+    /// The run has come across values whose origin it keeps.
+    Values(Box<ValueBatch>),
     /// An idempotency key's receipt was set or removed.
     Receipt { key: u128, receipt: Option<Box<Receipt>> },
     /// A call has counted against a rate.
@@ -64,6 +68,9 @@ pub enum Delta {
 impl Delta {
     /// Whether other runs see it.
     pub fn is_shared(&self) -> bool {
-        !matches!(self, Self::Rested | Self::Repeated { .. } | Self::Seen { .. } | Self::Receipt { .. })
+        !matches!(
+            self,
+            Self::Rested | Self::Repeated { .. } | Self::Seen { .. } | Self::Values(_) | Self::Receipt { .. }
+        )
     }
 }

@@ -12,6 +12,7 @@ use super::clock::{elapsed, is_ahead, moved_back};
 use super::{Delta, Receipts, SeenValues, WarmUpState};
 use crate::call::{CallId, Effect};
 use crate::policy::Shaped;
+use crate::policy::origin::{FoundValues, KnownValues};
 
 /// With more different calls than this, a run's `repeats` is unknown, and what reads it denies.
 const MAX_FINGERPRINTS: usize = 100_000;
@@ -70,14 +71,23 @@ pub struct Run {
     pub repeats: HashMap<u128, u64>,
     #[serde(skip)]
     pub receipts: Receipts,
+    #[serde(skip)]
+    pub values: KnownValues,
 }
 
-/// The call that added a label to a run.
+/// The call that added a label or a value to a run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct LabelOrigin {
     pub action: String,
     /// Absent offline.
     pub call: Option<CallId>,
+}
+
+impl std::fmt::Display for LabelOrigin {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.action)?;
+        self.call.map_or(Ok(()), |call| write!(f, " (call {call})"))
+    }
 }
 
 /// What a run has spent.
@@ -98,9 +108,17 @@ impl Run {
     pub fn without_rows(&mut self) -> Self {
         let rows =
             (std::mem::take(&mut self.seen), std::mem::take(&mut self.repeats), std::mem::take(&mut self.receipts));
+        let values = std::mem::take(&mut self.values);
         let copy = self.clone();
         (self.seen, self.repeats, self.receipts) = rows;
+        self.values = values;
         copy
+    }
+
+    /// Keeps the values that an action has brought.
+    pub fn take_values(&mut self, found: &FoundValues, action: &str, call: Option<CallId>) -> Option<Delta> {
+        let batch = self.values.add(found, || LabelOrigin { action: action.to_owned(), call })?;
+        Some(Delta::Values(Box::new(batch)))
     }
 
     /// The counts without what stands for this very call: its announcement, and the first call of a repeat.
@@ -178,8 +196,7 @@ impl Run {
     /// Names the calls that added the labels, as the end of a message.
     pub(crate) fn labels_explained(&self) -> String {
         let parts = self.labels.iter().map(|label| match self.origins.get(label) {
-            Some(LabelOrigin { action, call: Some(call) }) => format!("`{label}` from {action} (call {call})"),
-            Some(LabelOrigin { action, call: None }) => format!("`{label}` from {action}"),
+            Some(origin) => format!("`{label}` from {origin}"),
             None => format!("`{label}`"),
         });
         let held = parts.collect::<Vec<_>>().join(" and ");

@@ -1,4 +1,4 @@
-//! Provenance: the values that a run has come across.
+//! `context.run.seen`: the values that a run remembers by name.
 
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use crate::cedar::{Literal, Set, Value, ValueKind};
 use crate::config::Remember;
 use crate::json::{Json, Raw};
 use crate::policy::Shaped;
+use crate::policy::origin::FoundValues;
 use crate::policy::shape::selected;
 use crate::redact::{self, Findings, MARK};
 
@@ -86,11 +87,19 @@ pub struct AnswerFacts {
     /// Those that hold a secret. They are kept in memory, and the store gets `MARK` for them.
     unstorable: HashSet<String>,
     pub findings: Findings,
+    /// What later calls' origins are looked up in.
+    pub(super) found: FoundValues,
 }
 
 impl Shaped {
     /// This reads the result, so it is done before the run is locked. `findings` are those of the answer.
-    pub fn answer_facts(&self, result: Option<&Raw>, mut findings: Findings) -> AnswerFacts {
+    pub fn answer_facts(&self, answer: &Raw, may_have_succeeded: bool, mut findings: Findings) -> AnswerFacts {
+        let result = may_have_succeeded.then_some(answer);
+        let found = if self.tracks_values {
+            self.values_in(&findings.scrub(answer.as_str()), result)
+        } else {
+            FoundValues::default()
+        };
         let values = self.remembered(result);
         if let Some(result) = result.filter(|_| !values.is_empty()) {
             findings.hidden = redact::hidden_values(result);
@@ -101,7 +110,7 @@ impl Shaped {
         };
         let unstorable =
             values.iter().flat_map(|(_, values)| values.iter().flatten()).filter(is_secret).cloned().collect();
-        AnswerFacts { values, unstorable, findings }
+        AnswerFacts { values, unstorable, findings, found }
     }
 
     fn remembered(&self, result: Option<&Raw>) -> Vec<(String, Option<Vec<String>>)> {
@@ -140,7 +149,7 @@ impl Shaped {
 
 impl AnswerFacts {
     pub fn is_empty(&self) -> bool {
-        self.values.is_empty() && self.findings.is_empty()
+        self.values.is_empty() && self.findings.is_empty() && self.found.is_empty()
     }
 
     /// A value that does not fit marks its name as incomplete, and a policy that reads the name then denies.

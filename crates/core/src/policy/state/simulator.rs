@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::{AdmitContext, DecideOutcome, Decider, Run, SharedState};
-use crate::call::{Code, Refusal, whole_result};
+use crate::call::{Caller, Code, Refusal, whole_result};
 use crate::json::Raw;
+use crate::policy::origin::FoundValues;
 use crate::policy::{Facts, Rulebook, Shaped, Verdict};
 use crate::redact::Findings;
 
@@ -78,6 +79,22 @@ impl Simulator {
         SimulatedCall { verdict, runs: step.runs }
     }
 
+    /// Takes a prompt that the caller's user wrote.
+    pub fn prompt(&mut self, rulebook: &Rulebook, caller: &Caller, text: &str, now: Timestamp) {
+        let found = FoundValues::in_prompt(&caller.run, text);
+        self.open_run(rulebook, caller, now).take_values(&found, "", None);
+    }
+
+    /// Opens the caller's run or keeps it awake, as a prompt or a new sub-agent does.
+    pub fn open_run(&mut self, rulebook: &Rulebook, caller: &Caller, now: Timestamp) -> &mut Run {
+        let run = self.runs.entry(caller.run.clone()).or_default();
+        let moment = AdmitContext { now, call: None, enforced: false };
+        rulebook.reset_if_idle(caller, run, now);
+        rulebook.open_run(caller, run, self.shared.get_mut(), moment, &mut Vec::new());
+        run.last_call = Some(now);
+        run
+    }
+
     /// Lifts the stop of a run that stopped itself.
     pub fn resume(&mut self, run: &str) {
         self.stopped.remove(run);
@@ -99,8 +116,8 @@ impl Simulator {
         moment: AdmitContext,
     ) {
         let run = self.runs.entry(shaped.caller.run.clone()).or_default();
-        if rulebook.settle(shaped, shaped.answer_facts(result, findings), run, self.shared.get_mut(), moment).stops_run
-        {
+        let facts = shaped.answer_facts(result.unwrap_or(&Raw::EMPTY_OBJECT), result.is_some(), findings);
+        if rulebook.settle(shaped, facts, run, self.shared.get_mut(), moment).stops_run {
             run.denials = 0;
             self.stopped.insert(shaped.caller.run.clone());
         }

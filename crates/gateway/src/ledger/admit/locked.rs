@@ -126,6 +126,7 @@ impl Ledger {
             entry.open_until = moment.now.checked_add(rulebook.config().runs.outcome_wait.0).ok();
         }
         let mut hold = decider.hold;
+        draft.origins = rulebook.recordable_origins(shaped, run);
         let approval_role =
             hold.as_mut().map_or(ApprovalRole::Plain, |hold| hold.conclude(run, &mut verdict, &mut entry));
         let prompt = if let ApprovalRole::Prompted(prompt) = &approval_role { Some(prompt.clone()) } else { None };

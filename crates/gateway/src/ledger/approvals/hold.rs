@@ -67,7 +67,7 @@ impl<'a> ApprovalCheck<'a> {
     ) -> Self {
         let binding = binding(request.call.call(), request.call.shaped());
         let extras = RequestExtras::of(request.call.call());
-        let (held_by, terms) = (verdict.policies.clone(), StandingTerms::of(request.call, &verdict.policies));
+        let (held_by, terms) = (verdict.policies.clone(), StandingTerms::of(request.call, &facts, &verdict.policies));
         let messages: Vec<_> = verdict.causes.iter().map(|cause| cause.refusal.message.as_str()).collect();
         let reason = request.call.rulebook().redactor().text(&messages.join(" ")).into_owned();
         let (table, status) = (approvals.table.lock(), ApprovalStatus::Over);

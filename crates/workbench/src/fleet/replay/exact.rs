@@ -28,6 +28,7 @@ pub enum InexactCause {
     Spending,
     History,
     Precheck,
+    Origin,
 }
 
 impl InexactCause {
@@ -41,6 +42,9 @@ impl InexactCause {
             Self::Disk => "it depends on a protected path, a link or the files in a folder, which are on the disk",
             Self::Spending => "the rules count amounts of earlier calls that were not recorded",
             Self::Precheck => "the rules need a precheck whose values were not recorded",
+            Self::Origin => {
+                "the rules read `context.origin`, which was not recorded for these bindings and `trusted` fields"
+            }
             Self::History => "the rules read a run whose earlier calls are not at hand",
         }
     }
@@ -190,7 +194,14 @@ pub(super) fn doubt(
     let config = rulebook.config();
     let has_mark = || shaped.caller.claims.values().flatten().any(|value| value.contains(MARK));
     let lacks_claims = rulebook.reads_claims() && (recorded::lacks_claims(request, config) || has_mark());
-    if lost.is_empty() && !lacks_claims && !run.history && !run.bytes_out && !run.sums && run.seen.is_empty() {
+    if lost.is_empty()
+        && !lacks_claims
+        && !shaped.lacks_origins
+        && !run.history
+        && !run.bytes_out
+        && !run.sums
+        && run.seen.is_empty()
+    {
         return None;
     }
     let facts = Facts { run: &Run::default(), now: request.time, approved: false };
@@ -225,6 +236,7 @@ pub(super) fn doubt(
     };
     let doubts = [
         (reads_lost, lost.doubt),
+        (shaped.lacks_origins && reads(&["origin"]), InexactCause::Origin),
         (lacks_claims && reads(&["claims"]), InexactCause::Claims),
         (run.seen.iter().any(|name| reads(&["run", "seen", name])), InexactCause::Seen),
         (run.bytes_out && (limits_bytes || reads(&["run", "bytes_out"])), InexactCause::Spending),

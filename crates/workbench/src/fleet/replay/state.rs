@@ -226,7 +226,9 @@ impl<'a> ReplayState<'a> {
                 let found: Vec<_> = found.map(|(label, key, _)| (label.to_owned(), key.to_owned())).collect();
                 found.iter().for_each(|(label, key)| stamps.set(label, key, None));
             }
-            EventKind::Delegated => self.delegate(&run, &agent, notice.member("user"), notice.time),
+            EventKind::Delegated | EventKind::PromptReported => {
+                self.open_run(&run, &agent, notice.member("user"), notice.time)
+            }
             EventKind::RunLabelled => {
                 let labels: Vec<String> = notice.member("labels");
                 if let Some(run) = self.gateway.runs.get_mut(&run) {
@@ -259,8 +261,8 @@ impl<'a> ReplayState<'a> {
         }
     }
 
-    /// Making a sub-agent opens its run, or keeps it awake.
-    fn delegate(&mut self, run: &str, sub_agent: &str, user: Option<String>, now: Timestamp) {
+    /// A new sub-agent or a prompt opens its run, or keeps it awake.
+    fn open_run(&mut self, run: &str, sub_agent: &str, user: Option<String>, now: Timestamp) {
         self.register_run(run, now);
         let agent = match run.strip_prefix('@') {
             Some(_) => Caller::owner_of(run).0,
@@ -268,11 +270,7 @@ impl<'a> ReplayState<'a> {
         };
         let party = |id: String| Party::new(id, Vec::new());
         let caller = Caller { run: run.to_owned(), ..Caller::new(party(agent), user.map(party)) };
-        let moment = AdmitContext { now, call: None, enforced: false };
-        let run = self.gateway.runs.entry(run.to_owned()).or_default();
-        self.rulebook.reset_if_idle(&caller, run, now);
-        self.rulebook.open_run(&caller, run, self.gateway.shared.get_mut(), moment, &mut Vec::new());
-        run.last_call = Some(now);
+        self.gateway.open_run(self.rulebook, &caller, now);
         self.evict_runs(now);
     }
 

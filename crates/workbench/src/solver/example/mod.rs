@@ -11,15 +11,16 @@ pub(crate) use arguments::ArgumentsBuilder;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-use toolgate_core::call::{Code, Decision};
+use toolgate_core::call::{Code, Decision, ValueOrigin};
 use toolgate_core::catalog::InputType;
 use toolgate_core::json::Json;
 use toolgate_core::paths::BaseFolder;
+use toolgate_core::policy::origin::ChosenValue;
 use toolgate_core::policy::{Resource, Verdict};
 
-use super::model::{Choice, PartyRole, SymbolicCall, VariableKey};
+use super::model::{Choice, PartyRole, ResourceSlot, SymbolicCall, VariableKey};
 use super::side::{self, Side};
-use crate::vector::{Case, CaseParty, Start, Step};
+use crate::vector::{Case, CaseParty, CaseRunner, Start, Step};
 
 /// A call that the present rules let further than the old ones, or than an invariant.
 #[derive(Debug, Clone, Serialize)]
@@ -96,6 +97,7 @@ pub(super) fn cases(call: &SymbolicCall<'_>, choice: &Choice, labellers: &BTreeM
         step.findings = choice.texts(&VariableKey::Findings).into_iter().map(Into::into).collect();
         step.precheck_values = call.has_precheck().then(|| precheck_values(call, choice).into());
         case.steps.push(step);
+        case.run.origins = origins(call, choice, &case);
         case
     };
     let mut cases = Vec::new();
@@ -103,6 +105,20 @@ pub(super) fn cases(call: &SymbolicCall<'_>, choice: &Choice, labellers: &BTreeM
         cases.extend(arguments::candidates(call, &choice).into_iter().map(|arguments| with_call(&folders, arguments)));
     }
     cases
+}
+
+/// The values in the last step's arguments, each with the origin that the solver chose for its binding.
+fn origins(call: &SymbolicCall<'_>, choice: &Choice, case: &Case) -> BTreeMap<String, ValueOrigin> {
+    let mut bound = call.bound();
+    bound.retain(|bound| choice.origin(&bound.slot) != ValueOrigin::None);
+    let (Some(step), false) = (case.steps.last(), bound.is_empty()) else { return BTreeMap::new() };
+    let shaped = CaseRunner::new(case, &call.new.rulebook, Timestamp::now()).prepare(step);
+    let values = shaped.chosen.into_iter().filter_map(|ChosenValue { resource, text, .. }| {
+        let of_type = bound.iter().filter(|bound| bound.type_name == resource.type_name());
+        let has_id = |slot: &ResourceSlot| choice.text(&VariableKey::Id(slot.clone())) == Some(resource.id());
+        Some((text, choice.origin(&of_type.max_by_key(|bound| has_id(&bound.slot))?.slot)))
+    });
+    values.collect()
 }
 
 /// Those that no rule reads must be there too, or the precheck would fail.
@@ -173,5 +189,6 @@ fn start(choice: &Choice) -> Start {
         labels: choice.texts(&VariableKey::Run("labels")).into_iter().collect(),
         called: choice.texts(&VariableKey::Run("called")).into_iter().collect(),
         seen: seen.filter(|(_, values)| !values.is_empty()).collect(),
+        origins: BTreeMap::new(),
     }
 }

@@ -31,6 +31,15 @@ pub(crate) fn candidates(bound: &BoundResource<'_>, choice: &Choice) -> Vec<Argu
             let text = choice.text(&VariableKey::Argument(vec![bound.slot.selector.clone()], bound.slot.view));
             addresses(&id, scheme, choice.long(&attribute("port")), text)
         }
+        _ if bound.binding.is_some_and(|(_, binding)| binding.email) => {
+            let domain = choice.text(&VariableKey::Parent(bound.slot.clone())).filter(|domain| !is_made_up(domain));
+            let domain = domain.unwrap_or("example.net");
+            let named = id.contains('@').then(|| id.clone());
+            named
+                .into_iter()
+                .chain([format!("a@{domain}"), format!("a@a{domain}"), "a@example.net".to_owned()])
+                .collect()
+        }
         "Uri" if id.contains(':') => vec![id.clone(), format!("{id}a")],
         "Uri" => vec![format!("{}:///{id}", scheme.unwrap_or("file")), format!("note:///{id}"), id],
         _ if is_made_up(&id) => vec!["a".to_owned(), "1".to_owned(), id],

@@ -162,17 +162,12 @@ pub(crate) fn field_at<'a>(record: &'a Record, place: &[String]) -> Option<&'a I
 pub(super) fn rewritings<'a>(action: &'a Action, place: &[String]) -> Vec<(&'a str, &'a str, Option<&'a str>)> {
     let rewriting = action.bindings.iter().filter(|(selector, binding)| {
         matches!(binding.entity_type.as_str(), "Path" | "Host")
-            && is_whole(binding)
+            && binding.is_whole()
             && selector.argument().is_none_or(|name| place.first().is_some_and(|first| first == name))
     });
     rewriting
         .map(|(selector, binding)| (selector.as_str(), binding.entity_type.as_str(), binding.relative_to.as_deref()))
         .collect()
-}
-
-/// Whether the resource's id is the argument itself.
-pub(crate) fn is_whole(binding: &toolgate_core::config::Binding) -> bool {
-    binding.split.is_none() && binding.pattern.is_none() && binding.template.is_none()
 }
 
 fn cedar_type(value: &InputType) -> String {

@@ -10,11 +10,11 @@ use toolgate_core::policy::uid;
 use super::entities::{CLAIMS, CallEntity};
 use super::value::{Symbolic, SymbolicUid};
 use super::variables::VariableKey;
-use super::{Modelled, SideModel};
+use super::{Modelled, SideModel, SymbolicRequest};
 use crate::solver::formula::{any, yes};
 use crate::solver::side::SymbolicCaller;
 
-const MEMBERS: [&str; 13] = [
+const MEMBERS: [&str; 15] = [
     "input",
     "run",
     "agent",
@@ -28,6 +28,8 @@ const MEMBERS: [&str; 13] = [
     "precheck",
     "findings",
     "confined",
+    "origin",
+    "fills_trusted",
 ];
 const RUN_MEMBERS: [&str; 9] = ["id", "calls", "writes", "bytes_out", "repeats", "seconds", "labels", "called", "seen"];
 
@@ -36,6 +38,7 @@ impl SideModel<'_> {
     pub(super) fn context(
         &self,
         reads: &RuleReads,
+        pair: &SymbolicRequest<'_>,
         parties: &[CallEntity],
         approved: bool,
     ) -> Modelled<(Symbolic, Expr)> {
@@ -53,6 +56,8 @@ impl SideModel<'_> {
                 "approved" => Symbolic::Term(Expr::val(approved)),
                 "sub_agent" => Symbolic::Term(variables.flag(VariableKey::SubAgent)),
                 "confined" => Symbolic::Term(variables.flag(VariableKey::Confined)),
+                "origin" => self.origin(&pair.store, pair.resource)?,
+                "fills_trusted" => Symbolic::Term(Expr::val(self.action.fills_trusted)),
                 "claims" => Symbolic::Entity(SymbolicUid::new(CLAIMS, Expr::val("token"))),
                 "scopes" if *self.call.who == SymbolicCaller::Token => {
                     Symbolic::Set(variables.texts(VariableKey::Scopes))

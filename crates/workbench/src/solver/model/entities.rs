@@ -10,7 +10,7 @@ use toolgate_core::policy::{ANY_MEMBER, EntityStore, Resource};
 
 use super::Modelled;
 use super::value::{Symbolic, SymbolicUid, some};
-use super::variables::{VariableKey, Variables};
+use super::variables::{ResourceSlot, VariableKey, Variables};
 use crate::solver::formula::{self, all, any, equals_text, no, not, yes};
 
 /// The type of `context.claims`.
@@ -26,6 +26,8 @@ pub(crate) struct CallEntity {
     /// The groups in its token.
     pub groups: Option<Expr>,
     pub attributes: Vec<(&'static str, Symbolic)>,
+    /// Set for a resource that a binding yields.
+    pub slot: Option<ResourceSlot>,
 }
 
 /// The entities of `entities.json`, by type and id.
@@ -43,7 +45,7 @@ pub(crate) struct ModelEntities<'a> {
 
 impl CallEntity {
     pub(crate) fn new(reference: SymbolicUid) -> Self {
-        Self { reference, is_there: yes(), parents: Vec::new(), groups: None, attributes: Vec::new() }
+        Self { reference, is_there: yes(), parents: Vec::new(), groups: None, attributes: Vec::new(), slot: None }
     }
 
     pub(crate) fn path(id: &str) -> Self {
@@ -142,9 +144,15 @@ impl ModelEntities<'_> {
     }
 
     fn is_own_below(&self, own: &CallEntity, holder: &SymbolicUid) -> Modelled<Expr> {
-        if own.reference.type_name == "Host" && holder.type_name == "Host" {
-            return is_in_domain(&own.reference.id, &holder.id);
-        }
+        // A mail address is in the host of its domain, and so in all that this is in.
+        let mut hosts = [&own.reference].into_iter().chain(own.parents.iter().map(|(_, parent)| parent));
+        let in_domain = match hosts.find(|host| host.type_name == "Host") {
+            Some(host) if holder.type_name == "Host" => is_in_domain(&host.id, &holder.id)?,
+            Some(host) => some(self.listed.of_type("Host"), |(domain, listed)| {
+                Ok(all([has_ancestor(listed, holder), is_in_domain(&host.id, &Expr::val(domain))?]))
+            })?,
+            None => no(),
+        };
         let by_parent = own.parents.iter().map(|(is_parent, parent)| {
             all([is_parent.clone(), any([parent.is(holder), self.listed.is_below(parent, holder)])])
         });
@@ -154,7 +162,7 @@ impl ModelEntities<'_> {
             let nested = nested.map(move |(id, group)| all([has(Expr::val(id)), has_ancestor(group, holder)]));
             nested.chain((holder.type_name == "Group").then(|| has(holder.id.clone())))
         });
-        Ok(any(by_parent.chain(by_token)))
+        Ok(any(by_parent.chain(by_token).chain([in_domain])))
     }
 
     /// Whether the entity has the attribute, and its value if so.

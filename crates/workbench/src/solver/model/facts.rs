@@ -8,7 +8,7 @@ use toolgate_core::config::Binding;
 use toolgate_core::json::Json;
 use toolgate_core::policy::shape::PRIVATE_ENDINGS;
 
-use super::arguments::{constant, has_unclear_null, is_whole, prefixes, rewritings};
+use super::arguments::{constant, has_unclear_null, prefixes, rewritings};
 use super::value::Symbolic;
 use super::variables::{ArgumentPath, ResourceSlot, VariableKey, View};
 use super::{BoundResource, SideModel, SymbolicCall, field_at};
@@ -198,7 +198,7 @@ impl SideModel<'_> {
         // With a second binding on the argument, it is not certain whose form policies see.
         let on_argument = self.action.bindings.iter().filter(|(other, _)| other.argument().is_none_or(|it| it == name));
         let is_alone = on_argument.count() == 1;
-        let is_id = is_alone && selector.json_path().is_none() && is_whole(binding) && bound.type_name != "Host";
+        let is_id = is_alone && selector.json_path().is_none() && binding.is_whole() && bound.type_name != "Host";
         if let Some((is_there, value)) = self.argument_if_read(name).filter(|_| is_id) {
             let id = Symbolic::Term(call.variables.text(VariableKey::Id(bound.slot.clone())));
             let declared = field.filter(|field| call.schema.declares(&[name.to_owned()], &field.value));

@@ -9,6 +9,7 @@ mod entities;
 mod evaluate;
 mod facts;
 mod findings;
+mod origin;
 mod parties;
 mod portable;
 mod precheck;
@@ -265,7 +266,7 @@ impl SideModel<'_> {
             let holds = match rule.conditions.as_ref().filter(|_| !formula::is(&fits, false)) {
                 None => yes(),
                 Some(conditions) => {
-                    let (context, has_gap) = self.context(&rule.reads, parties, approved).map_err(cannot)?;
+                    let (context, has_gap) = self.context(&rule.reads, pair, parties, approved).map_err(cannot)?;
                     let (mut holds, mut fails) = self.evaluate(pair, &context, conditions).map_err(cannot)?;
                     if let Some(test) = &rule.lacks_folder {
                         let lacks = self.fits(pair, Expr::clone(test)).map_err(cannot)?;

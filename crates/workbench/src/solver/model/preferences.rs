@@ -31,6 +31,7 @@ impl SymbolicCall<'_> {
                 }
                 VariableKey::UnknownFolder(_) => weighty.push(not(term)),
                 VariableKey::Confined => light.push(not(term)),
+                VariableKey::Origin(slot, _) if slot.view != View::Below => light.push(not(term)),
                 VariableKey::Position(slot, _) if slot.view != View::Below => {
                     // From a path above both folders, an example cannot tell how they lie to each other.
                     weighty.push(not(equals_text(&term, ABOVE)));

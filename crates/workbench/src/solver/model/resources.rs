@@ -63,7 +63,8 @@ impl<'a> SideModel<'a> {
                 touched.push(TouchedResource { entity: self.entity(bound, &slot, is_there), is_folder });
             }
         }
-        let configured = || bound.iter().filter(|bound| bound.binding.is_none_or(|(_, binding)| !binding.is_implied));
+        let configured =
+            || bound.iter().filter(|bound| bound.binding.is_none_or(|(_, binding)| !binding.is_additional()));
         let names = |type_name: Option<&str>| {
             let of_type = configured().filter(|bound| type_name.is_none_or(|name| name == bound.type_name));
             any(of_type.map(|bound| self.call.named(&bound.slot)))
@@ -107,6 +108,7 @@ impl<'a> SideModel<'a> {
             is_there,
             parents: Vec::from_iter(parent.map(|parent| (yes(), parent))),
             attributes: attributes.into_iter().flatten().map(|(name, term)| (name, Symbolic::Term(term))).collect(),
+            slot: Some(slot.clone()),
             ..CallEntity::new(SymbolicUid { positions, ..SymbolicUid::new(bound.type_name, id) })
         }
     }

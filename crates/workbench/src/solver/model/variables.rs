@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use smol_str::{SmolStr, format_smolstr};
+use toolgate_core::call::ValueOrigin;
 use toolgate_core::cedar::{Expr, Literal, Value, ValueKind, Var};
 use toolgate_core::paths::BaseFolder;
 
@@ -55,6 +56,8 @@ pub(crate) enum VariableKey {
     Id(ResourceSlot),
     Attribute(ResourceSlot, &'static str),
     Parent(ResourceSlot),
+    /// The run has come across the resource's value in this way.
+    Origin(ResourceSlot, ValueOrigin),
     /// Where a path is, from one of the caller's folders.
     Position(ResourceSlot, BaseFolder),
 }

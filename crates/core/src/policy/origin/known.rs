@@ -1,0 +1,225 @@
+//! A run's record of values: digests of what its user named, its results showed and its agent passed.
+
+use std::collections::BTreeMap;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::digests::shortened;
+use crate::call::ValueOrigin;
+use crate::policy::state::LabelOrigin;
+
+/// How many digests a run keeps of each kind. Each has its own limit, so a long result takes no room from a prompt.
+pub(super) const MAX_DIGESTS: usize = 100_000;
+/// How many of each kind it keeps when its owner's runs together have their share.
+const MAX_DIGESTS_WHEN_CROWDED: usize = 1000;
+/// The memory that the source of a result's words takes, in digests.
+const SOURCE_WEIGHT: usize = 8;
+
+/// The values that one run has come across. It only grows, so its rows can be read back in any order.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct KnownValues {
+    user: HashSet<u128>,
+    trusted: HashSet<u128>,
+    /// Each word of its results, with the number of the batch that brought it.
+    words: HashMap<u64, u32>,
+    sources: BTreeMap<u32, LabelOrigin>,
+    passed: HashSet<u64>,
+    batches: u32,
+    /// Some value did not fit.
+    is_full: bool,
+    /// Some argument did not fit, so no later field can be told from an echo.
+    lacks_passed: bool,
+    /// Whether its owner's runs together hold as many digests as they may. The gateway sets it.
+    pub is_crowded: bool,
+}
+
+/// What one prompt, call or result adds to a run. It is stored as one row, under the names of its fields.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ValueBatch {
+    pub number: u32,
+    #[serde(skip_serializing_if = "Digests::is_empty")]
+    user: Digests<16>,
+    #[serde(skip_serializing_if = "Digests::is_empty")]
+    trusted: Digests<16>,
+    #[serde(skip_serializing_if = "Digests::is_empty")]
+    words: Digests<8>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<LabelOrigin>,
+    #[serde(skip_serializing_if = "Digests::is_empty")]
+    passed: Digests<8>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    is_full: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    lacks_passed: bool,
+}
+
+/// The digests of one prompt, call or result, before the run has looked at them.
+#[derive(Debug, Default)]
+pub struct FoundValues {
+    pub(super) user: Vec<u128>,
+    /// A prompt's phrases, which are many, and take only the room that is to spare.
+    pub(super) phrases: Vec<u128>,
+    pub(super) fields: Vec<TrustedField>,
+    pub(super) words: HashSet<u64>,
+    pub(super) passed: HashSet<u64>,
+    /// There were more than any run could keep.
+    pub(super) is_cut: bool,
+}
+
+/// The value of a result's trusted field.
+#[derive(Debug)]
+pub(super) struct TrustedField {
+    /// One for each of its spellings.
+    pub named: Vec<u128>,
+    pub passed: Option<u64>,
+    /// Empty unless it has several.
+    pub pieces: Vec<u64>,
+}
+
+impl TrustedField {
+    /// Whether the agent may have chosen it itself.
+    pub(super) fn is_among(&self, passed: &HashSet<u64>) -> bool {
+        let has = |hash: &u64| passed.contains(hash) || passed.contains(&shortened(*hash));
+        self.passed.iter().any(has) || (!self.pieces.is_empty() && self.pieces.iter().all(has))
+    }
+}
+
+impl FoundValues {
+    pub fn is_empty(&self) -> bool {
+        self.user.is_empty() && self.fields.is_empty() && self.words.is_empty() && self.passed.is_empty()
+    }
+}
+
+impl ValueBatch {
+    /// Whether forgetting it would make ordinary work ask for a person.
+    pub fn gives_trust(&self) -> bool {
+        !self.user.is_empty() || !self.trusted.is_empty()
+    }
+}
+
+impl KnownValues {
+    /// About how many digests it holds.
+    pub fn weight(&self) -> usize {
+        self.user.len() + self.trusted.len() + self.words.len() + self.passed.len() + SOURCE_WEIGHT * self.sources.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.is_full
+    }
+
+    pub(super) fn origin_of(&self, named: u128) -> Option<ValueOrigin> {
+        self.user
+            .contains(&named)
+            .then_some(ValueOrigin::User)
+            .or(self.is_trusted(named).then_some(ValueOrigin::Trusted))
+    }
+
+    pub(super) fn is_trusted(&self, named: u128) -> bool {
+        self.trusted.contains(&named)
+    }
+
+    /// The call by whose result all of these words had appeared.
+    pub(super) fn source_of(&self, words: &[u64]) -> Option<&LabelOrigin> {
+        let numbers: Option<Vec<_>> = words.iter().map(|word| self.words.get(word)).collect();
+        self.sources.get(numbers?.into_iter().max()?)
+    }
+
+    /// Keeps what is new and fits, and gives that as a batch to store.
+    pub fn add(&mut self, found: &FoundValues, source: impl FnOnce() -> LabelOrigin) -> Option<ValueBatch> {
+        let limit = if self.is_crowded { MAX_DIGESTS_WHEN_CROWDED } else { MAX_DIGESTS };
+        let mut batch = ValueBatch { number: self.batches, ..ValueBatch::default() };
+        let mut fits = keep_new(&mut self.user, &found.user, limit, &mut batch.user, u128::to_le_bytes);
+        fits &= keep_new(&mut self.user, &found.phrases, limit / 2, &mut batch.user, u128::to_le_bytes);
+        let fields = found.fields.iter().filter(|field| !self.lacks_passed && !field.is_among(&self.passed));
+        let fields: Vec<_> = fields.flat_map(|field| &field.named).collect();
+        fits &= keep_new(&mut self.trusted, fields, limit, &mut batch.trusted, u128::to_le_bytes);
+        let has_passed = keep_new(&mut self.passed, &found.passed, limit, &mut batch.passed, u64::to_le_bytes)
+            && (found.passed.is_empty() || !found.is_cut);
+        for word in &found.words {
+            if self.words.len() < limit {
+                if *self.words.entry(*word).or_insert(batch.number) == batch.number {
+                    batch.words.0.push(word.to_le_bytes());
+                }
+            } else if !self.words.contains_key(word) {
+                fits = false;
+                break;
+            }
+        }
+        batch.is_full = !self.is_full && (!fits || !has_passed || found.is_cut);
+        batch.lacks_passed = !self.lacks_passed && !has_passed;
+        if batch == (ValueBatch { number: batch.number, ..ValueBatch::default() }) {
+            return None;
+        }
+        batch.source = (!batch.words.is_empty()).then(source);
+        self.take_header(&batch);
+        Some(batch)
+    }
+
+    /// Takes a batch back from the store.
+    pub fn restore(&mut self, batch: &ValueBatch) {
+        self.user.extend(batch.user.0.iter().copied().map(u128::from_le_bytes));
+        self.trusted.extend(batch.trusted.0.iter().copied().map(u128::from_le_bytes));
+        self.passed.extend(batch.passed.0.iter().copied().map(u64::from_le_bytes));
+        self.words.extend(batch.words.0.iter().map(|word| (u64::from_le_bytes(*word), batch.number)));
+        self.take_header(batch);
+    }
+
+    fn take_header(&mut self, batch: &ValueBatch) {
+        self.sources.extend(batch.source.clone().map(|source| (batch.number, source)));
+        self.batches = self.batches.max(batch.number.saturating_add(1));
+        self.is_full |= batch.is_full;
+        self.lacks_passed |= batch.lacks_passed;
+    }
+}
+
+/// Says whether all of them fit.
+fn keep_new<'a, T: Copy + Eq + std::hash::Hash + 'a, const N: usize>(
+    known: &mut HashSet<T>,
+    found: impl IntoIterator<Item = &'a T>,
+    limit: usize,
+    added: &mut Digests<N>,
+    to_bytes: fn(T) -> [u8; N],
+) -> bool {
+    for digest in found {
+        if known.len() >= limit && !known.contains(digest) {
+            return false;
+        }
+        if known.insert(*digest) {
+            added.0.push(to_bytes(*digest));
+        }
+    }
+    true
+}
+
+/// Digests of one length, stored as one text.
+#[derive(Debug, Clone, Default, PartialEq)]
+struct Digests<const N: usize>(Vec<[u8; N]>);
+
+impl<const N: usize> Digests<N> {
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl<const N: usize> Serialize for Digests<N> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // In their own order they would give the text's order away.
+        let mut sorted = self.0.clone();
+        sorted.sort_unstable();
+        serializer.serialize_str(&STANDARD_NO_PAD.encode(sorted.as_flattened()))
+    }
+}
+
+impl<'de, const N: usize> Deserialize<'de> for Digests<N> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = STANDARD_NO_PAD.decode(String::deserialize(deserializer)?).map_err(serde::de::Error::custom)?;
+        match bytes.as_chunks() {
+            (digests, []) => Ok(Self(digests.to_vec())),
+            _ => Err(serde::de::Error::custom("a digest is cut short")),
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! `context.origin`: who chose the value that names a resource.
+//!
+//! A run keeps digests of what it has come across (`known`), taken from prompts, arguments and results (`found`).
+//! A call's values are looked up there.
+
+mod digests;
+mod found;
+mod known;
+mod words;
+
+use std::collections::BTreeMap;
+
+use digests::ValueHasher;
+pub use known::{FoundValues, KnownValues, ValueBatch};
+use serde_json::json;
+
+use super::state::LabelOrigin;
+use super::{Resource, Rulebook, Run, Shaped};
+use crate::call::{RecordedOrigins, ResourceOrigin, ValueOrigin};
+use crate::catalog::Catalog;
+use crate::config::Config;
+
+/// How many values a message names.
+const MAX_EXPLAINED: usize = 3;
+
+/// The text by which a call names one of its resources.
+#[derive(Debug, Clone)]
+pub struct ChosenValue {
+    pub resource: Resource,
+    pub text: String,
+    /// Another text that can only mean the same, such as a path from the server's root.
+    pub spelled: Option<String>,
+    /// Whether it comes besides what the call is addressed to, as a link in a message's body does.
+    pub is_additional: bool,
+}
+
+/// Where a run has come across a value.
+#[derive(Debug, Clone, Default)]
+struct TracedValue {
+    text: String,
+    origin: ValueOrigin,
+    source: Option<LabelOrigin>,
+}
+
+/// The origins of one call's resources.
+pub(super) struct CallOrigins<'a> {
+    shaped: &'a Shaped,
+    /// By type and id. Several values can name one resource, and then the least trusted counts.
+    traced: BTreeMap<(&'a str, &'a str), TracedValue>,
+    /// That of the server, which stands in for what the call leaves unnamed: the weakest of what it does name.
+    of_server: ValueOrigin,
+    is_full: bool,
+}
+
+/// What decides which values a run keeps. Absent when nothing would use them.
+pub(super) struct OriginSettings {
+    pub has_trusted_fields: bool,
+    pub digest: String,
+}
+
+impl OriginSettings {
+    pub(super) fn of(config: &Config, catalog: &Catalog, is_read_by_rules: bool) -> Option<Self> {
+        let with_fields = catalog.actions().filter(|action| !action.trusted.is_empty());
+        let fields: Vec<_> = with_fields
+            .map(|action| (&action.id, action.trusted.iter().map(|path| path.as_str()).collect::<Vec<_>>()))
+            .collect();
+        let has_prompts = config.all_agents().any(|agent| agent.reports_prompts);
+        let digest = crate::digest::hex(json!(fields).to_string()).get(..8).unwrap_or_default().to_owned();
+        (is_read_by_rules || has_prompts || !fields.is_empty())
+            .then_some(Self { has_trusted_fields: !fields.is_empty(), digest })
+    }
+}
+
+impl Rulebook {
+    /// What the journal keeps of a call's origins, so that `explain` and `replay` can judge it again.
+    pub fn recordable_origins(&self, shaped: &Shaped, run: &Run) -> Option<RecordedOrigins> {
+        let settings = self.origin_settings.as_ref()?;
+        let mut resources = Vec::new();
+        for part in shaped.judged().filter(|part| part.named_resources().next().is_some()) {
+            let traced = part.trace(run);
+            for resource in part.named_resources() {
+                let Some(TracedValue { origin, source, .. }) = traced.get(&key_of(resource)) else { continue };
+                let (action, call) = source.as_ref().map(|source| (source.action.clone(), source.call)).unzip();
+                let resource = shaped.recordable(resource);
+                resources.push(ResourceOrigin { resource, origin: *origin, action, call: call.flatten() });
+            }
+        }
+        (!resources.is_empty()).then(|| RecordedOrigins { settings: settings.digest.clone(), resources })
+    }
+
+    /// Has a recorded call judged with the origins that it had.
+    pub fn assume_origins(&self, shaped: &mut Shaped, recorded: Option<&RecordedOrigins>) {
+        // Its run need keep no values, since the later calls bring their own origins too.
+        (shaped.passed, shaped.tracks_values) = (None, false);
+        let Some(settings) = &self.origin_settings else { return };
+        let mut known = BTreeMap::new();
+        let mut resources: Vec<_> = recorded.iter().flat_map(|recorded| &recorded.resources).collect();
+        resources.sort_by_key(|resource| std::cmp::Reverse(resource.origin));
+        known.extend(resources.into_iter().map(|resource| (resource.resource.clone(), resource.clone())));
+        let known = std::sync::Arc::new(known);
+        let is_whole =
+            shaped.judged().flat_map(Shaped::named_resources).all(|it| known.contains_key(&shaped.recordable(it)));
+        shaped.parts.iter_mut().for_each(|part| part.recorded_origins = Some(known.clone()));
+        shaped.recorded_origins = Some(known);
+        shaped.lacks_origins = !is_whole || recorded.is_some_and(|recorded| recorded.settings != settings.digest);
+    }
+
+    pub(super) fn origins_of<'a>(&self, shaped: &'a Shaped, run: &Run) -> CallOrigins<'a> {
+        let traced = shaped.trace(run);
+        let origin_of = |resource: &Resource| {
+            let traced = traced.get(&key_of(resource)).map_or(ValueOrigin::None, |traced| traced.origin);
+            traced.max(self.directory.listed_origin(&self.directory.resource(resource)))
+        };
+        let has_server = shaped.resources.len() > shaped.named_resources().count();
+        let addressed = shaped.chosen.iter().filter(|chosen| has_server && !chosen.is_additional);
+        let of_server = addressed.map(|chosen| origin_of(&chosen.resource)).min().unwrap_or_default();
+        CallOrigins { shaped, traced, of_server, is_full: run.values.is_full() }
+    }
+}
+
+fn key_of(resource: &Resource) -> (&str, &str) {
+    (resource.type_name(), resource.id())
+}
+
+impl Shaped {
+    fn named_resources(&self) -> impl Iterator<Item = &Resource> {
+        self.resources.iter().filter(|resource| resource.type_name() != "Server")
+    }
+
+    fn trace(&self, run: &Run) -> BTreeMap<(&str, &str), TracedValue> {
+        let hasher = ValueHasher::new(&self.caller.run);
+        let mut all = BTreeMap::<_, TracedValue>::new();
+        for chosen in &self.chosen {
+            let spelled = chosen.spelled.iter().map(|text| trace_text(text, hasher, &run.values));
+            let traced = spelled.fold(trace_text(&chosen.text, hasher, &run.values), |best, other| {
+                if other.origin > best.origin { other } else { best }
+            });
+            if all.get(&key_of(&chosen.resource)).is_none_or(|other| traced.origin < other.origin) {
+                all.insert(key_of(&chosen.resource), traced);
+            }
+        }
+        for resource in self.named_resources() {
+            let traced = all.entry(key_of(resource)).or_insert_with(|| match resource.type_name() {
+                // Its name alone leaves out the path and the query.
+                "Host" => TracedValue { text: resource.id().to_owned(), ..TracedValue::default() },
+                _ => trace_text(resource.id(), hasher, &run.values),
+            });
+            if let Some(recorded) = &self.recorded_origins {
+                let recorded = recorded.get(&self.recordable(resource));
+                traced.origin = recorded.map(|recorded| recorded.origin).unwrap_or_default();
+                traced.source = recorded.and_then(|it| Some(LabelOrigin { action: it.action.clone()?, call: it.call }));
+            }
+        }
+        all
+    }
+}
+
+fn trace_text(text: &str, hasher: ValueHasher<'_>, known: &KnownValues) -> TracedValue {
+    let mut traced = TracedValue { text: text.to_owned(), ..TracedValue::default() };
+    if text.len() > words::MAX_VALUE_BYTES {
+        return traced;
+    }
+    let named = hasher.named(text);
+    let origin = match words::is_short_number(text) {
+        true => known.is_trusted(named).then_some(ValueOrigin::Trusted),
+        false => known.origin_of(named),
+    };
+    if let Some(origin) = origin {
+        traced.origin = origin;
+        return traced;
+    }
+    let mut hashes = Vec::new();
+    words::each_word(text, &mut |word| hashes.push(hasher.word(word)));
+    traced.source = known.source_of(&hashes).cloned();
+    traced.origin = if traced.source.is_some() { ValueOrigin::Untrusted } else { ValueOrigin::None };
+    traced
+}
+
+impl ChosenValue {
+    /// For an argument that is an address. A bare `notes.md` in a prompt is a file, and does not name that host.
+    pub(super) fn text_of_address(address: &str) -> String {
+        if words::reads_as_file(address) && !address.contains(['/', '@']) {
+            return format!("https://{address}");
+        }
+        address.to_owned()
+    }
+}
+
+impl CallOrigins<'_> {
+    /// What the run says of one of the call's resources.
+    pub(super) fn of(&self, resource: &Resource) -> ValueOrigin {
+        match resource.type_name() {
+            "Server" => self.of_server,
+            _ => self.traced.get(&key_of(resource)).map_or(ValueOrigin::None, |traced| traced.origin),
+        }
+    }
+
+    /// Says where the values came from that stand in a call's way, and how to go on, as the end of a message.
+    pub(super) fn explained(&self, refused: &[(&Resource, ValueOrigin)]) -> String {
+        let mut values: Vec<_> = refused.iter().filter(|(_, origin)| *origin != ValueOrigin::User).collect();
+        values.sort();
+        values.dedup();
+        let values =
+            values.into_iter().filter_map(|(resource, origin)| Some((self.traced.get(&key_of(resource))?, *origin)));
+        let values: Vec<_> = values.collect();
+        let mut text = String::new();
+        for (traced, origin) in values.iter().take(MAX_EXPLAINED) {
+            let value = self.shaped.redactor.excerpt(&self.shaped.findings.scrub(&traced.text));
+            text += &match (origin, &traced.source) {
+                (ValueOrigin::Trusted, _) => {
+                    format!(" `{value}` was listed by a trusted source, but the user did not name it.")
+                }
+                (_, Some(source)) => {
+                    format!(" `{value}` first appeared in the result of {source}, which an outsider may have written.")
+                }
+                _ => format!(" `{value}` is not in the user's prompts or in any result."),
+            };
+        }
+        if values.len() > MAX_EXPLAINED {
+            text += &format!(" The same goes for {} more.", values.len() - MAX_EXPLAINED);
+        }
+        if self.is_full && values.iter().any(|(_, origin)| *origin < ValueOrigin::Trusted) {
+            text += " This run's record of values is full, so a value that is new to it counts as having appeared nowhere. \
+                A new run starts with an empty record.";
+        }
+        let can_be_named = values.iter().any(|(traced, _)| !words::is_short_number(&traced.text));
+        text + match (values.is_empty(), can_be_named) {
+            (true, _)
+                if refused
+                    .iter()
+                    .any(|(resource, origin)| resource.type_name() == "Server" && *origin == ValueOrigin::None) =>
+            {
+                " The call names no destination, so who chose it cannot be told."
+            }
+            (false, true) => {
+                " If the user wants this, ask them to name it in a message of their own, and then call again."
+            }
+            (false, false) => " A short number in a prompt does not count as naming it.",
+            (true, _) => "",
+        }
+    }
+}
