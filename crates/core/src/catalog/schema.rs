@@ -38,7 +38,7 @@ impl Catalog {
 
     pub(crate) fn cedar_schema(&self, extra: &ExtraTypes) -> String {
         let mut text = PREAMBLE.to_owned();
-        if extra.used.contains_key("Host") {
+        if extra.used.get("Host").is_some_and(|parents| parents.contains("Trusted")) {
             text = text.replace("entity Host in [Host]", "entity Host in [Host, Trusted]");
         }
         for (name, parents) in self.entity_types(extra) {
