@@ -116,7 +116,7 @@ pub(super) fn compared_part(value: &str) -> &str {
     let rest = without_scheme.unwrap_or(value);
     let (host, path) = rest.split_at_checked(rest.find(['/', '?', '#', ':']).unwrap_or(rest.len())).unwrap_or_default();
     let is_bare = matches!(path, "" | "/");
-    if (without_scheme.is_none() && !is_bare) || !is_domain(host) {
+    if (without_scheme.is_none() && !is_bare) || host.contains('@') || !is_domain(host) {
         return value;
     }
     match is_bare {
