@@ -16,6 +16,11 @@ def git() -> Json:
     return {"command": "mcp-server-git", "args": []}
 
 
+def dbhub(url: str) -> Json:
+    """DBHub in front of one database: `postgres://…`, `mariadb://…` or `sqlite:///PATH`."""
+    return {"command": "dbhub", "args": ["--transport", "stdio", "--dsn", url]}
+
+
 def everything() -> Json:
     return {"command": "mcp-server-everything", "args": ["stdio"]}
 
