@@ -3,12 +3,13 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use toolgate_core::config::{Config, Period};
-use toolgate_core::text::visible_json;
-use toolgate_workbench::solver::{self, DiffVerdict, Side, Solver};
+use toolgate_core::text::{visible, visible_json};
+use toolgate_workbench::solver::{self, Acceptances, DiffVerdict, Side, Solver};
 
 use super::progress::counting;
-use super::{Exit, Options};
+use super::{Exit, Options, replace_file};
 
 #[derive(clap::Args)]
 pub struct DiffArgs {
@@ -18,6 +19,9 @@ pub struct DiffArgs {
     /// The folder of invariants, from the folder of each config
     #[arg(long, value_name = "DIR", default_value = "invariants")]
     invariants: PathBuf,
+    /// Accept the findings for this reason, in a new file in `widenings/` that is to be committed with the change
+    #[arg(long, value_name = "REASON")]
+    accept: Option<String>,
     #[arg(long, value_enum, default_value_t)]
     format: DiffFormat,
     #[command(flatten)]
@@ -41,19 +45,28 @@ pub(super) struct SolverArgs {
 }
 
 pub async fn run(args: DiffArgs, options: &Options) -> anyhow::Result<Exit> {
+    anyhow::ensure!(args.accept.as_ref().is_none_or(|reason| !reason.trim().is_empty()), "`--accept` needs a reason");
     let mut solver = Solver::find(args.solving.timeout.0).await?;
     let mut old = Config::load(&args.old)?;
     options.apply(&mut old)?;
     options.redactor.register(old.secrets());
     let (new, old) = (Side::load(options.load()?)?, Side::load(old)?);
-    let diff = solver::diff(&mut solver, &new, &old, &args.invariants, counting("comparing")).await?;
+    let mut diff = solver::diff(&mut solver, &new, &old, &args.invariants, counting("comparing")).await?;
+    let mut acceptances = Acceptances::read(&new, &old, &args.invariants)?;
+    acceptances.apply(&mut diff);
+    if let Some((file, text)) = args.accept.and_then(|reason| acceptances.draft(&diff, &reason, Timestamp::now())) {
+        replace_file(&file, &text)?;
+        eprintln!("Wrote {}. Commit it with the change.", visible(&file.to_string_lossy()));
+        acceptances = Acceptances::read(&new, &old, &args.invariants)?;
+        acceptances.apply(&mut diff);
+    }
     let out = &mut stdout().lock();
     let written = match args.format {
         DiffFormat::Text => diff.write_text(out),
         DiffFormat::Markdown => diff.write_markdown(out),
         DiffFormat::Json => writeln!(out, "{}", visible_json(&serde_json::to_string_pretty(&diff)?)),
     };
-    conclude(written, diff.verdict == DiffVerdict::NothingNew)
+    conclude(written, matches!(diff.verdict, DiffVerdict::NothingNew | DiffVerdict::Accepted))
 }
 
 /// A reader that stops early must not turn a finding into a pass.

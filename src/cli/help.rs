@@ -6,7 +6,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("Confine an agent", &["run"]),
     ("Set up", &["init", "sync", "login", "example-server", "completions"]),
     ("Run the gateway", &["serve", "ready", "stdio", "hook", "migrate"]),
-    ("Write policies", &["check", "test", "explain", "diff", "prove"]),
+    ("Write policies", &["check", "fmt", "test", "explain", "diff", "prove"]),
     ("Operate", &["status", "approvals", "stop", "resume", "runs", "stamps"]),
     ("Read the journal", &["log", "audit", "report", "suggest", "replay"]),
 ];

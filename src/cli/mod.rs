@@ -10,6 +10,7 @@ mod diff;
 mod example_server;
 mod explain;
 mod fleet;
+mod fmt;
 mod help;
 mod hook;
 mod init;
@@ -68,6 +69,8 @@ enum Command {
     Sync(sync::SyncArgs),
     /// Find mistakes in the config and the policies
     Check(check::CheckArgs),
+    /// Lay the policy files out with Cedar's formatter
+    Fmt(fmt::FmtArgs),
     /// Run the test vectors
     Test(test::TestArgs),
     /// Say why a call is allowed, held or denied
@@ -214,6 +217,7 @@ pub fn main() -> ExitCode {
         Command::Sync(args) => block_on(sync::run(args, &options)),
         Command::Init(args) => block_on(init::run(args, &options)),
         Command::Check(args) => check::run(args, &options),
+        Command::Fmt(args) => fmt::run(args, &options),
         Command::Test(args) => block_on(test::run(args, &options)),
         Command::Explain(args) => block_on(explain::run(*args, &options)),
         Command::Diff(args) => block_on(diff::run(args, &options)),
@@ -280,7 +284,11 @@ fn replace_file(file: &Path, text: &str) -> anyhow::Result<()> {
     let draft =
         file.with_file_name(format!(".{}.{}", file.file_name().unwrap_or_default().display(), std::process::id()));
     let written = file.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&draft, text));
-    written.and_then(|()| std::fs::rename(&draft, &file)).with_context(|| format!("cannot write {}", file.display()))
+    let keep_mode = |()| file.metadata().map_or(Ok(()), |old| std::fs::set_permissions(&draft, old.permissions()));
+    written
+        .and_then(keep_mode)
+        .and_then(|()| std::fs::rename(&draft, &file))
+        .with_context(|| format!("cannot write {}", file.display()))
 }
 
 /// Output piped into `head` ends early, and that is no fault.

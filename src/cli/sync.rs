@@ -11,6 +11,7 @@ use toolgate_core::config::yaml::read_text;
 use toolgate_core::config::{Server, ServerName};
 use toolgate_core::policy::{LOCK_FILE, Rulebook, SCHEMA_FILE, Sources};
 use toolgate_core::text::visible;
+use toolgate_workbench::editor_schemas;
 use toolgate_workbench::starter::drift::ServerDrift;
 
 use super::listing::list_once;
@@ -93,6 +94,13 @@ pub async fn run(args: SyncArgs, options: &Options) -> anyhow::Result<Exit> {
         report.outdated.push(name);
         if !args.check {
             replace_file(&folder.join(name), text)?;
+        }
+    }
+    // Only editors read these, so one from an older toolgate does not fail `--check`.
+    for (name, text) in editor_schemas::files() {
+        if !args.check && read_text(&folder.join(name)).is_ok_and(|saved| saved != text) {
+            replace_file(&folder.join(name), &text)?;
+            report.outdated.push(name);
         }
     }
     // The exit status is the verdict, also when the reader has gone.

@@ -15,4 +15,5 @@ pub use cedar_policy_core::extensions::Extensions;
 pub use cedar_policy_core::parser::{Loc, parse_internal_string, parse_policyset_and_also_return_policy_text};
 pub use cedar_policy_core::validator::typecheck::{PolicyCheck, Typechecker};
 pub use cedar_policy_core::validator::types::{EntityKind, EntityLUB, RequestEnv, Type};
+pub(crate) use cedar_policy_core::validator::validation_errors::AttributeAccess;
 pub use cedar_policy_core::validator::{ValidationError, ValidationMode, Validator, ValidatorSchema};

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use toolgate_core::cedar::{Expr, ExprKind, UnaryOp};
+use jiff::Timestamp;
+use toolgate_core::cedar::{Expr, ExprKind, Literal, UnaryOp};
 
 /// One test in a policy's conditions, without the `&&`, `||` or `!` around it.
 pub(crate) struct AtomicTest<'a> {
@@ -46,6 +47,42 @@ pub(crate) fn tests(conditions: &Expr) -> Vec<AtomicTest<'_>> {
         }
     }
     found
+}
+
+/// The value of a condition, if that follows from those of its tests for which `known` has one.
+pub(crate) fn settled_value(condition: &Expr, known: &dyn Fn(&Expr) -> Option<bool>) -> Option<bool> {
+    let of = |part: &Expr| settled_value(part, known);
+    match condition.expr_kind() {
+        ExprKind::Lit(Literal::Bool(value)) => Some(*value),
+        ExprKind::UnaryApp { op: UnaryOp::Not, arg } => of(arg).map(|value| !value),
+        ExprKind::And { left, right } => joined([of(left), of(right)], false),
+        ExprKind::Or { left, right } => joined([of(left), of(right)], true),
+        ExprKind::If { test_expr, then_expr, else_expr } => match of(test_expr) {
+            Some(holds) => of(if holds { then_expr } else { else_expr }),
+            None => of(then_expr).filter(|then| Some(*then) == of(else_expr)),
+        },
+        _ => known(condition),
+    }
+}
+
+/// `||` when `settling` is true, and `&&` when it is false, of values that may be unknown.
+pub(crate) fn joined(values: impl IntoIterator<Item = Option<bool>>, settling: bool) -> Option<bool> {
+    let values: Vec<_> = values.into_iter().collect();
+    if values.contains(&Some(settling)) { Some(settling) } else { (!values.contains(&None)).then_some(!settling) }
+}
+
+/// The `x` in `function(x)` or `x.function()`.
+pub(crate) fn only_operand_of<'a>(function: &str, expression: &'a Expr) -> Option<&'a Expr> {
+    let ExprKind::ExtensionFunctionApp { fn_name, args } = expression.expr_kind() else { return None };
+    args.first().filter(|_| args.len() == 1 && fn_name.to_string() == function)
+}
+
+/// The time in `datetime("…")`. A date alone stands for its start in UTC.
+pub(crate) fn datetime_literal(expression: &Expr) -> Option<Timestamp> {
+    let ExprKind::Lit(Literal::String(text)) = only_operand_of("datetime", expression)?.expr_kind() else {
+        return None;
+    };
+    text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok()
 }
 
 /// The expression's byte range in its file.

@@ -7,9 +7,11 @@
 pub mod call_log;
 pub mod check;
 mod condition;
+pub mod editor_schemas;
 pub mod explain;
 pub mod fleet;
 pub mod flow;
+pub mod format;
 pub mod mutate;
 mod parties;
 mod project;

@@ -64,7 +64,7 @@ impl Suite {
     pub fn run(&self, project: &Project, mut progress: impl FnMut(usize)) -> (Vec<CaseResult>, Coverage) {
         let Project { rulebook, sources } = project;
         let on_the_clock: HashSet<_> =
-            rulebook.rules().iter().filter(|rule| rule.reads.needs(&["now"])).map(|rule| &rule.id).collect();
+            rulebook.rules().iter().filter(|rule| rule.reads.needs_the_time()).map(|rule| &rule.id).collect();
         let mut deciding = HashSet::new();
         let outcomes = self.cases.iter().enumerate().map(|(done, (file, case))| {
             progress(done);

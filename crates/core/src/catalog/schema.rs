@@ -28,7 +28,8 @@ entity Claims tags Set<String>;
 "#;
 
 const COMMON_CONTEXT: &str = "run: ToolgateRun, agent: Agent, user?: User, now: datetime, approved: Bool, keys: Set<String>,\n    \
-    scopes: Set<String>, claims: Claims, sub_agent: Bool, findings: Set<String>, confined: Bool, origin: String, fills_trusted: Bool";
+    scopes: Set<String>, claims: Claims, sub_agent: Bool, findings: Set<String>, confined: Bool, origin: String, fills_trusted: Bool, \
+    local: { weekday: String, hour: Long, minute: Long, date: String }";
 /// Members that came after the first release follow this one, on its line.
 const LAST_RELEASED_MEMBER: &str = "findings: Set<String>";
 

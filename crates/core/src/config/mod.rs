@@ -23,12 +23,13 @@ mod server;
 mod sign_in;
 mod stand_ins;
 mod state;
+mod timezone;
 mod tool;
 mod value;
 mod written;
 pub mod yaml;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub use agent::{Agent, User};
@@ -54,6 +55,7 @@ use serde::Deserialize;
 pub use server::*;
 pub use sign_in::{OperatorClaims, RoleValues, SignIn};
 pub use state::{default_state_dir, state_home};
+pub use timezone::Timezone;
 pub use tool::{ArgumentType, ToolPattern, ToolSettings};
 pub use value::{Glob, Period, Size, Text, UnsetVariable};
 pub(crate) use written::WrittenSettings;
@@ -79,6 +81,8 @@ pub struct Config {
     pub mode: Mode,
     /// While false, no policy can let a write through.
     pub allow_writes: bool,
+    /// The zone of `context.local`. By default, UTC.
+    pub timezone: Timezone,
     /// The folder of `*.cedar` files and `entities.json`.
     pub policies: PathBuf,
     /// The folder of `tools.lock.json` and `*.cedarschema` files.
@@ -104,6 +108,8 @@ pub struct Config {
     #[serde(deserialize_with = "agent::limits_only")]
     pub other_agents: Agent,
     pub users: BTreeMap<String, User>,
+    /// Every group that a policy, an entity, an agent or a user may name. Without this list, any name is taken.
+    pub groups: Option<BTreeSet<String>>,
     /// The rate of calls for each user who has none of their own.
     pub user_rate: Option<Rate>,
     /// The identity providers whose tokens are accepted.
@@ -172,6 +178,7 @@ impl Default for Config {
             allowed_origins: Vec::new(),
             mode: Mode::Enforce,
             allow_writes: false,
+            timezone: Timezone::default(),
             policies: "policies".into(),
             schemas: "schemas".into(),
             state: None,
@@ -189,6 +196,7 @@ impl Default for Config {
             servers: BTreeMap::new(),
             agents: BTreeMap::new(),
             users: BTreeMap::new(),
+            groups: None,
             issuers: Vec::new(),
             approvals: Approvals::default(),
             operators: BTreeMap::new(),

@@ -92,7 +92,7 @@ impl Config {
         self.servers.values().flat_map(Server::secret_sources).filter_map(|secret| secret.file(&self.base)).collect()
     }
 
-    pub(crate) fn openapi_files(&self) -> Vec<PathBuf> {
+    pub fn openapi_files(&self) -> Vec<PathBuf> {
         let named = self.servers.values().filter_map(|server| server.http.as_ref()?.openapi.as_ref());
         named.map(|file| self.base.join(file)).collect()
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use smol_str::SmolStr;
 
 use super::rules::CALLED_SERVER;
-use super::{Facts, Run, Shaped};
+use super::{Facts, Rulebook, Run, Shaped, local_time};
 use crate::call::ValueOrigin;
 use crate::catalog::{Action, Catalog, InputType, Record};
 use crate::cedar::{Context, Entity, EntityUID, ExtensionFunction, Extensions, PartialValue, Value};
@@ -37,13 +37,14 @@ pub(crate) struct ContextGap {
 
 impl BuiltContext {
     pub(crate) fn new(
-        catalog: &Catalog,
+        rulebook: &Rulebook,
         shaped: &Shaped,
         facts: &Facts<'_>,
         agent: &EntityUID,
         user: Option<&EntityUID>,
         needs: impl Fn(&[&str]) -> bool,
     ) -> Self {
+        let catalog = rulebook.catalog();
         let mut builder = ContextBuilder { path: Vec::new(), gaps: Vec::new() };
         let mut members = BTreeMap::new();
         let mut add = |name: &'static str, value: &mut dyn FnMut(&mut ContextBuilder) -> ConvertedValue| {
@@ -62,6 +63,7 @@ impl BuiltContext {
         add("keys", &mut |_| key_paths(&shaped.arguments));
         add("run", &mut |builder| Ok(builder.run(catalog, shaped, facts, &|name| needs(&["run", name]))));
         add("now", &mut |_| extension(&DATETIME, &format!("{:.3}", facts.now)));
+        add("local", &mut |_| Ok(local_time::context_value(&rulebook.config().timezone, facts.now)));
         add("agent", &mut |_| Ok(agent.clone().into()));
         add("scopes", &mut |_| texts(&shaped.caller.scopes));
         add("findings", &mut |_| Ok(Value::set(shaped.findings.kinds().map(Value::from), None)));

@@ -184,7 +184,7 @@ impl Rulebook {
         let conditional = pairs.iter().flat_map(|pair| &pair.rules);
         let conditional: Vec<_> = conditional.filter(|rule| rule.has_conditions()).collect();
         let needs = |path: &[&str]| conditional.iter().any(|rule| rule.reads.needs(path));
-        let built = BuiltContext::new(self.catalog(), shaped, facts, parties.first()?.uid(), user, needs);
+        let built = BuiltContext::new(self, shaped, facts, parties.first()?.uid(), user, needs);
         let labels = if needs(&["run", "labels"]) { facts.run.labels_explained() } else { String::new() };
         let origins = needs(&["origin"]).then(|| self.origins_of(shaped, facts.run));
         if let Some(origins) = &origins {

@@ -7,6 +7,7 @@ mod decide;
 mod entities;
 mod findings;
 mod listing;
+pub mod local_time;
 pub mod origin;
 mod parts;
 mod portable;

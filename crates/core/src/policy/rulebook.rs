@@ -11,7 +11,10 @@ use super::entities::EntityStore;
 use super::origin::OriginSettings;
 use super::request_entity::members_of_every_group;
 use super::rollout::LogOnlyRules;
-use super::rules::{Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, note_base_folders, validate};
+use super::rules::{
+    Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, impossible_local_values, note_base_folders,
+    undeclared_groups, validate,
+};
 use super::shape::{OwnFiles, ServerLocation};
 use super::{SCHEMA_FILE, Sources, uid};
 use crate::catalog::{Action, Catalog, ExtraTypes};
@@ -64,6 +67,10 @@ impl Rulebook {
             faults.extend(misnamed.into_iter().map(|advice| FileError::new(&file.path, advice)));
         }
         let directory = EntityStore::load(&sources.entities, &schema, &catalog).map_err(|fault| faults.push(fault));
+        if let Ok(directory) = &directory {
+            faults.extend(undeclared_groups(&config, &rules, sources, directory));
+            faults.extend(impossible_local_values(&rules, &sources.policies, directory));
+        }
         let (Ok(directory), true) = (directory, faults.is_empty()) else { return Err(FileErrors(faults)) };
 
         let config_fault = |message| FileError::new(config.file.as_deref().unwrap_or(Path::new("config")), message);

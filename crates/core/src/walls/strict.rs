@@ -80,7 +80,7 @@ impl KnownFacts<'_> {
             Some(name) if name.contains(' ') => None,
             Some("input") if path.get(1).is_some_and(|name| is_known(name)) => None,
             Some("run" | "origin") => Some("the run"),
-            Some("now") => Some("the time"),
+            Some("now" | "local") => Some("the time"),
             _ => Some("a call's other arguments"),
         }
     }

@@ -1,6 +1,7 @@
 //! Finds tests of `context.findings` for a kind of secret that is never detected.
 
 use toolgate_core::cedar::{Expr, ExprKind, Literal, Var};
+use toolgate_core::policy::rules::set_items;
 use toolgate_core::policy::{Rulebook, Sources};
 use toolgate_core::redact::{self, CANARY};
 use toolgate_core::text::{excerpt, nearest};
@@ -47,8 +48,5 @@ fn compared_with_findings(test: &Expr) -> &[Expr] {
         ExprKind::BinaryApp { arg1, arg2, .. } if is_findings(arg2) => arg1,
         _ => return &[],
     };
-    match other.expr_kind() {
-        ExprKind::Set(items) => items.as_slice(),
-        _ => std::slice::from_ref(other),
-    }
+    set_items(other)
 }

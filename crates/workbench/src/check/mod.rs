@@ -1,5 +1,8 @@
 //! Finds mistakes that are valid when loaded, but make a rule do less than it says.
 
+mod clients;
+mod expired;
+mod groups;
 mod kinds;
 mod reach;
 mod unbound;
@@ -49,6 +52,9 @@ pub fn check(config: Config) -> Vec<CheckFinding> {
         Err(faults) => findings.extend(faults.0.into_iter().map(CheckFinding::invalid)),
         Ok(rulebook) => {
             findings.extend(reach::findings(&rulebook, &sources));
+            findings.extend(groups::without_prefix(&rulebook, &sources));
+            findings.extend(clients::findings(&rulebook, &sources));
+            findings.extend(expired::findings(&rulebook, &sources, jiff::Timestamp::now()));
             findings.extend(kinds::findings(&rulebook, &sources));
             findings.extend(unbound::findings(&rulebook, &sources));
             findings.extend(stale_schema(&rulebook));

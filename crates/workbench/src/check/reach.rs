@@ -18,6 +18,10 @@ pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFindi
     let reach = Reachability::of(rulebook);
     let mut findings = Vec::new();
     for rule in rulebook.rules().iter().chain(rulebook.log_only()) {
+        if let Some(finding) = super::groups::equality(rule, sources) {
+            findings.push(finding);
+            continue;
+        }
         let unknown_names = reach.unknown_names(rule, sources);
         let is_explained = unknown_names.iter().any(|finding| finding.severity == Severity::Error);
         findings.extend(unknown_names);

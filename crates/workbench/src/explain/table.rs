@@ -12,7 +12,7 @@ use toolgate_core::cedar::{
 use toolgate_core::policy::rules::Rule;
 use toolgate_core::policy::{RequestEntity, Resource, Rulebook, entity_type};
 
-use crate::condition::{self, ConditionNode};
+use crate::condition::{self, ConditionNode, joined};
 
 /// Whether a caller may use a tool, as far as that is known before a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -157,12 +157,6 @@ fn is_known(test: &Expr) -> bool {
         _ => 0,
     });
     unknowns.sum::<i64>() == 0
-}
-
-/// `||` when `settling` is true, and `&&` when it is false.
-fn joined(values: impl IntoIterator<Item = MaybeBool>, settling: bool) -> MaybeBool {
-    let values: Vec<_> = values.into_iter().collect();
-    if values.contains(&Some(settling)) { Some(settling) } else { (!values.contains(&None)).then_some(!settling) }
 }
 
 fn agreed(values: impl Iterator<Item = MaybeBool>) -> MaybeBool {

@@ -12,7 +12,7 @@ use super::side::Side;
 /// Keys that bear neither on what is permitted nor on what is recorded. `*` is any one name.
 const HARMLESS: &[&str] = &[
     "listen url tls.cert tls.key admin.listen admin.url admin.tls.cert admin.tls.key",
-    "limits.result limits.requests limits.connections limits.sessions limits.session_idle",
+    "groups limits.result limits.requests limits.connections limits.sessions limits.session_idle",
     "servers.*.timeout servers.*.start_timeout servers.*.protocol servers.*.max_instances servers.*.idle",
     "servers.*.http.max_response servers.*.http.tools.*.description",
 ];
@@ -20,7 +20,7 @@ const HARMLESS: &[&str] = &[
 /// Keys whose effect is compared elsewhere. An entry covers the keys below it only if it ends in `**`, which is for
 /// values that are compared whole, with `==`.
 const COMPARED: &[&str] = &[
-    "policies schemas state store mode allow_writes protect idle user_rate users.*.groups users.*.rate",
+    "policies schemas state store mode allow_writes timezone protect idle user_rate users.*.groups users.*.rate",
     "agents.*.key agents.*.key_sha256 agents.*.groups agents.*.user agents.*.owner agents.*.mode agents.*.names_runs",
     "agents.*.rate agents.*.new_runs agents.*.stop_after agents.*.reports_confinement agents.*.reports_prompts",
     "agents.*.warm_up.duration agents.*.warm_up.reads agents.*.warm_up.of",

@@ -1,6 +1,6 @@
 //! Whether one version of a project permits anything that an older one did not.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use toolgate_core::call::{Decision, Effect};
@@ -107,7 +107,8 @@ impl Comparison<'_> {
             && (action.external, &action.input) == (before.external, &before.input)
             && touches_the_same(new, action, old, before)
             && new.refused_findings(action) == old.refused_findings(before)
-            && texts(&rules) == texts(&old.rules_for(before))
+            && are_written_alike(&rules, &old.rules_for(before))
+            && !rules.iter().any(|rule| new.reads_another_clock(rule, old))
             && (self.drift.is_empty() || !rules.iter().any(|rule| rule.reads.needs(&["run", "labels"])))
             && (new.rulebook.catalog().remembered == old.rulebook.catalog().remembered
                 || !rules.iter().any(|rule| rule.reads.needs(&["run", "seen"])))
@@ -115,14 +116,14 @@ impl Comparison<'_> {
     }
 
     fn is_unchanged_for_any_tool(&self, server: &str) -> bool {
-        let rules =
-            |side: &'_ Side| side.rulebook.rules().iter().map(|rule| rule.text().to_owned()).collect::<Vec<_>>();
+        let [rules, old_rules] = [self.new, self.old].map(|side| Vec::from_iter(side.rulebook.rules()));
         let (ours, theirs) = (self.new.config(), self.old.config());
         self.has_same_parties
             && self.old.rulebook.catalog().unpinned().any(|name| name == server)
             && (ours.servers.get(server), ours.allow_writes, &ours.protect)
                 == (theirs.servers.get(server), theirs.allow_writes, &theirs.protect)
-            && rules(self.new) == rules(self.old)
+            && are_written_alike(&rules, &old_rules)
+            && !rules.iter().any(|rule| self.new.reads_another_clock(rule, self.old))
             && self.drift.is_empty()
     }
 
@@ -154,9 +155,7 @@ impl Comparison<'_> {
             match found {
                 SearchResult::Nothing => {}
                 SearchResult::Example(example) => findings.push(DiffFinding::call(&action.id, who, *example, novelty)),
-                SearchResult::Unknown(cause) => {
-                    findings.push(DiffFinding::unknown(&action.id, format!("for {who}, {cause}")))
-                }
+                SearchResult::Unknown(cause) => findings.push(DiffFinding::unknown_call(&action.id, who, &cause)),
             }
         }
         findings
@@ -170,8 +169,15 @@ fn touches_the_same(new: &Side, action: &Action, old: &Side, before: &Action) ->
         && new.rulebook.may_reach_any_file(action) == old.rulebook.may_reach_any_file(before)
 }
 
-fn texts<'a>(rules: &[&'a Rule]) -> std::collections::BTreeSet<&'a str> {
-    rules.iter().map(|rule| rule.text()).collect()
+/// The layout counts for nothing. It is slow to take out, so that is done only where the texts differ.
+fn are_written_alike(ours: &[&Rule], theirs: &[&Rule]) -> bool {
+    let [ours, theirs] =
+        [ours, theirs].map(|rules| rules.iter().map(|rule| (rule.text(), *rule)).collect::<BTreeMap<_, _>>());
+    let only_in = |first: &BTreeMap<&str, &Rule>, second: &BTreeMap<&str, &Rule>| {
+        let own = first.iter().filter(|(text, _)| !second.contains_key(**text));
+        own.map(|(_, rule)| rule.normal_text()).collect::<BTreeSet<_>>()
+    };
+    only_in(&ours, &theirs) == only_in(&theirs, &ours)
 }
 
 /// Whether the same callers have the same groups, users and attributes, among the same entities.

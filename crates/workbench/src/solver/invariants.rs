@@ -28,6 +28,8 @@ pub(crate) async fn compare(
     for was in old_rules.iter().filter(|rule| rule.is_forbid()) {
         let subject = format!("invariant {}", was.id);
         if present.iter().any(|rule| rule.policy.condition_ref().eq_shape(was.policy.condition_ref())) {
+            let message = "it reads `context.local`, and `timezone` has changed";
+            findings.extend(new.reads_another_clock(was, old).then(|| DiffFinding::unknown(subject, message)));
             continue;
         }
         let Some(file) = old_files.get(was.file).filter(|_| present.iter().any(|rule| rule.id == was.id)) else {
@@ -41,7 +43,7 @@ pub(crate) async fn compare(
             Err(_) => None,
         };
         match proof.map(|proof| (proof.status, proof.counterexample)) {
-            Some((ProofStatus::Proved, _)) => {}
+            Some((ProofStatus::Proved, _)) if !new.reads_another_clock(was, old) => {}
             Some((ProofStatus::Broken, Some(example))) => {
                 let call = example.vector.steps.last().map_or("a tool", |step| step.call.as_str());
                 let message = format!("it has been weakened, and admits more calls of {call}");

@@ -1,5 +1,7 @@
 //! Questions about all possible calls: whether a change permits anything new, and whether invariants hold.
 
+mod accepted;
+mod calendar;
 mod config_keys;
 mod cvc5;
 mod diff;
@@ -16,6 +18,7 @@ mod settings;
 mod side;
 mod unmodelled;
 
+pub use accepted::{Acceptance, Acceptances};
 pub use cvc5::Solver;
 pub use diff::diff;
 pub use prove::{Invariant, prove};

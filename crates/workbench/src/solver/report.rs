@@ -6,6 +6,7 @@ use serde::Serialize;
 use toolgate_core::call::Decision;
 use toolgate_core::text::visible;
 
+use super::accepted::Acceptance;
 use super::example::Counterexample;
 use super::side::SymbolicCaller;
 use crate::vector::to_yaml;
@@ -16,6 +17,10 @@ pub struct Diff {
     pub verdict: DiffVerdict,
     pub widened: Vec<DiffFinding>,
     pub unknown: Vec<DiffFinding>,
+    /// What would be among those, had the change not accepted it.
+    pub accepted: Vec<DiffFinding>,
+    /// The entries that the change adds and that fit no finding.
+    pub stale: Vec<Acceptance>,
     pub actions: usize,
     /// Actions for which nothing that judges them differs.
     pub unchanged: usize,
@@ -27,6 +32,8 @@ pub struct Diff {
 #[serde(rename_all = "snake_case")]
 pub enum DiffVerdict {
     NothingNew,
+    /// There are findings, and the change has accepted each.
+    Accepted,
     Unknown,
     Widened,
 }
@@ -39,6 +46,12 @@ pub struct DiffFinding {
     /// An action's id, or a key of the config.
     pub subject: String,
     pub message: String,
+    /// Whose calls it is about. Empty for a setting.
+    #[serde(skip)]
+    pub(super) caller: String,
+    /// Why it was accepted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     #[serde(flatten)]
     pub example: Option<Counterexample>,
 }
@@ -74,7 +87,12 @@ pub enum ProofStatus {
 
 impl DiffFinding {
     pub(super) fn unknown(subject: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { change: DiffVerdict::Unknown, subject: subject.into(), message: message.into(), example: None }
+        let (subject, message) = (subject.into(), message.into());
+        Self { change: DiffVerdict::Unknown, subject, message, caller: String::new(), reason: None, example: None }
+    }
+
+    pub(super) fn unknown_call(action: &str, who: &SymbolicCaller, cause: &str) -> Self {
+        Self { caller: who.to_string(), ..Self::unknown(action, format!("for {who}, {cause}")) }
     }
 
     pub(super) fn setting(key: impl Into<String>, message: impl Into<String>) -> Self {
@@ -88,7 +106,12 @@ impl DiffFinding {
         let novelty = why.map(|why| format!("; {why}")).unwrap_or_default();
         example.vector.name = format!("{action} was {before} and is now {after} for {who}").into();
         let message = format!("for {who}, {before}{code} is now {after}{}{novelty}", by(&example.policies));
-        Self { change: DiffVerdict::Widened, subject: action.to_owned(), message, example: Some(example) }
+        Self { caller: who.to_string(), example: Some(example), ..Self::setting(action, message) }
+    }
+
+    fn message_with_reason(&self) -> String {
+        let reason = self.reason.as_ref().map(|reason| format!(". Reason: {reason}")).unwrap_or_default();
+        format!("{}{reason}", self.message)
     }
 }
 
@@ -97,15 +120,40 @@ impl Diff {
         let (widened, unknown): (Vec<_>, Vec<_>) =
             findings.into_iter().partition(|finding| finding.change == DiffVerdict::Widened);
         let verdict = widened.first().or(unknown.first()).map_or(DiffVerdict::NothingNew, |finding| finding.change);
-        Self { verdict, widened, unknown, actions, unchanged, solver_questions }
+        let (accepted, stale) = Default::default();
+        Self { verdict, widened, unknown, accepted, stale, actions, unchanged, solver_questions }
+    }
+
+    /// Moves each finding for which there is a reason to `accepted`.
+    pub(super) fn accept(&mut self, reason_for: impl Fn(&DiffFinding) -> Option<String>) {
+        for open in [&mut self.widened, &mut self.unknown] {
+            self.accepted.extend(open.extract_if(.., |finding| {
+                finding.reason = reason_for(finding);
+                finding.reason.is_some()
+            }));
+        }
+        if !self.accepted.is_empty() {
+            let open = self.widened.first().or(self.unknown.first());
+            self.verdict = open.map_or(DiffVerdict::Accepted, |finding| finding.change);
+        }
+    }
+
+    fn stale_notes(&self) -> impl Iterator<Item = String> {
+        self.stale.iter().map(|Acceptance { file, subject, .. }| {
+            let cause = "since the rules or the config on one side have changed, or the finding is gone";
+            format!("the entry for {subject} in {} accepts nothing, {cause}", file.display())
+        })
     }
 
     fn headline(&self) -> String {
         let (widened, unknown) = (self.widened.len(), self.unknown.len());
+        let accepted = self.accepted.len();
+        let besides = if accepted == 0 { String::new() } else { format!(", {accepted} accepted") };
         match self.verdict {
+            DiffVerdict::Accepted => format!("Nothing new is permitted beyond what is accepted: {accepted} accepted"),
             DiffVerdict::NothingNew => "Nothing new is permitted".to_owned(),
-            DiffVerdict::Unknown => format!("Not proved: {unknown} unknown"),
-            DiffVerdict::Widened => format!("More is permitted: {widened} widened, {unknown} unknown"),
+            DiffVerdict::Unknown => format!("Not proved: {unknown} unknown{besides}"),
+            DiffVerdict::Widened => format!("More is permitted: {widened} widened, {unknown} unknown{besides}"),
         }
     }
 
@@ -115,27 +163,36 @@ impl Diff {
     }
 
     pub fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        for finding in self.widened.iter().chain(&self.unknown) {
-            let label = if finding.change == DiffVerdict::Widened { "widened" } else { "unknown" };
-            writeln!(out, "{label} {}: {}", visible(&finding.subject), visible(&finding.message))?;
-            finding.example.iter().try_for_each(|example| write_vector(out, example))?;
+        for (label, findings) in [("accepted", &self.accepted), ("widened", &self.widened), ("unknown", &self.unknown)]
+        {
+            for finding in findings {
+                writeln!(out, "{label} {}: {}", visible(&finding.subject), visible(&finding.message_with_reason()))?;
+                finding.example.iter().try_for_each(|example| write_vector(out, example))?;
+            }
         }
+        self.stale_notes().try_for_each(|note| writeln!(out, "note: {}", visible(&note)))?;
         writeln!(out, "{} ({}).", self.headline(), self.effort())
     }
 
     pub fn write_markdown(&self, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "### toolgate diff: {}\n", self.headline())?;
-        for (title, findings) in [("Widened", &self.widened), ("Unknown", &self.unknown)] {
+        for (title, findings) in [("Widened", &self.widened), ("Unknown", &self.unknown), ("Accepted", &self.accepted)]
+        {
             if !findings.is_empty() {
                 writeln!(out, "| {title} | How |\n|---|---|")?;
                 findings.iter().try_for_each(|finding| {
-                    writeln!(out, "| {} | {} |", cell(&finding.subject), cell(&finding.message))
+                    writeln!(out, "| {} | {} |", cell(&finding.subject), cell(&finding.message_with_reason()))
                 })?;
                 writeln!(out)?;
             }
         }
-        let vectors: Vec<_> =
-            self.widened.iter().filter_map(|finding| Some(finding.example.as_ref()?.vector.clone())).collect();
+        self.stale_notes().try_for_each(|note| writeln!(out, "Note: {}\n", cell(&note)))?;
+        let vectors: Vec<_> = self
+            .widened
+            .iter()
+            .chain(&self.accepted)
+            .filter_map(|finding| Some(finding.example.as_ref()?.vector.clone()))
+            .collect();
         if !vectors.is_empty() {
             let yaml = to_yaml(&vectors);
             let fence = "`".repeat(longest_backticks(&yaml).max(2) + 1);

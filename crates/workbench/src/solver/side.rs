@@ -1,13 +1,15 @@
 //! One version of a project, as the solver compares it.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use toolgate_core::call::Caller;
 use toolgate_core::catalog::{Action, ActionKind};
 use toolgate_core::config::Config;
 use toolgate_core::policy::rules::{ListedValues, Rule, RulePaths};
 use toolgate_core::policy::{EntityStore, FileErrors, Rulebook, Sources};
+
+use super::calendar::{Calendar, NamedTimes};
 
 /// One version of a project, old or new, as the solver compares it.
 pub struct Side {
@@ -18,6 +20,8 @@ pub struct Side {
     pub(super) named_paths: HashMap<String, BTreeSet<String>>,
     /// Whether its `forbid`s are invariants, which are held against calls but never refuse one themselves.
     pub(super) is_invariant: bool,
+    /// The last one that was needed. Most actions need the same.
+    pub(super) calendar: Mutex<Option<Arc<Calendar>>>,
 }
 
 /// The caller of a symbolic call: one configured agent, or anyone with a token.
@@ -50,7 +54,7 @@ impl Side {
         let listed = ListedValues::of(&directory);
         let named_paths =
             rulebook.rules().iter().map(|rule| (rule.id.clone(), RulePaths::of(rule, &listed).named)).collect();
-        Ok(Self { rulebook, sources, directory, named_paths, is_invariant: false })
+        Ok(Self { rulebook, sources, directory, named_paths, is_invariant: false, calendar: Mutex::default() })
     }
 
     pub(super) fn config(&self) -> &Config {
@@ -86,6 +90,17 @@ impl Side {
 
     pub(super) fn reads(&self, path: &[&str]) -> bool {
         self.rulebook.rules().iter().any(|rule| rule.reads.needs(path))
+    }
+
+    /// Whether the rule reads `context.local`, and the other side has another zone for that.
+    pub(super) fn reads_another_clock(&self, rule: &Rule, other: &Self) -> bool {
+        rule.reads.needs(&["local"]) && self.config().timezone != other.config().timezone
+    }
+
+    pub(super) fn calendar_for(&self, named: NamedTimes) -> Arc<Calendar> {
+        let mut last = self.calendar.lock().unwrap_or_else(PoisonError::into_inner);
+        last.take_if(|calendar| calendar.named != named);
+        last.get_or_insert_with(|| Arc::new(Calendar::of(named))).clone()
     }
 
     /// The paths for which a call on a folder above them is judged too, on account of this rule.

@@ -1,7 +1,10 @@
 //! The policies: parsed, validated and indexed.
 
 mod annotations;
+mod group_equality;
+mod groups;
 mod index;
+mod local_values;
 mod options;
 mod paths;
 mod portable;
@@ -14,12 +17,16 @@ mod widen;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+pub use group_equality::GroupEquality;
+pub(super) use groups::undeclared_groups;
 pub(super) use index::RuleIndex;
+pub(super) use local_values::impossible_local_values;
+pub use local_values::{compared_values, set_items};
 pub(super) use options::cover_option_spellings;
 pub use paths::{ListedValues, RulePaths};
 pub use portable::{ABSOLUTE_PATH, IS_KNOWN};
 pub(super) use portable::{note_base_folders, portable_path};
-pub use reads::RuleReads;
+pub use reads::{RuleReads, context_value_path};
 pub(crate) use spellings::Spellings;
 pub(super) use validate::validate;
 pub use widen::{CALLED_SERVER, POSSIBLE_GROUPS, tests_against_caller};
@@ -167,6 +174,11 @@ impl Rule {
     /// The policy as it was written.
     pub fn text(&self) -> &str {
         self.policy.loc().and_then(Loc::snippet).unwrap_or_default()
+    }
+
+    /// The same without its comments, and in one layout however it was written.
+    pub fn normal_text(&self) -> String {
+        self.policy.to_string()
     }
 }
 

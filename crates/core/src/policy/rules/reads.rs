@@ -51,6 +51,10 @@ impl RuleReads {
         self.context.iter().any(|read| overlap(&read.path, path))
     }
 
+    pub fn needs_the_time(&self) -> bool {
+        self.needs(&["now"]) || self.needs(&["local"])
+    }
+
     /// The arguments that it reads. `None` stands for all of them at once.
     pub fn arguments(&self) -> impl Iterator<Item = Option<&str>> {
         let reads = self.context.iter().filter(|read| overlap(&read.path, &["input"]));
@@ -64,7 +68,7 @@ impl RuleReads {
 }
 
 fn is_plain_data(path: &[SmolStr]) -> bool {
-    path.first().is_some_and(|first| matches!(first.as_str(), "input" | "run" | "precheck"))
+    path.first().is_some_and(|first| matches!(first.as_str(), "input" | "run" | "precheck" | "local"))
 }
 
 fn overlap(read: &[SmolStr], path: &[impl AsRef<str>]) -> bool {
@@ -78,6 +82,11 @@ pub(super) fn step(expression: &Expr) -> Option<(&Expr, Vec<&SmolStr>)> {
         ExprKind::ExtHasAttr { expr, attrs } => Some((expr, attrs.iter().collect())),
         _ => None,
     }
+}
+
+/// The names in `context.a.b`. Absent for any other expression, a test with `has` included.
+pub fn context_value_path(expression: &Expr) -> Option<Vec<SmolStr>> {
+    context_path(expression).filter(|_| matches!(expression.expr_kind(), ExprKind::GetAttr { .. }))
 }
 
 fn context_path(expression: &Expr) -> Option<Vec<SmolStr>> {

@@ -6,15 +6,15 @@ use cedar_policy::Schema;
 use smol_str::SmolStr;
 
 use super::reads::step;
-use super::{Rule, at, diagnostic, entity_literals, tests_against_caller};
+use super::{GroupEquality, Rule, at, diagnostic, entity_literals, tests_against_caller};
 use crate::catalog::{Catalog, quoted};
 use crate::cedar::{
-    ActionConstraint, BinaryOp, EntityKind, EntityLUB, EntityUID, Expr, ExprKind, Literal, PolicyCheck, RequestEnv,
-    Type, Typechecker, ValidationError, ValidationMode, Validator, ValidatorSchema, Var,
+    ActionConstraint, AttributeAccess, EntityKind, EntityLUB, EntityUID, Expr, ExprKind, Literal, PolicyCheck,
+    RequestEnv, Type, Typechecker, ValidationError, ValidationMode, Validator, ValidatorSchema, Var,
 };
 use crate::config::FileError;
+use crate::policy::SourceFile;
 use crate::policy::shape::normal_id;
-use crate::policy::{SourceFile, entity_type};
 use crate::text::nearest;
 
 pub(crate) fn validate(rules: &[Rule], files: &[SourceFile], schema: &Schema, catalog: &Catalog) -> Vec<FileError> {
@@ -53,7 +53,9 @@ impl RuleValidator<'_> {
             faults.push(at(file, place.or(rule.policy.loc()), message).with_help(Some(help)));
         }
         let against_caller = tests_against_caller(&rule.policy).into_iter().flat_map(Expr::subexpressions);
-        faults.extend(against_caller.filter_map(|test| self.equals_a_group(test, rule, file)));
+        for mistake in against_caller.filter_map(GroupEquality::of).filter(GroupEquality::is_on_a_variable) {
+            faults.push(at(file, rule.policy.loc(), mistake.message(rule)).with_help(Some(mistake.help())));
+        }
         // A scope alone cannot have a type error.
         if let Some(conditions) = rule.policy.non_scope_constraints() {
             let requests = self.requests_for(rule);
@@ -69,30 +71,6 @@ impl RuleValidator<'_> {
         faults.sort_by_cached_key(|fault| (fault.line, fault.column, fault.message.clone()));
         faults.dedup_by_key(|fault| (fault.line, fault.column));
         faults
-    }
-
-    /// `action == Action::"write"` or `principal == Group::"…"`, which no call makes true.
-    fn equals_a_group(&self, test: &Expr, rule: &Rule, file: &SourceFile) -> Option<FileError> {
-        let ExprKind::BinaryApp { op: BinaryOp::Eq | BinaryOp::Contains, arg1, arg2 } = test.expr_kind() else {
-            return None;
-        };
-        let (variable, group) = [(arg1, arg2), (arg2, arg1)].into_iter().find_map(|(subject, other)| {
-            let ExprKind::Var(variable) = subject.expr_kind() else { return None };
-            let named =
-                if let ExprKind::Set(items) = other.expr_kind() { items.iter().collect() } else { vec![&**other] };
-            let is_group = |uid: &EntityUID| match variable {
-                Var::Principal => *uid.entity_type() == entity_type("Group"),
-                Var::Action => self.schema.get_action_id(uid).is_some() && !self.requests.contains_key(&Some(uid)),
-                _ => false,
-            };
-            named.into_iter().find_map(|named| match named.expr_kind() {
-                ExprKind::Lit(Literal::EntityUID(uid)) if is_group(uid) => Some((variable, uid)),
-                _ => None,
-            })
-        })?;
-        let message =
-            format!("`{group}` is a group and never a call's {variable}, so policy `{}` does not hold", rule.id);
-        Some(at(file, rule.policy.loc(), message).with_help(Some(format!("write `{variable} in {group}`"))))
     }
 
     /// Cedar's own hint compares the id with its type's name attached, and so prefers the shortest.
@@ -137,7 +115,25 @@ impl RuleValidator<'_> {
                 PolicyCheck::Irrelevant(errors, _) | PolicyCheck::Fail(errors) => errors,
             }
         });
-        errors.map(|error| diagnostic(&error, file)).collect()
+        let faults = errors.map(|error| {
+            let fault = diagnostic(&error, file);
+            let ValidationError::UnsafeAttributeAccess(missing) = &error else { return fault };
+            let AttributeAccess::Context(_, names) = &missing.attribute_access else { return fault };
+            let [name] = names.as_slice() else { return fault };
+            let help = self.help_for_member(name, requests).or_else(|| fault.help.clone());
+            fault.with_help(help)
+        });
+        faults.collect()
+    }
+
+    /// For a member that the context lacks, where the arguments were meant.
+    fn help_for_member(&self, name: &str, requests: &[&RequestEnv<'_>]) -> Option<String> {
+        if ["arguments", "argument", "args", "params", "parameters", "tool_input"].contains(&name) {
+            return Some("did you mean `input`? A call's arguments are in `context.input`".to_owned());
+        }
+        let mut inputs = requests.iter().filter_map(|request| self.attribute(&request.context_type(), "input"));
+        let is_argument = inputs.any(|input| self.attribute(&input, name).is_some());
+        is_argument.then(|| format!("did you mean `context.input.{name}`?"))
     }
 
     /// `has` on an attribute that nothing in the rule's scope declares.
@@ -152,7 +148,7 @@ impl RuleValidator<'_> {
             return None;
         }
         let mut objects: Vec<_> = requests.iter().filter_map(|request| self.type_of(object, request)).collect();
-        for name in names {
+        for (depth, name) in names.into_iter().enumerate() {
             let found: Vec<_> = objects.iter().filter_map(|object| self.attribute(object, name)).collect();
             if found.is_empty() && !objects.is_empty() {
                 let declared: Vec<_> = objects.iter().map(|object| object.all_attributes(self.schema)).collect();
@@ -161,7 +157,9 @@ impl RuleValidator<'_> {
                     "for policy `{}`, nothing in its scope has the attribute `{name}`, so this test is always false",
                     rule.id
                 );
-                let help = near.map(|near| format!("did you mean `{near}`?"));
+                let is_on_context = matches!(object.expr_kind(), ExprKind::Var(Var::Context)) && depth == 0;
+                let help = self.help_for_member(name, requests).filter(|_| is_on_context);
+                let help = help.or_else(|| near.map(|near| format!("did you mean `{near}`?")));
                 return Some(at(file, test.source_loc().or(rule.policy.loc()), message).with_help(help));
             }
             objects = found;

@@ -217,6 +217,12 @@ impl GroupMembers {
         for (type_name, id, groups) in agents.chain(config.users.iter().map(|(id, user)| ("User", id, &user.groups))) {
             of_party.entry(Principal { type_name, id: id.clone() }).or_default().extend(groups.iter().cloned());
         }
+        // A policy that names a group which the config's list lacks would not load.
+        if let Some(declared) = &config.groups {
+            for groups in of_party.values_mut() {
+                groups.retain(|group| declared.contains(group));
+            }
+        }
         let mut of_group = BTreeMap::<_, BTreeSet<Principal>>::new();
         for (party, group) in of_party.iter().flat_map(|(party, groups)| groups.iter().map(move |group| (party, group)))
         {

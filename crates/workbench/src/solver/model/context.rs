@@ -14,12 +14,13 @@ use super::{Modelled, SideModel, SymbolicRequest};
 use crate::solver::formula::{any, yes};
 use crate::solver::side::SymbolicCaller;
 
-const MEMBERS: [&str; 15] = [
+const MEMBERS: [&str; 16] = [
     "input",
     "run",
     "agent",
     "user",
     "now",
+    "local",
     "approved",
     "keys",
     "scopes",
@@ -53,6 +54,7 @@ impl SideModel<'_> {
                     None => continue,
                 },
                 "now" => Symbolic::Term(variables.of_type(VariableKey::Now, "datetime")),
+                "local" => self.local_time(reads),
                 "approved" => Symbolic::Term(Expr::val(approved)),
                 "sub_agent" => Symbolic::Term(variables.flag(VariableKey::SubAgent)),
                 "confined" => Symbolic::Term(variables.flag(VariableKey::Confined)),

@@ -79,6 +79,7 @@ impl SymbolicCall<'_> {
                 _ => yes(),
             });
         }
+        facts.extend(self.local_time_model(goal, &mentions).map(|time| time.facts()));
         all(facts)
     }
 

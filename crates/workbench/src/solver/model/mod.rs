@@ -9,6 +9,7 @@ mod entities;
 mod evaluate;
 mod facts;
 mod findings;
+mod local_time;
 mod origin;
 mod parties;
 mod portable;

@@ -78,6 +78,10 @@ impl SymbolicCall<'_> {
                 _ => any([starts_with(&id, "/"), ends_with(&id, "/")]),
             }));
         }
+        if let Some(time) = self.local_time_model(goal, &mentions) {
+            weighty.insert(0, time.is_real());
+            light.extend(time.round_times());
+        }
         weighty.extend(light);
         weighty
     }

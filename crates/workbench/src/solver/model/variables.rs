@@ -43,6 +43,8 @@ pub(crate) enum VariableKey {
     Now,
     /// The same, in milliseconds.
     Instant,
+    /// A member of `context.local`, or a number that ties it to the instant.
+    Local(&'static str, View),
     Run(&'static str),
     /// The run's labels, had the old rules labelled it.
     OldLabels,

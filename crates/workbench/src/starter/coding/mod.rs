@@ -6,6 +6,8 @@ use anyhow::Context;
 use toolgate_core::config::Config;
 use toolgate_core::policy::{Rulebook, SCHEMA_FILE, SourceFile, Sources};
 
+use crate::editor_schemas;
+use crate::format::format_generated;
 use crate::starter::port;
 
 const CONFIG: &str = include_str!("toolgate.yaml");
@@ -39,13 +41,15 @@ pub fn rule_files(config_file: &Path) -> [(PathBuf, String); 2] {
 pub fn project_files(config_file: &Path) -> anyhow::Result<Vec<(PathBuf, String)>> {
     let (config, sources) = built_in()?;
     let folder = config_file.with_file_name("");
-    Ok(vec![
+    let mut files = vec![
         (config_file.to_owned(), format!("listen: 127.0.0.1:{}\n{CONFIG}", port::choose())),
-        (folder.join("policies").join(POLICY_NAME), POLICY.to_owned()),
-        (folder.join("invariants").join(POLICY_NAME), include_str!("invariants.cedar").to_owned()),
+        (folder.join("policies").join(POLICY_NAME), format_generated(POLICY)?),
+        (folder.join("invariants").join(POLICY_NAME), format_generated(include_str!("invariants.cedar"))?),
         (folder.join("test-vectors/coding.yaml"), include_str!("vectors.yaml").to_owned()),
         (folder.join("schemas").join(SCHEMA_FILE), Rulebook::schema_text_of(&config, &sources)?),
-    ])
+    ];
+    editor_schemas::add_to_project(&mut files, config_file);
+    Ok(files)
 }
 
 #[cfg(test)]

@@ -20,6 +20,8 @@ use toolgate_core::redact::Redactor;
 
 use super::harness::{Import, ImportedServer, SettingTemplate};
 use super::profile::{Profiles, ServerProposal};
+use crate::editor_schemas;
+use crate::format::format_generated;
 
 const POLICY_FILE: &str = "policies/starter.cedar";
 
@@ -41,7 +43,8 @@ pub struct StarterProject {
 /// Fails if a project here would replace a file, or would take in rules that are not its own.
 pub fn ensure_room(config_file: &Path) -> anyhow::Result<()> {
     let names = [POLICY_FILE, vectors::LASTING_FILE, vectors::WRITES_OFF_FILE].map(PathBuf::from);
-    let generated = [LOCK_FILE, SCHEMA_FILE].map(|name| Path::new("schemas").join(name));
+    let generated = [LOCK_FILE, SCHEMA_FILE, editor_schemas::CONFIG_SCHEMA_FILE, editor_schemas::VECTORS_SCHEMA_FILE];
+    let generated = generated.map(|name| Path::new("schemas").join(name));
     let ours = names.iter().chain(&generated).map(|name| config_file.with_file_name("").join(name));
     let mut taken = [config_file.to_owned()].into_iter().chain(ours).find(|file| file.symlink_metadata().is_ok());
     if taken.is_none() {
@@ -75,7 +78,8 @@ impl StarterProject {
         let config = Config::parse(&config_text, config_file).context("the new config would not load")?;
         let config = Arc::new(Config { redactor: empty.redactor, ..config });
         let pinned = servers.iter().filter_map(|(entry, survey)| Some((entry.name.clone(), survey.pins.clone().ok()?)));
-        let policy_text = policies::render(&servers, &base);
+        let policy_text =
+            format_generated(&policies::render(&servers, &base)).context("the starter policies would not load")?;
         let policy = SourceFile { path: POLICY_FILE.into(), name: POLICY_FILE.to_owned(), text: policy_text.clone() };
         let pins = Pins { servers: pinned.collect() };
         let sources = Sources { policies: vec![policy], pins, ..Sources::default() };
@@ -86,7 +90,8 @@ impl StarterProject {
         files.push((Path::new("schemas").join(SCHEMA_FILE), rulebook.schema_text().to_owned()));
         files.extend(vectors::render(&servers, &rulebook).into_iter().map(|(name, text)| (name.into(), text)));
         let beside = files.into_iter().map(|(name, text)| (config_file.with_file_name("").join(name), text));
-        let files = [(config_file.to_owned(), config_text)].into_iter().chain(beside).collect();
+        let mut files = [(config_file.to_owned(), config_text)].into_iter().chain(beside).collect();
+        editor_schemas::add_to_project(&mut files, config_file);
         Ok(Self { surveys, rulebook, files })
     }
 }
