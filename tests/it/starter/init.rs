@@ -32,10 +32,10 @@ fn with_nothing_to_start_from_it_fronts_the_example_and_runs_nothing_that_it_fin
         output.stderr
     );
     assert!(!project.path("started").exists());
-    for command in [&["check"][..], &["test"], &["sync", "--check"]] {
+    for command in [&["check"][..], &["test"], &["sync", "--check"], &["fmt", "--check"]] {
         assert_eq!(project.run(command).code, 0, "{command:?}");
     }
-    project.write_config(read(&project, "toolgate.yaml").split_once('\n').unwrap().1);
+    project.write_config(read(&project, "toolgate.yaml").splitn(3, '\n').last().unwrap());
     let gateway = project.serve();
     assert_eq!(gateway.call("notes", "list_notes", json!({ "path": "/team" })).status, 200);
     assert_eq!(gateway.call("notes", "delete_note", json!({ "path": "/team/a" })).status, 403);

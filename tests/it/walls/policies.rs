@@ -4,9 +4,11 @@ use super::*;
 
 #[test]
 fn a_rule_on_the_run_the_time_or_an_approval_gets_the_stricter_reading() {
-    let tree = Tree::new("src/a late/a ask/a tainted/a ~/early/a ~/asked/a ~/either/a");
+    let tree = Tree::new("src/a late/a never/a ~/always/a ask/a tainted/a ~/early/a ~/asked/a ~/either/a");
     let walls = tree.walls(
         r#"@id("late") forbid (principal, action, resource in Path::"./late") when { context.now > datetime("2999-01-01") };
+        @id("never") forbid (principal, action, resource in Path::"./never") when { context.local.date == "2999-01-01" };
+        @id("always") permit (principal, action, resource in Path::"~/always") when { context.local.date != "2999-01-01" };
         @id("ask") forbid (principal, action in Action::"write", resource in Path::"./ask") unless { context.approved };
         @id("tainted") forbid (principal, action == Action::"harness/write", resource in Path::"./tainted")
         when { context.run.labels.contains("untrusted") };
@@ -16,9 +18,14 @@ fn a_rule_on_the_run_the_time_or_an_approval_gets_the_stricter_reading() {
     );
     tree.expect(&walls, Write, "src/a ~/either/a");
     tree.expect(&walls, Read, "ask/a tainted/a");
-    tree.expect(&walls, Hidden, "late/a ~/early/a ~/asked/a");
+    tree.expect(&walls, Hidden, "late/a never/a ~/always/a ~/early/a ~/asked/a");
     let text = walls.describe();
-    for note in ["`late` depends on the time", "`early` depends on the run", "`ask` asks for an approval"] {
+    for note in [
+        "`late` depends on the time",
+        "`never` depends on the time",
+        "`early` depends on the run",
+        "`ask` asks for an approval",
+    ] {
         assert!(text.contains(note), "{note} in\n{text}");
     }
 }

@@ -3,6 +3,9 @@
 mod check;
 mod docs;
 mod explain;
+mod fmt;
+mod groups;
+mod local_time;
 mod mutate;
 mod policies;
 mod schemas;
