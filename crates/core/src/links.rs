@@ -46,67 +46,81 @@ pub fn find_links(text: &str, most: usize) -> Option<Vec<Link>> {
 
 fn add_links(text: &str, most: usize, links: &mut Vec<Link>) -> Option<()> {
     let mut at = 0;
-    while let Some((start, host_end, form)) = next_address(text, at) {
-        let (before, rest) = text.split_at_checked(start)?;
-        let has_more = form != AddressForm::Name || text.get(host_end..)?.starts_with(['/', '\\', '?', '#', ':']);
-        let whole = if has_more { trimmed_link(extent(before, rest)) } else { text.get(start..host_end)? };
-        let own = if form == AddressForm::Name { text.get(start..host_end)? } else { whole };
-        links.push(Link { text: whole.to_owned(), address: own.to_owned() });
+    while let Some(found) = next_address(text, at) {
+        let (before, rest) = text.split_at_checked(found.start)?;
+        let has_more = found.scheme.is_some() || text.get(found.end..)?.starts_with(['/', '\\', '?', '#', ':']);
+        let whole = if has_more { extent(before, rest) } else { text.get(found.start..found.end)? };
+        let address = found.address(text, (found.start + whole.len()).max(found.end))?;
         // Some programs end a link at a comma or a bracket, and some read a broken one in their own way.
-        let is_plain = form == AddressForm::Name || crate::policy::shape::host::parse(whole).is_ok();
-        let mut inner = if is_plain { whole.find(|c| ",;|()[]{}<>'\"*`".contains(c)) } else { Some(host_end - start) };
-        while let Some((from, to, _)) = inner.and_then(|inner| next_address(whole, inner)) {
-            let address = whole.get(from..)?;
-            let authority = address.get(to - from..)?.find(|c: char| !is_host_char(c)).unwrap_or(whole.len() - to);
-            let address = address.get(..to - from + authority)?;
-            links.push(Link { text: crate::text::prefix(whole, 8192).to_owned(), address: address.to_owned() });
-            inner = Some(from + address.len()).filter(|_| links.len() <= most);
+        let is_plain = found.scheme.is_none() || crate::policy::shape::host::parse(&address).is_ok();
+        let mut inner =
+            if is_plain { whole.find(|c| " ,;|()[]{}<>'\"*`".contains(c)) } else { Some(found.end - found.start) };
+        links.push(Link { text: whole.to_owned(), address });
+        while let Some(found) = inner.and_then(|inner| next_address(whole, inner)) {
+            let end = found.end + whole.get(found.end..)?.find(|c| !is_host_char(c)).unwrap_or(whole.len() - found.end);
+            links.push(Link { text: crate::text::prefix(whole, 8192).to_owned(), address: found.address(whole, end)? });
+            inner = Some(end).filter(|_| links.len() <= most);
         }
         if links.len() > most {
             return None;
         }
-        at = host_end.max(start + whole.len());
+        at = found.end.max(found.start + whole.len());
     }
     Some(())
 }
 
-/// How a link starts.
-#[derive(Clone, Copy, PartialEq)]
-enum AddressForm {
-    /// With `scheme://` or `mailto:`.
-    Scheme,
-    Name,
+/// The start of a link: a scheme with its slashes, or a bare name.
+struct AddressStart<'a> {
+    start: usize,
+    end: usize,
+    /// Absent for a bare name.
+    scheme: Option<&'a str>,
 }
 
-/// Where the next link starts, and where its scheme or its bare name ends.
-fn next_address(text: &str, mut at: usize) -> Option<(usize, usize, AddressForm)> {
+impl AddressStart<'_> {
+    /// The bare name, or the URL that ends at `end` with its slashes as a browser would take them.
+    fn address(&self, text: &str, end: usize) -> Option<String> {
+        Some(match self.scheme {
+            None => text.get(self.start..self.end)?.to_owned(),
+            Some("mailto") => format!("mailto:{}", text.get(self.end..end)?),
+            Some(scheme) => format!("{scheme}://{}", text.get(self.end..end)?),
+        })
+    }
+}
+
+fn next_address(text: &str, mut at: usize) -> Option<AddressStart<'_>> {
     loop {
-        let start = at + text.get(at..)?.find(is_host_char)?;
-        let rest = text.get(start..)?;
+        let start = at + text.get(at..)?.find(|c| is_host_char(c) || c == '/')?;
+        let (before, rest) = text.split_at_checked(start)?;
+        if rest.starts_with('/') {
+            at = text.len() - rest.trim_start_matches(['/', '\\']).len();
+            // In markup, `//host` has the scheme of its page.
+            let is_target = markup_closer(before).is_some() || is_unquoted_target(before);
+            if at - start > 1 && is_target && text.get(at..)?.starts_with(|c: char| !c.is_whitespace()) {
+                return Some(AddressStart { start, end: at, scheme: Some("https") });
+            }
+            continue;
+        }
         let (run, after) = rest.split_at_checked(rest.find(|c| !is_host_char(c)).unwrap_or(rest.len()))?;
         at = start + run.len();
-        let is_followed = |mark: &str| {
-            after.strip_prefix(mark).is_some_and(|next| next.starts_with(|c: char| !c.is_whitespace() && c != '/'))
-        };
-        if is_followed("://") {
+        if let Some(after) = after.strip_prefix(':') {
             let scheme = run.rsplit(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
-            if !scheme.is_empty() {
-                return Some((at - scheme.len(), at + 3, AddressForm::Scheme));
+            let target = after.trim_start_matches(['/', '\\']);
+            // After these, a browser takes any number of slashes for two.
+            let known = ["http", "https", "mailto"].into_iter().find(|known| scheme.eq_ignore_ascii_case(known));
+            let has_host = known.is_some() || (!scheme.is_empty() && after.strip_prefix("//") == Some(target));
+            if has_host && target.starts_with(|c: char| !c.is_whitespace() && !TRAILING.contains(&c)) {
+                let (start, end) = (at - scheme.len(), text.len() - target.len());
+                return Some(AddressStart { start, end, scheme: known.or(Some(scheme)) });
             }
         }
-        if run.eq_ignore_ascii_case("mailto") && is_followed(":") {
-            return Some((start, at + 1, AddressForm::Scheme));
-        }
-        let is_mailbox = after.starts_with('@');
-        let has_mailbox =
-            text.get(..start)?.strip_suffix('@').is_some_and(|before| before.ends_with(char::is_alphanumeric));
-        let has_path = after.starts_with(['/', '\\']);
-        if is_mailbox || (has_mailbox && !has_path) {
+        let has_mailbox = before.strip_suffix('@').is_some_and(|before| before.ends_with(char::is_alphanumeric));
+        if after.starts_with('@') || (has_mailbox && !after.starts_with(['/', '\\', '#'])) {
             continue;
         }
         if let Some(name) = domain_in(run) {
             let start = start + (name.as_ptr().addr() - run.as_ptr().addr());
-            return Some((start, start + name.len(), AddressForm::Name));
+            return Some(AddressStart { start, end: start + name.len(), scheme: None });
         }
     }
 }
@@ -145,23 +159,54 @@ pub(crate) fn is_domain(name: &str) -> bool {
     is_web || tld::exist(&ending) || is_among(&ending, SPECIAL_ENDINGS)
 }
 
-/// A link ends at white space. It ends sooner only where its markup says so, since programs disagree about the rest.
+/// The mark that ends a quoted attribute of HTML or a target of Markdown in angle brackets, if one starts here.
+fn markup_closer(before: &str) -> Option<char> {
+    let before = before.trim_end();
+    let (opener, rest) = (before.chars().next_back()?, before.get(..before.len() - 1)?.trim_end());
+    match opener {
+        '"' | '\'' if rest.ends_with('=') => Some(opener),
+        '<' if rest.ends_with("](") || rest.ends_with("]:") => Some('>'),
+        _ => None,
+    }
+}
+
+/// Whether an attribute without quotes, or a target of Markdown without brackets, starts here.
+fn is_unquoted_target(before: &str) -> bool {
+    let before = before.trim_end().as_bytes();
+    let ends_with = |mark: &str| {
+        before
+            .get(before.len().saturating_sub(mark.len())..)
+            .is_some_and(|end| end.eq_ignore_ascii_case(mark.as_bytes()))
+    };
+    ["](", "]:", "src=", "srcset=", "href=", "url("].into_iter().any(ends_with)
+}
+
+/// The link that starts `rest`. Where markup says how far it goes, all of that counts, since a browser gets all of it.
+/// In prose it ends at white space, or at the mark that closes the one before it.
 fn extent<'a>(before: &str, rest: &'a str) -> &'a str {
+    if let Some((target, _)) = markup_closer(before).and_then(|closer| rest.split_once(closer)) {
+        return target;
+    }
+    let is_target = is_unquoted_target(before);
     let closers: &[char] = match before.chars().next_back() {
         Some('"') => &['"'],
         Some('\'') => &['\''],
         Some('`') => &['`'],
         Some('<') => &['>', '|'],
         Some('[') => &[']'],
+        Some('=') if is_target => &['>'],
         _ => &[],
     };
-    let (mut depth, is_target) = (0_usize, before.ends_with("]("));
+    let (mut depth, is_in_brackets) = (0_usize, is_target && before.trim_end().ends_with('('));
     let end = rest.find(|c: char| {
-        let closes_target = is_target && c == ')' && depth == 0;
+        let closes_brackets = is_in_brackets && c == ')' && depth == 0;
         depth = if c == ')' { depth.saturating_sub(1) } else { depth + usize::from(c == '(') };
-        c.is_whitespace() || c == '<' || closers.contains(&c) || closes_target
+        // Markup ends only at the white space of ASCII.
+        let is_space = if is_target { c.is_ascii_whitespace() } else { c.is_whitespace() || c == '<' };
+        is_space || closers.contains(&c) || closes_brackets
     });
-    end.and_then(|end| rest.get(..end)).unwrap_or(rest)
+    let link = end.and_then(|end| rest.get(..end)).unwrap_or(rest);
+    if is_target || before.ends_with('<') { link } else { trimmed_link(link) }
 }
 
 /// A link without the punctuation after it. A bracket stays if the link has opened it.
@@ -228,6 +273,10 @@ mod tests {
             ("https://example.com/a)secret", "https://example.com/a)secret"),
             ("10.0.0.1:8080/x", "10.0.0.1:8080/x"),
             ("_evil.example_", "evil.example"),
+            ("<img src=\"https://example.com/\nsecret\">", "https://example.com/\nsecret"),
+            ("![](<https://example.com/ secret>)", "https://example.com/ secret"),
+            ("![](https://example.com/...!!!)", "https://example.com/...!!!"),
+            ("[1]: https://example.com/?!", "https://example.com/?!"),
         ] {
             assert_eq!(texts(text), [link], "{text}");
         }
@@ -259,11 +308,25 @@ mod tests {
             "[good.example](https://evil.example)",
             "a@evil.example/path",
             "mailto:a@evil.example",
+            "![](//x@evil.example?d=1)",
         ] {
             let hosts = find_links(text, 100).unwrap().into_iter();
             let hosts: Vec<_> =
                 hosts.filter_map(|link| Some(crate::policy::shape::host::parse(&link.address).ok()?.name)).collect();
             assert!(hosts.iter().any(|host| host == "evil.example"), "{text}: {hosts:?}");
+        }
+    }
+
+    #[test]
+    fn an_address_is_found_however_a_browser_would_take_it() {
+        for text in [
+            "![x](//3221225991/a)",
+            "<img src=\"//0xc0000207/a\">",
+            "[x](http:3221225991)",
+            "[x](https:///3221225991/a)",
+        ] {
+            let links = find_links(text, 100).unwrap();
+            assert_eq!(crate::policy::shape::host::parse(&links[0].address).unwrap().name, "192.0.2.7", "{text}");
         }
     }
 
