@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use toolgate_core::call::Caller;
 use toolgate_core::config::Config;
-use toolgate_core::walls::{FileAccess, WallOptions, Walls};
+use toolgate_core::walls::{FileAccess, WallOptions, Walls, repository_of};
 use toolgate_gateway::agent_setup::{AgentSetup, AgentSetupRequest};
 use toolgate_gateway::egress::{EgressJudge, EgressProxy, EgressSettings, Registries};
 use toolgate_gateway::sandbox::{AgentSandbox, SandboxLimits};
@@ -72,8 +72,7 @@ impl<'a> SessionPlan<'a> {
             redactor: &config.redactor,
         })?;
         let own = [config.own_paths(), folders.own_paths()?].concat();
-        // The mode is the gateway's, which `--log-only` has set if it may.
-        let options = WallOptions { log_only: false, needed: setup.needed.clone(), own };
+        let options = WallOptions { needed: setup.needed.clone(), own };
         let caller = self.caller.clone();
         let walls = spawn_blocking(move || compute_walls(&caller, &options));
         let registries = Registries::discover(&folders.state.join("registries"), &folders.workspace).await;
@@ -94,7 +93,7 @@ impl Confinement<'_> {
     /// Why git will not work inside, if it will not.
     fn git_advice(&self) -> Option<String> {
         let workspace = &self.plan.folders.workspace;
-        match workspace.ancestors().find(|folder| folder.join(".git/HEAD").is_file() || folder.join(".git").is_file()) {
+        match repository_of(workspace) {
             Some(top) if self.walls.access(&top.join(".git")) == FileAccess::Hidden => {
                 Some(format!("git's files are outside this workspace. To use git, start in {}", top.display()))
             }
@@ -131,7 +130,7 @@ impl Confinement<'_> {
             own_listeners: gateway.own_listeners,
             log_only: gateway.log_only,
         })?;
-        let clients = proxy.client_settings(PROXY_PORT)?;
+        let clients = proxy.client_settings(PROXY_PORT);
         let mut services = proxy.loopback_ports();
         services.retain(|port| ![GATEWAY_PORT, PROXY_PORT].contains(port));
         let variables = clients.variables.into_iter().map(|(name, value)| (name.into(), value.into()));

@@ -64,6 +64,7 @@ pub async fn run(args: RunArgs, options: &Options) -> anyhow::Result<u8> {
         "the sandbox needs Linux, so the command was not run. Use a Linux virtual machine, or `toolgate hook` to judge \
          an agent's calls without a sandbox"
     );
+    toolgate_gateway::egress::EgressProxy::prepare();
     let folders = SessionFolders::find(args.dry_run)?;
     let status = match args.url.clone() {
         Some(url) => central::run(url, &args, &folders, options).await,

@@ -71,9 +71,9 @@ fn toolgate_s_own_files_are_closed_in_both_modes() {
     let tree = Tree::new(".env .mcp.json ~/notes ~/rules/toolgate.yaml ~/rules/policies/p.cedar ~/state/toolgate.db");
     let policy = r#"permit (principal, action, resource in Path::"~");
         forbid (principal, action, resource == Path::"./.env");"#;
-    let rulebook = tree.rulebook("allow_writes: true", &format!("{WORKSPACE}{policy}"));
-    for log_only in [false, true] {
-        let walls = tree.walls_of(&rulebook, &WallOptions { log_only, ..WallOptions::default() });
+    for (mode, log_only) in [("enforce", false), ("log-only", true)] {
+        let rulebook = tree.rulebook(&format!("allow_writes: true\nmode: {mode}"), &format!("{WORKSPACE}{policy}"));
+        let walls = tree.walls_of(&rulebook, &WallOptions::default());
         tree.expect(&walls, Write, "~/notes");
         tree.expect(&walls, Read, "~/rules/policies/p.cedar");
         tree.expect(&walls, Hidden, "~/rules/toolgate.yaml ~/state/toolgate.db");

@@ -31,7 +31,8 @@ fn a_group_may_have_members_by_the_config_the_entities_or_tokens() {
     project.write("policies/entities.json", &nested.to_string());
     project.run(&["check"]).says(0, &["no findings"]);
     let issuer = "issuers: [{ issuer: 'https://id.invalid', audience: gate }]";
-    check(&format!("{CONFIG}\n{issuer}"), &policy.replace("principal in", "principal is Agent in")).says(0, &["no findings"]);
+    check(&format!("{CONFIG}\n{issuer}"), &policy.replace("principal in", "principal is Agent in"))
+        .says(0, &["no findings"]);
 }
 
 #[test]

@@ -55,6 +55,11 @@ impl TextPattern {
         Self(self.0.iter().map(|piece| change(piece)).collect())
     }
 
+    /// Whether it tells paths apart only by their folders, as `*/node_modules/*` does.
+    pub(crate) fn ignores_last_name(&self) -> bool {
+        matches!(self.0.as_slice(), [.., folders, last] if last.is_empty() && folders.ends_with('/'))
+    }
+
     /// Where each piece stands in the text, if the text matches.
     pub(crate) fn find(&self, text: &str) -> Option<Vec<Range<usize>>> {
         let (first, rest) = self.0.split_first().filter(|(first, _)| text.starts_with(first.as_str()))?;

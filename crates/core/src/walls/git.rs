@@ -23,7 +23,12 @@ pub(super) fn outside_folders(workspace: &Path) -> Result<Vec<PathBuf>, String> 
 
 /// The top of the repository that holds a workspace which is not the top of one itself.
 pub(super) fn repository_above(workspace: &Path) -> Option<&Path> {
-    workspace.ancestors().find(|folder| is_repository(&folder.join(".git"))).filter(|top| *top != workspace)
+    repository_of(workspace).filter(|top| *top != workspace)
+}
+
+/// The top of the repository that a folder is in.
+pub fn repository_of(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|folder| is_repository(&folder.join(".git")))
 }
 
 fn is_repository(git: &Path) -> bool {

@@ -25,8 +25,6 @@ pub struct RulebookJudge<'a> {
     pub(super) rulebook: &'a Rulebook,
     pub(super) caller: Arc<Caller>,
     pub(super) folders: CallerFolders,
-    /// Whether policies refuse nothing, whatever the config's mode.
-    pub log_only: bool,
     /// Whether the gateway's own files are on the caller's disk.
     pub(super) shares_disk: bool,
     /// Whether an operator has stopped the caller's writes.
@@ -38,11 +36,11 @@ impl<'a> RulebookJudge<'a> {
         let config = rulebook.config();
         let shares_disk = config.servers.get(config.built_in_server()).is_none_or(|server| server.is_local());
         let folders = caller.folders(Links::AsText);
-        Self { rulebook, caller, folders, log_only: false, shares_disk, writes_stopped: false }
+        Self { rulebook, caller, folders, shares_disk, writes_stopped: false }
     }
 
     pub(super) fn is_log_only_for(&self, server: &str) -> bool {
-        self.log_only || self.rulebook.config().mode_for(&self.caller, server) == Mode::LogOnly
+        self.rulebook.config().mode_for(&self.caller, server) == Mode::LogOnly
     }
 
     /// A call of a file tool on one path alone. The walls see to protected paths themselves.

@@ -27,6 +27,7 @@ mod watch;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use git::repository_of;
 pub use judge::RulebookJudge;
 pub use network::describe_network;
 pub use question::{ActionRuling, GuardedPath, PathRuling, RuleOutline, RulingOutcome};
@@ -68,8 +69,6 @@ pub struct AbsentPath {
 /// What the walls depend on besides the rules and the caller.
 #[derive(Debug, Clone, Default)]
 pub struct WallOptions {
-    /// Whether all is writable but toolgate's own files. A central gateway's own mode counts in its place.
-    pub log_only: bool,
     /// The command's own installation, which is readable unless a forbid applies.
     pub needed: Vec<PathBuf>,
     /// toolgate's own files, besides those that the config names.
@@ -103,7 +102,6 @@ impl Walls {
     /// Looks at the disk, and blocks. The caller's workspace and home should be real paths.
     pub fn compute(rulebook: &Rulebook, caller: &Caller, options: &WallOptions) -> anyhow::Result<Self> {
         let mut judge = RulebookJudge::new(rulebook, Arc::new(caller.clone()));
-        judge.log_only = options.log_only;
         judge.shares_disk = true;
         Self::compute_with(&judge, caller, options)
     }

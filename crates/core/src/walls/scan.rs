@@ -146,7 +146,11 @@ impl Scanner<'_> {
         let folder = job.path.to_string_lossy();
         let patterns = if job.tests_names { self.tests.open_patterns(&folder) } else { Vec::new() };
         let mut text = String::new();
+        let has_file_patterns = patterns.iter().any(|pattern| !pattern.ignores_last_name());
         let mut matches_path = |name: &[u8], kind| {
+            if kind == EntryKind::File && !has_file_patterns {
+                return false;
+            }
             text.clear();
             text.extend([&*folder, "/", &*String::from_utf8_lossy(name)]);
             let matches = |text: &str| patterns.iter().any(|pattern| pattern.find(text).is_some());

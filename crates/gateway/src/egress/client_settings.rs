@@ -33,7 +33,7 @@ pub struct ProxyClientSettings {
 
 impl EgressProxy {
     /// The settings for a sandbox on whose loopback the proxy has `proxy_port`. They hold no real credential.
-    pub fn client_settings(&self, proxy_port: u16) -> anyhow::Result<ProxyClientSettings> {
+    pub fn client_settings(&self, proxy_port: u16) -> ProxyClientSettings {
         let mut files = self.certificate_files();
         files.extend(self.registries.files());
 
@@ -63,7 +63,7 @@ impl EgressProxy {
             set("GIT_CONFIG_PARAMETERS", &crate::hook::shell_word(&format!("{key}={helper}")));
         }
         variables.extend(self.credentials.placeholders());
-        Ok(ProxyClientSettings { files, variables })
+        ProxyClientSettings { files, variables }
     }
 
     /// The system's own bundle is covered too, for programs that read no variable.

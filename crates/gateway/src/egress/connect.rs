@@ -151,7 +151,7 @@ fn with_advice(error: std::io::Error) -> anyhow::Error {
 }
 
 fn read_roots(file: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let roots = CertificateDer::pem_slice_iter(&std::fs::read(file)?).collect::<Result<Vec<_>, _>>()?;
+    let roots = CertificateDer::pem_slice_iter(&crate::identity::read_pem(file)?).collect::<Result<Vec<_>, _>>()?;
     let (usable, unusable) = RootCertStore::empty().add_parsable_certificates(roots.iter().cloned());
     ensure!(usable > 0 && unusable == 0, "it must hold valid PEM certificates");
     Ok(roots)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, MatchKind, packed};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use bytes::Bytes;
@@ -16,6 +16,8 @@ pub(super) const MIN_SECRET_BYTES: usize = 8;
 pub(super) struct SecretMask {
     spellings: Vec<Vec<u8>>,
     finder: AhoCorasick,
+    /// Passes over clean text with vector instructions. `finder` looks for bytes that are rare in prose, and is slow on archives.
+    quick_finder: Option<packed::Searcher>,
 }
 
 /// Masks a stream whose chunks may end within a secret.
@@ -29,7 +31,8 @@ impl SecretMask {
         let all: BTreeSet<_> = secrets.filter(|secret| secret.len() >= MIN_SECRET_BYTES).flat_map(spellings).collect();
         let spellings: Vec<_> = all.into_iter().map(String::into_bytes).collect();
         let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&spellings)?;
-        Ok(Self { spellings, finder })
+        let quick_finder = packed::Searcher::new(&spellings);
+        Ok(Self { spellings, finder, quick_finder })
     }
 
     /// Masks a text that is complete.
@@ -51,6 +54,9 @@ impl SecretMask {
 
     /// Masks the secrets that start before `limit`, and also gives where the last one ends. Clean text is not copied.
     fn before(&self, text: Bytes, limit: usize) -> (Bytes, usize) {
+        if self.quick_finder.as_ref().is_some_and(|finder| finder.find(&text).is_none()) {
+            return (text, 0);
+        }
         let mut masked: Option<Vec<u8>> = None;
         let mut end = 0;
         for found in self.finder.find_iter(&text).take_while(|found| found.start() < limit) {
@@ -63,7 +69,8 @@ impl SecretMask {
     /// The length of the longest end of `text` that more text could turn into a secret.
     fn unfinished(&self, text: &[u8]) -> usize {
         let longest = |spelling: &Vec<u8>| {
-            let mut lengths = (1..spelling.len()).rev();
+            let (_, starts) = spelling.split_last()?;
+            let mut lengths = memchr::memrchr_iter(*text.last()?, starts).map(|position| position + 1);
             lengths.find(|length| spelling.get(..*length).is_some_and(|start| text.ends_with(start)))
         };
         self.spellings.iter().filter_map(longest).max().unwrap_or(0)

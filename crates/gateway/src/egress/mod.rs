@@ -85,6 +85,11 @@ pub struct EgressProxy {
 }
 
 impl EgressProxy {
+    /// Starts the random generator in the background. Its first use takes 20 ms, and making the authority would wait.
+    pub fn prepare() {
+        tokio::task::spawn_blocking(|| aws_lc_rs::rand::fill(&mut [0; 1]));
+    }
+
     /// Makes the session's authority and reads its credentials. It touches no network.
     pub fn new(settings: EgressSettings<'_>) -> anyhow::Result<Arc<Self>> {
         let EgressSettings { judge, caller, network, base, redactor, providers, registries, own_listeners, log_only } =

@@ -31,7 +31,7 @@ pub fn server_egress(server: &str, hosts: &[String], config: &Config) -> anyhow:
     let mut ports = proxy.loopback_ports();
     let proxy_port = (FIRST_PROXY_PORT..=u16::MAX).find(|port| !ports.contains(port)).context("no port is free")?;
     ports.push(proxy_port);
-    let client = proxy.client_settings(proxy_port)?;
+    let client = proxy.client_settings(proxy_port);
     let start = move |listener: TcpListener, port: u16, stopping: CancellationToken| {
         if port == proxy_port {
             tokio::spawn(Arc::clone(&proxy).serve(listener, stopping));

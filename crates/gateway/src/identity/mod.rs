@@ -129,7 +129,7 @@ pub fn bearer(headers: &HeaderMap) -> Option<&str> {
 }
 
 /// Without the byte order mark that some editors write, which would hide the first block.
-fn read_pem(file: &std::path::Path) -> anyhow::Result<Vec<u8>> {
+pub(crate) fn read_pem(file: &std::path::Path) -> anyhow::Result<Vec<u8>> {
     let pem = anyhow::Context::with_context(std::fs::read(file), || format!("cannot read {}", file.display()))?;
     Ok(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem).to_vec())
 }
