@@ -10,6 +10,7 @@ mod growth;
 mod hook;
 mod journal;
 mod load;
+mod mask;
 mod memory;
 mod postgres;
 mod process;
@@ -42,6 +43,7 @@ const SCENARIOS: &[Scenario] = &[
     ("console", console::run),
     ("runs", runs::run),
     ("scan", scan::run),
+    ("mask", mask::run),
     ("download", download::run),
 ];
 

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use toolgate_core::call::Decision;
 use toolgate_core::json::Raw;
+use toolgate_core::redact::Redactor;
 use toolgate_core::text::{matches_stars, visible, visible_json};
 use toolgate_store::Reader;
 use toolgate_workbench::call_log::{self, LoggedCall};
@@ -29,12 +30,15 @@ pub struct LogArgs {
     /// Go on printing calls as they are decided
     #[arg(long, short, conflicts_with = "until")]
     follow: bool,
+    /// Also show what each call returned, where `record_result` has kept that
+    #[arg(long, conflicts_with = "follow")]
+    results: bool,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
 }
 
 pub async fn run(args: LogArgs, options: &Options) -> anyhow::Result<Exit> {
-    let LogArgs { filter, refused, tool, limit, follow, format } = args;
+    let LogArgs { filter, refused, tool, limit, follow, results, format } = args;
     let (selection, redactor) = (filter.selection()?, &options.redactor);
     let reader = Reader::open(&options.place()?).await?;
     let reader = if follow { reader.outlasting_outages(report_outage) } else { reader };
@@ -44,7 +48,10 @@ pub async fn run(args: LogArgs, options: &Options) -> anyhow::Result<Exit> {
             && tool.as_ref().is_none_or(|pattern| matches_stars(pattern, &call.line.action))
     };
     let print = |call: &LoggedCall| match format {
-        Format::Text => writeln!(stdout(), "{}", visible(&redactor.text(&call.to_string()))),
+        Format::Text => {
+            writeln!(stdout(), "{}", visible(&redactor.text(&call.to_string())))?;
+            call.result.as_ref().map_or(Ok(()), |result| writeln!(stdout(), "  {}", result_line(result, redactor)))
+        }
         Format::Json => writeln!(stdout(), "{}", visible_json(redactor.json(&Raw::of(call)).as_str())),
     };
 
@@ -55,7 +62,7 @@ pub async fn run(args: LogArgs, options: &Options) -> anyhow::Result<Exit> {
         }
         if latest.len() > limit { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    call_log::each_call_backwards(&reader, seqs.clone(), &selection, redactor, keep).await?;
+    call_log::each_call_backwards(&reader, seqs.clone(), &selection, redactor, results, keep).await?;
     if latest.len() > limit && limit > 0 {
         writeln!(stderr(), "note: these are the latest {limit} calls; `--limit` shows more")?;
     } else if latest.is_empty() && !follow {
@@ -70,4 +77,9 @@ pub async fn run(args: LogArgs, options: &Options) -> anyhow::Result<Exit> {
         let show = |call| if is_wanted(&call) { print(&call) } else { Ok(()) };
         call_log::each_decision(&reader, seqs.clone(), &selection, redactor, show).await?;
     }
+}
+
+/// A recorded result as one line that is safe to print.
+pub fn result_line(result: &Raw, redactor: &Redactor) -> String {
+    visible_json(redactor.json(result).on_one_line().as_str()).into_owned()
 }

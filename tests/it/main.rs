@@ -18,6 +18,7 @@ mod hooks;
 mod identity;
 mod journal;
 mod layout;
+mod masks;
 mod origins;
 mod rules;
 mod runs;

@@ -94,6 +94,7 @@ export async function call(visit) {
 function drawCall(detail) {
   const { call: row, steps, resources, arguments_sha256 } = detail;
   const { course } = row;
+  const { recorded } = detail.explanation;
   const message = steps.findLast((step) => step.message)?.message;
   const cited = detail.explanation.pairs.flatMap((pair) => [
     ...pair.permitted_by,
@@ -122,12 +123,14 @@ function drawCall(detail) {
     ["Task", row.task],
     ["Effect", row.effect && badge(row.effect)],
     ["Labels added", tags(course.labels)],
+    ["Masked", tags(recorded?.masks ?? [])],
     ["Code", course.code && h("code", {}, course.code)],
     ["Approval", course.approval && link("approvals", course.approval)],
     ["Held", course.prompted && "Left to the harness's own prompt"],
     ["Took", course.duration_ms !== null && `${number(course.duration_ms)} ms`],
     ["Resources", resources.map((resource) => h("div", {}, h("code", {}, resource)))],
   ]);
+  const resultNote = recorded?.result_cut && note("wait", "The journal keeps only the start of this.");
   const cut =
     arguments_sha256 &&
     note("wait", "The journal keeps only the start of these. SHA-256 of the whole: ", h("code", {}, arguments_sha256));
@@ -147,6 +150,7 @@ function drawCall(detail) {
         "div",
         "page",
         card("Arguments", cut, showArguments(detail.arguments ?? "{}")),
+        detail.result !== null && card("Result", resultNote, showArguments(detail.result)),
         card(
           "Why",
           explanation(detail),

@@ -124,6 +124,7 @@ interface Pair {
 
 interface Explained {
   explanation: {
+    recorded?: { masks?: string[]; result_cut?: boolean };
     decision: "allow" | "deny" | "hold";
     code: string | null;
     causes: { code: string; message: string }[];
@@ -139,6 +140,7 @@ interface CallDetail extends Explained {
   resources: string[];
   arguments: string | null;
   arguments_sha256: string | null;
+  result: string | null;
 }
 
 interface Run {

@@ -31,6 +31,7 @@ pub mod digest;
 pub mod http_tool;
 pub mod json;
 pub mod links;
+pub mod mask;
 mod openapi;
 pub mod paths;
 pub mod policy;

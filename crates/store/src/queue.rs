@@ -194,7 +194,9 @@ fn event_weight(Event { about, detail, .. }: &Event) -> usize {
             let messages = message.iter().chain(causes.iter().map(|cause| &cause.message));
             of_list(policies) + messages.map(String::len).sum::<usize>()
         }
-        EventDetail::Executed(_) => 0,
+        EventDetail::Executed(executed) => {
+            of_list(&executed.masks) + executed.result.as_ref().map_or(0, |result| result.bytes().len())
+        }
     };
     about.run.len() + about.server.len() + about.tool.len() + of_list(&about.resources) + of_detail
 }

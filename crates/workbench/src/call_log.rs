@@ -27,6 +27,9 @@ pub struct LoggedCall {
     pub approval: Option<CallId>,
     #[serde(flatten)]
     pub line: CallLine,
+    /// Its recorded result, if results were asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Raw>,
 }
 
 /// What became of the calls of one run.
@@ -67,7 +70,7 @@ impl LoggedCall {
             approved: code.is_none() && detail.approval.is_some(),
             prompted: detail.prompted,
         };
-        Self { time, call: about.call, run: about.run.clone(), approval: detail.approval, line }
+        Self { time, call: about.call, run: about.run.clone(), approval: detail.approval, line, result: None }
     }
 }
 
@@ -83,14 +86,19 @@ pub async fn each_call_backwards(
     seqs: Range<i64>,
     selection: &Selection,
     redactor: &Redactor,
+    with_results: bool,
     mut visit: impl FnMut(LoggedCall) -> ControlFlow<()>,
 ) -> anyhow::Result<()> {
     let filter = Filter { run: selection.run.clone(), since: selection.since, ..Filter::default() };
     let mut query = Query { filter, backwards: true, ..Query::new(seqs) };
-    let mut unrequested = HashMap::new();
+    let (mut unrequested, mut results) = (HashMap::new(), HashMap::new());
+    let is_read = |kind| is_request_or_decision(kind) || (with_results && kind == EventKind::Executed);
     while let Some(records) = reader.page(&mut query).await? {
-        for record in records.iter().filter(|record| record.kind().is_some_and(is_request_or_decision)) {
+        for record in records.iter().filter(|record| record.kind().is_some_and(is_read)) {
             match record.parse()? {
+                JournalRecord::Executed(executed) if results.len() < MAX_UNREQUESTED => {
+                    results.extend(executed.detail.result.map(|result| (executed.about.call, result)));
+                }
                 JournalRecord::Decided(decided) if selection.holds(&decided) => {
                     // Only the requests of calls that were held lie further back than the next record.
                     if unrequested.len() >= MAX_UNREQUESTED && decided.detail.approval.is_some() {
@@ -99,8 +107,11 @@ pub async fn each_call_backwards(
                     unrequested.entry(decided.about.call).or_insert(decided);
                 }
                 JournalRecord::Requested(request) => {
+                    let result = results.remove(&request.about.call);
                     let Some(decided) = unrequested.remove(&request.about.call) else { continue };
-                    if visit(LoggedCall::new(decided, &request.detail.arguments, redactor)).is_break() {
+                    if visit(LoggedCall { result, ..LoggedCall::new(decided, &request.detail.arguments, redactor) })
+                        .is_break()
+                    {
                         return Ok(());
                     }
                 }
@@ -187,7 +198,7 @@ pub async fn tally_run(reader: &Reader, run: &str, redactor: &Redactor) -> anyho
         tally.add(call);
         ControlFlow::Continue(())
     };
-    each_call_backwards(reader, reader.extent().await?.seqs, &selection, redactor, count).await?;
+    each_call_backwards(reader, reader.extent().await?.seqs, &selection, redactor, false, count).await?;
     tally.objections.reverse();
     Ok(tally)
 }

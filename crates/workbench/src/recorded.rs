@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use toolgate_core::call::{
-    Call, CallSummary, Caller, Code, Decision, DecisionRecord, InternalRead, Party, Refusal, RequestRecord, action_name,
+    Call, CallSummary, Caller, Code, Decision, DecisionRecord, Executed, InternalRead, Party, Refusal, RequestRecord,
+    action_name,
 };
 use toolgate_core::cedar::parse_internal_string;
 use toolgate_core::config::Config;
 use toolgate_core::json::{Json, Object, Raw};
+use toolgate_core::mask::Masks;
 use toolgate_core::paths::Links;
 use toolgate_core::policy::state::LabelOrigin;
 use toolgate_core::policy::{Facts, Rulebook, Shaped, Verdict};
@@ -46,6 +48,27 @@ pub(crate) fn decide(rulebook: &Rulebook, shaped: &Shaped, decision: &DecisionRe
         }
     }
     rulebook.decide(shaped, facts)
+}
+
+/// The masks that a recorded call gets under these rules, which gave this verdict.
+pub(crate) fn masks(rulebook: &Rulebook, shaped: &Shaped, decision: &DecisionRecord, verdict: &Verdict) -> Masks {
+    if decision.about.enforced { rulebook.masks_of(shaped, verdict) } else { Masks::default() }
+}
+
+/// A call's result as its agent would get it with these masks, if the record holds all of that.
+pub(crate) fn result(executed: &Executed, masks: &Masks) -> Option<Raw> {
+    let is_whole = !executed.result_cut
+        && !executed.result_redacted
+        && executed.findings.is_empty()
+        && executed.masks.iter().all(|mask| masks.names().contains(mask));
+    let result = executed.result.as_ref().filter(|_| is_whole)?;
+    Some(masks.apply(result).unwrap_or(Raw::EMPTY_OBJECT))
+}
+
+/// The names in `context.run.seen` to which the call's result adds.
+pub(crate) fn remembered_from_results(shaped: &Shaped) -> impl Iterator<Item = &String> {
+    let remembered = shaped.action.iter().flat_map(|action| &action.remember);
+    remembered.filter(|(_, remember)| remember.argument.is_none()).map(|(name, _)| name)
 }
 
 /// Whether the call's precheck was, or was to be, the one that these rules ask for.

@@ -16,12 +16,12 @@ const CLASS: i64 = 6003;
 /// The members of a journal record, by name.
 type RecordMembers = Map<String, Value>;
 
-/// A record's members. Arguments are kept as their JSON text, so that no number is rounded and no SIEM indexes
+/// A record's members. Arguments and results are kept as their JSON text, so that no number is rounded and no SIEM indexes
 /// keys that an agent made up.
 pub(super) fn members(record: &Record) -> Option<RecordMembers> {
     let members: BTreeMap<String, &RawValue> = serde_json::from_slice(&record.json).ok()?;
     let value = |key: &str, json: &str| match key {
-        "arguments" | "definition" | "caller" => json.into(),
+        "arguments" | "result" | "definition" | "caller" => json.into(),
         _ => serde_json::from_str(json).unwrap_or_else(|_| Value::from(json)),
     };
     Some(members.iter().map(|(key, json)| (key.clone(), value(key, json.get()))).collect())

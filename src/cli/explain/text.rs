@@ -4,6 +4,7 @@ use toolgate_core::call::{Code, Decision};
 use toolgate_core::redact::Redactor;
 use toolgate_workbench::explain::{Access, AccessRow, ExplainedRule, Explanation, RecordedCall, Remedy};
 
+use crate::cli::log::result_line;
 use crate::cli::test::output::OutputLines;
 
 pub fn explanation(explanation: &Explanation, redactor: &Redactor) -> OutputLines {
@@ -23,6 +24,9 @@ pub fn explanation(explanation: &Explanation, redactor: &Redactor) -> OutputLine
         lines.add(format!("party     {}, in {groups}", member.party));
     }
     explanation.resources.iter().for_each(|resource| lines.add(format!("resource  {resource}")));
+    if !explanation.masks.is_empty() {
+        lines.add(format!("masks     {}", explanation.masks.join(", ")));
+    }
     for pair in &explanation.pairs {
         let inside = pair.inside.as_ref().map(|folder| format!(", inside {folder}")).unwrap_or_default();
         lines.add("");
@@ -78,6 +82,13 @@ fn record(lines: &mut OutputLines, recorded: &RecordedCall, redactor: &Redactor)
         (None, _) => {}
     }
     recorded.message.iter().for_each(|message| lines.add(format!("  {message}")));
+    if !recorded.masks.is_empty() {
+        lines.add(format!("  The gateway masked `{}`.", recorded.masks.join("`, `")));
+    }
+    if let Some(result) = &recorded.result {
+        let part = if recorded.result_cut { "start of the result" } else { "result" };
+        lines.add(format!("  {part}: {}", result_line(result, redactor)));
+    }
     lines.add("");
 }
 

@@ -10,7 +10,7 @@ use anyhow::anyhow;
 use parking_lot::Mutex;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::task::spawn_blocking;
-use toolgate_core::config::{Admin, Config};
+use toolgate_core::config::{Admin, Config, Journal};
 use toolgate_core::policy::Sources;
 use toolgate_gateway::pipeline::Gate;
 use toolgate_gateway::telemetry;
@@ -172,7 +172,7 @@ async fn apply(gate: &Arc<Gate>, (read, sources): (Config, Sources)) -> anyhow::
         admin: Admin { oidc: read.admin.oidc.clone(), ..running.admin.clone() },
         state: running.state.clone(),
         store: running.store.clone(),
-        journal: running.journal.clone(),
+        journal: Journal { record_result: read.journal.record_result, ..running.journal.clone() },
         ..read.clone()
     };
     if config != read {

@@ -71,6 +71,22 @@ fn the_collector_gets_arguments_only_on_request() {
 }
 
 #[test]
+fn the_collector_gets_a_recorded_result_only_with_the_arguments() {
+    let mock = Mock::http(Era::Modern).tool(read_tool("get"), |_| text("RETURNED"));
+    for sends in [false, true] {
+        let config =
+            format!("journal: {{ record_result: true }}\ntelemetry: {{ arguments: {sends} }}\n{}", mock.config());
+        let collector = Collector::start(Health::Up);
+        let gateway = collector.project(&config, PERMIT_ALL).serve();
+        gateway.call("mock", "get", json!({}));
+        let records = gateway.records_after(1, "executed");
+        assert!(json!(records).to_string().contains("RETURNED"));
+        wait_until("the events", || collector.seqs().len() == records.len());
+        assert_eq!(collector.everything().contains("RETURNED"), sends);
+    }
+}
+
+#[test]
 fn long_arguments_are_kept_as_a_prefix_and_a_digest() {
     let mock = Mock::http(Era::Modern);
     let gateway = Gateway::start(&mock.config(), PERMIT_ALL);

@@ -50,15 +50,18 @@ pub(super) async fn call(State(console): State<Arc<Console>>, operator: Operator
     let seqs = requested.seq..end;
     let reach = ReadLimit { records: BLOCKS_AFTER * BLOCK, pages: MAX_PAGES };
     let mut explanation = explain::journalled_in(&project, reader, call, seqs, Some(reach)).await.map_err(broken)?;
-    // A browser would round their numbers, so arguments go to it as text.
+    // A browser would round their numbers, so arguments and results go to it as text.
+    let mut result = None;
     if let Some(recorded) = &mut explanation.recorded {
         recorded.arguments = None;
+        result = recorded.result.take();
     }
     let steps: Vec<_> = records.iter().map(step).collect();
     Ok(Json(json!({
         "call": row(requested, &course), "steps": steps, "resources": requested.about.resources,
         "arguments": requested.detail.given_arguments().map(json::Raw::as_str),
         "arguments_sha256": requested.detail.arguments_sha256,
+        "result": result.as_ref().map(json::Raw::as_str),
         "policies": texts(&project, &explanation, &named), "explanation": explanation,
     })))
 }

@@ -74,6 +74,7 @@ spelled!(
         JournalUnavailable = "journal_unavailable",
         UpstreamFailed = "upstream_failed",
         UpstreamTimeout = "upstream_timeout",
+        ResultWithheld = "result_withheld",
     }
 );
 

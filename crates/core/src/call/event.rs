@@ -307,7 +307,7 @@ pub struct Executed {
     /// Whether the answer asks for another round.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub input_required: bool,
-    /// Set with the outcomes `failed` and `timeout`.
+    /// Set with the outcomes `failed` and `timeout`, and for an answer that was withheld.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub code: Option<Code>,
     /// The kinds of secret that the answer held.
@@ -316,6 +316,17 @@ pub struct Executed {
     /// The labels that its run took on when it ended.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
+    /// The masks that applied to the answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<String>,
+    /// With `record_result`, the answer as the caller got it, or a string with its start when `result_cut` is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Raw>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub result_cut: bool,
+    /// Whether a secret was taken out of `result`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub result_redacted: bool,
 }
 
 spelled!(

@@ -15,11 +15,13 @@ pub struct Journal {
     pub signing_key: Option<Text>,
     /// How often a checkpoint is signed, if there are new records.
     pub checkpoint_every: Period,
+    /// Whether records hold each result as the agent got it, unless a tool's own setting says otherwise.
+    pub record_result: bool,
 }
 
 impl Default for Journal {
     fn default() -> Self {
-        Self { keep: None, signing_key: None, checkpoint_every: Period::seconds(60) }
+        Self { keep: None, signing_key: None, checkpoint_every: Period::seconds(60), record_result: false }
     }
 }
 

@@ -11,6 +11,7 @@ mod http;
 mod issuer;
 mod journal;
 mod limits;
+mod masks;
 mod network;
 mod operator;
 mod own;
@@ -43,6 +44,7 @@ pub use http::{AddressRange, CredentialCarrier, Http};
 pub use issuer::*;
 pub use journal::Journal;
 pub use limits::Limits;
+pub use masks::MaskSettings;
 pub use network::{Network, NetworkCredential, host_and_port, is_loopback};
 pub use operator::{ADMIN, Operator, Passkey, Role};
 pub use own::{OwnPath, Secrecy};
@@ -98,6 +100,7 @@ pub struct Config {
     pub runs: Runs,
     pub limits: Limits,
     pub detection: Detection,
+    pub masks: MaskSettings,
     /// The egress proxy, through which confined programs reach the network.
     pub network: Network,
     pub journal: Journal,
@@ -146,7 +149,7 @@ pub struct Admin {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Telemetry {
-    /// Whether the collector gets the redacted arguments too.
+    /// Whether the collector gets the redacted arguments too, and the results that are recorded.
     pub arguments: bool,
 }
 
@@ -190,6 +193,7 @@ impl Default for Config {
             user_rate: None,
             limits: Limits::default(),
             detection: Detection::default(),
+            masks: MaskSettings::default(),
             network: Network::default(),
             journal: Journal::default(),
             telemetry: Telemetry::default(),

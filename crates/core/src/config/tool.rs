@@ -42,6 +42,8 @@ pub struct ToolSettings {
     pub precheck: Option<Precheck>,
     pub verify: Option<Verify>,
     pub idempotency: Option<Idempotency>,
+    /// Whether the journal keeps its results. By default, what `journal.record_result` says.
+    pub record_result: Option<bool>,
 }
 
 impl ToolSettings {
@@ -64,6 +66,7 @@ impl ToolSettings {
             precheck: self.precheck.or(wider.precheck),
             verify: self.verify.or(wider.verify),
             idempotency: self.idempotency.or(wider.idempotency),
+            record_result: self.record_result.or(wider.record_result),
         }
     }
 }

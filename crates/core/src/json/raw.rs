@@ -63,6 +63,11 @@ impl Raw {
         serde_json::to_vec(value).map_or(Self::NULL, |text| Self(text.into()))
     }
 
+    /// Takes a text without reading it again. It must have been made from valid JSON in a way that keeps it valid.
+    pub(crate) fn from_valid(json: String) -> Self {
+        Self(json.into())
+    }
+
     pub fn array(items: impl IntoIterator<Item = Raw>) -> Self {
         let mut text = vec![b'['];
         for item in items {

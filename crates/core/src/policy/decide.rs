@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::context::{BuiltContext, ContextGap, ResourceFacts};
+use super::masks::unmaskable_advice;
 use super::origin::CallOrigins;
 use super::portable::unknown_folder_advice;
 use super::rules::{Rule, entity_literals, tests_against_caller};
@@ -41,6 +42,8 @@ pub struct RequestPair<'a> {
     pub is_path_of_uri: bool,
     /// The rules whose scope fits.
     pub rules: Vec<&'a Rule>,
+    /// The permits that fit too, and do not apply because they mask a result that the gateway will not see.
+    pub unmaskable: Vec<&'a Rule>,
     /// False for a program's alias, unless a permit makes an exception of it.
     pub needs_permit: bool,
 }
@@ -140,6 +143,8 @@ impl Rulebook {
                     .filter(concerns)
                     .filter(|rule| rule.fits_resource(&resource) && (rule.mentions_paths || !is_path_of_uri))
                     .collect();
+                let unmaskable =
+                    rules.extract_if(.., |rule| !rule.masks.is_empty() && !self.can_mask(shaped)).collect();
                 let mut needs_permit = true;
                 if !shaped.alias_words.is_empty() {
                     let bars_it = |rule: &Rule| rule.barred_words().any(|word| shaped.alias_words.contains(&word));
@@ -156,6 +161,7 @@ impl Rulebook {
                     inner,
                     is_path_of_uri,
                     rules,
+                    unmaskable,
                     needs_permit,
                 });
             };
@@ -360,7 +366,8 @@ impl<'a> Evaluation<'a> {
         let permits = permits.filter(|rule| rule.fits_principal(&pair.party) && rule.fits_action(self.action));
         let reasons = self.reasons(&near)
             + &self.origins_explained(&near, &[pair])
-            + &unknown_folder_advice(&pair.resource, permits);
+            + &unknown_folder_advice(&pair.resource, permits)
+            + &unmaskable_advice(&pair.unmaskable);
         let message = format!("No policy permits {party} to call {subject}.{reasons}{advice}");
         Refusal::new(Code::NoPermit, message).into()
     }

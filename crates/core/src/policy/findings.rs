@@ -14,6 +14,11 @@ pub(super) const SENSITIVE: &str = "sensitive";
 
 const STATE: &str = "requestState";
 
+/// The answer as a model may see it.
+pub fn without_request_state(answer: &Raw) -> Raw {
+    apart_from_state(answer).map_or_else(|| answer.clone(), |(rest, _)| rest)
+}
+
 /// A request for input, and its state. That is often a signed token: no model sees it, and its server needs it whole.
 fn apart_from_state(answer: &Raw) -> Option<(Raw, Raw)> {
     let mut result = answer.to_object().ok().filter(|result| ResultStatus::of_members(result).asks_for_input())?;

@@ -91,7 +91,7 @@ impl Rulebook {
         let origin_settings = OriginSettings::of(&config, &catalog, rules.iter().any(|it| it.reads.needs(&["origin"])));
         let (log_only, rules): (Vec<_>, Vec<_>) = rules.into_iter().partition(Rule::is_log_only);
         let leaves_stamps = catalog.actions().any(|action| action.carries_labels);
-        Ok(Self {
+        let rulebook = Self {
             log_only: LogOnlyRules::new(log_only, &directory),
             digest: digest_of(&config, &catalog, &server_locations, sources),
             leaves_stamps,
@@ -107,7 +107,9 @@ impl Rulebook {
             directory,
             members_of_every_group,
             server_locations,
-        })
+        };
+        let faults = rulebook.mask_faults(&sources.policies);
+        if faults.is_empty() { Ok(rulebook) } else { Err(FileErrors(faults)) }
     }
 
     /// The generated schema, which needs no valid policies.

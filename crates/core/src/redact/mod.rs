@@ -20,10 +20,12 @@ use detector::EdgeLengths;
 pub use findings::{CANARY, Findings};
 pub use formats::kinds;
 pub use lines::LineRedactor;
+pub(crate) use pattern::secrets as pattern_matches;
 pub(crate) use placed::HiddenValues;
 use secrets::BUILT_IN;
 pub use secrets::{Redactor, TokenGuard};
-pub(crate) use views::unescaped;
+pub(crate) use tokens::{JsonToken, JsonTokens, text_of as token_text};
+pub(crate) use views::{DecodedView, EncodingLayer, unescaped};
 
 use crate::digest;
 use crate::json::{Object, Raw};

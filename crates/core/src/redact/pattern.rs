@@ -10,7 +10,7 @@ const LOOKAHEAD: usize = 256;
 /// For each match, its group `secret` or else all of it.
 ///
 /// One search is linear, but `find_iter` is not: with `a.*b|a`, each search reads to the end of the text.
-pub(super) fn secrets<'a>(regex: &'a Regex, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
+pub(crate) fn secrets<'a>(regex: &'a Regex, text: &'a [u8]) -> impl Iterator<Item = Range<usize>> {
     let mut next = 0;
     let matches = std::iter::from_fn(move || {
         let earliest = (next <= text.len()).then(|| regex.shortest_match_at(text, next))??;

@@ -7,7 +7,7 @@ use crate::json::{StringBytes, end_of_string};
 
 /// One token of valid JSON. Strings keep their quotes and escapes.
 #[derive(Clone, Copy)]
-pub(super) enum JsonToken<'a> {
+pub(crate) enum JsonToken<'a> {
     Key(&'a str),
     Text(&'a str),
     Number(&'a str),
@@ -18,7 +18,7 @@ pub(super) enum JsonToken<'a> {
 }
 
 /// An iterator over the tokens of valid JSON, with their byte ranges.
-pub(super) struct JsonTokens<'a> {
+pub(crate) struct JsonTokens<'a> {
     json: &'a str,
     at: usize,
 }
@@ -81,7 +81,7 @@ impl<'a> Iterator for JsonTokens<'a> {
 }
 
 /// The text of a string or number. It is decoded as bytes, so half a surrogate pair hides nothing after it.
-pub(super) fn text_of(written: &str) -> Cow<'_, str> {
+pub(crate) fn text_of(written: &str) -> Cow<'_, str> {
     if !written.contains('\\') {
         return written.trim_matches('"').into();
     }

@@ -7,7 +7,7 @@ use memchr::{memchr, memchr2, memchr2_iter};
 
 /// An encoding that can hide a secret from a plain search.
 #[derive(Clone, Copy)]
-pub(super) enum EncodingLayer {
+pub(crate) enum EncodingLayer {
     /// JSON's escapes.
     Backslash,
     Percent,
@@ -16,7 +16,7 @@ pub(super) enum EncodingLayer {
 }
 
 /// A text with one layer of encoding taken off, and a map from its positions back to the original's.
-pub(super) struct DecodedView {
+pub(crate) struct DecodedView {
     pub text: Vec<u8>,
     /// Where each escape ends, here and in the original.
     shifts: Vec<(u32, u32)>,

@@ -34,6 +34,7 @@ use parking_lot::Mutex;
 use replica::Replica;
 pub use rows::AGREED;
 use runs::Runs;
+pub(crate) use settle::unmaskable;
 use stops::Stops;
 pub use stops::{Stop, StopScope};
 pub use summary::RunSummary;

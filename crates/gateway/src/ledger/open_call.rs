@@ -7,6 +7,8 @@ use jiff::Timestamp;
 use toolgate_core::call::{CallId, CallSummary, Code, Event, EventDetail, Executed, Outcome, Refusal, ResultStatus};
 use toolgate_core::digest;
 use toolgate_core::json::Raw;
+use toolgate_core::mask::Masks;
+use toolgate_core::redact::StoredArguments;
 use toolgate_store::{Entry, Store};
 
 use crate::telemetry::metrics;
@@ -19,13 +21,17 @@ pub struct OpenCall {
     started: Instant,
     is_recorded: bool,
     outcome: Outcome,
-    code: Option<Code>,
+    pub(super) code: Option<Code>,
     /// The size and digest of the answer.
     answer: Option<(u64, String)>,
     /// The size of an answer that was streamed, and so has no digest.
     pub(crate) streamed_bytes: Option<u64>,
     input_required: bool,
     pub(super) findings: Vec<String>,
+    /// Those of the permits that allowed it.
+    pub(crate) masks: Masks,
+    /// The answer, if it is to be recorded.
+    pub(super) result: Option<Box<StoredArguments>>,
     outcome_source: OutcomeSource,
 }
 
@@ -55,6 +61,8 @@ impl OpenCall {
             streamed_bytes: None,
             input_required: false,
             findings: Vec::new(),
+            masks: Masks::default(),
+            result: None,
             outcome_source: OutcomeSource::Gateway,
         }
     }
@@ -123,6 +131,7 @@ impl OpenCall {
             OutcomeSource::Caller { duration_ms, has_result } => (duration_ms, has_result),
         };
         let (result_bytes, result_sha256) = self.answer.take().filter(|_| has_result).unzip();
+        let result = self.result.take().filter(|_| has_result);
         let detail = EventDetail::Executed(Executed {
             outcome: self.outcome,
             reported: matches!(self.outcome_source, OutcomeSource::Caller { .. }),
@@ -133,6 +142,10 @@ impl OpenCall {
             code: self.code,
             findings: std::mem::take(&mut self.findings),
             labels,
+            masks: self.masks.names().to_vec(),
+            result_cut: result.as_ref().is_some_and(|stored| stored.sha256.is_some()),
+            result_redacted: result.as_ref().is_some_and(|stored| stored.redacted),
+            result: result.map(|stored| stored.arguments),
         });
         let event = Event { time: Timestamp::now(), about: self.about.clone(), detail };
         metrics::count(&event);

@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use toolgate_core::call::{CallId, Caller, Code, EventKind, Mode, Notice, Outcome, Refusal};
 use toolgate_core::json::Raw;
+use toolgate_core::mask::Unmaskable;
 use toolgate_core::policy::state::{AdmitContext, CallChanges};
-use toolgate_core::policy::{Rulebook, Shaped};
+use toolgate_core::policy::{Rulebook, Shaped, without_request_state};
 use toolgate_store::{Entry, Unavailable};
 
 use super::replica::LockKey;
@@ -12,7 +13,7 @@ use super::{Ledger, OpenCall, journal_unavailable, rows};
 
 impl Ledger {
     /// Records a server's answer and what the run learns from it. The caller may have the answer only after that.
-    /// If findings are to be removed from it, this gives the answer without them.
+    /// If it is to be masked, or findings are to be removed from it, this gives the answer after that.
     pub async fn settle(
         &self,
         mut open: OpenCall,
@@ -29,15 +30,28 @@ impl Ledger {
         // Codex reports a command's output, and never its status.
         let may_have_succeeded =
             outcome == Outcome::Ok || (outcome == Outcome::Unknown && *answer != Raw::EMPTY_OBJECT);
-        let answer_facts = shaped.answer_facts(answer, may_have_succeeded, findings.clone());
-        open.answered(outcome, redacted.as_ref().unwrap_or(answer));
+        // Secrets are found and removed first, since one that a mask has cut would not be recognised.
+        let masked = (!open.masks.is_empty()).then(|| open.masks.apply(redacted.as_ref().unwrap_or(answer)));
+        let (masked, unmaskable) = match masked {
+            Some(Err(cause)) => (Some(Raw::EMPTY_OBJECT), Some(unmaskable(outcome, cause))),
+            masked => (masked.and_then(Result::ok), None),
+        };
+        let answer_facts = shaped.answer_facts(masked.as_ref().unwrap_or(answer), may_have_succeeded, findings.clone());
+        let changed = masked.or(redacted);
+        let given = changed.as_ref().unwrap_or(answer);
+        open.answered(outcome, given);
+        open.code = unmaskable.as_ref().map(|refusal| refusal.code);
+        if unmaskable.is_none() && records_result(shaped, rulebook) {
+            open.result = Some(Box::new(rulebook.redactor().arguments(Some(&without_request_state(given)))));
+        }
+        let given = unmaskable.map_or(Ok(changed), Err);
         open.findings = findings.to_vec();
         let mut stopped = None;
         let message = "The call was made, but the gateway cannot record its answer, and so withholds it.";
         let withheld = |_| Refusal::new(Code::JournalUnavailable, message);
         if answer_facts.is_empty() && !self.meets_stamps(shaped, rulebook).await.map_err(withheld)? {
             open.record();
-            return Ok(redacted);
+            return given;
         }
         let transaction = self.begin(|| LockKey::to_settle(shaped)).await.map_err(withheld)?;
         let written = self.runs.with(&shaped.caller, rulebook.config(), |run| {
@@ -67,7 +81,7 @@ impl Ledger {
         if let Some(written) = written {
             written.on_disk().await.map_err(withheld)?;
         }
-        stopped.map_or(Ok(redacted), Err)
+        stopped.map_or(given, Err)
     }
 
     /// Whether a write may have left a label on what the call touched, here or on another replica.
@@ -102,6 +116,19 @@ impl Ledger {
         let Some(written) = written else { return Ok(()) };
         written.on_disk().await.map_err(journal_unavailable)
     }
+}
+
+/// No agent gets the answer to the gateway's own read, and an answer through the egress proxy is a stream.
+fn records_result(shaped: &Shaped, rulebook: &Rulebook) -> bool {
+    let own = shaped.action.as_ref().and_then(|action| action.record_result);
+    own.unwrap_or(rulebook.config().journal.record_result) && shaped.errand.is_none() && !shaped.is_net()
+}
+
+/// What the caller gets in place of an answer that cannot be masked. It must not take a write for one that never ran.
+pub(crate) fn unmaskable(outcome: Outcome, cause: Unmaskable) -> Refusal {
+    let how = if outcome == Outcome::Ok { "succeeded" } else { "gave an error" };
+    let message = format!("The call was made and {how}. Its result is withheld: a policy masks it, but {cause}.");
+    Refusal::new(Code::ResultWithheld, message)
 }
 
 /// The record of labels that no `executed` record carries.

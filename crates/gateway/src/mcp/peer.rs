@@ -5,6 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{mpsc, oneshot};
 use toolgate_core::json::{Object, Raw};
+use toolgate_core::mask::Masks;
+use toolgate_core::redact::Redactor;
 
 /// A version of the MCP specification.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -60,6 +62,24 @@ pub struct Peer {
     pub headers: http::HeaderMap,
     /// Where messages go that come before the answer. It is bounded, so a slow reader is felt.
     pub interim: Option<mpsc::Sender<InterimMessage>>,
+    pub masks: InterimMasks,
+}
+
+/// The masks for the messages that come before an answer.
+#[derive(Debug, Clone, Default)]
+pub struct InterimMasks {
+    pub of_call: Masks,
+    /// All that the caller may get on this server, for a message that can be about another of its calls.
+    pub of_server: Masks,
+}
+
+/// The params of a server's message after masking. One that cannot be masked is not passed on.
+pub(crate) fn masked_params(params: Object, masks: &Masks, redactor: &Redactor) -> Option<Object> {
+    if masks.is_empty() {
+        return Some(params);
+    }
+    // A secret that a mask has cut would not be recognised later.
+    masks.apply(&redactor.json(&params.into())).ok()?.to_object().ok()
 }
 
 impl Peer {

@@ -35,7 +35,10 @@ impl Gate {
             log_decision(&call, &verdict, &admission, waited_for.is_some());
         }
         match admission {
-            Admission::Cleared(cleared, open) => {
+            Admission::Cleared(cleared, mut open) => {
+                if call.is_enforced() {
+                    open.masks = call.rulebook().masks_of(call.shaped(), &verdict);
+                }
                 let (shaped, rulebook) = call.into_parts();
                 let pending =
                     PendingCall { decision: verdict.decision, code: verdict.code(), open, shaped, rulebook, claim };

@@ -9,7 +9,7 @@ use super::link::ServerLink;
 use super::path::{AdmittedCall, CallContext, PendingCall};
 use super::{Answer, Gate};
 use crate::ledger::Cleared;
-use crate::mcp::{Peer, Reply, meta};
+use crate::mcp::{InterimMasks, Peer, Reply, meta};
 use crate::telemetry::Span;
 use crate::upstream::ResourceWatch;
 
@@ -51,7 +51,12 @@ impl Gate {
         let outbound = span.outbound(&link.name, link.upstream.address());
         let mut meta = cleared.params().object(meta::KEY).unwrap_or_default();
         outbound.inject(&mut meta);
-        let body = self.unless_stopped(pending, pin!(link.upstream.execute(cleared, meta, peer.clone()))).await;
+        let mut peer = peer.clone();
+        if peer.interim.is_some() {
+            let of_server = pending.rulebook.possible_masks_on(cleared.caller(), cleared.server());
+            peer.masks = InterimMasks { of_call: pending.open.masks.clone(), of_server };
+        }
+        let body = self.unless_stopped(pending, pin!(link.upstream.execute(cleared, meta, peer))).await;
         ExecutedCall { body, outbound }
     }
 

@@ -41,6 +41,11 @@ impl Gate {
         } else {
             let is_listed = |item: Object| snapshot.lists_item(caller, server, list, &item);
             listing.items.retain(|item| item.to_object().is_ok_and(is_listed));
+            // A resource's name and URI can say as much as its text.
+            if let Some(actions) = snapshot.rulebook.catalog().server(server).filter(|_| list != ListKind::Prompts) {
+                let masks = snapshot.rulebook.possible_masks(caller, &actions.resources);
+                listing.items = listing.items.iter().filter_map(|item| masks.apply(item).ok()).collect();
+            }
         }
         Ok(listing)
     }
@@ -91,7 +96,10 @@ impl Snapshot {
     fn listed_tools(&self, caller: &Caller, server: &str) -> Option<Vec<Raw>> {
         let served = self.offer(server)?.iter().filter_map(|(_, standing)| standing.served());
         let listed = served.filter(|action| self.rulebook.lists(caller, action, None));
-        Some(listed.filter_map(|action| Some(action.definition.as_ref()?.raw().clone())).collect())
+        let definitions = listed.filter_map(|action| {
+            Some(self.rulebook.possible_masks(caller, action).loosen_output_schema(action.definition.as_ref()?.raw()))
+        });
+        Some(definitions.collect())
     }
 
     fn lists_item(&self, caller: &Caller, server: &str, list: ListKind, item: &Object) -> bool {

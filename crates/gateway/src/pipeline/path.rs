@@ -58,10 +58,13 @@ impl Gate {
         // A repeat of an earlier write, or a call whose server cannot be reached, is answered here.
         let (cleared, mut pending, link) = admitted.for_upstream()?;
         // Only for a write that has an idempotency key, or that is read back afterwards to verify it.
-        let careful = CarefulWrite::begin(&mut pending);
+        let mut careful = CarefulWrite::begin(&mut pending);
         // The upstream acts only on a `Cleared` that names it. An operator's stop cancels the call there.
         let executed = self.execute(cleared, &pending, &link, peer, span).await;
-        // Records the outcome and what the run learns from it, before the caller sees anything.
+        if let Some(careful) = &mut careful {
+            careful.note_answer(&executed.body, &self.redactor);
+        }
+        // Masks the answer, and records the outcome and what the run learns from it, before the caller sees anything.
         let mut answer = self.settle(pending, executed).await;
         if let Some(careful) = careful {
             Box::pin(self.finish_careful(careful, &mut answer, peer, span)).await;

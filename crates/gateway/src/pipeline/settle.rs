@@ -27,8 +27,12 @@ impl Gate {
             }
             Err(refusal) => {
                 outbound.end(Some(refusal.code.as_str()));
+                // It may quote the server.
+                let mut refusal = refusal.redacted(&self.redactor);
+                let masked = open.masks.apply_to_text(&refusal.message);
+                refusal.message = masked.unwrap_or_else(|_| "The server gave no answer.".to_owned());
                 open.fail(&refusal);
-                Err(refusal.redacted(&self.redactor))
+                Err(refusal)
             }
         };
         Answer { call, decision, code: body.as_ref().err().map(|refusal| refusal.code).or(code), body, remarks: None }

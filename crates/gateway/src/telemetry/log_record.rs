@@ -71,9 +71,9 @@ fn attributes(record: &Record, members: &[(&str, &str)], code: Option<&str>) -> 
     for (key, json) in members {
         let value = match *key {
             "seq" | "time" | "event" | "trace_id" | "span_id" => None,
-            "arguments" | "arguments_sha256" | "precheck" if !sends_arguments => None,
+            "arguments" | "arguments_sha256" | "precheck" | "result" if !sends_arguments => None,
             "message" if may_quote_arguments && !sends_arguments => None,
-            "arguments" => Some(cut(json)),
+            "arguments" | "result" => Some(cut(json)),
             "causes" => codes(json),
             _ => attribute(json),
         };

@@ -7,7 +7,7 @@ use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
 
 use super::setup::ServerSetup;
-use crate::mcp::{InterimMessage, Peer, Revision, meta};
+use crate::mcp::{InterimMasks, InterimMessage, Peer, Revision, meta};
 
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
@@ -22,6 +22,7 @@ pub(crate) struct Audience {
     pub log_level: Option<String>,
     pub progress_token: Option<Raw>,
     pub interim: Option<mpsc::Sender<InterimMessage>>,
+    pub masks: InterimMasks,
 }
 
 /// The principal and session that a call belongs to. Calls with one owner may see each other's messages.
@@ -42,6 +43,7 @@ impl Audience {
             log_level: peer.log_level,
             progress_token: meta.get(meta::PROGRESS_TOKEN).filter(|token| !token.is_null()).cloned(),
             interim: peer.interim,
+            masks: peer.masks,
         }
     }
 

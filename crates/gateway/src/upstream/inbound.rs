@@ -13,7 +13,7 @@ use super::calls::{Recipient, UnknownOwner};
 use super::connection::{Connection, with_meta};
 use super::fault::Fault;
 use super::setup::ServerSetup;
-use crate::mcp::{InterimMessage, ListKind, Message, Reply, ServerChange, error, meta};
+use crate::mcp::{InterimMessage, ListKind, Message, Reply, ServerChange, error, masked_params, meta};
 
 /// As deep as any part of the gateway will walk.
 const MAX_DEPTH: usize = 256;
@@ -189,10 +189,17 @@ impl Connection {
     }
 
     /// Waits for a slow reader, so that the server feels it, but not for long while others wait too.
-    async fn deliver(&self, recipient: Recipient, interim: InterimMessage) {
+    async fn deliver(&self, recipient: Recipient, mut interim: InterimMessage) {
         const STEP: Duration = Duration::from_millis(100);
 
         let Some(sender) = &recipient.audience.interim else { return };
+        let (InterimMessage::Notification { method, params } | InterimMessage::Request { method, params, .. }) =
+            &mut interim;
+        // On a stream that calls share, only progress names the call that it is about.
+        let is_of_call = recipient.sharing_as.is_none() || method == "notifications/progress";
+        let masks = if is_of_call { &recipient.audience.masks.of_call } else { &recipient.audience.masks.of_server };
+        let Some(masked) = masked_params(std::mem::take(params), masks, &self.setup.redactor) else { return };
+        *params = masked;
         let Some(id) = recipient.sharing_as else { return drop(sender.send(interim).await) };
         let Err(mpsc::error::TrySendError::Full(interim)) = sender.try_send(interim) else { return };
         let mut waited = Duration::ZERO;

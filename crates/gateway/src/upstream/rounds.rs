@@ -13,7 +13,7 @@ use super::calls::RequestResult;
 use super::connection::{Connection, UpstreamRequest};
 use super::fault::{Fault, message_of};
 use super::slot::back_off;
-use crate::mcp::{InterimMessage, error};
+use crate::mcp::{InterimMessage, error, masked_params};
 
 const MAX_ROUNDS: u32 = 32;
 const MAX_QUESTIONS: usize = 64;
@@ -131,7 +131,9 @@ impl InputRequired {
 
 impl InputRequest {
     async fn ask(self, audience: &Audience, redactor: &Redactor) -> Result<(String, Raw), Fault> {
-        let Self { key, method, mut params } = self;
+        let Self { key, method, params } = self;
+        let unmaskable = || Fault::Failed(format!("needs {method}, with content that cannot be masked"));
+        let mut params = masked_params(params, &audience.masks.of_call, redactor).ok_or_else(unmaskable)?;
         // The legacy form has an id, and the modern one has none.
         if params.string("mode").as_deref() == Some("url") && params.get("elicitationId").is_none() {
             params.set("elicitationId", Raw::of(&CallId::generate()));

@@ -4,6 +4,7 @@ mod clients;
 mod expired;
 mod groups;
 mod kinds;
+mod masks;
 mod reach;
 mod unbound;
 
@@ -56,6 +57,7 @@ pub fn check(config: Config) -> Vec<CheckFinding> {
             findings.extend(clients::findings(&rulebook, &sources));
             findings.extend(expired::findings(&rulebook, &sources, jiff::Timestamp::now()));
             findings.extend(kinds::findings(&rulebook, &sources));
+            findings.extend(masks::findings(&rulebook, &sources));
             findings.extend(unbound::findings(&rulebook, &sources));
             findings.extend(stale_schema(&rulebook));
         }

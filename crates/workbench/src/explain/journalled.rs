@@ -6,7 +6,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use serde::Serialize;
 use toolgate_core::call::{
-    ApprovalCoverage, CallId, Code, Decision, DecisionKind, DecisionRecord, EventKind, JournalRecord, Outcome,
+    ApprovalCoverage, CallId, Code, Decision, DecisionKind, DecisionRecord, EventKind, Executed, JournalRecord, Outcome,
 };
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::{AdmitContext, LabelOrigin};
@@ -41,6 +41,13 @@ pub struct RecordedCall {
     /// Set when that approval was given for another call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub covered: Option<ApprovalCoverage>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<String>,
+    /// With `record_result`, the answer as the agent got it, or a string with its start when `result_cut` is set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Raw>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub result_cut: bool,
 }
 
 /// A limit on how much of the journal is read to find a run's earlier calls.
@@ -64,12 +71,12 @@ pub async fn journalled_in(
     reach: Option<ReadLimit>,
 ) -> anyhow::Result<Explanation> {
     let rulebook = &project.rulebook;
-    let (mut requested, mut decided, mut outcome) = (None, None, None);
+    let (mut requested, mut decided, mut executed) = (None, None, None);
     let query = Query { filter: Filter { call: Some(call.to_string()), ..Filter::default() }, ..Query::new(seqs) };
     each_record(reader, query, |record| match record {
         JournalRecord::Requested(request) => requested = Some(request),
         JournalRecord::Decided(decision) => decided = Some(decision),
-        JournalRecord::Executed(executed) => outcome = Some(executed.detail.outcome),
+        JournalRecord::Executed(record) => executed = Some(record.detail),
         JournalRecord::Notice { .. } => {}
     })
     .await?;
@@ -84,7 +91,8 @@ pub async fn journalled_in(
         Some(reach) => earliest_within(reach, decided, reader).await?,
         None => 0,
     };
-    let mut run = if reads(&["run"]) { run_before(decided, from, reader, rulebook).await? } else { Run::default() };
+    let (mut run, lacks_results) =
+        if reads(&["run"]) { run_before(decided, from, reader, rulebook).await? } else { Default::default() };
     rulebook.reset_if_idle(&shaped.caller, &mut run, decided.time);
     let approved = decided.detail.kind == DecisionKind::Permitted && decided.has_approval();
     let facts = Facts { run: &run, approved, ..blank };
@@ -108,12 +116,17 @@ pub async fn journalled_in(
         (shaped.is_repeat, "This call repeated an earlier one, and was given its outcome."),
         (requested.detail.redacted, "A secret was taken out of the arguments before they were recorded."),
         (requested.detail.is_cut(), "The arguments were too large to record whole, so they cannot be judged again."),
-        (reads(&["run", "seen"]), "Results are not recorded, so `context.run.seen` lacks what came from them."),
+        (
+            lacks_results && reads(&["run", "seen"]),
+            "Some results are not recorded whole, so `context.run.seen` lacks what came from them.",
+        ),
         (
             decided.detail.code.is_some() && decided.detail.code != verdict.code(),
             "Budgets, rates, stops and a server's state are not judged again: the record stands.",
         ),
     ];
+    let outcome = executed.as_ref().map(|executed| executed.outcome);
+    let Executed { masks, result, result_cut, .. } = executed.unwrap_or_default();
     let recorded = RecordedCall {
         call,
         time: decided.time,
@@ -133,6 +146,9 @@ pub async fn journalled_in(
         outcome,
         approval: decided.detail.approval,
         covered: decided.detail.covered.clone(),
+        masks,
+        result,
+        result_cut,
     };
     let mut explanation = Explanation::new(project, &shaped, verdict, pairs::of(project, &shaped, &facts));
     explanation.notes.extend(notes.into_iter().filter(|(holds, _)| *holds).map(|(_, note)| note.to_owned()));
@@ -153,7 +169,14 @@ async fn earliest_within(reach: ReadLimit, decided: &DecisionRecord, reader: &Re
 }
 
 /// Counts the run's earlier calls that went ahead. Its labels are those that the records say it took on.
-async fn run_before(decided: &DecisionRecord, from: i64, reader: &Reader, rulebook: &Rulebook) -> anyhow::Result<Run> {
+/// It also says whether the run has remembered values from a result that is not at hand.
+async fn run_before(
+    decided: &DecisionRecord,
+    from: i64,
+    reader: &Reader,
+    rulebook: &Rulebook,
+) -> anyhow::Result<(Run, bool)> {
+    let (mut remembering, mut lacks_results) = (HashMap::new(), false);
     let (mut simulator, mut undecided, mut labelled) = (Simulator::default(), HashMap::new(), Run::default());
     let filter = Filter { run: Some(decided.about.run.clone()), ..Filter::default() };
     each_record(reader, Query { filter, ..Query::new(from..decided.seq) }, |record| match record {
@@ -169,8 +192,15 @@ async fn run_before(decided: &DecisionRecord, from: i64, reader: &Reader, rulebo
             let shaped = recorded::shape(rulebook, &request, &decision);
             if decision.went_ahead() {
                 let moment = AdmitContext { now: *time, call: Some(about.call), enforced: false };
-                simulator.admit(rulebook, &shaped, false, moment);
+                let verdict = simulator.admit(rulebook, &shaped, decision.has_approval(), moment).verdict;
                 simulator.settle(rulebook, &shaped, Some(&Raw::EMPTY_OBJECT), moment);
+                if recorded::remembered_from_results(&shaped).next().is_some() {
+                    lacks_results |= remembering.len() >= MAX_UNDECIDED;
+                    if remembering.len() < MAX_UNDECIDED {
+                        let masks = recorded::masks(rulebook, &shaped, &decision, &verdict);
+                        remembering.insert(about.call, (shaped, masks, moment));
+                    }
+                }
             } else if let Some(run) = simulator.runs.get_mut(&about.run) {
                 rulebook.reset_if_idle(&shaped.caller, run, *time);
                 run.last_call = Some(*time);
@@ -178,6 +208,13 @@ async fn run_before(decided: &DecisionRecord, from: i64, reader: &Reader, rulebo
         }
         JournalRecord::Executed(executed) => {
             labelled.label(&executed.detail.labels, || recorded::origin(&executed.about));
+            let remembers = remembering.remove(&executed.about.call).filter(|_| executed.detail.outcome == Outcome::Ok);
+            if let Some((shaped, masks, moment)) = remembers {
+                match recorded::result(&executed.detail, &masks) {
+                    Some(result) => simulator.settle(rulebook, &shaped, Some(&result), moment),
+                    None => lacks_results = true,
+                }
+            }
         }
         JournalRecord::Notice { notice, .. } => {
             let action = || {
@@ -186,13 +223,13 @@ async fn run_before(decided: &DecisionRecord, from: i64, reader: &Reader, rulebo
             let labels: Vec<String> = notice.member("labels");
             labelled.label(&labels, || LabelOrigin { action: action(), call: notice.member("call") });
             if matches!(notice.event, EventKind::RunEnded | EventKind::RunExpired) {
-                (simulator, labelled) = Default::default();
+                (simulator, labelled, remembering, lacks_results) = Default::default();
             }
         }
     })
     .await?;
     let counted = simulator.runs.remove(&decided.about.run).unwrap_or_default();
-    Ok(Run { labels: labelled.labels, origins: labelled.origins, ..counted })
+    Ok((Run { labels: labelled.labels, origins: labelled.origins, ..counted }, lacks_results))
 }
 
 async fn each_record(reader: &Reader, mut query: Query, mut take: impl FnMut(JournalRecord)) -> anyhow::Result<()> {

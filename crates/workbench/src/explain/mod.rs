@@ -32,6 +32,9 @@ pub struct Explanation {
     pub causes: Vec<Refusal>,
     /// The policies that decide.
     pub policies: Vec<String>,
+    /// What is masked in its result.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub masks: Vec<String>,
     pub parties: Vec<PartyGroups>,
     pub resources: Vec<String>,
     /// One for each party and resource.
@@ -97,6 +100,7 @@ impl Explanation {
         for step in &mut case.steps {
             case.name = format!("{} gets {}", step.call.as_str(), self.decision).into();
             (step.expect, step.code) = (self.decision, self.code);
+            step.masks = Some(self.masks.clone()).filter(|masks| !masks.is_empty());
             step.policies = Some(self.policies.iter().map(Into::into).collect()).filter(|ids: &Vec<_>| !ids.is_empty());
         }
         to_yaml(&[case])
@@ -117,6 +121,7 @@ impl Explanation {
             external: shaped.is_external(),
             decision: verdict.decision,
             code: verdict.code(),
+            masks: project.rulebook.masks_of(shaped, &verdict).names().to_vec(),
             causes: verdict.causes.into_iter().map(|cause| cause.refusal).collect(),
             policies: verdict.policies,
             parties: parties.collect(),

@@ -90,6 +90,9 @@ impl AccessEvaluator<'_> {
     fn allows_party(&mut self, party: &RequestEntity, action: &Arc<Entity>, kind: &str, approved: bool) -> MaybeBool {
         let (mut permits, mut forbids) = (Vec::new(), Vec::new());
         for rule in self.rulebook.rules().iter().filter(|rule| rule.fits_principal(party) && rule.fits_action(action)) {
+            if !rule.masks.is_empty() && !self.rulebook.can_mask_results_of(self.tool) {
+                continue;
+            }
             let applies = joined([self.fits(rule, kind), self.holds(rule, party, action, approved)], false);
             self.policies.extend((applies != Some(false)).then_some(rule.id.as_str()));
             if rule.is_forbid() { &mut forbids } else { &mut permits }.push(applies);

@@ -18,9 +18,16 @@ pub(crate) fn of(rule: &Rule, rulebook: &Rulebook, parties: Option<&[RequestEnti
     let in_tests = tests.iter().flat_map(|test| [fixed(rule, test), shifted(rule, test)]).flatten();
     let loosened = in_scope(rule, rulebook, parties).into_iter().chain(in_tests).filter_map(|(change, text)| {
         let mutant = Rule::parse_all(&[SourceFile { path: "".into(), name: String::new(), text }]).0.pop()?;
-        Some((change, Some(Rule { id: rule.id.clone(), reason: rule.reason.clone(), ..mutant })))
+        Some((
+            change,
+            Some(Rule { id: rule.id.clone(), reason: rule.reason.clone(), masks: rule.masks.clone(), ..mutant }),
+        ))
     });
-    std::iter::once(("dropped".to_owned(), None)).chain(loosened).collect()
+    let unmasked = rule.masks.iter().map(|mask| {
+        let masks = rule.masks.iter().filter(|other| other.as_str() != mask.as_str()).cloned().collect();
+        (format!("the mask `{}` left out", mask.as_str()), Some(Rule { masks, ..rule.clone() }))
+    });
+    std::iter::once(("dropped".to_owned(), None)).chain(loosened).chain(unmasked).collect()
 }
 
 /// A change to a policy: its description, and the policy's text after it.

@@ -9,6 +9,7 @@ use toolgate_core::config::FileError;
 use toolgate_core::policy::rules::Rule;
 
 use super::cvc5::Solver;
+use super::masks::MaskComparison;
 use super::model::{LabelDrift, SymbolicCall};
 use super::report::{Diff, DiffFinding};
 use super::search::{Search, SearchResult, any_call};
@@ -135,8 +136,10 @@ impl Comparison<'_> {
         for who in &new.callers() {
             let labellers =
                 self.labellers.iter().find(|(other, _)| other == who).map_or(&no_labellers, |(_, steps)| steps);
+            let masks = MaskComparison { new, old, action, who, drift: &self.drift, labellers };
             let search = Search { call: SymbolicCall::new(new, action, who, Some(old), &self.drift), labellers };
             let mut found = search.run(solver).await;
+            findings.extend(masks.findings(solver, matches!(found, SearchResult::Nothing)).await);
             if let (Some(doubt), SearchResult::Nothing | SearchResult::Unknown(_)) = (doubts.first(), &found) {
                 let shown = match any_call(solver, new, action, who).await {
                     SearchResult::Example(allowed) => {

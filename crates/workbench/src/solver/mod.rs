@@ -8,6 +8,7 @@ mod diff;
 mod example;
 mod formula;
 mod invariants;
+mod masks;
 mod model;
 mod narrowing;
 mod prove;

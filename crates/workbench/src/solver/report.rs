@@ -99,6 +99,11 @@ impl DiffFinding {
         Self { change: DiffVerdict::Widened, ..Self::unknown(key, message) }
     }
 
+    #[must_use]
+    pub(super) fn with_example(self, example: Counterexample) -> Self {
+        Self { example: Some(example), ..self }
+    }
+
     pub(super) fn call(action: &str, who: &SymbolicCaller, mut example: Counterexample, why: Option<String>) -> Self {
         let Counterexample { before, after, code_before, .. } = example;
         let code =

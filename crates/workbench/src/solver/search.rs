@@ -9,7 +9,7 @@ use toolgate_core::policy::Resource;
 use super::cvc5::{Assignment, Solver};
 use super::example::{self, Counterexample};
 use super::formula::{self, all, any, equal, equals_text, implies, not};
-use super::model::{Choice, Modelled, SymbolicCall, VariableKey, View};
+use super::model::{Choice, MaskQuestion, Modelled, SymbolicCall, VariableKey, View};
 use super::side::{Side, SymbolicCaller};
 use crate::vector::Step;
 
@@ -70,6 +70,13 @@ impl Search<'_> {
     /// The ways to a wider decision: allowed where it was not, allowed once approved where it was not, and held where
     /// an error denied it.
     fn goals(&self) -> Modelled<Vec<Expr>> {
+        if matches!(self.call.mask_question, MaskQuestion::Lost(_)) {
+            let approvals = [false].into_iter().chain(self.call.reads_approval().then_some(true));
+            let decisions = approvals.map(|approved| self.call.decisions(approved));
+            return decisions
+                .map(|it| it.map(|(new, old)| all([new.allowed, not(new.masked), old.allowed, old.masked])))
+                .collect();
+        }
         let (new, old) = self.call.decisions(false)?;
         let mut goals = vec![all([new.allowed, not(old.allowed)])];
         if self.call.reads_approval() {
@@ -95,7 +102,7 @@ impl Search<'_> {
             let choice = self.call.variables.choice(&values);
             let mut resources = Vec::new();
             for case in example::cases(&self.call, &choice, self.labellers) {
-                match Counterexample::confirm(self.call.new, self.call.old(), case) {
+                match super::masks::confirm(&self.call, case) {
                     Ok(example) => return Ok(Some(example)),
                     Err(touched) => resources.extend(touched),
                 }

@@ -3,6 +3,7 @@
 mod careful;
 mod data;
 mod folders;
+mod masks;
 mod names;
 mod run;
 mod runner;
@@ -158,6 +159,9 @@ pub struct Step {
     /// Whether a person has approved this call.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approved: bool,
+    /// Whether the caller only asks for a decision and runs the tool itself, as a hook's does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub decide_only: bool,
     /// What the tool would answer: an MCP result, its text, or its structured content.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub result: Option<Data>,
@@ -189,6 +193,12 @@ pub struct Step {
     /// Whether the call must be given an earlier one's outcome.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub repeat: Option<bool>,
+    /// Exactly the masks that apply, in any order.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub masks: Option<Vec<String>>,
+    /// What the agent must get of `result`, in the same form.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub masked_result: Option<Data>,
 }
 
 impl Case {
@@ -219,6 +229,9 @@ impl Step {
             message: None,
             verified: None,
             repeat: None,
+            decide_only: false,
+            masks: None,
+            masked_result: None,
         }
     }
 }
@@ -256,7 +269,14 @@ pub fn parse(text: &str, file: &Path) -> Result<Vec<Case>, FileError> {
     let mut cases = VectorFile::parse(text, file)?.into_cases();
     for case in &mut cases {
         let of_steps = case.steps.iter_mut().flat_map(|step| {
-            [&mut step.arguments, &mut step.result, &mut step.precheck, &mut step.precheck_values, &mut step.verify]
+            [
+                &mut step.arguments,
+                &mut step.result,
+                &mut step.masked_result,
+                &mut step.precheck,
+                &mut step.precheck_values,
+                &mut step.verify,
+            ]
         });
         of_steps.chain([&mut case.claims]).flatten().for_each(|data| data.restore_digits(text));
     }

@@ -10,6 +10,7 @@ use toolgate_core::call::{Call, Caller, Code, Decision, NET_SERVER, NetKind, Par
 use toolgate_core::catalog::OTHER_TOOL;
 use toolgate_core::config::Config;
 use toolgate_core::json::{Json, Object, Raw};
+use toolgate_core::mask::Masks;
 use toolgate_core::policy::{Rulebook, Shaped, Verdict};
 
 use super::{Case, CaseParty, CaseRunner, Step};
@@ -22,6 +23,7 @@ pub struct JudgedStep<'a> {
     pub shaped: &'a Shaped,
     pub verdict: &'a Verdict,
     pub verified: Option<Verified>,
+    pub masks: Masks,
 }
 
 /// The first step of a case that did not get what it expects. Later steps would start from the wrong run.
@@ -56,8 +58,14 @@ impl Case {
             for _ in 0..step.times.map_or(1, u16::from) {
                 let shaped = runner.prepare(step);
                 let verdict = runner.perform(step, &shaped);
-                let judged =
-                    JudgedStep { position, step, shaped: &shaped, verdict: &verdict, verified: runner.verified };
+                let judged = JudgedStep {
+                    position,
+                    step,
+                    shaped: &shaped,
+                    verdict: &verdict,
+                    verified: runner.verified,
+                    masks: rulebook.masks_of(&shaped, &verdict),
+                };
                 if let ControlFlow::Break(end) = watch(&judged) {
                     return Some(end);
                 }
@@ -151,23 +159,27 @@ impl JudgedStep<'_> {
         let wanted: Option<BTreeSet<_>> = step.policies.as_ref().map(|ids| ids.iter().map(|id| id.as_str()).collect());
         let deciding = || verdict.policies.iter().map(String::as_str).collect();
         let (verified, repeat) = (step.verified.and(self.verified), step.repeat.map(|_| self.shaped.is_repeat));
+        let masking = self.mask_difference();
         let passes = step.expect == verdict.decision
+            && masking.is_none()
             && (step.verified, step.repeat) == (verified, repeat)
-            && step.code.is_none_or(|code| verdict.code() == Some(code))
+            && step.code.is_none_or(|code| self.code() == Some(code))
             && wanted.as_ref().is_none_or(|wanted| *wanted == deciding())
             && step.message.as_ref().is_none_or(|part| message.is_some_and(|message| message.contains(part)));
         if passes {
             return ControlFlow::Continue(());
         }
         let saying = step.message.as_ref().map(|part| format!(" saying \"{part}\"")).unwrap_or_default();
+        let (wanted_masking, masking) = masking.unwrap_or_default();
         let careful = describe_careful_write(step.verified, step.repeat);
         ControlFlow::Break(StepFailure {
             step: self.position + 1,
             line: step.call.line(),
             call: step.call.as_str().to_owned(),
-            wanted: describe(step.expect, step.code, wanted) + &saying + &careful,
-            got: describe(verdict.decision, verdict.code(), Some(deciding()).filter(|ids| !ids.is_empty()))
+            wanted: describe(step.expect, step.code, wanted) + &saying + &careful + &wanted_masking,
+            got: describe(verdict.decision, self.code(), Some(deciding()).filter(|ids| !ids.is_empty()))
                 + &describe_careful_write(verified, repeat)
+                + &masking
                 + &self.assumed_folder().unwrap_or_default(),
             message: message.map(str::to_owned),
             policies: verdict.policies.clone(),

@@ -51,7 +51,8 @@ impl<'a> CaseRunner<'a> {
         }
         let mut placed = step.clone();
         placed.assume_folders(config, self.case, &config.base);
-        let call = placed.to_call(caller);
+        let mut call = placed.to_call(caller);
+        call.decide_only = step.decide_only;
         let mut shaped = self.rulebook.shape(&call, None, Links::AsText);
         self.rulebook.assume_findings(&call.server, &mut shaped, step.findings.iter().map(|kind| kind.as_str()));
         shaped.assumes_writes_allowed = self.case.allow_writes;

@@ -37,6 +37,8 @@ pub(crate) struct RuleIndex {
     /// Whether any rule reads `context.run.repeats`.
     pub counts_repeats: bool,
     pub reads_claims: bool,
+    /// The permits that have a `@mask`.
+    pub masking: Vec<usize>,
     pub spellings: Spellings,
     /// The `barred_words` of all rules.
     pub barred_words: BTreeSet<String>,
@@ -53,6 +55,7 @@ impl RuleIndex {
         let mut index = Self { spellings: Spellings::new(rules, directory), ..Self::default() };
         let listed = ListedValues::of(directory);
         for (position, rule) in rules.iter().enumerate() {
+            index.masking.extend((!rule.masks.is_empty()).then_some(position));
             let principal = index.key(rule.principal_scope().get_euid().map(|uid| &**uid));
             let resource = index.key(rule.resource_scope().get_euid().map(|uid| &**uid));
             if let Some(scope) = rule.portable_scope().filter(|_| rule.is_forbid()) {

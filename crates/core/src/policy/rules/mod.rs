@@ -37,6 +37,7 @@ use crate::cedar::{
     self, AnyId, EntityUID, EvaluationError, Evaluator, Loc, parse_policyset_and_also_return_policy_text,
 };
 use crate::config::FileError;
+use crate::mask::Mask;
 use crate::paths::BaseFolder;
 
 /// Deeper expressions would overflow the stack of the validator.
@@ -49,6 +50,8 @@ pub struct Rule {
     pub id: String,
     /// Its `@reason`.
     pub reason: Option<String>,
+    /// The entries of its `@mask`.
+    pub masks: Vec<Mask>,
     /// The position of its file among the policy sources.
     pub file: usize,
     pub line: usize,
@@ -119,6 +122,7 @@ impl Rule {
             Self {
                 id,
                 reason: annotation(&policy, "reason"),
+                masks: annotation(&policy, "mask").and_then(|list| Mask::parse_list(&list).ok()).unwrap_or_default(),
                 file: position,
                 line,
                 conditions: widen::conditions(&policy),

@@ -136,7 +136,9 @@ impl Simulator {
         let moment = AdmitContext { now, call: None, enforced: true };
         let SimulatedCall { verdict, runs } = self.admit(rulebook, shaped, approved, moment);
         if runs {
-            self.settle(rulebook, shaped, Some(&result.map_or(Raw::EMPTY_OBJECT, whole_result)), moment);
+            let result = result.map_or(Raw::EMPTY_OBJECT, whole_result);
+            let masked = rulebook.masks_of(shaped, &verdict).apply(&result).unwrap_or(Raw::EMPTY_OBJECT);
+            self.settle_with(rulebook, shaped, Some(&masked), rulebook.scan_answer(&result), moment);
         }
         verdict
     }

@@ -11,14 +11,13 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::time::timeout;
 use toolgate_core::call::Caller;
 use toolgate_core::json::{Object, Raw};
-use toolgate_core::redact::Redactor;
 
 use super::client::{EndpointScope, McpClient, McpRequest};
 use super::methods::{conclude, invalid};
 use super::session::Session;
 use super::subscriptions::{MAX_SUBSCRIPTIONS, Subscriptions, too_many};
 use super::{Messages, dialect, edit_meta};
-use crate::mcp::{ListKind, Message, ServerChange, error, meta};
+use crate::mcp::{ListKind, Message, ServerChange, error, masked_params, meta};
 use crate::telemetry::Span;
 
 /// How long one server may hold up the acknowledgement of a listen.
@@ -51,7 +50,7 @@ impl ChangeFilter {
     }
 
     /// The notifications that an item means to this client.
-    fn notices(&self, item: &FeedItem, redactor: &Redactor) -> Vec<(String, Object)> {
+    fn notices(&self, item: &FeedItem, client: &McpClient) -> Vec<(String, Object)> {
         let changed = |list: &ListKind| (format!("notifications/{}/list_changed", list.key()), Object::new());
         let updated = |uri: &String, params: Object| (RESOURCE_UPDATED.to_owned(), params.with("uri", Raw::of(uri)));
         let is_wanted = |server: &str, list| self.scope.covers(server) && self.lists.contains(list);
@@ -60,7 +59,12 @@ impl ChangeFilter {
             // A shared server also tells of what others subscribed to, which this caller may have no right to know.
             FeedItem::From(server, ServerChange::ResourceUpdated(params)) => {
                 let own = params.string("uri").map(|uri| self.subscriptions.uris_of(server, &uri)).unwrap_or_default();
-                let clean = || dialect::redacted(params.clone(), redactor);
+                let gate = &client.api.gate;
+                let clean = || {
+                    let masks = gate.rulebook().possible_masks_on(&client.requester.caller, server);
+                    let masked = masked_params(params.clone(), &masks, gate.redactor()).unwrap_or_default();
+                    dialect::redacted(masked, gate.redactor())
+                };
                 own.iter().filter_map(|asked| Some(updated(asked, clean()?))).collect()
             }
             FeedItem::From(..) => Vec::new(),
@@ -74,12 +78,12 @@ impl ChangeFilter {
     /// The notifications for an item, tagged with the listen that they belong to. A reload is an item too.
     async fn messages(&self, client: &McpClient, item: FeedItem, listen: Option<&Raw>) -> Vec<Message> {
         let is_reload = matches!(item, FeedItem::From(_, ServerChange::List(ListKind::Resources)));
-        if (is_reload || !self.notices(&item, client.api.gate.redactor()).is_empty())
+        if (is_reload || !self.notices(&item, client).is_empty())
             && let Some(caller) = current_caller(client).await
         {
             self.subscriptions.review(&client.api.gate, &caller).await;
         }
-        let tagged = self.notices(&item, client.api.gate.redactor()).into_iter().map(|(method, mut params)| {
+        let tagged = self.notices(&item, client).into_iter().map(|(method, mut params)| {
             if let Some(id) = listen {
                 edit_meta(&mut params, |meta| meta.set(meta::SUBSCRIPTION_ID, id.clone()));
             }

@@ -86,8 +86,8 @@ pub(crate) async fn run_maintenance(api: Arc<Api>, mut changes: broadcast::Recei
             () = api.stopping.cancelled() => return,
             change = changes.recv() => {
                 let item = match change {
-                    Ok((_, ServerChange::ForSession { session, method, params })) => {
-                        api.mcp.sessions.tell(&session, method, params, api.gate.redactor());
+                    Ok((server, ServerChange::ForSession { session, method, params })) => {
+                        api.mcp.sessions.tell(&api.gate, &session, &server, method, params);
                         continue;
                     }
                     Ok((server, change)) => FeedItem::From(server, change),

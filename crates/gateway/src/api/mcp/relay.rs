@@ -284,7 +284,8 @@ impl Relay {
     fn another_round(&self, result: Object, waiting: RoundWaiter) -> Reply {
         let misplaced = || error::new(error::INTERNAL_ERROR, "the server asked for input where none can be given");
         let (call, first) = self.call.as_ref().filter(|_| self.has_rounds()).ok_or_else(misplaced)?;
-        let round = Round::new(call, *first, waiting);
+        let masks = self.request.client.api.gate.rulebook().possible_masks_on(&call.caller, &call.server);
+        let round = Round::new(call, *first, waiting, !masks.is_empty());
         let (state, ticket) = round.seal(&call.caller, result.string(STATE)).ok_or_else(no_store)?;
         self.ticket.get_or_init(|| Box::new(ticket));
         Ok(result.with("resultType", Raw::of("input_required")).with(STATE, state).into())

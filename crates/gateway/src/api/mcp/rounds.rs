@@ -6,6 +6,8 @@
 
 use std::time::{Duration, Instant};
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use toolgate_core::call::{Call, CallId, Caller};
@@ -20,6 +22,7 @@ use crate::ledger::Ledger;
 pub(crate) const STATE: &str = "requestState";
 pub(crate) const RESPONSES: &str = "inputResponses";
 
+const STATE_PURPOSE: &str = "state of a server";
 const LIFETIME: Duration = Duration::from_secs(60 * 60);
 const TICKETS: NoteSpace = NoteSpace { name: "round", max_per_owner: 1_000, max_weight: 10_000 };
 /// A parked call holds its request, and keeps a server waiting.
@@ -43,6 +46,9 @@ pub(crate) struct Round {
     /// The run of the first round, which may be that of a hook's session. Tickets of toolgate 0.1.0 have none.
     pub run: Option<String>,
     pub waiting: RoundWaiter,
+    /// Set when the client gets the server's state encrypted. That state may hold what a mask hides, and must stay whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    state_key: Option<[u8; 32]>,
     /// The call that waits, if it is parked in this process.
     #[serde(skip)]
     pub parked: Option<ParkedCall>,
@@ -69,18 +75,35 @@ pub(crate) struct ParkedAddress {
 }
 
 impl Round {
-    pub(crate) fn new(call: &Call, first: CallId, waiting: RoundWaiter) -> Self {
+    pub(crate) fn new(call: &Call, first: CallId, waiting: RoundWaiter, hides_state: bool) -> Self {
         let request = call.request_digest(&[&call.server, call.method()]);
-        Self { request, first, run: Some(call.caller.run.clone()), waiting, parked: None }
+        Self {
+            request,
+            first,
+            run: Some(call.caller.run.clone()),
+            waiting,
+            state_key: hides_state.then(rand::random),
+            parked: None,
+        }
     }
 
     /// Returns the `requestState`, and the ticket that must be passed to `Rounds::keep` before the client gets that.
-    pub(crate) fn seal(&self, caller: &Caller, of_server: Option<String>) -> Option<(Raw, Note<Vec<u8>>)> {
+    pub(crate) fn seal(&self, caller: &Caller, mut of_server: Option<String>) -> Option<(Raw, Note<Vec<u8>>)> {
+        if let (Some(key), Some(state)) = (&self.state_key, &mut of_server) {
+            *state = URL_SAFE_NO_PAD.encode(Cipher::new(STATE_PURPOSE, key)?.seal(std::mem::take(state).into())?);
+        }
         let mut state = hex::encode(rand::random::<[u8; 16]>());
         state.extend(of_server.iter().flat_map(|of_server| [".", of_server]));
         let key = key_of(caller, &state);
         let sealed = Cipher::derived(TICKETS.name, key)?.seal_json(self)?;
         Some((Raw::of(&state), Note::of_caller(caller, vec![digest::hex(key)], sealed, LIFETIME)))
+    }
+
+    /// The server's state as it sent it.
+    fn open_state(&self, given: &str) -> Option<Raw> {
+        let Some(key) = &self.state_key else { return Some(Raw::of(given)) };
+        let opened = Cipher::new(STATE_PURPOSE, key)?.open(&URL_SAFE_NO_PAD.decode(given).ok()?)?;
+        Some(Raw::of(str::from_utf8(&opened).ok()?))
     }
 
     /// Whether the call asks for just what the first round did.
@@ -104,8 +127,9 @@ impl Rounds {
         let Ok(state) = state.decode::<String>() else { return Ok(None) };
         let key = key_of(caller, &state);
         let Some(sealed) = self.tickets.take(&digest::hex(key)).await? else { return Ok(None) };
-        let of_server = state.split_once('.').map(|(_, of_server)| Raw::of(of_server));
-        Ok(self.unseal(key, &sealed).map(|round| (round, of_server)))
+        let Some(round) = self.unseal(key, &sealed) else { return Ok(None) };
+        let of_server = state.split_once('.').and_then(|(_, of_server)| round.open_state(of_server));
+        Ok(Some((round, of_server)))
     }
 
     fn unseal(&self, key: [u8; 32], sealed: &[u8]) -> Option<Round> {

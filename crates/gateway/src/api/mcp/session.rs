@@ -15,12 +15,11 @@ use tokio_util::sync::CancellationToken;
 use toolgate_core::call::{CallId, Caller};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::state::PoolUsage;
-use toolgate_core::redact::Redactor;
 
 use super::change_feed::{ChangeFilter, FeedReader};
 use super::client::{EndpointScope, McpClient};
 use super::{Messages, SessionOwner, dialect};
-use crate::mcp::{ListKind, Message, Reply, Revision, error};
+use crate::mcp::{ListKind, Message, Reply, Revision, error, masked_params};
 use crate::pipeline::Gate;
 use crate::telemetry::metrics;
 
@@ -60,8 +59,10 @@ impl Sessions {
     }
 
     /// Passes on what a server said to one session between its calls.
-    pub(crate) fn tell(&self, id: &str, method: String, params: Object, redactor: &Redactor) {
+    pub(crate) fn tell(&self, gate: &Gate, id: &str, server: &str, method: String, params: Object) {
         let Some(session) = self.0.read().get(id).cloned() else { return };
+        let (masks, redactor) = (gate.rulebook().possible_masks_on(&session.caller, server), gate.redactor());
+        let Some(params) = masked_params(params, &masks, redactor) else { return };
         if let Some(notice) = dialect::notice(method, params, Some(&session.log_level()), redactor) {
             session.tell(notice);
         }
@@ -87,6 +88,7 @@ pub(crate) struct Session {
     /// Held by the one open GET stream. Changes wait here while there is none.
     pub news: Arc<tokio::sync::Mutex<FeedReader>>,
     holder: SessionOwner,
+    caller: Arc<Caller>,
     opened: Instant,
     state: Mutex<SessionState>,
 }
@@ -116,6 +118,7 @@ impl Session {
             interest: ChangeFilter::new(client.scope.clone(), lists),
             news: Arc::new(client.api.mcp.news.subscribe().into()),
             holder: SessionOwner::of(&client.requester.caller),
+            caller: client.requester.caller.clone(),
             opened: Instant::now(),
             state: Mutex::default(),
         }

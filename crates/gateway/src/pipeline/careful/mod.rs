@@ -13,16 +13,19 @@ use jiff::Timestamp;
 pub(crate) use remarks::WriteRemarks;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
-use toolgate_core::call::{Call, CallId, Caller, Decision, Effect, EventKind, Mode, Notice, Verification, Verified};
+use toolgate_core::call::{
+    Call, CallId, Caller, Code, Decision, Effect, EventKind, Mode, Notice, Refusal, Verification, Verified,
+};
 use toolgate_core::config::{Period, Verify};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::ShapedCall;
 use toolgate_core::policy::careful::{CheckedWrite, ReadResult};
+use toolgate_core::redact::Redactor;
 use toolgate_store::Entry;
 
 use super::path::{CallContext, PendingCall};
 use super::{Answer, Gate};
-use crate::mcp::Peer;
+use crate::mcp::{Peer, Reply};
 use crate::telemetry::{InboundRequest, Span};
 
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
@@ -56,6 +59,12 @@ impl CarefulWrite {
         let to_verify = CheckedWrite::to_verify(shaped);
         Some(Box::new(Self { claim, to_verify, caller: shaped.caller.clone(), enforced }))
     }
+
+    /// Takes the answer before it is masked, since a verification must compare the real values.
+    pub(crate) fn note_answer(&mut self, body: &Result<Reply, Refusal>, redactor: &Redactor) {
+        let result = body.as_ref().ok().and_then(|reply| reply.as_ref().ok());
+        self.to_verify.take_if(|write| !result.is_some_and(|result| write.succeeded_with(&redactor.json(result))));
+    }
 }
 
 impl Gate {
@@ -84,8 +93,8 @@ impl Gate {
             claim.note(&answer.body, &self.redactor);
         }
         let mut verification = None;
-        if let (Some(mut write), Ok(Ok(result))) = (to_verify, &answer.body)
-            && write.succeeded_with(result)
+        if let Some(write) = to_verify
+            && (answer.body.is_ok() || answer.code == Some(Code::ResultWithheld))
             && let Some(verify) = write.action.verify()
         {
             let about = json!({

@@ -5,6 +5,7 @@ use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::Shaped;
 use toolgate_core::policy::state::WriteEnding;
 
+use crate::ledger::unmaskable;
 use crate::mcp::{Reply, meta, text_block};
 use crate::pipeline::Answer;
 use crate::pipeline::path::PendingCall;
@@ -32,7 +33,12 @@ impl Answer {
         let first = shaped.once.and_then(|once| once.first);
         let repeat_of = first.as_ref().map(|first| first.call);
         let ending = first.and_then(|first| first.ending).unwrap_or(WriteEnding::unanswered(Outcome::Unknown));
-        let body = first_outcome(&ending);
+        // The rules may mask more than they did for the first call.
+        let mask = |answer: &Raw| open.masks.apply(answer).map_err(|cause| unmaskable(ending.outcome, cause));
+        let body = first_outcome(&ending).and_then(|reply| match reply {
+            Ok(result) => mask(&result).map(Ok),
+            Err(error) => mask(&error).map(Err),
+        });
         let code = body.as_ref().err().map(|refusal| refusal.code);
         let mut answer = Self { call: open.call(), decision, code, body, remarks: None };
         open.close(Outcome::Repeated);

@@ -10,6 +10,7 @@ use toolgate_core::call::{
     OutcomeRecord, Party, Refusal, RequestRecord,
 };
 use toolgate_core::json::Raw;
+use toolgate_core::mask::Masks;
 use toolgate_core::policy::state::{AdmitContext, LabelOrigin};
 use toolgate_core::policy::{Facts, Rulebook, Shaped, Simulator, Verdict};
 use toolgate_core::redact::Findings;
@@ -38,7 +39,7 @@ pub(super) struct ReplayState<'a> {
     rulebook: &'a Rulebook,
     gateway: Simulator,
     notes: HashMap<String, RunNotes>,
-    in_flight: InFlight<(Shaped, Vec<String>)>,
+    in_flight: InFlight<(Shaped, Vec<String>, Masks)>,
     /// The stops in force by the records: agent, run, whether only of writes, and whether the run stopped itself.
     stops: HashMap<(String, String, bool), bool>,
     /// Whether a write may have left stamps that are not known, so that the recorded labels count too.
@@ -130,7 +131,11 @@ impl<'a> ReplayState<'a> {
         };
         self.prechecks.note(decision, &finding);
         if runs {
-            self.go_ahead(request, decision, shaped, &lost);
+            let masks = match &finding {
+                ReplayOutcome::Judged(verdict) => recorded::masks(rulebook, &shaped, decision, verdict),
+                ReplayOutcome::Inexact(_) | ReplayOutcome::Stands => Masks::default(),
+            };
+            self.go_ahead(request, decision, shaped, masks, &lost);
         }
         self.evict_runs(decision.time);
         finding
@@ -158,7 +163,14 @@ impl<'a> ReplayState<'a> {
         by_policies.filter(stands).unwrap_or(simulated.verdict)
     }
 
-    fn go_ahead(&mut self, request: &RequestRecord, decision: &DecisionRecord, shaped: Shaped, lost: &LostArguments) {
+    fn go_ahead(
+        &mut self,
+        request: &RequestRecord,
+        decision: &DecisionRecord,
+        shaped: Shaped,
+        masks: Masks,
+        lost: &LostArguments,
+    ) {
         let notes = self.notes.entry(request.about.run.clone()).or_default();
         notes.unknown.bytes_out |= shaped.is_external() && request.detail.redacted;
         notes.unknown.sums |= lost.is_summed(self.rulebook, &shaped);
@@ -178,7 +190,7 @@ impl<'a> ReplayState<'a> {
         }
         if decision.went_ahead() {
             self.adopt_labels(&decision.about, &decision.detail.labels);
-            for (shaped, _) in self.in_flight.insert(request, (shaped, unrecorded)) {
+            for (shaped, ..) in self.in_flight.insert(request, (shaped, unrecorded, masks)) {
                 let names = shaped.action.iter().flat_map(|action| &action.remember).map(|(name, _)| name.clone());
                 if let Some(notes) = self.notes.get_mut(&shaped.caller.run) {
                     notes.unknown.seen.extend(names);
@@ -245,12 +257,23 @@ impl<'a> ReplayState<'a> {
     }
 
     pub(crate) fn settle(&mut self, OutcomeRecord { time, about, detail, .. }: &OutcomeRecord) {
-        let Some((shaped, unrecorded)) = self.in_flight.remove(about.call) else { return };
+        let Some((shaped, mut unrecorded, masks)) = self.in_flight.remove(about.call) else { return };
         // Without an answer, a run learns nothing.
         if (detail.result_bytes.is_none() && !detail.reported) || !self.gateway.runs.contains_key(&about.run) {
             return;
         }
-        let result = (detail.outcome == Outcome::Ok && !detail.input_required).then_some(Raw::EMPTY_OBJECT);
+        let mut result = (detail.outcome == Outcome::Ok && !detail.input_required).then_some(Raw::EMPTY_OBJECT);
+        let from_results: Vec<_> = recorded::remembered_from_results(&shaped).collect();
+        if result.is_some()
+            && !from_results.is_empty()
+            && let Some(whole) = recorded::result(detail, &masks)
+        {
+            unrecorded.retain(|name| !from_results.contains(&name));
+            let bytes = 256 + 2 * whole.bytes().len();
+            self.notes.entry(about.run.clone()).or_default().seen_bytes += bytes;
+            self.grown += bytes;
+            result = Some(whole);
+        }
         let moment = AdmitContext { now: *time, call: Some(about.call), enforced: about.enforced };
         let mut findings = Findings::default();
         self.rulebook.detector().assume(detail.findings.iter().map(String::as_str), &mut findings);

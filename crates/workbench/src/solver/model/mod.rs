@@ -57,6 +57,17 @@ impl LabelDrift {
     }
 }
 
+/// What a search asks about masks.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum MaskQuestion<'a> {
+    /// Nothing: the gateway runs the call if it can, and a permit that masks counts like any other.
+    None,
+    /// The caller runs the tool itself, so no permit that masks applies.
+    DecideOnly,
+    /// Whether a call that both sides allow has this mask only on the old one.
+    Lost(&'a str),
+}
+
 /// A call with variables, which stands for any call of one action by one caller
 /// that the new side's `shape` accepts.
 pub(crate) struct SymbolicCall<'a> {
@@ -65,6 +76,7 @@ pub(crate) struct SymbolicCall<'a> {
     pub who: &'a SymbolicCaller,
     pub schema: InputSchema,
     pub variables: Variables,
+    pub mask_question: MaskQuestion<'a>,
     old: Option<(&'a Side, &'a Action)>,
     drift: &'a LabelDrift,
     /// Those of both sides.
@@ -96,6 +108,8 @@ pub(crate) struct SymbolicDecision {
     pub allowed: Expr,
     /// Some rule fails, so the call is denied and cannot be held.
     pub broken: Expr,
+    /// A permit applies that has the mask in question.
+    pub masked: Expr,
 }
 
 /// What rules are evaluated against: one effect, one party and one resource.
@@ -123,7 +137,21 @@ impl<'a> SymbolicCall<'a> {
         let (schema, variables) = (InputSchema::of(action), Variables::default());
         let base_folders = rules.iter().flat_map(|rule| rule.base_folders.iter().copied()).collect();
         let (inner_paths, (nested, unchecked)) = (InnerPaths::All, Default::default());
-        Self { new, action, who, schema, variables, old, drift, rules, base_folders, inner_paths, nested, unchecked }
+        Self {
+            new,
+            action,
+            who,
+            schema,
+            variables,
+            mask_question: MaskQuestion::None,
+            old,
+            drift,
+            rules,
+            base_folders,
+            inner_paths,
+            nested,
+            unchecked,
+        }
     }
 
     /// Smaller models, which each judge at most one path below a folder. With portable paths the whole one is slow,
@@ -132,7 +160,11 @@ impl<'a> SymbolicCall<'a> {
     /// What the old side refuses, it refuses for a resource of the call or for one path below. And a side that judges
     /// fewer paths allows more. So a difference that is in none of these models does not exist.
     pub(crate) fn parts(&self) -> Vec<Self> {
-        let Some((old, action)) = self.old.filter(|_| !self.base_folders.is_empty()) else { return Vec::new() };
+        let Some((old, action)) =
+            self.old.filter(|_| !self.base_folders.is_empty() && self.mask_question == MaskQuestion::None)
+        else {
+            return Vec::new();
+        };
         let named: BTreeSet<_> = old.rules_for(action).into_iter().flat_map(|rule| old.paths_named_by(rule)).collect();
         let part = |path| Self {
             inner_paths: InnerPaths::Only(path),
@@ -154,7 +186,9 @@ impl<'a> SymbolicCall<'a> {
     pub(crate) fn decisions(&self, approved: bool) -> Modelled<(SymbolicDecision, SymbolicDecision)> {
         let mut judges = self.judges();
         let mut next = || {
-            judges.next().map_or(Ok(SymbolicDecision { allowed: no(), broken: no() }), |judge| judge.decision(approved))
+            judges.next().map_or(Ok(SymbolicDecision { allowed: no(), broken: no(), masked: no() }), |judge| {
+                judge.decision(approved)
+            })
         };
         Ok((next()?, next()?))
     }
@@ -186,6 +220,9 @@ impl SideModel<'_> {
         let claims = CallEntity::new(SymbolicUid::new(entities::CLAIMS, Expr::val("token")));
         let token = (*self.call.who == SymbolicCaller::Token).then_some(&self.call.variables);
         let (mut allowed, mut broken) = (vec![not(lacks_resource), not(self.refuses_a_finding())], Vec::new());
+        let mut masked = Vec::new();
+        let can_mask =
+            self.call.mask_question != MaskQuestion::DecideOnly && self.side.rulebook.can_mask_results_of(self.action);
         for (has_effect, effect) in self.effects() {
             let action = self.side.directory.action(self.action, effect).ok_or("the action is not in the schema")?;
             if effect != Effect::Read && !self.side.config().allow_writes {
@@ -195,7 +232,13 @@ impl SideModel<'_> {
             let groups = self.action.groups(effect).into_iter();
             let groups = groups.map(|group| (yes(), SymbolicUid::new("Action", Expr::val(group)))).collect();
             let own_action = CallEntity { parents: groups, ..CallEntity::new(SymbolicUid::of(action.uid())) };
-            let rules: Vec<_> = self.side.rulebook.rules().iter().filter(|rule| rule.fits_action(action)).collect();
+            let rules: Vec<_> = self
+                .side
+                .rulebook
+                .rules()
+                .iter()
+                .filter(|rule| rule.fits_action(action) && (can_mask || rule.masks.is_empty()))
+                .collect();
             let store = |resource| {
                 let own = parties.iter().chain([&own_action, &claims]).chain(resource).collect();
                 ModelEntities { listed: &listed, own, token, known_folders: &known_folders }
@@ -219,12 +262,13 @@ impl SideModel<'_> {
                             SymbolicRequest { action, rules: &rules, store: store(Some(resource)), party, resource };
                         let decision = self.judge(&pair, &parties, approved)?;
                         allowed.push(implies(is_judged.clone(), decision.allowed));
+                        masked.push(all([is_judged.clone(), decision.masked]));
                         broken.push(all([is_judged, decision.broken]));
                     }
                 }
             }
         }
-        Ok(SymbolicDecision { allowed: all(allowed), broken: any(broken) })
+        Ok(SymbolicDecision { allowed: all(allowed), broken: any(broken), masked: any(masked) })
     }
 
     /// Each effect that the call may have, with whether it does.
@@ -260,7 +304,7 @@ impl SideModel<'_> {
     }
 
     fn judge(&self, pair: &SymbolicRequest<'_>, parties: &[CallEntity], approved: bool) -> Modelled<SymbolicDecision> {
-        let (mut permits, mut forbids, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut permits, mut forbids, mut failures, mut masking) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for rule in pair.rules {
             let cannot = |cause| format!("policy `{}` cannot be modelled: {cause}", rule.id);
             let fits = value::every(rule.scope_tests(), |scope| self.fits(pair, scope)).map_err(cannot)?;
@@ -280,10 +324,17 @@ impl SideModel<'_> {
                     holds
                 }
             };
+            if rule.masks.iter().any(|mask| self.call.mask_question == MaskQuestion::Lost(mask.as_str())) {
+                masking.push(all([fits.clone(), holds.clone()]));
+            }
             if rule.is_forbid() { &mut forbids } else { &mut permits }.push(all([fits, holds]));
         }
         let broken = any(failures);
-        Ok(SymbolicDecision { allowed: all([not(broken.clone()), not(any(forbids)), any(permits)]), broken })
+        Ok(SymbolicDecision {
+            allowed: all([not(broken.clone()), not(any(forbids)), any(permits)]),
+            broken,
+            masked: any(masking),
+        })
     }
 
     fn fits(&self, pair: &SymbolicRequest<'_>, scope: Expr) -> Modelled<Expr> {

@@ -1,0 +1,68 @@
+//! Mail addresses.
+
+use std::ops::Range;
+
+use super::super::{byte_at, byte_before};
+use super::is_escape_letter;
+
+/// The address that has its `@` at this position.
+pub(super) fn around(text: &[u8], at: usize) -> Option<Range<usize>> {
+    let end = domain_end(text, at + 1)?;
+    let mut start = at;
+    loop {
+        match byte_before(text, start, 1) {
+            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'_' | b'-' | b'+' | b'%' | b'\'' => start -= 1,
+            0x80..=0xBF if is_letter_lead(byte_before(text, start, 2)) => start -= 2,
+            _ => break,
+        }
+    }
+    // Half of a surrogate pair is the one such escape that is left in a decoded text.
+    let is_hex_escape = byte_before(text, start, 1) == b'\\'
+        && matches!(text.get(start..at), Some([b'u', a, b, c, d, ..]) if [a, b, c, d].iter().all(|it| it.is_ascii_hexdigit()));
+    start += if is_hex_escape { 5 } else { usize::from(is_escape_letter(text, start)) };
+    while matches!(byte_at(text, start), b'.' | b'\'' | b'-') {
+        start += 1;
+    }
+    // As in `git@example.com:team/app.git`.
+    let is_remote = text.get(start..at) == Some(b"git".as_slice()) && matches!(byte_at(text, end), b':' | b'/');
+    (start < at && !is_remote).then_some(start..end)
+}
+
+/// The end of the last label that can be a top-level domain.
+fn domain_end(text: &[u8], start: usize) -> Option<usize> {
+    let (mut at, mut end) = (start, None);
+    // A version, as in `left-pad@1.3.0-beta.rc`, or the scale of an image, as in `logo@2x.png`.
+    if let Some([b'0'..=b'9', b'.', b'0'..=b'9', ..] | [b'0'..=b'9', b'x', b'.', ..]) = text.get(start..) {
+        return None;
+    }
+    loop {
+        let (label, mut letters) = (at, 0);
+        loop {
+            match byte_at(text, at) {
+                b'a'..=b'z' | b'A'..=b'Z' => {
+                    letters += usize::from(at == label + letters);
+                    at += 1;
+                }
+                b'0'..=b'9' | b'-' => at += 1,
+                lead if is_letter_lead(lead) && (0x80..=0xBF).contains(&byte_at(text, at + 1)) => {
+                    letters += 2 * usize::from(at == label + letters);
+                    at += 2;
+                }
+                _ => break,
+            }
+        }
+        if label > start && letters >= 2 {
+            let is_punycode = text.get(label..at).is_some_and(|label| label.starts_with(b"xn--"));
+            end = Some(if is_punycode { at } else { label + letters });
+        }
+        if at == label || byte_at(text, at) != b'.' {
+            return end;
+        }
+        at += 1;
+    }
+}
+
+/// Whether the byte starts a letter of an alphabet such as Latin, Greek, Cyrillic, Hebrew or Arabic in UTF-8.
+fn is_letter_lead(byte: u8) -> bool {
+    (0xC3..=0xDF).contains(&byte)
+}
