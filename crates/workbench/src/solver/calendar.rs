@@ -33,7 +33,7 @@ pub(crate) struct NamedTimes {
     pub instants: BTreeSet<Timestamp>,
 }
 
-/// A stretch of time in which neither zone changes its date or its offset.
+/// A stretch of time in which neither zone changes its date or its offset, and no named instant passes.
 #[derive(Clone)]
 pub(crate) struct TimeSpan {
     pub seconds: Range<i64>,
@@ -165,6 +165,9 @@ impl NamedTimes {
 
     /// The spans that make up these days of UTC, which are in order.
     fn spans_of(&self, days: impl IntoIterator<Item = i64>) -> Vec<TimeSpan> {
+        // A rule may mean the minute of an instant, or with `toDate()` its day.
+        let minutes = self.instants.iter().map(|instant| instant.as_second().div_euclid(60) * 60);
+        let breaks: BTreeSet<_> = minutes.flat_map(|minute| [minute, minute + 60, minute + DAY_SECONDS]).collect();
         let mut spans: Vec<TimeSpan> = Vec::new();
         for day in days.into_iter().filter(|day| day * DAY_SECONDS >= FIRST_SECOND) {
             let (mut start, day_end) = (day * DAY_SECONDS, (day + 1) * DAY_SECONDS);
@@ -174,8 +177,12 @@ impl NamedTimes {
                 let midnights =
                     offsets.map(|offset| start + DAY_SECONDS - (start + offset * 60).rem_euclid(DAY_SECONDS));
                 let transition = self.next_transition(time).map(Timestamp::as_second);
-                let end = midnights.into_iter().chain(transition).fold(day_end, i64::min);
-                match spans.last_mut() {
+                let end = midnights
+                    .into_iter()
+                    .chain(transition)
+                    .chain(breaks.range(start + 1..).next().copied())
+                    .fold(day_end, i64::min);
+                match spans.last_mut().filter(|_| !breaks.contains(&start)) {
                     Some(last) if (last.seconds.end, last.dates, last.offsets) == (start, dates, offsets) => {
                         last.seconds.end = end;
                     }

@@ -110,7 +110,7 @@ impl Search<'_> {
             let corrections = self.corrections(&choice, &resources);
             if corrections.is_empty() {
                 doubt = doubt.or_else(|| Some(why_unconfirmed(&choice)));
-                known.push(self.differs_from(&choice));
+                known.extend([self.differs_from(&choice), self.call.has_a_real_time(&goal)]);
             }
             known.extend(corrections);
         }

@@ -79,7 +79,7 @@ fn last_verdict(side: &Side, case: &Case) -> Option<(Verdict, Vec<Resource>)> {
 /// Ways to write the solver's choice as a case, the plainest first.
 pub(super) fn cases(call: &SymbolicCall<'_>, choice: &Choice, labellers: &BTreeMap<String, Step>) -> Vec<Case> {
     let mut case = caller(call.who, choice);
-    case.now = choice.long(&VariableKey::Instant).and_then(|instant| Timestamp::from_millisecond(instant).ok());
+    case.now = choice.instant().and_then(|instant| Timestamp::from_millisecond(instant).ok());
     case.run = start(choice);
     case.confined = choice.flag(&VariableKey::Confined).filter(|is_confined| *is_confined);
     if choice.0.contains_key(&VariableKey::OldLabels) {

@@ -1,23 +1,27 @@
 //! `context.local` as variables, and how they are tied to the calendar, to `context.now` and to an older `timezone`.
+//!
+//! The ties are comparisons with constants, and no arithmetic. The solver works on 64 bits, where a few sums cost it seconds.
 
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use toolgate_core::cedar::Expr;
+use toolgate_core::cedar::{Expr, ExprKind, Extensions, PartialValue, Value};
 use toolgate_core::policy::local_time::{WEEKDAYS, parse_date, weekday_number};
 use toolgate_core::policy::rules::RuleReads;
 
 use super::facts::ComparedLiterals;
+use super::preferences::PLAIN_TIMES;
 use super::value::Symbolic;
-use super::variables::{VariableKey, Variables, View};
+use super::variables::{Choice, VariableKey, Variables, View};
 use super::{SideModel, SymbolicCall};
 use crate::condition;
 use crate::solver::calendar::{Calendar, FIRST_SECOND, NamedTimes, TimeSpan};
-use crate::solver::formula::{self, all, any, between, equal, equals_text, extension, implies, not, yes};
+use crate::solver::formula::{self, all, any, at_most, between, equal, equals_text, extension, implies, no, not, yes};
 
+/// The name of a variable that no rule reads. See `TimeSpan::day_start`.
+const DAY_START: &str = "start of the day";
 const MINUTE_MILLISECONDS: i64 = 60_000;
 const DAY_MINUTES: i64 = 24 * 60;
-/// Later than any time that the gateway's clock can show.
-const LAST_MILLISECOND: i64 = 253_402_300_800_000;
 
 impl SideModel<'_> {
     pub(super) fn local_time(&self, reads: &RuleReads) -> Symbolic {
@@ -59,8 +63,56 @@ impl ZoneClock<'_> {
         equals_number(&self.number("weekday"), day as i64)
     }
 
-    fn minute_of_day(&self) -> Expr {
-        self.number("minute of the day")
+    /// Whether the clock shows this minute of the day or a later one.
+    fn has_reached(&self, minute_of_day: i64) -> Expr {
+        let is_at_least = |name, least| at_most(&Expr::val(least), &self.number(name));
+        match (minute_of_day / 60, minute_of_day % 60) {
+            (0, 0) => yes(),
+            (24, _) => no(),
+            (hour, 0) => is_at_least("hour", hour),
+            (hour, minute) => {
+                any([is_at_least("hour", hour + 1), all([is_at_least("hour", hour), is_at_least("minute", minute)])])
+            }
+        }
+    }
+
+    /// Whether it shows one of the `length` minutes from this one on, which may run past midnight.
+    fn is_within(&self, first: i64, length: i64) -> Expr {
+        let first = first.rem_euclid(DAY_MINUTES);
+        match first + length {
+            end @ ..=DAY_MINUTES => all([self.has_reached(first), not(self.has_reached(end))]),
+            end => any([self.has_reached(first), not(self.has_reached(end - DAY_MINUTES))]),
+        }
+    }
+
+    /// Whether it is this many minutes ahead of another clock. Two zones can be up to two dates apart.
+    fn is_ahead_of(&self, other: &Self, minutes: i64) -> Expr {
+        let is_ahead_by = |name, step: i64, count: i64| {
+            let (ours, theirs) = (self.number(name), other.number(name));
+            if step.rem_euclid(count) == 0 {
+                return equal(&ours, &theirs);
+            }
+            let pair = |value: i64| {
+                all([equals_number(&theirs, value), equals_number(&ours, (value + step).rem_euclid(count))])
+            };
+            any((0..count).map(pair))
+        };
+        let carries = if minutes % 60 == 0 {
+            no()
+        } else {
+            at_most(&Expr::val(60 - minutes.rem_euclid(60)), &other.number("minute"))
+        };
+        let hours = [(not(carries.clone()), 0), (carries, 1)]
+            .map(|(holds, carry)| implies(holds, is_ahead_by("hour", minutes.div_euclid(60) + carry, 24)));
+        let turns = other.has_reached(DAY_MINUTES - minutes.rem_euclid(DAY_MINUTES));
+        let is_same_date = self.date().zip(other.date()).map(|(ours, theirs)| equal(&ours, &theirs));
+        let days = [(not(turns.clone()), 0), (turns, 1)].map(|(holds, carry)| {
+            let days = minutes.div_euclid(DAY_MINUTES) + carry;
+            let of_dates =
+                is_same_date.clone().map_or_else(yes, |is_same| if days == 0 { is_same } else { not(is_same) });
+            implies(holds, all([is_ahead_by("weekday", days, 7), of_dates]))
+        });
+        all([is_ahead_by("minute", minutes, 60)].into_iter().chain(hours).chain(days))
     }
 
     /// Absent when no rule reads it.
@@ -72,12 +124,22 @@ impl ZoneClock<'_> {
         self.variables.all().iter().any(|(key, _)| matches!(key, VariableKey::Local(_, view) if *view == self.view))
     }
 
-    /// The bounds come first, so that nothing after them can overflow.
-    fn facts(&self) -> Expr {
-        let (hour, minute, of_day) = (self.number("hour"), self.number("minute"), self.minute_of_day());
-        let bounds = [(&self.number("weekday"), 6), (&hour, 23), (&minute, 59), (&of_day, DAY_MINUTES - 1)];
-        let bounds = bounds.map(|(term, most)| between(term, 0, most));
-        all(bounds.into_iter().chain([equal(&of_day, &Expr::add(Expr::mul(hour, Expr::val(60)), minute))]))
+    fn bounds(&self) -> Expr {
+        all([("weekday", 6), ("hour", 23), ("minute", 59)].map(|(name, most)| between(&self.number(name), 0, most)))
+    }
+}
+
+impl Choice {
+    /// The time of the call, in milliseconds. Absent when no rule reads it.
+    pub(crate) fn instant(&self) -> Option<i64> {
+        let local = |name| self.long(&VariableKey::Local(name, View::Shared));
+        let chosen = self.long(&VariableKey::Instant);
+        // The solver's own instant agrees with the clock only as far as the rules can tell, so the clock decides.
+        let on_the_clock = || {
+            let minutes = local("hour")? * 60 + local("minute")?;
+            local(DAY_START)?.checked_add(minutes * MINUTE_MILLISECONDS + chosen.unwrap_or(0) % MINUTE_MILLISECONDS)
+        };
+        on_the_clock().or(chosen)
     }
 }
 
@@ -89,11 +151,18 @@ pub(super) struct LocalTimeModel<'a> {
     calendar: Arc<Calendar>,
     /// The texts that a date is compared with.
     date_texts: Vec<String>,
-    /// `context.now.toTime()`, if the formula has it.
-    utc_time: Option<Expr>,
+    /// Each `context.now.toTime()` or `context.now.offset(…).toTime()` in the formula, with its offset in minutes.
+    times_of_day: Vec<(Expr, i64)>,
+    /// The minutes of the day that those may be compared with.
+    named_minutes: BTreeSet<i64>,
 }
 
 impl SymbolicCall<'_> {
+    /// Whether the call's time is one that an example can have.
+    pub(crate) fn has_a_real_time(&self, goal: &Expr) -> Expr {
+        self.local_time_model(goal, &ComparedLiterals::of(goal)).map_or_else(yes, |time| time.is_real())
+    }
+
     /// Absent when no rule reads `context.local`.
     pub(super) fn local_time_model(&self, goal: &Expr, mentions: &ComparedLiterals) -> Option<LocalTimeModel<'_>> {
         let variables = &self.variables;
@@ -116,30 +185,58 @@ impl SymbolicCall<'_> {
             patterns,
             instants: parts().filter_map(condition::datetime_literal).collect(),
         };
-        let utc_time = parts().find(|part| condition::only_operand_of("toTime", part) == now.as_ref()).cloned();
-        Some(LocalTimeModel { variables, clocks, calendar: self.new.calendar_for(named), date_texts, utc_time })
+        let mut seen = HashSet::new();
+        let times_of_day = parts().filter_map(|part| Some((part.clone(), offset_of_time(part, now.as_ref()?)?)));
+        let times_of_day = times_of_day.filter(|(time, _)| seen.insert(time.clone())).collect();
+        let durations = parts().filter_map(duration_literal).map(|duration| duration / MINUTE_MILLISECONDS);
+        let reads_hours = parts().any(|part| condition::only_operand_of("toHours", part).is_some());
+        let hours = (0..24).map(|hour| hour * 60).filter(|_| reads_hours);
+        let named_minutes = durations.flat_map(|minute| [minute, minute + 1]).chain(hours);
+        let named_minutes = named_minutes.filter(|minute| (1..DAY_MINUTES).contains(minute)).collect();
+        let calendar = self.new.calendar_for(named);
+        Some(LocalTimeModel { variables, clocks, calendar, date_texts, times_of_day, named_minutes })
     }
+}
+
+/// The minutes by which `time`, if it is a time of day that is taken from `now`, is ahead of UTC.
+fn offset_of_time(time: &Expr, now: &Expr) -> Option<i64> {
+    let instant = condition::only_operand_of("toTime", time)?;
+    match instant.expr_kind() {
+        ExprKind::ExtensionFunctionApp { fn_name, args } if fn_name.to_string() == "offset" => {
+            let offset = duration_literal(args.get(1).filter(|_| args.first() == Some(now))?)?;
+            (offset % MINUTE_MILLISECONDS == 0).then_some(offset / MINUTE_MILLISECONDS)
+        }
+        _ => (instant == now).then_some(0),
+    }
+}
+
+/// The milliseconds in `duration("…")`.
+fn duration_literal(expression: &Expr) -> Option<i64> {
+    let call =
+        |name: &str, operand: Value| match Extensions::all_available().func(&name.parse().ok()?).ok()?.call(&[operand])
+        {
+            Ok(PartialValue::Value(value)) => Some(value),
+            _ => None,
+        };
+    let text = formula::text(condition::only_operand_of("duration", expression)?)?;
+    formula::long(&call("toMilliseconds", call("duration", text.into())?)?.into())
 }
 
 impl LocalTimeModel<'_> {
     pub(super) fn facts(&self) -> Expr {
-        let mut facts: Vec<_> = self.clocks.iter().map(ZoneClock::facts).collect();
-        let (instant, day_start) = (self.instant(), self.day_start());
-        facts.extend([
-            between(&instant, FIRST_SECOND * 1000, LAST_MILLISECOND),
-            between(&day_start, 0, LAST_MILLISECOND),
-            between(&self.milliseconds_in_minute(), 0, MINUTE_MILLISECONDS - 1),
-            self.facts_of_offsets(),
-        ]);
+        let mut facts: Vec<_> = self.clocks.iter().map(ZoneClock::bounds).collect();
+        facts.extend(self.variables.used(&VariableKey::Instant).map(|instant| self.facts_of_instant(&instant)));
+        facts.push(self.facts_of_offsets());
         for (position, clock) in self.clocks.iter().enumerate() {
             facts.extend(clock.date().map(|date| self.facts_of_date(clock, position, &date)));
         }
-        if self.variables.used(&VariableKey::Now).is_some() {
-            facts.extend(self.calendar.named_spans.iter().map(|span| {
-                implies(between(&instant, span.seconds.start * 1000, span.seconds.end * 1000 - 1), self.is_in(span))
-            }));
-        }
         all(facts)
+    }
+
+    fn facts_of_instant(&self, instant: &Expr) -> Expr {
+        let spans = self.calendar.named_spans.iter();
+        let of_spans = spans.map(|span| implies(instant_in(instant, span), self.is_in(span)));
+        all([at_most(&Expr::val(FIRST_SECOND * 1000), instant)].into_iter().chain(of_spans))
     }
 
     /// A time in a real span. Any other choice would not replay.
@@ -147,30 +244,21 @@ impl LocalTimeModel<'_> {
         any(self.calendar.sample_spans.iter().chain(&self.calendar.named_spans).map(|span| self.is_in(span)))
     }
 
-    /// Times that read well.
-    pub(super) fn round_times(&self) -> [Expr; 2] {
-        [equals_number(&self.milliseconds_in_minute(), 0), equals_number(&self.own().number("minute"), 0)]
+    /// Preferences for times that read well.
+    pub(super) fn plain_times(&self) -> Vec<Expr> {
+        let mut wanted = vec![equals_number(&self.own().number("minute"), 0)];
+        if self.calendar.named.dates.is_empty() && self.calendar.named.instants.is_empty() {
+            wanted.push(between(&self.day_start(), PLAIN_TIMES.0, PLAIN_TIMES.1));
+        }
+        wanted
     }
 
     fn own(&self) -> ZoneClock<'_> {
         ZoneClock { variables: self.variables, view: View::Shared }
     }
 
-    fn instant(&self) -> Expr {
-        self.variables.of_type(VariableKey::Instant, "Long")
-    }
-
-    /// See `TimeSpan::day_start`.
     fn day_start(&self) -> Expr {
-        self.own().number("start of the day")
-    }
-
-    fn own_milliseconds(&self) -> Expr {
-        Expr::mul(self.own().minute_of_day(), Expr::val(MINUTE_MILLISECONDS))
-    }
-
-    fn milliseconds_in_minute(&self) -> Expr {
-        Expr::sub(Expr::sub(self.instant(), self.day_start()), self.own_milliseconds())
+        self.own().number(DAY_START)
     }
 
     fn has_offsets(&self, offsets: [i64; 2]) -> Expr {
@@ -181,9 +269,10 @@ impl LocalTimeModel<'_> {
         let minutes = span.minutes();
         let mut tests = vec![
             equals_number(&self.day_start(), span.day_start() * 1000),
-            between(&self.own().minute_of_day(), minutes.start, minutes.end - 1),
+            self.own().is_within(minutes.start, minutes.end - minutes.start),
             self.has_offsets(span.offsets),
         ];
+        tests.extend(self.variables.used(&VariableKey::Instant).map(|instant| instant_in(&instant, span)));
         for (clock, date) in self.clocks.iter().zip(span.dates) {
             tests.push(clock.is_weekday(weekday_number(date)));
             tests.extend(clock.date().map(|term| equals_text(&term, &date.to_string())));
@@ -194,35 +283,22 @@ impl LocalTimeModel<'_> {
     /// The zones have one of their pairs of offsets, and the other clocks differ from the new side's by those.
     fn facts_of_offsets(&self) -> Expr {
         any(self.calendar.offsets.iter().map(|offsets @ [own, old]| {
-            let of_old = self.clocks.get(1).map_or_else(yes, |clock| self.is_ahead(clock, old - own));
-            let of_utc = self.utc_time.clone().map_or_else(yes, |time| {
-                let ahead = Expr::sub(extension("toMilliseconds", vec![time]), self.own_milliseconds());
-                let starts = (-1..=1).map(|days| (days * DAY_MINUTES - own) * MINUTE_MILLISECONDS);
-                any(starts.map(|start| between(&ahead, start, start + MINUTE_MILLISECONDS - 1)))
-            });
-            all([self.has_offsets(*offsets), of_old, of_utc])
-        }))
-    }
-
-    /// Whether a clock is this many minutes ahead of the new side's. Two zones can be up to two dates apart.
-    fn is_ahead(&self, clock: &ZoneClock<'_>, minutes: i64) -> Expr {
-        let own = self.own();
-        let minutes_ahead = Expr::sub(clock.minute_of_day(), own.minute_of_day());
-        let weekdays_ahead = Expr::sub(clock.number("weekday"), own.number("weekday"));
-        let is_same_date = clock.date().zip(own.date()).map(|(theirs, ours)| equal(&theirs, &ours));
-        let possible = (-2..=2).filter(|days| (minutes - days * DAY_MINUTES).abs() < DAY_MINUTES);
-        any(possible.map(|days| {
-            all([
-                equals_number(&minutes_ahead, minutes - days * DAY_MINUTES),
-                any([days - 7, days, days + 7].map(|days| equals_number(&weekdays_ahead, days))),
-                is_same_date.clone().map_or_else(yes, |is_same| if days == 0 { is_same } else { not(is_same) }),
-            ])
+            let mut facts = vec![self.has_offsets(*offsets)];
+            facts.extend(self.clocks.get(1).map(|clock| clock.is_ahead_of(&self.own(), old - own)));
+            for (time, offset) in &self.times_of_day {
+                let milliseconds = extension("toMilliseconds", vec![time.clone()]);
+                facts.extend(self.named_minutes.iter().map(|minute| {
+                    let has_reached = at_most(&Expr::val(minute * MINUTE_MILLISECONDS), &milliseconds);
+                    equal(&has_reached, &self.own().is_within(minute + own - offset, DAY_MINUTES - minute))
+                }));
+            }
+            all(facts)
         }))
     }
 
     fn facts_of_date(&self, clock: &ZoneClock<'_>, position: usize, date: &Expr) -> Expr {
         let Calendar { named, named_spans, pattern_kinds, .. } = &*self.calendar;
-        let mut spans_by_date = std::collections::HashMap::<_, Vec<_>>::new();
+        let mut spans_by_date = HashMap::<_, Vec<_>>::new();
         for span in named_spans {
             spans_by_date.entry(span.dates.get(position).copied()).or_default().push(span);
         }
@@ -246,4 +322,8 @@ impl LocalTimeModel<'_> {
 
 fn equals_number(term: &Expr, number: i64) -> Expr {
     equal(term, &Expr::val(number))
+}
+
+fn instant_in(instant: &Expr, span: &TimeSpan) -> Expr {
+    between(instant, span.seconds.start * 1000, span.seconds.end * 1000 - 1)
 }

@@ -11,7 +11,7 @@ use crate::solver::formula::{
 };
 
 /// From 2030 to 2031, in milliseconds.
-const PLAIN_TIMES: (i64, i64) = (1_893_456_000_000, 1_924_992_000_000);
+pub(super) const PLAIN_TIMES: (i64, i64) = (1_893_456_000_000, 1_924_992_000_000);
 
 impl SymbolicCall<'_> {
     /// The preferences, most important first: what a test vector cannot say, then what would read oddly.
@@ -80,7 +80,7 @@ impl SymbolicCall<'_> {
         }
         if let Some(time) = self.local_time_model(goal, &mentions) {
             weighty.insert(0, time.is_real());
-            light.extend(time.round_times());
+            light.extend(time.plain_times());
         }
         weighty.extend(light);
         weighty
