@@ -17,6 +17,9 @@ pub struct ScopeArgs {
     /// Only this agent, with all that it has delegated to
     #[arg(long)]
     agent: Option<String>,
+    /// Only the agents that act for this user
+    #[arg(long)]
+    user: Option<String>,
     /// Only this run
     #[arg(long)]
     run: Option<String>,
@@ -37,6 +40,9 @@ pub struct RunsArgs {
     /// Only this agent's
     #[arg(long)]
     agent: Option<String>,
+    /// Only those for this user
+    #[arg(long)]
+    user: Option<String>,
     /// How many to show, the most recently active first
     #[arg(long, default_value_t = 100)]
     limit: usize,
@@ -101,17 +107,19 @@ struct ControlResponse {
 
 /// `route` is `stop` or `resume`.
 pub async fn switch(route: &str, args: ScopeArgs, options: &Options) -> anyhow::Result<Exit> {
-    let body = json!({ "agent": args.agent, "run": args.run, "writes": args.writes, "reason": args.reason });
-    show(request(options, &format!("/api/{route}"), Some(body)).await?, args.format)
+    let ScopeArgs { agent, user, run, writes, reason, format } = args;
+    let body = json!({ "agent": agent, "user": user, "run": run, "writes": writes, "reason": reason });
+    show(request(options, &format!("/api/{route}"), Some(body)).await?, format)
 }
 
 pub async fn runs(args: RunsArgs, options: &Options) -> anyhow::Result<Exit> {
     let of_agent = args.agent.map(|agent| format!("&agent={}", escaped(&agent))).unwrap_or_default();
+    let of_user = args.user.map(|user| format!("&user={}", escaped(&user))).unwrap_or_default();
     let (path, body) = match args.command {
         Some(RunsCommand::End { run, reason }) => {
             (format!("/api/runs/{}/end", escaped(&run)), Some(json!({ "reason": reason })))
         }
-        None => (format!("/api/runs?limit={}{of_agent}", args.limit), None),
+        None => (format!("/api/runs?limit={}{of_agent}{of_user}", args.limit), None),
     };
     show(request(options, &path, body).await?, args.format)
 }
@@ -152,7 +160,7 @@ impl ControlResponse {
         }
         lines.extend(self.stopped.iter().map(|scope| format!("Stopped {scope}.")));
         if self.known == Some(false) {
-            lines.push("No such agent or run is known yet, so check the name.".to_owned());
+            lines.push("No such agent, user or run is known yet, so check the name.".to_owned());
         }
         lines.extend(self.resumed.iter().flatten().map(|scope| format!("Resumed {scope}.")));
         if self.resumed.as_ref().is_some_and(Vec::is_empty) {

@@ -13,6 +13,9 @@ pub struct FilterArgs {
     /// Only the calls of this agent and its sub-agents
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
+    /// Only the calls that were made for this user
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
     /// Only the calls of this run
     #[arg(long, value_name = "ID")]
     run: Option<String>,
@@ -26,10 +29,10 @@ pub struct FilterArgs {
 
 impl FilterArgs {
     pub fn selection(self) -> anyhow::Result<Selection> {
-        let Self { agent, run, since, until } = self;
-        let is_ordered = since.zip(until).is_none_or(|(since, until)| since < until);
-        anyhow::ensure!(is_ordered, "`--since` must be before `--until`");
-        Ok(Selection { agent, run, since, until })
+        let Self { agent, user, run, since, until } = self;
+        let selection = Selection { agent, user, run, since, until };
+        anyhow::ensure!(selection.is_ordered(), "`--since` must be before `--until`");
+        Ok(selection)
     }
 
     pub async fn open(self, command: &str, options: &Options) -> anyhow::Result<(Journal, Selection)> {

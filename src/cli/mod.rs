@@ -11,6 +11,7 @@ mod example_server;
 mod explain;
 mod fleet;
 mod fmt;
+mod grants;
 mod help;
 mod hook;
 mod init;
@@ -100,10 +101,14 @@ enum Command {
     Replay(replay::ReplayArgs),
     /// Say whether a gateway or a session is running, with which rules, and what waits for a person
     Status(status::StatusArgs),
-    /// Refuse calls and cancel those in flight: all of them, or an agent's, a run's or writes
+    /// Refuse calls and cancel those in flight: all of them, or an agent's, a user's, a run's or writes
     Stop(control::ScopeArgs),
     /// Lift the stop that the same options made, or with none every stop
     Resume(control::ScopeArgs),
+    /// Put a user or an agent in a group for a limited time
+    Grant(grants::GrantArgs),
+    /// List the grants in force, or revoke them
+    Grants(grants::GrantsArgs),
     /// List the calls that wait for a person, and approve or reject them
     Approvals(approvals::ApprovalsArgs),
     /// List the runs, with their budget left and labels, or end one
@@ -130,6 +135,8 @@ impl Command {
                 | Self::Replay(_)
                 | Self::Stop(_)
                 | Self::Resume(_)
+                | Self::Grant(_)
+                | Self::Grants(_)
                 | Self::Approvals(_)
                 | Self::Runs(_)
                 | Self::Stamps(_)
@@ -225,6 +232,8 @@ pub fn main() -> ExitCode {
         Command::Completions { shell } => completions(shell),
         Command::Stop(args) => block_on(control::switch("stop", args, &options)),
         Command::Resume(args) => block_on(control::switch("resume", args, &options)),
+        Command::Grant(args) => block_on(grants::grant(args, &options)),
+        Command::Grants(args) => block_on(grants::grants(args, &options)),
         Command::Approvals(args) => block_on(approvals::run(args, &options)),
         Command::Runs(args) => block_on(control::runs(args, &options)),
         Command::Migrate(args) => block_on(migrate::run(args, &options)),

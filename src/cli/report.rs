@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use toolgate_core::policy::Rulebook;
 use toolgate_core::text::visible;
-use toolgate_workbench::fleet::report::{Report, TABLES, Table, cell_text, report};
+use toolgate_workbench::fleet::report::{GroupKey, Report, TABLES, Table, cell_text, report};
 
 use super::fleet::{FilterArgs, progress};
 use super::{Exit, Options, print_json};
@@ -21,6 +21,9 @@ pub struct ReportArgs {
     /// Print only this table, whole [default for CSV: calls]
     #[arg(long, value_parser = TABLES)]
     table: Option<String>,
+    /// Count the calls by these, in the table `groups`: user, agent, run, server, tool, address, token_id, minute, hour or day
+    #[arg(long, value_name = "KEYS", value_delimiter = ',', conflicts_with = "table")]
+    group_by: Vec<GroupKey>,
     #[arg(long, value_enum, default_value = "text")]
     format: ReportFormat,
 }
@@ -35,7 +38,10 @@ enum ReportFormat {
     Html,
 }
 
-pub async fn run(ReportArgs { filter, table, format }: ReportArgs, options: &Options) -> anyhow::Result<Exit> {
+pub async fn run(
+    ReportArgs { filter, table, group_by, format }: ReportArgs,
+    options: &Options,
+) -> anyhow::Result<Exit> {
     ensure!(table.is_none() || format != ReportFormat::Html, "the HTML page has every table, so it takes no `--table`");
     let has_config = options.config.is_some() || options.state.is_none();
     let config = has_config.then(|| options.load()).transpose()?;
@@ -47,8 +53,9 @@ pub async fn run(ReportArgs { filter, table, format }: ReportArgs, options: &Opt
         }
         None => None,
     };
-    let mut report = report(&journal, rulebook.as_ref(), &selection, progress("reading", &journal)).await?;
-    let only = table.as_deref().or((format == ReportFormat::Csv).then_some("calls"));
+    let mut report = report(&journal, rulebook.as_ref(), &selection, &group_by, progress("reading", &journal)).await?;
+    let grouped = (!group_by.is_empty() && format != ReportFormat::Html).then_some("groups");
+    let only = table.as_deref().or(grouped).or((format == ReportFormat::Csv).then_some("calls"));
     report.tables.retain(|table| only.is_none_or(|name| name == table.name));
 
     let mut out = BufWriter::new(stdout());

@@ -25,7 +25,7 @@ import {
 } from "./parts.js";
 import { suppose } from "./playground.js";
 
-const FILTERS = ["q", "decision", "agent", "server", "tool"];
+const FILTERS = ["q", "decision", "agent", "user", "server", "tool"];
 
 /** @param {Visit} visit */
 export async function calls(visit) {
@@ -54,6 +54,7 @@ export async function calls(visit) {
     ),
     field("Tool", input("tool")),
     field("Agent", input("agent")),
+    field("User", input("user")),
     h("button", {}, "Filter"),
   );
   Object.assign(filters, { className: "filters", role: "search" });

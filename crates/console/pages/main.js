@@ -4,6 +4,7 @@ import { Refused, get, hasSession, messageOf, post, signOut } from "./api.js";
 import { approval, approvals } from "./approvals.js";
 import { call, calls } from "./calls.js";
 import { fill, h, update } from "./dom.js";
+import { grants } from "./grants.js";
 import { agent, inventory, server } from "./inventory.js";
 import { overview } from "./overview.js";
 import { badge, confirmed, heading, note, sentence, when } from "./parts.js";
@@ -20,13 +21,14 @@ const PAGES = new Map([
   ["calls", ["Calls", calls, call]],
   ["runs", ["Runs", runs, run]],
   ["approvals", ["Approvals", approvals, approval]],
+  ["grants", ["Grants", grants]],
   ["inventory", ["Inventory", inventory]],
   ["servers", ["Inventory", inventory, server]],
   ["agents", ["Inventory", inventory, agent]],
   ["playground", ["Playground", playground]],
   ["account", ["Account", account]],
 ]);
-const SECTIONS = ["Overview", "Calls", "Runs", "Approvals", "Inventory", "Playground"];
+const SECTIONS = ["Overview", "Calls", "Runs", "Approvals", "Grants", "Inventory", "Playground"];
 const ROLES = ["viewer", "approver", "admin"];
 const POLL_MS = 1500;
 

@@ -34,6 +34,7 @@ pub fn routes(controls: Controls) -> Router {
         .route("/api/stamps/clear", post(clear_stamps))
         .with_state(controls.clone())
         .merge(super::approvals::routes(controls.clone()))
+        .merge(super::grants::routes(controls.clone()))
         .route_layer(map_request_with_state(controls.clone(), catch_up))
         // This route is outside the `catch_up` layer, so that a stop never waits for it.
         .route("/api/stop", post(stop).with_state(controls))
@@ -49,6 +50,7 @@ async fn catch_up(State(controls): State<Controls>, request: Request) -> Request
 #[serde(default, deny_unknown_fields)]
 struct StopRequest {
     agent: Option<String>,
+    user: Option<String>,
     run: Option<String>,
     writes: bool,
     reason: Option<String>,
@@ -56,7 +58,7 @@ struct StopRequest {
 
 impl StopRequest {
     fn scope(&self) -> StopScope {
-        StopScope { agent: self.agent.clone(), run: self.run.clone(), writes: self.writes }
+        StopScope { agent: self.agent.clone(), run: self.run.clone(), writes: self.writes, user: self.user.clone() }
     }
 }
 
@@ -65,6 +67,7 @@ impl StopRequest {
 #[serde(default, deny_unknown_fields)]
 struct ListQuery {
     agent: Option<String>,
+    user: Option<String>,
     resource: String,
     limit: Limit<10_000>,
 }
@@ -92,7 +95,7 @@ impl Controls {
     }
 
     /// A change holds even when this is false, and is recorded once the journal can be written again.
-    async fn is_recorded(&self) -> bool {
+    pub(super) async fn is_recorded(&self) -> bool {
         self.ledger.store().flush().await.is_ok()
     }
 }
@@ -101,7 +104,7 @@ async fn stops(State(controls): State<Controls>) -> Json<Value> {
     Json(json!({ "stops": controls.in_force() }))
 }
 
-/// Stops a scope, even one that names no known agent or run. `known` in the response warns of a typo.
+/// Stops a scope, even one that names no known agent, user or run. `known` in the response warns of a typo.
 async fn stop(State(controls): State<Controls>, operator: Operator, Json(request): Json<StopRequest>) -> Json<Value> {
     let (scope, config, ledger) = (request.scope(), (controls.config)(), &controls.ledger);
     ledger.stop(scope.clone(), &operator.act(request.reason));
@@ -111,11 +114,16 @@ async fn stop(State(controls): State<Controls>, operator: Operator, Json(request
 }
 
 async fn is_known(ledger: &Ledger, config: &Config, scope: &StopScope) -> Result<bool, Unavailable> {
+    if let Some(user) = scope.user.as_deref().filter(|user| !config.has_user(user))
+        && ledger.runs(config, None, Some(user), 0).await?.0 == 0
+    {
+        return Ok(false);
+    }
     let mut knows_agent = scope.agent.is_none();
     let parent = scope.agent.as_deref().and_then(|name| Some(name.split_once('/')?.0));
     for name in scope.agent.as_deref().into_iter().chain(parent).collect::<Vec<_>>() {
         knows_agent =
-            knows_agent || config.agents.contains_key(name) || ledger.runs(config, Some(name), 0).await?.0 > 0;
+            knows_agent || config.agents.contains_key(name) || ledger.runs(config, Some(name), None, 0).await?.0 > 0;
     }
     match &scope.run {
         Some(run) if knows_agent => Ok(ledger.run(config, run).await?.is_some()),
@@ -130,7 +138,10 @@ async fn resume(State(controls): State<Controls>, operator: Operator, Json(reque
 }
 
 async fn runs(State(controls): State<Controls>, Query(query): Query<ListQuery>) -> ApiResult {
-    let (total, runs) = controls.ledger.runs(&(controls.config)(), query.agent.as_deref(), query.limit.get()).await?;
+    let (total, runs) = controls
+        .ledger
+        .runs(&(controls.config)(), query.agent.as_deref(), query.user.as_deref(), query.limit.get())
+        .await?;
     Ok(Json(json!({ "total": total, "runs": runs, "stops": controls.in_force() })))
 }
 

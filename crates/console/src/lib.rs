@@ -5,6 +5,7 @@
 mod answer;
 mod approvals;
 mod control;
+mod grants;
 mod guard;
 mod journal;
 mod operator;

@@ -19,6 +19,7 @@ pub const ROUTES: &[Route] = &[
     ("GET", "/api/status", Some(Viewer)),
     ("GET", "/api/overview", Some(Viewer)),
     ("GET", "/api/calls", Some(Viewer)),
+    ("GET", "/api/report", Some(Viewer)),
     ("GET", "/api/calls/{call}", Some(Viewer)),
     ("GET", "/api/inventory", Some(Viewer)),
     ("GET", "/api/servers/{server}", Some(Viewer)),
@@ -38,6 +39,10 @@ pub const ROUTES: &[Route] = &[
     ("GET", "/api/standing-approvals", Some(Viewer)),
     ("POST", "/api/passkeys/challenge", Some(Approver)),
     ("POST", "/api/passkeys", Some(Approver)),
+    ("GET", "/api/grants", Some(Viewer)),
+    // The config's `grantable` says who may do these, whatever their role.
+    ("POST", "/api/grants", Some(Viewer)),
+    ("POST", "/api/grants/revoke", Some(Viewer)),
     // Whoever may refuse one call may stop them all. Only an admin lifts a restraint.
     ("POST", "/api/stop", Some(Approver)),
     ("POST", "/api/resume", Some(Admin)),

@@ -122,6 +122,12 @@ impl Store {
         Ok(Self(Arc::new(Open { queue: writer.start()?, reader, replica: None })))
     }
 
+    /// Shows `observer` each entry that this process is about to write. It runs under callers' locks, so it must not
+    /// wait. A store keeps its first observer.
+    pub fn observe(&self, observer: impl Fn(&Entry) + Send + Sync + 'static) {
+        self.0.queue.observer.get_or_init(|| Box::new(observer));
+    }
+
     /// Whether other replicas may be writing it too.
     pub fn is_shared(&self) -> bool {
         self.0.replica.is_some()

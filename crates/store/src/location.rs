@@ -26,6 +26,11 @@ impl StoreLocation {
         self.folder.join(super::sqlite::FILE).exists()
     }
 
+    /// Whether there may be a store to read.
+    pub fn may_exist(&self) -> bool {
+        self.server.is_some() || self.has_file()
+    }
+
     pub fn shared(folder: &Path, url: &str) -> anyhow::Result<Self> {
         Ok(Self { folder: folder.to_owned(), server: Some(Server::parse(url, folder)?.into()) })
     }

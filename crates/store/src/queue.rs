@@ -1,8 +1,8 @@
 //! Entries on their way from callers to the writer.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
@@ -43,6 +43,9 @@ pub(super) struct Group {
     urgent: bool,
 }
 
+/// Sees each entry on its way to the store.
+type EntryObserver = Box<dyn Fn(&Entry) + Send + Sync>;
+
 /// The bounded queue between callers and the writer, which also tells whether the journal can be written.
 #[derive(Default)]
 pub(super) struct Queue {
@@ -58,6 +61,7 @@ pub(super) struct Queue {
     progress: Notify,
     /// Cancelled once the writer is gone.
     pub ended: CancellationToken,
+    pub observer: OnceLock<EntryObserver>,
 }
 
 impl Queue {
@@ -76,7 +80,14 @@ impl Queue {
         }
     }
 
+    pub(crate) fn show(&self, entry: &Entry) {
+        if let Some(observer) = self.observer.get() {
+            observer(entry);
+        }
+    }
+
     pub(crate) fn push(&self, entry: Entry, waiter: Option<oneshot::Sender<()>>) {
+        self.show(&entry);
         let bytes = weight(&entry);
         let mut next = self.next.lock();
         if next.is_last {

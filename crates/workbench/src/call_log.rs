@@ -1,11 +1,15 @@
 //! The journal as one line for each call, and a run's summary in such lines.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::ops::{ControlFlow, Range};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use toolgate_core::call::{CallId, CallLine, Code, Decision, DecisionKind, DecisionRecord, EventKind, JournalRecord};
+use toolgate_core::call::{
+    CallId, CallLine, Code, Decision, DecisionKind, DecisionRecord, EventKind, Executed, GrantedGroup, JournalRecord,
+    Outcome, RequestRecord,
+};
 use toolgate_core::json::Raw;
 use toolgate_core::redact::Redactor;
 use toolgate_store::{Filter, Query, Reader};
@@ -17,7 +21,7 @@ use crate::recorded;
 const MAX_UNREQUESTED: usize = 4096;
 const MAX_SUMMARY_LINES: usize = 10;
 
-/// One call, with its latest decision.
+/// One call: its request, its latest decision and its outcome.
 #[derive(Debug, Clone, Serialize)]
 pub struct LoggedCall {
     /// When it was decided.
@@ -30,6 +34,14 @@ pub struct LoggedCall {
     /// Its recorded result, if results were asked for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<Raw>,
+    pub user: Option<String>,
+    pub address: Option<IpAddr>,
+    pub token_id: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<GrantedGroup>,
+    /// Absent unless the call ran and has ended.
+    pub outcome: Option<Outcome>,
+    pub duration_ms: Option<f64>,
 }
 
 /// What became of the calls of one run.
@@ -50,7 +62,9 @@ pub struct RunTally {
 }
 
 impl LoggedCall {
-    fn new(decided: DecisionRecord, arguments: &Raw, redactor: &Redactor) -> Self {
+    fn new(decided: DecisionRecord, request: Option<&RequestRecord>, redactor: &Redactor) -> Self {
+        let requested = request.map(|request| &request.detail);
+        let arguments = requested.map_or(Raw::NULL, |requested| requested.arguments.clone());
         let DecisionRecord { time, about, detail, .. } = decided;
         let resources: Vec<_> = recorded::entities_of(&about).collect();
         let code = detail.code.or((detail.kind == DecisionKind::Held).then_some(Code::ApprovalRequired));
@@ -63,20 +77,49 @@ impl LoggedCall {
             enforced: about.enforced,
             agent: about.agent.clone(),
             action: CallLine::action_of(&about.server, &about.tool, redactor),
-            subject: CallLine::subject_of(&about.server, &resources, arguments, redactor),
+            subject: CallLine::subject_of(&about.server, &resources, &arguments, redactor),
             code,
             message: detail.message,
             policies: detail.policies,
             approved: code.is_none() && detail.approval.is_some(),
             prompted: detail.prompted,
         };
-        Self { time, call: about.call, run: about.run.clone(), approval: detail.approval, line, result: None }
+        Self {
+            time,
+            call: about.call,
+            run: about.run.clone(),
+            approval: detail.approval,
+            line,
+            result: None,
+            user: about.user.clone(),
+            address: requested.and_then(|requested| requested.address),
+            token_id: requested.and_then(|requested| requested.token_id.clone()),
+            grants: detail.grants,
+            outcome: None,
+            duration_ms: None,
+        }
+    }
+
+    fn with_outcome(self, executed: Option<Executed>) -> Self {
+        let Some(Executed { outcome, duration_ms, result, .. }) = executed else { return self };
+        Self { outcome: Some(outcome), duration_ms, result, ..self }
     }
 }
 
 impl std::fmt::Display for LoggedCall {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:.0} {} {}", self.time, self.call, self.line)
+        write!(f, "{:.0} {} {}", self.time, self.call, self.line)?;
+        if let Some(user) = &self.user {
+            write!(f, " for {user}")?;
+        }
+        for grant in &self.grants {
+            write!(f, " with {} granted", grant.group)?;
+        }
+        match (self.outcome, self.duration_ms) {
+            (Some(outcome), Some(duration)) => write!(f, ": {outcome} in {duration:.0} ms"),
+            (Some(outcome), None) => write!(f, ": {outcome}"),
+            (None, _) => Ok(()),
+        }
     }
 }
 
@@ -91,13 +134,14 @@ pub async fn each_call_backwards(
 ) -> anyhow::Result<()> {
     let filter = Filter { run: selection.run.clone(), since: selection.since, ..Filter::default() };
     let mut query = Query { filter, backwards: true, ..Query::new(seqs) };
-    let (mut unrequested, mut results) = (HashMap::new(), HashMap::new());
-    let is_read = |kind| is_request_or_decision(kind) || (with_results && kind == EventKind::Executed);
+    let (mut unrequested, mut outcomes) = (HashMap::new(), HashMap::new());
+    let is_read = |kind| is_request_or_decision(kind) || kind == EventKind::Executed;
     while let Some(records) = reader.page(&mut query).await? {
         for record in records.iter().filter(|record| record.kind().is_some_and(is_read)) {
             match record.parse()? {
-                JournalRecord::Executed(executed) if results.len() < MAX_UNREQUESTED => {
-                    results.extend(executed.detail.result.map(|result| (executed.about.call, result)));
+                JournalRecord::Executed(mut executed) if outcomes.len() < MAX_UNREQUESTED => {
+                    executed.detail.result.take_if(|_| !with_results);
+                    outcomes.entry(executed.about.call).or_insert(executed.detail);
                 }
                 JournalRecord::Decided(decided) if selection.holds(&decided) => {
                     // Only the requests of calls that were held lie further back than the next record.
@@ -107,11 +151,9 @@ pub async fn each_call_backwards(
                     unrequested.entry(decided.about.call).or_insert(decided);
                 }
                 JournalRecord::Requested(request) => {
-                    let result = results.remove(&request.about.call);
+                    let executed = outcomes.remove(&request.about.call);
                     let Some(decided) = unrequested.remove(&request.about.call) else { continue };
-                    if visit(LoggedCall { result, ..LoggedCall::new(decided, &request.detail.arguments, redactor) })
-                        .is_break()
-                    {
+                    if visit(LoggedCall::new(decided, Some(&request), redactor).with_outcome(executed)).is_break() {
                         return Ok(());
                     }
                 }
@@ -138,15 +180,14 @@ pub async fn each_decision(
     while let Some(records) = reader.page(&mut query).await? {
         for record in records.iter().filter(|record| record.kind().is_some_and(is_request_or_decision)) {
             match record.parse()? {
-                JournalRecord::Requested(request) => {
-                    last_request = Some((request.about.call, request.detail.arguments))
-                }
+                JournalRecord::Requested(request) => last_request = Some(request),
                 JournalRecord::Decided(decided) if selection.holds(&decided) => {
-                    let arguments = match last_request.take().filter(|(call, _)| *call == decided.about.call) {
-                        Some((_, arguments)) => arguments,
-                        None => earlier_arguments(reader, &decided).await?,
-                    };
-                    visit(LoggedCall::new(decided, &arguments, redactor))?;
+                    let request =
+                        match last_request.take().filter(|it: &RequestRecord| it.about.call == decided.about.call) {
+                            Some(request) => Some(request),
+                            None => earlier_request(reader, &decided).await?,
+                        };
+                    visit(LoggedCall::new(decided, request.as_ref(), redactor))?;
                 }
                 _ => {}
             }
@@ -155,18 +196,18 @@ pub async fn each_decision(
     Ok(())
 }
 
-/// The arguments of a call that has waited, unless retention has removed its request.
-async fn earlier_arguments(reader: &Reader, decided: &DecisionRecord) -> anyhow::Result<Raw> {
+/// The request of a call that has waited, unless retention has removed it.
+async fn earlier_request(reader: &Reader, decided: &DecisionRecord) -> anyhow::Result<Option<RequestRecord>> {
     let filter = Filter { call: Some(decided.about.call.to_string()), ..Filter::default() };
     let mut query = Query { filter, backwards: true, ..Query::new(0..decided.seq) };
     while let Some(records) = reader.page(&mut query).await? {
         for record in records {
             if let JournalRecord::Requested(request) = record.parse()? {
-                return Ok(request.detail.arguments);
+                return Ok(Some(request));
             }
         }
     }
-    Ok(Raw::NULL)
+    Ok(None)
 }
 
 /// The last call that was refused or held, or else the last call.

@@ -16,7 +16,8 @@ use toolgate_core::policy::{Facts, Rulebook, Shaped, Verdict};
 
 /// A recorded call as these rules see it, with what the gateway had found out when it made this decision.
 pub(crate) fn shape(rulebook: &Rulebook, request: &RequestRecord, decision: &DecisionRecord) -> Shaped {
-    let mut shaped = rulebook.shape(&call(request, rulebook.config()), None, Links::Recorded(&request.detail.links));
+    let mut shaped =
+        rulebook.shape(&call(request, decision, rulebook.config()), None, Links::Recorded(&request.detail.links));
     rulebook.assume_findings(&request.about.server, &mut shaped, request.detail.findings.iter().map(String::as_str));
     shaped.size = request.detail.arguments_bytes.unwrap_or(shaped.size);
     rulebook.assume_origins(&mut shaped, decision.detail.origins.as_ref());
@@ -100,9 +101,11 @@ pub(crate) fn lacks_claims(request: &RequestRecord, config: &Config) -> bool {
 }
 
 /// The call that was made. Arguments that were cut count as none.
-fn call(request: &RequestRecord, config: &Config) -> Call {
+fn call(request: &RequestRecord, decision: &DecisionRecord, config: &Config) -> Call {
     let RequestRecord { about, detail, .. } = request;
-    let caller = Arc::new(caller(request, config));
+    let mut caller = caller(request, config);
+    config.apply_grants(&mut caller, decision.detail.grants.iter().cloned());
+    let caller = Arc::new(caller);
     let arguments = detail.given_arguments().filter(|_| !detail.is_cut()).cloned();
     let other = about.method.as_ref().and_then(|method| {
         let mut params = target_params(request, method);

@@ -64,9 +64,11 @@ fn event(record: &Record, members: RecordMembers) -> Option<Value> {
         (_, Some(_)) => (2, "Failure"),
     };
     let (severity_id, severity) = match kind {
-        EventKind::ToolChanged | EventKind::Stopped | EventKind::RulesRefused | EventKind::ExportSkipped => {
-            (3, "Medium")
-        }
+        EventKind::ToolChanged
+        | EventKind::Stopped
+        | EventKind::Granted
+        | EventKind::RulesRefused
+        | EventKind::ExportSkipped => (3, "Medium"),
         EventKind::Denied | EventKind::Held => (2, "Low"),
         _ => (1, "Informational"),
     };
@@ -98,7 +100,7 @@ fn event(record: &Record, members: RecordMembers) -> Option<Value> {
             "user": user.map(|name| json!({ "name": name })),
             "session": text("run").filter(|_| is_call).map(|run| json!({ "uid": run })),
         },
-        "src_endpoint": { "name": source },
+        "src_endpoint": { "name": source, "ip": text("address") },
         "api": {
             "operation": text("tool").filter(|_| is_call).unwrap_or(name),
             "service": { "name": text("server").unwrap_or("toolgate") },

@@ -111,6 +111,14 @@ pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
         let mut case = args.supposed.case()?;
         let names = KnownNames::of(&project.rulebook);
         refuse(names.caller_faults(&case, "".as_ref()))?;
+        if !project.rulebook.config().grantable.is_empty() {
+            match grants_in_store(options).await {
+                Ok(grants) => case.suppose_grants(project.rulebook.config(), &grants, Timestamp::now()),
+                Err(error) => {
+                    eprintln!("warning: no grant is counted: {}", options.redactor.excerpt(&format!("{error:#}")))
+                }
+            }
+        }
         let Some(call) = call else {
             ensure!(!args.vector && arguments.is_none(), "name the call, as SERVER/TOOL");
             let caller = case.caller(project.rulebook.config());
@@ -151,6 +159,14 @@ pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
         Format::Json => OutputLines::json(&explanation),
         Format::Text => text::explanation(&explanation, &options.redactor),
     })
+}
+
+async fn grants_in_store(options: &Options) -> anyhow::Result<Vec<toolgate_core::call::Grant>> {
+    let place = options.place()?;
+    if !place.may_exist() {
+        return Ok(Vec::new());
+    }
+    toolgate_workbench::vector::stored_grants(&Reader::open(&place).await?).await
 }
 
 impl HypotheticalArgs {

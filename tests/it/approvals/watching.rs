@@ -19,7 +19,7 @@ fn a_refusal_names_its_call_which_log_and_explain_find() {
     let log = gateway.run(&["log"]).stdout;
     let lines: Vec<_> = log.lines().collect();
     let wiping = format!(r#"{call} deny  bot mock/wipe {{"all":"\u202eyes"}} (forbidden: "#);
-    assert!(lines.len() == 2 && lines[0].contains(&wiping) && lines[1].ends_with("(by all)"), "{log}");
+    assert!(lines.len() == 2 && lines[0].contains(&wiping) && lines[1].contains("(by all) for ann: ok in "), "{log}");
     for (options, line) in [(&["--refused"][..], 0), (&["--tool", "*/echo"], 1), (&["--limit", "1"], 1)] {
         assert_eq!(gateway.run(&[&["log"], options].concat()).stdout.trim(), lines[line], "{options:?}");
     }

@@ -20,6 +20,7 @@ const RIGHTS: &str = "
     viewer    GET /api/calls/{call}, GET /api/inventory, GET /api/servers/{server}, GET /api/agents/{agent}
     viewer    POST /api/playground, GET /api/runs, GET /api/runs/{run}, GET /api/stops, GET /api/stamps
     viewer    GET /api/latest-runs, GET /api/approvals, GET /api/approvals/{id}, GET /api/standing-approvals
+    viewer    GET /api/report, GET /api/grants, POST /api/grants, POST /api/grants/revoke
     approver  POST /api/approvals/{id}/challenge, POST /api/approvals/{id}/approve, POST /api/approvals/{id}/reject
     approver  POST /api/passkeys/challenge, POST /api/passkeys, POST /api/stop, POST /api/approvals/{id}/forget
     admin     POST /api/resume, POST /api/runs/{run}/end, POST /api/stamps/clear, POST /api/journal/reads";

@@ -24,6 +24,7 @@ const FILES: &[(&str, &str)] = embedded![
     "dom.js",
     "explanation.js",
     "feed.js",
+    "grants.js",
     "inventory.js",
     "main.js",
     "overview.js",

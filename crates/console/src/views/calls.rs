@@ -25,12 +25,16 @@ const DEFAULT_LIMIT: usize = 50;
 const MAX_LIMIT: usize = 500;
 const MAX_SEARCH_BYTES: usize = 256;
 const PREVIEW_BYTES: usize = 240;
+const OUTCOME_TIME: std::time::Duration = std::time::Duration::from_secs(5 * 60);
 
 /// The query parameters for searching the journal's calls.
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct CallsQuery {
     agent: Option<String>,
+    user: Option<String>,
+    since: Option<Timestamp>,
+    until: Option<Timestamp>,
     run: Option<String>,
     server: Option<String>,
     tool: Option<String>,
@@ -93,7 +97,8 @@ pub(super) fn row(RequestRecord { seq, time, about, detail }: &RequestRecord, st
     let CallSummary { call, run, agent, user, server, tool, resources, .. } = about;
     json!({
         "seq": seq, "time": time, "call": call, "run": run, "agent": agent, "user": user, "task": detail.task,
-        "server": server, "tool": tool, "effect": detail.effect, "course": status,
+        "server": server, "tool": tool, "effect": detail.effect,
+        "address": detail.address, "token_id": detail.token_id, "course": status,
         "resource": resources.first().map(|resource| preview(resource)), "resources": resources.len(),
         "preview": detail.given_arguments().map(|arguments| preview(arguments.as_str())),
     })
@@ -143,6 +148,9 @@ impl CallCollector<'_> {
         if !is(&self.search.server, server) || !is(&self.search.tool, tool) || self.done.contains(call) {
             return;
         }
+        if self.search.user.is_some() && self.search.user != about.user {
+            return;
+        }
         let mut status = self.open.remove(call).unwrap_or_default();
         status.add(&parsed);
         status.has_text = status.has_text || self.text.as_ref().is_none_or(|text| mentions(about, &parsed, text));
@@ -150,7 +158,8 @@ impl CallCollector<'_> {
             self.open.insert(*call, status);
             return;
         };
-        if status.has_text && self.search.decision.is_none_or(|wanted| status.decision == Some(wanted)) {
+        let is_in_time = self.search.until.is_none_or(|until| request.time < until);
+        if is_in_time && status.has_text && self.search.decision.is_none_or(|wanted| status.decision == Some(wanted)) {
             self.calls.push(row(request, &status));
         }
         self.done.insert(*call);
@@ -162,7 +171,9 @@ fn mentions(about: &CallSummary, record: &JournalRecord, text: &Regex) -> bool {
     let matches_code = |code: Option<Code>| code.is_some_and(|code| text.is_match(code.as_str()));
     let is_in_detail = match record {
         JournalRecord::Requested(CallRecord { detail, .. }) => {
-            detail.task.iter().any(matches) || text.is_match(detail.arguments.as_str())
+            detail.task.iter().chain(&detail.token_id).any(matches)
+                || detail.address.is_some_and(|address| matches(&address.to_string()))
+                || text.is_match(detail.arguments.as_str())
         }
         JournalRecord::Decided(CallRecord { detail, .. }) => {
             matches_code(detail.code)
@@ -198,7 +209,15 @@ pub(super) async fn list(
     let end = search.before.unwrap_or(i64::MAX).min(stored.end);
     let start = search.after.map_or(0, |after| after.saturating_add(1)).max(stored.start);
     let floor = start.max(end.saturating_sub(MAX_BLOCKS * BLOCK));
-    let filter = Filter { run: search.run.clone(), agent: search.agent.clone(), ..Filter::default() };
+    // A call that was made just before `until` has its outcome after that.
+    let until = search.until.and_then(|until| until.checked_add(OUTCOME_TIME).ok());
+    let filter = Filter {
+        run: search.run.clone(),
+        agent: search.agent.clone(),
+        since: search.since,
+        until,
+        ..Filter::default()
+    };
     let mut query = Query { backwards: true, filter, ..Query::new(floor..end) };
     let limit = search.limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT);
     let (open, done, calls, notices) = Default::default();

@@ -151,11 +151,12 @@ pub(super) async fn playground(State(console): State<Arc<Console>>, Json(form): 
     let project = console.project().await.map_err(|error| console.broken(error))?;
     let moved = console.clone();
     tokio::task::spawn_blocking(move || {
-        let case = form.case(&project).map_err(|FileError { file, message, help, .. }| {
+        let mut case = form.case(&project).map_err(|FileError { file, message, help, .. }| {
             let place = Some(file.display().to_string()).filter(|place| !place.is_empty());
             let parts: Vec<_> = [place, Some(message), help].into_iter().flatten().collect();
             ApiError(StatusCode::UNPROCESSABLE_ENTITY, parts.join(": "))
         })?;
+        case.suppose_grants(project.rulebook.config(), &moved.gate.ledger().grants(), Timestamp::now());
         let explanation =
             explain::hypothetical(&project, &case, Timestamp::now()).map_err(|error| moved.broken(error))?;
         let (policies, vector) = (texts(&project, &explanation, &[]), explanation.as_vector(case));

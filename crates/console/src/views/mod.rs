@@ -6,6 +6,7 @@ mod explain;
 mod inventory;
 mod overview;
 mod record;
+mod report;
 mod runs;
 
 use std::collections::HashMap;
@@ -48,6 +49,7 @@ pub(super) fn routes(gate: &Arc<Gate>) -> Router {
         .route("/api/status", get(inventory::status))
         .route("/api/overview", get(overview::show))
         .route("/api/calls", get(calls::list))
+        .route("/api/report", get(report::show))
         .route("/api/calls/{call}", get(explain::call))
         .route("/api/latest-runs", get(runs::latest))
         .route("/api/playground", post(explain::playground))

@@ -31,7 +31,7 @@ pub(super) async fn latest(State(console): State<Arc<Console>>, whose: extract::
     let (agent, ledger, config) = (whose.0.agent, console.gate.ledger(), console.gate.config());
     let kept = ledger.run_count();
     if kept <= MAX_VISITED {
-        let (total, runs) = ledger.runs(&config, agent.as_deref(), LISTED).await?;
+        let (total, runs) = ledger.runs(&config, agent.as_deref(), None, LISTED).await?;
         return Ok(Json(json!({ "kept": kept, "whole": total == runs.len(), "runs": runs })));
     }
     let ids = last_in_journal(console.store().reader(), agent).await.map_err(|error| console.broken(error))?;

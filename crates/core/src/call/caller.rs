@@ -1,7 +1,9 @@
 //! Who makes a call.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
+use super::GrantedGroup;
 use crate::redact::Redactor;
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +51,12 @@ pub struct Caller {
     /// The same for the home folder.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub real_home: Option<String>,
+    /// Those of its parties' `groups` that they are in only through a grant.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<GrantedGroup>,
+    /// Where its connection comes from. It is recorded, and decides nothing.
+    #[serde(skip)]
+    pub address: Option<IpAddr>,
 }
 
 /// An agent or a user.
@@ -123,6 +131,11 @@ impl Caller {
         if self.home.is_none() {
             (self.home, self.real_home) = (other.home.clone(), other.real_home.clone());
         }
+    }
+
+    /// The id of its token. Microsoft Entra ID has `uti` in place of `jti`.
+    pub fn token_id(&self) -> Option<&str> {
+        ["jti", "uti"].into_iter().find_map(|claim| self.claims.get(claim)?.first()).map(String::as_str)
     }
 
     pub fn has_named_run(&self) -> bool {

@@ -3,6 +3,7 @@
 //! These types are both written and read. The order of their fields is that of the stored members.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,7 +12,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer, value};
 use serde::{Deserialize, Serialize, Serializer};
 
 use super::decision::spelled;
-use super::{CallId, Code, Effect, RecordedOrigins, Refusal, ShadowDecision};
+use super::{CallId, Code, Effect, GrantedGroup, RecordedOrigins, Refusal, ShadowDecision};
 use crate::json::{Object, Raw};
 
 spelled!(
@@ -29,6 +30,9 @@ spelled!(
         ApprovalClosed = "approval_closed",
         Stopped = "stopped",
         Resumed = "resumed",
+        Granted = "granted",
+        GrantRevoked = "grant_revoked",
+        GrantExpired = "grant_expired",
         RunEnded = "run_ended",
         RunExpired = "run_expired",
         RunLabelled = "run_labelled",
@@ -200,6 +204,12 @@ pub struct Requested<C = Raw> {
     /// The whole caller, when the config alone does not describe it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub caller: Option<C>,
+    /// The id of the caller's token, by which its issuer can find or revoke it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token_id: Option<String>,
+    /// Where the connection came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
 }
 
 impl<C> Requested<C> {
@@ -253,6 +263,9 @@ pub struct Decided {
     /// Where the run had come across the call's values, if it keeps track of that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origins: Option<RecordedOrigins>,
+    /// The groups that the caller was in only through a grant when this was decided.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<GrantedGroup>,
 }
 
 /// How an approval that was given for another call came to cover this one.

@@ -4,6 +4,7 @@ mod caller;
 mod careful;
 mod decision;
 mod event;
+mod grant;
 mod line;
 mod net;
 mod origin;
@@ -20,6 +21,7 @@ pub use event::{
     ApprovalCoverage, ApprovalScope, CallSummary, Circumstance, Decided, DecisionKind, Event, EventDetail, EventKind,
     Executed, Notice, Outcome, Requested, TraceIds,
 };
+pub use grant::{GRANT_SPACE, Grant, GrantedGroup, Grantee};
 pub use line::CallLine;
 pub(crate) use net::NetContent;
 pub use net::{NET_SERVER, NetKind, NetRequest, action_name};

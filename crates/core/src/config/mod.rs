@@ -1,12 +1,14 @@
 //! `toolgate.yaml`.
 
 mod agent;
+mod alerts;
 mod approvals;
 mod binding;
 mod careful;
 pub(crate) mod command;
 mod declared;
 mod detection;
+mod grantable;
 mod http;
 mod issuer;
 mod journal;
@@ -34,12 +36,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 pub use agent::{Agent, User};
+pub use alerts::{Alert, AlertTrigger};
 pub use approvals::{Approvals, Approvers, Webhook};
 pub use binding::{Binding, EntityType, Parent, Pattern, Selector, ValueFormat};
 pub use careful::{Idempotency, Precheck, PrecheckType, PrecheckValue, Source, Verify};
 pub use command::CommandTool;
 pub use declared::{DeclaredTool, is_built_in};
 pub use detection::{Detection, is_canary};
+pub use grantable::Grantable;
 pub use http::{AddressRange, CredentialCarrier, Http};
 pub use issuer::*;
 pub use journal::Journal;
@@ -120,6 +124,10 @@ pub struct Config {
     pub approvals: Approvals,
     /// The people who use the console and the admin API.
     pub operators: BTreeMap<String, Operator>,
+    /// The groups that `toolgate grant` can give for a limited time.
+    pub grantable: BTreeMap<String, Grantable>,
+    /// The webhooks that are told of chosen events.
+    pub alerts: Vec<Alert>,
     /// The absolute path of this file, if there is one.
     #[serde(skip)]
     pub file: Option<PathBuf>,
@@ -204,6 +212,8 @@ impl Default for Config {
             issuers: Vec::new(),
             approvals: Approvals::default(),
             operators: BTreeMap::new(),
+            grantable: BTreeMap::new(),
+            alerts: Vec::new(),
             tls: None,
             url: None,
             file: None,
@@ -229,6 +239,7 @@ impl Config {
         config.file = absolute.file_name().map(|name| config.base.join(name));
         config.written = WrittenSettings::new(yaml::parse(text, file)?);
         config.network.check().map_err(|cause| FileError::new(file, cause))?;
+        config.check_grantable().map_err(|cause| FileError::new(file, cause))?;
         config.load_apis(file)?;
         Ok(config)
     }
@@ -304,7 +315,10 @@ impl Config {
     pub fn secrets(&self) -> Vec<String> {
         let keys = self.agents.values().filter_map(|agent| agent.key.as_ref()).chain(&self.admin.token);
         let keys = keys.chain(self.admin.oidc.iter().flat_map(|oidc| &oidc.client_secret));
-        let keys = keys.chain(self.approval_secrets()).filter_map(|key| Some(key.resolve().ok()?.trim().to_owned()));
+        let keys = keys
+            .chain(self.approval_secrets())
+            .chain(self.alert_secrets())
+            .filter_map(|key| Some(key.resolve().ok()?.trim().to_owned()));
         let keys = keys.chain(self.store.iter().flat_map(journal::store_secrets)).chain(self.network.secrets());
         keys.chain(self.servers.values().flat_map(Server::configured_secrets)).chain(self.sealed_secrets()).collect()
     }

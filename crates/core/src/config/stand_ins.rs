@@ -30,6 +30,10 @@ impl Config {
             secrets.extend(&mut webhook.secret);
             urls.push(&mut webhook.url);
         }
+        for alert in &mut self.alerts {
+            secrets.extend(&mut alert.secret);
+            urls.push(&mut alert.url);
+        }
         for server in self.servers.values_mut() {
             add_server(server, &mut secrets, &mut urls);
         }

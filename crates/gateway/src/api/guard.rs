@@ -83,7 +83,7 @@ async fn authenticate_and_reserve(
     request: &mut Request,
 ) -> Result<Requester, Box<Response>> {
     let protocol = ErrorFormat::of(request.uri());
-    let caller = api.identify(request.headers()).await.map_err(|rejection| {
+    let mut caller = api.identify(request.headers()).await.map_err(|rejection| {
         let mut response = closing(RequestFault::new(rejection.status, rejection.message).respond(protocol));
         let (headers, path) = (request.headers(), request.uri().path());
         let challenge = rejection.challenge.map(|start| resource::challenge(start, config, headers, path));
@@ -92,6 +92,10 @@ async fn authenticate_and_reserve(
         }
         response
     })?;
+    // Inside a sandbox every connection comes from its own loopback.
+    if api.confined.is_none() {
+        Arc::make_mut(&mut caller).address = Some(from.address.ip().to_canonical());
+    }
     let permit = api.shares.permit_for(&caller);
     from.used_by(permit.agent);
     let room = match permit.take(CapacityKind::Requests, 1, &config.limits) {

@@ -5,6 +5,7 @@ mod announced;
 mod approvals;
 mod clock;
 mod control;
+mod grants;
 mod migrate;
 mod open_call;
 mod prompts;
@@ -23,12 +24,14 @@ mod transaction;
 
 use std::sync::Arc;
 
-pub use admit::{Admission, AdmitRequest, Cleared, HarnessPrompt};
+pub use admit::{Admission, AdmitRequest, Cleared, HarnessPrompt, NotDecided};
 pub(crate) use announced::AnnouncedCall;
 use anyhow::Context;
 use approvals::Approvals;
 pub use approvals::{ApprovalError, Consent};
 pub use control::{OperatorAction, StampSummary};
+pub use grants::GrantError;
+use grants::Grants;
 pub(crate) use open_call::{OpenCall, OutcomeSource};
 use parking_lot::Mutex;
 use replica::Replica;
@@ -54,6 +57,7 @@ pub struct Ledger {
     runs: Runs,
     shared: Mutex<SharedState>,
     stops: Stops,
+    grants: Grants,
     approvals: Approvals,
     /// Set when other gateways share the store.
     replica: Option<Box<Replica>>,
@@ -66,6 +70,7 @@ impl Ledger {
             runs: Runs::new(store.is_shared()),
             shared: Mutex::default(),
             stops: Stops::default(),
+            grants: Grants::default(),
             approvals: Approvals::new(config, &store),
             replica: Replica::of(&store, ledger),
             store,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use toolgate_core::approval::ApprovalSubject;
 use toolgate_core::call::{
     ApprovalCoverage, Call, CallId, CallSummary, CallTarget, Caller, Circumstance, Decided, DecisionKind, Event,
-    EventDetail, InternalRead, RecordedOrigins, Requested,
+    EventDetail, GrantedGroup, InternalRead, RecordedOrigins, Requested,
 };
 use toolgate_core::json::Raw;
 use toolgate_core::policy::state::AdmitContext;
@@ -22,6 +22,7 @@ const MAX_NAME_BYTES: usize = 256;
 pub(crate) struct RecordDraft {
     pub about: CallSummary,
     requested: Requested,
+    grants: Vec<GrantedGroup>,
     /// They are the run's, so they are added under its lock.
     pub origins: Option<RecordedOrigins>,
     /// A call that is decided again after a wait was recorded as requested before it.
@@ -85,8 +86,17 @@ impl RecordDraft {
             task: call.caller.task.as_deref().map(clean),
             versions: call.caller.versions.iter().map(|(name, version)| (clean(name), clean(version))).collect(),
             caller: recorded_caller(&call.caller, rulebook),
+            token_id: call.caller.token_id().map(name),
+            address: call.caller.address,
         };
-        Self { about, requested, origins: None, is_new: waited_for.is_none(), redactor: rulebook.redactor().clone() }
+        Self {
+            about,
+            requested,
+            grants: call.caller.grants.clone(),
+            origins: None,
+            is_new: waited_for.is_none(),
+            redactor: rulebook.redactor().clone(),
+        }
     }
 
     /// The call as it is recorded, for an approval.
@@ -143,7 +153,7 @@ impl RecordDraft {
             }
         };
         let requested = self.is_new.then_some(EventDetail::Requested(self.requested));
-        let decided = Decided { covered, prompted, origins: self.origins, ..decided };
+        let decided = Decided { covered, prompted, origins: self.origins, grants: self.grants, ..decided };
         let details = requested.into_iter().chain([EventDetail::Decided(decided)]);
         let events: Vec<_> = details.map(|detail| Event { time, about: about.clone(), detail }).collect();
         events.iter().for_each(metrics::count);
@@ -167,6 +177,8 @@ fn recorded_caller(caller: &Caller, rulebook: &Rulebook) -> Option<Raw> {
     }
     // Claims can be personal, so they are kept only when they decide.
     let claims = if rulebook.reads_claims() { caller.claims.clone() } else { Default::default() };
-    let judged = Caller { claims, task: None, versions: Default::default(), ..caller.clone() };
+    let mut judged = Caller { claims, task: None, versions: Default::default(), ..caller.clone() };
+    // Each decision records its own grants.
+    judged.set_grants([]);
     Some(rulebook.redactor().record(&Raw::of(&judged)))
 }

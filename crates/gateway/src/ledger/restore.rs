@@ -1,7 +1,10 @@
 //! From rows of the store to memory: all of them at the start, or on a replica the changes under one lock key.
 
+use std::collections::BTreeMap;
+
 use anyhow::Context;
 use jiff::Timestamp;
+use toolgate_core::call::{GRANT_SPACE, Grant};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::Run;
 use toolgate_core::policy::state::SharedState;
@@ -19,6 +22,9 @@ impl Ledger {
                 self.absorb(&lock_key, false, &[Row { space: space.to_owned(), key, value: Some(value) }])?;
             }
         }
+        let grants = self.store.state(GRANT_SPACE, "").await?.into_iter();
+        let grants = grants.map(|(key, value)| Row { space: GRANT_SPACE.to_owned(), key, value: Some(value) });
+        self.absorb_control(false, &grants.collect::<Vec<_>>())?;
         // The clock may have been set back while no gateway ran.
         let mut last_call = None;
         self.runs.for_each(|_, run| last_call = last_call.max(run.last_call));
@@ -58,9 +64,14 @@ impl Ledger {
 
     fn absorb_control(&self, is_whole: bool, rows: &[Row]) -> anyhow::Result<()> {
         let mut changes = Vec::<(StopScope, Option<Stop>)>::new();
+        let mut grants = BTreeMap::<_, Option<Grant>>::new();
         each(rows, |space, key, value| {
             match (space, &self.replica, value) {
                 (STOP, ..) => changes.push((serde_json::from_str(key)?, value.map(Raw::decode).transpose()?)),
+                (GRANT_SPACE, ..) => {
+                    let id = key.parse().ok().context("its key is not an id")?;
+                    grants.insert(id, value.map(Raw::decode).transpose()?);
+                }
                 (HOOKED, Some(replica), Some(since)) => {
                     replica.hooked.write().insert(key.to_owned(), since.decode()?);
                 }
@@ -73,6 +84,7 @@ impl Ledger {
             changes.extend(unsaved.iter().map(|(scope, stop)| (scope.clone(), Some(stop.clone()))));
         }
         self.stops.absorb(is_whole, changes);
+        self.grants.absorb(is_whole, grants);
         Ok(())
     }
 }

@@ -5,6 +5,7 @@
 
 use anyhow::Context;
 use jiff::Timestamp;
+use toolgate_core::call::GRANT_SPACE;
 use toolgate_core::json::Raw;
 use toolgate_core::policy::Run;
 use toolgate_core::policy::state::Delta;
@@ -110,7 +111,7 @@ pub(crate) fn lock_key_of(space: &str, key: &str) -> Option<LockKey> {
         TICK | TICK_1 => LockKey::Meter(first()?),
         NOVICE => LockKey::WarmUp(key.to_owned()),
         STAMP => LockKey::Stamps,
-        STOP | HOOKED => LockKey::Control,
+        STOP | HOOKED | GRANT_SPACE => LockKey::Control,
         APPROVAL | STANDING | SIGN_COUNT => LockKey::Approvals,
         PINS | AGREED => LockKey::Agreed(pair(space, key)),
         _ => return None,

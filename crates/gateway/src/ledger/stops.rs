@@ -18,6 +18,9 @@ pub struct StopScope {
     pub run: Option<String>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub writes: bool,
+    /// Every agent that acts for this user.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
 }
 
 /// The time, author and reason of a stop.
@@ -69,8 +72,9 @@ impl Stops {
         self.0.borrow().clone().into_iter().collect()
     }
 
-    pub(crate) fn has(&self, scope: &StopScope) -> bool {
-        self.0.borrow().contains_key(scope)
+    /// Whether even the reads of a run's owner are stopped.
+    pub(crate) fn covers_run(&self, agent: &str, user: Option<&str>, run: &str) -> bool {
+        covering(&self.0.borrow(), &[agent.to_owned()], user, run, Effect::Read).is_some()
     }
 
     pub(crate) fn refusal(&self, caller: &Caller, effect: Effect) -> Option<Refusal> {
@@ -94,19 +98,41 @@ fn refusal(stops: &BTreeMap<StopScope, Stop>, caller: &Caller, effect: Effect) -
     if stops.is_empty() {
         return None;
     }
-    let agents = caller.delegators().into_iter().chain([caller.name()]).map(Some).chain([None]);
-    let kinds = [(None, false), (Some(&caller.run), false), (None, true), (Some(&caller.run), true)];
-    let mut scopes = agents
-        .flat_map(|agent| kinds.map(|(run, writes)| StopScope { agent: agent.clone(), run: run.cloned(), writes }));
-    let scope = scopes.find(|scope| (!scope.writes || effect != Effect::Read) && stops.contains_key(scope))?;
+    let agents: Vec<_> = caller.delegators().into_iter().chain([caller.name()]).collect();
+    let user = caller.user.as_ref().map(|user| user.id.as_str());
+    let scope = covering(stops, &agents, user, &caller.run, effect)?;
     let message = format!("The gateway has stopped {scope}. Do not retry: only an operator can resume.");
     Some(Refusal::new(Code::Stopped, message))
+}
+
+/// A stop that covers such a call. It looks up each scope that could, since there can be many stops.
+fn covering(
+    stops: &BTreeMap<StopScope, Stop>,
+    agents: &[String],
+    user: Option<&str>,
+    run: &str,
+    effect: Effect,
+) -> Option<StopScope> {
+    let kinds = [(None, false), (Some(run), false), (None, true), (Some(run), true)];
+    for agent in agents.iter().map(Some).chain([None]) {
+        for user in user.into_iter().map(Some).chain([None]) {
+            for (run, writes) in kinds.into_iter().filter(|(_, writes)| !writes || effect != Effect::Read) {
+                let (agent, run, user) = (agent.cloned(), run.map(str::to_owned), user.map(str::to_owned));
+                let scope = StopScope { agent, run, writes, user };
+                if stops.contains_key(&scope) {
+                    return Some(scope);
+                }
+            }
+        }
+    }
+    None
 }
 
 impl std::fmt::Display for StopScope {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(if self.writes { "all writes" } else { "all calls" })?;
         self.agent.iter().try_for_each(|agent| write!(f, " by the agent {agent}"))?;
+        self.user.iter().try_for_each(|user| write!(f, " for the user {user}"))?;
         self.run.iter().try_for_each(|run| write!(f, " in the run {run}"))
     }
 }

@@ -12,7 +12,7 @@ use toolgate_core::policy::state::{BudgetLeft, LabelOrigin};
 use toolgate_store::Unavailable;
 
 use super::replica::LockKey;
-use super::{Ledger, StopScope, rows};
+use super::{Ledger, rows};
 
 /// One run, as operators are shown it.
 #[derive(Debug, Serialize, Deserialize)]
@@ -44,9 +44,13 @@ impl Ledger {
         &self,
         config: &Config,
         agent: Option<&str>,
+        user: Option<&str>,
         limit: usize,
     ) -> Result<(usize, Vec<RunSummary>), Unavailable> {
-        let fits = |owner: &str| agent.is_none_or(|agent| Caller::owner_of(owner).0 == agent);
+        let fits = |owner: &str| {
+            agent.is_none_or(|agent| Caller::owner_of(owner).0 == agent)
+                && user.is_none_or(|user| Caller::owner_of(owner).1.as_deref() == Some(user))
+        };
         let (mut total, mut latest) = (0, BTreeMap::new());
         let mut count = |id: &str, last_call: Option<Timestamp>, run: Option<Run>| {
             total += 1;
@@ -91,17 +95,10 @@ impl Ledger {
         if run.owner == id {
             run.rest(now, config.idle_of(&agent));
         }
-        let scope = |agent: Option<&str>, run: Option<&str>| StopScope {
-            agent: agent.map(str::to_owned),
-            run: run.map(str::to_owned),
-            writes: false,
-        };
-        let scopes =
-            [scope(None, None), scope(Some(&agent), None), scope(None, Some(id)), scope(Some(&agent), Some(id))];
         RunSummary {
             run: id.to_owned(),
             budget_left: config.agent(&agent).budget.as_ref().map(|budget| BudgetLeft::of(budget, &run, now)),
-            stopped: scopes.iter().any(|scope| self.stops.has(scope)),
+            stopped: self.stops.covers_run(&agent, user.as_deref(), id),
             agent,
             user,
             task: run.task,

@@ -6,13 +6,15 @@ use toolgate_core::policy::{ShapedCall, Verdict};
 use super::path::{AdmittedCall, CallContext, PendingCall};
 use super::shape::PreparedCall;
 use super::{Answer, Gate};
-use crate::ledger::{Admission, AdmitRequest};
+use crate::ledger::{Admission, AdmitRequest, NotDecided};
 
-/// The result of an admission that did not refuse the call: it may run, or it is held.
+/// The result of an admission that did not refuse the call: it may run, is held, or starts again.
 #[expect(clippy::large_enum_variant, reason = "the large one is the usual one, and is unpacked at once")]
 pub(super) enum Judgment {
     Cleared(AdmittedCall),
     Held(HeldCall),
+    /// A grant began or ended while the call was being shaped.
+    Outdated,
 }
 
 /// A call that needs a person's approval.
@@ -30,7 +32,14 @@ impl Gate {
         let request = AdmitRequest { id, call: &call, trace, definition, waited_for };
         let refused = |decision, refusal| Answer::refused(id, decision, refusal, &self.redactor);
         let admitted = self.ledger.admit(request, context.announced.take()).await;
-        let (verdict, admission) = admitted.map_err(|refusal| refused(Decision::Deny, refusal))?;
+        let (verdict, admission) = match admitted {
+            Ok(decided) => decided,
+            Err(NotDecided::Unrecorded(refusal)) => return Err(refused(Decision::Deny, refusal)),
+            Err(NotDecided::GrantsChanged(announced)) => {
+                context.announced = announced.map(|announced| *announced);
+                return Ok(Judgment::Outdated);
+            }
+        };
         if self.settings.announces {
             log_decision(&call, &verdict, &admission, waited_for.is_some());
         }

@@ -13,6 +13,8 @@ use toolgate_core::redact::Redactor;
 use toolgate_core::{digest, text};
 use toolgate_store::{Entry, StateChange, Store};
 
+use crate::telemetry::metrics;
+
 const SPACE: &str = "rules";
 const KEY: &str = "last";
 /// The form of the parts' digests. Version 1 has no number, and agrees with this one only on `TEXT_PARTS`.
@@ -46,6 +48,7 @@ impl RulesHistory {
     /// Comes before the rulebook is put to work, so that no call's record names one that is not yet known.
     pub(crate) fn record(&self, cause: &str, rulebook: &Rulebook, sources: &Sources) {
         let digest = rulebook.digest().to_owned();
+        metrics::rules_loaded(&digest);
         let next = RulesVersion { form: Some(FORM), rulebook: Some(digest), parts: parts(rulebook, sources) };
         let mut last = self.last.lock();
         let (before, after) = (&last.parts, &next.parts);

@@ -146,6 +146,7 @@ impl Gate {
         tokio::select! {
             () = stopping.cancelled() => {}
             () = tidy => {}
+            () = self.follow_grants() => {}
             () = webhook::announce_approvals(&self) => {}
         }
         self.closing.cancel();

@@ -30,6 +30,8 @@ impl Gate {
         listing.rest = self.redactor.json(&listing.rest.to_raw()).to_object().unwrap_or_default();
         listing.items.iter_mut().for_each(|item| *item = self.redactor.json(item));
         let snapshot = self.snapshot.load_full();
+        let with_grants = self.ledger.with_present_grants(caller, snapshot.rulebook.config());
+        let caller = with_grants.as_ref().unwrap_or(caller);
         if snapshot.rulebook.config().mode_for(caller, server) == Mode::LogOnly {
             return Ok(listing);
         }

@@ -1,11 +1,13 @@
 //! The one path that every call takes, and the rules and servers that it runs on. Start reading in `path.rs`.
 
 mod admit;
+mod alerts;
 mod answer;
 mod careful;
 mod decide_only;
 mod execute;
 mod extra_inputs;
+mod grants;
 mod history;
 mod hold;
 mod hook_workspaces;
@@ -56,7 +58,7 @@ use unreported::UnreportedCalls;
 pub(crate) use crate::identity::Rejection;
 use crate::identity::{Credentials, SealKeys};
 use crate::ledger::Ledger;
-use crate::mcp::ServerChange;
+use crate::mcp::{ListKind, ServerChange};
 use crate::telemetry::metrics;
 
 /// How long the servers have to list their tools before the gateway is ready without them.
@@ -78,6 +80,7 @@ pub struct Gate {
     /// That of the first config, which every later one shares.
     redactor: Redactor,
     history: RulesHistory,
+    alerts: Arc<alerts::Alerts>,
     refused_reload: parking_lot::Mutex<Option<RefusedReload>>,
     seals: SealKeys,
     changes: broadcast::Sender<(Arc<str>, ServerChange)>,
@@ -110,11 +113,14 @@ impl Gate {
     ) -> anyhow::Result<Arc<Self>> {
         let inputs = RulebookInputs::load(config, sources, &store).await?;
         let snapshot = Snapshot::build(inputs.compile().await?, None, settings)?;
+        let alerts = alerts::Alerts::watching(&store);
+        alerts.replace(&snapshot.alerts);
         let ledger = Ledger::open(store.clone(), &inputs.config).await?;
         let history = RulesHistory::open(&store).await?;
         history.record("start", &snapshot.rulebook, &inputs.sources);
         let gate = Arc::new(Self {
             history,
+            alerts,
             redactor: inputs.config.redactor.clone(),
             refused_reload: parking_lot::Mutex::default(),
             seals: SealKeys::new(store.clone()),
@@ -226,6 +232,14 @@ impl Gate {
         self.snapshot.load().servers.values().for_each(|served| served.link.retire());
         self.link_workers.close();
         self.link_workers.wait().await;
+        self.alerts.shut_down().await;
+    }
+
+    /// Clients list again, and their subscriptions are judged again.
+    fn tell_of_new_lists(&self, server: &Arc<str>) {
+        for list in [ListKind::Tools, ListKind::Prompts, ListKind::Resources] {
+            self.tell(server, ServerChange::List(list));
+        }
     }
 
     fn tell(&self, server: &Arc<str>, change: ServerChange) {

@@ -82,6 +82,7 @@ impl Gate {
                 Judgment::Cleared(admitted) => return Ok(admitted),
                 // Waits for a person. Rules and files may change meanwhile, so the call is then shaped again.
                 Judgment::Held(held) => Box::pin(self.hold(&mut context, held)).await?,
+                Judgment::Outdated => {}
             }
         }
     }

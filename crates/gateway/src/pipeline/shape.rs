@@ -51,6 +51,9 @@ impl Gate {
                 break (snapshot, link);
             }
         };
+        if let Some(caller) = self.ledger.with_present_grants(&context.call.caller, snapshot.rulebook.config()) {
+            Arc::make_mut(&mut context.call).caller = Arc::new(caller);
+        }
         let served = snapshot.servers.get(&context.call.server);
         if let Some((served, peer)) = served.zip(context.peer) {
             Arc::make_mut(&mut context.call).delivery = Some(served.link.delivery(&context.call, peer));

@@ -9,11 +9,11 @@ use toolgate_core::config::Config;
 use toolgate_core::policy::{FileErrors, Rulebook, Sources};
 use toolgate_store::{PINS, Store};
 
+use super::alerts::AlertSender;
 use super::link::ServerLink;
 use super::webhook::WebhookClient;
 use super::{Gate, GateSettings};
 use crate::identity::Credentials;
-use crate::mcp::{ListKind, ServerChange};
 
 /// One consistent version of the rules, credentials and servers.
 #[derive(Clone)]
@@ -22,6 +22,7 @@ pub(crate) struct Snapshot {
     pub credentials: Arc<Credentials>,
     pub servers: BTreeMap<String, ServerEntry>,
     pub webhook: Option<Arc<WebhookClient>>,
+    pub(super) alerts: Vec<Arc<AlertSender>>,
 }
 
 /// One server in a snapshot: its link, and its tools as compared with their pins.
@@ -80,6 +81,7 @@ pub fn settings_faults(config: &Arc<Config>, settings: GateSettings) -> Vec<anyh
 struct ConfigParts {
     credentials: Credentials,
     webhook: Option<WebhookClient>,
+    alerts: Vec<Arc<AlertSender>>,
     links: Vec<Arc<ServerLink>>,
 }
 
@@ -94,8 +96,10 @@ impl ConfigParts {
         let credentials = load_credentials(config, before, settings.exposed).map_err(|fault| faults.push(fault));
         faults.extend(config.operator_tokens().err());
         faults.extend(config.detection.require_canaries().err());
-        let webhook = config.approvals.webhook.as_ref().map(WebhookClient::new).transpose();
+        let webhook =
+            config.approvals.webhook.as_ref().map(|it| WebhookClient::new(&it.url, it.secret.as_ref())).transpose();
         let webhook = webhook.context("approvals.webhook").map_err(|fault| faults.push(fault));
+        let alerts = AlertSender::all(config).map_err(|fault| faults.push(fault)).unwrap_or_default();
         let mut links = Vec::new();
         for (name, server) in config.upstreams() {
             let kept = before.and_then(|before| before.servers.get(name.as_str())).map(|served| &served.link);
@@ -106,7 +110,7 @@ impl ConfigParts {
             }
         }
         match (credentials, webhook) {
-            (Ok(credentials), Ok(webhook)) if faults.is_empty() => Ok(Self { credentials, webhook, links }),
+            (Ok(credentials), Ok(webhook)) if faults.is_empty() => Ok(Self { credentials, webhook, alerts, links }),
             _ => Err(faults),
         }
     }
@@ -137,7 +141,7 @@ impl Snapshot {
         settings: GateSettings,
     ) -> anyhow::Result<Self> {
         let config = rulebook.config();
-        let ConfigParts { credentials, webhook, links } = ConfigParts::new(config, before, settings)
+        let ConfigParts { credentials, webhook, alerts, links } = ConfigParts::new(config, before, settings)
             .map_err(|faults| faults.into_iter().next().unwrap_or_else(|| anyhow!("the config cannot be loaded")))?;
         let servers =
             links.into_iter().map(|link| (link.name.to_string(), ServerEntry::new(link, &rulebook))).collect();
@@ -148,7 +152,7 @@ impl Snapshot {
         for warning in warnings(&rulebook).iter().filter(|warning| !known.contains(warning)) {
             tracing::warn!("{warning}");
         }
-        Ok(Self { credentials: Arc::new(credentials), rulebook, servers, webhook: webhook.map(Arc::new) })
+        Ok(Self { credentials: Arc::new(credentials), rulebook, servers, webhook: webhook.map(Arc::new), alerts })
     }
 
     pub(super) fn offer(&self, server: &str) -> Option<&Offer> {
@@ -181,6 +185,7 @@ impl Gate {
         let before = self.snapshot.load_full();
         let snapshot = Arc::new(Snapshot::build(next.compile().await?, Some(&before), self.settings)?);
         *inputs = next;
+        self.alerts.replace(&snapshot.alerts);
         self.history.record("reload", &snapshot.rulebook, &inputs.sources);
         self.snapshot.store(snapshot.clone());
         self.keep_new_links();
@@ -192,9 +197,7 @@ impl Gate {
         let removed = before.servers.iter().filter(|(name, _)| !snapshot.servers.contains_key(*name));
         for (name, served) in snapshot.servers.iter().chain(removed) {
             self.report_drift(before.servers.get(name), served);
-            for list in [ListKind::Tools, ListKind::Prompts, ListKind::Resources] {
-                self.tell(&served.link.name, ServerChange::List(list));
-            }
+            self.tell_of_new_lists(&served.link.name);
         }
         Ok(true)
     }

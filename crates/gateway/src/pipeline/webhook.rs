@@ -1,4 +1,5 @@
-//! Announcing approvals, beside the calls. The table of approvals is the queue, so it is bounded and outlasts a crash.
+//! Posting to a webhook, and announcing approvals there. The table of approvals is their queue, so it is bounded and
+//! outlasts a crash.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
 use toolgate_core::approval::Approval;
 use toolgate_core::call::CallId;
-use toolgate_core::config::Webhook;
+use toolgate_core::config::Text;
 use toolgate_core::redact::Redactor;
 use toolgate_core::text::visible_json;
 use url::Url;
@@ -25,27 +26,25 @@ const MAX_BACKOFF: Duration = Duration::from_secs(300);
 /// Slack refuses a section of more than 3,000 characters.
 const MAX_SECTION_BYTES: usize = 2900;
 
-/// The sender of approvals to a webhook, with the webhook's variables resolved.
+/// The client of one webhook, with its variables resolved.
 pub(crate) struct WebhookClient {
     url: Url,
     key: Option<hmac::Key>,
-    shows_arguments: bool,
     http: reqwest::Client,
 }
 
 impl WebhookClient {
-    pub(crate) fn new(webhook: &Webhook) -> anyhow::Result<Self> {
-        let url = Url::parse(webhook.url.resolve()?.trim()).context("`url` is not a URL")?;
+    pub(crate) fn new(url: &Text, secret: Option<&Text>) -> anyhow::Result<Self> {
+        let url = Url::parse(url.resolve()?.trim()).context("`url` is not a URL")?;
         ensure!(is_confidential(&url), "`url` must be HTTPS, or HTTP on loopback");
-        let key = webhook.secret.as_ref().map(|secret| key_of(secret.resolve()?.trim())).transpose()?;
+        let key = secret.map(|secret| key_of(secret.resolve()?.trim())).transpose()?;
         let http = ClientOptions { timeout: Some(TIMEOUT), ..ClientOptions::for_url(&url) }.build()?;
-        Ok(Self { url, key, shows_arguments: webhook.arguments, http })
+        Ok(Self { url, key, http })
     }
 
     /// The headers are those of Standard Webhooks.
-    async fn send(&self, approval: &Approval, link: &str, redactor: &Redactor) -> anyhow::Result<()> {
-        let (id, time) = (approval.id.to_string(), Timestamp::now().as_second().to_string());
-        let body = body(approval, link, self.shows_arguments, redactor).to_string();
+    pub(super) async fn post(&self, id: &str, body: String) -> anyhow::Result<()> {
+        let time = Timestamp::now().as_second().to_string();
         let mut request = self.http.post(self.url.clone()).header("content-type", "application/json");
         if let Some(key) = &self.key {
             let signature = STANDARD.encode(hmac::sign(key, format!("{id}.{time}.{body}").as_bytes()));
@@ -56,6 +55,11 @@ impl WebhookClient {
         ensure!(status.is_success(), "it answered {status}");
         Ok(())
     }
+}
+
+/// The pause before a message that has failed is tried again.
+pub(super) fn next_pause(last: Option<Duration>) -> Duration {
+    last.map_or(Duration::from_secs(1), |last| MAX_BACKOFF.min(last * 4))
 }
 
 fn key_of(secret: &str) -> anyhow::Result<hmac::Key> {
@@ -77,7 +81,10 @@ pub(super) async fn announce_approvals(gate: &Gate) {
         let now = ledger.now();
         let unsent = ledger.approvals(|approval| !approval.announced && approval.is_open(now));
         failed.retain(|id, _| unsent.iter().any(|approval| approval.id == *id));
-        let receiver = gate.snapshot.load().webhook.clone();
+        let (receiver, config) = {
+            let snapshot = gate.snapshot.load();
+            (snapshot.webhook.clone(), snapshot.rulebook.config().clone())
+        };
         if let Some(receiver) = receiver {
             for approval in unsent.iter().rev() {
                 let (id, earlier) = (approval.id, failed.get(&approval.id).copied());
@@ -88,10 +95,13 @@ pub(super) async fn announce_approvals(gate: &Gate) {
                 if !ledger.claim_announcement(id).await {
                     continue;
                 }
-                match receiver.send(approval, &ledger.approval_link(id).unwrap_or_default(), &gate.redactor).await {
+                let shows_arguments = config.approvals.webhook.as_ref().is_some_and(|webhook| webhook.arguments);
+                let body =
+                    body(approval, &ledger.approval_link(id).unwrap_or_default(), shows_arguments, &gate.redactor);
+                match receiver.post(&id.to_string(), body.to_string()).await {
                     Ok(()) => ledger.mark_announced(id).await,
                     Err(error) => {
-                        let pause = earlier.map_or(Duration::from_secs(1), |(last, _)| MAX_BACKOFF.min(last * 4));
+                        let pause = next_pause(earlier.map(|(last, _)| last));
                         failed.insert(id, (pause, Instant::now() + pause));
                         tracing::warn!("the webhook did not take the approval {id}, and is tried again: {error:#}");
                     }
@@ -109,9 +119,7 @@ fn body(approval: &Approval, link: &str, shows_arguments: bool, redactor: &Redac
     let (agent, tool) = (redactor.excerpt(&subject.agent), redactor.excerpt(&subject.tool));
     let action = toolgate_core::call::action_name(&subject.server, &tool);
     let summary = escaped(&format!("Approval needed: {agent}{user} wants to call {action}."));
-    let plain =
-        |text: &str| json!({ "type": "section", "text": { "type": "plain_text", "text": text, "emoji": false } });
-    let mut blocks = vec![plain(toolgate_core::text::prefix(&summary, MAX_SECTION_BYTES))];
+    let mut blocks = vec![plain_section(&summary)];
     let mut details = json!({
         "id": approval.id, "url": link, "expires": approval.expires, "run": subject.run, "agent": subject.agent,
         "user": subject.user, "server": subject.server, "tool": subject.tool, "effect": approval.effect,
@@ -121,7 +129,7 @@ fn body(approval: &Approval, link: &str, shows_arguments: bool, redactor: &Redac
         let arguments = redactor.json(&subject.arguments);
         let shown = escaped(&visible_json(arguments.on_one_line().as_str()));
         let fits = shown.len() <= MAX_SECTION_BYTES;
-        blocks.push(plain(if fits { &shown } else { "The arguments are too long to show here." }));
+        blocks.push(plain_section(if fits { &shown } else { "The arguments are too long to show here." }));
         let arguments = json!(fits.then(|| arguments.as_str()));
         details.as_object_mut().map(|details| details.insert("arguments".to_owned(), arguments));
     }
@@ -133,7 +141,13 @@ fn body(approval: &Approval, link: &str, shows_arguments: bool, redactor: &Redac
     })
 }
 
+/// One of Slack's blocks, in which no markup counts.
+pub(super) fn plain_section(text: &str) -> Value {
+    let text = toolgate_core::text::prefix(text, MAX_SECTION_BYTES);
+    json!({ "type": "section", "text": { "type": "plain_text", "text": text, "emoji": false } })
+}
+
 /// The three characters with which Slack's text makes links and mentions.
-fn escaped(text: &str) -> String {
+pub(super) fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

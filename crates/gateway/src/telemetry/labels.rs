@@ -11,6 +11,7 @@ use opentelemetry::metrics::{BoundCounter, BoundHistogram};
 pub(super) const OTHER: &str = "_OTHER";
 
 const MAX_TOOLS: usize = 1000;
+const MAX_PERMITS: usize = 1000;
 const MAX_NAME_BYTES: usize = 128;
 
 const METHODS: &[&str] = &[
@@ -51,6 +52,8 @@ pub(super) struct KnownTool {
 type KnownTools = HashMap<Arc<str>, Vec<Arc<KnownTool>>>;
 
 static TOOLS: LazyLock<ArcSwap<KnownTools>> = LazyLock::new(ArcSwap::default);
+/// The series of the calls that each policy allows.
+static PERMITS: LazyLock<ArcSwap<HashMap<String, Arc<BoundCounter<u64>>>>> = LazyLock::new(ArcSwap::default);
 
 pub(super) fn method(name: &str) -> &'static str {
     METHODS.iter().find(|known| **known == name).copied().unwrap_or(OTHER)
@@ -79,6 +82,25 @@ pub(super) fn learn(server: &str, tool: &str) {
         }
         tools
     });
+}
+
+/// Counts a call that a policy allowed, in a series that is looked up only once. False when too many are kept.
+pub(super) fn count_permit(policy: &str, bind: impl FnOnce() -> BoundCounter<u64>) -> bool {
+    let permits = PERMITS.load();
+    match permits.get(policy) {
+        Some(series) => series.add(1),
+        None if permits.len() >= MAX_PERMITS => return false,
+        None => {
+            let series = Arc::new(bind());
+            series.add(1);
+            PERMITS.rcu(|permits| {
+                let mut permits = HashMap::clone(permits);
+                permits.entry(policy.to_owned()).or_insert_with(|| series.clone());
+                permits
+            });
+        }
+    }
+    true
 }
 
 /// Lends what is known of a server's tool.

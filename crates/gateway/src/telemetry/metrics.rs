@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 use opentelemetry::KeyValue;
 use opentelemetry::metrics::{Counter, Histogram, MeterProvider};
 use opentelemetry_sdk::metrics::SdkMeterProvider;
-use toolgate_core::call::{Decided, DecisionKind, Event, EventDetail, Executed, Outcome, Requested};
+use toolgate_core::call::{Code, Decided, Decision, DecisionKind, Event, EventDetail, Executed, Outcome, Requested};
 use toolgate_store::Store;
 
 use super::{labels, log_record};
@@ -18,6 +19,8 @@ const BUCKETS: [f64; 14] = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0
 
 static INSTRUMENTS: OnceLock<Instruments> = OnceLock::new();
 static LAST_RELOAD_WAS_REFUSED: AtomicBool = AtomicBool::new(false);
+/// The digest of the rules in force.
+static RULEBOOK: ArcSwapOption<String> = ArcSwapOption::const_empty();
 
 /// The gateway's counters and histograms.
 struct Instruments {
@@ -26,6 +29,8 @@ struct Instruments {
     permitted: Counter<u64>,
     denied: Counter<u64>,
     executed: Counter<u64>,
+    policy_decisions: Counter<u64>,
+    alerts: Counter<u64>,
     reloads: Counter<u64>,
     unauthenticated: Counter<u64>,
     shed: Counter<u64>,
@@ -50,6 +55,9 @@ pub fn count(Event { about, detail, .. }: &Event) {
         && about.method.as_deref().is_none_or(|method| labels::method(method) != labels::OTHER)
     {
         labels::learn(&about.server, &about.tool);
+    }
+    if let EventDetail::Decided(decided) = detail {
+        count_policies(&instruments.policy_decisions, decided, about.enforced);
     }
     labels::with_tool_of(&about.server, &about.tool, |known| {
         let (counter, usual) = match detail {
@@ -79,6 +87,37 @@ pub fn count(Event { about, detail, .. }: &Event) {
             None => counter.add(1, &labels()),
         }
     });
+}
+
+/// Counts a decision for each policy that made it, and for each log-only one that would have changed it.
+fn count_policies(counter: &Counter<u64>, decided: &Decided, enforced: bool) {
+    let labels = |policy: &str, decision: Decision, enforced: bool| {
+        let policy = KeyValue::new("policy", policy.to_owned());
+        [KeyValue::new("decision", decision.as_str()), KeyValue::new("enforced", enforced), policy]
+    };
+    let decision = match (decided.kind, decided.code) {
+        (DecisionKind::Permitted, _) => Decision::Allow,
+        (DecisionKind::Held, _) | (_, Some(Code::ApprovalRequired)) => Decision::Hold,
+        (DecisionKind::Denied, _) => Decision::Deny,
+    };
+    for policy in &decided.policies {
+        let labels = || labels(policy, decision, enforced);
+        if decision != Decision::Allow || !enforced || !labels::count_permit(policy, || counter.bind(&labels())) {
+            counter.add(1, &labels());
+        }
+    }
+    decided.log_only.iter().for_each(|shadow| counter.add(1, &labels(&shadow.policy, shadow.decision, false)));
+}
+
+pub(crate) fn rules_loaded(digest: &str) {
+    RULEBOOK.store(Some(Arc::new(digest.to_owned())));
+}
+
+/// One try to post an alert has ended: it was `sent`, has `failed`, or was `dropped` for good.
+pub(crate) fn alert_ended(outcome: &'static str) {
+    if let Some(instruments) = INSTRUMENTS.get() {
+        instruments.alerts.add(1, &[KeyValue::new("outcome", outcome)]);
+    }
 }
 
 pub fn reloaded(ok: bool) {
@@ -156,6 +195,8 @@ pub(super) fn record_to(provider: &SdkMeterProvider, store: &Store, exported: Op
         permitted: counter("toolgate.tool.permitted", "Calls that the rules allowed."),
         denied: counter("toolgate.tool.denied", "Calls that the rules refused."),
         executed: counter("toolgate.tool.executed", "Calls that were forwarded and have ended."),
+        policy_decisions: counter("toolgate.policy.decisions", "Decisions, by the policies that made them."),
+        alerts: counter("toolgate.alerts", "Tries to post an alert."),
         reloads: counter("toolgate.reloads", "Reloads of the config and the rules."),
         unauthenticated: counter("toolgate.unauthenticated", "Requests without a valid credential."),
         shed: counter("toolgate.shed", "Requests and connections that were refused for want of room."),
@@ -170,8 +211,18 @@ pub(super) fn record_to(provider: &SdkMeterProvider, store: &Store, exported: Op
     for room in ["connections", "requests", "streams", "bodies", "values"] {
         instruments.shed.add(0, &[KeyValue::new("room", room)]);
     }
+    for outcome in ["sent", "failed", "dropped"] {
+        instruments.alerts.add(0, &[KeyValue::new("outcome", outcome)]);
+    }
     [true, false].into_iter().for_each(|ok| instruments.reloads.add(0, &[reload_outcome(ok)]));
 
+    let rules = meter.i64_observable_gauge("toolgate.rules.info").with_description("1 for the rules in force.");
+    let rules = rules.with_callback(|observer| {
+        if let Some(digest) = RULEBOOK.load_full() {
+            observer.observe(1, &[KeyValue::new("rulebook", digest.to_string())]);
+        }
+    });
+    rules.build();
     let gauge = |name: &'static str, about: &'static str, read: Box<dyn Fn(&Store) -> i64 + Send + Sync>| {
         let (gauge, store) = (meter.i64_observable_gauge(name).with_description(about), store.clone());
         gauge.with_callback(move |observer| observer.observe(read(&store), &[])).build();

@@ -163,6 +163,7 @@ impl Transaction {
     /// Returns the new version of each group that was written. After an error, all or nothing was stored.
     /// Groups that are not yet locked are locked now, so their keys must sort after those that are.
     pub async fn commit(mut self, entries: Vec<Entry>) -> Result<Vec<(String, i64)>, Unavailable> {
+        entries.iter().for_each(|entry| self.replica.queue.show(entry));
         let (commit, replica) = (Commit::of(entries, &self.replica), self.replica.clone());
         if commit.is_empty() {
             return Ok(Vec::new());

@@ -20,7 +20,7 @@ pub(crate) fn equality(rule: &Rule, sources: &Sources) -> Option<CheckFinding> {
 pub(crate) fn without_prefix(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFinding> {
     let config = rulebook.config();
     let Some(issuer) = config.issuers.first() else { return Vec::new() };
-    let of_agents = config.agents.values().flat_map(|agent| &agent.groups);
+    let of_agents = config.agents.values().flat_map(|agent| &agent.groups).chain(config.grantable.keys());
     let listed = of_agents.chain(config.users.values().flat_map(|user| &user.groups)).map(|group| uid("Group", group));
     let parents = rulebook.directory().stored().flat_map(|entity| entity.ancestors().cloned());
     let with_members: HashSet<_> = listed.chain(parents).collect();

@@ -104,6 +104,10 @@ pub async fn journalled_in(
     let notes = [
         (has_other_rules, "The rules have changed since this call. The account is by today's."),
         (from > 0, "The run's oldest calls may be missing from this account. `toolgate explain` reads them all."),
+        (
+            decided.detail.grants.iter().any(|grant| !rulebook.config().is_grantable(&grant.group, &grant.to)),
+            "It was made under a grant that today's `grantable` does not allow, and that is not counted here.",
+        ),
         (lacks_precheck, "Today's precheck was not made for this call."),
         (
             !decided.detail.prompted.is_empty(),

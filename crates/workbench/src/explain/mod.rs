@@ -134,6 +134,7 @@ impl Explanation {
                 .iter()
                 .map(log_only_note)
                 .chain(unnamed)
+                .chain(shaped.caller.grants.iter().map(|grant| format!("An operator granted {grant}.")))
                 .chain(folder_notes(project, shaped))
                 .collect(),
         }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use toolgate_core::call::{CallId, CallRecord, DecisionKind, DecisionRecord, JournalRecord, RequestRecord};
 use toolgate_core::config::Config;
 use toolgate_core::policy::Sources;
-use toolgate_store::{PINS, Query, Reader};
+use toolgate_store::{Filter, PINS, Query, Reader};
 
 /// A view of the journal, limited to the records that existed when it was opened.
 pub struct Journal {
@@ -21,17 +21,23 @@ pub struct Journal {
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Selection {
     pub agent: Option<String>,
+    pub user: Option<String>,
     pub run: Option<String>,
     pub since: Option<Timestamp>,
     pub until: Option<Timestamp>,
 }
 
 impl Selection {
+    pub fn is_ordered(&self) -> bool {
+        self.since.zip(self.until).is_none_or(|(since, until)| since < until)
+    }
+
     pub(crate) fn holds<D>(&self, CallRecord { time, about, .. }: &CallRecord<D>) -> bool {
         let is_or_serves = |agent: &String| {
             about.agent.strip_prefix(agent.as_str()).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
         };
         self.agent.as_ref().is_none_or(is_or_serves)
+            && (self.user.is_none() || self.user == about.user)
             && self.run.as_ref().is_none_or(|run| *run == about.run)
             && self.since.is_none_or(|since| *time >= since)
             && self.until.is_none_or(|until| *time < until)
@@ -69,8 +75,7 @@ impl Journal {
         reading: &mut impl JournalVisitor,
         mut progress: impl FnMut(i64),
     ) -> anyhow::Result<()> {
-        // A call's `requested` is written together with its first decision.
-        let (mut query, mut last, mut held) = (Query::new(self.seqs.clone()), None, InFlight::default());
+        let (mut query, mut requests) = (Query::new(self.seqs.clone()), PendingRequests::default());
         let mut next = self.seqs.start;
         while let Some(records) = self.reader.page(&mut query).await? {
             for record in &records {
@@ -79,26 +84,60 @@ impl Journal {
                     "record {next} is gone: if retention did not just remove it, run `toolgate audit verify`"
                 );
                 next += 1;
-                match record.parse()? {
-                    JournalRecord::Requested(request) => last = Some(request),
-                    JournalRecord::Decided(decision) => {
-                        let call = decision.about.call;
-                        let request = last.take_if(|request: &mut RequestRecord| request.about.call == call);
-                        let Some(request) = request.or_else(|| held.remove(call)) else {
-                            reading.other(&JournalRecord::Decided(decision));
-                            continue;
-                        };
-                        reading.decided(&request, &decision);
-                        if decision.detail.kind == DecisionKind::Held {
-                            held.insert_weighed(call, weight(&request), request);
-                        }
-                    }
-                    other => reading.other(&other),
-                }
+                requests.pass_on(record.parse()?, reading);
             }
             progress(query.seqs.start);
         }
         Ok(())
+    }
+
+    /// Shows the records of the selected run and time, from at most `pages` pages. It gives the `seq` to go on from.
+    pub(super) async fn read_part(
+        &self,
+        seqs: Range<i64>,
+        selection: &Selection,
+        pages: usize,
+        reading: &mut impl JournalVisitor,
+    ) -> anyhow::Result<Option<i64>> {
+        let Selection { run, since, until, .. } = selection.clone();
+        let mut query = Query { filter: Filter { run, since, until, ..Filter::default() }, ..Query::new(seqs) };
+        let mut requests = PendingRequests::default();
+        for _ in 0..pages {
+            let Some(records) = self.reader.page(&mut query).await? else { return Ok(None) };
+            for record in &records {
+                requests.pass_on(record.parse()?, reading);
+            }
+        }
+        let next = requests.last.map_or(query.seqs.start, |undecided| undecided.seq);
+        Ok((next < query.seqs.end).then_some(next))
+    }
+}
+
+/// The requests whose decision is yet to be read.
+#[derive(Default)]
+struct PendingRequests {
+    /// A call's `requested` is written together with its first decision.
+    last: Option<RequestRecord>,
+    held: InFlight<RequestRecord>,
+}
+
+impl PendingRequests {
+    fn pass_on(&mut self, record: JournalRecord, reading: &mut impl JournalVisitor) {
+        match record {
+            JournalRecord::Requested(request) => self.last = Some(request),
+            JournalRecord::Decided(decision) => {
+                let call = decision.about.call;
+                let request = self.last.take_if(|request| request.about.call == call);
+                let Some(request) = request.or_else(|| self.held.remove(call)) else {
+                    return reading.other(&JournalRecord::Decided(decision));
+                };
+                reading.decided(&request, &decision);
+                if decision.detail.kind == DecisionKind::Held {
+                    self.held.insert_weighed(call, weight(&request), request);
+                }
+            }
+            other => reading.other(&other),
+        }
     }
 }
 

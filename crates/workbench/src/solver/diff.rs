@@ -194,7 +194,8 @@ fn has_same_parties(new: &Side, old: &Side) -> bool {
         let users: Vec<_> = config.users.iter().map(|(name, user)| (name.clone(), user.groups.clone())).collect();
         let files: Vec<_> =
             side.sources.entities.iter().chain(&side.sources.schemas).map(|file| file.text.clone()).collect();
-        (side.callers(), agents, users, files)
+        let grantable = config.grantable.iter().map(|(group, it)| (group.clone(), it.users.clone(), it.agents.clone()));
+        (side.callers(), agents, users, files, grantable.collect::<Vec<_>>())
     };
     described(new) == described(old)
 }

@@ -7,6 +7,7 @@ mod cvc5;
 mod diff;
 mod example;
 mod formula;
+mod grantable;
 mod invariants;
 mod masks;
 mod model;

@@ -20,6 +20,8 @@ pub(crate) fn compare(new: &Side, old: &Side) -> Result<Vec<DiffFinding>, FileEr
     findings.extend(requests(new, old));
     findings.extend(modes(new, old));
     findings.extend(limits(new, old));
+    findings.extend(super::grantable::grantable(new, old));
+    findings.extend(alerts(new, old));
     Ok(findings)
 }
 
@@ -106,6 +108,18 @@ fn store(new: &Side, old: &Side) -> Vec<DiffFinding> {
     let message = "it has changed, so stops, spent budgets, labels and the journal may be left behind";
     let changed = keys_where([("store", ours.store != theirs.store), ("state", ours.state != theirs.state)]);
     changed.map(|key| DiffFinding::setting(key, message)).collect()
+}
+
+/// A new alert permits nothing, but one that is gone may hide something.
+fn alerts(new: &Side, old: &Side) -> Option<DiffFinding> {
+    let ours = &new.config().alerts;
+    let mut lost = BTreeSet::new();
+    for was in &old.config().alerts {
+        let is_kept = |trigger: &_| ours.iter().any(|now| now.url == was.url && now.on.contains(trigger));
+        lost.extend(was.on.iter().filter(|trigger| !is_kept(*trigger)).map(ToString::to_string));
+    }
+    let message = format!("a webhook is no longer told of {}", Vec::from_iter(lost.iter().cloned()).join(", "));
+    (!lost.is_empty()).then(|| DiffFinding::setting("alerts", message))
 }
 
 /// The keys whose test holds.

@@ -15,8 +15,9 @@ use super::{Case, Step};
 pub const UNKNOWN_FOLDER: &str = "unknown";
 
 impl Case {
-    /// Gives a caller the case's workspace, home and confinement.
-    pub(super) fn place(&self, config: &Config, caller: Caller) -> Caller {
+    /// Gives a caller the case's workspace, home, confinement and grants.
+    pub(super) fn place(&self, config: &Config, mut caller: Caller) -> Caller {
+        config.apply_grants(&mut caller, self.granted_groups());
         let known = |folder: Option<String>| folder.filter(|folder| folder != UNKNOWN_FOLDER);
         Caller {
             workspace: known(self.workspace_or(config, &config.base)),

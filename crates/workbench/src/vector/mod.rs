@@ -3,6 +3,7 @@
 mod careful;
 mod data;
 mod folders;
+mod grants;
 mod masks;
 mod names;
 mod run;
@@ -16,6 +17,7 @@ use std::path::Path;
 
 pub use data::Data;
 pub use folders::UNKNOWN_FOLDER;
+pub use grants::{CaseGrant, stored_grants};
 use jiff::Timestamp;
 pub use names::KnownNames;
 pub use run::{JudgedStep, StepFailure, run};
@@ -70,6 +72,9 @@ pub struct Case {
     /// The agents that delegated to this one, the nearest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub chain: Vec<CaseParty>,
+    /// Groups that an operator has granted, as in `[{ user: ann, group: on-call }]`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub grants: Vec<CaseGrant>,
     /// The token's claims.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claims: Option<Data>,

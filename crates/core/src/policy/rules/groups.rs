@@ -32,6 +32,9 @@ pub(crate) fn undeclared_groups(
             require(group, &|message| FileError::new(config_file, format!("{key}.groups: {message}")));
         }
     }
+    for group in config.grantable.keys() {
+        require(group, &|message| FileError::new(config_file, format!("grantable: {message}")));
+    }
     for rule in rules {
         let Some(file) = sources.policies.get(rule.file) else { continue };
         for (uid, place) in entity_literals(rule.policy.condition_ref()) {

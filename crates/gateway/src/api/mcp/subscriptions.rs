@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
-use toolgate_core::call::{Call, CallId, Caller, Effect};
+use toolgate_core::call::{Call, CallId, Caller, Effect, GrantedGroup};
 use toolgate_core::json::Raw;
 use toolgate_core::policy::Rulebook;
 
@@ -40,6 +40,8 @@ struct Subscription {
     uri: String,
     /// The rules that last allowed it.
     judged_by: Weak<Rulebook>,
+    /// The grants that its caller had then.
+    grants: Vec<GrantedGroup>,
     _watch: ResourceWatch,
     _stop_listener: AbortOnDropHandle<()>,
 }
@@ -56,6 +58,7 @@ impl Subscriptions {
         let uri = params.string("uri").unwrap_or_default();
         let call = Call::new(caller.clone(), server, SUBSCRIBE, params).map_err(|cause| invalid(&cause.to_string()))?;
         let id = CallId::generate();
+        let grants = gate.ledger().grants_for(caller, &gate.config());
         let judged_by = Arc::downgrade(&gate.rulebook());
         let watch = gate.watch(id, call.clone(), client.peer.session.as_ref(), span).await.map_err(|answer| {
             let error = match &answer.body {
@@ -69,7 +72,7 @@ impl Subscriptions {
             return Err(too_many());
         }
         let _stop_listener = self.revoke_on_stop(gate, caller.clone(), id);
-        by_uri.insert(asked, Subscription { id, call, uri, judged_by, _watch: watch, _stop_listener });
+        by_uri.insert(asked, Subscription { id, call, uri, judged_by, grants, _watch: watch, _stop_listener });
         self.all_revoked.send_replace(false);
         Ok(())
     }
@@ -90,14 +93,16 @@ impl Subscriptions {
         own.map(|(asked, _)| asked.clone()).collect()
     }
 
-    /// Ends those that are stopped, and judges again those that other rules allowed. `caller` is the client as today's
+    /// Ends those that are stopped, and judges again those that other rules or grants allowed.
+    /// `caller` is the client as today's
     /// config describes it.
     pub(crate) async fn review(&self, gate: &Gate, caller: &Caller) {
         let rulebook = Arc::downgrade(&gate.rulebook());
+        let grants = gate.ledger().grants_for(caller, &gate.config());
         let mut outdated = Vec::new();
         for subscription in self.by_uri.lock().values() {
             let stop = gate.ledger().until_stopped(&subscription.call.caller, Effect::Read).now_or_never();
-            if stop.is_some() || !subscription.judged_by.ptr_eq(&rulebook) {
+            if stop.is_some() || !subscription.judged_by.ptr_eq(&rulebook) || subscription.grants != grants {
                 outdated.push((subscription.id, subscription.renewal(caller)));
             }
         }
@@ -107,6 +112,7 @@ impl Subscriptions {
                 self.revoke(id);
             } else if let Some(subscription) = self.by_uri.lock().values_mut().find(|other| other.id == id) {
                 subscription.judged_by = rulebook.clone();
+                subscription.grants.clone_from(&grants);
             }
         }
     }

@@ -131,7 +131,7 @@ impl Ledger {
             hold.as_mut().map_or(ApprovalRole::Plain, |hold| hold.conclude(run, &mut verdict, &mut entry));
         let prompt = if let ApprovalRole::Prompted(prompt) = &approval_role { Some(prompt.clone()) } else { None };
         let changes_nothing = step.new_labels.is_empty() && step.deltas.is_empty() && entry.state.is_empty();
-        let may_keep_records = step.runs && changes_nothing && shaped.findings.is_empty();
+        let may_keep_records = step.runs && caller.grants.is_empty() && changes_nothing && shaped.findings.is_empty();
         let recorded_by_hook =
             announced.take_if(|hook| may_keep_records && hook.has_recorded(&draft.about, &verdict, enforced));
         let outcome = if let Some(hook) = recorded_by_hook {

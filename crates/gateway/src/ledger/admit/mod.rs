@@ -32,6 +32,20 @@ pub enum Admission {
     Refused(Refusal),
 }
 
+/// Why a call has no decision.
+pub enum NotDecided {
+    /// It could not be recorded.
+    Unrecorded(Refusal),
+    /// A grant has begun or ended since it was shaped, so it must be shaped again. It gets its hook's call back.
+    GrantsChanged(Option<Box<AnnouncedCall>>),
+}
+
+impl From<Refusal> for NotDecided {
+    fn from(refusal: Refusal) -> Self {
+        Self::Unrecorded(refusal)
+    }
+}
+
 /// A hold that is left to the harness, which runs the tool only if its user agrees.
 #[derive(Debug, Clone)]
 pub struct HarnessPrompt {
@@ -42,12 +56,11 @@ pub struct HarnessPrompt {
 
 impl Ledger {
     /// Decides a call and commits the decision. `announced` is the hook's call, if a hook has announced this one.
-    /// An error means that the call could not be recorded.
     pub async fn admit(
         &self,
         request: AdmitRequest<'_>,
         announced: Option<AnnouncedCall>,
-    ) -> Result<(Verdict, Admission), Refusal> {
+    ) -> Result<(Verdict, Admission), NotDecided> {
         let RecordedDecision { verdict, outcome, prompt, commit } = self.record_decision(&request, announced).await?;
         let approval = match outcome {
             AdmitOutcome::Runs(opening) => {
@@ -80,7 +93,7 @@ impl Ledger {
         &self,
         request: &AdmitRequest<'_>,
         mut announced: Option<AnnouncedCall>,
-    ) -> Result<RecordedDecision<'_>, Refusal> {
+    ) -> Result<RecordedDecision<'_>, NotDecided> {
         let (shaped, rulebook) = (request.call.shaped(), request.call.rulebook());
         // A replica locks the approvals only for a call that is known to be held.
         let mut locks_approvals = request.waited_for.is_some();
@@ -91,6 +104,10 @@ impl Ledger {
             let transaction = transaction.map_err(|unavailable| {
                 self.stops.refusal(&shaped.caller, shaped.effect).unwrap_or_else(|| journal_unavailable(unavailable))
             })?;
+            // By now a replica has fetched every grant and revocation that was committed before this call.
+            if self.with_present_grants(&shaped.caller, rulebook.config()).is_some() {
+                return Err(NotDecided::GrantsChanged(announced.map(Box::new)));
+            }
             let recorded = self.runs.with(&shaped.caller, rulebook.config(), |run| {
                 self.admit_locked(request, run, draft, transaction, &mut announced)
             });

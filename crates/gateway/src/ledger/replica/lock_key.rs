@@ -20,7 +20,7 @@ pub(crate) enum LockKey {
     /// A value that the first replica to need it sets for all.
     Agreed(String),
     Stamps,
-    /// Stops, and the agents that use hooks.
+    /// Stops, grants, and the agents that use hooks.
     Control,
 }
 

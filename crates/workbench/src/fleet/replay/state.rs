@@ -40,8 +40,8 @@ pub(super) struct ReplayState<'a> {
     gateway: Simulator,
     notes: HashMap<String, RunNotes>,
     in_flight: InFlight<(Shaped, Vec<String>, Masks)>,
-    /// The stops in force by the records: agent, run, whether only of writes, and whether the run stopped itself.
-    stops: HashMap<(String, String, bool), bool>,
+    /// The stops in force by the records: agent, user, run, whether only of writes, and whether the run stopped itself.
+    stops: HashMap<(String, String, String, bool), bool>,
     /// Whether a write may have left stamps that are not known, so that the recorded labels count too.
     lacks_stamps: bool,
     /// A Bloom filter of the runs that there was no room for. A false match only makes a call inexact.
@@ -80,7 +80,7 @@ impl<'a> ReplayState<'a> {
 
     pub(crate) fn judge(&mut self, request: &RequestRecord, decision: &DecisionRecord) -> ReplayOutcome {
         let (rulebook, run) = (self.rulebook, &request.about.run);
-        let own_stop = (String::new(), run.clone(), false);
+        let own_stop = (String::new(), String::new(), run.clone(), false);
         let has_stopped_itself = self.stops.get(&own_stop) == Some(&true);
         if request.detail.circumstance == Some(Circumstance::Barred) || decision.detail.code == Some(Code::Stopped) {
             // Other rules may not have had the run stop itself.
@@ -211,16 +211,17 @@ impl<'a> ReplayState<'a> {
     pub(crate) fn follow(&mut self, notice: &Notice) {
         let run: String = notice.member("run");
         let agent: String = notice.member("agent");
+        let user: String = notice.member("user");
         let writes = notice.fields.is_true("writes");
         match notice.event {
             EventKind::Stopped => {
-                self.stops.insert((agent, run, writes), notice.member::<String>("by") == "toolgate");
+                self.stops.insert((agent, user, run, writes), notice.member::<String>("by") == "toolgate");
             }
             EventKind::Resumed => {
-                if agent.is_empty() && !writes {
+                if agent.is_empty() && user.is_empty() && !writes {
                     self.gateway.resume(&run);
                 }
-                self.stops.remove(&(agent, run, writes));
+                self.stops.remove(&(agent, user, run, writes));
             }
             EventKind::RunEnded | EventKind::RunExpired => {
                 self.gateway.runs.remove(&run);

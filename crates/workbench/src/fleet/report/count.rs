@@ -8,6 +8,7 @@ use toolgate_core::call::{
     CallSummary, Code, Decision, DecisionKind, DecisionRecord, Effect, JournalRecord, Outcome, RequestRecord,
 };
 
+use super::groups::CallGroups;
 use super::trend::Trend;
 use crate::fleet::approvals::ApprovalHistory;
 use crate::fleet::journal::{JournalVisitor, Selection};
@@ -33,7 +34,7 @@ pub struct CallCounts {
 }
 
 impl CallCounts {
-    fn of(request: &RequestRecord, decision: &DecisionRecord) -> Self {
+    pub(super) fn of(request: &RequestRecord, decision: &DecisionRecord) -> Self {
         let is_first = decision.seq == request.seq + 1;
         let waits = decision.detail.kind == DecisionKind::Held || decision.detail.code == Some(Code::ApprovalRequired);
         let mut counts = Self { calls: is_first.into(), last_used: Some(request.time), ..Self::default() };
@@ -107,6 +108,8 @@ pub(super) struct ReportCounter {
     pub trend: Trend,
     pub names: ToolNames,
     pub agents: BoundedTable<String, AgentStats>,
+    pub users: BoundedTable<String, CallCounts>,
+    pub groups: CallGroups,
     pub tools: BoundedTable<ToolKey, ToolStats>,
     pub calls: BoundedTable<(String, ToolKey), CallCounts>,
     pub causes: BoundedTable<DenialCause, DenialStats>,
@@ -143,6 +146,12 @@ impl JournalVisitor for ReportCounter {
         self.first = Some(self.first.map_or(request.time, |first| first.min(request.time)));
         self.trend.add(request.time, &counts);
         self.approvals.decided(request, decision);
+        self.groups.add(request, &counts);
+        if let Some(row) =
+            request.about.user.as_deref().and_then(|user| self.users.row(clip(user), CallCounts::default))
+        {
+            row.add(&counts);
+        }
         if let Some(run) = self.risky_run(&request.about, &agent, request.time).filter(|_| was_risky) {
             run.counts.add(&counts);
         }

@@ -3,12 +3,15 @@
 mod chart;
 mod count;
 mod csv;
+mod groups;
 mod html;
 mod tables;
 mod trend;
 
 pub(crate) use count::CallCounts;
 use count::ReportCounter;
+use groups::CallGroups;
+pub use groups::{GroupKey, count_groups};
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 use toolgate_core::policy::Rulebook;
@@ -16,11 +19,12 @@ use toolgate_core::policy::Rulebook;
 use super::journal::{Journal, Selection};
 
 /// The names of the tables, in the order in which they are shown.
-pub const TABLES: [&str; 12] = [
+pub const TABLES: [&str; 13] = [
     "causes",
     "denials",
     "log_only",
     "agents",
+    "users",
     "servers",
     "tools",
     "calls",
@@ -59,9 +63,11 @@ pub async fn report(
     journal: &Journal,
     rulebook: Option<&Rulebook>,
     selection: &Selection,
+    group_by: &[GroupKey],
     progress: impl FnMut(i64),
 ) -> anyhow::Result<Report> {
-    let mut counter = ReportCounter { selection: selection.clone(), ..ReportCounter::default() };
+    let mut counter =
+        ReportCounter { selection: selection.clone(), groups: CallGroups::new(group_by), ..ReportCounter::default() };
     journal.read(&mut counter, progress).await?;
     Ok(tables::report(counter, rulebook))
 }
@@ -69,24 +75,30 @@ pub async fn report(
 impl Report {
     pub fn to_json(&self) -> Value {
         let mut json = json!({ "filter": self.selection, "first": self.first, "totals": self.totals, "trend_step_seconds": self.step, "notes": self.notes });
-        for Table { name, columns, rows, .. } in &self.tables {
-            let object = |row: &Vec<Value>| {
-                columns.iter().map(|name| (*name).to_owned()).zip(row.clone()).collect::<Map<_, _>>()
-            };
-            json.as_object_mut().map(|json| json.insert((*name).to_owned(), rows.iter().map(object).collect()));
+        for table in &self.tables {
+            json.as_object_mut().map(|json| json.insert(table.name.to_owned(), table.to_json()));
         }
         json
     }
 
     /// Which calls it is about, as one sentence.
     pub fn heading(&self) -> String {
-        let Selection { agent, run, .. } = &self.selection;
+        let Selection { agent, user, run, .. } = &self.selection;
         let by = agent.as_ref().map(|agent| format!(" by {agent}")).unwrap_or_default();
+        let by = by + &user.as_ref().map(|user| format!(" for {user}")).unwrap_or_default();
         let within = run.as_ref().map(|run| format!(" in the run {run}")).unwrap_or_default();
         match self.first.zip(self.totals.last_used) {
             Some((first, last)) => format!("{} calls{by}{within}, from {first:.0} to {last:.0}", self.totals.calls),
             None => format!("No calls{by}{within}"),
         }
+    }
+}
+
+impl Table {
+    /// One object for each row.
+    fn to_json(&self) -> Value {
+        let names = || self.columns.iter().map(|name| (*name).to_owned());
+        self.rows.iter().map(|row| names().zip(row.clone()).collect::<Map<_, _>>()).collect()
     }
 }
 

@@ -13,7 +13,7 @@ use super::{Report, Table};
 use crate::fleet::approvals::{ApprovalCounts, HeldKind};
 
 /// Stands for the columns of `CallCounts`.
-const COUNTS: &str = "";
+pub(super) const COUNTS: &str = "";
 
 macro_rules! row {
     ($($cell:expr),*) => { vec![$(json!($cell)),*] };
@@ -35,11 +35,13 @@ pub(super) fn report(mut counter: ReportCounter, rulebook: Option<&Rulebook>) ->
     let steps = trend.iter().map(|(start, counts)| {
         row![start, counts.calls, counts.allowed, counts.would_deny, counts.denied, counts.held]
     });
-    let tables = vec![
+    let users = busiest(&counter.users.rows, |counts| counts.calls).map(|(user, counts)| with(row![user], counts));
+    let mut tables = vec![
         causes(&counter),
         denials(&counter),
         log_only(&counter),
         table("agents", "Agents", &["agent", "owner", "users", COUNTS], agent_rows),
+        table("users", "Users", &["user", COUNTS], users),
         servers(&counter, rulebook),
         table("tools", "Tools", &["server", "tool", "effect", "failed", COUNTS], tools),
         table("calls", "Calls by agent and tool", &["agent", "server", "tool", COUNTS], calls),
@@ -49,6 +51,9 @@ pub(super) fn report(mut counter: ReportCounter, rulebook: Option<&Rulebook>) ->
         approvals(&counter),
         table("trend", "Calls over time", &["from", "calls", "allowed", "would_deny", "denied", "held"], steps),
     ];
+    if counter.groups.has_keys() {
+        tables.insert(0, counter.groups.table());
+    }
     Report {
         selection: counter.selection.clone(),
         totals: counter.totals,
@@ -65,7 +70,10 @@ pub(super) fn report(mut counter: ReportCounter, rulebook: Option<&Rulebook>) ->
 fn add_configured(counter: &mut ReportCounter, rulebook: &Rulebook) {
     let selection = &counter.selection;
     for (name, settings) in &rulebook.config().agents {
-        if selection.run.is_none() && selection.agent.as_ref().is_none_or(|agent| agent == name) {
+        if selection.run.is_none()
+            && selection.user.is_none()
+            && selection.agent.as_ref().is_none_or(|agent| agent == name)
+        {
             counter.agents.rows.entry(name.clone()).or_default();
         }
         if let Some(AgentStats { owner, .. }) = counter.agents.rows.get_mut(name) {
@@ -164,6 +172,8 @@ fn approvals(counter: &ReportCounter) -> Table {
 fn notes(counter: &ReportCounter, rulebook: Option<&Rulebook>) -> Vec<String> {
     let full = [
         ("agents", counter.agents.folded),
+        ("users", counter.users.folded),
+        ("groups", counter.groups.counts.folded),
         ("tools", counter.tools.folded),
         ("calls", counter.calls.folded),
         ("causes", counter.causes.folded),
@@ -188,7 +198,7 @@ fn notes(counter: &ReportCounter, rulebook: Option<&Rulebook>) -> Vec<String> {
     full.chain(others.into_iter().filter_map(|(holds, note)| holds.then_some(note))).collect()
 }
 
-fn table(
+pub(super) fn table(
     name: &'static str,
     title: &'static str,
     columns: &[&'static str],
@@ -199,7 +209,7 @@ fn table(
     Table { name, title, columns: columns.collect(), rows: rows.into_iter().collect() }
 }
 
-fn with(mut row: Vec<Value>, counts: &CallCounts) -> Vec<Value> {
+pub(super) fn with(mut row: Vec<Value>, counts: &CallCounts) -> Vec<Value> {
     let CallCounts { calls, allowed, would_deny, denied, held, writes, last_used } = counts;
     row.extend(row![calls, allowed, would_deny, denied, held, writes, seconds(*last_used)]);
     row
