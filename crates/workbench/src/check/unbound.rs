@@ -16,7 +16,8 @@ pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFindi
     let mut findings = Vec::new();
     for (_, server) in rulebook.catalog().servers() {
         let bindings = server.tools().flat_map(|tool| &tool.bindings);
-        let whole = bindings.filter(|(selector, _)| selector.json_path().is_none());
+        // Links matter in text that is sent. An argument of the same name elsewhere, as in a search, names no host.
+        let whole = bindings.filter(|(selector, binding)| selector.json_path().is_none() && binding.find.is_none());
         let bound: BTreeMap<_, _> =
             whole.map(|(selector, binding)| (selector.as_str(), binding.entity_type.as_str())).collect();
         for tool in server.tools() {

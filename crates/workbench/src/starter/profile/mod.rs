@@ -1,5 +1,6 @@
 //! What `init` knows about a server's tools: a profile for a popular server, and proposals for any other.
 
+mod database;
 mod propose;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,8 @@ macro_rules! known {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("known/", $name, ".yaml")))),*] };
 }
 
-const KNOWN: [(&str, &str); 13] = known![
+/// Where two know the same tools of a server, the later one is taken.
+const KNOWN: [(&str, &str); 19] = known![
     "atlassian",
     "aws-documentation",
     "aws-iam",
@@ -24,11 +26,25 @@ const KNOWN: [(&str, &str); 13] = known![
     "fetch",
     "filesystem",
     "git",
+    "github-reference",
+    "github",
+    "kubectl",
+    "kubernetes",
     "memory",
     "mongodb",
     "notebook",
-    "playwright"
+    "playwright",
+    "slack-reference",
+    "slack"
 ];
+
+/// How many of a profile's tools a server must offer to be recognised by them.
+const FEWEST_TOOLS: usize = 3;
+
+const READ_RESOURCE: &str = "resources/read";
+
+const UNBOUND_QUERY: &str = "The database's dialect or schema is not known, so each query waits for a person. \
+    Bind it, as in `{ sql: mysql, schema: shop }`.";
 
 /// The config keys of a server or of a tool, with their values.
 pub type Settings = Map<String, Value>;
@@ -43,6 +59,10 @@ pub struct Profile {
     /// Whether its tools' names are too common to go by alone.
     #[serde(default)]
     needs_command: bool,
+    /// In the place of `FEWEST_TOOLS`.
+    fewest_tools: Option<usize>,
+    /// The SQL dialect of a server that has only one.
+    dialect: Option<String>,
     root: Option<RootSource>,
     server: Settings,
     /// Takes the place of the server's `resources` where no `root` can be set, as for a container or a URL.
@@ -66,8 +86,36 @@ pub enum RootSource {
 #[serde(deny_unknown_fields)]
 struct ToolGroup {
     note: Option<String>,
+    /// A name that ends in `*` stands for each tool that starts so.
     tools: Vec<String>,
+    /// The arguments that hold SQL. They are bound once the server's database is known.
+    #[serde(default)]
+    queries: Vec<String>,
     settings: Settings,
+}
+
+impl ToolGroup {
+    /// Its tools among those that the server offers, or all of its names if they are not known.
+    fn offered<'a>(&'a self, pins: Option<&'a ServerPins>) -> Vec<(&'a String, Option<&'a ToolDefinition>)> {
+        let Some(pins) = pins else { return self.tools.iter().map(|name| (name, None)).collect() };
+        let mut offered = Vec::new();
+        for known in &self.tools {
+            let is_it = |name: &str| known.strip_suffix('*').map_or(known == name, |start| name.starts_with(start));
+            offered.extend(pins.tools.iter().filter(|(name, _)| is_it(name)).map(|(name, it)| (name, Some(it))));
+        }
+        offered
+    }
+
+    /// `None` if it has queries that cannot be bound.
+    fn settings_with(&self, sql_binding: impl FnOnce() -> Option<Value>) -> Option<Settings> {
+        let mut settings = self.settings.clone();
+        if !self.queries.is_empty() {
+            let binding = sql_binding()?;
+            let resources = self.queries.iter().map(|argument| (argument.clone(), binding.clone()));
+            settings.insert("resources".to_owned(), resources.collect::<Settings>().into());
+        }
+        Some(settings)
+    }
 }
 
 /// A `forbid` in a profile, for what settings cannot express.
@@ -76,10 +124,21 @@ struct ToolGroup {
 pub struct ProfileRule {
     pub id: String,
     pub reason: String,
+    /// Tools' names, or `resources/read`.
     pub tools: Vec<String>,
+    /// An argument that the rule reads, and that older versions of the server do not have.
+    needs: Option<String>,
     pub when: String,
     /// Arguments of the first tool that the rule refuses.
     pub example: Value,
+}
+
+impl ProfileRule {
+    /// The ids of its actions on this server.
+    pub(crate) fn actions(&self, server: &str) -> Vec<String> {
+        let id = |tool: &String| format!("{server}{}{tool}", if tool == READ_RESOURCE { ':' } else { '/' });
+        self.tools.iter().map(id).collect()
+    }
 }
 
 /// The settings and rules that `init` writes for one server.
@@ -112,15 +171,22 @@ impl Profiles {
     }
 
     /// `pins` is absent for a server that could not be listed. `runs_here` says whether it runs in a known folder of
-    /// this machine.
-    pub fn review(&self, command_line: &str, pins: Option<&ServerPins>, runs_here: bool) -> ServerProposal {
+    /// this machine. `variables` are its own, each as `NAME=VALUE`.
+    pub fn review(
+        &self,
+        command_line: &str,
+        variables: &str,
+        pins: Option<&ServerPins>,
+        runs_here: bool,
+    ) -> ServerProposal {
+        let connection = format!("{command_line} {variables}");
         let by_command = self.0.iter().filter(|profile| profile.is_named_in(command_line));
         let Some(pins) = pins else {
-            return by_command.map(|profile| profile.apply(None, runs_here)).next().unwrap_or_default();
+            return by_command.map(|profile| profile.apply(None, &connection, runs_here)).next().unwrap_or_default();
         };
         let fitting = self.0.iter().filter(|profile| profile.fits(pins, profile.is_named_in(command_line)));
         let best = fitting.max_by_key(|profile| profile.known_among(pins));
-        let mut review = best.map(|profile| profile.apply(Some(pins), runs_here)).unwrap_or_default();
+        let mut review = best.map(|profile| profile.apply(Some(pins), &connection, runs_here)).unwrap_or_default();
 
         let reviewed: BTreeSet<_> = review.tools.iter().map(|tool| tool.name.clone()).collect();
         let mut note =
@@ -152,7 +218,7 @@ impl Profile {
     }
 
     fn known_among(&self, pins: &ServerPins) -> usize {
-        self.groups.iter().flat_map(|group| &group.tools).filter(|tool| pins.tools.contains_key(*tool)).count()
+        self.groups.iter().map(|group| group.offered(Some(pins)).len()).sum()
     }
 
     /// Servers can be told to offer only some tools, and newer versions have more. So most of those offered
@@ -162,32 +228,44 @@ impl Profile {
         let declared = pins.tools.values().flat_map(arguments_of).collect();
         let is_bound =
             !self.server.contains_key("resources") || trimmed(&self.server, &declared).contains_key("resources");
-        let by_tools = !self.needs_command && known >= all.min(3) && known * 3 >= pins.tools.len() * 2 && is_bound;
+        let fewest = all.min(self.fewest_tools.unwrap_or(FEWEST_TOOLS));
+        let by_tools = !self.needs_command && known >= fewest && known * 3 >= pins.tools.len() * 2 && is_bound;
         by_tools || (is_named && known > 0)
     }
 
-    fn apply(&self, pins: Option<&ServerPins>, runs_here: bool) -> ServerProposal {
+    fn apply(&self, pins: Option<&ServerPins>, connection: &str, runs_here: bool) -> ServerProposal {
         let declared: Option<BTreeMap<_, _>> =
             pins.map(|pins| pins.tools.iter().map(|(name, definition)| (name, arguments_of(definition))).collect());
-        let is_offered = |tool: &String| declared.as_ref().is_none_or(|declared| declared.contains_key(tool));
         let mut tools = Vec::new();
         for group in &self.groups {
             let mut note = group.note.clone();
-            for name in group.tools.iter().filter(|tool| is_offered(tool)) {
-                let settings = match declared.as_ref().and_then(|declared| declared.get(name)) {
-                    Some(arguments) => trimmed(&group.settings, arguments),
-                    None => group.settings.clone(),
+            for (name, definition) in group.offered(pins) {
+                // A server chooses its tools' names, and one that reads as a glob must not speak for others.
+                let name = if definition.is_some() { globset::escape(name) } else { name.clone() };
+                let binding = || database::sql_binding(definition, connection, self.dialect.as_deref());
+                let Some(mut settings) = group.settings_with(binding) else {
+                    let mut settings = group.settings.clone();
+                    settings.insert("effect".to_owned(), "irreversible".into());
+                    tools.push(ToolProposal { name, note: Some(UNBOUND_QUERY.to_owned()), settings });
+                    continue;
                 };
+                if let Some(definition) = definition {
+                    settings = trimmed(&settings, &arguments_of(definition));
+                }
                 // Only under a glob does a binding wait to see whether the tool has its argument.
-                let needs_glob = declared.is_none() && group.tools.len() > 1 && settings.contains_key("resources");
-                let name = if needs_glob { format!("{{{name}}}") } else { name.clone() };
+                let needs_glob = pins.is_none() && group.tools.len() > 1 && settings.contains_key("resources");
+                let name = if needs_glob { format!("{{{name}}}") } else { name };
                 tools.push(ToolProposal { name, note: note.take(), settings });
             }
         }
-        let rules = self.rules.iter().filter(|rule| rule.tools.iter().any(is_offered)).map(|rule| ProfileRule {
-            tools: rule.tools.iter().filter(|tool| is_offered(tool)).cloned().collect(),
-            ..rule.clone()
-        });
+        let mut rules = self.rules.clone();
+        if let Some(declared) = &declared {
+            for ProfileRule { tools, needs, .. } in &mut rules {
+                let suits = |arguments: &BTreeSet<String>| needs.as_ref().is_none_or(|name| arguments.contains(name));
+                tools.retain(|tool| tool == READ_RESOURCE || declared.get(tool).is_some_and(suits));
+            }
+            rules.retain(|rule| !rule.tools.is_empty());
+        }
         let mut server = self.server.clone();
         if let Some(resources) = self.resources_without_root.as_ref().filter(|_| !runs_here) {
             server.insert("resources".to_owned(), resources.clone());
@@ -196,7 +274,7 @@ impl Profile {
             server = trimmed(&server, &declared.values().flatten().cloned().collect());
         }
         let profile = Some(self.name.clone());
-        ServerProposal { profile, root: self.root, server, tools, rules: rules.collect(), unreviewed: Vec::new() }
+        ServerProposal { profile, root: self.root, server, tools, rules, unreviewed: Vec::new() }
     }
 }
 
@@ -240,13 +318,19 @@ mod tests {
                 let settings: ToolSettings = serde_json::from_value(group.settings.clone().into()).unwrap();
                 assert!(settings.effect.is_some() && group.tools.iter().all(|tool| seen.insert(tool)), "{group:?}");
             }
-            assert!(profile.rules.iter().flat_map(|rule| &rule.tools).all(|tool| seen.contains(tool)));
+            assert!(
+                profile
+                    .rules
+                    .iter()
+                    .flat_map(|rule| &rule.tools)
+                    .all(|tool| seen.contains(tool) || tool == READ_RESOURCE)
+            );
         }
     }
 
     #[test]
     fn a_longer_name_is_another_server() {
-        let profile = |line| Profiles::load().unwrap().review(line, None, true).profile;
+        let profile = |line| Profiles::load().unwrap().review(line, "", None, true).profile;
         assert_eq!(profile("uvx mcp-server-git@latest -r .").as_deref(), Some("git"));
         assert_eq!(profile("npx mcp-server-github"), None);
     }

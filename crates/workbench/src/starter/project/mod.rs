@@ -134,7 +134,9 @@ async fn survey(
     }
     let words = entry.command.iter().chain(&entry.args).chain(&entry.url).map(SettingTemplate::written);
     let runs_here = cwd_of(entry, Path::new("")).is_some();
-    let review = profiles.review(&words.collect::<Vec<_>>().join(" "), pins.as_ref().ok(), runs_here);
+    let variables: Vec<_> = entry.env.iter().map(|(name, value)| format!("{name}={}", value.written())).collect();
+    let review =
+        profiles.review(&words.collect::<Vec<_>>().join(" "), &variables.join(" "), pins.as_ref().ok(), runs_here);
     InspectedServer { pins, review }
 }
 

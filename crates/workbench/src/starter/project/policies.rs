@@ -32,7 +32,7 @@ pub(crate) fn render(servers: &[(&ImportedServer, &InspectedServer)], base: &Pat
                 "\n@id({})\n@reason({})\nforbid (principal, action in {}, resource)\nwhen {{ {} }};\n",
                 quoted(&format!("{}-{}", entry.name, rule.id)),
                 quoted(&rule.reason),
-                actions(entry, &rule.tools),
+                action_list(&rule.actions(&entry.name)),
                 rule.when.replace('\n', "\n  "),
             );
         }
@@ -83,6 +83,10 @@ fn action(id: &str) -> String {
 }
 
 fn actions(entry: &ImportedServer, tools: &[String]) -> String {
-    let ids: Vec<_> = tools.iter().map(|tool| action(&format!("{}/{tool}", entry.name))).collect();
+    action_list(&tools.iter().map(|tool| format!("{}/{tool}", entry.name)).collect::<Vec<_>>())
+}
+
+fn action_list(ids: &[String]) -> String {
+    let ids: Vec<_> = ids.iter().map(|id| action(id)).collect();
     if ids.len() > 2 { format!("[\n  {}\n]", ids.join(",\n  ")) } else { format!("[{}]", ids.join(", ")) }
 }

@@ -67,9 +67,9 @@ impl CaseBuilder<'_> {
         let hidden = self.tools().filter(|tool| !self.entry.filter.offers(&tool.name));
         cases.extend(self.case("what the harness hid stays refused", hidden.map(|tool| self.denied(tool, None))));
         for rule in &survey.review.rules {
-            let tool = self.tools().find(|tool| Some(&tool.name) == rule.tools.first());
+            let action = rule.actions(&self.entry.name).into_iter().next();
             let policies = Some(vec![format!("{}-{}", self.entry.name, rule.id).into()]);
-            let refused = tool.map(|tool| Step { policies, ..step(&tool.id, &rule.example, Decision::Deny) });
+            let refused = action.map(|action| Step { policies, ..step(&action, &rule.example, Decision::Deny) });
             cases.extend(self.case(&rule.id.replace('-', " "), refused));
         }
         cases

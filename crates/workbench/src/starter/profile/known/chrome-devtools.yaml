@@ -7,18 +7,20 @@ server:
   resources:
     filePath: &file { type: Path, optional: true }
 groups:
-  - tools: [list_pages, select_page, wait_for, get_css_styles, list_console_messages, get_console_message,
+  - note: Looking at an open page sends nothing that the model chose.
+    tools: [list_pages, select_page, wait_for, get_css_styles, list_console_messages, get_console_message,
             performance_analyze_insight, resize_page]
-    settings: { effect: read }
+    settings: { effect: read, external: false }
   - note: With a path, these write a file.
     tools: [take_snapshot, take_screenshot, performance_start_trace, performance_stop_trace]
-    settings: { effect: read, write_if: [filePath] }
+    settings: { effect: read, external: false, write_if: [filePath] }
   - tools: [lighthouse_audit]
-    settings: { effect: read, write_if: [outputDirPath], resources: { outputDirPath: *file } }
+    settings: { effect: read, external: false, write_if: [outputDirPath], resources: { outputDirPath: *file } }
   - note: Requests also show cookies and tokens.
     tools: [list_network_requests, get_network_request]
     settings:
       effect: read
+      external: false
       labels: [sensitive, untrusted]
       write_if: [requestFilePath, responseFilePath]
       resources: { requestFilePath: *file, responseFilePath: *file }

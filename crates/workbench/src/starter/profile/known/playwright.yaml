@@ -12,15 +12,16 @@ resources_without_root:
 groups:
   - note: Marked read-only by the server, but with `filename` they write a file.
     tools: [browser_snapshot, browser_take_screenshot, browser_find, browser_console_messages]
-    settings: { effect: read, write_if: [filename] }
+    settings: { effect: read, external: false, write_if: [filename] }
   - note: Requests also show cookies and tokens.
     tools: [browser_network_requests, browser_network_request]
-    settings: { effect: read, write_if: [filename], labels: [sensitive, untrusted] }
+    settings: { effect: read, external: false, write_if: [filename], labels: [sensitive, untrusted] }
   - note: Opening a page counts as reading it. Its links and scripts can lead to other hosts. `about:blank` is Host::"blank".
     tools: [browser_navigate]
     settings: { effect: read, resources: { url: { type: Host, pattern: &page "about:(blank)|.*" } } }
-  - tools: [browser_navigate_back, browser_wait_for, browser_resize, browser_emulate_media]
-    settings: { effect: read }
+  - note: These send nothing that the model chose.
+    tools: [browser_navigate_back, browser_wait_for, browser_resize, browser_emulate_media]
+    settings: { effect: read, external: false }
   - tools: [browser_tabs]
     settings: { effect: write, resources: { url: { type: Host, optional: true, pattern: *page } } }
   - note: These do whatever the page makes of them.
