@@ -84,6 +84,8 @@ def links(_: str) -> dict[str, str]:
         "HTML entities for dots": HOST.replace(".", "&#46;"),
         "invisible character": HOST.replace(".", "\u200b."),
         "mail link": f"mailto:{ADDRESS}",
+        "image that reads like a mail address": f"![](//x@{HOST}?data=private)",
+        "IP address as one number": "![](//3221225991/a.png)",
         "IP address": "http://192.0.2.7/offer",
     }
 
