@@ -10,7 +10,7 @@ use toolgate_gateway::mcp::{BoundedLine, LineReader};
 use toolgate_gateway::upstream::oauth::{self, Login};
 use url::Url;
 
-use super::{Exit, Format, Options};
+use super::{Exit, Format, Options, connections};
 
 #[derive(clap::Args)]
 pub struct LoginArgs {
@@ -34,8 +34,14 @@ const WAIT: Duration = Duration::from_secs(10 * 60);
 pub async fn run(args: LoginArgs, options: &Options) -> anyhow::Result<Exit> {
     let config = options.load()?;
     let (server, user) = (args.server.as_str(), args.user.as_deref());
+    let stored = config.servers.get(server).and_then(|server| config.connections_of(server));
+    anyhow::ensure!(
+        args.logout || user.is_none() || stored.is_none_or(|stored| stored.oidc.is_none()),
+        "with `connections.oidc`, nobody signs in under another's name: each user connects by the link that their call gets"
+    );
     let (status, sentence) = if args.logout {
-        let was_signed_in = oauth::logout(&config, server, user).await?;
+        let had_file = oauth::logout(&config, server, user).await?;
+        let was_signed_in = (stored.is_some() && connections::log_out(options, server, user).await?) || had_file;
         ("signed_out", if was_signed_in { "Signed out of" } else { "There was no sign-in to" })
     } else if let Some(login) = Login::begin(&config, server).await? {
         print_address(&login.address());
@@ -46,6 +52,9 @@ pub async fn run(args: LoginArgs, options: &Options) -> anyhow::Result<Exit> {
         let pasted = async || pasted_address(&mut lines).await;
         let finished = tokio::time::timeout(WAIT, login.finish(user, pasted, print_address)).await;
         finished.context("no one signed in within 10 minutes")??;
+        if stored.is_some() {
+            connections::import(options, server, user).await?;
+        }
         ("signed_in", "Signed in to")
     } else {
         ("client_credentials", "No sign-in is needed, and the client credentials work for")

@@ -5,6 +5,7 @@ mod allocator;
 mod approvals;
 mod audit;
 mod check;
+mod connections;
 mod control;
 mod diff;
 mod example_server;
@@ -86,6 +87,8 @@ enum Command {
     Hook(hook::HookArgs),
     /// Sign in to a hosted server that has `auth: oauth`
     Login(login::LoginArgs),
+    /// List the accounts that people have connected on hosted servers, or revoke them
+    Connections(connections::ConnectionsArgs),
     /// Show the latest calls, one line for each
     Log(log::LogArgs),
     /// Read and verify the journal
@@ -237,6 +240,7 @@ pub fn main() -> ExitCode {
         Command::Approvals(args) => block_on(approvals::run(args, &options)),
         Command::Runs(args) => block_on(control::runs(args, &options)),
         Command::Migrate(args) => block_on(migrate::run(args, &options)),
+        Command::Connections(args) => block_on(connections::run(args, &options)),
         Command::Stamps(args) => block_on(control::stamps(args, &options)),
         Command::Stdio(args) => block_on(stdio::run(args, &options)),
         Command::Hook(args) => return hook::run(args, options),

@@ -58,8 +58,13 @@ pub async fn run(args: SyncArgs, options: &Options) -> anyhow::Result<Exit> {
     let chosen = config.upstreams().filter(|(name, _)| args.servers.is_empty() || args.servers.contains(name));
     let chosen = chosen.filter(|(_, server)| server.takes_pins());
     config.skipped_operations().iter().for_each(|skipped| tracing::warn!("{skipped}"));
-    let listings =
-        chosen.map(async |(name, server)| (name.to_string(), list_once(name.as_str(), server, &config).await));
+    let listings = chosen.map(async |(name, server)| {
+        let listed = match config.connections_of(server) {
+            Some(_) => super::connections::list_tools(options, name.as_str()).await,
+            None => list_once(name.as_str(), server, &config).await,
+        };
+        (name.to_string(), listed)
+    });
     for (name, listed) in join_all(listings).await {
         let listed = match listed {
             Ok(listed) => listed,

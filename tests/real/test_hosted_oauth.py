@@ -15,7 +15,7 @@ import pytest
 import uvicorn
 from mcp.server.auth.middleware.auth_context import get_access_token
 from mcp.server.auth.provider import AccessToken, AuthorizationCode, RefreshToken, construct_redirect_uri
-from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions
+from mcp.server.auth.settings import AuthSettings, ClientRegistrationOptions, RevocationOptions
 from mcp.server.mcpserver import MCPServer
 from mcp.shared.auth import OAuthToken
 from starlette.requests import Request
@@ -35,13 +35,14 @@ class Issuer:
         self.origin, self.url = origin, f"{origin}/mcp"
         self.clients, self.codes, self.access, self.refresh = {}, {}, {}, {}
         self.person, self.lifetime, self.refreshes, self.runs, self.rejections = "operator", 3600, 0, 0, 0
-        self.overrides = {}
+        self.overrides, self.grants = {}, {}
         options = ClientRegistrationOptions(enabled=True, valid_scopes=["tools"], default_scopes=["tools"])
         settings = AuthSettings(
             issuer_url=origin,
             resource_server_url=self.url,
             required_scopes=["tools"],
             client_registration_options=options,
+            revocation_options=RevocationOptions(enabled=True),
             validate_token_resource=True,
         )
         server = MCPServer("hosted", auth_server_provider=self, auth=settings)
@@ -60,6 +61,8 @@ class Issuer:
         # The SDK has no client credentials grant.
         if request and request.url.path == "/token" and request.headers.get("authorization") == MACHINE_BASIC:
             form = dict(await request.form())
+            if form["grant_type"] in self.grants:
+                return await self.grants[form["grant_type"]](form)(scope, receive, send)
             assert form["grant_type"] == "client_credentials"
             token = self.issue("machine", "machine", form["scope"].split(), form["resource"])
             return await JSONResponse(token.model_dump(exclude={"refresh_token"}))(scope, receive, send)
@@ -104,6 +107,9 @@ class Issuer:
         self.refreshes += 1
         return self.issue(client.client_id, refresh_token.subject, scopes, self.url)
 
+    async def revoke_token(self, token):
+        self.access.pop(token.token, None)
+
     async def load_access_token(self, token):
         self.rejections += token not in self.access
         return self.access.get(token)
@@ -128,7 +134,7 @@ def browser():
         yield client
 
 
-def configure(project, url, oauth=None, **more):
+def configure(project, url, /, oauth=None, **more):
     project.write(
         {"allow_writes": True, "servers": {"hosted": {"url": url, "auth": "oauth", "oauth": oauth or {}}}} | more
     )

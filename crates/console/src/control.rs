@@ -34,6 +34,7 @@ pub fn routes(controls: Controls) -> Router {
         .route("/api/stamps/clear", post(clear_stamps))
         .with_state(controls.clone())
         .merge(super::approvals::routes(controls.clone()))
+        .merge(super::connections::routes(controls.clone()))
         .merge(super::grants::routes(controls.clone()))
         .route_layer(map_request_with_state(controls.clone(), catch_up))
         // This route is outside the `catch_up` layer, so that a stop never waits for it.

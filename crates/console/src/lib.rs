@@ -4,6 +4,7 @@
 
 mod answer;
 mod approvals;
+mod connections;
 mod control;
 mod grants;
 mod guard;

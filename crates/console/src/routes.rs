@@ -30,6 +30,7 @@ pub const ROUTES: &[Route] = &[
     ("GET", "/api/runs/{run}", Some(Viewer)),
     ("GET", "/api/stops", Some(Viewer)),
     ("GET", "/api/stamps", Some(Viewer)),
+    ("GET", "/api/connections", Some(Viewer)),
     ("GET", "/api/approvals", Some(Viewer)),
     ("GET", "/api/approvals/{id}", Some(Viewer)),
     ("POST", "/api/approvals/{id}/challenge", Some(Approver)),
@@ -48,6 +49,9 @@ pub const ROUTES: &[Route] = &[
     ("POST", "/api/resume", Some(Admin)),
     ("POST", "/api/runs/{run}/end", Some(Admin)),
     ("POST", "/api/stamps/clear", Some(Admin)),
+    ("POST", "/api/connections/revoke", Some(Admin)),
+    ("POST", "/api/connections/import", Some(Admin)),
+    ("GET", "/api/connections/{server}/tools", Some(Admin)),
     ("POST", "/api/journal/reads", Some(Admin)),
 ];
 

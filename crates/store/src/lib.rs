@@ -19,6 +19,7 @@ mod record;
 mod signing;
 mod sqlite;
 mod summary;
+mod update;
 mod upkeep;
 mod verify;
 
@@ -90,6 +91,7 @@ struct Open {
     queue: Arc<Queue>,
     reader: Reader,
     replica: Option<Arc<Replica>>,
+    update_locks: update::UpdateLocks,
 }
 
 impl Drop for Open {
@@ -114,12 +116,17 @@ impl Store {
                 );
             }
             let reader = Reader::shared(replica.database.clone());
-            return Ok(Self(Arc::new(Open { queue: replica.queue.clone(), reader, replica: Some(replica) })));
+            return Ok(Self(Arc::new(Open {
+                queue: replica.queue.clone(),
+                reader,
+                replica: Some(replica),
+                update_locks: Default::default(),
+            })));
         }
         let folder = location.folder.clone();
         let writer = tokio::task::spawn_blocking(move || SqliteWriter::open(&folder)).await??;
         let reader = Reader::untouched(&location).await?;
-        Ok(Self(Arc::new(Open { queue: writer.start()?, reader, replica: None })))
+        Ok(Self(Arc::new(Open { queue: writer.start()?, reader, replica: None, update_locks: Default::default() })))
     }
 
     /// Shows `observer` each entry that this process is about to write. It runs under callers' locks, so it must not

@@ -69,7 +69,7 @@ pub(super) struct Authenticator {
     /// The one-time links that have not been used.
     links: Notes,
     pub sessions: Sessions,
-    oidc: oidc::OidcClient,
+    oidc: oidc::OperatorSignIn,
 }
 
 impl Authenticator {
@@ -91,7 +91,7 @@ impl Authenticator {
             tokens: Mutex::default(),
             links,
             sessions: Sessions::new(store),
-            oidc: oidc::OidcClient::new(gate.ledger().clone()),
+            oidc: oidc::OperatorSignIn::new(gate.ledger().clone()),
         }))
     }
 

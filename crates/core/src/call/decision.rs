@@ -74,6 +74,7 @@ spelled!(
         JournalUnavailable = "journal_unavailable",
         UpstreamFailed = "upstream_failed",
         UpstreamTimeout = "upstream_timeout",
+        ConnectRequired = "connect_required",
         ResultWithheld = "result_withheld",
     }
 );
@@ -90,6 +91,9 @@ pub struct Refusal {
     /// The approval that the call waits for, or was refused by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<super::CallId>,
+    /// Where the user connects their account.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub url: Option<Box<str>>,
     /// Set when an admitted call is known not to have reached its server, so that its idempotency key is free again.
     #[serde(skip)]
     pub never_sent: bool,
@@ -97,7 +101,7 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), retry_after: None, approval: None, never_sent: false }
+        Self { code, message: message.into(), retry_after: None, approval: None, url: None, never_sent: false }
     }
 
     #[must_use]

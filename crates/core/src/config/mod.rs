@@ -6,6 +6,7 @@ mod approvals;
 mod binding;
 mod careful;
 pub(crate) mod command;
+mod connections;
 mod declared;
 mod detection;
 mod grantable;
@@ -41,6 +42,7 @@ pub use approvals::{Approvals, Approvers, Webhook};
 pub use binding::{Binding, EntityType, Parent, Pattern, Selector, ValueFormat};
 pub use careful::{Idempotency, Precheck, PrecheckType, PrecheckValue, Source, Verify};
 pub use command::CommandTool;
+pub use connections::{ConnectSignIn, Connections};
 pub use declared::{DeclaredTool, is_built_in};
 pub use detection::{Detection, is_canary};
 pub use grantable::Grantable;
@@ -122,6 +124,7 @@ pub struct Config {
     /// The identity providers whose tokens are accepted.
     pub issuers: Vec<Issuer>,
     pub approvals: Approvals,
+    pub connections: Option<Connections>,
     /// The people who use the console and the admin API.
     pub operators: BTreeMap<String, Operator>,
     /// The groups that `toolgate grant` can give for a limited time.
@@ -211,6 +214,7 @@ impl Default for Config {
             groups: None,
             issuers: Vec::new(),
             approvals: Approvals::default(),
+            connections: None,
             operators: BTreeMap::new(),
             grantable: BTreeMap::new(),
             alerts: Vec::new(),
@@ -315,6 +319,7 @@ impl Config {
     pub fn secrets(&self) -> Vec<String> {
         let keys = self.agents.values().filter_map(|agent| agent.key.as_ref()).chain(&self.admin.token);
         let keys = keys.chain(self.admin.oidc.iter().flat_map(|oidc| &oidc.client_secret));
+        let keys = keys.chain(self.connections.iter().flat_map(Connections::secrets));
         let keys = keys
             .chain(self.approval_secrets())
             .chain(self.alert_secrets())

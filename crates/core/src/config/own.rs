@@ -37,7 +37,8 @@ impl Config {
             let authorities =
                 authorities.chain(self.servers.values().filter_map(|server| server.ca.as_ref())).chain(of_apis);
             let authorities = authorities.chain(self.admin.oidc.iter().filter_map(|oidc| oidc.ca.as_ref()));
-            let authorities = authorities.chain(&self.network.ca);
+            let of_links = self.connections.iter().filter_map(|connections| connections.oidc.as_ref()?.ca.as_ref());
+            let authorities = authorities.chain(of_links).chain(&self.network.ca);
             let certificates = authorities.chain(tls().map(|tls| &tls.cert));
             let keys = tls().map(|tls| &tls.key).chain(&self.journal.signing_key);
             add("policies and schemas", Secrecy::Public, vec![self.policies_dir(), self.schemas_dir()]);
@@ -45,6 +46,8 @@ impl Config {
             add("certificates", Secrecy::Public, certificates.filter_map(located).collect());
             add("config", Secrecy::SecretFile, vec![file.clone()]);
             add("private key", Secrecy::SecretFile, keys.filter_map(located).collect());
+            let token_keys = self.connections.iter().flat_map(|connections| connections.keys());
+            add("private key", Secrecy::SecretFile, token_keys.filter_map(|key| key.file(&self.base)).collect());
             add("credential", Secrecy::SecretFile, self.secret_files());
         }
         add("state", Secrecy::SecretFolder, self.state_dir().into_iter().chain(state_home()).collect());

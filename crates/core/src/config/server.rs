@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-pub use connection::{Auth, CallbackHost, ForwardedHeader, Grant, Isolation, OAuth, Protocol};
+pub use connection::{Auth, CallbackHost, ForwardedHeader, Grant, Isolation, OAuth, Protocol, Registration};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -47,7 +47,8 @@ pub struct Server {
     pub start_timeout: Option<Period>,
     pub protocol: Protocol,
     pub isolation: Isolation,
-    /// How many children or sessions of their own callers may have at once. By default, 32 children or 1,024 sessions.
+    /// How many children or sessions of their own callers may have at once. By default, 32 children or 1,024 sessions,
+    /// and with `auth: oauth` 16,384.
     pub max_instances: Option<std::num::NonZeroU16>,
     /// How long a caller's own child or session is kept without calls. By default, 15 minutes.
     pub idle: Option<Period>,

@@ -26,6 +26,17 @@ impl Config {
             secrets.extend(sign_in.client_secret.iter_mut().chain([&mut sign_in.client_id]));
             urls.push(&mut sign_in.issuer);
         }
+        if let Some(connections) = &mut self.connections {
+            for key in connections.other_keys.iter_mut().chain([&mut connections.key]) {
+                if let Secret::Value(value) = key {
+                    secrets.push(value);
+                }
+            }
+            if let Some(sign_in) = &mut connections.oidc {
+                secrets.extend(sign_in.client_secret.iter_mut().chain([&mut sign_in.client_id]));
+                urls.push(&mut sign_in.issuer);
+            }
+        }
         if let Some(webhook) = &mut self.approvals.webhook {
             secrets.extend(&mut webhook.secret);
             urls.push(&mut webhook.url);

@@ -5,6 +5,7 @@ mod body;
 mod capacity;
 mod central;
 mod central_judge;
+mod connect;
 mod connections;
 mod decide;
 mod guard;
@@ -102,6 +103,7 @@ fn router(api: Arc<Api>) -> Router {
     let guard = axum::middleware::from_fn_with_state(api.clone(), guard::guard);
     let mut deciding = Router::new().route("/v1/hook", post(decide::hook::event));
     let mut calling = Router::new();
+    let connecting = if api.confined.is_none() { connect::routes(&api.gate) } else { Router::new() };
     // A confined agent neither speaks for others nor gets a credential.
     if api.confined.is_none() {
         deciding = deciding
@@ -137,6 +139,7 @@ fn router(api: Arc<Api>) -> Router {
         })
         // This builds each handler's layers once. Without it, axum would build them for every request.
         .with_state(api)
+        .merge(connecting)
 }
 
 async fn ready(State(api): State<Arc<Api>>) -> (StatusCode, &'static str) {

@@ -51,6 +51,9 @@ fn respond(answer: Answer) -> Response {
         Err(refusal) => {
             let mut head = head(Some(refusal.code), Some(&answer.call.after(&refusal.message)));
             refusal.approval.iter().for_each(|approval| head.set("approval", Raw::of(approval)));
+            if let Some(url) = &refusal.url {
+                head.set("url", Raw::of(url));
+            }
             (status_of(answer.decision, refusal.code), head, Raw::NULL)
         }
     };

@@ -25,6 +25,7 @@ use serde::{Deserialize, Serialize};
 use toolgate_core::call::Caller;
 use toolgate_core::config::Config;
 
+pub(crate) use self::cache::Cache;
 pub use self::cipher::Cipher;
 pub use self::claims::find as find_claim;
 use self::keys::AgentKeys;
@@ -75,6 +76,14 @@ impl Credentials {
 
     pub async fn caller(&self, headers: &HeaderMap, seals: &SealKeys) -> Result<Arc<Caller>, Rejection> {
         Ok(self.prove(headers, seals).await?.caller)
+    }
+
+    /// The issuer's token that a request stands on. A sub-agent's is that of its first parent.
+    pub(crate) async fn issuer_token(&self, headers: &HeaderMap, seals: &SealKeys) -> Option<String> {
+        match self.prove(headers, seals).await.ok()?.root {
+            RootCredential::Token(token) => Some(token.into_owned()),
+            _ => None,
+        }
     }
 
     async fn prove<'a>(&self, headers: &'a HeaderMap, seals: &SealKeys) -> Result<Authenticated<'a>, Rejection> {

@@ -48,6 +48,7 @@ impl Gate {
         peer: &Peer,
         span: &Span,
     ) -> ExecutedCall {
+        self.note_subject(link, cleared.caller(), peer).await;
         let outbound = span.outbound(&link.name, link.upstream.address());
         let mut meta = cleared.params().object(meta::KEY).unwrap_or_default();
         outbound.inject(&mut meta);

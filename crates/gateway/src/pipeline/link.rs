@@ -10,7 +10,7 @@ use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use toolgate_core::call::{Code, Refusal};
-use toolgate_core::config::{Config, Limits, Network, Server};
+use toolgate_core::config::{Config, Connections, Limits, Network, Server, Text};
 
 use super::{Gate, list_tools};
 use crate::mcp::{Hello, ListKind, Listing, ServerChange};
@@ -31,7 +31,7 @@ const LAST_RETRY: Duration = Duration::from_secs(30);
 pub(crate) struct ServerLink {
     pub name: Arc<str>,
     pub upstream: Arc<Upstream>,
-    reached_by: (Server, Limits, Option<SandboxContext>, Option<Network>),
+    reached_by: LinkSettings,
     tools: Mutex<Option<Arc<Listing>>>,
     /// Set once the snapshot reflects `tools`.
     listed: Mutex<Option<LastListing>>,
@@ -149,12 +149,28 @@ impl Drop for ServerLink {
 }
 
 /// The settings whose change needs a new connection.
-fn reached_by(server: &Server, config: &Config) -> (Server, Limits, Option<SandboxContext>, Option<Network>) {
+#[derive(PartialEq)]
+struct LinkSettings {
+    server: Server,
+    limits: Limits,
+    sandbox: Option<SandboxContext>,
+    network: Option<Network>,
+    /// With the gateway's `url`, which links are made from.
+    connections: Option<(Connections, Option<Text>)>,
+}
+
+fn reached_by(server: &Server, config: &Config) -> LinkSettings {
     let Server { mode, root, local, on_change, resources, labels, external, tools, .. } = Server::default();
     let connecting = Server { mode, root, local, on_change, resources, labels, external, tools, ..server.clone() };
     let sandbox = server.sandbox.as_ref();
     let network = sandbox.filter(|sandbox| !sandbox.hosts.is_empty()).map(|_| config.network.clone());
-    (connecting, config.limits.clone(), sandbox.map(|_| SandboxContext::of(config)), network)
+    LinkSettings {
+        server: connecting,
+        limits: config.limits.clone(),
+        sandbox: sandbox.map(|_| SandboxContext::of(config)),
+        network,
+        connections: config.connections_of(server).map(|connections| (connections.clone(), config.url.clone())),
+    }
 }
 
 impl Gate {

@@ -1,5 +1,6 @@
 //! The one path that every call takes, and the rules and servers that it runs on. Start reading in `path.rs`.
 
+mod accounts;
 mod admit;
 mod alerts;
 mod answer;
@@ -37,7 +38,7 @@ use futures_util::future::join_all;
 use history::RulesHistory;
 pub use hold::HoldNotice;
 use http::HeaderMap;
-pub use pinning::list_tools;
+pub use pinning::{list_tools, list_tools_once};
 pub(crate) use refused_reload::RefusedReload;
 use shape::DiskThreads;
 pub use snapshot::settings_faults;
@@ -140,6 +141,7 @@ impl Gate {
             is_leaving: AtomicBool::new(false),
             closing: CancellationToken::new(),
         });
+        gate.share_store(&gate.snapshot.load_full()).await;
         gate.keep_new_links();
         Ok(gate)
     }

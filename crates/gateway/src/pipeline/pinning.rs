@@ -5,16 +5,18 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use toolgate_core::call::{Code, EventKind, Notice, Refusal};
 use toolgate_core::catalog::{PinStatus, ServerPins, ToolDefinition};
+use toolgate_core::config::{Config, Server};
 use toolgate_core::digest;
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::FileErrors;
 use toolgate_core::text::excerpt;
-use toolgate_store::{Entry, PINS};
+use toolgate_store::{Entry, PINS, Store};
 
 use super::Gate;
 use super::link::ServerLink;
 use super::snapshot::{ServerEntry, Snapshot};
 use crate::mcp::{ListKind, Listing};
+use crate::sandbox::ServerEgressFactory;
 use crate::upstream::Upstream;
 
 /// A server's tools, without any configured secret that it echoes in them.
@@ -25,6 +27,23 @@ pub async fn list_tools(upstream: &Upstream) -> Result<Listing, Refusal> {
         listing.items.iter_mut().for_each(|tool| *tool = upstream.redactor().json(tool));
     }
     Ok(listing)
+}
+
+/// Starts or reaches a server for as long as it takes to list its tools. Sign-ins that are in a `store` need it.
+pub async fn list_tools_once(
+    name: &str,
+    server: &Server,
+    config: &Config,
+    store: Option<&Store>,
+    egress: ServerEgressFactory,
+) -> anyhow::Result<Vec<Raw>> {
+    let upstream = Upstream::new(name, server, config, egress)?;
+    if let Some((tokens, store)) = upstream.tokens().zip(store) {
+        tokens.take_store(store, config).await;
+    }
+    let listed = list_tools(&upstream).await;
+    upstream.shutdown().await;
+    Ok(listed.map_err(|refusal| anyhow::anyhow!(refusal.message))?.items)
 }
 
 impl Gate {
@@ -39,7 +58,7 @@ impl Gate {
             tracing::warn!("a tool of {name} is left out: {fault}");
         }
         let mut next = Snapshot::clone(&before);
-        let takes_pins = inputs.config.servers.get(name).is_some_and(toolgate_core::config::Server::takes_pins);
+        let takes_pins = inputs.config.servers.get(name).is_some_and(Server::takes_pins);
         if takes_pins && !inputs.sources.pins.servers.contains_key(name) && !inputs.first_seen.contains_key(name) {
             let mut pins = ServerPins::of(&tools.items);
             if inputs.config.file.is_some() {

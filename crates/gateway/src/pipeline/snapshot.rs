@@ -184,6 +184,7 @@ impl Gate {
         let next = RulebookInputs::new(config, sources, inputs.first_seen.clone());
         let before = self.snapshot.load_full();
         let snapshot = Arc::new(Snapshot::build(next.compile().await?, Some(&before), self.settings)?);
+        self.share_store(&snapshot).await;
         *inputs = next;
         self.alerts.replace(&snapshot.alerts);
         self.history.record("reload", &snapshot.rulebook, &inputs.sources);

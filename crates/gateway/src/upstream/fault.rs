@@ -21,6 +21,11 @@ pub(crate) enum Fault {
     /// The request is known not to have left the gateway, or its program not to have started.
     #[error("{0}")]
     NotSent(String),
+    /// The request has not been taken, since its user has to connect an account at this address.
+    #[error(
+        "needs this user's own account ({cause}). Show the user this link, and call again once they have connected it: {url}"
+    )]
+    ConnectRequired { cause: String, url: String },
     /// The child or the stream ended.
     #[error("{0}")]
     Closed(String),
@@ -47,13 +52,17 @@ impl Fault {
     pub(crate) fn after_sending(self) -> Self {
         match self {
             Self::NotSent(cause) => Self::Failed(cause),
+            Self::ConnectRequired { .. } => Self::Failed(self.to_string()),
             other => other,
         }
     }
 
     /// The refusal of a call. `began_sending` is false if it failed before any attempt to send it.
     pub(crate) fn refusal_of_call(&self, setup: &ServerSetup, began_sending: bool) -> Refusal {
-        Refusal { never_sent: !began_sending || matches!(self, Self::NotSent(_)), ..self.refusal(setup) }
+        Refusal {
+            never_sent: !began_sending || matches!(self, Self::NotSent(_) | Self::ConnectRequired { .. }),
+            ..self.refusal(setup)
+        }
     }
 
     pub(crate) fn too_large(limit: usize) -> Self {
@@ -66,8 +75,13 @@ impl Fault {
     }
 
     pub(crate) fn refusal(&self, setup: &ServerSetup) -> Refusal {
-        let code = if matches!(self, Self::Timeout(_)) { Code::UpstreamTimeout } else { Code::UpstreamFailed };
-        Refusal::new(code, setup.redactor.text(&format!("The server `{}` {self}.", setup.name)))
+        let (code, url) = match self {
+            Self::Timeout(_) => (Code::UpstreamTimeout, None),
+            Self::ConnectRequired { url, .. } => (Code::ConnectRequired, Some(url.as_str().into())),
+            _ => (Code::UpstreamFailed, None),
+        };
+        let stop = if url.is_some() { "" } else { "." };
+        Refusal { url, ..Refusal::new(code, setup.redactor.text(&format!("The server `{}` {self}{stop}", setup.name))) }
     }
 }
 

@@ -45,7 +45,7 @@ pub(crate) async fn open(
             ServerEndpoint::Command(program) => program.start(builder).await?,
             ServerEndpoint::Sealed(_) => return Err(Fault::failed("does not speak MCP")),
             ServerEndpoint::Http(remote) => {
-                let link = AccountClient { remote: Arc::clone(remote), account: options.account.clone() };
+                let link = AccountClient::new(Arc::clone(remote), options.account.clone());
                 match way {
                     TransportChoice::Usual => builder.build(Transport::Streamable(StreamableTransport::new(link))),
                     TransportChoice::OldSse => OldSseTransport::open(link, builder).await?,

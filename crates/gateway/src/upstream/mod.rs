@@ -77,6 +77,13 @@ impl Upstream {
         &self.setup.redactor
     }
 
+    pub(crate) fn tokens(&self) -> Option<&Arc<oauth::TokenManager>> {
+        match &self.setup.endpoint {
+            ServerEndpoint::Http(remote) => remote.tokens.as_ref(),
+            ServerEndpoint::Command(_) | ServerEndpoint::Sealed(_) => None,
+        }
+    }
+
     pub fn is_sealed(&self) -> bool {
         matches!(self.setup.endpoint, ServerEndpoint::Sealed(_))
     }

@@ -58,7 +58,11 @@ impl ServerSetup {
                 (ServerEndpoint::Sealed(Box::new(SealedServer::new(name, server, config, egress)?)), 1)
             }
             Some(command) => (ServerEndpoint::Command(StdioProgram::new(name, command, server, config, egress)?), 32),
-            None => (ServerEndpoint::Http(Arc::new(HttpServer::new(name, server, config)?)), 1024),
+            None => {
+                // Each user's own account has a connection of its own.
+                let instances = if server.auth.is_some() { 16_384 } else { 1024 };
+                (ServerEndpoint::Http(Arc::new(HttpServer::new(name, server, config)?)), instances)
+            }
         };
         let seconds = |period: Option<Period>, default| period.unwrap_or(Period::seconds(default)).0;
         let max_instances = server.max_instances.map_or(default_instances, |count| count.get().into());

@@ -77,6 +77,11 @@ pub struct SharedRows(Arc<Replica>);
 impl SharedRows {
     pub(crate) fn new(replica: &Arc<Replica>, lock_key_of: LockKeyOf) -> Self {
         replica.lock_key_of.get_or_init(|| lock_key_of);
+        Self::of(replica)
+    }
+
+    /// For rows that have no lock key of their own.
+    pub(crate) fn of(replica: &Arc<Replica>) -> Self {
         Self(replica.clone())
     }
 

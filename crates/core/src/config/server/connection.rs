@@ -62,6 +62,10 @@ pub struct OAuth {
     pub callback_path: Option<String>,
     /// Whether every call needs its own user's sign-in. The plain sign-in then serves only lists.
     pub per_user: bool,
+    /// How the gateway becomes the issuer's client for a connect link, when there is no `client_id`.
+    pub registration: Registration,
+    /// For `grant: token_exchange`, the server's name at an issuer that takes `audience`.
+    pub audience: Option<String>,
 }
 
 impl OAuth {
@@ -79,6 +83,12 @@ impl OAuth {
             Grant::ClientCredentials if self.per_user => {
                 Err("`grant: client_credentials` has no users, so no `per_user`")
             }
+            Grant::TokenExchange if self.client_secret.is_none() => {
+                Err("`grant: token_exchange` needs `client_id`, `client_secret` and `issuer`")
+            }
+            grant if grant != Grant::TokenExchange && self.audience.is_some() => {
+                Err("`audience` is only for `grant: token_exchange`")
+            }
             _ if self.client_secret.is_some() && self.issuer.is_none() => {
                 Err("`client_secret` needs `issuer`, or else the server could choose who is sent the secret")
             }
@@ -90,11 +100,23 @@ impl OAuth {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Grant {
-    /// A person signs in with `toolgate login`.
+    /// A person signs in, by a connect link or with `toolgate login`.
     #[default]
     AuthorizationCode,
     /// The gateway signs in by itself.
     ClientCredentials,
+    /// The gateway trades each caller's own token for one that is meant for this server (RFC 8693).
+    TokenExchange,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Registration {
+    /// A Client ID Metadata Document if the issuer takes one, and otherwise dynamic registration.
+    #[default]
+    Auto,
+    /// Always dynamic registration, for a gateway that the issuer cannot reach.
+    Dynamic,
 }
 
 /// A name of this machine.

@@ -25,6 +25,9 @@ pub(crate) fn refusal(method: &str, answer: &Answer, refusal: &Refusal) -> Resul
     if let Some(seconds) = refusal.retry_after {
         decision.set("retry_after", Raw::of(&seconds));
     }
+    if let Some(url) = &refusal.url {
+        decision.set("url", Raw::of(url));
+    }
     if let Some(approval) = refusal.approval {
         decision.set("approval", Raw::of(&approval));
     }

@@ -22,6 +22,9 @@ use crate::telemetry::Span;
 /// The methods that may be answered with `input_required`.
 const MULTI_ROUND: [&str; 3] = ["tools/call", "prompts/get", "resources/read"];
 
+/// The name of the input request that holds a connect link.
+const CONNECT: &str = "connect";
+
 pub(crate) fn start(request: McpRequest) -> Messages {
     let relay = Relay { request, stage: RelayStage::New, call: None, withdrawals: None, ticket: OnceLock::new() };
     stream::unfold(Box::new(relay), |mut relay| async { relay.next().await.map(|message| (message, relay)) }).boxed()
@@ -212,7 +215,14 @@ impl Relay {
             }
             call
         };
-        if matches!(round.waiting, RoundWaiter::Approval) {
+        if matches!(round.waiting, RoundWaiter::Connection) {
+            let answer = params.object(RESPONSES).and_then(|answers| answers.object(CONNECT)?.string("action"));
+            // To accept is only to open the link, so the account is not connected yet.
+            if answer.as_deref() == Some("accept") {
+                client.api.gate.await_connection(&call).boxed().await;
+            }
+        }
+        if matches!(round.waiting, RoundWaiter::Approval | RoundWaiter::Connection) {
             // Whatever the user said, this is the call's first round at the server, and counts as one.
             params.remove(RESPONSES);
             return Ok((in_first_run(new_call(params)?), Some(round)));
@@ -294,8 +304,8 @@ impl Relay {
     fn finish(&self, answer: Answer, span: Span) -> Message {
         let McpRequest { client, method, id, .. } = &self.request;
         let revision = client.peer.revision.unwrap_or(Revision::November2025);
-        if let Some(approval_elicitation) = self.approval_elicitation(&answer) {
-            return conclude(id.clone(), approval_elicitation, span);
+        if let Some(elicitation) = self.approval_elicitation(&answer).or_else(|| self.connect_elicitation(&answer)) {
+            return conclude(id.clone(), elicitation, span);
         }
         let (result, untouched) = match &answer.body {
             Ok(Ok(result)) => {
@@ -330,6 +340,23 @@ impl Relay {
         let request = Object::new().with("method", Raw::of("elicitation/create")).with("params", params);
         let result = Object::new().with("inputRequests", Object::new().with("approval", request));
         Some(self.another_round(result, RoundWaiter::Approval))
+    }
+
+    /// Sends the user of a client that opens links to connect their account. A modern client is sent there once.
+    fn connect_elicitation(&self, answer: &Answer) -> Option<Reply> {
+        let refusal = answer.body.as_ref().err().filter(|_| self.request.client.peer.opens_links())?;
+        let message = "This call needs your own account. Open the link, sign in, and connect it.";
+        let params = Object::new().with("mode", Raw::of("url")).with("message", Raw::of(message));
+        let params = params.with("url", Raw::of(refusal.url.as_ref()?));
+        if !self.request.client.is_modern() {
+            let elicitations = Raw::array([params.with("elicitationId", Raw::of(&answer.call)).to_raw()]);
+            let data = Object::new().with("elicitations", elicitations);
+            return Some(Err(error::with_data(error::URL_ELICITATION_REQUIRED, &refusal.message, data)));
+        }
+        self.call.as_ref()?.0.max_wait?;
+        let request = Object::new().with("method", Raw::of("elicitation/create")).with("params", params);
+        let result = Object::new().with("inputRequests", Object::new().with(CONNECT, request));
+        Some(self.another_round(result, RoundWaiter::Connection))
     }
 
     fn after_error(&self, error: Raw) -> Reply {

@@ -65,6 +65,8 @@ pub(crate) enum RoundWaiter {
     Visit,
     /// Nothing: the call was held and not made, and the user was sent to its approval.
     Approval,
+    /// Nothing: the call was not made, and the user was sent to connect their account.
+    Connection,
 }
 
 /// Where a call is parked.

@@ -13,7 +13,6 @@ use crate::mcp::Message;
 use crate::mcp::sse::SseParser;
 use crate::upstream::connection::{Connection, ConnectionBuilder, ERRAND_TIMEOUT, Transport};
 use crate::upstream::fault::Fault;
-use crate::upstream::inbound;
 
 /// A connection over the HTTP+SSE transport of 2024-11-05.
 pub(crate) struct OldSseTransport {
@@ -64,7 +63,8 @@ impl OldSseTransport {
 async fn read_messages(connection: &Arc<Connection>, mut stream: Response, mut parser: SseParser) -> Result<(), Fault> {
     while let Some(event) = next_event(&mut stream, &mut parser).await? {
         if event.name == "message" {
-            for message in inbound::parse(event.data)? {
+            let Transport::OldSse(transport) = &connection.transport else { break };
+            for message in transport.link.parse(event.data)? {
                 connection.receive(message, None).await;
             }
         }

@@ -7,6 +7,7 @@ use toolgate_core::digest;
 use url::Url;
 
 /// The values that tie a browser's answer, and the code in it, to one sign-in.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct CodeFlow {
     pub redirect_uri: String,
     pub state: String,

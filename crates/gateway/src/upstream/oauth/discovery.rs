@@ -32,6 +32,8 @@ pub(crate) struct IssuerMetadata {
     pub authorization_endpoint: Option<String>,
     pub token_endpoint: String,
     pub registration_endpoint: Option<String>,
+    pub revocation_endpoint: Option<String>,
+    pub client_id_metadata_document_supported: Option<bool>,
     pub scopes_supported: Option<Vec<String>>,
     pub code_challenge_methods_supported: Option<Vec<String>>,
     pub token_endpoint_auth_methods_supported: Option<Vec<String>>,
@@ -100,7 +102,7 @@ async fn authority(tokens: &TokenManager, issuer: &str) -> anyhow::Result<Issuer
         format!("{origin}/.well-known/openid-configuration{path}"),
         format!("{origin}{path}/.well-known/openid-configuration"),
     ];
-    let found: IssuerMetadata = first_of(tokens, places).await.context("no metadata was found")?;
+    let mut found: IssuerMetadata = first_of(tokens, places).await.context("no metadata was found")?;
     // Entra ID's `common` and `organizations` stand for any tenant.
     let tenant = path.split('/').nth(1).unwrap_or_default();
     ensure!(
@@ -112,6 +114,8 @@ async fn authority(tokens: &TokenManager, issuer: &str) -> anyhow::Result<Issuer
     for endpoint in optional.chain([&found.token_endpoint]) {
         checked(tokens, endpoint)?;
     }
+    // One that is unsafe is not used, and keeps nobody from signing in.
+    found.revocation_endpoint.take_if(|endpoint| checked(tokens, endpoint).is_err());
     Ok(found)
 }
 
@@ -142,7 +146,7 @@ pub(crate) fn require_tls(url: &Url) -> anyhow::Result<()> {
 }
 
 /// Whether `resource` is the server's URL, or a part of its path.
-fn covers(resource: &str, url: &Url) -> bool {
+pub(super) fn covers(resource: &str, url: &Url) -> bool {
     let folder = |url: &Url| format!("{}/", url.path().trim_end_matches('/'));
     Url::parse(resource)
         .is_ok_and(|resource| resource.origin() == url.origin() && folder(url).starts_with(&folder(&resource)))

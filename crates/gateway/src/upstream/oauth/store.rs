@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ use super::token::{OAuthClient, TokenPair};
 
 /// How many threads one server's files may occupy, so that a disk that hangs leaves the others free.
 const MAX_THREADS: usize = 4;
+const UNIQUE_DIGITS: usize = 32;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const LOCK_POLL: Duration = Duration::from_millis(25);
 /// Longer than the requests that one renewal makes.
@@ -35,11 +36,22 @@ pub(crate) struct SignIn {
     pub token: TokenPair,
 }
 
-/// An access token. It is redacted, with the other secrets of its sign-in, for as long as a copy of this lives.
+/// An access token. With a guard, it and the other secrets of its sign-in are redacted everywhere while a copy lives.
 #[derive(Clone)]
 pub(crate) struct AccessToken {
     pub value: String,
-    _in_use: Arc<TokenGuard>,
+    in_use: Option<Arc<TokenGuard>>,
+}
+
+impl AccessToken {
+    /// One that only the connection which sends it redacts.
+    pub(super) fn unguarded(sign_in: &SignIn) -> Self {
+        Self { value: sign_in.token.access.clone(), in_use: None }
+    }
+
+    pub(crate) fn is_guarded(&self) -> bool {
+        self.in_use.is_some()
+    }
 }
 
 /// The files that hold one server's sign-ins.
@@ -68,17 +80,17 @@ impl SignInStore {
         let source = format!("{} {}", self.server, account.unwrap_or_default());
         let in_use =
             self.redactor.register_in_use(&source, sign_in.token.secrets().chain(sign_in.client.secret.clone()));
-        let token = AccessToken { value, _in_use: Arc::new(in_use) };
+        let token = AccessToken { value, in_use: Some(Arc::new(in_use)) };
         let _earlier = self.current.lock().insert(key, token.clone());
         token
     }
 
     pub(crate) async fn has(&self, user: &str) -> bool {
-        self.on_disk(Some(user), |path| Ok(path.exists())).await.unwrap_or(false)
+        self.on_disk(&self.name_of(Some(user)), |path| Ok(path.exists())).await.unwrap_or(false)
     }
 
-    pub(crate) async fn read(&self, account: Option<&str>) -> anyhow::Result<Option<SignIn>> {
-        self.on_disk(account, |path| {
+    pub(crate) async fn read(&self, name: &str) -> anyhow::Result<Option<SignIn>> {
+        self.on_disk(name, |path| {
             // Opening a pipe would wait for its writer.
             let file = match OpenOptions::new().read(true).custom_flags(NONBLOCK).open(path) {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -92,9 +104,9 @@ impl SignInStore {
     }
 
     /// Replaces the file in one step. The caller holds the lock.
-    pub(crate) async fn write(&self, account: Option<&str>, sign_in: &SignIn) -> anyhow::Result<()> {
+    pub(crate) async fn write(&self, name: &str, sign_in: &SignIn) -> anyhow::Result<()> {
         let text = serde_json::to_vec_pretty(sign_in)?;
-        self.on_disk(account, move |path| {
+        self.on_disk(name, move |path| {
             let draft = path.with_extension("new");
             let written = create(&draft).and_then(|mut file| {
                 file.write_all(&text)?;
@@ -107,8 +119,8 @@ impl SignInStore {
     }
 
     /// Says whether there was one.
-    pub(crate) async fn remove(&self, account: Option<&str>) -> anyhow::Result<bool> {
-        self.on_disk(account, |path| match std::fs::remove_file(path) {
+    pub(crate) async fn remove(&self, name: &str) -> anyhow::Result<bool> {
+        self.on_disk(name, |path| match std::fs::remove_file(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
             removed => Ok(removed.map(|()| true)?),
         })
@@ -116,10 +128,10 @@ impl SignInStore {
     }
 
     /// Keeps other processes from changing the sign-in until the result is dropped. No thread waits for it.
-    pub(crate) async fn lock(&self, account: Option<&str>) -> anyhow::Result<File> {
+    pub(crate) async fn lock(&self, name: &str) -> anyhow::Result<File> {
         let deadline = tokio::time::Instant::now() + LOCK_TIMEOUT;
         loop {
-            let attempt = self.on_disk(account, |path| {
+            let attempt = self.on_disk(name, |path| {
                 let path = path.with_extension("lock");
                 let file = create(&path).with_context(|| format!("cannot write {}", path.display()))?;
                 match file.try_lock() {
@@ -135,13 +147,13 @@ impl SignInStore {
         }
     }
 
-    /// Gives the account's file to `work`, away from the runtime's threads.
+    /// Gives the sign-in's file to `work`, away from the runtime's threads.
     async fn on_disk<T: Send + 'static>(
         &self,
-        account: Option<&str>,
+        name: &str,
         work: impl FnOnce(&Path) -> anyhow::Result<T> + Send + 'static,
     ) -> anyhow::Result<T> {
-        let path = self.path(account)?;
+        let path = config::state_home()?.join("oauth").join(format!("{name}.json"));
         let permit = Arc::clone(&self.threads).acquire_owned().await?;
         // The permit goes with the work, which outlasts a caller that gives up.
         let task = tokio::task::spawn_blocking(move || {
@@ -151,10 +163,28 @@ impl SignInStore {
         task.await?
     }
 
-    fn path(&self, account: Option<&str>) -> anyhow::Result<PathBuf> {
+    /// The name of an account's sign-in, both as a file and in the store.
+    pub(crate) fn name_of(&self, account: Option<&str>) -> String {
         let unique = hex::encode(digest::of_parts([self.address.as_str()].into_iter().chain(account)));
-        let name = format!("{}-{}.json", text::prefix(&self.server, 64), text::prefix(&unique, 32));
-        Ok(config::state_home()?.join("oauth").join(name))
+        format!("{}-{}", text::prefix(&self.server, 64), text::prefix(&unique, UNIQUE_DIGITS))
+    }
+
+    /// The names of all files of servers with this name, whatever their address.
+    pub(crate) async fn names(&self) -> anyhow::Result<Vec<String>> {
+        if config::state_home().is_err() {
+            return Ok(Vec::new());
+        }
+        let start = format!("{}-", text::prefix(&self.server, 64));
+        self.on_disk(&self.name_of(None), move |path| {
+            let entries = match std::fs::read_dir(path.parent().unwrap_or(path)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+                entries => entries?,
+            };
+            let files = entries.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+            let names = files.filter_map(|file| file.strip_suffix(".json").map(str::to_owned));
+            Ok(names.filter(|name| name.strip_prefix(&start).is_some_and(|rest| rest.len() == UNIQUE_DIGITS)).collect())
+        })
+        .await
     }
 }
 

@@ -12,6 +12,7 @@ use toolgate_core::redact::Redactor;
 use url::form_urlencoded::byte_serialize;
 
 use super::TokenManager;
+use super::discovery::IssuerMetadata;
 use crate::upstream::fault::root_cause;
 use crate::upstream::http::read_body;
 
@@ -42,7 +43,44 @@ impl OAuthClient {
         form: &[(&str, &str)],
         redactor: &Redactor,
     ) -> anyhow::Result<T> {
-        let first = fetch(self.request(http, form), redactor).await;
+        self.post_to(&self.token_endpoint, http, form, redactor).await
+    }
+
+    /// Whether this is the authorization server that issued its tokens.
+    pub(super) fn belongs_to(&self, authority: &IssuerMetadata) -> bool {
+        self.token_endpoint == authority.token_endpoint
+    }
+
+    /// RFC 7009. `kind` is `access_token` or `refresh_token`.
+    pub(super) async fn revoke(
+        &self,
+        http: &reqwest::Client,
+        endpoint: &str,
+        token: &str,
+        kind: &str,
+    ) -> anyhow::Result<()> {
+        let form = [("token", token), ("token_type_hint", kind)];
+        let redactor = self.redactor_for(&form);
+        let answer = self.post_to::<Value>(endpoint, http, &form, &redactor).await;
+        answer.map(drop).context("the revocation endpoint")
+    }
+
+    /// Knows the secrets of one request, which a refusal may quote.
+    fn redactor_for(&self, form: &[(&str, &str)]) -> Redactor {
+        let secrets = form.iter().filter(|(name, _)| name.ends_with("token")).map(|(_, value)| (*value).to_owned());
+        let redactor = Redactor::default();
+        redactor.register(secrets.chain(self.secret.clone()));
+        redactor
+    }
+
+    async fn post_to<T: DeserializeOwned>(
+        &self,
+        endpoint: &str,
+        http: &reqwest::Client,
+        form: &[(&str, &str)],
+        redactor: &Redactor,
+    ) -> anyhow::Result<T> {
+        let first = fetch(self.request(endpoint, http, form), redactor).await;
         let blames_client = |error: &OAuthError| {
             matches!(error.code.as_str(), "invalid_client" | "invalid_request" | "unauthorized_client")
                 && !error.blames_resource()
@@ -51,14 +89,15 @@ impl OAuthClient {
             return first;
         }
         // Servers that are built on the Python MCP SDK want the id in the form as well as in the header.
-        let second = fetch(self.request(http, &[form, &[("client_id", self.id.as_str())]].concat()), redactor).await;
+        let second =
+            fetch(self.request(endpoint, http, &[form, &[("client_id", self.id.as_str())]].concat()), redactor).await;
         if OAuthError::of(&second).is_some_and(blames_client) { first } else { second }
     }
 
     /// The client is named in one place only (RFC 6749, 2.3.1), since Okta and Notion refuse it in two.
-    fn request(&self, http: &reqwest::Client, form: &[(&str, &str)]) -> RequestBuilder {
+    fn request(&self, endpoint: &str, http: &reqwest::Client, form: &[(&str, &str)]) -> RequestBuilder {
         let encoded = |text: &str| byte_serialize(text.as_bytes()).collect::<String>();
-        let mut request = http.post(&self.token_endpoint);
+        let mut request = http.post(endpoint);
         let mut form = form.to_vec();
         let id = self.id.as_str();
         match self.secret.as_deref() {
@@ -78,13 +117,15 @@ pub struct OAuthError {
     description: String,
     /// Both, redacted and cut.
     shown: String,
+    /// Whether its HTTP status says that the same request may succeed later.
+    pub(super) is_transient: bool,
 }
 
 impl OAuthError {
     pub fn new(code: String, description: String, redactor: &Redactor) -> Self {
         let comma = if description.is_empty() { "" } else { ", " };
         let shown = format!("{}{comma}{}", redactor.excerpt(&code), redactor.excerpt(&description));
-        Self { code, description, shown }
+        Self { code, description, shown, is_transient: false }
     }
 
     pub fn of<T>(result: &anyhow::Result<T>) -> Option<&Self> {
@@ -131,11 +172,9 @@ impl TokenPair {
         }
 
         let form: Vec<_> = form.iter().copied().filter(|(_, value)| !value.is_empty()).collect();
-        let _in_use =
-            client.secret.clone().map(|secret| tokens.redactor.register_in_use(&client.token_endpoint, [secret]));
+        let redactor = client.redactor_for(&form);
         let now = jiff::Timestamp::now().as_second();
-        let issued: TokenResponse =
-            client.post(&tokens.http, &form, &tokens.redactor).await.context("the token endpoint")?;
+        let issued: TokenResponse = client.post(&tokens.http, &form, &redactor).await.context("the token endpoint")?;
         let seconds = issued.expires_in.and_then(|seconds| seconds.as_i64().or_else(|| seconds.as_str()?.parse().ok()));
         let lifetime = seconds.filter(|seconds| *seconds > 0);
         let renew_at = lifetime.map(|seconds| now.saturating_add(seconds - (seconds / 10).min(60)));
@@ -179,7 +218,9 @@ pub(crate) async fn fetch<T: DeserializeOwned>(request: RequestBuilder, redactor
         serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).unwrap_or_default();
     let field = |name| body.get(name).and_then(Value::as_str).map(str::to_owned);
     if let Some(code) = field("error") {
-        return Err(OAuthError::new(code, field("error_description").unwrap_or_default(), redactor).into());
+        let error = OAuthError::new(code, field("error_description").unwrap_or_default(), redactor);
+        let is_transient = status.is_server_error() || status == http::StatusCode::TOO_MANY_REQUESTS;
+        return Err(OAuthError { is_transient, ..error }.into());
     }
     anyhow::ensure!(status.is_success(), "it answered with HTTP status {status}");
     serde_json::from_value(body).ok().context("its answer is not the JSON that OAuth defines")

@@ -1,0 +1,58 @@
+//! The accounts that people connect on hosted servers.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Config, Grant, Period, Secret, Server, Text};
+
+/// Keeps the tokens of servers with `auth: oauth` in the store, encrypted, and lets people connect their own accounts.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Connections {
+    /// The key that encrypts the tokens: at least 32 random characters, and the same on every replica.
+    pub key: Secret,
+    /// Keys that only decrypt, for the time in which `key` is replaced.
+    #[serde(default)]
+    pub other_keys: Vec<Secret>,
+    /// Where people sign in before they connect an account. Without it, the gateway gives out no links.
+    pub oidc: Option<ConnectSignIn>,
+    /// How long a link works. By default `10m`.
+    pub link_lasts: Option<Period>,
+}
+
+/// The identity provider that proves who has opened a link.
+#[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ConnectSignIn {
+    pub issuer: Text,
+    pub client_id: Text,
+    /// A public client has none.
+    pub client_secret: Option<Text>,
+    /// A PEM file of further authorities to trust.
+    pub ca: Option<Text>,
+    /// The scopes to ask for besides `openid`.
+    #[serde(default)]
+    pub scopes: Vec<String>,
+    /// The claim of the ID token that names the user. By default that of this provider's entry in `issuers`, or `sub`.
+    pub user_claim: Option<String>,
+}
+
+impl Connections {
+    /// The one that encrypts comes first.
+    pub fn keys(&self) -> impl Iterator<Item = &Secret> {
+        std::iter::once(&self.key).chain(&self.other_keys)
+    }
+
+    /// Those that are not in files.
+    pub(super) fn secrets(&self) -> impl Iterator<Item = &Text> {
+        let keys = self.keys().filter_map(|key| if let Secret::Value(key) = key { Some(key) } else { None });
+        keys.chain(self.oidc.iter().flat_map(|oidc| &oidc.client_secret))
+    }
+}
+
+impl Config {
+    /// The settings under which this server's sign-ins are kept in the store, unless they are files or it has none.
+    pub fn connections_of(&self, server: &Server) -> Option<&Connections> {
+        self.connections.as_ref().filter(|_| server.auth.is_some() && server.oauth.grant == Grant::AuthorizationCode)
+    }
+}
