@@ -8,6 +8,10 @@ tests:
       - { series: 'toolgate_journal_healthy{job="toolgate"}', values: 1x30 }
       - { series: 'toolgate_export_backlog{job="toolgate"}', values: 500x30 }
       - { series: 'toolgate_reload_refused{job="toolgate"}', values: 1x25 0x5 }
+      - { series: 'toolgate_rules_info{job="toolgate", instance="a", rulebook="new"}', values: _x24 1x6 }
+      - { series: 'toolgate_rules_info{job="toolgate", instance="b", rulebook="new"}', values: 1x30 }
+      - { series: 'toolgate_alerts_total{job="toolgate", outcome="failed"}', values: 0+1x30 }
+      - { series: 'toolgate_alerts_total{job="toolgate", outcome="sent"}', values: 0+1x30 }
       - { series: 'toolgate_shed_total{job="toolgate", room="requests"}', values: 7x30 }
       - { series: 'toolgate_unauthenticated_total{job="toolgate"}', values: 0+5x30 }
       - { series: 'toolgate_tool_executed_total{job="toolgate", server="s", outcome="ok"}', values: 0+100x30 }
@@ -25,6 +29,10 @@ tests:
       - { series: 'toolgate_journal_healthy{job="toolgate"}', values: 0x30 }
       - { series: 'toolgate_export_backlog{job="toolgate"}', values: 0+1000x30 }
       - { series: 'toolgate_reload_refused{job="toolgate"}', values: 1x30 }
+      - { series: 'toolgate_rules_info{job="toolgate", instance="a", rulebook="old"}', values: 1x30 }
+      - { series: 'toolgate_rules_info{job="toolgate", instance="b", rulebook="new"}', values: 1x30 }
+      - { series: 'toolgate_alerts_total{job="toolgate", outcome="failed"}', values: 0+1x30 }
+      - { series: 'toolgate_alerts_total{job="toolgate", outcome="sent"}', values: 3x30 }
       - { series: 'toolgate_shed_total{job="toolgate", room="requests"}', values: 0+1x30 }
       - { series: 'toolgate_unauthenticated_total{job="toolgate"}', values: 0+100x30 }
       - { series: 'toolgate_tool_executed_total{job="toolgate", server="s", outcome="ok"}', values: 0+100x30 }
@@ -40,6 +48,8 @@ tests:
           - { labels: '{alertname="ToolgateJournalUnavailable"}', value: 1 }
           - { labels: '{alertname="ToolgateExportBehind"}', value: 1 }
           - { labels: '{alertname="ToolgateReloadRefused"}', value: 1 }
+          - { labels: '{alertname="ToolgateRulesDiffer"}', value: 1 }
+          - { labels: '{alertname="ToolgateAlertsFailing"}', value: 1 }
           - { labels: '{alertname="ToolgateOverloaded"}', value: 1 }
           - { labels: '{alertname="ToolgateServerFailing"}', value: 1 }
           - { labels: '{alertname="ToolgateSuspectCall"}', value: 2 }

@@ -30,6 +30,21 @@ groups:
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} refused changed rules, and kept its old ones. Run `toolgate check`." }
 
+      # A rolling update has two versions for a while.
+      - alert: ToolgateRulesDiffer
+        expr: count by (job) (count by (job, rulebook) (toolgate_rules_info)) > 1
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "Replicas judge by different rules. Compare their files and versions." }
+
+      - alert: ToolgateAlertsFailing
+        expr: |
+          increase(toolgate_alerts_total{outcome="failed"}[15m]) > 0
+            unless ignoring (outcome) increase(toolgate_alerts_total{outcome="sent"}[15m]) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} cannot post its alerts. Check the webhook." }
+
       - alert: ToolgateOverloaded
         expr: sum by (job, room) (rate(toolgate_shed_total[5m])) > 0
         for: 10m
