@@ -18,6 +18,7 @@ mod progress;
 mod project;
 mod runs;
 mod scan;
+mod sql;
 mod throughput;
 mod upstream;
 
@@ -33,6 +34,7 @@ const SCENARIOS: &[Scenario] = &[
     ("scale", growth::scale),
     ("endurance", growth::endurance),
     ("decide", decide::run),
+    ("sql", sql::run),
     ("sessions", memory::sessions),
     ("result", memory::large_result),
     ("progress", progress::run),

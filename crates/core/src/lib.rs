@@ -38,5 +38,6 @@ pub mod policy;
 pub mod redact;
 pub mod schema_check;
 pub mod shell;
+pub mod sql;
 pub mod text;
 pub mod walls;

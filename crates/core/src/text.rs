@@ -79,6 +79,18 @@ pub fn fold_case(text: &str) -> String {
     if text.is_ascii() { text.to_ascii_lowercase() } else { text.to_uppercase().to_lowercase() }
 }
 
+/// The words of `repoPath`, `repo_path` or a sentence, in lower case.
+pub fn words_of(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    let mut after_lower_case = false;
+    for character in name.chars() {
+        spaced.extend((after_lower_case && character.is_uppercase()).then_some(' '));
+        spaced.push(if character.is_alphanumeric() { character.to_ascii_lowercase() } else { ' ' });
+        after_lower_case = character.is_lowercase();
+    }
+    spaced.split_whitespace().map(str::to_owned).collect()
+}
+
 /// Whether a word is in a list that is separated by white space.
 pub fn is_among(word: &str, list: &str) -> bool {
     list.split_ascii_whitespace().any(|listed| listed == word)

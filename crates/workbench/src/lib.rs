@@ -16,6 +16,7 @@ pub mod mutate;
 mod parties;
 mod project;
 mod recorded;
+mod run_text;
 pub mod solver;
 pub mod starter;
 pub mod suite;

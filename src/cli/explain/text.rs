@@ -31,7 +31,8 @@ pub fn explanation(explanation: &Explanation, redactor: &Redactor) -> OutputLine
         let inside = pair.inside.as_ref().map(|folder| format!(", inside {folder}")).unwrap_or_default();
         lines.add("");
         let action = pair.action.as_ref().map(|action| format!(" calls {action}")).unwrap_or_default();
-        lines.add(format!("{}{action} on {}{inside}", pair.party, pair.resource));
+        let access = pair.access.map(|access| format!(" ({access})")).unwrap_or_default();
+        lines.add(format!("{}{action} on {}{access}{inside}", pair.party, pair.resource));
         rules(&mut lines, "cannot evaluate", &pair.broken);
         rules(&mut lines, "forbidden by", &pair.forbidden_by);
         rules(&mut lines, "permitted by", &pair.permitted_by);

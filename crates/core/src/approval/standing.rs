@@ -113,7 +113,10 @@ fn resource_digest(action: &str, resource: &Resource) -> String {
     // Another port of the same host is another service.
     let port = resource.port().filter(|port| !matches!(port, 80 | 443));
     let parent = resource.parents().next();
-    digest::hex(Raw::of(&(action, resource.to_string(), resource.as_folder().is_some(), port, parent)).as_str())
+    let access = resource.as_sql().map(|(_, access)| format!(" {}", access.as_str())).unwrap_or_default();
+    digest::hex(
+        Raw::of(&(action, format!("{resource}{access}"), resource.as_folder().is_some(), port, parent)).as_str(),
+    )
 }
 
 /// The path and the refs of a git push.

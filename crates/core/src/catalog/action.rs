@@ -80,8 +80,11 @@ impl Action {
         };
         let request = server.http.as_ref().map(|http| SealedTemplate::Request(Arc::clone(&http.routes)));
         let command = || Some(SealedTemplate::CommandLine(Box::new(server.run.get(definition.name())?.clone())));
-        let (effect, write_if) = (settings.effect.unwrap_or(hinted), settings.write_if.unwrap_or_default());
-        let may_write = effect != Effect::Read || !write_if.is_empty();
+        // A query's statements say what it does, and a hint only says what some query could.
+        let takes_queries = bindings.iter().any(|(_, binding)| binding.sql.is_some());
+        let effect = settings.effect.unwrap_or(if takes_queries { Effect::Read } else { hinted });
+        let write_if = settings.write_if.unwrap_or_default();
+        let may_write = takes_queries || effect != Effect::Read || !write_if.is_empty();
         let fills_trusted =
             may_write && settings.fills_trusted.unwrap_or_else(|| may_fill_trusted(server, &bindings, &input));
         Self {
@@ -141,7 +144,17 @@ impl Action {
     /// Every effect that a call may have.
     pub fn effects(&self) -> impl Iterator<Item = Effect> + use<> {
         let may_write = self.effect == Effect::Read && !self.write_if.is_empty();
-        std::iter::once(self.effect).chain(may_write.then_some(Effect::Write))
+        let most = match (self.has_sql_binding(), may_write) {
+            (true, _) => Effect::Irreversible,
+            (false, true) => Effect::Write,
+            (false, false) => self.effect,
+        };
+        let possible = self.effect..=most;
+        [Effect::Read, Effect::Write, Effect::Irreversible].into_iter().filter(move |it| possible.contains(it))
+    }
+
+    pub fn has_sql_binding(&self) -> bool {
+        self.bindings.iter().any(|(_, binding)| binding.sql.is_some())
     }
 
     pub(crate) fn effect_of(&self, arguments: &Json) -> Effect {
@@ -161,9 +174,10 @@ impl Action {
 
     /// The entity types that its resources may have.
     pub fn resource_types(&self) -> BTreeSet<&str> {
-        let mut types: BTreeSet<_> = self.bindings.iter().map(|(_, binding)| binding.entity_type.as_str()).collect();
+        let bindings = || self.bindings.iter().map(|(_, binding)| binding);
+        let mut types: BTreeSet<_> = bindings().flat_map(Binding::entity_types).map(|(name, _)| name).collect();
         let required = self.required_types();
-        if types.is_empty() || types.iter().any(|name| !required.contains(name)) {
+        if types.is_empty() || bindings().any(|it| it.optional && !required.contains(it.entity_type.as_str())) {
             types.insert(self.unbound_type());
         }
         types
@@ -171,14 +185,14 @@ impl Action {
 
     /// The entity types of which every call has a resource.
     pub fn required_types(&self) -> BTreeSet<&str> {
-        let required = self.bindings.iter().filter(|(_, binding)| !binding.optional);
+        let required = self.bindings.iter().filter(|(_, binding)| !binding.optional && binding.sql.is_none());
         let unbound = self.bindings.is_empty().then(|| self.unbound_type());
         required.map(|(_, binding)| binding.entity_type.as_str()).chain(unbound).collect()
     }
 
     /// Whether its server may take two ids of this type for the same when they differ only in case.
     pub fn ignores_case_of(&self, type_name: &str) -> bool {
-        let mut bindings = self.bindings.iter().map(|(_, binding)| binding);
+        let mut bindings = self.bindings.iter().map(|(_, binding)| binding).filter(|binding| binding.sql.is_none());
         let is_bound = bindings.any(|binding| binding.entity_type.as_str() == type_name && !binding.case_sensitive);
         (is_bound && !matches!(type_name, "Path" | "Host"))
             || (self.kind == ActionKind::Resources && type_name == "Uri")

@@ -28,7 +28,7 @@ entity Claims tags Set<String>;
 "#;
 
 const COMMON_CONTEXT: &str = "run: ToolgateRun, agent: Agent, user?: User, now: datetime, approved: Bool, keys: Set<String>,\n    \
-    scopes: Set<String>, claims: Claims, sub_agent: Bool, findings: Set<String>, confined: Bool, origin: String, fills_trusted: Bool, \
+    scopes: Set<String>, claims: Claims, sub_agent: Bool, findings: Set<String>, confined: Bool, origin: String, access: String, fills_trusted: Bool, \
     local: { weekday: String, hour: Long, minute: Long, date: String }";
 /// Members that came after the first release follow this one, on its line.
 const LAST_RELEASED_MEMBER: &str = "findings: Set<String>";
@@ -63,9 +63,7 @@ impl Catalog {
     fn entity_types<'a>(&'a self, extra: &'a ExtraTypes) -> BTreeMap<&'a str, BTreeSet<&'a str>> {
         let built_in = [("Agent", Some("Group")), ("User", Some("Group")), ("Group", Some("Group")), ("Server", None)];
         let bindings = self.actions().flat_map(|action| &action.bindings).map(|(_, binding)| binding);
-        let bound = bindings.map(|binding| {
-            (binding.entity_type.as_str(), binding.parent.as_ref().map(|parent| parent.entity_type.as_str()))
-        });
+        let bound = bindings.flat_map(|binding| binding.entity_types());
         let used = extra.used.iter().flat_map(|(name, parents)| {
             parents.iter().map(|parent| Some(parent.as_str())).chain([None]).map(|parent| (name.as_str(), parent))
         });

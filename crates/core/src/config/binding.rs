@@ -8,6 +8,7 @@ use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde_json_path::JsonPath;
 
 use super::value::{from_text, ordered_by_text};
+use crate::sql::{SqlDialect, SqlObjectKind, normal_sql_id};
 
 /// An argument's name, or a JSONPath that starts with `$.` or `$[`.
 #[derive(Clone)]
@@ -56,7 +57,7 @@ ordered_by_text!(Selector);
 #[serde(deny_unknown_fields, remote = "Self")]
 #[schemars(transform = allow_short_form)]
 pub struct Binding {
-    /// `Path`, `Host`, or an entity type of your own. `email` and `find` need none.
+    /// `Path`, `Host`, or an entity type of your own. `email`, `find` and `sql` need none.
     #[serde(rename = "type", default = "EntityType::unset")]
     pub entity_type: EntityType,
     /// Whether the value is a mail address. It then gives an `Email`, which is in the `Host` of its domain.
@@ -64,6 +65,11 @@ pub struct Binding {
     pub email: bool,
     /// What to look for in the value, which is then any text. `links` gives a `Host` for each URL and bare domain.
     pub find: Option<TextSearch>,
+    /// The dialect of the value, which is then a query. It gives each `Schema`, `Table`, `Column` and `Function` that it touches.
+    pub sql: Option<SqlDialect>,
+    /// With `sql`: where a table is whose name has no schema. The default is `public` for PostgreSQL and `main` for SQLite.
+    #[serde(default)]
+    pub schema: Option<String>,
     /// Whether a call without the argument is judged on the server, rather than refused.
     #[serde(default)]
     pub optional: bool,
@@ -162,7 +168,21 @@ impl Binding {
 
     /// Whether it takes a whole value as it is. Only such a value can be replaced by the form that was judged.
     pub fn is_whole(&self) -> bool {
-        self.split.is_none() && self.pattern.is_none() && self.template.is_none() && !self.email && self.find.is_none()
+        let is_read_otherwise = self.email || self.find.is_some() || self.sql.is_some();
+        self.split.is_none() && self.pattern.is_none() && self.template.is_none() && !is_read_otherwise
+    }
+
+    /// The dialect and the default schema of a SQL binding.
+    pub fn database(&self) -> Option<(SqlDialect, &str)> {
+        self.sql.zip(self.schema.as_deref())
+    }
+
+    /// The types that its resources may have, each with the type of its parent.
+    pub fn entity_types(&self) -> Vec<(&str, Option<&str>)> {
+        match self.sql {
+            Some(_) => SqlObjectKind::ALL.map(|it| (it.type_name(), it.parent().map(SqlObjectKind::type_name))).into(),
+            None => vec![(self.entity_type.as_str(), self.parent.as_ref().map(|it| it.entity_type.as_str()))],
+        }
     }
 
     /// This binding of `selector`, for another argument of the same format.
@@ -176,14 +196,34 @@ impl Binding {
         binding
     }
 
-    /// Fills in what `email` and `find` imply.
+    fn completed_for_sql(mut self, dialect: SqlDialect) -> Result<Self, &'static str> {
+        let is_typed = self.entity_type != EntityType::unset() || self.email || self.find.is_some();
+        let is_cut = self.split.is_some() || self.parent.is_some() || self.format.is_some();
+        if is_typed || is_cut || self.optional || self.case_sensitive {
+            return Err("`sql` goes only with `schema`, `pattern` and `template`");
+        }
+        let schema = self.schema.as_deref().or(dialect.default_schema());
+        let schema =
+            schema.ok_or("`sql: mysql` needs `schema`: the database that the server's connection starts in")?;
+        let normal = normal_sql_id(dialect, SqlObjectKind::Schema, schema).ok().filter(|it| !it.contains(','));
+        self.schema = Some(normal.ok_or("`schema` must be one name, without quotes")?);
+        self.entity_type = EntityType(SqlObjectKind::Table.type_name().to_owned());
+        self.check().map(|()| self)
+    }
+
+    /// Fills in what `email`, `find` and `sql` imply.
     fn completed(mut self) -> Result<Self, &'static str> {
+        match self.sql {
+            Some(dialect) => return self.completed_for_sql(dialect),
+            None if self.schema.is_some() => return Err("`schema` goes with `sql`"),
+            None => {}
+        }
         let type_name = match (self.email, self.find) {
             (true, Some(_)) => return Err("`email` and `find` do not go together"),
             (true, None) => "Email",
             (false, Some(TextSearch::Links)) => "Host",
             (false, None) if self.entity_type == EntityType::unset() => {
-                return Err("a binding needs `type`, `email: true` or `find: links`");
+                return Err("a binding needs `type`, `email: true`, `find: links` or `sql`");
             }
             (false, None) => return self.check().map(|()| self),
         };

@@ -11,6 +11,7 @@ use crate::call::ValueOrigin;
 use crate::catalog::{Action, Catalog, InputType, Record};
 use crate::cedar::{Context, Entity, EntityUID, ExtensionFunction, Extensions, PartialValue, Value};
 use crate::json::Json;
+use crate::sql::{NO_ACCESS, SqlAccess};
 
 /// The most text that `context.keys` may hold. A long key above many others would multiply.
 const MAX_KEYS_BYTES: usize = 1 << 20;
@@ -26,6 +27,8 @@ pub(crate) struct BuiltContext {
 /// The members of the context that differ between the resources of one call. Each is set only if a rule reads it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct ResourceFacts {
+    /// Set for what a query touches, whether or not a rule reads it.
+    pub access: Option<SqlAccess>,
     pub origin: Option<ValueOrigin>,
 }
 
@@ -68,6 +71,7 @@ impl BuiltContext {
         add("scopes", &mut |_| texts(&shaped.caller.scopes));
         add("findings", &mut |_| Ok(Value::set(shaped.findings.kinds().map(Value::from), None)));
         add("sub_agent", &mut |_| Ok((!shaped.caller.sub_agents.is_empty()).into()));
+        add("access", &mut |_| Ok(NO_ACCESS.into()));
         add("confined", &mut |_| Ok(shaped.caller.confined.into()));
         add("fills_trusted", &mut |_| Ok(shaped.action.as_ref().is_some_and(|action| action.fills_trusted).into()));
         let claims = needs(&["claims"]).then(|| super::entities::claims(&shaped.caller));
@@ -82,6 +86,7 @@ impl BuiltContext {
 
     pub(crate) fn context(&self, approved: bool, server: &EntityUID, resource: ResourceFacts) -> Context {
         let mut members = self.members.clone();
+        members.extend(resource.access.map(|access| (SmolStr::new_static("access"), access.as_str().into())));
         members.extend(resource.origin.map(|origin| (SmolStr::new_static("origin"), origin.as_str().into())));
         members.insert(SmolStr::new_static(CALLED_SERVER), server.clone().into());
         members.insert(SmolStr::new_static("approved"), approved.into());

@@ -1,6 +1,6 @@
 //! The decision: a pure function of the call, the run, the rulebook and the time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,6 +9,7 @@ use super::context::{BuiltContext, ContextGap, ResourceFacts};
 use super::masks::unmaskable_advice;
 use super::origin::CallOrigins;
 use super::portable::unknown_folder_advice;
+use super::queries::use_explained;
 use super::rules::{Rule, entity_literals, tests_against_caller};
 use super::shape::InnerPath;
 use super::{Cause, RequestEntity, Resource, Rulebook, Run, Shaped, Verdict, entity_type};
@@ -78,14 +79,17 @@ impl Rulebook {
         }
         let mut causes: Vec<_> = shaped.faults.iter().cloned().map(Cause::from).collect();
         let allows_writes = self.config().allow_writes || shaped.assumes_writes_allowed;
-        if shaped.action.is_some() && shaped.effect != Effect::Read && !allows_writes {
+        // A query that cannot be read counts as irreversible, but that is not why it is refused.
+        let is_known = shaped.action.as_ref().is_some_and(|it| !(it.has_sql_binding() && shaped.resources.is_empty()));
+        if is_known && shaped.effect != Effect::Read && !allows_writes {
             let message = "This call would write, and writes are switched off at the gateway. Only its operator can set `allow_writes`.";
             causes.push(Cause::from(Refusal::new(Code::WritesOff, message)));
         }
         if causes.is_empty() && shaped.lacks_precheck() {
             causes.push(Refusal::new(Code::PrecheckFailed, "This call must be checked first, and was not.").into());
         }
-        let Some(evaluation) = self.evaluation_with(shaped, &facts, tried) else {
+        let own = self.distinct_resources(shaped, !tried.is_empty());
+        let Some(evaluation) = self.evaluation_with(shaped, own, &facts, tried) else {
             if causes.is_empty() {
                 causes.push(Refusal::new(Code::NoPermit, "No policy permits this call.").into());
             }
@@ -117,15 +121,23 @@ impl Rulebook {
 
     /// Absent when the call has no action or no resources that policies could be asked about.
     pub fn evaluation<'a>(&'a self, shaped: &'a Shaped, facts: &Facts<'_>) -> Option<Evaluation<'a>> {
-        self.evaluation_with(shaped, facts, &[])
+        self.evaluation_with(shaped, shaped.resources.iter().collect(), facts, &[])
     }
 
-    fn evaluation_with<'a>(&'a self, shaped: &'a Shaped, facts: &Facts<'_>, tried: &[usize]) -> Option<Evaluation<'a>> {
+    fn evaluation_with<'a>(
+        &'a self,
+        shaped: &'a Shaped,
+        own: Vec<&'a Resource>,
+        facts: &Facts<'_>,
+        tried: &[usize],
+    ) -> Option<Evaluation<'a>> {
         let action = self.directory.action(shaped.action.as_ref()?, shaped.effect)?;
         let server = self.directory.server(&shaped.action.as_ref()?.server)?;
         let parties = self.parties(&shaped.caller);
         let inner_paths = shaped.inner_paths.iter().filter(|inner| !inner.is_for_log_only || !tried.is_empty());
-        let resources = shaped.resources.iter().map(|resource| (resource, None));
+        let is_tried = |position| tried.binary_search(&position).is_ok();
+        let reached = self.reached_names(&own, (!tried.is_empty()).then_some(&is_tried));
+        let resources = own.into_iter().map(|resource| (resource, None));
         let resources = resources.chain(inner_paths.map(|inner| (&inner.path, Some(inner))));
         let respelled = self.respelled(shaped, !tried.is_empty());
         let resources: Vec<_> =
@@ -134,7 +146,7 @@ impl Rulebook {
         for party in &parties {
             let bucket = self.index.bucket(action, party);
             let concerns = |rule: &&Rule| rule.fits_principal(party) && rule.fits_action(action);
-            let mut add = |resource: Arc<Entity>, named, folder, inner, is_path_of_uri: bool| {
+            let mut add = |resource: Arc<Entity>, named: &'a Resource, folder, inner, is_path_of_uri: bool| {
                 let folders = self.folders_for(shaped, &resource);
                 let resource = RequestEntity { entity: resource, stand_in: Some(server.clone()), folders };
                 let mut rules: Vec<_> = self
@@ -151,7 +163,8 @@ impl Rulebook {
                     needs_permit = rules.iter().any(|rule| !rule.is_forbid() && bars_it(rule));
                     rules.retain(|rule| if rule.is_forbid() { bars_it(rule) } else { needs_permit });
                 }
-                let (party, facts) = (party.clone(), ResourceFacts::default());
+                let access = named.as_sql().map(|(_, access)| access);
+                let (party, facts) = (party.clone(), ResourceFacts { access, ..ResourceFacts::default() });
                 pairs.push(RequestPair {
                     party,
                     resource,
@@ -184,6 +197,16 @@ impl Rulebook {
                         add(below, named, Some(named), *inner, false);
                     }
                 }
+            }
+            let mut by_resource = BTreeMap::new();
+            for name in reached.iter().filter(|name| name.rule.is_none_or(|rule| concerns(&rule))) {
+                by_resource.entry(&name.resource).or_insert((name, false)).1 |= name.needs_permit;
+            }
+            for (resource, (name, _)) in &by_resource {
+                add(self.directory.resource(resource), name.named, name.is_inside.then_some(name.named), None, false);
+            }
+            for (pair, (_, needs_permit)) in pairs.iter_mut().rev().zip(by_resource.values().rev()) {
+                pair.needs_permit = *needs_permit;
             }
         }
         let user = shaped.caller.user.as_ref().and(parties.last()).map(|user| user.uid());
@@ -219,8 +242,8 @@ impl Rulebook {
 }
 
 impl RequestPair<'_> {
-    fn advice(&self) -> &str {
-        self.inner.map_or("", |inner| &inner.advice)
+    fn advice(&self) -> String {
+        self.inner.map_or_else(|| use_explained(self.named, self.folder.is_some()), |inner| inner.advice.to_string())
     }
 }
 

@@ -12,6 +12,7 @@ mod masks;
 pub mod origin;
 mod parts;
 mod portable;
+mod queries;
 mod request_entity;
 mod rollout;
 mod rulebook;

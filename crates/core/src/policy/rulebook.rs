@@ -12,14 +12,14 @@ use super::origin::OriginSettings;
 use super::request_entity::members_of_every_group;
 use super::rollout::LogOnlyRules;
 use super::rules::{
-    Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, impossible_local_values, note_base_folders,
-    undeclared_groups, validate,
+    Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, impossible_local_values, impossible_sql_names,
+    note_base_folders, undeclared_groups, validate,
 };
 use super::shape::{OwnFiles, ServerLocation};
 use super::{SCHEMA_FILE, Sources, uid};
 use crate::catalog::{Action, Catalog, ExtraTypes};
 use crate::cedar::Entity;
-use crate::config::{Config, FileError};
+use crate::config::{Binding, Config, FileError};
 use crate::digest;
 use crate::redact::{Detector, Redactor};
 
@@ -70,6 +70,9 @@ impl Rulebook {
         if let Ok(directory) = &directory {
             faults.extend(undeclared_groups(&config, &rules, sources, directory));
             faults.extend(impossible_local_values(&rules, &sources.policies, directory));
+            let pinned = catalog.actions().flat_map(|action| &action.bindings).map(|(_, binding)| binding);
+            let bindings: Vec<_> = pinned.chain(unpinned_bindings(&config, &catalog)).collect();
+            faults.extend(impossible_sql_names(&bindings, &rules, sources, directory, &schema));
         }
         let (Ok(directory), true) = (directory, faults.is_empty()) else { return Err(FileErrors(faults)) };
 
@@ -190,14 +193,16 @@ impl Rulebook {
     }
 }
 
+fn unpinned_bindings<'a>(config: &'a Config, catalog: &'a Catalog) -> impl Iterator<Item = &'a Binding> {
+    let servers = catalog.unpinned().filter_map(|name| config.servers.get(name));
+    servers.flat_map(|it| it.resources.values().chain(it.tools.values().flat_map(|tool| tool.resources.values())))
+}
+
 fn compile_schema(config: &Config, catalog: &Catalog, sources: &Sources) -> Result<(Schema, String), FileError> {
     let mut extra = ExtraTypes { used: EntityStore::types_in(&sources.entities)?, ..ExtraTypes::default() };
     // Policies may name the types that a server's bindings give before its tools are known.
-    for server in catalog.unpinned().filter_map(|name| config.servers.get(name)) {
-        for binding in server.resources.values().chain(server.tools.values().flat_map(|tool| tool.resources.values())) {
-            let parent = binding.parent.as_ref().map(|parent| parent.entity_type.as_str().to_owned());
-            extra.used.entry(binding.entity_type.as_str().to_owned()).or_default().extend(parent);
-        }
+    for (name, parent) in unpinned_bindings(config, catalog).flat_map(Binding::entity_types) {
+        extra.used.entry(name.to_owned()).or_default().extend(parent.map(str::to_owned));
     }
     let mut fragments = Vec::new();
     for file in &sources.schemas {

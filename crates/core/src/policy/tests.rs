@@ -5,6 +5,7 @@ mod net;
 mod oddities;
 mod parties;
 mod portable;
+mod queries;
 mod resources;
 
 use std::path::Path;

@@ -28,6 +28,9 @@ pub struct PairExplanation {
     /// `context.origin`, if a rule reads it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub origin: Option<ValueOrigin>,
+    /// `context.access`, for what a query touches.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<&'static str>,
     pub permitted_by: Vec<ExplainedRule>,
     pub forbidden_by: Vec<ExplainedRule>,
     /// Rules that could not be evaluated. Each denies the call.
@@ -73,6 +76,7 @@ fn of_part(project: &Project, shaped: &Shaped, facts: &Facts<'_>, names_action: 
             resource: pair.resource.uid().to_string(),
             inside: pair.folder.map(ToString::to_string),
             origin: pair.facts.origin,
+            access: pair.facts.access.map(|access| access.as_str()),
             ..PairExplanation::default()
         };
         let examine_all =

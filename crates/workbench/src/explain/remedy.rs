@@ -48,6 +48,7 @@ impl MissingPermit {
         let path = (type_name == "Path").then(|| id.to_owned());
         let is_dynamic = part.arguments.get("dynamic") == Some(&Json::Bool(true));
         let mut conditions = Vec::from_iter(is_dynamic.then(|| "context.input.dynamic".to_owned()));
+        conditions.extend(pair.facts.access.map(|access| format!("context.access == {}", quoted(access.as_str()))));
         let narrowing: &[&str] = match part.action.as_ref()?.id.as_str() {
             "net:write" => &["method", "path"],
             action if action.ends_with(":other") => &["name"],

@@ -6,7 +6,7 @@ use std::ops::Bound;
 
 use foldhash::HashMap;
 
-use super::{ListedValues, Rule, RulePaths, Spellings};
+use super::{ListedValues, Rule, RulePaths, Spellings, SqlNames};
 use crate::cedar::{ActionConstraint, Entity, EntityUID};
 use crate::paths::{BaseFolder, CallerFolders, path, portable};
 use crate::policy::RequestEntity;
@@ -40,6 +40,7 @@ pub(crate) struct RuleIndex {
     /// The permits that have a `@mask`.
     pub masking: Vec<usize>,
     pub spellings: Spellings,
+    pub sql_names: SqlNames,
     /// The `barred_words` of all rules.
     pub barred_words: BTreeSet<String>,
 }
@@ -52,7 +53,8 @@ pub(crate) struct RuleBucket<'a> {
 
 impl RuleIndex {
     pub(crate) fn new(rules: &[Rule], directory: &EntityStore) -> Self {
-        let mut index = Self { spellings: Spellings::new(rules, directory), ..Self::default() };
+        let (spellings, sql_names) = (Spellings::new(rules, directory), SqlNames::new(rules, directory));
+        let mut index = Self { spellings, sql_names, ..Self::default() };
         let listed = ListedValues::of(directory);
         for (position, rule) in rules.iter().enumerate() {
             index.masking.extend((!rule.masks.is_empty()).then_some(position));

@@ -11,6 +11,7 @@ mod portable;
 mod reads;
 mod scope;
 mod spellings;
+mod sql_names;
 mod validate;
 mod widen;
 
@@ -28,6 +29,8 @@ pub use portable::{ABSOLUTE_PATH, IS_KNOWN};
 pub(super) use portable::{note_base_folders, portable_path};
 pub use reads::{RuleReads, context_value_path};
 pub(crate) use spellings::Spellings;
+pub use sql_names::SqlName;
+pub(super) use sql_names::{SqlNames, impossible_sql_names};
 pub(super) use validate::validate;
 pub use widen::{CALLED_SERVER, POSSIBLE_GROUPS, tests_against_caller};
 

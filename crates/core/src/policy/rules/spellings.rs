@@ -38,7 +38,7 @@ impl Spellings {
     /// The resource under each other known spelling of its id and of its parent's.
     pub fn respelled(&self, action: &Action, resource: &Resource) -> Vec<Resource> {
         let (type_name, id) = (resource.type_name(), resource.id());
-        if !action.ignores_case_of(type_name) {
+        if resource.as_sql().is_some() || !action.ignores_case_of(type_name) {
             return Vec::new();
         }
         let parent = resource.parents().next();

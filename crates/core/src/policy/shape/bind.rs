@@ -8,6 +8,7 @@ use regex::Captures;
 use super::Resource;
 use super::host::{self, HostAddress};
 use super::select::{self, ValuePath, ValueStep};
+use crate::call::Effect;
 use crate::catalog::{Action, SchemaStep};
 use crate::config::{Binding, Parent, Selector, ValueFormat};
 use crate::json::Json;
@@ -15,6 +16,7 @@ use crate::links::find_links;
 use crate::paths::path::MAX_ID_BYTES;
 use crate::paths::{Links, path};
 use crate::policy::origin::ChosenValue;
+use crate::sql::{MAX_OBJECTS, MAX_QUERY_BYTES, SqlDialect, analyse_query};
 use crate::text::excerpt;
 
 pub(crate) const MAX_RESOURCES: usize = 1000;
@@ -28,6 +30,8 @@ const UNREADABLE_HOST: &str = "unreadable.invalid";
 pub(crate) struct BoundArguments {
     pub resources: Vec<Resource>,
     pub chosen: Vec<ChosenValue>,
+    /// The strongest effect of its queries, if it has any.
+    pub query_effect: Option<Effect>,
     pub links: Vec<(String, String)>,
     /// The places that are bound to a `Path`, each with its text if that differs from the judged form.
     pub paths: Vec<(ValuePath, Option<String>)>,
@@ -111,7 +115,8 @@ pub(crate) fn resources(
             bound.defaults.push((name.to_owned(), default.clone()));
         }
     }
-    let mut binder = Binder { action, arguments: &arguments, root, links, as_spelled, bound };
+    let mut binder =
+        Binder { action, arguments: &arguments, root, links, as_spelled, bound, queries: 0, query_bytes: 0 };
     let (mut named, mut unnamed_types) = (0, Vec::new());
     for (selector, binding) in &action.bindings {
         let before = binder.bound.resources.len();
@@ -129,6 +134,10 @@ pub(crate) fn resources(
         }
     }
     let mut bound = binder.bound;
+    // One query gives each of its many resources once.
+    if binder.queries == 1 && action.bindings.len() == 1 {
+        return Ok(bound);
+    }
     if bound.resources.iter().flat_map(Resource::parents).map(|(_, id)| id.len()).sum::<usize>() > MAX_PARENTS_BYTES {
         return Err("they name too many deep paths for one call".to_owned());
     }
@@ -152,6 +161,8 @@ struct Binder<'a> {
     links: Links<'a>,
     as_spelled: bool,
     bound: BoundArguments,
+    queries: usize,
+    query_bytes: usize,
 }
 
 impl Binder<'_> {
@@ -160,6 +171,10 @@ impl Binder<'_> {
         for (place, text) in select::values(selector, self.arguments, MAX_RESOURCES, binding.is_implied)? {
             if binding.find.is_some() {
                 count += self.add_links(&text, binding, MAX_RESOURCES - count)?;
+                continue;
+            }
+            if let Some((dialect, schema)) = binding.database() {
+                self.add_query(&self.id(&text, binding)?, dialect, schema)?;
                 continue;
             }
             let format = binding.format.or_else(|| self.format_at(&place));
@@ -202,6 +217,17 @@ impl Binder<'_> {
                 self.note_chosen(first, given, binding);
                 self.bound.rewrites.extend(judged.map(|judged| (place.clone(), judged)));
             }
+        }
+        Ok(())
+    }
+
+    fn add_query(&mut self, text: &str, dialect: SqlDialect, schema: &str) -> Result<(), String> {
+        let analysis = analyse_query(text, dialect, schema).map_err(|error| error.to_string())?;
+        self.bound.query_effect = self.bound.query_effect.max(Some(analysis.effect));
+        self.bound.resources.extend(analysis.objects.into_iter().map(|it| Resource::sql(it.kind, it.id, it.access)));
+        (self.queries, self.query_bytes) = (self.queries + 1, self.query_bytes + text.len());
+        if self.query_bytes > MAX_QUERY_BYTES || self.bound.resources.len() > MAX_OBJECTS {
+            return Err(format!("the queries together may have {MAX_QUERY_BYTES} bytes and {MAX_OBJECTS} resources"));
         }
         Ok(())
     }

@@ -317,6 +317,9 @@ impl Rulebook {
                 Ok(derived) => bound = derived,
                 Err(cause) => shaped.faults.push(invalid(&cause)),
             }
+            if action.has_sql_binding() {
+                shaped.effect = shaped.effect.max(bound.query_effect.unwrap_or(Effect::Irreversible));
+            }
         }
         if location.is_local
             && guards_own_files

@@ -5,6 +5,7 @@ use crate::catalog::quoted;
 use crate::cedar::Value;
 use crate::paths::PortablePath;
 use crate::paths::path::{self, PathAttribute};
+use crate::sql::{SqlAccess, SqlObjectKind};
 
 /// Something that a call touches, such as a path or a host. Its id goes into every record of the call.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,6 +22,7 @@ enum ResourceKind {
     Host { scheme: String, port: u16, private: bool },
     Uri,
     Prompt,
+    Sql { kind: SqlObjectKind, access: SqlAccess },
     Own { type_name: String, parent: Option<(String, String)> },
 }
 
@@ -46,6 +48,11 @@ impl Resource {
         Self { id: name.to_owned(), kind: ResourceKind::Prompt }
     }
 
+    /// One use of a schema, table, column or function by a query.
+    pub fn sql(kind: SqlObjectKind, id: String, access: SqlAccess) -> Self {
+        Self { id, kind: ResourceKind::Sql { kind, access } }
+    }
+
     /// One of the user's own types, with the type and id of its parent.
     pub fn own(type_name: &str, id: String, parent: Option<(String, String)>) -> Self {
         match type_name {
@@ -66,12 +73,17 @@ impl Resource {
             ResourceKind::Host { .. } => "Host",
             ResourceKind::Uri => "Uri",
             ResourceKind::Prompt => "Prompt",
+            ResourceKind::Sql { kind, .. } => kind.type_name(),
             ResourceKind::Own { type_name, .. } => type_name,
         }
     }
 
     pub fn as_path(&self) -> Option<&str> {
         matches!(self.kind, ResourceKind::Path { .. }).then_some(&self.id)
+    }
+
+    pub fn as_sql(&self) -> Option<(SqlObjectKind, SqlAccess)> {
+        if let ResourceKind::Sql { kind, access } = self.kind { Some((kind, access)) } else { None }
     }
 
     pub(crate) fn port(&self) -> Option<u16> {
@@ -88,6 +100,7 @@ impl Resource {
         match &self.kind {
             ResourceKind::Path { .. } => Box::new(path::ancestors(&self.id).map(|folder| ("Path", folder))),
             ResourceKind::Host { .. } => Box::new(host::domains_above(&self.id).map(|domain| ("Host", domain))),
+            ResourceKind::Sql { kind, .. } => Box::new(kind.parents_of(&self.id).map(|(it, id)| (it.type_name(), id))),
             ResourceKind::Own { parent: Some((type_name, id)), .. } => {
                 let domains = (type_name == "Host").then(|| host::domains_above(id)).into_iter().flatten();
                 Box::new([id.as_str()].into_iter().chain(domains).map(|id| (type_name.as_str(), id)))
@@ -108,7 +121,7 @@ impl Resource {
             ],
             ResourceKind::Uri => vec![("uri", id.into()), ("scheme", id.split_once(':').unwrap_or_default().0.into())],
             ResourceKind::Prompt => vec![("name", id.into())],
-            ResourceKind::Server | ResourceKind::Own { .. } => Vec::new(),
+            ResourceKind::Server | ResourceKind::Sql { .. } | ResourceKind::Own { .. } => Vec::new(),
         }
     }
 }

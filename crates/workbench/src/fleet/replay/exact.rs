@@ -13,6 +13,8 @@ use toolgate_core::policy::{Facts, Resource, Rulebook, Run, Shaped};
 use toolgate_core::redact::MARK;
 use toolgate_core::text::matches_stars;
 
+use toolgate_core::sql::{SqlAccess, SqlObjectKind};
+
 use crate::recorded;
 
 /// The reason why a recorded call cannot be judged exactly.
@@ -135,6 +137,15 @@ impl LostArguments {
                 _ => Resource::own(type_name, id, None),
             };
             shaped.resources = recorded::entities(request).map(resource).collect();
+            // A record does not say how each table was used, unless they were all read.
+            if action.has_sql_binding() {
+                shaped.effect = request.detail.effect.unwrap_or(shaped.effect);
+                let read =
+                    |(type_name, id)| Some(Resource::sql(SqlObjectKind::named(type_name)?, id, SqlAccess::Select));
+                let entities =
+                    recorded::entities(request).filter(|_| shaped.effect == toolgate_core::call::Effect::Read);
+                shaped.resources = entities.filter_map(read).collect();
+            }
             if action.bindings.is_empty() {
                 shaped.resources = vec![Resource::server(&action.server)];
             }

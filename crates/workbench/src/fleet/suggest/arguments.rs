@@ -9,6 +9,7 @@ use toolgate_core::paths::path;
 use toolgate_core::policy::Resource;
 
 use super::scopes::{ScopeExtent, ScopeSet, is_broad};
+use crate::run_text::RunText;
 
 const MAX_CHOICES: usize = 8;
 const MAX_CHOICE_BYTES: usize = 64;
@@ -212,6 +213,20 @@ pub(crate) fn loose_path<'a>(action: &'a Action, given: &Json) -> Option<&'a str
     };
     let mut names = unbound(action).map(|(name, _)| name.as_str());
     names.find(|name| given.get(name).is_some_and(is_loose) && ends_in(name, PATH_WORDS))
+}
+
+/// The unbound argument, if any, whose text the server runs.
+pub(crate) fn run_argument<'a>(action: &'a Action, given: &Json) -> Option<(&'a str, RunText)> {
+    let is_text =
+        |value: &InputType| *value == InputType::String || *value == InputType::Set(Box::new(InputType::String));
+    let mut texts =
+        unbound(action).filter(|(_, field)| is_text(&field.value)).map(|(name, _)| name.as_str()).peekable();
+    texts.peek()?;
+    let tool = action.definition.as_ref()?.json().to_value();
+    texts.find_map(|name| {
+        let by_value = || RunText::of_value(name, given.get(name)?.as_str()?);
+        Some((name, RunText::of_argument(&tool, name).or_else(by_value)?))
+    })
 }
 
 fn unbound(action: &Action) -> impl Iterator<Item = (&String, &InputField)> {

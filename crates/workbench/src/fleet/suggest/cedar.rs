@@ -63,6 +63,13 @@ pub(crate) fn permit(permit: &SuggestedPermit, ids: &mut PolicyIds) -> String {
             format!("resource is {type_name} in {}", uid(kind, id))
         }
         (Some(_), 1) => resources(scopes),
+        // The tables' columns are meant too.
+        (Some(ResourceScope { type_name, reach: ScopeExtent::Within(kind, _) }), _)
+            if kind == "Table" && kind == type_name =>
+        {
+            conditions.push(resources(scopes));
+            "resource".to_owned()
+        }
         (first, _) => {
             conditions.push(resources(scopes));
             format!("resource is {}", first.map_or("Server", |scope| &scope.type_name))

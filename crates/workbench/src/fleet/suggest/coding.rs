@@ -7,6 +7,7 @@ use toolgate_core::json::Json;
 use toolgate_core::paths::path;
 use toolgate_core::policy::rules::Rule;
 use toolgate_core::policy::{Resource, Shaped};
+use toolgate_core::sql::{SqlAccess, SqlObjectKind};
 use toolgate_core::text::is_among;
 
 use super::grants::SuggestedPermit;
@@ -34,6 +35,9 @@ pub(crate) enum UsageKind {
     PublishingProgram,
     Registry,
     Provider,
+    /// What its queries do with tables in one way.
+    Sql(SqlAccess),
+    SqlFunction,
 }
 
 impl UsageKind {
@@ -51,6 +55,12 @@ impl UsageKind {
         }
     }
 
+    /// The share of one resource, where a query says how that is used.
+    pub(super) fn of_resource(resource: &Resource) -> Option<Self> {
+        let (kind, access) = resource.as_sql()?;
+        Some(if kind == SqlObjectKind::Function { Self::SqlFunction } else { Self::Sql(access) })
+    }
+
     /// What keeps a permit to this share. A program's reads are kept so by their effect.
     pub(super) fn condition(self) -> Option<String> {
         let publishes = || {
@@ -58,7 +68,8 @@ impl UsageKind {
             format!("context.input.network_write || [{}].contains(context.input.subcommand)", words.join(", "))
         };
         match self {
-            Self::All | Self::ReadingProgram => None,
+            Self::All | Self::ReadingProgram | Self::SqlFunction => None,
+            Self::Sql(access) => Some(format!("context.access == {}", quoted(access.as_str()))),
             Self::WritingProgram => Some(format!("!({})", publishes())),
             Self::PublishingProgram => Some(publishes()),
             Self::Registry => Some("context.input.registry".to_owned()),

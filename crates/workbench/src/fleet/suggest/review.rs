@@ -12,6 +12,7 @@ use super::SuggestSummary;
 use super::cedar::{self, PolicyIds, counted, uid};
 use super::grants::SuggestedPermit;
 use super::usage::{CallCategory, FleetUsage, UsedAction};
+use crate::run_text::RunText;
 
 const MAX_SHOWN: usize = 100;
 
@@ -29,7 +30,7 @@ pub struct ApprovalExemption {
 
 pub(crate) fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut PolicyIds) -> Vec<ApprovalExemption> {
     let mut earned = Vec::new();
-    for ((category, party, UsedAction { id: action, .. }), usage) in &findings.usages {
+    for ((category, party, UsedAction { id: action, kind: share }), usage) in &findings.usages {
         let CallCategory::Approved(kind) = category else { continue };
         let answers = findings.approvals.kinds.rows.get(kind).filter(|answers| answers.is_always_approved());
         let is_the_agents = party.type_name == "Agent" && party.id == kind.agent;
@@ -44,6 +45,7 @@ pub(crate) fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut Policy
             cedar::resources(usage.scopes.0.keys()),
         ];
         terms.extend(usage.arguments.conditions(&usage.action, true));
+        terms.extend(share.condition());
         for term in terms.iter_mut().filter(|term| term.contains("||") || term.starts_with("if")) {
             *term = format!("({term})");
         }
@@ -100,7 +102,20 @@ pub(crate) fn needs(findings: &FleetUsage, rulebook: &Rulebook) -> Vec<String> {
             "The server {server} was never listed, so it has no pins and no permits. Run `toolgate sync` in the draft."
         )
     });
-    bindings.chain(unpinned).map(|need| visible(&need).into_owned()).collect()
+    let open = findings.open.iter().map(|(action, (name, language))| {
+        let (server, tool) = action.split_once('/').unwrap_or_default();
+        let remedy = match language {
+            RunText::Sql => format!(
+                "Add `{}: {{ resources: {{ {}: {{ sql: postgres }} }} }}` to servers.{server}.tools, with the database's \
+                 dialect, and draft again.",
+                quoted(tool),
+                quoted(name)
+            ),
+            RunText::Other => "Write a permit that names what it may run, or one that asks a person.".to_owned(),
+        };
+        format!("{action} runs the text in {}, which no binding reads, so the draft has no permit for it. {remedy}", quoted(name))
+    });
+    bindings.chain(open).chain(unpinned).map(|need| visible(&need).into_owned()).collect()
 }
 
 pub(crate) fn page(summary: &SuggestSummary, apart: &[SuggestedPermit], ids: &mut PolicyIds) -> String {

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use toolgate_core::paths::path;
 use toolgate_core::policy::Resource;
 
+use toolgate_core::sql::SqlObjectKind;
+
 use super::usage::SampleCall;
 
 const MAX_SCOPES: usize = 64;
@@ -68,6 +70,18 @@ impl ResourceScope {
 
     pub(crate) fn folder(path: &str) -> Self {
         Self::new("Path", ScopeExtent::Within("Path".to_owned(), path.to_owned()))
+    }
+
+    /// For what a query touches: a table with all its columns, a function, or the schema of a query without tables.
+    pub(crate) fn of_query(resource: &Resource) -> Option<Self> {
+        let table = match resource.as_sql()?.0 {
+            SqlObjectKind::Table => resource.id(),
+            SqlObjectKind::Column => resource.parents().next()?.1,
+            SqlObjectKind::Schema | SqlObjectKind::Function => {
+                return Some(Self::exactly(resource.type_name(), resource.id()));
+            }
+        };
+        Some(Self::new("Table", ScopeExtent::Within("Table".to_owned(), table.to_owned())))
     }
 
     pub(crate) fn id(&self) -> &str {

@@ -15,7 +15,9 @@ use toolgate_core::json::Json;
 use toolgate_core::policy::{Facts, Rulebook, Run, Shaped};
 use toolgate_core::redact::MARK;
 
-use super::arguments::{ObservedArguments, loose_path};
+use toolgate_core::sql::{EVERY_NAME, SqlAccess, SqlObjectKind};
+
+use super::arguments::{ObservedArguments, loose_path, run_argument};
 use super::coding::{self, UsageKind};
 use super::scopes::{ResourceScope, ScopeSet, is_broad};
 use crate::fleet::approvals::{ApprovalHistory, HeldKind};
@@ -23,6 +25,7 @@ use crate::fleet::journal::{InFlight, JournalVisitor, Selection};
 use crate::fleet::labels::RunLabels;
 use crate::fleet::replay::LostArguments;
 use crate::recorded;
+use crate::run_text::RunText;
 
 const MAX_BYTES: usize = 64 << 20;
 const MAX_SAMPLE_BYTES: usize = 1024;
@@ -106,6 +109,8 @@ pub(crate) struct FleetUsage {
     pub forbidden: BTreeMap<Vec<String>, Rc<SampleCall>>,
     /// By action id, the arguments whose paths no rule can hold until they are bound.
     pub loose: BTreeSet<(String, String)>,
+    /// By action id, the unbound argument whose text its server runs. No permit is drafted for these actions.
+    pub open: BTreeMap<String, (String, RunText)>,
     pub(in crate::fleet) approvals: ApprovalHistory,
     bytes: usize,
 }
@@ -143,6 +148,9 @@ impl<'a> UsageCollector<'a> {
 
     pub(crate) fn finish(mut self) -> FleetUsage {
         self.in_flight.into_values().for_each(|observed| self.findings.count(&observed, self.present.config()));
+        // A later call may have shown what an argument is.
+        let FleetUsage { usages, open, .. } = &mut self.findings;
+        usages.retain(|(.., action), _| !open.contains_key(&action.id));
         self.findings
     }
 
@@ -154,7 +162,15 @@ impl<'a> UsageCollector<'a> {
         shaped: &Shaped,
         lost: &LostArguments,
     ) -> Option<CallCategory> {
-        let FleetUsage { tallies, forbidden, loose, .. } = &mut self.findings;
+        let FleetUsage { tallies, forbidden, loose, open, .. } = &mut self.findings;
+        let is_own_tool =
+            |action: &&Arc<Action>| !action.is_net() && !coding::is_built_in_tool(action, self.present.config());
+        let own_tool = shaped.action.as_ref().filter(is_own_tool);
+        if let Some(action) = own_tool.filter(|action| !open.contains_key(&action.id)) {
+            let found = run_argument(action, &shaped.arguments);
+            open.extend(found.map(|(name, language)| (action.id.clone(), (name.to_owned(), language))));
+        }
+        let is_open = own_tool.is_some_and(|action| open.contains_key(&action.id));
         let held = self.labels.of(&request.about.run);
         let labels =
             [("sensitive", held.sensitive), ("untrusted", held.untrusted)].into_iter().filter(|(_, is_held)| *is_held);
@@ -178,7 +194,15 @@ impl<'a> UsageCollector<'a> {
         let loose_argument = shaped.action.as_ref().filter(|action| shaped.parts.is_empty() && !action.is_net());
         let loose_argument = loose_argument
             .and_then(|action| Some((action.id.clone(), loose_path(action, &shaped.arguments)?.to_owned())));
-        if is_unsound || is_unnamable || resources().next().is_none() || loose_argument.is_some() {
+        let is_any_table =
+            resources().any(|it| it.type_name() == "Table" && it.as_sql().is_some() && it.id().ends_with(EVERY_NAME));
+        if is_unsound
+            || is_open
+            || is_any_table
+            || is_unnamable
+            || resources().next().is_none()
+            || loose_argument.is_some()
+        {
             loose.extend(loose_argument);
             tallies.unusable += 1;
             return None;
@@ -284,12 +308,17 @@ impl FleetUsage {
         let mut found_room = true;
         for (type_name, party) in parties {
             let principal = Principal { type_name, id: party.id.clone() };
-            for part in shaped.judged().filter(|part| part.alias_words.is_empty()) {
+            let shares = shaped.judged().filter(|part| part.alias_words.is_empty()).flat_map(|part| {
+                let shares: BTreeSet<_> = part.resources.iter().map(UsageKind::of_resource).collect();
+                shares.into_iter().map(move |share| (part, share))
+            });
+            for (part, share) in shares {
                 let Some(action) = &part.action else { continue };
                 let is_built_in = coding::is_built_in_tool(action, config);
                 // A change that stops asking a person stays as narrow as what was approved.
                 let generalises = !matches!(category, CallCategory::Approved(_));
                 let kind = if generalises { UsageKind::of(part, is_built_in) } else { UsageKind::All };
+                let kind = share.unwrap_or(kind);
                 let key = (category.clone(), principal.clone(), UsedAction { id: action.id.clone(), kind });
                 // What is set apart must not use up the room of what is usual.
                 if self.bytes >= if *category == CallCategory::Usual { MAX_BYTES } else { MAX_BYTES / 2 } {
@@ -309,14 +338,18 @@ impl FleetUsage {
                         arguments: ObservedArguments::default(),
                     }
                 });
-                usage.writes |= part.effect != Effect::Read;
+                usage.writes |= part.effect != Effect::Read && kind != UsageKind::Sql(SqlAccess::Select);
                 usage.span = (usage.span.0.min(time), usage.span.1.max(time));
                 let varies = |name: &str| {
                     generalises && (is_built_in || action.is_net()) && !coding::is_steady_argument(action, name)
                 };
                 self.bytes += usage.arguments.add(action, &part.arguments, |name| lost.covers(name) || varies(name));
-                for resource in part.resources.iter().filter(|resource| !part.is_path_of_uri(resource)) {
+                let own = part.resources.iter().filter(|resource| UsageKind::of_resource(resource) == share);
+                // A column's table is among the resources too.
+                let own = own.filter(|resource| !matches!(resource.as_sql(), Some((SqlObjectKind::Column, _))));
+                for resource in own.filter(|resource| !part.is_path_of_uri(resource)) {
                     let whole = match kind {
+                        UsageKind::Sql(_) | UsageKind::SqlFunction => ResourceScope::of_query(resource),
                         UsageKind::Registry | UsageKind::Provider => Some(ResourceScope::any("Host")),
                         _ => coding::workspace_scope(shaped, resource).filter(|_| is_built_in && generalises),
                     };

@@ -1,5 +1,7 @@
 //! Arguments that may yield the resource which the solver chose. They are guesses, and `shape` says which is right.
 
+mod sql;
+
 use toolgate_core::config::{Binding, Pattern};
 
 use crate::solver::model::{BoundResource, Choice, VariableKey};
@@ -21,6 +23,10 @@ pub(crate) fn is_made_up(text: &str) -> bool {
 }
 
 pub(crate) fn candidates(bound: &BoundResource<'_>, choice: &Choice) -> Vec<ArgumentGuess> {
+    if let Some((dialect, schema)) = bound.binding.and_then(|(_, binding)| binding.database()) {
+        let queries = sql::queries(dialect, schema, &bound.slot, choice);
+        return queries.into_iter().map(|value| ArgumentGuess { value, others: Vec::new() }).collect();
+    }
     let attribute = |name| VariableKey::Attribute(bound.slot.clone(), name);
     let literal = choice.text(&VariableKey::Id(bound.slot.clone())).unwrap_or_default();
     let id: String = literal.chars().map(|c| if c.is_control() { 'a' } else { c }).collect();

@@ -7,6 +7,8 @@ use toolgate_core::cedar::Expr;
 use toolgate_core::policy::rules::{CALLED_SERVER, RuleReads};
 use toolgate_core::policy::uid;
 
+use toolgate_core::sql::NO_ACCESS;
+
 use super::entities::{CLAIMS, CallEntity};
 use super::value::{Symbolic, SymbolicUid};
 use super::variables::VariableKey;
@@ -14,7 +16,7 @@ use super::{Modelled, SideModel, SymbolicRequest};
 use crate::solver::formula::{any, yes};
 use crate::solver::side::SymbolicCaller;
 
-const MEMBERS: [&str; 16] = [
+const MEMBERS: [&str; 17] = [
     "input",
     "run",
     "agent",
@@ -30,6 +32,7 @@ const MEMBERS: [&str; 16] = [
     "findings",
     "confined",
     "origin",
+    "access",
     "fills_trusted",
 ];
 const RUN_MEMBERS: [&str; 9] = ["id", "calls", "writes", "bytes_out", "repeats", "seconds", "labels", "called", "seen"];
@@ -59,6 +62,7 @@ impl SideModel<'_> {
                 "sub_agent" => Symbolic::Term(variables.flag(VariableKey::SubAgent)),
                 "confined" => Symbolic::Term(variables.flag(VariableKey::Confined)),
                 "origin" => self.origin(&pair.store, pair.resource)?,
+                "access" => pair.resource.access.clone().unwrap_or_else(|| Symbolic::Term(Expr::val(NO_ACCESS))),
                 "fills_trusted" => Symbolic::Term(Expr::val(self.action.fills_trusted)),
                 "claims" => Symbolic::Entity(SymbolicUid::new(CLAIMS, Expr::val("token"))),
                 "scopes" if *self.call.who == SymbolicCaller::Token => {

@@ -28,6 +28,8 @@ pub(crate) struct CallEntity {
     pub attributes: Vec<(&'static str, Symbolic)>,
     /// Set for a resource that a binding yields.
     pub slot: Option<ResourceSlot>,
+    /// `context.access`, for what a query touches.
+    pub access: Option<Symbolic>,
 }
 
 /// The entities of `entities.json`, by type and id.
@@ -45,7 +47,15 @@ pub(crate) struct ModelEntities<'a> {
 
 impl CallEntity {
     pub(crate) fn new(reference: SymbolicUid) -> Self {
-        Self { reference, is_there: yes(), parents: Vec::new(), groups: None, attributes: Vec::new(), slot: None }
+        Self {
+            reference,
+            is_there: yes(),
+            parents: Vec::new(),
+            groups: None,
+            attributes: Vec::new(),
+            slot: None,
+            access: None,
+        }
     }
 
     pub(crate) fn path(id: &str) -> Self {

@@ -161,7 +161,7 @@ impl SymbolicCall<'_> {
                 let named = mentions.texts(scheme).filter(|text| !text.is_empty() && !text.contains(':'));
                 named.map(|text| equal(&equals_text(scheme, text), &starts_with(&id, &format!("{text}:"))))
             })),
-            (_, Some((_, binding))) => {
+            (_, Some((_, binding))) if binding.sql.is_none() => {
                 facts_of_own(&id, self.variables.used(&VariableKey::Parent(slot.clone())).as_ref(), binding, mentions)
             }
             _ => yes(),

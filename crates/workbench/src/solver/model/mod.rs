@@ -17,6 +17,7 @@ mod precheck;
 mod preferences;
 mod resources;
 mod spellings;
+mod sql;
 mod value;
 mod variables;
 
@@ -29,6 +30,7 @@ use evaluate::SymbolicEvaluator;
 pub(crate) use portable::ABOVE;
 pub(crate) use resources::BoundResource;
 use resources::TouchedResource;
+pub(crate) use sql::ChosenUse;
 use toolgate_core::call::Effect;
 use toolgate_core::catalog::Action;
 use toolgate_core::cedar::{Entity, Expr};
@@ -275,7 +277,14 @@ impl SideModel<'_> {
     fn effects(&self) -> Vec<(Expr, Effect)> {
         let switches = self.action.write_if.iter().filter(|_| self.action.effect == Effect::Read);
         let is_switched = any(switches.map(|name| self.call.given(&vec![name.clone()])));
-        let effects = [(not(is_switched.clone()), self.action.effect), (is_switched, Effect::Write)];
+        let reaches = |effect| match effect {
+            _ if effect <= self.action.effect => yes(),
+            Effect::Write => any([is_switched.clone(), self.queries_reach(effect)]),
+            _ => self.queries_reach(effect),
+        };
+        let (writes, destroys) = (reaches(Effect::Write), reaches(Effect::Irreversible));
+        let only_writes = all([writes.clone(), not(destroys.clone())]);
+        let effects = [(not(writes), Effect::Read), (only_writes, Effect::Write), (destroys, Effect::Irreversible)];
         effects.into_iter().filter(|(has_it, _)| !formula::is(has_it, false)).collect()
     }
 

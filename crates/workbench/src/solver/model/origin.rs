@@ -31,6 +31,10 @@ impl SideModel<'_> {
             slot.unwrap_or_else(|| ResourceSlot { selector: resource.reference.id.to_string(), view: View::Below });
         let origins = ValueOrigin::ALL.into_iter().filter(|origin| *origin >= least);
         let mut by_run = any(origins.map(|origin| self.call.variables.flag(VariableKey::Origin(slot.clone(), origin))));
+        if resource.access.is_some() {
+            // What a query touches is never looked up in the run.
+            by_run = Expr::val(false);
+        }
         if resource.reference.type_name == "Server" {
             // It has the weakest origin of what the call names. Its own variables stand for the other items of lists.
             let (mut named, mut weakest) = (Vec::new(), vec![by_run]);

@@ -52,8 +52,14 @@ impl<'a> SideModel<'a> {
     pub(super) fn resources(&self) -> (Vec<TouchedResource>, Expr) {
         let bound = self.bound();
         let is_optional = |bound: &BoundResource<'_>| bound.binding.is_some_and(|(_, binding)| binding.optional);
-        let mut touched = Vec::new();
+        let (mut touched, mut misfits) = (Vec::new(), Vec::new());
         for bound in &bound {
+            if let Some((_, schema)) = bound.binding.and_then(|(_, binding)| binding.database()) {
+                let (resources, misfit) = self.query_resources(bound, schema);
+                touched.extend(resources);
+                misfits.push(misfit);
+                continue;
+            }
             let is_folder = bound.type_name == "Path" && bound.binding.is_some_and(|(_, binding)| binding.recursive);
             let is_there = self.call.named(&bound.slot);
             touched.push(TouchedResource { entity: self.entity(bound, &bound.slot, is_there.clone()), is_folder });
@@ -77,7 +83,7 @@ impl<'a> SideModel<'a> {
         };
         touched.push(TouchedResource { entity: server, is_folder: false });
         let missing = bound.iter().filter(|bound| !is_optional(bound)).map(|bound| not(self.call.named(&bound.slot)));
-        (touched, any(missing))
+        (touched, any(missing.chain(misfits)))
     }
 
     pub(super) fn entity(&self, bound: &BoundResource<'_>, slot: &ResourceSlot, is_there: Expr) -> CallEntity {

@@ -56,17 +56,18 @@ impl Side {
     pub(in crate::solver) fn unmodelled_spelling(&self, action: &Action, other: &Self) -> Option<String> {
         let rules = self.rules_for(action);
         let mut named = rules.iter().flat_map(|rule| entity_literals(rule.policy.condition_ref()));
-        named.find_map(|(uid, _)| {
+        let respelled = named.find_map(|(uid, _)| {
             let (type_name, id) = (uid.entity_type().to_string(), uid.eid().as_ref());
             let is_bound = action.bindings.iter().any(|(_, binding)| {
                 let mut types =
                     [&binding.entity_type].into_iter().chain(binding.parent.iter().map(|it| &it.entity_type));
-                !binding.case_sensitive && types.any(|name| name.as_str() == type_name)
+                binding.sql.is_none() && !binding.case_sensitive && types.any(|name| name.as_str() == type_name)
             });
             let is_bound = is_bound || action.ignores_case_of(&type_name);
             let is_lost = |known: &&str| self.rulebook.spellings().others(&type_name, id).all(|ours| ours != *known);
             let lost = other.rulebook.spellings().others(&type_name, id).find(is_lost).filter(|_| is_bound)?;
             Some(format!("`{uid}` differs only in case from `{lost}`, and the server may take them for the same"))
-        })
+        });
+        respelled.or_else(|| self.unmodelled_sql_name(action, other))
     }
 }

@@ -8,7 +8,9 @@ pub(crate) fn arguments(action: &Action, path: &str) -> Value {
     let tool = action.definition.as_ref().map(|definition| definition.json().to_value()).unwrap_or_default();
     let text_for = |name: &str| {
         let mut bindings = action.bindings.iter().filter(|(selector, _)| selector.argument() == Some(name));
-        match bindings.next().map(|(_, binding)| binding.entity_type.as_str()) {
+        let binding = bindings.next().map(|(_, binding)| binding);
+        match binding.map(|binding| binding.entity_type.as_str()) {
+            _ if binding.is_some_and(|binding| binding.sql.is_some() && binding.template.is_none()) => "SELECT 1",
             Some("Path") => path,
             Some("Host") => "https://example.com/",
             Some("Issue") => "ABC-1",
