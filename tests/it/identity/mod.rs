@@ -44,7 +44,7 @@ fn assert_refused(answer: &Response, status: u16, cause: &str) {
 }
 
 /// Rewrites the config, and waits until the gateway has taken it.
-fn reload(gateway: &Gateway, config: &str) {
+pub fn reload(gateway: &Gateway, config: &str) {
     let reloads = || gateway.stderr().matches("reloaded: ").count();
     let before = reloads();
     gateway.write_config(config);

@@ -5,6 +5,7 @@ mod client;
 mod database;
 mod gateway;
 mod mock;
+mod receiver;
 
 use std::time::{Duration, Instant};
 
@@ -12,6 +13,7 @@ pub use client::{Client, Response, Stream, http};
 pub use database::Database;
 pub use gateway::{Gateway, Output, PERMIT_ALL, Project};
 pub use mock::{Exchange, Mock, Reply, Seen, Transport, read_tool, text, write_tool};
+pub use receiver::Receiver;
 pub use serde_json::{Value, json};
 
 /// How long a test waits for what must happen. It is generous, since the machine may be loaded.

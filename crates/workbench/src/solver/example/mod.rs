@@ -11,7 +11,7 @@ pub(crate) use arguments::ArgumentsBuilder;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-use toolgate_core::call::{Code, Decision, ValueOrigin};
+use toolgate_core::call::{Code, Decision, Grantee, ValueOrigin};
 use toolgate_core::catalog::InputType;
 use toolgate_core::json::Json;
 use toolgate_core::paths::BaseFolder;
@@ -20,7 +20,7 @@ use toolgate_core::policy::{Resource, Verdict};
 
 use super::model::{Choice, PartyRole, ResourceSlot, SymbolicCall, VariableKey};
 use super::side::{self, Side};
-use crate::vector::{Case, CaseParty, CaseRunner, Start, Step};
+use crate::vector::{Case, CaseGrant, CaseParty, CaseRunner, Start, Step};
 
 /// A call that the present rules let further than the old ones, or than an invariant.
 #[derive(Debug, Clone, Serialize)]
@@ -81,6 +81,7 @@ pub(super) fn cases(call: &SymbolicCall<'_>, choice: &Choice, labellers: &BTreeM
     let mut case = caller(call.who, choice);
     case.now = choice.instant().and_then(|instant| Timestamp::from_millisecond(instant).ok());
     case.run = start(choice);
+    case.grants = grants(&case, choice);
     case.confined = choice.flag(&VariableKey::Confined).filter(|is_confined| *is_confined);
     if choice.0.contains_key(&VariableKey::OldLabels) {
         let old: BTreeSet<_> = choice.texts(&VariableKey::OldLabels).into_iter().collect();
@@ -171,6 +172,23 @@ fn caller(who: &side::SymbolicCaller, choice: &Choice) -> Case {
         claims: (!claims.is_empty()).then(|| Json::Object(claims).into()),
         ..Case::default()
     }
+}
+
+fn grants(case: &Case, choice: &Choice) -> Vec<CaseGrant> {
+    let granted = choice.0.keys().filter_map(|key| {
+        let VariableKey::Granted(role, fixed_name, group) = key else { return None };
+        let party = match role {
+            PartyRole::Agent => case.agent.as_ref(),
+            PartyRole::Delegator => case.chain.first(),
+            PartyRole::User => case.user.as_ref(),
+        };
+        let name = fixed_name.as_deref().or(party.map(|party| party.id.as_str()));
+        let name =
+            name.or_else(|| choice.text(&VariableKey::Name(*role)).filter(|_| *role == PartyRole::User))?.to_owned();
+        let to = if *role == PartyRole::User { Grantee::User(name) } else { Grantee::Agent(name) };
+        (choice.flag(key) == Some(true)).then(|| CaseGrant::new(to, group.clone()))
+    });
+    granted.collect()
 }
 
 fn start(choice: &Choice) -> Start {

@@ -18,13 +18,13 @@ impl SideModel<'_> {
         match self.call.who {
             SymbolicCaller::Listed(agent) => {
                 let user = self.side.config().caller(agent).user.map(|user| self.user(Expr::val(user.id)));
-                [self.agent(Expr::val(agent.as_str()))].into_iter().chain(user).collect()
+                [self.agent(PartyRole::Agent, Expr::val(agent.as_str()))].into_iter().chain(user).collect()
             }
             SymbolicCaller::Token => {
                 let parties = [PartyRole::Agent, PartyRole::Delegator, PartyRole::User].map(|role| {
                     let name = variables.text(VariableKey::Name(role));
                     let mut party =
-                        if role == PartyRole::User { self.user(name.clone()) } else { self.agent(name.clone()) };
+                        if role == PartyRole::User { self.user(name.clone()) } else { self.agent(role, name.clone()) };
                     if role != PartyRole::Delegator {
                         party.attributes.push(self.possible_groups(role, &name));
                     }
@@ -51,7 +51,7 @@ impl SideModel<'_> {
         (POSSIBLE_GROUPS, Symbolic::Cases(cases.collect()))
     }
 
-    fn agent(&self, id: Expr) -> CallEntity {
+    fn agent(&self, role: PartyRole, id: Expr) -> CallEntity {
         let config = self.side.config();
         let is_listed = any(config.agents.keys().map(|name| equals_text(&id, name)));
         let entries = config.agents.iter().map(|(name, agent)| (equals_text(&id, name), agent));
@@ -61,14 +61,34 @@ impl SideModel<'_> {
             .filter_map(|(is_it, agent)| Some((is_it.clone(), Symbolic::Term(Expr::val(agent.owner.as_deref()?)))));
         CallEntity {
             attributes: vec![("owner", Symbolic::Cases(owners.collect()))],
-            parents: memberships(entries.iter().map(|(is_it, agent)| (is_it.clone(), &agent.groups))),
+            parents: [
+                memberships(entries.iter().map(|(is_it, agent)| (is_it.clone(), &agent.groups))),
+                self.grants(role, &id),
+            ]
+            .concat(),
             ..CallEntity::new(SymbolicUid::new("Agent", id))
         }
     }
 
     fn user(&self, id: Expr) -> CallEntity {
         let entries = self.side.config().users.iter().map(|(name, user)| (equals_text(&id, name), &user.groups));
-        CallEntity { parents: memberships(entries), ..CallEntity::new(SymbolicUid::new("User", id)) }
+        let parents = [memberships(entries), self.grants(PartyRole::User, &id)].concat();
+        CallEntity { parents, ..CallEntity::new(SymbolicUid::new("User", id)) }
+    }
+
+    /// Whoever can be granted a group may be in it, or may not.
+    fn grants(&self, role: PartyRole, id: &Expr) -> Vec<(Expr, SymbolicUid)> {
+        let mut groups = Vec::new();
+        for (group, grantable) in &self.side.config().grantable {
+            let recipients = grantable.recipients(role == PartyRole::User);
+            let can_get = recipients.map_or_else(yes, |names| any(names.iter().map(|name| equals_text(id, name))));
+            if !formula::is(&can_get, false) {
+                let key = VariableKey::Granted(role, formula::text(id).map(str::to_owned), group.clone());
+                let is_member = all([can_get, self.call.variables.flag(key)]);
+                groups.push((is_member, SymbolicUid::new("Group", Expr::val(group.as_str()))));
+            }
+        }
+        groups
     }
 }
 

@@ -30,7 +30,7 @@ impl SymbolicCall<'_> {
                     weighty.push(term)
                 }
                 VariableKey::UnknownFolder(_) => weighty.push(not(term)),
-                VariableKey::Confined => light.push(not(term)),
+                VariableKey::Confined | VariableKey::Granted(..) => light.push(not(term)),
                 VariableKey::Origin(slot, _) if slot.view != View::Below => light.push(not(term)),
                 VariableKey::Position(slot, _) if slot.view != View::Below => {
                     // From a path above both folders, an example cannot tell how they lie to each other.

@@ -22,6 +22,9 @@ pub(crate) enum VariableKey {
     Groups(PartyRole),
     /// The token has no claim for groups.
     NoGroupsClaim(PartyRole),
+    /// An operator has granted this group. The party's name is given where the config fixes it, since the two sides may
+    /// have an agent act for different users.
+    Granted(PartyRole, Option<String>, String),
     Scopes,
     SubAgent,
     Confined,
