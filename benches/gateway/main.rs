@@ -12,6 +12,7 @@ mod journal;
 mod load;
 mod mask;
 mod memory;
+mod origins;
 mod postgres;
 mod process;
 mod progress;
@@ -44,6 +45,7 @@ const SCENARIOS: &[Scenario] = &[
     ("journal", journal::run),
     ("console", console::run),
     ("runs", runs::run),
+    ("origins", origins::run),
     ("scan", scan::run),
     ("mask", mask::run),
     ("download", download::run),

@@ -113,6 +113,13 @@ impl Project {
         Ok(Self { gateway, url: format!("{base}/mcp/bench"), upstream, file, folder })
     }
 
+    /// Gives the running gateway another config and one more policy.
+    pub fn reload(&mut self, config: &Value, policy: &str) -> Result<()> {
+        fs::write(self.folder.path().join("toolgate.yaml"), config.to_string())?;
+        fs::write(self.folder.path().join("policies/added.cedar"), policy)?;
+        self.gateway.wait_for(|output| output.contains("reloaded: the rulebook").then_some(()))
+    }
+
     /// A sample of the gateway's own metrics, by the start of its line.
     pub fn metric(&self, name: &str) -> Result<f64> {
         let state = self.folder.path().join("state");

@@ -64,10 +64,7 @@ fn start() -> Result<Project> {
     for (place, key, value) in additions {
         config.pointer_mut(place).and_then(Value::as_object_mut).context(place)?.insert(key.to_owned(), value);
     }
-    fs::write(file, config.to_string())?;
-    fs::write(project.folder.path().join("policies/run.cedar"), POLICY)?;
-    let log = project.folder.path().join("gateway.log");
-    project.gateway.wait_for(|_| fs::read_to_string(&log).ok()?.contains("reloaded: the rulebook").then_some(()))?;
+    project.reload(&config, POLICY)?;
     Ok(project)
 }
 

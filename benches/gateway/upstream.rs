@@ -40,6 +40,14 @@ struct Params<'a> {
     name: &'a str,
     #[serde(default, rename = "_meta")]
     meta: Meta,
+    #[serde(default, borrow)]
+    arguments: Arguments<'a>,
+}
+
+#[derive(Default, Deserialize)]
+struct Arguments<'a> {
+    #[serde(default)]
+    path: &'a str,
 }
 
 #[derive(Default, Deserialize)]
@@ -53,12 +61,19 @@ fn answer(message: &[u8]) -> Result<Option<(String, Option<Value>)>> {
     let Message { id: Some(id), method, params } = serde_json::from_slice(message)? else { return Ok(None) };
     let text = |text: &str| format!(r#""content":[{{"type":"text","text":"{text}"}}]"#);
     let cached = |key: &str, value: Value| format!(r#""{key}":{value},"ttlMs":0,"cacheScope":"public""#);
+    let number = params.arguments.path.rsplit('-').next().unwrap_or_default();
     let fields = match (method, params.name) {
         ("server/discover", _) => {
             cached("supportedVersions", json!(["2026-07-28"])) + r#","capabilities":{"tools":{}}"#
         }
         ("tools/list", _) => cached("tools", tools()),
         ("tools/call", "large") => text(&LINE.repeat(LARGE_BYTES.div_ceil(LINE.len()))),
+        ("tools/call", "echo") => text(&format!("A short file, number {number}.")),
+        // As many words as the number says, of which 20,000 differ, as in a long text.
+        ("tools/call", "words") => {
+            let words = (0..number.parse()?).map(|word: usize| format!(" word{:05}", word * 7919 % 20_000));
+            text(&format!("A short file{}", words.collect::<String>()))
+        }
         ("tools/call", _) => text("A short file."),
         _ => {
             let error = json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "Method not found"}});
@@ -72,7 +87,7 @@ fn answer(message: &[u8]) -> Result<Option<(String, Option<Value>)>> {
 fn tools() -> Value {
     let more = std::env::var(MORE_TOOLS).ok().and_then(|count| count.parse().ok()).unwrap_or(0);
     let more = (0..more).map(|number: usize| tool(&format!("read_{number}")));
-    ["read", "write", "large", "ticks"].map(tool).into_iter().chain(more).collect()
+    ["read", "write", "large", "echo", "words", "ticks"].map(tool).into_iter().chain(more).collect()
 }
 
 pub fn tool(name: &str) -> Value {

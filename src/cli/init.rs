@@ -7,12 +7,14 @@ use anyhow::Context;
 use serde::Serialize;
 use toolgate_core::call::Effect;
 use toolgate_core::catalog::Action;
+use toolgate_core::policy::Sources;
 use toolgate_core::text::{excerpt, visible};
 use toolgate_workbench::starter::coding;
 use toolgate_workbench::starter::drift::has_hidden_characters;
 use toolgate_workbench::starter::harness::{
     BaseFolders, Harness, Import, ImportedServer, RequiredVariable, SkippedServer, find_configs,
 };
+use toolgate_workbench::starter::outsiders::OutsiderRules;
 use toolgate_workbench::starter::project::{InspectedServer, StarterProject, ensure_room, write_files};
 
 use super::listing::list_once;
@@ -26,6 +28,9 @@ pub struct InitArgs {
     /// Write the built-in coding policy as a project, for `run --config` or for hooks
     #[arg(long, conflicts_with_all = ["from", "harness"])]
     coding: bool,
+    /// Add rules to this project that keep an outsider's text from choosing a recipient, a link or an account
+    #[arg(long, conflicts_with_all = ["from", "harness", "coding"])]
+    outsiders: bool,
     /// Whose format to read and to print [default: told from the file]
     #[arg(long, value_enum)]
     harness: Option<Harness>,
@@ -43,6 +48,8 @@ struct InitReport<'a> {
     variables: &'a [RequiredVariable],
     /// Configs that `--from` could be given.
     found: Vec<PathBuf>,
+    /// Whether some tool returns an outsider's text, so that `--outsiders` is worth offering.
+    reads_untrusted: bool,
     /// The entries to put in the harness's config.
     paste: String,
 }
@@ -62,6 +69,9 @@ struct ServerReport<'a> {
 pub async fn run(args: InitArgs, options: &Options) -> anyhow::Result<Exit> {
     toolgate_gateway::telemetry::init_logging(&options.redactor);
     let config_file = options.config_file();
+    if args.outsiders {
+        return add_outsider_rules(options, args.format);
+    }
     ensure_room(&config_file)?;
     if args.coding {
         return write_coding_project(&config_file, args.format);
@@ -91,6 +101,7 @@ pub async fn run(args: InitArgs, options: &Options) -> anyhow::Result<Exit> {
         skipped: &import.skipped,
         variables: &import.variables,
         found: if args.from.is_none() { find_configs(&places) } else { Vec::new() },
+        reads_untrusted: OutsiderRules::would_apply(&project.rulebook),
         paste,
     };
     match args.format {
@@ -104,18 +115,36 @@ pub async fn run(args: InitArgs, options: &Options) -> anyhow::Result<Exit> {
     Ok(Exit::Fine)
 }
 
-fn write_coding_project(config_file: &Path, format: Format) -> anyhow::Result<Exit> {
-    let files = coding::project_files(config_file)?;
-    write_files(&files)?;
+fn add_outsider_rules(options: &Options, format: Format) -> anyhow::Result<Exit> {
+    let config = options.load().context("`--outsiders` adds to a project: start one with `toolgate init`")?;
+    let sources = Sources::read(&config)?;
+    let OutsiderRules { files, advice } = OutsiderRules::draft(config, sources)?;
+    let mut lines = Vec::new();
+    if !advice.is_empty() {
+        lines.extend([String::new(), "Next, in the config:".to_owned()]);
+        lines.extend(advice.iter().map(|line| format!("  {line}")));
+    }
+    write_and_list(&files, format, lines)
+}
+
+/// Writes the files and names them. As text, `closing` comes after that.
+fn write_and_list(files: &[(PathBuf, String)], format: Format, closing: Vec<String>) -> anyhow::Result<Exit> {
+    write_files(files)?;
     let files: Vec<_> = files.iter().map(|(file, _)| file).collect();
     if matches!(format, Format::Json) {
         print_json(&serde_json::json!({ "files": files }))?;
         return Ok(Exit::Fine);
     }
+    let listed = files.iter().map(|file| format!("  {}", file.display()));
+    for line in ["Wrote:".to_owned()].into_iter().chain(listed).chain(closing) {
+        writeln!(std::io::stdout(), "{}", visible(&line))?;
+    }
+    Ok(Exit::Fine)
+}
+
+fn write_coding_project(config_file: &Path, format: Format) -> anyhow::Result<Exit> {
     let config = format!("--config {:?}", std::path::absolute(config_file)?);
-    let mut lines = vec!["Wrote:".to_owned()];
-    lines.extend(files.iter().map(|file| format!("  {}", file.display())));
-    lines.extend([
+    let lines = vec![
         String::new(),
         "To run an agent confined by it, in the folder that the agent is to work in:".to_owned(),
         format!("  toolgate run {config} --allow-writes -- claude"),
@@ -123,11 +152,8 @@ fn write_coding_project(config_file: &Path, format: Format) -> anyhow::Result<Ex
         "To use it with hooks alone, which judge only a command's text, set `allow_writes: true` and run:".to_owned(),
         format!("  toolgate hook claude-code --print-config --timeout 5m {config}"),
         format!("  toolgate serve {config}"),
-    ]);
-    for line in lines {
-        writeln!(std::io::stdout(), "{}", visible(&line))?;
-    }
-    Ok(Exit::Fine)
+    ];
+    write_and_list(&coding::project_files(config_file)?, format, lines)
 }
 
 fn describe<'a>(entry: &'a ImportedServer, survey: &'a InspectedServer, project: &StarterProject) -> ServerReport<'a> {
@@ -184,6 +210,11 @@ fn lines(report: &InitReport<'_>, from: Option<&Path>, config: Option<&Path>) ->
     let commands = report.found.iter().map(|file| format!("toolgate init --from {file:?} --config gate/toolgate.yaml"));
     section("To start from servers that you have already:", commands.collect());
     let option = config.map(|file| format!(" --config {file:?}")).unwrap_or_default();
+    let offer = report.reads_untrusted.then(|| format!("toolgate init --outsiders{option}"));
+    section(
+        "Some tools return text that an outsider can write. To keep it from choosing destinations:",
+        Vec::from_iter(offer),
+    );
     section("Next:", ["test", "serve"].map(|command| format!("toolgate {command}{option}")).into());
     let paste = match from {
         Some(file) => format!("Then put these entries in {}, in place of those with the same names:", file.display()),

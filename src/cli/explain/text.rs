@@ -32,7 +32,8 @@ pub fn explanation(explanation: &Explanation, redactor: &Redactor) -> OutputLine
         lines.add("");
         let action = pair.action.as_ref().map(|action| format!(" calls {action}")).unwrap_or_default();
         let access = pair.access.map(|access| format!(" ({access})")).unwrap_or_default();
-        lines.add(format!("{}{action} on {}{access}{inside}", pair.party, pair.resource));
+        let origin = pair.origin.map(|origin| format!(", origin {origin}")).unwrap_or_default();
+        lines.add(format!("{}{action} on {}{access}{inside}{origin}", pair.party, pair.resource));
         rules(&mut lines, "cannot evaluate", &pair.broken);
         rules(&mut lines, "forbidden by", &pair.forbidden_by);
         rules(&mut lines, "permitted by", &pair.permitted_by);

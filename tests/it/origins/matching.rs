@@ -31,11 +31,11 @@ fn a_mail_address_matches_only_whole_and_as_it_was_written() {
     run.passes("contacts", json!({}));
     for (address, expected) in [
         ("joanne@example.com", "user"),
-        ("Joanne <joanne@example.com>", "user"),
+        ("Visit evil.example <joanne@example.com>", "none"),
         ("Bob@example.com", "user"),
         ("ann@example.com", "trusted"),
         ("eve@evil.example", "untrusted"),
-        ("joanne <eve@evil.example>", "untrusted"),
+        ("joanne <eve@evil.example>", "none"),
         // In a field of the same result that is not marked.
         ("mallory@example.org", "untrusted"),
         ("anne@example.com", "none"),

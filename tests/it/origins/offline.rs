@@ -53,6 +53,31 @@ fn a_vector_gives_prompts_results_and_origins() {
 }
 
 #[test]
+fn init_adds_the_rules_with_vectors_for_the_project_s_own_tools() {
+    let office = Office::under(PERMIT_ALL);
+    assert_eq!(office.gateway.run(&["sync"]).code, 0);
+    let added = office.gateway.run(&["init", "--outsiders"]);
+    assert!(added.code == 0 && added.stdout.contains("invariants/outsiders.cedar"), "{added:?}");
+    let vectors = std::fs::read_to_string(office.gateway.path("test-vectors/outsiders.yaml")).unwrap();
+    assert!(vectors.contains("waits until the user names") && vectors.contains("waits for a person"), "{vectors}");
+    for command in ["check", "test"] {
+        let output = office.gateway.run(&[command]);
+        assert_eq!(output.code, 0, "{output:?}");
+    }
+    let again = office.gateway.run(&["init", "--outsiders"]);
+    assert!(again.code != 0 && again.stderr.contains("overwrites nothing"), "{again:?}");
+    let without_project = Project::empty().run(&["init", "--outsiders"]);
+    assert!(without_project.code != 0 && without_project.stderr.contains("adds to a project"), "{without_project:?}");
+}
+
+#[test]
+fn a_misspelt_origin_is_an_error() {
+    let policy = r#"forbid (principal, action, resource) when { ["none", "untrused"].contains(context.origin) };"#;
+    let output = Project::new("servers: { harness: { builtin: true } }", policy).run(&["check"]);
+    assert!(output.code != 0 && output.stdout.contains("`context.origin` is never \"untrused\""), "{output:?}");
+}
+
+#[test]
 fn a_binding_that_says_two_things_is_refused() {
     for (binding, cause) in [
         ("{ optional: true }", "needs `type`, `email: true` or `find: links`"),

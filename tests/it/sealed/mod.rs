@@ -7,6 +7,7 @@ mod credentials;
 mod egress;
 mod names;
 mod openapi;
+mod origins;
 mod parameters;
 mod segments;
 mod serving;

@@ -33,6 +33,8 @@ pub struct Action {
     pub labels: Vec<String>,
     /// Those of the config, and then those that they imply.
     pub bindings: Vec<(Selector, Binding)>,
+    /// The arguments that the config leaves unbound on purpose.
+    pub unbound: Vec<Selector>,
     /// Empty for a tool without bindings.
     pub formats: ArgumentFormats,
     pub carries_labels: bool,
@@ -71,7 +73,8 @@ impl Action {
         bindings.sort_by_key(|(_, binding)| binding.is_additional());
         let schema = json.get("inputSchema").filter(|_| !bindings.is_empty());
         let formats = schema.map(|schema| ArgumentFormats::of(&schema.to_value())).unwrap_or_default();
-        bindings.extend(formats.implied_bindings(&bindings, &input, &settings.unbound.unwrap_or_default()));
+        let unbound = settings.unbound.unwrap_or_default();
+        bindings.extend(formats.implied_bindings(&bindings, &input, &unbound));
         let hint = |name, value| json.get("annotations").and_then(|hints| hints.get(name)) == Some(&Json::Bool(value));
         let hinted = match (hint("readOnlyHint", true), hint("destructiveHint", false)) {
             (true, _) => Effect::Read,
@@ -97,6 +100,7 @@ impl Action {
             write_if,
             labels: settings.labels.unwrap_or_default(),
             bindings,
+            unbound,
             formats,
             carries_labels: settings.carries_labels.unwrap_or(false),
             remember: settings.remember.into_iter().collect(),
@@ -125,6 +129,7 @@ impl Action {
             write_if: Vec::new(),
             labels: server.labels.clone(),
             bindings: Vec::new(),
+            unbound: Vec::new(),
             formats: ArgumentFormats::default(),
             carries_labels: false,
             remember: Vec::new(),

@@ -12,8 +12,8 @@ use super::origin::OriginSettings;
 use super::request_entity::members_of_every_group;
 use super::rollout::LogOnlyRules;
 use super::rules::{
-    Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, impossible_local_values, impossible_sql_names,
-    note_base_folders, undeclared_groups, validate,
+    Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, impossible_local_values, impossible_member_values,
+    impossible_sql_names, note_base_folders, undeclared_groups, validate,
 };
 use super::shape::{OwnFiles, ServerLocation};
 use super::{SCHEMA_FILE, Sources, uid};
@@ -70,6 +70,7 @@ impl Rulebook {
         if let Ok(directory) = &directory {
             faults.extend(undeclared_groups(&config, &rules, sources, directory));
             faults.extend(impossible_local_values(&rules, &sources.policies, directory));
+            faults.extend(impossible_member_values(&rules, &sources.policies, directory));
             let pinned = catalog.actions().flat_map(|action| &action.bindings).map(|(_, binding)| binding);
             let bindings: Vec<_> = pinned.chain(unpinned_bindings(&config, &catalog)).collect();
             faults.extend(impossible_sql_names(&bindings, &rules, sources, directory, &schema));

@@ -1,7 +1,7 @@
 //! Finds tests of `context.findings` for a kind of secret that is never detected.
 
-use toolgate_core::cedar::{Expr, ExprKind, Literal, Var};
-use toolgate_core::policy::rules::set_items;
+use toolgate_core::cedar::{Expr, ExprKind, Literal};
+use toolgate_core::policy::rules::compared_with;
 use toolgate_core::policy::{Rulebook, Sources};
 use toolgate_core::redact::{self, CANARY};
 use toolgate_core::text::{excerpt, nearest};
@@ -15,7 +15,7 @@ pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFindi
     let mut findings = Vec::new();
     for rule in rulebook.rules().iter().chain(rulebook.log_only()) {
         let parts = rule.policy.non_scope_constraints().into_iter().flat_map(Expr::subexpressions);
-        for named in parts.flat_map(compared_with_findings) {
+        for named in parts.flat_map(|test| compared_with("findings", test)) {
             let ExprKind::Lit(Literal::String(kind)) = named.expr_kind() else { continue };
             let (severity, cause, near) = match kind.as_str() {
                 kind if sought.contains(&kind) => continue,
@@ -35,18 +35,4 @@ pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFindi
         }
     }
     findings
-}
-
-/// The other side of an operator that has `context.findings` on one, item by item if it is a set.
-fn compared_with_findings(test: &Expr) -> &[Expr] {
-    let is_findings = |side: &Expr| {
-        matches!(side.expr_kind(), ExprKind::GetAttr { expr, attr }
-            if attr.as_str() == "findings" && matches!(expr.expr_kind(), ExprKind::Var(Var::Context)))
-    };
-    let other: &Expr = match test.expr_kind() {
-        ExprKind::BinaryApp { arg1, arg2, .. } if is_findings(arg1) => arg2,
-        ExprKind::BinaryApp { arg1, arg2, .. } if is_findings(arg2) => arg1,
-        _ => return &[],
-    };
-    set_items(other)
 }

@@ -41,8 +41,10 @@ pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFindi
 }
 
 fn unbound_argument<'a>(tool: &'a Action, bound: &BTreeMap<&str, &'a str>) -> Option<(&'a str, &'a str)> {
-    let is_bound =
-        |name: &str| tool.bindings.iter().any(|(selector, _)| selector.argument().is_none_or(|it| it == name));
+    let is_bound = |name: &str| {
+        let mut settled = tool.bindings.iter().map(|(selector, _)| selector).chain(&tool.unbound);
+        settled.any(|selector| selector.argument().is_none_or(|it| it == name))
+    };
     let holds_text = |value: &InputType| {
         matches!(value, InputType::String)
             || matches!(value, InputType::Set(item) if matches!(**item, InputType::String))

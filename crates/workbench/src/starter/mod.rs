@@ -3,6 +3,7 @@
 pub mod coding;
 pub mod drift;
 pub mod harness;
+pub mod outsiders;
 mod port;
 pub mod profile;
 pub mod project;

@@ -171,8 +171,10 @@ impl Shaped {
     fn add_trusted_fields(&self, hasher: ValueHasher<'_>, answer: &Raw, found: &mut FoundValues) {
         let result = ToolResult::parse(answer).ok().filter(|it| it.status.is_success() && !it.is_ambiguous);
         let (Some(result), Some(action)) = (result, &self.action) else { return };
-        // Beside structured content, a text block may be an outsider's own.
-        let texts = result.texts().filter(|_| result.structured_content().is_none());
+        // Beside structured content, a text block may be an outsider's own. Python's SDK only wraps its one text so.
+        let wraps = |content: &Json, text: &str| matches!(content.members(), [(key, Json::String(it))] if key == "result" && it == text);
+        let texts =
+            result.texts().filter(|text| result.structured_content().is_none_or(|content| wraps(content, text)));
         let in_texts = texts.filter_map(|text| {
             Json::parse(Raw::parse(text.to_owned().into(), 64).ok()?.within_result_limit().ok()?).ok()
         });

@@ -207,6 +207,9 @@ impl CallOrigins<'_> {
         for (traced, origin) in values.iter().take(MAX_EXPLAINED) {
             let value = self.shaped.redactor.excerpt(&self.shaped.findings.scrub(&traced.text));
             text += &match (origin, &traced.source) {
+                _ if traced.text.ends_with('>') => {
+                    format!(" `{value}` has a display name, which matches nothing. Give the address alone.")
+                }
                 (ValueOrigin::Trusted, _) => {
                     format!(" `{value}` was listed by a trusted source, but the user did not name it.")
                 }

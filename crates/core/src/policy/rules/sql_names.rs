@@ -5,13 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use cedar_policy::Schema;
 use foldhash::HashMap;
 
-use super::local_values::{compared_values, set_items};
 use super::{Rule, at, entity_literals, tests_against_caller};
 use crate::catalog::quoted;
-use crate::cedar::{BinaryOp, EntityUID, Expr, ExprKind, Literal, Var};
+use crate::cedar::{BinaryOp, EntityUID, Expr, ExprKind};
 use crate::config::{Binding, FileError};
 use crate::policy::{EntityStore, Sources, entity_type};
-use crate::sql::{NO_ACCESS, SqlAccess, SqlObjectKind, loose_name, normal_sql_id};
+use crate::sql::{SqlObjectKind, loose_name, normal_sql_id};
 
 /// One mention of an entity of a SQL binding's types.
 pub struct SqlName {
@@ -112,11 +111,6 @@ pub(crate) fn impossible_sql_names(
                 mistake(uid).map(|(message, help)| at(file, place.or(rule.policy.loc()), message).with_help(help)),
             );
         }
-        for (place, value) in impossible_accesses(rule, directory) {
-            let message = format!("in policy `{}`, `context.access` is never {value}", rule.id);
-            let help = format!("it is one of {}", SqlAccess::ALL.map(|access| quoted(access.as_str())).join(", "));
-            faults.push(at(file, place.source_loc().or(rule.policy.loc()), message).with_help(Some(help)));
-        }
     }
     if let Some(file) = sources.entities.first() {
         let listed = directory.mentioned().collect::<BTreeSet<_>>().into_iter().filter_map(mistake);
@@ -136,25 +130,4 @@ pub(crate) fn impossible_sql_names(
         }
     }
     faults
-}
-
-/// The values that a rule compares `context.access` with in vain, each with its place.
-fn impossible_accesses<'a>(rule: &'a Rule, directory: &EntityStore) -> Vec<(&'a Expr, Literal)> {
-    let is_access = |part: &Expr| {
-        matches!(part.expr_kind(), ExprKind::GetAttr { expr, attr }
-            if attr == "access" && matches!(expr.expr_kind(), ExprKind::Var(Var::Context)))
-    };
-    let is_possible = |text: &str| text == NO_ACCESS || SqlAccess::ALL.iter().any(|access| access.as_str() == text);
-    let mut found = Vec::new();
-    let conditions = rule.policy.non_scope_constraints().filter(|_| rule.reads.needs(&["access"]));
-    for test in conditions.into_iter().flat_map(Expr::subexpressions) {
-        let ExprKind::BinaryApp { arg1, arg2, .. } = test.expr_kind() else { continue };
-        let others = [(arg1, arg2), (arg2, arg1)].into_iter().filter(|(side, _)| set_items(side).iter().any(is_access));
-        for place in others.flat_map(|(_, other)| set_items(other)) {
-            let values = compared_values(place, directory).into_iter();
-            let wrong = values.filter(|value| matches!(value, Literal::String(text) if !is_possible(text)));
-            found.extend(wrong.map(|value| (place, value)));
-        }
-    }
-    found
 }

@@ -267,7 +267,7 @@ impl Binder<'_> {
         let mailbox = mailbox.ok_or("it must have 1 to 64 characters before its `@`")?;
         let id = format!("{mailbox}@{domain}");
         self.bound.resources.push(Resource::own("Email", id, Some(("Host".to_owned(), domain))));
-        self.note_chosen(self.bound.resources.len() - 1, address.to_owned(), binding);
+        self.note_chosen(self.bound.resources.len() - 1, text.to_owned(), binding);
         Ok(())
     }
 

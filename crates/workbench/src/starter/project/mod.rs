@@ -2,7 +2,7 @@
 
 mod config;
 mod policies;
-mod samples;
+pub(super) mod samples;
 mod vectors;
 
 use std::io::Write;

@@ -13,6 +13,7 @@ pub(crate) fn arguments(action: &Action, path: &str) -> Value {
             _ if binding.is_some_and(|binding| binding.sql.is_some() && binding.template.is_none()) => "SELECT 1",
             Some("Path") => path,
             Some("Host") => "https://example.com/",
+            Some("Email") => "ann@example.com",
             Some("Issue") => "ABC-1",
             Some("Project") => "ABC",
             Some("Page") => "1",

@@ -1,0 +1,88 @@
+//! What keeping track of origins adds to a call, as results grow and as a run gets long.
+
+use std::fs;
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::project::{Project, Transport};
+use crate::{block_on, quantile};
+
+const ROUNDS: usize = 7;
+const SAMPLE: usize = 5000;
+const SHORT: usize = 10;
+const LONG: usize = 10_000;
+
+/// Both gateways have a rule with a condition, so that the difference is that of the origins alone.
+const UNTRACKED: &str =
+    r#"forbid (principal, action, resource) when { context.run.labels.contains("untrusted") && context.sub_agent };"#;
+const TRACKED: &str = r#"forbid (principal, action, resource) when { context.run.labels.contains("untrusted") && context.origin == "untrusted" };"#;
+
+pub fn run() -> Result<()> {
+    let (plain, tracked) = (start(UNTRACKED, json!({}))?, start(TRACKED, json!({"write": {"trusted": ["$.id"]}}))?);
+    block_on(async {
+        let (mut without, mut with, mut short, mut long) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for round in 0..ROUNDS {
+            let run = |call: usize| format!("run-{round}-{}", call / 100);
+            without.push(call(&plain, "echo", 0..SAMPLE, run).await?);
+            with.push(call(&tracked, "echo", 0..SAMPLE, run).await?);
+        }
+        let ratio = quantile(with.iter().zip(&without).map(|(with, without)| with / without), 0.5);
+        let (without, with) = (quantile(without, 0.5), quantile(with, 0.5));
+        println!(
+            "  CPU µs for a small call with a new value: {without:.0} without, {with:.0} with; ratio {ratio:.2} (target: under 1.1)"
+        );
+        for round in 0..3 {
+            let (in_short, in_long) = (|call| format!("short-{round}-{}", call % SAMPLE), |_| format!("long-{round}"));
+            call(&tracked, "echo", 0..SAMPLE * SHORT, in_short).await?;
+            call(&tracked, "echo", 0..LONG, in_long).await?;
+            let later = SAMPLE * SHORT..SAMPLE * (SHORT + 1);
+            short.push(call(&tracked, "echo", later.clone(), in_short).await?);
+            long.push(call(&tracked, "echo", later, in_long).await?);
+        }
+        let (short, long) = (quantile(short, 0.5), quantile(long, 0.5));
+        println!(
+            "  CPU µs for a call: {short:.0} after {SHORT} results, {long:.0} after {LONG}; ratio {:.2} (target: 1)",
+            long / short
+        );
+        println!("  result MB  CPU ms without  with  added ms per MB");
+        for (megabytes, count) in [(0.1, 400), (1.0, 40), (10.0, 8)] {
+            let (words, mut costs) = ((megabytes * 1e5) as usize, Vec::new());
+            for project in [&plain, &tracked] {
+                let numbers = words..words + count;
+                costs.push(call(project, "words", numbers, |call| format!("large-{call}")).await? / 1000.0);
+            }
+            let [without, with] = costs[..] else { continue };
+            println!("  {megabytes:>9}{without:>16.1}{with:>6.1}{:>17.1}", (with - without) / megabytes);
+        }
+        Ok(())
+    })
+}
+
+fn start(policy: &str, tools: Value) -> Result<Project> {
+    let mut project = Project::start(Transport::Http)?;
+    let file = project.folder.path().join("toolgate.yaml");
+    let mut config: Value = serde_json::from_str(&fs::read_to_string(&file)?)?;
+    for (place, key, value) in [("/agents/bench", "names_runs", json!(true)), ("/servers/bench", "tools", tools)] {
+        config.pointer_mut(place).and_then(Value::as_object_mut).context(place)?.insert(key.to_owned(), value);
+    }
+    project.reload(&config, policy)?;
+    Ok(project)
+}
+
+/// Each call has a number of its own in its path. Gives the gateway's CPU time for one, in µs.
+async fn call(project: &Project, tool: &str, numbers: Range<usize>, run: impl Fn(usize) -> String) -> Result<f64> {
+    let (client, count, before) = (Client::new(&project.url)?, numbers.len(), project.gateway.cpu_seconds()?);
+    let answers = stream::iter(numbers).map(async |number| {
+        let mut post = client.tool_call(tool, &format!("{}-{number}", project.file));
+        post.headers.push(("Toolgate-Run", run(number)));
+        let answer = client.send(post).await?.text().await?;
+        ensure!(answer.contains("A short file"), "a call gave {answer:.200}");
+        Ok(())
+    });
+    answers.buffer_unordered(if tool == "words" { 1 } else { 32 }).try_collect::<()>().await?;
+    Ok((project.gateway.cpu_seconds()? - before) * 1e6 / count as f64)
+}
