@@ -27,7 +27,7 @@ class Clock:
         draft.write_text(f"{offset:+}\n")
         draft.replace(self.file)
 
-    def serve(self):
+    def serve(self, variables=None):
         (library,) = Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1")
         env = {
             "LD_PRELOAD": str(library),
@@ -35,7 +35,7 @@ class Clock:
             "FAKETIME_NO_CACHE": "1",
             "DONT_FAKE_MONOTONIC": "1",
         }
-        gateway = self.project.serve("--linger", "0s", env=env)
+        gateway = self.project.serve("--linger", "0s", env=env | (variables or {}))
         return Replica(gateway.process, gateway.url, gateway.http, self.project.state)
 
 

@@ -337,6 +337,7 @@ PROJECTS = {
     ".": ("on-call-is-read-only", "the-rota-is-never-changed"),
     "examples/soc-briefing": ("rule-of-two", "rule-of-two-holds"),
     "examples/network-ops": ("only-show-commands", "commands-only-show"),
+    "examples/company-data": ("no-card-numbers", "card-numbers-are-never-queried"),
     "examples/home-automation": ("unlocking-needs-a-person", "nothing-irreversible-without-approval"),
 }
 
