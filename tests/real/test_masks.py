@@ -38,15 +38,15 @@ def permit(masks, condition="true"):
     return f'{annotation}permit (principal, action == Action::"s/refund", resource) when {{ {condition} }};\n'
 
 
-SMALL = "context.input.amount < 10"
+IN_EUROS = 'context.input.currency == "EUR"'
 
 
 @pytest.mark.parametrize(
     ("strict", "loose", "finding"),
     [
         (permit("email, $..salary"), permit("email"), "the mask `$..salary` was removed"),
-        (permit("") + permit("email"), permit("") + permit("email", SMALL), "the mask `email` was removed"),
-        (permit("email"), permit("email") + permit("", SMALL), "where the caller runs the tool itself"),
+        (permit("") + permit("email"), permit("") + permit("email", IN_EUROS), "the mask `email` was removed"),
+        (permit("email"), permit("email") + permit("", IN_EUROS), "where the caller runs the tool itself"),
     ],
     ids=["dropped", "narrowed", "passed-by"],
 )

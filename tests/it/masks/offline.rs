@@ -82,7 +82,44 @@ fn explain_shows_the_masks_and_lists_no_tool_that_only_a_masking_permit_covers()
     let project = project(POLICY.lines().take(2).collect::<String>().as_str(), &[]);
     says(&project, &["explain", "crm/get", "{}"], 0, &["masks     $..salary, card_number, email"]);
     let rows: Value = serde_json::from_str(&project.run(&["explain", "--format", "json"]).stdout).unwrap();
-    let access =
-        |tool: &str| rows.as_array().unwrap().iter().find(|row| row["tool"] == tool).unwrap()["access"].clone();
+    let access = |tool: &str| {
+        rows["tools"].as_array().unwrap().iter().find(|row| row["tool"] == tool).unwrap()["access"].clone()
+    };
     assert_eq!([access("crm/get"), access("harness/read")], ["allowed", "denied"]);
+}
+
+#[test]
+fn a_permit_that_masks_applies_neither_to_the_network_nor_to_a_harness() {
+    let permit = r#"permit (principal, action in [Action::"net:read", Action::"harness/*"], resource);"#;
+    for (annotation, expected) in [("", "allow"), ("@mask(\"email\")", "deny")] {
+        let project = project(&format!("{annotation} {permit}"), &[]);
+        let step = |call: &str, arguments: Value| json!({ "call": call, "arguments": arguments, "expect": expected });
+        let steps = [
+            step("net:read", json!({ "host": "example.com", "method": "GET", "path": "/" })),
+            step("harness/read", json!({ "paths": ["/srv/a"] })),
+        ];
+        project.write(
+            "test-vectors/a.yaml",
+            &json!([{ "name": "confined", "confined": true, "steps": steps }]).to_string(),
+        );
+        says(&project, &["test"], 0, &["0 failed"]);
+    }
+}
+
+#[test]
+fn a_mask_on_a_tool_with_a_sql_binding_does_not_load() {
+    let config = "servers:\n  db:\n    command: absent\n    tools: { query: { resources: { sql: { sql: sqlite } } } }";
+    let input = json!({ "type": "object", "required": ["sql"], "properties": { "sql": { "type": "string" } } });
+    let tools = ["query", "status"].map(|name| json!({ "name": name, "inputSchema": input }));
+    for (scope, loads) in
+        [("action", false), (r#"action == Action::"db/query""#, false), (r#"action == Action::"db/status""#, true)]
+    {
+        let project = Project::new(config, &format!("@mask(\"email\") permit (principal, {scope}, resource);"));
+        project.write(
+            "schemas/tools.lock.json",
+            &json!({ "version": 1, "servers": { "db": { "tools": tools } } }).to_string(),
+        );
+        let output = project.run(&["explain"]);
+        assert_eq!((output.code == 0, output.stderr.contains("forbid the column")), (loads, !loads), "{output:?}");
+    }
 }

@@ -154,7 +154,7 @@ fn a_log_line_is_masked_whichever_call_it_comes_with_or_after() {
 #[test]
 fn a_sealed_tools_output_is_masked() {
     let config = format!(
-        "servers:\n  shell:\n    run:\n      show: {{ description: Shows., effect: read, command: echo, args: ['Mail {MAIL}.'] }}"
+        "servers:\n  shell:\n    tools: {{ show: {{ effect: read }} }}\n    run:\n      show: {{ description: Shows., command: echo, args: ['Mail {MAIL}.'] }}"
     );
     let gateway = Gateway::start(&config, r#"@mask("email") permit (principal, action, resource);"#);
     assert_eq!(text_of(&gateway.call("shell", "show", json!({})).json), "Mail [masked].\n");

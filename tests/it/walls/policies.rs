@@ -91,3 +91,14 @@ fn too_many_mounts_are_an_error_that_names_the_rule() {
     let error = Walls::compute(&rulebook, &tree.caller(), &WallOptions::default()).unwrap_err().to_string();
     assert!(error.contains("more than 2000 mounts") && error.contains("`keys`"), "{error}");
 }
+
+#[test]
+fn a_permit_that_masks_opens_no_folder() {
+    let tree = Tree::new("~/plain/a ~/masked/a");
+    let walls = tree.walls(
+        r#"permit (principal, action, resource in Path::"~/plain");
+        @mask("email") permit (principal, action, resource in Path::"~/masked");"#,
+    );
+    tree.expect(&walls, Write, "~/plain/a");
+    tree.expect(&walls, Hidden, "~/masked/a");
+}

@@ -72,7 +72,15 @@ impl Rulebook {
             faults.push(FileError::new(config.file.as_deref().unwrap_or("config".as_ref()), message));
         }
         for rule in self.rules().iter().chain(self.log_only()) {
-            let Some(file) = files.get(rule.file) else { continue };
+            let Some(file) = files.get(rule.file).filter(|_| !rule.masks.is_empty()) else { continue };
+            if let Some(tool) = self.catalog().actions().find(|it| it.has_sql_binding() && self.is_in_scope(rule, it)) {
+                let message = format!(
+                    "policy `{}` masks the result of `{}`, whose queries can rename or cut a value",
+                    rule.id, tool.id
+                );
+                let help = "forbid the column instead, and leave this tool out of the permit's `action`";
+                faults.push(at(file, rule.policy.loc(), message).with_help(Some(help.to_owned())));
+            }
             for cause in rule.masks.iter().filter_map(|mask| mask.check_kind(&config.masks).err()) {
                 faults.push(at(file, rule.policy.loc(), format!("in the `@mask` of policy `{}`, {cause}", rule.id)));
             }

@@ -37,13 +37,9 @@ impl MaskComparison<'_> {
         for mask in &masks {
             findings.extend(match self.search(solver, MaskQuestion::Lost(mask)).await {
                 SearchResult::Nothing => None,
-                SearchResult::Example(mut example) => {
-                    example.vector.name = format!("{} no longer masks {mask} for {who}", action.id).into();
-                    let finding = DiffFinding::setting(&action.id, format!("for {who}, the mask `{mask}` was removed"));
-                    Some(finding.with_example(*example))
-                }
+                SearchResult::Example(example) => Some(DiffFinding::lost_mask(&action.id, who, *example, mask)),
                 SearchResult::Unknown(cause) => {
-                    Some(DiffFinding::unknown(&action.id, format!("for {who} and the mask `{mask}`, {cause}")))
+                    Some(DiffFinding::unknown_call(&action.id, who, &format!("about the mask `{mask}`, {cause}")))
                 }
             });
         }
@@ -55,7 +51,7 @@ impl MaskComparison<'_> {
                     Some(DiffFinding::call(&action.id, who, *example, Some(place.into())))
                 }
                 SearchResult::Unknown(cause) => {
-                    Some(DiffFinding::unknown(&action.id, format!("for {who}, {place}, {cause}")))
+                    Some(DiffFinding::unknown_call(&action.id, who, &format!("{place}, {cause}")))
                 }
             });
         }

@@ -99,9 +99,10 @@ impl DiffFinding {
         Self { change: DiffVerdict::Widened, ..Self::unknown(key, message) }
     }
 
-    #[must_use]
-    pub(super) fn with_example(self, example: Counterexample) -> Self {
-        Self { example: Some(example), ..self }
+    pub(super) fn lost_mask(action: &str, who: &SymbolicCaller, mut example: Counterexample, mask: &str) -> Self {
+        example.vector.name = format!("{action} no longer masks {mask} for {who}").into();
+        let message = format!("for {who}, the mask `{mask}` was removed");
+        Self { caller: who.to_string(), example: Some(example), ..Self::setting(action, message) }
     }
 
     pub(super) fn call(action: &str, who: &SymbolicCaller, mut example: Counterexample, why: Option<String>) -> Self {

@@ -47,7 +47,8 @@ impl<'a> KnownNames<'a> {
         for step in &case.steps {
             faults.extend(step.agent.as_ref().and_then(|agent| self.unknown_agent(agent, false, file)));
             faults.extend(self.wrong_call(step, file));
-            if step.expect == Decision::Allow && (step.code.is_some() || step.message.is_some()) {
+            let has_refusal_code = step.code.is_some_and(|code| code != Code::ResultWithheld);
+            if step.expect == Decision::Allow && (has_refusal_code || step.message.is_some()) {
                 faults.push(step.call.fault(file, "an allowed call has no `code` or `message`"));
             }
             let kinds = || self.rulebook.detector().kinds();

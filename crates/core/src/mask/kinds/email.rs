@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::super::{byte_at, byte_before};
-use super::is_escape_letter;
+use super::{digits, is_escape_letter};
 
 /// The address that has its `@` at this position.
 pub(super) fn around(text: &[u8], at: usize) -> Option<Range<usize>> {
@@ -32,7 +32,8 @@ pub(super) fn around(text: &[u8], at: usize) -> Option<Range<usize>> {
 fn domain_end(text: &[u8], start: usize) -> Option<usize> {
     let (mut at, mut end) = (start, None);
     // A version, as in `left-pad@1.3.0-beta.rc`, or the scale of an image, as in `logo@2x.png`.
-    if let Some([b'0'..=b'9', b'.', b'0'..=b'9', ..] | [b'0'..=b'9', b'x', b'.', ..]) = text.get(start..) {
+    let after_number = text.get(digits::end(text, start)..).filter(|_| byte_at(text, start).is_ascii_digit());
+    if let Some([b'.', b'0'..=b'9', ..] | [b'x', b'.', ..]) = after_number {
         return None;
     }
     loop {

@@ -7,6 +7,7 @@ mod card;
 mod digits;
 mod email;
 mod iban;
+mod label;
 mod phone;
 
 use std::ops::Range;

@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::super::{byte_at, byte_before};
 use super::digits::{self, DigitGroup, DigitRun};
-use super::{MIN_DIGITS, is_escape_letter, starts_word};
+use super::{MIN_DIGITS, label, starts_word};
 
 /// E.164's limit, and a `(0)` after the country.
 const MAX_DIGITS: usize = 16;
@@ -29,7 +29,6 @@ const LABELS: [&str; 16] = [
     "msisdn",
     "whatsapp",
 ];
-const AFTER_LABELS: [&str; 5] = ["number", "numbers", "num", "no", "nr"];
 
 /// The phone number that starts with this group of digits. `follows_match` is set one sign after another number.
 #[inline]
@@ -64,7 +63,8 @@ fn starting_with(text: &[u8], first: Range<usize>, follows_match: bool) -> Optio
         None if is_in_id && !follows_match => None,
         None => north_american(text, groups, goes_on).or_else(|| national(text, groups).filter(|_| !goes_on)),
     };
-    let number = by_form.or_else(|| fitting(groups, MIN_DIGITS..=MAX_DIGITS).filter(|_| has_label(text, start)))?;
+    let number = by_form
+        .or_else(|| fitting(groups, MIN_DIGITS..=MAX_DIGITS).filter(|_| label::stands_before(text, start, &LABELS)))?;
     Some(start..number.last()?.end)
 }
 
@@ -143,35 +143,4 @@ fn national<'a>(text: &[u8], groups: &'a [DigitGroup]) -> Option<&'a [DigitGroup
         _ => false,
     };
     if is_other { None } else { fitting(groups, digits) }
-}
-
-/// Whether a word such as `phone` or a key such as `mobileNumber` stands just before the position.
-fn has_label(text: &[u8], start: usize) -> bool {
-    let is_among = |words: &[&str], word: &[u8]| words.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(word));
-    let mut end = start;
-    while start - end < 12 && b"\"'\\:=. [(#*>".contains(&byte_before(text, end, 1)) {
-        end -= 1;
-    }
-    // As in `phone2`.
-    end -= usize::from(end < start && byte_before(text, end, 1).is_ascii_digit());
-    let mut word = word_before(text, end);
-    if is_among(&AFTER_LABELS, word) {
-        end -= word.len();
-        word = word_before(text, end - usize::from(b"_-. ".contains(&byte_before(text, end, 1))));
-    }
-    is_among(&LABELS, word)
-}
-
-/// The last word of a name in any style: `home_phone`, `homePhone` and `HOME_PHONE` all end in the same.
-fn word_before(text: &[u8], end: usize) -> &[u8] {
-    let is_upper = byte_before(text, end, 1).is_ascii_uppercase();
-    let mut start = end;
-    while end - start < 16 && byte_before(text, start, 1).is_ascii_alphabetic() && !is_escape_letter(text, start - 1) {
-        match (is_upper, byte_before(text, start, 1).is_ascii_uppercase()) {
-            (true, false) => break,
-            (false, true) => return text.get(start - 1..end).unwrap_or_default(),
-            _ => start -= 1,
-        }
-    }
-    text.get(start..end).unwrap_or_default()
 }

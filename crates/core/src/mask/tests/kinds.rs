@@ -187,6 +187,14 @@ fn plain_digits_are_a_phone_number_only_after_a_word_that_says_so() {
 }
 
 #[test]
+fn a_number_of_a_rare_issuer_is_a_card_only_after_a_word_that_says_so() {
+    for (label, is_masked) in [("\"credit_card_number\": ", true), ("Card no. ", true), ("parcel ", false)] {
+        let masked = text("card_number", &format!("{label}503808606001")).unwrap();
+        assert_eq!(masked.contains(MASKED), is_masked, "{masked}");
+    }
+}
+
+#[test]
 fn numbers_in_a_row_are_each_masked() {
     for (before, after) in [
         ("030 1234567 030 7654321", "[masked] [masked]"),
