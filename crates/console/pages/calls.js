@@ -120,6 +120,8 @@ function drawCall(detail) {
   const about = facts([
     ["Agent", h("a", { href: `#/calls${search({ agent: row.agent })}` }, row.agent)],
     ["For", row.user],
+    ["From", row.address],
+    ["Token", row.token_id && h("code", {}, row.token_id)],
     ["Run", link("runs", row.run)],
     ["Task", row.task],
     ["Effect", row.effect && badge(row.effect)],

@@ -80,6 +80,8 @@ interface CallRow {
   agent: string;
   user: string | null;
   task: string | null;
+  address: string | null;
+  token_id: string | null;
   server: string;
   tool: string;
   effect: string | null;

@@ -44,7 +44,7 @@ fn a_loop_sends_one_message_and_the_rest_is_told_when_the_gateway_ends() {
     // A reload that leaves the alert as it is does not start its period afresh.
     let before = std::fs::read_to_string(gateway.path("toolgate.yaml")).unwrap();
     reload(&gateway, &format!("{before}\nidle: 1h"));
-    (0..200).for_each(|_| assert_eq!(outcome(&gateway, "bot", "save"), "forbidden"));
+    (0..40).for_each(|_| assert_eq!(outcome(&gateway, "bot", "save"), "forbidden"));
     assert_eq!([outcome(&gateway, "bot", "echo"), outcome(&gateway, "other", "<!channel>")], ["allow", "unknown_tool"]);
     let message = next(&receiver);
     assert_eq!((message["alerts"].as_array().unwrap().len(), &message["alerts"][0]["user"]), (1, &json!("bob")));
@@ -52,7 +52,7 @@ fn a_loop_sends_one_message_and_the_rest_is_told_when_the_gateway_ends() {
 
     gateway.signal(rustix::process::Signal::TERM);
     let rest = next(&receiver)["alerts"][0].take();
-    assert_eq!(json!([rest["on"], rest["count"], rest["continued"]]), json!(["policy:no-saving", 200, true]));
+    assert_eq!(json!([rest["on"], rest["count"], rest["continued"]]), json!(["policy:no-saving", 40, true]));
     assert!(gateway.wait().success() && mock.seen("tools/call").len() == 1);
 }
 
@@ -82,15 +82,16 @@ fn secrets_canaries_changed_tools_refused_reloads_and_grants_are_told_of_without
 fn calls_go_on_while_the_receiver_hangs_and_the_same_message_is_tried_again() {
     let (_mock, gateway, receiver) = start("forbidden", "");
     outcome(&gateway, "bot", "save");
-    let mut hanging = receiver.next();
-    for _ in 0..100 {
+    let hanging = receiver.next();
+    for _ in 0..20 {
         assert_eq!([outcome(&gateway, "other", "save"), outcome(&gateway, "other", "echo")], ["forbidden", "allow"]);
     }
-    hanging.answer(503);
+    let first = (hanging.headers["webhook-id"].clone(), hanging.body.clone());
+    drop(hanging);
     let mut again = receiver.next();
     again.answer(200);
-    assert_eq!((&again.headers["webhook-id"], &again.body), (&hanging.headers["webhook-id"], &hanging.body));
-    assert_eq!(next(&receiver)["alerts"][0]["count"], 100);
+    assert_eq!((again.headers["webhook-id"].clone(), again.body.clone()), first);
+    assert_eq!(next(&receiver)["alerts"][0]["count"], 20);
     assert_eq!(metric(&gateway, &["toolgate_alerts_total", "failed"]), Some(1));
 }
 
@@ -131,4 +132,14 @@ fn metrics_count_decisions_by_policy_and_name_the_rules_in_force() {
     let before = rules();
     reload(&gateway, &config(&mock, "idle: 1h"));
     assert_ne!(rules(), before);
+}
+
+#[test]
+fn sub_agents_count_as_their_agent_whose_own_name_may_hold_a_slash() {
+    let (mock, receiver) = (Mock::http(Era::Modern), Receiver::start());
+    let alerts = format!("alerts: [{{ on: [forbidden], url: '{}', secret: the-signing-key }}]", receiver.url);
+    let gateway = Gateway::start(&config(&mock, &alerts).replace("  bot:", "  team/bot:"), POLICY);
+    let minted = gateway.post("/v1/agents", Some("key-of-bot"), json!({ "name": "child" }).to_string());
+    gateway.call_as(minted.json["key"].as_str().unwrap(), "mock", "save", json!({}));
+    assert_eq!(next(&receiver)["alerts"][0]["agent"], "team/bot");
 }

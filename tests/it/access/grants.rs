@@ -70,6 +70,7 @@ fn a_grant_changes_what_a_connected_client_is_offered_and_ends_when_it_is_revoke
         command(&gateway, "grants --user ann").contains(&id) && !command(&gateway, "grants --user bob").contains(&id)
     );
 
+    command(&gateway, "sync");
     let vector = command(&gateway, "explain --agent bot mock/save --vector");
     assert!(vector.contains("on-call") && vector.contains("expect: allow"), "{vector}");
     let tried = api(&gateway, "vic", "playground", Some(json!({ "agent": "bot", "call": "mock/save" })));
@@ -150,7 +151,7 @@ fn an_approval_does_not_outlast_the_grant_that_the_call_needs() {
         let approval = wait_for("the approval", pending);
         command(&gateway, "grants revoke --group on-call");
         command(&gateway, &format!("approvals approve {approval}"));
-        assert_eq!(call.join().unwrap(), "no_permit");
+        assert_eq!(call.join().unwrap(), "forbidden");
     });
     assert!(mock.seen("tools/call").is_empty());
 }

@@ -72,3 +72,15 @@ fn one_user_s_calls_are_found_by_time_and_traced_to_a_token_and_an_address() {
     }
     assert_fails(&gateway, "report --group-by colour", "can be grouped by user, agent");
 }
+
+#[test]
+fn a_forwarded_address_is_recorded_only_from_a_trusted_proxy() {
+    let mock = Mock::http(Era::Modern);
+    for (setting, recorded) in [("", "127.0.0.1"), ("trusted_proxies: [127.0.0.1]", "192.0.2.7")] {
+        let gateway = Gateway::start(&config(&mock, setting), READS);
+        let client = Client::new(&gateway.mcp_url("mock"), Era::Legacy).key("key-of-bot");
+        client.header("x-forwarded-for", "198.51.100.9, 192.0.2.7").connect().call("echo", json!({}));
+        let records = gateway.records_after(1, "requested");
+        assert_eq!(records.iter().find(|record| record["event"] == "requested").unwrap()["address"], recorded);
+    }
+}

@@ -86,6 +86,8 @@ pub struct Config {
     pub allowed_hosts: Vec<String>,
     /// Web origins whose pages may call the gateway.
     pub allowed_origins: Vec<String>,
+    /// The load balancers whose `X-Forwarded-For` gives the client's address in records.
+    pub trusted_proxies: Vec<AddressRange>,
     pub mode: Mode,
     /// While false, no policy can let a write through.
     pub allow_writes: bool,
@@ -190,6 +192,7 @@ impl Default for Config {
             admin: Admin::default(),
             allowed_hosts: Vec::new(),
             allowed_origins: Vec::new(),
+            trusted_proxies: Vec::new(),
             mode: Mode::Enforce,
             allow_writes: false,
             timezone: Timezone::default(),

@@ -12,7 +12,7 @@ use crate::text::is_among;
 /// The top-level keys, an agent's keys and a server's keys that the rulebook's digest leaves out. That digest is in
 /// every record, so it must not help to guess a secret.
 const NOT_DECIDING: &str = "admin alerts allowed_hosts allowed_origins approvals journal limits listen mode network \
-    connections operators policies runs schemas state store telemetry tls url";
+    connections operators policies runs schemas state store telemetry tls trusted_proxies url";
 const NOT_DECIDING_FOR_AGENT: &str = "key key_sha256 mode";
 const NOT_DECIDING_FOR_SERVER: &str = "approvers args auth ca command cwd env headers http idle max_instances mode \
     oauth proxy run sandbox start_timeout timeout url";

@@ -84,6 +84,7 @@ impl Rulebook {
             return Err(FileErrors(invalid.into_iter().map(config_fault).collect()));
         }
         config.check_detection().map_err(config_fault)?;
+        config.check_alerts(rules.iter().map(|rule| rule.id.as_str())).map_err(config_fault)?;
         let mut server_locations = BTreeMap::new();
         for (name, server) in &config.servers {
             let root_fault = |cause| config_fault(format!("servers.{name}.root: {cause}"));

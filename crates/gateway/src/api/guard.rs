@@ -17,6 +17,7 @@ use url::{Origin, Url};
 use super::Api;
 use super::body::{self, ErrorFormat, RequestFault, closing};
 use super::capacity::{CapacityKind, CapacityPermit};
+use super::client_address::client_address;
 use super::connections::ClientConnection;
 use crate::identity::resource;
 
@@ -94,7 +95,8 @@ async fn authenticate_and_reserve(
     })?;
     // Inside a sandbox every connection comes from its own loopback.
     if api.confined.is_none() {
-        Arc::make_mut(&mut caller).address = Some(from.address.ip().to_canonical());
+        let address = client_address(from.address.ip(), request.headers(), &config.trusted_proxies);
+        Arc::make_mut(&mut caller).address = Some(address);
     }
     let permit = api.shares.permit_for(&caller);
     from.used_by(permit.agent);

@@ -5,6 +5,7 @@ mod body;
 mod capacity;
 mod central;
 mod central_judge;
+mod client_address;
 mod connect;
 mod connections;
 mod decide;

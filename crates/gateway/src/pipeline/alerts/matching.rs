@@ -16,7 +16,8 @@ const MAX_LISTED: usize = 8;
 
 /// A record that an alert is about. Its text is already redacted.
 pub(super) enum Occurrence<'a> {
-    Call(&'a Event),
+    /// With its agent's name.
+    Call(&'a Event, &'a str),
     Notice(&'a Notice),
 }
 
@@ -24,7 +25,23 @@ pub(super) fn occurrences<'a>(trigger: &'a AlertTrigger, entry: &'a Entry) -> im
     let calls = entry.events.iter().filter(move |event| fits(trigger, &event.detail));
     let is_named =
         move |notice: &&Notice| matches!(trigger, AlertTrigger::Named(name) if *name == notice.event.as_str());
-    calls.map(Occurrence::Call).chain(entry.notices.iter().filter(is_named).map(Occurrence::Notice))
+    calls
+        .map(move |event| Occurrence::Call(event, agent_of(event, entry)))
+        .chain(entry.notices.iter().filter(is_named).map(Occurrence::Notice))
+}
+
+/// The agent's name without those of its sub-agents. A name can hold a `/` itself, so only the request's chain tells.
+fn agent_of<'a>(event: &'a Event, entry: &'a Entry) -> &'a str {
+    let mut name = event.about.agent.as_str();
+    for other in entry.events.iter().filter(|other| other.about.call == event.about.call) {
+        let EventDetail::Requested(requested) = &other.detail else { continue };
+        for parent in &requested.chain {
+            if name.strip_prefix(parent.as_str()).is_some_and(|rest| rest.starts_with('/')) {
+                name = parent.as_str();
+            }
+        }
+    }
+    name
 }
 
 fn fits(trigger: &AlertTrigger, detail: &EventDetail) -> bool {
@@ -63,7 +80,7 @@ fn short(text: &str) -> String {
 impl Occurrence<'_> {
     pub(super) fn time(&self) -> Timestamp {
         match self {
-            Self::Call(event) => event.time,
+            Self::Call(event, _) => event.time,
             Self::Notice(notice) => notice.time,
         }
     }
@@ -72,9 +89,7 @@ impl Occurrence<'_> {
     /// An agent chooses its runs, tools and sub-agents' names, so those must not make a new group.
     pub(super) fn source(&self) -> [Option<String>; 3] {
         match self {
-            Self::Call(Event { about, .. }) => {
-                [about.agent.split('/').next().map(short), about.user.as_deref().map(short), None]
-            }
+            Self::Call(Event { about, .. }, agent) => [Some(short(agent)), about.user.as_deref().map(short), None],
             Self::Notice(notice) => {
                 let text = |key| notice.fields.string(key).as_deref().map(short);
                 [text("agent"), text("user"), text("server").or_else(|| text("group"))]
@@ -88,7 +103,7 @@ impl Occurrence<'_> {
             (!names.is_empty()).then(|| names.iter().take(MAX_LISTED).map(|it| short(it)).collect::<Vec<_>>())
         };
         let mut members = match self {
-            Self::Call(Event { about, detail, .. }) => {
+            Self::Call(Event { about, detail, .. }, _) => {
                 let (code, policies) = match detail {
                     EventDetail::Decided(decided) => (codes(decided).next(), listed(&decided.policies)),
                     EventDetail::Executed(executed) => (executed.code, None),

@@ -132,6 +132,7 @@ pub(crate) fn page(summary: &SuggestSummary, apart: &[SuggestedPermit], ids: &mu
         (tallies.failed, "set apart: the tool gave an error"),
         (tallies.broad, "set apart: they name a system folder or a home"),
         (tallies.forbidden, "left out: a `forbid` covers them"),
+        (tallies.granted, "left out: their caller had a grant for a limited time"),
         (tallies.held, "left to the policies that ask a person"),
         (
             tallies.unusable,

@@ -83,6 +83,7 @@ pub struct CategoryCounts {
     pub calls: u64,
     pub usual: u64,
     pub tainted: u64,
+    pub granted: u64,
     pub refused: u64,
     pub failed: u64,
     pub broad: u64,
@@ -186,6 +187,11 @@ impl<'a> UsageCollector<'a> {
             if forbidden.len() < MAX_FORBIDDEN_SAMPLES && !forbidden.contains_key(&approved.policies) {
                 forbidden.extend(SampleCall::of(shaped, lost).map(|sample| (approved.policies, sample)));
             }
+            return None;
+        }
+        // A permit would make lasting what was meant to end.
+        if !decision.detail.grants.is_empty() {
+            tallies.granted += 1;
             return None;
         }
         let resources = || shaped.judged().flat_map(|part| &part.resources);
