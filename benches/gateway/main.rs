@@ -3,6 +3,7 @@
 
 mod client;
 mod confined;
+mod connections;
 mod console;
 mod decide;
 mod download;
@@ -46,6 +47,7 @@ const SCENARIOS: &[Scenario] = &[
     ("console", console::run),
     ("runs", runs::run),
     ("origins", origins::run),
+    ("connections", connections::run),
     ("scan", scan::run),
     ("mask", mask::run),
     ("download", download::run),

@@ -164,6 +164,8 @@ fn settings_that_cannot_work_are_refused_with_their_cause() {
         ("url: 'http://127.0.0.1:1', auth: oauth, oauth: { grant: client_credentials }", "needs `client_id`"),
         ("url: 'http://127.0.0.1:1', auth: oauth, oauth: { client_id: a, client_secret: b }", "needs `issuer`"),
         ("url: 'http://127.0.0.1:1', auth: oauth, ca: toolgate.yaml", "holds no PEM certificate"),
+        ("url: 'http://127.0.0.1:1', auth: oauth, oauth: { grant: token_exchange }", "needs `client_id`"),
+        ("url: 'http://127.0.0.1:1', auth: oauth, oauth: { audience: a }", "only for `grant: token_exchange`"),
         ("url: 'ftp://127.0.0.1:1', auth: oauth", "must start with http"),
         ("url: 'http://127.0.0.1:1'", "does not have `auth: oauth`"),
         ("command: sh, ca: a.pem", "go with `url`"),

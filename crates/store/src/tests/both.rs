@@ -31,6 +31,7 @@ on_both!(
     small_pages_miss_and_repeat_nothing,
     retention_keeps_what_is_needed_and_a_chain_that_verifies,
     tampering_is_found,
+    updates_of_one_key_at_once_lose_nothing,
     a_command_adds_its_record_only_to_a_sound_end,
     a_newer_format_is_refused_and_left_as_it_is,
 );
@@ -53,6 +54,18 @@ async fn only_calls_that_may_have_run_are_settled_and_only_once(site: Site) {
         story(&store).await[4..],
         ["ended executed ok", "allowed executed unknown", "log-only executed unknown"]
     );
+}
+
+async fn updates_of_one_key_at_once_lose_nothing(site: Site) {
+    let store = site.open().await;
+    store.settle(Entry { state: vec![put("s", "count of another", 100)], ..Entry::default() });
+    let add_one = |value: Option<Raw>| {
+        let count = value.map_or(0, |value| value.decode().unwrap());
+        (count < 10).then(|| Entry { state: vec![put("s", "count", count + 1)], ..Entry::default() })
+    };
+    let made = futures_util::future::join_all((0..12).map(|_| store.update("s", "count", add_one))).await;
+    assert_eq!(made.into_iter().filter(|made| made.unwrap()).count(), 10);
+    assert_eq!(store.value("s", "count").await.unwrap().unwrap().as_str(), "10");
 }
 
 async fn state_changes_in_one_commit_keep_their_order(site: Site) {

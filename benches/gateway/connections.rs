@@ -1,0 +1,96 @@
+//! What a call costs when 5,000 connected users call in turn, beside what it costs when one does.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use toolgate_core::digest;
+
+use crate::client::{Client, Post};
+use crate::load::{Figures, Load};
+use crate::project::{KEY, Plan, Project};
+
+const USERS: usize = 5000;
+const ROUNDS: usize = 3;
+const CONNECTIONS: u32 = 32;
+
+pub fn run() -> Result<()> {
+    let (one, many) = (Fleet::start(1)?, Fleet::start(USERS)?);
+    let (mut of_one, mut of_many) = (Vec::new(), Vec::new());
+    for _ in 0..=ROUNDS {
+        of_one.push(one.load.put_on(&one.project.gateway, &one.project.url)?);
+        of_many.push(many.load.put_on(&many.project.gateway, &many.project.url)?);
+    }
+    for (fleet, rounds) in [(&one, &of_one), (&many, &of_many)] {
+        // Over MCP a refusal has the status 200, so only the journal tells.
+        let (answered, (served, _)) =
+            (rounds.iter().map(|round| round.calls).sum::<f64>(), fleet.project.journalled()?);
+        ensure!(served as f64 >= answered, "only {served} of {answered} calls were served");
+    }
+    // In the first round each user's connection to the server is opened.
+    let [of_one, of_many] = [of_one, of_many].map(|rounds| Figures::of(rounds.get(1..).unwrap_or_default()));
+    println!(
+        "  CPU µs for a call: {:.0} with one connected user, {:.0} with {USERS} in turn; ratio {:.2} (target: at most 1.5)",
+        of_one.cpu,
+        of_many.cpu,
+        of_many.cpu / of_one.cpu
+    );
+    println!("  peak memory with {USERS}: {:.0} MB", many.project.gateway.peak_mb()?);
+    Ok(())
+}
+
+/// A gateway whose users have all connected an account, and a load in which they take turns.
+struct Fleet {
+    project: Project,
+    load: Load,
+    _home: tempfile::TempDir,
+}
+
+impl Fleet {
+    /// The accounts start as files, which the gateway moves into its store.
+    fn start(users: usize) -> Result<Self> {
+        let home = tempfile::tempdir()?;
+        let env = vec![("XDG_STATE_HOME", home.path().display().to_string())];
+        let mut project = Project::start_by(&Plan { more_agents: users, env, ..Plan::default() })?;
+        let server = &project.upstream.as_ref().context("no upstream")?.1;
+        let file = project.folder.path().join("toolgate.yaml");
+        let mut config: Value = serde_json::from_str(&fs::read_to_string(&file)?)?;
+        let mut set = |place: &str, key: &str, value: Value| {
+            config.pointer_mut(place).and_then(Value::as_object_mut).map(|entry| entry.insert(key.to_owned(), value))
+        };
+        write_sign_in(home.path(), server, None)?;
+        for number in 0..users {
+            let user = format!("user-{number}");
+            write_sign_in(home.path(), server, Some(&user))?;
+            set(&format!("/agents/bench-{number}"), "user", json!(user)).context("no agent")?;
+        }
+        let groups = (0..users).map(|number| (format!("user-{number}"), json!({"groups": ["team-7"]})));
+        set("", "users", Value::from_iter(groups));
+        set("", "connections", json!({"key": "a-key-for-the-tokens-of-the-benchmark"}));
+        set("/servers/bench", "auth", json!("oauth"));
+        set("/servers/bench", "oauth", json!({"per_user": true}));
+        fs::write(file, config.to_string())?;
+        project.gateway.wait_for(|log| log.contains("reloaded: the rulebook").then_some(()))?;
+
+        let client = Client::new(&project.url)?;
+        let posts = (0..users).map(|number| {
+            let Post { mut headers, body } = client.tool_call("read", &project.file);
+            headers.retain(|(name, _)| *name != "Authorization");
+            headers.push(("Authorization", format!("Bearer {KEY}-{number}")));
+            Post { headers, body }
+        });
+        let load = Load::new(project.folder.path(), posts, CONNECTIONS)?;
+        Ok(Self { project, load, _home: home })
+    }
+}
+
+fn write_sign_in(home: &Path, server: &str, user: Option<&str>) -> Result<()> {
+    let unique = hex::encode(digest::of_parts([server].into_iter().chain(user)));
+    let client = json!({"id": "bench", "secret": null, "token_endpoint": server, "posts_secret": false});
+    let token = json!({"access": digest::hex(&unique), "refresh": unique, "renew_at": null});
+    let folder = home.join("toolgate/oauth");
+    fs::create_dir_all(&folder)?;
+    let file = folder.join(format!("bench-{}.json", unique.get(..32).context("a short digest")?));
+    Ok(fs::write(file, json!({"client": client, "resource": server, "token": token}).to_string())?)
+}
