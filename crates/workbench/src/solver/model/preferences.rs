@@ -1,5 +1,6 @@
 //! Preferences among counterexamples. They are dropped where they cannot be met, so they decide nothing.
 
+use toolgate_core::call::ValueOrigin;
 use toolgate_core::catalog::InputType;
 use toolgate_core::cedar::Expr;
 
@@ -31,6 +32,8 @@ impl SymbolicCall<'_> {
                 }
                 VariableKey::UnknownFolder(_) => weighty.push(not(term)),
                 VariableKey::Confined | VariableKey::Granted(..) => light.push(not(term)),
+                // An example has one item in each list, so no other can lower the server's origin.
+                VariableKey::Origin(slot, ValueOrigin::User) if slot.view == View::Below => weighty.push(term),
                 VariableKey::Origin(slot, _) if slot.view != View::Below => light.push(not(term)),
                 VariableKey::Position(slot, _) if slot.view != View::Below => {
                     // From a path above both folders, an example cannot tell how they lie to each other.
