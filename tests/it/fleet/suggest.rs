@@ -164,3 +164,27 @@ fn enforcing_is_advised_only_where_something_is_log_only() {
         assert_eq!(output.stdout.contains("mode: enforce"), is_advised, "{output:?}");
     }
 }
+
+#[test]
+fn no_permit_is_drafted_for_text_that_a_server_runs() {
+    let mock = tools();
+    for (name, argument) in [("run", "command"), ("ask", "query"), ("find", "query")] {
+        let mut tool = read_tool(name);
+        tool["inputSchema"] = json!({ "type": "object", "properties": { argument: { "type": "string" } } });
+        mock.tool(tool, |_| text("done"));
+    }
+    let gateway = start(&mock, "mode: log-only", BOUND, &[("a", "")], PERMIT_ALL);
+    let calls = [
+        ("run", json!({ "command": "uptime" }), "no_permit"),
+        ("ask", json!({ "query": "SET role = admin" }), "no_permit"),
+        ("ask", json!({ "query": "SELECT a FROM t" }), "no_permit"),
+        ("find", json!({ "query": "select a good font" }), "allow"),
+    ];
+    calls.iter().for_each(|(tool, arguments, _)| drop(call(&gateway, "a", tool, arguments.clone())));
+    let (gateway, summary) = enforce_draft(gateway);
+    for (tool, arguments, expected) in calls {
+        assert_eq!(call(&gateway, "a", tool, arguments.clone()), expected, "{tool} {arguments}");
+    }
+    let needs = summary["draft"]["needs"].to_string();
+    assert!(needs.contains("mock/run runs the text") && needs.contains("sql: postgres"), "{needs}");
+}

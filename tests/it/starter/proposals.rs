@@ -89,3 +89,28 @@ fn a_browser_that_runs_elsewhere_takes_a_bare_file_name_and_a_blank_page() {
     assert_eq!(gateway.call("s", "browser_snapshot", json!({ "filename": "/private/a" })).outcome(), "forbidden");
     assert_eq!(gateway.call("s", "browser_navigate", json!({ "url": "https://example.org/" })).outcome(), "forbidden");
 }
+
+#[test]
+fn a_query_is_bound_where_its_dialect_can_be_told() {
+    let schema = json!({ "type": "object", "properties": { "query": { "type": "string" } }, "required": ["query"] });
+    let mock = without_tools(Mock::stdio(Era::Modern));
+    for (name, description) in [("ask", "Runs SQL on SQLite"), ("any", "Runs SQL"), ("find", "Searches the wiki")] {
+        let hints = json!({ "readOnlyHint": true });
+        let tool = json!({ "name": name, "description": description, "inputSchema": schema, "annotations": hints });
+        mock.tool(tool, |_| text("rows"));
+    }
+    let server: Value =
+        toolgate_core::config::yaml::parse(&format!("{{ {} }}", mock.reach()), "mock".as_ref()).unwrap();
+    let project = start("claude_desktop_config.json", &json!({ "mcpServers": { "s": server } }).to_string()).project;
+    let config = read(&project, "toolgate.yaml");
+    project.write_config(&config.lines().filter(|line| !line.starts_with("listen:")).collect::<Vec<_>>().join("\n"));
+    let gateway = project.serve();
+    for (tool, query, expected) in [
+        ("ask", "SELECT a FROM t", "allow"),
+        ("ask", "DROP TABLE t", "writes_off"),
+        ("any", "SELECT a FROM t", "writes_off"),
+        ("find", "drop in prices", "allow"),
+    ] {
+        assert_eq!(gateway.call("s", tool, json!({ "query": query })).outcome(), expected, "{tool} {query}\n{config}");
+    }
+}

@@ -69,7 +69,10 @@ fn check_kind(first: &TokenWithSpan, start: usize) -> QueryResult {
         }
         K::CREATE | K::ALTER | K::DROP | K::TRUNCATE | K::EXPLAIN | K::DESCRIBE | K::DESC | K::SHOW => Ok(()),
         K::BEGIN | K::START | K::COMMIT | K::END | K::ROLLBACK => Ok(()),
-        K::SET | K::RESET | K::USE | K::ATTACH | K::DETACH | K::PRAGMA | K::DISCARD => {
+        K::PRAGMA => {
+            refuse(start, "`PRAGMA` can change what later names mean: select from `sqlite_master` to see tables")
+        }
+        K::SET | K::RESET | K::USE | K::ATTACH | K::DETACH | K::DISCARD => {
             refuse(start, format!("`{keyword:?}` can change what later names mean, so it is refused"))
         }
         K::NoKeyword => refuse(start, "no statement that toolgate understands starts like this"),

@@ -217,6 +217,7 @@ fn sqlite_has_its_own_ways() {
         SELECT [A], `B`, "C", x.'D' FROM 'T' x => t t.a t.b t.c t.d
         SELECT '\', a, :b, ?1 FROM t --' => t t.a
         SELECT n'x', interval i, localtime FROM t => t t.n t.interval t.localtime
+        WITH c AS NOT MATERIALIZED (SELECT a FROM t WHERE b ISNULL) SELECT * FROM c => t t.a t.b
         SELECT oid FROM t => t t.*
         SELECT 1 FROM t x WHERE t MATCH 'a' => t t.*
         SELECT 1 IN t => t t.*

@@ -33,7 +33,7 @@ fn a_whole_row_is_judged_for_each_column_that_is_held_back() {
         format!(r#"{READS} forbid (principal, action, resource in Tag::"personal");"#),
         r#"permit (principal, action, resource) unless { resource == Column::"public.t.secret" };"#.to_owned(),
         r#"permit (principal, action, resource)
-           when { resource is Table || [Column::"public.t.a", Column::"public.t.b", Column::"public.u.a"].contains(resource) };"#
+           when { resource is Table || resource in [Column::"public.t.a", Column::"public.t.b", Column::"public.u.a"] };"#
             .to_owned(),
     ] {
         let project = if policies.contains("Tag") { postgres().entities(tagged.clone(), "") } else { postgres() };
@@ -132,4 +132,14 @@ fn a_project_keeps_its_own_types_of_the_same_names() {
 fn a_mask_on_a_query_is_an_error() {
     let fault = postgres().try_compile(r#"@mask("email") permit (principal, action, resource);"#).err().unwrap();
     assert!(fault.contains("forbid the column"), "{fault}");
+}
+
+#[test]
+fn a_secret_that_counts_as_a_column_stays_out_of_the_record() {
+    let secret = format!("ghp_{}", "R8xQ2mVt7LbK4nZc9WdY3sHf6JpA1eUg5TiO");
+    let rulebook = database("{ sql: mysql, schema: s }").compile(PERMIT_ALL);
+    let shaped = rulebook.shaped("query", json!({ "sql": format!(r#"SELECT a FROM t WHERE b = "{secret}""#) }));
+    let recorded: Vec<_> = shaped.resources.iter().map(|resource| shaped.recordable(resource)).collect();
+    assert_eq!(recorded.len(), 4);
+    assert!(!recorded.concat().to_lowercase().contains(&secret.to_lowercase()), "{recorded:?}");
 }

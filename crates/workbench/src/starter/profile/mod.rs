@@ -193,7 +193,7 @@ impl Profiles {
             Some("Not reviewed: proposed from the names of tools and arguments. Check each line.".to_owned());
         for (name, definition) in pins.tools.iter().filter(|(name, _)| !reviewed.contains(*name)) {
             review.unreviewed.push(name.clone());
-            let mut settings = propose::settings(definition, runs_here);
+            let mut settings = propose::settings(definition, &connection, runs_here);
             if runs_here && propose::binds_a_path(&settings) {
                 // Without a root, every relative path would be refused.
                 review.root.get_or_insert(RootSource::Argument);

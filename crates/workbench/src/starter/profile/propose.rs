@@ -3,8 +3,11 @@
 
 use serde_json::{Map, Value, json};
 use toolgate_core::catalog::{InputField, InputType, Record, ToolDefinition, is_other_end};
+use toolgate_core::text::words_of;
 
 use super::Settings;
+use super::database::sql_binding;
+use crate::run_text::RunText;
 
 const WRITING_VERBS: [&str; 14] = [
     "create", "update", "write", "delete", "remove", "drop", "insert", "send", "upload", "edit", "move", "rename",
@@ -68,7 +71,7 @@ pub(crate) fn binds_a_path(settings: &Settings) -> bool {
     bindings.map(|binding| binding.get("type").unwrap_or(binding)).any(|entity_type| entity_type == "Path")
 }
 
-pub(crate) fn settings(definition: &ToolDefinition, runs_here: bool) -> Settings {
+pub(crate) fn settings(definition: &ToolDefinition, connection: &str, runs_here: bool) -> Settings {
     let json = definition.json();
     let tool = json.to_value();
     let input = json.get("inputSchema").map(Record::of_input).unwrap_or_default();
@@ -79,11 +82,20 @@ pub(crate) fn settings(definition: &ToolDefinition, runs_here: bool) -> Settings
     let mut resources = Map::new();
     let mut outputs = Vec::new();
     let mut local_files = Vec::new();
+    let mut has_unbound_query = false;
     for (name, field) in &input.fields {
         let is_text =
             matches!(&field.value, InputType::String) || field.value == InputType::Set(Box::new(InputType::String));
         let schema = tool.pointer("/inputSchema/properties").and_then(|all| all.get(name)).unwrap_or(&Value::Null);
         if !is_text || name.starts_with('$') || schema.get("enum").is_some() {
+            continue;
+        }
+        if RunText::of_argument(&tool, name) == Some(RunText::Sql) {
+            // Another argument may choose where the query's tables are.
+            let is_placed = database.is_none() && !input.fields.contains_key("schema");
+            let binding = sql_binding(Some(definition), connection, None).filter(|_| is_placed && field.required);
+            has_unbound_query |= binding.is_none();
+            resources.extend(binding.map(|binding| (name.clone(), binding)));
             continue;
         }
         let words = words_of(name);
@@ -144,6 +156,10 @@ pub(crate) fn settings(definition: &ToolDefinition, runs_here: bool) -> Settings
             settings.insert("write_if".to_owned(), outputs.into_iter().map(|(name, _)| name).collect());
         }
     }
+    // A hint cannot say what a query does.
+    if has_unbound_query {
+        settings.insert("effect".to_owned(), json!("irreversible"));
+    }
     // The `destination` of an upload would otherwise be judged like the local file beside it.
     let paths = || resources.iter().filter(|(_, binding)| binding.get("type").unwrap_or(binding) == "Path");
     let free = input.fields.keys().filter(|name| !resources.contains_key(*name) && !local_files.contains(name));
@@ -202,16 +218,4 @@ fn names_a_file(words: &[&str]) -> bool {
             .contains(last),
         [] => false,
     }
-}
-
-/// `outputFilePath`, `output_file_path` and `output-file-path` have the same words.
-fn words_of(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut after_lower_case = false;
-    for character in name.chars() {
-        spaced.extend((after_lower_case && character.is_uppercase()).then_some(' '));
-        spaced.push(if character.is_alphanumeric() { character.to_ascii_lowercase() } else { ' ' });
-        after_lower_case = character.is_lowercase();
-    }
-    spaced.split_whitespace().map(str::to_owned).collect()
 }

@@ -1,6 +1,6 @@
 //! Cuts a query into tokens where the database would. Text that a setting or a version would cut elsewhere is refused.
-//!
-//! Which operator joins two values changes nothing that a query touches, so most operators become the same token.
+
+mod operators;
 
 use sqlparser::keywords::Keyword;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Word};
@@ -73,6 +73,9 @@ impl<'a> SqlLexer<'a> {
             }
             if joins > MAX_JOINS {
                 return refuse(start, format!("a statement has more than {MAX_JOINS} joins"));
+            }
+            if self.dialect == SqlDialect::Sqlite && matches!(token, Token::LParen) {
+                drop_materialized(&mut tokens);
             }
             let place = Location { line: 1, column: start as u64 };
             tokens.push(TokenWithSpan { token, span: Span { start: place, end: place } });
@@ -198,6 +201,8 @@ impl<'a> SqlLexer<'a> {
         };
         name.keyword = match last {
             Some(Token::Period) => Keyword::NoKeyword,
+            // The parser knows only its opposite.
+            _ if self.dialect != SqlDialect::Mysql && word.eq_ignore_ascii_case("isnull") => Keyword::NOTNULL,
             _ => words::keyword_in(self.dialect, name.keyword),
         };
         // The parser knows no `MOD`, and copies the left operand of `DIV`.
@@ -364,75 +369,20 @@ impl<'a> SqlLexer<'a> {
             false => Ok(token),
         }
     }
+}
 
-    fn symbol(&mut self, byte: u8) -> QueryResult<Token> {
-        let is_postgres = self.dialect == SqlDialect::Postgres;
-        let (length, token) = match (byte, self.byte(1)) {
-            (b',', _) => (1, Token::Comma),
-            (b'(', _) => (1, Token::LParen),
-            (b')', _) => (1, Token::RParen),
-            (b'.', _) => (1, Token::Period),
-            (b'[', _) if is_postgres => (1, Token::LBracket),
-            (b']', _) if is_postgres => (1, Token::RBracket),
-            (b':', Some(b':')) if is_postgres => (2, Token::DoubleColon),
-            (b':', Some(b'=')) if is_postgres => (2, Token::RArrow),
-            (b':', _) if is_postgres => (1, Token::Colon),
-            _ => match if is_postgres { self.postgres_operator() } else { self.operator() } {
-                Some(found) => found,
-                None => return refuse(self.offset, "this character or operator is not understood"),
-            },
-        };
-        self.offset += length;
-        Ok(token)
-    }
-
-    fn operator(&self) -> Option<(usize, Token)> {
-        let is_mysql = self.dialect == SqlDialect::Mysql;
-        Some(match self.rest().as_bytes() {
-            [b'-', b'>', b'>', ..] => (3, Token::StringConcat),
-            [b'<', b'=', b'>', ..] if is_mysql => (3, Token::Neq),
-            [b'<' | b'>' | b'!' | b'=', b'=', ..] | [b'<', b'>', ..] => (2, Token::Neq),
-            [b'-' | b'>', b'>', ..] | [b'<', b'<', ..] | [b'|', b'|', ..] | [b'&', b'&', ..] => {
-                (2, Token::StringConcat)
-            }
-            [b'=', ..] => (1, Token::Eq),
-            [b'<' | b'>', ..] => (1, Token::Neq),
-            [b'*', ..] => (1, Token::Mul),
-            [b'+' | b'-', ..] => (1, Token::Minus),
-            [b'/' | b'%' | b'&' | b'|' | b'^', ..] => (1, Token::Div),
-            [b'~' | b'!', ..] => (1, Token::Tilde),
-            _ => return None,
-        })
-    }
-
-    /// Users can define operators, which call functions. Only those that PostgreSQL and pgvector come with are known.
-    fn postgres_operator(&self) -> Option<(usize, Token)> {
-        const LONGER_THAN_ANY: usize = 8;
-        let run = prefix(self.rest(), LONGER_THAN_ANY);
-        let end =
-            run.char_indices().chain((run.len() == self.rest().len()).then_some((run.len(), ' '))).find(|(at, c)| {
-                let starts_comment = matches!((c, self.byte(at + 1)), ('-', Some(b'-')) | ('/', Some(b'*')));
-                starts_comment || !"+-*/<>=~!@#%^&|`?".contains(*c)
-            });
-        let mut operator = run.get(..end?.0)?;
-        // `a<-1` compares with -1.
-        if operator.len() > 1 && !operator.contains(|c| "~!@#%^&|`?".contains(c)) {
-            operator = operator.get(..operator.trim_end_matches(['+', '-']).len().max(1))?;
-        }
-        let token = match operator {
-            "=" => Token::Eq,
-            "*" => Token::Mul,
-            "+" | "-" => Token::Minus,
-            "=>" => Token::RArrow,
-            "<" | ">" | "<=" | ">=" | "<>" | "!=" => Token::Neq,
-            "~" | "~*" | "!~" | "!~*" | "~~" | "~~*" | "!~~" | "!~~*" | "@" | "|/" | "||/" => Token::Tilde,
-            "/" | "%" | "^" | "&" | "|" | "#" | "<<" | ">>" | "<<=" | ">>=" | "||" | "&&" | "@>" | "<@" | "^@"
-            | "->" | "->>" | "#>" | "#>>" | "#-" | "?" | "?|" | "?&" | "@?" | "@@" | "&<" | "&>" | "-|-" | "<->"
-            | "<=>" | "<#>" => Token::StringConcat,
-            _ => return None,
-        };
-        Some((operator.len(), token))
-    }
+/// The parser does not know that SQLite has `AS [NOT] MATERIALIZED`.
+fn drop_materialized(tokens: &mut Vec<TokenWithSpan>) {
+    let keyword = |back: usize| match tokens.iter().nth_back(back).map(|token| &token.token) {
+        Some(Token::Word(word)) => word.keyword,
+        _ => Keyword::NoKeyword,
+    };
+    let count = match [2, 1, 0].map(keyword) {
+        [_, Keyword::AS, Keyword::MATERIALIZED] => 1,
+        [Keyword::AS, Keyword::NOT, Keyword::MATERIALIZED] => 2,
+        _ => 0,
+    };
+    tokens.truncate(tokens.len() - count);
 }
 
 fn unquoted(inside: &str, quote: u8) -> String {
