@@ -1,6 +1,7 @@
 //! `cargo bench [-- SCENARIO…]`. It needs Linux, two cores, `nginx`, `wrk`, `taskset`, `curl`, bubblewrap and PostgreSQL.
 //! `TOOLGATE_BIN` names a binary to measure in place of the one that cargo built.
 
+mod alerts;
 mod client;
 mod confined;
 mod connections;
@@ -49,6 +50,7 @@ const SCENARIOS: &[Scenario] = &[
     ("origins", origins::run),
     ("connections", connections::run),
     ("scan", scan::run),
+    ("alerts", alerts::run),
     ("mask", mask::run),
     ("download", download::run),
 ];

@@ -180,3 +180,16 @@ fn a_grantable_group_that_nobody_could_grant_is_a_fault() {
         assert_fails(&project, "check", cause);
     }
 }
+
+#[test]
+fn a_subscription_ends_with_the_grant_that_allowed_it() {
+    let mock = Mock::stdio(Era::Legacy);
+    let gateway = Gateway::start(&config(&mock, GRANTABLE), POLICY);
+    command(&gateway, &format!("{GRANT} 1h"));
+    let client = Client::new(&gateway.mcp_url("mock"), Era::Modern).key("key-of-bot").connect();
+    let _changes = client.listen(&["mock://doc"]);
+    mock.wait_for("resources/subscribe");
+    assert!(mock.seen("resources/unsubscribe").is_empty());
+    command(&gateway, "grants revoke --user ann");
+    assert_eq!(mock.wait_for("resources/unsubscribe").message["params"]["uri"], "mock://doc");
+}

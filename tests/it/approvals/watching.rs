@@ -45,7 +45,7 @@ fn a_hold_shows_at_once_in_status_and_in_a_followed_log() {
             [&gateway.url, "toolgate.yaml (2 policies)", "enforce", "writes     on", r#"mock/pay {"sum":7}"#];
         assert!(expected.iter().all(|text| status.contains(text)), "{status}");
         assert_eq!(gateway.run(&["approvals", "approve"]).code, 0);
-        assert!(lines.next().unwrap().ends_with(r#"allow bot mock/pay {"sum":7} (with approval, by all)"#));
+        assert!(lines.next().unwrap().ends_with(r#"allow bot mock/pay {"sum":7} (with approval, by all) for ann"#));
     });
     following.kill().unwrap();
     following.wait().unwrap();

@@ -71,6 +71,7 @@ impl<'a> KnownNames<'a> {
         if case.agent.is_none() && (config.agents.len() > 1 || config.agents.is_empty() && !config.issuers.is_empty()) {
             add("name the `agent` that calls, since the config admits several".to_owned());
         }
+        case.grants.iter().filter_map(|grant| grant.fault(config)).for_each(&mut add);
         if case.claims.as_ref().is_some_and(|claims| !matches!(claims.json, Json::Object(_))) {
             add("`claims` must be a map".to_owned());
         }

@@ -40,10 +40,13 @@ struct GroupState {
     was_sent: bool,
 }
 
-/// The groups of one alert, by trigger and source. The group for all others has no source.
+/// The group for all others has no source.
+type TriggerAndSource = (String, Option<[Option<String>; 3]>);
+
+/// The groups of one alert.
 pub(super) struct AlertGroups {
     every: Duration,
-    groups: BTreeMap<(String, Option<[Option<String>; 3]>), GroupState>,
+    groups: BTreeMap<TriggerAndSource, GroupState>,
 }
 
 impl AlertGroups {
