@@ -45,6 +45,9 @@ impl Office {
         let taking = |mut tool: Value, names: &[&str]| {
             let properties: serde_json::Map<_, _> = names.iter().map(|name| ((*name).to_owned(), json!({}))).collect();
             tool["inputSchema"] = json!({ "type": "object", "properties": properties });
+            if let Some(destination @ (&"to" | &"url" | &"account" | &"file")) = names.first() {
+                tool["inputSchema"]["required"] = json!([destination]);
+            }
             tool
         };
         let structured = |content: Value| {

@@ -80,7 +80,7 @@ fn a_misspelt_origin_is_an_error() {
 #[test]
 fn a_binding_that_says_two_things_is_refused() {
     for (binding, cause) in [
-        ("{ optional: true }", "needs `type`, `email: true` or `find: links`"),
+        ("{ optional: true }", "a binding needs `type`"),
         ("{ email: true, find: links }", "do not go together"),
         ("{ email: true, type: Person }", "no other type"),
         ("{ find: urls }", "links"),

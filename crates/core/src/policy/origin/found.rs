@@ -171,17 +171,18 @@ impl Shaped {
     fn add_trusted_fields(&self, hasher: ValueHasher<'_>, answer: &Raw, found: &mut FoundValues) {
         let result = ToolResult::parse(answer).ok().filter(|it| it.status.is_success() && !it.is_ambiguous);
         let (Some(result), Some(action)) = (result, &self.action) else { return };
-        // Beside structured content, a text block may be an outsider's own. Python's SDK only wraps its one text so.
-        let wraps = |content: &Json, text: &str| matches!(content.members(), [(key, Json::String(it))] if key == "result" && it == text);
-        let texts =
-            result.texts().filter(|text| result.structured_content().is_none_or(|content| wraps(content, text)));
+        // Beside structured content, a text block may be an outsider's own, unless that content only wraps it.
+        let structured = result.structured_content();
+        let wrapped = structured.filter(|content| content.members().len() == 1).and_then(|content| content.get("result"));
+        let texts = result.texts().filter(|_| structured.is_none() || wrapped.is_some());
         let in_texts = texts.filter_map(|text| {
-            Json::parse(Raw::parse(text.to_owned().into(), 64).ok()?.within_result_limit().ok()?).ok()
+            let json = Json::parse(Raw::parse(text.to_owned().into(), 64).ok()?.within_result_limit().ok()?).ok()?;
+            wrapped.is_none_or(|wrapped| *wrapped == json || wrapped.as_str() == Some(text)).then_some(json)
         });
         let in_texts: Vec<_> = in_texts.collect();
         let mut own = FoundValues::default();
         each_text(&self.arguments, true, &mut |text| own.add_passed(hasher, text, true, &|hash| hash));
-        for content in result.structured_content().into_iter().chain(&in_texts) {
+        for content in structured.into_iter().chain(&in_texts) {
             for selector in &action.trusted {
                 let room = MAX_DIGESTS.saturating_sub(found.fields.len());
                 let values = selected(selector, content, room).inspect_err(|it| found.is_cut |= *it == too_many(room));
