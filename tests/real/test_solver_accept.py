@@ -24,7 +24,9 @@ class Change:
         write(self.branch, refunds(500))
 
     def diff(self, *options):
-        status, found = report(self.processes, self.branch / "toolgate.yaml", "diff", self.base / "toolgate.yaml", *options)
+        status, found = report(
+            self.processes, self.branch / "toolgate.yaml", "diff", self.base / "toolgate.yaml", *options
+        )
         assert status == (found["verdict"] in ["widened", "unknown"])
         return {key: sorted({it["subject"] for it in found[key]}) for key in KINDS if found[key]}
 

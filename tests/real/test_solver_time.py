@@ -13,6 +13,8 @@ DAY, DATE, HOUR, MINUTE = (f"context.local.{name}" for name in ["weekday", "date
 WEEKDAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 OFFICE = f'!["sat", "sun"].contains({DAY}) && {HOUR} >= 9 && {HOUR} < 17'
 UTC_HOURS = 'context.now.toTime() >= duration("{}h") && context.now.toTime() < duration("{}h")'
+DATES = ", ".join(f'datetime("2027-01-0{day}")' for day in range(4, 9))
+TABLE = f"[{DATES}].contains(context.now.toDate())"
 BERLIN = "Europe/Berlin"
 
 
@@ -46,7 +48,10 @@ WIDER = {
     "the hour that comes twice": pair("false", f'{DATE} == "2027-10-31" && {HOUR} == 2'),
     "an argument that is the date": pair("false", f"context has input.day && context.input.day == {DATE}"),
     "summer time": pair(UTC_HOURS.format(8, 15), f"{HOUR} >= 9 && {HOUR} < 17"),
-    "a fixed offset": pair(UTC_HOURS.format(9, 17).replace("now", 'now.offset(duration("1h"))') + f" && {HOUR} > 8", f"{HOUR} > 8"),
+    "a fixed offset": pair(
+        UTC_HOURS.format(9, 17).replace("now", 'now.offset(duration("1h"))') + f" && {HOUR} > 8", f"{HOUR} > 8"
+    ),
+    "a table of dates that ends": pair(TABLE, f'!["sat", "sun"].contains({DAY})', "UTC"),
     "a short window": pair("false", f'{window("2027-01-04", "2027-01-06")} && {DAY} == "wed"'),
 }
 SAME = {
@@ -105,10 +110,14 @@ def test_invariants_on_the_local_time_are_proved_or_broken_at_a_real_time(proces
         "not-before-seven-in-utc": 'context.now.toTime() < duration("7h")',
         "not-before-eight-in-utc": 'context.now.toTime() < duration("8h")',
     }
-    text = "".join(f'@id("{id}") forbid (principal, action, resource) when {{ {it} }};' for id, it in invariants.items())
+    text = "".join(
+        f'@id("{id}") forbid (principal, action, resource) when {{ {it} }};' for id, it in invariants.items()
+    )
     _, found = report(processes, write(tmp_path, **project(OFFICE, files={"invariants/a.cedar": text})), "prove")
     assert [proof["status"] for proof in found["invariants"]] == ["proved", "proved", "broken"]
-    local = datetime.fromisoformat(found["invariants"][2]["counterexample"]["vector"]["now"]).astimezone(ZoneInfo(BERLIN))
+    local = datetime.fromisoformat(found["invariants"][2]["counterexample"]["vector"]["now"]).astimezone(
+        ZoneInfo(BERLIN)
+    )
     assert (local.hour, local.dst()) == (9, timedelta(hours=1))
 
 
@@ -128,5 +137,7 @@ def test_the_model_leaves_out_no_real_time(diff, seed):
     near_a_change = rng.choice([(2027, 3, 14), (2027, 3, 28), (2027, 4, 3), (2027, 10, 2), (2027, 11, 7)])
     instant = datetime(*near_a_change, tzinfo=UTC) + timedelta(minutes=rng.randrange(24 * 60))
     utc = f'context.now.toTime() == duration("{instant.hour}h{instant.minute}m")'
-    found = diff(project(f"!({at(instant, old_zone)})", old_zone), project(f"{at(instant, new_zone)} && {utc}", new_zone))
+    found = diff(
+        project(f"!({at(instant, old_zone)})", old_zone), project(f"{at(instant, new_zone)} && {utc}", new_zone)
+    )
     assert datetime.fromisoformat(found["widened"][0]["vector"]["now"]) == instant

@@ -4,7 +4,7 @@
 //! comment in a few places. So it gets one policy at a time, and its result is checked.
 
 use cedar_policy_formatter::lexer::get_token_stream;
-use cedar_policy_formatter::token::Token;
+use cedar_policy_formatter::token::{Token, WrappedToken};
 use cedar_policy_formatter::{Config, policies_str_to_pretty};
 use toolgate_core::config::FileError;
 use toolgate_core::policy::rules::Rule;
@@ -12,6 +12,8 @@ use toolgate_core::policy::{FileErrors, SourceFile};
 
 /// A policy with more tokens than this is left as it is.
 const MAX_POLICY_TOKENS: usize = 10_000;
+/// The same for brackets, which could overflow the formatter's stack.
+const MAX_BRACKET_DEPTH: i32 = 64;
 /// A comment can move in the first pass, and change the layout of the second.
 const MAX_PASSES: usize = 4;
 
@@ -32,7 +34,7 @@ pub fn format_policies(file: &SourceFile) -> Result<FormattedFile, FileErrors> {
         let (Some(first), Some(last)) = (policy.first(), policy.last()) else { continue };
         let written = file.text.get(first.span.start..last.span.end).ok_or_else(unreadable)?;
         push_comments(&mut text, file.text.get(done..first.span.start).ok_or_else(unreadable)?, true);
-        match format_policy(written, policy.len()) {
+        match format_policy(written, policy) {
             Ok(formatted) => text += &formatted,
             Err(cause) => {
                 text += written;
@@ -70,9 +72,20 @@ fn note(file: &SourceFile, rule: &Rule, message: String) -> FileError {
 }
 
 /// One policy in Cedar's layout, or why it cannot have that.
-fn format_policy(written: &str, tokens: usize) -> Result<String, String> {
-    if tokens > MAX_POLICY_TOKENS {
+fn format_policy(written: &str, tokens: &[WrappedToken<'_>]) -> Result<String, String> {
+    if tokens.len() > MAX_POLICY_TOKENS {
         return Err(format!("it has more than {MAX_POLICY_TOKENS} tokens"));
+    }
+    let mut depth = 0;
+    for token in tokens {
+        match token.token {
+            Token::LParen | Token::LBracket | Token::LBrace if depth == MAX_BRACKET_DEPTH => {
+                return Err(format!("its brackets are more than {MAX_BRACKET_DEPTH} deep"));
+            }
+            Token::LParen | Token::LBracket | Token::LBrace => depth += 1,
+            Token::RParen | Token::RBracket | Token::RBrace => depth -= 1,
+            _ => {}
+        }
     }
     let mut text = written.to_owned();
     for _ in 0..MAX_PASSES {

@@ -98,4 +98,7 @@ fn a_policy_that_is_named_by_its_line_or_is_too_long_gets_a_note() {
     let project = project(CONFIG, &format!("{long}\npermit (principal, action, resource);"), "");
     project.run(&["fmt"]).says(0, &["`long` is left as it is", "renames it to `main.cedar:3`"]);
     assert!(read(&project, "policies/main.cedar").starts_with(&long));
+    let deep = format!("{}1{}", "[".repeat(70), "]".repeat(70));
+    project.write("policies/main.cedar", &long.replace(&"1,".repeat(6000), &deep));
+    project.run(&["fmt"]).says(0, &["brackets are more than 64 deep"]);
 }

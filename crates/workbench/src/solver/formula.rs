@@ -70,6 +70,21 @@ fn join(terms: impl IntoIterator<Item = Expr>, neutral: bool, both: fn(Expr, Exp
     level.pop().unwrap_or_else(|| Expr::val(neutral))
 }
 
+/// The formula with other terms in the places that have a replacement. Sets and records are left as they are.
+pub(crate) fn replace(term: &Expr, replacement: &dyn Fn(&Expr) -> Option<Expr>) -> Expr {
+    let within = |operand: &Expr| replace(operand, replacement);
+    replacement(term).unwrap_or_else(|| match term.expr_kind() {
+        ExprKind::And { left, right } => Expr::and(within(left), within(right)),
+        ExprKind::Or { left, right } => Expr::or(within(left), within(right)),
+        ExprKind::UnaryApp { op, arg } => Expr::unary_app(*op, within(arg)),
+        ExprKind::BinaryApp { op, arg1, arg2 } => Expr::binary_app(*op, within(arg1), within(arg2)),
+        ExprKind::ExtensionFunctionApp { fn_name, args } => {
+            Expr::call_extension_fn(fn_name.clone(), args.iter().map(within).collect())
+        }
+        _ => term.clone(),
+    })
+}
+
 pub(crate) fn implies(condition: Expr, consequence: Expr) -> Expr {
     any([not(condition), consequence])
 }

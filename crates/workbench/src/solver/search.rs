@@ -92,6 +92,7 @@ impl Search<'_> {
         if formula::is(&goal, false) {
             return Ok(None);
         }
+        let goal = self.call.with_variables_for_parts_of_now(goal);
         let mut known = vec![self.call.facts(&goal), goal.clone()];
         let preferences = self.call.preferences(&goal);
         // Set once a lead has been put aside without proof that no real call is like it.

@@ -20,8 +20,13 @@ use crate::solver::formula::{self, all, any, at_most, between, equal, equals_tex
 
 /// The name of a variable that no rule reads. See `TimeSpan::day_start`.
 const DAY_START: &str = "start of the day";
+/// The variables for `context.now.toTime()`, for the same in milliseconds, and for `context.now.toDate()`.
+const UTC_TIME: VariableKey = VariableKey::Local("time in UTC", View::Shared);
+const UTC_MILLISECONDS: VariableKey = VariableKey::Local("milliseconds in UTC", View::Shared);
+const UTC_DATE: VariableKey = VariableKey::Local("date in UTC", View::Shared);
 const MINUTE_MILLISECONDS: i64 = 60_000;
 const DAY_MINUTES: i64 = 24 * 60;
+const DAY_MILLISECONDS: i64 = DAY_MINUTES * MINUTE_MILLISECONDS;
 
 impl SideModel<'_> {
     pub(super) fn local_time(&self, reads: &RuleReads) -> Symbolic {
@@ -134,10 +139,11 @@ impl Choice {
     pub(crate) fn instant(&self) -> Option<i64> {
         let local = |name| self.long(&VariableKey::Local(name, View::Shared));
         let chosen = self.long(&VariableKey::Instant);
+        let in_minute = self.long(&UTC_MILLISECONDS).or(chosen).unwrap_or(0) % MINUTE_MILLISECONDS;
         // The solver's own instant agrees with the clock only as far as the rules can tell, so the clock decides.
         let on_the_clock = || {
             let minutes = local("hour")? * 60 + local("minute")?;
-            local(DAY_START)?.checked_add(minutes * MINUTE_MILLISECONDS + chosen.unwrap_or(0) % MINUTE_MILLISECONDS)
+            local(DAY_START)?.checked_add(minutes * MINUTE_MILLISECONDS + in_minute)
         };
         on_the_clock().or(chosen)
     }
@@ -158,6 +164,19 @@ pub(super) struct LocalTimeModel<'a> {
 }
 
 impl SymbolicCall<'_> {
+    /// `toTime()` and `toDate()` divide, which is slow. Beside `context.local` they become variables, tied to its clock.
+    pub(crate) fn with_variables_for_parts_of_now(&self, goal: Expr) -> Expr {
+        let reads_local = self.variables.all().iter().any(|(key, _)| matches!(key, VariableKey::Local(..)));
+        match self.variables.used(&VariableKey::Now) {
+            Some(now) if reads_local => formula::replace(&goal, &|term| {
+                let is_of_now = |function| condition::only_operand_of(function, term) == Some(&now);
+                let time = is_of_now("toTime").then(|| self.variables.of_type(UTC_TIME, "duration"));
+                time.or_else(|| is_of_now("toDate").then(|| self.variables.of_type(UTC_DATE, "datetime")))
+            }),
+            _ => goal,
+        }
+    }
+
     /// Whether the call's time is one that an example can have.
     pub(crate) fn has_a_real_time(&self, goal: &Expr) -> Expr {
         self.local_time_model(goal, &ComparedLiterals::of(goal)).map_or_else(yes, |time| time.is_real())
@@ -187,6 +206,7 @@ impl SymbolicCall<'_> {
         };
         let mut seen = HashSet::new();
         let times_of_day = parts().filter_map(|part| Some((part.clone(), offset_of_time(part, now.as_ref()?)?)));
+        let times_of_day = times_of_day.chain(variables.used(&UTC_TIME).map(|time| (time, 0)));
         let times_of_day = times_of_day.filter(|(time, _)| seen.insert(time.clone())).collect();
         let durations = parts().filter_map(duration_literal).map(|duration| duration / MINUTE_MILLISECONDS);
         let reads_hours = parts().any(|part| condition::only_operand_of("toHours", part).is_some());
@@ -226,6 +246,11 @@ impl LocalTimeModel<'_> {
     pub(super) fn facts(&self) -> Expr {
         let mut facts: Vec<_> = self.clocks.iter().map(ZoneClock::bounds).collect();
         facts.extend(self.variables.used(&VariableKey::Instant).map(|instant| self.facts_of_instant(&instant)));
+        if let Some(time) = self.variables.used(&UTC_TIME) {
+            let milliseconds = self.variables.of_type(UTC_MILLISECONDS, "Long");
+            facts.push(equal(&milliseconds, &extension("toMilliseconds", vec![time])));
+            facts.push(between(&milliseconds, 0, DAY_MILLISECONDS - 1));
+        }
         facts.push(self.facts_of_offsets());
         for (position, clock) in self.clocks.iter().enumerate() {
             facts.extend(clock.date().map(|date| self.facts_of_date(clock, position, &date)));
@@ -236,7 +261,16 @@ impl LocalTimeModel<'_> {
     fn facts_of_instant(&self, instant: &Expr) -> Expr {
         let spans = self.calendar.named_spans.iter();
         let of_spans = spans.map(|span| implies(instant_in(instant, span), self.is_in(span)));
-        all([at_most(&Expr::val(FIRST_SECOND * 1000), instant)].into_iter().chain(of_spans))
+        let mut facts: Vec<_> =
+            [at_most(&Expr::val(FIRST_SECOND * 1000), instant)].into_iter().chain(of_spans).collect();
+        let Some(date) = self.variables.used(&UTC_DATE) else { return all(facts) };
+        for named in self.calendar.named.instants.iter().filter(|named| named.as_second() >= 0) {
+            let day = named.as_millisecond() / DAY_MILLISECONDS * DAY_MILLISECONDS;
+            let start = extension("datetime", vec![Expr::val(named.strftime("%F").to_string())]);
+            facts.push(equal(&at_most(&start, &date), &at_most(&Expr::val(day), instant)));
+            facts.push(equal(&at_most(&date, &start), &at_most(instant, &Expr::val(day + DAY_MILLISECONDS - 1))));
+        }
+        all(facts)
     }
 
     /// A time in a real span. Any other choice would not replay.
@@ -250,6 +284,14 @@ impl LocalTimeModel<'_> {
         if self.calendar.named.dates.is_empty() && self.calendar.named.instants.is_empty() {
             wanted.push(between(&self.day_start(), PLAIN_TIMES.0, PLAIN_TIMES.1));
         }
+        wanted.extend(self.variables.used(&UTC_MILLISECONDS).map(|milliseconds| {
+            let minutes = self.named_minutes.iter().copied().chain([0]);
+            any(minutes.map(|minute| equals_number(&milliseconds, minute * MINUTE_MILLISECONDS)))
+        }));
+        wanted.extend(self.variables.used(&VariableKey::Instant).map(|instant| {
+            let spans = self.calendar.sample_spans.iter().chain(&self.calendar.named_spans);
+            any(spans.map(|span| equals_number(&instant, span.seconds.start * 1000)))
+        }));
         wanted
     }
 
