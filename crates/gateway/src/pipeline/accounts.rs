@@ -35,6 +35,13 @@ impl Gate {
         }
     }
 
+    /// The same before a subscription, which is not executed as a call is.
+    pub(crate) async fn note_subscriber(&self, call: &Call, peer: &Peer) {
+        if let Ok(link) = self.link(&call.server) {
+            self.note_subject(&link, &call.caller, peer).await;
+        }
+    }
+
     /// Waits for a user who has agreed to open a connect link, as long as a held call would wait for a person.
     pub(crate) async fn await_connection(&self, call: &Call) {
         let Some((tokens, user)) = self.tokens_of(&call.server).zip(call.caller.user.as_ref()) else { return };

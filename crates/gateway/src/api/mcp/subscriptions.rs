@@ -60,6 +60,7 @@ impl Subscriptions {
         let id = CallId::generate();
         let grants = gate.ledger().grants_for(caller, &gate.config());
         let judged_by = Arc::downgrade(&gate.rulebook());
+        gate.note_subscriber(&call, &client.peer).await;
         let watch = gate.watch(id, call.clone(), client.peer.session.as_ref(), span).await.map_err(|answer| {
             let error = match &answer.body {
                 Ok(reply) => reply.clone().err(),
