@@ -49,6 +49,11 @@ pub fn run() -> Result<()> {
 /// Journals calls through the gateway's own ledger, with no server or HTTP, in a project that is not being served.
 /// Each names a file of its own, a tenth are denied, and a new run starts every ten.
 pub fn fill(folder: &Path, calls: u64) -> Result<()> {
+    fill_with(folder, calls, |number| ("read", if number % 10 == 9 { 10 } else { 7 + number % 3 }, number))
+}
+
+/// The same, with the tool, the team and the file that `call_of` gives for each number.
+pub fn fill_with(folder: &Path, calls: u64, call_of: impl Fn(u64) -> (&'static str, u64, u64)) -> Result<()> {
     ensure!(toolgate_on(Core::Proxy, folder).arg("sync").stdout(Stdio::null()).status()?.success(), "`sync` failed");
     let rulebook = Arc::new(Rulebook::load(Arc::new(Config::load(&folder.join("toolgate.yaml"))?))?);
     block_on(async {
@@ -58,9 +63,9 @@ pub fn fill(folder: &Path, calls: u64) -> Result<()> {
         for number in 0..calls {
             let mut caller = rulebook.config().caller("bench");
             caller.run = format!("run-{}", number / CALLS_IN_A_RUN);
-            let team = if number % 10 == 9 { 10 } else { 7 + number % 3 };
-            let arguments = Raw::of(&json!({ "path": format!("{}/teams/{team}/{number}.md", folder.display()) }));
-            let call = Call::tool(Arc::new(caller), "bench".to_owned(), "read".to_owned(), Some(arguments));
+            let (tool, team, file) = call_of(number);
+            let arguments = Raw::of(&json!({ "path": format!("{}/teams/{team}/{file}.md", folder.display()) }));
+            let call = Call::tool(Arc::new(caller), "bench".to_owned(), tool.to_owned(), Some(arguments));
             let call = ShapedCall::new(rulebook.clone(), Arc::new(call), None, Links::AsText);
             let request =
                 AdmitRequest { id: CallId::generate(), call: &call, trace: None, definition: None, waited_for: None };

@@ -1,5 +1,6 @@
 """An MCP server for two simulated switches, on standard input and output."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Annotated
 
@@ -17,6 +18,16 @@ DESTROYS = ToolAnnotations(read_only_hint=False, destructive_hint=True, open_wor
 class Switch:
     vlans: dict[int, int] = field(default_factory=lambda: dict.fromkeys(range(1, 49), 100))
     boots: int = 1
+    # These ports have shut themselves down.
+    disabled: set[int] = field(default_factory=lambda: set(range(21, 45)))
+    bounces: Counter[int] = field(default_factory=Counter)
+
+
+@dataclass
+class PortState:
+    status: str
+    vlan: int | None
+    bounces: int
 
 
 server = MCPServer("net")
@@ -33,6 +44,23 @@ def switch_named(device: str) -> Switch:
 def get_ports(device: str) -> dict[int, int]:
     """The VLAN of each port."""
     return switch_named(device).vlans
+
+
+@server.tool(annotations=READS)
+def show_port(device: str, port: Annotated[int, Field(ge=1, le=48)]) -> PortState:
+    """Whether a port is `connected` or `errdisabled`."""
+    switch = switch_named(device)
+    status = "errdisabled" if port in switch.disabled else "connected"
+    return PortState(status, switch.vlans.get(port), switch.bounces[port])
+
+
+@server.tool(annotations=WRITES)
+def bounce_port(device: str, port: Annotated[int, Field(ge=1, le=48)]) -> str:
+    """Takes a port down and up again, which cuts off whatever is on it."""
+    switch = switch_named(device)
+    switch.disabled.discard(port)
+    switch.bounces[port] += 1
+    return f"port {port} is up"
 
 
 @server.tool(annotations=READS)

@@ -4,6 +4,7 @@ mod addresses;
 mod allocator;
 mod approvals;
 mod audit;
+mod call;
 mod check;
 mod connections;
 mod control;
@@ -81,6 +82,8 @@ enum Command {
     Diff(diff::DiffArgs),
     /// Prove that invariants hold for every call
     Prove(prove::ProveArgs),
+    /// Call a tool or a playbook through the running gateway
+    Call(call::CallArgs),
     /// Bridge standard input and output to a running gateway
     Stdio(stdio::StdioArgs),
     /// Judge a harness's built-in tools, as its hook
@@ -210,7 +213,7 @@ enum Format {
 enum Exit {
     Fine,
     Found,
-    /// That of the command which `run` has run.
+    /// That of the command which `run` has run, or of the call which `call` has made.
     OfCommand(u8),
 }
 
@@ -242,6 +245,7 @@ pub fn main() -> ExitCode {
         Command::Migrate(args) => block_on(migrate::run(args, &options)),
         Command::Connections(args) => block_on(connections::run(args, &options)),
         Command::Stamps(args) => block_on(control::stamps(args, &options)),
+        Command::Call(args) => block_on(call::run(args, &options)),
         Command::Stdio(args) => block_on(stdio::run(args, &options)),
         Command::Hook(args) => return hook::run(args, options),
         Command::Login(args) => block_on(login::run(args, &options)),

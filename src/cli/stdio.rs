@@ -14,7 +14,8 @@ use toolgate_core::config::{Config, Period, ServerName};
 use toolgate_core::json::Raw;
 use toolgate_gateway::mcp::{BoundedLine, LineReader, Message, error};
 
-use self::link::{BridgeClient, GatewayLocator};
+use self::link::GatewayLocator;
+pub(super) use self::link::{BROKEN, BridgeClient};
 use self::relay::Bridge;
 use super::{Exit, Options, addresses};
 
@@ -55,7 +56,7 @@ pub async fn run(args: StdioArgs, options: &Options) -> anyhow::Result<Exit> {
     Ok(Exit::Fine)
 }
 
-fn address(url: Option<url::Url>, options: &Options) -> anyhow::Result<GatewayLocator> {
+pub(super) fn address(url: Option<url::Url>, options: &Options) -> anyhow::Result<GatewayLocator> {
     if let Some(url) = url {
         let is_http = matches!(url.scheme(), "http" | "https");
         anyhow::ensure!(is_http, "the gateway's URL must start with http:// or https://");

@@ -70,7 +70,7 @@ fn create(file: &Path, text: &str) -> anyhow::Result<()> {
 }
 
 fn lines(out: &Path, summary: &SuggestSummary, trial: &Replay) -> Vec<String> {
-    let SuggestSummary { tallies, permits, kept_policies, vectors, set_apart, needs, earned } = summary;
+    let SuggestSummary { tallies, permits, kept_policies, vectors, set_apart, needs, earned, playbooks } = summary;
     let Replay { allowed, calls, .. } = trial;
     let mut lines = vec![
         format!("Drafted {}: permits {permits}, policies kept {kept_policies}, vectors {vectors}.", out.display()),
@@ -83,6 +83,7 @@ fn lines(out: &Path, summary: &SuggestSummary, trial: &Replay) -> Vec<String> {
         (trial.inexact as usize, "Calls that cannot be judged exactly"),
         (tallies.folded as usize, "Calls with too many different resources or parties to draft"),
         (*set_apart, "Permits set apart for review"),
+        (playbooks.len(), "Sequences that recur, drafted as playbooks in `playbooks/`"),
         (earned.len(), "Changes that would stop asking about calls that were always approved"),
     ];
     lines.extend(remarks.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{what}: {count}.")));

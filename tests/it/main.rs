@@ -21,6 +21,7 @@ mod journal;
 mod layout;
 mod masks;
 mod origins;
+mod playbooks;
 mod rules;
 mod runs;
 mod sealed;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use toolgate_core::call::{
     Call, CallSummary, Caller, Code, Decision, DecisionRecord, Executed, InternalRead, Party, Refusal, RequestRecord,
-    action_name,
+    StepContext, action_name,
 };
 use toolgate_core::cedar::parse_internal_string;
 use toolgate_core::config::Config;
@@ -118,6 +118,9 @@ fn call(request: &RequestRecord, decision: &DecisionRecord, config: &Config) -> 
     call.continues = detail.continues;
     call.decide_only = detail.decide_only;
     call.is_announced = detail.announced;
+    call.step = about.playbook.clone().map(|playbook| {
+        Arc::new(StepContext { playbook, call: about.step_of, number: about.step.unwrap_or(1), ..Default::default() })
+    });
     call.errand = about.precheck_of.map(InternalRead::Precheck).or(about.verify_of.map(InternalRead::Verify));
     call
 }

@@ -79,6 +79,9 @@ struct HypotheticalArgs {
     /// Suppose that a person has approved the call
     #[arg(long)]
     approved: bool,
+    /// Suppose that the call is a step of this playbook
+    #[arg(long, value_name = "SERVER/NAME")]
+    playbook: Option<String>,
     /// What the read of the tool's precheck would answer, in JSON or YAML
     #[arg(long, value_name = "ANSWER")]
     precheck: Option<String>,
@@ -133,7 +136,8 @@ pub async fn run(args: ExplainArgs, options: &Options) -> anyhow::Result<Exit> {
         let arguments = arguments.map(|text| Data::parse(&text, "the arguments")).transpose()?;
         let precheck = args.supposed.precheck.as_ref().map(|text| Data::parse(text, "--precheck")).transpose()?;
         let approved = args.supposed.approved;
-        let mut step = Step { approved, arguments, precheck, ..Step::new(call, Json::Null, Decision::Allow) };
+        let playbook = args.supposed.playbook.clone().map(Into::into);
+        let mut step = Step { approved, playbook, arguments, precheck, ..Step::new(call, Json::Null, Decision::Allow) };
         refuse(names.wrong_call(&Step { arguments: None, ..step.clone() }, "".as_ref()))?;
         let cwd = std::env::current_dir()?;
         let assumed = step.assume_folders(project.rulebook.config(), &case, &cwd);

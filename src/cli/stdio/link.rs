@@ -54,17 +54,18 @@ impl BridgeClient {
             headers.insert(header::AUTHORIZATION, bearer);
         }
         let url = Url::parse(&address.current()).context("the gateway's address is no URL")?;
+        let is_mcp = path.starts_with("/mcp");
         // People also give the URL that they would give a client.
         if url.path().ends_with(&path) || (path == "/mcp" && url.path().contains("/mcp/")) {
             path.clear();
-        } else if url.path().ends_with("/mcp") {
+        } else if is_mcp && url.path().ends_with("/mcp") {
             path.replace_range(.."/mcp".len(), "");
         }
         let mut options = ClientOptions {
             headers,
             connect_timeout: Duration::from_secs(5),
-            // The gateway writes to every open response more often than this.
-            read_timeout: Some(Duration::from_secs(90)),
+            // The gateway writes to every open MCP response more often than this.
+            read_timeout: is_mcp.then_some(Duration::from_secs(90)),
             ..ClientOptions::for_url(&url)
         };
         if !address.may_be_remote {

@@ -21,7 +21,7 @@ const PUSH_ARGUMENTS: [&str; 3] = ["method", "path", "refs"];
 /// What a later call must have in common with a held one, for one approval to cover both.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StandingTerms {
-    /// A digest of the caller, the tool, and the bound arguments that the holding policies read.
+    /// A digest of the caller, the tool, its playbook, and the bound arguments that the holding policies read.
     key: String,
     /// A digest of each resource.
     resources: BTreeSet<String>,
@@ -92,7 +92,7 @@ impl StandingTerms {
         let (caller, action) = (&shaped.caller, shaped.action.as_ref().map(|action| action.id.as_str()));
         let key = Raw::of(&(caller.principal(), caller.confined, action, shaped.effect, values, &push));
         Ok(Self {
-            key: digest::hex(key.as_str()),
+            key: digest::hex([key.as_str(), shaped.playbook()].concat()),
             resources,
             is_by_origin,
             workspace: caller.workspace.clone().filter(|_| action == Some(NetKind::Read.action_id())),

@@ -44,7 +44,13 @@ pub fn binding(call: &Call, shaped: &Shaped) -> [u8; 32] {
     let resources: Vec<_> = shaped.resources.iter().map(ToString::to_string).collect();
     let caller = &call.caller;
     let about = (caller.principal(), &caller.run, &call.server, call.method(), shaped.effect, resources, &shaped.links);
-    call.request_digest(&[Raw::of(&about).as_str()])
+    // What the approver was shown of a playbook says nothing for the bare call, or for another call of the playbook.
+    let step = call.step.as_ref().map(|step| {
+        let arguments = step.found.as_ref().map(|(arguments, _)| arguments.canonical());
+        Raw::of(&(&step.playbook, &step.version, step.number, arguments))
+    });
+    let about = Raw::of(&about);
+    call.request_digest(&Vec::from_iter([&about].into_iter().chain(&step).map(Raw::as_str)))
 }
 
 #[cfg(test)]

@@ -76,6 +76,8 @@ spelled!(
         UpstreamTimeout = "upstream_timeout",
         ConnectRequired = "connect_required",
         ResultWithheld = "result_withheld",
+        RequirementFailed = "requirement_failed",
+        StepFailed = "step_failed",
     }
 );
 

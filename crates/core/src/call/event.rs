@@ -113,6 +113,13 @@ pub struct CallSummary {
     /// The earlier call with the same idempotency key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeat_of: Option<CallId>,
+    /// For a step: `context.playbook`, the playbook's call, and the step's number from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub playbook: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step_of: Option<CallId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<usize>,
 }
 
 /// The call's span, in lower-case hex.

@@ -8,6 +8,7 @@ mod grant;
 mod line;
 mod net;
 mod origin;
+mod playbook;
 mod record;
 mod same_call;
 mod tool_result;
@@ -26,6 +27,7 @@ pub use line::CallLine;
 pub(crate) use net::NetContent;
 pub use net::{NET_SERVER, NetKind, NetRequest, action_name};
 pub use origin::{RecordedOrigins, ResourceOrigin, ValueOrigin};
+pub use playbook::{ActedStep, ProgressChange, StepContext};
 pub use record::{CallRecord, DecisionRecord, JournalRecord, OutcomeRecord, RequestRecord};
 pub(crate) use same_call::{call_digest, raw_call_digest};
 pub(crate) use tool_result::ToolResult;
@@ -51,7 +53,9 @@ pub struct Call {
     pub can_prompt: bool,
     /// Set for a read that the gateway makes for a write.
     pub errand: Option<InternalRead>,
-    /// For such a read, the values that the write's records hide.
+    /// Set for a step of a playbook.
+    pub step: Option<Arc<StepContext>>,
+    /// For such a read or step, the values that the records before it hide.
     pub inherited_secrets: HiddenValues,
     /// Set when the gateway is to send this very request to a server.
     pub delivery: Option<Delivery>,
@@ -119,6 +123,7 @@ impl Call {
             max_wait: None,
             can_prompt: false,
             errand: None,
+            step: None,
             inherited_secrets: HiddenValues::default(),
             delivery: None,
             net: None,

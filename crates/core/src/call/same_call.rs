@@ -29,9 +29,9 @@ impl Call {
         raw_call_digest(scope, &["name", "uri", "arguments"].map(|key| self.param_or_empty(key)))
     }
 
-    /// Equal for a hook's call and the request that it announces. The gateway's own reads and later rounds have none.
+    /// Equal for a hook's call and the request that it announces. The gateway's own calls and later rounds have none.
     pub fn announcement_digest(&self) -> Option<[u8; 32]> {
-        if self.continues.is_some() || self.errand.is_some() {
+        if self.continues.is_some() || self.errand.is_some() || self.step.is_some() {
             return None;
         }
         match &self.target {

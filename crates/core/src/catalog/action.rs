@@ -42,6 +42,7 @@ pub struct Action {
     /// The fields of its result that an outsider cannot choose.
     pub trusted: Vec<Selector>,
     pub fills_trusted: bool,
+    pub is_playbook: bool,
     pub rate: Option<Rate>,
     /// Absent when the journal's setting holds.
     pub record_result: Option<bool>,
@@ -106,6 +107,7 @@ impl Action {
             remember: settings.remember.into_iter().collect(),
             trusted: settings.trusted.unwrap_or_default(),
             fills_trusted,
+            is_playbook: server.playbooks.contains_key(definition.name()),
             rate: settings.rate,
             record_result: settings.record_result,
             careful: CarefulSettings::of(settings.precheck, settings.verify, settings.idempotency),
@@ -135,6 +137,7 @@ impl Action {
             remember: Vec::new(),
             trusted: Vec::new(),
             fills_trusted: false,
+            is_playbook: false,
             rate: None,
             record_result: None,
             careful: None,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Action, Catalog, InputField, InputType, Record, precheck_form};
 use crate::call::Effect;
-use crate::config::{Config, Idempotency, Precheck, PrecheckType, Source, Verify};
+use crate::config::{Config, Idempotency, Precheck, PrecheckType, PrecheckValue, Source, Verify};
 use crate::digest;
 use crate::text::{did_you_mean, prefix};
 
@@ -27,7 +27,16 @@ impl CarefulSettings {
         verify: Option<Verify>,
         idempotency: Option<Idempotency>,
     ) -> Option<Box<Self>> {
-        let fields = precheck.iter().flat_map(|precheck| &precheck.values).map(|(name, wanted)| {
+        let values = precheck.as_ref().map(|precheck| Record::of_values(&precheck.values)).unwrap_or_default();
+        (precheck.is_some() || verify.is_some() || idempotency.is_some())
+            .then(|| Box::new(Self { precheck, verify, idempotency, values }))
+    }
+}
+
+impl Record {
+    /// The types of the values that a precheck or a playbook's step takes from an answer.
+    pub(crate) fn of_values(values: &BTreeMap<String, PrecheckValue>) -> Self {
+        let fields = values.iter().map(|(name, wanted)| {
             let value = match wanted.value_type {
                 PrecheckType::String => InputType::String,
                 PrecheckType::Integer | PrecheckType::Count => InputType::Long,
@@ -39,9 +48,7 @@ impl CarefulSettings {
             };
             (name.clone(), InputField { value, required: !wanted.optional, nullable: false, default: None })
         });
-        let values = Record { fields: fields.collect(), open: false };
-        (precheck.is_some() || verify.is_some() || idempotency.is_some())
-            .then(|| Box::new(Self { precheck, verify, idempotency, values }))
+        Self { fields: fields.collect(), open: false }
     }
 }
 
@@ -73,7 +80,14 @@ impl Action {
         call.split_once('/').unwrap_or((&self.server, call))
     }
 
-    fn check_argument(&self, name: &str) -> Result<(), String> {
+    pub(crate) fn check_required(&self, is_given: impl Fn(&str) -> bool) -> Result<(), String> {
+        match self.input.fields.iter().find(|(name, field)| field.required && !is_given(name)) {
+            Some((name, _)) => Err(format!("`{}` needs the argument `{name}`", self.id)),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_argument(&self, name: &str) -> Result<(), String> {
         if self.input.open || self.input.fields.contains_key(name) {
             return Ok(());
         }
@@ -136,13 +150,7 @@ impl Catalog {
             return Err("this tool is a read, and only a write can have one".to_owned());
         }
         let (server, tool) = write.reader(call);
-        if config.servers.get(server).ok_or_else(|| format!("there is no server `{server}`"))?.is_declared() {
-            return Err(format!("the harness runs the tools of `{server}`, so the gateway cannot make this read"));
-        }
-        let Some(tools) = self.server(server).and_then(|server| server.tools.as_ref()) else { return Ok(()) };
-        let read = tools.get(tool).ok_or_else(|| {
-            format!("`{server}` has no tool `{tool}`{}", did_you_mean(tool, tools.keys().map(String::as_str)))
-        })?;
+        let Some(read) = self.tool_for_gateway(config, server, tool)? else { return Ok(()) };
         if read.effect != Effect::Read || read.write_if.iter().any(|name| given.contains_key(name)) {
             return Err(format!("`{}` is not a read", read.id));
         }
@@ -150,10 +158,30 @@ impl Catalog {
             return Err(format!("`{}` has a precheck of its own", read.id));
         }
         given.keys().try_for_each(|name| read.check_argument(name))?;
-        match read.input.fields.iter().find(|(name, field)| field.required && !given.contains_key(*name)) {
-            Some((name, _)) => Err(format!("`{}` needs the argument `{name}`", read.id)),
-            None => Ok(()),
+        read.check_required(|name| given.contains_key(name))
+    }
+
+    /// The tool of a call that the gateway is to make by itself. Absent while its server is not pinned.
+    pub(crate) fn tool_for_gateway(
+        &self,
+        config: &Config,
+        server: &str,
+        tool: &str,
+    ) -> Result<Option<&Action>, String> {
+        let settings = config.servers.get(server).ok_or_else(|| {
+            format!("there is no server `{server}`{}", did_you_mean(server, self.servers().map(|(name, _)| name)))
+        })?;
+        if settings.is_declared() {
+            return Err(format!("the harness runs the tools of `{server}`, so the gateway cannot make this call"));
         }
+        let Some(tools) = self.server(server).and_then(|server| server.tools.as_ref()) else { return Ok(None) };
+        let action = tools.get(tool).ok_or_else(|| {
+            format!("`{server}` has no tool `{tool}`{}", did_you_mean(tool, tools.keys().map(String::as_str)))
+        })?;
+        if action.is_playbook {
+            return Err(format!("`{}` is a playbook, and only an agent can call one", action.id));
+        }
+        Ok(Some(action))
     }
 }
 

@@ -8,6 +8,7 @@ mod net;
 mod offer;
 mod other;
 mod pins;
+mod playbook;
 mod precheck_form;
 mod renames;
 mod schema;
@@ -22,6 +23,7 @@ pub use input::{InputField, InputType, Record};
 pub use offer::{Offer, PinStatus};
 pub use other::{OTHER_TOOL, needs_named_permit};
 pub use pins::{Pins, ServerPins, ToolDefinition};
+pub(crate) use schema::record_text;
 pub use schema::{ExtraTypes, quoted, schema_file_fits};
 
 use crate::call::NET_SERVER;
@@ -73,7 +75,9 @@ impl Catalog {
         for (name, remember) in tools.flat_map(|tool| &tool.remember) {
             *remembered.entry(name.clone()).or_default() |= remember.integer;
         }
-        Self { servers: servers.collect(), remembered }
+        let mut catalog = Self { servers: servers.collect(), remembered };
+        catalog.add_playbooks(config);
+        catalog
     }
 
     pub fn server(&self, name: &str) -> Option<&ServerActions> {

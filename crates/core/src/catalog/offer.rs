@@ -43,6 +43,8 @@ impl Offer {
             let Entry::Vacant(position) = offer.positions.entry(live.name().to_owned()) else { continue };
             position.insert(offer.tools.len());
             let pinned = catalog.tool(name, live.name()).and_then(|action| Some((action, action.definition.as_ref()?)));
+            // Only the catalog knows a playbook's effect, so its definition is the one that is served.
+            let live = pinned.filter(|(action, _)| action.is_playbook).map_or(live, |(_, pin)| pin.clone());
             let standing = match pinned.map(|(action, pin)| (action, pin, pin.differences(&live))) {
                 None => PinStatus::New,
                 Some((action, pin, _)) if *pin == live => PinStatus::Pinned(action.clone()),

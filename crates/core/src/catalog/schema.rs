@@ -29,7 +29,7 @@ entity Claims tags Set<String>;
 
 const COMMON_CONTEXT: &str = "run: ToolgateRun, agent: Agent, user?: User, now: datetime, approved: Bool, keys: Set<String>,\n    \
     scopes: Set<String>, claims: Claims, sub_agent: Bool, findings: Set<String>, confined: Bool, origin: String, access: String, fills_trusted: Bool, \
-    local: { weekday: String, hour: Long, minute: Long, date: String }";
+    local: { weekday: String, hour: Long, minute: Long, date: String }, playbook: String";
 /// Members that came after the first release follow this one, on its line.
 const LAST_RELEASED_MEMBER: &str = "findings: Set<String>";
 
@@ -106,7 +106,7 @@ fn action_text(action: &Action) -> String {
     )
 }
 
-pub(super) fn record_text(record: &Record) -> String {
+pub(crate) fn record_text(record: &Record) -> String {
     let fields = record.fields.iter().map(|(name, field)| {
         format!("{}{}: {}", quoted(name), if field.is_always_present() { "" } else { "?" }, type_text(&field.value))
     });

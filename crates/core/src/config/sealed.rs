@@ -18,13 +18,15 @@ pub(crate) fn definition(name: &str, description: Option<&str>, schema: Value, e
 impl Server {
     /// Whether the gateway runs its tools itself.
     pub fn is_sealed(&self) -> bool {
-        self.http.is_some() || !self.run.is_empty()
+        self.http.is_some() || !self.run.is_empty() || !self.playbooks.is_empty()
     }
 
     /// The tools that are written in the config. It is trusted, so they are their own pins.
     pub fn own_tools(&self) -> Vec<Raw> {
         let commands = self.run.iter().map(|(name, tool)| tool.definition(name));
-        self.http.iter().flat_map(|http| http.routes.definitions(false)).chain(commands).collect()
+        // The catalog gives a playbook its real effect.
+        let playbooks = self.playbooks.iter().map(|(name, playbook)| playbook.definition(name, Effect::Irreversible));
+        self.http.iter().flat_map(|http| http.routes.definitions(false)).chain(commands).chain(playbooks).collect()
     }
 
     /// The tools that come from an OpenAPI document. Someone else wrote it, so they are pinned like a server's.
@@ -59,8 +61,8 @@ impl Server {
             return Err("a server has either `http` or `run`");
         }
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
-        if self.run.keys().any(|name| name.is_empty() || !name.bytes().all(is_plain)) {
-            return Err("the name of a tool in `run` may hold only letters, digits, `_`, `-` and `.`");
+        if self.run.keys().chain(self.playbooks.keys()).any(|name| name.is_empty() || !name.bytes().all(is_plain)) {
+            return Err("the name of a tool in `run` or `playbooks` may hold only letters, digits, `_`, `-` and `.`");
         }
         if self.on_change == OnChange::Keep {
             return Err("`on_change: keep` is for MCP servers: a changed operation would be sent under its old pin");

@@ -63,6 +63,8 @@ pub struct Server {
     pub http: Option<super::Http>,
     /// Command tools by name. Each call starts a program.
     pub run: BTreeMap<String, super::CommandTool>,
+    /// Playbooks by name: lists of calls that the gateway makes itself, each offered as one tool.
+    pub playbooks: BTreeMap<String, super::Playbook>,
 
     /// Tools that the harness runs itself, by name. The gateway only decides on them.
     pub declare: BTreeMap<String, DeclaredTool>,
@@ -96,6 +98,7 @@ pub struct Server {
 impl<'de> Deserialize<'de> for Server {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let mut server = Self::deserialize(deserializer)?;
+        server.check_playbooks().map_err(serde::de::Error::custom)?;
         server.complete_declared().map_err(serde::de::Error::custom)?;
         server.http.iter().try_for_each(super::Http::check).map_err(serde::de::Error::custom)?;
         server.check().map_err(serde::de::Error::custom)?;
@@ -124,7 +127,9 @@ impl Server {
             (None, Some(_)) if for_command => Err("`args`, `env` and `cwd` go with `command`, not with `url`"),
             (Some(_), None) | (None, Some(_)) => self.check_auth(),
             (None, None) if self.is_declared() => Ok(()),
-            _ => Err("a server needs either `command` or `url`, or else `http`, `run`, `declare` or `builtin`"),
+            _ => Err(
+                "a server needs either `command` or `url`, or else `http`, `run`, `playbooks`, `declare` or `builtin`",
+            ),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use smol_str::SmolStr;
 
-use super::rules::CALLED_SERVER;
+use super::rules::{CALLED_SERVER, RuleReads};
 use super::{Facts, Rulebook, Run, Shaped, local_time};
 use crate::call::ValueOrigin;
 use crate::catalog::{Action, Catalog, InputType, Record};
@@ -72,6 +72,7 @@ impl BuiltContext {
         add("findings", &mut |_| Ok(Value::set(shaped.findings.kinds().map(Value::from), None)));
         add("sub_agent", &mut |_| Ok((!shaped.caller.sub_agents.is_empty()).into()));
         add("access", &mut |_| Ok(NO_ACCESS.into()));
+        add("playbook", &mut |_| Ok(shaped.playbook().into()));
         add("confined", &mut |_| Ok(shaped.caller.confined.into()));
         add("fills_trusted", &mut |_| Ok(shaped.action.as_ref().is_some_and(|action| action.fills_trusted).into()));
         let claims = needs(&["claims"]).then(|| super::entities::claims(&shaped.caller));
@@ -91,6 +92,19 @@ impl BuiltContext {
         members.insert(SmolStr::new_static(CALLED_SERVER), server.clone().into());
         members.insert(SmolStr::new_static("approved"), approved.into());
         Context::Value(Arc::new(members))
+    }
+}
+
+/// A context that has only these typed records. It is an error if the rule depends on a value without an exact form.
+pub(super) fn context_of_records(records: &[(&str, &Record, &Json)], reads: &RuleReads) -> Result<Context, String> {
+    let (mut builder, mut members) = (ContextBuilder { path: Vec::new(), gaps: Vec::new() }, BTreeMap::new());
+    for &(name, types, json) in records {
+        members
+            .extend(builder.member(name, |builder| builder.record(types, json, &|field| reads.needs(&[name, field]))));
+    }
+    match builder.gaps.iter().find(|gap| reads.depends_on(&gap.path)) {
+        Some(gap) => Err(format!("`context.{}` {}", gap.path.join("."), gap.cause)),
+        None => Ok(Context::Value(Arc::new(members))),
     }
 }
 

@@ -11,6 +11,7 @@ pub mod local_time;
 mod masks;
 pub mod origin;
 mod parts;
+pub mod playbook;
 mod portable;
 mod queries;
 mod request_entity;

@@ -9,11 +9,12 @@ use serde_json::json;
 
 use super::entities::EntityStore;
 use super::origin::OriginSettings;
+use super::playbook::{CompiledPlaybook, compile_playbooks};
 use super::request_entity::members_of_every_group;
 use super::rollout::LogOnlyRules;
 use super::rules::{
     Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, impossible_local_values, impossible_member_values,
-    impossible_sql_names, note_base_folders, undeclared_groups, validate,
+    impossible_sql_names, note_base_folders, undeclared_groups, unknown_playbooks, validate,
 };
 use super::shape::{OwnFiles, ServerLocation};
 use super::{SCHEMA_FILE, Sources, uid};
@@ -42,6 +43,7 @@ pub struct Rulebook {
     /// One for each issuer.
     pub(super) members_of_every_group: Vec<Arc<Entity>>,
     pub(crate) own_files: OwnFiles,
+    pub(super) playbooks: BTreeMap<String, Arc<CompiledPlaybook>>,
     pub(super) origin_settings: Option<OriginSettings>,
     pub(super) server_locations: BTreeMap<String, ServerLocation>,
 }
@@ -68,6 +70,7 @@ impl Rulebook {
         }
         let directory = EntityStore::load(&sources.entities, &schema, &catalog).map_err(|fault| faults.push(fault));
         if let Ok(directory) = &directory {
+            faults.extend(unknown_playbooks(&rules, &sources.policies, &catalog, directory));
             faults.extend(undeclared_groups(&config, &rules, sources, directory));
             faults.extend(impossible_local_values(&rules, &sources.policies, directory));
             faults.extend(impossible_member_values(&rules, &sources.policies, directory));
@@ -75,6 +78,7 @@ impl Rulebook {
             let bindings: Vec<_> = pinned.chain(unpinned_bindings(&config, &catalog)).collect();
             faults.extend(impossible_sql_names(&bindings, &rules, sources, directory, &schema));
         }
+        let playbooks = compile_playbooks(&config, &catalog).map_err(|found| faults.extend(found)).unwrap_or_default();
         let (Ok(directory), true) = (directory, faults.is_empty()) else { return Err(FileErrors(faults)) };
 
         let config_fault = |message| FileError::new(config.file.as_deref().unwrap_or(Path::new("config")), message);
@@ -100,6 +104,7 @@ impl Rulebook {
             log_only: LogOnlyRules::new(log_only, &directory),
             digest: digest_of(&config, &catalog, &server_locations, sources),
             leaves_stamps,
+            playbooks,
             origin_settings,
             index: RuleIndex::new(&rules, &directory),
             detector: config.detection.detector(),

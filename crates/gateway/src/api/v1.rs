@@ -71,7 +71,7 @@ fn respond(answer: Answer) -> Response {
 
 fn status_of(decision: Decision, code: Code) -> StatusCode {
     match (decision, code) {
-        (_, Code::UpstreamFailed | Code::ResultWithheld) => StatusCode::BAD_GATEWAY,
+        (_, Code::UpstreamFailed | Code::ResultWithheld | Code::StepFailed) => StatusCode::BAD_GATEWAY,
         (_, Code::UpstreamTimeout) => StatusCode::GATEWAY_TIMEOUT,
         (_, Code::JournalUnavailable) => StatusCode::SERVICE_UNAVAILABLE,
         (_, Code::InProgress | Code::OutcomeUnknown) => StatusCode::CONFLICT,

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use toolgate_core::call::{CallId, Code, Refusal};
+use toolgate_core::call::{CallId, Code, ProgressChange, Refusal};
 use toolgate_core::policy::state::{Delta, Receipt, WriteEnding};
 use toolgate_core::policy::{Run, Shaped};
 use toolgate_store::{Entry, Unavailable};
 
 use super::replica::LockKey;
-use super::{Ledger, rows};
+use super::{Ledger, journal_unavailable, rows};
 
 /// The memory for the receipts of one agent and user, over all their runs. Beyond it new answers are not kept.
 const MAX_WEIGHT_WITH_ANSWERS: usize = 128 << 20;
@@ -31,7 +31,8 @@ impl Ledger {
 
     /// Refuses a write with a new key, once its caller's keys take their share of memory.
     pub(super) fn key_refusal(&self, shaped: &Shaped) -> Option<Refusal> {
-        let is_new = shaped.once.as_ref().is_some_and(|once| once.first.is_none());
+        let is_first_write = shaped.step.iter().flat_map(|step| &step.mark).any(|mark| mark.follows.is_none());
+        let is_new = is_first_write || shaped.once.as_ref().is_some_and(|once| once.first.is_none());
         let message = "This agent holds as many idempotency keys as it may. Wait until the oldest have expired.";
         let is_full = is_new && !self.runs.has_room_for_receipts(&shaped.caller.own_run(), MAX_WEIGHT);
         is_full.then(|| Refusal::new(Code::RateLimited, message))
@@ -59,6 +60,27 @@ impl Ledger {
         };
         // If this is lost, a repeat is told that the outcome is unknown.
         let _ = self.change_receipts(id, true, end).await;
+    }
+
+    /// Stores how far a playbook's call got, unless another call has changed that meanwhile.
+    pub(crate) async fn change_progress(
+        &self,
+        id: &str,
+        change: &ProgressChange,
+        durable: bool,
+    ) -> Result<(), Refusal> {
+        let mut refusal = None;
+        let store = |run: &mut Run| {
+            let now = self.now();
+            let mut deltas = run.follow_clock(&self.shared, now);
+            refusal = change.refusal(run, now, &mut deltas);
+            if refusal.is_none() && run.is_open() {
+                deltas.push(change.apply(run, now));
+            }
+            deltas
+        };
+        self.change_receipts(id, durable, store).await.map_err(journal_unavailable)?;
+        refusal.map_or(Ok(()), Err)
     }
 
     pub(super) async fn sweep_receipts(&self, now: Timestamp) -> Result<(), Unavailable> {

@@ -65,6 +65,9 @@ impl RecordDraft {
             precheck: shaped.stored_precheck(),
             precheck_settings: shaped.action.as_ref().and_then(|action| action.precheck_digest()),
             repeat_of: shaped.repeat_of(),
+            playbook: shaped.step.as_ref().map(|step| step.playbook.clone()),
+            step_of: shaped.step.as_ref().and_then(|step| step.call),
+            step: shaped.step.as_ref().map(|step| step.number),
         };
         let path = |path| shaped.recordable_path(path);
         let is_rewritten = stored.redacted || stored.sha256.is_some();

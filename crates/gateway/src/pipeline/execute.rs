@@ -33,6 +33,7 @@ impl AdmittedCall {
             Err(refusal) => {
                 let call = pending.open.call();
                 pending.open.fail(&refusal);
+                let refusal = Refusal { never_sent: true, ..refusal };
                 Err(Answer::refused(call, pending.decision, refusal, pending.rulebook.redactor()))
             }
         }

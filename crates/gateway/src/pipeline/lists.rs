@@ -27,6 +27,9 @@ impl Gate {
         let link = self.link(server)?;
         let mut listing =
             if list == ListKind::Tools { tools_of(&link).await? } else { link.upstream.list(list).await? };
+        if let Some(tools) = self.snapshot.load().playbook_definitions(server).filter(|_| list == ListKind::Tools) {
+            listing.items = tools;
+        }
         listing.rest = self.redactor.json(&listing.rest.to_raw()).to_object().unwrap_or_default();
         listing.items.iter_mut().for_each(|item| *item = self.redactor.json(item));
         let snapshot = self.snapshot.load_full();
@@ -93,6 +96,13 @@ impl Snapshot {
         let live = self.servers.get(server)?.offer.as_ref().and_then(|offer| offer.get(tool)).map(|(live, _)| live);
         live.or_else(|| self.rulebook.catalog().tool(server, tool)?.definition.as_ref())
             .map(|definition| definition.raw().clone())
+    }
+
+    /// With the effects of their steps. Absent for a server of another kind.
+    fn playbook_definitions(&self, server: &str) -> Option<Vec<Raw>> {
+        let playbooks = self.rulebook.playbooks().filter(|playbook| playbook.action.server == server);
+        let definitions = playbooks.filter_map(|playbook| Some(playbook.action.definition.as_ref()?.raw().clone()));
+        Some(definitions.collect::<Vec<_>>()).filter(|definitions| !definitions.is_empty())
     }
 
     fn listed_tools(&self, caller: &Caller, server: &str) -> Option<Vec<Raw>> {

@@ -17,6 +17,7 @@ mod link;
 mod lists;
 mod path;
 mod pinning;
+mod playbook;
 mod refused_reload;
 mod settle;
 mod shape;

@@ -7,16 +7,18 @@
 use std::sync::Arc;
 
 use toolgate_core::call::{Call, CallId, Code, Decision, Refusal};
+use toolgate_core::json::Object;
 use toolgate_core::policy::{Rulebook, Shaped};
 
 use super::admit::Judgment;
 use super::careful::{CarefulWrite, KeyClaim};
 use super::hold::ApprovalWait;
 use super::link::ServerLink;
+use super::playbook::RunningPlaybook;
 use super::{Answer, EarlyRefusal, Gate};
 use crate::ledger::{AnnouncedCall, Cleared, OpenCall};
 use crate::mcp::Peer;
-use crate::telemetry::Span;
+use crate::telemetry::{InboundRequest, Span};
 
 /// A call on its way to a decision.
 pub(super) struct CallContext<'a> {
@@ -52,20 +54,30 @@ pub(super) struct PendingCall {
 
 impl Gate {
     /// The whole path. An error is the answer to a call that was not sent to its server.
-    async fn run(&self, context: CallContext<'_>, peer: &Peer) -> Result<Answer, Answer> {
+    async fn run(&self, mut context: CallContext<'_>, peer: &Peer) -> Result<Answer, Answer> {
         let span = context.span;
+        // Only for a playbook: whether this call continues an unfinished one.
+        let attempt = self.find_playbook(&mut context, peer).await;
         let admitted = self.judge(context).await?;
         // A repeat of an earlier write, or a call whose server cannot be reached, is answered here.
         let (cleared, mut pending, link) = admitted.for_upstream()?;
         // Only for a write that has an idempotency key, or that is read back afterwards to verify it.
         let mut careful = CarefulWrite::begin(&mut pending);
-        // The upstream acts only on a `Cleared` that names it. An operator's stop cancels the call there.
-        let executed = self.execute(cleared, &pending, &link, peer, span).await;
+        let mut playbook = attempt.and_then(|attempt| RunningPlaybook::of(self, attempt, &pending));
+        let executed = match &mut playbook {
+            // Each of its steps takes this same path.
+            Some(playbook) => playbook.execute(cleared, &pending, peer, span).await,
+            // The upstream acts only on a `Cleared` that names it. An operator's stop cancels the call there.
+            None => self.execute(cleared, &pending, &link, peer, span).await,
+        };
         if let Some(careful) = &mut careful {
             careful.note_answer(&executed.body, &self.redactor);
         }
         // Masks the answer, and records the outcome and what the run learns from it, before the caller sees anything.
         let mut answer = self.settle(pending, executed).await;
+        if let Some(playbook) = &playbook {
+            playbook.conclude(&mut answer);
+        }
         if let Some(careful) = careful {
             Box::pin(self.finish_careful(careful, &mut answer, peer, span)).await;
         }
@@ -93,6 +105,18 @@ impl Gate {
             Ok(announced) => self.call_as(CallId::generate(), call, announced, peer, span).await,
             Err(answer) => answer,
         }
+    }
+
+    /// The same for a call that the gateway makes on behalf of the one in `parent`.
+    pub(super) async fn call_under(&self, call: Call, peer: Peer, parent: &Span) -> Answer {
+        let mut meta = Object::new();
+        parent.inject(&mut meta);
+        let (method, target) = (call.method(), Some(call.target()));
+        let request = InboundRequest { method, target, meta: Some(&meta), ..InboundRequest::default() };
+        let span = Span::inbound(&self.redactor, request);
+        let answer = self.call(call, peer, &span).await;
+        span.end(answer.code.map(|code| code.as_str()));
+        answer
     }
 
     /// The same as `call`, for a caller that has asked `take_announced` itself.

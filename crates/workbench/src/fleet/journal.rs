@@ -52,6 +52,19 @@ pub(super) trait JournalVisitor {
     fn other(&mut self, record: &JournalRecord);
 }
 
+/// Two visitors share one reading of the journal.
+impl<A: JournalVisitor, B: JournalVisitor> JournalVisitor for (&mut A, &mut B) {
+    fn decided(&mut self, request: &RequestRecord, decision: &DecisionRecord) {
+        self.0.decided(request, decision);
+        self.1.decided(request, decision);
+    }
+
+    fn other(&mut self, record: &JournalRecord) {
+        self.0.other(record);
+        self.1.other(record);
+    }
+}
+
 impl Journal {
     pub async fn open(reader: Reader) -> anyhow::Result<Self> {
         Ok(Self { seqs: reader.extent().await?.seqs, reader })

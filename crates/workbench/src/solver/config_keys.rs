@@ -29,6 +29,7 @@ const COMPARED: &[&str] = &[
     "agents.*.budget.repeats agents.*.budget.except.* agents.*.budget.idle",
     "agents.*.budget.sums.*.max agents.*.budget.sums.*.argument agents.*.budget.sums.*.tools",
     "servers.*.mode servers.*.root servers.*.local servers.*.resources.** servers.*.labels servers.*.external",
+    "servers.*.playbooks.**",
     "servers.*.allow_findings servers.*.http.operations servers.*.http.openapi",
     "servers.*.tools.*.effect servers.*.tools.*.external servers.*.tools.*.write_if servers.*.tools.*.labels",
     "servers.*.tools.*.resources.** servers.*.tools.*.unbound servers.*.tools.*.types.*",

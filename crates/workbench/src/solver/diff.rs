@@ -113,6 +113,8 @@ impl Comparison<'_> {
             && (self.drift.is_empty() || !rules.iter().any(|rule| rule.reads.needs(&["run", "labels"])))
             && (new.rulebook.catalog().remembered == old.rulebook.catalog().remembered
                 || !rules.iter().any(|rule| rule.reads.needs(&["run", "seen"])))
+            && (!rules.iter().any(|rule| rule.reads.needs(&["playbook"]))
+                || new.playbooks_calling(action).all(|playbook| old.has_playbook(playbook)))
             && unmodelled::of(new, action, old, before).is_empty()
     }
 

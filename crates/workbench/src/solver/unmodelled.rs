@@ -67,6 +67,10 @@ pub(crate) fn of(new: &Side, action: &Action, old: &Side, before: &Action) -> Ve
     if old.is_local(&action.server) || old.is_declared(&action.server) {
         doubts.extend(of_protection(new, action, old, before));
     }
+    // Whoever may call it can now have other calls made, or the same ones in other cases.
+    if new.rulebook.playbook(&action.id).map_or(before.is_playbook, |playbook| !old.has_playbook(playbook)) {
+        doubts.insert(0, UnmodelledChange { cause: "the playbook has changed".to_owned(), probes: Vec::new() });
+    }
     // A precheck refuses a call whose read fails, even if no rule looks at its values.
     if before.precheck().is_some() && action.precheck_digest() != before.precheck_digest() {
         doubts.push(UnmodelledChange { cause: "its `precheck` has changed or is gone".to_owned(), probes: Vec::new() });

@@ -6,6 +6,7 @@ mod folders;
 mod grants;
 mod masks;
 mod names;
+mod playbook;
 mod run;
 mod runner;
 mod word;
@@ -204,6 +205,18 @@ pub struct Step {
     /// What the agent must get of `result`, in the same form.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub masked_result: Option<Data>,
+    /// For a playbook: exactly the calls that it must make, each with its `result`. Without it, none is made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub steps: Option<Vec<Step>>,
+    /// The values that the playbook must return.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub returns: Option<Data>,
+    /// `context.playbook`: the call is judged alone, as if it were a step of this playbook.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub playbook: Option<LocatedName>,
+    /// The version that this playbook must have. Only the solver sets it.
+    #[serde(skip)]
+    pub playbook_version: Option<String>,
 }
 
 impl Case {
@@ -237,7 +250,18 @@ impl Step {
             decide_only: false,
             masks: None,
             masked_result: None,
+            steps: None,
+            returns: None,
+            playbook: None,
+            playbook_version: None,
         }
+    }
+
+    fn restore_digits(&mut self, text: &str) {
+        let Self { arguments, result, masked_result, precheck, precheck_values, verify, returns, steps, .. } = self;
+        let all = [arguments, result, masked_result, precheck, precheck_values, verify, returns];
+        all.into_iter().flatten().for_each(|data| data.restore_digits(text));
+        steps.iter_mut().flatten().for_each(|step| step.restore_digits(text));
     }
 }
 
@@ -273,17 +297,8 @@ impl VectorFile {
 pub fn parse(text: &str, file: &Path) -> Result<Vec<Case>, FileError> {
     let mut cases = VectorFile::parse(text, file)?.into_cases();
     for case in &mut cases {
-        let of_steps = case.steps.iter_mut().flat_map(|step| {
-            [
-                &mut step.arguments,
-                &mut step.result,
-                &mut step.masked_result,
-                &mut step.precheck,
-                &mut step.precheck_values,
-                &mut step.verify,
-            ]
-        });
-        of_steps.chain([&mut case.claims]).flatten().for_each(|data| data.restore_digits(text));
+        case.steps.iter_mut().for_each(|step| step.restore_digits(text));
+        case.claims.iter_mut().for_each(|claims| claims.restore_digits(text));
     }
     Ok(cases)
 }

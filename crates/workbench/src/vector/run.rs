@@ -24,6 +24,8 @@ pub struct JudgedStep<'a> {
     pub verdict: &'a Verdict,
     pub verified: Option<Verified>,
     pub masks: Masks,
+    /// For a playbook, what the step wants and what it got, if its calls or its result differ.
+    pub difference: Option<(String, String)>,
 }
 
 /// The first step of a case that did not get what it expects. Later steps would start from the wrong run.
@@ -57,13 +59,18 @@ impl Case {
         for (position, step) in self.steps.iter().enumerate() {
             for _ in 0..step.times.map_or(1, u16::from) {
                 let shaped = runner.prepare(step);
-                let verdict = runner.perform(step, &shaped);
+                let (verdict, difference) = match runner.perform_playbook(position, step, &shaped, &mut watch) {
+                    ControlFlow::Break(end) => return Some(end),
+                    ControlFlow::Continue(Some(played)) => (played.verdict, played.difference),
+                    ControlFlow::Continue(None) => (runner.perform(step, &shaped), None),
+                };
                 let judged = JudgedStep {
                     position,
                     step,
                     shaped: &shaped,
                     verdict: &verdict,
                     verified: runner.verified,
+                    difference,
                     masks: rulebook.masks_of(&shaped, &verdict),
                 };
                 if let ControlFlow::Break(end) = watch(&judged) {
@@ -159,7 +166,7 @@ impl JudgedStep<'_> {
         let wanted: Option<BTreeSet<_>> = step.policies.as_ref().map(|ids| ids.iter().map(|id| id.as_str()).collect());
         let deciding = || verdict.policies.iter().map(String::as_str).collect();
         let (verified, repeat) = (step.verified.and(self.verified), step.repeat.map(|_| self.shaped.is_repeat));
-        let masking = self.mask_difference();
+        let masking = self.difference.clone().or_else(|| self.mask_difference());
         let passes = step.expect == verdict.decision
             && masking.is_none()
             && (step.verified, step.repeat) == (verified, repeat)

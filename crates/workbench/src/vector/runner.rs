@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use toolgate_core::call::{Caller, Decision, Verified};
+use toolgate_core::call::{Call, Caller, Decision, StepContext, Verified};
 use toolgate_core::paths::Links;
 use toolgate_core::policy::origin::FoundValues;
 use toolgate_core::policy::state::WarmUpState;
@@ -53,6 +53,15 @@ impl<'a> CaseRunner<'a> {
         placed.assume_folders(config, self.case, &config.base);
         let mut call = placed.to_call(caller);
         call.decide_only = step.decide_only;
+        call.step = step.playbook.as_ref().map(|playbook| {
+            let (playbook, version) = (playbook.as_str().to_owned(), step.playbook_version.clone());
+            Arc::new(StepContext { playbook, version, number: 1, ..StepContext::default() })
+        });
+        self.prepare_call(step, call)
+    }
+
+    /// Shapes a call, with what the step says of it.
+    pub(super) fn prepare_call(&mut self, step: &Step, call: Call) -> Shaped {
         let mut shaped = self.rulebook.shape(&call, None, Links::AsText);
         self.rulebook.assume_findings(&call.server, &mut shaped, step.findings.iter().map(|kind| kind.as_str()));
         shaped.assumes_writes_allowed = self.case.allow_writes;

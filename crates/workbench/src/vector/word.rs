@@ -1,77 +1,16 @@
 //! Names that remember where they were written, so that a wrong one is reported at its line.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_saphyr::{Location, Spanned};
-use toolgate_core::config::FileError;
+use serde_saphyr::Spanned;
+use toolgate_core::config::Located;
 
 /// A name in a test vector, with the position where it was written.
-#[derive(Debug, Clone, Default)]
-pub struct LocatedName {
-    text: String,
-    place: Option<Location>,
-}
-
-impl LocatedName {
-    pub fn as_str(&self) -> &str {
-        &self.text
-    }
-
-    pub fn line(&self) -> Option<u64> {
-        self.place.map(|place| place.line())
-    }
-
-    pub fn fault(&self, file: &Path, message: impl ToString) -> FileError {
-        let fault = FileError::new(file, message);
-        let Some(place) = self.place else { return fault };
-        let length = place.span().len().try_into().ok();
-        FileError { length, ..fault.at(place.line() as usize, place.column() as usize) }
-    }
-}
-
-impl<T: Into<String>> From<T> for LocatedName {
-    fn from(text: T) -> Self {
-        Self { text: text.into(), place: None }
-    }
-}
-
-impl PartialEq for LocatedName {
-    fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
-    }
-}
-
-impl Serialize for LocatedName {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.text)
-    }
-}
-
-impl<'de> Deserialize<'de> for LocatedName {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { value, referenced, .. } = Spanned::deserialize(deserializer)?;
-        Ok(Self { text: value, place: Some(referenced) })
-    }
-}
-
-impl JsonSchema for LocatedName {
-    fn inline_schema() -> bool {
-        true
-    }
-
-    fn schema_name() -> Cow<'static, str> {
-        "Word".into()
-    }
-
-    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
-        String::json_schema(generator)
-    }
-}
+pub type LocatedName = Located<String>;
 
 /// An agent or a user in a case: a name, or `{ id, groups }` with groups besides those in the config.
 #[derive(Debug, Clone, PartialEq)]

@@ -78,15 +78,7 @@ impl<'de> Deserialize<'de> for CommandTool {
 impl CommandTool {
     /// Nothing is known of what a program does, so it is irreversible until the operator says otherwise.
     pub(super) fn definition(&self, name: &str) -> Raw {
-        Raw::of(&definition(name, self.description.as_deref(), self.schema(), Effect::Irreversible))
-    }
-
-    fn schema(&self) -> Value {
-        let properties: Map<_, _> =
-            self.parameters.iter().map(|(name, parameter)| (name.clone(), parameter.schema.clone().into())).collect();
-        let required = self.parameters.iter().filter(|(_, parameter)| parameter.required).map(|(name, _)| name);
-        let required: Vec<_> = required.collect();
-        json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+        Raw::of(&definition(name, self.description.as_deref(), input_schema(&self.parameters), Effect::Irreversible))
     }
 
     fn check(&self) -> Result<(), String> {
@@ -146,6 +138,15 @@ impl CommandTool {
     }
 }
 
+/// The schema of a tool that takes these parameters and no others.
+pub(super) fn input_schema(parameters: &BTreeMap<String, Parameter>) -> Value {
+    let properties: Map<_, _> =
+        parameters.iter().map(|(name, parameter)| (name.clone(), parameter.schema.clone().into())).collect();
+    let required: Vec<_> =
+        parameters.iter().filter(|(_, parameter)| parameter.required).map(|(name, _)| name).collect();
+    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+}
+
 impl Argument {
     pub(crate) fn words(&self) -> &[WordTemplate] {
         match self {
@@ -185,7 +186,7 @@ impl Parameter {
         self.verbatim || self.keyword("enum").or(self.keyword("const")).is_some()
     }
 
-    fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Result<(), String> {
         if !matches!(self.kind(), Some("string" | "integer" | "number" | "boolean")) {
             return Err("it needs a `type`: string, integer, number, boolean, or array with `items` of those".into());
         }

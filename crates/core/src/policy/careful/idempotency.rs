@@ -103,6 +103,7 @@ impl IdempotentWrite {
             expires: due.checked_add(self.keep).unwrap_or(Timestamp::MAX),
             precheck: shaped.stored_precheck(),
             ending: None,
+            progress: None,
         };
         deltas.push(run.receipts.set(self.key, Some(receipt)));
     }

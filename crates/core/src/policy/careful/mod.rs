@@ -11,13 +11,16 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use idempotency::IdempotentWrite;
-use pick::{ResultContent, pick};
+use pick::ResultContent;
+pub(super) use pick::pick;
+pub use pick::result_json;
+pub(super) use precheck::{checked_values, values_in};
 
 use super::Shaped;
 use super::shape::template;
 use crate::call::{Call, CallId, Caller, Effect, InternalRead};
 use crate::catalog::Action;
-use crate::config::{PrecheckType, Source};
+use crate::config::{PrecheckType, Selector, Source};
 use crate::json::{Json, Raw};
 use crate::redact;
 
@@ -36,32 +39,19 @@ pub struct CheckedWrite {
 
 impl CheckedWrite {
     fn of(shaped: &Shaped) -> Option<Self> {
-        let (action, given) = (shaped.action.clone()?, &shaped.arguments);
-        let left_out = action.input.fields.iter().filter(|(name, _)| given.get(name).is_none());
-        let defaults = left_out.filter_map(|(name, field)| Some((name.clone(), field.default.clone()?)));
-        let arguments = Json::Object(given.members().iter().cloned().chain(defaults).collect());
+        let action = shaped.action.clone()?;
+        let arguments = with_defaults(&action, &shaped.arguments);
         let hidden = shaped.findings.hidden.clone();
         Some(Self { caller: shaped.caller.clone(), action, arguments, result: None, hidden })
     }
 
     /// Absent when the caller left an argument out. The read then leaves it out too.
     fn value(&self, source: &Source) -> Result<Option<Json>, String> {
-        match source {
-            Source::Value(value) => Ok(Some(value.into())),
-            Source::Argument(selector) => Ok(pick(selector, &self.arguments)?.filter(|value| *value != Json::Null)),
-            Source::Result(selector) => {
-                let found = self.result.as_ref().and_then(|result| result.pick(selector, false).ok()?);
-                found.map(Some).ok_or_else(|| format!("the write's result lacks `{}`", selector.as_str()))
-            }
-            Source::Template(text) => {
-                let part = |name: &str| match self.value(&Source::named(name)?)? {
-                    Some(Json::String(text)) => Ok(text),
-                    Some(Json::Number(number)) => Ok(number.canonical()),
-                    _ => Err(format!("`{name}` must be given, as text or a number")),
-                };
-                template::fill(text, part).map(|text| Some(Json::String(text)))
-            }
-        }
+        let of_result = |selector: &Selector| {
+            let found = self.result.as_ref().and_then(|result| result.pick(selector, false).ok()?);
+            found.ok_or_else(|| format!("the write's result lacks `{}`", selector.as_str()))
+        };
+        value_of(source, &self.arguments, &of_result)
     }
 
     fn read(&self, call: &str, sources: &BTreeMap<String, Source>, errand: InternalRead) -> Result<Call, String> {
@@ -75,6 +65,34 @@ impl CheckedWrite {
         read.errand = Some(errand);
         read.inherited_secrets = self.hidden.clone();
         Ok(read)
+    }
+}
+
+/// The arguments, with the defaults that policies saw.
+pub(super) fn with_defaults(action: &Action, given: &Json) -> Json {
+    let left_out = action.input.fields.iter().filter(|(name, _)| given.get(name).is_none());
+    let defaults = left_out.filter_map(|(name, field)| Some((name.clone(), field.default.clone()?)));
+    Json::Object(given.members().iter().cloned().chain(defaults).collect())
+}
+
+/// The value that a source names. Absent for an argument that was left out.
+pub(super) fn value_of(
+    source: &Source,
+    arguments: &Json,
+    of_result: &dyn Fn(&Selector) -> Result<Json, String>,
+) -> Result<Option<Json>, String> {
+    match source {
+        Source::Value(value) => Ok(Some(value.into())),
+        Source::Argument(selector) => Ok(pick(selector, arguments)?.filter(|value| *value != Json::Null)),
+        Source::Result(selector) => of_result(selector).map(Some),
+        Source::Template(text) => {
+            let part = |name: &str| match value_of(&Source::named(name)?, arguments, of_result)? {
+                Some(Json::String(text)) => Ok(text),
+                Some(Json::Number(number)) => Ok(number.canonical()),
+                _ => Err(format!("`{name}` must be given, as text or a number")),
+            };
+            template::fill(text, part).map(|text| Some(Json::String(text)))
+        }
     }
 }
 

@@ -49,6 +49,16 @@ impl ResultContent {
     }
 }
 
+/// What selectors are applied to in an MCP result, unless that cannot be read.
+pub fn result_json(result: &Raw) -> Option<Json> {
+    let content = ResultContent::of(result).ok()?;
+    // A selector of the whole answer leaves out the line end.
+    Some(match content.json {
+        Json::String(text) => Json::String(text.trim_end_matches(['\r', '\n']).to_owned()),
+        json => json,
+    })
+}
+
 /// The value that a selector names. One with a wildcard or a filter gives a list, and nothing if what it searches is
 /// not there, or if an item lacks what is asked of each.
 pub(crate) fn pick(selector: &Selector, json: &Json) -> Result<Option<Json>, String> {

@@ -1,9 +1,11 @@
 //! From a read's answer to `context.precheck`.
 
+use std::collections::BTreeMap;
+
 use super::{CheckedWrite, ReadResult, ResultContent};
 use crate::call::{Call, CallId, Code, InternalRead, Refusal};
-use crate::catalog::InputType;
-use crate::config::{Precheck, PrecheckType};
+use crate::catalog::{InputType, Record};
+use crate::config::{PrecheckType, PrecheckValue};
 use crate::json::{Json, Raw};
 use crate::policy::Shaped;
 
@@ -25,7 +27,7 @@ impl Shaped {
 
     pub fn take_precheck(&mut self, reading: ReadResult) {
         let Some(precheck) = self.action.as_ref().and_then(|action| action.precheck()) else { return };
-        let values = reading.and_then(|result| values_in(&result, precheck));
+        let values = reading.and_then(|result| values_in(&result, &precheck.values));
         self.take_precheck_values(values);
     }
 
@@ -33,17 +35,7 @@ impl Shaped {
     pub fn take_precheck_values(&mut self, values: Result<Json, String>) {
         let Some(action) = &self.action else { return };
         let Some((precheck, types)) = action.precheck().zip(action.precheck_values()) else { return };
-        let checked = values.and_then(|values| {
-            for (name, field) in &types.fields {
-                match values.get(name).filter(|value| **value != Json::Null) {
-                    Some(value) if !fits(&field.value, value) => return Err(misfit(name)),
-                    None if field.required => return Err(format!("gave no value for `{name}`")),
-                    _ => {}
-                }
-            }
-            Ok(values)
-        });
-        match checked {
+        match values.and_then(|values| checked_values(types, values)) {
             Ok(values) => self.precheck = Some(Box::new(values)),
             Err(cause) => {
                 let message = format!("This call must be checked first, and the read `{}` {cause}.", precheck.call);
@@ -53,13 +45,26 @@ impl Shaped {
     }
 }
 
-fn values_in(result: &Raw, precheck: &Precheck) -> Result<Json, String> {
+/// The values, if each has its type and none that is required is missing.
+pub(in crate::policy) fn checked_values(types: &Record, values: Json) -> Result<Json, String> {
+    for (name, field) in &types.fields {
+        match values.get(name).filter(|value| **value != Json::Null) {
+            Some(value) if !fits(&field.value, value) => return Err(misfit(name)),
+            None if field.required => return Err(format!("gave no value for `{name}`")),
+            _ => {}
+        }
+    }
+    Ok(values)
+}
+
+/// The named values in an MCP result. Their types are not checked yet.
+pub(in crate::policy) fn values_in(result: &Raw, named: &BTreeMap<String, PrecheckValue>) -> Result<Json, String> {
     let content = ResultContent::of(result)?;
     if content.is_error {
         return Err("gave an error".to_owned());
     }
     let mut values = Vec::new();
-    for (name, wanted) in &precheck.values {
+    for (name, wanted) in named {
         let found =
             content.pick(&wanted.result, wanted.value_type == PrecheckType::String).map_err(|_| misfit(name))?;
         let value = match (found, wanted.value_type) {

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use super::entity_literals;
+use super::playbook_member::with_playbook_presence;
 use super::portable::with_resolved_paths;
 use super::scope::{is_forbid_on_servers, is_server, readings_beside};
 use crate::cedar::{BinaryOp, BuildExpr as _, Effect, Expr, ExprBuilder, ExprKind, Policy, UnaryOp, Var};
@@ -22,7 +23,7 @@ pub(super) fn conditions(policy: &Policy) -> Option<Arc<Expr>> {
     if is_forbid_on_servers(policy) {
         widened = with_server_attributes(&widened, &policy.resource_constraint().as_expr());
     }
-    Some(Arc::new(with_resolved_paths(widened)))
+    Some(Arc::new(with_playbook_presence(with_resolved_paths(widened))))
 }
 
 /// Each test of a policy, in its scope or its conditions, whose truth counts against the caller.

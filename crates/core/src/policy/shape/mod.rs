@@ -94,6 +94,8 @@ pub struct Shaped {
     /// words against the caller can refuse it, and it needs no permit otherwise.
     pub alias_words: Vec<String>,
     pub errand: Option<InternalRead>,
+    /// Set for a step of a playbook.
+    pub step: Option<Arc<crate::call::StepContext>>,
     /// What its precheck found.
     pub precheck: Option<Box<Json>>,
     pub once: Option<Box<IdempotentWrite>>,
@@ -252,6 +254,10 @@ impl Rulebook {
             shaped.faults.push(Refusal::new(Code::Forbidden, "A precheck or a verification may only read."));
             shaped.names_own_files = true;
         }
+        if let Some(outdated) = self.outdated_step(&shaped) {
+            shaped.faults.insert(0, outdated);
+            shaped.names_own_files = true;
+        }
         self.scan_call(call, &mut shaped);
         // The agent neither writes the arguments of an internal read, nor sees its answer.
         if let Some(settings) = self.origin_settings.as_ref().filter(|_| call.errand.is_none()) {
@@ -299,6 +305,7 @@ impl Rulebook {
             parts: Vec::new(),
             alias_words: Vec::new(),
             errand: call.errand,
+            step: call.step.clone(),
             precheck: None,
             once: None,
             is_repeat: false,
@@ -392,6 +399,6 @@ impl Rulebook {
     }
 }
 
-fn invalid(cause: &str) -> Refusal {
+pub(super) fn invalid(cause: &str) -> Refusal {
     Refusal::new(Code::InvalidArguments, format!("The arguments cannot be accepted: {cause}."))
 }

@@ -184,6 +184,8 @@ impl<'a> Accounting<'a> {
         });
         refusals.extend(rulebook.stamp_refusal(shaped, &self.run.labels, &self.shared.stamps));
         refusals.extend(shaped.once.as_ref().and_then(|once| once.refusal(self.run, now, &mut self.step.deltas)));
+        let mark = shaped.step.as_ref().and_then(|step| step.mark.as_ref());
+        refusals.extend(mark.and_then(|mark| mark.refusal(self.run, now, &mut self.step.deltas)));
         verdict.refuse(refusals);
         verdict.scrub(&shaped.findings);
 
@@ -195,6 +197,8 @@ impl<'a> Accounting<'a> {
         if self.step.runs {
             self.step.must_last = !budgets.is_empty();
             shaped.once.iter().for_each(|once| once.claim(shaped, self.run, moment, &mut self.step.deltas));
+            self.step.deltas.extend(mark.map(|mark| mark.apply(self.run, now)));
+            self.step.must_last |= mark.is_some();
             rates.into_iter().for_each(|metered| self.shared.meters.tick(metered, now, &mut self.step.deltas));
             self.count(config, spending);
             self.take_labels(rulebook);
@@ -256,7 +260,7 @@ impl<'a> Accounting<'a> {
             return;
         }
         spend(shaped, spending, run);
-        run.writes = run.writes.saturating_add(u64::from(shaped.effect != Effect::Read));
+        run.writes = run.writes.saturating_add(u64::from(shaped.counts_as_write()));
         if let Some((fingerprint, earlier)) = shaped.fingerprint.zip(run.repeats_of(shaped)) {
             run.repeats.insert(fingerprint, earlier + 1);
             step.deltas.push(Delta::Repeated { fingerprint, count: earlier + 1 });

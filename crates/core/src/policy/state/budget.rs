@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Run;
-use crate::call::{Code, Effect, Refusal};
+use crate::call::{Code, Refusal};
 use crate::config::{Amount, Budget, Period, Sum};
 use crate::policy::Shaped;
 use crate::text::matches_stars;
@@ -95,7 +95,7 @@ fn exhausted(budget: &Budget, shaped: &Shaped, run: &Run, now: Timestamp) -> Opt
     let duration =
         || budget.duration.filter(|duration| run.age(now) >= duration.0).map(|duration| duration.to_string());
     let writes = || {
-        let most = budget.writes.filter(|_| shaped.effect != Effect::Read)?;
+        let most = budget.writes.filter(|_| shaped.counts_as_write())?;
         (spent.writes >= most).then(|| format!("{most} writes"))
     };
     let bytes = || {

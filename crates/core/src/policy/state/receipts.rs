@@ -26,6 +26,9 @@ pub struct Receipt {
     pub precheck: Option<Raw>,
     /// Absent while the call runs, and after a crash.
     pub ending: Option<WriteEnding>,
+    /// Set in place of the rest for a playbook's call that is not finished.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Raw>,
 }
 
 /// How an idempotent write ended.
@@ -60,7 +63,14 @@ impl Receipt {
     }
 
     fn weight(&self) -> usize {
-        LEAST_WEIGHT + self.precheck.iter().chain(self.answer()).map(|text| text.bytes().len()).sum::<usize>()
+        LEAST_WEIGHT
+            + self
+                .precheck
+                .iter()
+                .chain(&self.progress)
+                .chain(self.answer())
+                .map(|text| text.bytes().len())
+                .sum::<usize>()
     }
 }
 
@@ -157,7 +167,15 @@ mod tests {
         let mut keys = 0;
         while receipts.make_room(&mut Vec::new()) {
             let call = CallId::generate();
-            let receipt = Receipt { call, digest: String::new(), due: now, expires: now, precheck: None, ending: None };
+            let receipt = Receipt {
+                call,
+                digest: String::new(),
+                due: now,
+                expires: now,
+                precheck: None,
+                ending: None,
+                progress: None,
+            };
             receipts.set(keys, Some(receipt));
             let ending =
                 WriteEnding { answer: answer.clone().filter(|_| keys < 400), ..WriteEnding::unanswered(Outcome::Ok) };

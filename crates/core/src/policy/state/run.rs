@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::SharedState;
 use super::clock::{elapsed, is_ahead, moved_back};
 use super::{Delta, Receipts, SeenValues, WarmUpState};
-use crate::call::{CallId, Effect};
+use crate::call::CallId;
 use crate::policy::Shaped;
 use crate::policy::origin::{FoundValues, KnownValues};
 
@@ -126,7 +126,7 @@ impl Run {
         let own = u64::from(shaped.is_repeat) + u64::from(shaped.announced_as.is_some());
         RunCounts {
             calls: self.calls.saturating_sub(own),
-            writes: self.writes.saturating_sub(if shaped.effect == Effect::Read { 0 } else { own }),
+            writes: self.writes.saturating_sub(if shaped.counts_as_write() { own } else { 0 }),
             bytes_out: self.bytes_out.saturating_sub(own.saturating_mul(shaped.bytes_out())),
         }
     }

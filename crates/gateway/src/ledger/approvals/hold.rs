@@ -323,7 +323,10 @@ impl<'a> ApprovalCheck<'a> {
             effect: shaped.effect,
             external: shaped.is_external(),
             policies: verdict.policies.clone(),
-            message: self.reason.clone(),
+            message: match rulebook.describe_step(shaped) {
+                Some(step) => format!("{} {step}", self.reason),
+                None => self.reason.clone(),
+            },
             repeats,
             seal: Approval::seal_of(&salt, &self.binding, extras.as_ref()),
             extras,

@@ -19,20 +19,20 @@ use crate::ledger::Ledger;
 use crate::mcp::{Peer, Reply, meta};
 use crate::pipeline::Gate;
 
-const HEADER: &str = "idempotency-key";
+pub(in crate::pipeline) const IDEMPOTENCY_HEADER: &str = "idempotency-key";
 const META_KEY: &str = "toolgate/idempotency-key";
 /// How long a duplicate waits for the first call to end. Clients commonly give up after 30 or 60 seconds.
 const PATIENCE: Duration = Duration::from_secs(25);
 const POLL: Duration = Duration::from_millis(100);
 
 /// The key beside a call's arguments. An MCP client sends the same headers with every call, so there it is in `_meta`.
-pub(super) fn sent_key(call: &Call, peer: &Peer) -> Option<Json> {
+pub(in crate::pipeline) fn sent_key(call: &Call, peer: &Peer) -> Option<Json> {
     if peer.revision.is_none() {
-        let key = String::from_utf8_lossy(peer.headers.get(HEADER)?.as_bytes());
+        let key = String::from_utf8_lossy(peer.headers.get(IDEMPOTENCY_HEADER)?.as_bytes());
         let unquoted = key.strip_prefix('"').and_then(|key| key.strip_suffix('"'));
         return Some(Json::String(unquoted.unwrap_or(&key).to_owned()));
     }
-    let meta = call.params().get(meta::KEY).filter(|meta| meta.as_str().contains(HEADER))?;
+    let meta = call.params().get(meta::KEY).filter(|meta| meta.as_str().contains(IDEMPOTENCY_HEADER))?;
     Some(Json::read(meta.to_object().ok()?.get(META_KEY)?).0).filter(|key| *key != Json::Null)
 }
 
@@ -42,13 +42,13 @@ pub(super) fn sent_key(call: &Call, peer: &Peer) -> Option<Json> {
 pub(in crate::pipeline) struct KeyLocks(Mutex<HashMap<u128, CancellationToken>>);
 
 /// The lock on one idempotency key. Dropping it wakes the duplicates that wait.
-struct KeyLock {
+pub(in crate::pipeline) struct KeyLock {
     key_locks: Arc<KeyLocks>,
     key: u128,
 }
 
 impl KeyLocks {
-    async fn take(self: &Arc<Self>, key: u128) -> KeyLock {
+    pub(in crate::pipeline) async fn take(self: &Arc<Self>, key: u128) -> KeyLock {
         loop {
             let ended = match self.0.lock().entry(key) {
                 Entry::Occupied(taken) => taken.get().clone(),

@@ -6,7 +6,7 @@ mod remarks;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(super) use claim::{KeyClaim, KeyLocks};
+pub(super) use claim::{IDEMPOTENCY_HEADER, KeyClaim, KeyLock, KeyLocks, sent_key};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use jiff::Timestamp;
@@ -17,7 +17,7 @@ use toolgate_core::call::{
     Call, CallId, Caller, Code, Decision, Effect, EventKind, Mode, Notice, Refusal, Verification, Verified,
 };
 use toolgate_core::config::{Period, Verify};
-use toolgate_core::json::{Object, Raw};
+use toolgate_core::json::Raw;
 use toolgate_core::policy::ShapedCall;
 use toolgate_core::policy::careful::{CheckedWrite, ReadResult};
 use toolgate_core::redact::Redactor;
@@ -26,7 +26,7 @@ use toolgate_store::Entry;
 use super::path::{CallContext, PendingCall};
 use super::{Answer, Gate};
 use crate::mcp::{Peer, Reply};
-use crate::telemetry::{InboundRequest, Span};
+use crate::telemetry::Span;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause before `verify` reads a second time. It doubles after that.
@@ -36,7 +36,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(250);
 pub(super) fn needs_preparing(call: &ShapedCall, peer: Option<&Peer>) -> bool {
     let (call, shaped) = (call.call(), call.shaped());
     shaped.action.as_ref().is_some_and(|action| action.precheck().is_some() || action.idempotency().is_some())
-        || (shaped.effect != Effect::Read && peer.is_some_and(|peer| claim::sent_key(call, peer).is_some()))
+        || (shaped.effect != Effect::Read && peer.is_some_and(|peer| sent_key(call, peer).is_some()))
 }
 
 /// A write in flight that holds an idempotency key or is to be verified.
@@ -113,7 +113,7 @@ impl Gate {
             claim.end().await;
         }
         if verification.is_some() {
-            answer.remark(WriteRemarks { verify: verification, repeat_of: None }, enforced);
+            answer.remark(WriteRemarks { verify: verification, ..WriteRemarks::default() }, enforced);
         }
     }
 
@@ -144,15 +144,9 @@ impl Gate {
         let peer = Peer { interim: None, log_level: None, ..peer.cloned().unwrap_or_default() };
         let limit = limit.map_or(READ_TIMEOUT, |limit| limit.0);
         let reading = async move {
-            let (read, mut meta) = (read?, Object::new());
-            write.inject(&mut meta);
-            let (method, target) = (read.method(), Some(read.target()));
-            let request = InboundRequest { method, target, meta: Some(&meta), ..InboundRequest::default() };
-            let span = Span::inbound(&self.redactor, request);
-            let answer = timeout(limit, self.call(read, peer, &span)).await;
+            let answer = timeout(limit, self.call_under(read?, peer, write)).await;
             let Answer { call, decision, code, body, .. } =
                 answer.map_err(|_| format!("did not answer within {}", Period(limit)))?;
-            span.end(code.map(|code| code.as_str()));
             let which = code.map_or_else(|| format!("call {call}"), |code| format!("{code}, call {call}"));
             let denial = (decision != Decision::Allow).then(|| format!("was denied ({which})"));
             let reading = body.map(|reply| reply.unwrap_or_else(|error| as_tool_error(&error)));

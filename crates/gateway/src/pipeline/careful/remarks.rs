@@ -1,6 +1,6 @@
 //! What the caller of a careful write is told besides the server's answer.
 
-use toolgate_core::call::{CallId, Code, Outcome, Refusal, Verification, Verified};
+use toolgate_core::call::{ActedStep, CallId, Code, Outcome, Refusal, Verification, Verified};
 use toolgate_core::json::{Object, Raw};
 use toolgate_core::policy::Shaped;
 use toolgate_core::policy::state::WriteEnding;
@@ -13,16 +13,19 @@ use crate::pipeline::path::PendingCall;
 const REPEATED: &str = "This call repeats an earlier one, so it was not made again.";
 
 /// The result of a write's verification, and the call that it repeats, for its caller.
-#[derive(Debug, serde::Serialize, serde::Deserialize)]
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct WriteRemarks {
     pub verify: Option<Verification>,
     pub repeat_of: Option<CallId>,
+    /// For a playbook, the steps that wrote.
+    pub acted: Option<Vec<ActedStep>>,
 }
 
 impl WriteRemarks {
-    /// Adds `verify` and `repeat_of`, each after `prefix`.
+    /// Adds `verify`, `repeat_of` and `acted`, each after `prefix`.
     pub(crate) fn add_to(&self, object: &mut Object, prefix: &str) {
         self.verify.iter().for_each(|verify| object.set(&format!("{prefix}verify"), Raw::of(verify)));
+        self.acted.iter().for_each(|acted| object.set(&format!("{prefix}acted"), Raw::of(acted)));
         self.repeat_of.iter().for_each(|first| object.set(&format!("{prefix}repeat_of"), Raw::of(first)));
     }
 }
@@ -42,7 +45,7 @@ impl Answer {
         let code = body.as_ref().err().map(|refusal| refusal.code);
         let mut answer = Self { call: open.call(), decision, code, body, remarks: None };
         open.close(Outcome::Repeated);
-        answer.remark(WriteRemarks { verify: ending.verification, repeat_of }, true);
+        answer.remark(WriteRemarks { verify: ending.verification, repeat_of, acted: None }, true);
         answer
     }
 
@@ -51,13 +54,13 @@ impl Answer {
         let repeat_of = shaped.once.as_ref().filter(|_| shaped.is_repeat).and_then(|once| once.repeat_of());
         if let (Some(first), Err(refusal)) = (repeat_of, &mut self.body) {
             refusal.message = format!("{} This call repeats the call {first}, which went ahead.", refusal.message);
-            self.remarks = Some(Box::new(WriteRemarks { verify: None, repeat_of }));
+            self.remarks = Some(Box::new(WriteRemarks { repeat_of, ..WriteRemarks::default() }));
         }
         self
     }
 
     /// Models do not see `_meta`, so when enforcing, a write that is in doubt says so in its content too.
-    pub(super) fn remark(&mut self, remarks: WriteRemarks, enforced: bool) {
+    pub(in crate::pipeline) fn remark(&mut self, remarks: WriteRemarks, enforced: bool) {
         if let Ok(Ok(whole)) = &mut self.body
             && let Ok(mut result) = whole.to_object()
         {

@@ -127,7 +127,7 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn list(items: impl IntoIterator<Item = String>) -> String {
+pub(super) fn list(items: impl IntoIterator<Item = String>) -> String {
     let (mut text, mut line) = (String::new(), 20);
     for item in items {
         let is_full = line + item.len() > WIDTH;

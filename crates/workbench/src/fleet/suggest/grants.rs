@@ -177,7 +177,7 @@ fn join(category: &CallCategory, usages: &UsageMap, members: &GroupMembers) -> V
         let mut conditions = arguments.conditions(&first.action, *category != CallCategory::Usual);
         conditions
             .extend((!writes && !first.action.write_if.is_empty()).then(|| "action in Action::\"read\"".to_owned()));
-        conditions.extend(action.kind.condition());
+        conditions.extend(action.conditions());
         let uses: Vec<_> =
             scopes.iter().flat_map(|scope| own.iter().filter_map(move |usage| usage.scopes.0.get(scope))).collect();
         let permit =

@@ -4,6 +4,7 @@ mod arguments;
 mod cedar;
 mod coding;
 mod grants;
+mod playbooks;
 mod review;
 mod scopes;
 mod settings;
@@ -14,6 +15,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
+pub use playbooks::PlaybookDraft;
+use playbooks::SequenceCollector;
 pub(crate) use review::ApprovalExemption;
 use serde::Serialize;
 use toolgate_core::config::Config;
@@ -57,6 +60,7 @@ pub struct SuggestSummary {
     /// What the config needs, as sentences.
     pub needs: Vec<String>,
     pub earned: Vec<ApprovalExemption>,
+    pub playbooks: Vec<PlaybookDraft>,
 }
 
 pub async fn draft(
@@ -75,7 +79,8 @@ pub async fn draft(
         Rulebook::compile(config.clone(), &sources).context("the policies that are to be kept do not stand alone")?;
 
     let mut evidence = UsageCollector::new(&present, &limits, options.selection);
-    journal.read(&mut evidence, progress).await?;
+    let mut sequences = SequenceCollector::new(&present, options.selection);
+    journal.read(&mut (&mut evidence, &mut sequences), progress).await?;
     let findings = evidence.finish();
     ensure!(findings.tallies.calls > 0, "the journal has no calls to draft from");
     if findings.is_confined {
@@ -97,6 +102,7 @@ pub async fn draft(
     let rulebook = Rulebook::compile(Arc::new(drafted), &sources).context("the draft is not valid")?;
     let cases = vectors::cases(&rulebook, &permits, &apart, &findings.forbidden);
     let earned = review::earned(&findings, &present, &mut ids);
+    let playbooks = playbooks::drafts(sequences, &rulebook, &sources, &config_text, options.min_writes, &mut ids);
     let summary = SuggestSummary {
         permits: permits.len(),
         kept_policies: kept.len(),
@@ -105,10 +111,12 @@ pub async fn draft(
         tallies: findings.tallies,
         needs,
         earned,
+        playbooks,
     };
 
     let mut files =
         vec![(CONFIG_FILE.to_owned(), config_text), ("REVIEW.md".to_owned(), review::page(&summary, &apart, &mut ids))];
+    files.extend(summary.playbooks.iter().flat_map(|playbook| playbook.files.clone()));
     files.extend(files_of(&sources, &rulebook));
     files.extend((!cases.is_empty()).then(|| (format!("{FOLDER}/suggested.yaml"), to_yaml(&cases))));
     Ok(SuggestedProject { files, rulebook, summary })

@@ -30,7 +30,8 @@ pub struct ApprovalExemption {
 
 pub(crate) fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut PolicyIds) -> Vec<ApprovalExemption> {
     let mut earned = Vec::new();
-    for ((category, party, UsedAction { id: action, kind: share }), usage) in &findings.usages {
+    for ((category, party, used), usage) in &findings.usages {
+        let UsedAction { id: action, .. } = used;
         let CallCategory::Approved(kind) = category else { continue };
         let answers = findings.approvals.kinds.rows.get(kind).filter(|answers| answers.is_always_approved());
         let is_the_agents = party.type_name == "Agent" && party.id == kind.agent;
@@ -45,7 +46,7 @@ pub(crate) fn earned(findings: &FleetUsage, present: &Rulebook, ids: &mut Policy
             cedar::resources(usage.scopes.0.keys()),
         ];
         terms.extend(usage.arguments.conditions(&usage.action, true));
-        terms.extend(share.condition());
+        terms.extend(used.conditions());
         for term in terms.iter_mut().filter(|term| term.contains("||") || term.starts_with("if")) {
             *term = format!("({term})");
         }
@@ -177,10 +178,10 @@ pub(crate) fn page(summary: &SuggestSummary, apart: &[SuggestedPermit], ids: &mu
         });
         let _ = write!(page, "\nApproved {approved} times, and never rejected. {how}:\n{}", code(cedar));
     }
-    page
+    page + &super::playbooks::review_section(&summary.playbooks)
 }
 
 /// An indented block, which no text in it can end.
-fn code(text: &str) -> String {
+pub(super) fn code(text: &str) -> String {
     std::iter::once("\n".to_owned()).chain(text.lines().map(|line| format!("    {line}\n"))).collect()
 }

@@ -55,6 +55,16 @@ pub(crate) struct Principal {
 pub(crate) struct UsedAction {
     pub id: String,
     pub kind: UsageKind,
+    /// The playbook whose steps these calls were. It is empty for the agent's own.
+    pub playbook: String,
+}
+
+impl UsedAction {
+    /// What tells these calls from the action's others.
+    pub(crate) fn conditions(&self) -> Vec<String> {
+        let inside = format!("context.playbook == {}", toolgate_core::catalog::quoted(&self.playbook));
+        self.kind.condition().into_iter().chain((!self.playbook.is_empty()).then_some(inside)).collect()
+    }
 }
 
 /// The resources and arguments with which one party used one action.
@@ -246,6 +256,10 @@ impl JournalVisitor for UsageCollector<'_> {
             let mut shaped = recorded::shape(self.limits, request, decision);
             // Its read may only have lacked the permit that is being drafted.
             shaped.faults.retain(|fault| fault.code != Code::PrecheckFailed);
+            // Its permit could not name a playbook that is gone, and must not be drafted for the bare call.
+            if shaped.step.is_some() && self.limits.playbook(shaped.playbook()).is_none() {
+                shaped.faults.push(toolgate_core::call::Refusal::new(Code::UnknownTool, "Its playbook is gone."));
+            }
             self.findings.is_confined |= shaped.caller.confined;
             let lost = LostArguments::of(request, &shaped);
             lost.fill_from_record(&mut shaped, request, decision);
@@ -325,7 +339,8 @@ impl FleetUsage {
                 let generalises = !matches!(category, CallCategory::Approved(_));
                 let kind = if generalises { UsageKind::of(part, is_built_in) } else { UsageKind::All };
                 let kind = share.unwrap_or(kind);
-                let key = (category.clone(), principal.clone(), UsedAction { id: action.id.clone(), kind });
+                let playbook = shaped.playbook().to_owned();
+                let key = (category.clone(), principal.clone(), UsedAction { id: action.id.clone(), playbook, kind });
                 // What is set apart must not use up the room of what is usual.
                 if self.bytes >= if *category == CallCategory::Usual { MAX_BYTES } else { MAX_BYTES / 2 } {
                     found_room = false;
@@ -377,7 +392,10 @@ impl FleetUsage {
 
 impl SampleCall {
     fn of(shaped: &Shaped, lost: &LostArguments) -> Option<Rc<Self>> {
-        let action = shaped.action.as_ref().filter(|_| lost.is_empty() && shaped.size <= MAX_SAMPLE_BYTES)?;
+        let action = shaped
+            .action
+            .as_ref()
+            .filter(|_| lost.is_empty() && shaped.size <= MAX_SAMPLE_BYTES && shaped.step.is_none())?;
         let naming = |key: &str| {
             Some(Json::Object(vec![(key.to_owned(), Json::String(shaped.resources.first()?.id().to_owned()))]))
         };

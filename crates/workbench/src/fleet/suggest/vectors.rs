@@ -58,7 +58,13 @@ fn samples(permits: &[SuggestedPermit]) -> impl Iterator<Item = (&SuggestedPermi
     of_agents.take(MAX_PERMITS).flat_map(|permit| permit.samples.iter().map(move |sample| (permit, &**sample)))
 }
 
-fn case(rulebook: &Rulebook, name: String, sample: &SampleCall, expect: Decision, code: Option<Code>) -> Case {
+pub(super) fn case(
+    rulebook: &Rulebook,
+    name: String,
+    sample: &SampleCall,
+    expect: Decision,
+    code: Option<Code>,
+) -> Case {
     let (config, caller) = (rulebook.config(), &sample.caller);
     let who = |party: &Party, listed: &[String]| {
         let groups: Vec<_> = party.groups.iter().filter(|group| !listed.contains(group)).cloned().collect();

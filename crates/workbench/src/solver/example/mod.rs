@@ -96,6 +96,9 @@ pub(super) fn cases(call: &SymbolicCall<'_>, choice: &Choice, labellers: &BTreeM
             Case { workspace: folder(BaseFolder::Workspace), home: folder(BaseFolder::Home), ..case.clone() };
         let mut step = Step::new(call.action.id.as_str(), Json::from(&arguments), Decision::Allow);
         step.findings = choice.texts(&VariableKey::Findings).into_iter().map(Into::into).collect();
+        let playbook = call.chosen_playbook(choice);
+        (step.playbook, step.playbook_version) =
+            playbook.map(|it| (it.action.id.as_str().into(), it.version.clone())).unzip();
         step.precheck_values = call.has_precheck().then(|| precheck_values(call, choice).into());
         case.steps.push(step);
         case.run.origins = origins(call, choice, &case);

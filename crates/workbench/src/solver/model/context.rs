@@ -16,7 +16,8 @@ use super::{Modelled, SideModel, SymbolicRequest};
 use crate::solver::formula::{any, yes};
 use crate::solver::side::SymbolicCaller;
 
-const MEMBERS: [&str; 17] = [
+const MEMBERS: &[&str] = &[
+    "playbook",
     "input",
     "run",
     "agent",
@@ -48,7 +49,7 @@ impl SideModel<'_> {
     ) -> Modelled<(Symbolic, Expr)> {
         self.check_members(reads)?;
         let (variables, mut gaps, mut members) = (&self.call.variables, Vec::new(), BTreeMap::new());
-        for name in MEMBERS.into_iter().filter(|name| reads.needs(&[name])) {
+        for name in MEMBERS.iter().copied().filter(|name| reads.needs(&[name])) {
             let value = match name {
                 "input" => self.input(reads, &mut gaps)?,
                 "run" => self.run(reads, &mut gaps),
@@ -60,6 +61,7 @@ impl SideModel<'_> {
                 "local" => self.local_time(reads),
                 "approved" => Symbolic::Term(Expr::val(approved)),
                 "sub_agent" => Symbolic::Term(variables.flag(VariableKey::SubAgent)),
+                "playbook" => self.playbook(),
                 "confined" => Symbolic::Term(variables.flag(VariableKey::Confined)),
                 "origin" => self.origin(&pair.store, pair.resource)?,
                 "access" => pair.resource.access.clone().unwrap_or_else(|| Symbolic::Term(Expr::val(NO_ACCESS))),

@@ -12,6 +12,7 @@ mod findings;
 mod local_time;
 mod origin;
 mod parties;
+mod playbook;
 mod portable;
 mod precheck;
 mod preferences;

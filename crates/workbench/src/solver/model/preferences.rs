@@ -31,7 +31,7 @@ impl SymbolicCall<'_> {
                     weighty.push(term)
                 }
                 VariableKey::UnknownFolder(_) => weighty.push(not(term)),
-                VariableKey::Confined | VariableKey::Granted(..) => light.push(not(term)),
+                VariableKey::Confined | VariableKey::Playbook(_) | VariableKey::Granted(..) => light.push(not(term)),
                 // An example has one item in each list, so no other can lower the server's origin.
                 VariableKey::Origin(slot, ValueOrigin::User) if slot.view == View::Below => weighty.push(term),
                 VariableKey::Origin(slot, _) if slot.view != View::Below => light.push(not(term)),

@@ -28,6 +28,8 @@ pub(crate) enum VariableKey {
     Scopes,
     SubAgent,
     Confined,
+    /// The call is a step of this playbook.
+    Playbook(String),
     /// The gateway is not told this folder of the caller's.
     UnknownFolder(BaseFolder),
     HasClaim(String),
