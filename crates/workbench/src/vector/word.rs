@@ -10,7 +10,7 @@ use serde_saphyr::Spanned;
 use toolgate_core::config::Located;
 
 /// A name in a test vector, with the position where it was written.
-pub type LocatedName = Located<String>;
+pub(crate) type LocatedName = Located<String>;
 
 /// An agent or a user in a case: a name, or `{ id, groups }` with groups besides those in the config.
 #[derive(Debug, Clone, PartialEq)]
