@@ -121,7 +121,7 @@ fn add_outsider_rules(options: &Options, format: Format) -> anyhow::Result<Exit>
     let OutsiderRules { files, advice } = OutsiderRules::draft(config, sources)?;
     let mut lines = Vec::new();
     if !advice.is_empty() {
-        lines.extend([String::new(), "Next, in the config:".to_owned()]);
+        lines.extend([String::new(), "Next:".to_owned()]);
         lines.extend(advice.iter().map(|line| format!("  {line}")));
     }
     write_and_list(&files, format, lines)

@@ -1,12 +1,14 @@
 //! Finding the links in a text. Mail and chat programs differ in what they link, so this takes the widest reading.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use unicode_normalization::UnicodeNormalization;
 
+use crate::policy::shape::host;
 use crate::text::is_among;
 
 /// Top-level names that resolve in private networks and tests, and are not in the public list.
@@ -34,14 +36,17 @@ pub fn find_links(text: &str, most: usize) -> Option<Vec<Link>> {
         // What is found only here is disguised, and what is found twice is the same link.
         let mut in_shown = Vec::new();
         add_links(&shown, most, &mut in_shown)?;
-        in_shown.retain(|link| {
-            links.iter().all(|found| as_shown(&found.text) != link.text || found.address != link.address)
-        });
+        let known: BTreeSet<_> = links.iter().map(|link| (as_shown(&link.text).into_owned(), host_of(link))).collect();
+        in_shown.retain(|link| !known.contains(&(link.text.clone(), host_of(link))));
         links.append(&mut in_shown);
     }
     links.sort();
     links.dedup();
     (links.len() <= most).then_some(links)
+}
+
+fn host_of(link: &Link) -> Option<String> {
+    host::parse(&link.address).ok().map(|address| address.name)
 }
 
 fn add_links(text: &str, most: usize, links: &mut Vec<Link>) -> Option<()> {
@@ -52,7 +57,7 @@ fn add_links(text: &str, most: usize, links: &mut Vec<Link>) -> Option<()> {
         let whole = if has_more { extent(before, rest) } else { text.get(found.start..found.end)? };
         let address = found.address(text, (found.start + whole.len()).max(found.end))?;
         // Some programs end a link at a comma or a bracket, and some read a broken one in their own way.
-        let is_plain = found.scheme.is_none() || crate::policy::shape::host::parse(&address).is_ok();
+        let is_plain = found.scheme.is_none() || host::parse(&address).is_ok();
         let mut inner =
             if is_plain { whole.find(|c| " ,;|()[]{}<>'\"*`".contains(c)) } else { Some(found.end - found.start) };
         links.push(Link { text: whole.to_owned(), address });
@@ -118,8 +123,12 @@ fn next_address(text: &str, mut at: usize) -> Option<AddressStart<'_>> {
         if after.starts_with('@') || (has_mailbox && !after.starts_with(['/', '\\', '#'])) {
             continue;
         }
-        if let Some(name) = domain_in(run) {
-            let start = start + (name.as_ptr().addr() - run.as_ptr().addr());
+        // A label in a script without spaces belongs to the name only where a dot joins it.
+        let from = if run.starts_with('.') { before.trim_end_matches(is_unspaced).len() } else { start };
+        let to = if run.ends_with('.') { text.len() - after.trim_start_matches(is_unspaced).len() } else { at };
+        let longer = text.get(from..to).filter(|_| to > at).and_then(domain_in);
+        if let Some(name) = longer.or_else(|| domain_in(text.get(from..at)?)) {
+            let start = name.as_ptr().addr() - text.as_ptr().addr();
             return Some(AddressStart { start, end: start + name.len(), scheme: None });
         }
     }
@@ -172,13 +181,8 @@ fn markup_closer(before: &str) -> Option<char> {
 
 /// Whether an attribute without quotes, or a target of Markdown without brackets, starts here.
 fn is_unquoted_target(before: &str) -> bool {
-    let before = before.trim_end().as_bytes();
-    let ends_with = |mark: &str| {
-        before
-            .get(before.len().saturating_sub(mark.len())..)
-            .is_some_and(|end| end.eq_ignore_ascii_case(mark.as_bytes()))
-    };
-    ["](", "]:", "src=", "srcset=", "href=", "url("].into_iter().any(ends_with)
+    let before = before.trim_end();
+    ["](", "]:", "=", "url(", "URL("].iter().any(|mark| before.ends_with(mark))
 }
 
 /// The link that starts `rest`. Where markup says how far it goes, all of that counts, since a browser gets all of it.
@@ -225,30 +229,24 @@ pub(crate) fn trimmed_link(mut link: &str) -> &str {
     }
 }
 
-static DISGUISES: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let pattern = r"&#([0-9]+);?|&#[xX]([0-9a-fA-F]+);?|&(period|colon|sol);|\\([./:-])|%2[eE]|。|\p{Default_Ignorable_Code_Point}";
-    Regex::new(pattern).ok()
-});
+static ATTRIBUTE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r#"=\s*("[^"]*"|'[^']*'|[^\s>]+)"#).ok());
+static DISGUISE: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"\\([./:-])|(%2[eE]|。)|\p{Default_Ignorable_Code_Point}").ok());
 
-/// The text as HTML or Markdown would show it, and as a browser would read the names in it.
+/// The text as HTML or Markdown would show it, and as a browser would read the addresses in it.
 fn as_shown(text: &str) -> Cow<'_, str> {
-    let is_plain = text.is_ascii() && memchr::memchr3(b'&', b'\\', b'%', text.as_bytes()).is_none();
-    let Some(disguises) = DISGUISES.as_ref().filter(|_| !is_plain) else { return Cow::Borrowed(text) };
-    let meant = |found: &Captures<'_>| {
-        let numbered = |group, radix| char::from_u32(u32::from_str_radix(found.get(group)?.as_str(), radix).ok()?);
-        let named = found.get(3).or(found.get(4)).or(found.get(0)).map_or("", |name| name.as_str());
-        let meant = numbered(1, 10).or_else(|| numbered(2, 16)).or(match named {
-            "period" | "." | "%2e" | "%2E" | "。" => Some('.'),
-            "colon" | ":" => Some(':'),
-            "sol" | "/" => Some('/'),
-            "-" => Some('-'),
-            _ => None,
-        });
-        meant.map(String::from).unwrap_or_default()
+    let is_plain = text.is_ascii() && !text.contains(['&', '\\', '%', '=']);
+    let (Some(attribute), Some(disguise), false) = (&*ATTRIBUTE, &*DISGUISE, is_plain) else {
+        return Cow::Borrowed(text);
     };
-    // A character reference may stand for a character that is itself a disguise.
-    let once: String = disguises.replace_all(text, meant).nfkc().collect();
-    Cow::Owned(disguises.replace_all(&once, meant).into_owned())
+    // A browser drops tabs and line breaks from a URL.
+    let text = attribute.replace_all(text, |found: &Captures<'_>| {
+        htmlize::unescape_attribute(found.get_match().as_str()).replace(['\t', '\n', '\r'], "")
+    });
+    let text: String = htmlize::unescape(text).nfkc().collect();
+    let meant =
+        |found: &Captures<'_>| found.get(1).map_or(found.get(2).map_or("", |_| "."), |mark| mark.as_str()).to_owned();
+    Cow::Owned(disguise.replace_all(&text, meant).into_owned())
 }
 
 #[cfg(test)]
@@ -273,6 +271,9 @@ mod tests {
             ("https://example.com/a)secret", "https://example.com/a)secret"),
             ("10.0.0.1:8080/x", "10.0.0.1:8080/x"),
             ("_evil.example_", "evil.example"),
+            ("例子.com/x", "例子.com/x"),
+            ("see example.com.谢谢", "example.com"),
+            ("https://example.com/a?x=1&copy=2&amp;y=3", "https://example.com/a?x=1&copy=2&amp;y=3"),
             ("<img src=\"https://example.com/\nsecret\">", "https://example.com/\nsecret"),
             ("![](<https://example.com/ secret>)", "https://example.com/ secret"),
             ("![](https://example.com/...!!!)", "https://example.com/...!!!"),
@@ -308,11 +309,14 @@ mod tests {
             "[good.example](https://evil.example)",
             "a@evil.example/path",
             "mailto:a@evil.example",
+            "<a href=\"ht\ntps:/\n/evil.exa\nmple/x\">",
+            "<img src=\"h&Tab;ttps:/&Tab;/evil.exa&Tab;mple/x\">",
+            "<img src=\"/&bsol;evil.ex&shy;ample/x\">",
+            "<body background=//evil.%65xample/x>",
             "![](//x@evil.example?d=1)",
         ] {
             let hosts = find_links(text, 100).unwrap().into_iter();
-            let hosts: Vec<_> =
-                hosts.filter_map(|link| Some(crate::policy::shape::host::parse(&link.address).ok()?.name)).collect();
+            let hosts: Vec<_> = hosts.filter_map(|link| host_of(&link)).collect();
             assert!(hosts.iter().any(|host| host == "evil.example"), "{text}: {hosts:?}");
         }
     }
@@ -321,12 +325,12 @@ mod tests {
     fn an_address_is_found_however_a_browser_would_take_it() {
         for text in [
             "![x](//3221225991/a)",
+            "<img src=\"/\t/3221225991/x\">",
             "<img src=\"//0xc0000207/a\">",
             "[x](http:3221225991)",
             "[x](https:///3221225991/a)",
         ] {
-            let links = find_links(text, 100).unwrap();
-            assert_eq!(crate::policy::shape::host::parse(&links[0].address).unwrap().name, "192.0.2.7", "{text}");
+            assert_eq!(host_of(&find_links(text, 100).unwrap()[0]).unwrap(), "192.0.2.7", "{text}");
         }
     }
 

@@ -157,7 +157,12 @@ fn listed_entities_and_all_below_a_listed_host_are_trusted() {
     run.passes("send", to("boss@example.org"));
     run.passes("send", to("anyone@mail.corp.example"));
     run.passes("fetch", json!({ "url": "https://wiki.corp.example/a?b" }));
-    for address in ["BOSS@example.org", "other@example.org", "a@corp.example.evil.example"] {
+    for address in [
+        "BOSS@example.org",
+        "Visit evil.example <boss@example.org>",
+        "other@example.org",
+        "a@corp.example.evil.example",
+    ] {
         run.is_held("send", to(address));
     }
 }

@@ -218,7 +218,7 @@ impl Rulebook {
         let origins = needs(&["origin"]).then(|| self.origins_of(shaped, facts.run));
         if let Some(origins) = &origins {
             for pair in &mut pairs {
-                pair.facts.origin = Some(origins.of(pair.named).max(self.directory.listed_origin(&pair.resource)));
+                pair.facts.origin = Some(origins.of(pair.named, &pair.resource));
             }
         }
         let evaluation = Evaluation { rulebook: self, action, server, parties, pairs, built, labels, origins };

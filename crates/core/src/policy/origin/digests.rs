@@ -19,7 +19,7 @@ impl<'a> ValueHasher<'a> {
     }
 
     /// For a value that is to be trusted, so that nobody can find another with the same digest.
-    pub(super) fn named(self, value: &str) -> u128 {
+    pub(super) fn exact(self, value: &str) -> u128 {
         let digest = digest::of_parts([self.run, compared_part(value)]);
         u128::from_le_bytes(digest.first_chunk().copied().unwrap_or_default())
     }
@@ -31,7 +31,7 @@ impl<'a> ValueHasher<'a> {
 
     /// For what the agent has passed to a tool. It takes only letters and digits, in lower case, since a server may
     /// tidy a value before it gives it back. `None` when there are none.
-    pub(super) fn passed(self, text: &str) -> Option<u64> {
+    pub(super) fn loose(self, text: &str) -> Option<u64> {
         let mut hash = None;
         for c in compared_part(text).chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase) {
             hash = Some(fnv(hash.unwrap_or(self.seed), c.encode_utf8(&mut [0; 4]).as_bytes()));
@@ -42,13 +42,13 @@ impl<'a> ValueHasher<'a> {
     /// The same for each run of letters and digits, since a server may put a value together from several arguments.
     pub(super) fn pieces(self, text: &str) -> impl Iterator<Item = u64> {
         let hasher = Self { seed: !self.seed, ..self };
-        compared_part(text).split(|c: char| !c.is_alphanumeric()).filter_map(move |piece| hasher.passed(piece))
+        compared_part(text).split(|c: char| !c.is_alphanumeric()).filter_map(move |piece| hasher.loose(piece))
     }
 }
 
-/// What is kept of a secret's digest. It is too short to confirm a guess, and still catches an echo.
+/// What is kept of a secret's digest. Many guesses fit it, and it still catches an echo.
 pub(super) fn shortened(hash: u64) -> u64 {
-    hash >> 56
+    hash >> 48
 }
 
 fn fnv(mut hash: u64, bytes: &[u8]) -> u64 {

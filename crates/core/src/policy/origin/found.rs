@@ -35,7 +35,7 @@ impl FoundValues {
                 let later = words.iter().skip(position + 1).take(MAX_PHRASE_WORDS - 1);
                 for last in later.take_while(|_| found.phrases.len() <= MAX_DIGESTS).collect::<Vec<_>>() {
                     let phrase = line.get(offset(word)..offset(last) + last.len());
-                    found.phrases.extend(phrase.filter(|it| it.len() <= MAX_VALUE_BYTES).map(|it| hasher.named(it)));
+                    found.phrases.extend(phrase.filter(|it| it.len() <= MAX_VALUE_BYTES).map(|it| hasher.exact(it)));
                 }
             }
             // People write an account's number in groups, and tools take it without the spaces.
@@ -44,7 +44,7 @@ impl FoundValues {
             for groups in words.split(|word| !is_group(word)) {
                 let numbered = groups.iter().skip_while(|group| !group.contains(|c: char| c.is_ascii_digit()));
                 let joined: String = numbered.copied().collect();
-                found.user.extend((groups.len() > 2 && joined.len() > 8).then(|| hasher.named(&joined)));
+                found.user.extend((groups.len() > 2 && joined.len() > 8).then(|| hasher.exact(&joined)));
             }
         }
         found
@@ -53,10 +53,10 @@ impl FoundValues {
     /// A value that a test vector says the run has come across.
     pub fn assumed(run: &str, value: &str, origin: ValueOrigin) -> Self {
         let (hasher, mut found) = (ValueHasher::new(run), Self::default());
-        let named = vec![hasher.named(value)];
+        let exact = vec![hasher.exact(value)];
         match origin {
-            ValueOrigin::User => found.user = named,
-            ValueOrigin::Trusted => found.fields.push(TrustedField { named, passed: None, pieces: Vec::new() }),
+            ValueOrigin::User => found.user = exact,
+            ValueOrigin::Trusted => found.fields.push(TrustedField { exact, loose: None, pieces: Vec::new() }),
             ValueOrigin::Untrusted => found.add_words(hasher, value),
             ValueOrigin::None => {}
         }
@@ -75,17 +75,17 @@ impl FoundValues {
     /// Each digest goes through `kept` first.
     fn add_passed(&mut self, hasher: ValueHasher<'_>, text: &str, with_pieces: bool, kept: &dyn Fn(u64) -> u64) {
         let mut add = |hash: Option<u64>| {
-            self.is_cut |= self.passed.len() > MAX_DIGESTS;
-            self.passed.extend(hash.filter(|_| !self.is_cut).map(kept));
+            self.is_cut |= self.arguments.len() > MAX_DIGESTS;
+            self.arguments.extend(hash.filter(|_| !self.is_cut).map(kept));
         };
         let decoded = percent_encoding::percent_decode_str(text).decode_utf8_lossy();
         for text in [text].into_iter().chain((decoded != text).then_some(&*decoded)) {
-            add(hasher.passed(text));
+            add(hasher.loose(text));
             each_word(text, &mut |word| {
-                add(hasher.passed(word));
+                add(hasher.loose(word));
                 // As in `from=ann@example.com` or `/users/ann`.
                 for part in word.split(['=', '/', '&', '?', ':']).filter(|part| part.len() < word.len()) {
-                    add(hasher.passed(part));
+                    add(hasher.loose(part));
                 }
             });
             if with_pieces {
@@ -98,7 +98,7 @@ impl FoundValues {
 fn spellings(hasher: ValueHasher<'_>, value: &str) -> Vec<u128> {
     let is_short = value.len() <= MAX_VALUE_BYTES;
     let spellings = [Cow::Borrowed(value)].into_iter().chain(with_plain_host(value).map(Cow::Owned));
-    spellings.filter(|_| is_short).map(|spelling| hasher.named(&spelling)).collect()
+    spellings.filter(|_| is_short).map(|spelling| hasher.exact(&spelling)).collect()
 }
 
 /// A trusted field's text, and the links, mail addresses and account numbers in it. Its other words name nothing.
@@ -145,11 +145,11 @@ impl Shaped {
                 let clean = self.findings.scrub(text);
                 found.add_passed(hasher, &clean, with_pieces, &|hash| hash);
                 if clean != text {
-                    let (known, mut secret) = (&found.passed, FoundValues::default());
+                    let (known, mut secret) = (&found.arguments, FoundValues::default());
                     let kept = |hash| if known.contains(&hash) { hash } else { shortened(hash) };
                     secret.add_passed(hasher, text, with_pieces, &kept);
                     found.is_cut |= secret.is_cut;
-                    found.passed.extend(secret.passed);
+                    found.arguments.extend(secret.arguments);
                 }
             });
         }
@@ -173,7 +173,8 @@ impl Shaped {
         let (Some(result), Some(action)) = (result, &self.action) else { return };
         // Beside structured content, a text block may be an outsider's own, unless that content only wraps it.
         let structured = result.structured_content();
-        let wrapped = structured.filter(|content| content.members().len() == 1).and_then(|content| content.get("result"));
+        let wrapped =
+            structured.filter(|content| content.members().len() == 1).and_then(|content| content.get("result"));
         let texts = result.texts().filter(|_| structured.is_none() || wrapped.is_some());
         let in_texts = texts.filter_map(|text| {
             let json = Json::parse(Raw::parse(text.to_owned().into(), 64).ok()?.within_result_limit().ok()?).ok()?;
@@ -192,9 +193,9 @@ impl Shaped {
                         return;
                     }
                     let pieces = Some(hasher.pieces(value).collect::<Vec<_>>()).filter(|pieces| pieces.len() > 1);
-                    let (named, passed) = (spellings(hasher, value), hasher.passed(value));
-                    let field = TrustedField { named, passed, pieces: pieces.unwrap_or_default() };
-                    found.fields.extend((!own.is_cut && !field.is_among(&own.passed)).then_some(field));
+                    let (exact, loose) = (spellings(hasher, value), hasher.loose(value));
+                    let field = TrustedField { exact, loose, pieces: pieces.unwrap_or_default() };
+                    found.fields.extend((!own.is_cut && !field.is_among(&own.arguments)).then_some(field));
                 }
             }
         }

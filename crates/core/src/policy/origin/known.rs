@@ -26,12 +26,13 @@ pub struct KnownValues {
     /// Each word of its results, with the number of the batch that brought it.
     words: HashMap<u64, u32>,
     sources: BTreeMap<u32, LabelOrigin>,
-    passed: HashSet<u64>,
+    /// The loose digests of what its agent has passed to tools.
+    arguments: HashSet<u64>,
     batches: u32,
     /// Some value did not fit.
     is_full: bool,
     /// Some argument did not fit, so no later field can be told from an echo.
-    lacks_passed: bool,
+    arguments_overflowed: bool,
     /// Whether its owner's runs together hold as many digests as they may. The gateway sets it.
     pub is_crowded: bool,
 }
@@ -50,11 +51,11 @@ pub struct ValueBatch {
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<LabelOrigin>,
     #[serde(skip_serializing_if = "Digests::is_empty")]
-    passed: Digests<8>,
+    arguments: Digests<8>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     is_full: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    lacks_passed: bool,
+    arguments_overflowed: bool,
 }
 
 /// The digests of one prompt, call or result, before the run has looked at them.
@@ -65,7 +66,7 @@ pub struct FoundValues {
     pub(super) phrases: Vec<u128>,
     pub(super) fields: Vec<TrustedField>,
     pub(super) words: HashSet<u64>,
-    pub(super) passed: HashSet<u64>,
+    pub(super) arguments: HashSet<u64>,
     /// There were more than any run could keep.
     pub(super) is_cut: bool,
 }
@@ -74,8 +75,8 @@ pub struct FoundValues {
 #[derive(Debug)]
 pub(super) struct TrustedField {
     /// One for each of its spellings.
-    pub named: Vec<u128>,
-    pub passed: Option<u64>,
+    pub exact: Vec<u128>,
+    pub loose: Option<u64>,
     /// Empty unless it has several.
     pub pieces: Vec<u64>,
 }
@@ -84,13 +85,13 @@ impl TrustedField {
     /// Whether the agent may have chosen it itself.
     pub(super) fn is_among(&self, passed: &HashSet<u64>) -> bool {
         let has = |hash: &u64| passed.contains(hash) || passed.contains(&shortened(*hash));
-        self.passed.iter().any(has) || (!self.pieces.is_empty() && self.pieces.iter().all(has))
+        self.loose.iter().any(has) || (!self.pieces.is_empty() && self.pieces.iter().all(has))
     }
 }
 
 impl FoundValues {
     pub fn is_empty(&self) -> bool {
-        self.user.is_empty() && self.fields.is_empty() && self.words.is_empty() && self.passed.is_empty()
+        self.user.is_empty() && self.fields.is_empty() && self.words.is_empty() && self.arguments.is_empty()
     }
 }
 
@@ -104,22 +105,30 @@ impl ValueBatch {
 impl KnownValues {
     /// About how many digests it holds.
     pub fn weight(&self) -> usize {
-        self.user.len() + self.trusted.len() + self.words.len() + self.passed.len() + SOURCE_WEIGHT * self.sources.len()
+        self.user.len()
+            + self.trusted.len()
+            + self.words.len()
+            + self.arguments.len()
+            + SOURCE_WEIGHT * self.sources.len()
     }
 
     pub fn is_full(&self) -> bool {
         self.is_full
     }
 
-    pub(super) fn origin_of(&self, named: u128) -> Option<ValueOrigin> {
+    pub(super) fn origin_of(&self, exact: u128) -> Option<ValueOrigin> {
         self.user
-            .contains(&named)
+            .contains(&exact)
             .then_some(ValueOrigin::User)
-            .or(self.is_trusted(named).then_some(ValueOrigin::Trusted))
+            .or(self.is_trusted(exact).then_some(ValueOrigin::Trusted))
     }
 
-    pub(super) fn is_trusted(&self, named: u128) -> bool {
-        self.trusted.contains(&named)
+    pub(super) fn is_trusted(&self, exact: u128) -> bool {
+        self.trusted.contains(&exact)
+    }
+
+    pub(super) fn was_passed(&self, loose: u64) -> bool {
+        self.arguments.contains(&loose)
     }
 
     /// The call by whose result all of these words had appeared.
@@ -134,11 +143,12 @@ impl KnownValues {
         let mut batch = ValueBatch { number: self.batches, ..ValueBatch::default() };
         let mut fits = keep_new(&mut self.user, &found.user, limit, &mut batch.user, u128::to_le_bytes);
         fits &= keep_new(&mut self.user, &found.phrases, limit / 2, &mut batch.user, u128::to_le_bytes);
-        let fields = found.fields.iter().filter(|field| !self.lacks_passed && !field.is_among(&self.passed));
-        let fields: Vec<_> = fields.flat_map(|field| &field.named).collect();
+        let fields = found.fields.iter().filter(|field| !self.arguments_overflowed && !field.is_among(&self.arguments));
+        let fields: Vec<_> = fields.flat_map(|field| &field.exact).collect();
         fits &= keep_new(&mut self.trusted, fields, limit, &mut batch.trusted, u128::to_le_bytes);
-        let has_passed = keep_new(&mut self.passed, &found.passed, limit, &mut batch.passed, u64::to_le_bytes)
-            && (found.passed.is_empty() || !found.is_cut);
+        let arguments_fit =
+            keep_new(&mut self.arguments, &found.arguments, limit, &mut batch.arguments, u64::to_le_bytes)
+                && (found.arguments.is_empty() || !found.is_cut);
         for word in &found.words {
             if self.words.len() < limit {
                 if *self.words.entry(*word).or_insert(batch.number) == batch.number {
@@ -149,8 +159,8 @@ impl KnownValues {
                 break;
             }
         }
-        batch.is_full = !self.is_full && (!fits || !has_passed || found.is_cut);
-        batch.lacks_passed = !self.lacks_passed && !has_passed;
+        batch.is_full = !self.is_full && (!fits || !arguments_fit || found.is_cut);
+        batch.arguments_overflowed = !self.arguments_overflowed && !arguments_fit;
         if batch == (ValueBatch { number: batch.number, ..ValueBatch::default() }) {
             return None;
         }
@@ -163,7 +173,7 @@ impl KnownValues {
     pub fn restore(&mut self, batch: &ValueBatch) {
         self.user.extend(batch.user.0.iter().copied().map(u128::from_le_bytes));
         self.trusted.extend(batch.trusted.0.iter().copied().map(u128::from_le_bytes));
-        self.passed.extend(batch.passed.0.iter().copied().map(u64::from_le_bytes));
+        self.arguments.extend(batch.arguments.0.iter().copied().map(u64::from_le_bytes));
         self.words.extend(batch.words.0.iter().map(|word| (u64::from_le_bytes(*word), batch.number)));
         self.take_header(batch);
     }
@@ -172,7 +182,7 @@ impl KnownValues {
         self.sources.extend(batch.source.clone().map(|source| (batch.number, source)));
         self.batches = self.batches.max(batch.number.saturating_add(1));
         self.is_full |= batch.is_full;
-        self.lacks_passed |= batch.lacks_passed;
+        self.arguments_overflowed |= batch.arguments_overflowed;
     }
 }
 

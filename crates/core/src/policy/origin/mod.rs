@@ -8,16 +8,17 @@ mod found;
 mod known;
 mod words;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use digests::ValueHasher;
 pub use known::{FoundValues, KnownValues, ValueBatch};
 use serde_json::json;
 
 use super::state::LabelOrigin;
-use super::{Resource, Rulebook, Run, Shaped};
+use super::{EntityStore, Resource, Rulebook, Run, Shaped};
 use crate::call::{RecordedOrigins, ResourceOrigin, ValueOrigin};
 use crate::catalog::Catalog;
+use crate::cedar::Entity;
 use crate::config::Config;
 
 /// How many values a message names.
@@ -40,6 +41,9 @@ struct TracedValue {
     text: String,
     origin: ValueOrigin,
     source: Option<LabelOrigin>,
+    /// Whether the agent has given it to a tool before.
+    was_argument: bool,
+    is_link: bool,
 }
 
 /// The origins of one call's resources.
@@ -49,6 +53,9 @@ pub(super) struct CallOrigins<'a> {
     traced: BTreeMap<(&'a str, &'a str), TracedValue>,
     /// That of the server, which stands in for what the call leaves unnamed: the weakest of what it does name.
     of_server: ValueOrigin,
+    /// The mail addresses that come with a display name or in another case. `entities.json` does not vouch for those.
+    respelled: BTreeSet<&'a str>,
+    directory: &'a EntityStore,
     is_full: bool,
 }
 
@@ -105,16 +112,21 @@ impl Rulebook {
         shaped.lacks_origins = !is_whole || recorded.is_some_and(|recorded| recorded.settings != settings.digest);
     }
 
-    pub(super) fn origins_of<'a>(&self, shaped: &'a Shaped, run: &Run) -> CallOrigins<'a> {
-        let traced = shaped.trace(run);
-        let origin_of = |resource: &Resource| {
-            let traced = traced.get(&key_of(resource)).map_or(ValueOrigin::None, |traced| traced.origin);
-            traced.max(self.directory.listed_origin(&self.directory.resource(resource)))
+    pub(super) fn origins_of<'a>(&'a self, shaped: &'a Shaped, run: &Run) -> CallOrigins<'a> {
+        let addresses = shaped.chosen.iter().filter(|chosen| chosen.resource.type_name() == "Email");
+        let mut origins = CallOrigins {
+            shaped,
+            traced: shaped.trace(run),
+            of_server: ValueOrigin::None,
+            respelled: addresses.filter(|it| it.text != it.resource.id()).map(|it| it.resource.id()).collect(),
+            directory: &self.directory,
+            is_full: run.values.is_full(),
         };
         let has_server = shaped.resources.len() > shaped.named_resources().count();
         let addressed = shaped.chosen.iter().filter(|chosen| has_server && !chosen.is_additional);
-        let of_server = addressed.map(|chosen| origin_of(&chosen.resource)).min().unwrap_or_default();
-        CallOrigins { shaped, traced, of_server, is_full: run.values.is_full() }
+        let weakest = addressed.map(|it| origins.of(&it.resource, &self.directory.resource(&it.resource))).min();
+        origins.of_server = weakest.unwrap_or_default();
+        origins
     }
 }
 
@@ -135,6 +147,8 @@ impl Shaped {
             let traced = spelled.fold(trace_text(&chosen.text, hasher, &run.values), |best, other| {
                 if other.origin > best.origin { other } else { best }
             });
+            let traced =
+                TracedValue { is_link: chosen.is_additional && chosen.resource.type_name() == "Host", ..traced };
             if all.get(&key_of(&chosen.resource)).is_none_or(|other| traced.origin < other.origin) {
                 all.insert(key_of(&chosen.resource), traced);
             }
@@ -160,10 +174,10 @@ fn trace_text(text: &str, hasher: ValueHasher<'_>, known: &KnownValues) -> Trace
     if text.len() > words::MAX_VALUE_BYTES {
         return traced;
     }
-    let named = hasher.named(text);
+    let exact = hasher.exact(text);
     let origin = match words::is_short_number(text) {
-        true => known.is_trusted(named).then_some(ValueOrigin::Trusted),
-        false => known.origin_of(named),
+        true => known.is_trusted(exact).then_some(ValueOrigin::Trusted),
+        false => known.origin_of(exact),
     };
     if let Some(origin) = origin {
         traced.origin = origin;
@@ -171,6 +185,7 @@ fn trace_text(text: &str, hasher: ValueHasher<'_>, known: &KnownValues) -> Trace
     }
     let mut hashes = Vec::new();
     words::each_word(text, &mut |word| hashes.push(hasher.word(word)));
+    traced.was_argument = hasher.loose(text).is_some_and(|loose| known.was_passed(loose));
     traced.source = known.source_of(&hashes).cloned();
     traced.origin = if traced.source.is_some() { ValueOrigin::Untrusted } else { ValueOrigin::None };
     traced
@@ -187,11 +202,13 @@ impl ChosenValue {
 }
 
 impl CallOrigins<'_> {
-    /// What the run says of one of the call's resources.
-    pub(super) fn of(&self, resource: &Resource) -> ValueOrigin {
+    /// The origin of an entity that is judged for one of the call's resources.
+    pub(super) fn of(&self, resource: &Resource, entity: &Entity) -> ValueOrigin {
+        let traced = self.traced.get(&key_of(resource)).map_or(ValueOrigin::None, |traced| traced.origin);
         match resource.type_name() {
-            "Server" => self.of_server,
-            _ => self.traced.get(&key_of(resource)).map_or(ValueOrigin::None, |traced| traced.origin),
+            "Server" => self.of_server.max(self.directory.listed_origin(entity)),
+            "Email" if self.respelled.contains(resource.id()) => traced,
+            _ => traced.max(self.directory.listed_origin(entity)),
         }
     }
 
@@ -206,6 +223,7 @@ impl CallOrigins<'_> {
         let mut text = String::new();
         for (traced, origin) in values.iter().take(MAX_EXPLAINED) {
             let value = self.shaped.redactor.excerpt(&self.shaped.findings.scrub(&traced.text));
+            text += if traced.is_link { " The link" } else { "" };
             text += &match (origin, &traced.source) {
                 _ if traced.text.ends_with('>') => {
                     format!(" `{value}` has a display name, which matches nothing. Give the address alone.")
@@ -218,6 +236,9 @@ impl CallOrigins<'_> {
                 }
                 _ => format!(" `{value}` is not in the user's prompts or in any result."),
             };
+            if traced.was_argument {
+                text += " The agent has itself passed it to a tool, so no trusted field vouches for it.";
+            }
         }
         if values.len() > MAX_EXPLAINED {
             text += &format!(" The same goes for {} more.", values.len() - MAX_EXPLAINED);

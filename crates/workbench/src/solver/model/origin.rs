@@ -53,7 +53,11 @@ impl SideModel<'_> {
             return Ok(by_run);
         }
         let (type_name, id) = TRUSTED_DESTINATIONS;
-        Ok(any([by_run, store.is_in(&resource.reference, &SymbolicUid::new(type_name, Expr::val(id)))?]))
+        let is_listed = store.is_in(&resource.reference, &SymbolicUid::new(type_name, Expr::val(id)))?;
+        // A listed address that comes with a display name has only what the run gives it.
+        let is_email = resource.reference.type_name == "Email";
+        let is_respelled = is_email.then(|| self.call.variables.flag(VariableKey::Origin(slot, ValueOrigin::None)));
+        Ok(any([by_run, all([is_listed, not(any(is_respelled))])]))
     }
 }
 

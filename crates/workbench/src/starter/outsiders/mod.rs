@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use toolgate_core::call::{Decision, Effect};
 use toolgate_core::catalog::Action;
 use toolgate_core::config::Config;
@@ -11,6 +11,7 @@ use toolgate_core::json::Json;
 use toolgate_core::policy::{Rulebook, SourceFile, Sources};
 
 use super::project::samples;
+use crate::Project;
 use crate::format::format_generated;
 use crate::vector::{self, Case, CaseRunner, Start, Step};
 
@@ -36,7 +37,7 @@ impl OutsiderRules {
         ensure!(path.symlink_metadata().is_err(), "{} exists, and `init` overwrites nothing.", path.display());
         sources.policies.push(SourceFile { path: path.clone(), name: FILE_NAME.to_owned(), text: policy.clone() });
         let base = config.base.clone();
-        let rulebook = Rulebook::compile(Arc::new(config), &sources).context("the project does not load with them")?;
+        let rulebook = Project::of(config, sources)?.rulebook;
         let invariants = format_generated(include_str!("invariants.cedar"))?;
         let mut files = vec![(path, policy), (base.join("invariants").join(FILE_NAME), invariants)];
         let cases = cases(&rulebook);
@@ -44,7 +45,9 @@ impl OutsiderRules {
         files.extend(
             (!cases.is_empty()).then(|| (base.join(vectors), format!("{VECTORS_HEAD}\n{}", vector::to_yaml(&cases)))),
         );
-        Ok(Self { files, advice: advice(&rulebook) })
+        let no_vectors = "No vectors were written, since no call of a permitted tool would be held. The rules only forbid, so the tools need permits too.";
+        let advice = advice(&rulebook).into_iter().chain(cases.is_empty().then(|| no_vectors.to_owned()));
+        Ok(Self { files, advice: advice.collect() })
     }
 
     /// Whether a project has tools that the rules are about.
