@@ -25,7 +25,9 @@ def test_each_sdk_accepts_a_masked_result(project, processes):
     gateway = project.serve()
     assert all("outputSchema" in tool for tool in gateway.http.get("/v1/tools").json()["tools"])
     for sdk in SDKS:
-        one, many, as_text = sdk.visit(processes, gateway.mcp("crm"), [("one", {}), ("many", {}), ("as_text", {})]).results
+        one, many, as_text = sdk.visit(
+            processes, gateway.mcp("crm"), [("one", {}), ("many", {}), ("as_text", {})]
+        ).results
         assert one["structuredContent"] == MASKED, sdk
         assert many["structuredContent"] == {"result": [MASKED, MASKED]}, sdk
         assert json.loads(as_text["structuredContent"]["result"]) == MASKED, sdk
