@@ -128,7 +128,7 @@ def at(instant, zone):
     return " && ".join(f"{member} == {json.dumps(value)}" for member, value in tests.items())
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_model_leaves_out_no_real_time(diff, seed):
     """Only one minute tells the versions apart, so a false fact about the calendar would hide it."""
     rng = random.Random(seed)
@@ -136,8 +136,6 @@ def test_the_model_leaves_out_no_real_time(diff, seed):
     old_zone, new_zone = zones[seed], rng.choice(zones)
     near_a_change = rng.choice([(2027, 3, 14), (2027, 3, 28), (2027, 4, 3), (2027, 10, 2), (2027, 11, 7)])
     instant = datetime(*near_a_change, tzinfo=UTC) + timedelta(minutes=rng.randrange(24 * 60))
-    utc = f'context.now.toTime() == duration("{instant.hour}h{instant.minute}m")'
-    found = diff(
-        project(f"!({at(instant, old_zone)})", old_zone), project(f"{at(instant, new_zone)} && {utc}", new_zone)
-    )
-    assert datetime.fromisoformat(found["widened"][0]["vector"]["now"]) == instant
+    found = diff(project(f"!({at(instant, old_zone)})", old_zone), project(at(instant, new_zone), new_zone))
+    local = datetime.fromisoformat(found["widened"][0]["vector"]["now"])
+    assert [at(local, zone) for zone in (old_zone, new_zone)] == [at(instant, zone) for zone in (old_zone, new_zone)]

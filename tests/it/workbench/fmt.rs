@@ -10,7 +10,7 @@ const MESSY: &str = r#"// About this file.
 @id("refunds")   permit(principal in Group::"staff",action==Action::"shop/refund",resource) // who
 when{context.input.id like "A*" &&
 // but not this one
-context.input.id != "A  //  1"};   // after
+"A  //  1" != context.input.id};   // after
 @id("all")permit(principal,action,resource);
 
 // permit (principal, action, resource);"#;
@@ -28,7 +28,7 @@ when
 {
   context.input.id like "A*" &&
   // but not this one
-  context.input.id != "A  //  1"
+  "A  //  1" != context.input.id
 }; // after
 
 @id("all")
