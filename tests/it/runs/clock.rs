@@ -34,7 +34,7 @@ impl Simulation {
         let call = Call::tool(Arc::new(self.rulebook.config().caller("a")), "s".to_owned(), tool.to_owned(), None);
         let shaped = self.rulebook.shape(&call, None, Links::AsText);
         let verdict = self.state.step(&self.rulebook, &shaped, false, now, None);
-        verdict.refusal().map(|refusal| (refusal.code, refusal.retry_after.unwrap_or(0)))
+        verdict.refusal().map(|refusal| (refusal.code, refusal.retry_after.map_or(0, u64::from)))
     }
 }
 

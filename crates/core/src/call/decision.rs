@@ -89,13 +89,13 @@ pub struct Refusal {
     pub message: String,
     /// In how many seconds the same call may succeed, when that is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub retry_after: Option<u64>,
+    pub retry_after: Option<u32>,
     /// The approval that the call waits for, or was refused by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<super::CallId>,
-    /// Where the user connects their account.
+    /// Where the user connects their account. It is a thin pointer, since every call moves refusals around.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub url: Option<Box<str>>,
+    pub url: Option<std::sync::Arc<String>>,
     /// Set when an admitted call is known not to have reached its server, so that its idempotency key is free again.
     #[serde(skip)]
     pub never_sent: bool,
@@ -108,7 +108,7 @@ impl Refusal {
 
     #[must_use]
     pub fn retry_after(self, wait: Option<std::time::Duration>) -> Self {
-        Self { retry_after: wait.map(|wait| wait.as_secs().max(1)), ..self }
+        Self { retry_after: wait.map(|wait| u32::try_from(wait.as_secs()).unwrap_or(u32::MAX).max(1)), ..self }
     }
 
     #[must_use]

@@ -77,7 +77,7 @@ impl Fault {
     pub(crate) fn refusal(&self, setup: &ServerSetup) -> Refusal {
         let (code, url) = match self {
             Self::Timeout(_) => (Code::UpstreamTimeout, None),
-            Self::ConnectRequired { url, .. } => (Code::ConnectRequired, Some(url.as_str().into())),
+            Self::ConnectRequired { url, .. } => (Code::ConnectRequired, Some(url.clone().into())),
             _ => (Code::UpstreamFailed, None),
         };
         let stop = if url.is_some() { "" } else { "." };
