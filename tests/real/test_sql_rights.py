@@ -87,6 +87,7 @@ SIDE_DOORS = {
         "INSERT INTO notes (id) SELECT 'a' FROM customers ON DUPLICATE KEY UPDATE body = email",
         "WITH salaries AS (SELECT 1) SELECT (WITH c AS (SELECT * FROM salaries) SELECT 1 FROM c)",
         "WITH w AS (SELECT 1 email) SELECT * FROM (WITH W AS (SELECT 1) SELECT email FROM w, customers) d",
+        "INSERT INTO notes (id) VALUES ('a') RETURNING author",
         "REPLACE INTO leads (id) VALUES ('a')",
         "UPDATE notes JOIN customers SET name = 'a'",
         "UPDATE LOW_PRIORITY salaries SET amount = 'a'",

@@ -26,7 +26,10 @@ impl<'a> QueryWalker<'a> {
         if self.dialect == SqlDialect::Postgres {
             self.name_target(&["old", "new"]);
         }
+        let is_mysql_insert = self.dialect == SqlDialect::Mysql && matches!(statement, Statement::Insert(_));
+        self.returned_table = self.relations().first().and_then(SqlRelation::table).filter(|_| is_mysql_insert);
         let columns = self.projection(returning.unwrap_or_default())?;
+        self.returned_table = None;
         self.scopes.pop();
         Ok(QueryOutput { columns, ..QueryOutput::default() })
     }

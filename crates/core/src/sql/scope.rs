@@ -25,6 +25,8 @@ pub(super) struct QueryWalker<'a> {
     pub references: Option<Vec<ColumnReference<'a>>>,
     /// Whether the tables in this `FROM` are locked.
     pub is_locking: bool,
+    /// The table whose `INSERT … RETURNING` is being walked, in MySQL. MariaDB asks for the right to insert what that names.
+    pub returned_table: Option<TableNumber>,
     /// Where the last name or keyword stood.
     offset: usize,
 }
@@ -91,6 +93,7 @@ impl<'a> QueryWalker<'a> {
             scopes,
             common_tables,
             unsure_tables: 0,
+            returned_table: None,
             references: None,
             is_locking: false,
             offset,
@@ -208,6 +211,9 @@ impl<'a> QueryWalker<'a> {
     pub(super) fn use_column(&mut self, table: TableNumber, name: &str, access: SqlAccess) {
         let name = if names::is_key_alias(self.dialect, name) { EVERY_NAME } else { name };
         self.touched.add_column(table, &names::column_name(self.dialect, name), access);
+        if self.returned_table == Some(table) && name != EVERY_NAME {
+            self.touched.add_column(table, &names::column_name(self.dialect, name), SqlAccess::Insert);
+        }
     }
 
     /// Reads a column of each table in the innermost query, from this position on.

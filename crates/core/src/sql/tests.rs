@@ -78,7 +78,7 @@ fn changes_say_how_each_column_is_used() {
         &[Postgres, Mysql, Sqlite],
         "
         INSERT INTO t (a) SELECT b FROM u => insert:t insert:t.a u u.b
-        INSERT INTO t VALUES (1) RETURNING a => insert:t insert:t.* t t.a
+        INSERT INTO t VALUES (1) RETURNING * => insert:t insert:t.* t t.*
         UPDATE t SET a = b WHERE c = 1 => update:t update:t.a t t.b t.c
         DELETE FROM t => delete:t
         WITH t AS (SELECT 1) DELETE FROM t WHERE a = 1 => delete:t t t.a
