@@ -40,7 +40,7 @@ PROOFS = {
     "an insert writes": (READS + INSERTS, NO_WRITES, "broken"),
     "a function writes": (READS + rule("permit", '== Function::"pg_sleep"'), NO_WRITES, "broken"),
     "a delete": (ALL, rule("forbid", rest='when { context.access == "delete" }'), "broken"),
-    "another spelling": (READS + rule("forbid", 'in Table::"public.Salaries"'), NO_PAY, "unknown"),
+    "another spelling": (ORDERS + rule("forbid", 'in Table::"public.Salaries"'), NO_PAY, "unknown"),
 }
 WIDER = {
     "a lost column": (READS + NO_MAIL, READS),
