@@ -153,9 +153,7 @@ def test_a_policy_allows_what_a_role_does_and_nothing_that_it_refuses(project, d
             if any(session(query) == "refused" for session in database.sessions):
                 counts["disguised and refused"] += 1
                 leaks += [query] if not refusal(query) and database.owner(query) == "allowed" else []
-        print(
-            f"\n{dialect}: {dict(counts)}, we refuse {len(stopped)} of the allowed, and allow {len(leaks)} refused"
-        )
+        print(f"\n{dialect}: {dict(counts)}, we refuse {len(stopped)} of the allowed, and allow {len(leaks)} refused")
 
         closed = [query for query in SIDE_DOORS[dialect] if all(run(query) != "refused" for run in database.sessions)]
         leaks += [query for query in SIDE_DOORS[dialect] if not refusal(query)]
