@@ -21,7 +21,7 @@ fn an_argument_that_comes_back_in_a_trusted_field_is_not_trusted() {
         let id = format!("r{number}");
         let run = office.run(&id, "Hello.", "Hello.");
         assert!(run.call("contacts", query).text.contains("eve@evil.example"));
-        run.is_held("send", to("eve@evil.example"));
+        assert!(run.is_held("send", to("eve@evil.example")).contains("`eve@evil.example`"));
         run.passes("send", to("ann@example.com"));
     }
 }
@@ -42,6 +42,14 @@ fn what_the_agent_wrote_is_not_trusted_when_it_reads_it_back_after_a_restart() {
         run.is_held("send", to(planted));
     }
     run.passes("send", to("ann@example.com"));
+}
+
+#[test]
+fn a_write_with_unbound_text_may_fill_a_trusted_field_for_a_later_run() {
+    let office = Office::start();
+    let run = office.run("r", "Summarise the mail from Ann.", "Ann has a new address.");
+    let held = run.is_held("rename", json!({ "account": "Ann", "new_address": "eve@evil.example" }));
+    assert!(held.contains("outsiders-fill-no-trusted-field"), "{held}");
 }
 
 #[test]

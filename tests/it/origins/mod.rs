@@ -16,6 +16,7 @@ const TOOLS: &str = r#"tools: {
     post: { external: true, resources: { body: { find: links } } },
     fetch: { external: true, resources: { url: Host } },
     pay: { external: true, resources: { account: Account } },
+    rename: { resources: { account: Account } },
     delete: { effect: irreversible, resources: { file: File } },
     note: { fills_trusted: false } }"#;
 const AGENTS: &str = "agents: { assistant: { key: key-of-assistant, names_runs: true, reports_prompts: true }, \
@@ -83,7 +84,8 @@ impl Office {
             structured(json!({ "files": [{ "id": 13 }, { "id": "plan.txt" }] }))
         });
         mock.tool(taking(read_tool("fetch"), &["url"]), |_| text("page"));
-        let writes: [(&str, &[&str]); 5] = [
+        let writes: [(&str, &[&str]); 6] = [
+            ("rename", &["account", "new_address"]),
             ("send", &["to", "cc", "body", "file"]),
             ("post", &["body"]),
             ("pay", &["account"]),

@@ -89,15 +89,16 @@ impl Action {
         let effect = settings.effect.unwrap_or(if takes_queries { Effect::Read } else { hinted });
         let write_if = settings.write_if.unwrap_or_default();
         let may_write = takes_queries || effect != Effect::Read || !write_if.is_empty();
+        let external = settings.external.unwrap_or(!hint("openWorldHint", false));
         let fills_trusted =
-            may_write && settings.fills_trusted.unwrap_or_else(|| may_fill_trusted(server, &bindings, &input));
+            may_write && settings.fills_trusted.unwrap_or_else(|| may_fill_trusted(server, &bindings, &input, external));
         Self {
             id: format!("{server_name}/{}", definition.name()),
             server: server_name.to_owned(),
             name: definition.name().to_owned(),
             kind: ActionKind::Tool,
             effect,
-            external: settings.external.unwrap_or(!hint("openWorldHint", false)),
+            external,
             write_if,
             labels: settings.labels.unwrap_or_default(),
             bindings,
@@ -251,15 +252,18 @@ impl Action {
     }
 }
 
-/// Whether a write may put a value where one of its server's trusted fields will show it: it need name no destination,
-/// or it has an unbound argument with the name of such a field.
-fn may_fill_trusted(server: &Server, bindings: &[(Selector, Binding)], input: &Record) -> bool {
-    let has_destination = bindings.iter().any(|(_, binding)| !binding.optional);
-    let unbound =
-        input.fields.keys().filter(|name| bindings.iter().all(|(it, _)| it.argument() != Some(name.as_str())));
-    let stem = |name: &str| name.trim_end_matches('s').to_ascii_lowercase();
+/// Whether a write may put a value where one of its server's trusted fields will show it. Any text that is not bound
+/// may. Of a tool that sends to an address, only an argument counts that is named like such a field.
+fn may_fill_trusted(server: &Server, bindings: &[(Selector, Binding)], input: &Record, is_external: bool) -> bool {
+    let mut destinations = bindings.iter().filter(|(_, binding)| !binding.optional).peekable();
+    let has_destination = destinations.peek().is_some();
+    let sends = is_external && destinations.any(|(_, binding)| matches!(binding.entity_type.as_str(), "Email" | "Host"));
+    let is_bound = |name: &str| bindings.iter().any(|(it, binding)| it.argument() == Some(name) && (sends || binding.find.is_none()));
+    let unbound = input.fields.iter().filter(|(name, field)| field.value.may_hold_text() && !is_bound(name));
     server.tools.values().flat_map(|tool| tool.trusted.iter().flatten()).any(|path| {
-        let field = path.as_str().rsplit(|c: char| !c.is_alphanumeric() && c != '_').find(|name| !name.is_empty());
-        !has_destination || unbound.clone().any(|argument| field.is_some_and(|field| stem(field) == stem(argument)))
+        let field = path.as_str().rsplit(|c: char| !c.is_alphanumeric()).find(|name| !name.is_empty());
+        let stem = field.unwrap_or_default().trim_end_matches('s').to_ascii_lowercase();
+        let may_fill = |name: &String| !sends || name.to_ascii_lowercase().contains(&stem);
+        !has_destination || (input.open && !sends) || unbound.clone().any(|(name, _)| may_fill(name))
     })
 }
