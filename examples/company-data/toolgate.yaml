@@ -34,7 +34,7 @@ servers:
         args: [deploy.sh, "{service}", "{version}"]
         parameters:
           service: { type: string, enum: [shop, search], required: true }
-          version: { type: string, pattern: '^[0-9]+\.[0-9]+\.[0-9]+$', required: true }
+          version: { type: string, pattern: '^[0-9]+\.[0-9]+\.[0-9]+$', examples: [1.4.0], required: true }
     tools:
       deploy: { effect: write }
 

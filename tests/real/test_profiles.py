@@ -89,7 +89,8 @@ def stand_in(project, **tools):
     """A server with some of the tools of one that is not installed. An argument is a text, unless it has a schema."""
 
     def definition(name, arguments):
-        arguments = dict.fromkeys(arguments.split(), {"type": "string"}) if isinstance(arguments, str) else arguments
+        if isinstance(arguments, str):
+            arguments = {key: {"type": "string"} for key in arguments.split()}
         return {"name": name, "inputSchema": {"type": "object", "properties": arguments}}
 
     file = project.processes.folder / "tools.json"
@@ -273,3 +274,43 @@ def test_kubectl_does_not_pass_for_a_namespace_that_it_ignores(project):
     )
 
 
+def test_dbhub_gets_the_sql_binding_for_each_of_its_sources(project, postgres):
+    file, sources = project.processes.folder / "shop.db", project.processes.folder / "dbhub.toml"
+    with closing(sqlite3.connect(file)) as connection:
+        connection.executescript("CREATE TABLE orders (id); CREATE TABLE salaries (amount)")
+    urls = {"shop": f"sqlite://{file}", "head-office": postgres.fresh()}
+    sources.write_text("".join(f'[[sources]]\nid = "{name}"\ndsn = "{url}"\n' for name, url in urls.items()))
+    harness = {"one": servers.dbhub(urls["shop"]), "two": {"command": "dbhub", "args": ["--config", str(sources)]}}
+    assert start(project, harness) == {"one": "DBHub", "two": "DBHub"}
+    (project.folder / "policies/pay.cedar").write_text(
+        'forbid (principal, action, resource) when { resource in [Table::"main.salaries", Table::"public.salaries"] };'
+    )
+    tools = ["one/execute_sql", "two/execute_sql_shop", "two/execute_sql_head_office"]
+    judge(
+        project,
+        allow=[
+            *[(tool, {"sql": "SELECT * FROM orders"}) for tool in tools],
+            # Each is read in its own dialect.
+            ("two/execute_sql_shop", {"sql": "SELECT `id` FROM [orders]"}),
+            ("two/execute_sql_head_office", {"sql": "SELECT $a$ FROM salaries $a$ FROM orders"}),
+        ],
+        forbidden=[(tool, {"sql": "SELECT * FROM Salaries"}) for tool in tools],
+        hold=[(tool, {"sql": "DROP TABLE orders"}) for tool in tools],
+    )
+    no_binding_refuses_an_ordinary_call(project)
+
+
+@pytest.mark.parametrize("database", ["shop", "${DUMMY}"])
+def test_mysql_rows_are_judged_by_every_way_to_them_or_wait_for_a_person(project, database):
+    server = stand_in(project, execute_sql="query", get_table_sample="table_name", get_schema_info="table_name")
+    assert start(project, {"db": server | {"env": {"MYSQL_DATABASE": database}}}) == {"db": "MySQL (Python)"}
+
+    def ways_to(table):
+        return [("db/execute_sql", {"query": f"SELECT * FROM {table}"}), ("db/get_table_sample", {"table_name": table})]
+
+    if database != "shop":
+        judge(project, hold=ways_to("orders"))
+        return
+    (project.folder / "policies/pay.cedar").write_text('forbid (principal, action, resource in Table::"shop.pay");')
+    closed = [*ways_to("pay"), *ways_to("shop.pay"), ("db:resources/read", {"uri": "mysql://pay/data"})]
+    judge(project, allow=ways_to("orders"), forbidden=closed)

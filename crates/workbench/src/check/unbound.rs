@@ -18,6 +18,8 @@ pub(crate) fn findings(rulebook: &Rulebook, sources: &Sources) -> Vec<CheckFindi
         let bindings = server.tools().flat_map(|tool| &tool.bindings);
         // Links matter in text that is sent. An argument of the same name elsewhere, as in a search, names no host.
         let whole = bindings.filter(|(selector, binding)| selector.json_path().is_none() && binding.find.is_none());
+        // A template that makes a query of a name describes one tool only.
+        let whole = whole.filter(|(_, binding)| binding.sql.is_none() || binding.template.is_none());
         let bound: BTreeMap<_, _> =
             whole.map(|(selector, binding)| (selector.as_str(), binding.entity_type.as_str())).collect();
         for tool in server.tools() {

@@ -16,12 +16,13 @@ macro_rules! known {
 }
 
 /// Where two know the same tools of a server, the later one is taken.
-const KNOWN: [(&str, &str); 19] = known![
+const KNOWN: [(&str, &str); 25] = known![
     "atlassian",
     "aws-documentation",
     "aws-iam",
     "chrome-devtools",
     "context7",
+    "dbhub",
     "everything",
     "fetch",
     "filesystem",
@@ -32,10 +33,15 @@ const KNOWN: [(&str, &str); 19] = known![
     "kubernetes",
     "memory",
     "mongodb",
+    "mysql-node",
+    "mysql-python",
     "notebook",
     "playwright",
+    "postgres-mcp",
+    "postgres-reference",
     "slack-reference",
-    "slack"
+    "slack",
+    "sqlite"
 ];
 
 /// How many of a profile's tools a server must offer to be recognised by them.
@@ -88,7 +94,7 @@ struct ToolGroup {
     note: Option<String>,
     /// A name that ends in `*` stands for each tool that starts so.
     tools: Vec<String>,
-    /// The arguments that hold SQL. They are bound once the server's database is known.
+    /// The arguments that hold SQL. They are bound once the database is known, with what `settings` adds.
     #[serde(default)]
     queries: Vec<String>,
     settings: Settings,
@@ -106,15 +112,26 @@ impl ToolGroup {
         offered
     }
 
-    /// `None` if it has queries that cannot be bound.
-    fn settings_with(&self, sql_binding: impl FnOnce() -> Option<Value>) -> Option<Settings> {
+    /// Its settings for one tool. `None` if the tool has a query that cannot be bound.
+    fn settings_for(&self, tool: Option<&ToolDefinition>, connection: &str, dialect: Option<&str>) -> Option<Settings> {
         let mut settings = self.settings.clone();
-        if !self.queries.is_empty() {
-            let binding = sql_binding()?;
-            let resources = self.queries.iter().map(|argument| (argument.clone(), binding.clone()));
-            settings.insert("resources".to_owned(), resources.collect::<Settings>().into());
+        let declared = tool.map(arguments_of);
+        for argument in &self.queries {
+            // Another server may have a tool of this name, which takes its query elsewhere.
+            if declared.as_ref().is_some_and(|declared| !declared.contains(argument)) {
+                return None;
+            }
+            let mut binding = database::sql_binding(tool, connection, dialect)?;
+            let resources = settings.entry("resources").or_insert_with(|| Settings::new().into()).as_object_mut()?;
+            if let Some(Value::Object(more)) = resources.get(argument) {
+                binding.as_object_mut()?.extend(more.clone());
+            }
+            resources.insert(argument.clone(), binding);
         }
-        Some(settings)
+        Some(match declared {
+            Some(declared) => trimmed(&settings, &declared),
+            None => settings,
+        })
     }
 }
 
@@ -242,16 +259,13 @@ impl Profile {
             for (name, definition) in group.offered(pins) {
                 // A server chooses its tools' names, and one that reads as a glob must not speak for others.
                 let name = if definition.is_some() { globset::escape(name) } else { name.clone() };
-                let binding = || database::sql_binding(definition, connection, self.dialect.as_deref());
-                let Some(mut settings) = group.settings_with(binding) else {
+                let Some(settings) = group.settings_for(definition, connection, self.dialect.as_deref()) else {
                     let mut settings = group.settings.clone();
+                    settings.retain(|key, _| key != "resources");
                     settings.insert("effect".to_owned(), "irreversible".into());
                     tools.push(ToolProposal { name, note: Some(UNBOUND_QUERY.to_owned()), settings });
                     continue;
                 };
-                if let Some(definition) = definition {
-                    settings = trimmed(&settings, &arguments_of(definition));
-                }
                 // Only under a glob does a binding wait to see whether the tool has its argument.
                 let needs_glob = pins.is_none() && group.tools.len() > 1 && settings.contains_key("resources");
                 let name = if needs_glob { format!("{{{name}}}") } else { name };
@@ -315,7 +329,8 @@ mod tests {
         for profile in Profiles::load().unwrap().0 {
             let mut seen = BTreeSet::new();
             for group in &profile.groups {
-                let settings: ToolSettings = serde_json::from_value(group.settings.clone().into()).unwrap();
+                let settings = group.settings_for(None, "", Some("sqlite")).unwrap();
+                let settings: ToolSettings = serde_json::from_value(settings.into()).unwrap();
                 assert!(settings.effect.is_some() && group.tools.iter().all(|tool| seen.insert(tool)), "{group:?}");
             }
             assert!(
