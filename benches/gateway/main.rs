@@ -15,6 +15,7 @@ mod load;
 mod mask;
 mod memory;
 mod origins;
+mod playbook;
 mod postgres;
 mod process;
 mod progress;
@@ -49,6 +50,7 @@ const SCENARIOS: &[Scenario] = &[
     ("runs", runs::run),
     ("origins", origins::run),
     ("connections", connections::run),
+    ("playbook", playbook::run),
     ("scan", scan::run),
     ("alerts", alerts::run),
     ("mask", mask::run),

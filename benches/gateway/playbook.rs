@@ -65,7 +65,8 @@ async fn cost(project: &Project, client: &Client, tools: &[&str]) -> Result<(f64
 fn search() -> Result<()> {
     let mut each = Vec::new();
     for calls in JOURNALS {
-        let call = |number: u64| (if number % 5 == 4 { "write" } else { "read" }, 7, number - u64::from(number % 5 == 4));
+        let call =
+            |number: u64| (if number % 5 == 4 { "write" } else { "read" }, 7, number - u64::from(number % 5 == 4));
         let project = Project::start_after(Transport::Http, |folder| journal::fill_with(folder, calls, call))?;
         let started = Instant::now();
         let mut suggest = toolgate_on(Core::Load, project.folder.path());
@@ -76,6 +77,9 @@ fn search() -> Result<()> {
         ensure!(found == Some(calls / 5), "`suggest` found the sequence {found:?} times in {calls} calls");
     }
     let (short, long) = each.first().zip(each.last()).context("no journals")?;
-    println!("  `suggest`, µs a call for {JOURNALS:?} calls: {short:.0}, {long:.0}; ratio {:.2} (target: 1)", long / short);
+    println!(
+        "  `suggest`, µs a call for {JOURNALS:?} calls: {short:.0}, {long:.0}; ratio {:.2} (target: 1)",
+        long / short
+    );
     Ok(())
 }

@@ -44,11 +44,23 @@ impl<'a> KnownNames<'a> {
         if case.steps.is_empty() {
             faults.push(case.name.fault(file, "this case has no steps, so it tests nothing"));
         }
-        for step in &case.steps {
+        let inner = || case.steps.iter().flat_map(|step| step.steps.iter().flatten());
+        for step in inner() {
+            let has_own_moment = step.after.is_some() || step.prompt.is_some() || step.times.is_some();
+            let has_own_caller = step.agent.is_some() || step.playbook.is_some() || step.idempotency_key.is_some();
+            if has_own_moment || has_own_caller || step.decide_only {
+                let message = "the playbook makes this call, so it takes no `after`, `prompt`, `times`, `agent`, \
+                               `playbook`, `idempotency_key` or `decide_only`";
+                faults.push(step.call.fault(file, message));
+            }
+        }
+        for step in case.steps.iter().chain(inner()) {
+            faults.extend(self.wrong_playbook(step, file));
             faults.extend(step.agent.as_ref().and_then(|agent| self.unknown_agent(agent, false, file)));
             faults.extend(self.wrong_call(step, file));
             let has_refusal_code = step.code.is_some_and(|code| code != Code::ResultWithheld);
-            if step.expect == Decision::Allow && (has_refusal_code || step.message.is_some()) {
+            let may_fail = step.steps.is_some() && step.code.is_some();
+            if step.expect == Decision::Allow && !may_fail && (has_refusal_code || step.message.is_some()) {
                 faults.push(step.call.fault(file, "an allowed call has no `code` or `message`"));
             }
             let kinds = || self.rulebook.detector().kinds();
@@ -58,6 +70,26 @@ impl<'a> KnownNames<'a> {
             faults.extend(unknown.map(|id| unknown_name("policy", id, self.policies.iter().copied(), file)));
         }
         faults
+    }
+
+    fn wrong_playbook(&self, step: &Step, file: &Path) -> Option<FileError> {
+        let call = step.call.as_str();
+        if step.steps.is_some() && self.rulebook.playbook(call).is_none() {
+            return Some(step.call.fault(file, format!("`{}` is no playbook, so it has no `steps`", excerpt(call))));
+        }
+        if step.returns.is_some() && (step.steps.is_none() || step.expect != Decision::Allow || step.code.is_some()) {
+            return Some(step.call.fault(file, "`returns` is for a playbook whose `steps` are all made"));
+        }
+        let name = step.playbook.as_ref()?;
+        let Some(playbook) = self.rulebook.playbook(name.as_str()) else {
+            return Some(unknown_name(
+                "playbook",
+                name,
+                self.rulebook.playbooks().map(|it| it.action.id.as_str()),
+                file,
+            ));
+        };
+        (!playbook.calls(call)).then(|| name.fault(file, format!("no step of this playbook calls `{}`", excerpt(call))))
     }
 
     /// What is wrong with who calls, and with the run to start from.
