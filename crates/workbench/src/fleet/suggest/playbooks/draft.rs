@@ -72,7 +72,11 @@ pub(in crate::fleet::suggest) fn drafts(
         let plan = PlaybookPlan::of(candidate, &candidates, format!("{server}/{name}"))?;
         let fragment = json!({ "servers": { server: { "playbooks": { &name: plan.settings() } } } });
         let policy = page::policies(&plan, ids);
-        let merged = merged(rulebook, sources, config_text, (server, &name), plan.settings(), &policy)?;
+        let merged = merged(rulebook, sources, config_text, (server, &name), plan.settings(), &policy);
+        let mut evidence = page::evidence(&plan, &candidates);
+        if merged.is_none() {
+            evidence.push("It is not valid as drafted, so it has no vectors. `toolgate check` says why.".to_owned());
+        }
         let heading = "# Drafted by `toolgate suggest`. Review it, and then add it to toolgate.yaml.\n";
         let mut files = vec![
             (
@@ -81,14 +85,14 @@ pub(in crate::fleet::suggest) fn drafts(
             ),
             (format!("playbooks/{name}/{name}.cedar"), policy),
         ];
-        let cases = plan.cases(&merged);
+        let cases = merged.map(|merged| plan.cases(&merged)).unwrap_or_default();
         files.extend((!cases.is_empty()).then(|| (format!("playbooks/{name}/{name}.yaml"), to_yaml(&cases))));
         Some(PlaybookDraft {
             calls: candidate.sample.iter().map(|call| call.action.id.clone()).collect(),
             times: candidate.count,
             runs: candidate.runs.len(),
             examples: candidate.examples.clone(),
-            evidence: page::evidence(&plan, &candidates),
+            evidence,
             playbook: plan.id,
             files,
         })
@@ -202,12 +206,14 @@ impl<'a> PlaybookPlan<'a> {
         let is_echo = |path: &FieldPath| read.arguments.values().any(|value| Some(value) == field(read, path));
         let constant = || facts.constant_fields.iter().filter(|path| !is_echo(path));
         let twins = || sample.iter().filter(|it| it.action.id == read.action.id && it.arguments == read.arguments);
-        let changed = constant().filter(|path| twins().any(|twin| field(twin, path) != field(read, path)));
-        let varying = constant().filter(|path| all.varies(&read.action.id, path));
-        let plain = constant().filter(|path| !matches!(field(read, path), Some(Json::Number(_))));
-        let mut choices: Vec<Vec<_>> = vec![changed.collect()];
+        let changed = || constant().filter(|path| twins().any(|twin| field(twin, path) != field(read, path)));
+        let varying = || constant().filter(|path| all.varies(&read.action.id, path));
+        // A number is often a counter, which says nothing of the next case.
+        let is_no_number = |path: &&FieldPath| !matches!(field(read, path), Some(Json::Number(_)));
+        let mut choices: Vec<Vec<_>> = vec![changed().filter(is_no_number).collect()];
         if sample.iter().skip(position).any(EpisodeCall::is_write) {
-            choices.extend([varying.collect(), plain.collect()]);
+            choices.extend([varying().filter(is_no_number).collect(), changed().collect(), varying().collect()]);
+            choices.push(constant().filter(is_no_number).collect());
         }
         let best = choices.into_iter().find(|fields| !fields.is_empty()).unwrap_or_default();
         best.into_iter().take(MAX_REQUIRED_FIELDS).cloned().collect()

@@ -13,12 +13,17 @@ use crate::fleet::suggest::review::code;
 
 /// A permit for the playbook, one for each of its tools inside it, and a forbid of its writes outside a playbook.
 pub(super) fn policies(plan: &PlaybookPlan<'_>, ids: &mut PolicyIds) -> String {
-    let parties = || plan.candidate.parties.iter();
-    let everyone = list(parties().map(|(type_name, id)| uid(type_name, id)));
-    let agents = list(parties().filter(|(type_name, _)| *type_name == "Agent").map(|(_, id)| uid("Agent", id)));
+    // The items of a set must be of one type.
+    let among = |wanted: &str| {
+        let parties = plan.candidate.parties.iter().filter(|(type_name, _)| *type_name == wanted);
+        let parties: Vec<_> = parties.map(|(_, id)| uid(wanted, id)).collect();
+        (!parties.is_empty()).then(|| format!("principal in {}", list(parties)))
+    };
+    let agents = among("Agent").unwrap_or_default();
+    let everyone = among("User").map_or(agents.clone(), |users| format!("{agents} || {users}"));
     let (id, name) = (&plan.id, plan.id.rsplit('/').next().unwrap_or_default());
     let mut text = format!(
-        "{HEADING}\n{}\npermit (principal, action == {}, resource)\nwhen {{ principal in {everyone} }};\n",
+        "{HEADING}\n{}\npermit (principal, action == {}, resource)\nwhen {{ {everyone} }};\n",
         ids.annotation(&format!("call {name}")),
         uid("Action", id),
     );
@@ -29,7 +34,7 @@ pub(super) fn policies(plan: &PlaybookPlan<'_>, ids: &mut PolicyIds) -> String {
     for ((action, tool), scopes) in scopes {
         text += &format!(
             "\n{}\npermit (principal, action == {}, resource)\nwhen {{ context.playbook == {} }}\n\
-             when {{ principal in {everyone} }}\nwhen {{ {} }};\n",
+             when {{ {everyone} }}\nwhen {{ {} }};\n",
             ids.annotation(&format!("{tool} in {name}")),
             uid("Action", action),
             quoted(id),
@@ -40,7 +45,7 @@ pub(super) fn policies(plan: &PlaybookPlan<'_>, ids: &mut PolicyIds) -> String {
     let writes: BTreeSet<_> = writes.map(|call| uid("Action", &call.action.id)).collect();
     text + &format!(
         "\n{}\n@reason({})\nforbid (principal, action in {}, resource)\n\
-         when {{ action in Action::\"write\" && principal in {agents} }}\nunless {{ context has playbook }};\n",
+         when {{ action in Action::\"write\" && {agents} }}\nunless {{ context.playbook != \"\" }};\n",
         ids.annotation(&format!("only in {name}")),
         quoted(&format!("Call the playbook {id} instead.")),
         list(writes),
