@@ -45,6 +45,7 @@ fn has_playbook_is_false_outside_one() {
     let rule = r#"forbid (principal, action == Action::"mock/save", resource) unless { context has playbook };"#;
     let gateway = Switch::new().start(&format!("{PERMIT_ALL}\n{rule}"));
     assert_eq!(ending(&gateway.call("mock", "save", json!({}))), (403, "forbidden"));
+    assert_eq!([gateway.run(&["sync"]).code, gateway.run(&["check"]).code], [0, 0]);
     assert_eq!(ending(&mend(&gateway)), (200, ""));
 }
 

@@ -120,7 +120,9 @@ impl<'a> Reachability<'a> {
         let checker = Typechecker::new(schema, ValidationMode::Strict);
         let check = |request| checker.typecheck_by_single_request_env(rule.policy.template(), request);
         let mut requests = actions.iter().filter_map(|(_, action)| self.requests.get(&Some(action.uid()))).flatten();
-        if !bars_a_server && requests.all(|request| matches!(check(request), PolicyCheck::Irrelevant(..))) {
+        // Nor do they know that `context has playbook` can be false.
+        let is_typed_as_judged = !bars_a_server && !rule.reads.needs(&["playbook"]);
+        if is_typed_as_judged && requests.all(|request| matches!(check(request), PolicyCheck::Irrelevant(..))) {
             return Some((Severity::Error, "it is false for every call in its scope".to_owned()));
         }
         if let Some(cause) = rule.policy.non_scope_constraints().and_then(contradiction) {
