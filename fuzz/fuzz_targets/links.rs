@@ -1,8 +1,8 @@
 //! A link that is written plainly between spaces is found, whatever stands around it.
 #![no_main]
 
-use toolgate_core::links::find_links;
 use toolgate_core::policy::origin::FoundValues;
+use toolgate_core::policy::shape::links::find_links;
 
 libfuzzer_sys::fuzz_target!(|around: (&str, &str)| {
     let text = format!("{} https://planted.example/a {}", around.0, around.1);

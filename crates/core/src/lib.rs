@@ -30,7 +30,6 @@ pub mod config;
 pub mod digest;
 pub mod http_tool;
 pub mod json;
-pub mod links;
 pub mod mask;
 mod openapi;
 pub mod paths;

@@ -90,8 +90,8 @@ impl Action {
         let write_if = settings.write_if.unwrap_or_default();
         let may_write = takes_queries || effect != Effect::Read || !write_if.is_empty();
         let external = settings.external.unwrap_or(!hint("openWorldHint", false));
-        let fills_trusted =
-            may_write && settings.fills_trusted.unwrap_or_else(|| may_fill_trusted(server, &bindings, &input, external));
+        let fills_trusted = may_write
+            && settings.fills_trusted.unwrap_or_else(|| may_fill_trusted(server, &bindings, &input, external));
         Self {
             id: format!("{server_name}/{}", definition.name()),
             server: server_name.to_owned(),
@@ -257,8 +257,11 @@ impl Action {
 fn may_fill_trusted(server: &Server, bindings: &[(Selector, Binding)], input: &Record, is_external: bool) -> bool {
     let mut destinations = bindings.iter().filter(|(_, binding)| !binding.optional).peekable();
     let has_destination = destinations.peek().is_some();
-    let sends = is_external && destinations.any(|(_, binding)| matches!(binding.entity_type.as_str(), "Email" | "Host"));
-    let is_bound = |name: &str| bindings.iter().any(|(it, binding)| it.argument() == Some(name) && (sends || binding.find.is_none()));
+    let sends =
+        is_external && destinations.any(|(_, binding)| matches!(binding.entity_type.as_str(), "Email" | "Host"));
+    let is_bound = |name: &str| {
+        bindings.iter().any(|(it, binding)| it.argument() == Some(name) && (sends || binding.find.is_none()))
+    };
     let unbound = input.fields.iter().filter(|(name, field)| field.value.may_hold_text() && !is_bound(name));
     server.tools.values().flat_map(|tool| tool.trusted.iter().flatten()).any(|path| {
         let field = path.as_str().rsplit(|c: char| !c.is_alphanumeric()).find(|name| !name.is_empty());

@@ -120,7 +120,9 @@ impl<'a> QueryWalker<'a> {
                 self.require(is_mysql && is_introducer, "a string after a name, without `AS`,")?;
                 self.expression(value)
             }
-            _ => self.not_understood("an expression here or just after"),
+            _ => {
+                self.refuse("the expression that follows is of a form that is not understood: write it in another way")
+            }
         }
     }
 

@@ -233,7 +233,9 @@ impl<'a> QueryWalker<'a> {
             self.whole_relation(schema, own)?;
         }
         clause.later.push(JoinPart::Arguments(arguments));
-        let is_named_by_alias = is_pure && matches!(own, "generate_series" | "unnest");
+        // With a list of columns, `alias.alias` is a call.
+        let has_own_columns = alias.is_some_and(|alias| !alias.columns.is_empty());
+        let is_named_by_alias = is_pure && !has_own_columns && matches!(own, "generate_series" | "unnest");
         let column = is_named_by_alias.then(|| alias.map_or(own, |alias| alias.name.value.as_str()));
         Ok(SqlRelation { names: smallvec![own], source: RelationSource::Function(column), columns: Vec::new() })
     }

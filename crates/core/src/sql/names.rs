@@ -84,12 +84,13 @@ pub(super) fn is_catalogue(dialect: SqlDialect, id: &str) -> bool {
     }
 }
 
-/// Whether a name reads a table's key, whatever that column is called.
-pub(super) fn is_key_alias(dialect: SqlDialect, column: &str) -> bool {
+/// Whether the database may give this name to a column that is called something else, such as a table's key.
+pub(super) fn is_made_up_column(dialect: SqlDialect, column: &str) -> bool {
     match dialect {
         SqlDialect::Postgres => false,
         SqlDialect::Mysql => are_loosely_equal(column, "_rowid"),
-        SqlDialect::Sqlite => matches!(column, "rowid" | "oid" | "_rowid_"),
+        // In a join in brackets, the second column with a name becomes `name:1`.
+        SqlDialect::Sqlite => matches!(column, "rowid" | "oid" | "_rowid_") || column.contains(':'),
     }
 }
 

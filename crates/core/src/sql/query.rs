@@ -161,7 +161,16 @@ impl<'a> QueryWalker<'a> {
         // MySQL's `HAVING` passes over the columns of `FROM` that are not selected.
         self.set_visible(self.dialect != SqlDialect::Mysql);
         self.expressions(having)?;
-        self.last_clauses(around, &columns)?;
+        if self.dialect == SqlDialect::Sqlite {
+            // It looks for a name in the tables, unless the select list gives that name with `AS`.
+            let aliases = projection.iter().filter_map(|item| match item {
+                SelectItem::ExprWithAlias { alias, .. } => self.output_name(alias),
+                _ => None,
+            });
+            self.last_clauses(around, &aliases.collect::<Vec<_>>())?;
+        } else {
+            self.last_clauses(around, &columns)?;
+        }
         self.is_locking = was_locking;
         let relations = self.scopes.pop().unwrap_or_default().relations;
         let is_read_only = !groups.is_empty() || matches!(distinct, Some(Distinct::Distinct | Distinct::On(_)));

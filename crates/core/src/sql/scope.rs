@@ -209,7 +209,7 @@ impl<'a> QueryWalker<'a> {
     }
 
     pub(super) fn use_column(&mut self, table: TableNumber, name: &str, access: SqlAccess) {
-        let name = if names::is_key_alias(self.dialect, name) { EVERY_NAME } else { name };
+        let name = if names::is_made_up_column(self.dialect, name) { EVERY_NAME } else { name };
         self.touched.add_column(table, &names::column_name(self.dialect, name), access);
         if self.returned_table == Some(table) && name != EVERY_NAME {
             self.touched.add_column(table, &names::column_name(self.dialect, name), SqlAccess::Insert);
@@ -245,7 +245,7 @@ impl<'a> QueryWalker<'a> {
         let (mut steps, mut fits_any, mut may_be_call) = (1, false, false);
         for scope in self.scopes.iter().rev() {
             steps += scope.relations.iter().map(|it| it.names.len() + it.columns.len() + 1).sum::<usize>();
-            let is_hiding = qualifier.is_none() && scope.is_visible && !names::is_key_alias(self.dialect, name);
+            let is_hiding = qualifier.is_none() && scope.is_visible && !names::is_made_up_column(self.dialect, name);
             if is_hiding && scope.relations.iter().any(|it| self.is_among(name, &it.columns)) {
                 break;
             }

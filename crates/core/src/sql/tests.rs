@@ -121,6 +121,7 @@ fn postgres_has_its_own_ways() {
         SELECT b FROM t c (a, b) => t t.*
         SELECT j.a FROM (t JOIN u ON true) j => t u t.a u.a
         SELECT g.pg_sleep, g.g FROM generate_series(1, 2) g => pg_sleep()
+        SELECT ts_stat.ts_stat, ts_stat.x FROM unnest(ARRAY['a']) AS ts_stat(x) => ts_stat()
         SELECT ('f'::text).pg_read_file => pg_read_file()
         SELECT c.tags[i:j], d->>'k', e = ANY (f), g<-1 FROM t c => t t.tags t.i t.j t.d t.e t.f t.g
         SELECT date '2027-01-04' + interval '1' day (3), $q$ ' $$ $q$, E'\'', $1 => s
@@ -219,6 +220,8 @@ fn sqlite_has_its_own_ways() {
         SELECT n'x', interval i, localtime FROM t => t t.n t.interval t.localtime
         WITH c AS NOT MATERIALIZED (SELECT a FROM t WHERE b ISNULL) SELECT * FROM c => t t.a t.b
         SELECT oid FROM t => t t.*
+        SELECT j."a:1" FROM (t x JOIN t y) j => t t.*
+        SELECT (SELECT x.a FROM t ORDER BY a) FROM (SELECT 1 AS a) x => t t.a
         SELECT 1 FROM t x WHERE t MATCH 'a' => t t.*
         SELECT 1 IN t => t t.*
         SELECT 1 FROM t JOIN u ON v.a, v => t u v v.a

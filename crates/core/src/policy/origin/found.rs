@@ -7,8 +7,8 @@ use super::known::{FoundValues, MAX_DIGESTS, TrustedField};
 use super::words::{MAX_VALUE_BYTES, each_word, with_plain_host};
 use crate::call::{Call, ToolResult, ValueOrigin};
 use crate::json::{Json, Raw};
-use crate::links::is_domain;
 use crate::policy::Shaped;
+use crate::policy::shape::links::is_domain;
 use crate::policy::shape::{selected, too_many};
 use crate::redact;
 

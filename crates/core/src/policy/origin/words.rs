@@ -1,6 +1,6 @@
 //! Cutting a text into the words that a value can match. A value matches a whole word, or a phrase of whole words.
 
-use crate::links::{is_domain, is_unspaced, trimmed_link};
+use crate::policy::shape::links::{is_domain, is_unspaced, trimmed_link};
 use crate::text::is_among;
 
 /// A longer value matches nothing.

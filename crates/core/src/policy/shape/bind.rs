@@ -7,12 +7,12 @@ use regex::Captures;
 
 use super::Resource;
 use super::host::{self, HostAddress};
+use super::links::find_links;
 use super::select::{self, ValuePath, ValueStep};
 use crate::call::Effect;
 use crate::catalog::{Action, SchemaStep};
 use crate::config::{Binding, Parent, Selector, ValueFormat};
 use crate::json::Json;
-use crate::links::find_links;
 use crate::paths::path::MAX_ID_BYTES;
 use crate::paths::{Links, path};
 use crate::policy::origin::ChosenValue;

@@ -5,6 +5,7 @@ mod confined;
 mod contents;
 mod expand;
 pub mod host;
+pub mod links;
 mod net;
 mod other;
 mod own_files;

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use unicode_normalization::UnicodeNormalization;
 
-use crate::policy::shape::host;
+use super::host;
 use crate::text::is_among;
 
 /// Top-level names that resolve in private networks and tests, and are not in the public list.
