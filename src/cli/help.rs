@@ -7,7 +7,7 @@ const GROUPS: [(&str, &[&str]); 6] = [
     ("Set up", &["init", "sync", "login", "example-server", "completions"]),
     ("Run the gateway", &["serve", "ready", "stdio", "hook", "migrate"]),
     ("Write policies", &["check", "fmt", "test", "explain", "diff", "prove"]),
-    ("Operate", &["status", "call", "approvals", "grant", "grants", "stop", "resume", "runs", "stamps"]),
+    ("Operate", &["status", "call", "approvals", "grant", "grants", "stop", "resume", "runs", "stamps", "connections"]),
     ("Read the journal", &["log", "audit", "report", "suggest", "replay"]),
 ];
 
