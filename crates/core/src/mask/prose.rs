@@ -1,10 +1,11 @@
 //! What a JSONPath means for text that is no JSON, which can still hold the field or its value.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
-use memchr::memmem;
+use memchr::{memchr2, memchr3, memmem, memrchr2};
 
 use super::walk::StringRole;
 use super::{MASKED, MaskSet, Unmaskable, byte_at, byte_before};
@@ -17,35 +18,117 @@ const MAX_RESTATED_BYTES: usize = 1 << 20;
 const SHORT_PROSE_BYTES: usize = 4096;
 /// How many quotes, spaces and marks of emphasis may stand beside a field's name.
 const MAX_PADDING: usize = 64;
+/// For what stands in brackets after a field's name, as in `salary (EUR)`.
+const MAX_UNIT_BYTES: usize = 32;
+/// For a line of a table that has only single spaces between its columns.
+const MAX_ROW_BYTES: usize = 256;
 
-/// The values in `salary: 9`, `salary=9` and `'salary': 9`, for each name that a path ends in.
-/// It fails where the name heads a column or a block, since the end of its values cannot be told.
-pub(super) fn field_values(
-    masks: &MaskSet,
-    text: &[u8],
-    span: Range<usize>,
-    role: StringRole,
-) -> Result<Vec<Range<usize>>, Unmaskable> {
-    let names = || masks.paths.iter().flat_map(|path| path.last_names());
-    let search = masks.field_names.get_or_init(|| {
-        AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).ascii_case_insensitive(true).build(names()).ok()
-    });
-    let mut values: Vec<Range<usize>> = Vec::new();
-    for name in whole_words(search.as_ref().ok_or(Unmaskable::TooManyValues)?, text, span) {
-        let is_quoted = matches!(byte_at(text, name.end), b'"' | b'\'' | b'\\');
-        // In a string of some JSON, only the remains of other JSON count. A note may mention a salary.
-        if values.last().is_some_and(|value| name.start < value.end) || (role == StringRole::Data && !is_quoted) {
-            continue;
+/// A search of one text for the fields that paths end in.
+pub(super) struct FieldSearch<'a> {
+    pub text: &'a [u8],
+    pub role: StringRole,
+    /// The end of the last value. No name before it is looked at, so the cost stays linear.
+    masked_until: usize,
+    has_lines: OnceCell<bool>,
+}
+
+impl<'a> FieldSearch<'a> {
+    pub(super) fn new(text: &'a [u8], role: StringRole) -> Self {
+        Self { text, role, masked_until: 0, has_lines: OnceCell::new() }
+    }
+
+    /// The values in `salary: 9`, `salary=9` and `'salary': 9`. Stretches must be given in order.
+    /// Where the name heads a column or a block, the end of its values cannot be told.
+    pub(super) fn values_in(&mut self, masks: &MaskSet, span: Range<usize>) -> Result<Vec<Range<usize>>, Unmaskable> {
+        let mut values = Vec::new();
+        for name in whole_words(field_names(masks).ok_or(Unmaskable::TooManyValues)?, self.text, span) {
+            if name.start < self.masked_until {
+                continue;
+            }
+            let value = match self.value_of(&name) {
+                // One note among many rows must not withhold them all, and no value goes on past its string.
+                Err(_) if self.role == StringRole::Data => Some(name.start..self.text.len()),
+                value => value?,
+            };
+            if let Some(value) = value {
+                self.masked_until = value.end;
+                values.push(value);
+            }
         }
-        let after = padding(text.iter().skip(name.end));
-        let before = padding(text.iter().take(name.start).rev());
+        Ok(values)
+    }
+
+    fn value_of(&self, name: &Range<usize>) -> Result<Option<Range<usize>>, Unmaskable> {
+        let (head, name_end) = (self.text.get(..name.start).unwrap_or_default(), unit_end(self.text, name.end));
+        let tail = self.text.get(name_end..).unwrap_or_default();
+        let (before, after) = (padding(head.iter().rev()), padding(tail.iter()));
         if matches!(after.next, b':' | b'=') {
-            values.extend(value_after(text, name.end + after.length + 1, is_quoted)?);
-        } else if role == StringRole::Message && (before.next == b'<' || (before.ends_cell() && after.ends_cell())) {
+            let is_quoted = matches!(byte_at(self.text, name_end), b'"' | b'\'' | b'\\');
+            return value_after(self.text, name_end + after.length + 1, is_quoted);
+        }
+        let starts_cell = before.ends_cell() || is_box_line(head, head.len().wrapping_sub(before.length + 3));
+        let is_cell = starts_cell && (after.ends_cell() || is_box_line(tail, after.length));
+        // Data often lists the names of fields, as in `"sort": "name,salary"`.
+        let may_be_table = self.role == StringRole::Message
+            || *self.has_lines.get_or_init(|| memchr2(b'\r', b'\n', self.text).is_some());
+        if before.next == b'<' || (may_be_table && (is_cell || stands_over_number(head, tail))) {
             return Err(Unmaskable::FieldOutsideJson);
         }
+        Ok(None)
     }
-    Ok(values)
+}
+
+fn field_names(masks: &MaskSet) -> Option<&AhoCorasick> {
+    let search = masks.field_names.get_or_init(|| {
+        let names = masks.paths.iter().flat_map(|path| path.last_names());
+        AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).ascii_case_insensitive(true).build(names).ok()
+    });
+    search.as_ref()
+}
+
+/// A quick test for a string of data that has one line.
+#[inline]
+pub(super) fn may_have_field(masks: &MaskSet, line: &[u8]) -> bool {
+    !masks.paths.is_empty()
+        && memchr3(b':', b'=', b'<', line).is_some()
+        && field_names(masks).is_none_or(|names| names.is_match(line))
+}
+
+/// The end of the unit in `salary (EUR)` or `salary [EUR]`, or else of the name.
+fn unit_end(text: &[u8], name_end: usize) -> usize {
+    let start = name_end + usize::from(byte_at(text, name_end) == b' ');
+    let close = match byte_at(text, start) {
+        b'(' => b')',
+        b'[' => b']',
+        _ => return name_end,
+    };
+    let mut line = (start..start + MAX_UNIT_BYTES).take_while(|at| !is_line_break(&byte_at(text, *at)));
+    line.find(|at| byte_at(text, *at) == close).map_or(name_end, |at| at + 1)
+}
+
+/// Whether one of Unicode's characters for drawing boxes, such as `│`, starts at the position.
+fn is_box_line(text: &[u8], at: usize) -> bool {
+    matches!(text.get(at..), Some([0xE2, 0x94 | 0x95, ..]))
+}
+
+fn is_line_break(byte: &u8) -> bool {
+    matches!(byte, b'\r' | b'\n')
+}
+
+/// Whether the next line has as many words as the name's, and a digit in the word at the name's place.
+/// `head` is the text before the name, and `tail` the text after it.
+fn stands_over_number(head: &[u8], tail: &[u8]) -> bool {
+    fn words(line: &[u8]) -> impl Iterator<Item = &[u8]> {
+        line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+    }
+    let head = head.get(head.len().saturating_sub(MAX_ROW_BYTES)..).unwrap_or_default();
+    let mut lines = tail.get(..2 * MAX_ROW_BYTES).unwrap_or(tail).split(|byte| *byte == b'\n');
+    let (left, right) = (head.rsplit(is_line_break).next().unwrap_or_default(), lines.next().unwrap_or_default());
+    // A line of dashes may stand under the headings.
+    let Some(row) = lines.find(|line| line.iter().any(|byte| !b"-= \r".contains(byte))) else { return false };
+    let column = words(left).count();
+    words(row).count() == column + 1 + words(right).count()
+        && words(row).nth(column).is_some_and(|word| word.iter().any(u8::is_ascii_digit))
 }
 
 /// What stands between a field's name and the next byte that means something.
@@ -97,17 +180,40 @@ fn value_after(text: &[u8], mut start: usize, is_member: bool) -> Result<Option<
             (1..rest.len()).filter(is_closing).find(is_single).map_or(rest.len(), |at| at + 1)
         }
         _ => {
-            let ends = |byte: &u8| matches!(byte, b'\r' | b'\n') || (is_member && matches!(byte, b',' | b'}'));
+            let ends = |byte: &u8| is_line_break(byte) || (is_member && matches!(byte, b',' | b'}'));
             let value = rest.split(ends).next().unwrap_or(rest);
             let count = |bracket: u8| value.iter().filter(|byte| **byte == bracket).count();
             // As in `date(1990, 1, 2)`.
             if count(b'(') > count(b')') {
                 return Err(Unmaskable::FieldOutsideJson);
             }
-            value.len()
+            let end = start + value.len();
+            if is_line_break(&byte_at(text, end)) { continued_end(text, end) - start } else { value.len() }
         }
     };
     Ok(Some(start..start + length))
+}
+
+/// The end of the further indented lines that follow the line which ends at `line_end`.
+fn continued_end(text: &[u8], line_end: usize) -> usize {
+    let (head, tail) = text.split_at_checked(line_end).unwrap_or_default();
+    let first = head.get(memrchr2(b'\r', b'\n', head).map_or(0, |at| at + 1)..).unwrap_or_default();
+    let width = |line: &[u8], signs: &[u8]| line.iter().take_while(|byte| signs.contains(byte)).count();
+    let (indent, item_indent) = (width(first, b" \t"), width(first, b" \t-*.0123456789"));
+    let (mut at, mut end) = (line_end, line_end);
+    for line in tail.split(is_line_break) {
+        let depth = width(line, b" \t");
+        if depth < line.len() {
+            // After `- salary: 9`, the item's next field is indented too.
+            let is_next_field = depth <= item_indent && line.contains(&b':');
+            if depth <= indent || is_next_field {
+                break;
+            }
+            end = at + line.len();
+        }
+        at += line.len() + 1;
+    }
+    end
 }
 
 /// The matches in a stretch of text that are no part of a longer word.

@@ -123,6 +123,18 @@ fn a_field_outside_json_is_masked_or_its_message_withheld() {
         ),
         ("salary=91000", Some("salary=[masked]")),
         ("You may not see the salary of others.", Some("You may not see the salary of others.")),
+        ("Salary (EUR): 91000", Some("Salary (EUR): [masked]")),
+        ("Salary (gross) is private.\nAsk HR.", Some("Salary (gross) is private.\nAsk HR.")),
+        ("Ask about salary\nin room 12 today", Some("Ask about salary\nin room 12 today")),
+        ("Salary: 91000\r\n  and 500\r\n\r\n\tand 7\r\nTeam: A", Some("Salary: [masked]\r\nTeam: A")),
+        ("- salary: 91000\n  and 500\n  team: A\n- b", Some("- salary: [masked]\n  team: A\n- b")),
+        ("  salary: 91000\n    bonus: 5\n  team: A", Some("  salary: [masked]\n  team: A")),
+        ("│ name │ salary │\n│ Ann │ 91000 │", None),
+        ("║salary║\n║high║", None),
+        ("name,salary (EUR)\nAnn,91000", None),
+        ("salary [EUR];name\n91000;Ann", None),
+        ("name salary\nAnn 91000", None),
+        ("id salary name\r\n-- ------ ----\r\nx 91000 Ann", None),
         ("name,salary\nAnn,91000", None),
         ("\u{feff}\"Salary\";\"Name\"\r\n91000;Ann", None),
         ("| Name | Salary |\n|---|---|", None),
@@ -135,6 +147,33 @@ fn a_field_outside_json_is_masked_or_its_message_withheld() {
         let expected = after.map(str::to_owned).ok_or(Unmaskable::FieldOutsideJson);
         assert_eq!(text("$..salary", before), expected, "{before}");
         after.into_iter().for_each(|after| assert_eq!(text("$..salary", after).unwrap(), after));
+    }
+}
+
+#[test]
+fn a_field_in_a_string_of_the_data_is_masked() {
+    for (before, after) in [
+        ("name: Ann\nsalary: 91000\nteam: A", "name: Ann\nsalary: [masked]\nteam: A"),
+        ("Ann, Salary: 91000", "Ann, Salary: [masked]"),
+        ("salary=91000", "salary=[masked]"),
+        ("salary: 91000\n  and 500", "salary: [masked]"),
+        ("name,salary\nAnn,91000", "name,[masked]"),
+        ("name\tAnn\nsalary\t91000", "name\tAnn\n[masked]"),
+        ("salary:\n  base: [91000]\n  more: {\"salary\": 5}", MASKED),
+        ("<a><salary>91000</salary></a>", "<a><[masked]"),
+    ] {
+        assert_eq!(data("$..salary", json!({ "result": before, "n": 1 })), json!({ "result": after, "n": 1 }));
+    }
+    let result =
+        |text: &str| json!({ "content": [{ "type": "text", "text": text }], "structuredContent": { "result": text } });
+    assert_eq!(masked("$..salary", &result("name: Ann\nsalary: 91000")), Ok(result("name: Ann\nsalary: [masked]")));
+}
+
+#[test]
+fn data_that_only_names_a_field_or_shares_its_value_stays() {
+    let row = |salary: Value| json!({ "salary": salary, "zip": "91000", "by": "salary", "sort": "name,salary", "note": "Re: the salary talk\nSee you." });
+    for list in ["$..salary", "$..salary, staff_id"] {
+        assert_eq!(data(list, row(json!(91000))), row(json!(MASKED)));
     }
 }
 

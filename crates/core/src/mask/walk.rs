@@ -10,6 +10,7 @@ use serde_json_path::JsonPath;
 
 use super::edits::{MaskEdits, MaskReplacement};
 use super::path::{ChildPlace, PathStep};
+use super::prose::FieldSearch;
 use super::{MaskSet, Unmaskable, byte_at, byte_before, kinds, prose};
 use crate::json::{MAX_RESULT_VALUES, count_values, end_of_string};
 use crate::redact::{DecodedView, EncodingLayer, pattern_matches};
@@ -257,7 +258,11 @@ impl<'a> MaskWalk<'a> {
             return Ok(end);
         }
         let written = json.get(at + 1..end - 1).unwrap_or_default();
-        if role == StringRole::Data && self.masks.patterns.is_empty() && memchr3(b'{', b'[', b'\\', written).is_none() {
+        if role == StringRole::Data
+            && self.masks.patterns.is_empty()
+            && memchr3(b'{', b'[', b'\\', written).is_none()
+            && !prose::may_have_field(self.masks, written)
+        {
             return Ok(end);
         }
         let (view, first_edit) = (DecodedView::of(written, EncodingLayer::Backslash), self.edits.list.len());
@@ -277,6 +282,7 @@ impl<'a> MaskWalk<'a> {
     /// Walks each object and list in a text, wherever it stands: alone, one to a line, or after a sentence.
     fn text(&mut self, text: &[u8], open: usize, role: StringRole) -> Result<(), Unmaskable> {
         let (mut at, mut plain_start, mut has_plain) = (0, 0, false);
+        let mut fields = FieldSearch::new(text, role);
         while let Some(skipped) = text.get(at..).and_then(|rest| memchr2(b'{', b'[', rest)) {
             if self.strings_around > MAX_STRINGS_AROUND {
                 return Err(Unmaskable::TooDeep);
@@ -284,7 +290,7 @@ impl<'a> MaskWalk<'a> {
             let start = at + skipped;
             match self.document(text, start, open, role) {
                 Ok(end) => {
-                    has_plain |= self.plain(text, plain_start..start, role)?;
+                    has_plain |= self.plain(&mut fields, plain_start..start)?;
                     (at, plain_start) = (end, end);
                 }
                 // What was read is not read again, so the cost stays linear. It counts as plain text.
@@ -292,7 +298,7 @@ impl<'a> MaskWalk<'a> {
                 Err(WalkStop::Unmaskable(cause)) => return Err(cause),
             }
         }
-        if self.plain(text, plain_start..text.len(), role)? || has_plain {
+        if self.plain(&mut fields, plain_start..text.len())? || has_plain {
             self.find_patterns(text)?;
         }
         Ok(())
@@ -316,7 +322,8 @@ impl<'a> MaskWalk<'a> {
     }
 
     /// Handles a stretch of text that is no JSON, and says whether it holds anything.
-    fn plain(&mut self, text: &[u8], span: Range<usize>, role: StringRole) -> Result<bool, Unmaskable> {
+    fn plain(&mut self, fields: &mut FieldSearch<'_>, span: Range<usize>) -> Result<bool, Unmaskable> {
+        let (text, role) = (fields.text, fields.role);
         let stretch = text.get(span.clone()).unwrap_or_default();
         if stretch.trim_ascii_start().is_empty() {
             return Ok(false);
@@ -324,8 +331,9 @@ impl<'a> MaskWalk<'a> {
         if self.masks.paths.is_empty() {
             return Ok(true);
         }
-        let mut values = prose::field_values(self.masks, text, span.clone(), role)?;
+        let mut values = fields.values_in(self.masks, span.clone())?;
         match (role, self.restated) {
+            // Another row may rightly hold the same number or town.
             (StringRole::Data, _) => {}
             (StringRole::Message, Some(restated)) => values.extend(prose::whole_words(restated, text, span)),
             (StringRole::Message, None) => {

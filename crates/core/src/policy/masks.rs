@@ -84,15 +84,6 @@ impl Rulebook {
             for cause in rule.masks.iter().filter_map(|mask| mask.check_kind(&config.masks).err()) {
                 faults.push(at(file, rule.policy.loc(), format!("in the `@mask` of policy `{}`, {cause}", rule.id)));
             }
-            let mut queried = self.catalog().actions().filter(|it| !rule.masks.is_empty() && it.has_sql_binding());
-            if let Some(tool) = queried.find(|action| self.is_in_scope(rule, action)) {
-                let message = format!(
-                    "policy `{}` masks the results of {}, where a query can rename or cut a value",
-                    rule.id, tool.id
-                );
-                let help = "leave that tool out of its scope, and forbid the column there".to_owned();
-                faults.push(at(file, rule.policy.loc(), message).with_help(Some(help)));
-            }
         }
         faults
     }

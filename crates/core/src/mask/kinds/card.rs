@@ -18,7 +18,7 @@ pub(super) fn at(text: &[u8], first: Range<usize>) -> Option<Range<usize>> {
         // A year is the commonest such group.
         4 => {
             (byte_at(text, first.start), byte_at(text, first.start + 1)) != (b'2', b'0')
-                && digits::separator(text, first.end).is_some()
+                && separator(text, first.end).is_some()
         }
         MIN_DIGITS..=MAX_DIGITS => {
             let is_fraction =
@@ -31,8 +31,17 @@ pub(super) fn at(text: &[u8], first: Range<usize>) -> Option<Range<usize>> {
     if may_start { longest(text, first) } else { None }
 }
 
+/// Two spaces count too. A phone number has no check digit to tell such groups from the columns of a table.
+#[inline]
+fn separator(text: &[u8], at: usize) -> Option<(u8, usize)> {
+    match text.get(at..) {
+        Some([b' ', b' ', b'0'..=b'9', ..]) => Some((b' ', at + 2)),
+        _ => digits::separator(text, at),
+    }
+}
+
 fn longest(text: &[u8], first: Range<usize>) -> Option<Range<usize>> {
-    let run = DigitRun::from(text, first.clone());
+    let run = DigitRun::joined_by(text, first.clone(), separator);
     let sign = run.groups().get(1).map(|second| second.sign).filter(|sign| first.len() == 4 && b" -.".contains(sign));
     let (mut number, mut count, mut found) = ([0; MAX_DIGITS], 0, None);
     for group in run.groups() {

@@ -80,6 +80,15 @@ pub(super) struct DigitRun {
 impl DigitRun {
     /// It ends before a group that is the start of a word or of a time of day.
     pub(super) fn from(text: &[u8], first: Range<usize>) -> Self {
+        Self::joined_by(text, first, separator)
+    }
+
+    /// The same with other separators.
+    pub(super) fn joined_by(
+        text: &[u8],
+        first: Range<usize>,
+        separator: impl Fn(&[u8], usize) -> Option<(u8, usize)>,
+    ) -> Self {
         let mut run = Self { groups: [DigitGroup::default(); MAX_GROUPS], count: 0 };
         let mut group = DigitGroup { sign: 0, length: first.len(), end: first.end };
         for slot in &mut run.groups {

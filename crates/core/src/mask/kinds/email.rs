@@ -5,14 +5,21 @@ use std::ops::Range;
 use super::super::{byte_at, byte_before};
 use super::{digits, is_escape_letter};
 
+/// An `@`, also as HTML writes it.
+const AT_SIGNS: [&str; 5] = ["@", "&#64;", "&#064;", "&#x40;", "&commat;"];
+
 /// The address that has its `@` at this position.
 pub(super) fn around(text: &[u8], at: usize) -> Option<Range<usize>> {
-    let end = domain_end(text, at + 1)?;
+    let rest = text.get(at..)?;
+    let sign = AT_SIGNS.iter().find(|sign| rest.starts_with(sign.as_bytes()))?;
+    let end = domain_end(text, at + sign.len())?;
     let mut start = at;
     loop {
         match byte_before(text, start, 1) {
             b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'_' | b'-' | b'+' | b'%' | b'\'' => start -= 1,
             0x80..=0xBF if is_letter_lead(byte_before(text, start, 2)) => start -= 2,
+            // Markdown's escapes. All backslashes of one are taken, so the JSON around it stays valid.
+            b'\\' if matches!(byte_at(text, start), b'\\' | b'.' | b'_' | b'-' | b'+' | b'@') => start -= 1,
             _ => break,
         }
     }
@@ -32,13 +39,17 @@ pub(super) fn around(text: &[u8], at: usize) -> Option<Range<usize>> {
 fn domain_end(text: &[u8], start: usize) -> Option<usize> {
     let (mut at, mut end) = (start, None);
     // A version, as in `left-pad@1.3.0-beta.rc`, or the scale of an image, as in `logo@2x.png`.
-    let after_number = text.get(digits::end(text, start)..).filter(|_| byte_at(text, start).is_ascii_digit());
+    let after_number =
+        text.get(skip_escape(text, digits::end(text, start))..).filter(|_| byte_at(text, start).is_ascii_digit());
     if let Some([b'.', b'0'..=b'9', ..] | [b'x', b'.', ..]) = after_number {
         return None;
     }
     loop {
         let (label, mut letters) = (at, 0);
+        let mut label_end;
         loop {
+            label_end = at;
+            at = skip_escape(text, at);
             match byte_at(text, at) {
                 b'a'..=b'z' | b'A'..=b'Z' => {
                     letters += usize::from(at == label + letters);
@@ -53,14 +64,24 @@ fn domain_end(text: &[u8], start: usize) -> Option<usize> {
             }
         }
         if label > start && letters >= 2 {
-            let is_punycode = text.get(label..at).is_some_and(|label| label.starts_with(b"xn--"));
-            end = Some(if is_punycode { at } else { label + letters });
+            let is_punycode = text.get(label..at).is_some_and(|it| it.starts_with(b"xn--") || it.starts_with(br"xn\"));
+            end = Some(if is_punycode { label_end } else { label + letters });
         }
-        if at == label || byte_at(text, at) != b'.' {
+        if label_end == label || byte_at(text, at) != b'.' {
             return end;
         }
         at += 1;
     }
+}
+
+/// The position of the sign in Markdown's `\.` or `\-`, if such an escape starts here.
+#[inline]
+fn skip_escape(text: &[u8], at: usize) -> usize {
+    let mut sign = at;
+    while byte_at(text, sign) == b'\\' {
+        sign += 1;
+    }
+    if matches!(byte_at(text, sign), b'.' | b'-') { sign } else { at }
 }
 
 /// Whether the byte starts a letter of an alphabet such as Latin, Greek, Cyrillic, Hebrew or Arabic in UTF-8.

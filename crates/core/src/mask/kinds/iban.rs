@@ -16,8 +16,9 @@ const COUNTRIES: &[u8] = b"\
 #[inline]
 pub(super) fn around(text: &[u8], check_digits: usize) -> Option<Range<usize>> {
     let start = check_digits.checked_sub(2)?;
-    let may_start =
-        byte_at(text, start).is_ascii_alphabetic() && starts_word(text, start) && !is_escape_letter(text, start);
+    let follows_label = || text.get(start.wrapping_sub(4)..start).is_some_and(|it| it.eq_ignore_ascii_case(b"iban"));
+    let may_start = byte_at(text, start).is_ascii_alphabetic()
+        && ((starts_word(text, start) && !is_escape_letter(text, start)) || follows_label());
     if may_start { starting_at(text, start) } else { None }
 }
 
@@ -34,7 +35,7 @@ fn starting_at(text: &[u8], start: usize) -> Option<Range<usize>> {
     let (mut at, mut rest) = (start + 4, 0);
     for _ in 4..(tens - b'0') * 10 + (ones - b'0') {
         if let Some((b' ' | b'-', length)) = digits::sign_at(text, at) {
-            at += length;
+            at += length + usize::from(byte_at(text, at + length) == b' ');
         }
         rest = append(rest, byte_at(text, at))?;
         at += 1;

@@ -12,7 +12,7 @@ mod phone;
 
 use std::ops::Range;
 
-use memchr::{memchr, memchr_iter, memmem, memrchr};
+use memchr::{memchr, memchr_iter, memchr2_iter, memmem, memrchr};
 
 use super::{Unmaskable, byte_at, byte_before};
 use crate::redact::{DecodedView, EncodingLayer};
@@ -98,7 +98,7 @@ impl KindSet {
     fn find(self, text: &[u8]) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         if self.has(EMAIL) {
-            found.extend(memchr_iter(b'@', text).filter_map(|at| email::around(text, at)));
+            found.extend(memchr2_iter(b'@', b'&', text).filter_map(|at| email::around(text, at)));
         }
         if self.has(PHONE | CARD | IBAN) {
             self.find_numbers(text, 0, &mut found);

@@ -12,6 +12,8 @@ const EMAILS: &[&str] = &[
     "a-b@sub-1.example.xn--p1ai",
     "nick@example.net",
     "tom@example.io",
+    "ann&#64;example.com",
+    "ann&#x40;example.com",
 ];
 const PHONES: &[&str] = &[
     "+49 30 1234567",
@@ -47,6 +49,7 @@ const CARDS: &[&str] = &[
     "4111111111111111",
     "4111 1111 1111 1111",
     "4111-1111-1111-1111",
+    "4111  1111  1111  1111",
     "4222222222222",
     "5555 5555 5555 4444",
     "2223003122003222",
@@ -62,6 +65,7 @@ const IBANS: &[&str] = &[
     "DE89370400440532013000",
     "DE89 3704 0044 0532 0130 00",
     "GB82 WEST 1234 5698 7654 32",
+    "DE89  3704  0044  0532  0130  00",
     "nl91abna0417164300",
     "FR14 2004 1010 0505 0001 3M02 606",
     "NO93 8601 1117 947",
@@ -93,6 +97,9 @@ const ORDINARY: &[&str] = &[
     "@types/node@22.x",
     "actions/checkout@v4",
     "logo@2x.png",
+    r"react@19\.0\.0\-rc\.next",
+    "a&b.example",
+    "030  1234567",
     "git@example.com:team/app.git",
     "@app.route",
     "user@localhost",
@@ -205,6 +212,18 @@ fn numbers_in_a_row_are_each_masked() {
         ("ann@example.com,bob@example.com-", "[masked],[masked]-"),
     ] {
         assert_eq!(text(ALL_KINDS, before).unwrap(), after);
+    }
+}
+
+#[test]
+fn markdowns_escapes_and_a_label_without_a_space_hide_nothing() {
+    for (before, after) in [
+        (r"ann\_b@example\.com", MASKED),
+        ("to\n\\_a\\.b\\+c\\@my\\-mail\\.example\\.xn\\-\\-p1ai\\.", "to\n[masked]\\."),
+        (r#"é "ann\_b@example\.com\" 100%25"#, r#"é "[masked]\" 100%25"#),
+        ("IBANDE89370400440532013000", "IBAN[masked]"),
+    ] {
+        assert_eq!(data(ALL_KINDS, json!({ "note": before })), json!({ "note": after }));
     }
 }
 
