@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+
 from rig.gateway import BINARY
 from rig.solver_projects import ALL, TEXT, passes, report, tool, write
 
