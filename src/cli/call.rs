@@ -5,6 +5,7 @@ use std::io::{Read, Write, stdin, stdout};
 use anyhow::{Context, anyhow, bail, ensure};
 use http::{HeaderMap, HeaderValue, Method};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use toolgate_core::call::{Code, Decision, ResultStatus};
 use toolgate_core::config::Period;
 use toolgate_core::json::{Json, Object, Raw};
@@ -19,7 +20,8 @@ const MAX_ARGUMENTS_BYTES: u64 = 64 << 20;
 const AFTER_HELP: &str = "The agent's key is read from TOOLGATE_KEY.
 
 Exit status: 0 it succeeded, 1 it was refused, 2 the gateway could not be asked, 3 it waits for a person's approval, \
-4 it was made and failed, or its outcome is unknown, 5 a playbook's `require` did not hold.";
+4 it was made and failed, its outcome is unknown, or a playbook ended after a write, \
+5 a playbook's `require` did not hold before any write.";
 
 #[derive(clap::Args)]
 #[command(after_help = AFTER_HELP)]
@@ -55,6 +57,8 @@ struct CallAnswer {
     message: Option<String>,
     result: Option<Raw>,
     error: Option<Raw>,
+    /// The steps of a playbook that wrote.
+    acted: Option<Vec<IgnoredAny>>,
 }
 
 /// The exit statuses. 2 is that of every command which could not run.
@@ -125,6 +129,8 @@ impl CallAnswer {
         match (&self.result, self.decision) {
             (Some(result), _) if ResultStatus::of(result).is_success() => CallEnding::Succeeded,
             (Some(_), _) => CallEnding::Failed,
+            // A script may take a refusal to mean that nothing happened. A held playbook is meant to be sent again.
+            (None, Decision::Deny) if self.acted.as_ref().is_some_and(|acted| !acted.is_empty()) => CallEnding::Failed,
             _ if is(Code::RequirementFailed) => CallEnding::NotRequired,
             _ if is(Code::StepFailed) || is(Code::UpstreamFailed) || is(Code::UpstreamTimeout) => CallEnding::Failed,
             _ if is(Code::OutcomeUnknown) => CallEnding::Failed,

@@ -1,6 +1,7 @@
 """Playbooks in the network example: drafted from the journal, merged, called, and proved."""
 
 import json
+import re
 import shutil
 
 from rig.gateway import TOP
@@ -82,6 +83,24 @@ def test_a_fault_that_was_mended_by_hand_becomes_a_playbook(project):
     changed = project.run("diff", old / "toolgate.yaml", status=1).stdout
     assert "the playbook has changed" in changed
     assert "net/bounce_port" in changed
+
+
+def test_the_guide_works_on_the_example(project):
+    page = (TOP / "docs/reference/playbooks.md").read_text()
+    playbook, vector = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    permits, invariant = re.findall(r"```cedar\n(.*?)```", page, re.DOTALL)
+    shutil.copytree(TOP / "examples/network-ops", project.folder, dirs_exist_ok=True)
+    config = project.folder / "toolgate.yaml"
+    base = config.read_text() + f"listen: 127.0.0.1:0\nadmin: {{ listen: 127.0.0.1:0 }}\nstate: {project.state}\n"
+    config.write_text(base.replace("servers:\n", playbook))
+    (project.folder / "policies/recover.cedar").write_text(permits)
+    (project.folder / "test-vectors/recover.yaml").write_text(vector)
+    (project.folder / "invariants/recover.cedar").write_text(invariant)
+    for command in ["sync", "check", "test", "prove"]:
+        project.run(command, env=KEYS)
+    project.serve(env=KEYS)
+    called = project.run("call", "ops/recover_port", '{"device": "ams-sw1", "port": 23}', env={"TOOLGATE_KEY": KEY})
+    assert json.loads(called.stdout) == {"status": "connected"}
 
 
 def tools(gateway):

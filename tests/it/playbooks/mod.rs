@@ -1,5 +1,6 @@
 //! Playbooks: running them, retrying them, and the offline commands on them.
 
+mod approvals;
 mod offline;
 mod retries;
 mod running;
@@ -105,6 +106,10 @@ impl Switch {
 
 fn mend(gateway: &Gateway) -> Response {
     gateway.call("ops", "mend", json!({ "path": "p1" }))
+}
+
+fn mend_with_key(gateway: &Gateway, key: &str) -> Output {
+    gateway.run(&["call", "ops/mend", "{ path: p1 }", "--idempotency-key", key, "--format", "json"])
 }
 
 fn approve(gateway: &Gateway, held: &Response) {

@@ -127,3 +127,66 @@ fn a_secret_among_the_values_is_not_stored() {
     assert!(mend(&gateway).text.contains("held a secret") && !gateway.stored_text().contains(secret));
     assert_eq!(switch.counts(), [1, 1, 1, 0]);
 }
+
+#[test]
+fn a_retry_goes_on_once_the_budget_is_renewed() {
+    let playbook = r#"
+        parameters: { paths: { type: array, items: { type: string }, required: true } }
+        steps: [{ call: mock/save, for_each: paths, arguments: { path: item } }]"#;
+    let switch = Switch::new();
+    let config = format!("other_agents: {{ budget: {{ writes: 3, idle: 2s }} }}\n{}", switch.config(playbook, ""));
+    let gateway = Gateway::start(&config, PERMIT_ALL);
+    let paths = ["a", "b", "c", "d", "e"];
+    let call = || gateway.call("ops", "mend", json!({ "paths": paths }));
+    assert_eq!(ending(&call()).1, "budget_exhausted");
+    std::thread::sleep(std::time::Duration::from_millis(2500));
+    assert_eq!(ending(&call()), (200, ""));
+    assert_eq!(switch.calls("save"), paths.map(|path| json!({ "path": path })));
+}
+
+#[test]
+fn a_retry_goes_on_after_a_failed_precheck() {
+    let switch = Switch::new();
+    let tools = "bounce: { precheck: { call: show, values: { ready: { result: ready, type: integer } } } }";
+    let gateway = Gateway::start(&switch.config(MEND, tools), PERMIT_ALL);
+    switch.set("ready", json!("no"));
+    assert_eq!(ending(&mend(&gateway)).1, "precheck_failed");
+    switch.set("ready", json!(1));
+    assert_eq!((ending(&mend(&gateway)), switch.counts()), ((200, ""), [3, 1, 2, 1]));
+}
+
+#[test]
+fn with_a_key_a_call_that_was_cut_off_outside_a_write_goes_on() {
+    let cases = [("show", 0, [2, 1, 1, 1]), ("load", 0, [1, 1, 2, 1]), ("save", 4, [1, 1, 0, 0])];
+    for ((tool, code, counts), kills_gateway) in cases.into_iter().flat_map(|case| [(case, true), (case, false)]) {
+        let switch = Switch::new();
+        let mut gateway = Project::new(&switch.config(MEND, ""), ONLY_INSIDE).on_sqlite().serve();
+        *switch.stuck.lock() = tool;
+        let mut client = gateway.command(&["call", "ops/mend", "{ path: p1 }", "--idempotency-key", "k"]);
+        let mut client = client.stderr(std::process::Stdio::null()).spawn().unwrap();
+        wait_until("the step", || !switch.calls(tool).is_empty());
+        if kills_gateway {
+            gateway.kill();
+        }
+        client.kill().unwrap();
+        client.wait().unwrap();
+        *switch.stuck.lock() = "";
+        if kills_gateway {
+            gateway.restart();
+        }
+        for _ in 0..2 {
+            let retried = mend_with_key(&gateway, "k");
+            assert_eq!((retried.code, switch.counts()), (code, counts), "{tool} {kills_gateway}: {retried:?}");
+        }
+    }
+}
+
+#[test]
+fn a_step_that_repeats_an_earlier_write_has_not_acted() {
+    let switch = Switch::new();
+    let gateway = Gateway::start(&switch.config(MEND, "save: { idempotency: { window: 1m } }"), PERMIT_ALL);
+    let acted = |step: u8, tool: &str| json!({ "step": step, "tool": tool, "succeeded": 1, "in_doubt": false });
+    assert_eq!(mend(&gateway).json["acted"], json!([acted(3, "mock/save"), acted(6, "mock/bounce")]));
+    assert_eq!(mend(&gateway).json["acted"], json!([acted(6, "mock/bounce")]));
+    assert_eq!(switch.counts(), [2, 1, 2, 2]);
+}

@@ -159,6 +159,11 @@ fn call_gives_the_result_and_a_status_for_each_ending() {
     assert_eq!((echoed.code, echoed.stdout.as_str()), (0, "{\"path\":\"a\"}\n"), "{echoed:?}");
     assert_eq!([call("mock/save", "{}").code, call("echo", "{}").code, call("mock/echo", "[1]").code], [1, 2, 2]);
     assert_eq!(call("ops/mend", r#"{"path": "p1"}"#).code, 3);
+    switch.set("load", json!(50));
+    assert_eq!(call("ops/mend", "{ path: p3 }").code, 4, "a `require` failed after a write");
+    let denying = Switch::new().start(&ONLY_INSIDE.replace(r#"in Action::"write""#, r#"== Action::"mock/save""#));
+    let denied = denying.run(&["call", "ops/mend", "{ path: p1 }"]);
+    assert!(denied.code == 4 && denied.stderr.contains("no_permit"), "{denied:?}");
     switch.set("state", json!(1));
     assert_eq!(call("ops/mend", "{ path: p2 }").code, 4);
     switch.set("state", json!("up"));

@@ -21,7 +21,7 @@ const PUSH_ARGUMENTS: [&str; 3] = ["method", "path", "refs"];
 /// What a later call must have in common with a held one, for one approval to cover both.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct StandingTerms {
-    /// A digest of the caller, the tool, its playbook, and the bound arguments that the holding policies read.
+    /// A digest of the caller, the tool, its playbook with its version, and the bound arguments that the holding policies read.
     key: String,
     /// A digest of each resource.
     resources: BTreeSet<String>,
@@ -91,8 +91,10 @@ impl StandingTerms {
         }
         let (caller, action) = (&shaped.caller, shaped.action.as_ref().map(|action| action.id.as_str()));
         let key = Raw::of(&(caller.principal(), caller.confined, action, shaped.effect, values, &push));
+        let playbook = call.rulebook().playbook_of(shaped).or_else(|| call.rulebook().playbook(shaped.playbook()));
+        let version = playbook.map_or("", |playbook| &playbook.version);
         Ok(Self {
-            key: digest::hex([key.as_str(), shaped.playbook()].concat()),
+            key: digest::hex([key.as_str(), shaped.playbook(), version].concat()),
             resources,
             is_by_origin,
             workspace: caller.workspace.clone().filter(|_| action == Some(NetKind::Read.action_id())),

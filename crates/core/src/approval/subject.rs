@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::call::{Call, CallId, raw_call_digest};
 use crate::digest;
 use crate::json::Raw;
-use crate::policy::Shaped;
+use crate::policy::{Rulebook, Shaped};
 
 /// The call that an approval is for.
 ///
@@ -40,17 +40,19 @@ impl ApprovalSubject {
 
 /// Equal for two calls exactly when one approval may stand for both: the same caller asks, in the same run, for the
 /// same thing, and it leads to the same resources. The order of keys and the spelling of escapes play no part.
-pub fn binding(call: &Call, shaped: &Shaped) -> [u8; 32] {
+pub fn binding(call: &Call, shaped: &Shaped, rulebook: &Rulebook) -> [u8; 32] {
     let resources: Vec<_> = shaped.resources.iter().map(ToString::to_string).collect();
     let caller = &call.caller;
     let about = (caller.principal(), &caller.run, &call.server, call.method(), shaped.effect, resources, &shaped.links);
     // What the approver was shown of a playbook says nothing for the bare call, or for another call of the playbook.
     let step = call.step.as_ref().map(|step| {
         let arguments = step.found.as_ref().map(|(arguments, _)| arguments.canonical());
-        Raw::of(&(&step.playbook, &step.version, step.number, arguments))
+        Raw::of(&(&step.playbook, &step.version, step.number, arguments, step.first))
     });
+    // A playbook's own approval is for the steps that the approver was shown.
+    let version = rulebook.playbook_of(shaped).map(|playbook| Raw::of(&playbook.version));
     let about = Raw::of(&about);
-    call.request_digest(&Vec::from_iter([&about].into_iter().chain(&step).map(Raw::as_str)))
+    call.request_digest(&Vec::from_iter([&about].into_iter().chain(&step).chain(&version).map(Raw::as_str)))
 }
 
 #[cfg(test)]
@@ -70,7 +72,7 @@ mod tests {
         let rulebook = Rulebook::compile(Arc::new(config), &Sources::default()).unwrap();
         let bound = |request: &NetRequest| {
             let call = Call::net(Arc::new(rulebook.config().caller("a")), request);
-            binding(&call, &rulebook.shape(&call, None, Links::AsText))
+            binding(&call, &rulebook.shape(&call, None, Links::AsText), &rulebook)
         };
         let first = NetRequest {
             body_digest: Some("1".to_owned()),

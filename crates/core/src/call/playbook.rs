@@ -16,6 +16,8 @@ pub struct StepContext {
     pub version: Option<String>,
     /// The playbook's call. Absent offline.
     pub call: Option<CallId>,
+    /// The call that began the playbook. It is the same in every retry.
+    pub first: Option<CallId>,
     /// Counted from 1.
     pub number: usize,
     /// The playbook's arguments, and the values of its earlier steps, for a person who is asked to approve.

@@ -78,7 +78,7 @@ impl Gate {
     }
 
     /// Whether the approval was answered, or the call stopped, in time.
-    async fn await_answer(&self, context: &mut CallContext<'_>, approval: CallId, effect: Effect) -> bool {
+    pub(super) async fn await_answer(&self, context: &mut CallContext<'_>, approval: CallId, effect: Effect) -> bool {
         let patience = self.config().approvals.wait.0.min(context.call.max_wait.unwrap_or(Duration::MAX));
         let deadline = *context.wait.deadline.get_or_insert_with(|| Instant::now() + patience);
         if deadline <= Instant::now() {

@@ -31,6 +31,8 @@ pub(super) struct CallContext<'a> {
     pub span: &'a Span,
     pub wait: ApprovalWait,
     pub early_refusal: Option<EarlyRefusal>,
+    /// Whether it goes on with an unfinished playbook that has no write in doubt.
+    pub resumes_playbook: bool,
 }
 
 /// A call that may run.
@@ -144,6 +146,7 @@ impl<'a> CallContext<'a> {
             span,
             wait: ApprovalWait::default(),
             early_refusal: None,
+            resumes_playbook: false,
         }
     }
 }

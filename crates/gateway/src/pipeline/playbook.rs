@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::time::{Instant, timeout, timeout_at};
+use toolgate_core::approval::ApprovalState;
 use toolgate_core::call::{
     Call, CallId, CallTarget, Code, Decision, Effect, ProgressChange, Refusal, Verification, Verified,
 };
@@ -25,6 +26,9 @@ use crate::telemetry::Span;
 const PATIENCE: Duration = Duration::from_secs(1);
 /// A held step gives up waiting this long before the playbook's time is over.
 const HOLD_MARGIN: Duration = Duration::from_millis(250);
+/// The refusals of a step that end a playbook's call for good. After any other, a retry goes on after the last write.
+const FINAL_CODES: [Code; 5] =
+    [Code::NoPermit, Code::Forbidden, Code::InvalidArguments, Code::ProtectedPath, Code::SecretFound];
 
 /// What is known of a playbook's call before it is judged.
 pub(super) struct PlaybookAttempt {
@@ -50,6 +54,8 @@ pub(super) struct RunningPlaybook<'a> {
     stays_unfinished: bool,
     /// Whether this call has come to a step. One that has not leaves an unfinished record, and its expiry, as it is.
     has_begun: bool,
+    /// Whether a read since the last write has waited for a person.
+    has_held_read: bool,
 }
 
 impl Gate {
@@ -72,8 +78,11 @@ impl Gate {
         if (effect != Effect::Read && lock.is_none()) || may_run_elsewhere {
             context.early_refusal =
                 Some(EarlyRefusal { refusal: PlaybookProgress::in_progress(), in_every_mode: true });
-        } else if let Some(earlier) = earlier.as_ref().filter(|_| !context.call.is_announced) {
-            Arc::make_mut(&mut context.call).continues = Some(earlier.first);
+        } else if let Some(earlier) = &earlier {
+            context.resumes_playbook = !earlier.is_in_doubt();
+            if !context.call.is_announced {
+                Arc::make_mut(&mut context.call).continues = Some(earlier.first);
+            }
         }
         let (version, max_wait) = (receipt.map(|receipt| receipt.call), context.call.max_wait);
         Some(PlaybookAttempt { key, version, earlier, max_wait, _lock: lock })
@@ -85,7 +94,16 @@ impl<'a> RunningPlaybook<'a> {
     pub(super) fn of(gate: &'a Gate, attempt: PlaybookAttempt, pending: &PendingCall) -> Option<Box<Self>> {
         let run = PlaybookRun::start(&pending.rulebook, &pending.shaped, pending.open.call())?;
         let run_id = pending.shaped.caller.run.clone();
-        Some(Box::new(Self { gate, run, attempt, run_id, decision: None, stays_unfinished: false, has_begun: false }))
+        Some(Box::new(Self {
+            gate,
+            run,
+            attempt,
+            run_id,
+            decision: None,
+            stays_unfinished: false,
+            has_begun: false,
+            has_held_read: false,
+        }))
     }
 
     /// Takes the place of the upstream. Dropping the future cancels the present step, and leaves the record for a retry.
@@ -102,7 +120,7 @@ impl<'a> RunningPlaybook<'a> {
         let steps = async move {
             let outbound = span.outbound(cleared.server(), None);
             let ended = match self.run.check_arguments(&pending.shaped) {
-                Ok(()) => self.take_steps(&peer, &outbound).await,
+                Ok(()) => self.take_steps(pending.shaped.once.is_some(), &peer, &outbound).await,
                 Err(refusal) => Err(refusal),
             };
             let body = self.finish(ended).await.map(Ok);
@@ -111,11 +129,15 @@ impl<'a> RunningPlaybook<'a> {
         steps.boxed()
     }
 
-    async fn take_steps(&mut self, peer: &Peer, span: &Span) -> Result<(), Refusal> {
+    async fn take_steps(&mut self, has_key: bool, peer: &Peer, span: &Span) -> Result<(), Refusal> {
         if let Some(earlier) = self.attempt.earlier.take() {
             self.run.resume(earlier).inspect_err(|_| self.stays_unfinished = true)?;
         }
         self.has_begun = true;
+        if has_key && self.attempt.version.is_none() {
+            // Without a record, a retry could not tell that a call which was cut off had written nothing.
+            self.store(self.progress(), true).await?;
+        }
         let deadline = Instant::now() + self.run.playbook().timeout.0;
         let mut follows_write = false;
         while let Some(mut call) = self.next_call()? {
@@ -129,18 +151,52 @@ impl<'a> RunningPlaybook<'a> {
             if left.is_zero() {
                 return Err(self.unanswered(self.out_of_time(), None).await);
             }
-            call.max_wait = Some(left.saturating_sub(HOLD_MARGIN).min(self.attempt.max_wait.unwrap_or(Duration::MAX)));
+            // A held step waits outside its call, since what was read before it is out of date by the approval.
+            call.max_wait = Some(Duration::ZERO);
             let mark = follows_write.then(|| self.run.to_store_in_doubt(self.attempt.key, self.attempt.version, left));
             let marked = mark.as_ref().map(|mark| mark.version);
             if let Some(step) = &mut call.step {
                 Arc::make_mut(step).mark = mark;
             }
-            match timeout_at(deadline, self.gate.call_under(call, peer.clone(), span)).await {
-                Ok(answer) => self.take_answer(answer, marked).await?,
-                Err(_) => return Err(self.unanswered(self.out_of_time(), marked).await),
+            let Ok(mut answer) = timeout_at(deadline, self.gate.call_under(call.clone(), peer.clone(), span)).await
+            else {
+                return Err(self.unanswered(self.out_of_time(), marked).await);
+            };
+            if self.await_approval(call, &mut answer, deadline, span).await {
+                // To go back at each of several held reads would double the approvals with each.
+                if follows_write || !self.has_held_read {
+                    self.run.rewind();
+                }
+                self.has_held_read |= !follows_write;
+                follows_write = false;
+                continue;
             }
+            self.has_held_read &= !follows_write;
+            self.take_answer(answer, marked).await?;
         }
         Ok(())
+    }
+
+    /// Waits if the step was held. Says whether it should be judged again.
+    async fn await_approval(&mut self, mut call: Call, answer: &mut Answer, deadline: Instant, span: &Span) -> bool {
+        let (Decision::Hold, Err(refusal)) = (answer.decision, &mut answer.body) else { return false };
+        let ledger = &self.gate.ledger;
+        let Some(held) = refusal.approval.and_then(|id| ledger.approval(id)) else { return false };
+        // The approval is bound to this call, so a retry must find the record even if the wait is cut off.
+        let _ = self.store(self.progress(), true).await;
+        let left = deadline.saturating_duration_since(Instant::now()).saturating_sub(HOLD_MARGIN);
+        call.max_wait = Some(left.min(self.attempt.max_wait.unwrap_or(Duration::MAX)));
+        let mut context = CallContext::new(answer.call, call, span);
+        if !self.gate.await_answer(&mut context, held.id, held.effect).await {
+            return false;
+        }
+        // A call that has waited in vain asks no second time.
+        let state = ledger.approval(held.id).map(|it| it.state(&self.gate.config(), ledger.now()));
+        let has_lapsed = matches!(state, Some(ApprovalState::Expired | ApprovalState::Withdrawn));
+        if has_lapsed {
+            refusal.message = format!("The approval {} is no longer open. Send the call again to ask anew.", held.id);
+        }
+        !has_lapsed
     }
 
     fn next_call(&mut self) -> Result<Option<Call>, Refusal> {
@@ -151,6 +207,9 @@ impl<'a> RunningPlaybook<'a> {
 
     /// `marked` is the version that the record has if the step is a write, and was admitted.
     async fn take_answer(&mut self, answer: Answer, marked: Option<CallId>) -> Result<(), Refusal> {
+        if answer.remarks.as_ref().is_some_and(|remarks| remarks.repeat_of.is_some()) {
+            self.run.note_repeat();
+        }
         let reply = match answer.body {
             Ok(reply) => reply,
             Err(mut refusal) => {
@@ -174,13 +233,9 @@ impl<'a> RunningPlaybook<'a> {
 
     /// Finds out what became of a step that has no answer from its server.
     async fn unanswered(&mut self, refusal: Refusal, marked: Option<CallId>) -> Refusal {
-        let is_passing = matches!(
-            refusal.code,
-            Code::UpstreamFailed | Code::UpstreamTimeout | Code::Stopped | Code::RateLimited | Code::JournalUnavailable
-        );
         self.stays_unfinished = refusal.approval.is_some()
             || refusal.code == Code::InProgress
-            || (is_passing && !self.run.acted().is_empty());
+            || (self.attempt.version.is_some() && !FINAL_CODES.contains(&refusal.code));
         if marked.is_some()
             && self.gate.ledger.receipt(&self.run_id, self.attempt.key).await.map(|it| it.call) == marked
         {

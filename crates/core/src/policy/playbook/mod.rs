@@ -14,12 +14,13 @@ pub(super) use compile::compile_playbooks;
 use condition::StepCondition;
 pub use progress::PlaybookProgress;
 pub use run::PlaybookRun;
+use serde_json::{Map, Value, json};
 
 use super::{Rulebook, Shaped};
 use crate::call::{Code, Effect, Refusal};
 use crate::catalog::{Action, Record};
-use crate::config::{Period, Playbook};
-use crate::json::Json;
+use crate::config::{Period, Playbook, Source};
+use crate::json::Raw;
 use crate::text::prefix;
 
 /// How much of a playbook's arguments, and of its values, an approver is shown.
@@ -51,7 +52,7 @@ impl CompiledPlaybook {
     }
 
     /// The steps after the one with this number, in a few words each.
-    fn steps_after(&self, number: usize) -> Vec<String> {
+    fn steps_after(&self, number: usize, shown: impl Fn(&Raw) -> String) -> Vec<String> {
         let numbered = self.settings.steps.iter().zip(1_usize..).skip(number);
         let described = numbered.map(|(step, number)| {
             let condition = step.condition().map(|condition| condition.as_str().trim());
@@ -60,9 +61,20 @@ impl CompiledPlaybook {
             };
             let repeats = if step.for_each.is_some() { " for each item of a list" } else { "" };
             let when = condition.map(|condition| format!(" when `{condition}`")).unwrap_or_default();
-            format!("{number}. call `{}`{repeats}{when}", call.as_str())
+            let sources = step.arguments.iter().map(|(name, source)| (name.clone(), as_written(&source.value)));
+            let arguments = shown(&Raw::of(&sources.collect::<Map<_, _>>()));
+            format!("{number}. call `{}` with {arguments}{repeats}{when}", call.as_str())
         });
         described.collect()
+    }
+}
+
+fn as_written(source: &Source) -> Value {
+    match source {
+        Source::Argument(selector) => json!({ "argument": selector.as_str() }),
+        Source::Result(selector) => json!({ "result": selector.as_str() }),
+        Source::Template(template) => json!({ "template": template }),
+        Source::Value(value) => json!({ "value": value }),
     }
 }
 
@@ -70,6 +82,11 @@ impl Rulebook {
     /// By its action's id.
     pub fn playbook(&self, id: &str) -> Option<&Arc<CompiledPlaybook>> {
         self.playbooks.get(id)
+    }
+
+    /// The playbook that this call asks for, if any.
+    pub fn playbook_of(&self, shaped: &Shaped) -> Option<&Arc<CompiledPlaybook>> {
+        self.playbook(&shaped.action.as_ref()?.id)
     }
 
     pub fn playbooks(&self) -> impl Iterator<Item = &Arc<CompiledPlaybook>> {
@@ -83,16 +100,20 @@ impl Rulebook {
         (!is_current).then(|| Refusal::new(Code::ToolChanged, "The playbook has been changed since its call began."))
     }
 
-    /// What a person must know about a held step: its playbook, what the earlier steps found, and what is to come.
-    pub fn describe_step(&self, shaped: &Shaped) -> Option<String> {
-        let step = shaped.step.as_ref()?;
-        let (playbook, (arguments, values)) = (self.playbook(&step.playbook)?, step.found.as_ref()?);
-        let shown = |json: &Json| {
-            let clean = shaped.findings.hidden.scrub_json(&self.redactor().whole_arguments(&json.to_raw()));
+    /// What a person must know about a held playbook: its steps. For a held step: its playbook, what the earlier steps
+    /// found, and what is to come.
+    pub fn describe_playbook(&self, shaped: &Shaped) -> Option<String> {
+        let shown = |json: &Raw| {
+            let clean = shaped.findings.hidden.scrub_json(&self.redactor().whole_arguments(json));
             let start = prefix(clean.as_str(), MAX_SHOWN_BYTES);
             format!("{start}{}", if start.len() < clean.as_str().len() { "… (cut short)" } else { "" })
         };
-        let mut to_come = playbook.steps_after(step.number);
+        if let Some(playbook) = self.playbook_of(shaped) {
+            return Some(format!("It is a playbook with these steps: {}.", playbook.steps_after(0, shown).join("; ")));
+        }
+        let step = shaped.step.as_ref()?;
+        let (playbook, (arguments, values)) = (self.playbook(&step.playbook)?, step.found.as_ref()?);
+        let mut to_come = playbook.steps_after(step.number, shown);
         if playbook.settings.steps.get(step.number.saturating_sub(1)).is_some_and(|own| own.for_each.is_some()) {
             to_come.insert(0, "this step for any further items".to_owned());
         }
@@ -103,8 +124,8 @@ impl Rulebook {
             playbook.steps.len(),
             step.playbook,
             if to_come.is_empty() { "nothing".to_owned() } else { to_come.join("; ") },
-            shown(arguments),
-            if values.members().is_empty() { "no values".to_owned() } else { shown(values) },
+            shown(&arguments.to_raw()),
+            if values.members().is_empty() { "no values".to_owned() } else { shown(&values.to_raw()) },
         ))
     }
 }

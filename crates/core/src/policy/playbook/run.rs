@@ -37,14 +37,18 @@ pub struct PlaybookRun {
     item: usize,
     /// Whether the call that `next_call` gave last is a write.
     is_at_write: bool,
+    /// Whether that call repeated an earlier one, and so was not sent.
+    is_at_repeat: bool,
     /// Where a retry would go on.
     progress: PlaybookProgress,
+    /// The values at that point, with any secrets.
+    values_at_progress: Vec<(String, Json)>,
 }
 
 impl PlaybookRun {
     /// Absent unless the call is of a playbook.
     pub fn start(rulebook: &Rulebook, shaped: &Shaped, call: CallId) -> Option<Self> {
-        let playbook = rulebook.playbook(&shaped.action.as_ref()?.id)?.clone();
+        let playbook = rulebook.playbook_of(shaped)?.clone();
         let (version, values) = (playbook.version.clone(), Some(Raw::EMPTY_OBJECT));
         Some(Self {
             caller: shaped.caller.clone(),
@@ -56,6 +60,8 @@ impl PlaybookRun {
             step: 0,
             item: 0,
             is_at_write: false,
+            is_at_repeat: false,
+            values_at_progress: Vec::new(),
             progress: PlaybookProgress { first: call, version, step: 0, item: 0, values, acted: Vec::new() },
             playbook,
         })
@@ -76,10 +82,12 @@ impl PlaybookRun {
 
     /// Goes on after the last write of an earlier call.
     pub fn resume(&mut self, earlier: PlaybookProgress) -> Result<(), Refusal> {
-        (self.step, self.item, self.progress) = (earlier.step, earlier.item, earlier);
-        if self.progress.acted.is_empty() {
-            self.progress.version.clone_from(&self.playbook.version);
+        if earlier.acted.is_empty() && earlier.version != self.playbook.version {
+            // Nothing was written, so the changed playbook starts from its first step.
+            self.progress.first = earlier.first;
+            return Ok(());
         }
+        (self.step, self.item, self.progress) = (earlier.step, earlier.item, earlier);
         let refuse = |code, cause: &str| {
             let message = format!(
                 "The same call was made before, as {}, and cannot be continued: {cause}. Nothing was done now. \
@@ -97,15 +105,22 @@ impl PlaybookRun {
         let Some(values) = &self.progress.values else {
             return refuse(Code::StepFailed, "its values held a secret, which is never stored");
         };
-        self.values = Json::read(values).0.members().to_vec();
+        self.values_at_progress = Json::read(values).0.members().to_vec();
+        self.rewind();
         Ok(())
+    }
+
+    /// Goes back to just after the last write, so that the reads and `require`s since then are made again.
+    pub fn rewind(&mut self) {
+        (self.step, self.item) = (self.progress.step, self.progress.item);
+        self.values.clone_from(&self.values_at_progress);
     }
 
     /// Passes the `require`s and the calls that are left out. Gives nothing once all steps are done.
     pub fn next_call(&mut self, rulebook: &Rulebook) -> Result<Option<Call>, Refusal> {
         let playbook = self.playbook.clone();
         while let Some((step, compiled)) = playbook.settings.steps.get(self.step).zip(playbook.steps.get(self.step)) {
-            self.is_at_write = false;
+            (self.is_at_write, self.is_at_repeat) = (false, false);
             let values = Json::Object(self.values.clone());
             let Some(input) = self.input_of(step, &values).map_err(|cause| self.failed(&cause))? else {
                 // A repeated step that made no call gives empty lists.
@@ -179,6 +194,7 @@ impl PlaybookRun {
             playbook: self.playbook.action.id.clone(),
             version: Some(self.playbook.version.clone()),
             call: Some(self.call),
+            first: Some(self.progress.first),
             number: self.step + 1,
             found: Some((self.arguments.clone(), values)),
             mark: None,
@@ -208,6 +224,7 @@ impl PlaybookRun {
         self.pass(step);
         if self.is_at_write {
             (self.progress.step, self.progress.item, self.progress.values) = (self.step, self.item, self.storable());
+            self.values_at_progress.clone_from(&self.values);
         }
         Ok(())
     }
@@ -255,9 +272,14 @@ impl PlaybookRun {
         is_clean.then(|| Json::Object(self.values.clone()).to_raw())
     }
 
+    /// Notes that the present call got the outcome of an earlier one, so that it does not count as having acted.
+    pub fn note_repeat(&mut self) {
+        self.is_at_repeat = true;
+    }
+
     /// Notes that the present call has reached its server, if it is a write.
     pub fn note_sent(&mut self, has_succeeded: bool) {
-        if self.is_at_write {
+        if self.is_at_write && !self.is_at_repeat {
             self.progress.acted = self.acted_with_present(has_succeeded);
         }
     }

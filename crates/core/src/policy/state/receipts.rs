@@ -57,6 +57,11 @@ impl WriteEnding {
 }
 
 impl Receipt {
+    /// Whether its call was answered, even if the answer is no longer kept.
+    pub fn is_answered(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| matches!(ending.outcome, Outcome::Ok | Outcome::ToolError))
+    }
+
     fn answer(&self) -> Option<&Raw> {
         let (Ok(answer) | Err(answer)) = self.ending.as_ref()?.answer.as_ref()?;
         Some(answer)

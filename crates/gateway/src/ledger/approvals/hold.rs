@@ -65,7 +65,7 @@ impl<'a> ApprovalCheck<'a> {
         now: Timestamp,
         verdict: &mut Verdict,
     ) -> Self {
-        let binding = binding(request.call.call(), request.call.shaped());
+        let binding = binding(request.call.call(), request.call.shaped(), request.call.rulebook());
         let extras = RequestExtras::of(request.call.call());
         let (held_by, terms) = (verdict.policies.clone(), StandingTerms::of(request.call, &facts, &verdict.policies));
         let messages: Vec<_> = verdict.causes.iter().map(|cause| cause.refusal.message.as_str()).collect();
@@ -323,7 +323,7 @@ impl<'a> ApprovalCheck<'a> {
             effect: shaped.effect,
             external: shaped.is_external(),
             policies: verdict.policies.clone(),
-            message: match rulebook.describe_step(shaped) {
+            message: match rulebook.describe_playbook(shaped) {
                 Some(step) => format!("{} {step}", self.reason),
                 None => self.reason.clone(),
             },

@@ -18,6 +18,7 @@ use toolgate_core::redact::Redactor;
 use crate::ledger::Ledger;
 use crate::mcp::{Peer, Reply, meta};
 use crate::pipeline::Gate;
+use crate::pipeline::path::CallContext;
 
 pub(in crate::pipeline) const IDEMPOTENCY_HEADER: &str = "idempotency-key";
 const META_KEY: &str = "toolgate/idempotency-key";
@@ -87,7 +88,12 @@ struct ClaimState {
 
 impl Gate {
     /// Adds what is known of the call's key to the call. There is a claim if the call would be the key's first.
-    pub(super) async fn claim(&self, id: CallId, call: &mut ShapedCall, peer: &Peer) -> Option<Box<KeyClaim>> {
+    pub(super) async fn claim(
+        &self,
+        context: &CallContext<'_>,
+        call: &mut ShapedCall,
+        peer: &Peer,
+    ) -> Option<Box<KeyClaim>> {
         let once = call.rulebook().once(call.shaped(), sent_key(call.call(), peer));
         let mut once = once.map_err(|fault| call.refuse(fault)).ok()??;
         let (run, key, keep) = (call.call().caller.run.clone(), once.key, once.keep);
@@ -97,12 +103,17 @@ impl Gate {
                 timeout(PATIENCE, async { (self.key_locks.take(key).await, self.ended_receipt(&run, key).await) });
             let (taken, first) = waited.await.map_err(|_| call.refuse(IdempotentWrite::in_progress())).ok()?;
             (key_lock, once.first) = (Some(taken), first);
+            // The playbook's own record knows how far the call that was cut off got, and lets no write be repeated.
+            let takes_over = context.resumes_playbook && once.repeat_of().is_some();
+            if let Some(cut_off) = once.first.take_if(|first| takes_over && !first.is_answered()) {
+                self.ledger.end_receipt(&run, key, cut_off.call, None, keep).await;
+            }
         } else {
             once.first = self.ledger.receipt(&run, key).await;
         }
         let is_first = once.first.is_none();
         call.take_once(once);
-        let held = ClaimState { ledger: self.ledger.clone(), call: id, run, key, keep, ending: None, key_lock };
+        let held = ClaimState { ledger: self.ledger.clone(), call: context.id, run, key, keep, ending: None, key_lock };
         is_first.then(|| Box::new(KeyClaim(Some(held))))
     }
 

@@ -71,7 +71,7 @@ impl Gate {
     /// Finds out whether the call is a repeat, and makes its precheck.
     pub(super) async fn prepare(&self, context: &CallContext<'_>, call: &mut ShapedCall) -> Option<Box<KeyClaim>> {
         let claim = match context.peer.filter(|_| call.shaped().faults.is_empty()) {
-            Some(peer) => self.claim(context.id, call, peer).await,
+            Some(peer) => self.claim(context, call, peer).await,
             None => None,
         };
         if let Some(read) = call.shaped().precheck_read(context.id) {
