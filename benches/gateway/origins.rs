@@ -66,7 +66,9 @@ fn start(policy: &str, tools: Value) -> Result<Project> {
     let mut project = Project::start(Transport::Http)?;
     let file = project.folder.path().join("toolgate.yaml");
     let mut config: Value = serde_json::from_str(&fs::read_to_string(&file)?)?;
-    for (place, key, value) in [("/agents/bench", "names_runs", json!(true)), ("/servers/bench", "tools", tools)] {
+    // Each call has a new path. On the disk, whichever series came first would pay for looking it up.
+    let of_server = [("/servers/bench", "tools", tools), ("/servers/bench", "local", json!(false))];
+    for (place, key, value) in of_server.into_iter().chain([("/agents/bench", "names_runs", json!(true))]) {
         config.pointer_mut(place).and_then(Value::as_object_mut).context(place)?.insert(key.to_owned(), value);
     }
     project.reload(&config, policy)?;

@@ -14,7 +14,7 @@ use super::request_entity::members_of_every_group;
 use super::rollout::LogOnlyRules;
 use super::rules::{
     Rule, RuleIndex, Spellings, cover_option_spellings, diagnostic, impossible_local_values, impossible_member_values,
-    impossible_sql_names, note_base_folders, undeclared_groups, unknown_playbooks, validate,
+    impossible_sql_names, note_base_folders, undeclared_groups, unknown_playbooks, validate, with_policy_stack,
 };
 use super::shape::{OwnFiles, ServerLocation};
 use super::{SCHEMA_FILE, Sources, uid};
@@ -60,6 +60,10 @@ impl Rulebook {
     }
 
     pub fn compile(config: Arc<Config>, sources: &Sources) -> Result<Self, FileErrors> {
+        with_policy_stack(|| Self::compile_on_this_stack(config, sources))
+    }
+
+    fn compile_on_this_stack(config: Arc<Config>, sources: &Sources) -> Result<Self, FileErrors> {
         let catalog = Catalog::new(&config, &sources.pins);
         let (schema, schema_text) = compile_schema(&config, &catalog, sources)?;
         let (mut rules, mut faults) = Rule::parse_all(&sources.policies);

@@ -50,6 +50,13 @@ use crate::paths::BaseFolder;
 
 /// Deeper expressions would overflow the stack of the validator.
 const MAX_EXPRESSION_DEPTH: usize = 400;
+/// Cedar's parser takes up to 50 kB for each level of brackets.
+const STACK_BYTES: usize = 32 << 20;
+
+/// Runs work on policies with a stack that holds the deepest one, whichever thread this is.
+pub(super) fn with_policy_stack<T>(work: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(STACK_BYTES, 2 * STACK_BYTES, work)
+}
 
 /// One policy, with what is known about it before any call.
 #[derive(Debug, Clone)]
@@ -85,7 +92,8 @@ impl Rule {
     pub fn parse_all(files: &[SourceFile]) -> (Vec<Self>, Vec<FileError>) {
         let (mut rules, mut faults) = (Vec::new(), Vec::new());
         for (position, file) in files.iter().enumerate() {
-            match parse_policyset_and_also_return_policy_text(&file.text, Some(MAX_EXPRESSION_DEPTH)) {
+            let parse = || parse_policyset_and_also_return_policy_text(&file.text, Some(MAX_EXPRESSION_DEPTH));
+            match with_policy_stack(parse) {
                 Ok((_, set)) => {
                     let templates = set.templates().map(|template| {
                         at(file, template.loc(), "templates are not supported: write the entity in place of the slot")

@@ -83,6 +83,13 @@ fn what_would_cost_far_more_than_its_size_is_refused() {
     says(&bound, json!({"x": wide}), "at most 10000 keys");
 }
 
+#[test]
+fn a_policy_just_below_the_limit_of_nesting_loads_on_a_small_stack() {
+    let nested = format!("{}true{}", "(".repeat(390), ")".repeat(390));
+    let rulebook = open_tools().compile(&format!("permit (principal, action, resource) when {{ {nested} }};"));
+    assert_eq!(rulebook.code("read", "{}"), None);
+}
+
 /// Reading the long key once for each item would take hours.
 #[test]
 fn a_long_key_above_many_items_is_read_once() {
