@@ -7,8 +7,8 @@ use super::{CommandAnalyzer, Folders, Program, TouchedPath};
 use crate::call::CallId;
 
 /// They change the gateway's state or rules, use or print its admin token, or read its journal.
-const OPERATOR_COMMANDS: &str =
-    "approvals grant grants stop resume runs stamps sync login migrate init serve hook audit report suggest replay";
+const OPERATOR_COMMANDS: &str = "approvals grant grants connections stop resume runs stamps sync login migrate init serve \
+    hook audit report suggest replay";
 /// The same, but many programs take these words after a name, as in `service toolgate status`.
 const COMMON_WORDS: &str = "log status";
 /// These are toolgate's whatever the program is called.
