@@ -121,7 +121,7 @@ fn postgres_has_its_own_ways() {
         SELECT b FROM t c (a, b) => t t.*
         SELECT j.a FROM (t JOIN u ON true) j => t u t.a u.a
         SELECT g.pg_sleep, g.g FROM generate_series(1, 2) g => pg_sleep()
-        SELECT ts_stat.ts_stat, ts_stat.x FROM unnest(ARRAY['a']) AS ts_stat(x) => ts_stat()
+        SELECT nextval.nextval, nextval.x FROM unnest(ARRAY['a']) AS nextval(x) => nextval()
         SELECT ('f'::text).pg_read_file => pg_read_file()
         SELECT c.tags[i:j], d->>'k', e = ANY (f), g<-1 FROM t c => t t.tags t.i t.j t.d t.e t.f t.g
         SELECT date '2027-01-04' + interval '1' day (3), $q$ ' $$ $q$, E'\'', $1 => s

@@ -254,7 +254,8 @@ mod tests {
     use super::*;
 
     fn texts(text: &str) -> Vec<String> {
-        find_links(text, 100).unwrap().into_iter().map(|link| link.text).collect()
+        let texts: BTreeSet<_> = find_links(text, 100).unwrap().into_iter().map(|link| link.text).collect();
+        texts.into_iter().collect()
     }
 
     #[test]
@@ -274,13 +275,15 @@ mod tests {
             ("例子.com/x", "例子.com/x"),
             ("see example.com.谢谢", "example.com"),
             ("https://example.com/a?x=1&copy=2&amp;y=3", "https://example.com/a?x=1&copy=2&amp;y=3"),
-            ("<img src=\"https://example.com/\nsecret\">", "https://example.com/\nsecret"),
             ("![](<https://example.com/ secret>)", "https://example.com/ secret"),
             ("![](https://example.com/...!!!)", "https://example.com/...!!!"),
             ("[1]: https://example.com/?!", "https://example.com/?!"),
         ] {
             assert_eq!(texts(text), [link], "{text}");
         }
+        // A browser drops the line break.
+        let broken = texts("<img src=\"https://example.com/\nsecret\">");
+        assert_eq!(broken, ["https://example.com/\nsecret", "https://example.com/secret"]);
     }
 
     #[test]
