@@ -12,7 +12,7 @@ from rig.processes import wait_for
 @pytest.mark.parametrize("command", [["python", "harness.py"], ["node", "harness.mts"]], ids=["python", "typescript"])
 def test_a_harness_of_ones_own_is_denied_then_allowed(project, own_network, command):
     shutil.copytree(TOP / "examples/own-harness", project.folder, dirs_exist_ok=True)
-    env = {"TOOLGATE_KEY": "a-dummy-key-for-one-test"}
+    env = {"TOOLGATE_KEY": "a-dummy-key-for-one-test", "PYTHONPATH": str(TOP / "clients/python/src")}
     project.serve("--state", project.state, env=env)
 
     lines = project.processes.run(command, env, project.folder).stdout.splitlines()
