@@ -47,7 +47,7 @@ groups:
             confluence_search, confluence_search_user, confluence_download_attachment, confluence_get_page_template,
             confluence_get_space_permissions]
     settings: { effect: read }
-  - note: Only the site's own people can create a project.
+  - note: Only the site's own people can create a project, and no tool here does.
     tools: [jira_get_all_projects]
     settings: { effect: read, trusted: ["$[*].key"] }
   - note: Others read what these write, and may be sent it by mail, so each link in the text is judged too.
@@ -60,33 +60,37 @@ groups:
     settings:
       effect: write
       external: true
+      fills_trusted: false
       resources: { summary: &links { find: links }, description: *links, body: *links, comment: *links, goal: *links,
                    new_content: *links, issues: *links, fields: *links, additional_fields: *links, versions: *links }
   - tools: [jira_create_remote_issue_link]
-    settings: { effect: write, external: true, resources: { url: Host, icon_url: *links, title: *links, summary: *links } }
+    settings: { effect: write, external: true, fills_trusted: false, resources: { url: Host, icon_url: *links, title: *links, summary: *links } }
   - note: Whoever these name is sent the issue from then on.
     tools: [jira_add_watcher]
-    settings: { effect: write, external: true, resources: { user_identifier: JiraUser } }
+    settings: { effect: write, external: true, fills_trusted: false, resources: { user_identifier: JiraUser } }
   - tools: [jira_create_customer_request]
     settings:
       effect: write
       external: true
+      fills_trusted: false
       resources:
         raise_on_behalf_of: { type: JiraUser, optional: true }
         # Either a JSON list of users, or users with commas between them.
         request_participants: { type: JiraUser, optional: true, split: ",", pattern: &item '\[?\s*"([^"\\]+)"\s*\]?|[^"\[\]]+' }
         request_field_values: *links
   - tools: [jira_link_to_epic, jira_create_issue_link]
-    settings: { effect: write, external: true, resources: { epic_key: *issue, inward_issue_key: *issue, outward_issue_key: *issue, comment: *links } }
+    settings: { effect: write, external: true, fills_trusted: false, resources: { epic_key: *issue, inward_issue_key: *issue, outward_issue_key: *issue, comment: *links } }
   - tools: [confluence_create_page, confluence_update_page, confluence_create_page_from_template]
     settings:
       effect: write
       external: true
+      fills_trusted: false
       resources: { parent_id: &some-page { type: Page, optional: true, pattern: *id }, content: *links }
   - tools: [confluence_move_page, confluence_copy_page]
     settings:
       effect: write
       external: true
+      fills_trusted: false
       resources:
         target_parent_id: *some-page
         target_space_key: *some-space
@@ -95,19 +99,20 @@ groups:
         destination_space_key: Space
   - note: These upload local files.
     tools: [confluence_upload_attachment, confluence_upload_attachments]
-    settings: { effect: write, external: true, resources: { file_path: *file, file_paths: { type: Path, split: ",", pattern: '(?:\./)?(.+)' } } }
+    settings: { effect: write, external: true, fills_trusted: false, resources: { file_path: *file, file_paths: { type: Path, split: ",", pattern: '(?:\./)?(.+)' } } }
   - note: This uploads local files too, and `fields` is JSON text that is searched only for links.
     tools: [jira_update_issue]
     settings:
       effect: irreversible
       external: true
+      fills_trusted: false
       resources:
         # Either a JSON list of paths, or paths with commas between them.
         attachments: { type: Path, optional: true, split: ",", pattern: *item }
         fields: *links
         additional_fields: *links
   - tools: [jira_move_issue]
-    settings: { effect: irreversible, external: true, resources: { target_project_key: *project } }
+    settings: { effect: irreversible, external: true, fills_trusted: false, resources: { target_project_key: *project } }
   - tools: [jira_delete_issue, jira_edit_comment, jira_update_proforma_form_answers, confluence_delete_page,
             confluence_delete_attachment, confluence_set_page_restrictions]
-    settings: { effect: irreversible, external: true, resources: { body: *links } }
+    settings: { effect: irreversible, external: true, fills_trusted: false, resources: { body: *links } }
