@@ -92,7 +92,9 @@ impl Rule {
     pub fn parse_all(files: &[SourceFile]) -> (Vec<Self>, Vec<FileError>) {
         let (mut rules, mut faults) = (Vec::new(), Vec::new());
         for (position, file) in files.iter().enumerate() {
-            let parse = || parse_policyset_and_also_return_policy_text(&file.text, Some(MAX_EXPRESSION_DEPTH));
+            let parse = || {
+                parse_policyset_and_also_return_policy_text(&file.text, Some(MAX_EXPRESSION_DEPTH)).map_err(Box::new)
+            };
             match with_policy_stack(parse) {
                 Ok((_, set)) => {
                     let templates = set.templates().map(|template| {
