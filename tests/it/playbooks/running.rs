@@ -11,7 +11,9 @@ fn a_write_is_permitted_inside_the_playbook_and_nowhere_else() {
     assert_eq!(switch.calls("bounce"), [json!({ "path": "p1", "text": "ticket 1" })]);
 
     let records = gateway.records_after(5, "executed");
-    let steps: Vec<_> = records.iter().filter(|record| record["step_of"] == done.json["call"]).collect();
+    let mut steps: Vec<_> = records.iter().filter(|record| record["step_of"] == done.json["call"]).collect();
+    // On PostgreSQL a step's outcome may be written after the next step's decision.
+    steps.sort_by_key(|record| record["step"].as_u64());
     let events: Vec<_> = steps.iter().map(|record| (record["step"].clone(), record["event"].clone())).collect();
     let expected = [1, 3, 4, 6].map(|step| ["requested", "permitted", "executed"].map(|it| (json!(step), json!(it))));
     assert_eq!(events, expected.concat());
