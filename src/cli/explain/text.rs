@@ -2,7 +2,7 @@
 
 use toolgate_core::call::{Code, Decision};
 use toolgate_core::redact::Redactor;
-use toolgate_workbench::explain::{Access, AccessRow, ExplainedRule, Explanation, RecordedCall, Remedy};
+use toolgate_workbench::explain::{AccessRow, ExplainedRule, Explanation, RecordedCall, Remedy, ToolAccess};
 
 use crate::cli::log::result_line;
 use crate::cli::test::output::OutputLines;
@@ -117,10 +117,10 @@ pub fn table(rows: &[AccessRow]) -> OutputLines {
     lines.add(format!("{:width$}  {:12}  {:11}  POLICIES", "TOOL", "EFFECT", "ACCESS"));
     for row in rows {
         let access = match row.access {
-            Access::Allowed => "allowed",
-            Access::Conditional => "conditional",
-            Access::Held => "held",
-            Access::Denied => "denied",
+            ToolAccess::Allowed => "allowed",
+            ToolAccess::Conditional => "conditional",
+            ToolAccess::Held => "held",
+            ToolAccess::Denied => "denied",
         };
         let why = match (row.writes_off, row.policies.is_empty()) {
             (true, _) => "(`allow_writes` is off)".to_owned(),

@@ -73,7 +73,7 @@ pub struct CommandEffects {
 
 /// What is known about the machine whose shell runs the command.
 #[derive(Clone, Copy, Default)]
-pub struct Harness<'a> {
+pub struct ShellMachine<'a> {
     pub platform: Platform,
     pub programs: Option<&'a BTreeMap<String, DeclaredProgram>>,
     /// The workspace, if the shell runs in toolgate's sandbox.
@@ -140,7 +140,7 @@ struct ProgramContext<'a> {
 
 /// Walks a command line and collects its effects.
 struct CommandAnalyzer<'a> {
-    harness: Harness<'a>,
+    harness: ShellMachine<'a>,
     has_cwd: bool,
     home: Option<&'a str>,
     effects: CommandEffects,
@@ -152,11 +152,11 @@ struct CommandAnalyzer<'a> {
 }
 
 pub fn read(command: &str, cwd: Option<&str>, home: Option<&str>) -> Result<CommandEffects, String> {
-    read_on(Harness::default(), command, cwd, home)
+    read_on(ShellMachine::default(), command, cwd, home)
 }
 
 pub fn read_on(
-    harness: Harness<'_>,
+    harness: ShellMachine<'_>,
     command: &str,
     cwd: Option<&str>,
     home: Option<&str>,

@@ -3,7 +3,7 @@
 use toolgate_core::call::Refusal;
 use toolgate_store::{Entry, QueuePermit, QueuedEntry, Store, Unavailable};
 
-use super::replica::{Access, BatchCommit, BatchGuard, LockKey, Replica};
+use super::replica::{BatchCommit, BatchGuard, LockKey, LockMode, Replica};
 use super::{Ledger, OpenCall, journal_unavailable};
 
 /// A reservation that lets the ledger commit one change. It must not be kept across a wait.
@@ -31,7 +31,7 @@ impl Ledger {
         match &self.replica {
             None => Ok(LedgerTransaction::Reserved(permit)),
             Some(replica) => {
-                Box::pin(replica.lock(Access::Write, lock_keys(replica))).await.map(LedgerTransaction::Shared)
+                Box::pin(replica.lock(LockMode::Write, lock_keys(replica))).await.map(LedgerTransaction::Shared)
             }
         }
     }
@@ -43,7 +43,7 @@ impl Ledger {
     ) -> Result<LedgerTransaction<'_>, Unavailable> {
         match &self.replica {
             None => Ok(LedgerTransaction::Unreserved(&self.store)),
-            Some(replica) => Box::pin(replica.lock(Access::Write, lock_keys())).await.map(LedgerTransaction::Shared),
+            Some(replica) => Box::pin(replica.lock(LockMode::Write, lock_keys())).await.map(LedgerTransaction::Shared),
         }
     }
 
@@ -56,7 +56,7 @@ impl Ledger {
         let _guard = match &self.replica {
             None => None,
             Some(_) if !self.store.is_healthy() => return Err(Unavailable),
-            Some(replica) => Some(Box::pin(replica.lock(Access::Read, lock_keys())).await?),
+            Some(replica) => Some(Box::pin(replica.lock(LockMode::Read, lock_keys())).await?),
         };
         Ok(read())
     }

@@ -11,7 +11,7 @@ pub use journalled::{ReadLimit, RecordedCall, journalled, journalled_in};
 pub use pairs::{EvaluatedTest, ExplainedRule, PairExplanation};
 pub use remedy::{Remedy, remedy};
 use serde::Serialize;
-pub use table::{Access, AccessRow, table};
+pub use table::{AccessRow, ToolAccess, table};
 use toolgate_core::call::{Code, Decision, Effect, Refusal, ShadowDecision};
 use toolgate_core::catalog::needs_named_permit;
 use toolgate_core::paths::BaseFolder;

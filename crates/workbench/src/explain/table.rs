@@ -17,7 +17,7 @@ use crate::condition::{self, ConditionNode, joined};
 /// Whether a caller may use a tool, as far as that is known before a call.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Access {
+pub enum ToolAccess {
     /// The policies allow every call.
     Allowed,
     /// It depends on the resource, the arguments, the run or the time.
@@ -33,7 +33,7 @@ pub struct AccessRow {
     pub tool: String,
     pub effect: Effect,
     pub external: bool,
-    pub access: Access,
+    pub access: ToolAccess,
     /// The policies that apply, or may.
     pub policies: Vec<String>,
     /// Whether `allow_writes` is what denies it.
@@ -51,10 +51,10 @@ pub fn table(rulebook: &Rulebook, caller: &Caller) -> Vec<AccessRow> {
         let mut asking = AccessEvaluator { rulebook, caller, parties: &parties, tool, policies: BTreeSet::new() };
         let access =
             match [false, true].map(|approved| agreed(tool.effects().map(|effect| asking.allows(effect, approved)))) {
-                [Some(true), _] => Access::Allowed,
-                [None, _] => Access::Conditional,
-                [Some(false), Some(false)] => Access::Denied,
-                [Some(false), _] => Access::Held,
+                [Some(true), _] => ToolAccess::Allowed,
+                [None, _] => ToolAccess::Conditional,
+                [Some(false), Some(false)] => ToolAccess::Denied,
+                [Some(false), _] => ToolAccess::Held,
             };
         let writes_off = tool.effect != Effect::Read && !rulebook.config().allow_writes;
         let policies = asking.policies.into_iter().map(str::to_owned).collect();

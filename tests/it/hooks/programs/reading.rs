@@ -1,12 +1,12 @@
 //! What a command is found to run and touch, with no gateway.
 
 use toolgate_core::paths::Platform;
-use toolgate_core::shell::{CommandEffects, FolderReach, Harness, TouchedPath, read, read_on};
+use toolgate_core::shell::{CommandEffects, FolderReach, ShellMachine, TouchedPath, read, read_on};
 
 /// One line for all that a command does in `/w`: its programs, then `r`, `l`, `w` and `d` for each access, then URLs.
 /// A path in brackets is touched without what is below it.
 fn deeds_on(platform: Platform, command: &str) -> String {
-    let harness = Harness { platform, ..Harness::default() };
+    let harness = ShellMachine { platform, ..ShellMachine::default() };
     let CommandEffects { programs, touched, urls, reaches, .. } =
         read_on(harness, command, Some("/w"), Some("/h")).unwrap();
     let programs = programs.iter().map(|program| format!("{}{}", program.name, if program.dynamic { "!" } else { "" }));

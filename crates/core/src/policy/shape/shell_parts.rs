@@ -12,7 +12,7 @@ use crate::call::{Call, Code, Refusal};
 use crate::json::Json;
 use crate::paths::{Links, Platform, glob, path};
 use crate::policy::{Rulebook, entity_type};
-use crate::shell::{self, Access, CommandEffects, FolderReach, Harness, Program, TouchedPath, fold_program_name};
+use crate::shell::{self, Access, CommandEffects, FolderReach, Program, ShellMachine, TouchedPath, fold_program_name};
 use crate::text::excerpt;
 
 /// Each program's part holds the whole command line, for policies that read it.
@@ -41,7 +41,7 @@ impl Rulebook {
         let programs = self.config().servers.get(call.server.as_str()).map(|server| &server.programs);
         let caller = &call.caller;
         let confined_to = caller.confined.then(|| caller.workspace.as_deref().unwrap_or("/"));
-        let harness = Harness { platform: Platform::of(arguments), programs, confined_to };
+        let harness = ShellMachine { platform: Platform::of(arguments), programs, confined_to };
         let mut effects = shell::read_on(harness, command, cwd, text("home"))?;
         if caller.confined {
             whole.proxied_fetch =

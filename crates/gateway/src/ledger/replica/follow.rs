@@ -7,7 +7,7 @@ use toolgate_core::policy::Run;
 use toolgate_core::policy::state::PoolUsage;
 use toolgate_store::Unavailable;
 
-use super::{Access, LockKey, Replica};
+use super::{LockKey, LockMode, Replica};
 use crate::ledger::clock::DatabaseTime;
 use crate::ledger::{Ledger, rows};
 
@@ -74,7 +74,7 @@ impl Ledger {
     async fn fetch_stops(&self, replica: &Replica) -> Result<(), Unavailable> {
         let queued = replica.unsaved.lock().clone();
         let is_saved = !queued.is_empty() && self.store.flush().await.is_ok();
-        drop(replica.lock(Access::Read, Vec::new()).await?);
+        drop(replica.lock(LockMode::Read, Vec::new()).await?);
         if is_saved {
             replica.unsaved.lock().retain(|scope, stop| queued.get(scope) != Some(&*stop));
             // They may have hidden what another replica did after them.

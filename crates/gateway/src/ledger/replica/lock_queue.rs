@@ -11,7 +11,7 @@ const MAX_WAITING: usize = 16_384;
 const MAX_BATCH: usize = 256;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
+pub(crate) enum LockMode {
     /// In a transaction that holds the locks.
     Write,
     /// It waits for no other replica, so a stop arrives whoever holds a lock.
@@ -20,7 +20,7 @@ pub(crate) enum Access {
 
 /// A change or a read that waits for its batch.
 pub(crate) struct LockRequest {
-    pub access: Access,
+    pub access: LockMode,
     pub keys: Vec<LockKey>,
     /// Dropping it tells the one who waits that the store is unavailable.
     pub sender: oneshot::Sender<BatchGrant>,
@@ -28,7 +28,7 @@ pub(crate) struct LockRequest {
 
 /// The requests that are to run as one batch.
 pub(crate) struct BatchPlan {
-    pub access: Access,
+    pub access: LockMode,
     pub keys: HashSet<LockKey>,
     pub senders: Vec<oneshot::Sender<BatchGrant>>,
 }
@@ -52,7 +52,7 @@ impl LockQueue {
     }
 
     /// Ends a batch, and gives those that can start now.
-    pub(crate) fn leave(&mut self, access: Access, keys: &HashSet<LockKey>) -> Vec<BatchPlan> {
+    pub(crate) fn leave(&mut self, access: LockMode, keys: &HashSet<LockKey>) -> Vec<BatchPlan> {
         self.busy.retain(|key| !keys.contains(key));
         *self.running(access) -= 1;
         self.start()
@@ -62,20 +62,20 @@ impl LockQueue {
         self.busy.contains(key)
     }
 
-    fn running(&mut self, access: Access) -> &mut usize {
-        if access == Access::Write { &mut self.writing } else { &mut self.reading }
+    fn running(&mut self, access: LockMode) -> &mut usize {
+        if access == LockMode::Write { &mut self.writing } else { &mut self.reading }
     }
 
     /// Each batch takes a connection.
-    fn has_room(&self, access: Access) -> bool {
-        if access == Access::Write { self.writing < 4 } else { self.reading < 2 }
+    fn has_room(&self, access: LockMode) -> bool {
+        if access == LockMode::Write { self.writing < 4 } else { self.reading < 2 }
     }
 
     fn start(&mut self) -> Vec<BatchPlan> {
-        std::iter::from_fn(|| self.next(Access::Read).or_else(|| self.next(Access::Write))).collect()
+        std::iter::from_fn(|| self.next(LockMode::Read).or_else(|| self.next(LockMode::Write))).collect()
     }
 
-    fn next(&mut self, access: Access) -> Option<BatchPlan> {
+    fn next(&mut self, access: LockMode) -> Option<BatchPlan> {
         if !self.has_room(access) {
             return None;
         }
@@ -112,7 +112,7 @@ mod tests {
     }
 
     impl Bench {
-        fn join(&mut self, access: Access, runs: &[&str]) -> Vec<BatchPlan> {
+        fn join(&mut self, access: LockMode, runs: &[&str]) -> Vec<BatchPlan> {
             let (sender, waiter) = oneshot::channel();
             self.waiters.push(waiter);
             self.queue.join(LockRequest {
@@ -130,19 +130,19 @@ mod tests {
     #[test]
     fn calls_of_a_busy_run_go_together_and_hold_up_nobody_else() {
         let mut bench = Bench::default();
-        let first = bench.join(Access::Write, &["a"]).remove(0);
-        assert!((0..31).all(|_| bench.join(Access::Write, &["a"]).is_empty()));
-        assert_eq!(bench.join(Access::Write, &["b"]).len(), 1);
-        assert_eq!(bench.join(Access::Read, &[]).len(), 1);
+        let first = bench.join(LockMode::Write, &["a"]).remove(0);
+        assert!((0..31).all(|_| bench.join(LockMode::Write, &["a"]).is_empty()));
+        assert_eq!(bench.join(LockMode::Write, &["b"]).len(), 1);
+        assert_eq!(bench.join(LockMode::Read, &[]).len(), 1);
         assert_eq!(bench.leave(&first).iter().map(|batch| batch.senders.len()).collect::<Vec<_>>(), [31]);
     }
 
     #[test]
     fn a_request_for_two_keys_is_not_overtaken() {
         let mut bench = Bench::default();
-        let first = bench.join(Access::Write, &["a"]).remove(0);
-        assert!(bench.join(Access::Write, &["a", "b"]).is_empty());
-        assert!(bench.join(Access::Write, &["b"]).is_empty());
+        let first = bench.join(LockMode::Write, &["a"]).remove(0);
+        assert!(bench.join(LockMode::Write, &["a", "b"]).is_empty());
+        assert!(bench.join(LockMode::Write, &["b"]).is_empty());
         assert_eq!(bench.leave(&first).remove(0).senders.len(), 2);
     }
 }

@@ -20,7 +20,7 @@ use std::time::Duration;
 pub(crate) use batch::{BatchCommit, BatchGuard};
 use jiff::Timestamp;
 pub(crate) use lock_key::LockKey;
-pub(crate) use lock_queue::Access;
+pub(crate) use lock_queue::LockMode;
 use lock_queue::{BatchPlan, LockQueue, LockRequest};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
@@ -66,7 +66,7 @@ impl Replica {
         }))
     }
 
-    pub(crate) async fn lock(&self, access: Access, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
+    pub(crate) async fn lock(&self, access: LockMode, keys: Vec<LockKey>) -> Result<BatchGuard, Unavailable> {
         loop {
             let (sender, receiver) = oneshot::channel();
             let batches = self.queue.lock().join(LockRequest { access, keys: keys.clone(), sender });

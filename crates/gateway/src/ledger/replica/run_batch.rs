@@ -8,7 +8,7 @@ use toolgate_core::call::{Event, EventDetail, Executed};
 use toolgate_store::{CachedVersion, Entry, RowChanges, Unavailable};
 
 use super::batch::{Batch, BatchGrant};
-use super::lock_queue::{Access, BatchPlan};
+use super::lock_queue::{BatchPlan, LockMode};
 use super::versions::Freshness;
 use super::{LockKey, Replica};
 use crate::ledger::Ledger;
@@ -22,7 +22,7 @@ type AskedVersions<'a> = HashMap<String, (&'a LockKey, Option<i64>)>;
 struct RunningBatch<'a> {
     ledger: &'a Ledger,
     replica: &'a Replica,
-    access: Access,
+    access: LockMode,
     batch: Arc<Batch>,
     /// Whether memory may hold changes that the store lacks.
     is_ahead: bool,
@@ -32,8 +32,8 @@ pub(crate) async fn run(ledger: Arc<Ledger>, BatchPlan { access, keys, senders }
     let Some(replica) = &ledger.replica else { return };
     let mut running = RunningBatch { ledger: &ledger, replica, access, batch: Batch::new(keys), is_ahead: false };
     let outcome = match access {
-        Access::Read => running.read(senders).await,
-        Access::Write => running.write(senders).await,
+        LockMode::Read => running.read(senders).await,
+        LockMode::Write => running.write(senders).await,
     };
     if outcome.is_ok() {
         running.batch.set_outcome(outcome);
